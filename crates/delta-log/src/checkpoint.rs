@@ -1,0 +1,283 @@
+//! Reads checkpoints lazily. Opening one reads footers; a query then makes two passes.
+//!
+//! ```text
+//! 1. all rows, only the columns that the filter names  ──▶  rows that may match
+//! 2. those rows, all columns that a scan needs         ──▶  minus what later commits hide
+//! ```
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::file::metadata::RowGroupMetaData;
+use serde::de::DeserializeOwned;
+
+use crate::actions::Sidecar;
+use crate::commit_files::{self, Actions};
+use crate::error::Result;
+use crate::file_batch::FileBatch;
+use crate::file_list::{FileFilter, Survivors, may_match};
+use crate::log_file::LogFile;
+use crate::parquet_file::ParquetFile;
+use crate::replay::Replay;
+use crate::schema::{Leaf, same_name};
+use crate::storage::{FileLocation, TableStore};
+use crate::tasks;
+
+const BATCH_ROWS: usize = 4096;
+
+/// Rows for one task, where a page index lets tasks share a row group.
+const TASK_ROWS: usize = 64 * 1024;
+
+/// The fields of `add` that a scan needs, apart from statistics.
+const FILE_FIELDS: [&str; 5] =
+    ["path", "size", "modificationTime", "partitionValues", "deletionVector"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Checkpoint {
+    pub parts: Vec<LogFile>,
+    /// The content of a V2 checkpoint in JSON.
+    pub json: Option<Arc<Actions>>,
+    parquet: Vec<ParquetFile>,
+    sidecars: Vec<(FileLocation, Option<u64>)>,
+}
+
+impl Checkpoint {
+    pub(crate) async fn open(table: &TableStore, parts: Vec<LogFile>) -> Result<Self> {
+        let mut checkpoint = Self::default();
+        let sidecars: Vec<Sidecar> = if parts.iter().any(|part| part.name.ends_with(".json")) {
+            checkpoint.json = commit_files::read(table, &parts).await?.pop();
+            checkpoint.json.iter().flat_map(|actions| actions.sidecars.clone()).collect()
+        } else {
+            let sized = |part: &LogFile| {
+                Ok((part.location(table)?, part.status.as_ref().map(|status| status.size)))
+            };
+            checkpoint.parquet =
+                open_all(table, parts.iter().map(sized).collect::<Result<_>>()?).await?;
+            checkpoint.actions("sidecar", "path").await?
+        };
+        for Sidecar { path, size_in_bytes } in sidecars {
+            checkpoint.sidecars.push((table.sidecar(&path)?, size_in_bytes));
+        }
+        checkpoint.parts = parts;
+        Ok(checkpoint)
+    }
+
+    /// The actions of one kind in the Parquet parts. `required` is a field that each of them has.
+    pub(crate) async fn actions<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        required: &str,
+    ) -> Result<Vec<T>> {
+        let mut actions = Vec::new();
+        for file in &self.parquet {
+            let marker = leaves(file, |path| path == [kind, required]);
+            let all = leaves(file, |path| path[0] == kind);
+            for (index, group) in file.metadata().row_groups().iter().enumerate() {
+                if !marker.iter().any(|&leaf| may_have_values(group, leaf)) {
+                    continue;
+                }
+                let mut rows = BooleanBufferBuilder::new(0);
+                for batch in file.read(index, &marker, None, 8 * BATCH_ROWS).await? {
+                    rows.append_buffer(&present(batch?.column(0).as_struct().column(0)));
+                }
+                for batch in
+                    file.read(index, &all, Some(selection(0, &rows.finish())), BATCH_ROWS).await?
+                {
+                    actions.extend(
+                        deserialize(&batch?, kind)
+                            .map_err(|error| file.location().damaged(error))?,
+                    );
+                }
+            }
+        }
+        Ok(actions)
+    }
+
+    /// The live files that may match `filter`, in the checkpoint's order.
+    pub(crate) async fn files(
+        &self,
+        table: &TableStore,
+        replay: &Arc<Replay>,
+        filter: Option<&Arc<dyn FileFilter>>,
+    ) -> Result<Vec<Survivors>> {
+        let sidecars = open_all(table, self.sidecars.clone()).await?;
+        let mut tasks = Vec::new();
+        for file in self.parquet.iter().chain(&sidecars) {
+            let path = leaves(file, |path| path == ["add", "path"]);
+            for (index, group) in file.metadata().row_groups().iter().enumerate() {
+                if !path.iter().any(|&leaf| may_have_values(group, leaf)) {
+                    continue;
+                }
+                let rows = usize::try_from(group.num_rows()).unwrap_or(0);
+                let step =
+                    if file.metadata().offset_index().is_some() { TASK_ROWS } else { rows.max(1) };
+                for start in (0..rows).step_by(step) {
+                    let slice = Slice {
+                        file: file.clone(),
+                        row_group: index,
+                        rows: start..rows.min(start + step),
+                    };
+                    tasks.push(slice.files(Arc::clone(replay), filter.cloned()));
+                }
+            }
+        }
+        let mut found = tasks::in_parallel(tasks, table.concurrency()).await?;
+        for adds in self.json.iter().flat_map(|actions| &actions.adds) {
+            found.push(Survivors::of(
+                &adds.files,
+                &replay.live_in_checkpoint(&adds.files),
+                filter,
+            )?);
+        }
+        Ok(found)
+    }
+}
+
+async fn open_all(
+    table: &TableStore,
+    files: Vec<(FileLocation, Option<u64>)>,
+) -> Result<Vec<ParquetFile>> {
+    let tasks = files.into_iter().map(|(location, size)| async move {
+        let mut file = ParquetFile::open(&location, size).await?;
+        if file.metadata().file_metadata().num_rows() > TASK_ROWS as i64 {
+            file.load_page_index().await?;
+        }
+        Ok(file)
+    });
+    tasks::in_parallel(tasks.collect(), table.concurrency()).await
+}
+
+/// Consecutive rows of one row group.
+struct Slice {
+    file: ParquetFile,
+    row_group: usize,
+    rows: Range<usize>,
+}
+
+impl Slice {
+    async fn files(
+        self,
+        replay: Arc<Replay>,
+        filter: Option<Arc<dyn FileFilter>>,
+    ) -> Result<Survivors> {
+        let mut found = Survivors::default();
+        let mut wanted = BooleanBuffer::new_set(self.rows.len());
+        if let Some(filter) = &filter {
+            let mut matching = BooleanBufferBuilder::new(self.rows.len());
+            let columns = self.columns_to_filter(filter.columns(), replay.hides_older_files);
+            for batch in self.read(&columns, &wanted).await? {
+                let (files, mut live) = batch?;
+                if replay.hides_older_files {
+                    live = &live & &replay.live_in_checkpoint(&files);
+                }
+                let matches = may_match(filter.as_ref(), &files);
+                found.skip(&files, &(&live & &!&matches));
+                matching.append_buffer(&(&live & &matches));
+            }
+            wanted = matching.finish();
+        }
+        if wanted.count_set_bits() > 0 {
+            let stats = ["stats", "stats_parsed"];
+            let columns = leaves(&self.file, |path| {
+                is_add_field(path, &FILE_FIELDS) || is_add_field(path, &stats)
+            });
+            for batch in self.read(&columns, &wanted).await? {
+                let (files, is_add) = batch?;
+                found.keep(&files, &(&is_add & &replay.live_in_checkpoint(&files)))?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Yields batches, each with a mask of the rows that are adds.
+    async fn read(
+        &self,
+        columns: &[usize],
+        rows: &BooleanBuffer,
+    ) -> Result<impl Iterator<Item = Result<(FileBatch, BooleanBuffer)>> + use<>> {
+        let location = self.file.location().clone();
+        let rows = selection(self.rows.start, rows);
+        let batches = self.file.read(self.row_group, columns, Some(rows), BATCH_ROWS).await?;
+        Ok(batches.map(move |batch| {
+            let batch = batch?;
+            let add = batch.column_by_name("add").and_then(|add| add.as_struct_opt());
+            let add = add.ok_or_else(|| location.damaged("its `add` column is malformed"))?;
+            let files = FileBatch::from_checkpoint(add).map_err(|error| location.damaged(error))?;
+            Ok((files, present(add)))
+        }))
+    }
+
+    fn columns_to_filter(&self, wanted: &[Leaf], identify: bool) -> Vec<usize> {
+        let file = &self.file;
+        let group = file.metadata().row_group(self.row_group);
+        let data: Vec<_> = wanted.iter().filter(|leaf| !leaf.is_partition).collect();
+        let mut fields = vec!["size"];
+        if identify {
+            fields.extend(["path", "deletionVector"]);
+        }
+        if data.len() < wanted.len() {
+            fields.push("partitionValues");
+        }
+        let mut parsed = Vec::new();
+        if !data.is_empty() {
+            let of_leaf = |leaf: &&Leaf| leaves(file, |path| is_parsed_statistic(path, leaf));
+            let per_leaf: Vec<_> = data.iter().map(of_leaf).collect();
+            let counts = leaves(file, |path| path == ["add", "stats_parsed", "numRecords"]);
+            let json = leaves(file, |path| path == ["add", "stats"]);
+            let nulls =
+                |columns: &[usize]| group.column(*columns.first()?).statistics()?.null_count_opt();
+            let parsed_suffices = per_leaf.iter().all(|columns| columns.len() > 1)
+                && nulls(&counts).zip(nulls(&json)).is_some_and(|(parsed, json)| parsed <= json);
+            if !parsed_suffices {
+                fields.push("stats");
+            }
+            parsed = [per_leaf.concat(), counts].concat();
+        }
+        [leaves(file, |path| is_add_field(path, &fields)), parsed].concat()
+    }
+}
+
+fn is_add_field(path: &[String], fields: &[&str]) -> bool {
+    matches!(path, [add, field, ..] if add == "add" && fields.contains(&field.as_str()))
+}
+
+fn is_parsed_statistic(path: &[String], leaf: &Leaf) -> bool {
+    is_add_field(path, &["stats_parsed"])
+        && path.len() == 3 + leaf.physical_path.len()
+        && path[3..].iter().zip(&leaf.physical_path).all(|(left, right)| same_name(left, right))
+}
+
+fn leaves(file: &ParquetFile, wanted: impl Fn(&[String]) -> bool) -> Vec<usize> {
+    let columns = file.metadata().file_metadata().schema_descr().columns().iter().enumerate();
+    columns.filter(|(_, column)| wanted(column.path().parts())).map(|(index, _)| index).collect()
+}
+
+fn may_have_values(group: &RowGroupMetaData, leaf: usize) -> bool {
+    let nulls = group.column(leaf).statistics().and_then(|statistics| statistics.null_count_opt());
+    nulls.is_none_or(|nulls| i64::try_from(nulls) != Ok(group.num_rows()))
+}
+
+fn present(array: &dyn Array) -> BooleanBuffer {
+    array.nulls().map_or_else(|| BooleanBuffer::new_set(array.len()), |nulls| nulls.inner().clone())
+}
+
+/// Selects the set bits of `rows`, which begins at the row `start` of a row group.
+fn selection(start: usize, rows: &BooleanBuffer) -> RowSelection {
+    let ranges = rows.set_slices().map(|(from, to)| start + from..start + to);
+    RowSelection::from_consecutive_ranges(ranges, start + rows.len())
+}
+
+/// Goes through JSON, so that checkpoints and commits share one definition of each action.
+fn deserialize<T: DeserializeOwned>(
+    batch: &RecordBatch,
+    kind: &str,
+) -> Result<Vec<T>, Box<dyn std::error::Error>> {
+    let mut writer = arrow::json::ArrayWriter::new(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    let rows: Vec<serde_json::Value> = serde_json::from_slice(&writer.into_inner())?;
+    Ok(rows.iter().map(|row| T::deserialize(&row[kind])).collect::<Result<_, _>>()?)
+}

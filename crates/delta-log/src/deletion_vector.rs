@@ -1,0 +1,112 @@
+//! Loads deletion vectors: the physical row numbers that a data file no longer contributes.
+
+use roaring::{RoaringBitmap, RoaringTreemap};
+
+use crate::actions::DeletionVector;
+use crate::error::{Error, Result};
+use crate::storage::{FileLocation, TableStore};
+
+const PORTABLE_MAGIC: u32 = 1_681_511_377;
+/// An older layout, with a length before each 32-bit bitmap, that Spark still reads.
+const NATIVE_MAGIC: u32 = 1_681_511_376;
+const ENCODED_UUID_LENGTH: usize = 20;
+
+impl DeletionVector {
+    /// Reads and verifies the deleted row numbers.
+    pub async fn load(&self, table: &TableStore) -> Result<RoaringTreemap> {
+        self.read(table).await.map_err(|error| error.in_table(table))
+    }
+
+    async fn read(&self, table: &TableStore) -> Result<RoaringTreemap> {
+        let invalid = |detail: &str| {
+            Error::invalid_log(format!("the deletion vector `{}` {detail}", self.unique_id()))
+        };
+        let size =
+            usize::try_from(self.size_in_bytes).map_err(|_| invalid("has a negative size"))?;
+        let text = &self.path_or_inline_dv;
+        let file = match self.storage_type.as_str() {
+            "i" => {
+                let bytes = z85::decode(text).map_err(|_| invalid("is not valid Z85"))?;
+                let bytes = bytes.get(..size).ok_or_else(|| invalid("is too short"))?;
+                return self
+                    .decode(bytes)
+                    .map_err(|detail| invalid(&format!("is damaged ({detail})")));
+            }
+            "u" => {
+                table.file(&relative_path(text).ok_or_else(|| invalid("does not name a file"))?)?
+            }
+            "p" => table.locate(text)?,
+            _ => return Err(invalid("has an unknown storage type")),
+        };
+        // The first byte is the format's version, so no vector can start at 0.
+        let offset = u64::try_from(self.offset.unwrap_or(0))
+            .map_err(|_| invalid("has a negative offset"))?;
+        self.read_from(&file, offset.max(1), size).await
+    }
+
+    async fn read_from(
+        &self,
+        file: &FileLocation,
+        offset: u64,
+        size: usize,
+    ) -> Result<RoaringTreemap> {
+        let end = offset + 4 + size as u64 + 4;
+        let parts = file.open(Some(end)).await?.read(&[0..1, offset..end]).await?;
+        let [version, framed] = parts.as_slice() else {
+            return Err(file.damaged("it is too short"));
+        };
+        if version[..] != [1] {
+            return Err(file.damaged("it has an unknown format version"));
+        }
+        let frame = framed
+            .split_first_chunk()
+            .and_then(|(length, rest)| Some((length, rest.split_last_chunk()?)));
+        let (length, (bitmap, checksum)) = frame.ok_or_else(|| file.damaged("it is too short"))?;
+        if u32::from_be_bytes(*length) as usize != size {
+            return Err(file.damaged("a vector's size differs from the log's"));
+        }
+        if u32::from_be_bytes(*checksum) != crc32fast::hash(bitmap) {
+            return Err(file.damaged("a vector's checksum is wrong"));
+        }
+        self.decode(bitmap).map_err(|detail| file.damaged(detail))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<RoaringTreemap, String> {
+        let (magic, rest) = bytes.split_first_chunk().ok_or("the bitmap is too short")?;
+        let rows = match (u32::from_le_bytes(*magic), u32::from_be_bytes(*magic)) {
+            (PORTABLE_MAGIC, _) => RoaringTreemap::deserialize_from(rest).ok(),
+            (NATIVE_MAGIC, _) => decode_native(rest, u32::from_le_bytes),
+            (_, NATIVE_MAGIC) => decode_native(rest, u32::from_be_bytes),
+            _ => None,
+        };
+        let rows = rows.ok_or("the bitmap is malformed")?;
+        if i64::try_from(rows.len()) != Ok(self.cardinality) {
+            return Err(format!(
+                "it holds {} rows where the log says {}",
+                rows.len(),
+                self.cardinality
+            ));
+        }
+        Ok(rows)
+    }
+}
+
+fn decode_native(bytes: &[u8], number: fn([u8; 4]) -> u32) -> Option<RoaringTreemap> {
+    let (count, mut rest) = bytes.split_first_chunk()?;
+    let mut bitmaps = Vec::new();
+    for high_bits in 0..number(*count) {
+        let (length, after) = rest.split_first_chunk()?;
+        let (bitmap, after) = after.split_at_checked(number(*length) as usize)?;
+        bitmaps.push((high_bits, RoaringBitmap::deserialize_from(bitmap).ok()?));
+        rest = after;
+    }
+    Some(RoaringTreemap::from_bitmaps(bitmaps))
+}
+
+/// The text is an optional folder name followed by a UUID in Z85.
+fn relative_path(text: &str) -> Option<String> {
+    let (folder, encoded) = text.split_at_checked(text.len().checked_sub(ENCODED_UUID_LENGTH)?)?;
+    let id = uuid::Uuid::from_slice(&z85::decode(encoded).ok()?).ok()?;
+    let separator = if folder.is_empty() { "" } else { "/" };
+    Some(format!("{folder}{separator}deletion_vector_{id}.bin"))
+}

@@ -1,0 +1,226 @@
+//! The data files of a snapshot, kept as columns.
+
+use arrow::array::{Array, ArrayRef, Int64Array};
+use arrow::buffer::BooleanBuffer;
+use std::sync::Arc;
+
+use crate::actions::DeletionVector;
+use crate::error::{Error, Result};
+use crate::file_batch::FileBatch;
+use crate::schema::Leaf;
+use crate::stats::{self, FileStats};
+use crate::storage::{FileLocation, TableStore};
+
+/// Rules out files by their partition values and statistics.
+pub trait FileFilter: Send + Sync {
+    /// The columns that [`Self::may_match`] looks at. Nothing else is decoded.
+    fn columns(&self) -> &[Leaf];
+
+    /// One bit for each file. It may be clear only if no row of the file can match.
+    fn may_match(&self, stats: &FileStats) -> BooleanBuffer;
+}
+
+pub(crate) fn may_match(filter: &dyn FileFilter, files: &FileBatch) -> BooleanBuffer {
+    match stats::read(files, filter.columns()) {
+        Ok(stats) => filter.may_match(&stats),
+        // The bad partition value may belong to a removed file. If not, its reader reports it.
+        Err(_) => BooleanBuffer::new_set(files.len),
+    }
+}
+
+/// What a filter left of some part of the log.
+#[derive(Debug, Default)]
+pub(crate) struct Survivors {
+    batches: Vec<FileBatch>,
+    skipped_files: u64,
+    skipped_bytes: u64,
+}
+
+impl Survivors {
+    pub(crate) fn of(
+        files: &FileBatch,
+        live: &BooleanBuffer,
+        filter: Option<&Arc<dyn FileFilter>>,
+    ) -> Result<Self> {
+        let mut survivors = Self::default();
+        let matches =
+            filter.map_or_else(|| live.clone(), |filter| live & &may_match(filter.as_ref(), files));
+        survivors.skip(files, &(live & &!&matches));
+        survivors.keep(files, &matches)?;
+        Ok(survivors)
+    }
+
+    pub(crate) fn skip(&mut self, files: &FileBatch, rows: &BooleanBuffer) {
+        self.skipped_files += rows.count_set_bits() as u64;
+        self.skipped_bytes = self.skipped_bytes.saturating_add(files.total_size(rows));
+    }
+
+    pub(crate) fn keep(&mut self, files: &FileBatch, rows: &BooleanBuffer) -> Result<()> {
+        if rows.count_set_bits() > 0 {
+            self.batches.push(files.filter(rows)?);
+        }
+        Ok(())
+    }
+}
+
+/// Live data files, oldest first. A file is identified by its position.
+#[derive(Debug, Clone)]
+pub struct FileList {
+    table: TableStore,
+    batches: Vec<FileBatch>,
+    /// The position after each batch's last file.
+    ends: Vec<usize>,
+    skipped_files: u64,
+    skipped_bytes: u64,
+}
+
+/// One file of a [`FileList`].
+#[derive(Debug, Clone, Copy)]
+pub struct DataFile<'a> {
+    table: &'a TableStore,
+    batch: &'a FileBatch,
+    row: usize,
+}
+
+impl FileList {
+    pub(crate) fn new(table: TableStore, parts: impl IntoIterator<Item = Survivors>) -> Self {
+        let mut list = Self {
+            table,
+            batches: Vec::new(),
+            ends: Vec::new(),
+            skipped_files: 0,
+            skipped_bytes: 0,
+        };
+        for part in parts {
+            list.skipped_files += part.skipped_files;
+            list.skipped_bytes = list.skipped_bytes.saturating_add(part.skipped_bytes);
+            for batch in part.batches {
+                list.ends.push(list.len() + batch.len);
+                list.batches.push(batch);
+            }
+        }
+        list
+    }
+
+    /// The number of files.
+    pub fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// Whether there is no file.
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// The files' total size.
+    pub fn bytes(&self) -> u64 {
+        self.iter().fold(0, |total, file| total.saturating_add(file.size()))
+    }
+
+    /// How many live files were filtered out.
+    pub fn skipped_files(&self) -> u64 {
+        self.skipped_files
+    }
+
+    /// The total size of the live files that were filtered out.
+    pub fn skipped_bytes(&self) -> u64 {
+        self.skipped_bytes
+    }
+
+    /// The file at a position.
+    pub fn get(&self, index: usize) -> Option<DataFile<'_>> {
+        let position = self.ends.partition_point(|&end| end <= index);
+        let batch = self.batches.get(position)?;
+        Some(DataFile { table: &self.table, batch, row: index + batch.len - self.ends[position] })
+    }
+
+    /// All files, in order.
+    pub fn iter(&self) -> impl Iterator<Item = DataFile<'_>> {
+        let table = &self.table;
+        self.batches
+            .iter()
+            .flat_map(move |batch| (0..batch.len).map(move |row| DataFile { table, batch, row }))
+    }
+
+    /// Parses the row counts, and the statistics or partition values of `columns`.
+    pub fn stats(&self, columns: &[Leaf]) -> Result<FileStats> {
+        let empty = [FileBatch::default()];
+        let batches = if self.is_empty() { &empty } else { self.batches.as_slice() };
+        let parts: Result<Vec<_>> =
+            batches.iter().map(|batch| stats::read(batch, columns)).collect();
+        parts.and_then(FileStats::concat).map_err(|error| error.in_table(&self.table))
+    }
+
+    /// Keeps the files whose bit is set, and counts the others as skipped.
+    pub fn retain(self, keep: &BooleanBuffer) -> Result<Self> {
+        if keep.len() != self.len() {
+            return Err(Error::invalid_input("the mask must have one bit for each file"));
+        }
+        let mut survivors = Survivors {
+            batches: Vec::new(),
+            skipped_files: self.skipped_files,
+            skipped_bytes: self.skipped_bytes,
+        };
+        for (batch, end) in self.batches.iter().zip(&self.ends) {
+            let rows = keep.slice(end - batch.len, batch.len);
+            survivors.skip(batch, &!&rows);
+            survivors.keep(batch, &rows)?;
+        }
+        Ok(Self::new(self.table, [survivors]))
+    }
+
+    /// Each file's rows without the deleted ones, or NULL where the log does not say.
+    pub fn live_rows(&self, stats: &FileStats) -> Int64Array {
+        let files = stats.num_records().iter().zip(self.iter());
+        let live = files
+            .map(|(rows, file)| rows?.checked_sub(file.deleted_rows()).filter(|live| *live >= 0));
+        live.collect()
+    }
+}
+
+impl DataFile<'_> {
+    /// The path as the log spells it: URI-encoded, and usually relative.
+    pub fn path(&self) -> &str {
+        self.batch.path(self.row)
+    }
+
+    /// Where the file is.
+    pub fn location(&self) -> Result<FileLocation> {
+        self.table.locate(self.path())
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> u64 {
+        self.batch.size(self.row)
+    }
+
+    /// When it was written, in milliseconds since 1970.
+    pub fn modification_time(&self) -> Option<i64> {
+        let times = self.batch.modification_time.as_ref()?;
+        times.is_valid(self.row).then(|| times.value(self.row))
+    }
+
+    /// The rows that are no longer part of the table.
+    pub fn deletion_vector(&self) -> Option<DeletionVector> {
+        self.batch.deletion_vector(self.row)
+    }
+
+    /// How many rows the deletion vector hides.
+    pub fn deleted_rows(&self) -> i64 {
+        self.deletion_vector().map_or(0, |vector| vector.cardinality)
+    }
+
+    /// The statistics as JSON, with physical column names.
+    pub fn stats_json(&self) -> Option<String> {
+        if let Some(json) = self.batch.json_stats(self.row) {
+            return Some(json.to_owned());
+        }
+        let parsed = self.batch.stats_parsed.as_ref().filter(|parsed| parsed.is_valid(self.row))?;
+        let field = Arc::new(arrow::datatypes::Field::new("", parsed.data_type().clone(), true));
+        let options = arrow::json::EncoderOptions::default();
+        let row: ArrayRef = Arc::new(parsed.slice(self.row, 1));
+        let mut json = Vec::new();
+        arrow::json::writer::make_encoder(&field, &row, &options).ok()?.encode(0, &mut json);
+        String::from_utf8(json).ok()
+    }
+}

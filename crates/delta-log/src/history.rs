@@ -1,0 +1,164 @@
+//! Commits and their times.
+//!
+//! A commit's time is its file's modification time, made strictly increasing, or from the version
+//! that enabled them on, its in-commit timestamp.
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::commit_files::{CommitSummary, parse_lines};
+use crate::error::{Cause, Error, Result};
+use crate::log_file::LogFile;
+use crate::log_segment::Listing;
+use crate::snapshot::Snapshot;
+use crate::storage::{FileLocation, TableStore};
+use crate::tasks;
+
+/// One entry of a table's history.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The version that it made.
+    pub version: u64,
+    /// Its time as time travel sees it, in milliseconds since 1970.
+    pub timestamp: i64,
+    /// Its `commitInfo` action. Empty if it has none.
+    pub info: Map<String, Value>,
+}
+
+/// The commit files up to a snapshot's version.
+struct Timeline {
+    table: TableStore,
+    /// Oldest first.
+    commits: Vec<LogFile>,
+    /// The times of the commits that do not carry their own, which come first.
+    file_times: Vec<i64>,
+    earliest_readable: u64,
+}
+
+impl Timeline {
+    async fn of(snapshot: &Snapshot) -> Result<Self> {
+        let table = snapshot.table().clone();
+        let listing = Listing::from_version(&table, 0).await?;
+        let earliest_readable = listing.earliest().ok_or(Cause::NotATable)?;
+        let mut commits = listing.commits;
+        commits.retain(|commit| commit.version <= snapshot.version());
+        let since = snapshot.metadata().properties.in_commit_timestamps_since().unwrap_or(u64::MAX);
+        let mut file_times: Vec<i64> = Vec::new();
+        for commit in commits.iter().take_while(|commit| commit.version < since) {
+            let modified = commit.status(&table).await?.modified_millis();
+            file_times.push(
+                file_times.last().map_or(modified, |last| modified.max(last.saturating_add(1))),
+            );
+        }
+        Ok(Self { table, commits, file_times, earliest_readable })
+    }
+
+    async fn time(&self, index: usize) -> Result<i64> {
+        match self.file_times.get(index) {
+            Some(time) => Ok(*time),
+            None => Ok(read_commit(self.table.clone(), self.commits[index].clone(), None)
+                .await?
+                .timestamp),
+        }
+    }
+}
+
+async fn read(table: &TableStore, file: &LogFile) -> Result<(FileLocation, Bytes)> {
+    let location = file.location(table)?;
+    let bytes = location.read().await?;
+    Ok((location, bytes))
+}
+
+async fn read_commit(table: TableStore, file: LogFile, file_time: Option<i64>) -> Result<Commit> {
+    let (location, bytes) = read(&table, &file).await?;
+    let summary = CommitSummary::parse(&location, &bytes)?;
+    let timestamp = file_time.or(summary.in_commit_timestamp());
+    let timestamp =
+        timestamp.ok_or_else(|| location.damaged("it lacks its in-commit timestamp"))?;
+    Ok(Commit { version: file.version, timestamp, info: summary.info })
+}
+
+pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
+    let timeline = Timeline::of(latest).await?;
+    let commits = &timeline.commits;
+    let first = commits.partition_point(|commit| commit.version < timeline.earliest_readable);
+    let Some(last) = commits.len().checked_sub(1).filter(|last| *last >= first) else {
+        return Err(Error::invalid_input(
+            "the log holds no commit with a time. Use a version instead",
+        ));
+    };
+    let wanted = time.timestamp_millis();
+    let (first_time, last_time) = (timeline.time(first).await?, timeline.time(last).await?);
+    if !(first_time..=last_time).contains(&wanted) {
+        return Err(Cause::TimeOutOfRange {
+            wanted: show_time(wanted),
+            earliest: (commits[first].version, show_time(first_time)),
+            latest: (commits[last].version, show_time(last_time)),
+        }
+        .into());
+    }
+    let (mut low, mut high) = (first, last);
+    while low < high {
+        let middle = (low + high).div_ceil(2);
+        if timeline.time(middle).await? <= wanted { low = middle } else { high = middle - 1 }
+    }
+    let version = commits[low].version;
+    match commits.get(low + 1) {
+        // The missing commit may be the one that was asked for.
+        Some(next) if next.version != version + 1 => {
+            Err(Cause::LogGap { missing: version + 1 }.into())
+        }
+        _ => Ok(version),
+    }
+}
+
+fn show_time(millis: i64) -> String {
+    let time = DateTime::from_timestamp_millis(millis);
+    time.map_or_else(
+        || format!("{millis} ms"),
+        |time| time.format("%Y-%m-%d %H:%M:%S%.3fZ").to_string(),
+    )
+}
+
+impl Snapshot {
+    /// The commits up to this version that are still in the log, newest first.
+    pub async fn history(&self, limit: Option<usize>) -> Result<Vec<Commit>> {
+        let Timeline { table, commits, file_times, .. } =
+            Timeline::of(self).await.map_err(|error| error.in_table(self.table()))?;
+        let newest = commits.into_iter().enumerate().rev().take(limit.unwrap_or(usize::MAX));
+        let reads = newest
+            .map(|(index, file)| read_commit(table.clone(), file, file_times.get(index).copied()));
+        tasks::in_parallel(reads.collect(), table.concurrency()).await
+    }
+
+    /// Every action of those commits, oldest first, as its version, its kind and its JSON.
+    pub async fn logged_actions(&self) -> Result<Vec<(u64, String, String)>> {
+        let table = self.table();
+        let mut commits = Listing::from_version(table, 0).await?.commits;
+        commits.retain(|commit| commit.version <= self.version());
+        let reads = commits.into_iter().map(|file| {
+            let table = table.clone();
+            async move {
+                let (location, bytes) = read(&table, &file).await?;
+                let mut actions = Vec::new();
+                for line in parse_lines::<std::collections::BTreeMap<String, Option<&RawValue>>>(
+                    &location, &bytes,
+                )? {
+                    let present = line?.into_iter().filter_map(|(kind, json)| {
+                        Some((file.version, kind, json?.get().to_owned()))
+                    });
+                    actions.extend(present);
+                }
+                Ok(actions)
+            }
+        });
+        Ok(tasks::in_parallel(reads.collect(), table.concurrency())
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+}

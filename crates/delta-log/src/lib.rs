@@ -1,0 +1,50 @@
+//! The Delta Lake protocol: what a table's log says, and how to add to it.
+//!
+//! ```text
+//! TableStore ── list ──▶ LogSegment ──▶ Snapshot ── files(filter) ──▶ FileList ──▶ DataFile
+//!                        checkpoint     protocol,                     Arrow
+//!                        + commits      schema                        columns
+//!                                          │
+//!                                          └──▶ Transaction ── commit ──▶ next version
+//! ```
+//!
+//! This crate knows Arrow and Parquet but no query engine. To query a table, use
+//! `delta-provider`. Async functions must run inside a Tokio runtime.
+
+mod actions;
+mod checkpoint;
+mod commit_files;
+mod deletion_vector;
+mod error;
+mod file_batch;
+mod file_list;
+mod history;
+mod log_file;
+mod log_segment;
+mod parquet_file;
+mod paths;
+mod properties;
+mod replay;
+mod schema;
+mod snapshot;
+mod stats;
+mod storage;
+mod table_definition;
+mod table_features;
+mod tasks;
+mod transaction;
+mod values;
+
+pub use actions::{AddFile, DeletionVector, Metadata, Protocol};
+pub use error::{Error, ErrorKind, Result};
+pub use file_list::{DataFile, FileFilter, FileList};
+pub use history::Commit;
+pub use parquet_file::ParquetFile;
+pub use properties::Properties;
+pub use schema::{ColumnMapping, DataType, Field, Leaf, Schema};
+pub use snapshot::Snapshot;
+pub use stats::{ColumnStats, FileStats, StatsEncoder};
+pub use storage::{FileLocation, TableStore};
+pub use table_definition::TableDefinition;
+pub use transaction::{Operation, TableState, Transaction};
+pub use values::format_partition_value;

@@ -1,0 +1,84 @@
+//! What the names in `_delta_log` mean.
+
+use crate::error::Result;
+use crate::storage::{FileLocation, FileStatus, TableStore};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Commit,
+    /// The reconciled commits from the file's version up to `end`.
+    Compaction {
+        end: u64,
+    },
+    /// One part of a checkpoint. Classic and V2 checkpoints are part 1 of 1.
+    Checkpoint {
+        part: u32,
+        parts: u32,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct LogFile {
+    pub name: String,
+    pub version: u64,
+    pub kind: Kind,
+    /// Known if the listing gave it.
+    pub status: Option<FileStatus>,
+}
+
+pub(crate) fn commit_name(version: u64) -> String {
+    format!("{version:020}.json")
+}
+
+fn digits<T: std::str::FromStr>(text: &str, length: usize) -> Option<T> {
+    (text.len() == length && text.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| text.parse().ok())?
+}
+
+/// Versions are signed 64-bit numbers in the protocol.
+fn version(text: &str) -> Option<u64> {
+    digits::<i64>(text, 20).map(i64::cast_unsigned)
+}
+
+impl LogFile {
+    /// Returns `None` for files that a reader ignores.
+    pub(crate) fn parse(name: String, status: Option<FileStatus>) -> Option<Self> {
+        let (first, rest) = name.split_once('.')?;
+        let start = version(first)?;
+        let kind = match *rest.split('.').collect::<Vec<_>>() {
+            ["json"] => Kind::Commit,
+            [end, "compacted", "json"] => {
+                Kind::Compaction { end: version(end).filter(|end| *end > start)? }
+            }
+            ["checkpoint", "parquet"] => Kind::Checkpoint { part: 1, parts: 1 },
+            ["checkpoint", id, "json" | "parquet"] if !id.is_empty() => {
+                Kind::Checkpoint { part: 1, parts: 1 }
+            }
+            ["checkpoint", part, parts, "parquet"] => {
+                let parts = digits(parts, 10)?;
+                Kind::Checkpoint {
+                    part: digits(part, 10).filter(|part| (1..=parts).contains(part))?,
+                    parts,
+                }
+            }
+            _ => return None,
+        };
+        Some(Self { name, version: start, kind, status })
+    }
+
+    /// The newest version that the file covers.
+    pub(crate) fn end(&self) -> u64 {
+        if let Kind::Compaction { end } = self.kind { end } else { self.version }
+    }
+
+    pub(crate) fn location(&self, table: &TableStore) -> Result<FileLocation> {
+        table.log_file(&self.name)
+    }
+
+    pub(crate) async fn status(&self, table: &TableStore) -> Result<FileStatus> {
+        match &self.status {
+            Some(status) => Ok(status.clone()),
+            None => self.location(table)?.status().await,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Chooses the log files that make up a version: a checkpoint, then commits without a gap.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Cause, Result};
+use crate::log_file::{Kind, LogFile};
+use crate::storage::TableStore;
+
+/// The files in `_delta_log`, from some version on.
+#[derive(Debug)]
+pub(crate) struct Listing {
+    /// In order of version.
+    pub commits: Vec<LogFile>,
+    compactions: Vec<LogFile>,
+    /// The parts of each complete checkpoint, oldest first.
+    checkpoints: Vec<Vec<LogFile>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct LogSegment {
+    pub version: u64,
+    /// The parts of the checkpoint. Empty if the commits start at version 0.
+    pub checkpoint: Vec<LogFile>,
+    /// Commits and compactions after the checkpoint, oldest first.
+    pub commits: Vec<LogFile>,
+}
+
+impl Listing {
+    pub(crate) async fn from_version(table: &TableStore, from: u64) -> Result<Self> {
+        let listed = table.list_log(from).await?;
+        Ok(Self::new(
+            listed.into_iter().filter_map(|(name, status)| LogFile::parse(name, status)).collect(),
+        ))
+    }
+
+    /// Lists no more than `version` needs, where `_last_checkpoint` allows that.
+    pub(crate) async fn for_version(table: &TableStore, version: Option<u64>) -> Result<Self> {
+        // A local folder can only be listed whole.
+        if !table.is_local()
+            && let Some(hint) = last_checkpoint(table).await
+            && version.is_none_or(|version| version >= hint)
+        {
+            let listing = Self::from_version(table, hint).await?;
+            if listing.segment(version).is_ok() {
+                return Ok(listing);
+            }
+        }
+        let listing = Self::from_version(table, 0).await?;
+        match listing.segment(version) {
+            // A listing is not atomic: it can miss a commit that lands meanwhile, yet see the next.
+            Err(error) if matches!(error.cause(), Cause::LogGap { .. }) => {
+                Self::from_version(table, 0).await
+            }
+            _ => Ok(listing),
+        }
+    }
+
+    fn new(mut files: Vec<LogFile>) -> Self {
+        files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+        let mut listing =
+            Self { commits: Vec::new(), compactions: Vec::new(), checkpoints: Vec::new() };
+        let mut multi_part: BTreeMap<(u64, u32), Vec<LogFile>> = BTreeMap::new();
+        for file in files {
+            match file.kind {
+                Kind::Commit => listing.commits.push(file),
+                Kind::Compaction { .. } => listing.compactions.push(file),
+                Kind::Checkpoint { parts: 1, .. } => listing.checkpoints.push(vec![file]),
+                Kind::Checkpoint { parts, .. } => {
+                    multi_part.entry((file.version, parts)).or_default().push(file)
+                }
+            }
+        }
+        let complete =
+            multi_part.into_iter().filter(|((_, parts), files)| files.len() == *parts as usize);
+        listing.checkpoints.extend(complete.map(|(_, files)| files));
+        listing.checkpoints.sort_by_key(|parts| parts[0].version);
+        listing
+    }
+
+    pub(crate) fn latest(&self) -> Option<u64> {
+        let checkpoint = self.checkpoints.last().and_then(|parts| parts.first());
+        self.commits
+            .last()
+            .into_iter()
+            .chain(checkpoint)
+            .chain(&self.compactions)
+            .map(LogFile::end)
+            .max()
+    }
+
+    /// The oldest version that can be rebuilt.
+    pub(crate) fn earliest(&self) -> Option<u64> {
+        let first_commit = self.commits.first().filter(|commit| commit.version == 0);
+        let compactions = self.compactions.iter().filter(|compaction| compaction.version == 0);
+        let checkpoint = self.checkpoints.first().and_then(|parts| parts.first());
+        first_commit.into_iter().chain(compactions).chain(checkpoint).map(LogFile::end).min()
+    }
+
+    /// Stops considering a checkpoint, given by its parts.
+    pub(crate) fn discard(&mut self, checkpoint: &[LogFile]) {
+        let name = checkpoint.first().map(|part| &part.name);
+        self.checkpoints.retain(|parts| Some(&parts[0].name) != name);
+    }
+
+    pub(crate) fn segment(&self, version: Option<u64>) -> Result<LogSegment> {
+        let latest = self.latest().ok_or(Cause::NotATable)?;
+        let earliest = self.earliest().ok_or(Cause::LogGap { missing: 0 })?;
+        let wanted = version.unwrap_or(latest);
+        if !(earliest..=latest).contains(&wanted) {
+            return Err(Cause::VersionOutOfRange { wanted, earliest, latest }.into());
+        }
+        let checkpoint = self.checkpoints.iter().rfind(|parts| parts[0].version <= wanted);
+        let first = checkpoint.map_or(0, |parts| parts[0].version + 1);
+        let commits = self.commits_between(first, wanted)?;
+        Ok(LogSegment {
+            version: wanted,
+            checkpoint: checkpoint.cloned().unwrap_or_default(),
+            commits,
+        })
+    }
+
+    /// Files that cover exactly the versions `first..=last`, preferring long compactions.
+    pub(crate) fn commits_between(&self, first: u64, last: u64) -> Result<Vec<LogFile>> {
+        let mut files = Vec::new();
+        let mut next = first;
+        while next <= last {
+            let starting = |files| starting_at(files, next);
+            let compaction = starting(&self.compactions).iter().rfind(|file| file.end() <= last);
+            let file = compaction
+                .or(starting(&self.commits).first())
+                .ok_or(Cause::LogGap { missing: next })?;
+            next = file.end() + 1;
+            files.push(file.clone());
+        }
+        Ok(files)
+    }
+}
+
+fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {
+    let rest = &sorted[sorted.partition_point(|file| file.version < version)..];
+    &rest[..rest.partition_point(|file| file.version == version)]
+}
+
+/// The file is only a hint, so any trouble with it means that there is none.
+async fn last_checkpoint(table: &TableStore) -> Option<u64> {
+    let bytes = table.log_file("_last_checkpoint").ok()?.read().await.ok()?;
+    serde_json::from_slice::<serde_json::Value>(&bytes).ok()?["version"].as_u64()
+}

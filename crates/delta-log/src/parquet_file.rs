@@ -1,0 +1,183 @@
+//! Reads a Parquet file one row group at a time. Checkpoints and data files share this.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::basic::Type as PhysicalType;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::error::Result;
+use crate::storage::{FileLocation, RangeReader};
+
+/// Most footers fit, which saves a request.
+const FOOTER_GUESS: u64 = 64 * 1024;
+
+/// An open Parquet file. Its errors name the file and its table.
+#[derive(Debug, Clone)]
+pub struct ParquetFile {
+    reader: Arc<RangeReader>,
+    metadata: ArrowReaderMetadata,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl ParquetFile {
+    /// Reads the footer. The `size` from the log saves a request.
+    pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
+        let reader = location.open(size).await?;
+        let bytes_read = Arc::default();
+        let mut decoder = decoding(location, || ParquetMetaDataPushDecoder::try_new(reader.size))?
+            .with_page_index_policy(PageIndexPolicy::Skip);
+        let tail = reader.size.saturating_sub(FOOTER_GUESS)..reader.size;
+        let tail = Vec::from([tail]);
+        let bytes = fetch(&reader, &tail, &bytes_read).await?;
+        decoding(location, || decoder.push_ranges(tail, bytes))?;
+        let footer = finish_footer(decoder, &reader, &bytes_read).await?;
+        let metadata = decoding(location, || with_arrow_types(footer))?;
+        Ok(Self { reader: Arc::new(reader), metadata, bytes_read })
+    }
+
+    /// Loads the page index, if the file has one. Reads then fetch only the pages that they need.
+    pub async fn load_page_index(&mut self) -> Result<()> {
+        let footer = ParquetMetaData::clone(self.metadata());
+        let decoder = decoding(self.location(), || {
+            ParquetMetaDataPushDecoder::try_new_with_metadata(self.reader.size, footer)
+        })?;
+        let decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+        let footer = finish_footer(decoder, &self.reader, &self.bytes_read).await?;
+        self.metadata = decoding(self.location(), || with_arrow_types(footer))?;
+        Ok(())
+    }
+
+    /// Where the file is.
+    pub fn location(&self) -> &FileLocation {
+        &self.reader.location
+    }
+
+    /// The footer.
+    pub fn metadata(&self) -> &Arc<ParquetMetaData> {
+        self.metadata.metadata()
+    }
+
+    /// The columns as they will be decoded. INT96 is a UTC timestamp in microseconds, and a
+    /// top-level string is a view.
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.schema()
+    }
+
+    /// How many bytes this file and its clones have fetched since the last call.
+    pub fn take_bytes_read(&self) -> u64 {
+        self.bytes_read.swap(0, Ordering::Relaxed)
+    }
+
+    /// Fetches the given leaf columns of a row group, and decodes the selected rows on demand.
+    pub async fn read(
+        &self,
+        row_group: usize,
+        leaves: &[usize],
+        selection: Option<RowSelection>,
+        batch_size: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let location = self.location().clone();
+        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
+            .with_row_groups(vec![row_group])
+            .with_projection(mask)
+            .with_batch_size(batch_size);
+        if let Some(selection) = selection {
+            builder = builder.with_row_selection(selection);
+        }
+        let mut decoder = decoding(&location, || builder.build())?;
+        let mut batches = loop {
+            match decoding(&location, || decoder.try_next_reader())? {
+                DecodeResult::NeedsData(ranges) => {
+                    let bytes = fetch(&self.reader, &ranges, &self.bytes_read).await?;
+                    decoding(&location, || decoder.push_ranges(ranges, bytes))?;
+                }
+                DecodeResult::Data(batches) => break Some(batches),
+                DecodeResult::Finished => break None,
+            }
+        };
+        Ok(std::iter::from_fn(move || {
+            let batches = batches.as_mut()?;
+            decoding(&location, || Ok(batches.next().transpose()?)).transpose()
+        }))
+    }
+}
+
+/// The Parquet crate panics on some damaged files.
+fn decoding<T>(file: &FileLocation, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(outcome) => outcome.map_err(|error| file.damaged(error)),
+        Err(_) => Err(file.damaged("it is not valid Parquet")),
+    }
+}
+
+async fn fetch(
+    reader: &RangeReader,
+    ranges: &[Range<u64>],
+    total: &AtomicU64,
+) -> Result<Vec<Bytes>> {
+    let bytes = reader.read(ranges).await?;
+    total.fetch_add(bytes.iter().map(|range| range.len() as u64).sum(), Ordering::Relaxed);
+    Ok(bytes)
+}
+
+async fn finish_footer(
+    mut decoder: ParquetMetaDataPushDecoder,
+    reader: &RangeReader,
+    bytes_read: &AtomicU64,
+) -> Result<ParquetMetaData> {
+    let location = &reader.location;
+    loop {
+        match decoding(location, || decoder.try_decode())? {
+            DecodeResult::NeedsData(ranges) => {
+                let bytes = fetch(reader, &ranges, bytes_read).await?;
+                decoding(location, || decoder.push_ranges(ranges, bytes))?;
+            }
+            DecodeResult::Data(footer) => return Ok(footer),
+            DecodeResult::Finished => return Err(location.damaged("it has no footer")),
+        }
+    }
+}
+
+/// Derives Arrow types from the Parquet schema alone: an embedded Arrow schema would bring in
+/// the dictionaries and time zones of whoever wrote the file.
+fn with_arrow_types(footer: ParquetMetaData) -> Result<ArrowReaderMetadata, ParquetError> {
+    let footer = Arc::new(footer);
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(Arc::clone(&footer), options.clone())?;
+    let mut leaves = plain.parquet_schema().columns().iter();
+    let fields = plain.schema().fields().iter().map(|field| retype(field, true, &mut leaves));
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(schema)))
+}
+
+fn retype(field: &FieldRef, top: bool, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| retype(field, false, leaves)).collect())
+        }
+        DataType::List(element) => DataType::List(retype(element, false, leaves)),
+        DataType::Map(entries, sorted) => DataType::Map(retype(entries, false, leaves), *sorted),
+        leaf => match leaves.next().map(|column| column.physical_type()) {
+            // Nanoseconds, the default, wrap outside of the years 1677 to 2262.
+            Some(PhysicalType::INT96) => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
+            _ if top && *leaf == DataType::Utf8 => DataType::Utf8View,
+            _ => return Arc::clone(field),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

@@ -1,0 +1,133 @@
+//! Decides which `add` actions are live, given the commits after the checkpoint.
+//!
+//! An add is dead if a later commit adds the same path, or removes the same path with the same
+//! deletion vector. Order inside a commit means nothing, so a remove never kills an add of its own
+//! version. The indexes point into the commits' columns and copy no path.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::commit_files::{Actions, Adds, Removes};
+use crate::file_batch::FileBatch;
+use crate::paths::identity;
+
+/// A batch and a row in it.
+type Position = (u32, u32);
+
+#[derive(Debug)]
+pub(crate) struct Replay {
+    /// Oldest first, with each row's version.
+    adds: Vec<(Arc<Actions>, usize)>,
+    removes: Vec<Arc<Actions>>,
+    hasher: RandomState,
+    newest_add: HashTable<Position>,
+    all_removes: HashTable<Position>,
+    /// Whether the commits remove or rewrite files, and so are likely to hide some of the checkpoint's.
+    pub hides_older_files: bool,
+}
+
+impl Replay {
+    pub(crate) fn new(commits: &[Arc<Actions>]) -> Self {
+        let batches = commits
+            .iter()
+            .flat_map(|actions| (0..actions.adds.len()).map(|index| (Arc::clone(actions), index)));
+        let removes: Vec<_> =
+            commits.iter().filter(|actions| actions.removes.is_some()).cloned().collect();
+        let mut replay = Self {
+            adds: batches.collect(),
+            hides_older_files: !removes.is_empty()
+                || commits.iter().any(|actions| actions.has_rearranging_add),
+            removes,
+            hasher: RandomState::default(),
+            newest_add: HashTable::new(),
+            all_removes: HashTable::new(),
+        };
+        replay.newest_add = replay.index_adds();
+        replay.all_removes = replay.index_removes();
+        replay
+    }
+
+    fn index_adds(&self) -> HashTable<Position> {
+        let mut index = HashTable::with_capacity(self.batches().map(|adds| adds.files.len).sum());
+        for (batch, adds) in self.batches().enumerate() {
+            for row in 0..adds.files.len {
+                let path = identity(adds.files.path(row));
+                let same = |at: &Position| self.added_path(*at) == path;
+                let rehash = |at: &Position| self.hasher.hash_one(self.added_path(*at));
+                index
+                    .entry(self.hasher.hash_one(path), same, rehash)
+                    .insert((batch as u32, row as u32));
+            }
+        }
+        index
+    }
+
+    fn index_removes(&self) -> HashTable<Position> {
+        let hash =
+            |at: &Position| self.hasher.hash_one(self.removed(*at).map_or("", |(path, ..)| path));
+        let mut index = HashTable::new();
+        for (batch, actions) in self.removes.iter().enumerate() {
+            for row in 0..actions.removes.as_ref().map_or(0, |removes| removes.versions.len()) {
+                let at = (batch as u32, row as u32);
+                index.insert_unique(hash(&at), at, hash);
+            }
+        }
+        index
+    }
+
+    /// The adds of the commits, oldest first.
+    pub(crate) fn batches(&self) -> impl Iterator<Item = &Adds> {
+        self.adds.iter().map(|(actions, index)| &actions.adds[*index])
+    }
+
+    fn added_path(&self, (batch, row): Position) -> &str {
+        let (actions, index) = &self.adds[batch as usize];
+        identity(actions.adds[*index].files.path(row as usize))
+    }
+
+    fn removed(&self, (batch, row): Position) -> Option<(&str, &str, u64)> {
+        let Removes { paths, vector_ids, versions } =
+            self.removes[batch as usize].removes.as_ref()?;
+        let row = row as usize;
+        Some((identity(paths.value(row)), vector_ids.value(row), versions[row]))
+    }
+
+    /// Which rows of the `batch`th of [`Self::batches`] are live.
+    pub(crate) fn live_in_commits(&self, batch: usize) -> BooleanBuffer {
+        let (actions, index) = &self.adds[batch];
+        let Adds { files, versions } = &actions.adds[*index];
+        BooleanBuffer::collect_bool(files.len, |row| {
+            self.is_live(files, row, Some(((batch as u32, row as u32), versions[row])))
+        })
+    }
+
+    /// Which of a checkpoint's adds are live.
+    pub(crate) fn live_in_checkpoint(&self, files: &FileBatch) -> BooleanBuffer {
+        if self.newest_add.is_empty() && self.all_removes.is_empty() {
+            return BooleanBuffer::new_set(files.len);
+        }
+        BooleanBuffer::collect_bool(files.len, |row| self.is_live(files, row, None))
+    }
+
+    fn is_live(&self, files: &FileBatch, row: usize, origin: Option<(Position, u64)>) -> bool {
+        let path = identity(files.path(row));
+        let hash = self.hasher.hash_one(path);
+        let newest = self.newest_add.find(hash, |at| self.added_path(*at) == path);
+        let kills = |at: &Position| {
+            self.removed(*at).is_some_and(|(removed_path, vector_id, version)| {
+                removed_path == path
+                    && origin.is_none_or(|(_, added)| version > added)
+                    && vector_id
+                        == files
+                            .deletion_vector(row)
+                            .map(|vector| vector.unique_id())
+                            .unwrap_or_default()
+            })
+        };
+        newest.copied() == origin.map(|(at, _)| at) && self.all_removes.find(hash, kills).is_none()
+    }
+}

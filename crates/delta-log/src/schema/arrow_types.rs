@@ -1,0 +1,197 @@
+//! Delta types as Arrow types, and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{
+    DataType as Arrow, Field as ArrowField, Fields, Schema as ArrowSchema, TimeUnit,
+};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+
+use super::{ColumnMapping, DataType, Field, Schema};
+use crate::error::{Error, Result};
+
+const EXTENSION_KEY: &str = "ARROW:extension:name";
+const VARIANT_EXTENSION: &str = "arrow.parquet.variant";
+
+#[derive(Clone, Copy)]
+enum Shape<'a> {
+    /// What queries see. Everything may be NULL, as in Spark: writers have not always kept the
+    /// schema's promises, and a column may be missing from an old file.
+    Query { time_zone: &'a str },
+    /// What data files hold: physical names and ids, and no void fields.
+    File(ColumnMapping),
+}
+
+impl Schema {
+    /// The columns as queries see them. Instants are labelled with `time_zone`.
+    pub fn to_arrow(&self, time_zone: &str) -> ArrowSchema {
+        ArrowSchema::new(
+            self.fields.iter().map(|field| field.to_arrow(time_zone)).collect::<Fields>(),
+        )
+    }
+
+    /// The columns that a new data file holds.
+    pub fn to_file_schema(&self) -> ArrowSchema {
+        let columns = self.fields.iter().enumerate();
+        let data = columns.filter(|(index, _)| !self.partition_columns.contains(index));
+        ArrowSchema::new(struct_fields(
+            data.map(|(_, field)| field),
+            Shape::File(self.mapping),
+            true,
+        ))
+    }
+}
+
+impl DataType {
+    /// The Arrow type of a column of this type. Instants are labelled with `time_zone`.
+    pub fn to_arrow(&self, time_zone: &str) -> Arrow {
+        arrow_type(self, Shape::Query { time_zone }, true)
+    }
+}
+
+impl Field {
+    /// The column as queries see it. Instants are labelled with `time_zone`.
+    pub fn to_arrow(&self, time_zone: &str) -> ArrowField {
+        arrow_field(self, Shape::Query { time_zone }, true)
+    }
+
+    /// The nullable Delta field that holds an Arrow field's values. Unsigned integers take the
+    /// next wider type, and timestamps become microseconds.
+    pub fn from_arrow(field: &ArrowField) -> Result<Self> {
+        let data_type = delta_type(field).map_err(|inner| {
+            Error::invalid_input(format!(
+                "the column `{}` holds the type {inner}, which Delta tables cannot store. Cast it \
+                 to another type, such as STRING",
+                field.name()
+            ))
+        })?;
+        Ok(Self::new(field.name(), data_type))
+    }
+}
+
+fn struct_fields<'a>(fields: impl Iterator<Item = &'a Field>, shape: Shape, top: bool) -> Fields {
+    let is_stored = |field: &&Field| field.data_type != DataType::Void;
+    let fields = fields.filter(|field| matches!(shape, Shape::Query { .. }) || is_stored(field));
+    fields.map(|field| arrow_field(field, shape, top)).collect()
+}
+
+fn arrow_field(field: &Field, shape: Shape, top: bool) -> ArrowField {
+    let mut metadata = HashMap::new();
+    let name = match shape {
+        Shape::Query { .. } => {
+            if field.data_type == DataType::Variant {
+                metadata.insert(EXTENSION_KEY.to_owned(), VARIANT_EXTENSION.to_owned());
+            }
+            &field.name
+        }
+        Shape::File(mapping) => {
+            if let Some(id) = field.id().filter(|_| mapping != ColumnMapping::None) {
+                metadata.insert(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string());
+            }
+            field.physical_name(mapping)
+        }
+    };
+    ArrowField::new(name, arrow_type(&field.data_type, shape, top), true).with_metadata(metadata)
+}
+
+fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
+    match data_type {
+        DataType::Void => Arrow::Null,
+        DataType::Boolean => Arrow::Boolean,
+        DataType::Byte => Arrow::Int8,
+        DataType::Short => Arrow::Int16,
+        DataType::Integer => Arrow::Int32,
+        DataType::Long => Arrow::Int64,
+        DataType::Float => Arrow::Float32,
+        DataType::Double => Arrow::Float64,
+        DataType::Decimal(precision, scale) => Arrow::Decimal128(*precision, scale.cast_signed()),
+        // Views decode and filter faster, but functions on nested values know plain strings best.
+        DataType::String if top => Arrow::Utf8View,
+        DataType::String => Arrow::Utf8,
+        DataType::Binary => Arrow::Binary,
+        DataType::Date => Arrow::Date32,
+        DataType::Timestamp => {
+            let zone = if let Shape::Query { time_zone } = shape { time_zone } else { "UTC" };
+            Arrow::Timestamp(TimeUnit::Microsecond, Some(zone.into()))
+        }
+        DataType::TimestampNtz => Arrow::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Variant => Arrow::Struct(
+            ["metadata", "value"]
+                .map(|name| ArrowField::new(name, Arrow::Binary, false))
+                .into_iter()
+                .collect(),
+        ),
+        DataType::Array(element) => {
+            let field = arrow_field(element, shape, false);
+            let name = if let Shape::File(_) = shape {
+                "element"
+            } else {
+                ArrowField::LIST_FIELD_DEFAULT_NAME
+            };
+            Arrow::List(Arc::new(field.with_name(name)))
+        }
+        DataType::Map(key, value) => {
+            let entry = [
+                arrow_field(key, shape, false).with_nullable(false),
+                arrow_field(value, shape, false),
+            ];
+            let name = if let Shape::File(_) = shape { "key_value" } else { "entries" };
+            Arrow::Map(
+                Arc::new(ArrowField::new(name, Arrow::Struct(entry.into_iter().collect()), false)),
+                false,
+            )
+        }
+        DataType::Struct(fields) => Arrow::Struct(struct_fields(fields.iter(), shape, false)),
+    }
+}
+
+/// Fails with the innermost type that has no counterpart.
+fn delta_type(field: &ArrowField) -> Result<DataType, Arrow> {
+    if field.extension_type_name() == Some(VARIANT_EXTENSION) {
+        return Ok(DataType::Variant);
+    }
+    let unsupported = || field.data_type().clone();
+    Ok(match field.data_type() {
+        Arrow::Null => DataType::Void,
+        Arrow::Boolean => DataType::Boolean,
+        Arrow::Int8 => DataType::Byte,
+        Arrow::Int16 | Arrow::UInt8 => DataType::Short,
+        Arrow::Int32 | Arrow::UInt16 => DataType::Integer,
+        Arrow::Int64 | Arrow::UInt32 => DataType::Long,
+        Arrow::UInt64 => DataType::Decimal(20, 0),
+        Arrow::Float16 | Arrow::Float32 => DataType::Float,
+        Arrow::Float64 => DataType::Double,
+        Arrow::Decimal32(precision, scale)
+        | Arrow::Decimal64(precision, scale)
+        | Arrow::Decimal128(precision, scale)
+        | Arrow::Decimal256(precision, scale) => {
+            let scale = u64::try_from(*scale).map_err(|_| unsupported())?;
+            DataType::decimal((*precision).into(), scale).ok_or_else(unsupported)?
+        }
+        Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => DataType::String,
+        Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(_) => {
+            DataType::Binary
+        }
+        Arrow::Date32 | Arrow::Date64 => DataType::Date,
+        Arrow::Timestamp(_, Some(_)) => DataType::Timestamp,
+        Arrow::Timestamp(_, None) => DataType::TimestampNtz,
+        Arrow::Dictionary(_, values) => {
+            delta_type(&field.clone().with_data_type(values.as_ref().clone()))?
+        }
+        Arrow::List(element) | Arrow::LargeList(element) | Arrow::FixedSizeList(element, _) => {
+            DataType::array(delta_type(element)?)
+        }
+        Arrow::Map(entries, _) => match delta_type(entries)?.children().as_slice() {
+            [key, value] => DataType::map(key.data_type.clone(), value.data_type.clone()),
+            _ => return Err(unsupported()),
+        },
+        Arrow::Struct(fields) => DataType::Struct(
+            fields
+                .iter()
+                .map(|field| Ok(Field::new(field.name(), delta_type(field)?)))
+                .collect::<Result<_, Arrow>>()?,
+        ),
+        _ => return Err(unsupported()),
+    })
+}

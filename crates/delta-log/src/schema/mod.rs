@@ -1,0 +1,451 @@
+//! A table's columns and their types.
+
+mod arrow_types;
+mod json;
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use crate::error::{Cause, Error, Result};
+
+const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+const FIELD_ID: &str = "delta.columnMapping.id";
+const TYPE_CHANGES: &str = "delta.typeChanges";
+const COMMENT: &str = "comment";
+const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
+/// A Delta type. It displays as Spark SQL.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum DataType {
+    /// Always NULL, and never stored.
+    Void,
+    /// True or false.
+    Boolean,
+    /// An 8-bit integer.
+    Byte,
+    /// A 16-bit integer.
+    Short,
+    /// A 32-bit integer.
+    Integer,
+    /// A 64-bit integer.
+    Long,
+    /// A 32-bit float.
+    Float,
+    /// A 64-bit float.
+    Double,
+    /// A decimal with a precision and a scale.
+    Decimal(u8, u8),
+    /// UTF-8 text.
+    String,
+    /// Bytes.
+    Binary,
+    /// A day.
+    Date,
+    /// An instant, in microseconds.
+    Timestamp,
+    /// A wall-clock time without a zone, in microseconds.
+    TimestampNtz,
+    /// A semi-structured value.
+    Variant,
+    /// A list. The field is its element.
+    Array(Box<Field>),
+    /// A map. The fields are its key and its value.
+    Map(Box<Field>, Box<Field>),
+    /// Named fields.
+    Struct(Vec<Field>),
+}
+
+/// A column, or a part of a nested column.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    name: String,
+    data_type: DataType,
+    nullable: bool,
+    metadata: Map<String, Value>,
+}
+
+/// How a column is found in a data file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum ColumnMapping {
+    /// By the name that users see.
+    #[default]
+    None,
+    /// By a physical name that never changes.
+    Name,
+    /// By its Parquet field id.
+    Id,
+}
+
+/// A table's columns, how they are mapped to files, and which of them partition it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Schema {
+    fields: Vec<Field>,
+    mapping: ColumnMapping,
+    partition_columns: Vec<usize>,
+}
+
+/// A column, or a field inside of structs, that can have statistics or partition values.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Leaf {
+    pub(crate) physical_path: Vec<String>,
+    pub(crate) data_type: DataType,
+    pub(crate) is_partition: bool,
+    /// Old statistics of such a DOUBLE have only the digits of a FLOAT.
+    pub(crate) was_float: bool,
+}
+
+impl Leaf {
+    /// The leaf's type.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// Whether the leaf is a partition column.
+    pub fn is_partition(&self) -> bool {
+        self.is_partition
+    }
+}
+
+impl DataType {
+    /// A list whose elements may be NULL.
+    pub fn array(element: DataType) -> Self {
+        Self::Array(Box::new(Field::new("element", element)))
+    }
+
+    /// A map whose values may be NULL.
+    pub fn map(key: DataType, value: DataType) -> Self {
+        Self::Map(
+            Box::new(Field::new("key", key).with_nullable(false)),
+            Box::new(Field::new("value", value)),
+        )
+    }
+
+    /// A decimal type, if Delta allows these numbers.
+    pub fn decimal(precision: u64, scale: u64) -> Option<Self> {
+        ((1..=38).contains(&precision) && scale <= precision)
+            .then_some(Self::Decimal(precision as u8, scale as u8))
+    }
+
+    /// The fields directly inside of a struct, array or map.
+    pub fn children(&self) -> Vec<&Field> {
+        match self {
+            Self::Struct(fields) => fields.iter().collect(),
+            Self::Array(element) => vec![element],
+            Self::Map(key, value) => vec![key, value],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether a value is a single number, text, time or the like.
+    pub fn is_primitive(&self) -> bool {
+        !matches!(
+            self,
+            Self::Void | Self::Variant | Self::Array(_) | Self::Map(..) | Self::Struct(_)
+        )
+    }
+
+    /// Whether the type widening feature allows a change from `self` to `wider`.
+    pub fn widens_to(&self, wider: &Self) -> bool {
+        use DataType::{
+            Byte, Date, Decimal, Double, Float, Integer, Long, Short, TimestampNtz, Void,
+        };
+        match (self, wider) {
+            (Void, _)
+            | (Byte, Short | Integer | Long | Double)
+            | (Short, Integer | Long | Double)
+            | (Integer, Long | Double)
+            | (Float, Double)
+            | (Date, TimestampNtz) => true,
+            (Byte | Short | Integer, Decimal(..)) => Decimal(10, 0).widens_to(wider),
+            (Long, Decimal(..)) => Decimal(20, 0).widens_to(wider),
+            (Decimal(precision, scale), Decimal(new_precision, new_scale)) => {
+                new_scale >= scale
+                    && new_precision.saturating_sub(*new_scale) >= precision.saturating_sub(*scale)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Byte => f.write_str("tinyint"),
+            Self::Short => f.write_str("smallint"),
+            Self::Integer => f.write_str("int"),
+            Self::Long => f.write_str("bigint"),
+            Self::Array(element) => write!(f, "array<{}>", element.data_type),
+            Self::Map(key, value) => write!(f, "map<{},{}>", key.data_type, value.data_type),
+            Self::Struct(fields) => {
+                let fields: Vec<_> = fields
+                    .iter()
+                    .map(|field| {
+                        let plain = field.name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                        let name = if plain {
+                            field.name.clone()
+                        } else {
+                            format!("`{}`", field.name.replace('`', "``"))
+                        };
+                        format!("{name}:{}", field.data_type)
+                    })
+                    .collect();
+                write!(f, "struct<{}>", fields.join(","))
+            }
+            primitive => f.write_str(&json::primitive_name(primitive)),
+        }
+    }
+}
+
+impl Field {
+    /// A field that may be NULL.
+    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
+        Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
+    }
+
+    /// Sets whether the field may be NULL.
+    #[must_use]
+    pub fn with_nullable(mut self, nullable: bool) -> Self {
+        self.nullable = nullable;
+        self
+    }
+
+    /// Sets the field's comment.
+    #[must_use]
+    pub fn with_comment(mut self, comment: impl Into<String>) -> Self {
+        self.metadata.insert(COMMENT.to_owned(), comment.into().into());
+        self
+    }
+
+    /// Records a declared type with `char(n)` or `varchar(n)` in it, which is stored as `string`.
+    #[must_use]
+    pub fn with_declared_type(mut self, declared: impl Into<String>) -> Self {
+        self.metadata.insert(CHAR_VARCHAR.to_owned(), declared.into().into());
+        self
+    }
+
+    /// The name that users see.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The field's type.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// Whether writers may store NULL.
+    pub fn is_nullable(&self) -> bool {
+        self.nullable
+    }
+
+    /// The field's comment.
+    pub fn comment(&self) -> Option<&str> {
+        self.metadata.get(COMMENT)?.as_str()
+    }
+
+    /// See [`Self::with_declared_type`].
+    pub fn declared_type(&self) -> Option<&str> {
+        self.metadata.get(CHAR_VARCHAR)?.as_str()
+    }
+
+    /// A value from the field's metadata, such as `delta.generationExpression`.
+    pub fn metadata(&self, key: &str) -> Option<&Value> {
+        self.metadata.get(key)
+    }
+
+    /// The field's name in data files, statistics and partition values.
+    pub fn physical_name(&self, mapping: ColumnMapping) -> &str {
+        let mapped =
+            (mapping != ColumnMapping::None).then(|| self.metadata.get(PHYSICAL_NAME)?.as_str());
+        mapped.flatten().unwrap_or(&self.name)
+    }
+
+    /// The field's id under column mapping.
+    pub fn id(&self) -> Option<i64> {
+        self.metadata.get(FIELD_ID)?.as_i64()
+    }
+
+    fn type_changes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let changes = self.metadata.get(TYPE_CHANGES).and_then(Value::as_array);
+        changes.into_iter().flatten().map(|change| {
+            let side = |key: &str| change[key].as_str().unwrap_or("?");
+            (side("fromType"), side("toType"))
+        })
+    }
+
+    fn assign_mapping(&mut self, last_id: &mut i64) {
+        *last_id += 1;
+        self.metadata.insert(FIELD_ID.to_owned(), (*last_id).into());
+        self.metadata
+            .insert(PHYSICAL_NAME.to_owned(), format!("col-{}", uuid::Uuid::new_v4()).into());
+        self.assign_nested_mapping(last_id);
+    }
+
+    fn assign_nested_mapping(&mut self, last_id: &mut i64) {
+        match &mut self.data_type {
+            DataType::Struct(fields) => {
+                fields.iter_mut().for_each(|field| field.assign_mapping(last_id))
+            }
+            DataType::Array(element) => element.assign_nested_mapping(last_id),
+            DataType::Map(key, value) => {
+                key.assign_nested_mapping(last_id);
+                value.assign_nested_mapping(last_id);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Compares names as Delta does: without regard to case.
+pub(crate) fn same_name(left: &str, right: &str) -> bool {
+    left.eq_ignore_ascii_case(right)
+        || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
+}
+
+fn position(fields: &[Field], name: &str) -> Option<usize> {
+    let exact = fields.iter().position(|field| field.name == name);
+    exact.or_else(|| fields.iter().position(|field| same_name(&field.name, name)))
+}
+
+impl Schema {
+    /// Builds a schema, or says in a few words what is wrong with it.
+    pub(crate) fn new(
+        fields: Vec<Field>,
+        mapping: ColumnMapping,
+        partition_columns: &[String],
+    ) -> Result<Self, String> {
+        let mut schema = Self { fields, mapping, partition_columns: Vec::new() };
+        for name in partition_columns {
+            let index = position(&schema.fields, name).ok_or_else(|| {
+                format!("the partition column `{name}` is not a column of the table")
+            })?;
+            let data_type = &schema.fields[index].data_type;
+            if !data_type.is_primitive() {
+                return Err(format!(
+                    "`{name}` has the type {data_type}, which cannot partition a table"
+                ));
+            }
+            if schema.partition_columns.contains(&index) {
+                return Err(format!("the partition column `{name}` is listed twice"));
+            }
+            schema.partition_columns.push(index);
+        }
+        for fields in schema.structs() {
+            let mut seen = HashSet::new();
+            if let Some(field) = fields.iter().find(|field| !seen.insert(field.name.to_lowercase()))
+            {
+                return Err(format!(
+                    "two columns are named `{}`, and names ignore case",
+                    field.name
+                ));
+            }
+            let unmapped = |field: &&Field| match mapping {
+                ColumnMapping::None => false,
+                ColumnMapping::Name => !field.metadata.contains_key(PHYSICAL_NAME),
+                ColumnMapping::Id => {
+                    !field.metadata.contains_key(PHYSICAL_NAME) || field.id().is_none()
+                }
+            };
+            if let Some(field) = fields.iter().find(unmapped) {
+                return Err(format!(
+                    "column mapping is on, but `{}` has no physical name or id",
+                    field.name
+                ));
+            }
+        }
+        Ok(schema)
+    }
+
+    pub(crate) fn parse(
+        text: &str,
+        mapping: ColumnMapping,
+        partition_columns: &[String],
+    ) -> Result<Self> {
+        let schema = Self::new(json::parse(text)?, mapping, partition_columns)
+            .map_err(Error::invalid_log)?;
+        for field in schema.all_fields() {
+            for (from, to) in field.type_changes() {
+                let types = json::primitive(from).zip(json::primitive(to));
+                if !types.is_some_and(|(from, to)| from == to || from.widens_to(&to)) {
+                    let what = format!("the change of `{}` from {from} to {to}", field.name);
+                    return Err(Cause::Unsupported { action: "reading", what }.into());
+                }
+            }
+        }
+        Ok(schema)
+    }
+
+    /// Gives every field a new physical name and id, and returns the highest id.
+    pub(crate) fn assign_mapping(fields: &mut [Field]) -> i64 {
+        let mut last_id = 0;
+        fields.iter_mut().for_each(|field| field.assign_mapping(&mut last_id));
+        last_id
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        json::struct_to_json(&self.fields).to_string()
+    }
+
+    /// The columns, in order.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// The position of a column. Names ignore case.
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        position(&self.fields, name)
+    }
+
+    /// How columns are found in data files.
+    pub fn mapping(&self) -> ColumnMapping {
+        self.mapping
+    }
+
+    /// The positions of the partition columns, in partitioning order.
+    pub fn partition_columns(&self) -> &[usize] {
+        &self.partition_columns
+    }
+
+    /// The primitive column or struct field at a path of names.
+    pub fn leaf(&self, path: &[impl AsRef<str>]) -> Option<Leaf> {
+        let (first, rest) = path.split_first()?;
+        let column = self.index_of(first.as_ref())?;
+        let mut field = &self.fields[column];
+        let mut physical_path = vec![field.physical_name(self.mapping).to_owned()];
+        for name in rest {
+            let DataType::Struct(fields) = &field.data_type else { return None };
+            field = &fields[position(fields, name.as_ref())?];
+            physical_path.push(field.physical_name(self.mapping).to_owned());
+        }
+        field.data_type.is_primitive().then(|| Leaf {
+            physical_path,
+            data_type: field.data_type.clone(),
+            is_partition: self.partition_columns.contains(&column),
+            was_float: field.type_changes().any(|(from, _)| from == "float"),
+        })
+    }
+
+    /// Every field at every depth, parents first.
+    pub(crate) fn all_fields(&self) -> Vec<&Field> {
+        let mut fields: Vec<&Field> = self.fields.iter().collect();
+        let mut next = 0;
+        while let Some(&field) = fields.get(next) {
+            fields.extend(field.data_type.children());
+            next += 1;
+        }
+        fields
+    }
+
+    /// The columns, and the fields of every struct.
+    pub(crate) fn structs(&self) -> Vec<&[Field]> {
+        let nested = self.all_fields().into_iter().filter_map(|field| match &field.data_type {
+            DataType::Struct(fields) => Some(fields.as_slice()),
+            _ => None,
+        });
+        std::iter::once(self.fields.as_slice()).chain(nested).collect()
+    }
+}

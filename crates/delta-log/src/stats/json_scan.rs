@@ -1,0 +1,196 @@
+//! Picks a few values out of a `stats` string without building anything.
+//!
+//! A query on a million files runs this a million times, and wants perhaps four of each string's
+//! values. A general parser spends most of its time on the others.
+
+use memchr::memchr2;
+
+/// The wanted paths, as a tree of keys.
+#[derive(Debug, Default)]
+pub(super) struct Scanner {
+    children: Vec<(String, Scanner)>,
+    /// Where the value at this path goes.
+    slots: Vec<usize>,
+}
+
+struct Cursor<'a> {
+    text: &'a str,
+    at: usize,
+    /// How many slots are still empty.
+    missing: usize,
+}
+
+impl Scanner {
+    pub(super) fn new<'a>(paths: impl Iterator<Item = &'a [String]>) -> Self {
+        let mut root = Self::default();
+        for (slot, path) in paths.enumerate() {
+            let mut node = &mut root;
+            for key in path {
+                let index =
+                    node.children.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
+                        node.children.push((key.clone(), Self::default()));
+                        node.children.len() - 1
+                    });
+                node = &mut node.children[index].1;
+            }
+            node.slots.push(slot);
+        }
+        root
+    }
+
+    /// Stores the JSON token of each wanted value that is there. Stops at anything malformed.
+    pub(super) fn scan<'a>(&self, json: &'a str, slots: &mut [Option<&'a str>]) {
+        let _ = self.object(&mut Cursor { text: json, at: 0, missing: slots.len() }, slots);
+    }
+
+    fn object<'a>(&self, cursor: &mut Cursor<'a>, slots: &mut [Option<&'a str>]) -> Option<()> {
+        cursor.expect(b'{')?;
+        if cursor.expect(b'}').is_some() {
+            return Some(());
+        }
+        loop {
+            let child = self.child(cursor.string()?);
+            cursor.expect(b':')?;
+            match (child, cursor.peek()?) {
+                (Some(child), b'{') => child.object(cursor, slots)?,
+                (_, b'{' | b'[') => cursor.skip_nested()?,
+                (child, _) => {
+                    let token = cursor.scalar()?;
+                    for &slot in child.map_or(&[][..], |child| &child.slots) {
+                        slots[slot] = Some(token);
+                        cursor.missing =
+                            cursor.missing.checked_sub(1).filter(|missing| *missing > 0)?;
+                    }
+                }
+            }
+            if cursor.expect(b',').is_none() {
+                return cursor.expect(b'}');
+            }
+        }
+    }
+
+    fn child(&self, (token, has_escapes): (&str, bool)) -> Option<&Self> {
+        let find = |key: &str| {
+            self.children.iter().find(|(known, _)| known == key).map(|(_, child)| child)
+        };
+        if has_escapes {
+            find(&serde_json::from_str::<String>(token).ok()?)
+        } else {
+            find(token.get(1..token.len() - 1)?)
+        }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            let byte = *self.text.as_bytes().get(self.at)?;
+            if byte > b' ' {
+                return Some(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    fn expect(&mut self, byte: u8) -> Option<()> {
+        (self.peek()? == byte).then(|| self.at += 1)
+    }
+
+    /// A string with its quotes, and whether it has escapes.
+    fn string(&mut self) -> Option<(&'a str, bool)> {
+        self.expect(b'"')?;
+        let (start, bytes) = (self.at - 1, self.text.as_bytes());
+        let mut has_escapes = false;
+        loop {
+            self.at += memchr2(b'"', b'\\', bytes.get(self.at..)?)? + 1;
+            if bytes[self.at - 1] == b'"' {
+                return Some((self.text.get(start..self.at)?, has_escapes));
+            }
+            has_escapes = true;
+            self.at += 1;
+        }
+    }
+
+    /// A string, or a number or word that something follows, so that a cut-off number is refused.
+    fn scalar(&mut self) -> Option<&'a str> {
+        if self.peek()? == b'"' {
+            return Some(self.string()?.0);
+        }
+        let start = self.at;
+        self.at += self.text.as_bytes()[start..]
+            .iter()
+            .position(|&byte| matches!(byte, b',' | b'}' | ..=b' '))?;
+        self.text.get(start..self.at)
+    }
+
+    fn skip_nested(&mut self) -> Option<()> {
+        let mut depth = 0_usize;
+        loop {
+            match self.peek()? {
+                b'"' => {
+                    self.string()?;
+                    continue;
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            self.at += 1;
+            if depth == 0 {
+                return Some(());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::Value;
+
+    use super::*;
+
+    const KEY: &str = "[ab\"\\\\é.]";
+
+    fn json() -> impl Strategy<Value = Value> {
+        let scalar = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            "[a\"\\\\{}\\[\\],:😈\n ]{0,6}".prop_map(Value::from),
+        ];
+        scalar.prop_recursive(3, 40, 6, |inner| {
+            prop_oneof![
+                1 => prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                4 => prop::collection::btree_map(KEY, inner, 0..6).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn agrees_with_serde_and_never_reports_a_cut_value(
+            value in json(),
+            paths in prop::collection::vec(prop::collection::vec(KEY, 1..3), 1..6),
+            pretty: bool,
+            cut: prop::sample::Index,
+        ) {
+            let text = if pretty { format!("{value:#}") } else { value.to_string() };
+            let scanner = Scanner::new(paths.iter().map(Vec::as_slice));
+            let (mut whole, mut partial) = (vec![None; paths.len()], vec![None; paths.len()]);
+            scanner.scan(&text, &mut whole);
+            scanner.scan(&text[..text.floor_char_boundary(cut.index(text.len()))], &mut partial);
+            for (slot, path) in paths.iter().enumerate() {
+                let expected = path.iter().try_fold(&value, |value, key| value.get(key));
+                let expected = expected.filter(|value| !value.is_object() && !value.is_array());
+                let found: Option<Value> = whole[slot].map(|token| serde_json::from_str(token).unwrap());
+                prop_assert_eq!(found.as_ref(), expected);
+                prop_assert!(partial[slot].is_none() || partial[slot] == whole[slot]);
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! File statistics: from the log to bounds that are safe to skip by, and from a new file to the log.
+
+mod encode;
+mod json_scan;
+mod widen;
+
+use std::borrow::Cow;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray, make_array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast, concat, is_not_null};
+use arrow::datatypes::DataType as Arrow;
+
+pub use encode::StatsEncoder;
+use json_scan::Scanner;
+
+use crate::error::{Error, Result};
+use crate::file_batch::FileBatch;
+use crate::schema::{DataType, Leaf, same_name};
+use crate::values::{Rounding, parse_column};
+
+/// What is known about one column in each of several files. Instants are labelled UTC.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum ColumnStats {
+    /// The true value of every row, which partition columns have.
+    Value(ArrayRef),
+    /// Limits that no live row passes, though no row need reach them. NULL means unknown.
+    ///
+    /// Two types have exceptions. A string may be greater than `upper` if it starts with it, and
+    /// a float may be NaN whatever `upper` says.
+    Bounds {
+        /// No value is smaller.
+        lower: ArrayRef,
+        /// No value is greater.
+        upper: ArrayRef,
+        /// Deleted rows may be counted, so only 0 and the file's number of records prove anything.
+        null_count: Int64Array,
+    },
+}
+
+/// Statistics with one entry for each file.
+#[derive(Debug, Clone)]
+pub struct FileStats {
+    num_records: Int64Array,
+    columns: Vec<ColumnStats>,
+}
+
+impl FileStats {
+    /// Statistics from another source than the log, such as row groups.
+    pub fn new(num_records: Int64Array, columns: Vec<ColumnStats>) -> Self {
+        Self { num_records, columns }
+    }
+
+    /// Each file's rows, including deleted ones, or NULL if unknown.
+    pub fn num_records(&self) -> &Int64Array {
+        &self.num_records
+    }
+
+    /// The columns, in the order in which they were asked for.
+    pub fn columns(&self) -> &[ColumnStats] {
+        &self.columns
+    }
+
+    pub(crate) fn concat(parts: Vec<Self>) -> Result<Self> {
+        let arrays: Vec<Vec<&dyn Array>> = parts.iter().map(Self::arrays).collect();
+        let mut joined = (0..).map(|index| {
+            concat(&arrays.iter().map(|part| part[index]).collect::<Vec<_>>())
+                .map_err(Error::invalid_log)
+        });
+        let mut next =
+            || joined.next().unwrap_or_else(|| Err(Error::invalid_log("statistics are missing")));
+        let num_records = next()?.as_primitive().clone();
+        let shape = parts.first().map_or(&[][..], Self::columns);
+        let columns = shape.iter().map(|column| {
+            Ok(match column {
+                ColumnStats::Value(_) => ColumnStats::Value(next()?),
+                ColumnStats::Bounds { .. } => ColumnStats::Bounds {
+                    lower: next()?,
+                    upper: next()?,
+                    null_count: next()?.as_primitive().clone(),
+                },
+            })
+        });
+        Ok(Self { num_records, columns: columns.collect::<Result<_>>()? })
+    }
+
+    fn arrays(&self) -> Vec<&dyn Array> {
+        let mut arrays: Vec<&dyn Array> = vec![&self.num_records];
+        for column in &self.columns {
+            match column {
+                ColumnStats::Value(values) => arrays.push(values),
+                ColumnStats::Bounds { lower, upper, null_count } => {
+                    arrays.extend([lower as &dyn Array, upper, null_count])
+                }
+            }
+        }
+        arrays
+    }
+}
+
+/// One statistic to look up: its path in the `stats` object, and how to read it.
+struct Wanted {
+    path: Vec<String>,
+    data_type: DataType,
+    rounding: Rounding,
+}
+
+impl Wanted {
+    fn new(section: &str, path: &[String], data_type: &DataType, rounding: Rounding) -> Self {
+        Self {
+            path: [&[section.to_owned()], path].concat(),
+            data_type: data_type.clone(),
+            rounding,
+        }
+    }
+}
+
+/// Fails only on a partition value that does not fit its type. Bad statistics are just unknown.
+pub(crate) fn read(files: &FileBatch, columns: &[Leaf]) -> Result<FileStats> {
+    let mut wanted = vec![Wanted::new("numRecords", &[], &DataType::Long, Rounding::Refuse)];
+    for Leaf { physical_path, data_type, .. } in columns.iter().filter(|leaf| !leaf.is_partition) {
+        wanted.push(Wanted::new("minValues", physical_path, data_type, Rounding::Down));
+        wanted.push(Wanted::new("maxValues", physical_path, data_type, Rounding::Up));
+        wanted.push(Wanted::new("nullCount", physical_path, &DataType::Long, Rounding::Refuse));
+    }
+    let found = look_up(files, &wanted)?;
+    let mut bounds = found[1..].chunks_exact(3);
+    let columns = columns.iter().map(|leaf| match (!leaf.is_partition).then(|| bounds.next()) {
+        Some(Some([min, max, nulls])) => Ok(ColumnStats::Bounds {
+            lower: widen::lower(min, leaf),
+            upper: widen::upper(max, leaf),
+            null_count: nulls.as_primitive().clone(),
+        }),
+        _ => partition_values(files, leaf).map(ColumnStats::Value),
+    });
+    Ok(FileStats {
+        columns: columns.collect::<Result<_>>()?,
+        num_records: found[0].as_primitive().clone(),
+    })
+}
+
+fn partition_values(files: &FileBatch, leaf: &Leaf) -> Result<ArrayRef> {
+    let texts = || files.partition_column(&leaf.physical_path[0]);
+    let values = parse_column(texts(), &leaf.data_type, Rounding::Refuse);
+    let unparsed = |(row, text): &(usize, Option<&str>)| text.is_some() && values.is_null(*row);
+    match (values.null_count() > 0).then(|| texts().enumerate().find(unparsed)) {
+        Some(Some((row, Some(text)))) => Err(Error::invalid_log(format!(
+            "the file `{}` has the partition value `{text}`, which is not a valid {}",
+            files.path(row),
+            leaf.data_type
+        ))),
+        _ => Ok(values),
+    }
+}
+
+/// Prefers `stats_parsed`, and parses JSON only for rows in which that leaves something out.
+fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
+    let parsed = files.stats_parsed.as_ref();
+    let parsed: Vec<_> = wanted.iter().map(|wanted| from_struct(parsed?, wanted)).collect();
+    let lacks =
+        |row| parsed.iter().any(|values| values.as_ref().is_none_or(|values| values.is_null(row)));
+
+    let scanner = Scanner::new(wanted.iter().map(|wanted| wanted.path.as_slice()));
+    let mut tokens = vec![None; files.len * wanted.len()];
+    for (row, tokens) in tokens.chunks_exact_mut(wanted.len()).enumerate() {
+        if let Some(json) = files.json_stats(row).filter(|_| lacks(row)) {
+            scanner.scan(json, tokens);
+        }
+    }
+    let columns = wanted.iter().zip(&parsed).enumerate().map(|(index, (statistic, parsed))| {
+        let texts =
+            tokens.chunks_exact(wanted.len()).map(|row| text_of(row[index]?, &statistic.data_type));
+        let from_json = parse_column(texts, &statistic.data_type, statistic.rounding);
+        let Some(parsed) = parsed else { return Ok(from_json) };
+        is_not_null(parsed)
+            .and_then(|known| zip(&known, parsed, &from_json))
+            .map_err(Error::invalid_log)
+    });
+    columns.collect()
+}
+
+/// The content of a JSON token, if it is of a kind that can bound the type.
+fn text_of<'a>(token: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
+    match token.strip_prefix('"').and_then(|token| token.strip_suffix('"')) {
+        // Writers disagree on how to spell bytes.
+        _ if *data_type == DataType::Binary => None,
+        Some(text) if text.contains('\\') => serde_json::from_str(token).ok().map(Cow::Owned),
+        Some(text) => Some(Cow::Borrowed(text)),
+        None => (*data_type != DataType::String).then_some(Cow::Borrowed(token)),
+    }
+}
+
+fn from_struct(stats: &StructArray, wanted: &Wanted) -> Option<ArrayRef> {
+    let (mut parent, mut nulls, mut values) = (Some(stats), stats.nulls().cloned(), None);
+    for name in &wanted.path {
+        let index = parent?.fields().iter().position(|field| same_name(field.name(), name))?;
+        let child = parent?.column(index);
+        nulls = NullBuffer::union(nulls.as_ref(), child.nulls());
+        (parent, values) = (child.as_struct_opt(), Some(child));
+    }
+    let values = values?;
+    let target = wanted.data_type.to_arrow("UTC");
+    let values = match (values.data_type(), &target) {
+        // INT96 and sloppy writers label times wrongly, but the numbers are right.
+        (Arrow::Timestamp(unit, _), Arrow::Timestamp(_, zone)) => {
+            let numbers = cast(values, &Arrow::Int64).ok()?;
+            cast(&numbers, &Arrow::Timestamp(*unit, zone.clone())).ok()?
+        }
+        (stored, _)
+            if stored.is_nested() || stored.is_null() || wanted.data_type == DataType::Binary =>
+        {
+            return None;
+        }
+        (stored, _) => {
+            let stored = crate::schema::Field::from_arrow(&arrow::datatypes::Field::new(
+                "",
+                stored.clone(),
+                true,
+            ))
+            .ok()?;
+            let stored = stored.data_type();
+            (*stored == wanted.data_type || stored.widens_to(&wanted.data_type))
+                .then(|| values.clone())?
+        }
+    };
+    let values = make_array(values.to_data().into_builder().nulls(nulls).build().ok()?);
+    cast(&values, &target).ok()
+}
