@@ -1,1 +1,43 @@
-//! x
+//! Delta Lake tables for DataFusion.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use datafusion::prelude::SessionContext;
+//! use delta_provider::DeltaTable;
+//!
+//! # async fn example() -> datafusion::error::Result<()> {
+//! let context = SessionContext::new();
+//! context.register_table("orders", Arc::new(DeltaTable::open("/data/orders").await?))?;
+//! context.sql("SELECT count(*) FROM orders WHERE day = '2024-01-15'").await?.show().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | query or append to one table | [`DeltaTable`] |
+//! | travel in time, or bring your own object store | [`DeltaTable::builder`] |
+//! | accept `CREATE EXTERNAL TABLE .. STORED AS DELTA` | [`DeltaTableFactory`] |
+//! | see every table in a folder | [`DeltaSchema`] |
+//! | create a table | [`DeltaWrite`] |
+//!
+//! A scan skips files by partition values and statistics, then row groups and pages, and applies
+//! filters while it decodes. The session needs no special settings or rules.
+
+mod column_path;
+mod error;
+mod factory;
+mod folder;
+mod scan;
+mod skipping;
+mod table;
+mod table_builder;
+mod write;
+
+pub use delta_log;
+pub use error::{Error, Result};
+pub use factory::DeltaTableFactory;
+pub use folder::DeltaSchema;
+pub use table::DeltaTable;
+pub use table_builder::DeltaTableBuilder;
+pub use write::{DeltaWrite, WriteReport};

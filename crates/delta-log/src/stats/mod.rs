@@ -63,6 +63,21 @@ impl FileStats {
         &self.columns
     }
 
+    /// The statistics of one file, or `None` if `index` is past the last.
+    pub fn of_file(&self, index: usize) -> Option<Self> {
+        let one = |column: &ColumnStats| match column {
+            ColumnStats::Value(values) => ColumnStats::Value(values.slice(index, 1)),
+            ColumnStats::Bounds { lower, upper, null_count } => ColumnStats::Bounds {
+                lower: lower.slice(index, 1),
+                upper: upper.slice(index, 1),
+                null_count: null_count.slice(index, 1),
+            },
+        };
+        (index < self.num_records.len()).then(|| {
+            Self::new(self.num_records.slice(index, 1), self.columns.iter().map(one).collect())
+        })
+    }
+
     pub(crate) fn concat(parts: Vec<Self>) -> Result<Self> {
         let arrays: Vec<Vec<&dyn Array>> = parts.iter().map(Self::arrays).collect();
         let mut joined = (0..).map(|index| {

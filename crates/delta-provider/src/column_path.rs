@@ -1,0 +1,42 @@
+//! Recognises expressions that name a column or a field inside of structs.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::functions::core::getfield::GetFieldFunc;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+
+pub(crate) type ExprRef = Arc<dyn PhysicalExpr>;
+
+/// The names from a column of `schema` down to the field that `expr` reads.
+pub(crate) fn column_path(expr: &ExprRef, schema: &Schema) -> Option<Vec<String>> {
+    path_and_type(expr, schema).map(|(path, _)| path)
+}
+
+fn path_and_type<'a>(expr: &ExprRef, schema: &'a Schema) -> Option<(Vec<String>, &'a DataType)> {
+    if let Some(column) = expr.downcast_ref::<Column>() {
+        let field = schema.field_with_name(column.name()).ok()?;
+        return Some((vec![field.name().clone()], field.data_type()));
+    }
+    let call = ScalarFunctionExpr::try_downcast_func::<GetFieldFunc>(expr.as_ref())?;
+    let (base, keys) = call.args().split_first()?;
+    let (mut path, mut data_type) = path_and_type(base, schema)?;
+    for key in keys {
+        // The same function also looks up map keys.
+        let DataType::Struct(fields) = data_type else { return None };
+        let name = key.downcast_ref::<Literal>()?.value().try_as_str()??;
+        data_type = fields.find(name)?.1.data_type();
+        path.push(name.to_owned());
+    }
+    Some((path, data_type))
+}
+
+/// Adds the paths of everything that `expr` reads.
+pub(crate) fn collect_paths(expr: &ExprRef, schema: &Schema, paths: &mut Vec<Vec<String>>) {
+    match column_path(expr, schema) {
+        Some(path) if paths.contains(&path) => {}
+        Some(path) => paths.push(path),
+        None => expr.children().into_iter().for_each(|child| collect_paths(child, schema, paths)),
+    }
+}

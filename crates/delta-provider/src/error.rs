@@ -1,0 +1,43 @@
+use datafusion::error::DataFusionError;
+
+/// The result of opening or writing a table.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. Inside of a query it travels as [`DataFusionError::External`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The table cannot be read or committed to.
+    #[error(transparent)]
+    Log(#[from] delta_log::Error),
+    /// A query failed.
+    #[error(transparent)]
+    DataFusion(#[from] DataFusionError),
+    /// An argument is not acceptable.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// A row breaks a rule of the table's schema.
+    #[error("the column `{column}` {problem}. Nothing was written")]
+    #[non_exhaustive]
+    RowRejected {
+        /// The column, with the path to a nested field.
+        column: String,
+        /// The rule and the offending value.
+        problem: String,
+    },
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::DataFusion(error.into())
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::DataFusion(error) => error,
+            error => Self::External(Box::new(error)),
+        }
+    }
+}

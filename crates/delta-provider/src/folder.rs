@@ -1,0 +1,103 @@
+//! A folder of tables as a DataFusion schema.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::error::Result as DataFusionResult;
+use delta_log::{ErrorKind, Snapshot, TableStore};
+
+use crate::error::Result;
+use crate::table::DeltaTable;
+
+/// Every Delta table directly inside of a local folder, by the name of its own folder.
+///
+/// Nothing is read until a statement names a table, and each statement sees the tables and
+/// versions that exist when it is planned. Names ignore case.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use datafusion::prelude::SessionContext;
+/// # use delta_provider::DeltaSchema;
+/// # fn example(context: SessionContext) -> datafusion::error::Result<()> {
+/// if let Some(catalog) = context.catalog("datafusion") {
+///     catalog.register_schema("lake", Arc::new(DeltaSchema::new("/data")))?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct DeltaSchema {
+    folder: PathBuf,
+    /// The last snapshot of each table, so that a statement reads new commits only.
+    seen: Mutex<HashMap<PathBuf, Snapshot>>,
+}
+
+fn is_table(folder: &Path) -> bool {
+    folder.join("_delta_log").is_dir()
+}
+
+impl DeltaSchema {
+    /// The tables in `folder`, which need not exist yet.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), seen: Mutex::default() }
+    }
+
+    /// The folder of the table with this name, if there is one.
+    pub fn locate(&self, name: &str) -> Option<PathBuf> {
+        // Only listed names are joined, so a name cannot lead out of the folder.
+        let names = self.table_names();
+        let exact = names.iter().find(|known| *known == name);
+        let found = exact
+            .or_else(|| names.iter().find(|known| known.to_lowercase() == name.to_lowercase()));
+        found.map(|name| self.folder.join(name))
+    }
+
+    async fn latest(&self, name: &str) -> Result<Option<Snapshot>> {
+        let Some(folder) = self.locate(name) else { return Ok(None) };
+        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = seen().get(&folder).cloned();
+        let snapshot = match earlier {
+            Some(earlier) => earlier.refresh().await,
+            None => Snapshot::latest(&TableStore::local(&folder)?).await,
+        };
+        match snapshot {
+            Err(error) if error.kind() == ErrorKind::NotATable => Ok(None),
+            snapshot => {
+                let snapshot = snapshot?;
+                seen().insert(folder, snapshot.clone());
+                Ok(Some(snapshot))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for DeltaSchema {
+    fn table_names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let tables = entries.filter(|entry| is_table(&entry.path()));
+        let mut names: Vec<_> =
+            tables.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        Ok(self
+            .latest(name)
+            .await?
+            .map(|snapshot| Arc::new(DeltaTable::from_snapshot(snapshot)) as _))
+    }
+
+    async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
+        Ok(self.table_exist(name).then_some(TableType::Base))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.locate(name).is_some()
+    }
+}

@@ -1,0 +1,108 @@
+//! Finds a table's columns in one data file: by physical name or field id, never by position.
+
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields};
+use delta_log::{ColumnMapping, DataType, Field};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+
+/// The position of a table's field among the fields of a file.
+pub(super) fn find(field: &Field, stored: &Fields, mapping: ColumnMapping) -> Option<usize> {
+    if mapping == ColumnMapping::Id {
+        return stored
+            .iter()
+            .position(|stored| field_id(stored).is_some_and(|id| Some(id) == field.id()));
+    }
+    let name = field.physical_name(mapping);
+    let exact = stored.iter().position(|stored| stored.name() == name);
+    exact.or_else(|| {
+        let name = name.to_lowercase();
+        stored.iter().position(|stored| stored.name().to_lowercase() == name)
+    })
+}
+
+pub(super) fn field_id(stored: &ArrowField) -> Option<i64> {
+    stored.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
+}
+
+/// A field of a file, with the number of its first Parquet leaf column.
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub field: &'a ArrowField,
+    pub first_leaf: usize,
+}
+
+fn leaf_count(data_type: &Arrow) -> usize {
+    match data_type {
+        Arrow::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
+        Arrow::List(inner) | Arrow::Map(inner, _) => leaf_count(inner.data_type()),
+        _ => 1,
+    }
+}
+
+impl<'a> Stored<'a> {
+    /// The `index`th of `fields`, whose leaves start at `first_leaf`.
+    pub(super) fn at(fields: &'a Fields, index: usize, first_leaf: usize) -> Self {
+        let before: usize = fields[..index].iter().map(|field| leaf_count(field.data_type())).sum();
+        Self { field: &fields[index], first_leaf: first_leaf + before }
+    }
+
+    /// Adds the leaves to decode for `wanted`, which are paths below `field`. An empty path
+    /// stands for all of it.
+    pub(super) fn collect_leaves(
+        self,
+        field: &Field,
+        wanted: &[&[String]],
+        mapping: ColumnMapping,
+        leaves: &mut Vec<usize>,
+    ) {
+        let (DataType::Struct(children), Arrow::Struct(stored)) =
+            (field.data_type(), self.field.data_type())
+        else {
+            leaves.extend(self.first_leaf..self.first_leaf + leaf_count(self.field.data_type()));
+            return;
+        };
+        let before = leaves.len();
+        for child in children {
+            let below = wanted.iter().filter_map(|path| match path.split_first() {
+                None => Some(*path),
+                Some((name, rest)) => (name == child.name()).then_some(rest),
+            });
+            let below: Vec<_> = below.collect();
+            if let Some(index) = find(child, stored, mapping).filter(|_| !below.is_empty()) {
+                Stored::at(stored, index, self.first_leaf)
+                    .collect_leaves(child, &below, mapping, leaves);
+            }
+        }
+        // Only some field's levels tell a NULL struct from a struct of NULLs.
+        if let Some(first) = stored.first().filter(|_| leaves.len() == before) {
+            leaves.extend(self.first_leaf..self.first_leaf + leaf_count(first.data_type()));
+        }
+    }
+}
+
+/// Follows a path of logical names to a field of the table and, if the file has it, of the file.
+pub(super) fn follow<'a>(
+    path: &[String],
+    table: &'a delta_log::Schema,
+    file: &'a Fields,
+) -> Option<(&'a Field, Option<Stored<'a>>)> {
+    let (mut fields, mut stored_fields) = (table.fields(), Some((file, 0)));
+    let mut found = None;
+    for name in path {
+        let field = fields.iter().find(|field| field.name() == name)?;
+        let stored = stored_fields.and_then(|(fields, first_leaf)| {
+            Some(Stored::at(fields, find(field, fields, table.mapping())?, first_leaf))
+        });
+        found = Some((field, stored));
+        (fields, stored_fields) = match (
+            field.data_type(),
+            stored.map(|stored| (stored.field.data_type(), stored.first_leaf)),
+        ) {
+            (DataType::Struct(fields), Some((Arrow::Struct(stored), first_leaf))) => {
+                (fields.as_slice(), Some((stored, first_leaf)))
+            }
+            (DataType::Struct(fields), None) => (fields.as_slice(), None),
+            _ => (&[][..], None),
+        };
+    }
+    found
+}

@@ -1,0 +1,153 @@
+//! Turns a column as a file stores it into the column that the table has today: renames nested
+//! fields, fills missing ones with NULL, and widens types.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StructArray, new_null_array,
+};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
+use arrow::error::ArrowError;
+use delta_log::{ColumnMapping, DataType, Field};
+use parquet_variant_compute::{VariantArray, unshred_variant};
+
+use super::columns::find;
+
+type Result<T> = std::result::Result<T, ArrowError>;
+
+/// `target` is the Arrow type that queries expect for `field`.
+pub(super) fn conform(
+    stored: &ArrayRef,
+    field: &Field,
+    target: &Arrow,
+    mapping: ColumnMapping,
+) -> Result<ArrayRef> {
+    Ok(match (field.data_type(), target, stored.data_type()) {
+        (DataType::Void, ..) | (.., Arrow::Null) => new_null_array(target, stored.len()),
+        (DataType::Variant, Arrow::Struct(fields), Arrow::Struct(_)) => variant(stored, fields)?,
+        (DataType::Struct(children), Arrow::Struct(fields), Arrow::Struct(_)) => {
+            let stored = stored.as_struct();
+            let columns = children.iter().zip(fields).map(|(child, target)| {
+                match find(child, stored.fields(), mapping) {
+                    Some(index) => {
+                        conform(stored.column(index), child, target.data_type(), mapping)
+                    }
+                    None => Ok(new_null_array(target.data_type(), stored.len())),
+                }
+            });
+            let columns = columns.collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                columns,
+                stored.nulls().cloned(),
+                stored.len(),
+            )?)
+        }
+        (DataType::Array(element), Arrow::List(target), Arrow::List(_)) => {
+            let list = stored.as_list::<i32>();
+            let values = conform(list.values(), element, target.data_type(), mapping)?;
+            Arc::new(ListArray::try_new(
+                Arc::clone(target),
+                list.offsets().clone(),
+                values,
+                list.nulls().cloned(),
+            )?)
+        }
+        (DataType::Map(key, value), Arrow::Map(entries, _), Arrow::Map(..)) => {
+            let map = stored.as_map();
+            let Arrow::Struct(fields) = entries.data_type() else {
+                return Err(mismatch(stored, field));
+            };
+            let parts = [(map.keys(), key), (map.values(), value)].into_iter().zip(fields);
+            let parts = parts
+                .map(|((stored, part), target)| conform(stored, part, target.data_type(), mapping));
+            let pairs = StructArray::try_new(fields.clone(), parts.collect::<Result<_>>()?, None)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(entries),
+                map.offsets().clone(),
+                pairs,
+                map.nulls().cloned(),
+                false,
+            )?)
+        }
+        _ => with_plain_nan(primitive(stored, field, target)?),
+    })
+}
+
+fn primitive(stored: &ArrayRef, field: &Field, target: &Arrow) -> Result<ArrayRef> {
+    let checked = CastOptions { safe: false, ..CastOptions::default() };
+    let keeps_values = match (stored.data_type(), target) {
+        (from, to) if from == to => return Ok(Arc::clone(stored)),
+        // The table's schema says whether a time is an instant. Writers mislabel them in files.
+        (Arrow::Timestamp(unit, _), Arrow::Timestamp(_, zone)) => {
+            let relabelled =
+                cast(&cast(stored, &Arrow::Int64)?, &Arrow::Timestamp(*unit, zone.clone()))?;
+            return cast_with_options(&relabelled, target, &checked);
+        }
+        (Arrow::Decimal128(_, from) | Arrow::Decimal256(_, from), Arrow::Decimal128(_, to)) => {
+            from <= to
+        }
+        // Old writers leave out the annotations of small integers and of strings.
+        (from, to) if from.is_integer() => to.is_integer() || widens(from, field),
+        (from, to) if from.is_binary() || from.is_string() => to.is_binary() || to.is_string(),
+        (from, _) => widens(from, field),
+    };
+    if keeps_values {
+        cast_with_options(stored, target, &checked)
+    } else {
+        Err(mismatch(stored, field))
+    }
+}
+
+fn widens(from: &Arrow, field: &Field) -> bool {
+    Field::from_arrow(&ArrowField::new("", from.clone(), true))
+        .is_ok_and(|from| from.data_type().widens_to(field.data_type()))
+}
+
+fn mismatch(stored: &ArrayRef, field: &Field) -> ArrowError {
+    let (name, declared) = (field.name(), field.data_type());
+    ArrowError::SchemaError(format!(
+        "`{name}` is {declared} in the table but {} in the file",
+        stored.data_type()
+    ))
+}
+
+/// SQL has one NaN, above every number. Arrow sorts a NaN with its sign bit set below them.
+fn with_plain_nan(values: ArrayRef) -> ArrayRef {
+    macro_rules! plain {
+        ($arrow:ty, $nan:expr) => {{
+            let floats = values.as_primitive::<$arrow>();
+            if floats.values().iter().fold(false, |found, value| found | value.is_nan()) {
+                return Arc::new(
+                    floats.unary::<_, $arrow>(|value| if value.is_nan() { $nan } else { value }),
+                );
+            }
+        }};
+    }
+    match values.data_type() {
+        Arrow::Float32 => plain!(Float32Type, f32::NAN),
+        Arrow::Float64 => plain!(Float64Type, f64::NAN),
+        _ => {}
+    }
+    values
+}
+
+fn variant(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
+    let mut whole = stored.as_struct().clone();
+    if whole.column_by_name("typed_value").is_some() {
+        whole = unshred_variant(&VariantArray::try_new(stored)?)?.into_inner();
+    }
+    let parts = fields.iter().map(|field| {
+        let missing = || ArrowError::SchemaError(format!("a variant has no `{}`", field.name()));
+        let bytes = cast(whole.column_by_name(field.name()).ok_or_else(missing)?, &Arrow::Binary)?;
+        // The parts of a NULL variant are empty, not NULL.
+        let (offsets, values, _) = bytes.as_binary::<i32>().clone().into_parts();
+        Ok(Arc::new(BinaryArray::try_new(offsets, values, None)?) as ArrayRef)
+    });
+    Ok(Arc::new(StructArray::try_new(
+        fields.clone(),
+        parts.collect::<Result<_>>()?,
+        stored.nulls().cloned(),
+    )?))
+}

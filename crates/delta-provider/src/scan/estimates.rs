@@ -1,0 +1,76 @@
+//! Table-level statistics, which decide the order of joins.
+//!
+//! Only the row count is ever exact, and answers `count(*)`. DataFusion would answer MIN and MAX
+//! from exact bounds, and the log's bounds are not true values.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::{SortOptions, sort_limit};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use delta_log::ColumnStats;
+
+use super::source::ScanFiles;
+use crate::error::Result;
+
+/// With more files than this, parsing their bounds would delay every query.
+const MOST_FILES_FOR_BOUNDS: usize = 10_000;
+
+/// Guesses for where the log is silent.
+const BYTES_PER_ROW_ON_DISK: u64 = 32;
+const BYTES_PER_VALUE: usize = 32;
+
+pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistics> {
+    let has_range = |&&index: &&usize| {
+        let data_type = files.schema.field(index).data_type();
+        files.list.len() <= MOST_FILES_FOR_BOUNDS
+            && (data_type.is_integer() || *data_type == DataType::Date32)
+    };
+    let leaf = |&index: &usize| {
+        Some((index, files.snapshot.schema().leaf(&[files.schema.field(index).name()])?))
+    };
+    let (indexes, leaves): (Vec<_>, Vec<_>) =
+        columns.iter().filter(has_range).filter_map(leaf).unzip();
+    let stats = files.stats(&leaves)?;
+
+    let live_rows = files.list.live_rows(&stats);
+    let rows = live_rows.iter().zip(files.list.iter()).map(|(rows, file)| {
+        rows.map_or(file.size() / BYTES_PER_ROW_ON_DISK + 1, i64::cast_unsigned)
+    });
+    let rows = usize::try_from(rows.fold(0, u64::saturating_add)).unwrap_or(usize::MAX);
+
+    let mut statistics = Statistics::new_unknown(&files.schema);
+    statistics.num_rows =
+        if live_rows.null_count() == 0 { Precision::Exact(rows) } else { Precision::Inexact(rows) };
+    for (index, column) in indexes.into_iter().zip(stats.columns()) {
+        let (lower, upper) = match column {
+            ColumnStats::Value(values) => (values, values),
+            ColumnStats::Bounds { lower, upper, .. } => (lower, upper),
+            _ => continue,
+        };
+        if let Some((min, max)) =
+            extreme(lower, false).zip(extreme(upper, true)).filter(|(min, max)| min <= max)
+        {
+            statistics.column_statistics[index] = ColumnStatistics::new_unknown()
+                .with_min_value(Precision::Inexact(min))
+                .with_max_value(Precision::Inexact(max));
+        }
+    }
+    Ok(statistics)
+}
+
+/// `None` if any file's bound is unknown.
+fn extreme(bounds: &ArrayRef, descending: bool) -> Option<ScalarValue> {
+    let first =
+        sort_limit(bounds, Some(SortOptions { descending, nulls_first: true }), Some(1)).ok()?;
+    (!first.is_empty() && first.is_valid(0)).then(|| ScalarValue::try_from_array(&first, 0).ok())?
+}
+
+pub(super) fn decoded_size(rows: Precision<usize>, schema: &Schema) -> Precision<usize> {
+    let width: usize = schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().primitive_width().unwrap_or(BYTES_PER_VALUE))
+        .sum();
+    rows.map(|rows| rows.saturating_mul(width)).to_inexact()
+}

@@ -1,0 +1,175 @@
+//! Reads one split of a data file: decides which rows of each row group are worth decoding.
+
+use std::ops::Range;
+
+use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use delta_log::{ColumnMapping, ParquetFile};
+use roaring::RoaringTreemap;
+
+use super::columns::field_id;
+use super::footer_stats::FooterStats;
+use super::partition_reader::ScanContext;
+use super::row_group::RowGroupReader;
+use super::splits::Split;
+use crate::error::{Error, Result};
+use crate::skipping::Skipping;
+
+/// Writers cut pages at about this many rows, so a smaller row group has none to skip.
+const ROWS_PER_PAGE: usize = 20_000;
+
+pub(super) struct FileReader {
+    file: ParquetFile,
+    has_page_index: bool,
+    /// One row with the file's partition values, or no columns.
+    partition: RecordBatch,
+    /// Physical row numbers.
+    deleted: Option<RoaringTreemap>,
+    /// The physical row numbers that belong to this split.
+    share: Range<u64>,
+    /// The row groups still to read, each with its physical row numbers.
+    groups: std::vec::IntoIter<(usize, Range<u64>)>,
+}
+
+impl FileReader {
+    pub(super) async fn open(split: Split, context: &ScanContext) -> Result<Self> {
+        let files = &context.files;
+        let entry = files
+            .list
+            .get(split.file)
+            .ok_or_else(|| Error::InvalidInput("a split has no file".to_owned()))?;
+        let location = entry.location()?;
+        let file =
+            ParquetFile::open(&location, Some(entry.size()).filter(|size| *size > 0)).await?;
+        context.metrics.files_opened.add(usize::from(split.part == 0));
+        if files.snapshot.schema().mapping() == ColumnMapping::Id
+            && file.schema().fields().iter().all(|field| field_id(field).is_none())
+        {
+            return Err(location
+                .damaged("the table maps columns by id, and the file has no field ids")
+                .into());
+        }
+
+        let mut rows = 0_u64;
+        let mut groups = Vec::new();
+        for (index, group) in file.metadata().row_groups().iter().enumerate() {
+            let length = u32::try_from(group.num_rows())
+                .map_err(|_| location.damaged("a row count is out of range"))?;
+            groups.push((index, rows..rows + u64::from(length)));
+            rows += u64::from(length);
+        }
+        let deleted = match entry.deletion_vector() {
+            Some(vector) => Some(vector.load(files.snapshot.table()).await?),
+            None => None,
+        };
+        if let Some(last) =
+            deleted.as_ref().and_then(RoaringTreemap::max).filter(|last| *last >= rows)
+        {
+            return Err(location
+                .damaged(format!("it has {rows} rows, and its deletion vector names row {last}"))
+                .into());
+        }
+
+        // Without an offset index, a reader cannot start in the middle of a row group.
+        let chunks = || file.metadata().row_groups().iter().flat_map(|group| group.columns());
+        let cuts_anywhere = groups.len() < split.parts.into()
+            && chunks().all(|chunk| chunk.offset_index_offset().is_some());
+        let boundary = |part: u16| match cuts_anywhere {
+            true => rows * u64::from(part) / u64::from(split.parts),
+            false => groups
+                .get(groups.len() * usize::from(part) / usize::from(split.parts))
+                .map_or(rows, |(_, rows)| rows.start),
+        };
+        let share = boundary(split.part)..boundary(split.part + 1);
+        groups.retain(|(_, rows)| rows.start.max(share.start) < rows.end.min(share.end));
+
+        let partitions = files.partition_values()?;
+        let partition = if partitions.num_columns() == 0 {
+            partitions
+        } else {
+            partitions.slice(split.file, 1)
+        };
+        context.metrics.bytes_read.add(file.take_bytes_read() as usize);
+        Ok(Self {
+            file,
+            has_page_index: false,
+            partition,
+            deleted,
+            share,
+            groups: groups.into_iter(),
+        })
+    }
+
+    pub(super) async fn next_row_group(
+        &mut self,
+        skipping: Option<&Skipping>,
+        context: &mut ScanContext,
+    ) -> Result<Option<RowGroupReader>> {
+        while let Some((index, rows)) = self.groups.next() {
+            let wanted = self.wanted_rows(index, &rows, skipping, context).await?;
+            let reader = match wanted.count_set_bits() {
+                0 => None,
+                _ => Some(
+                    RowGroupReader::open(&self.file, index, wanted, &self.partition, context)
+                        .await?,
+                ),
+            };
+            context.metrics.bytes_read.add(self.file.take_bytes_read() as usize);
+            if reader.is_some() {
+                return Ok(reader);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The rows of a row group that belong to this split, may match, and are not deleted.
+    async fn wanted_rows(
+        &mut self,
+        index: usize,
+        rows: &Range<u64>,
+        skipping: Option<&Skipping>,
+        context: &ScanContext,
+    ) -> Result<BooleanBuffer> {
+        let ScanContext { files, metrics, .. } = context;
+        let offset = |row: u64| (row.clamp(rows.start, rows.end) - rows.start) as usize;
+        let (len, own) = (offset(rows.end), offset(self.share.start)..offset(self.share.end));
+        let candidates = |reader: &Self, by_page| {
+            let (file, partition, table) =
+                (&reader.file, &reader.partition, files.snapshot.schema());
+            skipping.map(|skipping| {
+                FooterStats { file, table, partition, skipping, row_group: index }
+                    .candidate_rows(by_page)
+            })
+        };
+        if candidates(self, false).is_some_and(|rows| rows.count_set_bits() == 0) {
+            metrics.row_groups_skipped.add(usize::from(own.start == 0));
+            return Ok(BooleanBuffer::new_unset(len));
+        }
+        if !self.has_page_index && len > ROWS_PER_PAGE && (skipping.is_some() || own.len() < len) {
+            self.file.load_page_index().await?;
+            self.has_page_index = true;
+        }
+
+        let mut wanted = BooleanBufferBuilder::new(len);
+        wanted.append_n(own.start, false);
+        match candidates(self, true) {
+            Some(candidates) => {
+                let candidates = candidates.slice(own.start, own.len());
+                metrics.rows_skipped_by_page.add(own.len() - candidates.count_set_bits());
+                wanted.append_buffer(&candidates);
+            }
+            None => wanted.append_n(own.len(), true),
+        }
+        wanted.append_n(len - own.end, false);
+
+        if let Some(deleted) = &self.deleted {
+            let mut deleted = deleted.iter();
+            deleted.advance_to(rows.start);
+            for row in deleted.take_while(|row| *row < rows.end).map(offset) {
+                metrics.rows_deleted.add(usize::from(wanted.get_bit(row)));
+                wanted.set_bit(row, false);
+            }
+        }
+        Ok(wanted.finish())
+    }
+}

@@ -1,0 +1,137 @@
+//! The one scan.
+//!
+//! ```text
+//! planning    log ── partition values, statistics ──▶ files ──▶ splits, shared by all partitions
+//! each split  dynamic filters ──▶ footer ──▶ row groups ──▶ pages, minus deleted rows
+//! each group  filter columns ──▶ matching rows ──▶ the other columns, for those rows only
+//! ```
+
+mod columns;
+mod conform;
+mod estimates;
+mod file_reader;
+mod footer_stats;
+mod metrics;
+mod partition_reader;
+mod row_filter;
+mod row_group;
+mod source;
+mod splits;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::ExecutionPlan;
+use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
+
+use row_filter::RowFilter;
+pub(crate) use row_filter::true_rows;
+pub(crate) use source::DeltaScan;
+use source::ScanFiles;
+
+use crate::column_path::ExprRef;
+use crate::error::Result;
+use crate::skipping::Skipping;
+
+/// Whether the log alone decides a filter, so that no row needs to be tested.
+pub(crate) fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
+    let is_partition = |name: &str| {
+        table.index_of(name).is_some_and(|index| table.partition_columns().contains(&index))
+    };
+    let columns = filter.column_refs();
+    !columns.is_empty()
+        && columns.iter().all(|column| is_partition(&column.name))
+        && is_plain(filter)
+}
+
+/// Whether a filter has the same value at planning as at execution.
+fn is_plain(filter: &Expr) -> bool {
+    use datafusion::common::tree_node::TreeNode;
+    let is_late = |expr: &Expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_)
+                | Expr::InSubquery(_)
+                | Expr::Exists(_)
+                | Expr::OuterReferenceColumn(..)
+                | Expr::Placeholder(_)
+        ))
+    };
+    !filter.is_volatile() && filter.exists(is_late).is_ok_and(|found| !found)
+}
+
+pub(crate) async fn plan(
+    session: &dyn Session,
+    snapshot: Snapshot,
+    schema: SchemaRef,
+    projection: Option<&Vec<usize>>,
+    filters: &[Expr],
+    limit: Option<usize>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let logical_schema = DFSchema::try_from(Arc::clone(&schema))?;
+    let (mut exact, mut inexact) = (Vec::new(), Vec::new());
+    for filter in filters.iter().filter(|filter| is_plain(filter)) {
+        let physical =
+            session.create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)?;
+        if selects_partitions(filter, snapshot.schema()) {
+            exact.push(physical)
+        } else {
+            inexact.push(physical)
+        }
+    }
+    let skipping = Skipping::new(exact.iter().chain(&inexact), snapshot.schema(), &schema);
+    let files =
+        snapshot.files(skipping.map(|skipping| Arc::new(skipping) as Arc<dyn FileFilter>)).await?;
+    let files = in_partitions(files, &exact, &snapshot, &schema)?;
+
+    let all_columns: Vec<_> = (0..schema.fields().len()).collect();
+    let projection = ProjectionExprs::from_indices(projection.unwrap_or(&all_columns), &schema);
+    let files = ScanFiles::new(snapshot, schema, files);
+    let scan = DeltaScan::new(files, projection, limit, session.config_options())?;
+    Ok(DataSourceExec::from_data_source(scan))
+}
+
+/// Skipping keeps a file where a filter fails, since the file may have been removed. The filters
+/// that were promised to be exact are therefore applied again, to the live files and with errors.
+fn in_partitions(
+    files: FileList,
+    filters: &[ExprRef],
+    snapshot: &Snapshot,
+    schema: &Schema,
+) -> Result<FileList> {
+    if filters.is_empty() {
+        return Ok(files);
+    }
+    let partitions = partition_values(&files, snapshot.schema(), schema)?;
+    let keep = RowFilter::new(filters, &partitions.schema())?.select(&partitions)?;
+    Ok(files.retain(&keep)?)
+}
+
+/// One row for each file, with the table's partition columns in their query types.
+fn partition_values(
+    files: &FileList,
+    table: &delta_log::Schema,
+    schema: &Schema,
+) -> Result<RecordBatch> {
+    let schema = Arc::new(schema.project(table.partition_columns())?);
+    if schema.fields().is_empty() {
+        return Ok(RecordBatch::new_empty(schema));
+    }
+    let leaves: Vec<_> =
+        schema.fields().iter().filter_map(|field| table.leaf(&[field.name()])).collect();
+    let stats = files.stats(&leaves)?;
+    let values =
+        stats.columns().iter().zip(schema.fields()).filter_map(|(column, field)| match column {
+            ColumnStats::Value(values) => Some(cast(values, field.data_type())),
+            _ => None,
+        });
+    Ok(RecordBatch::try_new(Arc::clone(&schema), values.collect::<Result<_, _>>()?)?)
+}

@@ -1,0 +1,306 @@
+//! Decodes one row group, filter columns first.
+//!
+//! The first batch shows how selective the filters are. If few rows pass, the filter columns are
+//! read to the end and the others are decoded for the matching rows only. If many pass, skipping
+//! costs more than it saves, so all columns are decoded side by side and then filtered.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{concat_batches, filter_record_batch, take};
+use arrow::datatypes::{Schema, SchemaRef};
+use delta_log::{ColumnMapping, Field, ParquetFile};
+use parquet::arrow::arrow_reader::RowSelection;
+
+use super::columns::{Stored, find};
+use super::conform::conform;
+use super::partition_reader::ScanContext;
+use crate::error::Result;
+
+/// Up to this share of matching rows, the other columns are decoded late.
+const SELECTIVE: f64 = 0.25;
+
+pub(super) struct RowGroupReader {
+    /// The filter columns, or all columns where there is no filter.
+    first: Batches,
+    /// The other columns, row for row beside `first`.
+    rest: Option<Batches>,
+    /// Whether the rows still have to be filtered.
+    filters: bool,
+    /// Which rows of the first batch match, so that it is not tested twice.
+    sample: Option<BooleanBuffer>,
+}
+
+impl RowGroupReader {
+    pub(super) async fn open(
+        file: &ParquetFile,
+        row_group: usize,
+        wanted: BooleanBuffer,
+        partition: &RecordBatch,
+        context: &mut ScanContext,
+    ) -> Result<Self> {
+        let filtered: Option<Vec<String>> =
+            context.filter.refresh().map(|names| names.into_iter().map(str::to_owned).collect());
+        let source = Source { file, row_group, partition };
+        let rows = select(wanted);
+        let is_output =
+            |context: &ScanContext, name: &str| context.output.column_with_name(name).is_some();
+        let Some(filtered) = filtered else {
+            let first = source.read(|name| is_output(context, name), &rows, context).await?;
+            return Ok(Self { first, rest: None, filters: false, sample: None });
+        };
+        let is_filtered = |name: &str| filtered.iter().any(|filtered| filtered == name);
+        let mut first = source.read(is_filtered, &rows, context).await?;
+
+        let compute = context.metrics.baseline.elapsed_compute().clone();
+        let timer = compute.timer();
+        let batch = first.take(context.batch_size)?;
+        let sample = context.filter.select(&batch)?;
+        let is_selective = sample.count_set_bits() as f64 <= sample.len() as f64 * SELECTIVE;
+        let (reader, rows) = if is_selective {
+            let (first, matches) = matching_rows(first, batch, sample, context)?;
+            let rows = if rows.skipped_row_count() == 0 {
+                select(matches)
+            } else {
+                rows.and_then(&select(matches))
+            };
+            (Self { first, rest: None, filters: false, sample: None }, rows)
+        } else {
+            first.put_back(batch);
+            (Self { first, rest: None, filters: true, sample: Some(sample) }, rows)
+        };
+        timer.done();
+        let rest = source
+            .read(|name| is_output(context, name) && !is_filtered(name), &rows, context)
+            .await?;
+        Ok(Self { rest: Some(rest), ..reader })
+    }
+
+    /// The next matching rows, with the columns of [`ScanContext::output`].
+    pub(super) fn next_batch(&mut self, context: &mut ScanContext) -> Result<Option<RecordBatch>> {
+        while self.first.rows_left > 0 {
+            let first = self.first.take(context.batch_size)?;
+            let rest = self.rest.as_mut().map(|rest| rest.take(first.num_rows())).transpose()?;
+            let column = |name: &str| {
+                first.column_by_name(name).or_else(|| rest.as_ref()?.column_by_name(name)).cloned()
+            };
+            let columns = context.output.fields().iter().filter_map(|field| column(field.name()));
+            let output = batch_of(&context.output, columns.collect(), first.num_rows())?;
+            if !self.filters {
+                return Ok(Some(output));
+            }
+            let matches = self.sample.take().map_or_else(|| context.filter.select(&first), Ok)?;
+            let output = keep(&output, matches, context)?;
+            if output.num_rows() > 0 {
+                return Ok(Some(output));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn select(rows: BooleanBuffer) -> RowSelection {
+    // A few long runs are cheapest as ranges, and many short ones as a mask.
+    if rows.set_slices().nth(rows.len() / 256).is_none() {
+        RowSelection::from_consecutive_ranges(
+            rows.set_slices().map(|(start, end)| start..end),
+            rows.len(),
+        )
+    } else {
+        RowSelection::from_boolean_buffer(rows)
+    }
+}
+
+fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+fn keep(batch: &RecordBatch, matches: BooleanBuffer, context: &ScanContext) -> Result<RecordBatch> {
+    let kept = filter_record_batch(batch, &BooleanArray::new(matches, None))?;
+    context.metrics.rows_filtered.add(batch.num_rows() - kept.num_rows());
+    Ok(kept)
+}
+
+/// Filters the rest of `columns`, starting with a `batch` whose `matches` are known. Returns what
+/// the output needs of the matching rows, and where they are.
+fn matching_rows(
+    mut columns: Batches,
+    mut batch: RecordBatch,
+    mut matches: BooleanBuffer,
+    context: &mut ScanContext,
+) -> Result<(Batches, BooleanBuffer)> {
+    let fields = columns.schema.fields().iter().enumerate();
+    let output: Vec<_> = fields
+        .filter(|(_, field)| context.output.column_with_name(field.name()).is_some())
+        .map(|(index, _)| index)
+        .collect();
+    let mut all_matches = BooleanBufferBuilder::new(batch.num_rows() + columns.rows_left);
+    let mut kept = Vec::new();
+    loop {
+        all_matches.append_buffer(&matches);
+        kept.push(keep(&batch.project(&output)?, matches, context)?);
+        if columns.rows_left == 0 {
+            break;
+        }
+        batch = columns.take(context.batch_size)?;
+        matches = context.filter.select(&batch)?;
+    }
+    let all_matches = all_matches.finish();
+    let schema = Arc::new(columns.schema.project(&output)?);
+    let kept = Batches {
+        schema,
+        rows_left: all_matches.count_set_bits(),
+        ready: kept.into(),
+        more: Box::new(std::iter::empty()),
+        file: columns.file,
+    };
+    Ok((kept, all_matches))
+}
+
+/// A known number of rows, handed out in any portions. The decoder cuts its batches where pages
+/// were skipped, which differs between columns.
+struct Batches {
+    schema: SchemaRef,
+    rows_left: usize,
+    ready: VecDeque<RecordBatch>,
+    more: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
+    file: ParquetFile,
+}
+
+impl Batches {
+    fn take(&mut self, at_most: usize) -> Result<RecordBatch> {
+        let mut missing = at_most.min(self.rows_left);
+        self.rows_left -= missing;
+        let mut parts = Vec::new();
+        while missing > 0 {
+            let too_few = || self.file.location().damaged("it has fewer rows than its footer says");
+            let mut batch = self
+                .ready
+                .pop_front()
+                .map(Ok)
+                .or_else(|| self.more.next())
+                .ok_or_else(too_few)??;
+            if batch.num_rows() > missing {
+                self.ready.push_front(batch.slice(missing, batch.num_rows() - missing));
+                batch = batch.slice(0, missing);
+            }
+            missing -= batch.num_rows();
+            parts.push(batch);
+        }
+        match <[_; 1]>::try_from(parts) {
+            Ok([whole]) => Ok(whole),
+            Err(parts) => Ok(concat_batches(&self.schema, &parts)?),
+        }
+    }
+
+    fn put_back(&mut self, batch: RecordBatch) {
+        self.rows_left += batch.num_rows();
+        self.ready.push_front(batch);
+    }
+}
+
+struct Source<'a> {
+    file: &'a ParquetFile,
+    row_group: usize,
+    partition: &'a RecordBatch,
+}
+
+/// Where the values of one of the table's columns come from.
+enum Origin {
+    /// The decoded column of this name.
+    File { name: String, field: Field },
+    /// One value for all rows.
+    Partition(ArrayRef),
+    /// The file is older than the column.
+    Missing,
+}
+
+impl Source<'_> {
+    /// Starts to decode the selected rows of the columns whose names are `wanted`.
+    async fn read(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+        rows: &RowSelection,
+        context: &ScanContext,
+    ) -> Result<Batches> {
+        let table = context.files.snapshot.schema();
+        let (mapping, stored) = (table.mapping(), self.file.schema().fields());
+        let (mut fields, mut origins, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
+        for (field, target) in table
+            .fields()
+            .iter()
+            .zip(context.files.schema.fields())
+            .filter(|(field, _)| wanted(field.name()))
+        {
+            fields.push(Arc::clone(target));
+            origins.push(
+                match (self.partition.column_by_name(field.name()), find(field, stored, mapping)) {
+                    (Some(value), _) => Origin::Partition(Arc::clone(value)),
+                    (None, None) => Origin::Missing,
+                    (None, Some(index)) => {
+                        let below = context
+                            .paths
+                            .iter()
+                            .filter(|path| path[0] == field.name())
+                            .map(|path| &path[1..]);
+                        Stored::at(stored, index, 0).collect_leaves(
+                            field,
+                            &below.collect::<Vec<_>>(),
+                            mapping,
+                            &mut leaves,
+                        );
+                        Origin::File { name: stored[index].name().clone(), field: field.clone() }
+                    }
+                },
+            );
+        }
+        let (schema, rows_left, batch_size) =
+            (Arc::new(Schema::new(fields)), rows.row_count(), context.batch_size);
+        let assembly =
+            Assembly { schema: Arc::clone(&schema), origins, mapping, file: self.file.clone() };
+        let more: Box<dyn Iterator<Item = _> + Send> = if leaves.is_empty() || rows_left == 0 {
+            let rows = batch_of(&Arc::new(Schema::empty()), Vec::new(), batch_size.min(rows_left))?;
+            let constant = assembly.apply(&rows)?;
+            Box::new(std::iter::repeat_with(move || Ok(constant.clone())))
+        } else {
+            let rows = (rows.skipped_row_count() > 0).then(|| rows.clone());
+            let decoded = self.file.read(self.row_group, &leaves, rows, batch_size).await?;
+            Box::new(decoded.map(move |batch| assembly.apply(&batch?)))
+        };
+        Ok(Batches { schema, rows_left, ready: VecDeque::new(), more, file: self.file.clone() })
+    }
+}
+
+/// Builds the table's columns from what was decoded.
+struct Assembly {
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    mapping: ColumnMapping,
+    file: ParquetFile,
+}
+
+impl Assembly {
+    fn apply(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
+        let rows = decoded.num_rows();
+        let columns =
+            self.origins.iter().zip(self.schema.fields()).map(|(origin, target)| match origin {
+                Origin::File { name, field } if let Some(stored) = decoded.column_by_name(name) => {
+                    Ok(conform(stored, field, target.data_type(), self.mapping)
+                        .map_err(|error| self.file.location().damaged(error))?)
+                }
+                Origin::Partition(value) => {
+                    Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
+                }
+                Origin::File { .. } | Origin::Missing => {
+                    Ok(new_null_array(target.data_type(), rows))
+                }
+            });
+        batch_of(&self.schema, columns.collect::<Result<_>>()?, rows)
+    }
+}

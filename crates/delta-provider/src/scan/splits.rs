@@ -1,0 +1,85 @@
+//! Divides the files among partitions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::make_comparator;
+use arrow::compute::SortOptions;
+use datafusion::config::ConfigOptions;
+use delta_log::{ColumnStats, FileList, FileStats};
+
+use crate::error::Result;
+
+/// More splits than partitions let those that finish early take over work.
+const SPLITS_PER_PARTITION: u64 = 3;
+
+/// Every split reads the footer and dictionaries again, so small ones do not pay.
+const SMALLEST_SPLIT: u64 = 4 * 1024 * 1024;
+
+/// The `part`th of `parts` shares of a file's rows.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Split {
+    pub file: usize,
+    pub part: u16,
+    pub parts: u16,
+}
+
+/// Returns the splits and the number of partitions. A small table gets one partition, and so
+/// comes out in the order in which it was written.
+pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, usize) {
+    let bytes = files.bytes();
+    let is_small = bytes < options.optimizer.repartition_file_min_size as u64;
+    let partitions = if is_small { 1 } else { options.execution.target_partitions.max(1) };
+    let split_size = match partitions > 1 && options.optimizer.repartition_file_scans {
+        true => (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(SMALLEST_SPLIT),
+        false => u64::MAX,
+    };
+    let splits = files.iter().enumerate().flat_map(|(index, file)| {
+        let parts = u16::try_from((file.size() / split_size).max(1)).unwrap_or(u16::MAX);
+        (0..parts).map(move |part| Split { file: index, part, parts })
+    });
+    let splits: Vec<_> = splits.collect();
+    let partitions = partitions.min(splits.len()).max(1);
+    (splits, partitions)
+}
+
+/// Orders splits by the best value that the first column of `stats` may have in their files.
+pub(super) fn best_first(
+    splits: &[Split],
+    stats: &FileStats,
+    descending: bool,
+) -> Result<Vec<Split>> {
+    let mut splits = splits.to_vec();
+    let best = match stats.columns().first() {
+        Some(ColumnStats::Value(values)) => values,
+        Some(ColumnStats::Bounds { upper, .. }) if descending => upper,
+        Some(ColumnStats::Bounds { lower, .. }) => lower,
+        _ => return Ok(splits),
+    };
+    let order = make_comparator(best, best, SortOptions { descending, nulls_first: true })?;
+    splits.sort_by(|left, right| order(left.file, right.file));
+    Ok(splits)
+}
+
+/// The splits that one partition reads.
+pub(super) struct SplitQueue {
+    splits: Arc<[Split]>,
+    next: Arc<AtomicUsize>,
+    step: usize,
+}
+
+impl SplitQueue {
+    /// All partitions take from the front.
+    pub(super) fn shared(splits: Arc<[Split]>, next: Arc<AtomicUsize>) -> Self {
+        Self { splits, next, step: 1 }
+    }
+
+    /// For partitions that do not run in one process.
+    pub(super) fn every_nth(splits: Arc<[Split]>, partition: usize, partitions: usize) -> Self {
+        Self { splits, next: Arc::new(AtomicUsize::new(partition)), step: partitions }
+    }
+
+    pub(super) fn pop(&self) -> Option<Split> {
+        self.splits.get(self.next.fetch_add(self.step, Ordering::Relaxed)).copied()
+    }
+}

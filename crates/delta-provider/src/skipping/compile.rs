@@ -1,0 +1,291 @@
+//! From a physical expression to a [`Test`]. Whatever is not understood may match.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, RecordBatch, RecordBatchOptions};
+use arrow::compute::{cast, sort};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, CastExpr, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr,
+    IsNullExpr, LikeExpr, Literal, NotExpr, TryCastExpr,
+};
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+use super::evaluate::without_negative_zero;
+use super::{Op, Skipping, Term, Test};
+use crate::column_path::{ExprRef, column_path};
+
+const UNKNOWN: Test = Test::All(Vec::new());
+const NEVER: Test = Test::Any(Vec::new());
+
+pub(super) fn compile<'a>(
+    conjuncts: impl IntoIterator<Item = &'a ExprRef>,
+    table: &delta_log::Schema,
+    schema: &SchemaRef,
+) -> Option<Skipping> {
+    let mut compiler = Compiler { table, schema, leaves: Vec::new(), paths: Vec::new() };
+    let test = all(conjuncts.into_iter().map(|conjunct| compiler.may_be(conjunct, true)).collect());
+    (!is_unknown(&test)).then_some(Skipping {
+        test,
+        leaves: compiler.leaves,
+        paths: compiler.paths,
+    })
+}
+
+fn is_unknown(test: &Test) -> bool {
+    matches!(test, Test::All(parts) if parts.is_empty())
+}
+
+fn all(mut parts: Vec<Test>) -> Test {
+    parts.retain(|part| !is_unknown(part));
+    Test::All(parts)
+}
+
+fn any(parts: Vec<Test>) -> Test {
+    if parts.iter().any(is_unknown) { UNKNOWN } else { Test::Any(parts) }
+}
+
+struct Compiler<'a> {
+    table: &'a delta_log::Schema,
+    schema: &'a SchemaRef,
+    leaves: Vec<delta_log::Leaf>,
+    paths: Vec<Vec<String>>,
+}
+
+impl Compiler<'_> {
+    /// Tests whether `expr` may be TRUE, or may be FALSE. NULL is neither.
+    fn may_be(&mut self, expr: &ExprRef, truth: bool) -> Test {
+        let known = self.leaves.len();
+        let test = self.try_may_be(expr, truth).unwrap_or(UNKNOWN);
+        if is_unknown(&test) {
+            // Nobody should parse statistics for a test that was given up.
+            self.leaves.truncate(known);
+            self.paths.truncate(known);
+        }
+        test
+    }
+
+    fn try_may_be(&mut self, expr: &ExprRef, truth: bool) -> Option<Test> {
+        if let Some(dynamic) = expr.downcast_ref::<DynamicFilterPhysicalExpr>() {
+            return Some(self.may_be(&dynamic.current().ok()?, truth));
+        }
+        if let Some(not) = expr.downcast_ref::<NotExpr>() {
+            return Some(self.may_be(not.arg(), !truth));
+        }
+        let binary = expr.downcast_ref::<BinaryExpr>();
+        if let Some(binary) = binary.filter(|binary| binary.op().is_logic_operator()) {
+            let sides = vec![self.may_be(binary.left(), truth), self.may_be(binary.right(), truth)];
+            return Some(if (*binary.op() == Operator::And) == truth {
+                all(sides)
+            } else {
+                any(sides)
+            });
+        }
+        if let Some(value) = constant(expr) {
+            return Some(if value == ScalarValue::Boolean(Some(truth)) { UNKNOWN } else { NEVER });
+        }
+        if let Some(test) = self.on_partitions(expr, truth) {
+            return Some(test);
+        }
+        if let Some(binary) = binary {
+            return match (constant(binary.right()), *binary.op()) {
+                (Some(value), op) => self.comparison(binary.left(), op, value, truth),
+                (None, op) => {
+                    self.comparison(binary.right(), op.swap()?, constant(binary.left())?, truth)
+                }
+            };
+        }
+        if let Some(list) = expr.downcast_ref::<InListExpr>() {
+            let values = list.list().iter().map(constant).collect::<Option<Vec<_>>>()?;
+            return self.membership(list.expr(), values, truth != list.negated());
+        }
+        if let Some(is_null) = expr.downcast_ref::<IsNullExpr>() {
+            return self.null_test(is_null.arg(), !truth);
+        }
+        if let Some(is_not_null) = expr.downcast_ref::<IsNotNullExpr>() {
+            return self.null_test(is_not_null.arg(), truth);
+        }
+        // A partitioned hash join pushes a CASE with one filter for each of its partitions.
+        if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            let results =
+                case.when_then_expr().iter().map(|(_, result)| result).chain(case.else_expr());
+            return Some(any(results.map(|result| self.may_be(result, truth)).collect()));
+        }
+        if let Some((text, prefix)) = required_prefix(expr, truth) {
+            return Some(Test::StartsWith { column: self.term(text)?.column, prefix });
+        }
+        self.compare(expr, Op::Equal, vec![ScalarValue::Boolean(Some(truth))])
+    }
+
+    fn on_partitions(&mut self, expr: &ExprRef, truth: bool) -> Option<Test> {
+        let mut names: Vec<_> =
+            collect_columns(expr).iter().map(|column| column.name().to_owned()).collect();
+        names.sort_unstable();
+        let is_partition =
+            |name: &String| self.table.leaf(&[name]).is_some_and(|leaf| leaf.is_partition());
+        if names.is_empty() || !names.iter().all(is_partition) || is_volatile(expr) {
+            return None;
+        }
+        let fields = names.iter().map(|name| self.schema.field_with_name(name).ok().cloned());
+        let schema = Arc::new(Schema::new(fields.collect::<Option<Vec<_>>>()?));
+        let predicate = reassign_expr_columns(Arc::clone(expr), &schema).ok()?;
+        let predicate = if truth { predicate } else { Arc::new(NotExpr::new(predicate)) };
+        let columns =
+            names.into_iter().map(|name| self.column(vec![name])).collect::<Option<_>>()?;
+        Some(Test::Partition { predicate, columns, schema })
+    }
+
+    fn comparison(
+        &mut self,
+        expr: &ExprRef,
+        op: Operator,
+        value: ScalarValue,
+        truth: bool,
+    ) -> Option<Test> {
+        let op = match if truth { op } else { op.negate()? } {
+            Operator::IsNotDistinctFrom => {
+                return match value {
+                    ScalarValue::Boolean(Some(truth)) => Some(self.may_be(expr, truth)),
+                    _ if value.is_null() => self.null_test(expr, false),
+                    _ => self.compare(expr, Op::Equal, vec![value]),
+                };
+            }
+            Operator::IsDistinctFrom if value.is_null() => return self.null_test(expr, true),
+            Operator::IsDistinctFrom => {
+                return Some(any(vec![
+                    self.null_test(expr, false)?,
+                    self.compare(expr, Op::NotEqual, vec![value])?,
+                ]));
+            }
+            Operator::Eq => Op::Equal,
+            Operator::NotEq => Op::NotEqual,
+            Operator::Lt => Op::Less,
+            Operator::LtEq => Op::LessOrEqual,
+            Operator::Gt => Op::Greater,
+            Operator::GtEq => Op::GreaterOrEqual,
+            _ => return None,
+        };
+        self.compare(expr, op, vec![value])
+    }
+
+    fn membership(
+        &mut self,
+        expr: &ExprRef,
+        values: Vec<ScalarValue>,
+        is_in: bool,
+    ) -> Option<Test> {
+        if is_in {
+            return self.compare(expr, Op::Equal, values);
+        }
+        let differs = values.into_iter().map(|value| self.compare(expr, Op::NotEqual, vec![value]));
+        differs.collect::<Option<_>>().map(all)
+    }
+
+    fn compare(&mut self, expr: &ExprRef, op: Op, mut values: Vec<ScalarValue>) -> Option<Test> {
+        let term = self.term(expr)?;
+        values.retain(|value| !value.is_null());
+        if values.is_empty() {
+            return Some(NEVER);
+        }
+        let is_nan = |value: &ScalarValue| match value {
+            ScalarValue::Float32(Some(number)) => number.is_nan(),
+            ScalarValue::Float64(Some(number)) => number.is_nan(),
+            _ => false,
+        };
+        let is_float = self.leaves[term.column].data_type().to_arrow("UTC").is_floating();
+        // No maximum says whether there is a NaN, which is greater than every number.
+        if values.iter().any(is_nan)
+            || (is_float && matches!(op, Op::Greater | Op::GreaterOrEqual | Op::NotEqual))
+        {
+            return Some(Test::IsNull { column: term.column, negated: true });
+        }
+        let values = cast(&ScalarValue::iter_to_array(values).ok()?, term.casts.last()?).ok()?;
+        let values = sort(&without_negative_zero(values), None).ok()?;
+        (values.null_count() == 0).then_some(Test::Compare { term, op, values })
+    }
+
+    fn null_test(&mut self, expr: &ExprRef, negated: bool) -> Option<Test> {
+        Some(Test::IsNull { column: self.column(column_path(expr, self.schema)?)?, negated })
+    }
+
+    /// The first cast is to the column's type in the query, which may have another time zone.
+    fn term(&mut self, expr: &ExprRef) -> Option<Term> {
+        let data_type = expr.data_type(self.schema).ok()?;
+        let data_type = if data_type.is_string() { DataType::Utf8View } else { data_type };
+        if let Some(path) = column_path(expr, self.schema) {
+            return Some(Term { column: self.column(path)?, casts: vec![data_type] });
+        }
+        let inner = expr.downcast_ref::<CastExpr>().map(CastExpr::expr);
+        let mut term = self
+            .term(inner.or_else(|| expr.downcast_ref::<TryCastExpr>().map(TryCastExpr::expr))?)?;
+        keeps_order(term.casts.last()?, &data_type).then(|| {
+            term.casts.push(data_type);
+            term
+        })
+    }
+
+    fn column(&mut self, path: Vec<String>) -> Option<usize> {
+        if let Some(index) = self.paths.iter().position(|known| *known == path) {
+            return Some(index);
+        }
+        self.leaves.push(self.table.leaf(&path)?);
+        self.paths.push(path);
+        Some(self.paths.len() - 1)
+    }
+}
+
+fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Timestamp(_, from), DataType::Timestamp(_, to)) => {
+            from.is_some() == to.is_some()
+        }
+        // Clocks in other zones are sometimes set back across midnight.
+        (DataType::Timestamp(_, zone), DataType::Date32) => {
+            zone.as_deref().is_none_or(|zone| zone == "UTC")
+        }
+        (DataType::Date32, DataType::Timestamp(..)) => true,
+        _ => from == to || (from.is_numeric() && to.is_numeric()),
+    }
+}
+
+/// The value of an expression that reads no column, such as a finished scalar subquery.
+fn constant(expr: &ExprRef) -> Option<ScalarValue> {
+    if let Some(literal) = expr.downcast_ref::<Literal>() {
+        return Some(literal.value().clone());
+    }
+    if !collect_columns(expr).is_empty() || is_volatile(expr) {
+        return None;
+    }
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let batch =
+        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row).ok()?;
+    ScalarValue::try_from_array(&expr.evaluate(&batch).ok()?.into_array(1).ok()?, 0).ok()
+}
+
+/// The text and the prefix that it must have for `expr` to be `truth`.
+fn required_prefix(expr: &ExprRef, truth: bool) -> Option<(&ExprRef, String)> {
+    let text_of = |expr| Some(constant(expr)?.try_as_str()??.to_owned());
+    if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+        let (true, "starts_with", [text, prefix]) = (truth, call.name(), call.args()) else {
+            return None;
+        };
+        return Some((text, text_of(prefix)?));
+    }
+    let like = expr
+        .downcast_ref::<LikeExpr>()
+        .filter(|like| !like.case_insensitive() && like.negated() != truth)?;
+    let pattern = text_of(like.pattern())?;
+    let (mut characters, mut prefix) = (pattern.chars(), String::new());
+    while let Some(character) = characters.next() {
+        match character {
+            '%' | '_' => break,
+            '\\' => prefix.extend(characters.next()),
+            _ => prefix.push(character),
+        }
+    }
+    Some((like.expr(), prefix))
+}

@@ -1,0 +1,164 @@
+//! The `TableProvider`.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
+use datafusion::physical_plan::ExecutionPlan;
+use delta_log::Snapshot;
+use tokio::sync::Mutex;
+
+use crate::error::{Error, Result};
+use crate::scan;
+use crate::table_builder::DeltaTableBuilder;
+use crate::write::DeltaWrite;
+
+/// How many statements can be planned at once, each keeping to the version that it saw first.
+const REMEMBERED_STATEMENTS: usize = 16;
+
+/// A Delta table for DataFusion.
+///
+/// A table opened without a version or timestamp follows the log: each statement reads the newest
+/// version, and all its scans read the same one. `INSERT INTO` appends in one atomic commit.
+#[derive(Debug, Clone)]
+pub struct DeltaTable {
+    snapshot: Snapshot,
+    schema: SchemaRef,
+    mode: Mode,
+}
+
+/// Recent statements, identified by their start times, with their snapshots. Newest last.
+type Statements = VecDeque<(Option<DateTime<Utc>>, Snapshot)>;
+
+#[derive(Debug, Clone)]
+enum Mode {
+    Following(Arc<Mutex<Statements>>),
+    Pinned,
+    Historic,
+}
+
+impl DeltaTable {
+    /// Opens the table in a local folder.
+    pub async fn open(path: impl Into<String>) -> Result<Self> {
+        Self::builder(path).open().await
+    }
+
+    /// Starts to open the table at a path or URL.
+    pub fn builder(location: impl Into<String>) -> DeltaTableBuilder {
+        DeltaTableBuilder::new(location.into())
+    }
+
+    /// A table that always reads this snapshot.
+    pub fn from_snapshot(snapshot: Snapshot) -> Self {
+        Self { schema: Arc::new(snapshot.schema().to_arrow("UTC")), snapshot, mode: Mode::Pinned }
+    }
+
+    pub(crate) fn following(snapshot: Snapshot) -> Self {
+        Self { mode: Mode::Following(Arc::default()), ..Self::from_snapshot(snapshot) }
+    }
+
+    pub(crate) fn historic(snapshot: Snapshot) -> Self {
+        Self { mode: Mode::Historic, ..Self::from_snapshot(snapshot) }
+    }
+
+    /// Labels TIMESTAMP columns with a zone other than UTC. The instants stay the same, but
+    /// DataFusion displays them and derives dates in that zone.
+    #[must_use]
+    pub fn with_time_zone(mut self, zone: &str) -> Self {
+        self.schema = Arc::new(self.snapshot.schema().to_arrow(zone));
+        self
+    }
+
+    /// The version that the table was opened at.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    async fn snapshot_for(&self, session: &dyn Session) -> Result<Snapshot> {
+        let Mode::Following(statements) = &self.mode else { return Ok(self.snapshot.clone()) };
+        let started = session.execution_props().query_execution_start_time;
+        let mut statements = statements.lock().await;
+        if let Some((_, snapshot)) =
+            statements.iter().find(|(time, _)| time.is_some() && *time == started)
+        {
+            return Ok(snapshot.clone());
+        }
+        let snapshot =
+            statements.back().map_or(&self.snapshot, |(_, newest)| newest).refresh().await?;
+        if snapshot.schema() != self.snapshot.schema() {
+            return Err(Error::InvalidInput(format!(
+                "table `{}`: its schema has changed since it was opened. Open and register it again",
+                snapshot.table()
+            )));
+        }
+        if statements.len() == REMEMBERED_STATEMENTS {
+            statements.pop_front();
+        }
+        statements.push_back((started, snapshot.clone()));
+        Ok(snapshot)
+    }
+}
+
+#[async_trait]
+impl TableProvider for DeltaTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        // An inexact filter stays in the plan while joins are ordered, where its selectivity
+        // counts. The physical optimizer moves it into the scan afterwards.
+        let support =
+            |filter: &&Expr| match scan::selects_partitions(filter, self.snapshot.schema()) {
+                true => TableProviderFilterPushDown::Exact,
+                false => TableProviderFilterPushDown::Inexact,
+            };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let snapshot = self.snapshot_for(session).await?;
+        Ok(scan::plan(session, snapshot, self.schema(), projection, filters, limit).await?)
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let refusal = match (&self.mode, operation) {
+            (Mode::Historic, _) => {
+                "a table opened at a version or timestamp cannot be written to. Open it without one"
+            }
+            (_, InsertOp::Overwrite | InsertOp::Replace) => {
+                "only INSERT INTO, which appends, is supported"
+            }
+            (_, InsertOp::Append) => {
+                let write = DeltaWrite::append(&self.snapshot_for(session).await?)?;
+                return Ok(write.plan_counting_rows(input)?);
+            }
+        };
+        Err(Error::InvalidInput(refusal.to_owned()).into())
+    }
+}

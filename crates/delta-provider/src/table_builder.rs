@@ -1,0 +1,117 @@
+//! Finds a table's store, and the version to open.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use delta_log::{Snapshot, TableStore};
+use object_store::ObjectStore;
+use url::Url;
+
+use crate::error::{Error, Result};
+use crate::table::DeltaTable;
+
+/// Options for opening a table. Made by [`DeltaTable::builder`].
+///
+/// ```no_run
+/// # use std::sync::Arc;
+/// # use delta_provider::DeltaTable;
+/// # async fn example(store: Arc<dyn object_store::ObjectStore>) -> delta_provider::Result<()> {
+/// let table = DeltaTable::builder("s3://bucket/orders").with_store(store).with_version(5).open().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct DeltaTableBuilder {
+    location: String,
+    store: Option<Arc<dyn ObjectStore>>,
+    runtime: Option<Arc<RuntimeEnv>>,
+    version: Option<u64>,
+    timestamp: Option<DateTime<Utc>>,
+}
+
+impl DeltaTableBuilder {
+    pub(crate) fn new(location: String) -> Self {
+        Self { location, store: None, runtime: None, version: None, timestamp: None }
+    }
+
+    /// Reads through this store. The location's path is the table's prefix in it.
+    pub fn with_store(mut self, store: Arc<dyn ObjectStore>) -> Self {
+        self.store = Some(store);
+        self
+    }
+
+    /// Looks up stores among those registered with a session: the table's own, unless
+    /// [`Self::with_store`] gave it, and those of files that the log names in other buckets.
+    pub fn with_runtime(mut self, runtime: Arc<RuntimeEnv>) -> Self {
+        self.runtime = Some(runtime);
+        self
+    }
+
+    /// Opens the table as of a version.
+    pub fn with_version(mut self, version: u64) -> Self {
+        self.version = Some(version);
+        self
+    }
+
+    /// Opens the table as of the last commit at or before a time.
+    pub fn with_timestamp(mut self, timestamp: DateTime<Utc>) -> Self {
+        self.timestamp = Some(timestamp);
+        self
+    }
+
+    /// Reads the log.
+    pub async fn open(self) -> Result<DeltaTable> {
+        let table = self.table_store()?;
+        Ok(match (self.version, self.timestamp) {
+            (None, None) => DeltaTable::following(Snapshot::latest(&table).await?),
+            (Some(version), None) => {
+                DeltaTable::historic(Snapshot::at_version(&table, version).await?)
+            }
+            (None, Some(time)) => DeltaTable::historic(Snapshot::at_time(&table, time).await?),
+            (Some(_), Some(_)) => {
+                return Err(Error::InvalidInput(
+                    "give a version or a timestamp, not both".to_owned(),
+                ));
+            }
+        })
+    }
+
+    /// The table's place, without reading anything. The table need not exist.
+    pub fn table_store(&self) -> Result<TableStore> {
+        let location = &self.location;
+        let invalid =
+            |problem: &str| Error::InvalidInput(format!("the location `{location}` {problem}"));
+        let is_url = location.contains("://") || location.starts_with("file:/");
+        let url = is_url.then(|| Url::parse(location)).transpose();
+        let url = url.map_err(|error| invalid(&format!("is not a URL ({error})")))?;
+        let registry =
+            self.runtime.as_ref().map(|runtime| Arc::clone(&runtime.object_store_registry));
+
+        let table = match (url, &self.store) {
+            (Some(url), Some(store)) => TableStore::new(Arc::clone(store), url)?,
+            (None, Some(store)) => {
+                let mut url =
+                    Url::parse("store:///").map_err(|error| invalid(&error.to_string()))?;
+                url.set_path(&location.replace('%', "%25"));
+                TableStore::new(Arc::clone(store), url)?
+            }
+            (None, None) => TableStore::local(PathBuf::from(location))?,
+            (Some(url), None) if url.scheme() == "file" => {
+                TableStore::local(url.to_file_path().map_err(|()| invalid("is not a local path"))?)?
+            }
+            (Some(url), None) => {
+                let store = registry.as_ref().and_then(|registry| registry.get_store(&url).ok());
+                let store = store
+                    .ok_or_else(|| invalid("needs an object store, and none is set up for it"))?;
+                TableStore::new(store, url)?
+            }
+        };
+        Ok(match registry {
+            Some(registry) => table.with_other_stores(move |url| registry.get_store(url).ok()),
+            None => table,
+        })
+    }
+}
