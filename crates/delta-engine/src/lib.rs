@@ -1,1 +1,39 @@
-//! x
+//! Delta Lake in SQL: from the text of a statement to its result.
+//!
+//! ```text
+//! text ── syntax ──▶ statement ── bind ──▶ logical plan ── spark ──▶ plan with ──▶ DataFusion
+//!                        │        tables,                            Spark's types
+//!                        │        versions, names                    and arithmetic
+//!                        └── commands: CREATE, INSERT, DESCRIBE, SHOW, EXPLAIN, SET
+//! ```
+//!
+//! ```no_run
+//! use delta_engine::{Output, Session};
+//!
+//! # async fn example() -> delta_engine::Result<()> {
+//! let mut session = Session::builder("./delta-warehouse").build()?;
+//! session.execute("CREATE TABLE t AS SELECT * FROM range(3)").await?;
+//! if let Output::Rows(rows) = session.execute("SELECT * FROM t VERSION AS OF 0").await? {
+//!     println!("{:?}", rows.collect().await?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod bind;
+mod commands;
+mod error;
+mod files;
+mod output;
+mod session;
+mod settings;
+mod spark;
+mod syntax;
+mod text;
+mod warehouse;
+
+pub use error::{Error, ErrorKind, Result};
+pub use output::{Output, Report, Rows};
+pub use session::{STACK_SIZE, Session, SessionBuilder};
+pub use syntax::{Script, ScriptStatement};
+pub use text::{is_variant, to_text};

@@ -83,6 +83,12 @@ fn arrow_field(field: &Field, shape: Shape, top: bool) -> ArrowField {
             if field.data_type == DataType::Variant {
                 metadata.insert(EXTENSION_KEY.to_owned(), VARIANT_EXTENSION.to_owned());
             }
+            // Queries pad what they compare with a CHAR(n).
+            if let Some(declared) =
+                field.declared_type().filter(|declared| top && declared.starts_with("char("))
+            {
+                metadata.insert(super::CHAR_VARCHAR.to_owned(), declared.to_owned());
+            }
             &field.name
         }
         Shape::File(mapping) => {

@@ -1,0 +1,161 @@
+//! Refuses clauses that DataFusion would skip without a word.
+//!
+//! Nodes are taken apart without `..`, so that a field that a new sqlparser adds fails to compile.
+
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor, Visit, Visitor,
+};
+
+use super::{Flow, finish};
+use crate::error::{Error, Result};
+use crate::spark;
+
+pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
+    finish(query.visit(&mut Checker { state }))
+}
+
+struct Checker<'a> {
+    state: &'a SessionState,
+}
+
+fn refuse(clauses: &[(bool, &str)]) -> Flow {
+    match clauses.iter().find(|(is_given, _)| *is_given) {
+        Some((_, clause)) => Flow::Break(Error::unsupported(clause)),
+        None => Flow::Continue(()),
+    }
+}
+
+fn is_query(body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => true,
+        SetExpr::SetOperation { left, right, op: _, set_quantifier: _ } => {
+            is_query(left) && is_query(right)
+        }
+        SetExpr::Insert(_)
+        | SetExpr::Update(_)
+        | SetExpr::Delete(_)
+        | SetExpr::Merge(_)
+        | SetExpr::Table(_) => false,
+    }
+}
+
+impl Visitor for Checker<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &Query) -> Flow {
+        let Query {
+            body,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+            with: _,
+            order_by: _,
+            limit_clause: _,
+        } = query;
+        refuse(&[
+            (!is_query(body), "a statement other than SELECT or VALUES inside of a query"),
+            (fetch.is_some(), "FETCH"),
+            (!locks.is_empty() || for_clause.is_some(), "a FOR clause"),
+            (settings.is_some(), "SETTINGS"),
+            (format_clause.is_some(), "FORMAT"),
+            (!pipe_operators.is_empty(), "the pipe operator"),
+        ])
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> Flow {
+        let Select {
+            select_modifiers,
+            top,
+            exclude,
+            into,
+            lateral_views,
+            prewhere,
+            connect_by,
+            cluster_by,
+            distribute_by,
+            sort_by,
+            value_table_mode,
+            from,
+            // DataFusion plans these.
+            distinct: _,
+            projection: _,
+            selection: _,
+            group_by: _,
+            having: _,
+            named_window: _,
+            qualify: _,
+            // These say only how the text was written. Hints are comments.
+            select_token: _,
+            optimizer_hints: _,
+            top_before_distinct: _,
+            window_before_qualify: _,
+            flavor: _,
+        } = select;
+        refuse(&[
+            (select_modifiers.is_some() || value_table_mode.is_some(), "a modifier of SELECT"),
+            (top.is_some(), "TOP"),
+            (exclude.is_some(), "EXCLUDE after the select list"),
+            (into.is_some(), "SELECT INTO"),
+            (!lateral_views.is_empty(), "LATERAL VIEW"),
+            (prewhere.is_some(), "PREWHERE"),
+            (!connect_by.is_empty(), "CONNECT BY"),
+            (!cluster_by.is_empty(), "CLUSTER BY in a query"),
+            (!distribute_by.is_empty(), "DISTRIBUTE BY"),
+            (!sort_by.is_empty(), "SORT BY"),
+            (from.iter().flat_map(|table| &table.joins).any(|join| join.global), "GLOBAL JOIN"),
+        ])
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> Flow {
+        match factor {
+            TableFactor::Derived { sample, lateral: _, subquery: _, alias: _ } => {
+                refuse(&[(sample.is_some(), "TABLESAMPLE")])
+            }
+            // Tables have been checked and replaced already.
+            TableFactor::Table { .. }
+            | TableFactor::NestedJoin { .. }
+            | TableFactor::UNNEST { .. } => Flow::Continue(()),
+            TableFactor::Pivot { .. } => refuse(&[(true, "PIVOT")]),
+            TableFactor::Unpivot { .. } => refuse(&[(true, "UNPIVOT")]),
+            _ => refuse(&[(true, "this kind of table in FROM")]),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> Flow {
+        let Expr::Function(Function {
+            name,
+            parameters,
+            args,
+            filter,
+            null_treatment,
+            over,
+            within_group,
+            uses_odbc_syntax: _,
+        }) = expr
+        else {
+            return match expr {
+                Expr::Collate { .. } => refuse(&[(true, "COLLATE")]),
+                _ => Flow::Continue(()),
+            };
+        };
+        let name = name.to_string().to_lowercase();
+        let has_modifier = matches!(args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
+            || filter.is_some()
+            || null_treatment.is_some()
+            || over.is_some()
+            || !within_group.is_empty();
+        let is_scalar =
+            self.state.scalar_functions().contains_key(&name) || spark::is_scalar_template(&name);
+        refuse(&[
+            (*parameters != FunctionArguments::None, "a function with two argument lists"),
+            (
+                has_modifier && is_scalar,
+                &format!("DISTINCT, FILTER, ORDER BY or OVER on the scalar function `{name}`"),
+            ),
+        ])
+    }
+}

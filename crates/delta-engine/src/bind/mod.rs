@@ -1,0 +1,153 @@
+//! From a parsed query to a logical plan.
+//!
+//! DataFusion would ignore `VERSION AS OF`, cannot open a table while it plans, and knows no
+//! case-insensitive names. So the query is prepared first:
+//!
+//! 1. [`relations`] replaces each table by a key, and [`tables`] opens what the keys stand for.
+//! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`sugar`] rewrites what it lacks.
+//! 3. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
+
+mod clauses;
+mod context;
+mod output_names;
+mod relations;
+mod spelling;
+mod sugar;
+mod tables;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::collect;
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast;
+use delta_log::Snapshot;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use url::Url;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::spark;
+use crate::syntax::QueryText;
+use context::PlanningContext;
+use spelling::Spellings;
+
+/// Plans the queries of one statement, and keeps them all to one version of each table.
+pub(crate) struct Binder<'a> {
+    pub session: &'a Session,
+    /// The newest version of each table that has been named without one.
+    pinned: HashMap<Url, Snapshot>,
+    /// The tables whose newest version a query reads.
+    read: Vec<Url>,
+}
+
+pub(crate) struct BoundQuery {
+    pub plan: LogicalPlan,
+    /// The result's column names as the user expects them. Unlike the plan's, they may repeat.
+    pub names: Vec<String>,
+}
+
+impl BoundQuery {
+    /// Gives `schema`, which is the plan's or that of its physical plan, the user's names.
+    pub(crate) fn named(&self, schema: &Schema) -> SchemaRef {
+        let fields = schema
+            .fields()
+            .iter()
+            .zip(&self.names)
+            .map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+}
+
+impl<'a> Binder<'a> {
+    pub(crate) fn new(session: &'a Session) -> Self {
+        Self { session, pinned: HashMap::new(), read: Vec::new() }
+    }
+
+    pub(crate) fn has_read(&self, table: &Url) -> bool {
+        self.read.contains(table)
+    }
+
+    pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
+        let BoundQuery { plan, names } = self.untyped_query(text).await?;
+        Ok(BoundQuery { plan: spark::analyze(plan, self.session.time_zone())?, names })
+    }
+
+    /// The plan before Spark's type rules have been applied. Boxed because tables hold queries.
+    pub(crate) fn untyped_query(&mut self, text: QueryText) -> BoxFuture<'_, Result<BoundQuery>> {
+        async move {
+            let QueryText { mut query, embedded } = text;
+            output_names::name_expressions(&mut query);
+            let mut tables = HashMap::new();
+            let mut spellings = Spellings::default();
+            for (key, relation) in relations::extract(&mut query)? {
+                let table = self.open(relation, &embedded).await?;
+                table
+                    .schema()
+                    .fields()
+                    .iter()
+                    .for_each(|field| drop(spellings.settle(field.name())));
+                tables.insert(key, table);
+            }
+            clauses::check(&query, &self.session.state)?;
+            sugar::rewrite(&mut query)?;
+            let expected_names = output_names::prepare(&mut query, &tables);
+            spellings.apply(&mut query);
+            for table in tables.values_mut() {
+                *table = respelled(table, &mut spellings)?;
+            }
+            let context = PlanningContext::new(self.session, tables);
+            let plan =
+                SqlToRel::new(&context).sql_statement_to_plan(ast::Statement::Query(query))?;
+            Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names), plan })
+        }
+        .boxed()
+    }
+
+    /// Evaluates an expression that names no column.
+    pub(crate) async fn constant(&mut self, expr: ast::Expr) -> Result<ScalarValue> {
+        let state = &self.session.state;
+        let query = self.query(QueryText::selecting(expr)?).await?;
+        let batches =
+            collect(state.create_physical_plan(&query.plan).await?, state.task_ctx()).await?;
+        match batches.as_slice() {
+            [batch] if batch.num_rows() == 1 => {
+                Ok(ScalarValue::try_from_array(batch.column(0), 0)?)
+            }
+            _ => Err(Error::invalid("a constant must be exactly one value")),
+        }
+    }
+}
+
+/// Renames columns that another table of the query spells in another case.
+fn respelled(table: &LogicalPlan, spellings: &mut Spellings) -> Result<LogicalPlan> {
+    let columns: Vec<(Column, String)> = table
+        .schema()
+        .columns()
+        .into_iter()
+        .map(|column| {
+            let name = spellings.settle(&column.name);
+            (column, name)
+        })
+        .collect();
+    if columns.iter().all(|(column, name)| column.name == *name) {
+        return Ok(table.clone());
+    }
+    let renamed = columns.into_iter().map(|(column, name)| Expr::Column(column).alias(name));
+    Ok(LogicalPlanBuilder::from(table.clone()).project(renamed)?.build()?)
+}
+
+/// The result of a visitor that stops at its first error.
+type Flow = std::ops::ControlFlow<Error>;
+
+fn flow(outcome: Result<()>) -> Flow {
+    outcome.map_or_else(Flow::Break, Flow::Continue)
+}
+
+fn finish(flow: Flow) -> Result<()> {
+    flow.break_value().map_or(Ok(()), Err)
+}

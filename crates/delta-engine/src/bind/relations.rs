@@ -1,0 +1,174 @@
+//! Takes the tables out of a query, and leaves in their place keys that the planner can look up.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableAlias, TableFactor,
+    TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
+};
+
+use super::{Flow, finish, flow};
+use crate::error::{Error, Result};
+use crate::syntax::{EMBEDDED_QUOTE, TableName};
+
+pub(super) enum Relation {
+    Table {
+        name: TableName,
+        version: Option<Box<TableVersion>>,
+    },
+    Function {
+        name: String,
+        arguments: Vec<Expr>,
+    },
+    /// A statement in brackets, by its position among the query's.
+    Embedded(usize),
+}
+
+pub(super) fn extract(query: &mut Query) -> Result<Vec<(String, Relation)>> {
+    let mut extractor = Extractor::default();
+    finish(query.visit(&mut extractor))?;
+    let Extractor { relations, qualified, .. } = extractor;
+    if !qualified.is_empty() {
+        finish(query.visit(&mut SchemaPrefixes(qualified)))?;
+    }
+    Ok(relations)
+}
+
+#[derive(Default)]
+struct Extractor {
+    relations: Vec<(String, Relation)>,
+    /// The WITH clause of each enclosing query.
+    scopes: Vec<Scope>,
+    /// The tables that were named with their schema, in lower case.
+    qualified: Vec<(String, String)>,
+}
+
+struct Scope {
+    names: Vec<String>,
+    /// A definition sees only those before it. They are the query's first children.
+    visible: usize,
+}
+
+impl VisitorMut for Extractor {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        let definitions = query.with.iter().flat_map(|with| &with.cte_tables);
+        let names = definitions.map(|cte| cte.alias.name.value.to_lowercase()).collect();
+        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+        self.scopes.push(Scope { names, visible: usize::from(is_recursive) });
+        Flow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+        self.scopes.pop();
+        if let Some(parent) = self.scopes.last_mut() {
+            parent.visible += 1;
+        }
+        Flow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+        flow(self.replace(factor))
+    }
+}
+
+impl Extractor {
+    fn replace(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Table {
+            name,
+            alias,
+            args,
+            version,
+            with_hints,
+            with_ordinality,
+            partitions,
+            json_path,
+            sample,
+            index_hints,
+        } = factor
+        else {
+            return Ok(());
+        };
+        for (is_given, clause) in [
+            (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
+            (*with_ordinality, "WITH ORDINALITY"),
+            (!partitions.is_empty(), "PARTITION after a table's name"),
+            (json_path.is_some(), "a JSON path after a table's name"),
+            (sample.is_some(), "TABLESAMPLE"),
+        ] {
+            if is_given {
+                return Err(Error::unsupported(clause));
+            }
+        }
+        let table = TableName::new(name)?;
+        let is_embedded = name
+            .0
+            .first()
+            .and_then(|part| part.as_ident())
+            .is_some_and(|ident| ident.quote_style == Some(EMBEDDED_QUOTE));
+        let is_cte = args.is_none() && self.is_cte(&table);
+        if version.is_some() && (args.is_some() || is_embedded || is_cte) {
+            return Err(Error::invalid(format!(
+                "`{name}` is not a Delta table, so it has no versions"
+            )));
+        }
+        let default_alias = Ident::with_quote('`', table.default_alias());
+        let relation = match (args.take(), table.default_alias().parse()) {
+            (Some(args), _) => Relation::Function {
+                name: name.to_string().to_lowercase(),
+                arguments: arguments(args)?,
+            },
+            (None, Ok(position)) if is_embedded => Relation::Embedded(position),
+            (None, _) if is_cte => return Ok(()),
+            (None, _) => {
+                if let TableName::Named { schema: Some(schema), name } = &table {
+                    self.qualified.push((schema.to_lowercase(), name.to_lowercase()));
+                }
+                Relation::Table { name: table, version: version.take().map(Box::new) }
+            }
+        };
+        // No name that a user types has this character, so no WITH clause can capture the key.
+        let key = format!("\0{}", self.relations.len());
+        *name = ObjectName::from(vec![Ident::with_quote('`', &key)]);
+        alias.get_or_insert(TableAlias {
+            explicit: true,
+            name: default_alias,
+            columns: Vec::new(),
+            at: None,
+        });
+        self.relations.push((key, relation));
+        Ok(())
+    }
+
+    fn is_cte(&self, table: &TableName) -> bool {
+        let TableName::Named { schema: None, name } = table else { return false };
+        let name = name.to_lowercase();
+        self.scopes
+            .iter()
+            .any(|scope| scope.names.iter().take(scope.visible).any(|known| *known == name))
+    }
+}
+
+fn arguments(TableFunctionArgs { args, settings }: TableFunctionArgs) -> Result<Vec<Expr>> {
+    let plain = |argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if settings.is_none() => Ok(expr),
+        other => Err(Error::unsupported(format!("the argument `{other}`"))),
+    };
+    args.into_iter().map(plain).collect()
+}
+
+/// Shortens `schema.t.column` to `t.column`, since tables go by their aliases.
+struct SchemaPrefixes(Vec<(String, String)>);
+
+impl VisitorMut for SchemaPrefixes {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        if let Expr::CompoundIdentifier(parts) = expr
+            && let [schema, table, _, ..] = parts.as_slice()
+            && self.0.contains(&(schema.value.to_lowercase(), table.value.to_lowercase()))
+        {
+            parts.remove(0);
+        }
+        Flow::Continue(())
+    }
+}

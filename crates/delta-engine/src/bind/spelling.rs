@@ -1,0 +1,164 @@
+//! Makes names ignore case, by giving each name one spelling throughout a query: the first one seen.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, NamedWindowExpr, ObjectName,
+    ObjectNamePart, OneOrManyWithParens, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    WildcardAdditionalOptions, WindowType,
+};
+
+#[derive(Default)]
+pub(super) struct Spellings(HashMap<String, String>);
+
+impl Spellings {
+    /// The spelling of a name, which is this one if it is the first.
+    pub(super) fn settle(&mut self, name: &str) -> String {
+        self.0.entry(name.to_lowercase()).or_insert_with(|| name.to_owned()).clone()
+    }
+
+    pub(super) fn apply(&mut self, query: &mut Query) {
+        let ControlFlow::Continue(()) = query.visit(self);
+    }
+
+    fn idents<'a>(&mut self, idents: impl IntoIterator<Item = &'a mut Ident>) {
+        for ident in idents {
+            ident.value = self.settle(&ident.value);
+            // DataFusion folds some unquoted names to lower case whatever its settings say.
+            ident.quote_style = Some('`');
+        }
+    }
+
+    fn object(&mut self, name: &mut ObjectName) {
+        for part in &mut name.0 {
+            if let ObjectNamePart::Identifier(ident) = part {
+                self.idents([ident]);
+            }
+        }
+    }
+
+    fn alias(&mut self, alias: &mut TableAlias) {
+        self.idents(
+            [&mut alias.name]
+                .into_iter()
+                .chain(alias.columns.iter_mut().map(|column| &mut column.name)),
+        );
+    }
+
+    fn wildcard(&mut self, options: &mut WildcardAdditionalOptions) {
+        if let Some(except) = &mut options.opt_except {
+            self.idents(
+                [&mut except.first_element].into_iter().chain(&mut except.additional_elements),
+            );
+        }
+        match &mut options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => self.object(name),
+            Some(ExcludeSelectItem::Multiple(names)) => {
+                names.iter_mut().for_each(|name| self.object(name))
+            }
+            None => {}
+        }
+        self.idents(
+            options
+                .opt_replace
+                .iter_mut()
+                .flat_map(|replace| &mut replace.items)
+                .map(|item| &mut item.column_name),
+        );
+    }
+
+    fn joins(&mut self, table: &mut TableWithJoins) {
+        use JoinOperator::{
+            Anti, FullOuter, Inner, Join, Left, LeftAnti, LeftOuter, LeftSemi, Right, RightAnti,
+            RightOuter, RightSemi, Semi,
+        };
+        for join in &mut table.joins {
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+            | FullOuter(on) | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on)
+            | LeftAnti(on) | RightAnti(on) = &mut join.join_operator
+                && let JoinConstraint::Using(columns) = on
+            {
+                columns.iter_mut().for_each(|column| self.object(column));
+            }
+        }
+    }
+}
+
+impl VisitorMut for Spellings {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        query
+            .with
+            .iter_mut()
+            .flat_map(|with| &mut with.cte_tables)
+            .for_each(|cte| self.alias(&mut cte.alias));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        for item in &mut select.projection {
+            match item {
+                SelectItem::ExprWithAlias { alias, .. } => self.idents([alias]),
+                SelectItem::ExprWithAliases { aliases, .. } => self.idents(aliases),
+                SelectItem::Wildcard(options) => self.wildcard(options),
+                SelectItem::QualifiedWildcard(table, options) => {
+                    if let SelectItemQualifiedWildcardKind::ObjectName(name) = table {
+                        self.object(name);
+                    }
+                    self.wildcard(options);
+                }
+                SelectItem::UnnamedExpr(_) => {}
+            }
+        }
+        select.from.iter_mut().for_each(|table| self.joins(table));
+        for definition in &mut select.named_window {
+            self.idents([&mut definition.0]);
+            match &mut definition.1 {
+                NamedWindowExpr::NamedWindow(name) => self.idents([name]),
+                NamedWindowExpr::WindowSpec(window) => self.idents(&mut window.window_name),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        let alias = match factor {
+            TableFactor::Table { name, alias, .. } => {
+                self.object(name);
+                alias
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                self.joins(table_with_joins);
+                alias
+            }
+            TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => alias,
+            _ => &mut None,
+        };
+        alias.iter_mut().for_each(|alias| self.alias(alias));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        match expr {
+            Expr::Identifier(ident) => self.idents([ident]),
+            Expr::CompoundIdentifier(parts) => self.idents(parts),
+            Expr::Lambda(lambda) => match &mut lambda.params {
+                OneOrManyWithParens::One(parameter) => self.idents([&mut parameter.name]),
+                OneOrManyWithParens::Many(parameters) => {
+                    self.idents(parameters.iter_mut().map(|parameter| &mut parameter.name))
+                }
+            },
+            Expr::Function(function) => match &mut function.over {
+                Some(WindowType::NamedWindow(name)) => self.idents([name]),
+                Some(WindowType::WindowSpec(window)) => self.idents(&mut window.window_name),
+                None => {}
+            },
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Rewrites Spark's syntax into syntax that DataFusion plans.
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr, GroupByWithModifier,
+    Query, Select, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator,
+    VisitMut, VisitorMut,
+};
+
+use super::{Flow, finish, flow};
+use crate::error::{Error, Result};
+use crate::spark::{self, call};
+use crate::syntax::parse_query;
+
+pub(super) fn rewrite(query: &mut Query) -> Result<()> {
+    finish(query.visit(&mut Sugar))
+}
+
+struct Sugar;
+
+impl VisitorMut for Sugar {
+    type Break = Error;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        flow(spell_out_rollup(&mut select.group_by))
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+        flow(name_values(&mut query.body))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        flow(rewrite_expr(expr))
+    }
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(datafusion::sql::sqlparser::ast::Value::Null))
+}
+
+/// `GROUP BY a, b WITH ROLLUP`
+fn spell_out_rollup(group_by: &mut GroupByExpr) -> Result<()> {
+    match group_by {
+        GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)
+            if modifiers.is_empty() => {}
+        GroupByExpr::Expressions(keys, modifiers) => {
+            let sets = std::mem::take(keys).into_iter().map(|key| vec![key]).collect();
+            *keys = match std::mem::take(modifiers).as_slice() {
+                [GroupByWithModifier::Rollup] => vec![Expr::Rollup(sets)],
+                [GroupByWithModifier::Cube] => vec![Expr::Cube(sets)],
+                _ => {
+                    return Err(Error::unsupported("this form of GROUP BY")
+                        .with_advice("Write GROUP BY GROUPING SETS (..)"));
+                }
+            };
+        }
+        GroupByExpr::All(_) => return Err(Error::unsupported("GROUP BY ALL with a modifier")),
+    }
+    Ok(())
+}
+
+/// Gives VALUES Spark's column names, `col1` and so on, and marks its cells for type analysis.
+fn name_values(body: &mut SetExpr) -> Result<()> {
+    match body {
+        SetExpr::SetOperation { left, right, .. } => {
+            name_values(left).and_then(|()| name_values(right))
+        }
+        SetExpr::Values(values) => {
+            let width = values.rows.first().map_or(0, |row| row.len());
+            for cell in values.rows.iter_mut().flat_map(|row| row.iter_mut()) {
+                *cell = call(spark::VALUES_CELL, vec![take(cell)]);
+            }
+            let mut named = parse_query("SELECT * FROM (SELECT 0) AS `values`")?;
+            if let SetExpr::Select(select) = named.body.as_mut()
+                && let TableFactor::Derived { subquery, alias: Some(alias), .. } =
+                    &mut select.from[0].relation
+            {
+                alias.columns = (1..=width)
+                    .map(|column| TableAliasColumnDef::from_name(format!("col{column}")))
+                    .collect();
+                std::mem::swap(subquery.body.as_mut(), body);
+            }
+            *body = *named.body;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn rewrite_expr(expr: &mut Expr) -> Result<()> {
+    *expr = match expr {
+        Expr::Function(function) => match spark::expand_template(function)? {
+            Some(expanded) => expanded,
+            None => return Ok(()),
+        },
+        Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right } => {
+            call("div", vec![take(left), take(right)])
+        }
+        Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => {
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(take(expr)) }
+        }
+        Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => {
+            call("bitwise_not", vec![take(expr)])
+        }
+        Expr::RLike { negated, expr, pattern, regexp: _ } => {
+            let matches = call("regexp_like", vec![take(expr), take(pattern)]);
+            if *negated {
+                Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(matches) }
+            } else {
+                matches
+            }
+        }
+        Expr::Ceil { expr, field: CeilFloorKind::Scale(_) }
+        | Expr::Floor { expr, field: CeilFloorKind::Scale(_) } => {
+            return Err(Error::unsupported(format!("rounding `{expr}` up or down to a scale")));
+        }
+        // DataFusion would take the time to nanoseconds, which end in the year 2262.
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            let instant = Expr::Cast {
+                kind: CastKind::Cast,
+                expr: Box::new(take(timestamp)),
+                data_type: DataType::Timestamp(None, TimezoneInfo::None),
+                array: false,
+                format: None,
+            };
+            call("from_utc_timestamp", vec![instant, take(time_zone)])
+        }
+        Expr::Struct { values, fields } if fields.is_empty() => {
+            let members =
+                std::mem::take(values).into_iter().enumerate().flat_map(|(index, value)| {
+                    let (name, value) = match value {
+                        Expr::Named { expr, name } => (name.value, *expr),
+                        Expr::Identifier(ref name) => (name.value.clone(), value),
+                        Expr::CompoundIdentifier(ref parts) if let Some(name) = parts.last() => {
+                            (name.value.clone(), value)
+                        }
+                        _ => (format!("col{}", index + 1), value),
+                    };
+                    [spark::text_literal(name), value]
+                });
+            call("named_struct", members.collect())
+        }
+        _ => return Ok(()),
+    };
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! Opens what a FROM clause names: Delta tables at a version, plain files, and table functions.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use chrono::DateTime;
+use datafusion::catalog::{TableFunctionArgs, TableProvider};
+use datafusion::common::ScalarValue;
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use delta_log::{Snapshot, TableStore};
+use delta_provider::DeltaTable;
+
+use super::Binder;
+use super::relations::Relation;
+use crate::error::{Error, Result, suggestion};
+use crate::syntax::{FileFormat, Statement, TableName, parse_table_name};
+use crate::{commands, files, spark};
+
+const FUNCTIONS: [&str; 4] = ["delta_files", "delta_log", "generate_series", "range"];
+
+impl Binder<'_> {
+    pub(super) async fn open(
+        &mut self,
+        relation: Relation,
+        embedded: &[Statement],
+    ) -> Result<LogicalPlan> {
+        match relation {
+            Relation::Table { name, version } => {
+                self.table(&name, version.map(|version| *version)).await
+            }
+            Relation::Function { name, arguments } => self.function(&name, arguments).await,
+            Relation::Embedded(position) => {
+                let statement = embedded
+                    .get(position)
+                    .ok_or_else(|| Error::syntax("a statement in brackets is misplaced"))?;
+                in_memory(commands::embedded(self, statement.clone()).await?)
+            }
+        }
+    }
+
+    async fn table(
+        &mut self,
+        name: &TableName,
+        version: Option<TableVersion>,
+    ) -> Result<LogicalPlan> {
+        if let TableName::Path { format, path } = name {
+            let format = format.map_or_else(|| files::format_of(path), Ok)?;
+            if format != FileFormat::Delta {
+                return match version {
+                    Some(_) => Err(Error::invalid(format!(
+                        "{name} is not a Delta table, so it has no versions"
+                    ))),
+                    None => files::scan(self.session, format, path).await,
+                };
+            }
+        }
+        let is_newest = version.is_none();
+        let snapshot = self.snapshot(name, version).await?;
+        if is_newest {
+            self.read.push(snapshot.table().url().clone());
+        }
+        scan(
+            &name.to_string(),
+            Arc::new(DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())),
+        )
+    }
+
+    pub(crate) async fn snapshot(
+        &mut self,
+        name: &TableName,
+        version: Option<TableVersion>,
+    ) -> Result<Snapshot> {
+        let table = self.session.warehouse.locate(name)?;
+        match version {
+            None => self.newest(&table).await,
+            Some(TableVersion::VersionAsOf(version)) => {
+                let version = version_number(&self.constant(version).await?)?;
+                Ok(Snapshot::at_version(&table, version).await?)
+            }
+            Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time)) => {
+                let time = self.constant(time).await?;
+                let is_time = time.data_type().is_string() || time.data_type().is_temporal();
+                let instant =
+                    spark::cast_scalar(&time, &spark::timestamp(self.session.time_zone()))
+                        .ok()
+                        .filter(|_| is_time);
+                let instant = match instant {
+                    Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => {
+                        DateTime::from_timestamp_micros(micros)
+                    }
+                    _ => None,
+                };
+                let instant = instant.ok_or_else(|| {
+                    Error::invalid(format!(
+                        "`{time}` is not a time. Write one as '2024-01-15 10:00:00'"
+                    ))
+                })?;
+                Ok(Snapshot::at_time(&table, instant).await?)
+            }
+            Some(other @ (TableVersion::Function(_) | TableVersion::Changes { .. })) => {
+                Err(Error::unsupported(format!("`{other}`"))
+                    .with_advice("Use VERSION AS OF or TIMESTAMP AS OF"))
+            }
+        }
+    }
+
+    async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
+        if let Some(snapshot) = self.pinned.get(table.url()) {
+            return Ok(snapshot.clone());
+        }
+        let snapshot = self.session.warehouse.latest(table).await?;
+        self.pinned.insert(table.url().clone(), snapshot.clone());
+        Ok(snapshot)
+    }
+
+    async fn function(&mut self, name: &str, arguments: Vec<ast::Expr>) -> Result<LogicalPlan> {
+        if !FUNCTIONS.contains(&name) {
+            return Err(Error::invalid(format!(
+                "there is no table function `{name}`{}",
+                suggestion(name, FUNCTIONS)
+            )));
+        }
+        let mut values = Vec::new();
+        for argument in arguments {
+            values.push(self.constant(argument).await?);
+        }
+        let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
+        let zone = self.session.time_zone();
+        match (name, table, values.as_slice()) {
+            ("delta_files", Some(table), [_]) => {
+                in_memory(commands::data_files(&self.snapshot(&table, None).await?, zone).await?)
+            }
+            ("delta_files", Some(table), [_, version]) => {
+                let snapshot = Snapshot::at_version(
+                    &self.session.warehouse.locate(&table)?,
+                    version_number(version)?,
+                )
+                .await?;
+                in_memory(commands::data_files(&snapshot, zone).await?)
+            }
+            ("delta_files", ..) => {
+                Err(Error::invalid("write delta_files('table') or delta_files('table', version)"))
+            }
+            ("delta_log", Some(table), [_]) => {
+                in_memory(commands::log_actions(&self.snapshot(&table, None).await?).await?)
+            }
+            ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
+            _ => self.series(name, values),
+        }
+    }
+
+    fn series(&self, name: &str, values: Vec<ScalarValue>) -> Result<LogicalPlan> {
+        let state = &self.session.state;
+        let widened = |value: ScalarValue| {
+            if value.data_type().is_integer() { value.cast_to(&DataType::Int64) } else { Ok(value) }
+        };
+        let arguments = values
+            .into_iter()
+            .map(|value| widened(value).map(lit))
+            .collect::<Result<Vec<_>, _>>()?;
+        let function = state.table_functions().get(name).ok_or_else(|| Error::unsupported(name))?;
+        let series = scan(
+            name,
+            function.create_table_provider_with_args(TableFunctionArgs::new(&arguments, state))?,
+        )?;
+        let column =
+            series.schema().columns().into_iter().map(|column| {
+                Expr::Column(column).alias(if name == "range" { "id" } else { "value" })
+            });
+        Ok(LogicalPlanBuilder::from(series).project(column)?.build()?)
+    }
+}
+
+fn version_number(value: &ScalarValue) -> Result<u64> {
+    match value.cast_to(&DataType::UInt64) {
+        Ok(ScalarValue::UInt64(Some(version))) if value.data_type().is_integer() => Ok(version),
+        _ => Err(Error::invalid(format!(
+            "`{value}` is not a version. Versions are whole numbers from 0"
+        ))),
+    }
+}
+
+fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    Ok(LogicalPlanBuilder::scan(
+        datafusion::common::TableReference::bare(name),
+        provider_as_source(table),
+        None,
+    )?
+    .build()?)
+}
+
+fn in_memory(rows: RecordBatch) -> Result<LogicalPlan> {
+    scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+}

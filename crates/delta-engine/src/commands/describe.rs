@@ -1,0 +1,128 @@
+//! DESCRIBE, with Spark's columns.
+
+use arrow::array::RecordBatch;
+use delta_log::{DataType, Field, Schema, Snapshot};
+use serde_json::{Value, json};
+
+use super::rows::table as rows;
+use crate::bind::BoundQuery;
+use crate::error::Result;
+use crate::spark::type_name;
+use crate::syntax::TableName;
+
+const COLUMNS: &str = "col_name STRING, data_type STRING, comment STRING";
+
+const HISTORY: &str = "version BIGINT, timestamp TIMESTAMP, userId STRING, userName STRING, operation STRING, \
+    operationParameters MAP<STRING, STRING>, \
+    job STRUCT<jobId STRING, jobName STRING, jobRunId STRING, runId STRING, jobOwnerId STRING, triggerType STRING>, \
+    notebook STRUCT<notebookId STRING>, clusterId STRING, readVersion BIGINT, isolationLevel STRING, \
+    isBlindAppend BOOLEAN, operationMetrics MAP<STRING, STRING>, userMetadata STRING, engineInfo STRING";
+
+const DETAIL: &str = "format STRING, id STRING, name STRING, description STRING, location STRING, \
+    createdAt TIMESTAMP, lastModified TIMESTAMP, partitionColumns ARRAY<STRING>, clusteringColumns ARRAY<STRING>, \
+    numFiles BIGINT, sizeInBytes BIGINT, properties MAP<STRING, STRING>, minReaderVersion INT, \
+    minWriterVersion INT, tableFeatures ARRAY<STRING>";
+
+pub(super) fn declared_type(field: &Field) -> String {
+    field.declared_type().map_or_else(|| field.data_type().to_string(), str::to_owned)
+}
+
+pub(super) fn partition_fields(schema: &Schema) -> impl Iterator<Item = &Field> {
+    schema.partition_columns().iter().map(|&index| &schema.fields()[index])
+}
+
+pub(super) fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> {
+    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let column = |field: &Field| json!([field.name(), declared_type(field), field.comment()]);
+    let mut lines: Vec<_> = schema.fields().iter().map(column).collect();
+    if !schema.partition_columns().is_empty() {
+        lines.extend([
+            json!(["# Partition Information", "", ""]),
+            json!(["# col_name", "data_type", "comment"]),
+        ]);
+        lines.extend(partition_fields(schema).map(column));
+    }
+    if extended {
+        let properties: Vec<_> =
+            metadata.properties.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        lines.extend([json!(["", "", ""]), json!(["# Detailed Table Information", "", ""])]);
+        lines.extend(metadata.description.iter().map(|comment| json!(["Comment", comment, ""])));
+        lines.push(json!(["Location", snapshot.table().to_string(), ""]));
+        lines.push(json!(["Provider", "delta", ""]));
+        lines.push(json!(["Table Properties", format!("[{}]", properties.join(",")), ""]));
+    }
+    rows(COLUMNS, lines, "UTC")
+}
+
+pub(super) fn query(query: &BoundQuery) -> Result<RecordBatch> {
+    let schema = query.named(query.plan.schema().as_arrow());
+    rows(
+        COLUMNS,
+        schema.fields().iter().map(|field| json!([field.name(), type_name(field), null])),
+        "UTC",
+    )
+}
+
+pub(super) async fn history(
+    snapshot: &Snapshot,
+    limit: Option<usize>,
+    time_zone: &str,
+) -> Result<RecordBatch> {
+    let commits = snapshot.history(limit).await?.into_iter().map(|commit| {
+        let mut row = Value::Object(commit.info);
+        (row["version"], row["timestamp"]) = (commit.version.into(), commit.timestamp.into());
+        row
+    });
+    rows(HISTORY, commits, time_zone)
+}
+
+pub(super) async fn detail(
+    snapshot: &Snapshot,
+    table: &TableName,
+    time_zone: &str,
+) -> Result<RecordBatch> {
+    let (metadata, protocol, files) =
+        (snapshot.metadata(), snapshot.protocol(), snapshot.files(None).await?);
+    let name = match table {
+        TableName::Named { .. } => Some(table.to_string()),
+        TableName::Path { .. } => metadata.name.clone(),
+    };
+    let row = json!([
+        "delta",
+        metadata.id,
+        name,
+        metadata.description,
+        snapshot.table().url().as_str().trim_end_matches('/'),
+        metadata.created_time,
+        snapshot.history(Some(1)).await?.first().map(|commit| commit.timestamp),
+        partition_fields(snapshot.schema()).map(Field::name).collect::<Vec<_>>(),
+        clustering_columns(snapshot).await?,
+        files.len(),
+        files.bytes(),
+        metadata.properties,
+        protocol.min_reader_version,
+        protocol.min_writer_version,
+        protocol.features(),
+    ]);
+    rows(DETAIL, [row], time_zone)
+}
+
+/// The log has each as a path of physical names.
+async fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {
+    let domain = snapshot.domain("delta.clustering").await?;
+    let domain: Value =
+        domain.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    let schema = snapshot.schema();
+    let logical = |path: &Value| {
+        let (mut fields, mut names) = (schema.fields(), Vec::new());
+        for physical in path.as_array()? {
+            let field =
+                fields.iter().find(|field| physical == field.physical_name(schema.mapping()))?;
+            names.push(field.name());
+            fields =
+                if let DataType::Struct(children) = field.data_type() { children } else { &[] };
+        }
+        Some(names.join("."))
+    };
+    Ok(domain["clusteringColumns"].as_array().into_iter().flatten().filter_map(logical).collect())
+}

@@ -1,0 +1,52 @@
+//! EXPLAIN: a statement's plan, one row for each line. With ANALYZE the statement runs.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::metrics::MetricType;
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::rows::table as rows;
+use super::write;
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::syntax::Statement;
+
+pub(super) async fn explain(
+    binder: &mut Binder<'_>,
+    statement: Statement,
+    analyze: bool,
+    verbose: bool,
+) -> Result<RecordBatch> {
+    let state = &binder.session.state;
+    let plan = match statement {
+        Statement::Query(text) => {
+            state.create_physical_plan(&binder.query(text).await?.plan).await?
+        }
+        Statement::Insert { table, columns, rows } => {
+            let (write, input) = write::plan_insert(binder, &table, columns, rows).await?;
+            write.plan(input)?
+        }
+        Statement::CreateTable(create) => match write::plan_create(binder, *create).await? {
+            Some((write, Some(input))) => write.plan(input)?,
+            _ => return Err(Error::invalid("this CREATE TABLE runs no query, so it has no plan")),
+        },
+        _ => return Err(Error::invalid("only queries, INSERT and CREATE TABLE AS have a plan")),
+    };
+    let mut display = DisplayableExecutionPlan::new(plan.as_ref());
+    if analyze {
+        let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
+        while batches.try_next().await?.is_some() {}
+        let kinds = if verbose {
+            vec![MetricType::Summary, MetricType::Dev]
+        } else {
+            vec![MetricType::Summary]
+        };
+        display = DisplayableExecutionPlan::with_metrics(plan.as_ref()).set_metric_types(kinds);
+    }
+    let text = display.set_show_statistics(verbose).indent(verbose).to_string();
+    rows("plan STRING", text.lines().map(|line| json!([line])), "UTC")
+}

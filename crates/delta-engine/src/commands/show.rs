@@ -1,0 +1,170 @@
+//! SHOW, with Spark's columns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::kernels::comparison::like;
+use arrow::compute::take_record_batch;
+use arrow::row::{RowConverter, SortField};
+use delta_log::{Field, Snapshot};
+use serde_json::json;
+
+use super::describe::{declared_type, partition_fields};
+use super::log_tables::partition_values;
+use super::rows::table as rows;
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::syntax::{TableName, quote_name, quote_text};
+
+/// Spark's patterns ignore case, and have `*` for anything and `|` between alternatives.
+fn matches(name: &str, pattern: Option<&str>) -> bool {
+    use arrow::array::StringArray;
+    let is_match = |alternative: &str| {
+        let pattern = alternative
+            .trim()
+            .to_lowercase()
+            .replace('\\', "\\\\")
+            .replace('_', "\\_")
+            .replace('*', "%");
+        like(&StringArray::new_scalar(name.to_lowercase()), &StringArray::new_scalar(pattern))
+            .is_ok_and(|found| found.value(0))
+    };
+    pattern.is_none_or(|pattern| pattern.split('|').any(is_match))
+}
+
+pub(super) fn tables(
+    session: &Session,
+    schema: Option<&str>,
+    pattern: Option<&str>,
+) -> Result<RecordBatch> {
+    let (schema, names) = session.warehouse.tables(schema)?;
+    let names = names.iter().filter(|name| matches(name, pattern));
+    rows(
+        "namespace STRING, tableName STRING, isTemporary BOOLEAN",
+        names.map(|name| json!([schema, name, false])),
+        "UTC",
+    )
+}
+
+/// No statement makes a view, so a schema that exists has none.
+pub(super) fn views(session: &Session, schema: Option<&str>) -> Result<RecordBatch> {
+    session.warehouse.tables(schema)?;
+    rows("namespace STRING, viewName STRING, isTemporary BOOLEAN", [], "UTC")
+}
+
+pub(super) fn schemas(session: &Session, pattern: Option<&str>) -> Result<RecordBatch> {
+    let names = session.warehouse.schemas().into_iter().filter(|name| matches(name, pattern));
+    rows("namespace STRING", names.map(|name| json!([name])), "UTC")
+}
+
+pub(super) fn columns(snapshot: &Snapshot) -> Result<RecordBatch> {
+    rows(
+        "col_name STRING",
+        snapshot.schema().fields().iter().map(|field| json!([field.name()])),
+        "UTC",
+    )
+}
+
+/// One row for each partition that has a file, in order.
+pub(super) async fn partitions(
+    snapshot: &Snapshot,
+    table: &TableName,
+    time_zone: &str,
+) -> Result<RecordBatch> {
+    if snapshot.schema().partition_columns().is_empty() {
+        return Err(Error::invalid(format!("{table} is not partitioned")));
+    }
+    let (fields, columns) = partition_values(snapshot, &snapshot.files(None).await?, time_zone)?;
+    let converter = RowConverter::new(
+        fields.iter().map(|field| SortField::new(field.data_type().clone())).collect(),
+    )?;
+    let keys = converter.convert_columns(&columns)?;
+    let distinct: BTreeMap<_, _> = keys.iter().zip(0_u32..).collect();
+    let all = RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), columns)?;
+    Ok(take_record_batch(&all, &distinct.into_values().collect::<UInt32Array>())?)
+}
+
+pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<RecordBatch> {
+    let protocol = snapshot.protocol();
+    let mut all: BTreeMap<_, _> = snapshot
+        .metadata()
+        .properties
+        .iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect();
+    all.insert("delta.minReaderVersion".to_owned(), protocol.min_reader_version.to_string());
+    all.insert("delta.minWriterVersion".to_owned(), protocol.min_writer_version.to_string());
+    if protocol.min_writer_version >= 7 {
+        all.extend(
+            protocol
+                .features()
+                .iter()
+                .map(|feature| (format!("delta.feature.{feature}"), "supported".to_owned())),
+        );
+    }
+    pairs(
+        all.into_iter().filter(|(known, _)| key.is_none_or(|key| key.eq_ignore_ascii_case(known))),
+    )
+}
+
+pub(super) fn settings(session: &Session, key: Option<&str>) -> Result<RecordBatch> {
+    let key = key.map(crate::settings::resolve).transpose()?;
+    pairs(
+        crate::settings::all(session)
+            .into_iter()
+            .filter(|(known, _)| key.is_none_or(|key| key == known)),
+    )
+}
+
+fn pairs(entries: impl Iterator<Item = (String, String)>) -> Result<RecordBatch> {
+    rows("key STRING, value STRING", entries.map(|(key, value)| json!([key, value])), "UTC")
+}
+
+pub(super) fn create_statement(snapshot: &Snapshot, table: &TableName) -> Result<RecordBatch> {
+    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let columns: Vec<_> = schema.fields().iter().map(column_definition).collect();
+    let mut lines = vec![
+        format!("CREATE TABLE {table} (\n  {})", columns.join(",\n  ")),
+        "USING DELTA".to_owned(),
+    ];
+    let partitions: Vec<_> =
+        partition_fields(schema).map(|field| quote_name(field.name())).collect();
+    if !partitions.is_empty() {
+        lines.push(format!("PARTITIONED BY ({})", partitions.join(", ")));
+    }
+    lines.extend(
+        metadata.description.iter().map(|comment| format!("COMMENT {}", quote_text(comment))),
+    );
+    let properties =
+        metadata.properties.iter().filter(|(key, _)| *key != "delta.columnMapping.maxColumnId");
+    let properties: Vec<_> = properties
+        .map(|(key, value)| format!("{} = {}", quote_text(key), quote_text(value)))
+        .collect();
+    if !properties.is_empty() {
+        lines.push(format!("TBLPROPERTIES (\n  {})", properties.join(",\n  ")));
+    }
+    rows("createtab_stmt STRING", [json!([lines.join("\n")])], "UTC")
+}
+
+fn column_definition(field: &Field) -> String {
+    let mut parts = vec![quote_name(field.name()), declared_type(field)];
+    let expression = |key| field.metadata(key).and_then(|value| value.as_str());
+    parts.extend((!field.is_nullable()).then(|| "NOT NULL".to_owned()));
+    parts.extend(expression("CURRENT_DEFAULT").map(|sql| format!("DEFAULT {sql}")));
+    parts.extend(
+        expression("delta.generationExpression").map(|sql| format!("GENERATED ALWAYS AS ({sql})")),
+    );
+    if let Some((start, step)) =
+        field.metadata("delta.identity.start").zip(field.metadata("delta.identity.step"))
+    {
+        let is_optional = field
+            .metadata("delta.identity.allowExplicitInsert")
+            .is_some_and(|allowed| *allowed == true);
+        let when = if is_optional { "BY DEFAULT" } else { "ALWAYS" };
+        parts
+            .push(format!("GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})"));
+    }
+    parts.extend(field.comment().map(|comment| format!("COMMENT {}", quote_text(comment))));
+    parts.join(" ")
+}

@@ -1,0 +1,129 @@
+//! Aggregates and window functions whose results need one more step to be Spark's.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::{
+    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Window,
+    WindowFunctionDefinition,
+};
+
+use super::arithmetic::plain_nan;
+use super::casts::cast_to;
+use super::kernel::Kernel;
+
+/// How the value of an aggregate is made from those of its parts.
+enum Finish {
+    Keep,
+    Cast(DataType),
+    PlainNan,
+    /// The sum over the count, rounded to this precision and scale.
+    Mean(u8, i8),
+}
+
+/// Splits the functions of an Aggregate or Window node, and finishes them in a projection above it.
+pub(super) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let (functions, input) = match &plan {
+        LogicalPlan::Aggregate(Aggregate { aggr_expr, input, .. }) => (aggr_expr, input),
+        LogicalPlan::Window(Window { window_expr, input, .. }) => (window_expr, input),
+        _ => return Ok(plan),
+    };
+    let splits = functions
+        .iter()
+        .map(|function| split(function, input.schema()))
+        .collect::<Result<Vec<_>>>()?;
+    if splits.iter().all(|(_, finish)| matches!(finish, Finish::Keep)) {
+        return Ok(plan);
+    }
+    // `avg(x)` and `sum(x)` share their sum.
+    let mut parts: Vec<&Expr> = Vec::new();
+    for part in splits.iter().flat_map(|(parts, _)| parts) {
+        if !parts.contains(&part) {
+            parts.push(part);
+        }
+    }
+    // Stacked Window nodes pass each other's columns on, so the names include the input's width.
+    let name = |part: &Expr| {
+        format!(
+            "__part_{}_{}",
+            input.schema().fields().len(),
+            parts.iter().position(|known| *known == part).unwrap_or(0)
+        )
+    };
+    let named = parts.iter().map(|&part| part.clone().alias(name(part))).collect();
+    let below = match &plan {
+        LogicalPlan::Aggregate(aggregate) => LogicalPlan::Aggregate(Aggregate::try_new(
+            Arc::clone(input),
+            aggregate.group_expr.clone(),
+            named,
+        )?),
+        _ => LogicalPlan::Window(Window::try_new(named, Arc::clone(input))?),
+    };
+
+    let mut columns = plan.schema().columns();
+    let results = columns.split_off(columns.len() - splits.len());
+    let mut output: Vec<_> = columns.into_iter().map(Expr::Column).collect();
+    for ((parts, finish), result) in splits.iter().zip(results) {
+        let mut values = parts.iter().map(|part| Expr::Column(Column::new_unqualified(name(part))));
+        let value = match finish {
+            Finish::Mean(precision, scale) => Kernel::Decimal(Operator::Divide, *precision, *scale)
+                .call(values.collect::<Vec<_>>()),
+            Finish::Keep => values.next().unwrap_or_default(),
+            Finish::Cast(to) => cast_to(values.next().unwrap_or_default(), to, below.schema())?,
+            Finish::PlainNan => plain_nan(values.next().unwrap_or_default()),
+        };
+        output.push(value.alias_qualified(result.relation, result.name));
+    }
+    Projection::try_new(output, Arc::new(below)).map(LogicalPlan::Projection)
+}
+
+fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
+    let function = function.clone().unalias_nested().data;
+    let (name, argument) = match &function {
+        Expr::AggregateFunction(call) => (call.func.name(), call.params.args.first()),
+        Expr::WindowFunction(call) => (call.fun.name(), call.params.args.first()),
+        _ => ("", None),
+    };
+    let with = |udaf, argument: Expr| with_function(function.clone(), udaf, argument);
+    Ok(match (name, argument, function.get_type(schema)?) {
+        // A sum of BIGINTs would wrap. One of narrower integers needs billions of rows to.
+        ("sum", Some(argument), DataType::Int64) if !matches!(argument, Expr::Cast(_)) => (
+            vec![with(
+                sum_udaf(),
+                cast_to(argument.clone(), &DataType::Decimal128(20, 0), schema)?,
+            )],
+            Finish::Cast(DataType::Int64),
+        ),
+        // DataFusion truncates the mean of decimals, and Spark rounds it.
+        ("avg", Some(argument), DataType::Decimal128(precision, scale)) => (
+            vec![with(sum_udaf(), argument.clone()), with(count_udaf(), argument.clone())],
+            Finish::Mean(precision, scale),
+        ),
+        ("row_number" | "rank" | "dense_rank" | "ntile", ..) => {
+            (vec![function], Finish::Cast(DataType::Int32))
+        }
+        (_, _, unsigned) if unsigned.is_unsigned_integer() => {
+            (vec![function], Finish::Cast(DataType::Int64))
+        }
+        // Infinity minus infinity is a NaN with its sign set.
+        ("sum" | "avg", _, DataType::Float64) => (vec![function], Finish::PlainNan),
+        _ => (vec![function], Finish::Keep),
+    })
+}
+
+/// The same DISTINCT, FILTER and OVER around another function.
+fn with_function(mut call: Expr, function: Arc<AggregateUDF>, argument: Expr) -> Expr {
+    match &mut call {
+        Expr::AggregateFunction(call) => (call.func, call.params.args) = (function, vec![argument]),
+        Expr::WindowFunction(call) => {
+            (call.fun, call.params.args) =
+                (WindowFunctionDefinition::AggregateUDF(function), vec![argument])
+        }
+        _ => {}
+    }
+    call
+}

@@ -1,0 +1,257 @@
+//! Arithmetic as in Spark's ANSI mode: `7 / 2` is 3.5, and overflow and division by zero fail.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array};
+use arrow::compute::kernels::numeric;
+use arrow::compute::{CastOptions, cast_with_options, try_binary};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256};
+use arrow::error::ArrowError;
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, binary_expr, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+use super::casts::cast_to;
+use super::kernel::Kernel;
+use super::name_of;
+
+const MOST_DIGITS: i16 = 38;
+/// When a decimal result has too many digits, its fraction is cut, but to no fewer than these.
+const LEAST_SCALE: i16 = 6;
+
+/// Plans `left operator right` on numbers. Anything else is left to DataFusion.
+pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Result<Expr> {
+    let types = [left.get_type(schema)?, right.get_type(schema)?];
+    let is_number = |data_type: &DataType| data_type.is_numeric() || data_type.is_null();
+    if !op.is_numerical_operators() || !types.iter().all(is_number) {
+        return Ok(binary_expr(*left, op, *right));
+    }
+    let any = |test: fn(&DataType) -> bool| types.iter().any(test);
+    if any(DataType::is_decimal) && !any(DataType::is_floating) {
+        return Ok(plan_decimal(as_decimal(*left, schema)?, op, as_decimal(*right, schema)?));
+    }
+    let common = match &types {
+        _ if op == Operator::Divide => DataType::Float64,
+        [DataType::Null, DataType::Null] => DataType::Float64,
+        [only, DataType::Null] | [DataType::Null, only] => only.clone(),
+        [left, right] if left == right => left.clone(),
+        _ if any(DataType::is_floating) => DataType::Float64,
+        [left, right] if left.is_signed_integer() && right.is_signed_integer() => {
+            std::cmp::max_by_key(left, right, |width| width.primitive_width()).clone()
+        }
+        _ => DataType::Int64,
+    };
+    let (left, right) = (cast_to(*left, &common, schema)?, cast_to(*right, &common, schema)?);
+    Ok(match (common.is_floating(), op) {
+        (false, _) => Kernel::Checked(op).call([left, right]),
+        (true, Operator::Divide | Operator::Modulo) => {
+            plain_nan(Kernel::Checked(op).call([left, right]))
+        }
+        (true, _) => plain_nan(binary_expr(left, op, right)),
+    })
+}
+
+pub(super) fn negate(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let data_type = value.get_type(schema)?;
+    Ok(match &data_type {
+        integer if integer.is_integer() => {
+            Kernel::Checked(Operator::Minus).call([lit(ScalarValue::new_zero(integer)?), value])
+        }
+        float if float.is_floating() => plain_nan(Expr::Negative(Box::new(value))),
+        _ => Expr::Negative(Box::new(value)),
+    })
+}
+
+pub(crate) fn plain_nan(value: Expr) -> Expr {
+    Kernel::PlainNan.call([value])
+}
+
+/// A decimal expression with its precision and scale.
+pub(super) type Decimal = (Expr, i16, i16);
+
+fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
+    let precision = match (&value, value.get_type(schema)?) {
+        (_, DataType::Decimal128(precision, scale)) => {
+            return Ok((value, precision.into(), scale.into()));
+        }
+        // An integer literal has only the digits that it needs.
+        (Expr::Literal(number, _), integer) if integer.is_integer() && !number.is_null() => {
+            number.to_string().trim_start_matches('-').len() as u8
+        }
+        (_, DataType::Null) => 1,
+        (_, DataType::Int8) => 3,
+        (_, DataType::Int16) => 5,
+        (_, DataType::Int32) => 10,
+        (_, integer) if integer.is_integer() => 20,
+        (_, other) => return plan_err!("arithmetic on {} is not supported", name_of(&other)),
+    };
+    Ok((cast_to(value, &DataType::Decimal128(precision, 0), schema)?, precision.into(), 0))
+}
+
+fn plan_decimal((left, p1, s1): Decimal, op: Operator, (right, p2, s2): Decimal) -> Expr {
+    let (whole_digits, scale) = match op {
+        Operator::Plus | Operator::Minus => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
+        Operator::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
+        Operator::Divide => (p1 - s1 + s2, LEAST_SCALE.max(s1 + p2 + 1)),
+        _ => return binary_expr(left, op, right),
+    };
+    let kept_scale = scale.min((MOST_DIGITS - whole_digits).max(scale.min(LEAST_SCALE)));
+    if op != Operator::Divide && kept_scale == scale {
+        return binary_expr(left, op, right);
+    }
+    Kernel::Decimal(op, MOST_DIGITS.min(whole_digits + kept_scale) as u8, kept_scale as i8)
+        .call([left, right])
+}
+
+pub(super) fn checked(
+    operator: Operator,
+    left: &ColumnarValue,
+    right: &ColumnarValue,
+) -> Result<ColumnarValue> {
+    apply(left, right, |left, right| match operator {
+        Operator::Plus => numeric::add(left, right),
+        Operator::Minus => numeric::sub(left, right),
+        Operator::Multiply => numeric::mul(left, right),
+        _ if divides_by_float_zero(left, right)? => Err(ArrowError::DivideByZero),
+        Operator::Divide => numeric::div(left, right),
+        _ => numeric::rem(left, right),
+    })
+}
+
+/// Arrow gives infinity or NaN for these. NULL divided by zero is NULL.
+fn divides_by_float_zero(left: &dyn Datum, right: &dyn Datum) -> Result<bool, ArrowError> {
+    let ((left, left_is_scalar), (right, right_is_scalar)) = (left.get(), right.get());
+    if !right.data_type().is_floating() {
+        return Ok(false);
+    }
+    let has_dividend = |row| {
+        if right_is_scalar || left_is_scalar {
+            left.null_count() < left.len()
+        } else {
+            left.is_valid(row)
+        }
+    };
+    let divisors = arrow::compute::cast(right, &DataType::Float64)?;
+    Ok(divisors
+        .as_primitive::<Float64Type>()
+        .iter()
+        .enumerate()
+        .any(|(row, divisor)| divisor == Some(0.0) && has_dividend(row)))
+}
+
+pub(super) fn with_plain_nan(values: &ArrayRef) -> ArrayRef {
+    match values.data_type() {
+        DataType::Float32 => Arc::new(
+            values
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x }),
+        ),
+        DataType::Float64 => Arc::new(
+            values
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x }),
+        ),
+        _ => Arc::clone(values),
+    }
+}
+
+fn decimals(values: &ArrayRef) -> Result<(Decimal128Array, i32)> {
+    let values = match values.data_type() {
+        DataType::Decimal128(..) => Arc::clone(values),
+        other if other.is_integer() || other.is_null() => {
+            arrow::compute::cast(values, &DataType::Decimal128(20, 0))?
+        }
+        other => {
+            return plan_err!("this operator takes integers and decimals, not {}", name_of(other));
+        }
+    };
+    let values = values.as_primitive::<Decimal128Type>();
+    Ok((values.clone(), values.scale().into()))
+}
+
+fn power_of_ten(exponent: i32) -> Option<i256> {
+    i256::from_i128(10).checked_pow(exponent.max(0).unsigned_abs())
+}
+
+/// Computes in 256 bits, so that only the final result is rounded.
+pub(super) fn decimal(
+    operator: Operator,
+    left: &ArrayRef,
+    right: &ArrayRef,
+    precision: u8,
+    scale: i8,
+) -> Result<ArrayRef> {
+    let ((left, s1), (right, s2), target) = (decimals(left)?, decimals(right)?, i32::from(scale));
+    // The result is (a * shift_a OP b * shift_b) / divisor. For a division, b is the divisor.
+    let (shift_a, shift_b, divisor) = match operator {
+        Operator::Plus | Operator::Minus => (s2 - s1, s1 - s2, s1.max(s2) - target),
+        Operator::Multiply => (0, 0, s1 + s2 - target),
+        _ => (target + s2 - s1, s1 - s2 - target, 0),
+    };
+    let factors = [shift_a, shift_b, divisor, precision.into()].map(power_of_ten);
+    let compute = |a: i128, b: i128| {
+        let [shift_a, shift_b, divisor, limit] = factors;
+        let (a, b) =
+            (i256::from_i128(a).checked_mul(shift_a?)?, i256::from_i128(b).checked_mul(shift_b?)?);
+        let result = match operator {
+            Operator::Plus => divide_half_up(a.checked_add(b)?, divisor?),
+            Operator::Minus => divide_half_up(a.checked_sub(b)?, divisor?),
+            Operator::Multiply => divide_half_up(a.checked_mul(b)?, divisor?),
+            _ => divide_half_up(a, b),
+        }?;
+        (result.checked_abs()? < limit?).then(|| result.as_i128())
+    };
+    let result: Decimal128Array = try_binary(&left, &right, |a, b| match compute(a, b) {
+        Some(result) => Ok(result),
+        None if operator == Operator::Divide && b == 0 => Err(ArrowError::DivideByZero),
+        None => Err(ArrowError::ArithmeticOverflow(format!(
+            "`{operator}`, whose result is decimal({precision},{scale})"
+        ))),
+    })?;
+    Ok(Arc::new(result.with_precision_and_scale(precision, scale)?))
+}
+
+fn divide_half_up(dividend: i256, divisor: i256) -> Option<i256> {
+    let (quotient, rest) =
+        (dividend.checked_div(divisor)?, dividend.checked_rem(divisor)?.checked_abs()?);
+    let rounds_away = rest >= divisor.checked_abs()?.checked_sub(rest)?;
+    quotient.checked_add(if rounds_away {
+        dividend.signum().checked_mul(divisor.signum())?
+    } else {
+        i256::ZERO
+    })
+}
+
+pub(super) fn whole_division(left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef> {
+    if left.data_type().is_integer() && right.data_type().is_integer() {
+        let long = |values| {
+            cast_with_options(
+                values,
+                &DataType::Int64,
+                &CastOptions { safe: false, ..CastOptions::default() },
+            )
+        };
+        return Ok(numeric::div(&long(left)?, &long(right)?)?);
+    }
+    let ((left, s1), (right, s2)) = (decimals(left)?, decimals(right)?);
+    let (shift_a, shift_b) = (power_of_ten(s2 - s1), power_of_ten(s1 - s2));
+    let divide = |a, b| {
+        let quotient = i256::from_i128(a)
+            .checked_mul(shift_a?)?
+            .checked_div(i256::from_i128(b).checked_mul(shift_b?)?)?;
+        i64::try_from(quotient.to_i128()?).ok()
+    };
+    let failure = |b| {
+        if b == 0 {
+            ArrowError::DivideByZero
+        } else {
+            ArrowError::ArithmeticOverflow("DIV".to_owned())
+        }
+    };
+    Ok(Arc::new(try_binary::<_, _, _, Int64Type>(&left, &right, |a, b| {
+        divide(a, b).ok_or_else(|| failure(b))
+    })?))
+}

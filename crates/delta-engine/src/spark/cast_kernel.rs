@@ -1,0 +1,260 @@
+//! Runs Spark's ANSI casts. Arrow's kernels do most of the work, once the values are prepared.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StringArray, StructArray,
+    make_array, new_null_array,
+};
+use arrow::compute::cast as lenient;
+use arrow::datatypes::{
+    DataType, Decimal128Type, Field, FieldRef, Float32Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType,
+};
+use arrow::error::ArrowError;
+
+use super::name_of;
+use crate::text::{Style, format};
+
+type Result<T> = std::result::Result<T, ArrowError>;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+
+/// A value that does not fit is an error, or with `or_null` becomes NULL.
+pub(super) fn cast(
+    values: &ArrayRef,
+    field: &Field,
+    to: &DataType,
+    or_null: bool,
+) -> Result<ArrayRef> {
+    let converted = convert(values, field, to, or_null)?;
+    if or_null || converted.logical_null_count() == values.logical_null_count() {
+        return Ok(converted);
+    }
+    let texts = format(values, field, Style::Display)?;
+    let culprit =
+        texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| converted.is_null(row)));
+    let culprit: String = culprit.unwrap_or_default().chars().take(100).collect();
+    Err(ArrowError::CastError(format!(
+        "the {} '{culprit}' cannot be cast to {}. Use TRY_CAST to get NULL instead",
+        name_of(values.data_type()),
+        name_of(to)
+    )))
+}
+
+/// Values that do not fit become NULL.
+fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Int64, Timestamp};
+    match (values.data_type(), to) {
+        (from, _) if from == to => Ok(Arc::clone(values)),
+        (DataType::Null, _) => Ok(new_null_array(to, values.len())),
+        (from, _) if from.is_string() && to.is_string() => lenient(values, to),
+        (_, _) if to.is_string() => lenient(&format(values, field, Style::Cast)?, to),
+        (from, _) if from.is_nested() => nested(values, to, or_null),
+        (from, _) if from.is_string() && !to.is_binary() => {
+            from_text(lenient(values, &DataType::Utf8)?.as_string(), to)
+        }
+        // The shortest digits of a float are what its writer meant: 1.005 rounds up.
+        (Float32, Decimal128(..)) => from_text(
+            &values
+                .as_primitive::<Float32Type>()
+                .iter()
+                .map(|x| x.map(|x| x.to_string()))
+                .collect(),
+            to,
+        ),
+        (Float64, Decimal128(..)) => from_text(
+            &values
+                .as_primitive::<Float64Type>()
+                .iter()
+                .map(|x| x.map(|x| x.to_string()))
+                .collect(),
+            to,
+        ),
+        (Decimal128(_, scale), Float64) if !is_exact_in_a_double(values, *scale) => {
+            lenient(&lenient(values, &DataType::Utf8)?, to)
+        }
+        (Boolean, Decimal128(..)) => lenient(&lenient(values, &Int8)?, to),
+        (Decimal128(..), Boolean) => {
+            Ok(Arc::new(BooleanArray::from_unary(values.as_primitive::<Decimal128Type>(), |x| {
+                x != 0
+            })))
+        }
+        (Timestamp(_, Some(zone)), Timestamp(_, None)) => {
+            let (zone, instants): (Tz, _) = (
+                zone.parse()?,
+                lenient(values, &Timestamp(TimeUnit::Microsecond, Some(Arc::clone(zone))))?,
+            );
+            let wall_clock = |micros| {
+                Some(
+                    chrono::DateTime::from_timestamp_micros(micros)?
+                        .with_timezone(&zone)
+                        .naive_local()
+                        .and_utc()
+                        .timestamp_micros(),
+                )
+            };
+            lenient(
+                &instants
+                    .as_primitive::<TimestampMicrosecondType>()
+                    .unary_opt::<_, TimestampMicrosecondType>(wall_clock),
+                to,
+            )
+        }
+        // As a number, an instant is in seconds.
+        (Timestamp(TimeUnit::Microsecond, _), _) if to.is_numeric() => {
+            let micros = values.as_primitive::<TimestampMicrosecondType>();
+            if to.is_integer() {
+                return lenient(
+                    &micros.unary::<_, Int64Type>(|micros| micros.div_euclid(MICROS_PER_SECOND)),
+                    to,
+                );
+            }
+            let seconds =
+                micros.unary::<_, Decimal128Type>(i128::from).with_precision_and_scale(19, 6)?;
+            convert(&(Arc::new(seconds) as ArrayRef), field, to, or_null)
+        }
+        (from, Timestamp(TimeUnit::Microsecond, _)) if from.is_numeric() => {
+            let seconds = convert(values, field, &Decimal128(19, 6), or_null)?;
+            let micros = seconds
+                .as_primitive::<Decimal128Type>()
+                .unary_opt::<_, Int64Type>(|micros| micros.try_into().ok());
+            lenient(&lenient(&micros, &Int64)?, to)
+        }
+        _ => lenient(values, to),
+    }
+}
+
+fn is_exact_in_a_double(decimals: &ArrayRef, scale: i8) -> bool {
+    scale <= 22
+        && decimals
+            .as_primitive::<Decimal128Type>()
+            .values()
+            .iter()
+            .all(|value| value.unsigned_abs() < 1 << 53)
+}
+
+fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
+    let prepared = texts.iter().map(|text| {
+        let text = text?.trim_matches(|character: char| character <= ' ');
+        match to {
+            // Arrow reads the empty string as 0, and knows no exponents.
+            DataType::Decimal128(..) if !text.bytes().any(|byte| byte.is_ascii_digit()) => None,
+            DataType::Decimal128(..) if text.contains(['e', 'E']) => {
+                without_exponent(text).map(Into::into)
+            }
+            DataType::Date32 | DataType::Timestamp(..) => Some(in_full(text, to)),
+            _ => Some(std::borrow::Cow::Borrowed(text)),
+        }
+    });
+    lenient(&prepared.collect::<StringArray>(), to)
+}
+
+fn without_exponent(number: &str) -> Option<String> {
+    let (mantissa, exponent) = number.split_once(['e', 'E'])?;
+    let (sign, digits) = mantissa.split_at(usize::from(mantissa.starts_with(['-', '+'])));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let exponent = exponent.parse::<i8>().ok()?;
+    let zeros = "0".repeat(exponent.unsigned_abs().into());
+    let padded = format!("{zeros}{whole}{fraction}{zeros}");
+    let (whole, fraction) = padded
+        .split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+    Some(format!("{sign}0{whole}.{fraction}"))
+}
+
+/// Spark accepts `2024-1`, `2024-1-5 9:30` and the like. Arrow wants every part, padded. A date
+/// and a time without a zone ignore what follows them.
+fn in_full<'a>(text: &'a str, to: &DataType) -> std::borrow::Cow<'a, str> {
+    let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
+    let (clock, zone) = rest.split_at(
+        rest.find(|character: char| !character.is_ascii_digit() && !":.".contains(character))
+            .unwrap_or(rest.len()),
+    );
+    let (clock, fraction) = clock.split_at(clock.find('.').unwrap_or(clock.len()));
+    let parts = |text: &str, separator, default| {
+        let mut numbers = text.split(separator).filter(|_| !text.is_empty()).map(str::parse::<u32>);
+        let parts = [(); 3].map(|()| numbers.next().unwrap_or(Ok(default)).ok());
+        Some((parts[0]?, parts[1]?, parts[2]?)).filter(|_| numbers.next().is_none())
+    };
+    let has_year = date.split('-').next().is_some_and(|year| year.len() == 4);
+    match (parts(date, '-', 1).filter(|_| has_year), parts(clock, ':', 0), to) {
+        (Some((year, month, day)), _, DataType::Date32) => {
+            format!("{year:04}-{month:02}-{day:02}").into()
+        }
+        (
+            Some((year, month, day)),
+            Some((hour, minute, second)),
+            DataType::Timestamp(_, has_zone),
+        ) if !clock.is_empty() || zone.is_empty() => {
+            let zone = if has_zone.is_some() { zone } else { "" };
+            format!(
+                "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}{zone}"
+            )
+            .into()
+        }
+        // Arrow would read 20240105 as a date.
+        _ if date.bytes().all(|byte| byte.is_ascii_digit()) => "".into(),
+        _ => text.into(),
+    }
+}
+
+/// Struct fields go by position, as in Spark.
+fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    let part = |values: &ArrayRef, from: &FieldRef, to: &FieldRef| {
+        cast(values, from, to.data_type(), or_null)
+    };
+    // Values behind a NULL or outside of a slice must not fail the cast.
+    let dense = || {
+        arrow::compute::take(
+            values,
+            &(0..values.len() as u32).collect::<arrow::array::UInt32Array>(),
+            None,
+        )
+    };
+    Ok(match (values.data_type(), to) {
+        (DataType::Struct(from), DataType::Struct(targets)) => {
+            let parent = values.as_struct();
+            let columns =
+                parent.columns().iter().zip(from).zip(targets).map(|((column, from), to)| {
+                    let nulls = arrow::buffer::NullBuffer::union(parent.nulls(), column.nulls())
+                        .filter(|_| !column.data_type().is_null());
+                    part(
+                        &make_array(column.to_data().into_builder().nulls(nulls).build()?),
+                        from,
+                        to,
+                    )
+                });
+            Arc::new(StructArray::try_new_with_length(
+                targets.clone(),
+                columns.collect::<Result<_>>()?,
+                parent.nulls().cloned(),
+                values.len(),
+            )?)
+        }
+        (DataType::List(from), DataType::List(target)) => {
+            let (_, offsets, elements, nulls) = dense()?.as_list::<i32>().clone().into_parts();
+            Arc::new(ListArray::try_new(
+                Arc::clone(target),
+                offsets,
+                part(&elements, from, target)?,
+                nulls,
+            )?)
+        }
+        (DataType::LargeList(element) | DataType::FixedSizeList(element, _), DataType::List(_)) => {
+            nested(&lenient(values, &DataType::List(Arc::clone(element)))?, to, or_null)?
+        }
+        (DataType::Map(from, _), DataType::Map(target, sorted)) => {
+            let (_, offsets, entries, nulls, _) = dense()?.as_map().clone().into_parts();
+            let entries = part(&(Arc::new(entries) as ArrayRef), from, target)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(target),
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                *sorted,
+            )?)
+        }
+        _ => lenient(values, to)?,
+    })
+}

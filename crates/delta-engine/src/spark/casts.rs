@@ -1,0 +1,96 @@
+//! Plans casts.
+//!
+//! DataFusion's optimizer strips a cast from a comparison even where the cast changes values, as in
+//! `CAST(1.75 AS INT) = 1`. So its cast node is used only where that is harmless and Arrow's result
+//! is Spark's. Those are also the casts that file skipping sees through.
+
+use arrow::compute::can_cast_types;
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+
+use super::kernel::Kernel;
+use super::{cast_kernel, name_of};
+
+/// Spark's ANSI cast, which also stores values into columns.
+pub(crate) fn cast_to(value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+    plan(value, to, false, schema)
+}
+
+pub(super) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema) -> Result<Expr> {
+    let from = value.get_type(schema)?;
+    if from == *to {
+        return Ok(value);
+    }
+    if !is_allowed(&from, to) {
+        return plan_err!("{} cannot be cast to {}", name_of(&from), name_of(to));
+    }
+    // A literal that does not fit fails only if it is evaluated.
+    if let Expr::Literal(literal, _) = &value
+        && let Ok(converted) = cast_scalar(literal, to)
+    {
+        return Ok(Expr::Literal(converted, None));
+    }
+    Ok(if is_native(&from, to) {
+        cast(value, to.clone())
+    } else {
+        Kernel::Cast { to: to.clone(), or_null }.call([value])
+    })
+}
+
+pub(crate) fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
+    let field = Field::new("", value.data_type(), true);
+    ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
+}
+
+fn is_allowed(from: &DataType, to: &DataType) -> bool {
+    use DataType::{Boolean, Date32, FixedSizeList, LargeList, List, Map, Null, Struct, Timestamp};
+    match (from, to) {
+        (Null, _) => true,
+        (_, to) if to.is_string() => true,
+        (Struct(from), Struct(to)) => {
+            from.len() == to.len()
+                && from
+                    .iter()
+                    .zip(to)
+                    .all(|(from, to)| is_allowed(from.data_type(), to.data_type()))
+        }
+        (List(from) | LargeList(from) | FixedSizeList(from, _), List(to))
+        | (Map(from, _), Map(to, _)) => is_allowed(from.data_type(), to.data_type()),
+        _ if from.is_nested() != to.is_nested() => false,
+        (Date32, other) | (other, Date32) if other.is_numeric() => false,
+        (Timestamp(_, zone), other) | (other, Timestamp(_, zone)) if other.is_numeric() => {
+            zone.is_some()
+        }
+        (Boolean, other) | (other, Boolean) if other.is_numeric() => true,
+        (number, bytes) if number.is_numeric() && bytes.is_binary() => false,
+        _ => can_cast_types(from, to),
+    }
+}
+
+fn is_native(from: &DataType, to: &DataType) -> bool {
+    use DataType::{Date32, Decimal128, Float32, Float64, Null, Timestamp};
+    let digits = |data_type: &DataType| match data_type {
+        Decimal128(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), *scale)),
+        DataType::Int8 | DataType::UInt8 => Some((3, 0)),
+        DataType::Int16 | DataType::UInt16 => Some((5, 0)),
+        DataType::Int32 | DataType::UInt32 => Some((10, 0)),
+        DataType::Int64 | DataType::UInt64 => Some((20, 0)),
+        _ => None,
+    };
+    match (from, to) {
+        (Null, _) | (Float32, Float64) | (Date32, Timestamp(..)) | (Timestamp(..), Date32) => true,
+        (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
+        // Arrow divides by a power of ten, which is exact only for short numbers.
+        (Decimal128(precision, _), Float64) => *precision <= 15,
+        (_, Float64) => from.is_integer(),
+        (_, Decimal128(..)) => {
+            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
+        }
+        _ if from.is_integer() && to.is_signed_integer() => {
+            from.primitive_width() < to.primitive_width()
+        }
+        _ => from.is_string() && to.is_string(),
+    }
+}

@@ -1,0 +1,160 @@
+//! Finds the one type for values that are compared or that stand in for each other, where Spark's
+//! choice differs from DataFusion's.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, Operator, lit};
+
+use super::casts::cast_to;
+use super::timestamp;
+
+/// Marks a CHAR(n) column in Arrow metadata, with its declared type as the value.
+pub(super) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
+/// Functions with the position from which their arguments share a type.
+const ALIKE_FROM: [(&str, usize); 9] = [
+    ("coalesce", 0),
+    ("nvl", 0),
+    ("nullif", 0),
+    ("greatest", 0),
+    ("least", 0),
+    ("make_array", 0),
+    ("array", 0),
+    ("if", 1),
+    ("nvl2", 1),
+];
+
+/// Returns `None` where DataFusion's rules will do.
+pub(super) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataType> {
+    let known: Vec<_> = types.iter().filter(|data_type| !data_type.is_null()).collect();
+    let others: Vec<_> = known.iter().copied().filter(|data_type| !data_type.is_string()).collect();
+    let (&first, has_text) = (others.first()?, others.len() < known.len());
+    if known.iter().all(|data_type| *data_type == first) {
+        return None;
+    }
+    let all = |test: fn(&DataType) -> bool| others.iter().all(|data_type| test(data_type));
+    let any = |test: fn(&DataType) -> bool| others.iter().any(|data_type| test(data_type));
+    if all(DataType::is_numeric) {
+        return match (has_text, all(DataType::is_integer)) {
+            (true, true) => Some(DataType::Int64),
+            _ => (has_text || any(DataType::is_floating)).then_some(DataType::Float64),
+        };
+    }
+    if all(|data_type| matches!(data_type, DataType::Date32 | DataType::Timestamp(..))) {
+        return Some(if any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) {
+            timestamp(time_zone)
+        } else if any(|data_type| matches!(data_type, DataType::Timestamp(..))) {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        } else {
+            DataType::Date32
+        });
+    }
+    all(|data_type| *data_type == DataType::Boolean).then_some(DataType::Boolean)
+}
+
+/// Casts `peers` to their common type.
+pub(super) fn unify<'a>(
+    peers: impl IntoIterator<Item = &'a mut Expr>,
+    schema: &DFSchema,
+    time_zone: &str,
+) -> Result<()> {
+    let peers: Vec<_> = peers.into_iter().collect();
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    if let Some(common) = common_type(&types, time_zone) {
+        for peer in peers {
+            *peer = cast_to(std::mem::take(peer), &common, schema)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
+    let compared = |mut peers: Vec<&mut Expr>| {
+        pad_for_char(&mut peers, schema)?;
+        unify(peers, schema, time_zone)
+    };
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
+            compared(vec![left, right])
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
+            // DataFusion would drop the hours from a date's interval.
+            let has_hours = |interval: &Expr| matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds != 0);
+            if has_hours(right) && left.get_type(schema)? == DataType::Date32 {
+                **left = cast_to(std::mem::take(left), &timestamp(time_zone), schema)?;
+            }
+            // It would also take the difference of two kinds of time in nanoseconds.
+            if left.get_type(schema)?.is_temporal() {
+                unify([&mut **left, right], schema, time_zone)
+            } else {
+                Ok(())
+            }
+        }
+        Expr::Between(Between { expr, low, high, negated: _ }) => compared(vec![expr, low, high]),
+        Expr::InList(InList { expr, list, negated: _ }) => {
+            compared([&mut **expr].into_iter().chain(list).collect())
+        }
+        Expr::Case(Case { expr, when_then_expr, else_expr }) => {
+            if let Some(operand) = expr {
+                compared(
+                    [&mut **operand]
+                        .into_iter()
+                        .chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when))
+                        .collect(),
+                )?;
+            }
+            unify(
+                when_then_expr
+                    .iter_mut()
+                    .map(|(_, then)| then)
+                    .chain(else_expr)
+                    .map(|result| &mut **result),
+                schema,
+                time_zone,
+            )
+        }
+        Expr::ScalarFunction(ScalarFunction { func, args }) => {
+            match ALIKE_FROM.iter().find(|(name, _)| *name == func.name()) {
+                Some((_, first)) => unify(args.iter_mut().skip(*first), schema, time_zone),
+                None => Ok(()),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_comparison(op: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
+/// A CHAR(n) column holds padded values, so literals are padded to compare with it.
+fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) -> Result<()> {
+    let mut length = None;
+    for peer in peers.iter().filter(|peer| matches!(peer, Expr::Column(_))) {
+        let declared = peer.to_field(schema)?.1.metadata().get(DECLARED_TYPE).cloned();
+        length = length.or(declared.and_then(|declared| {
+            declared.strip_prefix("char(")?.strip_suffix(')')?.parse::<usize>().ok()
+        }));
+    }
+    for peer in peers {
+        if let (Some(length), Expr::Literal(ScalarValue::Utf8(Some(text)), _)) = (length, &**peer) {
+            let text = text.trim_end_matches(' ');
+            **peer =
+                lit(text.to_owned() + &" ".repeat(length.saturating_sub(text.chars().count())));
+        }
+    }
+    Ok(())
+}
+
+/// A long IN list is a set of bit patterns, in which the two zeros differ.
+pub(super) fn match_both_zeros(list: &mut Vec<Expr>) {
+    let other_zero = |item: &Expr| match item {
+        Expr::Literal(ScalarValue::Float32(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        Expr::Literal(ScalarValue::Float64(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        _ => None,
+    };
+    list.extend(list.iter().find_map(other_zero));
+}

@@ -1,0 +1,81 @@
+//! Adds Spark's functions to DataFusion's.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+use super::analysis::VALUES_CELL;
+use super::kernel::Kernel;
+
+/// Names that both have, and for which Spark's result differs. For the other shared names
+/// DataFusion's function stays, because its optimizer knows it.
+const OVERRIDES: [&str; 12] = [
+    "ceil",
+    "floor",
+    "round",
+    "concat",
+    "concat_ws",
+    "date_part",
+    "date_trunc",
+    "length",
+    "substring",
+    "array_contains",
+    "array_repeat",
+    "char",
+];
+
+pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
+    for function in datafusion_spark::all_default_scalar_functions() {
+        if OVERRIDES.contains(&function.name())
+            || !state.scalar_functions().contains_key(function.name())
+        {
+            state.register_udf(function)?;
+        }
+    }
+    for function in datafusion_spark::all_default_aggregate_functions() {
+        if !state.aggregate_functions().contains_key(function.name()) {
+            state.register_udaf(function)?;
+        }
+    }
+    for kernel in [
+        Kernel::WholeDivision,
+        Kernel::Element { first: 0, or_null: true },
+        Kernel::Element { first: 1, or_null: false },
+        Kernel::Element { first: 1, or_null: true },
+    ] {
+        state.register_udf(Arc::new(kernel.function()))?;
+    }
+    state.register_udf(Arc::new(ScalarUDF::from(ValuesCell(Signature::any(
+        1,
+        Volatility::Immutable,
+    )))))?;
+    Ok(())
+}
+
+/// Returns its argument. See [`VALUES_CELL`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ValuesCell(Signature);
+
+impl ScalarUDFImpl for ValuesCell {
+    fn name(&self) -> &str {
+        VALUES_CELL
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types.first().cloned().unwrap_or(DataType::Null))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [value] = datafusion::common::utils::take_function_args(VALUES_CELL, call.args)?;
+        Ok(value)
+    }
+}

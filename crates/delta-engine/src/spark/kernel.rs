@@ -1,0 +1,138 @@
+//! The operations that DataFusion has no expression for, as one kind of scalar function.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::utils::take_function_args;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
+};
+
+use super::{arithmetic, cast_kernel, elements};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Kernel {
+    /// An operator on two values of one type that fails on overflow and on division by zero.
+    Checked(Operator),
+    /// An operator on two decimals, rounded half up to this precision and scale.
+    Decimal(Operator, u8, i8),
+    /// `a DIV b`
+    WholeDivision,
+    /// Clears the sign of NaN, with which Arrow would sort it below every number.
+    PlainNan,
+    Cast {
+        to: DataType,
+        or_null: bool,
+    },
+    /// An element of an array, counted from `first`, or a value of a map.
+    Element {
+        first: i64,
+        or_null: bool,
+    },
+}
+
+impl Kernel {
+    pub(super) fn function(self) -> ScalarUDF {
+        ScalarUDF::from(Function {
+            kernel: self,
+            signature: Signature::variadic_any(Volatility::Immutable),
+        })
+    }
+
+    pub(super) fn call(self, arguments: impl Into<Vec<Expr>>) -> Expr {
+        self.function().call(arguments.into())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Function {
+    kernel: Kernel,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        match &self.kernel {
+            Kernel::Checked(operator) | Kernel::Decimal(operator, ..) => match operator {
+                Operator::Plus => "add",
+                Operator::Minus => "subtract",
+                Operator::Multiply => "multiply",
+                Operator::Divide => "divide",
+                _ => "remainder",
+            },
+            Kernel::WholeDivision => "div",
+            Kernel::PlainNan => "plain_nan",
+            Kernel::Cast { or_null: false, .. } => "cast",
+            Kernel::Cast { or_null: true, .. } => "try_cast",
+            Kernel::Element { first: 0, or_null: false } => "subscript",
+            Kernel::Element { first: 0, or_null: true } => "get",
+            Kernel::Element { or_null: false, .. } => "element_at",
+            Kernel::Element { or_null: true, .. } => "try_element_at",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let first = types.first().cloned().unwrap_or(DataType::Null);
+        Ok(match &self.kernel {
+            Kernel::Checked(_) | Kernel::PlainNan => first,
+            Kernel::Decimal(_, precision, scale) => DataType::Decimal128(*precision, *scale),
+            Kernel::WholeDivision => DataType::Int64,
+            Kernel::Cast { to, .. } => to.clone(),
+            Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
+        })
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> =
+            arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let field = Field::new(self.name(), self.return_type(&types)?, true);
+        Ok(Arc::new(match (&self.kernel, types.first()) {
+            // The metadata says whether the element is a variant.
+            (Kernel::Element { .. }, Some(container)) => {
+                field.with_metadata(elements::element_field(container)?.metadata().clone())
+            }
+            _ => field,
+        }))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let ScalarFunctionArgs { args, arg_fields, .. } = call;
+        let name = self.name();
+        if let Kernel::Checked(operator) = &self.kernel {
+            let [left, right] = take_function_args(name, &args)?;
+            return arithmetic::checked(*operator, left, right);
+        }
+        let arrays = ColumnarValue::values_to_arrays(&args)?;
+        let result = match (&self.kernel, arrays.as_slice()) {
+            (Kernel::Decimal(operator, precision, scale), [left, right]) => {
+                arithmetic::decimal(*operator, left, right, *precision, *scale)?
+            }
+            (Kernel::WholeDivision, [left, right]) => arithmetic::whole_division(left, right)?,
+            (Kernel::PlainNan, [values]) => arithmetic::with_plain_nan(values),
+            (Kernel::Cast { to, or_null }, [values]) => {
+                cast_kernel::cast(values, &arg_fields[0], to, *or_null)?
+            }
+            (Kernel::Element { first, or_null }, [container, key]) => {
+                elements::element(container, key, *first, *or_null)?
+            }
+            _ => {
+                return datafusion::common::plan_err!(
+                    "`{name}` was given {} arguments",
+                    arrays.len()
+                );
+            }
+        };
+        if args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+            return Ok(ColumnarValue::Scalar(datafusion::common::ScalarValue::try_from_array(
+                &result, 0,
+            )?));
+        }
+        Ok(ColumnarValue::Array(result))
+    }
+}

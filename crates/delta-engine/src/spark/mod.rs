@@ -1,0 +1,48 @@
+//! Spark 4's meaning of types, arithmetic and functions, where DataFusion's differs.
+//!
+//! [`analyze`] walks a plan from its leaves. At each expression it applies Spark's rules for
+//! operand types, lets DataFusion coerce the rest, and then swaps in operators that fail where
+//! Spark's do.
+
+mod aggregates;
+mod analysis;
+mod arithmetic;
+mod cast_kernel;
+mod casts;
+mod coercion;
+mod date_patterns;
+mod elements;
+mod functions;
+mod kernel;
+mod subqueries;
+mod templates;
+
+use arrow::datatypes::{DataType, TimeUnit};
+
+pub(crate) use analysis::{VALUES_CELL, analyze, analyze_values_as};
+pub(crate) use arithmetic::plain_nan;
+pub(crate) use casts::{cast_scalar, cast_to};
+pub(crate) use elements::expression_planners;
+pub(crate) use functions::register_functions;
+pub(crate) use templates::{
+    call, expand_template, is_scalar_template, template_names, text_literal,
+};
+
+/// Spark's TIMESTAMP.
+pub(crate) fn timestamp(time_zone: &str) -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some(time_zone.into()))
+}
+
+/// A type as SQL names it, for messages and DESCRIBE.
+pub(crate) fn type_name(field: &arrow::datatypes::Field) -> String {
+    match (delta_log::Field::from_arrow(field), field.data_type()) {
+        (Ok(field), _) => field.data_type().to_string(),
+        (_, DataType::Interval(_) | DataType::Duration(_)) => "interval".to_owned(),
+        (_, DataType::Time32(_) | DataType::Time64(_)) => "time".to_owned(),
+        (_, other) => other.to_string(),
+    }
+}
+
+fn name_of(data_type: &DataType) -> String {
+    type_name(&arrow::datatypes::Field::new("", data_type.clone(), true))
+}

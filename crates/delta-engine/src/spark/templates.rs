@@ -1,0 +1,185 @@
+//! Spark functions that are defined in terms of others.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    ObjectName, Value, visit_expressions_mut,
+};
+
+use super::date_patterns::to_strftime;
+use crate::error::{Error, Result};
+use crate::syntax::parse_expr;
+
+/// Name, number of arguments, and definition. `$1` is the first argument, and `pattern($2)` the
+/// second as a translated date pattern. Functions in a definition are never templates themselves.
+/// Each argument appears once, so that it is evaluated once and nested calls do not multiply.
+const SCALARS: &[(&str, usize, &str)] = &[
+    ("year", 1, "date_part('year', CAST($1 AS DATE))"),
+    ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),
+    ("month", 1, "date_part('month', CAST($1 AS DATE))"),
+    ("day", 1, "date_part('day', CAST($1 AS DATE))"),
+    ("dayofmonth", 1, "date_part('day', CAST($1 AS DATE))"),
+    ("dayofweek", 1, "date_part('dow', CAST($1 AS DATE))"),
+    ("dayofyear", 1, "date_part('doy', CAST($1 AS DATE))"),
+    ("weekofyear", 1, "date_part('week', CAST($1 AS DATE))"),
+    ("date", 1, "CAST($1 AS DATE)"),
+    ("timestamp", 1, "CAST($1 AS TIMESTAMP)"),
+    ("to_date", 1, "CAST($1 AS DATE)"),
+    ("to_date", 2, "to_date($1, pattern($2))"),
+    ("to_timestamp", 1, "CAST($1 AS TIMESTAMP)"),
+    ("to_timestamp", 2, "to_timestamp_micros($1, pattern($2))"),
+    ("to_timestamp_ntz", 1, "CAST($1 AS TIMESTAMP_NTZ)"),
+    ("date_format", 2, "to_char(CAST($1 AS TIMESTAMP), pattern($2))"),
+    ("from_unixtime", 1, "CAST(CAST(CAST($1 AS BIGINT) AS TIMESTAMP) AS STRING)"),
+    ("from_unixtime", 2, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), pattern($2))"),
+    ("unix_timestamp", 0, "CAST(now() AS BIGINT)"),
+    ("unix_timestamp", 1, "CAST(CAST($1 AS TIMESTAMP) AS BIGINT)"),
+    ("unix_timestamp", 2, "CAST(to_timestamp_micros($1, pattern($2)) AS BIGINT)"),
+    ("timestamp_seconds", 1, "CAST($1 AS TIMESTAMP)"),
+    ("boolean", 1, "CAST($1 AS BOOLEAN)"),
+    ("int", 1, "CAST($1 AS INT)"),
+    ("bigint", 1, "CAST($1 AS BIGINT)"),
+    ("float", 1, "CAST($1 AS FLOAT)"),
+    ("double", 1, "CAST($1 AS DOUBLE)"),
+    ("string", 1, "CAST($1 AS STRING)"),
+    ("isnull", 1, "$1 IS NULL"),
+    ("isnotnull", 1, "$1 IS NOT NULL"),
+    ("isnan", 1, "coalesce(isnan(CAST($1 AS DOUBLE)), false)"),
+    ("try_divide", 2, "$1 / nullif($2, 0)"),
+    ("mod", 2, "$1 % $2"),
+    ("negative", 1, "-$1"),
+    ("ln", 1, "ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
+    ("log", 1, "ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
+    ("log2", 1, "log2(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
+    ("log10", 1, "log10(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
+    ("power", 2, "power(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"),
+    ("pow", 2, "power(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"),
+    ("sign", 1, "signum(CAST($1 AS DOUBLE))"),
+    ("rand", 0, "random()"),
+    ("lcase", 1, "lower($1)"),
+    ("ucase", 1, "upper($1)"),
+    ("locate", 2, "strpos($2, $1)"),
+    ("startswith", 2, "starts_with($1, $2)"),
+    ("endswith", 2, "ends_with($1, $2)"),
+    ("left", 2, "substring($1, 1, $2)"),
+    ("regexp_replace", 3, "regexp_replace($1, $2, $3, 'g')"),
+    ("array_remove", 2, "array_remove_all($1, $2)"),
+    ("array_sort", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
+    ("sort_array", 1, "array_sort($1, 'ASC', 'NULLS FIRST')"),
+    ("array_size", 1, "CAST(array_length($1) AS INT)"),
+    ("transform", 2, "array_transform($1, $2)"),
+    ("explode", 1, "unnest($1)"),
+];
+
+/// The same for aggregates. DISTINCT, FILTER and OVER pass to the definition, which is one call.
+const AGGREGATES: &[(&str, usize, &str)] = &[
+    ("count_if", 1, "count(nullif($1, false))"),
+    ("first", 1, "first_value($1)"),
+    ("last", 1, "last_value($1)"),
+    ("any_value", 1, "first_value($1)"),
+    ("max_by", 2, "first_value($1 ORDER BY $2 DESC NULLS LAST)"),
+    ("min_by", 2, "first_value($1 ORDER BY $2 ASC NULLS LAST)"),
+    ("every", 1, "bool_and($1)"),
+    ("median", 1, "median(CAST($1 AS DOUBLE))"),
+    ("percentile", 2, "percentile_cont(CAST($1 AS DOUBLE), $2)"),
+    ("approx_count_distinct", 1, "approx_distinct($1)"),
+    ("variance", 1, "var_samp($1)"),
+    ("std", 1, "stddev($1)"),
+];
+
+pub(crate) fn template_names() -> impl Iterator<Item = &'static str> {
+    SCALARS.iter().chain(AGGREGATES).map(|(name, ..)| *name)
+}
+
+pub(crate) fn is_scalar_template(name: &str) -> bool {
+    SCALARS.iter().any(|(known, ..)| *known == name)
+}
+
+pub(crate) fn text_literal(text: String) -> Expr {
+    Expr::value(Value::SingleQuotedString(text))
+}
+
+pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments
+        .into_iter()
+        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
+        .collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+fn arguments(function: &Function) -> Option<Vec<&Expr>> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let plain = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    plain.collect()
+}
+
+/// The definition of a call, if its function is a template.
+pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
+    let name = function.name.to_string().to_lowercase();
+    let Some(given) = arguments(function) else { return Ok(None) };
+    let is_match =
+        |(known, count, _): &&(&str, usize, &str)| *known == name && *count == given.len();
+    let Some((.., definition)) = SCALARS.iter().chain(AGGREGATES).find(is_match) else {
+        return Ok(None);
+    };
+
+    let mut expanded = parse_expr(definition)?;
+    let outcome = visit_expressions_mut(&mut expanded, |expr| {
+        match expr {
+            Expr::Value(value) if let Value::Placeholder(number) = &value.value => {
+                let argument =
+                    number[1..].parse::<usize>().ok().and_then(|number| given.get(number - 1));
+                *expr = argument.map_or_else(|| expr.clone(), |&argument| argument.clone());
+            }
+            Expr::Function(inner) if inner.name.to_string() == "pattern" => {
+                match translated_pattern(inner, &name) {
+                    Ok(pattern) => *expr = pattern,
+                    Err(error) => return ControlFlow::Break(error),
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    });
+    if let ControlFlow::Break(error) = outcome {
+        return Err(error);
+    }
+    if let (Expr::Function(outer), FunctionArguments::List(from)) = (&mut expanded, &function.args)
+        && let FunctionArguments::List(to) = &mut outer.args
+    {
+        to.duplicate_treatment = from.duplicate_treatment;
+        to.clauses.extend(from.clauses.iter().cloned());
+        let Function { filter, null_treatment, over, within_group, .. } = function.clone();
+        (outer.filter, outer.null_treatment, outer.over, outer.within_group) =
+            (filter, null_treatment, over, within_group);
+    }
+    Ok(Some(Expr::Nested(Box::new(expanded))))
+}
+
+fn translated_pattern(marker: &Function, function: &str) -> Result<Expr> {
+    match arguments(marker).as_deref() {
+        Some([Expr::Value(value)]) if let Value::SingleQuotedString(pattern) = &value.value => {
+            to_strftime(pattern).map(text_literal)
+        }
+        _ => Err(Error::invalid(format!(
+            "the pattern of `{function}` must be a literal, such as 'yyyy-MM-dd'"
+        ))),
+    }
+}

@@ -1,0 +1,91 @@
+//! Spark SQL, with `"x"` as an identifier and a few conveniences that DataFusion users expect.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+
+#[derive(Debug)]
+pub(super) struct DeltaDialect;
+
+macro_rules! supported {
+    ($($feature:ident)*) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for DeltaDialect {
+    /// sqlparser ties some syntax, such as UNNEST and `STRUCT<..>`, to a dialect's identity.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        character.is_alphabetic() || character == '_'
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        character.is_alphanumeric() || character == '_'
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        // sqlparser would take all of `b AND c` as the right side of `a IS DISTINCT FROM b AND c`.
+        let build = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[
+            Keyword::IS,
+            Keyword::NOT,
+            Keyword::DISTINCT,
+            Keyword::FROM,
+        ]) {
+            Expr::IsNotDistinctFrom
+        } else if parser.parse_keyword(Keyword::DIV) {
+            |left, right| Expr::BinaryOp {
+                left,
+                op: datafusion::sql::sqlparser::ast::BinaryOperator::MyIntegerDivide,
+                right,
+            }
+        } else {
+            return None;
+        };
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| build(Box::new(left.clone()), Box::new(right))),
+        )
+    }
+
+    supported! {
+        allow_extract_custom
+        allow_extract_single_quotes
+        supports_bang_not_operator
+        supports_bitwise_shift_operators
+        supports_dictionary_syntax
+        supports_filter_during_aggregation
+        supports_from_first_select
+        supports_group_by_expr
+        supports_group_by_with_modifier
+        supports_lambda_functions
+        supports_left_associative_joins_without_parens
+        supports_map_literal_with_angle_brackets
+        supports_nested_comments
+        supports_order_by_all
+        supports_parens_around_table_factor
+        supports_projection_trailing_commas
+        supports_select_wildcard_except
+        supports_select_wildcard_exclude
+        supports_select_wildcard_replace
+        supports_string_literal_backslash_escape
+        supports_string_literal_concatenation
+        supports_struct_literal
+        supports_table_versioning
+        supports_values_as_table_factor
+        supports_window_clause_named_window_reference
+        supports_window_function_null_treatment_arg
+    }
+}

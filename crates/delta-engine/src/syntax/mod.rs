@@ -1,0 +1,68 @@
+//! SQL text to statements.
+//!
+//! No sqlparser dialect covers Delta's statements, so their heads are parsed here. Queries and
+//! expressions are left to sqlparser.
+
+mod create_table;
+mod dialect;
+mod names;
+mod script;
+mod statement;
+mod tokens;
+mod types;
+
+use datafusion::sql::sqlparser::ast::{Expr, Query, TableVersion};
+
+pub(crate) use create_table::CreateTable;
+pub(crate) use names::{FileFormat, TableName, quote_name, quote_text};
+pub use script::{Script, ScriptStatement};
+pub(crate) use statement::{parse, parse_expr, parse_query, parse_table_name};
+pub(crate) use tokens::EMBEDDED_QUOTE;
+pub(crate) use types::parse_type;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Statement {
+    Query(QueryText),
+    Explain { analyze: bool, verbose: bool, statement: Box<Statement> },
+    CreateTable(Box<CreateTable>),
+    Insert { table: TableName, columns: Option<Vec<String>>, rows: QueryText },
+    Inspect(Inspection),
+    Set { key: String, value: String },
+}
+
+/// A statement that reports on the warehouse or the session.
+#[derive(Debug, Clone)]
+pub(crate) enum Inspection {
+    Describe { table: TableName, version: Option<Box<TableVersion>>, extended: bool },
+    DescribeQuery(QueryText),
+    History { table: TableName, limit: Option<usize> },
+    Detail(TableName),
+    Tables { schema: Option<String>, pattern: Option<String> },
+    Views { schema: Option<String> },
+    Schemas { pattern: Option<String> },
+    Columns(TableName),
+    Partitions(TableName),
+    Properties { table: TableName, key: Option<String> },
+    CreateStatement(TableName),
+    Settings { key: Option<String> },
+}
+
+/// A query, with the statements that stand in it as tables: `FROM (DESCRIBE HISTORY t)`.
+#[derive(Debug, Clone)]
+pub(crate) struct QueryText {
+    pub query: Box<Query>,
+    /// In the query, each is a table whose name is its position, in [`EMBEDDED_QUOTE`]s.
+    pub embedded: Vec<Statement>,
+}
+
+impl QueryText {
+    /// `SELECT expr`
+    pub(crate) fn selecting(expr: Expr) -> crate::Result<Self> {
+        use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr};
+        let mut query = parse_query("SELECT 0")?;
+        if let SetExpr::Select(select) = query.body.as_mut() {
+            select.projection = vec![SelectItem::UnnamedExpr(expr)];
+        }
+        Ok(Self { query, embedded: Vec::new() })
+    }
+}

@@ -1,0 +1,104 @@
+//! How a statement names a table.
+
+use std::fmt;
+
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use datafusion::sql::sqlparser::keywords::{
+    ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS,
+};
+
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum TableName {
+    Named {
+        schema: Option<String>,
+        name: String,
+    },
+    /// `'path'` has no format, and ``delta.`path` `` has one.
+    Path {
+        format: Option<FileFormat>,
+        path: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FileFormat {
+    Delta,
+    Parquet,
+    Csv,
+}
+
+const FORMATS: [(&str, FileFormat); 3] =
+    [("delta", FileFormat::Delta), ("parquet", FileFormat::Parquet), ("csv", FileFormat::Csv)];
+
+impl TableName {
+    pub(crate) fn new(name: &ObjectName) -> Result<Self> {
+        let parts: Option<Vec<&Ident>> = name.0.iter().map(|part| part.as_ident()).collect();
+        let format = |ident: &Ident| {
+            FORMATS
+                .iter()
+                .find(|(name, _)| ident.value.eq_ignore_ascii_case(name))
+                .map(|(_, format)| *format)
+        };
+        match parts.as_deref().unwrap_or_default() {
+            [path] if path.quote_style == Some('\'') => {
+                Ok(Self::Path { format: None, path: path.value.clone() })
+            }
+            [name] => Ok(Self::Named { schema: None, name: name.value.clone() }),
+            [first, path] if path.quote_style.is_some() && format(first).is_some() => {
+                Ok(Self::Path { format: format(first), path: path.value.clone() })
+            }
+            [schema, name] => {
+                Ok(Self::Named { schema: Some(schema.value.clone()), name: name.value.clone() })
+            }
+            [catalog, schema, name] if catalog.value.eq_ignore_ascii_case("spark_catalog") => {
+                Ok(Self::Named { schema: Some(schema.value.clone()), name: name.value.clone() })
+            }
+            _ => Err(Error::invalid(format!(
+                "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
+            ))),
+        }
+    }
+
+    /// What qualifies the table's columns if it has no alias.
+    pub(crate) fn default_alias(&self) -> &str {
+        match self {
+            Self::Named { name, .. } => name,
+            Self::Path { path, .. } => path,
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named { schema: Some(schema), name } => {
+                write!(f, "{}.{}", quote_name(schema), quote_name(name))
+            }
+            Self::Named { schema: None, name } => f.write_str(&quote_name(name)),
+            Self::Path { format, path } => {
+                match FORMATS.iter().find(|(_, known)| Some(*known) == *format) {
+                    Some((format, _)) => write!(f, "{format}.`{}`", path.replace('`', "``")),
+                    None => f.write_str(&quote_text(path)),
+                }
+            }
+        }
+    }
+}
+
+/// A name as SQL, in backticks where it needs them.
+pub(crate) fn quote_name(name: &str) -> String {
+    let keyword = ALL_KEYWORDS
+        .binary_search(&name.to_uppercase().as_str())
+        .map(|index| ALL_KEYWORDS_INDEX[index]);
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+        && !keyword.is_ok_and(|keyword| RESERVED_FOR_COLUMN_ALIAS.contains(&keyword));
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+/// Text as a SQL literal.
+pub(crate) fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}

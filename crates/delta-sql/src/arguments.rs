@@ -1,0 +1,98 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::output::Format;
+
+const MOST_THREADS: usize = 1024;
+
+/// Query and write Delta Lake tables in SQL.
+///
+/// With no -c, -f or piped input, starts an interactive shell.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub(crate) struct Arguments {
+    /// The warehouse: a folder with one Delta table in each subfolder [default: ./delta-warehouse]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+
+    /// The same as DIR
+    #[arg(long, value_name = "DIR", conflicts_with = "folder")]
+    warehouse: Option<PathBuf>,
+
+    /// Run these statements. -c and -f may be repeated, and run in order
+    #[arg(short, long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    commands: Vec<String>,
+
+    /// Run the statements in this file
+    #[arg(short, long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// How to print results
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+
+    /// Do not report what statements did
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+
+    /// How many threads run a query [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    pub threads: Option<NonZeroUsize>,
+
+    #[arg(skip)]
+    pub inputs: Vec<Input>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Input {
+    Command(String),
+    File(PathBuf),
+}
+
+impl Arguments {
+    /// Exits with status 2 on wrong usage.
+    pub(crate) fn from_command_line() -> Self {
+        let matches = Self::command().get_matches();
+        let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let positions = |name| matches.indices_of(name).into_iter().flatten();
+        let mut inputs: Vec<_> =
+            positions("commands").zip(arguments.commands.drain(..).map(Input::Command)).collect();
+        inputs.extend(positions("files").zip(arguments.files.drain(..).map(Input::File)));
+        inputs.sort_by_key(|(position, _)| *position);
+        arguments.inputs = inputs.into_iter().map(|(_, input)| input).collect();
+        arguments
+    }
+
+    pub(crate) fn warehouse(&self) -> &Path {
+        self.warehouse
+            .as_deref()
+            .or(self.folder.as_deref())
+            .unwrap_or(Path::new("./delta-warehouse"))
+    }
+}
+
+fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
+    let threads = text.parse::<NonZeroUsize>().ok().filter(|threads| threads.get() <= MOST_THREADS);
+    threads.ok_or_else(|| format!("give a number from 1 to {MOST_THREADS}"))
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["K", "M", "G", "T"].iter().position(|prefix| {
+        ["", "B", "IB"].iter().any(|end| unit.to_uppercase() == format!("{prefix}{end}"))
+    });
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32 + 1)) as usize)
+        }
+        _ => Err("give a size with a unit, such as 512MB or 2GB".to_owned()),
+    }
+}

@@ -1,0 +1,109 @@
+//! The `json` and `ndjson` formats.
+//!
+//! Arrow's writer is not used: it turns NaN and infinity into null, and refuses maps whose keys
+//! are not strings.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::datatypes::{DataType, Field};
+use delta_engine::{is_variant, to_text};
+use serde_json::Value;
+
+use super::Batches;
+use crate::runner::Failure;
+
+pub(super) async fn print(
+    batches: &mut Batches,
+    as_array: bool,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let mut is_first = true;
+    while let Some(batch) = batches.next().await? {
+        let rows: ArrayRef = Arc::new(StructArray::from(batch));
+        for row in encode(&rows, &Field::new("", rows.data_type().clone(), true))? {
+            match (as_array, std::mem::take(&mut is_first)) {
+                (true, true) => write!(out, "[{row}")?,
+                (true, false) => write!(out, ",\n {row}")?,
+                (false, _) => writeln!(out, "{row}")?,
+            }
+        }
+    }
+    if as_array {
+        writeln!(out, "{}]", if is_first { "[" } else { "" })?;
+    }
+    Ok(())
+}
+
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// The JSON text of each value.
+fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>, Failure> {
+    let each = |json: &dyn Fn(usize) -> String| {
+        (0..values.len())
+            .map(|row| if values.is_null(row) { "null".to_owned() } else { json(row) })
+            .collect()
+    };
+    let range = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+    let object = |members: Vec<String>| format!("{{{}}}", members.join(","));
+    Ok(match values.data_type() {
+        DataType::Struct(fields) if !is_variant(field) => {
+            let columns = values.as_struct().columns().iter().zip(fields);
+            let columns = columns
+                .map(|(column, field)| Ok((quoted(field.name()), encode(column, field)?)))
+                .collect::<Result<Vec<_>, Failure>>()?;
+            each(&|row| {
+                object(
+                    columns
+                        .iter()
+                        .map(|(name, values)| format!("{name}:{}", values[row]))
+                        .collect(),
+                )
+            })
+        }
+        DataType::List(element) => {
+            let list = values.as_list::<i32>();
+            let elements = encode(list.values(), element)?;
+            each(&|row| format!("[{}]", elements[range(list.value_offsets(), row)].join(",")))
+        }
+        DataType::Map(..) => {
+            let map = values.as_map();
+            let (key, value) = map.entries_fields();
+            let (keys, items) = (to_text(map.keys(), key)?, encode(map.values(), value)?);
+            each(&|row| {
+                object(
+                    range(map.value_offsets(), row)
+                        .map(|entry| format!("{}:{}", quoted(keys.value(entry)), items[entry]))
+                        .collect(),
+                )
+            })
+        }
+        DataType::Timestamp(..) => {
+            // ISO 8601, with the offset of an instant.
+            let texts =
+                arrow::compute::cast(values, &DataType::Utf8).map_err(delta_engine::Error::from)?;
+            each(&|row| quoted(texts.as_string::<i32>().value(row)))
+        }
+        data_type => {
+            let is_bare = |text: &str| {
+                is_variant(field)
+                    || *data_type == DataType::Boolean
+                    || (data_type.is_numeric()
+                        && text.ends_with(|last: char| last.is_ascii_digit()))
+            };
+            let texts = to_text(values, field)?;
+            texts
+                .iter()
+                .map(|text| {
+                    text.map_or_else(
+                        || "null".to_owned(),
+                        |text| if is_bare(text) { text.to_owned() } else { quoted(text) },
+                    )
+                })
+                .collect()
+        }
+    })
+}

@@ -1,0 +1,77 @@
+//! A session as sqllogictest sees it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use delta_engine::{Error, Output, Rows, Script, Session, to_text};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
+
+pub(crate) struct Database(Session);
+
+impl Database {
+    pub(crate) fn open(warehouse: &Path) -> Result<Self, Error> {
+        Session::builder(warehouse).build().map(Self)
+    }
+}
+
+#[async_trait]
+impl AsyncDB for Database {
+    type Error = Error;
+    type ColumnType = DefaultColumnType;
+
+    /// A record may hold several statements. The last one gives its result.
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+        let mut last = DBOutput::StatementComplete(0);
+        for statement in Script::new(sql).statements() {
+            last = match self.0.execute(statement.sql).await? {
+                Output::Rows(rows) => as_text(rows).await?,
+                Output::Done(report) => DBOutput::StatementComplete(report.rows),
+                _ => DBOutput::StatementComplete(0),
+            };
+        }
+        Ok(last)
+    }
+
+    async fn shutdown(&mut self) {}
+
+    fn engine_name(&self) -> &str {
+        "delta-sql"
+    }
+
+    async fn sleep(duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+}
+
+async fn as_text(mut result: Rows) -> Result<DBOutput<DefaultColumnType>, Error> {
+    let fields = result.schema().fields().clone();
+    let mut rows = Vec::new();
+    while let Some(batch) = result.next_batch().await? {
+        let columns =
+            batch.columns().iter().zip(&fields).map(|(values, field)| to_text(values, field));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            let cells = columns.iter().map(|column| match column.value(row) {
+                _ if column.is_null(row) => "NULL".to_owned(),
+                "" => "(empty)".to_owned(),
+                text => text.replace('\n', "\\n"),
+            });
+            rows.push(cells.collect());
+        }
+    }
+    Ok(DBOutput::Rows {
+        types: fields.iter().map(|field| column_type(field.data_type())).collect(),
+        rows,
+    })
+}
+
+fn column_type(data_type: &DataType) -> DefaultColumnType {
+    match data_type {
+        integer if integer.is_integer() => DefaultColumnType::Integer,
+        number if number.is_numeric() => DefaultColumnType::FloatingPoint,
+        _ => DefaultColumnType::Text,
+    }
+}
