@@ -81,7 +81,9 @@ impl Checkpoint {
                 }
                 let mut rows = BooleanBufferBuilder::new(0);
                 for batch in file.read(index, &marker, None, 8 * BATCH_ROWS).await? {
-                    rows.append_buffer(&present(batch?.column(0).as_struct().column(0)));
+                    let batch = batch?;
+                    let action = batch.column(0).as_struct();
+                    rows.append_buffer(&(&present(action) & &present(action.column(0))));
                 }
                 for batch in
                     file.read(index, &all, Some(selection(0, &rows.finish())), BATCH_ROWS).await?

@@ -1,6 +1,7 @@
 //! Parses the JSON files of the log (commits, compactions, V2 checkpoints) into columns.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use crate::actions::{DeletionVector, DomainMetadata, Metadata, Protocol, Sidecar};
 use crate::error::Result;
 use crate::file_batch::{FileBatch, FileBatchBuilder};
-use crate::log_file::LogFile;
+use crate::log_file::{Kind, LogFile, commit_name};
 use crate::storage::{FileLocation, TableStore};
 use crate::tasks;
 
@@ -56,12 +57,36 @@ async fn read_in_order(table: TableStore, files: Vec<LogFile>) -> Result<Arc<Act
     let mut parser = Parser::new();
     for file in files {
         let location = file.location(&table)?;
-        let bytes = location.read().await?;
-        for action in parse_lines(&location, &bytes)? {
-            parser.push(action?, file.end()).map_err(|error| location.damaged(error))?;
+        let bytes = location.read().await;
+        if !matches!(file.kind, Kind::Compaction { .. }) || bytes.as_ref().is_ok_and(|bytes| is_reconciled(&location, bytes)) {
+            parser.push_file(&location, &bytes?, file.end())?;
+            continue;
+        }
+        for version in file.version..=file.end() {
+            let commit = table.log_file(&commit_name(version))?;
+            parser.push_file(&commit, &commit.read().await?, version)?;
         }
     }
     Ok(Arc::new(parser.finish()))
+}
+
+/// A compaction has no versions to order its actions by, so it can stand in for its commits only
+/// if nothing in it contradicts anything else. Some writers merely concatenate the commits.
+fn is_reconciled(location: &FileLocation, bytes: &[u8]) -> bool {
+    let (mut added, mut logical_files) = (HashSet::new(), HashSet::new());
+    let (mut protocols, mut metadata) = (0, 0);
+    let id = |vector: Option<DeletionVector>| vector.map(|vector| vector.unique_id());
+    let is_news = |line: Result<Line>| {
+        let Ok(Line { add, remove, protocol, meta_data, .. }) = line else { return false };
+        protocols += usize::from(protocol.is_some());
+        metadata += usize::from(meta_data.is_some());
+        let is_new_add = add.is_none_or(|add| {
+            added.insert(add.path.to_string()) && logical_files.insert((add.path.into_owned(), id(add.deletion_vector)))
+        });
+        let is_new_remove = remove.is_none_or(|remove| logical_files.insert((remove.path.into_owned(), id(remove.deletion_vector))));
+        is_new_add && is_new_remove && protocols <= 1 && metadata <= 1
+    };
+    parse_lines(location, bytes).is_ok_and(|mut lines| lines.all(is_news))
 }
 
 /// The lines of a log file. Every writer logs at least one action, so an empty file was torn.
@@ -156,6 +181,13 @@ impl Parser {
             removed_vectors: StringBuilder::new(),
             remove_versions: Vec::new(),
         }
+    }
+
+    fn push_file(&mut self, location: &FileLocation, bytes: &[u8], version: u64) -> Result<()> {
+        for line in parse_lines(location, bytes)? {
+            self.push(line?, version).map_err(|error| location.damaged(error))?;
+        }
+        Ok(())
     }
 
     fn push(&mut self, line: Line, version: u64) -> Result<(), arrow::error::ArrowError> {
