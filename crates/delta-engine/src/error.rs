@@ -77,6 +77,13 @@ impl Error {
             DataFusionError::Plan(message) | DataFusionError::Configuration(message) => {
                 Self::invalid(message)
             }
+            // DataFusion takes some mismatches of types for its own fault.
+            DataFusionError::Internal(message)
+                if message.contains("failed to match any signature") =>
+            {
+                Self::invalid(message.split(", errors:").next().unwrap_or(message))
+                    .with_advice("Check the types of its arguments")
+            }
             DataFusionError::NotImplemented(message) => Self::new(ErrorKind::Unsupported, message),
             DataFusionError::Execution(message) => Self::new(ErrorKind::Execution, message),
             DataFusionError::ResourcesExhausted(message) => {

@@ -58,7 +58,9 @@ async fn read_in_order(table: TableStore, files: Vec<LogFile>) -> Result<Arc<Act
     for file in files {
         let location = file.location(&table)?;
         let bytes = location.read().await;
-        if !matches!(file.kind, Kind::Compaction { .. }) || bytes.as_ref().is_ok_and(|bytes| is_reconciled(&location, bytes)) {
+        if !matches!(file.kind, Kind::Compaction { .. })
+            || bytes.as_ref().is_ok_and(|bytes| is_reconciled(&location, bytes))
+        {
             parser.push_file(&location, &bytes?, file.end())?;
             continue;
         }
@@ -81,9 +83,12 @@ fn is_reconciled(location: &FileLocation, bytes: &[u8]) -> bool {
         protocols += usize::from(protocol.is_some());
         metadata += usize::from(meta_data.is_some());
         let is_new_add = add.is_none_or(|add| {
-            added.insert(add.path.to_string()) && logical_files.insert((add.path.into_owned(), id(add.deletion_vector)))
+            added.insert(add.path.to_string())
+                && logical_files.insert((add.path.into_owned(), id(add.deletion_vector)))
         });
-        let is_new_remove = remove.is_none_or(|remove| logical_files.insert((remove.path.into_owned(), id(remove.deletion_vector))));
+        let is_new_remove = remove.is_none_or(|remove| {
+            logical_files.insert((remove.path.into_owned(), id(remove.deletion_vector)))
+        });
         is_new_add && is_new_remove && protocols <= 1 && metadata <= 1
     };
     parse_lines(location, bytes).is_ok_and(|mut lines| lines.all(is_news))

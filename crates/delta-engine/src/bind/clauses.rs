@@ -150,6 +150,18 @@ impl Visitor for Checker<'_> {
             || !within_group.is_empty();
         let is_scalar =
             self.state.scalar_functions().contains_key(&name) || spark::is_scalar_template(&name);
+        if let FunctionArguments::List(list) = args
+            && let Some(counts) =
+                spark::template_arities(&name).filter(|counts| !counts.contains(&list.args.len()))
+            && !(self.state.scalar_functions().contains_key(&name)
+                || self.state.aggregate_functions().contains_key(&name))
+        {
+            let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
+            return Flow::Break(Error::invalid(format!(
+                "the number of arguments of `{name}` must be {}",
+                counts.join(" or ")
+            )));
+        }
         refuse(&[
             (*parameters != FunctionArguments::None, "a function with two argument lists"),
             (

@@ -1,9 +1,9 @@
 //! Rewrites Spark's syntax into syntax that DataFusion plans.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr, GroupByWithModifier,
-    Query, Select, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator,
-    VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr,
+    GroupByWithModifier, Query, Select, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
+    UnaryOperator, VisitMut, VisitorMut,
 };
 
 use super::{Flow, finish, flow};
@@ -123,6 +123,19 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 format: None,
             };
             call("from_utc_timestamp", vec![instant, take(time_zone)])
+        }
+        // After the column, DataFusion takes a field's name only as a string or unquoted.
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let is_column = matches!(**root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+            for access in access_chain
+                .iter_mut()
+                .skip_while(|access| is_column && matches!(access, AccessExpr::Dot(_)))
+            {
+                if let AccessExpr::Dot(Expr::Identifier(field)) = access {
+                    *access = AccessExpr::Dot(spark::text_literal(field.value.clone()));
+                }
+            }
+            return Ok(());
         }
         Expr::Struct { values, fields } if fields.is_empty() => {
             let members =

@@ -6,6 +6,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Window,
@@ -21,6 +22,7 @@ enum Finish {
     Keep,
     Cast(DataType),
     PlainNan,
+    FromOrderKey(DataType),
     /// The sum over the count, rounded to this precision and scale.
     Mean(u8, i8),
 }
@@ -75,6 +77,9 @@ pub(super) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
             Finish::Keep => values.next().unwrap_or_default(),
             Finish::Cast(to) => cast_to(values.next().unwrap_or_default(), to, below.schema())?,
             Finish::PlainNan => plain_nan(values.next().unwrap_or_default()),
+            Finish::FromOrderKey(to) => {
+                cast_to(Kernel::FromOrderKey.call(values.collect::<Vec<_>>()), to, below.schema())?
+            }
         };
         output.push(value.alias_qualified(result.relation, result.name));
     }
@@ -103,6 +108,14 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
             vec![with(sum_udaf(), argument.clone()), with(count_udaf(), argument.clone())],
             Finish::Mean(precision, scale),
         ),
+        // Within groups, DataFusion's extremes miss NaN and stop short of infinity.
+        ("min" | "max", Some(argument), float) if float.is_floating() => {
+            let extreme = if name == "min" { min_udaf() } else { max_udaf() };
+            (
+                vec![with(extreme, Kernel::OrderKey.call([argument.clone()]))],
+                Finish::FromOrderKey(float),
+            )
+        }
         ("row_number" | "rank" | "dense_rank" | "ntile", ..) => {
             (vec![function], Finish::Cast(DataType::Int32))
         }

@@ -7,6 +7,7 @@ use datafusion::common::tree_node::{
     Transformed, TransformedResult, TreeNode, TreeNodeRecursion, TreeNodeRewriter,
 };
 use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue, plan_err};
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -16,16 +17,20 @@ use datafusion::logical_expr::{
     Cast, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Subquery, TryCast, Union,
     Values, lit,
 };
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
-use super::{aggregates, arithmetic, name_of, subqueries, timestamp};
+use super::{aggregates, arithmetic, name_of, overloads, subqueries, timestamp};
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
 pub(crate) const VALUES_CELL: &str = "values_cell";
 
 pub(crate) fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan> {
+    // grouping(e) finds its key by comparing expressions, so that comes before they are rewritten.
+    let plan = ResolveGroupingFunction::new().analyze(plan, &ConfigOptions::default())?;
     Analysis { time_zone, outer: Vec::new(), stored_as: None }.plan(plan)
 }
 
@@ -233,6 +238,11 @@ impl Analysis<'_> {
                 }
             }
             Expr::InList(list) => match_both_zeros(&mut list.list),
+            Expr::ScalarFunction(call) => {
+                if let Some(other) = overloads::resolve(call, schema)? {
+                    return other.rewrite(&mut TypeCoercionRewriter::new(schema)).data();
+                }
+            }
             Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => {
                 self.subquery(subquery, schema)?
             }

@@ -14,19 +14,19 @@ use super::kernel::Kernel;
 
 /// Names that both have, and for which Spark's result differs. For the other shared names
 /// DataFusion's function stays, because its optimizer knows it.
-const OVERRIDES: [&str; 12] = [
+const OVERRIDES: &[&str] = &[
+    "array_contains",
+    "array_repeat",
     "ceil",
-    "floor",
-    "round",
     "concat",
     "concat_ws",
     "date_part",
     "date_trunc",
+    "factorial",
+    "floor",
     "length",
+    "round",
     "substring",
-    "array_contains",
-    "array_repeat",
-    "char",
 ];
 
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
@@ -35,6 +35,11 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
             || !state.scalar_functions().contains_key(function.name())
         {
             state.register_udf(function)?;
+        } else if function.name() == "trunc" {
+            // Spark's is for dates, and DataFusion's for numbers.
+            let alias = function.as_ref().clone().with_aliases(["trunc_date"]);
+            let for_numbers = state.register_udf(Arc::new(alias))?;
+            state.register_udf(for_numbers.unwrap_or_else(datafusion::functions::math::trunc))?;
         }
     }
     for function in datafusion_spark::all_default_aggregate_functions() {
@@ -44,6 +49,11 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     }
     for kernel in [
         Kernel::WholeDivision,
+        Kernel::SquareRoot,
+        Kernel::Power,
+        Kernel::Split,
+        Kernel::RegexpExtract,
+        Kernel::TypeOf,
         Kernel::Element { first: 0, or_null: true },
         Kernel::Element { first: 1, or_null: false },
         Kernel::Element { first: 1, or_null: true },

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     Signature, Volatility,
 };
 
-use super::{arithmetic, cast_kernel, elements};
+use super::{arithmetic, cast_kernel, elements, scalar_kernels};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
@@ -22,6 +22,15 @@ pub(super) enum Kernel {
     WholeDivision,
     /// Clears the sign of NaN, with which Arrow would sort it below every number.
     PlainNan,
+    /// An integer that orders as a float does, and the way back.
+    OrderKey,
+    FromOrderKey,
+    SquareRoot,
+    Power,
+    Split,
+    RegexpExtract,
+    /// Replaced by a literal once its argument's type is known.
+    TypeOf,
     Cast {
         to: DataType,
         or_null: bool,
@@ -64,6 +73,13 @@ impl ScalarUDFImpl for Function {
             },
             Kernel::WholeDivision => "div",
             Kernel::PlainNan => "plain_nan",
+            Kernel::OrderKey => "order_key",
+            Kernel::FromOrderKey => "from_order_key",
+            Kernel::SquareRoot => "sqrt",
+            Kernel::Power => "power",
+            Kernel::Split => "split",
+            Kernel::RegexpExtract => "regexp_extract",
+            Kernel::TypeOf => "typeof",
             Kernel::Cast { or_null: false, .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
@@ -82,7 +98,10 @@ impl ScalarUDFImpl for Function {
         Ok(match &self.kernel {
             Kernel::Checked(_) | Kernel::PlainNan => first,
             Kernel::Decimal(_, precision, scale) => DataType::Decimal128(*precision, *scale),
-            Kernel::WholeDivision => DataType::Int64,
+            Kernel::WholeDivision | Kernel::OrderKey => DataType::Int64,
+            Kernel::FromOrderKey | Kernel::SquareRoot | Kernel::Power => DataType::Float64,
+            Kernel::Split => DataType::new_list(DataType::Utf8, true),
+            Kernel::RegexpExtract | Kernel::TypeOf => DataType::Utf8,
             Kernel::Cast { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
         })
@@ -115,6 +134,16 @@ impl ScalarUDFImpl for Function {
             }
             (Kernel::WholeDivision, [left, right]) => arithmetic::whole_division(left, right)?,
             (Kernel::PlainNan, [values]) => arithmetic::with_plain_nan(values),
+            (Kernel::OrderKey, [values]) => scalar_kernels::to_order_key(values)?,
+            (Kernel::FromOrderKey, [keys]) => scalar_kernels::from_order_key(keys),
+            (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
+            (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
+            (Kernel::Split, [texts, patterns, limits]) => {
+                scalar_kernels::split([texts, patterns, limits])?
+            }
+            (Kernel::RegexpExtract, [texts, patterns, groups]) => {
+                scalar_kernels::extract([texts, patterns, groups])?
+            }
             (Kernel::Cast { to, or_null }, [values]) => {
                 cast_kernel::cast(values, &arg_fields[0], to, *or_null)?
             }

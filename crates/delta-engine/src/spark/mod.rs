@@ -14,6 +14,8 @@ mod date_patterns;
 mod elements;
 mod functions;
 mod kernel;
+mod overloads;
+mod scalar_kernels;
 mod subqueries;
 mod templates;
 
@@ -25,7 +27,7 @@ pub(crate) use casts::{cast_scalar, cast_to};
 pub(crate) use elements::expression_planners;
 pub(crate) use functions::register_functions;
 pub(crate) use templates::{
-    call, expand_template, is_scalar_template, template_names, text_literal,
+    call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
 };
 
 /// Spark's TIMESTAMP.

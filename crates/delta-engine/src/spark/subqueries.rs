@@ -12,8 +12,8 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr,
-    exists, lit, scalar_subquery, when,
+    BinaryExpr, Distinct, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator,
+    Projection, Subquery, binary_expr, exists, lit, not_exists, scalar_subquery, when,
 };
 
 /// Rewrites the predicate of a WHERE or HAVING clause.
@@ -27,6 +27,11 @@ pub(super) fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
             if expr.any_column_refs() && (!negated || subquery.outer_ref_columns.is_empty()) =>
         {
             Ok(predicate)
+        }
+        Expr::InSubquery(InSubquery { expr: needle, subquery, negated: true }) => {
+            let candidates = Candidates::new(&subquery, &needle)?;
+            let is_equal = candidates.value.clone().eq(as_outer_reference(*needle, schema)?);
+            Ok(not_exists(candidates.such_that(is_equal.is_not_false())?))
         }
         _ => spell_out_in(predicate, schema),
     }
@@ -51,16 +56,11 @@ fn spell_out_in(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let Expr::InSubquery(InSubquery { expr: needle, subquery, negated }) = expr else {
             return Ok(Transformed::no(expr));
         };
-        let candidates = named_value(subquery.subquery)?;
-        let any = |condition: Expr| {
-            Ok::<_, datafusion::error::DataFusionError>(exists(Arc::new(
-                candidates.clone().filter(condition)?.build()?,
-            )))
-        };
-        let value = Expr::Column(Column::new(Some("__in"), "__value"));
-        let is_found = any(value.clone().eq(as_outer_reference(needle.as_ref().clone(), schema)?))?;
-        let is_unknown = any(value.is_null())?
-            .or(needle.is_null().and(exists(Arc::new(candidates.clone().build()?))));
+        let candidates = Candidates::new(&subquery, &needle)?;
+        let any = |condition| candidates.such_that(condition).map(exists);
+        let value = || candidates.value.clone();
+        let is_found = any(value().eq(as_outer_reference(needle.as_ref().clone(), schema)?))?;
+        let is_unknown = any(value().is_null())?.or(needle.is_null().and(any(lit(true))?));
         let outcome = when(is_found, lit(!negated))
             .when(is_unknown, lit(ScalarValue::Boolean(None)))
             .otherwise(lit(negated))?;
@@ -69,14 +69,53 @@ fn spell_out_in(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     expr.transform_up(spelled).data()
 }
 
-/// The subquery under names that cannot hide a column of the outer query.
-fn named_value(subquery: Arc<LogicalPlan>) -> Result<LogicalPlanBuilder> {
-    let [column] = &subquery.schema().columns()[..] else {
-        return plan_err!("the subquery of IN must have one column");
-    };
-    LogicalPlanBuilder::from(subquery)
-        .project([Expr::Column(column.clone()).alias("__value")])?
-        .alias("__in")
+/// The subquery of an IN, as `SELECT value FROM rows WHERE correlation`. DataFusion loses columns
+/// when it decorrelates two filters with a projection between them, so conditions join that WHERE.
+struct Candidates {
+    value: Expr,
+    rows: Arc<LogicalPlan>,
+    correlation: Expr,
+}
+
+impl Candidates {
+    fn new(subquery: &Subquery, needle: &Expr) -> Result<Self> {
+        let mut plan = subquery.subquery.as_ref();
+        if subquery.outer_ref_columns.is_empty() {
+            // These names cannot hide a column of the outer query.
+            let columns = plan
+                .schema()
+                .columns()
+                .into_iter()
+                .map(|column| Expr::Column(column).alias("__value"));
+            let rows =
+                LogicalPlanBuilder::from(plan.clone()).project(columns)?.alias("__in")?.build()?;
+            let value = Expr::Column(Column::new(Some("__in"), "__value"));
+            return Ok(Self { value, rows: Arc::new(rows), correlation: lit(true) });
+        }
+        if let LogicalPlan::Distinct(Distinct::All(input)) = plan {
+            plan = input;
+        }
+        if let LogicalPlan::Projection(Projection { expr, input, .. }) = plan
+            && let ([value], LogicalPlan::Filter(Filter { predicate, input: rows, .. })) =
+                (expr.as_slice(), input.as_ref())
+            && !needle.column_refs().iter().any(|column| rows.schema().has_column(column))
+        {
+            return Ok(Self {
+                value: value.clone().unalias(),
+                rows: Arc::clone(rows),
+                correlation: predicate.clone(),
+            });
+        }
+        plan_err!(
+            "here a correlated IN must be a plain SELECT .. WHERE whose tables have their own aliases. Rewrite it with EXISTS"
+        )
+    }
+
+    fn such_that(&self, condition: Expr) -> Result<Arc<LogicalPlan>> {
+        let rows = LogicalPlanBuilder::from(Arc::clone(&self.rows))
+            .filter(self.correlation.clone().and(condition))?;
+        Ok(Arc::new(rows.project([self.value.clone()])?.build()?))
+    }
 }
 
 fn as_outer_reference(expr: Expr, schema: &DFSchema) -> Result<Expr> {

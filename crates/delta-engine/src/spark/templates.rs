@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    ObjectName, Value, visit_expressions_mut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, Value, visit_expressions_mut,
 };
 
 use super::date_patterns::to_strftime;
@@ -13,7 +13,7 @@ use crate::syntax::parse_expr;
 
 /// Name, number of arguments, and definition. `$1` is the first argument, and `pattern($2)` the
 /// second as a translated date pattern. Functions in a definition are never templates themselves.
-/// Each argument appears once, so that it is evaluated once and nested calls do not multiply.
+
 const SCALARS: &[(&str, usize, &str)] = &[
     ("year", 1, "date_part('year', CAST($1 AS DATE))"),
     ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),
@@ -23,6 +23,22 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("dayofweek", 1, "date_part('dow', CAST($1 AS DATE))"),
     ("dayofyear", 1, "date_part('doy', CAST($1 AS DATE))"),
     ("weekofyear", 1, "date_part('week', CAST($1 AS DATE))"),
+    ("weekday", 1, "weekday(CAST($1 AS DATE))"),
+    ("hour", 1, "hour(CAST($1 AS TIMESTAMP_NTZ))"),
+    ("minute", 1, "minute(CAST($1 AS TIMESTAMP_NTZ))"),
+    ("second", 1, "second(CAST($1 AS TIMESTAMP_NTZ))"),
+    ("dayname", 1, "to_char(CAST($1 AS DATE), '%a')"),
+    ("monthname", 1, "monthname(CAST($1 AS DATE))"),
+    ("date_add", 2, "date_add(CAST($1 AS DATE), CAST($2 AS INT))"),
+    ("dateadd", 2, "date_add(CAST($1 AS DATE), CAST($2 AS INT))"),
+    ("date_sub", 2, "date_sub(CAST($1 AS DATE), CAST($2 AS INT))"),
+    ("add_months", 2, "add_months(CAST($1 AS DATE), CAST($2 AS INT))"),
+    ("last_day", 1, "last_day(CAST($1 AS DATE))"),
+    ("next_day", 2, "next_day(CAST($1 AS DATE), $2)"),
+    ("date_trunc", 2, "date_trunc($1, CAST($2 AS TIMESTAMP))"),
+    ("to_char", 2, "to_char($1, pattern($2))"),
+    ("timestamp_millis", 1, "to_timestamp_millis(CAST($1 AS BIGINT))"),
+    ("timestamp_micros", 1, "to_timestamp_micros(CAST($1 AS BIGINT))"),
     ("date", 1, "CAST($1 AS DATE)"),
     ("timestamp", 1, "CAST($1 AS TIMESTAMP)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
@@ -53,8 +69,16 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("log", 1, "ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
     ("log2", 1, "log2(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
     ("log10", 1, "log10(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
+    (
+        "log",
+        2,
+        "ln(nullif(greatest(CAST($2 AS DOUBLE), 0), 0)) / ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))",
+    ),
+    ("sqrt", 1, "sqrt(CAST($1 AS DOUBLE))"),
     ("power", 2, "power(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"),
     ("pow", 2, "power(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"),
+    ("rint", 1, "rint(CAST($1 AS DOUBLE))"),
+    ("factorial", 1, "factorial(CAST($1 AS INT))"),
     ("sign", 1, "signum(CAST($1 AS DOUBLE))"),
     ("rand", 0, "random()"),
     ("lcase", 1, "lower($1)"),
@@ -63,11 +87,31 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("startswith", 2, "starts_with($1, $2)"),
     ("endswith", 2, "ends_with($1, $2)"),
     ("left", 2, "substring($1, 1, $2)"),
+    ("right", 2, "right($1, CASE WHEN $2 < 0 THEN 0 ELSE $2 END)"),
+    ("position", 2, "strpos($2, $1)"),
+    ("ltrim", 2, "ltrim($2, $1)"),
+    ("rtrim", 2, "rtrim($2, $1)"),
+    ("replace", 2, "replace($1, $2, '')"),
+    ("chr", 1, "char(CAST($1 AS BIGINT))"),
+    ("space", 1, "space(CAST($1 AS INT))"),
+    ("split", 2, "split($1, $2, -1)"),
+    ("rlike", 2, "regexp_like($1, $2)"),
+    ("regexp_extract", 2, "regexp_extract($1, $2, 1)"),
     ("regexp_replace", 3, "regexp_replace($1, $2, $3, 'g')"),
     ("array_remove", 2, "array_remove_all($1, $2)"),
     ("array_sort", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
     ("sort_array", 1, "array_sort($1, 'ASC', 'NULLS FIRST')"),
     ("array_size", 1, "CAST(array_length($1) AS INT)"),
+    ("cardinality", 1, "size($1)"),
+    ("array_append", 2, "CASE WHEN $1 IS NOT NULL THEN array_append($1, $2) END"),
+    ("array_prepend", 2, "CASE WHEN $1 IS NOT NULL THEN array_prepend($2, $1) END"),
+    (
+        "array_position",
+        2,
+        "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN coalesce(CAST(array_position($1, $2) AS BIGINT), 0) END",
+    ),
+    ("map", 2, "make_map($1, $2)"),
+    ("filter", 2, "array_filter($1, $2)"),
     ("transform", 2, "array_transform($1, $2)"),
     ("explode", 1, "unnest($1)"),
 ];
@@ -81,6 +125,10 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
     ("max_by", 2, "first_value($1 ORDER BY $2 DESC NULLS LAST)"),
     ("min_by", 2, "first_value($1 ORDER BY $2 ASC NULLS LAST)"),
     ("every", 1, "bool_and($1)"),
+    ("some", 1, "bool_or($1)"),
+    ("array_agg", 1, "array_agg($1) FILTER (WHERE $1 IS NOT NULL)"),
+    ("string_agg", 1, "string_agg($1, '')"),
+    ("listagg", 2, "string_agg($1, $2)"),
     ("median", 1, "median(CAST($1 AS DOUBLE))"),
     ("percentile", 2, "percentile_cont(CAST($1 AS DOUBLE), $2)"),
     ("approx_count_distinct", 1, "approx_distinct($1)"),
@@ -88,8 +136,21 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
     ("std", 1, "stddev($1)"),
 ];
 
+/// A definition that repeats an argument doubles it at every level of nesting, up to this length.
+const LONGEST_REPEATED_ARGUMENT: usize = 20_000;
+
 pub(crate) fn template_names() -> impl Iterator<Item = &'static str> {
     SCALARS.iter().chain(AGGREGATES).map(|(name, ..)| *name)
+}
+
+/// The numbers of arguments for which a name is a template, if there are any.
+pub(crate) fn template_arities(name: &str) -> Option<Vec<usize>> {
+    let counts = SCALARS
+        .iter()
+        .chain(AGGREGATES)
+        .filter(|(known, ..)| *known == name)
+        .map(|(_, count, _)| *count);
+    Some(counts.collect::<Vec<_>>()).filter(|counts| !counts.is_empty())
 }
 
 pub(crate) fn is_scalar_template(name: &str) -> bool {
@@ -134,12 +195,19 @@ fn arguments(function: &Function) -> Option<Vec<&Expr>> {
 pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
     let name = function.name.to_string().to_lowercase();
     let Some(given) = arguments(function) else { return Ok(None) };
-    let is_match =
-        |(known, count, _): &&(&str, usize, &str)| *known == name && *count == given.len();
-    let Some((.., definition)) = SCALARS.iter().chain(AGGREGATES).find(is_match) else {
-        return Ok(None);
-    };
-
+    let Some(definition) = definition(&name, &given) else { return Ok(None) };
+    let repeated = given
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| definition.matches(&format!("${}", index + 1)).count() > 1);
+    if repeated
+        .into_iter()
+        .any(|(_, argument)| argument.to_string().len() > LONGEST_REPEATED_ARGUMENT)
+    {
+        return Err(Error::invalid(format!(
+            "an argument of `{name}` is too long or too deeply nested. Compute it in a subquery"
+        )));
+    }
     let mut expanded = parse_expr(definition)?;
     let outcome = visit_expressions_mut(&mut expanded, |expr| {
         match expr {
@@ -167,10 +235,26 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
         to.duplicate_treatment = from.duplicate_treatment;
         to.clauses.extend(from.clauses.iter().cloned());
         let Function { filter, null_treatment, over, within_group, .. } = function.clone();
-        (outer.filter, outer.null_treatment, outer.over, outer.within_group) =
-            (filter, null_treatment, over, within_group);
+        (outer.null_treatment, outer.over, outer.within_group) =
+            (null_treatment, over, within_group);
+        outer.filter = filter.into_iter().chain(outer.filter.take()).reduce(|left, right| {
+            Box::new(Expr::BinaryOp { left, op: BinaryOperator::And, right })
+        });
     }
     Ok(Some(Expr::Nested(Box::new(expanded))))
+}
+
+fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
+    match (name, arguments) {
+        ("trunc", [_, Expr::Value(unit)]) if matches!(unit.value, Value::SingleQuotedString(_)) => {
+            Some("trunc_date(CAST($1 AS DATE), $2)")
+        }
+        _ => SCALARS
+            .iter()
+            .chain(AGGREGATES)
+            .find(|(known, count, _)| *known == name && *count == arguments.len())
+            .map(|(.., definition)| *definition),
+    }
 }
 
 fn translated_pattern(marker: &Function, function: &str) -> Result<Expr> {
