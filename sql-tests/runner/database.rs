@@ -1,6 +1,8 @@
 //! A session as sqllogictest sees it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use arrow::array::Array;
@@ -10,6 +12,13 @@ use delta_engine::{Error, Output, Rows, Script, Session, to_text};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
 pub(crate) struct Database(Session);
+
+/// The warehouse of the file that is running. sqllogictest runs commands without a connection.
+static WAREHOUSE: Mutex<PathBuf> = Mutex::new(PathBuf::new());
+
+pub(crate) fn set_warehouse(folder: &Path) {
+    *WAREHOUSE.lock().unwrap_or_else(PoisonError::into_inner) = folder.to_owned();
+}
 
 impl Database {
     pub(crate) fn open(warehouse: &Path) -> Result<Self, Error> {
@@ -39,6 +48,12 @@ impl AsyncDB for Database {
 
     fn engine_name(&self) -> &str {
         "delta-sql"
+    }
+
+    /// A `system` command runs inside of the warehouse.
+    async fn run_command(mut command: Command) -> std::io::Result<std::process::Output> {
+        let warehouse = WAREHOUSE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        command.env("WAREHOUSE", &warehouse).current_dir(warehouse).output()
     }
 
     async fn sleep(duration: Duration) {

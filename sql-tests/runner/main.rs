@@ -95,6 +95,7 @@ fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> Outcome {
 async fn run_file(file: &Path, regenerate: bool) -> Outcome {
     let scratch = tempfile::tempdir()?;
     let warehouse = scratch.path().canonicalize()?;
+    database::set_warehouse(&warehouse);
     let mut runner = Runner::new(|| async { Database::open(&warehouse) });
     runner.set_var("WAREHOUSE".to_owned(), warehouse.display().to_string());
     if regenerate {

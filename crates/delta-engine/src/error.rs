@@ -187,9 +187,9 @@ impl From<ParserError> for Error {
             ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
                 Self::syntax(message)
             }
-            ParserError::RecursionLimitExceeded => {
-                Self::syntax("the statement is nested too deeply. Split it with WITH")
-            }
+            ParserError::RecursionLimitExceeded => Self::syntax(
+                "the statement is nested too deeply, or has a mistake deep inside of its brackets",
+            ),
         }
     }
 }

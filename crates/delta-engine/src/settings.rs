@@ -12,8 +12,10 @@ use crate::session::Session;
 pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// DataFusion's settings that tune a query without changing its result.
-const TUNABLE: [&str; 13] = [
+const TUNABLE: &[&str] = &[
     "datafusion.execution.batch_size",
+    "datafusion.execution.perfect_hash_join_min_key_density",
+    "datafusion.execution.perfect_hash_join_small_build_threshold",
     "datafusion.execution.sort_spill_reservation_bytes",
     "datafusion.execution.spill_compression",
     "datafusion.execution.target_partitions",
@@ -39,6 +41,12 @@ pub(crate) fn defaults() -> ConfigOptions {
     // For plain Parquet files DataFusion would replace a column by its footer's bounds where these
     // are equal, and footers leave NaN out.
     options.execution.collect_statistics = false;
+    // One shared hash table spares both sides a shuffle, and pushes a cheaper filter to the scan.
+    options.optimizer.hash_join_single_partition_threshold = 64 * 1024 * 1024;
+    options.optimizer.hash_join_single_partition_threshold_rows = 2 * 1024 * 1024;
+    // An array of integer keys beats a hash table even when most of it is empty.
+    options.execution.perfect_hash_join_small_build_threshold = 1024 * 1024;
+    options.execution.perfect_hash_join_min_key_density = 0.01;
     options
 }
 
@@ -55,7 +63,7 @@ pub(crate) fn all(session: &Session) -> Vec<(String, String)> {
 
 /// The proper spelling of a setting's name.
 pub(crate) fn resolve(key: &str) -> Result<&'static str> {
-    let known = || TUNABLE.into_iter().chain([TIME_ZONE]);
+    let known = || TUNABLE.iter().copied().chain([TIME_ZONE]);
     known().find(|known| known.eq_ignore_ascii_case(key)).ok_or_else(|| {
         let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
         Error::invalid(format!(

@@ -12,11 +12,20 @@ use crate::error::{Error, Result};
 use crate::spark;
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
-    finish(query.visit(&mut Checker { state }))
+    finish(query.visit(&mut Checker { state, subqueries: 0 }))
 }
+
+/// DataFusion's planning time doubles with each level.
+const DEEPEST_SUBQUERIES: usize = 8;
 
 struct Checker<'a> {
     state: &'a SessionState,
+    /// How many subqueries in expressions enclose the node.
+    subqueries: usize,
+}
+
+fn is_subquery(expr: &Expr) -> bool {
+    matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
 }
 
 fn refuse(clauses: &[(bool, &str)]) -> Flow {
@@ -125,7 +134,18 @@ impl Visitor for Checker<'_> {
         }
     }
 
+    fn post_visit_expr(&mut self, expr: &Expr) -> Flow {
+        self.subqueries -= usize::from(is_subquery(expr));
+        Flow::Continue(())
+    }
+
     fn pre_visit_expr(&mut self, expr: &Expr) -> Flow {
+        self.subqueries += usize::from(is_subquery(expr));
+        if self.subqueries > DEEPEST_SUBQUERIES {
+            return Flow::Break(Error::invalid(format!(
+                "subqueries in expressions are nested more than {DEEPEST_SUBQUERIES} deep. Use joins"
+            )));
+        }
         let Expr::Function(Function {
             name,
             parameters,

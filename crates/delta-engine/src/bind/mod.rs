@@ -32,7 +32,7 @@ use url::Url;
 use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::spark;
-use crate::syntax::QueryText;
+use crate::syntax::{QueryText, Statement};
 use context::PlanningContext;
 use spelling::Spellings;
 
@@ -73,12 +73,17 @@ impl<'a> Binder<'a> {
     }
 
     pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
-        let BoundQuery { plan, names } = self.untyped_query(text).await?;
+        let BoundQuery { plan, names } = self.untyped_query(text, false).await?;
         Ok(BoundQuery { plan: spark::analyze(plan, self.session.time_zone())?, names })
     }
 
     /// The plan before Spark's type rules have been applied. Boxed because tables hold queries.
-    pub(crate) fn untyped_query(&mut self, text: QueryText) -> BoxFuture<'_, Result<BoundQuery>> {
+    /// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
+    pub(crate) fn untyped_query(
+        &mut self,
+        text: QueryText,
+        is_stored: bool,
+    ) -> BoxFuture<'_, Result<BoundQuery>> {
         async move {
             let QueryText { mut query, embedded } = text;
             output_names::name_expressions(&mut query);
@@ -94,7 +99,7 @@ impl<'a> Binder<'a> {
                 tables.insert(key, table);
             }
             clauses::check(&query, &self.session.state)?;
-            sugar::rewrite(&mut query)?;
+            sugar::rewrite(&mut query, is_stored)?;
             let expected_names = output_names::prepare(&mut query, &tables);
             spellings.apply(&mut query);
             for table in tables.values_mut() {
@@ -109,9 +114,9 @@ impl<'a> Binder<'a> {
     }
 
     /// Evaluates an expression that names no column.
-    pub(crate) async fn constant(&mut self, expr: ast::Expr) -> Result<ScalarValue> {
+    async fn constant(&mut self, expr: ast::Expr, embedded: &[Statement]) -> Result<ScalarValue> {
         let state = &self.session.state;
-        let query = self.query(QueryText::selecting(expr)?).await?;
+        let query = self.query(QueryText::selecting(expr, embedded.to_vec())?).await?;
         let batches =
             collect(state.create_physical_plan(&query.plan).await?, state.task_ctx()).await?;
         match batches.as_slice() {

@@ -11,11 +11,16 @@ use crate::error::{Error, Result};
 use crate::spark::{self, call};
 use crate::syntax::parse_query;
 
-pub(super) fn rewrite(query: &mut Query) -> Result<()> {
-    finish(query.visit(&mut Sugar))
+/// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
+pub(super) fn rewrite(query: &mut Query, is_stored: bool) -> Result<()> {
+    finish(query.visit(&mut Sugar { is_stored, depth: 0 }))
 }
 
-struct Sugar;
+struct Sugar {
+    is_stored: bool,
+    /// How many queries enclose the node.
+    depth: usize,
+}
 
 impl VisitorMut for Sugar {
     type Break = Error;
@@ -24,8 +29,16 @@ impl VisitorMut for Sugar {
         flow(spell_out_rollup(&mut select.group_by))
     }
 
+    fn pre_visit_query(&mut self, _: &mut Query) -> Flow {
+        self.depth += 1;
+        Flow::Continue(())
+    }
+
     fn post_visit_query(&mut self, query: &mut Query) -> Flow {
-        flow(name_values(&mut query.body))
+        self.depth -= 1;
+        let marker =
+            if self.is_stored && self.depth == 0 { spark::STORED_CELL } else { spark::VALUES_CELL };
+        flow(name_values(&mut query.body, marker))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
@@ -59,15 +72,15 @@ fn spell_out_rollup(group_by: &mut GroupByExpr) -> Result<()> {
 }
 
 /// Gives VALUES Spark's column names, `col1` and so on, and marks its cells for type analysis.
-fn name_values(body: &mut SetExpr) -> Result<()> {
+fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
     match body {
         SetExpr::SetOperation { left, right, .. } => {
-            name_values(left).and_then(|()| name_values(right))
+            name_values(left, marker).and_then(|()| name_values(right, marker))
         }
         SetExpr::Values(values) => {
             let width = values.rows.first().map_or(0, |row| row.len());
             for cell in values.rows.iter_mut().flat_map(|row| row.iter_mut()) {
-                *cell = call(spark::VALUES_CELL, vec![take(cell)]);
+                *cell = call(marker, vec![take(cell)]);
             }
             let mut named = parse_query("SELECT * FROM (SELECT 0) AS `values`")?;
             if let SetExpr::Select(select) = named.body.as_mut()

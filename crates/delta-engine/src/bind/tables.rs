@@ -29,9 +29,11 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         match relation {
             Relation::Table { name, version } => {
-                self.table(&name, version.map(|version| *version)).await
+                self.table(&name, version.map(|version| *version), embedded).await
             }
-            Relation::Function { name, arguments } => self.function(&name, arguments).await,
+            Relation::Function { name, arguments } => {
+                self.function(&name, arguments, embedded).await
+            }
             Relation::Embedded(position) => {
                 let statement = embedded
                     .get(position)
@@ -45,6 +47,7 @@ impl Binder<'_> {
         &mut self,
         name: &TableName,
         version: Option<TableVersion>,
+        embedded: &[Statement],
     ) -> Result<LogicalPlan> {
         if let TableName::Path { format, path } = name {
             let format = format.map_or_else(|| files::format_of(path), Ok)?;
@@ -58,7 +61,7 @@ impl Binder<'_> {
             }
         }
         let is_newest = version.is_none();
-        let snapshot = self.snapshot(name, version).await?;
+        let snapshot = self.snapshot_as_of(name, version, embedded).await?;
         if is_newest {
             self.read.push(snapshot.table().url().clone());
         }
@@ -68,20 +71,26 @@ impl Binder<'_> {
         )
     }
 
-    pub(crate) async fn snapshot(
+    /// A table's newest version, which is the same throughout the statement.
+    pub(crate) async fn snapshot(&mut self, name: &TableName) -> Result<Snapshot> {
+        self.snapshot_as_of(name, None, &[]).await
+    }
+
+    pub(crate) async fn snapshot_as_of(
         &mut self,
         name: &TableName,
         version: Option<TableVersion>,
+        embedded: &[Statement],
     ) -> Result<Snapshot> {
         let table = self.session.warehouse.locate(name)?;
         match version {
             None => self.newest(&table).await,
             Some(TableVersion::VersionAsOf(version)) => {
-                let version = version_number(&self.constant(version).await?)?;
+                let version = version_number(&self.constant(version, embedded).await?)?;
                 Ok(Snapshot::at_version(&table, version).await?)
             }
             Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time)) => {
-                let time = self.constant(time).await?;
+                let time = self.constant(time, embedded).await?;
                 let is_time = time.data_type().is_string() || time.data_type().is_temporal();
                 let instant =
                     spark::cast_scalar(&time, &spark::timestamp(self.session.time_zone()))
@@ -116,7 +125,12 @@ impl Binder<'_> {
         Ok(snapshot)
     }
 
-    async fn function(&mut self, name: &str, arguments: Vec<ast::Expr>) -> Result<LogicalPlan> {
+    async fn function(
+        &mut self,
+        name: &str,
+        arguments: Vec<ast::Expr>,
+        embedded: &[Statement],
+    ) -> Result<LogicalPlan> {
         if !FUNCTIONS.contains(&name) {
             return Err(Error::invalid(format!(
                 "there is no table function `{name}`{}",
@@ -125,13 +139,13 @@ impl Binder<'_> {
         }
         let mut values = Vec::new();
         for argument in arguments {
-            values.push(self.constant(argument).await?);
+            values.push(self.constant(argument, embedded).await?);
         }
         let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
         let zone = self.session.time_zone();
         match (name, table, values.as_slice()) {
             ("delta_files", Some(table), [_]) => {
-                in_memory(commands::data_files(&self.snapshot(&table, None).await?, zone).await?)
+                in_memory(commands::data_files(&self.snapshot(&table).await?, zone).await?)
             }
             ("delta_files", Some(table), [_, version]) => {
                 let snapshot = Snapshot::at_version(
@@ -145,7 +159,7 @@ impl Binder<'_> {
                 Err(Error::invalid("write delta_files('table') or delta_files('table', version)"))
             }
             ("delta_log", Some(table), [_]) => {
-                in_memory(commands::log_actions(&self.snapshot(&table, None).await?).await?)
+                in_memory(commands::log_actions(&self.snapshot(&table).await?).await?)
             }
             ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
             _ => self.series(name, values),

@@ -76,30 +76,30 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
     let zone = session.time_zone();
     match inspection {
         Inspection::Describe { table, version, extended } => describe::table(
-            &binder.snapshot(&table, version.map(|version| *version)).await?,
+            &binder.snapshot_as_of(&table, version.map(|version| *version), &[]).await?,
             extended,
         ),
         Inspection::DescribeQuery(text) => describe::query(&binder.query(text).await?),
         Inspection::History { table, limit } => {
-            describe::history(&binder.snapshot(&table, None).await?, limit, zone).await
+            describe::history(&binder.snapshot(&table).await?, limit, zone).await
         }
         Inspection::Detail(table) => {
-            describe::detail(&binder.snapshot(&table, None).await?, &table, zone).await
+            describe::detail(&binder.snapshot(&table).await?, &table, zone).await
         }
         Inspection::Tables { schema, pattern } => {
             show::tables(session, schema.as_deref(), pattern.as_deref())
         }
         Inspection::Views { schema } => show::views(session, schema.as_deref()),
         Inspection::Schemas { pattern } => show::schemas(session, pattern.as_deref()),
-        Inspection::Columns(table) => show::columns(&binder.snapshot(&table, None).await?),
+        Inspection::Columns(table) => show::columns(&binder.snapshot(&table).await?),
         Inspection::Partitions(table) => {
-            show::partitions(&binder.snapshot(&table, None).await?, &table, zone).await
+            show::partitions(&binder.snapshot(&table).await?, &table, zone).await
         }
         Inspection::Properties { table, key } => {
-            show::properties(&binder.snapshot(&table, None).await?, key.as_deref())
+            show::properties(&binder.snapshot(&table).await?, key.as_deref())
         }
         Inspection::CreateStatement(table) => {
-            show::create_statement(&binder.snapshot(&table, None).await?, &table)
+            show::create_statement(&binder.snapshot(&table).await?, &table)
         }
         Inspection::Settings { key } => show::settings(session, key.as_deref()),
     }

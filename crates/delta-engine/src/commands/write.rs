@@ -143,7 +143,7 @@ pub(super) async fn plan_insert(
     columns: Option<Vec<String>>,
     rows: QueryText,
 ) -> Result<(DeltaWrite, Plan)> {
-    let snapshot = binder.snapshot(table, None).await?;
+    let snapshot = binder.snapshot(table).await?;
     let (mut write, schema) = (DeltaWrite::append(&snapshot)?, snapshot.schema());
     let targets = match columns {
         Some(names) => positions(&names, schema, table)?,
@@ -186,7 +186,7 @@ async fn typed_source(
     let is_values = matches!(*rows.query.body, SetExpr::Values(_))
         && rows.query.with.is_none()
         && rows.query.order_by.is_none();
-    let plan = binder.untyped_query(rows).await?.plan;
+    let plan = binder.untyped_query(rows, is_values).await?.plan;
     let (given, needed) = (plan.schema().fields().len(), targets.len());
     if given != needed {
         let names: Vec<_> = targets.iter().map(|field| field.name()).collect();

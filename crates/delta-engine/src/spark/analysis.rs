@@ -14,8 +14,8 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Cast, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Subquery, TryCast, Union,
-    Values, lit,
+    Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Subquery, TryCast, Union, Values,
+    lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
@@ -27,6 +27,9 @@ use super::{aggregates, arithmetic, name_of, overloads, subqueries, timestamp};
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
 pub(crate) const VALUES_CELL: &str = "values_cell";
+/// The same for cells that go straight into a table. It hides their types from DataFusion, which
+/// would refuse some mixtures.
+pub(crate) const STORED_CELL: &str = "stored_cell";
 
 pub(crate) fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan> {
     // grouping(e) finds its key by comparing expressions, so that comes before they are rewritten.
@@ -108,18 +111,10 @@ impl Analysis<'_> {
                 }
             })
             .data()?;
-        match &mut plan {
-            LogicalPlan::Join(join) => join
-                .on
+        if let LogicalPlan::Join(join) = &mut plan {
+            join.on
                 .iter_mut()
-                .try_for_each(|(left, right)| unify([left, right], &schema, self.time_zone))?,
-            LogicalPlan::Filter(Filter { predicate, .. }) => match predicate
-                .get_type(schema.as_ref())?
-            {
-                DataType::Boolean | DataType::Null => {}
-                other => return plan_err!("a condition must be boolean, not {}", name_of(&other)),
-            },
-            _ => {}
+                .try_for_each(|(left, right)| unify([left, right], &schema, self.time_zone))?;
         }
         TypeCoercionRewriter::new(&schema).coerce_plan(plan)?.recompute_schema()
     }
@@ -332,7 +327,7 @@ fn literal(value: &ScalarValue) -> Result<Option<ScalarValue>> {
 fn unwrapped(cell: Expr) -> Expr {
     match cell {
         Expr::Cast(cast) => unwrapped(*cast.expr),
-        Expr::ScalarFunction(mut call) if call.name() == VALUES_CELL => {
+        Expr::ScalarFunction(mut call) if [VALUES_CELL, STORED_CELL].contains(&call.name()) => {
             call.args.pop().unwrap_or_default()
         }
         other => other,

@@ -22,6 +22,9 @@ const MOST_DIGITS: i16 = 38;
 /// When a decimal result has too many digits, its fraction is cut, but to no fewer than these.
 const LEAST_SCALE: i16 = 6;
 
+/// Each is a function call, and planning time is cubic in their depth.
+const DEEPEST_DECIMAL_CHAIN: usize = 64;
+
 /// Plans `left operator right` on numbers. Anything else is left to DataFusion.
 pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Result<Expr> {
     let types = [left.get_type(schema)?, right.get_type(schema)?];
@@ -31,6 +34,11 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
     }
     let any = |test: fn(&DataType) -> bool| types.iter().any(test);
     if any(DataType::is_decimal) && !any(DataType::is_floating) {
+        if call_depth(&left) > DEEPEST_DECIMAL_CHAIN {
+            return plan_err!(
+                "more than {DEEPEST_DECIMAL_CHAIN} decimal operations round one after another. Compute a part in a subquery"
+            );
+        }
         return Ok(plan_decimal(as_decimal(*left, schema)?, op, as_decimal(*right, schema)?));
     }
     let common = match &types {
@@ -45,21 +53,32 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
         _ => DataType::Int64,
     };
     let (left, right) = (cast_to(*left, &common, schema)?, cast_to(*right, &common, schema)?);
-    Ok(match (common.is_floating(), op) {
-        (false, _) => Kernel::Checked(op).call([left, right]),
-        (true, Operator::Divide | Operator::Modulo) => {
-            plain_nan(Kernel::Checked(op).call([left, right]))
+    let left = match Kernel::of(&left) {
+        Some((Kernel::PlainNan, [inner])) => inner,
+        _ => &left,
+    };
+    let chain = match Kernel::of(left) {
+        Some((Kernel::Checked(operators), operands)) => {
+            Kernel::Checked([operators, &[op][..]].concat()).call([operands, &[right]].concat())
         }
-        (true, _) => plain_nan(binary_expr(left, op, right)),
-    })
+        _ => Kernel::Checked(vec![op]).call([left.clone(), right]),
+    };
+    Ok(if common.is_floating() { plain_nan(chain) } else { chain })
+}
+
+fn call_depth(expr: &Expr) -> usize {
+    match expr {
+        Expr::BinaryExpr(binary) => call_depth(&binary.left),
+        Expr::ScalarFunction(call) => 1 + call.args.first().map_or(0, call_depth),
+        _ => 0,
+    }
 }
 
 pub(super) fn negate(value: Expr, schema: &DFSchema) -> Result<Expr> {
     let data_type = value.get_type(schema)?;
     Ok(match &data_type {
-        integer if integer.is_integer() => {
-            Kernel::Checked(Operator::Minus).call([lit(ScalarValue::new_zero(integer)?), value])
-        }
+        integer if integer.is_integer() => Kernel::Checked(vec![Operator::Minus])
+            .call([lit(ScalarValue::new_zero(integer)?), value]),
         float if float.is_floating() => plain_nan(Expr::Negative(Box::new(value))),
         _ => Expr::Negative(Box::new(value)),
     })
@@ -70,7 +89,7 @@ pub(crate) fn plain_nan(value: Expr) -> Expr {
 }
 
 /// A decimal expression with its precision and scale.
-pub(super) type Decimal = (Expr, i16, i16);
+type Decimal = (Expr, i16, i16);
 
 fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
     let precision = match (&value, value.get_type(schema)?) {

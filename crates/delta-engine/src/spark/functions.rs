@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-use super::analysis::VALUES_CELL;
+use super::analysis::{STORED_CELL, VALUES_CELL};
 use super::kernel::Kernel;
 
 /// Names that both have, and for which Spark's result differs. For the other shared names
@@ -60,32 +60,36 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     ] {
         state.register_udf(Arc::new(kernel.function()))?;
     }
-    state.register_udf(Arc::new(ScalarUDF::from(ValuesCell(Signature::any(
-        1,
-        Volatility::Immutable,
-    )))))?;
+    for name in [VALUES_CELL, STORED_CELL] {
+        state.register_udf(Arc::new(ScalarUDF::from(Cell {
+            name,
+            signature: Signature::any(1, Volatility::Immutable),
+        })))?;
+    }
     Ok(())
 }
 
-/// Returns its argument. See [`VALUES_CELL`].
+/// A marker that the analysis removes. See [`VALUES_CELL`].
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ValuesCell(Signature);
+struct Cell {
+    name: &'static str,
+    signature: Signature,
+}
 
-impl ScalarUDFImpl for ValuesCell {
+impl ScalarUDFImpl for Cell {
     fn name(&self) -> &str {
-        VALUES_CELL
+        self.name
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types.first().cloned().unwrap_or(DataType::Null))
+        Ok(types.first().filter(|_| self.name == VALUES_CELL).cloned().unwrap_or(DataType::Null))
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [value] = datafusion::common::utils::take_function_args(VALUES_CELL, call.args)?;
-        Ok(value)
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        datafusion::common::plan_err!("there is no function `{}`", self.name)
     }
 }

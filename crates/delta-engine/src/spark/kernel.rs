@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::utils::take_function_args;
+
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
@@ -14,8 +14,10 @@ use super::{arithmetic, cast_kernel, elements, scalar_kernels};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
-    /// An operator on two values of one type that fails on overflow and on division by zero.
-    Checked(Operator),
+    /// Operators between values of one type, applied from left to right. They fail on overflow
+    /// and on division by zero. A chain is one call because DataFusion's planning time is cubic
+    /// in the depth of nested calls.
+    Checked(Vec<Operator>),
     /// An operator on two decimals, rounded half up to this precision and scale.
     Decimal(Operator, u8, i8),
     /// `a DIV b`
@@ -50,6 +52,12 @@ impl Kernel {
         })
     }
 
+    /// The kernel and the arguments of an expression that calls one.
+    pub(super) fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        Some((&call.func.inner().downcast_ref::<Function>()?.kernel, &call.args))
+    }
+
     pub(super) fn call(self, arguments: impl Into<Vec<Expr>>) -> Expr {
         self.function().call(arguments.into())
     }
@@ -64,12 +72,12 @@ struct Function {
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
         match &self.kernel {
-            Kernel::Checked(operator) | Kernel::Decimal(operator, ..) => match operator {
+            Kernel::Checked(_) => "checked",
+            Kernel::Decimal(operator, ..) => match operator {
                 Operator::Plus => "add",
                 Operator::Minus => "subtract",
                 Operator::Multiply => "multiply",
-                Operator::Divide => "divide",
-                _ => "remainder",
+                _ => "divide",
             },
             Kernel::WholeDivision => "div",
             Kernel::PlainNan => "plain_nan",
@@ -87,6 +95,13 @@ impl ScalarUDFImpl for Function {
             Kernel::Element { or_null: false, .. } => "element_at",
             Kernel::Element { or_null: true, .. } => "try_element_at",
         }
+    }
+
+    /// Calls of different kernels must not share a column name.
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let arguments: Vec<_> =
+            arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(format!("{:?}({})", self.kernel, arguments.join(",")))
     }
 
     fn signature(&self) -> &Signature {
@@ -123,9 +138,13 @@ impl ScalarUDFImpl for Function {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let ScalarFunctionArgs { args, arg_fields, .. } = call;
         let name = self.name();
-        if let Kernel::Checked(operator) = &self.kernel {
-            let [left, right] = take_function_args(name, &args)?;
-            return arithmetic::checked(*operator, left, right);
+        if let (Kernel::Checked(operators), [first, rest @ ..]) = (&self.kernel, args.as_slice()) {
+            return operators
+                .iter()
+                .zip(rest)
+                .try_fold(first.clone(), |left, (operator, right)| {
+                    arithmetic::checked(*operator, &left, right)
+                });
         }
         let arrays = ColumnarValue::values_to_arrays(&args)?;
         let result = match (&self.kernel, arrays.as_slice()) {

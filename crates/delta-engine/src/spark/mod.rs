@@ -21,7 +21,7 @@ mod templates;
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-pub(crate) use analysis::{VALUES_CELL, analyze, analyze_values_as};
+pub(crate) use analysis::{STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
 pub(crate) use arithmetic::plain_nan;
 pub(crate) use casts::{cast_scalar, cast_to};
 pub(crate) use elements::expression_planners;

@@ -13,7 +13,6 @@ use crate::syntax::parse_expr;
 
 /// Name, number of arguments, and definition. `$1` is the first argument, and `pattern($2)` the
 /// second as a translated date pattern. Functions in a definition are never templates themselves.
-
 const SCALARS: &[(&str, usize, &str)] = &[
     ("year", 1, "date_part('year', CAST($1 AS DATE))"),
     ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),

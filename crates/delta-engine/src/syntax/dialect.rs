@@ -1,14 +1,27 @@
 //! Spark SQL, with `"x"` as an identifier and a few conveniences that DataFusion users expect.
 
 use std::any::TypeId;
+use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
+/// Ordinary statements start an expression less than once for each token.
+const ATTEMPTS_PER_TOKEN: usize = 100;
+
 #[derive(Debug)]
-pub(super) struct DeltaDialect;
+pub(super) struct DeltaDialect {
+    /// sqlparser backtracks, and around a mistake it tries twice as much at each level of brackets.
+    attempts_left: Cell<usize>,
+}
+
+impl DeltaDialect {
+    pub(super) fn for_tokens(count: usize) -> Self {
+        Self { attempts_left: Cell::new(count.saturating_mul(ATTEMPTS_PER_TOKEN)) }
+    }
+}
 
 macro_rules! supported {
     ($($feature:ident)*) => { $(fn $feature(&self) -> bool { true })* };
@@ -26,6 +39,11 @@ impl Dialect for DeltaDialect {
 
     fn is_identifier_part(&self, character: char) -> bool {
         character.is_alphanumeric() || character == '_'
+    }
+
+    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        self.attempts_left.update(|left| left.saturating_sub(1));
+        (self.attempts_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     fn parse_infix(

@@ -57,12 +57,12 @@ pub(crate) struct QueryText {
 
 impl QueryText {
     /// `SELECT expr`
-    pub(crate) fn selecting(expr: Expr) -> crate::Result<Self> {
+    pub(crate) fn selecting(expr: Expr, embedded: Vec<Statement>) -> crate::Result<Self> {
         use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr};
         let mut query = parse_query("SELECT 0")?;
         if let SetExpr::Select(select) = query.body.as_mut() {
             select.projection = vec![SelectItem::UnnamedExpr(expr)];
         }
-        Ok(Self { query, embedded: Vec::new() })
+        Ok(Self { query, embedded })
     }
 }

@@ -64,8 +64,9 @@ fn consume_all<T>(
     tokens: Vec<TokenWithSpan>,
     parse: impl FnOnce(&mut Parser) -> Result<T>,
 ) -> Result<T> {
+    let dialect = DeltaDialect::for_tokens(tokens.len());
     // The parser counts a subquery several times.
-    let mut parser = Parser::new(&DeltaDialect)
+    let mut parser = Parser::new(&dialect)
         .with_recursion_limit(4 * DEEPEST_BRACKETS)
         .with_tokens_with_locations(tokens);
     let parsed = parse(&mut parser)?;

@@ -17,7 +17,7 @@ const MOST_JOINS: usize = 500;
 
 pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     // Escapes are resolved below: sqlparser's rules are not Spark's.
-    let tokens = Tokenizer::new(&DeltaDialect, sql)
+    let tokens = Tokenizer::new(&DeltaDialect::for_tokens(0), sql)
         .with_unescape(false)
         .tokenize_with_location()
         .map_err(Error::syntax)?;

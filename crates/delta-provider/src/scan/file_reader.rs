@@ -15,8 +15,8 @@ use super::splits::Split;
 use crate::error::{Error, Result};
 use crate::skipping::Skipping;
 
-/// Writers cut pages at about this many rows, so a smaller row group has none to skip.
-const ROWS_PER_PAGE: usize = 20_000;
+/// Decoding a smaller row group is cheaper than fetching its page index.
+const LEAST_ROWS_FOR_PAGE_INDEX: usize = 2048;
 
 pub(super) struct FileReader {
     file: ParquetFile,
@@ -145,7 +145,10 @@ impl FileReader {
             metrics.row_groups_skipped.add(usize::from(own.start == 0));
             return Ok(BooleanBuffer::new_unset(len));
         }
-        if !self.has_page_index && len > ROWS_PER_PAGE && (skipping.is_some() || own.len() < len) {
+        if !self.has_page_index
+            && len >= LEAST_ROWS_FOR_PAGE_INDEX
+            && (skipping.is_some() || own.len() < len)
+        {
             self.file.load_page_index().await?;
             self.has_page_index = true;
         }

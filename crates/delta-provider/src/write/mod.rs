@@ -201,6 +201,16 @@ impl DeltaWrite {
 /// Whether values of one type can be stored as the other without a decision about their meaning.
 fn fits(given: &delta_log::DataType, needed: &delta_log::DataType) -> bool {
     let (given_parts, needed_parts) = (given.children(), needed.children());
+    // An expression loses the mark that tells a variant from the struct that holds it.
+    if *needed == delta_log::DataType::Variant {
+        let is_part = |(given, name): (&&delta_log::Field, &str)| {
+            given.name() == name && *given.data_type() == delta_log::DataType::Binary
+        };
+        return given == needed
+            || given.widens_to(needed)
+            || (given_parts.len() == 2
+                && given_parts.iter().zip(["metadata", "value"]).all(is_part));
+    }
     if given_parts.is_empty() {
         return given == needed || given.widens_to(needed);
     }

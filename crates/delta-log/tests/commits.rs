@@ -1,0 +1,189 @@
+//! The three outcomes of a commit: won, lost and unknown.
+#![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use delta_log::{
+    AddFile, DataType, ErrorKind, Field, Operation, Result, Snapshot, TableDefinition, TableStore,
+    Transaction,
+};
+use futures::stream::BoxStream;
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult,
+};
+
+#[derive(Debug, Clone, Copy)]
+struct Fault {
+    lands: bool,
+    /// Whether the answer is "exists" and not a server error.
+    claims_conflict: bool,
+}
+
+/// Answers each of the next writes with a fault.
+#[derive(Debug, Default)]
+struct FaultyStore {
+    inner: InMemory,
+    faults: Mutex<VecDeque<Fault>>,
+}
+
+impl fmt::Display for FaultyStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("faulty")
+    }
+}
+
+type Answer<T> = object_store::Result<T>;
+
+#[async_trait]
+impl ObjectStore for FaultyStore {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Answer<PutResult> {
+        let Some(fault) = self.faults.lock().unwrap().pop_front() else {
+            return self.inner.put_opts(path, payload, options).await;
+        };
+        if fault.lands {
+            self.inner.put_opts(path, payload, options).await?;
+        }
+        Err(match fault.claims_conflict {
+            true => {
+                object_store::Error::AlreadyExists { path: path.to_string(), source: "409".into() }
+            }
+            false => object_store::Error::Generic { store: "faulty", source: "503".into() },
+        })
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Answer<Box<dyn MultipartUpload>> {
+        self.inner.put_multipart_opts(path, options).await
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Answer<GetResult> {
+        self.inner.get_opts(path, options).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Answer<Path>>,
+    ) -> BoxStream<'static, Answer<Path>> {
+        self.inner.delete_stream(paths)
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Answer<ObjectMeta>> {
+        self.inner.list(prefix)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Answer<ListResult> {
+        self.inner.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Answer<()> {
+        self.inner.copy_opts(from, to, options).await
+    }
+}
+
+fn definition() -> TableDefinition {
+    TableDefinition::new(vec![Field::new("id", DataType::Long)])
+}
+
+async fn create(table: &TableStore, definition: TableDefinition) -> Result<Snapshot> {
+    Transaction::create(table.clone(), definition)?
+        .commit(&Operation::new("CREATE TABLE"), &[])
+        .await?;
+    Snapshot::latest(table).await
+}
+
+async fn append(base: &Snapshot) -> Result<u64> {
+    let file = AddFile::new(Vec::new(), "snappy").finished(1, "{}".to_owned());
+    Transaction::append(base)?.commit(&Operation::new("WRITE"), &[file]).await
+}
+
+async fn version_and_files(table: &TableStore) -> (u64, usize) {
+    let snapshot = Snapshot::latest(table).await.unwrap();
+    (snapshot.version(), snapshot.files(None).await.unwrap().len())
+}
+
+#[tokio::test]
+async fn the_stores_answer_is_checked_against_the_log() {
+    for (lands, claims_conflict, outcome) in [
+        (true, true, Ok(1)),
+        (true, false, Ok(1)),
+        (false, true, Ok(1)),
+        (false, false, Err(ErrorKind::CommitUnknown)),
+    ] {
+        let store = Arc::new(FaultyStore::default());
+        let table = TableStore::new(store.clone(), "memory:///t".parse().unwrap()).unwrap();
+        let base = create(&table, definition()).await.unwrap();
+        store.faults.lock().unwrap().push_back(Fault { lands, claims_conflict });
+        assert_eq!(append(&base).await.map_err(|error| error.kind()), outcome);
+        assert_eq!(version_and_files(&table).await, if outcome.is_ok() { (1, 1) } else { (0, 0) });
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_appends_each_get_one_version_with_a_later_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = TableStore::local(folder.path().join("t")).unwrap();
+    let base = create(&table, definition().with_property("delta.enableInCommitTimestamps", "true"))
+        .await
+        .unwrap();
+    let writers = (0..16)
+        .map(|_| base.clone())
+        .map(|base| tokio::spawn(async move { append(&base).await.unwrap() }));
+    let mut versions = futures::future::try_join_all(writers).await.unwrap();
+    versions.sort_unstable();
+    assert_eq!(versions, (1..=16).collect::<Vec<_>>());
+    assert_eq!(version_and_files(&table).await, (16, 16));
+    let history = base.refresh().await.unwrap().history(None).await.unwrap();
+    assert!(history.is_sorted_by(|newer, older| newer.timestamp > older.timestamp));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_racing_creates_one_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = TableStore::local(folder.path()).unwrap();
+    let outcomes = futures::future::join_all((0..8).map(|_| create(&table, definition()))).await;
+    let failures: Vec<_> =
+        outcomes.iter().filter_map(|outcome| Some(outcome.as_ref().err()?.kind())).collect();
+    assert_eq!(failures, [ErrorKind::Conflict; 7]);
+}
+
+#[tokio::test]
+async fn an_append_loses_to_a_change_of_what_the_table_is() {
+    for action in [r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":3}}"#, "metaData"] {
+        let folder = tempfile::tempdir().unwrap();
+        let base = create(&TableStore::local(folder.path()).unwrap(), definition()).await.unwrap();
+        let commit = |version: u64| folder.path().join(format!("_delta_log/{version:020}.json"));
+        let first = std::fs::read_to_string(commit(0)).unwrap();
+        std::fs::write(
+            commit(1),
+            first.lines().find(|line| line.contains(action)).unwrap_or(action),
+        )
+        .unwrap();
+        assert_eq!(append(&base).await.unwrap_err().kind(), ErrorKind::Conflict);
+    }
+}
+
+#[tokio::test]
+async fn an_append_does_not_land_in_a_table_that_replaced_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = TableStore::local(folder.path()).unwrap();
+    let base = create(&table, definition()).await.unwrap();
+    std::fs::remove_dir_all(folder.path().join("_delta_log")).unwrap();
+    assert_eq!(append(&base).await.unwrap_err().kind(), ErrorKind::NotATable);
+    create(&table, definition().with_comment("another")).await.unwrap();
+    assert_eq!(append(&base).await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(version_and_files(&table).await, (0, 0));
+}

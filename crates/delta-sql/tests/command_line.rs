@@ -1,0 +1,227 @@
+//! The binary as a shell script sees it.
+#![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::{TempDir, tempdir};
+
+#[derive(Debug)]
+struct Run {
+    status: Option<i32>,
+    stdout: Vec<u8>,
+    stderr: String,
+}
+
+impl Run {
+    fn text(&self) -> &str {
+        std::str::from_utf8(&self.stdout).unwrap()
+    }
+}
+
+fn command(folder: &TempDir, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_delta-sql"));
+    command
+        .current_dir(folder)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+fn run_with_input(folder: &TempDir, arguments: &[&str], input: &str) -> Run {
+    let mut child = command(folder, arguments).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    Run {
+        status: output.status.code(),
+        stdout: output.stdout,
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+fn run(arguments: &[&str]) -> Run {
+    run_with_input(&tempdir().unwrap(), arguments, "")
+}
+
+const AWKWARD: &str = r#"SELECT * FROM VALUES (1, 'a,"b"', 1.50, CAST('NaN' AS DOUBLE), map(1, array(true))), (NULL, '', NULL, 1e10, NULL) AS t(i, s, d, f, m)"#;
+
+#[test]
+fn csv_tells_null_from_the_empty_string() {
+    assert_eq!(
+        run(&["--format", "csv", "-c", AWKWARD]).text(),
+        "i,s,d,f,m\n1,\"a,\"\"b\"\"\",1.50,NaN,{1 -> [true]}\n,\"\",,1.0E10,\n"
+    );
+}
+
+#[test]
+fn json_keeps_nan_and_every_digit() {
+    let rows = [
+        r#"{"i":1,"s":"a,\"b\"","d":1.50,"f":"NaN","m":{"1":[true]}}"#,
+        r#"{"i":null,"s":"","d":null,"f":1.0E10,"m":null}"#,
+    ];
+    assert_eq!(
+        run(&["--format", "ndjson", "-c", AWKWARD]).text(),
+        format!("{}\n{}\n", rows[0], rows[1])
+    );
+    assert_eq!(
+        run(&["--format", "json", "-c", AWKWARD]).text(),
+        format!("[{},\n {}]\n", rows[0], rows[1])
+    );
+    assert_eq!(run(&["--format", "json", "-c", "SELECT 1 WHERE false"]).text(), "[]\n");
+}
+
+#[test]
+fn an_arrow_stream_has_its_schema_without_rows() {
+    let output = run(&["--format", "arrow", "-c", "SELECT 1 AS One WHERE false"]);
+    let reader = arrow::ipc::reader::StreamReader::try_new(output.stdout.as_slice(), None).unwrap();
+    assert_eq!(reader.schema().field(0).name(), "One");
+    assert_eq!(reader.map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 0);
+}
+
+#[test]
+fn data_cannot_drive_the_terminal() {
+    let table = run(&["-c", r"SELECT '\u001b[2J' AS s, 10 AS number"]);
+    assert_eq!(
+        table.text(),
+        "┌───────────┬────────┐\n│ s         │ number │\n├───────────┼────────┤\n│ \\u{1b}[2J │     10 │\n└───────────┴────────┘\n1 row\n"
+    );
+    assert!(!run(&["-c", r"SELECT CAST('\u001b[2J' AS INT)"]).stderr.contains('\u{1b}'));
+}
+
+#[test]
+fn only_results_go_to_standard_output() {
+    let folder = tempdir().unwrap();
+    run_with_input(&folder, &["-c", "SHOW TABLES"], "");
+    assert!(!folder.path().join("delta-warehouse").exists());
+
+    std::fs::write(folder.path().join("insert.sql"), "\u{feff}INSERT INTO t VALUES (2), (3);\r\n")
+        .unwrap();
+    let output = run_with_input(
+        &folder,
+        &[
+            "--format",
+            "csv",
+            "-c",
+            "CREATE TABLE t (a INT)",
+            "-f",
+            "insert.sql",
+            "-c",
+            "SELECT sum(a) FROM t",
+        ],
+        "",
+    );
+    assert_eq!((output.status, output.text()), (Some(0), "sum(a)\n5\n"));
+    assert_eq!(
+        output.stderr,
+        "Created table t (version 0).\nInserted 2 rows into t (version 1).\n"
+    );
+    assert_eq!(
+        run_with_input(&folder, &["delta-warehouse", "--quiet"], "INSERT INTO t VALUES (1)").stderr,
+        ""
+    );
+}
+
+#[test]
+fn a_script_stops_at_its_first_error() {
+    let output = run_with_input(
+        &tempdir().unwrap(),
+        &["--format", "csv"],
+        "SELECT 1 AS a;\n\nSELECT nope;\nSELECT 2;",
+    );
+    assert_eq!((output.status, output.text()), (Some(1), "a\n1\n"));
+    assert_eq!(output.stderr, "Error: standard input, line 3: there is no column `nope`\n");
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    for arguments in [
+        &["--format", "xml"][..],
+        &["--threads", "0"],
+        &["--memory-limit", "2"],
+        &["a", "--warehouse", "b"],
+        &["-f", "absent.sql"],
+        &["s3://bucket"],
+    ] {
+        assert_eq!(run(arguments).status, Some(2), "{arguments:?}");
+    }
+}
+
+#[test]
+fn oversized_statements_are_refused_and_the_largest_allowed_ones_run() {
+    let sum = |terms: usize| format!("SELECT 0{} AS n", " + 1".repeat(terms));
+    let nested = |depth: usize| {
+        format!("{}SELECT 1 AS n{}", "SELECT * FROM (".repeat(depth), ")".repeat(depth))
+    };
+    let unions = |count: usize| {
+        format!("SELECT count(*) AS n FROM (SELECT 1{})", " UNION ALL SELECT 1".repeat(count))
+    };
+    let folder = tempdir().unwrap();
+    for (sql, result) in
+        [(sum(1_000), "n\n1000\n"), (nested(64), "n\n1\n"), (unions(500), "n\n501\n")]
+    {
+        let output = run_with_input(&folder, &["--format", "csv"], &sql);
+        assert_eq!(output.text(), result, "{}", output.stderr);
+    }
+    let doubling = format!("SELECT {}1{}", "right('a', ".repeat(60), ")".repeat(60));
+    for (sql, limit) in [
+        (sum(200_000), "1000 operators"),
+        (nested(50_000), "64 deep"),
+        (unions(501), "500 joins"),
+        (doubling, "too deeply nested"),
+        (
+            format!("SELECT {}1 +{}", "CAST(".repeat(60), " AS INT)".repeat(60)),
+            "syntax error",
+        ),
+        (format!("SELECT {}1{}", "(SELECT ".repeat(60), ")".repeat(60)), "8 deep"),
+        (format!("SELECT 1.5{}", " / 1.5".repeat(900)), "64 decimal operations"),
+    ] {
+        let output = run_with_input(&folder, &[], &sql);
+        assert!(output.status == Some(1) && output.stderr.contains(limit), "{}", output.stderr);
+    }
+}
+
+/// Starts an endless query and waits for its first line.
+fn endless(folder: &TempDir) -> (std::process::Child, impl BufRead) {
+    let mut child =
+        command(folder, &["--format", "csv", "-c", "SELECT * FROM range(1000000000000)"])
+            .spawn()
+            .unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.read_line(&mut String::new()).unwrap();
+    (child, stdout)
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let folder = tempdir().unwrap();
+    let (child, stdout) = endless(&folder);
+    drop(stdout);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_exits_with_130() {
+    let folder = tempdir().unwrap();
+    let (mut child, mut stdout) = endless(&folder);
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn the_tour_runs_from_nothing() {
+    let tour = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/tour.sql");
+    let output = run(&["-f", tour.to_str().unwrap()]);
+    assert!(output.status == Some(0) && output.text().contains("1 of 6"), "{}", output.stderr);
+}
