@@ -171,10 +171,7 @@ fn oversized_statements_are_refused_and_the_largest_allowed_ones_run() {
         (nested(50_000), "64 deep"),
         (unions(501), "500 joins"),
         (doubling, "too deeply nested"),
-        (
-            format!("SELECT {}1 +{}", "CAST(".repeat(60), " AS INT)".repeat(60)),
-            "syntax error",
-        ),
+        (format!("SELECT {}1 +{}", "CAST(".repeat(60), " AS INT)".repeat(60)), "syntax error"),
         (format!("SELECT {}1{}", "(SELECT ".repeat(60), ")".repeat(60)), "8 deep"),
         (format!("SELECT 1.5{}", " / 1.5".repeat(900)), "64 decimal operations"),
     ] {

@@ -9,19 +9,33 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
 use arrow::error::ArrowError;
-use delta_log::{ColumnMapping, DataType, Field};
+use delta_log::{ColumnMapping, DataType, Field, ParquetFile};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
+use super::calendar::Calendar;
 use super::columns::find;
 
 type Result<T> = std::result::Result<T, ArrowError>;
+
+/// How a file's writer named its columns and counted its days.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Conventions {
+    mapping: ColumnMapping,
+    calendar: Calendar,
+}
+
+impl Conventions {
+    pub(super) fn of(file: &ParquetFile, table: &delta_log::Schema) -> Self {
+        Self { mapping: table.mapping(), calendar: Calendar::of(file.metadata().file_metadata()) }
+    }
+}
 
 /// `target` is the Arrow type that queries expect for `field`.
 pub(super) fn conform(
     stored: &ArrayRef,
     field: &Field,
     target: &Arrow,
-    mapping: ColumnMapping,
+    writer: Conventions,
 ) -> Result<ArrayRef> {
     Ok(match (field.data_type(), target, stored.data_type()) {
         (DataType::Void, ..) | (.., Arrow::Null) => new_null_array(target, stored.len()),
@@ -29,10 +43,8 @@ pub(super) fn conform(
         (DataType::Struct(children), Arrow::Struct(fields), Arrow::Struct(_)) => {
             let stored = stored.as_struct();
             let columns = children.iter().zip(fields).map(|(child, target)| {
-                match find(child, stored.fields(), mapping) {
-                    Some(index) => {
-                        conform(stored.column(index), child, target.data_type(), mapping)
-                    }
+                match find(child, stored.fields(), writer.mapping) {
+                    Some(index) => conform(stored.column(index), child, target.data_type(), writer),
                     None => Ok(new_null_array(target.data_type(), stored.len())),
                 }
             });
@@ -46,7 +58,7 @@ pub(super) fn conform(
         }
         (DataType::Array(element), Arrow::List(target), Arrow::List(_)) => {
             let list = stored.as_list::<i32>();
-            let values = conform(list.values(), element, target.data_type(), mapping)?;
+            let values = conform(list.values(), element, target.data_type(), writer)?;
             Arc::new(ListArray::try_new(
                 Arc::clone(target),
                 list.offsets().clone(),
@@ -61,7 +73,7 @@ pub(super) fn conform(
             };
             let parts = [(map.keys(), key), (map.values(), value)].into_iter().zip(fields);
             let parts = parts
-                .map(|((stored, part), target)| conform(stored, part, target.data_type(), mapping));
+                .map(|((stored, part), target)| conform(stored, part, target.data_type(), writer));
             let pairs = StructArray::try_new(fields.clone(), parts.collect::<Result<_>>()?, None)?;
             Arc::new(MapArray::try_new(
                 Arc::clone(entries),
@@ -71,7 +83,11 @@ pub(super) fn conform(
                 false,
             )?)
         }
-        _ => with_plain_nan(primitive(stored, field, target)?),
+        // A date may have been widened to a time, which no calendar applies to.
+        (.., Arrow::Date32) => {
+            primitive(&writer.calendar.modernize(Arc::clone(stored))?, field, target)?
+        }
+        _ => with_plain_nan(writer.calendar.modernize(primitive(stored, field, target)?)?),
     })
 }
 

@@ -10,12 +10,12 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif, take};
 use arrow::datatypes::{DataType as Arrow, Float64Type};
-use delta_log::{ColumnMapping, ColumnStats, Field, FileFilter, FileStats, ParquetFile};
+use delta_log::{ColumnStats, Field, FileFilter, FileStats, ParquetFile};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type as PhysicalType;
 
 use super::columns::{Stored, follow};
-use super::conform::conform;
+use super::conform::{Conventions, conform};
 use crate::skipping::Skipping;
 
 pub(super) struct FooterStats<'a> {
@@ -78,6 +78,10 @@ impl FooterStats<'_> {
         candidates.finish()
     }
 
+    fn conventions(&self) -> Conventions {
+        Conventions::of(self.file, self.table)
+    }
+
     fn rows(&self) -> usize {
         usize::try_from(self.file.metadata().row_group(self.row_group).num_rows()).unwrap_or(0)
     }
@@ -137,14 +141,14 @@ impl FooterStats<'_> {
                 &upper.ok()?,
                 null_counts.iter().collect(),
                 field,
-                self.rows(),
+                self,
             )
         };
         of_pages().or_else(|| {
             let (lower, upper) =
                 (converter.row_group_mins([group]).ok()?, converter.row_group_maxes([group]).ok()?);
             let null_counts = converter.row_group_null_counts([group]).ok()?;
-            Runs::new(vec![0], &lower, &upper, null_counts.iter().collect(), field, self.rows())
+            Runs::new(vec![0], &lower, &upper, null_counts.iter().collect(), field, self)
         })
     }
 }
@@ -156,15 +160,16 @@ impl Runs {
         upper: &ArrayRef,
         null_counts: Vec<Option<u64>>,
         field: &Field,
-        rows: usize,
+        source: &FooterStats,
     ) -> Option<Self> {
         let is_sound = first_rows.first() == Some(&0)
             && first_rows.is_sorted()
-            && first_rows.last().is_some_and(|last| *last < rows)
+            && first_rows.last().is_some_and(|last| *last < source.rows())
             && [lower.len(), upper.len(), null_counts.len()] == [first_rows.len(); 3];
         let target = field.data_type().to_arrow("UTC");
-        let typed =
-            |bounds| conform(bounds, field, &target, ColumnMapping::None).ok().filter(|_| is_sound);
+        let typed = |bounds| {
+            conform(bounds, field, &target, source.conventions()).ok().filter(|_| is_sound)
+        };
         let (mut lower, mut upper) = (typed(lower)?, typed(upper)?);
         if target.is_floating() {
             // A NaN in either bound may have spoilt the other.

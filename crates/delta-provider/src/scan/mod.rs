@@ -6,6 +6,7 @@
 //! each group  filter columns ──▶ matching rows ──▶ the other columns, for those rows only
 //! ```
 
+mod calendar;
 mod columns;
 mod conform;
 mod estimates;

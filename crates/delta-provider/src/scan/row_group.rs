@@ -14,11 +14,11 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat_batches, filter_record_batch, take};
 use arrow::datatypes::{Schema, SchemaRef};
-use delta_log::{ColumnMapping, Field, ParquetFile};
+use delta_log::{Field, ParquetFile};
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::columns::{Stored, find};
-use super::conform::conform;
+use super::conform::{Conventions, conform};
 use super::partition_reader::ScanContext;
 use crate::error::Result;
 
@@ -262,8 +262,12 @@ impl Source<'_> {
         }
         let (schema, rows_left, batch_size) =
             (Arc::new(Schema::new(fields)), rows.row_count(), context.batch_size);
-        let assembly =
-            Assembly { schema: Arc::clone(&schema), origins, mapping, file: self.file.clone() };
+        let assembly = Assembly {
+            schema: Arc::clone(&schema),
+            origins,
+            writer: Conventions::of(self.file, table),
+            file: self.file.clone(),
+        };
         let more: Box<dyn Iterator<Item = _> + Send> = if leaves.is_empty() || rows_left == 0 {
             let rows = batch_of(&Arc::new(Schema::empty()), Vec::new(), batch_size.min(rows_left))?;
             let constant = assembly.apply(&rows)?;
@@ -281,7 +285,7 @@ impl Source<'_> {
 struct Assembly {
     schema: SchemaRef,
     origins: Vec<Origin>,
-    mapping: ColumnMapping,
+    writer: Conventions,
     file: ParquetFile,
 }
 
@@ -291,7 +295,7 @@ impl Assembly {
         let columns =
             self.origins.iter().zip(self.schema.fields()).map(|(origin, target)| match origin {
                 Origin::File { name, field } if let Some(stored) = decoded.column_by_name(name) => {
-                    Ok(conform(stored, field, target.data_type(), self.mapping)
+                    Ok(conform(stored, field, target.data_type(), self.writer)
                         .map_err(|error| self.file.location().damaged(error))?)
                 }
                 Origin::Partition(value) => {

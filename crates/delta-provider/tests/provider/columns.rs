@@ -7,6 +7,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float32Array, Float64Array, StringArray};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use parquet::data_type::{Int32Type, Int96, Int96Type};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use parquet_variant_compute::{json_to_variant, shred_variant, variant_to_json};
@@ -202,6 +204,48 @@ async fn int96_and_two_level_lists_are_read() {
         table.query("SELECT * FROM t").await,
         "[0001-01-01T00:00:00.000001Z, 9999-12-31T00:00:00.000001Z] 5"
     );
+}
+
+#[tokio::test]
+async fn days_that_spark_counted_in_the_julian_calendar_keep_their_dates() {
+    let stored = vec![
+        Field::new("day", DataType::Date32, true),
+        Field::new("at", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true),
+    ];
+    let rows = ["0000-12-30", "1000-01-06", "1582-10-14", "1582-10-15"]
+        .map(|day| json!({"day": day, "at": format!("{day}T12:00:00Z")}));
+    let written_by = |entries: &[(&str, &str)]| {
+        let entries = entries.iter().map(|(key, value)| {
+            KeyValue::new(format!("org.apache.spark.{key}"), (*value).to_owned())
+        });
+        let footer =
+            WriterProperties::builder().set_key_value_metadata(Some(entries.collect())).build();
+        let mut table = plain(&[field("day", "date"), field("at", "timestamp")]);
+        table.commit(&[table.file_with(
+            "a.parquet",
+            &from_json(stored.clone(), &rows),
+            Some(footer),
+        )]);
+        table
+    };
+    for table in [
+        written_by(&[("version", "2.4.8")]),
+        written_by(&[("version", "4.1.0"), ("legacyDateTime", "")]),
+    ] {
+        assert_eq!(
+            table.query("SELECT day FROM t WHERE day = CAST(at AS DATE)").await,
+            "0001-01-01; 1000-01-01; 1582-10-04; 1582-10-15"
+        );
+    }
+    assert_eq!(
+        written_by(&[("version", "3.0.0")])
+            .query("SELECT max(day) FROM t WHERE day < '1500-01-01'")
+            .await,
+        "1000-01-06"
+    );
+    written_by(&[("legacyDateTime", ""), ("timeZone", "Europe/Vienna")])
+        .assert_refused(&["a.parquet", "legacy calendar"])
+        .await;
 }
 
 #[tokio::test]

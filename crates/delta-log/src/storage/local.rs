@@ -1,0 +1,86 @@
+//! The local file system, where `object_store` falls short: it never calls fsync, it asks for the
+//! status of every file that it lists, and it changes threads twice for each small read.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path as FsPath, PathBuf};
+
+use bytes::Bytes;
+
+use super::file::{Created, FileStatus};
+
+pub(super) fn list_local(
+    folder: &FsPath,
+    first: &str,
+) -> io::Result<Vec<(String, Option<FileStatus>)>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        if let Ok(name) = entry?.file_name().into_string()
+            && name.as_str() >= first
+        {
+            names.push((name, None));
+        }
+    }
+    Ok(names)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// Makes a path absolute and resolves links in the part that exists, so that a table has one URL.
+pub(super) fn resolve_folder(folder: &FsPath) -> io::Result<PathBuf> {
+    let absolute = std::path::absolute(folder)?;
+    match (absolute.canonicalize(), absolute.parent(), absolute.file_name()) {
+        (Err(error), Some(parent), Some(name)) if is_absent(&error) => {
+            Ok(resolve_folder(parent)?.join(name))
+        }
+        (resolved, ..) => resolved,
+    }
+}
+
+/// Publishes by hard link, which unlike `rename` never replaces a file.
+pub(super) fn create_local(path: &FsPath, content: &[u8]) -> io::Result<Created> {
+    let folder = path.parent().unwrap_or(path);
+    if !folder.exists() {
+        fs::create_dir_all(folder)?;
+        sync_folders(folder, folder.ancestors().nth(3).unwrap_or(folder))?;
+    }
+    let staged = folder.join(format!(".{}.tmp", uuid::Uuid::new_v4()));
+    let linked = File::create_new(&staged)
+        .and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()))
+        .and_then(|()| fs::hard_link(&staged, path));
+    // A leftover is hidden from every reader, so failing to remove it is harmless.
+    let _ = fs::remove_file(&staged);
+    match linked {
+        Ok(()) => Ok(sync_folders(path, folder)
+            .map_or_else(|e| Created::Unknown(e.into()), |()| Created::Yes)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(Created::Exists),
+        Err(error) => Err(error),
+    }
+}
+
+/// Syncs the folders above `path`, up to and including `top`.
+pub(super) fn sync_folders(path: &FsPath, top: &FsPath) -> io::Result<()> {
+    if cfg!(unix) {
+        for folder in path.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn read_range(mut file: &File, range: &Range<u64>) -> io::Result<Bytes> {
+    let length = range.end - range.start;
+    let mut bytes = Vec::with_capacity(usize::try_from(length).map_err(io::Error::other)?);
+    file.seek(SeekFrom::Start(range.start))?;
+    if file.take(length).read_to_end(&mut bytes)? as u64 != length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(bytes.into())
+}
