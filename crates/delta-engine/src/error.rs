@@ -74,15 +74,22 @@ impl Error {
             DataFusionError::ArrowError(inner, _) => Self::of_arrow(inner),
             DataFusionError::SQL(inner, _) => ParserError::clone(inner).into(),
             DataFusionError::SchemaError(inner, _) => Self::of_schema(inner),
-            DataFusionError::Plan(message) | DataFusionError::Configuration(message) => {
-                Self::invalid(message)
-            }
+
             // DataFusion takes some mismatches of types for its own fault.
-            DataFusionError::Internal(message)
+            DataFusionError::Internal(message) | DataFusionError::Plan(message)
                 if message.contains("failed to match any signature") =>
             {
-                Self::invalid(message.split(", errors:").next().unwrap_or(message))
-                    .with_advice("Check the types of its arguments")
+                Self::invalid(
+                    message
+                        .trim_start_matches("Internal error: ")
+                        .split(", errors:")
+                        .next()
+                        .unwrap_or(message),
+                )
+                .with_advice("Check the types of its arguments")
+            }
+            DataFusionError::Plan(message) | DataFusionError::Configuration(message) => {
+                Self::invalid(message)
             }
             DataFusionError::NotImplemented(message) => Self::new(ErrorKind::Unsupported, message),
             DataFusionError::Execution(message) => Self::new(ErrorKind::Execution, message),

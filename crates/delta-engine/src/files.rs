@@ -14,6 +14,8 @@ use datafusion::datasource::listing::{
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use futures::TryStreamExt;
+use object_store::ObjectMeta;
+use object_store::local::LocalFileSystem;
 
 use crate::error::{Error, Result};
 use crate::session::Session;
@@ -48,31 +50,102 @@ pub(crate) async fn scan(session: &Session, format: FileFormat, path: &str) -> R
     };
     let extension = if Path::new(path).is_dir() { extension } else { "" };
     let store = state.runtime_env().object_store(&url)?;
-    let first =
-        async { url.list_all_files(state, store.as_ref(), extension).await?.try_next().await };
-    if !matches!(first.await, Ok(Some(_))) {
-        return Err(Error::invalid(format!("there is no file at `{path}`")));
-    }
+    let listed = async {
+        url.list_all_files(state, store.as_ref(), extension).await?.try_collect::<Vec<_>>().await
+    };
+    let files = listed
+        .await
+        .ok()
+        .filter(|files| !files.is_empty())
+        .ok_or_else(|| Error::invalid(format!("there is no file at `{path}`")))?;
+    check_folders(&url, &files)?;
     let options = ListingOptions::new(reader).with_file_extension(extension);
-    let unreadable = |error| Error::from(error).with_advice(&format!("Check the file `{path}`"));
-    let mut schema = options.infer_schema(state, &url).await.map_err(unreadable)?;
-    if format == FileFormat::Csv {
-        let texts = listing(&url, &options, with_types(&schema, |_| DataType::Utf8View))?;
-        schema = csv_types(session, &schema, texts)
-            .await
-            .map_err(|error| error.with_advice(&format!("Check the file `{path}`")))?;
-    }
+    let schema = async {
+        if format != FileFormat::Csv {
+            return Ok(options.infer_schema(state, &url).await?);
+        }
+        let inferred = infer_csv(&files)?;
+        csv_types(
+            session,
+            &inferred,
+            listing(&url, &options, with_types(&inferred, |_| DataType::Utf8View))?,
+        )
+        .await
+    };
+    let schema = schema
+        .await
+        .map_err(|error: Error| error.with_advice(&format!("Check the file `{path}`")))?;
     let columns = schema.fields().iter().map(|field| with_delta_type(field, session.time_zone()));
     Ok(LogicalPlanBuilder::from(listing(&url, &options, Arc::clone(&schema))?)
         .project(columns)?
         .build()?)
 }
 
+/// Reading past these folders would drop a column, or bring back a table's deleted rows.
+fn check_folders(url: &ListingTableUrl, files: &[ObjectMeta]) -> Result<()> {
+    let below = files
+        .iter()
+        .filter_map(|file| url.strip_prefix(&file.location))
+        .map(Iterator::collect::<Vec<_>>);
+    let mut folders = below.flat_map(|mut parts| {
+        parts.pop();
+        parts
+    });
+    match folders.find(|folder| folder.contains('=') || *folder == "_delta_log") {
+        Some(folder) => {
+            Err(Error::unsupported(format!("reading plain files from the folder `{folder}`"))
+                .with_advice("Name one folder's files, or read a Delta table as delta.`path`"))
+        }
+        None => Ok(()),
+    }
+}
+
 fn csv() -> CsvFormat {
-    CsvFormat::default()
-        .with_has_header(true)
-        .with_newlines_in_values(true)
-        .with_schema_infer_max_rec(SAMPLE_ROWS)
+    CsvFormat::default().with_has_header(true).with_newlines_in_values(true)
+}
+
+/// DataFusion's own inference cuts a file inside of quoted line breaks, and lets headers differ
+/// although it reads columns by position.
+fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
+    let (mut fields, mut rows_left) = (None::<Vec<Field>>, SAMPLE_ROWS);
+    for file in files {
+        let path =
+            LocalFileSystem::new().path_to_filesystem(&file.location).map_err(Error::invalid)?;
+        let reader = std::fs::File::open(&path).map_err(Error::invalid)?;
+        let (schema, rows) = arrow::csv::reader::Format::default()
+            .with_header(true)
+            .infer_schema(reader, Some(rows_left))?;
+        rows_left -= rows;
+        let known = fields.get_or_insert_with(|| {
+            schema.fields().iter().map(|field| field.as_ref().clone()).collect()
+        });
+        if !known.iter().map(Field::name).eq(schema.fields().iter().map(|field| field.name())) {
+            return Err(Error::invalid(format!(
+                "the header of `{}` differs from that of the other files",
+                path.display()
+            )));
+        }
+        for (known, field) in known.iter_mut().zip(schema.fields()) {
+            known.set_data_type(match (known.data_type(), field.data_type()) {
+                (DataType::Null, only) | (only, DataType::Null) => only.clone(),
+                (left, right)
+                    if left == right
+                        || matches!(
+                            (left, right),
+                            (DataType::Timestamp(..), DataType::Timestamp(..))
+                        ) =>
+                {
+                    left.clone()
+                }
+                (left, right) if left.is_numeric() && right.is_numeric() => DataType::Float64,
+                _ => DataType::Utf8,
+            });
+        }
+    }
+    let fields = fields
+        .filter(|fields| !fields.is_empty())
+        .ok_or_else(|| Error::invalid("there is no header"))?;
+    Ok(Arc::new(Schema::new(fields)))
 }
 
 fn parquet(session: &Session) -> ParquetFormat {
@@ -144,6 +217,9 @@ fn with_delta_type(field: &Field, time_zone: &str) -> Expr {
     if field.data_type().is_floating() {
         // This also keeps filters away from the footer's bounds, which leave NaN out.
         value = spark::plain_nan(value);
+    }
+    if matches!(field.data_type(), DataType::Struct(_)) {
+        value = spark::null_fields(value);
     }
     value.alias(field.name())
 }

@@ -5,15 +5,19 @@
 //!
 //! 1. [`relations`] replaces each table by a key, and [`tables`] opens what the keys stand for.
 //! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`sugar`] rewrites what it lacks.
-//! 3. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
+//! 3. [`using`] spells out shared join keys.
+//! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
 
 mod clauses;
 mod context;
 mod output_names;
 mod relations;
+mod scopes;
 mod spelling;
+mod substitute;
 mod sugar;
 mod tables;
+mod using;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -100,7 +104,7 @@ impl<'a> Binder<'a> {
             }
             clauses::check(&query, &self.session.state)?;
             sugar::rewrite(&mut query, is_stored)?;
-            let expected_names = output_names::prepare(&mut query, &tables);
+            let expected_names = output_names::prepare(&mut query, &tables)?;
             spellings.apply(&mut query);
             for table in tables.values_mut() {
                 *table = respelled(table, &mut spellings)?;

@@ -10,15 +10,17 @@ use std::ops::ControlFlow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
-    Cte, Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    Expr, GroupByExpr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias,
+    VisitMut, VisitorMut,
 };
+
+use super::scopes::{Scopes, Source, of_item, same};
+use super::substitute::{Named, substitute};
+use super::{Flow, finish, flow, using};
+use crate::error::{Error, Result};
 
 /// Separates a repeated name from the number that makes it unique.
 const REPEAT: char = '\0';
-
-/// A table's alias and its column names.
-type Source = (Option<String>, Vec<String>);
 
 /// Names each expression without an alias after its text. DataFusion would name it after the
 /// form that it is rewritten to.
@@ -49,16 +51,13 @@ fn aliased(expr: &Expr, name: String) -> SelectItem {
 }
 
 /// Makes the names in each select list unique. Returns the result's names as far as the text tells.
-pub(super) fn prepare(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -> Vec<String> {
-    let names = |table: &LogicalPlan| {
-        table.schema().fields().iter().map(|field| field.name().clone()).collect()
-    };
-    let mut namer = Namer {
-        relations: tables.iter().map(|(key, table)| (key.clone(), names(table))).collect(),
-        depth: 0,
-    };
-    let ControlFlow::Continue(()) = query.visit(&mut namer);
-    namer.of_body(&query.body)
+pub(super) fn prepare(
+    query: &mut Query,
+    tables: &HashMap<String, LogicalPlan>,
+) -> Result<Vec<String>> {
+    let mut namer = Namer { scopes: Scopes::new(tables), enclosing: Vec::new() };
+    finish(query.visit(&mut namer))?;
+    Ok(namer.scopes.of_body(&query.body))
 }
 
 pub(super) fn restore(schema: &DFSchema, mut expected: Vec<String>) -> Vec<String> {
@@ -73,160 +72,119 @@ pub(super) fn restore(schema: &DFSchema, mut expected: Vec<String>) -> Vec<Strin
 }
 
 struct Namer {
-    /// The columns of tables by their keys, and of WITH definitions by their names in lower case.
-    relations: HashMap<String, Vec<String>>,
-    /// How many queries enclose the node.
-    depth: usize,
+    scopes: Scopes,
+    /// The queries around the node, innermost last.
+    enclosing: Vec<Enclosing>,
+}
+
+struct Enclosing {
+    /// The WITH definitions that are still to be visited, next one last.
+    definitions: Vec<TableAlias>,
+    join_keys: Vec<Named>,
 }
 
 impl VisitorMut for Namer {
-    type Break = Infallible;
+    type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        self.depth += 1;
-        for Cte { alias, query, .. } in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let columns = renamed(Some(alias), self.of_body(&query.body)).1;
-            self.relations.insert(alias.name.value.to_lowercase(), columns);
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        let definitions = || query.with.iter().flat_map(|with| &with.cte_tables);
+        if query.with.as_ref().is_some_and(|with| with.recursive) {
+            definitions().for_each(|cte| self.scopes.define(&cte.alias, &cte.query.body));
         }
-        ControlFlow::Continue(())
+        self.enclosing.push(Enclosing {
+            definitions: definitions().rev().map(|cte| cte.alias.clone()).collect(),
+            join_keys: Vec::new(),
+        });
+        Flow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
+    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+        let mut keys = self.enclosing.pop().map(|own| own.join_keys).unwrap_or_default();
+        if let (SetExpr::Select(select), Some(OrderByKind::Expressions(order))) =
+            (&*query.body, query.order_by.as_mut().map(|order| &mut order.kind))
+        {
+            let names = self.scopes.of_body(&query.body);
+            keys.retain(|key| !names.iter().any(|name| same(name, &key.name)));
+            substitute(order, &keys, true);
+            order.iter_mut().for_each(|key| refer_to_result(&mut key.expr, select));
+        }
+        if let Some(alias) = self.enclosing.last_mut().and_then(|parent| parent.definitions.pop()) {
+            self.scopes.define(&alias, &query.body);
+        }
+        Flow::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        let sources = self.sources(&select.from);
-        let expanded = select
-            .projection
-            .iter()
-            .filter(|item| is_whole_wildcard(item))
-            .flat_map(|item| of_item(item, &sources));
-        let mut taken: HashMap<_, _> = expanded
-            .map(|name| (name.to_lowercase(), Expr::Identifier(Ident::new(name))))
-            .collect();
-        for (position, item) in select.projection.iter_mut().enumerate() {
-            let name = of_item(item, &sources).pop().unwrap_or_default();
-            let is_field = matches!(item, SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) if !is_column(parts, &sources));
-            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = &*item
-            else {
-                continue;
-            };
-            // An outer query could refer to the name, and must not get one of two meanings.
-            let is_repeat = taken
-                .insert(name.to_lowercase(), expr.clone())
-                .is_some_and(|earlier| self.depth == 1 || earlier == *expr);
-            if is_repeat {
-                *item = aliased(expr, format!("{name}{REPEAT}{position}"));
-            } else if is_field {
-                // DataFusion would call a struct's field `t.column[field]`.
-                *item = aliased(expr, name);
+    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+        flow(using::rewrite(select, &self.scopes).map(|keys| {
+            if let Some(query) = self.enclosing.last_mut() {
+                query.join_keys = keys;
             }
-        }
-        ControlFlow::Continue(())
+            make_unique(select, &self.scopes.sources(&select.from), self.enclosing.len() == 1);
+            expand_aliases_in_having(select);
+        }))
     }
 }
 
-fn is_whole_wildcard(item: &SelectItem) -> bool {
-    let (SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options)) = item else {
-        return false;
+fn make_unique(select: &mut Select, sources: &[Source], is_outermost: bool) {
+    let is_wildcard = |item: &&SelectItem| {
+        matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
     };
-    options.opt_except.is_none() && options.opt_exclude.is_none()
-}
-
-impl Namer {
-    fn of_body(&self, body: &SetExpr) -> Vec<String> {
-        match body {
-            SetExpr::Select(select) => {
-                let sources = self.sources(&select.from);
-                select.projection.iter().flat_map(|item| of_item(item, &sources)).collect()
-            }
-            SetExpr::Query(query) => self.of_body(&query.body),
-            SetExpr::SetOperation { left, .. } => self.of_body(left),
-            _ => Vec::new(),
+    let expanded =
+        select.projection.iter().filter(is_wildcard).flat_map(|item| of_item(item, sources));
+    let mut taken: HashMap<_, _> =
+        expanded.map(|name| (name.to_lowercase(), Expr::Identifier(Ident::new(name)))).collect();
+    for (position, item) in select.projection.iter_mut().enumerate() {
+        let name = of_item(item, sources).pop().unwrap_or_default();
+        let is_field = matches!(item, SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) if !is_column(parts, sources));
+        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = &*item
+        else {
+            continue;
+        };
+        // An outer query could refer to the name, and must not get one of two meanings.
+        if taken
+            .insert(name.to_lowercase(), expr.clone())
+            .is_some_and(|earlier| is_outermost || earlier == *expr)
+        {
+            *item = aliased(expr, format!("{name}{REPEAT}{position}"));
+        } else if is_field {
+            // DataFusion would call a struct's field `t.column[field]`.
+            *item = aliased(expr, name);
         }
     }
-
-    fn sources(&self, from: &[TableWithJoins]) -> Vec<Source> {
-        let factors = from.iter().flat_map(|table| {
-            [&table.relation].into_iter().chain(table.joins.iter().map(|join| &join.relation))
-        });
-        let sources = factors.flat_map(|factor| match factor {
-            TableFactor::Table { name, alias, .. } => {
-                let name = name
-                    .0
-                    .last()
-                    .and_then(|part| part.as_ident())
-                    .map(|name| name.value.to_lowercase());
-                let columns = name
-                    .as_ref()
-                    .and_then(|name| self.relations.get(name))
-                    .cloned()
-                    .unwrap_or_default();
-                let (alias, columns) = renamed(alias.as_ref(), columns);
-                vec![(alias.or(name), columns)]
-            }
-            TableFactor::Derived { subquery, alias, .. } => {
-                vec![renamed(alias.as_ref(), self.of_body(&subquery.body))]
-            }
-            TableFactor::NestedJoin { table_with_joins, alias: None } => {
-                self.sources(std::slice::from_ref(table_with_joins))
-            }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                let inner = self.sources(std::slice::from_ref(table_with_joins));
-                vec![renamed(
-                    alias.as_ref(),
-                    inner.into_iter().flat_map(|(_, columns)| columns).collect(),
-                )]
-            }
-            TableFactor::UNNEST { alias, .. } => vec![renamed(alias.as_ref(), Vec::new())],
-            _ => Vec::new(),
-        });
-        sources.collect()
-    }
-}
-
-fn renamed(alias: Option<&TableAlias>, columns: Vec<String>) -> Source {
-    let given = alias.filter(|alias| !alias.columns.is_empty());
-    let columns = given.map_or(columns, |alias| {
-        alias.columns.iter().map(|column| column.name.value.clone()).collect()
-    });
-    (alias.map(|alias| alias.name.value.to_lowercase()), columns)
-}
-
-fn is_named(source: &Source, name: &Ident) -> bool {
-    source.0.as_ref().is_some_and(|alias| *alias == name.value.to_lowercase())
 }
 
 fn is_column(parts: &[Ident], sources: &[Source]) -> bool {
-    matches!(parts, [table, _] if sources.iter().any(|source| is_named(source, table)))
+    matches!(parts, [table, _] if sources.iter().any(|source| source.is_named(table)))
 }
 
-fn of_item(item: &SelectItem, sources: &[Source]) -> Vec<String> {
-    let columns = |wanted: &dyn Fn(&Source) -> bool| {
-        sources
-            .iter()
-            .filter(|source| wanted(source))
-            .flat_map(|(_, columns)| columns.clone())
-            .collect()
-    };
-    match item {
-        SelectItem::ExprWithAlias { alias: name, .. }
-        | SelectItem::UnnamedExpr(Expr::Identifier(name)) => vec![name.value.clone()],
-        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
-            parts.last().map(|name| name.value.clone()).into_iter().collect()
-        }
-        SelectItem::Wildcard(_) => columns(&|_| true),
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
-            columns(&|source| {
-                table
-                    .0
-                    .last()
-                    .and_then(|part| part.as_ident())
-                    .is_some_and(|name| is_named(source, name))
-            })
-        }
-        _ => Vec::new(),
+/// DataFusion would compute a sort key again, from columns that DISTINCT or an alias has hidden.
+fn refer_to_result(key: &mut Expr, select: &Select) {
+    // A number is a position, and a bare name is an alias before it is a column.
+    if matches!(key, Expr::Value(_) | Expr::Identifier(_)) {
+        return;
     }
+    for item in &select.projection {
+        if let SelectItem::ExprWithAlias { expr, alias } = item
+            && expr == key
+        {
+            *key = Expr::Identifier(alias.clone());
+        }
+    }
+}
+
+/// In `SELECT sum(x) AS x .. HAVING x > 1`, DataFusion would take `x` for the column.
+fn expand_aliases_in_having(select: &mut Select) {
+    let GroupByExpr::Expressions(groups, _) = &select.group_by else { return };
+    let is_group = |name: &Ident| {
+        groups.iter().any(
+            |group| matches!(group, Expr::Identifier(other) if same(&other.value, &name.value)),
+        )
+    };
+    let aliases = select.projection.iter().filter_map(|item| match item {
+        SelectItem::ExprWithAlias { expr, alias } if !is_group(alias) => {
+            Some(Named { name: alias.value.clone(), expr: expr.clone() })
+        }
+        _ => None,
+    });
+    substitute(&mut select.having, &aliases.collect::<Vec<_>>(), false);
 }

@@ -5,10 +5,9 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, NamedWindowExpr, ObjectName,
-    ObjectNamePart, OneOrManyWithParens, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    WildcardAdditionalOptions, WindowType,
+    ExcludeSelectItem, Expr, Ident, NamedWindowExpr, ObjectName, ObjectNamePart,
+    OneOrManyWithParens, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias,
+    TableFactor, VisitMut, VisitorMut, WildcardAdditionalOptions, WindowType,
 };
 
 #[derive(Default)]
@@ -69,22 +68,6 @@ impl Spellings {
                 .map(|item| &mut item.column_name),
         );
     }
-
-    fn joins(&mut self, table: &mut TableWithJoins) {
-        use JoinOperator::{
-            Anti, FullOuter, Inner, Join, Left, LeftAnti, LeftOuter, LeftSemi, Right, RightAnti,
-            RightOuter, RightSemi, Semi,
-        };
-        for join in &mut table.joins {
-            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
-            | FullOuter(on) | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on)
-            | LeftAnti(on) | RightAnti(on) = &mut join.join_operator
-                && let JoinConstraint::Using(columns) = on
-            {
-                columns.iter_mut().for_each(|column| self.object(column));
-            }
-        }
-    }
 }
 
 impl VisitorMut for Spellings {
@@ -114,7 +97,7 @@ impl VisitorMut for Spellings {
                 SelectItem::UnnamedExpr(_) => {}
             }
         }
-        select.from.iter_mut().for_each(|table| self.joins(table));
+
         for definition in &mut select.named_window {
             self.idents([&mut definition.0]);
             match &mut definition.1 {
@@ -131,11 +114,10 @@ impl VisitorMut for Spellings {
                 self.object(name);
                 alias
             }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                self.joins(table_with_joins);
-                alias
-            }
-            TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => alias,
+
+            TableFactor::Derived { alias, .. }
+            | TableFactor::NestedJoin { alias, .. }
+            | TableFactor::UNNEST { alias, .. } => alias,
             _ => &mut None,
         };
         alias.iter_mut().for_each(|alias| self.alias(alias));

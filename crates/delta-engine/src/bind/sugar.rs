@@ -102,7 +102,11 @@ fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
 fn rewrite_expr(expr: &mut Expr) -> Result<()> {
     *expr = match expr {
         Expr::Function(function) => match spark::expand_template(function)? {
-            Some(expanded) => expanded,
+            // A cast that a definition ends in needs its name as well.
+            Some(mut expanded) if matches!(expanded, Expr::Cast { .. }) => {
+                rewrite_expr(&mut expanded).map(|()| expanded)?
+            }
+            Some(expanded) => Expr::Nested(Box::new(expanded)),
             None => return Ok(()),
         },
         Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right } => {
@@ -149,6 +153,12 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 }
             }
             return Ok(());
+        }
+        Expr::Cast { kind, expr: operand, data_type, .. }
+            if !matches!(**operand, Expr::Value(_)) =>
+        {
+            let name = format!("{data_type}{}", if *kind == CastKind::TryCast { "?" } else { "" });
+            call(spark::NAMED_CAST, vec![take(expr), spark::text_literal(name.to_lowercase())])
         }
         Expr::Struct { values, fields } if fields.is_empty() => {
             let members =

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 use super::arithmetic::plain_nan;
 use super::casts::cast_to;
 use super::kernel::Kernel;
+use super::sliding_sum;
 
 /// How the value of an aggregate is made from those of its parts.
 enum Finish {
@@ -72,8 +73,14 @@ pub(super) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
     for ((parts, finish), result) in splits.iter().zip(results) {
         let mut values = parts.iter().map(|part| Expr::Column(Column::new_unqualified(name(part))));
         let value = match finish {
-            Finish::Mean(precision, scale) => Kernel::Decimal(Operator::Divide, *precision, *scale)
-                .call(values.collect::<Vec<_>>()),
+            Finish::Mean(precision, scale) => {
+                let mut sum = values.next().unwrap_or_default();
+                if let DataType::Decimal256(_, scale) = sum.get_type(below.schema())? {
+                    sum = cast_to(sum, &DataType::Decimal128(38, scale), below.schema())?;
+                }
+                let count = values.next().unwrap_or_default();
+                Kernel::Decimal(Operator::Divide, *precision, *scale).call([sum, count])
+            }
             Finish::Keep => values.next().unwrap_or_default(),
             Finish::Cast(to) => cast_to(values.next().unwrap_or_default(), to, below.schema())?,
             Finish::PlainNan => plain_nan(values.next().unwrap_or_default()),
@@ -103,9 +110,17 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
             )],
             Finish::Cast(DataType::Int64),
         ),
+        ("sum", Some(argument), to @ DataType::Decimal128(..))
+            if let Some(wide) = widened(argument, schema)? =>
+        {
+            (vec![with(sum_udaf(), wide)], Finish::Cast(to))
+        }
         // DataFusion truncates the mean of decimals, and Spark rounds it.
         ("avg", Some(argument), DataType::Decimal128(precision, scale)) => (
-            vec![with(sum_udaf(), argument.clone()), with(count_udaf(), argument.clone())],
+            vec![
+                with(sum_udaf(), widened(argument, schema)?.unwrap_or_else(|| argument.clone())),
+                with(count_udaf(), argument.clone()),
+            ],
             Finish::Mean(precision, scale),
         ),
         // Within groups, DataFusion's extremes miss NaN and stop short of infinity.
@@ -122,10 +137,23 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
         (_, _, unsigned) if unsigned.is_unsigned_integer() => {
             (vec![function], Finish::Cast(DataType::Int64))
         }
+        ("sum" | "avg", Some(argument), DataType::Float64) if matches!(&function, Expr::WindowFunction(call) if !call.params.window_frame.is_ever_expanding() && !call.params.distinct) => {
+            (vec![with(sliding_sum::function(name == "avg"), argument.clone())], Finish::PlainNan)
+        }
         // Infinity minus infinity is a NaN with its sign set.
         ("sum" | "avg", _, DataType::Float64) => (vec![function], Finish::PlainNan),
         _ => (vec![function], Finish::Keep),
     })
+}
+
+/// A sum gets ten more digits than its values. Where 128 bits lack them, it would wrap.
+fn widened(decimal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    match decimal.get_type(schema)? {
+        DataType::Decimal128(precision @ 29.., scale) => {
+            cast_to(decimal.clone(), &DataType::Decimal256(precision, scale), schema).map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 /// The same DISTINCT, FILTER and OVER around another function.

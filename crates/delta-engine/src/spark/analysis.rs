@@ -23,13 +23,19 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
-use super::{aggregates, arithmetic, name_of, overloads, subqueries, timestamp};
+use super::{
+    aggregates, arithmetic, name_of, null_fields, overloads, set_operations, subqueries, timestamp,
+};
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
 pub(crate) const VALUES_CELL: &str = "values_cell";
 /// The same for cells that go straight into a table. It hides their types from DataFusion, which
 /// would refuse some mixtures.
 pub(crate) const STORED_CELL: &str = "stored_cell";
+
+/// Wraps a cast, with its type as a second argument. DataFusion names a cast after its operand, so
+/// `min(x)` and `min(CAST(x AS DATE))` would be one column.
+pub(crate) const NAMED_CAST: &str = "named_cast";
 
 pub(crate) fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan> {
     // grouping(e) finds its key by comparing expressions, so that comes before they are rewritten.
@@ -84,22 +90,25 @@ impl Analysis<'_> {
             plan @ LogicalPlan::RecursiveQuery(_) => {
                 plan.map_children(|term| keep_types(term, &declared).map(Transformed::yes)).data()
             }
-            plan => aggregates::finish(self.expressions_of(plan)?),
+            plan => match self.expressions_of(plan)? {
+                LogicalPlan::Join(join) => set_operations::count_copies(join),
+                plan => aggregates::finish(plan),
+            },
         }
     }
 
     fn expressions_of(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
         let schema = Arc::new(merge_schema(&plan.inputs()));
-        let (names, is_filter) =
-            (NamePreserver::new(&plan), matches!(plan, LogicalPlan::Filter(_)));
+        let names = NamePreserver::new(&plan);
+        let with_subqueries = match plan {
+            LogicalPlan::Filter(_) => subqueries::in_filter,
+            LogicalPlan::Projection(_) => subqueries::in_select_list,
+            _ => subqueries::elsewhere,
+        };
         let rewrite = |expr: Expr| {
             let name = names.save(&expr);
             let expr = self.expr(expr, &schema)?;
-            let expr = if is_filter {
-                subqueries::in_filter(expr, &schema)?
-            } else {
-                subqueries::elsewhere(expr, &schema)?
-            };
+            let expr = with_subqueries(expr, &schema)?;
             Ok(Transformed::yes(name.restore(expr)))
         };
         plan = plan
@@ -121,7 +130,7 @@ impl Analysis<'_> {
 
     fn values(&self, Values { schema, values }: Values) -> Result<LogicalPlan> {
         let empty = Arc::new(DFSchema::empty());
-        let cell = |cell| self.expr(unwrapped(cell), &empty);
+        let cell = |cell| self.expr(unwrapped(cell), &empty).and_then(subqueries::in_values);
         let mut rows = values
             .into_iter()
             .map(|row| row.into_iter().map(cell).collect())
@@ -233,16 +242,22 @@ impl Analysis<'_> {
                 }
             }
             Expr::InList(list) => match_both_zeros(&mut list.list),
+            Expr::ScalarFunction(call) if call.name() == NAMED_CAST => {
+                return Ok(call.args.swap_remove(0));
+            }
             Expr::ScalarFunction(call) => {
                 if let Some(other) = overloads::resolve(call, schema)? {
                     return other.rewrite(&mut TypeCoercionRewriter::new(schema)).data();
                 }
             }
-            Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => {
-                self.subquery(subquery, schema)?
+            Expr::ScalarSubquery(subquery) => self.subquery(subquery, schema)?,
+            Expr::Exists(Exists { subquery, .. }) => {
+                subqueries::check_joinable(&subquery.subquery)?;
+                self.subquery(subquery, schema)?;
             }
             Expr::InSubquery(InSubquery { expr, subquery, .. })
             | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
+                subqueries::check_joinable(&subquery.subquery)?;
                 self.subquery(subquery, schema)?;
                 let types = [
                     expr.get_type(schema.as_ref())?,
@@ -282,6 +297,15 @@ impl Analysis<'_> {
 
     /// DataFusion's functions return some types that Spark lacks.
     fn function_result(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let may_hide_fields = match &expr {
+            Expr::ScalarFunction(call) => {
+                !["get_field", "named_struct", "null_fields"].contains(&call.name())
+            }
+            other => matches!(other, Expr::Case(_)),
+        };
+        if may_hide_fields && matches!(expr.get_type(schema)?, DataType::Struct(_)) {
+            return Ok(null_fields(expr));
+        }
         let Expr::ScalarFunction(call) = &expr else { return Ok(expr) };
         let reads_a_part = call.name() == "get_field";
         match expr.get_type(schema)? {

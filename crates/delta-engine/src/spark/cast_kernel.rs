@@ -7,12 +7,14 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StringArray, StructArray,
     make_array, new_null_array,
 };
-use arrow::compute::cast as lenient;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast as lenient, is_not_null};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Field, FieldRef, Float32Type, Float64Type, Int64Type, TimeUnit,
-    TimestampMicrosecondType,
+    DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float32Type, Float64Type, Int64Type,
+    TimeUnit, TimestampMicrosecondType, i256,
 };
 use arrow::error::ArrowError;
+use chrono::{Days, Offset, TimeZone};
 
 use super::name_of;
 use crate::text::{Style, format};
@@ -20,6 +22,7 @@ use crate::text::{Style, format};
 type Result<T> = std::result::Result<T, ArrowError>;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
+const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// A value that does not fit is an error, or with `or_null` becomes NULL.
 pub(super) fn cast(
@@ -74,6 +77,17 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
         ),
         (Decimal128(_, scale), Float64) if !is_exact_in_a_double(values, *scale) => {
             lenient(&lenient(values, &DataType::Utf8)?, to)
+        }
+        (Decimal128(precision, scale), _) if *to == DataType::Decimal256(*precision, *scale) => {
+            Ok(Arc::new(
+                values
+                    .as_primitive::<Decimal128Type>()
+                    .unary::<_, Decimal256Type>(i256::from_i128)
+                    .with_data_type(to.clone()),
+            ))
+        }
+        (DataType::Date32 | Timestamp(_, None), Timestamp(TimeUnit::Microsecond, Some(zone))) => {
+            in_zone(&lenient(values, &NTZ)?, zone)
         }
         (Boolean, Decimal128(..)) => lenient(&lenient(values, &Int8)?, to),
         (Decimal128(..), Boolean) => {
@@ -148,7 +162,33 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
             _ => Some(std::borrow::Cow::Borrowed(text)),
         }
     });
-    lenient(&prepared.collect::<StringArray>(), to)
+    let prepared: StringArray = prepared.collect();
+    let parsed = lenient(&prepared, to)?;
+    match to {
+        // Arrow refuses a local time that a change of clocks skips or repeats.
+        DataType::Timestamp(TimeUnit::Microsecond, Some(zone))
+            if parsed.null_count() > prepared.null_count() =>
+        {
+            zip(&is_not_null(&parsed)?, &parsed, &in_zone(&lenient(&prepared, &NTZ)?, zone)?)
+        }
+        _ => Ok(parsed),
+    }
+}
+
+/// A wall-clock time that is skipped or repeated takes the offset from before the change.
+fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
+    let zone: Tz = name.parse()?;
+    let instant = |micros| {
+        let local = chrono::DateTime::from_timestamp_micros(micros)?.naive_utc();
+        let day_before =
+            || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
+        let offset = zone.offset_from_local_datetime(&local).earliest().or_else(day_before)?;
+        micros.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
+    };
+    let instants = wall_clock
+        .as_primitive::<TimestampMicrosecondType>()
+        .unary_opt::<_, TimestampMicrosecondType>(instant);
+    Ok(Arc::new(instants.with_timezone(Arc::clone(name))))
 }
 
 fn without_exponent(number: &str) -> Option<String> {

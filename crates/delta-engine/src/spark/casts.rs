@@ -80,7 +80,9 @@ fn is_native(from: &DataType, to: &DataType) -> bool {
         _ => None,
     };
     match (from, to) {
-        (Null, _) | (Float32, Float64) | (Date32, Timestamp(..)) | (Timestamp(..), Date32) => true,
+        (Null, _) | (Float32, Float64) | (Timestamp(..), Date32) => true,
+        // Elsewhere a change of clocks may skip midnight.
+        (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(|zone| zone == "UTC"),
         (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
         // Arrow divides by a power of ten, which is exact only for short numbers.
         (Decimal128(precision, _), Float64) => *precision <= 15,

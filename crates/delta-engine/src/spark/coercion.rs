@@ -5,6 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, Operator, lit};
 
 use super::casts::cast_to;
@@ -33,6 +34,9 @@ pub(super) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataTyp
     let (&first, has_text) = (others.first()?, others.len() < known.len());
     if known.iter().all(|data_type| *data_type == first) {
         return None;
+    }
+    if matches!(first, DataType::Struct(_)) {
+        return common_struct(&known, time_zone);
     }
     let all = |test: fn(&DataType) -> bool| others.iter().all(|data_type| test(data_type));
     let any = |test: fn(&DataType) -> bool| others.iter().any(|data_type| test(data_type));
@@ -80,11 +84,8 @@ pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             compared(vec![left, right])
         }
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
-            // DataFusion would drop the hours from a date's interval.
-            let has_hours = |interval: &Expr| matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds != 0);
-            if has_hours(right) && left.get_type(schema)? == DataType::Date32 {
-                **left = cast_to(std::mem::take(left), &timestamp(time_zone), schema)?;
-            }
+            keep_hours(left, right, schema, time_zone)?;
+            keep_hours(right, left, schema, time_zone)?;
             // It would also take the difference of two kinds of time in nanoseconds.
             if left.get_type(schema)?.is_temporal() {
                 unify([&mut **left, right], schema, time_zone)
@@ -123,6 +124,35 @@ pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
         }
         _ => Ok(()),
     }
+}
+
+/// DataFusion would add only the whole days of an interval to a date.
+fn keep_hours(date: &mut Expr, interval: &Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
+    let is_whole_days = matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
+    if !is_whole_days
+        && date.get_type(schema)? == DataType::Date32
+        && matches!(interval.get_type(schema)?, DataType::Interval(_) | DataType::Duration(_))
+    {
+        *date = cast_to(std::mem::take(date), &timestamp(time_zone), schema)?;
+    }
+    Ok(())
+}
+
+/// Fields go by position and take the first struct's names. DataFusion would match them by name.
+fn common_struct(types: &[&DataType], time_zone: &str) -> Option<DataType> {
+    let DataType::Struct(first) = types.first()? else { return None };
+    let fields = first.iter().enumerate().map(|(index, field)| {
+        let at_index = |data_type: &&DataType| match data_type {
+            DataType::Struct(fields) if fields.len() == first.len() => {
+                Some(fields[index].data_type().clone())
+            }
+            _ => None,
+        };
+        let types = types.iter().map(at_index).collect::<Option<Vec<_>>>()?;
+        let common = common_type(&types, time_zone).or_else(|| type_union_resolution(&types))?;
+        Some(field.as_ref().clone().with_data_type(common).with_nullable(true))
+    });
+    fields.collect::<Option<_>>().map(DataType::Struct)
 }
 
 fn is_comparison(op: Operator) -> bool {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, take};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, make_comparator};
+use arrow::compute::{SortOptions, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference, exec_err, plan_err};
 use datafusion::error::Result;
@@ -131,4 +131,22 @@ pub(super) fn element(
         }
     });
     Ok(take(list.values(), &positions.collect::<Result<UInt32Array>>()?, None)?)
+}
+
+/// DataFusion reads a field without asking whether its struct is NULL. So whatever can hide values
+/// behind a NULL struct must pass through this.
+pub(crate) fn null_fields(value: Expr) -> Expr {
+    Kernel::NullFields.call([value])
+}
+
+pub(super) fn with_null_fields(values: &ArrayRef) -> Result<ArrayRef> {
+    let Some(parent) = values.as_struct_opt() else { return Ok(Arc::clone(values)) };
+    let hidden = is_null(parent)?;
+    let columns = parent.columns().iter().map(|column| with_null_fields(&nullif(column, &hidden)?));
+    Ok(Arc::new(StructArray::try_new_with_length(
+        parent.fields().clone(),
+        columns.collect::<Result<_>>()?,
+        parent.nulls().cloned(),
+        parent.len(),
+    )?))
 }

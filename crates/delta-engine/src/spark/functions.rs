@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-use super::analysis::{STORED_CELL, VALUES_CELL};
+use super::analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL};
 use super::kernel::Kernel;
 
 /// Names that both have, and for which Spark's result differs. For the other shared names
@@ -54,16 +54,19 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         Kernel::Split,
         Kernel::RegexpExtract,
         Kernel::TypeOf,
+        Kernel::Replacement,
+        Kernel::InitCap,
+        Kernel::ParseTime,
         Kernel::Element { first: 0, or_null: true },
         Kernel::Element { first: 1, or_null: false },
         Kernel::Element { first: 1, or_null: true },
     ] {
         state.register_udf(Arc::new(kernel.function()))?;
     }
-    for name in [VALUES_CELL, STORED_CELL] {
-        state.register_udf(Arc::new(ScalarUDF::from(Cell {
+    for name in [VALUES_CELL, STORED_CELL, NAMED_CAST] {
+        state.register_udf(Arc::new(ScalarUDF::from(Marker {
             name,
-            signature: Signature::any(1, Volatility::Immutable),
+            signature: Signature::variadic_any(Volatility::Immutable),
         })))?;
     }
     Ok(())
@@ -71,12 +74,12 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
 
 /// A marker that the analysis removes. See [`VALUES_CELL`].
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Cell {
+struct Marker {
     name: &'static str,
     signature: Signature,
 }
 
-impl ScalarUDFImpl for Cell {
+impl ScalarUDFImpl for Marker {
     fn name(&self) -> &str {
         self.name
     }
@@ -86,7 +89,7 @@ impl ScalarUDFImpl for Cell {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types.first().filter(|_| self.name == VALUES_CELL).cloned().unwrap_or(DataType::Null))
+        Ok(types.first().filter(|_| self.name != STORED_CELL).cloned().unwrap_or(DataType::Null))
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -31,6 +31,12 @@ pub(super) enum Kernel {
     Power,
     Split,
     RegexpExtract,
+    Replacement,
+    InitCap,
+    RoundFloat,
+    ParseTime,
+    /// Makes the fields of a NULL struct NULL.
+    NullFields,
     /// Replaced by a literal once its argument's type is known.
     TypeOf,
     Cast {
@@ -88,6 +94,11 @@ impl ScalarUDFImpl for Function {
             Kernel::Split => "split",
             Kernel::RegexpExtract => "regexp_extract",
             Kernel::TypeOf => "typeof",
+            Kernel::NullFields => "null_fields",
+            Kernel::Replacement => "java_replacement",
+            Kernel::InitCap => "initcap",
+            Kernel::RoundFloat => "round",
+            Kernel::ParseTime => "parse_time",
             Kernel::Cast { or_null: false, .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
@@ -111,12 +122,18 @@ impl ScalarUDFImpl for Function {
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         let first = types.first().cloned().unwrap_or(DataType::Null);
         Ok(match &self.kernel {
-            Kernel::Checked(_) | Kernel::PlainNan => first,
+            Kernel::Checked(_) | Kernel::PlainNan | Kernel::RoundFloat | Kernel::NullFields => {
+                first
+            }
             Kernel::Decimal(_, precision, scale) => DataType::Decimal128(*precision, *scale),
             Kernel::WholeDivision | Kernel::OrderKey => DataType::Int64,
             Kernel::FromOrderKey | Kernel::SquareRoot | Kernel::Power => DataType::Float64,
             Kernel::Split => DataType::new_list(DataType::Utf8, true),
-            Kernel::RegexpExtract | Kernel::TypeOf => DataType::Utf8,
+            Kernel::RegexpExtract
+            | Kernel::Replacement
+            | Kernel::InitCap
+            | Kernel::ParseTime
+            | Kernel::TypeOf => DataType::Utf8,
             Kernel::Cast { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
         })
@@ -130,6 +147,9 @@ impl ScalarUDFImpl for Function {
             // The metadata says whether the element is a variant.
             (Kernel::Element { .. }, Some(container)) => {
                 field.with_metadata(elements::element_field(container)?.metadata().clone())
+            }
+            (Kernel::NullFields, Some(_)) => {
+                field.with_metadata(arguments.arg_fields[0].metadata().clone())
             }
             _ => field,
         }))
@@ -153,8 +173,13 @@ impl ScalarUDFImpl for Function {
             }
             (Kernel::WholeDivision, [left, right]) => arithmetic::whole_division(left, right)?,
             (Kernel::PlainNan, [values]) => arithmetic::with_plain_nan(values),
+            (Kernel::NullFields, [values]) => elements::with_null_fields(values)?,
             (Kernel::OrderKey, [values]) => scalar_kernels::to_order_key(values)?,
             (Kernel::FromOrderKey, [keys]) => scalar_kernels::from_order_key(keys),
+            (Kernel::Replacement, [texts]) => scalar_kernels::replacement(texts)?,
+            (Kernel::InitCap, [texts]) => scalar_kernels::initcap(texts)?,
+            (Kernel::RoundFloat, [values, places]) => scalar_kernels::round(values, places)?,
+            (Kernel::ParseTime, [texts, formats]) => scalar_kernels::parse_time(texts, formats)?,
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
             (Kernel::Split, [texts, patterns, limits]) => {

@@ -16,15 +16,17 @@ mod functions;
 mod kernel;
 mod overloads;
 mod scalar_kernels;
+mod set_operations;
+mod sliding_sum;
 mod subqueries;
 mod templates;
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-pub(crate) use analysis::{STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
+pub(crate) use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
 pub(crate) use arithmetic::plain_nan;
 pub(crate) use casts::{cast_scalar, cast_to};
-pub(crate) use elements::expression_planners;
+pub(crate) use elements::{expression_planners, null_fields};
 pub(crate) use functions::register_functions;
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,

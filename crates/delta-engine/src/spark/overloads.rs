@@ -9,6 +9,7 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, lit, when};
 
 use super::casts::cast_to;
+use super::kernel::Kernel;
 use super::type_name;
 
 /// What to compute instead of `call`, if anything. DataFusion has not coerced the result yet.
@@ -26,6 +27,9 @@ pub(super) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
         }
         ("lpad" | "rpad", DataType::Binary) => {
             return plan_err!("`{}` takes text, not binary", call.name());
+        }
+        ("round", float) if float.is_floating() => {
+            Kernel::RoundFloat.call([first.clone(), arguments.get(1).cloned().unwrap_or(lit(0))])
         }
         ("round", DataType::Decimal128(precision, scale)) => {
             let ScalarValue::Int32(Some(places @ 0..)) =

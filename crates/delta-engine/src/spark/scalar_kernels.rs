@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, ListBuilder, StringBuilder};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, ListBuilder, StringArray, StringBuilder,
+};
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
+use chrono::NaiveDate;
+use chrono::format::{Parsed, StrftimeItems};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use regex::Regex;
@@ -119,4 +123,101 @@ pub(super) fn extract(arguments: [&ArrayRef; 3]) -> Result<ArrayRef> {
         Ok(())
     })?;
     Ok(Arc::new(found.finish()))
+}
+
+/// Rounds the digits that a float is shown with, so that 1.005 becomes 1.01.
+pub(super) fn round(values: &ArrayRef, places: &ArrayRef) -> Result<ArrayRef> {
+    let shifted = |digits: &str, places: i64| {
+        format!("{digits}e{places}").parse::<f64>().ok().filter(|value| value.is_finite())
+    };
+    let (texts, places) = (cast(values, &DataType::Utf8)?, cast(places, &DataType::Int32)?);
+    let rounded = texts.as_string::<i32>().iter().zip(places.as_primitive::<Int32Type>()).map(
+        |(text, places)| {
+            let (value, places) = (text?.parse::<f64>().ok()?, i64::from(places?));
+            let whole = shifted(&value.to_string(), places).map(f64::round);
+            Some(whole.and_then(|whole| shifted(&whole.to_string(), -places)).unwrap_or(value))
+        },
+    );
+    Ok(cast(&rounded.collect::<Float64Array>(), values.data_type())?)
+}
+
+fn map_texts(texts: &ArrayRef, change: impl Fn(&str) -> String) -> Result<ArrayRef> {
+    let texts = cast(texts, &DataType::Utf8)?;
+    Ok(Arc::new(
+        texts.as_string::<i32>().iter().map(|text| text.map(&change)).collect::<StringArray>(),
+    ))
+}
+
+/// Only a space starts a new word.
+pub(super) fn initcap(texts: &ArrayRef) -> Result<ArrayRef> {
+    map_texts(texts, |text| {
+        let words = text.split(' ').map(|word| {
+            let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+            first.to_uppercase() + &rest.to_lowercase()
+        });
+        words.collect::<Vec<_>>().join(" ")
+    })
+}
+
+/// Translates the replacement of `regexp_replace` from Java's syntax, in which `$1x` is a group and
+/// an x, and a backslash escapes.
+pub(super) fn replacement(texts: &ArrayRef) -> Result<ArrayRef> {
+    map_texts(texts, |text| {
+        let (mut translated, mut characters) = (String::new(), text.chars().peekable());
+        while let Some(character) = characters.next() {
+            match (
+                character,
+                characters.next_if(|next| {
+                    character == '\\' || (character == '$' && next.is_ascii_digit())
+                }),
+            ) {
+                ('$', Some(group)) => translated.push_str(&format!("${{{group}}}")),
+                ('\\', Some('$')) => translated.push_str("$$"),
+                // DataFusion takes a backslash before a digit for a group, so an empty one parts them.
+                ('\\', Some('\\')) => translated.push_str("\\${none}"),
+                (plain, None) | (_, Some(plain)) => translated.push(plain),
+            }
+        }
+        translated
+    })
+}
+
+/// Parses times by a `strftime` format, and gives them in ISO 8601 for a cast to finish. Missing
+/// fields are those of 1970-01-01 00:00:00, and a two-digit year is after 2000.
+pub(super) fn parse_time(texts: &ArrayRef, formats: &ArrayRef) -> Result<ArrayRef> {
+    let parse = |text: &str, format: &str| {
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+        let year = parsed.year().or(parsed.year_mod_100().map(|year| 2000 + year)).unwrap_or(1970);
+        let date = match parsed.ordinal() {
+            Some(day) => NaiveDate::from_yo_opt(year, day),
+            None => NaiveDate::from_ymd_opt(
+                year,
+                parsed.month().unwrap_or(1),
+                parsed.day().unwrap_or(1),
+            ),
+        };
+        let hour = 12 * parsed.hour_div_12().unwrap_or(0) + parsed.hour_mod_12().unwrap_or(0);
+        let time = date?.and_hms_nano_opt(
+            hour,
+            parsed.minute().unwrap_or(0),
+            parsed.second().unwrap_or(0),
+            parsed.nanosecond().unwrap_or(0),
+        )?;
+        Some(format!(
+            "{time}{}",
+            parsed.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default()
+        ))
+    };
+    let (texts, formats) = (cast(texts, &DataType::Utf8)?, cast(formats, &DataType::Utf8)?);
+    let times =
+        texts.as_string::<i32>().iter().zip(formats.as_string::<i32>()).map(|(text, format)| {
+            match text.zip(format) {
+                Some((text, format)) => parse(text, format)
+                    .map(Some)
+                    .ok_or_else(|| exec_datafusion_err!("'{text}' does not fit the date pattern")),
+                None => Ok(None),
+            }
+        });
+    Ok(Arc::new(times.collect::<Result<StringArray>>()?))
 }

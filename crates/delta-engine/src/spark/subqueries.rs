@@ -37,8 +37,44 @@ pub(super) fn in_filter(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
     }
 }
 
-/// Rewrites an expression anywhere else.
-pub(super) fn elsewhere(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+/// A correlated subquery becomes a join, which loses the row that an aggregate makes from no rows,
+/// and counts a LIMIT or OFFSET over all outer rows at once.
+pub(super) fn check_joinable(plan: &LogicalPlan) -> Result<()> {
+    let is_sensitive = |node: &LogicalPlan| {
+        let depends_on_count = match node {
+            LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
+            LogicalPlan::Limit(limit) => limit.skip.is_some(),
+            _ => false,
+        };
+        Ok(depends_on_count && node.exists(|below| Ok(below.contains_outer_reference()))?)
+    };
+    if plan.exists(is_sensitive)? {
+        return plan_err!(
+            "a correlated IN or EXISTS cannot have OFFSET, or an aggregate without GROUP BY. Compare with a scalar subquery instead"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn in_values(cell: Expr) -> Result<Expr> {
+    if cell.exists(|expr| {
+        Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
+    })? {
+        return plan_err!("VALUES cannot hold a subquery. Use SELECT instead");
+    }
+    Ok(cell)
+}
+
+pub(super) fn elsewhere(expr: Expr, _: &DFSchema) -> Result<Expr> {
+    if expr.exists(|expr| Ok(matches!(expr, Expr::InSubquery(_) | Expr::Exists(_))))? {
+        return plan_err!(
+            "IN and EXISTS subqueries work in WHERE, HAVING and the select list only. Compute this one in a subquery in FROM"
+        );
+    }
+    Ok(expr)
+}
+
+pub(super) fn in_select_list(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let counted = |expr| {
         let Expr::Exists(Exists { subquery, negated }) = expr else {
             return Ok(Transformed::no(expr));

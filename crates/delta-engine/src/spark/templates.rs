@@ -41,16 +41,16 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("date", 1, "CAST($1 AS DATE)"),
     ("timestamp", 1, "CAST($1 AS TIMESTAMP)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
-    ("to_date", 2, "to_date($1, pattern($2))"),
+    ("to_date", 2, "CAST(parse_time($1, pattern($2)) AS DATE)"),
     ("to_timestamp", 1, "CAST($1 AS TIMESTAMP)"),
-    ("to_timestamp", 2, "to_timestamp_micros($1, pattern($2))"),
+    ("to_timestamp", 2, "CAST(parse_time($1, pattern($2)) AS TIMESTAMP)"),
     ("to_timestamp_ntz", 1, "CAST($1 AS TIMESTAMP_NTZ)"),
     ("date_format", 2, "to_char(CAST($1 AS TIMESTAMP), pattern($2))"),
     ("from_unixtime", 1, "CAST(CAST(CAST($1 AS BIGINT) AS TIMESTAMP) AS STRING)"),
     ("from_unixtime", 2, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), pattern($2))"),
     ("unix_timestamp", 0, "CAST(now() AS BIGINT)"),
     ("unix_timestamp", 1, "CAST(CAST($1 AS TIMESTAMP) AS BIGINT)"),
-    ("unix_timestamp", 2, "CAST(to_timestamp_micros($1, pattern($2)) AS BIGINT)"),
+    ("unix_timestamp", 2, "CAST(CAST(parse_time($1, pattern($2)) AS TIMESTAMP) AS BIGINT)"),
     ("timestamp_seconds", 1, "CAST($1 AS TIMESTAMP)"),
     ("boolean", 1, "CAST($1 AS BOOLEAN)"),
     ("int", 1, "CAST($1 AS INT)"),
@@ -96,7 +96,7 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("split", 2, "split($1, $2, -1)"),
     ("rlike", 2, "regexp_like($1, $2)"),
     ("regexp_extract", 2, "regexp_extract($1, $2, 1)"),
-    ("regexp_replace", 3, "regexp_replace($1, $2, $3, 'g')"),
+    ("regexp_replace", 3, "regexp_replace($1, $2, java_replacement($3), 'g')"),
     ("array_remove", 2, "array_remove_all($1, $2)"),
     ("array_sort", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
     ("sort_array", 1, "array_sort($1, 'ASC', 'NULLS FIRST')"),
@@ -121,8 +121,8 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
     ("first", 1, "first_value($1)"),
     ("last", 1, "last_value($1)"),
     ("any_value", 1, "first_value($1)"),
-    ("max_by", 2, "first_value($1 ORDER BY $2 DESC NULLS LAST)"),
-    ("min_by", 2, "first_value($1 ORDER BY $2 ASC NULLS LAST)"),
+    ("max_by", 2, "first_value($1 ORDER BY $2 DESC) FILTER (WHERE $2 IS NOT NULL)"),
+    ("min_by", 2, "first_value($1 ORDER BY $2) FILTER (WHERE $2 IS NOT NULL)"),
     ("every", 1, "bool_and($1)"),
     ("some", 1, "bool_or($1)"),
     ("array_agg", 1, "array_agg($1) FILTER (WHERE $1 IS NOT NULL)"),
@@ -240,7 +240,7 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
             Box::new(Expr::BinaryOp { left, op: BinaryOperator::And, right })
         });
     }
-    Ok(Some(Expr::Nested(Box::new(expanded))))
+    Ok(Some(expanded))
 }
 
 fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StructArray, new_null_array,
 };
-use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use delta_log::{ColumnMapping, DataType, Field, ParquetFile};
@@ -44,7 +44,9 @@ pub(super) fn conform(
             let stored = stored.as_struct();
             let columns = children.iter().zip(fields).map(|(child, target)| {
                 match find(child, stored.fields(), writer.mapping) {
-                    Some(index) => conform(stored.column(index), child, target.data_type(), writer),
+                    Some(index) => {
+                        conform(&field_of(stored, index)?, child, target.data_type(), writer)
+                    }
                     None => Ok(new_null_array(target.data_type(), stored.len())),
                 }
             });
@@ -89,6 +91,15 @@ pub(super) fn conform(
         }
         _ => with_plain_nan(writer.calendar.modernize(primitive(stored, field, target)?)?),
     })
+}
+
+/// A required field of a NULL struct is decoded as zero or as empty, which `s.a` would return.
+fn field_of(parent: &StructArray, index: usize) -> Result<ArrayRef> {
+    let values = parent.column(index);
+    if parent.null_count() == 0 || parent.fields()[index].is_nullable() {
+        return Ok(Arc::clone(values));
+    }
+    nullif(values, &is_null(parent)?)
 }
 
 fn primitive(stored: &ArrayRef, field: &Field, target: &Arrow) -> Result<ArrayRef> {

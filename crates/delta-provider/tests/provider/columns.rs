@@ -66,6 +66,26 @@ async fn a_struct_with_only_new_fields_keeps_its_nulls() {
 }
 
 #[tokio::test]
+async fn required_fields_of_a_null_struct_are_null() {
+    let required = |name, data_type: Value| {
+        let mut column = field(name, data_type);
+        column["nullable"] = json!(false);
+        column
+    };
+    let inner = struct_of(&[required("b", json!("integer"))]);
+    let outer = struct_of(&[required("a", json!("integer")), required("inner", inner)]);
+    let mut table = plain(&[field("s", outer)]);
+    let inner = Field::new_struct("inner", vec![int("b").with_nullable(false)], false);
+    let rows = from_json(
+        vec![Field::new_struct("s", vec![int("a").with_nullable(false), inner], true)],
+        &[json!({"s": {"a": 1, "inner": {"b": 2}}}), json!({})],
+    );
+    table.commit(&[table.file("a.parquet", &rows)]);
+    assert_eq!(table.query("SELECT s.a, s['inner']['b'] FROM t").await, "1 2; NULL NULL");
+    assert_eq!(table.query("SELECT count(*) FROM t WHERE s.a IS NULL").await, "1");
+}
+
+#[tokio::test]
 async fn mapped_columns_are_found_by_physical_name_or_id_at_every_depth() {
     let mapped = |name: &str, data_type: Value, id: i64| {
         let mut column = field(name, data_type);
