@@ -1,5 +1,6 @@
 //! Plain CSV and Parquet files as tables, with the types that a Delta table would give them.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -114,7 +115,10 @@ fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
         let reader = std::fs::File::open(&path).map_err(Error::invalid)?;
         let (schema, rows) = arrow::csv::reader::Format::default()
             .with_header(true)
-            .infer_schema(reader, Some(rows_left))?;
+            .infer_schema(reader, Some(rows_left))
+            .map_err(|error| {
+                Error::invalid(format!("{error}. A CSV file must be UTF-8, with commas between its values and the header on its first line"))
+            })?;
         rows_left -= rows;
         let known = fields.get_or_insert_with(|| {
             schema.fields().iter().map(|field| field.as_ref().clone()).collect()
@@ -145,6 +149,13 @@ fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
     let fields = fields
         .filter(|fields| !fields.is_empty())
         .ok_or_else(|| Error::invalid("there is no header"))?;
+    let mut names = HashSet::new();
+    if let Some(repeated) = fields.iter().find(|field| !names.insert(field.name().to_lowercase())) {
+        return Err(Error::invalid(match repeated.name().as_str() {
+            "" => "the first line must be a header that names every column".to_owned(),
+            name => format!("the header has more than one column named `{name}`"),
+        }));
+    }
     Ok(Arc::new(Schema::new(fields)))
 }
 

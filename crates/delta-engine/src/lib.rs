@@ -24,6 +24,7 @@ mod bind;
 mod commands;
 mod error;
 mod files;
+mod optimizer;
 mod output;
 mod session;
 mod settings;

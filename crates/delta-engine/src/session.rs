@@ -12,7 +12,7 @@ use datafusion::prelude::SessionConfig;
 use crate::error::Result;
 use crate::output::Output;
 use crate::warehouse::Warehouse;
-use crate::{commands, settings, spark, syntax};
+use crate::{commands, optimizer, settings, spark, syntax};
 
 /// The stack that threads need for the most deeply nested statement that is accepted.
 pub const STACK_SIZE: usize = 256 * 1024 * 1024;
@@ -60,7 +60,12 @@ impl SessionBuilder {
         }
         let state =
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
-        let mut state = state.with_default_features().build();
+
+        let mut state = state
+            .with_default_features()
+            .with_optimizer_rules(optimizer::rules())
+            .with_physical_optimizer_rules(delta_provider::physical_optimizer_rules())
+            .build();
         spark::register_functions(&mut state)?;
         Ok(Session { warehouse: Warehouse::new(self.warehouse)?, state })
     }

@@ -22,12 +22,14 @@
 //! | create a table | [`DeltaWrite`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
-//! filters while it decodes. The session needs no special settings or rules.
+//! filters while it decodes. A plain session will do, and [`physical_optimizer_rules`] corrects a
+//! fault in how DataFusion moves the filters of joins.
 
 mod column_path;
 mod error;
 mod factory;
 mod folder;
+mod pushdown_guard;
 mod scan;
 mod skipping;
 mod table;
@@ -38,6 +40,7 @@ pub use delta_log;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;
 pub use folder::DeltaSchema;
+pub use pushdown_guard::physical_optimizer_rules;
 pub use table::DeltaTable;
 pub use table_builder::DeltaTableBuilder;
 pub use write::{DeltaWrite, WriteReport};

@@ -96,7 +96,7 @@ pub(crate) async fn plan(
     let all_columns: Vec<_> = (0..schema.fields().len()).collect();
     let projection = ProjectionExprs::from_indices(projection.unwrap_or(&all_columns), &schema);
     let files = ScanFiles::new(snapshot, schema, files);
-    let scan = DeltaScan::new(files, projection, limit, session.config_options())?;
+    let scan = DeltaScan::new(files, projection, &inexact, limit, session.config_options())?;
     Ok(DataSourceExec::from_data_source(scan))
 }
 

@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source::{DataSource, OpenArgs};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::utils::{reassign_expr_columns, split_conjunction};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -79,6 +80,8 @@ pub(crate) struct DeltaScan {
     /// Columns and struct fields only.
     pub(super) projection: ProjectionExprs,
     output_schema: SchemaRef,
+    /// The text of the conjuncts that the logical plan has for this table.
+    expected_filters: Arc<[String]>,
     /// Conjuncts. Static ones are applied to every row, dynamic ones where that pays.
     pub(super) filters: Vec<ExprRef>,
     /// For each partition.
@@ -92,6 +95,7 @@ impl DeltaScan {
     pub(super) fn new(
         files: ScanFiles,
         projection: ProjectionExprs,
+        filters: &[ExprRef],
         limit: Option<usize>,
         options: &ConfigOptions,
     ) -> Result<Self> {
@@ -104,6 +108,11 @@ impl DeltaScan {
             splits: splits.into(),
             partitions,
             projection,
+            expected_filters: filters
+                .iter()
+                .flat_map(split_conjunction)
+                .map(ToString::to_string)
+                .collect(),
             filters: Vec::new(),
             limit,
         })
@@ -111,6 +120,18 @@ impl DeltaScan {
 
     pub(crate) fn snapshot(&self) -> &Snapshot {
         &self.files.snapshot
+    }
+
+    /// An unguarded session may offer another table's filter: see `pushdown_guard`. Filters whose
+    /// values come later are not in the logical plan, and have to be trusted.
+    fn is_own(&self, filter: &ExprRef) -> DataFusionResult<bool> {
+        let has_subquery = |conjunct: &ExprRef| {
+            conjunct.exists(|part| Ok(part.is::<ScalarSubqueryExpr>())).unwrap_or(false)
+        };
+        Ok(is_dynamic(filter)
+            || split_conjunction(&self.on_table(filter)?).into_iter().all(|conjunct| {
+                self.expected_filters.contains(&conjunct.to_string()) || has_subquery(conjunct)
+            }))
     }
 
     /// Rewrites an expression on the scan's output to one on the table's columns.
@@ -244,7 +265,7 @@ impl DataSource for DeltaScan {
         let mut answers = Vec::new();
         for filter in filters {
             // Below a limit a filter would change which rows count.
-            let accepted = self.limit.is_none() && !is_volatile(&filter);
+            let accepted = self.limit.is_none() && !is_volatile(&filter) && self.is_own(&filter)?;
             answers.push(if accepted && !is_dynamic(&filter) {
                 PushedDown::Yes
             } else {

@@ -133,3 +133,13 @@ async fn a_folder_is_a_schema() {
     assert_eq!(datafusion::catalog::SchemaProvider::table_names(schema.as_ref()), ["Events"]);
     assert_eq!(schema.locate("notes/../Events"), None);
 }
+
+#[tokio::test]
+async fn a_filter_above_an_outer_join_stays_with_its_own_table() {
+    let table = three_commits();
+    let context = table.context().await.unwrap();
+    // The larger side comes first, so that DataFusion swaps the two.
+    let unmatched = "SELECT t.id FROM (VALUES (1), (7), (8), (9), (10), (11), (12), (13)) AS v(id)
+        RIGHT JOIN t ON v.id = t.id WHERE v.id IS NULL ORDER BY 1";
+    assert_eq!(query(&context, unmatched).await.unwrap(), "2; 3");
+}
