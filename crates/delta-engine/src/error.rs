@@ -5,6 +5,8 @@ use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 
+use crate::storage::without_signatures;
+
 /// The result of a statement.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,7 +42,10 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string() }
+        let message = message.to_string();
+        let is_from_store =
+            matches!(kind, ErrorKind::Table(_)) || message.contains("Error performing");
+        Self { kind, message: if is_from_store { without_signatures(&message) } else { message } }
     }
 
     pub(crate) fn syntax(message: impl ToString) -> Self {
@@ -148,6 +153,10 @@ impl Error {
             delta_provider::Error::Log(inner) => Self::new(ErrorKind::Table(inner.kind()), inner),
             delta_provider::Error::DataFusion(inner) => Self::of_datafusion(inner),
             delta_provider::Error::InvalidInput(message) => Self::invalid(message),
+            delta_provider::Error::RuleUnusable { rule, source, .. } => {
+                let cause = Self::of_datafusion(source);
+                Self::new(cause.kind, format!("{rule} cannot be evaluated: {cause}"))
+            }
             other => Self::new(ErrorKind::Execution, other),
         }
     }

@@ -1,6 +1,7 @@
 //! Plain CSV and Parquet files as tables, with the types that a Delta table would give them.
 
 use std::collections::HashSet;
+use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,16 +14,16 @@ use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
 use datafusion::datasource::provider_as_source;
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use futures::TryStreamExt;
-use object_store::ObjectMeta;
-use object_store::local::LocalFileSystem;
+use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::spark;
+use crate::storage::cloud_url;
 use crate::syntax::FileFormat;
-use crate::warehouse::check_local;
 
 /// A CSV file's types are inferred from this many rows.
 const SAMPLE_ROWS: usize = 100_000;
@@ -43,29 +44,29 @@ pub(crate) fn format_of(path: &str) -> Result<FileFormat> {
 }
 
 pub(crate) async fn scan(session: &Session, format: FileFormat, path: &str) -> Result<LogicalPlan> {
-    check_local(path)?;
+    let is_local = cloud_url(path)?.is_none();
     let (url, state) = (ListingTableUrl::parse(path)?, &session.state);
     let (reader, extension): (Arc<dyn Reader>, _) = match format {
         FileFormat::Csv => (Arc::new(csv()), ".csv"),
         FileFormat::Parquet | FileFormat::Delta => (Arc::new(parquet(session)), ".parquet"),
     };
-    let extension = if Path::new(path).is_dir() { extension } else { "" };
+    let extension = if Path::new(path).is_dir() || path.ends_with('/') { extension } else { "" };
     let store = state.runtime_env().object_store(&url)?;
     let listed = async {
         url.list_all_files(state, store.as_ref(), extension).await?.try_collect::<Vec<_>>().await
     };
-    let files = listed
-        .await
-        .ok()
-        .filter(|files| !files.is_empty())
-        .ok_or_else(|| Error::invalid(format!("there is no file at `{path}`")))?;
+    let files = match listed.await {
+        Ok(files) if !files.is_empty() => files,
+        Err(error) if !is_local => return Err(error.into()),
+        _ => return Err(Error::invalid(format!("there is no file at `{path}`"))),
+    };
     check_folders(&url, &files)?;
     let options = ListingOptions::new(reader).with_file_extension(extension);
     let schema = async {
         if format != FileFormat::Csv {
             return Ok(options.infer_schema(state, &url).await?);
         }
-        let inferred = infer_csv(&files)?;
+        let inferred = infer_csv(store.as_ref(), &files).await?;
         csv_types(
             session,
             &inferred,
@@ -107,12 +108,10 @@ fn csv() -> CsvFormat {
 
 /// DataFusion's own inference cuts a file inside of quoted line breaks, and lets headers differ
 /// although it reads columns by position.
-fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
+async fn infer_csv(store: &dyn ObjectStore, files: &[ObjectMeta]) -> Result<SchemaRef> {
     let (mut fields, mut rows_left) = (None::<Vec<Field>>, SAMPLE_ROWS);
     for file in files {
-        let path =
-            LocalFileSystem::new().path_to_filesystem(&file.location).map_err(Error::invalid)?;
-        let reader = std::fs::File::open(&path).map_err(Error::invalid)?;
+        let reader = open_start(store, file).await.map_err(DataFusionError::from)?;
         let (schema, rows) = arrow::csv::reader::Format::default()
             .with_header(true)
             .infer_schema(reader, Some(rows_left))
@@ -126,7 +125,7 @@ fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
         if !known.iter().map(Field::name).eq(schema.fields().iter().map(|field| field.name())) {
             return Err(Error::invalid(format!(
                 "the header of `{}` differs from that of the other files",
-                path.display()
+                file.location
             )));
         }
         for (known, field) in known.iter_mut().zip(schema.fields()) {
@@ -157,6 +156,29 @@ fn infer_csv(files: &[ObjectMeta]) -> Result<SchemaRef> {
         }));
     }
     Ok(Arc::new(Schema::new(fields)))
+}
+
+/// A local file whole, and of a remote one the lines that a sample is likely to need.
+async fn open_start(
+    store: &dyn ObjectStore,
+    file: &ObjectMeta,
+) -> object_store::Result<Box<dyn Read + Send>> {
+    let mut chunks = match store.get(&file.location).await?.payload {
+        GetResultPayload::File(file, _) => return Ok(Box::new(file)),
+        GetResultPayload::Stream(chunks) => chunks,
+    };
+    let (mut start, mut lines, mut is_quoted) = (Vec::new(), 0, false);
+    while let Some(chunk) = chunks.try_next().await? {
+        for byte in &chunk {
+            is_quoted ^= *byte == b'"';
+            lines += usize::from(*byte == b'\n' && !is_quoted);
+            start.push(*byte);
+            if lines > SAMPLE_ROWS {
+                return Ok(Box::new(Cursor::new(start)));
+            }
+        }
+    }
+    Ok(Box::new(Cursor::new(start)))
 }
 
 fn parquet(session: &Session) -> ParquetFormat {

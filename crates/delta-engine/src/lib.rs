@@ -4,7 +4,7 @@
 //! text ── syntax ──▶ statement ── bind ──▶ logical plan ── spark ──▶ plan with ──▶ DataFusion
 //!                        │        tables,                            Spark's types
 //!                        │        versions, names                    and arithmetic
-//!                        └── commands: CREATE, INSERT, DESCRIBE, SHOW, EXPLAIN, SET
+//!                        └── commands: CREATE, INSERT, ALTER, DROP, DESCRIBE, SHOW, SET
 //! ```
 //!
 //! ```no_run
@@ -29,6 +29,7 @@ mod output;
 mod session;
 mod settings;
 mod spark;
+mod storage;
 mod syntax;
 mod text;
 mod warehouse;

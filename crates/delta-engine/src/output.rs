@@ -7,10 +7,11 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use delta_provider::WriteReport;
+use delta_log::Protocol;
 use futures::TryStreamExt;
 
 use crate::error::Result;
+use crate::storage::without_signatures;
 
 /// The outcome of a statement.
 #[derive(Debug)]
@@ -71,11 +72,11 @@ impl fmt::Debug for Rows {
     }
 }
 
-/// What a statement did. It displays as a sentence.
+/// What a statement did. It displays as a few sentences.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Report {
-    /// How many rows were written.
+    /// How many rows were written, or by a statement that only removes rows, removed.
     pub rows: u64,
     /// The version that was committed, if any.
     pub version: Option<u64>,
@@ -83,20 +84,52 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn unchanged(message: String) -> Self {
+    pub(crate) fn new(message: String) -> Self {
         Self { rows: 0, version: None, message }
     }
 
-    /// `describe` is given the number of rows in words.
-    pub(crate) fn of_write(write: WriteReport, describe: impl FnOnce(String) -> String) -> Self {
-        let WriteReport { rows, version, .. } = write;
-        let what = describe(format!("{rows} row{}", if rows == 1 { "" } else { "s" }));
+    pub(crate) fn of_commit(what: &str, rows: u64, version: Option<u64>) -> Self {
         let message = match version {
             Some(version) => format!("{what} (version {version})."),
             None => format!("{what} (no new version)."),
         };
         Self { rows, version, message }
     }
+
+    /// Says who can no longer use the table, if the commit raised its protocol.
+    pub(crate) fn noting_protocol(mut self, old: &Protocol, new: &Protocol) -> Self {
+        if old == new || self.version.is_none() {
+            return self;
+        }
+        let who = if new.locks_out_readers_of(old) { "readers and writers" } else { "writers" };
+        let mut features = new.features();
+        features.retain(|feature| !old.features().contains(feature));
+        let features = if features.is_empty() {
+            String::new()
+        } else {
+            format!(", adding {}", features.join(", "))
+        };
+        self.message += &format!(
+            "\nThe table's protocol was raised to reader version {} and writer version {}{features}. Older {who} are now locked out.",
+            new.min_reader_version, new.min_writer_version
+        );
+        self
+    }
+
+    pub(crate) fn noting_upkeep(mut self, failure: Option<String>) -> Self {
+        if let Some(failure) = failure {
+            self.message += &format!(
+                "\nWarning: the commit stands, but upkeep of the log after it failed: {}. CHECKPOINT tries again.",
+                without_signatures(&failure)
+            );
+        }
+        self
+    }
+}
+
+/// `1 row`, `2 rows`
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for Report {

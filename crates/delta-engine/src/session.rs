@@ -1,5 +1,6 @@
 //! A user's warehouse, settings and DataFusion state.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,10 +9,13 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use delta_provider::SqlCompiler;
 
-use crate::error::Result;
+use crate::bind::SparkCompiler;
+use crate::error::{Error, Result};
 use crate::output::Output;
-use crate::warehouse::Warehouse;
+use crate::storage::{Storage, may_hold_credentials};
+use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
 use crate::{commands, optimizer, settings, spark, syntax};
 
 /// The stack that threads need for the most deeply nested statement that is accepted.
@@ -24,6 +28,12 @@ pub const STACK_SIZE: usize = 256 * 1024 * 1024;
 pub struct Session {
     pub(crate) warehouse: Warehouse,
     pub(crate) state: SessionState,
+    /// Where names without a schema are looked up.
+    pub(crate) schema: String,
+    /// By their names in lower case.
+    pub(crate) temporary_views: BTreeMap<String, View>,
+    /// Those of Spark's settings that have been set, apart from the time zone.
+    pub(crate) settings: BTreeMap<String, String>,
 }
 
 /// Options for a [`Session`].
@@ -54,7 +64,9 @@ impl SessionBuilder {
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
-        let mut runtime = RuntimeEnvBuilder::new();
+        let storage = Arc::new(Storage::default());
+        let mut runtime =
+            RuntimeEnvBuilder::new().with_object_store_registry(Arc::clone(&storage) as _);
         if let Some(bytes) = self.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }
@@ -67,24 +79,42 @@ impl SessionBuilder {
             .with_physical_optimizer_rules(delta_provider::physical_optimizer_rules())
             .build();
         spark::register_functions(&mut state)?;
-        Ok(Session { warehouse: Warehouse::new(self.warehouse)?, state })
+        let location = self
+            .warehouse
+            .to_str()
+            .ok_or_else(|| Error::invalid("the path of the warehouse is not UTF-8"))?;
+        Ok(Session {
+            warehouse: Warehouse::new(location.to_owned(), storage)?,
+            state,
+            schema: DEFAULT_SCHEMA.to_owned(),
+            temporary_views: BTreeMap::new(),
+            settings: BTreeMap::new(),
+        })
     }
 }
 
 impl Session {
-    /// Starts a session on the warehouse in a local folder, which is made at the first write.
+    /// Starts a session on the warehouse at a path or URL. Its folder is made at the first write.
     pub fn builder(warehouse: impl Into<PathBuf>) -> SessionBuilder {
         SessionBuilder { warehouse: warehouse.into(), memory_limit: None, threads: None }
     }
 
     /// Runs one statement. [`crate::Script`] splits text that has several.
     pub async fn execute(&mut self, sql: &str) -> Result<Output> {
-        let statement = syntax::parse(sql)?;
+        let statement = syntax::parse(sql).map_err(|error| match may_hold_credentials(sql) {
+            true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),
+            false => error,
+        })?;
         self.state.mark_start_execution();
         commands::run(self, statement).await
     }
 
+    /// Spark's meaning of SQL, for [`delta_provider::DeltaWrite::with_compiler`].
+    pub fn compiler(&self) -> Arc<dyn SqlCompiler> {
+        Arc::new(SparkCompiler::new(self.state.clone()))
+    }
+
     pub(crate) fn time_zone(&self) -> &str {
-        self.state.config_options().execution.time_zone.as_deref().unwrap_or("UTC")
+        settings::time_zone(&self.state)
     }
 }

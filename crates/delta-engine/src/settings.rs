@@ -1,15 +1,34 @@
 //! The session's settings: DataFusion's as this engine needs them, and what SET may change.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use datafusion::config::ConfigOptions;
-use datafusion::execution::FunctionRegistry;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use delta_log::TableDefinition;
 
 use crate::error::{Error, Result, suggestion};
 use crate::session::Session;
+use crate::storage;
 
 pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
+
+pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
+pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
+const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
+const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
+
+/// Spark's settings, each with its choices if it has any. The first choice is the default.
+const SPARK: &[(&str, &[&str])] = &[
+    (APP_ID, &[]),
+    (APP_VERSION, &[]),
+    (AUTO_MERGE, &["false", "true"]),
+    (OVERWRITE_MODE, &["static", "dynamic"]),
+    (USER_METADATA, &[]),
+];
 
 /// DataFusion's settings that tune a query without changing its result.
 const TUNABLE: &[&str] = &[
@@ -54,21 +73,39 @@ pub(crate) fn defaults() -> ConfigOptions {
     options
 }
 
-/// Every setting with its value.
-pub(crate) fn all(session: &Session) -> Vec<(String, String)> {
+pub(crate) fn time_zone(state: &SessionState) -> &str {
+    state.config_options().execution.time_zone.as_deref().unwrap_or("UTC")
+}
+
+/// Every setting with its value, as it may be shown.
+pub(crate) fn all(session: &Session) -> BTreeMap<String, String> {
     let entries = session.state.config_options().entries().into_iter();
     let tunable = entries.filter(|entry| TUNABLE.contains(&entry.key.as_str()));
-    let mut all: Vec<_> =
+    let mut all: BTreeMap<_, _> =
         tunable.map(|entry| (entry.key, entry.value.unwrap_or_default())).collect();
-    all.push((TIME_ZONE.to_owned(), session.time_zone().to_owned()));
-    all.sort();
+    all.insert(TIME_ZONE.to_owned(), session.time_zone().to_owned());
+    all.extend(
+        SPARK
+            .iter()
+            .filter_map(|(key, choices)| Some(((*key).to_owned(), (*choices.first()?).to_owned()))),
+    );
+    all.extend(session.settings.clone());
+    all.extend(session.warehouse.storage.settings());
     all
 }
 
 /// The proper spelling of a setting's name.
-pub(crate) fn resolve(key: &str) -> Result<&'static str> {
-    let known = || TUNABLE.iter().copied().chain([TIME_ZONE]);
-    known().find(|known| known.eq_ignore_ascii_case(key)).ok_or_else(|| {
+pub(crate) fn resolve(key: &str) -> Result<String> {
+    let lower = key.to_lowercase();
+    if lower.starts_with(storage::SETTING_PREFIX) {
+        return Ok(lower);
+    }
+    if let Some(property) = lower.strip_prefix(PROPERTY_DEFAULTS) {
+        return Ok(format!("{PROPERTY_DEFAULTS}{property}"));
+    }
+    let known =
+        || TUNABLE.iter().chain(SPARK.iter().map(|(key, _)| key)).copied().chain([TIME_ZONE]);
+    known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
         let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
         Error::invalid(format!(
             "there is no setting `{key}`{}",
@@ -77,11 +114,66 @@ pub(crate) fn resolve(key: &str) -> Result<&'static str> {
     })
 }
 
-pub(crate) fn set(session: &mut Session, key: &str, value: &str) -> Result<()> {
-    let options = session.state.config_mut().options_mut();
-    if key != TIME_ZONE {
-        return Ok(options.set(key, value)?);
+/// Without a value, the setting goes back to its default. `key` is in its proper spelling.
+pub(crate) fn set(session: &mut Session, key: &str, value: Option<&str>) -> Result<()> {
+    if let Some(option) = key.strip_prefix(storage::SETTING_PREFIX) {
+        session.warehouse.forget_snapshots();
+        return session.warehouse.storage.set(option, value);
     }
+    if key == TIME_ZONE {
+        return set_time_zone(session, value.unwrap_or("UTC"));
+    }
+    if TUNABLE.contains(&key) {
+        let default = || defaults().entries().into_iter().find(|entry| entry.key == key)?.value;
+        let value = value.map(str::to_owned).or_else(default).unwrap_or_default();
+        return Ok(session.state.config_mut().options_mut().set(key, &value)?);
+    }
+    match value {
+        Some(value) => session.settings.insert(key.to_owned(), checked(key, value)?),
+        None => session.settings.remove(key),
+    };
+    Ok(())
+}
+
+fn checked(key: &str, value: &str) -> Result<String> {
+    if let Some(property) = key.strip_prefix(PROPERTY_DEFAULTS) {
+        TableDefinition::check_property(&format!("delta.{property}"), value)?;
+    }
+    let choices =
+        SPARK.iter().find(|(known, _)| *known == key).map_or(&[][..], |(_, choices)| choices);
+    let expected = match choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
+        Some(choice) => return Ok((*choice).to_owned()),
+        None if key == APP_VERSION && value.parse::<i64>().is_err() => "a whole number".to_owned(),
+        None if choices.is_empty() => return Ok(value.to_owned()),
+        None => choices.join(" or "),
+    };
+    Err(Error::invalid(format!("`{key}` must be {expected}, not `{value}`")))
+}
+
+/// The properties that a new table has unless it says otherwise.
+pub(crate) fn default_properties(session: &Session) -> impl Iterator<Item = (String, String)> {
+    session.settings.iter().filter_map(|(key, value)| {
+        Some((format!("delta.{}", key.strip_prefix(PROPERTY_DEFAULTS)?), value.clone()))
+    })
+}
+
+/// The application and version that make a write happen at most once.
+pub(crate) fn app_version(session: &Session) -> Result<Option<(&str, i64)>> {
+    let version = session.settings.get(APP_VERSION).and_then(|version| version.parse().ok());
+    match (session.settings.get(APP_ID), version) {
+        (Some(app_id), Some(version)) => Ok(Some((app_id, version))),
+        (None, None) => Ok(None),
+        _ => Err(Error::invalid(format!(
+            "`{APP_ID}` and `{APP_VERSION}` go together. SET the other one, or RESET this one"
+        ))),
+    }
+}
+
+pub(crate) fn is(session: &Session, key: &str, value: &str) -> bool {
+    session.settings.get(key).is_some_and(|current| current == value)
+}
+
+fn set_time_zone(session: &mut Session, value: &str) -> Result<()> {
     let zone =
         if ["utc", "z", "gmt"].contains(&value.to_lowercase().as_str()) { "UTC" } else { value };
     if zone.parse::<Tz>().is_err() {
@@ -89,7 +181,7 @@ pub(crate) fn set(session: &mut Session, key: &str, value: &str) -> Result<()> {
             "`{value}` is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'"
         )));
     }
-    options.execution.time_zone = Some(zone.to_owned());
+    session.state.config_mut().options_mut().execution.time_zone = Some(zone.to_owned());
 
     // Functions such as now() keep their own copy of the zone.
     let functions = session.state.scalar_functions().values();

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::paths;
 use crate::properties::Properties;
 
 /// What a client must support in order to read or write a table.
@@ -90,49 +89,57 @@ impl DeletionVector {
     }
 }
 
-/// A new data file, to be added to a table. It serializes as the protocol's `add` action.
+/// What a commit does with one file. It serializes as the protocol's action.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AddFile {
-    path: String,
-    partition_values: BTreeMap<String, Option<String>>,
-    size: u64,
-    modification_time: i64,
-    data_change: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    stats: Option<String>,
+#[non_exhaustive]
+pub enum FileAction {
+    /// Makes a data file part of the table.
+    Add(FileEntry),
+    /// Takes a data file out of the table.
+    Remove(FileEntry),
+    /// Names a file of the change data feed.
+    Cdc(FileEntry),
 }
 
-impl AddFile {
-    /// Chooses a new, unique path for a Parquet file in a partition, which is given as physical
-    /// column names and formatted values.
-    pub fn new(partition: Vec<(String, Option<String>)>, compression: &str) -> Self {
-        let mut path = String::new();
-        for (column, value) in &partition {
-            path.push_str(&paths::partition_directory(column, value.as_deref()));
-            path.push('/');
-        }
-        path.push_str(&format!("part-{}.{compression}.parquet", uuid::Uuid::new_v4()));
-        Self {
-            path: paths::encode(&path),
-            partition_values: partition.into_iter().collect(),
-            size: 0,
-            modification_time: 0,
-            data_change: true,
-            stats: None,
-        }
+impl FileAction {
+    /// The file.
+    pub fn file(&self) -> &FileEntry {
+        let (Self::Add(file) | Self::Remove(file) | Self::Cdc(file)) = self;
+        file
     }
+}
 
-    /// Records the size and statistics of the file, once it is complete.
-    #[must_use]
-    pub fn finished(mut self, size: u64, stats: String) -> Self {
-        self.size = size;
-        self.stats = Some(stats);
-        self.modification_time = chrono::Utc::now().timestamp_millis();
-        self
-    }
+/// A file as the log describes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileEntry {
+    pub(crate) path: String,
+    pub(crate) partition_values: BTreeMap<String, Option<String>>,
+    pub(crate) size: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) modification_time: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deletion_timestamp: Option<i64>,
+    pub(crate) data_change: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) extended_file_metadata: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stats: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) tags: BTreeMap<String, Option<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deletion_vector: Option<DeletionVector>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base_row_id: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) default_row_commit_version: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) clustering_provider: Option<String>,
+}
 
-    /// The path as it will be logged. [`crate::TableStore::locate`] finds the file.
+impl FileEntry {
+    /// The path as the log spells it. [`crate::TableStore::locate`] finds the file.
     pub fn path(&self) -> &str {
         &self.path
     }
@@ -141,9 +148,24 @@ impl AddFile {
     pub fn size(&self) -> u64 {
         self.size
     }
+
+    /// The value of a partition column, given its physical name.
+    pub fn partition_value(&self, column: &str) -> Option<&str> {
+        self.partition_values.get(column)?.as_deref()
+    }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// The protocol's `txn`: the last write of an application.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AppVersion {
+    pub app_id: String,
+    pub version: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_updated: Option<i64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct DomainMetadata {
     pub domain: String,
     #[serde(default, deserialize_with = "null_as_default")]

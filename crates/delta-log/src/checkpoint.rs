@@ -31,9 +31,18 @@ const BATCH_ROWS: usize = 4096;
 /// Rows for one task, where a page index lets tasks share a row group.
 const TASK_ROWS: usize = 64 * 1024;
 
-/// The fields of `add` that a scan needs, apart from statistics.
-const FILE_FIELDS: [&str; 5] =
-    ["path", "size", "modificationTime", "partitionValues", "deletionVector"];
+/// The fields of `add` that scans and writers need, apart from statistics.
+const FILE_FIELDS: [&str; 9] = [
+    "path",
+    "size",
+    "modificationTime",
+    "partitionValues",
+    "deletionVector",
+    "tags",
+    "baseRowId",
+    "defaultRowCommitVersion",
+    "clusteringProvider",
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
@@ -41,7 +50,7 @@ pub(crate) struct Checkpoint {
     /// The content of a V2 checkpoint in JSON.
     pub json: Option<Arc<Actions>>,
     parquet: Vec<ParquetFile>,
-    sidecars: Vec<(FileLocation, Option<u64>)>,
+    pub sidecars: Vec<(FileLocation, Option<u64>)>,
 }
 
 impl Checkpoint {
@@ -73,29 +82,30 @@ impl Checkpoint {
     ) -> Result<Vec<T>> {
         let mut actions = Vec::new();
         for file in &self.parquet {
-            let marker = leaves(file, |path| path == [kind, required]);
-            let all = leaves(file, |path| path[0] == kind);
-            for (index, group) in file.metadata().row_groups().iter().enumerate() {
-                if !marker.iter().any(|&leaf| may_have_values(group, leaf)) {
-                    continue;
-                }
-                let mut rows = BooleanBufferBuilder::new(0);
-                for batch in file.read(index, &marker, None, 8 * BATCH_ROWS).await? {
-                    let batch = batch?;
-                    let action = batch.column(0).as_struct();
-                    rows.append_buffer(&(&present(action) & &present(action.column(0))));
-                }
-                for batch in
-                    file.read(index, &all, Some(selection(0, &rows.finish())), BATCH_ROWS).await?
-                {
-                    actions.extend(
-                        deserialize(&batch?, kind)
-                            .map_err(|error| file.location().damaged(error))?,
-                    );
-                }
+            for batch in rows_of_kind(file, kind, required).await? {
+                actions.extend(
+                    deserialize(&batch, kind).map_err(|error| file.location().damaged(error))?,
+                );
             }
         }
         Ok(actions)
+    }
+
+    /// All of the checkpoint's `remove` actions.
+    pub(crate) async fn removes(&self, table: &TableStore) -> Result<Vec<FileBatch>> {
+        let logged = self.json.iter().flat_map(|actions| &actions.removes);
+        let mut removes: Vec<_> = logged.map(|removes| removes.files.clone()).collect();
+        for file in self.parquet.iter().chain(&self.open_sidecars(table).await?) {
+            for batch in rows_of_kind(file, "remove", "path").await? {
+                let files = FileBatch::from_checkpoint(batch.column(0).as_struct());
+                removes.push(files.map_err(|error| file.location().damaged(error))?);
+            }
+        }
+        Ok(removes)
+    }
+
+    pub(crate) async fn open_sidecars(&self, table: &TableStore) -> Result<Vec<ParquetFile>> {
+        open_all(table, self.sidecars.clone()).await
     }
 
     /// The live files that may match `filter`, in the checkpoint's order.
@@ -105,7 +115,7 @@ impl Checkpoint {
         replay: &Arc<Replay>,
         filter: Option<&Arc<dyn FileFilter>>,
     ) -> Result<Vec<Survivors>> {
-        let sidecars = open_all(table, self.sidecars.clone()).await?;
+        let sidecars = self.open_sidecars(table).await?;
         let mut tasks = Vec::new();
         for file in self.parquet.iter().chain(&sidecars) {
             let path = leaves(file, |path| path == ["add", "path"]);
@@ -136,6 +146,28 @@ impl Checkpoint {
         }
         Ok(found)
     }
+}
+
+/// The struct column `kind`, in the rows where it has the field `required`.
+async fn rows_of_kind(file: &ParquetFile, kind: &str, required: &str) -> Result<Vec<RecordBatch>> {
+    let marker = leaves(file, |path| path == [kind, required]);
+    let all = leaves(file, |path| path[0] == kind);
+    let mut batches = Vec::new();
+    for (index, group) in file.metadata().row_groups().iter().enumerate() {
+        if !marker.iter().any(|&leaf| may_have_values(group, leaf)) {
+            continue;
+        }
+        let mut rows = BooleanBufferBuilder::new(0);
+        for batch in file.read(index, &marker, None, 8 * BATCH_ROWS).await? {
+            let batch = batch?;
+            let action = batch.column(0).as_struct();
+            rows.append_buffer(&(&present(action) & &present(action.column(0))));
+        }
+        for batch in file.read(index, &all, Some(selection(0, &rows.finish())), BATCH_ROWS).await? {
+            batches.push(batch?);
+        }
+    }
+    Ok(batches)
 }
 
 async fn open_all(

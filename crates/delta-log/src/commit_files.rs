@@ -1,17 +1,14 @@
 //! Parses the JSON files of the log (commits, compactions, V2 checkpoints) into columns.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{StringArray, StringBuilder};
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use crate::actions::{DeletionVector, DomainMetadata, Metadata, Protocol, Sidecar};
+use crate::actions::{AppVersion, DeletionVector, DomainMetadata, Metadata, Protocol, Sidecar};
 use crate::error::Result;
-use crate::file_batch::{FileBatch, FileBatchBuilder};
+use crate::file_batch::FileBatch;
+use crate::file_batch_builder::{FileBatchBuilder, LoggedFile};
 use crate::log_file::{Kind, LogFile, commit_name};
 use crate::storage::{FileLocation, TableStore};
 use crate::tasks;
@@ -23,10 +20,13 @@ const TEXT_BYTES_PER_BATCH: usize = 64 * 1024 * 1024;
 /// The actions of consecutive log files.
 #[derive(Debug, Default)]
 pub(crate) struct Actions {
-    pub adds: Vec<Adds>,
-    pub removes: Option<Removes>,
+    pub adds: Vec<Files>,
+    pub removes: Vec<Files>,
     /// Whether some add re-adds a file, as when statistics are recomputed.
     pub has_rearranging_add: bool,
+    /// Whether some add brings rows that the table did not have.
+    pub has_new_rows: bool,
+    pub apps: Vec<AppVersion>,
     pub protocol: Option<Protocol>,
     pub metadata: Option<Metadata>,
     pub domains: Vec<DomainMetadata>,
@@ -34,16 +34,17 @@ pub(crate) struct Actions {
 }
 
 #[derive(Debug)]
-pub(crate) struct Adds {
+pub(crate) struct Files {
     pub files: FileBatch,
     pub versions: Vec<u64>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Removes {
-    pub paths: StringArray,
-    pub vector_ids: StringArray,
-    pub versions: Vec<u64>,
+impl Actions {
+    pub(crate) fn of_commit(location: &FileLocation, bytes: &[u8], version: u64) -> Result<Self> {
+        let mut parser = Parser::default();
+        parser.push_file(location, bytes, version)?;
+        Ok(parser.finish())
+    }
 }
 
 /// Reads files in parallel and keeps their order.
@@ -54,7 +55,7 @@ pub(crate) async fn read(table: &TableStore, files: &[LogFile]) -> Result<Vec<Ar
 }
 
 async fn read_in_order(table: TableStore, files: Vec<LogFile>) -> Result<Arc<Actions>> {
-    let mut parser = Parser::new();
+    let mut parser = Parser::default();
     for file in files {
         let location = file.location(&table)?;
         let bytes = location.read().await;
@@ -111,117 +112,69 @@ pub(crate) fn parse_lines<'a, T: Deserialize<'a>>(
 #[serde(rename_all = "camelCase")]
 struct Line<'a> {
     #[serde(borrow)]
-    add: Option<Add<'a>>,
+    add: Option<LoggedFile<'a>>,
     #[serde(borrow)]
-    remove: Option<Remove<'a>>,
+    remove: Option<LoggedFile<'a>>,
+    txn: Option<AppVersion>,
     protocol: Option<Protocol>,
     meta_data: Option<Box<Metadata>>,
     domain_metadata: Option<DomainMetadata>,
     sidecar: Option<Sidecar>,
 }
 
-/// A string that is borrowed from the file unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Add<'a> {
-    #[serde(borrow)]
-    path: Cow<'a, str>,
-    #[serde(borrow)]
-    partition_values: Option<PartitionValues<'a>>,
-    size: i64,
-    modification_time: Option<i64>,
-    data_change: Option<bool>,
-    stats: Option<String>,
-    deletion_vector: Option<DeletionVector>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Remove<'a> {
-    #[serde(borrow)]
-    path: Cow<'a, str>,
-    deletion_vector: Option<DeletionVector>,
-}
-
-struct PartitionValues<'a>(Vec<(Text<'a>, Option<Text<'a>>)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for PartitionValues<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries;
-        impl<'de> Visitor<'de> for Entries {
-            type Value = PartitionValues<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a map of partition values")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let entries = std::iter::from_fn(|| map.next_entry().transpose());
-                entries.collect::<Result<_, _>>().map(PartitionValues)
-            }
-        }
-        deserializer.deserialize_map(Entries)
-    }
-}
-
+#[derive(Default)]
 struct Parser {
     actions: Actions,
-    adds: FileBatchBuilder,
-    add_versions: Vec<u64>,
-    removed_paths: StringBuilder,
-    removed_vectors: StringBuilder,
-    remove_versions: Vec<u64>,
+    adds: Batches,
+    removes: Batches,
+}
+
+#[derive(Default)]
+struct Batches {
+    done: Vec<Files>,
+    open: Option<(FileBatchBuilder, Vec<u64>)>,
+}
+
+impl Batches {
+    fn push(&mut self, file: LoggedFile, version: u64) -> Result<(), arrow::error::ArrowError> {
+        let (files, versions) = self.open.get_or_insert_default();
+        files.push(file)?;
+        versions.push(version);
+        if files.text_bytes() > TEXT_BYTES_PER_BATCH {
+            self.end_batch();
+        }
+        Ok(())
+    }
+
+    fn end_batch(&mut self) {
+        let open = self.open.take();
+        self.done.extend(open.map(|(files, versions)| Files { files: files.finish(), versions }));
+    }
 }
 
 impl Parser {
-    fn new() -> Self {
-        Self {
-            actions: Actions::default(),
-            adds: FileBatchBuilder::new(),
-            add_versions: Vec::new(),
-            removed_paths: StringBuilder::new(),
-            removed_vectors: StringBuilder::new(),
-            remove_versions: Vec::new(),
-        }
-    }
-
     fn push_file(&mut self, location: &FileLocation, bytes: &[u8], version: u64) -> Result<()> {
         for line in parse_lines(location, bytes)? {
-            self.push(line?, version).map_err(|error| location.damaged(error))?;
+            let line: Line = line?;
+            if line.add.as_ref().is_some_and(|add| add.size.is_none()) {
+                return Err(location.damaged("an `add` lacks its `size`"));
+            }
+            self.push(line, version).map_err(|error| location.damaged(error))?;
         }
         Ok(())
     }
 
     fn push(&mut self, line: Line, version: u64) -> Result<(), arrow::error::ArrowError> {
-        let Line { add, remove, protocol, meta_data, domain_metadata, sidecar } = line;
+        let Line { add, remove, txn, protocol, meta_data, domain_metadata, sidecar } = line;
         if let Some(add) = add {
-            let adds = &mut self.adds;
-            adds.path.append_value(add.path);
-            adds.size.append_value(add.size);
-            adds.modification_time.append_option(add.modification_time);
-            adds.stats.append_option(add.stats);
-            for (key, value) in add.partition_values.into_iter().flat_map(|values| values.0) {
-                adds.partition_values.keys().append_value(key.0);
-                adds.partition_values.values().append_option(value.map(|value| value.0));
-            }
-            adds.partition_values.append(true)?;
-            adds.end_row(add.deletion_vector.as_ref());
-            self.add_versions.push(version);
             self.actions.has_rearranging_add |= add.data_change == Some(false);
-            if self.adds.text_bytes() > TEXT_BYTES_PER_BATCH {
-                self.end_batch();
-            }
+            self.actions.has_new_rows |= add.data_change != Some(false);
+            self.adds.push(add, version)?;
         }
         if let Some(remove) = remove {
-            self.removed_paths.append_value(remove.path);
-            self.removed_vectors.append_value(
-                remove.deletion_vector.map(|vector| vector.unique_id()).unwrap_or_default(),
-            );
-            self.remove_versions.push(version);
+            self.removes.push(remove, version)?;
         }
+        self.actions.apps.extend(txn);
         if protocol.is_some() {
             self.actions.protocol = protocol;
         }
@@ -233,64 +186,42 @@ impl Parser {
         Ok(())
     }
 
-    fn end_batch(&mut self) {
-        if self.adds.len() > 0 {
-            let versions = std::mem::take(&mut self.add_versions);
-            self.actions.adds.push(Adds { files: self.adds.finish(), versions });
-        }
-    }
-
     fn finish(mut self) -> Actions {
-        self.end_batch();
-        self.actions.removes = (!self.remove_versions.is_empty()).then(|| Removes {
-            paths: self.removed_paths.finish(),
-            vector_ids: self.removed_vectors.finish(),
-            versions: self.remove_versions,
-        });
-        self.actions
+        self.adds.end_batch();
+        self.removes.end_batch();
+        Actions { adds: self.adds.done, removes: self.removes.done, ..self.actions }
     }
 }
 
-/// What a commit did, as far as history and conflict checks care.
+/// A commit's `commitInfo` action. Empty if it has none.
 #[derive(Debug, Default)]
-pub(crate) struct CommitSummary {
-    pub info: serde_json::Map<String, serde_json::Value>,
-    pub changes_protocol: bool,
-    pub changes_metadata: bool,
-    pub changes_data: bool,
-}
+pub(crate) struct CommitInfo(pub serde_json::Map<String, serde_json::Value>);
 
-impl CommitSummary {
+impl CommitInfo {
     pub(crate) fn parse(location: &FileLocation, bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct FileAction {
-            data_change: Option<bool>,
-        }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Line {
             commit_info: Option<serde_json::Value>,
-            protocol: Option<IgnoredAny>,
-            meta_data: Option<IgnoredAny>,
-            add: Option<FileAction>,
-            remove: Option<FileAction>,
         }
-        let mut summary = Self::default();
+        let mut found = Self::default();
         for line in parse_lines(location, bytes)? {
-            let Line { commit_info, protocol, meta_data, add, remove } = line?;
-            if let Some(serde_json::Value::Object(info)) = commit_info {
-                summary.info = info;
+            if let Line { commit_info: Some(serde_json::Value::Object(info)) } = line? {
+                found.0 = info;
             }
-            summary.changes_protocol |= protocol.is_some();
-            summary.changes_metadata |= meta_data.is_some();
-            summary.changes_data |=
-                remove.is_some() || add.is_some_and(|add| add.data_change != Some(false));
         }
-        Ok(summary)
+        Ok(found)
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str()
+    }
+
+    pub(crate) fn is_blind_append(&self) -> bool {
+        self.0.get("isBlindAppend").is_some_and(|is_blind| *is_blind == true)
     }
 
     pub(crate) fn in_commit_timestamp(&self) -> Option<i64> {
-        self.info.get("inCommitTimestamp")?.as_i64()
+        self.0.get("inCommitTimestamp")?.as_i64()
     }
 }

@@ -1,4 +1,4 @@
-//! Loads deletion vectors: the physical row numbers that a data file no longer contributes.
+//! Deletion vectors: the physical row numbers that a data file no longer contributes.
 
 use roaring::{RoaringBitmap, RoaringTreemap};
 
@@ -6,6 +6,7 @@ use crate::actions::DeletionVector;
 use crate::error::{Error, Result};
 use crate::storage::{FileLocation, TableStore};
 
+const FORMAT_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
 /// An older layout, with a length before each 32-bit bitmap, that Spark still reads.
 const NATIVE_MAGIC: u32 = 1_681_511_376;
@@ -15,6 +16,37 @@ impl DeletionVector {
     /// Reads and verifies the deleted row numbers.
     pub async fn load(&self, table: &TableStore) -> Result<RoaringTreemap> {
         self.read(table).await.map_err(|error| error.in_table(table))
+    }
+
+    pub(crate) fn file_name(id: uuid::Uuid) -> String {
+        format!("deletion_vector_{id}.bin")
+    }
+
+    /// Adds a vector to the content of the file that has this id.
+    pub(crate) fn append(
+        content: &mut Vec<u8>,
+        id: uuid::Uuid,
+        mut rows: RoaringTreemap,
+    ) -> Result<Self> {
+        let too_large = || Error::invalid_input("a deletion vector cannot exceed 2 GiB");
+        rows.optimize();
+        let mut bitmap = PORTABLE_MAGIC.to_le_bytes().to_vec();
+        rows.serialize_into(&mut bitmap).map_err(|_| too_large())?;
+        if content.is_empty() {
+            content.push(FORMAT_VERSION);
+        }
+        let size_in_bytes = i32::try_from(bitmap.len()).map_err(|_| too_large())?;
+        let offset = Some(i32::try_from(content.len()).map_err(|_| too_large())?);
+        content.extend(size_in_bytes.to_be_bytes());
+        content.extend(&bitmap);
+        content.extend(crc32fast::hash(&bitmap).to_be_bytes());
+        Ok(Self {
+            storage_type: "u".to_owned(),
+            path_or_inline_dv: z85::encode(id.as_bytes()),
+            offset,
+            size_in_bytes,
+            cardinality: rows.len().cast_signed(),
+        })
     }
 
     async fn read(&self, table: &TableStore) -> Result<RoaringTreemap> {
@@ -55,7 +87,7 @@ impl DeletionVector {
         let [version, framed] = parts.as_slice() else {
             return Err(file.damaged("it is too short"));
         };
-        if version[..] != [1] {
+        if version[..] != [FORMAT_VERSION] {
             return Err(file.damaged("it has an unknown format version"));
         }
         let frame = framed
@@ -108,5 +140,5 @@ fn relative_path(text: &str) -> Option<String> {
     let (folder, encoded) = text.split_at_checked(text.len().checked_sub(ENCODED_UUID_LENGTH)?)?;
     let id = uuid::Uuid::from_slice(&z85::decode(encoded).ok()?).ok()?;
     let separator = if folder.is_empty() { "" } else { "/" };
-    Some(format!("{folder}{separator}deletion_vector_{id}.bin"))
+    Some(format!("{folder}{separator}{}", DeletionVector::file_name(id)))
 }

@@ -85,15 +85,19 @@ pub(crate) enum Cause {
     #[error("{0}")]
     InvalidInput(String),
     #[error(
-        "a concurrent writer committed version {version}, which {what}. Nothing was written; run the statement again"
+        "a concurrent writer committed version {version}{}, which {what}. Nothing was written; run \
+         the statement again",
+        by.as_ref().map(|by| format!(" ({by})")).unwrap_or_default()
     )]
-    Conflict { version: u64, what: &'static str },
+    Conflict { version: u64, by: Option<String>, what: &'static str },
+    #[error("the disk is full, so `{0}` cannot be written. Free some space and try again")]
+    DiskFull(String),
     #[error(
         "it is unknown whether version {version} was committed ({source}). Check the table's \
          history before you repeat the statement"
     )]
     CommitUnknown { version: u64, source: Source },
-    #[error("cannot {action} `{file}`: {source}")]
+    #[error("cannot {action} `{}`: {source}", if file.is_empty() { "." } else { file })]
     Storage { action: &'static str, file: String, source: Source },
 }
 
@@ -113,7 +117,7 @@ impl Error {
             Cause::InvalidInput(_) => ErrorKind::InvalidInput,
             Cause::Conflict { .. } => ErrorKind::Conflict,
             Cause::CommitUnknown { .. } => ErrorKind::CommitUnknown,
-            Cause::Storage { .. } => ErrorKind::Storage,
+            Cause::Storage { .. } | Cause::DiskFull(_) => ErrorKind::Storage,
         }
     }
 
@@ -123,6 +127,10 @@ impl Error {
 
     pub(crate) fn invalid_log(message: impl fmt::Display) -> Self {
         Cause::InvalidLog(message.to_string()).into()
+    }
+
+    pub(crate) fn conflict(version: u64, what: &'static str) -> Self {
+        Cause::Conflict { version, by: None, what }.into()
     }
 
     pub(crate) fn cause(&self) -> &Cause {

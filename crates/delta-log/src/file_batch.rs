@@ -1,31 +1,36 @@
-//! `add` actions as Arrow columns, in the shape that checkpoints give them.
+//! `add` or `remove` actions as Arrow columns, in the shape that checkpoints give them.
 
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int32Builder, Int64Array, Int64Builder, MapArray,
-    MapBuilder, NullBufferBuilder, StringArray, StringBuilder, StructArray,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, MapArray, StringArray, StructArray,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, cast};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type, Int64Type};
 use arrow::error::ArrowError;
 
-use crate::actions::DeletionVector;
+use crate::actions::{DeletionVector, FileEntry};
 use crate::error::{Error, Result};
+use crate::paths::identity;
 use crate::schema::same_name;
 
-/// Some rows of `add` actions. A column is `None` if the log lacks it or it was not read.
+/// Some rows of `add` or `remove` actions. A column is `None` if the log lacks it or it was not read.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FileBatch {
     pub len: usize,
     pub path: Option<StringArray>,
     pub size: Option<Int64Array>,
+    /// For a `remove`, the time of the removal.
     pub modification_time: Option<Int64Array>,
     pub partition_values: Option<MapArray>,
     pub stats: Option<StringArray>,
     pub stats_parsed: Option<StructArray>,
     pub deletion_vector: Option<StructArray>,
+    pub tags: Option<MapArray>,
+    pub base_row_id: Option<Int64Array>,
+    pub default_row_commit_version: Option<Int64Array>,
+    pub clustering_provider: Option<StringArray>,
 }
 
 fn map_of_strings() -> DataType {
@@ -34,7 +39,7 @@ fn map_of_strings() -> DataType {
     DataType::Map(Arc::new(Field::new_struct("entries", Vec::from(entry), false)), false)
 }
 
-fn vector_fields() -> Fields {
+pub(crate) fn vector_fields() -> Fields {
     [
         ("storageType", DataType::Utf8),
         ("pathOrInlineDv", DataType::Utf8),
@@ -55,8 +60,12 @@ fn typed(
     parent.column_by_name(name).map(|column| cast(column, data_type)).transpose()
 }
 
+pub(crate) fn number_at(column: &Option<Int64Array>, row: usize) -> Option<i64> {
+    column.as_ref().filter(|numbers| numbers.is_valid(row)).map(|numbers| numbers.value(row))
+}
+
 impl FileBatch {
-    /// Takes the columns of a checkpoint's `add` struct, and settles their types.
+    /// Takes the columns of a checkpoint's `add` or `remove` struct, and settles their types.
     pub(crate) fn from_checkpoint(add: &StructArray) -> Result<Self, ArrowError> {
         let text = |name| {
             Ok::<_, ArrowError>(
@@ -66,6 +75,11 @@ impl FileBatch {
         let number = |name| {
             Ok::<_, ArrowError>(
                 typed(add, name, &DataType::Int64)?.map(|column| column.as_primitive().clone()),
+            )
+        };
+        let map = |name| {
+            Ok::<_, ArrowError>(
+                typed(add, name, &map_of_strings())?.map(|map| map.as_map().clone()),
             )
         };
         let nested = |name| add.column_by_name(name).and_then(|column| column.as_struct_opt());
@@ -83,12 +97,15 @@ impl FileBatch {
             len: add.len(),
             path: text("path")?,
             size: number("size")?,
-            modification_time: number("modificationTime")?,
-            partition_values: typed(add, "partitionValues", &map_of_strings())?
-                .map(|map| map.as_map().clone()),
+            modification_time: number("modificationTime")?.or(number("deletionTimestamp")?),
+            partition_values: map("partitionValues")?,
             stats: text("stats")?,
             stats_parsed: nested("stats_parsed").cloned(),
             deletion_vector: deletion_vector.transpose()?,
+            tags: map("tags")?,
+            base_row_id: number("baseRowId")?,
+            default_row_commit_version: number("defaultRowCommitVersion")?,
+            clustering_provider: text("clusteringProvider")?,
         })
     }
 
@@ -117,6 +134,10 @@ impl FileBatch {
             stats: kept!(stats),
             stats_parsed: kept!(stats_parsed),
             deletion_vector: kept!(deletion_vector),
+            tags: kept!(tags),
+            base_row_id: kept!(base_row_id),
+            default_row_commit_version: kept!(default_row_commit_version),
+            clustering_provider: kept!(clustering_provider),
         })
     }
 
@@ -135,6 +156,54 @@ impl FileBatch {
 
     pub(crate) fn json_stats(&self, row: usize) -> Option<&str> {
         self.stats.as_ref().filter(|stats| stats.is_valid(row)).map(|stats| stats.value(row))
+    }
+
+    /// The statistics as JSON, in whichever form the log has them.
+    pub(crate) fn stats_as_json(&self, row: usize) -> Option<String> {
+        if let Some(json) = self.json_stats(row) {
+            return Some(json.to_owned());
+        }
+        let parsed = self.stats_parsed.as_ref().filter(|parsed| parsed.is_valid(row))?;
+        let field = Arc::new(Field::new("", parsed.data_type().clone(), true));
+        let options = arrow::json::EncoderOptions::default();
+        let row: ArrayRef = Arc::new(parsed.slice(row, 1));
+        let mut json = Vec::new();
+        arrow::json::writer::make_encoder(&field, &row, &options).ok()?.encode(0, &mut json);
+        String::from_utf8(json).ok()
+    }
+
+    /// What identifies a logical file: its path and its deletion vector.
+    pub(crate) fn identity(&self, row: usize) -> (&str, Option<String>) {
+        (identity(self.path(row)), self.deletion_vector(row).map(|vector| vector.unique_id()))
+    }
+
+    /// Everything that a later action on the same file must repeat.
+    pub(crate) fn entry(&self, row: usize) -> FileEntry {
+        let entries = |map: &Option<MapArray>| {
+            let pairs = map.as_ref().filter(|map| map.is_valid(row)).map(|map| map.value(row));
+            let texts =
+                |index| pairs.iter().flat_map(move |pairs| pairs.column(index).as_string::<i32>());
+            let owned = |text: Option<&str>| text.map(str::to_owned);
+            texts(0)
+                .zip(texts(1))
+                .filter_map(|(key, value)| Some((owned(key)?, owned(value))))
+                .collect()
+        };
+        let provider = self.clustering_provider.as_ref().filter(|names| names.is_valid(row));
+        FileEntry {
+            path: self.path(row).to_owned(),
+            partition_values: entries(&self.partition_values),
+            size: self.size(row),
+            modification_time: Some(number_at(&self.modification_time, row).unwrap_or(0)),
+            data_change: true,
+            stats: self.stats_as_json(row),
+            tags: entries(&self.tags),
+            deletion_vector: self.deletion_vector(row),
+            base_row_id: number_at(&self.base_row_id, row),
+            default_row_commit_version: number_at(&self.default_row_commit_version, row),
+            clustering_provider: provider.map(|names| names.value(row).to_owned()),
+            ..FileEntry::default()
+        }
     }
 
     /// Each row's value for one partition column. An absent key and an empty string are NULL.
@@ -167,84 +236,5 @@ impl FileBatch {
         };
         // Old delta-rs checkpoints hold a struct of defaults where there is no vector.
         (!vector.storage_type.is_empty() || vector.cardinality != 0).then_some(vector)
-    }
-}
-
-/// Collects `add` actions from JSON.
-pub(crate) struct FileBatchBuilder {
-    pub path: StringBuilder,
-    pub size: Int64Builder,
-    pub modification_time: Int64Builder,
-    pub partition_values: MapBuilder<StringBuilder, StringBuilder>,
-    pub stats: StringBuilder,
-    has_vector: NullBufferBuilder,
-    storage_type: StringBuilder,
-    vector_path: StringBuilder,
-    vector_offset: Int32Builder,
-    vector_size: Int32Builder,
-    cardinality: Int64Builder,
-}
-
-impl FileBatchBuilder {
-    pub(crate) fn new() -> Self {
-        Self {
-            path: StringBuilder::new(),
-            size: Int64Builder::new(),
-            modification_time: Int64Builder::new(),
-            partition_values: MapBuilder::new(None, StringBuilder::new(), StringBuilder::new()),
-            stats: StringBuilder::new(),
-            has_vector: NullBufferBuilder::new(0),
-            storage_type: StringBuilder::new(),
-            vector_path: StringBuilder::new(),
-            vector_offset: Int32Builder::new(),
-            vector_size: Int32Builder::new(),
-            cardinality: Int64Builder::new(),
-        }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.has_vector.len()
-    }
-
-    /// The bytes of text so far. String columns hold at most 2 GiB.
-    pub(crate) fn text_bytes(&self) -> usize {
-        self.path.values_slice().len()
-            + self.stats.values_slice().len()
-            + self.vector_path.values_slice().len()
-    }
-
-    /// Ends a row whose public columns have been appended.
-    pub(crate) fn end_row(&mut self, vector: Option<&DeletionVector>) {
-        self.has_vector.append(vector.is_some());
-        self.storage_type.append_option(vector.map(|vector| &vector.storage_type));
-        self.vector_path.append_option(vector.map(|vector| &vector.path_or_inline_dv));
-        self.vector_offset.append_option(vector.and_then(|vector| vector.offset));
-        self.vector_size.append_option(vector.map(|vector| vector.size_in_bytes));
-        self.cardinality.append_option(vector.map(|vector| vector.cardinality));
-    }
-
-    pub(crate) fn finish(&mut self) -> FileBatch {
-        let len = self.len();
-        let vectors: Vec<ArrayRef> = vec![
-            Arc::new(self.storage_type.finish()),
-            Arc::new(self.vector_path.finish()),
-            Arc::new(self.vector_offset.finish()),
-            Arc::new(self.vector_size.finish()),
-            Arc::new(self.cardinality.finish()),
-        ];
-        FileBatch {
-            len,
-            path: Some(self.path.finish()),
-            size: Some(self.size.finish()),
-            modification_time: Some(self.modification_time.finish()),
-            partition_values: Some(self.partition_values.finish()),
-            stats: Some(self.stats.finish()),
-            stats_parsed: None,
-            deletion_vector: Some(StructArray::new(
-                vector_fields(),
-                vectors,
-                self.has_vector.finish(),
-            )),
-        }
     }
 }

@@ -1,12 +1,14 @@
 //! The data files of a snapshot, kept as columns.
 
-use arrow::array::{Array, ArrayRef, Int64Array};
-use arrow::buffer::BooleanBuffer;
+use std::fmt;
 use std::sync::Arc;
 
-use crate::actions::DeletionVector;
+use arrow::array::Int64Array;
+use arrow::buffer::BooleanBuffer;
+
+use crate::actions::{DeletionVector, FileAction, FileEntry};
 use crate::error::{Error, Result};
-use crate::file_batch::FileBatch;
+use crate::file_batch::{FileBatch, number_at};
 use crate::schema::Leaf;
 use crate::stats::{self, FileStats};
 use crate::storage::{FileLocation, TableStore};
@@ -63,10 +65,12 @@ impl Survivors {
     }
 }
 
-/// Live data files, oldest first. A file is identified by its position.
-#[derive(Debug, Clone)]
+/// Data files, oldest first. A file is identified by its position.
+#[derive(Clone)]
 pub struct FileList {
     table: TableStore,
+    /// What chose the files, and so tells whether a newer file would have been among them.
+    pub(crate) filter: Option<Arc<dyn FileFilter>>,
     batches: Vec<FileBatch>,
     /// The position after each batch's last file.
     ends: Vec<usize>,
@@ -74,18 +78,25 @@ pub struct FileList {
     skipped_bytes: u64,
 }
 
+impl fmt::Debug for FileList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "FileList({} files of {})", self.len(), self.table)
+    }
+}
+
 /// One file of a [`FileList`].
 #[derive(Debug, Clone, Copy)]
 pub struct DataFile<'a> {
     table: &'a TableStore,
-    batch: &'a FileBatch,
-    row: usize,
+    pub(crate) batch: &'a FileBatch,
+    pub(crate) row: usize,
 }
 
 impl FileList {
     pub(crate) fn new(table: TableStore, parts: impl IntoIterator<Item = Survivors>) -> Self {
         let mut list = Self {
             table,
+            filter: None,
             batches: Vec::new(),
             ends: Vec::new(),
             skipped_files: 0,
@@ -100,6 +111,15 @@ impl FileList {
             }
         }
         list
+    }
+
+    pub(crate) fn batches(&self) -> &[FileBatch] {
+        &self.batches
+    }
+
+    /// The table that the files belong to.
+    pub fn table(&self) -> &TableStore {
+        &self.table
     }
 
     /// The number of files.
@@ -166,7 +186,7 @@ impl FileList {
             survivors.skip(batch, &!&rows);
             survivors.keep(batch, &rows)?;
         }
-        Ok(Self::new(self.table, [survivors]))
+        Ok(Self { filter: self.filter, ..Self::new(self.table, [survivors]) })
     }
 
     /// Each file's rows without the deleted ones, or NULL where the log does not say.
@@ -196,8 +216,7 @@ impl DataFile<'_> {
 
     /// When it was written, in milliseconds since 1970.
     pub fn modification_time(&self) -> Option<i64> {
-        let times = self.batch.modification_time.as_ref()?;
-        times.is_valid(self.row).then(|| times.value(self.row))
+        number_at(&self.batch.modification_time, self.row)
     }
 
     /// The rows that are no longer part of the table.
@@ -212,15 +231,17 @@ impl DataFile<'_> {
 
     /// The statistics as JSON, with physical column names.
     pub fn stats_json(&self) -> Option<String> {
-        if let Some(json) = self.batch.json_stats(self.row) {
-            return Some(json.to_owned());
-        }
-        let parsed = self.batch.stats_parsed.as_ref().filter(|parsed| parsed.is_valid(self.row))?;
-        let field = Arc::new(arrow::datatypes::Field::new("", parsed.data_type().clone(), true));
-        let options = arrow::json::EncoderOptions::default();
-        let row: ArrayRef = Arc::new(parsed.slice(self.row, 1));
-        let mut json = Vec::new();
-        arrow::json::writer::make_encoder(&field, &row, &options).ok()?.encode(0, &mut json);
-        String::from_utf8(json).ok()
+        self.batch.stats_as_json(self.row)
+    }
+
+    /// The action that takes this file, with its deletion vector, out of the table.
+    pub fn removal(&self) -> FileAction {
+        FileAction::Remove(FileEntry {
+            modification_time: None,
+            deletion_timestamp: Some(self.table.environment().now()),
+            extended_file_metadata: Some(true),
+            clustering_provider: None,
+            ..self.batch.entry(self.row)
+        })
     }
 }

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::commit_files::{CommitSummary, parse_lines};
+use crate::commit_files::{CommitInfo, parse_lines};
 use crate::error::{Cause, Error, Result};
 use crate::log_file::LogFile;
 use crate::log_segment::Listing;
@@ -72,13 +72,17 @@ async fn read(table: &TableStore, file: &LogFile) -> Result<(FileLocation, Bytes
     Ok((location, bytes))
 }
 
-async fn read_commit(table: TableStore, file: LogFile, file_time: Option<i64>) -> Result<Commit> {
+pub(crate) async fn read_commit(
+    table: TableStore,
+    file: LogFile,
+    file_time: Option<i64>,
+) -> Result<Commit> {
     let (location, bytes) = read(&table, &file).await?;
-    let summary = CommitSummary::parse(&location, &bytes)?;
-    let timestamp = file_time.or(summary.in_commit_timestamp());
+    let info = CommitInfo::parse(&location, &bytes)?;
+    let timestamp = file_time.or(info.in_commit_timestamp());
     let timestamp =
         timestamp.ok_or_else(|| location.damaged("it lacks its in-commit timestamp"))?;
-    Ok(Commit { version: file.version, timestamp, info: summary.info })
+    Ok(Commit { version: file.version, timestamp, info: info.0 })
 }
 
 pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {

@@ -15,6 +15,8 @@ pub(crate) enum Kind {
         part: u32,
         parts: u32,
     },
+    /// Totals that let a reader check a version.
+    Checksum,
 }
 
 #[derive(Debug, Clone)]
@@ -28,6 +30,10 @@ pub(crate) struct LogFile {
 
 pub(crate) fn commit_name(version: u64) -> String {
     format!("{version:020}.json")
+}
+
+pub(crate) fn checksum_name(version: u64) -> String {
+    format!("{version:020}.crc")
 }
 
 fn digits<T: std::str::FromStr>(text: &str, length: usize) -> Option<T> {
@@ -47,6 +53,7 @@ impl LogFile {
         let start = version(first)?;
         let kind = match *rest.split('.').collect::<Vec<_>>() {
             ["json"] => Kind::Commit,
+            ["crc"] => Kind::Checksum,
             [end, "compacted", "json"] => {
                 Kind::Compaction { end: version(end).filter(|end| *end > start)? }
             }

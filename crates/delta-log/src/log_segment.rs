@@ -6,14 +6,17 @@ use crate::error::{Cause, Result};
 use crate::log_file::{Kind, LogFile};
 use crate::storage::TableStore;
 
+pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
+
 /// The files in `_delta_log`, from some version on.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Listing {
     /// In order of version.
     pub commits: Vec<LogFile>,
     compactions: Vec<LogFile>,
     /// The parts of each complete checkpoint, oldest first.
-    checkpoints: Vec<Vec<LogFile>>,
+    pub checkpoints: Vec<Vec<LogFile>>,
+    pub has_checksums: bool,
 }
 
 #[derive(Debug)]
@@ -23,14 +26,14 @@ pub(crate) struct LogSegment {
     pub checkpoint: Vec<LogFile>,
     /// Commits and compactions after the checkpoint, oldest first.
     pub commits: Vec<LogFile>,
+    /// The file that log clean-up deletes last among those of this version.
+    pub newest: LogFile,
+    pub has_checksums: bool,
 }
 
 impl Listing {
     pub(crate) async fn from_version(table: &TableStore, from: u64) -> Result<Self> {
-        let listed = table.list_log(from).await?;
-        Ok(Self::new(
-            listed.into_iter().filter_map(|(name, status)| LogFile::parse(name, status)).collect(),
-        ))
+        Ok(Self::new(list(table, from).await?))
     }
 
     /// Lists no more than `version` needs, where `_last_checkpoint` allows that.
@@ -55,14 +58,13 @@ impl Listing {
         }
     }
 
-    fn new(mut files: Vec<LogFile>) -> Self {
-        files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-        let mut listing =
-            Self { commits: Vec::new(), compactions: Vec::new(), checkpoints: Vec::new() };
+    pub(crate) fn new(files: Vec<LogFile>) -> Self {
+        let mut listing = Self::default();
         let mut multi_part: BTreeMap<(u64, u32), Vec<LogFile>> = BTreeMap::new();
         for file in files {
             match file.kind {
                 Kind::Commit => listing.commits.push(file),
+                Kind::Checksum => listing.has_checksums = true,
                 Kind::Compaction { .. } => listing.compactions.push(file),
                 Kind::Checkpoint { parts: 1, .. } => listing.checkpoints.push(vec![file]),
                 Kind::Checkpoint { parts, .. } => {
@@ -112,9 +114,14 @@ impl Listing {
         let checkpoint = self.checkpoints.iter().rfind(|parts| parts[0].version <= wanted);
         let first = checkpoint.map_or(0, |parts| parts[0].version + 1);
         let commits = self.commits_between(first, wanted)?;
+        let checkpoint = checkpoint.cloned().unwrap_or_default();
+        let newest =
+            starting_at(&self.commits, wanted).first().or(commits.last()).or(checkpoint.last());
         Ok(LogSegment {
             version: wanted,
-            checkpoint: checkpoint.cloned().unwrap_or_default(),
+            newest: newest.ok_or(Cause::NotATable)?.clone(),
+            has_checksums: self.has_checksums,
+            checkpoint,
             commits,
         })
     }
@@ -136,6 +143,15 @@ impl Listing {
     }
 }
 
+/// The log's files from a version on, ordered by name and so by version.
+pub(crate) async fn list(table: &TableStore, from: u64) -> Result<Vec<LogFile>> {
+    let listed = table.list_log(from).await?.into_iter();
+    let mut files: Vec<_> =
+        listed.filter_map(|(name, status)| LogFile::parse(name, status)).collect();
+    files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+    Ok(files)
+}
+
 fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {
     let rest = &sorted[sorted.partition_point(|file| file.version < version)..];
     &rest[..rest.partition_point(|file| file.version == version)]
@@ -143,6 +159,9 @@ fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {
 
 /// The file is only a hint, so any trouble with it means that there is none.
 async fn last_checkpoint(table: &TableStore) -> Option<u64> {
-    let bytes = table.log_file("_last_checkpoint").ok()?.read().await.ok()?;
-    serde_json::from_slice::<serde_json::Value>(&bytes).ok()?["version"].as_u64()
+    hinted_version(&table.log_file(LAST_CHECKPOINT).ok()?.read().await.ok()?)
+}
+
+pub(crate) fn hinted_version(last_checkpoint: &[u8]) -> Option<u64> {
+    serde_json::from_slice::<serde_json::Value>(last_checkpoint).ok()?["version"].as_u64()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use parquet::basic::Compression;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Cause, Error, Result};
@@ -14,6 +15,33 @@ pub(crate) const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 const INDEXED_COLUMNS: &str = "delta.dataSkippingNumIndexedCols";
 const TARGET_FILE_SIZE: &str = "delta.targetFileSize";
 
+pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
+pub(crate) const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
+pub(crate) const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
+pub(crate) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+pub(crate) const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
+pub(crate) const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
+pub(crate) const STATS_AS_JSON: &str = "delta.checkpoint.writeStatsAsJson";
+pub(crate) const STATS_AS_STRUCT: &str = "delta.checkpoint.writeStatsAsStruct";
+pub(crate) const READER_VERSION: &str = "delta.minReaderVersion";
+pub(crate) const WRITER_VERSION: &str = "delta.minWriterVersion";
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
+const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
+const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
+const CODEC: &str = "delta.parquet.compression.codec";
+const ISOLATION_LEVEL: &str = "delta.isolationLevel";
+const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
+const LOG_RETENTION: &str = "delta.logRetentionDuration";
+const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
+const APP_RETENTION: &str = "delta.setTransactionRetentionDuration";
+
+/// Spark does not know this key, and refuses to copy a table's definition that has it. So the log
+/// holds it under a name outside of `delta.*`.
+const AUTO_MERGE: &str = "delta.autoMerge.enabled";
+const STORED_AUTO_MERGE: &str = "delta-sql.autoMerge.enabled";
+
+const DAY: i64 = 24 * 60 * 60 * 1000;
+const DEFAULT_CHECKPOINT_INTERVAL: u64 = 10;
 const DEFAULT_INDEXED_COLUMNS: usize = 32;
 const DEFAULT_FILE_SIZE: u64 = 256 * 1024 * 1024;
 
@@ -22,18 +50,32 @@ enum Accepts {
     Boolean,
     AtLeast(i64),
     Bytes,
+    Interval,
     OneOf(&'static [&'static str]),
     Text,
 }
 
-/// The `delta.*` properties that a new table may set.
+/// The `delta.*` properties that a user may set.
 const SETTABLE: &[(&str, Accepts)] = &[
-    ("delta.appendOnly", Accepts::Boolean),
+    (APPEND_ONLY, Accepts::Boolean),
+    (APP_RETENTION, Accepts::Interval),
+    (AUTO_MERGE, Accepts::Boolean),
+    (CHECKPOINT_INTERVAL, Accepts::AtLeast(1)),
+    (CHECKPOINT_POLICY, Accepts::OneOf(&["classic", "v2"])),
+    (CODEC, Accepts::OneOf(&["snappy", "zstd", "gzip", "lz4_raw", "uncompressed", "none"])),
+    (FILE_RETENTION, Accepts::Interval),
+    (ISOLATION_LEVEL, Accepts::OneOf(&["Serializable", "WriteSerializable"])),
+    (LOG_CLEANUP, Accepts::Boolean),
+    (LOG_RETENTION, Accepts::Interval),
+    (READER_VERSION, Accepts::OneOf(&["1", "2", "3"])),
+    (WRITER_VERSION, Accepts::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
+    (STATS_AS_JSON, Accepts::Boolean),
+    (STATS_AS_STRUCT, Accepts::Boolean),
     (COLUMN_MAPPING_MODE, Accepts::OneOf(&["none", "name", "id"])),
     (INDEXED_COLUMNS, Accepts::AtLeast(-1)),
     (STATS_COLUMNS, Accepts::Text),
-    ("delta.enableChangeDataFeed", Accepts::Boolean),
-    ("delta.enableDeletionVectors", Accepts::Boolean),
+    (CHANGE_DATA_FEED, Accepts::Boolean),
+    (DELETION_VECTORS, Accepts::Boolean),
     (IN_COMMIT_TIMESTAMPS, Accepts::Boolean),
     (TARGET_FILE_SIZE, Accepts::Bytes),
 ];
@@ -52,12 +94,79 @@ impl<'de> Deserialize<'de> for Properties {
 impl Properties {
     /// A property's value.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        let stored = (key == AUTO_MERGE).then(|| self.0.get(STORED_AUTO_MERGE)).flatten();
+        stored.or_else(|| self.0.get(key)).map(String::as_str)
     }
 
-    /// All properties, ordered by key.
+    /// All properties.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0.iter().map(|(key, value)| {
+            (if key == STORED_AUTO_MERGE { AUTO_MERGE } else { key }, value.as_str())
+        })
+    }
+
+    /// The CHECK constraints, as names and conditions in Spark SQL.
+    pub fn constraints(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter_map(|(key, sql)| Some((without_prefix(key, CONSTRAINT_PREFIX)?, sql)))
+    }
+
+    /// Whether every write may add columns.
+    pub fn evolves_schema(&self) -> bool {
+        self.is_on(AUTO_MERGE)
+    }
+
+    /// How new Parquet files are compressed.
+    pub fn compression(&self) -> Compression {
+        self.codec().0
+    }
+
+    /// Also returns the part of a file's name that tells the codec.
+    pub(crate) fn codec(&self) -> (Compression, &'static str) {
+        match self.get(CODEC).map(str::to_ascii_lowercase).as_deref() {
+            Some("uncompressed" | "none") => (Compression::UNCOMPRESSED, ""),
+            Some("zstd") => (Compression::ZSTD(Default::default()), ".zstd"),
+            Some("gzip") => (Compression::GZIP(Default::default()), ".gz"),
+            Some("lz4_raw") => (Compression::LZ4_RAW, ".lz4raw"),
+            _ => (Compression::SNAPPY, ".snappy"),
+        }
+    }
+
+    pub(crate) fn is_write_serializable(&self) -> bool {
+        self.is(ISOLATION_LEVEL, "WriteSerializable")
+    }
+
+    pub(crate) fn wants_v2_checkpoints(&self) -> bool {
+        self.is(CHECKPOINT_POLICY, "v2")
+    }
+
+    pub(crate) fn checkpoint_interval(&self) -> u64 {
+        let interval = self.get(CHECKPOINT_INTERVAL).and_then(|interval| interval.parse().ok());
+        interval.filter(|interval| *interval > 0).unwrap_or(DEFAULT_CHECKPOINT_INTERVAL)
+    }
+
+    /// In milliseconds, like the other durations. What cannot be understood keeps everything.
+    pub(crate) fn log_retention(&self) -> i64 {
+        if self.is(LOG_CLEANUP, "false") {
+            i64::MAX
+        } else {
+            self.duration(LOG_RETENTION).unwrap_or(30 * DAY)
+        }
+    }
+
+    pub(crate) fn deleted_file_retention(&self) -> i64 {
+        self.duration(FILE_RETENTION).unwrap_or(7 * DAY)
+    }
+
+    pub(crate) fn app_retention(&self) -> Option<i64> {
+        self.duration(APP_RETENTION)
+    }
+
+    fn duration(&self, key: &str) -> Option<i64> {
+        self.get(key).map(|text| parse_interval(text).unwrap_or(i64::MAX))
+    }
+
+    pub(crate) fn is(&self, key: &str, expected: &str) -> bool {
+        self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(expected))
     }
 
     /// The size in bytes at which a writer starts a new file.
@@ -66,7 +175,7 @@ impl Properties {
     }
 
     pub(crate) fn is_on(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.is(key, "true")
     }
 
     pub(crate) fn column_mapping(&self) -> Result<ColumnMapping> {
@@ -89,7 +198,7 @@ impl Properties {
 
     /// The first version whose commit holds its own time, if the table records these.
     pub(crate) fn in_commit_timestamps_since(&self) -> Option<u64> {
-        let since = self.get("delta.inCommitTimestampEnablementVersion");
+        let since = self.get(TIMESTAMPS_SINCE_VERSION);
         self.is_on(IN_COMMIT_TIMESTAMPS)
             .then(|| since.and_then(|version| version.parse().ok()).unwrap_or(0))
     }
@@ -119,6 +228,17 @@ impl Properties {
 
     pub(crate) fn insert(&mut self, key: &str, value: String) {
         self.0.insert(key.to_owned(), value);
+    }
+
+    /// Removes a property, and returns its value. `delta.*` keys ignore case.
+    pub(crate) fn remove(&mut self, key: &str) -> Option<String> {
+        let ignores_case = without_prefix(key, "delta.").is_some();
+        let is_meant = |known: &String, _: &mut String| {
+            known == key
+                || (ignores_case && known.eq_ignore_ascii_case(key))
+                || (known == STORED_AUTO_MERGE && key.eq_ignore_ascii_case(AUTO_MERGE))
+        };
+        self.0.extract_if(.., is_meant).last().map(|(_, value)| value)
     }
 
     /// Sets a property that a user gave. `delta.*` keys ignore case and have their values checked.
@@ -153,8 +273,22 @@ impl Properties {
             Accepts::Bytes if parse_bytes(value).is_none() => {
                 "a size such as 1048576 or 128mb".to_owned()
             }
+            Accepts::Interval if parse_interval(value).is_none() => {
+                "a time of weeks, days, hours, minutes or seconds, such as 'interval 30 days'"
+                    .to_owned()
+            }
             _ => {
-                self.insert(key, value.to_owned());
+                // Spark takes a choice only in its own spelling.
+                let choices = if let Accepts::OneOf(choices) = accepts { choices } else { &[] };
+                let value = choices
+                    .iter()
+                    .find(|choice| choice.eq_ignore_ascii_case(value))
+                    .unwrap_or(&value);
+                self.remove(key);
+                self.insert(
+                    if key == AUTO_MERGE { STORED_AUTO_MERGE } else { key },
+                    (*value).to_owned(),
+                );
                 return Ok(());
             }
         };
@@ -162,6 +296,35 @@ impl Properties {
             "the table property `{key}` must be {expected}, not `{value}`"
         )))
     }
+}
+
+/// Strips a prefix without regard to case.
+pub(crate) fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
+    key.split_at_checked(prefix.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+        .map(|(_, rest)| rest)
+}
+
+/// Milliseconds. Months and years have no fixed length, and Spark refuses them too.
+fn parse_interval(text: &str) -> Option<i64> {
+    let text = text.to_ascii_lowercase();
+    let words: Vec<_> = text.split_whitespace().collect();
+    let words = words.strip_prefix(&["interval"]).unwrap_or(&words);
+    let mut parts = words.chunks(2).map(|part| {
+        let micros = match part.get(1)?.trim_end_matches('s') {
+            "week" => 7 * DAY * 1000,
+            "day" => DAY * 1000,
+            "hour" => 3_600_000_000,
+            "minute" => 60_000_000,
+            "second" => 1_000_000,
+            "millisecond" => 1000,
+            "microsecond" => 1,
+            _ => return None,
+        };
+        i64::from(part[0].parse::<u32>().ok()?).checked_mul(micros)
+    });
+    let first = parts.next()??;
+    Some(parts.try_fold(first, |total, part| total.checked_add(part?))? / 1000)
 }
 
 fn parse_bytes(text: &str) -> Option<u64> {

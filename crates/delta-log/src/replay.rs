@@ -11,7 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::commit_files::{Actions, Adds, Removes};
+use crate::commit_files::{Actions, Files};
 use crate::file_batch::FileBatch;
 use crate::paths::identity;
 
@@ -22,7 +22,7 @@ type Position = (u32, u32);
 pub(crate) struct Replay {
     /// Oldest first, with each row's version.
     adds: Vec<(Arc<Actions>, usize)>,
-    removes: Vec<Arc<Actions>>,
+    removes: Vec<(Arc<Actions>, usize)>,
     hasher: RandomState,
     newest_add: HashTable<Position>,
     all_removes: HashTable<Position>,
@@ -35,8 +35,10 @@ impl Replay {
         let batches = commits
             .iter()
             .flat_map(|actions| (0..actions.adds.len()).map(|index| (Arc::clone(actions), index)));
-        let removes: Vec<_> =
-            commits.iter().filter(|actions| actions.removes.is_some()).cloned().collect();
+        let removes = commits.iter().flat_map(|actions| {
+            (0..actions.removes.len()).map(|index| (Arc::clone(actions), index))
+        });
+        let removes: Vec<_> = removes.collect();
         let mut replay = Self {
             adds: batches.collect(),
             hides_older_files: !removes.is_empty()
@@ -67,11 +69,13 @@ impl Replay {
     }
 
     fn index_removes(&self) -> HashTable<Position> {
-        let hash =
-            |at: &Position| self.hasher.hash_one(self.removed(*at).map_or("", |(path, ..)| path));
+        let hash = |at: &Position| {
+            let (removes, row) = self.removed(*at);
+            self.hasher.hash_one(identity(removes.files.path(row)))
+        };
         let mut index = HashTable::new();
-        for (batch, actions) in self.removes.iter().enumerate() {
-            for row in 0..actions.removes.as_ref().map_or(0, |removes| removes.versions.len()) {
+        for (batch, (actions, position)) in self.removes.iter().enumerate() {
+            for row in 0..actions.removes[*position].files.len {
                 let at = (batch as u32, row as u32);
                 index.insert_unique(hash(&at), at, hash);
             }
@@ -80,7 +84,7 @@ impl Replay {
     }
 
     /// The adds of the commits, oldest first.
-    pub(crate) fn batches(&self) -> impl Iterator<Item = &Adds> {
+    pub(crate) fn batches(&self) -> impl Iterator<Item = &Files> {
         self.adds.iter().map(|(actions, index)| &actions.adds[*index])
     }
 
@@ -89,17 +93,15 @@ impl Replay {
         identity(actions.adds[*index].files.path(row as usize))
     }
 
-    fn removed(&self, (batch, row): Position) -> Option<(&str, &str, u64)> {
-        let Removes { paths, vector_ids, versions } =
-            self.removes[batch as usize].removes.as_ref()?;
-        let row = row as usize;
-        Some((identity(paths.value(row)), vector_ids.value(row), versions[row]))
+    fn removed(&self, (batch, row): Position) -> (&Files, usize) {
+        let (actions, index) = &self.removes[batch as usize];
+        (&actions.removes[*index], row as usize)
     }
 
     /// Which rows of the `batch`th of [`Self::batches`] are live.
     pub(crate) fn live_in_commits(&self, batch: usize) -> BooleanBuffer {
         let (actions, index) = &self.adds[batch];
-        let Adds { files, versions } = &actions.adds[*index];
+        let Files { files, versions } = &actions.adds[*index];
         BooleanBuffer::collect_bool(files.len, |row| {
             self.is_live(files, row, Some(((batch as u32, row as u32), versions[row])))
         })
@@ -118,15 +120,9 @@ impl Replay {
         let hash = self.hasher.hash_one(path);
         let newest = self.newest_add.find(hash, |at| self.added_path(*at) == path);
         let kills = |at: &Position| {
-            self.removed(*at).is_some_and(|(removed_path, vector_id, version)| {
-                removed_path == path
-                    && origin.is_none_or(|(_, added)| version > added)
-                    && vector_id
-                        == files
-                            .deletion_vector(row)
-                            .map(|vector| vector.unique_id())
-                            .unwrap_or_default()
-            })
+            let (Files { files: removed, versions }, removal) = self.removed(*at);
+            origin.is_none_or(|(_, added)| versions[removal] > added)
+                && removed.identity(removal) == files.identity(row)
         };
         newest.copied() == origin.map(|(at, _)| at) && self.all_removes.find(hash, kills).is_none()
     }

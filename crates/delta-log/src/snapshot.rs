@@ -1,13 +1,16 @@
 //! A table at one version.
 
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
+use arrow::buffer::BooleanBuffer;
 use chrono::{DateTime, Utc};
 
-use crate::actions::{DomainMetadata, Metadata, Protocol};
+use crate::actions::{AppVersion, DomainMetadata, Metadata, Protocol};
 use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
 use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::file_batch::number_at;
 use crate::file_list::{FileFilter, FileList, Survivors};
 use crate::history;
 use crate::log_file::LogFile;
@@ -15,8 +18,11 @@ use crate::log_segment::{Listing, LogSegment};
 use crate::replay::Replay;
 use crate::schema::{ColumnMapping, Schema};
 use crate::storage::{FileStatus, TableStore, if_present};
+use crate::table_state::TableState;
 use crate::tasks;
-use crate::transaction::TableState;
+
+/// How often a version is looked for again when log clean-up takes its files away meanwhile.
+const LOAD_ATTEMPTS: usize = 3;
 
 /// A table at one version. It never changes, and is cheap to clone.
 ///
@@ -33,8 +39,9 @@ struct Inner {
     checkpoint: Arc<Checkpoint>,
     /// Oldest first.
     commits: Vec<Arc<Actions>>,
-    /// The newest log file. If it changes, the table was dropped and made again.
+    /// The newest log file. If it changes or goes, the table was dropped or its log cleaned.
     anchor: (LogFile, FileStatus),
+    has_checksums: bool,
     replay: OnceLock<Arc<Replay>>,
 }
 
@@ -60,13 +67,22 @@ impl Snapshot {
 
     /// The table's newest version. Reads only the commits that this snapshot lacks.
     pub async fn refresh(&self) -> Result<Self> {
-        match self.extend().await.map_err(|error| error.in_table(self.table()))? {
-            Some(snapshot) => Ok(snapshot),
-            None => Self::latest(self.table()).await,
+        match if_present(self.extend().await).map_err(|error| error.in_table(self.table()))? {
+            Some(Some(snapshot)) => Ok(snapshot),
+            _ => Self::latest(self.table()).await,
         }
     }
 
     async fn load(table: &TableStore, version: Option<u64>) -> Result<Self> {
+        for _ in 1..LOAD_ATTEMPTS {
+            if let Some(snapshot) = if_present(Self::load_once(table, version).await)? {
+                return Ok(snapshot);
+            }
+        }
+        Self::load_once(table, version).await
+    }
+
+    async fn load_once(table: &TableStore, version: Option<u64>) -> Result<Self> {
         let mut listing = Listing::for_version(table, version).await?;
         let mut segment = listing.segment(version)?;
         let mut damaged = Vec::new();
@@ -91,12 +107,12 @@ impl Snapshot {
 
     /// Returns `None` where starting afresh is necessary or cheaper.
     async fn extend(&self) -> Result<Option<Self>> {
-        let Inner { table, version, checkpoint, anchor: (anchor, status), .. } = &*self.0;
+        let Inner { table, version, checkpoint, .. } = &*self.0;
         let first = checkpoint.parts.first();
         let listing = Listing::from_version(table, first.map_or(0, |part| part.version)).await?;
         let Ok(mut segment) = listing.segment(None) else { return Ok(None) };
         if segment.checkpoint.first().map(|part| &part.name) != first.map(|part| &part.name)
-            || if_present(anchor.location(table)?.status().await)?.as_ref() != Some(status)
+            || !self.is_still_in_log().await?
             || segment.version < *version
         {
             return Ok(None);
@@ -118,9 +134,7 @@ impl Snapshot {
         segment: LogSegment,
     ) -> Result<Self> {
         let version = segment.version;
-        let anchor =
-            segment.commits.last().or(segment.checkpoint.last()).ok_or(Cause::NotATable)?;
-        let anchor = (anchor.clone(), anchor.location(table)?.status().await?);
+        let anchor = (segment.newest.clone(), segment.newest.status(table).await?);
         let new = commit_files::read(table, &segment.commits).await?;
         let commits = [earlier.map_or(&[][..], |earlier| &earlier.0.commits), &new].concat();
 
@@ -148,8 +162,25 @@ impl Snapshot {
             checkpoint,
             commits,
             anchor,
+            has_checksums: segment.has_checksums,
             replay: OnceLock::new(),
         })))
+    }
+
+    /// Whether the file that made this version is still the one in the log.
+    pub(crate) async fn is_still_in_log(&self) -> Result<bool> {
+        let (file, status) = &self.0.anchor;
+        let current = if_present(file.location(self.table())?.status().await)?;
+        Ok(current.is_some_and(|current| current.is_same_file(status)))
+    }
+
+    /// The version of the checkpoint that this one was read from.
+    pub fn checkpoint_version(&self) -> Option<u64> {
+        self.0.checkpoint.parts.first().map(|part| part.version)
+    }
+
+    pub(crate) fn has_checksums(&self) -> bool {
+        self.0.has_checksums
     }
 
     /// Where the table is.
@@ -184,17 +215,71 @@ impl Snapshot {
 
     /// The configuration of a metadata domain, such as `delta.clustering`.
     pub async fn domain(&self, name: &str) -> Result<Option<String>> {
-        let Inner { checkpoint, commits, .. } = &*self.0;
-        let logged = checkpoint.json.iter().chain(commits).flat_map(|actions| &actions.domains);
-        let newest = match logged.rev().find(|action| action.domain == name) {
-            Some(action) => Some(action.clone()),
-            None => {
-                let all: Vec<DomainMetadata> =
-                    checkpoint.actions("domainMetadata", "domain").await?;
-                all.into_iter().find(|action| action.domain == name)
+        let domain = self.domains().await?.into_iter().find(|action| action.domain == name);
+        Ok(domain.map(|action| action.configuration))
+    }
+
+    pub(crate) async fn domains(&self) -> Result<Vec<DomainMetadata>> {
+        let older = self.0.checkpoint.actions("domainMetadata", "domain").await?;
+        let all =
+            older.into_iter().chain(self.parsed().flat_map(|actions| actions.domains.clone()));
+        let newest: BTreeMap<_, DomainMetadata> =
+            all.map(|action: DomainMetadata| (action.domain.clone(), action)).collect();
+        Ok(newest.into_values().filter(|action| !action.removed).collect())
+    }
+
+    /// The last version that an application has recorded with [`crate::Transaction::with_app_version`].
+    pub async fn app_version(&self, app_id: &str) -> Result<Option<i64>> {
+        let app = self.apps().await?.into_iter().find(|app| app.app_id == app_id);
+        Ok(app.map(|app| app.version))
+    }
+
+    pub(crate) async fn apps(&self) -> Result<Vec<AppVersion>> {
+        let older = self.0.checkpoint.actions("txn", "appId").await?;
+        let all = older.into_iter().chain(self.parsed().flat_map(|actions| actions.apps.clone()));
+        let newest: BTreeMap<_, AppVersion> =
+            all.map(|app: AppVersion| (app.app_id.clone(), app)).collect();
+        let retention = self.metadata().properties.app_retention();
+        let cutoff =
+            retention.map(|retention| self.table().environment().now().saturating_sub(retention));
+        Ok(newest
+            .into_values()
+            .filter(|app| cutoff.is_none() || app.last_updated > cutoff)
+            .collect())
+    }
+
+    /// The actions that came from JSON, oldest first.
+    fn parsed(&self) -> impl DoubleEndedIterator<Item = &Arc<Actions>> {
+        self.0.checkpoint.json.iter().chain(&self.0.commits)
+    }
+
+    /// The files that were removed after `since` and are not among the `live` ones again.
+    pub(crate) async fn tombstones(&self, live: &FileList, since: i64) -> Result<FileList> {
+        let Inner { table, checkpoint, commits, .. } = &*self.0;
+        let mut removes = checkpoint.removes(table).await?;
+        removes.extend(
+            commits
+                .iter()
+                .flat_map(|actions| &actions.removes)
+                .map(|removes| removes.files.clone()),
+        );
+        let mut kept: Vec<Vec<bool>> = removes.iter().map(|files| vec![false; files.len]).collect();
+        let mut seen: HashSet<_> = live
+            .iter()
+            .filter(|_| !removes.is_empty())
+            .map(|file| file.batch.identity(file.row))
+            .collect();
+        for (files, kept) in removes.iter().zip(&mut kept).rev() {
+            for row in (0..files.len).rev() {
+                kept[row] = seen.insert(files.identity(row))
+                    && number_at(&files.modification_time, row).unwrap_or(0) > since;
             }
-        };
-        Ok(newest.filter(|action| !action.removed).map(|action| action.configuration))
+        }
+        let parts = removes
+            .iter()
+            .zip(kept)
+            .map(|(files, kept)| Survivors::of(files, &BooleanBuffer::from(kept), None));
+        Ok(FileList::new(table.clone(), parts.collect::<Result<Vec<_>>>()?))
     }
 
     /// The live data files that `filter` does not rule out.
@@ -209,7 +294,9 @@ impl Snapshot {
         let found = async {
             let older = checkpoint.files(table, replay, filter.as_ref()).await?;
             let newer = tasks::in_parallel(from_commits, tasks::cores()).await?;
-            Ok(FileList::new(table.clone(), older.into_iter().chain(newer)))
+            let mut files = FileList::new(table.clone(), older.into_iter().chain(newer));
+            files.filter.clone_from(&filter);
+            Ok(files)
         };
         found.await.map_err(|error: Error| error.in_table(table))
     }

@@ -1,10 +1,14 @@
 //! The one table of protocol features. What it does not allow is refused.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::actions::Protocol;
 use crate::error::{Cause, Error, Result};
-use crate::properties::{IN_COMMIT_TIMESTAMPS, Properties};
+use crate::properties::{
+    APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS, IN_COMMIT_TIMESTAMPS, Properties,
+};
 use crate::schema::{ColumnMapping, DataType, Field, Schema};
 
 /// From these versions on, a protocol lists its features by name.
@@ -20,7 +24,7 @@ struct Feature {
     /// The writer version that implies it, for features older than the lists.
     implied_by: Option<u32>,
     in_use: InUse,
-    /// Whether rows can be added to a table that uses it.
+    /// Whether a table that uses it can be written to.
     writable: bool,
 }
 
@@ -42,30 +46,27 @@ impl Feature {
     }
 }
 
-/// For features that a new table never needs and that ask nothing of an append.
+/// For features that no column or property turns on, and that ask nothing more of a writer.
 const NEVER: InUse = |_, _| false;
 
 const FEATURES: &[Feature] = &[
-    writers("appendOnly", |_, properties| properties.is_on("delta.appendOnly")).since(2),
-    writers("invariants", |schema, _| has_metadata(schema, "delta.invariants"))
-        .since(2)
-        .read_only(),
-    writers("checkConstraints", |_, properties| {
-        properties.iter().any(|(key, _)| key.starts_with("delta.constraints."))
+    writers("appendOnly", |_, properties| properties.is_on(APPEND_ONLY)).since(2),
+    // Spark enforces NOT NULL through this feature and refuses a table that lacks it.
+    writers("invariants", |schema, _| {
+        has_metadata(schema, "delta.invariants")
+            || schema.structs().iter().copied().flatten().any(|field| !field.is_nullable())
     })
-    .since(3)
-    .read_only(),
-    writers("changeDataFeed", |_, properties| properties.is_on("delta.enableChangeDataFeed"))
-        .since(4),
+    .since(2),
+    writers("checkConstraints", |_, properties| properties.constraints().next().is_some()).since(3),
+    writers("changeDataFeed", |_, properties| properties.is_on(CHANGE_DATA_FEED)).since(4),
     writers("generatedColumns", |schema, _| has_metadata(schema, "delta.generationExpression"))
-        .since(4)
-        .read_only(),
+        .since(4),
     everyone("columnMapping", |schema, _| schema.mapping() != ColumnMapping::None).since(5),
     writers("identityColumns", |schema, _| has_metadata(schema, "delta.identity.start"))
         .since(6)
         .read_only(),
     writers("allowColumnDefaults", |schema, _| has_metadata(schema, "CURRENT_DEFAULT")).read_only(),
-    everyone("deletionVectors", |_, properties| properties.is_on("delta.enableDeletionVectors")),
+    everyone("deletionVectors", |_, properties| properties.is_on(DELETION_VECTORS)),
     everyone("timestampNtz", |schema, _| has_type(schema, &DataType::TimestampNtz)),
     everyone("variantType", |schema, _| has_type(schema, &DataType::Variant)),
     everyone("variantType-preview", NEVER),
@@ -73,7 +74,7 @@ const FEATURES: &[Feature] = &[
     everyone("variantShredding-preview", NEVER),
     everyone("typeWidening", NEVER),
     everyone("typeWidening-preview", NEVER),
-    everyone("v2Checkpoint", NEVER),
+    everyone("v2Checkpoint", |_, properties| properties.wants_v2_checkpoints()),
     everyone("vacuumProtocolCheck", NEVER),
     writers("inCommitTimestamp", |_, properties| properties.is_on(IN_COMMIT_TIMESTAMPS)),
     writers("domainMetadata", NEVER),
@@ -121,6 +122,13 @@ impl Protocol {
         names
     }
 
+    /// Whether a reader that supports just `older` cannot read a table with this protocol.
+    pub fn locks_out_readers_of(&self, older: &Self) -> bool {
+        let is_new = |name: &String| !older.supports(name);
+        self.min_reader_version > older.min_reader_version
+            || self.reader_features.iter().flatten().any(is_new)
+    }
+
     pub(crate) fn check_readable(&self) -> Result<()> {
         if self.min_reader_version > LISTING_READER {
             return Err(refuse("reading", format!("reader version {}", self.min_reader_version)));
@@ -132,41 +140,99 @@ impl Protocol {
         )
     }
 
-    pub(crate) fn check_writable(&self, schema: &Schema, properties: &Properties) -> Result<()> {
+    pub(crate) fn supports(&self, name: &str) -> bool {
+        let is_readable = name != "columnMapping" || self.min_reader_version > 1;
+        is_readable && self.features().contains(&name)
+    }
+
+    /// Whether every feature is known, which is all that a checkpoint needs.
+    pub(crate) fn check_known_to_writers(&self) -> Result<()> {
         if self.min_writer_version > LISTING_WRITER {
             return Err(refuse("writing", format!("writer version {}", self.min_writer_version)));
         }
-        let mut lacking = self.features();
-        lacking.retain(|name| feature(name).is_none());
+        let mut unknown = self.features();
+        unknown.retain(|name| feature(name).is_none());
+        refuse_features("writing", &unknown)
+    }
+
+    pub(crate) fn check_writable(&self, schema: &Schema, properties: &Properties) -> Result<()> {
+        self.check_known_to_writers()?;
         let blocks = |feature: &&Feature| !feature.writable && (feature.in_use)(schema, properties);
-        lacking.extend(FEATURES.iter().filter(blocks).map(|feature| feature.name));
+        let lacking: Vec<_> = FEATURES.iter().filter(blocks).map(|feature| feature.name).collect();
         refuse_features("writing", &lacking)
     }
 
-    /// The lowest protocol that serves a new table. Like Spark's, it starts at writer version 2.
-    pub(crate) fn lowest_for(schema: &Schema, properties: &Properties) -> Self {
-        let used: Vec<_> =
-            FEATURES.iter().filter(|feature| (feature.in_use)(schema, properties)).collect();
-        let for_readers: Vec<_> =
-            used.iter().copied().filter(|feature| feature.for_readers).collect();
-        let names = |features: &[&Feature]| {
-            features.iter().map(|feature| feature.name.to_owned()).collect::<Vec<_>>()
+    /// The lowest protocol that serves a table and is not below `current`. Like Spark's, a new
+    /// table's starts at writer version 2.
+    pub(crate) fn lowest_for(
+        current: Option<&Self>,
+        request: &ProtocolRequest,
+        schema: &Schema,
+        properties: &Properties,
+    ) -> Self {
+        let is_needed = |feature: &&Feature| {
+            ((feature.in_use)(schema, properties) || request.features.contains(&feature.name))
+                && !current.is_some_and(|current| current.supports(feature.name))
         };
+        let needed: Vec<_> = FEATURES.iter().filter(is_needed).collect();
+        let (old_reader, old_writer) = current
+            .map_or((1, request.writer.map_or(2, |_| 1)), |current| {
+                (current.min_reader_version, current.min_writer_version)
+            });
+        let reader_for = |feature: &&Feature| match (feature.for_readers, feature.implied_by) {
+            (false, _) => 1,
+            (true, Some(_)) => 2,
+            (true, None) => LISTING_READER,
+        };
+        let reader = needed.iter().map(reader_for).chain(request.reader).fold(old_reader, u32::max);
+        let writers = needed.iter().map(|feature| feature.implied_by.unwrap_or(LISTING_WRITER));
+        let for_reader = (reader == LISTING_READER).then_some(LISTING_WRITER);
+        let writer = writers.chain(request.writer).chain(for_reader).fold(old_writer, u32::max);
+        if let Some(current) =
+            current.filter(|_| needed.is_empty() && (reader, writer) == (old_reader, old_writer))
+        {
+            return current.clone();
+        }
 
-        let reader_lists = for_readers.iter().any(|feature| feature.implied_by.is_none());
-        let min_reader_version =
-            if reader_lists { LISTING_READER } else { 1 + u32::from(!for_readers.is_empty()) };
-        let versions = used.iter().map(|feature| feature.implied_by.unwrap_or(LISTING_WRITER));
-        let min_writer_version = versions.max().unwrap_or(2);
-        let writer_features = (min_writer_version == LISTING_WRITER).then(|| {
-            let mut listed = names(&used);
-            // Spark enforces NOT NULL through this feature and refuses a table that lacks it.
-            if schema.structs().iter().copied().flatten().any(|field| !field.is_nullable()) {
-                listed.push("invariants".to_owned());
-            }
-            listed
+        // A list has to name what the old versions implied.
+        let kept = current.iter().flat_map(|current| {
+            current.features().into_iter().filter(|name| current.supports(name))
         });
-        let reader_features = reader_lists.then(|| names(&for_readers));
-        Self { min_reader_version, min_writer_version, reader_features, writer_features }
+        let names: BTreeSet<&str> = kept.chain(needed.iter().map(|feature| feature.name)).collect();
+        let listed = |only_readers: bool| {
+            let is_listed = |name: &&&str| {
+                !only_readers || feature(name).is_some_and(|feature| feature.for_readers)
+            };
+            names.iter().filter(is_listed).map(|name| (*name).to_owned()).collect()
+        };
+        Self {
+            min_reader_version: reader,
+            min_writer_version: writer,
+            reader_features: (reader == LISTING_READER).then(|| listed(true)),
+            writer_features: (writer == LISTING_WRITER).then(|| listed(false)),
+        }
+    }
+}
+
+/// What a user asks of the protocol, beyond what the table needs.
+#[derive(Debug, Default)]
+pub(crate) struct ProtocolRequest {
+    pub reader: Option<u32>,
+    pub writer: Option<u32>,
+    features: Vec<&'static str>,
+}
+
+impl ProtocolRequest {
+    pub(crate) fn add_feature(&mut self, name: &str) -> Result<()> {
+        let unknown = || refuse("writing", format!("the table feature `{name}`"));
+        let feature = feature(name).ok_or_else(unknown)?;
+        // Without its domain, a clustered table is not valid.
+        if feature.name == "clustering" {
+            return Err(Error::invalid_input(
+                "the feature `clustering` cannot be turned on by a property",
+            ));
+        }
+        self.features.push(feature.name);
+        Ok(())
     }
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use delta_log::{
-    AddFile, DataType, ErrorKind, Field, Operation, Result, Snapshot, TableDefinition, TableStore,
-    Transaction,
+    Changes, DataType, ErrorKind, Field, FileKind, Operation, Result, Snapshot, TableDefinition,
+    TableStore, Transaction,
 };
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
@@ -25,7 +25,7 @@ struct Fault {
     claims_conflict: bool,
 }
 
-/// Answers each of the next writes with a fault.
+/// Answers each of the next commits with a fault.
 #[derive(Debug, Default)]
 struct FaultyStore {
     inner: InMemory,
@@ -48,7 +48,8 @@ impl ObjectStore for FaultyStore {
         payload: PutPayload,
         options: PutOptions,
     ) -> Answer<PutResult> {
-        let Some(fault) = self.faults.lock().unwrap().pop_front() else {
+        let is_commit = path.extension() == Some("json");
+        let Some(fault) = self.faults.lock().unwrap().pop_front_if(|_| is_commit) else {
             return self.inner.put_opts(path, payload, options).await;
         };
         if fault.lands {
@@ -100,14 +101,15 @@ fn definition() -> TableDefinition {
 
 async fn create(table: &TableStore, definition: TableDefinition) -> Result<Snapshot> {
     Transaction::create(table.clone(), definition)?
-        .commit(&Operation::new("CREATE TABLE"), &[])
+        .commit(&Operation::new("CREATE TABLE"), &Changes::default())
         .await?;
     Snapshot::latest(table).await
 }
 
 async fn append(base: &Snapshot) -> Result<u64> {
-    let file = AddFile::new(Vec::new(), "snappy").finished(1, "{}".to_owned());
-    Transaction::append(base)?.commit(&Operation::new("WRITE"), &[file]).await
+    let (transaction, mut changes) = (Transaction::new(base)?, Changes::default());
+    changes.actions.push(transaction.new_file(FileKind::Data, &[])?.finish(None).await?);
+    Ok(transaction.commit(&Operation::new("WRITE"), &changes).await?.unwrap().version)
 }
 
 async fn version_and_files(table: &TableStore) -> (u64, usize) {
@@ -117,18 +119,21 @@ async fn version_and_files(table: &TableStore) -> (u64, usize) {
 
 #[tokio::test]
 async fn the_stores_answer_is_checked_against_the_log() {
-    for (lands, claims_conflict, outcome) in [
-        (true, true, Ok(1)),
-        (true, false, Ok(1)),
-        (false, true, Ok(1)),
-        (false, false, Err(ErrorKind::CommitUnknown)),
+    for (lands, claims_conflict, times, outcome) in [
+        (true, true, 1, Ok(1)),
+        (true, false, 1, Ok(1)),
+        (false, true, 1, Ok(1)),
+        (false, false, 1, Ok(1)),
+        (false, false, 100, Err(ErrorKind::CommitUnknown)),
     ] {
         let store = Arc::new(FaultyStore::default());
         let table = TableStore::new(store.clone(), "memory:///t".parse().unwrap()).unwrap();
         let base = create(&table, definition()).await.unwrap();
-        store.faults.lock().unwrap().push_back(Fault { lands, claims_conflict });
+        store.faults.lock().unwrap().extend(vec![Fault { lands, claims_conflict }; times]);
         assert_eq!(append(&base).await.map_err(|error| error.kind()), outcome);
         assert_eq!(version_and_files(&table).await, if outcome.is_ok() { (1, 1) } else { (0, 0) });
+        // The data file stays even when the outcome is unknown.
+        assert_eq!(table.entries().await.unwrap().len(), 2);
     }
 }
 
@@ -162,7 +167,7 @@ async fn of_racing_creates_one_wins() {
 
 #[tokio::test]
 async fn an_append_loses_to_a_change_of_what_the_table_is() {
-    for action in [r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":3}}"#, "metaData"] {
+    for action in [r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":8}}"#, "metaData"] {
         let folder = tempfile::tempdir().unwrap();
         let base = create(&TableStore::local(folder.path()).unwrap(), definition()).await.unwrap();
         let commit = |version: u64| folder.path().join(format!("_delta_log/{version:020}.json"));

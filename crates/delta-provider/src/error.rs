@@ -25,11 +25,35 @@ pub enum Error {
         /// The rule and the offending value.
         problem: String,
     },
+    /// A constraint or generated column cannot be evaluated, so no row can be checked.
+    #[error("{rule} cannot be evaluated: {source}")]
+    #[non_exhaustive]
+    RuleUnusable {
+        /// The rule's name and text.
+        rule: String,
+        /// Why not.
+        source: DataFusionError,
+    },
+    /// A row breaks a CHECK constraint or an invariant, or lies outside of what is being replaced.
+    #[error("{rule} does not hold for {row}. Nothing was written")]
+    #[non_exhaustive]
+    CheckFailed {
+        /// The rule's name and condition.
+        rule: String,
+        /// The values that the condition read.
+        row: String,
+    },
 }
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
         Self::DataFusion(error.into())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::DataFusion(DataFusionError::ExecutionJoin(Box::new(error)))
     }
 }
 

@@ -19,7 +19,7 @@
 //! | travel in time, or bring your own object store | [`DeltaTable::builder`] |
 //! | accept `CREATE EXTERNAL TABLE .. STORED AS DELTA` | [`DeltaTableFactory`] |
 //! | see every table in a folder | [`DeltaSchema`] |
-//! | create a table | [`DeltaWrite`] |
+//! | create a table, or write a stream of record batches | [`DeltaWrite`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
 //! filters while it decodes. A plain session will do, and [`physical_optimizer_rules`] corrects a
@@ -30,6 +30,7 @@ mod error;
 mod factory;
 mod folder;
 mod pushdown_guard;
+mod read_log;
 mod scan;
 mod skipping;
 mod table;
@@ -41,6 +42,7 @@ pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;
 pub use folder::DeltaSchema;
 pub use pushdown_guard::physical_optimizer_rules;
+pub use read_log::ReadLog;
 pub use table::DeltaTable;
 pub use table_builder::DeltaTableBuilder;
-pub use write::{DeltaWrite, WriteReport};
+pub use write::{DeltaWrite, SqlCompiler, WriteReport};

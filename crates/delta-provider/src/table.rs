@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
@@ -16,6 +17,7 @@ use delta_log::Snapshot;
 use tokio::sync::Mutex;
 
 use crate::error::{Error, Result};
+use crate::read_log::ReadLog;
 use crate::scan;
 use crate::table_builder::DeltaTableBuilder;
 use crate::write::DeltaWrite;
@@ -26,12 +28,14 @@ const REMEMBERED_STATEMENTS: usize = 16;
 /// A Delta table for DataFusion.
 ///
 /// A table opened without a version or timestamp follows the log: each statement reads the newest
-/// version, and all its scans read the same one. `INSERT INTO` appends in one atomic commit.
+/// version, and all its scans read the same one. `INSERT INTO` and `INSERT OVERWRITE` are one
+/// atomic commit each.
 #[derive(Debug, Clone)]
 pub struct DeltaTable {
     snapshot: Snapshot,
     schema: SchemaRef,
     mode: Mode,
+    reads: Option<ReadLog>,
 }
 
 /// Recent statements, identified by their start times, with their snapshots. Newest last.
@@ -57,7 +61,12 @@ impl DeltaTable {
 
     /// A table that always reads this snapshot.
     pub fn from_snapshot(snapshot: Snapshot) -> Self {
-        Self { schema: Arc::new(snapshot.schema().to_arrow("UTC")), snapshot, mode: Mode::Pinned }
+        Self {
+            schema: Arc::new(snapshot.schema().to_arrow("UTC")),
+            snapshot,
+            mode: Mode::Pinned,
+            reads: None,
+        }
     }
 
     pub(crate) fn following(snapshot: Snapshot) -> Self {
@@ -73,6 +82,13 @@ impl DeltaTable {
     #[must_use]
     pub fn with_time_zone(mut self, zone: &str) -> Self {
         self.schema = Arc::new(self.snapshot.schema().to_arrow(zone));
+        self
+    }
+
+    /// Records what each scan reads.
+    #[must_use]
+    pub fn with_read_log(mut self, reads: ReadLog) -> Self {
+        self.reads = Some(reads);
         self
     }
 
@@ -138,7 +154,11 @@ impl TableProvider for DeltaTable {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let snapshot = self.snapshot_for(session).await?;
-        Ok(scan::plan(session, snapshot, self.schema(), projection, filters, limit).await?)
+        let scan = scan::plan(session, snapshot, self.schema(), projection, filters, limit).await?;
+        if let Some(reads) = &self.reads {
+            reads.record(scan.file_list());
+        }
+        Ok(DataSourceExec::from_data_source(scan))
     }
 
     async fn insert_into(
@@ -147,18 +167,22 @@ impl TableProvider for DeltaTable {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let refusal = match (&self.mode, operation) {
-            (Mode::Historic, _) => {
-                "a table opened at a version or timestamp cannot be written to. Open it without one"
-            }
-            (_, InsertOp::Overwrite | InsertOp::Replace) => {
-                "only INSERT INTO, which appends, is supported"
-            }
-            (_, InsertOp::Append) => {
-                let write = DeltaWrite::append(&self.snapshot_for(session).await?)?;
-                return Ok(write.plan_counting_rows(input)?);
+        let refuse = |reason: &str| Err(Error::InvalidInput(reason.to_owned()).into());
+        if matches!(self.mode, Mode::Historic) {
+            return refuse(
+                "a table opened at a version or timestamp cannot be written to. Open it without one",
+            );
+        }
+        let write = DeltaWrite::append(&self.snapshot_for(session).await?)?;
+        let write = match operation {
+            InsertOp::Append => write,
+            InsertOp::Overwrite => write.overwrite()?,
+            InsertOp::Replace => {
+                return refuse(
+                    "a Delta table has no key to replace rows by. Use INSERT INTO or INSERT OVERWRITE",
+                );
             }
         };
-        Err(Error::InvalidInput(refusal.to_owned()).into())
+        Ok(write.plan_insert(input)?)
     }
 }

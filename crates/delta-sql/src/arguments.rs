@@ -15,12 +15,12 @@ const MOST_THREADS: usize = 1024;
 #[derive(Debug, Parser)]
 #[command(version)]
 pub(crate) struct Arguments {
-    /// The warehouse: a folder with one Delta table in each subfolder [default: ./delta-warehouse]
+    /// The warehouse: a folder or URL with one Delta table in each subfolder [default: ./delta-warehouse]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 
     /// The same as DIR
-    #[arg(long, value_name = "DIR", conflicts_with = "folder")]
+    #[arg(long, value_name = "DIR_OR_URL", conflicts_with = "folder")]
     warehouse: Option<PathBuf>,
 
     /// Run these statements. -c and -f may be repeated, and run in order

@@ -33,7 +33,9 @@ pub(crate) fn run(runner: &mut Runner) -> Result<(), Failure> {
         }
         if Script::new(&text).is_complete() {
             let text = std::mem::take(&mut text);
-            editor.add_history_entry(text.trim()).map_err(broken)?;
+            if !Script::new(&text).may_hold_credentials() {
+                editor.add_history_entry(text.trim()).map_err(broken)?;
+            }
             if let Err(failure) = runner.script(&text, None) {
                 failure.report();
             }

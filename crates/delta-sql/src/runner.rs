@@ -4,6 +4,7 @@ use std::any::Any;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use delta_engine::{Output, STACK_SIZE, Script, Session};
 use futures::FutureExt;
@@ -65,6 +66,7 @@ pub(crate) struct Runner {
     runtime: Option<Runtime>,
     format: Format,
     quiet: bool,
+    was_interrupted: bool,
 }
 
 impl Runner {
@@ -80,7 +82,13 @@ impl Runner {
             .thread_stack_size(STACK_SIZE)
             .enable_all()
             .build();
-        Ok(Self { session, runtime: Some(runtime.map_err(Failure::Start)?), format, quiet })
+        Ok(Self {
+            session,
+            runtime: Some(runtime.map_err(Failure::Start)?),
+            format,
+            quiet,
+            was_interrupted: false,
+        })
     }
 
     /// Runs statements up to the first that fails. `file` names their origin in an error.
@@ -99,7 +107,9 @@ impl Runner {
     }
 
     fn statement(&mut self, sql: &str) -> Result<(), Failure> {
-        let Self { session, runtime: Some(runtime), format, quiet } = self else { return Ok(()) };
+        let Self { session, runtime: Some(runtime), format, quiet, was_interrupted } = self else {
+            return Ok(());
+        };
         let work = async {
             match session.execute(sql).await? {
                 Output::Rows(rows) => {
@@ -120,17 +130,21 @@ impl Runner {
         runtime.block_on(async {
             tokio::select! {
                 outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&*panic))),
-                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+                Ok(()) = tokio::signal::ctrl_c() => { *was_interrupted = true; Err(Failure::Interrupted) }
             }
         })
     }
 }
 
 impl Drop for Runner {
-    /// Tasks of a cancelled or finished query need not be waited for.
+    /// The tasks of a finished query need not be waited for. Those of a cancelled write delete its files.
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
+            runtime.shutdown_timeout(Duration::from_millis(if self.was_interrupted {
+                500
+            } else {
+                0
+            }));
         }
     }
 }

@@ -143,7 +143,7 @@ fn wrong_usage_exits_with_2() {
         &["--memory-limit", "2"],
         &["a", "--warehouse", "b"],
         &["-f", "absent.sql"],
-        &["s3://bucket"],
+        &["hdfs://cluster"],
     ] {
         assert_eq!(run(arguments).status, Some(2), "{arguments:?}");
     }
@@ -214,6 +214,59 @@ fn an_interrupt_exits_with_130() {
     );
     std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_load_leaves_nothing() {
+    let folder = tempdir().unwrap();
+    let load = "CREATE TABLE t (id BIGINT); INSERT INTO t SELECT * FROM range(1000000000000)";
+    let mut child = command(&folder, &[".", "-c", load]).spawn().unwrap();
+    let entries = || std::fs::read_dir(folder.path().join("t")).map_or(0, Iterator::count);
+    while entries() < 2 && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!((child.wait().unwrap().code(), entries()), (Some(130), 1));
+}
+
+#[test]
+fn raising_the_protocol_is_reported() {
+    let output = run(&[
+        "-c",
+        "CREATE TABLE t (a INT); ALTER TABLE t ADD CONSTRAINT c CHECK (a > 0)",
+        "-c",
+        "ALTER TABLE t ADD COLUMN b TIMESTAMP_NTZ",
+    ]);
+    let notices: Vec<_> = output.stderr.lines().filter(|line| line.contains("protocol")).collect();
+    assert_eq!(
+        notices,
+        [
+            "The table's protocol was raised to reader version 1 and writer version 3, adding checkConstraints. Older writers are now locked out.",
+            "The table's protocol was raised to reader version 3 and writer version 7, adding timestampNtz. Older readers and writers are now locked out.",
+        ]
+    );
+}
+
+#[test]
+fn a_cloud_url_without_credentials_fails_at_once_with_the_choices() {
+    let folder = tempdir().unwrap();
+    for (url, choice) in [
+        ("s3://b/t", "aws_access_key_id"),
+        ("az://c/t", "azure_storage_sas_token"),
+        ("gs://b/t.csv", "google_service_account"),
+    ] {
+        let output = command(&folder, &["-c", &format!("FROM '{url}'")])
+            .env_clear()
+            .env("HOME", folder.path())
+            .output()
+            .unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            message.contains("no credentials are configured") && message.contains(choice),
+            "{message}"
+        );
+    }
 }
 
 #[test]

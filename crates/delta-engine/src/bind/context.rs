@@ -16,9 +16,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::sqlparser::ast;
 
-use crate::session::Session;
-use crate::spark;
 use crate::syntax::parse_type;
+use crate::{settings, spark};
 
 pub(super) struct PlanningContext<'a> {
     state: &'a SessionState,
@@ -28,14 +27,13 @@ pub(super) struct PlanningContext<'a> {
 }
 
 impl<'a> PlanningContext<'a> {
-    pub(super) fn new(session: &'a Session, tables: HashMap<String, LogicalPlan>) -> Self {
-        let planners =
-            [spark::expression_planners().as_slice(), session.state.expr_planners()].concat();
+    pub(super) fn new(state: &'a SessionState, tables: HashMap<String, LogicalPlan>) -> Self {
+        let planners = [spark::expression_planners().as_slice(), state.expr_planners()].concat();
         Self {
-            state: &session.state,
+            state,
             tables,
             planners,
-            types: Arc::new(SparkTypes { time_zone: session.time_zone().to_owned() }),
+            types: Arc::new(SparkTypes { time_zone: settings::time_zone(state).to_owned() }),
         }
     }
 }

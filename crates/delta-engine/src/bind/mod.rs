@@ -9,8 +9,10 @@
 //! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
 
 mod clauses;
+mod compiler;
 mod context;
 mod output_names;
+mod portable;
 mod relations;
 mod scopes;
 mod spelling;
@@ -18,17 +20,20 @@ mod substitute;
 mod sugar;
 mod tables;
 mod using;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Column, ScalarValue};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
 use delta_log::Snapshot;
+use delta_provider::ReadLog;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use url::Url;
@@ -37,16 +42,20 @@ use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::spark;
 use crate::syntax::{QueryText, Statement};
+pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
+pub(crate) use portable::check_portable;
 use spelling::Spellings;
+pub(crate) use tables::Resolved;
 
 /// Plans the queries of one statement, and keeps them all to one version of each table.
 pub(crate) struct Binder<'a> {
     pub session: &'a Session,
     /// The newest version of each table that has been named without one.
     pinned: HashMap<Url, Snapshot>,
-    /// The tables whose newest version a query reads.
-    read: Vec<Url>,
+    /// What the queries read of those versions.
+    pub reads: ReadLog,
+    views: views::Expansion,
 }
 
 pub(crate) struct BoundQuery {
@@ -69,11 +78,12 @@ impl BoundQuery {
 
 impl<'a> Binder<'a> {
     pub(crate) fn new(session: &'a Session) -> Self {
-        Self { session, pinned: HashMap::new(), read: Vec::new() }
-    }
-
-    pub(crate) fn has_read(&self, table: &Url) -> bool {
-        self.read.contains(table)
+        Self {
+            session,
+            pinned: HashMap::new(),
+            reads: ReadLog::default(),
+            views: views::Expansion::default(),
+        }
     }
 
     pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
@@ -91,28 +101,11 @@ impl<'a> Binder<'a> {
         async move {
             let QueryText { mut query, embedded } = text;
             output_names::name_expressions(&mut query);
-            let mut tables = HashMap::new();
-            let mut spellings = Spellings::default();
+            let mut tables = Vec::new();
             for (key, relation) in relations::extract(&mut query)? {
-                let table = self.open(relation, &embedded).await?;
-                table
-                    .schema()
-                    .fields()
-                    .iter()
-                    .for_each(|field| drop(spellings.settle(field.name())));
-                tables.insert(key, table);
+                tables.push((key, self.open(relation, &embedded).await?));
             }
-            clauses::check(&query, &self.session.state)?;
-            sugar::rewrite(&mut query, is_stored)?;
-            let expected_names = output_names::prepare(&mut query, &tables)?;
-            spellings.apply(&mut query);
-            for table in tables.values_mut() {
-                *table = respelled(table, &mut spellings)?;
-            }
-            let context = PlanningContext::new(self.session, tables);
-            let plan =
-                SqlToRel::new(&context).sql_statement_to_plan(ast::Statement::Query(query))?;
-            Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names), plan })
+            plan_query(&self.session.state, query, tables, is_stored)
         }
         .boxed()
     }
@@ -130,6 +123,30 @@ impl<'a> Binder<'a> {
             _ => Err(Error::invalid("a constant must be exactly one value")),
         }
     }
+}
+
+/// Plans a query whose tables have been replaced by the keys of `tables`.
+fn plan_query(
+    state: &SessionState,
+    mut query: Box<ast::Query>,
+    tables: Vec<(String, LogicalPlan)>,
+    is_stored: bool,
+) -> Result<BoundQuery> {
+    let mut spellings = Spellings::default();
+    for field in tables.iter().flat_map(|(_, table)| table.schema().fields()) {
+        spellings.settle(field.name());
+    }
+    let mut tables: HashMap<_, _> = tables.into_iter().collect();
+    clauses::check(&query, state)?;
+    sugar::rewrite(&mut query, is_stored)?;
+    let expected_names = output_names::prepare(&mut query, &tables)?;
+    spellings.apply(&mut query);
+    for table in tables.values_mut() {
+        *table = respelled(table, &mut spellings)?;
+    }
+    let plan = SqlToRel::new(&PlanningContext::new(state, tables))
+        .sql_statement_to_plan(ast::Statement::Query(query))?;
+    Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names), plan })
 }
 
 /// Renames columns that another table of the query spells in another case.

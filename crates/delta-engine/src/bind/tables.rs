@@ -17,7 +17,15 @@ use super::Binder;
 use super::relations::Relation;
 use crate::error::{Error, Result, suggestion};
 use crate::syntax::{FileFormat, Statement, TableName, parse_table_name};
+use crate::warehouse::{Object, View};
 use crate::{commands, files, spark};
+
+/// What a name stands for.
+pub(crate) enum Resolved {
+    Table(TableStore),
+    /// With its schema, unless it is temporary.
+    View(Option<String>, View),
+}
 
 const FUNCTIONS: [&str; 4] = ["delta_files", "delta_log", "generate_series", "range"];
 
@@ -60,15 +68,76 @@ impl Binder<'_> {
                 };
             }
         }
-        let is_newest = version.is_none();
-        let snapshot = self.snapshot_as_of(name, version, embedded).await?;
-        if is_newest {
-            self.read.push(snapshot.table().url().clone());
+        let table = match self.resolve(name).await? {
+            Resolved::View(schema, view) if version.is_none() => {
+                return self.view(schema.as_deref(), name.default_alias(), &view).await;
+            }
+            resolved => resolved.into_table(name)?,
+        };
+        match version {
+            None => {
+                let snapshot = self.newest(&table).await?;
+                self.scan_newest(name, snapshot)
+            }
+            // An old version never changes, so reading it cannot conflict with anything.
+            Some(version) => {
+                let snapshot = self.as_of(&table, version, embedded).await?;
+                scan(&name.to_string(), Arc::new(self.provider(snapshot)))
+            }
         }
-        scan(
-            &name.to_string(),
-            Arc::new(DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())),
-        )
+    }
+
+    fn provider(&self, snapshot: Snapshot) -> DeltaTable {
+        DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())
+    }
+
+    /// A scan whose reads count for the statement's commit.
+    pub(crate) fn scan_newest(&self, name: &TableName, snapshot: Snapshot) -> Result<LogicalPlan> {
+        scan(&name.to_string(), Arc::new(self.provider(snapshot).with_read_log(self.reads.clone())))
+    }
+
+    /// The schema that a name is in.
+    pub(crate) fn schema_name<'a>(&'a self, schema: Option<&'a str>) -> &'a str {
+        schema.or(self.views.default_schema()).unwrap_or(&self.session.schema)
+    }
+
+    pub(crate) async fn resolve(&self, table: &TableName) -> Result<Resolved> {
+        let warehouse = &self.session.warehouse;
+        let (schema, name) = match table {
+            TableName::Named { schema, name } => (schema.as_deref(), name),
+            TableName::Path { format: None | Some(FileFormat::Delta), path }
+                if !path.is_empty() =>
+            {
+                return warehouse.storage.folder(path).map(Resolved::Table);
+            }
+            TableName::Path { .. } => {
+                return Err(Error::invalid(format!("{table} is not a Delta table")));
+            }
+        };
+        let temporary =
+            self.session.temporary_views.get(&name.to_lowercase()).filter(|_| schema.is_none());
+        if let Some(view) = temporary.filter(|_| self.views.sees_temporary_views()) {
+            return Ok(Resolved::View(None, view.clone()));
+        }
+        let schema = warehouse.schema(self.schema_name(schema)).await?;
+        match schema.find(name).await? {
+            Some(Object::Managed { table, .. }) => Ok(Resolved::Table(table)),
+            Some(Object::External(location)) => {
+                warehouse.storage.folder(&location).map(Resolved::Table)
+            }
+            Some(Object::View(view)) => Ok(Resolved::View(Some(schema.name), view)),
+            None if temporary.is_some() => Err(Error::invalid(format!(
+                "a stored view cannot read the temporary view `{name}`"
+            ))),
+            None => Err(schema.missing(name).await),
+        }
+    }
+
+    /// The newest version of a table that is about to be committed to.
+    pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
+        let snapshot = self.snapshot(name).await?;
+        self.session.warehouse.storage.check_writable(snapshot.table()).await?;
+        Ok(snapshot)
     }
 
     /// A table's newest version, which is the same throughout the statement.
@@ -82,14 +151,25 @@ impl Binder<'_> {
         version: Option<TableVersion>,
         embedded: &[Statement],
     ) -> Result<Snapshot> {
-        let table = self.session.warehouse.locate(name)?;
+        let table = self.resolve(name).await?.into_table(name)?;
         match version {
             None => self.newest(&table).await,
-            Some(TableVersion::VersionAsOf(version)) => {
+            Some(version) => self.as_of(&table, version, embedded).await,
+        }
+    }
+
+    async fn as_of(
+        &mut self,
+        table: &TableStore,
+        version: TableVersion,
+        embedded: &[Statement],
+    ) -> Result<Snapshot> {
+        match version {
+            TableVersion::VersionAsOf(version) => {
                 let version = version_number(&self.constant(version, embedded).await?)?;
-                Ok(Snapshot::at_version(&table, version).await?)
+                Ok(Snapshot::at_version(table, version).await?)
             }
-            Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time)) => {
+            TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time) => {
                 let time = self.constant(time, embedded).await?;
                 let is_time = time.data_type().is_string() || time.data_type().is_temporal();
                 let instant =
@@ -107,16 +187,16 @@ impl Binder<'_> {
                         "`{time}` is not a time. Write one as '2024-01-15 10:00:00'"
                     ))
                 })?;
-                Ok(Snapshot::at_time(&table, instant).await?)
+                Ok(Snapshot::at_time(table, instant).await?)
             }
-            Some(other @ (TableVersion::Function(_) | TableVersion::Changes { .. })) => {
+            other @ (TableVersion::Function(_) | TableVersion::Changes { .. }) => {
                 Err(Error::unsupported(format!("`{other}`"))
                     .with_advice("Use VERSION AS OF or TIMESTAMP AS OF"))
             }
         }
     }
 
-    async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
+    pub(crate) async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
         if let Some(snapshot) = self.pinned.get(table.url()) {
             return Ok(snapshot.clone());
         }
@@ -149,7 +229,7 @@ impl Binder<'_> {
             }
             ("delta_files", Some(table), [_, version]) => {
                 let snapshot = Snapshot::at_version(
-                    &self.session.warehouse.locate(&table)?,
+                    &self.resolve(&table).await?.into_table(&table)?,
                     version_number(version)?,
                 )
                 .await?;
@@ -185,6 +265,17 @@ impl Binder<'_> {
                 Expr::Column(column).alias(if name == "range" { "id" } else { "value" })
             });
         Ok(LogicalPlanBuilder::from(series).project(column)?.build()?)
+    }
+}
+
+impl Resolved {
+    fn into_table(self, name: &TableName) -> Result<TableStore> {
+        match self {
+            Self::Table(table) => Ok(table),
+            Self::View(..) => {
+                Err(Error::invalid(format!("{name} is a view, and this needs a table")))
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! DESCRIBE, with Spark's columns.
 
 use arrow::array::RecordBatch;
-use delta_log::{DataType, Field, Schema, Snapshot};
+use delta_log::{DataType, Field, Snapshot};
 use serde_json::{Value, json};
 
 use super::rows::table as rows;
@@ -9,6 +9,7 @@ use crate::bind::BoundQuery;
 use crate::error::Result;
 use crate::spark::type_name;
 use crate::syntax::TableName;
+use crate::warehouse::View;
 
 const COLUMNS: &str = "col_name STRING, data_type STRING, comment STRING";
 
@@ -27,10 +28,6 @@ pub(super) fn declared_type(field: &Field) -> String {
     field.declared_type().map_or_else(|| field.data_type().to_string(), str::to_owned)
 }
 
-pub(super) fn partition_fields(schema: &Schema) -> impl Iterator<Item = &Field> {
-    schema.partition_columns().iter().map(|&index| &schema.fields()[index])
-}
-
 pub(super) fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> {
     let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
     let column = |field: &Field| json!([field.name(), declared_type(field), field.comment()]);
@@ -40,7 +37,7 @@ pub(super) fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> 
             json!(["# Partition Information", "", ""]),
             json!(["# col_name", "data_type", "comment"]),
         ]);
-        lines.extend(partition_fields(schema).map(column));
+        lines.extend(schema.partition_fields().map(column));
     }
     if extended {
         let properties: Vec<_> =
@@ -61,6 +58,24 @@ pub(super) fn query(query: &BoundQuery) -> Result<RecordBatch> {
         schema.fields().iter().map(|field| json!([field.name(), type_name(field), null])),
         "UTC",
     )
+}
+
+/// `query` reads all of the view.
+pub(super) fn view(view: &View, query: &BoundQuery, extended: bool) -> Result<RecordBatch> {
+    let columns = view.columns.iter().zip(query.plan.schema().fields());
+    let mut lines: Vec<_> = columns
+        .map(|(column, field)| json!([column.name, type_name(field), column.comment]))
+        .collect();
+    if extended {
+        lines.extend([
+            json!(["", "", ""]),
+            json!(["# Detailed Table Information", "", ""]),
+            json!(["Type", "VIEW", ""]),
+        ]);
+        lines.extend(view.comment.iter().map(|comment| json!(["Comment", comment, ""])));
+        lines.push(json!(["View Text", view.query, ""]));
+    }
+    rows(COLUMNS, lines, "UTC")
 }
 
 pub(super) async fn history(
@@ -95,11 +110,11 @@ pub(super) async fn detail(
         snapshot.table().url().as_str().trim_end_matches('/'),
         metadata.created_time,
         snapshot.history(Some(1)).await?.first().map(|commit| commit.timestamp),
-        partition_fields(snapshot.schema()).map(Field::name).collect::<Vec<_>>(),
+        snapshot.schema().partition_fields().map(Field::name).collect::<Vec<_>>(),
         clustering_columns(snapshot).await?,
         files.len(),
         files.bytes(),
-        metadata.properties,
+        metadata.properties.iter().collect::<Value>(),
         protocol.min_reader_version,
         protocol.min_writer_version,
         protocol.features(),
@@ -108,7 +123,7 @@ pub(super) async fn detail(
 }
 
 /// The log has each as a path of physical names.
-async fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {
+pub(super) async fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {
     let domain = snapshot.domain("delta.clustering").await?;
     let domain: Value =
         domain.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();

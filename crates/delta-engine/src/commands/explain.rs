@@ -24,22 +24,27 @@ pub(super) async fn explain(
     let state = &binder.session.state;
     let plan = match statement {
         Statement::Query(text) => {
-            state.create_physical_plan(&binder.query(text).await?.plan).await?
+            let plan = state.create_physical_plan(&binder.query(text).await?.plan).await?;
+            if analyze {
+                let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
+                while batches.try_next().await?.is_some() {}
+            }
+            plan
         }
-        Statement::Insert { table, columns, rows } => {
-            let (write, input) = write::plan_insert(binder, &table, columns, rows).await?;
-            write.plan(input)?
+        Statement::Write(statement) => {
+            let prepared = write::prepare(binder, statement).await?;
+            let plan = prepared.plan().ok_or_else(|| {
+                Error::invalid("this statement writes nothing, so it has no plan")
+            })?;
+            if analyze {
+                prepared.run(binder.session).await?;
+            }
+            plan
         }
-        Statement::CreateTable(create) => match write::plan_create(binder, *create).await? {
-            Some((write, Some(input))) => write.plan(input)?,
-            _ => return Err(Error::invalid("this CREATE TABLE runs no query, so it has no plan")),
-        },
-        _ => return Err(Error::invalid("only queries, INSERT and CREATE TABLE AS have a plan")),
+        _ => return Err(Error::invalid("only queries and statements that write rows have a plan")),
     };
     let mut display = DisplayableExecutionPlan::new(plan.as_ref());
     if analyze {
-        let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
-        while batches.try_next().await?.is_some() {}
         let kinds = if verbose {
             vec![MetricType::Summary, MetricType::Dev]
         } else {

@@ -10,7 +10,6 @@ use arrow::compute::cast;
 use arrow::datatypes::Field;
 use delta_log::{ColumnStats, FileList, Snapshot};
 
-use super::describe::partition_fields;
 use crate::error::Result;
 use crate::text::to_text;
 
@@ -21,7 +20,7 @@ pub(super) fn partition_values(
     time_zone: &str,
 ) -> Result<(Vec<Field>, Vec<ArrayRef>)> {
     let schema = snapshot.schema();
-    let fields: Vec<_> = partition_fields(schema).map(|field| field.to_arrow(time_zone)).collect();
+    let fields: Vec<_> = schema.partition_fields().map(|field| field.to_arrow(time_zone)).collect();
     let leaves: Vec<_> = fields.iter().filter_map(|field| schema.leaf(&[field.name()])).collect();
     let stats = files.stats(&leaves)?;
     let columns = stats.columns().iter().zip(&fields).filter_map(|(column, field)| match column {

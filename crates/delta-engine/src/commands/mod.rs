@@ -1,7 +1,12 @@
 //! Runs each kind of statement.
 
+mod alter;
+mod assignment;
+mod catalog;
+mod create_table;
 mod describe;
 mod explain;
+mod insert;
 mod log_tables;
 mod rows;
 mod show;
@@ -14,12 +19,12 @@ use futures::future::BoxFuture;
 
 pub(crate) use log_tables::{data_files, log_actions};
 
-use crate::bind::Binder;
+use crate::bind::{Binder, Resolved};
 use crate::error::{Error, Result};
-use crate::output::{Output, Report, Rows};
+use crate::output::{Output, Report, Rows, counted};
 use crate::session::Session;
 use crate::settings;
-use crate::syntax::{Inspection, Statement};
+use crate::syntax::{Inspection, QueryText, Statement, TableName};
 
 pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let binder = &mut Binder::new(session);
@@ -38,16 +43,32 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
         Statement::Inspect(inspection) => {
             Output::Rows(Rows::of(inspect(binder, inspection).await?))
         }
-        Statement::CreateTable(create) => Output::Done(write::create_table(binder, *create).await?),
-        Statement::Insert { table, columns, rows } => {
-            Output::Done(write::insert(binder, table, columns, rows).await?)
+        Statement::Write(statement) => {
+            Output::Done(write::prepare(binder, statement).await?.run(session).await?)
         }
+        Statement::Alter(table, alteration) => {
+            Output::Done(alter::alter(binder, &table, alteration).await?)
+        }
+        Statement::Checkpoint(table) => Output::Done(checkpoint(binder, &table).await?),
+        Statement::Catalog(change) => Output::Done(catalog::change(session, change).await?),
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;
-            settings::set(session, key, &value)?;
-            Output::Done(Report::unchanged(format!("Set {key} to {value}.")))
+            settings::set(session, &key, value.as_deref())?;
+            Output::Done(Report::new(match settings::all(session).get(&key) {
+                Some(shown) => format!("Set {key} to {shown}."),
+                None => format!("Unset {key}."),
+            }))
         }
     })
+}
+
+async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report> {
+    let snapshot = binder.writable(table).await?;
+    let deleted = counted(snapshot.checkpoint().await? as u64, "expired log file");
+    Ok(Report::new(format!(
+        "Checkpointed {table} at version {}, and deleted {deleted}.",
+        snapshot.version()
+    )))
 }
 
 /// Runs a statement that stands as a table in a query. Boxed because it may hold queries itself.
@@ -74,6 +95,21 @@ pub(crate) fn embedded<'a>(
 async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<RecordBatch> {
     let session = binder.session;
     let zone = session.time_zone();
+    if let Inspection::Describe { table, version: None, .. }
+    | Inspection::Columns(table)
+    | Inspection::CreateStatement(table) = &inspection
+        && let Resolved::View(schema, view) = binder.resolve(table).await?
+    {
+        return match inspection {
+            Inspection::Describe { table, extended, .. } => {
+                describe::view(&view, &binder.query(QueryText::all_of(&table)?).await?, extended)
+            }
+            Inspection::CreateStatement(table) => {
+                show::create_view_statement(&view, &table, schema.is_none())
+            }
+            _ => show::columns(view.columns.iter().map(|column| column.name.as_str())),
+        };
+    }
     match inspection {
         Inspection::Describe { table, version, extended } => describe::table(
             &binder.snapshot_as_of(&table, version.map(|version| *version), &[]).await?,
@@ -87,11 +123,15 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
             describe::detail(&binder.snapshot(&table).await?, &table, zone).await
         }
         Inspection::Tables { schema, pattern } => {
-            show::tables(session, schema.as_deref(), pattern.as_deref())
+            show::objects(session, schema.as_deref(), pattern.as_deref(), false).await
         }
-        Inspection::Views { schema } => show::views(session, schema.as_deref()),
-        Inspection::Schemas { pattern } => show::schemas(session, pattern.as_deref()),
-        Inspection::Columns(table) => show::columns(&binder.snapshot(&table).await?),
+        Inspection::Views { schema, pattern } => {
+            show::objects(session, schema.as_deref(), pattern.as_deref(), true).await
+        }
+        Inspection::Schemas { pattern } => show::schemas(session, pattern.as_deref()).await,
+        Inspection::Columns(table) => show::columns(
+            binder.snapshot(&table).await?.schema().fields().iter().map(delta_log::Field::name),
+        ),
         Inspection::Partitions(table) => {
             show::partitions(&binder.snapshot(&table).await?, &table, zone).await
         }

@@ -10,12 +10,17 @@ use arrow::row::{RowConverter, SortField};
 use delta_log::{Field, Snapshot};
 use serde_json::json;
 
-use super::describe::{declared_type, partition_fields};
+use super::describe::declared_type;
 use super::log_tables::partition_values;
 use super::rows::table as rows;
 use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::syntax::{TableName, quote_name, quote_text};
+use crate::warehouse::{Object, View};
+
+/// Properties that a table keeps for itself, and a definition cannot set.
+const BOOKKEEPING: [&str; 2] =
+    ["delta.columnMapping.maxColumnId", "delta.inCommitTimestampEnablement"];
 
 /// Spark's patterns ignore case, and have `*` for anything and `|` between alternatives.
 fn matches(name: &str, pattern: Option<&str>) -> bool {
@@ -33,37 +38,40 @@ fn matches(name: &str, pattern: Option<&str>) -> bool {
     pattern.is_none_or(|pattern| pattern.split('|').any(is_match))
 }
 
-pub(super) fn tables(
+/// As in Spark, views count among the tables.
+pub(super) async fn objects(
     session: &Session,
     schema: Option<&str>,
     pattern: Option<&str>,
+    only_views: bool,
 ) -> Result<RecordBatch> {
-    let (schema, names) = session.warehouse.tables(schema)?;
-    let names = names.iter().filter(|name| matches(name, pattern));
+    let schema = session.warehouse.schema(schema.unwrap_or(&session.schema)).await?;
+    let stored = schema
+        .objects()
+        .await?
+        .into_iter()
+        .filter(|(_, object)| !only_views || matches!(object, Object::View(_)));
+    let temporary = session.temporary_views.keys().map(|name| ("", name.clone()));
+    let all = stored.map(|(name, _)| (schema.name.as_str(), name)).chain(temporary);
     rows(
-        "namespace STRING, tableName STRING, isTemporary BOOLEAN",
-        names.map(|name| json!([schema, name, false])),
+        &format!(
+            "namespace STRING, {} STRING, isTemporary BOOLEAN",
+            if only_views { "viewName" } else { "tableName" }
+        ),
+        all.filter(|(_, name)| matches(name, pattern))
+            .map(|(schema, name)| json!([schema, name, schema.is_empty()])),
         "UTC",
     )
 }
 
-/// No statement makes a view, so a schema that exists has none.
-pub(super) fn views(session: &Session, schema: Option<&str>) -> Result<RecordBatch> {
-    session.warehouse.tables(schema)?;
-    rows("namespace STRING, viewName STRING, isTemporary BOOLEAN", [], "UTC")
-}
-
-pub(super) fn schemas(session: &Session, pattern: Option<&str>) -> Result<RecordBatch> {
-    let names = session.warehouse.schemas().into_iter().filter(|name| matches(name, pattern));
+pub(super) async fn schemas(session: &Session, pattern: Option<&str>) -> Result<RecordBatch> {
+    let names =
+        session.warehouse.schemas().await?.into_iter().filter(|name| matches(name, pattern));
     rows("namespace STRING", names.map(|name| json!([name])), "UTC")
 }
 
-pub(super) fn columns(snapshot: &Snapshot) -> Result<RecordBatch> {
-    rows(
-        "col_name STRING",
-        snapshot.schema().fields().iter().map(|field| json!([field.name()])),
-        "UTC",
-    )
+pub(super) fn columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<RecordBatch> {
+    rows("col_name STRING", names.map(|name| json!([name])), "UTC")
 }
 
 /// One row for each partition that has a file, in order.
@@ -113,7 +121,7 @@ pub(super) fn settings(session: &Session, key: Option<&str>) -> Result<RecordBat
     pairs(
         crate::settings::all(session)
             .into_iter()
-            .filter(|(known, _)| key.is_none_or(|key| key == known)),
+            .filter(|(known, _)| key.as_ref().is_none_or(|key| key == known)),
     )
 }
 
@@ -129,15 +137,17 @@ pub(super) fn create_statement(snapshot: &Snapshot, table: &TableName) -> Result
         "USING DELTA".to_owned(),
     ];
     let partitions: Vec<_> =
-        partition_fields(schema).map(|field| quote_name(field.name())).collect();
+        schema.partition_fields().map(|field| quote_name(field.name())).collect();
     if !partitions.is_empty() {
         lines.push(format!("PARTITIONED BY ({})", partitions.join(", ")));
     }
     lines.extend(
         metadata.description.iter().map(|comment| format!("COMMENT {}", quote_text(comment))),
     );
-    let properties =
-        metadata.properties.iter().filter(|(key, _)| *key != "delta.columnMapping.maxColumnId");
+    let properties = metadata
+        .properties
+        .iter()
+        .filter(|(key, _)| !BOOKKEEPING.iter().any(|kept| key.starts_with(kept)));
     let properties: Vec<_> = properties
         .map(|(key, value)| format!("{} = {}", quote_text(key), quote_text(value)))
         .collect();
@@ -145,6 +155,32 @@ pub(super) fn create_statement(snapshot: &Snapshot, table: &TableName) -> Result
         lines.push(format!("TBLPROPERTIES (\n  {})", properties.join(",\n  ")));
     }
     rows("createtab_stmt STRING", [json!([lines.join("\n")])], "UTC")
+}
+
+pub(super) fn create_view_statement(
+    view: &View,
+    name: &TableName,
+    is_temporary: bool,
+) -> Result<RecordBatch> {
+    let comment = |comment: &Option<String>| {
+        comment
+            .iter()
+            .map(|comment| format!(" COMMENT {}", quote_text(comment)))
+            .collect::<String>()
+    };
+    let columns: Vec<_> = view
+        .columns
+        .iter()
+        .map(|column| quote_name(&column.name) + &comment(&column.comment))
+        .collect();
+    let kind = if is_temporary { "TEMPORARY VIEW" } else { "VIEW" };
+    let statement = format!(
+        "CREATE {kind} {name} (\n  {}){}\nAS {}",
+        columns.join(",\n  "),
+        comment(&view.comment),
+        view.query
+    );
+    rows("createtab_stmt STRING", [json!([statement])], "UTC")
 }
 
 fn column_definition(field: &Field) -> String {

@@ -47,7 +47,7 @@ pub(crate) fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan>
 /// type could lose digits, and 'x' and 1 have none.
 pub(crate) fn analyze_values_as(
     plan: LogicalPlan,
-    types: &[DataType],
+    types: &[Option<DataType>],
     time_zone: &str,
 ) -> Result<LogicalPlan> {
     Analysis { time_zone, outer: Vec::new(), stored_as: Some(types) }.plan(plan)
@@ -57,7 +57,7 @@ struct Analysis<'a> {
     time_zone: &'a str,
     /// The inputs of enclosing queries, innermost last.
     outer: Vec<DFSchemaRef>,
-    stored_as: Option<&'a [DataType]>,
+    stored_as: Option<&'a [Option<DataType>]>,
 }
 
 impl Analysis<'_> {
@@ -142,7 +142,7 @@ impl Analysis<'_> {
                 .map(|row| row[index].get_type(empty.as_ref()))
                 .collect::<Result<Vec<_>>>()?;
             types.dedup();
-            let stored = self.stored_as.and_then(|types| types.get(index).cloned());
+            let stored = self.stored_as.and_then(|types| types.get(index)?.clone());
             let Some(common) = stored
                 .or_else(|| common_type(&types, self.time_zone))
                 .or_else(|| type_union_resolution(&types))

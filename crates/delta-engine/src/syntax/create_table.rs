@@ -1,46 +1,79 @@
 //! `CREATE TABLE`
 
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use delta_log::Field;
 
-use super::statement::{accept, bracketed, dotted_name, starts_query, table_name, text, value};
+use super::source::Source;
+use super::tokens::is_word;
 use super::types::parse_column;
-use super::{QueryText, Statement, TableName};
+use super::words::{
+    accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, property,
+    starts_query, table_name, text,
+};
+use super::{QueryText, TableName};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct CreateTable {
     pub table: TableName,
-    pub if_not_exists: bool,
+    pub if_exists: IfExists,
     pub columns: Vec<Field>,
+    /// Names, and conditions in Spark SQL.
+    pub constraints: Vec<(String, String)>,
     pub partition_columns: Vec<String>,
+    pub location: Option<String>,
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
     pub rows: Option<QueryText>,
 }
 
-/// Parses what follows `CREATE TABLE`.
-pub(super) fn parse(parser: &mut Parser, embedded: Vec<Statement>) -> Result<CreateTable> {
-    let if_not_exists = parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
-    let table = table_name(parser)?;
-    let has_columns = parser.peek_token_ref().token == Token::LParen && !starts_query(parser);
-    let columns = if has_columns { bracketed(parser, column)? } else { Vec::new() };
+/// What to do if the name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfExists {
+    Fail,
+    Keep,
+    Replace,
+    /// The same, and it has to be.
+    MustReplace,
+}
+
+impl IfExists {
+    pub(super) fn parse(parser: &mut Parser, replaces: bool) -> Result<Self> {
+        match (replaces, accept_all(parser, &["IF", "NOT", "EXISTS"])) {
+            (true, true) => {
+                Err(Error::syntax("OR REPLACE and IF NOT EXISTS contradict each other"))
+            }
+            (true, false) => Ok(Self::Replace),
+            (false, true) => Ok(Self::Keep),
+            (false, false) => Ok(Self::Fail),
+        }
+    }
+}
+
+/// Parses from the table's name on.
+pub(super) fn parse(
+    parser: &mut Parser,
+    source: &Source,
+    if_exists: IfExists,
+) -> Result<CreateTable> {
     let mut create = CreateTable {
-        table,
-        if_not_exists,
-        columns,
+        table: table_name(parser)?,
+        if_exists,
+        columns: Vec::new(),
+        constraints: Vec::new(),
         partition_columns: Vec::new(),
+        location: None,
         comment: None,
         properties: Vec::new(),
         rows: None,
     };
-
+    if is_at_bracket(parser) {
+        bracketed(parser, |parser| element(parser, source, &mut create))?;
+    }
     let mut seen = Vec::new();
-    while let Some(clause) = ["USING", "PARTITIONED", "COMMENT", "TBLPROPERTIES"]
-        .into_iter()
-        .find(|clause| accept(parser, clause))
+    while let Some(clause) =
+        accept_any(parser, &["USING", "PARTITIONED", "LOCATION", "COMMENT", "TBLPROPERTIES"])
     {
         if seen.contains(&clause) {
             return Err(Error::syntax(format!("{clause} is given twice")));
@@ -53,52 +86,82 @@ pub(super) fn parse(parser: &mut Parser, embedded: Vec<Statement>) -> Result<Cre
                     .with_advice("Every table is USING DELTA"));
             }
             "PARTITIONED" => {
-                parser.expect_keyword_is(Keyword::BY)?;
-                create.partition_columns =
-                    bracketed(parser, |parser| partition_column(parser, &mut create.columns))?;
+                expect(parser, "BY")?;
+                create.partition_columns = bracketed(parser, |parser| {
+                    partition_column(parser, source, &mut create.columns)
+                })?;
             }
+            "LOCATION" => create.location = Some(text(parser)?),
             "COMMENT" => create.comment = Some(text(parser)?),
             _ => create.properties = bracketed(parser, property)?,
         }
     }
-    if let Some(clause) = ["LOCATION", "CLUSTER", "OPTIONS", "SHALLOW", "LIKE"]
-        .into_iter()
-        .find(|clause| accept(parser, clause))
-    {
+    if let Some(clause) = accept_any(parser, &["CLUSTER", "OPTIONS", "SHALLOW", "LIKE"]) {
         return Err(Error::unsupported(format!("{clause} in CREATE TABLE")));
     }
-    if parser.parse_keyword(Keyword::AS) || starts_query(parser) {
-        create.rows = Some(QueryText { query: parser.parse_query()?, embedded });
+    if accept(parser, "AS") || starts_query(parser) {
+        create.rows = Some(source.query(parser)?);
     }
     Ok(create)
 }
 
-fn column(parser: &mut Parser) -> Result<Field> {
-    let field = parse_column(parser)?;
-    match ["DEFAULT", "GENERATED", "PRIMARY", "CHECK", "UNIQUE", "REFERENCES"]
-        .into_iter()
-        .find(|clause| accept(parser, clause))
+/// A column, or `CONSTRAINT name CHECK (condition)`.
+fn element(parser: &mut Parser, source: &Source, create: &mut CreateTable) -> Result<()> {
+    if is_word(&parser.peek_nth_token_ref(2).token, "CHECK") && accept(parser, "CONSTRAINT") {
+        create.constraints.push(constraint(parser, source)?);
+    } else {
+        create.columns.push(column(name(parser)?, parser, source)?);
+    }
+    Ok(())
+}
+
+/// `name CHECK (condition)`
+pub(super) fn constraint(parser: &mut Parser, source: &Source) -> Result<(String, String)> {
+    let name = name(parser)?;
+    if let Some(kind) = accept_any(parser, &["PRIMARY", "FOREIGN", "UNIQUE"]) {
+        return Err(Error::unsupported(format!("a {kind} key"))
+            .with_advice("A constraint is CHECK (condition)"));
+    }
+    expect(parser, "CHECK")?;
+    Ok((name, source.bracketed_expr(parser)?))
+}
+
+/// What follows a column's name.
+pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Result<Field> {
+    let mut field = parse_column(name, parser)?;
+    loop {
+        let is_computed = parser.peek_nth_token_ref(3).token == Token::LParen;
+        field = if is_computed && accept_all(parser, &["GENERATED", "ALWAYS", "AS"]) {
+            field.generated_as(source.bracketed_expr(parser)?)
+        } else if accept_all(parser, &["NOT", "NULL"]) {
+            field.with_nullable(false)
+        } else if let Some(comment) = comment(parser)? {
+            field.with_comment(comment)
+        } else {
+            break;
+        };
+    }
+    let refuse = |clause| Error::unsupported(format!("{clause} on the column `{}`", field.name()));
+    match accept_any(parser, &["DEFAULT", "GENERATED", "PRIMARY", "CHECK", "UNIQUE", "REFERENCES"])
     {
-        Some(clause) => {
-            Err(Error::unsupported(format!("{clause} on the column `{}`", field.name())))
+        Some("GENERATED") => Err(refuse("IDENTITY")),
+        Some("CHECK") => {
+            Err(refuse("CHECK").with_advice("Write CONSTRAINT name CHECK (..) after the columns"))
         }
+        Some(clause) => Err(refuse(clause)),
         None => Ok(field),
     }
 }
 
 /// In Hive's style, a partition column with a type is one more column.
-fn partition_column(parser: &mut Parser, columns: &mut Vec<Field>) -> Result<String> {
-    if matches!(parser.peek_nth_token_ref(1).token, Token::Comma | Token::RParen) {
-        return Ok(parser.parse_identifier()?.value);
+fn partition_column(
+    parser: &mut Parser,
+    source: &Source,
+    columns: &mut Vec<Field>,
+) -> Result<String> {
+    let name = name(parser)?;
+    if !matches!(parser.peek_token_ref().token, Token::Comma | Token::RParen) {
+        columns.push(column(name.clone(), parser, source)?);
     }
-    let field = column(parser)?;
-    let name = field.name().to_owned();
-    columns.push(field);
     Ok(name)
-}
-
-fn property(parser: &mut Parser) -> Result<(String, String)> {
-    let key = dotted_name(parser)?;
-    let _ = parser.consume_token(&Token::Eq);
-    Ok((key, value(parser)?))
 }

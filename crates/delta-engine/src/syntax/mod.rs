@@ -3,31 +3,58 @@
 //! No sqlparser dialect covers Delta's statements, so their heads are parsed here. Queries and
 //! expressions are left to sqlparser.
 
+mod alter_table;
+mod catalog;
 mod create_table;
 mod dialect;
+mod insert;
+mod inspection;
 mod names;
 mod script;
+mod source;
 mod statement;
 mod tokens;
 mod types;
+mod words;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, TableVersion};
 
-pub(crate) use create_table::CreateTable;
+pub(crate) use alter_table::Alteration;
+pub(crate) use catalog::{CatalogChange, CreateView};
+pub(crate) use create_table::{CreateTable, IfExists};
+pub(crate) use insert::{Insert, InsertColumns, InsertMode};
 pub(crate) use names::{FileFormat, TableName, quote_name, quote_text};
 pub use script::{Script, ScriptStatement};
-pub(crate) use statement::{parse, parse_expr, parse_query, parse_table_name};
+pub(crate) use statement::{parse, parse_expr, parse_query, parse_stored_expr, parse_table_name};
 pub(crate) use tokens::EMBEDDED_QUOTE;
 pub(crate) use types::parse_type;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Statement {
     Query(QueryText),
-    Explain { analyze: bool, verbose: bool, statement: Box<Statement> },
-    CreateTable(Box<CreateTable>),
-    Insert { table: TableName, columns: Option<Vec<String>>, rows: QueryText },
+    Explain {
+        analyze: bool,
+        verbose: bool,
+        statement: Box<Statement>,
+    },
+    Write(Write),
+    Alter(TableName, Alteration),
+    Checkpoint(TableName),
+    Catalog(CatalogChange),
     Inspect(Inspection),
-    Set { key: String, value: String },
+    /// Without a value, it is RESET.
+    Set {
+        key: String,
+        value: Option<String>,
+    },
+}
+
+/// A statement that changes a table's rows, and has a plan.
+#[derive(Debug, Clone)]
+pub(crate) enum Write {
+    Create(Box<CreateTable>),
+    Insert(Box<Insert>),
+    Truncate(TableName),
 }
 
 /// A statement that reports on the warehouse or the session.
@@ -38,7 +65,7 @@ pub(crate) enum Inspection {
     History { table: TableName, limit: Option<usize> },
     Detail(TableName),
     Tables { schema: Option<String>, pattern: Option<String> },
-    Views { schema: Option<String> },
+    Views { schema: Option<String>, pattern: Option<String> },
     Schemas { pattern: Option<String> },
     Columns(TableName),
     Partitions(TableName),
@@ -56,6 +83,11 @@ pub(crate) struct QueryText {
 }
 
 impl QueryText {
+    /// `SELECT * FROM table`
+    pub(crate) fn all_of(table: &TableName) -> crate::Result<Self> {
+        Ok(Self { query: parse_query(&format!("SELECT * FROM {table}"))?, embedded: Vec::new() })
+    }
+
     /// `SELECT expr`
     pub(crate) fn selecting(expr: Expr, embedded: Vec<Statement>) -> crate::Result<Self> {
         use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr};

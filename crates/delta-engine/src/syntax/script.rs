@@ -5,6 +5,7 @@
 pub struct Script<'a> {
     statements: Vec<ScriptStatement<'a>>,
     is_complete: bool,
+    text: &'a str,
 }
 
 /// One statement of a [`Script`].
@@ -18,6 +19,11 @@ pub struct ScriptStatement<'a> {
 }
 
 impl<'a> Script<'a> {
+    /// Whether a statement may hold credentials, so that the text belongs in no log or history.
+    pub fn may_hold_credentials(&self) -> bool {
+        crate::storage::may_hold_credentials(self.text)
+    }
+
     /// Finds the statements. Semicolons inside of quotes and comments do not count.
     pub fn new(text: &'a str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
@@ -54,7 +60,7 @@ impl<'a> Script<'a> {
         statements.extend(
             start.map(|(from, line)| ScriptStatement { sql: text[from..].trim_end(), line }),
         );
-        Self { statements, is_complete: start.is_none() }
+        Self { statements, is_complete: start.is_none(), text }
     }
 
     /// The statements, in order. The last one needs no semicolon.

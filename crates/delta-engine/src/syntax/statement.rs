@@ -1,45 +1,61 @@
 //! Parses the head of each statement.
 
 use datafusion::sql::sqlparser::ast::{Expr, Query};
-use datafusion::sql::sqlparser::keywords::Keyword;
+
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::DeltaDialect;
-use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, is_word, tokenize};
-use super::{Inspection, QueryText, Statement, TableName, create_table};
+use super::source::Source;
+use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, Quotes, is_word, tokenize};
+use super::words::{
+    accept, accept_all, dotted_name, modifier, starts_query, table_name, text, unsupported_next,
+    value,
+};
+use super::{CatalogChange, IfExists, Inspection, Statement, TableName, Write};
+use super::{alter_table, catalog, create_table, insert, inspection};
 use crate::error::{Error, Result, suggestion};
 use crate::settings::TIME_ZONE;
 
-const HEADS: [&str; 9] =
-    ["SELECT", "WITH", "VALUES", "CREATE", "INSERT", "DESCRIBE", "SHOW", "EXPLAIN", "SET"];
+const HEADS: [&str; 16] = [
+    "SELECT",
+    "WITH",
+    "VALUES",
+    "CREATE",
+    "INSERT",
+    "TRUNCATE",
+    "ALTER",
+    "COMMENT",
+    "DROP",
+    "CHECKPOINT",
+    "DESCRIBE",
+    "SHOW",
+    "EXPLAIN",
+    "SET",
+    "RESET",
+    "USE",
+];
 
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 20] = [
-    "ALTER",
+const LACKING: [&str; 14] = [
     "ANALYZE",
     "BEGIN",
-    "CHECKPOINT",
     "COMMIT",
     "CONVERT",
     "COPY",
     "DELETE",
-    "DROP",
     "ERASE",
     "MERGE",
     "OPTIMIZE",
     "REORG",
-    "REPLACE",
     "RESTORE",
     "SUMMARIZE",
-    "TRUNCATE",
     "UPDATE",
-    "USE",
     "VACUUM",
 ];
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    parse_tokens(tokenize(sql)?)
+    set_without_quotes(sql).map_or_else(|| parse_tokens(sql, tokenize(sql, Quotes::Names)?), Ok)
 }
 
 pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
@@ -50,6 +66,11 @@ pub(crate) fn parse_expr(sql: &str) -> Result<Expr> {
     parse_all(sql, |parser| Ok(parser.parse_expr()?))
 }
 
+/// Parses an expression from a table's log, which is Spark SQL: `"x"` is text there.
+pub(crate) fn parse_stored_expr(sql: &str) -> Result<Expr> {
+    consume_all(tokenize(sql, Quotes::Text)?, |parser| Ok(parser.parse_expr()?))
+}
+
 /// Reads the argument of a table function, which is a table's name or else a path.
 pub(crate) fn parse_table_name(text: &str) -> TableName {
     parse_all(text, table_name)
@@ -57,7 +78,7 @@ pub(crate) fn parse_table_name(text: &str) -> TableName {
 }
 
 pub(super) fn parse_all<T>(sql: &str, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
-    consume_all(tokenize(sql)?, parse)
+    consume_all(tokenize(sql, Quotes::Names)?, parse)
 }
 
 fn consume_all<T>(
@@ -77,13 +98,13 @@ fn consume_all<T>(
     }
 }
 
-fn parse_tokens(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
-    let embedded = extract_embedded(&mut tokens)?;
-    consume_all(tokens, |parser| statement(parser, embedded))
+fn parse_tokens(sql: &str, mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+    let embedded = extract_embedded(sql, &mut tokens)?;
+    consume_all(tokens, |parser| statement(parser, &Source { sql, embedded }))
 }
 
 /// Replaces each `(DESCRIBE ..)`, `(SHOW ..)` and `(EXPLAIN ..)` that stands as a table by a name.
-fn extract_embedded(tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<Statement>> {
+fn extract_embedded(sql: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<Statement>> {
     let mut embedded = Vec::new();
     let mut at = 1;
     while let Some([before, open, head, next]) = tokens.get(at - 1..at + 3) {
@@ -103,229 +124,111 @@ fn extract_embedded(tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<Statement>> {
         };
         if let Some(length) = is_embedded.then(|| tokens[at..].iter().position(closes)).flatten() {
             tokens[at].token = Token::make_word(&embedded.len().to_string(), Some(EMBEDDED_QUOTE));
+            tokens[at].span.end = tokens[at + length].span.end;
             let inner = tokens.drain(at + 1..=at + length).take(length - 1).collect();
-            embedded.push(parse_tokens(inner)?);
+            embedded.push(parse_tokens(sql, inner)?);
         }
         at += 1;
     }
     Ok(embedded)
 }
 
-fn statement(parser: &mut Parser, embedded: Vec<Statement>) -> Result<Statement> {
+fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
     if starts_query(parser) {
-        return Ok(Statement::Query(QueryText { query: parser.parse_query()?, embedded }));
+        return source.query(parser).map(Statement::Query);
     }
     let head = parser.next_token();
-    match head.token.to_string().to_uppercase().as_str() {
-        "CREATE" if accept(parser, "TABLE") => {
-            Ok(Statement::CreateTable(Box::new(create_table::parse(parser, embedded)?)))
-        }
-        "CREATE" if accept(parser, "OR") => Err(Error::unsupported("CREATE OR REPLACE")),
-        "CREATE" => Err(Error::unsupported(format!(
-            "CREATE {}",
-            parser.peek_token().to_string().to_uppercase()
+    Ok(match head.token.to_string().to_uppercase().as_str() {
+        "CREATE" => create(parser, source)?,
+        "REPLACE" if accept(parser, "TABLE") => Statement::Write(Write::Create(Box::new(
+            create_table::parse(parser, source, IfExists::MustReplace)?,
         ))),
-        "INSERT" => insert(parser, embedded),
-        "DESCRIBE" | "DESC" => describe(parser, embedded).map(Statement::Inspect),
-        "SHOW" => show(parser).map(Statement::Inspect),
+        "INSERT" => Statement::Write(Write::Insert(Box::new(insert::parse(parser, source)?))),
+        "TRUNCATE" => {
+            modifier(parser, "TABLE");
+            Statement::Write(Write::Truncate(table_name(parser)?))
+        }
+        "ALTER" if accept(parser, "TABLE") => {
+            Statement::Alter(table_name(parser)?, alter_table::parse(parser, source)?)
+        }
+        "ALTER" => return Err(unsupported_next("ALTER", parser)),
+        "COMMENT" => alter_table::parse_comment_on(parser)?,
+        "CHECKPOINT" => {
+            modifier(parser, "TABLE");
+            Statement::Checkpoint(table_name(parser)?)
+        }
+        "DROP" => Statement::Catalog(catalog::parse_drop(parser)?),
+        "USE" => {
+            let _ = modifier(parser, "SCHEMA") || modifier(parser, "DATABASE");
+            Statement::Catalog(CatalogChange::Use(parser.parse_identifier()?.value))
+        }
+        "DESCRIBE" | "DESC" => Statement::Inspect(inspection::describe(parser, source)?),
+        "SHOW" => Statement::Inspect(inspection::show(parser)?),
         "EXPLAIN" => {
             let analyze = accept(parser, "ANALYZE");
             let verbose = accept(parser, "VERBOSE") || accept(parser, "EXTENDED");
             if accept(parser, "EXPLAIN") {
                 return Err(Error::unsupported("EXPLAIN of EXPLAIN"));
             }
-            Ok(Statement::Explain {
-                analyze,
-                verbose,
-                statement: Box::new(statement(parser, embedded)?),
-            })
+            Statement::Explain { analyze, verbose, statement: Box::new(statement(parser, source)?) }
         }
-        "SET" => set(parser),
-        word if LACKING.contains(&word) => Err(Error::unsupported(word)),
+        "SET" => set(parser)?,
+        "RESET" => Statement::Set { key: dotted_name(parser)?, value: None },
+        word if LACKING.contains(&word) => return Err(Error::unsupported(word)),
         word => {
             let advice = suggestion(word, HEADS);
-            Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}")))
+            return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}")));
         }
-    }
-}
-
-fn insert(parser: &mut Parser, embedded: Vec<Statement>) -> Result<Statement> {
-    let refuse = |parser: &mut Parser, clauses: &[&str]| match clauses
-        .iter()
-        .find(|clause| accept(parser, clause))
-    {
-        Some(clause) => Err(Error::unsupported(format!("{clause} in INSERT"))),
-        None => Ok(()),
-    };
-    refuse(parser, &["OVERWRITE", "WITH"])?;
-    parser.expect_keyword_is(Keyword::INTO)?;
-    accept(parser, "TABLE");
-    let table = table_name(parser)?;
-    refuse(parser, &["PARTITION", "BY", "REPLACE"])?;
-    let has_columns = parser.peek_token_ref().token == Token::LParen && !starts_query(parser);
-    let columns = has_columns
-        .then(|| bracketed(parser, |parser| Ok(parser.parse_identifier()?.value)))
-        .transpose()?;
-    Ok(Statement::Insert {
-        table,
-        columns,
-        rows: QueryText { query: parser.parse_query()?, embedded },
     })
 }
 
-fn describe(parser: &mut Parser, embedded: Vec<Statement>) -> Result<Inspection> {
-    // A table may itself be called `history`.
-    let modifier = |parser: &mut Parser, word| {
-        !matches!(parser.peek_nth_token_ref(1).token, Token::EOF | Token::SemiColon | Token::Period)
-            && accept(parser, word)
-    };
-    if modifier(parser, "HISTORY") {
-        let table = table_name(parser)?;
-        let limit = parser
-            .parse_keyword(Keyword::LIMIT)
-            .then(|| parser.parse_literal_uint())
-            .transpose()?;
-        return Ok(Inspection::History {
-            table,
-            limit: limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)),
-        });
+fn create(parser: &mut Parser, source: &Source) -> Result<Statement> {
+    let replaces = accept_all(parser, &["OR", "REPLACE"]);
+    let is_temporary = accept(parser, "TEMPORARY") || accept(parser, "TEMP");
+    if accept(parser, "VIEW") {
+        return catalog::parse_view(parser, source, replaces, is_temporary).map(Statement::Catalog);
     }
-    if modifier(parser, "DETAIL") {
-        return table_name(parser).map(Inspection::Detail);
+    if is_temporary {
+        return Err(
+            unsupported_next("CREATE TEMPORARY", parser).with_advice("Use CREATE TEMPORARY VIEW")
+        );
     }
-    if modifier(parser, "HEALTH") {
-        return Err(Error::unsupported("DESCRIBE HEALTH"));
+    if accept(parser, "TABLE") || accept_all(parser, &["EXTERNAL", "TABLE"]) {
+        let if_exists = IfExists::parse(parser, replaces)?;
+        return Ok(Statement::Write(Write::Create(Box::new(create_table::parse(
+            parser, source, if_exists,
+        )?))));
     }
-    if modifier(parser, "QUERY") || starts_query(parser) {
-        return Ok(Inspection::DescribeQuery(QueryText { query: parser.parse_query()?, embedded }));
+    if !replaces && (accept(parser, "SCHEMA") || accept(parser, "DATABASE")) {
+        return catalog::parse_schema(parser).map(Statement::Catalog);
     }
-    modifier(parser, "TABLE");
-    let extended = modifier(parser, "EXTENDED") || modifier(parser, "FORMATTED");
-    Ok(Inspection::Describe {
-        table: table_name(parser)?,
-        version: parser.maybe_parse_table_version()?.map(Box::new),
-        extended,
-    })
-}
-
-fn show(parser: &mut Parser) -> Result<Inspection> {
-    let is_in = |parser: &mut Parser| accept(parser, "IN") || accept(parser, "FROM");
-    let schema = |parser: &mut Parser| {
-        Ok::<_, Error>(
-            is_in(parser).then(|| parser.parse_identifier()).transpose()?.map(|name| name.value),
-        )
-    };
-    let pattern = |parser: &mut Parser| {
-        (accept(parser, "LIKE")
-            || matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_)))
-        .then(|| text(parser))
-        .transpose()
-    };
-    let what = parser.next_token();
-    Ok(match what.token.to_string().to_uppercase().as_str() {
-        "TABLES" => Inspection::Tables { schema: schema(parser)?, pattern: pattern(parser)? },
-        "VIEWS" => Inspection::Views { schema: schema(parser)? },
-        "SCHEMAS" | "DATABASES" => Inspection::Schemas { pattern: pattern(parser)? },
-        "COLUMNS" if is_in(parser) => Inspection::Columns(table_name(parser)?),
-        "PARTITIONS" => Inspection::Partitions(table_name(parser)?),
-        "CREATE" if accept(parser, "TABLE") => Inspection::CreateStatement(table_name(parser)?),
-        "TBLPROPERTIES" => {
-            let table = table_name(parser)?;
-            let has_key = parser.consume_token(&Token::LParen);
-            let key = has_key.then(|| dotted_name(parser)).transpose()?;
-            if has_key {
-                parser.expect_token(&Token::RParen)?;
-            }
-            Inspection::Properties { table, key }
-        }
-        _ => parser.expected(
-            "TABLES, SCHEMAS, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES or CREATE TABLE",
-            what,
-        )?,
-    })
+    Err(unsupported_next(if replaces { "CREATE OR REPLACE" } else { "CREATE" }, parser))
 }
 
 fn set(parser: &mut Parser) -> Result<Statement> {
-    if parser.parse_keywords(&[Keyword::TIME, Keyword::ZONE]) {
-        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: text(parser)? });
+    if accept_all(parser, &["TIME", "ZONE"]) {
+        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: Some(text(parser)?) });
     }
     if matches!(parser.peek_token_ref().token, Token::EOF | Token::SemiColon) {
         return Ok(Statement::Inspect(Inspection::Settings { key: None }));
     }
     let key = dotted_name(parser)?;
-    if !parser.consume_token(&Token::Eq) && !parser.parse_keyword(Keyword::TO) {
+    if !parser.consume_token(&Token::Eq) && !accept(parser, "TO") {
         return Ok(Statement::Inspect(Inspection::Settings { key: Some(key) }));
     }
-    // Spark takes the rest as it is: SET spark.sql.session.timeZone = Europe/Vienna
-    let mut rest = value(parser)?;
-    while parser.consume_token(&Token::Div) {
-        rest = format!("{rest}/{}", value(parser)?);
-    }
-    Ok(Statement::Set { key, value: rest })
+    Ok(Statement::Set { key, value: Some(value(parser)?) })
 }
 
-pub(super) fn starts_query(parser: &Parser) -> bool {
-    let mut tokens = (0..).map(|offset| &parser.peek_nth_token_ref(offset).token);
-    let first = tokens.find(|token| **token != Token::LParen);
-    first.is_some_and(|token| {
-        ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| is_word(token, word))
-    })
-}
-
-/// Consumes a word, which need not be one of sqlparser's keywords.
-pub(super) fn accept(parser: &mut Parser, word: &str) -> bool {
-    let found = is_word(&parser.peek_token_ref().token, word);
-    if found {
-        parser.advance_token();
-    }
-    found
-}
-
-pub(super) fn table_name(parser: &mut Parser) -> Result<TableName> {
-    TableName::new(&parser.parse_object_name(false)?)
-}
-
-/// `(item, ..)`
-pub(super) fn bracketed<T>(
-    parser: &mut Parser,
-    mut item: impl FnMut(&mut Parser) -> Result<T>,
-) -> Result<Vec<T>> {
-    parser.expect_token(&Token::LParen)?;
-    let mut items = vec![item(parser)?];
-    while parser.consume_token(&Token::Comma) {
-        items.push(item(parser)?);
-    }
-    parser.expect_token(&Token::RParen)?;
-    Ok(items)
-}
-
-/// A string. Where only a literal can stand, double quotes make one too.
-pub(super) fn text(parser: &mut Parser) -> Result<String> {
-    let found = parser.next_token();
-    match found.token {
-        Token::SingleQuotedString(text)
-        | Token::Word(Word { value: text, quote_style: Some('"'), .. }) => Ok(text),
-        _ => Ok(parser.expected("text in quotes", found)?),
-    }
-}
-
-/// `a.b.c` or `'a.b.c'`
-pub(super) fn dotted_name(parser: &mut Parser) -> Result<String> {
-    let mut parts = vec![parser.parse_identifier()?.value];
-    while parser.consume_token(&Token::Period) {
-        parts.push(parser.parse_identifier()?.value);
-    }
-    Ok(parts.join("."))
-}
-
-/// The value of a property or setting: a string, a number or a word.
-pub(super) fn value(parser: &mut Parser) -> Result<String> {
-    let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
-    let found = parser.next_token();
-    match found.token {
-        Token::SingleQuotedString(text)
-        | Token::Number(text, _)
-        | Token::Word(Word { value: text, .. }) => Ok(format!("{sign}{text}")),
-        _ => Ok(parser.expected("a value", found)?),
-    }
+/// Spark takes a value without quotes as it is, though it may not be SQL: `SET key = Europe/Vienna`
+fn set_without_quotes(sql: &str) -> Option<Statement> {
+    let (head, rest) = sql.trim().split_once(char::is_whitespace)?;
+    let (key, value) = rest.split_once('=').filter(|_| head.eq_ignore_ascii_case("SET"))?;
+    let (key, value) = (key.trim(), value.trim_end_matches(';').trim());
+    let is_plain = key
+        .chars()
+        .all(|character| character.is_alphanumeric() || "._".contains(character))
+        && !value.is_empty()
+        && !value
+            .contains(|character: char| character.is_whitespace() || "'\"`;".contains(character));
+    is_plain.then(|| Statement::Set { key: key.to_owned(), value: Some(value.to_owned()) })
 }

@@ -15,7 +15,14 @@ pub(super) const DEEPEST_BRACKETS: usize = 64;
 const MOST_OPERATORS: usize = 1_000;
 const MOST_JOINS: usize = 500;
 
-pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+/// What stands between double quotes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quotes {
+    Names,
+    Text,
+}
+
+pub(super) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> {
     // Escapes are resolved below: sqlparser's rules are not Spark's.
     let tokens = Tokenizer::new(&DeltaDialect::for_tokens(0), sql)
         .with_unescape(false)
@@ -24,8 +31,14 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let mut plain: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut rest = tokens.as_slice();
     while let Some(first) = rest.first() {
-        let (replacement, used) = respell(rest)?;
-        plain.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+        let (replacement, used) = match &first.token {
+            Token::Word(Word { value, quote_style: Some('"'), .. }) if quotes == Quotes::Text => {
+                (vec![Token::SingleQuotedString(unescape(value, '"'))], 1)
+            }
+            _ => respell(rest)?,
+        };
+        let span = first.span.union(&rest[used - 1].span);
+        plain.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
         rest = &rest[used..];
     }
     simplify_time_travel(&mut plain);
@@ -45,7 +58,7 @@ fn respell(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
     Ok(match (&tokens[0].token, next_word.as_deref()) {
         (Token::Whitespace(_), _) => (Vec::new(), 1),
         (Token::SingleQuotedString(text), _) => {
-            (vec![Token::SingleQuotedString(unescape(text))], 1)
+            (vec![Token::SingleQuotedString(unescape(text, '\''))], 1)
         }
         (Token::SingleQuotedRawStringLiteral(text), _) => {
             (vec![Token::SingleQuotedString(text.clone())], 1)
@@ -135,18 +148,18 @@ fn simplify_time_travel(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
-fn unescape(raw: &str) -> String {
+pub(super) fn unescape(raw: &str, quote: char) -> String {
     let (mut text, mut rest) = (String::with_capacity(raw.len()), raw);
-    while let Some(at) = rest.find(['\\', '\'']) {
+    while let Some(at) = rest.find(['\\', quote]) {
         text.push_str(&rest[..at]);
-        let (is_quote, after) = (rest[at..].starts_with('\''), &rest[at + 1..]);
+        let (is_quote, after) = (rest[at..].starts_with(quote), &rest[at + 1..]);
         let code = |digits: std::ops::Range<usize>, radix| {
             let number = after.get(digits.clone()).filter(|digits| !digits.starts_with('+'))?;
             Some((char::from_u32(u32::from_str_radix(number, radix).ok()?)?, digits.end))
         };
         let (character, used) = match after.chars().next() {
             None => ('\\', 0),
-            Some(_) if is_quote => ('\'', 1),
+            Some(_) if is_quote => (quote, 1),
             Some('u') if let Some(escaped) = code(1..5, 16).or_else(|| surrogate_pair(after)) => {
                 escaped
             }

@@ -6,8 +6,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use delta_log::{DataType, Field};
 
 use super::names::quote_name;
-use super::statement::{parse_all, text};
+use super::statement::parse_all;
 use super::tokens::DEEPEST_BRACKETS;
+use super::words::text;
 use crate::error::{Error, Result, suggestion};
 
 /// Padding makes a longer CHAR a way to fill the memory.
@@ -43,10 +44,10 @@ pub(crate) fn parse_type(sql: &str) -> Result<DataType> {
     parse_all(sql, |parser| Ok(TypeParser::new(parser).data_type()?.0))
 }
 
-/// `name type [NOT NULL] [COMMENT 'text']`
-pub(super) fn parse_column(parser: &mut Parser) -> Result<Field> {
+/// What follows a column's name: `type [NOT NULL] [COMMENT 'text']`
+pub(super) fn parse_column(name: String, parser: &mut Parser) -> Result<Field> {
     let mut types = TypeParser::new(parser);
-    let (field, declared) = types.field()?;
+    let (field, declared) = types.field_named(name)?;
     if types.pending_close {
         return Err(Error::syntax(format!("the type of `{}` has one `>` too many", field.name())));
     }
@@ -70,6 +71,10 @@ impl<'a, 'b> TypeParser<'a, 'b> {
     /// Also returns the type as it was declared, in Spark's spelling.
     fn field(&mut self) -> Result<(Field, String)> {
         let name = self.parser.parse_identifier()?.value;
+        self.field_named(name)
+    }
+
+    fn field_named(&mut self, name: String) -> Result<(Field, String)> {
         let _ = self.parser.consume_token(&Token::Colon);
         let (data_type, declared) = self.data_type()?;
         let mut field = Field::new(name, data_type);

@@ -2,6 +2,7 @@
 
 mod arrow_types;
 mod json;
+mod lengths;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -13,6 +14,7 @@ use crate::error::{Cause, Error, Result};
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const FIELD_ID: &str = "delta.columnMapping.id";
 const TYPE_CHANGES: &str = "delta.typeChanges";
+const GENERATION: &str = "delta.generationExpression";
 const COMMENT: &str = "comment";
 const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
@@ -140,6 +142,41 @@ impl DataType {
         }
     }
 
+    pub(crate) fn children_mut(&mut self) -> Vec<&mut Field> {
+        match self {
+            Self::Struct(fields) => fields.iter_mut().collect(),
+            Self::Array(element) => vec![element],
+            Self::Map(key, value) => vec![key, value],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The type as Spark SQL. A string is spelled as `own` says, or inside as `declared` says.
+    fn spelled(&self, own: Option<&str>, declared: &dyn Fn(&Field) -> Option<&str>) -> String {
+        let of = |field: &Field| field.data_type.spelled(declared(field), declared);
+        match self {
+            Self::Byte => "tinyint".to_owned(),
+            Self::Short => "smallint".to_owned(),
+            Self::Integer => "int".to_owned(),
+            Self::Long => "bigint".to_owned(),
+            Self::String => own.unwrap_or("string").to_owned(),
+            Self::Array(element) => format!("array<{}>", of(element)),
+            Self::Map(key, value) => format!("map<{},{}>", of(key), of(value)),
+            Self::Struct(fields) => {
+                let member = |field: &Field| match field
+                    .name
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || c == '_')
+                {
+                    true => format!("{}:{}", field.name, of(field)),
+                    false => format!("`{}`:{}", field.name.replace('`', "``"), of(field)),
+                };
+                format!("struct<{}>", fields.iter().map(member).collect::<Vec<_>>().join(","))
+            }
+            primitive => json::primitive_name(primitive),
+        }
+    }
+
     /// Whether a value is a single number, text, time or the like.
     pub fn is_primitive(&self) -> bool {
         !matches!(
@@ -173,30 +210,7 @@ impl DataType {
 
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Byte => f.write_str("tinyint"),
-            Self::Short => f.write_str("smallint"),
-            Self::Integer => f.write_str("int"),
-            Self::Long => f.write_str("bigint"),
-            Self::Array(element) => write!(f, "array<{}>", element.data_type),
-            Self::Map(key, value) => write!(f, "map<{},{}>", key.data_type, value.data_type),
-            Self::Struct(fields) => {
-                let fields: Vec<_> = fields
-                    .iter()
-                    .map(|field| {
-                        let plain = field.name.chars().all(|c| c.is_alphanumeric() || c == '_');
-                        let name = if plain {
-                            field.name.clone()
-                        } else {
-                            format!("`{}`", field.name.replace('`', "``"))
-                        };
-                        format!("{name}:{}", field.data_type)
-                    })
-                    .collect();
-                write!(f, "struct<{}>", fields.join(","))
-            }
-            primitive => f.write_str(&json::primitive_name(primitive)),
-        }
+        f.write_str(&self.spelled(None, &|_| None))
     }
 }
 
@@ -217,6 +231,13 @@ impl Field {
     #[must_use]
     pub fn with_comment(mut self, comment: impl Into<String>) -> Self {
         self.metadata.insert(COMMENT.to_owned(), comment.into().into());
+        self
+    }
+
+    /// Makes the column generated: writers compute it from other columns, by Spark SQL.
+    #[must_use]
+    pub fn generated_as(mut self, expression: impl Into<String>) -> Self {
+        self.metadata.insert(GENERATION.to_owned(), expression.into().into());
         self
     }
 
@@ -245,6 +266,11 @@ impl Field {
     /// The field's comment.
     pub fn comment(&self) -> Option<&str> {
         self.metadata.get(COMMENT)?.as_str()
+    }
+
+    /// See [`Self::generated_as`].
+    pub fn generation_expression(&self) -> Option<&str> {
+        self.metadata.get(GENERATION)?.as_str()
     }
 
     /// See [`Self::with_declared_type`].
@@ -277,26 +303,30 @@ impl Field {
         })
     }
 
-    fn assign_mapping(&mut self, last_id: &mut i64) {
-        *last_id += 1;
-        self.metadata.insert(FIELD_ID.to_owned(), (*last_id).into());
-        self.metadata
-            .insert(PHYSICAL_NAME.to_owned(), format!("col-{}", uuid::Uuid::new_v4()).into());
-        self.assign_nested_mapping(last_id);
+    pub(crate) fn rename(&mut self, name: &str) {
+        name.clone_into(&mut self.name);
     }
 
-    fn assign_nested_mapping(&mut self, last_id: &mut i64) {
-        match &mut self.data_type {
-            DataType::Struct(fields) => {
-                fields.iter_mut().for_each(|field| field.assign_mapping(last_id))
-            }
-            DataType::Array(element) => element.assign_nested_mapping(last_id),
-            DataType::Map(key, value) => {
-                key.assign_nested_mapping(last_id);
-                value.assign_nested_mapping(last_id);
-            }
-            _ => {}
+    pub(crate) fn set_comment(&mut self, comment: Option<String>) {
+        match comment {
+            Some(comment) => self.metadata.insert(COMMENT.to_owned(), comment.into()),
+            None => self.metadata.shift_remove(COMMENT),
+        };
+    }
+
+    pub(crate) fn data_type_mut(&mut self) -> &mut DataType {
+        &mut self.data_type
+    }
+}
+
+/// Visits the fields of a struct and of all structs inside, parents first.
+fn for_each_member(fields: Vec<&mut Field>, are_members: bool, visit: &mut dyn FnMut(&mut Field)) {
+    for field in fields {
+        if are_members {
+            visit(field);
         }
+        let is_struct = matches!(field.data_type, DataType::Struct(_));
+        for_each_member(field.data_type.children_mut(), is_struct, visit);
     }
 }
 
@@ -306,7 +336,7 @@ pub(crate) fn same_name(left: &str, right: &str) -> bool {
         || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
 }
 
-fn position(fields: &[Field], name: &str) -> Option<usize> {
+pub(crate) fn position(fields: &[Field], name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| field.name == name);
     exact.or_else(|| fields.iter().position(|field| same_name(&field.name, name)))
 }
@@ -379,10 +409,23 @@ impl Schema {
         Ok(schema)
     }
 
-    /// Gives every field a new physical name and id, and returns the highest id.
-    pub(crate) fn assign_mapping(fields: &mut [Field]) -> i64 {
-        let mut last_id = 0;
-        fields.iter_mut().for_each(|field| field.assign_mapping(&mut last_id));
+    /// Gives each field that lacks them a physical name and an unused id. Returns the highest id.
+    pub(crate) fn assign_mapping(
+        fields: &mut [Field],
+        mut last_id: i64,
+        physical_name: &dyn Fn(&Field) -> String,
+    ) -> i64 {
+        for_each_member(fields.iter_mut().collect(), true, &mut |field| {
+            last_id = last_id.max(field.id().unwrap_or(0))
+        });
+        for_each_member(fields.iter_mut().collect(), true, &mut |field| {
+            if field.id().is_none() {
+                last_id += 1;
+                field.metadata.insert(FIELD_ID.to_owned(), last_id.into());
+            }
+            let name = physical_name(field);
+            field.metadata.entry(PHYSICAL_NAME).or_insert(name.into());
+        });
         last_id
     }
 
@@ -408,6 +451,31 @@ impl Schema {
     /// The positions of the partition columns, in partitioning order.
     pub fn partition_columns(&self) -> &[usize] {
         &self.partition_columns
+    }
+
+    /// The partition columns, in partitioning order.
+    pub fn partition_fields(&self) -> impl Iterator<Item = &Field> {
+        self.partition_columns.iter().map(|&index| &self.fields[index])
+    }
+
+    /// The same, as [`crate::FileList::stats`] takes them.
+    pub fn partition_leaves(&self) -> Vec<Leaf> {
+        self.partition_fields().filter_map(|field| self.leaf(&[field.name()])).collect()
+    }
+
+    /// The invariants, an older kind of constraint: each field's name, and its condition in Spark SQL.
+    pub fn invariants(&self) -> Result<Vec<(&str, String)>> {
+        let invariants = self.all_fields().into_iter().filter_map(|field| {
+            let text = field.metadata("delta.invariants")?.as_str()?;
+            let parsed: Value = serde_json::from_str(text).unwrap_or_default();
+            let condition = parsed["expression"]["expression"]
+                .as_str()
+                .map(|sql| (field.name(), sql.to_owned()));
+            Some(condition.ok_or_else(|| {
+                Error::invalid_log(format!("the invariant of `{}` is malformed", field.name))
+            }))
+        });
+        invariants.collect()
     }
 
     /// The primitive column or struct field at a path of names.

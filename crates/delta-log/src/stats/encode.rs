@@ -14,7 +14,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 
 use crate::schema::{DataType, Field, same_name};
-use crate::transaction::TableState;
+use crate::table_state::TableState;
 
 /// Spark's limit, in characters.
 const STRING_PREFIX: usize = 32;
@@ -23,7 +23,7 @@ const STRING_PREFIX: usize = 32;
 #[derive(Debug, Clone)]
 pub struct StatsEncoder {
     /// The physical path and type of each column that gets statistics, in schema order.
-    columns: Vec<(Vec<String>, DataType)>,
+    pub(super) columns: Vec<(Vec<String>, DataType)>,
     /// Columns that hold NaN, which a footer leaves out.
     with_nan: HashSet<usize>,
 }

@@ -2,6 +2,7 @@
 
 mod encode;
 mod json_scan;
+mod parsed;
 mod widen;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ use arrow::datatypes::DataType as Arrow;
 
 pub use encode::StatsEncoder;
 use json_scan::Scanner;
+pub(crate) use parsed::as_struct;
 
 use crate::error::{Error, Result};
 use crate::file_batch::FileBatch;

@@ -9,12 +9,15 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::TableStore;
-use super::local::{create_local, read_range, sync_folders};
+use super::local::{create_local, read_range, replace_local};
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::tasks;
+
+/// How often a replacement is tried against writers that keep getting in between.
+const REPLACE_ATTEMPTS: usize = 8;
 
 /// A file that a table uses. It may lie outside of the table's folder, or in another store.
 #[derive(Debug, Clone)]
@@ -36,6 +39,14 @@ pub(crate) struct FileStatus {
 }
 
 impl FileStatus {
+    /// A listing and a request for one file may round times and quote tags differently.
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        match (&self.e_tag, &other.e_tag) {
+            (Some(left), Some(right)) => left.trim_matches('"') == right.trim_matches('"'),
+            _ => (self.size, self.modified_nanos) == (other.size, other.modified_nanos),
+        }
+    }
+
     pub(crate) fn modified_millis(&self) -> i64 {
         i64::try_from(self.modified_nanos.div_euclid(1_000_000)).unwrap_or(i64::MAX)
     }
@@ -81,10 +92,13 @@ impl FileLocation {
         &self,
         source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Error {
-        self.error(Cause::Storage {
-            action: "write",
-            file: self.name.clone(),
-            source: source.into(),
+        let (file, source) = (self.name.clone(), source.into());
+        let kind = source.downcast_ref::<io::Error>().map(io::Error::kind);
+        self.error(match kind {
+            Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                Cause::DiskFull(file)
+            }
+            _ => Cause::Storage { action: "write", file, source },
         })
     }
 
@@ -122,7 +136,8 @@ impl FileLocation {
         read.await.map_err(|error| self.store_error("read", error))
     }
 
-    pub(crate) async fn read_if_present(&self) -> Result<Option<Bytes>> {
+    /// Reads the whole file, or returns `None` if there is none.
+    pub async fn read_if_present(&self) -> Result<Option<Bytes>> {
         if_present(self.read().await)
     }
 
@@ -152,21 +167,70 @@ impl FileLocation {
         Ok(RangeReader { location: self.clone(), local, size })
     }
 
-    /// Forces a file that was written through [`Self::store`] to disk, with the folders that
-    /// lead to it. Remote stores have done so by the time they answer.
-    pub async fn make_durable(&self) -> Result<()> {
-        let (Some(path), Some(root)) = (self.local_path(), self.table.local.clone()) else {
-            return Ok(());
+    /// Deletes the file, if it exists.
+    pub async fn delete(&self) -> Result<()> {
+        let deleted = match self.local_path() {
+            Some(path) => fs::remove_file(path).map_err(|error| self.io_error("delete", error)),
+            None => self
+                .store
+                .delete(&self.path)
+                .await
+                .map_err(|error| self.store_error("delete", error)),
         };
-        let file = self.clone();
-        tasks::blocking(move || {
-            let synced = File::open(&path).and_then(|data| data.sync_all());
-            synced.and_then(|()| sync_folders(&path, &root)).map_err(|e| file.write_failed(e))
-        })
-        .await
+        if_present(deleted).map(drop)
     }
 
-    /// Creates the file with all of its content, unless it exists.
+    /// Creates the file and its folders durably and all at once. Returns false if it exists.
+    pub async fn create_new(&self, content: Bytes) -> Result<bool> {
+        self.create_folders()?;
+        match self.create(content).await? {
+            Created::Yes => Ok(true),
+            Created::Exists => Ok(false),
+            Created::Unknown(source) => Err(self.write_failed(source)),
+        }
+    }
+
+    /// Creates or replaces the file durably and all at once, unless `keep` accepts what it holds.
+    pub async fn replace(
+        &self,
+        content: Bytes,
+        keep: impl Fn(&[u8]) -> bool + Send + 'static,
+    ) -> Result<()> {
+        if let Some(path) = self.local_path() {
+            self.create_folders()?;
+            let file = self.clone();
+            let replace =
+                move || replace_local(&path, &content, keep).map_err(|e| file.write_failed(e));
+            return tasks::blocking(replace).await;
+        }
+        use object_store::Error::{AlreadyExists, NotFound, Precondition};
+        for _ in 0..REPLACE_ATTEMPTS {
+            let current = async {
+                let found = self.store.get(&self.path).await?;
+                let (e_tag, version) = (found.meta.e_tag.clone(), found.meta.version.clone());
+                Ok((UpdateVersion { e_tag, version }, found.bytes().await?))
+            };
+            let mode = match current.await {
+                Ok((_, bytes)) if keep(&bytes) => return Ok(()),
+                Ok((version, _)) => PutMode::Update(version),
+                Err(NotFound { .. }) => PutMode::Create,
+                Err(error) => return Err(self.store_error("read", error)),
+            };
+            match self.store.put_opts(&self.path, content.clone().into(), mode.into()).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => {}
+                outcome => return outcome.map(drop).map_err(|error| self.write_failed(error)),
+            }
+        }
+        Err(self.write_failed("other writers keep changing it"))
+    }
+
+    pub(crate) fn create_folders(&self) -> Result<()> {
+        let created = self.local_path().map(|path| super::local::create_folders(&path));
+        created.transpose().map(drop).map_err(|error| self.write_failed(error))
+    }
+
+    /// Creates the file with all of its content, unless it exists. Its folder must exist, so that
+    /// a late writer does not bring back a table that was dropped.
     pub(crate) async fn create(&self, content: Bytes) -> Result<Created> {
         if let Some(path) = self.local_path() {
             let file = self.clone();

@@ -29,7 +29,7 @@ pub(super) fn list_local(
     Ok(names)
 }
 
-fn is_absent(error: &io::Error) -> bool {
+pub(super) fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
@@ -44,20 +44,48 @@ pub(super) fn resolve_folder(folder: &FsPath) -> io::Result<PathBuf> {
     }
 }
 
+/// Creates the folders that lead to a file, durably.
+pub(super) fn create_folders(file: &FsPath) -> io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
+    fs::create_dir_all(folder)?;
+    sync_folders(folder, existing)
+}
+
+/// Writes a hidden file beside `path`, syncs it, and lets `publish` give it its name.
+fn staged(
+    path: &FsPath,
+    content: &[u8],
+    publish: impl FnOnce(&FsPath) -> io::Result<()>,
+) -> io::Result<()> {
+    let staged = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4()));
+    let published = File::create_new(&staged)
+        .and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()))
+        .and_then(|()| publish(&staged));
+    // A leftover is hidden from every reader, so failing to remove it is harmless.
+    let _ = fs::remove_file(&staged);
+    published
+}
+
+pub(super) fn replace_local(
+    path: &FsPath,
+    content: &[u8],
+    keep: impl Fn(&[u8]) -> bool,
+) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    // Where a folder cannot be locked, racing writers may overwrite one another with whole files.
+    let _lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    if fs::read(path).is_ok_and(|current| keep(&current)) {
+        return Ok(());
+    }
+    staged(path, content, |staged| fs::rename(staged, path))?;
+    sync_folders(path, folder)
+}
+
 /// Publishes by hard link, which unlike `rename` never replaces a file.
 pub(super) fn create_local(path: &FsPath, content: &[u8]) -> io::Result<Created> {
     let folder = path.parent().unwrap_or(path);
-    if !folder.exists() {
-        fs::create_dir_all(folder)?;
-        sync_folders(folder, folder.ancestors().nth(3).unwrap_or(folder))?;
-    }
-    let staged = folder.join(format!(".{}.tmp", uuid::Uuid::new_v4()));
-    let linked = File::create_new(&staged)
-        .and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()))
-        .and_then(|()| fs::hard_link(&staged, path));
-    // A leftover is hidden from every reader, so failing to remove it is harmless.
-    let _ = fs::remove_file(&staged);
-    match linked {
+    match staged(path, content, |staged| fs::hard_link(staged, path)) {
         Ok(()) => Ok(sync_folders(path, folder)
             .map_or_else(|e| Created::Unknown(e.into()), |()| Created::Yes)),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(Created::Exists),
@@ -67,12 +95,12 @@ pub(super) fn create_local(path: &FsPath, content: &[u8]) -> io::Result<Created>
 
 /// Syncs the folders above `path`, up to and including `top`.
 pub(super) fn sync_folders(path: &FsPath, top: &FsPath) -> io::Result<()> {
-    if cfg!(unix) {
-        for folder in path.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
-            File::open(folder)?.sync_all()?;
-        }
-    }
-    Ok(())
+    let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+    folders.try_for_each(sync_folder)
+}
+
+pub(super) fn sync_folder(folder: &FsPath) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 pub(super) fn read_range(mut file: &File, range: &Range<u64>) -> io::Result<Bytes> {

@@ -1,7 +1,9 @@
 //! Where a table's bytes live, and how the paths in its log lead to them.
 
 mod file;
+mod folder;
 mod local;
+mod sink;
 
 use std::fmt;
 use std::path::Path as FsPath;
@@ -15,8 +17,11 @@ use url::Url;
 
 pub use file::FileLocation;
 pub(crate) use file::{Created, FileStatus, RangeReader, if_present};
+pub use folder::FolderEntry;
 use local::{list_local, resolve_folder};
+pub(crate) use sink::FileSink;
 
+use crate::environment::{Environment, System};
 use crate::error::{Error, Result};
 use crate::{paths, tasks};
 
@@ -32,6 +37,7 @@ pub struct TableStore {
     store: Arc<dyn ObjectStore>,
     local: Option<Arc<FsPath>>,
     other_stores: Option<Arc<StoreLookup>>,
+    environment: Arc<dyn Environment>,
 }
 
 impl TableStore {
@@ -50,6 +56,7 @@ impl TableStore {
             store: Arc::new(LocalFileSystem::new()),
             local: Some(absolute.into()),
             other_stores: None,
+            environment: Arc::new(System),
         })
     }
 
@@ -61,7 +68,14 @@ impl TableStore {
         let root = Path::from_url_path(url.path()).map_err(|error| {
             Error::invalid_input(format!("`{url}` cannot hold a table: {error}"))
         })?;
-        Ok(Self { url: Arc::new(url), root, store, local: None, other_stores: None })
+        Ok(Self {
+            url: Arc::new(url),
+            root,
+            store,
+            local: None,
+            other_stores: None,
+            environment: Arc::new(System),
+        })
     }
 
     /// Sets how to find the store of a file that the log names in another bucket.
@@ -72,6 +86,17 @@ impl TableStore {
     ) -> Self {
         self.other_stores = Some(Arc::new(lookup));
         self
+    }
+
+    /// Replaces the system's clock and randomness, for a simulation.
+    #[must_use]
+    pub fn with_environment(mut self, environment: Arc<dyn Environment>) -> Self {
+        self.environment = environment;
+        self
+    }
+
+    pub(crate) fn environment(&self) -> &(dyn Environment + 'static) {
+        self.environment.as_ref()
     }
 
     /// The table's root, ending in a slash.
@@ -102,7 +127,7 @@ impl TableStore {
     }
 
     /// The file at a relative path that is not encoded.
-    pub(crate) fn file(&self, relative: &str) -> Result<FileLocation> {
+    pub fn file(&self, relative: &str) -> Result<FileLocation> {
         self.location(&format!("{}/{relative}", self.root), relative)
     }
 

@@ -5,12 +5,13 @@ use std::ops::Range;
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use delta_log::{ColumnMapping, ParquetFile};
-use roaring::RoaringTreemap;
 
+use super::chosen_rows::Rows;
 use super::columns::field_id;
 use super::footer_stats::FooterStats;
 use super::partition_reader::ScanContext;
-use super::row_group::RowGroupReader;
+use super::row_group::{RowGroupReader, Source};
+use super::row_ids::row_id;
 use super::splits::Split;
 use crate::error::{Error, Result};
 use crate::skipping::Skipping;
@@ -23,8 +24,9 @@ pub(super) struct FileReader {
     has_page_index: bool,
     /// One row with the file's partition values, or no columns.
     partition: RecordBatch,
-    /// Physical row numbers.
-    deleted: Option<RoaringTreemap>,
+    /// The position in the scan's list.
+    index: usize,
+    live: Option<Rows>,
     /// The physical row numbers that belong to this split.
     share: Range<u64>,
     /// The row groups still to read, each with its physical row numbers.
@@ -58,12 +60,13 @@ impl FileReader {
             groups.push((index, rows..rows + u64::from(length)));
             rows += u64::from(length);
         }
-        let deleted = match entry.deletion_vector() {
-            Some(vector) => Some(vector.load(files.snapshot.table()).await?),
-            None => None,
+        let live = match (files.chosen.get(&split.file), entry.deletion_vector()) {
+            (Some(chosen), _) => Some(chosen.clone()),
+            (None, Some(vector)) => Some(Rows::Except(vector.load(files.snapshot.table()).await?)),
+            (None, None) => None,
         };
-        if let Some(last) =
-            deleted.as_ref().and_then(RoaringTreemap::max).filter(|last| *last >= rows)
+        if let Some(Rows::Only(named) | Rows::Except(named)) = &live
+            && let Some(last) = named.max().filter(|last| *last >= rows)
         {
             return Err(location
                 .damaged(format!("it has {rows} rows, and its deletion vector names row {last}"))
@@ -94,7 +97,8 @@ impl FileReader {
             file,
             has_page_index: false,
             partition,
-            deleted,
+            index: split.file,
+            live,
             share,
             groups: groups.into_iter(),
         })
@@ -110,8 +114,17 @@ impl FileReader {
             let reader = match wanted.count_set_bits() {
                 0 => None,
                 _ => Some(
-                    RowGroupReader::open(&self.file, index, wanted, &self.partition, context)
-                        .await?,
+                    RowGroupReader::open(
+                        Source {
+                            file: &self.file,
+                            row_group: index,
+                            partition: &self.partition,
+                            first_id: row_id(self.index, rows.start),
+                        },
+                        wanted,
+                        context,
+                    )
+                    .await?,
                 ),
             };
             context.metrics.bytes_read.add(self.file.take_bytes_read() as usize);
@@ -165,14 +178,19 @@ impl FileReader {
         }
         wanted.append_n(len - own.end, false);
 
-        if let Some(deleted) = &self.deleted {
-            let mut deleted = deleted.iter();
-            deleted.advance_to(rows.start);
-            for row in deleted.take_while(|row| *row < rows.end).map(offset) {
-                metrics.rows_deleted.add(usize::from(wanted.get_bit(row)));
-                wanted.set_bit(row, false);
-            }
+        let Some(Rows::Only(named) | Rows::Except(named)) = &self.live else {
+            return Ok(wanted.finish());
+        };
+        let mut marked = BooleanBufferBuilder::new(len);
+        marked.append_n(len, false);
+        let mut named = named.iter();
+        named.advance_to(rows.start);
+        named.take_while(|row| *row < rows.end).for_each(|row| marked.set_bit(offset(row), true));
+        let (wanted, marked) = (wanted.finish(), marked.finish());
+        if matches!(self.live, Some(Rows::Only(_))) {
+            return Ok(&wanted & &marked);
         }
-        Ok(wanted.finish())
+        metrics.rows_deleted.add((&wanted & &marked).count_set_bits());
+        Ok(&wanted & &!&marked)
     }
 }

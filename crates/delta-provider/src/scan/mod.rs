@@ -7,6 +7,7 @@
 //! ```
 
 mod calendar;
+mod chosen_rows;
 mod columns;
 mod conform;
 mod estimates;
@@ -16,6 +17,7 @@ mod metrics;
 mod partition_reader;
 mod row_filter;
 mod row_group;
+mod row_ids;
 mod source;
 mod splits;
 
@@ -26,15 +28,17 @@ use arrow::compute::cast;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
-use datafusion::datasource::source::DataSourceExec;
+
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_plan::ExecutionPlan;
+
 use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
 
+pub(crate) use chosen_rows::{FileScan, Rows};
 use row_filter::RowFilter;
 pub(crate) use row_filter::true_rows;
+pub(crate) use row_ids::{split_row_id, with_row_id};
 pub(crate) use source::DeltaScan;
 use source::ScanFiles;
 
@@ -76,7 +80,7 @@ pub(crate) async fn plan(
     projection: Option<&Vec<usize>>,
     filters: &[Expr],
     limit: Option<usize>,
-) -> Result<Arc<dyn ExecutionPlan>> {
+) -> Result<DeltaScan> {
     let logical_schema = DFSchema::try_from(Arc::clone(&schema))?;
     let (mut exact, mut inexact) = (Vec::new(), Vec::new());
     for filter in filters.iter().filter(|filter| is_plain(filter)) {
@@ -88,16 +92,25 @@ pub(crate) async fn plan(
             inexact.push(physical)
         }
     }
-    let skipping = Skipping::new(exact.iter().chain(&inexact), snapshot.schema(), &schema);
-    let files =
-        snapshot.files(skipping.map(|skipping| Arc::new(skipping) as Arc<dyn FileFilter>)).await?;
-    let files = in_partitions(files, &exact, &snapshot, &schema)?;
+    let files = matching_files(&snapshot, &schema, &exact, &inexact).await?;
 
     let all_columns: Vec<_> = (0..schema.fields().len()).collect();
     let projection = ProjectionExprs::from_indices(projection.unwrap_or(&all_columns), &schema);
     let files = ScanFiles::new(snapshot, schema, files);
-    let scan = DeltaScan::new(files, projection, &inexact, limit, session.config_options())?;
-    Ok(DataSourceExec::from_data_source(scan))
+    DeltaScan::new(files, projection, &inexact, limit, session.config_options())
+}
+
+/// The files whose partitions pass the `exact` filters, and whose rows may pass the others.
+pub(crate) async fn matching_files(
+    snapshot: &Snapshot,
+    schema: &SchemaRef,
+    exact: &[ExprRef],
+    inexact: &[ExprRef],
+) -> Result<FileList> {
+    let skipping = Skipping::new(exact.iter().chain(inexact), snapshot.schema(), schema);
+    let files =
+        snapshot.files(skipping.map(|skipping| Arc::new(skipping) as Arc<dyn FileFilter>)).await?;
+    in_partitions(files, exact, snapshot, schema)
 }
 
 /// Skipping keeps a file where a filter fails, since the file may have been removed. The filters
@@ -126,9 +139,7 @@ fn partition_values(
     if schema.fields().is_empty() {
         return Ok(RecordBatch::new_empty(schema));
     }
-    let leaves: Vec<_> =
-        schema.fields().iter().filter_map(|field| table.leaf(&[field.name()])).collect();
-    let stats = files.stats(&leaves)?;
+    let stats = files.stats(&table.partition_leaves())?;
     let values =
         stats.columns().iter().zip(schema.fields()).filter_map(|(column, field)| match column {
             ColumnStats::Value(values) => Some(cast(values, field.data_type())),

@@ -20,6 +20,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 use super::columns::{Stored, find};
 use super::conform::{Conventions, conform};
 use super::partition_reader::ScanContext;
+use super::row_ids::{ROW_ID, RowIds, with_row_id};
 use crate::error::Result;
 
 /// Up to this share of matching rows, the other columns are decoded late.
@@ -38,15 +39,13 @@ pub(super) struct RowGroupReader {
 
 impl RowGroupReader {
     pub(super) async fn open(
-        file: &ParquetFile,
-        row_group: usize,
+        source: Source<'_>,
         wanted: BooleanBuffer,
-        partition: &RecordBatch,
         context: &mut ScanContext,
     ) -> Result<Self> {
         let filtered: Option<Vec<String>> =
             context.filter.refresh().map(|names| names.into_iter().map(str::to_owned).collect());
-        let source = Source { file, row_group, partition };
+
         let rows = select(wanted);
         let is_output =
             |context: &ScanContext, name: &str| context.output.column_with_name(name).is_some();
@@ -205,10 +204,12 @@ impl Batches {
     }
 }
 
-struct Source<'a> {
-    file: &'a ParquetFile,
-    row_group: usize,
-    partition: &'a RecordBatch,
+pub(super) struct Source<'a> {
+    pub file: &'a ParquetFile,
+    pub row_group: usize,
+    pub partition: &'a RecordBatch,
+    /// The row id of the row group's first row.
+    pub first_id: i64,
 }
 
 /// Where the values of one of the table's columns come from.
@@ -260,15 +261,20 @@ impl Source<'_> {
                 },
             );
         }
-        let (schema, rows_left, batch_size) =
-            (Arc::new(Schema::new(fields)), rows.row_count(), context.batch_size);
+        let stored_schema = Schema::new(fields);
+        let has_ids = context.files.schema.fields().len() > table.fields().len() && wanted(ROW_ID);
+        let schema =
+            if has_ids { with_row_id(&stored_schema) } else { Arc::new(stored_schema.clone()) };
+        let (rows_left, batch_size) = (rows.row_count(), context.batch_size);
         let assembly = Assembly {
-            schema: Arc::clone(&schema),
+            schema: Arc::new(stored_schema),
             origins,
             writer: Conventions::of(self.file, table),
             file: self.file.clone(),
         };
-        let more: Box<dyn Iterator<Item = _> + Send> = if leaves.is_empty() || rows_left == 0 {
+        let mut more: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = if leaves.is_empty()
+            || rows_left == 0
+        {
             let rows = batch_of(&Arc::new(Schema::empty()), Vec::new(), batch_size.min(rows_left))?;
             let constant = assembly.apply(&rows)?;
             Box::new(std::iter::repeat_with(move || Ok(constant.clone())))
@@ -277,6 +283,14 @@ impl Source<'_> {
             let decoded = self.file.read(self.row_group, &leaves, rows, batch_size).await?;
             Box::new(decoded.map(move |batch| assembly.apply(&batch?)))
         };
+        if has_ids {
+            let (mut ids, schema) = (RowIds::new(self.first_id, rows), Arc::clone(&schema));
+            more = Box::new(more.map(move |batch| {
+                let (_, mut columns, rows) = batch?.into_parts();
+                columns.push(ids.take(rows));
+                batch_of(&schema, columns, rows)
+            }));
+        }
         Ok(Batches { schema, rows_left, ready: VecDeque::new(), more, file: self.file.clone() })
     }
 }

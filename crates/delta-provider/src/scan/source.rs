@@ -1,6 +1,7 @@
 //! The scan as DataFusion's optimizer sees it.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -28,6 +29,7 @@ use datafusion::physical_plan::{
 };
 use delta_log::{FileList, FileStats, Leaf, Snapshot};
 
+use super::chosen_rows::Rows;
 use super::partition_reader::PartitionReader;
 use super::row_filter::is_dynamic;
 use super::splits::{self, Split, SplitQueue};
@@ -39,16 +41,25 @@ use crate::error::Result;
 #[derive(Debug)]
 pub(super) struct ScanFiles {
     pub snapshot: Snapshot,
-    /// All of the table's columns. Expressions in the scan refer to these.
+    /// All of the table's columns, and perhaps the row id. Expressions in the scan refer to these.
     pub schema: SchemaRef,
     pub list: FileList,
+    /// By position in the list.
+    pub chosen: HashMap<usize, Rows>,
     parsed: Mutex<Vec<(Vec<Leaf>, FileStats)>>,
     partitions: Mutex<Option<RecordBatch>>,
 }
 
 impl ScanFiles {
     pub(super) fn new(snapshot: Snapshot, schema: SchemaRef, list: FileList) -> Self {
-        Self { snapshot, schema, list, parsed: Mutex::default(), partitions: Mutex::default() }
+        Self {
+            snapshot,
+            schema,
+            list,
+            chosen: HashMap::new(),
+            parsed: Mutex::default(),
+            partitions: Mutex::default(),
+        }
     }
 
     pub(super) fn stats(&self, columns: &[Leaf]) -> Result<FileStats> {
@@ -118,7 +129,11 @@ impl DeltaScan {
         })
     }
 
-    pub(crate) fn snapshot(&self) -> &Snapshot {
+    pub(crate) fn file_list(&self) -> &FileList {
+        &self.files.list
+    }
+
+    fn snapshot(&self) -> &Snapshot {
         &self.files.snapshot
     }
 

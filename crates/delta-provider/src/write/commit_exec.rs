@@ -3,94 +3,101 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
-use arrow::datatypes::{DataType, Field, UInt64Type};
+use datafusion::common::runtime::JoinSet;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::take_function_args;
-use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::Distribution;
+use datafusion::physical_plan::common::collect;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
-use delta_log::{AddFile, ErrorKind, Operation, Transaction};
-use futures::TryStreamExt;
 
 use super::WriteReport;
-use super::data_file::delete_files;
-use super::write_exec::final_output;
+use super::job::{FileCounts, Job};
+use super::removal::{self, Removal};
+use super::write_exec::{decode_actions, final_output};
 use crate::column_path::ExprRef;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Debug, Clone)]
 pub(super) struct CommitExec {
     input: Arc<dyn ExecutionPlan>,
-    transaction: Arc<Transaction>,
-    operation: Operation,
-    /// Whether there is something to commit even without rows.
-    creates: bool,
+    job: Arc<Job>,
     properties: Arc<PlanProperties>,
 }
 
 impl CommitExec {
-    pub(super) fn new(
-        input: Arc<dyn ExecutionPlan>,
-        transaction: Arc<Transaction>,
-        operation: Operation,
-        creates: bool,
-    ) -> Self {
-        let fields = ["count", "version", "files", "bytes"]
-            .map(|name| Field::new(name, DataType::UInt64, name == "version"));
-        Self { input, transaction, operation, creates, properties: final_output(fields.into(), 1) }
+    pub(super) fn new(input: Arc<dyn ExecutionPlan>, job: Arc<Job>) -> Self {
+        Self { input, job, properties: final_output(WriteReport::fields(), 1) }
     }
 
-    async fn run(&self, actions: SendableRecordBatchStream) -> Result<WriteReport> {
-        let mut files = Vec::new();
-        let outcome = self.commit(actions, &mut files).await;
-        match &outcome {
-            Err(Error::Log(error)) if error.kind() == ErrorKind::CommitUnknown => {}
-            Err(_) => delete_files(self.transaction.table(), files.iter()).await,
-            Ok(_) => {}
+    async fn run(&self, context: Arc<TaskContext>) -> Result<WriteReport> {
+        let job = &self.job;
+        if job.transaction.is_repeat().await? {
+            return Ok(WriteReport { is_repeat: true, ..WriteReport::default() });
         }
-        outcome
-    }
+        let mut writers = JoinSet::new();
+        for partition in 0..self.input.output_partitioning().partition_count() {
+            let actions = self.input.execute(partition, Arc::clone(&context))?;
+            writers
+                .spawn(async move { collect(actions).await.map(|batches| (partition, batches)) });
+        }
+        let mut outputs = Vec::new();
+        while let Some(output) = writers.join_next().await {
+            outputs.push(output??);
+        }
+        outputs.sort_unstable_by_key(|(partition, _)| *partition);
+        let (written, rows) = decode_actions(outputs.iter().flat_map(|(_, batches)| batches))?;
 
-    async fn commit(
-        &self,
-        mut actions: SendableRecordBatchStream,
-        files: &mut Vec<AddFile>,
-    ) -> Result<WriteReport> {
-        let mut rows = 0;
-        while let Some(batch) = actions.try_next().await? {
-            for json in batch.column(0).as_string::<i32>().iter().flatten() {
-                files.push(
-                    serde_json::from_str(json)
-                        .map_err(|error| DataFusionError::External(error.into()))?,
-                );
-            }
-            rows += batch.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>();
+        let mut edits = removal::resolve(job, &written, &context).await?;
+        edits.actions.extend(written);
+        let files = FileCounts::of(&edits);
+        let mut metrics = Vec::new();
+        if job.has_rows {
+            metrics.extend([
+                ("numFiles", files.added),
+                ("numOutputRows", rows + edits.rows_copied),
+                ("numOutputBytes", files.added_bytes),
+            ]);
         }
-        let mut report = WriteReport {
-            version: None,
-            rows,
-            files: files.len() as u64,
-            bytes: files.iter().map(AddFile::size).sum(),
-        };
-        if self.creates || !files.is_empty() {
-            let operation = (self.operation.clone())
-                .with_metric("numFiles", report.files)
-                .with_metric("numOutputRows", report.rows)
-                .with_metric("numOutputBytes", report.bytes);
-            report.version = Some(self.transaction.commit(&operation, files).await?);
+        if !matches!(job.removal, Removal::None) {
+            metrics.extend([
+                ("numRemovedFiles", files.removed),
+                ("numRemovedBytes", files.removed_bytes),
+            ]);
         }
-        Ok(report)
+        if matches!(job.removal, Removal::Partitions(_) | Removal::Rows(_)) {
+            metrics.extend([
+                ("numDeletedRows", edits.rows_deleted),
+                ("numCopiedRows", edits.rows_copied),
+                ("numAddedChangeFiles", files.change_files),
+            ]);
+        }
+        let operation =
+            metrics.into_iter().fold(job.operation.clone(), |operation, (name, value)| {
+                operation.with_metric(name, value)
+            });
+        job.commit(&operation, edits, rows).await
     }
 }
 
 impl DisplayAs for CommitExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "DeltaCommitExec: {}", if self.creates { "create" } else { "append" })
+        match &self.job.removal {
+            Removal::None if self.job.transaction.base().is_none() => {
+                write!(f, "DeltaCommitExec: create")
+            }
+            Removal::None => write!(f, "DeltaCommitExec: append"),
+            Removal::All => write!(f, "DeltaCommitExec: overwrite"),
+            Removal::WrittenPartitions => {
+                write!(f, "DeltaCommitExec: overwrite the partitions written")
+            }
+            Removal::Partitions(condition) | Removal::Rows(condition) => {
+                write!(f, "DeltaCommitExec: replace where {condition}")
+            }
+        }
     }
 }
 
@@ -107,8 +114,8 @@ impl ExecutionPlan for CommitExec {
         vec![&self.input]
     }
 
-    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        InputDistributionRequirements::new(vec![Distribution::SinglePartition])
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
     }
 
     fn apply_expressions(
@@ -128,15 +135,17 @@ impl ExecutionPlan for CommitExec {
 
     fn execute(
         &self,
-        partition: usize,
+        _: usize,
         context: Arc<TaskContext>,
     ) -> DataFusionResult<SendableRecordBatchStream> {
-        let (this, actions) = (self.clone(), self.input.execute(partition, context)?);
+        let this = self.clone();
         let report = async move {
-            let WriteReport { version, rows, files, bytes } = this.run(actions).await?;
-            let columns = [Some(rows), version, Some(files), Some(bytes)]
-                .map(|value| Arc::new(UInt64Array::from(vec![value])) as ArrayRef);
-            Ok(RecordBatch::try_new(this.schema(), columns.into())?)
+            let outcome = this.run(context).await;
+            if outcome.is_err() {
+                this.job.transaction.roll_back().await;
+            }
+            let report = outcome?;
+            Ok(report.to_batch(report.rows_inserted)?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(report))))
     }

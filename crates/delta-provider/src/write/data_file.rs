@@ -1,116 +1,241 @@
 //! One Parquet file while it is being written.
+//!
+//! Rows gather into slabs. A slab's columns are encoded by parallel tasks while the next one fills.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use delta_log::{AddFile, FileLocation, StatsEncoder, TableStore, Transaction};
-use object_store::ObjectStoreExt;
-use object_store::buffered::BufWriter;
+use datafusion::common::runtime::SpawnedTask;
+use delta_log::{FileAction, FileKind, NewFile, StatsEncoder, Transaction};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use tokio::io::AsyncWriteExt;
+use parquet::file::writer::SerializedFileWriter;
 
 use crate::error::Result;
 
-/// Parquet's customary size, which is also the most that one file keeps in memory.
+/// Parquet's customary limits. The bytes are also the most that one file keeps in memory.
 const ROW_GROUP_BYTES: usize = 128 * 1024 * 1024;
+const ROW_GROUP_ROWS: usize = 1024 * 1024;
 
-/// Physical column names with their values as the log spells them.
-pub(super) type PartitionValues = Vec<(String, Option<String>)>;
+/// In Arrow's bytes. A smaller slab than the second is not worth tasks of its own.
+const SLAB_BYTES: usize = 4 * 1024 * 1024;
+const PARALLEL_BYTES: usize = 256 * 1024;
+
+/// A slab is at most this part of the target size, which is how far a file can overshoot it.
+const SLABS_PER_FILE: u64 = 8;
+const FEWEST_SLAB_ROWS: usize = 256;
+
+/// The values of the partition columns, as the log spells them.
+pub(super) type PartitionValues = Vec<Option<String>>;
+
+/// The writers of one column's leaves.
+type Leaves = Vec<ArrowColumnWriter>;
 
 pub(super) struct DataFileWriter {
-    add: AddFile,
-    location: FileLocation,
-    encoder: ArrowWriter<Vec<u8>>,
-    upload: BufWriter,
-    stats: StatsEncoder,
+    file: NewFile,
+    schema: SchemaRef,
+    output: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    stats: Option<StatsEncoder>,
+    slab: Vec<RecordBatch>,
+    slab_bytes: usize,
+    slab_limit: usize,
+    /// The open row group. Each column is either here or being encoded.
+    columns: Vec<Leaves>,
+    encoding: Vec<SpawnedTask<Result<Leaves, ParquetError>>>,
+    encoding_bytes: usize,
+    group_rows: usize,
+    /// The open row group's size on disk and in memory, as of the last slab that is done.
+    group_size: (usize, usize),
     rows: u64,
+}
+
+/// The bytes that the values take, without what their buffers hold for other batches.
+pub(super) fn size_of_values(batch: &RecordBatch) -> usize {
+    let size = |column: &dyn Array| match column.as_string_view_opt() {
+        Some(views) => views.len() * size_of::<u128>() + views.total_buffer_bytes_used(),
+        None => column
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| column.get_array_memory_size()),
+    };
+    batch.columns().iter().map(|column| size(column)).sum()
+}
+
+/// How many rows of a batch of `bytes` make about `limit` bytes.
+fn rows_within(limit: usize, rows: usize, bytes: usize) -> usize {
+    (limit / bytes.div_ceil(rows.max(1)).max(1)).max(FEWEST_SLAB_ROWS)
 }
 
 impl DataFileWriter {
     pub(super) fn new(
         transaction: &Transaction,
+        kind: FileKind,
         schema: &SchemaRef,
-        partition: PartitionValues,
+        partition: &PartitionValues,
     ) -> Result<Self> {
-        let add = AddFile::new(partition, "snappy");
-        let location = transaction.table().locate(add.path())?;
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+        let properties = &transaction.state().metadata().properties;
+        let file = transaction.new_file(kind, partition)?;
+        let parquet = WriterProperties::builder().set_compression(properties.compression()).build();
         // The table's schema is in its log. An Arrow schema would make others see our string views.
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        let encoder = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options);
+        let options =
+            ArrowWriterOptions::new().with_properties(parquet).with_skip_arrow_metadata(true);
+        let (output, factory) =
+            ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options)
+                .and_then(ArrowWriter::into_serialized_writer)
+                .map_err(|error| file.location().write_failed(error))?;
         Ok(Self {
-            encoder: encoder.map_err(|error| location.write_failed(error))?,
-            upload: BufWriter::new(Arc::clone(location.store()), location.path().clone()),
-            stats: StatsEncoder::new(transaction.state()),
-            add,
-            location,
+            file,
+            schema: Arc::clone(schema),
+            output,
+            factory,
+            stats: (kind == FileKind::Data).then(|| StatsEncoder::new(transaction.state())),
+            slab: Vec::new(),
+            slab_bytes: 0,
+            slab_limit: (properties.target_file_size() / SLABS_PER_FILE).min(SLAB_BYTES as u64)
+                as usize,
+            columns: Vec::new(),
+            encoding: Vec::new(),
+            encoding_bytes: 0,
+            group_rows: 0,
+            group_size: (0, 0),
             rows: 0,
         })
     }
 
-    /// The size that the file would have if it ended now.
+    /// The size of what has been encoded so far.
     pub(super) fn size(&self) -> u64 {
-        (self.encoder.bytes_written() + self.encoder.in_progress_size()) as u64
+        (self.output.bytes_written() + self.group_size.0) as u64
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.encoder.memory_size()
+        self.slab_bytes + self.encoding_bytes + self.group_size.1
     }
 
-    pub(super) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.stats.observe(batch);
-        self.rows += batch.num_rows() as u64;
-        self.encoder.write(batch).map_err(|error| self.location.write_failed(error))?;
-        self.send().await
+    /// Takes at most a slab from the front of `rows`, whose values have `bytes`. Returns how many.
+    pub(super) async fn write(&mut self, rows: &RecordBatch, bytes: usize) -> Result<usize> {
+        let room = rows_within(self.slab_limit, rows.num_rows(), bytes)
+            .min(ROW_GROUP_ROWS - self.group_rows);
+        let taken = rows.slice(0, room.min(rows.num_rows()));
+        let count = taken.num_rows();
+        if let Some(stats) = &mut self.stats {
+            stats.observe(&taken);
+        }
+        self.slab_bytes += bytes * count / rows.num_rows().max(1);
+        self.group_rows += count;
+        self.rows += count as u64;
+        self.slab.push(taken);
+        if self.group_rows == ROW_GROUP_ROWS || self.group_size.0 >= ROW_GROUP_BYTES {
+            self.flush().await?;
+        } else if self.slab_bytes >= self.slab_limit {
+            self.encode().await?;
+        }
+        Ok(count)
     }
 
-    /// Ends the row group early, to free its memory.
-    pub(super) async fn flush(&mut self) -> Result<()> {
-        self.encoder.flush().map_err(|error| self.location.write_failed(error))?;
-        self.send().await
-    }
-
-    async fn send(&mut self) -> Result<()> {
-        let encoded = std::mem::take(self.encoder.inner_mut());
-        if !encoded.is_empty() {
-            self.upload
-                .put(encoded.into())
-                .await
-                .map_err(|error| self.location.write_failed(error))?;
+    async fn encode(&mut self) -> Result<()> {
+        self.join().await?;
+        if self.columns.is_empty() {
+            self.columns =
+                self.open_row_group().map_err(|error| self.file.location().write_failed(error))?;
+        }
+        let (slab, bytes) =
+            (Arc::new(std::mem::take(&mut self.slab)), std::mem::take(&mut self.slab_bytes));
+        for (index, leaves) in std::mem::take(&mut self.columns).into_iter().enumerate() {
+            let slab = Arc::clone(&slab);
+            if bytes < PARALLEL_BYTES {
+                let encoded = encode_column(&slab, index, leaves);
+                self.columns
+                    .push(encoded.map_err(|error| self.file.location().write_failed(error))?);
+            } else {
+                self.encoding
+                    .push(SpawnedTask::spawn(async move { encode_column(&slab, index, leaves) }));
+            }
+        }
+        if self.encoding.is_empty() {
+            self.measure()
+        } else {
+            self.encoding_bytes = bytes
         }
         Ok(())
     }
 
-    /// Completes the file and makes it durable. Returns its action and its number of rows.
-    pub(super) async fn finish(mut self) -> Result<(AddFile, u64)> {
-        let footer = self.encoder.finish().map_err(|error| self.location.write_failed(error))?;
-        self.send().await?;
-        self.upload.shutdown().await.map_err(|error| self.location.write_failed(error))?;
-        self.location.make_durable().await?;
-        Ok((
-            self.add.finished(self.encoder.bytes_written() as u64, self.stats.finish(&footer)),
-            self.rows,
-        ))
+    async fn join(&mut self) -> Result<()> {
+        for task in std::mem::take(&mut self.encoding) {
+            self.columns
+                .push(task.await?.map_err(|error| self.file.location().write_failed(error))?);
+        }
+        self.encoding_bytes = 0;
+        self.measure();
+        Ok(())
     }
 
-    pub(super) async fn abandon(mut self) {
-        // No commit names the file, so whatever stays behind is harmless.
-        let _ = self.upload.abort().await;
+    fn measure(&mut self) {
+        let sum =
+            |size: fn(&ArrowColumnWriter) -> usize| self.columns.iter().flatten().map(size).sum();
+        self.group_size = (
+            sum(ArrowColumnWriter::get_estimated_total_bytes),
+            sum(ArrowColumnWriter::memory_size),
+        );
+    }
+
+    fn open_row_group(&self) -> Result<Vec<Leaves>, ParquetError> {
+        let writers = self.factory.create_column_writers(self.output.flushed_row_groups().len())?;
+        let mut columns: Vec<Leaves> = self.schema.fields().iter().map(|_| Vec::new()).collect();
+        for (leaf, writer) in writers.into_iter().enumerate() {
+            columns[self.output.schema_descr().get_column_root_idx(leaf)].push(writer);
+        }
+        Ok(columns)
+    }
+
+    /// Ends the row group, which frees its memory.
+    pub(super) async fn flush(&mut self) -> Result<()> {
+        if self.group_rows == 0 {
+            return Ok(());
+        }
+        self.encode().await?;
+        self.join().await?;
+        let (columns, output) = (std::mem::take(&mut self.columns), &mut self.output);
+        output.inner_mut().reserve(self.group_size.0);
+        let appended = output.next_row_group().and_then(|mut group| {
+            columns
+                .into_iter()
+                .flatten()
+                .try_for_each(|leaf| leaf.close()?.append_to_row_group(&mut group))?;
+            group.close()
+        });
+        appended.map_err(|error| self.file.location().write_failed(error))?;
+        (self.group_rows, self.group_size) = (0, (0, 0));
+        self.send().await
+    }
+
+    async fn send(&mut self) -> Result<()> {
+        Ok(self.file.write(std::mem::take(self.output.inner_mut()).into()).await?)
+    }
+
+    /// Completes the file and makes it durable. Returns its action and its number of rows.
+    pub(super) async fn finish(mut self) -> Result<(FileAction, u64)> {
+        self.flush().await?;
+        let footer =
+            self.output.finish().map_err(|error| self.file.location().write_failed(error))?;
+        self.send().await?;
+        Ok((self.file.finish(self.stats.map(|stats| stats.finish(&footer))).await?, self.rows))
     }
 }
 
-/// Deletes files that no commit names, so whatever stays behind is harmless.
-pub(super) async fn delete_files(table: &TableStore, files: impl Iterator<Item = &AddFile>) {
-    let locations: Vec<_> = files.filter_map(|file| table.locate(file.path()).ok()).collect();
-    for location in locations {
-        let _ = location.store().delete(location.path()).await;
+fn encode_column(
+    slab: &[RecordBatch],
+    index: usize,
+    mut leaves: Leaves,
+) -> Result<Leaves, ParquetError> {
+    for batch in slab {
+        let values = compute_leaves(batch.schema_ref().field(index), batch.column(index))?;
+        leaves.iter_mut().zip(&values).try_for_each(|(leaf, values)| leaf.write(values))?;
     }
+    Ok(leaves)
 }

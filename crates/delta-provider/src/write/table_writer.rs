@@ -1,216 +1,270 @@
-//! Routes rows to data files by partition, in bounded memory.
-//!
-//! An open Parquet file costs far more memory than a few rows do. So a partition's rows wait as
-//! Arrow arrays until there are enough of them, and only a few files are open at a time.
+//! Routes rows to files by partition, in bounded memory and with few files open.
 
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
-use datafusion::execution::memory_pool::MemoryReservation;
-use delta_log::{AddFile, Transaction, format_partition_value};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use delta_log::{FileAction, FileKind, Transaction, format_partition_value};
+use futures::StreamExt;
+use futures::stream::FuturesOrdered;
 
-use super::data_file::{DataFileWriter, PartitionValues, delete_files};
-use super::row_rules::{rejected_null, to_stored};
+use super::backlog::{Spilled, Waiting};
+use super::columns::to_stored;
+use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
 use crate::error::Result;
-
-const WAITING_BYTES_TO_OPEN: usize = 8 * 1024 * 1024;
-const MOST_OPEN_FILES: usize = 32;
 
 /// What one writer holds at most, even if the session has no memory limit.
 const MOST_MEMORY: usize = 512 * 1024 * 1024;
+const MOST_WAITING: usize = 64 * 1024 * 1024;
 
-/// A file's size is checked after this many rows.
-const ROWS_PER_STEP: usize = 2048;
+const MOST_OPEN_FILES: usize = 32;
 
-pub(super) struct TableWriter {
-    transaction: Arc<Transaction>,
+/// A partition gets an open file once it has this many bytes among the waiting rows.
+const BYTES_TO_OPEN: usize = 1024 * 1024;
+
+/// Small files mostly wait for the store, so several are finished at once.
+const MOST_FINISHING: usize = 16;
+const SMALL_FILE_MEMORY: usize = 512 * 1024;
+
+const ROWS_PER_STEP: usize = 8192;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum ChangeType {
+    Insert,
+    Delete,
+    UpdatePreimage,
+}
+
+/// A file's action and its number of rows.
+pub(super) type Written = (FileAction, u64);
+
+pub(super) struct TableWriter<'a> {
+    transaction: &'a Transaction,
+    kind: FileKind,
     file_schema: SchemaRef,
     reservation: MemoryReservation,
-    /// In the order of their first rows.
-    partitions: Vec<Partition>,
-    positions: HashMap<PartitionValues, usize>,
-    finished: Vec<(AddFile, u64)>,
+    /// Partitions are numbered in the order of their first rows.
+    partitions: Vec<PartitionValues>,
+    numbers: HashMap<Box<[u8]>, u32>,
+    open: BTreeMap<u32, DataFileWriter>,
+    waiting: Waiting,
+    spilled: Spilled,
+    finishing: FuturesOrdered<SpawnedTask<Result<Written>>>,
+    finished: Vec<Written>,
 }
 
-#[derive(Default)]
-struct Partition {
-    values: PartitionValues,
-    waiting: Vec<RecordBatch>,
-    waiting_bytes: usize,
-    file: Option<DataFileWriter>,
-}
-
-impl Partition {
-    fn memory(&self) -> usize {
-        self.waiting_bytes + self.file.as_ref().map_or(0, DataFileWriter::memory)
-    }
-}
-
-impl TableWriter {
-    pub(super) fn new(transaction: Arc<Transaction>, reservation: MemoryReservation) -> Self {
-        let file_schema = Arc::new(transaction.state().schema().to_file_schema());
+impl<'a> TableWriter<'a> {
+    pub(super) fn new(transaction: &'a Transaction, kind: FileKind, context: &TaskContext) -> Self {
+        let mut fields = transaction.state().schema().to_file_schema().fields().to_vec();
+        fields.extend(
+            (kind == FileKind::Changes)
+                .then(|| Arc::new(Field::new("_change_type", DataType::Utf8View, true))),
+        );
         Self {
             transaction,
-            file_schema,
-            reservation,
+            kind,
+            file_schema: Arc::new(Schema::new(fields)),
+            reservation: MemoryConsumer::new("DeltaWrite")
+                .with_can_spill(true)
+                .register(context.memory_pool()),
             partitions: Vec::new(),
-            positions: HashMap::new(),
+            numbers: HashMap::new(),
+            open: BTreeMap::new(),
+            waiting: Waiting::default(),
+            spilled: Spilled::default(),
+            finishing: FuturesOrdered::new(),
             finished: Vec::new(),
         }
     }
 
-    /// Takes rows with the table's columns, in order.
-    pub(super) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Takes rows with exactly the table's columns, and for the change data feed their change.
+    pub(super) async fn write(
+        &mut self,
+        batch: &RecordBatch,
+        change: Option<ChangeType>,
+    ) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let (data, keys) = to_stored(batch, self.transaction.state().schema(), &self.file_schema)?;
-        for (values, rows) in self.split(data, &keys)? {
-            let next = self.partitions.len();
-            let index = *self.positions.entry(values.clone()).or_insert(next);
-            if index == next {
-                self.partitions.push(Partition { values, ..Partition::default() });
-            }
-            let partition = &mut self.partitions[index];
-            partition.waiting_bytes += rows.get_array_memory_size();
-            partition.waiting.push(rows);
-            if keys.is_empty()
-                || partition.file.is_some()
-                || partition.waiting_bytes >= WAITING_BYTES_TO_OPEN
+        let (mut columns, keys) =
+            to_stored(batch, self.transaction.state().schema(), &self.file_schema)?;
+        columns.extend(change.map(|change| {
+            let name = match change {
+                ChangeType::Insert => "insert",
+                ChangeType::Delete => "delete",
+                ChangeType::UpdatePreimage => "update_preimage",
+            };
+            Arc::new(StringViewArray::from_iter_values(std::iter::repeat_n(name, batch.num_rows())))
+                as ArrayRef
+        }));
+        let data = RecordBatch::try_new(Arc::clone(&self.file_schema), columns)?;
+        if keys.is_empty() {
+            self.partitions.resize(1, Vec::new());
+            self.encode(0, data).await?;
+        } else {
+            let numbers = self.number(&keys)?;
+            match numbers.iter().all(|number| *number == numbers[0])
+                && self.open.contains_key(&numbers[0])
             {
-                self.encode(index).await?;
+                true => self.encode(numbers[0], data).await?,
+                false => self.waiting.push(data, &numbers)?,
             }
         }
         self.stay_within_limits().await
     }
 
-    fn split(
-        &self,
-        data: RecordBatch,
-        keys: &[ArrayRef],
-    ) -> Result<Vec<(PartitionValues, RecordBatch)>> {
-        if keys.is_empty() {
-            return Ok(vec![(Vec::new(), data)]);
-        }
+    fn number(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let converter = RowConverter::new(
             keys.iter().map(|key| SortField::new(key.data_type().clone())).collect(),
         )?;
         let encoded = converter.convert_columns(keys)?;
-        let (mut positions, mut groups) = (HashMap::new(), Vec::<Vec<u32>>::new());
+        let mut numbers: Vec<u32> = Vec::with_capacity(encoded.num_rows());
         for (row, key) in encoded.iter().enumerate() {
-            let group = *positions.entry(key).or_insert(groups.len());
-            groups.resize_with(positions.len(), Vec::new);
-            groups[group].push(row as u32);
+            let repeated = numbers.last().filter(|_| encoded.row(row - 1) == key);
+            let number = match repeated.or_else(|| self.numbers.get(key.data())) {
+                Some(number) => *number,
+                None => {
+                    let columns = self.transaction.state().schema().partition_fields().zip(keys);
+                    let values = columns
+                        .map(|(field, values)| format_partition_value(field.name(), values, row));
+                    let number = self.partitions.len() as u32;
+                    self.partitions.push(values.collect::<Result<_, _>>()?);
+                    self.numbers.insert(key.data().into(), number);
+                    number
+                }
+            };
+            numbers.push(number);
         }
-        let partitions = groups.into_iter().map(|rows| {
-            let values = self.partition_values(keys, rows[0] as usize)?;
-            Ok((values, compact(take_record_batch(&data, &UInt32Array::from(rows))?)?))
-        });
-        partitions.collect()
+        Ok(numbers)
     }
 
-    fn partition_values(&self, keys: &[ArrayRef], row: usize) -> Result<PartitionValues> {
-        let schema = self.transaction.state().schema();
-        let values = schema.partition_columns().iter().zip(keys).map(|(&index, key)| {
-            let field = &schema.fields()[index];
-            match format_partition_value(field.name(), key, row)? {
-                // An empty string reads back as NULL.
-                None if !field.is_nullable() => Err(rejected_null(field.name())),
-                value => Ok((field.physical_name(schema.mapping()).to_owned(), value)),
-            }
-        });
-        values.collect()
-    }
-
-    /// Moves a partition's waiting rows into its file, and starts new files at the target size.
-    async fn encode(&mut self, index: usize) -> Result<()> {
+    /// Puts rows into their partition's file, and starts a new file at the target size.
+    async fn encode(&mut self, partition: u32, mut rows: RecordBatch) -> Result<()> {
         let target_size = self.transaction.state().metadata().properties.target_file_size();
-        let partition = &mut self.partitions[index];
-        partition.waiting_bytes = 0;
-        for batch in std::mem::take(&mut partition.waiting) {
-            for start in (0..batch.num_rows()).step_by(ROWS_PER_STEP) {
-                let file = match &mut partition.file {
-                    Some(file) => file,
-                    none => none.insert(DataFileWriter::new(
-                        &self.transaction,
+        let bytes_per_row = size_of_values(&rows).div_ceil(rows.num_rows().max(1));
+        while rows.num_rows() > 0 {
+            let file = match self.open.entry(partition) {
+                Entry::Occupied(file) => file.into_mut(),
+                Entry::Vacant(place) => {
+                    let values = &self.partitions[partition as usize];
+                    place.insert(DataFileWriter::new(
+                        self.transaction,
+                        self.kind,
                         &self.file_schema,
-                        partition.values.clone(),
-                    )?),
-                };
-                file.write(&batch.slice(start, ROWS_PER_STEP.min(batch.num_rows() - start)))
-                    .await?;
-                if let Some(full) = partition.file.take_if(|file| file.size() >= target_size) {
-                    self.finished.push(full.finish().await?);
+                        values,
+                    )?)
                 }
+            };
+            let taken = file.write(&rows, bytes_per_row * rows.num_rows()).await?;
+            rows = rows.slice(taken, rows.num_rows() - taken);
+            if file.size() >= target_size {
+                self.close(partition).await?;
             }
         }
         Ok(())
     }
 
-    async fn close(&mut self, index: usize) -> Result<()> {
-        self.encode(index).await?;
-        if let Some(file) = self.partitions[index].file.take() {
-            self.finished.push(file.finish().await?);
+    async fn close(&mut self, partition: u32) -> Result<()> {
+        let Some(mut file) = self.open.remove(&partition) else { return Ok(()) };
+        if file.memory() > SMALL_FILE_MEMORY {
+            file.flush().await?;
         }
-        Ok(())
+        self.finishing.push_back(SpawnedTask::spawn(file.finish()));
+        self.wait_until_finishing(MOST_FINISHING).await
     }
 
-    /// Writes out the partitions that hold the most, until the rest fit.
-    async fn stay_within_limits(&mut self) -> Result<()> {
-        let mut memory: usize = self.partitions.iter().map(Partition::memory).sum();
-        let mut open = self.partitions.iter().filter(|partition| partition.file.is_some()).count();
-        let mut largest_last = Vec::new();
-        while open > MOST_OPEN_FILES
-            || memory > MOST_MEMORY
-            || self.reservation.try_resize(memory).is_err()
+    async fn wait_until_finishing(&mut self, at_most: usize) -> Result<()> {
+        while self.finishing.len() > at_most
+            && let Some(file) = self.finishing.next().await
         {
-            if largest_last.is_empty() {
-                largest_last.extend(
-                    (0..self.partitions.len()).filter(|&index| self.partitions[index].memory() > 0),
-                );
-                largest_last.sort_by_cached_key(|&index| self.partitions[index].memory());
-            }
-            let Some(index) = largest_last.pop() else { break };
-            let partition = &mut self.partitions[index];
-            memory -= partition.memory();
-            match &mut partition.file {
-                Some(file) if open <= MOST_OPEN_FILES => file.flush().await?,
-                file => {
-                    open -= usize::from(file.is_some());
-                    self.close(index).await?;
-                }
-            }
+            self.finished.push(file??);
         }
         Ok(())
     }
 
-    /// Completes all files. Returns their actions, each with its number of rows.
-    pub(super) async fn finish(&mut self) -> Result<Vec<(AddFile, u64)>> {
-        for index in 0..self.partitions.len() {
-            self.close(index).await?;
-        }
-        Ok(std::mem::take(&mut self.finished))
+    fn fits(&mut self) -> bool {
+        let memory =
+            self.waiting.memory() + self.open.values().map(DataFileWriter::memory).sum::<usize>();
+        memory <= MOST_MEMORY && self.reservation.try_resize(memory).is_ok()
     }
 
-    /// Removes what has been written.
-    pub(super) async fn abandon(self) {
-        for file in self.partitions.into_iter().filter_map(|partition| partition.file) {
-            file.abandon().await;
+    /// Ends the largest row groups early, until the rest fits.
+    async fn flush_until_fitting(&mut self) -> Result<()> {
+        while !self.fits() {
+            let largest = self.open.values_mut().max_by_key(|file| file.memory());
+            let Some(file) = largest.filter(|file| file.memory() > SMALL_FILE_MEMORY) else {
+                break;
+            };
+            file.flush().await?;
         }
-        let finished: Vec<_> = self.finished.into_iter().map(|(add, _)| add).collect();
-        delete_files(self.transaction.table(), finished.iter()).await;
+        Ok(())
     }
-}
 
-/// A few string views would otherwise keep all the text of their batch alive.
-fn compact(batch: RecordBatch) -> Result<RecordBatch> {
-    let (schema, columns, _) = batch.into_parts();
-    let columns = columns.into_iter().map(|column| {
-        column.as_string_view_opt().map(|views| Arc::new(views.gc()) as ArrayRef).unwrap_or(column)
-    });
-    Ok(RecordBatch::try_new(schema, columns.collect())?)
+    async fn stay_within_limits(&mut self) -> Result<()> {
+        let encoded: usize = self.open.values().map(DataFileWriter::memory).sum();
+        let waiting = self.waiting.memory();
+        if waiting > MOST_WAITING || (!self.fits() && waiting > encoded) {
+            self.clear_waiting().await?;
+        }
+        self.flush_until_fitting().await
+    }
+
+    /// Moves the waiting rows of large partitions to their files, and the others to disk.
+    async fn clear_waiting(&mut self) -> Result<()> {
+        let waiting = self.waiting.take_sorted();
+        let active: Vec<_> = waiting.partitions().map(|(partition, _)| partition).collect();
+        let mut rest = Vec::new();
+        for (partition, rows) in waiting.partitions() {
+            let is_large = rows.len() * waiting.bytes_per_row() >= BYTES_TO_OPEN;
+            if is_large && self.open.len() >= MOST_OPEN_FILES && !self.open.contains_key(&partition)
+            {
+                // With sorted input, a partition that has fallen silent is complete.
+                let idle =
+                    self.open.keys().copied().find(|open| active.binary_search(open).is_err());
+                if let Some(idle) = idle {
+                    self.close(idle).await?;
+                }
+            }
+            if self.open.contains_key(&partition) || (is_large && self.open.len() < MOST_OPEN_FILES)
+            {
+                for step in rows.chunks(ROWS_PER_STEP) {
+                    self.encode(partition, waiting.gather(step)?).await?;
+                }
+            } else {
+                rest.extend_from_slice(rows);
+            }
+        }
+        self.spilled.add_run(&waiting, &rest)
+    }
+
+    /// Completes all files.
+    pub(super) async fn finish(mut self) -> Result<Vec<Written>> {
+        let mut waiting = self.waiting.take_sorted();
+        // Rows that stayed in memory would crowd out the row groups of the files they go to.
+        if !self.spilled.is_empty() {
+            let rows: Vec<_> = waiting.partitions().flat_map(|(_, rows)| rows).copied().collect();
+            self.spilled.add_run(&std::mem::take(&mut waiting), &rows)?;
+        }
+        let in_memory: HashMap<_, _> = waiting.partitions().collect();
+        for partition in 0..self.partitions.len() as u32 {
+            while let Some(rows) = self.spilled.next_rows(partition)? {
+                self.encode(partition, rows).await?;
+                self.flush_until_fitting().await?;
+            }
+            for step in
+                in_memory.get(&partition).into_iter().flat_map(|rows| rows.chunks(ROWS_PER_STEP))
+            {
+                self.encode(partition, waiting.gather(step)?).await?;
+            }
+            self.close(partition).await?;
+        }
+        self.wait_until_finishing(0).await?;
+        Ok(self.finished)
+    }
 }

@@ -1,14 +1,14 @@
-//! The operator that turns rows into data files, and yields an `add` action for each.
+//! The operator that turns rows into data files, and yields an action for each.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, StringArray, UInt64Array};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::take_function_args;
-use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::error::{DataFusionError, Result};
+
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, Partitioning};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -16,16 +16,17 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
-use delta_log::Transaction;
+use delta_log::{FileAction, FileKind};
 use futures::TryStreamExt;
 
-use super::table_writer::TableWriter;
+use super::job::Job;
+use super::table_writer::{ChangeType, TableWriter};
 use crate::column_path::ExprRef;
 
 #[derive(Debug)]
 pub(super) struct WriteExec {
     input: Arc<dyn ExecutionPlan>,
-    transaction: Arc<Transaction>,
+    job: Arc<Job>,
     properties: Arc<PlanProperties>,
 }
 
@@ -39,23 +40,40 @@ pub(super) fn final_output(fields: Vec<Field>, partitions: usize) -> Arc<PlanPro
     ))
 }
 
+/// The actions in the operator's output, and the number of rows that they add to the table.
+pub(super) fn decode_actions<'a>(
+    batches: impl Iterator<Item = &'a RecordBatch>,
+) -> Result<(Vec<FileAction>, u64)> {
+    let (mut actions, mut rows) = (Vec::new(), 0);
+    for batch in batches {
+        for json in batch.column(0).as_string::<i32>().iter().flatten() {
+            actions.push(
+                serde_json::from_str(json)
+                    .map_err(|error| DataFusionError::External(error.into()))?,
+            );
+        }
+        rows += batch.column(1).as_primitive::<UInt64Type>().values().iter().sum::<u64>();
+    }
+    Ok((actions, rows))
+}
+
 impl WriteExec {
-    pub(super) fn new(input: Arc<dyn ExecutionPlan>, transaction: Arc<Transaction>) -> Self {
+    pub(super) fn new(input: Arc<dyn ExecutionPlan>, job: Arc<Job>) -> Self {
         let fields = vec![
-            Field::new("add", DataType::Utf8, false),
+            Field::new("action", DataType::Utf8, false),
             Field::new("rows", DataType::UInt64, false),
         ];
         Self {
             properties: final_output(fields, input.output_partitioning().partition_count()),
             input,
-            transaction,
+            job,
         }
     }
 }
 
 impl DisplayAs for WriteExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "DeltaWriteExec: delta={}", self.transaction.table())
+        write!(f, "DeltaWriteExec: delta={}", self.job.transaction.table())
     }
 }
 
@@ -94,7 +112,7 @@ impl ExecutionPlan for WriteExec {
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let [input] = take_function_args(self.name(), children)?;
-        Ok(Arc::new(Self::new(input, Arc::clone(&self.transaction))))
+        Ok(Arc::new(Self::new(input, Arc::clone(&self.job))))
     }
 
     fn execute(
@@ -102,28 +120,25 @@ impl ExecutionPlan for WriteExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let memory =
-            MemoryConsumer::new(format!("DeltaWriteExec[{partition}]")).with_can_spill(true);
-        let mut writer =
-            TableWriter::new(Arc::clone(&self.transaction), memory.register(context.memory_pool()));
-        let mut input = self.input.execute(partition, context)?;
-        let schema = self.schema();
+        let (job, schema) = (Arc::clone(&self.job), self.schema());
+        let mut input = self.input.execute(partition, Arc::clone(&context))?;
         let actions = async move {
-            let written = async {
-                while let Some(batch) = input.try_next().await? {
-                    writer.write(&batch).await?;
+            let writer = |kind| TableWriter::new(&job.transaction, kind, &context);
+            let (mut data, mut feed) =
+                (writer(FileKind::Data), job.records_inserts().then(|| writer(FileKind::Changes)));
+            while let Some(batch) = input.try_next().await? {
+                let batch = job.rules.apply(&batch)?;
+                data.write(&batch, None).await?;
+                if let Some(feed) = &mut feed {
+                    feed.write(&batch, Some(ChangeType::Insert)).await?;
                 }
-                writer.finish().await
-            };
-            let files = match written.await {
-                Ok(files) => files,
-                Err(error) => {
-                    writer.abandon().await;
-                    return Err(error.into());
-                }
-            };
+            }
+            let mut files = data.finish().await?;
+            if let Some(feed) = feed {
+                files.extend(feed.finish().await?.into_iter().map(|(action, _)| (action, 0)));
+            }
             let adds = StringArray::from_iter_values(
-                files.iter().map(|(add, _)| serde_json::json!(add).to_string()),
+                files.iter().map(|(action, _)| serde_json::json!(action).to_string()),
             );
             let rows = UInt64Array::from_iter_values(files.iter().map(|(_, rows)| *rows));
             Ok(RecordBatch::try_new(schema, vec![Arc::new(adds), Arc::new(rows)])?)

@@ -105,7 +105,7 @@ async fn the_factory_uses_the_sessions_stores() {
         (create("x", "OPTIONS ('timestamp' '1999-01-01')"), "out of range"),
         (create("x (id INT)", ""), "give only LOCATION"),
         ("INSERT INTO old VALUES (1)".to_owned(), "cannot be written to"),
-        ("INSERT OVERWRITE now VALUES (1)".to_owned(), "only INSERT INTO"),
+        ("REPLACE INTO now VALUES (1)".to_owned(), "no key to replace rows by"),
         (
             "CREATE EXTERNAL TABLE x STORED AS DELTA LOCATION 'gs://other/t'".to_owned(),
             "needs an object store",

@@ -4,11 +4,15 @@
 
 mod checkpoints;
 mod columns;
+mod conflicts;
 mod deletion_vectors;
 mod embedding;
+mod faulty_store;
 mod fixture;
 mod log_replay;
+mod log_upkeep;
 mod pruning_property;
+mod simulation;
 mod skipping;
 mod time_travel;
 mod writing;

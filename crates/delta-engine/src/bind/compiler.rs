@@ -1,0 +1,119 @@
+//! Compiles expressions on one row of a table: constraints, generated columns and REPLACE WHERE.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
+use delta_provider::SqlCompiler;
+
+use super::{clauses, output_names, plan_query, relations};
+use crate::error::{Error, Result};
+use crate::syntax::{parse_query, parse_stored_expr};
+use crate::{settings, spark};
+
+#[derive(Debug)]
+pub(crate) struct SparkCompiler(SessionState);
+
+impl SparkCompiler {
+    pub(crate) fn new(state: SessionState) -> Self {
+        Self(state)
+    }
+
+    /// The expression with Spark's types, on columns without a qualifier.
+    pub(crate) fn expr(&self, sql: &str, columns: &DFSchema) -> Result<Expr> {
+        let not_of_one_row = || {
+            Error::invalid(
+                "it may use only the values of one row, and no subquery, aggregate, window or random function",
+            )
+        };
+        let parsed = parse_stored_expr(sql)?;
+        if visit_expressions(&parsed, |part| {
+            if clauses::is_subquery(part) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+        .is_break()
+        {
+            return Err(not_of_one_row());
+        }
+        let mut query = parse_query("SELECT 0 FROM `\0row`")?;
+        if let SetExpr::Select(select) = query.body.as_mut() {
+            select.projection = vec![SelectItem::UnnamedExpr(parsed)];
+        }
+        output_names::name_expressions(&mut query);
+        let Ok([(key, _)]) = <[_; 1]>::try_from(relations::extract(&mut query)?) else {
+            return Err(not_of_one_row());
+        };
+        let row = LogicalPlan::EmptyRelation(EmptyRelation {
+            produce_one_row: false,
+            schema: Arc::new(columns.clone()),
+        });
+        let plan = spark::analyze(
+            plan_query(&self.0, query, vec![(key, row)], false)?.plan,
+            self.time_zone(),
+        )?;
+        let LogicalPlan::Projection(mut projection) = plan else { return Err(not_of_one_row()) };
+        let expr = projection.expr.pop().filter(|expr| {
+            !expr.is_volatile() && matches!(*projection.input, LogicalPlan::SubqueryAlias(_))
+        });
+        Ok(unnormalize_col(expr.ok_or_else(not_of_one_row)?.unalias()))
+    }
+
+    /// The same, as a value of the type `result`. Nothing is taken for a condition that is not one.
+    pub(crate) fn typed_expr(
+        &self,
+        sql: &str,
+        columns: &DFSchema,
+        result: &DataType,
+    ) -> Result<Expr> {
+        let expr = self.expr(sql, columns)?;
+        let (_, field) = expr.to_field(columns)?;
+        if *result == DataType::Boolean
+            && !matches!(field.data_type(), DataType::Boolean | DataType::Null)
+        {
+            return Err(Error::invalid(format!(
+                "it must be true or false, and is {}",
+                spark::type_name(&field)
+            )));
+        }
+        Ok(spark::cast_to(expr, result, columns)?)
+    }
+}
+
+impl SqlCompiler for SparkCompiler {
+    fn compile(
+        &self,
+        sql: &str,
+        columns: &SchemaRef,
+        result: &DataType,
+    ) -> datafusion::error::Result<Arc<dyn PhysicalExpr>> {
+        let columns = Arc::new(DFSchema::try_from(Arc::clone(columns))?);
+        let context = SimplifyContext::builder()
+            .with_schema(Arc::clone(&columns))
+            .with_config_options(Arc::clone(self.0.config_options()))
+            .with_query_execution_start_time(
+                self.0
+                    .execution_props()
+                    .query_execution_start_time
+                    .or_else(|| Some(chrono::Utc::now())),
+            );
+        // Some functions exist only to be simplified, and skipping needs constants folded.
+        let expr = ExprSimplifier::new(context.build())
+            .simplify(self.typed_expr(sql, &columns, result)?)?;
+        self.0.create_physical_expr(expr, &columns)
+    }
+
+    fn time_zone(&self) -> &str {
+        settings::time_zone(&self.0)
+    }
+}

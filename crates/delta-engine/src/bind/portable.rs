@@ -1,0 +1,127 @@
+//! Keeps out of a table's log what Spark could not evaluate, and so could never write past.
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, DataType, Expr, UnaryOperator, visit_expressions,
+};
+
+use super::{finish, flow};
+use crate::error::{Error, Result};
+use crate::syntax::parse_stored_expr;
+
+/// The functions that Spark allows in both constraints and generated columns.
+const FUNCTIONS: &str = "\
+    abs acos acosh add_months aggregate array array_append array_compact array_contains array_distinct \
+    array_except array_insert array_intersect array_join array_max array_min array_position array_prepend \
+    array_remove array_repeat array_size array_sort array_union arrays_overlap arrays_zip ascii asin asinh \
+    atan atan2 atanh base64 bigint bin bit_count bit_length boolean bround cardinality cbrt ceil ceiling char \
+    char_length character_length chr coalesce concat concat_ws contains conv cos cosh cot crc32 date date_add \
+    date_format date_part date_sub date_trunc dateadd datediff day dayofmonth dayofweek dayofyear degrees double \
+    e element_at elt endswith exists exp expm1 factorial filter find_in_set flatten float floor forall \
+    format_number format_string from_unixtime from_utc_timestamp get_json_object greatest hash hex hour hypot if \
+    ifnull initcap instr int isnan isnotnull isnull last_day lcase least left len length levenshtein ln locate log \
+    log10 log1p log2 lower lpad ltrim make_date make_timestamp map map_concat map_entries map_from_arrays \
+    map_from_entries map_keys map_values md5 minute mod month months_between named_struct nanvl negative \
+    next_day nullif nvl nvl2 octet_length overlay parse_url pi pmod position positive pow power printf quarter \
+    radians regexp_extract regexp_like regexp_replace repeat replace reverse right rint round rpad rtrim second \
+    sequence sha sha1 sha2 shiftleft shiftright shiftrightunsigned sign signum sin sinh size slice sort_array \
+    soundex space split sqrt startswith str_to_map string struct substr substring substring_index tan tanh \
+    timestamp to_date to_timestamp to_utc_timestamp transform translate trim trunc try_add try_divide \
+    try_multiply try_subtract typeof ucase unbase64 unhex unix_timestamp upper weekday weekofyear xxhash64 year";
+
+/// A constraint may also compare with the time of the write.
+const CLOCKS: &str = "current_date current_timestamp now";
+
+/// `sql` is in the log's dialect. With `is_generated`, its value must never change.
+pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
+    let check = |expr: &Expr| match is_portable(expr, is_generated) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
+            if is_generated { "generated column" } else { "constraint" }
+        ))),
+    };
+    finish(visit_expressions(&parse_stored_expr(sql)?, |expr| flow(check(expr))))
+}
+
+fn is_portable(expr: &Expr, is_generated: bool) -> bool {
+    use BinaryOperator::{
+        And, BitwiseAnd, BitwiseOr, BitwiseXor, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo,
+        Multiply, MyIntegerDivide, NotEq, Or, Plus, Spaceship, StringConcat,
+    };
+    match expr {
+        Expr::Function(call) => {
+            let is_in = |names: &str| {
+                names.split(' ').any(|name| call.name.to_string().eq_ignore_ascii_case(name))
+            };
+            is_in(FUNCTIONS) || (!is_generated && is_in(CLOCKS))
+        }
+        Expr::BinaryOp { op, .. } => matches!(
+            op,
+            And | Or
+                | Eq
+                | NotEq
+                | Lt
+                | LtEq
+                | Gt
+                | GtEq
+                | Spaceship
+                | Plus
+                | Minus
+                | Multiply
+                | Divide
+                | Modulo
+                | MyIntegerDivide
+                | StringConcat
+                | BitwiseAnd
+                | BitwiseOr
+                | BitwiseXor
+        ),
+        Expr::UnaryOp { op, .. } => matches!(
+            op,
+            UnaryOperator::Not
+                | UnaryOperator::BangNot
+                | UnaryOperator::Minus
+                | UnaryOperator::Plus
+                | UnaryOperator::BitwiseNot
+        ),
+        Expr::Cast { data_type, .. } => is_spark_type(data_type),
+        Expr::TypedString(literal) => is_spark_type(&literal.data_type),
+        Expr::Identifier(_)
+        | Expr::CompoundIdentifier(_)
+        | Expr::CompoundFieldAccess { .. }
+        | Expr::Value(_)
+        | Expr::Interval(_)
+        | Expr::Nested(_)
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_)
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..)
+        | Expr::InList { .. }
+        | Expr::Between { .. }
+        | Expr::Like { .. }
+        | Expr::ILike { .. }
+        | Expr::RLike { .. }
+        | Expr::Case { .. }
+        | Expr::Extract { .. }
+        | Expr::Ceil { .. }
+        | Expr::Floor { .. }
+        | Expr::Position { .. }
+        | Expr::Substring { .. }
+        | Expr::Trim { .. }
+        | Expr::Overlay { .. }
+        | Expr::Lambda(_)
+        | Expr::Struct { .. }
+        | Expr::Named { .. } => true,
+        _ => false,
+    }
+}
+
+fn is_spark_type(data_type: &DataType) -> bool {
+    let name = data_type.to_string().to_uppercase();
+    !["TEXT", "BOOL", "TIMESTAMPTZ", "VARCHAR", "CHAR", "DOUBLE PRECISION"].contains(&name.as_str())
+        && !name.ends_with("TIME ZONE")
+}

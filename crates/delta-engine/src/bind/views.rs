@@ -1,0 +1,122 @@
+//! Replaces a view by its query.
+
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+use super::{Binder, BoundQuery};
+use crate::error::{Error, Result};
+use crate::syntax::{self, QueryText, Statement};
+use crate::warehouse::View;
+
+const DEEPEST_VIEWS: usize = 32;
+
+/// Views that each name the next twice would otherwise take forever.
+const MOST_EXPANSIONS: usize = 500;
+
+#[derive(Default)]
+pub(super) struct Expansion {
+    /// The views around the query that is being bound, innermost last.
+    enclosing: Vec<Enclosing>,
+    count: usize,
+}
+
+struct Enclosing {
+    /// With its schema, unless it is temporary.
+    name: String,
+    default_schema: String,
+    is_temporary: bool,
+}
+
+impl Expansion {
+    pub(super) fn default_schema(&self) -> Option<&str> {
+        self.enclosing.last().map(|view| view.default_schema.as_str())
+    }
+
+    /// A stored view outlives the session, so it cannot see the session's views.
+    pub(super) fn sees_temporary_views(&self) -> bool {
+        self.enclosing.last().is_none_or(|view| view.is_temporary)
+    }
+}
+
+impl Binder<'_> {
+    /// Binds the query of a view, which is temporary if it has no `schema`.
+    pub(crate) async fn view_query(
+        &mut self,
+        schema: Option<&str>,
+        name: &str,
+        default_schema: &str,
+        query: QueryText,
+    ) -> Result<BoundQuery> {
+        let name = schema
+            .map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"))
+            .to_lowercase();
+        let Expansion { enclosing, count } = &mut self.views;
+        *count += 1;
+        if enclosing.iter().any(|view| view.name == name) {
+            let names: Vec<_> = enclosing.iter().map(|view| view.name.as_str()).collect();
+            return Err(Error::invalid(format!(
+                "a view cannot read itself: {} reads {name}",
+                names.join(" reads ")
+            )));
+        }
+        if enclosing.len() == DEEPEST_VIEWS || *count > MOST_EXPANSIONS {
+            return Err(Error::invalid(format!(
+                "a statement can use views {MOST_EXPANSIONS} times, nested {DEEPEST_VIEWS} deep. Store some of them as tables"
+            )));
+        }
+        enclosing.push(Enclosing {
+            name,
+            default_schema: default_schema.to_owned(),
+            is_temporary: schema.is_none(),
+        });
+        let bound = self.untyped_query(query, false).await;
+        self.views.enclosing.pop();
+        bound
+    }
+
+    pub(super) async fn view(
+        &mut self,
+        schema: Option<&str>,
+        name: &str,
+        view: &View,
+    ) -> Result<LogicalPlan> {
+        let is_outermost = self.views.enclosing.is_empty();
+        let plan = async {
+            let Statement::Query(query) = syntax::parse(&view.query)? else {
+                return Err(Error::invalid("its text is not a query"));
+            };
+            let BoundQuery { plan, names } =
+                self.view_query(schema, name, &view.default_schema, query).await?;
+            let mut available: Vec<_> = names.iter().zip(plan.schema().columns()).collect();
+            let columns = view.columns.iter().map(|column| {
+                let position = available
+                    .iter()
+                    .position(|(name, _)| name.to_lowercase() == column.source.to_lowercase());
+                let gone = || {
+                    Error::invalid(format!(
+                        "its query no longer has the column `{}`",
+                        column.source
+                    ))
+                };
+                Ok(Expr::Column(available.remove(position.ok_or_else(gone)?).1))
+            });
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            // In two steps, since a new name may be that of another of the query's columns.
+            let numbered = |index: usize| format!("\0{index}");
+            let chosen = columns
+                .into_iter()
+                .enumerate()
+                .map(|(index, column)| column.alias(numbered(index)));
+            let named = view.columns.iter().enumerate().map(|(index, column)| {
+                datafusion::logical_expr::ident(numbered(index)).alias(&column.name)
+            });
+            Ok(LogicalPlanBuilder::from(plan).project(chosen)?.project(named)?.build()?)
+        };
+        plan.await.map_err(|error: Error| {
+            if is_outermost {
+                error.with_advice(&format!("This is in the view `{name}`"))
+            } else {
+                error
+            }
+        })
+    }
+}

@@ -1,0 +1,275 @@
+//! ALTER TABLE: checks a change against the table's rows and expressions, and commits it.
+
+use std::collections::BTreeSet;
+
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{LogicalPlanBuilder, ident, lit};
+use datafusion::physical_plan::collect;
+use delta_log::{
+    Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction,
+};
+use serde_json::{Value, json};
+
+use super::describe::clustering_columns;
+use crate::bind::{Binder, SparkCompiler, check_portable};
+use crate::error::{Error, Result};
+use crate::output::Report;
+use crate::syntax::{Alteration, TableName, quote_name, quote_text};
+use crate::{settings, to_text};
+
+pub(super) async fn alter(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    alteration: Alteration,
+) -> Result<Report> {
+    let Alteration { mut changes, if_exists } = alteration;
+    let snapshot = binder.writable(table).await?;
+    if if_exists {
+        changes.retain(|change| is_there(change, snapshot.state()));
+    }
+    let mut transaction = Transaction::new(&snapshot)?;
+    if !changes.is_empty() {
+        transaction = transaction.alter(changes.clone())?;
+    }
+    let compiler = SparkCompiler::new(binder.session.state.clone());
+    for change in &changes {
+        let rows = Rows { binder, table, snapshot: &snapshot, compiler: &compiler };
+        match change {
+            TableChange::AddConstraint(name, condition) => {
+                let what = format!("the constraint `{name}` CHECK ({condition})");
+                let violation = rows.first_violation(condition).await;
+                let violation =
+                    violation.map_err(|error| error.with_advice(&format!("This is in {what}")))?;
+                check_portable(condition, false)?;
+                if let Some(row) = violation {
+                    return Err(Error::invalid(format!(
+                        "{what} does not hold for an existing row{row}. Correct such rows first"
+                    )));
+                }
+            }
+            TableChange::SetNullable(path, false) => {
+                let sql = |path: &[String]| {
+                    path.iter()
+                        .map(|name| format!("`{}`", name.replace('`', "``")))
+                        .collect::<Vec<_>>()
+                        .join(".")
+                };
+                let parent =
+                    path.split_last().map(|(_, parent)| parent).filter(|parent| !parent.is_empty());
+                let excuse =
+                    parent.map(|parent| format!(" OR {} IS NULL", sql(parent))).unwrap_or_default();
+                if rows
+                    .first_violation(&format!("{} IS NOT NULL{excuse}", sql(path)))
+                    .await?
+                    .is_some()
+                {
+                    return Err(Error::invalid(format!(
+                        "the column `{}` cannot be NOT NULL: an existing row has NULL there",
+                        path.join(".")
+                    )));
+                }
+            }
+            TableChange::RenameColumn(path, _) | TableChange::DropColumn(path) => {
+                let column = path.join(".");
+                check_expressions(
+                    &compiler,
+                    transaction.state(),
+                    &column,
+                    binder.session.time_zone(),
+                )?;
+                let is_gone = |key: &String| {
+                    format!("{key}.")
+                        .to_lowercase()
+                        .starts_with(&format!("{column}.").to_lowercase())
+                };
+                if matches!(change, TableChange::DropColumn(_))
+                    && clustering_columns(&snapshot).await?.iter().any(is_gone)
+                {
+                    return Err(Error::invalid(format!(
+                        "`{column}` cannot be dropped, because the table is clustered by it"
+                    )));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    let mut commit = Changes::default();
+    commit.reads = binder.reads.reads_of(snapshot.table());
+    let note = binder.session.settings.get(settings::USER_METADATA);
+    let operation = note.into_iter().fold(operation(&changes), Operation::with_user_metadata);
+    let committed = transaction.commit(&operation, &commit).await?;
+    let report = Report::of_commit(
+        &format!("Altered table {table}"),
+        0,
+        committed.as_ref().map(|committed| committed.version),
+    );
+    let failure =
+        committed.and_then(|committed| committed.upkeep_error).map(|error| error.to_string());
+    Ok(report
+        .noting_protocol(snapshot.protocol(), transaction.state().protocol())
+        .noting_upkeep(failure))
+}
+
+fn is_there(change: &TableChange, table: &TableState) -> bool {
+    match change {
+        TableChange::DropConstraint(name) => table
+            .metadata()
+            .properties
+            .constraints()
+            .any(|(known, _)| known.to_lowercase() == name.to_lowercase()),
+        TableChange::DropColumn(path) => {
+            let columns: Vec<_> = table.schema().fields().iter().collect();
+            let inside = |fields: Vec<_>, name: &String| {
+                let field = fields.into_iter().find(|field: &&delta_log::Field| {
+                    field.name().to_lowercase() == name.to_lowercase()
+                })?;
+                Some(field.data_type().children())
+            };
+            path.iter().try_fold(columns, inside).is_some()
+        }
+        _ => true,
+    }
+}
+
+struct Rows<'a, 'b> {
+    binder: &'a Binder<'b>,
+    table: &'a TableName,
+    snapshot: &'a Snapshot,
+    compiler: &'a SparkCompiler,
+}
+
+impl Rows<'_, '_> {
+    /// Words for a row for which a condition in Spark SQL is not true.
+    async fn first_violation(&self, condition: &str) -> Result<Option<String>> {
+        let state = &self.binder.session.state;
+        let scan = self.binder.scan_newest(self.table, self.snapshot.clone())?;
+        let condition = self.compiler.typed_expr(
+            condition,
+            &scan.schema().as_ref().clone().strip_qualifiers(),
+            &DataType::Boolean,
+        )?;
+        let names: BTreeSet<_> =
+            condition.column_refs().into_iter().map(|column| column.name.clone()).collect();
+        let shown = names.iter().map(ident).chain([lit(0)]);
+        let plan = LogicalPlanBuilder::from(scan)
+            .filter(condition.is_not_true())?
+            .project(shown)?
+            .limit(0, Some(1))?
+            .build()?;
+        let batches = collect(state.create_physical_plan(&plan).await?, state.task_ctx()).await?;
+        let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+            return Ok(None);
+        };
+        let values = names.iter().zip(batch.columns().iter().zip(batch.schema_ref().fields())).map(
+            |(name, (values, field))| {
+                let texts = to_text(values, field)?;
+                let text: String = texts.value(0).chars().take(100).collect();
+                let value = if texts.is_null(0) {
+                    "NULL".to_owned()
+                } else if field.data_type().is_string() {
+                    quote_text(&text)
+                } else {
+                    text
+                };
+                Ok(format!("{} = {value}", quote_name(name)))
+            },
+        );
+        let values = values.collect::<Result<Vec<_>>>()?.join(", ");
+        Ok(Some(if values.is_empty() { values } else { format!(" with {values}") }))
+    }
+}
+
+/// Fails if a constraint or generated column can no longer be compiled, as when it used `column`.
+fn check_expressions(
+    compiler: &SparkCompiler,
+    table: &TableState,
+    column: &str,
+    zone: &str,
+) -> Result<()> {
+    let row = DFSchema::try_from(table.schema().to_arrow(zone))?;
+    let constraints = table
+        .metadata()
+        .properties
+        .constraints()
+        .map(|(name, sql)| (format!("the constraint `{name}`"), sql.to_owned()));
+    let invariants = table
+        .schema()
+        .invariants()?
+        .into_iter()
+        .map(|(name, sql)| (format!("the invariant of `{name}`"), sql));
+    let generated = table.schema().fields().iter().filter_map(|field| {
+        Some((
+            format!("the generated column `{}`", field.name()),
+            field.generation_expression()?.to_owned(),
+        ))
+    });
+    match constraints
+        .chain(invariants)
+        .chain(generated)
+        .find(|(_, sql)| compiler.expr(sql, &row).is_err())
+    {
+        Some((what, sql)) => Err(Error::invalid(format!(
+            "`{column}` cannot be renamed or dropped while {what} needs it, in ({sql}). Drop that first"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Spark's names and parameters. The changes of one statement are all of one kind.
+fn operation(changes: &[TableChange]) -> Operation {
+    let position = |place: &ColumnPosition| match place {
+        ColumnPosition::First => json!("FIRST"),
+        ColumnPosition::After(name) => json!(format!("AFTER {name}")),
+        _ => Value::Null,
+    };
+    let listed = changes.iter().filter_map(|change| match change {
+        TableChange::AddColumn(parent, field, place) => {
+            let name = [parent.as_slice(), &[field.name().to_owned()]].concat().join(".");
+            Some(json!({"column": {"name": name, "type": field.data_type().to_string()}, "position": position(place)}))
+        }
+        TableChange::DropColumn(path) => Some(json!(path.join("."))),
+        TableChange::UnsetProperty(key) => Some(json!(key)),
+        _ => None,
+    });
+    let listed = listed.collect::<Value>().to_string();
+    let properties = changes.iter().filter_map(|change| match change {
+        TableChange::SetProperty(key, value) => Some((key.as_str(), json!(value))),
+        TableChange::SetComment(comment) => Some(("comment", json!(comment))),
+        _ => None,
+    });
+    match changes.first() {
+        Some(TableChange::AddColumn(..)) => {
+            Operation::new("ADD COLUMNS").with_parameter("columns", listed)
+        }
+        Some(TableChange::DropColumn(_)) => {
+            Operation::new("DROP COLUMNS").with_parameter("columns", listed)
+        }
+        Some(TableChange::RenameColumn(path, name)) => {
+            let new = [&path[..path.len().saturating_sub(1)], std::slice::from_ref(name)].concat();
+            Operation::new("RENAME COLUMN")
+                .with_parameter("oldColumnPath", path.join("."))
+                .with_parameter("newColumnPath", new.join("."))
+        }
+        Some(
+            TableChange::MoveColumn(path, _)
+            | TableChange::SetColumnComment(path, _)
+            | TableChange::SetNullable(path, _)
+            | TableChange::SetType(path, _),
+        ) => Operation::new("CHANGE COLUMN")
+            .with_parameter("column", json!({"name": path.join(".")}).to_string()),
+        Some(TableChange::AddConstraint(name, condition)) => Operation::new("ADD CONSTRAINT")
+            .with_parameter("name", name)
+            .with_parameter("expr", condition),
+        Some(TableChange::DropConstraint(name)) => Operation::new("DROP CONSTRAINT")
+            .with_parameter("name", name)
+            .with_parameter("existed", "true"),
+        Some(TableChange::UnsetProperty(_)) => {
+            Operation::new("UNSET TBLPROPERTIES").with_parameter("properties", listed)
+        }
+        _ => Operation::new("SET TBLPROPERTIES")
+            .with_parameter("properties", properties.collect::<Value>().to_string()),
+    }
+}

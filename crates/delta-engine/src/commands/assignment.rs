@@ -1,0 +1,311 @@
+//! Matches a query's columns with a table's, and casts them for storing.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType as Arrow, FieldRef};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visit, Visitor};
+use delta_log::{DataType, Field, Schema};
+
+use super::write::Plan;
+use crate::bind::Binder;
+use crate::error::{Error, Result, suggestion};
+use crate::output::counted;
+use crate::spark;
+use crate::syntax::{InsertColumns, QueryText, TableName};
+
+/// How a statement's rows go into a table.
+pub(super) struct Assignment<'a> {
+    pub table: &'a TableName,
+    pub schema: &'a Schema,
+    pub columns: InsertColumns,
+    /// Columns that have one value for all rows, each with that value.
+    pub constants: Vec<(&'a Field, Expr)>,
+    /// Whether the table takes on columns and struct fields that it lacks.
+    pub evolves: bool,
+}
+
+/// Where one of the query's columns goes.
+enum Target<'a> {
+    Column(&'a Field),
+    New(String),
+}
+
+impl<'a> Assignment<'a> {
+    /// Plans the rows, with the names of the columns that they go to.
+    pub(super) async fn plan(self, binder: &mut Binder<'_>, rows: QueryText) -> Result<Plan> {
+        let zone = binder.session.time_zone();
+        let is_values = matches!(*rows.query.body, SetExpr::Values(_))
+            && rows.query.with.is_none()
+            && rows.query.order_by.is_none();
+        let unnamed = Unnamed::in_query(&rows.query);
+        let query = binder.untyped_query(rows, is_values).await?;
+        let targets = self.targets(&query.names, &unnamed)?;
+        let source = if is_values {
+            let cell_type = |target: &Target| match target {
+                Target::Column(field) if !self.evolves || field.data_type().is_primitive() => {
+                    Some(field.data_type().to_arrow(zone))
+                }
+                _ => None,
+            };
+            spark::analyze_values_as(
+                query.plan,
+                &targets.iter().map(cell_type).collect::<Vec<_>>(),
+                zone,
+            )?
+        } else {
+            spark::analyze(query.plan, zone)?
+        };
+        self.store(binder, source, targets).await
+    }
+
+    /// The same for a query that has been planned, and whose columns are the table's.
+    pub(super) async fn plan_all(self, binder: &Binder<'_>, source: LogicalPlan) -> Result<Plan> {
+        self.store(binder, source, self.schema.fields().iter().map(Target::Column).collect()).await
+    }
+
+    fn targets(&self, given: &[String], unnamed: &Unnamed) -> Result<Vec<Target<'a>>> {
+        let Self { table, schema, evolves, .. } = *self;
+        let is_constant = |field: &Field| {
+            self.constants.iter().any(|(constant, _)| constant.name() == field.name())
+        };
+        let wrong_count = |needed: Vec<&str>, advice: &str| {
+            Error::invalid(format!(
+                "each row has {}, and {table} needs {}: {}{advice}",
+                counted(given.len() as u64, "value"),
+                needed.len(),
+                needed.join(", ")
+            ))
+        };
+        let new_name = |position: usize| match unnamed.contains(&given[position]) {
+            false => Ok(given[position].clone()),
+            true => Err(Error::invalid(format!(
+                "value {} of each row has no name, so it cannot become a column of {table}. Name it with AS, as in \
+                 SELECT .., 1 AS new_column, or list all columns: INSERT INTO {table} (.., new_column) VALUES (..)",
+                position + 1
+            ))),
+        };
+        let names: Vec<String> = match &self.columns {
+            InsertColumns::Listed(names) if names.len() != given.len() => {
+                return Err(wrong_count(names.iter().map(String::as_str).collect(), ""));
+            }
+            InsertColumns::Listed(names) => names.clone(),
+            InsertColumns::ByName => {
+                let name = |position: usize| match schema.index_of(&given[position]) {
+                    None if evolves => new_name(position),
+                    _ => Ok(given[position].clone()),
+                };
+                (0..given.len()).map(name).collect::<Result<_>>()?
+            }
+            InsertColumns::ByPosition => {
+                let mut fields: Vec<_> =
+                    schema.fields().iter().filter(|field| !is_constant(field)).collect();
+                let is_given = |field: &&Field| field.generation_expression().is_none();
+                if given.len() < fields.len()
+                    && given.len() == fields.iter().copied().filter(is_given).count()
+                {
+                    fields.retain(is_given);
+                }
+                let known: Vec<_> = fields.iter().map(|field| field.name()).collect();
+                if given.len() < known.len() {
+                    return Err(wrong_count(
+                        known,
+                        ". To leave columns out, list the others after the table's name",
+                    ));
+                }
+                if given.len() > known.len() && !evolves {
+                    return Err(wrong_count(
+                        known,
+                        ". To add columns, write INSERT WITH SCHEMA EVOLUTION",
+                    ));
+                }
+                let surplus = (known.len()..given.len()).map(new_name);
+                known
+                    .iter()
+                    .map(|name| Ok((*name).to_owned()))
+                    .chain(surplus)
+                    .collect::<Result<_>>()?
+            }
+        };
+
+        let mut seen = HashSet::new();
+        let target =
+            |name: String| match schema.index_of(&name).map(|index| &schema.fields()[index]) {
+                _ if !seen.insert(name.to_lowercase()) => {
+                    Err(Error::invalid(format!("the column `{name}` is given twice")))
+                }
+                Some(field) if is_constant(field) => Err(Error::invalid(format!(
+                    "the column `{name}` has its value from PARTITION already"
+                ))),
+                Some(field) => Ok(Target::Column(field)),
+                None if evolves => Ok(Target::New(name)),
+                None => {
+                    let advice = suggestion(&name, schema.fields().iter().map(Field::name));
+                    let advice = if advice.is_empty() {
+                        ". To add it, write INSERT WITH SCHEMA EVOLUTION"
+                    } else {
+                        &advice
+                    };
+                    Err(Error::invalid(format!("{table} has no column `{name}`{advice}")))
+                }
+            };
+        names.into_iter().map(target).collect()
+    }
+
+    async fn store(
+        &self,
+        binder: &Binder<'_>,
+        source: LogicalPlan,
+        targets: Vec<Target<'_>>,
+    ) -> Result<Plan> {
+        let matching = Matching {
+            by_name: matches!(self.columns, InsertColumns::ByName),
+            evolves: self.evolves,
+            zone: binder.session.time_zone(),
+        };
+        let constants =
+            self.constants.iter().map(|(field, value)| (value.clone(), Target::Column(field)));
+        let (mut values, mut names) = (Vec::new(), Vec::new());
+        for (value, target) in
+            source.schema().columns().into_iter().map(Expr::Column).zip(targets).chain(constants)
+        {
+            let (value, name) = match target {
+                Target::Column(field) => {
+                    let to = matching.stored_type(
+                        &value.get_type(source.schema())?,
+                        field.data_type(),
+                        true,
+                    );
+                    let stored = spark::cast_to(value, &to, source.schema()).map_err(|error| {
+                        Error::from(error)
+                            .with_advice(&format!("It is meant for the column `{}`", field.name()))
+                    })?;
+                    (stored, field.name().to_owned())
+                }
+                Target::New(name) => (value, name),
+            };
+            values.push(value.alias(format!("__stored_{}", names.len())));
+            names.push(name);
+        }
+        // The table's names come last, where they cannot be confused with the query's.
+        let plan = LogicalPlanBuilder::from(source).project(values)?.build()?;
+        let plan = binder.session.state.create_physical_plan(&plan).await?;
+        let schema = plan.schema();
+        let named = names.into_iter().enumerate().map(|(index, name)| {
+            (Arc::new(Column::new(schema.field(index).name(), index)) as _, name)
+        });
+        Ok(Arc::new(ProjectionExec::try_new(named, plan)?))
+    }
+}
+
+/// How the fields of structs find their counterparts.
+pub(super) struct Matching<'a> {
+    pub by_name: bool,
+    pub evolves: bool,
+    pub zone: &'a str,
+}
+
+impl Matching<'_> {
+    /// The type to cast to: the table's names and types in the shape of what is `given`. The writer
+    /// then orders the fields by name, and fills in, adds or refuses those without a counterpart.
+    pub(super) fn stored_type(&self, given: &Arrow, column: &DataType, is_top: bool) -> Arrow {
+        let part = |given: &FieldRef, name: &str, field: &Field| {
+            let data_type = self.stored_type(given.data_type(), field.data_type(), false);
+            Arc::new(arrow::datatypes::Field::new(name, data_type, true))
+        };
+        match (given, column) {
+            (_, DataType::Void) if self.evolves => given.clone(),
+            (Arrow::Struct(members), DataType::Struct(fields)) if self.by_name || self.evolves => {
+                let members = members.iter().enumerate().map(|(position, member)| {
+                    let field = match self.by_name {
+                        true => fields.iter().find(|field| {
+                            field.name().to_lowercase() == member.name().to_lowercase()
+                        }),
+                        false => fields.get(position),
+                    };
+                    field.map_or_else(
+                        || Arc::clone(member),
+                        |field| part(member, field.name(), field),
+                    )
+                });
+                Arrow::Struct(members.collect())
+            }
+            (
+                Arrow::List(given) | Arrow::LargeList(given) | Arrow::FixedSizeList(given, _),
+                DataType::Array(element),
+            ) => {
+                Arrow::List(part(given, arrow::datatypes::Field::LIST_FIELD_DEFAULT_NAME, element))
+            }
+            (Arrow::Map(entries, _), DataType::Map(key, value))
+                if let Arrow::Struct(parts) = entries.data_type()
+                    && let [given_key, given_value] = &parts[..] =>
+            {
+                let key = Arc::unwrap_or_clone(part(given_key, "key", key)).with_nullable(false);
+                arrow::datatypes::Field::new_map(
+                    "",
+                    "entries",
+                    key,
+                    part(given_value, "value", value),
+                    false,
+                    true,
+                )
+                .data_type()
+                .clone()
+            }
+            (_, DataType::String) if !is_top => Arrow::Utf8,
+            _ => column.to_arrow(self.zone),
+        }
+    }
+}
+
+/// The names that a query's columns have only because they need one.
+#[derive(Default)]
+struct Unnamed {
+    expressions: HashSet<String>,
+    has_values: bool,
+}
+
+impl Unnamed {
+    fn in_query(query: &Query) -> Self {
+        let mut unnamed = Self::default();
+        let ControlFlow::Continue(()) = query.visit(&mut unnamed);
+        unnamed
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        let is_numbered =
+            name.strip_prefix("col").is_some_and(|number| number.parse::<u32>().is_ok());
+        self.expressions.contains(name) || (self.has_values && is_numbered)
+    }
+}
+
+impl Visitor for Unnamed {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
+        let mut first = &*query.body;
+        while let SetExpr::SetOperation { left, .. } = first {
+            first = left;
+        }
+        self.has_values |= matches!(first, SetExpr::Values(_));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
+        for item in &select.projection {
+            let SelectItem::UnnamedExpr(expr) = item else { continue };
+            let mut expr = expr;
+            while let ast::Expr::Nested(inner) = expr {
+                expr = inner;
+            }
+            if !matches!(expr, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
+                self.expressions.insert(expr.to_string());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

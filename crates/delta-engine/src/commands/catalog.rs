@@ -1,0 +1,209 @@
+//! Schemas, views, DROP and USE.
+
+use std::collections::HashSet;
+
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::output::{Report, counted};
+use crate::session::Session;
+use crate::spark;
+use crate::syntax::{CatalogChange, CreateView, IfExists, TableName};
+use crate::warehouse::{DEFAULT_SCHEMA, Entry, Object, View, ViewColumn};
+
+pub(super) async fn change(session: &mut Session, change: CatalogChange) -> Result<Report> {
+    let message = match change {
+        CatalogChange::CreateSchema { name, if_exists, comment } => {
+            match session.warehouse.create_schema(&name, comment).await? {
+                true => format!("Created schema {name}."),
+                false => exists("schema", &name, if_exists)?,
+            }
+        }
+        CatalogChange::DropSchema { name, if_exists, cascade } => {
+            drop_schema(session, &name, if_exists, cascade).await?
+        }
+        CatalogChange::CreateView(create) => create_view(session, *create).await?,
+        CatalogChange::Drop { name, is_view, if_exists } => {
+            drop_object(session, &name, is_view, if_exists).await?
+        }
+        CatalogChange::Use(name) => {
+            session.schema = session.warehouse.schema(&name).await?.name;
+            format!("Using schema {}.", session.schema)
+        }
+    };
+    Ok(Report::new(message))
+}
+
+fn exists(kind: &str, name: &dyn std::fmt::Display, if_exists: IfExists) -> Result<String> {
+    match if_exists {
+        IfExists::Keep => Ok(format!("The {kind} {name} exists already. Nothing changed.")),
+        _ => Err(Error::invalid(format!("the {kind} {name} exists already"))),
+    }
+}
+
+async fn drop_schema(
+    session: &mut Session,
+    name: &str,
+    if_exists: bool,
+    cascade: bool,
+) -> Result<String> {
+    let warehouse = &session.warehouse;
+    if name.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
+        return Err(Error::invalid(
+            "the schema `default` is the warehouse itself, and cannot be dropped",
+        ));
+    }
+    if if_exists && warehouse.find_schema(name).await?.is_none() {
+        return Ok(format!("There is no schema {name}. Nothing changed."));
+    }
+    let schema = warehouse.schema(name).await?;
+    let objects = schema.objects().await?;
+    if let Some((first, _)) = objects.first().filter(|_| !cascade) {
+        return Err(Error::invalid(format!(
+            "the schema {name} is not empty: it has `{first}`. To drop all that it has, add CASCADE"
+        )));
+    }
+    warehouse.drop_schema(&schema).await?;
+    if session.schema == schema.name {
+        DEFAULT_SCHEMA.clone_into(&mut session.schema);
+    }
+    let views = objects.iter().filter(|(_, object)| matches!(object, Object::View(_))).count();
+    Ok(format!(
+        "Dropped schema {name} with {} and {}.",
+        counted((objects.len() - views) as u64, "table"),
+        counted(views as u64, "view")
+    ))
+}
+
+async fn drop_object(
+    session: &mut Session,
+    table: &TableName,
+    is_view: bool,
+    if_exists: bool,
+) -> Result<String> {
+    let TableName::Named { schema, name } = table else {
+        return Err(Error::invalid(format!(
+            "DROP takes a name from the warehouse, and {table} is a path. To be rid of that table, delete its folder"
+        )));
+    };
+    let wrong_kind = |is: &str| {
+        Err(Error::invalid(format!("{table} is a {is}. Use DROP {}", is.to_uppercase())))
+    };
+    if schema.is_none() && session.temporary_views.contains_key(&name.to_lowercase()) {
+        if !is_view {
+            return wrong_kind("view");
+        }
+        session.temporary_views.remove(&name.to_lowercase());
+        return Ok(format!("Dropped temporary view {table}."));
+    }
+    let (warehouse, schema) = (&session.warehouse, schema.as_ref().unwrap_or(&session.schema));
+    let absent = || {
+        Ok(format!(
+            "There is no {} {table}. Nothing changed.",
+            if is_view { "view" } else { "table" }
+        ))
+    };
+    if if_exists && warehouse.find_schema(schema).await?.is_none() {
+        return absent();
+    }
+    let schema = warehouse.schema(schema).await?;
+    let Some(object) = schema.find(name).await? else {
+        return if if_exists { absent() } else { Err(schema.missing(name).await) };
+    };
+    let message = match (&object, is_view) {
+        (Object::View(_), true) => format!("Dropped view {table}."),
+        (Object::View(_), false) => return wrong_kind("view"),
+        (_, true) => return wrong_kind("table"),
+        (Object::Managed { .. }, false) => format!("Dropped table {table} and deleted its files."),
+        (Object::External(location), false) => {
+            format!("Dropped table {table}. Its files stay at {location}")
+        }
+    };
+    warehouse.drop_object(&schema, name, &object).await?;
+    Ok(message)
+}
+
+async fn create_view(session: &mut Session, create: CreateView) -> Result<String> {
+    let CreateView { name: full_name, if_exists, is_temporary, columns, comment, query, text } =
+        create;
+    let (schema, name) = match &full_name {
+        TableName::Named { schema: None, name } if is_temporary => (None, name),
+        TableName::Named { schema, name } if !is_temporary => (
+            Some(session.warehouse.schema(schema.as_ref().unwrap_or(&session.schema)).await?),
+            name,
+        ),
+        _ => {
+            return Err(Error::invalid(format!(
+                "{full_name} cannot name this view. A view has no path, and a temporary one has no schema"
+            )));
+        }
+    };
+    let replaces = match &schema {
+        Some(schema) => match schema.find(name).await? {
+            Some(Object::Managed { .. } | Object::External(_)) => {
+                return exists("table", &full_name, if_exists);
+            }
+            found => found.is_some(),
+        },
+        None => session.temporary_views.contains_key(&name.to_lowercase()),
+    };
+    if replaces && if_exists != IfExists::Replace {
+        return exists("view", &full_name, if_exists);
+    }
+
+    let own_schema = schema.as_ref().map(|schema| schema.name.as_str());
+    let bound = Binder::new(session).view_query(own_schema, name, &session.schema, query).await?;
+    spark::analyze(bound.plan, session.time_zone())?;
+    let view = View {
+        query: text,
+        default_schema: session.schema.clone(),
+        columns: view_columns(columns, bound.names)?,
+        comment,
+    };
+    match schema {
+        None => drop(session.temporary_views.insert(name.to_lowercase(), view)),
+        Some(schema) => {
+            let entry = Entry::View(view);
+            if replaces || !schema.add(name, &entry).await? {
+                // Another process may have made the view since it was looked for.
+                if if_exists != IfExists::Replace
+                    || !matches!(schema.find(name).await?, Some(Object::View(_)) | None)
+                {
+                    return exists("view", &full_name, if_exists);
+                }
+                schema.replace(name, &entry).await?;
+            }
+        }
+    }
+    Ok(format!(
+        "{} {}view {full_name}.",
+        if replaces { "Replaced" } else { "Created" },
+        if is_temporary { "temporary " } else { "" }
+    ))
+}
+
+fn view_columns(
+    mut declared: Vec<(String, Option<String>)>,
+    sources: Vec<String>,
+) -> Result<Vec<ViewColumn>> {
+    if declared.is_empty() {
+        declared.extend(sources.iter().map(|name| (name.clone(), None)));
+    }
+    if declared.len() != sources.len() {
+        return Err(Error::invalid(format!(
+            "the view names {}, and its query has {}",
+            counted(declared.len() as u64, "column"),
+            sources.len()
+        )));
+    }
+    let mut seen = HashSet::new();
+    if let Some((name, _)) = declared.iter().find(|(name, _)| !seen.insert(name.to_lowercase())) {
+        return Err(Error::invalid(format!(
+            "the view would have two columns named `{name}`. Rename one with AS"
+        )));
+    }
+    Ok(declared
+        .into_iter()
+        .zip(sources)
+        .map(|((name, comment), source)| ViewColumn { name, source, comment })
+        .collect())
+}

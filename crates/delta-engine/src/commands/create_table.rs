@@ -1,0 +1,324 @@
+//! CREATE TABLE: where the table goes, and what it is.
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
+use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
+use delta_provider::DeltaWrite;
+
+use super::assignment::Assignment;
+use super::write::{Kind, Prepared, configured, once};
+use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::settings;
+use crate::syntax::{CreateTable, IfExists, InsertColumns, TableName};
+use crate::warehouse::{Entry, Object, Schema, check_new_name};
+
+/// A name that is to lead to a LOCATION, once the table is there.
+pub(super) struct Registration {
+    schema: Schema,
+    name: String,
+    table: TableStore,
+}
+
+impl Registration {
+    pub(super) async fn complete(self) -> Result<()> {
+        let Self { schema, name, table } = self;
+        match schema.add(&name, &Entry::Table { location: table.url().to_string() }).await? {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "the name `{name}` was taken meanwhile. The table is at `{table}`, and has no name"
+            ))),
+        }
+    }
+}
+
+enum Place {
+    Folder(TableStore),
+    /// A LOCATION that the name does not lead to yet.
+    Unregistered(Box<Registration>),
+    /// The name is that of a view.
+    Taken,
+}
+
+pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Result<Prepared> {
+    let (name, if_exists) = (create.table.clone(), create.if_exists);
+    let exists = |what: &str| match if_exists {
+        IfExists::Keep => Ok(Prepared::without_commit(name.clone(), Kind::Exists)),
+        _ => Err(Error::invalid(format!("the {what} {name} exists already"))),
+    };
+    let (store, registration) = match place(binder, &create).await? {
+        Place::Folder(store) => (store, None),
+        Place::Unregistered(registration) => (registration.table.clone(), Some(*registration)),
+        Place::Taken => return exists("view"),
+    };
+    let replaces = matches!(if_exists, IfExists::Replace | IfExists::MustReplace);
+    let declares_table = create.rows.is_some() || !create.columns.is_empty();
+    let base = match binder.newest(&store).await {
+        Err(error) if error.kind() == crate::ErrorKind::Table(ErrorKind::NotATable) => None,
+        Err(error)
+            if replaces
+                || registration.is_some()
+                || error.kind() == crate::ErrorKind::Table(ErrorKind::Storage) =>
+        {
+            return Err(error);
+        }
+        Ok(snapshot) if replaces && declares_table => Some(snapshot),
+        Ok(snapshot) if registration.is_some() => {
+            check_same(&create, &snapshot)?;
+            return Ok(Prepared { registration, ..Prepared::without_commit(name, Kind::Register) });
+        }
+        _ => return exists("table"),
+    };
+    if base.is_none() {
+        if if_exists == IfExists::MustReplace {
+            return Err(Error::invalid(format!(
+                "there is no table {name} to replace. Use CREATE OR REPLACE TABLE"
+            )));
+        }
+        if !declares_table {
+            return Err(Error::invalid(format!(
+                "there is no Delta table at `{store}`, and a new table needs a list of columns or AS SELECT"
+            )));
+        }
+        check_empty(&store).await?;
+    }
+    binder.session.warehouse.storage.check_writable(&store).await?;
+    Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
+}
+
+async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
+    let warehouse = &binder.session.warehouse;
+    let location = match create.location.as_deref() {
+        Some("") => return Err(Error::invalid("LOCATION cannot be empty")),
+        location => location.map(|location| warehouse.storage.folder(location)).transpose()?,
+    };
+    let current = match &create.table {
+        TableName::Named { schema, name } => {
+            let schema = warehouse.schema(binder.schema_name(schema.as_deref())).await?;
+            match (schema.find(name).await?, location.clone()) {
+                (Some(Object::View(_)), _) => return Ok(Place::Taken),
+                (Some(Object::Managed { table, .. }), _) => table,
+                (Some(Object::External(location)), _) => warehouse.storage.folder(&location)?,
+                (None, None) => schema.place(name)?,
+                (None, Some(table))
+                    if schema.folder.url().as_str().starts_with(table.url().as_str()) =>
+                {
+                    return Err(Error::invalid(format!(
+                        "the LOCATION `{table}` holds the warehouse. Give the table a folder of its own"
+                    )));
+                }
+                (None, Some(table)) => {
+                    check_new_name(name, "table")?;
+                    return Ok(Place::Unregistered(Box::new(Registration {
+                        schema,
+                        name: name.clone(),
+                        table,
+                    })));
+                }
+            }
+        }
+        path => match binder.resolve(path).await? {
+            Resolved::Table(table) => table,
+            Resolved::View(..) => return Ok(Place::Taken),
+        },
+    };
+    match location.filter(|location| location.url() != current.url()) {
+        Some(other) if create.if_exists != IfExists::Keep || !current.has_log().await? => {
+            Err(Error::invalid(format!(
+                "the table {} exists already at `{current}`, and cannot also be at `{other}`",
+                create.table
+            )))
+        }
+        _ => Ok(Place::Folder(current)),
+    }
+}
+
+/// A table owns its folder, and upkeep deletes what the log does not name. Only what another
+/// attempt to create the table may have left is tolerated.
+async fn check_empty(store: &TableStore) -> Result<()> {
+    let is_own_file = |name: &str| {
+        let id = name.strip_prefix("part-").and_then(|rest| rest.split('.').next());
+        id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+    };
+    let mut folders = vec![store.clone()];
+    while let Some(folder) = folders.pop() {
+        let mut entries = folder.entries().await?;
+        entries.retain(|entry| {
+            !is_own_file(&entry.name)
+                && (entry.name.contains('=') || !entry.name.starts_with(['_', '.']))
+        });
+        // One partition shows whose files these are.
+        match entries.iter().find(|entry| !(entry.is_folder && entry.name.contains('='))) {
+            Some(entry) => {
+                return Err(Error::invalid(format!(
+                    "the folder `{folder}` holds `{}` and is not a Delta table. Choose an empty folder",
+                    entry.name
+                )));
+            }
+            None => folders.extend(
+                entries.first().map(|partition| folder.child(&partition.name)).transpose()?,
+            ),
+        }
+    }
+    Ok(())
+}
+
+/// What a statement says about a table that it only registers must be true of that table.
+fn check_same(create: &CreateTable, snapshot: &Snapshot) -> Result<()> {
+    let CreateTable {
+        columns,
+        constraints,
+        partition_columns,
+        comment,
+        properties,
+        rows,
+        table: _,
+        if_exists: _,
+        location: _,
+    } = create;
+    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let shape = |field: &Field| {
+        (
+            field.name().to_lowercase(),
+            field.data_type().to_string().to_lowercase(),
+            field.is_nullable(),
+        )
+    };
+    let partitions = || schema.partition_fields().map(|field| field.name().to_lowercase());
+    let is_set = |(key, value): &(String, String)| {
+        metadata
+            .properties
+            .iter()
+            .any(|known| known.0.eq_ignore_ascii_case(key) && known.1.eq_ignore_ascii_case(value))
+    };
+    let is_kept = |(name, _): &(String, String)| {
+        metadata.properties.constraints().any(|(known, _)| known.eq_ignore_ascii_case(name))
+    };
+    let differing = if rows.is_some() {
+        "rows"
+    } else if !columns.is_empty()
+        && !columns.iter().map(shape).eq(schema.fields().iter().map(shape))
+    {
+        "columns"
+    } else if !partition_columns.is_empty()
+        && !partition_columns.iter().map(|name| name.to_lowercase()).eq(partitions())
+    {
+        "partition columns"
+    } else if !properties.iter().all(is_set)
+        || !constraints.iter().all(is_kept)
+        || (comment.is_some() && *comment != metadata.description)
+    {
+        "properties, constraints or comments"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!(
+        "there is a Delta table at `{}` already, with other {differing}. Give only the LOCATION to register it, or use CREATE OR REPLACE",
+        snapshot.table()
+    )))
+}
+
+async fn plan(
+    binder: &mut Binder<'_>,
+    create: CreateTable,
+    store: TableStore,
+    base: Option<Snapshot>,
+) -> Result<Prepared> {
+    let CreateTable {
+        table,
+        if_exists,
+        mut columns,
+        constraints,
+        partition_columns,
+        location: _,
+        comment,
+        properties,
+        mut rows,
+    } = create;
+    let session = binder.session;
+    let mut planned: Option<LogicalPlan> = None;
+    if let Some(rows) = rows.take_if(|_| columns.is_empty()) {
+        let query = binder.query(rows).await?;
+        let schema = query.named(query.plan.schema().as_arrow());
+        columns = schema
+            .fields()
+            .iter()
+            .map(|field| Field::from_arrow(field))
+            .collect::<Result<_, _>>()?;
+        planned = Some(query.plan);
+    }
+    let constraints = constraints
+        .into_iter()
+        .map(|(name, condition)| (format!("delta.constraints.{name}"), condition));
+    let mut definition =
+        TableDefinition::new(with_exact_types(session, columns)?).partitioned_by(partition_columns);
+    for (key, value) in settings::default_properties(session).chain(properties).chain(constraints) {
+        definition = definition.with_property(key, value);
+    }
+    definition = comment.into_iter().fold(definition, TableDefinition::with_comment);
+    let write = configured(
+        binder,
+        match &base {
+            Some(base) => DeltaWrite::replace(base, definition)?,
+            None => DeltaWrite::create(store, definition)?,
+        },
+    );
+    write
+        .state()
+        .metadata()
+        .properties
+        .constraints()
+        .try_for_each(|(_, condition)| check_portable(condition, false))?;
+
+    let assignment = Assignment {
+        table: &table,
+        schema: write.state().schema(),
+        columns: InsertColumns::ByPosition,
+        constants: Vec::new(),
+        evolves: false,
+    };
+    let rows = match (planned, rows) {
+        (Some(source), _) => Some(assignment.plan_all(binder, source).await?),
+        (None, Some(rows)) => Some(assignment.plan(binder, rows).await?),
+        (None, None) => None,
+    };
+    let kind = if base.is_some() {
+        Kind::Replace
+    } else {
+        Kind::Create { has_rows: rows.is_some(), may_exist: if_exists == IfExists::Keep }
+    };
+    let write = if rows.is_some() { once(session, write)? } else { write };
+    Prepared::new(table, kind, base.as_ref(), write, rows)
+}
+
+/// Spark demands that a generated column's expression has exactly the column's type.
+fn with_exact_types(session: &Session, columns: Vec<Field>) -> Result<Vec<Field>> {
+    let zone = session.time_zone();
+    let row = || {
+        DFSchema::try_from(Arc::new(arrow::datatypes::Schema::new(
+            columns.iter().map(|field| field.to_arrow(zone)).collect::<Vec<_>>(),
+        )))
+    };
+    let typed = |field: &Field| {
+        let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
+        let (row, compiler) = (row()?, SparkCompiler::new(session.state.clone()));
+        let value = compiler.expr(sql, &row).map_err(|error| {
+            error.with_advice(&format!("This is in the generated column `{}`", field.name()))
+        })?;
+        check_portable(sql, true)?;
+        Ok(
+            match Field::from_arrow(&value.to_field(&row)?.1)
+                .is_ok_and(|value| value.data_type() == field.data_type())
+            {
+                true => field.clone(),
+                false => {
+                    field.clone().generated_as(format!("CAST({sql} AS {})", field.data_type()))
+                }
+            },
+        )
+    };
+    columns.iter().map(typed).collect()
+}

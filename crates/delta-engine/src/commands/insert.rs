@@ -1,0 +1,93 @@
+//! INSERT in all its forms.
+
+use datafusion::common::DFSchema;
+use delta_log::{DataType, Field, Schema};
+use delta_provider::DeltaWrite;
+
+use super::assignment::Assignment;
+use super::write::{Kind, Prepared, configured, once};
+use crate::bind::{Binder, SparkCompiler};
+use crate::error::{Error, Result};
+use crate::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
+use crate::syntax::{Insert, InsertMode, TableName, quote_name};
+
+pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<Prepared> {
+    let Insert { table, evolves_schema, mode, partition, columns, rows } = insert;
+    let session = binder.session;
+    let snapshot = binder.writable(&table).await?;
+    let constants = constant_columns(&partition, snapshot.schema(), &table)?;
+
+    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?;
+    let kind = if matches!(mode, InsertMode::Append) { Kind::Insert } else { Kind::Overwrite };
+    write = match mode {
+        InsertMode::Append => write,
+        InsertMode::ReplaceWhere(condition) => write.replace_where(condition)?,
+        InsertMode::Overwrite if settings::is(session, OVERWRITE_MODE, "dynamic") => {
+            write.overwrite_partitions()?
+        }
+        InsertMode::Overwrite if constants.is_empty() => write.overwrite()?,
+        InsertMode::Overwrite => {
+            let tests: Vec<_> = constants
+                .iter()
+                .map(|(field, value)| format!("{} <=> {value}", quote_name(field.name())))
+                .collect();
+            write.replace_where(tests.join(" AND "))?
+        }
+    };
+    let evolves = evolves_schema
+        || settings::is(session, AUTO_MERGE, "true")
+        || snapshot.metadata().properties.evolves_schema();
+    if evolves {
+        write = write.with_schema_evolution();
+    }
+
+    let compiler = SparkCompiler::new(session.state.clone());
+    let constants = constants.iter().map(|(field, value)| {
+        let value = compiler.expr(value, &DFSchema::empty());
+        Ok((
+            *field,
+            value.map_err(|error| error.with_advice("A value in PARTITION must be a constant"))?,
+        ))
+    });
+    let assignment = Assignment {
+        table: &table,
+        schema: snapshot.schema(),
+        columns,
+        constants: constants.collect::<Result<_>>()?,
+        evolves,
+    };
+    let rows = assignment.plan(binder, rows).await?;
+    Prepared::new(table, kind, Some(&snapshot), write, Some(rows))
+}
+
+/// The columns that PARTITION gives a value, each with that value as it will be stored, in Spark SQL.
+fn constant_columns<'a>(
+    partition: &[(String, Option<String>)],
+    schema: &'a Schema,
+    table: &TableName,
+) -> Result<Vec<(&'a Field, String)>> {
+    let (mut seen, mut constants) = (Vec::new(), Vec::new());
+    for (name, value) in partition {
+        let Some(index) =
+            schema.index_of(name).filter(|index| schema.partition_columns().contains(index))
+        else {
+            return Err(Error::invalid(format!(
+                "`{name}` is not a partition column of {table}. To replace rows by another column, use REPLACE WHERE"
+            )));
+        };
+        if seen.contains(&index) {
+            return Err(Error::invalid(format!("the column `{name}` is given twice")));
+        }
+        seen.push(index);
+        let field = &schema.fields()[index];
+        constants.extend(value.as_ref().map(|value| match field.data_type() {
+            DataType::String if value == "''" => (field, "NULL".to_owned()),
+            // Without a cast, a literal is padded to the length of a CHAR.
+            DataType::String if value.starts_with('\'') && value.ends_with('\'') => {
+                (field, value.clone())
+            }
+            data_type => (field, format!("CAST({value} AS {data_type})")),
+        }));
+    }
+    Ok(constants)
+}

@@ -1,0 +1,226 @@
+//! The stores that a session reaches: the local disk, S3 and its look-alikes, Azure and GCS.
+
+mod options;
+mod secrets;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use datafusion::execution::object_store::ObjectStoreRegistry;
+use delta_log::TableStore;
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, RetryConfig};
+use url::{Position, Url};
+
+use options::{Cloud, Options};
+pub(crate) use secrets::{may_hold_credentials, without_signatures};
+
+use crate::error::{Error, Result};
+
+/// What the names of the storage settings start with.
+pub(crate) const SETTING_PREFIX: &str = "storage.";
+
+const HIDDEN: &str = "***";
+
+#[derive(Default)]
+pub(crate) struct Storage(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    settings: Options,
+    /// By scheme and authority.
+    clients: HashMap<String, Client>,
+}
+
+#[derive(Clone)]
+struct Client {
+    store: Arc<dyn ObjectStore>,
+    /// Whether it is known to refuse a put of a file that exists.
+    is_trusted: bool,
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.settings()).finish()
+    }
+}
+
+/// The URL of a location in the cloud, or `None` for a local one.
+pub(crate) fn cloud_url(location: &str) -> Result<Option<Url>> {
+    let Some((scheme, _)) = location.split_once("://").filter(|(scheme, _)| *scheme != "file")
+    else {
+        return Ok(None);
+    };
+    if Cloud::of_scheme(&scheme.to_lowercase()).is_none() {
+        return Err(Error::unsupported(format!("the URL scheme `{scheme}://`"))
+            .with_advice("Use a local path, s3://, az://, abfss:// or gs://"));
+    }
+    let url = Url::parse(location).ok().filter(|url| url.has_host() && url.password().is_none());
+    // The message leaves the URL out, since what is wrong with it may be a credential.
+    url.filter(|url| url.query().is_none() && url.fragment().is_none()).map(Some).ok_or_else(|| {
+        Error::invalid(format!(
+            "a URL must have the form {scheme}://bucket/path, with ? and # written as %3F and %23. Give \
+             credentials with SET storage.<option>"
+        ))
+    })
+}
+
+impl Storage {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sets or removes an option.
+    pub(crate) fn set(&self, key: &str, value: Option<&str>) -> Result<()> {
+        options::check_key(key)?;
+        let mut state = self.state();
+        match value {
+            Some(value) => state.settings.insert(key.to_owned(), value.to_owned()),
+            None => state.settings.remove(key),
+        };
+        state.clients.clear();
+        Ok(())
+    }
+
+    /// The options that were set, as they may be shown.
+    pub(crate) fn settings(&self) -> Vec<(String, String)> {
+        let shown = |(key, value): (&String, &String)| {
+            (
+                format!("{SETTING_PREFIX}{key}"),
+                if options::is_secret(key, value) { HIDDEN } else { value }.to_owned(),
+            )
+        };
+        self.state().settings.iter().map(shown).collect()
+    }
+
+    /// The folder at a path or URL. Nothing is read.
+    pub(crate) fn folder(self: &Arc<Self>, location: &str) -> Result<TableStore> {
+        let table = match cloud_url(location)? {
+            Some(url) => TableStore::new(self.client(&url)?.store, url)?,
+            None => delta_provider::DeltaTable::builder(location).table_store()?,
+        };
+        let storage = Arc::clone(self);
+        Ok(table.with_other_stores(move |url| storage.client(url).ok().map(|client| client.store)))
+    }
+
+    fn client(&self, url: &Url) -> Result<Client> {
+        let origin = &url[..Position::BeforePath];
+        let mut state = self.state();
+        if let Some(client) = state.clients.get(origin) {
+            return Ok(client.clone());
+        }
+        let cloud = Cloud::of_scheme(url.scheme())
+            .ok_or_else(|| Error::unsupported(format!("the store `{origin}`")))?;
+        let unreachable =
+            |problem: String| Error::invalid(format!("cannot reach `{origin}`: {problem}"));
+        let options = options::choose(cloud, &state.settings, &environment())
+            .map_err(|error| unreachable(error.to_string()))?;
+        let store =
+            build(cloud, origin, &options).map_err(|error| {
+                let secrets = options.iter().filter(|(key, value)| options::is_secret(key, value));
+                unreachable(secrets.fold(error.to_string(), |message, (_, secret)| {
+                    message.replace(secret, HIDDEN)
+                }))
+            })?;
+        let client = Client {
+            store,
+            is_trusted: cloud != Cloud::S3
+                || !options.keys().any(|key| key.starts_with("aws_endpoint")),
+        };
+        state.clients.insert(origin.to_owned(), client.clone());
+        Ok(client)
+    }
+
+    /// Some look-alikes of S3 ignore the condition of a put, and would let one commit overwrite
+    /// another. So each is tested before the first write to it.
+    pub(crate) async fn check_writable(&self, folder: &TableStore) -> Result<()> {
+        let origin = &folder.url()[..Position::BeforePath];
+        if self.state().clients.get(origin).is_none_or(|client| client.is_trusted) {
+            return Ok(());
+        }
+        let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
+        probe.create_new("1".into()).await?;
+        let was_overwritten = probe.create_new("2".into()).await;
+        // It is hidden from every reader, and a writer need not be allowed to delete.
+        let _ = probe.delete().await;
+        if was_overwritten? {
+            return Err(Error::invalid(format!(
+                "the store `{origin}` ignores If-None-Match, so concurrent commits would overwrite one \
+                 another. Nothing was written. Use a store or version that has conditional puts"
+            )));
+        }
+        self.state().clients.entry(origin.to_owned()).and_modify(|client| client.is_trusted = true);
+        Ok(())
+    }
+}
+
+fn environment() -> Options {
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        Some((name.to_str()?.to_lowercase(), value.into_string().ok()?))
+    });
+    let mut variables: Options = variables.collect();
+    // `gcloud auth application-default login` leaves this file.
+    let login = std::env::home_dir()
+        .map(|home| home.join(".config/gcloud/application_default_credentials.json"));
+    if let Some(file) = login.filter(|file| file.is_file()) {
+        variables
+            .entry("google_application_credentials".to_owned())
+            .or_insert(file.display().to_string());
+    }
+    variables
+}
+
+fn build(
+    cloud: Cloud,
+    origin: &str,
+    options: &Options,
+) -> object_store::Result<Arc<dyn ObjectStore>> {
+    // The defaults would keep a user waiting for minutes on an endpoint that is down.
+    let retry = RetryConfig {
+        max_retries: 6,
+        retry_timeout: Duration::from_secs(60),
+        ..RetryConfig::default()
+    };
+    macro_rules! client {
+        ($builder:ty) => {{
+            let mut builder = <$builder>::new().with_url(origin).with_retry(retry);
+            for (key, value) in options {
+                builder = builder.with_config(key.parse()?, value);
+            }
+            Arc::new(builder.build()?)
+        }};
+    }
+    Ok(match cloud {
+        Cloud::S3 => client!(AmazonS3Builder),
+        Cloud::Azure => client!(MicrosoftAzureBuilder),
+        Cloud::Google => client!(GoogleCloudStorageBuilder),
+    })
+}
+
+/// For plain files, which DataFusion reads itself.
+impl ObjectStoreRegistry for Storage {
+    fn register_store(
+        &self,
+        url: &Url,
+        store: Arc<dyn ObjectStore>,
+    ) -> Option<Arc<dyn ObjectStore>> {
+        let replaced = self
+            .state()
+            .clients
+            .insert(url[..Position::BeforePath].to_owned(), Client { store, is_trusted: true });
+        replaced.map(|client| client.store)
+    }
+
+    fn get_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
+        Ok(if url.scheme() == "file" {
+            Arc::new(LocalFileSystem::new())
+        } else {
+            self.client(url)?.store
+        })
+    }
+}

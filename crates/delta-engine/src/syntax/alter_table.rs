@@ -1,0 +1,155 @@
+//! `ALTER TABLE` and `COMMENT ON`
+
+use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_log::{ColumnPosition, TableChange};
+
+use super::create_table::{column, constraint};
+use super::source::Source;
+use super::types::parse_column;
+use super::words::{
+    accept, accept_all, accept_any, bracketed, comment, dotted_name, expect, is_at_bracket, list,
+    name, path, property, text, unsupported_next,
+};
+use super::{Statement, TableName};
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Alteration {
+    pub changes: Vec<TableChange>,
+    /// Whether to pass over a column or constraint to drop that is not there.
+    pub if_exists: bool,
+}
+
+/// Parses what follows the table's name.
+pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> {
+    let mut if_exists = false;
+    let mut drops = |parser: &mut Parser| if_exists = accept_all(parser, &["IF", "EXISTS"]);
+    let of_columns = |parser: &mut Parser| accept_any(parser, &["COLUMN", "COLUMNS"]).is_some();
+    let changes =
+        match accept_any(parser, &["ADD", "RENAME", "DROP", "ALTER", "CHANGE", "SET", "UNSET"]) {
+            Some("ADD") if accept(parser, "CONSTRAINT") => {
+                let (name, condition) = constraint(parser, source)?;
+                vec![TableChange::AddConstraint(name, condition)]
+            }
+            Some("ADD") if accept(parser, "PARTITION") => {
+                return Err(Error::unsupported("ADD PARTITION")
+                    .with_advice("A partition appears with its first row"));
+            }
+            Some("ADD") => {
+                of_columns(parser);
+                items(parser, |parser| new_column(parser, source))?
+            }
+            Some("RENAME") if accept(parser, "COLUMN") => {
+                let old = path(parser)?;
+                expect(parser, "TO")?;
+                vec![TableChange::RenameColumn(old, name(parser)?)]
+            }
+            Some("DROP") if accept(parser, "CONSTRAINT") => {
+                drops(parser);
+                vec![TableChange::DropConstraint(name(parser)?)]
+            }
+            Some("DROP") if of_columns(parser) => {
+                drops(parser);
+                items(parser, |parser| path(parser).map(TableChange::DropColumn))?
+            }
+            Some("ALTER" | "CHANGE") => {
+                accept(parser, "COLUMN");
+                list(parser, column_changes)?.concat()
+            }
+            Some("SET") if accept(parser, "TBLPROPERTIES") => bracketed(parser, |parser| {
+                property(parser).map(|(key, value)| TableChange::SetProperty(key, value))
+            })?,
+            Some("UNSET") if accept(parser, "TBLPROPERTIES") => {
+                drops(parser);
+                bracketed(parser, |parser| dotted_name(parser).map(TableChange::UnsetProperty))?
+            }
+            Some(verb) => return Err(unsupported_next(&format!("ALTER TABLE .. {verb}"), parser)),
+            None => return Err(unsupported_next("ALTER TABLE ..", parser)),
+        };
+    Ok(Alteration { changes, if_exists })
+}
+
+/// A list, in brackets or not.
+fn items<T>(parser: &mut Parser, item: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
+    if is_at_bracket(parser) { bracketed(parser, item) } else { list(parser, item) }
+}
+
+fn new_column(parser: &mut Parser, source: &Source) -> Result<TableChange> {
+    let mut parent = path(parser)?;
+    let field = column(parent.pop().unwrap_or_default(), parser, source)?;
+    Ok(TableChange::AddColumn(parent, field, position(parser)?.unwrap_or(ColumnPosition::Last)))
+}
+
+fn position(parser: &mut Parser) -> Result<Option<ColumnPosition>> {
+    Ok(match accept_any(parser, &["FIRST", "AFTER"]) {
+        Some("FIRST") => Some(ColumnPosition::First),
+        Some(_) => Some(ColumnPosition::After(name(parser)?)),
+        None => None,
+    })
+}
+
+fn column_changes(parser: &mut Parser) -> Result<Vec<TableChange>> {
+    let column = path(parser)?;
+    let own_name = column.last().cloned().unwrap_or_default();
+    let mut changes = Vec::new();
+    loop {
+        // Hive's form repeats the name before the type.
+        let repeats_name =
+            changes.is_empty() && matches!(parser.peek_nth_token_ref(1).token, Token::Word(_));
+        let column = column.clone();
+        if let Some(place) = position(parser)? {
+            changes.push(TableChange::MoveColumn(column, place));
+        } else if let Some(comment) = comment(parser)? {
+            changes.push(TableChange::SetColumnComment(column, Some(comment)));
+        } else if accept_all(parser, &["SET", "NOT", "NULL"]) {
+            changes.push(TableChange::SetNullable(column, false));
+        } else if accept_all(parser, &["DROP", "NOT", "NULL"]) {
+            changes.push(TableChange::SetNullable(column, true));
+        } else if accept(parser, "TYPE")
+            || accept_all(parser, &["SET", "DATA", "TYPE"])
+            || (repeats_name && accept(parser, &own_name))
+        {
+            let field = parse_column(own_name.clone(), parser)?;
+            changes.extend(field.comment().map(|comment| {
+                TableChange::SetColumnComment(column.clone(), Some(comment.to_owned()))
+            }));
+            changes.extend(
+                (!field.is_nullable()).then(|| TableChange::SetNullable(column.clone(), false)),
+            );
+            changes.push(TableChange::SetType(column, field));
+        } else if accept_all(parser, &["SET", "DEFAULT"])
+            || accept_all(parser, &["DROP", "DEFAULT"])
+        {
+            return Err(Error::unsupported("DEFAULT on a column"));
+        } else if changes.is_empty() {
+            return Ok(parser.expected(
+                "COMMENT, FIRST, AFTER, SET NOT NULL, DROP NOT NULL or TYPE",
+                parser.peek_token(),
+            )?);
+        } else {
+            return Ok(changes);
+        }
+    }
+}
+
+/// Parses what follows `COMMENT`.
+pub(super) fn parse_comment_on(parser: &mut Parser) -> Result<Statement> {
+    expect(parser, "ON")?;
+    let Some(kind) = accept_any(parser, &["TABLE", "COLUMN"]) else {
+        return Err(unsupported_next("COMMENT ON", parser));
+    };
+    let ObjectName(mut parts) = parser.parse_object_name(false)?;
+    let column = (kind == "COLUMN").then(|| Some(parts.pop()?.as_ident()?.value.clone())).flatten();
+    expect(parser, "IS")?;
+    let comment = (!accept(parser, "NULL")).then(|| text(parser)).transpose()?;
+    let change = match column {
+        Some(column) => TableChange::SetColumnComment(vec![column], comment),
+        None => TableChange::SetComment(comment),
+    };
+    Ok(Statement::Alter(
+        TableName::new(&ObjectName(parts))?,
+        Alteration { changes: vec![change], if_exists: false },
+    ))
+}

@@ -1,0 +1,169 @@
+//! The tables and views of one schema.
+
+use std::sync::Arc;
+
+use delta_log::TableStore;
+use futures::{StreamExt, TryStreamExt};
+
+use super::catalog::{self, Entry, EntryFile, View};
+use super::{DEFAULT_SCHEMA, Warehouse, check_new_name, is_plain};
+use crate::error::{Error, Result, suggestion};
+use crate::storage::Storage;
+
+const LOOKUPS_IN_FLIGHT: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Schema {
+    /// As it is stored.
+    pub name: String,
+    pub folder: TableStore,
+    root: TableStore,
+    storage: Arc<Storage>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Object {
+    /// A table in the schema's folder.
+    Managed {
+        folder: String,
+        table: TableStore,
+    },
+    /// A table at a URL. Its store is not set up before it is needed.
+    External(String),
+    View(View),
+}
+
+impl Schema {
+    pub(super) fn new(warehouse: &Warehouse, name: &str) -> Result<Self> {
+        let root = warehouse.root()?;
+        let folder =
+            if name == DEFAULT_SCHEMA { root.clone() } else { root.child(&format!("{name}.db"))? };
+        Ok(Self { name: name.to_owned(), folder, root, storage: Arc::clone(&warehouse.storage) })
+    }
+
+    fn entry_file(&self, name: &str) -> Result<EntryFile> {
+        EntryFile::new(&self.root, &[&self.name, name])
+    }
+
+    /// An entry in the catalog hides a folder of its name.
+    pub(crate) async fn find(&self, name: &str) -> Result<Option<Object>> {
+        if is_plain(name) {
+            if let Some(object) = self.entry_file(name)?.read().await?.and_then(object_of) {
+                return Ok(Some(object));
+            }
+            if let Some(object) = self.managed(name.to_owned()).await? {
+                return Ok(Some(object));
+            }
+        }
+        // Only listed names are joined, so a name cannot lead out of the folder.
+        for folder in self.folders().await? {
+            if folder.to_lowercase() == name.to_lowercase()
+                && let Some(object) = self.managed(folder).await?
+            {
+                return Ok(Some(object));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) async fn missing(&self, name: &str) -> Error {
+        let known = self.objects().await.unwrap_or_default();
+        let advice = suggestion(name, known.iter().map(|(name, _)| name.as_str()));
+        Error::invalid(format!("there is no table `{name}` in `{}`{advice}", self.folder))
+    }
+
+    async fn folders(&self) -> Result<Vec<String>> {
+        let entries = self.folder.entries().await?.into_iter();
+        Ok(entries
+            .filter(|entry| entry.is_folder && !entry.name.starts_with('.'))
+            .map(|entry| entry.name)
+            .collect())
+    }
+
+    async fn managed(&self, folder: String) -> Result<Option<Object>> {
+        // A folder whose name no URL can hold is no table.
+        let Ok(table) = self.folder.child(&folder) else { return Ok(None) };
+        Ok(table.has_log().await?.then_some(Object::Managed { folder, table }))
+    }
+
+    pub(super) async fn entries(&self) -> Result<Vec<(String, Entry)>> {
+        let names = catalog::names(&self.root, Some(&self.name)).await?;
+        let reads = futures::stream::iter(names).map(|name| async move {
+            Ok::<_, Error>(self.entry_file(&name)?.read().await?.map(|entry| (name, entry)))
+        });
+        Ok(reads
+            .buffered(LOOKUPS_IN_FLIGHT)
+            .try_collect::<Vec<_>>()
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// Ordered by name.
+    pub(crate) async fn objects(&self) -> Result<Vec<(String, Object)>> {
+        let entries = self.entries().await?.into_iter();
+        let mut objects: Vec<_> =
+            entries.filter_map(|(name, entry)| Some((name, object_of(entry)?))).collect();
+        let mut folders = self.folders().await?;
+        folders.retain(|folder| !objects.iter().any(|(name, _)| *name == folder.to_lowercase()));
+        let lookups = futures::stream::iter(folders).map(|folder| async move {
+            Ok::<_, Error>(self.managed(folder.clone()).await?.map(|object| (folder, object)))
+        });
+        objects.extend(
+            lookups
+                .buffered(LOOKUPS_IN_FLIGHT)
+                .try_collect::<Vec<_>>()
+                .await?
+                .into_iter()
+                .flatten(),
+        );
+        objects.sort_by(|left, right| left.0.cmp(&right.0));
+        Ok(objects)
+    }
+
+    /// The folder for a new table. It is in lower case, as in Spark, so that two processes that
+    /// spell one name differently race for one folder.
+    pub(crate) fn place(&self, name: &str) -> Result<TableStore> {
+        check_new_name(name, "table")?;
+        Ok(self.folder.child(&name.to_lowercase())?)
+    }
+
+    /// Returns false if the name is taken.
+    pub(crate) async fn add(&self, name: &str, entry: &Entry) -> Result<bool> {
+        check_new_name(name, "table or view")?;
+        self.storage.check_writable(&self.root).await?;
+        let file = self.entry_file(name)?;
+        if !file.create(entry).await? {
+            return Ok(false);
+        }
+        // The entry must not hide a table that was created at the same moment.
+        let rival = self.place(name)?;
+        let is_itself =
+            matches!(entry, Entry::Table { location } if location == rival.url().as_str());
+        let is_taken = !is_itself && rival.has_log().await?;
+        if is_taken {
+            file.delete().await?;
+        }
+        Ok(!is_taken)
+    }
+
+    pub(crate) async fn replace(&self, name: &str, entry: &Entry) -> Result<()> {
+        self.entry_file(name)?.replace(entry).await
+    }
+
+    pub(super) async fn remove(&self, name: &str, object: &Object) -> Result<()> {
+        match object {
+            Object::Managed { folder, .. } => Ok(self.folder.delete_child(folder).await?),
+            Object::External(_) | Object::View(_) => self.entry_file(name)?.delete().await,
+        }
+    }
+}
+
+fn object_of(entry: Entry) -> Option<Object> {
+    match entry {
+        Entry::Table { location } => Some(Object::External(location)),
+        Entry::View(view) => Some(Object::View(view)),
+        Entry::Schema { .. } => None,
+    }
+}

@@ -1,0 +1,100 @@
+//! From what a user declares or alters to a table's protocol and metadata.
+
+mod change;
+mod draft;
+
+pub(crate) use change::alter;
+pub use change::{ColumnPosition, TableChange};
+use draft::Draft;
+
+use crate::actions::{Format, Metadata};
+use crate::environment::Environment;
+use crate::error::Result;
+use crate::properties::{
+    CONSTRAINT_PREFIX, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, Properties,
+    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, without_prefix,
+};
+use crate::schema::Field;
+use crate::table_state::TableState;
+
+/// The declaration of a new table.
+#[derive(Debug, Clone)]
+pub struct TableDefinition {
+    columns: Vec<Field>,
+    partition_columns: Vec<String>,
+    properties: Vec<(String, String)>,
+    comment: Option<String>,
+}
+
+impl TableDefinition {
+    /// A table with these columns.
+    pub fn new(columns: Vec<Field>) -> Self {
+        Self { columns, partition_columns: Vec::new(), properties: Vec::new(), comment: None }
+    }
+
+    /// Partitions the table by these columns.
+    #[must_use]
+    pub fn partitioned_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.partition_columns = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets a table property. `delta.constraints.<name>` is a CHECK constraint.
+    #[must_use]
+    pub fn with_property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.properties.push((key.into(), value.into()));
+        self
+    }
+
+    /// Fails if a `delta.*` property is unknown or cannot have this value.
+    pub fn check_property(key: &str, value: &str) -> Result<()> {
+        Properties::default().set(key, value)
+    }
+
+    /// Sets the table's comment.
+    #[must_use]
+    pub fn with_comment(mut self, comment: impl Into<String>) -> Self {
+        self.comment = Some(comment.into());
+        self
+    }
+
+    /// With `replaced`, the table takes the place and the identity of that one.
+    pub(crate) fn into_state(
+        self,
+        replaced: Option<&TableState>,
+        environment: &(dyn Environment + 'static),
+    ) -> Result<TableState> {
+        let metadata = Metadata {
+            id: replaced
+                .map_or_else(|| environment.new_id().to_string(), |old| old.metadata.id.clone()),
+            name: None,
+            description: self.comment,
+            format: Format::default(),
+            schema_string: String::new(),
+            partition_columns: self.partition_columns,
+            properties: Properties::default(),
+            created_time: Some(environment.now()),
+        };
+        let mut draft = Draft::new(metadata, self.columns);
+        // Old commits keep their times, old checkpoints their protection, and old columns their ids.
+        let lasting = [
+            IN_COMMIT_TIMESTAMPS,
+            TIMESTAMPS_SINCE_VERSION,
+            TIMESTAMPS_SINCE_TIME,
+            MAX_COLUMN_ID,
+            PROTECTED_BEFORE,
+        ];
+        for key in lasting {
+            if let Some(value) = replaced.and_then(|old| old.metadata.properties.get(key)) {
+                draft.metadata.properties.insert(key, value.to_owned());
+            }
+        }
+        for (key, value) in &self.properties {
+            match without_prefix(key, CONSTRAINT_PREFIX) {
+                Some(name) => draft.add_constraint(name, value)?,
+                None => draft.set_property(key, value)?,
+            }
+        }
+        draft.finish(replaced.map(|old| &old.protocol), environment)
+    }
+}

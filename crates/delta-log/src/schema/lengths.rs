@@ -1,0 +1,80 @@
+//! CHAR(n) and VARCHAR(n). The log types them as strings, and keeps a column's whole declared
+//! type as text in its metadata.
+
+use super::{CHAR_VARCHAR, DataType, Field};
+
+impl Field {
+    /// This field with a [`Self::declared_type`] on each string that has a length, and nowhere else.
+    #[must_use]
+    pub fn with_lengths_on_strings(&self) -> Self {
+        let mut field = self.clone();
+        field.hand_down(&mut std::iter::empty());
+        field
+    }
+
+    /// `inherited` has an entry for each string that is still to come in a walk through the type.
+    fn hand_down(&mut self, inherited: &mut dyn Iterator<Item = Option<String>>) {
+        let own = self.metadata.shift_remove(CHAR_VARCHAR);
+        let mut own = own
+            .as_ref()
+            .and_then(|declared| declared.as_str())
+            .map(strings_in)
+            .into_iter()
+            .flatten();
+        let lengths =
+            &mut std::iter::from_fn(|| Some(own.next().flatten().or(inherited.next().flatten())));
+        if self.data_type != DataType::String {
+            self.data_type.children_mut().into_iter().for_each(|child| child.hand_down(lengths));
+        } else if let Some(declared) = lengths.next().flatten() {
+            self.metadata.insert(CHAR_VARCHAR.to_owned(), declared.into());
+        }
+    }
+
+    /// Undoes [`Self::with_lengths_on_strings`].
+    pub(crate) fn with_lengths_on_column(mut self) -> Self {
+        let declared = self.data_type.spelled(self.declared_type(), &Self::declared_type);
+        let has_length = declared != self.data_type.to_string();
+        self.forget_lengths();
+        if has_length { self.with_declared_type(declared) } else { self }
+    }
+
+    fn forget_lengths(&mut self) {
+        self.metadata.shift_remove(CHAR_VARCHAR);
+        self.data_type.children_mut().into_iter().for_each(Self::forget_lengths);
+    }
+
+    /// Takes the type of `wanted`, if every stored value fits it as it is.
+    pub(crate) fn lengthen(&mut self, wanted: &Self) -> Result<(), String> {
+        let spelled =
+            |field: &Self| field.data_type.spelled(field.declared_type(), &Self::declared_type);
+        let (old, new) = (spelled(self), spelled(&wanted.with_lengths_on_strings()));
+        let length =
+            |declared: &str| declared.strip_suffix(')')?.split_once('(')?.1.parse::<u64>().ok();
+        let grows = self.data_type == DataType::String
+            && (new == "string"
+                || (new.starts_with("varchar")
+                    && length(&old).is_some_and(|old| Some(old) <= length(&new))));
+        if grows {
+            self.metadata.insert(CHAR_VARCHAR.to_owned(), new.into());
+        } else if old != new {
+            return Err(format!(
+                "the type of `{}` cannot change from {old} to {new}. Rewrite the table with CREATE OR REPLACE TABLE .. AS",
+                self.name
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// For each string in a declared type, its own type if that has a length.
+fn strings_in(declared: &str) -> Vec<Option<String>> {
+    // Every other piece between backticks is a quoted name.
+    let unquoted: String = declared.split('`').step_by(2).collect();
+    let types =
+        unquoted.split(['<', '>', ',']).filter_map(|part| part.rsplit(':').next()).map(str::trim);
+    let strings = types.filter_map(|name| match name.split_once('(') {
+        Some(("varchar" | "char", _)) => Some(Some(name.to_owned())),
+        _ => name.starts_with("string").then_some(None),
+    });
+    strings.collect()
+}

@@ -1,0 +1,143 @@
+//! Writes a file piece by piece. Nothing names it until a commit does, so it need not be atomic.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::buffered::BufWriter;
+use tokio::io::AsyncWriteExt;
+
+use super::local::sync_folder;
+use super::{FileLocation, TableStore};
+use crate::error::Result;
+use crate::tasks;
+
+/// Each part in flight holds 10 MiB.
+const PARTS_IN_FLIGHT: usize = 4;
+
+const CREATE_ATTEMPTS: usize = 8;
+const SYNCS_IN_FLIGHT: usize = 16;
+
+pub(crate) struct FileSink {
+    pub location: FileLocation,
+    target: Target,
+}
+
+enum Target {
+    Local(File),
+    Remote(Box<BufWriter>),
+    Finished,
+}
+
+impl FileSink {
+    pub(crate) fn create(location: FileLocation) -> Result<Self> {
+        let target = match location.local_path() {
+            Some(path) => Target::Local(
+                create_with_folders(&path).map_err(|error| location.write_failed(error))?,
+            ),
+            None => {
+                let upload = BufWriter::new(Arc::clone(&location.store), location.path.clone());
+                Target::Remote(Box::new(upload.with_max_concurrency(PARTS_IN_FLIGHT)))
+            }
+        };
+        Ok(Self { location, target })
+    }
+
+    pub(crate) async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        let location = &self.location;
+        match &mut self.target {
+            Target::Local(file) => {
+                file.write_all(&bytes).map_err(|error| location.write_failed(error))
+            }
+            Target::Remote(upload) => {
+                upload.put(bytes).await.map_err(|error| location.write_failed(error))
+            }
+            Target::Finished => Ok(()),
+        }
+    }
+
+    /// Makes the content durable. [`TableStore::sync_folders_of`] does so for the name.
+    pub(crate) async fn finish(mut self) -> Result<()> {
+        let location = self.location.clone();
+        match std::mem::replace(&mut self.target, Target::Finished) {
+            Target::Local(file) => {
+                tasks::blocking(move || {
+                    file.sync_all().map_err(|error| location.write_failed(error))
+                })
+                .await
+            }
+            Target::Remote(mut upload) => {
+                upload.shutdown().await.map_err(|error| location.write_failed(error))
+            }
+            Target::Finished => Ok(()),
+        }
+    }
+}
+
+impl Drop for FileSink {
+    /// A store keeps, and charges for, the parts of an upload that is neither completed nor aborted.
+    fn drop(&mut self) {
+        if let Target::Remote(mut upload) = std::mem::replace(&mut self.target, Target::Finished)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move { upload.abort().await });
+        }
+    }
+}
+
+/// Another writer that fails removes empty folders, perhaps just after this one has made them.
+fn create_with_folders(path: &Path) -> io::Result<File> {
+    for _ in 1..CREATE_ATTEMPTS {
+        match File::create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => return outcome,
+        }
+        match fs::create_dir_all(path.parent().unwrap_or(path)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    File::create_new(path)
+}
+
+impl FileLocation {
+    /// Deletes a local file at once, with the folders in the table that this leaves empty. Returns
+    /// false for a remote file. Failures leave only what no reader sees.
+    pub(crate) fn discard_local(&self) -> bool {
+        let Some((path, root)) = self.local_path().zip(self.table.local.as_ref()) else {
+            return false;
+        };
+        let _ = fs::remove_file(&path);
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(root) && *folder != &**root);
+        let _ = folders.try_for_each(fs::remove_dir);
+        true
+    }
+}
+
+impl TableStore {
+    /// Makes the names of new files durable, with one sync for each folder.
+    pub(crate) async fn sync_folders_of(&self, files: &[FileLocation]) -> Result<()> {
+        let Some(root) = &self.local else { return Ok(()) };
+        let mut folders = BTreeSet::new();
+        for path in files.iter().filter_map(FileLocation::local_path) {
+            folders.extend(
+                path.ancestors()
+                    .skip(1)
+                    .take_while(|folder| folder.starts_with(root))
+                    .map(Path::to_owned),
+            );
+        }
+        let table = self.file("")?;
+        let syncs = folders.into_iter().map(|folder| {
+            let table = table.clone();
+            tasks::blocking(move || sync_folder(&folder).map_err(|error| table.write_failed(error)))
+        });
+        tasks::in_parallel(syncs.collect(), SYNCS_IN_FLIGHT).await.map(drop)
+    }
+}

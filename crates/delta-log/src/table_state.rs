@@ -1,0 +1,68 @@
+//! What a table is, apart from its files.
+
+use crate::actions::{Metadata, Protocol};
+use crate::error::{Error, Result};
+use crate::properties::{CHANGE_DATA_FEED, DELETION_VECTORS};
+use crate::schema::{DataType, Field, Schema};
+
+/// What a table is, apart from its files.
+#[derive(Debug, Clone)]
+pub struct TableState {
+    pub(crate) protocol: Protocol,
+    pub(crate) metadata: Metadata,
+    pub(crate) schema: Schema,
+}
+
+impl TableState {
+    /// What readers and writers must support.
+    pub fn protocol(&self) -> &Protocol {
+        &self.protocol
+    }
+
+    /// The table's identity and properties.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Whether writers must record changed rows for the change data feed.
+    pub fn records_changes(&self) -> bool {
+        self.metadata.properties.is_on(CHANGE_DATA_FEED) && self.protocol.supports("changeDataFeed")
+    }
+
+    /// Whether writers may hide rows with deletion vectors.
+    pub fn allows_deletion_vectors(&self) -> bool {
+        self.metadata.properties.is_on(DELETION_VECTORS)
+            && self.protocol.supports("deletionVectors")
+    }
+
+    /// Fails if the schema has a shape that Parquet files cannot hold.
+    pub fn check_storable(&self) -> Result<()> {
+        let is_void = |field: &&Field| *field.data_type() == DataType::Void;
+        let unstorable =
+            self.schema.all_fields().into_iter().find(|field| match field.data_type() {
+                DataType::Struct(fields) => fields.iter().all(|field| is_void(&field)),
+                other => other.children().iter().any(is_void),
+            });
+        let column = unstorable.or(self
+            .schema
+            .fields()
+            .first()
+            .filter(|_| self.schema.to_file_schema().fields().is_empty()));
+        column.map_or(Ok(()), |column| {
+            Err(Error::invalid_input(format!(
+                "`{}` has the type {}, which cannot be stored. Give its NULLs a type, as in CAST(NULL AS INT)",
+                column.name(),
+                column.data_type()
+            )))
+        })
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.protocol.check_writable(&self.schema, &self.metadata.properties)
+    }
+}

@@ -1,0 +1,177 @@
+//! Checks a commit against those that won since its base.
+
+use std::collections::HashSet;
+
+use super::Pending;
+use crate::actions::FileAction;
+use crate::commit_files::{Actions, CommitInfo};
+use crate::error::{Cause, Error, Result};
+use crate::file_list::may_match;
+use crate::log_file::commit_name;
+use crate::log_segment::Listing;
+use crate::paths::identity;
+use crate::snapshot::Snapshot;
+use crate::storage::{TableStore, if_present};
+use crate::tasks;
+
+/// How many winners are held in memory at once.
+const WINNERS_PER_STEP: usize = 64;
+
+/// The next free version.
+pub(super) struct Slot {
+    pub version: u64,
+    /// The version before it, unless the table is new.
+    pub previous: Option<Snapshot>,
+    /// That version's time, where an in-commit timestamp has to follow it.
+    pub previous_time: Option<i64>,
+}
+
+struct Winner {
+    version: u64,
+    info: CommitInfo,
+    actions: Actions,
+}
+
+impl Winner {
+    async fn read(table: TableStore, version: u64) -> Result<Option<Self>> {
+        let file = table.log_file(&commit_name(version))?;
+        let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+        let (info, actions) =
+            (CommitInfo::parse(&file, &bytes)?, Actions::of_commit(&file, &bytes, version)?);
+        Ok(Some(Self { version, info, actions }))
+    }
+
+    fn conflict(&self, what: &'static str) -> Error {
+        let by = match (self.info.text("operation"), self.info.text("engineInfo")) {
+            (Some(operation), Some(engine)) => Some(format!("{operation} by {engine}")),
+            (operation, _) => operation.map(str::to_owned),
+        };
+        Cause::Conflict { version: self.version, by, what }.into()
+    }
+}
+
+impl Pending<'_> {
+    /// Checks the commits after `seen`, and finds the first free version. A name that is merely
+    /// absent will not do: clean-up or DROP may have freed it.
+    pub(super) async fn catch_up(&self, seen: Option<&Snapshot>) -> Result<Slot> {
+        let table = &self.transaction.table;
+        let Some(seen) = seen else {
+            return match Listing::from_version(table, 0).await?.latest() {
+                Some(_) => Err(Error::conflict(0, "created the table")),
+                None => Ok(Slot { version: 0, previous: None, previous_time: None }),
+            };
+        };
+        let latest = seen.refresh().await?;
+        let versions: Vec<_> = (seen.version() + 1..=latest.version()).collect();
+        let mut has_gap = false;
+        for step in versions.chunks(WINNERS_PER_STEP) {
+            let reads = step.iter().map(|&version| Winner::read(table.clone(), version));
+            for winner in tasks::in_parallel(reads.collect(), table.concurrency()).await? {
+                has_gap |= winner.is_none();
+                winner.map(|winner| self.check_against(&winner)).transpose()?;
+            }
+        }
+        if latest.metadata().id != seen.metadata().id || latest.version() < seen.version() {
+            return Err(Error::conflict(latest.version(), "belongs to a new table in this place"));
+        }
+        if has_gap || (!versions.is_empty() && !seen.is_still_in_log().await?) {
+            self.check_without_commits(seen, &latest).await?;
+        }
+        let previous_time = self.time_of(&latest).await?;
+        Ok(Slot { version: latest.version() + 1, previous: Some(latest), previous_time })
+    }
+
+    fn check_against(&self, winner: &Winner) -> Result<()> {
+        let (transaction, actions) = (self.transaction, &winner.actions);
+        let breaks_protocol = actions.protocol.as_ref().is_some_and(|protocol| {
+            transaction.changes_protocol() || protocol.check_known_to_writers().is_err()
+        });
+        let what = if actions.metadata.is_some() {
+            "changed the table's schema or properties"
+        } else if breaks_protocol {
+            "changed the table's protocol"
+        } else if actions
+            .apps
+            .iter()
+            .any(|app| transaction.app.as_ref().is_some_and(|(id, _)| *id == app.app_id))
+        {
+            "wrote for the same txnAppId"
+        } else if actions
+            .domains
+            .iter()
+            .any(|theirs| self.reset_domains.iter().any(|ours| ours.domain == theirs.domain))
+        {
+            "changed the same metadata domain"
+        } else if self.loses_files_to(actions) {
+            "changed or removed rows that this statement read"
+        } else if self.misses_rows_of(winner) {
+            "added rows that this statement should have read"
+        } else {
+            return Ok(());
+        };
+        Err(winner.conflict(what))
+    }
+
+    /// Compares paths alone: a new deletion vector changes the file's rows too.
+    fn loses_files_to(&self, winner: &Actions) -> bool {
+        if winner.removes.is_empty() || self.is_blind_append() {
+            return false;
+        }
+        let batches = winner.removes.iter().map(|removes| &removes.files);
+        let removed: HashSet<_> =
+            batches.flat_map(|files| (0..files.len).map(|row| identity(files.path(row)))).collect();
+        let is_removed = |path: &str| removed.contains(identity(path));
+        self.changes.reads.iter().flat_map(|read| read.iter()).any(|file| is_removed(file.path()))
+            || self
+                .changes
+                .actions
+                .iter()
+                .any(|action| matches!(action, FileAction::Remove(file) if is_removed(&file.path)))
+    }
+
+    /// The only test in which the isolation levels differ.
+    fn misses_rows_of(&self, winner: &Winner) -> bool {
+        let transaction = self.transaction;
+        let may_come_later = transaction.state.metadata.properties.is_write_serializable()
+            && winner.info.is_blind_append()
+            && !transaction.changes_metadata();
+        if !winner.actions.has_new_rows || may_come_later || self.only_rearranges() {
+            return false;
+        }
+        self.changes.reads.iter().any(|read| match &read.filter {
+            Some(filter) => winner
+                .actions
+                .adds
+                .iter()
+                .any(|adds| may_match(filter.as_ref(), &adds.files).count_set_bits() > 0),
+            None => true,
+        })
+    }
+
+    /// With the winners cleaned from the log, only a blind append can tell that it is still valid.
+    async fn check_without_commits(&self, seen: &Snapshot, latest: &Snapshot) -> Result<()> {
+        let same_app = match &self.transaction.app {
+            Some((id, _)) => latest.app_version(id).await? == seen.app_version(id).await?,
+            None => true,
+        };
+        let is_unchanged =
+            latest.metadata() == seen.metadata() && latest.protocol() == seen.protocol();
+        if self.is_blind_append() && is_unchanged && same_app {
+            return Ok(());
+        }
+        Err(Error::conflict(seen.version() + 1, "has since been cleaned from the log"))
+    }
+
+    async fn time_of(&self, previous: &Snapshot) -> Result<Option<i64>> {
+        if self.transaction.state.metadata.properties.in_commit_timestamps_since().is_none() {
+            return Ok(None);
+        }
+        let file = previous.table().log_file(&commit_name(previous.version()))?;
+        // If the file is gone, this slot is too, and publishing will show that.
+        if previous.metadata().properties.in_commit_timestamps_since().is_none() {
+            return Ok(if_present(file.status().await)?.map(|status| status.modified_millis()));
+        }
+        let info = file.read_if_present().await?.map(|bytes| CommitInfo::parse(&file, &bytes));
+        Ok(info.transpose()?.and_then(|info| info.in_commit_timestamp()))
+    }
+}

@@ -1,0 +1,323 @@
+//! The one commit path.
+//!
+//! ```text
+//! new files ──▶ catch up with the log ──▶ put N.json, if absent ──▶ won ──▶ checksum, checkpoint
+//!                 ▲     conflicts                publish             │
+//!                 └──────────────────────── lost ◀───────────────────┘
+//! ```
+
+mod conflicts;
+mod new_files;
+mod operation;
+mod publish;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::json;
+
+pub use new_files::{FileKind, NewFile};
+pub use operation::Operation;
+
+use crate::actions::{AppVersion, DomainMetadata, FileAction};
+use crate::definition::{self, TableChange, TableDefinition};
+use crate::error::{Error, ErrorKind, Result};
+use crate::file_list::FileList;
+use crate::properties::{APPEND_ONLY, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION};
+use crate::snapshot::Snapshot;
+use crate::storage::{FileLocation, TableStore};
+use crate::table_state::TableState;
+use crate::upkeep;
+use conflicts::Slot;
+use new_files::Uncommitted;
+
+/// Every loss means that another writer got through, so only a starved writer comes this far.
+const MOST_ATTEMPTS: u32 = 1_000;
+
+/// Changes that become one new version, or leave no trace.
+///
+/// Its clones share its new files. If the last one is dropped without a commit, these are deleted.
+/// The rules on rows (NOT NULL, constraints, generated columns) are the caller's to enforce.
+#[derive(Debug, Clone)]
+pub struct Transaction {
+    table: TableStore,
+    state: TableState,
+    /// `None` while creating the table.
+    base: Option<Snapshot>,
+    replaces: bool,
+    app: Option<(String, i64)>,
+    files: Arc<Uncommitted>,
+}
+
+/// What a commit does to a table's files, and what it took for granted.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// The files to add and to remove.
+    pub actions: Vec<FileAction>,
+    /// What was read from the table. The commit fails if another has meanwhile removed one of
+    /// these files, or added one that would have been among them. An empty list counts too.
+    pub reads: Vec<FileList>,
+}
+
+/// A commit that won.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Committed {
+    /// The new version.
+    pub version: u64,
+    /// Why the checksum, checkpoint or log clean-up after it failed. The commit stands.
+    pub upkeep_error: Option<Error>,
+}
+
+/// Everything that goes into a commit, whichever version it gets.
+struct Pending<'a> {
+    transaction: &'a Transaction,
+    operation: &'a Operation,
+    changes: &'a Changes,
+    reset_domains: Vec<DomainMetadata>,
+    id: String,
+    /// The path of a data file that no other commit can have added.
+    witness: Option<&'a str>,
+}
+
+impl Transaction {
+    /// Starts to create a table.
+    pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
+        let state = definition.into_state(None, table.environment())?;
+        Ok(Self { table, state, base: None, replaces: false, app: None, files: Arc::default() })
+    }
+
+    /// Starts to change a table. Fails if it demands something of writers that is not implemented.
+    pub fn new(base: &Snapshot) -> Result<Self> {
+        let (table, state) = (base.table().clone(), base.state().clone());
+        state.check_writable().map_err(|error| error.in_table(&table))?;
+        Ok(Self {
+            table,
+            state,
+            base: Some(base.clone()),
+            replaces: false,
+            app: None,
+            files: Arc::default(),
+        })
+    }
+
+    /// Starts to give a table a new definition. The commit must remove all of its files.
+    pub fn replace(base: &Snapshot, definition: TableDefinition) -> Result<Self> {
+        let table = base.table().clone();
+        base.protocol().check_known_to_writers().map_err(|error| error.in_table(&table))?;
+        let state = definition.into_state(Some(base.state()), table.environment())?;
+        Ok(Self {
+            table,
+            state,
+            base: Some(base.clone()),
+            replaces: true,
+            app: None,
+            files: Arc::default(),
+        })
+    }
+
+    /// Changes the table's definition, and raises its protocol as far as that needs.
+    pub fn alter(mut self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
+        self.state = definition::alter(
+            &self.state,
+            changes.into_iter().collect(),
+            self.table.environment(),
+        )?;
+        Ok(self)
+    }
+
+    /// Records with the commit that an application has come to a version. See [`Self::is_repeat`].
+    #[must_use]
+    pub fn with_app_version(mut self, app_id: impl Into<String>, version: i64) -> Self {
+        self.app = Some((app_id.into(), version));
+        self
+    }
+
+    /// Whether the application has recorded this version or a later one, so that nothing is committed.
+    pub async fn is_repeat(&self) -> Result<bool> {
+        let Some(((app_id, version), base)) = self.app.as_ref().zip(self.base.as_ref()) else {
+            return Ok(false);
+        };
+        Ok(base.app_version(app_id).await? >= Some(*version))
+    }
+
+    /// Where the table is.
+    pub fn table(&self) -> &TableStore {
+        &self.table
+    }
+
+    /// The version that the changes are made to, unless the table is new.
+    pub fn base(&self) -> Option<&Snapshot> {
+        self.base.as_ref()
+    }
+
+    /// What the table will be after the commit.
+    pub fn state(&self) -> &TableState {
+        &self.state
+    }
+
+    /// Fails if rows may only be added to the table.
+    pub fn check_removable(&self) -> Result<()> {
+        if !self.base.as_ref().is_some_and(|base| base.metadata().properties.is_on(APPEND_ONLY)) {
+            return Ok(());
+        }
+        let refusal = format!(
+            "it is append-only, so its rows cannot be changed or removed. To allow that, run ALTER \
+             TABLE .. UNSET TBLPROPERTIES ('{APPEND_ONLY}')"
+        );
+        Err(Error::invalid_input(refusal).in_table(&self.table))
+    }
+
+    fn changes_metadata(&self) -> bool {
+        self.replaces
+            || self.base.as_ref().is_none_or(|base| *base.metadata() != self.state.metadata)
+    }
+
+    fn changes_protocol(&self) -> bool {
+        self.base.as_ref().is_none_or(|base| *base.protocol() != self.state.protocol)
+    }
+
+    /// Commits, after any concurrent commits that do not conflict. Returns `None` if there is
+    /// nothing to commit. A transaction commits once.
+    ///
+    /// After a failure its new files are deleted, unless the kind is [`ErrorKind::CommitUnknown`].
+    pub async fn commit(
+        &self,
+        operation: &Operation,
+        changes: &Changes,
+    ) -> Result<Option<Committed>> {
+        // From here on the files outlive a cancellation, since the commit may have landed.
+        let files = self.files.take()?;
+        let outcome = async {
+            self.table.sync_folders_of(&files).await?;
+            self.try_versions(operation, changes, &files).await
+        };
+        let outcome = outcome.await.map_err(|error| error.in_table(&self.table));
+        match &outcome {
+            Ok(Some(_)) => {}
+            Err(error) if error.kind() == ErrorKind::CommitUnknown => {}
+            _ => new_files::discard(files).await,
+        }
+        outcome
+    }
+
+    /// Gives up, and deletes the new files.
+    pub async fn roll_back(&self) {
+        new_files::discard(self.files.take().unwrap_or_default()).await;
+    }
+
+    async fn try_versions(
+        &self,
+        operation: &Operation,
+        changes: &Changes,
+        own: &[FileLocation],
+    ) -> Result<Option<Committed>> {
+        let has_news = !changes.actions.is_empty()
+            || self.app.is_some()
+            || self.changes_metadata()
+            || self.changes_protocol();
+        if !has_news || self.is_repeat().await? {
+            return Ok(None);
+        }
+        if changes
+            .actions
+            .iter()
+            .any(|action| matches!(action, FileAction::Remove(file) if file.data_change))
+        {
+            self.check_removable()?;
+        }
+        let environment = self.table.environment();
+        let added = changes.actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
+        let own: HashSet<_> = own.iter().map(FileLocation::path).collect();
+        let is_own =
+            |path: &&str| self.table.locate(path).is_ok_and(|file| own.contains(file.path()));
+        let pending = Pending {
+            transaction: self,
+            operation,
+            changes,
+            reset_domains: self.reset_domains().await?,
+            id: environment.new_id().to_string(),
+            witness: added.map(|action| action.file().path()).find(is_own),
+        };
+        let file_actions: String =
+            changes.actions.iter().map(|action| format!("{}\n", json!(action))).collect();
+        let mut seen = self.base.clone();
+        for attempt in 0..MOST_ATTEMPTS {
+            let slot = pending.catch_up(seen.as_ref()).await?;
+            let (head, state, time) = pending.head(&slot);
+            if pending.publish(&slot, (head + &file_actions).into()).await? {
+                let commit = upkeep::NewCommit {
+                    version: slot.version,
+                    previous: slot.previous.as_ref(),
+                    state: &state,
+                    id: &pending.id,
+                    time,
+                    actions: &changes.actions,
+                };
+                let upkeep_error = upkeep::after(&self.table, &commit).await.err();
+                return Ok(Some(Committed { version: slot.version, upkeep_error }));
+            }
+            seen = slot.previous;
+            environment.back_off(attempt).await;
+        }
+        let latest = seen.map_or(0, |seen| seen.version() + 1);
+        Err(Error::conflict(latest, "is the last of a thousand that got in first"))
+    }
+
+    /// What the domains say about a replaced table's layout no longer holds.
+    async fn reset_domains(&self) -> Result<Vec<DomainMetadata>> {
+        let Some(base) = self.base.as_ref().filter(|_| self.replaces) else {
+            return Ok(Vec::new());
+        };
+        let domains =
+            base.domains().await?.into_iter().filter(|domain| domain.domain == "delta.clustering");
+        // A table with the clustering feature must keep its domain.
+        let configuration = || json!({"clusteringColumns": []}).to_string();
+        Ok(domains
+            .map(|domain| DomainMetadata { configuration: configuration(), ..domain })
+            .collect())
+    }
+}
+
+impl Pending<'_> {
+    /// The actions that depend on the version, with the state and the in-commit timestamp they set.
+    fn head(&self, slot: &Slot) -> (String, TableState, Option<i64>) {
+        let Self { transaction, reset_domains, .. } = self;
+        let (mut state, now) = (transaction.state.clone(), transaction.table.environment().now());
+        if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_protocol()) {
+            state.protocol = previous.protocol().clone();
+        }
+        let has_times =
+            |state: &TableState| state.metadata.properties.in_commit_timestamps_since().is_some();
+        let time = has_times(&state)
+            .then(|| slot.previous_time.map_or(now, |time| now.max(time.saturating_add(1))));
+        if let Some(time) =
+            time.filter(|_| transaction.base.as_ref().is_some_and(|base| !has_times(base.state())))
+        {
+            state.metadata.properties.insert(TIMESTAMPS_SINCE_VERSION, slot.version.to_string());
+            state.metadata.properties.insert(TIMESTAMPS_SINCE_TIME, time.to_string());
+        }
+        let mut actions = vec![json!({"commitInfo": self.commit_info(now, time)})];
+        actions.extend(transaction.changes_protocol().then(|| json!({"protocol": state.protocol})));
+        actions.extend(transaction.changes_metadata().then(|| json!({"metaData": state.metadata})));
+        actions.extend(transaction.app.clone().map(|(app_id, version)| {
+            json!({"txn": AppVersion { app_id, version, last_updated: Some(now) }})
+        }));
+        actions.extend(reset_domains.iter().map(|domain| json!({"domainMetadata": domain})));
+        (actions.iter().map(|action| format!("{action}\n")).collect(), state, time)
+    }
+
+    fn is_blind_append(&self) -> bool {
+        let Changes { actions, reads } = self.changes;
+        reads.is_empty() && actions.iter().all(|action| matches!(action, FileAction::Add(_)))
+    }
+
+    /// Whether the commit only moves rows between files, which no other commit's rows bear on.
+    fn only_rearranges(&self) -> bool {
+        let actions = &self.changes.actions;
+        !actions.is_empty()
+            && !self.transaction.changes_metadata()
+            && actions.iter().all(|action| !action.file().data_change)
+    }
+}

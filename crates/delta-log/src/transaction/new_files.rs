@@ -1,0 +1,189 @@
+//! The files that a transaction writes. It owns them until it commits.
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use roaring::RoaringTreemap;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::Transaction;
+use crate::actions::{DeletionVector, FileAction, FileEntry};
+use crate::error::{Error, Result};
+use crate::file_list::DataFile;
+use crate::paths;
+use crate::storage::{FileLocation, FileSink, TableStore};
+
+const DELETES_IN_FLIGHT: usize = 32;
+
+/// A file of deletion vectors takes no more once it has this size. Offsets in it are 32 bits.
+const VECTOR_FILE_BYTES: usize = 8 * 1024 * 1024;
+
+/// `None` once the transaction has ended.
+#[derive(Debug)]
+pub(super) struct Uncommitted(Mutex<Option<Vec<FileLocation>>>);
+
+impl Default for Uncommitted {
+    fn default() -> Self {
+        Self(Mutex::new(Some(Vec::new())))
+    }
+}
+
+fn ended() -> Error {
+    Error::invalid_input("the transaction has ended. Plan the write again")
+}
+
+impl Uncommitted {
+    /// Creates the file under the lock, so that a roll-back cannot miss it.
+    fn create(&self, location: FileLocation) -> Result<FileSink> {
+        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        files.as_mut().ok_or_else(ended)?.push(location.clone());
+        FileSink::create(location)
+    }
+
+    pub(super) fn take(&self) -> Result<Vec<FileLocation>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or_else(ended)
+    }
+}
+
+impl Drop for Uncommitted {
+    fn drop(&mut self) {
+        let mut files = self.take().unwrap_or_default();
+        files.retain(|file| !file.discard_local());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current()
+            && !files.is_empty()
+        {
+            runtime.spawn(discard(files));
+        }
+    }
+}
+
+/// No commit names these files, so whatever stays behind is harmless.
+pub(super) async fn discard(mut files: Vec<FileLocation>) {
+    files.retain(|file| !file.discard_local());
+    let deletes = futures::stream::iter(files).map(|file| async move { file.delete().await });
+    // A store that refuses one is not asked for the rest.
+    deletes.buffer_unordered(DELETES_IN_FLIGHT).all(|outcome| async move { outcome.is_ok() }).await;
+}
+
+/// What a new Parquet file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileKind {
+    /// Rows of the table.
+    Data,
+    /// Rows of the change data feed.
+    Changes,
+}
+
+/// A Parquet file that is being written.
+pub struct NewFile {
+    sink: FileSink,
+    kind: FileKind,
+    entry: FileEntry,
+    table: TableStore,
+}
+
+impl fmt::Debug for NewFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NewFile({})", self.entry.path)
+    }
+}
+
+impl NewFile {
+    /// Where the file is.
+    pub fn location(&self) -> &FileLocation {
+        &self.sink.location
+    }
+
+    /// Appends bytes.
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.entry.size += bytes.len() as u64;
+        self.sink.write(bytes).await
+    }
+
+    /// Makes the file durable, and returns the action that adds it.
+    pub async fn finish(self, stats: Option<String>) -> Result<FileAction> {
+        self.sink.finish().await?;
+        let modification_time = Some(self.table.environment().now());
+        Ok(match self.kind {
+            FileKind::Data => FileAction::Add(FileEntry {
+                modification_time,
+                data_change: true,
+                stats,
+                ..self.entry
+            }),
+            FileKind::Changes => FileAction::Cdc(self.entry),
+        })
+    }
+}
+
+impl Transaction {
+    /// Starts a file with a unique name in a partition, which is given as formatted values in
+    /// partitioning order.
+    pub fn new_file(&self, kind: FileKind, partition: &[Option<String>]) -> Result<NewFile> {
+        let schema = &self.state.schema;
+        let columns =
+            schema.partition_fields().map(|field| field.physical_name(schema.mapping()).to_owned());
+        let partition: Vec<_> = columns.zip(partition.iter().cloned()).collect();
+        let (mut path, prefix) = match kind {
+            FileKind::Data => (String::new(), "part"),
+            FileKind::Changes => ("_change_data/".to_owned(), "cdc"),
+        };
+        for (column, value) in &partition {
+            path = path + &paths::partition_directory(column, value.as_deref()) + "/";
+        }
+        let (id, (_, codec)) =
+            (self.table.environment().new_id(), self.state.metadata.properties.codec());
+        let path = format!("{path}{prefix}-{id}{codec}.parquet");
+        Ok(NewFile {
+            sink: self.files.create(self.table.file(&path)?)?,
+            entry: FileEntry {
+                path: paths::encode(&path),
+                partition_values: partition.into_iter().collect(),
+                ..FileEntry::default()
+            },
+            table: self.table.clone(),
+            kind,
+        })
+    }
+
+    /// Gives files new deletion vectors, and returns the actions that do so. Each file comes with
+    /// its number of physical rows, and with all rows to hide: those of its old vector too.
+    pub async fn hide_rows(
+        &self,
+        files: Vec<(DataFile<'_>, u64, RoaringTreemap)>,
+    ) -> Result<Vec<FileAction>> {
+        let (mut actions, mut files) = (Vec::new(), files.into_iter().peekable());
+        while files.peek().is_some() {
+            let id = self.table.environment().new_id();
+            let mut content = Vec::new();
+            while let Some((file, rows, hidden)) =
+                files.next_if(|_| content.len() < VECTOR_FILE_BYTES)
+            {
+                let mut entry = file.batch.entry(file.row);
+                entry.deletion_vector = Some(DeletionVector::append(&mut content, id, hidden)?);
+                entry.stats = Some(loosened(entry.stats.as_deref(), rows));
+                actions.extend([file.removal(), FileAction::Add(entry)]);
+            }
+            let mut sink = self.files.create(self.table.file(&DeletionVector::file_name(id))?)?;
+            sink.write(content.into()).await?;
+            sink.finish().await?;
+        }
+        Ok(actions)
+    }
+}
+
+/// Statistics for a file whose bounds no row need reach. Values are copied as text, to keep their digits.
+fn loosened(stats: Option<&str>, physical_rows: u64) -> String {
+    let members = stats.and_then(|stats| serde_json::from_str(stats).ok());
+    let mut members: std::collections::BTreeMap<String, Box<RawValue>> =
+        members.unwrap_or_default();
+    for (key, value) in [("numRecords", Value::from(physical_rows)), ("tightBounds", false.into())]
+    {
+        members.extend(to_raw_value(&value).map(|value| (key.to_owned(), value)));
+    }
+    serde_json::to_string(&members).unwrap_or_default()
+}

@@ -1,0 +1,70 @@
+//! How a commit appears in the table's history.
+
+use serde_json::{Map, Value, json};
+
+use super::Pending;
+
+/// How a commit appears in the table's history.
+#[derive(Debug, Clone)]
+pub struct Operation {
+    name: String,
+    parameters: Map<String, Value>,
+    metrics: Map<String, Value>,
+    user_metadata: Option<String>,
+}
+
+impl Operation {
+    /// An operation with one of Spark's names, such as `WRITE`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), parameters: Map::new(), metrics: Map::new(), user_metadata: None }
+    }
+
+    /// Adds an entry to `operationParameters`.
+    #[must_use]
+    pub fn with_parameter(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.parameters.insert(name.to_owned(), value.into().into());
+        self
+    }
+
+    /// Adds an entry to `operationMetrics`.
+    #[must_use]
+    pub fn with_metric(mut self, name: &str, value: u64) -> Self {
+        self.metrics.insert(name.to_owned(), value.to_string().into());
+        self
+    }
+
+    /// Sets `userMetadata`, a note of the writer's own.
+    #[must_use]
+    pub fn with_user_metadata(mut self, note: impl Into<String>) -> Self {
+        self.user_metadata = Some(note.into());
+        self
+    }
+}
+
+impl Pending<'_> {
+    pub(super) fn commit_info(&self, now: i64, in_commit_timestamp: Option<i64>) -> Value {
+        let Operation { name, parameters, metrics, user_metadata } = self.operation;
+        let level = match self.transaction.state.metadata.properties.is_write_serializable() {
+            _ if self.only_rearranges() => "SnapshotIsolation",
+            true => "WriteSerializable",
+            false => "Serializable",
+        };
+        let mut info = json!({
+            "inCommitTimestamp": in_commit_timestamp,
+            "timestamp": in_commit_timestamp.unwrap_or(now),
+            "operation": name,
+            "operationParameters": parameters,
+            "readVersion": self.transaction.base.as_ref().map(|base| base.version()),
+            "isolationLevel": level,
+            "isBlindAppend": self.is_blind_append(),
+            "operationMetrics": metrics,
+            "userMetadata": user_metadata,
+            "engineInfo": concat!("delta-sql/", env!("CARGO_PKG_VERSION")),
+            "txnId": self.id,
+        });
+        if let Value::Object(members) = &mut info {
+            members.retain(|_, value| !value.is_null());
+        }
+        info
+    }
+}

@@ -1,0 +1,117 @@
+//! One attempt to write `N.json`, which is won, lost or unknown.
+//!
+//! A store's answer alone does not tell which. A client may retry a request that had landed, and
+//! then hear "exists". So each commit carries a unique id, and is read back after anything but a
+//! plain success. And a success means nothing if log clean-up had freed the name. Clean-up deletes
+//! the oldest files first, so that cannot have happened while the version before is still there.
+
+use bytes::Bytes;
+
+use super::Pending;
+use super::conflicts::Slot;
+
+use crate::commit_files::CommitInfo;
+use crate::error::{Cause, Error, Result};
+use crate::log_file::commit_name;
+use crate::log_segment::Listing;
+use crate::snapshot::Snapshot;
+use crate::storage::{Created, FileLocation};
+
+/// How often a request is repeated while its outcome is in doubt.
+const TRIES: u32 = 6;
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
+
+impl Pending<'_> {
+    /// Returns whether the commit won. Fails for certain unless the error says that it is unknown.
+    pub(super) async fn publish(&self, slot: &Slot, content: Bytes) -> Result<bool> {
+        let table = &self.transaction.table;
+        let unknown = |source| Error::from(Cause::CommitUnknown { version: slot.version, source });
+        let file = table.log_file(&commit_name(slot.version))?;
+        if slot.previous.is_none() {
+            file.create_folders()?;
+        }
+        let started = table.environment().now();
+        let answer = file.create(content.clone()).await?;
+        let is_ours = self.settle(&file, content, answer).await.map_err(unknown)?;
+        let mut failure = None;
+        for attempt in 0..TRIES {
+            match self.confirm(slot, is_ours, started).await {
+                Ok(Some(won)) => {
+                    if is_ours && !won {
+                        // It lies before the oldest checkpoint, so nothing would read it.
+                        let _ = file.delete().await;
+                    }
+                    return Ok(won);
+                }
+                Ok(None) => return Err(unknown("the log was cleaned meanwhile".into())),
+                Err(error) => failure = Some(error.into()),
+            }
+            table.environment().back_off(attempt).await;
+        }
+        Err(unknown(failure.unwrap_or_else(|| "the store does not answer".into())))
+    }
+
+    /// Finds out whether the file is this commit, and repeats the request while there is none.
+    /// S3 also answers "exists" while two writes race that may both fail.
+    async fn settle(
+        &self,
+        file: &FileLocation,
+        content: Bytes,
+        mut answer: Created,
+    ) -> Result<bool, Source> {
+        let mut attempt = 0;
+        loop {
+            let mut doubt = match answer {
+                Created::Yes => return Ok(true),
+                Created::Exists => "the store keeps reporting a conflict".into(),
+                // The link is there, but a power cut could undo it.
+                Created::Unknown(source) if self.transaction.table.is_local() => {
+                    return Err(source);
+                }
+                Created::Unknown(source) => source,
+            };
+            match file.read_if_present().await {
+                Ok(Some(bytes)) => {
+                    let info = CommitInfo::parse(file, &bytes).unwrap_or_default();
+                    return Ok(info.text("txnId") == Some(&self.id));
+                }
+                Ok(None) => {}
+                Err(error) => doubt = error.into(),
+            }
+            if attempt == TRIES {
+                return Err(doubt);
+            }
+            self.transaction.table.environment().back_off(attempt).await;
+            attempt += 1;
+            answer = file.create(content.clone()).await?;
+        }
+    }
+
+    /// Whether the commit is part of the table, or `None` if nothing shows that any more.
+    async fn confirm(&self, slot: &Slot, is_ours: bool, started: i64) -> Result<Option<bool>> {
+        let table = &self.transaction.table;
+        let Some(previous) = &slot.previous else {
+            if Listing::from_version(table, 1).await?.latest().is_none() {
+                return Ok(Some(is_ours));
+            }
+            // A table keeps its id, even when it is replaced.
+            let id = Snapshot::latest(table).await?.metadata().id.clone();
+            return Ok((is_ours == (id == self.transaction.state.metadata.id)).then_some(is_ours));
+        };
+        if previous.is_still_in_log().await? {
+            return Ok(Some(is_ours));
+        }
+
+        // A file of this commit, live or removed since, is the only other proof.
+        let Some(witness) = self.witness else { return Ok(None) };
+        let latest = Snapshot::latest(table).await?;
+        let live = latest.files(None).await?;
+        let removed = latest.tombstones(&live, i64::MIN).await?;
+        if live.iter().chain(removed.iter()).any(|file| file.path() == witness) {
+            return Ok(Some(true));
+        }
+        let elapsed = table.environment().now().saturating_sub(started);
+        Ok((elapsed < latest.metadata().properties.deleted_file_retention()).then_some(false))
+    }
+}

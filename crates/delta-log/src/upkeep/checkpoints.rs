@@ -1,0 +1,98 @@
+//! Writes checkpoints: one Parquet file, or for V2 a JSON file with its files in a sidecar.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde_json::{Value, json};
+
+use super::checkpoint_rows::Layout;
+use crate::error::Result;
+use crate::file_list::FileList;
+use crate::log_segment::{LAST_CHECKPOINT, hinted_version};
+use crate::snapshot::Snapshot;
+use crate::storage::FileLocation;
+
+/// Readers decode row groups in parallel.
+const ROW_GROUP_ROWS: usize = 128 * 1024;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub(super) async fn write(snapshot: &Snapshot) -> Result<()> {
+    if snapshot.checkpoint_version() == Some(snapshot.version()) {
+        return Ok(());
+    }
+    let (table, version, properties) =
+        (snapshot.table(), snapshot.version(), &snapshot.metadata().properties);
+    let environment = table.environment();
+    let live = snapshot.files(None).await?;
+    let since = environment.now().saturating_sub(properties.deleted_file_retention());
+    let removed = snapshot.tombstones(&live, since).await?;
+    let mut others =
+        vec![json!({"protocol": snapshot.protocol()}), json!({"metaData": snapshot.metadata()})];
+    others.extend(snapshot.apps().await?.iter().map(|app| json!({"txn": app})));
+    others.extend(snapshot.domains().await?.iter().map(|domain| json!({"domainMetadata": domain})));
+
+    let encoded = |file: &FileLocation, others: &[Value]| {
+        encode(snapshot, others, &live, &removed).map_err(|error| file.write_failed(error))
+    };
+    if properties.wants_v2_checkpoints() && snapshot.protocol().supports("v2Checkpoint") {
+        let name = format!(
+            "{version:020}.checkpoint.0000000001.0000000001.{}.parquet",
+            environment.new_id()
+        );
+        let sidecar = table.sidecar(&name)?;
+        let content = encoded(&sidecar, &[])?;
+        others.insert(0, json!({"checkpointMetadata": {"version": version}}));
+        others.push(json!({"sidecar": {"path": name, "sizeInBytes": content.len(), "modificationTime": environment.now()}}));
+        sidecar.create_new(content).await?;
+        let lines: String = others.iter().map(|action| format!("{action}\n")).collect();
+        let name = format!("{version:020}.checkpoint.{}.json", environment.new_id());
+        table.log_file(&name)?.create_new(lines.into()).await?;
+    } else {
+        let file = table.log_file(&format!("{version:020}.checkpoint.parquet"))?;
+        let content = encoded(&file, &others)?;
+        // If one is there, it is a racing writer's and says the same, or it is damaged.
+        if !file.create_new(content.clone()).await? {
+            file.replace(content, |_| false).await?;
+        }
+    }
+    let hint = json!({"version": version, "size": others.len() + live.len() + removed.len(), "numOfAddFiles": live.len()});
+    let is_newer = move |current: &[u8]| hinted_version(current) > Some(version);
+    table.log_file(LAST_CHECKPOINT)?.replace(format!("{hint}\n").into(), is_newer).await
+}
+
+/// Each kind of action gets row groups of its own, so that a reader can pass over the others.
+fn encode(
+    snapshot: &Snapshot,
+    others: &[Value],
+    live: &FileList,
+    removed: &FileList,
+) -> Result<Bytes, Failure> {
+    let layout = Layout::new(snapshot.state(), !others.is_empty())?;
+    let mut writer = parquet_writer(layout.schema(), snapshot.metadata().properties.compression())?;
+    let mut write = |mut batches: &mut dyn Iterator<Item = Result<RecordBatch, Failure>>| {
+        (&mut batches).try_for_each(|batch| Ok::<_, Failure>(writer.write(&batch?)?))?;
+        Ok::<_, Failure>(writer.flush()?)
+    };
+    write(&mut layout.others(others)?.into_iter().map(Ok))?;
+    write(&mut live.batches().iter().map(|files| layout.adds(files)))?;
+    write(&mut removed.batches().iter().map(|files| layout.removes(files)))?;
+    Ok(writer.into_inner()?.into())
+}
+
+fn parquet_writer(
+    schema: SchemaRef,
+    compression: Compression,
+) -> Result<ArrowWriter<Vec<u8>>, Failure> {
+    let properties = WriterProperties::builder()
+        .set_compression(compression)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), schema, options)?)
+}

@@ -1,0 +1,100 @@
+//! Deletes what is older than the newest checkpoint that has outlived the log's retention.
+
+use std::collections::HashSet;
+
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
+use crate::history::read_commit;
+use crate::log_segment::{self, Listing};
+use crate::properties::PROTECTED_BEFORE;
+use crate::snapshot::Snapshot;
+use crate::storage::{TableStore, if_present};
+
+const SIDECARS: &str = "_delta_log/_sidecars";
+
+/// A younger sidecar may belong to a checkpoint that is still being written.
+const SIDECAR_GRACE_MILLIS: i64 = 24 * 60 * 60 * 1000;
+
+/// Each is a request of its own, and a statement is waiting. The next checkpoint goes on.
+const MOST_REMOTE_DELETES: usize = 1_000;
+
+pub(super) async fn run(snapshot: &Snapshot) -> Result<usize> {
+    let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
+    if properties.log_retention() == i64::MAX {
+        return Ok(0);
+    }
+    let files = log_segment::list(table, 0).await?;
+    let listing = Listing::new(files.clone());
+    let Some(expired) = last_expired(snapshot, &listing).await? else { return Ok(0) };
+    let protected = properties.get(PROTECTED_BEFORE).and_then(|version| version.parse().ok());
+    let usable = protected.unwrap_or(0)..=expired;
+    let Some(parts) = listing.checkpoints.iter().rfind(|parts| usable.contains(&parts[0].version))
+    else {
+        return Ok(0);
+    };
+    let kept = parts[0].version;
+    let old: Vec<_> = files
+        .iter()
+        .filter(|file| file.version < kept || file.version == kept && file.end() > kept)
+        .collect();
+    if old.is_empty() {
+        return Ok(0);
+    }
+    // All that is kept will rest on this checkpoint. If it is gone, another clean-up got further.
+    let readable =
+        async { Checkpoint::open(table, parts.clone()).await?.open_sidecars(table).await };
+    if if_present(readable.await)?.is_none() {
+        return Ok(0);
+    }
+    let most =
+        if table.is_local() || protected.is_some() { usize::MAX } else { MOST_REMOTE_DELETES };
+    // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
+    for file in old.iter().take(most) {
+        file.location(table)?.delete().await?;
+    }
+    Ok(old.len().min(most) + delete_unused_sidecars(table).await?)
+}
+
+/// The last version of the run of oldest commits that are past the retention.
+async fn last_expired(snapshot: &Snapshot, listing: &Listing) -> Result<Option<u64>> {
+    let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
+    let cutoff = table.environment().now().saturating_sub(properties.log_retention());
+    let since = properties.in_commit_timestamps_since().unwrap_or(u64::MAX);
+    let (mut expired, mut time) = (None, i64::MIN);
+    for commit in listing.commits.iter().take_while(|commit| commit.version <= snapshot.version()) {
+        let own = match commit.version >= since {
+            true => read_commit(table.clone(), commit.clone(), None)
+                .await
+                .map(|commit| commit.timestamp),
+            false => commit.status(table).await.map(|status| status.modified_millis()),
+        };
+        let Some(own) = if_present(own)? else { continue };
+        time = own.max(time.saturating_add(1));
+        if time > cutoff {
+            break;
+        }
+        expired = Some(commit.version);
+    }
+    Ok(expired)
+}
+
+async fn delete_unused_sidecars(table: &TableStore) -> Result<usize> {
+    let cutoff = table.environment().now().saturating_sub(SIDECAR_GRACE_MILLIS);
+    let mut old = table.files_in(SIDECARS).await?;
+    old.retain(|(_, status)| status.modified_millis() < cutoff);
+    if old.is_empty() {
+        return Ok(0);
+    }
+    let mut used = HashSet::new();
+    for parts in Listing::from_version(table, 0).await?.checkpoints {
+        let sidecars = Checkpoint::open(table, parts).await?.sidecars;
+        used.extend(
+            sidecars.iter().filter_map(|(file, _)| file.path().filename().map(str::to_owned)),
+        );
+    }
+    old.retain(|(name, _)| !used.contains(name));
+    for (name, _) in &old {
+        table.file(&format!("{SIDECARS}/{name}"))?.delete().await?;
+    }
+    Ok(old.len())
+}

@@ -1,0 +1,170 @@
+//! Rows that wait for their partition's file: in memory, then sorted by partition on disk.
+//!
+//! An open Parquet file costs far more memory than a few rows do. With the rows kept here, any
+//! number of partitions can be written one after another, each to one file.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek, SeekFrom};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::interleave_record_batch;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use datafusion::error::DataFusionError;
+
+use super::data_file::size_of_values;
+use crate::error::{Error, Result};
+
+/// One chunk of each spilled run is in memory while they are merged.
+const CHUNK_BYTES: usize = 128 * 1024;
+
+/// Each waiting row has a partition number, and an entry in the sorted order.
+const OVERHEAD_PER_ROW: usize = 16;
+
+/// Rows in arrival order, each with the number of its partition.
+#[derive(Default)]
+pub(super) struct Waiting {
+    batches: Vec<RecordBatch>,
+    /// Partition, batch and row.
+    rows: Vec<(u32, u32, u32)>,
+    bytes: usize,
+}
+
+impl Waiting {
+    pub(super) fn push(&mut self, batch: RecordBatch, partitions: &[u32]) -> Result<()> {
+        let position = self.batches.len() as u32;
+        self.rows
+            .extend(partitions.iter().zip(0..).map(|(partition, row)| (*partition, position, row)));
+        self.bytes += size_of_values(&batch);
+        self.batches.push(compact(batch)?);
+        Ok(())
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.bytes + self.rows.len() * OVERHEAD_PER_ROW
+    }
+
+    pub(super) fn bytes_per_row(&self) -> usize {
+        self.bytes.div_ceil(self.rows.len().max(1)).max(1)
+    }
+
+    /// Takes all rows out, ordered by partition.
+    pub(super) fn take_sorted(&mut self) -> Self {
+        self.rows.sort_unstable();
+        std::mem::take(self)
+    }
+
+    /// Of sorted rows: each partition with its rows.
+    pub(super) fn partitions(&self) -> impl Iterator<Item = (u32, &[(u32, u32, u32)])> {
+        self.rows.chunk_by(|left, right| left.0 == right.0).map(|rows| (rows[0].0, rows))
+    }
+
+    pub(super) fn gather(&self, rows: &[(u32, u32, u32)]) -> Result<RecordBatch> {
+        // Only the batches in use: the kernel's work grows with their number.
+        let mut used: Vec<u32> = rows.iter().map(|(_, batch, _)| *batch).collect();
+        used.sort_unstable();
+        used.dedup();
+        let batches: Vec<_> = used.iter().map(|&batch| &self.batches[batch as usize]).collect();
+        let indices: Vec<_> = rows
+            .iter()
+            .map(|(_, batch, row)| (used.partition_point(|known| known < batch), *row as usize))
+            .collect();
+        compact(interleave_record_batch(&batches, &indices)?)
+    }
+}
+
+/// A few string views would otherwise keep all the text of their batch alive.
+fn compact(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, columns, _) = batch.into_parts();
+    let columns = columns.into_iter().map(|column| {
+        column.as_string_view_opt().map(|views| Arc::new(views.gc()) as ArrayRef).unwrap_or(column)
+    });
+    Ok(RecordBatch::try_new(schema, columns.collect())?)
+}
+
+/// Runs of rows, each ordered by partition, in one temporary file that has no name.
+#[derive(Default)]
+pub(super) struct Spilled {
+    file: Option<File>,
+    runs: Vec<Run>,
+}
+
+#[derive(Default)]
+struct Run {
+    /// How many rows each partition has, in order.
+    partitions: VecDeque<(u32, usize)>,
+    chunk_offsets: VecDeque<u64>,
+    /// What is left of the chunk that was read last.
+    chunk: Option<RecordBatch>,
+}
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    let folder = std::env::temp_dir();
+    DataFusionError::Execution(format!(
+        "cannot keep rows in a temporary file in `{}` ({error}). Free some space there, or set TMPDIR",
+        folder.display()
+    ))
+    .into()
+}
+
+impl Spilled {
+    pub(super) fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// `rows` are some of the sorted rows of `waiting`.
+    pub(super) fn add_run(&mut self, waiting: &Waiting, rows: &[(u32, u32, u32)]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile().map_err(failed)?),
+        };
+        let counts =
+            rows.chunk_by(|left, right| left.0 == right.0).map(|rows| (rows[0].0, rows.len()));
+        let mut run = Run { partitions: counts.collect(), ..Run::default() };
+        for rows in rows.chunks((CHUNK_BYTES / waiting.bytes_per_row()).max(1)) {
+            let chunk = waiting.gather(rows)?;
+            run.chunk_offsets.push_back(file.seek(SeekFrom::End(0)).map_err(failed)?);
+            let mut stream = StreamWriter::try_new(BufWriter::new(&mut *file), chunk.schema_ref())
+                .map_err(failed)?;
+            stream
+                .write(&chunk)
+                .and_then(|()| stream.finish())
+                .and_then(|()| stream.flush())
+                .map_err(failed)?;
+        }
+        self.runs.push(run);
+        Ok(())
+    }
+
+    /// More rows of a partition, or `None` after its last. Partitions must be taken in order.
+    pub(super) fn next_rows(&mut self, partition: u32) -> Result<Option<RecordBatch>> {
+        let has_rows =
+            |run: &&mut Run| run.partitions.front().is_some_and(|(next, _)| *next == partition);
+        let Some((run, file)) = self.runs.iter_mut().find(has_rows).zip(self.file.as_mut()) else {
+            return Ok(None);
+        };
+        let chunk = match run.chunk.take() {
+            Some(chunk) => chunk,
+            None => {
+                let offset =
+                    run.chunk_offsets.pop_front().ok_or_else(|| failed("rows are missing"))?;
+                file.seek(SeekFrom::Start(offset)).map_err(failed)?;
+                let mut stream =
+                    StreamReader::try_new(BufReader::new(file), None).map_err(failed)?;
+                stream.next().ok_or_else(|| failed("rows are missing"))?.map_err(failed)?
+            }
+        };
+        let wanted = &mut run.partitions[0].1;
+        let count = chunk.num_rows().min(*wanted);
+        *wanted -= count;
+        run.partitions.pop_front_if(|(_, left)| *left == 0);
+        run.chunk =
+            (count < chunk.num_rows()).then(|| chunk.slice(count, chunk.num_rows() - count));
+        Ok(Some(chunk.slice(0, count)))
+    }
+}

@@ -1,0 +1,183 @@
+//! The part of Spark SQL whose meaning is beyond doubt, for sessions that have no Spark dialect.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{DFSchema, ScalarValue, plan_datafusion_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::context::ExecutionProps;
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::functions::math::expr_fn::nanvl;
+use datafusion::logical_expr::{Expr, Operator, binary_expr, ident, lit};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Ident, UnaryOperator, Value};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::SqlCompiler;
+use super::columns::position_in;
+
+/// Chains of operators are compiled by recursion.
+const LONGEST_TEXT: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct BasicSql;
+
+fn beyond() -> DataFusionError {
+    plan_datafusion_err!(
+        "it needs Spark's meaning of SQL. Give the write a compiler with DeltaWrite::with_compiler"
+    )
+}
+
+impl SqlCompiler for BasicSql {
+    fn compile(
+        &self,
+        sql: &str,
+        columns: &SchemaRef,
+        result: &DataType,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        // Escapes and double quotes mean something else to this parser.
+        if *result != DataType::Boolean || sql.len() > LONGEST_TEXT || sql.contains(['\\', '"']) {
+            return Err(beyond());
+        }
+        let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).map_err(|_| beyond())?;
+        let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token() == Token::EOF);
+        let condition =
+            parsed.and_then(|parsed| Columns(columns).condition(&parsed)).ok_or_else(beyond)?;
+        create_physical_expr(
+            &condition,
+            &DFSchema::try_from(Arc::clone(columns))?,
+            &ExecutionProps::new(),
+            &Default::default(),
+        )
+    }
+}
+
+struct Columns<'a>(&'a SchemaRef);
+
+impl Columns<'_> {
+    fn condition(&self, sql: &ast::Expr) -> Option<Expr> {
+        let negate = |condition: Expr, negated: bool| if negated { !condition } else { condition };
+        Some(match sql {
+            ast::Expr::Nested(inner) => self.condition(inner)?,
+            ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } => !self.condition(expr)?,
+            ast::Expr::IsNull(value) => self.column(value)?.0.is_null(),
+            ast::Expr::IsNotNull(value) => self.column(value)?.0.is_not_null(),
+            ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                self.condition(left)?.and(self.condition(right)?)
+            }
+            ast::Expr::BinaryOp { left, op: BinaryOperator::Or, right } => {
+                self.condition(left)?.or(self.condition(right)?)
+            }
+            ast::Expr::BinaryOp { left, op, right } => {
+                self.compare(left, comparison(op)?, right)?
+            }
+            ast::Expr::Between { expr, negated, low, high } => negate(
+                self.compare(expr, Operator::GtEq, low)?.and(self.compare(
+                    expr,
+                    Operator::LtEq,
+                    high,
+                )?),
+                *negated,
+            ),
+            ast::Expr::InList { expr, list, negated } => {
+                let tests: Option<Vec<_>> =
+                    list.iter().map(|item| self.compare(expr, Operator::Eq, item)).collect();
+                negate(tests?.into_iter().reduce(Expr::or)?, *negated)
+            }
+            _ => self.column(sql).filter(|(_, data_type)| *data_type == DataType::Boolean)?.0,
+        })
+    }
+
+    /// Both sides must have one type without a cast that could change a value.
+    fn compare(&self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Option<Expr> {
+        let (left, right) = match (self.column(left), self.column(right)) {
+            (Some(left), Some(right)) if left.1 == right.1 => (plain(left)?, plain(right)?),
+            (Some(left), None) => (plain(left.clone())?, constant(right, &left.1)?),
+            (None, Some(right)) => (constant(left, &right.1)?, plain(right)?),
+            _ => return None,
+        };
+        Some(binary_expr(left, operator, right))
+    }
+
+    fn column(&self, sql: &ast::Expr) -> Option<(Expr, DataType)> {
+        let path: &[Ident] = match sql {
+            ast::Expr::Nested(inner) => return self.column(inner),
+            ast::Expr::Identifier(name) => std::slice::from_ref(name),
+            ast::Expr::CompoundIdentifier(path) => path,
+            _ => return None,
+        };
+        let mut field = self.0.field(position_in(self.0.fields(), &path.first()?.value)?);
+        let mut value = ident(field.name());
+        for name in &path[1..] {
+            let DataType::Struct(fields) = field.data_type() else { return None };
+            field = &fields[position_in(fields, &name.value)?];
+            value = value.field(field.name().as_str());
+        }
+        // Only CHAR(n), which compares padded, and VARIANT have metadata.
+        field.metadata().is_empty().then(|| (value, field.data_type().clone()))
+    }
+}
+
+fn comparison(operator: &BinaryOperator) -> Option<Operator> {
+    Some(match operator {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        BinaryOperator::Spaceship => Operator::IsNotDistinctFrom,
+        _ => return None,
+    })
+}
+
+/// In Spark -0.0 equals 0.0, and every NaN is above all numbers.
+fn plain((value, data_type): (Expr, DataType)) -> Option<Expr> {
+    match data_type {
+        DataType::Float64 => Some(nanvl(value + lit(0_f64), lit(f64::NAN))),
+        DataType::Float32 => Some(nanvl(value + lit(0_f32), lit(f32::NAN))),
+        _ => (!data_type.is_nested()).then_some(value),
+    }
+}
+
+fn constant(sql: &ast::Expr, data_type: &DataType) -> Option<Expr> {
+    let (sign, value) = match sql {
+        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr }
+            if let ast::Expr::Value(value) = &**expr =>
+        {
+            ("-", &value.value)
+        }
+        ast::Expr::Value(value) => ("", &value.value),
+        _ => return None,
+    };
+    let text = match (value, data_type) {
+        (Value::Number(digits, false), _)
+            if digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') =>
+        {
+            let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            let is_exact = match data_type {
+                DataType::Decimal128(_, scale) => places <= usize::from(scale.unsigned_abs()),
+                DataType::Float64 => true,
+                DataType::Float32 => places == 0 && digits.len() < 8,
+                _ => data_type.is_integer() && places == 0,
+            };
+            let is_zero = digits.bytes().all(|byte| byte == b'0' || byte == b'.');
+            is_exact.then(|| format!("{}{digits}", if is_zero { "" } else { sign }))?
+        }
+        (Value::SingleQuotedString(text), _)
+            if sign.is_empty() && data_type.is_string() && !text.contains('\'') =>
+        {
+            text.clone()
+        }
+        (Value::SingleQuotedString(text), DataType::Date32)
+            if sign.is_empty() && text.len() == 10 =>
+        {
+            text.clone()
+        }
+        (Value::Boolean(value), DataType::Boolean) if sign.is_empty() => value.to_string(),
+        _ => return None,
+    };
+    ScalarValue::try_from_string(text, data_type).ok().filter(|value| !value.is_null()).map(lit)
+}

@@ -1,0 +1,354 @@
+//! The options of a write, and the plan that they lead to.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::Partitioning;
+use datafusion::physical_expr::expressions::col;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::stream::EmptyRecordBatchStream;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
+use delta_log::{
+    Field, FileList, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore,
+    Transaction,
+};
+use serde_json::{Map, Value};
+
+use super::WriteReport;
+use super::basic_sql::BasicSql;
+use super::columns::position_in;
+use super::commit_exec::CommitExec;
+use super::job::Job;
+use super::removal::Removal;
+use super::rules::{Rules, SqlCompiler};
+use super::write_exec::WriteExec;
+use crate::error::Result;
+use crate::read_log::ReadLog;
+use crate::scan::DeltaScan;
+
+/// Creates a table or writes rows to one, in one atomic commit.
+///
+/// Columns and struct fields are matched by name. One that the input lacks is NULL, or is computed
+/// if it is generated.
+///
+/// ```no_run
+/// # use datafusion::prelude::SessionContext;
+/// # use delta_provider::DeltaWrite;
+/// # use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
+/// # async fn example(context: SessionContext) -> delta_provider::Result<()> {
+/// let definition = TableDefinition::new(vec![Field::new("id", DataType::Long)]);
+/// let rows = context.sql("SELECT value AS id FROM range(10)").await?.execute_stream().await?;
+/// let write = DeltaWrite::create(TableStore::local("/data/numbers")?, definition)?;
+/// let report = write.execute_stream(rows, context.task_ctx()).await?;
+/// assert_eq!((report.version, report.rows_inserted), (Some(0), 10));
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct DeltaWrite {
+    transaction: Transaction,
+    mode: Mode,
+    compiler: Arc<dyn SqlCompiler>,
+    reads: Option<ReadLog>,
+    evolves: bool,
+    /// Whether a NULL in a generated column stands for a value that was left out.
+    computes_nulls: bool,
+    user_metadata: Option<String>,
+}
+
+#[derive(Debug)]
+enum Mode {
+    Create,
+    Replace,
+    Append,
+    Overwrite,
+    OverwritePartitions,
+    ReplaceWhere(String),
+    Truncate,
+}
+
+impl DeltaWrite {
+    fn new(transaction: Transaction, mode: Mode) -> Self {
+        Self {
+            evolves: matches!(mode, Mode::Append)
+                && transaction.state().metadata().properties.evolves_schema(),
+            transaction,
+            mode,
+            compiler: Arc::new(BasicSql),
+            reads: None,
+            computes_nulls: false,
+            user_metadata: None,
+        }
+    }
+
+    /// Prepares to create a table. The commit fails if one exists there by then.
+    pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
+        Ok(Self::new(Transaction::create(table, definition)?, Mode::Create))
+    }
+
+    /// Prepares to replace a table's definition and rows. Its history stays.
+    pub fn replace(snapshot: &Snapshot, definition: TableDefinition) -> Result<Self> {
+        Self::new(Transaction::replace(snapshot, definition)?, Mode::Replace)
+            .removing(Mode::Replace)
+    }
+
+    /// Prepares to add rows to a table.
+    pub fn append(snapshot: &Snapshot) -> Result<Self> {
+        Ok(Self::new(Transaction::new(snapshot)?, Mode::Append))
+    }
+
+    /// Prepares to remove all of a table's rows. Run it with [`Self::execute_empty`].
+    pub fn truncate(snapshot: &Snapshot) -> Result<Self> {
+        Self::append(snapshot)?.removing(Mode::Truncate)
+    }
+
+    fn removing(self, mode: Mode) -> Result<Self> {
+        self.transaction.check_removable()?;
+        Ok(if self.transaction.base().is_some() { Self { mode, ..self } } else { self })
+    }
+
+    /// Makes the new rows take the place of all rows.
+    pub fn overwrite(self) -> Result<Self> {
+        self.removing(Mode::Overwrite)
+    }
+
+    /// Makes the new rows take the place of the partitions that they fall into.
+    pub fn overwrite_partitions(self) -> Result<Self> {
+        match self.state().schema().partition_columns() {
+            [] => self.overwrite(),
+            _ => self.removing(Mode::OverwritePartitions),
+        }
+    }
+
+    /// Makes the new rows take the place of those for which a condition in Spark SQL is true. It
+    /// must be true for each new row as well.
+    pub fn replace_where(self, condition: impl Into<String>) -> Result<Self> {
+        self.removing(Mode::ReplaceWhere(condition.into()))
+    }
+
+    /// Adds the columns and struct fields that the input has and the table lacks.
+    pub fn with_schema_evolution(self) -> Self {
+        Self { evolves: true, ..self }
+    }
+
+    /// Makes the write happen at most once: it is skipped if the table has recorded this version
+    /// of the application, or a later one.
+    pub fn with_app_version(self, app_id: impl Into<String>, version: i64) -> Self {
+        Self { transaction: self.transaction.with_app_version(app_id, version), ..self }
+    }
+
+    /// Adds a note to the commit, which the table's history shows.
+    pub fn with_user_metadata(self, note: impl Into<String>) -> Self {
+        Self { user_metadata: Some(note.into()), ..self }
+    }
+
+    /// Sets what evaluates the table's constraints and generated columns.
+    pub fn with_compiler(self, compiler: Arc<dyn SqlCompiler>) -> Self {
+        Self { compiler, ..self }
+    }
+
+    /// Takes what the statement has read from this log, and not from the scans in the input.
+    pub fn with_read_log(self, reads: ReadLog) -> Self {
+        Self { reads: Some(reads), ..self }
+    }
+
+    /// The table that rows are written to.
+    pub fn state(&self) -> &TableState {
+        self.transaction.state()
+    }
+
+    /// Adds to the table what these columns have and it lacks, if its schema may evolve. Planning
+    /// does so for its input.
+    pub fn evolve(mut self, columns: &arrow::datatypes::Schema) -> Result<Self> {
+        if self.evolves {
+            let columns = columns.fields().iter().map(|field| Field::from_arrow(field));
+            let merge = TableChange::MergeColumns(columns.collect::<Result<_, _>>()?);
+            let merged = self.transaction.clone().alter([merge])?;
+            if merged.state().schema() != self.state().schema() {
+                self.transaction = merged;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Commits without new rows.
+    pub async fn execute_empty(self) -> Result<WriteReport> {
+        WriteReport::from_batches(&collect(self.plan_empty()?, Arc::default()).await?)
+    }
+
+    /// The plan that [`Self::execute_empty`] runs.
+    pub fn plan_empty(self) -> Result<Arc<dyn ExecutionPlan>> {
+        self.build(Arc::new(EmptyExec::new(Arc::new(arrow::datatypes::Schema::empty()))), false)
+    }
+
+    /// Writes a stream's rows and commits. The context gives the memory pool.
+    pub async fn execute_stream(
+        self,
+        rows: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<WriteReport> {
+        let schema = rows.schema();
+        let source = Arc::new(Once { schema: Arc::clone(&schema), rows: Mutex::new(Some(rows)) });
+        self.execute(
+            Arc::new(StreamingTableExec::try_new(schema, vec![source], None, [], false, None)?),
+            context,
+        )
+        .await
+    }
+
+    /// Writes a plan's rows and commits.
+    pub async fn execute(
+        self,
+        input: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+    ) -> Result<WriteReport> {
+        WriteReport::from_batches(&collect(self.plan(input)?, context).await?)
+    }
+
+    /// The plan that [`Self::execute`] runs. It can run once, and yields a [`WriteReport`].
+    pub fn plan(self, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+        self.state().check_storable()?;
+        self.evolve(&input.schema())?.build(input, true)
+    }
+
+    /// DataFusion gives an INSERT every column, and expects a count of it.
+    pub(crate) fn plan_insert(
+        self,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = Self { computes_nulls: true, evolves: false, ..self }.plan(input)?;
+        Ok(Arc::new(ProjectionExec::try_new(
+            [(col("count", &plan.schema())?, "count".to_owned())],
+            plan,
+        )?))
+    }
+
+    fn build(
+        self,
+        input: Arc<dyn ExecutionPlan>,
+        has_rows: bool,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let operation = self.operation(has_rows);
+        let reads = match &self.reads {
+            Some(reads) => reads.reads_of(self.transaction.table()),
+            None => scans_of(self.transaction.table(), &input)?,
+        };
+        let Self { transaction, mode, compiler, computes_nulls, .. } = self;
+        let mut rules = Rules::new(transaction.state(), compiler.as_ref());
+        if has_rows || matches!(mode, Mode::Create | Mode::Replace) {
+            rules.compile(compiler.as_ref(), computes_nulls)?;
+            rules.check_input(&input.schema())?;
+        }
+        let removal = match mode {
+            Mode::Create | Mode::Append => Removal::None,
+            Mode::Replace | Mode::Overwrite | Mode::Truncate => Removal::All,
+            Mode::OverwritePartitions => Removal::WrittenPartitions,
+            Mode::ReplaceWhere(sql) => {
+                let condition = compiler.compile(&sql, rules.schema(), &DataType::Boolean)?;
+                rules.require(format!("REPLACE WHERE {sql}"), Arc::clone(&condition));
+                Removal::matching(condition, transaction.state().schema())
+            }
+        };
+        let input = by_partition(input, transaction.state())?;
+        let job = Arc::new(Job { transaction, rules, removal, operation, reads, has_rows });
+        Ok(Arc::new(CommitExec::new(Arc::new(WriteExec::new(input, Arc::clone(&job))), job)))
+    }
+
+    /// Spark's names and parameters.
+    fn operation(&self, has_rows: bool) -> Operation {
+        let write = |mode| {
+            Operation::new("WRITE").with_parameter("mode", mode).with_parameter("partitionBy", "[]")
+        };
+        let definition = |name: &str| {
+            let (schema, metadata) = (self.state().schema(), self.state().metadata());
+            let properties: Map<_, _> = metadata
+                .properties
+                .iter()
+                .map(|(key, value)| (key.to_owned(), value.into()))
+                .collect();
+            let operation =
+                Operation::new(format!("{name}{}", if has_rows { " AS SELECT" } else { "" }))
+                    .with_parameter(
+                        "partitionBy",
+                        schema.partition_fields().map(Field::name).collect::<Value>().to_string(),
+                    )
+                    .with_parameter("properties", Value::from(properties).to_string());
+            metadata.description.iter().fold(operation, |operation, comment| {
+                operation.with_parameter("description", comment)
+            })
+        };
+        let operation = match &self.mode {
+            Mode::Create => definition("CREATE TABLE"),
+            Mode::Replace => definition("CREATE OR REPLACE TABLE"),
+            Mode::Append => write("Append"),
+            Mode::Overwrite | Mode::OverwritePartitions => write("Overwrite"),
+            Mode::ReplaceWhere(condition) => {
+                write("Overwrite").with_parameter("predicate", condition)
+            }
+            Mode::Truncate => Operation::new("TRUNCATE"),
+        };
+        self.user_metadata.iter().fold(operation, Operation::with_user_metadata)
+    }
+}
+
+fn scans_of(table: &TableStore, input: &Arc<dyn ExecutionPlan>) -> Result<Vec<FileList>> {
+    let reads = ReadLog::default();
+    input.apply(|node| {
+        let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+        if let Some(scan) = source.and_then(|source| source.downcast_ref::<DeltaScan>()) {
+            reads.record(scan.file_list());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(reads.reads_of(table))
+}
+
+/// Sends each of the table's partitions to one writer, so that it gets one file and not one for
+/// each core.
+fn by_partition(
+    input: Arc<dyn ExecutionPlan>,
+    table: &TableState,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (schema, writers) = (input.schema(), input.output_partitioning().partition_count());
+    let given = table
+        .schema()
+        .partition_fields()
+        .filter_map(|field| position_in(schema.fields(), field.name()));
+    let keys = given
+        .map(|index| col(schema.field(index).name(), &schema))
+        .collect::<Result<Vec<_>, _>>()?;
+    if keys.is_empty() || writers == 1 || input.output_ordering().is_some() {
+        return Ok(input);
+    }
+    Ok(Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?))
+}
+
+/// A stream as the one partition of a plan.
+struct Once {
+    schema: SchemaRef,
+    rows: Mutex<Option<SendableRecordBatchStream>>,
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("stream")
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
+        rows.unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(Arc::clone(&self.schema))))
+    }
+}

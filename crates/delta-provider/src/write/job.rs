@@ -1,0 +1,83 @@
+//! What the operators of one write have in common, and its last step.
+
+use delta_log::{Changes, FileAction, FileList, Operation, Transaction};
+
+use super::WriteReport;
+use super::removal::Removal;
+use super::rewrite::Edits;
+use super::rules::Rules;
+use crate::error::Result;
+
+#[derive(Debug)]
+pub(super) struct Job {
+    pub transaction: Transaction,
+    pub rules: Rules,
+    pub removal: Removal,
+    pub operation: Operation,
+    pub reads: Vec<FileList>,
+    /// Whether there is an input, though it may be empty.
+    pub has_rows: bool,
+}
+
+/// The files of a commit, counted as its history does.
+#[derive(Debug, Default)]
+pub(super) struct FileCounts {
+    pub added: u64,
+    pub added_bytes: u64,
+    pub removed: u64,
+    pub removed_bytes: u64,
+    pub change_files: u64,
+}
+
+impl FileCounts {
+    /// A file that only gets a new deletion vector is neither added nor removed.
+    pub(super) fn of(edits: &Edits) -> Self {
+        let mut counts = Self::default();
+        for action in &edits.actions {
+            let size = action.file().size();
+            match action {
+                FileAction::Add(_) => {
+                    (counts.added, counts.added_bytes) =
+                        (counts.added + 1, counts.added_bytes + size)
+                }
+                FileAction::Remove(_) => {
+                    (counts.removed, counts.removed_bytes) =
+                        (counts.removed + 1, counts.removed_bytes + size)
+                }
+                _ => counts.change_files += 1,
+            }
+        }
+        counts
+    }
+}
+
+impl Job {
+    /// Whether new rows go to the change data feed as well. Once a commit has one change file,
+    /// readers take all of its changes from those.
+    pub(super) fn records_inserts(&self) -> bool {
+        self.transaction.state().records_changes() && matches!(self.removal, Removal::Rows(_))
+    }
+
+    pub(super) async fn commit(
+        &self,
+        operation: &Operation,
+        edits: Edits,
+        rows_inserted: u64,
+    ) -> Result<WriteReport> {
+        let counts = FileCounts::of(&edits);
+        let mut changes = Changes::default();
+        changes.actions = [edits.actions, edits.vector_actions].into_iter().flatten().collect();
+        changes.reads = self.reads.iter().cloned().chain(edits.read).collect();
+        let committed = self.transaction.commit(operation, &changes).await?;
+        Ok(WriteReport {
+            version: committed.as_ref().map(|committed| committed.version),
+            rows_inserted,
+            rows_deleted: edits.rows_deleted,
+            files_added: counts.added,
+            bytes_added: counts.added_bytes,
+            files_removed: counts.removed,
+            is_repeat: false,
+            upkeep_error: committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! Finds the rows whose place a write takes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Int64Type;
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::utils::{collect_columns, split_conjunction};
+use delta_log::{
+    ColumnStats, FileAction, FileFilter, FileStats, Leaf, Schema, Snapshot, format_partition_value,
+};
+
+use super::data_file::PartitionValues;
+use super::job::Job;
+use super::rewrite::{self, Edits, Touched, in_parallel};
+use crate::column_path::ExprRef;
+use crate::error::Result;
+use crate::scan::{self, FileScan, split_row_id, with_row_id};
+
+#[derive(Debug)]
+pub(super) enum Removal {
+    None,
+    All,
+    /// The partitions that the new rows fall into.
+    WrittenPartitions,
+    /// The partitions that pass a condition.
+    Partitions(ExprRef),
+    /// The rows that pass a condition.
+    Rows(ExprRef),
+}
+
+impl Removal {
+    pub(super) fn matching(condition: ExprRef, table: &Schema) -> Self {
+        let columns = collect_columns(&condition);
+        match !columns.is_empty()
+            && columns.iter().all(|column| table.partition_columns().contains(&column.index()))
+        {
+            true => Self::Partitions(condition),
+            false => Self::Rows(condition),
+        }
+    }
+}
+
+/// `written` are the actions for the new rows.
+pub(super) async fn resolve(
+    job: &Arc<Job>,
+    written: &[FileAction],
+    context: &Arc<TaskContext>,
+) -> Result<Edits> {
+    let Some(base) = job.transaction.base() else { return Ok(Edits::default()) };
+    let files = match &job.removal {
+        Removal::None => return Ok(Edits::default()),
+        Removal::All => base.files(None).await?,
+        Removal::WrittenPartitions => {
+            let filter = Arc::new(InPartitions::of(written, base.schema()));
+            let files = base.files(Some(Arc::clone(&filter) as _)).await?;
+            // Skipping keeps a file whose partition values it cannot read. Here that is an error.
+            let keep = filter.may_match(&files.stats(filter.columns())?);
+            files.retain(&keep)?
+        }
+        Removal::Partitions(condition) => {
+            scan::matching_files(base, job.rules.schema(), std::slice::from_ref(condition), &[])
+                .await?
+        }
+        Removal::Rows(condition) => return matching_rows(job, base, condition, context).await,
+    };
+    let rows_deleted = rewrite::count_live_rows(&files).await?;
+    Ok(Edits {
+        actions: files.iter().map(|file| file.removal()).collect(),
+        rows_deleted,
+        read: Some(files),
+        ..Edits::default()
+    })
+}
+
+async fn matching_rows(
+    job: &Arc<Job>,
+    base: &Snapshot,
+    condition: &ExprRef,
+    context: &Arc<TaskContext>,
+) -> Result<Edits> {
+    let schema = with_row_id(job.rules.schema());
+    let filters: Vec<_> = split_conjunction(condition).into_iter().cloned().collect();
+    let files = scan::matching_files(base, &schema, &[], &filters).await?;
+    let options = context.session_config().options();
+    let scan = FileScan::new(
+        (base, &schema, &files),
+        &[schema.fields().len() - 1],
+        filters,
+        HashMap::new(),
+        options,
+    )?;
+    let searches = (0..files.len()).map(|file| {
+        let scan = scan.clone();
+        async move {
+            let (mut rows, mut touched) = (scan.read(&[file])?, Touched::default());
+            while let Some(batch) = rows.next().await? {
+                let ids = batch.column(0).as_primitive::<Int64Type>().values();
+                touched.deleted.extend(ids.iter().map(|id| split_row_id(*id).1));
+            }
+            Ok((file, touched))
+        }
+    });
+    let touched = in_parallel(searches.collect(), context)
+        .await?
+        .into_iter()
+        .filter(|(_, touched)| !touched.deleted.is_empty());
+    rewrite::apply(job, files, touched.collect(), context).await
+}
+
+/// Compares typed values, since writers spell one value in several ways.
+struct InPartitions {
+    columns: Vec<Leaf>,
+    partitions: HashSet<PartitionValues>,
+}
+
+impl InPartitions {
+    fn of(written: &[FileAction], table: &Schema) -> Self {
+        let partitions = written.iter().map(|action| {
+            let values = table
+                .partition_fields()
+                .map(|field| action.file().partition_value(field.physical_name(table.mapping())));
+            values.map(|value| value.map(str::to_owned)).collect()
+        });
+        Self { columns: table.partition_leaves(), partitions: partitions.collect() }
+    }
+}
+
+impl FileFilter for InPartitions {
+    fn columns(&self) -> &[Leaf] {
+        &self.columns
+    }
+
+    fn may_match(&self, stats: &FileStats) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(stats.num_records().len(), |file| {
+            let values = stats.columns().iter().map(|column| match column {
+                ColumnStats::Value(values) => format_partition_value("", values, file).ok(),
+                _ => None,
+            });
+            values
+                .collect::<Option<Vec<_>>>()
+                .is_some_and(|values| self.partitions.contains(&values))
+        })
+    }
+}

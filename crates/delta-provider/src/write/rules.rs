@@ -1,0 +1,255 @@
+//! The rules that every new row must keep: types, NOT NULL, generated columns and constraints.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::{DataType, Schema as ArrowSchema, SchemaRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::datum::apply_cmp;
+use delta_log::{Field, TableState};
+
+use super::columns::{self, Checks, position_in, rejected};
+use crate::column_path::ExprRef;
+use crate::error::{Error, Result};
+
+/// How much of a value an error shows.
+const LONGEST_SHOWN: usize = 100;
+
+/// Gives meaning to the Spark SQL in a table's constraints and generated columns.
+///
+/// DataFusion's SQL differs from Spark's in ways that change results. So by default a write
+/// understands only comparisons of columns with constants and with one another, NULL tests, IN,
+/// BETWEEN, AND, OR and NOT, and refuses a table that needs more. `delta_engine::Session::compiler`
+/// has the rest.
+pub trait SqlCompiler: fmt::Debug + Send + Sync {
+    /// Compiles an expression on `columns`, whose value is to have the type `result`.
+    fn compile(
+        &self,
+        sql: &str,
+        columns: &SchemaRef,
+        result: &DataType,
+    ) -> DataFusionResult<Arc<dyn PhysicalExpr>>;
+
+    /// The zone in which instants become dates and text.
+    fn time_zone(&self) -> &str {
+        "UTC"
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Rules {
+    table: TableState,
+    time_zone: String,
+    /// The table's columns as queries see them.
+    schema: SchemaRef,
+    /// The same, with each string's length on the string.
+    fields: Vec<Field>,
+    generated: Vec<(usize, ExprRef)>,
+    computes_nulls: bool,
+    /// Each with its description.
+    checks: Vec<(String, ExprRef)>,
+}
+
+impl Rules {
+    /// Rules that are not compiled yet, and can only conform rows that the table has.
+    pub(super) fn new(table: &TableState, compiler: &dyn SqlCompiler) -> Self {
+        Self {
+            table: table.clone(),
+            time_zone: compiler.time_zone().to_owned(),
+            schema: Arc::new(table.schema().to_arrow(compiler.time_zone())),
+            fields: table.schema().fields().iter().map(Field::with_lengths_on_strings).collect(),
+            generated: Vec::new(),
+            computes_nulls: false,
+            checks: Vec::new(),
+        }
+    }
+
+    /// With `computes_nulls`, a NULL in a generated column stands for a value that was left out.
+    pub(super) fn compile(
+        &mut self,
+        compiler: &dyn SqlCompiler,
+        computes_nulls: bool,
+    ) -> Result<()> {
+        let compile = |what: &str, sql: &str, result: &DataType| {
+            compiler
+                .compile(sql, &self.schema, result)
+                .map_err(|source| Error::RuleUnusable { rule: what.to_owned(), source })
+        };
+        let constraints = self.table.metadata().properties.constraints();
+        let constraints = constraints
+            .map(|(name, sql)| (format!("the constraint `{name}` CHECK ({sql})"), sql.to_owned()));
+        let invariants = self.table.schema().invariants()?.into_iter();
+        let invariants =
+            invariants.map(|(name, sql)| (format!("the invariant ({sql}) of `{name}`"), sql));
+        for (what, sql) in constraints.chain(invariants) {
+            let condition = compile(&what, &sql, &DataType::Boolean)?;
+            self.checks.push((what, condition));
+        }
+        for (index, field) in self.fields.iter().enumerate() {
+            let Some(sql) = field.generation_expression() else { continue };
+            let what = format!("the column `{}` GENERATED ALWAYS AS ({sql})", field.name());
+            let value = compile(&what, sql, self.schema.field(index).data_type())?;
+            if collect_columns(&value)
+                .iter()
+                .any(|column| self.fields[column.index()].generation_expression().is_some())
+            {
+                return Err(Error::InvalidInput(format!(
+                    "{what} uses a generated column. Use that column's expression instead"
+                )));
+            }
+            self.generated.push((index, value));
+        }
+        self.computes_nulls = computes_nulls;
+        Ok(())
+    }
+
+    pub(super) fn require(&mut self, what: String, condition: ExprRef) {
+        self.checks.push((what, condition));
+    }
+
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub(super) fn time_zone(&self) -> &str {
+        &self.time_zone
+    }
+
+    /// Fails if the input has a column that the table lacks, or one of a type that needs a cast.
+    pub(super) fn check_input(&self, input: &ArrowSchema) -> Result<()> {
+        let given = input.fields().iter().map(|field| Field::from_arrow(field));
+        columns::check_fit(&given.collect::<Result<Vec<_>, _>>()?, &self.fields, "")
+    }
+
+    /// Gives rows that the table has already the columns that it is about to have.
+    pub(super) fn conform_stored(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        if batch.schema_ref() == &self.schema {
+            return Ok(batch.clone());
+        }
+        let columns = (0..self.fields.len())
+            .map(|index| self.convert(index, &self.given(batch, index), Checks::None));
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?)
+    }
+
+    /// Returns the rows with exactly the table's columns, or the first rule that one breaks.
+    pub(super) fn apply(&self, input: &RecordBatch) -> Result<RecordBatch> {
+        let is_generated = |index| self.generated.iter().any(|(generated, _)| *generated == index);
+        let columns = (0..self.fields.len()).map(|index| {
+            self.convert(
+                index,
+                &self.given(input, index),
+                if is_generated(index) { Checks::None } else { Checks::All },
+            )
+        });
+        let mut batch =
+            RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?;
+        if !self.generated.is_empty() {
+            let mut columns = batch.columns().to_vec();
+            for (index, value) in &self.generated {
+                let is_given =
+                    position_in(input.schema_ref().fields(), self.fields[*index].name()).is_some();
+                columns[*index] = self.generate(&batch, *index, value, is_given)?;
+            }
+            batch = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
+        }
+        for (what, condition) in &self.checks {
+            if let Some(row) =
+                first_not_true(&condition.evaluate(&batch)?.into_array(batch.num_rows())?)
+            {
+                return Err(Error::CheckFailed {
+                    rule: what.clone(),
+                    row: describe_row(&batch, condition, row),
+                });
+            }
+        }
+        Ok(batch)
+    }
+
+    fn given(&self, input: &RecordBatch, index: usize) -> ArrayRef {
+        match position_in(input.schema_ref().fields(), self.fields[index].name()) {
+            Some(position) => Arc::clone(input.column(position)),
+            None => new_null_array(self.schema.field(index).data_type(), input.num_rows()),
+        }
+    }
+
+    fn convert(&self, index: usize, values: &ArrayRef, checks: Checks) -> Result<ArrayRef> {
+        let is_partition = self.table.schema().partition_columns().contains(&index);
+        let values =
+            if is_partition { columns::without_empty(values)? } else { Arc::clone(values) };
+        columns::convert(&values, &self.fields[index], self.schema.field(index).data_type(), checks)
+    }
+
+    fn generate(
+        &self,
+        batch: &RecordBatch,
+        index: usize,
+        value: &ExprRef,
+        is_given: bool,
+    ) -> Result<ArrayRef> {
+        let computed = self.convert(
+            index,
+            &value.evaluate(batch)?.into_array(batch.num_rows())?,
+            Checks::All,
+        )?;
+        if !is_given {
+            return Ok(computed);
+        }
+        let mut given = Arc::clone(batch.column(index));
+        if self.computes_nulls {
+            given = zip(&is_null(&given)?, &computed, &given)?;
+        }
+        let [left, right] = [self.convert(index, &given, Checks::All)?, Arc::clone(&computed)]
+            .map(ColumnarValue::Array);
+        let Some(row) = first_not_true(
+            &apply_cmp(Operator::IsNotDistinctFrom, &left, &right)?.into_array(batch.num_rows())?,
+        ) else {
+            return Ok(computed);
+        };
+        let field = &self.fields[index];
+        Err(rejected(
+            field.name(),
+            format!(
+                "is generated as ({}), which gives {} and not {} for {}. Leave the column out to have it computed",
+                field.generation_expression().unwrap_or_default(),
+                shown(&computed, row),
+                shown(&given, row),
+                describe_row(batch, value, row),
+            ),
+        ))
+    }
+}
+
+/// Unlike in standard SQL, NULL breaks a constraint.
+fn first_not_true(results: &ArrayRef) -> Option<usize> {
+    let none = BooleanArray::new_null(results.len());
+    let results = results.as_boolean_opt().unwrap_or(&none);
+    (results.true_count() < results.len())
+        .then(|| results.iter().position(|result| result != Some(true)))?
+}
+
+fn describe_row(batch: &RecordBatch, expr: &ExprRef, row: usize) -> String {
+    let mut columns: Vec<_> = collect_columns(expr).into_iter().collect();
+    columns.sort_unstable_by_key(|column| column.index());
+    let values = columns
+        .iter()
+        .map(|column| format!("{} = {}", column.name(), shown(batch.column(column.index()), row)));
+    match values.collect::<Vec<_>>().join(", ") {
+        values if values.is_empty() => "any row".to_owned(),
+        values => format!("a row with {values}"),
+    }
+}
+
+pub(super) fn shown(values: &ArrayRef, row: usize) -> String {
+    let options = FormatOptions::new().with_null("NULL");
+    let text = ArrayFormatter::try_new(values, &options)
+        .and_then(|formatter| formatter.value(row).try_to_string());
+    let text: String = text.unwrap_or_default().chars().take(LONGEST_SHOWN).collect();
+    if values.data_type().is_string() && values.is_valid(row) { format!("'{text}'") } else { text }
+}

@@ -1,0 +1,244 @@
+//! A store in memory whose requests fail, stall and lose their replies, as a seed decides.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::DateTime;
+use delta_provider::delta_log::Environment;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    Result,
+};
+
+/// The store, the clock and the randomness of one run. Time passes only through requests, and
+/// waiting is yielding, so on one thread a seed always gives the same run.
+#[derive(Debug, Clone)]
+pub(crate) struct World {
+    files: Arc<InMemory>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug)]
+struct State {
+    random: fastrand::Rng,
+    now: i64,
+    /// Of every hundred requests.
+    faults: u32,
+    modified: HashMap<Path, i64>,
+}
+
+enum Fault {
+    /// The request never arrives.
+    Dropped,
+    /// It takes effect, and the reply is lost.
+    Unanswered,
+    /// It takes effect, and the client's own retry hears that the file exists.
+    Retried,
+    /// S3's 409: the file is said to exist, and nothing has happened.
+    Phantom,
+    /// The client gives up, and the request arrives later.
+    Late,
+}
+
+fn injected() -> Error {
+    Error::Generic { store: "simulation", source: "503".into() }
+}
+
+async fn wait(turns: u32) {
+    for _ in 0..turns {
+        tokio::task::yield_now().await;
+    }
+}
+
+impl World {
+    pub(crate) fn new(seed: u64) -> Self {
+        let state = State {
+            random: fastrand::Rng::with_seed(seed),
+            now: 1_700_000_000_000,
+            faults: 0,
+            modified: HashMap::new(),
+        };
+        Self { files: Arc::default(), state: Arc::new(Mutex::new(state)) }
+    }
+
+    pub(crate) fn below(&self, limit: u32) -> u32 {
+        self.state.lock().unwrap().random.u32(..limit)
+    }
+
+    pub(crate) fn set_fault_rate(&self, percent: u32) {
+        self.state.lock().unwrap().faults = percent;
+    }
+
+    pub(crate) fn advance(&self, millis: i64) {
+        self.state.lock().unwrap().now += millis;
+    }
+
+    /// A stall is long enough for the other writers to commit, checkpoint and clean up.
+    async fn delay(&self) {
+        self.advance(1 + i64::from(self.below(20)));
+        wait(if self.below(40) == 0 { self.below(1500) } else { self.below(4) }).await;
+    }
+
+    async fn fault(&self) -> Option<Fault> {
+        self.delay().await;
+        let rate = self.state.lock().unwrap().faults;
+        (self.below(100) < rate).then(|| match self.below(5) {
+            0 => Fault::Dropped,
+            1 => Fault::Unanswered,
+            2 => Fault::Retried,
+            3 => Fault::Phantom,
+            _ => Fault::Late,
+        })
+    }
+
+    async fn read<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let answer = if self.fault().await.is_some() { Err(injected()) } else { request.await };
+        self.delay().await;
+        answer
+    }
+
+    async fn store(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        let result = self.files.put_opts(path, payload, options).await?;
+        let now = self.now();
+        self.state.lock().unwrap().modified.insert(path.clone(), now);
+        Ok(result)
+    }
+
+    fn dated(&self, meta: ObjectMeta) -> ObjectMeta {
+        let modified = self.state.lock().unwrap().modified[&meta.location];
+        ObjectMeta { last_modified: DateTime::from_timestamp_millis(modified).unwrap(), ..meta }
+    }
+}
+
+impl Environment for World {
+    fn now(&self) -> i64 {
+        self.state.lock().unwrap().now
+    }
+
+    fn random(&self) -> u128 {
+        self.state.lock().unwrap().random.u128(..)
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        wait(duration.as_millis() as u32).boxed()
+    }
+}
+
+impl fmt::Display for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("simulation")
+    }
+}
+
+#[async_trait]
+impl ObjectStore for World {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        let exists = match options.mode {
+            PutMode::Create => {
+                Error::AlreadyExists { path: path.to_string(), source: "409".into() }
+            }
+            _ => injected(),
+        };
+        let answer = match self.fault().await {
+            None => self.store(path, payload, options).await,
+            Some(Fault::Dropped) => Err(injected()),
+            Some(Fault::Unanswered) => self
+                .store(path, payload, options)
+                .await
+                .map_or(Err(injected()), |_| Err(injected())),
+            Some(Fault::Retried) => self.store(path, payload, options).await.and(Err(exists)),
+            Some(Fault::Phantom) => Err(exists),
+            Some(Fault::Late) => {
+                let (world, path) = (self.clone(), path.clone());
+                tokio::spawn(async move {
+                    wait(world.below(1500)).await;
+                    world.store(&path, payload, options).await
+                });
+                Err(injected())
+            }
+        };
+        self.delay().await;
+        answer
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.files.put_multipart_opts(path, options).await
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        let request = self.files.get_opts(path, options);
+        self.read(async {
+            request.await.map(|found| GetResult { meta: self.dated(found.meta.clone()), ..found })
+        })
+        .await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        let world = self.clone();
+        let delete = move |path: Path| {
+            let world = world.clone();
+            async move {
+                let fault = world.fault().await;
+                if !matches!(fault, Some(Fault::Dropped)) {
+                    world.files.delete(&path).await?;
+                }
+                fault.map_or(Ok(path), |_| Err(injected()))
+            }
+        };
+        paths.and_then(delete).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let (world, prefix) = (self.clone(), prefix.cloned());
+        let listed = async move {
+            let request = async {
+                world
+                    .files
+                    .list(prefix.as_ref())
+                    .map_ok(|meta| world.dated(meta))
+                    .try_collect::<Vec<_>>()
+                    .await
+            };
+            world.read(request).await.map(|files| futures::stream::iter(files).map(Ok))
+        };
+        futures::stream::once(listed).try_flatten().boxed()
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        let listed = self.read(self.files.list_with_delimiter(prefix)).await?;
+        Ok(ListResult {
+            objects: listed.objects.into_iter().map(|meta| self.dated(meta)).collect(),
+            ..listed
+        })
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.files.copy_opts(from, to, options).await
+    }
+}

@@ -1,0 +1,234 @@
+//! Several writers on one table over a faulty store. Whatever they were told must be true.
+//!
+//! `SIMULATION_SEEDS=0..5000` runs more seeds, and `SIMULATION_SEEDS=7..8` repeats one.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::error::DataFusionError;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use delta_provider::delta_log::{
+    Changes, DataType, ErrorKind, Field, Operation, Snapshot, TableChange, TableDefinition,
+    TableStore, Transaction,
+};
+use delta_provider::{DeltaTable, DeltaWrite, Error, ReadLog};
+
+use crate::faulty_store::World;
+use crate::fixture::query;
+
+const WRITERS: i64 = 4;
+const STEPS: i64 = 6;
+
+/// The key of the one row that writers read and raise.
+const COUNTER: i64 = -1;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Step {
+    Append,
+    /// Repeated until it is acknowledged, under one application version.
+    AppendOnce,
+    Increment,
+    Alter,
+    Checkpoint,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Outcome {
+    Committed(Option<u64>),
+    Failed,
+    Unknown,
+}
+
+fn outcome(result: Result<Option<u64>, Error>) -> Outcome {
+    let Err(error) = result else { return Outcome::Committed(result.ok().flatten()) };
+    let error = DataFusionError::from(error);
+    let DataFusionError::External(cause) = error.find_root() else { panic!("{error}") };
+    match cause.downcast_ref() {
+        Some(Error::Log(cause)) => match cause.kind() {
+            ErrorKind::CommitUnknown => Outcome::Unknown,
+            ErrorKind::Conflict | ErrorKind::Storage => Outcome::Failed,
+            // With no retention, clean-up takes the log away from under a slow reader.
+            ErrorKind::MissingFile if cause.to_string().contains("_delta_log") => Outcome::Failed,
+            _ => panic!("{error}"),
+        },
+        _ => panic!("{error}"),
+    }
+}
+
+fn context_of(snapshot: &Snapshot, reads: &ReadLog) -> SessionContext {
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    let table = DeltaTable::from_snapshot(snapshot.clone()).with_read_log(reads.clone());
+    context.register_table("t", Arc::new(table)).unwrap();
+    context
+}
+
+async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u64>, Error> {
+    *seen = seen.refresh().await?;
+    let reads = ReadLog::default();
+    let context = context_of(seen, &reads);
+    let append = || DeltaWrite::append(seen).map(|write| write.with_read_log(reads.clone()));
+    let two_rows = format!("SELECT {key} AS key, 1 AS n, value AS p FROM range(2)");
+    let (write, rows) = match step {
+        Step::Append => (append()?, two_rows),
+        Step::AppendOnce => {
+            (append()?.with_app_version(format!("writer {}", key / STEPS), key), two_rows)
+        }
+        Step::Increment => (
+            append()?.replace_where(format!("key = {COUNTER}"))?,
+            format!("SELECT key, n + 1 AS n, p FROM t WHERE key = {COUNTER}"),
+        ),
+        Step::Alter => {
+            let transaction = Transaction::new(seen)?
+                .alter([TableChange::SetProperty(format!("set by {key}"), "1".to_owned())])?;
+            return Ok(transaction
+                .commit(&Operation::new("SET"), &Changes::default())
+                .await?
+                .map(|commit| commit.version));
+        }
+        Step::Checkpoint => return Ok(seen.checkpoint().await.map(|_| None)?),
+    };
+    let rows = context.sql(&rows).await?.create_physical_plan().await?;
+    Ok(write.execute(rows, context.task_ctx()).await?.version)
+}
+
+async fn writer(world: World, mut seen: Snapshot, number: i64) -> Vec<(i64, Step, Outcome)> {
+    let mut steps = Vec::new();
+    for key in number * STEPS..(number + 1) * STEPS {
+        let step = match world.below(12) {
+            0..4 => Step::Append,
+            4..6 => Step::AppendOnce,
+            6..10 => Step::Increment,
+            10 => Step::Alter,
+            _ => Step::Checkpoint,
+        };
+        let mut result = outcome(take_step(step, key, &mut seen).await);
+        while step == Step::AppendOnce && !matches!(result, Outcome::Committed(_)) {
+            result = outcome(take_step(step, key, &mut seen).await);
+        }
+        steps.push((key, step, result));
+    }
+    steps
+}
+
+async fn create(world: &World) -> Snapshot {
+    let table = TableStore::new(Arc::new(world.clone()), "memory:///t".parse().unwrap()).unwrap();
+    let table = table.with_environment(Arc::new(world.clone()));
+    let columns = ["key", "n", "p"].map(|name| Field::new(name, DataType::Long));
+    let mut definition = TableDefinition::new(columns.into())
+        .partitioned_by(["p"].into_iter().filter(|_| world.below(2) == 0));
+    for (key, choices) in [
+        ("delta.checkpointInterval", ["2", "5"]),
+        ("delta.checkpointPolicy", ["classic", "v2"]),
+        ("delta.logRetentionDuration", ["0 seconds", "30 days"]),
+        ("delta.isolationLevel", ["Serializable", "WriteSerializable"]),
+        ("delta.enableInCommitTimestamps", ["false", "true"]),
+        ("delta.enableDeletionVectors", ["false", "true"]),
+        ("delta.enableChangeDataFeed", ["false", "true"]),
+    ] {
+        definition = definition.with_property(key, choices[world.below(2) as usize]);
+    }
+    let context = SessionContext::new();
+    let rows = format!("SELECT {COUNTER} - value AS key, 0 AS n, 0 AS p FROM range(2)");
+    let rows = context.sql(&rows).await.unwrap().execute_stream().await.unwrap();
+    DeltaWrite::create(table.clone(), definition)
+        .unwrap()
+        .execute_stream(rows, context.task_ctx())
+        .await
+        .unwrap();
+    Snapshot::latest(&table).await.unwrap()
+}
+
+async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
+    let world = World::new(seed);
+    let first = create(&world).await;
+    world.set_fault_rate([0, 2, 5, 12][world.below(4) as usize]);
+    let writers =
+        (0..WRITERS).map(|number| tokio::spawn(writer(world.clone(), first.clone(), number)));
+    let steps = futures::future::try_join_all(writers)
+        .await
+        .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+        .concat();
+    world.set_fault_rate(0);
+    // Requests that are still on their way arrive.
+    delta_provider::delta_log::Environment::sleep(&world, std::time::Duration::from_secs(2)).await;
+
+    // Reading every row also shows that no live file is missing.
+    let last = Snapshot::latest(first.table())
+        .await
+        .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    let rows =
+        query(&context_of(&last, &ReadLog::default()), "SELECT key, sum(n) FROM t GROUP BY key")
+            .await;
+    let rows = rows.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    let number = |text: &str| text.parse::<i64>().unwrap();
+    let sums: BTreeMap<_, _> = rows
+        .split("; ")
+        .filter_map(|row| row.split_once(' '))
+        .map(|(key, sum)| (number(key), number(sum)))
+        .collect();
+
+    let (mut versions, mut increments) = (HashSet::new(), 0..=0);
+    for &(key, step, outcome) in &steps {
+        let allowed = match outcome {
+            Outcome::Committed(version) => {
+                assert!(
+                    version.is_none_or(|version| versions.insert(version)),
+                    "seed {seed}: two commits won {version:?}"
+                );
+                1..=1
+            }
+            Outcome::Failed => 0..=0,
+            Outcome::Unknown => 0..=1,
+        };
+        let times = match step {
+            Step::Append | Step::AppendOnce => {
+                sums.get(&key).map_or(0, |sum| if sum % 2 == 0 { sum / 2 } else { -1 })
+            }
+            Step::Alter => {
+                last.metadata().properties.get(&format!("set by {key}")).map_or(0, number)
+            }
+            Step::Increment => {
+                increments =
+                    increments.start() + allowed.start()..=increments.end() + allowed.end();
+                continue;
+            }
+            Step::Checkpoint => continue,
+        };
+        assert!(
+            allowed.contains(&times),
+            "seed {seed}: {step:?} {key} was {outcome:?}, and is there {times} times"
+        );
+    }
+    assert!(
+        increments.contains(&sums[&COUNTER]),
+        "seed {seed}: the counter is {} and not {increments:?}",
+        sums[&COUNTER]
+    );
+    assert_eq!(sums.get(&(COUNTER - 1)), Some(&0), "seed {seed}: the counter's neighbour");
+    steps
+}
+
+fn simulate(seed: u64) -> Vec<(i64, Step, Outcome)> {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(run(seed))
+}
+
+#[test]
+fn every_acknowledged_commit_is_there_once_and_no_failed_one_is() {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..40".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let mut outcomes = [0; 3];
+    for (_, _, outcome) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
+        outcomes[match outcome {
+            Outcome::Committed(_) => 0,
+            Outcome::Failed => 1,
+            Outcome::Unknown => 2,
+        }] += 1;
+    }
+    println!("acknowledged, failed and unknown: {outcomes:?}");
+    assert!(outcomes[0] > 0, "nothing was committed");
+}
+
+#[test]
+fn a_seed_repeats_its_run() {
+    assert_eq!(simulate(3), simulate(3));
+}

@@ -1,0 +1,1 @@
+"""The engines and servers that delta-sql is tested against."""

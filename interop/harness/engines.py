@@ -1,0 +1,154 @@
+"""delta-sql and its peers, each giving rows in one comparable form."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from deltalake import DeltaTable, QueryBuilder
+from duckdb_extensions import import_extension
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+TOOLS = Path(os.environ["INTEROP_TOOLS"])
+TIMEOUT_SECONDS = 300
+
+Rows = list[tuple[Any, ...]]
+
+
+class StatementError(Exception):
+    """An engine refused a statement."""
+
+
+def rows_of(table: pa.Table) -> Rows:
+    """Sorted, and with NaN equal to itself."""
+    columns = [[_plain(value) for value in column.to_pylist()] for column in table.columns]
+    return sorted(zip(*columns, strict=True), key=str)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and value != value:
+        return "NaN"
+    # Zones and their names differ between engines, and instants do not.
+    return value.isoformat() if hasattr(value, "tzinfo") else value
+
+
+@dataclass
+class Ours:
+    """The binary, with no more of the environment than it is given."""
+
+    warehouse: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def start(self, sql: str, *options: str) -> subprocess.Popen[bytes]:
+        command = [os.environ["DELTA_SQL"], "--warehouse", self.warehouse, "--format", "arrow", *options]
+        return subprocess.Popen(
+            [*command, "-c", sql],
+            env={"HOME": os.devnull, **self.environment},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+    def sql(self, sql: str, *options: str) -> Rows:
+        """Runs a script, and returns its one result set if it has one."""
+        return finish(self.start(sql, *options))
+
+    def path(self, table: str) -> str:
+        return f"{self.warehouse}/{table}"
+
+
+def finish(process: subprocess.Popen[bytes]) -> Rows:
+    try:
+        output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
+    finally:
+        process.kill()
+    if process.returncode == 1:
+        raise StatementError(errors.decode())
+    assert process.returncode == 0 and b"Warning" not in errors, errors.decode()
+    return rows_of(pa.ipc.open_stream(output).read_all()) if output else []
+
+
+class Spark:
+    """One local JVM with Delta Lake, the reference implementation."""
+
+    def __init__(self, folder: Path) -> None:
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        self.warehouse = folder / "warehouse"
+        settings: dict[str, Any] = {
+            "spark.jars": ",".join(map(str, (TOOLS / "jars").glob("*.jar"))),
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+            "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+            "spark.sql.warehouse.dir": str(self.warehouse),
+            "spark.sql.sources.default": "delta",
+            "spark.sql.session.timeZone": "UTC",
+            "spark.sql.shuffle.partitions": "1",
+            "spark.sql.codegen.wholeStage": "false",
+            "spark.databricks.delta.snapshotPartitions": "1",
+        }
+        self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        self.session.sparkContext.setLogLevel("OFF")
+
+    def sql(self, sql: str) -> Rows:
+        try:
+            result = self.session.sql(sql)
+            return rows_of(result.toArrow()) if result.columns else []
+        except Exception as error:
+            # Delta's own errors arrive as plain Java exceptions.
+            if isinstance(error, PySparkException) or hasattr(error, "java_exception"):
+                raise StatementError(str(error)[:2000]) from None
+            raise
+
+    def _log(self, path: str) -> Any:
+        java: Any = self.session._jvm
+        return java.org.apache.spark.sql.delta.DeltaLog.forTable(self.session._jsparkSession, path)
+
+    def _snapshot(self, path: str) -> Any:
+        java: Any = self.session._jvm
+        nothing = java.scala.Option.empty()
+        return self._log(path).update(False, nothing, nothing)
+
+    def checkpoint(self, path: str) -> None:
+        self._snapshot(path)
+        self._log(path).checkpoint()
+
+    def checksum_holds(self, path: str) -> bool:
+        """Whether the newest version has a checksum, and replaying the log gives its totals."""
+        java: Any = self.session._jvm
+        snapshot = self._snapshot(path)
+        no_context = getattr(java.scala.collection.immutable, "Map$").__getattr__("MODULE$").empty()
+        return bool(snapshot.checksumOpt().isDefined() and snapshot.validateChecksum(no_context))
+
+    def create_generated(self, path: str, columns: Mapping[str, tuple[str, str | None]]) -> None:
+        """Open-source Spark has generated columns only in its builder. Each is a type and an expression."""
+        java: Any = self.session._jvm
+        tables, session = java.io.delta.tables.DeltaTable, self.session._jsparkSession
+        table = tables.create(session).location(path)
+        for name, (data_type, expression) in columns.items():
+            column = tables.columnBuilder(session, name).dataType(data_type)
+            table = table.addColumn((column.generatedAlwaysAs(expression) if expression else column).build())
+        table.execute()
+
+
+def delta_rs_rows(path: str, sql: str, options: dict[str, str] | None = None) -> Rows:
+    """The table is `t`."""
+    result = QueryBuilder().register("t", DeltaTable(path, storage_options=options)).execute(sql)
+    return rows_of(pa.table(result.read_all()))
+
+
+def duckdb_rows(path: str, sql: str) -> Rows:
+    """The table is `t`. Nothing is downloaded."""
+    offline: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config={**offline, "extension_directory": str(TOOLS / "duckdb")}) as connection:
+        import_extension("delta", con=connection)
+        connection.load_extension("delta")
+        connection.execute("SET TimeZone = 'UTC'")
+        return rows_of(connection.execute(f"WITH t AS (FROM delta_scan(?)) {sql}", [path]).to_arrow_table())

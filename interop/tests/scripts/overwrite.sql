@@ -1,0 +1,21 @@
+CREATE TABLE t (n INT, p STRING, q INT) PARTITIONED BY (p, q);
+INSERT INTO t PARTITION (p = 'a', q = '1') VALUES (1), (2);
+INSERT INTO t PARTITION (p = 'a', q) VALUES (3, 2);
+INSERT INTO t BY NAME SELECT 'b' AS P, 4 AS n UNION ALL SELECT NULL, 5;
+-- fails
+INSERT INTO t VALUES (1, 'a');
+INSERT OVERWRITE t PARTITION (p = 'a', q) VALUES (6, 3), (7, 3);
+SELECT * FROM t;
+SET spark.sql.sources.partitionOverwriteMode = dynamic;
+INSERT OVERWRITE t VALUES (8, 'b', NULL), (9, 'a', 4);
+RESET spark.sql.sources.partitionOverwriteMode;
+SELECT * FROM t;
+INSERT INTO t REPLACE WHERE p <> 'a' VALUES (10, 'z', 1);
+-- fails
+INSERT INTO t REPLACE WHERE p = 'a' VALUES (11, 'b', 1);
+INSERT INTO t REPLACE WHERE n BETWEEN 7 AND 9 VALUES (7, 'c', 1);
+SELECT * FROM t;
+INSERT OVERWRITE t SELECT n + 100, p, q FROM t WHERE p = 'a';
+SELECT * FROM t;
+TRUNCATE TABLE t;
+CREATE OR REPLACE TABLE t PARTITIONED BY (k) AS SELECT id, id % 2 AS k FROM range(4);
