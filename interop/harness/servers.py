@@ -46,7 +46,9 @@ def _answers(url: str) -> bool:
 
 @contextmanager
 def _running(command: Sequence[str | Path], environment: Mapping[str, str], health: str) -> Iterator[None]:
-    process = subprocess.Popen(command, env={"PATH": environ["PATH"], **environment}, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, env={"PATH": environ["PATH"], **environment}, stdout=subprocess.DEVNULL
+    )
     try:
         deadline = time.monotonic() + START_SECONDS
         while not _answers(health):
@@ -84,10 +86,19 @@ def azurite(folder: Path) -> Iterator[Server]:
     endpoint = f"http://127.0.0.1:{port}/dummy"
     options = ["--disableTelemetry", "--skipApiVersionCheck", "--silent", "--location", str(folder)]
     with _running(
-        [TOOLS / "azurite/node_modules/.bin/azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", str(port), *options],
+        [
+            TOOLS / "azurite/node_modules/.bin/azurite-blob",
+            "--blobHost",
+            "127.0.0.1",
+            "--blobPort",
+            str(port),
+            *options,
+        ],
         {"AZURITE_ACCOUNTS": f"dummy:{key}"},
         endpoint,
     ):
-        connection = f"DefaultEndpointsProtocol=http;AccountName=dummy;AccountKey={key};BlobEndpoint={endpoint}"
+        connection = (
+            f"DefaultEndpointsProtocol=http;AccountName=dummy;AccountKey={key};BlobEndpoint={endpoint}"
+        )
         BlobServiceClient.from_connection_string(connection).create_container("container")
         yield Server("az://container", {"AZURE_STORAGE_CONNECTION_STRING": connection}, key)

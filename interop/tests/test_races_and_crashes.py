@@ -20,18 +20,25 @@ def test_eight_processes_and_delta_rs_append_at_once(store, ours_on):
     ours = ours_on(store)
     options = {**ours.environment, "AWS_ALLOW_HTTP": "true"} if ours.environment else None
     ours.sql("CREATE TABLE t (writer BIGINT, n BIGINT)")
-    scripts = ["".join(f"INSERT INTO t VALUES ({writer}, {n});" for n in range(COMMITS)) for writer in range(PROCESSES)]
+    scripts = [
+        "".join(f"INSERT INTO t VALUES ({writer}, {n});" for n in range(COMMITS))
+        for writer in range(PROCESSES)
+    ]
     processes = [ours.start(script, "--threads", "1") for script in scripts]
     for n in range(COMMITS):
         row, patient = pa.table({"writer": [PROCESSES], "n": [n]}), CommitProperties(max_commit_retries=1000)
-        write_deltalake(ours.path("t"), row, mode="append", storage_options=options, commit_properties=patient)
+        write_deltalake(
+            ours.path("t"), row, mode="append", storage_options=options, commit_properties=patient
+        )
     for process in processes:
         finish(process)
 
     expected = sorted(((writer, n) for writer in range(PROCESSES + 1) for n in range(COMMITS)), key=str)
     assert ours.sql("FROM t") == delta_rs_rows(ours.path("t"), "SELECT * FROM t", options) == expected
     # The writers did overlap: some commit came after others that it had not read.
-    [(last, overtaken)] = ours.sql("SELECT max(version), count_if(version > readVersion + 1) FROM (DESCRIBE HISTORY t)")
+    [(last, overtaken)] = ours.sql(
+        "SELECT max(version), count_if(version > readVersion + 1) FROM (DESCRIBE HISTORY t)"
+    )
     assert last == len(expected) and overtaken > 0
 
 

@@ -36,7 +36,9 @@ def test_a_warehouse_lives_on_a_store(store, ours_on):
 @pytest.mark.parametrize("store", ["minio", "azurite"])
 def test_a_large_file_goes_up_in_parts_and_a_failed_load_leaves_nothing(store, ours_on):
     ours = ours_on(store)
-    ours.sql("CREATE TABLE t AS SELECT xxhash64(id) AS a, xxhash64(-id) AS b FROM range(800000)")
+    ours.sql(
+        "CREATE TABLE t AS SELECT xxhash64(id) AS a, xxhash64(-id) AS b FROM range(800000)", "--threads", "1"
+    )
     [(path, size)] = ours.sql("SELECT path, size FROM delta_files('t')")
     assert size > 10 * 2**20
     assert ours.sql(f"SELECT count(a) FROM '{ours.path('t')}/{path}'") == [(800000,)]
@@ -79,7 +81,9 @@ def test_a_csv_file_is_read_from_a_store(azurite, ours_on):
 def test_the_shells_history_keeps_no_credentials(tmp_path):
     terminal, device = pty.openpty()
     command = [os.environ["DELTA_SQL"], str(tmp_path)]
-    with subprocess.Popen(command, stdin=device, stdout=device, stderr=device, env={"TERM": "xterm"}) as shell:
+    with subprocess.Popen(
+        command, stdin=device, stdout=device, stderr=device, env={"TERM": "xterm"}
+    ) as shell:
         os.close(device)
 
         def until_prompt(keys, after):
@@ -112,7 +116,9 @@ class ForgetfulStore(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        self.answer(*((200, b"<ListBucketResult></ListBucketResult>") if "list-type" in self.path else (404,)))
+        self.answer(
+            *((200, b"<ListBucketResult></ListBucketResult>") if "list-type" in self.path else (404,))
+        )
 
     def do_PUT(self):
         self.rfile.read(int(self.headers["Content-Length"]))
@@ -130,7 +136,11 @@ def test_a_store_that_ignores_conditions_is_not_written_to():
     with ThreadingHTTPServer(("127.0.0.1", 0), ForgetfulStore) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
-        environment = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_ENDPOINT": endpoint}
+        environment = {
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_ENDPOINT": endpoint,
+        }
         with pytest.raises(StatementError, match="ignores If-None-Match"):
             Ours("s3://bucket", environment).sql("CREATE TABLE t AS SELECT 1 AS a")
         server.shutdown()

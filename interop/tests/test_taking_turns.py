@@ -29,7 +29,8 @@ def checkpoint_alone(path, copy):
 
 
 def rows_from(first):
-    return f"SELECT id, id % 2, named_struct('at', timestamp_micros(id), 'n', id / 4) FROM range({first}, {first + 10})"
+    nested = "named_struct('at', timestamp_micros(id), 'n', id / 4)"
+    return f"SELECT id, id % 2, {nested} FROM range({first}, {first + 10})"
 
 
 @pytest.mark.parametrize("features", FEATURES)
@@ -45,7 +46,9 @@ def test_each_reads_writes_and_checkpoints_what_the_other_left(creator, features
     for turn, (writer, reader) in enumerate([(first, second), (second, first)]):
         start = 100 * turn
         writer.sql(f"INSERT INTO {table} {rows_from(start)}")
-        reader.sql(f"INSERT INTO {table} REPLACE WHERE id IN (2, {start + 3}) {rows_from(start)} WHERE id = 2")
+        reader.sql(
+            f"INSERT INTO {table} REPLACE WHERE id IN (2, {start + 3}) {rows_from(start)} WHERE id = 2"
+        )
         ids = (ids | set(range(start, start + 10))) - {start + 3} - ({2} if turn else set())
         if writer is spark:
             spark.checkpoint(path)
@@ -66,7 +69,12 @@ def test_each_reads_writes_and_checkpoints_what_the_other_left(creator, features
 def test_each_enforces_the_others_rules(spark, ours):
     spark.create_generated(
         ours.path("theirs"),
-        {"at": ("TIMESTAMP", None), "day": ("DATE", "CAST(at AS DATE)"), "n": ("INT", None), "half": ("DOUBLE", "n / 2")},
+        {
+            "at": ("TIMESTAMP", None),
+            "day": ("DATE", "CAST(at AS DATE)"),
+            "n": ("INT", None),
+            "half": ("DOUBLE", "n / 2"),
+        },
     )
     ours.sql(
         "CREATE TABLE mine (at TIMESTAMP, day DATE GENERATED ALWAYS AS (CAST(at AS DATE)), n INT,"
@@ -74,7 +82,9 @@ def test_each_enforces_the_others_rules(spark, ours):
     )
     for name, owner, guest in [("theirs", spark, ours), ("mine", ours, spark)]:
         table = f"delta.`{ours.path(name)}`"
-        owner.sql(f"ALTER TABLE {table} ADD CONSTRAINT c CHECK (n BETWEEN -1 AND 9 AND string(n) != 'it\\'s')")
+        owner.sql(
+            f"ALTER TABLE {table} ADD CONSTRAINT c CHECK (n BETWEEN -1 AND 9 AND string(n) != 'it\\'s')"
+        )
         guest.sql(f"INSERT INTO {table} (at, n) VALUES (TIMESTAMP '2024-01-02 03:04:05', 7)")
         for columns, values in [("n", "10"), ("n, half", "7, 3")]:
             with pytest.raises(StatementError, match="CHECK|generated"):
@@ -93,7 +103,10 @@ def test_an_application_version_counts_for_both(spark, ours):
     for setting in settings:
         spark.sql(f"RESET {setting}")
     spark.checkpoint(ours.path("t"))
-    assert ours.sql(f"SET {settings[0]} = job; SET {settings[1]} = 2; INSERT INTO t VALUES (3); FROM t") == [(1,), (20,)]
+    assert ours.sql(f"SET {settings[0]} = job; SET {settings[1]} = 2; INSERT INTO t VALUES (3); FROM t") == [
+        (1,),
+        (20,),
+    ]
 
 
 def test_spark_follows_our_changes_to_a_table(spark, ours):
@@ -102,7 +115,8 @@ def test_spark_follows_our_changes_to_a_table(spark, ours):
         "CREATE TABLE t TBLPROPERTIES ('delta.autoMerge.enabled' = 'true', 'delta.checkpointInterval' = 1,"
         " 'delta.logRetentionDuration' = 'interval 0 seconds') AS SELECT 1 AS a;"
         "INSERT INTO t SELECT 2, TIMESTAMP_NTZ '2024-01-01' AS b;"
-        "ALTER TABLE t SET TBLPROPERTIES (delta.enableInCommitTimestamps = true, delta.columnMapping.mode = name);"
+        "ALTER TABLE t SET TBLPROPERTIES (delta.enableInCommitTimestamps = true,"
+        " delta.columnMapping.mode = name);"
         "ALTER TABLE t UNSET TBLPROPERTIES ('delta.logRetentionDuration');"
         "ALTER TABLE t ALTER COLUMN a SET NOT NULL"
     )
@@ -120,7 +134,9 @@ def test_spark_can_copy_a_table_that_evolves_by_property(spark, ours):
     ours.sql("CREATE TABLE t (a INT) TBLPROPERTIES ('delta.autoMerge.enabled' = 'true')")
     spark.sql(f"CREATE TABLE named LOCATION '{ours.path('t')}'")
     spark.sql("CREATE TABLE copy LIKE named")
-    assert ours.sql(f"INSERT INTO '{spark.path('copy')}' SELECT 1, 2 AS b; FROM '{spark.path('copy')}'") == [(1, 2)]
+    assert ours.sql(f"INSERT INTO '{spark.path('copy')}' SELECT 1, 2 AS b; FROM '{spark.path('copy')}'") == [
+        (1, 2)
+    ]
 
 
 def test_spark_reads_the_feed_of_our_overwrites(spark, ours):
@@ -129,5 +145,13 @@ def test_spark_reads_the_feed_of_our_overwrites(spark, ours):
         " AS SELECT id, id DIV 2 AS p FROM range(4);"
         "INSERT INTO t REPLACE WHERE id < 1 VALUES (-1, 0); INSERT OVERWRITE t PARTITION (p = 1) VALUES (9)"
     )
-    feed = spark.sql(f"SELECT _commit_version, _change_type, id, p FROM table_changes('delta.`{ours.path('t')}`', 1)")
-    assert feed == [(1, "delete", 0, 0), (1, "insert", -1, 0), (2, "delete", 2, 1), (2, "delete", 3, 1), (2, "insert", 9, 1)]
+    feed = spark.sql(
+        f"SELECT _commit_version, _change_type, id, p FROM table_changes('delta.`{ours.path('t')}`', 1)"
+    )
+    assert feed == [
+        (1, "delete", 0, 0),
+        (1, "insert", -1, 0),
+        (2, "delete", 2, 1),
+        (2, "delete", 3, 1),
+        (2, "insert", 9, 1),
+    ]

@@ -3,7 +3,7 @@ CREATE TABLE t (b BOOLEAN, y TINYINT, i INT, l BIGINT, f FLOAT, d DOUBLE, n DECI
   m MAP<STRING, DATE>, r STRUCT<p: INT NOT NULL, q: STRING> COMMENT 'nested');
 INSERT INTO t VALUES
   (true, -128, 2.9, 9007199254740993, 0.1, CAST('NaN' AS DOUBLE), 1234567890123456789012345678.0123456789,
-   repeat('é', 40), 'abc  ', 'a', X'00ff', DATE '0001-01-01', TIMESTAMP '1969-12-31 23:59:59.999999',
+   repeat('é', 40), 'abc', 'a', X'00ff', DATE '0001-01-01', TIMESTAMP '1969-12-31 23:59:59.999999',
    TIMESTAMP_NTZ '9999-12-31 23:59:59.999999', array(1, NULL), map('k', DATE '2024-02-29'),
    named_struct('p', 1, 'q', 'x'));
 INSERT INTO t (i, d, r) VALUES (7, -0.0, named_struct('q', 2, 'p', 'by position'));

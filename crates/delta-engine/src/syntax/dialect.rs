@@ -4,9 +4,10 @@ use std::any::TypeId;
 use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 /// Ordinary statements start an expression less than once for each token.
 const ATTEMPTS_PER_TOKEN: usize = 100;
@@ -44,6 +45,17 @@ impl Dialect for DeltaDialect {
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left.update(|left| left.saturating_sub(1));
         (self.attempts_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    /// sqlparser would bind `||` as tightly as `*`, and shifts more loosely than `&`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
+            Token::ShiftLeft | Token::ShiftRight => {
+                Some(Ok(self.prec_value(Precedence::Ampersand) + 1))
+            }
+            _ => None,
+        }
     }
 
     fn parse_infix(
