@@ -62,7 +62,8 @@ impl Error {
 
     /// Appends a sentence.
     pub(crate) fn with_advice(mut self, advice: &str) -> Self {
-        self.message = format!("{}. {advice}", self.message.trim_end_matches('.'));
+        let stop = if self.message.ends_with(['.', '?']) { "" } else { "." };
+        self.message = format!("{}{stop} {advice}", self.message);
         self
     }
 

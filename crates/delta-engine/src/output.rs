@@ -76,7 +76,7 @@ impl fmt::Debug for Rows {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Report {
-    /// How many rows were written, or by a statement that only removes rows, removed.
+    /// How many rows were inserted, and by DELETE, UPDATE, MERGE and TRUNCATE also changed or deleted.
     pub rows: u64,
     /// The version that was committed, if any.
     pub version: Option<u64>,

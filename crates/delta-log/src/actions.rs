@@ -115,18 +115,25 @@ impl FileAction {
 #[serde(rename_all = "camelCase")]
 pub struct FileEntry {
     pub(crate) path: String,
+    #[serde(default, deserialize_with = "null_as_default")]
     pub(crate) partition_values: BTreeMap<String, Option<String>>,
+    #[serde(default, deserialize_with = "null_as_default")]
     pub(crate) size: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) modification_time: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_timestamp: Option<i64>,
+    #[serde(default = "changes_data")]
     pub(crate) data_change: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) extended_file_metadata: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stats: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "null_as_default",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub(crate) tags: BTreeMap<String, Option<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<DeletionVector>,
@@ -136,6 +143,10 @@ pub struct FileEntry {
     pub(crate) default_row_commit_version: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) clustering_provider: Option<String>,
+}
+
+fn changes_data() -> bool {
+    true
 }
 
 impl FileEntry {

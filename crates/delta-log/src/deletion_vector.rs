@@ -18,6 +18,22 @@ impl DeletionVector {
         self.read(table).await.map_err(|error| error.in_table(table))
     }
 
+    /// The file that holds the vector, unless the log itself does.
+    pub(crate) fn location(&self, table: &TableStore) -> Result<Option<FileLocation>> {
+        let invalid = |detail| {
+            Error::invalid_log(format!("the deletion vector `{}` {detail}", self.unique_id()))
+        };
+        let text = &self.path_or_inline_dv;
+        match self.storage_type.as_str() {
+            "i" => Ok(None),
+            "u" => table
+                .file(&relative_path(text).ok_or_else(|| invalid("does not name a file"))?)
+                .map(Some),
+            "p" => table.locate(text).map(Some),
+            _ => Err(invalid("has an unknown storage type")),
+        }
+    }
+
     pub(crate) fn file_name(id: uuid::Uuid) -> String {
         format!("deletion_vector_{id}.bin")
     }
@@ -55,20 +71,11 @@ impl DeletionVector {
         };
         let size =
             usize::try_from(self.size_in_bytes).map_err(|_| invalid("has a negative size"))?;
-        let text = &self.path_or_inline_dv;
-        let file = match self.storage_type.as_str() {
-            "i" => {
-                let bytes = z85::decode(text).map_err(|_| invalid("is not valid Z85"))?;
-                let bytes = bytes.get(..size).ok_or_else(|| invalid("is too short"))?;
-                return self
-                    .decode(bytes)
-                    .map_err(|detail| invalid(&format!("is damaged ({detail})")));
-            }
-            "u" => {
-                table.file(&relative_path(text).ok_or_else(|| invalid("does not name a file"))?)?
-            }
-            "p" => table.locate(text)?,
-            _ => return Err(invalid("has an unknown storage type")),
+        let Some(file) = self.location(table)? else {
+            let bytes =
+                z85::decode(&self.path_or_inline_dv).map_err(|_| invalid("is not valid Z85"))?;
+            let bytes = bytes.get(..size).ok_or_else(|| invalid("is too short"))?;
+            return self.decode(bytes).map_err(|detail| invalid(&format!("is damaged ({detail})")));
         };
         // The first byte is the format's version, so no vector can start at 0.
         let offset = u64::try_from(self.offset.unwrap_or(0))

@@ -70,6 +70,11 @@ pub(crate) enum Cause {
     )]
     MissingFile(String),
     #[error(
+        "version {version} cannot be restored, because {missing} of its files are gone, such as `{file}`. \
+         VACUUM removes the files of old versions: choose a newer one"
+    )]
+    Unrestorable { version: u64, missing: usize, file: String },
+    #[error(
         "the file `{file}` cannot be read ({detail}). Restore it from a backup, or read another version"
     )]
     DamagedFile { file: String, detail: String },
@@ -112,7 +117,7 @@ impl Error {
             | Cause::MissingAction(..)
             | Cause::DamagedFile { .. }
             | Cause::InvalidLog(_) => ErrorKind::Corrupt,
-            Cause::MissingFile(_) => ErrorKind::MissingFile,
+            Cause::MissingFile(_) | Cause::Unrestorable { .. } => ErrorKind::MissingFile,
             Cause::Unsupported { .. } => ErrorKind::Unsupported,
             Cause::InvalidInput(_) => ErrorKind::InvalidInput,
             Cause::Conflict { .. } => ErrorKind::Conflict,
@@ -131,6 +136,15 @@ impl Error {
 
     pub(crate) fn conflict(version: u64, what: &'static str) -> Self {
         Cause::Conflict { version, by: None, what }.into()
+    }
+
+    pub(crate) fn unrestorable(version: u64, missing: usize, file: &crate::FileLocation) -> Self {
+        Cause::Unrestorable {
+            version,
+            missing,
+            file: file.path().filename().unwrap_or_default().to_owned(),
+        }
+        .into()
     }
 
     pub(crate) fn cause(&self) -> &Cause {

@@ -9,6 +9,7 @@ use arrow::buffer::BooleanBuffer;
 use crate::actions::{DeletionVector, FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::file_batch::{FileBatch, number_at};
+use crate::file_batch_builder::FileBatchBuilder;
 use crate::schema::Leaf;
 use crate::stats::{self, FileStats};
 use crate::storage::{FileLocation, TableStore};
@@ -111,6 +112,29 @@ impl FileList {
             }
         }
         list
+    }
+
+    pub(crate) fn of_entries(table: &TableStore, entries: &[FileEntry]) -> Result<Self> {
+        let mut survivors = Survivors::default();
+        for entries in entries.chunks(4096) {
+            let mut batch = FileBatchBuilder::default();
+            for entry in entries {
+                let json = serde_json::to_string(entry).map_err(Error::invalid_log)?;
+                batch
+                    .push(serde_json::from_str(&json).map_err(Error::invalid_log)?)
+                    .map_err(Error::invalid_log)?;
+            }
+            survivors.batches.push(batch.finish());
+        }
+        Ok(Self::new(table.clone(), [survivors]))
+    }
+
+    /// This list's files, then those of another list of the same table.
+    #[must_use]
+    pub fn followed_by(self, other: Self) -> Self {
+        let parts = [self.batches, other.batches]
+            .map(|batches| Survivors { batches, ..Survivors::default() });
+        Self::new(self.table, parts)
     }
 
     pub(crate) fn batches(&self) -> &[FileBatch] {

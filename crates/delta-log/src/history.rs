@@ -85,6 +85,22 @@ pub(crate) async fn read_commit(
     Ok(Commit { version: file.version, timestamp, info: info.0 })
 }
 
+/// The commits from `first` up to a snapshot, each with its time unless it carries that itself.
+pub(crate) async fn commits_since(
+    snapshot: &Snapshot,
+    first: u64,
+) -> Result<Vec<(LogFile, Option<i64>)>> {
+    let Timeline { commits, file_times, .. } = Timeline::of(snapshot).await?;
+    let timed =
+        commits.into_iter().enumerate().map(|(index, file)| (file, file_times.get(index).copied()));
+    let wanted: Vec<_> = timed.filter(|(file, _)| file.version >= first).collect();
+    let mut versions = wanted.iter().map(|(file, _)| file.version);
+    match (first..=snapshot.version()).find(|version| versions.next() != Some(*version)) {
+        Some(missing) => Err(Cause::LogGap { missing }.into()),
+        None => Ok(wanted),
+    }
+}
+
 pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     let timeline = Timeline::of(latest).await?;
     let commits = &timeline.commits;
@@ -128,6 +144,28 @@ fn show_time(millis: i64) -> String {
 }
 
 impl Snapshot {
+    /// The last version at or before a time, which is this one for any later time. For a time that
+    /// is too early, the error gives the range.
+    pub async fn version_at(&self, time: DateTime<Utc>) -> Result<u64> {
+        match self.history(Some(1)).await?.first() {
+            Some(newest) if newest.timestamp <= time.timestamp_millis() => Ok(self.version()),
+            _ => version_at(self, time).await.map_err(|error| error.in_table(self.table())),
+        }
+    }
+
+    /// The first version that was committed at or after a time, or `None` if all are older.
+    pub async fn first_version_since(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
+        let timeline = Timeline::of(self).await?;
+        // Before a table's first commit there is nothing to miss.
+        if timeline.commits.first().is_some_and(|first| first.version == 0)
+            && timeline.time(0).await? >= time.timestamp_millis()
+        {
+            return Ok(Some(0));
+        }
+        let before = self.version_at(time - chrono::TimeDelta::microseconds(1)).await?;
+        Ok((before < self.version()).then_some(before + 1))
+    }
+
     /// The commits up to this version that are still in the log, newest first.
     pub async fn history(&self, limit: Option<usize>) -> Result<Vec<Commit>> {
         let Timeline { table, commits, file_times, .. } =

@@ -12,6 +12,7 @@
 //! `delta-provider`. Async functions must run inside a Tokio runtime.
 
 mod actions;
+mod changed_rows;
 mod checkpoint;
 mod commit_files;
 mod definition;
@@ -41,6 +42,7 @@ mod upkeep;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
+pub use changed_rows::ChangedRows;
 pub use definition::{ColumnPosition, TableChange, TableDefinition};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};

@@ -60,6 +60,8 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (APPEND_ONLY, Accepts::Boolean),
     (APP_RETENTION, Accepts::Interval),
     (AUTO_MERGE, Accepts::Boolean),
+    // Writes always gather each partition's rows, which is what this asks for.
+    ("delta.autoOptimize.optimizeWrite", Accepts::Boolean),
     (CHECKPOINT_INTERVAL, Accepts::AtLeast(1)),
     (CHECKPOINT_POLICY, Accepts::OneOf(&["classic", "v2"])),
     (CODEC, Accepts::OneOf(&["snappy", "zstd", "gzip", "lz4_raw", "uncompressed", "none"])),
@@ -79,6 +81,10 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (IN_COMMIT_TIMESTAMPS, Accepts::Boolean),
     (TARGET_FILE_SIZE, Accepts::Bytes),
 ];
+
+/// How the names of Spark's other properties start, after `delta.`.
+const LACKING: &str = "autoOptimize checkpointRetention compatibility dataSkippingStringPrefix enableIceberg \
+    enableRowTracking enableTypeWidening enableVariantShredding random universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -241,22 +247,16 @@ impl Properties {
         self.0.extract_if(.., is_meant).last().map(|(_, value)| value)
     }
 
+    /// Fails for a `delta.*` key that cannot be set.
+    pub(crate) fn check_key(key: &str) -> Result<()> {
+        settable(key).map(drop)
+    }
+
     /// Sets a property that a user gave. `delta.*` keys ignore case and have their values checked.
     pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        let lower = key.to_ascii_lowercase();
-        if !lower.starts_with("delta.") {
+        let Some((key, accepts)) = settable(key)? else {
             self.insert(key, value.to_owned());
             return Ok(());
-        }
-        let Some(&(key, accepts)) =
-            SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key))
-        else {
-            let distance = |known: &&str| strsim::levenshtein(&known.to_ascii_lowercase(), &lower);
-            let nearest =
-                SETTABLE.iter().map(|(known, _)| *known).min_by_key(distance).unwrap_or_default();
-            return Err(Error::invalid_input(format!(
-                "the table property `{key}` is unknown or cannot be set. The nearest is `{nearest}`"
-            )));
         };
         let is_any_of =
             |choices: &[&str]| choices.iter().any(|choice| choice.eq_ignore_ascii_case(value));
@@ -296,6 +296,25 @@ impl Properties {
             "the table property `{key}` must be {expected}, not `{value}`"
         )))
     }
+}
+
+/// The proper spelling of a `delta.*` key, and what it accepts. Other keys accept anything.
+fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
+    let Some(name) = without_prefix(key, "delta.") else { return Ok(None) };
+    if let Some(known) = SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
+        return Ok(Some(*known));
+    }
+    if LACKING.split(' ').any(|lacking| without_prefix(name, lacking).is_some()) {
+        return Err(Error::invalid_input(format!(
+            "Spark's property `{key}` is not supported. Leave it out"
+        )));
+    }
+    let distance =
+        |known: &&str| strsim::levenshtein(&known.to_ascii_lowercase(), &key.to_ascii_lowercase());
+    let nearest = SETTABLE.iter().map(|(known, _)| *known).min_by_key(distance).unwrap_or_default();
+    Err(Error::invalid_input(format!(
+        "the table property `{key}` is unknown or cannot be set. The nearest is `{nearest}`"
+    )))
 }
 
 /// Strips a prefix without regard to case.

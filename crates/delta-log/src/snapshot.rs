@@ -302,7 +302,7 @@ impl Snapshot {
     }
 }
 
-fn read_schema(protocol: &Protocol, metadata: &Metadata) -> Result<Schema> {
+pub(crate) fn read_schema(protocol: &Protocol, metadata: &Metadata) -> Result<Schema> {
     if !metadata.format.provider.eq_ignore_ascii_case("parquet") {
         let what = format!("the file format `{}`", metadata.format.provider);
         return Err(Cause::Unsupported { action: "reading", what }.into());

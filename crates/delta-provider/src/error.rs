@@ -25,6 +25,16 @@ pub enum Error {
         /// The rule and the offending value.
         problem: String,
     },
+    /// A MERGE has two source rows for one row of the table.
+    #[error(
+        "more than one source row matches {row} in the target, so its new value is ambiguous. Nothing was \
+         written. Keep one source row for each key, as with QUALIFY row_number() OVER (PARTITION BY ..) = 1"
+    )]
+    #[non_exhaustive]
+    MatchedTwice {
+        /// The target row, by the columns that ON reads.
+        row: String,
+    },
     /// A constraint or generated column cannot be evaluated, so no row can be checked.
     #[error("{rule} cannot be evaluated: {source}")]
     #[non_exhaustive]

@@ -20,11 +20,14 @@
 //! | accept `CREATE EXTERNAL TABLE .. STORED AS DELTA` | [`DeltaTableFactory`] |
 //! | see every table in a folder | [`DeltaSchema`] |
 //! | create a table, or write a stream of record batches | [`DeltaWrite`] |
+//! | delete, update or merge | [`RowChange`], or in SQL [`DeltaDml`] |
+//! | see what changed, or undo it | [`table_changes`], [`table_diff`], [`DeltaRestore`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
 //! filters while it decodes. A plain session will do, and [`physical_optimizer_rules`] corrects a
 //! fault in how DataFusion moves the filters of joins.
 
+mod changes;
 mod column_path;
 mod error;
 mod factory;
@@ -37,6 +40,7 @@ mod table;
 mod table_builder;
 mod write;
 
+pub use changes::{table_changes, table_diff};
 pub use delta_log;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;
@@ -45,4 +49,7 @@ pub use pushdown_guard::physical_optimizer_rules;
 pub use read_log::ReadLog;
 pub use table::DeltaTable;
 pub use table_builder::DeltaTableBuilder;
-pub use write::{DeltaWrite, SqlCompiler, WriteReport};
+pub use write::{
+    Assignment, Condition, DeltaDml, DeltaRestore, DeltaWrite, Merge, MergeAction, RowChange,
+    SqlCompiler, WriteReport,
+};

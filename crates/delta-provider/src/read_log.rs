@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use datafusion::physical_plan::ExecutionPlan;
 use delta_log::{FileList, TableStore};
+
+use crate::scan::as_scan;
 
 /// Collects what the scans of one statement read. Clones share their content.
 ///
@@ -15,6 +18,13 @@ pub struct ReadLog(Arc<Mutex<Vec<FileList>>>);
 impl ReadLog {
     pub(crate) fn record(&self, files: &FileList) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(files.clone());
+    }
+
+    pub(crate) fn record_scans(&self, plan: &Arc<dyn ExecutionPlan>) {
+        if let Some(scan) = as_scan(plan.as_ref()) {
+            self.record(scan.file_list());
+        }
+        plan.children().into_iter().for_each(|child| self.record_scans(child));
     }
 
     /// What was read from one table.

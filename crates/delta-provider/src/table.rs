@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
-use datafusion::datasource::source::DataSourceExec;
+
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
@@ -97,6 +97,15 @@ impl DeltaTable {
         &self.snapshot
     }
 
+    /// The version that a statement writes to.
+    pub(crate) async fn writable(&self, session: &dyn Session) -> Result<Snapshot> {
+        if matches!(self.mode, Mode::Historic) {
+            let refusal = "a table opened at a version or timestamp cannot be written to. Open it without one";
+            return Err(Error::InvalidInput(refusal.to_owned()));
+        }
+        self.snapshot_for(session).await
+    }
+
     async fn snapshot_for(&self, session: &dyn Session) -> Result<Snapshot> {
         let Mode::Following(statements) = &self.mode else { return Ok(self.snapshot.clone()) };
         let started = session.execution_props().query_execution_start_time;
@@ -136,14 +145,7 @@ impl TableProvider for DeltaTable {
         &self,
         filters: &[&Expr],
     ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        // An inexact filter stays in the plan while joins are ordered, where its selectivity
-        // counts. The physical optimizer moves it into the scan afterwards.
-        let support =
-            |filter: &&Expr| match scan::selects_partitions(filter, self.snapshot.schema()) {
-                true => TableProviderFilterPushDown::Exact,
-                false => TableProviderFilterPushDown::Inexact,
-            };
-        Ok(filters.iter().map(support).collect())
+        Ok(scan::filter_support(filters, self.snapshot.schema()))
     }
 
     async fn scan(
@@ -154,11 +156,12 @@ impl TableProvider for DeltaTable {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let snapshot = self.snapshot_for(session).await?;
-        let scan = scan::plan(session, snapshot, self.schema(), projection, filters, limit).await?;
+        let request = scan::Request { session, projection, filters, limit };
+        let (files, filters) = request.files_of(&snapshot, &self.schema).await?;
         if let Some(reads) = &self.reads {
-            reads.record(scan.file_list());
+            reads.record(&files.list);
         }
-        Ok(DataSourceExec::from_data_source(scan))
+        Ok(request.scan(files, &filters)?)
     }
 
     async fn insert_into(
@@ -167,20 +170,13 @@ impl TableProvider for DeltaTable {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let refuse = |reason: &str| Err(Error::InvalidInput(reason.to_owned()).into());
-        if matches!(self.mode, Mode::Historic) {
-            return refuse(
-                "a table opened at a version or timestamp cannot be written to. Open it without one",
-            );
-        }
-        let write = DeltaWrite::append(&self.snapshot_for(session).await?)?;
+        let write = DeltaWrite::append(&self.writable(session).await?)?;
         let write = match operation {
             InsertOp::Append => write,
             InsertOp::Overwrite => write.overwrite()?,
             InsertOp::Replace => {
-                return refuse(
-                    "a Delta table has no key to replace rows by. Use INSERT INTO or INSERT OVERWRITE",
-                );
+                let refusal = "a Delta table has no key to replace rows by. Use INSERT INTO or INSERT OVERWRITE";
+                return Err(Error::InvalidInput(refusal.to_owned()).into());
             }
         };
         Ok(write.plan_insert(input)?)

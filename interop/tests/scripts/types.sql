@@ -13,6 +13,8 @@ INSERT INTO t (i) SELECT 3000000000;
 INSERT INTO t (v) VALUES ('abcd');
 -- fails
 INSERT INTO t (r) SELECT named_struct('p', CAST(NULL AS INT), 'q', 'x');
+-- fails
+INSERT INTO t (i) VALUES (1);
 -- Each of these needs sound statistics.
 SELECT i FROM t WHERE d > 5 AND l = 9007199254740993 AND s > repeat('é', 39)
   AND at > TIMESTAMP '1969-12-31 23:59:59.9995' AND n > 1234567890123456789012345678.0123456788;

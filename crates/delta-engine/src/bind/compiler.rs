@@ -31,7 +31,7 @@ impl SparkCompiler {
     pub(crate) fn expr(&self, sql: &str, columns: &DFSchema) -> Result<Expr> {
         let not_of_one_row = || {
             Error::invalid(
-                "it may use only the values of one row, and no subquery, aggregate, window or random function",
+                "the expression may use only the values of one row, and no subquery, aggregate, window or random function",
             )
         };
         let parsed = parse_stored_expr(sql)?;

@@ -8,6 +8,7 @@
 //! 3. [`using`] spells out shared join keys.
 //! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
 
+mod changes;
 mod clauses;
 mod compiler;
 mod context;
@@ -56,6 +57,8 @@ pub(crate) struct Binder<'a> {
     /// What the queries read of those versions.
     pub reads: ReadLog,
     views: views::Expansion,
+    /// Tables that the statement has planned itself, under names that no user can type.
+    pub provided: HashMap<String, LogicalPlan>,
 }
 
 pub(crate) struct BoundQuery {
@@ -83,6 +86,7 @@ impl<'a> Binder<'a> {
             pinned: HashMap::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),
+            provided: HashMap::new(),
         }
     }
 
@@ -111,7 +115,11 @@ impl<'a> Binder<'a> {
     }
 
     /// Evaluates an expression that names no column.
-    async fn constant(&mut self, expr: ast::Expr, embedded: &[Statement]) -> Result<ScalarValue> {
+    pub(crate) async fn constant(
+        &mut self,
+        expr: ast::Expr,
+        embedded: &[Statement],
+    ) -> Result<ScalarValue> {
         let state = &self.session.state;
         let query = self.query(QueryText::selecting(expr, embedded.to_vec())?).await?;
         let batches =

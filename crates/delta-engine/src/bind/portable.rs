@@ -1,7 +1,7 @@
 //! Keeps out of a table's log what Spark could not evaluate, and so could never write past.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, UnaryOperator, visit_expressions,
+    BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value, visit_expressions,
 };
 
 use super::{finish, flow};
@@ -53,7 +53,21 @@ fn is_portable(expr: &Expr, is_generated: bool) -> bool {
             let is_in = |names: &str| {
                 names.split(' ').any(|name| call.name.to_string().eq_ignore_ascii_case(name))
             };
-            is_in(FUNCTIONS) || (!is_generated && is_in(CLOCKS))
+            let arguments =
+                if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
+            let is_text = |index: usize| {
+                arguments.get(index).is_some_and(|argument| argument.to_string().starts_with('\''))
+            };
+            // DataFusion has forms of these that Spark lacks.
+            let is_sparks_form = match call.name.to_string().to_lowercase().as_str() {
+                "trunc" => is_text(1),
+                "regexp_like" => arguments.len() == 2,
+                "regexp_replace" => !is_text(3),
+                "array_sort" => !is_text(1),
+                "unix_timestamp" => !is_generated || !arguments.is_empty(),
+                _ => true,
+            };
+            is_sparks_form && (is_in(FUNCTIONS) || (!is_generated && is_in(CLOCKS)))
         }
         Expr::BinaryOp { op, .. } => matches!(
             op,
@@ -84,12 +98,19 @@ fn is_portable(expr: &Expr, is_generated: bool) -> bool {
                 | UnaryOperator::Plus
                 | UnaryOperator::BitwiseNot
         ),
+        Expr::Value(literal) => matches!(
+            literal.value,
+            Value::Null
+                | Value::Boolean(_)
+                | Value::Number(..)
+                | Value::SingleQuotedString(_)
+                | Value::HexStringLiteral(_)
+        ),
         Expr::Cast { data_type, .. } => is_spark_type(data_type),
         Expr::TypedString(literal) => is_spark_type(&literal.data_type),
         Expr::Identifier(_)
         | Expr::CompoundIdentifier(_)
         | Expr::CompoundFieldAccess { .. }
-        | Expr::Value(_)
         | Expr::Interval(_)
         | Expr::Nested(_)
         | Expr::IsNull(_)

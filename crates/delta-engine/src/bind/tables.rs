@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use datafusion::catalog::{TableFunctionArgs, TableProvider};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::{MemTable, provider_as_source};
@@ -27,7 +27,8 @@ pub(crate) enum Resolved {
     View(Option<String>, View),
 }
 
-const FUNCTIONS: [&str; 4] = ["delta_files", "delta_log", "generate_series", "range"];
+const FUNCTIONS: [&str; 6] =
+    ["delta_files", "delta_log", "generate_series", "range", "table_changes", "table_diff"];
 
 impl Binder<'_> {
     pub(super) async fn open(
@@ -57,6 +58,9 @@ impl Binder<'_> {
         version: Option<TableVersion>,
         embedded: &[Statement],
     ) -> Result<LogicalPlan> {
+        if let Some(plan) = self.provided.get(name.default_alias()) {
+            return Ok(plan.clone());
+        }
         if let TableName::Path { format, path } = name {
             let format = format.map_or_else(|| files::format_of(path), Ok)?;
             if format != FileFormat::Delta {
@@ -158,7 +162,7 @@ impl Binder<'_> {
         }
     }
 
-    async fn as_of(
+    pub(crate) async fn as_of(
         &mut self,
         table: &TableStore,
         version: TableVersion,
@@ -171,29 +175,26 @@ impl Binder<'_> {
             }
             TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time) => {
                 let time = self.constant(time, embedded).await?;
-                let is_time = time.data_type().is_string() || time.data_type().is_temporal();
-                let instant =
-                    spark::cast_scalar(&time, &spark::timestamp(self.session.time_zone()))
-                        .ok()
-                        .filter(|_| is_time);
-                let instant = match instant {
-                    Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => {
-                        DateTime::from_timestamp_micros(micros)
-                    }
-                    _ => None,
-                };
-                let instant = instant.ok_or_else(|| {
-                    Error::invalid(format!(
-                        "`{time}` is not a time. Write one as '2024-01-15 10:00:00'"
-                    ))
-                })?;
-                Ok(Snapshot::at_time(table, instant).await?)
+                Ok(Snapshot::at_time(table, self.instant(&time)?).await?)
             }
             other @ (TableVersion::Function(_) | TableVersion::Changes { .. }) => {
                 Err(Error::unsupported(format!("`{other}`"))
                     .with_advice("Use VERSION AS OF or TIMESTAMP AS OF"))
             }
         }
+    }
+
+    pub(crate) fn instant(&self, time: &ScalarValue) -> Result<DateTime<Utc>> {
+        let is_time = time.data_type().is_string() || time.data_type().is_temporal();
+        let instant = match spark::cast_scalar(time, &spark::timestamp(self.session.time_zone())) {
+            Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
+                DateTime::from_timestamp_micros(micros)
+            }
+            _ => None,
+        };
+        instant.ok_or_else(|| {
+            Error::invalid(format!("`{time}` is not a time. Write one as '2024-01-15 10:00:00'"))
+        })
     }
 
     pub(crate) async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
@@ -242,6 +243,18 @@ impl Binder<'_> {
                 in_memory(commands::log_actions(&self.snapshot(&table).await?).await?)
             }
             ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
+            ("table_changes", Some(table), [_, first, last @ ..]) if last.len() <= 1 => {
+                scan(name, self.changes(&table, first, last.first()).await?)
+            }
+            ("table_changes", ..) => Err(Error::invalid(
+                "write table_changes('table', first) or table_changes('table', first, last)",
+            )),
+            ("table_diff", Some(table), [_, from, to, keys @ ..]) => {
+                scan(name, self.diff(&table, [from, to], keys).await?)
+            }
+            ("table_diff", ..) => Err(Error::invalid(
+                "write table_diff('table', from, to), and after that any key columns as text",
+            )),
             _ => self.series(name, values),
         }
     }
@@ -279,7 +292,7 @@ impl Resolved {
     }
 }
 
-fn version_number(value: &ScalarValue) -> Result<u64> {
+pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
     match value.cast_to(&DataType::UInt64) {
         Ok(ScalarValue::UInt64(Some(version))) if value.data_type().is_integer() => Ok(version),
         _ => Err(Error::invalid(format!(

@@ -27,7 +27,7 @@ pub(super) async fn alter(
     let Alteration { mut changes, if_exists } = alteration;
     let snapshot = binder.writable(table).await?;
     if if_exists {
-        changes.retain(|change| is_there(change, snapshot.state()));
+        changes.retain(|change| applies(change, snapshot.state()));
     }
     let mut transaction = Transaction::new(&snapshot)?;
     if !changes.is_empty() {
@@ -50,20 +50,9 @@ pub(super) async fn alter(
                 }
             }
             TableChange::SetNullable(path, false) => {
-                let sql = |path: &[String]| {
-                    path.iter()
-                        .map(|name| format!("`{}`", name.replace('`', "``")))
-                        .collect::<Vec<_>>()
-                        .join(".")
-                };
-                let parent =
-                    path.split_last().map(|(_, parent)| parent).filter(|parent| !parent.is_empty());
-                let excuse =
-                    parent.map(|parent| format!(" OR {} IS NULL", sql(parent))).unwrap_or_default();
-                if rows
-                    .first_violation(&format!("{} IS NOT NULL{excuse}", sql(path)))
-                    .await?
-                    .is_some()
+                let sql: Vec<_> =
+                    path.iter().map(|name| format!("`{}`", name.replace('`', "``"))).collect();
+                if rows.first_violation(&format!("{} IS NOT NULL", sql.join("."))).await?.is_some()
                 {
                     return Err(Error::invalid(format!(
                         "the column `{}` cannot be NOT NULL: an existing row has NULL there",
@@ -113,22 +102,39 @@ pub(super) async fn alter(
         .noting_upkeep(failure))
 }
 
-fn is_there(change: &TableChange, table: &TableState) -> bool {
+fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -> bool {
+    let columns: Vec<_> = table.schema().fields().iter().collect();
+    path.try_fold(columns, |fields, name| {
+        Some(
+            fields
+                .into_iter()
+                .find(|field| field.name().to_lowercase() == name.to_lowercase())?
+                .data_type()
+                .children(),
+        )
+    })
+    .is_some()
+}
+
+/// Whether IF EXISTS or IF NOT EXISTS lets a change through.
+fn applies(change: &TableChange, table: &TableState) -> bool {
     match change {
         TableChange::DropConstraint(name) => table
             .metadata()
             .properties
             .constraints()
             .any(|(known, _)| known.to_lowercase() == name.to_lowercase()),
-        TableChange::DropColumn(path) => {
-            let columns: Vec<_> = table.schema().fields().iter().collect();
-            let inside = |fields: Vec<_>, name: &String| {
-                let field = fields.into_iter().find(|field: &&delta_log::Field| {
-                    field.name().to_lowercase() == name.to_lowercase()
-                })?;
-                Some(field.data_type().children())
-            };
-            path.iter().try_fold(columns, inside).is_some()
+        TableChange::UnsetProperty(key) => {
+            key == "comment"
+                || table
+                    .metadata()
+                    .properties
+                    .iter()
+                    .any(|(known, _)| known.eq_ignore_ascii_case(key))
+        }
+        TableChange::DropColumn(path) => has_column(table, path.iter().map(String::as_str)),
+        TableChange::AddColumn(parent, field, _) => {
+            !has_column(table, parent.iter().map(String::as_str).chain([field.name()]))
         }
         _ => true,
     }

@@ -48,7 +48,7 @@ impl<'a> Assignment<'a> {
         let source = if is_values {
             let cell_type = |target: &Target| match target {
                 Target::Column(field) if !self.evolves || field.data_type().is_primitive() => {
-                    Some(field.data_type().to_arrow(zone))
+                    Some(field.to_arrow(zone))
                 }
                 _ => None,
             };
@@ -133,26 +133,33 @@ impl<'a> Assignment<'a> {
         };
 
         let mut seen = HashSet::new();
-        let target =
-            |name: String| match schema.index_of(&name).map(|index| &schema.fields()[index]) {
-                _ if !seen.insert(name.to_lowercase()) => {
-                    Err(Error::invalid(format!("the column `{name}` is given twice")))
-                }
-                Some(field) if is_constant(field) => Err(Error::invalid(format!(
-                    "the column `{name}` has its value from PARTITION already"
-                ))),
-                Some(field) => Ok(Target::Column(field)),
-                None if evolves => Ok(Target::New(name)),
-                None => {
-                    let advice = suggestion(&name, schema.fields().iter().map(Field::name));
-                    let advice = if advice.is_empty() {
-                        ". To add it, write INSERT WITH SCHEMA EVOLUTION"
-                    } else {
-                        &advice
-                    };
-                    Err(Error::invalid(format!("{table} has no column `{name}`{advice}")))
-                }
-            };
+        let target = |name: String| match schema
+            .index_of(&name)
+            .map(|index| &schema.fields()[index])
+        {
+            _ if !seen.insert(name.to_lowercase()) => {
+                let advice = if matches!(self.columns, InsertColumns::ByPosition) {
+                    ". Values go to the columns by position: to match them by name, write BY NAME"
+                } else {
+                    ""
+                };
+                Err(Error::invalid(format!("the column `{name}` is given twice{advice}")))
+            }
+            Some(field) if is_constant(field) => Err(Error::invalid(format!(
+                "the column `{name}` has its value from PARTITION already"
+            ))),
+            Some(field) => Ok(Target::Column(field)),
+            None if evolves => Ok(Target::New(name)),
+            None => {
+                let advice = suggestion(&name, schema.fields().iter().map(Field::name));
+                let advice = if advice.is_empty() {
+                    ". To add it, write INSERT WITH SCHEMA EVOLUTION"
+                } else {
+                    &advice
+                };
+                Err(Error::invalid(format!("{table} has no column `{name}`{advice}")))
+            }
+        };
         names.into_iter().map(target).collect()
     }
 
@@ -180,10 +187,15 @@ impl<'a> Assignment<'a> {
                         field.data_type(),
                         true,
                     );
-                    let stored = spark::cast_to(value, &to, source.schema()).map_err(|error| {
-                        Error::from(error)
-                            .with_advice(&format!("It is meant for the column `{}`", field.name()))
-                    })?;
+                    if let Some(unnamed) =
+                        unnamed_field(&to, field.data_type()).filter(|_| self.evolves)
+                    {
+                        return Err(Error::invalid(format!(
+                            "the field `{unnamed}` of the value for `{}` has no name of its own. Name the fields, as in named_struct('a', 1)",
+                            field.name()
+                        )));
+                    }
+                    let stored = spark::store_as(value, &to, source.schema(), field.name())?;
                     (stored, field.name().to_owned())
                 }
                 Target::New(name) => (value, name),
@@ -200,6 +212,17 @@ impl<'a> Assignment<'a> {
         });
         Ok(Arc::new(ProjectionExec::try_new(named, plan)?))
     }
+}
+
+/// A field that `struct(..)` has only numbered, and that the column lacks.
+fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
+    let (Arrow::Struct(members), DataType::Struct(fields)) = (given, column) else { return None };
+    members.iter().zip(1..).find_map(|(member, position)| {
+        match fields.iter().find(|field| field.name() == member.name()) {
+            Some(field) => unnamed_field(member.data_type(), field.data_type()),
+            None => (*member.name() == format!("col{position}")).then_some(member.name().as_str()),
+        }
+    })
 }
 
 /// How the fields of structs find their counterparts.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::bind::Binder;
+use crate::bind::{Binder, Resolved};
 use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::session::Session;
@@ -81,6 +81,12 @@ async fn drop_object(
     if_exists: bool,
 ) -> Result<String> {
     let TableName::Named { schema, name } = table else {
+        if let Resolved::Table(folder) = Binder::new(session).resolve(table).await?
+            && if_exists
+            && !folder.has_log().await?
+        {
+            return Ok(format!("There is no table {table}. Nothing changed."));
+        }
         return Err(Error::invalid(format!(
             "DROP takes a name from the warehouse, and {table} is a path. To be rid of that table, delete its folder"
         )));
@@ -89,9 +95,6 @@ async fn drop_object(
         Err(Error::invalid(format!("{table} is a {is}. Use DROP {}", is.to_uppercase())))
     };
     if schema.is_none() && session.temporary_views.contains_key(&name.to_lowercase()) {
-        if !is_view {
-            return wrong_kind("view");
-        }
         session.temporary_views.remove(&name.to_lowercase());
         return Ok(format!("Dropped temporary view {table}."));
     }
@@ -119,7 +122,12 @@ async fn drop_object(
         }
     };
     warehouse.drop_object(&schema, name, &object).await?;
-    Ok(message)
+    Ok(match schema.find(name).await? {
+        Some(_) if !matches!(object, Object::Managed { .. }) => format!(
+            "{message}\nWarning: the warehouse has a folder of that name, so {table} is still a table. Another DROP deletes its files."
+        ),
+        _ => message,
+    })
 }
 
 async fn create_view(session: &mut Session, create: CreateView) -> Result<String> {

@@ -180,35 +180,46 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot) -> Result<()> {
         location: _,
     } = create;
     let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
-    let shape = |field: &Field| {
-        (
-            field.name().to_lowercase(),
-            field.data_type().to_string().to_lowercase(),
-            field.is_nullable(),
-        )
+    let bare = |sql: &str| {
+        sql.to_lowercase()
+            .replace(|character: char| character.is_whitespace() || character == '`', "")
+    };
+    let is_same = |(given, stored): (&Field, &Field)| {
+        let shape = |field: &Field| {
+            (field.name().to_lowercase(), bare(&field.data_type().to_string()), field.is_nullable())
+        };
+        // What the statement does not say, it does not contradict.
+        let agrees = |part: fn(&Field) -> Option<&str>| {
+            part(given)
+                .is_none_or(|given| part(stored).is_some_and(|stored| bare(stored) == bare(given)))
+        };
+        shape(given) == shape(stored)
+            && agrees(Field::declared_type)
+            && agrees(Field::generation_expression)
+            && agrees(Field::comment)
     };
     let partitions = || schema.partition_fields().map(|field| field.name().to_lowercase());
-    let is_set = |(key, value): &(String, String)| {
-        metadata
-            .properties
+    let all_properties = super::show::all_properties(snapshot);
+    let is_set = |key: &str, value: &str| {
+        all_properties
             .iter()
-            .any(|known| known.0.eq_ignore_ascii_case(key) && known.1.eq_ignore_ascii_case(value))
-    };
-    let is_kept = |(name, _): &(String, String)| {
-        metadata.properties.constraints().any(|(known, _)| known.eq_ignore_ascii_case(name))
+            .any(|known| known.0.eq_ignore_ascii_case(key) && bare(known.1) == bare(value))
     };
     let differing = if rows.is_some() {
         "rows"
     } else if !columns.is_empty()
-        && !columns.iter().map(shape).eq(schema.fields().iter().map(shape))
+        && (columns.len() != schema.fields().len()
+            || !columns.iter().zip(schema.fields()).all(is_same))
     {
         "columns"
     } else if !partition_columns.is_empty()
         && !partition_columns.iter().map(|name| name.to_lowercase()).eq(partitions())
     {
         "partition columns"
-    } else if !properties.iter().all(is_set)
-        || !constraints.iter().all(is_kept)
+    } else if !properties.iter().all(|(key, value)| is_set(key, value))
+        || !constraints
+            .iter()
+            .all(|(name, condition)| is_set(&format!("delta.constraints.{name}"), condition))
         || (comment.is_some() && *comment != metadata.description)
     {
         "properties, constraints or comments"

@@ -82,10 +82,10 @@ fn constant_columns<'a>(
         let field = &schema.fields()[index];
         constants.extend(value.as_ref().map(|value| match field.data_type() {
             DataType::String if value == "''" => (field, "NULL".to_owned()),
-            // Without a cast, a literal is padded to the length of a CHAR.
-            DataType::String if value.starts_with('\'') && value.ends_with('\'') => {
-                (field, value.clone())
+            DataType::String if let Some(length) = field.padded_length() => {
+                (field, format!("rpad(CAST({value} AS string), greatest({length}, length(rtrim(CAST({value} AS string)))), ' ')"))
             }
+            DataType::String if value.starts_with('\'') && value.ends_with('\'') => (field, value.clone()),
             data_type => (field, format!("CAST({value} AS {data_type})")),
         }));
     }

@@ -3,11 +3,13 @@
 mod alter;
 mod assignment;
 mod catalog;
+mod change_rows;
 mod create_table;
 mod describe;
 mod explain;
 mod insert;
 mod log_tables;
+mod restore;
 mod rows;
 mod show;
 mod write;
@@ -50,6 +52,7 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             Output::Done(alter::alter(binder, &table, alteration).await?)
         }
         Statement::Checkpoint(table) => Output::Done(checkpoint(binder, &table).await?),
+        Statement::Restore(statement) => restore::run(binder, *statement).await?,
         Statement::Catalog(change) => Output::Done(catalog::change(session, change).await?),
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;

@@ -93,7 +93,8 @@ pub(super) async fn partitions(
     Ok(take_record_batch(&all, &distinct.into_values().collect::<UInt32Array>())?)
 }
 
-pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<RecordBatch> {
+/// With those that stand for the protocol.
+pub(super) fn all_properties(snapshot: &Snapshot) -> BTreeMap<String, String> {
     let protocol = snapshot.protocol();
     let mut all: BTreeMap<_, _> = snapshot
         .metadata()
@@ -111,8 +112,14 @@ pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<Recor
                 .map(|feature| (format!("delta.feature.{feature}"), "supported".to_owned())),
         );
     }
+    all
+}
+
+pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<RecordBatch> {
     pairs(
-        all.into_iter().filter(|(known, _)| key.is_none_or(|key| key.eq_ignore_ascii_case(known))),
+        all_properties(snapshot)
+            .into_iter()
+            .filter(|(known, _)| key.is_none_or(|key| key.eq_ignore_ascii_case(known))),
     )
 }
 

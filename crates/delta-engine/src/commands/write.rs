@@ -7,7 +7,7 @@ use delta_log::{Protocol, Snapshot};
 use delta_provider::{DeltaWrite, WriteReport};
 
 use super::create_table::{self, Registration};
-use super::insert;
+use super::{change_rows, insert};
 use crate::bind::Binder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::{Report, counted};
@@ -23,8 +23,8 @@ pub(super) struct Prepared {
     pub kind: Kind,
     /// `None` if there is nothing to commit.
     pub plan: Option<Plan>,
-    /// Before and after.
-    pub protocols: Option<(Protocol, Protocol)>,
+    /// The protocol before the write.
+    pub protocol: Option<Protocol>,
     pub registration: Option<Registration>,
 }
 
@@ -40,17 +40,20 @@ pub(super) enum Kind {
     Exists,
     Insert,
     Overwrite,
-    Truncate,
+    Delete,
+    Update,
+    Merge,
 }
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     match statement {
         Write::Create(create) => create_table::prepare(binder, *create).await,
         Write::Insert(statement) => insert::prepare(binder, *statement).await,
+        Write::ChangeRows(statement) => change_rows::prepare(binder, *statement).await,
         Write::Truncate(table) => {
             let snapshot = binder.writable(&table).await?;
             let write = once(binder.session, configured(binder, DeltaWrite::truncate(&snapshot)?))?;
-            Prepared::new(table, Kind::Truncate, Some(&snapshot), write, None)
+            Prepared::new(table, Kind::Delete, Some(&snapshot), write, None)
         }
     }
 }
@@ -81,18 +84,21 @@ impl Prepared {
         write: DeltaWrite,
         rows: Option<Plan>,
     ) -> Result<Self> {
-        let write = rows.iter().try_fold(write, |write, rows| write.evolve(&rows.schema()))?;
-        let protocols =
-            base.map(|base| (base.protocol().clone(), write.state().protocol().clone()));
         let plan = match rows {
             Some(rows) => write.plan(rows)?,
             None => write.plan_empty()?,
         };
-        Ok(Self { table, kind, plan: Some(plan), protocols, registration: None })
+        Ok(Self {
+            table,
+            kind,
+            plan: Some(plan),
+            protocol: base.map(|base| base.protocol().clone()),
+            registration: None,
+        })
     }
 
     pub(super) fn without_commit(table: TableName, kind: Kind) -> Self {
-        Self { table, kind, plan: None, protocols: None, registration: None }
+        Self { table, kind, plan: None, protocol: None, registration: None }
     }
 
     pub(super) fn plan(&self) -> Option<Plan> {
@@ -100,7 +106,7 @@ impl Prepared {
     }
 
     pub(super) async fn run(self, session: &Session) -> Result<Report> {
-        let Self { table, mut kind, plan, protocols, registration } = self;
+        let Self { table, mut kind, plan, protocol, registration } = self;
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
@@ -138,12 +144,21 @@ impl Prepared {
             Kind::Replace => format!("Replaced table {table}, which now has {inserted}"),
             Kind::Insert => format!("Inserted {inserted} into {table}"),
             Kind::Overwrite => format!("Inserted {inserted} into {table} in place of {deleted}"),
-            Kind::Truncate => format!("Deleted {deleted} from {table}"),
+            Kind::Delete => format!("Deleted {deleted} from {table}"),
+            Kind::Update => format!("Updated {} in {table}", counted(written.rows_updated, "row")),
+            Kind::Merge => format!(
+                "Merged into {table}: inserted {inserted}, updated {} and deleted {}",
+                written.rows_updated, written.rows_deleted
+            ),
         };
-        let rows =
-            if kind == Kind::Truncate { written.rows_deleted } else { written.rows_inserted };
+        let rows = match kind {
+            Kind::Delete | Kind::Update | Kind::Merge => {
+                written.rows_inserted + written.rows_updated + written.rows_deleted
+            }
+            _ => written.rows_inserted,
+        };
+        let protocols = protocol.iter().zip(&written.new_protocol);
         let report = protocols
-            .iter()
             .fold(Report::of_commit(&what, rows, written.version), |report, (old, new)| {
                 report.noting_protocol(old, new)
             });

@@ -47,7 +47,7 @@ pub(crate) fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan>
 /// type could lose digits, and 'x' and 1 have none.
 pub(crate) fn analyze_values_as(
     plan: LogicalPlan,
-    types: &[Option<DataType>],
+    types: &[Option<Field>],
     time_zone: &str,
 ) -> Result<LogicalPlan> {
     Analysis { time_zone, outer: Vec::new(), stored_as: Some(types) }.plan(plan)
@@ -57,7 +57,7 @@ struct Analysis<'a> {
     time_zone: &'a str,
     /// The inputs of enclosing queries, innermost last.
     outer: Vec<DFSchemaRef>,
-    stored_as: Option<&'a [Option<DataType>]>,
+    stored_as: Option<&'a [Option<Field>]>,
 }
 
 impl Analysis<'_> {
@@ -142,8 +142,9 @@ impl Analysis<'_> {
                 .map(|row| row[index].get_type(empty.as_ref()))
                 .collect::<Result<Vec<_>>>()?;
             types.dedup();
-            let stored = self.stored_as.and_then(|types| types.get(index)?.clone());
+            let stored = self.stored_as.and_then(|types| types.get(index)?.as_ref());
             let Some(common) = stored
+                .map(|column| column.data_type().clone())
                 .or_else(|| common_type(&types, self.time_zone))
                 .or_else(|| type_union_resolution(&types))
             else {
@@ -153,7 +154,11 @@ impl Analysis<'_> {
                 );
             };
             for row in &mut rows {
-                row[index] = cast_to(std::mem::take(&mut row[index]), &common, &empty)?;
+                let cell = std::mem::take(&mut row[index]);
+                row[index] = match stored {
+                    Some(column) => casts::store_as(cell, &common, &empty, column.name())?,
+                    None => cast_to(cell, &common, &empty)?,
+                };
             }
             fields.push(Field::new(field.name(), common, true));
         }

@@ -21,6 +21,8 @@ use crate::text::{Style, format};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
+const ADVICE: &str = ". Use TRY_CAST to get NULL instead";
+
 const MICROS_PER_SECOND: i64 = 1_000_000;
 const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
@@ -40,10 +42,28 @@ pub(super) fn cast(
         texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| converted.is_null(row)));
     let culprit: String = culprit.unwrap_or_default().chars().take(100).collect();
     Err(ArrowError::CastError(format!(
-        "the {} '{culprit}' cannot be cast to {}. Use TRY_CAST to get NULL instead",
+        "the {} '{culprit}' cannot be cast to {}{ADVICE}",
         name_of(values.data_type()),
         name_of(to)
     )))
+}
+
+pub(super) fn store(
+    values: &ArrayRef,
+    field: &Field,
+    to: &DataType,
+    column: &str,
+) -> Result<ArrayRef> {
+    cast(values, field, to, false).map_err(|error| match error {
+        ArrowError::CastError(message) => {
+            let relation = if to.is_nested() { "in" } else { "the type of" };
+            ArrowError::CastError(format!(
+                "{}, {relation} the column `{column}`. Nothing was written",
+                message.trim_end_matches(ADVICE)
+            ))
+        }
+        other => other,
+    })
 }
 
 /// Values that do not fit become NULL.

@@ -13,9 +13,32 @@ use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use super::kernel::Kernel;
 use super::{cast_kernel, name_of};
 
-/// Spark's ANSI cast, which also stores values into columns.
+/// Spark's ANSI cast.
 pub(crate) fn cast_to(value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
     plan(value, to, false, schema)
+}
+
+/// The same cast, whose errors name the column that the value is for.
+pub(crate) fn store_as(
+    value: Expr,
+    to: &DataType,
+    schema: &DFSchema,
+    column: &str,
+) -> Result<Expr> {
+    let from = value.get_type(schema)?;
+    if from != *to && !is_allowed(&from, to) {
+        return plan_err!(
+            "{} cannot be cast to {}, the type of the column `{column}`",
+            name_of(&from),
+            name_of(to)
+        );
+    }
+    Ok(match cast_to(value.clone(), to, schema)? {
+        Expr::ScalarFunction(_) if from != *to => {
+            Kernel::Store { to: to.clone(), column: column.to_owned() }.call([value])
+        }
+        cannot_fail => cannot_fail,
+    })
 }
 
 pub(super) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema) -> Result<Expr> {

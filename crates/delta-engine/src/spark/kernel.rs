@@ -43,6 +43,10 @@ pub(super) enum Kernel {
         to: DataType,
         or_null: bool,
     },
+    Store {
+        to: DataType,
+        column: String,
+    },
     /// An element of an array, counted from `first`, or a value of a map.
     Element {
         first: i64,
@@ -99,7 +103,7 @@ impl ScalarUDFImpl for Function {
             Kernel::InitCap => "initcap",
             Kernel::RoundFloat => "round",
             Kernel::ParseTime => "parse_time",
-            Kernel::Cast { or_null: false, .. } => "cast",
+            Kernel::Cast { or_null: false, .. } | Kernel::Store { .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
             Kernel::Element { first: 0, or_null: true } => "get",
@@ -134,7 +138,7 @@ impl ScalarUDFImpl for Function {
             | Kernel::InitCap
             | Kernel::ParseTime
             | Kernel::TypeOf => DataType::Utf8,
-            Kernel::Cast { to, .. } => to.clone(),
+            Kernel::Cast { to, .. } | Kernel::Store { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
         })
     }
@@ -190,6 +194,9 @@ impl ScalarUDFImpl for Function {
             }
             (Kernel::Cast { to, or_null }, [values]) => {
                 cast_kernel::cast(values, &arg_fields[0], to, *or_null)?
+            }
+            (Kernel::Store { to, column }, [values]) => {
+                cast_kernel::store(values, &arg_fields[0], to, column)?
             }
             (Kernel::Element { first, or_null }, [container, key]) => {
                 elements::element(container, key, *first, *or_null)?

@@ -25,7 +25,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 pub(crate) use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
 pub(crate) use arithmetic::plain_nan;
-pub(crate) use casts::{cast_scalar, cast_to};
+pub(crate) use casts::{cast_scalar, cast_to, store_as};
 pub(crate) use elements::{expression_planners, null_fields};
 pub(crate) use functions::register_functions;
 pub(crate) use templates::{

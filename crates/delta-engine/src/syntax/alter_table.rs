@@ -18,14 +18,14 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone)]
 pub(crate) struct Alteration {
     pub changes: Vec<TableChange>,
-    /// Whether to pass over a column or constraint to drop that is not there.
+    /// Whether to pass over what is to be dropped and is not there, or to be added and is.
     pub if_exists: bool,
 }
 
 /// Parses what follows the table's name.
 pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> {
     let mut if_exists = false;
-    let mut drops = |parser: &mut Parser| if_exists = accept_all(parser, &["IF", "EXISTS"]);
+    let has_if = |parser: &mut Parser| accept_all(parser, &["IF", "EXISTS"]);
     let of_columns = |parser: &mut Parser| accept_any(parser, &["COLUMN", "COLUMNS"]).is_some();
     let changes =
         match accept_any(parser, &["ADD", "RENAME", "DROP", "ALTER", "CHANGE", "SET", "UNSET"]) {
@@ -39,6 +39,7 @@ pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> 
             }
             Some("ADD") => {
                 of_columns(parser);
+                if_exists = accept_all(parser, &["IF", "NOT", "EXISTS"]);
                 items(parser, |parser| new_column(parser, source))?
             }
             Some("RENAME") if accept(parser, "COLUMN") => {
@@ -47,11 +48,11 @@ pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> 
                 vec![TableChange::RenameColumn(old, name(parser)?)]
             }
             Some("DROP") if accept(parser, "CONSTRAINT") => {
-                drops(parser);
+                if_exists = has_if(parser);
                 vec![TableChange::DropConstraint(name(parser)?)]
             }
             Some("DROP") if of_columns(parser) => {
-                drops(parser);
+                if_exists = has_if(parser);
                 items(parser, |parser| path(parser).map(TableChange::DropColumn))?
             }
             Some("ALTER" | "CHANGE") => {
@@ -62,7 +63,7 @@ pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> 
                 property(parser).map(|(key, value)| TableChange::SetProperty(key, value))
             })?,
             Some("UNSET") if accept(parser, "TBLPROPERTIES") => {
-                drops(parser);
+                if_exists = has_if(parser);
                 bracketed(parser, |parser| dotted_name(parser).map(TableChange::UnsetProperty))?
             }
             Some(verb) => return Err(unsupported_next(&format!("ALTER TABLE .. {verb}"), parser)),

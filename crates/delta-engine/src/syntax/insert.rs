@@ -4,8 +4,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::source::Source;
-use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name};
-use super::{QueryText, TableName};
+use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name, text};
+use super::{QueryText, TableName, quote_text};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -34,6 +34,14 @@ pub(crate) enum InsertColumns {
     ByName,
 }
 
+/// Only a constant can stand here, so double quotes make text.
+fn constant(parser: &mut Parser, source: &Source) -> Result<String> {
+    match &parser.peek_token_ref().token {
+        Token::Word(word) if word.quote_style == Some('"') => Ok(quote_text(&text(parser)?)),
+        _ => source.stored_expr(parser),
+    }
+}
+
 /// Parses what follows `INSERT`.
 pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Insert> {
     let evolves_schema = accept_all(parser, &["WITH", "SCHEMA", "EVOLUTION"]);
@@ -47,7 +55,7 @@ pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Insert> {
     let partition_value = |parser: &mut Parser| {
         Ok((
             name(parser)?,
-            parser.consume_token(&Token::Eq).then(|| source.stored_expr(parser)).transpose()?,
+            parser.consume_token(&Token::Eq).then(|| constant(parser, source)).transpose()?,
         ))
     };
     let partition =

@@ -5,6 +5,7 @@
 
 mod alter_table;
 mod catalog;
+mod change_rows;
 mod create_table;
 mod dialect;
 mod insert;
@@ -21,6 +22,9 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, TableVersion};
 
 pub(crate) use alter_table::Alteration;
 pub(crate) use catalog::{CatalogChange, CreateView};
+pub(crate) use change_rows::{
+    Action, Change, ChangeRows, MergeClauses, Predicate, Restore, SetClause, When, WhenClause,
+};
 pub(crate) use create_table::{CreateTable, IfExists};
 pub(crate) use insert::{Insert, InsertColumns, InsertMode};
 pub(crate) use names::{FileFormat, TableName, quote_name, quote_text};
@@ -40,6 +44,7 @@ pub(crate) enum Statement {
     Write(Write),
     Alter(TableName, Alteration),
     Checkpoint(TableName),
+    Restore(Box<Restore>),
     Catalog(CatalogChange),
     Inspect(Inspection),
     /// Without a value, it is RESET.
@@ -55,6 +60,7 @@ pub(crate) enum Write {
     Create(Box<CreateTable>),
     Insert(Box<Insert>),
     Truncate(TableName),
+    ChangeRows(Box<ChangeRows>),
 }
 
 /// A statement that reports on the warehouse or the session.

@@ -1,6 +1,6 @@
 //! Parses the head of each statement.
 
-use datafusion::sql::sqlparser::ast::{Expr, Query};
+use datafusion::sql::sqlparser::ast::{Expr, Query, With};
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -9,15 +9,19 @@ use super::dialect::DeltaDialect;
 use super::source::Source;
 use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, Quotes, is_word, tokenize};
 use super::words::{
-    accept, accept_all, dotted_name, modifier, starts_query, table_name, text, unsupported_next,
-    value,
+    accept, accept_all, accept_any, dotted_name, modifier, starts_query, table_name, text,
+    unsupported_next, value,
 };
 use super::{CatalogChange, IfExists, Inspection, Statement, TableName, Write};
-use super::{alter_table, catalog, create_table, insert, inspection};
+use super::{alter_table, catalog, change_rows, create_table, insert, inspection};
 use crate::error::{Error, Result, suggestion};
 use crate::settings::TIME_ZONE;
 
-const HEADS: [&str; 16] = [
+const HEADS: [&str; 20] = [
+    "DELETE",
+    "UPDATE",
+    "MERGE",
+    "RESTORE",
     "SELECT",
     "WITH",
     "VALUES",
@@ -36,21 +40,19 @@ const HEADS: [&str; 16] = [
     "USE",
 ];
 
+const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
+
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 14] = [
+const LACKING: [&str; 10] = [
     "ANALYZE",
     "BEGIN",
     "COMMIT",
     "CONVERT",
     "COPY",
-    "DELETE",
     "ERASE",
-    "MERGE",
     "OPTIMIZE",
     "REORG",
-    "RESTORE",
     "SUMMARIZE",
-    "UPDATE",
     "VACUUM",
 ];
 
@@ -134,6 +136,33 @@ fn extract_embedded(sql: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<St
 }
 
 fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
+    if let Some(with) = leading_with(parser)? {
+        return match accept_any(parser, &WRITES).unwrap_or_default() {
+            "INSERT" => {
+                let mut insert = insert::parse(parser, source)?;
+                let own = insert
+                    .rows
+                    .query
+                    .with
+                    .replace(with)
+                    .map(|own| own.cte_tables)
+                    .unwrap_or_default();
+                insert
+                    .rows
+                    .query
+                    .with
+                    .iter_mut()
+                    .for_each(|with| with.cte_tables.extend(own.clone()));
+                Ok(Statement::Write(Write::Insert(Box::new(insert))))
+            }
+            verb => Ok(Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(
+                verb,
+                parser,
+                source,
+                Some(with),
+            )?)))),
+        };
+    }
     if starts_query(parser) {
         return source.query(parser).map(Statement::Query);
     }
@@ -144,9 +173,16 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             create_table::parse(parser, source, IfExists::MustReplace)?,
         ))),
         "INSERT" => Statement::Write(Write::Insert(Box::new(insert::parse(parser, source)?))),
+        verb @ ("DELETE" | "UPDATE" | "MERGE") => Statement::Write(Write::ChangeRows(Box::new(
+            change_rows::parse(verb, parser, source, None)?,
+        ))),
+        "RESTORE" => change_rows::parse_restore(parser, source)?,
         "TRUNCATE" => {
             modifier(parser, "TABLE");
             Statement::Write(Write::Truncate(table_name(parser)?))
+        }
+        "ALTER" if accept_all(parser, &["TABLE", "IF", "EXISTS"]) => {
+            return Err(Error::unsupported("ALTER TABLE IF EXISTS"));
         }
         "ALTER" if accept(parser, "TABLE") => {
             Statement::Alter(table_name(parser)?, alter_table::parse(parser, source)?)
@@ -180,6 +216,31 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}")));
         }
     })
+}
+
+/// Consumes a WITH clause if it leads a statement that writes.
+fn leading_with(parser: &mut Parser) -> Result<Option<With>> {
+    let mut depth = 0;
+    let tokens = (0..)
+        .map(|offset| &parser.token_at(parser.index() + offset).token)
+        .take_while(|token| **token != Token::EOF);
+    let mut after_bracket = tokens.scan(false, |was_closed, token| {
+        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+        Some(std::mem::replace(was_closed, depth == 0 && *token == Token::RParen).then_some(token))
+    });
+    let is_with = is_word(&parser.peek_token_ref().token, "WITH");
+    let head = after_bracket
+        .find_map(|token| token.filter(|token| **token != Token::Comma && !is_word(token, "AS")));
+    if !is_with || !head.is_some_and(|head| WRITES.iter().any(|verb| is_word(head, verb))) {
+        return Ok(None);
+    }
+    let with_token = parser.next_token().into();
+    let recursive = accept(parser, "RECURSIVE");
+    Ok(Some(With {
+        with_token,
+        recursive,
+        cte_tables: parser.parse_comma_separated(Parser::parse_cte)?,
+    }))
 }
 
 fn create(parser: &mut Parser, source: &Source) -> Result<Statement> {

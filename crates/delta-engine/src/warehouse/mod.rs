@@ -118,8 +118,9 @@ impl Warehouse {
             )
         };
         let strays = schema.folder.entries().await?;
-        if let Some(stray) =
-            strays.into_iter().find(|entry| !is_table(&entry.name) && !entry.name.starts_with('.'))
+        if let Some(stray) = strays
+            .into_iter()
+            .find(|entry| !is_table(&entry.name) && !entry.name.starts_with(".dropped-"))
         {
             return Err(Error::invalid(format!(
                 "the folder `{}` holds `{}`, which is not a table. Move it away first",
@@ -144,9 +145,33 @@ impl Warehouse {
         schema.remove(name, object).await
     }
 
-    /// A table with a LOCATION keeps its files, also where they lie inside of a warehouse table's folder.
+    /// Another table keeps its files, also where they lie inside of a warehouse table's folder.
     async fn check_droppable(&self, object: &Object) -> Result<()> {
         let Object::Managed { table, .. } = object else { return Ok(()) };
+        let mut folders = vec![table.clone()];
+        while let Some(folder) = folders.pop() {
+            for entry in folder
+                .entries()
+                .await?
+                .into_iter()
+                .filter(|entry| entry.is_folder && !entry.name.contains('='))
+            {
+                if entry.name == "_delta_log" && folder.url() != table.url() {
+                    return Err(Error::invalid(format!(
+                        "`{folder}` is another table, whose files would be deleted too. Move it away first"
+                    )));
+                }
+                // A link leads elsewhere, and only the link is deleted.
+                let child = folder.child(&entry.name).ok().filter(|child| {
+                    child.url().as_str().len() > folder.url().as_str().len()
+                        && child.url().as_str().starts_with(folder.url().as_str())
+                });
+                folders
+                    .extend(child.filter(|_| {
+                        !["_delta_log", "_change_data"].contains(&entry.name.as_str())
+                    }));
+            }
+        }
         for schema in self.schemas().await? {
             for (name, entry) in Schema::new(self, &schema)?.entries().await? {
                 if matches!(entry, Entry::Table { location } if location.starts_with(table.url().as_str()))

@@ -1,11 +1,11 @@
 //! Changes to an existing table's columns, constraints and properties.
 
-use super::draft::Draft;
+use super::draft::{Draft, check_no_nested_not_null};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
-    CONSTRAINT_PREFIX, MAX_COLUMN_ID, READER_VERSION, STATS_COLUMNS, TIMESTAMPS_SINCE_TIME,
-    TIMESTAMPS_SINCE_VERSION, WRITER_VERSION, without_prefix,
+    CONSTRAINT_PREFIX, MAX_COLUMN_ID, Properties, READER_VERSION, STATS_COLUMNS,
+    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, WRITER_VERSION, without_prefix,
 };
 use crate::schema::{ColumnMapping, DataType, Field, position, same_name};
 use crate::table_state::TableState;
@@ -95,6 +95,7 @@ impl Draft {
         match change {
             TableChange::AddColumn(parent, field, place) => {
                 check_addable(&field)?;
+                check_no_nested_not_null(&field, false)?;
                 let fields = members(&mut self.columns, &parent)?;
                 if position(fields, field.name()).is_some() {
                     return Err(Error::invalid_input(format!(
@@ -146,6 +147,12 @@ impl Draft {
             TableChange::SetNullable(path, nullable) => {
                 let field = self.column(&path)?;
                 *field = field.clone().with_nullable(nullable);
+                let top = path
+                    .first()
+                    .and_then(|name| position(&self.columns, name))
+                    .filter(|_| !nullable);
+                top.map(|index| check_no_nested_not_null(&self.columns[index], false))
+                    .transpose()?;
             }
             TableChange::SetType(path, wanted) => {
                 self.column(&path)?.lengthen(&wanted).map_err(Error::invalid_input)?
@@ -186,7 +193,9 @@ impl Draft {
                     )));
                 }
                 self.metadata.description.take_if(|_| key == "comment");
-                self.metadata.properties.remove(&key);
+                if self.metadata.properties.remove(&key).is_none() {
+                    Properties::check_key(&key)?;
+                }
             }
             TableChange::SetComment(comment) => self.metadata.description = comment,
         }
@@ -234,7 +243,7 @@ fn check_mapped(mapping: ColumnMapping, doing: &str) -> Result<()> {
 }
 
 fn check_addable(field: &Field) -> Result<()> {
-    let problem = if !field.is_nullable() {
+    let problem = if field.has_not_null() {
         "NOT NULL, since the existing rows have no value for it"
     } else if field.generation_expression().is_some() {
         "generated, since the existing rows have no value for it"
@@ -270,7 +279,7 @@ fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut V
     match field.data_type_mut() {
         DataType::Struct(fields) => Ok(fields),
         other => Err(Error::invalid_input(format!(
-            "`{}` is {other} and not a struct. Inside of an array or map, go through `element`, `key` or `value`",
+            "`{}` is {other} and not a struct, so it has no fields to change. A struct in an array or map is reached through `element`, `key` or `value`",
             path.join(".")
         ))),
     }

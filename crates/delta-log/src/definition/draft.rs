@@ -8,7 +8,7 @@ use crate::properties::{
     READER_VERSION, STATS_COLUMNS, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, WRITER_VERSION,
     without_prefix,
 };
-use crate::schema::{ColumnMapping, DataType, Field, Schema};
+use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, DataType, Field, Schema};
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
 
@@ -17,8 +17,6 @@ const DEEPEST_TYPE: usize = 32;
 
 /// Spark refuses these in a column's name unless the column is mapped.
 const NEEDS_MAPPING: &[char] = &[' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
-
-const CHANGE_FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 pub(super) struct Draft {
     pub metadata: Metadata,
@@ -103,6 +101,21 @@ impl Draft {
         state.check_writable()?;
         Ok(state)
     }
+}
+
+/// Spark refuses every later change to the schema of a table that has such a field.
+pub(super) fn check_no_nested_not_null(field: &Field, is_in_collection: bool) -> Result<()> {
+    let is_struct = matches!(field.data_type(), DataType::Struct(_));
+    for child in field.data_type().children() {
+        if is_struct && is_in_collection && !child.is_nullable() {
+            return Err(Error::invalid_input(format!(
+                "`{}` cannot be NOT NULL, because it is inside of an array or map",
+                child.name()
+            )));
+        }
+        check_no_nested_not_null(child, is_in_collection || !is_struct)?;
+    }
+    Ok(())
 }
 
 fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String> {

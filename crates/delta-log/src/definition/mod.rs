@@ -75,6 +75,9 @@ impl TableDefinition {
             properties: Properties::default(),
             created_time: Some(environment.now()),
         };
+        self.columns
+            .iter()
+            .try_for_each(|column| draft::check_no_nested_not_null(column, false))?;
         let mut draft = Draft::new(metadata, self.columns);
         // Old commits keep their times, old checkpoints their protection, and old columns their ids.
         let lasting = [

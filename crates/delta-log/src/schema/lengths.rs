@@ -12,6 +12,16 @@ impl Field {
         field
     }
 
+    /// The `n` of a string that is declared CHAR(n). Spark stores such values short, and pads them on reading.
+    pub fn padded_length(&self) -> Option<usize> {
+        self.declared_type()?
+            .strip_prefix("char(")?
+            .strip_suffix(')')?
+            .parse::<u16>()
+            .ok()
+            .map(usize::from)
+    }
+
     /// `inherited` has an entry for each string that is still to come in a walk through the type.
     fn hand_down(&mut self, inherited: &mut dyn Iterator<Item = Option<String>>) {
         let own = self.metadata.shift_remove(CHAR_VARCHAR);

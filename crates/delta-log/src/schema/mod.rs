@@ -18,6 +18,9 @@ const GENERATION: &str = "delta.generationExpression";
 const COMMENT: &str = "comment";
 const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
+pub(crate) const CHANGE_FEED_COLUMNS: [&str; 3] =
+    ["_change_type", "_commit_version", "_commit_timestamp"];
+
 /// A Delta type. It displays as Spark SQL.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -98,6 +101,8 @@ pub struct Leaf {
     pub(crate) is_partition: bool,
     /// Old statistics of such a DOUBLE have only the digits of a FLOAT.
     pub(crate) was_float: bool,
+    /// The length of a CHAR(n) partition column.
+    pub(crate) padded_to: Option<usize>,
 }
 
 impl Leaf {
@@ -303,6 +308,12 @@ impl Field {
         })
     }
 
+    /// Whether this field, or a field of a struct in it, is NOT NULL.
+    pub(crate) fn has_not_null(&self) -> bool {
+        !self.nullable
+            || matches!(&self.data_type, DataType::Struct(fields) if fields.iter().any(Self::has_not_null))
+    }
+
     pub(crate) fn rename(&mut self, name: &str) {
         name.clone_into(&mut self.name);
     }
@@ -429,6 +440,23 @@ impl Schema {
         last_id
     }
 
+    /// Appends the columns of the change data feed. They are the same throughout a file, like
+    /// partition columns, except for the type of change in a change file.
+    pub(crate) fn with_feed_columns(&self, of_change_files: bool) -> Self {
+        let (mut schema, types) =
+            (self.clone(), [DataType::String, DataType::Long, DataType::Timestamp]);
+        schema.fields.extend(
+            CHANGE_FEED_COLUMNS
+                .into_iter()
+                .zip(types)
+                .map(|(name, data_type)| Field::new(name, data_type)),
+        );
+        schema
+            .partition_columns
+            .extend(self.fields.len() + usize::from(of_change_files)..schema.fields.len());
+        schema
+    }
+
     pub(crate) fn to_json(&self) -> String {
         json::struct_to_json(&self.fields).to_string()
     }
@@ -493,6 +521,7 @@ impl Schema {
             physical_path,
             data_type: field.data_type.clone(),
             is_partition: self.partition_columns.contains(&column),
+            padded_to: field.padded_length(),
             was_float: field.type_changes().any(|(from, _)| from == "float"),
         })
     }

@@ -160,7 +160,14 @@ pub(crate) fn read(files: &FileBatch, columns: &[Leaf]) -> Result<FileStats> {
 
 fn partition_values(files: &FileBatch, leaf: &Leaf) -> Result<ArrayRef> {
     let texts = || files.partition_column(&leaf.physical_path[0]);
-    let values = parse_column(texts(), &leaf.data_type, Rounding::Refuse);
+    let values = match leaf.padded_to {
+        Some(length) => parse_column(
+            texts().map(|text| Some(format!("{:length$}", text?))),
+            &leaf.data_type,
+            Rounding::Refuse,
+        ),
+        None => parse_column(texts(), &leaf.data_type, Rounding::Refuse),
+    };
     let unparsed = |(row, text): &(usize, Option<&str>)| text.is_some() && values.is_null(*row);
     match (values.null_count() > 0).then(|| texts().enumerate().find(unparsed)) {
         Some(Some((row, Some(text)))) => Err(Error::invalid_log(format!(

@@ -99,7 +99,7 @@ impl Pending<'_> {
         } else if actions
             .domains
             .iter()
-            .any(|theirs| self.reset_domains.iter().any(|ours| ours.domain == theirs.domain))
+            .any(|theirs| self.domains.iter().any(|ours| ours.domain == theirs.domain))
         {
             "changed the same metadata domain"
         } else if self.loses_files_to(actions) {

@@ -10,6 +10,7 @@ mod conflicts;
 mod new_files;
 mod operation;
 mod publish;
+mod restore;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -34,6 +35,11 @@ use new_files::Uncommitted;
 /// Every loss means that another writer got through, so only a starved writer comes this far.
 const MOST_ATTEMPTS: u32 = 1_000;
 
+const CLUSTERING: &str = "delta.clustering";
+
+/// A table with the clustering feature must keep its domain.
+const NOT_CLUSTERED: &str = r#"{"clusteringColumns":[]}"#;
+
 /// Changes that become one new version, or leave no trace.
 ///
 /// Its clones share its new files. If the last one is dropped without a commit, these are deleted.
@@ -45,6 +51,8 @@ pub struct Transaction {
     /// `None` while creating the table.
     base: Option<Snapshot>,
     replaces: bool,
+    /// The new content of the clustering domain, if the table has that.
+    clustering: Option<String>,
     app: Option<(String, i64)>,
     files: Arc<Uncommitted>,
 }
@@ -75,7 +83,7 @@ struct Pending<'a> {
     transaction: &'a Transaction,
     operation: &'a Operation,
     changes: &'a Changes,
-    reset_domains: Vec<DomainMetadata>,
+    domains: Vec<DomainMetadata>,
     id: String,
     /// The path of a data file that no other commit can have added.
     witness: Option<&'a str>,
@@ -85,21 +93,14 @@ impl Transaction {
     /// Starts to create a table.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         let state = definition.into_state(None, table.environment())?;
-        Ok(Self { table, state, base: None, replaces: false, app: None, files: Arc::default() })
+        Ok(Self::start(table, state, None))
     }
 
     /// Starts to change a table. Fails if it demands something of writers that is not implemented.
     pub fn new(base: &Snapshot) -> Result<Self> {
         let (table, state) = (base.table().clone(), base.state().clone());
         state.check_writable().map_err(|error| error.in_table(&table))?;
-        Ok(Self {
-            table,
-            state,
-            base: Some(base.clone()),
-            replaces: false,
-            app: None,
-            files: Arc::default(),
-        })
+        Ok(Self::start(table, state, Some(base.clone())))
     }
 
     /// Starts to give a table a new definition. The commit must remove all of its files.
@@ -108,13 +109,22 @@ impl Transaction {
         base.protocol().check_known_to_writers().map_err(|error| error.in_table(&table))?;
         let state = definition.into_state(Some(base.state()), table.environment())?;
         Ok(Self {
+            replaces: true,
+            clustering: Some(NOT_CLUSTERED.to_owned()),
+            ..Self::start(table, state, Some(base.clone()))
+        })
+    }
+
+    fn start(table: TableStore, state: TableState, base: Option<Snapshot>) -> Self {
+        Self {
             table,
             state,
-            base: Some(base.clone()),
-            replaces: true,
+            base,
+            replaces: false,
+            clustering: None,
             app: None,
             files: Arc::default(),
-        })
+        }
     }
 
     /// Changes the table's definition, and raises its protocol as far as that needs.
@@ -213,7 +223,9 @@ impl Transaction {
         changes: &Changes,
         own: &[FileLocation],
     ) -> Result<Option<Committed>> {
+        let domains = self.changed_domains().await?;
         let has_news = !changes.actions.is_empty()
+            || !domains.is_empty()
             || self.app.is_some()
             || self.changes_metadata()
             || self.changes_protocol();
@@ -236,7 +248,7 @@ impl Transaction {
             transaction: self,
             operation,
             changes,
-            reset_domains: self.reset_domains().await?,
+            domains,
             id: environment.new_id().to_string(),
             witness: added.map(|action| action.file().path()).find(is_own),
         };
@@ -265,17 +277,19 @@ impl Transaction {
         Err(Error::conflict(latest, "is the last of a thousand that got in first"))
     }
 
-    /// What the domains say about a replaced table's layout no longer holds.
-    async fn reset_domains(&self) -> Result<Vec<DomainMetadata>> {
-        let Some(base) = self.base.as_ref().filter(|_| self.replaces) else {
+    async fn changed_domains(&self) -> Result<Vec<DomainMetadata>> {
+        let Some((base, configuration)) = self.base.as_ref().zip(self.clustering.clone()) else {
             return Ok(Vec::new());
         };
-        let domains =
-            base.domains().await?.into_iter().filter(|domain| domain.domain == "delta.clustering");
-        // A table with the clustering feature must keep its domain.
-        let configuration = || json!({"clusteringColumns": []}).to_string();
-        Ok(domains
-            .map(|domain| DomainMetadata { configuration: configuration(), ..domain })
+        let differs =
+            base.domain(CLUSTERING).await?.is_some_and(|current| current != configuration);
+        Ok(differs
+            .then(|| DomainMetadata {
+                domain: CLUSTERING.to_owned(),
+                configuration,
+                removed: false,
+            })
+            .into_iter()
             .collect())
     }
 }
@@ -283,7 +297,7 @@ impl Transaction {
 impl Pending<'_> {
     /// The actions that depend on the version, with the state and the in-commit timestamp they set.
     fn head(&self, slot: &Slot) -> (String, TableState, Option<i64>) {
-        let Self { transaction, reset_domains, .. } = self;
+        let Self { transaction, domains, .. } = self;
         let (mut state, now) = (transaction.state.clone(), transaction.table.environment().now());
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_protocol()) {
             state.protocol = previous.protocol().clone();
@@ -304,7 +318,7 @@ impl Pending<'_> {
         actions.extend(transaction.app.clone().map(|(app_id, version)| {
             json!({"txn": AppVersion { app_id, version, last_updated: Some(now) }})
         }));
-        actions.extend(reset_domains.iter().map(|domain| json!({"domainMetadata": domain})));
+        actions.extend(domains.iter().map(|domain| json!({"domainMetadata": domain})));
         (actions.iter().map(|action| format!("{action}\n")).collect(), state, time)
     }
 

@@ -39,7 +39,7 @@ impl Pending<'_> {
             match self.confirm(slot, is_ours, started).await {
                 Ok(Some(won)) => {
                     if is_ours && !won {
-                        // It lies before the oldest checkpoint, so nothing would read it.
+                        // It lies before the oldest checkpoint, or at the end of another table's log.
                         let _ = file.delete().await;
                     }
                     return Ok(won);
@@ -103,6 +103,11 @@ impl Pending<'_> {
             return Ok(Some(is_ours));
         }
 
+        // Clean-up leaves a checkpoint. Without one, the table was dropped, and may have been made again.
+        let later = Listing::from_version(table, slot.version).await?;
+        if later.checkpoints.is_empty() {
+            return Ok((later.latest() <= Some(slot.version)).then_some(false));
+        }
         // A file of this commit, live or removed since, is the only other proof.
         let Some(witness) = self.witness else { return Ok(None) };
         let latest = Snapshot::latest(table).await?;

@@ -14,16 +14,17 @@ use crate::error::Result;
 use crate::file_list::FileList;
 use crate::log_segment::{LAST_CHECKPOINT, hinted_version};
 use crate::snapshot::Snapshot;
-use crate::storage::FileLocation;
+use crate::storage::{Created, FileLocation};
 
 /// Readers decode row groups in parallel.
 const ROW_GROUP_ROWS: usize = 128 * 1024;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-pub(super) async fn write(snapshot: &Snapshot) -> Result<()> {
+/// Returns false if the version has left the log meanwhile.
+pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
     if snapshot.checkpoint_version() == Some(snapshot.version()) {
-        return Ok(());
+        return snapshot.is_still_in_log().await;
     }
     let (table, version, properties) =
         (snapshot.table(), snapshot.version(), &snapshot.metadata().properties);
@@ -39,7 +40,9 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<()> {
     let encoded = |file: &FileLocation, others: &[Value]| {
         encode(snapshot, others, &live, &removed).map_err(|error| file.write_failed(error))
     };
-    if properties.wants_v2_checkpoints() && snapshot.protocol().supports("v2Checkpoint") {
+    let (file, content) = if properties.wants_v2_checkpoints()
+        && snapshot.protocol().supports("v2Checkpoint")
+    {
         let name = format!(
             "{version:020}.checkpoint.0000000001.0000000001.{}.parquet",
             environment.new_id()
@@ -48,21 +51,45 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<()> {
         let content = encoded(&sidecar, &[])?;
         others.insert(0, json!({"checkpointMetadata": {"version": version}}));
         others.push(json!({"sidecar": {"path": name, "sizeInBytes": content.len(), "modificationTime": environment.now()}}));
+        if !snapshot.is_still_in_log().await? {
+            return Ok(false);
+        }
         sidecar.create_new(content).await?;
         let lines: String = others.iter().map(|action| format!("{action}\n")).collect();
-        let name = format!("{version:020}.checkpoint.{}.json", environment.new_id());
-        table.log_file(&name)?.create_new(lines.into()).await?;
+        (
+            table.log_file(&format!("{version:020}.checkpoint.{}.json", environment.new_id()))?,
+            lines.into(),
+        )
     } else {
         let file = table.log_file(&format!("{version:020}.checkpoint.parquet"))?;
         let content = encoded(&file, &others)?;
-        // If one is there, it is a racing writer's and says the same, or it is damaged.
-        if !file.create_new(content.clone()).await? {
-            file.replace(content, |_| false).await?;
-        }
+        (file, content)
+    };
+    if !publish(snapshot, &file, content).await? {
+        return Ok(false);
     }
     let hint = json!({"version": version, "size": others.len() + live.len() + removed.len(), "numOfAddFiles": live.len()});
     let is_newer = move |current: &[u8]| hinted_version(current) > Some(version);
-    table.log_file(LAST_CHECKPOINT)?.replace(format!("{hint}\n").into(), is_newer).await
+    table.log_file(LAST_CHECKPOINT)?.replace(format!("{hint}\n").into(), is_newer).await?;
+    Ok(true)
+}
+
+/// Encoding takes long enough for the table to be dropped and made again. In the new table's log,
+/// this checkpoint would replace its rows.
+async fn publish(snapshot: &Snapshot, file: &FileLocation, content: Bytes) -> Result<bool> {
+    if !snapshot.is_still_in_log().await? {
+        return Ok(false);
+    }
+    match file.create(content.clone()).await? {
+        Created::Yes if !snapshot.is_still_in_log().await? => {
+            return file.delete().await.map(|()| false);
+        }
+        Created::Yes => {}
+        // It is a racing writer's and says the same, or it is damaged.
+        Created::Exists => file.replace(content, |_| false).await?,
+        Created::Unknown(source) => return Err(file.write_failed(source)),
+    }
+    Ok(true)
 }
 
 /// Each kind of action gets row groups of its own, so that a reader can pass over the others.

@@ -39,7 +39,7 @@ pub(super) async fn write(previous: &Snapshot, commit: &NewCommit<'_>) -> Result
     }
     table
         .log_file(&checksum_name(commit.version))?
-        .create_new(format!("{checksum}\n").into())
+        .create(format!("{checksum}\n").into())
         .await
         .map(drop)
 }

@@ -37,12 +37,12 @@ pub(crate) async fn after(table: &TableStore, commit: &NewCommit<'_>) -> Result<
 
 impl Snapshot {
     /// Writes a checkpoint of this version unless it has one, and then deletes the log files that
-    /// are older than the table's retention. Returns how many those were.
+    /// are older than the table's retention. Returns how many those were. Does nothing if the
+    /// version has left the log, by clean-up or because the table was dropped.
     pub async fn checkpoint(&self) -> Result<usize> {
         let done = async {
             self.protocol().check_known_to_writers()?;
-            checkpoints::write(self).await?;
-            log_cleanup::run(self).await
+            if checkpoints::write(self).await? { log_cleanup::run(self).await } else { Ok(0) }
         };
         done.await.map_err(|error| error.in_table(self.table()))
     }

@@ -16,10 +16,12 @@ use super::splits::{Split, SplitQueue};
 use crate::column_path::ExprRef;
 use crate::error::Result;
 
-/// Physical row numbers that stand in for a file's deletion vector.
+/// Physical row numbers of one file.
 #[derive(Debug, Clone)]
 pub(crate) enum Rows {
+    /// These, whatever its deletion vector says.
     Only(RoaringTreemap),
+    /// Its live rows without these.
     Except(RoaringTreemap),
 }
 
@@ -39,7 +41,12 @@ impl FileScan {
         chosen: HashMap<usize, Rows>,
         options: &ConfigOptions,
     ) -> Result<Self> {
-        let mut files = ScanFiles::new(snapshot.clone(), Arc::clone(schema), files.clone());
+        let mut files = ScanFiles::new(
+            snapshot.schema(),
+            snapshot.version(),
+            Arc::clone(schema),
+            files.clone(),
+        );
         files.chosen = chosen;
         let mut scan = DeltaScan::new(
             files,

@@ -6,7 +6,8 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// The position of a table's field among the fields of a file.
 pub(super) fn find(field: &Field, stored: &Fields, mapping: ColumnMapping) -> Option<usize> {
-    if mapping == ColumnMapping::Id {
+    // Only the change type of the feed has no id.
+    if mapping == ColumnMapping::Id && field.id().is_some() {
         return stored
             .iter()
             .position(|stored| field_id(stored).is_some_and(|id| Some(id) == field.id()));

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StringViewArray, StructArray,
+    new_null_array,
 };
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
@@ -30,7 +31,7 @@ impl Conventions {
     }
 }
 
-/// `target` is the Arrow type that queries expect for `field`.
+/// `target` is the Arrow type that queries expect for `field`, which has its lengths on its strings.
 pub(super) fn conform(
     stored: &ArrayRef,
     field: &Field,
@@ -84,6 +85,12 @@ pub(super) fn conform(
                 map.nulls().cloned(),
                 false,
             )?)
+        }
+        (DataType::String, ..) if let Some(length) = field.padded_length() => {
+            let texts = primitive(stored, field, &Arrow::Utf8View)?;
+            let padded =
+                texts.as_string_view().iter().map(|text| Some(format!("{:length$}", text?)));
+            cast(&padded.collect::<StringViewArray>(), target)?
         }
         // A date may have been widened to a time, which no calendar applies to.
         (.., Arrow::Date32) => {

@@ -10,6 +10,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use delta_log::ColumnStats;
 
+use super::chosen_rows::Rows;
 use super::source::ScanFiles;
 use crate::error::Result;
 
@@ -26,22 +27,28 @@ pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistic
         files.list.len() <= MOST_FILES_FOR_BOUNDS
             && (data_type.is_integer() || *data_type == DataType::Date32)
     };
-    let leaf = |&index: &usize| {
-        Some((index, files.snapshot.schema().leaf(&[files.schema.field(index).name()])?))
-    };
+    let leaf =
+        |&index: &usize| Some((index, files.table.leaf(&[files.schema.field(index).name()])?));
     let (indexes, leaves): (Vec<_>, Vec<_>) =
         columns.iter().filter(has_range).filter_map(leaf).unzip();
     let stats = files.stats(&leaves)?;
 
     let live_rows = files.list.live_rows(&stats);
-    let rows = live_rows.iter().zip(files.list.iter()).map(|(rows, file)| {
-        rows.map_or(file.size() / BYTES_PER_ROW_ON_DISK + 1, i64::cast_unsigned)
-    });
+    let rows =
+        live_rows.iter().zip(files.list.iter()).enumerate().map(
+            |(index, (rows, file))| match files.chosen.get(&index) {
+                Some(Rows::Only(rows)) => rows.len(),
+                _ => rows.map_or(file.size() / BYTES_PER_ROW_ON_DISK + 1, i64::cast_unsigned),
+            },
+        );
     let rows = usize::try_from(rows.fold(0, u64::saturating_add)).unwrap_or(usize::MAX);
 
     let mut statistics = Statistics::new_unknown(&files.schema);
-    statistics.num_rows =
-        if live_rows.null_count() == 0 { Precision::Exact(rows) } else { Precision::Inexact(rows) };
+    statistics.num_rows = if live_rows.null_count() == 0 && files.chosen.is_empty() {
+        Precision::Exact(rows)
+    } else {
+        Precision::Inexact(rows)
+    };
     for (index, column) in indexes.into_iter().zip(stats.columns()) {
         let (lower, upper) = match column {
             ColumnStats::Value(values) => (values, values),

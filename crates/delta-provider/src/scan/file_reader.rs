@@ -24,8 +24,8 @@ pub(super) struct FileReader {
     has_page_index: bool,
     /// One row with the file's partition values, or no columns.
     partition: RecordBatch,
-    /// The position in the scan's list.
-    index: usize,
+    /// The file's number in row ids.
+    number: usize,
     live: Option<Rows>,
     /// The physical row numbers that belong to this split.
     share: Range<u64>,
@@ -44,7 +44,7 @@ impl FileReader {
         let file =
             ParquetFile::open(&location, Some(entry.size()).filter(|size| *size > 0)).await?;
         context.metrics.files_opened.add(usize::from(split.part == 0));
-        if files.snapshot.schema().mapping() == ColumnMapping::Id
+        if files.table.mapping() == ColumnMapping::Id
             && file.schema().fields().iter().all(|field| field_id(field).is_none())
         {
             return Err(location
@@ -61,9 +61,14 @@ impl FileReader {
             rows += u64::from(length);
         }
         let live = match (files.chosen.get(&split.file), entry.deletion_vector()) {
-            (Some(chosen), _) => Some(chosen.clone()),
-            (None, Some(vector)) => Some(Rows::Except(vector.load(files.snapshot.table()).await?)),
-            (None, None) => None,
+            (None | Some(Rows::Except(_)), Some(vector)) => {
+                let mut hidden = vector.load(files.list.table()).await?;
+                if let Some(Rows::Except(more)) = files.chosen.get(&split.file) {
+                    hidden |= more;
+                }
+                Some(Rows::Except(hidden))
+            }
+            (chosen, _) => chosen.cloned(),
         };
         if let Some(Rows::Only(named) | Rows::Except(named)) = &live
             && let Some(last) = named.max().filter(|last| *last >= rows)
@@ -97,7 +102,7 @@ impl FileReader {
             file,
             has_page_index: false,
             partition,
-            index: split.file,
+            number: files.first_number + split.file,
             live,
             share,
             groups: groups.into_iter(),
@@ -119,7 +124,7 @@ impl FileReader {
                             file: &self.file,
                             row_group: index,
                             partition: &self.partition,
-                            first_id: row_id(self.index, rows.start),
+                            first_id: row_id(self.number, rows.start),
                         },
                         wanted,
                         context,
@@ -147,8 +152,7 @@ impl FileReader {
         let offset = |row: u64| (row.clamp(rows.start, rows.end) - rows.start) as usize;
         let (len, own) = (offset(rows.end), offset(self.share.start)..offset(self.share.end));
         let candidates = |reader: &Self, by_page| {
-            let (file, partition, table) =
-                (&reader.file, &reader.partition, files.snapshot.schema());
+            let (file, partition, table) = (&reader.file, &reader.partition, &files.table);
             skipping.map(|skipping| {
                 FooterStats { file, table, partition, skipping, row_group: index }
                     .candidate_rows(by_page)

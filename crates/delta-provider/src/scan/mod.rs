@@ -29,25 +29,26 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
 
-use datafusion::logical_expr::Expr;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::ExecutionPlan;
 
 use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
 
 pub(crate) use chosen_rows::{FileScan, Rows};
 use row_filter::RowFilter;
 pub(crate) use row_filter::true_rows;
-pub(crate) use row_ids::{split_row_id, with_row_id};
-pub(crate) use source::DeltaScan;
-use source::ScanFiles;
+pub(crate) use row_ids::{MOST_FILES, ROW_ID, split_row_id, with_row_id};
+pub(crate) use source::{DeltaScan, ScanFiles};
 
 use crate::column_path::ExprRef;
 use crate::error::Result;
 use crate::skipping::Skipping;
 
 /// Whether the log alone decides a filter, so that no row needs to be tested.
-pub(crate) fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
+fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
     let is_partition = |name: &str| {
         table.index_of(name).is_some_and(|index| table.partition_columns().contains(&index))
     };
@@ -73,31 +74,79 @@ fn is_plain(filter: &Expr) -> bool {
     !filter.is_volatile() && filter.exists(is_late).is_ok_and(|found| !found)
 }
 
-pub(crate) async fn plan(
-    session: &dyn Session,
-    snapshot: Snapshot,
-    schema: SchemaRef,
-    projection: Option<&Vec<usize>>,
-    filters: &[Expr],
-    limit: Option<usize>,
-) -> Result<DeltaScan> {
-    let logical_schema = DFSchema::try_from(Arc::clone(&schema))?;
-    let (mut exact, mut inexact) = (Vec::new(), Vec::new());
-    for filter in filters.iter().filter(|filter| is_plain(filter)) {
-        let physical =
-            session.create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)?;
-        if selects_partitions(filter, snapshot.schema()) {
-            exact.push(physical)
-        } else {
-            inexact.push(physical)
-        }
-    }
-    let files = matching_files(&snapshot, &schema, &exact, &inexact).await?;
+/// How far the log alone decides each filter.
+pub(crate) fn filter_support(
+    filters: &[&Expr],
+    table: &delta_log::Schema,
+) -> Vec<TableProviderFilterPushDown> {
+    // An inexact filter stays in the plan while joins are ordered, where its selectivity counts.
+    // The physical optimizer moves it into the scan afterwards.
+    let support = |filter: &&Expr| match selects_partitions(filter, table) {
+        true => TableProviderFilterPushDown::Exact,
+        false => TableProviderFilterPushDown::Inexact,
+    };
+    filters.iter().map(support).collect()
+}
 
-    let all_columns: Vec<_> = (0..schema.fields().len()).collect();
-    let projection = ProjectionExprs::from_indices(projection.unwrap_or(&all_columns), &schema);
-    let files = ScanFiles::new(snapshot, schema, files);
-    DeltaScan::new(files, projection, &inexact, limit, session.config_options())
+/// The arguments of `TableProvider::scan`.
+pub(crate) struct Request<'a> {
+    pub session: &'a dyn Session,
+    pub projection: Option<&'a Vec<usize>>,
+    pub filters: &'a [Expr],
+    pub limit: Option<usize>,
+}
+
+impl Request<'_> {
+    /// The filters that are `wanted` and have their value already.
+    pub(crate) fn compile(
+        &self,
+        schema: &SchemaRef,
+        wanted: impl Fn(&Expr) -> bool,
+    ) -> Result<Vec<ExprRef>> {
+        let logical_schema = DFSchema::try_from(Arc::clone(schema))?;
+        let filters = self.filters.iter().filter(|filter| is_plain(filter) && wanted(filter));
+        filters
+            .map(|filter| {
+                Ok(self
+                    .session
+                    .create_physical_expr(unnormalize_col(filter.clone()), &logical_schema)?)
+            })
+            .collect()
+    }
+
+    /// The files to read, and the filters that their rows have yet to pass.
+    pub(crate) async fn files_of(
+        &self,
+        snapshot: &Snapshot,
+        schema: &SchemaRef,
+    ) -> Result<(ScanFiles, Vec<ExprRef>)> {
+        let is_exact = |filter: &Expr| selects_partitions(filter, snapshot.schema());
+        let (exact, inexact) =
+            (self.compile(schema, is_exact)?, self.compile(schema, |filter| !is_exact(filter))?);
+        let files = matching_files(snapshot, schema, &exact, &inexact).await?;
+        Ok((
+            ScanFiles::new(snapshot.schema(), snapshot.version(), Arc::clone(schema), files),
+            inexact,
+        ))
+    }
+
+    pub(crate) fn scan(
+        &self,
+        files: ScanFiles,
+        filters: &[ExprRef],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let all_columns: Vec<_> = (0..files.schema.fields().len()).collect();
+        let projection =
+            ProjectionExprs::from_indices(self.projection.unwrap_or(&all_columns), &files.schema);
+        let scan =
+            DeltaScan::new(files, projection, filters, self.limit, self.session.config_options())?;
+        Ok(DataSourceExec::from_data_source(scan))
+    }
+}
+
+/// The scan that a plan's node is, if it is one.
+pub(crate) fn as_scan(node: &dyn ExecutionPlan) -> Option<&DeltaScan> {
+    node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
 /// The files whose partitions pass the `exact` filters, and whose rows may pass the others.

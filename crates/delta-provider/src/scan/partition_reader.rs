@@ -117,9 +117,8 @@ impl PartitionReader {
     fn update_skipping(&mut self) {
         let generation = self.filters.iter().map(snapshot_generation).fold(0, u64::wrapping_add);
         if self.skipping.as_ref().is_none_or(|(known, _)| *known != generation) {
-            let ScanFiles { snapshot, schema, .. } = &*self.context.files;
-            self.skipping =
-                Some((generation, Skipping::new(&self.filters, snapshot.schema(), schema)));
+            let ScanFiles { table, schema, .. } = &*self.context.files;
+            self.skipping = Some((generation, Skipping::new(&self.filters, table, schema)));
         }
     }
 

@@ -230,7 +230,7 @@ impl Source<'_> {
         rows: &RowSelection,
         context: &ScanContext,
     ) -> Result<Batches> {
-        let table = context.files.snapshot.schema();
+        let table = &context.files.table;
         let (mapping, stored) = (table.mapping(), self.file.schema().fields());
         let (mut fields, mut origins, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
         for (field, target) in table
@@ -256,7 +256,10 @@ impl Source<'_> {
                             mapping,
                             &mut leaves,
                         );
-                        Origin::File { name: stored[index].name().clone(), field: field.clone() }
+                        Origin::File {
+                            name: stored[index].name().clone(),
+                            field: field.with_lengths_on_strings(),
+                        }
                     }
                 },
             );

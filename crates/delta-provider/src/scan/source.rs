@@ -27,7 +27,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayFormatType, SortOrderPushdownResult, apply_expression_roots,
 };
-use delta_log::{FileList, FileStats, Leaf, Snapshot};
+use delta_log::{FileList, FileStats, Leaf};
 
 use super::chosen_rows::Rows;
 use super::partition_reader::PartitionReader;
@@ -39,21 +39,31 @@ use crate::error::Result;
 
 /// The files that planning left, with what has been parsed about them so far.
 #[derive(Debug)]
-pub(super) struct ScanFiles {
-    pub snapshot: Snapshot,
+pub(crate) struct ScanFiles {
+    pub table: delta_log::Schema,
+    pub version: u64,
     /// All of the table's columns, and perhaps the row id. Expressions in the scan refer to these.
     pub schema: SchemaRef,
     pub list: FileList,
     /// By position in the list.
     pub chosen: HashMap<usize, Rows>,
+    /// The number that the first file has in row ids.
+    pub first_number: usize,
     parsed: Mutex<Vec<(Vec<Leaf>, FileStats)>>,
     partitions: Mutex<Option<RecordBatch>>,
 }
 
 impl ScanFiles {
-    pub(super) fn new(snapshot: Snapshot, schema: SchemaRef, list: FileList) -> Self {
+    pub(crate) fn new(
+        table: &delta_log::Schema,
+        version: u64,
+        schema: SchemaRef,
+        list: FileList,
+    ) -> Self {
         Self {
-            snapshot,
+            table: table.clone(),
+            version,
+            first_number: 0,
             schema,
             list,
             chosen: HashMap::new(),
@@ -77,9 +87,7 @@ impl ScanFiles {
         if let Some(values) = &*known {
             return Ok(values.clone());
         }
-        Ok(known
-            .insert(partition_values(&self.list, self.snapshot.schema(), &self.schema)?)
-            .clone())
+        Ok(known.insert(partition_values(&self.list, &self.table, &self.schema)?).clone())
     }
 }
 
@@ -133,8 +141,9 @@ impl DeltaScan {
         &self.files.list
     }
 
-    fn snapshot(&self) -> &Snapshot {
-        &self.files.snapshot
+    /// Whether the scan yields every live row of its files.
+    pub(crate) fn reads_whole_files(&self) -> bool {
+        self.filters.is_empty() && self.limit.is_none() && self.files.chosen.is_empty()
     }
 
     /// An unguarded session may offer another table's filter: see `pushdown_guard`. Filters whose
@@ -196,7 +205,7 @@ impl DataSource for DeltaScan {
     }
 
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let ScanFiles { snapshot, list, .. } = &*self.files;
+        let ScanFiles { version, list, .. } = &*self.files;
         let columns: Vec<_> = self
             .projection
             .expr_iter()
@@ -204,8 +213,8 @@ impl DataSource for DeltaScan {
             .map(|path| path.join("."))
             .collect();
         let mut parts = vec![
-            format!("delta={}", snapshot.table()),
-            format!("version={}", snapshot.version()),
+            format!("delta={}", list.table()),
+            format!("version={version}"),
             format!("files={} of {}", list.len(), list.len() as u64 + list.skipped_files()),
             format!("columns=[{}]", columns.join(", ")),
         ];
@@ -307,7 +316,7 @@ impl DataSource for DeltaScan {
             return Ok(SortOrderPushdownResult::Unsupported);
         };
         let path = column_path(&self.on_table(&first.expr)?, &self.files.schema);
-        let Some(leaf) = path.and_then(|path| self.snapshot().schema().leaf(&path)) else {
+        let Some(leaf) = path.and_then(|path| self.files.table.leaf(&path)) else {
             return Ok(SortOrderPushdownResult::Unsupported);
         };
         let splits = splits::best_first(

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Seek, SeekFrom};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::interleave_record_batch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -76,12 +76,16 @@ impl Waiting {
 }
 
 /// A few string views would otherwise keep all the text of their batch alive.
-fn compact(batch: RecordBatch) -> Result<RecordBatch> {
-    let (schema, columns, _) = batch.into_parts();
+pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, columns, rows) = batch.into_parts();
     let columns = columns.into_iter().map(|column| {
         column.as_string_view_opt().map(|views| Arc::new(views.gc()) as ArrayRef).unwrap_or(column)
     });
-    Ok(RecordBatch::try_new(schema, columns.collect())?)
+    Ok(RecordBatch::try_new_with_options(
+        schema,
+        columns.collect(),
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
 }
 
 /// Runs of rows, each ordered by partition, in one temporary file that has no name.

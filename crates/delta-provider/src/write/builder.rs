@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::datasource::source::DataSourceExec;
+
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_expr::expressions::col;
@@ -15,12 +14,10 @@ use datafusion::physical_plan::stream::EmptyRecordBatchStream;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
 use delta_log::{
-    Field, FileList, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore,
-    Transaction,
+    Field, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore, Transaction,
 };
 use serde_json::{Map, Value};
 
-use super::WriteReport;
 use super::basic_sql::BasicSql;
 use super::columns::position_in;
 use super::commit_exec::CommitExec;
@@ -28,9 +25,9 @@ use super::job::Job;
 use super::removal::Removal;
 use super::rules::{Rules, SqlCompiler};
 use super::write_exec::WriteExec;
-use crate::error::Result;
+use super::{RowChange, WriteReport};
+use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
-use crate::scan::DeltaScan;
 
 /// Creates a table or writes rows to one, in one atomic commit.
 ///
@@ -53,14 +50,14 @@ use crate::scan::DeltaScan;
 #[derive(Debug)]
 #[must_use]
 pub struct DeltaWrite {
-    transaction: Transaction,
+    pub(super) transaction: Transaction,
     mode: Mode,
-    compiler: Arc<dyn SqlCompiler>,
-    reads: Option<ReadLog>,
-    evolves: bool,
+    pub(super) compiler: Arc<dyn SqlCompiler>,
+    pub(super) reads: ReadLog,
+    pub(super) evolves: bool,
     /// Whether a NULL in a generated column stands for a value that was left out.
     computes_nulls: bool,
-    user_metadata: Option<String>,
+    pub(super) user_metadata: Option<String>,
 }
 
 #[derive(Debug)]
@@ -82,7 +79,7 @@ impl DeltaWrite {
             transaction,
             mode,
             compiler: Arc::new(BasicSql),
-            reads: None,
+            reads: ReadLog::default(),
             computes_nulls: false,
             user_metadata: None,
         }
@@ -154,9 +151,9 @@ impl DeltaWrite {
         Self { compiler, ..self }
     }
 
-    /// Takes what the statement has read from this log, and not from the scans in the input.
+    /// Counts what is in this log as read by the statement, beside the scans in the input.
     pub fn with_read_log(self, reads: ReadLog) -> Self {
-        Self { reads: Some(reads), ..self }
+        Self { reads, ..self }
     }
 
     /// The table that rows are written to.
@@ -164,9 +161,8 @@ impl DeltaWrite {
         self.transaction.state()
     }
 
-    /// Adds to the table what these columns have and it lacks, if its schema may evolve. Planning
-    /// does so for its input.
-    pub fn evolve(mut self, columns: &arrow::datatypes::Schema) -> Result<Self> {
+    /// Adds to the table what these columns have and it lacks, if its schema may evolve.
+    pub(super) fn evolve(mut self, columns: &arrow::datatypes::Schema) -> Result<Self> {
         if self.evolves {
             let columns = columns.fields().iter().map(|field| Field::from_arrow(field));
             let merge = TableChange::MergeColumns(columns.collect::<Result<_, _>>()?);
@@ -176,6 +172,16 @@ impl DeltaWrite {
             }
         }
         Ok(self)
+    }
+
+    /// Turns the write into a DELETE, UPDATE or MERGE with the same options.
+    pub fn change_rows(self) -> Result<RowChange> {
+        match (&self.mode, self.transaction.base().cloned()) {
+            (Mode::Append, Some(base)) => Ok(RowChange::new(self, base)),
+            _ => Err(Error::InvalidInput(
+                "rows are changed through a write that DeltaWrite::append has started".to_owned(),
+            )),
+        }
     }
 
     /// Commits without new rows.
@@ -236,11 +242,8 @@ impl DeltaWrite {
         has_rows: bool,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let operation = self.operation(has_rows);
-        let reads = match &self.reads {
-            Some(reads) => reads.reads_of(self.transaction.table()),
-            None => scans_of(self.transaction.table(), &input)?,
-        };
-        let Self { transaction, mode, compiler, computes_nulls, .. } = self;
+        self.reads.record_scans(&input);
+        let Self { transaction, reads, mode, compiler, computes_nulls, .. } = self;
         let mut rules = Rules::new(transaction.state(), compiler.as_ref());
         if has_rows || matches!(mode, Mode::Create | Mode::Replace) {
             rules.compile(compiler.as_ref(), computes_nulls)?;
@@ -296,18 +299,6 @@ impl DeltaWrite {
         };
         self.user_metadata.iter().fold(operation, Operation::with_user_metadata)
     }
-}
-
-fn scans_of(table: &TableStore, input: &Arc<dyn ExecutionPlan>) -> Result<Vec<FileList>> {
-    let reads = ReadLog::default();
-    input.apply(|node| {
-        let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
-        if let Some(scan) = source.and_then(|source| source.downcast_ref::<DeltaScan>()) {
-            reads.record(scan.file_list());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(reads.reads_of(table))
 }
 
 /// Sends each of the table's partitions to one writer, so that it gets one file and not one for

@@ -108,7 +108,7 @@ pub(super) fn convert(
     target: &Arrow,
     checks: Checks,
 ) -> Result<ArrayRef> {
-    Conversion { field, path: field.name().to_owned(), checks }.run(
+    Conversion { field, path: field.name().to_owned(), checks, is_in_collection: false }.run(
         values,
         target,
         &BooleanBuffer::new_set(values.len()),
@@ -119,14 +119,21 @@ struct Conversion<'a> {
     field: &'a Field,
     path: String,
     checks: Checks,
+    is_in_collection: bool,
 }
 
 impl<'a> Conversion<'a> {
     fn of(&self, child: &'a Field) -> Self {
-        Self { field: child, path: format!("{}.{}", self.path, child.name()), checks: self.checks }
+        Self {
+            field: child,
+            path: format!("{}.{}", self.path, child.name()),
+            checks: self.checks,
+            is_in_collection: self.is_in_collection
+                || !matches!(self.field.data_type(), DataType::Struct(_)),
+        }
     }
 
-    /// `present` marks the values whose parents are not NULL. Only those count.
+    /// `present` marks the values that count, which those of a NULL array or map do not.
     fn run(&self, values: &ArrayRef, target: &Arrow, present: &BooleanBuffer) -> Result<ArrayRef> {
         let values = &if values.data_type().is_null() {
             new_null_array(target, values.len())
@@ -138,6 +145,8 @@ impl<'a> Conversion<'a> {
         if self.checks == Checks::All && !self.field.is_nullable() && valid != *present {
             return Err(rejected(&self.path, "is NOT NULL, and a row has NULL there".to_owned()));
         }
+        // As in Spark, a NULL struct breaks the NOT NULL of its fields. In arrays and maps it does not.
+        let for_fields = if self.is_in_collection { &valid } else { present };
         match (self.field.data_type(), target) {
             (DataType::Struct(children), Arrow::Struct(targets))
                 if let Some(parent) = values.as_struct_opt() =>
@@ -155,7 +164,7 @@ impl<'a> Conversion<'a> {
                         Some(values) => Arc::clone(values),
                         None => new_null_array(target.data_type(), parent.len()),
                     };
-                    self.of(child).run(&values, target.data_type(), &valid)
+                    self.of(child).run(&values, target.data_type(), for_fields)
                 });
                 Ok(Arc::new(StructArray::try_new_with_length(
                     targets.clone(),

@@ -35,9 +35,7 @@ impl CommitExec {
 
     async fn run(&self, context: Arc<TaskContext>) -> Result<WriteReport> {
         let job = &self.job;
-        if job.transaction.is_repeat().await? {
-            return Ok(WriteReport { is_repeat: true, ..WriteReport::default() });
-        }
+
         let mut writers = JoinSet::new();
         for partition in 0..self.input.output_partitioning().partition_count() {
             let actions = self.input.execute(partition, Arc::clone(&context))?;
@@ -140,11 +138,7 @@ impl ExecutionPlan for CommitExec {
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let this = self.clone();
         let report = async move {
-            let outcome = this.run(context).await;
-            if outcome.is_err() {
-                this.job.transaction.roll_back().await;
-            }
-            let report = outcome?;
+            let report = this.job.run(this.run(context)).await?;
             Ok(report.to_batch(report.rows_inserted)?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(report))))

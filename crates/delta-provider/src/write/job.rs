@@ -1,12 +1,13 @@
 //! What the operators of one write have in common, and its last step.
 
-use delta_log::{Changes, FileAction, FileList, Operation, Transaction};
+use delta_log::{Changes, FileAction, Operation, Transaction};
 
 use super::WriteReport;
 use super::removal::Removal;
 use super::rewrite::Edits;
 use super::rules::Rules;
 use crate::error::Result;
+use crate::read_log::ReadLog;
 
 #[derive(Debug)]
 pub(super) struct Job {
@@ -14,7 +15,7 @@ pub(super) struct Job {
     pub rules: Rules,
     pub removal: Removal,
     pub operation: Operation,
-    pub reads: Vec<FileList>,
+    pub reads: ReadLog,
     /// Whether there is an input, though it may be empty.
     pub has_rows: bool,
 }
@@ -52,6 +53,21 @@ impl FileCounts {
 }
 
 impl Job {
+    /// Runs a write, unless it is a repeat. After a failure nothing is left of it.
+    pub(super) async fn run(
+        &self,
+        write: impl Future<Output = Result<WriteReport>>,
+    ) -> Result<WriteReport> {
+        if self.transaction.is_repeat().await? {
+            return Ok(WriteReport { is_repeat: true, ..WriteReport::default() });
+        }
+        let outcome = write.await;
+        if outcome.is_err() {
+            self.transaction.roll_back().await;
+        }
+        outcome
+    }
+
     /// Whether new rows go to the change data feed as well. Once a commit has one change file,
     /// readers take all of its changes from those.
     pub(super) fn records_inserts(&self) -> bool {
@@ -67,15 +83,20 @@ impl Job {
         let counts = FileCounts::of(&edits);
         let mut changes = Changes::default();
         changes.actions = [edits.actions, edits.vector_actions].into_iter().flatten().collect();
-        changes.reads = self.reads.iter().cloned().chain(edits.read).collect();
+        changes.reads = self.reads.reads_of(self.transaction.table());
         let committed = self.transaction.commit(operation, &changes).await?;
         Ok(WriteReport {
             version: committed.as_ref().map(|committed| committed.version),
             rows_inserted,
+            rows_updated: 0,
             rows_deleted: edits.rows_deleted,
             files_added: counts.added,
             bytes_added: counts.added_bytes,
             files_removed: counts.removed,
+            new_protocol: self.transaction.base().and_then(|base| {
+                Some(self.transaction.state().protocol().clone())
+                    .filter(|new| new != base.protocol())
+            }),
             is_repeat: false,
             upkeep_error: committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
         })

@@ -5,22 +5,28 @@
 //!           rules, then files                                             removal, then commit
 //! ```
 //!
-//! Until the commit, readers see none of the files.
+//! DELETE, UPDATE and MERGE, in [`change`], use the same rules, writer and commit. Until the commit,
+//! readers see none of the files.
 
 mod backlog;
 mod basic_sql;
 mod builder;
+mod change;
 mod columns;
 mod commit_exec;
 mod data_file;
 mod job;
 mod removal;
 mod report;
+mod restore;
 mod rewrite;
 mod rules;
 mod table_writer;
 mod write_exec;
 
 pub use builder::DeltaWrite;
+pub(crate) use change::conformed;
+pub use change::{Assignment, Condition, DeltaDml, Merge, MergeAction, RowChange};
 pub use report::WriteReport;
+pub use restore::DeltaRestore;
 pub use rules::SqlCompiler;

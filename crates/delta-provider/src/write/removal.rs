@@ -66,13 +66,8 @@ pub(super) async fn resolve(
         }
         Removal::Rows(condition) => return matching_rows(job, base, condition, context).await,
     };
-    let rows_deleted = rewrite::count_live_rows(&files).await?;
-    Ok(Edits {
-        actions: files.iter().map(|file| file.removal()).collect(),
-        rows_deleted,
-        read: Some(files),
-        ..Edits::default()
-    })
+    job.reads.record(&files);
+    Edits::removing(&files).await
 }
 
 async fn matching_rows(
@@ -84,6 +79,7 @@ async fn matching_rows(
     let schema = with_row_id(job.rules.schema());
     let filters: Vec<_> = split_conjunction(condition).into_iter().cloned().collect();
     let files = scan::matching_files(base, &schema, &[], &filters).await?;
+    job.reads.record(&files);
     let options = context.session_config().options();
     let scan = FileScan::new(
         (base, &schema, &files),
@@ -107,7 +103,7 @@ async fn matching_rows(
         .await?
         .into_iter()
         .filter(|(_, touched)| !touched.deleted.is_empty());
-    rewrite::apply(job, files, touched.collect(), context).await
+    rewrite::apply(job, &files, touched.collect(), &mut None, context).await
 }
 
 /// Compares typed values, since writers spell one value in several ways.

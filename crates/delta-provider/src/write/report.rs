@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::error::DataFusionError;
+use delta_log::Protocol;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -17,6 +18,8 @@ pub struct WriteReport {
     pub version: Option<u64>,
     /// The number of new rows.
     pub rows_inserted: u64,
+    /// The number of rows that were given new values.
+    pub rows_updated: u64,
     /// The number of rows that were taken out.
     pub rows_deleted: u64,
     /// The number of new data files.
@@ -25,6 +28,8 @@ pub struct WriteReport {
     pub bytes_added: u64,
     /// The number of data files that left the table.
     pub files_removed: u64,
+    /// The table's protocol, if the write raised it.
+    pub new_protocol: Option<Protocol>,
     /// Whether the write was skipped, because its application had recorded its version already.
     pub is_repeat: bool,
     /// Why the checkpoint or log clean-up after the commit failed. The commit stands.

@@ -29,9 +29,24 @@ pub(super) struct Edits {
     pub actions: Vec<FileAction>,
     /// A `remove` and an `add` for each file that gets a new deletion vector.
     pub vector_actions: Vec<FileAction>,
-    pub read: Option<FileList>,
+    /// How many files had a deletion vector and were removed, or got another.
+    pub vectors_removed: u64,
+    pub vectors_updated: u64,
     pub rows_deleted: u64,
     pub rows_copied: u64,
+}
+
+impl Edits {
+    /// Removes whole files, which opens none of them unless its statistics lack a count.
+    pub(super) async fn removing(files: &FileList) -> Result<Self> {
+        Ok(Self {
+            actions: files.iter().map(|file| file.removal()).collect(),
+            rows_deleted: count_live_rows(files).await?,
+            vectors_removed: files.iter().filter(|file| file.deletion_vector().is_some()).count()
+                as u64,
+            ..Self::default()
+        })
+    }
 }
 
 /// Runs tasks on all of the session's threads, and returns their results in order.
@@ -53,7 +68,6 @@ async fn physical_rows(file: FileLocation) -> Result<u64> {
     Ok(ParquetFile::open(&file, None).await?.metadata().file_metadata().num_rows().cast_unsigned())
 }
 
-/// Opens only the files whose statistics lack a count.
 pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
     let (stats, mut total) = (files.stats(&[])?, 0_u64);
     for (file, logged) in files.iter().zip(stats.num_records()) {
@@ -88,11 +102,13 @@ async fn inspect(
     Ok(Affected { index, rows: physical_rows(file).await?, hidden })
 }
 
-/// `touched` is keyed by position in `files`.
+/// `touched` is keyed by position in `files`. If few rows are to be copied, `open` takes them and
+/// is finished, so that a small change does not split a file in two.
 pub(super) async fn apply(
     job: &Arc<Job>,
-    files: FileList,
+    files: &FileList,
     touched: BTreeMap<usize, Touched>,
+    open: &mut Option<TableWriter>,
     context: &Arc<TaskContext>,
 ) -> Result<Edits> {
     let file = |index: usize| {
@@ -121,15 +137,20 @@ pub(super) async fn apply(
             deleted.extend((!rows.deleted.is_empty()).then_some((index, Rows::Only(rows.deleted))));
             updated.extend((!rows.updated.is_empty()).then_some((index, Rows::Only(rows.updated))));
         }
-        edits.actions.extend(copy(job, &files, deleted, Some(ChangeType::Delete), context).await?);
         edits
             .actions
-            .extend(copy(job, &files, updated, Some(ChangeType::UpdatePreimage), context).await?);
+            .extend(copy(job, files, deleted, Some(ChangeType::Delete), &mut None, context).await?);
+        edits.actions.extend(
+            copy(job, files, updated, Some(ChangeType::UpdatePreimage), &mut None, context).await?,
+        );
     }
     let (mut vectors, mut survivors) = (Vec::new(), HashMap::new());
     for Affected { index, rows, hidden } in affected {
         let left = rows.saturating_sub(hidden.len());
+        let had_vector = u64::from(file(index)?.deletion_vector().is_some());
+        edits.vectors_removed += had_vector;
         if left > 0 && state.allows_deletion_vectors() {
+            edits.vectors_updated += had_vector;
             vectors.push((file(index)?, rows, hidden));
             continue;
         }
@@ -138,8 +159,7 @@ pub(super) async fn apply(
         survivors.extend((left > 0).then_some((index, Rows::Except(hidden))));
     }
     edits.vector_actions = job.transaction.hide_rows(vectors).await?;
-    edits.actions.extend(copy(job, &files, survivors, None, context).await?);
-    edits.read = Some(files);
+    edits.actions.extend(copy(job, files, survivors, None, open, context).await?);
     Ok(edits)
 }
 
@@ -149,6 +169,7 @@ async fn copy(
     files: &FileList,
     chosen: HashMap<usize, Rows>,
     change: Option<ChangeType>,
+    open: &mut Option<TableWriter>,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<FileAction>> {
     let Some(base) = job.transaction.base().filter(|_| !chosen.is_empty()) else {
@@ -165,12 +186,15 @@ async fn copy(
         chosen,
         context.session_config().options(),
     )?;
+    let mut open = open.take_if(|_| groups.len() == 1);
+    let kind = if change.is_some() { FileKind::Changes } else { FileKind::Data };
     let copies = groups.into_iter().map(|group| {
-        let (job, scan, context) = (Arc::clone(job), scan.clone(), Arc::clone(context));
+        let (job, scan, context, open) =
+            (Arc::clone(job), scan.clone(), Arc::clone(context), open.take());
         async move {
-            let kind = if change.is_some() { FileKind::Changes } else { FileKind::Data };
-            let (mut rows, mut writer) =
-                (scan.read(&group)?, TableWriter::new(&job.transaction, kind, &context));
+            let mut writer =
+                open.unwrap_or_else(|| TableWriter::new(&job.transaction, kind, &context));
+            let mut rows = scan.read(&group)?;
             while let Some(batch) = rows.next().await? {
                 writer.write(&job.rules.conform_stored(&batch)?, change).await?;
             }

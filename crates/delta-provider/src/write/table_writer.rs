@@ -39,13 +39,14 @@ pub(super) enum ChangeType {
     Insert,
     Delete,
     UpdatePreimage,
+    UpdatePostimage,
 }
 
 /// A file's action and its number of rows.
 pub(super) type Written = (FileAction, u64);
 
-pub(super) struct TableWriter<'a> {
-    transaction: &'a Transaction,
+pub(super) struct TableWriter {
+    transaction: Transaction,
     kind: FileKind,
     file_schema: SchemaRef,
     reservation: MemoryReservation,
@@ -59,15 +60,15 @@ pub(super) struct TableWriter<'a> {
     finished: Vec<Written>,
 }
 
-impl<'a> TableWriter<'a> {
-    pub(super) fn new(transaction: &'a Transaction, kind: FileKind, context: &TaskContext) -> Self {
+impl TableWriter {
+    pub(super) fn new(transaction: &Transaction, kind: FileKind, context: &TaskContext) -> Self {
         let mut fields = transaction.state().schema().to_file_schema().fields().to_vec();
         fields.extend(
             (kind == FileKind::Changes)
                 .then(|| Arc::new(Field::new("_change_type", DataType::Utf8View, true))),
         );
         Self {
-            transaction,
+            transaction: transaction.clone(),
             kind,
             file_schema: Arc::new(Schema::new(fields)),
             reservation: MemoryConsumer::new("DeltaWrite")
@@ -99,6 +100,7 @@ impl<'a> TableWriter<'a> {
                 ChangeType::Insert => "insert",
                 ChangeType::Delete => "delete",
                 ChangeType::UpdatePreimage => "update_preimage",
+                ChangeType::UpdatePostimage => "update_postimage",
             };
             Arc::new(StringViewArray::from_iter_values(std::iter::repeat_n(name, batch.num_rows())))
                 as ArrayRef
@@ -154,7 +156,7 @@ impl<'a> TableWriter<'a> {
                 Entry::Vacant(place) => {
                     let values = &self.partitions[partition as usize];
                     place.insert(DataFileWriter::new(
-                        self.transaction,
+                        &self.transaction,
                         self.kind,
                         &self.file_schema,
                         values,
@@ -241,6 +243,15 @@ impl<'a> TableWriter<'a> {
             }
         }
         self.spilled.add_run(&waiting, &rest)
+    }
+
+    /// Whether so little has been written that more rows should join it.
+    pub(super) fn is_small(&self) -> bool {
+        let open: usize = self.open.values().map(|file| file.memory() + file.size() as usize).sum();
+        self.finishing.is_empty()
+            && self.finished.is_empty()
+            && self.spilled.is_empty()
+            && open + self.waiting.memory() < 4 * BYTES_TO_OPEN
     }
 
     /// Completes all files.

@@ -6,7 +6,7 @@ use datafusion::prelude::SessionContext;
 use delta_provider::delta_log::{
     Changes, DataType, Field, Operation, Snapshot, TableChange, TableDefinition, Transaction,
 };
-use delta_provider::{DeltaTable, DeltaWrite, ReadLog, Result, WriteReport};
+use delta_provider::{DeltaDml, DeltaTable, DeltaWrite, ReadLog, Result, WriteReport};
 use object_store::memory::InMemory;
 
 use crate::fixture::assert_mentions;
@@ -28,6 +28,11 @@ pub(crate) async fn run(base: &Snapshot, statement: &str) -> Result<WriteReport>
         "t",
         Arc::new(DeltaTable::from_snapshot(base.clone()).with_read_log(reads.clone())),
     )?;
+    if verb == "SQL" {
+        DeltaDml::register(&context);
+        context.sql(rows).await?.collect().await?;
+        return Ok(WriteReport::default());
+    }
     let write = DeltaWrite::append(base)?.with_read_log(reads);
     let write = match verb {
         "APPEND" => write,
@@ -69,6 +74,11 @@ async fn the_loser_fails_only_where_the_order_matters() {
     const REMOVED: &str = "changed or removed rows that this statement read";
     const ALTERED: &str = "changed the table's schema or properties";
     const SAME_APP: &str = "wrote for the same txnAppId";
+    let upsert = |key| {
+        format!(
+            "SQL: MERGE INTO t USING (SELECT {key} AS k) s ON n = k WHEN NOT MATCHED THEN INSERT VALUES (k, 1)"
+        )
+    };
     // The winner, the loser, and the loser's fate under Serializable and WriteSerializable.
     for (winner, loser, fates) in [
         ("APPEND: VALUES (9, 1)", "APPEND: VALUES (8, 1)", ["", ""]),
@@ -86,6 +96,15 @@ async fn the_loser_fails_only_where_the_order_matters() {
         ("REPLACE n = 7: VALUES (7, 1)", "REPLACE n = 8: VALUES (8, 1)", ["", ""]),
         // Two deletion vectors for one file.
         ("REPLACE n = 1: VALUES (1, 3)", "REPLACE n = 2: VALUES (2, 3)", [REMOVED, REMOVED]),
+        (
+            "SQL: UPDATE t SET n = 0 WHERE n = 1",
+            "SQL: DELETE FROM t WHERE n = 2",
+            [REMOVED, REMOVED],
+        ),
+        ("SQL: UPDATE t SET n = 0 WHERE n = 1", "SQL: DELETE FROM t WHERE p = 2", ["", ""]),
+        ("APPEND: VALUES (9, 2)", "SQL: DELETE FROM t WHERE p = 2", [ADDED, ""]),
+        (&upsert(7), &upsert(7), [ADDED, ADDED]),
+        (&upsert(7), &upsert(8), ["", ""]),
         ("SET owner: x", "APPEND: VALUES (8, 1)", [ALTERED, ALTERED]),
         ("APPEND: VALUES (9, 1)", "SET owner: x", ["", ""]),
         ("SET delta.feature.timestampNtz: supported", "APPEND: VALUES (8, 1)", ["", ""]),

@@ -151,6 +151,20 @@ async fn statistics_keep_their_values_between_their_two_forms() {
 }
 
 #[tokio::test]
+async fn a_checkpoint_does_not_land_in_a_table_that_took_its_tables_place() {
+    let table = Table::create(numbers()).await;
+    table.run("APPEND: VALUES (1, 1)").await;
+    let dropped = table.latest().await;
+    let warehouse =
+        TableStore::new(Arc::new(table.world.clone()), "memory:///".parse().unwrap()).unwrap();
+    warehouse.delete_child("t").await.unwrap();
+    DeltaWrite::create(table.store.clone(), numbers()).unwrap().execute_empty().await.unwrap();
+    table.run("APPEND: VALUES (2, 2)").await;
+    dropped.checkpoint().await.unwrap();
+    assert_eq!(table.names(&[]).await, [".json", "1.json"]);
+}
+
+#[tokio::test]
 async fn the_hint_never_moves_backwards() {
     let table = Table::create(numbers()).await;
     let old = table.latest().await;

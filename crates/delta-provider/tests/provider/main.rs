@@ -2,6 +2,7 @@
 //! would write them.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
+mod changing_rows;
 mod checkpoints;
 mod columns;
 mod conflicts;

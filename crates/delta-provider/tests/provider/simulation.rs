@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{SessionConfig, SessionContext, col, lit};
 use delta_provider::delta_log::{
     Changes, DataType, ErrorKind, Field, Operation, Snapshot, TableChange, TableDefinition,
     TableStore, Transaction,
 };
-use delta_provider::{DeltaTable, DeltaWrite, Error, ReadLog};
+use delta_provider::{Assignment, DeltaTable, DeltaWrite, Error, Merge, MergeAction, ReadLog};
 
 use crate::faulty_store::World;
 use crate::fixture::query;
@@ -27,9 +27,16 @@ enum Step {
     Append,
     /// Repeated until it is acknowledged, under one application version.
     AppendOnce,
-    Increment,
+    Increment(Way),
     Alter,
     Checkpoint,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Way {
+    ReplaceWhere,
+    Update,
+    Merge,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -73,7 +80,29 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
         Step::AppendOnce => {
             (append()?.with_app_version(format!("writer {}", key / STEPS), key), two_rows)
         }
-        Step::Increment => (
+        Step::Increment(Way::Update) => {
+            let set = vec![Assignment::new(["n"], col("n") + lit(1))];
+            return Ok(append()?
+                .change_rows()?
+                .update(&context.state(), col("key").eq(lit(COUNTER)), set)
+                .await?
+                .version);
+        }
+        Step::Increment(Way::Merge) => {
+            let (change, source) =
+                (append()?.change_rows()?, format!("SELECT {COUNTER} AS wanted"));
+            let merge = Merge::new(
+                change.rows("t")?,
+                context.sql(&source).await?.into_unoptimized_plan(),
+                col("key").eq(col("wanted")),
+            )
+            .when_matched(
+                None,
+                MergeAction::Update(vec![Assignment::new(["n"], col("n") + lit(1))]),
+            );
+            return Ok(change.merge(&context.state(), merge).await?.version);
+        }
+        Step::Increment(Way::ReplaceWhere) => (
             append()?.replace_where(format!("key = {COUNTER}"))?,
             format!("SELECT key, n + 1 AS n, p FROM t WHERE key = {COUNTER}"),
         ),
@@ -97,7 +126,9 @@ async fn writer(world: World, mut seen: Snapshot, number: i64) -> Vec<(i64, Step
         let step = match world.below(12) {
             0..4 => Step::Append,
             4..6 => Step::AppendOnce,
-            6..10 => Step::Increment,
+            6..10 => Step::Increment(
+                [Way::ReplaceWhere, Way::Update, Way::Merge][world.below(3) as usize],
+            ),
             10 => Step::Alter,
             _ => Step::Checkpoint,
         };
@@ -187,7 +218,7 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
             Step::Alter => {
                 last.metadata().properties.get(&format!("set by {key}")).map_or(0, number)
             }
-            Step::Increment => {
+            Step::Increment(_) => {
                 increments =
                     increments.start() + allowed.start()..=increments.end() + allowed.end();
                 continue;

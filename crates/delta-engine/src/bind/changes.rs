@@ -1,0 +1,78 @@
+//! `table_changes` and `table_diff`, whose bounds are versions or times.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
+use delta_log::Snapshot;
+
+use super::Binder;
+use super::tables::version_number;
+use crate::error::{Error, Result};
+use crate::syntax::TableName;
+
+async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
+    Ok(if version == latest.version() {
+        latest.clone()
+    } else {
+        Snapshot::at_version(latest.table(), version).await?
+    })
+}
+
+impl Binder<'_> {
+    /// For a time, the last version at or before it.
+    async fn version_until(&self, latest: &Snapshot, bound: &ScalarValue) -> Result<u64> {
+        if bound.data_type().is_numeric() {
+            version_number(bound)
+        } else {
+            Ok(latest.version_at(self.instant(bound)?).await?)
+        }
+    }
+
+    /// A range may end after the newest version, but not start there.
+    pub(super) async fn changes(
+        &mut self,
+        table: &TableName,
+        first: &ScalarValue,
+        last: Option<&ScalarValue>,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let latest = self.snapshot(table).await?;
+        let start = match first.data_type().is_numeric() {
+            true => Some(version_number(first)?),
+            false => latest.first_version_since(self.instant(first)?).await?,
+        };
+        let Some(start) = start.filter(|start| *start <= latest.version()) else {
+            return Err(Error::invalid(format!(
+                "the changes of {table} cannot start at {first}, which is after its newest version, {}",
+                latest.version()
+            )));
+        };
+        let end = match last {
+            Some(last) => self.version_until(&latest, last).await?.min(latest.version()),
+            None => latest.version(),
+        };
+        Ok(delta_provider::table_changes(
+            start,
+            &at_version(&latest, end).await?,
+            self.session.time_zone(),
+        )
+        .await?)
+    }
+
+    pub(super) async fn diff(
+        &mut self,
+        table: &TableName,
+        [from, to]: [&ScalarValue; 2],
+        keys: &[ScalarValue],
+    ) -> Result<Arc<dyn TableProvider>> {
+        let latest = self.snapshot(table).await?;
+        let from = at_version(&latest, self.version_until(&latest, from).await?).await?;
+        let to = at_version(&latest, self.version_until(&latest, to).await?).await?;
+        let keys: Option<Vec<_>> =
+            keys.iter().map(|key| Some(key.try_as_str()??.to_owned())).collect();
+        let keys = keys.ok_or_else(|| {
+            Error::invalid("the keys of table_diff are column names as text, such as 'id'")
+        })?;
+        Ok(delta_provider::table_diff(&from, &to, &keys, self.session.time_zone()).await?)
+    }
+}

@@ -1,0 +1,406 @@
+//! DELETE, UPDATE and MERGE.
+//!
+//! A statement's expressions are bound as one query on its tables, so that names, types and
+//! subqueries mean just what they do in a SELECT. The query is then taken apart for the provider.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType as Arrow;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
+};
+use delta_log::{DataType, Field, Schema};
+use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange};
+
+use super::assignment::Matching;
+use super::write::{Kind, Plan, Prepared, configured, once};
+use crate::bind::Binder;
+use crate::error::{Error, Result, suggestion};
+use crate::output::counted;
+use crate::settings::{self, AUTO_MERGE};
+use crate::spark;
+use crate::syntax::{
+    Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
+    TableName, When, WhenClause, parse_query,
+};
+
+const TARGET: &str = "\0target";
+const SOURCE: &str = "\0source";
+
+pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> Result<Prepared> {
+    let ChangeRows { table, alias, with, embedded, change } = statement;
+    let (session, snapshot) = (binder.session, binder.writable(&table).await?);
+    let evolves = matches!(&change, Change::Merge(merge)
+        if merge.evolves_schema || settings::is(session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
+    let write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?;
+    let rows = if evolves { write.with_schema_evolution() } else { write }.change_rows()?;
+    binder.provided.insert(TARGET.to_owned(), rows.rows(&table.to_string())?);
+
+    let scope = Scope {
+        table: &table,
+        schema: snapshot.schema(),
+        alias,
+        with,
+        embedded,
+        evolves,
+        zone: session.time_zone(),
+    };
+    let text = |filter: &Option<Predicate>| filter.as_ref().map(|filter| filter.text.clone());
+    let (kind, plan) = match change {
+        Change::Delete(filter) => {
+            let (predicate, (_, selected)) =
+                (text(&filter), scope.bind(binder, Vec::new(), None, filter).await?);
+            (Kind::Delete, rows.plan_delete(&session.state, selected, predicate.as_deref()).await?)
+        }
+        Change::Update(set, filter) => {
+            let (predicate, (paths, values)): (_, (Vec<_>, _)) =
+                (text(&filter), set.into_iter().unzip());
+            let (values, selected) = scope.bind(binder, values, None, filter).await?;
+            let set = paths.into_iter().zip(values).map(|(path, value)| {
+                scope.assignment(scope.column(path)?, value, selected.schema())
+            });
+            let set = set.collect::<Result<_>>()?;
+            (
+                Kind::Update,
+                rows.plan_update(&session.state, selected, set, predicate.as_deref()).await?,
+            )
+        }
+        Change::Merge(merge) => (Kind::Merge, scope.merge(binder, rows, *merge).await?),
+    };
+    Ok(Prepared {
+        plan: Some(plan),
+        protocol: Some(snapshot.protocol().clone()),
+        ..Prepared::without_commit(table, kind)
+    })
+}
+
+/// What the expressions of one statement can refer to.
+struct Scope<'a> {
+    table: &'a TableName,
+    schema: &'a Schema,
+    alias: Ident,
+    with: Option<ast::With>,
+    embedded: Vec<Statement>,
+    evolves: bool,
+    zone: &'a str,
+}
+
+fn same(left: &str, right: &str) -> bool {
+    left.to_lowercase() == right.to_lowercase()
+}
+
+fn quoted(name: &Ident) -> String {
+    format!("`{}`", name.value.replace('`', "``"))
+}
+
+impl Scope<'_> {
+    fn query(&self, sql: &str, complete: impl FnOnce(&mut ast::Select)) -> Result<QueryText> {
+        let mut query = parse_query(sql)?;
+        query.with.clone_from(&self.with);
+        if let SetExpr::Select(select) = query.body.as_mut() {
+            complete(select);
+        }
+        Ok(QueryText { query, embedded: self.embedded.clone() })
+    }
+
+    /// Returns the expressions, and the rows that they are evaluated on.
+    async fn bind(
+        &self,
+        binder: &mut Binder<'_>,
+        exprs: Vec<ast::Expr>,
+        source: Option<&Ident>,
+        filter: Option<Predicate>,
+    ) -> Result<(Vec<Expr>, LogicalPlan)> {
+        let source = source
+            .map(|alias| format!(" CROSS JOIN `{SOURCE}` AS {}", quoted(alias)))
+            .unwrap_or_default();
+        let query = self.query(
+            &format!("SELECT 0 FROM `{TARGET}` AS {}{source}", quoted(&self.alias)),
+            |select| {
+                let aliased = |(index, expr)| SelectItem::ExprWithAlias {
+                    expr,
+                    alias: Ident::new(format!("__value_{index}")),
+                };
+                select.projection.extend(exprs.into_iter().enumerate().map(aliased));
+                select.selection = filter.map(|filter| filter.expr);
+            },
+        )?;
+        match binder.query(query).await?.plan {
+            LogicalPlan::Projection(projection)
+                if matches!(
+                    *projection.input,
+                    LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Join(_)
+                ) =>
+            {
+                Ok((
+                    projection.expr.into_iter().skip(1).map(Expr::unalias).collect(),
+                    Arc::unwrap_or_clone(projection.input),
+                ))
+            }
+            _ => Err(Error::invalid(
+                "a new value or condition cannot have an aggregate, a window or explode. Compute it in a subquery",
+            )),
+        }
+    }
+
+    /// Takes the table's own name off the front of a path.
+    fn column(&self, mut path: Vec<String>) -> Result<Vec<String>> {
+        let is_column = |name: &String| self.schema.index_of(name).is_some();
+        if matches!(&path[..], [first, second, ..] if same(first, &self.alias.value) && (is_column(second) || !is_column(first)))
+        {
+            path.remove(0);
+        }
+        match path.first().filter(|name| !self.evolves && !is_column(name)) {
+            Some(name) => Err(Error::invalid(format!(
+                "{} has no column `{name}`{}",
+                self.table,
+                suggestion(name, self.schema.fields().iter().map(Field::name))
+            ))),
+            None => Ok(path),
+        }
+    }
+
+    /// Casts a value as INSERT would, but with struct fields by name if they have names.
+    fn assignment(&self, path: Vec<String>, value: Expr, input: &DFSchema) -> Result<Assignment> {
+        let (mut fields, mut found) = (self.schema.fields(), None);
+        for name in &path {
+            found = fields.iter().find(|field| same(field.name(), name));
+            fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
+                members
+            } else {
+                &[]
+            };
+        }
+        let Some(field) = found else { return Ok(Assignment::new(path, value)) };
+        let given = value.get_type(input)?;
+        let is_numbered = |members: &arrow::datatypes::Fields| {
+            members
+                .iter()
+                .zip(1..)
+                .all(|(member, position)| *member.name() == format!("col{position}"))
+        };
+        let by_name = !matches!(&given, Arrow::Struct(members) if is_numbered(members));
+        let to = Matching { by_name, evolves: self.evolves, zone: self.zone }.stored_type(
+            &given,
+            field.data_type(),
+            true,
+        );
+        let stored = spark::store_as(value, &to, input, &path.join("."))?;
+        Ok(Assignment::new(path, stored))
+    }
+
+    /// Plans the source by itself. Returns its name and its columns.
+    async fn provide_source(
+        &self,
+        binder: &mut Binder<'_>,
+        source: TableFactor,
+    ) -> Result<(Ident, Vec<String>)> {
+        let alias = match &source {
+            TableFactor::Table { alias: Some(TableAlias { name, .. }), .. }
+            | TableFactor::Derived { alias: Some(TableAlias { name, .. }), .. } => name.clone(),
+            TableFactor::Table { name, .. } => Ident::new(TableName::new(name)?.default_alias()),
+            TableFactor::Derived { .. } => Ident::new("source"),
+            _ => {
+                return Err(Error::invalid(
+                    "the source of a MERGE is a table, or a query in brackets",
+                ));
+            }
+        };
+        if same(&alias.value, &self.alias.value) {
+            return Err(Error::invalid(format!(
+                "the source and the target are both called `{}`. Give one another name with AS",
+                alias.value
+            )));
+        }
+        let query =
+            self.query("SELECT * FROM source", |select| select.from[0].relation = source)?;
+        let query = binder.untyped_query(query, false).await?;
+        let names = query.names;
+        if let Some((_, name)) = names
+            .iter()
+            .enumerate()
+            .find(|(index, name)| names[..*index].iter().any(|earlier| same(earlier, name)))
+        {
+            return Err(Error::invalid(format!(
+                "the source has two columns named `{name}`. Rename one with AS"
+            )));
+        }
+        let numbered = |index| format!("{SOURCE}{index}");
+        let columns = query
+            .plan
+            .schema()
+            .columns()
+            .into_iter()
+            .enumerate()
+            .map(|(index, column)| Expr::Column(column).alias(numbered(index)));
+        let named =
+            names.iter().enumerate().map(|(index, name)| ident(numbered(index)).alias(name));
+        binder.provided.insert(
+            SOURCE.to_owned(),
+            LogicalPlanBuilder::from(query.plan).project(columns)?.project(named)?.build()?,
+        );
+        Ok((alias, names))
+    }
+
+    async fn merge(
+        &self,
+        binder: &mut Binder<'_>,
+        rows: RowChange,
+        merge: MergeClauses,
+    ) -> Result<Plan> {
+        let MergeClauses { source, on, mut clauses, evolves_schema: _ } = merge;
+        let (source_alias, source_columns) = self.provide_source(binder, source).await?;
+        let target_columns: Vec<_> =
+            self.schema.fields().iter().map(|field| field.name().to_owned()).collect();
+        let mut exprs = vec![on.expr];
+        for WhenClause { when, condition, action } in &mut clauses {
+            if let Action::Values(values) = action {
+                *action = Action::Set(self.all_columns(std::mem::take(values))?);
+            }
+            let set: &[SetClause] = if let Action::Set(set) = action { set } else { &[] };
+            let mut own: Vec<_> = condition
+                .iter()
+                .map(|condition| &condition.expr)
+                .chain(set.iter().map(|(_, value)| value))
+                .cloned()
+                .collect();
+            // Where one side is absent, a name that both have means the other.
+            let ControlFlow::Continue(()) = match when {
+                When::Matched => ControlFlow::Continue(()),
+                When::NotMatched => own.visit(&mut Qualifier {
+                    table: &source_alias,
+                    other: &self.alias,
+                    columns: &source_columns,
+                    depth: 0,
+                }),
+                When::NotMatchedBySource => own.visit(&mut Qualifier {
+                    table: &self.alias,
+                    other: &source_alias,
+                    columns: &target_columns,
+                    depth: 0,
+                }),
+            };
+            exprs.extend(own);
+        }
+        let (exprs, both) = self.bind(binder, exprs, Some(&source_alias), None).await?;
+        let [target, source] = both.inputs()[..] else {
+            return Err(Error::unsupported("this source of a MERGE"));
+        };
+
+        let mut exprs = exprs.into_iter();
+        let mut next = || exprs.next().unwrap_or_default();
+        let condition_of = |expr: Expr, text: String| match expr.get_type(both.schema())? {
+            Arrow::Boolean | Arrow::Null => {
+                Ok(Condition::new(spark::cast_to(expr, &Arrow::Boolean, both.schema())?, text))
+            }
+            _ => Err(Error::invalid(format!("the condition `{text}` must be true or false"))),
+        };
+        let mut merge = Merge::new(target.clone(), source.clone(), condition_of(next(), on.text)?);
+        for WhenClause { when, condition, action } in clauses {
+            let condition =
+                condition.map(|condition| condition_of(next(), condition.text)).transpose()?;
+            let set: Option<Vec<_>> = match action {
+                Action::All => Some(
+                    rows.assign_all(source)?
+                        .into_iter()
+                        .map(|assignment| Ok((assignment.path, assignment.value)))
+                        .collect(),
+                ),
+                Action::Set(set) => Some(
+                    set.into_iter()
+                        .map(|(path, _)| Ok::<_, Error>((self.column(path)?, next())))
+                        .collect(),
+                ),
+                Action::Delete | Action::Values(_) => None,
+            };
+            let typed = |pair: Result<_>| {
+                pair.and_then(|(path, value)| self.assignment(path, value, both.schema()))
+            };
+            let set = set
+                .map(|set| set.into_iter().map(typed).collect::<Result<Vec<_>>>())
+                .transpose()?;
+            merge = match when {
+                When::NotMatched => merge.when_not_matched(condition, set.unwrap_or_default()),
+                When::Matched => merge
+                    .when_matched(condition, set.map_or(MergeAction::Delete, MergeAction::Update)),
+                When::NotMatchedBySource => merge.when_not_matched_by_source(
+                    condition,
+                    set.map_or(MergeAction::Delete, MergeAction::Update),
+                ),
+            };
+        }
+        Ok(rows.plan_merge(&binder.session.state, merge).await?)
+    }
+
+    fn all_columns(&self, values: Vec<ast::Expr>) -> Result<Vec<SetClause>> {
+        let fields = self.schema.fields();
+        if values.len() != fields.len() {
+            return Err(Error::invalid(format!(
+                "INSERT has {}, and {} needs {}. List the columns",
+                counted(values.len() as u64, "value"),
+                self.table,
+                fields.len()
+            )));
+        }
+        Ok(fields.iter().map(|field| vec![field.name().to_owned()]).zip(values).collect())
+    }
+}
+
+/// Puts a table's name before the bare names of its columns, outside of subqueries and lambdas.
+struct Qualifier<'a> {
+    table: &'a Ident,
+    other: &'a Ident,
+    columns: &'a [String],
+    depth: usize,
+}
+
+impl VisitorMut for Qualifier<'_> {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        // The names in an access chain are fields, which look like columns.
+        self.depth += usize::from(matches!(
+            expr,
+            ast::Expr::Lambda(_) | ast::Expr::CompoundFieldAccess { .. }
+        ));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        self.depth -= usize::from(matches!(
+            expr,
+            ast::Expr::Lambda(_) | ast::Expr::CompoundFieldAccess { .. }
+        ));
+        let is_table = |name: &Ident| {
+            same(&name.value, &self.table.value) || same(&name.value, &self.other.value)
+        };
+        let path = match expr {
+            ast::Expr::Identifier(name) => vec![name.clone()],
+            ast::Expr::CompoundIdentifier(path) if !path.first().is_some_and(is_table) => {
+                path.clone()
+            }
+            _ => Vec::new(),
+        };
+        if self.depth == 0
+            && path
+                .first()
+                .is_some_and(|name| self.columns.iter().any(|column| same(column, &name.value)))
+        {
+            *expr = ast::Expr::CompoundIdentifier([vec![self.table.clone()], path].concat());
+        }
+        ControlFlow::Continue(())
+    }
+}

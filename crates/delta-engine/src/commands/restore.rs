@@ -1,0 +1,109 @@
+//! RESTORE, and its DRY RUN.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
+use datafusion::physical_plan::collect;
+use datafusion::sql::sqlparser::ast::TableVersion;
+use delta_log::Snapshot;
+use delta_provider::{DeltaRestore, table_diff};
+use serde_json::json;
+
+use super::rows::table as rows;
+use crate::bind::Binder;
+use crate::error::Result;
+use crate::output::{Output, Report, Rows, counted};
+use crate::settings;
+use crate::syntax::{Restore, TableName};
+
+pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<Output> {
+    let Restore { table, version, embedded, is_dry_run } = statement;
+    let latest =
+        if is_dry_run { binder.snapshot(&table).await? } else { binder.writable(&table).await? };
+    let old = match version {
+        // Unlike in a query, a time after the last commit means that commit.
+        TableVersion::TimestampAsOf(time) => {
+            let time = binder.constant(time, &embedded).await?;
+            Snapshot::at_version(latest.table(), latest.version_at(binder.instant(&time)?).await?)
+                .await?
+        }
+        version => binder.as_of(latest.table(), version, &embedded).await?,
+    };
+    Ok(match is_dry_run {
+        true => Output::Rows(Rows::of(dry_run(binder, latest, old).await?)),
+        false => Output::Done(restore(binder, &table, latest, old).await?),
+    })
+}
+
+async fn restore(
+    binder: &Binder<'_>,
+    table: &TableName,
+    latest: Snapshot,
+    old: Snapshot,
+) -> Result<Report> {
+    let note = binder.session.settings.get(settings::USER_METADATA);
+    let restore = note
+        .into_iter()
+        .fold(DeltaRestore::prepare(&latest, &old).await?, DeltaRestore::with_user_metadata);
+    let ((before, after), protocol) = (restore.rows(), restore.state().protocol().clone());
+    let written = restore.execute().await?;
+    let what = format!(
+        "Restored {table} to version {}, with {} in place of {before}",
+        old.version(),
+        counted(after, "row")
+    );
+    Ok(Report::of_commit(&what, 0, written.version)
+        .noting_protocol(latest.protocol(), &protocol)
+        .noting_upkeep(written.upkeep_error))
+}
+
+/// Compares the rows themselves, since most of a rewritten file's rows are neither gained nor lost.
+async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result<RecordBatch> {
+    let state = &binder.session.state;
+    let (restored, removed) = DeltaRestore::prepare(&latest, &old).await?.files();
+    let diff = LogicalPlanBuilder::scan(
+        "diff",
+        provider_as_source(table_diff(&latest, &old, &[], "UTC").await?),
+        None,
+    )?;
+    let counts = ["insert", "delete"].map(|change| {
+        when(ident("_change_type").eq(lit(change)), lit(1))
+            .end()
+            .map(|rows| count(rows).alias(change))
+    });
+    let counts = diff
+        .aggregate(Vec::<Expr>::new(), counts.into_iter().collect::<Result<Vec<_>, _>>()?)?
+        .build()?;
+    let counts = collect(state.create_physical_plan(&counts).await?, state.task_ctx()).await?;
+    let rows_of = |column: usize| {
+        counts
+            .iter()
+            .flat_map(|batch| batch.column(column).as_primitive::<Int64Type>().values())
+            .sum::<i64>()
+    };
+
+    let mut undone = latest.history(usize::try_from(latest.version() - old.version()).ok()).await?;
+    undone.retain(|commit| commit.version > old.version());
+    let undone = undone.iter().map(|commit| {
+        format!(
+            "{} {}",
+            commit.version,
+            commit.info.get("operation").and_then(|name| name.as_str()).unwrap_or("?")
+        )
+    });
+    rows(
+        "version BIGINT, rows_gained BIGINT, rows_lost BIGINT, files_restored BIGINT, files_removed BIGINT, changes_schema BOOLEAN, commits_undone ARRAY<STRING>",
+        [json!([
+            old.version(),
+            rows_of(0),
+            rows_of(1),
+            restored,
+            removed,
+            old.schema() != latest.schema(),
+            undone.collect::<Vec<_>>()
+        ])],
+        "UTC",
+    )
+}

@@ -1,0 +1,95 @@
+//! RESTORE: a new commit that brings back an old version's files and definition.
+
+use std::collections::HashSet;
+
+use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
+use crate::actions::FileAction;
+use crate::error::{Error, Result};
+use crate::properties::{
+    IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
+    TIMESTAMPS_SINCE_VERSION,
+};
+use crate::snapshot::Snapshot;
+use crate::storage::if_present;
+use crate::table_features::ProtocolRequest;
+use crate::{Protocol, tasks};
+
+impl Transaction {
+    /// Starts to make a table what it was at an older version, and returns the changes to commit.
+    /// Fails if a file of that version is gone. The protocol is never lowered.
+    pub async fn restore(base: &Snapshot, old: &Snapshot) -> Result<(Self, Changes)> {
+        let mut transaction = Self::new(base)?;
+        let state = &mut transaction.state;
+        (state.metadata, state.schema) = (old.metadata().clone(), old.schema().clone());
+        state.metadata.id.clone_from(&base.metadata().id);
+        // These describe the log and the ids that have been used, neither of which goes back.
+        for key in [
+            IN_COMMIT_TIMESTAMPS,
+            TIMESTAMPS_SINCE_VERSION,
+            TIMESTAMPS_SINCE_TIME,
+            MAX_COLUMN_ID,
+            PROTECTED_BEFORE,
+        ] {
+            match base.metadata().properties.get(key) {
+                Some(value) => state.metadata.properties.insert(key, value.to_owned()),
+                None if key == MAX_COLUMN_ID => {}
+                None => drop(state.metadata.properties.remove(key)),
+            }
+        }
+        let mut request = ProtocolRequest::default();
+        let mut lost = old
+            .protocol()
+            .features()
+            .into_iter()
+            .filter(|name| old.protocol().supports(name) && !base.protocol().supports(name));
+        lost.try_for_each(|name| request.add_feature(name))?;
+        state.protocol = Protocol::lowest_for(
+            Some(base.protocol()),
+            &request,
+            &state.schema,
+            &state.metadata.properties,
+        );
+        state.check_writable()?;
+        transaction.clustering =
+            Some(old.domain(CLUSTERING).await?.unwrap_or(NOT_CLUSTERED.to_owned()));
+
+        let (current, wanted) = (base.files(None).await?, old.files(None).await?);
+        let [has, wants] = [&current, &wanted].map(|files| {
+            files.iter().map(|file| file.batch.identity(file.row)).collect::<HashSet<_>>()
+        });
+        let mut actions: Vec<_> = current
+            .iter()
+            .filter(|file| !wants.contains(&file.batch.identity(file.row)))
+            .map(|file| file.removal())
+            .collect();
+        let mut needed = Vec::new();
+        for file in wanted.iter().filter(|file| !has.contains(&file.batch.identity(file.row))) {
+            needed.push(file.location()?);
+            needed.extend(
+                file.deletion_vector()
+                    .map(|vector| vector.location(base.table()))
+                    .transpose()?
+                    .flatten(),
+            );
+            actions.push(FileAction::Add(file.batch.entry(file.row)));
+        }
+        if actions.iter().any(|action| matches!(action, FileAction::Remove(_))) {
+            transaction.check_removable()?;
+        }
+        let checks = needed.into_iter().map(|file| async move {
+            Ok(if_present(file.status().await)?.is_none().then_some(file))
+        });
+        let missing: Vec<_> = tasks::in_parallel(checks.collect(), base.table().concurrency())
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        if let Some(first) = missing.first() {
+            return Err(
+                Error::unrestorable(old.version(), missing.len(), first).in_table(base.table())
+            );
+        }
+        drop((has, wants));
+        Ok((transaction, Changes { actions, reads: vec![current] }))
+    }
+}

@@ -1,0 +1,180 @@
+//! The rows that differ between two versions, found without a change feed.
+//!
+//! Only files and deletion vectors that differ are read. Their rows count +1 on one side and -1 on
+//! the other, so that those which were merely copied cancel out.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::ScalarValue;
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::functions::math::expr_fn::abs;
+use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_nested::range::range_udf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use delta_log::{ColumnMapping, Field, Schema, Snapshot};
+
+use super::ChosenRows;
+use crate::error::{Error, Result};
+use crate::write::conformed;
+
+const CHANGE_TYPE: &str = "_change_type";
+
+/// What turns the rows of `from` into those of `to`: the newer version's columns, then `_change_type`.
+///
+/// That is `insert` or `delete`. Where both kinds share their values in the columns `keys`, it is
+/// `update_postimage` and `update_preimage`. Instants are labelled with `time_zone`, such as `UTC`.
+pub async fn table_diff(
+    from: &Snapshot,
+    to: &Snapshot,
+    keys: &[String],
+    time_zone: &str,
+) -> Result<Arc<dyn TableProvider>> {
+    let newer = if from.version() > to.version() { from } else { to };
+    let (table, columns) = (newer.schema(), newer.schema().to_arrow(time_zone));
+    let key = |name: &String| {
+        table.index_of(name).map(numbered).ok_or_else(|| {
+            Error::InvalidInput(format!("the key `{name}` is not a column of the table"))
+        })
+    };
+    let keys = keys.iter().map(key).collect::<Result<Vec<_>>>()?;
+    if table.index_of(CHANGE_TYPE).is_some() {
+        return Err(Error::InvalidInput(format!(
+            "the table has a column `{CHANGE_TYPE}`, which a difference needs for itself"
+        )));
+    }
+    let (gained, lost) =
+        (side(to, from, table, time_zone, 1).await?, side(from, to, table, time_zone, -1).await?);
+    let all = || (0..table.fields().len()).map(numbered);
+    let copies = || ident("copies");
+    let mut rows = LogicalPlanBuilder::from(gained)
+        .union(lost)?
+        .aggregate(all(), [sum(ident("sign")).alias("copies")])?
+        .filter(copies().not_eq(lit(0_i64)))?;
+
+    let mut change = when(copies().gt(lit(0_i64)), lit("insert")).otherwise(lit("delete"))?;
+    if !keys.is_empty() {
+        let of_key = |function, name| {
+            Ok::<_, Error>(
+                Expr::from(WindowFunction::new(function, vec![copies()]))
+                    .partition_by(keys.clone())
+                    .build()?
+                    .alias(name),
+            )
+        };
+        rows = rows.window([of_key(min_udaf(), "least")?, of_key(max_udaf(), "most")?])?;
+        change = when(ident("least").gt(lit(0_i64)).or(ident("most").lt(lit(0_i64))), change)
+            .when(copies().gt(lit(0_i64)), lit("update_postimage"))
+            .otherwise(lit("update_preimage"))?;
+    }
+    let repeats = range_udf().call(vec![abs(copies())]).alias("repeat");
+    let plan = rows
+        .project(all().chain([change.alias("change"), repeats]))?
+        .unnest_column("repeat")?
+        .build()?;
+    let fields = columns.fields().iter().cloned().chain([Arc::new(ArrowField::new(
+        CHANGE_TYPE,
+        DataType::Utf8,
+        true,
+    ))]);
+    Ok(Arc::new(Difference {
+        plan,
+        schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())),
+    }))
+}
+
+/// The plan's own names cannot collide with the table's.
+fn numbered(index: usize) -> Expr {
+    ident(format!("column_{index}"))
+}
+
+/// The stored rows that `other` lacks, with the columns of `table` and a sign.
+async fn side(
+    own: &Snapshot,
+    other: &Snapshot,
+    table: &Schema,
+    time_zone: &str,
+    sign: i64,
+) -> Result<LogicalPlan> {
+    let mut rows = own.rows_not_in(other).await?;
+    // Read by the newer schema, a renamed column is found and a column that came back is not.
+    if is_continued(&rows.schema, table) {
+        rows.schema = table.clone();
+    }
+    let stored = rows.schema.clone();
+    let scan = LogicalPlanBuilder::scan(
+        "rows",
+        provider_as_source(ChosenRows::provider(vec![rows], own.version(), time_zone)?),
+        None,
+    )?;
+    let columns = table.fields().iter().enumerate().map(|(index, field)| {
+        let to = field.data_type().to_arrow(time_zone);
+        let value = match stored.index_of(field.name()) {
+            Some(position) => {
+                conformed(ident(stored.fields()[position].name()), field, &to, scan.schema())?
+            }
+            None => lit(ScalarValue::try_new_null(&to)?),
+        };
+        Ok(value.alias(format!("column_{index}")))
+    });
+    let columns = columns.chain([Ok(lit(sign).alias("sign"))]).collect::<Result<Vec<_>>>()?;
+    Ok(scan.project(columns)?.build()?)
+}
+
+/// Whether `new` came from `old` by ALTER TABLE under column mapping, and not by a replacement.
+fn is_continued(old: &Schema, new: &Schema) -> bool {
+    let physical =
+        |schema: &Schema, field: &Field| field.physical_name(schema.mapping()).to_owned();
+    let mapping_fits = new.mapping() == ColumnMapping::Name
+        || (new.mapping() == ColumnMapping::Id && old.mapping() == ColumnMapping::Id);
+    mapping_fits
+        && old.fields().iter().any(|before| {
+            new.fields().iter().any(|after| physical(old, before) == physical(new, after))
+        })
+}
+
+#[derive(Debug)]
+struct Difference {
+    plan: LogicalPlan,
+    schema: SchemaRef,
+}
+
+#[async_trait]
+impl TableProvider for Difference {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let (all, columns): (Vec<_>, _) =
+            ((0..self.schema.fields().len()).collect(), self.plan.schema().columns());
+        let named = projection.unwrap_or(&all).iter().map(|&index| {
+            let field = self.schema.field(index);
+            Expr::Column(columns[index].clone())
+                .alias_with_metadata(field.name(), Some(field.metadata().into()))
+        });
+        session
+            .create_physical_plan(
+                &LogicalPlanBuilder::from(self.plan.clone()).project(named)?.build()?,
+            )
+            .await
+    }
+}

@@ -1,0 +1,106 @@
+//! What has changed between versions, as tables to query.
+
+mod diff;
+
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::union::UnionExec;
+use delta_log::{ChangedRows, FileFilter, Snapshot};
+
+pub use diff::table_diff;
+
+use crate::error::{Error, Result};
+use crate::scan::{Request, Rows, ScanFiles};
+use crate::skipping::Skipping;
+
+/// The change data feed from the version `first` up to that of `last`, both included.
+///
+/// It has the columns of `last`, then `_change_type`, `_commit_version` and `_commit_timestamp`.
+/// Filters on any of them skip files. Instants are labelled with `time_zone`, such as `UTC`.
+pub async fn table_changes(
+    first: u64,
+    last: &Snapshot,
+    time_zone: &str,
+) -> Result<Arc<dyn TableProvider>> {
+    ChosenRows::provider(last.changes_since(first).await?, last.version(), time_zone)
+}
+
+/// Given rows of given files. All parts have the same columns.
+#[derive(Debug)]
+struct ChosenRows {
+    parts: Vec<ChangedRows>,
+    version: u64,
+    schema: SchemaRef,
+}
+
+impl ChosenRows {
+    fn provider(
+        parts: Vec<ChangedRows>,
+        version: u64,
+        time_zone: &str,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let first = parts
+            .first()
+            .ok_or_else(|| Error::InvalidInput("there are no changes to read".to_owned()))?;
+        Ok(Arc::new(Self { schema: Arc::new(first.schema.to_arrow(time_zone)), parts, version }))
+    }
+
+    fn scan_part(&self, part: &ChangedRows, request: &Request) -> Result<Arc<dyn ExecutionPlan>> {
+        let filters = request.compile(&self.schema, |_| true)?;
+        let keep = match Skipping::new(&filters, &part.schema, &self.schema) {
+            Some(skipping) => skipping.may_match(&part.files.stats(skipping.columns())?),
+            None => BooleanBuffer::new_set(part.files.len()),
+        };
+        let mut files = ScanFiles::new(
+            &part.schema,
+            self.version,
+            Arc::clone(&self.schema),
+            part.files.clone().retain(&keep)?,
+        );
+        let only = keep
+            .set_indices()
+            .enumerate()
+            .filter_map(|(new, old)| Some((new, Rows::Only(part.only.get(&old)?.clone()))));
+        files.chosen = only.collect();
+        request.scan(files, &filters)
+    }
+}
+
+#[async_trait]
+impl TableProvider for ChosenRows {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let request = Request { session, projection, filters, limit };
+        UnionExec::try_new(
+            self.parts.iter().map(|part| self.scan_part(part, &request)).collect::<Result<_>>()?,
+        )
+    }
+}

@@ -1,0 +1,224 @@
+//! DELETE, UPDATE and MERGE, which are one mechanism.
+//!
+//! ```text
+//!                                              ┌─▶ new values ──▶ rules ──▶ writer ──────┐
+//! a query on the target ──▶ row id, clause ────┤                                         ├─▶ commit
+//!                                              └─▶ a bitmap for each file ──▶ rewrite ───┘
+//! ```
+//!
+//! The query is an ordinary one, so it has subqueries and skipping for free, and reads only the
+//! columns that the clauses use. `TableProvider::delete_from` and `update` are left unimplemented:
+//! DataFusion gives them no filter, meaning all rows, whenever it has folded or moved the predicate.
+
+mod clauses;
+mod conform;
+mod exec;
+mod merge;
+mod sql;
+mod target;
+mod touched;
+mod values;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use delta_log::{Operation, Snapshot, TableState};
+use serde_json::json;
+
+pub use clauses::{Assignment, Condition, Merge, MergeAction};
+use clauses::{Clause, When};
+pub(crate) use conform::conformed;
+use exec::{ChangeExec, Search};
+pub use sql::DeltaDml;
+use target::Target;
+use values::Values;
+
+use super::job::Job;
+use super::removal::Removal;
+use super::rules::Rules;
+use super::{DeltaWrite, WriteReport};
+use crate::error::Result;
+
+/// A DELETE, UPDATE or MERGE on one version of a table. Made by [`DeltaWrite::change_rows`].
+///
+/// Expressions have the meaning that DataFusion gives them, and values are cast to their columns.
+///
+/// ```no_run
+/// # use datafusion::prelude::*;
+/// # use delta_provider::{Assignment, DeltaTable, DeltaWrite, Merge, MergeAction};
+/// # async fn example(context: SessionContext) -> delta_provider::Result<()> {
+/// let (table, state) = (DeltaTable::open("/data/orders").await?, context.state());
+/// let change = DeltaWrite::append(table.snapshot())?.change_rows()?;
+/// change.update(&state, col("id").eq(lit(7)), vec![Assignment::new(["amount"], lit(0))]).await?;
+///
+/// let change = DeltaWrite::append(&table.snapshot().refresh().await?)?.change_rows()?;
+/// let source = context.table("news").await?.into_unoptimized_plan();
+/// let all = change.assign_all(&source)?;
+/// let merge = Merge::new(change.rows("t")?, source, col("t.id").eq(col("news.id")))
+///     .when_matched(None, MergeAction::Update(all.clone()))
+///     .when_not_matched(None, all);
+/// change.merge(&state, merge).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct RowChange {
+    write: DeltaWrite,
+    target: Arc<Target>,
+}
+
+impl RowChange {
+    pub(super) fn new(write: DeltaWrite, base: Snapshot) -> Self {
+        let target = Arc::new(Target::new(base, write.compiler.time_zone(), write.reads.clone()));
+        Self { write, target }
+    }
+
+    /// The table as it is before the change.
+    pub fn state(&self) -> &TableState {
+        self.target.snapshot().state()
+    }
+
+    /// The table's rows under a name: its columns, and a last one that identifies the row.
+    pub fn rows(&self, name: &str) -> Result<LogicalPlan> {
+        self.target.plan(datafusion::common::TableReference::bare(name))
+    }
+
+    /// What `SET *` and `INSERT *` stand for: each column from the source's column of its name.
+    pub fn assign_all(&self, source: &LogicalPlan) -> Result<Vec<Assignment>> {
+        values::assign_all(self.state().schema(), source.schema(), self.write.evolves)
+    }
+
+    /// Deletes the rows for which a condition is true.
+    pub async fn delete(self, state: &SessionState, condition: Expr) -> Result<WriteReport> {
+        let (text, rows) = self.such_that(condition)?;
+        run(self.plan_delete(state, rows, Some(&text)).await?, state).await
+    }
+
+    /// Gives new values to the rows for which a condition is true.
+    pub async fn update(
+        self,
+        state: &SessionState,
+        condition: Expr,
+        set: Vec<Assignment>,
+    ) -> Result<WriteReport> {
+        let (text, rows) = self.such_that(condition)?;
+        run(self.plan_update(state, rows, set, Some(&text)).await?, state).await
+    }
+
+    /// Merges a source into the table.
+    pub async fn merge(self, state: &SessionState, merge: Merge) -> Result<WriteReport> {
+        run(self.plan_merge(state, merge).await?, state).await
+    }
+
+    fn such_that(&self, condition: Expr) -> Result<(String, LogicalPlan)> {
+        Ok((
+            Condition::from(condition.clone()).text,
+            LogicalPlanBuilder::from(self.rows("target")?).filter(condition)?.build()?,
+        ))
+    }
+
+    /// Plans to delete `rows`, which are some of [`Self::rows`]. The history shows `predicate`.
+    /// The plan can run once, and yields a [`WriteReport`].
+    pub async fn plan_delete(
+        self,
+        state: &SessionState,
+        rows: LogicalPlan,
+        predicate: Option<&str>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.plan_filtered(state, rows, MergeAction::Delete, "DELETE", predicate).await
+    }
+
+    /// The same for an update. Each value sees the row as it was.
+    pub async fn plan_update(
+        self,
+        state: &SessionState,
+        rows: LogicalPlan,
+        set: Vec<Assignment>,
+        predicate: Option<&str>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.plan_filtered(state, rows, MergeAction::Update(set), "UPDATE", predicate).await
+    }
+
+    async fn plan_filtered(
+        mut self,
+        state: &SessionState,
+        rows: LogicalPlan,
+        action: MergeAction,
+        name: &str,
+        predicate: Option<&str>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.write.evolves = false;
+        let clauses = vec![Clause { when: When::Selected, condition: None, action: action.into() }];
+        let operation = Operation::new(name)
+            .with_parameter("predicate", json!(predicate.as_slice()).to_string());
+        let (target, (job, values)) =
+            (Arc::clone(&self.target), self.job(operation, &clauses, &rows, rows.schema())?);
+        let query = values.query(rows, &[When::Selected], Vec::new())?;
+        let input = state.create_physical_plan(&query).await?;
+        Ok(Arc::new(ChangeExec::new(input, job, target, Search::Filtered(values))))
+    }
+
+    /// Plans a merge. The plan can run once, and yields a [`WriteReport`].
+    pub async fn plan_merge(
+        self,
+        state: &SessionState,
+        merge: Merge,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        merge.check()?;
+        let both = merge.source.schema().join(merge.target.schema())?;
+        let (target, (job, values)) = (
+            Arc::clone(&self.target),
+            self.job(merge.operation(), &merge.clauses, &merge.target, &both)?,
+        );
+        let source = state.create_physical_plan(&merge.source).await?;
+        let search = Search::Merge(Box::new(merge::Joins::new(merge, values, state.clone())?));
+        Ok(Arc::new(ChangeExec::new(source, job, target, search)))
+    }
+
+    /// `input` is the schema that the clauses' expressions refer to.
+    fn job(
+        self,
+        operation: Operation,
+        clauses: &[Clause],
+        rows: &LogicalPlan,
+        input: &datafusion::common::DFSchema,
+    ) -> Result<(Arc<Job>, Values)> {
+        let Self { write, target } = self;
+        let write = write.evolve(&values::assigned_columns(clauses, input)?)?;
+        let DeltaWrite { transaction, compiler, reads, evolves, user_metadata, .. } = write;
+        if clauses.iter().any(|clause| clause.when != When::NotMatched) {
+            transaction.check_removable()?;
+        }
+        let mut rules = Rules::new(transaction.state(), compiler.as_ref());
+        let values = Values::new(
+            clauses,
+            target.columns_of(rows)?,
+            input,
+            (transaction.state().schema(), rules.schema()),
+            evolves,
+        )?;
+        if values.writes_rows() {
+            transaction.state().check_storable()?;
+            rules.compile(compiler.as_ref(), true)?;
+        }
+        let operation = user_metadata.into_iter().fold(operation, Operation::with_user_metadata);
+        Ok((
+            Arc::new(Job {
+                transaction,
+                rules,
+                removal: Removal::None,
+                operation,
+                reads,
+                has_rows: true,
+            }),
+            values,
+        ))
+    }
+}
+
+async fn run(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<WriteReport> {
+    WriteReport::from_batches(&collect(plan, state.task_ctx()).await?)
+}

@@ -1,0 +1,152 @@
+//! The table as a statement's target: its rows with their ids, and the way from an id to its file.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Column, TableReference};
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use delta_log::{FileList, Snapshot};
+use roaring::RoaringTreemap;
+
+use crate::error::{Error, Result};
+use crate::read_log::ReadLog;
+use crate::scan::{self, MOST_FILES, ROW_ID, Rows, with_row_id};
+
+#[derive(Debug)]
+pub(super) struct Target {
+    snapshot: Snapshot,
+    schema: SchemaRef,
+    reads: ReadLog,
+    scans: Mutex<Scans>,
+}
+
+/// The files of all scans are numbered in one series, so a file may have several numbers.
+#[derive(Debug, Default)]
+struct Scans {
+    /// By the number of their first file.
+    lists: BTreeMap<usize, FileList>,
+    next_number: usize,
+    /// The one number that stands for each file that has been asked for.
+    canonical: HashMap<String, usize>,
+    /// Rows that scans leave out, by canonical number.
+    hidden: HashMap<usize, RoaringTreemap>,
+}
+
+fn unknown_row() -> Error {
+    Error::InvalidInput("the rows to change do not come from RowChange::rows".to_owned())
+}
+
+impl Target {
+    pub(super) fn new(snapshot: Snapshot, time_zone: &str, reads: ReadLog) -> Self {
+        Self {
+            schema: with_row_id(&snapshot.schema().to_arrow(time_zone)),
+            snapshot,
+            reads,
+            scans: Mutex::default(),
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    fn scans(&self) -> MutexGuard<'_, Scans> {
+        self.scans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn plan(self: &Arc<Self>, name: TableReference) -> Result<LogicalPlan> {
+        Ok(LogicalPlanBuilder::scan(name, provider_as_source(Arc::clone(self) as _), None)?
+            .build()?)
+    }
+
+    /// Pairs the columns of a plan on the target with their names in the table.
+    pub(super) fn columns_of(&self, rows: &LogicalPlan) -> Result<Vec<(String, Column)>> {
+        let columns = rows.schema().columns();
+        if columns.len() != self.schema.fields().len()
+            || columns.last().is_none_or(|last| last.name != ROW_ID)
+        {
+            return Err(unknown_row());
+        }
+        Ok(self.schema.fields().iter().map(|field| field.name().clone()).zip(columns).collect())
+    }
+
+    pub(super) fn canonical_number(&self, number: usize) -> Result<usize> {
+        let Scans { lists, canonical, .. } = &mut *self.scans();
+        let file =
+            lists.range(..=number).next_back().and_then(|(first, list)| list.get(number - first));
+        Ok(*canonical.entry(file.ok_or_else(unknown_row)?.path().to_owned()).or_insert(number))
+    }
+
+    /// Makes later scans leave these rows out.
+    pub(super) fn hide(&self, rows: HashMap<usize, RoaringTreemap>) {
+        self.scans().hidden = rows;
+    }
+
+    /// The files of these canonical numbers, in their order.
+    pub(super) fn files<T>(&self, wanted: &BTreeMap<usize, T>) -> Result<Option<FileList>> {
+        let scans = self.scans();
+        let parts = scans.lists.iter().map(|(first, list)| {
+            list.clone().retain(&BooleanBuffer::collect_bool(list.len(), |index| {
+                wanted.contains_key(&(first + index))
+            }))
+        });
+        Ok(parts.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(FileList::followed_by))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Target {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        Ok(scan::filter_support(filters, self.snapshot.schema()))
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let request = scan::Request { session, projection, filters, limit };
+        let (mut files, filters) = request.files_of(&self.snapshot, &self.schema).await?;
+        self.reads.record(&files.list);
+        let scans = &mut *self.scans();
+        files.first_number = scans.next_number;
+        scans.next_number += files.list.len();
+        if scans.next_number > MOST_FILES {
+            return Err(Error::InvalidInput(format!(
+                "one statement can search {MOST_FILES} files. Change the table in parts"
+            ))
+            .into());
+        }
+        if !files.list.is_empty() {
+            scans.lists.insert(files.first_number, files.list.clone());
+        }
+        for (index, file) in files.list.iter().enumerate().filter(|_| !scans.hidden.is_empty()) {
+            let hidden =
+                scans.canonical.get(file.path()).and_then(|number| scans.hidden.get(number));
+            files.chosen.extend(hidden.map(|rows| (index, Rows::Except(rows.clone()))));
+        }
+        Ok(request.scan(files, &filters)?)
+    }
+}

@@ -1,0 +1,195 @@
+//! Takes in the rows of a change's queries: marks the old rows, and writes the new ones.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Int32Type, Int64Type};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use delta_log::FileKind;
+use futures::TryStreamExt;
+use roaring::RoaringTreemap;
+
+use super::clauses::When;
+use super::target::Target;
+use super::values::{CLAUSE_COLUMN, FIRST_VALUE_COLUMN, ROW_ID_COLUMN, Values};
+use crate::error::{Error, Result};
+use crate::scan::split_row_id;
+use crate::write::job::Job;
+use crate::write::rewrite::{self, Edits, Touched};
+use crate::write::rules::shown;
+use crate::write::table_writer::{ChangeType, TableWriter};
+
+/// What to do about the target rows that a query yields, apart from applying its clauses.
+#[derive(Clone, Copy)]
+pub(super) enum Matches<'a> {
+    Ignored,
+    Recorded,
+    /// A row that comes twice is an error, which shows the query's extras under these names.
+    Unique(&'a [String]),
+}
+
+pub(super) struct Progress<'a> {
+    job: &'a Arc<Job>,
+    target: &'a Target,
+    values: &'a Values,
+    context: &'a Arc<TaskContext>,
+    data: TableWriter,
+    feed: Option<TableWriter>,
+    /// Both by canonical file number.
+    touched: BTreeMap<usize, Touched>,
+    pub matched: HashMap<usize, RoaringTreemap>,
+    /// The number of rows that each clause has applied to.
+    pub counts: Vec<u64>,
+}
+
+impl<'a> Progress<'a> {
+    pub(super) fn new(
+        job: &'a Arc<Job>,
+        target: &'a Target,
+        values: &'a Values,
+        context: &'a Arc<TaskContext>,
+    ) -> Self {
+        let writer = |kind| TableWriter::new(&job.transaction, kind, context);
+        // The feed of a commit that only adds rows is its data files.
+        let only_inserts = values.clauses.iter().all(|clause| clause.when == When::NotMatched);
+        Self {
+            job,
+            target,
+            values,
+            context,
+            data: writer(FileKind::Data),
+            feed: (job.transaction.state().records_changes() && !only_inserts)
+                .then(|| writer(FileKind::Changes)),
+            touched: BTreeMap::new(),
+            matched: HashMap::new(),
+            counts: vec![0; values.clauses.len()],
+        }
+    }
+
+    pub(super) async fn consume(
+        &mut self,
+        query: &Arc<dyn ExecutionPlan>,
+        matches: Matches<'_>,
+    ) -> Result<()> {
+        self.job.reads.record_scans(query);
+        let mut batches = execute_stream(Arc::clone(query), Arc::clone(self.context))?;
+        while let Some(batch) = batches.try_next().await? {
+            self.mark(&batch, matches)?;
+            if self.values.writes_rows() {
+                self.write(&batch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, batch: &RecordBatch, matches: Matches) -> Result<()> {
+        let ids = batch.column(ROW_ID_COLUMN).as_primitive::<Int64Type>();
+        let clauses = batch.column(CLAUSE_COLUMN).as_primitive::<Int32Type>();
+        let mut last_file = None;
+        for (index, (id, clause)) in ids.iter().zip(clauses).enumerate() {
+            let clause = clause.map(|clause| clause as usize);
+            let Some((number, row)) = id.map(split_row_id) else {
+                clause.into_iter().for_each(|clause| self.counts[clause] += 1);
+                continue;
+            };
+            let file = match last_file {
+                Some((known, file)) if known == number => file,
+                _ => last_file.insert((number, self.target.canonical_number(number)?)).1,
+            };
+            let is_first_match = matches!(matches, Matches::Ignored)
+                || self.matched.entry(file).or_default().insert(row);
+            if let (false, Matches::Unique(keys)) = (is_first_match, matches) {
+                return Err(matched_twice(batch, index, keys));
+            }
+            let Some(clause) = clause else { continue };
+            let touched = self.touched.entry(file).or_default();
+            let is_update = self.values.clauses[clause].row.is_some();
+            let is_new =
+                if is_update { touched.updated.insert(row) } else { touched.deleted.insert(row) };
+            if is_update && !is_new {
+                return Err(matched_twice(batch, index, &[]));
+            }
+            self.counts[clause] += u64::from(is_new);
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let values = self.values;
+        let clauses = batch.column(CLAUSE_COLUMN).as_primitive::<Int32Type>();
+        let has_row: BooleanArray = clauses
+            .iter()
+            .map(|clause| {
+                Some(clause.is_some_and(|clause| values.clauses[clause as usize].row.is_some()))
+            })
+            .collect();
+        let batch = filter_record_batch(batch, &has_row)?;
+        let columns = &batch.columns()[FIRST_VALUE_COLUMN..][..values.schema.fields().len()];
+        let rows = self
+            .job
+            .rules
+            .apply(&RecordBatch::try_new(Arc::clone(&values.schema), columns.to_vec())?)?;
+        self.data.write(&rows, None).await?;
+        if let Some(feed) = &mut self.feed {
+            let ids = batch.column(ROW_ID_COLUMN);
+            for (change, has_id) in
+                [(ChangeType::UpdatePostimage, true), (ChangeType::Insert, false)]
+            {
+                let wanted: BooleanArray =
+                    (0..ids.len()).map(|row| Some(ids.is_valid(row) == has_id)).collect();
+                feed.write(&filter_record_batch(&rows, &wanted)?, Some(change)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the marked rows out of their files, and completes the new files.
+    pub(super) async fn finish(self) -> Result<Edits> {
+        let Self { job, target, context, data, feed, touched, .. } = self;
+        let mut written = match feed {
+            Some(feed) => feed.finish().await?,
+            None => Vec::new(),
+        };
+        let mut open = Some(data);
+        if let Some(large) = open.take_if(|data| !data.is_small()) {
+            written.extend(large.finish().await?);
+        }
+        let mut edits = match target.files(&touched)? {
+            Some(files) => {
+                rewrite::apply(
+                    job,
+                    &files,
+                    touched.into_values().enumerate().collect(),
+                    &mut open,
+                    context,
+                )
+                .await?
+            }
+            None => Edits::default(),
+        };
+        if let Some(data) = open {
+            written.extend(data.finish().await?);
+        }
+        edits.actions.extend(written.into_iter().map(|(action, _)| action));
+        Ok(edits)
+    }
+}
+
+fn matched_twice(batch: &RecordBatch, row: usize, keys: &[String]) -> Error {
+    let values = &batch.columns()[batch.num_columns() - keys.len()..];
+    let key: Vec<_> = keys
+        .iter()
+        .zip(values)
+        .map(|(name, values)| format!("{name} = {}", shown(values, row)))
+        .collect();
+    Error::MatchedTwice {
+        row: if key.is_empty() {
+            "a row".to_owned()
+        } else {
+            format!("the row with {}", key.join(", "))
+        },
+    }
+}

@@ -1,0 +1,412 @@
+//! Turns clauses into the columns of a query: which clause applies to a row, and its new values.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::logical_expr::{
+    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit,
+};
+use delta_log::{DataType, Field, Schema};
+
+use super::clauses::{Assignment, Clause, When};
+use super::conform::conformed;
+use crate::error::{Error, Result};
+
+const CLAUSE: &str = "__delta_clause";
+
+/// The query's first columns. The new values follow, if any clause has some, and then the extras.
+pub(super) const ROW_ID_COLUMN: usize = 0;
+pub(super) const CLAUSE_COLUMN: usize = 1;
+pub(super) const FIRST_VALUE_COLUMN: usize = 2;
+
+#[derive(Debug, Clone)]
+pub(super) struct Values {
+    pub clauses: Vec<PlannedClause>,
+    row_id: Column,
+    /// The table's columns after the change.
+    pub schema: SchemaRef,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct PlannedClause {
+    pub when: When,
+    condition: Option<Expr>,
+    /// One for each column, or `None` to delete.
+    pub row: Option<Vec<Expr>>,
+}
+
+fn same(left: &str, right: &str) -> bool {
+    left.to_lowercase() == right.to_lowercase()
+}
+
+fn invalid<T>(message: String) -> Result<T> {
+    Err(Error::InvalidInput(message))
+}
+
+fn null_of(data_type: &Arrow) -> Result<Expr> {
+    Ok(lit(ScalarValue::try_new_null(data_type)?))
+}
+
+impl Values {
+    /// `old` has the target's columns by their names in the table, and then the row id.
+    pub(super) fn new(
+        clauses: &[Clause],
+        mut old: Vec<(String, Column)>,
+        input: &DFSchema,
+        (table, schema): (&Schema, &SchemaRef),
+        evolves: bool,
+    ) -> Result<Self> {
+        let (_, row_id) =
+            old.pop().ok_or_else(|| Error::InvalidInput("the target has no row id".to_owned()))?;
+        let row_of = |clause: &Clause, set: &[Assignment]| {
+            let set: Vec<_> =
+                set.iter().map(|Assignment { path, value }| (path.as_slice(), value)).collect();
+            let old_value = |field: &Field| {
+                // A generated column is computed again where it is NULL.
+                let keeps =
+                    clause.when != When::NotMatched && field.generation_expression().is_none();
+                old.iter()
+                    .find(|(name, _)| keeps && name == field.name())
+                    .map(|(_, column)| Expr::Column(column.clone()))
+            };
+            Composer { input, evolves }.members(
+                table.fields(),
+                schema.fields(),
+                &set,
+                &old_value,
+                "",
+            )
+        };
+        let planned = clauses.iter().map(|clause| {
+            let row = clause.action.as_ref().map(|set| row_of(clause, set)).transpose()?;
+            Ok(PlannedClause {
+                when: clause.when,
+                condition: clause.condition.clone().map(|condition| condition.expr),
+                row,
+            })
+        });
+        Ok(Self { clauses: planned.collect::<Result<_>>()?, row_id, schema: Arc::clone(schema) })
+    }
+
+    pub(super) fn writes_rows(&self) -> bool {
+        self.clauses.iter().any(|clause| clause.row.is_some())
+    }
+
+    /// The query that applies the clauses of some kinds to `rows`. The clause is NULL where none does.
+    pub(super) fn query(
+        &self,
+        rows: LogicalPlan,
+        kinds: &[When],
+        extras: Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        let row_id = || Expr::Column(self.row_id.clone());
+        let clauses: Vec<_> = self
+            .clauses
+            .iter()
+            .zip(0_i32..)
+            .filter(|(clause, _)| kinds.contains(&clause.when))
+            .collect();
+        // Whether a row is matched shows in its id, never in its keys, which may be NULL.
+        let choices = clauses.iter().map(|(clause, number)| {
+            let presence = match clause.when {
+                When::Matched => Some(row_id().is_not_null()),
+                When::NotMatched => Some(row_id().is_null()),
+                _ => None,
+            };
+            let chosen = match (presence, clause.condition.clone()) {
+                // Unlike AND, CASE promises not to evaluate the condition on the other kind of row.
+                (Some(presence), Some(condition)) => case(vec![(presence, condition)]),
+                (presence, condition) => presence.or(condition).unwrap_or(lit(true)),
+            };
+            (chosen, lit(*number))
+        });
+        let choice =
+            if clauses.is_empty() { null_of(&Arrow::Int32)? } else { case(choices.collect()) };
+        let all_columns = rows.schema().columns().into_iter().map(Expr::Column);
+        let chosen =
+            LogicalPlanBuilder::from(rows).project(all_columns.chain([choice.alias(CLAUSE)]))?;
+
+        let mut columns = vec![row_id(), ident(CLAUSE)];
+        for (index, field) in self.schema.fields().iter().enumerate().filter(|_| self.writes_rows())
+        {
+            let values: Vec<_> = clauses
+                .iter()
+                .filter_map(|(clause, number)| {
+                    Some((ident(CLAUSE).eq(lit(*number)), clause.row.as_ref()?[index].clone()))
+                })
+                .collect();
+            // A value is computed only for the rows that get it, unless computing it cannot fail.
+            columns.push(match values.first() {
+                None => null_of(field.data_type())?,
+                Some((_, first))
+                    if kinds == [When::Selected]
+                        || (matches!(first, Expr::Column(_))
+                            && values.iter().all(|(_, value)| value == first)) =>
+                {
+                    first.clone()
+                }
+                Some(_) => case(values),
+            });
+        }
+        let named = columns
+            .into_iter()
+            .chain(extras)
+            .enumerate()
+            .map(|(index, column)| column.alias(format!("__delta_{index}")));
+        Ok(chosen.project(named)?.build()?)
+    }
+
+    /// Holds for the rows to which some clause of a kind applies, if that can be told twice.
+    pub(super) fn any_condition(&self, when: When) -> Option<Expr> {
+        let conditions = self
+            .clauses
+            .iter()
+            .filter(|clause| clause.when == when)
+            .map(|clause| clause.condition.clone());
+        conditions
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .reduce(Expr::or)
+            .filter(|any| !any.is_volatile())
+    }
+}
+
+fn case(branches: Vec<(Expr, Expr)>) -> Expr {
+    Expr::Case(Case::new(
+        None,
+        branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect(),
+        None,
+    ))
+}
+
+/// Paths below some field, each with its value.
+type Set<'a> = [(&'a [String], &'a Expr)];
+
+struct Composer<'a> {
+    input: &'a DFSchema,
+    evolves: bool,
+}
+
+impl Composer<'_> {
+    /// The new values of a row's columns or a struct's fields.
+    fn members(
+        &self,
+        fields: &[Field],
+        types: &arrow::datatypes::Fields,
+        set: &Set,
+        old: &dyn Fn(&Field) -> Option<Expr>,
+        parent: &str,
+    ) -> Result<Vec<Expr>> {
+        let head = |path: &[String]| path.first().cloned().unwrap_or_default();
+        if let Some((path, _)) =
+            set.iter().find(|(path, _)| !fields.iter().any(|field| same(field.name(), &head(path))))
+        {
+            return invalid(format!(
+                "the table has no column `{parent}{}`. A MERGE WITH SCHEMA EVOLUTION can add it",
+                head(path)
+            ));
+        }
+        let members = fields.iter().zip(types).map(|(field, to)| {
+            let own: Vec<_> = set
+                .iter()
+                .filter(|(path, _)| same(field.name(), &head(path)))
+                .map(|(path, value)| (&path[1..], *value))
+                .collect();
+            self.value(
+                field,
+                to.data_type(),
+                &own,
+                old(field),
+                &format!("{parent}{}", field.name()),
+            )
+        });
+        members.collect()
+    }
+
+    fn value(
+        &self,
+        field: &Field,
+        to: &Arrow,
+        set: &Set,
+        old: Option<Expr>,
+        path: &str,
+    ) -> Result<Expr> {
+        let value = match (set, field.data_type(), to) {
+            ([], ..) => old.map_or_else(|| null_of(to), Ok)?,
+            ([([], value)], ..) => {
+                self.check_fields(&value.get_type(self.input)?, field.data_type(), path)?;
+                (*value).clone()
+            }
+            _ if set.iter().any(|(path, _)| path.is_empty()) => {
+                return invalid(format!("`{path}` is given two values"));
+            }
+            (_, DataType::Struct(fields), Arrow::Struct(types)) => {
+                // Evolution may have given the struct fields that its old value lacks.
+                let old = old.map(|old| conformed(old, field, to, self.input)).transpose()?;
+                let members = self.members(
+                    fields,
+                    types,
+                    set,
+                    &|member| Some(old.clone()?.field(member.name())),
+                    &format!("{path}."),
+                )?;
+                named_struct(
+                    fields
+                        .iter()
+                        .zip(members)
+                        .flat_map(|(member, value)| [lit(member.name()), value])
+                        .collect(),
+                )
+            }
+            (_, other, _) => {
+                return invalid(format!("`{path}` is {other}, which has no fields to set"));
+            }
+        };
+        Ok(conformed(value, field, to, self.input)?)
+    }
+
+    /// A field without a counterpart would be lost, or would wipe out a value.
+    fn check_fields(&self, given: &Arrow, needed: &DataType, path: &str) -> Result<()> {
+        match (given, needed) {
+            (Arrow::Struct(members), DataType::Struct(fields)) => {
+                for member in members {
+                    match fields.iter().find(|field| same(field.name(), member.name())) {
+                        Some(field) => self.check_fields(
+                            member.data_type(),
+                            field.data_type(),
+                            &format!("{path}.{}", field.name()),
+                        )?,
+                        None => {
+                            return invalid(format!(
+                                "the table has no column `{path}.{}`. A MERGE WITH SCHEMA EVOLUTION can add it",
+                                member.name()
+                            ));
+                        }
+                    }
+                }
+                match fields.iter().find(|field| {
+                    !self.evolves && !members.iter().any(|member| same(field.name(), member.name()))
+                }) {
+                    Some(field) => invalid(format!(
+                        "the value for `{path}` lacks the field `{}`. To keep it, set the other fields one by one",
+                        field.name()
+                    )),
+                    None => Ok(()),
+                }
+            }
+            (
+                Arrow::List(given) | Arrow::LargeList(given) | Arrow::FixedSizeList(given, _),
+                DataType::Array(element),
+            ) => self.check_fields(
+                given.data_type(),
+                element.data_type(),
+                &format!("{path}.element"),
+            ),
+            (Arrow::Map(entries, _), DataType::Map(..))
+                if let Arrow::Struct(parts) = entries.data_type() =>
+            {
+                let mut parts = parts.iter().zip(needed.children());
+                parts.try_for_each(|(given, part)| {
+                    self.check_fields(
+                        given.data_type(),
+                        part.data_type(),
+                        &format!("{path}.{}", part.name()),
+                    )
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// One column for each assignment, from which evolution takes what is new.
+pub(super) fn assigned_columns(clauses: &[Clause], input: &DFSchema) -> Result<ArrowSchema> {
+    let column = |Assignment { path, value }: &Assignment| {
+        let Some((name, parents)) = path.split_last() else {
+            return invalid("an assignment names no column".to_owned());
+        };
+        let leaf = Arc::unwrap_or_clone(value.to_field(input)?.1).with_name(name);
+        Ok(parents
+            .iter()
+            .rfold(leaf, |field, parent| ArrowField::new_struct(parent, vec![field], true)))
+    };
+    Ok(ArrowSchema::new(
+        clauses
+            .iter()
+            .flat_map(|clause| clause.action.iter().flatten())
+            .map(column)
+            .collect::<Result<Vec<_>>>()?,
+    ))
+}
+
+pub(super) fn assign_all(
+    table: &Schema,
+    source: &DFSchema,
+    evolves: bool,
+) -> Result<Vec<Assignment>> {
+    let is_given =
+        |field: &&Field| source.fields().iter().any(|given| same(given.name(), field.name()));
+    if let Some(field) = table
+        .fields()
+        .iter()
+        .find(|field| !evolves && !is_given(field) && field.generation_expression().is_none())
+    {
+        return invalid(format!(
+            "* needs the column `{}`, which the source lacks. List the columns, or write MERGE WITH SCHEMA EVOLUTION",
+            field.name()
+        ));
+    }
+    let mut all = Vec::new();
+    for (column, given) in source.columns().into_iter().zip(source.fields()) {
+        let field = table.index_of(&column.name).map(|index| &table.fields()[index]);
+        if field.is_some() || evolves {
+            assign_fields(
+                vec![column.name.clone()],
+                Expr::Column(column),
+                given.data_type(),
+                field.filter(|_| evolves),
+                &mut all,
+            );
+        }
+    }
+    Ok(all)
+}
+
+/// Where the table's struct has more fields than the source's, an update keeps their values.
+fn assign_fields(
+    path: Vec<String>,
+    value: Expr,
+    given: &Arrow,
+    field: Option<&Field>,
+    all: &mut Vec<Assignment>,
+) {
+    match (given, field.map(Field::data_type)) {
+        (Arrow::Struct(members), Some(needed @ DataType::Struct(fields)))
+            if lacks_fields(given, needed) =>
+        {
+            for member in members {
+                let path = [path.as_slice(), std::slice::from_ref(member.name())].concat();
+                let field = fields.iter().find(|field| same(field.name(), member.name()));
+                assign_fields(
+                    path,
+                    value.clone().field(member.name().as_str()),
+                    member.data_type(),
+                    field,
+                    all,
+                );
+            }
+        }
+        _ => all.push(Assignment { path, value }),
+    }
+}
+
+fn lacks_fields(given: &Arrow, needed: &DataType) -> bool {
+    let (Arrow::Struct(members), DataType::Struct(fields)) = (given, needed) else { return false };
+    let member = |field: &Field| members.iter().find(|member| same(member.name(), field.name()));
+    fields.iter().any(|field| {
+        member(field).is_none_or(|member| lacks_fields(member.data_type(), field.data_type()))
+    })
+}
