@@ -38,6 +38,20 @@ SELECT regexp_extract(plan, 'files=(\\d+ of \\d+)') AS files_read
 FROM (EXPLAIN SELECT * FROM orders WHERE id BETWEEN 600 AND 610)
 WHERE plan LIKE '%files=%';
 
+-- Corrections and upserts are single statements.
+DELETE FROM orders WHERE id IN (SELECT max(id) FROM orders);
+UPDATE orders SET customer.city = 'Graz' WHERE customer.name = 'Globex';
+
+MERGE INTO orders AS o
+USING (VALUES (3, 24.99), (4, 10.00)) AS fix (id, amount) ON o.id = fix.id
+WHEN MATCHED THEN UPDATE SET amount = fix.amount
+WHEN NOT MATCHED THEN INSERT (id, amount, day) VALUES (fix.id, fix.amount, DATE '2024-01-16');
+
+-- See what they changed, and undo it.
+SELECT * FROM table_diff('orders', 2, 5, 'id') ORDER BY id, _change_type DESC;
+RESTORE orders TO VERSION AS OF 2 DRY RUN;
+RESTORE orders TO VERSION AS OF 2;
+
 -- A query's result can become a table.
 CREATE TABLE daily AS SELECT day, sum(amount) AS total FROM orders GROUP BY day;
 

@@ -16,10 +16,12 @@ const COLUMNS: [&str; 3] = ["k", "v", "p"];
 type Value = Option<i64>;
 type Row = [Value; 3];
 
+type Test = Box<dyn Fn(&Row) -> Option<bool>>;
+
 /// A condition on a row, as SQL and as a function with SQL's three values.
 struct Condition {
     sql: String,
-    test: Box<dyn Fn(&Row) -> Option<bool>>,
+    test: Test,
 }
 
 impl Condition {
@@ -49,9 +51,7 @@ fn some_rows(random: &mut Rng) -> (Vec<Row>, String) {
 fn condition(random: &mut Rng, table: &str, with_subqueries: bool) -> Condition {
     let (column, limit) = (random.usize(..3), random.i64(0..6));
     let name = format!("{table}{}", COLUMNS[column]);
-    let (sql, test): (_, Box<dyn Fn(&Row) -> Option<bool>>) = match random
-        .u8(..if with_subqueries { 8 } else { 6 })
-    {
+    let (sql, test): (_, Test) = match random.u8(..if with_subqueries { 8 } else { 6 }) {
         0 => (format!("{name} IS NULL"), Box::new(move |row| Some(row[column].is_none()))),
         1 => (format!("{name} = {limit}"), Box::new(move |row| Some(row[column]? == limit))),
         2 => (format!("{name} > {limit}"), Box::new(move |row| Some(row[column]? > limit))),

@@ -168,7 +168,8 @@ impl Snapshot {
             (names(&old, &mut old.fields().iter()), names(new, &mut new.fields().iter()));
         let mut kept = before.iter().map(|name| after.contains(name));
         let is_continued = if new.mapping() == ColumnMapping::None {
-            kept.all(|kept| kept)
+            // A RESTORE takes added columns away again.
+            kept.all(|kept| kept) || after.iter().all(|name| before.contains(name))
         } else {
             kept.any(|kept| kept)
         };

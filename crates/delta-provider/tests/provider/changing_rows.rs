@@ -56,7 +56,7 @@ async fn sql_changes_rows_once_it_is_turned_on_and_keeps_its_predicates() {
 async fn a_source_larger_than_the_memory_limit_is_merged_in_portions() {
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(2 << 20)));
     let context = SessionContext::new_with_config_rt(
-        SessionConfig::new().with_target_partitions(1),
+        SessionConfig::new().with_target_partitions(1).with_sort_spill_reservation_bytes(0),
         runtime.build_arc().unwrap(),
     );
     DeltaDml::register(&context);

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{
-    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit,
+    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
 };
 use delta_log::{DataType, Field, Schema};
 
@@ -159,19 +160,31 @@ impl Values {
         Ok(chosen.project(named)?.build()?)
     }
 
-    /// Holds for the rows to which some clause of a kind applies, if that can be told twice.
+    /// Holds for the rows to which some clause of a kind applies, if that is safe to ask of any row.
     pub(super) fn any_condition(&self, when: When) -> Option<Expr> {
         let conditions = self
             .clauses
             .iter()
             .filter(|clause| clause.when == when)
             .map(|clause| clause.condition.clone());
-        conditions
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .reduce(Expr::or)
-            .filter(|any| !any.is_volatile())
+        conditions.collect::<Option<Vec<_>>>()?.into_iter().reduce(Expr::or).filter(only_compares)
     }
+}
+
+/// Whether a condition gives the same answer twice and fails for no row. A scan also evaluates its
+/// filter for the rows that a clause never sees.
+fn only_compares(condition: &Expr) -> bool {
+    use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
+    let computes = |expr: &Expr| match expr {
+        Expr::BinaryExpr(binary) => !matches!(
+            binary.op,
+            And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+        ),
+        Expr::Column(_) | Expr::Not(_) | Expr::IsNull(_) | Expr::IsNotNull(_) => false,
+        Expr::InList(_) | Expr::Between(_) => false,
+        other => other.any_column_refs() || other.is_volatile_node(),
+    };
+    matches!(condition.exists(|expr| Ok(computes(expr))), Ok(false))
 }
 
 fn case(branches: Vec<(Expr, Expr)>) -> Expr {

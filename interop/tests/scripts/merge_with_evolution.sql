@@ -1,0 +1,16 @@
+CREATE TABLE t (id INT NOT NULL, s STRUCT<a: INT>, note STRING) USING DELTA;
+INSERT INTO t VALUES (1, named_struct('a', 1), 'one'), (2, NULL, 'two'), (3, named_struct('a', 3), NULL);
+ALTER TABLE t ADD CONSTRAINT small CHECK (id < 100);
+-- fails
+UPDATE t SET id = id * 50;
+-- fails
+MERGE INTO t USING (SELECT 9 AS k) u ON id = k WHEN NOT MATCHED THEN INSERT (id) VALUES (NULL);
+UPDATE t SET s.a = 20 WHERE id = 2;
+SELECT * FROM t;
+MERGE WITH SCHEMA EVOLUTION INTO t
+USING (SELECT * FROM VALUES (1, named_struct('b', 'x', 'a', 10), 0.5D), (4, NULL, 1.5D) AS v(id, s, score)) u
+ON t.id = u.id
+WHEN MATCHED THEN UPDATE SET *
+WHEN NOT MATCHED THEN INSERT *;
+SELECT * FROM t;
+MERGE INTO t USING (SELECT 3 AS k FROM range(2)) u ON id = k WHEN MATCHED THEN DELETE;
