@@ -10,6 +10,7 @@ FEED = "'delta.enableChangeDataFeed' = 'true'"
 VECTORS = "'delta.enableDeletionVectors' = 'true'"
 PROPERTIES = {"rewrite": FEED, "vectors": f"{FEED}, {VECTORS}, 'delta.columnMapping.mode' = 'name'"}
 
+COLUMNS = "id BIGINT, p INT, n INT, s STRUCT<a: BIGINT, b: STRING>"
 ROWS = """
     SELECT id, CAST(id % 3 AS INT) AS p, CAST(nullif(id % 7, 0) AS INT) AS n,
         named_struct('a', id, 'b', string(id)) AS s
@@ -50,9 +51,8 @@ def history(engine, path):
 def test_the_same_statements_have_the_same_effects(mode, spark, ours):
     paths = [spark.path("t"), ours.path("t")]
     for engine in [spark, ours]:
-        engine.sql(
-            f"CREATE TABLE t PARTITIONED BY (p) TBLPROPERTIES ({PROPERTIES[mode]}) AS {ROWS.format(0, 30)}"
-        )
+        engine.sql(f"CREATE TABLE t ({COLUMNS}) PARTITIONED BY (p) TBLPROPERTIES ({PROPERTIES[mode]})")
+        engine.sql(f"INSERT INTO t {ROWS.format(0, 30)}")
     for sql, _ in STATEMENTS:
         spark.sql(sql)
         ours.sql(sql)
@@ -63,7 +63,7 @@ def test_the_same_statements_have_the_same_effects(mode, spark, ours):
         assert any(Path(path).rglob("deletion_vector_*")) == (mode == "vectors")
 
     theirs, mine = (history(spark, path) for path in paths)
-    for version, (sql, counted) in enumerate(STATEMENTS, 1):
+    for version, (sql, counted) in enumerate(STATEMENTS, 2):
         assert mine[version][0] == theirs[version][0]
         assert [mine[version][1][key] for key in counted] == [theirs[version][1][key] for key in counted], sql
 
@@ -72,13 +72,13 @@ def test_the_same_statements_have_the_same_effects(mode, spark, ours):
     assert [feed(ours, path, 0) for path in paths] == [changes] * 2
 
     for engine in [spark, ours]:
-        engine.sql("RESTORE TABLE t TO VERSION AS OF 2")
+        engine.sql("RESTORE TABLE t TO VERSION AS OF 3")
         with pytest.raises(StatementError, match="(?i)multiple source rows|more than one source row"):
-            engine.sql("MERGE INTO t USING range(2) u ON t.id = 2 WHEN MATCHED THEN UPDATE SET n = 0")
-    expected = spark.sql("SELECT * FROM t VERSION AS OF 2")
+            engine.sql("MERGE INTO t USING t u ON t.id = 2 WHEN MATCHED THEN UPDATE SET n = 0")
+    expected = spark.sql("SELECT * FROM t VERSION AS OF 3")
     for path in paths:
         assert [engine.sql(f"SELECT * FROM delta.`{path}`") for engine in [spark, ours]] == [expected] * 2
-        assert feed(ours, path, len(STATEMENTS) + 1) == feed(spark, path, len(STATEMENTS) + 1)
+        assert feed(ours, path, len(STATEMENTS) + 2) == feed(spark, path, len(STATEMENTS) + 2)
     assert spark.checksum_holds(paths[1])
 
 

@@ -24,8 +24,10 @@ ROWS = """
     ],
 )
 def test_a_peer_reads_commits_and_checkpoints(read, properties, ours):
+    # Under column mapping DuckDB reads a partition column as NULL, in Spark's tables too.
+    layout = "" if read is duckdb_rows and "columnMapping" in properties else "PARTITIONED BY (p)"
     ours.sql(
-        f"CREATE TABLE t PARTITIONED BY (p) TBLPROPERTIES ({properties}) AS {ROWS.format(0, 30)};"
+        f"CREATE TABLE t {layout} TBLPROPERTIES ({properties}) AS {ROWS.format(0, 30)};"
         f"INSERT INTO t REPLACE WHERE id BETWEEN 5 AND 15 {ROWS.format(7, 9)};"
         f"INSERT WITH SCHEMA EVOLUTION INTO t SELECT *, 'new' AS added FROM ({ROWS.format(30, 40)})"
     )

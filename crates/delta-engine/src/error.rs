@@ -97,6 +97,14 @@ impl Error {
             DataFusionError::Plan(message) | DataFusionError::Configuration(message) => {
                 Self::invalid(message)
             }
+            // The optimizer has left a subquery that it could not turn into a join.
+            DataFusionError::NotImplemented(message)
+                if message.starts_with("Physical plan does not support")
+                    && message.contains("ubquery") =>
+            {
+                Self::unsupported("this form of correlated subquery")
+                    .with_advice("Correlate it by = alone, without LIMIT or UNION, or write a join")
+            }
             DataFusionError::NotImplemented(message) => Self::new(ErrorKind::Unsupported, message),
             DataFusionError::Execution(message) => Self::new(ErrorKind::Execution, message),
             DataFusionError::ResourcesExhausted(message) => {

@@ -35,6 +35,15 @@ pub enum Error {
         /// The target row, by the columns that ON reads.
         row: String,
     },
+    /// Two versions have a column of one name, and no type that holds both of its values.
+    #[error(
+        "the column `{column}` has another type in each version, so their rows cannot be compared. Query both with VERSION AS OF"
+    )]
+    #[non_exhaustive]
+    Incomparable {
+        /// The column.
+        column: String,
+    },
     /// A constraint or generated column cannot be evaluated, so no row can be checked.
     #[error("{rule} cannot be evaluated: {source}")]
     #[non_exhaustive]

@@ -43,7 +43,7 @@ impl Binder<'_> {
         };
         let Some(start) = start.filter(|start| *start <= latest.version()) else {
             return Err(Error::invalid(format!(
-                "the changes of {table} cannot start at {first}, which is after its newest version, {}",
+                "the changes of {table} cannot start after its newest version, {}",
                 latest.version()
             )));
         };

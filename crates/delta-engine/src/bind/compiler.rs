@@ -51,7 +51,8 @@ impl SparkCompiler {
             select.projection = vec![SelectItem::UnnamedExpr(parsed)];
         }
         output_names::name_expressions(&mut query);
-        let Ok([(key, _)]) = <[_; 1]>::try_from(relations::extract(&mut query)?) else {
+        let Ok([(key, _)]) = <[_; 1]>::try_from(relations::extract(&mut query, "")?.relations)
+        else {
             return Err(not_of_one_row());
         };
         let row = LogicalPlan::EmptyRelation(EmptyRelation {

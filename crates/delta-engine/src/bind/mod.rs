@@ -4,6 +4,7 @@
 //! case-insensitive names. So the query is prepared first:
 //!
 //! 1. [`relations`] replaces each table by a key, and [`tables`] opens what the keys stand for.
+//!    [`schema_prefixes`] ties `schema.t.column` to the right one.
 //! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`sugar`] rewrites what it lacks.
 //! 3. [`using`] spells out shared join keys.
 //! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
@@ -15,6 +16,7 @@ mod context;
 mod output_names;
 mod portable;
 mod relations;
+mod schema_prefixes;
 mod scopes;
 mod spelling;
 mod substitute;
@@ -106,9 +108,11 @@ impl<'a> Binder<'a> {
             let QueryText { mut query, embedded } = text;
             output_names::name_expressions(&mut query);
             let mut tables = Vec::new();
-            for (key, relation) in relations::extract(&mut query)? {
+            let found = relations::extract(&mut query, self.schema_name(None))?;
+            for (key, relation) in found.relations {
                 tables.push((key, self.open(relation, &embedded).await?));
             }
+            schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
             plan_query(&self.session.state, query, tables, is_stored)
         }
         .boxed()

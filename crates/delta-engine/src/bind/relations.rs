@@ -1,5 +1,7 @@
 //! Takes the tables out of a query, and leaves in their place keys that the planner can look up.
 
+use std::collections::HashMap;
+
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableAlias, TableFactor,
     TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
@@ -22,23 +24,21 @@ pub(super) enum Relation {
     Embedded(usize),
 }
 
-pub(super) fn extract(query: &mut Query) -> Result<Vec<(String, Relation)>> {
-    let mut extractor = Extractor::default();
+pub(super) fn extract(query: &mut Query, default_schema: &str) -> Result<Extractor> {
+    let mut extractor =
+        Extractor { default_schema: default_schema.to_owned(), ..Extractor::default() };
     finish(query.visit(&mut extractor))?;
-    let Extractor { relations, qualified, .. } = extractor;
-    if !qualified.is_empty() {
-        finish(query.visit(&mut SchemaPrefixes(qualified)))?;
-    }
-    Ok(relations)
+    Ok(extractor)
 }
 
 #[derive(Default)]
-struct Extractor {
-    relations: Vec<(String, Relation)>,
+pub(super) struct Extractor {
+    pub relations: Vec<(String, Relation)>,
     /// The WITH clause of each enclosing query.
     scopes: Vec<Scope>,
-    /// The tables that were named with their schema, in lower case.
-    qualified: Vec<(String, String)>,
+    /// By key and in lower case, the schemas of the tables that go by their own names.
+    pub schemas: HashMap<String, String>,
+    default_schema: String,
 }
 
 struct Scope {
@@ -112,6 +112,8 @@ impl Extractor {
             )));
         }
         let default_alias = Ident::with_quote('`', table.default_alias());
+        // No name that a user types has this character, so no WITH clause can capture the key.
+        let key = format!("\0{}", self.relations.len());
         let relation = match (args.take(), table.default_alias().parse()) {
             (Some(args), _) => Relation::Function {
                 name: name.to_string().to_lowercase(),
@@ -120,14 +122,16 @@ impl Extractor {
             (None, Ok(position)) if is_embedded => Relation::Embedded(position),
             (None, _) if is_cte => return Ok(()),
             (None, _) => {
-                if let TableName::Named { schema: Some(schema), name } = &table {
-                    self.qualified.push((schema.to_lowercase(), name.to_lowercase()));
+                // A table that the statement has planned itself has its name as its alias.
+                if let TableName::Named { schema, name } = &table
+                    && (alias.is_none() || (name.starts_with('\0') && schema.is_some()))
+                {
+                    let schema = schema.as_ref().unwrap_or(&self.default_schema);
+                    self.schemas.insert(key.clone(), schema.to_lowercase());
                 }
                 Relation::Table { name: table, version: version.take().map(Box::new) }
             }
         };
-        // No name that a user types has this character, so no WITH clause can capture the key.
-        let key = format!("\0{}", self.relations.len());
         *name = ObjectName::from(vec![Ident::with_quote('`', &key)]);
         alias.get_or_insert(TableAlias {
             explicit: true,
@@ -154,21 +158,4 @@ fn arguments(TableFunctionArgs { args, settings }: TableFunctionArgs) -> Result<
         other => Err(Error::unsupported(format!("the argument `{other}`"))),
     };
     args.into_iter().map(plain).collect()
-}
-
-/// Shortens `schema.t.column` to `t.column`, since tables go by their aliases.
-struct SchemaPrefixes(Vec<(String, String)>);
-
-impl VisitorMut for SchemaPrefixes {
-    type Break = Error;
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
-        if let Expr::CompoundIdentifier(parts) = expr
-            && let [schema, table, _, ..] = parts.as_slice()
-            && self.0.contains(&(schema.value.to_lowercase(), table.value.to_lowercase()))
-        {
-            parts.remove(0);
-        }
-        Flow::Continue(())
-    }
 }

@@ -30,6 +30,7 @@ impl VisitorMut for Sugar {
             select.flavor = SelectFlavor::Standard;
             select.projection = vec![SelectItem::Wildcard(Default::default())];
         }
+        flow(select.selection.iter_mut().try_for_each(spell_out_row_in))?;
         flow(spell_out_rollup(&mut select.group_by))
     }
 
@@ -52,6 +53,37 @@ impl VisitorMut for Sugar {
 
 fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(datafusion::sql::sqlparser::ast::Value::Null))
+}
+
+/// `(a, b) [NOT] IN (query)` as a term of WHERE, where NULL counts as FALSE.
+fn spell_out_row_in(filter: &mut Expr) -> Result<()> {
+    let (row, rows, negated) = match filter {
+        Expr::Nested(inner) => return spell_out_row_in(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            return spell_out_row_in(left).and_then(|()| spell_out_row_in(right));
+        }
+        Expr::InSubquery { expr, subquery, negated } if let Expr::Tuple(row) = &**expr => { (row.clone(), subquery, *negated)
+        }
+        _ => return Ok(()),
+    };
+    let names: Vec<_> = (0..row.len()).map(|index| format!("__in_{index}")).collect();
+    let binary =
+        |left, op, right| Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) };
+    let equal = row.into_iter().zip(&names).map(|(value, name)| {
+        binary(value, BinaryOperator::Eq, Expr::Identifier(name.as_str().into()))
+    });
+    let equal = equal.reduce(|left, right| binary(left, BinaryOperator::And, right));
+    let mut subquery =
+        parse_query(&format!("SELECT 1 FROM (SELECT 0) AS __in ({})", names.join(", ")))?;
+    if let SetExpr::Select(select) = subquery.body.as_mut()
+        && let TableFactor::Derived { subquery: inner, .. } = &mut select.from[0].relation
+    {
+        std::mem::swap(inner, rows);
+        select.selection =
+            equal.map(|equal| if negated { Expr::IsNotFalse(Box::new(equal)) } else { equal });
+    }
+    *filter = Expr::Exists { subquery, negated };
+    Ok(())
 }
 
 /// `GROUP BY a, b WITH ROLLUP`

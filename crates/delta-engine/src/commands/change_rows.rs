@@ -24,7 +24,7 @@ use crate::settings::{self, AUTO_MERGE};
 use crate::spark;
 use crate::syntax::{
     Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
-    TableName, When, WhenClause, parse_query,
+    TableName, When, WhenClause, parse_query, quote_name,
 };
 
 const TARGET: &str = "\0target";
@@ -60,7 +60,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
                 (text(&filter), set.into_iter().unzip());
             let (values, selected) = scope.bind(binder, values, None, filter).await?;
             let set = paths.into_iter().zip(values).map(|(path, value)| {
-                scope.assignment(scope.column(path)?, value, selected.schema())
+                scope.typed(Assignment::new(scope.column(path)?, value), selected.schema())
             });
             let set = set.collect::<Result<_>>()?;
             (
@@ -117,8 +117,14 @@ impl Scope<'_> {
         let source = source
             .map(|alias| format!(" CROSS JOIN `{SOURCE}` AS {}", quoted(alias)))
             .unwrap_or_default();
+        let schema = match self.table {
+            TableName::Named { schema, name } if *name == self.alias.value => {
+                format!("{}.", quote_name(binder.schema_name(schema.as_deref())))
+            }
+            _ => String::new(),
+        };
         let query = self.query(
-            &format!("SELECT 0 FROM `{TARGET}` AS {}{source}", quoted(&self.alias)),
+            &format!("SELECT 0 FROM {schema}`{TARGET}` AS {}{source}", quoted(&self.alias)),
             |select| {
                 let aliased = |(index, expr)| SelectItem::ExprWithAlias {
                     expr,
@@ -164,9 +170,9 @@ impl Scope<'_> {
     }
 
     /// Casts a value as INSERT would, but with struct fields by name if they have names.
-    fn assignment(&self, path: Vec<String>, value: Expr, input: &DFSchema) -> Result<Assignment> {
+    fn typed(&self, mut assignment: Assignment, input: &DFSchema) -> Result<Assignment> {
         let (mut fields, mut found) = (self.schema.fields(), None);
-        for name in &path {
+        for name in &assignment.path {
             found = fields.iter().find(|field| same(field.name(), name));
             fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
                 members
@@ -174,8 +180,8 @@ impl Scope<'_> {
                 &[]
             };
         }
-        let Some(field) = found else { return Ok(Assignment::new(path, value)) };
-        let given = value.get_type(input)?;
+        let Some(field) = found else { return Ok(assignment) };
+        let given = assignment.value.get_type(input)?;
         let is_numbered = |members: &arrow::datatypes::Fields| {
             members
                 .iter()
@@ -188,8 +194,9 @@ impl Scope<'_> {
             field.data_type(),
             true,
         );
-        let stored = spark::store_as(value, &to, input, &path.join("."))?;
-        Ok(Assignment::new(path, stored))
+        assignment.value =
+            spark::store_as(assignment.value, &to, input, &assignment.path.join("."))?;
+        Ok(assignment)
     }
 
     /// Plans the source by itself. Returns its name and its columns.
@@ -275,12 +282,14 @@ impl Scope<'_> {
                     other: &self.alias,
                     columns: &source_columns,
                     depth: 0,
+                    parameters: Vec::new(),
                 }),
                 When::NotMatchedBySource => own.visit(&mut Qualifier {
                     table: &self.alias,
                     other: &source_alias,
                     columns: &target_columns,
                     depth: 0,
+                    parameters: Vec::new(),
                 }),
             };
             exprs.extend(own);
@@ -302,23 +311,17 @@ impl Scope<'_> {
         for WhenClause { when, condition, action } in clauses {
             let condition =
                 condition.map(|condition| condition_of(next(), condition.text)).transpose()?;
-            let set: Option<Vec<_>> = match action {
-                Action::All => Some(
-                    rows.assign_all(source)?
+            let set = match action {
+                Action::All => Some(rows.assign_all(source)?),
+                Action::Set(set) => {
+                    let set = set
                         .into_iter()
-                        .map(|assignment| Ok((assignment.path, assignment.value)))
-                        .collect(),
-                ),
-                Action::Set(set) => Some(
-                    set.into_iter()
-                        .map(|(path, _)| Ok::<_, Error>((self.column(path)?, next())))
-                        .collect(),
-                ),
+                        .map(|(path, _)| Ok(Assignment::new(self.column(path)?, next())));
+                    Some(set.collect::<Result<_>>()?)
+                }
                 Action::Delete | Action::Values(_) => None,
             };
-            let typed = |pair: Result<_>| {
-                pair.and_then(|(path, value)| self.assignment(path, value, both.schema()))
-            };
+            let typed = |given| self.typed(given, both.schema());
             let set = set
                 .map(|set| set.into_iter().map(typed).collect::<Result<Vec<_>>>())
                 .transpose()?;
@@ -349,12 +352,14 @@ impl Scope<'_> {
     }
 }
 
-/// Puts a table's name before the bare names of its columns, outside of subqueries and lambdas.
+/// Puts a table's name before the bare names of its columns, outside of subqueries.
 struct Qualifier<'a> {
     table: &'a Ident,
     other: &'a Ident,
     columns: &'a [String],
     depth: usize,
+    /// Those of the enclosing lambdas.
+    parameters: Vec<String>,
 }
 
 impl VisitorMut for Qualifier<'_> {
@@ -371,22 +376,45 @@ impl VisitorMut for Qualifier<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
-        // The names in an access chain are fields, which look like columns.
-        self.depth += usize::from(matches!(
-            expr,
-            ast::Expr::Lambda(_) | ast::Expr::CompoundFieldAccess { .. }
-        ));
+        if let ast::Expr::Lambda(lambda) = expr {
+            self.parameters
+                .extend(lambda.params.iter().map(|parameter| parameter.name.value.clone()));
+        }
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
-        self.depth -= usize::from(matches!(
-            expr,
-            ast::Expr::Lambda(_) | ast::Expr::CompoundFieldAccess { .. }
-        ));
         let is_table = |name: &Ident| {
             same(&name.value, &self.table.value) || same(&name.value, &self.other.value)
         };
+        let unqualify = |name: &mut ast::Expr| {
+            if let ast::Expr::CompoundIdentifier(path) = name
+                && let [_, own] = path.as_slice()
+            {
+                *name = ast::Expr::Identifier(own.clone());
+            }
+        };
+        match expr {
+            ast::Expr::Lambda(lambda) => {
+                self.parameters.truncate(self.parameters.len() - lambda.params.len())
+            }
+            // The names in an access chain are fields, and its root may be a table.
+            ast::Expr::CompoundFieldAccess { root, access_chain } => {
+                if matches!(&**root, ast::Expr::CompoundIdentifier(path) if path.last().is_some_and(is_table))
+                    && matches!(access_chain.first(), Some(ast::AccessExpr::Dot(_)))
+                {
+                    unqualify(root);
+                }
+                for access in access_chain {
+                    if let ast::AccessExpr::Dot(field) = access {
+                        unqualify(field);
+                    }
+                }
+            }
+            _ => {}
+        }
+        let has =
+            |names: &[String], name: &Ident| names.iter().any(|known| same(known, &name.value));
         let path = match expr {
             ast::Expr::Identifier(name) => vec![name.clone()],
             ast::Expr::CompoundIdentifier(path) if !path.first().is_some_and(is_table) => {
@@ -397,7 +425,7 @@ impl VisitorMut for Qualifier<'_> {
         if self.depth == 0
             && path
                 .first()
-                .is_some_and(|name| self.columns.iter().any(|column| same(column, &name.value)))
+                .is_some_and(|name| has(self.columns, name) && !has(&self.parameters, name))
         {
             *expr = ast::Expr::CompoundIdentifier([vec![self.table.clone()], path].concat());
         }

@@ -1,7 +1,10 @@
 //! RESTORE, and its DRY RUN.
 
+use std::sync::Arc;
+
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
+use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
@@ -60,14 +63,9 @@ async fn restore(
 }
 
 /// Compares the rows themselves, since most of a rewritten file's rows are neither gained nor lost.
-async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result<RecordBatch> {
+async fn gained_and_lost(binder: &Binder<'_>, diff: Arc<dyn TableProvider>) -> Result<[u64; 2]> {
     let state = &binder.session.state;
-    let (restored, removed) = DeltaRestore::prepare(&latest, &old).await?.files();
-    let diff = LogicalPlanBuilder::scan(
-        "diff",
-        provider_as_source(table_diff(&latest, &old, &[], "UTC").await?),
-        None,
-    )?;
+    let diff = LogicalPlanBuilder::scan("diff", provider_as_source(diff), None)?;
     let counts = ["insert", "delete"].map(|change| {
         when(ident("_change_type").eq(lit(change)), lit(1))
             .end()
@@ -82,6 +80,17 @@ async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result
             .iter()
             .flat_map(|batch| batch.column(column).as_primitive::<Int64Type>().values())
             .sum::<i64>()
+            .cast_unsigned()
+    };
+    Ok([0, 1].map(rows_of))
+}
+
+async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result<RecordBatch> {
+    let restore = DeltaRestore::prepare(&latest, &old).await?;
+    let ((restored, removed), (before, after)) = (restore.files(), restore.rows());
+    let [gained, lost] = match table_diff(&latest, &old, &[], "UTC").await {
+        Err(delta_provider::Error::Incomparable { .. }) => [after, before],
+        diff => gained_and_lost(binder, diff?).await?,
     };
 
     let mut undone = latest.history(usize::try_from(latest.version() - old.version()).ok()).await?;
@@ -97,8 +106,8 @@ async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result
         "version BIGINT, rows_gained BIGINT, rows_lost BIGINT, files_restored BIGINT, files_removed BIGINT, changes_schema BOOLEAN, commits_undone ARRAY<STRING>",
         [json!([
             old.version(),
-            rows_of(0),
-            rows_of(1),
+            gained,
+            lost,
             restored,
             removed,
             old.schema() != latest.schema(),

@@ -255,7 +255,12 @@ impl Analysis<'_> {
                     return other.rewrite(&mut TypeCoercionRewriter::new(schema)).data();
                 }
             }
-            Expr::ScalarSubquery(subquery) => self.subquery(subquery, schema)?,
+            Expr::ScalarSubquery(subquery) => {
+                self.subquery(subquery, schema)?;
+                if let Some(lookup) = subqueries::as_lookup(subquery)? {
+                    return Ok(lookup);
+                }
+            }
             Expr::Exists(Exists { subquery, .. }) => {
                 subqueries::check_joinable(&subquery.subquery)?;
                 self.subquery(subquery, schema)?;

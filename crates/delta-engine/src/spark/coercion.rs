@@ -76,7 +76,7 @@ pub(super) fn unify<'a>(
 
 pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
     let compared = |mut peers: Vec<&mut Expr>| {
-        pad_for_char(&mut peers, schema)?;
+        pad_for_char(&mut peers, schema);
         unify(peers, schema, time_zone)
     };
     match expr {
@@ -160,23 +160,35 @@ fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
-/// A CHAR(n) column holds padded values, so literals are padded to compare with it.
-fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) -> Result<()> {
-    let mut length = None;
-    for peer in peers.iter().filter(|peer| matches!(peer, Expr::Column(_))) {
-        let declared = peer.to_field(schema)?.1.metadata().get(DECLARED_TYPE).cloned();
-        length = length.or(declared.and_then(|declared| {
-            declared.strip_prefix("char(")?.strip_suffix(')')?.parse::<usize>().ok()
-        }));
-    }
+/// A CHAR(n) column holds padded values, so literals and shorter CHARs are padded to compare with it.
+fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) {
+    let length_of = |peer: &Expr| {
+        let field = match peer {
+            Expr::Column(_) | Expr::OuterReferenceColumn(..) => peer.to_field(schema).ok()?.1,
+            _ => return None,
+        };
+        field
+            .metadata()
+            .get(DECLARED_TYPE)?
+            .strip_prefix("char(")?
+            .strip_suffix(')')?
+            .parse::<usize>()
+            .ok()
+    };
+    let length = peers.iter().filter_map(|peer| length_of(peer)).max();
     for peer in peers {
+        if let Some((own, length)) = length_of(peer).zip(length)
+            && own < length
+        {
+            **peer = datafusion::functions::unicode::rpad()
+                .call(vec![std::mem::take(*peer), lit(length as i64)]);
+        }
         if let (Some(length), Expr::Literal(ScalarValue::Utf8(Some(text)), _)) = (length, &**peer) {
             let text = text.trim_end_matches(' ');
             **peer =
                 lit(text.to_owned() + &" ".repeat(length.saturating_sub(text.chars().count())));
         }
     }
-    Ok(())
 }
 
 /// A long IN list is a set of bit patterns, in which the two zeros differ.

@@ -2,18 +2,22 @@
 //!
 //! It joins on `x IN (..)` and takes "no partner" for FALSE, where SQL has NULL if either side
 //! holds one. That is harmless only where FALSE and NULL both drop the row. And it plans these
-//! subqueries in a WHERE clause only.
+//! subqueries in a WHERE clause only, and a correlated scalar subquery only if it aggregates.
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema, ScalarValue, plan_err};
+use datafusion::common::{Column, DFSchema, ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_all;
+use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator,
-    Projection, Subquery, binary_expr, exists, lit, not_exists, scalar_subquery, when,
+    BinaryExpr, ColumnarValue, Distinct, Expr, ExprSchemable, Filter, LogicalPlan,
+    LogicalPlanBuilder, Operator, Projection, Subquery, Volatility, binary_expr, create_udf,
+    exists, lit, not_exists, scalar_subquery, when,
 };
 
 /// Rewrites the predicate of a WHERE or HAVING clause.
@@ -54,6 +58,48 @@ pub(super) fn check_joinable(plan: &LogicalPlan) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// DataFusion plans a correlated scalar subquery only if it aggregates. So a plain one takes its
+/// first row, and a count shows whether an outer row has a second.
+pub(super) fn as_lookup(subquery: &Subquery) -> Result<Option<Expr>> {
+    let LogicalPlan::Projection(Projection { expr, input, .. }) = subquery.subquery.as_ref() else {
+        return Ok(None);
+    };
+    let ([value], LogicalPlan::Filter(filter)) = (expr.as_slice(), input.as_ref()) else {
+        return Ok(None);
+    };
+    if !filter.predicate.contains_outer() || matches!(*filter.input, LogicalPlan::Aggregate(_)) {
+        return Ok(None);
+    }
+    let total = |function: Expr| -> Result<Expr> {
+        let rows = LogicalPlanBuilder::from(Arc::clone(input))
+            .aggregate(Vec::<Expr>::new(), [function])?;
+        Ok(scalar_subquery(Arc::new(rows.build()?)))
+    };
+    let check = create_udf(
+        "at_most_one",
+        vec![DataType::Int64],
+        DataType::Boolean,
+        Volatility::Immutable,
+        Arc::new(at_most_one),
+    );
+    let first = total(first_value(value.clone().unalias(), Vec::new()))?;
+    when(check.call(vec![total(count_all())?]), first).end().map(Some)
+}
+
+fn at_most_one(counts: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let counts = ColumnarValue::values_to_arrays(counts)?;
+    if counts
+        .iter()
+        .flat_map(|counts| counts.as_primitive::<Int64Type>())
+        .any(|count| count > Some(1))
+    {
+        return exec_err!(
+            "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max"
+        );
+    }
+    Ok(ColumnarValue::Scalar(true.into()))
 }
 
 pub(super) fn in_values(cell: Expr) -> Result<Expr> {

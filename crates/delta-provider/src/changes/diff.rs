@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
     Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use delta_log::{ColumnMapping, Field, Schema, Snapshot};
+use delta_log::{ColumnMapping, DataType as Type, Field, Schema, Snapshot};
 
 use super::ChosenRows;
 use crate::error::{Error, Result};
@@ -118,6 +118,9 @@ async fn side(
     let columns = table.fields().iter().enumerate().map(|(index, field)| {
         let to = field.data_type().to_arrow(time_zone);
         let value = match stored.index_of(field.name()) {
+            Some(position) if !holds(field.data_type(), stored.fields()[position].data_type()) => {
+                return Err(Error::Incomparable { column: field.name().to_owned() });
+            }
             Some(position) => {
                 conformed(ident(stored.fields()[position].name()), field, &to, scan.schema())?
             }
@@ -127,6 +130,21 @@ async fn side(
     });
     let columns = columns.chain([Ok(lit(sign).alias("sign"))]).collect::<Result<Vec<_>>>()?;
     Ok(scan.project(columns)?.build()?)
+}
+
+/// Whether every value of the `old` type keeps its meaning in the `new`.
+fn holds(new: &Type, old: &Type) -> bool {
+    match (new, old) {
+        (Type::Struct(_), Type::Struct(_))
+        | (Type::Array(_), Type::Array(_))
+        | (Type::Map(..), Type::Map(..)) => old.children().iter().all(|before| {
+            let mut after = new.children().into_iter();
+            after
+                .find(|after| after.name().to_lowercase() == before.name().to_lowercase())
+                .is_none_or(|after| holds(after.data_type(), before.data_type()))
+        }),
+        _ => new == old || *old == Type::Void || old.widens_to(new),
+    }
 }
 
 /// Whether `new` came from `old` by ALTER TABLE under column mapping, and not by a replacement.

@@ -14,12 +14,14 @@ pub struct Assignment {
     pub path: Vec<String>,
     /// The value.
     pub value: Expr,
+    /// Where `*` has taken a struct apart: the source's value at each step of the path.
+    pub(super) parents: Vec<Expr>,
 }
 
 impl Assignment {
     /// `SET path = value`
     pub fn new(path: impl IntoIterator<Item = impl Into<String>>, value: Expr) -> Self {
-        Self { path: path.into_iter().map(Into::into).collect(), value }
+        Self { path: path.into_iter().map(Into::into).collect(), value, parents: Vec::new() }
     }
 }
 

@@ -64,7 +64,7 @@ impl Values {
             old.pop().ok_or_else(|| Error::InvalidInput("the target has no row id".to_owned()))?;
         let row_of = |clause: &Clause, set: &[Assignment]| {
             let set: Vec<_> =
-                set.iter().map(|Assignment { path, value }| (path.as_slice(), value)).collect();
+                set.iter().map(|assignment| (assignment.path.as_slice(), assignment)).collect();
             let old_value = |field: &Field| {
                 // A generated column is computed again where it is NULL.
                 let keeps =
@@ -196,7 +196,7 @@ fn case(branches: Vec<(Expr, Expr)>) -> Expr {
 }
 
 /// Paths below some field, each with its value.
-type Set<'a> = [(&'a [String], &'a Expr)];
+type Set<'a> = [(&'a [String], &'a Assignment)];
 
 struct Composer<'a> {
     input: &'a DFSchema,
@@ -249,9 +249,9 @@ impl Composer<'_> {
     ) -> Result<Expr> {
         let value = match (set, field.data_type(), to) {
             ([], ..) => old.map_or_else(|| null_of(to), Ok)?,
-            ([([], value)], ..) => {
+            ([([], Assignment { value, .. })], ..) => {
                 self.check_fields(&value.get_type(self.input)?, field.data_type(), path)?;
-                (*value).clone()
+                value.clone()
             }
             _ if set.iter().any(|(path, _)| path.is_empty()) => {
                 return invalid(format!("`{path}` is given two values"));
@@ -266,13 +266,25 @@ impl Composer<'_> {
                     &|member| Some(old.clone()?.field(member.name())),
                     &format!("{path}."),
                 )?;
-                named_struct(
-                    fields
-                        .iter()
-                        .zip(members)
-                        .flat_map(|(member, value)| [lit(member.name()), value])
-                        .collect(),
-                )
+                let members = fields
+                    .iter()
+                    .zip(members)
+                    .flat_map(|(member, value)| [lit(member.name()), value]);
+                let built = conformed(named_struct(members.collect()), field, to, self.input)?;
+                // A NULL struct stays NULL, unless the old one has values to keep.
+                let given = set
+                    .first()
+                    .and_then(|(rest, own)| own.parents.get(own.path.len() - rest.len() - 1));
+                match given {
+                    Some(given) => {
+                        let is_present = old
+                            .into_iter()
+                            .map(Expr::is_not_null)
+                            .fold(given.clone().is_not_null(), Expr::or);
+                        case(vec![(is_present, built)])
+                    }
+                    None => built,
+                }
             }
             (_, other, _) => {
                 return invalid(format!("`{path}` is {other}, which has no fields to set"));
@@ -337,7 +349,7 @@ impl Composer<'_> {
 
 /// One column for each assignment, from which evolution takes what is new.
 pub(super) fn assigned_columns(clauses: &[Clause], input: &DFSchema) -> Result<ArrowSchema> {
-    let column = |Assignment { path, value }: &Assignment| {
+    let column = |Assignment { path, value, .. }: &Assignment| {
         let Some((name, parents)) = path.split_last() else {
             return invalid("an assignment names no column".to_owned());
         };
@@ -377,8 +389,7 @@ pub(super) fn assign_all(
         let field = table.index_of(&column.name).map(|index| &table.fields()[index]);
         if field.is_some() || evolves {
             assign_fields(
-                vec![column.name.clone()],
-                Expr::Column(column),
+                Assignment::new([column.name.clone()], Expr::Column(column)),
                 given.data_type(),
                 field.filter(|_| evolves),
                 &mut all,
@@ -390,8 +401,7 @@ pub(super) fn assign_all(
 
 /// Where the table's struct has more fields than the source's, an update keeps their values.
 fn assign_fields(
-    path: Vec<String>,
-    value: Expr,
+    whole: Assignment,
     given: &Arrow,
     field: Option<&Field>,
     all: &mut Vec<Assignment>,
@@ -401,18 +411,15 @@ fn assign_fields(
             if lacks_fields(given, needed) =>
         {
             for member in members {
-                let path = [path.as_slice(), std::slice::from_ref(member.name())].concat();
+                let mut part = whole.clone();
+                part.path.push(member.name().clone());
+                part.parents.push(whole.value.clone());
+                part.value = part.value.field(member.name().as_str());
                 let field = fields.iter().find(|field| same(field.name(), member.name()));
-                assign_fields(
-                    path,
-                    value.clone().field(member.name().as_str()),
-                    member.data_type(),
-                    field,
-                    all,
-                );
+                assign_fields(part, member.data_type(), field, all);
             }
         }
-        _ => all.push(Assignment { path, value }),
+        _ => all.push(whole),
     }
 }
 
