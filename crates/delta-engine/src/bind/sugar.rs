@@ -62,7 +62,8 @@ fn spell_out_row_in(filter: &mut Expr) -> Result<()> {
         Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
             return spell_out_row_in(left).and_then(|()| spell_out_row_in(right));
         }
-        Expr::InSubquery { expr, subquery, negated } if let Expr::Tuple(row) = &**expr => { (row.clone(), subquery, *negated)
+        Expr::InSubquery { expr, subquery, negated } if let Expr::Tuple(row) = &**expr => {
+            (row.clone(), subquery, *negated)
         }
         _ => return Ok(()),
     };

@@ -260,7 +260,15 @@ impl DeltaWrite {
             }
         };
         let input = by_partition(input, transaction.state())?;
-        let job = Arc::new(Job { transaction, rules, removal, operation, reads, has_rows });
+        let job = Arc::new(Job {
+            transaction,
+            rules,
+            removal,
+            operation,
+            reads,
+            has_rows,
+            dictionaries: Default::default(),
+        });
         Ok(Arc::new(CommitExec::new(Arc::new(WriteExec::new(input, Arc::clone(&job))), job)))
     }
 

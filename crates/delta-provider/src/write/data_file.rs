@@ -12,10 +12,12 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::dictionaries::Dictionaries;
 use crate::error::Result;
 
 /// Parquet's customary limits. The bytes are also the most that one file keeps in memory.
@@ -40,7 +42,8 @@ pub(super) struct DataFileWriter {
     file: NewFile,
     schema: SchemaRef,
     output: SerializedFileWriter<Vec<u8>>,
-    factory: ArrowRowGroupWriterFactory,
+    compression: Compression,
+    dictionaries: Dictionaries,
     stats: Option<StatsEncoder>,
     slab: Vec<RecordBatch>,
     slab_bytes: usize,
@@ -78,22 +81,19 @@ impl DataFileWriter {
         kind: FileKind,
         schema: &SchemaRef,
         partition: &PartitionValues,
+        dictionaries: Dictionaries,
     ) -> Result<Self> {
         let properties = &transaction.state().metadata().properties;
         let file = transaction.new_file(kind, partition)?;
-        let parquet = WriterProperties::builder().set_compression(properties.compression()).build();
-        // The table's schema is in its log. An Arrow schema would make others see our string views.
-        let options =
-            ArrowWriterOptions::new().with_properties(parquet).with_skip_arrow_metadata(true);
-        let (output, factory) =
-            ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options)
-                .and_then(ArrowWriter::into_serialized_writer)
-                .map_err(|error| file.location().write_failed(error))?;
+        let compression = properties.compression();
+        let (output, _) = start_file(schema, compression, &dictionaries)
+            .map_err(|error| file.location().write_failed(error))?;
         Ok(Self {
             file,
             schema: Arc::clone(schema),
             output,
-            factory,
+            compression,
+            dictionaries,
             stats: (kind == FileKind::Data).then(|| StatsEncoder::new(transaction.state())),
             slab: Vec::new(),
             slab_bytes: 0,
@@ -185,7 +185,9 @@ impl DataFileWriter {
     }
 
     fn open_row_group(&self) -> Result<Vec<Leaves>, ParquetError> {
-        let writers = self.factory.create_column_writers(self.output.flushed_row_groups().len())?;
+        // A factory's settings are fixed, and more may be known by now.
+        let (_, factory) = start_file(&self.schema, self.compression, &self.dictionaries)?;
+        let writers = factory.create_column_writers(self.output.flushed_row_groups().len())?;
         let mut columns: Vec<Leaves> = self.schema.fields().iter().map(|_| Vec::new()).collect();
         for (leaf, writer) in writers.into_iter().enumerate() {
             columns[self.output.schema_descr().get_column_root_idx(leaf)].push(writer);
@@ -203,10 +205,11 @@ impl DataFileWriter {
         let (columns, output) = (std::mem::take(&mut self.columns), &mut self.output);
         output.inner_mut().reserve(self.group_size.0);
         let appended = output.next_row_group().and_then(|mut group| {
-            columns
-                .into_iter()
-                .flatten()
-                .try_for_each(|leaf| leaf.close()?.append_to_row_group(&mut group))?;
+            columns.into_iter().flatten().try_for_each(|leaf| {
+                let chunk = leaf.close()?;
+                self.dictionaries.observe(&chunk.close().metadata);
+                chunk.append_to_row_group(&mut group)
+            })?;
             group.close()
         });
         appended.map_err(|error| self.file.location().write_failed(error))?;
@@ -226,6 +229,20 @@ impl DataFileWriter {
         self.send().await?;
         Ok((self.file.finish(self.stats.map(|stats| stats.finish(&footer))).await?, self.rows))
     }
+}
+
+fn start_file(
+    schema: &SchemaRef,
+    compression: Compression,
+    dictionaries: &Dictionaries,
+) -> Result<(SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory), ParquetError> {
+    let properties =
+        dictionaries.apply(WriterProperties::builder().set_compression(compression)).build();
+    // The table's schema is in its log. An Arrow schema would make others see our string views.
+    let options =
+        ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options)?
+        .into_serialized_writer()
 }
 
 fn encode_column(

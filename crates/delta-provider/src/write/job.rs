@@ -3,6 +3,7 @@
 use delta_log::{Changes, FileAction, Operation, Transaction};
 
 use super::WriteReport;
+use super::dictionaries::Dictionaries;
 use super::removal::Removal;
 use super::rewrite::Edits;
 use super::rules::Rules;
@@ -18,6 +19,7 @@ pub(super) struct Job {
     pub reads: ReadLog,
     /// Whether there is an input, though it may be empty.
     pub has_rows: bool,
+    pub dictionaries: Dictionaries,
 }
 
 /// The files of a commit, counted as its history does.

@@ -15,6 +15,7 @@ mod change;
 mod columns;
 mod commit_exec;
 mod data_file;
+mod dictionaries;
 mod job;
 mod removal;
 mod report;

@@ -192,8 +192,7 @@ async fn copy(
         let (job, scan, context, open) =
             (Arc::clone(job), scan.clone(), Arc::clone(context), open.take());
         async move {
-            let mut writer =
-                open.unwrap_or_else(|| TableWriter::new(&job.transaction, kind, &context));
+            let mut writer = open.unwrap_or_else(|| TableWriter::new(&job, kind, &context));
             let mut rows = scan.read(&group)?;
             while let Some(batch) = rows.next().await? {
                 writer.write(&job.rules.conform_stored(&batch)?, change).await?;

@@ -17,6 +17,8 @@ use futures::stream::FuturesOrdered;
 use super::backlog::{Spilled, Waiting};
 use super::columns::to_stored;
 use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
+use super::dictionaries::Dictionaries;
+use super::job::Job;
 use crate::error::Result;
 
 /// What one writer holds at most, even if the session has no memory limit.
@@ -47,6 +49,7 @@ pub(super) type Written = (FileAction, u64);
 
 pub(super) struct TableWriter {
     transaction: Transaction,
+    dictionaries: Dictionaries,
     kind: FileKind,
     file_schema: SchemaRef,
     reservation: MemoryReservation,
@@ -61,7 +64,8 @@ pub(super) struct TableWriter {
 }
 
 impl TableWriter {
-    pub(super) fn new(transaction: &Transaction, kind: FileKind, context: &TaskContext) -> Self {
+    pub(super) fn new(job: &Job, kind: FileKind, context: &TaskContext) -> Self {
+        let transaction = &job.transaction;
         let mut fields = transaction.state().schema().to_file_schema().fields().to_vec();
         fields.extend(
             (kind == FileKind::Changes)
@@ -69,6 +73,7 @@ impl TableWriter {
         );
         Self {
             transaction: transaction.clone(),
+            dictionaries: job.dictionaries.clone(),
             kind,
             file_schema: Arc::new(Schema::new(fields)),
             reservation: MemoryConsumer::new("DeltaWrite")
@@ -160,6 +165,7 @@ impl TableWriter {
                         self.kind,
                         &self.file_schema,
                         values,
+                        self.dictionaries.clone(),
                     )?)
                 }
             };

@@ -123,7 +123,7 @@ impl ExecutionPlan for WriteExec {
         let (job, schema) = (Arc::clone(&self.job), self.schema());
         let mut input = self.input.execute(partition, Arc::clone(&context))?;
         let actions = async move {
-            let writer = |kind| TableWriter::new(&job.transaction, kind, &context);
+            let writer = |kind| TableWriter::new(&job, kind, &context);
             let (mut data, mut feed) =
                 (writer(FileKind::Data), job.records_inserts().then(|| writer(FileKind::Changes)));
             while let Some(batch) = input.try_next().await? {

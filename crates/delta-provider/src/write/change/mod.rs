@@ -207,6 +207,7 @@ impl RowChange {
         let operation = user_metadata.into_iter().fold(operation, Operation::with_user_metadata);
         Ok((
             Arc::new(Job {
+                dictionaries: Default::default(),
                 transaction,
                 rules,
                 removal: Removal::None,

@@ -52,7 +52,7 @@ impl<'a> Progress<'a> {
         values: &'a Values,
         context: &'a Arc<TaskContext>,
     ) -> Self {
-        let writer = |kind| TableWriter::new(&job.transaction, kind, context);
+        let writer = |kind| TableWriter::new(job, kind, context);
         // The feed of a commit that only adds rows is its data files.
         let only_inserts = values.clauses.iter().all(|clause| clause.when == When::NotMatched);
         Self {
