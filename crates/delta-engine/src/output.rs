@@ -96,6 +96,11 @@ impl Report {
         Self { rows, version, message }
     }
 
+    pub(crate) fn noting(mut self, sentence: &str) -> Self {
+        self.message = format!("{}\n{sentence}", self.message);
+        self
+    }
+
     /// Says who can no longer use the table, if the commit raised its protocol.
     pub(crate) fn noting_protocol(mut self, old: &Protocol, new: &Protocol) -> Self {
         if old == new || self.version.is_none() {
@@ -119,7 +124,7 @@ impl Report {
     pub(crate) fn noting_upkeep(mut self, failure: Option<String>) -> Self {
         if let Some(failure) = failure {
             self.message += &format!(
-                "\nWarning: the commit stands, but upkeep of the log after it failed: {}. CHECKPOINT tries again.",
+                "\nWarning: the commit stands, but upkeep after it failed: {}. CHECKPOINT or OPTIMIZE tries again.",
                 without_signatures(&failure)
             );
         }
@@ -130,6 +135,19 @@ impl Report {
 /// `1 row`, `2 rows`
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `12 bytes`, `1.5 MiB`
+pub(crate) fn in_bytes(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog(1024) as usize).min(4);
+    match power {
+        0 => counted(bytes, "byte"),
+        _ => format!(
+            "{:.1} {}",
+            bytes as f64 / (1_u64 << (10 * power)) as f64,
+            ["KiB", "MiB", "GiB", "TiB"][power - 1]
+        ),
+    }
 }
 
 impl fmt::Display for Report {

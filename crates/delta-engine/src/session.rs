@@ -109,6 +109,17 @@ impl Session {
         commands::run(self, statement).await
     }
 
+    /// What a person should agree to before a statement runs, if it destroys what nothing brings back.
+    /// Changes nothing.
+    pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
+        match syntax::parse(sql) {
+            Ok(syntax::Statement::Erase { rows, is_dry_run: false }) => {
+                commands::erase_warning(self, &rows).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Spark's meaning of SQL, for [`delta_provider::DeltaWrite::with_compiler`].
     pub fn compiler(&self) -> Arc<dyn SqlCompiler> {
         Arc::new(SparkCompiler::new(self.state.clone()))

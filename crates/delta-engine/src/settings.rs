@@ -17,6 +17,7 @@ pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
+pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
@@ -27,6 +28,7 @@ const SPARK: &[(&str, &[&str])] = &[
     (APP_VERSION, &[]),
     (AUTO_MERGE, &["false", "true"]),
     (OVERWRITE_MODE, &["static", "dynamic"]),
+    (RETENTION_CHECK, &["true", "false"]),
     (USER_METADATA, &[]),
 ];
 

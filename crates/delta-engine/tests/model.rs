@@ -229,7 +229,16 @@ async fn run(seed: u64) {
 
     let mut versions = vec![Vec::new()];
     for _ in 0..STEPS {
-        let (sql, expected) = statement(&mut random, &versions);
+        let upkeep = [
+            "OPTIMIZE t",
+            "OPTIMIZE t ZORDER BY (k, v)",
+            "REORG TABLE t APPLY (PURGE)",
+            "VACUUM t",
+        ];
+        let (sql, expected) = match upkeep.get(random.usize(..5 * upkeep.len())) {
+            Some(sql) => ((*sql).to_owned(), versions.last().cloned()),
+            None => statement(&mut random, &versions),
+        };
         log = format!("{log};\n{sql}");
         match (session.execute(&sql).await, expected) {
             (Ok(Output::Done(report)), Some(rows)) if report.version.is_some() => {
@@ -268,6 +277,19 @@ async fn run(seed: u64) {
                 "seed {seed}: {query} after\n{log}"
             );
         }
+    }
+
+    let (filter, mut rows) = (condition(&mut random, "", false), versions.pop().unwrap());
+    let unsafely = "SET spark.databricks.delta.retentionDurationCheck.enabled = false";
+    for sql in [unsafely, "VACUUM t RETAIN 0 HOURS", &format!("ERASE FROM t WHERE {}", filter.sql)]
+    {
+        session.execute(sql).await.unwrap_or_else(|error| panic!("seed {seed}: {sql}: {error}"));
+        rows.retain(|row| !(sql.starts_with("ERASE") && filter.holds(row)));
+        assert_eq!(
+            counted(&mut session, "SELECT *, 1 FROM t").await,
+            sum(signed(&rows, 1)),
+            "seed {seed}: {sql} after\n{log}"
+        );
     }
 }
 

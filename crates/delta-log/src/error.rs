@@ -69,6 +69,8 @@ pub(crate) enum Cause {
          it from a backup"
     )]
     MissingFile(String),
+    #[error("VACUUM removed the file `{file}`, in version {by} or before. Read a newer version")]
+    Vacuumed { file: String, by: u64 },
     #[error(
         "version {version} cannot be restored, because {missing} of its files are gone, such as `{file}`. \
          VACUUM removes the files of old versions: choose a newer one"
@@ -117,7 +119,9 @@ impl Error {
             | Cause::MissingAction(..)
             | Cause::DamagedFile { .. }
             | Cause::InvalidLog(_) => ErrorKind::Corrupt,
-            Cause::MissingFile(_) | Cause::Unrestorable { .. } => ErrorKind::MissingFile,
+            Cause::MissingFile(_) | Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => {
+                ErrorKind::MissingFile
+            }
             Cause::Unsupported { .. } => ErrorKind::Unsupported,
             Cause::InvalidInput(_) => ErrorKind::InvalidInput,
             Cause::Conflict { .. } => ErrorKind::Conflict,

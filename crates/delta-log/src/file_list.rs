@@ -12,7 +12,7 @@ use crate::file_batch::{FileBatch, number_at};
 use crate::file_batch_builder::FileBatchBuilder;
 use crate::schema::Leaf;
 use crate::stats::{self, FileStats};
-use crate::storage::{FileLocation, TableStore};
+use crate::storage::{FileLocation, TableStore, if_present};
 
 /// Rules out files by their partition values and statistics.
 pub trait FileFilter: Send + Sync {
@@ -211,6 +211,25 @@ impl FileList {
             survivors.keep(batch, &rows)?;
         }
         Ok(Self { filter: self.filter, ..Self::new(self.table, [survivors]) })
+    }
+
+    /// The files that do not exist, or whose deletion vectors do not.
+    pub async fn missing(&self) -> Result<Self> {
+        let listed = self.table.inventory().await?.files;
+        let mut lost = Vec::with_capacity(self.len());
+        for file in self.iter() {
+            let vector =
+                file.deletion_vector().map(|vector| vector.location(&self.table)).transpose()?;
+            let mut is_lost = false;
+            for location in [file.location()?].into_iter().chain(vector.flatten()) {
+                // A listing lacks what lies elsewhere, or behind a link.
+                let is_listed =
+                    self.table.relative(&location).is_some_and(|path| listed.contains_key(&path));
+                is_lost |= !is_listed && if_present(location.status().await)?.is_none();
+            }
+            lost.push(is_lost);
+        }
+        self.clone().retain(&lost.into())
     }
 
     /// Each file's rows without the deleted ones, or NULL where the log does not say.

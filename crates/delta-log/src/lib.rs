@@ -14,6 +14,7 @@
 mod actions;
 mod changed_rows;
 mod checkpoint;
+mod clustering;
 mod commit_files;
 mod definition;
 mod deletion_vector;
@@ -43,6 +44,7 @@ mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
 pub use changed_rows::ChangedRows;
+pub use clustering::Layout;
 pub use definition::{ColumnPosition, TableChange, TableDefinition};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};
@@ -56,4 +58,5 @@ pub use stats::{ColumnStats, FileStats, StatsEncoder};
 pub use storage::{FileLocation, FolderEntry, TableStore};
 pub use table_state::TableState;
 pub use transaction::{Changes, Committed, FileKind, NewFile, Operation, Transaction};
+pub use upkeep::{Erasure, Vacuum, VacuumOptions};
 pub use values::format_partition_value;

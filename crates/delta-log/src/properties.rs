@@ -26,6 +26,9 @@ pub(crate) const STATS_AS_STRUCT: &str = "delta.checkpoint.writeStatsAsStruct";
 pub(crate) const READER_VERSION: &str = "delta.minReaderVersion";
 pub(crate) const WRITER_VERSION: &str = "delta.minWriterVersion";
 pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
+/// Set by an erasure. No version before this one may come back, nor may its files be named.
+pub(crate) const ERASED_BEFORE: &str = "delta-sql.erasedBefore";
+const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
 const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
 const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
 const CODEC: &str = "delta.parquet.compression.codec";
@@ -59,6 +62,7 @@ enum Accepts {
 const SETTABLE: &[(&str, Accepts)] = &[
     (APPEND_ONLY, Accepts::Boolean),
     (APP_RETENTION, Accepts::Interval),
+    (AUTO_COMPACT, Accepts::Boolean),
     (AUTO_MERGE, Accepts::Boolean),
     // Writes always gather each partition's rows, which is what this asks for.
     ("delta.autoOptimize.optimizeWrite", Accepts::Boolean),
@@ -83,7 +87,7 @@ const SETTABLE: &[(&str, Accepts)] = &[
 ];
 
 /// How the names of Spark's other properties start, after `delta.`.
-const LACKING: &str = "autoOptimize checkpointRetention compatibility dataSkippingStringPrefix enableIceberg \
+const LACKING: &str = "checkpointRetention compatibility dataSkippingStringPrefix enableIceberg \
     enableRowTracking enableTypeWidening enableVariantShredding random universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
@@ -121,6 +125,15 @@ impl Properties {
         self.is_on(AUTO_MERGE)
     }
 
+    /// Whether small files are packed after a write.
+    pub fn compacts_itself(&self) -> bool {
+        self.is_on(AUTO_COMPACT)
+    }
+
+    pub(crate) fn erased_before(&self) -> u64 {
+        self.get(ERASED_BEFORE).and_then(|version| version.parse().ok()).unwrap_or(0)
+    }
+
     /// How new Parquet files are compressed.
     pub fn compression(&self) -> Compression {
         self.codec().0
@@ -145,7 +158,8 @@ impl Properties {
         self.is(CHECKPOINT_POLICY, "v2")
     }
 
-    pub(crate) fn checkpoint_interval(&self) -> u64 {
+    /// How many commits lie between checkpoints.
+    pub fn checkpoint_interval(&self) -> u64 {
         let interval = self.get(CHECKPOINT_INTERVAL).and_then(|interval| interval.parse().ok());
         interval.filter(|interval| *interval > 0).unwrap_or(DEFAULT_CHECKPOINT_INTERVAL)
     }
@@ -300,6 +314,9 @@ impl Properties {
 
 /// The proper spelling of a `delta.*` key, and what it accepts. Other keys accept anything.
 fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
+    if key == ERASED_BEFORE {
+        return Err(Error::invalid_input(format!("`{key}` is set by ERASE alone")));
+    }
     let Some(name) = without_prefix(key, "delta.") else { return Ok(None) };
     if let Some(known) = SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
         return Ok(Some(*known));

@@ -10,7 +10,7 @@ use crate::actions::{AppVersion, DomainMetadata, Metadata, Protocol};
 use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::file_batch::number_at;
+use crate::file_batch::{FileBatch, number_at};
 use crate::file_list::{FileFilter, FileList, Survivors};
 use crate::history;
 use crate::log_file::LogFile;
@@ -253,16 +253,25 @@ impl Snapshot {
         self.0.checkpoint.json.iter().chain(&self.0.commits)
     }
 
-    /// The files that were removed after `since` and are not among the `live` ones again.
+    pub(crate) async fn checkpoint_removes(&self) -> Result<Vec<FileBatch>> {
+        self.0.checkpoint.removes(self.table()).await
+    }
+
+    /// The files that were removed after `since` and any erasure, and are not among the `live` ones again.
     pub(crate) async fn tombstones(&self, live: &FileList, since: i64) -> Result<FileList> {
         let Inner { table, checkpoint, commits, .. } = &*self.0;
-        let mut removes = checkpoint.removes(table).await?;
-        removes.extend(
-            commits
-                .iter()
-                .flat_map(|actions| &actions.removes)
-                .map(|removes| removes.files.clone()),
-        );
+        let erased = self.metadata().properties.erased_before();
+        let mut removes = if self.checkpoint_version() >= Some(erased) {
+            checkpoint.removes(table).await?
+        } else {
+            Vec::new()
+        };
+        for files in commits.iter().flat_map(|actions| &actions.removes) {
+            let is_later = BooleanBuffer::collect_bool(files.versions.len(), |row| {
+                files.versions[row] >= erased
+            });
+            removes.push(files.files.filter(&is_later)?);
+        }
         let mut kept: Vec<Vec<bool>> = removes.iter().map(|files| vec![false; files.len]).collect();
         let mut seen: HashSet<_> = live
             .iter()

@@ -223,13 +223,17 @@ pub(crate) struct ProtocolRequest {
 }
 
 impl ProtocolRequest {
+    pub(crate) fn clustering() -> Self {
+        Self { features: vec!["clustering", "domainMetadata"], ..Self::default() }
+    }
+
     pub(crate) fn add_feature(&mut self, name: &str) -> Result<()> {
         let unknown = || refuse("writing", format!("the table feature `{name}`"));
         let feature = feature(name).ok_or_else(unknown)?;
         // Without its domain, a clustered table is not valid.
         if feature.name == "clustering" {
             return Err(Error::invalid_input(
-                "the feature `clustering` cannot be turned on by a property",
+                "the feature `clustering` cannot be turned on by a property. Use CLUSTER BY",
             ));
         }
         self.features.push(feature.name);

@@ -22,6 +22,7 @@
 //! | create a table, or write a stream of record batches | [`DeltaWrite`] |
 //! | delete, update or merge | [`RowChange`], or in SQL [`DeltaDml`] |
 //! | see what changed, or undo it | [`table_changes`], [`table_diff`], [`DeltaRestore`] |
+//! | compact, order or purge files | [`DeltaOptimize`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
 //! filters while it decodes. A plain session will do, and [`physical_optimizer_rules`] corrects a
@@ -50,6 +51,6 @@ pub use read_log::ReadLog;
 pub use table::DeltaTable;
 pub use table_builder::DeltaTableBuilder;
 pub use write::{
-    Assignment, Condition, DeltaDml, DeltaRestore, DeltaWrite, Merge, MergeAction, RowChange,
-    SqlCompiler, WriteReport,
+    Assignment, Condition, DeltaDml, DeltaOptimize, DeltaRestore, DeltaWrite, Merge, MergeAction,
+    OptimizeEstimate, RowChange, SqlCompiler, WriteReport,
 };

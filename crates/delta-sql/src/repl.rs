@@ -36,7 +36,12 @@ pub(crate) fn run(runner: &mut Runner) -> Result<(), Failure> {
             if !Script::new(&text).may_hold_credentials() {
                 editor.add_history_entry(text.trim()).map_err(broken)?;
             }
-            if let Err(failure) = runner.script(&text, None) {
+            let agrees = || {
+                editor
+                    .readline("Type yes to go on: ")
+                    .is_ok_and(|line| line.trim().eq_ignore_ascii_case("yes"))
+            };
+            if let Err(failure) = runner.ask_and_run(&text, agrees) {
                 failure.report();
             }
         }

@@ -106,6 +106,29 @@ impl Runner {
         Ok(())
     }
 
+    /// Runs statements, after a person has agreed to each that cannot be undone.
+    pub(crate) fn ask_and_run(
+        &mut self,
+        text: &str,
+        mut agrees: impl FnMut() -> bool,
+    ) -> Result<(), Failure> {
+        for statement in Script::new(text).statements() {
+            let warning = self
+                .runtime
+                .as_ref()
+                .map(|runtime| runtime.block_on(self.session.warning(statement.sql)));
+            if let Some(warning) = warning.transpose()?.flatten() {
+                tell(&warning);
+                if !agrees() {
+                    tell("Nothing changed.");
+                    break;
+                }
+            }
+            self.statement(statement.sql)?;
+        }
+        Ok(())
+    }
+
     fn statement(&mut self, sql: &str) -> Result<(), Failure> {
         let Self { session, runtime: Some(runtime), format, quiet, was_interrupted } = self else {
             return Ok(());

@@ -12,7 +12,6 @@ use delta_log::{
 };
 use serde_json::{Value, json};
 
-use super::describe::clustering_columns;
 use crate::bind::{Binder, SparkCompiler, check_portable};
 use crate::error::{Error, Result};
 use crate::output::Report;
@@ -74,7 +73,7 @@ pub(super) async fn alter(
                         .starts_with(&format!("{column}.").to_lowercase())
                 };
                 if matches!(change, TableChange::DropColumn(_))
-                    && clustering_columns(&snapshot).await?.iter().any(is_gone)
+                    && snapshot.clustering_keys().await?.iter().any(|key| is_gone(&key.join(".")))
                 {
                     return Err(Error::invalid(format!(
                         "`{column}` cannot be dropped, because the table is clustered by it"
@@ -85,10 +84,35 @@ pub(super) async fn alter(
         }
     }
 
+    commit(binder, table, &snapshot, transaction, operation(&changes)).await
+}
+
+pub(super) async fn cluster_by(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    keys: &[Vec<String>],
+) -> Result<Report> {
+    let snapshot = binder.writable(table).await?;
+    let transaction = Transaction::new(&snapshot)?.cluster_by(keys)?;
+    let listed =
+        |keys: &[Vec<String>]| keys.iter().map(|key| key.join(".")).collect::<Vec<_>>().join(",");
+    let operation = Operation::new("CLUSTER BY")
+        .with_parameter("oldClusteringColumns", listed(&snapshot.clustering_keys().await?))
+        .with_parameter("newClusteringColumns", listed(keys));
+    commit(binder, table, &snapshot, transaction, operation).await
+}
+
+async fn commit(
+    binder: &Binder<'_>,
+    table: &TableName,
+    snapshot: &Snapshot,
+    transaction: Transaction,
+    operation: Operation,
+) -> Result<Report> {
     let mut commit = Changes::default();
     commit.reads = binder.reads.reads_of(snapshot.table());
     let note = binder.session.settings.get(settings::USER_METADATA);
-    let operation = note.into_iter().fold(operation(&changes), Operation::with_user_metadata);
+    let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
     let committed = transaction.commit(&operation, &commit).await?;
     let report = Report::of_commit(
         &format!("Altered table {table}"),

@@ -6,14 +6,17 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::physical_plan::execute_stream;
 use datafusion::sql::sqlparser::ast::{
     self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
-use delta_log::{DataType, Field, Schema};
+use delta_log::{DataType, Field, Schema, Snapshot};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange};
+use futures::TryStreamExt;
 
 use super::assignment::Matching;
 use super::write::{Kind, Plan, Prepared, configured, once};
@@ -75,6 +78,39 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
         protocol: Some(snapshot.protocol().clone()),
         ..Prepared::without_commit(table, kind)
     })
+}
+
+/// How many rows of a version a DELETE would select. No file or page is skipped.
+pub(super) async fn count_matches(
+    binder: &mut Binder<'_>,
+    statement: &ChangeRows,
+    snapshot: &Snapshot,
+) -> Result<u64> {
+    let ChangeRows { table, alias, with, embedded, change } = statement.clone();
+    let Change::Delete(Some(filter)) = change else {
+        return Err(Error::invalid("the statement has no condition"));
+    };
+    let (state, zone) = (&binder.session.state, binder.session.time_zone());
+    binder.provided.insert(TARGET.to_owned(), binder.scan_newest(&table, snapshot.clone())?);
+    let scope = Scope {
+        table: &table,
+        schema: snapshot.schema(),
+        alias,
+        with,
+        embedded,
+        evolves: false,
+        zone,
+    };
+    let (conditions, rows) = scope.bind(binder, vec![filter.expr], None, None).await?;
+    let plan = LogicalPlanBuilder::from(rows)
+        .project(conditions.into_iter().map(|condition| condition.is_true().alias("matches")))?
+        .build()?;
+    let (mut batches, mut count) =
+        (execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx())?, 0);
+    while let Some(batch) = batches.try_next().await? {
+        count += batch.column(0).as_boolean().true_count() as u64;
+    }
+    Ok(count)
 }
 
 /// What the expressions of one statement can refer to.

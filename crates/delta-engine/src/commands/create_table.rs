@@ -67,7 +67,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Res
         }
         Ok(snapshot) if replaces && declares_table => Some(snapshot),
         Ok(snapshot) if registration.is_some() => {
-            check_same(&create, &snapshot)?;
+            check_same(&create, &snapshot, &snapshot.clustering_keys().await?)?;
             return Ok(Prepared { registration, ..Prepared::without_commit(name, Kind::Register) });
         }
         _ => return exists("table"),
@@ -167,8 +167,9 @@ async fn check_empty(store: &TableStore) -> Result<()> {
 }
 
 /// What a statement says about a table that it only registers must be true of that table.
-fn check_same(create: &CreateTable, snapshot: &Snapshot) -> Result<()> {
+fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -> Result<()> {
     let CreateTable {
+        clustering_keys,
         columns,
         constraints,
         partition_columns,
@@ -216,6 +217,9 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot) -> Result<()> {
         && !partition_columns.iter().map(|name| name.to_lowercase()).eq(partitions())
     {
         "partition columns"
+    } else if !clustering_keys.is_empty() && snapshot.state().layout_keys(clustering_keys)? != keys
+    {
+        "clustering columns"
     } else if !properties.iter().all(|(key, value)| is_set(key, value))
         || !constraints
             .iter()
@@ -244,6 +248,7 @@ async fn plan(
         mut columns,
         constraints,
         partition_columns,
+        clustering_keys,
         location: _,
         comment,
         properties,
@@ -264,8 +269,9 @@ async fn plan(
     let constraints = constraints
         .into_iter()
         .map(|(name, condition)| (format!("delta.constraints.{name}"), condition));
-    let mut definition =
-        TableDefinition::new(with_exact_types(session, columns)?).partitioned_by(partition_columns);
+    let mut definition = TableDefinition::new(with_exact_types(session, columns)?)
+        .partitioned_by(partition_columns)
+        .clustered_by(clustering_keys);
     for (key, value) in settings::default_properties(session).chain(properties).chain(constraints) {
         definition = definition.with_property(key, value);
     }

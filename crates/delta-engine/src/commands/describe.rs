@@ -1,7 +1,7 @@
 //! DESCRIBE, with Spark's columns.
 
 use arrow::array::RecordBatch;
-use delta_log::{DataType, Field, Snapshot};
+use delta_log::{Field, Snapshot};
 use serde_json::{Value, json};
 
 use super::rows::table as rows;
@@ -28,7 +28,7 @@ pub(super) fn declared_type(field: &Field) -> String {
     field.declared_type().map_or_else(|| field.data_type().to_string(), str::to_owned)
 }
 
-pub(super) fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> {
+pub(super) async fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> {
     let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
     let column = |field: &Field| json!([field.name(), declared_type(field), field.comment()]);
     let mut lines: Vec<_> = schema.fields().iter().map(column).collect();
@@ -38,6 +38,15 @@ pub(super) fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> 
             json!(["# col_name", "data_type", "comment"]),
         ]);
         lines.extend(schema.partition_fields().map(column));
+    }
+    let keys = snapshot.clustering_keys().await?;
+    if !keys.is_empty() {
+        lines.extend([
+            json!(["# Clustering Information", "", ""]),
+            json!(["# col_name", "data_type", "comment"]),
+        ]);
+        let data_type = |key: &[String]| schema.leaf(key).map(|leaf| leaf.data_type().to_string());
+        lines.extend(keys.iter().map(|key| json!([key.join("."), data_type(key), null])));
     }
     if extended {
         let properties: Vec<_> =
@@ -111,7 +120,7 @@ pub(super) async fn detail(
         metadata.created_time,
         snapshot.history(Some(1)).await?.first().map(|commit| commit.timestamp),
         snapshot.schema().partition_fields().map(Field::name).collect::<Vec<_>>(),
-        clustering_columns(snapshot).await?,
+        snapshot.clustering_keys().await?.iter().map(|key| key.join(".")).collect::<Vec<_>>(),
         files.len(),
         files.bytes(),
         metadata.properties.iter().collect::<Value>(),
@@ -120,24 +129,4 @@ pub(super) async fn detail(
         protocol.features(),
     ]);
     rows(DETAIL, [row], time_zone)
-}
-
-/// The log has each as a path of physical names.
-pub(super) async fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {
-    let domain = snapshot.domain("delta.clustering").await?;
-    let domain: Value =
-        domain.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-    let schema = snapshot.schema();
-    let logical = |path: &Value| {
-        let (mut fields, mut names) = (schema.fields(), Vec::new());
-        for physical in path.as_array()? {
-            let field =
-                fields.iter().find(|field| physical == field.physical_name(schema.mapping()))?;
-            names.push(field.name());
-            fields =
-                if let DataType::Struct(children) = field.data_type() { children } else { &[] };
-        }
-        Some(names.join("."))
-    };
-    Ok(domain["clusteringColumns"].as_array().into_iter().flatten().filter_map(logical).collect())
 }

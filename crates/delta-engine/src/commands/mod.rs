@@ -6,12 +6,15 @@ mod catalog;
 mod change_rows;
 mod create_table;
 mod describe;
+mod erase;
 mod explain;
+mod health;
 mod insert;
 mod log_tables;
 mod restore;
 mod rows;
 mod show;
+mod upkeep;
 mod write;
 
 use arrow::array::RecordBatch;
@@ -19,6 +22,7 @@ use datafusion::physical_plan::execute_stream;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+pub(crate) use erase::warning as erase_warning;
 pub(crate) use log_tables::{data_files, log_actions};
 
 use crate::bind::{Binder, Resolved};
@@ -52,6 +56,16 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             Output::Done(alter::alter(binder, &table, alteration).await?)
         }
         Statement::Checkpoint(table) => Output::Done(checkpoint(binder, &table).await?),
+        Statement::ClusterBy(table, keys) => {
+            Output::Done(alter::cluster_by(binder, &table, &keys).await?)
+        }
+        Statement::Upkeep(table, statement) => upkeep::run(binder, &table, statement).await?,
+        Statement::Erase { rows, is_dry_run: true } => {
+            Output::Rows(Rows::of(erase::dry_run(session, &rows).await?))
+        }
+        Statement::Erase { rows, is_dry_run: false } => {
+            Output::Done(erase::run(session, *rows).await?)
+        }
         Statement::Restore(statement) => restore::run(binder, *statement).await?,
         Statement::Catalog(change) => Output::Done(catalog::change(session, change).await?),
         Statement::Set { key, value } => {
@@ -114,16 +128,22 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
         };
     }
     match inspection {
-        Inspection::Describe { table, version, extended } => describe::table(
-            &binder.snapshot_as_of(&table, version.map(|version| *version), &[]).await?,
-            extended,
-        ),
+        Inspection::Describe { table, version, extended } => {
+            describe::table(
+                &binder.snapshot_as_of(&table, version.map(|version| *version), &[]).await?,
+                extended,
+            )
+            .await
+        }
         Inspection::DescribeQuery(text) => describe::query(&binder.query(text).await?),
         Inspection::History { table, limit } => {
             describe::history(&binder.snapshot(&table).await?, limit, zone).await
         }
         Inspection::Detail(table) => {
             describe::detail(&binder.snapshot(&table).await?, &table, zone).await
+        }
+        Inspection::Health(table) => {
+            health::describe(&binder.snapshot(&table).await?, &table).await
         }
         Inspection::Tables { schema, pattern } => {
             show::objects(session, schema.as_deref(), pattern.as_deref(), false).await
@@ -142,7 +162,7 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
             show::properties(&binder.snapshot(&table).await?, key.as_deref())
         }
         Inspection::CreateStatement(table) => {
-            show::create_statement(&binder.snapshot(&table).await?, &table)
+            show::create_statement(&binder.snapshot(&table).await?, &table).await
         }
         Inspection::Settings { key } => show::settings(session, key.as_deref()),
     }

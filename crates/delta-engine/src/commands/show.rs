@@ -19,8 +19,11 @@ use crate::syntax::{TableName, quote_name, quote_text};
 use crate::warehouse::{Object, View};
 
 /// Properties that a table keeps for itself, and a definition cannot set.
-const BOOKKEEPING: [&str; 2] =
-    ["delta.columnMapping.maxColumnId", "delta.inCommitTimestampEnablement"];
+const BOOKKEEPING: [&str; 3] = [
+    "delta-sql.erasedBefore",
+    "delta.columnMapping.maxColumnId",
+    "delta.inCommitTimestampEnablement",
+];
 
 /// Spark's patterns ignore case, and have `*` for anything and `|` between alternatives.
 fn matches(name: &str, pattern: Option<&str>) -> bool {
@@ -136,17 +139,33 @@ fn pairs(entries: impl Iterator<Item = (String, String)>) -> Result<RecordBatch>
     rows("key STRING, value STRING", entries.map(|(key, value)| json!([key, value])), "UTC")
 }
 
-pub(super) fn create_statement(snapshot: &Snapshot, table: &TableName) -> Result<RecordBatch> {
+pub(super) async fn create_statement(
+    snapshot: &Snapshot,
+    table: &TableName,
+) -> Result<RecordBatch> {
+    let partitions: Vec<_> =
+        snapshot.schema().partition_fields().map(|field| quote_name(field.name())).collect();
+    let quoted =
+        |key: &Vec<String>| key.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(".");
+    let keys: Vec<_> = snapshot.clustering_keys().await?.iter().map(quoted).collect();
+    let sql = format!("CREATE {}", definition(snapshot, table, &partitions, &keys));
+    rows("createtab_stmt STRING", [json!([sql])], "UTC")
+}
+
+/// What follows CREATE, with a layout whose columns are given as SQL.
+pub(super) fn definition(
+    snapshot: &Snapshot,
+    table: &TableName,
+    partitions: &[String],
+    keys: &[String],
+) -> String {
     let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
     let columns: Vec<_> = schema.fields().iter().map(column_definition).collect();
-    let mut lines = vec![
-        format!("CREATE TABLE {table} (\n  {})", columns.join(",\n  ")),
-        "USING DELTA".to_owned(),
-    ];
-    let partitions: Vec<_> =
-        schema.partition_fields().map(|field| quote_name(field.name())).collect();
-    if !partitions.is_empty() {
-        lines.push(format!("PARTITIONED BY ({})", partitions.join(", ")));
+    let mut lines =
+        vec![format!("TABLE {table} (\n  {})", columns.join(",\n  ")), "USING DELTA".to_owned()];
+    for (clause, columns) in [("PARTITIONED", partitions), ("CLUSTER", keys)] {
+        lines
+            .extend((!columns.is_empty()).then(|| format!("{clause} BY ({})", columns.join(", "))));
     }
     lines.extend(
         metadata.description.iter().map(|comment| format!("COMMENT {}", quote_text(comment))),
@@ -161,7 +180,7 @@ pub(super) fn create_statement(snapshot: &Snapshot, table: &TableName) -> Result
     if !properties.is_empty() {
         lines.push(format!("TBLPROPERTIES (\n  {})", properties.join(",\n  ")));
     }
-    rows("createtab_stmt STRING", [json!([lines.join("\n")])], "UTC")
+    lines.join("\n")
 }
 
 pub(super) fn create_view_statement(

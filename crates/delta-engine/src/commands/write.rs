@@ -162,6 +162,12 @@ impl Prepared {
             .fold(Report::of_commit(&what, rows, written.version), |report, (old, new)| {
                 report.noting_protocol(old, new)
             });
-        Ok(report.noting_upkeep(written.upkeep_error))
+        let packed = written
+            .compacted_in
+            .map(|version| format!("Packed its small files (version {version})."));
+        Ok(packed
+            .iter()
+            .fold(report, |report, note| report.noting(note))
+            .noting_upkeep(written.upkeep_error))
     }
 }

@@ -8,8 +8,8 @@ use super::source::Source;
 use super::tokens::is_word;
 use super::types::parse_column;
 use super::words::{
-    accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, property,
-    starts_query, table_name, text,
+    accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, path,
+    property, starts_query, table_name, text,
 };
 use super::{QueryText, TableName};
 use crate::error::{Error, Result};
@@ -22,6 +22,7 @@ pub(crate) struct CreateTable {
     /// Names, and conditions in Spark SQL.
     pub constraints: Vec<(String, String)>,
     pub partition_columns: Vec<String>,
+    pub clustering_keys: Vec<Vec<String>>,
     pub location: Option<String>,
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
@@ -63,6 +64,7 @@ pub(super) fn parse(
         columns: Vec::new(),
         constraints: Vec::new(),
         partition_columns: Vec::new(),
+        clustering_keys: Vec::new(),
         location: None,
         comment: None,
         properties: Vec::new(),
@@ -72,9 +74,10 @@ pub(super) fn parse(
         bracketed(parser, |parser| element(parser, source, &mut create))?;
     }
     let mut seen = Vec::new();
-    while let Some(clause) =
-        accept_any(parser, &["USING", "PARTITIONED", "LOCATION", "COMMENT", "TBLPROPERTIES"])
-    {
+    while let Some(clause) = accept_any(
+        parser,
+        &["USING", "PARTITIONED", "CLUSTER", "LOCATION", "COMMENT", "TBLPROPERTIES"],
+    ) {
         if seen.contains(&clause) {
             return Err(Error::syntax(format!("{clause} is given twice")));
         }
@@ -91,18 +94,29 @@ pub(super) fn parse(
                     partition_column(parser, source, &mut create.columns)
                 })?;
             }
+            "CLUSTER" => create.clustering_keys = clustering_keys(parser)?,
             "LOCATION" => create.location = Some(text(parser)?),
             "COMMENT" => create.comment = Some(text(parser)?),
             _ => create.properties = bracketed(parser, property)?,
         }
     }
-    if let Some(clause) = accept_any(parser, &["CLUSTER", "OPTIONS", "SHALLOW", "LIKE"]) {
+    if let Some(clause) = accept_any(parser, &["OPTIONS", "SHALLOW", "LIKE"]) {
         return Err(Error::unsupported(format!("{clause} in CREATE TABLE")));
     }
     if accept(parser, "AS") || starts_query(parser) {
         create.rows = Some(source.query(parser)?);
     }
     Ok(create)
+}
+
+/// Parses what follows `CLUSTER`.
+pub(super) fn clustering_keys(parser: &mut Parser) -> Result<Vec<Vec<String>>> {
+    expect(parser, "BY")?;
+    match accept_any(parser, &["NONE", "AUTO"]) {
+        Some("NONE") => Ok(Vec::new()),
+        Some(_) => Err(Error::unsupported("CLUSTER BY AUTO").with_advice("List the columns")),
+        None => bracketed(parser, path),
+    }
 }
 
 /// A column, or `CONSTRAINT name CHECK (condition)`.

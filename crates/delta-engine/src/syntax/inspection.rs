@@ -25,7 +25,7 @@ pub(super) fn describe(parser: &mut Parser, source: &Source) -> Result<Inspectio
         return table_name(parser).map(Inspection::Detail);
     }
     if modifier(parser, "HEALTH") {
-        return Err(Error::unsupported("DESCRIBE HEALTH"));
+        return table_name(parser).map(Inspection::Health);
     }
     if modifier(parser, "QUERY") || starts_query(parser) {
         return Ok(Inspection::DescribeQuery(source.query(parser)?));

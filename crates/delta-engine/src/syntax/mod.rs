@@ -16,6 +16,7 @@ mod source;
 mod statement;
 mod tokens;
 mod types;
+mod upkeep;
 mod words;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, TableVersion};
@@ -32,6 +33,7 @@ pub use script::{Script, ScriptStatement};
 pub(crate) use statement::{parse, parse_expr, parse_query, parse_stored_expr, parse_table_name};
 pub(crate) use tokens::EMBEDDED_QUOTE;
 pub(crate) use types::parse_type;
+pub(crate) use upkeep::{Rewrite, Upkeep};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Statement {
@@ -44,6 +46,12 @@ pub(crate) enum Statement {
     Write(Write),
     Alter(TableName, Alteration),
     Checkpoint(TableName),
+    ClusterBy(TableName, Vec<Vec<String>>),
+    Upkeep(TableName, Upkeep),
+    Erase {
+        rows: Box<ChangeRows>,
+        is_dry_run: bool,
+    },
     Restore(Box<Restore>),
     Catalog(CatalogChange),
     Inspect(Inspection),
@@ -70,6 +78,7 @@ pub(crate) enum Inspection {
     DescribeQuery(QueryText),
     History { table: TableName, limit: Option<usize> },
     Detail(TableName),
+    Health(TableName),
     Tables { schema: Option<String>, pattern: Option<String> },
     Views { schema: Option<String>, pattern: Option<String> },
     Schemas { pattern: Option<String> },

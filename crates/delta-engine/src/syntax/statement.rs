@@ -13,11 +13,16 @@ use super::words::{
     unsupported_next, value,
 };
 use super::{CatalogChange, IfExists, Inspection, Statement, TableName, Write};
-use super::{alter_table, catalog, change_rows, create_table, insert, inspection};
+use super::{alter_table, catalog, change_rows, create_table, insert, inspection, upkeep};
 use crate::error::{Error, Result, suggestion};
 use crate::settings::TIME_ZONE;
 
-const HEADS: [&str; 20] = [
+const HEADS: [&str; 25] = [
+    "OPTIMIZE",
+    "REORG",
+    "VACUUM",
+    "FSCK",
+    "ERASE",
     "DELETE",
     "UPDATE",
     "MERGE",
@@ -43,18 +48,7 @@ const HEADS: [&str; 20] = [
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
 
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 10] = [
-    "ANALYZE",
-    "BEGIN",
-    "COMMIT",
-    "CONVERT",
-    "COPY",
-    "ERASE",
-    "OPTIMIZE",
-    "REORG",
-    "SUMMARIZE",
-    "VACUUM",
-];
+const LACKING: [&str; 6] = ["ANALYZE", "BEGIN", "COMMIT", "CONVERT", "COPY", "SUMMARIZE"];
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     set_without_quotes(sql).map_or_else(|| parse_tokens(sql, tokenize(sql, Quotes::Names)?), Ok)
@@ -177,6 +171,8 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             change_rows::parse(verb, parser, source, None)?,
         ))),
         "RESTORE" => change_rows::parse_restore(parser, source)?,
+        verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => upkeep::parse(verb, parser, source)?,
+        "ERASE" => upkeep::parse_erase(parser, source)?,
         "TRUNCATE" => {
             modifier(parser, "TABLE");
             Statement::Write(Write::Truncate(table_name(parser)?))
@@ -185,7 +181,11 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             return Err(Error::unsupported("ALTER TABLE IF EXISTS"));
         }
         "ALTER" if accept(parser, "TABLE") => {
-            Statement::Alter(table_name(parser)?, alter_table::parse(parser, source)?)
+            let table = table_name(parser)?;
+            match accept(parser, "CLUSTER") {
+                true => Statement::ClusterBy(table, create_table::clustering_keys(parser)?),
+                false => Statement::Alter(table, alter_table::parse(parser, source)?),
+            }
         }
         "ALTER" => return Err(unsupported_next("ALTER", parser)),
         "COMMENT" => alter_table::parse_comment_on(parser)?,

@@ -4,7 +4,7 @@ use super::draft::{Draft, check_no_nested_not_null};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
-    CONSTRAINT_PREFIX, MAX_COLUMN_ID, Properties, READER_VERSION, STATS_COLUMNS,
+    CONSTRAINT_PREFIX, ERASED_BEFORE, MAX_COLUMN_ID, Properties, READER_VERSION, STATS_COLUMNS,
     TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, WRITER_VERSION, without_prefix,
 };
 use crate::schema::{ColumnMapping, DataType, Field, position, same_name};
@@ -184,6 +184,7 @@ impl Draft {
                     WRITER_VERSION,
                     TIMESTAMPS_SINCE_VERSION,
                     TIMESTAMPS_SINCE_TIME,
+                    ERASED_BEFORE,
                 ];
                 if kept.iter().any(|kept| kept.eq_ignore_ascii_case(&key))
                     || without_prefix(&key, "delta.feature.").is_some()

@@ -11,8 +11,8 @@ use crate::actions::{Format, Metadata};
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::properties::{
-    CONSTRAINT_PREFIX, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, Properties,
-    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, without_prefix,
+    CONSTRAINT_PREFIX, ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE,
+    Properties, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, without_prefix,
 };
 use crate::schema::Field;
 use crate::table_state::TableState;
@@ -22,6 +22,7 @@ use crate::table_state::TableState;
 pub struct TableDefinition {
     columns: Vec<Field>,
     partition_columns: Vec<String>,
+    pub(crate) clustering_keys: Vec<Vec<String>>,
     properties: Vec<(String, String)>,
     comment: Option<String>,
 }
@@ -29,13 +30,26 @@ pub struct TableDefinition {
 impl TableDefinition {
     /// A table with these columns.
     pub fn new(columns: Vec<Field>) -> Self {
-        Self { columns, partition_columns: Vec::new(), properties: Vec::new(), comment: None }
+        Self {
+            columns,
+            partition_columns: Vec::new(),
+            clustering_keys: Vec::new(),
+            properties: Vec::new(),
+            comment: None,
+        }
     }
 
     /// Partitions the table by these columns.
     #[must_use]
     pub fn partitioned_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.partition_columns = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Has OPTIMIZE lay out the rows by these columns, each given as a path of names.
+    #[must_use]
+    pub fn clustered_by(mut self, columns: Vec<Vec<String>>) -> Self {
+        self.clustering_keys = columns;
         self
     }
 
@@ -86,6 +100,7 @@ impl TableDefinition {
             TIMESTAMPS_SINCE_TIME,
             MAX_COLUMN_ID,
             PROTECTED_BEFORE,
+            ERASED_BEFORE,
         ];
         for key in lasting {
             if let Some(value) = replaced.and_then(|old| old.metadata.properties.get(key)) {

@@ -23,7 +23,7 @@ const STRING_PREFIX: usize = 32;
 #[derive(Debug, Clone)]
 pub struct StatsEncoder {
     /// The physical path and type of each column that gets statistics, in schema order.
-    pub(super) columns: Vec<(Vec<String>, DataType)>,
+    pub(crate) columns: Vec<(Vec<String>, DataType)>,
     /// Columns that hold NaN, which a footer leaves out.
     with_nan: HashSet<usize>,
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod folder;
+mod inventory;
 mod local;
 mod sink;
 
@@ -18,6 +19,7 @@ use url::Url;
 pub use file::FileLocation;
 pub(crate) use file::{Created, FileStatus, RangeReader, if_present};
 pub use folder::FolderEntry;
+pub(crate) use inventory::Inventory;
 use local::{list_local, resolve_folder};
 pub(crate) use sink::FileSink;
 

@@ -13,6 +13,7 @@ use crate::paths::identity;
 use crate::snapshot::Snapshot;
 use crate::storage::{TableStore, if_present};
 use crate::tasks;
+use crate::upkeep::VACUUM_STARTED;
 
 /// How many winners are held in memory at once.
 const WINNERS_PER_STEP: usize = 64;
@@ -102,6 +103,8 @@ impl Pending<'_> {
             .any(|theirs| self.domains.iter().any(|ours| ours.domain == theirs.domain))
         {
             "changed the same metadata domain"
+        } else if transaction.restores && winner.info.text("operation") == Some(VACUUM_STARTED) {
+            "may delete the files of the older version"
         } else if self.loses_files_to(actions) {
             "changed or removed rows that this statement read"
         } else if self.misses_rows_of(winner) {

@@ -20,13 +20,17 @@ use serde_json::json;
 pub use new_files::{FileKind, NewFile};
 pub use operation::Operation;
 
-use crate::actions::{AppVersion, DomainMetadata, FileAction};
+use crate::actions::{AppVersion, DomainMetadata, FileAction, Protocol};
+use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
 use crate::definition::{self, TableChange, TableDefinition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file_list::FileList;
-use crate::properties::{APPEND_ONLY, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION};
+use crate::properties::{
+    APPEND_ONLY, ERASED_BEFORE, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION,
+};
 use crate::snapshot::Snapshot;
 use crate::storage::{FileLocation, TableStore};
+use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
 use crate::upkeep;
 use conflicts::Slot;
@@ -34,11 +38,6 @@ use new_files::Uncommitted;
 
 /// Every loss means that another writer got through, so only a starved writer comes this far.
 const MOST_ATTEMPTS: u32 = 1_000;
-
-const CLUSTERING: &str = "delta.clustering";
-
-/// A table with the clustering feature must keep its domain.
-const NOT_CLUSTERED: &str = r#"{"clusteringColumns":[]}"#;
 
 /// Changes that become one new version, or leave no trace.
 ///
@@ -51,6 +50,10 @@ pub struct Transaction {
     /// `None` while creating the table.
     base: Option<Snapshot>,
     replaces: bool,
+    /// Whether it commits even without a change, to leave its operation in the history.
+    is_marker: bool,
+    /// Whether it brings back files that VACUUM could be deleting.
+    restores: bool,
     /// The new content of the clustering domain, if the table has that.
     clustering: Option<String>,
     app: Option<(String, i64)>,
@@ -92,8 +95,9 @@ struct Pending<'a> {
 impl Transaction {
     /// Starts to create a table.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
+        let keys = definition.clustering_keys.clone();
         let state = definition.into_state(None, table.environment())?;
-        Ok(Self::start(table, state, None))
+        Self::start(table, state, None).cluster_by(&keys)
     }
 
     /// Starts to change a table. Fails if it demands something of writers that is not implemented.
@@ -107,12 +111,9 @@ impl Transaction {
     pub fn replace(base: &Snapshot, definition: TableDefinition) -> Result<Self> {
         let table = base.table().clone();
         base.protocol().check_known_to_writers().map_err(|error| error.in_table(&table))?;
+        let keys = definition.clustering_keys.clone();
         let state = definition.into_state(Some(base.state()), table.environment())?;
-        Ok(Self {
-            replaces: true,
-            clustering: Some(NOT_CLUSTERED.to_owned()),
-            ..Self::start(table, state, Some(base.clone()))
-        })
+        Self { replaces: true, ..Self::start(table, state, Some(base.clone())) }.cluster_by(&keys)
     }
 
     fn start(table: TableStore, state: TableState, base: Option<Snapshot>) -> Self {
@@ -121,6 +122,8 @@ impl Transaction {
             state,
             base,
             replaces: false,
+            is_marker: false,
+            restores: false,
             clustering: None,
             app: None,
             files: Arc::default(),
@@ -135,6 +138,43 @@ impl Transaction {
             self.table.environment(),
         )?;
         Ok(self)
+    }
+
+    /// Sets the columns by which OPTIMIZE lays out rows, each a path of names. There may be none.
+    pub fn cluster_by(mut self, columns: &[Vec<String>]) -> Result<Self> {
+        let state = &mut self.state;
+        if columns.is_empty() && !state.protocol.supports("clustering") {
+            return Ok(self);
+        }
+        state.check_clustering(NOT_CLUSTERED)?;
+        self.clustering = Some(state.clustering_domain(columns)?);
+        let request = ProtocolRequest::clustering();
+        state.protocol = Protocol::lowest_for(
+            Some(&state.protocol),
+            &request,
+            &state.schema,
+            &state.metadata.properties,
+        );
+        Ok(self)
+    }
+
+    /// Commits nothing but an entry in the history. Returns its version.
+    pub(crate) async fn mark(base: &Snapshot, operation: &Operation) -> Result<Option<u64>> {
+        let start = Self::start(base.table().clone(), base.state().clone(), Some(base.clone()));
+        let committed =
+            Self { is_marker: true, ..start }.commit(operation, &Changes::default()).await?;
+        Ok(committed.map(|committed| committed.version))
+    }
+
+    pub(crate) fn erasing_history(mut self) -> Self {
+        let next = self.base.as_ref().map_or(0, |base| base.version() + 1);
+        self.state.metadata.properties.insert(ERASED_BEFORE, next.to_string());
+        self
+    }
+
+    /// A UUID from the table's source of randomness.
+    pub fn new_id(&self) -> String {
+        self.table.environment().new_id().to_string()
     }
 
     /// Records with the commit that an application has come to a version. See [`Self::is_repeat`].
@@ -226,6 +266,7 @@ impl Transaction {
         let domains = self.changed_domains().await?;
         let has_news = !changes.actions.is_empty()
             || !domains.is_empty()
+            || self.is_marker
             || self.app.is_some()
             || self.changes_metadata()
             || self.changes_protocol();
@@ -278,12 +319,19 @@ impl Transaction {
     }
 
     async fn changed_domains(&self) -> Result<Vec<DomainMetadata>> {
-        let Some((base, configuration)) = self.base.as_ref().zip(self.clustering.clone()) else {
+        if !self.state.protocol.supports("clustering")
+            || (self.clustering.is_none() && !self.changes_metadata())
+        {
             return Ok(Vec::new());
+        }
+        let current = match &self.base {
+            Some(base) => base.domain(CLUSTERING).await?,
+            None => None,
         };
-        let differs =
-            base.domain(CLUSTERING).await?.is_some_and(|current| current != configuration);
-        Ok(differs
+        let configuration =
+            self.clustering.clone().or(current.clone()).unwrap_or(NOT_CLUSTERED.to_owned());
+        self.state.check_clustering(&configuration)?;
+        Ok((current.as_ref() != Some(&configuration))
             .then(|| DomainMetadata {
                 domain: CLUSTERING.to_owned(),
                 configuration,

@@ -116,6 +116,10 @@ impl Pending<'_> {
         if live.iter().chain(removed.iter()).any(|file| file.path() == witness) {
             return Ok(Some(true));
         }
+        // An erasure keeps no tombstones.
+        if latest.metadata().properties.erased_before() > slot.version {
+            return Ok(None);
+        }
         let elapsed = table.environment().now().saturating_sub(started);
         Ok((elapsed < latest.metadata().properties.deleted_file_retention()).then_some(false))
     }

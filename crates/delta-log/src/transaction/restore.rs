@@ -6,7 +6,7 @@ use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
 use crate::actions::FileAction;
 use crate::error::{Error, Result};
 use crate::properties::{
-    IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
+    ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
     TIMESTAMPS_SINCE_VERSION,
 };
 use crate::snapshot::Snapshot;
@@ -18,7 +18,14 @@ impl Transaction {
     /// Starts to make a table what it was at an older version, and returns the changes to commit.
     /// Fails if a file of that version is gone. The protocol is never lowered.
     pub async fn restore(base: &Snapshot, old: &Snapshot) -> Result<(Self, Changes)> {
-        let mut transaction = Self::new(base)?;
+        if old.version() < base.metadata().properties.erased_before() {
+            return Err(Error::invalid_input(format!(
+                "version {} has been erased. Choose a newer one",
+                old.version()
+            ))
+            .in_table(base.table()));
+        }
+        let mut transaction = Self { restores: true, ..Self::new(base)? };
         let state = &mut transaction.state;
         (state.metadata, state.schema) = (old.metadata().clone(), old.schema().clone());
         state.metadata.id.clone_from(&base.metadata().id);
@@ -29,6 +36,7 @@ impl Transaction {
             TIMESTAMPS_SINCE_TIME,
             MAX_COLUMN_ID,
             PROTECTED_BEFORE,
+            ERASED_BEFORE,
         ] {
             match base.metadata().properties.get(key) {
                 Some(value) => state.metadata.properties.insert(key, value.to_owned()),

@@ -1,10 +1,18 @@
 //! What follows a commit: a checksum, a checkpoint, and clean-up of the log. None of it changes
-//! the table, so none of it can fail a commit.
+//! the table, so none of it can fail a commit. VACUUM and erasure, which delete data files, run
+//! only when asked.
 
 mod checkpoint_rows;
 mod checkpoints;
 mod checksum;
+mod erasure;
 mod log_cleanup;
+mod usage;
+mod vacuum;
+
+pub use erasure::Erasure;
+pub(crate) use vacuum::STARTED as VACUUM_STARTED;
+pub use vacuum::{Vacuum, VacuumOptions};
 
 use crate::actions::FileAction;
 use crate::error::Result;

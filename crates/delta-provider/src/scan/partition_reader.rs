@@ -18,7 +18,7 @@ use super::row_group::RowGroupReader;
 use super::source::{DeltaScan, ScanFiles};
 use super::splits::{Split, SplitQueue};
 use crate::column_path::{ExprRef, collect_paths};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::skipping::Skipping;
 
 /// What the readers of files and row groups share.
@@ -98,7 +98,17 @@ impl PartitionReader {
                 self.file.take_if(|_| self.row_group.is_none());
             } else if let Some(split) = self.queue.pop() {
                 if !self.skips(split, skipping)? {
-                    self.file = Some(FileReader::open(split, &self.context).await?);
+                    self.file = Some(match FileReader::open(split, &self.context).await {
+                        Err(Error::Log(error)) => {
+                            let ScanFiles { list, version, .. } = &*self.context.files;
+                            return Err(list
+                                .table()
+                                .explain_missing_file(error, *version)
+                                .await
+                                .into());
+                        }
+                        file => file?,
+                    });
                 }
             } else {
                 break;

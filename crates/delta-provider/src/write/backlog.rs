@@ -118,6 +118,10 @@ impl Spilled {
         self.runs.is_empty()
     }
 
+    pub(super) fn add_all(&mut self, sorted: &Waiting) -> Result<()> {
+        self.add_run(sorted, &sorted.rows)
+    }
+
     /// `rows` are some of the sorted rows of `waiting`.
     pub(super) fn add_run(&mut self, waiting: &Waiting, rows: &[(u32, u32, u32)]) -> Result<()> {
         if rows.is_empty() {

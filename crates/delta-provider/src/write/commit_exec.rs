@@ -138,7 +138,7 @@ impl ExecutionPlan for CommitExec {
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let this = self.clone();
         let report = async move {
-            let report = this.job.run(this.run(context)).await?;
+            let report = this.job.run_and_compact(this.run(Arc::clone(&context)), context).await?;
             Ok(report.to_batch(report.rows_inserted)?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(report))))

@@ -1,13 +1,16 @@
 //! What the operators of one write have in common, and its last step.
 
-use delta_log::{Changes, FileAction, Operation, Transaction};
+use std::sync::Arc;
 
-use super::WriteReport;
+use datafusion::execution::TaskContext;
+use delta_log::{Changes, ErrorKind, FileAction, Operation, Snapshot, Transaction};
+
 use super::dictionaries::Dictionaries;
 use super::removal::Removal;
 use super::rewrite::Edits;
 use super::rules::Rules;
-use crate::error::Result;
+use super::{DeltaOptimize, WriteReport};
+use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
 
 #[derive(Debug)]
@@ -70,6 +73,31 @@ impl Job {
         outcome
     }
 
+    /// The same, and then packs small files if the table asks for that.
+    pub(super) async fn run_and_compact(
+        &self,
+        write: impl Future<Output = Result<WriteReport>>,
+        context: Arc<TaskContext>,
+    ) -> Result<WriteReport> {
+        let mut report = self.run(write).await?;
+        if report.files_added == 0
+            || !self.transaction.state().metadata().properties.compacts_itself()
+        {
+            return Ok(report);
+        }
+        let compact = async {
+            let latest = Snapshot::latest(self.transaction.table()).await?;
+            DeltaOptimize::automatic(&latest).await?.execute(context).await
+        };
+        match compact.await {
+            Ok(compacted) => report.compacted_in = compacted.version,
+            // Another writer is at the same files, and the next write tries again.
+            Err(Error::Log(error)) if error.kind() == ErrorKind::Conflict => {}
+            Err(error) => drop(report.upkeep_error.get_or_insert(error.to_string())),
+        }
+        Ok(report)
+    }
+
     /// Whether new rows go to the change data feed as well. Once a commit has one change file,
     /// readers take all of its changes from those.
     pub(super) fn records_inserts(&self) -> bool {
@@ -100,6 +128,7 @@ impl Job {
                     .filter(|new| new != base.protocol())
             }),
             is_repeat: false,
+            compacted_in: None,
             upkeep_error: committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
         })
     }

@@ -32,7 +32,9 @@ pub struct WriteReport {
     pub new_protocol: Option<Protocol>,
     /// Whether the write was skipped, because its application had recorded its version already.
     pub is_repeat: bool,
-    /// Why the checkpoint or log clean-up after the commit failed. The commit stands.
+    /// The version in which small files were packed after the write, if the table asks for that.
+    pub compacted_in: Option<u64>,
+    /// Why the checkpoint, log clean-up or compaction after the commit failed. The commit stands.
     pub upkeep_error: Option<String>,
 }
 

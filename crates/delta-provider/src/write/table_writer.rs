@@ -52,6 +52,7 @@ pub(super) struct TableWriter {
     dictionaries: Dictionaries,
     kind: FileKind,
     file_schema: SchemaRef,
+    file_size: u64,
     reservation: MemoryReservation,
     /// Partitions are numbered in the order of their first rows.
     partitions: Vec<PartitionValues>,
@@ -76,6 +77,7 @@ impl TableWriter {
             dictionaries: job.dictionaries.clone(),
             kind,
             file_schema: Arc::new(Schema::new(fields)),
+            file_size: transaction.state().metadata().properties.target_file_size(),
             reservation: MemoryConsumer::new("DeltaWrite")
                 .with_can_spill(true)
                 .register(context.memory_pool()),
@@ -87,6 +89,11 @@ impl TableWriter {
             finishing: FuturesOrdered::new(),
             finished: Vec::new(),
         }
+    }
+
+    /// Starts new files at another size than the table's target.
+    pub(super) fn with_file_size(self, file_size: u64) -> Self {
+        Self { file_size, ..self }
     }
 
     /// Takes rows with exactly the table's columns, and for the change data feed their change.
@@ -153,7 +160,6 @@ impl TableWriter {
 
     /// Puts rows into their partition's file, and starts a new file at the target size.
     async fn encode(&mut self, partition: u32, mut rows: RecordBatch) -> Result<()> {
-        let target_size = self.transaction.state().metadata().properties.target_file_size();
         let bytes_per_row = size_of_values(&rows).div_ceil(rows.num_rows().max(1));
         while rows.num_rows() > 0 {
             let file = match self.open.entry(partition) {
@@ -171,7 +177,7 @@ impl TableWriter {
             };
             let taken = file.write(&rows, bytes_per_row * rows.num_rows()).await?;
             rows = rows.slice(taken, rows.num_rows() - taken);
-            if file.size() >= target_size {
+            if file.size() >= self.file_size {
                 self.close(partition).await?;
             }
         }

@@ -9,9 +9,11 @@ use datafusion::error::DataFusionError;
 use datafusion::prelude::{SessionConfig, SessionContext, col, lit};
 use delta_provider::delta_log::{
     Changes, DataType, ErrorKind, Field, Operation, Snapshot, TableChange, TableDefinition,
-    TableStore, Transaction,
+    TableStore, Transaction, VacuumOptions,
 };
-use delta_provider::{Assignment, DeltaTable, DeltaWrite, Error, Merge, MergeAction, ReadLog};
+use delta_provider::{
+    Assignment, DeltaOptimize, DeltaTable, DeltaWrite, Error, Merge, MergeAction, ReadLog,
+};
 
 use crate::faulty_store::World;
 use crate::fixture::query;
@@ -30,6 +32,9 @@ enum Step {
     Increment(Way),
     Alter,
     Checkpoint,
+    Optimize,
+    /// Gives up the history, and deletes every file that is not live.
+    Erase,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,7 +51,7 @@ enum Outcome {
     Unknown,
 }
 
-fn outcome(result: Result<Option<u64>, Error>) -> Outcome {
+fn outcome(result: Result<Option<u64>, Error>, erases: bool) -> Outcome {
     let Err(error) = result else { return Outcome::Committed(result.ok().flatten()) };
     let error = DataFusionError::from(error);
     let DataFusionError::External(cause) = error.find_root() else { panic!("{error}") };
@@ -56,6 +61,16 @@ fn outcome(result: Result<Option<u64>, Error>) -> Outcome {
             ErrorKind::Conflict | ErrorKind::Storage => Outcome::Failed,
             // With no retention, clean-up takes the log away from under a slow reader.
             ErrorKind::MissingFile if cause.to_string().contains("_delta_log") => Outcome::Failed,
+            // An erasure takes files and versions away from under everyone else.
+            ErrorKind::MissingFile | ErrorKind::OutOfRange if erases => Outcome::Failed,
+            ErrorKind::InvalidInput
+                if erases
+                    && ["so nothing is deleted", "is not complete"]
+                        .iter()
+                        .any(|text| cause.to_string().contains(text)) =>
+            {
+                Outcome::Failed
+            }
             _ => panic!("{error}"),
         },
         _ => panic!("{error}"),
@@ -114,27 +129,42 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
                 .await?
                 .map(|commit| commit.version));
         }
+        Step::Optimize => {
+            return Ok(DeltaOptimize::new(seen).await?.execute(context.task_ctx()).await?.version);
+        }
+        Step::Erase => {
+            DeltaOptimize::new(seen).await?.purge().execute(context.task_ctx()).await?;
+            let erasure = seen.refresh().await?.plan_erasure().await?;
+            return Ok(Some(erasure.execute(&Operation::new("ERASE")).await?.version()));
+        }
         Step::Checkpoint => return Ok(seen.checkpoint().await.map(|_| None)?),
     };
     let rows = context.sql(&rows).await?.create_physical_plan().await?;
     Ok(write.execute(rows, context.task_ctx()).await?.version)
 }
 
-async fn writer(world: World, mut seen: Snapshot, number: i64) -> Vec<(i64, Step, Outcome)> {
+async fn writer(
+    world: World,
+    mut seen: Snapshot,
+    number: i64,
+    erases: bool,
+) -> Vec<(i64, Step, Outcome)> {
     let mut steps = Vec::new();
     for key in number * STEPS..(number + 1) * STEPS {
-        let step = match world.below(12) {
+        let step = match world.below(if erases { 16 } else { 14 }) {
             0..4 => Step::Append,
             4..6 => Step::AppendOnce,
             6..10 => Step::Increment(
                 [Way::ReplaceWhere, Way::Update, Way::Merge][world.below(3) as usize],
             ),
             10 => Step::Alter,
-            _ => Step::Checkpoint,
+            11 => Step::Checkpoint,
+            12..14 => Step::Optimize,
+            _ => Step::Erase,
         };
-        let mut result = outcome(take_step(step, key, &mut seen).await);
+        let mut result = outcome(take_step(step, key, &mut seen).await, erases);
         while step == Step::AppendOnce && !matches!(result, Outcome::Committed(_)) {
-            result = outcome(take_step(step, key, &mut seen).await);
+            result = outcome(take_step(step, key, &mut seen).await, erases);
         }
         steps.push((key, step, result));
     }
@@ -169,12 +199,28 @@ async fn create(world: &World) -> Snapshot {
     Snapshot::latest(&table).await.unwrap()
 }
 
+/// Deletes all that the newest version does not need, however often the store interrupts that.
+async fn vacuum(world: &World, table: &TableStore) {
+    let mut options = VacuumOptions::default();
+    (options.retention, options.allows_short_retention) = (Some(std::time::Duration::ZERO), true);
+    let plan = async || Snapshot::latest(table).await?.plan_vacuum(&options).await;
+    for fault_rate in [5, 5, 0] {
+        world.set_fault_rate(fault_rate);
+        let vacuumed = async { plan().await?.execute().await }.await;
+        assert!(fault_rate > 0 || vacuumed.is_ok(), "{vacuumed:?}");
+        delta_provider::delta_log::Environment::sleep(world, std::time::Duration::from_secs(2))
+            .await;
+    }
+    let left = plan().await.unwrap();
+    assert_eq!((left.expired.len(), left.kept_files), (0, 0));
+}
+
 async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
     let world = World::new(seed);
     let first = create(&world).await;
     world.set_fault_rate([0, 2, 5, 12][world.below(4) as usize]);
-    let writers =
-        (0..WRITERS).map(|number| tokio::spawn(writer(world.clone(), first.clone(), number)));
+    let writers = (0..WRITERS)
+        .map(|number| tokio::spawn(writer(world.clone(), first.clone(), number, seed % 2 == 1)));
     let steps = futures::future::try_join_all(writers)
         .await
         .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
@@ -182,6 +228,8 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
     world.set_fault_rate(0);
     // Requests that are still on their way arrive.
     delta_provider::delta_log::Environment::sleep(&world, std::time::Duration::from_secs(2)).await;
+
+    vacuum(&world, first.table()).await;
 
     // Reading every row also shows that no live file is missing.
     let last = Snapshot::latest(first.table())
@@ -223,7 +271,7 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
                     increments.start() + allowed.start()..=increments.end() + allowed.end();
                 continue;
             }
-            Step::Checkpoint => continue,
+            Step::Checkpoint | Step::Optimize | Step::Erase => continue,
         };
         assert!(
             allowed.contains(&times),

@@ -230,7 +230,7 @@ impl ExecutionPlan for ChangeExec {
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let this = self.clone();
         let report = async move {
-            let report = this.job.run(this.run(context)).await?;
+            let report = this.job.run_and_compact(this.run(Arc::clone(&context)), context).await?;
             Ok(report.to_batch(report.rows_inserted + report.rows_updated + report.rows_deleted)?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(report))))

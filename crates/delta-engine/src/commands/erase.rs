@@ -1,0 +1,116 @@
+//! ERASE: a DELETE that logs no predicate, a purge, the loss of all history, and a check.
+
+use arrow::array::RecordBatch;
+use delta_log::{Erasure, Operation, Snapshot};
+use delta_provider::DeltaOptimize;
+use serde_json::json;
+
+use super::change_rows;
+use super::rows::table as rows;
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::output::{Report, counted, in_bytes};
+use crate::session::Session;
+use crate::settings::{self, USER_METADATA};
+use crate::syntax::ChangeRows;
+
+const STOP_OTHERS: &str = "Stop the writers of other engines first: they could commit into the gap that ERASE leaves in the log.";
+
+/// The rows that match now, and what goes with the history.
+async fn survey(session: &Session, statement: &ChangeRows) -> Result<(u64, Snapshot, Erasure)> {
+    let binder = &mut Binder::new(session);
+    let snapshot = binder.snapshot(&statement.table).await?;
+    let erasure = snapshot.plan_erasure().await?;
+    Ok((change_rows::count_matches(binder, statement, &snapshot).await?, snapshot, erasure))
+}
+
+fn out_of_reach(erasure: &Erasure) -> String {
+    let shown: Vec<_> =
+        erasure.out_of_reach.iter().take(10).map(|path| format!("`{path}`")).collect();
+    let inside = match erasure.out_of_reach.len() {
+        0 => String::new(),
+        count => format!(
+            " Nor does it look into what is not the table's in its folder ({count} in all): {}.",
+            shown.join(", ")
+        ),
+    };
+    format!(
+        "ERASE cannot reach copies, clones and their sources, old versions of objects in a bucket, or backups.{inside}"
+    )
+}
+
+pub(super) async fn dry_run(session: &Session, statement: &ChangeRows) -> Result<RecordBatch> {
+    let (matches, snapshot, erasure) = survey(session, statement).await?;
+    let row = json!([
+        matches,
+        snapshot.version() + 1 - erasure.oldest_version,
+        erasure.old_files,
+        erasure.old_bytes,
+        format!("{STOP_OTHERS} {}", out_of_reach(&erasure))
+    ]);
+    rows(
+        "rows_erased BIGINT, versions_lost BIGINT, old_files BIGINT, old_bytes BIGINT, warning STRING",
+        [row],
+        "UTC",
+    )
+}
+
+pub(crate) async fn warning(session: &Session, statement: &ChangeRows) -> Result<String> {
+    let (matches, snapshot, erasure) = survey(session, statement).await?;
+    Ok(format!(
+        "This erases {} from {}, and with them all of its history: versions {} to {}. It cannot be undone.\n{STOP_OTHERS}",
+        counted(matches, "row"),
+        statement.table,
+        erasure.oldest_version,
+        snapshot.version()
+    ))
+}
+
+pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Report> {
+    if settings::app_version(session)?.is_some() {
+        return Err(Error::invalid(
+            "ERASE is safe to repeat, and takes no txnVersion. RESET txnAppId and txnVersion",
+        ));
+    }
+    let (table, binder) = (statement.table.clone(), &mut Binder::new(session));
+    let snapshot = binder.writable(&table).await?;
+    // What would stop the last step should stop the first.
+    snapshot.plan_erasure().await?;
+    let deleted = change_rows::prepare(binder, statement.clone()).await?.run(session).await?.rows;
+
+    let finish = async {
+        let purge = DeltaOptimize::new(&snapshot.refresh().await?).await?.purge();
+        purge.execute(session.state.task_ctx()).await?;
+        let erasure = snapshot.refresh().await?.plan_erasure().await?;
+        let operation = Operation::new("ERASE").with_metric("numDeletedRows", deleted);
+        let operation = session
+            .settings
+            .get(USER_METADATA)
+            .into_iter()
+            .fold(operation, Operation::with_user_metadata);
+        let first = erasure.execute(&operation).await?;
+        match change_rows::count_matches(&mut Binder::new(session), &statement, &first).await? {
+            0 => Ok((erasure, first)),
+            left => Err(Error::invalid(format!(
+                "the condition still holds for {}, which another writer may have added",
+                counted(left, "row")
+            ))),
+        }
+    };
+    let (erasure, first) = finish.await.map_err(|error: Error| {
+        error.with_advice("The table is valid, but the erasure is not complete. Run it again")
+    })?;
+    let what = format!(
+        "Erased {} from {table}, and its history with {} of {}",
+        counted(deleted, "row"),
+        counted(erasure.old_files, "file"),
+        in_bytes(erasure.old_bytes)
+    );
+    let verified = format!(
+        "Verified: the log names no older file, and no row matches in the {} left.",
+        counted(first.files(None).await?.len() as u64, "data file")
+    );
+    Ok(Report::of_commit(&what, deleted, Some(first.version()))
+        .noting(&verified)
+        .noting(&out_of_reach(&erasure)))
+}

@@ -1,0 +1,135 @@
+//! OPTIMIZE, REORG, VACUUM and FSCK REPAIR TABLE.
+
+use chrono::DateTime;
+use delta_log::{Changes, Operation, Snapshot, Transaction, VacuumOptions};
+use delta_provider::DeltaOptimize;
+use serde_json::json;
+
+use super::rows::table as rows;
+use crate::bind::Binder;
+use crate::error::Result;
+use crate::output::{Output, Report, Rows, counted, in_bytes};
+use crate::session::Session;
+use crate::settings::{self, RETENTION_CHECK, USER_METADATA};
+use crate::syntax::{Rewrite, TableName, Upkeep};
+
+pub(super) async fn run(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    upkeep: Upkeep,
+) -> Result<Output> {
+    let snapshot = match upkeep {
+        Upkeep::Vacuum { is_dry_run: true, .. } | Upkeep::Repair { is_dry_run: true } => {
+            binder.snapshot(table).await?
+        }
+        _ => binder.writable(table).await?,
+    };
+    match upkeep {
+        Upkeep::Rewrite { partitions, goal } => {
+            rewrite(binder.session, table, &snapshot, partitions, goal).await.map(Output::Done)
+        }
+        Upkeep::Vacuum { retention, is_lite, is_dry_run } => {
+            let mut options = VacuumOptions::default();
+            (options.retention, options.is_lite) = (retention, is_lite);
+            options.allows_short_retention = settings::is(binder.session, RETENTION_CHECK, "false");
+            vacuum(table, &snapshot, &options, is_dry_run).await
+        }
+        Upkeep::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
+    }
+}
+
+async fn rewrite(
+    session: &Session,
+    table: &TableName,
+    snapshot: &Snapshot,
+    partitions: Option<String>,
+    goal: Rewrite,
+) -> Result<Report> {
+    let mut optimize = DeltaOptimize::new(snapshot).await?;
+    optimize = partitions
+        .into_iter()
+        .fold(optimize, |optimize, sql| optimize.in_partitions(sql, session.compiler()));
+    optimize = session
+        .settings
+        .get(USER_METADATA)
+        .into_iter()
+        .fold(optimize, DeltaOptimize::with_user_metadata);
+    let (verb, optimize) = match goal {
+        Rewrite::Purge => ("Purged", optimize.purge()),
+        Rewrite::Optimize { is_full, zorder } => {
+            let optimize = if is_full { optimize.full()? } else { optimize };
+            ("Optimized", if zorder.is_empty() { optimize } else { optimize.zorder_by(&zorder)? })
+        }
+    };
+    let written = optimize.execute(session.state.task_ctx()).await?;
+    let what = match written.version {
+        Some(_) => format!(
+            "{verb} {table}: {} became {}, of {}",
+            counted(written.files_removed, "file"),
+            written.files_added,
+            in_bytes(written.bytes_added)
+        ),
+        None => format!("No file of {table} needs rewriting"),
+    };
+    Ok(Report::of_commit(&what, 0, written.version).noting_upkeep(written.upkeep_error))
+}
+
+async fn vacuum(
+    table: &TableName,
+    snapshot: &Snapshot,
+    options: &VacuumOptions,
+    is_dry_run: bool,
+) -> Result<Output> {
+    let vacuum = snapshot.plan_vacuum(options).await?;
+    vacuum.check()?;
+    if is_dry_run {
+        let files = vacuum
+            .expired
+            .iter()
+            .map(|(path, size)| json!([format!("{}/{path}", snapshot.table()), size]));
+        return Ok(Output::Rows(Rows::of(rows("path STRING, size BIGINT", files, "UTC")?)));
+    }
+    let version = vacuum.execute().await?;
+    let freed = format!(
+        "Vacuumed {table}: deleted {} and freed {}",
+        counted(vacuum.expired.len() as u64, "file"),
+        in_bytes(vacuum.expired.values().sum())
+    );
+    let mut report = Report::of_commit(&freed, 0, version);
+    if vacuum.kept_files > 0 {
+        let until = vacuum.kept_until.and_then(DateTime::from_timestamp_millis);
+        report = report.noting(&format!(
+            "Kept {} of {} that the newest version does not need, {}.",
+            counted(vacuum.kept_files, "file"),
+            in_bytes(vacuum.kept_bytes),
+            until.map_or("for good".to_owned(), |time| format!(
+                "the last until {} UTC",
+                time.format("%F %R")
+            ))
+        ));
+    }
+    Ok(Output::Done(
+        report.noting(&format!("Versions from {} on are readable.", vacuum.oldest_version)),
+    ))
+}
+
+/// Takes the files that are gone out of the table, so that the rest can be read.
+async fn repair(table: &TableName, snapshot: &Snapshot, is_dry_run: bool) -> Result<Output> {
+    let files = snapshot.files(None).await?.missing().await?;
+    if is_dry_run {
+        return Ok(Output::Rows(Rows::of(rows(
+            "path STRING",
+            files.iter().map(|file| json!([file.path()])),
+            "UTC",
+        )?)));
+    }
+    let mut changes = Changes::default();
+    changes.actions = files.iter().map(|file| file.removal()).collect();
+    let operation = Operation::new("FSCK").with_metric("numRemovedFiles", files.len() as u64);
+    let committed = Transaction::new(snapshot)?.commit(&operation, &changes).await?;
+    let what = format!(
+        "Repaired {table}: gave up the rows of {}",
+        counted(files.len() as u64, "unreadable file")
+    );
+    Ok(Output::Done(Report::of_commit(&what, 0, committed.map(|committed| committed.version))))
+}

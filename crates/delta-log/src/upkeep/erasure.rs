@@ -1,0 +1,149 @@
+//! Gives up a table's history, so that nothing is left of the rows that it no longer has.
+//!
+//! ```text
+//! list ──▶ commit ──▶ checkpoint ──▶ delete the older log ──▶ delete what was listed and is not live
+//! ```
+//!
+//! The commit changes a property, so every writer that started before it conflicts. Only their files
+//! can be in the listing. Each step leaves a valid table, and a second run completes a first.
+
+use super::usage::{Usage, is_hidden};
+use super::{checkpoints, vacuum};
+use crate::error::{Error, Result};
+use crate::file_list::FileList;
+use crate::log_segment::{self, LAST_CHECKPOINT};
+use crate::snapshot::Snapshot;
+use crate::storage::Inventory;
+use crate::transaction::{Changes, Operation, Transaction};
+
+const LOG: &str = "_delta_log/";
+
+/// The loss of all versions so far. Nothing changes until it is executed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Erasure {
+    /// The oldest version that the log has.
+    pub oldest_version: u64,
+    /// How many data, vector and change files the newest version does not need.
+    pub old_files: u64,
+    /// Their total size.
+    pub old_bytes: u64,
+    /// What lies in the table's folder and is not the table's: hidden files, links and other tables.
+    pub out_of_reach: Vec<String>,
+    snapshot: Snapshot,
+    live: FileList,
+    inventory: Inventory,
+    old: Vec<String>,
+}
+
+impl Snapshot {
+    /// Lists what would go with the table's history.
+    pub async fn plan_erasure(&self) -> Result<Erasure> {
+        Transaction::new(self)?.check_removable()?;
+        let (table, live) = (self.table(), self.files(None).await?);
+        let (mut inventory, usage) = (table.inventory().await?, Usage::of_live(&live)?);
+        if let Some(file) = usage.live.iter().find(|path| !inventory.files.contains_key(*path)) {
+            return Err(vacuum::not_listed(table, file));
+        }
+        // Earlier partition columns may have had names that look hidden.
+        let is_spared = |path: &str| {
+            let plain: Vec<_> = path.split('/').filter(|name| !name.contains('=')).collect();
+            is_hidden(&plain.join("/"), self.schema())
+        };
+        let others =
+            inventory.files.keys().filter(|path| !usage.is_live(path) && !path.starts_with(LOG));
+        let (hidden, old): (Vec<_>, Vec<_>) = others.cloned().partition(|path| is_spared(path));
+        // Hadoop's checksums hold no values.
+        let hidden = hidden.into_iter().filter(|path| !path.ends_with(".crc"));
+        inventory.folders.retain(|path, _| !is_spared(path));
+        Ok(Erasure {
+            oldest_version: log_segment::Listing::from_version(table, 0)
+                .await?
+                .earliest()
+                .unwrap_or(0),
+            old_files: old.len() as u64,
+            old_bytes: old
+                .iter()
+                .filter_map(|path| inventory.files.get(path))
+                .map(|file| file.size)
+                .sum(),
+            out_of_reach: hidden.chain(inventory.foreign.clone()).collect(),
+            snapshot: self.clone(),
+            live,
+            inventory,
+            old,
+        })
+    }
+}
+
+impl Erasure {
+    /// Returns the version that is now the table's first. Rows that deletion vectors hide must have
+    /// been purged. Any concurrent change to the table's files is a conflict.
+    pub async fn execute(&self, operation: &Operation) -> Result<Snapshot> {
+        let table = self.snapshot.table();
+        if self.live.iter().any(|file| file.deletion_vector().is_some()) {
+            return Err(Error::conflict(self.snapshot.version(), "has rows that are only hidden")
+                .in_table(table));
+        }
+        let changes = Changes { reads: vec![self.live.clone()], ..Changes::default() };
+        let committed =
+            Transaction::new(&self.snapshot)?.erasing_history().commit(operation, &changes).await?;
+        let version = committed.map_or(self.snapshot.version(), |committed| committed.version);
+        let first = Snapshot::at_version(table, version).await?;
+        if !checkpoints::write(&first).await? {
+            return Err(Error::conflict(version + 1, "has cleaned the log").in_table(table));
+        }
+        // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
+        for file in log_segment::list(table, 0).await?.iter().filter(|file| file.version < version)
+        {
+            file.location(table)?.delete().await?;
+        }
+        let doomed = self.old.iter().chain(self.old_log_files(version));
+        vacuum::delete(table, &self.inventory, doomed, i64::MAX).await?;
+        let first = Snapshot::at_version(table, version).await?;
+        self.verify(&first).await?;
+        Ok(first)
+    }
+
+    /// Sidecars and what crashed writers left are among them.
+    fn old_log_files(&self, first_version: u64) -> impl Iterator<Item = &String> {
+        self.inventory.files.keys().filter(move |path| {
+            path.strip_prefix(LOG).is_some_and(|name| {
+                let version = name.get(..20).and_then(|digits| digits.parse().ok());
+                name != LAST_CHECKPOINT && version < Some(first_version)
+            })
+        })
+    }
+
+    /// Lists and decodes the log again. It must name no file but the live ones.
+    async fn verify(&self, first: &Snapshot) -> Result<()> {
+        let (table, live) = (first.table(), first.files(None).await?);
+        let left = table.inventory().await?.files;
+        let stale = log_segment::list(table, 0)
+            .await?
+            .into_iter()
+            .find(|file| file.version < first.version());
+        let survivor = self
+            .old
+            .iter()
+            .chain(self.old_log_files(first.version()))
+            .find(|path| left.contains_key(*path));
+        let tombstone = first.checkpoint_removes().await?.iter().any(|files| files.len > 0);
+        let problem =
+            match (stale.map(|file| file.name).or(survivor.cloned()), first.checkpoint_version()) {
+                (Some(file), _) => format!("`{file}` is still there"),
+                (_, checkpoint)
+                    if tombstone
+                        || checkpoint != Some(first.version())
+                        || live.len() != self.live.len() =>
+                {
+                    "the checkpoint names files of older versions".to_owned()
+                }
+                _ => return Ok(()),
+            };
+        Err(Error::invalid_input(format!(
+            "the erasure is not complete: {problem}. Stop other writers and run it again"
+        ))
+        .in_table(table))
+    }
+}

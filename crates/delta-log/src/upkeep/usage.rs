@@ -1,0 +1,147 @@
+//! Which files the versions of a table need, and until when they did.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use crate::actions::{DeletionVector, FileEntry};
+use crate::commit_files::parse_lines;
+use crate::error::Result;
+use crate::file_list::FileList;
+use crate::log_file::LogFile;
+use crate::log_segment::Listing;
+use crate::schema::Schema;
+use crate::snapshot::Snapshot;
+use crate::storage::{TableStore, if_present};
+use crate::tasks;
+
+/// Keyed by paths relative to the table's root.
+#[derive(Debug, Default)]
+pub(super) struct Usage {
+    pub live: HashSet<String>,
+    /// The last names of live files outside of the root. A link or mount may lead back into it.
+    live_elsewhere: HashSet<String>,
+    pub removed: HashMap<String, Removal>,
+    pub change_files: HashSet<String>,
+    pub earliest_version: u64,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub(super) struct Removal {
+    pub time: i64,
+    /// The first version after the last that needs the file, or 0 if the log no longer says.
+    pub version: u64,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    remove: Option<FileEntry>,
+    cdc: Option<FileEntry>,
+}
+
+/// With the commit's version and time.
+async fn read(table: TableStore, commit: LogFile) -> Result<Option<(u64, i64, Vec<Line>)>> {
+    let read = async {
+        let file = commit.location(&table)?;
+        let (time, bytes) = (commit.status(&table).await?.modified_millis(), file.read().await?);
+        let mut lines: Vec<Line> = parse_lines(&file, &bytes)?.collect::<Result<_>>()?;
+        lines.retain(|line| line.remove.is_some() || line.cdc.is_some());
+        Ok((commit.version, time, lines))
+    };
+    if_present(read.await)
+}
+
+/// Names that other tools keep beside a table's data.
+pub(super) fn is_hidden(path: &str, schema: &Schema) -> bool {
+    let is_partition = |name: &str| {
+        let column = name.split_once('=').map(|(column, _)| column);
+        schema.partition_fields().any(|field| column == Some(field.physical_name(schema.mapping())))
+    };
+    path.split('/').any(|name| {
+        name.starts_with(['_', '.'])
+            && !["_change_data", "_delta_index"].contains(&name)
+            && !is_partition(name)
+    })
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Usage {
+    pub(super) fn of_live(files: &FileList) -> Result<Self> {
+        let mut usage = Self::default();
+        usage.add_live(files)?;
+        Ok(usage)
+    }
+
+    pub(super) fn add_live(&mut self, files: &FileList) -> Result<()> {
+        let table = files.table();
+        for file in files.iter() {
+            let vector = file.deletion_vector().map(|vector| vector.location(table)).transpose()?;
+            for location in [file.location()?].into_iter().chain(vector.flatten()) {
+                match table.relative(&location) {
+                    Some(path) => self.live.insert(path),
+                    None => {
+                        self.live_elsewhere.insert(last_name(location.path().as_ref()).to_owned())
+                    }
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the commits as well, since a checkpoint forgets removals that a longer retention needs.
+    pub(super) async fn add_history(&mut self, snapshot: &Snapshot, live: &FileList) -> Result<()> {
+        let table = snapshot.table();
+        for file in snapshot.tombstones(live, i64::MIN).await?.iter() {
+            let removal = Removal { time: file.modification_time().unwrap_or(0), version: 0 };
+            self.add_removal(table, file.path(), file.deletion_vector(), removal);
+        }
+        let listing = Listing::from_version(table, 0).await?;
+        self.earliest_version = listing.earliest().unwrap_or(0);
+        let reads = listing.commits.into_iter().map(|commit| read(table.clone(), commit));
+        for (version, time, lines) in
+            tasks::in_parallel(reads.collect(), table.concurrency()).await?.into_iter().flatten()
+        {
+            for Line { remove, cdc } in lines {
+                if let Some(file) = remove {
+                    let removal =
+                        Removal { time: file.deletion_timestamp.unwrap_or(time), version };
+                    self.add_removal(table, &file.path, file.deletion_vector, removal);
+                }
+                self.change_files
+                    .extend(cdc.and_then(|file| table.relative(&table.locate(&file.path).ok()?)));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_removal(
+        &mut self,
+        table: &TableStore,
+        path: &str,
+        vector: Option<DeletionVector>,
+        new: Removal,
+    ) {
+        // A path that leads nowhere is none of the table's files.
+        let vector = vector.and_then(|vector| vector.location(table).ok().flatten());
+        for path in
+            table.locate(path).into_iter().chain(vector).filter_map(|file| table.relative(&file))
+        {
+            let last = self.removed.entry(path).or_default();
+            *last =
+                Removal { time: last.time.max(new.time), version: last.version.max(new.version) };
+        }
+    }
+
+    pub(super) fn is_live(&self, path: &str) -> bool {
+        self.live.contains(path) || self.live_elsewhere.contains(last_name(path))
+    }
+}
+
+/// The checksum that Hadoop keeps beside a local file.
+pub(super) fn checksum_of(path: &str) -> String {
+    let name = last_name(path);
+    format!("{}.{name}.crc", &path[..path.len() - name.len()])
+}

@@ -1,0 +1,359 @@
+//! OPTIMIZE and REORG: the same rows in other files.
+
+mod ordering;
+mod packing;
+mod selection;
+mod tree;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Fields};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::utils::collect_columns;
+use delta_log::{
+    ColumnMapping, FileAction, FileKind, FileList, Layout, Operation, ParquetFile, Snapshot,
+    Transaction,
+};
+use serde_json::json;
+
+use super::basic_sql::BasicSql;
+use super::job::{FileCounts, Job};
+use super::removal::Removal;
+use super::rewrite::{Edits, in_parallel};
+use super::rules::Rules;
+use super::table_writer::TableWriter;
+use super::{SqlCompiler, WriteReport};
+use crate::error::{Error, Result};
+use crate::scan::{self, FileScan};
+use selection::{Candidate, Goal};
+
+/// How many small files a partition gathers before they are packed unasked. This is Spark's default.
+const FEWEST_FOR_AUTO: usize = 50;
+
+/// Rewrites a table's files without changing its rows, in one commit that racing appends do not disturb.
+///
+/// By default it packs small files and those with many deleted rows. On a clustered table it also
+/// clusters the files that are new.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct DeltaOptimize {
+    snapshot: Snapshot,
+    goal: Goal,
+    compiler: Arc<dyn SqlCompiler>,
+    partitions: Option<String>,
+    user_metadata: Option<String>,
+}
+
+/// What a [`DeltaOptimize`] would rewrite.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct OptimizeEstimate {
+    /// The number of files.
+    pub files: u64,
+    /// How many of them are small.
+    pub small_files: u64,
+    /// How many partitions were looked at.
+    pub partitions: u64,
+}
+
+fn invalid<T>(message: &str) -> Result<T> {
+    Err(Error::InvalidInput(message.to_owned()))
+}
+
+impl DeltaOptimize {
+    /// Prepares to optimize a table.
+    pub async fn new(snapshot: &Snapshot) -> Result<Self> {
+        let keys = snapshot.clustering_keys().await?;
+        Ok(Self {
+            snapshot: snapshot.clone(),
+            goal: if keys.is_empty() {
+                Goal::Pack { fewest: 2 }
+            } else {
+                Goal::Cluster { keys, is_full: false }
+            },
+            compiler: Arc::new(BasicSql),
+            partitions: None,
+            user_metadata: None,
+        })
+    }
+
+    /// Lays out all rows of each partition by columns, each given as a path of names.
+    pub fn zorder_by(self, columns: &[Vec<String>]) -> Result<Self> {
+        match self.goal {
+            Goal::Cluster { .. } => {
+                invalid("a clustered table is laid out by its own keys. Leave out ZORDER BY")
+            }
+            _ if columns.is_empty() => invalid("ZORDER BY needs a column"),
+            _ => {
+                Ok(Self { goal: Goal::ZOrder(self.snapshot.state().layout_keys(columns)?), ..self })
+            }
+        }
+    }
+
+    /// Clusters all files together, also those that have been clustered before.
+    pub fn full(self) -> Result<Self> {
+        match self.goal {
+            Goal::Cluster { keys, .. } => {
+                Ok(Self { goal: Goal::Cluster { keys, is_full: true }, ..self })
+            }
+            _ => invalid("FULL is for tables with CLUSTER BY. Leave it out"),
+        }
+    }
+
+    /// Rewrites only the files that hold deleted rows or dropped columns.
+    pub fn purge(self) -> Self {
+        Self { goal: Goal::Purge(HashSet::new()), ..self }
+    }
+
+    /// Keeps to the partitions for which a condition in Spark SQL is true.
+    pub fn in_partitions(
+        self,
+        condition: impl Into<String>,
+        compiler: Arc<dyn SqlCompiler>,
+    ) -> Self {
+        Self { partitions: Some(condition.into()), compiler, ..self }
+    }
+
+    /// Adds a note to the commit, which the table's history shows.
+    pub fn with_user_metadata(self, note: impl Into<String>) -> Self {
+        Self { user_metadata: Some(note.into()), ..self }
+    }
+
+    /// What follows a write to a table with `delta.autoOptimize.autoCompact`.
+    pub(super) async fn automatic(snapshot: &Snapshot) -> Result<Self> {
+        Ok(Self { goal: Goal::Pack { fewest: FEWEST_FOR_AUTO }, ..Self::new(snapshot).await? })
+    }
+
+    async fn files(&self, rules: &Rules) -> Result<FileList> {
+        let Some(sql) = &self.partitions else { return Ok(self.snapshot.files(None).await?) };
+        let condition = self.compiler.compile(sql, rules.schema(), &DataType::Boolean)?;
+        let partitions = self.snapshot.schema().partition_columns();
+        if let Some(column) =
+            collect_columns(&condition).iter().find(|column| !partitions.contains(&column.index()))
+        {
+            return invalid(&format!(
+                "WHERE chooses whole partitions here, and `{}` is not a partition column",
+                column.name()
+            ));
+        }
+        scan::matching_files(&self.snapshot, rules.schema(), &[condition], &[]).await
+    }
+
+    /// Also returns the number of partitions.
+    fn groups(&self, files: &FileList) -> Result<(Vec<Vec<Candidate>>, usize)> {
+        let target = self.snapshot.metadata().properties.target_file_size();
+        let partitions = selection::by_partition(&self.snapshot, files)?;
+        let count = partitions.len();
+        Ok((
+            partitions
+                .into_iter()
+                .flat_map(|files| selection::groups(files, &self.goal, target))
+                .collect(),
+            count,
+        ))
+    }
+
+    /// Tells from the log alone what would be rewritten.
+    pub async fn estimate(&self) -> Result<OptimizeEstimate> {
+        let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
+        let (groups, partitions) = self.groups(&self.files(&rules).await?)?;
+        let files = || groups.iter().flatten();
+        Ok(OptimizeEstimate {
+            files: files().count() as u64,
+            small_files: files().filter(|file| file.is_small).count() as u64,
+            partitions: partitions as u64,
+        })
+    }
+
+    /// Rewrites the files and commits. The context gives the threads and the memory pool.
+    pub async fn execute(mut self, context: Arc<TaskContext>) -> Result<WriteReport> {
+        let job = Arc::new(Job {
+            transaction: Transaction::new(&self.snapshot)?,
+            rules: Rules::new(self.snapshot.state(), self.compiler.as_ref()),
+            removal: Removal::None,
+            operation: self.operation(),
+            reads: Default::default(),
+            has_rows: false,
+            dictionaries: Default::default(),
+        });
+        let files = self.files(&job.rules).await?;
+        if let Goal::Purge(chosen) = &mut self.goal {
+            *chosen = with_dropped_columns(&self.snapshot, &files, &context).await?;
+        }
+        job.run(self.rewrite(&job, &files, context)).await
+    }
+
+    async fn rewrite(
+        &self,
+        job: &Arc<Job>,
+        files: &FileList,
+        context: Arc<TaskContext>,
+    ) -> Result<WriteReport> {
+        let (groups, _) = self.groups(files)?;
+        let old = || groups.iter().flatten().filter_map(|file| files.get(file.index));
+        let mut actions: Vec<_> =
+            old().map(|file| file.removal().rearranging(&Layout::default())).collect();
+        let vectors = old().filter(|file| file.deletion_vector().is_some()).count() as u64;
+
+        let (schema, config) = (job.rules.schema(), context.session_config());
+        let scan = |columns: Vec<usize>| {
+            FileScan::new(
+                (&self.snapshot, schema, files),
+                &columns,
+                Vec::new(),
+                HashMap::new(),
+                config.options(),
+            )
+        };
+        let keys: BTreeSet<_> = self
+            .goal
+            .keys()
+            .iter()
+            .filter_map(|key| self.snapshot.schema().index_of(key.first()?))
+            .collect();
+        let work = Work {
+            job: Arc::clone(job),
+            goal: Arc::new(self.goal.clone()),
+            scan: scan((0..schema.fields().len()).collect())?,
+            key_scan: scan(keys.into_iter().collect())?,
+            readers: config.target_partitions().div_ceil(groups.len().max(1)).max(1),
+            context: Arc::clone(&context),
+        };
+        let tasks = groups.into_iter().map(|group| work.clone().run(group));
+        actions.extend(in_parallel(tasks.collect(), &context).await?.into_iter().flatten());
+
+        let added = actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
+        let mut sizes: Vec<_> = added.map(|action| action.file().size()).collect();
+        sizes.sort_unstable();
+        let quartile =
+            |step: usize| sizes.get(sizes.len().saturating_sub(1) * step / 4).copied().unwrap_or(0);
+        let edits = Edits { actions, ..Edits::default() };
+        let counts = FileCounts::of(&edits);
+        let metrics = [
+            ("numAddedFiles", counts.added),
+            ("numAddedBytes", counts.added_bytes),
+            ("numRemovedFiles", counts.removed),
+            ("numRemovedBytes", counts.removed_bytes),
+            ("numDeletionVectorsRemoved", vectors),
+            ("minFileSize", quartile(0)),
+            ("p25FileSize", quartile(1)),
+            ("p50FileSize", quartile(2)),
+            ("p75FileSize", quartile(3)),
+            ("maxFileSize", quartile(4)),
+        ];
+        let operation =
+            metrics.into_iter().fold(job.operation.clone(), |operation, (name, value)| {
+                operation.with_metric(name, value)
+            });
+        job.commit(&operation, edits, 0).await
+    }
+
+    /// Spark's names and parameters.
+    fn operation(&self) -> Operation {
+        let optimize = |zorder: Vec<String>, cluster: Vec<String>| {
+            Operation::new("OPTIMIZE")
+                .with_parameter("zOrderBy", json!(zorder).to_string())
+                .with_parameter("clusterBy", json!(cluster).to_string())
+                .with_parameter(
+                    "auto",
+                    matches!(self.goal, Goal::Pack { fewest: FEWEST_FOR_AUTO }).to_string(),
+                )
+        };
+        let operation = match &self.goal {
+            Goal::Purge(_) => Operation::new("REORG").with_parameter("applyPurge", "true"),
+            Goal::Cluster { is_full, .. } => optimize(Vec::new(), self.goal.key_names())
+                .with_parameter("isFull", is_full.to_string()),
+            Goal::Pack { .. } | Goal::ZOrder(_) => optimize(self.goal.key_names(), Vec::new()),
+        };
+        let operation =
+            operation.with_parameter("predicate", json!(self.partitions.as_slice()).to_string());
+        self.user_metadata.iter().fold(operation, Operation::with_user_metadata)
+    }
+}
+
+/// What the tasks of one OPTIMIZE share.
+#[derive(Clone)]
+struct Work {
+    job: Arc<Job>,
+    goal: Arc<Goal>,
+    scan: FileScan,
+    key_scan: FileScan,
+    /// How many tasks read for one group.
+    readers: usize,
+    context: Arc<TaskContext>,
+}
+
+impl Work {
+    fn target_size(&self) -> u64 {
+        self.job.transaction.state().metadata().properties.target_file_size()
+    }
+
+    fn writer(&self) -> TableWriter {
+        TableWriter::new(&self.job, FileKind::Data, &self.context)
+    }
+
+    async fn run(self, group: Vec<Candidate>) -> Result<Vec<FileAction>> {
+        let mut layout = Layout::default();
+        let (written, full) = if self.goal.keys().is_empty() {
+            let written = packing::rewrite(&self, group).await?;
+            let full = written.len().saturating_sub(1);
+            (written, full)
+        } else {
+            (layout.keys, layout.run) =
+                (self.goal.key_names(), Some(self.job.transaction.new_id()));
+            layout.is_clustered = matches!(*self.goal, Goal::Cluster { .. });
+            let (written, are_full) = ordering::rewrite(&self, group).await?;
+            (written, if are_full { usize::MAX } else { 0 })
+        };
+        let tagged = written.into_iter().enumerate().map(|(index, action)| {
+            layout.filled_to = (index < full).then(|| self.target_size());
+            action.rearranging(&layout)
+        });
+        Ok(tagged.collect())
+    }
+}
+
+/// The positions of the files that store a field which the table no longer has.
+async fn with_dropped_columns(
+    snapshot: &Snapshot,
+    files: &FileList,
+    context: &TaskContext,
+) -> Result<HashSet<usize>> {
+    if snapshot.schema().mapping() == ColumnMapping::None {
+        return Ok(HashSet::new());
+    }
+    let known = DataType::Struct(snapshot.schema().to_file_schema().fields().clone());
+    let checks = files.iter().enumerate().map(|(index, file)| {
+        let (location, size, known) = (file.location(), file.size(), known.clone());
+        async move {
+            let stored = ParquetFile::open(&location?, Some(size)).await?.schema().fields().clone();
+            Ok(has_more_fields(&DataType::Struct(stored), &known).then_some(index))
+        }
+    });
+    Ok(in_parallel(checks.collect(), context).await?.into_iter().flatten().collect())
+}
+
+fn has_more_fields(stored: &DataType, known: &DataType) -> bool {
+    let parts = |entries: &DataType| {
+        if let DataType::Struct(parts) = entries { parts.clone() } else { Fields::empty() }
+    };
+    match (stored, known) {
+        (DataType::Struct(stored), DataType::Struct(known)) => stored.iter().any(|field| {
+            known
+                .find(field.name())
+                .is_none_or(|(_, own)| has_more_fields(field.data_type(), own.data_type()))
+        }),
+        (DataType::List(stored), DataType::List(known)) => {
+            has_more_fields(stored.data_type(), known.data_type())
+        }
+        (DataType::Map(stored, _), DataType::Map(known, _)) => {
+            let (stored, known) = (parts(stored.data_type()), parts(known.data_type()));
+            stored
+                .iter()
+                .zip(&known)
+                .any(|(stored, known)| has_more_fields(stored.data_type(), known.data_type()))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,162 @@
+//! A k-d tree that cuts the space of the keys into boxes with equally many rows.
+//!
+//! It compares ranks in a sample, so skew, NULLs and common prefixes do not matter. Unlike the pieces
+//! of a space-filling curve, its boxes do not overlap. The upper levels choose a row's file, and the
+//! lower ones its cell within that file, which keeps the bounds of row groups and pages narrow.
+
+use arrow::array::ArrayRef;
+use arrow::row::{RowConverter, Rows, SortField};
+
+use crate::error::Result;
+
+/// Columns that span at least this share of the widest one take turns.
+const NEARLY_WIDEST: f64 = 0.7;
+
+#[derive(Debug)]
+enum Node {
+    Cell(u32),
+    /// Rows below the pivot go to the next node, and the others to `upper`.
+    Split {
+        column: usize,
+        pivot: Box<[u8]>,
+        upper: usize,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Tree {
+    converters: Vec<RowConverter>,
+    nodes: Vec<Node>,
+    /// For each file, the number after that of its last cell.
+    pub file_ends: Vec<u32>,
+}
+
+impl Tree {
+    /// `sample` has one array for each key.
+    pub(super) fn new(sample: &[ArrayRef], files: usize, cells_per_file: usize) -> Result<Self> {
+        let converters = sample
+            .iter()
+            .map(|key| RowConverter::new(vec![SortField::new(key.data_type().clone())]));
+        let mut tree = Self {
+            converters: converters.collect::<Result<_, _>>()?,
+            nodes: Vec::new(),
+            file_ends: Vec::new(),
+        };
+        let keys = tree.comparable(sample)?;
+        let mut builder = Builder {
+            ranks: keys.iter().map(ranks).collect(),
+            gains: vec![0.0; keys.len()],
+            keys,
+            cells_per_file,
+            cells: 0,
+            tree: &mut tree,
+        };
+        let mut rows: Vec<_> = (0..sample.first().map_or(0, |key| key.len())).collect();
+        builder.grow(&mut rows, files, true);
+        Ok(tree)
+    }
+
+    fn comparable(&self, keys: &[ArrayRef]) -> Result<Vec<Rows>> {
+        let columns = self.converters.iter().zip(keys);
+        Ok(columns
+            .map(|(converter, key)| converter.convert_columns(std::slice::from_ref(key)))
+            .collect::<Result<_, _>>()?)
+    }
+
+    /// The cell of each row.
+    pub(super) fn cells(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
+        let keys = self.comparable(keys)?;
+        let cell = |row| {
+            let mut at = 0;
+            loop {
+                at = match &self.nodes[at] {
+                    Node::Cell(cell) => return *cell,
+                    Node::Split { column, pivot, .. }
+                        if keys[*column].row(row).data() < &**pivot =>
+                    {
+                        at + 1
+                    }
+                    Node::Split { upper, .. } => *upper,
+                };
+            }
+        };
+        Ok((0..keys.first().map_or(0, Rows::num_rows)).map(cell).collect())
+    }
+}
+
+/// For each row, how many rows are smaller, and how many are not greater.
+fn ranks(key: &Rows) -> Vec<(u32, u32)> {
+    let mut order: Vec<_> = (0..key.num_rows()).collect();
+    order.sort_unstable_by_key(|row| key.row(*row));
+    let (mut ranks, mut smaller) = (vec![(0, 0); order.len()], 0);
+    for equal in order.chunk_by(|left, right| key.row(*left) == key.row(*right)) {
+        let rank = (smaller, smaller + equal.len() as u32);
+        equal.iter().for_each(|row| ranks[*row] = rank);
+        smaller = rank.1;
+    }
+    ranks
+}
+
+struct Builder<'a> {
+    tree: &'a mut Tree,
+    keys: Vec<Rows>,
+    ranks: Vec<Vec<(u32, u32)>>,
+    /// How much skipping each column has been given.
+    gains: Vec<f64>,
+    cells_per_file: usize,
+    cells: u32,
+}
+
+impl Builder<'_> {
+    /// Divides `rows` into at most `parts` files, or cells of one file.
+    fn grow(&mut self, rows: &mut [usize], parts: usize, are_files: bool) {
+        let Some(column) = (parts > 1).then(|| self.choose_column(rows, are_files)).flatten()
+        else {
+            if are_files {
+                self.grow(rows, self.cells_per_file, false);
+                self.tree.file_ends.push(self.cells);
+            } else {
+                self.tree.nodes.push(Node::Cell(self.cells));
+                self.cells += 1;
+            }
+            return;
+        };
+        let ranks = &self.ranks[column];
+        rows.sort_unstable_by_key(|row| ranks[*row]);
+        // Equal values stay together, so the cut moves to the nearer end of their run.
+        let wanted = rows.len() * (parts / 2) / parts;
+        let rank = ranks[rows[wanted]];
+        let ends = [
+            rows.partition_point(|row| ranks[*row] < rank),
+            rows.partition_point(|row| ranks[*row] <= rank),
+        ];
+        let inner = ends.into_iter().filter(|end| (1..rows.len()).contains(end));
+        let cut = inner.min_by_key(|end| end.abs_diff(wanted)).unwrap_or(1);
+        let lower_parts = ((parts * cut + rows.len() / 2) / rows.len()).clamp(1, parts - 1);
+
+        let (at, pivot) = (self.tree.nodes.len(), self.keys[column].row(rows[cut]).data().into());
+        self.tree.nodes.push(Node::Cell(0));
+        let (lower, upper) = rows.split_at_mut(cut);
+        self.grow(lower, lower_parts, are_files);
+        self.tree.nodes[at] = Node::Split { column, pivot, upper: self.tree.nodes.len() };
+        self.grow(upper, parts - lower_parts, are_files);
+    }
+
+    /// `None` if the rows are all alike.
+    fn choose_column(&mut self, rows: &[usize], are_files: bool) -> Option<usize> {
+        let width = |ranks: &Vec<(u32, u32)>| {
+            let ranks = || rows.iter().map(|row| ranks[*row]);
+            let ends = ranks().min().zip(ranks().max()).filter(|(least, most)| least != most);
+            ends.map_or(0.0, |(least, most)| f64::from(most.1 - least.0))
+        };
+        let widths: Vec<_> = self.ranks.iter().map(width).collect();
+        let widest = widths.iter().copied().fold(0.0, f64::max);
+        let wide = (0..widths.len())
+            .filter(|column| widest > 0.0 && widths[*column] >= NEARLY_WIDEST * widest);
+        let column = wide.min_by(|left, right| self.gains[*left].total_cmp(&self.gains[*right]))?;
+        if are_files {
+            self.gains[column] += widths[column] * rows.len() as f64;
+        }
+        Some(column)
+    }
+}
