@@ -52,6 +52,10 @@ SELECT * FROM table_diff('orders', 2, 5, 'id') ORDER BY id, _change_type DESC;
 RESTORE orders TO VERSION AS OF 2 DRY RUN;
 RESTORE orders TO VERSION AS OF 2;
 
+-- The health report says when a table needs upkeep.
+SELECT * FROM (DESCRIBE HEALTH orders) LIMIT 3;
+OPTIMIZE orders ZORDER BY (amount);
+
 -- A query's result can become a table.
 CREATE TABLE daily AS SELECT day, sum(amount) AS total FROM orders GROUP BY day;
 

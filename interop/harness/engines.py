@@ -100,7 +100,8 @@ class Spark:
     def sql(self, sql: str) -> Rows:
         try:
             result = self.session.sql(sql)
-            return rows_of(result.toArrow()) if result.columns else []
+            # The metrics that OPTIMIZE returns do not fit their own Arrow schema.
+            return rows_of(result.toArrow()) if result.columns and not sql.startswith("OPTIMIZE") else []
         except Exception as error:
             # Delta's own errors arrive as plain Java exceptions.
             if isinstance(error, PySparkException) or hasattr(error, "java_exception"):

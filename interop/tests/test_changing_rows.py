@@ -52,7 +52,9 @@ def test_the_same_statements_have_the_same_effects(mode, spark, ours):
     paths = [spark.path("t"), ours.path("t")]
     for engine in [spark, ours]:
         engine.sql(f"CREATE TABLE t ({COLUMNS}) PARTITIONED BY (p) TBLPROPERTIES ({PROPERTIES[mode]})")
-        engine.sql(f"INSERT INTO t {ROWS.format(0, 30)}")
+    # Spark's insert starts the version checksums, which we must then keep right.
+    for path in paths:
+        spark.sql(f"INSERT INTO delta.`{path}` {ROWS.format(0, 30)}")
     for sql, _ in STATEMENTS:
         spark.sql(sql)
         ours.sql(sql)

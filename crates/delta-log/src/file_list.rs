@@ -3,16 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
+use arrow::array::{Array, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
 use crate::actions::{DeletionVector, FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::file_batch::{FileBatch, number_at};
 use crate::file_batch_builder::FileBatchBuilder;
-use crate::schema::Leaf;
-use crate::stats::{self, FileStats};
+use crate::schema::{DataType, Leaf};
+use crate::stats::{self, ColumnStats, FileStats, StatsEncoder};
 use crate::storage::{FileLocation, TableStore, if_present};
+use crate::table_state::TableState;
 
 /// Rules out files by their partition values and statistics.
 pub trait FileFilter: Send + Sync {
@@ -211,6 +212,29 @@ impl FileList {
             survivors.keep(batch, &rows)?;
         }
         Ok(Self { filter: self.filter, ..Self::new(self.table, [survivors]) })
+    }
+
+    /// For each file, whether it lacks a row count, or says nothing about the columns that should
+    /// have statistics. Only the first and the last of these are looked at.
+    pub fn lack_statistics(&self, table: &TableState) -> Result<Vec<bool>> {
+        let indexed = StatsEncoder::new(table).columns;
+        let leaf = |(path, data_type): &(Vec<String>, DataType)| Leaf {
+            physical_path: path.clone(),
+            data_type: data_type.clone(),
+            is_partition: false,
+            was_float: false,
+            padded_to: None,
+        };
+        let ends = indexed.first().into_iter().chain(indexed.iter().skip(1).last());
+        let stats = self.stats(&ends.map(leaf).collect::<Vec<_>>())?;
+        let is_silent = |file| {
+            stats.columns().iter().all(|column| matches!(column, ColumnStats::Bounds { lower, null_count, .. } if lower.is_null(file) && null_count.is_null(file)))
+        };
+        Ok((0..self.len())
+            .map(|file| {
+                stats.num_records().is_null(file) || (!indexed.is_empty() && is_silent(file))
+            })
+            .collect())
     }
 
     /// The files that do not exist, or whose deletion vectors do not.

@@ -25,7 +25,7 @@ mod tables;
 mod using;
 mod views;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -58,6 +58,8 @@ pub(crate) struct Binder<'a> {
     pinned: HashMap<Url, Snapshot>,
     /// What the queries read of those versions.
     pub reads: ReadLog,
+    /// The tables that have been opened, at any version.
+    pub opened: HashSet<Url>,
     views: views::Expansion,
     /// Tables that the statement has planned itself, under names that no user can type.
     pub provided: HashMap<String, LogicalPlan>,
@@ -86,6 +88,7 @@ impl<'a> Binder<'a> {
         Self {
             session,
             pinned: HashMap::new(),
+            opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),
             provided: HashMap::new(),

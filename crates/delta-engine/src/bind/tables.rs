@@ -168,6 +168,7 @@ impl Binder<'_> {
         version: TableVersion,
         embedded: &[Statement],
     ) -> Result<Snapshot> {
+        self.opened.insert(table.url().clone());
         match version {
             TableVersion::VersionAsOf(version) => {
                 let version = version_number(&self.constant(version, embedded).await?)?;
@@ -198,6 +199,7 @@ impl Binder<'_> {
     }
 
     pub(crate) async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
+        self.opened.insert(table.url().clone());
         if let Some(snapshot) = self.pinned.get(table.url()) {
             return Ok(snapshot.clone());
         }

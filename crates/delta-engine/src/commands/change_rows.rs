@@ -81,6 +81,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
 }
 
 /// How many rows of a version a DELETE would select. No file or page is skipped.
+/// Fails if deleting them could make the condition select others.
 pub(super) async fn count_matches(
     binder: &mut Binder<'_>,
     statement: &ChangeRows,
@@ -101,7 +102,13 @@ pub(super) async fn count_matches(
         evolves: false,
         zone,
     };
+    binder.opened.clear();
     let (conditions, rows) = scope.bind(binder, vec![filter.expr], None, None).await?;
+    if binder.opened.contains(snapshot.table().url()) || conditions.iter().any(Expr::is_volatile) {
+        return Err(Error::invalid(
+            "the condition must mean the same after the rows are gone, so it cannot be random or query the table itself. Put the keys into another table first",
+        ));
+    }
     let plan = LogicalPlanBuilder::from(rows)
         .project(conditions.into_iter().map(|condition| condition.is_true().alias("matches")))?
         .build()?;

@@ -75,7 +75,7 @@ pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Repo
     let (table, binder) = (statement.table.clone(), &mut Binder::new(session));
     let snapshot = binder.writable(&table).await?;
     // What would stop the last step should stop the first.
-    snapshot.plan_erasure().await?;
+    survey(session, &statement).await?;
     let deleted = change_rows::prepare(binder, statement.clone()).await?.run(session).await?.rows;
 
     let finish = async {

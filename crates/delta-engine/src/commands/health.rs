@@ -60,7 +60,7 @@ pub(super) async fn describe(snapshot: &Snapshot, table: &TableName) -> Result<R
 
     let counts = files.stats(&[])?.num_records().clone();
     let stored: f64 = counts.iter().flatten().map(|rows| rows as f64).sum();
-    let deleted: f64 = files.iter().map(|file| file.deleted_rows() as f64).sum();
+    let deleted = files.iter().fold(0.0, |sum, file| sum + file.deleted_rows() as f64);
     let share = deleted / stored.max(deleted).max(1.0);
     check(
         "deleted_rows",
@@ -68,7 +68,8 @@ pub(super) async fn describe(snapshot: &Snapshot, table: &TableName) -> Result<R
         format!("deletion vectors hide {:.1}% of the stored rows", 100.0 * share),
         format!("REORG TABLE {table} APPLY (PURGE)"),
     );
-    let unknown = counts.iter().filter(Option::is_none).count() as u64;
+    let unknown =
+        files.lack_statistics(snapshot.state())?.into_iter().filter(|lacks| *lacks).count() as u64;
     check(
         "missing_statistics",
         unknown > 0,
@@ -124,6 +125,8 @@ pub(super) async fn describe(snapshot: &Snapshot, table: &TableName) -> Result<R
         ),
     };
     check("missing_files", !missing.is_empty(), detail, format!("FSCK REPAIR TABLE {table}"));
+    // The other fixes fail while a file is missing.
+    checks.rotate_right(1);
     rows("`check` STRING, status STRING, detail STRING, fix STRING", checks, "UTC")
 }
 

@@ -95,7 +95,7 @@ fn walk(root: &FsPath) -> io::Result<Inventory> {
                     if entry
                         .file_name()
                         .to_str()
-                        .is_none_or(|name| name.contains(char::is_control)) =>
+                        .is_none_or(|name| name.bytes().any(|byte| byte.is_ascii_control())) =>
                 {
                     all.foreign.push(path)
                 }

@@ -7,7 +7,7 @@
 //! The commit changes a property, so every writer that started before it conflicts. Only their files
 //! can be in the listing. Each step leaves a valid table, and a second run completes a first.
 
-use super::usage::{Usage, is_hidden};
+use super::usage::{Usage, is_own_folder};
 use super::{checkpoints, vacuum};
 use crate::error::{Error, Result};
 use crate::file_list::FileList;
@@ -41,26 +41,20 @@ impl Snapshot {
     pub async fn plan_erasure(&self) -> Result<Erasure> {
         Transaction::new(self)?.check_removable()?;
         let (table, live) = (self.table(), self.files(None).await?);
-        let (mut inventory, usage) = (table.inventory().await?, Usage::of_live(&live)?);
+        let (mut inventory, mut usage) = (table.inventory().await?, Usage::of_live(&live)?);
         if let Some(file) = usage.live.iter().find(|path| !inventory.files.contains_key(*path)) {
             return Err(vacuum::not_listed(table, file));
         }
-        // Earlier partition columns may have had names that look hidden.
-        let is_spared = |path: &str| {
-            let plain: Vec<_> = path.split('/').filter(|name| !name.contains('=')).collect();
-            is_hidden(&plain.join("/"), self.schema())
-        };
+        usage.add_history(self, &live).await?;
         let others =
             inventory.files.keys().filter(|path| !usage.is_live(path) && !path.starts_with(LOG));
-        let (hidden, old): (Vec<_>, Vec<_>) = others.cloned().partition(|path| is_spared(path));
+        let (hidden, old): (Vec<_>, Vec<_>) =
+            others.cloned().partition(|path| usage.is_foreign(path, self.schema()));
         // Hadoop's checksums hold no values.
         let hidden = hidden.into_iter().filter(|path| !path.ends_with(".crc"));
-        inventory.folders.retain(|path, _| !is_spared(path));
+        inventory.folders.retain(|path, _| is_own_folder(path, self.schema()));
         Ok(Erasure {
-            oldest_version: log_segment::Listing::from_version(table, 0)
-                .await?
-                .earliest()
-                .unwrap_or(0),
+            oldest_version: usage.earliest_version,
             old_files: old.len() as u64,
             old_bytes: old
                 .iter()

@@ -52,7 +52,7 @@ async fn read(table: TableStore, commit: LogFile) -> Result<Option<(u64, i64, Ve
 }
 
 /// Names that other tools keep beside a table's data.
-pub(super) fn is_hidden(path: &str, schema: &Schema) -> bool {
+fn is_hidden(path: &str, schema: &Schema) -> bool {
     let is_partition = |name: &str| {
         let column = name.split_once('=').map(|(column, _)| column);
         schema.partition_fields().any(|field| column == Some(field.physical_name(schema.mapping())))
@@ -135,9 +135,21 @@ impl Usage {
         }
     }
 
+    /// Whether a file belongs to another tool. One that the log names does not, whatever it is called.
+    pub(super) fn is_foreign(&self, path: &str, schema: &Schema) -> bool {
+        is_hidden(path, schema)
+            && !self.removed.contains_key(path)
+            && !self.change_files.contains(path)
+    }
+
     pub(super) fn is_live(&self, path: &str) -> bool {
         self.live.contains(path) || self.live_elsewhere.contains(last_name(path))
     }
+}
+
+/// Whether a folder may go once it is empty. Those of former partition columns may look hidden.
+pub(super) fn is_own_folder(path: &str, schema: &Schema) -> bool {
+    !is_hidden(path, schema) || (last_name(path).contains('=') && !path.starts_with('.'))
 }
 
 /// The checksum that Hadoop keeps beside a local file.

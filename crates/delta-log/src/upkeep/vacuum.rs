@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::usage::{Usage, checksum_of, is_hidden};
+use super::usage::{Usage, checksum_of, is_own_folder};
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::snapshot::Snapshot;
 use crate::storage::{Inventory, TableStore, if_present};
@@ -98,7 +98,8 @@ impl Vacuum {
         let keeps_iceberg =
             snapshot.metadata().properties.get("delta.universalFormat.enabledFormats").is_some();
         let is_spared = |path: &str| {
-            is_hidden(path, snapshot.schema()) || (keeps_iceberg && path.starts_with("metadata/"))
+            usage.is_foreign(path, snapshot.schema())
+                || (keeps_iceberg && path.starts_with("metadata/"))
         };
         for (path, status) in
             inventory.files.iter().filter(|(path, _)| !usage.is_live(path) && !is_spared(path))
@@ -109,7 +110,7 @@ impl Vacuum {
                 used => kept.push((status.size, used.saturating_add(retention))),
             }
         }
-        inventory.folders.retain(|path, _| !is_spared(path));
+        inventory.folders.retain(|path, _| is_own_folder(path, snapshot.schema()));
         let is_lost = |path: &String| {
             !usage.is_live(path)
                 && (expired.contains_key(path) || !inventory.files.contains_key(path))

@@ -59,6 +59,7 @@ pub(super) struct Candidate {
 pub(super) fn by_partition(snapshot: &Snapshot, files: &FileList) -> Result<Vec<Vec<Candidate>>> {
     let target = snapshot.metadata().properties.target_file_size();
     let stats = files.stats(&snapshot.schema().partition_leaves())?;
+    let lack_statistics = files.lack_statistics(snapshot.state())?;
     let mut partitions = BTreeMap::<PartitionValues, Vec<_>>::new();
     for (index, (file, stored)) in files.iter().zip(stats.num_records()).enumerate() {
         let values = stats.columns().iter().map(|column| match column {
@@ -77,7 +78,7 @@ pub(super) fn by_partition(snapshot: &Snapshot, files: &FileList) -> Result<Vec<
             // A writer can only estimate the size, so its word counts that a file was full.
             is_small: file.size() < target / 2 && layout.filled_to < Some(target),
             has_vector: file.deletion_vector().is_some(),
-            is_worn: stored.is_none() || deleted > MOST_DELETED,
+            is_worn: lack_statistics[index] || deleted > MOST_DELETED,
             layout,
         });
     }
