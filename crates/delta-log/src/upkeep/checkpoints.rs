@@ -54,7 +54,10 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
         if !snapshot.is_still_in_log().await? {
             return Ok(false);
         }
-        sidecar.create_new(content).await?;
+        // Its name is unique, so a store that calls it taken may not have written it at all.
+        if !sidecar.create_new(content.clone()).await? {
+            sidecar.replace(content, |_| false).await?;
+        }
         let lines: String = others.iter().map(|action| format!("{action}\n")).collect();
         (
             table.log_file(&format!("{version:020}.checkpoint.{}.json", environment.new_id()))?,

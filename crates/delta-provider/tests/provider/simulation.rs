@@ -293,7 +293,7 @@ fn simulate(seed: u64) -> Vec<(i64, Step, Outcome)> {
 
 #[test]
 fn every_acknowledged_commit_is_there_once_and_no_failed_one_is() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..40".to_owned());
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..64".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let mut outcomes = [0; 3];
     for (_, _, outcome) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
