@@ -283,6 +283,7 @@ async fn run(seed: u64) {
     let unsafely = "SET spark.databricks.delta.retentionDurationCheck.enabled = false";
     for sql in [unsafely, "VACUUM t RETAIN 0 HOURS", &format!("ERASE FROM t WHERE {}", filter.sql)]
     {
+        assert_eq!(session.warning(sql).await.unwrap().is_some(), sql.starts_with("ERASE"));
         session.execute(sql).await.unwrap_or_else(|error| panic!("seed {seed}: {sql}: {error}"));
         rows.retain(|row| !(sql.starts_with("ERASE") && filter.holds(row)));
         assert_eq!(

@@ -148,7 +148,7 @@ impl DeltaOptimize {
         Ok((
             partitions
                 .into_iter()
-                .flat_map(|files| selection::groups(files, &self.goal, target))
+                .filter_map(|files| selection::group(files, &self.goal, target))
                 .collect(),
             count,
         ))

@@ -10,10 +10,6 @@ use crate::write::data_file::PartitionValues;
 /// A file with a greater share of deleted rows is rewritten. This is Spark's default.
 const MOST_DELETED: f64 = 0.05;
 
-/// Small files are packed by one writer up to this many bytes, so that only its last file is small.
-const PACKED_TOGETHER: u64 = 1024 * 1024 * 1024;
-const FEWEST_FILES_PER_WRITER: u64 = 8;
-
 #[derive(Debug, Clone)]
 pub(super) enum Goal {
     /// In partitions with at least this many small files.
@@ -85,8 +81,9 @@ pub(super) fn by_partition(snapshot: &Snapshot, files: &FileList) -> Result<Vec<
     Ok(partitions.into_values().collect())
 }
 
-/// The groups of one partition's files whose rows are to be rearranged.
-pub(super) fn groups(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Vec<Vec<Candidate>> {
+/// Those of one partition's files whose rows are to be rearranged. One writer takes them all, so that
+/// only its last file is small and a second run finds nothing to do.
+pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Option<Vec<Candidate>> {
     let keys = goal.key_names();
     let needs_packing = |files: &[Candidate], fewest| {
         files.len() >= fewest || files.iter().any(|file| file.is_worn)
@@ -121,15 +118,7 @@ pub(super) fn groups(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Vec
                 && file.layout.run == files[0].layout.run
         }),
     };
-    if files.is_empty() || !is_needed {
-        return Vec::new();
-    }
-    let limit = if keys.is_empty() {
-        PACKED_TOGETHER.max(target.saturating_mul(FEWEST_FILES_PER_WRITER))
-    } else {
-        u64::MAX
-    };
-    in_runs(files, limit)
+    (is_needed && !files.is_empty()).then_some(files)
 }
 
 /// Splits files, in their order, into runs that end once they have `limit` bytes.
