@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use delta_engine::{Output, Session};
 use fastrand::Rng;
 
-const STEPS: usize = 14;
+const STEPS: usize = 16;
 const COLUMNS: [&str; 3] = ["k", "v", "p"];
 
 type Value = Option<i64>;
@@ -219,23 +219,29 @@ async fn run(seed: u64) {
     let (mut random, warehouse) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
     let mut session = Session::builder(warehouse.path()).build().unwrap();
     let (has_vectors, has_feed) = (seed & 1 > 0, seed & 2 > 0);
+    let layout = ["", "PARTITIONED BY (p)", "CLUSTER BY (k, p)"][(seed / 4 % 3) as usize];
     let mut log = format!(
         "CREATE TABLE t (k BIGINT, v BIGINT, p BIGINT) {} TBLPROPERTIES (delta.enableDeletionVectors = {has_vectors}, \
-         delta.enableChangeDataFeed = {has_feed}, delta.columnMapping.mode = {}, delta.checkpointInterval = 4)",
-        if seed & 4 > 0 { "PARTITIONED BY (p)" } else { "" },
+         delta.enableChangeDataFeed = {has_feed}, delta.columnMapping.mode = {}, delta.checkpointInterval = 4, \
+         delta.targetFileSize = {})",
+        layout,
         ["none", "name", "id"][random.usize(..3)],
+        ["700", "'64mb'"][random.usize(..2)],
     );
     session.execute(&log).await.unwrap();
 
+    let mut upkeep = vec!["OPTIMIZE t", "REORG TABLE t APPLY (PURGE)", "VACUUM t"];
+    upkeep.extend(match layout.starts_with("CLUSTER") {
+        true => &[
+            "OPTIMIZE t FULL",
+            "ALTER TABLE t CLUSTER BY (v)",
+            "ALTER TABLE t CLUSTER BY (p, k, v)",
+        ][..],
+        false => &["OPTIMIZE t ZORDER BY (k, v)"],
+    });
     let mut versions = vec![Vec::new()];
     for _ in 0..STEPS {
-        let upkeep = [
-            "OPTIMIZE t",
-            "OPTIMIZE t ZORDER BY (k, v)",
-            "REORG TABLE t APPLY (PURGE)",
-            "VACUUM t",
-        ];
-        let (sql, expected) = match upkeep.get(random.usize(..5 * upkeep.len())) {
+        let (sql, expected) = match upkeep.get(random.usize(..3 * upkeep.len())) {
             Some(sql) => ((*sql).to_owned(), versions.last().cloned()),
             None => statement(&mut random, &versions),
         };
@@ -296,7 +302,7 @@ async fn run(seed: u64) {
 
 #[test]
 fn every_version_equals_the_model_and_the_feed_rebuilds_it() {
-    let seeds = std::env::var("MODEL_SEEDS").unwrap_or("0..16".to_owned());
+    let seeds = std::env::var("MODEL_SEEDS").unwrap_or("0..24".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds = first.parse().unwrap()..end.parse().unwrap();
     let thread = std::thread::Builder::new().stack_size(delta_engine::STACK_SIZE).spawn(|| {

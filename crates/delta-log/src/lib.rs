@@ -52,7 +52,7 @@ pub use file_list::{DataFile, FileFilter, FileList};
 pub use history::Commit;
 pub use parquet_file::ParquetFile;
 pub use properties::Properties;
-pub use schema::{ColumnMapping, DataType, Field, Leaf, Schema};
+pub use schema::{ColumnMapping, DataType, Field, Leaf, Schema, same_name};
 pub use snapshot::Snapshot;
 pub use stats::{ColumnStats, FileStats, StatsEncoder};
 pub use storage::{FileLocation, FolderEntry, TableStore};

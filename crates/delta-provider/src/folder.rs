@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::error::Result as DataFusionResult;
-use delta_log::{ErrorKind, Snapshot, TableStore};
+use delta_log::{ErrorKind, Snapshot, TableStore, same_name};
 
 use crate::error::Result;
 use crate::table::DeltaTable;
@@ -51,8 +51,7 @@ impl DeltaSchema {
         // Only listed names are joined, so a name cannot lead out of the folder.
         let names = self.table_names();
         let exact = names.iter().find(|known| *known == name);
-        let found = exact
-            .or_else(|| names.iter().find(|known| known.to_lowercase() == name.to_lowercase()));
+        let found = exact.or_else(|| names.iter().find(|known| same_name(known, name)));
         found.map(|name| self.folder.join(name))
     }
 

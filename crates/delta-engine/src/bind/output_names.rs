@@ -13,8 +13,9 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias,
     VisitMut, VisitorMut,
 };
+use delta_log::same_name;
 
-use super::scopes::{Scopes, Source, of_item, same};
+use super::scopes::{Scopes, Source, of_item};
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow, using};
 use crate::error::{Error, Result};
@@ -62,8 +63,7 @@ pub(super) fn prepare(
 
 pub(super) fn restore(schema: &DFSchema, mut expected: Vec<String>) -> Vec<String> {
     let restored = schema.fields().iter().map(|field| {
-        let position =
-            expected.iter().position(|name| name.to_lowercase() == field.name().to_lowercase());
+        let position = expected.iter().position(|name| same_name(name, field.name()));
         let name =
             position.map_or_else(|| field.name().clone(), |position| expected.remove(position));
         name.split(REPEAT).next().unwrap_or_default().to_owned()
@@ -104,7 +104,7 @@ impl VisitorMut for Namer {
             (&*query.body, query.order_by.as_mut().map(|order| &mut order.kind))
         {
             let names = self.scopes.of_body(&query.body);
-            keys.retain(|key| !names.iter().any(|name| same(name, &key.name)));
+            keys.retain(|key| !names.iter().any(|name| same_name(name, &key.name)));
             substitute(order, &keys, true);
             order.iter_mut().for_each(|key| refer_to_result(&mut key.expr, select));
         }
@@ -177,7 +177,7 @@ fn expand_aliases_in_having(select: &mut Select) {
     let GroupByExpr::Expressions(groups, _) = &select.group_by else { return };
     let is_group = |name: &Ident| {
         groups.iter().any(
-            |group| matches!(group, Expr::Identifier(other) if same(&other.value, &name.value)),
+            |group| matches!(group, Expr::Identifier(other) if same_name(&other.value, &name.value)),
         )
     };
     let aliases = select.projection.iter().filter_map(|item| match item {

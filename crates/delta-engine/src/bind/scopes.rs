@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins,
     WildcardAdditionalOptions,
 };
+use delta_log::same_name;
 
 /// Something in a FROM clause.
 #[derive(Clone)]
@@ -18,10 +19,6 @@ pub(super) struct Source {
 
 /// The columns of tables by their keys, and of WITH definitions by their names in lower case.
 pub(super) struct Scopes(HashMap<String, Vec<String>>);
-
-pub(super) fn same(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
-}
 
 pub(super) fn last_part(name: &ObjectName) -> Option<&Ident> {
     name.0.last()?.as_ident()
@@ -37,7 +34,7 @@ impl Source {
     }
 
     pub(super) fn is_named(&self, name: &Ident) -> bool {
-        self.alias.as_ref().is_some_and(|alias| same(alias, &name.value))
+        self.alias.as_ref().is_some_and(|alias| same_name(alias, &name.value))
     }
 }
 
@@ -129,7 +126,7 @@ pub(super) fn is_left_out(name: &str, options: &WildcardAdditionalOptions) -> bo
         Some(ExcludeSelectItem::Multiple(names)) => names.as_slice(),
         None => &[],
     };
-    excepted.chain(excluded.iter().filter_map(last_part)).any(|other| same(&other.value, name))
+    excepted.chain(excluded.iter().filter_map(last_part)).any(|other| same_name(&other.value, name))
 }
 
 pub(super) fn of_item(item: &SelectItem, sources: &[Source]) -> Vec<String> {

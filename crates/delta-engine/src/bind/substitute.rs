@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, VisitMut, VisitorMut};
-
-use super::scopes::same;
+use delta_log::same_name;
 
 /// A name and what it stands for.
 #[derive(Clone)]
@@ -59,7 +58,8 @@ impl VisitorMut for Substitution<'_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         self.shields -= self.shields(expr);
         if let (Expr::Identifier(ident), 0) = (&*expr, self.shields)
-            && let Some(named) = self.names.iter().find(|named| same(&named.name, &ident.value))
+            && let Some(named) =
+                self.names.iter().find(|named| same_name(&named.name, &ident.value))
         {
             *expr = named.expr.clone();
         }

@@ -7,8 +7,9 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableAlias,
     TableFactor, TableWithJoins, WildcardAdditionalOptions,
 };
+use delta_log::same_name;
 
-use super::scopes::{Scopes, is_left_out, keep_sides, last_part, same};
+use super::scopes::{Scopes, is_left_out, keep_sides, last_part};
 use super::substitute::{Named, substitute};
 use crate::error::{Error, Result};
 use crate::spark::call;
@@ -27,8 +28,8 @@ pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>
         .concat();
     // A name that some other table has too stays ambiguous.
     let is_key = |column: &&Named| {
-        joiner.keys.iter().any(|key| same(key, &column.name))
-            && columns.iter().filter(|other| same(&other.name, &column.name)).count() == 1
+        joiner.keys.iter().any(|key| same_name(key, &column.name))
+            && columns.iter().filter(|other| same_name(&other.name, &column.name)).count() == 1
     };
     let keys: Vec<_> = columns.iter().filter(is_key).cloned().collect();
 
@@ -36,7 +37,7 @@ pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>
         match item {
             SelectItem::Wildcard(options) => select.projection.extend(expand(&columns, &options)?),
             SelectItem::UnnamedExpr(Expr::Identifier(name))
-                if let Some(key) = keys.iter().find(|key| same(&key.name, &name.value)) =>
+                if let Some(key) = keys.iter().find(|key| same_name(&key.name, &name.value)) =>
             {
                 select
                     .projection
@@ -118,7 +119,7 @@ impl Joiner<'_> {
                 }
                 Some(JoinConstraint::Natural) => left
                     .iter()
-                    .filter(|column| right.iter().any(|other| same(&other.name, &column.name)))
+                    .filter(|column| right.iter().any(|other| same_name(&other.name, &column.name)))
                     .map(|column| column.name.clone())
                     .collect(),
                 _ => {
@@ -200,7 +201,8 @@ impl Joiner<'_> {
 }
 
 fn take_key(columns: &mut Vec<Named>, name: &str, side: &str) -> Result<Named> {
-    let mut found: Vec<_> = columns.extract_if(.., |column| same(&column.name, name)).collect();
+    let mut found: Vec<_> =
+        columns.extract_if(.., |column| same_name(&column.name, name)).collect();
     match (found.pop(), found.is_empty()) {
         (Some(key), true) => Ok(key),
         (Some(_), false) => Err(Error::invalid(format!(

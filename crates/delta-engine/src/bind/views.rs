@@ -1,6 +1,7 @@
 //! Replaces a view by its query.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use delta_log::same_name;
 
 use super::{Binder, BoundQuery};
 use crate::error::{Error, Result};
@@ -88,9 +89,8 @@ impl Binder<'_> {
                 self.view_query(schema, name, &view.default_schema, query).await?;
             let mut available: Vec<_> = names.iter().zip(plan.schema().columns()).collect();
             let columns = view.columns.iter().map(|column| {
-                let position = available
-                    .iter()
-                    .position(|(name, _)| name.to_lowercase() == column.source.to_lowercase());
+                let position =
+                    available.iter().position(|(name, _)| same_name(name, &column.source));
                 let gone = || {
                     Error::invalid(format!(
                         "its query no longer has the column `{}`",

@@ -8,7 +8,7 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::collect;
 use delta_log::{
-    Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction,
+    Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
 use serde_json::{Value, json};
 
@@ -129,13 +129,7 @@ async fn commit(
 fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -> bool {
     let columns: Vec<_> = table.schema().fields().iter().collect();
     path.try_fold(columns, |fields, name| {
-        Some(
-            fields
-                .into_iter()
-                .find(|field| field.name().to_lowercase() == name.to_lowercase())?
-                .data_type()
-                .children(),
-        )
+        Some(fields.into_iter().find(|field| same_name(field.name(), name))?.data_type().children())
     })
     .is_some()
 }
@@ -143,11 +137,9 @@ fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -
 /// Whether IF EXISTS or IF NOT EXISTS lets a change through.
 fn applies(change: &TableChange, table: &TableState) -> bool {
     match change {
-        TableChange::DropConstraint(name) => table
-            .metadata()
-            .properties
-            .constraints()
-            .any(|(known, _)| known.to_lowercase() == name.to_lowercase()),
+        TableChange::DropConstraint(name) => {
+            table.metadata().properties.constraints().any(|(known, _)| same_name(known, name))
+        }
         TableChange::UnsetProperty(key) => {
             key == "comment"
                 || table

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visit, Visitor};
-use delta_log::{DataType, Field, Schema};
+use delta_log::{DataType, Field, Schema, same_name};
 
 use super::write::Plan;
 use crate::bind::Binder;
@@ -245,9 +245,7 @@ impl Matching<'_> {
             (Arrow::Struct(members), DataType::Struct(fields)) if self.by_name || self.evolves => {
                 let members = members.iter().enumerate().map(|(position, member)| {
                     let field = match self.by_name {
-                        true => fields.iter().find(|field| {
-                            field.name().to_lowercase() == member.name().to_lowercase()
-                        }),
+                        true => fields.iter().find(|field| same_name(field.name(), member.name())),
                         false => fields.get(position),
                     };
                     field.map_or_else(

@@ -6,23 +6,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::physical_plan::execute_stream;
+
 use datafusion::sql::sqlparser::ast::{
     self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
-use delta_log::{DataType, Field, Schema, Snapshot};
+use delta_log::{DataType, Field, Schema, Snapshot, same_name};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange};
-use futures::TryStreamExt;
 
 use super::assignment::Matching;
 use super::write::{Kind, Plan, Prepared, configured, once};
 use crate::bind::Binder;
 use crate::error::{Error, Result, suggestion};
 use crate::output::counted;
+use crate::session::Session;
 use crate::settings::{self, AUTO_MERGE};
 use crate::spark;
 use crate::syntax::{
@@ -34,7 +33,7 @@ const TARGET: &str = "\0target";
 const SOURCE: &str = "\0source";
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> Result<Prepared> {
-    let ChangeRows { table, alias, with, embedded, change } = statement;
+    let ChangeRows { table, change, .. } = statement.clone();
     let (session, snapshot) = (binder.session, binder.writable(&table).await?);
     let evolves = matches!(&change, Change::Merge(merge)
         if merge.evolves_schema || settings::is(session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
@@ -42,15 +41,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
     let rows = if evolves { write.with_schema_evolution() } else { write }.change_rows()?;
     binder.provided.insert(TARGET.to_owned(), rows.rows(&table.to_string())?);
 
-    let scope = Scope {
-        table: &table,
-        schema: snapshot.schema(),
-        alias,
-        with,
-        embedded,
-        evolves,
-        zone: session.time_zone(),
-    };
+    let scope = Scope::new(&statement, &snapshot, evolves, session);
     let text = |filter: &Option<Predicate>| filter.as_ref().map(|filter| filter.text.clone());
     let (kind, plan) = match change {
         Change::Delete(filter) => {
@@ -80,73 +71,66 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
     })
 }
 
-/// How many rows of a version a DELETE would select. No file or page is skipped.
-/// Fails if deleting them could make the condition select others.
-pub(super) async fn count_matches(
+/// For each row of a version, whether a DELETE would select it, so that no file or page is skipped.
+/// With `is_whole`, the row's values follow. Fails if deleting rows could make the condition select others.
+pub(super) async fn plan_matches(
     binder: &mut Binder<'_>,
     statement: &ChangeRows,
     snapshot: &Snapshot,
-) -> Result<u64> {
-    let ChangeRows { table, alias, with, embedded, change } = statement.clone();
-    let Change::Delete(Some(filter)) = change else {
+    is_whole: bool,
+) -> Result<LogicalPlan> {
+    let Change::Delete(Some(filter)) = &statement.change else {
         return Err(Error::invalid("the statement has no condition"));
     };
-    let (state, zone) = (&binder.session.state, binder.session.time_zone());
-    binder.provided.insert(TARGET.to_owned(), binder.scan_newest(&table, snapshot.clone())?);
-    let scope = Scope {
-        table: &table,
-        schema: snapshot.schema(),
-        alias,
-        with,
-        embedded,
-        evolves: false,
-        zone,
-    };
+    let rows = binder.scan_newest(&statement.table, snapshot.clone())?;
+    binder.provided.insert(TARGET.to_owned(), rows);
+    let scope = Scope::new(statement, snapshot, false, binder.session);
     binder.opened.clear();
-    let (conditions, rows) = scope.bind(binder, vec![filter.expr], None, None).await?;
+    let (conditions, rows) = scope.bind(binder, vec![filter.expr.clone()], None, None).await?;
     if binder.opened.contains(snapshot.table().url()) || conditions.iter().any(Expr::is_volatile) {
         return Err(Error::invalid(
             "the condition must mean the same after the rows are gone, so it cannot be random or query the table itself. Put the keys into another table first",
         ));
     }
-    let plan = LogicalPlanBuilder::from(rows)
-        .project(conditions.into_iter().map(|condition| condition.is_true().alias("matches")))?
-        .build()?;
-    let (mut batches, mut count) =
-        (execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx())?, 0);
-    while let Some(batch) = batches.try_next().await? {
-        count += batch.column(0).as_boolean().true_count() as u64;
-    }
-    Ok(count)
+    let matches = conditions.into_iter().map(|condition| condition.is_true().alias("\0matches"));
+    let values = rows.schema().columns().into_iter().filter(|_| is_whole).map(Expr::Column);
+    Ok(LogicalPlanBuilder::from(rows).project(matches.chain(values))?.build()?)
 }
 
 /// What the expressions of one statement can refer to.
 struct Scope<'a> {
     table: &'a TableName,
     schema: &'a Schema,
-    alias: Ident,
-    with: Option<ast::With>,
-    embedded: Vec<Statement>,
+    alias: &'a Ident,
+    with: &'a Option<ast::With>,
+    embedded: &'a [Statement],
     evolves: bool,
     zone: &'a str,
-}
-
-fn same(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
 }
 
 fn quoted(name: &Ident) -> String {
     format!("`{}`", name.value.replace('`', "``"))
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    fn new(
+        statement: &'a ChangeRows,
+        snapshot: &'a Snapshot,
+        evolves: bool,
+        session: &'a Session,
+    ) -> Self {
+        let ChangeRows { table, alias, with, embedded, change: _ } = statement;
+        let (schema, zone) = (snapshot.schema(), session.time_zone());
+        Self { table, schema, alias, with, embedded, evolves, zone }
+    }
+
     fn query(&self, sql: &str, complete: impl FnOnce(&mut ast::Select)) -> Result<QueryText> {
         let mut query = parse_query(sql)?;
-        query.with.clone_from(&self.with);
+        query.with.clone_from(self.with);
         if let SetExpr::Select(select) = query.body.as_mut() {
             complete(select);
         }
-        Ok(QueryText { query, embedded: self.embedded.clone() })
+        Ok(QueryText { query, embedded: self.embedded.to_vec() })
     }
 
     /// Returns the expressions, and the rows that they are evaluated on.
@@ -167,7 +151,7 @@ impl Scope<'_> {
             _ => String::new(),
         };
         let query = self.query(
-            &format!("SELECT 0 FROM {schema}`{TARGET}` AS {}{source}", quoted(&self.alias)),
+            &format!("SELECT 0 FROM {schema}`{TARGET}` AS {}{source}", quoted(self.alias)),
             |select| {
                 let aliased = |(index, expr)| SelectItem::ExprWithAlias {
                     expr,
@@ -198,7 +182,7 @@ impl Scope<'_> {
     /// Takes the table's own name off the front of a path.
     fn column(&self, mut path: Vec<String>) -> Result<Vec<String>> {
         let is_column = |name: &String| self.schema.index_of(name).is_some();
-        if matches!(&path[..], [first, second, ..] if same(first, &self.alias.value) && (is_column(second) || !is_column(first)))
+        if matches!(&path[..], [first, second, ..] if same_name(first, &self.alias.value) && (is_column(second) || !is_column(first)))
         {
             path.remove(0);
         }
@@ -216,7 +200,7 @@ impl Scope<'_> {
     fn typed(&self, mut assignment: Assignment, input: &DFSchema) -> Result<Assignment> {
         let (mut fields, mut found) = (self.schema.fields(), None);
         for name in &assignment.path {
-            found = fields.iter().find(|field| same(field.name(), name));
+            found = fields.iter().find(|field| same_name(field.name(), name));
             fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
                 members
             } else {
@@ -259,7 +243,7 @@ impl Scope<'_> {
                 ));
             }
         };
-        if same(&alias.value, &self.alias.value) {
+        if same_name(&alias.value, &self.alias.value) {
             return Err(Error::invalid(format!(
                 "the source and the target are both called `{}`. Give one another name with AS",
                 alias.value
@@ -272,7 +256,7 @@ impl Scope<'_> {
         if let Some((_, name)) = names
             .iter()
             .enumerate()
-            .find(|(index, name)| names[..*index].iter().any(|earlier| same(earlier, name)))
+            .find(|(index, name)| names[..*index].iter().any(|earlier| same_name(earlier, name)))
         {
             return Err(Error::invalid(format!(
                 "the source has two columns named `{name}`. Rename one with AS"
@@ -322,13 +306,13 @@ impl Scope<'_> {
                 When::Matched => ControlFlow::Continue(()),
                 When::NotMatched => own.visit(&mut Qualifier {
                     table: &source_alias,
-                    other: &self.alias,
+                    other: self.alias,
                     columns: &source_columns,
                     depth: 0,
                     parameters: Vec::new(),
                 }),
                 When::NotMatchedBySource => own.visit(&mut Qualifier {
-                    table: &self.alias,
+                    table: self.alias,
                     other: &source_alias,
                     columns: &target_columns,
                     depth: 0,
@@ -428,7 +412,7 @@ impl VisitorMut for Qualifier<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
         let is_table = |name: &Ident| {
-            same(&name.value, &self.table.value) || same(&name.value, &self.other.value)
+            same_name(&name.value, &self.table.value) || same_name(&name.value, &self.other.value)
         };
         let unqualify = |name: &mut ast::Expr| {
             if let ast::Expr::CompoundIdentifier(path) = name
@@ -456,8 +440,9 @@ impl VisitorMut for Qualifier<'_> {
             }
             _ => {}
         }
-        let has =
-            |names: &[String], name: &Ident| names.iter().any(|known| same(known, &name.value));
+        let has = |names: &[String], name: &Ident| {
+            names.iter().any(|known| same_name(known, &name.value))
+        };
         let path = match expr {
             ast::Expr::Identifier(name) => vec![name.clone()],
             ast::Expr::CompoundIdentifier(path) if !path.first().is_some_and(is_table) => {

@@ -1,8 +1,11 @@
 //! ERASE: a DELETE that logs no predicate, a purge, the loss of all history, and a check.
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
 use delta_log::{Erasure, Operation, Snapshot};
 use delta_provider::DeltaOptimize;
+use futures::TryStreamExt;
 use serde_json::json;
 
 use super::change_rows;
@@ -16,12 +19,38 @@ use crate::syntax::ChangeRows;
 
 const STOP_OTHERS: &str = "Stop the writers of other engines first: they could commit into the gap that ERASE leaves in the log.";
 
+/// Of a plan from [`change_rows::plan_matches`]: how many rows match, and how many there are.
+async fn count(session: &Session, plan: &LogicalPlan) -> Result<(u64, u64)> {
+    let state = &session.state;
+    let mut batches = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+    let (mut matches, mut rows) = (0, 0);
+    while let Some(batch) = batches.try_next().await? {
+        matches += batch.column(0).as_boolean().true_count() as u64;
+        rows += batch.num_rows() as u64;
+    }
+    Ok((matches, rows))
+}
+
+/// Decodes every column of every data file, and fails if a row matches. Returns the number of rows.
+async fn verify(session: &Session, statement: &ChangeRows, snapshot: &Snapshot) -> Result<u64> {
+    let plan =
+        change_rows::plan_matches(&mut Binder::new(session), statement, snapshot, true).await?;
+    match count(session, &plan).await? {
+        (0, rows) => Ok(rows),
+        (left, _) => Err(Error::invalid(format!(
+            "the condition still holds for {}, which another writer may have added",
+            counted(left, "row")
+        ))),
+    }
+}
+
 /// The rows that match now, and what goes with the history.
 async fn survey(session: &Session, statement: &ChangeRows) -> Result<(u64, Snapshot, Erasure)> {
     let binder = &mut Binder::new(session);
     let snapshot = binder.snapshot(&statement.table).await?;
     let erasure = snapshot.plan_erasure().await?;
-    Ok((change_rows::count_matches(binder, statement, &snapshot).await?, snapshot, erasure))
+    let plan = change_rows::plan_matches(binder, statement, &snapshot, false).await?;
+    Ok((count(session, &plan).await?.0, snapshot, erasure))
 }
 
 fn out_of_reach(erasure: &Erasure) -> String {
@@ -75,7 +104,8 @@ pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Repo
     let (table, binder) = (statement.table.clone(), &mut Binder::new(session));
     let snapshot = binder.writable(&table).await?;
     // What would stop the last step should stop the first.
-    survey(session, &statement).await?;
+    snapshot.plan_erasure().await?;
+    change_rows::plan_matches(&mut Binder::new(session), &statement, &snapshot, false).await?;
     let deleted = change_rows::prepare(binder, statement.clone()).await?.run(session).await?.rows;
 
     let finish = async {
@@ -89,15 +119,13 @@ pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Repo
             .into_iter()
             .fold(operation, Operation::with_user_metadata);
         let first = erasure.execute(&operation).await?;
-        match change_rows::count_matches(&mut Binder::new(session), &statement, &first).await? {
-            0 => Ok((erasure, first)),
-            left => Err(Error::invalid(format!(
-                "the condition still holds for {}, which another writer may have added",
-                counted(left, "row")
-            ))),
+        let (rows, latest) = (verify(session, &statement, &first).await?, first.refresh().await?);
+        if latest.version() != first.version() {
+            verify(session, &statement, &latest).await?;
         }
+        Ok((erasure, first, rows))
     };
-    let (erasure, first) = finish.await.map_err(|error: Error| {
+    let (erasure, first, rows) = finish.await.map_err(|error: Error| {
         error.with_advice("The table is valid, but the erasure is not complete. Run it again")
     })?;
     let what = format!(
@@ -107,8 +135,9 @@ pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Repo
         in_bytes(erasure.old_bytes)
     );
     let verified = format!(
-        "Verified: the log names no older file, and no row matches in the {} left.",
-        counted(first.files(None).await?.len() as u64, "data file")
+        "Verified by decoding the log and the {} left: none of their {} matches, and the table has no other file.",
+        counted(first.files(None).await?.len() as u64, "data file"),
+        counted(rows, "row")
     );
     Ok(Report::of_commit(&what, deleted, Some(first.version()))
         .noting(&verified)

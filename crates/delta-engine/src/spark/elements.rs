@@ -11,6 +11,7 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion_spark::planner::SparkFunctionPlanner;
+use delta_log::same_name;
 
 use super::kernel::Kernel;
 use super::{cast_kernel, name_of};
@@ -72,7 +73,7 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
             _ => plan_err!("`{parent}` is {}, which has no field `{name}`", name_of(data_type)),
         };
     };
-    match fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase()) {
+    match fields.iter().find(|field| same_name(field.name(), name)) {
         Some(field) => Ok((
             get_field(parent, ScalarValue::from(field.name().as_str())),
             field.data_type().clone(),

@@ -7,7 +7,7 @@ mod schema;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use delta_log::{Snapshot, TableStore};
+use delta_log::{Snapshot, TableStore, same_name};
 use url::Url;
 
 use catalog::EntryFile;
@@ -75,11 +75,7 @@ impl Warehouse {
         if name.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
             return Ok(Some(Schema::new(self, DEFAULT_SCHEMA)?));
         }
-        let found = self
-            .schemas()
-            .await?
-            .into_iter()
-            .find(|known| known.to_lowercase() == name.to_lowercase());
+        let found = self.schemas().await?.into_iter().find(|known| same_name(known, name));
         found.map(|name| Schema::new(self, &name)).transpose()
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use delta_log::TableStore;
+use delta_log::{TableStore, same_name};
 use futures::{StreamExt, TryStreamExt};
 
 use super::catalog::{self, Entry, EntryFile, View};
@@ -57,7 +57,7 @@ impl Schema {
         }
         // Only listed names are joined, so a name cannot lead out of the folder.
         for folder in self.folders().await? {
-            if folder.to_lowercase() == name.to_lowercase()
+            if same_name(&folder, name)
                 && let Some(object) = self.managed(folder).await?
             {
                 return Ok(Some(object));

@@ -342,7 +342,7 @@ fn for_each_member(fields: Vec<&mut Field>, are_members: bool, visit: &mut dyn F
 }
 
 /// Compares names as Delta does: without regard to case.
-pub(crate) fn same_name(left: &str, right: &str) -> bool {
+pub fn same_name(left: &str, right: &str) -> bool {
     left.eq_ignore_ascii_case(right)
         || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
 }

@@ -33,6 +33,14 @@ impl Operation {
         self
     }
 
+    /// Adds entries to `operationMetrics`.
+    #[must_use]
+    pub fn with_metrics<'a>(self, metrics: impl IntoIterator<Item = (&'a str, u64)>) -> Self {
+        metrics
+            .into_iter()
+            .fold(self, |operation, (name, value)| operation.with_metric(name, value))
+    }
+
     /// Sets `userMetadata`, a note of the writer's own.
     #[must_use]
     pub fn with_user_metadata(mut self, note: impl Into<String>) -> Self {

@@ -12,6 +12,7 @@ use crate::properties::{
 use crate::snapshot::Snapshot;
 use crate::storage::if_present;
 use crate::table_features::ProtocolRequest;
+use crate::upkeep::check_not_expiring;
 use crate::{Protocol, tasks};
 
 impl Transaction {
@@ -83,6 +84,9 @@ impl Transaction {
         }
         if actions.iter().any(|action| matches!(action, FileAction::Remove(_))) {
             transaction.check_removable()?;
+        }
+        if !needed.is_empty() {
+            check_not_expiring(base, old).await?;
         }
         let checks = needed.into_iter().map(|file| async move {
             Ok(if_present(file.status().await)?.is_none().then_some(file))

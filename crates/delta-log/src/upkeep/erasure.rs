@@ -109,7 +109,7 @@ impl Erasure {
         })
     }
 
-    /// Lists and decodes the log again. It must name no file but the live ones.
+    /// Lists the folder and decodes the log again. Neither may have a file but the live ones.
     async fn verify(&self, first: &Snapshot) -> Result<()> {
         let (table, live) = (first.table(), first.files(None).await?);
         let left = table.inventory().await?.files;
@@ -122,19 +122,29 @@ impl Erasure {
             .iter()
             .chain(self.old_log_files(first.version()))
             .find(|path| left.contains_key(*path));
+        // A writer that the erasure has overtaken may have copied rows after the first listing.
+        let mut usage = Usage::of_live(&live)?;
+        usage.add_live(&first.refresh().await?.files(None).await?)?;
+        let stray = left.keys().find(|path| {
+            !(usage.is_live(path)
+                || path.starts_with(LOG)
+                || usage.is_foreign(path, first.schema()))
+        });
         let tombstone = first.checkpoint_removes().await?.iter().any(|files| files.len > 0);
-        let problem =
-            match (stale.map(|file| file.name).or(survivor.cloned()), first.checkpoint_version()) {
-                (Some(file), _) => format!("`{file}` is still there"),
-                (_, checkpoint)
-                    if tombstone
-                        || checkpoint != Some(first.version())
-                        || live.len() != self.live.len() =>
-                {
-                    "the checkpoint names files of older versions".to_owned()
-                }
-                _ => return Ok(()),
-            };
+        let problem = match (
+            stale.map(|file| file.name).or(survivor.or(stray).cloned()),
+            first.checkpoint_version(),
+        ) {
+            (Some(file), _) => format!("`{file}` is still there"),
+            (_, checkpoint)
+                if tombstone
+                    || checkpoint != Some(first.version())
+                    || live.len() != self.live.len() =>
+            {
+                "the checkpoint names files of older versions".to_owned()
+            }
+            _ => return Ok(()),
+        };
         Err(Error::invalid_input(format!(
             "the erasure is not complete: {problem}. Stop other writers and run it again"
         ))

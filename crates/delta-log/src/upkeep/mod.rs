@@ -11,7 +11,7 @@ mod usage;
 mod vacuum;
 
 pub use erasure::Erasure;
-pub(crate) use vacuum::STARTED as VACUUM_STARTED;
+pub(crate) use vacuum::{STARTED as VACUUM_STARTED, check_not_expiring};
 pub use vacuum::{Vacuum, VacuumOptions};
 
 use crate::actions::FileAction;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::usage::{Usage, checksum_of, is_own_folder};
 use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::history::Commit;
 use crate::snapshot::Snapshot;
 use crate::storage::{Inventory, TableStore, if_present};
 use crate::tasks;
@@ -171,6 +172,31 @@ impl Vacuum {
             outcome => outcome,
         }
     }
+}
+
+/// Fails if a VACUUM has started and not ended that may delete the files of `old`.
+pub(crate) async fn check_not_expiring(latest: &Snapshot, old: &Snapshot) -> Result<()> {
+    let later = latest.version().saturating_sub(old.version());
+    let history = latest.history(usize::try_from(later).ok()).await?;
+    let is = |commit: &Commit, name| commit.info.get("operation").is_some_and(|own| own == name);
+    let last_mark = history.iter().find(|commit| is(commit, STARTED) || is(commit, ENDED));
+    let Some(start) = last_mark.filter(|commit| is(commit, STARTED)) else { return Ok(()) };
+    let retention = ["specifiedRetentionMillis", "defaultRetentionMillis"].iter().find_map(|key| {
+        let value = start.info.get("operationParameters")?.get(key)?;
+        value.as_i64().or_else(|| value.as_str()?.parse().ok())
+    });
+    let cutoff = start.timestamp.saturating_sub(retention.unwrap_or(0));
+    // The version's files were in use until the commit after it.
+    if history.last().is_some_and(|next| next.timestamp > cutoff) {
+        return Ok(());
+    }
+    Err(Error::invalid_input(format!(
+        "the VACUUM of version {} has not ended, and may delete the files of version {1}. If it was \
+         interrupted, copy the rows with INSERT OVERWRITE .. SELECT * FROM .. VERSION AS OF {1}",
+        start.version,
+        old.version()
+    ))
+    .in_table(latest.table()))
 }
 
 pub(super) fn not_listed(table: &TableStore, file: &str) -> Error {

@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
     Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use delta_log::{ColumnMapping, DataType as Type, Field, Schema, Snapshot};
+use delta_log::{ColumnMapping, DataType as Type, Field, Schema, Snapshot, same_name};
 
 use super::ChosenRows;
 use crate::error::{Error, Result};
@@ -140,7 +140,7 @@ fn holds(new: &Type, old: &Type) -> bool {
         | (Type::Map(..), Type::Map(..)) => old.children().iter().all(|before| {
             let mut after = new.children().into_iter();
             after
-                .find(|after| after.name().to_lowercase() == before.name().to_lowercase())
+                .find(|after| same_name(after.name(), before.name()))
                 .is_none_or(|after| holds(after.data_type(), before.data_type()))
         }),
         _ => new == old || *old == Type::Void || old.widens_to(new),

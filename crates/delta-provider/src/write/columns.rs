@@ -11,7 +11,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Decimal128Type, Field as ArrowField, Fields, SchemaRef};
-use delta_log::{DataType, Field, Schema};
+use delta_log::{DataType, Field, Schema, same_name};
 
 use crate::error::{Error, Result};
 
@@ -29,15 +29,12 @@ pub(super) fn rejected(column: &str, problem: String) -> Error {
 /// Names ignore case.
 pub(super) fn position_in(fields: &Fields, name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| field.name() == name);
-    exact.or_else(|| {
-        fields.iter().position(|field| field.name().to_lowercase() == name.to_lowercase())
-    })
+    exact.or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
 }
 
 /// Fails unless the `given` fields can be stored without a decision about their meaning.
 pub(super) fn check_fit(given: &[Field], table: &[Field], parent: &str) -> Result<()> {
-    let same =
-        |left: &Field, right: &Field| left.name().to_lowercase() == right.name().to_lowercase();
+    let same = |left: &Field, right: &Field| same_name(left.name(), right.name());
     for (index, field) in given.iter().enumerate() {
         let path = format!("{parent}{}", field.name());
         if given[..index].iter().any(|earlier| same(earlier, field)) {

@@ -73,11 +73,7 @@ impl CommitExec {
                 ("numAddedChangeFiles", files.change_files),
             ]);
         }
-        let operation =
-            metrics.into_iter().fold(job.operation.clone(), |operation, (name, value)| {
-                operation.with_metric(name, value)
-            });
-        job.commit(&operation, edits, rows).await
+        job.commit(&job.operation.clone().with_metrics(metrics), edits, rows).await
     }
 }
 

@@ -4,22 +4,36 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::error::DataFusionError;
 use datafusion::prelude::{SessionConfig, SessionContext, col, lit};
 use delta_provider::delta_log::{
-    Changes, DataType, ErrorKind, Field, Operation, Snapshot, TableChange, TableDefinition,
-    TableStore, Transaction, VacuumOptions,
+    Changes, DataType, Environment, ErrorKind, Field, Operation, Snapshot, TableChange,
+    TableDefinition, TableStore, Transaction, VacuumOptions,
 };
 use delta_provider::{
     Assignment, DeltaOptimize, DeltaTable, DeltaWrite, Error, Merge, MergeAction, ReadLog,
 };
+use object_store::ObjectStoreExt;
 
 use crate::faulty_store::World;
 use crate::fixture::query;
 
 const WRITERS: i64 = 4;
-const STEPS: i64 = 6;
+const STEPS: i64 = 8;
+
+/// Writers take half of their steps, and the rest once the first half's files have expired.
+const RETENTION: Duration = Duration::from_secs(3600);
+
+/// Files that are not the table's: beside it, hidden in it, and of a table inside of it.
+const NEIGHBOURS: [&str; 5] = [
+    "t.parquet",
+    "t2/a.parquet",
+    "t/_tmp/a.parquet",
+    "t/inner/a.parquet",
+    "t/inner/_delta_log/00000000000000000000.json",
+];
 
 /// The key of the one row that writers read and raise.
 const COUNTER: i64 = -1;
@@ -33,6 +47,12 @@ enum Step {
     Alter,
     Checkpoint,
     Optimize,
+    /// ZORDER BY, or on a clustered table OPTIMIZE FULL.
+    Order,
+    /// Gives the table other clustering keys, unless it has partitions.
+    ClusterBy,
+    Purge,
+    Vacuum,
     /// Gives up the history, and deletes every file that is not live.
     Erase,
 }
@@ -84,6 +104,10 @@ fn context_of(snapshot: &Snapshot, reads: &ReadLog) -> SessionContext {
     context
 }
 
+fn keys(names: &[&str]) -> Vec<Vec<String>> {
+    names.iter().map(|name| vec![(*name).to_owned()]).collect()
+}
+
 async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u64>, Error> {
     *seen = seen.refresh().await?;
     let reads = ReadLog::default();
@@ -132,6 +156,35 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
         Step::Optimize => {
             return Ok(DeltaOptimize::new(seen).await?.execute(context.task_ctx()).await?.version);
         }
+        Step::Order => {
+            let optimize = DeltaOptimize::new(seen).await?;
+            let optimize = match seen.clustering_keys().await?.is_empty() {
+                true => optimize.zorder_by(&keys(&["key", "n"]))?,
+                false => optimize.full()?,
+            };
+            return Ok(optimize.execute(context.task_ctx()).await?.version);
+        }
+        Step::ClusterBy if !seen.schema().partition_columns().is_empty() => return Ok(None),
+        Step::ClusterBy => {
+            let keys = keys(&["n", "key", "p"][..(key % 4) as usize]);
+            let (transaction, changes) =
+                (Transaction::new(seen)?.cluster_by(&keys)?, Changes::default());
+            let committed = transaction.commit(&Operation::new("CLUSTER BY"), &changes).await?;
+            return Ok(committed.map(|commit| commit.version));
+        }
+        Step::Purge => {
+            return Ok(DeltaOptimize::new(seen)
+                .await?
+                .purge()
+                .execute(context.task_ctx())
+                .await?
+                .version);
+        }
+        Step::Vacuum => {
+            let mut options = VacuumOptions::default();
+            options.is_lite = key % 3 == 0;
+            return Ok(seen.plan_vacuum(&options).await?.execute().await?);
+        }
         Step::Erase => {
             DeltaOptimize::new(seen).await?.purge().execute(context.task_ctx()).await?;
             let erasure = seen.refresh().await?.plan_erasure().await?;
@@ -146,12 +199,12 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
 async fn writer(
     world: World,
     mut seen: Snapshot,
-    number: i64,
+    keys: std::ops::Range<i64>,
     erases: bool,
 ) -> Vec<(i64, Step, Outcome)> {
     let mut steps = Vec::new();
-    for key in number * STEPS..(number + 1) * STEPS {
-        let step = match world.below(if erases { 16 } else { 14 }) {
+    for key in keys {
+        let step = match world.below(if erases { 22 } else { 20 }) {
             0..4 => Step::Append,
             4..6 => Step::AppendOnce,
             6..10 => Step::Increment(
@@ -160,6 +213,10 @@ async fn writer(
             10 => Step::Alter,
             11 => Step::Checkpoint,
             12..14 => Step::Optimize,
+            14 => Step::Order,
+            15 => Step::ClusterBy,
+            16 => Step::Purge,
+            17..20 => Step::Vacuum,
             _ => Step::Erase,
         };
         let mut result = outcome(take_step(step, key, &mut seen).await, erases);
@@ -175,8 +232,15 @@ async fn create(world: &World) -> Snapshot {
     let table = TableStore::new(Arc::new(world.clone()), "memory:///t".parse().unwrap()).unwrap();
     let table = table.with_environment(Arc::new(world.clone()));
     let columns = ["key", "n", "p"].map(|name| Field::new(name, DataType::Long));
-    let mut definition = TableDefinition::new(columns.into())
-        .partitioned_by(["p"].into_iter().filter(|_| world.below(2) == 0));
+    let definition = TableDefinition::new(columns.into()).with_property(
+        "delta.deletedFileRetentionDuration",
+        format!("{} seconds", RETENTION.as_secs()),
+    );
+    let mut definition = match world.below(3) {
+        0 => definition,
+        1 => definition.partitioned_by(["p"]),
+        _ => definition.clustered_by(keys(&["key"])),
+    };
     for (key, choices) in [
         ("delta.checkpointInterval", ["2", "5"]),
         ("delta.checkpointPolicy", ["classic", "v2"]),
@@ -185,6 +249,7 @@ async fn create(world: &World) -> Snapshot {
         ("delta.enableInCommitTimestamps", ["false", "true"]),
         ("delta.enableDeletionVectors", ["false", "true"]),
         ("delta.enableChangeDataFeed", ["false", "true"]),
+        ("delta.targetFileSize", ["2000", "64mb"]),
     ] {
         definition = definition.with_property(key, choices[world.below(2) as usize]);
     }
@@ -202,34 +267,83 @@ async fn create(world: &World) -> Snapshot {
 /// Deletes all that the newest version does not need, however often the store interrupts that.
 async fn vacuum(world: &World, table: &TableStore) {
     let mut options = VacuumOptions::default();
-    (options.retention, options.allows_short_retention) = (Some(std::time::Duration::ZERO), true);
+    (options.retention, options.allows_short_retention) = (Some(Duration::ZERO), true);
     let plan = async || Snapshot::latest(table).await?.plan_vacuum(&options).await;
     for fault_rate in [5, 5, 0] {
         world.set_fault_rate(fault_rate);
         let vacuumed = async { plan().await?.execute().await }.await;
         assert!(fault_rate > 0 || vacuumed.is_ok(), "{vacuumed:?}");
-        delta_provider::delta_log::Environment::sleep(world, std::time::Duration::from_secs(2))
-            .await;
+        world.sleep(Duration::from_secs(2)).await;
     }
     let left = plan().await.unwrap();
     assert_eq!((left.expired.len(), left.kept_files), (0, 0));
 }
 
+async fn rows_at(table: &TableStore, version: u64) -> Result<String, DataFusionError> {
+    let snapshot = Snapshot::at_version(table, version).await.map_err(Error::from)?;
+    query(&context_of(&snapshot, &ReadLog::default()), "SELECT * FROM t ORDER BY key, n, p").await
+}
+
+/// Every version from `retained` on that the log still has is whole, and upkeep has changed no row.
+async fn check_history(
+    seed: u64,
+    table: &TableStore,
+    retained: u64,
+    steps: &[(i64, Step, Outcome)],
+) {
+    let (latest, mut before) = (Snapshot::latest(table).await.unwrap(), None);
+    let erased = latest.metadata().properties.get("delta-sql.erasedBefore");
+    for version in
+        retained.max(erased.map_or(0, |version| version.parse().unwrap()))..=latest.version()
+    {
+        if Snapshot::at_version(table, version)
+            .await
+            .is_err_and(|error| error.kind() == ErrorKind::OutOfRange)
+        {
+            continue;
+        }
+        let rows = rows_at(table, version)
+            .await
+            .unwrap_or_else(|error| panic!("seed {seed}: version {version}: {error}"));
+        let step = steps.iter().find(|(.., outcome)| *outcome == Outcome::Committed(Some(version)));
+        if let (Some(before), Some((_, step, _))) = (&before, step)
+            && !matches!(step, Step::Append | Step::AppendOnce | Step::Increment(_))
+        {
+            assert_eq!(
+                *before, rows,
+                "seed {seed}: {step:?} changed the rows in version {version}"
+            );
+        }
+        before = Some(rows);
+    }
+}
+
 async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
     let world = World::new(seed);
     let first = create(&world).await;
-    world.set_fault_rate([0, 2, 5, 12][world.below(4) as usize]);
-    let writers = (0..WRITERS)
-        .map(|number| tokio::spawn(writer(world.clone(), first.clone(), number, seed % 2 == 1)));
-    let steps = futures::future::try_join_all(writers)
-        .await
-        .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
-        .concat();
-    world.set_fault_rate(0);
-    // Requests that are still on their way arrive.
-    delta_provider::delta_log::Environment::sleep(&world, std::time::Duration::from_secs(2)).await;
+    for path in NEIGHBOURS {
+        world.put(&path.into(), "theirs".into()).await.unwrap();
+    }
+    let (fault_rate, mut steps) = ([0, 2, 5, 12][world.below(4) as usize], Vec::new());
+    for half in [0, STEPS / 2] {
+        let retained = first.refresh().await.unwrap().version();
+        world.advance(2 * RETENTION.as_millis() as i64);
+        world.set_fault_rate(fault_rate);
+        let writers = (0..WRITERS).map(|number| number * STEPS + half).map(|key| {
+            tokio::spawn(writer(world.clone(), first.clone(), key..key + STEPS / 2, seed % 2 == 1))
+        });
+        let taken = futures::future::try_join_all(writers).await;
+        steps.extend(taken.unwrap_or_else(|error| panic!("seed {seed}: {error}")).concat());
+        world.set_fault_rate(0);
+        // Requests that are still on their way arrive.
+        world.sleep(Duration::from_secs(2)).await;
+        check_history(seed, first.table(), retained, &steps).await;
+    }
 
     vacuum(&world, first.table()).await;
+    for path in NEIGHBOURS {
+        assert!(world.head(&path.into()).await.is_ok(), "seed {seed}: {path} is gone");
+    }
 
     // Reading every row also shows that no live file is missing.
     let last = Snapshot::latest(first.table())
@@ -271,7 +385,7 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
                     increments.start() + allowed.start()..=increments.end() + allowed.end();
                 continue;
             }
-            Step::Checkpoint | Step::Optimize | Step::Erase => continue,
+            _ => continue,
         };
         assert!(
             allowed.contains(&times),
@@ -295,16 +409,17 @@ fn simulate(seed: u64) -> Vec<(i64, Step, Outcome)> {
 fn every_acknowledged_commit_is_there_once_and_no_failed_one_is() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..64".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
-    let mut outcomes = [0; 3];
-    for (_, _, outcome) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
-        outcomes[match outcome {
-            Outcome::Committed(_) => 0,
-            Outcome::Failed => 1,
-            Outcome::Unknown => 2,
+    let mut tally = BTreeMap::<_, [u32; 4]>::new();
+    for (_, step, outcome) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
+        tally.entry(format!("{step:?}")).or_default()[match outcome {
+            Outcome::Committed(Some(_)) => 0,
+            Outcome::Committed(None) => 1,
+            Outcome::Failed => 2,
+            Outcome::Unknown => 3,
         }] += 1;
     }
-    println!("acknowledged, failed and unknown: {outcomes:?}");
-    assert!(outcomes[0] > 0, "nothing was committed");
+    println!("committed, nothing to do, failed and unknown: {tally:#?}");
+    assert!(tally.values().any(|outcomes| outcomes[0] > 0), "nothing was committed");
 }
 
 #[test]

@@ -160,10 +160,7 @@ impl ChangeExec {
             ("rewriteTimeMs", started.elapsed() - scan_time),
         ];
         metrics.extend(times.map(|(name, time)| (name, time.as_millis() as u64)));
-        let operation =
-            metrics.into_iter().fold(self.job.operation.clone(), |operation, (name, value)| {
-                operation.with_metric(name, value)
-            });
+        let operation = self.job.operation.clone().with_metrics(metrics);
         Ok(WriteReport {
             rows_updated: updated,
             ..self.job.commit(&operation, edits, inserted).await?

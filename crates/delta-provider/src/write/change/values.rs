@@ -10,7 +10,7 @@ use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{
     Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
 };
-use delta_log::{DataType, Field, Schema};
+use delta_log::{DataType, Field, Schema, same_name};
 
 use super::clauses::{Assignment, Clause, When};
 use super::conform::conformed;
@@ -37,10 +37,6 @@ pub(super) struct PlannedClause {
     condition: Option<Expr>,
     /// One for each column, or `None` to delete.
     pub row: Option<Vec<Expr>>,
-}
-
-fn same(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
 }
 
 fn invalid<T>(message: String) -> Result<T> {
@@ -214,8 +210,9 @@ impl Composer<'_> {
         parent: &str,
     ) -> Result<Vec<Expr>> {
         let head = |path: &[String]| path.first().cloned().unwrap_or_default();
-        if let Some((path, _)) =
-            set.iter().find(|(path, _)| !fields.iter().any(|field| same(field.name(), &head(path))))
+        if let Some((path, _)) = set
+            .iter()
+            .find(|(path, _)| !fields.iter().any(|field| same_name(field.name(), &head(path))))
         {
             return invalid(format!(
                 "the table has no column `{parent}{}`. A MERGE WITH SCHEMA EVOLUTION can add it",
@@ -225,7 +222,7 @@ impl Composer<'_> {
         let members = fields.iter().zip(types).map(|(field, to)| {
             let own: Vec<_> = set
                 .iter()
-                .filter(|(path, _)| same(field.name(), &head(path)))
+                .filter(|(path, _)| same_name(field.name(), &head(path)))
                 .map(|(path, value)| (&path[1..], *value))
                 .collect();
             self.value(
@@ -298,7 +295,7 @@ impl Composer<'_> {
         match (given, needed) {
             (Arrow::Struct(members), DataType::Struct(fields)) => {
                 for member in members {
-                    match fields.iter().find(|field| same(field.name(), member.name())) {
+                    match fields.iter().find(|field| same_name(field.name(), member.name())) {
                         Some(field) => self.check_fields(
                             member.data_type(),
                             field.data_type(),
@@ -313,7 +310,8 @@ impl Composer<'_> {
                     }
                 }
                 match fields.iter().find(|field| {
-                    !self.evolves && !members.iter().any(|member| same(field.name(), member.name()))
+                    !self.evolves
+                        && !members.iter().any(|member| same_name(field.name(), member.name()))
                 }) {
                     Some(field) => invalid(format!(
                         "the value for `{path}` lacks the field `{}`. To keep it, set the other fields one by one",
@@ -373,7 +371,7 @@ pub(super) fn assign_all(
     evolves: bool,
 ) -> Result<Vec<Assignment>> {
     let is_given =
-        |field: &&Field| source.fields().iter().any(|given| same(given.name(), field.name()));
+        |field: &&Field| source.fields().iter().any(|given| same_name(given.name(), field.name()));
     if let Some(field) = table
         .fields()
         .iter()
@@ -415,7 +413,7 @@ fn assign_fields(
                 part.path.push(member.name().clone());
                 part.parents.push(whole.value.clone());
                 part.value = part.value.field(member.name().as_str());
-                let field = fields.iter().find(|field| same(field.name(), member.name()));
+                let field = fields.iter().find(|field| same_name(field.name(), member.name()));
                 assign_fields(part, member.data_type(), field, all);
             }
         }
@@ -425,7 +423,8 @@ fn assign_fields(
 
 fn lacks_fields(given: &Arrow, needed: &DataType) -> bool {
     let (Arrow::Struct(members), DataType::Struct(fields)) = (given, needed) else { return false };
-    let member = |field: &Field| members.iter().find(|member| same(member.name(), field.name()));
+    let member =
+        |field: &Field| members.iter().find(|member| same_name(member.name(), field.name()));
     fields.iter().any(|field| {
         member(field).is_none_or(|member| lacks_fields(member.data_type(), field.data_type()))
     })

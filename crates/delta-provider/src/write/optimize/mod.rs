@@ -28,9 +28,6 @@ use crate::error::{Error, Result};
 use crate::scan::{self, FileScan};
 use selection::{Candidate, Goal};
 
-/// How many small files a partition gathers before they are packed unasked. This is Spark's default.
-const FEWEST_FOR_AUTO: usize = 50;
-
 /// Rewrites a table's files without changing its rows, in one commit that racing appends do not disturb.
 ///
 /// By default it packs small files and those with many deleted rows. On a clustered table it also
@@ -68,7 +65,7 @@ impl DeltaOptimize {
         Ok(Self {
             snapshot: snapshot.clone(),
             goal: if keys.is_empty() {
-                Goal::Pack { fewest: 2 }
+                Goal::Pack { is_automatic: false }
             } else {
                 Goal::Cluster { keys, is_full: false }
             },
@@ -122,7 +119,7 @@ impl DeltaOptimize {
 
     /// What follows a write to a table with `delta.autoOptimize.autoCompact`.
     pub(super) async fn automatic(snapshot: &Snapshot) -> Result<Self> {
-        Ok(Self { goal: Goal::Pack { fewest: FEWEST_FOR_AUTO }, ..Self::new(snapshot).await? })
+        Ok(Self { goal: Goal::Pack { is_automatic: true }, ..Self::new(snapshot).await? })
     }
 
     async fn files(&self, rules: &Rules) -> Result<FileList> {
@@ -242,11 +239,7 @@ impl DeltaOptimize {
             ("p75FileSize", quartile(3)),
             ("maxFileSize", quartile(4)),
         ];
-        let operation =
-            metrics.into_iter().fold(job.operation.clone(), |operation, (name, value)| {
-                operation.with_metric(name, value)
-            });
-        job.commit(&operation, edits, 0).await
+        job.commit(&job.operation.clone().with_metrics(metrics), edits, 0).await
     }
 
     /// Spark's names and parameters.
@@ -257,7 +250,7 @@ impl DeltaOptimize {
                 .with_parameter("clusterBy", json!(cluster).to_string())
                 .with_parameter(
                     "auto",
-                    matches!(self.goal, Goal::Pack { fewest: FEWEST_FOR_AUTO }).to_string(),
+                    matches!(self.goal, Goal::Pack { is_automatic: true }).to_string(),
                 )
         };
         let operation = match &self.goal {

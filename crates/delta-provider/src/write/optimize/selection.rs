@@ -10,11 +10,13 @@ use crate::write::data_file::PartitionValues;
 /// A file with a greater share of deleted rows is rewritten. This is Spark's default.
 const MOST_DELETED: f64 = 0.05;
 
+/// How many small files a partition gathers before they are packed unasked. This is Spark's default.
+const FEWEST_FOR_AUTO: usize = 50;
+
 #[derive(Debug, Clone)]
 pub(super) enum Goal {
-    /// In partitions with at least this many small files.
     Pack {
-        fewest: usize,
+        is_automatic: bool,
     },
     ZOrder(Vec<Vec<String>>),
     Cluster {
@@ -89,9 +91,9 @@ pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Opti
         files.len() >= fewest || files.iter().any(|file| file.is_worn)
     };
     let is_needed = match goal {
-        Goal::Pack { fewest } => {
+        Goal::Pack { is_automatic } => {
             files.retain(|file| file.is_small || file.is_worn);
-            needs_packing(&files, *fewest)
+            needs_packing(&files, if *is_automatic { FEWEST_FOR_AUTO } else { 2 })
         }
         Goal::Purge(chosen) => {
             files.retain(|file| file.has_vector || chosen.contains(&file.index));
