@@ -22,6 +22,8 @@
 
 mod bind;
 mod commands;
+mod completion;
+mod diagnosis;
 mod error;
 mod files;
 mod optimizer;
@@ -34,8 +36,11 @@ mod syntax;
 mod text;
 mod warehouse;
 
+pub use completion::Completion;
+pub use delta_log::{Progress, Status};
 pub use error::{Error, ErrorKind, Result};
 pub use output::{Output, Report, Rows};
 pub use session::{STACK_SIZE, Session, SessionBuilder};
-pub use syntax::{Script, ScriptStatement};
-pub use text::{is_variant, to_text};
+pub use spark::type_name;
+pub use syntax::{Piece, PieceKind, Script, ScriptStatement, pieces};
+pub use text::{Delimited, to_json, to_text};

@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 
 use crate::error::Result;
 use crate::storage::without_signatures;
+use crate::syntax::TableName;
 
 /// The outcome of a statement.
 #[derive(Debug)]
@@ -80,12 +81,14 @@ pub struct Report {
     pub rows: u64,
     /// The version that was committed, if any.
     pub version: Option<u64>,
+    /// The RESTORE that takes the change back, if there is one.
+    pub undo: Option<String>,
     message: String,
 }
 
 impl Report {
     pub(crate) fn new(message: String) -> Self {
-        Self { rows: 0, version: None, message }
+        Self { rows: 0, version: None, undo: None, message }
     }
 
     pub(crate) fn of_commit(what: &str, rows: u64, version: Option<u64>) -> Self {
@@ -93,7 +96,15 @@ impl Report {
             Some(version) => format!("{what} (version {version})."),
             None => format!("{what} (no new version)."),
         };
-        Self { rows, version, message }
+        Self { rows, version, undo: None, message }
+    }
+
+    pub(crate) fn undone_by_restoring(self, table: &TableName) -> Self {
+        let before = self.version.and_then(|version| version.checked_sub(1));
+        Self {
+            undo: before.map(|version| format!("RESTORE {table} TO VERSION AS OF {version}")),
+            ..self
+        }
     }
 
     pub(crate) fn noting(mut self, sentence: &str) -> Self {

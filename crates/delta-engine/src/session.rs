@@ -9,6 +9,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use delta_log::Progress;
 use delta_provider::SqlCompiler;
 
 use crate::bind::SparkCompiler;
@@ -16,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::output::Output;
 use crate::storage::{Storage, may_hold_credentials};
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
-use crate::{commands, optimizer, settings, spark, syntax};
+use crate::{commands, diagnosis, optimizer, settings, spark, syntax};
 
 /// The stack that threads need for the most deeply nested statement that is accepted.
 pub const STACK_SIZE: usize = 256 * 1024 * 1024;
@@ -34,6 +35,7 @@ pub struct Session {
     pub(crate) temporary_views: BTreeMap<String, View>,
     /// Those of Spark's settings that have been set, apart from the time zone.
     pub(crate) settings: BTreeMap<String, String>,
+    variables: BTreeMap<String, String>,
 }
 
 /// Options for a [`Session`].
@@ -43,6 +45,7 @@ pub struct SessionBuilder {
     warehouse: PathBuf,
     memory_limit: Option<usize>,
     threads: Option<NonZeroUsize>,
+    variables: BTreeMap<String, String>,
 }
 
 impl SessionBuilder {
@@ -55,6 +58,13 @@ impl SessionBuilder {
     /// Sets how many ways a query is split. The default is the number of cores.
     pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
         self.threads = Some(threads);
+        self
+    }
+
+    /// Makes `:name` stand for a value in every statement. It is text, as if it stood in quotes, and a
+    /// number where only one can stand. It never becomes SQL.
+    pub fn with_variable(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.variables.insert(name.to_lowercase(), value.into());
         self
     }
 
@@ -89,6 +99,7 @@ impl SessionBuilder {
             schema: DEFAULT_SCHEMA.to_owned(),
             temporary_views: BTreeMap::new(),
             settings: BTreeMap::new(),
+            variables: self.variables,
         })
     }
 }
@@ -96,27 +107,61 @@ impl SessionBuilder {
 impl Session {
     /// Starts a session on the warehouse at a path or URL. Its folder is made at the first write.
     pub fn builder(warehouse: impl Into<PathBuf>) -> SessionBuilder {
-        SessionBuilder { warehouse: warehouse.into(), memory_limit: None, threads: None }
+        SessionBuilder {
+            warehouse: warehouse.into(),
+            memory_limit: None,
+            threads: None,
+            variables: BTreeMap::new(),
+        }
     }
 
     /// Runs one statement. [`crate::Script`] splits text that has several.
     pub async fn execute(&mut self, sql: &str) -> Result<Output> {
-        let statement = syntax::parse(sql).map_err(|error| match may_hold_credentials(sql) {
-            true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),
-            false => error,
-        })?;
+        self.execute_with_progress(sql, Progress::default()).await
+    }
+
+    /// The same, for another thread to follow. To stop it, call [`Progress::cancel`], wait while
+    /// [`crate::Status::is_committing`], and drop the future.
+    pub async fn execute_with_progress(&mut self, sql: &str, progress: Progress) -> Result<Output> {
+        let statement = self.parse(sql)?;
+        self.warehouse.progress = progress;
         self.state.mark_start_execution();
-        commands::run(self, statement).await
+        commands::run(self, statement).await.map_err(|error| diagnosis::locate(error, sql))
+    }
+
+    fn parse(&self, sql: &str) -> Result<syntax::Statement> {
+        let bound = syntax::bind_variables(sql, &self.variables);
+        syntax::parse(&bound.sql).map_err(|error| match may_hold_credentials(sql) {
+            true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),
+            false => diagnosis::explain_syntax(error, &bound, sql),
+        })
     }
 
     /// What a person should agree to before a statement runs, if it destroys what nothing brings back.
     /// Changes nothing.
     pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
-        match syntax::parse(sql) {
+        match self.parse(sql) {
             Ok(syntax::Statement::Erase { rows, is_dry_run: false }) => {
-                commands::erase_warning(self, &rows).await.map(Some)
+                let mut session = self.fork();
+                session.warehouse.progress = Progress::default();
+                let warning = commands::erase_warning(&session, &rows).await;
+                warning.map(Some).map_err(|error| diagnosis::locate(error, sql))
             }
             _ => Ok(None),
+        }
+    }
+
+    /// A session that starts with this one's schema, settings and temporary views. The two share their
+    /// memory limit and `storage.*` settings.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self {
+            warehouse: self.warehouse.clone(),
+            state: self.state.clone(),
+            schema: self.schema.clone(),
+            temporary_views: self.temporary_views.clone(),
+            settings: self.settings.clone(),
+            variables: self.variables.clone(),
         }
     }
 

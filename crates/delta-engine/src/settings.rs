@@ -96,6 +96,10 @@ pub(crate) fn all(session: &Session) -> BTreeMap<String, String> {
     all
 }
 
+pub(crate) fn names(session: &Session) -> Vec<String> {
+    all(session).into_keys().chain(SPARK.iter().map(|(key, _)| (*key).to_owned())).collect()
+}
+
 /// The proper spelling of a setting's name.
 pub(crate) fn resolve(key: &str) -> Result<String> {
     let lower = key.to_lowercase();

@@ -27,6 +27,8 @@ pub enum ErrorKind {
     CommitUnknown,
     /// The store failed.
     Storage,
+    /// [`crate::Progress::cancel`] came before the commit.
+    Cancelled,
 }
 
 /// A failure, with a message that names the table, the cause and the way out.
@@ -104,6 +106,8 @@ pub(crate) enum Cause {
          history before you repeat the statement"
     )]
     CommitUnknown { version: u64, source: Source },
+    #[error("the statement was cancelled")]
+    Cancelled,
     #[error("cannot {action} `{}`: {source}", if file.is_empty() { "." } else { file })]
     Storage { action: &'static str, file: String, source: Source },
 }
@@ -126,6 +130,7 @@ impl Error {
             Cause::InvalidInput(_) => ErrorKind::InvalidInput,
             Cause::Conflict { .. } => ErrorKind::Conflict,
             Cause::CommitUnknown { .. } => ErrorKind::CommitUnknown,
+            Cause::Cancelled => ErrorKind::Cancelled,
             Cause::Storage { .. } | Cause::DiskFull(_) => ErrorKind::Storage,
         }
     }

@@ -102,6 +102,16 @@ impl<'de> Deserialize<'de> for Properties {
 }
 
 impl Properties {
+    /// The `delta.*` properties that a user may set.
+    pub fn settable() -> impl Iterator<Item = &'static str> {
+        SETTABLE.iter().map(|(key, _)| *key)
+    }
+
+    /// Whether rows may only be added.
+    pub fn is_append_only(&self) -> bool {
+        self.is_on(APPEND_ONLY)
+    }
+
     /// A property's value.
     pub fn get(&self, key: &str) -> Option<&str> {
         let stored = (key == AUTO_MERGE).then(|| self.0.get(STORED_AUTO_MERGE)).flatten();

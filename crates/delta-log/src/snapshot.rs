@@ -15,6 +15,7 @@ use crate::file_list::{FileFilter, FileList, Survivors};
 use crate::history;
 use crate::log_file::LogFile;
 use crate::log_segment::{Listing, LogSegment};
+use crate::progress::Progress;
 use crate::replay::Replay;
 use crate::schema::{ColumnMapping, Schema};
 use crate::storage::{FileStatus, TableStore, if_present};
@@ -31,7 +32,7 @@ const LOAD_ATTEMPTS: usize = 3;
 #[derive(Debug, Clone)]
 pub struct Snapshot(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Inner {
     table: TableStore,
     version: u64,
@@ -63,6 +64,13 @@ impl Snapshot {
             version if version == latest.version() => Ok(latest),
             version => Self::at_version(table, version).await,
         }
+    }
+
+    /// The same version, with the work on it reported elsewhere.
+    #[must_use]
+    pub fn with_progress(&self, progress: Progress) -> Self {
+        let table = self.table().clone().with_progress(progress);
+        Self(Arc::new(Inner { table, ..Inner::clone(&self.0) }))
     }
 
     /// The table's newest version. Reads only the commits that this snapshot lacks.

@@ -9,13 +9,25 @@ use crate::output::Format;
 
 const MOST_THREADS: usize = 1024;
 
+/// The rest is for the log, decoded pages and other programs.
+const SHARE_OF_MEMORY: f64 = 0.7;
+
+const EXAMPLES: &str = "\
+Examples:
+  delta-sql /data/lake                     Open a folder of tables, or one table
+  delta-sql -c \"FROM 'sales.csv' LIMIT 5\"  Look at a file
+  delta-sql /data/lake -f nightly.sql --var day=2024-01-15
+  delta-sql /data/lake --format csv -c 'SELECT * FROM orders' > orders.csv
+
+In the shell, .help lists the commands and statements.";
+
 /// Query and write Delta Lake tables in SQL.
 ///
 /// With no -c, -f or piped input, starts an interactive shell.
 #[derive(Debug, Parser)]
-#[command(version)]
+#[command(name = "delta-sql", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// The warehouse: a folder or URL with one Delta table in each subfolder [default: ./delta-warehouse]
+    /// The warehouse: a folder or URL with a Delta table in each subfolder, or one table [default: ./delta-warehouse]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 
@@ -31,6 +43,14 @@ pub(crate) struct Arguments {
     #[arg(short, long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
 
+    /// Make :NAME stand for this value in statements. It never becomes SQL
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    pub variables: Vec<(String, String)>,
+
+    /// Run this file first [default, for the shell alone: ~/.config/delta-sql/init.sql]
+    #[arg(long, value_name = "FILE")]
+    pub init: Option<PathBuf>,
+
     /// How to print results
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
@@ -39,13 +59,17 @@ pub(crate) struct Arguments {
     #[arg(short, long)]
     pub quiet: bool,
 
-    /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB
+    /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB [default: 70% of what there is]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    pub memory_limit: Option<usize>,
+    memory_limit: Option<usize>,
 
     /// How many threads run a query [default: one for each core]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     pub threads: Option<NonZeroUsize>,
+
+    /// Print the script that completes these options in a shell
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<clap_complete::Shell>,
 
     #[arg(skip)]
     pub inputs: Vec<Input>,
@@ -71,12 +95,35 @@ impl Arguments {
         arguments
     }
 
+    pub(crate) fn memory_limit(&self) -> Option<usize> {
+        self.memory_limit.or_else(|| {
+            let mut system = sysinfo::System::new();
+            system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+            let bytes = Some(system.total_memory()).filter(|bytes| *bytes > 0)?;
+            let bytes =
+                system.cgroup_limits().map_or(bytes, |limits| limits.total_memory.min(bytes));
+            Some((bytes as f64 * SHARE_OF_MEMORY) as usize)
+        })
+    }
+
     pub(crate) fn warehouse(&self) -> &Path {
         self.warehouse
             .as_deref()
             .or(self.folder.as_deref())
             .unwrap_or(Path::new("./delta-warehouse"))
     }
+}
+
+fn parse_variable(text: &str) -> Result<(String, String), String> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| !first.is_numeric())
+            && name.chars().all(|character| character.is_alphanumeric() || character == '_')
+    };
+    let variable = text.split_once('=').filter(|(name, _)| is_name(name));
+    let variable = variable.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    variable.ok_or_else(|| {
+        "write NAME=VALUE, with letters, digits and underscores in the name".to_owned()
+    })
 }
 
 fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {

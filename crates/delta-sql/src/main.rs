@@ -1,17 +1,28 @@
-//! The `delta-sql` command: arguments, scripts, the REPL and output.
+//! The `delta-sql` command: arguments, scripts, the shell and output.
 
 mod arguments;
+mod commands;
+mod execution;
+mod failure;
+mod help;
 mod output;
-mod repl;
+mod progress_bar;
 mod runner;
+mod script_file;
+mod shell;
+mod terminal;
 
-use std::io::{IsTerminal, Read};
+use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Input};
+use clap::CommandFactory;
 use delta_engine::{STACK_SIZE, Session};
-use runner::{Failure, Runner};
+use execution::Executor;
+use failure::Failure;
+use runner::Runner;
+use script_file::ScriptFile;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,43 +45,43 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {
+    if let Some(shell) = arguments.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Arguments::command(), "delta-sql", &mut script);
+        return Failure::unless_closed(std::io::stdout().write_all(&script).map_err(Failure::from));
+    }
+    let is_shell = arguments.inputs.is_empty() && std::io::stdin().is_terminal();
+    // A misspelt file name should stop the run before anything has changed.
+    let init = arguments.init.clone().or_else(|| shell::startup_file().filter(|_| is_shell));
+    let init = init.as_deref().map(ScriptFile::read).transpose()?;
+    let scripts = arguments.inputs.iter().map(|input| match input {
+        Input::Command(sql) => Ok(ScriptFile::typed(sql)),
+        Input::File(path) => ScriptFile::read(path),
+    });
+    let mut scripts = scripts.collect::<Result<Vec<_>, _>>()?;
+    if scripts.is_empty() && !is_shell {
+        scripts.push(ScriptFile::standard_input()?);
+    }
+
+    let mut runner = Runner::new(executor(arguments)?, arguments.format, arguments.quiet);
+    if is_shell {
+        return shell::run(&mut runner, arguments.warehouse(), init.as_ref());
+    }
+    runner.executor.exit_at_second_interrupt()?;
+    init.iter().chain(&scripts).try_for_each(|script| runner.script(script))
+}
+
+fn executor(arguments: &Arguments) -> Result<Executor, Failure> {
     let threads = arguments
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
         .unwrap_or(NonZeroUsize::MIN);
     let mut session = Session::builder(arguments.warehouse()).with_threads(threads);
-    if let Some(bytes) = arguments.memory_limit {
+    if let Some(bytes) = arguments.memory_limit() {
         session = session.with_memory_limit(bytes);
     }
-    let session = session.build().map_err(|error| Failure::Usage(error.to_string()))?;
-    let mut runner = Runner::new(session, threads, arguments.format, arguments.quiet)?;
-
-    if arguments.inputs.is_empty() {
-        if std::io::stdin().is_terminal() {
-            return repl::run(&mut runner);
-        }
-        return runner
-            .script(&read_text(std::io::stdin(), "standard input")?, Some("standard input"));
+    for (name, value) in &arguments.variables {
+        session = session.with_variable(name, value);
     }
-    // A misspelt file name should stop the run before anything has changed.
-    let scripts = arguments.inputs.iter().map(|input| match input {
-        Input::Command(sql) => Ok((sql.clone(), None)),
-        Input::File(path) => {
-            let name = path.display().to_string();
-            let file = std::fs::File::open(path)
-                .map_err(|error| Failure::Usage(format!("cannot read {name}: {error}")))?;
-            Ok((read_text(file, &name)?, Some(name)))
-        }
-    });
-    let scripts: Vec<_> = scripts.collect::<Result<_, Failure>>()?;
-    scripts.iter().try_for_each(|(sql, name)| runner.script(sql, name.as_deref()))
-}
-
-fn read_text(mut source: impl Read, name: &str) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    source
-        .read_to_end(&mut bytes)
-        .map_err(|error| Failure::Usage(format!("cannot read {name}: {error}")))?;
-    String::from_utf8(bytes)
-        .map_err(|_| Failure::Usage(format!("{name} is not UTF-8 text. Save it as UTF-8")))
+    Executor::new(session.build().map_err(|error| Failure::Usage(error.to_string()))?, threads)
 }

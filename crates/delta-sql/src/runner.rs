@@ -1,173 +1,164 @@
-//! Runs statements and prints what they return.
+//! Runs scripts, and prints what their statements return.
 
-use std::any::Any;
-use std::io::{self, BufWriter, Write};
-use std::num::NonZeroUsize;
-use std::panic::AssertUnwindSafe;
-use std::time::Duration;
+use std::fs::File;
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
 
-use delta_engine::{Output, STACK_SIZE, Script, Session};
-use futures::FutureExt;
-use tokio::runtime::Runtime;
+use delta_engine::{Script, ScriptStatement, Status, pieces};
 
-use crate::output::{self, Format, printable};
+use crate::execution::{Event, Executor};
+use crate::failure::Failure;
+use crate::output::{Format, Layout, Printer, Sink};
+use crate::script_file::ScriptFile;
+use crate::terminal::{DIM, PLAIN, Screen, counted, tell};
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error(transparent)]
-    Statement(#[from] delta_engine::Error),
-    #[error("{file}, line {line}: {cause}")]
-    InScript { file: String, line: usize, cause: Box<Failure> },
-    #[error("{0}")]
-    Usage(String),
-    #[error("cannot write the result: {0}")]
-    Output(#[from] io::Error),
-    #[error("cannot start: {0}")]
-    Start(io::Error),
-    #[error("internal error, please report it with the statement: {0}")]
-    Internal(String),
-    #[error("interrupted")]
-    Interrupted,
-}
-
-impl Failure {
-    pub(crate) fn of_panic(payload: &(dyn Any + Send)) -> Self {
-        let message = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
-        Self::Internal(message.unwrap_or("no details").to_owned())
-    }
-
-    pub(crate) fn exit_status(&self) -> u8 {
-        match self {
-            Self::InScript { cause, .. } => cause.exit_status(),
-            Self::Usage(_) => 2,
-            Self::Interrupted => 130,
-            _ => 1,
-        }
-    }
-
-    pub(crate) fn report(&self) {
-        tell(&format!("Error: {self}"));
-    }
-}
-
-/// Writes to standard error. Messages quote data, which must not drive the terminal.
-pub(crate) fn tell(message: &str) {
-    for line in message.lines() {
-        // There is nowhere left to report that this failed.
-        let _ = writeln!(io::stderr(), "{}", printable(line));
-    }
-}
+const USUAL_ROWS: usize = 40;
 
 pub(crate) struct Runner {
-    session: Session,
-    runtime: Option<Runtime>,
-    format: Format,
-    quiet: bool,
-    was_interrupted: bool,
+    pub executor: Executor,
+    pub layout: Layout,
+    /// Where results go instead of standard output.
+    pub output: Option<File>,
+    pub uses_pager: bool,
+    pub shows_time: bool,
+    is_quiet: bool,
+    /// The last statement, and the last one that can be repeated without changing anything.
+    pub last_statement: Option<String>,
+    pub last_query: Option<String>,
+    /// What the shell offers at its next prompt.
+    pub draft: String,
+    /// How many scripts are being read, one inside of the other.
+    pub depth: usize,
+    pub has_quit: bool,
+    /// Whether the last result met a closed pipe.
+    pub has_lost_its_reader: bool,
 }
 
 impl Runner {
-    pub(crate) fn new(
-        session: Session,
-        threads: NonZeroUsize,
-        format: Format,
-        quiet: bool,
-    ) -> Result<Self, Failure> {
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime
-            .worker_threads(threads.get())
-            .thread_stack_size(STACK_SIZE)
-            .enable_all()
-            .build();
-        Ok(Self {
-            session,
-            runtime: Some(runtime.map_err(Failure::Start)?),
-            format,
-            quiet,
-            was_interrupted: false,
-        })
-    }
-
-    /// Runs statements up to the first that fails. `file` names their origin in an error.
-    pub(crate) fn script(&mut self, text: &str, file: Option<&str>) -> Result<(), Failure> {
-        for statement in Script::new(text).statements() {
-            self.statement(statement.sql).map_err(|cause| match file {
-                Some(file) => Failure::InScript {
-                    file: file.to_owned(),
-                    line: statement.line,
-                    cause: Box::new(cause),
-                },
-                None => cause,
-            })?;
+    pub(crate) fn new(executor: Executor, format: Format, is_quiet: bool) -> Self {
+        Self {
+            executor,
+            layout: Layout { format, most_rows: Some(USUAL_ROWS), is_in_shell: false },
+            output: None,
+            uses_pager: false,
+            shows_time: !is_quiet && std::io::stderr().is_terminal(),
+            is_quiet,
+            last_statement: None,
+            last_query: None,
+            draft: String::new(),
+            depth: 0,
+            has_quit: false,
+            has_lost_its_reader: false,
         }
-        Ok(())
     }
 
-    /// Runs statements, after a person has agreed to each that cannot be undone.
-    pub(crate) fn ask_and_run(
+    /// Runs statements up to the first that fails.
+    pub(crate) fn script(&mut self, script: &ScriptFile) -> Result<(), Failure> {
+        self.script_with(script, |_, _| Ok(true))
+    }
+
+    /// The same, up to the first that `may_run` refuses.
+    pub(crate) fn script_with(
         &mut self,
-        text: &str,
-        mut agrees: impl FnMut() -> bool,
+        script: &ScriptFile,
+        mut may_run: impl FnMut(&Self, &str) -> Result<bool, Failure>,
     ) -> Result<(), Failure> {
-        for statement in Script::new(text).statements() {
-            let warning = self
-                .runtime
-                .as_ref()
-                .map(|runtime| runtime.block_on(self.session.warning(statement.sql)));
-            if let Some(warning) = warning.transpose()?.flatten() {
-                tell(&warning);
-                if !agrees() {
-                    tell("Nothing changed.");
-                    break;
-                }
+        for statement in Script::new(&script.text).statements() {
+            let at = |failure: Failure| failure.at(script, statement);
+            if self.has_quit
+                || !(statement.is_command || may_run(self, statement.sql).map_err(at)?)
+            {
+                break;
             }
-            self.statement(statement.sql)?;
+            self.step(statement).map_err(at)?;
         }
         Ok(())
     }
 
-    fn statement(&mut self, sql: &str) -> Result<(), Failure> {
-        let Self { session, runtime: Some(runtime), format, quiet, was_interrupted } = self else {
-            return Ok(());
-        };
-        let work = async {
-            match session.execute(sql).await? {
-                Output::Rows(rows) => {
-                    match output::print(rows, *format, &mut BufWriter::new(io::stdout().lock()))
-                        .await
-                    {
-                        // The reader has all that it wants, as with `| head`.
-                        Err(Failure::Output(error))
-                            if error.kind() == io::ErrorKind::BrokenPipe => {}
-                        outcome => outcome?,
+    fn step(&mut self, statement: &ScriptStatement) -> Result<(), Failure> {
+        if statement.is_command {
+            return self.command(statement.sql);
+        }
+        self.last_statement = Some(statement.sql.to_owned());
+        self.statement(statement.sql)
+    }
+
+    pub(crate) fn sink(&self) -> Result<Sink, Failure> {
+        Sink::open(self.output.as_ref(), self.uses_pager)
+    }
+
+    pub(crate) fn statement(&mut self, sql: &str) -> Result<(), Failure> {
+        let started = Instant::now();
+        let mut running = self.executor.statement(sql, !self.is_quiet)?;
+        let mut printer = None;
+        self.has_lost_its_reader = false;
+        let (session, report) = loop {
+            let batch = match running.next()? {
+                Event::Rows(batch) => batch,
+                Event::End(end) => break end,
+            };
+            let printer = match &mut printer {
+                Some(printer) => printer,
+                None => {
+                    if self.streams_to_the_screen() {
+                        running.bar.hide();
                     }
+                    self.remember_query(sql);
+                    printer.insert(Printer::new(batch.schema(), self.layout, self.sink()?)?)
                 }
-                Output::Done(report) if !*quiet => tell(&report.to_string()),
-                _ => {}
+            };
+
+            if let Err(failure) = printer.print(&batch) {
+                self.has_lost_its_reader = true;
+                return Failure::unless_closed(Err(failure));
             }
-            Ok(())
         };
-        runtime.block_on(async {
-            tokio::select! {
-                outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&*panic))),
-                Ok(()) = tokio::signal::ctrl_c() => { *was_interrupted = true; Err(Failure::Interrupted) }
-            }
-        })
+        let (time, status) = (started.elapsed(), running.status());
+        drop(running);
+        self.executor.session = session;
+        Failure::unless_closed(printer.map_or(Ok(()), Printer::finish))?;
+        if let Some(report) = report.filter(|_| !self.is_quiet) {
+            tell(PLAIN, &report.to_string());
+            report.undo.iter().for_each(|undo| tell(DIM, &format!("To undo: {undo};")));
+        }
+        if self.shows_time {
+            tell(DIM, &cost(time, &status));
+        }
+        Ok(())
+    }
+
+    /// Whether rows may appear on the terminal while more are on their way.
+    fn streams_to_the_screen(&self) -> bool {
+        let is_redirected =
+            || std::fs::metadata("/dev/stdout").is_ok_and(|target| target.is_file());
+        let waits = !self.uses_pager && self.layout.rows_on(Screen::of_stdout()).is_some();
+        self.output.is_none() && !waits && !is_redirected()
+    }
+
+    fn remember_query(&mut self, sql: &str) {
+        // EXPLAIN ANALYZE runs its statement, which may be a write.
+        if !pieces(sql).next().is_some_and(|head| head.text.eq_ignore_ascii_case("EXPLAIN"))
+            || !pieces(sql).any(|piece| {
+                ["INSERT", "DELETE", "UPDATE", "MERGE", "CREATE", "REPLACE", "TRUNCATE", "COPY"]
+                    .contains(&&*piece.text.to_uppercase())
+            })
+        {
+            self.last_query = Some(sql.to_owned());
+        }
     }
 }
 
-impl Drop for Runner {
-    /// The tasks of a finished query need not be waited for. Those of a cancelled write delete its files.
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_timeout(Duration::from_millis(if self.was_interrupted {
-                500
-            } else {
-                0
-            }));
-        }
+fn cost(time: Duration, status: &Status) -> String {
+    let time = match time.as_secs_f64() {
+        seconds @ ..1.0 => format!("{:.0} ms", (seconds * 1e3).ceil()),
+        seconds => format!("{seconds:.2} s"),
+    };
+    match status.files_total {
+        0 => time,
+        total => format!(
+            "{time}, read {} of {}",
+            indicatif::HumanCount(status.files_read),
+            counted(total, "file")
+        ),
     }
 }

@@ -4,11 +4,11 @@
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor, Visit, Visitor,
+    Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor, Value, Visit, Visitor,
 };
 
 use super::{Flow, finish};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggestion};
 use crate::spark;
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
@@ -159,10 +159,19 @@ impl Visitor for Checker<'_> {
         else {
             return match expr {
                 Expr::Collate { .. } => refuse(&[(true, "COLLATE")]),
+                Expr::Value(value) if let Value::Placeholder(name) = &value.value => {
+                    Flow::Break(Error::invalid(format!(
+                        "`{name}` has no value. Write :name, and give it one with --var name=value"
+                    )))
+                }
                 _ => Flow::Continue(()),
             };
         };
         let name = name.to_string().to_lowercase();
+        if !spark::has_function(self.state, &name) {
+            let advice = suggestion(&name, spark::function_names(self.state));
+            return Flow::Break(Error::invalid(format!("there is no function `{name}`{advice}")));
+        }
         let has_modifier = matches!(args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
             || filter.is_some()
             || null_treatment.is_some()

@@ -49,7 +49,7 @@ pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
 pub(crate) use portable::check_portable;
 use spelling::Spellings;
-pub(crate) use tables::Resolved;
+pub(crate) use tables::{Resolved, TABLE_FUNCTIONS};
 
 /// Plans the queries of one statement, and keeps them all to one version of each table.
 pub(crate) struct Binder<'a> {

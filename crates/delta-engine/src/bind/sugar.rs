@@ -2,8 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr,
-    GroupByWithModifier, Query, Select, SelectFlavor, SelectItem, SetExpr, TableAliasColumnDef,
-    TableFactor, TimezoneInfo, UnaryOperator, VisitMut, VisitorMut,
+    GroupByWithModifier, Query, Select, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
+    UnaryOperator, VisitMut, VisitorMut,
 };
 
 use super::{Flow, finish, flow};
@@ -26,10 +26,6 @@ impl VisitorMut for Sugar {
     type Break = Error;
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
-        if select.flavor == SelectFlavor::FromFirstNoSelect {
-            select.flavor = SelectFlavor::Standard;
-            select.projection = vec![SelectItem::Wildcard(Default::default())];
-        }
         flow(select.selection.iter_mut().try_for_each(spell_out_row_in))?;
         flow(spell_out_rollup(&mut select.group_by))
     }

@@ -27,7 +27,7 @@ pub(crate) enum Resolved {
     View(Option<String>, View),
 }
 
-const FUNCTIONS: [&str; 6] =
+pub(crate) const TABLE_FUNCTIONS: [&str; 6] =
     ["delta_files", "delta_log", "generate_series", "range", "table_changes", "table_diff"];
 
 impl Binder<'_> {
@@ -112,7 +112,7 @@ impl Binder<'_> {
             TableName::Path { format: None | Some(FileFormat::Delta), path }
                 if !path.is_empty() =>
             {
-                return warehouse.storage.folder(path).map(Resolved::Table);
+                return warehouse.folder(path).map(Resolved::Table);
             }
             TableName::Path { .. } => {
                 return Err(Error::invalid(format!("{table} is not a Delta table")));
@@ -126,9 +126,7 @@ impl Binder<'_> {
         let schema = warehouse.schema(self.schema_name(schema)).await?;
         match schema.find(name).await? {
             Some(Object::Managed { table, .. }) => Ok(Resolved::Table(table)),
-            Some(Object::External(location)) => {
-                warehouse.storage.folder(&location).map(Resolved::Table)
-            }
+            Some(Object::External(location)) => warehouse.folder(&location).map(Resolved::Table),
             Some(Object::View(view)) => Ok(Resolved::View(Some(schema.name), view)),
             None if temporary.is_some() => Err(Error::invalid(format!(
                 "a stored view cannot read the temporary view `{name}`"
@@ -214,10 +212,10 @@ impl Binder<'_> {
         arguments: Vec<ast::Expr>,
         embedded: &[Statement],
     ) -> Result<LogicalPlan> {
-        if !FUNCTIONS.contains(&name) {
+        if !TABLE_FUNCTIONS.contains(&name) {
             return Err(Error::invalid(format!(
                 "there is no table function `{name}`{}",
-                suggestion(name, FUNCTIONS)
+                suggestion(name, TABLE_FUNCTIONS)
             )));
         }
         let mut values = Vec::new();

@@ -119,6 +119,7 @@ async fn commit(
         0,
         committed.as_ref().map(|committed| committed.version),
     );
+    let report = report.undone_by_restoring(table);
     let failure =
         committed.and_then(|committed| committed.upkeep_error).map(|error| error.to_string());
     Ok(report

@@ -11,6 +11,7 @@ use crate::syntax::{CatalogChange, CreateView, IfExists, TableName};
 use crate::warehouse::{DEFAULT_SCHEMA, Entry, Object, View, ViewColumn};
 
 pub(super) async fn change(session: &mut Session, change: CatalogChange) -> Result<Report> {
+    let _committing = session.warehouse.progress.begin_commit()?;
     let message = match change {
         CatalogChange::CreateSchema { name, if_exists, comment } => {
             match session.warehouse.create_schema(&name, comment).await? {

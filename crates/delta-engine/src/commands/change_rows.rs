@@ -64,11 +64,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
         }
         Change::Merge(merge) => (Kind::Merge, scope.merge(binder, rows, *merge).await?),
     };
-    Ok(Prepared {
-        plan: Some(plan),
-        protocol: Some(snapshot.protocol().clone()),
-        ..Prepared::without_commit(table, kind)
-    })
+    Ok(Prepared { plan: Some(plan), base: Some(snapshot), ..Prepared::without_commit(table, kind) })
 }
 
 /// For each row of a version, whether a DELETE would select it, so that no file or page is skipped.

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::settings;
 use crate::syntax::{CreateTable, IfExists, InsertColumns, TableName};
-use crate::warehouse::{Entry, Object, Schema, check_new_name};
+use crate::warehouse::{Entry, Object, Schema};
 
 /// A name that is to lead to a LOCATION, once the table is there.
 pub(super) struct Registration {
@@ -93,7 +93,7 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
     let warehouse = &binder.session.warehouse;
     let location = match create.location.as_deref() {
         Some("") => return Err(Error::invalid("LOCATION cannot be empty")),
-        location => location.map(|location| warehouse.storage.folder(location)).transpose()?,
+        location => location.map(|location| warehouse.folder(location)).transpose()?,
     };
     let current = match &create.table {
         TableName::Named { schema, name } => {
@@ -101,8 +101,8 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
             match (schema.find(name).await?, location.clone()) {
                 (Some(Object::View(_)), _) => return Ok(Place::Taken),
                 (Some(Object::Managed { table, .. }), _) => table,
-                (Some(Object::External(location)), _) => warehouse.storage.folder(&location)?,
-                (None, None) => schema.place(name)?,
+                (Some(Object::External(location)), _) => warehouse.folder(&location)?,
+                (None, None) => schema.place(name).await?,
                 (None, Some(table))
                     if schema.folder.url().as_str().starts_with(table.url().as_str()) =>
                 {
@@ -111,7 +111,7 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
                     )));
                 }
                 (None, Some(table)) => {
-                    check_new_name(name, "table")?;
+                    schema.place(name).await?;
                     return Ok(Place::Unregistered(Box::new(Registration {
                         schema,
                         name: name.clone(),

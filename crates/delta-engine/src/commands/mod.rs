@@ -14,6 +14,7 @@ mod log_tables;
 mod restore;
 mod rows;
 mod show;
+mod summarize;
 mod upkeep;
 mod write;
 
@@ -102,7 +103,7 @@ pub(crate) fn embedded<'a>(
                 explain::explain(binder, *statement, analyze, verbose).await
             }
             _ => Err(Error::invalid(
-                "only DESCRIBE, SHOW and EXPLAIN of a query can stand as a table",
+                "only DESCRIBE, SHOW, SUMMARIZE and EXPLAIN of a query can stand as a table",
             )),
         }
     }
@@ -136,6 +137,7 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
             .await
         }
         Inspection::DescribeQuery(text) => describe::query(&binder.query(text).await?),
+        Inspection::Summarize(text) => summarize::run(binder, text).await,
         Inspection::History { table, limit } => {
             describe::history(&binder.snapshot(&table).await?, limit, zone).await
         }

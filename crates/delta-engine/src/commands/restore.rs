@@ -58,6 +58,7 @@ async fn restore(
         counted(after, "row")
     );
     Ok(Report::of_commit(&what, 0, written.version)
+        .undone_by_restoring(table)
         .noting_protocol(latest.protocol(), &protocol)
         .noting_upkeep(written.upkeep_error))
 }

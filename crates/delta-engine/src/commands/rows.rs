@@ -36,7 +36,10 @@ fn fitted(value: &Value, data_type: &DataType) -> Value {
     };
     match (data_type, value) {
         (_, Value::Null) => Value::Null,
-        (DataType::String, Value::String(_)) | (DataType::Boolean, Value::Bool(_)) => value.clone(),
+        (DataType::String, Value::String(_))
+        | (DataType::Boolean, Value::Bool(_))
+        | (DataType::Double, Value::Number(_))
+        | (DataType::Decimal(..), Value::String(_)) => value.clone(),
         (DataType::String, _) => value.to_string().into(),
         (DataType::Integer, _) => {
             value.as_i64().and_then(|number| i32::try_from(number).ok()).into()

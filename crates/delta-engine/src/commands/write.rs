@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use delta_log::{Protocol, Snapshot};
+use delta_log::Snapshot;
 use delta_provider::{DeltaWrite, WriteReport};
 
 use super::create_table::{self, Registration};
@@ -23,8 +23,8 @@ pub(super) struct Prepared {
     pub kind: Kind,
     /// `None` if there is nothing to commit.
     pub plan: Option<Plan>,
-    /// The protocol before the write.
-    pub protocol: Option<Protocol>,
+    /// The table before the write.
+    pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
 }
 
@@ -88,17 +88,11 @@ impl Prepared {
             Some(rows) => write.plan(rows)?,
             None => write.plan_empty()?,
         };
-        Ok(Self {
-            table,
-            kind,
-            plan: Some(plan),
-            protocol: base.map(|base| base.protocol().clone()),
-            registration: None,
-        })
+        Ok(Self { table, kind, plan: Some(plan), base: base.cloned(), registration: None })
     }
 
     pub(super) fn without_commit(table: TableName, kind: Kind) -> Self {
-        Self { table, kind, plan: None, protocol: None, registration: None }
+        Self { table, kind, plan: None, base: None, registration: None }
     }
 
     pub(super) fn plan(&self) -> Option<Plan> {
@@ -106,7 +100,7 @@ impl Prepared {
     }
 
     pub(super) async fn run(self, session: &Session) -> Result<Report> {
-        let Self { table, mut kind, plan, protocol, registration } = self;
+        let Self { table, mut kind, plan, base, registration } = self;
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
@@ -157,11 +151,14 @@ impl Prepared {
             }
             _ => written.rows_inserted,
         };
-        let protocols = protocol.iter().zip(&written.new_protocol);
-        let report = protocols
+        let protocols = base.iter().map(Snapshot::protocol).zip(&written.new_protocol);
+        let mut report = protocols
             .fold(Report::of_commit(&what, rows, written.version), |report, (old, new)| {
                 report.noting_protocol(old, new)
             });
+        if base.is_some_and(|base| !base.metadata().properties.is_append_only()) {
+            report = report.undone_by_restoring(&table);
+        }
         let packed = written
             .compacted_in
             .map(|version| format!("Packed its small files (version {version})."));

@@ -2,14 +2,14 @@
 //! choice differs from DataFusion's.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, Operator, lit};
 
 use super::casts::cast_to;
-use super::timestamp;
+use super::{name_of, timestamp};
 
 /// Marks a CHAR(n) column in Arrow metadata, with its declared type as the value.
 pub(super) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
@@ -76,6 +76,7 @@ pub(super) fn unify<'a>(
 
 pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
     let compared = |mut peers: Vec<&mut Expr>| {
+        check_comparable(&peers, schema)?;
         pad_for_char(&mut peers, schema);
         unify(peers, schema, time_zone)
     };
@@ -123,6 +124,20 @@ pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             }
         }
         _ => Ok(()),
+    }
+}
+
+/// DataFusion would compare the days since 1970 in `day > 20240101`.
+fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let time = types.iter().find(|kind| matches!(kind, DataType::Date32 | DataType::Timestamp(..)));
+    match time.zip(types.iter().find(|kind| kind.is_numeric())) {
+        Some((time, number)) => plan_err!(
+            "{} cannot be compared with {}. Write a date in quotes, as '2024-01-15'",
+            name_of(time),
+            name_of(number)
+        ),
+        None => Ok(()),
     }
 }
 

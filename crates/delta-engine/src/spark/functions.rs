@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 
 use super::analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL};
 use super::kernel::Kernel;
+use super::templates::template_names;
 
 /// Names that both have, and for which Spark's result differs. For the other shared names
 /// DataFusion's function stays, because its optimizer knows it.
@@ -57,6 +58,7 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         Kernel::Replacement,
         Kernel::InitCap,
         Kernel::ParseTime,
+        Kernel::Bar,
         Kernel::Element { first: 0, or_null: true },
         Kernel::Element { first: 1, or_null: false },
         Kernel::Element { first: 1, or_null: true },
@@ -70,6 +72,30 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         })))?;
     }
     Ok(())
+}
+
+/// Calls that DataFusion's planner handles without a registered function.
+const PLANNED: [&str; 3] = ["unnest", "make_map", "struct"];
+
+/// The functions that a user can call, in no order.
+pub(crate) fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {
+    let registered = state
+        .scalar_functions()
+        .keys()
+        .chain(state.aggregate_functions().keys())
+        .chain(state.window_functions().keys())
+        .chain(state.higher_order_functions().keys());
+    let registered = registered
+        .map(String::as_str)
+        .filter(|name| ![VALUES_CELL, STORED_CELL, NAMED_CAST].contains(name));
+    registered.chain(PLANNED).chain(template_names().map(|name| -> &str { name }))
+}
+
+pub(crate) fn has_function(state: &SessionState, name: &str) -> bool {
+    // Asked for every call of a statement, so the common answers come from the maps.
+    state.scalar_functions().contains_key(name)
+        || state.aggregate_functions().contains_key(name)
+        || function_names(state).any(|known| known == name)
 }
 
 /// A marker that the analysis removes. See [`VALUES_CELL`].

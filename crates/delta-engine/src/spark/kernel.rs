@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     Signature, Volatility,
 };
 
-use super::{arithmetic, cast_kernel, elements, scalar_kernels};
+use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
@@ -35,6 +35,7 @@ pub(super) enum Kernel {
     InitCap,
     RoundFloat,
     ParseTime,
+    Bar,
     /// Makes the fields of a NULL struct NULL.
     NullFields,
     /// Replaced by a literal once its argument's type is known.
@@ -103,6 +104,7 @@ impl ScalarUDFImpl for Function {
             Kernel::InitCap => "initcap",
             Kernel::RoundFloat => "round",
             Kernel::ParseTime => "parse_time",
+            Kernel::Bar => "bar",
             Kernel::Cast { or_null: false, .. } | Kernel::Store { .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
@@ -137,6 +139,7 @@ impl ScalarUDFImpl for Function {
             | Kernel::Replacement
             | Kernel::InitCap
             | Kernel::ParseTime
+            | Kernel::Bar
             | Kernel::TypeOf => DataType::Utf8,
             Kernel::Cast { to, .. } | Kernel::Store { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
@@ -184,6 +187,9 @@ impl ScalarUDFImpl for Function {
             (Kernel::InitCap, [texts]) => scalar_kernels::initcap(texts)?,
             (Kernel::RoundFloat, [values, places]) => scalar_kernels::round(values, places)?,
             (Kernel::ParseTime, [texts, formats]) => scalar_kernels::parse_time(texts, formats)?,
+            (Kernel::Bar, [values, lows, highs, widths]) => {
+                bar::draw([values, lows, highs, widths])?
+            }
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
             (Kernel::Split, [texts, patterns, limits]) => {

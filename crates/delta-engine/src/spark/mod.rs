@@ -7,6 +7,7 @@
 mod aggregates;
 mod analysis;
 mod arithmetic;
+mod bar;
 mod cast_kernel;
 mod casts;
 mod coercion;
@@ -27,7 +28,7 @@ pub(crate) use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze
 pub(crate) use arithmetic::plain_nan;
 pub(crate) use casts::{cast_scalar, cast_to, store_as};
 pub(crate) use elements::{expression_planners, null_fields};
-pub(crate) use functions::register_functions;
+pub(crate) use functions::{function_names, has_function, register_functions};
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
 };
@@ -37,13 +38,13 @@ pub(crate) fn timestamp(time_zone: &str) -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some(time_zone.into()))
 }
 
-/// A type as SQL names it, for messages and DESCRIBE.
-pub(crate) fn type_name(field: &arrow::datatypes::Field) -> String {
+/// The type of a column, as SQL names it.
+pub fn type_name(field: &arrow::datatypes::Field) -> String {
     match (delta_log::Field::from_arrow(field), field.data_type()) {
         (Ok(field), _) => field.data_type().to_string(),
         (_, DataType::Interval(_) | DataType::Duration(_)) => "interval".to_owned(),
         (_, DataType::Time32(_) | DataType::Time64(_)) => "time".to_owned(),
-        (_, other) => other.to_string(),
+        (_, other) => other.to_string().to_lowercase(),
     }
 }
 

@@ -112,6 +112,8 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("map", 2, "make_map($1, $2)"),
     ("filter", 2, "array_filter($1, $2)"),
     ("transform", 2, "array_transform($1, $2)"),
+    ("bar", 3, "bar(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE), CAST($3 AS DOUBLE), 30)"),
+    ("bar", 4, "bar(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE), CAST($3 AS DOUBLE), CAST($4 AS INT))"),
     ("explode", 1, "unnest($1)"),
 ];
 

@@ -1,12 +1,14 @@
 //! `DESCRIBE` and `SHOW`
 
+use datafusion::sql::sqlparser::ast::SetExpr;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::Inspection;
 use super::source::Source;
+use super::statement::parse_query;
 use super::words::{accept, dotted_name, modifier, starts_query, table_name, text};
+use super::{Inspection, QueryText};
 use crate::error::{Error, Result};
 
 pub(super) fn describe(parser: &mut Parser, source: &Source) -> Result<Inspection> {
@@ -37,6 +39,18 @@ pub(super) fn describe(parser: &mut Parser, source: &Source) -> Result<Inspectio
         version: parser.maybe_parse_table_version()?.map(Box::new),
         extended,
     })
+}
+
+pub(super) fn summarize(parser: &mut Parser, source: &Source) -> Result<Inspection> {
+    if starts_query(parser) {
+        return source.query(parser).map(Inspection::Summarize);
+    }
+    modifier(parser, "TABLE");
+    let (table, mut query) = (parser.parse_table_factor()?, parse_query("SELECT * FROM t")?);
+    if let SetExpr::Select(select) = query.body.as_mut() {
+        select.from[0].relation = table;
+    }
+    Ok(Inspection::Summarize(QueryText { query, embedded: source.embedded.clone() }))
 }
 
 pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {

@@ -8,8 +8,10 @@ mod catalog;
 mod change_rows;
 mod create_table;
 mod dialect;
+mod from_first;
 mod insert;
 mod inspection;
+mod lexer;
 mod names;
 mod script;
 mod source;
@@ -17,6 +19,7 @@ mod statement;
 mod tokens;
 mod types;
 mod upkeep;
+mod variables;
 mod words;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, TableVersion};
@@ -28,12 +31,16 @@ pub(crate) use change_rows::{
 };
 pub(crate) use create_table::{CreateTable, IfExists};
 pub(crate) use insert::{Insert, InsertColumns, InsertMode};
+pub use lexer::{Piece, PieceKind, pieces};
+pub(crate) use lexer::{code, keywords};
 pub(crate) use names::{FileFormat, TableName, quote_name, quote_text};
 pub use script::{Script, ScriptStatement};
+pub(crate) use source::offset;
 pub(crate) use statement::{parse, parse_expr, parse_query, parse_stored_expr, parse_table_name};
 pub(crate) use tokens::EMBEDDED_QUOTE;
 pub(crate) use types::parse_type;
 pub(crate) use upkeep::{Rewrite, Upkeep};
+pub(crate) use variables::{Bound, bind_variables};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Statement {
@@ -76,6 +83,7 @@ pub(crate) enum Write {
 pub(crate) enum Inspection {
     Describe { table: TableName, version: Option<Box<TableVersion>>, extended: bool },
     DescribeQuery(QueryText),
+    Summarize(QueryText),
     History { table: TableName, limit: Option<usize> },
     Detail(TableName),
     Health(TableName),

@@ -1,5 +1,7 @@
 //! Splits text into statements without parsing it, so that those before a mistake still run.
 
+use super::lexer::{PieceKind, piece_at};
+
 /// Text with any number of statements, separated by semicolons.
 #[derive(Debug, Clone)]
 pub struct Script<'a> {
@@ -16,6 +18,10 @@ pub struct ScriptStatement<'a> {
     pub sql: &'a str,
     /// The line on which it starts, counted from 1.
     pub line: usize,
+    /// The byte at which it starts.
+    pub offset: usize,
+    /// Whether it starts with `.` or `\`, and so is a line for a shell and not SQL.
+    pub is_command: bool,
 }
 
 impl<'a> Script<'a> {
@@ -26,40 +32,32 @@ impl<'a> Script<'a> {
 
     /// Finds the statements. Semicolons inside of quotes and comments do not count.
     pub fn new(text: &'a str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
-        let bytes = text.as_bytes();
-        let (mut statements, mut start) = (Vec::new(), None);
-        let (mut at, mut line) = (0, 1);
-        while at < bytes.len() {
-            let (length, is_code) = match &bytes[at..] {
-                [b'-', b'-', ..] => (
-                    bytes[at..].iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len() - at),
-                    false,
-                ),
+        let (mut statements, mut start, mut at) = (Vec::<ScriptStatement>::new(), None, 0);
+        let mut add = |offset: usize, end: usize| {
+            let (from, line) = statements.last().map_or((0, 1), |last| (last.offset, last.line));
+            let (sql, line) =
+                (text[offset..end].trim_end(), line + text[from..offset].matches('\n').count());
+            statements.push(ScriptStatement {
+                sql,
+                line,
+                offset,
+                is_command: sql.starts_with(['.', '\\']),
+            });
+        };
+        while let Some(piece) = piece_at(text, at) {
+            at = piece.range.end;
+            match piece.text {
+                ";" => start.take().into_iter().for_each(|start| add(start, piece.range.start)),
+                "." | "\\" if start.is_none() => {
+                    at = text[at..].find('\n').map_or(text.len(), |length| at + length);
+                    add(piece.range.start, at);
+                }
                 // A comment that never ends is left for the parser to report.
-                [b'/', b'*', ..] => comment_length(&bytes[at..])
-                    .map_or((bytes.len() - at, true), |length| (length, false)),
-                [b'\'' | b'"' | b'`', ..] => {
-                    (quoted_length(&bytes[at..], is_raw(&bytes[..at])), true)
-                }
-                [b';', ..] => {
-                    statements.extend(start.take().map(|(from, line)| ScriptStatement {
-                        sql: text[from..at].trim_end(),
-                        line,
-                    }));
-                    (1, false)
-                }
-                _ => (1, !bytes[at].is_ascii_whitespace()),
-            };
-            if is_code {
-                start.get_or_insert((at, line));
+                _ if piece.kind == PieceKind::Comment && !piece.is_open => {}
+                _ => start = start.or(Some(piece.range.start)),
             }
-            line += bytes[at..at + length].iter().filter(|&&byte| byte == b'\n').count();
-            at += length;
         }
-        statements.extend(
-            start.map(|(from, line)| ScriptStatement { sql: text[from..].trim_end(), line }),
-        );
+        start.into_iter().for_each(|start| add(start, text.len()));
         Self { statements, is_complete: start.is_none(), text }
     }
 
@@ -72,37 +70,6 @@ impl<'a> Script<'a> {
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }
-}
-
-/// Whether a quote after these bytes opens `r'..'`, in which a backslash is plain.
-fn is_raw(before: &[u8]) -> bool {
-    match before {
-        [.., previous, b'r' | b'R'] => !previous.is_ascii_alphanumeric() && *previous != b'_',
-        _ => false,
-    }
-}
-
-fn quoted_length(bytes: &[u8], is_raw: bool) -> usize {
-    let mut at = 1;
-    while let Some(&byte) = bytes.get(at) {
-        if byte == bytes[0] {
-            return at + 1;
-        }
-        at += if byte == b'\\' && bytes[0] == b'\'' && !is_raw { 2 } else { 1 };
-    }
-    bytes.len()
-}
-
-fn comment_length(bytes: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (2, 1);
-    while depth > 0 {
-        (at, depth) = match bytes.get(at..at + 2)? {
-            b"*/" => (at + 2, depth - 1),
-            b"/*" => (at + 2, depth + 1),
-            _ => (at + 1, depth),
-        };
-    }
-    Some(at)
 }
 
 #[cfg(test)]
@@ -124,9 +91,15 @@ mod tests {
 
     #[test]
     fn waits_for_open_quotes_and_comments() {
-        for (text, is_complete) in
-            [("", true), ("x; -- y", true), ("';", false), ("x; /* ;", false), ("'\\", false)]
-        {
+        for (text, is_complete) in [
+            ("", true),
+            (".read it's.sql", true),
+            ("x\n.y", false),
+            ("x; -- y", true),
+            ("';", false),
+            ("x; /* ;", false),
+            ("'\\", false),
+        ] {
             assert_eq!(Script::new(text).is_complete(), is_complete, "{text}");
         }
     }

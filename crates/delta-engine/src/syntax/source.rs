@@ -26,7 +26,10 @@ impl Source<'_> {
         let start = parser.peek_token_ref().span.start;
         let parsed = parse(parser)?;
         let end = parser.token_at(parser.index().saturating_sub(1)).span.end;
-        Ok((parsed, self.sql.get(self.offset(start)..self.offset(end)).unwrap_or_default()))
+        Ok((
+            parsed,
+            self.sql.get(offset(self.sql, start)..offset(self.sql, end)).unwrap_or_default(),
+        ))
     }
 
     /// Parses an expression and returns it as Spark SQL, the language of a table's log.
@@ -58,11 +61,11 @@ impl Source<'_> {
         parser.expect_token(&Token::RParen)?;
         Ok(sql)
     }
+}
 
-    /// Lines and columns count characters, from 1.
-    fn offset(&self, Location { line, column }: Location) -> usize {
-        let before = |count: u64| count.saturating_sub(1) as usize;
-        let start: usize = self.sql.split_inclusive('\n').take(before(line)).map(str::len).sum();
-        start + self.sql[start..].chars().take(before(column)).map(char::len_utf8).sum::<usize>()
-    }
+/// The byte at a location. Its lines and columns count characters, from 1.
+pub(crate) fn offset(sql: &str, Location { line, column }: Location) -> usize {
+    let before = |count: u64| count.saturating_sub(1) as usize;
+    let start: usize = sql.split_inclusive('\n').take(before(line)).map(str::len).sum();
+    start + sql[start..].chars().take(before(column)).map(char::len_utf8).sum::<usize>()
 }

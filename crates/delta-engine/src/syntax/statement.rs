@@ -17,7 +17,9 @@ use super::{alter_table, catalog, change_rows, create_table, insert, inspection,
 use crate::error::{Error, Result, suggestion};
 use crate::settings::TIME_ZONE;
 
-const HEADS: [&str; 25] = [
+const HEADS: [&str; 27] = [
+    "FROM",
+    "SUMMARIZE",
     "OPTIMIZE",
     "REORG",
     "VACUUM",
@@ -48,7 +50,7 @@ const HEADS: [&str; 25] = [
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
 
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 6] = ["ANALYZE", "BEGIN", "COMMIT", "CONVERT", "COPY", "SUMMARIZE"];
+const LACKING: [&str; 5] = ["ANALYZE", "BEGIN", "COMMIT", "CONVERT", "COPY"];
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     set_without_quotes(sql).map_or_else(|| parse_tokens(sql, tokenize(sql, Quotes::Names)?), Ok)
@@ -109,8 +111,9 @@ fn extract_embedded(sql: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<St
         };
         let is_embedded = open.token == Token::LParen
             && (is_any(before, &["FROM", "JOIN"]) || before.token == Token::Comma)
-            && is_any(head, &["DESCRIBE", "DESC", "SHOW", "EXPLAIN"])
-            && matches!(next.token, Token::Word(_) | Token::SingleQuotedString(_))
+            && is_any(head, &["DESCRIBE", "DESC", "SHOW", "EXPLAIN", "SUMMARIZE"])
+            && (matches!(next.token, Token::Word(_) | Token::SingleQuotedString(_))
+                || is_any(head, &["SUMMARIZE"]))
             && !is_any(next, &["IS", "IN", "NOT", "AND", "OR", "LIKE", "BETWEEN"]);
         let mut depth = 0;
         let closes = |token: &TokenWithSpan| {
@@ -199,6 +202,7 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             Statement::Catalog(CatalogChange::Use(parser.parse_identifier()?.value))
         }
         "DESCRIBE" | "DESC" => Statement::Inspect(inspection::describe(parser, source)?),
+        "SUMMARIZE" => Statement::Inspect(inspection::summarize(parser, source)?),
         "SHOW" => Statement::Inspect(inspection::show(parser)?),
         "EXPLAIN" => {
             let analyze = accept(parser, "ANALYZE");

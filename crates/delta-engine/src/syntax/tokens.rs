@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
 use super::dialect::DeltaDialect;
+use super::from_first::add_select_lists;
 use crate::error::{Error, Result};
 
 /// Marks the name of an embedded statement. No user can type an identifier with this quote.
@@ -41,8 +42,9 @@ pub(super) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> 
         plain.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
         rest = &rest[used..];
     }
-    simplify_time_travel(&mut plain);
     check_size(&plain)?;
+    simplify_time_travel(&mut plain);
+    add_select_lists(&mut plain);
     Ok(plain)
 }
 

@@ -7,7 +7,7 @@ mod schema;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use delta_log::{Snapshot, TableStore, same_name};
+use delta_log::{Progress, Snapshot, TableStore, same_name};
 use url::Url;
 
 use catalog::EntryFile;
@@ -20,12 +20,14 @@ use crate::storage::{self, Storage};
 pub(crate) const DEFAULT_SCHEMA: &str = "default";
 const LONGEST_NAME: usize = 128;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Warehouse {
     location: String,
     pub storage: Arc<Storage>,
     /// The last snapshot of each table, so that a statement reads new commits only.
-    seen: Mutex<HashMap<Url, Snapshot>>,
+    seen: Arc<Mutex<HashMap<Url, Snapshot>>>,
+    /// That of the running statement.
+    pub progress: Progress,
 }
 
 /// Only such a name becomes part of a path.
@@ -51,12 +53,17 @@ impl Warehouse {
                 "the warehouse `{location}` is a file, not a folder"
             )));
         }
-        Ok(Self { location, storage, seen: Mutex::default() })
+        Ok(Self { location, storage, seen: Arc::default(), progress: Progress::default() })
     }
 
     /// Found anew each time, since its credentials can be set at any point.
     pub(crate) fn root(&self) -> Result<TableStore> {
-        self.storage.folder(&self.location)
+        self.folder(&self.location)
+    }
+
+    /// The folder at a path or URL, inside of the warehouse or not.
+    pub(crate) fn folder(&self, location: &str) -> Result<TableStore> {
+        Ok(self.storage.folder(location)?.with_progress(self.progress.clone()))
     }
 
     pub(crate) async fn schemas(&self) -> Result<Vec<String>> {
@@ -96,6 +103,7 @@ impl Warehouse {
         }
         check_new_name(name, "schema")?;
         let root = self.root()?;
+        schema::check_not_a_table(&root).await?;
         self.storage.check_writable(&root).await?;
         let is_new = EntryFile::new(&root, &[name])?.create(&Entry::Schema { comment }).await?;
         root.child(&format!("{}.db", name.to_lowercase()))?.create_folder()?;
@@ -188,7 +196,7 @@ impl Warehouse {
     pub(crate) async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
         let earlier = self.seen().remove(table.url());
         let snapshot = match earlier {
-            Some(earlier) => earlier.refresh().await?,
+            Some(earlier) => earlier.with_progress(self.progress.clone()).refresh().await?,
             None => Snapshot::latest(table).await?,
         };
         self.seen().insert(table.url().clone(), snapshot.clone());

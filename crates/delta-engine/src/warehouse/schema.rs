@@ -63,7 +63,19 @@ impl Schema {
                 return Ok(Some(object));
             }
         }
-        Ok(None)
+        let own = self.own_table().await?.filter(|(own, _)| same_name(own, name));
+        Ok(own.map(|(_, object)| object))
+    }
+
+    /// A warehouse that is itself a table has that one, named after its folder.
+    async fn own_table(&self) -> Result<Option<(String, Object)>> {
+        if self.name != DEFAULT_SCHEMA || !self.root.has_log().await? {
+            return Ok(None);
+        }
+        let path = self.root.to_string();
+        let folder = path.rsplit(['/', '\\']).next().unwrap_or_default();
+        let name = folder.replace(|character: char| !character.is_alphanumeric(), "_");
+        Ok(Some((name, Object::External(self.root.url().to_string()))))
     }
 
     pub(crate) async fn missing(&self, name: &str) -> Error {
@@ -118,13 +130,15 @@ impl Schema {
                 .into_iter()
                 .flatten(),
         );
+        objects.extend(self.own_table().await?);
         objects.sort_by(|left, right| left.0.cmp(&right.0));
         Ok(objects)
     }
 
     /// The folder for a new table. It is in lower case, as in Spark, so that two processes that
     /// spell one name differently race for one folder.
-    pub(crate) fn place(&self, name: &str) -> Result<TableStore> {
+    pub(crate) async fn place(&self, name: &str) -> Result<TableStore> {
+        check_not_a_table(&self.root).await?;
         check_new_name(name, "table")?;
         Ok(self.folder.child(&name.to_lowercase())?)
     }
@@ -132,13 +146,14 @@ impl Schema {
     /// Returns false if the name is taken.
     pub(crate) async fn add(&self, name: &str, entry: &Entry) -> Result<bool> {
         check_new_name(name, "table or view")?;
+        let rival = self.place(name).await?;
         self.storage.check_writable(&self.root).await?;
         let file = self.entry_file(name)?;
         if !file.create(entry).await? {
             return Ok(false);
         }
         // The entry must not hide a table that was created at the same moment.
-        let rival = self.place(name)?;
+
         let is_itself =
             matches!(entry, Entry::Table { location } if location == rival.url().as_str());
         let is_taken = !is_itself && rival.has_log().await?;
@@ -153,11 +168,21 @@ impl Schema {
     }
 
     pub(super) async fn remove(&self, name: &str, object: &Object) -> Result<()> {
+        check_not_a_table(&self.root).await?;
         match object {
             Object::Managed { folder, .. } => Ok(self.folder.delete_child(folder).await?),
             Object::External(_) | Object::View(_) => self.entry_file(name)?.delete().await,
         }
     }
+}
+
+pub(super) async fn check_not_a_table(warehouse: &TableStore) -> Result<()> {
+    if !warehouse.has_log().await? {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "`{warehouse}` is a single table, so nothing can be created or dropped in it. Open the folder above it"
+    )))
 }
 
 fn object_of(entry: Entry) -> Option<Object> {

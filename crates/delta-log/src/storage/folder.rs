@@ -39,6 +39,7 @@ impl TableStore {
         Ok(Self {
             other_stores: self.other_stores.clone(),
             environment: self.environment.clone(),
+            progress: self.progress.clone(),
             ..child
         })
     }

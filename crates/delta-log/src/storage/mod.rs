@@ -25,6 +25,7 @@ pub(crate) use sink::FileSink;
 
 use crate::environment::{Environment, System};
 use crate::error::{Error, Result};
+use crate::progress::Progress;
 use crate::{paths, tasks};
 
 const LOG_FOLDER: &str = "_delta_log";
@@ -40,6 +41,7 @@ pub struct TableStore {
     local: Option<Arc<FsPath>>,
     other_stores: Option<Arc<StoreLookup>>,
     environment: Arc<dyn Environment>,
+    progress: Progress,
 }
 
 impl TableStore {
@@ -59,6 +61,7 @@ impl TableStore {
             local: Some(absolute.into()),
             other_stores: None,
             environment: Arc::new(System),
+            progress: Progress::default(),
         })
     }
 
@@ -77,6 +80,7 @@ impl TableStore {
             local: None,
             other_stores: None,
             environment: Arc::new(System),
+            progress: Progress::default(),
         })
     }
 
@@ -95,6 +99,18 @@ impl TableStore {
     pub fn with_environment(mut self, environment: Arc<dyn Environment>) -> Self {
         self.environment = environment;
         self
+    }
+
+    /// Reports the work on this table, and on the folders inside of it.
+    #[must_use]
+    pub fn with_progress(mut self, progress: Progress) -> Self {
+        self.progress = progress;
+        self
+    }
+
+    /// Where work on this table is reported.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
     }
 
     pub(crate) fn environment(&self) -> &(dyn Environment + 'static) {

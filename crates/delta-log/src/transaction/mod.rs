@@ -25,6 +25,7 @@ use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
 use crate::definition::{self, TableChange, TableDefinition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file_list::FileList;
+use crate::progress::Committing;
 use crate::properties::{
     APPEND_ONLY, ERASED_BEFORE, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION,
 };
@@ -209,7 +210,7 @@ impl Transaction {
 
     /// Fails if rows may only be added to the table.
     pub fn check_removable(&self) -> Result<()> {
-        if !self.base.as_ref().is_some_and(|base| base.metadata().properties.is_on(APPEND_ONLY)) {
+        if !self.base.as_ref().is_some_and(|base| base.metadata().properties.is_append_only()) {
             return Ok(());
         }
         let refusal = format!(
@@ -237,11 +238,12 @@ impl Transaction {
         operation: &Operation,
         changes: &Changes,
     ) -> Result<Option<Committed>> {
+        let committing = self.table.progress().begin_commit()?;
         // From here on the files outlive a cancellation, since the commit may have landed.
         let files = self.files.take()?;
         let outcome = async {
             self.table.sync_folders_of(&files).await?;
-            self.try_versions(operation, changes, &files).await
+            self.try_versions(operation, changes, &files, &committing).await
         };
         let outcome = outcome.await.map_err(|error| error.in_table(&self.table));
         match &outcome {
@@ -262,6 +264,7 @@ impl Transaction {
         operation: &Operation,
         changes: &Changes,
         own: &[FileLocation],
+        committing: &Committing,
     ) -> Result<Option<Committed>> {
         let domains = self.changed_domains().await?;
         let has_news = !changes.actions.is_empty()
@@ -299,7 +302,9 @@ impl Transaction {
         for attempt in 0..MOST_ATTEMPTS {
             let slot = pending.catch_up(seen.as_ref()).await?;
             let (head, state, time) = pending.head(&slot);
+            committing.check()?;
             if pending.publish(&slot, (head + &file_actions).into()).await? {
+                committing.landed(slot.version);
                 let commit = upkeep::NewCommit {
                     version: slot.version,
                     previous: slot.previous.as_ref(),

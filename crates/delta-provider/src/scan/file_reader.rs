@@ -44,6 +44,8 @@ impl FileReader {
         let file =
             ParquetFile::open(&location, Some(entry.size()).filter(|size| *size > 0)).await?;
         context.metrics.files_opened.add(usize::from(split.part == 0));
+        let table = files.list.table();
+        table.progress().add_opened((table.url(), files.version, entry.path()));
         if files.table.mapping() == ColumnMapping::Id
             && file.schema().fields().iter().all(|field| field_id(field).is_none())
         {
@@ -107,6 +109,10 @@ impl FileReader {
             share,
             groups: groups.into_iter(),
         })
+    }
+
+    pub(super) fn groups_left(&self) -> u64 {
+        self.groups.len() as u64
     }
 
     pub(super) async fn next_row_group(

@@ -43,6 +43,8 @@ pub(super) struct PartitionReader {
     rows_wanted: usize,
     file: Option<FileReader>,
     row_group: Option<RowGroupReader>,
+    /// The bytes of the current split that do not count as progress yet.
+    unreported: u64,
 }
 
 impl PartitionReader {
@@ -76,6 +78,7 @@ impl PartitionReader {
             rows_wanted: scan.limit.unwrap_or(usize::MAX),
             file: None,
             row_group: None,
+            unreported: 0,
         })
     }
 
@@ -86,7 +89,10 @@ impl PartitionReader {
                 let _timer = compute.timer();
                 match row_group.next_batch(&mut self.context)? {
                     Some(batch) => return self.emit(&batch).map(Some),
-                    None => self.row_group = None,
+                    None => {
+                        self.row_group = None;
+                        self.report(self.file.as_ref().map_or(0, FileReader::groups_left));
+                    }
                 }
             }
             // Local reads never wait, and a query that matches nothing must still be cancellable.
@@ -97,7 +103,15 @@ impl PartitionReader {
                 self.row_group = file.next_row_group(skipping, &mut self.context).await?;
                 self.file.take_if(|_| self.row_group.is_none());
             } else if let Some(split) = self.queue.pop() {
-                if !self.skips(split, skipping)? {
+                let skips = self.skips(split, skipping)?;
+                self.report(0);
+                self.unreported = self
+                    .context
+                    .files
+                    .list
+                    .get(split.file)
+                    .map_or(0, |file| file.size() / u64::from(split.parts));
+                if !skips {
                     self.file = Some(match FileReader::open(split, &self.context).await {
                         Err(Error::Log(error)) => {
                             let ScanFiles { list, version, .. } = &*self.context.files;
@@ -114,8 +128,16 @@ impl PartitionReader {
                 break;
             }
         }
+        self.report(0);
         self.context.metrics.baseline.done();
         Ok(None)
+    }
+
+    /// Counts one step of the current split as done.
+    fn report(&mut self, steps_left: u64) {
+        let share = self.unreported / (steps_left + 1);
+        self.unreported -= share;
+        self.context.files.list.table().progress().advance(share);
     }
 
     fn emit(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {

@@ -119,6 +119,9 @@ impl DeltaScan {
         options: &ConfigOptions,
     ) -> Result<Self> {
         let (splits, partitions) = splits::plan(&files.list, options);
+        let (table, total) =
+            (files.list.table(), files.list.len() as u64 + files.list.skipped_files());
+        table.progress().add_source((table.url(), files.version), total);
         Ok(Self {
             statistics: Arc::new(estimates::of_table(&files, &projection.column_indices())?),
             output_schema: Arc::new(projection.project_schema(&files.schema)?),
@@ -181,6 +184,9 @@ impl DataSource for DeltaScan {
 
     fn open_with_args(&self, args: OpenArgs) -> DataFusionResult<SendableRecordBatchStream> {
         let OpenArgs { partition, context, sibling_state } = args;
+        if partition == 0 {
+            self.files.list.table().progress().expect(self.files.list.bytes());
+        }
         let splits = Arc::clone(&self.splits);
         let queue = match sibling_state.and_then(|state| state.downcast::<AtomicUsize>().ok()) {
             Some(next) => SplitQueue::shared(splits, next),

@@ -176,6 +176,8 @@ async fn copy(
         return Ok(Vec::new());
     };
     let groups = neighbours(job, files, &chosen, context);
+    let bytes = chosen.keys().filter_map(|index| Some(files.get(*index)?.size())).sum();
+    files.table().progress().begin("rewriting", bytes);
     // The base's columns: evolution may have added some, which the writer fills with NULL.
     let schema = Arc::new(base.schema().to_arrow(job.rules.time_zone()));
     let columns: Vec<_> = (0..schema.fields().len()).collect();

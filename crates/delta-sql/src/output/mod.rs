@@ -1,141 +1,103 @@
-//! Prints result sets. All formats but `table` stream, in constant memory.
+//! Prints result sets, in constant memory.
 
-mod json;
-mod table;
+mod cells;
+mod data;
+mod fitted;
+mod grid;
+mod sink;
+mod vertical;
 
-use std::borrow::Cow;
-use std::io::{self, Write};
+use std::fmt;
 
-use arrow::array::{Array, RecordBatch, StringArray};
-use arrow::error::ArrowError;
-use arrow::ipc::writer::StreamWriter;
-use delta_engine::{Rows, to_text};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use clap::ValueEnum;
 
-use crate::runner::Failure;
+pub(crate) use sink::Sink;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+use crate::failure::Failure;
+use crate::terminal::Screen;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
-    /// Aligned columns
+    /// Aligned columns, fitted to a terminal
     Table,
+    /// One line for each value
+    Vertical,
     /// With a header. NULL is an empty field, and the empty string is ""
     Csv,
+    /// The same with tabs
+    Tsv,
     /// One array of objects
     Json,
     /// One object on each line
     Ndjson,
+    /// A Markdown table
+    Markdown,
     /// An Arrow IPC stream
     Arrow,
 }
 
-pub(crate) async fn print(
-    mut rows: Rows,
-    format: Format,
-    out: &mut impl Write,
-) -> Result<(), Failure> {
-    // A query that fails at once should print nothing.
-    let first = rows.next_batch().await?;
-    let mut batches = Batches { first, rows };
-    match format {
-        Format::Table => table::print(&mut batches, out).await?,
-        Format::Csv => csv(&mut batches, out).await?,
-        Format::Json | Format::Ndjson => {
-            json::print(&mut batches, format == Format::Json, out).await?
-        }
-        Format::Arrow => arrow_stream(&mut batches, out).await?,
-    }
-    Ok(out.flush()?)
-}
-
-struct Batches {
-    first: Option<RecordBatch>,
-    rows: Rows,
-}
-
-impl Batches {
-    async fn next(&mut self) -> Result<Option<RecordBatch>, Failure> {
-        // Lets the runner notice Ctrl-C even if rows never have to be waited for.
-        tokio::task::yield_now().await;
-        match self.first.take() {
-            Some(first) => Ok(Some(first)),
-            None => Ok(self.rows.next_batch().await?),
-        }
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
     }
 }
 
-fn texts(batch: &RecordBatch) -> Result<Vec<StringArray>, Failure> {
-    let columns = batch.columns().iter().zip(batch.schema_ref().fields());
-    Ok(columns.map(|(values, field)| to_text(values, field)).collect::<Result<_, _>>()?)
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    pub format: Format,
+    /// How many rows a terminal shows of a `table` or `vertical` result.
+    pub most_rows: Option<usize>,
+    /// Whether there is a prompt at which to ask for more.
+    pub is_in_shell: bool,
 }
 
-async fn csv(batches: &mut Batches, out: &mut impl Write) -> Result<(), Failure> {
-    csv_line(batches.rows.schema().fields().iter().map(|field| Some(field.name().as_str())), out)?;
-    while let Some(batch) = batches.next().await? {
-        let columns = texts(&batch)?;
-        for row in 0..batch.num_rows() {
-            csv_line(
-                columns.iter().map(|column| column.is_valid(row).then(|| column.value(row))),
-                out,
-            )?;
-        }
+impl Layout {
+    /// How many rows are shown, if a result is shortened there.
+    pub(crate) fn rows_on(&self, screen: Screen) -> Option<usize> {
+        self.most_rows.filter(|_| {
+            screen.width.is_some() && matches!(self.format, Format::Table | Format::Vertical)
+        })
     }
-    Ok(())
 }
 
-/// CSV crates cannot write NULL and the empty string differently.
-fn csv_line<'a>(
-    fields: impl Iterator<Item = Option<&'a str>>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    for (index, field) in fields.enumerate() {
-        out.write_all(if index == 0 { b"" } else { b"," })?;
-        match field {
-            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-                write!(out, "\"{}\"", text.replace('"', "\"\""))?
+/// One format. It sees at least one batch.
+trait Encoder {
+    fn rows(&mut self, batch: &RecordBatch, sink: &mut Sink) -> Result<(), Failure>;
+
+    fn finish(&mut self, _: &mut Sink) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+pub(crate) struct Printer {
+    encoder: Box<dyn Encoder>,
+    sink: Sink,
+}
+
+impl Printer {
+    pub(crate) fn new(schema: SchemaRef, layout: Layout, mut sink: Sink) -> Result<Self, Failure> {
+        let encoder: Box<dyn Encoder> = match layout.format {
+            _ if let Some(most_rows) = layout.rows_on(sink.screen()) => {
+                Box::new(fitted::Fitted::new(schema, layout, most_rows))
             }
-            Some(text) => out.write_all(text.as_bytes())?,
-            None => {}
-        }
+            Format::Table => Box::new(grid::Streamed::new(&schema)),
+            Format::Vertical => Box::new(vertical::Streamed::default()),
+            Format::Csv => data::delimited(&schema, ',', &mut sink)?,
+            Format::Tsv => data::delimited(&schema, '\t', &mut sink)?,
+            Format::Json | Format::Ndjson => data::json(layout.format == Format::Json),
+            Format::Markdown => data::markdown(&schema, &mut sink)?,
+            Format::Arrow => data::arrow(&schema, &sink)?,
+        };
+        Ok(Self { encoder, sink })
     }
-    out.write_all(b"\n")
-}
 
-async fn arrow_stream(batches: &mut Batches, out: &mut impl Write) -> Result<(), Failure> {
-    let failure = |error| match error {
-        ArrowError::IoError(_, error) => Failure::Output(error),
-        other => Failure::Statement(other.into()),
-    };
-    let mut writer = StreamWriter::try_new(out, batches.rows.schema()).map_err(failure)?;
-    while let Some(batch) = batches.next().await? {
-        // A string view would be sent with the whole Parquet page that it points into.
-        let compact =
-            |column: &arrow::array::ArrayRef| match arrow::array::AsArray::as_string_view_opt(
-                column,
-            ) {
-                Some(views) => std::sync::Arc::new(views.gc()) as _,
-                None => column.clone(),
-            };
-        let batch =
-            RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect());
-        writer.write(&batch.map_err(failure)?).map_err(failure)?;
+    pub(crate) fn print(&mut self, batch: &RecordBatch) -> Result<(), Failure> {
+        self.encoder.rows(batch, &mut self.sink)
     }
-    writer.finish().map_err(failure)
-}
 
-/// Spells out the characters that would move the cursor, restyle the terminal or reorder text.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_unsafe) {
-        return Cow::Borrowed(text);
+    pub(crate) fn finish(mut self) -> Result<(), Failure> {
+        self.encoder.finish(&mut self.sink)
     }
-    let escaped = |character: char| {
-        if is_unsafe(character) {
-            character.escape_default().to_string()
-        } else {
-            character.to_string()
-        }
-    };
-    Cow::Owned(text.chars().map(escaped).collect())
 }

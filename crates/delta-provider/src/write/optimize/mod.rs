@@ -193,6 +193,13 @@ impl DeltaOptimize {
             old().map(|file| file.removal().rearranging(&Layout::default())).collect();
         let vectors = old().filter(|file| file.deletion_vector().is_some()).count() as u64;
 
+        // Ordering samples, sorts and writes.
+        let passes = if self.goal.keys().is_empty() { 1 } else { 3 };
+        files
+            .table()
+            .progress()
+            .begin("rewriting", passes * old().map(|file| file.size()).sum::<u64>());
+
         let (schema, config) = (job.rules.schema(), context.session_config());
         let scan = |columns: Vec<usize>| {
             FileScan::new(

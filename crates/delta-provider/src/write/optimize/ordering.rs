@@ -48,6 +48,7 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
     let sorts = shares.into_iter().map(|files| sort_runs(work.clone(), files, Arc::clone(&tree)));
     let mut sorted = in_parallel(sorts.collect(), &work.context).await?;
     let (mut written, mut finishing, mut cell) = (Vec::new(), None::<SpawnedTask<Result<_>>>, 0);
+    let bytes_per_cell = bytes / tree.file_ends.last().map_or(1, |cells| u64::from(*cells).max(1));
     for &end in &tree.file_ends {
         // A box may hold more than its share, and a small second file would help nobody.
         let mut writer = work.writer().with_file_size(work.target_size().saturating_mul(2));
@@ -62,6 +63,7 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
                 }
             }
             cell += 1;
+            work.job.transaction.table().progress().advance(bytes_per_cell);
         }
         batches.finish_buffered_batch()?;
         if let Some(batch) = batches.next_completed_batch() {

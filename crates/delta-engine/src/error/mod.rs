@@ -1,5 +1,9 @@
 //! Errors in the user's terms, without DataFusion's layers of prefixes.
 
+mod wording;
+
+use std::ops::Range;
+
 use arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -33,6 +37,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    span: Option<Range<usize>>,
 }
 
 impl Error {
@@ -41,11 +46,38 @@ impl Error {
         self.kind
     }
 
+    /// Whether [`crate::Progress::cancel`] has kept the statement from committing.
+    pub fn is_cancellation(&self) -> bool {
+        self.kind == ErrorKind::Table(delta_log::ErrorKind::Cancelled)
+    }
+
+    /// The bytes of the statement's text that the error is about, if it is about some.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.span.clone()
+    }
+
+    pub(crate) fn at(self, span: Range<usize>) -> Self {
+        Self { span: Some(span), ..self }
+    }
+
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
+    /// For the messages of DataFusion and Arrow, which name Arrow's types.
+    fn foreign(kind: ErrorKind, message: impl ToString) -> Self {
+        Self::new(kind, wording::in_sql_terms(&message.to_string()))
+    }
+
     fn new(kind: ErrorKind, message: impl ToString) -> Self {
         let message = message.to_string();
         let is_from_store =
             matches!(kind, ErrorKind::Table(_)) || message.contains("Error performing");
-        Self { kind, message: if is_from_store { without_signatures(&message) } else { message } }
+        Self {
+            kind,
+            message: if is_from_store { without_signatures(&message) } else { message },
+            span: None,
+        }
     }
 
     pub(crate) fn syntax(message: impl ToString) -> Self {
@@ -83,19 +115,12 @@ impl Error {
 
             // DataFusion takes some mismatches of types for its own fault.
             DataFusionError::Internal(message) | DataFusionError::Plan(message)
-                if message.contains("failed to match any signature") =>
+                if let Some(mismatch) = wording::mismatch(message) =>
             {
-                Self::invalid(
-                    message
-                        .trim_start_matches("Internal error: ")
-                        .split(", errors:")
-                        .next()
-                        .unwrap_or(message),
-                )
-                .with_advice("Check the types of its arguments")
+                Self::foreign(ErrorKind::Invalid, mismatch)
             }
             DataFusionError::Plan(message) | DataFusionError::Configuration(message) => {
-                Self::invalid(message)
+                Self::foreign(ErrorKind::Invalid, message)
             }
             // The optimizer has left a subquery that it could not turn into a join.
             DataFusionError::NotImplemented(message)
@@ -105,19 +130,20 @@ impl Error {
                 Self::unsupported("this form of correlated subquery")
                     .with_advice("Correlate it by = alone, without LIMIT or UNION, or write a join")
             }
-            DataFusionError::NotImplemented(message) => Self::new(ErrorKind::Unsupported, message),
-            DataFusionError::Execution(message) => Self::new(ErrorKind::Execution, message),
-            DataFusionError::ResourcesExhausted(message) => {
-                Self::new(ErrorKind::Execution, format!("out of memory: {message}"))
-                    .with_advice("Raise the memory limit")
+            DataFusionError::NotImplemented(message) => {
+                Self::foreign(ErrorKind::Unsupported, message)
             }
-            other => Self::new(ErrorKind::Execution, other.strip_backtrace()),
+            DataFusionError::Execution(message) => Self::foreign(ErrorKind::Execution, message),
+            DataFusionError::ResourcesExhausted(message) => {
+                Self::new(ErrorKind::Execution, wording::out_of_memory(message))
+            }
+            other => Self::foreign(ErrorKind::Execution, other.strip_backtrace()),
         }
     }
 
     fn of_schema(error: &SchemaError) -> Self {
         let SchemaError::FieldNotFound { field, valid_fields } = error else {
-            return Self::invalid(error);
+            return Self::foreign(ErrorKind::Invalid, error);
         };
         let advice =
             suggestion(&field.name, valid_fields.iter().map(|column| column.name.as_str()));
@@ -140,8 +166,8 @@ impl Error {
             }
             ArrowError::CastError(message)
             | ArrowError::ComputeError(message)
-            | ArrowError::ParseError(message) => Self::new(ErrorKind::Execution, message),
-            other => Self::new(ErrorKind::Execution, other),
+            | ArrowError::ParseError(message) => Self::foreign(ErrorKind::Execution, message),
+            other => Self::foreign(ErrorKind::Execution, other),
         }
     }
 
@@ -153,13 +179,16 @@ impl Error {
         } else if let Some(error) = error.downcast_ref::<Self>() {
             Self::new(error.kind, error)
         } else {
-            Self::new(ErrorKind::Execution, error)
+            Self::foreign(ErrorKind::Execution, error)
         }
     }
 
     fn of_provider(error: &delta_provider::Error) -> Self {
         match error {
-            delta_provider::Error::Log(inner) => Self::new(ErrorKind::Table(inner.kind()), inner),
+            delta_provider::Error::Log(inner) => Self::new(
+                ErrorKind::Table(inner.kind()),
+                wording::without_layers(&inner.to_string()),
+            ),
             delta_provider::Error::DataFusion(inner) => Self::of_datafusion(inner),
             delta_provider::Error::InvalidInput(message) => Self::invalid(message),
             delta_provider::Error::RuleUnusable { rule, source, .. } => {
@@ -202,7 +231,7 @@ impl From<delta_provider::Error> for Error {
 
 impl From<delta_log::Error> for Error {
     fn from(error: delta_log::Error) -> Self {
-        Self::new(ErrorKind::Table(error.kind()), error)
+        Self::new(ErrorKind::Table(error.kind()), wording::without_layers(&error.to_string()))
     }
 }
 

@@ -1,39 +1,23 @@
-//! The `json` and `ndjson` formats.
+//! Rows as JSON.
 //!
 //! Arrow's writer is not used: it turns NaN and infinity into null, and refuses maps whose keys
 //! are not strings.
 
-use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Field};
-use delta_engine::{is_variant, to_text};
+
 use serde_json::Value;
 
-use super::Batches;
-use crate::runner::Failure;
+use super::{is_variant, to_text};
+use crate::error::Result;
 
-pub(super) async fn print(
-    batches: &mut Batches,
-    as_array: bool,
-    out: &mut impl Write,
-) -> Result<(), Failure> {
-    let mut is_first = true;
-    while let Some(batch) = batches.next().await? {
-        let rows: ArrayRef = Arc::new(StructArray::from(batch));
-        for row in encode(&rows, &Field::new("", rows.data_type().clone(), true))? {
-            match (as_array, std::mem::take(&mut is_first)) {
-                (true, true) => write!(out, "[{row}")?,
-                (true, false) => write!(out, ",\n {row}")?,
-                (false, _) => writeln!(out, "{row}")?,
-            }
-        }
-    }
-    if as_array {
-        writeln!(out, "{}]", if is_first { "[" } else { "" })?;
-    }
-    Ok(())
+/// Each row as one JSON object. Decimals keep all digits, NaN and infinity are strings, times are
+/// ISO 8601, and the keys of maps are strings.
+pub fn to_json(batch: &RecordBatch) -> Result<Vec<String>> {
+    let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
+    encode(&rows, &Field::new("", rows.data_type().clone(), true))
 }
 
 fn quoted(text: &str) -> String {
@@ -41,7 +25,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The JSON text of each value.
-fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>, Failure> {
+fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
     let each = |json: &dyn Fn(usize) -> String| {
         (0..values.len())
             .map(|row| if values.is_null(row) { "null".to_owned() } else { json(row) })
@@ -54,7 +38,7 @@ fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>, Failure> {
             let columns = values.as_struct().columns().iter().zip(fields);
             let columns = columns
                 .map(|(column, field)| Ok((quoted(field.name()), encode(column, field)?)))
-                .collect::<Result<Vec<_>, Failure>>()?;
+                .collect::<Result<Vec<_>>>()?;
             each(&|row| {
                 object(
                     columns
@@ -83,8 +67,7 @@ fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>, Failure> {
         }
         DataType::Timestamp(..) => {
             // ISO 8601, with the offset of an instant.
-            let texts =
-                arrow::compute::cast(values, &DataType::Utf8).map_err(delta_engine::Error::from)?;
+            let texts = arrow::compute::cast(values, &DataType::Utf8)?;
             each(&|row| quoted(texts.as_string::<i32>().value(row)))
         }
         data_type => {

@@ -1,5 +1,8 @@
 //! Values as text, for display and for casts to STRING.
 
+mod delimited;
+mod json;
+
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -8,6 +11,9 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+pub use delimited::Delimited;
+pub use json::to_json;
 
 use crate::error::Result;
 
@@ -26,8 +32,8 @@ pub fn to_text(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     Ok(format(values, field, Style::Display)?)
 }
 
-/// Whether a field of a result holds VARIANT values, which Arrow represents as a struct.
-pub fn is_variant(field: &Field) -> bool {
+/// Whether a field holds VARIANT values, which Arrow represents as a struct.
+pub(crate) fn is_variant(field: &Field) -> bool {
     field.extension_type_name().is_some()
         && delta_log::Field::from_arrow(field)
             .is_ok_and(|field| *field.data_type() == delta_log::DataType::Variant)

@@ -1,50 +1,12 @@
 //! The binary as a shell script sees it.
-#![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use tempfile::{TempDir, tempdir};
 
-#[derive(Debug)]
-struct Run {
-    status: Option<i32>,
-    stdout: Vec<u8>,
-    stderr: String,
-}
-
-impl Run {
-    fn text(&self) -> &str {
-        std::str::from_utf8(&self.stdout).unwrap()
-    }
-}
-
-fn command(folder: &TempDir, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_delta-sql"));
-    command
-        .current_dir(folder)
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    command
-}
-
-fn run_with_input(folder: &TempDir, arguments: &[&str], input: &str) -> Run {
-    let mut child = command(folder, arguments).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    Run {
-        status: output.status.code(),
-        stdout: output.stdout,
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-fn run(arguments: &[&str]) -> Run {
-    run_with_input(&tempdir().unwrap(), arguments, "")
-}
+use crate::piped::{command, run, run_with_input};
 
 const AWKWARD: &str = r#"SELECT * FROM VALUES (1, 'a,"b"', 1.50, CAST('NaN' AS DOUBLE), map(1, array(true))), (NULL, '', NULL, 1e10, NULL) AS t(i, s, d, f, m)"#;
 
@@ -86,7 +48,7 @@ fn data_cannot_drive_the_terminal() {
     let table = run(&["-c", r"SELECT '\u001b[2J' AS s, 10 AS number"]);
     assert_eq!(
         table.text(),
-        "┌───────────┬────────┐\n│ s         │ number │\n├───────────┼────────┤\n│ \\u{1b}[2J │     10 │\n└───────────┴────────┘\n1 row\n"
+        "┌───────────┬────────┐\n│ s         │ number │\n│ string    │    int │\n├───────────┼────────┤\n│ \\u{1b}[2J │     10 │\n└───────────┴────────┘\n1 row\n"
     );
     assert!(!run(&["-c", r"SELECT CAST('\u001b[2J' AS INT)"]).stderr.contains('\u{1b}'));
 }
@@ -116,7 +78,7 @@ fn only_results_go_to_standard_output() {
     assert_eq!((output.status, output.text()), (Some(0), "sum(a)\n5\n"));
     assert_eq!(
         output.stderr,
-        "Created table t (version 0).\nInserted 2 rows into t (version 1).\n"
+        "Created table t (version 0).\nInserted 2 rows into t (version 1).\nTo undo: RESTORE t TO VERSION AS OF 0;\n"
     );
     assert_eq!(
         run_with_input(&folder, &["delta-warehouse", "--quiet"], "INSERT INTO t VALUES (1)").stderr,
@@ -132,7 +94,10 @@ fn a_script_stops_at_its_first_error() {
         "SELECT 1 AS a;\n\nSELECT nope;\nSELECT 2;",
     );
     assert_eq!((output.status, output.text()), (Some(1), "a\n1\n"));
-    assert_eq!(output.stderr, "Error: standard input, line 3: there is no column `nope`\n");
+    assert_eq!(
+        output.stderr,
+        "Error: standard input, line 3: there is no column `nope`\n   3 │ SELECT nope;\n     │        ^^^^\n"
+    );
 }
 
 #[test]
@@ -274,4 +239,99 @@ fn the_tour_runs_from_nothing() {
     let tour = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/tour.sql");
     let output = run(&["-f", tour.to_str().unwrap()]);
     assert!(output.status == Some(0) && output.text().contains("1 of 6"), "{}", output.stderr);
+}
+
+#[test]
+fn the_text_formats_keep_values_apart() {
+    let sql = r"SELECT * FROM VALUES (1, 'a|*b*\tc'), (20, NULL), (3, 'NULL') AS t(n, text)";
+    let formatted = |format| run(&["--format", format, "-c", sql]).text().to_owned();
+    assert_eq!(formatted("tsv"), "n\ttext\n1\t\"a|*b*\tc\"\n20\t\n3\tNULL\n");
+    assert_eq!(
+        formatted("markdown"),
+        "| n | text |\n| ---: | --- |\n| 1 | a\\|\\*b\\*\\\\tc |\n| 20 | NULL |\n| 3 | 'NULL' |\n"
+    );
+    assert!(formatted("vertical").ends_with("─ row 3 ─\nn    │ 3\ntext │ 'NULL'\n3 rows\n"));
+}
+
+#[test]
+fn a_pipe_gets_every_row_and_every_character() {
+    let output = run(&["-c", "SELECT id, repeat('x', 700) AS text FROM range(2500)"]);
+    assert_eq!(output.text().matches(&"x".repeat(700)).count(), 2500);
+}
+
+#[test]
+fn a_variable_is_a_value_and_never_sql() {
+    let text = "x'); DROP TABLE t; -- \\";
+    let output = run(&[
+        "--format=ndjson",
+        "--var=n=2",
+        &format!("--var=text={text}"),
+        "-cCREATE TABLE t (s STRING); INSERT INTO t VALUES (:text), (':text'), ('third')",
+        "-cSELECT s FROM t VERSION AS OF 1 WHERE length(s) > :n ORDER BY s DESC LIMIT :n",
+        "-cSELECT :missing",
+    ]);
+    assert_eq!(output.text(), "{\"s\":\"x'); DROP TABLE t; -- \\\\\"}\n{\"s\":\"third\"}\n");
+    assert!(output.stderr.contains("`:missing` has no value"), "{}", output.stderr);
+}
+
+#[test]
+fn scripts_run_however_they_were_saved() {
+    let script = "-- one; two\nSELECT 'a;b' /* ; */ AS `c;`;\n.mode ndjson\nSELECT 'é' AS e";
+    let utf16 = format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let saved = ["\r\n", "\r"].map(|end| format!("\u{feff}{}", script.replace('\n', end)));
+    let folder = tempdir().unwrap();
+    for bytes in saved.map(String::into_bytes).into_iter().chain([utf16]) {
+        std::fs::write(folder.path().join("s.sql"), bytes).unwrap();
+        let output = run_with_input(&folder, &["--format=csv", "-fs.sql"], "");
+        assert_eq!(output.text(), "c;\na;b\n{\"e\":\"é\"}\n", "{}", output.stderr);
+    }
+}
+
+#[test]
+fn errors_point_at_the_fault_and_propose_a_remedy() {
+    let folder = tempdir().unwrap();
+    run_with_input(&folder, &[], "CREATE TABLE orders (id INT, city STRING)");
+    for (sql, fault, advice) in [
+        ("SELECT * FROM ordrs", "ordrs", "Did you mean `orders`?"),
+        ("SELECT id, cty FROM orders", "cty", "Did you mean `city`?"),
+        ("SELECT uper(city) FROM orders", "uper", "Did you mean `upper`?"),
+        ("SELECT * FORM orders", "FORM", "Did you mean FROM?"),
+        ("FROM orders WHERE city = \"bob\"", "\"bob\"", "use single quotes: 'bob'"),
+        ("SELECT 'open", "'open", "never closed"),
+    ] {
+        let message = run_with_input(&folder, &["-c", sql], "").stderr;
+        let carets = " ".repeat(sql.find(fault).unwrap()) + &"^".repeat(fault.len());
+        assert!(
+            message.ends_with(&format!("{advice}\n   1 │ {sql}\n     │ {carets}\n")),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
+    let limited = |sql| run(&["--format=csv", "--threads=1", "--memory-limit=24MB", "-c", sql]);
+    let sorted = limited(
+        "SELECT max(n) AS n FROM (SELECT row_number() OVER (ORDER BY -id) AS n FROM range(4000000))",
+    );
+    assert_eq!(sorted.text(), "n\n4000000\n", "{}", sorted.stderr);
+    let joined = limited("SELECT count(*) FROM range(9000000) a JOIN range(9000000) b USING (id)");
+    assert!(joined.stderr.contains("Raise --memory-limit"), "{}", joined.stderr);
+}
+
+#[test]
+fn a_single_table_opens_under_its_folder_name() {
+    let folder = tempdir().unwrap();
+    run_with_input(&folder, &["."], "CREATE TABLE orders AS FROM range(3)");
+    let opened = |sql| run_with_input(&folder, &["orders", "--format=csv"], sql);
+    assert_eq!(opened("SELECT count(*) AS n FROM orders").text(), "n\n3\n");
+    // Another table inside of this one would be lost to its VACUUM.
+    assert_eq!(opened("CREATE TABLE inner_table (a INT)").status, Some(1));
+}
+
+#[test]
+fn the_usual_options_print_and_exit() {
+    assert!(run(&["--help"]).text().contains("Examples:"));
+    assert_eq!(run(&["--version"]).text(), concat!("delta-sql ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert!(run(&["--completions", "bash"]).text().contains("--memory-limit"));
 }

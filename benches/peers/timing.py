@@ -1,0 +1,54 @@
+"""Runs a process, and measures it."""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    output: str
+    peak_mib: float = 0
+
+
+@dataclass(frozen=True)
+class Setup:
+    binary: Path
+    folder: Path
+    runs: int
+
+    def sql(self, warehouse: str, sql: str) -> list[str | Path]:
+        return [self.binary, self.folder / warehouse, "--quiet", "--format", "csv", "-c", sql]
+
+
+def timed(command: Sequence[str | Path]) -> Run:
+    started = time.perf_counter()
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True)
+    return Run(time.perf_counter() - started, done.stdout)
+
+
+def with_peak(command: Sequence[str | Path]) -> Run:
+    """A child of this process would inherit its peak, so GNU time starts it."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        run = timed(["time", "--format=%M", f"--output={report.name}", *command])
+        return Run(run.seconds, run.output, int(report.read()) / 1024)
+
+
+def compare(title: str, jobs: Mapping[str, Callable[[], Run]], runs: int) -> None:
+    """The jobs take turns, and the medians are printed."""
+    results = [[job() for job in jobs.values()] for _ in range(runs)]
+    print(title)
+    for name, own in zip(jobs, zip(*results, strict=True), strict=True):
+        seconds = statistics.median(run.seconds for run in own)
+        peak = statistics.median(run.peak_mib for run in own)
+        print(f"  {name:<36}{seconds:9.4f} s" + (f"{peak:8.0f} MiB" if peak else ""), flush=True)
+
+
+def check(found: object, expected: object) -> None:
+    if found != expected:
+        raise SystemExit(f"wrong answer: {found!r} in place of {expected!r}")

@@ -1,0 +1,203 @@
+//! What could stand at the cursor of an unfinished statement.
+
+use delta_log::{Progress, Properties, same_name};
+
+use crate::bind::{Binder, TABLE_FUNCTIONS};
+use crate::session::Session;
+use crate::syntax::{Piece, PieceKind, QueryText, code, keywords, parse_table_name, quote_name};
+use crate::{settings, spark};
+
+/// The words after which a table is named.
+const BEFORE_TABLES: [&str; 20] = [
+    "FROM",
+    "JOIN",
+    "INTO",
+    "UPDATE",
+    "TABLE",
+    "USING",
+    "DESCRIBE",
+    "DESC",
+    "HISTORY",
+    "DETAIL",
+    "HEALTH",
+    "OPTIMIZE",
+    "VACUUM",
+    "RESTORE",
+    "SUMMARIZE",
+    "CHECKPOINT",
+    "OVERWRITE",
+    "PARTITIONS",
+    "TBLPROPERTIES",
+    "VIEW",
+];
+
+/// Each is opened to find its columns.
+const MOST_TABLES: usize = 8;
+
+/// The ways to finish the word at a cursor.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The byte from which on a candidate replaces the text, up to the cursor.
+    pub start: usize,
+    /// In alphabetical order.
+    pub candidates: Vec<String>,
+    /// Whether the word is a path, which the caller has to complete.
+    pub is_path: bool,
+}
+
+impl Session {
+    /// Keywords, functions, tables, columns, properties and settings for the word that ends at the
+    /// byte `cursor`. A table that cannot be read has no columns.
+    pub async fn complete(&self, text: &str, cursor: usize) -> Completion {
+        let Some(typed) = text.get(..cursor) else { return Completion::default() };
+        let mut session = self.fork();
+        session.warehouse.progress = Progress::default();
+        let mut before = code(typed);
+        let first = before.iter().rposition(|piece| piece.text == ";").map_or(0, |at| at + 1);
+        before.drain(..first);
+        let word =
+            before.pop_if(|last| last.is_open || (last.range.end == cursor && last.is_name()));
+        let mut start = word.as_ref().map_or(cursor, |word| word.range.start);
+        let from = before.first().map_or(start, |first| first.range.start);
+        let statement: Vec<_> =
+            code(&text[from..]).into_iter().take_while(|piece| piece.text != ";").collect();
+
+        let has = |word: &str| before.iter().any(|piece| piece.is_any(&[word]));
+        let is_property = has("TBLPROPERTIES")
+            && before.last().is_some_and(|last| !last.is_any(&["TBLPROPERTIES", "="]));
+        let is_setting =
+            before.first().is_some_and(|head| head.is_any(&["SET", "RESET"])) && !has("=");
+        let is_quoted = word.as_ref().is_some_and(|word| word.is_open);
+        let candidates = if is_property || is_setting {
+            start = typed
+                .trim_end_matches(|last: char| last.is_alphanumeric() || "._".contains(last))
+                .len();
+            match is_property {
+                true => Properties::settable().map(str::to_owned).collect(),
+                false => settings::names(&session),
+            }
+        } else if word.as_ref().is_some_and(|word| word.kind == PieceKind::Text)
+            || (is_quoted
+                && matches!(&before[..], [.., format, dot] if dot.text == "." && format.is_any(&["delta", "parquet", "csv", "json"])))
+        {
+            return Completion { start: start + 1, candidates: Vec::new(), is_path: true };
+        } else {
+            let is_lower =
+                word.as_ref().is_some_and(|word| word.text.chars().any(char::is_lowercase));
+            names(&session, &before, &statement, is_lower, word.is_some()).await
+        };
+        let prefix = typed[start..].trim_start_matches(['`', '"']).to_lowercase();
+        let mut candidates: Vec<_> = candidates
+            .into_iter()
+            .filter(|name| name.trim_start_matches('`').to_lowercase().starts_with(&prefix))
+            .collect();
+        candidates.sort_by_cached_key(|name| name.to_lowercase());
+        candidates.dedup_by(|later, earlier| same_name(later, earlier));
+        Completion { start, candidates, is_path: false }
+    }
+}
+
+async fn names(
+    session: &Session,
+    before: &[Piece<'_>],
+    statement: &[Piece<'_>],
+    is_lower: bool,
+    has_prefix: bool,
+) -> Vec<String> {
+    let words = keywords()
+        .iter()
+        .map(|word| if is_lower { word.to_lowercase() } else { (*word).to_owned() });
+    match before {
+        [] => words.collect(),
+        [.., owner, dot] if dot.text == "." => {
+            let mut names = tables(session, owner.content()).await;
+            names.extend(columns(session, statement, Some(owner.content())).await);
+            names
+        }
+        [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(session, "").await,
+        [.., last]
+            if last.is_any(&BEFORE_TABLES)
+                || (last.is_any(&["IN"]) && before[0].is_any(&["SHOW"])) =>
+        {
+            let mut names = tables(session, &session.schema).await;
+            names.extend(session.temporary_views.keys().map(|name| quote_name(name)));
+            names.extend(
+                schemas(session, ".").await.into_iter().filter(|schema| schema != "default."),
+            );
+            if has_prefix && last.is_any(&["FROM", "JOIN"]) {
+                names.extend(TABLE_FUNCTIONS.map(|name| format!("{name}(")));
+            } else if has_prefix && last.is_any(&["DESCRIBE", "DESC"]) {
+                names.extend(words.filter(|word| {
+                    ["HISTORY", "DETAIL", "HEALTH", "EXTENDED"].contains(&&*word.to_uppercase())
+                }));
+            }
+            names
+        }
+        [.., last] => {
+            // After a name or a value, a clause or an operator is due.
+            let is_after_value =
+                !matches!(last.kind, PieceKind::Keyword | PieceKind::Symbol) || last.text == ")";
+            if is_after_value {
+                return words.collect();
+            }
+            let mut names = columns(session, statement, None).await;
+            if has_prefix {
+                names.extend(words);
+                names.extend(spark::function_names(&session.state).map(|name| format!("{name}(")));
+            }
+            names
+        }
+    }
+}
+
+async fn schemas(session: &Session, suffix: &str) -> Vec<String> {
+    let names = session.warehouse.schemas().await.unwrap_or_default();
+    names.iter().map(|name| quote_name(name) + suffix).collect()
+}
+
+async fn tables(session: &Session, schema: &str) -> Vec<String> {
+    let objects = async { session.warehouse.schema(schema).await?.objects().await };
+    objects.await.unwrap_or_default().iter().map(|(name, _)| quote_name(name)).collect()
+}
+
+/// The columns of the tables that a statement names. With an `owner`, those of the table with that name
+/// or alias, and the fields of the column with that name.
+async fn columns(session: &Session, statement: &[Piece<'_>], owner: Option<&str>) -> Vec<String> {
+    let (mut names, mut opened, mut is_in_from) = (Vec::new(), 0, false);
+    for (at, piece) in statement.iter().enumerate() {
+        is_in_from = piece.is_any(&["FROM"])
+            || (is_in_from && !piece.is_any(&["WHERE", "BY", "SELECT", "ON"]));
+        let (table, rest) = match &statement[at + 1..] {
+            _ if !(piece.is_any(&BEFORE_TABLES) || (is_in_from && piece.text == ","))
+                || opened == MOST_TABLES =>
+            {
+                continue;
+            }
+            [schema, dot, name, rest @ ..] if dot.text == "." => {
+                (format!("{}.{}", schema.text, name.text), rest)
+            }
+            [name, rest @ ..] => (name.text.to_owned(), rest),
+            [] => continue,
+        };
+        let (table, binder) = (parse_table_name(&table), &mut Binder::new(session));
+        let Ok(query) =
+            async { binder.untyped_query(QueryText::all_of(&table)?, false).await }.await
+        else {
+            continue;
+        };
+        opened += 1;
+        let alias = rest.iter().find(|piece| !piece.is_any(&["AS"])).map(Piece::content);
+        let is_owner = |name: &str| owner.is_none_or(|owner| same_name(owner, name));
+        for field in query.plan.schema().fields() {
+            if is_owner(table.default_alias()) || alias.is_some_and(is_owner) {
+                names.push(quote_name(field.name()));
+            } else if let arrow::datatypes::DataType::Struct(members) = field.data_type()
+                && is_owner(field.name())
+            {
+                names.extend(members.iter().map(|member| quote_name(member.name())));
+            }
+        }
+    }
+    names
+}

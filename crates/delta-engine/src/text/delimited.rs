@@ -1,0 +1,58 @@
+//! Rows as CSV or TSV. CSV crates cannot write NULL and the empty string differently.
+
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::Schema;
+
+use super::to_text;
+use crate::error::Result;
+
+/// Writes lines of separated values. NULL is an empty field, and the empty string is `""`.
+#[derive(Debug, Clone)]
+pub struct Delimited {
+    separator: char,
+}
+
+impl Delimited {
+    /// With this between the values.
+    pub fn new(separator: char) -> Self {
+        Self { separator }
+    }
+
+    /// The line with the columns' names.
+    pub fn header(&self, schema: &Schema) -> String {
+        let mut text = String::new();
+        self.line(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut text);
+        text
+    }
+
+    /// One line for each row.
+    pub fn rows(&self, batch: &RecordBatch) -> Result<String> {
+        let columns = batch.columns().iter().zip(batch.schema_ref().fields());
+        let columns =
+            columns.map(|(values, field)| to_text(values, field)).collect::<Result<Vec<_>>>()?;
+        let mut text = String::new();
+        for row in 0..batch.num_rows() {
+            self.line(
+                columns.iter().map(|column| column.is_valid(row).then(|| column.value(row))),
+                &mut text,
+            );
+        }
+        Ok(text)
+    }
+
+    fn line<'a>(&self, fields: impl Iterator<Item = Option<&'a str>>, out: &mut String) {
+        for (index, field) in fields.enumerate() {
+            out.extend((index > 0).then_some(self.separator));
+            match field {
+                Some(text)
+                    if text.is_empty() || text.contains([self.separator, '"', '\n', '\r']) =>
+                {
+                    out.extend(["\"", &text.replace('"', "\"\""), "\""]);
+                }
+                Some(text) => out.push_str(text),
+                None => {}
+            }
+        }
+        out.push('\n');
+    }
+}

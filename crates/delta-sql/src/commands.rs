@@ -1,0 +1,313 @@
+//! The lines that start with `.` or `\`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use clap::ValueEnum;
+
+use crate::failure::Failure;
+use crate::help;
+use crate::output::Format;
+use crate::runner::Runner;
+use crate::script_file::ScriptFile;
+use crate::terminal::{self, DIM, PLAIN, Screen, tell};
+
+const DEEPEST_SCRIPTS: usize = 16;
+const USUAL_PAUSE: f64 = 2.0;
+
+pub(crate) struct Command {
+    pub name: &'static str,
+    /// What psql and others call it.
+    aliases: &'static [&'static str],
+    pub arguments: &'static str,
+    pub summary: &'static str,
+    run: fn(&mut Runner, &str) -> Result<(), Failure>,
+}
+
+const fn command(
+    (name, aliases): (&'static str, &'static [&'static str]),
+    arguments: &'static str,
+    summary: &'static str,
+    run: fn(&mut Runner, &str) -> Result<(), Failure>,
+) -> Command {
+    Command { name, aliases, arguments, summary, run }
+}
+
+pub(crate) const COMMANDS: [Command; 13] = [
+    command(
+        ("help", &["h", "?"]),
+        "[STATEMENT]",
+        "This list, or a statement's syntax and an example",
+        help,
+    ),
+    command(("tables", &["dt"]), "[PATTERN]", "List the tables and views", tables),
+    command(("schema", &["d"]), "[TABLE]", "Show the definition of one table, or of all", schema),
+    command(("history", &[]), "TABLE", "Show a table's versions", history),
+    command(("mode", &[]), "[FORMAT]", "Show or set the format of results", mode),
+    command(("rows", &["maxrows"]), "N|all", "Set how many rows the terminal shows", rows),
+    command(
+        ("pager", &[]),
+        "[on|off]",
+        "Page through all of the last query, or of every one",
+        pager,
+    ),
+    command(
+        ("timer", &["timing"]),
+        "[on|off]",
+        "Show time and files read after each statement",
+        timer,
+    ),
+    command(("read", &["i"]), "FILE", "Run a script", read),
+    command(
+        ("output", &["o"]),
+        "[FILE]",
+        "Write results to a file, or to the screen again",
+        output,
+    ),
+    command(("edit", &["e"]), "[FILE]", "Edit the last statement, or a file, in $EDITOR", edit),
+    command(
+        ("watch", &[]),
+        "[SECONDS] [QUERY]",
+        "Repeat a query, or the last one, until Ctrl-C",
+        watch,
+    ),
+    command(("quit", &["q", "exit"]), "", "Leave, as with Ctrl-D", quit),
+];
+
+pub(crate) fn find(name: &str) -> Option<&'static Command> {
+    let name = name.to_lowercase();
+    COMMANDS.iter().find(|command| command.name == name || command.aliases.contains(&name.as_str()))
+}
+
+/// A sentence that proposes the nearest of some words, if one is near.
+pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let distances = known.map(|known| {
+        (strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase()), known)
+    });
+    let best = distances.min().filter(|(distance, _)| *distance <= 2);
+    best.map(|(_, known)| format!(" Did you mean `{known}`?")).unwrap_or_default()
+}
+
+fn wrong<T>(message: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::Command(message.into()))
+}
+
+impl Runner {
+    pub(crate) fn command(&mut self, line: &str) -> Result<(), Failure> {
+        let line = line[1..].trim_end_matches(';').trim_end();
+        let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let (Some(command), argument) = (find(name), argument.trim()) else {
+            let advice = nearest(name, COMMANDS.iter().map(|command| command.name));
+            return wrong(format!("there is no command `{name}`.{advice} .help lists them"));
+        };
+        let is_needed = !command.arguments.is_empty() && !command.arguments.starts_with('[');
+        if (argument.is_empty() && is_needed)
+            || (!argument.is_empty() && command.arguments.is_empty())
+        {
+            return wrong(format!("write .{} {}", command.name, command.arguments).trim_end());
+        }
+        (command.run)(self, argument)
+    }
+
+    fn print_text(&self, text: &str) -> Result<(), Failure> {
+        Failure::unless_closed(self.sink()?.write_data(text))
+    }
+
+    /// One column of a query's result.
+    pub(crate) fn texts(&self, query: &str) -> Result<Vec<String>, Failure> {
+        let batches = self.executor.collect(query)?;
+        let columns = batches.iter().filter_map(|batch| batch.column(0).as_string_view_opt());
+        let plain = batches.iter().filter_map(|batch| batch.column(0).as_string_opt::<i32>());
+        Ok(columns.flatten().chain(plain.flatten()).flatten().map(str::to_owned).collect())
+    }
+
+    pub(crate) fn table_names(&self) -> Result<Vec<String>, Failure> {
+        self.texts("SELECT tableName FROM (SHOW TABLES)")
+    }
+
+    fn query_to_repeat(&self) -> Result<String, Failure> {
+        self.last_query.clone().map_or_else(|| wrong("there has been no query yet"), Ok)
+    }
+}
+
+fn unquoted(argument: &str) -> &str {
+    let inner =
+        ['\'', '"'].iter().find_map(|quote| argument.strip_prefix(*quote)?.strip_suffix(*quote));
+    inner.unwrap_or(argument)
+}
+
+fn path(argument: &str) -> PathBuf {
+    let in_home = unquoted(argument).strip_prefix("~/").zip(std::env::home_dir());
+    in_home.map_or_else(|| unquoted(argument).into(), |(rest, home)| home.join(rest))
+}
+
+fn switch(argument: &str) -> Result<bool, Failure> {
+    match argument.to_lowercase().as_str() {
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => wrong(format!("write on or off, not `{argument}`")),
+    }
+}
+
+fn help(runner: &mut Runner, topic: &str) -> Result<(), Failure> {
+    runner.print_text(&if topic.is_empty() { help::overview() } else { help::topic(topic)? })
+}
+
+fn tables(runner: &mut Runner, pattern: &str) -> Result<(), Failure> {
+    let pattern = if pattern.is_empty() { "*" } else { unquoted(pattern) };
+    let pattern = pattern.replace('%', "*").replace('\\', "\\\\").replace('\'', "\\'");
+    runner.statement(&format!("SELECT tableName AS name FROM (SHOW TABLES LIKE '{pattern}')"))
+}
+
+fn schema(runner: &mut Runner, table: &str) -> Result<(), Failure> {
+    let quoted = |name: &String| format!("`{}`", name.replace('`', "``"));
+    let tables = if table.is_empty() {
+        runner.table_names()?.iter().map(quoted).collect()
+    } else {
+        vec![table.to_owned()]
+    };
+    let mut definitions = Vec::new();
+    for table in tables {
+        definitions.push(
+            runner.texts(&format!("SHOW CREATE TABLE {table}"))?.concat().trim_end().to_owned()
+                + ";\n",
+        );
+    }
+    runner.print_text(&definitions.join("\n"))
+}
+
+fn history(runner: &mut Runner, table: &str) -> Result<(), Failure> {
+    let metric = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| format!("try_element_at(operationMetrics, '{name}')"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    runner.statement(&format!(
+        "SELECT version, date_trunc('second', timestamp) AS timestamp, operation, \
+         CASE WHEN operation = 'MERGE' THEN {} ELSE try_cast(coalesce({}) AS BIGINT) END AS rows FROM (DESCRIBE HISTORY {table})",
+        ["Inserted", "Updated", "Deleted"].map(|kind| format!("try_cast({} AS BIGINT)", metric(&[&format!("numTargetRows{kind}")]))).join(" + "),
+        metric(&["numUpdatedRows", "numDeletedRows", "numOutputRows"]),
+    ))
+}
+
+pub(crate) fn format_names() -> Vec<String> {
+    Format::value_variants().iter().map(Format::to_string).collect()
+}
+
+fn mode(runner: &mut Runner, name: &str) -> Result<(), Failure> {
+    let choices = format_names().join(", ");
+    match Format::from_str(name, true) {
+        Ok(format) => runner.layout.format = format,
+        Err(_) if name.is_empty() => {
+            tell(PLAIN, &format!("The mode is {}. There are {choices}.", runner.layout.format))
+        }
+        Err(_) => return wrong(format!("there is no mode `{name}`. There are {choices}")),
+    }
+    Ok(())
+}
+
+fn rows(runner: &mut Runner, count: &str) -> Result<(), Failure> {
+    runner.layout.most_rows = match count.parse() {
+        Ok(count @ 1..) => Some(count),
+        _ if count.eq_ignore_ascii_case("all") => None,
+        _ => return wrong(format!("write a number from 1 on or all, not `{count}`")),
+    };
+    Ok(())
+}
+
+fn pager(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
+    if !argument.is_empty() {
+        return switch(argument).map(|is_on| runner.uses_pager = is_on);
+    }
+    let query = runner.query_to_repeat()?;
+    let before = std::mem::replace(&mut runner.uses_pager, true);
+    let outcome = runner.statement(&query);
+    runner.uses_pager = before;
+    outcome
+}
+
+fn timer(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
+    if !argument.is_empty() {
+        return switch(argument).map(|is_on| runner.shows_time = is_on);
+    }
+    runner.shows_time = !runner.shows_time;
+    tell(PLAIN, if runner.shows_time { "The timer is on." } else { "The timer is off." });
+    Ok(())
+}
+
+fn read(runner: &mut Runner, file: &str) -> Result<(), Failure> {
+    if runner.depth == DEEPEST_SCRIPTS {
+        return wrong(format!(
+            "scripts are nested more than {DEEPEST_SCRIPTS} deep. Does one read itself?"
+        ));
+    }
+    let script = ScriptFile::read(&path(file))?;
+    runner.depth += 1;
+    let outcome = runner.script(&script);
+    runner.depth -= 1;
+    outcome
+}
+
+fn output(runner: &mut Runner, file: &str) -> Result<(), Failure> {
+    let created = (!["", "stdout"].contains(&file)).then(|| File::create(path(file))).transpose();
+    runner.output = created.or_else(|error| wrong(format!("cannot write {file}: {error}")))?;
+    Ok(())
+}
+
+fn edit(runner: &mut Runner, file: &str) -> Result<(), Failure> {
+    if !runner.layout.is_in_shell {
+        return wrong(".edit needs the interactive shell");
+    }
+    let cannot = |error: std::io::Error| {
+        Failure::Command(format!("cannot edit: {error}. Set EDITOR to your editor"))
+    };
+    let mut scratch = tempfile::Builder::new().suffix(".sql").tempfile().map_err(cannot)?;
+    runner.last_statement.iter().try_for_each(|sql| writeln!(scratch, "{sql};")).map_err(cannot)?;
+    let file = if file.is_empty() { scratch.path().to_owned() } else { path(file) };
+    let status =
+        terminal::program(&["VISUAL", "EDITOR"], "vi").arg(&file).status().map_err(cannot)?;
+    runner.executor.take_interrupt();
+    if !status.success() {
+        return wrong(format!("the editor has failed ({status})"));
+    }
+    runner.draft = ScriptFile::read(&file)?.text.replace("\r\n", "\n").trim().to_owned();
+    Ok(())
+}
+
+fn watch(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
+    let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    let (seconds, query) = first.parse().map_or((USUAL_PAUSE, argument), |seconds| (seconds, rest));
+    let pause = Duration::try_from_secs_f64(seconds)
+        .or_else(|_| wrong(format!("`{first}` is not a number of seconds")))?;
+    let query = if query.is_empty() { runner.query_to_repeat()? } else { query.to_owned() };
+    let (pager, clears) = (
+        std::mem::take(&mut runner.uses_pager),
+        runner.output.is_none() && Screen::of_stdout().width.is_some(),
+    );
+    let mut repeat = || loop {
+        if clears {
+            runner.sink()?.write(b"\x1b[H\x1b[2J")?;
+        }
+        tell(DIM, &format!("Every {seconds} s, until Ctrl-C"));
+        runner.statement(&query)?;
+        if runner.has_lost_its_reader {
+            return Ok(());
+        }
+        if !runner.executor.sleep(pause) {
+            return Err(Failure::Cancelled("Stopped watching.".to_owned()));
+        }
+    };
+    let outcome = repeat();
+    runner.uses_pager = pager;
+    outcome
+}
+
+fn quit(runner: &mut Runner, _: &str) -> Result<(), Failure> {
+    runner.has_quit = true;
+    Ok(())
+}

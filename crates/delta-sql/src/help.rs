@@ -1,0 +1,64 @@
+//! What `.help` prints. `help.txt` has a section for each statement.
+
+use crate::commands::{COMMANDS, find, nearest};
+use crate::failure::Failure;
+use crate::terminal::wrap;
+
+const WIDTH: usize = 78;
+
+/// The names that lead to each section, and its text.
+fn sections() -> impl Iterator<Item = (&'static str, &'static str)> {
+    include_str!("help.txt").split("== ").filter_map(|section| section.split_once('\n'))
+}
+
+pub(crate) fn topics() -> impl Iterator<Item = &'static str> {
+    sections().flat_map(|(names, _)| names.split(", "))
+}
+
+pub(crate) fn overview() -> String {
+    let mut text = "Commands start with . or \\ and take one line:\n".to_owned();
+    for command in &COMMANDS {
+        text += &format!(
+            "  .{:<24}{}\n",
+            format!("{} {}", command.name, command.arguments),
+            command.summary
+        );
+    }
+    text += "\nStatements end with a semicolon. Ask about one, as in .help merge:\n";
+    // A name of two words stays on one line.
+    let mut names: Vec<_> = topics().map(|name| name.replace(' ', "\0")).collect();
+    names.sort_unstable();
+    for line in wrap(&names.join(", "), WIDTH - 2) {
+        text += &format!("  {}\n", line.replace('\0', " "));
+    }
+    text + "\nTab completes, Ctrl-R searches earlier input, and Ctrl-C cancels.\n"
+}
+
+pub(crate) fn topic(wanted: &str) -> Result<String, Failure> {
+    let words: Vec<_> = wanted.split_whitespace().map(str::to_uppercase).collect();
+    let matching = |is_exact: bool| {
+        let fits = |name: &str| {
+            let own: Vec<_> = name.split(' ').collect();
+            if is_exact {
+                own == words
+            } else {
+                words.iter().all(|word| own.contains(&word.as_str())) || words[0] == name
+            }
+        };
+        let found = sections().filter(|(names, _)| names.split(", ").any(fits));
+        Some(found.map(|(_, text)| text.trim_end()).collect::<Vec<_>>().join("\n\n"))
+            .filter(|text| !text.is_empty())
+    };
+    let command = || {
+        find(wanted.trim_start_matches(['.', '\\'])).map(|command| {
+            format!(".{} {}\n\n{}.", command.name, command.arguments, command.summary)
+        })
+    };
+    let text = matching(true).or_else(|| matching(false)).or_else(command);
+    text.map(|text| text + "\n").ok_or_else(|| {
+        Failure::Command(format!(
+            "there is no help on `{wanted}`.{} .help lists the topics",
+            nearest(wanted, topics())
+        ))
+    })
+}

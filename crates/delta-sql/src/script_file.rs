@@ -1,0 +1,42 @@
+//! Statements, and where they came from.
+
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::failure::Failure;
+
+pub(crate) struct ScriptFile {
+    pub text: String,
+    /// `None` for what was typed.
+    pub name: Option<String>,
+}
+
+impl ScriptFile {
+    pub(crate) fn typed(text: &str) -> Self {
+        Self { text: text.to_owned(), name: None }
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self, Failure> {
+        Self::decode(std::fs::read(path), path.display().to_string())
+    }
+
+    pub(crate) fn standard_input() -> Result<Self, Failure> {
+        let mut bytes = Vec::new();
+        let read = std::io::stdin().read_to_end(&mut bytes);
+        Self::decode(read.map(|_| bytes), "standard input".to_owned())
+    }
+
+    fn decode(bytes: std::io::Result<Vec<u8>>, name: String) -> Result<Self, Failure> {
+        let bytes =
+            bytes.map_err(|error| Failure::Usage(format!("cannot read {name}: {error}")))?;
+        let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+        let text = encoding
+            .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+            .ok_or_else(|| Failure::Usage(format!("{name} is not UTF-8 text. Save it as UTF-8")))?;
+        // With only carriage returns, the first comment would take in all the rest.
+        let text = if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") };
+        Ok(Self { text, name: Some(name) })
+    }
+}
