@@ -53,6 +53,7 @@ impl Session {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
         let mut session = self.fork();
         session.warehouse.progress = Progress::default();
+        session.files.is_glance = true;
         let mut before = code(typed);
         let first = before.iter().rposition(|piece| piece.text == ";").map_or(0, |at| at + 1);
         before.drain(..first);

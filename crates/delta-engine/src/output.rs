@@ -11,6 +11,7 @@ use delta_log::Protocol;
 use futures::TryStreamExt;
 
 use crate::error::Result;
+use crate::files::Notices;
 use crate::storage::without_signatures;
 use crate::syntax::TableName;
 
@@ -24,16 +25,29 @@ pub enum Output {
     Done(Report),
 }
 
+impl Output {
+    /// A write always tells how it read its files, and a query only the first time.
+    pub(crate) fn with_notices(self, notices: &Notices) -> Self {
+        match self {
+            Self::Rows(rows) => Self::Rows(Rows { notices: notices.take_new(), ..rows }),
+            Self::Done(report) => Self::Done(
+                notices.take().iter().fold(report, |report, notice| report.noting(notice)),
+            ),
+        }
+    }
+}
+
 /// A result set. Dropping it cancels the query.
 pub struct Rows {
     schema: SchemaRef,
     batches: SendableRecordBatchStream,
+    notices: Vec<String>,
 }
 
 impl Rows {
     /// `schema` may differ from the stream's in its names.
     pub(crate) fn new(schema: SchemaRef, batches: SendableRecordBatchStream) -> Self {
-        Self { schema, batches }
+        Self { schema, batches, notices: Vec::new() }
     }
 
     pub(crate) fn of(batch: RecordBatch) -> Self {
@@ -46,6 +60,11 @@ impl Rows {
     /// The columns.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// What was detected and skipped in the files that the query reads, unless the session has told it before.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
     }
 
     /// The next rows, or `None` after the last.

@@ -14,6 +14,7 @@ use delta_provider::SqlCompiler;
 
 use crate::bind::SparkCompiler;
 use crate::error::{Error, Result};
+use crate::files::{FileState, Notices};
 use crate::output::Output;
 use crate::storage::{Storage, may_hold_credentials};
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
@@ -36,6 +37,8 @@ pub struct Session {
     /// Those of Spark's settings that have been set, apart from the time zone.
     pub(crate) settings: BTreeMap<String, String>,
     variables: BTreeMap<String, String>,
+    pub(crate) files: FileState,
+    pub(crate) notices: Notices,
 }
 
 /// Options for a [`Session`].
@@ -100,6 +103,8 @@ impl SessionBuilder {
             temporary_views: BTreeMap::new(),
             settings: BTreeMap::new(),
             variables: self.variables,
+            files: FileState::default(),
+            notices: Notices::default(),
         })
     }
 }
@@ -126,7 +131,9 @@ impl Session {
         let statement = self.parse(sql)?;
         self.warehouse.progress = progress;
         self.state.mark_start_execution();
-        commands::run(self, statement).await.map_err(|error| diagnosis::locate(error, sql))
+        self.notices = self.notices.renewed();
+        let output = commands::run(self, statement).await;
+        Ok(output.map_err(|error| diagnosis::locate(error, sql))?.with_notices(&self.notices))
     }
 
     fn parse(&self, sql: &str) -> Result<syntax::Statement> {
@@ -135,6 +142,15 @@ impl Session {
             true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),
             false => diagnosis::explain_syntax(error, &bound, sql),
         })
+    }
+
+    /// Whether a statement only reads, so that it can be repeated.
+    pub fn is_query(&self, sql: &str) -> bool {
+        use syntax::Statement::{Explain, Inspect, Query};
+        match self.parse(sql) {
+            Ok(Explain { analyze, statement, .. }) => !analyze || matches!(*statement, Query(_)),
+            parsed => matches!(parsed, Ok(Query(_) | Inspect(_))),
+        }
     }
 
     /// What a person should agree to before a statement runs, if it destroys what nothing brings back.
@@ -162,6 +178,8 @@ impl Session {
             temporary_views: self.temporary_views.clone(),
             settings: self.settings.clone(),
             variables: self.variables.clone(),
+            files: self.files.clone(),
+            notices: self.notices.renewed(),
         }
     }
 

@@ -135,6 +135,14 @@ impl Error {
         }
     }
 
+    /// What is wrong with a file, if this is the error of one that cannot be decoded.
+    pub fn damage(&self) -> Option<&str> {
+        match &*self.cause {
+            Cause::DamagedFile { detail, .. } => Some(detail),
+            _ => None,
+        }
+    }
+
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Cause::InvalidInput(message.into()).into()
     }

@@ -12,6 +12,7 @@
 //! `delta-provider`. Async functions must run inside a Tokio runtime.
 
 mod actions;
+mod calendar;
 mod changed_rows;
 mod checkpoint;
 mod clustering;
@@ -24,6 +25,7 @@ mod file_batch;
 mod file_batch_builder;
 mod file_list;
 mod history;
+mod loads;
 mod log_file;
 mod log_segment;
 mod parquet_file;
@@ -43,6 +45,7 @@ mod upkeep;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
+pub use calendar::Calendar;
 pub use changed_rows::ChangedRows;
 pub use clustering::Layout;
 pub use definition::{ColumnPosition, TableChange, TableDefinition};
@@ -50,6 +53,7 @@ pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};
 pub use file_list::{DataFile, FileFilter, FileList};
 pub use history::Commit;
+pub use loads::{FileVersion, LoadRecord, LoadState, Loads};
 pub use parquet_file::ParquetFile;
 pub use progress::{Committing, Progress, Status};
 pub use properties::Properties;

@@ -12,11 +12,12 @@ use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
-use parquet::basic::Type as PhysicalType;
+use parquet::basic::{LogicalType, SortOrder, Type as PhysicalType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 use parquet::schema::types::ColumnDescPtr;
 
+use crate::calendar::Calendar;
 use crate::error::Result;
 use crate::storage::{FileLocation, RangeReader};
 
@@ -73,6 +74,28 @@ impl ParquetFile {
     /// top-level string is a view.
     pub fn schema(&self) -> &SchemaRef {
         self.metadata.schema()
+    }
+
+    /// How its writer counted days.
+    pub fn calendar(&self) -> Calendar {
+        Calendar::of(self.metadata().file_metadata())
+    }
+
+    /// Whether the footer's bounds for a leaf column hold for all of its values as SQL orders them.
+    /// They leave NaN out, and old writers compared bytes as signed.
+    pub fn has_sound_bounds(&self, leaf: usize) -> bool {
+        let footer = self.metadata().file_metadata();
+        let column = footer.schema_descr().column(leaf);
+        let is_signed = column.sort_order() == SortOrder::SIGNED;
+        let mut statistics =
+            self.metadata().row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+        self.calendar().is_modern()
+            && column.logical_type_ref() != Some(&LogicalType::Float16)
+            && match column.physical_type() {
+                PhysicalType::FLOAT | PhysicalType::DOUBLE | PhysicalType::INT96 => false,
+                PhysicalType::INT32 | PhysicalType::INT64 if is_signed => true,
+                _ => statistics.all(|statistics| !statistics.is_min_max_deprecated()),
+            }
     }
 
     /// How many bytes this file and its clones have fetched since the last call.

@@ -47,7 +47,7 @@ pub(crate) const COMMANDS: [Command; 13] = [
     command(("schema", &["d"]), "[TABLE]", "Show the definition of one table, or of all", schema),
     command(("history", &[]), "TABLE", "Show a table's versions", history),
     command(("mode", &[]), "[FORMAT]", "Show or set the format of results", mode),
-    command(("rows", &["maxrows"]), "N|all", "Set how many rows the terminal shows", rows),
+    command(("rows", &["maxrows"]), "N|all", "Show N rows, or all rows and columns unfitted", rows),
     command(
         ("pager", &[]),
         "[on|off]",
@@ -125,7 +125,24 @@ impl Runner {
     }
 
     pub(crate) fn table_names(&self) -> Result<Vec<String>, Failure> {
-        self.texts("SELECT tableName FROM (SHOW TABLES)")
+        self.texts(&format!("SELECT name FROM {} ORDER BY name", self.all_tables()?))
+    }
+
+    /// A subquery with the `name` of each table and view in every schema, as it is written in SQL.
+    fn all_tables(&self) -> Result<String, Failure> {
+        let quoted = |column| {
+            format!(
+                "if({column} RLIKE '^[A-Za-z][A-Za-z0-9_]*$', {column}, '`' || replace({column}, '`', '``') || '`')"
+            )
+        };
+        let (schema, table) = (quoted("namespace"), quoted("tableName"));
+        let schemas = self.texts(&format!("SELECT {schema} FROM (SHOW SCHEMAS)"))?;
+        let lists: Vec<_> =
+            schemas.iter().map(|schema| format!("FROM (SHOW TABLES IN {schema})")).collect();
+        let lists = lists.join(" UNION ");
+        Ok(format!(
+            "(SELECT if(namespace IN ('', 'default'), '', {schema} || '.') || {table} AS name FROM ({lists}))"
+        ))
     }
 
     fn query_to_repeat(&self) -> Result<String, Failure> {
@@ -158,17 +175,15 @@ fn help(runner: &mut Runner, topic: &str) -> Result<(), Failure> {
 
 fn tables(runner: &mut Runner, pattern: &str) -> Result<(), Failure> {
     let pattern = if pattern.is_empty() { "*" } else { unquoted(pattern) };
-    let pattern = pattern.replace('%', "*").replace('\\', "\\\\").replace('\'', "\\'");
-    runner.statement(&format!("SELECT tableName AS name FROM (SHOW TABLES LIKE '{pattern}')"))
+    let pattern = pattern.replace('*', "%").replace('\\', "\\\\").replace('\'', "\\'");
+    runner.statement(&format!(
+        "FROM {} WHERE name ILIKE '{pattern}' ORDER BY name",
+        runner.all_tables()?
+    ))
 }
 
 fn schema(runner: &mut Runner, table: &str) -> Result<(), Failure> {
-    let quoted = |name: &String| format!("`{}`", name.replace('`', "``"));
-    let tables = if table.is_empty() {
-        runner.table_names()?.iter().map(quoted).collect()
-    } else {
-        vec![table.to_owned()]
-    };
+    let tables = if table.is_empty() { runner.table_names()? } else { vec![table.to_owned()] };
     let mut definitions = Vec::new();
     for table in tables {
         definitions.push(
@@ -285,6 +300,9 @@ fn watch(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
     let pause = Duration::try_from_secs_f64(seconds)
         .or_else(|_| wrong(format!("`{first}` is not a number of seconds")))?;
     let query = if query.is_empty() { runner.query_to_repeat()? } else { query.to_owned() };
+    if !runner.executor.session.is_query(&query) {
+        return wrong("only a query can be watched, and this is none");
+    }
     let (pager, clears) = (
         std::mem::take(&mut runner.uses_pager),
         runner.output.is_none() && Screen::of_stdout().width.is_some(),

@@ -38,6 +38,11 @@ pub(crate) enum Event<T> {
     End(T),
 }
 
+pub(crate) enum Ending {
+    Rows { notices: Vec<String> },
+    Done(Report),
+}
+
 type Sender<T> = SyncSender<Result<Event<T>, Failure>>;
 
 /// Dropping it stops the work.
@@ -101,16 +106,16 @@ impl Executor {
         &self.handle
     }
 
-    /// Ends with the session as the statement has left it, and its report unless it is a query.
+    /// Ends with the session as the statement has left it.
     pub(crate) fn statement(
         &self,
         sql: &str,
         shows_bar: bool,
-    ) -> Result<Running<(Session, Option<Report>)>, Failure> {
+    ) -> Result<Running<(Session, Ending)>, Failure> {
         let sql = sql.to_owned();
         self.start(shows_bar, async move |mut session, progress, events| {
-            let report = match session.execute_with_progress(&sql, progress).await? {
-                Output::Done(report) => Some(report),
+            let ending = match session.execute_with_progress(&sql, progress).await? {
+                Output::Done(report) => Ending::Done(report),
                 Output::Rows(mut rows) => {
                     // A query that fails at once should print nothing.
                     let first = rows.next_batch().await?;
@@ -124,11 +129,11 @@ impl Executor {
                         tokio::task::yield_now().await;
                         next = rows.next_batch().await?;
                     }
-                    None
+                    Ending::Rows { notices: rows.notices().to_vec() }
                 }
-                _ => None,
+                _ => Ending::Rows { notices: Vec::new() },
             };
-            Ok((session, report))
+            Ok((session, ending))
         })
     }
 
@@ -248,7 +253,7 @@ impl<T> Running<T> {
             Some(version) => format!(
                 "Cancelled, but version {version} had been committed. The table is valid, and DESCRIBE HISTORY shows what was done."
             ),
-            None => "Cancelled. Nothing was committed.".to_owned(),
+            None => "Cancelled. This statement committed nothing.".to_owned(),
         }))
     }
 }

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use delta_engine::{Script, ScriptStatement, Status, pieces};
+use delta_engine::{Script, ScriptStatement, Status};
 
-use crate::execution::{Event, Executor};
+use crate::execution::{Ending, Event, Executor};
 use crate::failure::Failure;
 use crate::output::{Format, Layout, Printer, Sink};
 use crate::script_file::ScriptFile;
+use crate::shell;
 use crate::terminal::{DIM, PLAIN, Screen, counted, tell};
 
 const USUAL_ROWS: usize = 40;
@@ -52,21 +53,13 @@ impl Runner {
         }
     }
 
-    /// Runs statements up to the first that fails.
+    /// Runs statements up to the first that fails or is called off.
     pub(crate) fn script(&mut self, script: &ScriptFile) -> Result<(), Failure> {
-        self.script_with(script, |_, _| Ok(true))
-    }
-
-    /// The same, up to the first that `may_run` refuses.
-    pub(crate) fn script_with(
-        &mut self,
-        script: &ScriptFile,
-        mut may_run: impl FnMut(&Self, &str) -> Result<bool, Failure>,
-    ) -> Result<(), Failure> {
         for statement in Script::new(&script.text).statements() {
             let at = |failure: Failure| failure.at(script, statement);
+            let asks = self.layout.is_in_shell && !statement.is_command;
             if self.has_quit
-                || !(statement.is_command || may_run(self, statement.sql).map_err(at)?)
+                || (asks && !shell::is_agreed(&self.executor, statement.sql).map_err(at)?)
             {
                 break;
             }
@@ -92,7 +85,7 @@ impl Runner {
         let mut running = self.executor.statement(sql, !self.is_quiet)?;
         let mut printer = None;
         self.has_lost_its_reader = false;
-        let (session, report) = loop {
+        let (session, ending) = loop {
             let batch = match running.next()? {
                 Event::Rows(batch) => batch,
                 Event::End(end) => break end,
@@ -103,7 +96,9 @@ impl Runner {
                     if self.streams_to_the_screen() {
                         running.bar.hide();
                     }
-                    self.remember_query(sql);
+                    if self.executor.session.is_query(sql) {
+                        self.last_query = Some(sql.to_owned());
+                    }
                     printer.insert(Printer::new(batch.schema(), self.layout, self.sink()?)?)
                 }
             };
@@ -117,9 +112,13 @@ impl Runner {
         drop(running);
         self.executor.session = session;
         Failure::unless_closed(printer.map_or(Ok(()), Printer::finish))?;
-        if let Some(report) = report.filter(|_| !self.is_quiet) {
-            tell(PLAIN, &report.to_string());
-            report.undo.iter().for_each(|undo| tell(DIM, &format!("To undo: {undo};")));
+        match ending {
+            _ if self.is_quiet => {}
+            Ending::Rows { notices } => notices.iter().for_each(|notice| tell(PLAIN, notice)),
+            Ending::Done(report) => {
+                tell(PLAIN, &report.to_string());
+                report.undo.iter().for_each(|undo| tell(DIM, &format!("To undo: {undo};")));
+            }
         }
         if self.shows_time {
             tell(DIM, &cost(time, &status));
@@ -133,18 +132,6 @@ impl Runner {
             || std::fs::metadata("/dev/stdout").is_ok_and(|target| target.is_file());
         let waits = !self.uses_pager && self.layout.rows_on(Screen::of_stdout()).is_some();
         self.output.is_none() && !waits && !is_redirected()
-    }
-
-    fn remember_query(&mut self, sql: &str) {
-        // EXPLAIN ANALYZE runs its statement, which may be a write.
-        if !pieces(sql).next().is_some_and(|head| head.text.eq_ignore_ascii_case("EXPLAIN"))
-            || !pieces(sql).any(|piece| {
-                ["INSERT", "DELETE", "UPDATE", "MERGE", "CREATE", "REPLACE", "TRUNCATE", "COPY"]
-                    .contains(&&*piece.text.to_uppercase())
-            })
-        {
-            self.last_query = Some(sql.to_owned());
-        }
     }
 }
 

@@ -14,6 +14,7 @@ mod clauses;
 mod compiler;
 mod context;
 mod output_names;
+mod plain_files;
 mod portable;
 mod relations;
 mod schema_prefixes;
@@ -63,6 +64,7 @@ pub(crate) struct Binder<'a> {
     views: views::Expansion,
     /// Tables that the statement has planned itself, under names that no user can type.
     pub provided: HashMap<String, LogicalPlan>,
+    pub has_read_files: bool,
 }
 
 pub(crate) struct BoundQuery {
@@ -92,6 +94,7 @@ impl<'a> Binder<'a> {
             reads: ReadLog::default(),
             views: views::Expansion::default(),
             provided: HashMap::new(),
+            has_read_files: false,
         }
     }
 
@@ -115,6 +118,7 @@ impl<'a> Binder<'a> {
             for (key, relation) in found.relations {
                 tables.push((key, self.open(relation, &embedded).await?));
             }
+            plain_files::hide_metadata(&mut query, &mut tables)?;
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
             plan_query(&self.session.state, query, tables, is_stored)
         }

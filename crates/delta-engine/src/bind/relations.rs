@@ -19,6 +19,8 @@ pub(super) enum Relation {
     Function {
         name: String,
         arguments: Vec<Expr>,
+        /// `name => value`
+        options: Vec<(String, Expr)>,
     },
     /// A statement in brackets, by its position among the query's.
     Embedded(usize),
@@ -115,10 +117,7 @@ impl Extractor {
         // No name that a user types has this character, so no WITH clause can capture the key.
         let key = format!("\0{}", self.relations.len());
         let relation = match (args.take(), table.default_alias().parse()) {
-            (Some(args), _) => Relation::Function {
-                name: name.to_string().to_lowercase(),
-                arguments: arguments(args)?,
-            },
+            (Some(args), _) => function(name.to_string().to_lowercase(), args)?,
             (None, Ok(position)) if is_embedded => Relation::Embedded(position),
             (None, _) if is_cte => return Ok(()),
             (None, _) => {
@@ -152,10 +151,21 @@ impl Extractor {
     }
 }
 
-fn arguments(TableFunctionArgs { args, settings }: TableFunctionArgs) -> Result<Vec<Expr>> {
-    let plain = |argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if settings.is_none() => Ok(expr),
-        other => Err(Error::unsupported(format!("the argument `{other}`"))),
-    };
-    args.into_iter().map(plain).collect()
+fn function(
+    name: String,
+    TableFunctionArgs { args, settings }: TableFunctionArgs,
+) -> Result<Relation> {
+    let (mut arguments, mut options) = (Vec::new(), Vec::new());
+    for argument in args {
+        match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if settings.is_none() => {
+                arguments.push(expr)
+            }
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(expr), operator: _ } => {
+                options.push((name.value, expr))
+            }
+            other => return Err(Error::unsupported(format!("the argument `{other}`"))),
+        }
+    }
+    Ok(Relation::Function { name, arguments, options })
 }

@@ -2,8 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr,
-    GroupByWithModifier, Query, Select, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
-    UnaryOperator, VisitMut, VisitorMut,
+    GroupByWithModifier, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
+    TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
 use super::{Flow, finish, flow};
@@ -37,6 +37,7 @@ impl VisitorMut for Sugar {
 
     fn post_visit_query(&mut self, query: &mut Query) -> Flow {
         self.depth -= 1;
+        number_order_by_all(query);
         let marker =
             if self.is_stored && self.depth == 0 { spark::STORED_CELL } else { spark::VALUES_CELL };
         flow(name_values(&mut query.body, marker))
@@ -48,7 +49,25 @@ impl VisitorMut for Sugar {
 }
 
 fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, Expr::value(datafusion::sql::sqlparser::ast::Value::Null))
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// DataFusion takes ORDER BY ALL only where every selected item is a plain column.
+fn number_order_by_all(query: &mut Query) {
+    let is_single = |item: &SelectItem| {
+        matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
+    };
+    if let (SetExpr::Select(select), Some(order)) = (&*query.body, &mut query.order_by)
+        && let OrderByKind::All(options) = order.kind
+        && select.projection.iter().all(is_single)
+    {
+        let key = |position: usize| OrderByExpr {
+            expr: Expr::value(Value::Number(position.to_string(), false)),
+            options,
+            with_fill: None,
+        };
+        order.kind = OrderByKind::Expressions((1..=select.projection.len()).map(key).collect());
+    }
 }
 
 /// `(a, b) [NOT] IN (query)` as a term of WHERE, where NULL counts as FALSE.

@@ -10,12 +10,14 @@ use datafusion::common::ScalarValue;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use delta_log::ErrorKind::NotATable;
 use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaTable;
 
 use super::Binder;
 use super::relations::Relation;
-use crate::error::{Error, Result, suggestion};
+use crate::error::{Error, ErrorKind, Result, suggestion};
+use crate::files::ReadOptions;
 use crate::syntax::{FileFormat, Statement, TableName, parse_table_name};
 use crate::warehouse::{Object, View};
 use crate::{commands, files, spark};
@@ -27,8 +29,15 @@ pub(crate) enum Resolved {
     View(Option<String>, View),
 }
 
-pub(crate) const TABLE_FUNCTIONS: [&str; 6] =
-    ["delta_files", "delta_log", "generate_series", "range", "table_changes", "table_diff"];
+pub(crate) const TABLE_FUNCTIONS: [&str; 7] = [
+    "delta_files",
+    "delta_log",
+    "generate_series",
+    "range",
+    "read_files",
+    "table_changes",
+    "table_diff",
+];
 
 impl Binder<'_> {
     pub(super) async fn open(
@@ -40,7 +49,16 @@ impl Binder<'_> {
             Relation::Table { name, version } => {
                 self.table(&name, version.map(|version| *version), embedded).await
             }
-            Relation::Function { name, arguments } => {
+            Relation::Function { name, arguments, options } if name == "read_files" => {
+                let (path, options) = self.file_arguments(arguments, options, embedded).await?;
+                self.plain_files(&path, options).await
+            }
+            Relation::Function { name, options, .. }
+                if !options.is_empty() && TABLE_FUNCTIONS.contains(&name.as_str()) =>
+            {
+                Err(Error::invalid(format!("{name} takes its arguments by position, without `=>`")))
+            }
+            Relation::Function { name, arguments, options: _ } => {
                 self.function(&name, arguments, embedded).await
             }
             Relation::Embedded(position) => {
@@ -61,16 +79,15 @@ impl Binder<'_> {
         if let Some(plan) = self.provided.get(name.default_alias()) {
             return Ok(plan.clone());
         }
-        if let TableName::Path { format, path } = name {
-            let format = format.map_or_else(|| files::format_of(path), Ok)?;
-            if format != FileFormat::Delta {
-                return match version {
-                    Some(_) => Err(Error::invalid(format!(
-                        "{name} is not a Delta table, so it has no versions"
-                    ))),
-                    None => files::scan(self.session, format, path).await,
-                };
+        if let TableName::Path { format, path } = name
+            && format.map_or_else(|| files::is_plain(path), |format| format != FileFormat::Delta)
+        {
+            if version.is_some() {
+                return Err(Error::invalid(format!(
+                    "{name} is not a Delta table, so it has no versions"
+                )));
             }
+            return self.plain_files(path, ReadOptions::of_format(*format)).await;
         }
         let table = match self.resolve(name).await? {
             Resolved::View(schema, view) if version.is_none() => {
@@ -79,10 +96,16 @@ impl Binder<'_> {
             resolved => resolved.into_table(name)?,
         };
         match version {
-            None => {
-                let snapshot = self.newest(&table).await?;
-                self.scan_newest(name, snapshot)
-            }
+            None => match (self.newest(&table).await, name) {
+                (Err(error), TableName::Path { format: None, path })
+                    if error.kind() == ErrorKind::Table(NotATable)
+                        && !table.entries().await?.is_empty()
+                        && !table.has_log().await? =>
+                {
+                    self.plain_files(path, ReadOptions::default()).await
+                }
+                (snapshot, _) => self.scan_newest(name, snapshot?),
+            },
             // An old version never changes, so reading it cannot conflict with anything.
             Some(version) => {
                 let snapshot = self.as_of(&table, version, embedded).await?;
@@ -301,7 +324,7 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
     }
 }
 
-fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+pub(super) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     Ok(LogicalPlanBuilder::scan(
         datafusion::common::TableReference::bare(name),
         provider_as_source(table),

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, 
 use delta_log::{DataType, Field, Schema, same_name};
 
 use super::write::Plan;
-use crate::bind::Binder;
+use crate::bind::{Binder, BoundQuery};
 use crate::error::{Error, Result, suggestion};
 use crate::output::counted;
 use crate::spark;
@@ -66,6 +66,12 @@ impl<'a> Assignment<'a> {
     /// The same for a query that has been planned, and whose columns are the table's.
     pub(super) async fn plan_all(self, binder: &Binder<'_>, source: LogicalPlan) -> Result<Plan> {
         self.store(binder, source, self.schema.fields().iter().map(Target::Column).collect()).await
+    }
+
+    /// The same for a query that has been planned, and whose columns go by their names.
+    pub(super) async fn plan_named(self, binder: &Binder<'_>, query: BoundQuery) -> Result<Plan> {
+        let targets = self.targets(&query.names, &Unnamed::default())?;
+        self.store(binder, query.plan, targets).await
     }
 
     fn targets(&self, given: &[String], unnamed: &Unnamed) -> Result<Vec<Target<'a>>> {

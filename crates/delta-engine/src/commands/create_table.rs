@@ -8,7 +8,7 @@ use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
-use super::write::{Kind, Prepared, configured, once};
+use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, once};
 use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
 use crate::error::{Error, Result};
 use crate::session::Session;
@@ -78,7 +78,9 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Res
                 "there is no table {name} to replace. Use CREATE OR REPLACE TABLE"
             )));
         }
-        if !declares_table {
+        if !declares_table
+            && (create.location.is_some() || !matches!(name, TableName::Named { .. }))
+        {
             return Err(Error::invalid(format!(
                 "there is no Delta table at `{store}`, and a new table needs a list of columns or AS SELECT"
             )));
@@ -269,10 +271,15 @@ async fn plan(
     let constraints = constraints
         .into_iter()
         .map(|(name, condition)| (format!("delta.constraints.{name}"), condition));
+    let mut properties: Vec<_> = settings::default_properties(session).chain(properties).collect();
+    let has_mode = properties.iter().any(|(key, _)| key.eq_ignore_ascii_case(MAPPING_MODE));
+    if binder.has_read_files && !has_mode && announce_mapping(session, &columns) {
+        properties.push((MAPPING_MODE.to_owned(), "name".to_owned()));
+    }
     let mut definition = TableDefinition::new(with_exact_types(session, columns)?)
         .partitioned_by(partition_columns)
         .clustered_by(clustering_keys);
-    for (key, value) in settings::default_properties(session).chain(properties).chain(constraints) {
+    for (key, value) in properties.into_iter().chain(constraints) {
         definition = definition.with_property(key, value);
     }
     definition = comment.into_iter().fold(definition, TableDefinition::with_comment);
@@ -302,6 +309,9 @@ async fn plan(
         (None, Some(rows)) => Some(assignment.plan(binder, rows).await?),
         (None, None) => None,
     };
+    if write.state().schema().fields().is_empty() {
+        session.notices.add("It has no columns yet. COPY INTO with COPY_OPTIONS ('mergeSchema' = 'true') gives it those of its files.".to_owned());
+    }
     let kind = if base.is_some() {
         Kind::Replace
     } else {

@@ -4,6 +4,8 @@ mod alter;
 mod assignment;
 mod catalog;
 mod change_rows;
+mod convert;
+mod copy_into;
 mod create_table;
 mod describe;
 mod erase;
@@ -28,22 +30,16 @@ pub(crate) use log_tables::{data_files, log_actions};
 
 use crate::bind::{Binder, Resolved};
 use crate::error::{Error, Result};
+use crate::files::Export;
 use crate::output::{Output, Report, Rows, counted};
 use crate::session::Session;
 use crate::settings;
-use crate::syntax::{Inspection, QueryText, Statement, TableName};
+use crate::syntax::{CopyTo, Inspection, QueryText, Statement, TableName};
 
 pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let binder = &mut Binder::new(session);
     Ok(match statement {
-        Statement::Query(text) => {
-            let query = binder.query(text).await?;
-            let plan = session.state.create_physical_plan(&query.plan).await?;
-            Output::Rows(Rows::new(
-                query.named(&plan.schema()),
-                execute_stream(plan, session.state.task_ctx())?,
-            ))
-        }
+        Statement::Query(text) => Output::Rows(start_query(binder, text).await?),
         Statement::Explain { analyze, verbose, statement } => {
             Output::Rows(Rows::of(explain::explain(binder, *statement, analyze, verbose).await?))
         }
@@ -68,6 +64,9 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             Output::Done(erase::run(session, *rows).await?)
         }
         Statement::Restore(statement) => restore::run(binder, *statement).await?,
+        Statement::CopyInto(statement) => Output::Done(copy_into::run(session, &statement).await?),
+        Statement::CopyTo(statement) => Output::Done(copy_to(binder, *statement).await?),
+        Statement::Convert(statement) => Output::Done(convert::run(session, statement).await?),
         Statement::Catalog(change) => Output::Done(catalog::change(session, change).await?),
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;
@@ -78,6 +77,23 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             }))
         }
     })
+}
+
+async fn start_query(binder: &mut Binder<'_>, text: QueryText) -> Result<Rows> {
+    let (state, query) = (&binder.session.state, binder.query(text).await?);
+    let plan = state.create_physical_plan(&query.plan).await?;
+    Ok(Rows::new(query.named(&plan.schema()), execute_stream(plan, state.task_ctx())?))
+}
+
+async fn copy_to(
+    binder: &mut Binder<'_>,
+    CopyTo { query, path, options }: CopyTo,
+) -> Result<Report> {
+    let export = Export::new(&path, &options)?;
+    let rows = export.write(binder.session, start_query(binder, query).await?).await?;
+    let mut report = Report::new(format!("Wrote {} to `{path}`.", counted(rows, "row")));
+    report.rows = rows;
+    Ok(report)
 }
 
 async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report> {

@@ -79,11 +79,11 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let summaries =
         names.iter().zip(&fields).zip(texts[1..].as_chunks().0).map(|((name, field), summary)| {
             let [min, max, unique, numbers @ .., present]: &[_; 9] = summary;
-            // Six digits are more than the estimates have, and keep the table narrow.
+            // Six digits, or cents, are more than the estimates have, and keep the table narrow.
             let rounded = |text: &Option<String>| {
                 let number = text.as_deref()?.parse::<f64>().ok()?;
                 if number.abs() >= 1e5 {
-                    Some(number.round())
+                    format!("{number:.2}").parse::<f64>().ok()
                 } else {
                     format!("{number:.5e}").parse().ok()
                 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use delta_log::Snapshot;
+use delta_log::{Field, Snapshot};
 use delta_provider::{DeltaWrite, WriteReport};
 
 use super::create_table::{self, Registration};
 use super::{change_rows, insert};
 use crate::bind::Binder;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::settings;
@@ -39,6 +39,9 @@ pub(super) enum Kind {
     /// CREATE TABLE IF NOT EXISTS has found the table.
     Exists,
     Insert,
+    Copy {
+        files: u64,
+    },
     Overwrite,
     Delete,
     Update,
@@ -66,6 +69,16 @@ pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> DeltaWrite {
         .get(settings::USER_METADATA)
         .into_iter()
         .fold(write, DeltaWrite::with_user_metadata)
+}
+
+pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+
+/// Whether columns that came from files need column mapping. If so, the user is told.
+pub(super) fn announce_mapping(session: &Session, columns: &[Field]) -> bool {
+    let notice = columns.iter().find(|column| column.needs_mapping()).map(|column| {
+        format!("Column mapping is now on, since names such as `{}` need it. Very old Delta readers lack it.", column.name())
+    });
+    notice.map(|notice| session.notices.add(notice)).is_some()
 }
 
 /// Makes the write happen at most once, if the session asks for that.
@@ -105,12 +118,7 @@ impl Prepared {
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
             match collect(plan, session.state.task_ctx()).await.map_err(Error::from) {
-                Err(error)
-                    if may_exist
-                        && error.kind() == ErrorKind::Table(delta_log::ErrorKind::Conflict) =>
-                {
-                    kind = Kind::Exists
-                }
+                Err(error) if may_exist && error.is_conflict() => kind = Kind::Exists,
                 outcome => written = WriteReport::from_batches(&outcome?)?,
             }
         }
@@ -137,6 +145,9 @@ impl Prepared {
             Kind::Create { has_rows: true, .. } => format!("Created table {table} with {inserted}"),
             Kind::Replace => format!("Replaced table {table}, which now has {inserted}"),
             Kind::Insert => format!("Inserted {inserted} into {table}"),
+            Kind::Copy { files } => {
+                format!("Loaded {inserted} from {} into {table}", counted(files, "file"))
+            }
             Kind::Overwrite => format!("Inserted {inserted} into {table} in place of {deleted}"),
             Kind::Delete => format!("Deleted {deleted} from {table}"),
             Kind::Update => format!("Updated {} in {table}", counted(written.rows_updated, "row")),

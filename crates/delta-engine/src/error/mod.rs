@@ -32,7 +32,7 @@ pub enum ErrorKind {
 
 /// Why a statement failed. A failed statement commits nothing, unless the kind is
 /// [`delta_log::ErrorKind::CommitUnknown`].
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
@@ -86,6 +86,22 @@ impl Error {
 
     pub(crate) fn invalid(message: impl ToString) -> Self {
         Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// About what a plain file holds.
+    pub(crate) fn of_data(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Execution, message)
+    }
+
+    pub(crate) fn of_store(message: impl ToString) -> Self {
+        Self::new(
+            ErrorKind::Table(delta_log::ErrorKind::Storage),
+            wording::without_layers(&message.to_string()),
+        )
+    }
+
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.kind == ErrorKind::Table(delta_log::ErrorKind::Conflict)
     }
 
     pub(crate) fn unsupported(what: impl ToString) -> Self {
@@ -232,6 +248,15 @@ impl From<delta_provider::Error> for Error {
 impl From<delta_log::Error> for Error {
     fn from(error: delta_log::Error) -> Self {
         Self::new(ErrorKind::Table(error.kind()), wording::without_layers(&error.to_string()))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::new(
+            ErrorKind::Execution,
+            format!("internal error, please report it with the statement: {error}"),
+        )
     }
 }
 

@@ -29,7 +29,15 @@ static MISMATCH: Pattern = LazyLock::new(|| {
 });
 
 /// The mistakes that are made most often, each as DataFusion puts it and in plain words.
-const PLAINER: [(&str, &str); 9] = [
+const PLAINER: [(&str, &str); 11] = [
+    (
+        r"^Physical plan does not support logical expression WindowFunction.*",
+        "a window function cannot stand here. To filter by one, use QUALIFY",
+    ),
+    (
+        r"^Binary operator 'Colon'.*",
+        "a path after `:` is not supported. A variable needs a space before it",
+    ),
     (
         r#"^Column in (\w+) must be in GROUP BY.*?column "(.*?)" must appear.*"#,
         "the column `$2` in $1 is neither grouped nor aggregated. Put it in an aggregate, or in GROUP BY. GROUP BY ALL groups by all that is selected",
@@ -102,6 +110,7 @@ fn sql_type(arrow: &str) -> &'static str {
 pub(super) fn in_sql_terms(message: &str) -> String {
     let message = without_layers(message);
     let message = plainer(&message).unwrap_or(message);
+    let message = message.replace(", field: 'element'", "");
     let Some(types) = TYPES.as_ref() else { return message };
     let named = |found: &Captures| {
         found.name("name").map_or(&found[0], |name| sql_type(name.as_str())).to_owned()

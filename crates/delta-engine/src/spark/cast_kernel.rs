@@ -196,18 +196,18 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// A wall-clock time that is skipped or repeated takes the offset from before the change.
+pub(crate) fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
+    let local = chrono::DateTime::from_timestamp_micros(wall_clock)?.naive_utc();
+    let day_before = || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
+    let offset = zone.offset_from_local_datetime(&local).earliest().or_else(day_before)?;
+    wall_clock.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
+}
+
 fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
     let zone: Tz = name.parse()?;
-    let instant = |micros| {
-        let local = chrono::DateTime::from_timestamp_micros(micros)?.naive_utc();
-        let day_before =
-            || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
-        let offset = zone.offset_from_local_datetime(&local).earliest().or_else(day_before)?;
-        micros.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
-    };
     let instants = wall_clock
         .as_primitive::<TimestampMicrosecondType>()
-        .unary_opt::<_, TimestampMicrosecondType>(instant);
+        .unary_opt::<_, TimestampMicrosecondType>(|micros| instant_of(micros, &zone));
     Ok(Arc::new(instants.with_timezone(Arc::clone(name))))
 }
 

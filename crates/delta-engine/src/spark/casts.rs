@@ -4,6 +4,7 @@
 //! `CAST(1.75 AS INT) = 1`. So its cast node is used only where that is harmless and Arrow's result
 //! is Spark's. Those are also the casts that file skipping sees through.
 
+use arrow::array::ArrayRef;
 use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
@@ -65,6 +66,19 @@ pub(super) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
 pub(crate) fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
     let field = Field::new("", value.data_type(), true);
     ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
+}
+
+/// The same cast on a column. With `or_null`, what does not fit becomes NULL.
+pub(crate) fn try_cast(values: &ArrayRef, to: &DataType, or_null: bool) -> crate::Result<ArrayRef> {
+    let from = values.data_type();
+    if from != to && !is_allowed(from, to) {
+        return Err(crate::Error::invalid(format!(
+            "{} cannot be cast to {}",
+            name_of(from),
+            name_of(to)
+        )));
+    }
+    Ok(cast_kernel::cast(values, &Field::new("", from.clone(), true), to, or_null)?)
 }
 
 fn is_allowed(from: &DataType, to: &DataType) -> bool {

@@ -35,7 +35,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("xxx", "%:z"),
 ];
 
-pub(super) fn to_strftime(pattern: &str) -> Result<String> {
+pub(crate) fn to_strftime(pattern: &str) -> Result<String> {
     let (mut format, mut rest) = (String::new(), pattern);
     while let Some(first) = rest.chars().next() {
         let (piece, after) = match first {

@@ -25,9 +25,11 @@ mod templates;
 use arrow::datatypes::{DataType, TimeUnit};
 
 pub(crate) use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
-pub(crate) use arithmetic::plain_nan;
-pub(crate) use casts::{cast_scalar, cast_to, store_as};
-pub(crate) use elements::{expression_planners, null_fields};
+pub(crate) use cast_kernel::instant_of;
+pub(crate) use casts::{cast_scalar, cast_to, store_as, try_cast};
+pub(crate) use date_patterns::to_strftime;
+pub(crate) use elements::expression_planners;
+use elements::null_fields;
 pub(crate) use functions::{function_names, has_function, register_functions};
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
@@ -48,6 +50,6 @@ pub fn type_name(field: &arrow::datatypes::Field) -> String {
     }
 }
 
-fn name_of(data_type: &DataType) -> String {
+pub(crate) fn name_of(data_type: &DataType) -> String {
     type_name(&arrow::datatypes::Field::new("", data_type.clone(), true))
 }

@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::tokens::is_word;
+
 /// Ordinary statements start an expression less than once for each token.
 const ATTEMPTS_PER_TOKEN: usize = 100;
 
@@ -42,9 +44,13 @@ impl Dialect for DeltaDialect {
         character.is_alphanumeric() || character == '_'
     }
 
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left.update(|left| left.saturating_sub(1));
-        (self.attempts_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if self.attempts_left.get() == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        // sqlparser would take a column of this name for a call.
+        is_word(&parser.peek_token_ref().token, "USER").then(|| parser.parse_identifier().map(Expr::Identifier))
     }
 
     /// sqlparser would bind `||` as tightly as `*`, and shifts more loosely than `&`.

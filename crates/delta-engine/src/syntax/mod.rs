@@ -12,6 +12,7 @@ mod from_first;
 mod insert;
 mod inspection;
 mod lexer;
+mod loading;
 mod names;
 mod script;
 mod source;
@@ -33,12 +34,13 @@ pub(crate) use create_table::{CreateTable, IfExists};
 pub(crate) use insert::{Insert, InsertColumns, InsertMode};
 pub use lexer::{Piece, PieceKind, pieces};
 pub(crate) use lexer::{code, keywords};
+pub(crate) use loading::{COPIED_FILES, Convert, CopyInto, CopyTo};
 pub(crate) use names::{FileFormat, TableName, quote_name, quote_text};
 pub use script::{Script, ScriptStatement};
 pub(crate) use source::offset;
 pub(crate) use statement::{parse, parse_expr, parse_query, parse_stored_expr, parse_table_name};
 pub(crate) use tokens::EMBEDDED_QUOTE;
-pub(crate) use types::parse_type;
+pub(crate) use types::{parse_columns, parse_type};
 pub(crate) use upkeep::{Rewrite, Upkeep};
 pub(crate) use variables::{Bound, bind_variables};
 
@@ -60,6 +62,9 @@ pub(crate) enum Statement {
         is_dry_run: bool,
     },
     Restore(Box<Restore>),
+    CopyInto(Box<CopyInto>),
+    CopyTo(Box<CopyTo>),
+    Convert(Convert),
     Catalog(CatalogChange),
     Inspect(Inspection),
     /// Without a value, it is RESET.

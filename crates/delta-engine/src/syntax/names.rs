@@ -27,10 +27,38 @@ pub(crate) enum FileFormat {
     Delta,
     Parquet,
     Csv,
+    Json,
 }
 
-const FORMATS: [(&str, FileFormat); 3] =
-    [("delta", FileFormat::Delta), ("parquet", FileFormat::Parquet), ("csv", FileFormat::Csv)];
+const FORMATS: [(&str, FileFormat); 4] = [
+    ("delta", FileFormat::Delta),
+    ("parquet", FileFormat::Parquet),
+    ("csv", FileFormat::Csv),
+    ("json", FileFormat::Json),
+];
+
+impl FileFormat {
+    pub(crate) fn of_plain_files(name: &str) -> Result<Self> {
+        match name.to_lowercase().as_str() {
+            "csv" | "tsv" => Ok(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "parquet" => Ok(Self::Parquet),
+            _ => Err(Error::unsupported(format!("the file format `{name}`"))
+                .with_advice("There are CSV, JSON and PARQUET")),
+        }
+    }
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Delta => "Delta",
+            Self::Parquet => "Parquet",
+            Self::Csv => "CSV",
+            Self::Json => "JSON",
+        })
+    }
+}
 
 impl TableName {
     pub(crate) fn new(name: &ObjectName) -> Result<Self> {

@@ -13,11 +13,13 @@ use super::words::{
     unsupported_next, value,
 };
 use super::{CatalogChange, IfExists, Inspection, Statement, TableName, Write};
-use super::{alter_table, catalog, change_rows, create_table, insert, inspection, upkeep};
+use super::{alter_table, catalog, change_rows, create_table, insert, inspection, loading, upkeep};
 use crate::error::{Error, Result, suggestion};
 use crate::settings::TIME_ZONE;
 
-const HEADS: [&str; 27] = [
+const HEADS: [&str; 29] = [
+    "COPY",
+    "CONVERT",
     "FROM",
     "SUMMARIZE",
     "OPTIMIZE",
@@ -50,7 +52,7 @@ const HEADS: [&str; 27] = [
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
 
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 5] = ["ANALYZE", "BEGIN", "COMMIT", "CONVERT", "COPY"];
+const LACKING: [&str; 3] = ["ANALYZE", "BEGIN", "COMMIT"];
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     set_without_quotes(sql).map_or_else(|| parse_tokens(sql, tokenize(sql, Quotes::Names)?), Ok)
@@ -175,6 +177,9 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
         ))),
         "RESTORE" => change_rows::parse_restore(parser, source)?,
         verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => upkeep::parse(verb, parser, source)?,
+        "COPY" if accept(parser, "INTO") => loading::copy_into(parser, source)?,
+        "COPY" => loading::copy_to(parser, source)?,
+        "CONVERT" => loading::convert(parser)?,
         "ERASE" => upkeep::parse_erase(parser, source)?,
         "TRUNCATE" => {
             modifier(parser, "TABLE");

@@ -44,6 +44,22 @@ pub(crate) fn parse_type(sql: &str) -> Result<DataType> {
     parse_all(sql, |parser| Ok(TypeParser::new(parser).data_type()?.0))
 }
 
+/// `name type, ..`
+pub(crate) fn parse_columns(sql: &str) -> Result<Vec<Field>> {
+    let DataType::Struct(fields) = parse_type(&format!("STRUCT<{sql} >"))? else {
+        return Ok(Vec::new());
+    };
+    let is_repeat = |at: &usize| {
+        fields[..*at].iter().any(|other| delta_log::same_name(other.name(), fields[*at].name()))
+    };
+    match (0..fields.len()).find(is_repeat) {
+        Some(at) => {
+            Err(Error::invalid(format!("the column `{}` is given twice", fields[at].name())))
+        }
+        None => Ok(fields),
+    }
+}
+
 /// What follows a column's name: `type [NOT NULL] [COMMENT 'text']`
 pub(super) fn parse_column(name: String, parser: &mut Parser) -> Result<Field> {
     let mut types = TypeParser::new(parser);

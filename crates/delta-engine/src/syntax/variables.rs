@@ -29,9 +29,23 @@ impl Bound {
     }
 }
 
-/// The functions whose numbers would mean something else as text.
-const COUNTING: [&str; 5] =
-    ["range", "generate_series", "table_changes", "table_diff", "delta_files"];
+/// The functions whose numbers would mean something else as text, and those that count after their first argument.
+const COUNTING: [&str; 6] =
+    ["range", "generate_series", "table_changes", "table_diff", "delta_files", "bar"];
+const COUNTING_LATER: [&str; 12] = [
+    "round",
+    "bround",
+    "substr",
+    "substring",
+    "repeat",
+    "left",
+    "right",
+    "date_add",
+    "date_sub",
+    "add_months",
+    "power",
+    "element_at",
+];
 
 /// Whether a number is written just as SQL would write it, so that nothing is lost by reading it as one.
 fn is_numeral(text: &str) -> bool {
@@ -43,8 +57,18 @@ fn is_numeral(text: &str) -> bool {
 }
 
 fn is_arithmetic(token: &Token) -> bool {
-    matches!(token, Token::Plus | Token::Minus | Token::Mul | Token::Div | Token::Mod)
-        || is_word(token, "DIV")
+    matches!(
+        token,
+        Token::Plus
+            | Token::Minus
+            | Token::Mul
+            | Token::Div
+            | Token::Mod
+            | Token::Lt
+            | Token::LtEq
+            | Token::Gt
+            | Token::GtEq
+    ) || is_word(token, "DIV")
 }
 
 /// `variables` has its names in lower case. One that is missing stays for the planner to report.
@@ -63,7 +87,10 @@ pub(crate) fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) ->
     for window in (2..tokens.len()).map(|at| &tokens[at - 2..]) {
         let (before, colon, name) = (&window[0], &window[1], &window[2]);
         match colon.token {
-            Token::LParen => calls.push(COUNTING.iter().any(|name| is_word(&before.token, name))),
+            Token::LParen => calls.push(
+                [&COUNTING[..], &COUNTING_LATER]
+                    .map(|names| names.iter().any(|name| is_word(&before.token, name))),
+            ),
             Token::RParen => drop(calls.pop()),
             _ => {}
         }
@@ -87,8 +114,10 @@ pub(crate) fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) ->
         let needs_number = is_arithmetic(&before.token)
             || window.get(3).is_some_and(|after| is_arithmetic(&after.token))
             || ["LIMIT", "OFFSET"].iter().any(|word| is_word(&before.token, word))
-            || (calls.last() == Some(&true)
-                && matches!(before.token, Token::LParen | Token::Comma));
+            || matches!(
+                (calls.last(), &before.token),
+                (Some([true, _]), Token::LParen | Token::Comma) | (Some([_, true]), Token::Comma)
+            );
         let literal = match needs_number && is_numeral(value) {
             // After a minus, a second one would start a comment.
             true if value.starts_with('-') => format!("({value})"),

@@ -40,7 +40,7 @@ impl Delimited {
         Ok(text)
     }
 
-    fn line<'a>(&self, fields: impl Iterator<Item = Option<&'a str>>, out: &mut String) {
+    pub(crate) fn line<'a>(&self, fields: impl Iterator<Item = Option<&'a str>>, out: &mut String) {
         for (index, field) in fields.enumerate() {
             out.extend((index > 0).then_some(self.separator));
             match field {

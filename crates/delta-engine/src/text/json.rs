@@ -17,7 +17,7 @@ use crate::error::Result;
 /// ISO 8601, and the keys of maps are strings.
 pub fn to_json(batch: &RecordBatch) -> Result<Vec<String>> {
     let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
-    encode(&rows, &Field::new("", rows.data_type().clone(), true))
+    to_json_values(&rows, &Field::new("", rows.data_type().clone(), true))
 }
 
 fn quoted(text: &str) -> String {
@@ -25,7 +25,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The JSON text of each value.
-fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
+pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
     let each = |json: &dyn Fn(usize) -> String| {
         (0..values.len())
             .map(|row| if values.is_null(row) { "null".to_owned() } else { json(row) })
@@ -37,7 +37,7 @@ fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
         DataType::Struct(fields) if !is_variant(field) => {
             let columns = values.as_struct().columns().iter().zip(fields);
             let columns = columns
-                .map(|(column, field)| Ok((quoted(field.name()), encode(column, field)?)))
+                .map(|(column, field)| Ok((quoted(field.name()), to_json_values(column, field)?)))
                 .collect::<Result<Vec<_>>>()?;
             each(&|row| {
                 object(
@@ -50,13 +50,13 @@ fn encode(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
         }
         DataType::List(element) => {
             let list = values.as_list::<i32>();
-            let elements = encode(list.values(), element)?;
+            let elements = to_json_values(list.values(), element)?;
             each(&|row| format!("[{}]", elements[range(list.value_offsets(), row)].join(",")))
         }
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let (keys, items) = (to_text(map.keys(), key)?, encode(map.values(), value)?);
+            let (keys, items) = (to_text(map.keys(), key)?, to_json_values(map.values(), value)?);
             each(&|row| {
                 object(
                     range(map.value_offsets(), row)

@@ -14,6 +14,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 pub use delimited::Delimited;
 pub use json::to_json;
+pub(crate) use json::to_json_values;
 
 use crate::error::Result;
 
@@ -48,8 +49,10 @@ pub(crate) fn format(
         return parquet_variant_compute::variant_to_json(values);
     }
     let null = if style == Style::Cast { "null" } else { "NULL" };
-    let item = |texts: &StringArray, index| {
-        if texts.is_null(index) { null.to_owned() } else { texts.value(index).to_owned() }
+    let item = |texts: &StringArray, index| match texts.is_valid(index).then(|| texts.value(index))
+    {
+        Some("NULL") if style == Style::Display => "'NULL'".to_owned(),
+        text => text.unwrap_or(null).to_owned(),
     };
     let each = |text: &dyn Fn(usize) -> String| {
         (0..values.len()).map(|row| values.is_valid(row).then(|| text(row))).collect()

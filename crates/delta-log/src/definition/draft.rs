@@ -18,6 +18,14 @@ const DEEPEST_TYPE: usize = 32;
 /// Spark refuses these in a column's name unless the column is mapped.
 const NEEDS_MAPPING: &[char] = &[' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
 
+impl Field {
+    /// Whether its name, or that of a field inside of it, can be stored only with column mapping.
+    pub fn needs_mapping(&self) -> bool {
+        self.name().contains(NEEDS_MAPPING)
+            || self.data_type().children().into_iter().any(Self::needs_mapping)
+    }
+}
+
 pub(super) struct Draft {
     pub metadata: Metadata,
     /// Each string has its own declared length here, so that fields can come and go.
@@ -119,7 +127,8 @@ pub(super) fn check_no_nested_not_null(field: &Field, is_in_collection: bool) ->
 }
 
 fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String> {
-    if schema.fields().len() == schema.partition_columns().len() {
+    // One with no columns at all waits for its first load.
+    if !schema.fields().is_empty() && schema.fields().len() == schema.partition_columns().len() {
         return Err("a table needs at least one column that is not a partition column".to_owned());
     }
     if let Some(field) =

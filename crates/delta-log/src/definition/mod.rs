@@ -14,7 +14,7 @@ use crate::properties::{
     CONSTRAINT_PREFIX, ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE,
     Properties, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, without_prefix,
 };
-use crate::schema::Field;
+use crate::schema::{ColumnMapping, Field};
 use crate::table_state::TableState;
 
 /// The declaration of a new table.
@@ -25,6 +25,7 @@ pub struct TableDefinition {
     pub(crate) clustering_keys: Vec<Vec<String>>,
     properties: Vec<(String, String)>,
     comment: Option<String>,
+    has_files: bool,
 }
 
 impl TableDefinition {
@@ -36,6 +37,7 @@ impl TableDefinition {
             clustering_keys: Vec::new(),
             properties: Vec::new(),
             comment: None,
+            has_files: false,
         }
     }
 
@@ -69,6 +71,13 @@ impl TableDefinition {
     #[must_use]
     pub fn with_comment(mut self, comment: impl Into<String>) -> Self {
         self.comment = Some(comment.into());
+        self
+    }
+
+    /// Says that data files exist already, so that column mapping keeps the columns' names.
+    #[must_use]
+    pub fn of_existing_files(mut self) -> Self {
+        self.has_files = true;
         self
     }
 
@@ -112,6 +121,9 @@ impl TableDefinition {
                 Some(name) => draft.add_constraint(name, value)?,
                 None => draft.set_property(key, value)?,
             }
+        }
+        if self.has_files && draft.metadata.properties.column_mapping()? != ColumnMapping::None {
+            draft.map_columns(&|field| field.name().to_owned());
         }
         draft.finish(replaced.map(|old| &old.protocol), environment)
     }

@@ -4,15 +4,17 @@
 use std::collections::HashSet;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{SortOptions, sort_to_indices};
+use arrow::compute::{SortOptions, cast, sort_to_indices};
 use arrow::datatypes::{
-    Date32Type, Field as ArrowField, Float32Type, Float64Type, TimestampMicrosecondType,
+    DataType as Arrow, Date32Type, Field as ArrowField, Float32Type, Float64Type,
+    TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Datelike};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 
+use crate::parquet_file::ParquetFile;
 use crate::schema::{DataType, Field, same_name};
 use crate::table_state::TableState;
 
@@ -79,11 +81,42 @@ impl StatsEncoder {
 
     /// The `stats` string for the file with this footer.
     pub fn finish(&self, footer: &ParquetMetaData) -> String {
+        self.encode(footer, |index, _, data_type| {
+            Some((data_type.to_arrow("UTC"), !self.with_nan.contains(&index)))
+        })
+    }
+
+    /// The `stats` string for a file that another program wrote, with the bounds that can be trusted.
+    pub fn of_foreign(&self, file: &ParquetFile) -> String {
+        self.encode(file.metadata(), |index, leaf, _| {
+            let (first, rest) = self.columns[index].0.split_first()?;
+            let field =
+                rest.iter().try_fold(file.schema().fields().find(first)?.1, |parent, name| {
+                    match parent.data_type() {
+                        Arrow::Struct(fields) => Some(fields.find(name)?.1),
+                        _ => None,
+                    }
+                })?;
+            Some((field.data_type().clone(), file.has_sound_bounds(leaf)))
+        })
+    }
+
+    /// For a column and its leaf, `stored` gives the type in the file and whether it gets bounds.
+    fn encode(
+        &self,
+        footer: &ParquetMetaData,
+        stored: impl Fn(usize, usize, &DataType) -> Option<(Arrow, bool)>,
+    ) -> String {
+        let leaves = footer.file_metadata().schema_descr().columns();
         let (mut minima, mut maxima, mut null_counts) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (path, data_type)) in self.columns.iter().enumerate() {
-            let Some(summary) = Summary::of(footer, path, data_type) else { continue };
+            let Some(leaf) = leaves.iter().position(|leaf| leaf.path().parts() == path) else {
+                continue;
+            };
+            let Some((stored, has_bounds)) = stored(index, leaf, data_type) else { continue };
+            let Some(summary) = Summary::of(footer, leaf, stored, data_type) else { continue };
             null_counts.push((path.as_slice(), summary.nulls.to_string()));
-            let bounds = summary.extremes.filter(|_| !self.with_nan.contains(&index));
+            let bounds = summary.extremes.filter(|_| has_bounds);
             if let Some((min, max)) = bounds.and_then(|(min, max)| {
                 to_json(&min, data_type, false).zip(to_json(&max, data_type, true))
             }) {
@@ -130,10 +163,14 @@ struct Summary {
 }
 
 impl Summary {
-    fn of(footer: &ParquetMetaData, path: &[String], data_type: &DataType) -> Option<Self> {
+    fn of(
+        footer: &ParquetMetaData,
+        index: usize,
+        stored: Arrow,
+        data_type: &DataType,
+    ) -> Option<Self> {
         let (schema, groups) = (footer.file_metadata().schema_descr(), footer.row_groups());
-        let index = schema.columns().iter().position(|column| column.path().parts() == path)?;
-        let field = ArrowField::new("", data_type.to_arrow("UTC"), true);
+        let field = ArrowField::new("", stored, true);
         let converter = StatisticsConverter::from_column_index(index, &field, schema).ok()?;
         let nulls =
             converter.with_missing_null_counts_as_zero(false).row_group_null_counts(groups).ok()?;
@@ -148,6 +185,7 @@ impl Summary {
                 .map(|(group, _)| group)
         };
         let first = |values: ArrayRef, descending| {
+            let values = cast(&values, &data_type.to_arrow("UTC")).ok()?;
             let order = sort_to_indices(
                 &values,
                 Some(SortOptions { descending, nulls_first: true }),

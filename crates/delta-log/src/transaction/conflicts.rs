@@ -7,6 +7,7 @@ use crate::actions::FileAction;
 use crate::commit_files::{Actions, CommitInfo};
 use crate::error::{Cause, Error, Result};
 use crate::file_list::may_match;
+use crate::loads::loader_of;
 use crate::log_file::commit_name;
 use crate::log_segment::Listing;
 use crate::paths::identity;
@@ -97,6 +98,8 @@ impl Pending<'_> {
             .any(|app| transaction.app.as_ref().is_some_and(|(id, _)| *id == app.app_id))
         {
             "wrote for the same txnAppId"
+        } else if self.shares_a_loader_with(actions) {
+            "loaded into the table too"
         } else if actions
             .domains
             .iter()
@@ -113,6 +116,12 @@ impl Pending<'_> {
             return Ok(());
         };
         Err(winner.conflict(what))
+    }
+
+    fn shares_a_loader_with(&self, winner: &Actions) -> bool {
+        let own: HashSet<_> = self.loads.iter().filter_map(loader_of).collect();
+        let starts_over = self.transaction.replaces || self.transaction.restores;
+        winner.apps.iter().filter_map(loader_of).any(|loader| starts_over || own.contains(loader))
     }
 
     /// Compares paths alone: a new deletion vector changes the file's rows too.
@@ -159,7 +168,7 @@ impl Pending<'_> {
         };
         let is_unchanged =
             latest.metadata() == seen.metadata() && latest.protocol() == seen.protocol();
-        if self.is_blind_append() && is_unchanged && same_app {
+        if self.is_blind_append() && is_unchanged && same_app && self.loads.is_empty() {
             return Ok(());
         }
         Err(Error::conflict(seen.version() + 1, "has since been cleaned from the log"))

@@ -25,6 +25,7 @@ use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
 use crate::definition::{self, TableChange, TableDefinition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file_list::FileList;
+use crate::loads::{self, LoadRecord};
 use crate::progress::Committing;
 use crate::properties::{
     APPEND_ONLY, ERASED_BEFORE, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION,
@@ -58,6 +59,8 @@ pub struct Transaction {
     /// The new content of the clustering domain, if the table has that.
     clustering: Option<String>,
     app: Option<(String, i64)>,
+    /// The changes to the record of loads.
+    loads: Vec<AppVersion>,
     files: Arc<Uncommitted>,
 }
 
@@ -88,6 +91,7 @@ struct Pending<'a> {
     operation: &'a Operation,
     changes: &'a Changes,
     domains: Vec<DomainMetadata>,
+    loads: Vec<AppVersion>,
     id: String,
     /// The path of a data file that no other commit can have added.
     witness: Option<&'a str>,
@@ -127,6 +131,7 @@ impl Transaction {
             restores: false,
             clustering: None,
             app: None,
+            loads: Vec::new(),
             files: Arc::default(),
         }
     }
@@ -182,6 +187,13 @@ impl Transaction {
     #[must_use]
     pub fn with_app_version(mut self, app_id: impl Into<String>, version: i64) -> Self {
         self.app = Some((app_id.into(), version));
+        self
+    }
+
+    /// Records with the commit what it loads. See [`Snapshot::loads`].
+    #[must_use]
+    pub fn with_load(mut self, record: &LoadRecord) -> Self {
+        self.loads.extend(record.actions());
         self
     }
 
@@ -267,7 +279,9 @@ impl Transaction {
         committing: &Committing,
     ) -> Result<Option<Committed>> {
         let domains = self.changed_domains().await?;
+        let loads = self.changed_loads().await?;
         let has_news = !changes.actions.is_empty()
+            || !loads.is_empty()
             || !domains.is_empty()
             || self.is_marker
             || self.app.is_some()
@@ -293,6 +307,7 @@ impl Transaction {
             operation,
             changes,
             domains,
+            loads,
             id: environment.new_id().to_string(),
             witness: added.map(|action| action.file().path()).find(is_own),
         };
@@ -321,6 +336,16 @@ impl Transaction {
         }
         let latest = seen.map_or(0, |seen| seen.version() + 1);
         Err(Error::conflict(latest, "is the last of a thousand that got in first"))
+    }
+
+    /// A table that is replaced has loaded nothing.
+    async fn changed_loads(&self) -> Result<Vec<AppVersion>> {
+        let Some(base) = self.base.as_ref().filter(|_| self.replaces) else {
+            return Ok(self.loads.clone());
+        };
+        let mut loads = loads::rewind(base, None).await?;
+        loads.retain(|old| self.loads.iter().all(|new| new.app_id != old.app_id));
+        Ok([loads, self.loads.clone()].concat())
     }
 
     async fn changed_domains(&self) -> Result<Vec<DomainMetadata>> {
@@ -371,6 +396,7 @@ impl Pending<'_> {
         actions.extend(transaction.app.clone().map(|(app_id, version)| {
             json!({"txn": AppVersion { app_id, version, last_updated: Some(now) }})
         }));
+        actions.extend(self.loads.iter().map(|load| json!({"txn": load})));
         actions.extend(domains.iter().map(|domain| json!({"domainMetadata": domain})));
         (actions.iter().map(|action| format!("{action}\n")).collect(), state, time)
     }

@@ -124,10 +124,7 @@ impl Transaction {
     /// Starts a file with a unique name in a partition, which is given as formatted values in
     /// partitioning order.
     pub fn new_file(&self, kind: FileKind, partition: &[Option<String>]) -> Result<NewFile> {
-        let schema = &self.state.schema;
-        let columns =
-            schema.partition_fields().map(|field| field.physical_name(schema.mapping()).to_owned());
-        let partition: Vec<_> = columns.zip(partition.iter().cloned()).collect();
+        let partition: Vec<_> = self.partition_values(partition).collect();
         let (mut path, prefix) = match kind {
             FileKind::Data => (String::new(), "part"),
             FileKind::Changes => ("_change_data/".to_owned(), "cdc"),
@@ -147,6 +144,36 @@ impl Transaction {
             },
             table: self.table.clone(),
             kind,
+        })
+    }
+
+    fn partition_values(
+        &self,
+        partition: &[Option<String>],
+    ) -> impl Iterator<Item = (String, Option<String>)> {
+        let schema = &self.state.schema;
+        let columns =
+            schema.partition_fields().map(|field| field.physical_name(schema.mapping()).to_owned());
+        columns.zip(partition.iter().cloned())
+    }
+
+    /// The action that adds a file which lies in the table's folder already. Its path is not encoded.
+    pub fn adopt_file(
+        &self,
+        path: &str,
+        size: u64,
+        modified_millis: i64,
+        partition: &[Option<String>],
+        stats: Option<String>,
+    ) -> FileAction {
+        FileAction::Add(FileEntry {
+            path: paths::encode(path),
+            partition_values: self.partition_values(partition).collect(),
+            size,
+            modification_time: Some(modified_millis),
+            data_change: true,
+            stats,
+            ..FileEntry::default()
         })
     }
 

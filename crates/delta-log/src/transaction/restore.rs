@@ -13,7 +13,7 @@ use crate::snapshot::Snapshot;
 use crate::storage::if_present;
 use crate::table_features::ProtocolRequest;
 use crate::upkeep::check_not_expiring;
-use crate::{Protocol, tasks};
+use crate::{Protocol, loads, tasks};
 
 impl Transaction {
     /// Starts to make a table what it was at an older version, and returns the changes to commit.
@@ -61,6 +61,8 @@ impl Transaction {
         state.check_writable()?;
         transaction.clustering =
             Some(old.domain(CLUSTERING).await?.unwrap_or(NOT_CLUSTERED.to_owned()));
+
+        transaction.loads = loads::rewind(base, Some(old)).await?;
 
         let (current, wanted) = (base.files(None).await?, old.files(None).await?);
         let [has, wants] = [&current, &wanted].map(|files| {

@@ -10,10 +10,9 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
 use arrow::error::ArrowError;
-use delta_log::{ColumnMapping, DataType, Field, ParquetFile};
+use delta_log::{Calendar, ColumnMapping, DataType, Field, ParquetFile};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
-use super::calendar::Calendar;
 use super::columns::find;
 
 type Result<T> = std::result::Result<T, ArrowError>;
@@ -27,7 +26,7 @@ pub(super) struct Conventions {
 
 impl Conventions {
     pub(super) fn of(file: &ParquetFile, table: &delta_log::Schema) -> Self {
-        Self { mapping: table.mapping(), calendar: Calendar::of(file.metadata().file_metadata()) }
+        Self { mapping: table.mapping(), calendar: file.calendar() }
     }
 }
 

@@ -6,7 +6,6 @@
 //! each group  filter columns ──▶ matching rows ──▶ the other columns, for those rows only
 //! ```
 
-mod calendar;
 mod chosen_rows;
 mod columns;
 mod conform;

@@ -14,7 +14,8 @@ use datafusion::physical_plan::stream::EmptyRecordBatchStream;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
 use delta_log::{
-    Field, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore, Transaction,
+    Field, LoadRecord, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore,
+    Transaction,
 };
 use serde_json::{Map, Value};
 
@@ -58,6 +59,7 @@ pub struct DeltaWrite {
     /// Whether a NULL in a generated column stands for a value that was left out.
     computes_nulls: bool,
     pub(super) user_metadata: Option<String>,
+    operation_name: Option<String>,
 }
 
 #[derive(Debug)]
@@ -82,6 +84,7 @@ impl DeltaWrite {
             reads: ReadLog::default(),
             computes_nulls: false,
             user_metadata: None,
+            operation_name: None,
         }
     }
 
@@ -139,6 +142,21 @@ impl DeltaWrite {
     /// of the application, or a later one.
     pub fn with_app_version(self, app_id: impl Into<String>, version: i64) -> Self {
         Self { transaction: self.transaction.with_app_version(app_id, version), ..self }
+    }
+
+    /// Records with the commit what it loads. See [`Snapshot::loads`].
+    pub fn with_load(self, record: &LoadRecord) -> Self {
+        Self { transaction: self.transaction.with_load(record), ..self }
+    }
+
+    /// Changes the table's definition in the same commit.
+    pub fn alter(self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
+        Ok(Self { transaction: self.transaction.alter(changes)?, ..self })
+    }
+
+    /// Sets what the history calls an append, in place of `WRITE`.
+    pub fn with_operation_name(self, name: impl Into<String>) -> Self {
+        Self { operation_name: Some(name.into()), ..self }
     }
 
     /// Adds a note to the commit, which the table's history shows.
@@ -298,7 +316,9 @@ impl DeltaWrite {
         let operation = match &self.mode {
             Mode::Create => definition("CREATE TABLE"),
             Mode::Replace => definition("CREATE OR REPLACE TABLE"),
-            Mode::Append => write("Append"),
+            Mode::Append => {
+                self.operation_name.as_ref().map_or_else(|| write("Append"), Operation::new)
+            }
             Mode::Overwrite | Mode::OverwritePartitions => write("Overwrite"),
             Mode::ReplaceWhere(condition) => {
                 write("Overwrite").with_parameter("predicate", condition)

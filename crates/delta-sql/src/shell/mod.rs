@@ -9,6 +9,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Behavior, CompletionType, Config};
 
+use crate::execution::Executor;
 use crate::failure::Failure;
 use crate::runner::Runner;
 use crate::script_file::ScriptFile;
@@ -92,12 +93,10 @@ pub(crate) fn run(
         if !is_private(&input) && editor.add_history_entry(input.trim()).map_err(broken)? {
             history.take_if(|file| !save(&mut editor, file));
         }
-        editor.set_helper(None);
+
         runner.executor.take_interrupt();
         let script = ScriptFile::typed(&as_command(&input).unwrap_or(input));
-        if let Err(failure) =
-            runner.script_with(&script, |runner, sql| is_agreed(&mut editor, runner, sql))
-        {
+        if let Err(failure) = runner.script(&script) {
             failure.report();
         }
     }
@@ -133,12 +132,12 @@ fn greet(runner: &Runner, warehouse: &Path) {
     );
 }
 
-/// Asks before a statement that cannot be undone.
-fn is_agreed(editor: &mut Editor, runner: &Runner, sql: &str) -> Result<bool, Failure> {
-    let Some(warning) = runner.executor.warning(sql)? else { return Ok(true) };
+/// Asks before a statement that cannot be undone. With an editor of its own, nothing pasted can answer.
+pub(crate) fn is_agreed(executor: &Executor, sql: &str) -> Result<bool, Failure> {
+    let Some(warning) = executor.warning(sql)? else { return Ok(true) };
     tell(PLAIN, &warning);
-    let is_agreed = editor
-        .readline("Type yes to go on: ")
+    let is_agreed = editor()
+        .and_then(|mut editor| editor.readline("Type yes to go on: "))
         .is_ok_and(|line| line.trim().eq_ignore_ascii_case("yes"));
     if !is_agreed {
         tell(PLAIN, "Nothing changed.");

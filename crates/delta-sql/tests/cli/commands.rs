@@ -26,7 +26,10 @@ fn every_example_in_the_help_runs() {
 #[test]
 fn commands_have_two_spellings() {
     let folder = with_orders();
+    run_with_input(&folder, &[], "CREATE SCHEMA s; CREATE TABLE s.x (a INT)");
     for (command, expected) in [
+        ("tables", "name\norders\ns.x\n"),
+        ("schema", "CREATE TABLE s.x"),
         ("tables ord*", "name\norders\n"),
         ("schema orders", "amount decimal(10,2)"),
         ("history orders", ",WRITE,3\n"),

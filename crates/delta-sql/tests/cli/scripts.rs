@@ -275,6 +275,15 @@ fn a_variable_is_a_value_and_never_sql() {
 }
 
 #[test]
+fn a_variable_is_a_number_where_one_is_due() {
+    let sql = "SELECT :a < :b AS x, 1 < :c AS y, substr(:b, :a - 7) AS z, repeat(:b, :a) = '' AS w";
+    assert_eq!(
+        run(&["--format=csv", "--var=a=9", "--var=b=10", "--var=c=1.5", "-c", sql]).text(),
+        "x,y,z,w\ntrue,true,0,false\n"
+    );
+}
+
+#[test]
 fn scripts_run_however_they_were_saved() {
     let script = "-- one; two\nSELECT 'a;b' /* ; */ AS `c;`;\n.mode ndjson\nSELECT 'é' AS e";
     let utf16 = format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -87,7 +87,7 @@ fn ctrl_c_cancels_a_query_and_keeps_the_shell() {
     terminal
         .press("SELECT sum(id % 7) FROM range(1000000000000); DROP VIEW v;\r")
         .wait_for("working");
-    assert_shows(&terminal.press(CTRL_C).wait_for_prompt(), "Cancelled. Nothing was committed.");
+    assert_shows(&terminal.press(CTRL_C).wait_for_prompt(), "This statement committed nothing.");
     assert_shows(&terminal.enter("FROM v;"), "│   7 │");
 }
 
@@ -97,7 +97,7 @@ fn ctrl_c_during_a_write_commits_nothing() {
     terminal.enter("CREATE TABLE t AS FROM range(3);");
     terminal.press("INSERT INTO t SELECT a.id FROM t a, range(1000000000000);\r").wait_for("% ");
     let screen = terminal.press(CTRL_C).wait_for_prompt();
-    assert_shows(&screen, "Cancelled. Nothing was committed.");
+    assert_shows(&screen, "This statement committed nothing.");
     let screen = terminal.enter("INSERT INTO t VALUES (3); SELECT count(*) AS n FROM t;");
     assert_shows(&screen, "(version 1).\nTo undo: RESTORE t TO VERSION AS OF 0;");
     assert_shows(&screen, "│      4 │");
@@ -183,10 +183,14 @@ fn the_startup_file_runs_first() {
 
 #[test]
 fn erase_asks_first() {
-    let (_folder, mut terminal) = shell(&[]);
+    let (folder, mut terminal) = shell(&[]);
     terminal.enter(ORDERS);
-    for (answer, rows) in [("y\r", "1 row"), ("yes\r", "0 rows")] {
-        terminal.clear().press("ERASE FROM orders WHERE id = 1;\r").wait_for("Type yes to go on:");
+    let erase = "ERASE FROM orders WHERE id = 1;\r";
+    fs::write(folder.path().join("erase.sql"), erase).unwrap();
+    assert_shows(&terminal.enter(&format!(".watch {}", erase.trim())), "only a query");
+    for (input, answer, rows) in [(".read erase.sql\r", "y\r", "1 row"), (erase, "yes\r", "0 rows")]
+    {
+        terminal.clear().press(input).wait_for("Type yes to go on:");
         terminal.press(answer).wait_for_prompt();
         assert_shows(&terminal.enter("FROM orders;"), rows);
     }

@@ -1,7 +1,6 @@
 //! Random statements on a table and on a list of rows. Every version must equal the list.
 //!
 //! `MODEL_SEEDS=0..500` runs more seeds, and `MODEL_SEEDS=7..8` repeats one.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 use std::collections::BTreeMap;
 

@@ -17,8 +17,9 @@ const FIRST_GREGORIAN_DAY: i64 = -141_427;
 const FIRST_DAY_OF_1900: i64 = -25_567;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
+/// How a file counts its days. See [`crate::ParquetFile::calendar`].
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Calendar {
+pub struct Calendar {
     has_julian_dates: bool,
     has_julian_times: bool,
     /// Before 1900 such times also carry Java's idea of the writer's zone.
@@ -26,7 +27,7 @@ pub(super) struct Calendar {
 }
 
 impl Calendar {
-    pub(super) fn of(footer: &FileMetaData) -> Self {
+    pub(crate) fn of(footer: &FileMetaData) -> Self {
         let entry = |name| {
             footer
                 .key_value_metadata()?
@@ -58,8 +59,12 @@ impl Calendar {
         }
     }
 
+    pub(crate) fn is_modern(self) -> bool {
+        !self.has_julian_dates && !self.has_julian_times
+    }
+
     /// Gives each date and instant the number that its year, month and day have today.
-    pub(super) fn modernize(self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    pub fn modernize(self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
         let too_early = || {
             ArrowError::ComputeError("it holds a time before 1900 in Spark's legacy calendar, which only Spark can convert".to_owned())
         };

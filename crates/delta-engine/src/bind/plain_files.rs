@@ -1,0 +1,175 @@
+//! Plain files in a FROM clause, and their hidden `_metadata` column.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{
+    self, ExceptSelectItem, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
+};
+use delta_log::same_name;
+
+use super::Binder;
+use super::tables::scan;
+use crate::error::{Error, Result};
+use crate::files::{self, FileTable, METADATA, ReadOptions};
+use crate::syntax::Statement;
+
+impl Binder<'_> {
+    pub(super) async fn plain_files(
+        &mut self,
+        path: &str,
+        options: ReadOptions,
+    ) -> Result<LogicalPlan> {
+        let table = files::open(self.session, path, options).await?;
+        self.scan_files(table)
+    }
+
+    pub(crate) fn scan_files(&mut self, table: FileTable) -> Result<LogicalPlan> {
+        self.has_read_files = true;
+        scan("files", Arc::new(table))
+    }
+
+    /// The arguments of `read_files`.
+    pub(super) async fn file_arguments(
+        &mut self,
+        arguments: Vec<ast::Expr>,
+        options: Vec<(String, ast::Expr)>,
+        embedded: &[Statement],
+    ) -> Result<(String, ReadOptions)> {
+        let [path] = <[_; 1]>::try_from(arguments).map_err(|_| {
+            Error::invalid(
+                "write read_files('path'), and after the path any options as name => value",
+            )
+        })?;
+        let (path, mut pairs) = (self.text("the path", path, embedded).await?, Vec::new());
+        for (key, value) in options {
+            let value = self.text(&format!("the option `{key}`"), value, embedded).await?;
+            pairs.push((key, value));
+        }
+        Ok((path, ReadOptions::parse(&pairs)?))
+    }
+
+    /// Only a constant can stand here, so double quotes make text.
+    async fn text(
+        &mut self,
+        what: &str,
+        expr: ast::Expr,
+        embedded: &[Statement],
+    ) -> Result<String> {
+        match expr {
+            ast::Expr::Identifier(Ident { value, quote_style: Some('"'), .. }) => Ok(value),
+            expr => {
+                let value =
+                    Some(self.constant(expr, embedded).await?).filter(|value| !value.is_null());
+                value
+                    .map(|value| value.to_string())
+                    .ok_or_else(|| Error::invalid(format!("{what} cannot be NULL")))
+            }
+        }
+    }
+}
+
+fn has_metadata(plan: &LogicalPlan) -> bool {
+    let LogicalPlan::TableScan(scan) = plan else { return false };
+    source_as_provider(&scan.source)
+        .is_ok_and(|table| table.downcast_ref::<FileTable>().is_some_and(FileTable::has_metadata))
+}
+
+/// Drops `_metadata` from the tables that have it, or if the query names it, keeps it out of `*`.
+pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPlan)]) -> Result<()> {
+    let mut having = tables.iter_mut().filter(|(_, plan)| has_metadata(plan)).peekable();
+    if having.peek().is_none() {
+        return Ok(());
+    }
+    let names_it = visit_expressions(query, |expr| {
+        let parts = match expr {
+            ast::Expr::Identifier(name) => std::slice::from_ref(name),
+            ast::Expr::CompoundIdentifier(parts) => parts,
+            _ => &[],
+        };
+        if parts.iter().any(|part| same_name(&part.value, METADATA)) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    if names_it.is_break() {
+        let ControlFlow::Continue(()) =
+            query.visit(&mut Wildcards(having.map(|(key, _)| key.clone()).collect()));
+        return Ok(());
+    }
+    for (_, plan) in having {
+        let own = plan.schema().columns().into_iter().filter(|column| column.name != METADATA);
+        *plan = LogicalPlanBuilder::from(plan.clone()).project(own.map(Expr::Column))?.build()?;
+    }
+    Ok(())
+}
+
+/// With the keys of the tables that have `_metadata`.
+struct Wildcards(HashSet<String>);
+
+impl Wildcards {
+    fn collect_aliases<'a>(&self, from: &'a TableWithJoins, aliases: &mut Vec<&'a str>) {
+        for factor in
+            [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation))
+        {
+            match factor {
+                TableFactor::Table { name, alias: Some(alias), .. }
+                    if name
+                        .0
+                        .iter()
+                        .filter_map(|part| part.as_ident())
+                        .any(|key| self.0.contains(&key.value)) =>
+                {
+                    aliases.push(&alias.name.value);
+                }
+                TableFactor::NestedJoin { table_with_joins, .. } => {
+                    self.collect_aliases(table_with_joins, aliases)
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl VisitorMut for Wildcards {
+    type Break = Infallible;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let mut aliases = Vec::new();
+        select.from.iter().for_each(|from| self.collect_aliases(from, &mut aliases));
+        for item in &mut select.projection {
+            let options = match item {
+                SelectItem::Wildcard(options) if !aliases.is_empty() => options,
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) if table.0.last().and_then(|part| part.as_ident()).is_some_and(|table| {
+                    aliases.iter().any(|alias| same_name(alias, &table.value))
+                }) =>
+                {
+                    options
+                }
+                _ => continue,
+            };
+            if super::scopes::is_left_out(METADATA, options) {
+                continue;
+            }
+            match &mut options.opt_except {
+                Some(except) => except.additional_elements.push(Ident::new(METADATA)),
+                none => {
+                    *none = Some(ExceptSelectItem {
+                        first_element: Ident::new(METADATA),
+                        additional_elements: Vec::new(),
+                    })
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

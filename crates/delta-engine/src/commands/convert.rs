@@ -1,0 +1,65 @@
+//! CONVERT TO DELTA: a first commit that names the Parquet files which a folder has.
+
+use delta_log::{Changes, Field, Operation, TableDefinition, Transaction};
+use serde_json::Value;
+
+use super::write::{MAPPING_MODE, announce_mapping};
+use crate::error::Result;
+use crate::files::Adoption;
+use crate::output::{Report, counted};
+use crate::session::Session;
+use crate::settings;
+use crate::syntax::Convert;
+
+pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report> {
+    let Convert { path, has_statistics, partition_columns } = statement;
+    let store = session.warehouse.folder(&path)?;
+    if store.has_log().await? {
+        session.warehouse.latest(&store).await?;
+        return Ok(Report::new(format!("`{path}` is a Delta table already. Nothing changed.")));
+    }
+    let is_declared = partition_columns.is_some();
+    let found = Adoption::of(session, &path, partition_columns).await?;
+    if !is_declared && !found.partition_columns.is_empty() {
+        let columns: Vec<_> = found
+            .partition_columns
+            .iter()
+            .map(|field| format!("{} {}", field.name(), field.data_type()))
+            .collect();
+        session
+            .notices
+            .add(format!("Its folders made it PARTITIONED BY ({}).", columns.join(", ")));
+    }
+    let partitions = || found.partition_columns.iter().map(Field::name);
+    let mut definition = TableDefinition::new(found.columns.clone())
+        .partitioned_by(partitions())
+        .of_existing_files();
+    // The files have no field ids, so of the default modes only `name` would do.
+    for (key, value) in settings::default_properties(session)
+        .filter(|(key, _)| !key.eq_ignore_ascii_case(MAPPING_MODE))
+    {
+        definition = definition.with_property(key, value);
+    }
+    if announce_mapping(session, &found.columns) {
+        definition = definition.with_property(MAPPING_MODE, "name");
+    }
+    session.warehouse.storage.check_writable(&store).await?;
+    let transaction = Transaction::create(store, definition)?;
+    let mut changes = Changes::default();
+    changes.actions = found.actions(&transaction, has_statistics, session.time_zone()).await?;
+    let files = changes.actions.len() as u64;
+    let operation = Operation::new("CONVERT")
+        .with_parameter("numFiles", files.to_string())
+        .with_parameter("partitionedBy", partitions().collect::<Value>().to_string())
+        .with_parameter("collectStats", has_statistics.to_string())
+        .with_parameter("sourceFormat", "parquet")
+        .with_metric("numConvertedFiles", files);
+    let version =
+        transaction.commit(&operation, &changes).await?.map(|committed| committed.version);
+    let what = format!(
+        "Converted `{path}`, with {} in {}",
+        counted(found.rows, "row"),
+        counted(files, "file")
+    );
+    Ok(Report::of_commit(&what, found.rows, version))
+}

@@ -1,0 +1,194 @@
+//! COPY INTO: loads the files that the table's record of loads does not have.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, Select, SelectItem, Visit, Visitor, visit_expressions,
+};
+use delta_log::{ColumnMapping, Field, LoadRecord, Snapshot, TableChange};
+use delta_provider::DeltaWrite;
+
+use super::assignment::Assignment;
+use super::write::{Kind, MAPPING_MODE, Plan, Prepared, announce_mapping, configured, once};
+use crate::bind::Binder;
+use crate::error::{Error, Result, suggestion};
+use crate::files::{FileSet, InputFile, ReadOptions, Selection, flag, known_option};
+use crate::output::{Report, counted};
+use crate::session::Session;
+use crate::settings::{self, AUTO_MERGE};
+use crate::syntax::{COPIED_FILES, CopyInto, InsertColumns, QueryText, TableName};
+
+/// All of a table's COPY INTO statements share one record.
+const LOADER: &str = "COPY INTO";
+
+/// Each conflict means that another load got through.
+const MOST_ATTEMPTS: usize = 20;
+
+pub(super) async fn run(session: &Session, copy: &CopyInto) -> Result<Report> {
+    for _ in 1..MOST_ATTEMPTS {
+        match attempt(&mut Binder::new(session), copy).await {
+            Err(error) if error.is_conflict() => drop(session.notices.take()),
+            outcome => return outcome,
+        }
+    }
+    attempt(&mut Binder::new(session), copy).await
+}
+
+async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
+    let CopyInto { table, path, query, pattern, files, format_options, copy_options } = copy;
+    let (session, mut options) = (binder.session, ReadOptions::parse(format_options)?);
+    let snapshot = binder.writable(table).await?;
+    let (mut is_forced, mut evolves) = (false, settings::is(session, AUTO_MERGE, "true"));
+    for (key, value) in copy_options {
+        let key = known_option(key, &["force", "mergeSchema"])?;
+        *(if key == "force" { &mut is_forced } else { &mut evolves }) = flag(key, value)?;
+    }
+    evolves |= snapshot.metadata().properties.evolves_schema();
+
+    let selection = pattern
+        .clone()
+        .map(Selection::Pattern)
+        .or(files.clone().map(Selection::Files))
+        .unwrap_or_default();
+    let (set, loads) = futures::join!(
+        FileSet::list(session, path, &selection, options.format),
+        snapshot.loads(LOADER)
+    );
+    let (mut set, loads) = (set?, loads?);
+    let skipped = if is_forced {
+        0
+    } else {
+        set.keep_new(session, &loads, "COPY_OPTIONS ('force' = 'true') loads it again")
+    };
+    let before = format!("{} loaded before", counted(skipped, "file"));
+    if set.files.is_empty() {
+        let why = if skipped == 0 {
+            format!("`{path}` has no file to load")
+        } else {
+            format!("Nothing is new, with {before}")
+        };
+        return Ok(Report::new(format!("{why}. {table} is unchanged.")));
+    }
+    if skipped > 0 {
+        session.notices.add(format!("Skipped {before}."));
+    }
+
+    let record = LoadRecord::new(LOADER).with_files(set.files.iter().map(InputFile::version));
+    let kind = Kind::Copy { files: set.files.len() as u64 };
+    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?
+        .with_load(&record)
+        .with_operation_name(LOADER);
+    // The table's types let a bad value be named with its file and line.
+    let computed = query.as_ref().map(|query| Computed::in_query(&query.query)).unwrap_or_default();
+    let is_copied = |field: &&Field| {
+        field.generation_expression().is_none()
+            && !computed.contains(&field.name().to_lowercase())
+            && options
+                .rescued_column
+                .as_deref()
+                .is_none_or(|rescued| !delta_log::same_name(rescued, field.name()))
+    };
+    options.target = snapshot.schema().fields().iter().filter(is_copied).cloned().collect();
+    options.takes_target_names = query.is_none();
+    options.rescues_extra_columns = query.is_none() && !evolves && options.rescued_column.is_some();
+    let source = set.into_table(session, options).await?;
+    let mut rows = None;
+    if source.rows > 0 {
+        let source = binder.scan_files(source)?;
+        binder.provided.insert(COPIED_FILES.to_owned(), source);
+        let all =
+            || QueryText::all_of(&TableName::Named { schema: None, name: COPIED_FILES.to_owned() });
+        let plan =
+            plan_rows(binder, table, &snapshot, query.clone().map_or_else(all, Ok)?, evolves)
+                .await?;
+        write = if evolves { evolving(session, write, &plan)? } else { write };
+        rows = Some(plan);
+    }
+    Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(session).await
+}
+
+/// Lets the table take on new columns from files, whatever their names.
+pub(super) fn evolving(session: &Session, write: DeltaWrite, rows: &Plan) -> Result<DeltaWrite> {
+    let columns = rows
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| Field::from_arrow(field))
+        .collect::<Result<Vec<_>, _>>()?;
+    let needs_mapping = write.state().schema().mapping() == ColumnMapping::None
+        && announce_mapping(session, &columns);
+    let mapped = TableChange::SetProperty(MAPPING_MODE.to_owned(), "name".to_owned());
+    Ok(if needs_mapping { write.alter([mapped])? } else { write }.with_schema_evolution())
+}
+
+async fn plan_rows(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    snapshot: &Snapshot,
+    query: QueryText,
+    evolves: bool,
+) -> Result<Plan> {
+    let (query, schema) = (binder.query(query).await?, snapshot.schema());
+    if let Some(unknown) =
+        query.names.iter().find(|name| !evolves && schema.index_of(name).is_none())
+    {
+        let nearest = suggestion(unknown, schema.fields().iter().map(Field::name));
+        return Err(Error::invalid(format!("{table} has no column `{unknown}`{nearest}")).with_advice(
+            "To add it, give COPY_OPTIONS ('mergeSchema' = 'true'). To choose and rename columns, load FROM (SELECT .. FROM 'path')",
+        ));
+    }
+    let is_absent = |field: &&Field| {
+        field.generation_expression().is_none()
+            && !query.names.iter().any(|name| delta_log::same_name(name, field.name()))
+    };
+    let absent: Vec<_> = schema.fields().iter().filter(is_absent).map(Field::name).collect();
+    if !absent.is_empty() {
+        binder.session.notices.add(format!("Nothing was given for `{}`.", absent.join("`, `")));
+    }
+    Assignment { table, schema, columns: InsertColumns::ByName, constants: Vec::new(), evolves }
+        .plan_named(binder, query)
+        .await
+}
+
+/// The names, in lower case, that a query computes with or gives. A file's column of such a name need
+/// not have the type of the table's.
+#[derive(Default)]
+struct Computed(HashSet<String>);
+
+impl Computed {
+    fn in_query(query: &Query) -> HashSet<String> {
+        let mut computed = Self::default();
+        let ControlFlow::Continue(()) = query.visit(&mut computed);
+        computed.0
+    }
+}
+
+impl Visitor for Computed {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
+        for item in &select.projection {
+            if matches!(
+                item,
+                SelectItem::UnnamedExpr(Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+            ) {
+                continue;
+            }
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                self.0.insert(alias.value.to_lowercase());
+            }
+            visit_expressions(item, |expr| {
+                match expr {
+                    Expr::Identifier(name) => drop(self.0.insert(name.value.to_lowercase())),
+                    Expr::CompoundIdentifier(parts) => {
+                        self.0.extend(parts.iter().map(|part| part.value.to_lowercase()))
+                    }
+                    _ => {}
+                }
+                ControlFlow::Continue(())
+            })?;
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,252 @@
+//! Cuts a text file into chunks of whole records, which threads can then work on side by side.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use datafusion::common::runtime::SpawnedTask;
+use encoding_rs::{Encoding, WINDOWS_1252};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use super::input;
+use super::listing::InputFile;
+use crate::error::{Error, Result};
+
+const CHUNK_BYTES: usize = 1 << 20;
+const LONGEST_RECORD: usize = 32 << 20;
+
+/// What is wrong at a byte of a chunk.
+pub(super) struct Fault(pub usize, pub String);
+
+/// Knows where a format's records end.
+pub(super) trait Framing: Send + 'static {
+    /// The length of the whole records at the start of `bytes`, which are then taken away.
+    fn whole_records(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Fault>;
+}
+
+pub(super) struct Chunk {
+    pub file: InputFile,
+    bytes: Vec<u8>,
+    first_line: u64,
+    /// Whether the encoding is settled as UTF-8.
+    is_utf8: bool,
+}
+
+pub(super) fn count_lines(bytes: &[u8]) -> u64 {
+    let returns = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', bytes).count() + returns.count()) as u64
+}
+
+impl Chunk {
+    /// It is owned if it is Windows-1252, which is assumed for what does not look like UTF-8.
+    pub(super) fn text(&self) -> Result<Cow<'_, str>> {
+        let at = match simdutf8::compat::from_utf8(&self.bytes) {
+            Ok(text) => return Ok(text.into()),
+            Err(error) => error.valid_up_to(),
+        };
+        let (mut letters, mut strays) = (0, 0);
+        for part in self.bytes.utf8_chunks() {
+            letters += part.valid().chars().filter(|character| !character.is_ascii()).count();
+            strays += usize::from(!part.invalid().is_empty());
+        }
+        if self.is_utf8 || letters >= strays {
+            return Err(self.error(&self.bytes, Fault(at, BROKEN_UTF8.to_owned())));
+        }
+        Ok(WINDOWS_1252.decode_without_bom_handling(&self.bytes).0)
+    }
+
+    /// `text` is this chunk's.
+    pub(super) fn line(&self, text: impl AsRef<[u8]>, at: usize) -> u64 {
+        self.first_line + count_lines(&text.as_ref()[..at])
+    }
+
+    pub(super) fn error(&self, text: impl AsRef<[u8]>, Fault(at, problem): Fault) -> Error {
+        Error::of_data(format!("`{}`, line {}: {problem}", self.file, self.line(text, at)))
+    }
+
+    /// What the chunk shows of its file's encoding.
+    pub(super) fn letters(&self) -> Letters {
+        match self.bytes.is_ascii() {
+            true => Letters::default(),
+            false => match simdutf8::compat::from_utf8(&self.bytes) {
+                Ok(_) => Letters { has_utf8: true, legacy_line: None },
+                Err(error) => Letters {
+                    has_utf8: false,
+                    legacy_line: Some(self.line(&self.bytes, error.valid_up_to())),
+                },
+            },
+        }
+    }
+}
+
+const BROKEN_UTF8: &str =
+    "the text is UTF-8 elsewhere, and not here. Repair the file, or give the option `encoding`";
+
+#[derive(Debug, Default)]
+pub(super) struct Letters {
+    has_utf8: bool,
+    legacy_line: Option<u64>,
+}
+
+impl Letters {
+    pub(super) fn merge(&mut self, later: &Self) {
+        self.has_utf8 |= later.has_utf8;
+        self.legacy_line = self.legacy_line.or(later.legacy_line);
+    }
+
+    /// What there is to say about the encoding of a whole file.
+    pub(super) fn finding(&self, file: &InputFile) -> Result<Option<String>> {
+        match self.legacy_line {
+            Some(line) if self.has_utf8 => {
+                Err(Error::of_data(format!("`{file}`, line {line}: {BROKEN_UTF8}")))
+            }
+            line => {
+                Ok(line.map(|_| "Windows-1252 (if letters look wrong, give `encoding`)".to_owned()))
+            }
+        }
+    }
+}
+
+/// All of its methods block.
+pub(super) struct Chunker {
+    input: Box<dyn Read + Send>,
+    /// What has been read and not handed out.
+    rest: Chunk,
+    is_at_end: bool,
+    pub encoding: Option<&'static Encoding>,
+}
+
+impl Chunker {
+    pub(super) fn open(file: &InputFile, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let (input, encoding) = input::open(file, encoding)?;
+        let rest = Chunk {
+            file: file.clone(),
+            bytes: Vec::new(),
+            first_line: 1,
+            is_utf8: encoding.is_some(),
+        };
+        let mut chunker = Self { input, rest, is_at_end: false, encoding };
+        chunker.fill(CHUNK_BYTES)?;
+        Ok(chunker)
+    }
+
+    fn fill(&mut self, length: usize) -> Result<()> {
+        let Chunk { file, bytes, .. } = &mut self.rest;
+        let missing = length.saturating_sub(bytes.len());
+        if !self.is_at_end {
+            bytes.reserve(missing.min(file.size as usize + 1));
+            let read = self.input.by_ref().take(missing as u64).read_to_end(bytes);
+            self.is_at_end = read.map_err(|error| input::unreadable(file, &error))? < missing;
+        }
+        Ok(())
+    }
+
+    /// Reads on until `find` gives a length that is not zero, or the file ends.
+    fn read_until(
+        &mut self,
+        mut find: impl FnMut(&mut [u8], bool) -> Result<usize, Fault>,
+    ) -> Result<usize> {
+        loop {
+            let length = find(&mut self.rest.bytes, self.is_at_end);
+            let fault = match length {
+                Ok(0) if self.rest.bytes.len() > LONGEST_RECORD => {
+                    let start = self.rest.bytes.len() - self.rest.bytes.trim_ascii_start().len();
+                    Fault(
+                        start,
+                        format!(
+                            "a record is longer than {} MiB, the limit. Is a quote or bracket never closed?",
+                            LONGEST_RECORD >> 20
+                        ),
+                    )
+                }
+                Ok(0) if !self.is_at_end => {
+                    self.fill((self.rest.bytes.len() * 2).clamp(CHUNK_BYTES, LONGEST_RECORD + 2))?;
+                    continue;
+                }
+                Ok(length) => return Ok(length),
+                Err(fault) => fault,
+            };
+            return Err(self.rest.error(&self.rest.bytes, fault));
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Chunk {
+        let rest = self.rest.bytes.split_off(length);
+        let first_line = self.rest.first_line + count_lines(&self.rest.bytes);
+        let rest = Chunk { bytes: rest, first_line, file: self.rest.file.clone(), ..self.rest };
+        std::mem::replace(&mut self.rest, rest)
+    }
+
+    pub(super) fn skip_lines(&mut self, mut count: u64) -> Result<()> {
+        while count > 0 {
+            let length = self.read_until(|bytes, is_last| {
+                let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|at| {
+                    match bytes.get(at + 1) {
+                        Some(next) => bytes[*at] == b'\n' || *next != b'\n',
+                        None => is_last,
+                    }
+                });
+                let last = ends.take(count.try_into().unwrap_or(usize::MAX)).last();
+                Ok(last.map_or(if is_last { bytes.len() } else { 0 }, |at| at + 1))
+            })?;
+            let skipped = count_lines(&self.take(length).bytes);
+            count = if skipped == 0 { 0 } else { count - skipped };
+        }
+        self.fill(CHUNK_BYTES)
+    }
+
+    /// The whole lines that come next, without taking them, and whether they are all.
+    pub(super) fn preview(&mut self) -> Result<(Chunk, bool)> {
+        let length = self.read_until(|bytes, is_last| {
+            Ok(if is_last {
+                bytes.len()
+            } else {
+                memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |at| at + 1)
+            })
+        })?;
+        let chunk = Chunk {
+            bytes: self.rest.bytes[..length].to_vec(),
+            file: self.rest.file.clone(),
+            ..self.rest
+        };
+        Ok((chunk, self.is_at_end))
+    }
+
+    fn next(&mut self, framing: &mut impl Framing) -> Result<Option<Chunk>> {
+        self.fill(CHUNK_BYTES)?;
+        let length = self.read_until(|bytes, is_last| framing.whole_records(bytes, is_last))?;
+        Ok((length > 0).then(|| self.take(length)))
+    }
+
+    /// This one does not block.
+    pub(super) fn into_stream(
+        self,
+        framing: impl Framing,
+    ) -> impl Stream<Item = Result<Chunk>> + Send {
+        futures::stream::try_unfold((self, framing), |(mut chunker, mut framing)| async move {
+            let is_in_memory = chunker.is_at_end;
+            let next =
+                move || Ok(chunker.next(&mut framing)?.map(|chunk| (chunk, (chunker, framing))));
+            if is_in_memory { next() } else { blocking(next).await }
+        })
+    }
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    SpawnedTask::spawn_blocking(work).await?
+}
+
+/// Works on several items at once, and keeps their order.
+pub(super) fn in_parallel<Item: Send + 'static, T: Send + 'static>(
+    items: impl Stream<Item = Result<Item>> + Send,
+    threads: usize,
+    work: impl Fn(Item) -> Result<T> + Clone + Send + 'static,
+) -> impl Stream<Item = Result<T>> + Send {
+    // Unlike `try_buffered`, this lets no error overtake an earlier one.
+    let tasks = items.into_stream().map(move |item| {
+        let work = work.clone();
+        blocking(move || work(item?))
+    });
+    tasks.buffered(threads + 1)
+}

@@ -1,0 +1,318 @@
+//! Writes a result to one file, which appears whole or not at all.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use delta_log::{FileLocation, same_name};
+use object_store::buffered::BufWriter;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use tokio::io::AsyncWriteExt;
+
+use super::listing::{format_of, split_name};
+use super::options::character;
+use super::parquet::conform;
+use super::{flag, known_option};
+use crate::error::{Error, Result};
+use crate::output::Rows;
+use crate::session::Session;
+use crate::spark::try_cast;
+use crate::syntax::FileFormat;
+use crate::text::{Delimited, is_variant, to_json, to_json_values, to_text};
+
+const OPTIONS: [&str; 7] =
+    ["array", "bom", "delimiter", "escapeFormulas", "format", "header", "sep"];
+
+/// A spreadsheet computes a cell that starts with one of these.
+const FORMULA_SIGNS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+pub(crate) struct Export {
+    path: String,
+    format: FileFormat,
+    lines: Delimited,
+    has_header: bool,
+    has_bom: bool,
+    escapes_formulas: bool,
+    is_array: bool,
+}
+
+impl Export {
+    pub(crate) fn new(path: &str, options: &[(String, String)]) -> Result<Self> {
+        let options =
+            options.iter().map(|(key, value)| Ok((known_option(key, &OPTIONS)?, value.as_str())));
+        let options = options.collect::<Result<Vec<_>>>()?;
+        let named = options.iter().find(|(key, _)| *key == "format").map(|(_, name)| *name);
+        let format = named.map(FileFormat::of_plain_files).transpose()?.or(format_of(path)).ok_or_else(|| {
+            Error::invalid(format!("the format of `{path}` cannot be told from the name. Add (FORMAT csv), json or parquet"))
+        })?;
+        let is_tsv = named
+            .map_or(path.to_lowercase().contains(".tsv"), |name| name.eq_ignore_ascii_case("tsv"));
+        let mut export = Self {
+            path: path.to_owned(),
+            format,
+            lines: Delimited::new(if is_tsv { '\t' } else { ',' }),
+            has_header: true,
+            has_bom: false,
+            escapes_formulas: false,
+            is_array: false,
+        };
+        for (key, value) in options {
+            match (key, format) {
+                ("format", _) => {}
+                ("array", FileFormat::Json) => export.is_array = flag(key, value)?,
+                ("bom", FileFormat::Csv) => export.has_bom = flag(key, value)?,
+                ("escapeFormulas", FileFormat::Csv) => export.escapes_formulas = flag(key, value)?,
+                ("header", FileFormat::Csv) => export.has_header = flag(key, value)?,
+                ("sep" | "delimiter", FileFormat::Csv) if value != "\"" => {
+                    export.lines = Delimited::new(character(key, value)?.into())
+                }
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "the option `{key}` cannot be '{value}' for {format} files"
+                    )));
+                }
+            }
+        }
+        Ok(export)
+    }
+
+    fn failed(&self, error: impl std::fmt::Display) -> Error {
+        Error::of_store(format!("cannot write `{}`: {error}", self.path))
+    }
+
+    /// A file inside of a table would replace its data, or be lost to its VACUUM.
+    async fn location(&self, session: &Session) -> Result<FileLocation> {
+        let (folder, name) = split_name(&self.path);
+        let store = session.warehouse.folder(if folder.is_empty() { "." } else { folder })?;
+        let local = store.url().to_file_path().ok().filter(|_| store.url().scheme() == "file");
+        if local
+            .iter()
+            .flat_map(|folder| folder.ancestors())
+            .any(|folder| folder.join("_delta_log").is_dir())
+            || store.has_log().await?
+        {
+            return Err(self.failed("it lies inside of a Delta table. Choose another folder"));
+        }
+        if name.is_empty()
+            || local.is_some_and(|folder| {
+                folder.join(name).metadata().is_ok_and(|about| !about.is_file())
+            })
+        {
+            return Err(self.failed("it is not a file's name"));
+        }
+        Ok(store.file(name)?)
+    }
+
+    /// Returns the number of rows.
+    pub(crate) async fn write(&self, session: &Session, rows: Rows) -> Result<u64> {
+        let fields = rows.schema().fields();
+        let repeated = fields.iter().enumerate().find(|(at, field)| {
+            fields[..*at].iter().any(|other| same_name(other.name(), field.name()))
+        });
+        if let Some((_, field)) = repeated {
+            return Err(Error::invalid(format!(
+                "the column `{}` is there twice. Rename one with AS",
+                field.name()
+            )));
+        }
+        let location = self.location(session).await?;
+        let mut upload = BufWriter::new(Arc::clone(location.store()), location.path().clone());
+        let count = match self.send(session, rows, &mut upload).await {
+            Ok(count) => count,
+            Err(error) => {
+                // The first failure is the one to tell.
+                let _ = upload.abort().await;
+                return Err(error);
+            }
+        };
+        let _finishing = session.warehouse.progress.begin_commit()?;
+        upload.shutdown().await.map_err(|error| self.failed(error))?;
+        Ok(count)
+    }
+
+    async fn send(&self, session: &Session, mut rows: Rows, upload: &mut BufWriter) -> Result<u64> {
+        let schema = in_utc(rows.schema());
+        let (mut output, mut count) =
+            (Output::new(self, &schema).map_err(|error| self.failed(error))?, 0);
+        let mut text = self.start(&schema);
+        while let Some(batch) = rows.next_batch().await? {
+            let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| {
+                match values.data_type() == field.data_type() {
+                    true => Ok(Arc::clone(values)),
+                    false => conform(values, field.data_type(), &|values, to| {
+                        try_cast(values, to, false)
+                    }),
+                }
+            });
+            let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?;
+            match self.format {
+                FileFormat::Csv => self.csv(session, &batch, &mut text)?,
+                FileFormat::Json => self.json(&batch, count, &mut text)?,
+                _ => {}
+            }
+            count += batch.num_rows() as u64;
+            let bytes = output
+                .write(&batch, &std::mem::take(&mut text))
+                .map_err(|error| self.failed(error))?;
+            upload.put(bytes.into()).await.map_err(|error| self.failed(error))?;
+        }
+        text += if self.is_array { "\n]\n" } else { "" };
+        let bytes = output.finish(&text).map_err(|error| self.failed(error))?;
+        upload.put(bytes.into()).await.map_err(|error| self.failed(error))?;
+        Ok(count)
+    }
+
+    fn guarded(&self, text: &str) -> String {
+        format!(
+            "{}{text}",
+            if self.escapes_formulas && text.starts_with(FORMULA_SIGNS) { "'" } else { "" }
+        )
+    }
+
+    fn start(&self, schema: &Schema) -> String {
+        let mut text = if self.has_bom {
+            "\u{feff}"
+        } else if self.is_array {
+            "["
+        } else {
+            ""
+        }
+        .to_owned();
+        if self.format == FileFormat::Csv && self.has_header {
+            let names: Vec<_> =
+                schema.fields().iter().map(|field| self.guarded(field.name())).collect();
+            self.lines.line(names.iter().map(|name| Some(name.as_str())), &mut text);
+        }
+        text
+    }
+
+    fn json(&self, batch: &RecordBatch, before: u64, text: &mut String) -> Result<()> {
+        for (row, number) in to_json(batch)?.iter().zip(before..) {
+            text.extend(match (self.is_array, number) {
+                (true, 0) => ["\n", row],
+                (true, _) => [",\n", row],
+                (false, _) => [row, "\n"],
+            });
+        }
+        Ok(())
+    }
+
+    fn csv(&self, session: &Session, batch: &RecordBatch, text: &mut String) -> Result<()> {
+        let fields = batch.schema_ref().fields();
+        let columns = batch.columns().iter().zip(fields).map(|(values, field)| {
+            Ok(match values.data_type() {
+                DataType::Timestamp(_, Some(_)) => {
+                    arrow::compute::cast(values, &DataType::Utf8)?.as_string::<i32>().clone()
+                }
+                nested if nested.is_nested() && !is_variant(field) => {
+                    to_json_values(values, field)?
+                        .into_iter()
+                        .enumerate()
+                        .map(|(row, json)| values.is_valid(row).then_some(json))
+                        .collect()
+                }
+                other if self.escapes_formulas && !other.is_numeric() => {
+                    to_text(values, field)?.iter().map(|cell| Some(self.guarded(cell?))).collect()
+                }
+                _ => to_text(values, field)?,
+            })
+        });
+        let columns = columns.collect::<Result<Vec<StringArray>>>()?;
+        // A row of NULLs would pass for an empty line. Outside of text, `""` is NULL too.
+        let stand_in = fields
+            .iter()
+            .position(|field| !field.data_type().is_string() && !field.data_type().is_binary());
+        for row in 0..batch.num_rows() {
+            let is_empty = columns.iter().all(|column| column.is_null(row));
+            if is_empty && stand_in.is_none() {
+                session.notices.add(
+                    "Some rows have only NULL. Read them back with skipEmptyRows => false."
+                        .to_owned(),
+                );
+            }
+            let cells = columns.iter().enumerate().map(|(index, column)| {
+                column
+                    .is_valid(row)
+                    .then(|| column.value(row))
+                    .or((is_empty && Some(index) == stand_in).then_some(""))
+            });
+            self.lines.line(cells, text);
+        }
+        Ok(())
+    }
+}
+
+/// A local time can be ambiguous, and its offset can have seconds, which ISO 8601 cannot write.
+fn in_utc(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| {
+        delta_log::Field::from_arrow(field)
+            .map_or_else(|_| Arc::clone(field), |stored| Arc::new(stored.to_arrow("UTC")))
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Encodes or packs into memory, from where the bytes are taken as they come.
+enum Output {
+    Plain,
+    Gzip(flate2::write::GzEncoder<Vec<u8>>),
+    Zstd(zstd::Encoder<'static, Vec<u8>>),
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+}
+
+impl Output {
+    fn new(export: &Export, schema: &SchemaRef) -> std::io::Result<Self> {
+        Ok(match (export.path.to_lowercase().rsplit('.').next(), export.format) {
+            (Some("gz" | "zst" | "zstd"), FileFormat::Parquet) => {
+                return Err(std::io::Error::other(
+                    "Parquet is compressed inside. End its name in .parquet",
+                ));
+            }
+            (Some("gz"), _) => Self::Gzip(flate2::write::GzEncoder::new(
+                Vec::new(),
+                flate2::Compression::default(),
+            )),
+            (Some("zst" | "zstd"), _) => Self::Zstd(zstd::Encoder::new(Vec::new(), 0)?),
+            (_, FileFormat::Parquet) => {
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::SNAPPY)
+                    .set_max_row_group_bytes(Some(128 << 20));
+                let options = ArrowWriterOptions::new()
+                    .with_properties(properties.build())
+                    .with_skip_arrow_metadata(true);
+                Self::Parquet(Box::new(ArrowWriter::try_new_with_options(
+                    Vec::new(),
+                    Arc::clone(schema),
+                    options,
+                )?))
+            }
+            _ => Self::Plain,
+        })
+    }
+
+    /// Parquet takes the batch, and the others its text.
+    fn write(&mut self, batch: &RecordBatch, text: &str) -> std::io::Result<Vec<u8>> {
+        Ok(std::mem::take(match self {
+            Self::Plain => return Ok(text.into()),
+            Self::Gzip(packer) => packer.write_all(text.as_bytes()).map(|()| packer.get_mut())?,
+            Self::Zstd(packer) => packer.write_all(text.as_bytes()).map(|()| packer.get_mut())?,
+            Self::Parquet(writer) => writer.write(batch).map(|()| writer.inner_mut())?,
+        }))
+    }
+
+    fn finish(self, text: &str) -> std::io::Result<Vec<u8>> {
+        match self {
+            Self::Plain => Ok(text.into()),
+            Self::Gzip(mut packer) => {
+                packer.write_all(text.as_bytes()).and_then(|()| packer.finish())
+            }
+            Self::Zstd(mut packer) => {
+                packer.write_all(text.as_bytes()).and_then(|()| packer.finish())
+            }
+            Self::Parquet(writer) => Ok(writer.into_inner()?),
+        }
+    }
+}

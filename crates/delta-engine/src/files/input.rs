@@ -1,0 +1,191 @@
+//! A text file as a stream of bytes: fetched, unpacked, and in an encoding that extends ASCII.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use bytes::{Buf, Bytes};
+use datafusion::common::runtime::SpawnedTask;
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::GetOptions;
+use tokio::runtime::Handle;
+
+use super::listing::{InputFile, modified_micros};
+use crate::error::{Error, Result};
+
+type Input = Box<dyn Read + Send>;
+
+const BUFFER_BYTES: usize = 64 * 1024;
+const PART_BYTES: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
+
+const OTHER_FORMATS: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "a ZIP archive or an Excel workbook. Unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save it as CSV"),
+    (b"PAR1\x15", "Parquet. Give the option format => 'parquet'"),
+    (b"BZh91AY", "packed with bzip2. Unpack it, or use gzip or zstd"),
+    (b"\xfd7zXZ", "packed with xz. Unpack it, or use gzip or zstd"),
+    (b"\xff\xfe\0\0", "UTF-32. Save it as UTF-8"),
+    (b"\0\0\xfe\xff", "UTF-32. Save it as UTF-8"),
+];
+
+/// Blocks. With an encoding in the result, the bytes have been converted from that to UTF-8.
+pub(super) fn open(
+    file: &InputFile,
+    given: Option<&'static Encoding>,
+) -> Result<(Input, Option<&'static Encoding>)> {
+    let failed = |error| unreadable(file, &error);
+    let (magic, raw) =
+        peek(Box::new(Counted { bytes: fetch(file)?, file: file.clone(), count: 0 }))
+            .map_err(failed)?;
+    let (start, mut plain) = match magic.as_slice() {
+        [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw))),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
+            zstd::Decoder::new(raw).and_then(|unpacked| peek(Box::new(unpacked)))
+        }
+        _ => Ok((magic, raw)),
+    }
+    .map_err(failed)?;
+    if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+        return Err(file.error(format!("it is {what}")));
+    }
+    let marked = Encoding::for_bom(&start);
+    plain.read_exact(&mut [0; 3][..marked.map_or(0, |(_, length)| length)]).map_err(failed)?;
+    let unmarked = match start.as_slice() {
+        [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => None,
+    };
+    Ok(match marked.map(|(encoding, _)| encoding).or(given).or(unmarked) {
+        Some(encoding) if encoding != encoding_rs::UTF_8 => {
+            let (bytes, decoder) = (
+                BufReader::with_capacity(BUFFER_BYTES, plain),
+                encoding.new_decoder_without_bom_handling(),
+            );
+            (
+                Box::new(Converted { bytes, decoder: Some(decoder), ready: Bytes::new() }),
+                Some(encoding),
+            )
+        }
+        encoding => (plain, encoding),
+    })
+}
+
+pub(super) fn unreadable(file: &InputFile, error: &io::Error) -> Error {
+    match (error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()), error.kind()) {
+        (Some(own), _) => own.clone(),
+        (_, io::ErrorKind::UnexpectedEof) => {
+            file.error("it is cut short. Get the whole file, and try again")
+        }
+        _ => file.error(format!("it cannot be read: {error}")),
+    }
+}
+
+/// The first bytes, and all of them.
+fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
+    let mut start = Vec::new();
+    input.by_ref().take(8).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Read::chain(Cursor::new(start), input))))
+}
+
+/// What is read must be what was listed, since that is what a load records.
+fn fetch(file: &InputFile) -> Result<Input> {
+    if let Some(path) = file.local_path() {
+        let opened = std::fs::File::open(path).and_then(|opened| Ok((opened.metadata()?, opened)));
+        let (about, opened) = opened.map_err(|error| unreadable(file, &error))?;
+        return if modified_micros(&about) == file.modified_micros {
+            Ok(Box::new(opened))
+        } else {
+            Err(file.changed())
+        };
+    }
+    let (file, starts) = (file.clone(), (0..file.size).step_by(PART_BYTES));
+    let parts = futures::stream::iter(starts).map(move |start| {
+        let task = SpawnedTask::spawn(fetch_part(file.clone(), start));
+        async { task.await? }
+    });
+    let parts = parts.buffered(PARTS_IN_FLIGHT).boxed();
+    Ok(Box::new(Remote { parts, ready: Bytes::new(), runtime: Handle::current() }))
+}
+
+/// One request for a whole file would time out while its rows are being worked on.
+async fn fetch_part(file: InputFile, start: u64) -> Result<Bytes> {
+    let (location, end) = (file.location()?, file.size.min(start + PART_BYTES as u64));
+    let failed = |error| Error::of_store(format!("cannot read `{file}`: {error}"));
+    let options = GetOptions { range: Some((start..end).into()), ..GetOptions::default() };
+    let found = location.store().get_opts(location.path(), options).await.map_err(failed)?;
+    if !file.is_still(&found.meta) {
+        return Err(file.changed());
+    }
+    found.bytes().await.map_err(failed)
+}
+
+struct Remote {
+    parts: BoxStream<'static, Result<Bytes>>,
+    ready: Bytes,
+    runtime: Handle,
+}
+
+impl Read for Remote {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ready.is_empty() {
+            let part = self.runtime.block_on(self.parts.try_next());
+            match part.map_err(io::Error::other)? {
+                Some(part) => self.ready = part,
+                None => break,
+            }
+        }
+        (&mut self.ready).reader().read(buffer)
+    }
+}
+
+struct Counted {
+    bytes: Input,
+    file: InputFile,
+    count: u64,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes.read(buffer)?;
+        self.count += length as u64;
+        self.file.folder.store.progress().advance(length as u64);
+        if self.count > self.file.size
+            || (length == 0 && !buffer.is_empty() && self.count < self.file.size)
+        {
+            return Err(io::Error::other(self.file.changed()));
+        }
+        Ok(length)
+    }
+}
+
+/// Fails on malformed text, where the usual readers would put in replacement characters.
+struct Converted {
+    bytes: BufReader<Input>,
+    /// `None` after the end.
+    decoder: Option<Decoder>,
+    ready: Bytes,
+}
+
+impl Read for Converted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ready.is_empty()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let (bytes, mut text) = (self.bytes.fill_buf()?, String::with_capacity(BUFFER_BYTES));
+            let is_last = bytes.is_empty();
+            let (outcome, used) =
+                decoder.decode_to_string_without_replacement(bytes, &mut text, is_last);
+            if let DecoderResult::Malformed(..) = outcome {
+                let name = decoder.encoding().name();
+                return Err(io::Error::other(format!(
+                    "it is not valid {name}. Check the option `encoding`"
+                )));
+            }
+            self.bytes.consume(used);
+            self.ready = text.into();
+            self.decoder.take_if(|_| is_last);
+        }
+        (&mut self.ready).reader().read(buffer)
+    }
+}

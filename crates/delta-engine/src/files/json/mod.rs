@@ -1,0 +1,197 @@
+//! JSON, as objects one after another or as one array of them.
+
+mod arrays;
+mod framing;
+mod node;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+use futures::{Stream, StreamExt, TryStreamExt};
+use serde_json::value::RawValue;
+
+use super::ReadOptions;
+use super::chunks::{Chunk, Chunker, Fault, Letters, blocking, in_parallel};
+use super::listing::InputFile;
+use super::rejects::Rejects;
+use super::scan::{Decoded, Request};
+use super::shape::{Members, Shape};
+use super::survey::{Layout, MOST_COLUMNS, Survey, Surveyor};
+use super::values::{Digits, Mark, Number, Style, boolean};
+use crate::error::Result;
+use arrays::{Builder, name_of_key};
+use node::{Entries, Node};
+
+/// An object with more different keys is a dictionary, and stays JSON text.
+const MOST_FIELDS: usize = 1_000;
+
+/// Sparse records would otherwise take rows times columns of memory.
+const CELLS_IN_A_BATCH: usize = 1 << 20;
+
+/// Each record's entries, with the byte at which it starts. What is no object has the column `value`.
+fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let mut records = Vec::new();
+    while let Some(value) = values.next() {
+        let node = Node(
+            value
+                .map_err(|error| {
+                    let start = text
+                        .split_inclusive('\n')
+                        .take(error.line().saturating_sub(1))
+                        .map(str::len)
+                        .sum();
+                    let message = error.to_string();
+                    let cause = message
+                        .split(" at line ")
+                        .next()
+                        .unwrap_or_default()
+                        .replace("EOF", "the file ends");
+                    chunk.error(text, Fault(start, format!("this is not valid JSON: {cause}")))
+                })?
+                .get(),
+        );
+        let entries = node.entries().unwrap_or_else(|| vec![("value".into(), node)]);
+        records.push((values.byte_offset() - node.0.len(), entries));
+    }
+    Ok(records)
+}
+
+fn observe_entries(members: &mut Members<Shape>, entries: &Entries, options: &ReadOptions) {
+    for (guess, (key, node)) in entries.iter().enumerate() {
+        observe(members.entry(name_of_key(key), guess), *node, options);
+    }
+}
+
+fn observe(shape: &mut Shape, node: Node, options: &ReadOptions) {
+    if *shape == Shape::Text || node.unless_null().is_none() {
+        return;
+    }
+    let found = if let Some(entries) = node.entries() {
+        let _ = shape.merge(&Shape::Object(Members::default()));
+        let Shape::Object(members) = shape else { return };
+        observe_entries(members, &entries, options);
+        if members.len() <= MOST_FIELDS { Shape::Unknown } else { Shape::Text }
+    } else if let Some(elements) = node.elements() {
+        let _ = shape.merge(&Shape::Array(Box::default()));
+        let Shape::Array(element) = shape else { return };
+        return elements.into_iter().for_each(|node| observe(element, node, options));
+    } else {
+        let text = node.text().unwrap_or_default();
+        let number =
+            || Number::parse(&text, Mark::Point).map(|number| Shape::Number(Digits::of(&number)));
+        match node.is_string() {
+            // JSON has no other way to write these.
+            true if ["NaN", "Infinity", "-Infinity"].contains(&&*text) => number(),
+            true => match options.patterns.iter().find_map(|pattern| pattern.parse(&text)) {
+                Some(time) => Some(Shape::of_time(&time)),
+                None => Some(Shape::of_string(&text)),
+            },
+            false => boolean(&text).map(|_| Shape::Boolean).or_else(number),
+        }
+        .unwrap_or(Shape::Text)
+    };
+    // Only stated types clash.
+    let _ = shape.merge(&found);
+}
+
+/// Keys that were few enough in each chunk may be too many in all.
+pub(super) fn limit_fields(shape: &mut Shape) {
+    match shape {
+        Shape::Object(members) if members.len() > MOST_FIELDS => *shape = Shape::Text,
+        Shape::Object(members) => members.values_mut().for_each(limit_fields),
+        Shape::Array(element) => limit_fields(element),
+        _ => {}
+    }
+}
+
+/// Blocks while it opens the file.
+pub(super) fn chunks(
+    file: &InputFile,
+    options: &ReadOptions,
+) -> Result<impl Stream<Item = Result<Chunk>> + Send + use<>> {
+    Ok(Chunker::open(file, options.encoding)?.into_stream(framing::Records::default()))
+}
+
+pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
+    let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
+    let chunks = blocking(move || chunks(&own, &options)).await?.take(surveyor.most_chunks);
+    let options = Arc::clone(&surveyor.options);
+    let parts = in_parallel(chunks, surveyor.threads, move |chunk| {
+        let (text, mut members) = (chunk.text()?, Members::default());
+        let records = records(&chunk, &text)?;
+        records.iter().for_each(|(_, entries)| observe_entries(&mut members, entries, &options));
+        Ok((members, records.len() as u64, chunk.letters()))
+    });
+    let (mut parts, mut columns, mut rows, mut letters) =
+        (std::pin::pin!(parts), Members::default(), 0, Letters::default());
+    while let Some(part) = parts.try_next().await? {
+        let _ = columns.merge(&part.0);
+        columns.values_mut().for_each(limit_fields);
+        rows += part.1;
+        letters.merge(&part.2);
+        if columns.len() > MOST_COLUMNS {
+            return Err(file.error(format!(
+                "its records have more than {MOST_COLUMNS} different keys, the limit"
+            )));
+        }
+    }
+    Ok(Survey {
+        columns,
+        rows,
+        findings: letters.finding(file)?.into_iter().collect(),
+        layout: Arc::new(Layout::Json),
+    })
+}
+
+pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
+    let (text, options) = (chunk.text()?, &request.options);
+    let style = Style { patterns: &options.patterns, ..Style::default() };
+    let (mut records, mut batches) = (records(chunk, &text)?.into_iter().peekable(), Vec::new());
+    while records.peek().is_some() {
+        let some =
+            records.by_ref().take(CELLS_IN_A_BATCH / request.fields.len().max(1)).enumerate();
+        let (starts, objects): (Vec<_>, _) =
+            some.map(|(row, (start, entries))| (start, (row, Some(entries)))).unzip();
+        let mut rejects = Rejects::new(options.rescued_column.is_some());
+        let columns = Builder { style, rejects: &mut rejects }.members(
+            objects,
+            &request.fields,
+            "",
+            Some(&request.known),
+        )?;
+        let rescued = rejects.finish(starts.len(), &chunk.file);
+        let rescued =
+            rescued.map_err(|(row, problem)| chunk.error(&*text, Fault(starts[row], problem)))?;
+        batches.push(Decoded {
+            columns: columns.into_iter().map(Some).collect(),
+            rows: starts.len(),
+            rescued,
+        });
+    }
+    Ok(batches)
+}
+
+/// A nested column of a CSV file, whose cells are JSON.
+pub(super) fn parse_cells<'a>(
+    texts: impl Iterator<Item = Option<&'a str>>,
+    field: &Field,
+    style: Style,
+    rejects: &mut Rejects,
+) -> Result<ArrayRef> {
+    let cells = texts.enumerate().map(|(row, text)| {
+        let text = text.filter(|text| !text.trim().is_empty());
+        let node = text.and_then(Node::parse);
+        if let Some(text) = text.filter(|_| node.is_none()) {
+            rejects.add_misfit(row, field.name(), text, field.data_type());
+        }
+        (row, node.and_then(Node::unless_null))
+    });
+    let cells: Vec<_> = cells.collect();
+    Builder { style: Style { patterns: style.patterns, ..Style::default() }, rejects }.column(
+        &cells,
+        field,
+        field.name(),
+    )
+}

@@ -1,0 +1,161 @@
+//! Plain files: CSV, JSON and Parquet, as people save them.
+//!
+//! ```text
+//! path ── listing ──▶ files ── survey ──▶ columns, types, spellings ── table, scan ──▶ rows
+//!                              first pass          └──▶ notices        second pass
+//! ```
+
+mod adoption;
+mod chunks;
+mod csv;
+mod export;
+mod input;
+mod json;
+mod listing;
+mod notices;
+mod options;
+mod parquet;
+mod partitions;
+mod rejects;
+mod scan;
+mod shape;
+mod survey;
+mod table;
+mod values;
+
+use std::sync::Arc;
+
+use delta_log::{LoadState, Loads};
+
+pub(crate) use adoption::Adoption;
+pub(crate) use export::Export;
+pub(crate) use listing::{InputFile, Selection};
+pub(crate) use notices::Notices;
+pub(crate) use options::{ReadOptions, flag, known_option};
+pub(crate) use table::{FileTable, METADATA};
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::syntax::FileFormat;
+use notices::some_files;
+
+/// What a session knows about files.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FileState {
+    surveys: survey::Memory,
+    /// Whether only the names of columns are wanted, and quickly.
+    pub is_glance: bool,
+}
+
+/// Whether a bare path means plain files. A folder may still turn out to hold some.
+pub(crate) fn is_plain(path: &str) -> bool {
+    let local = std::path::Path::new(path);
+    local.is_file()
+        || (!local.join("_delta_log").is_dir()
+            && (listing::format_of(path).is_some() || listing::is_glob(path)))
+}
+
+/// Files of one format.
+pub(crate) struct FileSet {
+    pub format: FileFormat,
+    pub files: Vec<InputFile>,
+}
+
+impl FileSet {
+    /// Of a folder, the files whose names promise something else are left out, with a notice. Empty
+    /// files always are, since they may not have been written yet.
+    pub(crate) async fn list(
+        session: &Session,
+        path: &str,
+        selection: &Selection,
+        format: Option<FileFormat>,
+    ) -> Result<Self> {
+        let listing::Listing { mut files, is_whole_folder } =
+            listing::list(&session.warehouse, path, selection).await?;
+        files.retain(|file| file.size > 0);
+        let mut named = files.iter().filter_map(|file| listing::format_of(file.name()));
+        let only = || named.next().filter(|first| named.all(|other| other == *first));
+        let Some(format) = format.or_else(only).or(files.is_empty().then_some(FileFormat::Csv))
+        else {
+            return Err(Error::invalid(format!(
+                "the format of `{path}` cannot be told from the name. Say it, as in read_files({}, format => 'csv')",
+                crate::syntax::quote_text(path)
+            )));
+        };
+        let is_other = |file: &mut InputFile| {
+            is_whole_folder
+                && file.name().contains('.')
+                && listing::format_of(file.name()) != Some(format)
+        };
+        let others: Vec<_> = files.extract_if(.., is_other).collect();
+        if let Some(first) = others.first() {
+            let files = some_files(first, others.len() as u64);
+            session.notices.add(format!(
+                "Skipped {files}: not named like {format}. A glob such as '*' takes any name."
+            ));
+        }
+        Ok(Self { format, files })
+    }
+
+    /// Leaves out the files that have been loaded, and returns how many those are. `way_out` is for one
+    /// that has changed since.
+    pub(crate) fn keep_new(&mut self, session: &Session, loads: &Loads, way_out: &str) -> u64 {
+        let (listed, mut changed) = (self.files.len(), Vec::new());
+        self.files.retain(|file| {
+            let state = loads.state_of(&file.version());
+            changed.extend((state == LoadState::Changed).then(|| file.clone()));
+            state == LoadState::New
+        });
+        if let Some(first) = changed.first() {
+            let files = some_files(first, changed.len() as u64);
+            session.notices.add(format!(
+                "Warning: skipped {files}, which changed after being loaded. {way_out}."
+            ));
+        }
+        (listed - self.files.len()) as u64
+    }
+
+    /// Reads the files for their columns.
+    pub(crate) async fn into_table(
+        mut self,
+        session: &Session,
+        options: ReadOptions,
+    ) -> Result<FileTable> {
+        options.check_for(self.format)?;
+        let (progress, is_glance) = (&session.warehouse.progress, session.files.is_glance);
+        self.files.truncate(if is_glance { survey::OPEN_FILES } else { usize::MAX });
+        if let Some(first) = self.files.first() {
+            progress.add_source((first.url(), self.files.len()), self.files.len() as u64);
+        }
+        progress.begin("inspecting", self.files.iter().map(|file| file.size).sum());
+        let surveyor = survey::Surveyor {
+            format: self.format,
+            options: Arc::new(options),
+            threads: session.state.config().target_partitions(),
+            most_chunks: if is_glance { 1 } else { usize::MAX },
+            memory: session.files.surveys.clone(),
+        };
+        let overview = surveyor.all(self.files).await?;
+        progress.begin("reading", 0);
+        let (table, notices) =
+            FileTable::new(self.format, overview, surveyor.options, session.time_zone())?;
+        notices.into_iter().for_each(|notice| session.notices.add(notice));
+        Ok(table)
+    }
+}
+
+/// The table that a query names.
+pub(crate) async fn open(session: &Session, path: &str, options: ReadOptions) -> Result<FileTable> {
+    let set = FileSet::list(session, path, &Selection::All, options.format).await?;
+    let is_empty = set.files.is_empty();
+    let table = set.into_table(session, options).await?;
+    match (table.has_columns(), is_empty) {
+        (true, _) => Ok(table),
+        (false, true) => {
+            Err(Error::invalid(format!("there is no file with any content at `{path}`")))
+        }
+        (false, false) => Err(Error::invalid(format!(
+            "`{path}` has no columns. Give them in the option `schema`"
+        ))),
+    }
+}

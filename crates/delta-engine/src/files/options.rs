@@ -1,0 +1,203 @@
+//! The options of `read_files` and of COPY INTO's FORMAT_OPTIONS.
+
+use delta_log::{DataType, Field};
+use encoding_rs::Encoding;
+
+use super::shape::type_of;
+use super::values::{Mark, Order, Pattern};
+use crate::error::{Error, Result, suggestion};
+use crate::syntax::{FileFormat, parse_columns};
+
+const CSV_OPTIONS: [&str; 11] = [
+    "allowShortRows",
+    "delimiter",
+    "escape",
+    "header",
+    "locale",
+    "nullValue",
+    "quote",
+    "sep",
+    "skipEmptyRows",
+    "skipRows",
+    "inferSchema",
+];
+const TEXT_OPTIONS: [&str; 5] =
+    ["dateFormat", "encoding", "inferColumnTypes", "multiLine", "timestampFormat"];
+const OTHER_OPTIONS: [&str; 5] =
+    ["format", "mergeSchema", "rescuedDataColumn", "schema", "schemaHints"];
+
+const COMMA_LANGUAGES: &str = "be bg bs ca cs da de el es et fi fr hr hu id is it lt lv nb nl nn no pl pt ro ru sk sl sq sr sv tr uk vi";
+const POINT_LANGUAGES: &str = "en ga he hi ja ko ms mt th zh";
+const POINT_REGIONS: [&str; 7] = ["de-ch", "de-li", "it-ch", "es-mx", "es-us", "es-pr", "es-pe"];
+
+/// What is `None` is detected.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ReadOptions {
+    pub format: Option<FileFormat>,
+    pub(super) header: Option<bool>,
+    pub(super) separator: Option<u8>,
+    /// The inner `None` means that there is no such character.
+    pub(super) quote: Option<Option<u8>>,
+    pub(super) escape: Option<Option<u8>>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) skipped_lines: Option<u64>,
+    pub(super) null_value: Option<String>,
+    pub(super) mark: Option<Mark>,
+    pub(super) order: Option<Order>,
+    pub(super) patterns: Vec<Pattern>,
+    pub(super) keeps_empty_rows: bool,
+    pub(super) allows_short_rows: bool,
+    pub(super) is_all_text: bool,
+    /// Exactly the columns to read.
+    pub(super) schema: Option<Vec<Field>>,
+    /// The types that the user has given to some columns.
+    pub(super) hints: Vec<Field>,
+    /// The columns of the table that the rows are for.
+    pub target: Vec<Field>,
+    /// Whether the columns of a file without a header take the names of the target's.
+    pub takes_target_names: bool,
+    /// Whether columns that the target lacks go to the rescued column.
+    pub rescues_extra_columns: bool,
+    pub rescued_column: Option<String>,
+    given: Vec<&'static str>,
+}
+
+/// The proper spelling of an option's name.
+pub(crate) fn known_option(key: &str, known: &[&'static str]) -> Result<&'static str> {
+    known.iter().copied().find(|known| known.eq_ignore_ascii_case(key)).ok_or_else(|| {
+        let advice =
+            Some(suggestion(key, known.iter().copied())).filter(|advice| !advice.is_empty());
+        let advice = advice.unwrap_or_else(|| format!(". There are {}", known.join(", ")));
+        Error::invalid(format!("there is no option `{key}`{advice}"))
+    })
+}
+
+fn wrong(key: &str, expected: &str, value: &str) -> Error {
+    Error::invalid(format!("the option `{key}` must be {expected}, not '{value}'"))
+}
+
+pub(crate) fn flag(key: &str, value: &str) -> Result<bool> {
+    super::values::boolean(value).ok_or_else(|| wrong(key, "true or false", value))
+}
+
+pub(super) fn character(key: &str, value: &str) -> Result<u8> {
+    match value.as_bytes() {
+        br"\t" => Ok(b'\t'),
+        [byte] if !b"\r\n".contains(byte) => Ok(*byte),
+        _ => Err(wrong(key, "one ASCII character", value)),
+    }
+}
+
+impl ReadOptions {
+    pub(crate) fn of_format(format: Option<FileFormat>) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    pub(crate) fn parse(pairs: &[(String, String)]) -> Result<Self> {
+        let (mut options, known) =
+            (Self::default(), [&CSV_OPTIONS[..], &TEXT_OPTIONS, &OTHER_OPTIONS].concat());
+        for (key, value) in pairs {
+            let key = known_option(key, &known)?;
+            if options.given.contains(&key) {
+                return Err(Error::invalid(format!("the option `{key}` is given twice")));
+            }
+            options.given.push(key);
+            options.set(key, value)?;
+        }
+        options.order = options.patterns.iter().find_map(|pattern| pattern.order).or(options.order);
+        if options.separator.is_some() && options.separator == options.quote.unwrap_or(Some(b'"')) {
+            return Err(Error::invalid("the options `sep` and `quote` must differ"));
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let optional = || (!value.is_empty()).then(|| character(key, value)).transpose();
+        let columns = || {
+            parse_columns(value).map_err(|error| {
+                error.with_advice(&format!("Write `{key}` like 'id INT, name STRING'"))
+            })
+        };
+        match key {
+            "format" => {
+                self.format = Some(FileFormat::of_plain_files(value)?);
+                self.separator =
+                    self.separator.or(value.eq_ignore_ascii_case("tsv").then_some(b'\t'));
+            }
+            "header" => self.header = Some(flag(key, value)?),
+            "sep" | "delimiter" => self.separator = Some(character(key, value)?),
+            "quote" => self.quote = Some(optional()?),
+            "escape" => self.escape = Some(optional()?),
+            "encoding" => {
+                let encoding = Encoding::for_label_no_replacement(value.as_bytes());
+                self.encoding = Some(encoding.ok_or_else(|| {
+                    wrong(key, "a name such as 'UTF-8' or 'windows-1250'", value)
+                })?);
+            }
+            "skipRows" => {
+                self.skipped_lines =
+                    Some(value.parse().map_err(|_| wrong(key, "a number of lines", value))?)
+            }
+            "nullValue" => self.null_value = Some(value.to_owned()),
+            "locale" => self
+                .set_locale(value)
+                .ok_or_else(|| wrong(key, "a name such as 'de', 'en-US' or 'en-GB'", value))?,
+            "dateFormat" | "timestampFormat" => self.patterns.push(Pattern::new(value)?),
+            "skipEmptyRows" => self.keeps_empty_rows = !flag(key, value)?,
+            "allowShortRows" => self.allows_short_rows = flag(key, value)?,
+            "inferSchema" | "inferColumnTypes" => self.is_all_text = !flag(key, value)?,
+            "schema" => self.schema = Some(columns()?),
+            "schemaHints" => self.hints = columns()?,
+            "rescuedDataColumn" if value.is_empty() => {
+                return Err(wrong(key, "a column's name", value));
+            }
+            "rescuedDataColumn" => self.rescued_column = Some(value.to_owned()),
+            // A record may always span lines, and the files' columns are always merged.
+            _ => drop(flag(key, value)?),
+        }
+        Ok(())
+    }
+
+    fn set_locale(&mut self, name: &str) -> Option<()> {
+        let name = name.to_lowercase().replace('_', "-");
+        let (language, region) = name.split_once('-').unwrap_or((&name, ""));
+        let is_among = |languages: &str| languages.split(' ').any(|known| known == language);
+        self.mark =
+            Some(match is_among(POINT_LANGUAGES) || POINT_REGIONS.contains(&name.as_str()) {
+                true => Mark::Point,
+                false => is_among(COMMA_LANGUAGES).then_some(Mark::Comma)?,
+            });
+        self.order = match (language, region) {
+            (_, "us" | "ph") => Some(Order::MonthFirst),
+            ("en", "" | "ca") | ("ja" | "ko" | "zh", _) => None,
+            _ => Some(Order::DayFirst),
+        };
+        Some(())
+    }
+
+    /// Fails if an option would have no effect on the format.
+    pub(super) fn check_for(&self, format: FileFormat) -> Result<()> {
+        let applies = |key: &&str| match format {
+            FileFormat::Csv => true,
+            FileFormat::Json => !CSV_OPTIONS.contains(key) || *key == "inferSchema",
+            _ => OTHER_OPTIONS.contains(key),
+        };
+        match self.given.iter().find(|key| !applies(key)) {
+            Some(key) => {
+                Err(Error::invalid(format!("the option `{key}` does not apply to {format} files")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The type that the user has given to a column.
+    pub(super) fn declared(&self, name: &str) -> Option<&DataType> {
+        type_of(&self.hints, name).or_else(|| type_of(self.schema.as_deref()?, name))
+    }
+
+    /// The type of a column, if it is not up to its values.
+    pub(super) fn wanted(&self, name: &str) -> Option<&DataType> {
+        let given = self.declared(name).or_else(|| type_of(&self.target, name));
+        given.or(self.is_all_text.then_some(&DataType::String))
+    }
+}

@@ -1,0 +1,75 @@
+//! Gives a column another type, and matches the fields of structs by name.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{is_null, nullif};
+use arrow::datatypes::DataType;
+use delta_log::same_name;
+
+use crate::error::Result;
+
+/// `leaf` converts whatever is not nested in the same way on both sides.
+pub(crate) fn conform(
+    values: &ArrayRef,
+    to: &DataType,
+    leaf: &impl Fn(&ArrayRef, &DataType) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    Ok(match (values.data_type(), to) {
+        (DataType::Struct(stored), DataType::Struct(fields)) => {
+            let parent = values.as_struct();
+            let columns = fields.iter().map(|field| {
+                match stored
+                    .iter()
+                    .position(|stored| same_name(stored.name(), field.name()))
+                    .map(|at| parent.column(at))
+                {
+                    None => Ok(new_null_array(field.data_type(), parent.len())),
+                    // A required field of a NULL struct is decoded as zero, which `s.a` would return.
+                    Some(column)
+                        if parent.null_count() > 0
+                            && field.is_nullable()
+                            && !column.data_type().is_null() =>
+                    {
+                        conform(&nullif(column, &is_null(parent)?)?, field.data_type(), leaf)
+                    }
+                    Some(column) => conform(column, field.data_type(), leaf),
+                }
+            });
+            let columns = columns.collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                columns,
+                parent.nulls().cloned(),
+                parent.len(),
+            )?)
+        }
+        (DataType::List(_), DataType::List(element)) => {
+            let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
+            Arc::new(ListArray::try_new(
+                Arc::clone(element),
+                offsets,
+                conform(&elements, element.data_type(), leaf)?,
+                nulls,
+            )?)
+        }
+        (DataType::Map(..), DataType::Map(entries, _))
+            if let DataType::Struct(pair) = entries.data_type() =>
+        {
+            let map = values.as_map();
+            let parts = [map.keys(), map.values()]
+                .into_iter()
+                .zip(pair)
+                .map(|(part, field)| conform(part, field.data_type(), leaf));
+            let pairs = StructArray::try_new(pair.clone(), parts.collect::<Result<_>>()?, None)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(entries),
+                map.offsets().clone(),
+                pairs,
+                map.nulls().cloned(),
+                false,
+            )?)
+        }
+        _ => leaf(values, to)?,
+    })
+}

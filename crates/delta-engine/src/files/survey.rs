@@ -1,0 +1,138 @@
+//! The first pass, which reads every text file whole and the footer of every Parquet file.
+//!
+//! A sample would be quicker, and would guess. This way no later row can contradict a type or a spelling.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::{StreamExt, TryStreamExt};
+
+use super::csv::CsvLayout;
+use super::listing::InputFile;
+use super::notices::Findings;
+use super::shape::{Clash, Members, Shape};
+use super::{ReadOptions, csv, json, parquet};
+use crate::error::{Error, Result};
+use crate::syntax::FileFormat;
+
+pub(super) const MOST_COLUMNS: usize = 10_000;
+
+/// How many files are open at once. Each holds a few chunks.
+pub(super) const OPEN_FILES: usize = 8;
+
+/// A session remembers this many files, of those that take a noticeable time.
+const REMEMBERED_FILES: usize = 256;
+const LEAST_REMEMBERED_BYTES: u64 = 4 << 20;
+
+/// What one file holds.
+#[derive(Debug)]
+pub(super) struct Survey {
+    pub columns: Members<Shape>,
+    pub rows: u64,
+    /// What a person should know about how it is read.
+    pub findings: Vec<String>,
+    pub layout: Arc<Layout>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Layout {
+    Csv(CsvLayout),
+    Json,
+    /// With the number of rows in each row group.
+    Parquet(Vec<u64>),
+}
+
+/// Surveys by file, size, time and options.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Memory(Arc<Mutex<HashMap<String, Arc<Survey>>>>);
+
+#[derive(Clone)]
+pub(super) struct Surveyor {
+    pub format: FileFormat,
+    pub options: Arc<ReadOptions>,
+    pub threads: usize,
+    /// Less than all of a file will do for the names of its columns.
+    pub most_chunks: usize,
+    pub memory: Memory,
+}
+
+/// What all files hold together.
+#[derive(Default)]
+pub(super) struct Overview {
+    pub files: Vec<(InputFile, Arc<Layout>)>,
+    pub columns: Members<Shape>,
+    pub rows: u64,
+    pub findings: Findings,
+}
+
+impl Surveyor {
+    async fn one(&self, file: &InputFile) -> Result<Arc<Survey>> {
+        let is_worth_it = file.size >= LEAST_REMEMBERED_BYTES
+            && self.most_chunks == usize::MAX
+            && self.format != FileFormat::Parquet;
+        let key =
+            is_worth_it.then(|| format!("{:?} {} {:?}", file.version(), self.format, self.options));
+        let memory = || self.memory.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = key.as_ref().and_then(|key| memory().get(key).cloned()) {
+            return Ok(known);
+        }
+        let survey = Arc::new(match self.format {
+            FileFormat::Csv => csv::survey(file, self).await?,
+            FileFormat::Json => json::survey(file, self).await?,
+            FileFormat::Parquet | FileFormat::Delta => parquet::survey(file).await?,
+        });
+        if let Some(key) = key {
+            let mut memory = memory();
+            if memory.len() == REMEMBERED_FILES {
+                memory.clear();
+            }
+            memory.insert(key, Arc::clone(&survey));
+        }
+        Ok(survey)
+    }
+
+    pub(super) async fn all(&self, files: Vec<InputFile>) -> Result<Overview> {
+        let tasks = futures::stream::iter(files).map(|file| {
+            let surveyor = self.clone();
+            let task =
+                SpawnedTask::spawn(
+                    async move { Ok::<_, Error>((surveyor.one(&file).await?, file)) },
+                );
+            async { task.await? }
+        });
+        let (mut surveys, mut all) = (tasks.buffered(OPEN_FILES).boxed(), Overview::default());
+        while let Some((survey, file)) = surveys.try_next().await? {
+            for (position, (name, shape)) in survey.columns.iter().enumerate() {
+                let merged = all.columns.entry(name, position);
+                match merged.merge(shape) {
+                    Err(clash) if self.options.wanted(name).is_none() => {
+                        return Err(clashing(&file, name, clash));
+                    }
+                    _ if self.format == FileFormat::Json => json::limit_fields(merged),
+                    _ => {}
+                }
+            }
+            if all.columns.len() > MOST_COLUMNS {
+                return Err(file.error(format!(
+                    "with it there are more than {MOST_COLUMNS} columns, the limit"
+                )));
+            }
+            all.rows += survey.rows;
+            survey.findings.iter().for_each(|finding| all.findings.add(finding, &file));
+            // Many small files mostly look alike.
+            let same = all
+                .files
+                .last()
+                .map(|(_, layout)| layout)
+                .filter(|layout| **layout == survey.layout);
+            all.files.push((file, Arc::clone(same.unwrap_or(&survey.layout))));
+        }
+        Ok(all)
+    }
+}
+
+fn clashing(file: &InputFile, name: &str, Clash(mut path, earlier, own): Clash) -> Error {
+    path.insert(0, name.to_owned());
+    file.error(format!("`{}` is {own} here and {earlier} in the files before it. Give `{name}` a type in `schemaHints`", path.join(".")))
+}

@@ -1,0 +1,162 @@
+//! Single values: from their text to a column of some type.
+
+mod numbers;
+mod times;
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray,
+    StringViewBuilder, new_null_array,
+};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
+    Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use chrono::NaiveTime;
+
+pub(super) use numbers::{Digits, Mark, Number};
+pub(super) use times::{Order, Pattern, Spelling, Time};
+
+use crate::error::Result;
+use crate::spark::instant_of;
+
+/// How one column of one file is spelled.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Style<'a> {
+    pub mark: Mark,
+    pub order: Order,
+    pub patterns: &'a [Pattern],
+}
+
+impl Style<'_> {
+    #[inline]
+    fn time(&self, text: &str) -> Option<Time> {
+        let given = self.patterns.iter().find_map(|pattern| pattern.parse(text));
+        given.or_else(|| Time::parse(text, self.order))
+    }
+}
+
+/// Without white space at its ends, which spreadsheets also write as no-break spaces.
+#[inline]
+pub(super) fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}
+
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|at| at == 1)
+}
+
+/// A value that does not fit the type becomes NULL, and `reject` gets its position.
+pub(super) fn parse_column<'a>(
+    texts: impl ExactSizeIterator<Item = Option<&'a str>>,
+    to: &DataType,
+    style: Style,
+    reject: &mut dyn FnMut(usize),
+) -> Result<ArrayRef> {
+    let number = |text| Number::parse(text, style.mark);
+    let whole =
+        |text| number(text)?.scaled(0).filter(|(_, is_exact)| *is_exact).map(|(whole, _)| whole);
+    let column = Column { texts, to, reject };
+    Ok(match to {
+        DataType::Utf8View => {
+            let mut strings = StringViewBuilder::with_capacity(column.texts.len());
+            column.texts.for_each(|text| strings.append_option(text));
+            Arc::new(strings.finish())
+        }
+        DataType::Utf8 => Arc::new(column.texts.collect::<StringArray>()),
+        DataType::Int8 => column.primitive::<Int8Type>(|text| whole(text)?.try_into().ok()),
+        DataType::Int16 => column.primitive::<Int16Type>(|text| whole(text)?.try_into().ok()),
+        DataType::Int32 => column.primitive::<Int32Type>(|text| whole(text)?.try_into().ok()),
+        DataType::Int64 => column.primitive::<Int64Type>(|text| whole(text)?.try_into().ok()),
+        DataType::Float64 => column.primitive::<Float64Type>(|text| number(text)?.double()),
+        DataType::Float32 => column.primitive::<Float32Type>(|text| {
+            let number = number(text)?;
+            number.float().filter(|size: &f32| {
+                size.is_finite() == number.double().is_some_and(f64::is_finite)
+            })
+        }),
+        DataType::Decimal128(precision, scale) => {
+            let limit = 10_u128.pow((*precision).into());
+            column.primitive::<Decimal128Type>(|text| {
+                Some(number(text)?.scaled(scale.cast_unsigned())?.0)
+                    .filter(|value| value.unsigned_abs() < limit)
+            })
+        }
+        DataType::Date32 => column.primitive::<Date32Type>(|text| {
+            let day = style
+                .time(text)
+                .filter(|time| time.clock.is_none_or(|clock| clock == NaiveTime::MIN));
+            Some(day?.date.to_epoch_days())
+        }),
+        DataType::Timestamp(_, name) => {
+            let zone =
+                name.as_deref().filter(|name| *name != "UTC").map(str::parse::<Tz>).transpose()?;
+            column.primitive::<TimestampMicrosecondType>(|text| {
+                let time = style.time(text)?;
+                let micros = time.wall_clock().and_utc().timestamp_micros();
+                match (time.offset.filter(|_| name.is_some()), &zone) {
+                    (Some(offset), _) => Some(micros - i64::from(offset) * 1_000_000),
+                    (None, Some(zone)) => instant_of(micros, zone),
+                    (None, None) => Some(micros),
+                }
+            })
+        }
+        DataType::Boolean => Arc::new(column.values(lenient_boolean).collect::<BooleanArray>()),
+        DataType::Binary => {
+            let Column { texts, reject, .. } = column;
+            let bytes = texts
+                .enumerate()
+                .map(|(row, text)| hex::decode(trimmed(text?)).inspect_err(|_| reject(row)).ok());
+            Arc::new(bytes.collect::<BinaryArray>())
+        }
+        _ => new_null_array(to, column.values(|_| None::<()>).count()),
+    })
+}
+
+/// The words that CAST accepts.
+fn lenient_boolean(text: &str) -> Option<bool> {
+    let words = ["0", "1", "f", "t", "n", "y", "no", "yes"];
+    boolean(text).or_else(|| {
+        words.iter().position(|word| text.eq_ignore_ascii_case(word)).map(|at| at % 2 == 1)
+    })
+}
+
+struct Column<'a, Texts> {
+    texts: Texts,
+    to: &'a DataType,
+    reject: &'a mut dyn FnMut(usize),
+}
+
+impl<'a, Texts: ExactSizeIterator<Item = Option<&'a str>>> Column<'_, Texts> {
+    /// Blank text is NULL.
+    fn values<T>(
+        self,
+        parse: impl Fn(&'a str) -> Option<T>,
+    ) -> impl ExactSizeIterator<Item = Option<T>> {
+        self.texts.enumerate().map(move |(row, text)| {
+            let value = parse(text.map(trimmed).filter(|text| !text.is_empty())?);
+            if value.is_none() {
+                (self.reject)(row);
+            }
+            value
+        })
+    }
+
+    fn primitive<T: ArrowPrimitiveType>(
+        self,
+        parse: impl Fn(&'a str) -> Option<T::Native>,
+    ) -> ArrayRef {
+        let (to, mut nulls) = (self.to.clone(), NullBufferBuilder::new(self.texts.len()));
+        let values = self.values(parse).map(|value| {
+            nulls.append(value.is_some());
+            value.unwrap_or_default()
+        });
+        let values: Vec<_> = values.collect();
+        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(to))
+    }
+}

@@ -1,0 +1,251 @@
+//! Numbers as people write them: `1234.5`, `1,234.50`, `1.234,50`, `12 500`, `1e3`.
+
+const MOST_DIGITS: u16 = 38;
+const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
+
+/// With a plus in front, this many digits are a telephone number.
+const PHONE_DIGITS: u16 = 7;
+
+/// What stands before the fraction. The other of the two groups thousands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mark {
+    #[default]
+    Point,
+    Comma,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Number<'a> {
+    text: &'a str,
+    mark: Mark,
+    is_negative: bool,
+    /// All digits as one integer. It saturates.
+    digits: u128,
+    /// How many digits stand before the mark and after it.
+    whole: u16,
+    scale: u16,
+    /// Also NaN and infinity.
+    is_scientific: bool,
+    pub is_grouped: bool,
+    /// Whether it would lose something as a number: `01067`, `+43664123456`.
+    pub is_code: bool,
+}
+
+impl<'a> Number<'a> {
+    #[inline]
+    pub(crate) fn parse(text: &'a str, mark: Mark) -> Option<Self> {
+        Self::plain(text, mark).or_else(|| Self::formatted(text, mark))
+    }
+
+    /// What the text is with a decimal point, and with a decimal comma.
+    #[inline]
+    pub(crate) fn readings(text: &'a str) -> [Option<Self>; 2] {
+        match Self::plain(text, Mark::Point) {
+            Some(number) if number.scale == 0 => [Some(number); 2],
+            Some(number) if number.scale != 3 => [Some(number), None],
+            _ => [Mark::Point, Mark::Comma].map(|mark| Self::parse(text, mark)),
+        }
+    }
+
+    /// The usual form, which fits 64 bits.
+    #[inline]
+    fn plain(text: &'a str, mark: Mark) -> Option<Self> {
+        let is_negative = text.starts_with('-');
+        let bytes = &text.as_bytes()[usize::from(is_negative)..];
+        let (mut digits, mut whole) = (0_u64, bytes.len());
+        if bytes.len() > 19 {
+            return None;
+        }
+        for (at, byte) in bytes.iter().enumerate() {
+            match byte.wrapping_sub(b'0') {
+                digit @ 0..=9 => digits = digits * 10 + u64::from(digit),
+                _ if *byte == mark.signs().0 && whole == bytes.len() && at + 1 < whole => {
+                    whole = at
+                }
+                _ => return None,
+            }
+        }
+        (whole > 0).then(|| Self {
+            text,
+            mark,
+            is_negative,
+            digits: digits.into(),
+            whole: whole as u16,
+            scale: bytes.len().saturating_sub(whole + 1) as u16,
+            is_code: whole > 1 && bytes[0] == b'0',
+            ..Self::default()
+        })
+    }
+
+    fn formatted(text: &'a str, mark: Mark) -> Option<Self> {
+        let rest = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+        let is_negative = text.starts_with(['-', '−']);
+        let mut number = Self { text, mark, is_negative, ..Self::default() };
+        if ["NaN", "nan", "Infinity", "Inf", "inf"].contains(&rest) {
+            return Some(Self { is_scientific: true, ..number });
+        }
+        let (mantissa, exponent) = rest.split_at(rest.find(['e', 'E']).unwrap_or(rest.len()));
+        let (whole, fraction) = match mantissa.split_once(char::from(mark.signs().0)) {
+            Some((_, "")) => return None,
+            parts => parts.unwrap_or((mantissa, "")),
+        };
+        if let Some(separator) = whole.chars().find(|character| !character.is_ascii_digit()) {
+            let mut groups = whole.split(separator);
+            let first = groups.next()?;
+            number.is_grouped = (separator == char::from(mark.signs().1)
+                || [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'].contains(&separator))
+                && (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && groups.all(|group| group.len() == 3 && is_digits(group));
+            number.is_grouped.then_some(())?;
+        }
+        let count =
+            |part: &str| u16::try_from(part.bytes().filter(u8::is_ascii_digit).count()).ok();
+        (number.whole, number.scale) = (count(whole)?, count(fraction)?);
+        number.digits =
+            mantissa.bytes().filter(u8::is_ascii_digit).fold(0, |digits: u128, digit| {
+                digits.saturating_mul(10).saturating_add((digit - b'0').into())
+            });
+        number.is_scientific = !exponent.is_empty();
+        number.is_code = (number.whole > 1 && whole.starts_with('0'))
+            || (text.starts_with('+') && number.scale == 0 && number.whole >= PHONE_DIGITS);
+        // An exponent beyond a double's range makes it a name, such as `12e3456`.
+        let is_in_range = || {
+            let size = number.float::<f64>().filter(|size| size.is_finite());
+            size.is_some_and(|size| size != 0.0 || number.digits == 0)
+        };
+        (is_digits(fraction) && !mantissa.is_empty() && is_in_range()).then_some(number)
+    }
+
+    /// Whether another reading of the same text has the same value.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        self.scale == other.scale
+    }
+
+    /// `10.100.100.100` is no German number.
+    pub(crate) fn is_like_an_address(&self) -> bool {
+        self.is_grouped && self.text.split('.').map(|part| part.parse::<u8>().is_ok()).eq([true; 4])
+    }
+
+    fn canonical(&self) -> String {
+        let characters = self.text.chars().filter_map(|character| match character {
+            '−' => Some('-'),
+            _ if character == char::from(self.mark.signs().0) => Some('.'),
+            _ => {
+                (character.is_ascii_alphanumeric() || "+-".contains(character)).then_some(character)
+            }
+        });
+        characters.collect()
+    }
+
+    pub(crate) fn float<T: std::str::FromStr>(&self) -> Option<T> {
+        self.canonical().replace("-N", "N").replace("-n", "n").parse().ok()
+    }
+
+    #[inline]
+    pub(crate) fn double(&self) -> Option<f64> {
+        if self.is_scientific || self.digits >= EXACT_IN_A_DOUBLE || self.scale > 18 {
+            return self.float();
+        }
+        // Both operands are exact, so the quotient is rounded correctly.
+        let size = self.digits as i64 as f64 / 10_i64.pow(self.scale.into()) as f64;
+        Some(if self.is_negative { -size } else { size })
+    }
+
+    /// The value times a power of ten, rounded half up, and whether that is exact.
+    #[inline]
+    pub(crate) fn scaled(&self, scale: u8) -> Option<(i128, bool)> {
+        let mut shift = i32::from(scale) - i32::from(self.scale);
+        if self.is_scientific {
+            shift = shift.checked_add(self.text.split_once(['e', 'E'])?.1.parse().ok()?)?;
+        }
+        let digits = i128::try_from(self.digits).ok()?;
+        let (size, is_exact) = match shift {
+            0 => (digits, true),
+            _ if digits == 0 => (0, true),
+            1.. => (digits.checked_mul(10_i128.checked_pow(shift.unsigned_abs())?)?, true),
+            _ => 10_i128.checked_pow(shift.unsigned_abs()).map_or((0, false), |unit| {
+                (digits / unit + i128::from(digits % unit >= unit / 2), digits % unit == 0)
+            }),
+        };
+        Some((if self.is_negative { -size } else { size }, is_exact))
+    }
+
+    /// Whether the nearest double prints as these digits.
+    #[inline]
+    fn survives_a_double(&self) -> bool {
+        let trimmed =
+            |text: &str| text.trim_matches(['+', '-', '0']).trim_end_matches('.').to_owned();
+        match self.scale {
+            _ if self.is_scientific || self.digits < 10_u128.pow(15) => true,
+            0 => self.digits <= EXACT_IN_A_DOUBLE,
+            _ => self.double().is_some_and(|value| {
+                let shortest =
+                    if value.fract() == 0.0 { format!("{value}.") } else { value.to_string() };
+                trimmed(&shortest) == trimmed(&self.canonical())
+            }),
+        }
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl Mark {
+    /// The mark, and the separator of thousands.
+    fn signs(self) -> (u8, u8) {
+        if self == Self::Point { (b'.', b',') } else { (b',', b'.') }
+    }
+}
+
+/// What a type needs in order to hold some numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Digits {
+    whole: u16,
+    scale: u16,
+    is_scientific: bool,
+    exceeds_long: bool,
+    exceeds_double: bool,
+}
+
+impl Digits {
+    #[inline]
+    pub(crate) fn of(number: &Number) -> Self {
+        Self {
+            whole: number.whole,
+            scale: number.scale,
+            is_scientific: number.is_scientific,
+            exceeds_long: number.digits > i64::MAX as u128 + u128::from(number.is_negative),
+            exceeds_double: !number.survives_a_double(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.whole = self.whole.max(other.whole);
+        self.scale = self.scale.max(other.scale);
+        self.is_scientific |= other.is_scientific;
+        self.exceeds_long |= other.exceeds_long;
+        self.exceeds_double |= other.exceeds_double;
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.scale == 0 && !self.is_scientific
+    }
+
+    /// The first of BIGINT, DOUBLE, DECIMAL and STRING that keeps every digit.
+    pub(crate) fn data_type(&self) -> delta_log::DataType {
+        use delta_log::DataType::{Decimal, Double, Long, String};
+        match self {
+            _ if self.is_whole() && !self.exceeds_long => Long,
+            Self { exceeds_double: false, .. } => Double,
+            Self { is_scientific: false, .. }
+                if self.whole.saturating_add(self.scale) <= MOST_DIGITS =>
+            {
+                Decimal(MOST_DIGITS as u8, self.scale as u8)
+            }
+            _ => String,
+        }
+    }
+}

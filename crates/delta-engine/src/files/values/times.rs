@@ -1,0 +1,236 @@
+//! Dates and times as people write them: `2024-03-31`, `31.03.2024`, `3/31/2024 9:05 PM`, `31 Mar 2024`.
+
+use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::{Month, NaiveDate, NaiveDateTime, NaiveTime};
+
+use crate::error::{Error, Result};
+use crate::spark::to_strftime;
+
+/// How `03/04/2024` is meant.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Order {
+    #[default]
+    DayFirst,
+    MonthFirst,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Time {
+    pub date: NaiveDate,
+    pub clock: Option<NaiveTime>,
+    /// In seconds east of UTC.
+    pub offset: Option<i32>,
+    pub spelling: Spelling,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    Iso,
+    /// `31.03.2024`, which goes with decimal commas.
+    Dotted,
+    /// It depends on an [`Order`].
+    Ordered,
+    Other,
+}
+
+impl Time {
+    #[inline]
+    pub(crate) fn parse(text: &str, order: Order) -> Option<Self> {
+        let mut rest = Cursor(text.as_bytes());
+        let (date, spelling) = match rest.iso_date() {
+            Some(date) => (date, Spelling::Iso),
+            None => rest.date(order)?,
+        };
+        let mut time = Self { date, clock: None, offset: None, spelling };
+        if !rest.0.is_empty() {
+            (rest.take("T") || rest.take(" ") || rest.take(", ")).then_some(())?;
+            time.clock = Some(rest.clock()?);
+            time.offset = if rest.0.is_empty() { None } else { Some(rest.offset()?) };
+        }
+        rest.0.is_empty().then_some(time)
+    }
+
+    pub(crate) fn wall_clock(&self) -> NaiveDateTime {
+        self.date.and_time(self.clock.unwrap_or(NaiveTime::MIN))
+    }
+
+    /// Whether microseconds hold it.
+    pub(crate) fn is_storable(&self) -> bool {
+        self.clock.is_none_or(|clock| chrono::Timelike::nanosecond(&clock) % 1_000 == 0)
+    }
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+#[derive(Clone, Copy)]
+enum Part {
+    /// With its number of digits.
+    Number(u32, usize),
+    Month(u32),
+}
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, text: &str) -> bool {
+        let is_next =
+            self.0.get(..text.len()).is_some_and(|next| next.eq_ignore_ascii_case(text.as_bytes()));
+        self.0 = &self.0[if is_next { text.len() } else { 0 }..];
+        is_next
+    }
+
+    fn run(&mut self, belongs: impl Fn(&u8) -> bool) -> &'a [u8] {
+        let run;
+        (run, self.0) = self.0.split_at(self.0.iter().take_while(|byte| belongs(byte)).count());
+        run
+    }
+
+    fn number(&mut self) -> Option<(u32, usize)> {
+        let digits = self.run(u8::is_ascii_digit);
+        (1..=9).contains(&digits.len()).then(|| {
+            (
+                digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')),
+                digits.len(),
+            )
+        })
+    }
+
+    fn two_digits(&mut self) -> Option<u32> {
+        self.number().filter(|(_, length)| *length == 2).map(|(number, _)| number)
+    }
+
+    #[inline]
+    fn iso_date(&mut self) -> Option<NaiveDate> {
+        let (&[a, b, c, d, b'-', e, f, b'-', g, h], rest) = self.0.split_first_chunk()? else {
+            return None;
+        };
+        let digits = [a, b, c, d, e, f, g, h].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+        let [a, b, c, d, e, f, g, h] =
+            Some(digits).filter(|all| all.iter().all(|digit| *digit < 10))?;
+        let year = (a * 1_000 + b * 100 + c * 10 + d).cast_signed();
+        NaiveDate::from_ymd_opt(year, e * 10 + f, g * 10 + h).inspect(|_| self.0 = rest)
+    }
+
+    fn part(&mut self) -> Option<Part> {
+        match self.run(u8::is_ascii_alphabetic) {
+            [] => self.number().map(|(number, length)| Part::Number(number, length)),
+            name => Some(Part::Month(
+                str::from_utf8(name).ok()?.parse::<Month>().ok()?.number_from_month(),
+            )),
+        }
+    }
+
+    fn date(&mut self, order: Order) -> Option<(NaiveDate, Spelling)> {
+        use Part::{Month, Number};
+        let sign = if self.take("-") { -1 } else { i32::from(self.take("+")) };
+        let is_gap = |byte: &u8| b"-/., ".contains(byte);
+        let (first, gap, second) = (self.part()?, self.run(is_gap), self.part()?);
+        let (is_even, third) = (self.run(is_gap) == gap, self.part()?);
+        let (year, month, day, spelling) = match (first, second, third, gap) {
+            (Number(year, 4..=6), Number(month, 2), Number(day, 2), b"-")
+                if sign != 0 && is_even =>
+            {
+                (year, month, day, Spelling::Iso)
+            }
+            _ if sign != 0 => return None,
+            (Number(day, ..=2), Month(month), Number(year, 4), _)
+            | (Month(month), Number(day, ..=2), Number(year, 4), _) => {
+                (year, month, day, Spelling::Other)
+            }
+            _ if !is_even => return None,
+            // `2024.1.5` is more likely a version.
+            (Number(year, 4), Number(month, ..=2), Number(day, ..=2), b"-" | b"/")
+            | (Number(year, 4), Number(month, 2), Number(day, 2), b".") => {
+                (year, month, day, Spelling::Other)
+            }
+            (Number(day, ..=2), Number(month, ..=2), Number(year, 4), b"." | b". ") => {
+                (year, month, day, Spelling::Dotted)
+            }
+            (Number(first, ..=2), Number(second, ..=2), Number(year, 4), b"-" | b"/") => {
+                match order {
+                    Order::DayFirst => (year, second, first, Spelling::Ordered),
+                    Order::MonthFirst => (year, first, second, Spelling::Ordered),
+                }
+            }
+            _ => return None,
+        };
+        let year = if sign < 0 { -year.cast_signed() } else { year.cast_signed() };
+        Some((NaiveDate::from_ymd_opt(year, month, day)?, spelling))
+    }
+
+    fn clock(&mut self) -> Option<NaiveTime> {
+        let (mut hour, _) = self.number().filter(|(_, length)| *length <= 2 && self.take(":"))?;
+        let minute = self.two_digits()?;
+        let second = if self.take(":") { Some(self.two_digits()?) } else { None };
+        let (fraction, length) = if second.is_some() && (self.take(".") || self.take(",")) {
+            self.number()?
+        } else {
+            (0, 9)
+        };
+        let _ = self.take(" ") || self.take("\u{202f}");
+        if let Some(half) = ["AM", "PM"].iter().position(|half| self.take(half)) {
+            hour = Some(hour).filter(|hour| (1..=12).contains(hour))? % 12 + 12 * half as u32;
+            self.take(" ");
+        }
+        let nanos = fraction * 10_u32.pow(9 - length as u32);
+        NaiveTime::from_hms_nano_opt(hour, minute, second.unwrap_or(0), nanos)
+    }
+
+    fn offset(&mut self) -> Option<i32> {
+        if (self.take("Z") || self.take("UTC") || self.take("GMT")) && self.0.is_empty() {
+            return Some(0);
+        }
+        let sign = if self.take("-") { -1 } else { self.take("+").then_some(1)? };
+        let (hours, minutes) = match self.number()? {
+            (both, 4) => (both / 100, both % 100),
+            (hours, ..=2) => (hours, if self.take(":") { self.two_digits()? } else { 0 }),
+            _ => return None,
+        };
+        (hours <= 18 && minutes < 60).then(|| sign * (hours * 3_600 + minutes * 60).cast_signed())
+    }
+}
+
+/// A `dateFormat` or `timestampFormat`.
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    items: Vec<Item<'static>>,
+    /// For the values of other columns, such as those with a time after the same kind of date.
+    pub order: Option<Order>,
+}
+
+impl Pattern {
+    pub(crate) fn new(pattern: &str) -> Result<Self> {
+        let format = to_strftime(pattern)?;
+        let items = StrftimeItems::new(&format).parse_to_owned();
+        let items =
+            items.map_err(|_| Error::invalid(format!("'{pattern}' is not a date pattern")))?;
+        let order = match pattern.as_bytes().first() {
+            Some(b'd') => Some(Order::DayFirst),
+            Some(b'M') => Some(Order::MonthFirst),
+            _ => None,
+        };
+        Ok(Self { items, order })
+    }
+
+    pub(crate) fn parse(&self, text: &str) -> Option<Time> {
+        let mut parts = Parsed::new();
+        chrono::format::parse(&mut parts, text, self.items.iter()).ok()?;
+        match parts.year() {
+            // `yyyy` would take `24` for the first century.
+            Some(0..100) => return None,
+            Some(_) => {}
+            None => parts.set_year_div_100(20).ok()?,
+        }
+        if parts.day().is_none() && parts.ordinal().is_none() {
+            parts.set_day(1).ok()?;
+        }
+        if parts.minute().is_none() {
+            parts.set_minute(0).ok()?;
+        }
+        let clock = parts.hour_mod_12().map(|_| parts.to_naive_time()).transpose().ok()?;
+        Some(Time {
+            date: parts.to_naive_date().ok()?,
+            clock,
+            offset: parts.offset(),
+            spelling: Spelling::Other,
+        })
+    }
+}

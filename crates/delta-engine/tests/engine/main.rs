@@ -1,0 +1,8 @@
+//! Seeded tests of whole statements, and tests that need more than SQL can set up.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
+
+mod dialects;
+mod foreign_parquet;
+mod loading;
+mod model;
+mod sandbox;
