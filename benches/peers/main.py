@@ -4,10 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import loading
 import starting
 from timing import Setup
 
-WORKLOADS = {"cold-start": starting.cold_start}
+WORKLOADS = {
+    "cold-start": starting.cold_start,
+    "csv-load": loading.csv_load,
+    "nothing-new": loading.nothing_new,
+}
 
 
 def main() -> None:

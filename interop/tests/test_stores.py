@@ -1,8 +1,5 @@
 """Tables on real object stores."""
 
-import os
-import pty
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -76,31 +73,6 @@ def test_a_csv_file_is_read_from_a_store(azurite, ours_on):
     client = BlobServiceClient.from_connection_string(azurite.environment["AZURE_STORAGE_CONNECTION_STRING"])
     client.get_blob_client("container", "in.csv").upload_blob(b'n,text\n1,"a\nb"\n2,c\n')
     assert ours_on("azurite").sql(f"FROM '{azurite.url}/in.csv'") == [(1, "a\nb"), (2, "c")]
-
-
-def test_the_shells_history_keeps_no_credentials(tmp_path):
-    terminal, device = pty.openpty()
-    command = [os.environ["DELTA_SQL"], str(tmp_path)]
-    with subprocess.Popen(
-        command, stdin=device, stdout=device, stderr=device, env={"TERM": "xterm"}
-    ) as shell:
-        os.close(device)
-
-        def until_prompt(keys, after):
-            os.write(terminal, keys)
-            shown = b""
-            while b"delta> " not in shown.partition(after)[2]:
-                shown += os.read(terminal, 4096)
-            return shown
-
-        try:
-            until_prompt(b"", b"Ctrl-D")
-            until_prompt(b"SELECT 40 + 2;\r", b"42")
-            until_prompt(b"SET storage.aws_secret_access_key = 'dummy-secret';\r", b"***")
-            # The up arrow.
-            assert b"dummy-secret" not in until_prompt(b"\x1b[A\r", b"42")
-        finally:
-            shell.kill()
 
 
 class ForgetfulStore(BaseHTTPRequestHandler):

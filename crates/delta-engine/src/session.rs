@@ -78,8 +78,7 @@ impl SessionBuilder {
             config = config.with_target_partitions(threads.get());
         }
         let storage = Arc::new(Storage::default());
-        let mut runtime =
-            RuntimeEnvBuilder::new().with_object_store_registry(Arc::clone(&storage) as _);
+        let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = self.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }

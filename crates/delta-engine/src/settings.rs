@@ -59,11 +59,7 @@ pub(crate) fn defaults() -> ConfigOptions {
     options.sql_parser.default_null_ordering = "nulls_min".to_owned();
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".to_owned());
-    options.execution.listing_table_ignore_subdirectory = false;
     options.execution.enable_ansi_mode = true;
-    // For plain Parquet files DataFusion would replace a column by its footer's bounds where these
-    // are equal, and footers leave NaN out.
-    options.execution.collect_statistics = false;
     // With it, `SELECT s.a, x FROM (SELECT s, x + 1 AS x FROM t)` returns the table's `x`.
     options.optimizer.enable_leaf_expression_pushdown = false;
     // One shared hash table spares both sides a shuffle, and pushes a cheaper filter to the scan.

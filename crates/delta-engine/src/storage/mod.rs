@@ -8,12 +8,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datafusion::execution::object_store::ObjectStoreRegistry;
 use delta_log::TableStore;
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, RetryConfig};
 use url::{Position, Url};
 
@@ -200,27 +198,4 @@ fn build(
         Cloud::Azure => client!(MicrosoftAzureBuilder),
         Cloud::Google => client!(GoogleCloudStorageBuilder),
     })
-}
-
-/// For plain files, which DataFusion reads itself.
-impl ObjectStoreRegistry for Storage {
-    fn register_store(
-        &self,
-        url: &Url,
-        store: Arc<dyn ObjectStore>,
-    ) -> Option<Arc<dyn ObjectStore>> {
-        let replaced = self
-            .state()
-            .clients
-            .insert(url[..Position::BeforePath].to_owned(), Client { store, is_trusted: true });
-        replaced.map(|client| client.store)
-    }
-
-    fn get_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
-        Ok(if url.scheme() == "file" {
-            Arc::new(LocalFileSystem::new())
-        } else {
-            self.client(url)?.store
-        })
-    }
 }

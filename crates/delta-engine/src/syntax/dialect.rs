@@ -50,7 +50,8 @@ impl Dialect for DeltaDialect {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
         // sqlparser would take a column of this name for a call.
-        is_word(&parser.peek_token_ref().token, "USER").then(|| parser.parse_identifier().map(Expr::Identifier))
+        is_word(&parser.peek_token_ref().token, "USER")
+            .then(|| parser.parse_identifier().map(Expr::Identifier))
     }
 
     /// sqlparser would bind `||` as tightly as `*`, and shifts more loosely than `&`.

@@ -21,6 +21,10 @@ async fn what_was_detected_is_told_once_to_queries_and_always_to_writes() {
         sandbox.said
     );
 
+    sandbox.write("summed.csv", "city,n\nGraz,1\nTotal,1\n");
+    sandbox.run("FROM '@/summed.csv'").await;
+    assert_eq!(sandbox.said, "Read `summed.csv`: line 3 looks like a total, and is read as a row.");
+
     sandbox.write("plain.csv", "a,b\n1.250,x\n");
     assert_eq!(
         (sandbox.run("FROM '@/plain.csv'").await, &*sandbox.said),

@@ -40,6 +40,8 @@ struct Content {
     letters: Letters,
     rows: u64,
     empty_rows: u64,
+    /// The line of the last row, if that looks like a sum of the others.
+    total_line: Option<u64>,
 }
 
 fn rows<'a>(
@@ -70,6 +72,13 @@ fn rows<'a>(
     Err(chunk.error(text, Fault(rows.starts[*row] as usize, problem)))
 }
 
+fn is_total(rows: &Rows, row: usize, width: usize) -> bool {
+    let label =
+        (0..width).map(|column| rows.text(row, column).trim()).find(|text| !text.is_empty());
+    let label = label.unwrap_or_default().trim_end_matches(':').to_lowercase();
+    ["total", "totals", "grand total", "sum", "summe", "gesamt"].contains(&label.as_str())
+}
+
 fn content(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<Content> {
     let text = chunk.text()?;
     let rows = rows(chunk, &text, head, options)?;
@@ -83,6 +92,11 @@ fn content(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<Content>
         letters: chunk.letters(),
         rows: rows.len() as u64,
         empty_rows: rows.empty,
+        total_line: rows
+            .len()
+            .checked_sub(1)
+            .filter(|last| is_total(&rows, *last, head.names.len()))
+            .map(line),
     })
 }
 
@@ -114,6 +128,7 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
     while let Some(part) = parts.try_next().await? {
         all.tallies.iter_mut().zip(part.tallies).for_each(|(all, part)| all.merge(part));
         all.letters.merge(&part.letters);
+        all.total_line = if part.rows > 0 { part.total_line } else { all.total_line };
         (all.rows, all.empty_rows) = (all.rows + part.rows, all.empty_rows + part.empty_rows);
     }
 
@@ -130,6 +145,9 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
             counted(all.empty_rows, "empty row")
         ));
     }
+    findings.extend(
+        all.total_line.map(|line| format!("line {line} looks like a total, and is read as a row")),
+    );
     let mut columns = Members::default();
     for (index, (name, shape)) in head.names.iter().zip(shapes).enumerate() {
         // A separator at the end of each line makes no column.
@@ -177,9 +195,11 @@ impl CsvLayout {
             let (mark, order) = self.spellings[index].clone().unwrap_or_default();
             let (style, to) =
                 (Style { mark, order, patterns: &options.patterns }, field.data_type());
-            // A quoted marker is text only where text is expected.
-            let is_null =
-                |text: &&str| !to.is_string() && Some(*text) == options.null_value.as_deref();
+            // A marker in quotes or spaces is text only where text is expected.
+            let is_null = |text: &&str| {
+                !to.is_string()
+                    && options.null_value.as_deref().is_some_and(|marker| marker == text.trim())
+            };
             let values = rows.column(index).map(|value| value.filter(|text| !is_null(text)));
             columns.push(Some(match to.is_nested() {
                 true => json::parse_cells(values, field, style, &mut rejects)?,

@@ -255,7 +255,13 @@ impl<'a> Rows<'a> {
     #[inline]
     pub(super) fn value(&self, cell: Cell) -> Option<&str> {
         let text = self.tokenizer.text(cell);
-        (cell.is_quoted() || !(text.is_empty() || Some(text) == self.null_value)).then_some(text)
+        let is_marker = Some(text) == self.null_value;
+        let is_null = if cell.is_quoted() {
+            is_marker && text.is_empty()
+        } else {
+            is_marker || text.is_empty()
+        };
+        (!is_null).then_some(text)
     }
 
     pub(super) fn column(&self, index: usize) -> impl ExactSizeIterator<Item = Option<&str>> {

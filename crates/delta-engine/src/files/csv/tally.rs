@@ -79,6 +79,9 @@ impl Tally {
         let mut tally = Self::default();
         for (row, text) in values.enumerate() {
             let Some(text) = text.map(trimmed).filter(|text| !text.is_empty()) else { continue };
+            if Some(text) == options.null_value.as_deref() {
+                continue;
+            }
             let kind = tally.observe(text, options);
             if Some(kind) == tally.kind {
                 tally.typed += u64::from(kind != Kind::Text);

@@ -78,6 +78,16 @@ impl<'a> Number<'a> {
     }
 
     fn formatted(text: &'a str, mark: Mark) -> Option<Self> {
+        // Accountants write `(7.50)` and `7,50-`. Without a fraction that may be a footnote or a range.
+        let in_brackets = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        if let Some(size) = in_brackets.or(text.strip_suffix('-')) {
+            let is_bare =
+                size.starts_with(|first: char| first.is_ascii_digit()) && !size.ends_with('-');
+            let number = is_bare
+                .then(|| Self::parse(size, mark))?
+                .filter(|number| number.scale > 0 || number.is_grouped)?;
+            return Some(Self { is_negative: true, ..number });
+        }
         let rest = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
         let is_negative = text.starts_with(['-', '−']);
         let mut number = Self { text, mark, is_negative, ..Self::default() };
@@ -128,14 +138,15 @@ impl<'a> Number<'a> {
     }
 
     fn canonical(&self) -> String {
-        let characters = self.text.chars().filter_map(|character| match character {
-            '−' => Some('-'),
-            _ if character == char::from(self.mark.signs().0) => Some('.'),
-            _ => {
-                (character.is_ascii_alphanumeric() || "+-".contains(character)).then_some(character)
-            }
-        });
-        characters.collect()
+        let characters =
+            self.text.trim_start_matches(['-', '−', '+']).chars().filter_map(|character| {
+                match character {
+                    _ if character == char::from(self.mark.signs().0) => Some('.'),
+                    _ => (character.is_ascii_alphanumeric() || "+-".contains(character))
+                        .then_some(character),
+                }
+            });
+        self.is_negative.then_some('-').into_iter().chain(characters).collect()
     }
 
     pub(crate) fn float<T: std::str::FromStr>(&self) -> Option<T> {
