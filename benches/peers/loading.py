@@ -87,7 +87,7 @@ def nothing_new(setup: Setup) -> None:
 def load_as_the_peers_do(file: str, table: str) -> None:
     """Prints its seconds, which leave out the start of Python."""
     connection, started = connect(), time.perf_counter()
-    write_deltalake(table, connection.execute("FROM read_csv(?)", [file]).to_arrow_reader(122_880))
+    write_deltalake(table, connection.read_csv(file).to_arrow_reader(122_880))
     print(time.perf_counter() - started)
 
 

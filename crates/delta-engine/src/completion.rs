@@ -34,6 +34,8 @@ const BEFORE_TABLES: [&str; 20] = [
 /// Each is opened to find its columns.
 const MOST_TABLES: usize = 8;
 
+const MOST_FILES: usize = 8;
+
 /// The ways to finish the word at a cursor.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -53,7 +55,7 @@ impl Session {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
         let mut session = self.fork();
         session.warehouse.progress = Progress::default();
-        session.files.is_glance = true;
+        session.files.glance = Some(MOST_FILES);
         let mut before = code(typed);
         let first = before.iter().rposition(|piece| piece.text == ";").map_or(0, |at| at + 1);
         before.drain(..first);

@@ -26,6 +26,8 @@ mod completion;
 mod diagnosis;
 mod error;
 mod files;
+#[doc(hidden)]
+pub mod flow;
 mod optimizer;
 mod output;
 mod session;

@@ -36,7 +36,7 @@ pub struct Session {
     pub(crate) temporary_views: BTreeMap<String, View>,
     /// Those of Spark's settings that have been set, apart from the time zone.
     pub(crate) settings: BTreeMap<String, String>,
-    variables: BTreeMap<String, String>,
+    pub(crate) variables: BTreeMap<String, String>,
     pub(crate) files: FileState,
     pub(crate) notices: Notices,
 }
@@ -131,11 +131,12 @@ impl Session {
         self.warehouse.progress = progress;
         self.state.mark_start_execution();
         self.notices = self.notices.renewed();
-        let output = commands::run(self, statement).await;
+        // Boxed, since its 40 KB would be part of every future that runs a statement.
+        let output = Box::pin(commands::run(self, statement)).await;
         Ok(output.map_err(|error| diagnosis::locate(error, sql))?.with_notices(&self.notices))
     }
 
-    fn parse(&self, sql: &str) -> Result<syntax::Statement> {
+    pub(crate) fn parse(&self, sql: &str) -> Result<syntax::Statement> {
         let bound = syntax::bind_variables(sql, &self.variables);
         syntax::parse(&bound.sql).map_err(|error| match may_hold_credentials(sql) {
             true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use arrow::buffer::BooleanBuffer;
-use chrono::{DateTime, SecondsFormat};
+use chrono::{DateTime, SecondsFormat, Utc};
 use roaring::RoaringTreemap;
 use serde::Deserialize;
 
@@ -146,7 +146,7 @@ impl Snapshot {
         ])
     }
 
-    fn check_feed(&self, metadata: &Metadata, version: u64) -> Result<()> {
+    pub(crate) fn check_feed(&self, metadata: &Metadata, version: u64) -> Result<()> {
         if !metadata.properties.is_on(CHANGE_DATA_FEED) {
             return Err(Error::invalid_input(format!(
                 "the change data feed was off at version {version}. Choose versions from after \
@@ -157,7 +157,7 @@ impl Snapshot {
     }
 
     /// Added, renamed and dropped columns are no obstacle. The files of a replaced table are.
-    fn check_columns(&self, metadata: &Metadata, version: u64) -> Result<()> {
+    pub(crate) fn check_columns(&self, metadata: &Metadata, version: u64) -> Result<()> {
         let (old, new) = (read_schema(self.protocol(), metadata)?, self.schema());
         let names = |schema: &Schema, fields: &mut dyn Iterator<Item = &crate::Field>| {
             fields
@@ -186,7 +186,23 @@ impl Snapshot {
     }
 }
 
-/// One commit's share of the feed. Each file has the feed's constants among its partition values.
+/// Puts the feed's constants among a file's partition values.
+pub(crate) fn labelled(
+    mut file: FileEntry,
+    change: Option<&str>,
+    version: u64,
+    time: DateTime<Utc>,
+) -> FileEntry {
+    let values = [
+        change.map(str::to_owned),
+        Some(version.to_string()),
+        Some(time.to_rfc3339_opts(SecondsFormat::Micros, true)),
+    ];
+    file.partition_values.extend(CHANGE_FEED_COLUMNS.map(str::to_owned).into_iter().zip(values));
+    file
+}
+
+/// One commit's share of the feed.
 struct CommitChanges {
     version: u64,
     metadata: Option<Metadata>,
@@ -216,16 +232,7 @@ impl CommitChanges {
         let time = time
             .and_then(DateTime::from_timestamp_millis)
             .ok_or_else(|| location.damaged("it lacks its in-commit timestamp"))?;
-        let labelled = |mut file: FileEntry, change: Option<&str>| {
-            let values = [
-                change.map(str::to_owned),
-                Some(version.to_string()),
-                Some(time.to_rfc3339_opts(SecondsFormat::Micros, true)),
-            ];
-            file.partition_values
-                .extend(CHANGE_FEED_COLUMNS.map(str::to_owned).into_iter().zip(values));
-            file
-        };
+        let labelled = |file, change| labelled(file, change, version, time);
 
         let (mut adds, mut removes, mut recorded, mut metadata) =
             (Vec::new(), BTreeMap::new(), Vec::new(), None);

@@ -101,6 +101,17 @@ pub(crate) async fn commits_since(
     }
 }
 
+/// When a version was committed.
+pub(crate) async fn time_of(snapshot: &Snapshot) -> Result<DateTime<Utc>> {
+    let timeline = Timeline::of(snapshot).await?;
+    let last = timeline
+        .commits
+        .len()
+        .checked_sub(1)
+        .ok_or(Cause::LogGap { missing: snapshot.version() })?;
+    Ok(DateTime::from_timestamp_millis(timeline.time(last).await?).unwrap_or_default())
+}
+
 pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     let timeline = Timeline::of(latest).await?;
     let commits = &timeline.commits;

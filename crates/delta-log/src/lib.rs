@@ -12,6 +12,7 @@
 //! `delta-provider`. Async functions must run inside a Tokio runtime.
 
 mod actions;
+mod appends;
 mod calendar;
 mod changed_rows;
 mod checkpoint;
@@ -45,6 +46,7 @@ mod upkeep;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
+pub use appends::Appends;
 pub use calendar::Calendar;
 pub use changed_rows::ChangedRows;
 pub use clustering::Layout;

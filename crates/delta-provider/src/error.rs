@@ -35,6 +35,17 @@ pub enum Error {
         /// The target row, by the columns that ON reads.
         row: String,
     },
+    /// A [`crate::DeltaStream`] has met a commit that does more than add rows.
+    #[error(
+        "version {version} ({operation}) updated or deleted rows, and a stream takes only appends"
+    )]
+    #[non_exhaustive]
+    NotAnAppend {
+        /// The commit.
+        version: u64,
+        /// What the history calls it.
+        operation: String,
+    },
     /// Two versions have a column of one name, and no type that holds both of its values.
     #[error(
         "the column `{column}` has another type in each version, so their rows cannot be compared. Query both with VERSION AS OF"

@@ -22,6 +22,7 @@
 //! | create a table, or write a stream of record batches | [`DeltaWrite`] |
 //! | delete, update or merge | [`RowChange`], or in SQL [`DeltaDml`] |
 //! | see what changed, or undo it | [`table_changes`], [`table_diff`], [`DeltaRestore`] |
+//! | follow a table's new commits | [`DeltaStream`] |
 //! | compact, order or purge files | [`DeltaOptimize`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
@@ -41,7 +42,7 @@ mod table;
 mod table_builder;
 mod write;
 
-pub use changes::{table_changes, table_diff};
+pub use changes::{DeltaStream, Increment, table_changes, table_diff};
 pub use delta_log;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;

@@ -18,6 +18,7 @@ Examples:
   delta-sql -c \"FROM 'sales.csv' LIMIT 5\"  Look at a file
   delta-sql /data/lake -f nightly.sql --var day=2024-01-15
   delta-sql /data/lake --format csv -c 'SELECT * FROM orders' > orders.csv
+  delta-sql --warehouse /data/lake pipeline run etl/
 
 In the shell, .help lists the commands and statements.";
 
@@ -28,11 +29,11 @@ In the shell, .help lists the commands and statements.";
 #[command(name = "delta-sql", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {
     /// The warehouse: a folder or URL with a Delta table in each subfolder, or one table [default: ./delta-warehouse]
-    #[arg(value_name = "DIR")]
+    #[arg(value_name = "DIR", conflicts_with = "warehouse")]
     folder: Option<PathBuf>,
 
     /// The same as DIR
-    #[arg(long, value_name = "DIR_OR_URL", conflicts_with = "folder")]
+    #[arg(long, value_name = "DIR_OR_URL", global = true)]
     warehouse: Option<PathBuf>,
 
     /// Run these statements. -c and -f may be repeated, and run in order
@@ -44,7 +45,7 @@ pub(crate) struct Arguments {
     files: Vec<PathBuf>,
 
     /// Make :NAME stand for this value in statements. It never becomes SQL
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable, global = true)]
     pub variables: Vec<(String, String)>,
 
     /// Run this file first [default, for the shell alone: ~/.config/delta-sql/init.sql]
@@ -56,23 +57,65 @@ pub(crate) struct Arguments {
     pub format: Format,
 
     /// Do not report what statements did
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub quiet: bool,
 
     /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB [default: 70% of what there is]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, global = true)]
     memory_limit: Option<usize>,
 
     /// How many threads run a query [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    #[arg(long, value_name = "N", value_parser = parse_threads, global = true)]
     pub threads: Option<NonZeroUsize>,
 
     /// Print the script that completes these options in a shell
     #[arg(long, value_name = "SHELL", exclusive = true)]
     pub completions: Option<clap_complete::Shell>,
 
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+
     #[arg(skip)]
     pub inputs: Vec<Input>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Subcommand {
+    /// Keep streaming tables and materialized views up to date
+    #[command(subcommand)]
+    Pipeline(PipelineCommand),
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum PipelineCommand {
+    /// Process what is new
+    Run {
+        /// A .sql file, or a folder of them
+        #[arg(value_name = "FILE_OR_DIR")]
+        path: PathBuf,
+
+        /// Replace each table with what its whole input gives now
+        #[arg(long)]
+        full_refresh: bool,
+
+        /// Keep looking for new input, until Ctrl-C or SIGTERM
+        #[arg(long)]
+        continuous: bool,
+
+        /// Check the pipeline and print its graph. Nothing is written
+        #[arg(long, conflicts_with_all = ["full_refresh", "continuous"])]
+        dry_run: bool,
+    },
+    /// Write an HTML page with the graph, the datasets' states and the expectations' results
+    Report {
+        /// A .sql file, or a folder of them
+        #[arg(value_name = "FILE_OR_DIR")]
+        path: PathBuf,
+
+        /// The page's file
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
 }
 
 #[derive(Debug)]

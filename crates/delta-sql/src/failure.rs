@@ -18,9 +18,11 @@ pub(crate) enum Failure {
     Statement(#[from] delta_engine::Error),
     #[error("{}{cause}", .place.file.as_ref().map(|file| format!("{file}, line {}: ", .place.line)).unwrap_or_default())]
     At { place: Place, cause: Box<Failure> },
+    #[error(transparent)]
+    Pipeline(#[from] delta_pipeline::Error),
     #[error("{0}")]
     Usage(String),
-    /// Of a line that starts with `.` or `\`.
+    /// Of a line that starts with `.` or `\`, or of a subcommand.
     #[error("{0}")]
     Command(String),
     #[error("cannot write the result: {0}")]

@@ -6,6 +6,7 @@ mod execution;
 mod failure;
 mod help;
 mod output;
+mod pipeline;
 mod progress_bar;
 mod runner;
 mod script_file;
@@ -16,7 +17,7 @@ use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use arguments::{Arguments, Input};
+use arguments::{Arguments, Input, Subcommand};
 use clap::CommandFactory;
 use delta_engine::{STACK_SIZE, Session};
 use execution::Executor;
@@ -49,6 +50,15 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Arguments::command(), "delta-sql", &mut script);
         return Failure::unless_closed(std::io::stdout().write_all(&script).map_err(Failure::from));
+    }
+    if let Some(Subcommand::Pipeline(command)) = &arguments.subcommand {
+        if !arguments.inputs.is_empty() || arguments.init.is_some() {
+            return Err(Failure::Usage(
+                "-c, -f and --init do not go with `pipeline`. Put SET statements into its files"
+                    .to_owned(),
+            ));
+        }
+        return pipeline::run(&executor(arguments)?, command, arguments.quiet);
     }
     let is_shell = arguments.inputs.is_empty() && std::io::stdin().is_terminal();
     // A misspelt file name should stop the run before anything has changed.

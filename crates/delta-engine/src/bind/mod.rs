@@ -13,6 +13,8 @@ mod changes;
 mod clauses;
 mod compiler;
 mod context;
+mod events;
+mod inputs;
 mod output_names;
 mod plain_files;
 mod portable;
@@ -20,6 +22,7 @@ mod relations;
 mod schema_prefixes;
 mod scopes;
 mod spelling;
+mod streams;
 mod substitute;
 mod sugar;
 mod tables;
@@ -48,9 +51,12 @@ use crate::spark;
 use crate::syntax::{QueryText, Statement};
 pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
+pub(crate) use events::PIPELINE_FOLDER;
+pub(crate) use inputs::{Inputs, has_same_rows};
 pub(crate) use portable::check_portable;
 use spelling::Spellings;
-pub(crate) use tables::{Resolved, TABLE_FUNCTIONS};
+pub(crate) use streams::{FlowState, STREAM};
+pub(crate) use tables::{Resolved, TABLE_FUNCTIONS, scan};
 
 /// Plans the queries of one statement, and keeps them all to one version of each table.
 pub(crate) struct Binder<'a> {
@@ -65,6 +71,9 @@ pub(crate) struct Binder<'a> {
     /// Tables that the statement has planned itself, under names that no user can type.
     pub provided: HashMap<String, LogicalPlan>,
     pub has_read_files: bool,
+    pub inputs: Inputs,
+    /// Set while a pipeline runs.
+    pub flow: Option<FlowState>,
 }
 
 pub(crate) struct BoundQuery {
@@ -95,6 +104,8 @@ impl<'a> Binder<'a> {
             views: views::Expansion::default(),
             provided: HashMap::new(),
             has_read_files: false,
+            inputs: Inputs::default(),
+            flow: None,
         }
     }
 
@@ -113,6 +124,7 @@ impl<'a> Binder<'a> {
         async move {
             let QueryText { mut query, embedded } = text;
             output_names::name_expressions(&mut query);
+            self.flow.iter_mut().for_each(|flow| flow.targets.observe(&query));
             let mut tables = Vec::new();
             let found = relations::extract(&mut query, self.schema_name(None))?;
             for (key, relation) in found.relations {
@@ -120,7 +132,9 @@ impl<'a> Binder<'a> {
             }
             plain_files::hide_metadata(&mut query, &mut tables)?;
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
-            plan_query(&self.session.state, query, tables, is_stored)
+            let bound = plan_query(&self.session.state, query, tables, is_stored)?;
+            self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
+            Ok(bound)
         }
         .boxed()
     }

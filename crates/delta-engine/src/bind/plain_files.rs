@@ -16,7 +16,7 @@ use delta_log::same_name;
 use super::Binder;
 use super::tables::scan;
 use crate::error::{Error, Result};
-use crate::files::{self, FileTable, METADATA, ReadOptions};
+use crate::files::{self, FileSet, FileTable, METADATA, ReadOptions, Selection};
 use crate::syntax::Statement;
 
 impl Binder<'_> {
@@ -25,13 +25,15 @@ impl Binder<'_> {
         path: &str,
         options: ReadOptions,
     ) -> Result<LogicalPlan> {
-        let table = files::open(self.session, path, options).await?;
-        self.scan_files(table)
+        let set = FileSet::list(self.session, path, &Selection::All, options.format).await?;
+        self.inputs.add_files(&set.files);
+        let table = files::open(self.session, path, set, options).await?;
+        self.scan_files("files", table)
     }
 
-    pub(crate) fn scan_files(&mut self, table: FileTable) -> Result<LogicalPlan> {
+    pub(crate) fn scan_files(&mut self, name: &str, table: FileTable) -> Result<LogicalPlan> {
         self.has_read_files = true;
-        scan("files", Arc::new(table))
+        scan(name, Arc::new(table))
     }
 
     /// The arguments of `read_files`.
@@ -46,16 +48,25 @@ impl Binder<'_> {
                 "write read_files('path'), and after the path any options as name => value",
             )
         })?;
-        let (path, mut pairs) = (self.text("the path", path, embedded).await?, Vec::new());
+        let path = self.text("the path", path, embedded).await?;
+        Ok((path, ReadOptions::parse(&self.options(options, embedded).await?)?))
+    }
+
+    pub(super) async fn options(
+        &mut self,
+        options: Vec<(String, ast::Expr)>,
+        embedded: &[Statement],
+    ) -> Result<Vec<(String, String)>> {
+        let mut pairs = Vec::new();
         for (key, value) in options {
             let value = self.text(&format!("the option `{key}`"), value, embedded).await?;
             pairs.push((key, value));
         }
-        Ok((path, ReadOptions::parse(&pairs)?))
+        Ok(pairs)
     }
 
     /// Only a constant can stand here, so double quotes make text.
-    async fn text(
+    pub(super) async fn text(
         &mut self,
         what: &str,
         expr: ast::Expr,

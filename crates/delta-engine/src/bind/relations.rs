@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, TableAlias, TableFactor,
-    TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
+    TableAlias, TableFactor, TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
 };
 
 use super::{Flow, finish, flow};
@@ -20,6 +20,11 @@ pub(super) enum Relation {
         name: String,
         arguments: Vec<Expr>,
         /// `name => value`
+        options: Vec<(String, Expr)>,
+    },
+    /// `stream(table or files, option => value, ..)`
+    Stream {
+        source: Box<Relation>,
         options: Vec<(String, Expr)>,
     },
     /// A statement in brackets, by its position among the query's.
@@ -113,7 +118,7 @@ impl Extractor {
                 "`{name}` is not a Delta table, so it has no versions"
             )));
         }
-        let default_alias = Ident::with_quote('`', table.default_alias());
+
         // No name that a user types has this character, so no WITH clause can capture the key.
         let key = format!("\0{}", self.relations.len());
         let relation = match (args.take(), table.default_alias().parse()) {
@@ -128,9 +133,18 @@ impl Extractor {
                     let schema = schema.as_ref().unwrap_or(&self.default_schema);
                     self.schemas.insert(key.clone(), schema.to_lowercase());
                 }
-                Relation::Table { name: table, version: version.take().map(Box::new) }
+                Relation::Table { name: table.clone(), version: version.take().map(Box::new) }
             }
         };
+        let default_alias = Ident::with_quote(
+            '`',
+            match &relation {
+                Relation::Stream { source, .. } if let Relation::Table { name, .. } = &**source => {
+                    name.default_alias()
+                }
+                _ => table.default_alias(),
+            },
+        );
         *name = ObjectName::from(vec![Ident::with_quote('`', &key)]);
         alias.get_or_insert(TableAlias {
             explicit: true,
@@ -167,5 +181,32 @@ fn function(
             other => return Err(Error::unsupported(format!("the argument `{other}`"))),
         }
     }
-    Ok(Relation::Function { name, arguments, options })
+    if name != "stream" {
+        return Ok(Relation::Function { name, arguments, options });
+    }
+    let table = |parts: Vec<Ident>| {
+        Ok::<_, Error>(Relation::Table {
+            name: TableName::new(&ObjectName::from(parts))?,
+            version: None,
+        })
+    };
+    let source = match <[_; 1]>::try_from(arguments) {
+        Ok([Expr::Identifier(name)]) => table(vec![name])?,
+        Ok([Expr::CompoundIdentifier(parts)]) => table(parts)?,
+        Ok([Expr::Value(value)]) if let Some(path) = value.clone().into_string() => {
+            table(vec![Ident::with_quote('\'', path)])?
+        }
+        Ok([Expr::Function(Function { name, args: FunctionArguments::List(list), .. })]) => {
+            function(
+                name.to_string().to_lowercase(),
+                TableFunctionArgs { args: list.args, settings: None },
+            )?
+        }
+        _ => {
+            return Err(Error::invalid(
+                "STREAM takes one table, read_files(..) or table_changes('table')",
+            ));
+        }
+    };
+    Ok(Relation::Stream { source: Box::new(source), options })
 }

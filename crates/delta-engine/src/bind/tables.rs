@@ -29,9 +29,11 @@ pub(crate) enum Resolved {
     View(Option<String>, View),
 }
 
-pub(crate) const TABLE_FUNCTIONS: [&str; 7] = [
+pub(crate) const TABLE_FUNCTIONS: [&str; 9] = [
     "delta_files",
     "delta_log",
+    "event_log",
+    "expectation_results",
     "generate_series",
     "range",
     "read_files",
@@ -61,7 +63,9 @@ impl Binder<'_> {
             Relation::Function { name, arguments, options: _ } => {
                 self.function(&name, arguments, embedded).await
             }
+            Relation::Stream { source, options } => self.stream(*source, options, embedded).await,
             Relation::Embedded(position) => {
+                self.inputs.is_volatile = true;
                 let statement = embedded
                     .get(position)
                     .ok_or_else(|| Error::syntax("a statement in brackets is misplaced"))?;
@@ -70,7 +74,7 @@ impl Binder<'_> {
         }
     }
 
-    async fn table(
+    pub(super) async fn table(
         &mut self,
         name: &TableName,
         version: Option<TableVersion>,
@@ -78,6 +82,9 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         if let Some(plan) = self.provided.get(name.default_alias()) {
             return Ok(plan.clone());
+        }
+        if let Some(rows) = self.stand_in(name).filter(|_| version.is_none()) {
+            return in_memory(rows);
         }
         if let TableName::Path { format, path } = name
             && format.map_or_else(|| files::is_plain(path), |format| format != FileFormat::Delta)
@@ -109,6 +116,7 @@ impl Binder<'_> {
             // An old version never changes, so reading it cannot conflict with anything.
             Some(version) => {
                 let snapshot = self.as_of(&table, version, embedded).await?;
+                self.inputs.add_text(&format!("{} {}", snapshot.metadata().id, snapshot.version()));
                 scan(&name.to_string(), Arc::new(self.provider(snapshot)))
             }
         }
@@ -129,6 +137,7 @@ impl Binder<'_> {
     }
 
     pub(crate) async fn resolve(&self, table: &TableName) -> Result<Resolved> {
+        self.check_not_a_stand_in(table)?;
         let warehouse = &self.session.warehouse;
         let (schema, name) = match table {
             TableName::Named { schema, name } => (schema.as_deref(), name),
@@ -247,7 +256,10 @@ impl Binder<'_> {
         }
         let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
         let zone = self.session.time_zone();
+        // These show commits that change no row.
+        self.inputs.is_volatile |= name.starts_with("delta_");
         match (name, table, values.as_slice()) {
+            ("event_log" | "expectation_results", _, _) => self.events(name, &values).await,
             ("delta_files", Some(table), [_]) => {
                 in_memory(commands::data_files(&self.snapshot(&table).await?, zone).await?)
             }
@@ -324,7 +336,7 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
     }
 }
 
-pub(super) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     Ok(LogicalPlanBuilder::scan(
         datafusion::common::TableReference::bare(name),
         provider_as_source(table),
@@ -333,6 +345,6 @@ pub(super) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalP
     .build()?)
 }
 
-fn in_memory(rows: RecordBatch) -> Result<LogicalPlan> {
+pub(super) fn in_memory(rows: RecordBatch) -> Result<LogicalPlan> {
     scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
 }

@@ -82,11 +82,16 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         let is_outermost = self.views.enclosing.is_empty();
         let plan = async {
+            self.inputs.add_text(&view.query);
             let Statement::Query(query) = syntax::parse(&view.query)? else {
                 return Err(Error::invalid("its text is not a query"));
             };
             let BoundQuery { plan, names } =
                 self.view_query(schema, name, &view.default_schema, query).await?;
+            // A pipeline's view has whatever columns its query has now.
+            if view.columns.is_empty() {
+                return Ok(plan);
+            }
             let mut available: Vec<_> = names.iter().zip(plan.schema().columns()).collect();
             let columns = view.columns.iter().map(|column| {
                 let position =

@@ -37,7 +37,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
     let (session, snapshot) = (binder.session, binder.writable(&table).await?);
     let evolves = matches!(&change, Change::Merge(merge)
         if merge.evolves_schema || settings::is(session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
-    let write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?;
+    let write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
     let rows = if evolves { write.with_schema_evolution() } else { write }.change_rows()?;
     binder.provided.insert(TARGET.to_owned(), rows.rows(&table.to_string())?);
 

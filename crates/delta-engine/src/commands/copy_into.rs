@@ -1,19 +1,13 @@
 //! COPY INTO: loads the files that the table's record of loads does not have.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SelectItem, Visit, Visitor, visit_expressions,
-};
-use delta_log::{ColumnMapping, Field, LoadRecord, Snapshot, TableChange};
+use delta_log::{Field, LoadRecord, Snapshot, same_name};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
-use super::write::{Kind, MAPPING_MODE, Plan, Prepared, announce_mapping, configured, once};
+use super::write::{Kind, Plan, Prepared, configured, evolving, once};
 use crate::bind::Binder;
 use crate::error::{Error, Result, suggestion};
-use crate::files::{FileSet, InputFile, ReadOptions, Selection, flag, known_option};
+use crate::files::{FileSet, InputFile, ReadOptions, Selection, Targets, flag, known_option};
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::settings::{self, AUTO_MERGE};
@@ -76,26 +70,22 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
 
     let record = LoadRecord::new(LOADER).with_files(set.files.iter().map(InputFile::version));
     let kind = Kind::Copy { files: set.files.len() as u64 };
-    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?
+    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?
         .with_load(&record)
         .with_operation_name(LOADER);
     // The table's types let a bad value be named with its file and line.
-    let computed = query.as_ref().map(|query| Computed::in_query(&query.query)).unwrap_or_default();
-    let is_copied = |field: &&Field| {
-        field.generation_expression().is_none()
-            && !computed.contains(&field.name().to_lowercase())
-            && options
-                .rescued_column
-                .as_deref()
-                .is_none_or(|rescued| !delta_log::same_name(rescued, field.name()))
-    };
-    options.target = snapshot.schema().fields().iter().filter(is_copied).cloned().collect();
+    let mut targets = Targets::default();
+    query.iter().for_each(|query| targets.observe(&query.query));
+    options.target = targets.columns(snapshot.schema().fields());
+    options.target.retain(|field| {
+        options.rescued_column.as_deref().is_none_or(|rescued| !same_name(rescued, field.name()))
+    });
     options.takes_target_names = query.is_none();
     options.rescues_extra_columns = query.is_none() && !evolves && options.rescued_column.is_some();
     let source = set.into_table(session, options).await?;
     let mut rows = None;
     if source.rows > 0 {
-        let source = binder.scan_files(source)?;
+        let source = binder.scan_files("files", source)?;
         binder.provided.insert(COPIED_FILES.to_owned(), source);
         let all =
             || QueryText::all_of(&TableName::Named { schema: None, name: COPIED_FILES.to_owned() });
@@ -106,20 +96,6 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         rows = Some(plan);
     }
     Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(session).await
-}
-
-/// Lets the table take on new columns from files, whatever their names.
-pub(super) fn evolving(session: &Session, write: DeltaWrite, rows: &Plan) -> Result<DeltaWrite> {
-    let columns = rows
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| Field::from_arrow(field))
-        .collect::<Result<Vec<_>, _>>()?;
-    let needs_mapping = write.state().schema().mapping() == ColumnMapping::None
-        && announce_mapping(session, &columns);
-    let mapped = TableChange::SetProperty(MAPPING_MODE.to_owned(), "name".to_owned());
-    Ok(if needs_mapping { write.alter([mapped])? } else { write }.with_schema_evolution())
 }
 
 async fn plan_rows(
@@ -140,7 +116,7 @@ async fn plan_rows(
     }
     let is_absent = |field: &&Field| {
         field.generation_expression().is_none()
-            && !query.names.iter().any(|name| delta_log::same_name(name, field.name()))
+            && !query.names.iter().any(|name| same_name(name, field.name()))
     };
     let absent: Vec<_> = schema.fields().iter().filter(is_absent).map(Field::name).collect();
     if !absent.is_empty() {
@@ -149,46 +125,4 @@ async fn plan_rows(
     Assignment { table, schema, columns: InsertColumns::ByName, constants: Vec::new(), evolves }
         .plan_named(binder, query)
         .await
-}
-
-/// The names, in lower case, that a query computes with or gives. A file's column of such a name need
-/// not have the type of the table's.
-#[derive(Default)]
-struct Computed(HashSet<String>);
-
-impl Computed {
-    fn in_query(query: &Query) -> HashSet<String> {
-        let mut computed = Self::default();
-        let ControlFlow::Continue(()) = query.visit(&mut computed);
-        computed.0
-    }
-}
-
-impl Visitor for Computed {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
-        for item in &select.projection {
-            if matches!(
-                item,
-                SelectItem::UnnamedExpr(Expr::Identifier(_) | Expr::CompoundIdentifier(_))
-            ) {
-                continue;
-            }
-            if let SelectItem::ExprWithAlias { alias, .. } = item {
-                self.0.insert(alias.value.to_lowercase());
-            }
-            visit_expressions(item, |expr| {
-                match expr {
-                    Expr::Identifier(name) => drop(self.0.insert(name.value.to_lowercase())),
-                    Expr::CompoundIdentifier(parts) => {
-                        self.0.extend(parts.iter().map(|part| part.value.to_lowercase()))
-                    }
-                    _ => {}
-                }
-                ControlFlow::Continue(())
-            })?;
-        }
-        ControlFlow::Continue(())
-    }
 }

@@ -8,7 +8,7 @@ use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
-use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, once};
+use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
 use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
 use crate::error::{Error, Result};
 use crate::session::Session;
@@ -289,7 +289,7 @@ async fn plan(
             Some(base) => DeltaWrite::replace(base, definition)?,
             None => DeltaWrite::create(store, definition)?,
         },
-    );
+    )?;
     write
         .state()
         .metadata()
@@ -300,9 +300,13 @@ async fn plan(
     let assignment = Assignment {
         table: &table,
         schema: write.state().schema(),
-        columns: InsertColumns::ByPosition,
+        columns: if binder.flow.is_some() {
+            InsertColumns::ByName
+        } else {
+            InsertColumns::ByPosition
+        },
         constants: Vec::new(),
-        evolves: false,
+        evolves: binder.flow.is_some(),
     };
     let rows = match (planned, rows) {
         (Some(source), _) => Some(assignment.plan_all(binder, source).await?),
@@ -317,7 +321,12 @@ async fn plan(
     } else {
         Kind::Create { has_rows: rows.is_some(), may_exist: if_exists == IfExists::Keep }
     };
-    let write = if rows.is_some() { once(session, write)? } else { write };
+    let write = match &rows {
+        // A pipeline declares some columns, and its queries may have more.
+        Some(rows) if binder.flow.is_some() => evolving(session, write, rows)?,
+        Some(_) => once(session, write)?,
+        None => write,
+    };
     Prepared::new(table, kind, base.as_ref(), write, rows)
 }
 

@@ -5,7 +5,7 @@ use delta_log::{DataType, Field, Schema};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
-use super::write::{Kind, Prepared, configured, once};
+use super::write::{Kind, Prepared, configured, evolving, once};
 use crate::bind::{Binder, SparkCompiler};
 use crate::error::{Error, Result};
 use crate::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
@@ -17,7 +17,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     let snapshot = binder.writable(&table).await?;
     let constants = constant_columns(&partition, snapshot.schema(), &table)?;
 
-    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?))?;
+    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
     let kind = if matches!(mode, InsertMode::Append) { Kind::Insert } else { Kind::Overwrite };
     write = match mode {
         InsertMode::Append => write,
@@ -57,6 +57,9 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
         evolves,
     };
     let rows = assignment.plan(binder, rows).await?;
+    if evolves && binder.has_read_files {
+        write = evolving(session, write, &rows)?;
+    }
     Prepared::new(table, kind, Some(&snapshot), write, Some(rows))
 }
 

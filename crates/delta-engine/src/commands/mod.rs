@@ -34,7 +34,7 @@ use crate::files::Export;
 use crate::output::{Output, Report, Rows, counted};
 use crate::session::Session;
 use crate::settings;
-use crate::syntax::{CopyTo, Inspection, QueryText, Statement, TableName};
+use crate::syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
 
 pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let binder = &mut Binder::new(session);
@@ -46,9 +46,7 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
         Statement::Inspect(inspection) => {
             Output::Rows(Rows::of(inspect(binder, inspection).await?))
         }
-        Statement::Write(statement) => {
-            Output::Done(write::prepare(binder, statement).await?.run(session).await?)
-        }
+        Statement::Write(statement) => Output::Done(write(binder, statement).await?),
         Statement::Alter(table, alteration) => {
             Output::Done(alter::alter(binder, &table, alteration).await?)
         }
@@ -77,6 +75,10 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             }))
         }
     })
+}
+
+pub(crate) async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
+    write::prepare(binder, statement).await?.run(binder.session).await
 }
 
 async fn start_query(binder: &mut Binder<'_>, text: QueryText) -> Result<Rows> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use delta_log::{Field, Snapshot};
+use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
 use delta_provider::{DeltaWrite, WriteReport};
 
 use super::create_table::{self, Registration};
@@ -55,20 +55,21 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result
         Write::ChangeRows(statement) => change_rows::prepare(binder, *statement).await,
         Write::Truncate(table) => {
             let snapshot = binder.writable(&table).await?;
-            let write = once(binder.session, configured(binder, DeltaWrite::truncate(&snapshot)?))?;
+            let write =
+                once(binder.session, configured(binder, DeltaWrite::truncate(&snapshot)?)?)?;
             Prepared::new(table, Kind::Delete, Some(&snapshot), write, None)
         }
     }
 }
 
-pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> DeltaWrite {
+pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> Result<DeltaWrite> {
     let write = write.with_compiler(binder.session.compiler()).with_read_log(binder.reads.clone());
-    binder
-        .session
-        .settings
-        .get(settings::USER_METADATA)
-        .into_iter()
-        .fold(write, DeltaWrite::with_user_metadata)
+    let note = binder.session.settings.get(settings::USER_METADATA);
+    let write = note.into_iter().fold(write, DeltaWrite::with_user_metadata);
+    match &binder.flow {
+        Some(flow) => flow.recorded_in(write),
+        None => Ok(write),
+    }
 }
 
 pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
@@ -178,4 +179,18 @@ impl Prepared {
             .fold(report, |report, note| report.noting(note))
             .noting_upkeep(written.upkeep_error))
     }
+}
+
+/// Lets the table take on new columns from files, whatever their names.
+pub(super) fn evolving(session: &Session, write: DeltaWrite, rows: &Plan) -> Result<DeltaWrite> {
+    let columns = rows
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| Field::from_arrow(field))
+        .collect::<Result<Vec<_>, _>>()?;
+    let needs_mapping = write.state().schema().mapping() == ColumnMapping::None
+        && announce_mapping(session, &columns);
+    let mapped = TableChange::SetProperty(MAPPING_MODE.to_owned(), "name".to_owned());
+    Ok(if needs_mapping { write.alter([mapped])? } else { write }.with_schema_evolution())
 }

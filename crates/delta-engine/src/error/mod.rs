@@ -28,6 +28,10 @@ pub enum ErrorKind {
     Table(delta_log::ErrorKind),
     /// The statement failed while it ran.
     Execution,
+    /// A plain file changed while it was being read. The statement can be repeated.
+    FileChanged,
+    /// A pipeline's flow cannot be planned, because its input has nothing yet that would tell its columns.
+    NotYet,
 }
 
 /// Why a statement failed. A failed statement commits nothing, unless the kind is
@@ -88,9 +92,17 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn not_yet(message: impl ToString) -> Self {
+        Self::new(ErrorKind::NotYet, message)
+    }
+
     /// About what a plain file holds.
     pub(crate) fn of_data(message: impl ToString) -> Self {
         Self::new(ErrorKind::Execution, message)
+    }
+
+    pub(crate) fn file_changed(message: impl ToString) -> Self {
+        Self::new(ErrorKind::FileChanged, message)
     }
 
     pub(crate) fn of_store(message: impl ToString) -> Self {
@@ -98,6 +110,10 @@ impl Error {
             ErrorKind::Table(delta_log::ErrorKind::Storage),
             wording::without_layers(&message.to_string()),
         )
+    }
+
+    pub(crate) fn conflict(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Table(delta_log::ErrorKind::Conflict), message)
     }
 
     pub(crate) fn is_conflict(&self) -> bool {
@@ -217,7 +233,7 @@ impl Error {
 }
 
 /// A sentence that proposes the candidate nearest to a misspelt name, or nothing if none is near.
-pub(crate) fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();
     let scored = candidates.into_iter().map(|candidate| {
         (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate)

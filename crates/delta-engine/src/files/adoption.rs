@@ -63,6 +63,8 @@ fn merged(known: &DataType, found: &DataType) -> Option<DataType> {
 
 fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
     match all.iter_mut().find(|known| same_name(known.name(), found.name())) {
+        // Some readers would take the other spelling for a missing column.
+        Some(known) if known.name() != found.name() => return None,
         Some(known) => {
             *known = Field::new(known.name(), merged(known.data_type(), found.data_type())?)
         }
@@ -122,7 +124,7 @@ impl Adoption {
                 }
                 merge_into(&mut columns, &field).ok_or_else(|| {
                     refused(&format!(
-                        "is {} here, and has another type in other files",
+                        "is {} here, and has another type or spelling elsewhere",
                         field.data_type()
                     ))
                 })?;

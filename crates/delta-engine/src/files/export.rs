@@ -77,7 +77,7 @@ impl Export {
                 }
             }
         }
-        Ok(export)
+        Ok(Self { lines: export.lines.quoting_all_separators(), ..export })
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> Error {

@@ -91,7 +91,9 @@ impl InputFile {
     }
 
     pub(super) fn changed(&self) -> Error {
-        self.error("it changed while it was being read. Wait until it is complete, and try again")
+        Error::file_changed(format!(
+            "`{self}` changed while it was being read. Wait until it is complete, and try again"
+        ))
     }
 }
 

@@ -21,6 +21,7 @@ mod scan;
 mod shape;
 mod survey;
 mod table;
+mod targets;
 mod values;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub(crate) use listing::{InputFile, Selection};
 pub(crate) use notices::Notices;
 pub(crate) use options::{ReadOptions, flag, known_option};
 pub(crate) use table::{FileTable, METADATA};
+pub(crate) use targets::Targets;
 
 use crate::error::{Error, Result};
 use crate::session::Session;
@@ -43,8 +45,8 @@ use notices::some_files;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FileState {
     surveys: survey::Memory,
-    /// Whether only the names of columns are wanted, and quickly.
-    pub is_glance: bool,
+    /// If only the names of columns are wanted, and quickly: of how many files the start is read.
+    pub glance: Option<usize>,
 }
 
 /// Whether a bare path means plain files. A folder may still turn out to hold some.
@@ -122,8 +124,8 @@ impl FileSet {
         options: ReadOptions,
     ) -> Result<FileTable> {
         options.check_for(self.format)?;
-        let (progress, is_glance) = (&session.warehouse.progress, session.files.is_glance);
-        self.files.truncate(if is_glance { survey::OPEN_FILES } else { usize::MAX });
+        let (progress, is_glance) = (&session.warehouse.progress, session.files.glance.is_some());
+        self.files.truncate(session.files.glance.unwrap_or(usize::MAX));
         if let Some(first) = self.files.first() {
             progress.add_source((first.url(), self.files.len()), self.files.len() as u64);
         }
@@ -145,8 +147,12 @@ impl FileSet {
 }
 
 /// The table that a query names.
-pub(crate) async fn open(session: &Session, path: &str, options: ReadOptions) -> Result<FileTable> {
-    let set = FileSet::list(session, path, &Selection::All, options.format).await?;
+pub(crate) async fn open(
+    session: &Session,
+    path: &str,
+    set: FileSet,
+    options: ReadOptions,
+) -> Result<FileTable> {
     let is_empty = set.files.is_empty();
     let table = set.into_table(session, options).await?;
     match (table.has_columns(), is_empty) {

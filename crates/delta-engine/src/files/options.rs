@@ -4,7 +4,7 @@ use delta_log::{DataType, Field};
 use encoding_rs::Encoding;
 
 use super::shape::type_of;
-use super::values::{Mark, Order, Pattern};
+use super::values::{Mark, Order, Pattern, Style};
 use crate::error::{Error, Result, suggestion};
 use crate::syntax::{FileFormat, parse_columns};
 
@@ -54,6 +54,8 @@ pub(crate) struct ReadOptions {
     pub(super) hints: Vec<Field>,
     /// The columns of the table that the rows are for.
     pub target: Vec<Field>,
+    /// Columns that earlier files had. They come first, whether or not these files have them.
+    pub remembered: Vec<Field>,
     /// Whether the columns of a file without a header take the names of the target's.
     pub takes_target_names: bool,
     /// Whether columns that the target lacks go to the rescued column.
@@ -190,6 +192,12 @@ impl ReadOptions {
         }
     }
 
+    /// How a column is spelled, as far as the options say.
+    pub(super) fn style(&self, name: &str) -> Style<'_> {
+        let (mark, may_cut) = (self.mark.unwrap_or_default(), self.declared(name).is_some());
+        Style { mark, order: self.order, patterns: &self.patterns, may_cut }
+    }
+
     /// The type that the user has given to a column.
     pub(super) fn declared(&self, name: &str) -> Option<&DataType> {
         type_of(&self.hints, name).or_else(|| type_of(self.schema.as_deref()?, name))
@@ -198,6 +206,8 @@ impl ReadOptions {
     /// The type of a column, if it is not up to its values.
     pub(super) fn wanted(&self, name: &str) -> Option<&DataType> {
         let given = self.declared(name).or_else(|| type_of(&self.target, name));
-        given.or(self.is_all_text.then_some(&DataType::String))
+        given
+            .or_else(|| type_of(&self.remembered, name))
+            .or(self.is_all_text.then_some(&DataType::String))
     }
 }

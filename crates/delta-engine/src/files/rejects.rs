@@ -68,8 +68,9 @@ impl Rejects {
 
     pub(super) fn add_misfit(&mut self, row: usize, column: &str, value: &str, to: &DataType) {
         self.add(row, column, value, || {
+            let spelling = if to.is_temporal() { " give its `dateFormat` or its type in `schemaHints`," } else { "" };
             let (value, to) = (quoted(value), name_of(to));
-            format!("the column `{column}` has {value}, which is no {to}. Correct it, or keep such values with `rescuedDataColumn`")
+            format!("the column `{column}` has {value}, which is no {to}. Correct it,{spelling} or keep such values with `rescuedDataColumn`")
         });
     }
 

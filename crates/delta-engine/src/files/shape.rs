@@ -67,8 +67,11 @@ impl Shape {
     /// With `wanted`, that type, but with any further fields that the data has.
     pub(super) fn data_type(&self, wanted: Option<&DataType>) -> DataType {
         match (self, wanted) {
-            (Self::Object(members), Some(DataType::Struct(fields))) if !members.is_empty() => {
-                DataType::Struct(members.fields(fields))
+            (Self::Object(members), Some(DataType::Struct(fields))) => {
+                let mut all: Members<Self> = fields.iter().map(Field::name).collect();
+                // Nothing clashes with what is unknown.
+                let _ = all.merge(members);
+                DataType::Struct(all.fields(fields))
             }
             (Self::Array(element), Some(DataType::Array(wanted))) => {
                 DataType::array(element.data_type(Some(wanted.data_type())))
@@ -160,10 +163,10 @@ impl<T: Default> Members<T> {
     }
 }
 
-impl<'a> FromIterator<&'a str> for Members<()> {
+impl<'a, T: Default> FromIterator<&'a str> for Members<T> {
     fn from_iter<Names: IntoIterator<Item = &'a str>>(names: Names) -> Self {
         let mut members = Self::default();
-        names.into_iter().for_each(|name| *members.entry(name, 0) = ());
+        names.into_iter().for_each(|name| *members.entry(name, 0) = T::default());
         members
     }
 }

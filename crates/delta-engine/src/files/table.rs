@@ -32,7 +32,7 @@ pub(crate) struct FileTable {
     options: Arc<ReadOptions>,
     /// The files' own columns, then any rescued column, and then the metadata unless its name is taken.
     schema: SchemaRef,
-    own_columns: usize,
+    pub(crate) own_columns: Vec<Field>,
 }
 
 /// The columns that were asked for, or else those that were found.
@@ -65,7 +65,10 @@ impl FileTable {
         options: Arc<ReadOptions>,
         zone: &str,
     ) -> Result<(Self, Vec<String>)> {
-        let Overview { files, columns: mut found, rows, findings } = overview;
+        let Overview { files, columns: surveyed, rows, findings } = overview;
+        let mut found: Members<Shape> = options.remembered.iter().map(Field::name).collect();
+        // Nothing clashes with what is unknown.
+        let _ = found.merge(&surveyed);
         for (name, shape) in partitions::shapes(files.iter().map(|(file, _)| file)).iter() {
             // A Parquet file may repeat the column with a type of its own, which stands.
             let _ = found.entry(name, 0).merge(shape);
@@ -78,7 +81,7 @@ impl FileTable {
                 format!("No file has `{}`, which is therefore NULL.", absent.join("`, `"))
             }),
         );
-        let own_columns = fields.len();
+        let own_columns = fields.clone();
         if let Some(name) = &options.rescued_column {
             if type_of(&fields, name).is_some() {
                 return Err(Error::invalid(format!(
@@ -106,17 +109,17 @@ impl FileTable {
     }
 
     pub(crate) fn has_columns(&self) -> bool {
-        self.own_columns > 0
+        !self.own_columns.is_empty()
     }
 
     /// Whether its last column is [`METADATA`], and not the files' own.
     pub(crate) fn has_metadata(&self) -> bool {
         self.schema.fields().len()
-            > self.own_columns + usize::from(self.options.rescued_column.is_some())
+            > self.own_columns.len() + usize::from(self.options.rescued_column.is_some())
     }
 
     fn request(&self, output: SchemaRef) -> Result<Request> {
-        let own = &self.schema.fields()[..self.own_columns];
+        let own = &self.schema.fields()[..self.own_columns.len()];
         let is_output =
             |name: &str| output.fields().iter().any(|field| same_name(field.name(), name));
         // What is rescued from a row must not depend on which other columns are selected.

@@ -59,6 +59,7 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         Kernel::InitCap,
         Kernel::ParseTime,
         Kernel::Bar,
+        Kernel::Identity,
         Kernel::Element { first: 0, or_null: true },
         Kernel::Element { first: 1, or_null: false },
         Kernel::Element { first: 1, or_null: true },
@@ -85,9 +86,9 @@ pub(crate) fn function_names(state: &SessionState) -> impl Iterator<Item = &str>
         .chain(state.aggregate_functions().keys())
         .chain(state.window_functions().keys())
         .chain(state.higher_order_functions().keys());
-    let registered = registered
-        .map(String::as_str)
-        .filter(|name| ![VALUES_CELL, STORED_CELL, NAMED_CAST].contains(name));
+    let registered = registered.map(String::as_str).filter(|name| {
+        ![VALUES_CELL, STORED_CELL, NAMED_CAST].contains(name) && !name.starts_with("__")
+    });
     registered.chain(PLANNED).chain(template_names().map(|name| -> &str { name }))
 }
 

@@ -36,6 +36,8 @@ pub(super) enum Kernel {
     RoundFloat,
     ParseTime,
     Bar,
+    /// Text that is the same for two values only if they are equal, whatever their type.
+    Identity,
     /// Makes the fields of a NULL struct NULL.
     NullFields,
     /// Replaced by a literal once its argument's type is known.
@@ -105,6 +107,7 @@ impl ScalarUDFImpl for Function {
             Kernel::RoundFloat => "round",
             Kernel::ParseTime => "parse_time",
             Kernel::Bar => "bar",
+            Kernel::Identity => "__identity",
             Kernel::Cast { or_null: false, .. } | Kernel::Store { .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
@@ -140,6 +143,7 @@ impl ScalarUDFImpl for Function {
             | Kernel::InitCap
             | Kernel::ParseTime
             | Kernel::Bar
+            | Kernel::Identity
             | Kernel::TypeOf => DataType::Utf8,
             Kernel::Cast { to, .. } | Kernel::Store { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
@@ -190,6 +194,9 @@ impl ScalarUDFImpl for Function {
             (Kernel::Bar, [values, lows, highs, widths]) => {
                 bar::draw([values, lows, highs, widths])?
             }
+            (Kernel::Identity, [values]) => Arc::new(arrow::array::StringArray::from(
+                crate::text::to_json_values(values, &arg_fields[0])?,
+            )),
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
             (Kernel::Split, [texts, patterns, limits]) => {

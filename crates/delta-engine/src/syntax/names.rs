@@ -89,6 +89,12 @@ impl TableName {
         }
     }
 
+    /// `schema.name` in lower case, unless it is a path.
+    pub(crate) fn key(&self, default_schema: &str) -> Option<String> {
+        let Self::Named { schema, name } = self else { return None };
+        Some(format!("{}.{name}", schema.as_deref().unwrap_or(default_schema)).to_lowercase())
+    }
+
     /// What qualifies the table's columns if it has no alias.
     pub(crate) fn default_alias(&self) -> &str {
         match self {
@@ -116,7 +122,7 @@ impl fmt::Display for TableName {
 }
 
 /// A name as SQL, in backticks where it needs them.
-pub(crate) fn quote_name(name: &str) -> String {
+pub fn quote_name(name: &str) -> String {
     let keyword = ALL_KEYWORDS
         .binary_search(&name.to_uppercase().as_str())
         .map(|index| ALL_KEYWORDS_INDEX[index]);
@@ -127,6 +133,6 @@ pub(crate) fn quote_name(name: &str) -> String {
 }
 
 /// Text as a SQL literal.
-pub(crate) fn quote_text(text: &str) -> String {
+pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }

@@ -10,12 +10,19 @@ use crate::error::Result;
 #[derive(Debug, Clone)]
 pub struct Delimited {
     separator: char,
+    /// Further characters for which a value is quoted.
+    specials: &'static [char],
 }
 
 impl Delimited {
     /// With this between the values.
     pub fn new(separator: char) -> Self {
-        Self { separator }
+        Self { separator, specials: &[] }
+    }
+
+    /// For a file whose separator will have to be detected.
+    pub(crate) fn quoting_all_separators(self) -> Self {
+        Self { specials: &[',', ';', '\t', '|'], ..self }
     }
 
     /// The line with the columns' names.
@@ -45,7 +52,9 @@ impl Delimited {
             out.extend((index > 0).then_some(self.separator));
             match field {
                 Some(text)
-                    if text.is_empty() || text.contains([self.separator, '"', '\n', '\r']) =>
+                    if text.is_empty()
+                        || text.contains(self.specials)
+                        || text.contains([self.separator, '"', '\n', '\r']) =>
                 {
                     out.extend(["\"", &text.replace('"', "\"\""), "\""]);
                 }

@@ -1,6 +1,7 @@
 //! What has changed between versions, as tables to query.
 
 mod diff;
+mod stream;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use datafusion::physical_plan::union::UnionExec;
 use delta_log::{ChangedRows, FileFilter, Snapshot};
 
 pub use diff::table_diff;
+pub use stream::{DeltaStream, Increment};
 
 use crate::error::{Error, Result};
 use crate::scan::{Request, Rows, ScanFiles};

@@ -3,6 +3,7 @@
 
 mod commands;
 mod piped;
+mod pipelines;
 #[cfg(unix)]
 mod pseudo_terminal;
 mod scripts;

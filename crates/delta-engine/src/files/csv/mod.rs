@@ -2,6 +2,7 @@
 
 mod head;
 mod records;
+mod sample;
 mod spelling;
 mod tally;
 
@@ -65,7 +66,7 @@ fn rows<'a>(
         "keep the surplus with `rescuedDataColumn`"
     };
     let problem = format!(
-        "the row has {} for {}. Correct it, or {advice}",
+        "the row has {} for {}. Correct it, or {advice}. If the header is not where it was taken to be, give `skipRows`",
         counted(*found as u64, "value"),
         counted(width as u64, "column")
     );
@@ -193,8 +194,10 @@ impl CsvLayout {
                 continue;
             };
             let (mark, order) = self.spellings[index].clone().unwrap_or_default();
-            let (style, to) =
-                (Style { mark, order, patterns: &options.patterns }, field.data_type());
+            let (style, to) = (
+                Style { mark, order: Some(order), ..options.style(field.name()) },
+                field.data_type(),
+            );
             // A marker in quotes or spaces is text only where text is expected.
             let is_null = |text: &&str| {
                 !to.is_string()
@@ -202,7 +205,7 @@ impl CsvLayout {
             };
             let values = rows.column(index).map(|value| value.filter(|text| !is_null(text)));
             columns.push(Some(match to.is_nested() {
-                true => json::parse_cells(values, field, style, &mut rejects)?,
+                true => json::parse_cells(values, field, options, &mut rejects)?,
                 false => parse_column(values, to, style, &mut |row| {
                     rejects.add_misfit(row, field.name(), rows.text(row, index), to)
                 })?,

@@ -30,16 +30,16 @@ impl Cell {
     }
 }
 
-/// The position of the first of three bytes, or the end. Fields are too short for `memchr` to pay.
+/// The position of the first of two bytes, or the end. Fields are too short for `memchr` to pay.
 #[inline]
-fn find(bytes: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
+fn find(bytes: &[u8], mut at: usize, wanted: [u8; 2]) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     while let Some(word) = bytes[at..].first_chunk() {
         let zeros = |byte: u8| {
             let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
             differences.wrapping_sub(ONES) & !differences
         };
-        let found = (zeros(wanted[0]) | zeros(wanted[1]) | zeros(wanted[2])) & (ONES << 7);
+        let found = (zeros(wanted[0]) | zeros(wanted[1])) & (ONES << 7);
         if found != 0 {
             return at + found.trailing_zeros() as usize / 8;
         }
@@ -48,13 +48,55 @@ fn find(bytes: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
     at + bytes[at..].iter().take_while(|byte| !wanted.contains(byte)).count()
 }
 
+/// Finds the bytes that can end a field, 64 at a time.
+struct Ends {
+    separator: u8,
+    /// One bit for each byte of the block that ends before `next_block`.
+    found: u64,
+    next_block: usize,
+}
+
+impl Ends {
+    /// The first from a position on, or the end. Positions must not go back.
+    #[inline(always)]
+    fn first(&mut self, bytes: &[u8], from: usize) -> usize {
+        loop {
+            while self.found == 0 {
+                if self.next_block >= bytes.len() {
+                    return bytes.len();
+                }
+                self.load(&bytes[self.next_block..]);
+            }
+            let at = self.next_block - 64 + self.found.trailing_zeros() as usize;
+            self.found &= self.found - 1;
+            if at >= from {
+                return at;
+            }
+        }
+    }
+
+    /// The compiler makes vector instructions of this.
+    fn load(&mut self, rest: &[u8]) {
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(u8::MAX));
+        let block: [u8; 64] = rest.first_chunk().copied().unwrap_or_else(padded);
+        let flags = block
+            .map(|byte| u8::from((byte == self.separator) | (byte == b'\n') | (byte == b'\r')));
+        // The product has the lowest bit of each of eight bytes in its highest byte.
+        let packed =
+            |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        self.found =
+            flags.as_chunks().0.iter().rev().fold(0, |found, eight| found << 8 | packed(eight));
+        self.next_block += 64;
+    }
+}
+
 impl Dialect {
     /// The position of the quote that closes the one at `open`, and whether there are escapes between.
     #[inline]
     fn closing(&self, bytes: &[u8], open: usize) -> Option<(usize, bool)> {
         let (quote, mut at, mut has_escapes) = (bytes[open], open + 1, false);
         loop {
-            at = find(bytes, at, [quote, quote, self.escape.unwrap_or(quote)]);
+            at = find(bytes, at, [quote, self.escape.unwrap_or(quote)]);
             let (found, next) = (*bytes.get(at)?, bytes.get(at + 1).copied());
             match next == Some(quote) || next == Some(found) {
                 true => (at, has_escapes) = (at + 2, true),
@@ -84,7 +126,12 @@ impl Framing for Dialect {
                 _ => memchr::memchr(quote, &bytes[at..]),
             });
             let outside = &bytes[at..open.map_or(bytes.len(), |open| at + open)];
-            if let Some(last) = outside.iter().rposition(|byte| b"\r\n".contains(byte)) {
+            let last_break = match outside {
+                [b'\n' | b'\r'] => Some(0),
+                [_] => None,
+                _ => memchr::memrchr2(b'\n', b'\r', outside),
+            };
+            if let Some(last) = last_break {
                 end = at + last + 1;
             }
             at = match open.map(|open| at + open) {
@@ -102,18 +149,20 @@ pub(super) struct Tokenizer<'a> {
     /// Where the next record starts.
     pub at: usize,
     unescaped: String,
+    ends: Ends,
 }
 
 impl<'a> Tokenizer<'a> {
     pub(super) fn new(text: &'a str, dialect: Dialect) -> Self {
-        Self { text, dialect, at: 0, unescaped: String::new() }
+        let ends = Ends { separator: dialect.separator.unwrap_or(b'\n'), found: 0, next_block: 0 };
+        Self { text, dialect, at: 0, unescaped: String::new(), ends }
     }
 
     pub(super) fn is_at_end(&self) -> bool {
         self.at >= self.text.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&self, cell: Cell) -> &str {
         let source = if cell.length & UNESCAPED == 0 { self.text } else { &self.unescaped };
         let (start, length) = (cell.start as usize, (cell.length & !(QUOTED | UNESCAPED)) as usize);
@@ -132,7 +181,7 @@ impl<'a> Tokenizer<'a> {
             if quote.is_some() && bytes.get(at).copied() == quote {
                 at = self.quoted(at, cells)?;
             } else {
-                let end = find(bytes, at, [separator.unwrap_or(b'\n'), b'\n', b'\r']);
+                let end = self.ends.first(bytes, at);
                 cells.push(Cell { start: at as u32, length: (end - at) as u32 });
                 at = end;
             }
@@ -252,7 +301,7 @@ impl<'a> Rows<'a> {
         self.starts.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&self, cell: Cell) -> Option<&str> {
         let text = self.tokenizer.text(cell);
         let is_marker = Some(text) == self.null_value;

@@ -2,7 +2,9 @@
 
 use crate::files::ReadOptions;
 use crate::files::shape::Shape;
-use crate::files::values::{Digits, Number, Order, Spelling, Time, boolean, trimmed};
+use crate::files::values::{
+    Digits, Number, OUTLINES, Order, Spelling, Time, boolean, iso_day, trimmed,
+};
 
 const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", r"\N", "None", "-", "–"];
@@ -77,9 +79,22 @@ impl Tally {
         line: impl Fn(usize) -> u64,
     ) -> Self {
         let mut tally = Self::default();
+        let mut is_known = [false; OUTLINES];
         for (row, text) in values.enumerate() {
             let Some(text) = text.map(trimmed).filter(|text| !text.is_empty()) else { continue };
             if Some(text) == options.null_value.as_deref() {
+                continue;
+            }
+            // Most values add nothing to what earlier ones have shown.
+            let is_repeat = match tally.kind {
+                _ if !options.patterns.is_empty() => false,
+                Some(Kind::Number) => Number::outline(text)
+                    .is_some_and(|outline| std::mem::replace(&mut is_known[outline], true)),
+                Some(Kind::Time) => iso_day(text).is_some(),
+                _ => false,
+            };
+            if is_repeat {
+                tally.typed += 1;
                 continue;
             }
             let kind = tally.observe(text, options);

@@ -10,16 +10,17 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 use super::node::{Entries, Node};
 use crate::error::{Error, Result};
+use crate::files::ReadOptions;
 use crate::files::rejects::Rejects;
 use crate::files::shape::Members;
-use crate::files::values::{Style, parse_column};
+use crate::files::values::{Mark, Style, parse_column};
 use crate::text::is_variant;
 
 /// A value, and the row that it is part of.
 pub(super) type Cell<'a> = (usize, Option<Node<'a>>);
 
 pub(super) struct Builder<'a> {
-    pub style: Style<'a>,
+    pub options: &'a ReadOptions,
     pub rejects: &'a mut Rejects,
 }
 
@@ -99,6 +100,8 @@ impl Builder<'_> {
             }
             _ => {
                 let texts: Vec<(_, Option<Cow<str>>)> = self.parts(cells, path, to, Node::text);
+                let column = path.split('.').next().unwrap_or_default();
+                let style = Style { mark: Mark::Point, ..self.options.style(column) };
                 let mut reject = |at: usize| {
                     self.rejects.add_misfit(
                         texts[at].0,
@@ -107,12 +110,7 @@ impl Builder<'_> {
                         to,
                     )
                 };
-                parse_column(
-                    texts.iter().map(|(_, text)| text.as_deref()),
-                    to,
-                    self.style,
-                    &mut reject,
-                )?
+                parse_column(texts.iter().map(|(_, text)| text.as_deref()), to, style, &mut reject)?
             }
         })
     }

@@ -18,7 +18,7 @@ use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
 use super::shape::{Members, Shape};
 use super::survey::{Layout, MOST_COLUMNS, Survey, Surveyor};
-use super::values::{Digits, Mark, Number, Style, boolean};
+use super::values::{Digits, Mark, Number, boolean};
 use crate::error::Result;
 use arrays::{Builder, name_of_key};
 use node::{Entries, Node};
@@ -48,7 +48,16 @@ fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>
                         .next()
                         .unwrap_or_default()
                         .replace("EOF", "the file ends");
-                    chunk.error(text, Fault(start, format!("this is not valid JSON: {cause}")))
+                    let line = text[start..].lines().next().unwrap_or_default();
+                    let advice = if line.contains("NaN") || line.contains("Infinity") {
+                        ". NaN and Infinity must be in quotes"
+                    } else {
+                        ""
+                    };
+                    chunk.error(
+                        text,
+                        Fault(start, format!("this is not valid JSON: {cause}{advice}")),
+                    )
                 })?
                 .get(),
         );
@@ -147,7 +156,7 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
 
 pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
     let (text, options) = (chunk.text()?, &request.options);
-    let style = Style { patterns: &options.patterns, ..Style::default() };
+
     let (mut records, mut batches) = (records(chunk, &text)?.into_iter().peekable(), Vec::new());
     while records.peek().is_some() {
         let some =
@@ -155,7 +164,7 @@ pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
         let (starts, objects): (Vec<_>, _) =
             some.map(|(row, (start, entries))| (start, (row, Some(entries)))).unzip();
         let mut rejects = Rejects::new(options.rescued_column.is_some());
-        let columns = Builder { style, rejects: &mut rejects }.members(
+        let columns = Builder { options, rejects: &mut rejects }.members(
             objects,
             &request.fields,
             "",
@@ -177,7 +186,7 @@ pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
 pub(super) fn parse_cells<'a>(
     texts: impl Iterator<Item = Option<&'a str>>,
     field: &Field,
-    style: Style,
+    options: &ReadOptions,
     rejects: &mut Rejects,
 ) -> Result<ArrayRef> {
     let cells = texts.enumerate().map(|(row, text)| {
@@ -189,9 +198,5 @@ pub(super) fn parse_cells<'a>(
         (row, node.and_then(Node::unless_null))
     });
     let cells: Vec<_> = cells.collect();
-    Builder { style: Style { patterns: style.patterns, ..Style::default() }, rejects }.column(
-        &cells,
-        field,
-        field.name(),
-    )
+    Builder { options, rejects }.column(&cells, field, field.name())
 }

@@ -23,7 +23,7 @@ use super::scan::{Decoded, Request};
 use super::shape::{Members, Shape};
 use super::survey::{Layout, Survey};
 use crate::error::{Error, Result};
-use crate::spark::try_cast;
+use crate::spark::{name_of, try_cast};
 use crate::text::{is_variant, to_text};
 
 fn unreadable(file: &InputFile, error: delta_log::Error) -> Error {
@@ -201,7 +201,7 @@ impl Reader {
             } else {
                 Arc::clone(values)
             };
-            try_cast(&self.calendar.modernize(values)?, to, !is_nested).map(with_plain_nan)
+            without_loss(&self.calendar.modernize(values)?, to, !is_nested).map(with_plain_nan)
         })?;
         if converted.logical_null_count() > values.logical_null_count() {
             let texts = to_text(values, stored)?;
@@ -215,6 +215,25 @@ impl Reader {
         }
         Ok(converted)
     }
+}
+
+/// A cast that, unlike CAST, does not drop a fraction or a time of day.
+fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    let (from, converted) = (values.data_type(), try_cast(values, to, or_null)?);
+    let may_lose = (to.is_integer() && from.is_numeric() && !from.is_integer())
+        || (*to == DataType::Date32 && matches!(from, DataType::Timestamp(..)));
+    if !may_lose {
+        return Ok(converted);
+    }
+    let differs = arrow::compute::kernels::cmp::neq(&try_cast(&converted, from, true)?, values)?;
+    if !or_null && differs.true_count() > 0 {
+        return Err(Error::of_data(format!(
+            "a {} does not fit {} exactly. CAST it in a query",
+            name_of(from),
+            name_of(to)
+        )));
+    }
+    Ok(arrow::compute::nullif(&converted, &differs)?)
 }
 
 fn in_microseconds(values: &ArrayRef, may_cut: bool) -> Result<ArrayRef> {

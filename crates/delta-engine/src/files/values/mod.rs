@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{
-    ArrayRef, BinaryArray, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray,
-    StringViewBuilder, new_null_array,
+    ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray, StringViewBuilder,
+    new_null_array,
 };
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
@@ -16,8 +16,8 @@ use arrow::datatypes::{
 };
 use chrono::NaiveTime;
 
-pub(super) use numbers::{Digits, Mark, Number};
-pub(super) use times::{Order, Pattern, Spelling, Time};
+pub(super) use numbers::{Digits, Mark, Number, OUTLINES};
+pub(super) use times::{Order, Pattern, Spelling, Time, iso_day};
 
 use crate::error::Result;
 use crate::spark::instant_of;
@@ -26,20 +26,32 @@ use crate::spark::instant_of;
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Style<'a> {
     pub mark: Mark,
-    pub order: Order,
+    /// Without one, `03/04/2024` does not fit.
+    pub order: Option<Order>,
     pub patterns: &'a [Pattern],
+    /// Whether nanoseconds may be cut off.
+    pub may_cut: bool,
 }
 
 impl Style<'_> {
     #[inline]
     fn time(&self, text: &str) -> Option<Time> {
         let given = self.patterns.iter().find_map(|pattern| pattern.parse(text));
-        given.or_else(|| Time::parse(text, self.order))
+        let time = given.or_else(|| match self.order {
+            Some(order) => Time::parse(text, order),
+            None => {
+                match [Order::DayFirst, Order::MonthFirst].map(|order| Time::parse(text, order)) {
+                    [Some(one), Some(other)] if one != other => None,
+                    [one, other] => one.or(other),
+                }
+            }
+        });
+        time.filter(|time| self.may_cut || time.is_storable())
     }
 }
 
 /// Without white space at its ends, which spreadsheets also write as no-break spaces.
-#[inline]
+#[inline(always)]
 pub(super) fn trimmed(text: &str) -> &str {
     match text.as_bytes() {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
@@ -59,8 +71,10 @@ pub(super) fn parse_column<'a>(
     reject: &mut dyn FnMut(usize),
 ) -> Result<ArrayRef> {
     let number = |text| Number::parse(text, style.mark);
-    let whole =
-        |text| number(text)?.scaled(0).filter(|(_, is_exact)| *is_exact).map(|(whole, _)| whole);
+    let whole = |text: &'a str| {
+        let exact = || number(text)?.scaled(0).filter(|(_, is_exact)| *is_exact)?.0.try_into().ok();
+        text.parse::<i64>().ok().or_else(exact)
+    };
     let column = Column { texts, to, reject };
     Ok(match to {
         DataType::Utf8View => {
@@ -72,8 +86,10 @@ pub(super) fn parse_column<'a>(
         DataType::Int8 => column.primitive::<Int8Type>(|text| whole(text)?.try_into().ok()),
         DataType::Int16 => column.primitive::<Int16Type>(|text| whole(text)?.try_into().ok()),
         DataType::Int32 => column.primitive::<Int32Type>(|text| whole(text)?.try_into().ok()),
-        DataType::Int64 => column.primitive::<Int64Type>(|text| whole(text)?.try_into().ok()),
-        DataType::Float64 => column.primitive::<Float64Type>(|text| number(text)?.double()),
+        DataType::Int64 => column.primitive::<Int64Type>(whole),
+        DataType::Float64 => column.primitive::<Float64Type>(|text| {
+            Number::plain_double(text, style.mark).or_else(|| number(text)?.double())
+        }),
         DataType::Float32 => column.primitive::<Float32Type>(|text| {
             let number = number(text)?;
             number.float().filter(|size: &f32| {
@@ -88,6 +104,9 @@ pub(super) fn parse_column<'a>(
             })
         }
         DataType::Date32 => column.primitive::<Date32Type>(|text| {
+            if let Some(day) = iso_day(text).filter(|_| style.patterns.is_empty()) {
+                return Some(day);
+            }
             let day = style
                 .time(text)
                 .filter(|time| time.clock.is_none_or(|clock| clock == NaiveTime::MIN));
@@ -151,12 +170,21 @@ impl<'a, Texts: ExactSizeIterator<Item = Option<&'a str>>> Column<'_, Texts> {
         self,
         parse: impl Fn(&'a str) -> Option<T::Native>,
     ) -> ArrayRef {
-        let (to, mut nulls) = (self.to.clone(), NullBufferBuilder::new(self.texts.len()));
-        let values = self.values(parse).map(|value| {
-            nulls.append(value.is_some());
-            value.unwrap_or_default()
-        });
-        let values: Vec<_> = values.collect();
-        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(to))
+        let Self { texts, to, reject } = self;
+        let (mut values, mut nulls) = (vec![T::Native::default(); texts.len()], None);
+        let rows = values.len();
+        for (row, (text, slot)) in texts.zip(&mut values).enumerate() {
+            match text.map(trimmed).filter(|text| !text.is_empty()).map(&parse) {
+                Some(Some(value)) => *slot = value,
+                missing => {
+                    missing.into_iter().for_each(|_| reject(row));
+                    nulls.get_or_insert_with(|| vec![true; rows])[row] = false;
+                }
+            }
+        }
+        Arc::new(
+            PrimitiveArray::<T>::new(values.into(), nulls.map(Into::into))
+                .with_data_type(to.clone()),
+        )
     }
 }

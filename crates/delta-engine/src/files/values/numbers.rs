@@ -3,8 +3,14 @@
 const MOST_DIGITS: u16 = 38;
 const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
 
+/// How many different results [`Number::outline`] has.
+pub(crate) const OUTLINES: usize = 3 * 2 * 16 * 16;
+
 /// With a plus in front, this many digits are a telephone number.
 const PHONE_DIGITS: u16 = 7;
+
+const POWERS_OF_TEN: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
 /// What stands before the fraction. The other of the two groups thousands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,6 +43,34 @@ impl<'a> Number<'a> {
         Self::plain(text, mark).or_else(|| Self::formatted(text, mark))
     }
 
+    /// The value of text in the usual form. It spares most values the general way.
+    #[inline(always)]
+    pub(crate) fn plain_double(text: &str, mark: Mark) -> Option<f64> {
+        Number::plain(text, mark)?.double()
+    }
+
+    /// A small number that is the same for two texts only if they have their digits and signs in the
+    /// same places, and so say the same about a column.
+    #[inline(always)]
+    pub(crate) fn outline(text: &str) -> Option<usize> {
+        let bytes = text.as_bytes();
+        let size = bytes.strip_prefix(b"-").unwrap_or(bytes);
+        let first = *size.first().filter(|_| size.len() < 16)?;
+        let others = size
+            .iter()
+            .rev()
+            .fold(0_u32, |others, byte| others << 1 | u32::from(!byte.is_ascii_digit()));
+        let at = others.trailing_zeros() as usize % 16;
+        let mark = match size[at] {
+            _ if others == 0 => 0,
+            b'.' => 1,
+            b',' => 2,
+            _ => return None,
+        };
+        (others & others.wrapping_sub(1) == 0)
+            .then_some(((mark * 2 + usize::from(first == b'0')) * 16 + at) * 16 + size.len())
+    }
+
     /// What the text is with a decimal point, and with a decimal comma.
     #[inline]
     pub(crate) fn readings(text: &'a str) -> [Option<Self>; 2] {
@@ -48,7 +82,7 @@ impl<'a> Number<'a> {
     }
 
     /// The usual form, which fits 64 bits.
-    #[inline]
+    #[inline(always)]
     fn plain(text: &'a str, mark: Mark) -> Option<Self> {
         let is_negative = text.starts_with('-');
         let bytes = &text.as_bytes()[usize::from(is_negative)..];
@@ -153,13 +187,16 @@ impl<'a> Number<'a> {
         self.canonical().replace("-N", "N").replace("-n", "n").parse().ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn double(&self) -> Option<f64> {
-        if self.is_scientific || self.digits >= EXACT_IN_A_DOUBLE || self.scale > 18 {
+        if self.is_scientific
+            || self.digits >= EXACT_IN_A_DOUBLE
+            || usize::from(self.scale) >= POWERS_OF_TEN.len()
+        {
             return self.float();
         }
         // Both operands are exact, so the quotient is rounded correctly.
-        let size = self.digits as i64 as f64 / 10_i64.pow(self.scale.into()) as f64;
+        let size = self.digits as i64 as f64 / POWERS_OF_TEN[usize::from(self.scale)];
         Some(if self.is_negative { -size } else { size })
     }
 

@@ -37,11 +37,19 @@ impl Time {
     #[inline]
     pub(crate) fn parse(text: &str, order: Order) -> Option<Self> {
         let mut rest = Cursor(text.as_bytes());
-        let (date, spelling) = match rest.iso_date() {
-            Some(date) => (date, Spelling::Iso),
+        let (date, spelling) = match text.get(..10).and_then(iso_day) {
+            Some(day) => {
+                rest.0 = &rest.0[10..];
+                (NaiveDate::from_epoch_days(day)?, Spelling::Iso)
+            }
             None => rest.date(order)?,
         };
-        let mut time = Self { date, clock: None, offset: None, spelling };
+        Self::with_rest(Self { date, clock: None, offset: None, spelling }, rest)
+    }
+
+    /// Adds the time of day that follows a date, if anything does.
+    #[inline]
+    fn with_rest(mut time: Self, mut rest: Cursor) -> Option<Self> {
         if !rest.0.is_empty() {
             (rest.take("T") || rest.take(" ") || rest.take(", ")).then_some(())?;
             time.clock = Some(rest.clock()?);
@@ -58,6 +66,26 @@ impl Time {
     pub(crate) fn is_storable(&self) -> bool {
         self.clock.is_none_or(|clock| chrono::Timelike::nanosecond(&clock) % 1_000 == 0)
     }
+}
+
+/// The days since 1970 of `2024-03-31`. Most dates have this form, and chrono takes twice as long.
+#[inline(always)]
+pub(crate) fn iso_day(text: &str) -> Option<i32> {
+    const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return None };
+    let digits = u64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ 0x3030_3030_3030_3030;
+    if (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
+        return None;
+    }
+    let pair = |at: u32| {
+        ((digits >> (16 * at)) as u32 & 0xff) * 10 + ((digits >> (16 * at + 8)) as u32 & 0xff)
+    };
+    let (year, month, day) = (pair(0) * 100 + pair(1), pair(2) as usize, pair(3));
+    let is_leap = u32::from((year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0)));
+    let before = |month: usize| Some(DAYS_BEFORE.get(month)? + is_leap * u32::from(month >= 2));
+    let (start, end) = (before(month.checked_sub(1)?)?, before(month)?);
+    let years = year * 365 + year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
+    (day >= 1 && start + day <= end).then(|| (years + start + day).cast_signed() - 719_529)
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -95,18 +123,6 @@ impl<'a> Cursor<'a> {
 
     fn two_digits(&mut self) -> Option<u32> {
         self.number().filter(|(_, length)| *length == 2).map(|(number, _)| number)
-    }
-
-    #[inline]
-    fn iso_date(&mut self) -> Option<NaiveDate> {
-        let (&[a, b, c, d, b'-', e, f, b'-', g, h], rest) = self.0.split_first_chunk()? else {
-            return None;
-        };
-        let digits = [a, b, c, d, e, f, g, h].map(|digit| u32::from(digit.wrapping_sub(b'0')));
-        let [a, b, c, d, e, f, g, h] =
-            Some(digits).filter(|all| all.iter().all(|digit| *digit < 10))?;
-        let year = (a * 1_000 + b * 100 + c * 10 + d).cast_signed();
-        NaiveDate::from_ymd_opt(year, e * 10 + f, g * 10 + h).inspect(|_| self.0 = rest)
     }
 
     fn part(&mut self) -> Option<Part> {
@@ -192,7 +208,7 @@ impl<'a> Cursor<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
     items: Vec<Item<'static>>,
-    /// For the values of other columns, such as those with a time after the same kind of date.
+    /// For dates that it does not match.
     pub order: Option<Order>,
 }
 
@@ -212,7 +228,7 @@ impl Pattern {
 
     pub(crate) fn parse(&self, text: &str) -> Option<Time> {
         let mut parts = Parsed::new();
-        chrono::format::parse(&mut parts, text, self.items.iter()).ok()?;
+        let rest = chrono::format::parse_and_remainder(&mut parts, text, self.items.iter()).ok()?;
         match parts.year() {
             // `yyyy` would take `24` for the first century.
             Some(0..100) => return None,
@@ -226,11 +242,30 @@ impl Pattern {
             parts.set_minute(0).ok()?;
         }
         let clock = parts.hour_mod_12().map(|_| parts.to_naive_time()).transpose().ok()?;
-        Some(Time {
+        let time = Time {
             date: parts.to_naive_date().ok()?,
             clock,
             offset: parts.offset(),
             spelling: Spelling::Other,
-        })
+        };
+        (rest.is_empty() || clock.is_none())
+            .then(|| Time::with_rest(time, Cursor(rest.as_bytes())))?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn iso_days_agree_with_chrono() {
+        for year in [0, 1, 4, 100, 1582, 1900, 1969, 1970, 2000, 2023, 2024, 2100, 9999] {
+            for (month, day) in (0..14).flat_map(|month| (0..33).map(move |day| (month, day))) {
+                let expected =
+                    NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
+                assert_eq!(iso_day(&format!("{year:04}-{month:02}-{day:02}")), expected);
+            }
+        }
+        assert_eq!(iso_day("2024-0:-01").or(iso_day("202/-01-01")).or(iso_day("20é-01-01")), None);
     }
 }

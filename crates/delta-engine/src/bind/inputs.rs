@@ -1,0 +1,185 @@
+//! Everything that a query's result depends on, so that it need not be computed twice.
+
+use std::collections::BTreeMap;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::sql::sqlparser::ast;
+use delta_log::Snapshot;
+use serde::{Deserialize, Serialize};
+
+use super::relations::{self, Relation};
+use super::{Binder, Resolved};
+use crate::error::{Error, Result, suggestion};
+use crate::files::InputFile;
+use crate::syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
+
+/// Apart from the newest versions of tables, which the binder has pinned.
+#[derive(Debug, Default)]
+pub(crate) struct Inputs {
+    hash: blake3::Hasher,
+    pub is_volatile: bool,
+}
+
+impl Inputs {
+    pub(crate) fn add_text(&mut self, text: &str) {
+        self.hash.update(text.as_bytes()).update(b"\0");
+    }
+
+    pub(super) fn add_files(&mut self, files: &[InputFile]) {
+        files.iter().for_each(|file| self.add_text(&format!("{:?}", file.version())));
+    }
+}
+
+/// As it is stored with a result. One that is not understood only costs a recomputation.
+#[derive(Serialize, Deserialize)]
+struct Fingerprint {
+    hash: String,
+    /// By table id.
+    versions: BTreeMap<String, u64>,
+}
+
+pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
+    let varies = |expr: &Expr| {
+        Ok(
+            matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+        )
+    };
+    let found = plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| {
+            Ok(if expr.exists(varies)? {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        })
+    });
+    !matches!(found, Ok(TreeNodeRecursion::Continue))
+}
+
+impl Binder<'_> {
+    /// Leaves out the table that is being written.
+    fn sources(&self) -> BTreeMap<&str, &Snapshot> {
+        let own =
+            self.flow.as_ref().and_then(|flow| flow.existing.as_ref()).map(|own| own.table().url());
+        let others = self.pinned.values().filter(|table| Some(table.table().url()) != own);
+        others.map(|table| (table.metadata().id.as_str(), table)).collect()
+    }
+
+    fn hash_of_inputs(&self) -> String {
+        let mut hash = self.inputs.hash.clone();
+        for (id, table) in self.sources() {
+            let columns: Vec<_> = table
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| (field.name(), field.id(), field.data_type().to_string()))
+                .collect();
+            hash.update(format!("{id} {columns:?}").as_bytes());
+        }
+        hash.update(self.session.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
+    }
+
+    pub(crate) fn fingerprint(&self) -> String {
+        let versions = self
+            .sources()
+            .into_iter()
+            .map(|(id, table)| (id.to_owned(), table.version()))
+            .collect();
+        serde_json::json!(Fingerprint { hash: self.hash_of_inputs(), versions }).to_string()
+    }
+
+    /// Whether the inputs have the rows that they had at an earlier [`Self::fingerprint`].
+    pub(crate) async fn has_fingerprint(&self, stored: &str) -> bool {
+        let Ok(Fingerprint { hash, versions }) = serde_json::from_str(stored) else { return false };
+        let mut is_same = hash == self.hash_of_inputs();
+        for (id, table) in self.sources() {
+            is_same = is_same && has_same_rows(table, versions.get(id).copied()).await;
+        }
+        is_same
+    }
+
+    /// The tables and paths that a query names, also through stored views. Opens none. Fails if a table is
+    /// neither in the warehouse nor among the `known` keys.
+    pub(crate) async fn names_in(
+        &self,
+        query: QueryText,
+        known: &[String],
+    ) -> Result<Vec<TableName>> {
+        let (mut pending, mut names) = (vec![(query, self.session.schema.clone())], Vec::new());
+        while let Some((QueryText { mut query, embedded }, default_schema)) = pending.pop() {
+            let described = embedded.into_iter().filter_map(|statement| match statement {
+                Statement::Inspect(
+                    Inspection::History { table, .. }
+                    | Inspection::Detail(table)
+                    | Inspection::Describe { table, .. },
+                ) => Some(table),
+                _ => None,
+            });
+            let relations = relations::extract(&mut query, &default_schema)?.relations;
+            let found: Vec<_> = relations
+                .iter()
+                .filter_map(|(_, relation)| table_of(relation))
+                .chain(described)
+                .collect();
+            for mut name in found {
+                if let TableName::Named { schema, .. } = &mut name {
+                    schema.get_or_insert_with(|| default_schema.clone());
+                }
+                if names.contains(&name) {
+                    continue;
+                }
+                if name.key(&default_schema).is_some_and(|key| !known.contains(&key)) {
+                    let short = known.iter().map(|key| key.strip_prefix("default.").unwrap_or(key));
+                    let resolved = self.resolve(&name).await.map_err(|error| {
+                        match suggestion(name.default_alias(), short) {
+                            advice if advice.is_empty() => error,
+                            advice => Error::invalid(format!(
+                                "there is no dataset or table `{}`{advice}",
+                                name.default_alias()
+                            )),
+                        }
+                    });
+                    if let Resolved::View(_, view) = resolved?
+                        && let Statement::Query(query) = syntax::parse(&view.query)?
+                    {
+                        pending.push((query, view.default_schema));
+                    }
+                }
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+}
+
+/// Whether no commit after a version has changed a table's rows.
+pub(crate) async fn has_same_rows(table: &Snapshot, version: Option<u64>) -> bool {
+    let Some(version) = version.filter(|version| *version <= table.version()) else { return false };
+    table
+        .appends_since(version + 1)
+        .await
+        .is_ok_and(|since| since.first_change.is_none() && since.rows.files.is_empty())
+}
+
+fn table_of(relation: &Relation) -> Option<TableName> {
+    match relation {
+        Relation::Table { name, .. } => Some(name.clone()),
+        Relation::Stream { source, .. } => table_of(source),
+        Relation::Function { name, arguments, .. } => {
+            let text = match arguments.first()? {
+                ast::Expr::Value(value) => value.clone().into_string()?,
+                ast::Expr::Identifier(ast::Ident { value, quote_style: Some('"'), .. }) => {
+                    value.clone()
+                }
+                _ => return None,
+            };
+            match name.split('_').next()? {
+                "table" | "delta" => Some(parse_table_name(&text)),
+                "read" => Some(TableName::Path { format: None, path: text }),
+                _ => None,
+            }
+        }
+        Relation::Embedded(_) => None,
+    }
+}

@@ -1,0 +1,162 @@
+//! A table that a pipeline keeps up to date, and the SQL that defines it.
+
+use delta_engine::flow::quote_text;
+
+use crate::cdc::Cdc;
+use crate::error::Place;
+use crate::expectations::Expectation;
+use crate::settings::Settings;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Streaming,
+    Materialized,
+}
+
+/// The parts are SQL, without their brackets.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Definition {
+    pub columns: String,
+    pub expectations: Vec<Expectation>,
+    pub partitions: Option<String>,
+    pub clustering: Option<String>,
+    pub location: Option<String>,
+    pub comment: Option<String>,
+    /// Each key with its value, and with that as it was written.
+    pub properties: Vec<(String, String, String)>,
+}
+
+/// A query that feeds a dataset.
+#[derive(Debug, Clone)]
+pub(crate) struct Feed {
+    /// In lower case. Its record of loads goes by this name.
+    pub name: String,
+    pub query: String,
+    pub cdc: Option<Cdc>,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Dataset {
+    /// As SQL.
+    pub name: String,
+    /// What all spellings of the name have in common.
+    pub key: String,
+    pub kind: Kind,
+    pub definition: Definition,
+    pub feeds: Vec<Feed>,
+    pub settings: Settings,
+    /// Whether it takes the rows that its expectations would drop, and no others.
+    pub is_quarantine: bool,
+    pub place: Place,
+    /// The positions of the datasets that it reads, and the names of the other tables.
+    pub inputs: Vec<usize>,
+    pub outside: Vec<String>,
+}
+
+pub(crate) fn short_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..16].to_owned()
+}
+
+impl Dataset {
+    /// How its feeds apply changes, if they do. They agree on that.
+    pub(crate) fn cdc(&self) -> Option<&Cdc> {
+        self.feeds.first()?.cdc.as_ref()
+    }
+
+    pub(crate) fn kind_name(&self) -> &'static str {
+        match (self.kind, self.cdc()) {
+            _ if self.is_quarantine => "quarantine",
+            (Kind::Materialized, _) => "materialized view",
+            (_, Some(cdc)) if cdc.keeps_history => "streaming table, SCD type 2",
+            (_, Some(_)) => "streaming table, SCD type 1",
+            _ => "streaming table",
+        }
+    }
+
+    fn property_list(&self) -> String {
+        let pairs = self
+            .definition
+            .properties
+            .iter()
+            .map(|(key, _, value)| format!("{} = {value}", quote_text(key)));
+        pairs.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The statement that creates it, without a query.
+    pub(crate) fn create_statement(&self, replaces: bool) -> String {
+        let Definition { columns, partitions, clustering, location, comment, .. } =
+            &self.definition;
+        let mut sql =
+            format!("CREATE {}TABLE {}", if replaces { "OR REPLACE " } else { "" }, self.name);
+        let lists = [
+            ("", Some(columns)),
+            (" PARTITIONED BY", partitions.as_ref()),
+            (" CLUSTER BY", clustering.as_ref()),
+        ];
+        for (clause, list) in
+            lists.into_iter().chain([(" TBLPROPERTIES", Some(&self.property_list()))])
+        {
+            sql.extend(
+                list.filter(|list| !list.is_empty()).map(|list| format!("{clause} ({list})")),
+            );
+        }
+        sql.extend(location.iter().map(|location| format!(" LOCATION {location}")));
+        sql.extend(comment.iter().map(|comment| format!(" COMMENT {comment}")));
+        sql
+    }
+
+    /// The statements that give an existing table the clauses that can change.
+    pub(crate) fn alter_statements(&self) -> Vec<String> {
+        let (name, Definition { clustering, comment, .. }) = (&self.name, &self.definition);
+        let properties = Some(self.property_list()).filter(|list| !list.is_empty());
+        vec![
+            format!(
+                "ALTER TABLE {name} CLUSTER BY {}",
+                clustering.as_ref().map_or("NONE".to_owned(), |keys| format!("({keys})"))
+            ),
+            format!("COMMENT ON TABLE {name} IS {}", comment.as_deref().unwrap_or("NULL")),
+        ]
+        .into_iter()
+        .chain(properties.map(|list| format!("ALTER TABLE {name} SET TBLPROPERTIES ({list})")))
+        .collect()
+    }
+
+    /// Stands for what cannot change without a full refresh. White space, case and comments do not count.
+    pub(crate) fn layout(&self) -> String {
+        let Definition { columns, partitions, .. } = &self.definition;
+        let mut text = format!("{columns};{};", partitions.as_deref().unwrap_or_default());
+        text.extend(self.cdc().map(Cdc::rules));
+        let pieces: Vec<_> = delta_engine::pieces(&text)
+            .filter(|piece| piece.kind != delta_engine::PieceKind::Comment)
+            .collect();
+        short_hash(
+            &pieces.iter().map(|piece| piece.text.to_lowercase()).collect::<Vec<_>>().join(" "),
+        )
+    }
+
+    /// The table that keeps what this one drops.
+    pub(crate) fn quarantine(&self) -> Self {
+        let name = match self.name.strip_suffix('`') {
+            Some(open) => format!("{open}_quarantine`"),
+            None => format!("{}_quarantine", self.name),
+        };
+        let feeds = self.feeds.iter().map(|feed| Feed { cdc: None, ..feed.clone() }).collect();
+        let exempt = self.cdc().and_then(|cdc| cdc.delete_when.as_deref());
+        let expectations = self
+            .definition
+            .expectations
+            .iter()
+            .map(|expectation| expectation.unless(exempt))
+            .collect();
+        let definition = Definition { expectations, ..Definition::default() };
+        Self {
+            name,
+            key: format!("{}_quarantine", self.key),
+            definition,
+            feeds,
+            is_quarantine: true,
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Writes the event log, a Delta table that all of a warehouse's pipelines share.
+
+use chrono::{SecondsFormat, Utc};
+use delta_engine::flow::{find_table, own_folder, quote_text};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::expectations::Action;
+use crate::graph::Graph;
+use crate::status::{State, Update};
+
+const COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, level STRING, event_type STRING, dataset STRING, \
+    message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
+
+const ATTEMPTS: usize = 5;
+
+pub(crate) struct EventLog<'a> {
+    graph: &'a Graph,
+    run_id: String,
+    /// Rows of VALUES.
+    pending: Vec<String>,
+}
+
+impl<'a> EventLog<'a> {
+    pub(crate) fn new(graph: &'a Graph, is_full_refresh: bool) -> Self {
+        let mut log = Self { graph, run_id: uuid::Uuid::new_v4().to_string(), pending: Vec::new() };
+        log.add(
+            "INFO",
+            "run_started",
+            None,
+            "The run has started",
+            &json!({"full_refresh": is_full_refresh}),
+        );
+        log
+    }
+
+    fn add(
+        &mut self,
+        level: &str,
+        kind: &str,
+        dataset: Option<&str>,
+        message: &str,
+        details: &Value,
+    ) {
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let (json, expectation) = (details.to_string(), details["expectation"].as_str());
+        let texts = [
+            Some(&*self.graph.name),
+            Some(&self.run_id),
+            Some(&now),
+            Some(level),
+            Some(kind),
+            dataset,
+            Some(message),
+            Some(&json),
+            expectation,
+        ];
+        let texts = texts.map(|text| text.map_or("NULL".to_owned(), quote_text)).join(", ");
+        self.pending.push(format!(
+            "({texts}, {}, {})",
+            details["passed_records"], details["failed_records"]
+        ));
+    }
+
+    pub(crate) fn dataset(&mut self, update: &Update) {
+        let dataset = Some(update.dataset.as_str());
+        for result in &update.results {
+            let message = format!(
+                "{} of {} rows have failed `{}`",
+                result.failed,
+                result.passed + result.failed,
+                result.name
+            );
+            let level = match result.action {
+                _ if result.failed == 0 => "INFO",
+                Action::Fail => "ERROR",
+                Action::Warn | Action::Drop => "WARN",
+            };
+            let details = json!({"expectation": result.name, "action": result.action, "passed_records": result.passed, "failed_records": result.failed});
+            self.add(level, "expectation", dataset, &message, &details);
+        }
+        for notice in &update.notices {
+            self.add(
+                if notice.starts_with("Warning") { "WARN" } else { "INFO" },
+                "notice",
+                dataset,
+                notice,
+                &json!({}),
+            );
+        }
+        let (level, message) = match (update.state, &update.error) {
+            (State::Failed, Some(error)) => ("ERROR", error.without_row()),
+            (State::Updated | State::Unchanged, _) => ("INFO", update.summary()),
+            _ => ("WARN", update.summary()),
+        };
+        let details = json!({"rows": update.rows, "dropped_rows": update.dropped_rows, "seconds": update.time.as_secs_f64()});
+        self.add(level, &format!("dataset_{}", update.state), dataset, &message, &details);
+    }
+
+    pub(crate) fn end(&mut self, updates: &[Update]) {
+        let has = |state| updates.iter().any(|update| update.state == state);
+        let (level, end) = if has(State::Failed) {
+            ("ERROR", "failed")
+        } else if has(State::Stopped) {
+            ("WARN", "stopped")
+        } else {
+            ("INFO", "completed")
+        };
+        self.add(level, &format!("run_{end}"), None, &format!("The run has {end}"), &json!({}));
+    }
+
+    pub(crate) async fn flush(&mut self) -> Result<()> {
+        for _ in 1..ATTEMPTS {
+            match self.write().await {
+                Err(error) if error.is_conflict() => {}
+                outcome => return outcome,
+            }
+        }
+        self.write().await
+    }
+
+    async fn write(&mut self) -> Result<()> {
+        let mut session = self.graph.session.fork();
+        let table = quote_text(own_folder(&session)?.child("events")?.url().as_str());
+        if find_table(&session, &table).await?.is_none() {
+            let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 1";
+            session
+                .execute(&format!(
+                    "CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}) TBLPROPERTIES ({properties})"
+                ))
+                .await?;
+        }
+        session
+            .execute(&format!("INSERT INTO {table} VALUES {}", self.pending.join(", ")))
+            .await
+            .map_err(Error::from)?;
+        self.pending.clear();
+        Ok(())
+    }
+}

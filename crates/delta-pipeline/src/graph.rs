@@ -1,0 +1,317 @@
+//! Puts a pipeline's declarations together, and orders its datasets by their references.
+
+use std::collections::{BTreeMap, HashMap};
+
+use delta_engine::flow::{check_syntax, key_of, references, suggestion};
+use delta_engine::{Script, Session};
+
+use crate::cdc::Cdc;
+use crate::dataset::{Dataset, Feed, Kind};
+use crate::error::{Error, Place, Result};
+use crate::expectations::{self, Action};
+use crate::settings::Settings;
+use crate::syntax::{self, Declaration};
+
+/// Views are expanded where they are read, and the search for cycles recurses.
+const MOST_DECLARATIONS: usize = 2_000;
+
+#[derive(Debug)]
+pub(crate) struct Graph {
+    pub name: String,
+    /// With the pipeline's SET statements.
+    pub session: Session,
+    pub settings: Settings,
+    /// Each after those that it reads.
+    pub datasets: Vec<Dataset>,
+    /// Names and queries.
+    pub views: Vec<(String, String)>,
+}
+
+/// What a dataset or a view reads.
+struct Node {
+    name: String,
+    place: Place,
+    reads: Vec<String>,
+}
+
+fn declarations(scripts: &[(&str, &str)]) -> Result<Vec<(Declaration, Place, String)>> {
+    let mut all = Vec::new();
+    for (file, text) in scripts {
+        for statement in Script::new(text).statements() {
+            let place = Place { file: (*file).to_owned(), line: statement.line };
+            all.push((
+                syntax::parse(statement.sql).map_err(|error| error.at(&place))?,
+                place,
+                statement.sql.to_owned(),
+            ));
+        }
+    }
+    match all.len() {
+        ..=MOST_DECLARATIONS => Ok(all),
+        _ => Err(Error::invalid(format!(
+            "a pipeline can have {MOST_DECLARATIONS} statements. Split it up"
+        ))),
+    }
+}
+
+impl Graph {
+    pub(crate) async fn build(
+        session: Session,
+        name: &str,
+        scripts: &[(&str, &str)],
+    ) -> Result<Self> {
+        let mut graph = Self {
+            name: name.to_owned(),
+            session,
+            settings: Settings::default(),
+            datasets: Vec::new(),
+            views: Vec::new(),
+        };
+        let mut all = declarations(scripts)?;
+        // Their order must not matter.
+        all.sort_by_key(|(declaration, ..)| match declaration {
+            Declaration::Setting(..) | Declaration::Statement => 0,
+            Declaration::Table { .. } | Declaration::View { .. } => 1,
+            Declaration::Flow { .. } => 2,
+        });
+        let mut nodes = BTreeMap::new();
+        for (declaration, place, sql) in all {
+            graph
+                .add(declaration, &place, &sql, &mut nodes)
+                .await
+                .map_err(|error| error.at(&place))?;
+        }
+        if graph.datasets.is_empty() {
+            return Err(Error::invalid("the pipeline has no STREAMING TABLE or MATERIALIZED VIEW"));
+        }
+        let drops = |dataset: &&Dataset| {
+            dataset.settings.has_quarantine
+                && dataset
+                    .definition
+                    .expectations
+                    .iter()
+                    .any(|expectation| expectation.action == Action::Drop)
+        };
+        for quarantine in
+            graph.datasets.iter().filter(drops).map(Dataset::quarantine).collect::<Vec<_>>()
+        {
+            graph
+                .declare(&quarantine.name, &quarantine.place, &mut nodes)
+                .map_err(|error| error.at(&quarantine.place))?;
+            graph.datasets.push(quarantine);
+        }
+        graph.link(&mut nodes).await?;
+        graph.order(&nodes).map(|()| graph)
+    }
+
+    fn key(&self, name: &str) -> Result<String> {
+        key_of(&self.session, name)
+            .ok_or_else(|| Error::invalid(format!("{name} cannot name a dataset")))
+    }
+
+    fn declare(
+        &self,
+        name: &str,
+        place: &Place,
+        nodes: &mut BTreeMap<String, Node>,
+    ) -> Result<String> {
+        let key = self.key(name)?;
+        match nodes.insert(
+            key.clone(),
+            Node { name: name.to_owned(), place: place.clone(), reads: Vec::new() },
+        ) {
+            Some(other) => {
+                Err(Error::invalid(format!("{name} is declared in {} too", other.place)))
+            }
+            None => Ok(key),
+        }
+    }
+
+    async fn add(
+        &mut self,
+        declaration: Declaration,
+        place: &Place,
+        sql: &str,
+        nodes: &mut BTreeMap<String, Node>,
+    ) -> Result<()> {
+        match declaration {
+            Declaration::Setting(key, value) => self.settings.set(&key, &value, false)?,
+            Declaration::Statement => drop(self.session.execute(sql).await?),
+            Declaration::View { name, query } => {
+                self.declare(&delta_engine::flow::quote_name(&name), place, nodes)?;
+                self.views.push((name, query));
+            }
+            Declaration::Table { name, kind, definition, query } => {
+                let (key, mut settings) =
+                    (self.declare(&name, place, nodes)?, self.settings.clone());
+                for (key, value, _) in definition
+                    .properties
+                    .iter()
+                    .filter(|(key, ..)| key.to_lowercase().starts_with("pipelines."))
+                {
+                    settings.set(key, value, true)?;
+                }
+                expectations::check_names(&definition.expectations)?;
+                let feeds = query
+                    .map(|query| Feed { name: key.clone(), query, cdc: None, place: place.clone() })
+                    .into_iter()
+                    .collect();
+                let (inputs, outside, place) = (Vec::new(), Vec::new(), place.clone());
+                let dataset = Dataset {
+                    name,
+                    key,
+                    kind,
+                    definition,
+                    feeds,
+                    settings,
+                    is_quarantine: false,
+                    place,
+                    inputs,
+                    outside,
+                };
+                check_syntax(&self.session, &dataset.create_statement(false))?;
+                self.datasets.push(dataset);
+            }
+            Declaration::Flow { name, table, query, cdc } => {
+                let key = self.key(&table)?;
+                // A flow that is named after its table carries on from that table's own query.
+                let name = self
+                    .key(&name.as_deref().map_or(table.clone(), delta_engine::flow::quote_name))?;
+                let advice =
+                    suggestion(&table, self.datasets.iter().map(|dataset| dataset.name.as_str()));
+                let dataset = self
+                    .datasets
+                    .iter_mut()
+                    .find(|dataset| dataset.key == key && dataset.kind == Kind::Streaming);
+                let dataset = dataset.ok_or_else(|| {
+                    Error::invalid(format!("the pipeline has no STREAMING TABLE {table}{advice}"))
+                })?;
+                if dataset.feeds.iter().any(|feed| feed.name == name) {
+                    return Err(Error::invalid(format!(
+                        "{table} has a flow of this name already. Give each its own with CREATE FLOW"
+                    )));
+                }
+                if dataset
+                    .feeds
+                    .iter()
+                    .any(|feed| feed.cdc.as_ref().map(Cdc::rules) != cdc.as_ref().map(Cdc::rules))
+                {
+                    return Err(Error::invalid(format!(
+                        "the flows into {table} must all append, or all apply changes with the same keys, type and history"
+                    )));
+                }
+                dataset.feeds.push(Feed { name, query, cdc, place: place.clone() });
+                dataset.feeds.sort_by(|left, right| left.name.cmp(&right.name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds what each dataset and view reads.
+    async fn link(&self, nodes: &mut BTreeMap<String, Node>) -> Result<()> {
+        let known: Vec<_> = nodes.keys().cloned().collect();
+        let mut queries = Vec::new();
+        for (name, query) in &self.views {
+            let key = self.key(&delta_engine::flow::quote_name(name))?;
+            queries.extend(
+                nodes.get(&key).map(|node| (key.clone(), query.clone(), node.place.clone())),
+            );
+        }
+        for dataset in &self.datasets {
+            if dataset.feeds.is_empty() {
+                let problem =
+                    format!("nothing feeds {}. Give it AS query, or a flow", dataset.name);
+                return Err(Error::invalid(problem).at(&dataset.place));
+            }
+            queries.extend(dataset.feeds.iter().map(|feed| {
+                (
+                    dataset.key.clone(),
+                    expectations::checked_query(dataset, feed),
+                    feed.place.clone(),
+                )
+            }));
+        }
+        for (key, query, place) in queries {
+            let reads = references(&self.session, &query, &known)
+                .await
+                .map_err(|error| Error::from(error).at(&place))?;
+            nodes.entry(key).and_modify(|node| node.reads.extend(reads));
+        }
+        Ok(())
+    }
+
+    fn order(&mut self, nodes: &BTreeMap<String, Node>) -> Result<()> {
+        let mut order = Vec::new();
+        for dataset in &self.datasets {
+            visit(&dataset.key, nodes, &mut Vec::new(), &mut order)?;
+        }
+        nodes.keys().try_for_each(|key| visit(key, nodes, &mut Vec::new(), &mut order))?;
+        self.datasets.sort_by_key(|dataset| order.iter().position(|key| *key == dataset.key));
+        let positions: HashMap<_, _> = self
+            .datasets
+            .iter()
+            .enumerate()
+            .map(|(at, dataset)| (dataset.key.clone(), at))
+            .collect();
+        for dataset in &mut self.datasets {
+            let (mut pending, mut seen) = (
+                nodes.get(&dataset.key).map(|node| node.reads.clone()).unwrap_or_default(),
+                Vec::new(),
+            );
+            while let Some(key) = pending.pop() {
+                match (positions.get(&key), nodes.get(&key)) {
+                    _ if seen.contains(&key) => {}
+                    (Some(position), _) => dataset.inputs.push(*position),
+                    (None, Some(view)) => pending.extend(view.reads.iter().cloned()),
+                    (None, None) => dataset
+                        .outside
+                        .push(key.strip_prefix("default.").unwrap_or(&key).to_owned()),
+                }
+                seen.push(key);
+            }
+            dataset.inputs.sort_unstable();
+            dataset.outside.sort_unstable();
+        }
+        Ok(())
+    }
+
+    /// One line for each dataset, with what it reads and any note.
+    pub(crate) fn describe(&self, notes: &[Option<String>]) -> String {
+        let lines = self.datasets.iter().zip(notes).map(|(dataset, note)| {
+            let inputs = dataset.inputs.iter().map(|input| self.datasets[*input].name.as_str());
+            let reads: Vec<_> = inputs.chain(dataset.outside.iter().map(String::as_str)).collect();
+            let reads =
+                if reads.is_empty() { String::new() } else { format!(" <- {}", reads.join(", ")) };
+            let note = note
+                .as_ref()
+                .map(|note| format!("\n  Its columns were not checked: {note}."))
+                .unwrap_or_default();
+            format!("{} ({}){reads}{note}\n", dataset.name, dataset.kind_name())
+        });
+        lines.collect()
+    }
+}
+
+/// Depth first, so that each key comes after what it reads.
+fn visit<'a>(
+    key: &'a str,
+    nodes: &'a BTreeMap<String, Node>,
+    path: &mut Vec<&'a Node>,
+    order: &mut Vec<String>,
+) -> Result<()> {
+    let Some(node) = nodes.get(key).filter(|_| !order.iter().any(|done| done == key)) else {
+        return Ok(());
+    };
+    if let Some(start) = path.iter().position(|earlier| std::ptr::eq(*earlier, node)) {
+        let names: Vec<_> =
+            path[start..].iter().chain([&node]).map(|node| node.name.as_str()).collect();
+        return Err(
+            Error::invalid(format!("there is a cycle: {}", names.join(" reads "))).at(&node.place)
+        );
+    }
+    path.push(node);
+    node.reads.iter().try_for_each(|read| visit(read, nodes, path, order))?;
+    path.pop();
+    order.push(key.to_owned());
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! What the event log says of a pipeline's datasets.
+
+use std::collections::BTreeMap;
+
+use delta_engine::flow::quote_text;
+use delta_engine::{Output, to_json};
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::graph::Graph;
+
+/// How many of its runs the report shows for each expectation, and how many runs in all.
+const RECENT_RUNS: usize = 30;
+
+#[derive(Clone, Deserialize)]
+pub(super) struct Event {
+    pub time: String,
+    pub dataset: Option<String>,
+    pub event_type: String,
+    pub message: String,
+    details: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Details {
+    pub rows: u64,
+    pub dropped_rows: u64,
+    pub seconds: f64,
+    pub expectation: String,
+    pub passed_records: u64,
+    pub failed_records: u64,
+}
+
+impl Event {
+    pub(super) fn details(&self) -> Details {
+        serde_json::from_str(&self.details).unwrap_or_default()
+    }
+
+    /// The end of its type: `updated`, `failed` and so on.
+    pub(super) fn state(&self) -> &str {
+        self.event_type.rsplit('_').next().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DatasetHistory {
+    pub last: Option<Event>,
+    pub last_update: Option<Event>,
+    /// By expectation, oldest first.
+    pub results: BTreeMap<String, Vec<Event>>,
+    /// The rows that its table has now.
+    pub rows: Option<u64>,
+}
+
+pub(super) struct History {
+    pub datasets: Vec<DatasetHistory>,
+    /// How each ended, oldest first.
+    pub runs: Vec<Event>,
+}
+
+async fn rows<T: serde::de::DeserializeOwned>(graph: &Graph, sql: &str) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    if let Output::Rows(rows) = graph.session.fork().execute(sql).await? {
+        for batch in rows.collect().await? {
+            let parsed = to_json(&batch)?.into_iter().map(|row| serde_json::from_str(&row));
+            all.extend(
+                parsed.collect::<Result<Vec<_>, _>>().map_err(|error| {
+                    Error::invalid(format!("the event log is damaged: {error}"))
+                })?,
+            );
+        }
+    }
+    Ok(all)
+}
+
+pub(super) async fn read(graph: &Graph) -> Result<History> {
+    #[derive(Deserialize)]
+    struct Count {
+        n: u64,
+    }
+    let sql = format!(
+        "SELECT date_format(timestamp, 'yyyy-MM-dd HH:mm:ss') AS time, dataset, event_type, message, details FROM (FROM event_log({}) \
+         QUALIFY row_number() OVER (PARTITION BY dataset, event_type, regexp_extract(details, '\"expectation\":(.*),\"action\"') \
+         ORDER BY timestamp DESC) <= {RECENT_RUNS}) ORDER BY timestamp",
+        quote_text(&graph.name)
+    );
+    let mut history = History { datasets: Vec::new(), runs: Vec::new() };
+    for dataset in &graph.datasets {
+        let count =
+            rows::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name)).await;
+        history.datasets.push(DatasetHistory {
+            rows: count.ok().and_then(|rows| Some(rows.first()?.n)),
+            ..DatasetHistory::default()
+        });
+    }
+    for event in rows::<Event>(graph, &sql).await? {
+        let position = graph.datasets.iter().position(|dataset| {
+            event.dataset.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&dataset.name))
+        });
+        match (position.map(|position| &mut history.datasets[position]), event.event_type.as_str())
+        {
+            (None, "run_completed" | "run_failed" | "run_stopped") => history.runs.push(event),
+            (Some(own), "expectation") => {
+                own.results.entry(event.details().expectation).or_default().push(event)
+            }
+            (Some(own), "dataset_updated") => {
+                (own.last_update, own.last) = (Some(event.clone()), Some(event))
+            }
+            (Some(own), kind) if kind.starts_with("dataset_") => own.last = Some(event),
+            _ => {}
+        }
+    }
+    history.runs.drain(..history.runs.len().saturating_sub(RECENT_RUNS));
+    Ok(history)
+}

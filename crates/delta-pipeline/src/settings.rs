@@ -1,0 +1,71 @@
+//! The settings that `SET pipelines.*` gives to all datasets, and TBLPROPERTIES to one.
+
+use std::time::Duration;
+
+use delta_engine::flow::suggestion;
+
+use crate::error::{Error, Result};
+
+const MOST_DROPPED: &str = "pipelines.maxDroppedFraction";
+const QUARANTINE: &str = "pipelines.quarantine";
+const RESET_ALLOWED: &str = "pipelines.reset.allowed";
+const INTERVAL: &str = "pipelines.trigger.interval";
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    pub most_dropped: Option<f64>,
+    pub has_quarantine: bool,
+    pub is_spared_by_refresh: bool,
+    /// Between two looks for new input in a continuous run.
+    pub interval: Option<Duration>,
+}
+
+impl Settings {
+    pub(crate) fn set(&mut self, key: &str, value: &str, is_of_table: bool) -> Result<()> {
+        let wrong =
+            |expected: &str| Error::invalid(format!("`{key}` must be {expected}, not '{value}'"));
+        let flag = || value.to_lowercase().parse::<bool>().map_err(|_| wrong("true or false"));
+        let known = [MOST_DROPPED, QUARANTINE, RESET_ALLOWED, INTERVAL];
+        match known.into_iter().find(|known| known.eq_ignore_ascii_case(key)) {
+            Some(MOST_DROPPED) => {
+                let share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+                self.most_dropped = Some(share.ok_or_else(|| wrong("from 0 to 1"))?);
+            }
+            Some(QUARANTINE) => self.has_quarantine = flag()?,
+            Some(RESET_ALLOWED) => self.is_spared_by_refresh = !flag()?,
+            Some(_) if is_of_table => {
+                return Err(Error::invalid(format!(
+                    "`{key}` holds for a whole pipeline. Give it with SET"
+                )));
+            }
+            Some(_) => {
+                self.interval =
+                    Some(duration(value).ok_or_else(|| wrong("a time such as '10 seconds'"))?)
+            }
+            None => {
+                return Err(Error::invalid(format!(
+                    "there is no setting `{key}`{}",
+                    suggestion(key, known)
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    let (number, unit) = text.trim().split_once(' ')?;
+    let units = [
+        ("millisecond", 1),
+        ("second", 1_000),
+        ("minute", 60_000),
+        ("hour", 3_600_000),
+        ("day", 86_400_000),
+    ];
+    let (_, millis) = units
+        .iter()
+        .find(|(name, _)| unit.trim().trim_end_matches('s').eq_ignore_ascii_case(name))?;
+    Some(Duration::from_millis(
+        u64::from(number.parse::<u32>().ok().filter(|number| *number > 0)?) * millis,
+    ))
+}

@@ -1,0 +1,143 @@
+//! Respells a pipeline's query in the one form of STREAM that the engine knows:
+//! `stream(source, option => value, ..)`.
+
+use delta_engine::PieceKind;
+use delta_engine::flow::quote_name;
+
+use super::cursor::{Cursor, is_name, unquoted};
+use crate::error::Result;
+
+/// After these, `stream` is a table's own name.
+const CLAUSES: [&str; 17] = [
+    "AS", "WHERE", "JOIN", "ON", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "LEFT", "RIGHT",
+    "INNER", "FULL", "CROSS", "SELECT", "QUALIFY", "VERSION",
+];
+
+pub(super) fn respell(query: &str) -> Result<String> {
+    let query = without_live(query);
+    let (mut cursor, mut respelled, mut copied) = (Cursor::new(&query), String::new(), 0);
+    while let Some(piece) = cursor.peek().cloned() {
+        let before = cursor
+            .at
+            .checked_sub(1)
+            .map(|before| cursor.pieces[before].text.to_uppercase())
+            .unwrap_or_default();
+        let start = cursor.at;
+        let stream = match before.as_str() {
+            "FROM" | "JOIN" | "," => stream(&mut cursor, before == ",")?,
+            _ => None,
+        };
+        match stream {
+            Some(stream) => {
+                respelled.extend([&query[copied..piece.range.start], &stream]);
+                copied = cursor.pieces[cursor.at - 1].range.end;
+            }
+            None => cursor.at = start + 1,
+        }
+    }
+    Ok(respelled + &query[copied..])
+}
+
+/// `LIVE.t` is the older way to name a dataset.
+fn without_live(query: &str) -> String {
+    let (mut cursor, mut kept, mut copied) = (Cursor::new(query), String::new(), 0);
+    while let Some(piece) = cursor.peek().cloned() {
+        let follows = |words: &[&str], back: usize| {
+            cursor.at.checked_sub(back).is_some_and(|at| {
+                words.iter().any(|word| cursor.pieces[at].text.eq_ignore_ascii_case(word))
+            })
+        };
+        // A column may be qualified by the whole name, and a table may have the alias `live`.
+        let is_table = follows(&["FROM", "JOIN", "STREAM"], 1)
+            || (follows(&["("], 1) && follows(&["STREAM"], 2));
+        let has_alias = || {
+            cursor
+                .pieces
+                .windows(2)
+                .any(|pair| pair[0].text.eq_ignore_ascii_case("LIVE") && pair[1].text != ".")
+        };
+        if cursor.is_at("LIVE .") && !follows(&["."], 1) && (is_table || !has_alias()) {
+            kept += &query[copied..piece.range.start];
+            copied = cursor.pieces[cursor.at + 1].range.end;
+        }
+        cursor.at += 1;
+    }
+    kept + &query[copied..]
+}
+
+/// Consumes a stream, if one is next.
+fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
+    let is_marked = cursor.accept("STREAM");
+    let starts_source = cursor.peek().is_some_and(|next| match next.kind {
+        PieceKind::Text => true,
+        PieceKind::Keyword => !is_in_a_list && !CLAUSES.contains(&&*next.text.to_uppercase()),
+        _ => is_name(next),
+    });
+    let source = if is_marked && cursor.is_at("(") {
+        let inside = cursor.bracketed()?;
+        let mut inner = Cursor::new(inside);
+        if inner.accept("cloud_files") { cloud_files(&mut inner)? } else { inside.to_owned() }
+    } else if cursor.is_at("cloud_files (") && cursor.accept("cloud_files") {
+        cloud_files(cursor)?
+    } else if is_marked && starts_source {
+        let start = cursor.at;
+        cursor.at += 1;
+        while cursor.accept(".") {
+            cursor.name()?;
+        }
+        if cursor.is_at("(") {
+            cursor.bracketed()?;
+        }
+        cursor.since(start).to_owned()
+    } else {
+        return Ok(None);
+    };
+    // Options come before an alias or after it.
+    let start = cursor.at;
+    let length = (0..=2).find(|length| {
+        cursor.at = (start + length).min(cursor.pieces.len());
+        let is_alias = cursor.pieces[start..cursor.at].iter().all(is_name)
+            && (*length < 2
+                || cursor
+                    .pieces
+                    .get(start)
+                    .is_some_and(|first| first.text.eq_ignore_ascii_case("AS")));
+        is_alias && (cursor.is_at("WITH (") || cursor.is_at("OPTIONS ("))
+    });
+    if length.is_none() {
+        cursor.at = start;
+        return Ok(Some(format!("stream({source})")));
+    }
+    let alias = cursor.since(start);
+    cursor.at += 1;
+    let options = named(Cursor::new(cursor.bracketed()?).pairs()?);
+    Ok(Some(format!("stream({source}{options}) {alias}")))
+}
+
+fn named(options: Vec<(String, String)>) -> String {
+    options
+        .iter()
+        .map(|(key, value)| {
+            format!(", {} => {value}", quote_name(key.trim_start_matches("cloudFiles.")))
+        })
+        .collect()
+}
+
+/// `cloud_files(path, format [, map(key, value, ..)])`, after its name.
+fn cloud_files(cursor: &mut Cursor) -> Result<String> {
+    let mut arguments = Cursor::new(cursor.bracketed()?);
+    let path = arguments.part("a path", &[","])?;
+    arguments.expect(",")?;
+    let mut options = vec![("format".to_owned(), arguments.part("a format", &[","])?.to_owned())];
+    if arguments.accept(", map") {
+        let mut pairs = Cursor::new(arguments.bracketed()?);
+        while let Some(key) = pairs.peek().map(unquoted) {
+            pairs.at += 1;
+            pairs.expect(",")?;
+            options.push((key, pairs.part("a value", &[","])?.to_owned()));
+            pairs.accept(",");
+        }
+    }
+    arguments.expect_end()?;
+    Ok(format!("read_files({path}{})", named(options)))
+}

@@ -1,0 +1,9 @@
+//! Pipelines on scratch warehouses.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
+
+mod changes;
+mod expectations;
+mod graph;
+mod lake;
+mod streams;
+mod views;

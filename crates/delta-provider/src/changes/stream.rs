@@ -1,0 +1,116 @@
+//! Follows a table, and yields each of its rows once.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use delta_log::Snapshot;
+
+use super::ChosenRows;
+use crate::DeltaTable;
+use crate::error::{Error, Result};
+
+/// A reader's place in a table's commits, whoever writes them.
+///
+/// To copy each row exactly once, commit [`Increment::version`] with the rows that you write:
+///
+/// ```no_run
+/// # use datafusion::prelude::SessionContext;
+/// # use delta_provider::{DeltaStream, DeltaWrite};
+/// # use delta_provider::delta_log::{LoadRecord, Snapshot};
+/// # async fn example(context: SessionContext, source: Snapshot, target: Snapshot) -> delta_provider::Result<()> {
+/// let id = &source.metadata().id;
+/// let mut stream = match target.loads("copier").await?.position(id) {
+///     Some(version) => DeltaStream::starting_at(version + 1),
+///     None => DeltaStream::new(),
+/// };
+/// let increment = stream.read(&source).await?;
+/// if increment.is_new {
+///     let record = LoadRecord::new("copier").with_position(id, increment.version);
+///     let rows = context.read_table(increment.rows)?.execute_stream().await?;
+///     DeltaWrite::append(&target)?.with_load(&record).execute_stream(rows, context.task_ctx()).await?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct DeltaStream {
+    next: Option<u64>,
+    skips_changes: bool,
+    is_feed: bool,
+    time_zone: Option<String>,
+}
+
+/// What a [`DeltaStream`] has found since it was last read.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Increment {
+    /// The new rows, with the columns of the newest version. There may be none.
+    pub rows: Arc<dyn TableProvider>,
+    /// The version up to which the table has now been read.
+    pub version: u64,
+    /// Whether that version needs to be recorded. It does not after mere compaction.
+    pub is_new: bool,
+}
+
+impl DeltaStream {
+    /// A stream whose first increment is the whole table.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A stream that starts with the commit of this version.
+    pub fn starting_at(version: u64) -> Self {
+        Self { next: Some(version), ..Self::default() }
+    }
+
+    /// Passes over the commits that update or delete rows, with all of their rows. They are otherwise
+    /// [`Error::NotAnAppend`].
+    pub fn skipping_change_commits(self) -> Self {
+        Self { skips_changes: true, ..self }
+    }
+
+    /// Yields the change data feed, as [`crate::table_changes`] does.
+    pub fn of_changes(self) -> Self {
+        Self { is_feed: true, ..self }
+    }
+
+    /// Labels TIMESTAMP columns with a zone other than UTC.
+    pub fn with_time_zone(self, zone: &str) -> Self {
+        Self { time_zone: Some(zone.to_owned()), ..self }
+    }
+
+    /// Takes what is new up to the version of `latest`.
+    pub async fn read(&mut self, latest: &Snapshot) -> Result<Increment> {
+        let (version, zone) = (latest.version(), self.time_zone.as_deref().unwrap_or("UTC"));
+        let chosen = |parts| ChosenRows::provider(parts, version, zone);
+        let (rows, is_new) = match self.next {
+            None if self.is_feed => (chosen(vec![latest.as_inserts().await?])?, true),
+            None => (
+                Arc::new(DeltaTable::from_snapshot(latest.clone()).with_time_zone(zone)) as _,
+                true,
+            ),
+            Some(next) if next > version + 1 => {
+                return Err(Error::InvalidInput(format!(
+                    "table `{}`: the stream is to go on at version {next}, and the newest is {version}",
+                    latest.table()
+                )));
+            }
+            Some(next) => {
+                let appends = latest.appends_since(next).await?;
+                let has_changed = appends.first_change.is_some() || !appends.rows.files.is_empty();
+                let parts = match appends.first_change {
+                    _ if self.is_feed && has_changed => latest.changes_since(next).await?,
+                    _ if self.is_feed => vec![latest.no_changes()?],
+                    Some((version, operation)) if !self.skips_changes => {
+                        return Err(Error::NotAnAppend { version, operation });
+                    }
+                    _ => vec![appends.rows],
+                };
+                (chosen(parts)?, has_changed || appends.is_ageing)
+            }
+        };
+        self.next = Some(version + 1);
+        Ok(Increment { rows, version, is_new })
+    }
+}
