@@ -31,7 +31,10 @@ SMALL_FILES = 100_000
 
 def connect() -> duckdb.DuckDBPyConnection:
     """Nothing is downloaded."""
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    return connection.execute("SET enable_progress_bar = false")
 
 
 def csv_load(setup: Setup) -> None:

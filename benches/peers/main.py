@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import loading
+import pipelines
 import starting
 from timing import Setup
 
@@ -12,6 +13,7 @@ WORKLOADS = {
     "cold-start": starting.cold_start,
     "csv-load": loading.csv_load,
     "nothing-new": loading.nothing_new,
+    "one-new-file": pipelines.one_new_file,
 }
 
 

@@ -45,9 +45,14 @@ class Ours:
     environment: Mapping[str, str] = field(default_factory=dict)
 
     def start(self, sql: str, *options: str) -> subprocess.Popen[bytes]:
-        command = [os.environ["DELTA_SQL"], "--warehouse", self.warehouse, "--format", "arrow", *options]
+        return self._start("--format", "arrow", *options, "-c", sql)
+
+    def pipeline(self, *arguments: str | Path) -> None:
+        finish(self._start("pipeline", *arguments))
+
+    def _start(self, *arguments: str | Path) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            [*command, "-c", sql],
+            [os.environ["DELTA_SQL"], "--warehouse", self.warehouse, *arguments],
             env={"HOME": os.devnull, **self.environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -7,7 +7,7 @@
 //! A key's rows are always computed from all of its events, so their order and batching cannot matter.
 //! The events are a table of their own, and the target needs no tombstones or hidden columns.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use delta_engine::flow::{quote_name, suggestion};
 use delta_log::same_name;
@@ -49,6 +49,8 @@ pub(crate) struct Cdc {
     pub columns: Columns,
     pub keeps_history: bool,
     pub tracked: Columns,
+    /// Whether the events are a Delta change feed, in which one commit has several for a key.
+    pub is_of_feed: bool,
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
@@ -68,10 +70,10 @@ fn comparable(table: &str, field: &Field) -> String {
 
 /// The first row of a batch of events that has no place in their order, and what to say of it.
 pub(crate) fn event_without_sequence(events: &RecordBatch) -> Option<(usize, String)> {
-    let sequence = events.column_by_name(SEQUENCE).filter(|sequence| sequence.null_count() > 0)?;
-    Some((
-        (0..sequence.len()).find(|row| sequence.is_null(*row))?,
-        "an event is NULL in SEQUENCE BY".to_owned(),
+    let sequence = events.column_by_name(SEQUENCE)?;
+    let parts = sequence.as_struct_opt().map_or(&[][..], |parts| parts.columns());
+    let with_nulls = parts.iter().chain([sequence]).find(|part| part.null_count() > 0)?;
+    Some(((0..sequence.len()).find(|row| with_nulls.is_null(*row))?, "an event is NULL in SEQUENCE BY".to_owned(),
     ))
 }
 
@@ -85,10 +87,7 @@ impl Cdc {
             if self.tracked.has("") { "except" } else { "only" },
         );
         format!(
-            "keys {} type {kind} track {way} {} nulls {}",
-            list(&self.keys),
-            list(&tracked),
-            self.ignores_nulls
+            "keys {} type {kind} track {way} {} nulls {} feed {}", list(&self.keys), list(&tracked), self.ignores_nulls, self.is_of_feed
         )
         .to_lowercase()
     }
@@ -181,11 +180,13 @@ impl Cdc {
         // The default frame cannot order by a struct.
         let in_order = format!("PARTITION BY {keys} ORDER BY {SEQUENCE} ROWS UNBOUNDED PRECEDING");
         // Of events with one sequence, a delete wins, and then the greatest values, whichever came first.
-        let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
+        // In a change feed, a commit that deletes a key and inserts it has replaced the row.
+        let deletes = if self.is_of_feed { "ASC" } else { "DESC" };
+let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
         let mut sql = format!(
             "WITH __touched AS (SELECT DISTINCT {keys} FROM stream({log})), \
              __all AS (SELECT e.* FROM __touched AS t JOIN {log} AS e ON {}), \
-             __events AS (SELECT * FROM __all QUALIFY row_number() OVER (PARTITION BY {keys}, {SEQUENCE} ORDER BY {IS_DELETE} DESC{ties}) = 1)",
+             __events AS (SELECT * FROM __all QUALIFY row_number() OVER (PARTITION BY {keys}, {SEQUENCE} ORDER BY {IS_DELETE} {deletes}{ties}) = 1)",
             self.same_keys("t", "e")
         );
         let mut last = "__events";

@@ -1,11 +1,16 @@
 //! A table that a pipeline keeps up to date, and the SQL that defines it.
 
+use std::collections::BTreeMap;
+
 use delta_engine::flow::quote_text;
 
 use crate::cdc::Cdc;
 use crate::error::Place;
-use crate::expectations::Expectation;
+use crate::expectations::{Action, Expectation};
 use crate::settings::Settings;
+
+/// Ends the name of the table that keeps what another drops.
+pub(crate) const QUARANTINE: &str = "_quarantine";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -56,6 +61,12 @@ pub(crate) struct Dataset {
 
 pub(crate) fn short_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..16].to_owned()
+}
+
+/// White space, case and comments do not count.
+fn hash_of_sql(sql: &str) -> String {
+    let pieces = delta_engine::pieces(sql).filter(|piece| piece.kind != delta_engine::PieceKind::Comment);
+    short_hash(&pieces.map(|piece| piece.text.to_lowercase()).collect::<Vec<_>>().join(" "))
 }
 
 impl Dataset {
@@ -122,24 +133,31 @@ impl Dataset {
         .collect()
     }
 
-    /// Stands for what cannot change without a full refresh. White space, case and comments do not count.
+    /// Stands for what cannot change without a full refresh. 
     pub(crate) fn layout(&self) -> String {
         let Definition { columns, partitions, .. } = &self.definition;
         let mut text = format!("{columns};{};", partitions.as_deref().unwrap_or_default());
         text.extend(self.cdc().map(Cdc::rules));
-        let pieces: Vec<_> = delta_engine::pieces(&text)
-            .filter(|piece| piece.kind != delta_engine::PieceKind::Comment)
-            .collect();
-        short_hash(
-            &pieces.iter().map(|piece| piece.text.to_lowercase()).collect::<Vec<_>>().join(" "),
-        )
+        hash_of_sql(&text)
+    }
+
+    /// For each flow, what stands for its way of making events.
+    pub(crate) fn flows(&self) -> BTreeMap<String, String> {
+        let rules = |feed: &Feed| feed.cdc.as_ref().map(|cdc| hash_of_sql(&cdc.event_columns()));
+        self.feeds.iter().map(|feed| (feed.name.clone(), rules(feed).unwrap_or_default())).collect()
+    }
+
+    /// Whether an update can be refused for its rows.
+    pub(crate) fn can_refuse(&self) -> bool {
+        let fails = |expectation: &Expectation| expectation.action == Action::Fail;
+        self.settings.most_dropped.is_some() || self.definition.expectations.iter().any(fails)
     }
 
     /// The table that keeps what this one drops.
     pub(crate) fn quarantine(&self) -> Self {
         let name = match self.name.strip_suffix('`') {
-            Some(open) => format!("{open}_quarantine`"),
-            None => format!("{}_quarantine", self.name),
+            Some(open) => format!("{open}{QUARANTINE}`"),
+            None => format!("{}{QUARANTINE}", self.name),
         };
         let feeds = self.feeds.iter().map(|feed| Feed { cdc: None, ..feed.clone() }).collect();
         let exempt = self.cdc().and_then(|cdc| cdc.delete_when.as_deref());
@@ -152,7 +170,7 @@ impl Dataset {
         let definition = Definition { expectations, ..Definition::default() };
         Self {
             name,
-            key: format!("{}_quarantine", self.key),
+            key: format!("{}{QUARANTINE}", self.key),
             definition,
             feeds,
             is_quarantine: true,

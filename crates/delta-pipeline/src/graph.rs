@@ -6,7 +6,7 @@ use delta_engine::flow::{check_syntax, key_of, references, suggestion};
 use delta_engine::{Script, Session};
 
 use crate::cdc::Cdc;
-use crate::dataset::{Dataset, Feed, Kind};
+use crate::dataset::{QUARANTINE, Dataset, Feed, Kind};
 use crate::error::{Error, Place, Result};
 use crate::expectations::{self, Action};
 use crate::settings::Settings;
@@ -98,6 +98,9 @@ impl Graph {
             graph
                 .declare(&quarantine.name, &quarantine.place, &mut nodes)
                 .map_err(|error| error.at(&quarantine.place))?;
+            // It follows its table, so that it keeps nothing of an update that fails.
+            let table = quarantine.key.strip_suffix(QUARANTINE).map(str::to_owned);
+            nodes.entry(quarantine.key.clone()).and_modify(|node| node.reads.extend(table));
             graph.datasets.push(quarantine);
         }
         graph.link(&mut nodes).await?;

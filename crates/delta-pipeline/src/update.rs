@@ -7,17 +7,19 @@
 //! | `pipeline.format` | `1` |
 //! | `pipeline.layout` | `view`, or a hash of what a streaming table cannot change |
 //! | `pipeline.clauses` | A hash of what it can change |
+//! | `pipeline.flows` | As JSON, the names of its flows, each with a hash of how it makes change events |
 //! | `pipeline.inputs`, `pipeline.version` | What a materialized view was computed from, and in which of its versions |
 //! | `pipeline.events` | The folder with the events of an AUTO CDC target |
-//! | `pipeline.files.*` | The columns of a stream's files so far |
+//! | `pipeline.files.*`, `pipeline.place.*` | The columns of a stream's files so far, and a hash of where they are |
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use delta_engine::flow::{Flow, FlowOptions, ROWS, find_table, own_folder, quote_text};
 use delta_engine::{Progress, Report};
-use delta_log::{Snapshot, TableStore, same_name};
+use delta_log::{DataType, Field, Snapshot, TableStore, same_name};
+use futures::TryStreamExt;
 
 use crate::cdc::Cdc;
 use crate::dataset::{Dataset, Feed, Kind, short_hash};
@@ -29,6 +31,7 @@ use crate::status::{Outcome, State, Update};
 const FORMAT: (&str, &str) = ("pipeline.format", "1");
 const LAYOUT: &str = "pipeline.layout";
 const CLAUSES: &str = "pipeline.clauses";
+const FLOWS: &str = "pipeline.flows";
 const INPUTS: &str = "pipeline.inputs";
 const VERSION: &str = "pipeline.version";
 const EVENTS: &str = "pipeline.events";
@@ -91,7 +94,30 @@ impl<'a> Work<'a> {
     }
 
     fn clauses(&self) -> String {
-        short_hash(&self.dataset.alter_statements().concat())
+        short_hash(&(self.dataset.alter_statements().concat() + &self.flows()))
+    }
+
+    fn flows(&self) -> String {
+        serde_json::json!(self.dataset.flows()).to_string()
+    }
+
+    /// Fails if what the table's flows have read would be read again, or was read by other rules.
+    fn check_flows(&self, table: &Snapshot) -> Result<()> {
+        let old: BTreeMap<String, String> = serde_json::from_str(property(table, FLOWS).unwrap_or_default()).unwrap_or_default();
+        let new = self.dataset.flows();
+        let gone = old.keys().find(|name| !new.contains_key(*name));
+        if let Some((gone, added)) = gone.zip(new.keys().find(|name| !old.contains_key(*name))) {
+            return Err(Error::invalid(format!(
+                "the flow {gone} is gone and {added} is new, which would read everything again. Keep the old name, or run with \
+                 --full-refresh. If they have different sources, remove the one in an earlier run"
+            )));
+        }
+        match new.iter().find(|(name, rules)| old.get(*name).is_some_and(|old| old != *rules)) {
+            Some((name, _)) => Err(Error::invalid(format!(
+                "the flow {name} has other COLUMNS, SEQUENCE BY or APPLY AS DELETE than its events so far. Run the pipeline with --full-refresh"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The dataset's table, if there is one. Fails if the pipeline must not write to it as it is.
@@ -107,7 +133,8 @@ impl<'a> Work<'a> {
             _ if !self.starts_over && property(&table, LAYOUT) != Some(&self.layout()) => {
                 "its kind, columns, partitions or rules for changes differ from the table's. Run the pipeline with --full-refresh"
             }
-            _ => return Ok(Some(table)),
+            _ if self.starts_over => return Ok(Some(table)),
+_ => return self.check_flows(&table).map(|()| Some(table)),
         };
         Err(Error::invalid(format!("{} exists, and {problem}", self.dataset.name)))
     }
@@ -145,9 +172,7 @@ impl<'a> Work<'a> {
     async fn alter(&mut self) -> Result<()> {
         let mut session = self.graph.session.fork();
         let done = format!(
-            "ALTER TABLE {} SET TBLPROPERTIES ('{CLAUSES}' = '{}')",
-            self.dataset.name,
-            self.clauses()
+            "ALTER TABLE {} SET TBLPROPERTIES ('{CLAUSES}' = '{}', '{FLOWS}' = {})", self.dataset.name, self.clauses(), quote_text(&self.flows())
         );
         for sql in self.dataset.alter_statements().into_iter().chain([done]) {
             session.execute_with_progress(&sql, self.progress.clone()).await?;
@@ -160,6 +185,7 @@ impl<'a> Work<'a> {
         flow.set_property(FORMAT.0, FORMAT.1);
         flow.set_property(LAYOUT, &self.layout());
         flow.set_property(CLAUSES, &self.clauses());
+flow.set_property(FLOWS, &self.flows());
     }
 
     fn count(&mut self, report: &Report) {
@@ -172,8 +198,13 @@ impl<'a> Work<'a> {
         let gate = Gate::new(self.dataset, query)?;
         let rows = gate.pass(flow.rows().await?);
         let outcome = flow.write(sql, Some((Arc::clone(&gate.schema), rows))).await;
+        self.record(&gate, outcome.is_ok()).and(outcome.map_err(Error::from))
+    }
+
+    /// Takes over the counts of rows that were committed or refused, and returns any refusal.
+    fn record(&mut self, gate: &Gate, is_committed: bool) -> Result<()> {
         let counts = gate.counts().clone();
-        if !self.dataset.is_quarantine && (outcome.is_ok() || counts.refusal.is_some()) {
+        if !self.dataset.is_quarantine && (is_committed || counts.refusal.is_some()) {
             self.update.dropped_rows += counts.dropped;
             let new = self.dataset.definition.expectations.iter().skip(self.update.results.len());
             let new: Vec<_> = new
@@ -190,7 +221,7 @@ impl<'a> Work<'a> {
                     (result.passed + counts.rows - failed, result.failed + failed);
             }
         }
-        outcome.map_err(|error| counts.refusal.unwrap_or(error.into()))
+        counts.refusal.map_or(Ok(()), Err)
     }
 
     fn note(&mut self, flow: &Flow) {
@@ -260,6 +291,15 @@ impl<'a> Work<'a> {
     /// Into the dataset, or into the table of its `events`. One feed that waits does not hold up the others.
     async fn append_all(&mut self, events: Option<&str>) -> Result<()> {
         let (mut waiting, mut has_table) = (None, false);
+        // Each flow has a commit of its own, so the later ones are tried before the first commits.
+        if self.starts_over || self.dataset.can_refuse() {
+            for feed in self.dataset.feeds.iter().skip(1) {
+                match self.rehearse(feed, events).await {
+                    Err(error) if !error.is_not_yet() => return Err(error.at(&feed.place)),
+                    _ => {}
+                }
+            }
+        }
         for feed in &self.dataset.feeds {
             match self.append(feed, events).await.map_err(|error| error.at(&feed.place)) {
                 Err(error) if error.is_not_yet() => waiting = Some(error),
@@ -269,19 +309,34 @@ impl<'a> Work<'a> {
         waiting.filter(|_| !has_table).map_or(Ok(()), Err)
     }
 
-    async fn append(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
-        let (mut session, mut options) = (self.graph.session.fork(), self.options(&feed.name));
+    fn options_of(&self, feed: &Feed, events: Option<&str>) -> FlowOptions {
+        let mut options = self.options(&feed.name);
         if let Some(events) = events {
-            options.definition = format!(
-                "CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)"
-            );
+            options.definition = format!("CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)");
             (options.table, options.is_from_scratch) = (events.to_owned(), false);
         }
+        options
+    }
+
+    /// Passes a feed's new rows through the expectations, and writes nothing.
+    async fn rehearse(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
+        let mut session = self.graph.session.fork();
+        let mut flow = Flow::new(&mut session, self.options_of(feed, events)).await?;
+        let gate = Gate::new(self.dataset, &*flow.plan(&checked_query(self.dataset, feed), true).await?)?;
+        let outcome = gate.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
+        self.record(&gate, false).and(outcome.map_err(|error| Error::invalid(error.to_string())))
+    }
+
+    async fn append(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
+        let (mut session, options) = (self.graph.session.fork(), self.options_of(feed, events));
         let (table, definition, replaces) =
             (options.table.clone(), options.definition.clone(), options.is_from_scratch);
         let mut flow = Flow::new(&mut session, options).await?;
         let columns = flow.plan(&checked_query(self.dataset, feed), true).await?;
         feed.cdc.iter().try_for_each(|cdc| cdc.target_schema(&columns).map(drop))?;
+        if let Some(table) = flow.existing().filter(|_| !replaces && (events.is_some() || self.dataset.definition.columns.is_empty())) {
+            check_nothing_is_cut(&columns, table)?;
+        }
         let head = match flow.existing() {
             None => Some(format!("{definition} AS")),
             Some(_) if replaces => Some(format!("{} AS", self.dataset.create_statement(true))),
@@ -396,6 +451,35 @@ impl<'a> Work<'a> {
         }
         Ok(Arc::new(Schema::new(fields)))
     }
+}
+
+/// Nobody has declared the types that a table took from its first rows, so INSERT must not round to them.
+fn check_nothing_is_cut(columns: &Schema, table: &Snapshot) -> Result<()> {
+    fn cuts(given: &DataType, known: &DataType, may_widen: bool) -> bool {
+        use DataType::{Date, Decimal, Double, Float, String, Struct, Timestamp, TimestampNtz};
+        match (given, known) {
+            (_, String | Double) => false,
+            _ if given == known || given.widens_to(known) || (may_widen && known.widens_to(given)) => false,
+            (Decimal(_, given), Decimal(_, known)) => given > known,
+            (Float | Double | Decimal(_, 1..), _) | (Timestamp | TimestampNtz, Date) => true,
+            (Struct(given), Struct(known)) => given.iter().any(|given| {
+                known.iter().any(|known| same_name(given.name(), known.name()) && cuts(given.data_type(), known.data_type(), may_widen))
+            }),
+            _ => given.children().iter().zip(known.children()).any(|(given, known)| cuts(given.data_type(), known.data_type(), may_widen)),
+        }
+    }
+    let may_widen = property(table, "delta.enableTypeWidening").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    for given in columns.fields().iter().filter_map(|field| Field::from_arrow(field).ok()) {
+        let known = table.schema().index_of(given.name()).map(|at| table.schema().fields()[at].data_type());
+        if let Some(known) = known.filter(|known| cuts(given.data_type(), known, may_widen)) {
+            return Err(Error::invalid(format!(
+                "`{}` is {known} in the table, which would cut the query's {}. CAST it, or declare the table's columns and run with --full-refresh",
+                given.name(),
+                given.data_type()
+            )));
+        }
+    }
+    Ok(())
 }
 
 async fn remove_all_but(folder: &TableStore, kept: &str) -> Result<()> {

@@ -69,13 +69,7 @@ impl Binder<'_> {
     fn hash_of_inputs(&self) -> String {
         let mut hash = self.inputs.hash.clone();
         for (id, table) in self.sources() {
-            let columns: Vec<_> = table
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| (field.name(), field.id(), field.data_type().to_string()))
-                .collect();
-            hash.update(format!("{id} {columns:?}").as_bytes());
+            hash.update(format!("{id} {:?}", table.schema().fields()).as_bytes());
         }
         hash.update(self.session.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
     }

@@ -41,6 +41,7 @@ pub(crate) struct FlowState {
     pub stand_ins: HashMap<String, SchemaRef>,
     pub targets: Targets,
     pub has_news: bool,
+    streams_files: bool,
     files: HashSet<FileVersion>,
     positions: BTreeMap<String, u64>,
     /// To be set with the commit.
@@ -69,9 +70,11 @@ impl FlowState {
     /// A table that was dropped and made again has a new id, and would be read a second time.
     pub(crate) fn check_sources(&self) -> Result<()> {
         let has_lost_one = self.loads.sources().any(|id| !self.positions.contains_key(id));
-        match has_lost_one && self.positions.keys().any(|id| self.loads.position(id).is_none()) {
+        let has_new_one = self.positions.keys().any(|id| self.loads.position(id).is_none());
+        let had_files = self.loads.has_files();
+        match (has_lost_one || (had_files && !self.streams_files)) && (has_new_one || (self.streams_files && !had_files)) {
             true => Err(Error::invalid(format!(
-                "the flow streams from another table than before, or its source was dropped and made again. {REFRESH}, or add a flow of another name"
+                "the flow streams from another source than before, or its source was dropped and made again. {REFRESH}, or add a flow of another name"
             ))),
             false => Ok(()),
         }
@@ -228,7 +231,7 @@ impl Binder<'_> {
                  as rows, write STREAM table_changes({}), which needs delta.enableChangeDataFeed. To start over, run with --full-refresh",
                 crate::syntax::quote_text(&name.to_string())
             )),
-            error => Error::from(error).with_advice(&format!("If the stream cannot go on: {REFRESH}")),
+            error => Error::from(error).with_advice(&format!("If the stream cannot go on: {REFRESH}, which needs pipelines.reset.allowed")),
         })?;
         flow.has_news |= increment.is_new;
         flow.positions.insert(id.clone(), increment.version);
@@ -241,11 +244,18 @@ impl Binder<'_> {
         let mut set = FileSet::list(session, path, &Selection::All, options.format).await?;
         let flow = self.flow_state()?;
         set.keep_new(session, &flow.loads, "A full refresh loads it again");
-        let key = format!(
-            "pipeline.files.{}",
-            &blake3::hash(format!("{}\0{path}", flow.name).as_bytes()).to_hex()[..12]
-        );
+        flow.streams_files = true;
+        let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
+        let [key, place_key] = ["files", "place"].map(|name| format!("pipeline.{name}.{}", hash(&format!("{}\0{path}", flow.name))));
         let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
+        let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
+        let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
+        if existing.and_then(|table| table.metadata().properties.get(&place_key)).is_some_and(|old| old != place) {
+            return Err(Error::invalid(format!(
+                "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
+            )));
+        }
+        flow.properties.insert(place_key, place);
         let remembered = existing.and_then(|table| table.metadata().properties.get(&key));
         options.remembered = remembered.map(parse_columns).transpose()?.unwrap_or_default();
         options.target = flow.targets.columns(&flow.columns);

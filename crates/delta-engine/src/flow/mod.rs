@@ -141,8 +141,7 @@ impl<'a> Flow<'a> {
             progress,
         } = options;
         for (name, query) in views {
-            let view = View {
-                query,
+            let view = View { query: syntax::bind_variables(&query, &session.variables).sql,
                 default_schema: session.schema.clone(),
                 columns: Vec::new(),
                 comment: None,
@@ -190,7 +189,7 @@ impl<'a> Flow<'a> {
         let session = self.binder.session;
         self.binder.inputs.add_text(&syntax::bind_variables(sql, &session.variables).sql);
         let BoundQuery { plan, names } =
-            self.binder.untyped_query(query_text(session, sql)?, false).await?;
+            self.binder.untyped_query(query_text(session, sql)?, false).await.map_err(|error| crate::diagnosis::locate(error, sql))?;
         let problem = match (incremental::is_stream(&plan), is_streaming) {
             (Ok(true), true) | (Ok(false), false) => None,
             (Ok(false), true) => Some("it reads no STREAM. Write STREAM before its source, or make it a MATERIALIZED VIEW".to_owned()),

@@ -132,9 +132,9 @@ impl Warehouse {
             )));
         }
         for (name, object) in &objects {
-            schema.remove(name, object).await?;
-        }
-        let root = self.root()?;
+            self.remove(schema, name, object).await?;
+}
+ let root = self.root()?;
         root.delete_child(&format!("{}.db", schema.name)).await?;
         EntryFile::new(&root, &[&schema.name])?.delete().await
     }
@@ -146,7 +146,19 @@ impl Warehouse {
         object: &Object,
     ) -> Result<()> {
         self.check_droppable(object).await?;
-        schema.remove(name, object).await
+        self.remove(schema, name, object).await
+    }
+
+    /// The events of an AUTO CDC target are copies of its rows, and go with its files.
+    async fn remove(&self, schema: &Schema, name: &str, object: &Object) -> Result<()> {
+        schema.remove(name, object).await?;
+        if matches!(object, Object::Managed { .. }) {
+            let (events, key) = (self.root()?.child(crate::bind::PIPELINE_FOLDER)?.child("changes")?, format!("{}.{name}", schema.name).to_lowercase());
+            if events.entries().await?.iter().any(|entry| entry.name == key) {
+                events.delete_child(&key).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Another table keeps its files, also where they lie inside of a warehouse table's folder.

@@ -59,6 +59,19 @@ async fn too_many_dropped_rows_fail_the_run_and_the_quarantine_keeps_them_once()
         )
     };
     assert_has(&lake.failure(&limited(0.4)).await, &["would drop 2 of 4 rows"]);
-    assert_eq!(lake.run(&limited(0.5)).await, "t updated, t_quarantine unchanged");
+    assert_eq!(lake.run(&limited(0.5)).await, "t updated, t_quarantine updated");
     assert_eq!(lake.sql("FROM t_quarantine").await, "-1 c [positive]; NULL d [small, positive]");
+}
+
+#[tokio::test]
+async fn a_failure_in_one_flow_commits_nothing_of_the_others() {
+    let lake = Lake::new();
+    let flows = "CREATE STREAMING TABLE t (CONSTRAINT c EXPECT (id < 10) ON VIOLATION FAIL UPDATE);
+        CREATE FLOW f AS INSERT INTO t BY NAME FROM STREAM a; CREATE FLOW g AS INSERT INTO t BY NAME FROM STREAM b";
+    lake.sql("CREATE TABLE a AS SELECT 1 AS id; CREATE TABLE b AS SELECT 2 AS id").await;
+    lake.run(flows).await;
+    lake.sql("INSERT INTO a VALUES (3); INSERT INTO b VALUES (99)").await;
+    assert_has(&lake.failure(flows).await, &["`c`"]);
+    lake.run_with(flows, delta_pipeline::Run::default().full_refresh(true)).await;
+    assert_eq!(lake.sql("FROM t").await, "1; 2");
 }
