@@ -36,6 +36,7 @@ mod spark;
 mod storage;
 mod syntax;
 mod text;
+mod variant;
 mod warehouse;
 
 pub use completion::Completion;

@@ -118,6 +118,15 @@ impl Report {
         Self { rows, version, undo: None, message }
     }
 
+    /// For a commit that counts no rows.
+    pub(crate) fn of_committed(what: &str, committed: Option<delta_log::Committed>) -> Self {
+        let report =
+            Self::of_commit(what, 0, committed.as_ref().map(|committed| committed.version));
+        report.noting_upkeep(
+            committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
+        )
+    }
+
     pub(crate) fn undone_by_restoring(self, table: &TableName) -> Self {
         let before = self.version.and_then(|version| version.checked_sub(1));
         Self {

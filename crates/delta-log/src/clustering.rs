@@ -1,7 +1,5 @@
 //! The keys by which a table's rows are laid out, stored as Spark's liquid clustering stores them.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use crate::actions::{FileAction, FileEntry};
@@ -74,8 +72,7 @@ impl FileAction {
                 (SIZE_TAG, layout.filled_to.map(|size| size.to_string())),
             ];
             let tags = tags.into_iter().filter(|(_, value)| value.is_some());
-            file.tags =
-                tags.map(|(name, value)| (name.to_owned(), value)).collect::<BTreeMap<_, _>>();
+            file.tags.extend(tags.map(|(name, value)| (name.to_owned(), value)));
             file.clustering_provider = layout.is_clustered.then(|| PROVIDER.to_owned());
         }
         self

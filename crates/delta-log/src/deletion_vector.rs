@@ -20,16 +20,21 @@ impl DeletionVector {
 
     /// The file that holds the vector, unless the log itself does.
     pub(crate) fn location(&self, table: &TableStore) -> Result<Option<FileLocation>> {
+        self.logged_path()?.map(|path| table.locate(&path)).transpose()
+    }
+
+    /// The same, spelled as the log spells the path of a data file.
+    pub(crate) fn logged_path(&self) -> Result<Option<String>> {
         let invalid = |detail| {
             Error::invalid_log(format!("the deletion vector `{}` {detail}", self.unique_id()))
         };
         let text = &self.path_or_inline_dv;
         match self.storage_type.as_str() {
             "i" => Ok(None),
-            "u" => table
-                .file(&relative_path(text).ok_or_else(|| invalid("does not name a file"))?)
-                .map(Some),
-            "p" => table.locate(text).map(Some),
+            "u" => Ok(Some(crate::paths::encode(
+                &relative_path(text).ok_or_else(|| invalid("does not name a file"))?,
+            ))),
+            "p" => Ok(Some(text.clone())),
             _ => Err(invalid("has an unknown storage type")),
         }
     }

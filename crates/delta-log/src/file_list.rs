@@ -115,7 +115,8 @@ impl FileList {
         list
     }
 
-    pub(crate) fn of_entries(table: &TableStore, entries: &[FileEntry]) -> Result<Self> {
+    /// The files that some actions describe.
+    pub fn of_entries(table: &TableStore, entries: &[FileEntry]) -> Result<Self> {
         let mut survivors = Survivors::default();
         for entries in entries.chunks(4096) {
             let mut batch = FileBatchBuilder::default();

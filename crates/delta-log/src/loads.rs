@@ -82,9 +82,11 @@ impl Loads {
     }
 
     /// Whether any file has been loaded.
-pub fn has_files(&self) -> bool { !self.files.is_empty() }
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
 
-/// The version up to which the table with this id has been read.
+    /// The version up to which the table with this id has been read.
     pub fn position(&self, table_id: &str) -> Option<u64> {
         self.positions.get(table_id).copied()
     }

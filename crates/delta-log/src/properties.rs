@@ -28,9 +28,21 @@ pub(crate) const WRITER_VERSION: &str = "delta.minWriterVersion";
 pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 /// Set by an erasure. No version before this one may come back, nor may its files be named.
 pub(crate) const ERASED_BEFORE: &str = "delta-sql.erasedBefore";
+pub(crate) const ROW_TRACKING: &str = "delta.enableRowTracking";
+pub(crate) const ROW_TRACKING_SUSPENDED: &str = "delta.rowTrackingSuspended";
+/// They name the columns in which files keep the ids and the commit versions of rows that have moved.
+pub(crate) const TRACKING_COLUMNS: [&str; 2] = [
+    "delta.rowTracking.materializedRowIdColumnName",
+    "delta.rowTracking.materializedRowCommitVersionColumnName",
+];
+pub(crate) const TYPE_WIDENING: &str = "delta.enableTypeWidening";
+pub(crate) const VARIANT_SHREDDING: &str = "delta.enableVariantShredding";
+pub(crate) const ICEBERG_COMPAT: &str = "delta.enableIcebergCompatV2";
+pub(crate) const UNIVERSAL_FORMATS: &str = "delta.universalFormat.enabledFormats";
+const TRUNCATION_RETENTION: &str = "delta.dropFeatureTruncateHistory.retentionDuration";
 const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
 const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
-const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
+pub(crate) const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
 const CODEC: &str = "delta.parquet.compression.codec";
 const ISOLATION_LEVEL: &str = "delta.isolationLevel";
 const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
@@ -84,11 +96,16 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (DELETION_VECTORS, Accepts::Boolean),
     (IN_COMMIT_TIMESTAMPS, Accepts::Boolean),
     (TARGET_FILE_SIZE, Accepts::Bytes),
+    (ROW_TRACKING, Accepts::Boolean),
+    (TYPE_WIDENING, Accepts::Boolean),
+    (VARIANT_SHREDDING, Accepts::Boolean),
+    (ICEBERG_COMPAT, Accepts::Boolean),
+    (UNIVERSAL_FORMATS, Accepts::OneOf(&["iceberg"])),
+    (TRUNCATION_RETENTION, Accepts::Interval),
 ];
 
 /// How the names of Spark's other properties start, after `delta.`.
-const LACKING: &str = "checkpointRetention compatibility dataSkippingStringPrefix enableIceberg \
-    enableRowTracking enableTypeWidening enableVariantShredding random universalFormat";
+const LACKING: &str = "checkpointRetention compatibility dataSkippingStringPrefix enableIceberg random rowTracking universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -185,6 +202,17 @@ impl Properties {
 
     pub(crate) fn deleted_file_retention(&self) -> i64 {
         self.duration(FILE_RETENTION).unwrap_or(7 * DAY)
+    }
+
+    /// What TRUNCATE HISTORY spares, so that no running writer commits into the gap.
+    pub(crate) fn truncation_retention(&self) -> i64 {
+        self.duration(TRUNCATION_RETENTION).unwrap_or(DAY)
+    }
+
+    /// Whether each version is to have Iceberg metadata too.
+    pub fn has_iceberg_metadata(&self) -> bool {
+        let formats = self.get(UNIVERSAL_FORMATS).unwrap_or_default();
+        self.is_on(ICEBERG_COMPAT) && formats.split(',').any(|format| format.trim() == "iceberg")
     }
 
     pub(crate) fn app_retention(&self) -> Option<i64> {

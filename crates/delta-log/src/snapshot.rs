@@ -73,6 +73,16 @@ impl Snapshot {
         Self(Arc::new(Inner { table, ..Inner::clone(&self.0) }))
     }
 
+    /// The same version with two more columns, each row's id and commit version, if the table tracks
+    /// rows. It is for reading only.
+    pub fn with_row_tracking(&self) -> Option<Self> {
+        let schema = self.schema().with_tracking_columns(self.state().tracking_columns()?);
+        Some(Self(Arc::new(Inner {
+            state: TableState { schema, ..self.state().clone() },
+            ..Inner::clone(&self.0)
+        })))
+    }
+
     /// The table's newest version. Reads only the commits that this snapshot lacks.
     pub async fn refresh(&self) -> Result<Self> {
         match if_present(self.extend().await).map_err(|error| error.in_table(self.table()))? {

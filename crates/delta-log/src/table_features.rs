@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::actions::Protocol;
 use crate::error::{Cause, Error, Result};
 use crate::properties::{
-    APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS, IN_COMMIT_TIMESTAMPS, Properties,
+    APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS, ICEBERG_COMPAT, IN_COMMIT_TIMESTAMPS,
+    Properties, ROW_TRACKING, TYPE_WIDENING, VARIANT_SHREDDING,
 };
 use crate::schema::{ColumnMapping, DataType, Field, Schema};
 
@@ -24,12 +25,10 @@ struct Feature {
     /// The writer version that implies it, for features older than the lists.
     implied_by: Option<u32>,
     in_use: InUse,
-    /// Whether a table that uses it can be written to.
-    writable: bool,
 }
 
 const fn writers(name: &'static str, in_use: InUse) -> Feature {
-    Feature { name, for_readers: false, implied_by: None, in_use, writable: true }
+    Feature { name, for_readers: false, implied_by: None, in_use }
 }
 
 const fn everyone(name: &'static str, in_use: InUse) -> Feature {
@@ -39,10 +38,6 @@ const fn everyone(name: &'static str, in_use: InUse) -> Feature {
 impl Feature {
     const fn since(self, writer_version: u32) -> Self {
         Self { implied_by: Some(writer_version), ..self }
-    }
-
-    const fn read_only(self) -> Self {
-        Self { writable: false, ..self }
     }
 }
 
@@ -62,17 +57,15 @@ const FEATURES: &[Feature] = &[
     writers("generatedColumns", |schema, _| has_metadata(schema, "delta.generationExpression"))
         .since(4),
     everyone("columnMapping", |schema, _| schema.mapping() != ColumnMapping::None).since(5),
-    writers("identityColumns", |schema, _| has_metadata(schema, "delta.identity.start"))
-        .since(6)
-        .read_only(),
-    writers("allowColumnDefaults", |schema, _| has_metadata(schema, "CURRENT_DEFAULT")).read_only(),
+    writers("identityColumns", |schema, _| has_metadata(schema, "delta.identity.start")).since(6),
+    writers("allowColumnDefaults", |schema, _| has_metadata(schema, "CURRENT_DEFAULT")),
     everyone("deletionVectors", |_, properties| properties.is_on(DELETION_VECTORS)),
     everyone("timestampNtz", |schema, _| has_type(schema, &DataType::TimestampNtz)),
     everyone("variantType", |schema, _| has_type(schema, &DataType::Variant)),
     everyone("variantType-preview", NEVER),
-    everyone("variantShredding", NEVER),
+    everyone("variantShredding", |_, properties| properties.is_on(VARIANT_SHREDDING)),
     everyone("variantShredding-preview", NEVER),
-    everyone("typeWidening", NEVER),
+    everyone("typeWidening", |_, properties| properties.is_on(TYPE_WIDENING)),
     everyone("typeWidening-preview", NEVER),
     everyone("v2Checkpoint", |_, properties| properties.wants_v2_checkpoints()),
     everyone("vacuumProtocolCheck", NEVER),
@@ -80,6 +73,9 @@ const FEATURES: &[Feature] = &[
     writers("domainMetadata", NEVER),
     writers("clustering", NEVER),
     writers("checkpointProtection", NEVER),
+    writers("rowTracking", |_, properties| properties.is_on(ROW_TRACKING)),
+    writers("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT)),
+    writers("materializePartitionColumns", NEVER),
 ];
 
 fn has_metadata(schema: &Schema, key: &str) -> bool {
@@ -145,8 +141,12 @@ impl Protocol {
         is_readable && self.features().contains(&name)
     }
 
-    /// Whether every feature is known, which is all that a checkpoint needs.
-    pub(crate) fn check_known_to_writers(&self) -> Result<()> {
+    /// The same for a feature that had a preview, which means the same.
+    pub(crate) fn supports_any_form(&self, name: &str) -> bool {
+        self.supports(name) || self.supports(&format!("{name}-preview"))
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > LISTING_WRITER {
             return Err(refuse("writing", format!("writer version {}", self.min_writer_version)));
         }
@@ -155,11 +155,29 @@ impl Protocol {
         refuse_features("writing", &unknown)
     }
 
-    pub(crate) fn check_writable(&self, schema: &Schema, properties: &Properties) -> Result<()> {
-        self.check_known_to_writers()?;
-        let blocks = |feature: &&Feature| !feature.writable && (feature.in_use)(schema, properties);
-        let lacking: Vec<_> = FEATURES.iter().filter(blocks).map(|feature| feature.name).collect();
-        refuse_features("writing", &lacking)
+    /// The lowest protocol with just these features. As in Spark, only an exact match has no list.
+    pub(crate) fn of_features(names: &BTreeSet<&str>) -> Self {
+        let legacy = |writer| Self {
+            min_reader_version: if names.contains("columnMapping") { 2 } else { 1 },
+            min_writer_version: writer,
+            reader_features: None,
+            writer_features: None,
+        };
+        if let Some(exact) =
+            (1..LISTING_WRITER).map(legacy).find(|protocol| protocol.features().iter().eq(names))
+        {
+            return exact;
+        }
+        let for_readers =
+            || names.iter().filter_map(|name| feature(name)).filter(|feature| feature.for_readers);
+        let mut protocol = legacy(LISTING_WRITER);
+        protocol.writer_features = Some(names.iter().map(|name| (*name).to_owned()).collect());
+        if for_readers().any(|feature| feature.implied_by.is_none()) {
+            protocol.min_reader_version = LISTING_READER;
+            protocol.reader_features =
+                Some(for_readers().map(|feature| feature.name.to_owned()).collect());
+        }
+        protocol
     }
 
     /// The lowest protocol that serves a table and is not below `current`. Like Spark's, a new
@@ -170,9 +188,13 @@ impl Protocol {
         schema: &Schema,
         properties: &Properties,
     ) -> Self {
+        let is_wanted = |feature: &Feature| {
+            (feature.in_use)(schema, properties) || request.features.contains(&feature.name)
+        };
+        let has_row_ids = feature("rowTracking").is_some_and(is_wanted);
         let is_needed = |feature: &&Feature| {
-            ((feature.in_use)(schema, properties) || request.features.contains(&feature.name))
-                && !current.is_some_and(|current| current.supports(feature.name))
+            (is_wanted(feature) || (has_row_ids && feature.name == "domainMetadata"))
+                && !current.is_some_and(|current| current.supports_any_form(feature.name))
         };
         let needed: Vec<_> = FEATURES.iter().filter(is_needed).collect();
         let (old_reader, old_writer) = current
@@ -225,6 +247,15 @@ pub(crate) struct ProtocolRequest {
 impl ProtocolRequest {
     pub(crate) fn clustering() -> Self {
         Self { features: vec!["clustering", "domainMetadata"], ..Self::default() }
+    }
+
+    /// For all that another table's protocol has.
+    pub(crate) fn of(protocol: &Protocol) -> Self {
+        let names = protocol.features().into_iter().filter(|name| protocol.supports(name));
+        Self {
+            features: names.filter_map(|name| Some(feature(name)?.name)).collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn add_feature(&mut self, name: &str) -> Result<()> {

@@ -2,7 +2,9 @@
 
 use crate::actions::{Metadata, Protocol};
 use crate::error::{Error, Result};
-use crate::properties::{CHANGE_DATA_FEED, DELETION_VECTORS};
+use crate::properties::{
+    CHANGE_DATA_FEED, DELETION_VECTORS, ICEBERG_COMPAT, TYPE_WIDENING, VARIANT_SHREDDING,
+};
 use crate::schema::{DataType, Field, Schema};
 
 /// What a table is, apart from its files.
@@ -52,7 +54,7 @@ impl TableState {
             .schema
             .fields()
             .first()
-            .filter(|_| self.schema.to_file_schema().fields().is_empty()));
+            .filter(|_| self.schema.to_file_schema(false).fields().is_empty()));
         column.map_or(Ok(()), |column| {
             Err(Error::invalid_input(format!(
                 "`{}` has the type {}, which cannot be stored. Give its NULLs a type, as in CAST(NULL AS INT)",
@@ -62,7 +64,44 @@ impl TableState {
         })
     }
 
+    /// Whether types may be widened.
+    pub fn allows_widening(&self) -> bool {
+        self.metadata.properties.is_on(TYPE_WIDENING)
+            && self.protocol.supports_any_form("typeWidening")
+    }
+
+    /// Whether writers may store the common fields of variants as columns of their own.
+    pub fn shreds_variants(&self) -> bool {
+        self.metadata.properties.is_on(VARIANT_SHREDDING)
+            && self.protocol.supports_any_form("variantShredding")
+    }
+
+    /// Whether data files hold the partition columns too.
+    pub fn stores_partition_columns(&self) -> bool {
+        self.is_iceberg_compatible() || self.protocol.supports("materializePartitionColumns")
+    }
+
+    /// The columns that a new data file holds.
+    pub fn file_schema(&self) -> arrow::datatypes::Schema {
+        self.schema.to_file_schema(self.stores_partition_columns())
+    }
+
+    /// Whether new files must suit Iceberg readers.
+    pub fn is_iceberg_compatible(&self) -> bool {
+        self.metadata.properties.is_on(ICEBERG_COMPAT) && self.protocol.supports("icebergCompatV2")
+    }
+
     pub(crate) fn check_writable(&self) -> Result<()> {
-        self.protocol.check_writable(&self.schema, &self.metadata.properties)
+        self.protocol.check_writable()
+    }
+
+    /// Takes columns that differ from the present ones in their metadata alone.
+    pub(crate) fn edit_columns(&mut self, edit: impl FnOnce(&mut [Field])) {
+        let old = self.schema.to_json();
+        edit(self.schema.fields_mut());
+        // The old text may say more than was understood.
+        if self.schema.to_json() != old {
+            self.metadata.schema_string = self.schema.to_json();
+        }
     }
 }

@@ -73,7 +73,9 @@ pub(crate) fn event_without_sequence(events: &RecordBatch) -> Option<(usize, Str
     let sequence = events.column_by_name(SEQUENCE)?;
     let parts = sequence.as_struct_opt().map_or(&[][..], |parts| parts.columns());
     let with_nulls = parts.iter().chain([sequence]).find(|part| part.null_count() > 0)?;
-    Some(((0..sequence.len()).find(|row| with_nulls.is_null(*row))?, "an event is NULL in SEQUENCE BY".to_owned(),
+    Some((
+        (0..sequence.len()).find(|row| with_nulls.is_null(*row))?,
+        "an event is NULL in SEQUENCE BY".to_owned(),
     ))
 }
 
@@ -87,7 +89,11 @@ impl Cdc {
             if self.tracked.has("") { "except" } else { "only" },
         );
         format!(
-            "keys {} type {kind} track {way} {} nulls {} feed {}", list(&self.keys), list(&tracked), self.ignores_nulls, self.is_of_feed
+            "keys {} type {kind} track {way} {} nulls {} feed {}",
+            list(&self.keys),
+            list(&tracked),
+            self.ignores_nulls,
+            self.is_of_feed
         )
         .to_lowercase()
     }
@@ -182,7 +188,7 @@ impl Cdc {
         // Of events with one sequence, a delete wins, and then the greatest values, whichever came first.
         // In a change feed, a commit that deletes a key and inserts it has replaced the row.
         let deletes = if self.is_of_feed { "ASC" } else { "DESC" };
-let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
+        let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
         let mut sql = format!(
             "WITH __touched AS (SELECT DISTINCT {keys} FROM stream({log})), \
              __all AS (SELECT e.* FROM __touched AS t JOIN {log} AS e ON {}), \

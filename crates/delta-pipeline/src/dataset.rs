@@ -65,7 +65,8 @@ pub(crate) fn short_hash(text: &str) -> String {
 
 /// White space, case and comments do not count.
 fn hash_of_sql(sql: &str) -> String {
-    let pieces = delta_engine::pieces(sql).filter(|piece| piece.kind != delta_engine::PieceKind::Comment);
+    let pieces =
+        delta_engine::pieces(sql).filter(|piece| piece.kind != delta_engine::PieceKind::Comment);
     short_hash(&pieces.map(|piece| piece.text.to_lowercase()).collect::<Vec<_>>().join(" "))
 }
 
@@ -133,7 +134,7 @@ impl Dataset {
         .collect()
     }
 
-    /// Stands for what cannot change without a full refresh. 
+    /// Stands for what cannot change without a full refresh.
     pub(crate) fn layout(&self) -> String {
         let Definition { columns, partitions, .. } = &self.definition;
         let mut text = format!("{columns};{};", partitions.as_deref().unwrap_or_default());

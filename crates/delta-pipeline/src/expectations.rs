@@ -65,7 +65,11 @@ pub(crate) fn checked_query(dataset: &Dataset, feed: &Feed) -> String {
         .map(|(at, own)| format!(", ({}) IS TRUE AS __met_{at}", own.unless(exempt).condition))
         .collect();
     let columns = feed.cdc.as_ref().map_or("*".to_owned(), |cdc| cdc.event_columns());
-    let filter = feed.cdc.as_ref().filter(|cdc| cdc.is_of_feed).map_or("", |_| " WHERE _change_type <> 'update_preimage'");
+    let filter = feed
+        .cdc
+        .as_ref()
+        .filter(|cdc| cdc.is_of_feed)
+        .map_or("", |_| " WHERE _change_type <> 'update_preimage'");
     match checks.is_empty() && feed.cdc.is_none() {
         true => feed.query.clone(),
         false => format!("SELECT {columns}{checks} FROM ({}) AS __rows{filter}", feed.query),

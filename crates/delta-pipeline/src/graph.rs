@@ -6,7 +6,7 @@ use delta_engine::flow::{check_syntax, key_of, references, suggestion};
 use delta_engine::{Script, Session};
 
 use crate::cdc::Cdc;
-use crate::dataset::{QUARANTINE, Dataset, Feed, Kind};
+use crate::dataset::{Dataset, Feed, Kind, QUARANTINE};
 use crate::error::{Error, Place, Result};
 use crate::expectations::{self, Action};
 use crate::settings::Settings;

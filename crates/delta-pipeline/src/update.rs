@@ -103,7 +103,8 @@ impl<'a> Work<'a> {
 
     /// Fails if what the table's flows have read would be read again, or was read by other rules.
     fn check_flows(&self, table: &Snapshot) -> Result<()> {
-        let old: BTreeMap<String, String> = serde_json::from_str(property(table, FLOWS).unwrap_or_default()).unwrap_or_default();
+        let old: BTreeMap<String, String> =
+            serde_json::from_str(property(table, FLOWS).unwrap_or_default()).unwrap_or_default();
         let new = self.dataset.flows();
         let gone = old.keys().find(|name| !new.contains_key(*name));
         if let Some((gone, added)) = gone.zip(new.keys().find(|name| !old.contains_key(*name))) {
@@ -134,7 +135,7 @@ impl<'a> Work<'a> {
                 "its kind, columns, partitions or rules for changes differ from the table's. Run the pipeline with --full-refresh"
             }
             _ if self.starts_over => return Ok(Some(table)),
-_ => return self.check_flows(&table).map(|()| Some(table)),
+            _ => return self.check_flows(&table).map(|()| Some(table)),
         };
         Err(Error::invalid(format!("{} exists, and {problem}", self.dataset.name)))
     }
@@ -172,7 +173,10 @@ _ => return self.check_flows(&table).map(|()| Some(table)),
     async fn alter(&mut self) -> Result<()> {
         let mut session = self.graph.session.fork();
         let done = format!(
-            "ALTER TABLE {} SET TBLPROPERTIES ('{CLAUSES}' = '{}', '{FLOWS}' = {})", self.dataset.name, self.clauses(), quote_text(&self.flows())
+            "ALTER TABLE {} SET TBLPROPERTIES ('{CLAUSES}' = '{}', '{FLOWS}' = {})",
+            self.dataset.name,
+            self.clauses(),
+            quote_text(&self.flows())
         );
         for sql in self.dataset.alter_statements().into_iter().chain([done]) {
             session.execute_with_progress(&sql, self.progress.clone()).await?;
@@ -185,7 +189,7 @@ _ => return self.check_flows(&table).map(|()| Some(table)),
         flow.set_property(FORMAT.0, FORMAT.1);
         flow.set_property(LAYOUT, &self.layout());
         flow.set_property(CLAUSES, &self.clauses());
-flow.set_property(FLOWS, &self.flows());
+        flow.set_property(FLOWS, &self.flows());
     }
 
     fn count(&mut self, report: &Report) {
@@ -312,7 +316,9 @@ flow.set_property(FLOWS, &self.flows());
     fn options_of(&self, feed: &Feed, events: Option<&str>) -> FlowOptions {
         let mut options = self.options(&feed.name);
         if let Some(events) = events {
-            options.definition = format!("CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)");
+            options.definition = format!(
+                "CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)"
+            );
             (options.table, options.is_from_scratch) = (events.to_owned(), false);
         }
         options
@@ -322,7 +328,8 @@ flow.set_property(FLOWS, &self.flows());
     async fn rehearse(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
         let mut session = self.graph.session.fork();
         let mut flow = Flow::new(&mut session, self.options_of(feed, events)).await?;
-        let gate = Gate::new(self.dataset, &*flow.plan(&checked_query(self.dataset, feed), true).await?)?;
+        let gate =
+            Gate::new(self.dataset, &*flow.plan(&checked_query(self.dataset, feed), true).await?)?;
         let outcome = gate.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
         self.record(&gate, false).and(outcome.map_err(|error| Error::invalid(error.to_string())))
     }
@@ -334,7 +341,9 @@ flow.set_property(FLOWS, &self.flows());
         let mut flow = Flow::new(&mut session, options).await?;
         let columns = flow.plan(&checked_query(self.dataset, feed), true).await?;
         feed.cdc.iter().try_for_each(|cdc| cdc.target_schema(&columns).map(drop))?;
-        if let Some(table) = flow.existing().filter(|_| !replaces && (events.is_some() || self.dataset.definition.columns.is_empty())) {
+        if let Some(table) = flow.existing().filter(|_| {
+            !replaces && (events.is_some() || self.dataset.definition.columns.is_empty())
+        }) {
             check_nothing_is_cut(&columns, table)?;
         }
         let head = match flow.existing() {
@@ -459,18 +468,32 @@ fn check_nothing_is_cut(columns: &Schema, table: &Snapshot) -> Result<()> {
         use DataType::{Date, Decimal, Double, Float, String, Struct, Timestamp, TimestampNtz};
         match (given, known) {
             (_, String | Double) => false,
-            _ if given == known || given.widens_to(known) || (may_widen && known.widens_to(given)) => false,
+            _ if given == known
+                || given.widens_to(known)
+                || (may_widen && known.widens_to(given)) =>
+            {
+                false
+            }
             (Decimal(_, given), Decimal(_, known)) => given > known,
             (Float | Double | Decimal(_, 1..), _) | (Timestamp | TimestampNtz, Date) => true,
             (Struct(given), Struct(known)) => given.iter().any(|given| {
-                known.iter().any(|known| same_name(given.name(), known.name()) && cuts(given.data_type(), known.data_type(), may_widen))
+                known.iter().any(|known| {
+                    same_name(given.name(), known.name())
+                        && cuts(given.data_type(), known.data_type(), may_widen)
+                })
             }),
-            _ => given.children().iter().zip(known.children()).any(|(given, known)| cuts(given.data_type(), known.data_type(), may_widen)),
+            _ => given
+                .children()
+                .iter()
+                .zip(known.children())
+                .any(|(given, known)| cuts(given.data_type(), known.data_type(), may_widen)),
         }
     }
-    let may_widen = property(table, "delta.enableTypeWidening").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let may_widen = property(table, "delta.enableTypeWidening")
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"));
     for given in columns.fields().iter().filter_map(|field| Field::from_arrow(field).ok()) {
-        let known = table.schema().index_of(given.name()).map(|at| table.schema().fields()[at].data_type());
+        let known =
+            table.schema().index_of(given.name()).map(|at| table.schema().fields()[at].data_type());
         if let Some(known) = known.filter(|known| cuts(given.data_type(), known, may_widen)) {
             return Err(Error::invalid(format!(
                 "`{}` is {known} in the table, which would cut the query's {}. CAST it, or declare the table's columns and run with --full-refresh",

@@ -43,6 +43,7 @@ mod table_builder;
 mod write;
 
 pub use changes::{DeltaStream, Increment, table_changes, table_diff};
+pub use delta_iceberg;
 pub use delta_log;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;

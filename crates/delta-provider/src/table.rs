@@ -1,6 +1,6 @@
 //! The `TableProvider`.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
 use crate::scan;
 use crate::table_builder::DeltaTableBuilder;
-use crate::write::DeltaWrite;
+use crate::write::{DeltaWrite, column_defaults};
 
 /// How many statements can be planned at once, each keeping to the version that it saw first.
 const REMEMBERED_STATEMENTS: usize = 16;
@@ -36,6 +36,7 @@ pub struct DeltaTable {
     schema: SchemaRef,
     mode: Mode,
     reads: Option<ReadLog>,
+    defaults: Arc<HashMap<String, Expr>>,
 }
 
 /// Recent statements, identified by their start times, with their snapshots. Newest last.
@@ -63,6 +64,7 @@ impl DeltaTable {
     pub fn from_snapshot(snapshot: Snapshot) -> Self {
         Self {
             schema: Arc::new(snapshot.schema().to_arrow("UTC")),
+            defaults: Arc::new(column_defaults(snapshot.schema())),
             snapshot,
             mode: Mode::Pinned,
             reads: None,
@@ -83,6 +85,16 @@ impl DeltaTable {
     pub fn with_time_zone(mut self, zone: &str) -> Self {
         self.schema = Arc::new(self.snapshot.schema().to_arrow(zone));
         self
+    }
+
+    /// If the table tracks rows: its version at opening, for reading only, with two more columns.
+    /// These are each row's id and the version that last changed it.
+    pub fn with_row_tracking(&self) -> Option<Self> {
+        let snapshot = self.snapshot.with_row_tracking()?;
+        let all = snapshot.schema().to_arrow("UTC");
+        let fields = self.schema.fields().iter().chain(&all.fields()[self.schema.fields().len()..]);
+        let schema = Arc::new(arrow::datatypes::Schema::new(fields.cloned().collect::<Vec<_>>()));
+        Some(Self { snapshot, schema, mode: Mode::Historic, ..self.clone() })
     }
 
     /// Records what each scan reads.
@@ -135,6 +147,10 @@ impl DeltaTable {
 impl TableProvider for DeltaTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
     }
 
     fn table_type(&self) -> TableType {

@@ -19,6 +19,7 @@ mod output_names;
 mod plain_files;
 mod portable;
 mod relations;
+mod row_tracking;
 mod schema_prefixes;
 mod scopes;
 mod spelling;
@@ -27,6 +28,7 @@ mod substitute;
 mod sugar;
 mod tables;
 mod using;
+mod variant_paths;
 mod views;
 
 use std::collections::{HashMap, HashSet};
@@ -85,11 +87,10 @@ pub(crate) struct BoundQuery {
 impl BoundQuery {
     /// Gives `schema`, which is the plan's or that of its physical plan, the user's names.
     pub(crate) fn named(&self, schema: &Schema) -> SchemaRef {
-        let fields = schema
-            .fields()
-            .iter()
-            .zip(&self.names)
-            .map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));
+        let fields =
+            schema.fields().iter().zip(&self.names).map(|(field, name)| {
+                crate::variant::marked(field).with_name(name).with_nullable(true)
+            });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 }
@@ -132,7 +133,8 @@ impl<'a> Binder<'a> {
             }
             plain_files::hide_metadata(&mut query, &mut tables)?;
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
-            let bound = plan_query(&self.session.state, query, tables, is_stored)?;
+            let bound = plan_query(&self.session.state, query, tables, is_stored)
+                .map_err(row_tracking::advise)?;
             self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
             Ok(bound)
         }

@@ -93,10 +93,6 @@ fn has_metadata(plan: &LogicalPlan) -> bool {
 
 /// Drops `_metadata` from the tables that have it, or if the query names it, keeps it out of `*`.
 pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPlan)]) -> Result<()> {
-    let mut having = tables.iter_mut().filter(|(_, plan)| has_metadata(plan)).peekable();
-    if having.peek().is_none() {
-        return Ok(());
-    }
     let names_it = visit_expressions(query, |expr| {
         let parts = match expr {
             ast::Expr::Identifier(name) => std::slice::from_ref(name),
@@ -110,11 +106,16 @@ pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPla
         }
     });
     if names_it.is_break() {
-        let ControlFlow::Continue(()) =
-            query.visit(&mut Wildcards(having.map(|(key, _)| key.clone()).collect()));
+        let mut having = HashSet::new();
+        for (key, plan) in tables {
+            let tracked = super::row_tracking::with_metadata(plan)?;
+            having.extend((tracked.is_some() || has_metadata(plan)).then(|| key.clone()));
+            tracked.into_iter().for_each(|tracked| *plan = tracked);
+        }
+        let ControlFlow::Continue(()) = query.visit(&mut Wildcards(having));
         return Ok(());
     }
-    for (_, plan) in having {
+    for (_, plan) in tables.iter_mut().filter(|(_, plan)| has_metadata(plan)) {
         let own = plan.schema().columns().into_iter().filter(|column| column.name != METADATA);
         *plan = LogicalPlanBuilder::from(plan.clone()).project(own.map(Expr::Column))?.build()?;
     }

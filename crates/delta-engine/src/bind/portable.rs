@@ -37,7 +37,7 @@ pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
         true => Ok(()),
         false => Err(Error::invalid(format!(
             "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
-            if is_generated { "generated column" } else { "constraint" }
+            if is_generated { "generated column" } else { "constraint or default" }
         ))),
     };
     finish(visit_expressions(&parse_stored_expr(sql)?, |expr| flow(check(expr))))

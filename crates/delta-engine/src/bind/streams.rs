@@ -72,7 +72,9 @@ impl FlowState {
         let has_lost_one = self.loads.sources().any(|id| !self.positions.contains_key(id));
         let has_new_one = self.positions.keys().any(|id| self.loads.position(id).is_none());
         let had_files = self.loads.has_files();
-        match (has_lost_one || (had_files && !self.streams_files)) && (has_new_one || (self.streams_files && !had_files)) {
+        match (has_lost_one || (had_files && !self.streams_files))
+            && (has_new_one || (self.streams_files && !had_files))
+        {
             true => Err(Error::invalid(format!(
                 "the flow streams from another source than before, or its source was dropped and made again. {REFRESH}, or add a flow of another name"
             ))),
@@ -246,11 +248,15 @@ impl Binder<'_> {
         set.keep_new(session, &flow.loads, "A full refresh loads it again");
         flow.streams_files = true;
         let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
-        let [key, place_key] = ["files", "place"].map(|name| format!("pipeline.{name}.{}", hash(&format!("{}\0{path}", flow.name))));
+        let [key, place_key] = ["files", "place"]
+            .map(|name| format!("pipeline.{name}.{}", hash(&format!("{}\0{path}", flow.name))));
         let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
         let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
         let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
-        if existing.and_then(|table| table.metadata().properties.get(&place_key)).is_some_and(|old| old != place) {
+        if existing
+            .and_then(|table| table.metadata().properties.get(&place_key))
+            .is_some_and(|old| old != place)
+        {
             return Err(Error::invalid(format!(
                 "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
             )));

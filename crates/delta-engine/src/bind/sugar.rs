@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
     TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
-use super::{Flow, finish, flow};
+use super::{Flow, finish, flow, variant_paths};
 use crate::error::{Error, Result};
 use crate::spark::{self, call};
 use crate::syntax::parse_query;
@@ -153,6 +153,10 @@ fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
 
 fn rewrite_expr(expr: &mut Expr) -> Result<()> {
     *expr = match expr {
+        Expr::Function(function) if let Some(mut found) = variant_paths::of_call(function)? => {
+            rewrite_expr(&mut found).map(|()| found)?
+        }
+        Expr::JsonAccess { value, path } => variant_paths::of_access(take(value), path)?,
         Expr::Function(function) => match spark::expand_template(function)? {
             // A cast that a definition ends in needs its name as well.
             Some(mut expanded) if matches!(expanded, Expr::Cast { .. }) => {

@@ -83,7 +83,7 @@ impl Binder<'_> {
         let is_outermost = self.views.enclosing.is_empty();
         let plan = async {
             self.inputs.add_text(&view.query);
-view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
+            view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
             let Statement::Query(query) = syntax::parse(&view.query)? else {
                 return Err(Error::invalid("its text is not a query"));
             };

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use arrow::array::Array;
-use arrow::datatypes::DataType;
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{LogicalPlanBuilder, ident, lit};
+use datafusion::functions_aggregate::expr_fn::{max, min};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::collect;
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
@@ -47,6 +48,9 @@ pub(super) async fn alter(
                         "{what} does not hold for an existing row{row}. Correct such rows first"
                     )));
                 }
+            }
+            TableChange::SetDefault(_, Some(_)) => {
+                super::defaults::check(binder.session, transaction.state().schema())?
             }
             TableChange::SetNullable(path, false) => {
                 let sql: Vec<_> =
@@ -102,6 +106,39 @@ pub(super) async fn cluster_by(
     commit(binder, table, &snapshot, transaction, operation).await
 }
 
+/// Makes an identity column count on after the values that it has been given.
+pub(super) async fn sync_identity(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    column: &str,
+) -> Result<Report> {
+    let snapshot = binder.writable(table).await?;
+    let found = snapshot
+        .schema()
+        .index_of(column)
+        .and_then(|index| Some((index, snapshot.schema().fields()[index].identity()?)));
+    let (index, identity) = found
+        .ok_or_else(|| Error::invalid(format!("{table} has no identity column `{column}`")))?;
+    let (state, values) = (&binder.session.state, ident(snapshot.schema().fields()[index].name()));
+    let furthest = if identity.step > 0 { max(values) } else { min(values) };
+    let plan = LogicalPlanBuilder::from(binder.scan_newest(table, snapshot.clone())?)
+        .aggregate(Vec::<Expr>::new(), [furthest])?
+        .build()?;
+    let batches = collect(state.create_physical_plan(&plan).await?, state.task_ctx()).await?;
+    let furthest = batches
+        .iter()
+        .find_map(|batch| batch.column(0).as_primitive_opt::<Int64Type>()?.iter().next()?);
+    let transaction = furthest
+        .and_then(|value| identity.at_or_after(value))
+        .into_iter()
+        .fold(Transaction::new(&snapshot)?, |transaction, mark| {
+            transaction.with_identity_mark(index, mark)
+        });
+    let operation = Operation::new("SYNC IDENTITY")
+        .with_parameter("column", json!({"name": column}).to_string());
+    commit(binder, table, &snapshot, transaction, operation).await
+}
+
 async fn commit(
     binder: &Binder<'_>,
     table: &TableName,
@@ -113,18 +150,10 @@ async fn commit(
     commit.reads = binder.reads.reads_of(snapshot.table());
     let note = binder.session.settings.get(settings::USER_METADATA);
     let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
-    let committed = transaction.commit(&operation, &commit).await?;
-    let report = Report::of_commit(
-        &format!("Altered table {table}"),
-        0,
-        committed.as_ref().map(|committed| committed.version),
-    );
-    let report = report.undone_by_restoring(table);
-    let failure =
-        committed.and_then(|committed| committed.upkeep_error).map(|error| error.to_string());
-    Ok(report
-        .noting_protocol(snapshot.protocol(), transaction.state().protocol())
-        .noting_upkeep(failure))
+    let committed = delta_iceberg::commit(&transaction, &operation, &commit).await?;
+    let report = Report::of_committed(&format!("Altered table {table}"), committed)
+        .undone_by_restoring(table);
+    Ok(report.noting_protocol(snapshot.protocol(), transaction.state().protocol()))
 }
 
 fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -> bool {
@@ -280,6 +309,7 @@ fn operation(changes: &[TableChange]) -> Operation {
             TableChange::MoveColumn(path, _)
             | TableChange::SetColumnComment(path, _)
             | TableChange::SetNullable(path, _)
+            | TableChange::SetDefault(path, _)
             | TableChange::SetType(path, _),
         ) => Operation::new("CHANGE COLUMN")
             .with_parameter("column", json!({"name": path.join(".")}).to_string()),

@@ -27,6 +27,8 @@ pub(super) struct Assignment<'a> {
     pub constants: Vec<(&'a Field, Expr)>,
     /// Whether the table takes on columns and struct fields that it lacks.
     pub evolves: bool,
+    /// Whether it also widens its types.
+    pub widens: bool,
 }
 
 /// Where one of the query's columns goes.
@@ -37,17 +39,22 @@ enum Target<'a> {
 
 impl<'a> Assignment<'a> {
     /// Plans the rows, with the names of the columns that they go to.
-    pub(super) async fn plan(self, binder: &mut Binder<'_>, rows: QueryText) -> Result<Plan> {
+    pub(super) async fn plan(self, binder: &mut Binder<'_>, mut rows: QueryText) -> Result<Plan> {
         let zone = binder.session.time_zone();
         let is_values = matches!(*rows.query.body, SetExpr::Values(_))
             && rows.query.with.is_none()
             && rows.query.order_by.is_none();
         let unnamed = Unnamed::in_query(&rows.query);
+        self.spell_out_defaults(&mut rows.query.body)?;
         let query = binder.untyped_query(rows, is_values).await?;
         let targets = self.targets(&query.names, &unnamed)?;
         let source = if is_values {
             let cell_type = |target: &Target| match target {
-                Target::Column(field) if !self.evolves || field.data_type().is_primitive() => {
+                Target::Column(field)
+                    if !self.evolves
+                        || (field.data_type().is_primitive()
+                            && !(self.widens && may_widen(field))) =>
+                {
                     Some(field.to_arrow(zone))
                 }
                 _ => None,
@@ -74,11 +81,69 @@ impl<'a> Assignment<'a> {
         self.store(binder, query.plan, targets).await
     }
 
+    fn spell_out_defaults(&self, rows: &mut SetExpr) -> Result<()> {
+        let rows: Vec<Vec<_>> = match rows {
+            SetExpr::Values(values) => {
+                values.rows.iter_mut().map(|row| row.iter_mut().collect()).collect()
+            }
+            SetExpr::Select(select)
+                if select.projection.iter().all(|item| {
+                    matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
+                }) =>
+            {
+                let values = select.projection.iter_mut().filter_map(|item| match item {
+                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                        Some(expr)
+                    }
+                    _ => None,
+                });
+                // In a query with FROM, it may be a column's name.
+                if select.from.is_empty() { vec![values.collect()] } else { Vec::new() }
+            }
+            _ => Vec::new(),
+        };
+        for row in rows {
+            let columns: Vec<_> = match &self.columns {
+                InsertColumns::Listed(names) => names
+                    .iter()
+                    .map(|name| {
+                        self.schema.index_of(name).map(|index| &self.schema.fields()[index])
+                    })
+                    .collect(),
+                InsertColumns::ByPosition => {
+                    self.by_position(row.len()).into_iter().map(Some).collect()
+                }
+                InsertColumns::ByName => Vec::new(),
+            };
+            row.into_iter()
+                .zip(columns)
+                .try_for_each(|(value, column)| super::defaults::spell_out(value, column))?;
+        }
+        Ok(())
+    }
+
+    fn is_constant(&self, field: &Field) -> bool {
+        self.constants.iter().any(|(constant, _)| constant.name() == field.name())
+    }
+
+    /// The columns that rows of this many values go to. These may leave out all that are computed
+    /// or counted, or end before those with defaults.
+    fn by_position(&self, values: usize) -> Vec<&'a Field> {
+        let mut fields: Vec<_> =
+            self.schema.fields().iter().filter(|field| !self.is_constant(field)).collect();
+        let is_given =
+            |field: &&Field| field.generation_expression().is_none() && field.identity().is_none();
+        if values < fields.len() && values == fields.iter().copied().filter(is_given).count() {
+            fields.retain(is_given);
+        }
+        if fields.iter().skip(values).all(|field| field.default_expression().is_some()) {
+            fields.truncate(values);
+        }
+        fields
+    }
+
     fn targets(&self, given: &[String], unnamed: &Unnamed) -> Result<Vec<Target<'a>>> {
         let Self { table, schema, evolves, .. } = *self;
-        let is_constant = |field: &Field| {
-            self.constants.iter().any(|(constant, _)| constant.name() == field.name())
-        };
         let wrong_count = |needed: Vec<&str>, advice: &str| {
             Error::invalid(format!(
                 "each row has {}, and {table} needs {}: {}{advice}",
@@ -108,15 +173,8 @@ impl<'a> Assignment<'a> {
                 (0..given.len()).map(name).collect::<Result<_>>()?
             }
             InsertColumns::ByPosition => {
-                let mut fields: Vec<_> =
-                    schema.fields().iter().filter(|field| !is_constant(field)).collect();
-                let is_given = |field: &&Field| field.generation_expression().is_none();
-                if given.len() < fields.len()
-                    && given.len() == fields.iter().copied().filter(is_given).count()
-                {
-                    fields.retain(is_given);
-                }
-                let known: Vec<_> = fields.iter().map(|field| field.name()).collect();
+                let known: Vec<_> =
+                    self.by_position(given.len()).into_iter().map(Field::name).collect();
                 if given.len() < known.len() {
                     return Err(wrong_count(
                         known,
@@ -151,7 +209,7 @@ impl<'a> Assignment<'a> {
                 };
                 Err(Error::invalid(format!("the column `{name}` is given twice{advice}")))
             }
-            Some(field) if is_constant(field) => Err(Error::invalid(format!(
+            Some(field) if self.is_constant(field) => Err(Error::invalid(format!(
                 "the column `{name}` has its value from PARTITION already"
             ))),
             Some(field) => Ok(Target::Column(field)),
@@ -178,6 +236,7 @@ impl<'a> Assignment<'a> {
         let matching = Matching {
             by_name: matches!(self.columns, InsertColumns::ByName),
             evolves: self.evolves,
+            widens: self.widens,
             zone: binder.session.time_zone(),
         };
         let constants =
@@ -220,6 +279,12 @@ impl<'a> Assignment<'a> {
     }
 }
 
+fn may_widen(field: &Field) -> bool {
+    let wider = [DataType::Double, DataType::Decimal(38, 18), DataType::TimestampNtz];
+    matches!(field.data_type(), DataType::Decimal(..))
+        || wider.iter().any(|wider| field.data_type().widens_to(wider))
+}
+
 /// A field that `struct(..)` has only numbered, and that the column lacks.
 fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
     let (Arrow::Struct(members), DataType::Struct(fields)) = (given, column) else { return None };
@@ -235,6 +300,7 @@ fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
 pub(super) struct Matching<'a> {
     pub by_name: bool,
     pub evolves: bool,
+    pub widens: bool,
     pub zone: &'a str,
 }
 
@@ -284,6 +350,13 @@ impl Matching<'_> {
                 .clone()
             }
             (_, DataType::String) if !is_top => Arrow::Utf8,
+            _ if self.widens
+                && let Ok(given) =
+                    Field::from_arrow(&arrow::datatypes::Field::new("", given.clone(), true))
+                && let Some(wider) = column.evolved_for(given.data_type()) =>
+            {
+                wider.to_arrow(self.zone)
+            }
             _ => column.to_arrow(self.zone),
         }
     }

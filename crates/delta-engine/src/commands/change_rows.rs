@@ -49,7 +49,8 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
                 (text(&filter), scope.bind(binder, Vec::new(), None, filter).await?);
             (Kind::Delete, rows.plan_delete(&session.state, selected, predicate.as_deref()).await?)
         }
-        Change::Update(set, filter) => {
+        Change::Update(mut set, filter) => {
+            scope.spell_out_defaults(&mut set)?;
             let (predicate, (paths, values)): (_, (Vec<_>, _)) =
                 (text(&filter), set.into_iter().unzip());
             let (values, selected) = scope.bind(binder, values, None, filter).await?;
@@ -101,6 +102,7 @@ struct Scope<'a> {
     with: &'a Option<ast::With>,
     embedded: &'a [Statement],
     evolves: bool,
+    widens: bool,
     zone: &'a str,
 }
 
@@ -117,7 +119,16 @@ impl<'a> Scope<'a> {
     ) -> Self {
         let ChangeRows { table, alias, with, embedded, change: _ } = statement;
         let (schema, zone) = (snapshot.schema(), session.time_zone());
-        Self { table, schema, alias, with, embedded, evolves, zone }
+        Self {
+            table,
+            schema,
+            alias,
+            with,
+            embedded,
+            evolves,
+            widens: evolves && snapshot.state().allows_widening(),
+            zone,
+        }
     }
 
     fn query(&self, sql: &str, complete: impl FnOnce(&mut ast::Select)) -> Result<QueryText> {
@@ -192,6 +203,16 @@ impl<'a> Scope<'a> {
         }
     }
 
+    fn spell_out_defaults(&self, set: &mut [SetClause]) -> Result<()> {
+        set.iter_mut().try_for_each(|(path, value)| {
+            let column = match &self.column(path.clone())?[..] {
+                [name] => self.schema.index_of(name).map(|index| &self.schema.fields()[index]),
+                _ => None,
+            };
+            super::defaults::spell_out(value, column)
+        })
+    }
+
     /// Casts a value as INSERT would, but with struct fields by name if they have names.
     fn typed(&self, mut assignment: Assignment, input: &DFSchema) -> Result<Assignment> {
         let (mut fields, mut found) = (self.schema.fields(), None);
@@ -212,11 +233,8 @@ impl<'a> Scope<'a> {
                 .all(|(member, position)| *member.name() == format!("col{position}"))
         };
         let by_name = !matches!(&given, Arrow::Struct(members) if is_numbered(members));
-        let to = Matching { by_name, evolves: self.evolves, zone: self.zone }.stored_type(
-            &given,
-            field.data_type(),
-            true,
-        );
+        let to = Matching { by_name, evolves: self.evolves, widens: self.widens, zone: self.zone }
+            .stored_type(&given, field.data_type(), true);
         assignment.value =
             spark::store_as(assignment.value, &to, input, &assignment.path.join("."))?;
         Ok(assignment)
@@ -289,6 +307,9 @@ impl<'a> Scope<'a> {
         for WhenClause { when, condition, action } in &mut clauses {
             if let Action::Values(values) = action {
                 *action = Action::Set(self.all_columns(std::mem::take(values))?);
+            }
+            if let Action::Set(set) = action {
+                self.spell_out_defaults(set)?;
             }
             let set: &[SetClause] = if let Action::Set(set) = action { set } else { &[] };
             let mut own: Vec<_> = condition

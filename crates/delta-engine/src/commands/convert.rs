@@ -34,10 +34,12 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
     let mut definition = TableDefinition::new(found.columns.clone())
         .partitioned_by(partitions())
         .of_existing_files();
-    // The files have no field ids, so of the default modes only `name` would do.
-    for (key, value) in settings::default_properties(session)
-        .filter(|(key, _)| !key.eq_ignore_ascii_case(MAPPING_MODE))
-    {
+    // The files have no field ids, so of the default modes only `name` would do, and UniForm would not.
+    for (key, value) in settings::default_properties(session).filter(|(key, _)| {
+        !key.eq_ignore_ascii_case(MAPPING_MODE)
+            && !key.contains("Iceberg")
+            && !key.contains("universalFormat")
+    }) {
         definition = definition.with_property(key, value);
     }
     if announce_mapping(session, &found.columns) {

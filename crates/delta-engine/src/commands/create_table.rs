@@ -1,5 +1,6 @@
 //! CREATE TABLE: where the table goes, and what it is.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
@@ -43,19 +44,47 @@ enum Place {
     Taken,
 }
 
+/// Where a new table goes.
+pub(super) struct Site {
+    pub store: TableStore,
+    /// The table that it replaces.
+    pub base: Option<Snapshot>,
+    pub registration: Option<Registration>,
+}
+
 pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Result<Prepared> {
+    if create.clone.is_some() {
+        return Err(
+            Error::unsupported("EXPLAIN of a clone").with_advice("It reads only the source's log")
+        );
+    }
+    match find_site(binder, &create).await? {
+        ControlFlow::Continue(Site { store, base, registration }) => {
+            Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
+        }
+        ControlFlow::Break(nothing_to_write) => Ok(nothing_to_write),
+    }
+}
+
+pub(super) async fn find_site(
+    binder: &mut Binder<'_>,
+    create: &CreateTable,
+) -> Result<ControlFlow<Prepared, Site>> {
     let (name, if_exists) = (create.table.clone(), create.if_exists);
     let exists = |what: &str| match if_exists {
-        IfExists::Keep => Ok(Prepared::without_commit(name.clone(), Kind::Exists)),
+        IfExists::Keep => {
+            Ok(ControlFlow::Break(Prepared::without_commit(name.clone(), Kind::Exists)))
+        }
         _ => Err(Error::invalid(format!("the {what} {name} exists already"))),
     };
-    let (store, registration) = match place(binder, &create).await? {
+    let (store, registration) = match place(binder, create).await? {
         Place::Folder(store) => (store, None),
         Place::Unregistered(registration) => (registration.table.clone(), Some(*registration)),
         Place::Taken => return exists("view"),
     };
     let replaces = matches!(if_exists, IfExists::Replace | IfExists::MustReplace);
-    let declares_table = create.rows.is_some() || !create.columns.is_empty();
+    let declares_table =
+        create.rows.is_some() || create.clone.is_some() || !create.columns.is_empty();
     let base = match binder.newest(&store).await {
         Err(error) if error.kind() == crate::ErrorKind::Table(ErrorKind::NotATable) => None,
         Err(error)
@@ -67,8 +96,11 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Res
         }
         Ok(snapshot) if replaces && declares_table => Some(snapshot),
         Ok(snapshot) if registration.is_some() => {
-            check_same(&create, &snapshot, &snapshot.clustering_keys().await?)?;
-            return Ok(Prepared { registration, ..Prepared::without_commit(name, Kind::Register) });
+            check_same(create, &snapshot, &snapshot.clustering_keys().await?)?;
+            return Ok(ControlFlow::Break(Prepared {
+                registration,
+                ..Prepared::without_commit(name, Kind::Register)
+            }));
         }
         _ => return exists("table"),
     };
@@ -88,7 +120,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Res
         check_empty(&store).await?;
     }
     binder.session.warehouse.storage.check_writable(&store).await?;
-    Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
+    Ok(ControlFlow::Continue(Site { store, base, registration }))
 }
 
 async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
@@ -181,6 +213,7 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -
         table: _,
         if_exists: _,
         location: _,
+        clone: _,
     } = create;
     let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
     let bare = |sql: &str| {
@@ -200,6 +233,7 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -
             && agrees(Field::declared_type)
             && agrees(Field::generation_expression)
             && agrees(Field::comment)
+            && agrees(Field::default_expression)
     };
     let partitions = || schema.partition_fields().map(|field| field.name().to_lowercase());
     let all_properties = super::show::all_properties(snapshot);
@@ -208,7 +242,7 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -
             .iter()
             .any(|known| known.0.eq_ignore_ascii_case(key) && bare(known.1) == bare(value))
     };
-    let differing = if rows.is_some() {
+    let differing = if rows.is_some() || create.clone.is_some() {
         "rows"
     } else if !columns.is_empty()
         && (columns.len() != schema.fields().len()
@@ -255,6 +289,7 @@ async fn plan(
         comment,
         properties,
         mut rows,
+        clone: _,
     } = create;
     let session = binder.session;
     let mut planned: Option<LogicalPlan> = None;
@@ -297,6 +332,8 @@ async fn plan(
         .constraints()
         .try_for_each(|(_, condition)| check_portable(condition, false))?;
 
+    super::defaults::check(session, write.state().schema())?;
+
     let assignment = Assignment {
         table: &table,
         schema: write.state().schema(),
@@ -307,6 +344,7 @@ async fn plan(
         },
         constants: Vec::new(),
         evolves: binder.flow.is_some(),
+        widens: false,
     };
     let rows = match (planned, rows) {
         (Some(source), _) => Some(assignment.plan_all(binder, source).await?),

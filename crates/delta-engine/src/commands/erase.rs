@@ -123,6 +123,8 @@ pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Repo
         if latest.version() != first.version() {
             verify(session, &statement, &latest).await?;
         }
+        // The old Iceberg metadata, with its bounds, has gone with the history.
+        delta_iceberg::update(&latest).await?;
         Ok((erasure, first, rows))
     };
     let (erasure, first, rows) = finish.await.map_err(|error: Error| {

@@ -55,6 +55,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
         columns,
         constants: constants.collect::<Result<_>>()?,
         evolves,
+        widens: evolves && snapshot.state().allows_widening(),
     };
     let rows = assignment.plan(binder, rows).await?;
     if evolves && binder.has_read_files {

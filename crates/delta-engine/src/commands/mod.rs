@@ -4,12 +4,15 @@ mod alter;
 mod assignment;
 mod catalog;
 mod change_rows;
+mod clone;
 mod convert;
 mod copy_into;
 mod create_table;
+mod defaults;
 mod describe;
 mod erase;
 mod explain;
+mod features;
 mod health;
 mod insert;
 mod log_tables;
@@ -54,6 +57,12 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
         Statement::ClusterBy(table, keys) => {
             Output::Done(alter::cluster_by(binder, &table, &keys).await?)
         }
+        Statement::SyncIdentity(table, column) => {
+            Output::Done(alter::sync_identity(binder, &table, &column).await?)
+        }
+        Statement::DropFeature { table, feature, truncates } => {
+            Output::Done(features::drop_feature(binder, &table, &feature, truncates).await?)
+        }
         Statement::Upkeep(table, statement) => upkeep::run(binder, &table, statement).await?,
         Statement::Erase { rows, is_dry_run: true } => {
             Output::Rows(Rows::of(erase::dry_run(session, &rows).await?))
@@ -78,7 +87,12 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
 }
 
 pub(crate) async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
-    write::prepare(binder, statement).await?.run(binder.session).await
+    match statement {
+        Write::Create(create) if create.clone.is_some() => {
+            Box::pin(clone::run(binder, *create)).await
+        }
+        statement => write::prepare(binder, statement).await?.run(binder.session).await,
+    }
 }
 
 async fn start_query(binder: &mut Binder<'_>, text: QueryText) -> Result<Rows> {
@@ -101,6 +115,7 @@ async fn copy_to(
 async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report> {
     let snapshot = binder.writable(table).await?;
     let deleted = counted(snapshot.checkpoint().await? as u64, "expired log file");
+    delta_iceberg::update(&snapshot).await?;
     Ok(Report::new(format!(
         "Checkpointed {table} at version {}, and deleted {deleted}.",
         snapshot.version()

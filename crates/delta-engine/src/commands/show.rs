@@ -7,7 +7,7 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::kernels::comparison::like;
 use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
-use delta_log::{Field, Snapshot};
+use delta_log::{Field, Identity, Snapshot};
 use serde_json::json;
 
 use super::describe::declared_type;
@@ -19,7 +19,9 @@ use crate::syntax::{TableName, quote_name, quote_text};
 use crate::warehouse::{Object, View};
 
 /// Properties that a table keeps for itself, and a definition cannot set.
-const BOOKKEEPING: [&str; 3] = [
+const BOOKKEEPING: [&str; 5] = [
+    "delta.requireCheckpointProtection",
+    "delta.rowTracking",
     "delta-sql.erasedBefore",
     "delta.columnMapping.maxColumnId",
     "delta.inCommitTimestampEnablement",
@@ -211,19 +213,12 @@ pub(super) fn create_view_statement(
 
 fn column_definition(field: &Field) -> String {
     let mut parts = vec![quote_name(field.name()), declared_type(field)];
-    let expression = |key| field.metadata(key).and_then(|value| value.as_str());
+
     parts.extend((!field.is_nullable()).then(|| "NOT NULL".to_owned()));
-    parts.extend(expression("CURRENT_DEFAULT").map(|sql| format!("DEFAULT {sql}")));
-    parts.extend(
-        expression("delta.generationExpression").map(|sql| format!("GENERATED ALWAYS AS ({sql})")),
-    );
-    if let Some((start, step)) =
-        field.metadata("delta.identity.start").zip(field.metadata("delta.identity.step"))
-    {
-        let is_optional = field
-            .metadata("delta.identity.allowExplicitInsert")
-            .is_some_and(|allowed| *allowed == true);
-        let when = if is_optional { "BY DEFAULT" } else { "ALWAYS" };
+    parts.extend(field.default_expression().map(|sql| format!("DEFAULT {sql}")));
+    parts.extend(field.generation_expression().map(|sql| format!("GENERATED ALWAYS AS ({sql})")));
+    if let Some(Identity { start, step, allows_values, .. }) = field.identity() {
+        let when = if allows_values { "BY DEFAULT" } else { "ALWAYS" };
         parts
             .push(format!("GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})"));
     }

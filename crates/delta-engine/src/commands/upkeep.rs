@@ -35,6 +35,11 @@ pub(super) async fn run(
             vacuum(table, &snapshot, &options, is_dry_run).await
         }
         Upkeep::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
+        Upkeep::UpgradeUniform => {
+            Box::pin(super::features::upgrade_uniform(binder.session, table, &snapshot))
+                .await
+                .map(Output::Done)
+        }
     }
 }
 
@@ -80,7 +85,12 @@ async fn vacuum(
     options: &VacuumOptions,
     is_dry_run: bool,
 ) -> Result<Output> {
-    let vacuum = snapshot.plan_vacuum(options).await?;
+    let mut vacuum = snapshot.plan_vacuum(options).await?;
+    // Stale metadata would name files that are about to go.
+    if !is_dry_run {
+        delta_iceberg::update(vacuum.snapshot()).await?;
+    }
+    delta_iceberg::add_expired(&mut vacuum).await?;
     vacuum.check()?;
     if is_dry_run {
         let files = vacuum
@@ -126,10 +136,11 @@ async fn repair(table: &TableName, snapshot: &Snapshot, is_dry_run: bool) -> Res
     let mut changes = Changes::default();
     changes.actions = files.iter().map(|file| file.removal()).collect();
     let operation = Operation::new("FSCK").with_metric("numRemovedFiles", files.len() as u64);
-    let committed = Transaction::new(snapshot)?.commit(&operation, &changes).await?;
+    let committed =
+        delta_iceberg::commit(&Transaction::new(snapshot)?, &operation, &changes).await?;
     let what = format!(
         "Repaired {table}: gave up the rows of {}",
         counted(files.len() as u64, "unreadable file")
     );
-    Ok(Output::Done(Report::of_commit(&what, 0, committed.map(|committed| committed.version))))
+    Ok(Output::Done(Report::of_committed(&what, committed)))
 }

@@ -141,7 +141,8 @@ impl<'a> Flow<'a> {
             progress,
         } = options;
         for (name, query) in views {
-            let view = View { query: syntax::bind_variables(&query, &session.variables).sql,
+            let view = View {
+                query: syntax::bind_variables(&query, &session.variables).sql,
                 default_schema: session.schema.clone(),
                 columns: Vec::new(),
                 comment: None,
@@ -188,8 +189,11 @@ impl<'a> Flow<'a> {
     pub async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
         let session = self.binder.session;
         self.binder.inputs.add_text(&syntax::bind_variables(sql, &session.variables).sql);
-        let BoundQuery { plan, names } =
-            self.binder.untyped_query(query_text(session, sql)?, false).await.map_err(|error| crate::diagnosis::locate(error, sql))?;
+        let BoundQuery { plan, names } = self
+            .binder
+            .untyped_query(query_text(session, sql)?, false)
+            .await
+            .map_err(|error| crate::diagnosis::locate(error, sql))?;
         let problem = match (incremental::is_stream(&plan), is_streaming) {
             (Ok(true), true) | (Ok(false), false) => None,
             (Ok(false), true) => Some("it reads no STREAM. Write STREAM before its source, or make it a MATERIALIZED VIEW".to_owned()),

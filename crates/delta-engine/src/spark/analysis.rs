@@ -25,6 +25,7 @@ use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
 use super::{
     aggregates, arithmetic, name_of, null_fields, overloads, set_operations, subqueries, timestamp,
+    variants,
 };
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
@@ -82,7 +83,9 @@ impl Analysis<'_> {
             left = Some(Arc::clone(child.schema()));
             Ok(Transformed::yes(child))
         });
-        match plan.data()? {
+        let plan = plan.data()?;
+        variants::check_plan(&plan)?;
+        match plan {
             plan @ LogicalPlan::TableScan(_) => Ok(plan),
             LogicalPlan::Values(values) => self.values(values),
             LogicalPlan::Union(union) => self.union(union),
@@ -214,6 +217,7 @@ impl Analysis<'_> {
 
     /// Rewrites one expression whose children are done.
     fn node(&self, mut expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
+        variants::check_expr(&expr, schema)?;
         unify_operands(&mut expr, schema, self.time_zone)?;
         match &mut expr {
             Expr::Literal(value, _) => return literal(value).map(|typed| typed.map_or(expr, lit)),
@@ -313,7 +317,9 @@ impl Analysis<'_> {
             }
             other => matches!(other, Expr::Case(_)),
         };
-        if may_hide_fields && matches!(expr.get_type(schema)?, DataType::Struct(_)) {
+        if may_hide_fields
+            && matches!(expr.get_type(schema)?, own @ DataType::Struct(_) if !crate::variant::is_variant(&own))
+        {
             return Ok(null_fields(expr));
         }
         let Expr::ScalarFunction(call) = &expr else { return Ok(expr) };

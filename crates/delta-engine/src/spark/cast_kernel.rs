@@ -18,6 +18,7 @@ use chrono::{Days, Offset, TimeZone};
 
 use super::name_of;
 use crate::text::{Style, format};
+use crate::variant;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -33,6 +34,9 @@ pub(super) fn cast(
     to: &DataType,
     or_null: bool,
 ) -> Result<ArrayRef> {
+    if variant::is_variant(values.data_type()) {
+        return variant::to_values(values, to, or_null);
+    }
     let converted = convert(values, field, to, or_null)?;
     if or_null || converted.logical_null_count() == values.logical_null_count() {
         return Ok(converted);
@@ -72,6 +76,7 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
     match (values.data_type(), to) {
         (from, _) if from == to => Ok(Arc::clone(values)),
         (DataType::Null, _) => Ok(new_null_array(to, values.len())),
+        _ if variant::is_variant(to) => variant::from_values(values),
         (from, _) if from.is_string() && to.is_string() => lenient(values, to),
         (_, _) if to.is_string() => lenient(&format(values, field, Style::Cast)?, to),
         (from, _) if from.is_nested() => nested(values, to, or_null),

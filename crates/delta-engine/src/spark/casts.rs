@@ -13,6 +13,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
 use super::kernel::Kernel;
 use super::{cast_kernel, name_of};
+use crate::variant::is_variant;
 
 /// Spark's ANSI cast.
 pub(crate) fn cast_to(value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
@@ -27,6 +28,11 @@ pub(crate) fn store_as(
     column: &str,
 ) -> Result<Expr> {
     let from = value.get_type(schema)?;
+    if is_variant(to) && from.is_string() {
+        return plan_err!(
+            "the column `{column}` is VARIANT, and the value is text. Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string"
+        );
+    }
     if from != *to && !is_allowed(&from, to) {
         return plan_err!(
             "{} cannot be cast to {}, the type of the column `{column}`",
@@ -86,6 +92,10 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (Null, _) => true,
         (_, to) if to.is_string() => true,
+        _ if is_variant(from) => true,
+        // As in Spark, these need to_variant_object, since an object's keys have no order.
+        (Struct(_) | Map(..), _) if is_variant(to) => false,
+        _ if is_variant(to) => true,
         (Struct(from), Struct(to)) => {
             from.len() == to.len()
                 && from

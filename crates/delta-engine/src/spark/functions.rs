@@ -60,6 +60,12 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         Kernel::ParseTime,
         Kernel::Bar,
         Kernel::Identity,
+        Kernel::ParseJson { or_null: false },
+        Kernel::ParseJson { or_null: true },
+        Kernel::ToJson,
+        Kernel::ToVariant,
+        Kernel::VariantPath,
+        Kernel::IsVariantNull,
         Kernel::Element { first: 0, or_null: true },
         Kernel::Element { first: 1, or_null: false },
         Kernel::Element { first: 1, or_null: true },
@@ -75,8 +81,8 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     Ok(())
 }
 
-/// Calls that DataFusion's planner handles without a registered function.
-const PLANNED: [&str; 3] = ["unnest", "make_map", "struct"];
+/// Calls that are planned without a registered function.
+const PLANNED: [&str; 5] = ["unnest", "make_map", "struct", "variant_get", "try_variant_get"];
 
 /// The functions that a user can call, in no order.
 pub(crate) fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {

@@ -11,6 +11,9 @@ use datafusion::logical_expr::{
 };
 
 use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels};
+use crate::variant;
+
+pub(crate) const VARIANT_PATH: &str = "__variant_path";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
@@ -38,6 +41,14 @@ pub(super) enum Kernel {
     Bar,
     /// Text that is the same for two values only if they are equal, whatever their type.
     Identity,
+    ParseJson {
+        or_null: bool,
+    },
+    ToJson,
+    ToVariant,
+    /// The variant at a path. In JSON text, it is the text there.
+    VariantPath,
+    IsVariantNull,
     /// Makes the fields of a NULL struct NULL.
     NullFields,
     /// Replaced by a literal once its argument's type is known.
@@ -108,6 +119,12 @@ impl ScalarUDFImpl for Function {
             Kernel::ParseTime => "parse_time",
             Kernel::Bar => "bar",
             Kernel::Identity => "__identity",
+            Kernel::ParseJson { or_null: false } => "parse_json",
+            Kernel::ParseJson { or_null: true } => "try_parse_json",
+            Kernel::ToJson => "to_json",
+            Kernel::ToVariant => "to_variant_object",
+            Kernel::VariantPath => VARIANT_PATH,
+            Kernel::IsVariantNull => "is_variant_null",
             Kernel::Cast { or_null: false, .. } | Kernel::Store { .. } => "cast",
             Kernel::Cast { or_null: true, .. } => "try_cast",
             Kernel::Element { first: 0, or_null: false } => "subscript",
@@ -144,7 +161,13 @@ impl ScalarUDFImpl for Function {
             | Kernel::ParseTime
             | Kernel::Bar
             | Kernel::Identity
+            | Kernel::ToJson
             | Kernel::TypeOf => DataType::Utf8,
+            Kernel::VariantPath if first.is_string() => DataType::Utf8,
+            Kernel::ParseJson { .. } | Kernel::ToVariant | Kernel::VariantPath => {
+                variant::data_type()
+            }
+            Kernel::IsVariantNull => DataType::Boolean,
             Kernel::Cast { to, .. } | Kernel::Store { to, .. } => to.clone(),
             Kernel::Element { .. } => elements::element_field(&first)?.data_type().clone(),
         })
@@ -197,6 +220,20 @@ impl ScalarUDFImpl for Function {
             (Kernel::Identity, [values]) => Arc::new(arrow::array::StringArray::from(
                 crate::text::to_json_values(values, &arg_fields[0])?,
             )),
+            (Kernel::ParseJson { or_null }, [texts]) => variant::parse(texts, *or_null)?,
+            (Kernel::ToJson, [values]) => {
+                Arc::new(crate::text::to_json_or_null(values, &arg_fields[0])?)
+            }
+            (Kernel::ToVariant, [values]) => variant::from_values(values)?,
+            (Kernel::VariantPath, [texts, paths]) if texts.data_type().is_string() => {
+                variant::to_values(
+                    &variant::get(&variant::parse(texts, true)?, paths)?,
+                    &DataType::Utf8,
+                    true,
+                )?
+            }
+            (Kernel::VariantPath, [values, paths]) => variant::get(values, paths)?,
+            (Kernel::IsVariantNull, [values]) => variant::is_null(values)?,
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
             (Kernel::Split, [texts, patterns, limits]) => {

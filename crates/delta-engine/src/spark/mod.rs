@@ -21,6 +21,7 @@ mod set_operations;
 mod sliding_sum;
 mod subqueries;
 mod templates;
+mod variants;
 
 use arrow::datatypes::{DataType, TimeUnit};
 
@@ -31,6 +32,7 @@ pub(crate) use date_patterns::to_strftime;
 pub(crate) use elements::expression_planners;
 use elements::null_fields;
 pub(crate) use functions::{function_names, has_function, register_functions};
+pub(crate) use kernel::VARIANT_PATH;
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
 };

@@ -5,8 +5,9 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use delta_log::{ColumnPosition, TableChange};
 
-use super::create_table::{column, constraint};
+use super::create_table::{clustering_keys, column, constraint, default_value};
 use super::source::Source;
+use super::tokens::is_word;
 use super::types::parse_column;
 use super::words::{
     accept, accept_all, accept_any, bracketed, comment, dotted_name, expect, is_at_bracket, list,
@@ -23,7 +24,35 @@ pub(crate) struct Alteration {
 }
 
 /// Parses what follows the table's name.
-pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> {
+pub(super) fn parse(table: TableName, parser: &mut Parser, source: &Source) -> Result<Statement> {
+    let syncs = |at| {
+        is_word(&parser.peek_nth_token_ref(at).token, "SYNC")
+            && is_word(&parser.peek_nth_token_ref(at + 1).token, "IDENTITY")
+    };
+    Ok(if (syncs(2) || syncs(3)) && accept_any(parser, &["ALTER", "CHANGE"]).is_some() {
+        accept(parser, "COLUMN");
+        let column = name(parser)?;
+        accept_all(parser, &["SYNC", "IDENTITY"]);
+        Statement::SyncIdentity(table, column)
+    } else if accept(parser, "CLUSTER") {
+        Statement::ClusterBy(table, clustering_keys(parser)?)
+    } else if accept_all(parser, &["DROP", "FEATURE"]) {
+        let feature = if matches!(parser.peek_token_ref().token, Token::Word(_)) {
+            name(parser)?
+        } else {
+            text(parser)?
+        };
+        Statement::DropFeature {
+            table,
+            feature,
+            truncates: accept_all(parser, &["TRUNCATE", "HISTORY"]),
+        }
+    } else {
+        Statement::Alter(table, alteration(parser, source)?)
+    })
+}
+
+fn alteration(parser: &mut Parser, source: &Source) -> Result<Alteration> {
     let mut if_exists = false;
     let has_if = |parser: &mut Parser| accept_all(parser, &["IF", "EXISTS"]);
     let of_columns = |parser: &mut Parser| accept_any(parser, &["COLUMN", "COLUMNS"]).is_some();
@@ -57,7 +86,7 @@ pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Alteration> 
             }
             Some("ALTER" | "CHANGE") => {
                 accept(parser, "COLUMN");
-                list(parser, column_changes)?.concat()
+                list(parser, |parser| column_changes(parser, source))?.concat()
             }
             Some("SET") if accept(parser, "TBLPROPERTIES") => bracketed(parser, |parser| {
                 property(parser).map(|(key, value)| TableChange::SetProperty(key, value))
@@ -91,7 +120,7 @@ fn position(parser: &mut Parser) -> Result<Option<ColumnPosition>> {
     })
 }
 
-fn column_changes(parser: &mut Parser) -> Result<Vec<TableChange>> {
+fn column_changes(parser: &mut Parser, source: &Source) -> Result<Vec<TableChange>> {
     let column = path(parser)?;
     let own_name = column.last().cloned().unwrap_or_default();
     let mut changes = Vec::new();
@@ -120,13 +149,13 @@ fn column_changes(parser: &mut Parser) -> Result<Vec<TableChange>> {
                 (!field.is_nullable()).then(|| TableChange::SetNullable(column.clone(), false)),
             );
             changes.push(TableChange::SetType(column, field));
-        } else if accept_all(parser, &["SET", "DEFAULT"])
-            || accept_all(parser, &["DROP", "DEFAULT"])
-        {
-            return Err(Error::unsupported("DEFAULT on a column"));
+        } else if accept_all(parser, &["SET", "DEFAULT"]) {
+            changes.push(TableChange::SetDefault(column, Some(default_value(parser, source)?)));
+        } else if accept_all(parser, &["DROP", "DEFAULT"]) {
+            changes.push(TableChange::SetDefault(column, None));
         } else if changes.is_empty() {
             return Ok(parser.expected(
-                "COMMENT, FIRST, AFTER, SET NOT NULL, DROP NOT NULL or TYPE",
+                "COMMENT, FIRST, AFTER, SET NOT NULL, DROP NOT NULL, SET DEFAULT, DROP DEFAULT, SYNC IDENTITY or TYPE",
                 parser.peek_token(),
             )?);
         } else {

@@ -1,5 +1,6 @@
 //! `CREATE TABLE`
 
+use datafusion::sql::sqlparser::ast::TableVersion;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use delta_log::Field;
@@ -11,8 +12,11 @@ use super::words::{
     accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, path,
     property, starts_query, table_name, text,
 };
-use super::{QueryText, TableName};
+use super::{QueryText, Statement, TableName};
 use crate::error::{Error, Result};
+
+/// The precedence of `IS NULL` and `NOT NULL` in sqlparser.
+const ABOVE_IS: u8 = 17;
 
 #[derive(Debug, Clone)]
 pub(crate) struct CreateTable {
@@ -27,6 +31,15 @@ pub(crate) struct CreateTable {
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
     pub rows: Option<QueryText>,
+    pub clone: Option<CloneSource>,
+}
+
+/// What follows SHALLOW CLONE.
+#[derive(Debug, Clone)]
+pub(crate) struct CloneSource {
+    pub table: TableName,
+    pub version: Option<TableVersion>,
+    pub embedded: Vec<Statement>,
 }
 
 /// What to do if the name is taken.
@@ -69,7 +82,19 @@ pub(super) fn parse(
         comment: None,
         properties: Vec::new(),
         rows: None,
+        clone: None,
     };
+    if accept_all(parser, &["SHALLOW", "CLONE"]) {
+        let table = table_name(parser)?;
+        create.clone = Some(CloneSource {
+            table,
+            version: parser.maybe_parse_table_version()?,
+            embedded: source.embedded.clone(),
+        });
+    } else if accept_any(parser, &["DEEP", "CLONE"]).is_some() {
+        return Err(Error::unsupported("a deep clone")
+            .with_advice("Write SHALLOW CLONE, or copy the rows with CREATE TABLE AS"));
+    }
     if is_at_bracket(parser) {
         bracketed(parser, |parser| element(parser, source, &mut create))?;
     }
@@ -100,11 +125,21 @@ pub(super) fn parse(
             _ => create.properties = bracketed(parser, property)?,
         }
     }
-    if let Some(clause) = accept_any(parser, &["OPTIONS", "SHALLOW", "LIKE"]) {
+    if let Some(clause) = accept_any(parser, &["OPTIONS", "LIKE"]) {
         return Err(Error::unsupported(format!("{clause} in CREATE TABLE")));
     }
     if accept(parser, "AS") || starts_query(parser) {
         create.rows = Some(source.query(parser)?);
+    }
+    let declares_more =
+        !create.columns.is_empty() || !create.constraints.is_empty() || create.rows.is_some();
+    if create.clone.is_some()
+        && (declares_more
+            || seen.iter().any(|clause| !["LOCATION", "TBLPROPERTIES"].contains(clause)))
+    {
+        return Err(Error::invalid(
+            "a clone takes its definition from its source. It can have only TBLPROPERTIES and a LOCATION",
+        ));
     }
     Ok(create)
 }
@@ -147,6 +182,10 @@ pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Resu
         let is_computed = parser.peek_nth_token_ref(3).token == Token::LParen;
         field = if is_computed && accept_all(parser, &["GENERATED", "ALWAYS", "AS"]) {
             field.generated_as(source.bracketed_expr(parser)?)
+        } else if accept(parser, "GENERATED") {
+            identity(field, parser)?
+        } else if accept(parser, "DEFAULT") {
+            field.with_default(default_value(parser, source)?)
         } else if accept_all(parser, &["NOT", "NULL"]) {
             field.with_nullable(false)
         } else if let Some(comment) = comment(parser)? {
@@ -156,15 +195,52 @@ pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Resu
         };
     }
     let refuse = |clause| Error::unsupported(format!("{clause} on the column `{}`", field.name()));
-    match accept_any(parser, &["DEFAULT", "GENERATED", "PRIMARY", "CHECK", "UNIQUE", "REFERENCES"])
-    {
-        Some("GENERATED") => Err(refuse("IDENTITY")),
+    match accept_any(parser, &["PRIMARY", "CHECK", "UNIQUE", "REFERENCES"]) {
         Some("CHECK") => {
             Err(refuse("CHECK").with_advice("Write CONSTRAINT name CHECK (..) after the columns"))
         }
         Some(clause) => Err(refuse(clause)),
         None => Ok(field),
     }
+}
+
+/// Parses what follows `DEFAULT`. Only a constant can stand there, so double quotes make text.
+pub(super) fn default_value(parser: &mut Parser, source: &Source) -> Result<String> {
+    if matches!(&parser.peek_token_ref().token, Token::Word(word) if word.quote_style == Some('"'))
+    {
+        return Ok(super::quote_text(&text(parser)?));
+    }
+    // A following NOT NULL belongs to the column.
+    source.stored(parser, |parser| Ok(parser.parse_subexpr(ABOVE_IS)?))
+}
+
+/// Parses `{ALWAYS | BY DEFAULT} AS IDENTITY [([START WITH a] [INCREMENT BY b])]`.
+fn identity(field: Field, parser: &mut Parser) -> Result<Field> {
+    let allows_values = accept_all(parser, &["BY", "DEFAULT"]);
+    ["ALWAYS", "AS", "IDENTITY"]
+        .into_iter()
+        .skip(allows_values.into())
+        .try_for_each(|word| expect(parser, word))?;
+    let mut numbers = [None, None];
+    if parser.consume_token(&Token::LParen) {
+        while !parser.consume_token(&Token::RParen) {
+            let slot = [["START", "WITH"], ["INCREMENT", "BY"]]
+                .iter()
+                .zip(&mut numbers)
+                .find(|(words, number)| number.is_none() && accept_all(parser, *words));
+            let Some((_, number)) = slot else {
+                return Ok(parser.expected("START WITH, INCREMENT BY or )", parser.peek_token())?);
+            };
+            let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
+            let digits = format!("{sign}{}", parser.next_token());
+            *number = Some(digits.parse().map_err(|_| {
+                Error::syntax(format!(
+                    "an identity column counts in BIGINT, and `{digits}` is none"
+                ))
+            })?);
+        }
+    }
+    Ok(field.as_identity(numbers[0].unwrap_or(1), numbers[1].unwrap_or(1), allows_values))
 }
 
 /// In Hive's style, a partition column with a type is one more column.

@@ -58,6 +58,16 @@ impl Dialect for DeltaDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
+            // The path of `v:a.b` binds as tightly as a field does. With a space before it, `:a` is a variable.
+            Token::Colon
+                if parser.get_current_token().span.end == parser.peek_token_ref().span.start
+                    && matches!(
+                        parser.peek_nth_token_ref(1).token,
+                        Token::Word(_) | Token::LBracket
+                    ) =>
+            {
+                Some(Ok(self.prec_value(Precedence::DoubleColon)))
+            }
             Token::ShiftLeft | Token::ShiftRight => {
                 Some(Ok(self.prec_value(Precedence::Ampersand) + 1))
             }

@@ -30,7 +30,7 @@ pub(crate) use catalog::{CatalogChange, CreateView};
 pub(crate) use change_rows::{
     Action, Change, ChangeRows, MergeClauses, Predicate, Restore, SetClause, When, WhenClause,
 };
-pub(crate) use create_table::{CreateTable, IfExists};
+pub(crate) use create_table::{CloneSource, CreateTable, IfExists};
 pub(crate) use insert::{Insert, InsertColumns, InsertMode};
 pub use lexer::{Piece, PieceKind, pieces};
 pub(crate) use lexer::{code, keywords};
@@ -57,6 +57,12 @@ pub(crate) enum Statement {
     Alter(TableName, Alteration),
     Checkpoint(TableName),
     ClusterBy(TableName, Vec<Vec<String>>),
+    SyncIdentity(TableName, String),
+    DropFeature {
+        table: TableName,
+        feature: String,
+        truncates: bool,
+    },
     Upkeep(TableName, Upkeep),
     Erase {
         rows: Box<ChangeRows>,

@@ -34,7 +34,16 @@ impl Source<'_> {
 
     /// Parses an expression and returns it as Spark SQL, the language of a table's log.
     pub(super) fn stored_expr(&self, parser: &mut Parser) -> Result<String> {
-        let (_, text) = self.with_text(parser, |parser| Ok(parser.parse_expr()?))?;
+        self.stored(parser, |parser| Ok(parser.parse_expr()?))
+    }
+
+    /// The same for what `parse` consumes.
+    pub(super) fn stored<T>(
+        &self,
+        parser: &mut Parser,
+        parse: impl FnOnce(&mut Parser) -> Result<T>,
+    ) -> Result<String> {
+        let (_, text) = self.with_text(parser, parse)?;
         let tokens =
             Tokenizer::new(&DeltaDialect::for_tokens(0), text).with_unescape(false).tokenize();
         let respelled = tokens.map_err(Error::syntax)?.into_iter().map(|token| match token {

@@ -189,11 +189,7 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             return Err(Error::unsupported("ALTER TABLE IF EXISTS"));
         }
         "ALTER" if accept(parser, "TABLE") => {
-            let table = table_name(parser)?;
-            match accept(parser, "CLUSTER") {
-                true => Statement::ClusterBy(table, create_table::clustering_keys(parser)?),
-                false => Statement::Alter(table, alter_table::parse(parser, source)?),
-            }
+            alter_table::parse(table_name(parser)?, parser, source)?
         }
         "ALTER" => return Err(unsupported_next("ALTER", parser)),
         "COMMENT" => alter_table::parse_comment_on(parser)?,

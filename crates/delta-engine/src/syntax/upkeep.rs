@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::source::Source;
 use super::words::{
     accept, accept_all, accept_any, bracketed, expect, is_at_bracket, list, modifier, path,
-    table_name, unsupported_next, value,
+    property, table_name, unsupported_next, value,
 };
 use super::{Change, ChangeRows, Statement, TableName, change_rows};
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ pub(crate) enum Upkeep {
     Repair {
         is_dry_run: bool,
     },
+    UpgradeUniform,
 }
 
 #[derive(Debug, Clone)]
@@ -62,12 +64,31 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
         "REORG" => {
             let partitions = partitions(parser)?;
             expect(parser, "APPLY")?;
-            bracketed(parser, |parser| {
-                accept(parser, "PURGE")
-                    .then_some(())
-                    .ok_or_else(|| unsupported_next("REORG with", parser))
-            })?;
-            Upkeep::Rewrite { partitions, goal: Rewrite::Purge }
+            parser.expect_token(&Token::LParen)?;
+            let upkeep = match accept_all(parser, &["UPGRADE", "UNIFORM"]) {
+                true if partitions.is_some() => {
+                    return Err(Error::invalid(
+                        "UPGRADE UNIFORM is for a whole table. Leave out WHERE",
+                    ));
+                }
+                true => match &bracketed(parser, property)?[..] {
+                    [(key, version)]
+                        if key.eq_ignore_ascii_case("ICEBERG_COMPAT_VERSION") && version == "2" =>
+                    {
+                        Upkeep::UpgradeUniform
+                    }
+                    _ => {
+                        return Err(Error::unsupported("this form of UniForm")
+                            .with_advice("Write (ICEBERG_COMPAT_VERSION = 2)"));
+                    }
+                },
+                false if accept(parser, "PURGE") => {
+                    Upkeep::Rewrite { partitions, goal: Rewrite::Purge }
+                }
+                false => return Err(unsupported_next("REORG with", parser)),
+            };
+            parser.expect_token(&Token::RParen)?;
+            upkeep
         }
         "VACUUM" => vacuum(parser)?,
         _ => Upkeep::Repair { is_dry_run: dry_run(parser) },

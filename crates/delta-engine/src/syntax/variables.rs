@@ -99,11 +99,15 @@ pub(crate) fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) ->
         else {
             continue;
         };
-        // As in `STRUCT<a:INT>` and `{'a':b}`.
+        // As in `STRUCT<a:INT>`, `v:a` and `{'a':b}`.
         let is_attached = before.span.end == colon.span.start
             && matches!(
                 before.token,
-                Token::Word(_) | Token::SingleQuotedString(_) | Token::Number(..)
+                Token::Word(_)
+                    | Token::SingleQuotedString(_)
+                    | Token::Number(..)
+                    | Token::RParen
+                    | Token::RBracket
             );
         let Some(value) = variables
             .get(&key.to_lowercase())

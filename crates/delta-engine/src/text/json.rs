@@ -90,3 +90,16 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
         }
     })
 }
+
+/// The same, with NULL in place of `null` for a value that is NULL as a whole.
+pub(crate) fn to_json_or_null(
+    values: &ArrayRef,
+    field: &Field,
+) -> Result<arrow::array::StringArray> {
+    let (texts, nulls) = (to_json_values(values, field)?, values.logical_nulls());
+    Ok(texts
+        .iter()
+        .enumerate()
+        .map(|(row, text)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(text))
+        .collect())
+}

@@ -14,7 +14,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 pub use delimited::Delimited;
 pub use json::to_json;
-pub(crate) use json::to_json_values;
+pub(crate) use json::{to_json_or_null, to_json_values};
 
 use crate::error::Result;
 
@@ -35,9 +35,10 @@ pub fn to_text(values: &ArrayRef, field: &Field) -> Result<StringArray> {
 
 /// Whether a field holds VARIANT values, which Arrow represents as a struct.
 pub(crate) fn is_variant(field: &Field) -> bool {
-    field.extension_type_name().is_some()
-        && delta_log::Field::from_arrow(field)
-            .is_ok_and(|field| *field.data_type() == delta_log::DataType::Variant)
+    crate::variant::is_variant(field.data_type())
+        || (field.extension_type_name().is_some()
+            && delta_log::Field::from_arrow(field)
+                .is_ok_and(|field| *field.data_type() == delta_log::DataType::Variant))
 }
 
 pub(crate) fn format(
@@ -46,7 +47,7 @@ pub(crate) fn format(
     style: Style,
 ) -> Result<StringArray, ArrowError> {
     if is_variant(field) {
-        return parquet_variant_compute::variant_to_json(values);
+        return crate::variant::to_json(values);
     }
     let null = if style == Style::Cast { "null" } else { "NULL" };
     let item = |texts: &StringArray, index| match texts.is_valid(index).then(|| texts.value(index))

@@ -133,8 +133,8 @@ impl Warehouse {
         }
         for (name, object) in &objects {
             self.remove(schema, name, object).await?;
-}
- let root = self.root()?;
+        }
+        let root = self.root()?;
         root.delete_child(&format!("{}.db", schema.name)).await?;
         EntryFile::new(&root, &[&schema.name])?.delete().await
     }
@@ -153,7 +153,10 @@ impl Warehouse {
     async fn remove(&self, schema: &Schema, name: &str, object: &Object) -> Result<()> {
         schema.remove(name, object).await?;
         if matches!(object, Object::Managed { .. }) {
-            let (events, key) = (self.root()?.child(crate::bind::PIPELINE_FOLDER)?.child("changes")?, format!("{}.{name}", schema.name).to_lowercase());
+            let (events, key) = (
+                self.root()?.child(crate::bind::PIPELINE_FOLDER)?.child("changes")?,
+                format!("{}.{name}", schema.name).to_lowercase(),
+            );
             if events.entries().await?.iter().any(|entry| entry.name == key) {
                 events.delete_child(&key).await?;
             }

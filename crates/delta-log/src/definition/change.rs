@@ -4,8 +4,9 @@ use super::draft::{Draft, check_no_nested_not_null};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
-    CONSTRAINT_PREFIX, ERASED_BEFORE, MAX_COLUMN_ID, Properties, READER_VERSION, STATS_COLUMNS,
-    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, WRITER_VERSION, without_prefix,
+    CONSTRAINT_PREFIX, ERASED_BEFORE, MAX_COLUMN_ID, PROTECTED_BEFORE, Properties, READER_VERSION,
+    STATS_COLUMNS, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, TRACKING_COLUMNS,
+    TYPE_WIDENING, WRITER_VERSION, without_prefix,
 };
 use crate::schema::{ColumnMapping, DataType, Field, position, same_name};
 use crate::table_state::TableState;
@@ -20,7 +21,7 @@ use crate::table_state::TableState;
 pub enum TableChange {
     /// Adds a field to the struct at a path, which is empty for a column.
     AddColumn(Vec<String>, Field, ColumnPosition),
-    /// Adds whatever columns and nested fields these have and the table lacks.
+    /// Adds whatever columns and nested fields these have and the table lacks, and widens types if it may.
     MergeColumns(Vec<Field>),
     /// Gives a column a new name. Needs column mapping.
     RenameColumn(Vec<String>, String),
@@ -32,8 +33,11 @@ pub enum TableChange {
     SetColumnComment(Vec<String>, Option<String>),
     /// Sets whether a column may be NULL.
     SetNullable(Vec<String>, bool),
-    /// Gives a column the type of a field. Only a string's length may change, and only grow.
+    /// Gives a column the type of a field. A string's length may grow, and with
+    /// `delta.enableTypeWidening` a type may widen.
     SetType(Vec<String>, Field),
+    /// Sets or removes a column's default, in Spark SQL.
+    SetDefault(Vec<String>, Option<String>),
     /// Adds a CHECK constraint: its name, and its condition in Spark SQL.
     AddConstraint(String, String),
     /// Drops a CHECK constraint.
@@ -68,6 +72,7 @@ pub(crate) fn alter(
     for change in changes {
         draft.apply(change, was_mapped)?;
     }
+    draft.imply_properties(&old.metadata.properties)?;
     match (was_mapped, draft.metadata.properties.column_mapping()?) {
         (old, new) if old == new => {}
         // The files have today's names, and no ids.
@@ -105,7 +110,20 @@ impl Draft {
                 }
                 insert(fields, field.with_lengths_on_strings(), &place)?;
             }
-            TableChange::MergeColumns(columns) => merge(&mut self.columns, &columns),
+            TableChange::MergeColumns(columns) => {
+                for new in &columns {
+                    let may_widen = self.metadata.properties.is_on(TYPE_WIDENING)
+                        && self.user_of(new.name()).is_none();
+                    merge(&mut self.columns, std::slice::from_ref(new), may_widen);
+                }
+            }
+            TableChange::SetDefault(path, _) if path.len() != 1 => {
+                return Err(Error::invalid_input(format!(
+                    "`{}` is not a whole column, so it cannot have a default",
+                    path.join(".")
+                )));
+            }
+            TableChange::SetDefault(path, value) => self.column(&path)?.set_default(value),
             TableChange::RenameColumn(path, name) => {
                 check_mapped(mapping, "renaming")?;
                 let (fields, index) = locate(&mut self.columns, &path)?;
@@ -154,9 +172,7 @@ impl Draft {
                 top.map(|index| check_no_nested_not_null(&self.columns[index], false))
                     .transpose()?;
             }
-            TableChange::SetType(path, wanted) => {
-                self.column(&path)?.lengthen(&wanted).map_err(Error::invalid_input)?
-            }
+            TableChange::SetType(path, wanted) => self.set_type(&path, &wanted)?,
             TableChange::AddConstraint(name, condition) => {
                 self.add_constraint(&name, &condition)?
             }
@@ -185,6 +201,9 @@ impl Draft {
                     TIMESTAMPS_SINCE_VERSION,
                     TIMESTAMPS_SINCE_TIME,
                     ERASED_BEFORE,
+                    PROTECTED_BEFORE,
+                    TRACKING_COLUMNS[0],
+                    TRACKING_COLUMNS[1],
                 ];
                 if kept.iter().any(|kept| kept.eq_ignore_ascii_case(&key))
                     || without_prefix(&key, "delta.feature.").is_some()
@@ -205,6 +224,41 @@ impl Draft {
 
     fn column(&mut self, path: &[String]) -> Result<&mut Field> {
         locate(&mut self.columns, path).map(|(fields, index)| &mut fields[index])
+    }
+
+    fn set_type(&mut self, path: &[String], wanted: &Field) -> Result<()> {
+        let is_allowed = self.metadata.properties.is_on(TYPE_WIDENING);
+        let user = path.first().and_then(|column| self.user_of(column));
+        let field = descend(&mut self.columns, path)?;
+        let (old, name) = (field.data_type().clone(), path.join("."));
+        let is_widened = field.widen_like(wanted) && old != DataType::Void;
+        field.lengthen(wanted).map_err(Error::invalid_input)?;
+        match user {
+            _ if is_widened && !is_allowed => Err(Error::invalid_input(format!(
+                "the type of `{name}` cannot change from {old} to {} without type widening, which older readers and writers lack. \
+                 Turn it on with ALTER TABLE .. SET TBLPROPERTIES ('{TYPE_WIDENING}' = true)",
+                wanted.data_type()
+            ))),
+            Some(user) if is_widened => Err(Error::invalid_input(format!(
+                "the type of `{name}` cannot change while {user} depends on it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// In words, an expression whose result could change with a column's type.
+    fn user_of(&self, column: &str) -> Option<String> {
+        let own = &self.columns[position(&self.columns, column)?];
+        let mentions = |sql: &str| own.is_named_in(sql);
+        let generated = self.columns.iter().find(|field| {
+            field
+                .generation_expression()
+                .is_some_and(|sql| mentions(sql) || same_name(field.name(), column))
+        });
+        let constraint = self.metadata.properties.constraints().find(|(_, sql)| mentions(sql));
+        generated
+            .map(|field| format!("the generated column `{}`", field.name()))
+            .or(constraint.map(|(name, _)| format!("the constraint `{name}`")))
     }
 
     /// Keeps the lists that name a column in step with its new name, or with its end.
@@ -246,8 +300,10 @@ fn check_mapped(mapping: ColumnMapping, doing: &str) -> Result<()> {
 fn check_addable(field: &Field) -> Result<()> {
     let problem = if field.has_not_null() {
         "NOT NULL, since the existing rows have no value for it"
-    } else if field.generation_expression().is_some() {
+    } else if field.generation_expression().is_some() || field.identity().is_some() {
         "generated, since the existing rows have no value for it"
+    } else if field.default_expression().is_some() {
+        "added with a default, which the existing rows would not get. Add it, and then use ALTER COLUMN .. SET DEFAULT"
     } else {
         return Ok(());
     };
@@ -262,9 +318,9 @@ fn no_column(name: &str, fields: &[Field]) -> Error {
     ))
 }
 
-/// The fields of the struct at a path.
-fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut Vec<Field>> {
-    let Some((first, rest)) = path.split_first() else { return Ok(columns) };
+/// The field at a path, which may end in an element, key or value.
+fn descend<'a>(columns: &'a mut [Field], path: &[String]) -> Result<&'a mut Field> {
+    let (first, rest) = path.split_first().ok_or_else(|| no_column("", columns))?;
     let index = position(columns, first).ok_or_else(|| no_column(first, columns))?;
     let mut field = &mut columns[index];
     for name in rest {
@@ -277,7 +333,15 @@ fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut V
                 ))
             })?;
     }
-    match field.data_type_mut() {
+    Ok(field)
+}
+
+/// The fields of the struct at a path.
+fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut Vec<Field>> {
+    if path.is_empty() {
+        return Ok(columns);
+    }
+    match descend(columns, path)?.data_type_mut() {
         DataType::Struct(fields) => Ok(fields),
         other => Err(Error::invalid_input(format!(
             "`{}` is {other} and not a struct, so it has no fields to change. A struct in an array or map is reached through `element`, `key` or `value`",
@@ -306,23 +370,26 @@ fn insert(fields: &mut Vec<Field>, field: Field, place: &ColumnPosition) -> Resu
     Ok(())
 }
 
-fn merge(fields: &mut Vec<Field>, given: &[Field]) {
+fn merge(fields: &mut Vec<Field>, given: &[Field], may_widen: bool) {
     for new in given {
         match position(fields, new.name()) {
-            Some(index) => merge_type(fields[index].data_type_mut(), new.data_type()),
+            Some(index) => merge_type(&mut fields[index], new.data_type(), may_widen),
             None => fields.push(Field::new(new.name(), new.data_type().clone())),
         }
     }
 }
 
-fn merge_type(known: &mut DataType, given: &DataType) {
-    match (known, given) {
-        (DataType::Struct(fields), DataType::Struct(given)) => merge(fields, given),
+fn merge_type(known: &mut Field, given: &DataType, may_widen: bool) {
+    if let Some(wider) = known.data_type().evolved_for(given).filter(|_| may_widen) {
+        return known.widen(wider);
+    }
+    match (known.data_type_mut(), given) {
+        (DataType::Struct(fields), DataType::Struct(given)) => merge(fields, given, may_widen),
         // No file stores such a column, so it can take any type.
         (known @ DataType::Void, _) => *known = given.clone(),
         (known, _) if std::mem::discriminant(known) == std::mem::discriminant(given) => {
             for (known, given) in known.children_mut().into_iter().zip(given.children()) {
-                merge_type(known.data_type_mut(), given.data_type());
+                merge_type(known, given.data_type(), may_widen);
             }
         }
         _ => {}

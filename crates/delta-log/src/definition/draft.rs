@@ -4,8 +4,9 @@ use crate::actions::{Metadata, Protocol};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
-    CHANGE_DATA_FEED, CONSTRAINT_PREFIX, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, Properties,
-    READER_VERSION, STATS_COLUMNS, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, WRITER_VERSION,
+    CHANGE_DATA_FEED, COLUMN_MAPPING_MODE, CONSTRAINT_PREFIX, ICEBERG_COMPAT, IN_COMMIT_TIMESTAMPS,
+    MAX_COLUMN_ID, Properties, READER_VERSION, ROW_TRACKING, ROW_TRACKING_SUSPENDED, STATS_COLUMNS,
+    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, UNIVERSAL_FORMATS, WRITER_VERSION,
     without_prefix,
 };
 use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, DataType, Field, Schema};
@@ -74,12 +75,34 @@ impl Draft {
         Ok(())
     }
 
+    /// Sets what the features that have been turned on since `old` depend on.
+    pub(super) fn imply_properties(&mut self, old: &Properties) -> Result<()> {
+        let properties = &mut self.metadata.properties;
+        let is_new = |key| properties.get(key).is_some() && old.get(key).is_none();
+        if is_new(UNIVERSAL_FORMATS) && properties.get(ICEBERG_COMPAT).is_none() {
+            properties.set(ICEBERG_COMPAT, "true")?;
+        }
+        if properties.is_on(ICEBERG_COMPAT)
+            && !old.is_on(ICEBERG_COMPAT)
+            && properties.get(COLUMN_MAPPING_MODE).is_none()
+        {
+            properties.set(COLUMN_MAPPING_MODE, "name")?;
+        }
+        if properties.is_on(ROW_TRACKING) {
+            properties.remove(ROW_TRACKING_SUSPENDED);
+        }
+        Ok(())
+    }
+
     /// Gives the fields that have none an id and a physical name.
     pub(super) fn map_columns(&mut self, physical_name: &dyn Fn(&Field) -> String) {
         let properties = &mut self.metadata.properties;
         let recorded = properties.get(MAX_COLUMN_ID).and_then(|id| id.parse().ok());
-        let highest =
+        let mut highest =
             Schema::assign_mapping(&mut self.columns, recorded.unwrap_or(0), physical_name);
+        if properties.is_on(ICEBERG_COMPAT) {
+            highest = Schema::assign_nested_ids(&mut self.columns, highest);
+        }
         properties.insert(MAX_COLUMN_ID, highest.to_string());
     }
 
@@ -92,7 +115,9 @@ impl Draft {
         if mapping != ColumnMapping::None {
             self.map_columns(&|_| format!("col-{}", environment.new_id()));
         }
-        let Self { mut metadata, columns, request } = self;
+        let Self { mut metadata, mut columns, request } = self;
+        Schema::gather_type_changes(&mut columns);
+        metadata.properties.name_tracking_columns(environment);
         if !metadata.properties.is_on(IN_COMMIT_TIMESTAMPS) {
             metadata.properties.remove(TIMESTAMPS_SINCE_VERSION);
             metadata.properties.remove(TIMESTAMPS_SINCE_TIME);
@@ -107,6 +132,7 @@ impl Draft {
         let protocol = Protocol::lowest_for(current, &request, &schema, &metadata.properties);
         let state = TableState { protocol, metadata, schema };
         state.check_writable()?;
+        super::iceberg::check(&state)?;
         Ok(state)
     }
 }
@@ -151,6 +177,7 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String>
             ));
         }
     }
+    (0..schema.fields().len()).try_for_each(|index| check_origin(schema, index))?;
     if properties.is_on(CHANGE_DATA_FEED)
         && let Some(name) = CHANGE_FEED_COLUMNS.iter().find(|name| schema.index_of(name).is_some())
     {
@@ -171,6 +198,30 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String>
         }
     }
     Ok(())
+}
+
+/// A column's values have at most one other origin than the statement.
+fn check_origin(schema: &Schema, index: usize) -> Result<(), String> {
+    let field = &schema.fields()[index];
+    let origins = [
+        field.identity().is_some(),
+        field.generation_expression().is_some(),
+        field.default_expression().is_some(),
+    ];
+    let problem = match field.identity() {
+        _ if origins.into_iter().filter(|has| *has).count() > 1 => {
+            "can have only one of DEFAULT, GENERATED and IDENTITY"
+        }
+        Some(_) if *field.data_type() != DataType::Long => {
+            "must be BIGINT to be an identity column"
+        }
+        Some(identity) if identity.step == 0 => "cannot count with INCREMENT BY 0",
+        Some(_) if schema.partition_columns().contains(&index) => {
+            "is an identity column, and cannot partition the table"
+        }
+        _ => return Ok(()),
+    };
+    Err(format!("the column `{}` {problem}", field.name()))
 }
 
 fn depth(data_type: &DataType) -> usize {

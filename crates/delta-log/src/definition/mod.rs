@@ -2,6 +2,7 @@
 
 mod change;
 mod draft;
+mod iceberg;
 
 pub(crate) use change::alter;
 pub use change::{ColumnPosition, TableChange};
@@ -122,9 +123,11 @@ impl TableDefinition {
                 None => draft.set_property(key, value)?,
             }
         }
+        draft.imply_properties(&Properties::default())?;
         if self.has_files && draft.metadata.properties.column_mapping()? != ColumnMapping::None {
             draft.map_columns(&|field| field.name().to_owned());
         }
-        draft.finish(replaced.map(|old| &old.protocol), environment)
+        let state = draft.finish(replaced.map(|old| &old.protocol), environment)?;
+        replaced.map_or(Ok(()), |old| iceberg::check_same_partitions(old, &state)).map(|()| state)
     }
 }

@@ -31,10 +31,10 @@ impl Schema {
         )
     }
 
-    /// The columns that a new data file holds.
-    pub fn to_file_schema(&self) -> ArrowSchema {
+    pub(crate) fn to_file_schema(&self, with_partition_columns: bool) -> ArrowSchema {
         let columns = self.fields.iter().enumerate();
-        let data = columns.filter(|(index, _)| !self.partition_columns.contains(index));
+        let data = columns
+            .filter(|(index, _)| with_partition_columns || !self.partition_columns.contains(index));
         ArrowSchema::new(struct_fields(
             data.map(|(_, field)| field),
             Shape::File(self.mapping),
@@ -154,7 +154,10 @@ fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
 
 /// Fails with the innermost type that has no counterpart.
 fn delta_type(field: &ArrowField) -> Result<DataType, Arrow> {
-    if field.extension_type_name() == Some(VARIANT_EXTENSION) {
+    // An expression loses the mark. No struct that SQL makes has fields that cannot be NULL.
+    if field.extension_type_name() == Some(VARIANT_EXTENSION)
+        || *field.data_type() == DataType::Variant.to_arrow("")
+    {
         return Ok(DataType::Variant);
     }
     let unsupported = || field.data_type().clone();

@@ -1,8 +1,11 @@
 //! A table's columns and their types.
 
 mod arrow_types;
+mod identity;
 mod json;
 mod lengths;
+mod nested_ids;
+mod widening;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,11 +13,13 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 use crate::error::{Cause, Error, Result};
+pub use identity::Identity;
 
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const FIELD_ID: &str = "delta.columnMapping.id";
-const TYPE_CHANGES: &str = "delta.typeChanges";
+
 const GENERATION: &str = "delta.generationExpression";
+const DEFAULT: &str = "CURRENT_DEFAULT";
 const COMMENT: &str = "comment";
 const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
@@ -64,12 +69,27 @@ pub enum DataType {
 }
 
 /// A column, or a part of a nested column.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Field {
     name: String,
     data_type: DataType,
     nullable: bool,
     metadata: Map<String, Value>,
+}
+
+/// How far an identity column has counted is no part of what the column is.
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        let is_within = |left: &Self, right: &Self| {
+            left.metadata
+                .iter()
+                .all(|(key, value)| key == identity::MARK || right.metadata.get(key) == Some(value))
+        };
+        (&self.name, &self.data_type, self.nullable)
+            == (&other.name, &other.data_type, other.nullable)
+            && is_within(self, other)
+            && is_within(other, self)
+    }
 }
 
 /// How a column is found in a data file.
@@ -91,6 +111,7 @@ pub struct Schema {
     fields: Vec<Field>,
     mapping: ColumnMapping,
     partition_columns: Vec<usize>,
+    tracking_columns: Option<usize>,
 }
 
 /// A column, or a field inside of structs, that can have statistics or partition values.
@@ -189,28 +210,6 @@ impl DataType {
             Self::Void | Self::Variant | Self::Array(_) | Self::Map(..) | Self::Struct(_)
         )
     }
-
-    /// Whether the type widening feature allows a change from `self` to `wider`.
-    pub fn widens_to(&self, wider: &Self) -> bool {
-        use DataType::{
-            Byte, Date, Decimal, Double, Float, Integer, Long, Short, TimestampNtz, Void,
-        };
-        match (self, wider) {
-            (Void, _)
-            | (Byte, Short | Integer | Long | Double)
-            | (Short, Integer | Long | Double)
-            | (Integer, Long | Double)
-            | (Float, Double)
-            | (Date, TimestampNtz) => true,
-            (Byte | Short | Integer, Decimal(..)) => Decimal(10, 0).widens_to(wider),
-            (Long, Decimal(..)) => Decimal(20, 0).widens_to(wider),
-            (Decimal(precision, scale), Decimal(new_precision, new_scale)) => {
-                new_scale >= scale
-                    && new_precision.saturating_sub(*new_scale) >= precision.saturating_sub(*scale)
-            }
-            _ => false,
-        }
-    }
 }
 
 impl fmt::Display for DataType {
@@ -246,6 +245,13 @@ impl Field {
         self
     }
 
+    /// Sets the value that writers store if they are given none, as Spark SQL.
+    #[must_use]
+    pub fn with_default(mut self, expression: impl Into<String>) -> Self {
+        self.set_default(Some(expression.into()));
+        self
+    }
+
     /// Records a declared type with `char(n)` or `varchar(n)` in it, which is stored as `string`.
     #[must_use]
     pub fn with_declared_type(mut self, declared: impl Into<String>) -> Self {
@@ -278,6 +284,11 @@ impl Field {
         self.metadata.get(GENERATION)?.as_str()
     }
 
+    /// See [`Self::with_default`].
+    pub fn default_expression(&self) -> Option<&str> {
+        self.metadata.get(DEFAULT)?.as_str()
+    }
+
     /// See [`Self::with_declared_type`].
     pub fn declared_type(&self) -> Option<&str> {
         self.metadata.get(CHAR_VARCHAR)?.as_str()
@@ -300,18 +311,21 @@ impl Field {
         self.metadata.get(FIELD_ID)?.as_i64()
     }
 
-    fn type_changes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let changes = self.metadata.get(TYPE_CHANGES).and_then(Value::as_array);
-        changes.into_iter().flatten().map(|change| {
-            let side = |key: &str| change[key].as_str().unwrap_or("?");
-            (side("fromType"), side("toType"))
-        })
-    }
-
     /// Whether this field, or a field of a struct in it, is NOT NULL.
     pub(crate) fn has_not_null(&self) -> bool {
         !self.nullable
             || matches!(&self.data_type, DataType::Struct(fields) if fields.iter().any(Self::has_not_null))
+    }
+
+    /// Whether an expression may refer to the field. It is enough that the name is in it.
+    pub(crate) fn is_named_in(&self, sql: &str) -> bool {
+        let is_plain = |character: char| character.is_alphanumeric() || character == '_';
+        match self.name.chars().all(is_plain) {
+            true => {
+                sql.split(|character| !is_plain(character)).any(|word| same_name(word, &self.name))
+            }
+            false => sql.to_lowercase().contains(&self.name.to_lowercase()),
+        }
     }
 
     pub(crate) fn rename(&mut self, name: &str) {
@@ -322,6 +336,13 @@ impl Field {
         match comment {
             Some(comment) => self.metadata.insert(COMMENT.to_owned(), comment.into()),
             None => self.metadata.shift_remove(COMMENT),
+        };
+    }
+
+    pub(crate) fn set_default(&mut self, expression: Option<String>) {
+        match expression {
+            Some(expression) => self.metadata.insert(DEFAULT.to_owned(), expression.into()),
+            None => self.metadata.shift_remove(DEFAULT),
         };
     }
 
@@ -359,7 +380,9 @@ impl Schema {
         mapping: ColumnMapping,
         partition_columns: &[String],
     ) -> Result<Self, String> {
-        let mut schema = Self { fields, mapping, partition_columns: Vec::new() };
+        let mut schema =
+            Self { fields, mapping, partition_columns: Vec::new(), tracking_columns: None };
+        nested_ids::hand_down(&mut schema.fields);
         for name in partition_columns {
             let index = position(&schema.fields, name).ok_or_else(|| {
                 format!("the partition column `{name}` is not a column of the table")
@@ -427,7 +450,7 @@ impl Schema {
         physical_name: &dyn Fn(&Field) -> String,
     ) -> i64 {
         for_each_member(fields.iter_mut().collect(), true, &mut |field| {
-            last_id = last_id.max(field.id().unwrap_or(0))
+            last_id = nested_ids::all_of(field).chain(field.id()).fold(last_id, i64::max)
         });
         for_each_member(fields.iter_mut().collect(), true, &mut |field| {
             if field.id().is_none() {
@@ -455,6 +478,23 @@ impl Schema {
             .partition_columns
             .extend(self.fields.len() + usize::from(of_change_files)..schema.fields.len());
         schema
+    }
+
+    /// Appends the id and the commit version of each row, under the names that files keep them by.
+    pub(crate) fn with_tracking_columns(&self, names: [&str; 2]) -> Self {
+        let mut schema = self.clone();
+        schema.tracking_columns = Some(self.fields.len());
+        schema.fields.extend(names.map(|name| Field::new(name, DataType::Long)));
+        schema
+    }
+
+    /// The position of the row id, which the commit version follows. See [`crate::Snapshot::with_row_tracking`].
+    pub fn tracking_columns(&self) -> Option<usize> {
+        self.tracking_columns
+    }
+
+    pub(crate) fn fields_mut(&mut self) -> &mut [Field] {
+        &mut self.fields
     }
 
     pub(crate) fn to_json(&self) -> String {
@@ -509,7 +549,10 @@ impl Schema {
     /// The primitive column or struct field at a path of names.
     pub fn leaf(&self, path: &[impl AsRef<str>]) -> Option<Leaf> {
         let (first, rest) = path.split_first()?;
-        let column = self.index_of(first.as_ref())?;
+        // What a file stores of the tracking columns is not all of their values.
+        let column = self
+            .index_of(first.as_ref())
+            .filter(|column| self.tracking_columns.is_none_or(|first| *column < first))?;
         let mut field = &self.fields[column];
         let mut physical_path = vec![field.physical_name(self.mapping).to_owned()];
         for name in rest {

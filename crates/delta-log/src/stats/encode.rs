@@ -40,6 +40,14 @@ impl StatsEncoder {
                 collect_leaves(field, &mut Vec::new(), &mut leaves);
             }
         }
+        // Other engines infer partitions from a filter on these. Their bounds do that in any time zone.
+        let sources = |path: &&Vec<&Field>| {
+            schema
+                .partition_fields()
+                .filter_map(Field::generation_expression)
+                .any(|sql| path.last().is_some_and(|field| field.is_named_in(sql)))
+        };
+        let sources: Vec<_> = leaves.iter().filter(sources).cloned().collect();
         match properties.stats_columns() {
             Some(listed) => leaves.retain(|path| {
                 let covers = |listed: &Vec<String>| {
@@ -53,6 +61,8 @@ impl StatsEncoder {
             }),
             None => leaves.truncate(properties.indexed_columns()),
         }
+        let missing: Vec<_> = sources.into_iter().filter(|path| !leaves.contains(path)).collect();
+        leaves.extend(missing);
         let columns = leaves.iter().filter_map(|path| {
             let data_type = path.last()?.data_type();
             let names = path.iter().map(|field| field.physical_name(schema.mapping()).to_owned());

@@ -113,7 +113,8 @@ impl TableStore {
         &self.progress
     }
 
-    pub(crate) fn environment(&self) -> &(dyn Environment + 'static) {
+    /// The clock and the source of ids.
+    pub fn environment(&self) -> &(dyn Environment + 'static) {
         self.environment.as_ref()
     }
 
@@ -134,6 +135,17 @@ impl TableStore {
     /// The file at a path as the log spells it: encoded, and relative or absolute.
     pub fn locate(&self, logged: &str) -> Result<FileLocation> {
         self.locate_from("", logged).map_err(|error| error.in_table(self))
+    }
+
+    /// A path of the log as an encoded URL, which leads to the file from anywhere.
+    pub fn absolute(&self, logged: &str) -> String {
+        let origin = &self.url[..url::Position::BeforePath];
+        match paths::split_absolute(logged) {
+            Some(_) => logged.to_owned(),
+            None if logged.starts_with('/') => format!("{origin}{logged}"),
+            None if self.root.as_ref().is_empty() => format!("{origin}/{logged}"),
+            None => format!("{origin}/{}/{logged}", paths::encode(self.root.as_ref())),
+        }
     }
 
     pub(crate) fn sidecar(&self, logged: &str) -> Result<FileLocation> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Pending;
-use crate::actions::FileAction;
+use crate::actions::{FileAction, Metadata};
 use crate::commit_files::{Actions, CommitInfo};
 use crate::error::{Cause, Error, Result};
 use crate::file_list::may_match;
@@ -11,7 +11,7 @@ use crate::loads::loader_of;
 use crate::log_file::commit_name;
 use crate::log_segment::Listing;
 use crate::paths::identity;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, read_schema};
 use crate::storage::{TableStore, if_present};
 use crate::tasks;
 use crate::upkeep::VACUUM_STARTED;
@@ -86,9 +86,13 @@ impl Pending<'_> {
     fn check_against(&self, winner: &Winner) -> Result<()> {
         let (transaction, actions) = (self.transaction, &winner.actions);
         let breaks_protocol = actions.protocol.as_ref().is_some_and(|protocol| {
-            transaction.changes_protocol() || protocol.check_known_to_writers().is_err()
+            transaction.changes_protocol() || protocol.check_writable().is_err()
         });
-        let what = if actions.metadata.is_some() {
+        let has_counted =
+            actions.metadata.as_ref().is_some_and(|metadata| self.differs_only_in_marks(metadata));
+        let what = if has_counted && transaction.changes_metadata() {
+            "took values of an identity column, which one writer can do at a time"
+        } else if actions.metadata.is_some() && !has_counted {
             "changed the table's schema or properties"
         } else if breaks_protocol {
             "changed the table's protocol"
@@ -116,6 +120,16 @@ impl Pending<'_> {
             return Ok(());
         };
         Err(winner.conflict(what))
+    }
+
+    fn differs_only_in_marks(&self, theirs: &Metadata) -> bool {
+        self.transaction.base.as_ref().is_some_and(|base| {
+            let own = base.metadata();
+            theirs.schema_string != own.schema_string
+                && *own == Metadata { schema_string: own.schema_string.clone(), ..theirs.clone() }
+                && base.schema().fields().iter().any(|field| field.identity().is_some())
+                && read_schema(base.protocol(), theirs).is_ok_and(|schema| schema == *base.schema())
+        })
     }
 
     fn shares_a_loader_with(&self, winner: &Actions) -> bool {

@@ -6,17 +6,22 @@
 //!                 └──────────────────────── lost ◀───────────────────┘
 //! ```
 
+mod cloning;
 mod conflicts;
+mod downgrade;
+mod iceberg;
 mod new_files;
 mod operation;
 mod publish;
 mod restore;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::json;
 
+pub use downgrade::Downgrade;
 pub use new_files::{FileKind, NewFile};
 pub use operation::Operation;
 
@@ -34,7 +39,7 @@ use crate::snapshot::Snapshot;
 use crate::storage::{FileLocation, TableStore};
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
-use crate::upkeep;
+use crate::{row_tracking, upkeep};
 use conflicts::Slot;
 use new_files::Uncommitted;
 
@@ -115,7 +120,7 @@ impl Transaction {
     /// Starts to give a table a new definition. The commit must remove all of its files.
     pub fn replace(base: &Snapshot, definition: TableDefinition) -> Result<Self> {
         let table = base.table().clone();
-        base.protocol().check_known_to_writers().map_err(|error| error.in_table(&table))?;
+        base.protocol().check_writable().map_err(|error| error.in_table(&table))?;
         let keys = definition.clustering_keys.clone();
         let state = definition.into_state(Some(base.state()), table.environment())?;
         Self { replaces: true, ..Self::start(table, state, Some(base.clone())) }.cluster_by(&keys)
@@ -178,6 +183,15 @@ impl Transaction {
         self
     }
 
+    /// Records that an identity column has given out values up to this one.
+    #[must_use]
+    pub fn with_identity_mark(mut self, column: usize, value: i64) -> Self {
+        self.state.edit_columns(|columns| {
+            columns.get_mut(column).into_iter().for_each(|column| column.advance_identity(value))
+        });
+        self
+    }
+
     /// A UUID from the table's source of randomness.
     pub fn new_id(&self) -> String {
         self.table.environment().new_id().to_string()
@@ -237,6 +251,11 @@ impl Transaction {
             || self.base.as_ref().is_none_or(|base| *base.metadata() != self.state.metadata)
     }
 
+    fn starts_row_tracking(&self) -> bool {
+        self.state.tracking_columns().is_some()
+            && self.base.as_ref().is_some_and(|base| base.state().tracking_columns().is_none())
+    }
+
     fn changes_protocol(&self) -> bool {
         self.base.as_ref().is_none_or(|base| *base.protocol() != self.state.protocol)
     }
@@ -255,7 +274,12 @@ impl Transaction {
         let files = self.files.take()?;
         let outcome = async {
             self.table.sync_folders_of(&files).await?;
-            self.try_versions(operation, changes, &files, &committing).await
+            let mut changes =
+                self.check_for_iceberg(changes).await?.map_or(Cow::Borrowed(changes), Cow::Owned);
+            if let Some(base) = self.base.as_ref().filter(|_| self.starts_row_tracking()) {
+                changes = Cow::Owned(row_tracking::with_backfill(base, &changes).await?);
+            }
+            self.try_versions(operation, &changes, &files, &committing).await
         };
         let outcome = outcome.await.map_err(|error| error.in_table(&self.table));
         match &outcome {
@@ -311,14 +335,21 @@ impl Transaction {
             id: environment.new_id().to_string(),
             witness: added.map(|action| action.file().path()).find(is_own),
         };
-        let file_actions: String =
-            changes.actions.iter().map(|action| format!("{}\n", json!(action))).collect();
         let mut seen = self.base.clone();
         for attempt in 0..MOST_ATTEMPTS {
             let slot = pending.catch_up(seen.as_ref()).await?;
             let (head, state, time) = pending.head(&slot);
+            let mut actions = Cow::Borrowed(&changes.actions[..]);
+            let mut text = head;
+            if state.numbers_rows() {
+                let mark =
+                    row_tracking::assign(&self.table, slot.previous.as_ref(), actions.to_mut())
+                        .await?;
+                text.extend(mark.map(|domain| format!("{}\n", json!({"domainMetadata": domain}))));
+            }
+            text.extend(actions.iter().map(|action| format!("{}\n", json!(action))));
             committing.check()?;
-            if pending.publish(&slot, (head + &file_actions).into()).await? {
+            if pending.publish(&slot, text.into()).await? {
                 committing.landed(slot.version);
                 let commit = upkeep::NewCommit {
                     version: slot.version,
@@ -326,7 +357,10 @@ impl Transaction {
                     state: &state,
                     id: &pending.id,
                     time,
-                    actions: &changes.actions,
+                    actions: Some(&changes.actions[..]).filter(|_| {
+                        !self.starts_row_tracking()
+                            && (!self.is_marker || changes.actions.is_empty())
+                    }),
                 };
                 let upkeep_error = upkeep::after(&self.table, &commit).await.err();
                 return Ok(Some(Committed { version: slot.version, upkeep_error }));
@@ -379,6 +413,11 @@ impl Pending<'_> {
         let (mut state, now) = (transaction.state.clone(), transaction.table.environment().now());
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_protocol()) {
             state.protocol = previous.protocol().clone();
+        }
+        // A commit that got in first may have moved the mark of an identity column.
+        if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_metadata()) {
+            (state.metadata, state.schema) =
+                (previous.metadata().clone(), previous.schema().clone());
         }
         let has_times =
             |state: &TableState| state.metadata.properties.in_commit_timestamps_since().is_some();

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Transaction;
+use super::iceberg::TAG as ICEBERG_TAG;
 use crate::actions::{DeletionVector, FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::file_list::DataFile;
@@ -140,6 +141,10 @@ impl Transaction {
             entry: FileEntry {
                 path: paths::encode(&path),
                 partition_values: partition.into_iter().collect(),
+                tags: (kind == FileKind::Data && self.state.is_iceberg_compatible())
+                    .then(|| (ICEBERG_TAG.to_owned(), Some("2".to_owned())))
+                    .into_iter()
+                    .collect(),
                 ..FileEntry::default()
             },
             table: self.table.clone(),

@@ -12,8 +12,39 @@ use crate::properties::{
 use crate::snapshot::Snapshot;
 use crate::storage::if_present;
 use crate::table_features::ProtocolRequest;
+use crate::table_state::TableState;
 use crate::upkeep::check_not_expiring;
 use crate::{Protocol, loads, tasks};
+
+impl TableState {
+    /// For a definition from another version or table. What describes the log, and the ids and values
+    /// that have been used, neither goes back nor comes from elsewhere.
+    pub(super) fn continue_from(&mut self, base: Option<&TableState>) {
+        for key in [
+            IN_COMMIT_TIMESTAMPS,
+            TIMESTAMPS_SINCE_VERSION,
+            TIMESTAMPS_SINCE_TIME,
+            PROTECTED_BEFORE,
+            ERASED_BEFORE,
+        ] {
+            match base.and_then(|base| base.metadata.properties.get(key)) {
+                Some(value) => self.metadata.properties.insert(key, value.to_owned()),
+                None if base.is_none() && key == IN_COMMIT_TIMESTAMPS => {}
+                None => drop(self.metadata.properties.remove(key)),
+            }
+        }
+        let Some(base) = base else { return };
+        let last_id =
+            |state: &TableState| state.metadata.properties.get(MAX_COLUMN_ID)?.parse::<i64>().ok();
+        if let Some(id) = last_id(base).max(last_id(self)) {
+            self.metadata.properties.insert(MAX_COLUMN_ID, id.to_string());
+        }
+        self.metadata.id.clone_from(&base.metadata.id);
+        self.edit_columns(|columns| {
+            columns.iter_mut().for_each(|column| column.keep_mark_of(base.schema.fields()))
+        });
+    }
+}
 
 impl Transaction {
     /// Starts to make a table what it was at an older version, and returns the changes to commit.
@@ -29,32 +60,12 @@ impl Transaction {
         let mut transaction = Self { restores: true, ..Self::new(base)? };
         let state = &mut transaction.state;
         (state.metadata, state.schema) = (old.metadata().clone(), old.schema().clone());
-        state.metadata.id.clone_from(&base.metadata().id);
-        // These describe the log and the ids that have been used, neither of which goes back.
-        for key in [
-            IN_COMMIT_TIMESTAMPS,
-            TIMESTAMPS_SINCE_VERSION,
-            TIMESTAMPS_SINCE_TIME,
-            MAX_COLUMN_ID,
-            PROTECTED_BEFORE,
-            ERASED_BEFORE,
-        ] {
-            match base.metadata().properties.get(key) {
-                Some(value) => state.metadata.properties.insert(key, value.to_owned()),
-                None if key == MAX_COLUMN_ID => {}
-                None => drop(state.metadata.properties.remove(key)),
-            }
-        }
-        let mut request = ProtocolRequest::default();
-        let mut lost = old
-            .protocol()
-            .features()
-            .into_iter()
-            .filter(|name| old.protocol().supports(name) && !base.protocol().supports(name));
-        lost.try_for_each(|name| request.add_feature(name))?;
+
+        state.continue_from(Some(base.state()));
+        old.protocol().check_writable()?;
         state.protocol = Protocol::lowest_for(
             Some(base.protocol()),
-            &request,
+            &ProtocolRequest::of(old.protocol()),
             &state.schema,
             &state.metadata.properties,
         );

@@ -15,10 +15,14 @@ pub(super) async fn write(previous: &Snapshot, commit: &NewCommit<'_>) -> Result
         recorded.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
     let (mut files, mut bytes) =
         match recorded["numFiles"].as_u64().zip(recorded["tableSizeBytes"].as_u64()) {
+            _ if commit.actions.is_none() => {
+                let files = Snapshot::at_version(table, commit.version).await?.files(None).await?;
+                (files.len() as u64, files.bytes())
+            }
             Some(totals) => totals,
             None => previous.files(None).await.map(|files| (files.len() as u64, files.bytes()))?,
         };
-    for action in commit.actions {
+    for action in commit.actions.unwrap_or_default() {
         (files, bytes) = match action {
             FileAction::Add(file) => (files.wrapping_add(1), bytes.wrapping_add(file.size)),
             FileAction::Remove(file) => (files.wrapping_sub(1), bytes.wrapping_sub(file.size)),

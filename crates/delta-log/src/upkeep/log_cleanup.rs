@@ -18,14 +18,14 @@ const SIDECAR_GRACE_MILLIS: i64 = 24 * 60 * 60 * 1000;
 /// Each is a request of its own, and a statement is waiting. The next checkpoint goes on.
 const MOST_REMOTE_DELETES: usize = 1_000;
 
-pub(super) async fn run(snapshot: &Snapshot) -> Result<usize> {
+pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
-    if properties.log_retention() == i64::MAX {
+    if retention == i64::MAX {
         return Ok(0);
     }
     let files = log_segment::list(table, 0).await?;
     let listing = Listing::new(files.clone());
-    let Some(expired) = last_expired(snapshot, &listing).await? else { return Ok(0) };
+    let Some(expired) = last_expired(snapshot, &listing, retention).await? else { return Ok(0) };
     let protected = properties.get(PROTECTED_BEFORE).and_then(|version| version.parse().ok());
     let usable = protected.unwrap_or(0)..=expired;
     let Some(parts) = listing.checkpoints.iter().rfind(|parts| usable.contains(&parts[0].version))
@@ -56,9 +56,13 @@ pub(super) async fn run(snapshot: &Snapshot) -> Result<usize> {
 }
 
 /// The last version of the run of oldest commits that are past the retention.
-async fn last_expired(snapshot: &Snapshot, listing: &Listing) -> Result<Option<u64>> {
+async fn last_expired(
+    snapshot: &Snapshot,
+    listing: &Listing,
+    retention: i64,
+) -> Result<Option<u64>> {
     let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
-    let cutoff = table.environment().now().saturating_sub(properties.log_retention());
+    let cutoff = table.environment().now().saturating_sub(retention);
     let since = properties.in_commit_timestamps_since().unwrap_or(u64::MAX);
     let (mut expired, mut time) = (None, i64::MIN);
     for commit in listing.commits.iter().take_while(|commit| commit.version <= snapshot.version()) {

@@ -6,7 +6,7 @@ mod checkpoint_rows;
 mod checkpoints;
 mod checksum;
 mod erasure;
-mod log_cleanup;
+pub(crate) mod log_cleanup;
 mod usage;
 mod vacuum;
 
@@ -27,7 +27,8 @@ pub(crate) struct NewCommit<'a> {
     pub id: &'a str,
     /// Its in-commit timestamp.
     pub time: Option<i64>,
-    pub actions: &'a [FileAction],
+    /// `None` if they may add a file that the table has, or remove one that it lacks.
+    pub actions: Option<&'a [FileAction]>,
 }
 
 pub(crate) async fn after(table: &TableStore, commit: &NewCommit<'_>) -> Result<()> {
@@ -49,8 +50,12 @@ impl Snapshot {
     /// version has left the log, by clean-up or because the table was dropped.
     pub async fn checkpoint(&self) -> Result<usize> {
         let done = async {
-            self.protocol().check_known_to_writers()?;
-            if checkpoints::write(self).await? { log_cleanup::run(self).await } else { Ok(0) }
+            self.protocol().check_writable()?;
+            if checkpoints::write(self).await? {
+                log_cleanup::run(self, self.metadata().properties.log_retention()).await
+            } else {
+                Ok(0)
+            }
         };
         done.await.map_err(|error| error.in_table(self.table()))
     }

@@ -85,7 +85,7 @@ impl Vacuum {
 
         // A file may have been committed while it was being listed.
         let snapshot = first.refresh().await?;
-        snapshot.protocol().check_known_to_writers()?;
+        snapshot.protocol().check_writable()?;
         if snapshot.version() != first.version() {
             live = snapshot.files(None).await?;
             usage.add_live(&live)?;
@@ -97,7 +97,7 @@ impl Vacuum {
 
         let (mut expired, mut kept) = (BTreeMap::new(), Vec::new());
         let keeps_iceberg =
-            snapshot.metadata().properties.get("delta.universalFormat.enabledFormats").is_some();
+            snapshot.metadata().properties.get(crate::properties::UNIVERSAL_FORMATS).is_some();
         let is_spared = |path: &str| {
             usage.is_foreign(path, snapshot.schema())
                 || (keeps_iceberg && path.starts_with("metadata/"))
@@ -120,9 +120,7 @@ impl Vacuum {
         let own = snapshot.metadata().properties.deleted_file_retention();
         let start = Operation::new(STARTED)
             .with_parameter("retentionCheckEnabled", (!options.allows_short_retention).to_string())
-            .with_parameter("defaultRetentionMillis", own.to_string())
-            .with_metric("numFilesToDelete", expired.len() as u64)
-            .with_metric("sizeOfDataToDelete", expired.values().sum());
+            .with_parameter("defaultRetentionMillis", own.to_string());
         Ok(Self {
             oldest_version: lost
                 .map(|(_, removal)| removal.version)
@@ -141,6 +139,25 @@ impl Vacuum {
         })
     }
 
+    /// The version that it keeps.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// What was last needed at this time or before has expired. In milliseconds since 1970.
+    pub fn cutoff(&self) -> i64 {
+        self.cutoff
+    }
+
+    /// Also deletes the listed files of this description that are old enough, such as Iceberg metadata.
+    pub fn expire_where(&mut self, is_unneeded: impl Fn(&str) -> bool) {
+        let old =
+            self.inventory.files.iter().filter(|(path, status)| {
+                status.modified_millis() <= self.cutoff && is_unneeded(path)
+            });
+        self.expired.extend(old.map(|(path, status)| (path.clone(), status.size)));
+    }
+
     /// Fails if files of the newest version are missing, since the listing is then in doubt.
     pub fn check(&self) -> Result<()> {
         self.missing.first().map_or(Ok(()), |file| Err(not_listed(self.snapshot.table(), file)))
@@ -153,7 +170,11 @@ impl Vacuum {
             return Ok(None);
         }
         let table = self.snapshot.table();
-        Transaction::mark(&self.snapshot, &self.start).await?;
+        let start = self.start.clone().with_metrics([
+            ("numFilesToDelete", self.expired.len() as u64),
+            ("sizeOfDataToDelete", self.expired.values().sum()),
+        ]);
+        Transaction::mark(&self.snapshot, &start).await?;
         let latest = self.snapshot.refresh().await?;
         // A RESTORE may have brought files back.
         let usage = Usage::of_live(&latest.files(None).await?)?;

@@ -91,7 +91,9 @@ fn create(cursor: &mut Cursor) -> Result<Declaration> {
             return changes(cursor, Some(name));
         }
         if cursor.is_at("ONCE") && !cursor.is_at("ONCE BY") {
-            return Err(Error::invalid("INSERT INTO ONCE is not supported. Stream the rows, which reads them once too"));
+            return Err(Error::invalid(
+                "INSERT INTO ONCE is not supported. Stream the rows, which reads them once too",
+            ));
         }
         let table = table_name(cursor)?;
         cursor.expect("BY NAME")?;
@@ -248,7 +250,8 @@ fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
         }
     }
     let told = format!("{query} {:?} {:?}", cdc.delete_when, cdc.columns).to_lowercase();
-    cdc.is_of_feed = ["_change_type", "table_changes", "readchangefeed"].iter().any(|word| told.contains(word));
+    cdc.is_of_feed =
+        ["_change_type", "table_changes", "readchangefeed"].iter().any(|word| told.contains(word));
     if cdc.sequence.is_empty() {
         return Err(cursor.expected(&["SEQUENCE BY"]));
     }

@@ -158,7 +158,8 @@ async fn any_order_and_batching_gives_the_same_table() {
 #[tokio::test]
 async fn a_change_feed_is_mirrored() {
     let lake = Lake::new();
-    let mirror = "CREATE STREAMING TABLE t; APPLY CHANGES INTO t FROM STREAM table_changes('s') KEYS (id)
+    let mirror =
+        "CREATE STREAMING TABLE t; APPLY CHANGES INTO t FROM STREAM table_changes('s') KEYS (id)
         APPLY AS DELETE WHEN _change_type = 'delete' SEQUENCE BY _commit_version COLUMNS id, v";
     for change in [
         "CREATE TABLE s TBLPROPERTIES (delta.enableChangeDataFeed = true) AS FROM VALUES (1, 'z'), (2, 'b') AS v(id, v)",

@@ -22,7 +22,11 @@ async fn an_edit_that_would_double_or_cut_rows_is_refused() {
 async fn events_are_never_mixed_with_those_of_other_rules() {
     let lake = Lake::new();
     lake.sql("CREATE TABLE s AS FROM VALUES (1, 1, 9), (1, 2, 8) AS v(id, a, b)").await;
-    let by = |rules| format!("CREATE STREAMING TABLE t; APPLY CHANGES INTO t FROM STREAM s KEYS (id) SEQUENCE BY {rules}");
+    let by = |rules| {
+        format!(
+            "CREATE STREAMING TABLE t; APPLY CHANGES INTO t FROM STREAM s KEYS (id) SEQUENCE BY {rules}"
+        )
+    };
     lake.run(&by("a")).await;
     for rules in ["b", "a COLUMNS * EXCEPT (b)"] {
         assert_has(&lake.failure(&by(rules)).await, &["--full-refresh"]);
@@ -38,7 +42,8 @@ async fn events_are_never_mixed_with_those_of_other_rules() {
 #[tokio::test]
 async fn a_view_notices_a_new_nested_column_and_new_names() {
     let lake = Lake::new();
-    let views = "CREATE MATERIALIZED VIEW m AS SELECT b.y FROM s; CREATE MATERIALIZED VIEW n AS FROM v";
+    let views =
+        "CREATE MATERIALIZED VIEW m AS SELECT b.y FROM s; CREATE MATERIALIZED VIEW n AS FROM v";
     lake.sql(
         "CREATE TABLE s TBLPROPERTIES (delta.columnMapping.mode = 'name') AS SELECT named_struct('x', 1, 'y', 2) AS b;
          CREATE VIEW v AS SELECT 1 AS a",

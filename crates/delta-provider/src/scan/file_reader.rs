@@ -26,6 +26,7 @@ pub(super) struct FileReader {
     partition: RecordBatch,
     /// The file's number in row ids.
     number: usize,
+    tracking: Option<(i64, i64)>,
     live: Option<Rows>,
     /// The physical row numbers that belong to this split.
     share: Range<u64>,
@@ -105,6 +106,7 @@ impl FileReader {
             has_page_index: false,
             partition,
             number: files.first_number + split.file,
+            tracking: entry.tracking_defaults(),
             live,
             share,
             groups: groups.into_iter(),
@@ -131,6 +133,9 @@ impl FileReader {
                             row_group: index,
                             partition: &self.partition,
                             first_id: row_id(self.number, rows.start),
+                            tracking: self.tracking.map(|(first_id, version)| {
+                                (first_id.saturating_add_unsigned(rows.start), version)
+                            }),
                         },
                         wanted,
                         context,

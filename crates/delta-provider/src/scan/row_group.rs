@@ -8,11 +8,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
-    new_null_array,
+    ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions,
+    UInt32Array, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat_batches, filter_record_batch, take};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{concat_batches, filter_record_batch, is_null, take};
 use arrow::datatypes::{Schema, SchemaRef};
 use delta_log::{Field, ParquetFile};
 use parquet::arrow::arrow_reader::RowSelection;
@@ -210,6 +211,8 @@ pub(super) struct Source<'a> {
     pub partition: &'a RecordBatch,
     /// The row id of the row group's first row.
     pub first_id: i64,
+    /// Under row tracking, the id of that row and the commit version, for rows that hold none.
+    pub tracking: Option<(i64, i64)>,
 }
 
 /// Where the values of one of the table's columns come from.
@@ -286,6 +289,27 @@ impl Source<'_> {
             let decoded = self.file.read(self.row_group, &leaves, rows, batch_size).await?;
             Box::new(decoded.map(move |batch| assembly.apply(&batch?)))
         };
+        let tracked =
+            table.tracking_columns().into_iter().flat_map(|first| &table.fields()[first..]);
+        for (field, is_id) in tracked.zip([true, false]) {
+            let Some((column, _)) = schema.column_with_name(field.name()) else { continue };
+            let (first_id, version) = self.tracking.ok_or_else(|| {
+                self.file
+                    .location()
+                    .damaged("the table tracks rows, and the log has no ids for this file")
+            })?;
+            let mut ids = RowIds::new(first_id, rows);
+            more = Box::new(more.map(move |batch| {
+                let (schema, mut columns, rows) = batch?.into_parts();
+                let defaults = if is_id {
+                    ids.take(rows)
+                } else {
+                    Arc::new(Int64Array::from_value(version, rows))
+                };
+                columns[column] = zip(&is_null(&columns[column])?, &defaults, &columns[column])?;
+                batch_of(&schema, columns, rows)
+            }));
+        }
         if has_ids {
             let (mut ids, schema) = (RowIds::new(self.first_id, rows), Arc::clone(&schema));
             more = Box::new(more.map(move |batch| {

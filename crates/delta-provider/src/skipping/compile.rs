@@ -29,8 +29,23 @@ pub(super) fn compile<'a>(
 ) -> Option<Skipping> {
     let mut compiler = Compiler { table, schema, leaves: Vec::new(), paths: Vec::new() };
     let test = all(conjuncts.into_iter().map(|conjunct| compiler.may_be(conjunct, true)).collect());
+    let mut implications = Vec::new();
+    for (column, path) in compiler.paths.clone().iter().enumerate() {
+        for (form, partitions) in super::generated::partitions_from(path, table) {
+            let partitions = partitions
+                .into_iter()
+                .map(|name| compiler.column(vec![name]))
+                .collect::<Option<_>>();
+            implications.extend(partitions.map(|partitions| super::generated::Implication {
+                column,
+                form,
+                partitions,
+            }));
+        }
+    }
     (!is_unknown(&test)).then_some(Skipping {
         test,
+        implications,
         leaves: compiler.leaves,
         paths: compiler.paths,
     })

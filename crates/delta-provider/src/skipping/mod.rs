@@ -5,6 +5,7 @@
 
 mod compile;
 mod evaluate;
+mod generated;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
@@ -21,6 +22,8 @@ pub(crate) struct Skipping {
     leaves: Vec<Leaf>,
     /// Their logical paths.
     paths: Vec<Vec<String>>,
+    /// What generated partition columns say about the others.
+    implications: Vec<generated::Implication>,
 }
 
 /// Whether some row may match. NOT has been pushed to the leaves: "may match" cannot be negated.
@@ -92,6 +95,9 @@ impl FileFilter for Skipping {
     }
 
     fn may_match(&self, stats: &FileStats) -> BooleanBuffer {
-        evaluate::may_match(&self.test, stats)
+        let implied = self.implications.iter().filter_map(|implication| implication.apply(stats));
+        implied.fold(evaluate::may_match(&self.test, stats), |files, implied| {
+            &files & &evaluate::may_match(&self.test, &implied)
+        })
     }
 }

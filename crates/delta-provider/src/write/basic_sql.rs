@@ -1,5 +1,6 @@
 //! The part of Spark SQL whose meaning is beyond doubt, for sessions that have no Spark dialect.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
@@ -8,7 +9,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::context::ExecutionProps;
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::functions::math::expr_fn::nanvl;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, ident, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, Volatility, binary_expr, create_udf, ident, lit,
+};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Ident, UnaryOperator, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -38,13 +41,17 @@ impl SqlCompiler for BasicSql {
         result: &DataType,
     ) -> Result<Arc<dyn PhysicalExpr>> {
         // Escapes and double quotes mean something else to this parser.
-        if *result != DataType::Boolean || sql.len() > LONGEST_TEXT || sql.contains(['\\', '"']) {
+        if sql.len() > LONGEST_TEXT || sql.contains(['\\', '"']) {
             return Err(beyond());
         }
         let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).map_err(|_| beyond())?;
         let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token() == Token::EOF);
-        let condition =
-            parsed.and_then(|parsed| Columns(columns).condition(&parsed)).ok_or_else(beyond)?;
+        let condition = |parsed: &ast::Expr| {
+            Columns(columns).condition(parsed).filter(|_| *result == DataType::Boolean)
+        };
+        let condition = parsed
+            .and_then(|parsed| constant(&parsed, result).or_else(|| condition(&parsed)))
+            .ok_or_else(beyond)?;
         create_physical_expr(
             &condition,
             &DFSchema::try_from(Arc::clone(columns))?,
@@ -52,6 +59,20 @@ impl SqlCompiler for BasicSql {
             &Default::default(),
         )
     }
+}
+
+/// For DataFusion's INSERT, by column. A default that is more than a literal fails once it is needed.
+pub(crate) fn column_defaults(table: &delta_log::Schema) -> HashMap<String, Expr> {
+    let defaults = table.fields().iter().filter_map(|field| {
+        let (sql, name, data_type) = (field.default_expression()?, field.name().to_owned(), field.data_type().to_arrow("UTC"));
+        let refusal = format!("the default of `{name}` is ({sql}), which needs Spark's meaning of SQL. Give the column a value");
+        let value = super::rules::constant(&BasicSql, sql, &data_type).map(lit).unwrap_or_else(|_| {
+            let refuse = Arc::new(move |_: &[ColumnarValue]| Err(plan_datafusion_err!("{refusal}")));
+            create_udf("default", Vec::new(), data_type, Volatility::Volatile, refuse).call(Vec::new())
+        });
+        Some((name, value))
+    });
+    defaults.collect()
 }
 
 struct Columns<'a>(&'a SchemaRef);

@@ -10,8 +10,8 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
-use arrow::datatypes::{DataType as Arrow, Decimal128Type, Field as ArrowField, Fields, SchemaRef};
-use delta_log::{DataType, Field, Schema, same_name};
+use arrow::datatypes::{DataType as Arrow, Decimal128Type, Field as ArrowField, FieldRef, Fields};
+use delta_log::{DataType, Field, TableState, same_name};
 
 use crate::error::{Error, Result};
 
@@ -226,18 +226,20 @@ impl<'a> Conversion<'a> {
     }
 }
 
-/// Splits rows with exactly the table's columns into those that files store, and the partition columns.
+/// Returns what files store of rows with the table's columns, and the partition columns. Any
+/// further columns are stored as far as `file_schema` has fields.
 pub(super) fn to_stored(
     batch: &RecordBatch,
-    table: &Schema,
-    file_schema: &SchemaRef,
+    table: &TableState,
+    file_schema: &[FieldRef],
 ) -> Result<(Vec<ArrayRef>, Vec<ArrayRef>)> {
+    let (stores_all, table) = (table.stores_partition_columns(), table.schema());
     let columns = batch
         .columns()
         .iter()
         .enumerate()
-        .filter(|(index, _)| !table.partition_columns().contains(index));
-    let data = renamed(columns.map(|(_, values)| values), file_schema.fields())?;
+        .filter(|(index, _)| stores_all || !table.partition_columns().contains(index));
+    let data = renamed(columns.map(|(_, values)| values), file_schema)?;
     Ok((
         data,
         table.partition_columns().iter().map(|&index| Arc::clone(batch.column(index))).collect(),
@@ -247,7 +249,7 @@ pub(super) fn to_stored(
 /// Files have no void fields.
 fn renamed<'a>(
     columns: impl Iterator<Item = &'a ArrayRef>,
-    targets: &Fields,
+    targets: &[FieldRef],
 ) -> Result<Vec<ArrayRef>> {
     columns
         .filter(|values| !values.data_type().is_null())

@@ -18,6 +18,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::dictionaries::Dictionaries;
+use super::shredding::Shredding;
 use crate::error::Result;
 
 /// Parquet's customary limits. The bytes are also the most that one file keeps in memory.
@@ -41,6 +42,7 @@ type Leaves = Vec<ArrowColumnWriter>;
 pub(super) struct DataFileWriter {
     file: NewFile,
     schema: SchemaRef,
+    shredding: Shredding,
     output: SerializedFileWriter<Vec<u8>>,
     compression: Compression,
     dictionaries: Dictionaries,
@@ -79,18 +81,21 @@ impl DataFileWriter {
     pub(super) fn new(
         transaction: &Transaction,
         kind: FileKind,
-        schema: &SchemaRef,
+        first_rows: &RecordBatch,
         partition: &PartitionValues,
         dictionaries: Dictionaries,
     ) -> Result<Self> {
         let properties = &transaction.state().metadata().properties;
         let file = transaction.new_file(kind, partition)?;
         let compression = properties.compression();
+        let shredding = Shredding::for_rows(transaction.state(), first_rows);
+        let schema = &shredding.apply(&first_rows.slice(0, 0))?.schema();
         let (output, _) = start_file(schema, compression, &dictionaries)
             .map_err(|error| file.location().write_failed(error))?;
         Ok(Self {
             file,
             schema: Arc::clone(schema),
+            shredding,
             output,
             compression,
             dictionaries,
@@ -129,7 +134,7 @@ impl DataFileWriter {
         self.slab_bytes += bytes * count / rows.num_rows().max(1);
         self.group_rows += count;
         self.rows += count as u64;
-        self.slab.push(taken);
+        self.slab.push(self.shredding.apply(&taken)?);
         if self.group_rows == ROW_GROUP_ROWS || self.group_size.0 >= ROW_GROUP_BYTES {
             self.flush().await?;
         } else if self.slab_bytes >= self.slab_limit {

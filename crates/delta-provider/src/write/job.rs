@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use delta_log::{Changes, ErrorKind, FileAction, Operation, Snapshot, Transaction};
 
@@ -98,6 +99,13 @@ impl Job {
         Ok(report)
     }
 
+    /// A version as rewriting reads it: with the ids of its rows, if it tracks them.
+    pub(super) fn stored(&self, snapshot: &Snapshot) -> (Snapshot, SchemaRef) {
+        let snapshot = snapshot.with_row_tracking().unwrap_or_else(|| snapshot.clone());
+        let schema = Arc::new(snapshot.schema().to_arrow(self.rules.time_zone()));
+        (snapshot, schema)
+    }
+
     /// Whether new rows go to the change data feed as well. Once a commit has one change file,
     /// readers take all of its changes from those.
     pub(super) fn records_inserts(&self) -> bool {
@@ -114,7 +122,11 @@ impl Job {
         let mut changes = Changes::default();
         changes.actions = [edits.actions, edits.vector_actions].into_iter().flatten().collect();
         changes.reads = self.reads.reads_of(self.transaction.table());
-        let committed = self.transaction.commit(operation, &changes).await?;
+        let marks = self.rules.identity_marks();
+        let transaction = marks.fold(self.transaction.clone(), |transaction, (column, mark)| {
+            transaction.with_identity_mark(column, mark)
+        });
+        let committed = delta_iceberg::commit(&transaction, operation, &changes).await?;
         Ok(WriteReport {
             version: committed.as_ref().map(|committed| committed.version),
             rows_inserted,

@@ -65,7 +65,8 @@ impl DeltaRestore {
 
     /// Commits. The report counts files only: [`crate::table_diff`] tells which rows changed.
     pub async fn execute(self) -> Result<WriteReport> {
-        let committed = self.transaction.commit(&self.operation, &self.changes).await?;
+        let committed =
+            delta_iceberg::commit(&self.transaction, &self.operation, &self.changes).await?;
         let ((files_added, bytes_added), (files_removed, _)) =
             (self.totals(true), self.totals(false));
         Ok(WriteReport {

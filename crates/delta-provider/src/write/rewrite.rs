@@ -179,10 +179,10 @@ async fn copy(
     let bytes = chosen.keys().filter_map(|index| Some(files.get(*index)?.size())).sum();
     files.table().progress().begin("rewriting", bytes);
     // The base's columns: evolution may have added some, which the writer fills with NULL.
-    let schema = Arc::new(base.schema().to_arrow(job.rules.time_zone()));
+    let (base, schema) = job.stored(base);
     let columns: Vec<_> = (0..schema.fields().len()).collect();
     let scan = FileScan::new(
-        (base, &schema, files),
+        (&base, &schema, files),
         &columns,
         Vec::new(),
         chosen,
@@ -194,7 +194,8 @@ async fn copy(
         let (job, scan, context, open) =
             (Arc::clone(job), scan.clone(), Arc::clone(context), open.take());
         async move {
-            let mut writer = open.unwrap_or_else(|| TableWriter::new(&job, kind, &context));
+            let mut writer =
+                open.unwrap_or_else(|| TableWriter::new(&job, kind, &context).keeping_row_ids());
             let mut rows = scan.read(&group)?;
             while let Some(batch) = rows.next().await? {
                 writer.write(&job.rules.conform_stored(&batch)?, change).await?;

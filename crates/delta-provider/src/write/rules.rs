@@ -3,12 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::{DataType, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::error::Result as DataFusionResult;
+use datafusion::common::ScalarValue;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
@@ -16,13 +20,14 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use delta_log::{Field, TableState};
 
 use super::columns::{self, Checks, position_in, rejected};
+use super::identity::Counter;
 use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
 
 /// How much of a value an error shows.
 const LONGEST_SHOWN: usize = 100;
 
-/// Gives meaning to the Spark SQL in a table's constraints and generated columns.
+/// Gives meaning to the Spark SQL in a table's constraints, defaults and generated columns.
 ///
 /// DataFusion's SQL differs from Spark's in ways that change results. So by default a write
 /// understands only comparisons of columns with constants and with one another, NULL tests, IN,
@@ -51,7 +56,12 @@ pub(super) struct Rules {
     schema: SchemaRef,
     /// The same, with each string's length on the string.
     fields: Vec<Field>,
+    /// The same as `schema`, and then the id and commit version that a row takes along if it moves.
+    stored_schema: SchemaRef,
     generated: Vec<(usize, ExprRef)>,
+    counters: Vec<Counter>,
+    /// For each column. One that cannot be evaluated matters only if it is needed.
+    defaults: Vec<Option<Result<ScalarValue, Arc<DataFusionError>>>>,
     computes_nulls: bool,
     /// Each with its description.
     checks: Vec<(String, ExprRef)>,
@@ -60,10 +70,15 @@ pub(super) struct Rules {
 impl Rules {
     /// Rules that are not compiled yet, and can only conform rows that the table has.
     pub(super) fn new(table: &TableState, compiler: &dyn SqlCompiler) -> Self {
+        let schema = table.schema().to_arrow(compiler.time_zone());
+        let stored = schema.fields().iter().cloned().chain(tracking_fields(table));
         Self {
             table: table.clone(),
+            stored_schema: Arc::new(ArrowSchema::new(stored.collect::<Vec<_>>())),
+            counters: Vec::new(),
+            defaults: Vec::new(),
             time_zone: compiler.time_zone().to_owned(),
-            schema: Arc::new(table.schema().to_arrow(compiler.time_zone())),
+            schema: Arc::new(schema),
             fields: table.schema().fields().iter().map(Field::with_lengths_on_strings).collect(),
             generated: Vec::new(),
             computes_nulls: false,
@@ -93,6 +108,13 @@ impl Rules {
             self.checks.push((what, condition));
         }
         for (index, field) in self.fields.iter().enumerate() {
+            self.counters.extend(
+                field.identity().map(|identity| Counter::new(index, field.name(), identity)),
+            );
+            let default = field.default_expression().map(|sql| {
+                constant(compiler, sql, self.schema.field(index).data_type()).map_err(Arc::new)
+            });
+            self.defaults.push(default);
             let Some(sql) = field.generation_expression() else { continue };
             let what = format!("the column `{}` GENERATED ALWAYS AS ({sql})", field.name());
             let value = compile(&what, sql, self.schema.field(index).data_type())?;
@@ -118,6 +140,25 @@ impl Rules {
         &self.schema
     }
 
+    pub(super) fn stored_schema(&self) -> &SchemaRef {
+        &self.stored_schema
+    }
+
+    /// What a new row has in a column that it was given no value for, unless that is NULL or computed.
+    pub(super) fn default_of(&self, index: usize) -> Result<Option<ScalarValue>> {
+        self.defaults.get(index).cloned().flatten().transpose().map_err(|source| {
+            Error::RuleUnusable {
+                rule: format!("the default of the column `{}`", self.fields[index].name()),
+                source: DataFusionError::Shared(source),
+            }
+        })
+    }
+
+    /// For each identity column that has given out values: its position, and the last one.
+    pub(super) fn identity_marks(&self) -> impl Iterator<Item = (usize, i64)> {
+        self.counters.iter().filter_map(|counter| Some((counter.column, counter.mark()?)))
+    }
+
     pub(super) fn time_zone(&self) -> &str {
         &self.time_zone
     }
@@ -130,21 +171,40 @@ impl Rules {
 
     /// Gives rows that the table has already the columns that it is about to have.
     pub(super) fn conform_stored(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        if batch.schema_ref() == &self.schema {
+        if batch.schema_ref() == &self.stored_schema {
             return Ok(batch.clone());
         }
-        let columns = (0..self.fields.len())
-            .map(|index| self.convert(index, &self.given(batch, index), Checks::None));
-        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?)
+        let columns = self.stored_schema.fields().iter().enumerate().map(|(index, field)| {
+            let values = given(batch, field)
+                .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()));
+            if index < self.fields.len() {
+                self.convert(index, &values, Checks::None)
+            } else {
+                Ok(values)
+            }
+        });
+        Ok(RecordBatch::try_new(Arc::clone(&self.stored_schema), columns.collect::<Result<_>>()?)?)
     }
 
-    /// Returns the rows with exactly the table's columns, or the first rule that one breaks.
-    pub(super) fn apply(&self, input: &RecordBatch) -> Result<RecordBatch> {
+    /// Returns the rows with exactly the table's columns, or the first rule that one breaks. Those
+    /// that are not new are updated.
+    pub(super) fn apply(&self, input: &RecordBatch, is_new: &BooleanBuffer) -> Result<RecordBatch> {
         let is_generated = |index| self.generated.iter().any(|(generated, _)| *generated == index);
         let columns = (0..self.fields.len()).map(|index| {
+            let field = self.schema.field(index);
+            let mut values = match given(input, field) {
+                Some(values) => values,
+                None => match self.default_of(index)? {
+                    Some(default) => default.to_array_of_size(input.num_rows())?,
+                    None => new_null_array(field.data_type(), input.num_rows()),
+                },
+            };
+            if let Some(counter) = self.counters.iter().find(|counter| counter.column == index) {
+                values = counter.fill(&self.convert(index, &values, Checks::None)?, is_new)?;
+            }
             self.convert(
                 index,
-                &self.given(input, index),
+                &values,
                 if is_generated(index) { Checks::None } else { Checks::All },
             )
         });
@@ -170,13 +230,6 @@ impl Rules {
             }
         }
         Ok(batch)
-    }
-
-    fn given(&self, input: &RecordBatch, index: usize) -> ArrayRef {
-        match position_in(input.schema_ref().fields(), self.fields[index].name()) {
-            Some(position) => Arc::clone(input.column(position)),
-            None => new_null_array(self.schema.field(index).data_type(), input.num_rows()),
-        }
     }
 
     fn convert(&self, index: usize, values: &ArrayRef, checks: Checks) -> Result<ArrayRef> {
@@ -224,6 +277,34 @@ impl Rules {
             ),
         ))
     }
+}
+
+fn given(input: &RecordBatch, field: &ArrowField) -> Option<ArrayRef> {
+    position_in(input.schema_ref().fields(), field.name())
+        .map(|position| Arc::clone(input.column(position)))
+}
+
+pub(super) fn tracking_fields(table: &TableState) -> impl Iterator<Item = FieldRef> {
+    table
+        .tracking_columns()
+        .into_iter()
+        .flatten()
+        .map(|name| Arc::new(ArrowField::new(name, DataType::Int64, true)))
+}
+
+/// The value of an expression that names no column.
+pub(super) fn constant(
+    compiler: &dyn SqlCompiler,
+    sql: &str,
+    result: &DataType,
+) -> DataFusionResult<ScalarValue> {
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let row =
+        RecordBatch::try_new_with_options(Arc::new(ArrowSchema::empty()), Vec::new(), &one_row)?;
+    ScalarValue::try_from_array(
+        &compiler.compile(sql, row.schema_ref(), result)?.evaluate(&row)?.into_array(1)?,
+        0,
+    )
 }
 
 /// Unlike in standard SQL, NULL breaks a constraint.

@@ -19,6 +19,7 @@ use super::columns::to_stored;
 use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
 use super::dictionaries::Dictionaries;
 use super::job::Job;
+use super::rules::tracking_fields;
 use crate::error::Result;
 
 /// What one writer holds at most, even if the session has no memory limit.
@@ -67,7 +68,7 @@ pub(super) struct TableWriter {
 impl TableWriter {
     pub(super) fn new(job: &Job, kind: FileKind, context: &TaskContext) -> Self {
         let transaction = &job.transaction;
-        let mut fields = transaction.state().schema().to_file_schema().fields().to_vec();
+        let mut fields = transaction.state().file_schema().fields().to_vec();
         fields.extend(
             (kind == FileKind::Changes)
                 .then(|| Arc::new(Field::new("_change_type", DataType::Utf8View, true))),
@@ -91,6 +92,14 @@ impl TableWriter {
         }
     }
 
+    /// Makes data files keep the ids of their rows, which must then have [`super::rules::Rules::stored_schema`].
+    pub(super) fn keeping_row_ids(self) -> Self {
+        let tracking =
+            tracking_fields(self.transaction.state()).filter(|_| self.kind == FileKind::Data);
+        let fields: Vec<_> = self.file_schema.fields().iter().cloned().chain(tracking).collect();
+        Self { file_schema: Arc::new(Schema::new(fields)), ..self }
+    }
+
     /// Starts new files at another size than the table's target.
     pub(super) fn with_file_size(self, file_size: u64) -> Self {
         Self { file_size, ..self }
@@ -105,8 +114,9 @@ impl TableWriter {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let (mut columns, keys) =
-            to_stored(batch, self.transaction.state().schema(), &self.file_schema)?;
+        let own = &self.file_schema.fields()
+            [..self.file_schema.fields().len() - usize::from(change.is_some())];
+        let (mut columns, keys) = to_stored(batch, self.transaction.state(), own)?;
         columns.extend(change.map(|change| {
             let name = match change {
                 ChangeType::Insert => "insert",
@@ -169,7 +179,7 @@ impl TableWriter {
                     place.insert(DataFileWriter::new(
                         &self.transaction,
                         self.kind,
-                        &self.file_schema,
+                        &rows,
                         values,
                         self.dictionaries.clone(),
                     )?)

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::take_function_args;
@@ -127,7 +128,7 @@ impl ExecutionPlan for WriteExec {
             let (mut data, mut feed) =
                 (writer(FileKind::Data), job.records_inserts().then(|| writer(FileKind::Changes)));
             while let Some(batch) = input.try_next().await? {
-                let batch = job.rules.apply(&batch)?;
+                let batch = job.rules.apply(&batch, &BooleanBuffer::new_set(batch.num_rows()))?;
                 data.write(&batch, None).await?;
                 if let Some(feed) = &mut feed {
                     feed.write(&batch, Some(ChangeType::Insert)).await?;

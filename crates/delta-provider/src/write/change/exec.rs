@@ -32,7 +32,7 @@ use crate::write::write_exec::final_output;
 #[derive(Debug)]
 pub(super) enum Search {
     /// The input is the query that yields them.
-    Filtered(Values),
+    Filtered(Box<Values>),
     /// The input is the source.
     Merge(Box<Joins>),
 }

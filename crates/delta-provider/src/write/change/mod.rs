@@ -81,7 +81,7 @@ impl RowChange {
         self.target.snapshot().state()
     }
 
-    /// The table's rows under a name: its columns, and a last one that identifies the row.
+    /// The table's rows under a name: its columns, and then some that identify the row.
     pub fn rows(&self, name: &str) -> Result<LogicalPlan> {
         self.target.plan(datafusion::common::TableReference::bare(name))
     }
@@ -158,7 +158,7 @@ impl RowChange {
             (Arc::clone(&self.target), self.job(operation, &clauses, &rows, rows.schema())?);
         let query = values.query(rows, &[When::Selected], Vec::new())?;
         let input = state.create_physical_plan(&query).await?;
-        Ok(Arc::new(ChangeExec::new(input, job, target, Search::Filtered(values))))
+        Ok(Arc::new(ChangeExec::new(input, job, target, Search::Filtered(Box::new(values)))))
     }
 
     /// Plans a merge. The plan can run once, and yields a [`WriteReport`].
@@ -193,17 +193,17 @@ impl RowChange {
             transaction.check_removable()?;
         }
         let mut rules = Rules::new(transaction.state(), compiler.as_ref());
+        if clauses.iter().any(|clause| clause.action.is_some()) {
+            transaction.state().check_storable()?;
+            rules.compile(compiler.as_ref(), true)?;
+        }
         let values = Values::new(
             clauses,
             target.columns_of(rows)?,
             input,
-            (transaction.state().schema(), rules.schema()),
+            (transaction.state(), &rules),
             evolves,
         )?;
-        if values.writes_rows() {
-            transaction.state().check_storable()?;
-            rules.compile(compiler.as_ref(), true)?;
-        }
         let operation = user_metadata.into_iter().fold(operation, Operation::with_user_metadata);
         Ok((
             Arc::new(Job {

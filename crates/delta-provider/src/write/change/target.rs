@@ -24,6 +24,8 @@ use crate::scan::{self, MOST_FILES, ROW_ID, Rows, with_row_id};
 #[derive(Debug)]
 pub(super) struct Target {
     snapshot: Snapshot,
+    /// The same with the ids that it tracks rows by, if it does.
+    stored: Snapshot,
     schema: SchemaRef,
     reads: ReadLog,
     scans: Mutex<Scans>,
@@ -47,8 +49,10 @@ fn unknown_row() -> Error {
 
 impl Target {
     pub(super) fn new(snapshot: Snapshot, time_zone: &str, reads: ReadLog) -> Self {
+        let stored = snapshot.with_row_tracking().unwrap_or_else(|| snapshot.clone());
         Self {
-            schema: with_row_id(&snapshot.schema().to_arrow(time_zone)),
+            schema: with_row_id(&stored.schema().to_arrow(time_zone)),
+            stored,
             snapshot,
             reads,
             scans: Mutex::default(),
@@ -128,7 +132,7 @@ impl TableProvider for Target {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let request = scan::Request { session, projection, filters, limit };
-        let (mut files, filters) = request.files_of(&self.snapshot, &self.schema).await?;
+        let (mut files, filters) = request.files_of(&self.stored, &self.schema).await?;
         self.reads.record(&files.list);
         let scans = &mut *self.scans();
         files.first_number = scans.next_number;

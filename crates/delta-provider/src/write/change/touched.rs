@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Int32Type, Int64Type};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::{filter_record_batch, is_null};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use delta_log::FileKind;
@@ -60,7 +60,7 @@ impl<'a> Progress<'a> {
             target,
             values,
             context,
-            data: writer(FileKind::Data),
+            data: writer(FileKind::Data).keeping_row_ids(),
             feed: (job.transaction.state().records_changes() && !only_inserts)
                 .then(|| writer(FileKind::Changes)),
             touched: BTreeMap::new(),
@@ -128,11 +128,25 @@ impl<'a> Progress<'a> {
             .collect();
         let batch = filter_record_batch(batch, &has_row)?;
         let columns = &batch.columns()[FIRST_VALUE_COLUMN..][..values.schema.fields().len()];
-        let rows = self
-            .job
-            .rules
-            .apply(&RecordBatch::try_new(Arc::clone(&values.schema), columns.to_vec())?)?;
-        self.data.write(&rows, None).await?;
+        let (rules, is_new) = (&self.job.rules, is_null(batch.column(ROW_ID_COLUMN))?);
+        let rows = rules.apply(
+            &RecordBatch::try_new(Arc::clone(&values.schema), columns.to_vec())?,
+            is_new.values(),
+        )?;
+        // An updated row keeps its id, and gets this commit's version as a new one does.
+        let mut stored = rows.columns().to_vec();
+        stored.extend(
+            values
+                .tracked_id
+                .iter()
+                .map(|_| Arc::clone(batch.column(FIRST_VALUE_COLUMN + columns.len()))),
+        );
+        stored.resize_with(rules.stored_schema().fields().len(), || {
+            new_null_array(&DataType::Int64, rows.num_rows())
+        });
+        self.data
+            .write(&RecordBatch::try_new(Arc::clone(rules.stored_schema()), stored)?, None)
+            .await?;
         if let Some(feed) = &mut self.feed {
             let ids = batch.column(ROW_ID_COLUMN);
             for (change, has_id) in

@@ -1,5 +1,6 @@
 //! Turns clauses into the columns of a query: which clause applies to a row, and its new values.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
@@ -10,11 +11,12 @@ use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{
     Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
 };
-use delta_log::{DataType, Field, Schema, same_name};
+use delta_log::{DataType, Field, Schema, TableState, same_name};
 
 use super::clauses::{Assignment, Clause, When};
 use super::conform::conformed;
 use crate::error::{Error, Result};
+use crate::write::rules::Rules;
 
 const CLAUSE: &str = "__delta_clause";
 
@@ -27,6 +29,8 @@ pub(super) const FIRST_VALUE_COLUMN: usize = 2;
 pub(super) struct Values {
     pub clauses: Vec<PlannedClause>,
     row_id: Column,
+    /// The id that an updated row keeps, in a table that tracks rows. It follows the new values.
+    pub tracked_id: Option<Column>,
     /// The table's columns after the change.
     pub schema: SchemaRef,
 }
@@ -53,12 +57,35 @@ impl Values {
         clauses: &[Clause],
         mut old: Vec<(String, Column)>,
         input: &DFSchema,
-        (table, schema): (&Schema, &SchemaRef),
+        (state, rules): (&TableState, &Rules),
         evolves: bool,
     ) -> Result<Self> {
         let (_, row_id) =
             old.pop().ok_or_else(|| Error::InvalidInput("the target has no row id".to_owned()))?;
+        let (table, schema) = (state.schema(), rules.schema());
+        let tracked_id = state
+            .tracking_columns()
+            .and_then(|[id, _]| Some(old.iter().find(|(name, _)| name == id)?.1.clone()));
         let row_of = |clause: &Clause, set: &[Assignment]| {
+            let is_set = |field: &Field| {
+                set.iter()
+                    .any(|own| own.path.first().is_some_and(|name| same_name(name, field.name())))
+            };
+            let mut defaults = HashMap::new();
+            for (index, field) in table.fields().iter().enumerate() {
+                match clause.when {
+                    When::NotMatched if !is_set(field) => defaults
+                        .extend(rules.default_of(index)?.map(|value| (field.name(), lit(value)))),
+                    When::NotMatched => {}
+                    _ if is_set(field) && field.identity().is_some() => {
+                        return invalid(format!(
+                            "the identity column `{}` cannot be updated. Set the other columns by name",
+                            field.name()
+                        ));
+                    }
+                    _ => {}
+                }
+            }
             let set: Vec<_> =
                 set.iter().map(|assignment| (assignment.path.as_slice(), assignment)).collect();
             let old_value = |field: &Field| {
@@ -68,6 +95,7 @@ impl Values {
                 old.iter()
                     .find(|(name, _)| keeps && name == field.name())
                     .map(|(_, column)| Expr::Column(column.clone()))
+                    .or_else(|| defaults.get(field.name()).cloned())
             };
             Composer { input, evolves }.members(
                 table.fields(),
@@ -85,7 +113,12 @@ impl Values {
                 row,
             })
         });
-        Ok(Self { clauses: planned.collect::<Result<_>>()?, row_id, schema: Arc::clone(schema) })
+        Ok(Self {
+            clauses: planned.collect::<Result<_>>()?,
+            row_id,
+            tracked_id,
+            schema: Arc::clone(schema),
+        })
     }
 
     pub(super) fn writes_rows(&self) -> bool {
@@ -148,6 +181,7 @@ impl Values {
                 Some(_) => case(values),
             });
         }
+        columns.extend(self.tracked_id.clone().filter(|_| self.writes_rows()).map(Expr::Column));
         let named = columns
             .into_iter()
             .chain(extras)
@@ -372,11 +406,13 @@ pub(super) fn assign_all(
 ) -> Result<Vec<Assignment>> {
     let is_given =
         |field: &&Field| source.fields().iter().any(|given| same_name(given.name(), field.name()));
-    if let Some(field) = table
-        .fields()
-        .iter()
-        .find(|field| !evolves && !is_given(field) && field.generation_expression().is_none())
-    {
+    if let Some(field) = table.fields().iter().find(|field| {
+        !evolves
+            && !is_given(field)
+            && field.generation_expression().is_none()
+            && field.identity().is_none()
+            && field.default_expression().is_none()
+    }) {
         return invalid(format!(
             "* needs the column `{}`, which the source lacks. List the columns, or write MERGE WITH SCHEMA EVOLUTION",
             field.name()

@@ -1,6 +1,7 @@
 //! OPTIMIZE and REORG: the same rows in other files.
 
 mod ordering;
+mod outdated;
 mod packing;
 mod selection;
 mod tree;
@@ -8,13 +9,10 @@ mod tree;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::DataType;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::utils::collect_columns;
-use delta_log::{
-    ColumnMapping, FileAction, FileKind, FileList, Layout, Operation, ParquetFile, Snapshot,
-    Transaction,
-};
+use delta_log::{FileAction, FileKind, FileList, Layout, Operation, Snapshot, Transaction};
 use serde_json::json;
 
 use super::basic_sql::BasicSql;
@@ -98,7 +96,8 @@ impl DeltaOptimize {
         }
     }
 
-    /// Rewrites only the files that hold deleted rows or dropped columns.
+    /// Rewrites only the files that hold deleted rows, dropped columns or types that have been
+    /// widened, or that lack what the table has promised to Iceberg readers.
     pub fn purge(self) -> Self {
         Self { goal: Goal::Purge(HashSet::new()), ..self }
     }
@@ -176,7 +175,7 @@ impl DeltaOptimize {
         });
         let files = self.files(&job.rules).await?;
         if let Goal::Purge(chosen) = &mut self.goal {
-            *chosen = with_dropped_columns(&self.snapshot, &files, &context).await?;
+            *chosen = outdated::find(&self.snapshot, &files, &context).await?;
         }
         job.run(self.rewrite(&job, &files, context)).await
     }
@@ -200,10 +199,10 @@ impl DeltaOptimize {
             .progress()
             .begin("rewriting", passes * old().map(|file| file.size()).sum::<u64>());
 
-        let (schema, config) = (job.rules.schema(), context.session_config());
+        let ((stored, schema), config) = (job.stored(&self.snapshot), context.session_config());
         let scan = |columns: Vec<usize>| {
             FileScan::new(
-                (&self.snapshot, schema, files),
+                (&stored, &schema, files),
                 &columns,
                 Vec::new(),
                 HashMap::new(),
@@ -290,7 +289,7 @@ impl Work {
     }
 
     fn writer(&self) -> TableWriter {
-        TableWriter::new(&self.job, FileKind::Data, &self.context)
+        TableWriter::new(&self.job, FileKind::Data, &self.context).keeping_row_ids()
     }
 
     async fn run(self, group: Vec<Candidate>) -> Result<Vec<FileAction>> {
@@ -311,49 +310,5 @@ impl Work {
             action.rearranging(&layout)
         });
         Ok(tagged.collect())
-    }
-}
-
-/// The positions of the files that store a field which the table no longer has.
-async fn with_dropped_columns(
-    snapshot: &Snapshot,
-    files: &FileList,
-    context: &TaskContext,
-) -> Result<HashSet<usize>> {
-    if snapshot.schema().mapping() == ColumnMapping::None {
-        return Ok(HashSet::new());
-    }
-    let known = DataType::Struct(snapshot.schema().to_file_schema().fields().clone());
-    let checks = files.iter().enumerate().map(|(index, file)| {
-        let (location, size, known) = (file.location(), file.size(), known.clone());
-        async move {
-            let stored = ParquetFile::open(&location?, Some(size)).await?.schema().fields().clone();
-            Ok(has_more_fields(&DataType::Struct(stored), &known).then_some(index))
-        }
-    });
-    Ok(in_parallel(checks.collect(), context).await?.into_iter().flatten().collect())
-}
-
-fn has_more_fields(stored: &DataType, known: &DataType) -> bool {
-    let parts = |entries: &DataType| {
-        if let DataType::Struct(parts) = entries { parts.clone() } else { Fields::empty() }
-    };
-    match (stored, known) {
-        (DataType::Struct(stored), DataType::Struct(known)) => stored.iter().any(|field| {
-            known
-                .find(field.name())
-                .is_none_or(|(_, own)| has_more_fields(field.data_type(), own.data_type()))
-        }),
-        (DataType::List(stored), DataType::List(known)) => {
-            has_more_fields(stored.data_type(), known.data_type())
-        }
-        (DataType::Map(stored, _), DataType::Map(known, _)) => {
-            let (stored, known) = (parts(stored.data_type()), parts(known.data_type()));
-            stored
-                .iter()
-                .zip(&known)
-                .any(|(stored, known)| has_more_fields(stored.data_type(), known.data_type()))
-        }
-        _ => false,
     }
 }

@@ -52,7 +52,8 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
     for &end in &tree.file_ends {
         // A box may hold more than its share, and a small second file would help nobody.
         let mut writer = work.writer().with_file_size(work.target_size().saturating_mul(2));
-        let mut batches = BatchCoalescer::new(Arc::clone(work.job.rules.schema()), ROWS_PER_BATCH);
+        let mut batches =
+            BatchCoalescer::new(Arc::clone(work.job.rules.stored_schema()), ROWS_PER_BATCH);
         while cell < end {
             for runs in &mut sorted {
                 while let Some(rows) = runs.next_rows(cell)? {

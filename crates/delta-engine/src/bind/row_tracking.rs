@@ -1,0 +1,40 @@
+//! `_metadata.row_id` and `_metadata.row_commit_version`.
+
+use std::sync::Arc;
+
+use datafusion::datasource::source_as_provider;
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use delta_provider::DeltaTable;
+
+use crate::error::{Error, Result};
+use crate::files::METADATA;
+
+/// The scan with `_metadata`, if it is of a table that tracks rows and has no column of that name.
+pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    let LogicalPlan::TableScan(scan) = plan else { return Ok(None) };
+    let table = source_as_provider(&scan.source)
+        .ok()
+        .and_then(|table| table.downcast_ref::<DeltaTable>()?.with_row_tracking());
+    let Some(table) = table.filter(|table| table.snapshot().schema().index_of(METADATA).is_none())
+    else {
+        return Ok(None);
+    };
+    let rows = super::scan(scan.table_name.table(), Arc::new(table))?;
+    let mut columns: Vec<_> = rows.schema().columns().into_iter().map(Expr::Column).collect();
+    let tracking = columns.split_off(plan.schema().fields().len());
+    let fields = ["row_id", "row_commit_version"]
+        .into_iter()
+        .zip(tracking)
+        .flat_map(|(name, value)| [lit(name), value]);
+    columns.push(named_struct(fields.collect()).alias(METADATA));
+    Ok(Some(LogicalPlanBuilder::from(rows).project(columns)?.build()?))
+}
+
+pub(super) fn advise(error: Error) -> Error {
+    match error.to_string().contains(&format!("{METADATA}.row_")) {
+        true => error
+            .with_advice("Queries have it on tables with the property 'delta.enableRowTracking'"),
+        false => error,
+    }
+}

@@ -1,0 +1,65 @@
+//! SHALLOW CLONE.
+
+use std::ops::ControlFlow;
+
+use delta_log::{FileAction, Operation, TableChange, Transaction};
+
+use super::create_table::{Site, find_site};
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::output::{Report, counted};
+use crate::settings::USER_METADATA;
+use crate::syntax::{CloneSource, CreateTable};
+
+pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<Report> {
+    let Some(CloneSource { table, version, embedded }) = create.clone.clone() else {
+        return Err(Error::invalid("a clone needs a source"));
+    };
+    let source = binder.snapshot_as_of(&table, version, &embedded).await?;
+    let Site { store, base, registration } = match find_site(binder, &create).await? {
+        ControlFlow::Continue(site) => site,
+        ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.session).await,
+    };
+    let (transaction, changes) = Transaction::shallow_clone(&source, store, base.as_ref()).await?;
+    // No pipeline keeps the clone up to date.
+    let inherited =
+        source.metadata().properties.iter().filter(|(key, _)| key.starts_with("pipeline."));
+    let own =
+        create.properties.into_iter().map(|(key, value)| TableChange::SetProperty(key, value));
+    let transaction = transaction
+        .alter(inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned())).chain(own))?;
+
+    let files = source.files(None).await?;
+    let removed =
+        || changes.actions.iter().filter(|action| matches!(action, FileAction::Remove(_)));
+    let operation = Operation::new("CLONE")
+        .with_parameter("source", format!("delta.`{}`", source.table()))
+        .with_parameter("sourceVersion", source.version().to_string())
+        .with_metrics([
+            ("sourceTableSize", files.bytes()),
+            ("sourceNumOfFiles", files.len() as u64),
+            ("numRemovedFiles", removed().count() as u64),
+            ("removedFilesSize", removed().map(|action| action.file().size()).sum()),
+            ("numCopiedFiles", 0),
+            ("copiedFilesSize", 0),
+        ]);
+    let operation = binder
+        .session
+        .settings
+        .get(USER_METADATA)
+        .into_iter()
+        .fold(operation, Operation::with_user_metadata);
+    let committed = delta_iceberg::commit(&transaction, &operation, &changes).await?;
+    if let Some(registration) = registration {
+        registration.complete().await?;
+    }
+    let what = format!(
+        "Cloned version {} of {table} as {}, sharing {}",
+        source.version(),
+        create.table,
+        counted(files.len() as u64, "file")
+    );
+    Ok(Report::of_committed(&what, committed).noting(&format!(
+        "VACUUM, ERASE or DROP of {table} can delete files that the clone needs."
+    )))
+}

@@ -1,0 +1,52 @@
+//! Column defaults: checks them, and puts them in the place of the word DEFAULT.
+
+use datafusion::common::DFSchema;
+
+use datafusion::sql::sqlparser::ast::{Expr, Value};
+use delta_log::{Field, Schema};
+use delta_provider::SqlCompiler;
+
+use crate::bind::{SparkCompiler, check_portable};
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::syntax::parse_stored_expr;
+
+/// Fails unless each default is a value of its column's type, here and in Spark.
+pub(super) fn check(session: &Session, schema: &Schema) -> Result<()> {
+    for (field, sql) in
+        schema.fields().iter().filter_map(|field| Some((field, field.default_expression()?)))
+    {
+        let evaluate = || {
+            let (compiler, none) = (SparkCompiler::new(session.state.clone()), DFSchema::empty());
+            let to = field.data_type().to_arrow(session.time_zone());
+            crate::spark::store_as(compiler.expr(sql, &none)?, &to, &none, field.name())?;
+            check_portable(sql, false)?;
+            let one_row = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
+            let row = arrow::array::RecordBatch::try_new_with_options(
+                none.inner().clone(),
+                Vec::new(),
+                &one_row,
+            )?;
+            Ok(compiler.compile(sql, none.inner(), &to)?.evaluate(&row).map(drop)?)
+        };
+        evaluate().map_err(|error: Error| {
+            error.with_advice(&format!(
+                "This is in the default of `{}`, which can use no column",
+                field.name()
+            ))
+        })?;
+    }
+    Ok(())
+}
+
+/// If a value is the word DEFAULT, it becomes the column's. NULL has the writer compute or count one.
+pub(super) fn spell_out(value: &mut Expr, column: Option<&Field>) -> Result<()> {
+    if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT"))
+    {
+        let default =
+            column.and_then(Field::default_expression).map(parse_stored_expr).transpose()?;
+        *value =
+            default.map_or(Expr::value(Value::Null), |default| Expr::Nested(Box::new(default)));
+    }
+    Ok(())
+}

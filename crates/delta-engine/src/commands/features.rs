@@ -1,0 +1,91 @@
+//! The statements that change a table's features in several commits: DROP FEATURE and UPGRADE UNIFORM.
+
+use delta_log::{Changes, ColumnMapping, Downgrade, Operation, Snapshot, TableChange, Transaction};
+use delta_provider::DeltaOptimize;
+
+use super::write::MAPPING_MODE;
+use crate::bind::Binder;
+use crate::error::Result;
+use crate::output::{Report, counted};
+use crate::session::Session;
+use crate::syntax::TableName;
+
+const VECTORS: &str = "delta.enableDeletionVectors";
+
+/// Returns the newest version, and how many files were rewritten.
+async fn purge(session: &Session, snapshot: &Snapshot) -> Result<(Snapshot, u64)> {
+    let written =
+        DeltaOptimize::new(snapshot).await?.purge().execute(session.state.task_ctx()).await?;
+    Ok((snapshot.refresh().await?, written.files_removed))
+}
+
+pub(super) async fn drop_feature(
+    binder: &mut Binder<'_>,
+    table: &TableName,
+    feature: &str,
+    truncates: bool,
+) -> Result<Report> {
+    let first = binder.writable(table).await?;
+    let downgrade = Downgrade::new(&first, feature, truncates)?;
+    let (mut snapshot, mut files) = (downgrade.turn_off(&first).await?, 0);
+    if downgrade.needs_purge() {
+        (snapshot, files) = purge(binder.session, &snapshot).await?;
+    }
+    let version = downgrade.finish(&snapshot).await?;
+    let last = snapshot.refresh().await?;
+    let protocol = last.protocol();
+    let mut report = Report::of_commit(
+        &format!("Dropped the feature {feature} of {table}, rewriting {}", counted(files, "file")),
+        0,
+        Some(version),
+    )
+    .noting(&format!(
+        "It now needs reader version {} and writer version {}.",
+        protocol.min_reader_version, protocol.min_writer_version
+    ));
+    if protocol.features().contains(&"checkpointProtection") {
+        report = report.noting(&format!(
+            "Writers must know checkpointProtection, which guards the older versions. To give those up: ALTER TABLE {table} DROP FEATURE checkpointProtection TRUNCATE HISTORY"
+        ));
+    }
+    Ok(report
+        .noting_upkeep(delta_iceberg::update(&last).await.err().map(|error| error.to_string())))
+}
+
+fn setting(snapshot: &Snapshot, properties: &[(&str, &str)]) -> Result<Transaction> {
+    let changes = properties
+        .iter()
+        .map(|(key, value)| TableChange::SetProperty((*key).to_owned(), (*value).to_owned()));
+    Ok(Transaction::new(snapshot)?.alter(changes)?)
+}
+
+/// Each step leaves a valid table, and a second run completes a first.
+pub(super) async fn upgrade_uniform(
+    session: &Session,
+    table: &TableName,
+    first: &Snapshot,
+) -> Result<Report> {
+    let (operation, none) = (
+        Operation::new("UPGRADE UNIFORM").with_parameter("icebergCompatVersion", "2"),
+        Changes::default(),
+    );
+    let mut properties = vec![("delta.enableIcebergCompatV2", "true")];
+    properties.extend(
+        (first.schema().mapping() == ColumnMapping::None).then_some((MAPPING_MODE, "name")),
+    );
+    let without_vectors =
+        Vec::from_iter(first.metadata().properties.get(VECTORS).map(|_| (VECTORS, "false")));
+    // What would stop a later step should stop the first.
+    setting(first, &[&properties[..], &without_vectors].concat())?;
+
+    setting(first, &without_vectors)?.commit(&operation, &none).await?;
+    let (snapshot, _) = purge(session, &first.refresh().await?).await?;
+    setting(&snapshot, &properties)?.commit(&operation, &none).await?;
+    let (snapshot, files) = purge(session, &snapshot.refresh().await?).await?;
+    let last = setting(&snapshot, &[("delta.universalFormat.enabledFormats", "iceberg")])?;
+    let committed = last.commit(&operation, &none).await?;
+    delta_iceberg::update(&snapshot.refresh().await?).await?;
+    let what = format!("Turned on UniForm for {table}, rewriting {}", counted(files, "file"));
+    Ok(Report::of_committed(&what, committed)
+        .noting_protocol(first.protocol(), last.state().protocol()))
+}

@@ -1,0 +1,105 @@
+//! Avro files whose header keeps Iceberg's field ids and logical types exactly as they are given.
+
+use apache_avro::types::Value;
+use apache_avro::writer::datum::GenericDatumWriter;
+use apache_avro::{AvroResult, Codec, DeflateSettings, Reader, Schema, Writer};
+use delta_log::{FileLocation, Result};
+use serde_json::{Value as Json, json};
+
+pub(crate) fn required(id: i64, name: &str, data_type: Json) -> Json {
+    json!({"name": name, "type": data_type, "field-id": id})
+}
+
+pub(crate) fn optional(id: i64, name: &str, data_type: Json) -> Json {
+    json!({"name": name, "type": ["null", data_type], "default": null, "field-id": id})
+}
+
+pub(crate) fn record_type(name: &str, fields: Vec<Json>) -> Json {
+    json!({"type": "record", "name": name, "fields": fields})
+}
+
+pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    Value::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+/// The value of an [`optional`] field.
+pub(crate) fn maybe(value: Option<Value>) -> Value {
+    Value::Union(value.is_some().into(), Box::new(value.unwrap_or(Value::Null)))
+}
+
+pub(crate) fn field<'a>(record: &'a Value, name: &str) -> Option<&'a Value> {
+    let Value::Record(fields) = record else { return None };
+    fields.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+}
+
+pub(crate) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
+    if let Value::String(text) = field(record, name)? { Some(text) } else { None }
+}
+
+/// Values are given as they are stored, so the encoder sees no logical types.
+fn physical(schema: &Json) -> Json {
+    match schema {
+        Json::Array(parts) => parts.iter().map(physical).collect(),
+        Json::Object(members) => members
+            .iter()
+            .filter(|(key, _)| *key != "logicalType")
+            .map(|(key, part)| (key.clone(), physical(part)))
+            .collect(),
+        other => other.clone(),
+    }
+}
+
+fn encode(
+    schema: &Json,
+    about: &[(&str, String)],
+    records: Vec<Value>,
+    marker: [u8; 16],
+) -> AvroResult<Vec<u8>> {
+    let own = [
+        ("avro.schema", schema.to_string()),
+        ("avro.codec", "deflate".to_owned()),
+        ("format-version", "2".to_owned()),
+    ];
+    let header = own
+        .iter()
+        .chain(about)
+        .map(|(key, value)| ((*key).to_owned(), Value::Bytes(value.clone().into())));
+    let mut bytes = b"Obj\x01".to_vec();
+    let map = Schema::map(Schema::Bytes).build();
+    GenericDatumWriter::builder(&map)
+        .build()?
+        .write_value(&mut bytes, Value::Map(header.collect()))?;
+    bytes.extend(marker);
+    let schema = Schema::parse(physical(schema))?;
+    let mut writer = Writer::append_to_with_codec(
+        &schema,
+        bytes,
+        Codec::Deflate(DeflateSettings::default()),
+        marker,
+    )?;
+    writer.extend(records)?;
+    writer.into_inner()
+}
+
+/// Returns the file's size. `random` separates its blocks.
+pub(crate) async fn write(
+    file: &FileLocation,
+    schema: &Json,
+    about: &[(&str, String)],
+    records: Vec<Value>,
+    random: u128,
+) -> Result<usize> {
+    let bytes = encode(schema, about, records, random.to_le_bytes())
+        .map_err(|error| file.write_failed(error.to_string()))?;
+    let size = bytes.len();
+    // The name is random, so if it is taken, that was an earlier attempt of this request.
+    file.create_new(bytes.into()).await.map(|_| size)
+}
+
+/// `None` if the file is gone or damaged, since everything here can be made again.
+pub(crate) async fn read(file: &FileLocation) -> Result<Option<Vec<Value>>> {
+    Ok(file
+        .read_if_present()
+        .await?
+        .and_then(|bytes| Reader::new(&bytes[..]).and_then(Iterator::collect).ok()))
+}

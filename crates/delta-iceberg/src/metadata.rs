@@ -1,0 +1,209 @@
+//! The files of the `metadata` folder, and the one among them that describes a version.
+
+use delta_log::{FileLocation, Result, Snapshot, TableStore};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use crate::manifest::Manifest;
+use crate::schema;
+
+pub(crate) const FOLDER: &str = "metadata";
+const AVRO_PREFIX: &str = "delta-sql-";
+
+/// The property that tells which manifests can be used again: their format's version, and the types of their partitions.
+const LAYOUT: &str = "delta-sql.manifest-layout";
+
+pub(crate) fn file(table: &TableStore, name: &str) -> Result<FileLocation> {
+    table.file(&format!("{FOLDER}/{name}"))
+}
+
+pub(crate) fn hint(table: &TableStore) -> Result<FileLocation> {
+    file(table, "version-hint.text")
+}
+
+/// Iceberg's paths are absolute and not encoded.
+pub(crate) fn uri(table: &TableStore, logged: &str) -> String {
+    percent_decode_str(&table.absolute(logged)).decode_utf8_lossy().into_owned()
+}
+
+pub(crate) fn uri_of(table: &TableStore, name: &str) -> String {
+    uri(table, &format!("{FOLDER}/{name}"))
+}
+
+pub(crate) fn last_name(uri: &str) -> &str {
+    uri.rsplit('/').next().unwrap_or(uri)
+}
+
+/// For an Avro file, with the random bits in it.
+pub(crate) fn new_name(table: &TableStore, kind: &str) -> (String, u128) {
+    let random = table.environment().random();
+    (format!("{AVRO_PREFIX}{kind}-{random:032x}.avro"), random)
+}
+
+fn name_of(number: u64) -> String {
+    format!("v{number}.metadata.json")
+}
+
+pub(crate) fn number_of(name: &str) -> Option<u64> {
+    name.strip_prefix('v')?.strip_suffix(".metadata.json")?.parse().ok()
+}
+
+/// Spark keeps metadata of its own in the same folder, under other names.
+pub(crate) fn is_own(name: &str) -> bool {
+    name.starts_with(AVRO_PREFIX) || number_of(name).is_some()
+}
+
+fn parse_hint(bytes: &[u8]) -> Option<u64> {
+    str::from_utf8(bytes).ok()?.trim().parse().ok()
+}
+
+pub(crate) async fn hinted_number(table: &TableStore) -> Result<Option<u64>> {
+    Ok(hint(table)?.read_if_present().await?.and_then(|bytes| parse_hint(&bytes)))
+}
+
+/// A table metadata file with one schema, one partition spec and one snapshot.
+pub(crate) struct Metadata(Value);
+
+impl Metadata {
+    /// As yet without its manifest list.
+    pub(crate) fn new(table: &Snapshot, previous: Option<&Self>) -> Result<Self> {
+        let (store, columns, number) = (table.table(), table.schema(), table.version() + 1);
+        let Some(fields) = schema::fields(columns.fields()) else {
+            return Err(
+                hint(store)?.write_failed("a column has no field id, or a type that Iceberg lacks")
+            );
+        };
+        let schema_id = previous.map_or(0, |old| {
+            old.0["current-schema-id"].as_i64().unwrap_or(0)
+                + i64::from(old.0["schemas"][0]["fields"] != fields)
+        });
+        let (now, snapshot_id) =
+            (store.environment().now(), (store.environment().random() as i64) & i64::MAX);
+        let partitions: Vec<_> = columns
+            .partition_fields()
+            .map(|field| format!("{} {}", field.id().unwrap_or(0), field.data_type()))
+            .collect();
+        let used_ids = table
+            .metadata()
+            .properties
+            .get("delta.columnMapping.maxColumnId")
+            .and_then(|id| id.parse().ok());
+        Ok(Self(json!({
+            "format-version": 2,
+            "table-uuid": table.metadata().id,
+            "location": uri(store, "").trim_end_matches('/'),
+            "last-sequence-number": number,
+            "last-updated-ms": now,
+            "last-column-id": schema::last_id(columns.fields()).max(used_ids.unwrap_or(0)),
+            "current-schema-id": schema_id,
+            "schemas": [{"type": "struct", "schema-id": schema_id, "fields": fields}],
+            "default-spec-id": 0,
+            "partition-specs": [{"spec-id": 0, "fields": schema::partition_spec(columns)}],
+            "last-partition-id": schema::FIRST_PARTITION_ID - 1 + partitions.len() as i64,
+            "default-sort-order-id": 0,
+            "sort-orders": [{"order-id": 0, "fields": []}],
+            "properties": {
+                "delta-version": table.version().to_string(),
+                // Iceberg's own upkeep would delete files that the Delta table needs.
+                "gc.enabled": "false",
+                LAYOUT: format!("1;{}", partitions.join(";")),
+            },
+            "current-snapshot-id": snapshot_id,
+            "refs": {"main": {"snapshot-id": snapshot_id, "type": "branch"}},
+            "snapshots": [{"snapshot-id": snapshot_id, "sequence-number": number, "timestamp-ms": now, "schema-id": schema_id}],
+            "snapshot-log": [{"snapshot-id": snapshot_id, "timestamp-ms": now}],
+            "metadata-log": [],
+        })))
+    }
+
+    /// `None` if it is gone or damaged.
+    pub(crate) async fn read(table: &TableStore, number: u64) -> Result<Option<Self>> {
+        let bytes = file(table, &name_of(number))?.read_if_present().await?;
+        Ok(bytes
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .map(Self)
+            .filter(|own| own.number() == number))
+    }
+
+    /// The Delta version and 1.
+    pub(crate) fn number(&self) -> u64 {
+        self.0["last-sequence-number"].as_u64().unwrap_or(0)
+    }
+
+    pub(crate) fn snapshot_id(&self) -> i64 {
+        self.0["current-snapshot-id"].as_i64().unwrap_or(0)
+    }
+
+    pub(crate) fn written_at(&self) -> i64 {
+        self.0["last-updated-ms"].as_i64().unwrap_or(i64::MAX)
+    }
+
+    /// Whether both are of one table, in one place.
+    pub(crate) fn has_table_of(&self, other: &Self) -> bool {
+        ["table-uuid", "location"].iter().all(|key| self.0[key] == other.0[key])
+    }
+
+    pub(crate) fn can_share_manifests_with(&self, other: &Self) -> bool {
+        self.has_table_of(other) && self.0["properties"][LAYOUT] == other.0["properties"][LAYOUT]
+    }
+
+    fn list_name(&self) -> &str {
+        last_name(self.0["snapshots"][0]["manifest-list"].as_str().unwrap_or("none"))
+    }
+
+    pub(crate) async fn manifests(&self, table: &TableStore) -> Result<Option<Vec<Manifest>>> {
+        Manifest::read_list(table, self.list_name()).await
+    }
+
+    /// Of itself, and of all in the folder that it refers to.
+    pub(crate) async fn file_names(&self, table: &TableStore) -> Result<Vec<String>> {
+        let manifests = self.manifests(table).await?.unwrap_or_default();
+        Ok(manifests
+            .iter()
+            .map(Manifest::name)
+            .chain([self.list_name()])
+            .map(str::to_owned)
+            .chain([name_of(self.number())])
+            .collect())
+    }
+
+    pub(crate) fn manifest_header(&self) -> [(&'static str, String); 5] {
+        [
+            ("schema", self.0["schemas"][0].to_string()),
+            ("schema-id", self.0["current-schema-id"].to_string()),
+            ("partition-spec", self.0["partition-specs"][0]["fields"].to_string()),
+            ("partition-spec-id", "0".to_owned()),
+            ("content", "data".to_owned()),
+        ]
+    }
+
+    /// Writes it, and makes it current unless a later version is. `stale` is a hint that is to go whatever it says.
+    pub(crate) async fn publish(
+        mut self,
+        table: &TableStore,
+        manifests: &[Manifest],
+        is_append: bool,
+        stale: Option<u64>,
+    ) -> Result<()> {
+        let (list, number) = (Manifest::write_list(table, manifests, &self).await?, self.number());
+        self.0["snapshots"][0]["manifest-list"] = uri_of(table, &list).into();
+        self.0["snapshots"][0]["summary"] = json!({
+            "operation": if is_append { "append" } else { "overwrite" },
+            "total-data-files": manifests.iter().map(Manifest::file_count).sum::<usize>().to_string(),
+            "total-records": manifests.iter().map(Manifest::row_count).fold(0, i64::saturating_add).to_string(),
+            "total-delete-files": "0",
+            "total-position-deletes": "0",
+            "total-equality-deletes": "0",
+        });
+        // Another writer's file for this version is as good, and may have readers.
+        let text = self.0.to_string();
+        let is_as_good = move |bytes: &[u8]| {
+            serde_json::from_slice(bytes).is_ok_and(|other| self.has_table_of(&Self(other)))
+        };
+        file(table, &name_of(number))?.replace(text.into(), is_as_good).await?;
+        let is_later = move |bytes: &[u8]| {
+            parse_hint(bytes).is_some_and(|hinted| hinted >= number && Some(hinted) != stale)
+        };
+        hint(table)?.replace(number.to_string().into(), is_later).await
+    }
+}

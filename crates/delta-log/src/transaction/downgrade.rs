@@ -1,0 +1,264 @@
+//! DROP FEATURE: lets engines back in that lack a feature.
+//!
+//! ```text
+//! turn it off ──▶ the caller rewrites files ──▶ hide the history behind checkpoints ──▶ lower the protocol
+//!                                          └──▶ or delete the history ─────────────┘
+//! ```
+//!
+//! Each step leaves a valid table, and a second run completes a first.
+
+use std::collections::{BTreeSet, HashSet};
+
+use arrow::array::Array;
+
+use super::{Changes, Operation, Transaction};
+use crate::actions::{FileAction, FileEntry, Metadata, Protocol};
+use crate::commit_files;
+use crate::error::{Error, Result};
+use crate::file_batch::FileBatch;
+use crate::file_list::FileList;
+use crate::log_segment::Listing;
+use crate::properties::{
+    CHECKPOINT_POLICY, DELETION_VECTORS, IN_COMMIT_TIMESTAMPS, PROTECTED_BEFORE,
+    TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, TYPE_WIDENING,
+};
+use crate::schema::{Field, Schema};
+use crate::snapshot::{Snapshot, read_schema};
+use crate::upkeep::log_cleanup;
+
+const PROTECTION: &str = "checkpointProtection";
+
+/// Spark falls back on up to two older checkpoints, and must meet none that has the feature.
+const BARRIERS: usize = 3;
+
+#[derive(Debug)]
+struct Removable {
+    name: &'static str,
+    /// The properties that go with it, of which the first turns it on.
+    properties: &'static [&'static str],
+    /// Whether readers that lack it must be kept from older versions.
+    marks_history: bool,
+}
+
+const REMOVABLE: &[Removable] = &[
+    Removable { name: "checkConstraints", properties: &[], marks_history: false },
+    Removable { name: PROTECTION, properties: &[PROTECTED_BEFORE], marks_history: false },
+    Removable { name: "deletionVectors", properties: &[DELETION_VECTORS], marks_history: true },
+    Removable {
+        name: "inCommitTimestamp",
+        properties: &[IN_COMMIT_TIMESTAMPS, TIMESTAMPS_SINCE_VERSION, TIMESTAMPS_SINCE_TIME],
+        marks_history: false,
+    },
+    Removable { name: "typeWidening", properties: &[TYPE_WIDENING], marks_history: true },
+    Removable { name: "typeWidening-preview", properties: &[TYPE_WIDENING], marks_history: true },
+    Removable { name: "v2Checkpoint", properties: &[CHECKPOINT_POLICY], marks_history: true },
+    Removable { name: "vacuumProtocolCheck", properties: &[], marks_history: false },
+];
+
+/// The removal of a feature from a table's protocol.
+#[derive(Debug)]
+pub struct Downgrade {
+    feature: &'static Removable,
+    truncates: bool,
+}
+
+impl Downgrade {
+    /// With `truncates`, older versions are deleted. Otherwise they stay, under `checkpointProtection`.
+    pub fn new(table: &Snapshot, feature: &str, truncates: bool) -> Result<Self> {
+        Transaction::new(table)?;
+        let present = table.protocol().features();
+        let refuse = |problem: String| Err(Error::invalid_input(problem).in_table(table.table()));
+        let Some(name) = present.iter().find(|name| name.eq_ignore_ascii_case(feature)) else {
+            return refuse(format!(
+                "it has no feature `{feature}`. DESCRIBE DETAIL lists those that it has"
+            ));
+        };
+        let Some(feature) = REMOVABLE.iter().find(|feature| feature.name == *name) else {
+            let names: Vec<_> = REMOVABLE.iter().map(|feature| feature.name).collect();
+            return refuse(format!(
+                "the feature `{name}` cannot be dropped. These can: {}. Copy the table with CREATE TABLE AS",
+                names.join(", ")
+            ));
+        };
+        if let Some((constraint, _)) =
+            table.metadata().properties.constraints().next().filter(|_| *name == "checkConstraints")
+        {
+            return refuse(format!(
+                "it has the constraint `{constraint}`. Drop its constraints first"
+            ));
+        }
+        match (truncates, feature.marks_history, *name == PROTECTION) {
+            (false, _, true) => {
+                refuse(format!("`{name}` can be dropped only with TRUNCATE HISTORY"))
+            }
+            (true, false, false) => refuse(format!(
+                "`{name}` can be dropped without losing history. Leave out TRUNCATE HISTORY"
+            )),
+            _ => Ok(Self { feature, truncates }),
+        }
+    }
+
+    fn hides_rows(&self) -> bool {
+        self.feature.name == "deletionVectors"
+    }
+
+    fn widens(&self) -> bool {
+        self.feature.name.starts_with("typeWidening")
+    }
+
+    /// Whether the files have to be purged between [`Self::turn_off`] and [`Self::finish`].
+    pub fn needs_purge(&self) -> bool {
+        self.hides_rows() || self.widens()
+    }
+
+    /// Keeps writers from using the feature, and returns the newest version.
+    pub async fn turn_off(&self, table: &Snapshot) -> Result<Snapshot> {
+        let mut transaction = Transaction::new(table)?;
+        let keys = if self.feature.name == PROTECTION { &[] } else { self.feature.properties };
+        keys.iter().for_each(|key| drop(transaction.state.metadata.properties.remove(key)));
+        let operation = Operation::new("UNSET TBLPROPERTIES")
+            .with_parameter("properties", serde_json::json!(keys).to_string());
+        transaction.commit(&operation, &Changes::default()).await?;
+        table.refresh().await
+    }
+
+    /// Lowers the protocol, and returns the version that does. In `purged`, no file needs the feature.
+    pub async fn finish(&self, purged: &Snapshot) -> Result<u64> {
+        let operation = Operation::new("DROP FEATURE")
+            .with_parameter("featureName", self.feature.name)
+            .with_parameter("truncateHistory", self.truncates.to_string());
+        let mut table = self.remove_traces(purged).await?;
+        let protects = self.feature.marks_history && !self.truncates;
+        for _ in 0..if protects { BARRIERS } else { usize::from(self.truncates) } {
+            Transaction::mark(&table, &Operation::new("Empty Commit")).await?;
+            table = table.refresh().await?;
+            table.checkpoint().await?;
+        }
+        if self.truncates {
+            self.truncate(&table).await?;
+            table = table.refresh().await?;
+        }
+
+        let (mut transaction, live) = (Transaction::new(&table)?, table.files(None).await?);
+        if self.is_used(table.protocol(), table.metadata(), live.batches()) {
+            return Err(
+                Error::conflict(table.version(), "uses the feature again").in_table(table.table())
+            );
+        }
+        let mut names: BTreeSet<_> = table
+            .protocol()
+            .features()
+            .into_iter()
+            .filter(|name| table.protocol().supports(name))
+            .collect();
+        names.remove(self.feature.name);
+        names.extend(protects.then_some(PROTECTION));
+        transaction.state.protocol = Protocol::of_features(&names);
+        let properties = &mut transaction.state.metadata.properties;
+        self.feature.properties.iter().for_each(|key| drop(properties.remove(key)));
+        if protects {
+            properties.insert(PROTECTED_BEFORE, (table.version() + 1).to_string());
+        }
+        let committed = transaction
+            .commit(&operation, &Changes { reads: vec![live], ..Changes::default() })
+            .await?;
+        let version = committed.map_or(table.version(), |committed| committed.version);
+        if self.feature.marks_history {
+            Snapshot::at_version(table.table(), version).await?.checkpoint().await?;
+        }
+        Ok(version)
+    }
+
+    async fn remove_traces(&self, purged: &Snapshot) -> Result<Snapshot> {
+        let (mut transaction, mut changes) = (Transaction::new(purged)?, Changes::default());
+        let mut name = "UPDATE COLUMN METADATA";
+        if self.widens() {
+            transaction.state.edit_columns(Schema::forget_type_changes);
+        } else if self.hides_rows() {
+            (changes.actions, name) = (
+                vector_tombstones(purged, &purged.files(None).await?).await?,
+                "Deletion Vector Tombstones",
+            );
+            transaction.is_marker = !changes.actions.is_empty();
+        }
+        transaction.commit(&Operation::new(name), &changes).await?;
+        purged.refresh().await
+    }
+
+    fn is_used<'a>(
+        &self,
+        protocol: &Protocol,
+        metadata: &Metadata,
+        files: impl IntoIterator<Item = &'a FileBatch>,
+    ) -> bool {
+        let is_on =
+            |key: &&str| metadata.properties.is_on(key) || metadata.properties.is(key, "v2");
+        self.feature.properties.first().is_some_and(is_on)
+            || (self.feature.name == "checkConstraints"
+                && metadata.properties.constraints().next().is_some())
+            || (self.widens()
+                && read_schema(protocol, metadata)
+                    .is_ok_and(|schema| schema.fields().iter().any(Field::was_widened)))
+            || (self.hides_rows() && files.into_iter().any(has_vector))
+    }
+
+    /// Deletes what has outlived a short retention, and fails if a version that is left needs the feature.
+    async fn truncate(&self, latest: &Snapshot) -> Result<()> {
+        let (table, properties) = (latest.table(), &latest.metadata().properties);
+        let retention = properties.truncation_retention();
+        while log_cleanup::run(latest, retention).await? > 0 {}
+        let listing = Listing::from_version(table, 0).await?;
+        let first = Snapshot::at_version(table, listing.earliest().unwrap_or(0)).await?;
+        let mut is_needed =
+            self.is_used(first.protocol(), first.metadata(), first.files(None).await?.batches());
+        if self.feature.name == PROTECTION {
+            is_needed = properties.get(PROTECTED_BEFORE).and_then(|version| version.parse().ok())
+                > Some(first.version());
+        }
+        for actions in commit_files::read(table, &listing.commits).await? {
+            let metadata = actions.metadata.as_ref().unwrap_or(latest.metadata());
+            is_needed |= self.is_used(
+                latest.protocol(),
+                metadata,
+                actions.adds.iter().map(|adds| &adds.files),
+            );
+        }
+        if !is_needed {
+            return Ok(());
+        }
+        Err(Error::invalid_input(format!(
+            "the newest version no longer needs `{}`, but older ones do, and running writers may be using them. Run the statement again in \
+             {} hours. The property 'delta.dropFeatureTruncateHistory.retentionDuration' sets that time",
+            self.feature.name,
+            retention as f64 / 3_600_000.0
+        ))
+        .in_table(table))
+    }
+}
+
+fn has_vector(files: &FileBatch) -> bool {
+    files.deletion_vector.as_ref().is_some_and(|vectors| {
+        vectors.null_count() < vectors.len()
+            && (0..files.len).any(|row| files.deletion_vector(row).is_some())
+    })
+}
+
+/// A VACUUM that knows no vectors would take the files of old versions' vectors for strays.
+async fn vector_tombstones(table: &Snapshot, live: &FileList) -> Result<Vec<FileAction>> {
+    let now = table.table().environment().now();
+    let removed = table
+        .tombstones(live, now.saturating_sub(table.metadata().properties.deleted_file_retention()))
+        .await?;
+    let mut named: HashSet<_> = removed.iter().map(|file| file.path().to_owned()).collect();
+    let mut actions = Vec::new();
+    for vector in removed.iter().filter_map(|file| file.deletion_vector()) {
+        if let Some(path) = vector.logged_path()?.filter(|path| named.insert(path.clone())) {
+            actions.push(FileAction::Remove(FileEntry {
+                path,
+                deletion_timestamp: Some(now),
+                ..FileEntry::default()
+            }));
+        }
+    }
+    Ok(actions)
+}

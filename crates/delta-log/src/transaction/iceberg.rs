@@ -1,0 +1,60 @@
+//! Makes sure that a table's files suit Iceberg readers before it promises so.
+
+use std::collections::HashSet;
+
+use super::{Changes, Transaction};
+use crate::actions::{FileAction, FileEntry};
+use crate::error::{Error, Result};
+use crate::file_list::DataFile;
+
+/// Spark's mark on a file that was written under `icebergCompatV2`.
+pub(super) const TAG: &str = "ICEBERG_COMPAT_VERSION";
+
+fn is_tagged(file: &FileEntry) -> bool {
+    file.tags.get(TAG).is_some_and(|version| version.as_deref() == Some("2"))
+        && file.deletion_vector.is_none()
+}
+
+impl DataFile<'_> {
+    /// Whether it was written with all that Iceberg readers need: field ids, partition values and a row count.
+    pub fn suits_iceberg(&self) -> bool {
+        is_tagged(&self.batch.entry(self.row))
+    }
+}
+
+impl Transaction {
+    /// Returns the changes with what was read, if the commit turns on compatibility or its metadata.
+    pub(super) async fn check_for_iceberg(&self, changes: &Changes) -> Result<Option<Changes>> {
+        let base = self.base.as_ref();
+        let starts_metadata = self.state.metadata.properties.has_iceberg_metadata()
+            && !base.is_some_and(|base| base.metadata().properties.has_iceberg_metadata());
+        let starts_compatibility = self.state.is_iceberg_compatible()
+            && !base.is_some_and(|base| base.state().is_iceberg_compatible());
+        if !starts_metadata && !starts_compatibility {
+            return Ok(None);
+        }
+        let is_unfit = |file: &FileEntry| {
+            if starts_metadata { !is_tagged(file) } else { file.deletion_vector.is_some() }
+        };
+        let (mut removed, mut has_unfit, mut all) = (HashSet::new(), false, changes.clone());
+        for action in &changes.actions {
+            match action {
+                FileAction::Add(file) => has_unfit |= is_unfit(file),
+                _ => drop(removed.insert(action.file().path())),
+            }
+        }
+        if let Some(base) = base {
+            let live = base.files(None).await?;
+            has_unfit |= live.iter().any(|file| {
+                !removed.contains(file.path()) && is_unfit(&file.batch.entry(file.row))
+            });
+            all.reads.push(live);
+        }
+        match has_unfit {
+            true => Err(Error::invalid_input(
+                "its files were not written for Iceberg readers. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites them, and turns UniForm on",
+            )),
+            false => Ok(Some(all)),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Bounds that a generated partition column puts on the column which it is computed from.
+//!
+//! A file in the partition `day = CAST(time AS DATE)` has only times of that day, so every test on
+//! `time` can skip by it. The log does not say in which zone the writer cut its days. The bounds of an
+//! instant therefore allow for any, where Spark assumes the reader's and can miss rows.
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, TimestampMicrosecondArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType as Arrow, TimeUnit};
+use chrono::{Datelike, Months, NaiveDate, TimeDelta};
+use delta_log::{ColumnStats, DataType, FileStats, Schema};
+
+/// No zone has been further from UTC.
+const MOST_OFFSET_MICROS: i64 = 16 * 3_600_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unit {
+    Year,
+    Month,
+    Day,
+    Hour,
+}
+
+const UNITS: [(Unit, &str, &str); 4] = [
+    (Unit::Year, "year", "yyyy"),
+    (Unit::Month, "month", "yyyy-MM"),
+    (Unit::Day, "day", "yyyy-MM-dd"),
+    (Unit::Hour, "hour", "yyyy-MM-dd-HH"),
+];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Form {
+    /// The value itself, or the start of a text.
+    Prefix,
+    /// Together the partition values spell a year, a month and so on down to this unit.
+    Period(Unit),
+    /// The same, of a writer's instant that another zone may put into the period before.
+    Truncated(Unit),
+}
+
+/// By positions among the columns that statistics are read for.
+#[derive(Debug)]
+pub(super) struct Implication {
+    pub column: usize,
+    pub form: Form,
+    pub partitions: Vec<usize>,
+}
+
+/// With `$` for the column, and without spaces, quoted names or upper case outside of text.
+fn normalized(sql: &str, column: &str) -> String {
+    let mut text = String::new();
+    for (index, piece) in sql.split('\'').enumerate() {
+        if index % 2 == 1 {
+            text += &format!("'{piece}'");
+            continue;
+        }
+        let piece = piece
+            .to_lowercase()
+            .replace(&format!("`{column}`"), " $ ")
+            .replace('(', "( ")
+            .replace(')', " ) ")
+            .replace(',', " , ");
+        text.extend(piece.split_whitespace().map(|word| if word == column { "$" } else { word }));
+    }
+    text
+}
+
+/// The partition columns that are generated from a column in one of the forms that Spark knows too.
+pub(super) fn partitions_from(path: &[String], table: &Schema) -> Vec<(Form, Vec<String>)> {
+    let ([name], Some(leaf)) = (path, table.leaf(path)) else { return Vec::new() };
+    let is_time =
+        matches!(leaf.data_type(), DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
+    let generated = table.partition_fields().filter_map(|field| {
+        Some((field, normalized(field.generation_expression()?, &name.to_lowercase())))
+    });
+    let generated: Vec<_> = generated.collect();
+    let mut found = Vec::new();
+    for (field, sql) in &generated {
+        let form = match sql.as_str() {
+            "$" if field.data_type() == leaf.data_type() => Some(Form::Prefix),
+            _ if !is_time => {
+                let length =
+                    ["substring($,1,", "substring($,0,", "substr($,1,", "substr($,0,", "left($,"]
+                        .iter()
+                        .find_map(|start| sql.strip_prefix(start)?.strip_suffix(')'));
+                length
+                    .filter(|length| {
+                        length.parse::<u32>().is_ok() && *leaf.data_type() == DataType::String
+                    })
+                    .map(|_| Form::Prefix)
+            }
+            "cast($asdate)" | "date($)" | "to_date($)" => Some(Form::Period(Unit::Day)),
+            _ => UNITS.iter().find_map(|(unit, word, pattern)| match sql.to_lowercase() {
+                _ if *sql == format!("date_format($,'{pattern}')") => Some(Form::Period(*unit)),
+                lower if lower == format!("trunc($,'{word}')") => Some(Form::Period(*unit)),
+                lower => {
+                    (lower == format!("date_trunc('{word}',$)")).then_some(Form::Truncated(*unit))
+                }
+            }),
+        };
+        found.extend(form.map(|form| (form, vec![field.name().to_owned()])));
+    }
+    let parts = UNITS.iter().map_while(|(_, word, _)| {
+        generated.iter().find(|(_, sql)| is_time && *sql == format!("{word}($)"))
+    });
+    let parts: Vec<_> = parts.map(|(field, _)| field.name().to_owned()).collect();
+    found.extend(parts.len().checked_sub(1).map(|last| (Form::Period(UNITS[last].0), parts)));
+    found
+}
+
+/// The first and the last microsecond of the period that starts as `text` says, as in `2024-03-31-14`.
+fn period(text: &str, unit: Unit) -> Option<(i64, i64)> {
+    let mut numbers = text
+        .split(['-', 'T', ' ', ':'])
+        .take(unit as usize + 1)
+        .map(|number| number.parse::<u32>().ok());
+    let mut next = |absent| numbers.next().unwrap_or(Some(absent));
+    let start = NaiveDate::from_ymd_opt(next(0)?.try_into().ok()?, next(1)?, next(1)?)?
+        .and_hms_opt(next(0)?, 0, 0)?;
+    let end = match unit {
+        Unit::Year => start.checked_add_months(Months::new(12))?,
+        Unit::Month => start.checked_add_months(Months::new(1))?,
+        Unit::Day => start + TimeDelta::days(1),
+        Unit::Hour => start + TimeDelta::hours(1),
+    };
+    // Before that, calendars and zones differ between writers.
+    (1900..=9999)
+        .contains(&start.year())
+        .then(|| (start.and_utc().timestamp_micros(), end.and_utc().timestamp_micros() - 1))
+}
+
+impl Implication {
+    /// The statistics with the column's bounds replaced by those that the partitions imply.
+    pub(super) fn apply(&self, stats: &FileStats) -> Option<FileStats> {
+        let values = self.partitions.iter().map(|at| {
+            if let ColumnStats::Value(values) = stats.columns().get(*at)? {
+                Some(values)
+            } else {
+                None
+            }
+        });
+        let values = values.collect::<Option<Vec<_>>>()?;
+        let ColumnStats::Bounds { lower: own, .. } = stats.columns().get(self.column)? else {
+            return None;
+        };
+        let (lower, upper) = match (self.form, own.data_type()) {
+            (Form::Prefix, to) => {
+                cast(values.first()?, to).ok().map(|prefix| (prefix.clone(), prefix))?
+            }
+            (Form::Period(unit), to) => periods(&values, unit, to)?,
+            (Form::Truncated(unit), to) => from_instants(values.first()?, unit, to)?,
+        };
+        let mut columns = stats.columns().to_vec();
+        columns[self.column] =
+            ColumnStats::Bounds { lower, upper, null_count: Int64Array::new_null(own.len()) };
+        Some(FileStats::new(stats.num_records().clone(), columns))
+    }
+}
+
+fn periods(values: &[&ArrayRef], unit: Unit, to: &Arrow) -> Option<(ArrayRef, ArrayRef)> {
+    let texts =
+        values.iter().map(|values| cast(values, &Arrow::Utf8).ok()).collect::<Option<Vec<_>>>()?;
+    let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) { MOST_OFFSET_MICROS } else { 0 };
+    let ranges = (0..texts.first()?.len()).map(|row| {
+        let parts =
+            texts.iter().map(|part| part.is_valid(row).then(|| part.as_string::<i32>().value(row)));
+        period(&parts.collect::<Option<Vec<_>>>()?.join("-"), unit)
+            .map(|(first, last)| (first - slack, last + slack))
+    });
+    as_bounds(ranges, to)
+}
+
+/// A truncated instant is where its period starts, in whichever zone.
+fn from_instants(starts: &ArrayRef, unit: Unit, to: &Arrow) -> Option<(ArrayRef, ArrayRef)> {
+    let hours: i64 = [366 * 24, 31 * 24, 24, 1][unit as usize];
+    // A change of clocks can make a period longer, and a column without a zone was put into one.
+    let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) {
+        3_600_000_000
+    } else {
+        MOST_OFFSET_MICROS + 3_600_000_000
+    };
+    let starts = starts.as_primitive_opt::<arrow::datatypes::TimestampMicrosecondType>()?;
+    as_bounds(
+        starts.iter().map(|start| {
+            start?.checked_sub(slack).zip(start?.checked_add(hours * 3_600_000_000 + slack))
+        }),
+        to,
+    )
+}
+
+fn as_bounds(
+    ranges: impl Iterator<Item = Option<(i64, i64)>>,
+    to: &Arrow,
+) -> Option<(ArrayRef, ArrayRef)> {
+    let (first, last): (Vec<_>, Vec<_>) = ranges.map(Option::unzip).unzip();
+    let typed = |micros: Vec<Option<i64>>| match to {
+        Arrow::Timestamp(TimeUnit::Microsecond, zone) => {
+            cast(&TimestampMicrosecondArray::from(micros).with_timezone_opt(zone.clone()), to).ok()
+        }
+        Arrow::Date32 => cast(&TimestampMicrosecondArray::from(micros), to).ok(),
+        _ => None,
+    };
+    typed(first).zip(typed(last))
+}

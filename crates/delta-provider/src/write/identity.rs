@@ -1,0 +1,63 @@
+//! Gives new rows their values in an identity column.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Int64Type;
+use delta_log::Identity;
+
+use super::columns::rejected;
+use crate::error::Result;
+
+/// All writers of one statement share it. Its commit records the last value, and so conflicts with
+/// any other that has counted from the same one.
+#[derive(Debug)]
+pub(super) struct Counter {
+    pub column: usize,
+    name: String,
+    identity: Identity,
+    taken: AtomicU64,
+}
+
+impl Counter {
+    pub(super) fn new(column: usize, name: &str, identity: Identity) -> Self {
+        Self { column, name: name.to_owned(), identity, taken: AtomicU64::new(0) }
+    }
+
+    /// Replaces NULL in the rows that are new.
+    pub(super) fn fill(&self, given: &ArrayRef, is_new: &BooleanBuffer) -> Result<ArrayRef> {
+        let lacks_value = given.nulls().map_or_else(
+            || BooleanBuffer::new_unset(given.len()),
+            |nulls| is_new & &!nulls.inner(),
+        );
+        if !self.identity.allows_values && lacks_value != *is_new {
+            let problem = "is GENERATED ALWAYS AS IDENTITY, so it takes no value. Leave it out, or write DEFAULT";
+            return Err(rejected(&self.name, problem.to_owned()));
+        }
+        let mut position =
+            self.taken.fetch_add(lacks_value.count_set_bits() as u64, Ordering::Relaxed);
+        let values = given.as_primitive::<Int64Type>().iter().zip(&lacks_value).map(
+            |(given, lacks_value)| {
+                if !lacks_value {
+                    return Ok(given);
+                }
+                position += 1;
+                let exhausted = || {
+                    rejected(
+                        &self.name,
+                        "is an identity column that has run out of values".to_owned(),
+                    )
+                };
+                self.identity.next(position - 1).map(Some).ok_or_else(exhausted)
+            },
+        );
+        Ok(Arc::new(values.collect::<Result<Int64Array>>()?))
+    }
+
+    /// The last value that has been given out.
+    pub(super) fn mark(&self) -> Option<i64> {
+        self.identity.next(self.taken.load(Ordering::Relaxed).checked_sub(1)?)
+    }
+}
