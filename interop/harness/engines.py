@@ -150,11 +150,17 @@ def delta_rs_rows(path: str, sql: str, options: dict[str, str] | None = None) ->
     return rows_of(pa.table(result.read_all()))
 
 
-def duckdb_rows(path: str, sql: str) -> Rows:
-    """The table is `t`. Nothing is downloaded."""
+def duckdb_with(extension: str) -> duckdb.DuckDBPyConnection:
+    """Nothing is downloaded."""
     offline: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline, "extension_directory": str(TOOLS / "duckdb")}) as connection:
-        import_extension("delta", con=connection)
-        connection.load_extension("delta")
+    connection = duckdb.connect(config={**offline, "extension_directory": str(TOOLS / "duckdb")})
+    import_extension(extension, con=connection)
+    connection.load_extension(extension)
+    return connection
+
+
+def duckdb_rows(path: str, sql: str) -> Rows:
+    """The table is `t`."""
+    with duckdb_with("delta") as connection:
         connection.execute("SET TimeZone = 'UTC'")
         return rows_of(connection.execute(f"WITH t AS (FROM delta_scan(?)) {sql}", [path]).to_arrow_table())

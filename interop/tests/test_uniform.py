@@ -40,12 +40,13 @@ def test_every_statement_shows_in_iceberg(ours_on, store):
         "CREATE TABLE t (id INT NOT NULL, `the city` STRING, s STRUCT<a:INT, l:ARRAY<STRUCT<x:STRING>>>, "
         f"m MAP<STRING, ARRAY<INT>>) PARTITIONED BY (`the city`) {UNIFORM}",
         "INSERT INTO t VALUES (1, 'a b/%', struct(1, array(struct('x'))), map('k', array(1))), "
-        "(2, NULL, NULL, NULL), (3, 'Pécs', struct(3, NULL), NULL)",
-        "INSERT INTO t (id, `the city`) VALUES (4, 'Pécs'), (5, 'Pécs')",
+        # No list of structs is NULL, because pyiceberg reads that as empty.
+        "(2, NULL, struct(NULL, array()), NULL), (3, 'Pécs', struct(3, array()), NULL)",
+        "INSERT INTO t (id, `the city`, s) VALUES (4, 'Pécs', struct(4, array())), (5, 'Pécs', struct(0, array()))",
         "UPDATE t SET `the city` = 'Wien' WHERE id = 4",
         "DELETE FROM t WHERE id = 2",
         "MERGE INTO t USING range(5, 7) r ON t.id = r.id WHEN MATCHED THEN UPDATE SET s.a = 5 "
-        "WHEN NOT MATCHED THEN INSERT (id) VALUES (r.id)",
+        "WHEN NOT MATCHED THEN INSERT (id, s) VALUES (r.id, struct(6, array()))",
         "ALTER TABLE t RENAME COLUMN `the city` TO town; ALTER TABLE t RENAME COLUMN s.l.element.x TO y",
         "ALTER TABLE t DROP COLUMN m; ALTER TABLE t ADD COLUMN m ARRAY<INT> FIRST",
         "ALTER TABLE t SET TBLPROPERTIES (delta.enableTypeWidening = true, delta.enableRowTracking = true)",

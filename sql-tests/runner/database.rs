@@ -8,6 +8,7 @@ use std::time::Duration;
 use arrow::array::Array;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use delta_cluster::Cluster;
 use delta_engine::{Error, Output, Rows, Script, Session, to_text};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
@@ -21,8 +22,11 @@ pub(crate) fn set_warehouse(folder: &Path) {
 }
 
 impl Database {
-    pub(crate) fn open(warehouse: &Path) -> Result<Self, Error> {
-        Session::builder(warehouse).build().map(Self)
+    pub(crate) async fn open(warehouse: &Path, cluster: Option<&Cluster>) -> Result<Self, Error> {
+        let Some(cluster) = cluster else { return Session::builder(warehouse).build().map(Self) };
+        let mut session = cluster.clone().attach(Session::builder(warehouse)).build()?;
+        session.execute("SET cluster.always = true").await?;
+        Ok(Self(session))
     }
 }
 

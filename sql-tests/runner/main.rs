@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use database::Database;
+use delta_cluster::{Cluster, Security};
 use sqllogictest::{Runner, default_column_validator, default_normalizer, default_validator};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -23,6 +24,10 @@ struct Arguments {
     /// Rewrite the expected results in the files, instead of checking them
     #[arg(long)]
     regenerate: bool,
+
+    /// Run every statement that can on these workers, and skip the records with `skipif cluster`
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    workers: Vec<String>,
 }
 
 fn main() -> ExitCode {
@@ -40,8 +45,12 @@ fn main() -> ExitCode {
 
 /// Returns whether all files passed.
 fn run() -> Outcome<bool> {
-    let Arguments { paths, regenerate } = if cfg!(test) {
-        Arguments { paths: vec![env!("CARGO_MANIFEST_DIR").into()], regenerate: false }
+    let Arguments { paths, regenerate, workers } = if cfg!(test) {
+        Arguments {
+            paths: vec![env!("CARGO_MANIFEST_DIR").into()],
+            regenerate: false,
+            workers: Vec::new(),
+        }
     } else {
         Arguments::parse()
     };
@@ -63,9 +72,13 @@ fn run() -> Outcome<bool> {
         .thread_stack_size(delta_engine::STACK_SIZE)
         .enable_all()
         .build()?;
+    let security = std::env::var("DELTA_SQL_CLUSTER_TOKEN")
+        .into_iter()
+        .fold(Security::default(), Security::with_token);
+    let cluster = (!workers.is_empty()).then(|| Cluster::new(&workers, security)).transpose()?;
     let mut failed = 0;
     for file in &files {
-        match runtime.block_on(run_file(file, regenerate)) {
+        match runtime.block_on(run_file(file, regenerate, cluster.as_ref())) {
             Ok(()) => println!("ok   {}", file.display()),
             Err(error) => {
                 failed += 1;
@@ -92,11 +105,14 @@ fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> Outcome {
     entries.iter().try_for_each(|entry| find_files(entry, files))
 }
 
-async fn run_file(file: &Path, regenerate: bool) -> Outcome {
+async fn run_file(file: &Path, regenerate: bool, cluster: Option<&Cluster>) -> Outcome {
     let scratch = tempfile::tempdir()?;
     let warehouse = scratch.path().canonicalize()?;
     database::set_warehouse(&warehouse);
-    let mut runner = Runner::new(|| async { Database::open(&warehouse) });
+    let mut runner = Runner::new(|| Database::open(&warehouse, cluster));
+    if cluster.is_some() {
+        runner.add_label("cluster");
+    }
     runner.set_var("WAREHOUSE".to_owned(), warehouse.display().to_string());
     if regenerate {
         runner

@@ -21,6 +21,8 @@
 //! ```
 
 mod bind;
+#[doc(hidden)]
+pub mod cluster;
 mod commands;
 mod completion;
 mod diagnosis;

@@ -13,8 +13,9 @@ use delta_log::Progress;
 use delta_provider::SqlCompiler;
 
 use crate::bind::SparkCompiler;
+use crate::cluster::{Distributor, PortablePlanner};
 use crate::error::{Error, Result};
-use crate::files::{FileState, Notices};
+use crate::files::{FileState, Notices, SpreadsText};
 use crate::output::Output;
 use crate::storage::{Storage, may_hold_credentials};
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
@@ -39,6 +40,7 @@ pub struct Session {
     pub(crate) variables: BTreeMap<String, String>,
     pub(crate) files: FileState,
     pub(crate) notices: Notices,
+    pub(crate) distributor: Option<Arc<dyn Distributor>>,
 }
 
 /// Options for a [`Session`].
@@ -49,6 +51,7 @@ pub struct SessionBuilder {
     memory_limit: Option<usize>,
     threads: Option<NonZeroUsize>,
     variables: BTreeMap<String, String>,
+    distributor: Option<Arc<dyn Distributor>>,
 }
 
 impl SessionBuilder {
@@ -71,19 +74,35 @@ impl SessionBuilder {
         self
     }
 
+    /// See `delta_cluster::Cluster::attach`.
+    #[doc(hidden)]
+    pub fn with_distributor(mut self, distributor: Arc<dyn Distributor>) -> Self {
+        self.distributor = Some(distributor);
+        self
+    }
+
     /// Makes the session. Nothing is read or created yet.
     pub fn build(self) -> Result<Session> {
         let mut config = SessionConfig::from(settings::defaults());
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
+        if self.distributor.is_some() {
+            // A plan with one partition may rely on seeing all rows in it, and cannot be shared out.
+            let partitions = config.target_partitions().max(2);
+            config =
+                config.with_target_partitions(partitions).with_extension(Arc::new(SpreadsText));
+        }
         let storage = Arc::new(Storage::default());
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = self.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }
-        let state =
+        let mut state =
             SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?);
+        if self.distributor.is_some() {
+            state = state.with_query_planner(Arc::new(PortablePlanner));
+        }
 
         let mut state = state
             .with_default_features()
@@ -104,6 +123,7 @@ impl SessionBuilder {
             variables: self.variables,
             files: FileState::default(),
             notices: Notices::default(),
+            distributor: self.distributor,
         })
     }
 }
@@ -116,6 +136,7 @@ impl Session {
             memory_limit: None,
             threads: None,
             variables: BTreeMap::new(),
+            distributor: None,
         }
     }
 
@@ -180,6 +201,7 @@ impl Session {
             variables: self.variables.clone(),
             files: self.files.clone(),
             notices: self.notices.renewed(),
+            distributor: self.distributor.clone(),
         }
     }
 

@@ -18,12 +18,14 @@ pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.ena
 pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
 pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+pub(crate) const ALWAYS_DISTRIBUTE: &str = "cluster.always";
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
-/// Spark's settings, each with its choices if it has any. The first choice is the default.
+/// Spark's settings and our own, each with its choices if it has any. The first choice is the default.
 const SPARK: &[(&str, &[&str])] = &[
+    (ALWAYS_DISTRIBUTE, &["false", "true"]),
     (APP_ID, &[]),
     (APP_VERSION, &[]),
     (AUTO_MERGE, &["false", "true"]),
@@ -130,11 +132,41 @@ pub(crate) fn set(session: &mut Session, key: &str, value: Option<&str>) -> Resu
         let value = value.map(str::to_owned).or_else(default).unwrap_or_default();
         return Ok(session.state.config_mut().options_mut().set(key, &value)?);
     }
+    if key == ALWAYS_DISTRIBUTE {
+        let is_on = value
+            .map(|value| checked(key, value))
+            .transpose()?
+            .is_some_and(|value| value == "true");
+        if is_on && session.distributor.is_none() {
+            return Err(Error::invalid(format!(
+                "`{key}` needs workers. Start with --workers HOST:PORT"
+            )));
+        }
+        // Only a scan with several partitions can be shared out.
+        set(session, "datafusion.optimizer.repartition_file_min_size", is_on.then_some("0"))?;
+    }
     match value {
         Some(value) => session.settings.insert(key.to_owned(), checked(key, value)?),
         None => session.settings.remove(key),
     };
     Ok(())
+}
+
+/// The settings that a running plan depends on.
+pub(crate) fn of_execution(session: &Session) -> Vec<(String, String)> {
+    all(session)
+        .into_iter()
+        .filter(|(key, _)| key == TIME_ZONE || TUNABLE.contains(&key.as_str()))
+        .collect()
+}
+
+/// Sets one of those. Nothing else can be set from afar.
+pub(crate) fn set_for_execution(session: &mut Session, key: &str, value: &str) -> Result<()> {
+    match key {
+        TIME_ZONE if value == session.time_zone() => Ok(()),
+        _ if key == TIME_ZONE || TUNABLE.contains(&key) => set(session, key, Some(value)),
+        _ => Err(Error::invalid(format!("a coordinator cannot set `{key}`"))),
+    }
 }
 
 fn checked(key: &str, value: &str) -> Result<String> {

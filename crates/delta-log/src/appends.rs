@@ -117,9 +117,8 @@ impl Snapshot {
         self.check_feed(self.metadata(), self.version())?;
         let time = history::time_of(self).await?;
         let files = self.files(None).await?;
-        let entries = files
-            .iter()
-            .map(|file| labelled(file.batch.entry(file.row), Some("insert"), self.version(), time));
+        let entries =
+            files.iter().map(|file| labelled(file.entry(), Some("insert"), self.version(), time));
         let files = FileList::of_entries(self.table(), &entries.collect::<Vec<_>>())?;
         Ok(ChangedRows {
             schema: self.schema().with_feed_columns(false),

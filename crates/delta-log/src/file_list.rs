@@ -302,6 +302,11 @@ impl DataFile<'_> {
         self.batch.stats_as_json(self.row)
     }
 
+    /// All that the log says about it.
+    pub fn entry(&self) -> FileEntry {
+        self.batch.entry(self.row)
+    }
+
     /// The action that takes this file, with its deletion vector, out of the table.
     pub fn removal(&self) -> FileAction {
         FileAction::Remove(FileEntry {

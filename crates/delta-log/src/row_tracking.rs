@@ -67,9 +67,9 @@ pub(crate) async fn with_backfill(base: &Snapshot, changes: &Changes) -> Result<
     let lacking = live.iter().filter(|file| {
         file.tracking_defaults().is_none() && !touched.contains(identity(file.path()))
     });
-    all.actions.extend(lacking.map(|file| {
-        FileAction::Add(FileEntry { data_change: false, ..file.batch.entry(file.row) })
-    }));
+    all.actions.extend(
+        lacking.map(|file| FileAction::Add(FileEntry { data_change: false, ..file.entry() })),
+    );
     all.reads.push(live);
     Ok(all)
 }

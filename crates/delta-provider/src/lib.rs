@@ -36,6 +36,8 @@ mod factory;
 mod folder;
 mod pushdown_guard;
 mod read_log;
+#[doc(hidden)]
+pub mod remote;
 mod scan;
 mod skipping;
 mod table;

@@ -68,6 +68,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = parse_threads, global = true)]
     pub threads: Option<NonZeroUsize>,
 
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    pub cluster: crate::cluster::Options,
+
     /// Print the script that completes these options in a shell
     #[arg(long, value_name = "SHELL", exclusive = true)]
     pub completions: Option<clap_complete::Shell>,
@@ -84,6 +88,9 @@ pub(crate) enum Subcommand {
     /// Keep streaming tables and materialized views up to date
     #[command(subcommand)]
     Pipeline(PipelineCommand),
+    /// Run the tasks of sessions that name it in --workers
+    #[cfg(feature = "cluster")]
+    Worker(crate::cluster::WorkerOptions),
 }
 
 #[derive(Debug, clap::Subcommand)]

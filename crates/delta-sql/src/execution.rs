@@ -71,6 +71,11 @@ impl Executor {
         })
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.handle.block_on(work)
+    }
+
     /// Makes Ctrl-C cancel a statement, instead of ending the process.
     pub(crate) fn catch_interrupts(&self) -> Result<(), Failure> {
         signal_hook::flag::register(SIGINT, Arc::clone(&self.interrupt))

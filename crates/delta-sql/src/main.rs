@@ -1,6 +1,8 @@
 //! The `delta-sql` command: arguments, scripts, the shell and output.
 
 mod arguments;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commands;
 mod execution;
 mod failure;
@@ -60,6 +62,10 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         }
         return pipeline::run(&executor(arguments)?, command, arguments.quiet);
     }
+    #[cfg(feature = "cluster")]
+    if let Some(Subcommand::Worker(options)) = &arguments.subcommand {
+        return cluster::serve(arguments, options);
+    }
     let is_shell = arguments.inputs.is_empty() && std::io::stdin().is_terminal();
     // A misspelt file name should stop the run before anything has changed.
     let init = arguments.init.clone().or_else(|| shell::startup_file().filter(|_| is_shell));
@@ -93,5 +99,7 @@ fn executor(arguments: &Arguments) -> Result<Executor, Failure> {
     for (name, value) in &arguments.variables {
         session = session.with_variable(name, value);
     }
+    #[cfg(feature = "cluster")]
+    let session = cluster::attach(&arguments.cluster, session)?;
     Executor::new(session.build().map_err(|error| Failure::Usage(error.to_string()))?, threads)
 }

@@ -115,7 +115,9 @@ async fn plan_rows(
         ));
     }
     let is_absent = |field: &&Field| {
-        field.generation_expression().or(field.default_expression()).is_none() && field.identity().is_none() && !query.names.iter().any(|name| same_name(name, field.name()))
+        field.generation_expression().or(field.default_expression()).is_none()
+            && field.identity().is_none()
+            && !query.names.iter().any(|name| same_name(name, field.name()))
     };
     let absent: Vec<_> = schema.fields().iter().filter(is_absent).map(Field::name).collect();
     if !absent.is_empty() {

@@ -25,6 +25,7 @@ pub(super) async fn explain(
     let plan = match statement {
         Statement::Query(text) => {
             let plan = state.create_physical_plan(&binder.query(text).await?.plan).await?;
+            let plan = binder.session.distribute(plan, analyze).await?;
             if analyze {
                 let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
                 while batches.try_next().await?.is_some() {}
@@ -32,12 +33,15 @@ pub(super) async fn explain(
             plan
         }
         Statement::Write(statement) => {
-            let prepared = write::prepare(binder, statement).await?;
+            let prepared = write::prepare(binder, statement)
+                .await?
+                .distributed(binder.session, analyze)
+                .await?;
             let plan = prepared.plan().ok_or_else(|| {
                 Error::invalid("this statement writes nothing, so it has no plan")
             })?;
             if analyze {
-                prepared.run(binder.session).await?;
+                prepared.run_as_it_is(binder.session).await?;
             }
             plan
         }

@@ -97,7 +97,8 @@ pub(crate) async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<R
 
 async fn start_query(binder: &mut Binder<'_>, text: QueryText) -> Result<Rows> {
     let (state, query) = (&binder.session.state, binder.query(text).await?);
-    let plan = state.create_physical_plan(&query.plan).await?;
+    let plan =
+        binder.session.distribute(state.create_physical_plan(&query.plan).await?, false).await?;
     Ok(Rows::new(query.named(&plan.schema()), execute_stream(plan, state.task_ctx())?))
 }
 

@@ -66,7 +66,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let query =
         parse_query(&format!("SELECT {} FROM `{ROWS}`", items.collect::<Vec<_>>().join(", ")))?;
     let query = binder.query(QueryText { query, embedded: Vec::new() }).await?;
-    let plan = session.state.create_physical_plan(&query.plan).await?;
+    let plan =
+        session.distribute(session.state.create_physical_plan(&query.plan).await?, false).await?;
     let batches = collect(plan, session.state.task_ctx()).await?;
     let totals = batches.first().ok_or_else(|| Error::invalid("the summary has no row"))?;
 

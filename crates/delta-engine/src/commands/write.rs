@@ -113,7 +113,22 @@ impl Prepared {
         self.plan.clone()
     }
 
+    pub(super) async fn distributed(
+        mut self,
+        session: &Session,
+        is_analyzed: bool,
+    ) -> Result<Self> {
+        if let Some(plan) = self.plan.take() {
+            self.plan = Some(session.distribute(plan, is_analyzed).await?);
+        }
+        Ok(self)
+    }
+
     pub(super) async fn run(self, session: &Session) -> Result<Report> {
+        self.distributed(session, false).await?.run_as_it_is(session).await
+    }
+
+    pub(super) async fn run_as_it_is(self, session: &Session) -> Result<Report> {
         let Self { table, mut kind, plan, base, registration } = self;
         let mut written = WriteReport::default();
         if let Some(plan) = plan {

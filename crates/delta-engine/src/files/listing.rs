@@ -29,7 +29,7 @@ pub(crate) struct Folder {
     pub store: TableStore,
     local: Option<PathBuf>,
     /// As the user wrote it, and as a URL without escapes. Each is empty or ends in a slash.
-    typed: String,
+    pub(super) typed: String,
     absolute: String,
 }
 
@@ -196,6 +196,17 @@ pub(super) fn modified_micros(about: &std::fs::Metadata) -> i64 {
 }
 
 impl Folder {
+    /// The folder that another process has opened as `typed`.
+    pub(super) fn at(warehouse: &Warehouse, url: &str, typed: String) -> Result<Arc<Self>> {
+        let opened = Self::open(warehouse, url)?;
+        Ok(Arc::new(Self {
+            typed,
+            store: opened.store.clone(),
+            local: opened.local.clone(),
+            absolute: opened.absolute.clone(),
+        }))
+    }
+
     fn open(warehouse: &Warehouse, path: &str) -> Result<Arc<Self>> {
         let store = warehouse.folder(if path.is_empty() { "." } else { path })?;
         Ok(Arc::new(Self {

@@ -19,6 +19,7 @@ mod partitions;
 mod rejects;
 mod scan;
 mod shape;
+mod shipping;
 mod survey;
 mod table;
 mod targets;
@@ -33,6 +34,8 @@ pub(crate) use export::Export;
 pub(crate) use listing::{InputFile, Selection};
 pub(crate) use notices::Notices;
 pub(crate) use options::{ReadOptions, flag, known_option};
+pub(crate) use scan::{FileScan, SpreadsText};
+pub(crate) use shipping::FileScanSpec;
 pub(crate) use table::{FileTable, METADATA};
 pub(crate) use targets::Targets;
 

@@ -62,6 +62,8 @@ pub(crate) struct ReadOptions {
     pub rescues_extra_columns: bool,
     pub rescued_column: Option<String>,
     given: Vec<&'static str>,
+    /// What all of the above but the public fields were parsed from.
+    pub(super) pairs: Vec<(String, String)>,
 }
 
 /// The proper spelling of an option's name.
@@ -106,6 +108,7 @@ impl ReadOptions {
             options.given.push(key);
             options.set(key, value)?;
         }
+        options.pairs = pairs.to_vec();
         options.order = options.patterns.iter().find_map(|pattern| pattern.order).or(options.order);
         if options.separator.is_some() && options.separator == options.quote.unwrap_or(Some(b'"')) {
             return Err(Error::invalid("the options `sep` and `quote` must differ"));

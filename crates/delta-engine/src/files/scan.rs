@@ -23,13 +23,14 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SessionConfig;
 use futures::stream::{BoxStream, iter};
 use futures::{StreamExt, TryStreamExt};
 
 use super::chunks::in_parallel;
 use super::listing::InputFile;
 use super::shape::Members;
-use super::survey::{Layout, OPEN_FILES};
+use super::survey::{Layout, OPEN_FILES, Surveyor};
 use super::table::FileTable;
 use super::{ReadOptions, json, parquet, partitions};
 use crate::error::{Error, Result};
@@ -43,6 +44,8 @@ pub(super) struct Request {
     pub known: Members<()>,
     pub options: Arc<ReadOptions>,
     pub output: SchemaRef,
+    /// What a filter refers to.
+    pub table: SchemaRef,
 }
 
 pub(super) struct Decoded {
@@ -94,20 +97,24 @@ fn metadata(file: &InputFile, to: &DataType, rows: usize) -> Result<ArrayRef> {
     Ok(Arc::new(StructArray::try_new(fields.clone(), parts, None)?))
 }
 
-/// A file's position, and some of its row groups.
-type Share = Vec<(usize, Range<usize>)>;
+/// A file's position, and some of its row groups. A text file counts as one.
+pub(super) type Share = Vec<(usize, Range<usize>)>;
 
 #[derive(Clone)]
-pub(super) struct FileScan {
-    format: FileFormat,
-    files: Arc<[(InputFile, Arc<Layout>)]>,
-    rows: u64,
-    request: Arc<Request>,
-    filter: Option<Arc<PruningPredicate>>,
-    threads: usize,
+pub(crate) struct FileScan {
+    pub(super) format: FileFormat,
+    pub(super) files: Arc<[(InputFile, Arc<Layout>)]>,
+    pub(super) rows: u64,
+    pub(super) request: Arc<Request>,
+    pub(super) filter: Option<Arc<PruningPredicate>>,
+    pub(super) threads: usize,
     /// One for each partition.
-    shares: Vec<Share>,
+    pub(super) shares: Vec<Share>,
 }
+
+/// Marks a session whose partitions may run on several machines, so that text files are shared out too.
+#[derive(Debug)]
+pub(crate) struct SpreadsText;
 
 /// Below this many rows, their order is worth more than a second thread.
 const LEAST_SHARE: u64 = 100_000;
@@ -117,9 +124,10 @@ impl FileScan {
         table: &FileTable,
         request: Request,
         filter: Option<Arc<PruningPredicate>>,
-        threads: usize,
+        config: &SessionConfig,
         limit: Option<usize>,
     ) -> Self {
+        let threads = config.target_partitions();
         let rows_each = if limit.is_some() {
             u64::MAX
         } else {
@@ -138,6 +146,18 @@ impl FileScan {
                 before += rows;
             }
         }
+        if table.format != FileFormat::Parquet {
+            let spreads = config.get_extension::<SpreadsText>().is_some() && rows_each < table.rows;
+            let (files, each) = (
+                (0..table.files.len()).map(|file| (file, 0..1)).collect::<Vec<_>>(),
+                table.files.len().div_ceil(threads),
+            );
+            shares = if spreads {
+                files.chunks(each.max(1)).map(<[_]>::to_vec).collect()
+            } else {
+                vec![files]
+            };
+        }
         Self {
             format: table.format,
             files: Arc::clone(&table.files),
@@ -149,18 +169,41 @@ impl FileScan {
         }
     }
 
-    fn text(&self) -> BoxStream<'static, Result<RecordBatch>> {
+    fn text(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
         let (files, options, request) =
             (Arc::clone(&self.files), Arc::clone(&self.request.options), Arc::clone(&self.request));
-        let opened = in_parallel(iter(0..files.len()).map(Ok), OPEN_FILES, move |position| {
-            let (file, layout) = files[position].clone();
-            file.folder.store.progress().add_opened(file.url());
-            let chunks = match &*layout {
-                Layout::Csv(csv) => csv.chunks(&file, &options)?.boxed(),
-                _ => json::chunks(&file, &options)?.boxed(),
-            };
-            Ok(chunks.map_ok(move |chunk| (chunk, Arc::clone(&layout))))
+        let surveyor = Surveyor {
+            format: self.format,
+            options: Arc::clone(&options),
+            threads: self.threads,
+            most_chunks: usize::MAX,
+            memory: Default::default(),
+        };
+        let surveyed = iter(self.shares[partition].clone()).then(move |(position, _)| {
+            let ((file, layout), surveyor) = (files[position].clone(), surveyor.clone());
+            async move {
+                Ok((
+                    file.clone(),
+                    if *layout == Layout::Unknown {
+                        Arc::clone(&surveyor.one(&file).await?.layout)
+                    } else {
+                        layout
+                    },
+                ))
+            }
         });
+        let opened = in_parallel(
+            surveyed.boxed(),
+            OPEN_FILES,
+            move |(file, layout): (InputFile, Arc<Layout>)| {
+                file.folder.store.progress().add_opened(file.url());
+                let chunks = match &*layout {
+                    Layout::Csv(csv) => csv.chunks(&file, &options)?.boxed(),
+                    _ => json::chunks(&file, &options)?.boxed(),
+                };
+                Ok(chunks.map_ok(move |chunk| (chunk, Arc::clone(&layout))))
+            },
+        );
         let batches = in_parallel(opened.try_flatten(), self.threads, move |(chunk, layout)| {
             let decoded = match &*layout {
                 Layout::Csv(csv) => vec![csv.decode(&chunk, &request)?],
@@ -217,7 +260,7 @@ impl DataSource for FileScan {
         }
         let batches = match self.format {
             FileFormat::Parquet => self.parquet(partition, context.session_config().batch_size()),
-            _ => self.text(),
+            _ => self.text(partition),
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             Arc::clone(&self.request.output),

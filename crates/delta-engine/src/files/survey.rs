@@ -41,6 +41,8 @@ pub(super) enum Layout {
     Json,
     /// With the number of rows in each row group.
     Parquet(Vec<u64>),
+    /// Of a CSV file that another process has surveyed.
+    Unknown,
 }
 
 /// Surveys by file, size, time and options.
@@ -67,7 +69,7 @@ pub(super) struct Overview {
 }
 
 impl Surveyor {
-    async fn one(&self, file: &InputFile) -> Result<Arc<Survey>> {
+    pub(super) async fn one(&self, file: &InputFile) -> Result<Arc<Survey>> {
         let is_worth_it = file.size >= LEAST_REMEMBERED_BYTES
             && self.most_chunks == usize::MAX
             && self.format != FileFormat::Parquet;

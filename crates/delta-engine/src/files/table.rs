@@ -135,7 +135,13 @@ impl FileTable {
             }
         }
         let known = own.iter().map(|field| field.name().as_str()).collect();
-        Ok(Request { fields: fields.into(), known, options: Arc::clone(&self.options), output })
+        Ok(Request {
+            fields: fields.into(),
+            known,
+            options: Arc::clone(&self.options),
+            output,
+            table: self.schema(),
+        })
     }
 }
 
@@ -184,13 +190,7 @@ impl TableProvider for FileTable {
         let filter = filter.and_then(|filter| {
             PruningPredicateBuilder::new().with_file_schema(self.schema()).build(filter)
         });
-        let scan = FileScan::new(
-            self,
-            self.request(output)?,
-            filter,
-            state.config().target_partitions(),
-            limit,
-        );
+        let scan = FileScan::new(self, self.request(output)?, filter, state.config(), limit);
         Ok(DataSourceExec::from_data_source(scan))
     }
 }

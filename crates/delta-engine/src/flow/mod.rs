@@ -238,7 +238,11 @@ impl<'a> Flow<'a> {
     pub async fn rows(&mut self) -> Result<Rows> {
         let (state, query) = (&self.binder.session.state, self.query.take());
         let query = query.ok_or_else(|| Error::invalid("the flow has no query"))?;
-        let plan = state.create_physical_plan(&query.plan).await?;
+        let plan = self
+            .binder
+            .session
+            .distribute(state.create_physical_plan(&query.plan).await?, false)
+            .await?;
         Ok(Rows::new(query.named(&plan.schema()), execute_stream(plan, state.task_ctx())?))
     }
 

@@ -10,19 +10,21 @@ use datafusion::logical_expr::{
     Signature, Volatility,
 };
 
-use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels};
+use serde::{Deserialize, Serialize};
+
+use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels, wire};
 use crate::variant;
 
 pub(crate) const VARIANT_PATH: &str = "__variant_path";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Kernel {
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Kernel {
     /// Operators between values of one type, applied from left to right. They fail on overflow
     /// and on division by zero. A chain is one call because DataFusion's planning time is cubic
     /// in the depth of nested calls.
-    Checked(Vec<Operator>),
+    Checked(#[serde(with = "wire::operators")] Vec<Operator>),
     /// An operator on two decimals, rounded half up to this precision and scale.
-    Decimal(Operator, u8, i8),
+    Decimal(#[serde(with = "wire::operator")] Operator, u8, i8),
     /// `a DIV b`
     WholeDivision,
     /// Clears the sign of NaN, with which Arrow would sort it below every number.
@@ -54,10 +56,12 @@ pub(super) enum Kernel {
     /// Replaced by a literal once its argument's type is known.
     TypeOf,
     Cast {
+        #[serde(with = "wire::data_type")]
         to: DataType,
         or_null: bool,
     },
     Store {
+        #[serde(with = "wire::data_type")]
         to: DataType,
         column: String,
     },
@@ -69,7 +73,7 @@ pub(super) enum Kernel {
 }
 
 impl Kernel {
-    pub(super) fn function(self) -> ScalarUDF {
+    pub(crate) fn function(self) -> ScalarUDF {
         ScalarUDF::from(Function {
             kernel: self,
             signature: Signature::variadic_any(Volatility::Immutable),
@@ -77,7 +81,7 @@ impl Kernel {
     }
 
     /// The kernel and the arguments of an expression that calls one.
-    pub(super) fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
+    pub(crate) fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
         let Expr::ScalarFunction(call) = expr else { return None };
         Some((&call.func.inner().downcast_ref::<Function>()?.kernel, &call.args))
     }

@@ -22,6 +22,7 @@ mod sliding_sum;
 mod subqueries;
 mod templates;
 mod variants;
+mod wire;
 
 use arrow::datatypes::{DataType, TimeUnit};
 
@@ -32,10 +33,15 @@ pub(crate) use date_patterns::to_strftime;
 pub(crate) use elements::expression_planners;
 use elements::null_fields;
 pub(crate) use functions::{function_names, has_function, register_functions};
-pub(crate) use kernel::VARIANT_PATH;
+pub(crate) use kernel::{Kernel, VARIANT_PATH};
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
 };
+
+/// Those that plans can have, and SQL cannot name.
+pub(crate) fn unlisted_aggregates() -> [std::sync::Arc<datafusion::logical_expr::AggregateUDF>; 2] {
+    [false, true].map(sliding_sum::function)
+}
 
 /// Spark's TIMESTAMP.
 pub(crate) fn timestamp(time_zone: &str) -> DataType {

@@ -22,7 +22,7 @@ pub(crate) enum TableName {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum FileFormat {
     Delta,
     Parquet,

@@ -74,7 +74,10 @@ impl Cast {
         if is_variant(to) {
             return encode_all(&values);
         }
-        values.iter_mut().filter(|value| matches!(value, Some(Variant::Null))).for_each(|value| *value = None);
+        values
+            .iter_mut()
+            .filter(|value| matches!(value, Some(Variant::Null)))
+            .for_each(|value| *value = None);
         let objects = || values.iter().map(|value| value.as_ref()?.as_object());
         let has_object = || Some(objects().map(|object| object.is_some()).collect::<NullBuffer>());
         let result: ArrayRef = match to {

@@ -1,5 +1,6 @@
 //! The `schemaString` format.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{DataType, Field};
@@ -124,5 +125,22 @@ fn type_to_json(data_type: &DataType) -> Value {
             "valueContainsNull": value.nullable,
         }),
         primitive => primitive_name(primitive).into(),
+    }
+}
+
+/// As the protocol spells a field.
+impl Serialize for Field {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        struct_to_json(std::slice::from_ref(self))["fields"][0].serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = parse_fields(&json!({"fields": [Value::deserialize(deserializer)?]}));
+        fields
+            .ok()
+            .and_then(|mut fields| fields.pop())
+            .ok_or_else(|| serde::de::Error::custom("the field is malformed"))
     }
 }

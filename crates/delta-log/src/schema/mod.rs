@@ -10,6 +10,7 @@ mod widening;
 use std::collections::HashSet;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::{Cause, Error, Result};
@@ -93,7 +94,7 @@ impl PartialEq for Field {
 }
 
 /// How a column is found in a data file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ColumnMapping {
     /// By the name that users see.
@@ -106,7 +107,9 @@ pub enum ColumnMapping {
 }
 
 /// A table's columns, how they are mapped to files, and which of them partition it.
-#[derive(Debug, Clone, PartialEq)]
+///
+/// Its serialized form is for another process of the same release, and not for storage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     fields: Vec<Field>,
     mapping: ColumnMapping,

@@ -69,15 +69,20 @@ impl Transaction {
 
 /// The files as another table has to name them.
 fn borrowed(files: &FileList) -> Result<Vec<FileEntry>> {
+    // Spark changes a local file only if the log spells it with one slash.
+    let absolute = |path: &str| {
+        let url = files.table().absolute(path);
+        url.strip_prefix("file:///").map_or_else(|| url.clone(), |path| format!("file:/{path}"))
+    };
     let entries = files.iter().map(|file| {
-        let mut entry = file.batch.entry(file.row);
-        entry.path = files.table().absolute(&entry.path);
+        let mut entry = file.entry();
+        entry.path = absolute(&entry.path);
         (entry.base_row_id, entry.default_row_commit_version) = (None, None);
         if let Some(vector) = &mut entry.deletion_vector
             && let Some(path) = vector.logged_path()?
         {
             (vector.storage_type, vector.path_or_inline_dv) =
-                ("p".to_owned(), files.table().absolute(&path));
+                ("p".to_owned(), absolute(&path));
         }
         Ok(entry)
     });

@@ -18,7 +18,7 @@ fn is_tagged(file: &FileEntry) -> bool {
 impl DataFile<'_> {
     /// Whether it was written with all that Iceberg readers need: field ids, partition values and a row count.
     pub fn suits_iceberg(&self) -> bool {
-        is_tagged(&self.batch.entry(self.row))
+        is_tagged(&self.entry())
     }
 }
 
@@ -45,9 +45,8 @@ impl Transaction {
         }
         if let Some(base) = base {
             let live = base.files(None).await?;
-            has_unfit |= live.iter().any(|file| {
-                !removed.contains(file.path()) && is_unfit(&file.batch.entry(file.row))
-            });
+            has_unfit |=
+                live.iter().any(|file| !removed.contains(file.path()) && is_unfit(&file.entry()));
             all.reads.push(live);
         }
         match has_unfit {

@@ -1,5 +1,6 @@
 //! The files that a transaction writes. It owns them until it commits.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
@@ -11,11 +12,13 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::Transaction;
 use super::iceberg::TAG as ICEBERG_TAG;
-use crate::actions::{DeletionVector, FileAction, FileEntry};
+use crate::actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
 use crate::error::{Error, Result};
 use crate::file_list::DataFile;
 use crate::paths;
+use crate::snapshot::read_schema;
 use crate::storage::{FileLocation, FileSink, TableStore};
+use crate::table_state::TableState;
 
 const DELETES_IN_FLIGHT: usize = 32;
 
@@ -42,6 +45,10 @@ impl Uncommitted {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         files.as_mut().ok_or_else(ended)?.push(location.clone());
         FileSink::create(location)
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Vec<FileLocation>)) -> Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(edit).ok_or_else(ended)
     }
 
     pub(super) fn take(&self) -> Result<Vec<FileLocation>> {
@@ -152,6 +159,30 @@ impl Transaction {
         })
     }
 
+    /// Starts a transaction that only writes files, for one in another process to commit.
+    pub fn for_files(table: TableStore, protocol: Protocol, metadata: Metadata) -> Result<Self> {
+        let schema = read_schema(&protocol, &metadata)?;
+        Ok(Self::start(table, TableState { protocol, metadata, schema }, None))
+    }
+
+    /// Leaves files to the transaction that calls [`Self::take_over`], and so will not delete them.
+    pub fn hand_over(&self, actions: &[FileAction]) -> Result<()> {
+        let paths = actions
+            .iter()
+            .map(|action| Ok(self.table.locate(action.file().path())?.path().clone()));
+        let paths = paths.collect::<Result<HashSet<_>>>()?;
+        self.files.edit(|files| files.retain(|file| !paths.contains(file.path())))
+    }
+
+    /// Makes another transaction's files its own, to be committed or deleted.
+    pub fn take_over(&self, actions: &[FileAction]) -> Result<()> {
+        let new = actions
+            .iter()
+            .map(|action| self.table.locate(action.file().path()))
+            .collect::<Result<Vec<_>>>()?;
+        self.files.edit(|files| files.extend(new))
+    }
+
     fn partition_values(
         &self,
         partition: &[Option<String>],
@@ -195,7 +226,7 @@ impl Transaction {
             while let Some((file, rows, hidden)) =
                 files.next_if(|_| content.len() < VECTOR_FILE_BYTES)
             {
-                let mut entry = file.batch.entry(file.row);
+                let mut entry = file.entry();
                 entry.deletion_vector = Some(DeletionVector::append(&mut content, id, hidden)?);
                 entry.stats = Some(loosened(entry.stats.as_deref(), rows));
                 actions.extend([file.removal(), FileAction::Add(entry)]);

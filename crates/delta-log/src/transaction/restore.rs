@@ -93,7 +93,7 @@ impl Transaction {
                     .transpose()?
                     .flatten(),
             );
-            actions.push(FileAction::Add(file.batch.entry(file.row)));
+            actions.push(FileAction::Add(file.entry()));
         }
         if actions.iter().any(|action| matches!(action, FileAction::Remove(_))) {
             transaction.check_removable()?;

@@ -17,6 +17,7 @@ mod partition_reader;
 mod row_filter;
 mod row_group;
 mod row_ids;
+mod shipping;
 mod source;
 mod splits;
 
@@ -40,6 +41,7 @@ pub(crate) use chosen_rows::{FileScan, Rows};
 use row_filter::RowFilter;
 pub(crate) use row_filter::true_rows;
 pub(crate) use row_ids::{MOST_FILES, ROW_ID, split_row_id, with_row_id};
+pub(crate) use shipping::ScanSpec;
 pub(crate) use source::{DeltaScan, ScanFiles};
 
 use crate::column_path::ExprRef;

@@ -94,19 +94,19 @@ impl ScanFiles {
 #[derive(Clone)]
 pub(crate) struct DeltaScan {
     pub(super) files: Arc<ScanFiles>,
-    splits: Arc<[Split]>,
-    partitions: usize,
+    pub(super) splits: Arc<[Split]>,
+    pub(super) partitions: usize,
     /// Columns and struct fields only.
     pub(super) projection: ProjectionExprs,
-    output_schema: SchemaRef,
+    pub(super) output_schema: SchemaRef,
     /// The text of the conjuncts that the logical plan has for this table.
-    expected_filters: Arc<[String]>,
+    pub(super) expected_filters: Arc<[String]>,
     /// Conjuncts. Static ones are applied to every row, dynamic ones where that pays.
     pub(super) filters: Vec<ExprRef>,
     /// For each partition.
     pub(super) limit: Option<usize>,
     /// Of all of the table's columns, before any filter on rows.
-    statistics: Arc<Statistics>,
+    pub(super) statistics: Arc<Statistics>,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
 

@@ -17,7 +17,7 @@ const SPLITS_PER_PARTITION: u64 = 3;
 const SMALLEST_SPLIT: u64 = 4 * 1024 * 1024;
 
 /// The `part`th of `parts` shares of a file's rows.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(super) struct Split {
     pub file: usize,
     pub part: u16,
@@ -39,8 +39,26 @@ pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, us
         (0..parts).map(move |part| Split { file: index, part, parts })
     });
     let splits: Vec<_> = splits.collect();
-    let partitions = partitions.min(splits.len()).max(1);
+    // Without a least size, even a table of one row is to be treated as a large one.
+    let partitions = if options.optimizer.repartition_file_min_size == 0 {
+        partitions
+    } else {
+        partitions.min(splits.len()).max(1)
+    };
     (splits, partitions)
+}
+
+/// Gives each split to the share that has the fewest bytes so far, and keeps their order.
+pub(super) fn share_out(splits: &[Split], files: &FileList, count: usize) -> Vec<Vec<Split>> {
+    let mut shares = vec![(0, Vec::new()); count];
+    for split in splits {
+        if let Some((bytes, own)) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+            *bytes +=
+                files.get(split.file).map_or(0, |file| file.size()) / u64::from(split.parts) + 1;
+            own.push(*split);
+        }
+    }
+    shares.into_iter().map(|(_, own)| own).collect()
 }
 
 /// Orders splits by the best value that the first column of `stats` may have in their files.

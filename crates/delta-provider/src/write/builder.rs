@@ -25,6 +25,7 @@ use super::commit_exec::CommitExec;
 use super::job::Job;
 use super::removal::Removal;
 use super::rules::{Rules, SqlCompiler};
+use super::shipping::{Role, WriteSpec};
 use super::write_exec::WriteExec;
 use super::{RowChange, WriteReport};
 use crate::error::{Error, Result};
@@ -259,14 +260,42 @@ impl DeltaWrite {
         input: Arc<dyn ExecutionPlan>,
         has_rows: bool,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (job, spec) = self.job(&input, has_rows)?;
+        let writer = WriteExec::new(
+            by_partition(input, job.transaction.state())?,
+            Arc::clone(&job),
+            Role::Local(spec.map(Box::new)),
+        );
+        Ok(Arc::new(CommitExec::new(Arc::new(writer), job)))
+    }
+
+    /// The part of a write that makes its files.
+    pub(super) fn of_files(
+        transaction: Transaction,
+        replace_where: Option<String>,
+        computes_nulls: bool,
+    ) -> Self {
+        Self {
+            computes_nulls,
+            ..Self::new(transaction, replace_where.map_or(Mode::Append, Mode::ReplaceWhere))
+        }
+    }
+
+    pub(super) fn job(
+        self,
+        input: &Arc<dyn ExecutionPlan>,
+        has_rows: bool,
+    ) -> Result<(Arc<Job>, Option<WriteSpec>)> {
         let operation = self.operation(has_rows);
-        self.reads.record_scans(&input);
+        self.reads.record_scans(input);
         let Self { transaction, reads, mode, compiler, computes_nulls, .. } = self;
         let mut rules = Rules::new(transaction.state(), compiler.as_ref());
         if has_rows || matches!(mode, Mode::Create | Mode::Replace) {
             rules.compile(compiler.as_ref(), computes_nulls)?;
             rules.check_input(&input.schema())?;
         }
+        let condition = if let Mode::ReplaceWhere(sql) = &mode { Some(sql.clone()) } else { None };
+        let spec = WriteSpec::new(&transaction, condition, computes_nulls).filter(|_| has_rows);
         let removal = match mode {
             Mode::Create | Mode::Append => Removal::None,
             Mode::Replace | Mode::Overwrite | Mode::Truncate => Removal::All,
@@ -277,7 +306,7 @@ impl DeltaWrite {
                 Removal::matching(condition, transaction.state().schema())
             }
         };
-        let input = by_partition(input, transaction.state())?;
+
         let job = Arc::new(Job {
             transaction,
             rules,
@@ -287,7 +316,7 @@ impl DeltaWrite {
             has_rows,
             dictionaries: Default::default(),
         });
-        Ok(Arc::new(CommitExec::new(Arc::new(WriteExec::new(input, Arc::clone(&job))), job)))
+        Ok((job, spec))
     }
 
     /// Spark's names and parameters.

@@ -8,16 +8,18 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::take_function_args;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::common::collect;
+
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 
-use super::WriteReport;
+use futures::TryStreamExt;
+
 use super::job::{FileCounts, Job};
 use super::removal::{self, Removal};
 use super::write_exec::{decode_actions, final_output};
+use super::{WriteExec, WriteReport};
 use crate::column_path::ExprRef;
 use crate::error::Result;
 
@@ -38,9 +40,20 @@ impl CommitExec {
 
         let mut writers = JoinSet::new();
         for partition in 0..self.input.output_partitioning().partition_count() {
-            let actions = self.input.execute(partition, Arc::clone(&context))?;
-            writers
-                .spawn(async move { collect(actions).await.map(|batches| (partition, batches)) });
+            let (mut actions, job) =
+                (self.input.execute(partition, Arc::clone(&context))?, Arc::clone(job));
+            let are_own = self.input.is::<WriteExec>();
+            writers.spawn(async move {
+                let mut batches = Vec::new();
+                while let Some(batch) = actions.try_next().await? {
+                    // At once, so that they are deleted if another writer fails.
+                    if !are_own {
+                        job.transaction.take_over(&decode_actions([&batch].into_iter())?.0)?;
+                    }
+                    batches.push(batch);
+                }
+                Ok::<_, crate::Error>((partition, batches))
+            });
         }
         let mut outputs = Vec::new();
         while let Some(output) = writers.join_next().await {

@@ -21,11 +21,13 @@ use delta_log::{FileAction, FileKind};
 use futures::TryStreamExt;
 
 use super::job::Job;
+use super::shipping::{Role, WriteSpec};
 use super::table_writer::{ChangeType, TableWriter};
 use crate::column_path::ExprRef;
 
 #[derive(Debug)]
-pub(super) struct WriteExec {
+pub(crate) struct WriteExec {
+    role: Role,
     input: Arc<dyn ExecutionPlan>,
     job: Arc<Job>,
     properties: Arc<PlanProperties>,
@@ -59,7 +61,11 @@ pub(super) fn decode_actions<'a>(
 }
 
 impl WriteExec {
-    pub(super) fn new(input: Arc<dyn ExecutionPlan>, job: Arc<Job>) -> Self {
+    pub(crate) fn pack(&self) -> Option<WriteSpec> {
+        if let Role::Local(spec) = &self.role { spec.as_deref().cloned() } else { None }
+    }
+
+    pub(super) fn new(input: Arc<dyn ExecutionPlan>, job: Arc<Job>, role: Role) -> Self {
         let fields = vec![
             Field::new("action", DataType::Utf8, false),
             Field::new("rows", DataType::UInt64, false),
@@ -68,6 +74,7 @@ impl WriteExec {
             properties: final_output(fields, input.output_partitioning().partition_count()),
             input,
             job,
+            role,
         }
     }
 }
@@ -113,7 +120,7 @@ impl ExecutionPlan for WriteExec {
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let [input] = take_function_args(self.name(), children)?;
-        Ok(Arc::new(Self::new(input, Arc::clone(&self.job))))
+        Ok(Arc::new(Self::new(input, Arc::clone(&self.job), self.role.clone())))
     }
 
     fn execute(
@@ -122,6 +129,7 @@ impl ExecutionPlan for WriteExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (job, schema) = (Arc::clone(&self.job), self.schema());
+        let is_remote = matches!(self.role, Role::Remote);
         let mut input = self.input.execute(partition, Arc::clone(&context))?;
         let actions = async move {
             let writer = |kind| TableWriter::new(&job, kind, &context);
@@ -137,6 +145,11 @@ impl ExecutionPlan for WriteExec {
             let mut files = data.finish().await?;
             if let Some(feed) = feed {
                 files.extend(feed.finish().await?.into_iter().map(|(action, _)| (action, 0)));
+            }
+            if is_remote {
+                job.transaction
+                    .hand_over(&files.iter().map(|(action, _)| action.clone()).collect::<Vec<_>>())
+                    .map_err(crate::Error::from)?;
             }
             let adds = StringArray::from_iter_values(
                 files.iter().map(|(action, _)| serde_json::json!(action).to_string()),

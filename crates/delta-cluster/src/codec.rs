@@ -1,0 +1,104 @@
+//! The engine's scans and writers on the wire.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{internal_datafusion_err, not_impl_datafusion_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf;
+use delta_engine::cluster::{Host, Packed, Plan, pack};
+use prost::Message;
+
+#[derive(Message)]
+struct Operator {
+    /// JSON.
+    #[prost(bytes, tag = "1")]
+    spec: Vec<u8>,
+    #[prost(message, optional, tag = "2")]
+    schema: Option<protobuf::Schema>,
+    #[prost(message, repeated, tag = "3")]
+    exprs: Vec<protobuf::PhysicalExprNode>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Codec {
+    host: Arc<Host>,
+    with_files: bool,
+}
+
+fn damaged(error: impl std::fmt::Display) -> DataFusionError {
+    internal_datafusion_err!("a plan cannot be sent or received: {error}")
+}
+
+impl Codec {
+    pub(crate) fn new(host: Arc<Host>) -> Self {
+        Self { host, with_files: true }
+    }
+
+    /// Whether a plan survives the trip, which is found out by taking it there and back.
+    pub(crate) fn can_carry(host: &Arc<Host>, plan: &Plan) -> bool {
+        let codec = Self { host: Arc::clone(host), with_files: false };
+        let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &codec);
+        let copy = bytes.and_then(|bytes| {
+            physical_plan_from_bytes_with_extension_codec(&bytes, &host.state().task_ctx(), &codec)
+        });
+        let types = |plan: &Plan| {
+            plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
+        };
+        copy.is_ok_and(|copy| types(&copy) == types(plan) && copy.fetch() == plan.fetch())
+    }
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Plan,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Packed { spec, schema, exprs } = pack(node.as_ref(), self.with_files)
+            .ok_or_else(|| not_impl_datafusion_err!("{} cannot run on a worker", node.name()))?;
+        let operator = Operator {
+            spec: serde_json::to_vec(&spec).map_err(damaged)?,
+            schema: Some(schema.as_ref().try_into()?),
+            exprs: exprs
+                .iter()
+                .map(|expr| converter.physical_expr_to_proto(expr, self))
+                .collect::<Result<_>>()?,
+        };
+        operator.encode(bytes).map_err(damaged)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        let Operator { spec, schema, exprs } = Operator::decode(bytes).map_err(damaged)?;
+        let (schema, context) = (
+            Schema::try_from(&schema.unwrap_or_default())?,
+            PhysicalPlanDecodeContext::new(context, self),
+        );
+        let exprs = exprs
+            .iter()
+            .map(|expr| converter.proto_to_physical_expr(expr, &schema, &context))
+            .collect::<Result<_>>()?;
+        Ok(self.host.unpack(
+            Packed {
+                spec: serde_json::from_slice(&spec).map_err(damaged)?,
+                schema: Arc::new(schema),
+                exprs,
+            },
+            inputs,
+        )?)
+    }
+}

@@ -1,0 +1,276 @@
+//! Chooses the parts of a plan that run on workers, and has `datafusion-distributed` cut them into stages.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::Partitioning;
+use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
+use datafusion_distributed::{
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
+    DistributedLeafExec, RouteTasksEvent, RouteTasksEventResponse, RouteTasksHandler,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver,
+};
+use delta_engine::SessionBuilder;
+use delta_engine::cluster::{Distributor, Host, Plan, is_writer, scanned_bytes, shares};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tonic::codegen::http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::codec::Codec;
+use crate::connections::Connections;
+use crate::error::{Error, Result};
+use crate::on_workers::OnWorkers;
+use crate::security::Security;
+
+/// A scan gets a task for each of these. One task is no faster than the coordinator itself.
+const BYTES_PER_TASK: u64 = 32 * 1024 * 1024;
+
+/// The workers that a session's larger queries and loads run on.
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub(crate) workers: Arc<[Url]>,
+    pub(crate) connections: Connections,
+}
+
+impl Cluster {
+    /// Each address is `HOST:PORT`, as the workers reach one another too. With `https://` before it, or
+    /// with an authority in `security`, connections use TLS. Nothing is contacted yet.
+    pub fn new(
+        addresses: impl IntoIterator<Item = impl AsRef<str>>,
+        security: Security,
+    ) -> Result<Self> {
+        let mut workers = Vec::new();
+        for address in addresses {
+            let address = address.as_ref().trim();
+            let (scheme, rest) = address
+                .strip_prefix("https://")
+                .map_or((if security.uses_tls() { "https" } else { "http" }, address), |rest| {
+                    ("https", rest)
+                });
+            let has_port =
+                rest.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+                    && !rest.contains(['/', '@', '?', '#']);
+            let url = Url::parse(&format!("{scheme}://{rest}"))
+                .ok()
+                .filter(|url| has_port && !workers.contains(url));
+            workers.push(url.ok_or_else(|| {
+                Error::Invalid(format!(
+                    "`{address}` is not a worker's HOST:PORT, or is there twice"
+                ))
+            })?);
+        }
+        if workers.is_empty() {
+            return Err(Error::Invalid("a cluster needs at least one worker".to_owned()));
+        }
+        Ok(Self { workers: workers.into(), connections: Connections::new(security)? })
+    }
+
+    /// Makes a session its coordinator.
+    pub fn attach(self, session: SessionBuilder) -> SessionBuilder {
+        session.with_distributor(Arc::new(self))
+    }
+}
+
+impl WorkerResolver for Cluster {
+    fn get_urls(&self) -> DataFusionResult<Vec<Url>> {
+        Ok(self.workers.to_vec())
+    }
+}
+
+#[async_trait]
+impl Distributor for Cluster {
+    async fn distribute(
+        &self,
+        plan: Plan,
+        statement: Host,
+        is_analyzed: bool,
+    ) -> DataFusionResult<Plan> {
+        Planning { cluster: self, host: Arc::new(statement), is_analyzed }.place(plan).await
+    }
+}
+
+struct Planning<'a> {
+    cluster: &'a Cluster,
+    host: Arc<Host>,
+    is_analyzed: bool,
+}
+
+fn has_shuffled_input(node: &dyn ExecutionPlan) -> bool {
+    let is_shuffle = |input: &&Plan| {
+        input.is::<RepartitionExec>()
+            && matches!(input.output_partitioning(), Partitioning::Hash(..))
+    };
+    node.children().iter().all(is_shuffle)
+}
+
+/// How many tasks a scan is worth. One with a single partition may be relied on to see all rows.
+fn tasks_for(node: &dyn ExecutionPlan, always: bool) -> Option<usize> {
+    let wanted =
+        if always { u64::from(u16::MAX) } else { scanned_bytes(node)?.div_ceil(BYTES_PER_TASK) };
+    scanned_bytes(node)
+        .filter(|_| node.properties().partitioning.partition_count() > 1)
+        .map(|_| wanted.max(1) as usize)
+}
+
+impl Planning<'_> {
+    fn is_worth_it(&self, plan: &Plan) -> DataFusionResult<bool> {
+        let always = self.host.always_distributes();
+        plan.exists(|node| {
+            Ok(scanned_bytes(node.as_ref()).is_some_and(|bytes| always || bytes > BYTES_PER_TASK)
+                || (always && is_writer(node.as_ref())))
+        })
+    }
+
+    /// Moves the largest parts that can run elsewhere.
+    fn place(&self, plan: Plan) -> BoxFuture<'_, DataFusionResult<Plan>> {
+        async move {
+            // The terms of a recursion run many times.
+            if !self.is_worth_it(&plan)? || plan.is::<RecursiveQueryExec>() {
+                return Ok(plan);
+            }
+            // The result comes back as one stream, so nothing above may rely on what is in which partition.
+            let partitions = plan.output_partitioning().partition_count();
+            let is_loose = partitions == 1
+                || (plan.output_ordering().is_none()
+                    && !matches!(plan.output_partitioning(), Partitioning::Hash(..)));
+            if is_loose && Codec::can_carry(&self.host, &plan) {
+                return self.stages(plan).await;
+            }
+            let mut children = Vec::new();
+            for child in plan.children() {
+                let (placed, partitions) = (
+                    self.place(Arc::clone(child)).await?,
+                    child.output_partitioning().partition_count(),
+                );
+                children.push(match placed.output_partitioning().partition_count() == partitions {
+                    true => placed,
+                    false => Arc::new(RepartitionExec::try_new(
+                        placed,
+                        Partitioning::RoundRobinBatch(partitions),
+                    )?),
+                });
+            }
+            replace_children_if_necessary(plan, children)
+        }
+        .boxed()
+    }
+
+    async fn stages(&self, plan: Plan) -> DataFusionResult<Plan> {
+        let state = self.state_for(self.with_shuffle_before_writer(&plan)?)?;
+        let staged =
+            state.query_planner().create_physical_plan(&LogicalPlan::default(), &state).await?;
+        if !staged.is::<DistributedExec>() {
+            return Ok(plan);
+        }
+        let context =
+            TaskContext::from(self.host.state()).with_session_config(state.config().clone());
+        Ok(Arc::new(OnWorkers::new(
+            staged,
+            Arc::new(context),
+            self.cluster.clone(),
+            self.is_analyzed,
+        )))
+    }
+
+    /// A writer whose rows come from one task would be left on the coordinator.
+    fn with_shuffle_before_writer(&self, plan: &Plan) -> DataFusionResult<Plan> {
+        let (children, always) = (plan.children(), self.host.always_distributes());
+        let [input] = children[..] else { return Ok(Arc::clone(plan)) };
+        let partitions = input.output_partitioning().partition_count();
+        let is_shared_out = partitions > 1
+            && input.exists(|node| Ok(tasks_for(node.as_ref(), always) > Some(1)))?;
+        if !is_writer(plan.as_ref()) || is_shared_out || has_shuffled_input(plan.as_ref()) {
+            return Ok(Arc::clone(plan));
+        }
+        // The rows of one partition stay together and in order, as they would on the coordinator.
+        let schema = input.schema();
+        let key = schema
+            .fields()
+            .iter()
+            .position(|field| !field.data_type().is_nested())
+            .filter(|_| partitions > 1);
+        let key = key.map_or(lit(0), |index| {
+            Arc::new(Column::new(schema.field(index).name(), index)) as Arc<dyn PhysicalExpr>
+        });
+        let shuffle = RepartitionExec::try_new(
+            Arc::clone(input),
+            Partitioning::Hash(vec![key], partitions.max(2)),
+        )?;
+        replace_children_if_necessary(Arc::clone(plan), vec![Arc::new(shuffle)])
+    }
+
+    /// A state whose planner cuts `plan` into stages, and whose configuration runs them.
+    fn state_for(&self, plan: Plan) -> DataFusionResult<SessionState> {
+        let (always, most_tasks) =
+            (self.host.always_distributes(), self.cluster.workers.len().max(2));
+        let circumstances = hex::encode(serde_json::json!(self.host.circumstances()).to_string());
+        let circumstances = HeaderValue::try_from(circumstances)
+            .map_err(|error| DataFusionError::External(error.into()))?;
+        let task_count = move |event: DesiredTaskCountEvent<'_>| {
+            let node = event.plan.as_ref();
+            let tasks = tasks_for(node, always)
+                .or((is_writer(node) && has_shuffled_input(node)).then_some(most_tasks))?;
+            Some(Ok(DesiredTaskCountEventResponse::desired(tasks)))
+        };
+        let share_out = |event: ScaleUpLeafNodeEvent<'_>| {
+            let leaf = DistributedLeafExec::try_new(
+                Arc::clone(event.plan),
+                shares(event.plan.as_ref(), event.task_count)?,
+            );
+            Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
+        };
+        Ok(SessionStateBuilder::new()
+            .with_config(self.host.state().config().clone())
+            .with_runtime_env(Arc::clone(self.host.state().runtime_env()))
+            .with_query_planner(Arc::new(Planned(plan)))
+            .with_distributed_planner()
+            .with_distributed_worker_resolver(self.cluster.clone())
+            .with_distributed_channel_resolver(self.cluster.connections.clone())
+            .with_distributed_user_codec(Codec::new(Arc::clone(&self.host)))
+            .with_distributed_desired_task_count_handler(task_count)
+            .with_distributed_scale_up_leaf_node_handler(share_out)
+            .with_distributed_route_tasks_handler(self.cluster.clone())
+            .with_distributed_max_tasks_per_stage(most_tasks)?
+            .with_distributed_metrics_collection(self.is_analyzed)?
+            .with_distributed_passthrough_headers(HeaderMap::from_iter([(
+                HeaderName::from_static(crate::CIRCUMSTANCES),
+                circumstances,
+            )]))?
+            .build())
+    }
+}
+
+/// Task n goes to worker n, so that a plan's display tells which worker did what.
+impl RouteTasksHandler for Cluster {
+    fn handle(&self, event: RouteTasksEvent) -> Option<DataFusionResult<RouteTasksEventResponse>> {
+        Some(Ok(RouteTasksEventResponse::new(
+            self.workers.iter().cycle().take(event.task_count).cloned().collect(),
+        )))
+    }
+}
+
+/// Hands a finished plan to the planner of `datafusion-distributed`, which expects to make its own.
+#[derive(Debug)]
+struct Planned(Plan);
+
+#[async_trait]
+impl QueryPlanner for Planned {
+    async fn create_physical_plan(
+        &self,
+        _: &LogicalPlan,
+        _: &dyn Session,
+    ) -> DataFusionResult<Plan> {
+        Ok(Arc::clone(&self.0))
+    }
+}

@@ -1,0 +1,110 @@
+//! The operator that stands for a part of a plan which runs in stages on workers.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
+};
+use datafusion_distributed::{DistributedMetricsFormat, display_plan_ascii, explain_analyze};
+use delta_engine::cluster::Plan;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::connections::{PATIENCE, address_of};
+use crate::coordinator::Cluster;
+
+#[derive(Debug, Clone)]
+pub(crate) struct OnWorkers {
+    stages: Plan,
+    /// It knows the workers, which the statement's own does not.
+    context: Arc<TaskContext>,
+    cluster: Cluster,
+    /// Under EXPLAIN ANALYZE, the stages with their metrics once they have run.
+    analysis: Option<Arc<OnceLock<String>>>,
+}
+
+impl OnWorkers {
+    pub(crate) fn new(
+        stages: Plan,
+        context: Arc<TaskContext>,
+        cluster: Cluster,
+        is_analyzed: bool,
+    ) -> Self {
+        Self { stages, context, cluster, analysis: is_analyzed.then(Arc::default) }
+    }
+
+    async fn start(self) -> Result<SendableRecordBatchStream> {
+        try_join_all(self.cluster.workers.iter().map(|url| self.cluster.connections.check(url)))
+            .await?;
+        self.stages.execute(0, self.context)
+    }
+
+    async fn analyze(self) -> Result<()> {
+        // A worker that has died since will never send its metrics.
+        if let Some(analysis) = &self.analysis
+            && let Ok(text) = tokio::time::timeout(
+                PATIENCE,
+                explain_analyze(self.stages, DistributedMetricsFormat::PerTask),
+            )
+            .await
+        {
+            let text = text?;
+            analysis.get_or_init(|| text);
+        }
+        Ok(())
+    }
+}
+
+impl DisplayAs for OnWorkers {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let workers: Vec<_> = self
+            .cluster
+            .workers
+            .iter()
+            .enumerate()
+            .map(|(task, url)| format!("t{task}={}", address_of(url)))
+            .collect();
+        write!(f, "{}: {}", self.name(), workers.join(", "))?;
+        let analyzed = self.analysis.as_ref().and_then(|analysis| analysis.get().cloned());
+        analyzed
+            .unwrap_or_else(|| display_plan_ascii(self.stages.as_ref(), false))
+            .lines()
+            .try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl ExecutionPlan for OnWorkers {
+    fn name(&self) -> &'static str {
+        "OnWorkers"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.stages.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let rows = stream::once(self.clone().start()).try_flatten();
+        let end = stream::once(self.clone().analyze()).try_filter_map(|()| async { Ok(None) });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.chain(end))))
+    }
+}

@@ -1,0 +1,98 @@
+//! How the processes of a cluster know and trust one another.
+
+use std::fmt;
+
+use tonic::codegen::http::HeaderValue;
+use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
+use tonic::{Request, Status};
+
+use crate::error::{Error, Result};
+
+pub(crate) const TOKEN_HEADER: &str = "authorization";
+
+/// A shared token and TLS. By default there is neither, which does only for loopback.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Security {
+    token: Option<String>,
+    authority: Option<Vec<u8>>,
+    identity: Option<Identity>,
+}
+
+impl fmt::Debug for Security {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Security")
+            .field("has_token", &self.token.is_some())
+            .field("uses_tls", &self.uses_tls())
+            .finish()
+    }
+}
+
+impl Security {
+    /// Sends this with each request, and as a worker refuses requests without it.
+    pub fn with_token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// Connects by TLS, and trusts only the workers whose certificates these have signed. It is PEM.
+    pub fn with_authority(self, certificates: impl Into<Vec<u8>>) -> Self {
+        Self { authority: Some(certificates.into()), ..self }
+    }
+
+    /// As a worker, accepts only TLS, with this certificate and private key. Both are PEM.
+    pub fn with_identity(self, certificate: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
+        Self { identity: Some(Identity::from_pem(certificate, key)), ..self }
+    }
+
+    pub(crate) fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.authority.is_some() || self.identity.is_some()
+    }
+
+    pub(crate) fn token_header(&self) -> Result<Option<HeaderValue>> {
+        let Some(token) = &self.token else { return Ok(None) };
+        let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        let mut header = HeaderValue::from_str(&format!("Bearer {token}"))
+            .ok()
+            .filter(|_| is_plain)
+            .ok_or_else(|| {
+                Error::Invalid(
+                    "the token must be one or more ASCII letters, digits or signs, without spaces"
+                        .to_owned(),
+                )
+            })?;
+        header.set_sensitive(true);
+        Ok(Some(header))
+    }
+
+    pub(crate) fn client_tls(&self) -> ClientTlsConfig {
+        match &self.authority {
+            Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+            None => ClientTlsConfig::new().with_native_roots(),
+        }
+    }
+
+    pub(crate) fn server_tls(&self) -> Option<ServerTlsConfig> {
+        self.identity.clone().map(|identity| ServerTlsConfig::new().identity(identity))
+    }
+
+    /// What every request to a worker has to pass.
+    pub(crate) fn gate(
+        &self,
+    ) -> Result<impl Fn(Request<()>) -> Result<Request<()>, Status> + Clone + use<>> {
+        // These hashes compare in constant time.
+        let expected = self.token_header()?.map(|header| blake3::hash(header.as_bytes()));
+        Ok(move |request: Request<()>| {
+            let given =
+                request.metadata().get(TOKEN_HEADER).map(|header| blake3::hash(header.as_bytes()));
+            if expected.is_none() || given == expected {
+                Ok(request)
+            } else {
+                Err(Status::unauthenticated("the token is missing or wrong"))
+            }
+        })
+    }
+}

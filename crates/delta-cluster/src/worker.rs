@@ -1,0 +1,115 @@
+//! The process that runs a coordinator's tasks.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion_distributed::{DistributedExt, WorkerQueryContext};
+use delta_engine::Session;
+use delta_engine::cluster::Host;
+use tokio::net::{TcpListener, lookup_host};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+
+use crate::codec::Codec;
+use crate::connections::{Connections, PATIENCE, PING_INTERVAL};
+use crate::error::{Error, Result, root_cause};
+use crate::security::Security;
+
+/// A worker that is listening, and not yet serving.
+#[derive(Debug)]
+pub struct Worker {
+    listener: TcpListener,
+    address: SocketAddr,
+    server: Server,
+    host: Arc<Host>,
+    security: Security,
+}
+
+impl Worker {
+    /// Tasks have the session's memory limit and storage credentials. Fails without a token, unless
+    /// the address is one of loopback.
+    pub async fn listen(address: &str, session: &Session, security: Security) -> Result<Self> {
+        let refuse = |problem: String| Error::Listen { address: address.to_owned(), problem };
+        let candidates: Vec<_> = lookup_host(address)
+            .await
+            .map_err(|error| refuse(format!("{error}. Give HOST:PORT")))?
+            .collect();
+        if !security.has_token() && candidates.iter().any(|candidate| !candidate.ip().is_loopback())
+        {
+            return Err(refuse("whoever reaches it could read and write its files. Set DELTA_SQL_CLUSTER_TOKEN, or listen on 127.0.0.1".to_owned()));
+        }
+        security.token_header()?;
+        let mut server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PATIENCE))
+            .http2_adaptive_window(Some(true));
+        if let Some(tls) = security.server_tls() {
+            server = server.tls_config(tls).map_err(|error| {
+                Error::Invalid(format!(
+                    "the certificate or its key cannot be used: {}",
+                    root_cause(&error)
+                ))
+            })?;
+        }
+        let listener =
+            TcpListener::bind(&candidates[..]).await.map_err(|error| refuse(error.to_string()))?;
+        let bound = listener.local_addr().map_err(|error| refuse(error.to_string()))?;
+        Ok(Self { listener, address: bound, server, host: Arc::new(Host::new(session)?), security })
+    }
+
+    /// Where it listens, with the port that it got for 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Runs tasks until it is dropped. Its threads need [`delta_engine::STACK_SIZE`].
+    pub async fn serve(mut self) -> Result<()> {
+        let (runtime, connections) =
+            (Arc::clone(self.host.state().runtime_env()), Connections::new(self.security.clone())?);
+        let host = self.host;
+        let tasks = datafusion_distributed::Worker::from_session_builder(move |task| {
+            std::future::ready(state_for(task, &host, &connections))
+        });
+        let service =
+            tasks.with_runtime_env(runtime).with_version(crate::version()).into_worker_server();
+        let incoming = TcpIncoming::from(self.listener).with_nodelay(Some(true));
+        let served = self
+            .server
+            .add_service(InterceptedService::new(service, self.security.gate()?))
+            .serve_with_incoming(incoming)
+            .await;
+        served.map_err(|error| Error::Listen {
+            address: self.address.to_string(),
+            problem: root_cause(&error),
+        })
+    }
+}
+
+fn state_for(
+    mut task: WorkerQueryContext,
+    host: &Host,
+    connections: &Connections,
+) -> DataFusionResult<SessionState> {
+    let circumstances = task
+        .headers
+        .get(crate::CIRCUMSTANCES)
+        .and_then(|header| serde_json::from_slice(&hex::decode(header).ok()?).ok());
+    let circumstances = circumstances.ok_or_else(|| {
+        exec_datafusion_err!("the task is not from delta-sql {}", crate::version())
+    })?;
+    let host = Arc::new(host.under(&circumstances)?);
+    // The task's configuration says which task it is. The options are the engine's.
+    let mut config = task.builder.config().take().unwrap_or_default();
+    let extensions = config.options().extensions.clone();
+    *config.options_mut() = host.state().config_options().as_ref().clone();
+    config.options_mut().extensions = extensions;
+    Ok(SessionStateBuilder::new_from_existing(host.state().clone())
+        .with_config(config)
+        .with_distributed_channel_resolver(connections.clone())
+        .with_distributed_user_codec(Codec::new(host))
+        .build())
+}

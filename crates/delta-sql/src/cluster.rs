@@ -1,0 +1,106 @@
+//! `--workers` and `delta-sql worker`.
+
+use std::path::{Path, PathBuf};
+
+use delta_cluster::{Cluster, Security, Worker};
+use delta_engine::SessionBuilder;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::arguments::Arguments;
+use crate::failure::Failure;
+
+/// An argument would show in the list of processes.
+const TOKEN: &str = "DELTA_SQL_CLUSTER_TOKEN";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// Run large queries and loads on these workers. Their token comes from DELTA_SQL_CLUSTER_TOKEN
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', global = true)]
+    workers: Vec<String>,
+
+    /// Read the workers' token from this file instead
+    #[arg(long, value_name = "FILE", global = true)]
+    token_file: Option<PathBuf>,
+
+    /// Reach workers by TLS, and trust the certificates that this one has signed
+    #[arg(long, value_name = "FILE", global = true)]
+    tls_ca: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct WorkerOptions {
+    /// Any address but loopback needs a token, from DELTA_SQL_CLUSTER_TOKEN or --token-file
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7070")]
+    listen: String,
+
+    /// Accept only TLS, with this certificate
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+fn usage(error: impl ToString) -> Failure {
+    Failure::Usage(error.to_string())
+}
+
+fn read(file: &Path) -> Result<String, Failure> {
+    std::fs::read_to_string(file)
+        .map_err(|error| usage(format!("cannot read `{}`: {error}", file.display())))
+}
+
+fn security(options: &Options) -> Result<Security, Failure> {
+    let token =
+        options.token_file.as_deref().map(read).transpose()?.or_else(|| std::env::var(TOKEN).ok());
+    let security =
+        token.iter().fold(Security::default(), |security, token| security.with_token(token.trim()));
+    Ok(options
+        .tls_ca
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .into_iter()
+        .fold(security, Security::with_authority))
+}
+
+pub(crate) fn attach(
+    options: &Options,
+    session: SessionBuilder,
+) -> Result<SessionBuilder, Failure> {
+    if options.workers.is_empty() {
+        return Ok(session);
+    }
+    Ok(Cluster::new(&options.workers, security(options)?).map_err(usage)?.attach(session))
+}
+
+/// Until SIGINT or SIGTERM.
+pub(crate) fn serve(arguments: &Arguments, options: &WorkerOptions) -> Result<(), Failure> {
+    if !arguments.inputs.is_empty()
+        || arguments.init.is_some()
+        || !arguments.cluster.workers.is_empty()
+    {
+        return Err(usage(
+            "-c, -f, --init and --workers do not go with `worker`. It takes its storage options from the environment",
+        ));
+    }
+    let mut security = security(&arguments.cluster)?;
+    if let Some((certificate, key)) = options.tls_cert.as_ref().zip(options.tls_key.as_ref()) {
+        security = security.with_identity(read(certificate)?, read(key)?);
+    }
+    let executor = crate::executor(arguments)?;
+    executor.block_on(async {
+        let worker =
+            Worker::listen(&options.listen, &executor.session, security).await.map_err(usage)?;
+        let mut termination = signal(SignalKind::terminate()).map_err(Failure::Start)?;
+        if !arguments.quiet {
+            eprintln!("Listening on {}", worker.address());
+        }
+        tokio::select! {
+            served = worker.serve() => served.map_err(|error| Failure::Command(error.to_string())),
+            _ = tokio::signal::ctrl_c() => Ok(()),
+            _ = termination.recv() => Ok(()),
+        }
+    })
+}
