@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import duckdb
 from deltalake import write_deltalake
 
+from fixtures import duck
 from timing import Run, Setup, check, compare, timed, with_peak
 
 # About 1 GB, in the shape of TPC-H's lineitem.
@@ -29,14 +29,6 @@ COLUMNS = """
 SMALL_FILES = 100_000
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """Nothing is downloaded."""
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
-    return connection.execute("SET enable_progress_bar = false")
-
-
 def csv_load(setup: Setup) -> None:
     totals = "SELECT count(*) AS n, sum(partkey + length(comment)) AS total FROM"
     table = setup.folder / "warehouse" / "t"
@@ -44,8 +36,8 @@ def csv_load(setup: Setup) -> None:
     def job(rows: int, load: Callable[[Path], Run]) -> Callable[[], Run]:
         file = setup.folder / f"{rows}.csv"
         if not file.exists():
-            connect().execute(f"COPY (SELECT {COLUMNS} FROM range({rows}) r(i)) TO '{file}'")
-        [(count, total)] = connect().execute(f"{totals} '{file}'").fetchall()
+            duck().execute(f"COPY (SELECT {COLUMNS} FROM range({rows}) r(i)) TO '{file}'")
+        [(count, total)] = duck().execute(f"{totals} '{file}'").fetchall()
 
         def run() -> Run:
             shutil.rmtree(table, ignore_errors=True)
@@ -89,7 +81,7 @@ def nothing_new(setup: Setup) -> None:
 
 def load_as_the_peers_do(file: str, table: str) -> None:
     """Prints its seconds, which leave out the start of Python."""
-    connection, started = connect(), time.perf_counter()
+    connection, started = duck(), time.perf_counter()
     write_deltalake(table, connection.read_csv(file).to_arrow_reader(122_880))
     print(time.perf_counter() - started)
 

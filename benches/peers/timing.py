@@ -21,32 +21,41 @@ class Setup:
     binary: Path
     folder: Path
     runs: int
+    data: Path
+    scale: float
+    options: tuple[str, ...]
 
-    def sql(self, warehouse: str, sql: str) -> list[str | Path]:
-        return [self.binary, self.folder / warehouse, "--quiet", "--format", "csv", "-c", sql]
+    def sql(self, warehouse: str, sql: str, form: str = "csv") -> list[str | Path]:
+        return [self.binary, self.folder / warehouse, *self.options, "--quiet", "--format", form, "-c", sql]
 
 
-def timed(command: Sequence[str | Path]) -> Run:
+def timed(command: Sequence[str | Path], output: Path | None = None) -> Run:
     started = time.perf_counter()
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True)
-    return Run(time.perf_counter() - started, done.stdout)
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True)
+    seconds = time.perf_counter() - started
+    if output:
+        output.write_bytes(done.stdout)
+    return Run(seconds, "" if output else done.stdout.decode())
 
 
-def with_peak(command: Sequence[str | Path]) -> Run:
+def with_peak(command: Sequence[str | Path], output: Path | None = None) -> Run:
     """A child of this process would inherit its peak, so GNU time starts it."""
     with tempfile.NamedTemporaryFile("r") as report:
-        run = timed(["time", "--format=%M", f"--output={report.name}", *command])
+        run = timed(["time", "--format=%M", f"--output={report.name}", *command], output)
         return Run(run.seconds, run.output, int(report.read()) / 1024)
 
 
-def compare(title: str, jobs: Mapping[str, Callable[[], Run]], runs: int) -> None:
-    """The jobs take turns, and the medians are printed."""
+def compare(title: str, jobs: Mapping[str, Callable[[], Run]], runs: int) -> list[float]:
+    """The jobs take turns. Their median seconds are printed and returned."""
     results = [[job() for job in jobs.values()] for _ in range(runs)]
     print(title)
+    medians = []
     for name, own in zip(jobs, zip(*results, strict=True), strict=True):
         seconds = statistics.median(run.seconds for run in own)
         peak = statistics.median(run.peak_mib for run in own)
         print(f"  {name:<36}{seconds:9.4f} s" + (f"{peak:8.0f} MiB" if peak else ""), flush=True)
+        medians.append(seconds)
+    return medians
 
 
 def check(found: object, expected: object) -> None:

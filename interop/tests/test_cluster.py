@@ -13,7 +13,7 @@ from harness.workers import Worker, forced
 
 TABLE = "CREATE TABLE t AS FROM range(100); INSERT INTO t FROM range(100, 200)"
 SUM, ANSWER = "SELECT sum(id) FROM t", [(19900,)]
-ENDLESS = "FROM t, range(100000000000) r WHERE xxhash64(t.id, r.id) % 1000 = 0"
+ENDLESS = "FROM big l, big r WHERE xxhash64(l.id, r.id) % 1000 = 0"
 TOKEN = "DELTA_SQL_CLUSTER_TOKEN"
 
 
@@ -32,7 +32,7 @@ def start():
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -45,8 +45,9 @@ def is_idle(worker):
 
 
 def in_full_swing(ours, sql, workers):
+    ours.sql("CREATE TABLE big AS FROM range(500000); INSERT INTO big FROM big")
     process = ours.start(*forced(sql, workers))
-    wait_until(lambda: all(worker.cpu_seconds() > 1 for worker in workers))
+    wait_until(lambda: all(worker.cpu_seconds() > 0.5 for worker in workers))
     return process
 
 
@@ -94,7 +95,7 @@ def test_explain_analyze_shows_each_worker_s_part(start, ours):
     workers = start()
     plan = str(ours.sql(*forced(f"EXPLAIN ANALYZE INSERT INTO t {SUM} GROUP BY id", workers)))
     assert f"t0={workers[0].address}, t1={workers[1].address}" in plan
-    assert "Stage 1" in plan and "files_opened={0:1, 1:1}" in plan
+    assert "Stage 1" in plan and "files_opened={0:1}" in plan and "files_opened={1:1}" in plan
     assert ours.sql("SELECT max(version) FROM (DESCRIBE HISTORY t)") == [(2,)]
 
 
@@ -109,7 +110,9 @@ def test_a_worker_that_is_down_is_named(start, ours):
 def test_a_worker_of_another_version_is_named(start, ours, tmp_path):
     ours.sql(TABLE)
     other = tmp_path / "other"
-    other.write_bytes(Path(os.environ["DELTA_SQL"]).read_bytes().replace(b" on DataFusion ", b" on DataFission"))
+    other.write_bytes(
+        Path(os.environ["DELTA_SQL"]).read_bytes().replace(b" on DataFusion ", b" on DataFission")
+    )
     other.chmod(0o755)
     workers = [start()[0], start(binary=other)[0]]
     with pytest.raises(StatementError, match=f"worker {workers[1].address} has the version"):
@@ -117,7 +120,9 @@ def test_a_worker_of_another_version_is_named(start, ours, tmp_path):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
-@pytest.mark.parametrize("sql", [f"SELECT count(*) {ENDLESS}", f"INSERT INTO t SELECT r.id {ENDLESS}"], ids=["query", "load"])
+@pytest.mark.parametrize(
+    "sql", [f"SELECT count(*) {ENDLESS}", f"INSERT INTO t SELECT r.id {ENDLESS}"], ids=["query", "load"]
+)
 def test_a_worker_that_dies_leaves_no_rows_and_no_commit(start, ours, sql, fate):
     ours.sql(TABLE)
     workers = start()
@@ -147,7 +152,9 @@ def test_a_worker_refuses_requests_without_its_token(start, ours):
     for environment in [{}, {TOKEN: "dummy2"}]:
         with pytest.raises(StatementError, match="refuses the token"):
             Ours(ours.warehouse, environment).sql(*forced(SUM, workers))
-    assert Ours(ours.warehouse, {TOKEN: "dummy"}).sql(*forced(f"{SUM} JOIN t u USING (id)", workers)) == ANSWER
+    assert (
+        Ours(ours.warehouse, {TOKEN: "dummy"}).sql(*forced(f"{SUM} JOIN t u USING (id)", workers)) == ANSWER
+    )
 
 
 def test_a_worker_listens_only_on_loopback_without_a_token():

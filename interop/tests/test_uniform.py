@@ -42,7 +42,7 @@ def test_every_statement_shows_in_iceberg(ours_on, store):
         "INSERT INTO t VALUES (1, 'a b/%', struct(1, array(struct('x'))), map('k', array(1))), "
         # No list of structs is NULL, because pyiceberg reads that as empty.
         "(2, NULL, struct(NULL, array()), NULL), (3, 'Pécs', struct(3, array()), NULL)",
-        "INSERT INTO t (id, `the city`, s) VALUES (4, 'Pécs', struct(4, array())), (5, 'Pécs', struct(0, array()))",
+        "INSERT INTO t (id, `the city`, s) SELECT id, 'Pécs', struct(0, array()) FROM range(4, 6)",
         "UPDATE t SET `the city` = 'Wien' WHERE id = 4",
         "DELETE FROM t WHERE id = 2",
         "MERGE INTO t USING range(5, 7) r ON t.id = r.id WHEN MATCHED THEN UPDATE SET s.a = 5 "

@@ -16,6 +16,11 @@ use datafusion_proto::protobuf;
 use delta_engine::cluster::{Host, Packed, Plan, pack};
 use prost::Message;
 
+use crate::pacing::Paced;
+
+/// No [`Operator`] starts like this.
+const PACED: &[u8] = b"\0paced";
+
 #[derive(Message)]
 struct Operator {
     /// JSON.
@@ -63,6 +68,10 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
+        if node.is::<Paced>() {
+            bytes.extend(PACED);
+            return Ok(());
+        }
         let Packed { spec, schema, exprs } = pack(node.as_ref(), self.with_files)
             .ok_or_else(|| not_impl_datafusion_err!("{} cannot run on a worker", node.name()))?;
         let operator = Operator {
@@ -83,6 +92,9 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
+        if let (PACED, [input]) = (bytes, inputs) {
+            return Ok(Arc::new(Paced(Arc::clone(input))));
+        }
         let Operator { spec, schema, exprs } = Operator::decode(bytes).map_err(damaged)?;
         let (schema, context) = (
             Schema::try_from(&schema.unwrap_or_default())?,

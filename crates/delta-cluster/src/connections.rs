@@ -22,6 +22,7 @@ use tower::ServiceExt;
 use url::{Position, Url};
 
 use crate::error::{Result, root_cause};
+use crate::network::Threads;
 use crate::security::{Security, TOKEN_HEADER};
 
 /// A process that has died closes its connections at once. These are for a machine that falls silent.
@@ -32,6 +33,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(6);
 pub(crate) struct Connections {
     security: Security,
     token: Option<HeaderValue>,
+    network: Threads,
     channels: Arc<Mutex<HashMap<Url, Channel>>>,
 }
 
@@ -74,7 +76,12 @@ fn named(url: &Url, error: DataFusionError) -> DataFusionError {
 
 impl Connections {
     pub(crate) fn new(security: Security) -> Result<Self> {
-        Ok(Self { token: security.token_header()?, security, channels: Arc::default() })
+        Ok(Self {
+            token: security.token_header()?,
+            security,
+            network: Threads::of_network()?,
+            channels: Arc::default(),
+        })
     }
 
     /// It connects when it is first used, and again after a failure.
@@ -91,6 +98,7 @@ impl Connections {
             })?;
         }
         let endpoint = endpoint
+            .executor(self.network.clone())
             .connect_timeout(PATIENCE)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PATIENCE);

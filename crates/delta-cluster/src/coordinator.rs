@@ -14,6 +14,7 @@ use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
@@ -31,6 +32,7 @@ use crate::codec::Codec;
 use crate::connections::Connections;
 use crate::error::{Error, Result};
 use crate::on_workers::OnWorkers;
+use crate::pacing::make_stoppable;
 use crate::security::Security;
 
 /// A scan gets a task for each of these. One task is no faster than the coordinator itself.
@@ -144,7 +146,9 @@ impl Planning<'_> {
             let is_loose = partitions == 1
                 || (plan.output_ordering().is_none()
                     && !matches!(plan.output_partitioning(), Partitioning::Hash(..)));
-            if is_loose && Codec::can_carry(&self.host, &plan) {
+            // A scalar subquery's value reaches only the stage that has computed it.
+            let has_subquery = plan.exists(|node| Ok(node.is::<ScalarSubqueryExec>()))?;
+            if is_loose && !has_subquery && Codec::can_carry(&self.host, &plan) {
                 return self.stages(plan).await;
             }
             let mut children = Vec::new();
@@ -167,7 +171,7 @@ impl Planning<'_> {
     }
 
     async fn stages(&self, plan: Plan) -> DataFusionResult<Plan> {
-        let state = self.state_for(self.with_shuffle_before_writer(&plan)?)?;
+        let state = self.state_for(make_stoppable(self.with_shuffle_before_writer(&plan)?)?)?;
         let staged =
             state.query_planner().create_physical_plan(&LogicalPlan::default(), &state).await?;
         if !staged.is::<DistributedExec>() {
@@ -193,13 +197,15 @@ impl Planning<'_> {
         if !is_writer(plan.as_ref()) || is_shared_out || has_shuffled_input(plan.as_ref()) {
             return Ok(Arc::clone(plan));
         }
-        // The rows of one partition stay together and in order, as they would on the coordinator.
+        // Few rows stay together, and so do those of one partition, which may be in order.
+        let is_spread = partitions > 1
+            && input.exists(|node| Ok(scanned_bytes(node.as_ref()) > Some(BYTES_PER_TASK)))?;
         let schema = input.schema();
         let key = schema
             .fields()
             .iter()
             .position(|field| !field.data_type().is_nested())
-            .filter(|_| partitions > 1);
+            .filter(|_| is_spread);
         let key = key.map_or(lit(0), |index| {
             Arc::new(Column::new(schema.field(index).name(), index)) as Arc<dyn PhysicalExpr>
         });

@@ -20,7 +20,9 @@ mod codec;
 mod connections;
 mod coordinator;
 mod error;
+mod network;
 mod on_workers;
+mod pacing;
 mod security;
 mod worker;
 

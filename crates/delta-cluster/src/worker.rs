@@ -1,5 +1,6 @@
 //! The process that runs a coordinator's tasks.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -9,20 +10,25 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
 use delta_engine::Session;
 use delta_engine::cluster::Host;
+use futures::FutureExt;
 use tokio::net::{TcpListener, lookup_host};
+use tokio::runtime::Handle;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
+use tower::BoxError;
+use tower::util::MapFutureLayer;
 
 use crate::codec::Codec;
 use crate::connections::{Connections, PATIENCE, PING_INTERVAL};
 use crate::error::{Error, Result, root_cause};
+use crate::network::Threads;
 use crate::security::Security;
 
 /// A worker that is listening, and not yet serving.
 #[derive(Debug)]
 pub struct Worker {
-    listener: TcpListener,
+    listener: std::net::TcpListener,
     address: SocketAddr,
     server: Server,
     host: Arc<Host>,
@@ -55,8 +61,10 @@ impl Worker {
                 ))
             })?;
         }
-        let listener =
-            TcpListener::bind(&candidates[..]).await.map_err(|error| refuse(error.to_string()))?;
+        let listener = TcpListener::bind(&candidates[..])
+            .await
+            .and_then(TcpListener::into_std)
+            .map_err(|error| refuse(error.to_string()))?;
         let bound = listener.local_addr().map_err(|error| refuse(error.to_string()))?;
         Ok(Self { listener, address: bound, server, host: Arc::new(Host::new(session)?), security })
     }
@@ -67,7 +75,7 @@ impl Worker {
     }
 
     /// Runs tasks until it is dropped. Its threads need [`delta_engine::STACK_SIZE`].
-    pub async fn serve(mut self) -> Result<()> {
+    pub async fn serve(self) -> Result<()> {
         let (runtime, connections) =
             (Arc::clone(self.host.state().runtime_env()), Connections::new(self.security.clone())?);
         let host = self.host;
@@ -76,15 +84,21 @@ impl Worker {
         });
         let service =
             tasks.with_runtime_env(runtime).with_version(crate::version()).into_worker_server();
-        let incoming = TcpIncoming::from(self.listener).with_nodelay(Some(true));
-        let served = self
-            .server
-            .add_service(InterceptedService::new(service, self.security.gate()?))
-            .serve_with_incoming(incoming)
-            .await;
-        served.map_err(|error| Error::Listen {
+        let (service, computing) =
+            (InterceptedService::new(service, self.security.gate()?), Threads(Handle::current()));
+        let mut server = self.server.layer(MapFutureLayer::new(move |answer| {
+            computing.spawn(answer).map(|answer| {
+                answer.map_err(BoxError::from).and_then(|answer: Result<_, Infallible>| Ok(answer?))
+            })
+        }));
+        let serving = Threads::of_network()?.spawn(async move {
+            let incoming =
+                TcpIncoming::from(TcpListener::from_std(self.listener)?).with_nodelay(Some(true));
+            Ok::<_, BoxError>(server.add_service(service).serve_with_incoming(incoming).await?)
+        });
+        serving.await.map_err(BoxError::from).flatten().map_err(|error| Error::Listen {
             address: self.address.to_string(),
-            problem: root_cause(&error),
+            problem: root_cause(error.as_ref()),
         })
     }
 }

@@ -4,7 +4,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::actions::DeletionVector;
 use crate::error::{Error, Result};
-use crate::storage::{FileLocation, TableStore};
+use crate::storage::{FileLocation, RangeReader, TableStore};
 
 const FORMAT_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
@@ -95,7 +95,7 @@ impl DeletionVector {
         size: usize,
     ) -> Result<RoaringTreemap> {
         let end = offset + 4 + size as u64 + 4;
-        let parts = file.open(Some(end)).await?.read(&[0..1, offset..end]).await?;
+        let parts = RangeReader::open(file, Some(end)).await?.read(&[0..1, offset..end]).await?;
         let [version, framed] = parts.as_slice() else {
             return Err(file.damaged("it is too short"));
         };

@@ -35,7 +35,7 @@ pub struct ParquetFile {
 impl ParquetFile {
     /// Reads the footer. The `size` from the log saves a request.
     pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
-        let reader = location.open(size).await?;
+        let reader = RangeReader::open(location, size).await?;
         let bytes_read = Arc::default();
         let mut decoder = decoding(location, || ParquetMetaDataPushDecoder::try_new(reader.size))?
             .with_page_index_policy(PageIndexPolicy::Skip);

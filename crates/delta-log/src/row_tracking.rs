@@ -82,7 +82,7 @@ async fn count_rows(table: &TableStore, file: &FileEntry) -> Result<i64> {
     }
     Ok(match file.stats.as_deref().and_then(|stats| serde_json::from_str::<Count>(stats).ok()) {
         Some(count) => count.num_records,
-        None => ParquetFile::open(&table.locate(&file.path)?, None)
+        None => ParquetFile::open(&table.locate(&file.path)?, Some(file.size()))
             .await?
             .metadata()
             .file_metadata()

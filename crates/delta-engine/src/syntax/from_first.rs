@@ -34,7 +34,9 @@ pub(super) fn add_select_lists(tokens: &mut Vec<TokenWithSpan>) {
         let before = at.wrapping_sub(1);
         match token.token {
             Token::LParen => {
-                let may_be_query = is(at + 1, &["FROM", "WITH", "EXPLAIN", "SUMMARIZE", "DESCRIBE"]) && !is(before, &["TRIM"]);
+                let may_be_query =
+                    is(at + 1, &["FROM", "WITH", "EXPLAIN", "SUMMARIZE", "DESCRIBE"])
+                        && !is(before, &["TRIM"]);
                 outer.push(std::mem::replace(
                     &mut level,
                     Level { may_be_query, ..Level::default() },

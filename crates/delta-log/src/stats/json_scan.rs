@@ -3,8 +3,6 @@
 //! A query on a million files runs this a million times, and wants perhaps four of each string's
 //! values. A general parser spends most of its time on the others.
 
-use memchr::memchr2;
-
 /// The wanted paths, as a tree of keys.
 #[derive(Debug, Default)]
 pub(super) struct Scanner {
@@ -81,6 +79,22 @@ impl Scanner {
     }
 }
 
+/// Tests eight bytes at a time. These strings are too short for `memchr` to pay for its call.
+fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // The lowest zero byte gets its top bit set, and none below it.
+        let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+        let find = |byte: u8| zeros(u64::from_le_bytes(*word) ^ (ONES * u64::from(byte)));
+        let found = find(b'"') | find(b'\\');
+        if found != 0 {
+            return Some(8 * index + found.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(8 * words.len() + rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?)
+}
+
 impl<'a> Cursor<'a> {
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
@@ -98,12 +112,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// A string with its quotes, and whether it has escapes.
+    #[inline(always)]
     fn string(&mut self) -> Option<(&'a str, bool)> {
         self.expect(b'"')?;
         let (start, bytes) = (self.at - 1, self.text.as_bytes());
         let mut has_escapes = false;
         loop {
-            self.at += memchr2(b'"', b'\\', bytes.get(self.at..)?)? + 1;
+            self.at += quote_or_escape(bytes.get(self.at..)?)? + 1;
             if bytes[self.at - 1] == b'"' {
                 return Some((self.text.get(start..self.at)?, has_escapes));
             }

@@ -1,9 +1,8 @@
 //! Reading and creating one file, with errors that name it and its table.
 
-use std::fs::{self, File};
-use std::ops::Range;
+use std::fs;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 use std::{fmt, io};
 
@@ -12,7 +11,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::TableStore;
-use super::local::{create_local, read_range, replace_local};
+use super::local::{create_local, replace_local};
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::tasks;
 
@@ -153,20 +152,6 @@ impl FileLocation {
         }
     }
 
-    /// Opens the file for reading ranges. A known size saves a request to a remote store.
-    pub(crate) async fn open(&self, size: Option<u64>) -> Result<RangeReader> {
-        let (local, size) = match (self.local_path(), size) {
-            (Some(path), _) => {
-                let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-                let (size, file) = opened.map_err(|error| self.io_error("read", error))?;
-                (Some(Mutex::new(file)), size)
-            }
-            (None, Some(size)) => (None, size),
-            (None, None) => (None, self.status().await?.size),
-        };
-        Ok(RangeReader { location: self.clone(), local, size })
-    }
-
     /// Deletes the file, if it exists.
     pub async fn delete(&self) -> Result<()> {
         let deleted = match self.local_path() {
@@ -265,29 +250,4 @@ pub(crate) enum Created {
     Yes,
     Exists,
     Unknown(Box<dyn std::error::Error + Send + Sync>),
-}
-
-/// An open file.
-#[derive(Debug)]
-pub(crate) struct RangeReader {
-    pub location: FileLocation,
-    pub size: u64,
-    local: Option<Mutex<File>>,
-}
-
-impl RangeReader {
-    pub(crate) async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let location = &self.location;
-        if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
-            let (end, size) = (range.end, self.size);
-            return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));
-        }
-        let Some(file) = &self.local else {
-            let read = location.store.get_ranges(&location.path, ranges).await;
-            return read.map_err(|error| location.store_error("read", error));
-        };
-        let file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        let read: io::Result<_> = ranges.iter().map(|range| read_range(&file, range)).collect();
-        read.map_err(|error| location.io_error("read", error))
-    }
 }

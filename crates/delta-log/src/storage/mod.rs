@@ -4,6 +4,7 @@ mod file;
 mod folder;
 mod inventory;
 mod local;
+mod ranges;
 mod sink;
 
 use std::fmt;
@@ -17,10 +18,11 @@ use object_store::path::Path;
 use url::Url;
 
 pub use file::FileLocation;
-pub(crate) use file::{Created, FileStatus, RangeReader, if_present};
+pub(crate) use file::{Created, FileStatus, if_present};
 pub use folder::FolderEntry;
 pub(crate) use inventory::Inventory;
 use local::{list_local, resolve_folder};
+pub(crate) use ranges::RangeReader;
 pub(crate) use sink::FileSink;
 
 use crate::environment::{Environment, System};
@@ -123,7 +125,8 @@ impl TableStore {
         &self.url
     }
 
-    pub(crate) fn is_local(&self) -> bool {
+    /// Whether it is on a local disk, where a request costs next to nothing.
+    pub fn is_local(&self) -> bool {
         self.local.is_some()
     }
 

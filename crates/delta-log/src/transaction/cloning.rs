@@ -81,8 +81,7 @@ fn borrowed(files: &FileList) -> Result<Vec<FileEntry>> {
         if let Some(vector) = &mut entry.deletion_vector
             && let Some(path) = vector.logged_path()?
         {
-            (vector.storage_type, vector.path_or_inline_dv) =
-                ("p".to_owned(), absolute(&path));
+            (vector.storage_type, vector.path_or_inline_dv) = ("p".to_owned(), absolute(&path));
         }
         Ok(entry)
     });

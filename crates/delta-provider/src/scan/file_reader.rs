@@ -9,9 +9,11 @@ use delta_log::{ColumnMapping, ParquetFile};
 use super::chosen_rows::Rows;
 use super::columns::field_id;
 use super::footer_stats::FooterStats;
+use super::metrics::ScanMetrics;
 use super::partition_reader::ScanContext;
 use super::row_group::{RowGroupReader, Source};
 use super::row_ids::row_id;
+use super::source::ScanFiles;
 use super::splits::Split;
 use crate::error::{Error, Result};
 use crate::skipping::Skipping;
@@ -35,16 +37,18 @@ pub(super) struct FileReader {
 }
 
 impl FileReader {
-    pub(super) async fn open(split: Split, context: &ScanContext) -> Result<Self> {
-        let files = &context.files;
+    pub(super) async fn open(
+        split: Split,
+        files: &ScanFiles,
+        metrics: &ScanMetrics,
+    ) -> Result<Self> {
         let entry = files
             .list
             .get(split.file)
             .ok_or_else(|| Error::InvalidInput("a split has no file".to_owned()))?;
         let location = entry.location()?;
-        let file =
-            ParquetFile::open(&location, Some(entry.size()).filter(|size| *size > 0)).await?;
-        context.metrics.files_opened.add(usize::from(split.part == 0));
+        let file = ParquetFile::open(&location, Some(entry.size())).await?;
+        metrics.files_opened.add(usize::from(split.part == 0));
         let table = files.list.table();
         table.progress().add_opened((table.url(), files.version, entry.path()));
         if files.table.mapping() == ColumnMapping::Id
@@ -100,7 +104,7 @@ impl FileReader {
         } else {
             partitions.slice(split.file, 1)
         };
-        context.metrics.bytes_read.add(file.take_bytes_read() as usize);
+        metrics.bytes_read.add(file.take_bytes_read() as usize);
         Ok(Self {
             file,
             has_page_index: false,

@@ -25,6 +25,7 @@ pub(super) fn after_planning(files: &FileList) -> ExecutionPlanMetricsSet {
     metrics
 }
 
+#[derive(Clone)]
 pub(super) struct ScanMetrics {
     pub baseline: BaselineMetrics,
     /// Adds to what planning skipped.

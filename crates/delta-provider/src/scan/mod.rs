@@ -13,6 +13,7 @@ mod estimates;
 mod file_reader;
 mod footer_stats;
 mod metrics;
+mod opening;
 mod partition_reader;
 mod row_filter;
 mod row_group;

@@ -13,12 +13,13 @@ use delta_log::FileFilter;
 
 use super::file_reader::FileReader;
 use super::metrics::ScanMetrics;
+use super::opening::Opening;
 use super::row_filter::RowFilter;
 use super::row_group::RowGroupReader;
 use super::source::{DeltaScan, ScanFiles};
 use super::splits::{Split, SplitQueue};
 use crate::column_path::{ExprRef, collect_paths};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::skipping::Skipping;
 
 /// What the readers of files and row groups share.
@@ -36,6 +37,7 @@ pub(super) struct ScanContext {
 pub(super) struct PartitionReader {
     context: ScanContext,
     queue: SplitQueue,
+    opening: Opening,
     filters: Vec<ExprRef>,
     /// The filters for statistics, and the generation of dynamic filters that it stands for.
     skipping: Option<(u64, Option<Skipping>)>,
@@ -73,6 +75,7 @@ impl PartitionReader {
                 metrics: ScanMetrics::new(&scan.metrics, partition),
             },
             queue,
+            opening: Opening::default(),
             filters: scan.filters.clone(),
             skipping: None,
             rows_wanted: scan.limit.unwrap_or(usize::MAX),
@@ -102,31 +105,22 @@ impl PartitionReader {
             if let Some(file) = &mut self.file {
                 self.row_group = file.next_row_group(skipping, &mut self.context).await?;
                 self.file.take_if(|_| self.row_group.is_none());
-            } else if let Some(split) = self.queue.pop() {
-                let skips = self.skips(split, skipping)?;
-                self.report(0);
-                self.unreported = self
-                    .context
-                    .files
-                    .list
-                    .get(split.file)
-                    .map_or(0, |file| file.size() / u64::from(split.parts));
-                if !skips {
-                    self.file = Some(match FileReader::open(split, &self.context).await {
-                        Err(Error::Log(error)) => {
-                            let ScanFiles { list, version, .. } = &*self.context.files;
-                            return Err(list
-                                .table()
-                                .explain_missing_file(error, *version)
-                                .await
-                                .into());
-                        }
-                        file => file?,
-                    });
-                }
-            } else {
-                break;
+                continue;
             }
+            while self.opening.has_room(&self.context)
+                && let Some(split) = self.queue.pop()
+            {
+                let files = &self.context.files.list;
+                let bytes =
+                    files.get(split.file).map_or(0, |file| file.size() / u64::from(split.parts));
+                match self.skips(split, skipping)? {
+                    true => files.table().progress().advance(bytes),
+                    false => self.opening.push(split, bytes, &self.context),
+                }
+            }
+            self.report(0);
+            let Some((bytes, file)) = self.opening.pop().await? else { break };
+            (self.unreported, self.file) = (bytes, Some(file));
         }
         self.report(0);
         self.context.metrics.baseline.done();

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 const CHUNK_BYTES: usize = 128 * 1024;
 
 /// Each waiting row has a partition number, and an entry in the sorted order.
-const OVERHEAD_PER_ROW: usize = 16;
+const OVERHEAD_PER_ROW: usize = 24;
 
 /// Rows in arrival order, each with the number of its partition.
 #[derive(Default)]
@@ -52,7 +52,17 @@ impl Waiting {
 
     /// Takes all rows out, ordered by partition.
     pub(super) fn take_sorted(&mut self) -> Self {
-        self.rows.sort_unstable();
+        // They are in arrival order, which counting keeps.
+        let partitions = self.rows.iter().map(|row| row.0 as usize + 1).max().unwrap_or(0);
+        let mut next = vec![0; partitions];
+        self.rows.iter().for_each(|row| next[row.0 as usize] += 1);
+        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        let mut sorted = vec![(0, 0, 0); self.rows.len()];
+        for row in &self.rows {
+            sorted[next[row.0 as usize]] = *row;
+            next[row.0 as usize] += 1;
+        }
+        self.rows = sorted;
         std::mem::take(self)
     }
 
@@ -63,14 +73,15 @@ impl Waiting {
 
     pub(super) fn gather(&self, rows: &[(u32, u32, u32)]) -> Result<RecordBatch> {
         // Only the batches in use: the kernel's work grows with their number.
-        let mut used: Vec<u32> = rows.iter().map(|(_, batch, _)| *batch).collect();
-        used.sort_unstable();
-        used.dedup();
-        let batches: Vec<_> = used.iter().map(|&batch| &self.batches[batch as usize]).collect();
-        let indices: Vec<_> = rows
-            .iter()
-            .map(|(_, batch, row)| (used.partition_point(|known| known < batch), *row as usize))
-            .collect();
+        let (mut batches, mut places) = (Vec::new(), vec![None; self.batches.len()]);
+        let place = |&(_, batch, row): &(u32, u32, u32)| {
+            let place = places[batch as usize].get_or_insert_with(|| {
+                batches.push(&self.batches[batch as usize]);
+                batches.len() - 1
+            });
+            (*place, row as usize)
+        };
+        let indices: Vec<_> = rows.iter().map(place).collect();
         compact(interleave_record_batch(&batches, &indices)?)
     }
 }

@@ -9,15 +9,15 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use delta_log::{FileAction, FileKind, NewFile, StatsEncoder, Transaction};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::column_chunk::ColumnChunk;
 use super::dictionaries::Dictionaries;
+use super::flat_column::FlatColumn;
 use super::shredding::Shredding;
 use crate::error::Result;
 
@@ -36,9 +36,6 @@ const FEWEST_SLAB_ROWS: usize = 256;
 /// The values of the partition columns, as the log spells them.
 pub(super) type PartitionValues = Vec<Option<String>>;
 
-/// The writers of one column's leaves.
-type Leaves = Vec<ArrowColumnWriter>;
-
 pub(super) struct DataFileWriter {
     file: NewFile,
     schema: SchemaRef,
@@ -51,8 +48,8 @@ pub(super) struct DataFileWriter {
     slab_bytes: usize,
     slab_limit: usize,
     /// The open row group. Each column is either here or being encoded.
-    columns: Vec<Leaves>,
-    encoding: Vec<SpawnedTask<Result<Leaves, ParquetError>>>,
+    columns: Vec<ColumnChunk>,
+    encoding: Vec<SpawnedTask<Result<ColumnChunk, ParquetError>>>,
     encoding_bytes: usize,
     group_rows: usize,
     /// The open row group's size on disk and in memory, as of the last slab that is done.
@@ -151,15 +148,14 @@ impl DataFileWriter {
         }
         let (slab, bytes) =
             (Arc::new(std::mem::take(&mut self.slab)), std::mem::take(&mut self.slab_bytes));
-        for (index, leaves) in std::mem::take(&mut self.columns).into_iter().enumerate() {
+        for (index, column) in std::mem::take(&mut self.columns).into_iter().enumerate() {
             let slab = Arc::clone(&slab);
             if bytes < PARALLEL_BYTES {
-                let encoded = encode_column(&slab, index, leaves);
+                let encoded = column.encode(&slab, index);
                 self.columns
                     .push(encoded.map_err(|error| self.file.location().write_failed(error))?);
             } else {
-                self.encoding
-                    .push(SpawnedTask::spawn(async move { encode_column(&slab, index, leaves) }));
+                self.encoding.push(SpawnedTask::spawn(async move { column.encode(&slab, index) }));
             }
         }
         if self.encoding.is_empty() {
@@ -181,21 +177,35 @@ impl DataFileWriter {
     }
 
     fn measure(&mut self) {
-        let sum =
-            |size: fn(&ArrowColumnWriter) -> usize| self.columns.iter().flatten().map(size).sum();
-        self.group_size = (
-            sum(ArrowColumnWriter::get_estimated_total_bytes),
-            sum(ArrowColumnWriter::memory_size),
-        );
+        self.group_size = self
+            .columns
+            .iter()
+            .map(ColumnChunk::size)
+            .fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
     }
 
-    fn open_row_group(&self) -> Result<Vec<Leaves>, ParquetError> {
+    fn open_row_group(&self) -> Result<Vec<ColumnChunk>, ParquetError> {
         // A factory's settings are fixed, and more may be known by now.
         let (_, factory) = start_file(&self.schema, self.compression, &self.dictionaries)?;
         let writers = factory.create_column_writers(self.output.flushed_row_groups().len())?;
-        let mut columns: Vec<Leaves> = self.schema.fields().iter().map(|_| Vec::new()).collect();
+        let (stored, mut columns) = (self.output.schema_descr(), Vec::new());
         for (leaf, writer) in writers.into_iter().enumerate() {
-            columns[self.output.schema_descr().get_column_root_idx(leaf)].push(writer);
+            let (root, column) = (stored.get_column_root_idx(leaf), stored.column(leaf));
+            if let Some(ColumnChunk::Leaves(leaves)) = columns.get_mut(root) {
+                leaves.push(writer);
+                continue;
+            }
+            let uses_dictionary = self.dictionaries.may_help(column.path());
+            let flat = FlatColumn::new(
+                column,
+                self.schema.field(root).data_type(),
+                self.compression,
+                uses_dictionary,
+            );
+            columns.push(flat.map_or_else(
+                || ColumnChunk::Leaves(vec![writer]),
+                |flat| ColumnChunk::Flat(Box::new(flat)),
+            ));
         }
         Ok(columns)
     }
@@ -210,11 +220,9 @@ impl DataFileWriter {
         let (columns, output) = (std::mem::take(&mut self.columns), &mut self.output);
         output.inner_mut().reserve(self.group_size.0);
         let appended = output.next_row_group().and_then(|mut group| {
-            columns.into_iter().flatten().try_for_each(|leaf| {
-                let chunk = leaf.close()?;
-                self.dictionaries.observe(&chunk.close().metadata);
-                chunk.append_to_row_group(&mut group)
-            })?;
+            columns
+                .into_iter()
+                .try_for_each(|column| column.append_to(&mut group, &self.dictionaries))?;
             group.close()
         });
         appended.map_err(|error| self.file.location().write_failed(error))?;
@@ -248,16 +256,4 @@ fn start_file(
         ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
     ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options)?
         .into_serialized_writer()
-}
-
-fn encode_column(
-    slab: &[RecordBatch],
-    index: usize,
-    mut leaves: Leaves,
-) -> Result<Leaves, ParquetError> {
-    for batch in slab {
-        let values = compute_leaves(batch.schema_ref().field(index), batch.column(index))?;
-        leaves.iter_mut().zip(&values).try_for_each(|(leaf, values)| leaf.write(values))?;
-    }
-    Ok(leaves)
 }

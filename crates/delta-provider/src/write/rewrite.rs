@@ -64,8 +64,13 @@ where
     Ok(results.into_values().collect())
 }
 
-async fn physical_rows(file: FileLocation) -> Result<u64> {
-    Ok(ParquetFile::open(&file, None).await?.metadata().file_metadata().num_rows().cast_unsigned())
+async fn physical_rows((file, size): (FileLocation, u64)) -> Result<u64> {
+    Ok(ParquetFile::open(&file, Some(size))
+        .await?
+        .metadata()
+        .file_metadata()
+        .num_rows()
+        .cast_unsigned())
 }
 
 pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
@@ -74,7 +79,7 @@ pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
         let rows = match logged {
             Some(rows) => rows.cast_unsigned(),
             // A file that is gone can still be removed, which is how a table is repaired.
-            None => physical_rows(file.location()?).await.unwrap_or(0),
+            None => physical_rows((file.location()?, file.size())).await.unwrap_or(0),
         };
         total = total.saturating_add(rows.saturating_sub(file.deleted_rows().cast_unsigned()));
     }
@@ -90,7 +95,7 @@ struct Affected {
 
 async fn inspect(
     index: usize,
-    file: FileLocation,
+    file: (FileLocation, u64),
     old: Option<DeletionVector>,
     mut hidden: RoaringTreemap,
     job: Arc<Job>,
@@ -122,7 +127,7 @@ pub(super) async fn apply(
         let file = file(index)?;
         Ok(inspect(
             index,
-            file.location()?,
+            (file.location()?, file.size()),
             file.deletion_vector(),
             &rows.deleted | &rows.updated,
             Arc::clone(job),

@@ -20,7 +20,7 @@ const ROWS_PER_CELL: u64 = 64 * 1024;
 const MOST_CELLS: u64 = 4096;
 const SAMPLES_PER_CELL: u64 = 512;
 const MOST_SAMPLES: u64 = 1024 * 1024;
-const LARGEST_RUN: usize = 64 * 1024 * 1024;
+const LARGEST_RUN: usize = 32 * 1024 * 1024;
 const ROWS_PER_BATCH: usize = 8192;
 
 /// A guess for files without statistics.

@@ -12,21 +12,39 @@ use crate::error::Result;
 /// Columns that span at least this share of the widest one take turns.
 const NEARLY_WIDEST: f64 = 0.7;
 
-#[derive(Debug)]
-enum Node {
-    Cell(u32),
-    /// Rows below the pivot go to the next node, and the others to `upper`.
-    Split {
-        column: usize,
-        pivot: Box<[u8]>,
-        upper: usize,
-    },
+/// A cut, or a cell, both of whose sides are itself.
+#[derive(Debug, Default)]
+struct Node {
+    column: usize,
+    pivot: Box<[u8]>,
+    /// The pivot's [`prefix`].
+    prefix: u128,
+    /// Where the rows below the pivot go, and the others.
+    sides: [u32; 2],
+    cell: u32,
+}
+
+/// Keys whose prefixes differ are ordered as those are.
+fn prefix(key: &[u8]) -> u128 {
+    match (key.first_chunk(), key.first_chunk(), key.last_chunk()) {
+        (Some(start), ..) => u128::from_be_bytes(*start),
+        // Two words that overlap.
+        (None, Some(start), Some(end)) => {
+            u128::from(u64::from_be_bytes(*start)) << 64
+                | u128::from(u64::from_be_bytes(*end)) << (8 * (16 - key.len()))
+        }
+        _ => key
+            .iter()
+            .zip((0..16).rev())
+            .fold(0, |prefix, (byte, place)| prefix | u128::from(*byte) << (8 * place)),
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Tree {
     converters: Vec<RowConverter>,
     nodes: Vec<Node>,
+    depth: usize,
     /// For each file, the number after that of its last cell.
     pub file_ends: Vec<u32>,
 }
@@ -40,6 +58,7 @@ impl Tree {
         let mut tree = Self {
             converters: converters.collect::<Result<_, _>>()?,
             nodes: Vec::new(),
+            depth: 0,
             file_ends: Vec::new(),
         };
         let keys = tree.comparable(sample)?;
@@ -52,7 +71,7 @@ impl Tree {
             tree: &mut tree,
         };
         let mut rows: Vec<_> = (0..sample.first().map_or(0, |key| key.len())).collect();
-        builder.grow(&mut rows, files, true);
+        tree.depth = builder.grow(&mut rows, files, true);
         Ok(tree)
     }
 
@@ -66,21 +85,22 @@ impl Tree {
     /// The cell of each row.
     pub(super) fn cells(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let keys = self.comparable(keys)?;
-        let cell = |row| {
-            let mut at = 0;
-            loop {
-                at = match &self.nodes[at] {
-                    Node::Cell(cell) => return *cell,
-                    Node::Split { column, pivot, .. }
-                        if keys[*column].row(row).data() < &**pivot =>
-                    {
-                        at + 1
-                    }
-                    Node::Split { upper, .. } => *upper,
-                };
+        let prefixes: Vec<Vec<_>> =
+            keys.iter().map(|key| key.iter().map(|row| prefix(row.data())).collect()).collect();
+        let mut places = vec![0; keys.first().map_or(0, Rows::num_rows)];
+        // All rows descend together, so that no step waits for the one before or has to guess a branch.
+        for _ in 0..self.depth {
+            for (row, place) in places.iter_mut().enumerate() {
+                let node = &self.nodes[*place as usize];
+                let prefix = prefixes[node.column][row];
+                *place = node.sides[usize::from(if prefix == node.prefix {
+                    keys[node.column].row(row).data() >= &*node.pivot
+                } else {
+                    prefix > node.prefix
+                })];
             }
-        };
-        Ok((0..keys.first().map_or(0, Rows::num_rows)).map(cell).collect())
+        }
+        Ok(places.into_iter().map(|place| self.nodes[place as usize].cell).collect())
     }
 }
 
@@ -108,18 +128,19 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// Divides `rows` into at most `parts` files, or cells of one file.
-    fn grow(&mut self, rows: &mut [usize], parts: usize, are_files: bool) {
+    /// Divides `rows` into at most `parts` files, or cells of one file. Returns the depth of the cuts.
+    fn grow(&mut self, rows: &mut [usize], parts: usize, are_files: bool) -> usize {
         let Some(column) = (parts > 1).then(|| self.choose_column(rows, are_files)).flatten()
         else {
             if are_files {
-                self.grow(rows, self.cells_per_file, false);
+                let depth = self.grow(rows, self.cells_per_file, false);
                 self.tree.file_ends.push(self.cells);
-            } else {
-                self.tree.nodes.push(Node::Cell(self.cells));
-                self.cells += 1;
+                return depth;
             }
-            return;
+            let sides = [self.tree.nodes.len() as u32; 2];
+            self.tree.nodes.push(Node { sides, cell: self.cells, ..Node::default() });
+            self.cells += 1;
+            return 0;
         };
         let ranks = &self.ranks[column];
         rows.sort_unstable_by_key(|row| ranks[*row]);
@@ -134,12 +155,17 @@ impl Builder<'_> {
         let cut = inner.min_by_key(|end| end.abs_diff(wanted)).unwrap_or(1);
         let lower_parts = ((parts * cut + rows.len() / 2) / rows.len()).clamp(1, parts - 1);
 
-        let (at, pivot) = (self.tree.nodes.len(), self.keys[column].row(rows[cut]).data().into());
-        self.tree.nodes.push(Node::Cell(0));
+        let (at, pivot) = (self.tree.nodes.len(), self.keys[column].row(rows[cut]).data());
+        self.tree.nodes.push(Node {
+            column,
+            pivot: pivot.into(),
+            prefix: prefix(pivot),
+            ..Node::default()
+        });
         let (lower, upper) = rows.split_at_mut(cut);
-        self.grow(lower, lower_parts, are_files);
-        self.tree.nodes[at] = Node::Split { column, pivot, upper: self.tree.nodes.len() };
-        self.grow(upper, parts - lower_parts, are_files);
+        let depth = self.grow(lower, lower_parts, are_files);
+        self.tree.nodes[at].sides = [at as u32 + 1, self.tree.nodes.len() as u32];
+        1 + depth.max(self.grow(upper, parts - lower_parts, are_files))
     }
 
     /// `None` if the rows are all alike.
@@ -158,5 +184,17 @@ impl Builder<'_> {
             self.gains[column] += widths[column] * rows.len() as f64;
         }
         Some(column)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_prefix_is_the_first_bytes_padded_with_zeros() {
+        let key: Vec<u8> = (200..220).collect();
+        for length in 0..key.len() {
+            let padded = std::array::from_fn(|at| if at < length { key[at] } else { 0 });
+            assert_eq!(super::prefix(&key[..length]), u128::from_be_bytes(padded));
+        }
     }
 }

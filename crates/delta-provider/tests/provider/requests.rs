@@ -1,0 +1,68 @@
+//! What a remote store is asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::prelude::{SessionConfig, SessionContext};
+use delta_provider::delta_log::{DataType, Field, TableDefinition};
+use delta_provider::{DeltaDml, DeltaTable, DeltaWrite};
+
+use crate::counting_store::CountingStore;
+use crate::fixture::query;
+
+/// 50 files of two rows, with a checkpoint.
+async fn table() -> (SessionContext, Arc<CountingStore>) {
+    let store = Arc::new(CountingStore::new());
+    let builder = DeltaTable::builder("s3://bucket/t").with_store(Arc::clone(&store) as _);
+    let definition = TableDefinition::new(vec![Field::new("id", DataType::Long)]);
+    DeltaWrite::create(builder.table_store().unwrap(), definition)
+        .unwrap()
+        .execute_empty()
+        .await
+        .unwrap();
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    DeltaDml::register(&context);
+    context.register_table("t", Arc::new(builder.open().await.unwrap())).unwrap();
+    for id in 0..50 {
+        query(&context, &format!("INSERT INTO t VALUES ({id}), ({id} + 100)")).await.unwrap();
+    }
+    store.set_delay(Duration::from_millis(1));
+    (context, store)
+}
+
+fn to_data_files(requests: &[String], method: &str) -> usize {
+    requests
+        .iter()
+        .filter(|request| request.starts_with(method) && !request.contains("_delta_log"))
+        .count()
+}
+
+#[tokio::test]
+async fn a_repeated_scan_fetches_each_small_file_once_and_no_log_file() {
+    let (context, store) = table().await;
+    query(&context, "SELECT sum(id) FROM t").await.unwrap();
+    store.take();
+    assert_eq!(query(&context, "SELECT sum(id) FROM t").await.unwrap(), "7450");
+    let (requests, at_once) = store.take();
+    assert_eq!(to_data_files(&requests, ""), 50);
+    assert!(
+        !requests.iter().any(|request| request.starts_with("GET t/_delta_log")),
+        "{requests:?}"
+    );
+    assert!(at_once > 8, "{at_once}");
+}
+
+#[tokio::test]
+async fn a_limit_opens_no_file_ahead() {
+    let (context, store) = table().await;
+    store.take();
+    query(&context, "SELECT id FROM t LIMIT 1").await.unwrap();
+    assert_eq!(to_data_files(&store.take().0, ""), 1);
+}
+
+#[tokio::test]
+async fn a_change_asks_for_no_data_file_s_size() {
+    let (context, store) = table().await;
+    assert_eq!(query(&context, "DELETE FROM t WHERE id < 5").await.unwrap(), "5");
+    assert_eq!(to_data_files(&store.take().0, "HEAD"), 0);
+}
