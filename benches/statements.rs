@@ -24,7 +24,7 @@ const EVENTS: &str = "CREATE TABLE events TBLPROPERTIES ('delta.targetFileSize' 
     FROM range(10000000)";
 
 /// `{run}` stands for the number of the run.
-const STATEMENTS: [(&str, &str); 8] = [
+const STATEMENTS: [(&str, &str); 10] = [
     ("copy", "CREATE TABLE copy_{run} AS SELECT * FROM events"),
     ("count", "SELECT count(*) FROM events"),
     ("aggregate", "SELECT url, sum(amount) FROM events GROUP BY url"),
@@ -32,7 +32,9 @@ const STATEMENTS: [(&str, &str); 8] = [
     ("filter_by_row", "SELECT * FROM events WHERE user_id = 7"),
     ("top_k", "SELECT * FROM events ORDER BY id DESC LIMIT 10"),
     ("join", "SELECT sum(amount) FROM events JOIN range(5000000, 5001000) USING (id)"),
-    ("long_log", "SELECT count(*) FROM long_log WHERE id = -1"),
+    ("log_replay", "DESCRIBE DETAIL long_log"),
+    ("pruning_in_commits", "SELECT count(*) FROM long_log WHERE id = -1"),
+    ("pruning_in_checkpoint", "SELECT count(*) FROM condensed WHERE id = -1"),
 ];
 
 #[tokio::main]
@@ -42,8 +44,11 @@ async fn main() -> Outcome {
     let scratch = tempfile::tempdir()?;
     let warehouse = scratch.path();
     time(warehouse, EVENTS).await?;
-    time(warehouse, "CREATE TABLE long_log (id BIGINT)").await?;
-    write_commits(&warehouse.join("long_log/_delta_log"))?;
+    for table in ["long_log", "condensed"] {
+        time(warehouse, &format!("CREATE TABLE {table} (id BIGINT)")).await?;
+        write_commits(&warehouse.join(table).join("_delta_log"))?;
+    }
+    time(warehouse, "CHECKPOINT condensed").await?;
 
     for (name, sql) in STATEMENTS.iter().filter(|(name, _)| name.contains(&filter)) {
         let mut times = Vec::new();

@@ -13,13 +13,14 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf;
-use delta_engine::cluster::{Host, Packed, Plan, pack};
+use delta_engine::cluster::{Host, Packed, Plan, ReadOnce, pack};
 use prost::Message;
 
 use crate::pacing::Paced;
 
-/// No [`Operator`] starts like this.
+/// No [`Operator`] starts like these.
 const PACED: &[u8] = b"\0paced";
+const READ_ONCE: &[u8] = b"\0once";
 
 #[derive(Message)]
 struct Operator {
@@ -68,8 +69,8 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if node.is::<Paced>() {
-            bytes.extend(PACED);
+        if node.is::<Paced>() || node.is::<ReadOnce>() {
+            bytes.extend(if node.is::<Paced>() { PACED } else { READ_ONCE });
             return Ok(());
         }
         let Packed { spec, schema, exprs } = pack(node.as_ref(), self.with_files)
@@ -92,8 +93,10 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        if let (PACED, [input]) = (bytes, inputs) {
-            return Ok(Arc::new(Paced(Arc::clone(input))));
+        match (bytes, inputs) {
+            (PACED, [input]) => return Ok(Arc::new(Paced(Arc::clone(input)))),
+            (READ_ONCE, [input]) => return Ok(ReadOnce::of(input)),
+            _ => {}
         }
         let Operator { spec, schema, exprs } = Operator::decode(bytes).map_err(damaged)?;
         let (schema, context) = (

@@ -113,7 +113,16 @@ impl Listing {
         }
         let checkpoint = self.checkpoints.iter().rfind(|parts| parts[0].version <= wanted);
         let first = checkpoint.map_or(0, |parts| parts[0].version + 1);
-        let commits = self.commits_between(first, wanted)?;
+        let commits = self.commits_between(first, wanted).map_err(|gap| {
+            // A slow writer's checkpoint can land among versions that have been cleaned up.
+            let is_stray = first > 0 && starting_at(&self.commits, first - 1).is_empty();
+            match self.checkpoints.iter().find(|parts| is_stray && parts[0].version > wanted) {
+                Some(later) => {
+                    Cause::VersionOutOfRange { wanted, earliest: later[0].version, latest }.into()
+                }
+                None => gap,
+            }
+        })?;
         let checkpoint = checkpoint.cloned().unwrap_or_default();
         let newest =
             starting_at(&self.commits, wanted).first().or(commits.last()).or(checkpoint.last());

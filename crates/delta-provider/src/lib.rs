@@ -34,6 +34,7 @@ mod column_path;
 mod error;
 mod factory;
 mod folder;
+mod join_guard;
 mod pushdown_guard;
 mod read_log;
 #[doc(hidden)]

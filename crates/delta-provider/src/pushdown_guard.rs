@@ -21,13 +21,15 @@ use datafusion::physical_plan::filter_pushdown::{
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::column_path::ExprRef;
+use crate::join_guard::GuardJoins;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// DataFusion's physical optimizer rules, with a guard on those that push filters down.
+/// DataFusion's physical optimizer rules, with guards against two faults.
 ///
-/// Without it, the dynamic filter of a join or sort can reach the wrong table of a join whose sides
-/// share a column name, and drop rows. That holds for any kind of table.
+/// Without them, the dynamic filter of a join or sort can reach the wrong table of a join whose sides
+/// share a column name, and drop rows. And a nested loop join that exceeds the memory limit gives
+/// wrong rows instead of an error. That holds for any kind of table.
 ///
 /// ```
 /// use datafusion::execution::SessionStateBuilder;
@@ -41,7 +43,12 @@ pub fn physical_optimizer_rules() -> Vec<Rule> {
         true => Arc::new(Guarded(rule)),
         false => rule,
     };
-    PhysicalOptimizer::new().rules.into_iter().map(guard).collect()
+    PhysicalOptimizer::new()
+        .rules
+        .into_iter()
+        .map(guard)
+        .chain([Arc::new(GuardJoins) as Rule])
+        .collect()
 }
 
 /// Runs a rule with a [`Fence`] above each operator whose output repeats a name.

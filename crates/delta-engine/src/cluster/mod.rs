@@ -12,7 +12,7 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::physical_plan::ExecutionPlan;
 use delta_provider::remote;
-pub use delta_provider::remote::{Packed, is_writer};
+pub use delta_provider::remote::{Packed, ReadOnce, is_writer};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use functions::PortablePlanner;

@@ -28,6 +28,7 @@ pub(crate) struct FileScanSpec {
     shares: Vec<Share>,
     options: Vec<(String, String)>,
     target: Vec<Field>,
+    remembered: Vec<Field>,
     takes_target_names: bool,
     rescues_extra_columns: bool,
     known: Vec<String>,
@@ -91,6 +92,7 @@ impl FileScan {
             shares,
             options: options.pairs.clone(),
             target: options.target.clone(),
+            remembered: options.remembered.clone(),
             takes_target_names: options.takes_target_names,
             rescues_extra_columns: options.rescues_extra_columns,
             known: known.iter().map(|(name, ())| name.to_owned()).collect(),
@@ -129,6 +131,7 @@ impl FileScanSpec {
         let mut options = ReadOptions::parse(&self.options)?;
         (options.target, options.takes_target_names, options.rescues_extra_columns) =
             (self.target, self.takes_target_names, self.rescues_extra_columns);
+        options.remembered = self.remembered;
         let request = Request {
             fields: Schema::project(&table, &self.decoded)?.fields,
             known: self.known.iter().map(String::as_str).collect(),

@@ -8,7 +8,9 @@ use delta_provider::DeltaTable;
 use object_store::local::LocalFileSystem;
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, head_of_ids, query, remove, with, write_checkpoint};
+use crate::fixture::{
+    Fixture, assert_mentions, head_of_ids, query, remove, with, write_checkpoint,
+};
 use crate::log_replay::three_commits;
 
 /// The state of [`three_commits`] at version 2.
@@ -165,4 +167,14 @@ async fn domains_come_from_the_checkpoint_and_later_commits() {
     for (name, exists) in [("kept", true), ("dropped", false), ("new", true), ("other", false)] {
         assert_eq!(opened.snapshot().domain(name).await.unwrap().is_some(), exists, "{name}");
     }
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_lands_after_the_clean_up_is_no_gap() {
+    let table = three_commits();
+    write_checkpoint(&table.log_path(0, "checkpoint.parquet"), &head_of_ids(), None);
+    write_checkpoint(&table.log_path(2, "checkpoint.parquet"), &state(&table), None);
+    table.delete_commits(0..=1);
+    let error = DeltaTable::builder(table.location()).with_version(1).open().await.unwrap_err();
+    assert_mentions(&error, &["out of range"]);
 }

@@ -329,6 +329,24 @@ fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
 }
 
 #[test]
+fn a_join_without_an_equality_is_right_or_names_the_limit() {
+    let folder = tempdir().unwrap();
+    let table =
+        "CREATE TABLE a TBLPROPERTIES (delta.targetFileSize = '400kb') AS FROM range(1000000)";
+    run_with_input(&folder, &["."], table);
+    for join in ["JOIN", "LEFT JOIN"] {
+        let sql = format!(
+            "SET datafusion.optimizer.join_reordering = false;
+            SELECT count(*) AS n FROM a {join} range(3) b ON a.id >= b.id"
+        );
+        let within =
+            |limit| run_with_input(&folder, &[".", "--format=csv", "--memory-limit", limit], &sql);
+        assert_eq!(within("1GB").text(), "n\n2999997\n");
+        assert!(within("4MB").stderr.contains("Raise --memory-limit"), "{}", within("4MB").stderr);
+    }
+}
+
+#[test]
 fn a_single_table_opens_under_its_folder_name() {
     let folder = tempdir().unwrap();
     run_with_input(&folder, &["."], "CREATE TABLE orders AS FROM range(3)");

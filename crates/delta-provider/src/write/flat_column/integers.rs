@@ -7,7 +7,7 @@ use arrow::datatypes::{
 };
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::{Bounds, PageValues, Values, is_worth_a_dictionary, widened};
+use super::{Bounds, PageValues, Values, is_worth_a_dictionary, packed_size, widened};
 
 type Append = fn(&dyn Array, &mut Vec<i64>);
 
@@ -17,9 +17,10 @@ pub(super) struct Integers {
     page: Vec<i64>,
     page_bounds: Option<(i64, i64)>,
     bounds: Option<(i64, i64)>,
-    uses_dictionary: bool,
+    /// While there is one, the page's values are also in `indices`.
+    lookup: Option<foldhash::HashMap<i64, u32>>,
     entries: Vec<i64>,
-    indices: foldhash::HashMap<i64, u32>,
+    indices: Vec<u32>,
 }
 
 fn append<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array, page: &mut Vec<i64>) {
@@ -50,9 +51,9 @@ impl Integers {
             page: Vec::new(),
             page_bounds: None,
             bounds: None,
-            uses_dictionary,
+            lookup: uses_dictionary.then(Default::default),
             entries: Vec::new(),
-            indices: foldhash::HashMap::default(),
+            indices: Vec::new(),
         })
     }
 
@@ -73,61 +74,58 @@ impl Integers {
         }
     }
 
-    fn look_up(&mut self) -> Vec<u32> {
-        let Self { page, entries, indices, .. } = self;
+    /// Of the page's values from `start` on, which lie within the bounds.
+    fn look_up(&mut self, start: usize, (least, most): (i64, i64)) {
+        let Self { page, entries, indices, lookup: Some(lookup), .. } = self else { return };
+        let values = &page[start..];
         let mut index_of = |value: i64| {
-            *indices.entry(value).or_insert_with(|| {
+            *lookup.entry(value).or_insert_with(|| {
                 entries.push(value);
                 entries.len() as u32 - 1
             })
         };
-        let Some((least, _)) =
-            self.page_bounds.filter(|(least, most)| most.abs_diff(*least) < page.len() as u64)
-        else {
-            return page.iter().map(|value| index_of(*value)).collect();
-        };
+        if most.abs_diff(least) >= values.len() as u64 {
+            return indices.extend(values.iter().map(|value| index_of(*value)));
+        }
         // Values that lie close together are hashed once each.
-        let mut known = vec![u32::MAX; page.len()];
-        let index = |value: &i64| {
+        let mut known = vec![u32::MAX; (most - least) as usize + 1];
+        indices.extend(values.iter().map(|value| {
             let index = &mut known[(value - least) as usize];
             if *index == u32::MAX {
                 *index = index_of(*value);
             }
             *index
-        };
-        page.iter().map(index).collect()
+        }));
     }
 }
 
 impl Values for Integers {
     fn push(&mut self, array: &dyn Array) -> usize {
+        let start = self.page.len();
         (self.append)(array, &mut self.page);
+        let values = self.page[start..].iter().map(|value| (*value, *value));
+        if let Some(bounds) = values.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))) {
+            self.page_bounds = widened(self.page_bounds, Some(bounds));
+            self.look_up(start, bounds);
+        }
         array.len()
     }
 
     fn end_page(&mut self) -> (PageValues, Option<Bounds>) {
-        self.page_bounds = self.page.first().map(|&first| {
-            self.page
-                .iter()
-                .fold((first, first), |(least, most), &value| (least.min(value), most.max(value)))
-        });
-        self.bounds = widened(self.bounds, self.page_bounds);
-        let is_first = self.entries.is_empty();
-        let mut indices = (self.uses_dictionary && !self.page.is_empty()).then(|| self.look_up());
-        if is_first
-            && indices.is_some()
-            && !is_worth_a_dictionary(self.entries.len(), self.page.len())
-        {
-            (self.uses_dictionary, self.entries, indices) = (false, Vec::new(), None);
+        let (bounds, is_first) = (self.page_bounds.take(), self.bounds.is_none());
+        self.bounds = widened(self.bounds, bounds);
+        if is_first && !is_worth_a_dictionary(self.entries.len(), self.page.len()) {
+            (self.lookup, self.entries, self.indices) = (None, Vec::new(), Vec::new());
         }
-        self.uses_dictionary &= self.entries.len() * self.width() < super::PAGE_BYTES;
-        if !self.uses_dictionary {
-            self.indices = foldhash::HashMap::default();
+        if self.entries.len() * self.width() >= super::PAGE_BYTES {
+            self.lookup = None;
         }
-        let values =
-            indices.map_or_else(|| PageValues::Plain(self.plain(&self.page)), PageValues::Indices);
+        let values = match self.indices.is_empty() {
+            true => PageValues::Plain(self.plain(&self.page)),
+            false => PageValues::Indices(std::mem::take(&mut self.indices)),
+        };
         self.page.clear();
-        (values, self.page_bounds.map(|(least, most)| (self.plain(&[least]), self.plain(&[most]))))
+        (values, bounds.map(|(least, most)| (self.plain(&[least]), self.plain(&[most]))))
     }
 
     fn dictionary(&mut self) -> (Vec<u8>, usize) {
@@ -147,10 +145,15 @@ impl Values for Integers {
     }
 
     fn size(&self) -> (usize, usize) {
-        // A page that waits has mostly repeats, if the dictionary is still in use.
-        let waiting = self.page.len() * if self.uses_dictionary { 2 } else { self.width() };
-        let memory =
-            8 * (self.page.capacity() + self.entries.capacity()) + 17 * self.indices.capacity();
+        let (waiting, lookup) = match &self.lookup {
+            Some(lookup) => {
+                (packed_size(self.indices.len(), self.entries.len()), 17 * lookup.capacity())
+            }
+            None => (self.page.len() * self.width(), 0),
+        };
+        let memory = 8 * (self.page.capacity() + self.entries.capacity())
+            + 4 * self.indices.capacity()
+            + lookup;
         (waiting + self.entries.len() * self.width(), memory)
     }
 }

@@ -36,6 +36,11 @@ fn is_worth_a_dictionary(distinct: usize, values: usize) -> bool {
     distinct * 100 <= values * 93
 }
 
+/// The most bytes that indices into a dictionary of so many entries take.
+fn packed_size(indices: usize, entries: usize) -> usize {
+    indices * entries.next_power_of_two().ilog2() as usize / 8
+}
+
 fn widened<T: Ord>(bounds: Option<(T, T)>, more: Option<(T, T)>) -> Option<(T, T)> {
     bounds.into_iter().chain(more).reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)))
 }

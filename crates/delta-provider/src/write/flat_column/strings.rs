@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::{Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, widened};
+use super::{Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, packed_size, widened};
 
 /// Longer bounds are cut, as the Parquet crate cuts them.
 const LONGEST_BOUND: usize = 64;
@@ -168,7 +168,12 @@ impl Values for Strings {
             .map_or(0, |lookup| 33 * lookup.short.capacity() + 5 * lookup.long.capacity());
         let memory =
             self.entries.memory() + self.plain.memory() + 4 * self.indices.capacity() + lookup;
-        (self.entries.bytes.len() + self.plain.bytes.len() + 2 * self.indices.len(), memory)
+        (
+            self.entries.bytes.len()
+                + self.plain.bytes.len()
+                + packed_size(self.indices.len(), self.entries.places.len()),
+            memory,
+        )
     }
 }
 
