@@ -20,6 +20,7 @@ mod codec;
 mod connections;
 mod coordinator;
 mod error;
+mod lease;
 mod network;
 mod on_workers;
 mod pacing;

@@ -13,15 +13,17 @@ use delta_engine::cluster::Host;
 use futures::FutureExt;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::runtime::Handle;
+use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
-use tower::BoxError;
-use tower::util::MapFutureLayer;
+use tower::layer::layer_fn;
+use tower::{BoxError, ServiceExt, service_fn};
 
 use crate::codec::Codec;
 use crate::connections::{Connections, PATIENCE, PING_INTERVAL};
 use crate::error::{Error, Result, root_cause};
+use crate::lease::Lease;
 use crate::network::Threads;
 use crate::security::Security;
 
@@ -86,9 +88,15 @@ impl Worker {
             tasks.with_runtime_env(runtime).with_version(crate::version()).into_worker_server();
         let (service, computing) =
             (InterceptedService::new(service, self.security.gate()?), Threads(Handle::current()));
-        let mut server = self.server.layer(MapFutureLayer::new(move |answer| {
-            computing.spawn(answer).map(|answer| {
-                answer.map_err(BoxError::from).and_then(|answer: Result<_, Infallible>| Ok(answer?))
+        let mut server = self.server.layer(layer_fn(move |routes: Routes| {
+            let computing = computing.clone();
+            service_fn(move |request| {
+                let answer = Lease::during(request, |request| routes.clone().oneshot(request));
+                computing.spawn(answer).map(|answer| {
+                    answer
+                        .map_err(BoxError::from)
+                        .and_then(|answer: Result<_, Infallible>| Ok(answer?))
+                })
             })
         }));
         let serving = Threads::of_network()?.spawn(async move {
@@ -112,7 +120,7 @@ fn state_for(
         .headers
         .get(crate::CIRCUMSTANCES)
         .and_then(|header| serde_json::from_slice(&hex::decode(header).ok()?).ok());
-    let circumstances = circumstances.ok_or_else(|| {
+    let (circumstances, lease) = circumstances.zip(Lease::current()).ok_or_else(|| {
         exec_datafusion_err!("the task is not from delta-sql {}", crate::version())
     })?;
     let host = Arc::new(host.under(&circumstances)?);
@@ -125,5 +133,6 @@ fn state_for(
         .with_config(config)
         .with_distributed_channel_resolver(connections.clone())
         .with_distributed_user_codec(Codec::new(host))
+        .with_distributed_worker_plan_rewrite_handler(lease)
         .build())
 }
