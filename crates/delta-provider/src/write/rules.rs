@@ -17,7 +17,8 @@ use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::datum::apply_cmp;
-use delta_log::{Field, TableState};
+use delta_log::{ColumnMapping, Field, TableState};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::columns::{self, Checks, position_in, rejected};
 use super::identity::Counter;
@@ -284,12 +285,17 @@ fn given(input: &RecordBatch, field: &ArrowField) -> Option<ArrayRef> {
         .map(|position| Arc::clone(input.column(position)))
 }
 
+/// What Iceberg reserves for a row's id and version. Its readers refuse a file in which only some columns have ids.
+const TRACKING_IDS: [i32; 2] = [i32::MAX - 107, i32::MAX - 108];
+
 pub(super) fn tracking_fields(table: &TableState) -> impl Iterator<Item = FieldRef> {
-    table
-        .tracking_columns()
-        .into_iter()
-        .flatten()
-        .map(|name| Arc::new(ArrowField::new(name, DataType::Int64, true)))
+    let has_ids = table.schema().mapping() != ColumnMapping::None;
+    table.tracking_columns().into_iter().flatten().zip(TRACKING_IDS).map(move |(name, id)| {
+        let id = has_ids.then(|| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
+        Arc::new(
+            ArrowField::new(name, DataType::Int64, true).with_metadata(id.into_iter().collect()),
+        )
+    })
 }
 
 /// The value of an expression that names no column.
