@@ -7,6 +7,7 @@ use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options, try_binary};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256};
 use arrow::error::ArrowError;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
@@ -24,6 +25,7 @@ const LEAST_SCALE: i16 = 6;
 
 /// Each is a function call, and planning time is cubic in their depth.
 const DEEPEST_DECIMAL_CHAIN: usize = 64;
+const SMALL_EXPRESSION: usize = 16;
 
 /// Plans `left operator right` on numbers. Anything else is left to DataFusion.
 pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Result<Expr> {
@@ -74,6 +76,15 @@ fn call_depth(expr: &Expr) -> usize {
     }
 }
 
+fn is_small(expr: &Expr) -> bool {
+    let mut size = 0;
+    let too_large = expr.exists(|_| {
+        size += 1;
+        Ok(size > SMALL_EXPRESSION)
+    });
+    too_large.is_ok_and(|too_large| !too_large)
+}
+
 pub(super) fn negate(value: Expr, schema: &DFSchema) -> Result<Expr> {
     let data_type = value.get_type(schema)?;
     Ok(match &data_type {
@@ -118,7 +129,8 @@ fn plan_decimal((left, p1, s1): Decimal, op: Operator, (right, p2, s2): Decimal)
         _ => return binary_expr(left, op, right),
     };
     let kept_scale = scale.min((MOST_DIGITS - whole_digits).max(scale.min(LEAST_SCALE)));
-    if op != Operator::Divide && kept_scale == scale {
+    // Calls are faster to run, and operators to plan.
+    if op != Operator::Divide && kept_scale == scale && !(is_small(&left) && is_small(&right)) {
         return binary_expr(left, op, right);
     }
     Kernel::Decimal(op, MOST_DIGITS.min(whole_digits + kept_scale) as u8, kept_scale as i8)

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels, wire};
+use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels, short_decimals, wire};
 use crate::variant;
 
 pub(crate) const VARIANT_PATH: &str = "__variant_path";
@@ -203,6 +203,13 @@ impl ScalarUDFImpl for Function {
                 .try_fold(first.clone(), |left, (operator, right)| {
                     arithmetic::checked(*operator, &left, right)
                 });
+        }
+        if let (Kernel::Decimal(operator, precision, scale), [left, right]) =
+            (&self.kernel, args.as_slice())
+            && let Some(result) =
+                short_decimals::compute(*operator, [left, right], *precision, *scale)
+        {
+            return Ok(ColumnarValue::Array(result));
         }
         let arrays = ColumnarValue::values_to_arrays(&args)?;
         let result = match (&self.kernel, arrays.as_slice()) {

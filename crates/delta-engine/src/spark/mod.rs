@@ -18,6 +18,7 @@ mod kernel;
 mod overloads;
 mod scalar_kernels;
 mod set_operations;
+mod short_decimals;
 mod sliding_sum;
 mod subqueries;
 mod templates;

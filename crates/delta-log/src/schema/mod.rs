@@ -1,6 +1,8 @@
 //! A table's columns and their types.
 
 mod arrow_types;
+mod data_type;
+mod field;
 mod identity;
 mod json;
 mod lengths;
@@ -8,90 +10,22 @@ mod nested_ids;
 mod widening;
 
 use std::collections::HashSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::error::{Cause, Error, Result};
+pub use data_type::DataType;
+pub use field::Field;
 pub use identity::Identity;
 
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const FIELD_ID: &str = "delta.columnMapping.id";
 
-const GENERATION: &str = "delta.generationExpression";
-const DEFAULT: &str = "CURRENT_DEFAULT";
-const COMMENT: &str = "comment";
 const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 pub(crate) const CHANGE_FEED_COLUMNS: [&str; 3] =
     ["_change_type", "_commit_version", "_commit_timestamp"];
-
-/// A Delta type. It displays as Spark SQL.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub enum DataType {
-    /// Always NULL, and never stored.
-    Void,
-    /// True or false.
-    Boolean,
-    /// An 8-bit integer.
-    Byte,
-    /// A 16-bit integer.
-    Short,
-    /// A 32-bit integer.
-    Integer,
-    /// A 64-bit integer.
-    Long,
-    /// A 32-bit float.
-    Float,
-    /// A 64-bit float.
-    Double,
-    /// A decimal with a precision and a scale.
-    Decimal(u8, u8),
-    /// UTF-8 text.
-    String,
-    /// Bytes.
-    Binary,
-    /// A day.
-    Date,
-    /// An instant, in microseconds.
-    Timestamp,
-    /// A wall-clock time without a zone, in microseconds.
-    TimestampNtz,
-    /// A semi-structured value.
-    Variant,
-    /// A list. The field is its element.
-    Array(Box<Field>),
-    /// A map. The fields are its key and its value.
-    Map(Box<Field>, Box<Field>),
-    /// Named fields.
-    Struct(Vec<Field>),
-}
-
-/// A column, or a part of a nested column.
-#[derive(Debug, Clone)]
-pub struct Field {
-    name: String,
-    data_type: DataType,
-    nullable: bool,
-    metadata: Map<String, Value>,
-}
-
-/// How far an identity column has counted is no part of what the column is.
-impl PartialEq for Field {
-    fn eq(&self, other: &Self) -> bool {
-        let is_within = |left: &Self, right: &Self| {
-            left.metadata
-                .iter()
-                .all(|(key, value)| key == identity::MARK || right.metadata.get(key) == Some(value))
-        };
-        (&self.name, &self.data_type, self.nullable)
-            == (&other.name, &other.data_type, other.nullable)
-            && is_within(self, other)
-            && is_within(other, self)
-    }
-}
 
 /// How a column is found in a data file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -138,219 +72,6 @@ impl Leaf {
     /// Whether the leaf is a partition column.
     pub fn is_partition(&self) -> bool {
         self.is_partition
-    }
-}
-
-impl DataType {
-    /// A list whose elements may be NULL.
-    pub fn array(element: DataType) -> Self {
-        Self::Array(Box::new(Field::new("element", element)))
-    }
-
-    /// A map whose values may be NULL.
-    pub fn map(key: DataType, value: DataType) -> Self {
-        Self::Map(
-            Box::new(Field::new("key", key).with_nullable(false)),
-            Box::new(Field::new("value", value)),
-        )
-    }
-
-    /// A decimal type, if Delta allows these numbers.
-    pub fn decimal(precision: u64, scale: u64) -> Option<Self> {
-        ((1..=38).contains(&precision) && scale <= precision)
-            .then_some(Self::Decimal(precision as u8, scale as u8))
-    }
-
-    /// The fields directly inside of a struct, array or map.
-    pub fn children(&self) -> Vec<&Field> {
-        match self {
-            Self::Struct(fields) => fields.iter().collect(),
-            Self::Array(element) => vec![element],
-            Self::Map(key, value) => vec![key, value],
-            _ => Vec::new(),
-        }
-    }
-
-    pub(crate) fn children_mut(&mut self) -> Vec<&mut Field> {
-        match self {
-            Self::Struct(fields) => fields.iter_mut().collect(),
-            Self::Array(element) => vec![element],
-            Self::Map(key, value) => vec![key, value],
-            _ => Vec::new(),
-        }
-    }
-
-    /// The type as Spark SQL. A string is spelled as `own` says, or inside as `declared` says.
-    fn spelled(&self, own: Option<&str>, declared: &dyn Fn(&Field) -> Option<&str>) -> String {
-        let of = |field: &Field| field.data_type.spelled(declared(field), declared);
-        match self {
-            Self::Byte => "tinyint".to_owned(),
-            Self::Short => "smallint".to_owned(),
-            Self::Integer => "int".to_owned(),
-            Self::Long => "bigint".to_owned(),
-            Self::String => own.unwrap_or("string").to_owned(),
-            Self::Array(element) => format!("array<{}>", of(element)),
-            Self::Map(key, value) => format!("map<{},{}>", of(key), of(value)),
-            Self::Struct(fields) => {
-                let member = |field: &Field| match field
-                    .name
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || c == '_')
-                {
-                    true => format!("{}:{}", field.name, of(field)),
-                    false => format!("`{}`:{}", field.name.replace('`', "``"), of(field)),
-                };
-                format!("struct<{}>", fields.iter().map(member).collect::<Vec<_>>().join(","))
-            }
-            primitive => json::primitive_name(primitive),
-        }
-    }
-
-    /// Whether a value is a single number, text, time or the like.
-    pub fn is_primitive(&self) -> bool {
-        !matches!(
-            self,
-            Self::Void | Self::Variant | Self::Array(_) | Self::Map(..) | Self::Struct(_)
-        )
-    }
-}
-
-impl fmt::Display for DataType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.spelled(None, &|_| None))
-    }
-}
-
-impl Field {
-    /// A field that may be NULL.
-    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
-    }
-
-    /// Sets whether the field may be NULL.
-    #[must_use]
-    pub fn with_nullable(mut self, nullable: bool) -> Self {
-        self.nullable = nullable;
-        self
-    }
-
-    /// Sets the field's comment.
-    #[must_use]
-    pub fn with_comment(mut self, comment: impl Into<String>) -> Self {
-        self.metadata.insert(COMMENT.to_owned(), comment.into().into());
-        self
-    }
-
-    /// Makes the column generated: writers compute it from other columns, by Spark SQL.
-    #[must_use]
-    pub fn generated_as(mut self, expression: impl Into<String>) -> Self {
-        self.metadata.insert(GENERATION.to_owned(), expression.into().into());
-        self
-    }
-
-    /// Sets the value that writers store if they are given none, as Spark SQL.
-    #[must_use]
-    pub fn with_default(mut self, expression: impl Into<String>) -> Self {
-        self.set_default(Some(expression.into()));
-        self
-    }
-
-    /// Records a declared type with `char(n)` or `varchar(n)` in it, which is stored as `string`.
-    #[must_use]
-    pub fn with_declared_type(mut self, declared: impl Into<String>) -> Self {
-        self.metadata.insert(CHAR_VARCHAR.to_owned(), declared.into().into());
-        self
-    }
-
-    /// The name that users see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The field's type.
-    pub fn data_type(&self) -> &DataType {
-        &self.data_type
-    }
-
-    /// Whether writers may store NULL.
-    pub fn is_nullable(&self) -> bool {
-        self.nullable
-    }
-
-    /// The field's comment.
-    pub fn comment(&self) -> Option<&str> {
-        self.metadata.get(COMMENT)?.as_str()
-    }
-
-    /// See [`Self::generated_as`].
-    pub fn generation_expression(&self) -> Option<&str> {
-        self.metadata.get(GENERATION)?.as_str()
-    }
-
-    /// See [`Self::with_default`].
-    pub fn default_expression(&self) -> Option<&str> {
-        self.metadata.get(DEFAULT)?.as_str()
-    }
-
-    /// See [`Self::with_declared_type`].
-    pub fn declared_type(&self) -> Option<&str> {
-        self.metadata.get(CHAR_VARCHAR)?.as_str()
-    }
-
-    /// A value from the field's metadata, such as `delta.generationExpression`.
-    pub fn metadata(&self, key: &str) -> Option<&Value> {
-        self.metadata.get(key)
-    }
-
-    /// The field's name in data files, statistics and partition values.
-    pub fn physical_name(&self, mapping: ColumnMapping) -> &str {
-        let mapped =
-            (mapping != ColumnMapping::None).then(|| self.metadata.get(PHYSICAL_NAME)?.as_str());
-        mapped.flatten().unwrap_or(&self.name)
-    }
-
-    /// The field's id under column mapping.
-    pub fn id(&self) -> Option<i64> {
-        self.metadata.get(FIELD_ID)?.as_i64()
-    }
-
-    /// Whether this field, or a field of a struct in it, is NOT NULL.
-    pub(crate) fn has_not_null(&self) -> bool {
-        !self.nullable
-            || matches!(&self.data_type, DataType::Struct(fields) if fields.iter().any(Self::has_not_null))
-    }
-
-    /// Whether an expression may refer to the field. It is enough that the name is in it.
-    pub(crate) fn is_named_in(&self, sql: &str) -> bool {
-        let is_plain = |character: char| character.is_alphanumeric() || character == '_';
-        match self.name.chars().all(is_plain) {
-            true => {
-                sql.split(|character| !is_plain(character)).any(|word| same_name(word, &self.name))
-            }
-            false => sql.to_lowercase().contains(&self.name.to_lowercase()),
-        }
-    }
-
-    pub(crate) fn rename(&mut self, name: &str) {
-        name.clone_into(&mut self.name);
-    }
-
-    pub(crate) fn set_comment(&mut self, comment: Option<String>) {
-        match comment {
-            Some(comment) => self.metadata.insert(COMMENT.to_owned(), comment.into()),
-            None => self.metadata.shift_remove(COMMENT),
-        };
-    }
-
-    pub(crate) fn set_default(&mut self, expression: Option<String>) {
-        match expression {
-            Some(expression) => self.metadata.insert(DEFAULT.to_owned(), expression.into()),
-            None => self.metadata.shift_remove(DEFAULT),
-        };
-    }
-
-    pub(crate) fn data_type_mut(&mut self) -> &mut DataType {
-        &mut self.data_type
     }
 }
 

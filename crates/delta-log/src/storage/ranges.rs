@@ -86,6 +86,17 @@ impl RangeReader {
         Ok(reader)
     }
 
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.source, Source::Local(_))
+    }
+
+    /// Up to `most` bytes, without waiting. A remote file gives none.
+    pub(crate) fn read_local(&self, start: u64, most: usize) -> Result<Bytes> {
+        let Source::Local(file) = &self.source else { return Ok(Bytes::new()) };
+        let range = start.min(self.size)..start.saturating_add(most as u64).min(self.size);
+        read_range(&lock(file), &range).map_err(|error| self.location.io_error("read", error))
+    }
+
     pub(crate) async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let location = &self.location;
         if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {

@@ -1,17 +1,24 @@
 //! Reads a Parquet file one row group at a time. Checkpoints and data files share this.
 
+mod chunk;
+mod flat_column;
+mod hybrid;
+mod pages;
+mod row_group;
+mod snappy;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use parquet::DecodeResult;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, SortOrder, Type as PhysicalType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
@@ -102,46 +109,16 @@ impl ParquetFile {
     pub fn take_bytes_read(&self) -> u64 {
         self.bytes_read.swap(0, Ordering::Relaxed)
     }
-
-    /// Fetches the given leaf columns of a row group, and decodes the selected rows on demand.
-    pub async fn read(
-        &self,
-        row_group: usize,
-        leaves: &[usize],
-        selection: Option<RowSelection>,
-        batch_size: usize,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        let location = self.location().clone();
-        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
-            .with_row_groups(vec![row_group])
-            .with_projection(mask)
-            .with_batch_size(batch_size);
-        if let Some(selection) = selection {
-            builder = builder.with_row_selection(selection);
-        }
-        let mut decoder = decoding(&location, || builder.build())?;
-        let mut batches = loop {
-            match decoding(&location, || decoder.try_next_reader())? {
-                DecodeResult::NeedsData(ranges) => {
-                    let bytes = fetch(&self.reader, &ranges, &self.bytes_read).await?;
-                    decoding(&location, || decoder.push_ranges(ranges, bytes))?;
-                }
-                DecodeResult::Data(batches) => break Some(batches),
-                DecodeResult::Finished => break None,
-            }
-        };
-        Ok(std::iter::from_fn(move || {
-            let batches = batches.as_mut()?;
-            decoding(&location, || Ok(batches.next().transpose()?)).transpose()
-        }))
-    }
 }
 
 /// The Parquet crate panics on some damaged files.
 fn decoding<T>(file: &FileLocation, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(outcome) => outcome.map_err(|error| file.damaged(error)),
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(ParquetError::External(error))) => {
+            Err(error.downcast().map_or_else(|other| file.damaged(other), |own| *own))
+        }
+        Ok(Err(error)) => Err(file.damaged(error)),
         Err(_) => Err(file.damaged("it is not valid Parquet")),
     }
 }

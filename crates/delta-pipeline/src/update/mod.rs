@@ -12,13 +12,16 @@
 //! | `pipeline.events` | The folder with the events of an AUTO CDC target |
 //! | `pipeline.files.*`, `pipeline.place.*` | The columns of a stream's files so far, and a hash of where they are |
 
-use std::collections::{BTreeMap, HashMap};
+mod cut_values;
+mod dry_run;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::Schema;
 use delta_engine::flow::{Flow, FlowOptions, ROWS, find_table, own_folder, quote_text};
 use delta_engine::{Progress, Report};
-use delta_log::{DataType, Field, Snapshot, TableStore, same_name};
+use delta_log::{Snapshot, TableStore};
 use futures::TryStreamExt;
 
 use crate::cdc::Cdc;
@@ -27,6 +30,8 @@ use crate::error::{Error, Result};
 use crate::expectations::{Gate, checked_query};
 use crate::graph::Graph;
 use crate::status::{Outcome, State, Update};
+use cut_values::check_nothing_is_cut;
+pub(crate) use dry_run::check_all;
 
 const FORMAT: (&str, &str) = ("pipeline.format", "1");
 const LAYOUT: &str = "pipeline.layout";
@@ -422,87 +427,6 @@ impl<'a> Work<'a> {
             }
         })
     }
-
-    /// Plans the dataset's queries on stand-ins for those that it reads, and returns its columns.
-    async fn check(&self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
-        let (dataset, existing) = (self.dataset, self.existing().await?);
-        let is_streaming = dataset.kind == Kind::Streaming;
-        let kept = existing.filter(|_| is_streaming).map(|table| table.schema().to_arrow("UTC"));
-        let mut fields = kept.map(|schema| schema.fields().to_vec()).unwrap_or_default();
-        for feed in &dataset.feeds {
-            let (mut session, mut options) = (self.graph.session.fork(), self.options(&feed.name));
-            (options.glance, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
-            options.is_from_scratch = !is_streaming || feed.cdc.is_some();
-            let planned = async {
-                let mut flow = Flow::new(&mut session, options).await?;
-                let rows = Gate::new(
-                    dataset,
-                    &*flow.plan(&checked_query(dataset, feed), is_streaming).await?,
-                )?
-                .schema;
-                let rows = feed
-                    .cdc
-                    .as_ref()
-                    .map_or(Ok(Schema::clone(&rows)), |cdc| cdc.target_schema(&rows))?;
-                Ok::<_, Error>(
-                    flow.columns()
-                        .into_iter()
-                        .filter(|_| feed.cdc.is_some() || fields.is_empty())
-                        .chain(rows.fields().iter().cloned())
-                        .collect::<Vec<_>>(),
-                )
-            };
-            for field in planned.await.map_err(|error| error.at(&feed.place))? {
-                if !fields.iter().any(|known| same_name(known.name(), field.name())) {
-                    fields.push(field);
-                }
-            }
-        }
-        Ok(Arc::new(Schema::new(fields)))
-    }
-}
-
-/// Nobody has declared the types that a table took from its first rows, so INSERT must not round to them.
-fn check_nothing_is_cut(columns: &Schema, table: &Snapshot) -> Result<()> {
-    fn cuts(given: &DataType, known: &DataType, may_widen: bool) -> bool {
-        use DataType::{Date, Decimal, Double, Float, String, Struct, Timestamp, TimestampNtz};
-        match (given, known) {
-            (_, String | Double) => false,
-            _ if given == known
-                || given.widens_to(known)
-                || (may_widen && known.widens_to(given)) =>
-            {
-                false
-            }
-            (Decimal(_, given), Decimal(_, known)) => given > known,
-            (Float | Double | Decimal(_, 1..), _) | (Timestamp | TimestampNtz, Date) => true,
-            (Struct(given), Struct(known)) => given.iter().any(|given| {
-                known.iter().any(|known| {
-                    same_name(given.name(), known.name())
-                        && cuts(given.data_type(), known.data_type(), may_widen)
-                })
-            }),
-            _ => given
-                .children()
-                .iter()
-                .zip(known.children())
-                .any(|(given, known)| cuts(given.data_type(), known.data_type(), may_widen)),
-        }
-    }
-    let may_widen = property(table, "delta.enableTypeWidening")
-        .is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    for given in columns.fields().iter().filter_map(|field| Field::from_arrow(field).ok()) {
-        let known =
-            table.schema().index_of(given.name()).map(|at| table.schema().fields()[at].data_type());
-        if let Some(known) = known.filter(|known| cuts(given.data_type(), known, may_widen)) {
-            return Err(Error::invalid(format!(
-                "`{}` is {known} in the table, which would cut the query's {}. CAST it, or declare the table's columns and run with --full-refresh",
-                given.name(),
-                given.data_type()
-            )));
-        }
-    }
-    Ok(())
 }
 
 async fn remove_all_but(folder: &TableStore, kept: &str) -> Result<()> {
@@ -515,23 +439,4 @@ async fn remove_all_but(folder: &TableStore, kept: &str) -> Result<()> {
         folder.delete_child(&entry.name).await?;
     }
     Ok(())
-}
-
-/// For each dataset, why its columns could not be checked, if they could not.
-pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
-    let (mut stand_ins, mut notes) = (HashMap::new(), Vec::<Option<String>>::new());
-    for dataset in &graph.datasets {
-        if let Some(input) = dataset.inputs.iter().find(|input| notes[**input].is_some()) {
-            notes.push(Some(format!("those of {} are not known", graph.datasets[*input].name)));
-            continue;
-        }
-        notes.push(
-            match Work::new(graph, dataset, Progress::default(), false).check(&stand_ins).await {
-                Ok(schema) => stand_ins.insert(dataset.key.clone(), schema).and(None),
-                Err(error) if error.is_not_yet() => Some(error.without_place()),
-                Err(error) => return Err(error.at(&dataset.place)),
-            },
-        );
-    }
-    Ok(notes)
 }

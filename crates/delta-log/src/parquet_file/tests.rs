@@ -1,0 +1,192 @@
+//! Whatever the Parquet crate writes reads back, for any choice of rows.
+#![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
+
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringViewArray, StructArray,
+};
+use arrow::compute::{cast, concat_batches, filter_record_batch};
+use arrow::datatypes::{Field, Int64Type};
+use fastrand::Rng;
+use object_store::memory::InMemory;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::basic::Compression;
+use parquet::file::properties::{WriterProperties, WriterVersion};
+
+use super::*;
+use crate::storage::TableStore;
+
+/// Stretches of `rows` items in all. Each has its own share of `None`, and its own variety.
+fn stretches(random: &mut Rng, rows: usize, has_nulls: bool) -> Vec<Option<i64>> {
+    let mut numbers = Vec::new();
+    while numbers.len() < rows {
+        let length = random.choice([1, 7, 8, 9, 505, rows / 2, rows]).unwrap();
+        let most = random.choice([0, 1, 100, 5000, 999_999_999]).unwrap();
+        let nulls = random.choice([0, 0, 1, 50, 99, 100]).filter(|_| has_nulls).unwrap_or(0);
+        numbers.extend(
+            (0..length).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-most..=most))),
+        );
+    }
+    numbers.truncate(rows);
+    numbers
+}
+
+fn column(random: &mut Rng, rows: usize) -> ArrayRef {
+    let has_nulls = random.bool();
+    let numbers: ArrayRef = Arc::new(Int64Array::from(stretches(random, rows, has_nulls)));
+    let data_type = match random.u8(..12) {
+        0 => DataType::Int32,
+        1 => DataType::Date32,
+        2 => DataType::Decimal128(9, 0),
+        3 => DataType::Decimal128(18, 2),
+        4 => DataType::Timestamp(TimeUnit::Microsecond, None),
+        5 => DataType::Float32,
+        6 => DataType::Float64,
+        7 => DataType::Int64,
+        8 => {
+            let field = Field::new("n", DataType::Int64, true);
+            return Arc::new(StructArray::from(vec![(Arc::new(field), numbers)]));
+        }
+        _ => {
+            let start = random.choice(["", "é", "\u{10FFFF}"]).unwrap().repeat(random.usize(..16));
+            let text = |number: i64| {
+                if number % 50 == 0 { String::new() } else { format!("{start}{number}") }
+            };
+            let numbers = numbers.as_primitive::<Int64Type>().iter();
+            return Arc::new(numbers.map(|number| number.map(text)).collect::<StringViewArray>());
+        }
+    };
+    cast(&numbers, &data_type).unwrap()
+}
+
+fn table(random: &mut Rng, rows: usize) -> (RecordBatch, Vec<u8>) {
+    let batch =
+        RecordBatch::try_from_iter(["a", "b", "c"].map(|name| (name, column(random, rows))))
+            .unwrap();
+    let properties = WriterProperties::builder()
+        .set_compression(
+            random
+                .choice([Compression::SNAPPY, Compression::SNAPPY, Compression::UNCOMPRESSED])
+                .unwrap(),
+        )
+        .set_writer_version(
+            random.choice([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0]).unwrap(),
+        )
+        .set_dictionary_enabled(random.u8(..4) > 0)
+        .set_dictionary_page_size_limit(random.choice([100, 10_000, 1_000_000]).unwrap())
+        .set_write_batch_size(99)
+        .set_data_page_row_count_limit(random.choice([99, 1000, 20_000]).unwrap());
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    (batch, writer.into_inner().unwrap())
+}
+
+async fn read(
+    random: &mut Rng,
+    bytes: Vec<u8>,
+    wanted: Option<&BooleanArray>,
+) -> Result<Vec<RecordBatch>> {
+    let folder = tempfile::tempdir().unwrap();
+    let store = match random.bool() {
+        true => TableStore::local(folder.path())?,
+        false => TableStore::new(Arc::new(InMemory::new()), "memory:///t".parse().unwrap())?,
+    };
+    let location = store.file("part.parquet")?;
+    location.create_new(bytes.into()).await?;
+    let mut file = ParquetFile::open(&location, None).await?;
+    if random.bool() {
+        file.load_page_index().await?;
+    }
+    let selection = wanted.map(|wanted| match random.bool() {
+        true => RowSelection::from_filters(std::slice::from_ref(wanted)),
+        false => RowSelection::from_boolean_buffer(wanted.values().clone()),
+    });
+    file.read(0, &[2, 0, 1], selection, random.choice([61, 1000, 8192]).unwrap()).await?.collect()
+}
+
+#[tokio::test]
+async fn the_selected_rows_read_back() {
+    for seed in 0..200 {
+        let random = &mut Rng::with_seed(seed);
+        let rows = if seed % 20 == 0 { 60_000 } else { random.choice([1, 9, 700, 5000]).unwrap() };
+        let (batch, bytes) = table(random, rows);
+        let some =
+            stretches(random, rows, true).iter().map(Option::is_some).collect::<Vec<_>>().into();
+        for wanted in [None, Some(&some)] {
+            let expected =
+                wanted.map_or(batch.clone(), |wanted| filter_record_batch(&batch, wanted).unwrap());
+            let found = read(random, bytes.clone(), wanted).await.unwrap();
+            assert!(concat_batches(&batch.schema(), &found).unwrap() == expected, "seed {seed}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn damaged_pages_give_an_error_or_every_row() {
+    for seed in 0..400 {
+        let random = &mut Rng::with_seed(seed);
+        let (_, mut bytes) = table(random, 300);
+        let place = random.usize(4..bytes.len() / 2);
+        bytes[place] ^= 1 << random.u8(..8);
+        match read(random, bytes, None).await {
+            Ok(found) => assert_eq!(
+                found.iter().map(RecordBatch::num_rows).sum::<usize>(),
+                300,
+                "seed {seed}"
+            ),
+            Err(error) => {
+                assert!(error.to_string().contains("part.parquet"), "seed {seed}: {error}")
+            }
+        }
+    }
+}
+
+#[test]
+fn keys_of_every_width_are_unpacked() {
+    let random = &mut Rng::with_seed(0);
+    for width in 0..=32 {
+        let keys: Vec<_> = (0..100).map(|_| random.u64(..1 << width) as u32).collect();
+        let mut bits = arrow::array::BooleanBufferBuilder::new(0);
+        keys.iter().for_each(|key| bits.append_packed_range(0..width, &key.to_le_bytes()));
+        // Thirteen groups, the last of them without its padding.
+        let mut decoder = hybrid::Keys::default();
+        decoder.restart([&[width as u8, 13 << 1 | 1], bits.as_slice()].concat().into());
+        for part in keys.chunks(27) {
+            assert_eq!(decoder.take(part.len()), Some(part), "width {width}");
+        }
+        assert_eq!(decoder.take(5), None);
+    }
+}
+
+#[test]
+fn snappy_agrees_with_its_crate_on_whole_and_damaged_streams() {
+    for seed in 0..2000 {
+        let (random, mut text) = (&mut Rng::with_seed(seed), Vec::new());
+        for _ in 0..random.usize(..30) {
+            let (length, far) =
+                (random.choice([1, 3, 5, 16, 17, 61, 70, 300]).unwrap(), random.usize(1..3000));
+            let start = text
+                .len()
+                .checked_sub(random.choice([1, 4, 8, 8, 16, far]).unwrap())
+                .filter(|_| random.bool());
+            (0..length).for_each(|index| {
+                text.push(start.map_or(random.u8(..), |start| text[start + index]))
+            });
+        }
+        let whole = snap::raw::Encoder::new().compress_vec(&text).unwrap();
+        let mut damaged = whole.clone();
+        damaged[random.usize(..whole.len())] = random.u8(..);
+        assert_eq!(
+            snappy::decompress_pair(&[], &whole),
+            Some([Vec::new(), text.clone()]),
+            "seed {seed}"
+        );
+        let expected = snap::raw::Decoder::new().decompress_vec(&damaged).ok();
+        assert_eq!(
+            snappy::decompress_pair(&whole, &damaged),
+            expected.map(|other| [text, other]),
+            "seed {seed}"
+        );
+    }
+}

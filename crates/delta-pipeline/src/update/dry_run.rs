@@ -1,0 +1,74 @@
+//! Checks every dataset's queries without writing anything.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use delta_engine::Progress;
+use delta_engine::flow::Flow;
+use delta_log::same_name;
+
+use super::Work;
+use crate::dataset::Kind;
+use crate::error::{Error, Result};
+use crate::expectations::{Gate, checked_query};
+use crate::graph::Graph;
+
+/// For each dataset, why its columns could not be checked, if they could not.
+pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
+    let (mut stand_ins, mut notes) = (HashMap::new(), Vec::<Option<String>>::new());
+    for dataset in &graph.datasets {
+        if let Some(input) = dataset.inputs.iter().find(|input| notes[**input].is_some()) {
+            notes.push(Some(format!("those of {} are not known", graph.datasets[*input].name)));
+            continue;
+        }
+        notes.push(
+            match Work::new(graph, dataset, Progress::default(), false).check(&stand_ins).await {
+                Ok(schema) => stand_ins.insert(dataset.key.clone(), schema).and(None),
+                Err(error) if error.is_not_yet() => Some(error.without_place()),
+                Err(error) => return Err(error.at(&dataset.place)),
+            },
+        );
+    }
+    Ok(notes)
+}
+
+impl Work<'_> {
+    /// Plans the dataset's queries on stand-ins for those that it reads, and returns its columns.
+    async fn check(&self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
+        let (dataset, existing) = (self.dataset, self.existing().await?);
+        let is_streaming = dataset.kind == Kind::Streaming;
+        let kept = existing.filter(|_| is_streaming).map(|table| table.schema().to_arrow("UTC"));
+        let mut fields = kept.map(|schema| schema.fields().to_vec()).unwrap_or_default();
+        for feed in &dataset.feeds {
+            let (mut session, mut options) = (self.graph.session.fork(), self.options(&feed.name));
+            (options.glance, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
+            options.is_from_scratch = !is_streaming || feed.cdc.is_some();
+            let planned = async {
+                let mut flow = Flow::new(&mut session, options).await?;
+                let rows = Gate::new(
+                    dataset,
+                    &*flow.plan(&checked_query(dataset, feed), is_streaming).await?,
+                )?
+                .schema;
+                let rows = feed
+                    .cdc
+                    .as_ref()
+                    .map_or(Ok(Schema::clone(&rows)), |cdc| cdc.target_schema(&rows))?;
+                Ok::<_, Error>(
+                    flow.columns()
+                        .into_iter()
+                        .filter(|_| feed.cdc.is_some() || fields.is_empty())
+                        .chain(rows.fields().iter().cloned())
+                        .collect::<Vec<_>>(),
+                )
+            };
+            for field in planned.await.map_err(|error| error.at(&feed.place))? {
+                if !fields.iter().any(|known| same_name(known.name(), field.name())) {
+                    fields.push(field);
+                }
+            }
+        }
+        Ok(Arc::new(Schema::new(fields)))
+    }
+}
