@@ -32,6 +32,7 @@ mod files;
 pub mod flow;
 mod optimizer;
 mod output;
+mod selectivity;
 mod session;
 mod settings;
 mod spark;

@@ -17,6 +17,7 @@ use crate::cluster::{Distributor, PortablePlanner};
 use crate::error::{Error, Result};
 use crate::files::{FileState, Notices, SpreadsText};
 use crate::output::Output;
+use crate::selectivity::CountConditions;
 use crate::storage::{Storage, may_hold_credentials};
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
 use crate::{commands, diagnosis, optimizer, settings, spark, syntax};
@@ -104,10 +105,12 @@ impl SessionBuilder {
             state = state.with_query_planner(Arc::new(PortablePlanner));
         }
 
+        let mut physical_rules = delta_provider::physical_optimizer_rules();
+        physical_rules.insert(0, Arc::new(CountConditions));
         let mut state = state
             .with_default_features()
             .with_optimizer_rules(optimizer::rules())
-            .with_physical_optimizer_rules(delta_provider::physical_optimizer_rules())
+            .with_physical_optimizer_rules(physical_rules)
             .build();
         spark::register_functions(&mut state)?;
         let location = self

@@ -14,7 +14,8 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk::Chunk;
-use super::{hybrid, snappy};
+use super::hybrid;
+use super::snappy::Stream;
 
 pub(super) enum Page {
     Dictionary { values: Bytes, count: usize },
@@ -39,7 +40,26 @@ pub(super) struct Pages {
     is_nullable: bool,
     wanted: BooleanBuffer,
     next_row: usize,
-    ready: VecDeque<Page>,
+    ahead: VecDeque<Opened>,
+}
+
+/// A long page is decompressed beside up to this many short ones.
+const MOST_AHEAD: usize = 8;
+
+struct Opened {
+    page: RawPage,
+    rows: Range<usize>,
+    compressed: Option<Stream>,
+}
+
+impl Opened {
+    fn unfinished(&mut self) -> Option<&mut Stream> {
+        self.compressed.as_mut().filter(|stream| !stream.is_done())
+    }
+}
+
+fn bad_snappy() -> ParquetError {
+    invalid("a page is not valid Snappy")
 }
 
 pub(super) fn invalid(problem: &str) -> ParquetError {
@@ -62,28 +82,31 @@ impl Pages {
             is_nullable: column.column_descr().max_def_level() > 0,
             wanted,
             next_row: 0,
-            ready: VecDeque::new(),
+            ahead: VecDeque::new(),
         })
     }
 
     pub(super) fn next(&mut self) -> Result<Page> {
-        if self.ready.is_empty() {
-            let pair =
-                [self.next_wanted()?, if self.is_snappy { self.next_wanted()? } else { None }];
-            let [first, second] = pair.each_ref().map(|page| {
-                page.as_ref().and_then(|(page, _)| self.compressed_part(page)).unwrap_or_default()
-            });
-            let bodies = snappy::decompress_pair(first, second)
-                .ok_or_else(|| invalid("a page is not valid Snappy"))?;
-            for ((page, rows), body) in pair.into_iter().flatten().zip(bodies) {
-                let body = self.compressed_part(&page).map(|_| body.into());
-                self.ready.push_back(self.take_apart(&page, rows, body)?);
+        let opened =
+            self.ahead.pop_front().map_or_else(|| self.next_wanted(), |next| Ok(Some(next)))?;
+        let mut opened = opened.ok_or_else(|| invalid("it has fewer rows than its footer says"))?;
+        while let Some(own) = opened.unfinished() {
+            if let Some(other) = self.ahead.back_mut().and_then(Opened::unfinished) {
+                own.run_beside(other).ok_or_else(bad_snappy)?;
+            } else if self.ahead.len() < MOST_AHEAD
+                && let Some(next) = self.next_wanted()?
+            {
+                self.ahead.push_back(next);
+            } else {
+                break;
             }
         }
-        self.ready.pop_front().ok_or_else(|| invalid("it has fewer rows than its footer says"))
+        let body =
+            opened.compressed.map(|stream| stream.finish().ok_or_else(bad_snappy)).transpose()?;
+        self.take_apart(&opened.page, opened.rows, body.map(Bytes::from))
     }
 
-    fn next_wanted(&mut self) -> Result<Option<(RawPage, Range<usize>)>> {
+    fn next_wanted(&mut self) -> Result<Option<Opened>> {
         let rest = self.wanted.slice(self.next_row, self.wanted.len() - self.next_row);
         let Some(row) = rest.set_indices().next().map(|row| self.next_row + row) else {
             return Ok(None);
@@ -97,19 +120,20 @@ impl Pages {
             let rows = self.next_row..self.next_row + count;
             self.next_row = rows.end;
             if header.is_dict || row < rows.end {
-                return Ok(self.reader.get_next_page()?.map(|page| (page, rows)));
+                return self.reader.get_next_page()?.map(|page| self.open(page, rows)).transpose();
             }
             self.reader.skip_next_page()?;
         }
         Ok(None)
     }
 
-    fn compressed_part<'a>(&self, page: &'a RawPage) -> Option<&'a [u8]> {
-        match page {
-            _ if !self.is_snappy => None,
-            RawPage::DataPageV2 { is_compressed: false, .. } => None,
-            _ => page.buffer().get(outer_levels(page).end..),
-        }
+    fn open(&self, page: RawPage, rows: Range<usize>) -> Result<Opened> {
+        let is_compressed =
+            self.is_snappy && !matches!(page, RawPage::DataPageV2 { is_compressed: false, .. });
+        let start = outer_levels(&page).end.min(page.buffer().len());
+        let compressed = is_compressed
+            .then(|| Stream::open(page.buffer().slice(start..)).ok_or_else(bad_snappy));
+        Ok(Opened { compressed: compressed.transpose()?, page, rows })
     }
 
     fn take_apart(

@@ -95,7 +95,7 @@ impl ParquetFile {
             let (start, size) = column(leaf).byte_range();
             match locations(leaf) {
                 Some(pages) => needed_ranges(start, pages, wanted),
-                None => Ok(Vec::from([start..start.saturating_add(size)])),
+                None => Ok(std::iter::once(start..start.saturating_add(size)).collect()),
             }
         };
         let ranges: Vec<_> = decoding(self.location(), || leaves.iter().map(ranges).collect())?;

@@ -3,6 +3,10 @@
 //! Where a tag starts is known only once the one before it is decoded, so a processor mostly waits.
 //! Taking turns between two streams fills that time, which no Snappy crate offers.
 
+use bytes::Bytes;
+
+use super::hybrid::varint;
+
 /// Short copies are done at one fixed size, so the output needs room past its end.
 const SLACK: usize = 96;
 
@@ -27,31 +31,48 @@ const COPIES: [u16; 256] = {
 /// The positions in the input and in the output.
 type Cursor = (usize, usize);
 
-/// `None` if a stream is damaged. An empty one stays empty.
-pub(super) fn decompress_pair(first: &[u8], second: &[u8]) -> Option<[Vec<u8>; 2]> {
-    let ((first, mut first_out), (second, mut second_out)) = (open(first)?, open(second)?);
-    let (mut a, mut b) = ((0, 0), (0, 0));
-    let (x, y) = (first_out.as_mut_slice(), second_out.as_mut_slice());
-    while a.0 < first.len() && b.0 < second.len() {
-        a = step(first, x, a)?;
-        b = step(second, y, b)?;
-    }
-    Some([finish(first, first_out, a)?, finish(second, second_out, b)?])
+/// A stream that is being decompressed. Its methods return `None` if it is damaged.
+pub(super) struct Stream {
+    tags: Bytes,
+    output: Vec<u8>,
+    cursor: Cursor,
 }
 
-/// The tags, and room for what they stand for.
-fn open(stream: &[u8]) -> Option<(&[u8], Vec<u8>)> {
-    let mut tags = stream;
-    let length = if stream.is_empty() { 0 } else { super::hybrid::varint(&mut tags)? };
-    (length <= tags.len().saturating_mul(MOST_GROWTH)).then(|| (tags, vec![0; length + SLACK]))
-}
-
-fn finish(input: &[u8], mut output: Vec<u8>, mut cursor: Cursor) -> Option<Vec<u8>> {
-    while cursor.0 < input.len() {
-        cursor = step(input, &mut output, cursor)?;
+impl Stream {
+    /// An empty one stays empty.
+    pub(super) fn open(mut tags: Bytes) -> Option<Self> {
+        let length = if tags.is_empty() { 0 } else { varint(&mut tags)? };
+        if length > tags.len().saturating_mul(MOST_GROWTH) {
+            return None;
+        }
+        Some(Self { tags, output: vec![0; length + SLACK], cursor: (0, 0) })
     }
-    output.truncate(output.len() - SLACK);
-    (cursor.1 == output.len()).then_some(output)
+
+    pub(super) fn is_done(&self) -> bool {
+        self.cursor.0 >= self.tags.len()
+    }
+
+    /// Goes on with both until one is done.
+    pub(super) fn run_beside(&mut self, other: &mut Self) -> Option<()> {
+        let (first, x, mut a) = (&self.tags[..], &mut self.output[..], self.cursor);
+        let (second, y, mut b) = (&other.tags[..], &mut other.output[..], other.cursor);
+        while a.0 < first.len() && b.0 < second.len() {
+            a = step(first, x, a)?;
+            b = step(second, y, b)?;
+        }
+        (self.cursor, other.cursor) = (a, b);
+        Some(())
+    }
+
+    pub(super) fn finish(self) -> Option<Vec<u8>> {
+        let Self { tags, mut output, mut cursor } = self;
+        let (input, room) = (&tags[..], &mut output[..]);
+        while cursor.0 < input.len() {
+            cursor = step(input, room, cursor)?;
+        }
+        output.truncate(output.len() - SLACK);
+        (cursor.1 == output.len()).then_some(output)
+    }
 }
 
 /// Decodes a short literal if there is one, and then a copy, without a branch on which comes.

@@ -159,6 +159,13 @@ fn keys_of_every_width_are_unpacked() {
     }
 }
 
+fn decompress_pair(first: &[u8], second: &[u8]) -> Option<[Vec<u8>; 2]> {
+    let open = |bytes| snappy::Stream::open(Bytes::copy_from_slice(bytes));
+    let (mut first, mut second) = (open(first)?, open(second)?);
+    first.run_beside(&mut second)?;
+    Some([first.finish()?, second.finish()?])
+}
+
 #[test]
 fn snappy_agrees_with_its_crate_on_whole_and_damaged_streams() {
     for seed in 0..2000 {
@@ -177,14 +184,10 @@ fn snappy_agrees_with_its_crate_on_whole_and_damaged_streams() {
         let whole = snap::raw::Encoder::new().compress_vec(&text).unwrap();
         let mut damaged = whole.clone();
         damaged[random.usize(..whole.len())] = random.u8(..);
-        assert_eq!(
-            snappy::decompress_pair(&[], &whole),
-            Some([Vec::new(), text.clone()]),
-            "seed {seed}"
-        );
+        assert_eq!(decompress_pair(&[], &whole), Some([Vec::new(), text.clone()]), "seed {seed}");
         let expected = snap::raw::Decoder::new().decompress_vec(&damaged).ok();
         assert_eq!(
-            snappy::decompress_pair(&whole, &damaged),
+            decompress_pair(&whole, &damaged),
             expected.map(|other| [text, other]),
             "seed {seed}"
         );

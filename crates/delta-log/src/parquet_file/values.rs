@@ -174,6 +174,7 @@ impl Texts {
         if !self.ends.is_empty() {
             let is_inline = self.ends.windows(2).all(|text| text[1] - text[0] <= INLINE);
             let offsets = OffsetBuffer::new(std::mem::take(&mut self.ends).into());
+
             // Memory is accounted for by capacity.
             self.bytes.shrink_to_fit();
             let texts =

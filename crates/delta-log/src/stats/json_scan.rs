@@ -1,7 +1,8 @@
 //! Picks a few values out of a `stats` string without building anything.
 //!
 //! A query on a million files runs this a million times, and wants perhaps four of each string's
-//! values. A general parser spends most of its time on the others.
+//! values. A general parser spends most of its time on the others. Neighbouring strings mostly differ
+//! in their values alone, so what stands between those is compared with the last string's, not parsed.
 
 /// The wanted paths, as a tree of keys.
 #[derive(Debug, Default)]
@@ -11,11 +12,27 @@ pub(super) struct Scanner {
     slots: Vec<usize>,
 }
 
+/// The last string that was parsed, as far as it was needed.
+#[derive(Default)]
+pub(super) struct Layout<'a> {
+    /// For each value, the text before it and the slots that it goes to.
+    values: Vec<(&'a [u8], &'a [usize])>,
+    /// What follows the last of them. `None` if the string was malformed.
+    end: Option<&'a [u8]>,
+}
+
 struct Cursor<'a> {
     text: &'a str,
     at: usize,
+}
+
+struct Parser<'a, 'b> {
+    cursor: Cursor<'a>,
+    slots: &'b mut [Option<&'a str>],
     /// How many slots are still empty.
     missing: usize,
+    layout: &'b mut Layout<'a>,
+    last_value_end: usize,
 }
 
 impl Scanner {
@@ -37,34 +54,22 @@ impl Scanner {
     }
 
     /// Stores the JSON token of each wanted value that is there. Stops at anything malformed.
-    pub(super) fn scan<'a>(&self, json: &'a str, slots: &mut [Option<&'a str>]) {
-        let _ = self.object(&mut Cursor { text: json, at: 0, missing: slots.len() }, slots);
-    }
-
-    fn object<'a>(&self, cursor: &mut Cursor<'a>, slots: &mut [Option<&'a str>]) -> Option<()> {
-        cursor.expect(b'{')?;
-        if cursor.expect(b'}').is_some() {
-            return Some(());
+    pub(super) fn scan<'a>(
+        &'a self,
+        json: &'a str,
+        slots: &mut [Option<&'a str>],
+        layout: &mut Layout<'a>,
+    ) {
+        if layout.apply(json, slots).is_some() {
+            return;
         }
-        loop {
-            let child = self.child(cursor.string()?);
-            cursor.expect(b':')?;
-            match (child, cursor.peek()?) {
-                (Some(child), b'{') => child.object(cursor, slots)?,
-                (_, b'{' | b'[') => cursor.skip_nested()?,
-                (child, _) => {
-                    let token = cursor.scalar()?;
-                    for &slot in child.map_or(&[][..], |child| &child.slots) {
-                        slots[slot] = Some(token);
-                        cursor.missing =
-                            cursor.missing.checked_sub(1).filter(|missing| *missing > 0)?;
-                    }
-                }
-            }
-            if cursor.expect(b',').is_none() {
-                return cursor.expect(b'}');
-            }
-        }
+        slots.fill(None);
+        layout.values.clear();
+        let cursor = Cursor { text: json, at: 0 };
+        let mut parser = Parser { cursor, missing: slots.len(), slots, layout, last_value_end: 0 };
+        let is_sound = parser.object(self).is_some() || parser.missing == 0;
+        parser.layout.end =
+            json.as_bytes().get(parser.last_value_end..parser.cursor.at).filter(|_| is_sound);
     }
 
     fn child(&self, (token, has_escapes): (&str, bool)) -> Option<&Self> {
@@ -75,6 +80,70 @@ impl Scanner {
             find(&serde_json::from_str::<String>(token).ok()?)
         } else {
             find(token.get(1..token.len() - 1)?)
+        }
+    }
+}
+
+impl<'a> Layout<'a> {
+    /// `None` if the string has another layout.
+    fn apply(&self, json: &'a str, slots: &mut [Option<&'a str>]) -> Option<()> {
+        let (end, mut cursor) = (self.end?, Cursor { text: json, at: 0 });
+        for (before, own) in &self.values {
+            cursor.pass(before)?;
+            let token = cursor.scalar()?;
+            own.iter().for_each(|slot| slots[*slot] = Some(token));
+        }
+        cursor.pass(end)
+    }
+}
+
+/// Its methods return `None` at anything malformed, and once all slots are filled.
+impl<'a> Parser<'a, '_> {
+    fn object(&mut self, wanted: &'a Scanner) -> Option<()> {
+        self.cursor.expect(b'{')?;
+        if self.cursor.expect(b'}').is_some() {
+            return Some(());
+        }
+        loop {
+            let child = wanted.child(self.cursor.string()?);
+            self.cursor.expect(b':')?;
+            match (child, self.cursor.peek()?) {
+                (Some(child), b'{') => self.object(child)?,
+                (_, b'{' | b'[') => self.skip_nested()?,
+                (child, _) => self.value(child.map_or(&[], |child| &child.slots))?,
+            }
+            if self.cursor.expect(b',').is_none() {
+                return self.cursor.expect(b'}');
+            }
+        }
+    }
+
+    fn value(&mut self, own: &'a [usize]) -> Option<()> {
+        let before = self.cursor.text.as_bytes().get(self.last_value_end..self.cursor.at)?;
+        let token = self.cursor.scalar()?;
+        self.layout.values.push((before, own));
+        self.last_value_end = self.cursor.at;
+        own.iter().for_each(|slot| self.slots[*slot] = Some(token));
+        self.missing = self.missing.saturating_sub(own.len());
+        (self.missing > 0).then_some(())
+    }
+
+    fn skip_nested(&mut self) -> Option<()> {
+        let mut depth = 0_usize;
+        loop {
+            let byte = self.cursor.peek()?;
+            if byte == b'"' {
+                self.cursor.string()?;
+                continue;
+            }
+            self.cursor.at += 1;
+            match byte {
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == 1 => return Some(()),
+                b'}' | b']' => depth -= 1,
+                b':' if !matches!(self.cursor.peek()?, b'{' | b'[') => self.value(&[])?,
+                _ => {}
+            }
         }
     }
 }
@@ -128,9 +197,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// A string, or a number or word that something follows, so that a cut-off number is refused.
+    #[inline(always)]
     fn scalar(&mut self) -> Option<&'a str> {
-        if self.peek()? == b'"' {
-            return Some(self.string()?.0);
+        match self.peek()? {
+            b'"' => return Some(self.string()?.0),
+            b'{' | b'[' => return None,
+            _ => {}
         }
         let start = self.at;
         self.at += self.text.as_bytes()[start..]
@@ -139,23 +211,12 @@ impl<'a> Cursor<'a> {
         self.text.get(start..self.at)
     }
 
-    fn skip_nested(&mut self) -> Option<()> {
-        let mut depth = 0_usize;
-        loop {
-            match self.peek()? {
-                b'"' => {
-                    self.string()?;
-                    continue;
-                }
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth -= 1,
-                _ => {}
-            }
-            self.at += 1;
-            if depth == 0 {
-                return Some(());
-            }
-        }
+    fn pass(&mut self, expected: &[u8]) -> Option<()> {
+        self.text
+            .as_bytes()
+            .get(self.at..)?
+            .starts_with(expected)
+            .then(|| self.at += expected.len())
     }
 }
 
@@ -193,12 +254,15 @@ mod tests {
             paths in prop::collection::vec(prop::collection::vec(KEY, 1..3), 1..6),
             pretty: bool,
             cut: prop::sample::Index,
+            (from, to) in prop::sample::select(&[("1", "22"), ("a", "b"), ("null", "{}"), ("{}", "7"), ("true", "\"x\""), ("}", "")]),
         ) {
             let text = if pretty { format!("{value:#}") } else { value.to_string() };
             let scanner = Scanner::new(paths.iter().map(Vec::as_slice));
             let (mut whole, mut partial) = (vec![None; paths.len()], vec![None; paths.len()]);
-            scanner.scan(&text, &mut whole);
-            scanner.scan(&text[..text.floor_char_boundary(cut.index(text.len()))], &mut partial);
+            let (similar, mut layout) = (text.replace(from, to), Layout::default());
+            scanner.scan(&similar, &mut whole.clone(), &mut layout);
+            scanner.scan(&text, &mut whole, &mut layout);
+            scanner.scan(&text[..text.floor_char_boundary(cut.index(text.len()))], &mut partial, &mut layout);
             for (slot, path) in paths.iter().enumerate() {
                 let expected = path.iter().try_fold(&value, |value, key| value.get(key));
                 let expected = expected.filter(|value| !value.is_object() && !value.is_array());

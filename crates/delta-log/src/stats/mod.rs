@@ -188,9 +188,10 @@ fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
 
     let scanner = Scanner::new(wanted.iter().map(|wanted| wanted.path.as_slice()));
     let mut tokens = vec![None; files.len * wanted.len()];
+    let mut layout = json_scan::Layout::default();
     for (row, tokens) in tokens.chunks_exact_mut(wanted.len()).enumerate() {
         if let Some(json) = files.json_stats(row).filter(|_| lacks(row)) {
-            scanner.scan(json, tokens);
+            scanner.scan(json, tokens, &mut layout);
         }
     }
     let columns = wanted.iter().zip(&parsed).enumerate().map(|(index, (statistic, parsed))| {
@@ -209,10 +210,10 @@ fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
 fn text_of<'a>(token: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
     match token.strip_prefix('"').and_then(|token| token.strip_suffix('"')) {
         // Writers disagree on how to spell bytes.
-        _ if *data_type == DataType::Binary => None,
+        _ if matches!(data_type, DataType::Binary) => None,
         Some(text) if text.contains('\\') => serde_json::from_str(token).ok().map(Cow::Owned),
         Some(text) => Some(Cow::Borrowed(text)),
-        None => (*data_type != DataType::String).then_some(Cow::Borrowed(token)),
+        None => (!matches!(data_type, DataType::String)).then_some(Cow::Borrowed(token)),
     }
 }
 

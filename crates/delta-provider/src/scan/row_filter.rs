@@ -7,9 +7,11 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
 use datafusion::common::{ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::ColumnarValue;
+use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::DynamicFilterTracking;
-use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column, DynamicFilterPhysicalExpr, Literal,
+};
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 
@@ -22,6 +24,8 @@ const USEFUL_PASS_RATE: f64 = 0.5;
 
 /// Once fewer than one row in so many is left, a conjunct is evaluated on those alone.
 const SPARSE: usize = 4;
+/// The same for plain comparisons, which cost less than picking rows out.
+const SPARSE_FOR_COMPARISON: usize = 64;
 
 pub(super) struct RowFilter {
     conjuncts: Vec<Conjunct>,
@@ -31,6 +35,7 @@ struct Conjunct {
     /// Refers to the columns below, in their order.
     predicate: ExprRef,
     columns: Vec<String>,
+    sparse: usize,
     trial: Option<Trial>,
 }
 
@@ -61,7 +66,8 @@ impl RowFilter {
             let own_schema = Schema::new(fields.collect::<Result<Vec<_>, _>>()?);
             let predicate = reassign_expr_columns(Arc::clone(filter), &own_schema)?;
             let trial = is_dynamic(filter).then(Trial::default);
-            Ok(Conjunct { predicate, columns, trial })
+            let sparse = if is_comparison(filter) { SPARSE_FOR_COMPARISON } else { SPARSE };
+            Ok(Conjunct { predicate, columns, sparse, trial })
         });
         Ok(Self { conjuncts: conjuncts.collect::<Result<_>>()? })
     }
@@ -95,7 +101,7 @@ impl RowFilter {
                     .predicate
                     .evaluate_selection(&input, &BooleanArray::new(selected.clone(), None))
             };
-            let outcome = match count * SPARSE < len {
+            let outcome = match count * conjunct.sparse < len {
                 true => on_selected(),
                 // In `x <> 0 AND 10 / x > 1` the first conjunct must shield the second.
                 false => conjunct.predicate.evaluate(&input).or_else(|_| on_selected()),
@@ -109,6 +115,16 @@ impl RowFilter {
         }
         Ok(selected)
     }
+}
+
+fn is_comparison(filter: &ExprRef) -> bool {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    filter.downcast_ref::<BinaryExpr>().is_some_and(|binary| {
+        matches!(binary.op(), Eq | NotEq | Lt | LtEq | Gt | GtEq)
+            && [binary.left(), binary.right()]
+                .iter()
+                .all(|side| side.is::<Column>() || side.is::<Literal>())
+    })
 }
 
 pub(super) fn is_dynamic(filter: &ExprRef) -> bool {
