@@ -79,13 +79,15 @@ impl FlatColumn {
             )
         };
         let (leaf, listed) = (column.column_descr(), column.encodings_mask());
+        // Parquet.Net and parquet-go list the same three encodings whatever they use, and count no pages.
+        let counts_pages =
+            column.page_encoding_stats_mask().is_some() || column.page_encoding_stats().is_some();
+        let has_known_levels = leaf.max_def_level() == 0 || listed.is_set(Encoding::RLE);
         leaf.path().parts().len() == 1
             && leaf.max_rep_level() == 0
             && column.encodings().all(is_known)
             && column.encodings().next().is_some()
-            && (leaf.max_def_level() == 0
-                || listed.is_set(Encoding::RLE)
-                || !listed.is_set(PACKED_LEVELS))
+            && (!listed.is_set(PACKED_LEVELS) || (counts_pages && has_known_levels))
     }
 
     pub(super) fn new(pages: Pages, values: Box<dyn Values>) -> Self {

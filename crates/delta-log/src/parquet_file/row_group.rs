@@ -72,7 +72,11 @@ impl ParquetFile {
     }
 
     fn flat_values(&self, row_group: usize, leaf: usize) -> Option<Box<dyn Values>> {
-        let column = self.metadata().row_groups().get(row_group)?.columns().get(leaf)?;
+        let group = self.metadata().row_groups().get(row_group)?;
+        let column = group
+            .columns()
+            .get(leaf)
+            .filter(|column| column.num_values() == group.num_rows() && group.num_rows() > 0)?;
         let field =
             self.schema().fields().get(self.metadata.parquet_schema().get_column_root_idx(leaf))?;
         values::for_type(column.column_type(), field.data_type())

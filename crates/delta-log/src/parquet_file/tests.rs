@@ -10,7 +10,8 @@ use fastrand::Rng;
 use object_store::memory::InMemory;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::RowSelection;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::ParquetMetaDataWriter;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use super::*;
@@ -140,6 +141,38 @@ async fn damaged_pages_give_an_error_or_every_row() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn a_footer_may_list_encodings_that_the_pages_do_not_have() {
+    let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..100));
+    let batch =
+        RecordBatch::try_from_iter(["a", "b", "c"].map(|name| (name, Arc::clone(&numbers))))
+            .unwrap();
+    let properties = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_encoding(Encoding::DELTA_BINARY_PACKED);
+    let mut bytes = Vec::new();
+    let mut writer =
+        ArrowWriter::try_new(&mut bytes, batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    let mut footer = writer.close().unwrap().into_builder();
+    let mut groups = footer.take_row_groups();
+    for column in groups[0].columns_mut() {
+        #[expect(deprecated, reason = "files have it")]
+        let listed = vec![Encoding::RLE, Encoding::BIT_PACKED, Encoding::PLAIN];
+        *column = column
+            .clone()
+            .into_builder()
+            .set_encodings(listed)
+            .clear_page_encoding_stats()
+            .build()
+            .unwrap();
+    }
+    let footer = ParquetMetaData::new(footer.build().file_metadata().clone(), groups);
+    ParquetMetaDataWriter::new(&mut bytes, &footer).finish().unwrap();
+    let found = read(&mut Rng::with_seed(0), bytes, None).await.unwrap();
+    assert_eq!(concat_batches(&batch.schema(), &found).unwrap(), batch);
 }
 
 #[test]
