@@ -13,6 +13,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use crate::arguments::PipelineCommand;
 use crate::execution::Executor;
 use crate::failure::Failure;
+use crate::progress_bar::make_room_for_echo;
 use crate::script_file::ScriptFile;
 use crate::terminal::{DIM, PLAIN, RED, counted, printable, printable_but, tell};
 
@@ -156,6 +157,7 @@ impl Board {
                     .progress_chars("█▉▊▋▌▍▎▏ "),
             );
             bar.set_position((update.fraction.unwrap_or(0.0) * 99.0) as u64);
+            make_room_for_echo(bar);
             return;
         }
         if let Some(bar) = bars.remove(&update.dataset) {

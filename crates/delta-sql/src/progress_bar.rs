@@ -1,5 +1,6 @@
 //! Shows on a terminal how far long work has come.
 
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use delta_engine::Status;
@@ -51,10 +52,18 @@ impl ProgressBar {
             Some(stage) => stage,
             None => status.fraction.map_or("working", |_| "reading"),
         });
+        make_room_for_echo(bar);
     }
 
     /// For good, since something else now uses the terminal.
     pub(crate) fn hide(&mut self) {
         (self.is_wanted, self.shown) = (false, None);
+    }
+}
+
+/// A bar leaves the cursor at the right edge, where the terminal's `^C` would wrap and strand the bar.
+pub(crate) fn make_room_for_echo(bar: &indicatif::ProgressBar) {
+    if !bar.is_hidden() {
+        let _ = io::stderr().write_all(b"\r");
     }
 }

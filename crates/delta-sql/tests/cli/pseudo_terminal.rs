@@ -73,9 +73,9 @@ impl Terminal {
         self
     }
 
-    fn wait_until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> &mut Self {
+    fn wait_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
-        while !holds(&self.text()) {
+        while !holds(self) {
             match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(bytes) => self.emulator.process(&bytes),
                 Err(_) => panic!("waited for {what:?} on this screen:\n{}", self.text()),
@@ -85,18 +85,25 @@ impl Terminal {
     }
 
     pub(crate) fn wait_for(&mut self, text: &str) -> &mut Self {
-        self.wait_until(text, |screen| screen.contains(text))
+        self.wait_until(text, |terminal| terminal.text().contains(text))
+    }
+
+    /// Waits until a progress bar has been drawn whole.
+    pub(crate) fn wait_for_bar(&mut self) -> &mut Self {
+        self.wait_until("a bar", |terminal| {
+            terminal.text().contains("% ") && terminal.screen().cursor_position().1 == 0
+        })
     }
 
     /// Returns the screen above a new prompt.
     pub(crate) fn wait_for_prompt(&mut self) -> String {
-        self.wait_until("a prompt", |screen| screen.ends_with("\ndelta>"));
+        self.wait_until("a prompt", |terminal| terminal.text().ends_with("\ndelta>"));
         self.text().trim_end_matches("\ndelta>").to_owned()
     }
 
     /// Empties the input and the screen.
     pub(crate) fn clear(&mut self) -> &mut Self {
-        self.press("\x15\x0c").wait_until("an empty screen", |screen| screen == "delta>")
+        self.press("\x15\x0c").wait_until("an empty screen", |terminal| terminal.text() == "delta>")
     }
 
     /// Types a line on an empty screen, and returns the screen that results.

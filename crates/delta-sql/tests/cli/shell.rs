@@ -95,9 +95,10 @@ fn ctrl_c_cancels_a_query_and_keeps_the_shell() {
 fn ctrl_c_during_a_write_commits_nothing() {
     let (_folder, mut terminal) = shell(&[]);
     terminal.enter("CREATE TABLE t AS FROM range(3);");
-    terminal.press("INSERT INTO t SELECT a.id FROM t a, range(1000000000000);\r").wait_for("% ");
+    terminal.press("INSERT INTO t SELECT a.id FROM t a, range(1000000000000);\r").wait_for_bar();
     let screen = terminal.press(CTRL_C).wait_for_prompt();
     assert_shows(&screen, "This statement committed nothing.");
+    assert!(!screen.contains('%'), "the bar is left in:\n{screen}");
     let screen = terminal.enter("INSERT INTO t VALUES (3); SELECT count(*) AS n FROM t;");
     assert_shows(&screen, "(version 1).\nTo undo: RESTORE t TO VERSION AS OF 0;");
     assert_shows(&screen, "│      4 │");
