@@ -129,6 +129,11 @@ impl TableState {
         Ok(json!({"clusteringColumns": paths.collect::<Result<Vec<_>>>()?}).to_string())
     }
 
+    /// The keys in the content of a domain.
+    pub(crate) fn keys_in(&self, domain: &str) -> Vec<Vec<String>> {
+        physical_paths(domain).iter().filter_map(|path| logical_path(&self.schema, path)).collect()
+    }
+
     /// Fails if a change to the definition has made the clustering invalid.
     pub(crate) fn check_clustering(&self, domain: &str) -> Result<()> {
         if !self.schema.partition_columns().is_empty() {
@@ -153,8 +158,7 @@ impl Snapshot {
         if !self.protocol().supports("clustering") {
             return Ok(Vec::new());
         }
-        let paths = physical_paths(&self.domain(DOMAIN).await?.unwrap_or_default());
-        Ok(paths.iter().filter_map(|path| logical_path(self.schema(), path)).collect())
+        Ok(self.state().keys_in(&self.domain(DOMAIN).await?.unwrap_or_default()))
     }
 }
 

@@ -169,6 +169,11 @@ impl Transaction {
         Ok(self)
     }
 
+    /// The clustering keys that this transaction sets, each a path of names.
+    pub fn new_clustering_keys(&self) -> Vec<Vec<String>> {
+        self.state.keys_in(self.clustering.as_deref().unwrap_or_default())
+    }
+
     /// Commits nothing but an entry in the history. Returns its version.
     pub(crate) async fn mark(base: &Snapshot, operation: &Operation) -> Result<Option<u64>> {
         let start = Self::start(base.table().clone(), base.state().clone(), Some(base.clone()));

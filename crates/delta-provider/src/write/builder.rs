@@ -331,12 +331,14 @@ impl DeltaWrite {
                 .iter()
                 .map(|(key, value)| (key.to_owned(), value.into()))
                 .collect();
+            let keys = self.transaction.new_clustering_keys().into_iter().map(|key| key.join("."));
             let operation =
                 Operation::new(format!("{name}{}", if has_rows { " AS SELECT" } else { "" }))
                     .with_parameter(
                         "partitionBy",
                         schema.partition_fields().map(Field::name).collect::<Value>().to_string(),
                     )
+                    .with_parameter("clusterBy", keys.collect::<Value>().to_string())
                     .with_parameter("properties", Value::from(properties).to_string());
             metadata.description.iter().fold(operation, |operation, comment| {
                 operation.with_parameter("description", comment)
