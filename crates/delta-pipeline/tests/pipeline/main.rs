@@ -6,5 +6,6 @@ mod edits;
 mod expectations;
 mod graph;
 mod lake;
+mod stored;
 mod streams;
 mod views;
