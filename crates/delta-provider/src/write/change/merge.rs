@@ -59,7 +59,13 @@ struct Key {
 }
 
 impl Joins {
-    pub(super) fn new(merge: Merge, values: Values, state: SessionState) -> Result<Self> {
+    pub(super) fn new(merge: Merge, values: Values, mut state: SessionState) -> Result<Self> {
+        // A portion is in memory already, so one hash table serves at any size. With one for each
+        // partition, the filter that reaches the scan costs more than the scan does.
+        let optimizer = &mut state.config_mut().options_mut().optimizer;
+        optimizer.hash_join_single_partition_threshold = usize::MAX;
+        optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
+
         let mut keys = Vec::new();
         for conjunct in split_conjunction(&merge.on.expr) {
             let Expr::BinaryExpr(BinaryExpr {
