@@ -106,12 +106,16 @@ impl Tree {
 
 /// For each row, how many rows are smaller, and how many are not greater.
 fn ranks(key: &Rows) -> Vec<(u32, u32)> {
-    let mut order: Vec<_> = (0..key.num_rows()).collect();
-    order.sort_unstable_by_key(|row| key.row(*row));
+    // With the prefix at hand, few comparisons have to fetch a key.
+    let mut order: Vec<_> = key.iter().map(|row| prefix(row.data())).zip(0..).collect();
+    let compare = |left: &(u128, usize), right: &(u128, usize)| {
+        left.0.cmp(&right.0).then_with(|| key.row(left.1).cmp(&key.row(right.1)))
+    };
+    order.sort_unstable_by(compare);
     let (mut ranks, mut smaller) = (vec![(0, 0); order.len()], 0);
-    for equal in order.chunk_by(|left, right| key.row(*left) == key.row(*right)) {
+    for equal in order.chunk_by(|left, right| compare(left, right).is_eq()) {
         let rank = (smaller, smaller + equal.len() as u32);
-        equal.iter().for_each(|row| ranks[*row] = rank);
+        equal.iter().for_each(|(_, row)| ranks[*row] = rank);
         smaller = rank.1;
     }
     ranks
@@ -143,19 +147,22 @@ impl Builder<'_> {
             return 0;
         };
         let ranks = &self.ranks[column];
-        rows.sort_unstable_by_key(|row| ranks[*row]);
+        let split_at = |rows: &mut [usize], place| {
+            *rows.select_nth_unstable_by_key(place, |row| ranks[*row]).1
+        };
         // Equal values stay together, so the cut moves to the nearer end of their run.
         let wanted = rows.len() * (parts / 2) / parts;
-        let rank = ranks[rows[wanted]];
+        let rank = ranks[split_at(rows, wanted)];
         let ends = [
-            rows.partition_point(|row| ranks[*row] < rank),
-            rows.partition_point(|row| ranks[*row] <= rank),
+            rows[..wanted].iter().filter(|row| ranks[**row] < rank).count(),
+            wanted + rows[wanted..].iter().filter(|row| ranks[**row] == rank).count(),
         ];
         let inner = ends.into_iter().filter(|end| (1..rows.len()).contains(end));
         let cut = inner.min_by_key(|end| end.abs_diff(wanted)).unwrap_or(1);
         let lower_parts = ((parts * cut + rows.len() / 2) / rows.len()).clamp(1, parts - 1);
 
-        let (at, pivot) = (self.tree.nodes.len(), self.keys[column].row(rows[cut]).data());
+        let (at, pivot) =
+            (self.tree.nodes.len(), self.keys[column].row(split_at(rows, cut)).data());
         self.tree.nodes.push(Node {
             column,
             pivot: pivot.into(),
@@ -171,9 +178,11 @@ impl Builder<'_> {
     /// `None` if the rows are all alike.
     fn choose_column(&mut self, rows: &[usize], are_files: bool) -> Option<usize> {
         let width = |ranks: &Vec<(u32, u32)>| {
-            let ranks = || rows.iter().map(|row| ranks[*row]);
-            let ends = ranks().min().zip(ranks().max()).filter(|(least, most)| least != most);
-            ends.map_or(0.0, |(least, most)| f64::from(most.1 - least.0))
+            let (mut least, mut most, mut end) = (u32::MAX, 0, 0);
+            for (smaller, not_greater) in rows.iter().map(|row| ranks[*row]) {
+                (least, most, end) = (least.min(smaller), most.max(smaller), end.max(not_greater));
+            }
+            if least < most { f64::from(end - least) } else { 0.0 }
         };
         let widths: Vec<_> = self.ranks.iter().map(width).collect();
         let widest = widths.iter().copied().fold(0.0, f64::max);
@@ -189,6 +198,24 @@ impl Builder<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, StringArray};
+
+    use super::Tree;
+
+    #[test]
+    fn cells_follow_the_key_and_hold_equal_shares_despite_ties_and_long_prefixes() {
+        let mut values: Vec<_> = (0..640).map(|row| row / 10).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut values);
+        let texts = values.iter().map(|value| format!("{}{value:02}", "x".repeat(40)));
+        let keys = [Arc::new(StringArray::from_iter_values(texts)) as ArrayRef];
+        let tree = Tree::new(&keys, 4, 2).unwrap();
+        assert_eq!(tree.file_ends, [2, 4, 6, 8]);
+        let cells: Vec<u32> = values.iter().map(|value| value / 8).collect();
+        assert_eq!(tree.cells(&keys).unwrap(), cells);
+    }
+
     #[test]
     fn a_prefix_is_the_first_bytes_padded_with_zeros() {
         let key: Vec<u8> = (200..220).collect();
