@@ -112,6 +112,7 @@ impl SessionBuilder {
             .with_optimizer_rules(optimizer::rules())
             .with_physical_optimizer_rules(physical_rules)
             .build();
+        delta_exec::functions::register(&mut state)?;
         spark::register_functions(&mut state)?;
         let location = self
             .warehouse
