@@ -39,6 +39,7 @@ pub struct Session {
     /// Those of Spark's settings that have been set, apart from the time zone.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) app_writes: commands::AppWrites,
     pub(crate) files: FileState,
     pub(crate) notices: Notices,
     pub(crate) distributor: Option<Arc<dyn Distributor>>,
@@ -125,6 +126,7 @@ impl SessionBuilder {
             temporary_views: BTreeMap::new(),
             settings: BTreeMap::new(),
             variables: self.variables,
+            app_writes: commands::AppWrites::default(),
             files: FileState::default(),
             notices: Notices::default(),
             distributor: self.distributor,
@@ -203,6 +205,7 @@ impl Session {
             temporary_views: self.temporary_views.clone(),
             settings: self.settings.clone(),
             variables: self.variables.clone(),
+            app_writes: self.app_writes.clone(),
             files: self.files.clone(),
             notices: self.notices.renewed(),
             distributor: self.distributor.clone(),

@@ -20,7 +20,7 @@ pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMe
 pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
 pub(crate) const ALWAYS_DISTRIBUTE: &str = "cluster.always";
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
-const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// Spark's settings and our own, each with its choices if it has any. The first choice is the default.

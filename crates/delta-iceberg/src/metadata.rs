@@ -106,6 +106,8 @@ impl Metadata {
                 "delta-version": table.version().to_string(),
                 // Iceberg's own upkeep would delete files that the Delta table needs.
                 "gc.enabled": "false",
+                // Bounds from the log are safe to skip by, but too wide to answer MIN and MAX.
+                "write.metadata.metrics.default": "counts",
                 LAYOUT: format!("1;{}", partitions.join(";")),
             },
             "current-snapshot-id": snapshot_id,

@@ -206,21 +206,34 @@ impl FileBatch {
         }
     }
 
-    /// Each row's value for one partition column. An absent key and an empty string are NULL.
+    /// Each row's value for one partition column.
     pub(crate) fn partition_column<'a>(
         &'a self,
         physical_name: &'a str,
     ) -> impl Iterator<Item = Option<&'a str>> {
+        (0..self.len).map(self.partition_lookup(physical_name))
+    }
+
+    pub(crate) fn partition_value<'a>(
+        &'a self,
+        physical_name: &'a str,
+        row: usize,
+    ) -> Option<&'a str> {
+        self.partition_lookup(physical_name)(row)
+    }
+
+    /// Finds a row's value for one partition column. An absent key and an empty string are NULL.
+    fn partition_lookup<'a>(&'a self, physical_name: &'a str) -> impl Fn(usize) -> Option<&'a str> {
         let map = self.partition_values.as_ref();
         let map = map.map(|map| {
             (map.value_offsets(), map.keys().as_string::<i32>(), map.values().as_string::<i32>())
         });
-        (0..self.len).map(move |row| {
+        move |row| {
             let (offsets, keys, values) = map?;
             let mut entries = offsets[row] as usize..offsets[row + 1] as usize;
             let entry = entries.find(|&entry| same_name(keys.value(entry), physical_name))?;
             Some(values.value(entry)).filter(|value| values.is_valid(entry) && !value.is_empty())
-        })
+        }
     }
 
     pub(crate) fn deletion_vector(&self, row: usize) -> Option<DeletionVector> {

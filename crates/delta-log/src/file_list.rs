@@ -10,6 +10,7 @@ use crate::actions::{DeletionVector, FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::file_batch::{FileBatch, number_at};
 use crate::file_batch_builder::FileBatchBuilder;
+use crate::local_times::Zone;
 use crate::schema::{DataType, Leaf};
 use crate::stats::{self, ColumnStats, FileStats, StatsEncoder};
 use crate::storage::{FileLocation, TableStore, if_present};
@@ -225,6 +226,7 @@ impl FileList {
             is_partition: false,
             was_float: false,
             padded_to: None,
+            zone: Zone::Utc,
         };
         let ends = indexed.first().into_iter().chain(indexed.iter().skip(1).last());
         let stats = self.stats(&ends.map(leaf).collect::<Vec<_>>())?;

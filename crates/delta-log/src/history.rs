@@ -56,6 +56,16 @@ impl Timeline {
         Ok(Self { table, commits, file_times, earliest_readable })
     }
 
+    /// The position and time of the first commit that carries its own time. Copying a table gives
+    /// the commits before it later times, so those must not be searched for a time from then on.
+    async fn first_with_own_time(&self) -> Result<Option<(usize, i64)>> {
+        let index = self.file_times.len();
+        if index == 0 || index == self.commits.len() {
+            return Ok(None);
+        }
+        Ok(Some((index, self.time(index).await?)))
+    }
+
     async fn time(&self, index: usize) -> Result<i64> {
         match self.file_times.get(index) {
             Some(time) => Ok(*time),
@@ -115,13 +125,19 @@ pub(crate) async fn time_of(snapshot: &Snapshot) -> Result<DateTime<Utc>> {
 pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     let timeline = Timeline::of(latest).await?;
     let commits = &timeline.commits;
-    let first = commits.partition_point(|commit| commit.version < timeline.earliest_readable);
+    let mut first = commits.partition_point(|commit| commit.version < timeline.earliest_readable);
     let Some(last) = commits.len().checked_sub(1).filter(|last| *last >= first) else {
         return Err(Error::invalid_input(
             "the log holds no commit with a time. Use a version instead",
         ));
     };
     let wanted = time.timestamp_millis();
+    if let Some((index, own_time)) = timeline.first_with_own_time().await?
+        && index > first
+        && (own_time <= wanted || own_time < timeline.time(first).await?)
+    {
+        first = index;
+    }
     let (first_time, last_time) = (timeline.time(first).await?, timeline.time(last).await?);
     if !(first_time..=last_time).contains(&wanted) {
         return Err(Cause::TimeOutOfRange {
@@ -167,8 +183,15 @@ impl Snapshot {
     /// The first version that was committed at or after a time, or `None` if all are older.
     pub async fn first_version_since(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
         let timeline = Timeline::of(self).await?;
+        let own_times = timeline.first_with_own_time().await?;
+        if let Some((index, _)) =
+            own_times.filter(|(_, since)| since.saturating_mul(1_000) == time.timestamp_micros())
+        {
+            return Ok(Some(timeline.commits[index].version));
+        }
         // Before a table's first commit there is nothing to miss.
-        if timeline.commits.first().is_some_and(|first| first.version == 0)
+        if own_times.is_none_or(|(_, since)| time.timestamp_millis() < since)
+            && timeline.commits.first().is_some_and(|first| first.version == 0)
             && timeline.time(0).await? >= time.timestamp_millis()
         {
             return Ok(Some(0));

@@ -25,10 +25,12 @@ struct Feature {
     /// The writer version that implies it, for features older than the lists.
     implied_by: Option<u32>,
     in_use: InUse,
+    /// A feature that a protocol with this one must have too.
+    prerequisite: Option<&'static str>,
 }
 
 const fn writers(name: &'static str, in_use: InUse) -> Feature {
-    Feature { name, for_readers: false, implied_by: None, in_use }
+    Feature { name, for_readers: false, implied_by: None, in_use, prerequisite: None }
 }
 
 const fn everyone(name: &'static str, in_use: InUse) -> Feature {
@@ -39,7 +41,14 @@ impl Feature {
     const fn since(self, writer_version: u32) -> Self {
         Self { implied_by: Some(writer_version), ..self }
     }
+
+    const fn needs(self, name: &'static str) -> Self {
+        Self { prerequisite: Some(name), ..self }
+    }
 }
+
+/// What an early draft of the protocol called `timestampNtz`. Some writers have logged it.
+const OLD_NAME_OF_NTZ: &str = "timestampWithoutTimezone";
 
 /// For features that no column or property turns on, and that ask nothing more of a writer.
 const NEVER: InUse = |_, _| false;
@@ -63,18 +72,20 @@ const FEATURES: &[Feature] = &[
     everyone("timestampNtz", |schema, _| has_type(schema, &DataType::TimestampNtz)),
     everyone("variantType", |schema, _| has_type(schema, &DataType::Variant)),
     everyone("variantType-preview", NEVER),
-    everyone("variantShredding", |_, properties| properties.is_on(VARIANT_SHREDDING)),
-    everyone("variantShredding-preview", NEVER),
+    everyone("variantShredding", |_, properties| properties.is_on(VARIANT_SHREDDING))
+        .needs("variantType"),
+    everyone("variantShredding-preview", NEVER).needs("variantType"),
     everyone("typeWidening", |_, properties| properties.is_on(TYPE_WIDENING)),
     everyone("typeWidening-preview", NEVER),
     everyone("v2Checkpoint", |_, properties| properties.wants_v2_checkpoints()),
     everyone("vacuumProtocolCheck", NEVER),
     writers("inCommitTimestamp", |_, properties| properties.is_on(IN_COMMIT_TIMESTAMPS)),
     writers("domainMetadata", NEVER),
-    writers("clustering", NEVER),
+    writers("clustering", NEVER).needs("domainMetadata"),
     writers("checkpointProtection", NEVER),
-    writers("rowTracking", |_, properties| properties.is_on(ROW_TRACKING)),
-    writers("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT)),
+    writers("rowTracking", |_, properties| properties.is_on(ROW_TRACKING)).needs("domainMetadata"),
+    writers("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT))
+        .needs("columnMapping"),
     writers("materializePartitionColumns", NEVER),
 ];
 
@@ -88,6 +99,7 @@ fn has_type(schema: &Schema, data_type: &DataType) -> bool {
 }
 
 fn feature(name: &str) -> Option<&'static Feature> {
+    let name = if name == OLD_NAME_OF_NTZ { "timestampNtz" } else { name };
     FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name))
 }
 
@@ -143,7 +155,9 @@ impl Protocol {
 
     /// The same for a feature that had a preview, which means the same.
     pub(crate) fn supports_any_form(&self, name: &str) -> bool {
-        self.supports(name) || self.supports(&format!("{name}-preview"))
+        self.supports(name)
+            || self.supports(&format!("{name}-preview"))
+            || (name == "timestampNtz" && self.supports(OLD_NAME_OF_NTZ))
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -191,9 +205,14 @@ impl Protocol {
         let is_wanted = |feature: &Feature| {
             (feature.in_use)(schema, properties) || request.features.contains(&feature.name)
         };
-        let has_row_ids = feature("rowTracking").is_some_and(is_wanted);
+        let is_present =
+            |feature: &Feature| current.is_some_and(|current| current.supports(feature.name));
+        let is_prerequisite = |feature: &Feature| {
+            let mut users = FEATURES.iter().filter(|user| user.prerequisite == Some(feature.name));
+            users.any(|user| is_wanted(user) || is_present(user))
+        };
         let is_needed = |feature: &&Feature| {
-            (is_wanted(feature) || (has_row_ids && feature.name == "domainMetadata"))
+            (is_wanted(feature) || is_prerequisite(feature))
                 && !current.is_some_and(|current| current.supports_any_form(feature.name))
         };
         let needed: Vec<_> = FEATURES.iter().filter(is_needed).collect();
@@ -246,7 +265,7 @@ pub(crate) struct ProtocolRequest {
 
 impl ProtocolRequest {
     pub(crate) fn clustering() -> Self {
-        Self { features: vec!["clustering", "domainMetadata"], ..Self::default() }
+        Self { features: vec!["clustering"], ..Self::default() }
     }
 
     /// For all that another table's protocol has.

@@ -77,7 +77,7 @@ pub(crate) fn parse_column<T: AsRef<str>>(
     }
 }
 
-fn parse_timestamp(text: &str) -> Option<i64> {
+pub(crate) fn parse_timestamp(text: &str) -> Option<i64> {
     if let Ok(time) = string_to_datetime(&Utc, text) {
         return Some(time.timestamp_micros());
     }

@@ -8,7 +8,7 @@ RESET spark.databricks.delta.schema.autoMerge.enabled;
 SET spark.databricks.delta.write.txnAppId = job;
 SET spark.databricks.delta.write.txnVersion = 7;
 INSERT INTO t (id) VALUES (3);
-INSERT INTO t (id) VALUES (4);
+INSERT INTO t (id) VALUES (3);
 SET spark.databricks.delta.write.txnVersion = 8;
 INSERT INTO t (id) VALUES (5);
 RESET spark.databricks.delta.write.txnAppId;

@@ -58,6 +58,14 @@ pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
 }
 
 impl Binder<'_> {
+    /// A hash of all that the statement has read, apart from the table that it writes to.
+    pub(crate) fn hash_of_sources(&self, target: &url::Url) -> blake3::Hash {
+        let tables = self.pinned.iter().filter(|(url, _)| *url != target);
+        let versions: BTreeMap<_, _> =
+            tables.map(|(_, table)| (&table.metadata().id, table.version())).collect();
+        self.inputs.hash.clone().update(format!("{versions:?}").as_bytes()).finalize()
+    }
+
     /// Leaves out the table that is being written.
     fn sources(&self) -> BTreeMap<&str, &Snapshot> {
         let own =

@@ -123,6 +123,11 @@ impl Binder<'_> {
     }
 
     fn provider(&self, snapshot: Snapshot) -> DeltaTable {
+        for column in snapshot.schema().collated_columns() {
+            self.session.notices.add(format!(
+                "The collation of `{column}` is not applied: its text is compared byte by byte."
+            ));
+        }
         DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())
     }
 

@@ -63,7 +63,7 @@ async fn drop_schema(
             "the schema {name} is not empty: it has `{first}`. To drop all that it has, add CASCADE"
         )));
     }
-    warehouse.drop_schema(&schema).await?;
+    warehouse.drop_schema(&schema, &session.notices).await?;
     if session.schema == schema.name {
         DEFAULT_SCHEMA.clone_into(&mut session.schema);
     }
@@ -111,6 +111,9 @@ async fn drop_object(
     }
     let schema = warehouse.schema(schema).await?;
     let Some(object) = schema.find(name).await? else {
+        if !is_view && warehouse.resume_drop(&schema, name).await? {
+            return Ok(format!("Deleted the files that an interrupted DROP of {table} had left."));
+        }
         return if if_exists { absent() } else { Err(schema.missing(name).await) };
     };
     let message = match (&object, is_view) {
@@ -122,13 +125,8 @@ async fn drop_object(
             format!("Dropped table {table}. Its files stay at {location}")
         }
     };
-    warehouse.drop_object(&schema, name, &object).await?;
-    Ok(match schema.find(name).await? {
-        Some(_) if !matches!(object, Object::Managed { .. }) => format!(
-            "{message}\nWarning: the warehouse has a folder of that name, so {table} is still a table. Another DROP deletes its files."
-        ),
-        _ => message,
-    })
+    warehouse.drop_object(&schema, name, &object, &session.notices).await?;
+    Ok(message)
 }
 
 async fn create_view(session: &mut Session, create: CreateView) -> Result<String> {

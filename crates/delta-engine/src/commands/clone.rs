@@ -9,17 +9,31 @@ use crate::bind::Binder;
 use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::settings::USER_METADATA;
-use crate::syntax::{CloneSource, CreateTable};
+use crate::syntax::{CloneSource, CreateTable, TableName};
 
 pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<Report> {
     let Some(CloneSource { table, version, embedded }) = create.clone.clone() else {
         return Err(Error::invalid("a clone needs a source"));
     };
+    let is_older = version.is_some();
     let source = binder.snapshot_as_of(&table, version, &embedded).await?;
     let Site { store, base, registration } = match find_site(binder, &create).await? {
         ControlFlow::Continue(site) => site,
         ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.session).await,
     };
+    let files = source.files(None).await?;
+    if is_older && let Some(file) = files.missing().await?.get(0) {
+        return Err(Error::invalid(format!(
+            "version {} of {table} cannot be cloned, because its file `{}` is gone. VACUUM removes the \
+             files of old versions: choose a newer one",
+            source.version(),
+            file.path()
+        )));
+    }
+    if matches!(create.table, TableName::Path { .. }) {
+        let is_named = matches!(table, TableName::Named { .. });
+        binder.session.warehouse.note_unnamed_clone(&store, source.table(), is_named).await?;
+    }
     let (transaction, changes) = Transaction::shallow_clone(&source, store, base.as_ref()).await?;
     // No pipeline keeps the clone up to date.
     let inherited =
@@ -29,7 +43,6 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let transaction = transaction
         .alter(inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned())).chain(own))?;
 
-    let files = source.files(None).await?;
     let removed =
         || changes.actions.iter().filter(|action| matches!(action, FileAction::Remove(_)));
     let operation = Operation::new("CLONE")
@@ -59,7 +72,5 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         create.table,
         counted(files.len() as u64, "file")
     );
-    Ok(Report::of_committed(&what, committed).noting(&format!(
-        "VACUUM, ERASE or DROP of {table} can delete files that the clone needs."
-    )))
+    Ok(Report::of_committed(&what, committed))
 }

@@ -3,8 +3,9 @@
 use delta_log::{Changes, Field, Operation, TableDefinition, Transaction};
 use serde_json::Value;
 
+use super::sink_log;
 use super::write::{MAPPING_MODE, announce_mapping};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::Adoption;
 use crate::output::{Report, counted};
 use crate::session::Session;
@@ -19,7 +20,13 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
         return Ok(Report::new(format!("`{path}` is a Delta table already. Nothing changed.")));
     }
     let is_declared = partition_columns.is_some();
-    let found = Adoption::of(session, &path, partition_columns).await?;
+    if store.entries().await?.iter().any(|entry| entry.name == ".hoodie") {
+        return Err(Error::invalid(format!(
+            "`{path}` is a Hudi table, whose files hold several versions of a row. Copy its rows with an engine that reads Hudi"
+        )));
+    }
+    let committed = sink_log::committed_files(&store).await?;
+    let found = Adoption::of(session, &path, partition_columns, committed.as_ref()).await?;
     if !is_declared && !found.partition_columns.is_empty() {
         let columns: Vec<_> = found
             .partition_columns
@@ -36,9 +43,10 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
         .of_existing_files();
     // The files have no field ids, so of the default modes only `name` would do, and UniForm would not.
     for (key, value) in settings::default_properties(session).filter(|(key, _)| {
+        let key = key.to_lowercase();
         !key.eq_ignore_ascii_case(MAPPING_MODE)
-            && !key.contains("Iceberg")
-            && !key.contains("universalFormat")
+            && !key.contains("iceberg")
+            && !key.contains("universalformat")
     }) {
         definition = definition.with_property(key, value);
     }

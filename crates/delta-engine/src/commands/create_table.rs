@@ -117,7 +117,8 @@ pub(super) async fn find_site(
                 "there is no Delta table at `{store}`, and a new table needs a list of columns or AS SELECT"
             )));
         }
-        check_empty(&store).await?;
+        store.finish_drop().await?;
+        store.check_vacant().await?;
     }
     binder.session.warehouse.storage.check_writable(&store).await?;
     Ok(ControlFlow::Continue(Site { store, base, registration }))
@@ -136,7 +137,7 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
                 (Some(Object::View(_)), _) => return Ok(Place::Taken),
                 (Some(Object::Managed { table, .. }), _) => table,
                 (Some(Object::External(location)), _) => warehouse.folder(&location)?,
-                (None, None) => schema.place(name).await?,
+                (None, None) => schema.claim(name).await?,
                 (None, Some(table))
                     if schema.folder.url().as_str().starts_with(table.url().as_str()) =>
                 {
@@ -168,36 +169,6 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
         }
         _ => Ok(Place::Folder(current)),
     }
-}
-
-/// A table owns its folder, and upkeep deletes what the log does not name. Only what another
-/// attempt to create the table may have left is tolerated.
-async fn check_empty(store: &TableStore) -> Result<()> {
-    let is_own_file = |name: &str| {
-        let id = name.strip_prefix("part-").and_then(|rest| rest.split('.').next());
-        id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
-    };
-    let mut folders = vec![store.clone()];
-    while let Some(folder) = folders.pop() {
-        let mut entries = folder.entries().await?;
-        entries.retain(|entry| {
-            !is_own_file(&entry.name)
-                && (entry.name.contains('=') || !entry.name.starts_with(['_', '.']))
-        });
-        // One partition shows whose files these are.
-        match entries.iter().find(|entry| !(entry.is_folder && entry.name.contains('='))) {
-            Some(entry) => {
-                return Err(Error::invalid(format!(
-                    "the folder `{folder}` holds `{}` and is not a Delta table. Choose an empty folder",
-                    entry.name
-                )));
-            }
-            None => folders.extend(
-                entries.first().map(|partition| folder.child(&partition.name)).transpose()?,
-            ),
-        }
-    }
-    Ok(())
 }
 
 /// What a statement says about a table that it only registers must be true of that table.

@@ -10,6 +10,7 @@ use super::rows::table as rows;
 use super::show;
 use crate::error::Result;
 use crate::output::{counted, in_bytes};
+use crate::session::Session;
 use crate::syntax::{TableName, quote_name};
 
 const MOST_SMALL_FILES: u64 = 7;
@@ -24,7 +25,11 @@ const PARTITIONS_PER_FILE: u64 = 16;
 /// How many files are compared with all others.
 const OVERLAP_SAMPLE: usize = 256;
 
-pub(super) async fn describe(snapshot: &Snapshot, table: &TableName) -> Result<RecordBatch> {
+pub(super) async fn describe(
+    session: &Session,
+    snapshot: &Snapshot,
+    table: &TableName,
+) -> Result<RecordBatch> {
     let (files, properties) = (snapshot.files(None).await?, &snapshot.metadata().properties);
     let (optimize, keys) = (DeltaOptimize::new(snapshot).await?, snapshot.clustering_keys().await?);
     let (estimate, target) = (optimize.estimate().await?, properties.target_file_size());
@@ -105,7 +110,8 @@ pub(super) async fn describe(snapshot: &Snapshot, table: &TableName) -> Result<R
             (false, format!("not checked: {error}"))
         }
         vacuum => {
-            let vacuum = vacuum?;
+            let mut vacuum = vacuum?;
+            super::upkeep::spare_clones(session, &mut vacuum).await?;
             let (now, later) =
                 (in_bytes(vacuum.expired.values().sum()), in_bytes(vacuum.kept_bytes));
             (

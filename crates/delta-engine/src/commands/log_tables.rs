@@ -21,7 +21,8 @@ pub(super) fn partition_values(
 ) -> Result<(Vec<Field>, Vec<ArrayRef>)> {
     let schema = snapshot.schema();
     let fields: Vec<_> = schema.partition_fields().map(|field| field.to_arrow(time_zone)).collect();
-    let leaves: Vec<_> = fields.iter().filter_map(|field| schema.leaf(&[field.name()])).collect();
+    let leaves: Vec<_> =
+        schema.partition_leaves().into_iter().map(|leaf| leaf.in_time_zone(time_zone)).collect();
     let stats = files.stats(&leaves)?;
     let columns = stats.columns().iter().zip(&fields).filter_map(|(column, field)| match column {
         ColumnStats::Value(values) => Some(cast(values, field.data_type())),

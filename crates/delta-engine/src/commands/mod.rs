@@ -16,9 +16,11 @@ mod features;
 mod health;
 mod insert;
 mod log_tables;
+mod once;
 mod restore;
 mod rows;
 mod show;
+mod sink_log;
 mod summarize;
 mod upkeep;
 mod write;
@@ -30,6 +32,7 @@ use futures::future::BoxFuture;
 
 pub(crate) use erase::warning as erase_warning;
 pub(crate) use log_tables::{data_files, log_actions};
+pub(crate) use once::AppWrites;
 
 use crate::bind::{Binder, Resolved};
 use crate::error::{Error, Result};
@@ -78,6 +81,9 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;
             settings::set(session, &key, value.as_deref())?;
+            if key == settings::APP_VERSION {
+                session.app_writes = AppWrites::default();
+            }
             Output::Done(Report::new(match settings::all(session).get(&key) {
                 Some(shown) => format!("Set {key} to {shown}."),
                 None => format!("Unset {key}."),
@@ -179,7 +185,7 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
             describe::detail(&binder.snapshot(&table).await?, &table, zone).await
         }
         Inspection::Health(table) => {
-            health::describe(&binder.snapshot(&table).await?, &table).await
+            health::describe(session, &binder.snapshot(&table).await?, &table).await
         }
         Inspection::Tables { schema, pattern } => {
             show::objects(session, schema.as_deref(), pattern.as_deref(), false).await

@@ -1,7 +1,9 @@
 //! OPTIMIZE, REORG, VACUUM and FSCK REPAIR TABLE.
 
+use std::collections::BTreeSet;
+
 use chrono::DateTime;
-use delta_log::{Changes, Operation, Snapshot, Transaction, VacuumOptions};
+use delta_log::{Changes, Operation, Snapshot, Transaction, Vacuum, VacuumOptions};
 use delta_provider::DeltaOptimize;
 use serde_json::json;
 
@@ -32,7 +34,7 @@ pub(super) async fn run(
             let mut options = VacuumOptions::default();
             (options.retention, options.is_lite) = (retention, is_lite);
             options.allows_short_retention = settings::is(binder.session, RETENTION_CHECK, "false");
-            vacuum(table, &snapshot, &options, is_dry_run).await
+            vacuum(binder.session, table, &snapshot, &options, is_dry_run).await
         }
         Upkeep::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
         Upkeep::UpgradeUniform => {
@@ -79,7 +81,31 @@ async fn rewrite(
     Ok(Report::of_commit(&what, 0, written.version).noting_upkeep(written.upkeep_error))
 }
 
+/// Takes the files that the warehouse's shallow clones need out of a VACUUM. Returns a sentence for
+/// each clone that keeps any.
+pub(super) async fn spare_clones(session: &Session, vacuum: &mut Vacuum) -> Result<Vec<String>> {
+    if vacuum.expired.is_empty() {
+        return Ok(Vec::new());
+    }
+    let source = vacuum.snapshot().table();
+    let clones = session.warehouse.clones_of(source, &session.notices).await?;
+    let mut notes = Vec::new();
+    for clone in &clones {
+        let kept: BTreeSet<_> =
+            clone.files.iter().filter(|path| vacuum.expired.contains_key(*path)).collect();
+        if !kept.is_empty() {
+            let files = counted(kept.len() as u64, "file");
+            notes.push(format!("Kept {files} for the shallow clone {}.", clone.name));
+        }
+    }
+    for path in clones.iter().flat_map(|clone| clone.files.iter()) {
+        vacuum.expired.remove(path);
+    }
+    Ok(notes)
+}
+
 async fn vacuum(
+    session: &Session,
     table: &TableName,
     snapshot: &Snapshot,
     options: &VacuumOptions,
@@ -92,6 +118,11 @@ async fn vacuum(
     }
     delta_iceberg::add_expired(&mut vacuum).await?;
     vacuum.check()?;
+    let mut notes = spare_clones(session, &mut vacuum).await?;
+    notes.extend(vacuum.foreign.first().map(|first| {
+        let files = counted(vacuum.foreign.len() as u64, "file");
+        format!("Left {files} that the table did not write, such as `{first}`.")
+    }));
     if is_dry_run {
         let files = vacuum
             .expired
@@ -105,7 +136,8 @@ async fn vacuum(
         counted(vacuum.expired.len() as u64, "file"),
         in_bytes(vacuum.expired.values().sum())
     );
-    let mut report = Report::of_commit(&freed, 0, version);
+    let report = Report::of_commit(&freed, 0, version);
+    let mut report = notes.iter().fold(report, |report, note| report.noting(note));
     if vacuum.kept_files > 0 {
         let until = vacuum.kept_until.and_then(DateTime::from_timestamp_millis);
         report = report.noting(&format!(

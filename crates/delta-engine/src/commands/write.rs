@@ -5,8 +5,10 @@ use std::sync::Arc;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
 use delta_provider::{DeltaWrite, WriteReport};
+use url::Url;
 
 use super::create_table::{self, Registration};
+use super::once::Fingerprint;
 use super::{change_rows, insert};
 use crate::bind::Binder;
 use crate::error::{Error, Result};
@@ -26,6 +28,9 @@ pub(super) struct Prepared {
     /// The table before the write.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
+    /// Where the table is. Only a new table needs it, since `base` tells otherwise.
+    pub url: Option<Url>,
+    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +54,16 @@ pub(super) enum Kind {
 }
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
+    let is_versioned = matches!(settings::app_version(binder.session), Ok(Some(_)));
+    let text = is_versioned.then(|| format!("{statement:?}"));
+    let prepared = plan(binder, statement).await?;
+    let fingerprint = text.zip(prepared.target()).map(|(text, target)| {
+        blake3::keyed_hash(binder.hash_of_sources(target).as_bytes(), text.as_bytes())
+    });
+    Ok(Prepared { fingerprint, ..prepared })
+}
+
+async fn plan(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     match statement {
         Write::Create(create) => create_table::prepare(binder, *create).await,
         Write::Insert(statement) => insert::prepare(binder, *statement).await,
@@ -98,15 +113,28 @@ impl Prepared {
         write: DeltaWrite,
         rows: Option<Plan>,
     ) -> Result<Self> {
+        let url = Some(write.table().url().clone());
         let plan = match rows {
             Some(rows) => write.plan(rows)?,
             None => write.plan_empty()?,
         };
-        Ok(Self { table, kind, plan: Some(plan), base: base.cloned(), registration: None })
+        Ok(Self { plan: Some(plan), base: base.cloned(), url, ..Self::without_commit(table, kind) })
     }
 
     pub(super) fn without_commit(table: TableName, kind: Kind) -> Self {
-        Self { table, kind, plan: None, base: None, registration: None }
+        Self {
+            table,
+            kind,
+            plan: None,
+            base: None,
+            registration: None,
+            url: None,
+            fingerprint: None,
+        }
+    }
+
+    fn target(&self) -> Option<&Url> {
+        self.base.as_ref().map(|base| base.table().url()).or(self.url.as_ref())
     }
 
     pub(super) fn plan(&self) -> Option<Plan> {
@@ -129,7 +157,12 @@ impl Prepared {
     }
 
     pub(super) async fn run_as_it_is(self, session: &Session) -> Result<Report> {
-        let Self { table, mut kind, plan, base, registration } = self;
+        let target = self.target().cloned();
+        let Self { table, mut kind, plan, base, registration, url: _, fingerprint } = self;
+        let app = settings::app_version(session).ok().flatten();
+        let key = app.zip(target).map(|((app_id, _), target)| (app_id.to_owned(), target));
+        // Before the write, since one that fails with an unknown outcome may have committed.
+        let has_version = key.as_ref().is_none_or(|key| session.app_writes.claim(key, fingerprint));
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
@@ -141,12 +174,20 @@ impl Prepared {
         if let Some(registration) = registration {
             registration.complete().await?;
         }
-        if let Some((app_id, version)) =
-            written.is_repeat.then(|| settings::app_version(session)).transpose()?.flatten()
-        {
+        if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
+            if !has_version {
+                return Err(Error::invalid(format!(
+                    "another write to {table} has used txnVersion {version} of the application '{app_id}', so this \
+                     one would be skipped. SET {} to a higher number, or RESET it and txnAppId",
+                    settings::APP_VERSION
+                )));
+            }
             return Ok(Report::new(format!(
                 "Skipped: {table} already has version {version} of the application '{app_id}', or a later one."
             )));
+        }
+        if let Some(key) = key {
+            session.app_writes.record(key, fingerprint);
         }
         let (inserted, deleted) =
             (counted(written.rows_inserted, "row"), counted(written.rows_deleted, "row"));

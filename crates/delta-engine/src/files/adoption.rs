@@ -1,5 +1,7 @@
 //! A folder of Parquet files, as a table that could take them as they are.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{DataType as Arrow, TimeUnit};
 use datafusion::common::runtime::SpawnedTask;
 use delta_log::{
@@ -75,14 +77,20 @@ fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
 
 impl Adoption {
     /// Without `declared` partition columns, the folders give them. Every file that is not hidden must be
-    /// Parquet, since VACUUM would delete any other.
+    /// Parquet. With `committed`, only the files of those names count.
     pub(crate) async fn of(
         session: &Session,
         path: &str,
         declared: Option<Vec<Field>>,
+        committed: Option<&HashSet<String>>,
     ) -> Result<Self> {
         let listing = listing::list(&session.warehouse, path, &Selection::All).await?;
-        let files = listing.files;
+        let mut files = listing.files;
+        if let Some(committed) = committed {
+            files.retain(|file| {
+                file.relative.rsplit('/').next().is_some_and(|name| committed.contains(name))
+            });
+        }
         if !listing.is_whole_folder || files.is_empty() {
             return Err(Error::invalid(format!(
                 "`{path}` is not a folder with Parquet files in it"

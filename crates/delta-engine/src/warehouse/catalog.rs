@@ -9,14 +9,22 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 
 const FOLDER: &str = "_catalog";
-const FORMAT_VERSION: u64 = 1;
+
+/// The newest format. An entry is written in the oldest format that can express it.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(crate) enum Entry {
-    Schema { comment: Option<String> },
-    Table { location: String },
+    Schema {
+        comment: Option<String>,
+    },
+    Table {
+        location: String,
+    },
     View(View),
+    /// Frees the name of a dropped table whose files stay in the warehouse's folder of that name.
+    Dropped,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,7 +95,8 @@ impl EntryFile {
 }
 
 fn encode(entry: &Entry) -> Result<String> {
-    let record = Record { version: FORMAT_VERSION, entry: entry.clone() };
+    let version = if *entry == Entry::Dropped { 2 } else { 1 };
+    let record = Record { version, entry: entry.clone() };
     serde_json::to_string_pretty(&record).map(|json| json + "\n").map_err(Error::invalid)
 }
 

@@ -2,6 +2,8 @@
 //! `<warehouse>/s.db/t`.
 
 mod catalog;
+mod clones;
+mod dropping;
 mod schema;
 
 use std::collections::HashMap;
@@ -108,100 +110,6 @@ impl Warehouse {
         let is_new = EntryFile::new(&root, &[name])?.create(&Entry::Schema { comment }).await?;
         root.child(&format!("{}.db", name.to_lowercase()))?.create_folder()?;
         Ok(is_new)
-    }
-
-    /// Deletes nothing that the warehouse does not know as a table, nor a table that a LOCATION names.
-    pub(crate) async fn drop_schema(&self, schema: &Schema) -> Result<()> {
-        let objects = schema.objects().await?;
-        for (_, object) in &objects {
-            self.check_droppable(object).await?;
-        }
-        let is_table = |name: &str| {
-            objects.iter().any(
-                |(_, object)| matches!(object, Object::Managed { folder, .. } if folder == name),
-            )
-        };
-        let strays = schema.folder.entries().await?;
-        if let Some(stray) = strays
-            .into_iter()
-            .find(|entry| !is_table(&entry.name) && !entry.name.starts_with(".dropped-"))
-        {
-            return Err(Error::invalid(format!(
-                "the folder `{}` holds `{}`, which is not a table. Move it away first",
-                schema.folder, stray.name
-            )));
-        }
-        for (name, object) in &objects {
-            self.remove(schema, name, object).await?;
-        }
-        let root = self.root()?;
-        root.delete_child(&format!("{}.db", schema.name)).await?;
-        EntryFile::new(&root, &[&schema.name])?.delete().await
-    }
-
-    pub(crate) async fn drop_object(
-        &self,
-        schema: &Schema,
-        name: &str,
-        object: &Object,
-    ) -> Result<()> {
-        self.check_droppable(object).await?;
-        self.remove(schema, name, object).await
-    }
-
-    /// The events of an AUTO CDC target are copies of its rows, and go with its files.
-    async fn remove(&self, schema: &Schema, name: &str, object: &Object) -> Result<()> {
-        schema.remove(name, object).await?;
-        if matches!(object, Object::Managed { .. }) {
-            let (events, key) = (
-                self.root()?.child(crate::bind::PIPELINE_FOLDER)?.child("changes")?,
-                format!("{}.{name}", schema.name).to_lowercase(),
-            );
-            if events.entries().await?.iter().any(|entry| entry.name == key) {
-                events.delete_child(&key).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Another table keeps its files, also where they lie inside of a warehouse table's folder.
-    async fn check_droppable(&self, object: &Object) -> Result<()> {
-        let Object::Managed { table, .. } = object else { return Ok(()) };
-        let mut folders = vec![table.clone()];
-        while let Some(folder) = folders.pop() {
-            for entry in folder
-                .entries()
-                .await?
-                .into_iter()
-                .filter(|entry| entry.is_folder && !entry.name.contains('='))
-            {
-                if entry.name == "_delta_log" && folder.url() != table.url() {
-                    return Err(Error::invalid(format!(
-                        "`{folder}` is another table, whose files would be deleted too. Move it away first"
-                    )));
-                }
-                // A link leads elsewhere, and only the link is deleted.
-                let child = folder.child(&entry.name).ok().filter(|child| {
-                    child.url().as_str().len() > folder.url().as_str().len()
-                        && child.url().as_str().starts_with(folder.url().as_str())
-                });
-                folders
-                    .extend(child.filter(|_| {
-                        !["_delta_log", "_change_data"].contains(&entry.name.as_str())
-                    }));
-            }
-        }
-        for schema in self.schemas().await? {
-            for (name, entry) in Schema::new(self, &schema)?.entries().await? {
-                if matches!(entry, Entry::Table { location } if location.starts_with(table.url().as_str()))
-                {
-                    return Err(Error::invalid(format!(
-                        "the folder `{table}` holds the LOCATION of the table {schema}.{name}, whose files would be deleted too. Drop that table first"
-                    )));
-                }
-            }
-        }
-        Ok(())
     }
 
     fn seen(&self) -> MutexGuard<'_, HashMap<Url, Snapshot>> {

@@ -41,19 +41,26 @@ impl Schema {
         Ok(Self { name: name.to_owned(), folder, root, storage: Arc::clone(&warehouse.storage) })
     }
 
-    fn entry_file(&self, name: &str) -> Result<EntryFile> {
+    pub(super) fn entry_file(&self, name: &str) -> Result<EntryFile> {
         EntryFile::new(&self.root, &[&self.name, name])
     }
 
     /// An entry in the catalog hides a folder of its name.
     pub(crate) async fn find(&self, name: &str) -> Result<Option<Object>> {
-        if is_plain(name) {
-            if let Some(object) = self.entry_file(name)?.read().await?.and_then(object_of) {
-                return Ok(Some(object));
-            }
-            if let Some(object) = self.managed(name.to_owned()).await? {
-                return Ok(Some(object));
-            }
+        if is_plain(name)
+            && let Some(entry) = self.entry_file(name)?.read().await?
+        {
+            return Ok(object_of(entry));
+        }
+        self.find_folder(name).await
+    }
+
+    /// The table in the folder of this name, whatever the catalog says.
+    async fn find_folder(&self, name: &str) -> Result<Option<Object>> {
+        if is_plain(name)
+            && let Some(object) = self.managed(name.to_owned()).await?
+        {
+            return Ok(Some(object));
         }
         // Only listed names are joined, so a name cannot lead out of the folder.
         for folder in self.folders().await? {
@@ -84,7 +91,7 @@ impl Schema {
         Error::invalid(format!("there is no table `{name}` in `{}`{advice}", self.folder))
     }
 
-    async fn folders(&self) -> Result<Vec<String>> {
+    pub(super) async fn folders(&self) -> Result<Vec<String>> {
         let entries = self.folder.entries().await?.into_iter();
         Ok(entries
             .filter(|entry| entry.is_folder && !entry.name.starts_with('.'))
@@ -114,11 +121,13 @@ impl Schema {
 
     /// Ordered by name.
     pub(crate) async fn objects(&self) -> Result<Vec<(String, Object)>> {
-        let entries = self.entries().await?.into_iter();
-        let mut objects: Vec<_> =
-            entries.filter_map(|(name, entry)| Some((name, object_of(entry)?))).collect();
+        let entries = self.entries().await?;
         let mut folders = self.folders().await?;
-        folders.retain(|folder| !objects.iter().any(|(name, _)| *name == folder.to_lowercase()));
+        folders.retain(|folder| !entries.iter().any(|(name, _)| *name == folder.to_lowercase()));
+        let mut objects: Vec<_> = entries
+            .into_iter()
+            .filter_map(|(name, entry)| Some((name, object_of(entry)?)))
+            .collect();
         let lookups = futures::stream::iter(folders).map(|folder| async move {
             Ok::<_, Error>(self.managed(folder.clone()).await?.map(|object| (folder, object)))
         });
@@ -143,6 +152,22 @@ impl Schema {
         Ok(self.folder.child(&name.to_lowercase())?)
     }
 
+    /// The [place](Self::place) of a new table that has no LOCATION, unless a dropped one is there.
+    pub(crate) async fn claim(&self, name: &str) -> Result<TableStore> {
+        let place = self.place(name).await?;
+        let file = self.entry_file(name)?;
+        if file.read().await? == Some(Entry::Dropped) {
+            if let Some(Object::Managed { table, .. }) = self.find_folder(name).await? {
+                return Err(Error::invalid(format!(
+                    "the folder `{table}` still holds a dropped table that had a LOCATION. To use it again, \
+                     give that LOCATION. Otherwise move or delete the folder"
+                )));
+            }
+            file.delete().await?;
+        }
+        Ok(place)
+    }
+
     /// Returns false if the name is taken.
     pub(crate) async fn add(&self, name: &str, entry: &Entry) -> Result<bool> {
         check_new_name(name, "table or view")?;
@@ -150,10 +175,13 @@ impl Schema {
         self.storage.check_writable(&self.root).await?;
         let file = self.entry_file(name)?;
         if !file.create(entry).await? {
-            return Ok(false);
+            let is_free = file.read().await? == Some(Entry::Dropped);
+            if is_free {
+                file.replace(entry).await?;
+            }
+            return Ok(is_free);
         }
         // The entry must not hide a table that was created at the same moment.
-
         let is_itself =
             matches!(entry, Entry::Table { location } if location == rival.url().as_str());
         let is_taken = !is_itself && rival.has_log().await?;
@@ -167,11 +195,13 @@ impl Schema {
         self.entry_file(name)?.replace(entry).await
     }
 
-    pub(super) async fn remove(&self, name: &str, object: &Object) -> Result<()> {
-        check_not_a_table(&self.root).await?;
-        match object {
-            Object::Managed { folder, .. } => Ok(self.folder.delete_child(folder).await?),
-            Object::External(_) | Object::View(_) => self.entry_file(name)?.delete().await,
+    /// Frees the name of a view, or of a table with a LOCATION.
+    pub(super) async fn forget(&self, name: &str) -> Result<()> {
+        let file = self.entry_file(name)?;
+        match self.find_folder(name).await? {
+            // Without an entry the folder would become a table of the warehouse, which DROP deletes.
+            Some(_) => file.replace(&Entry::Dropped).await,
+            None => file.delete().await,
         }
     }
 }
@@ -189,6 +219,6 @@ fn object_of(entry: Entry) -> Option<Object> {
     match entry {
         Entry::Table { location } => Some(Object::External(location)),
         Entry::View(view) => Some(Object::View(view)),
-        Entry::Schema { .. } => None,
+        Entry::Schema { .. } | Entry::Dropped => None,
     }
 }

@@ -87,7 +87,7 @@ pub(crate) fn alter(
         }
     }
     let mut new = draft.finish(Some(&old.protocol), environment)?;
-    // The old text may say more than was understood, as about a user-defined type.
+    // The same columns keep their text, so that a change of nothing commits nothing.
     if new.schema == old.schema {
         new.metadata.schema_string.clone_from(&old.metadata.schema_string);
         new.metadata.partition_columns.clone_from(&old.metadata.partition_columns);

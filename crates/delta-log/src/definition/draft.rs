@@ -165,6 +165,12 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String>
             field.name()
         ));
     }
+    if let Some(field) = schema.all_fields().iter().find(|field| !field.keeps_user_defined_type()) {
+        return Err(format!(
+            "`{}` has a user-defined type of Spark's, whose fields cannot be changed. Add a column instead",
+            field.name()
+        ));
+    }
     for field in schema.structs().into_iter().flatten() {
         if field.name().is_empty() {
             return Err("a column's name cannot be empty".to_owned());

@@ -27,6 +27,8 @@ pub(super) fn check(state: &TableState) -> Result<()> {
         "columns without ids. Leave out `delta.columnMapping.mode`, or set it to name".to_owned()
     } else if let Some(field) = schema.all_fields().into_iter().find(is_foreign) {
         format!("the type {} of `{}`, which Iceberg 2 lacks", field.data_type(), field.name())
+    } else if let Some(field) = schema.all_fields().iter().find(|field| field.is_user_defined()) {
+        format!("the user-defined type of `{}`, whose fields have no ids", field.name())
     } else if let Some(change) = schema.change_beyond_iceberg() {
         format!("{change}, which Iceberg cannot follow")
     } else {

@@ -26,7 +26,7 @@ pub struct TableDefinition {
     pub(crate) clustering_keys: Vec<Vec<String>>,
     properties: Vec<(String, String)>,
     comment: Option<String>,
-    has_files: bool,
+    pub(crate) has_files: bool,
 }
 
 impl TableDefinition {

@@ -1,7 +1,10 @@
 //! A column, with what its metadata says about it.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
+use super::json::Unread;
 use super::{CHAR_VARCHAR, ColumnMapping, DataType, FIELD_ID, PHYSICAL_NAME, identity, same_name};
 
 const GENERATION: &str = "delta.generationExpression";
@@ -15,6 +18,8 @@ pub struct Field {
     pub(super) data_type: DataType,
     pub(super) nullable: bool,
     pub(super) metadata: Map<String, Value>,
+    /// What the log says about the field beyond all that, for a change of schema to keep.
+    pub(super) unread: Option<Arc<Unread>>,
 }
 
 /// How far an identity column has counted is no part of what the column is.
@@ -35,7 +40,7 @@ impl PartialEq for Field {
 impl Field {
     /// A field that may be NULL.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
+        Self { name: name.into(), data_type, nullable: true, metadata: Map::new(), unread: None }
     }
 
     /// Sets whether the field may be NULL.

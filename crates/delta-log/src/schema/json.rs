@@ -1,7 +1,9 @@
 //! The `schemaString` format.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{DataType, Field};
 use crate::error::{Cause, Error, Result};
@@ -23,6 +25,68 @@ const PRIMITIVES: [(&str, DataType); 14] = [
     ("variant", DataType::Variant),
 ];
 
+const FIELD_KEYS: [&str; 4] = ["name", "type", "nullable", "metadata"];
+const TYPE_KEYS: [&str; 7] =
+    ["type", "fields", "elementType", "containsNull", "keyType", "valueType", "valueContainsNull"];
+
+/// The parts of a field's JSON that have no bearing on how it is read.
+#[derive(Debug)]
+pub(super) struct Unread {
+    field_keys: Map<String, Value>,
+    type_keys: Map<String, Value>,
+    /// A user-defined type or an unusual spelling of a type, and the type that it was read as.
+    alias: Option<(Value, DataType)>,
+}
+
+fn keys_beyond(object: &Value, known: &[&str]) -> Map<String, Value> {
+    let members = object.as_object().into_iter().flatten();
+    let unknown = members.filter(|(key, _)| !known.contains(&key.as_str()));
+    unknown.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+impl Field {
+    /// A nullable field of a logged type.
+    fn of_json(name: &str, logged: &Value, field_keys: Map<String, Value>) -> Result<Self> {
+        let data_type = parse_type(logged)?;
+        let is_alias = logged["type"] == "udt"
+            || logged.as_str().is_some_and(|name| name != primitive_name(&data_type));
+        let alias = is_alias.then(|| (logged.clone(), data_type.clone()));
+        let type_keys = if is_alias { Map::new() } else { keys_beyond(logged, &TYPE_KEYS) };
+        let has_unread = is_alias || !field_keys.is_empty() || !type_keys.is_empty();
+        let unread = has_unread.then(|| Arc::new(Unread { field_keys, type_keys, alias }));
+        Ok(Self { unread, ..Self::new(name, data_type) })
+    }
+
+    fn alias(&self) -> Option<&(Value, DataType)> {
+        self.unread.as_ref()?.alias.as_ref()
+    }
+
+    /// Whether the log gives it one of Spark's user-defined types, such as that of ML vectors.
+    pub(crate) fn is_user_defined(&self) -> bool {
+        self.alias().is_some_and(|(logged, _)| logged.is_object())
+    }
+
+    /// Whether it still has the type that the log gave it, if that was a user-defined one.
+    pub(crate) fn keeps_user_defined_type(&self) -> bool {
+        self.alias().is_none_or(|(logged, read)| !logged.is_object() || *read == self.data_type)
+    }
+
+    fn type_to_json(&self) -> Value {
+        if let Some((logged, _)) = self.alias().filter(|(_, read)| *read == self.data_type) {
+            return logged.clone();
+        }
+        let keys = self.unread.as_ref().map(|unread| &unread.type_keys);
+        with_keys(type_to_json(&self.data_type), keys)
+    }
+}
+
+fn with_keys(mut value: Value, keys: Option<&Map<String, Value>>) -> Value {
+    if let Some((object, keys)) = value.as_object_mut().zip(keys) {
+        object.extend(keys.clone());
+    }
+    value
+}
+
 pub(super) fn parse(text: &str) -> Result<Vec<Field>> {
     let schema: Value = serde_json::from_str(text)
         .map_err(|error| Error::invalid_log(format!("the schema is not JSON ({error})")))?;
@@ -34,11 +98,11 @@ fn parse_fields(parent: &Value) -> Result<Vec<Field>> {
     fields
         .iter()
         .map(|field| {
+            let name = field["name"].as_str().ok_or_else(|| malformed(field))?;
             Ok(Field {
-                name: field["name"].as_str().ok_or_else(|| malformed(field))?.to_owned(),
-                data_type: parse_type(&field["type"])?,
                 nullable: field["nullable"].as_bool().unwrap_or(true),
                 metadata: field["metadata"].as_object().cloned().unwrap_or_default(),
+                ..Field::of_json(name, &field["type"], keys_beyond(field, &FIELD_KEYS))?
             })
         })
         .collect()
@@ -52,7 +116,7 @@ fn parse_type(value: &Value) -> Result<DataType> {
     }
     let part = |name: &str, type_key: &str, nullable: Option<&str>| -> Result<Box<Field>> {
         let nullable = nullable.is_some_and(|key| value[key].as_bool().unwrap_or(true));
-        Ok(Box::new(Field::new(name, parse_type(&value[type_key])?).with_nullable(nullable)))
+        Ok(Box::new(Field::of_json(name, &value[type_key], Map::new())?.with_nullable(nullable)))
     };
     match value["type"].as_str() {
         Some("struct") => parse_fields(value).map(DataType::Struct),
@@ -100,12 +164,13 @@ pub(super) fn primitive_name(data_type: &DataType) -> String {
 
 pub(super) fn struct_to_json(fields: &[Field]) -> Value {
     let fields = fields.iter().map(|field| {
-        json!({
+        let known = json!({
             "name": field.name,
-            "type": type_to_json(&field.data_type),
+            "type": field.type_to_json(),
             "nullable": field.nullable,
             "metadata": field.metadata,
-        })
+        });
+        with_keys(known, field.unread.as_ref().map(|unread| &unread.field_keys))
     });
     json!({"type": "struct", "fields": fields.collect::<Vec<_>>()})
 }
@@ -115,13 +180,13 @@ fn type_to_json(data_type: &DataType) -> Value {
         DataType::Struct(fields) => struct_to_json(fields),
         DataType::Array(element) => json!({
             "type": "array",
-            "elementType": type_to_json(&element.data_type),
+            "elementType": element.type_to_json(),
             "containsNull": element.nullable,
         }),
         DataType::Map(key, value) => json!({
             "type": "map",
-            "keyType": type_to_json(&key.data_type),
-            "valueType": type_to_json(&value.data_type),
+            "keyType": key.type_to_json(),
+            "valueType": value.type_to_json(),
             "valueContainsNull": value.nullable,
         }),
         primitive => primitive_name(primitive).into(),

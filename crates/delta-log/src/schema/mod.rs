@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Cause, Error, Result};
+use crate::local_times::Zone;
 pub use data_type::DataType;
 pub use field::Field;
 pub use identity::Identity;
@@ -61,6 +62,7 @@ pub struct Leaf {
     pub(crate) was_float: bool,
     /// The length of a CHAR(n) partition column.
     pub(crate) padded_to: Option<usize>,
+    pub(crate) zone: Zone,
 }
 
 impl Leaf {
@@ -73,13 +75,34 @@ impl Leaf {
     pub fn is_partition(&self) -> bool {
         self.is_partition
     }
+
+    /// Reads a partition value that is a time without a zone in this zone, and not as UTC.
+    #[must_use]
+    pub fn in_time_zone(self, time_zone: &str) -> Self {
+        self.with_zone(if time_zone == "UTC" { Zone::Utc } else { Zone::Named(time_zone.into()) })
+    }
+
+    /// Reads a partition value that is a time without a zone as NULL.
+    #[must_use]
+    pub fn without_local_times(self) -> Self {
+        self.with_zone(Zone::Unknown)
+    }
+
+    fn with_zone(self, zone: Zone) -> Self {
+        let has_instants = self.is_partition && self.data_type == DataType::Timestamp;
+        if has_instants { Self { zone, ..self } } else { self }
+    }
 }
 
-/// Visits the fields of a struct and of all structs inside, parents first.
+/// Visits the fields of a struct and of all structs inside, parents first. As in Spark, a
+/// user-defined type is not entered.
 fn for_each_member(fields: Vec<&mut Field>, are_members: bool, visit: &mut dyn FnMut(&mut Field)) {
     for field in fields {
         if are_members {
             visit(field);
+        }
+        if field.is_user_defined() {
+            continue;
         }
         let is_struct = matches!(field.data_type, DataType::Struct(_));
         for_each_member(field.data_type.children_mut(), is_struct, visit);
@@ -131,19 +154,21 @@ impl Schema {
                     field.name
                 ));
             }
-            let unmapped = |field: &&Field| match mapping {
-                ColumnMapping::None => false,
-                ColumnMapping::Name => !field.metadata.contains_key(PHYSICAL_NAME),
-                ColumnMapping::Id => {
-                    !field.metadata.contains_key(PHYSICAL_NAME) || field.id().is_none()
-                }
+        }
+        let mut unmapped = None;
+        for_each_member(schema.fields.iter_mut().collect(), true, &mut |field| {
+            let has_name = field.metadata.contains_key(PHYSICAL_NAME);
+            let is_mapped = match mapping {
+                ColumnMapping::None => true,
+                ColumnMapping::Name => has_name,
+                ColumnMapping::Id => has_name && field.id().is_some(),
             };
-            if let Some(field) = fields.iter().find(unmapped) {
-                return Err(format!(
-                    "column mapping is on, but `{}` has no physical name or id",
-                    field.name
-                ));
+            if !is_mapped {
+                unmapped.get_or_insert_with(|| field.name.clone());
             }
+        });
+        if let Some(name) = unmapped {
+            return Err(format!("column mapping is on, but `{name}` has no physical name or id"));
         }
         Ok(schema)
     }
@@ -255,6 +280,17 @@ impl Schema {
         self.partition_fields().filter_map(|field| self.leaf(&[field.name()])).collect()
     }
 
+    /// The columns with a string that has a collation, which is not applied.
+    pub fn collated_columns(&self) -> Vec<&str> {
+        fn is_collated(field: &Field) -> bool {
+            let collations = field.metadata("__COLLATIONS").and_then(Value::as_object);
+            let mut names = collations.into_iter().flat_map(|all| all.values());
+            names.any(|name| name.as_str().is_some_and(|name| !name.contains("UTF8_BINARY")))
+                || field.data_type.children().into_iter().any(is_collated)
+        }
+        self.fields.iter().filter(|field| is_collated(field)).map(Field::name).collect()
+    }
+
     /// The invariants, an older kind of constraint: each field's name, and its condition in Spark SQL.
     pub fn invariants(&self) -> Result<Vec<(&str, String)>> {
         let invariants = self.all_fields().into_iter().filter_map(|field| {
@@ -289,6 +325,7 @@ impl Schema {
             data_type: field.data_type.clone(),
             is_partition: self.partition_columns.contains(&column),
             padded_to: field.padded_length(),
+            zone: Zone::Utc,
             was_float: field.type_changes().any(|(from, _)| from == "float"),
         })
     }

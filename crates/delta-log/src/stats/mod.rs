@@ -6,6 +6,7 @@ mod parsed;
 mod widen;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray, make_array};
 use arrow::buffer::NullBuffer;
@@ -19,6 +20,7 @@ pub(crate) use parsed::as_struct;
 
 use crate::error::{Error, Result};
 use crate::file_batch::FileBatch;
+use crate::local_times::Zone;
 use crate::schema::{DataType, Leaf, same_name};
 use crate::values::{Rounding, parse_column};
 
@@ -175,7 +177,8 @@ fn partition_values(files: &FileBatch, leaf: &Leaf) -> Result<ArrayRef> {
             files.path(row),
             leaf.data_type
         ))),
-        _ => Ok(values),
+        _ if leaf.zone == Zone::Utc => Ok(values),
+        _ => Ok(Arc::new(leaf.zone.apply(values.as_primitive(), texts()))),
     }
 }
 

@@ -66,7 +66,7 @@ impl TableStore {
     }
 
     /// Whether deleting a path could reach outside of the table.
-    pub(crate) fn is_behind_link(&self, relative: &str) -> bool {
+    pub fn is_behind_link(&self, relative: &str) -> bool {
         let mut steps =
             FsPath::new(relative).ancestors().filter(|step| !step.as_os_str().is_empty());
         self.local.as_ref().is_some_and(|root| steps.any(|step| root.join(step).is_symlink()))

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Pending;
-use crate::actions::{FileAction, Metadata};
+use crate::actions::{FileAction, Metadata, Protocol};
 use crate::commit_files::{Actions, CommitInfo};
 use crate::error::{Cause, Error, Result};
 use crate::file_list::may_match;
@@ -13,6 +13,7 @@ use crate::log_segment::Listing;
 use crate::paths::identity;
 use crate::snapshot::{Snapshot, read_schema};
 use crate::storage::{TableStore, if_present};
+use crate::table_state::TableState;
 use crate::tasks;
 use crate::upkeep::VACUUM_STARTED;
 
@@ -85,9 +86,8 @@ impl Pending<'_> {
 
     fn check_against(&self, winner: &Winner) -> Result<()> {
         let (transaction, actions) = (self.transaction, &winner.actions);
-        let breaks_protocol = actions.protocol.as_ref().is_some_and(|protocol| {
-            transaction.changes_protocol() || protocol.check_writable().is_err()
-        });
+        let breaks_protocol =
+            actions.protocol.as_ref().is_some_and(|protocol| !self.holds_under(protocol));
         let has_counted =
             actions.metadata.as_ref().is_some_and(|metadata| self.differs_only_in_marks(metadata));
         let what = if has_counted && transaction.changes_metadata() {
@@ -120,6 +120,28 @@ impl Pending<'_> {
             return Ok(());
         };
         Err(winner.conflict(what))
+    }
+
+    /// Whether the commit would have been the same under a winner's protocol.
+    fn holds_under(&self, protocol: &Protocol) -> bool {
+        let old = &self.transaction.state;
+        let new = TableState { protocol: protocol.clone(), ..old.clone() };
+        let loses = |name: &&str| old.protocol.supports(name) && !protocol.supports(name);
+        // A feature also wakes a property that the table had set without it.
+        let demands = |state: &TableState| {
+            [
+                state.records_changes(),
+                state.is_iceberg_compatible(),
+                state.tracking_columns().is_some(),
+                state.stores_partition_columns() && !state.schema.partition_columns().is_empty(),
+            ]
+        };
+        !self.transaction.changes_protocol()
+            && protocol.check_writable().is_ok()
+            && !old.protocol.features().iter().any(loses)
+            && demands(old) == demands(&new)
+            && read_schema(protocol, &old.metadata)
+                .is_ok_and(|schema| schema.mapping() == old.schema.mapping())
     }
 
     fn differs_only_in_marks(&self, theirs: &Metadata) -> bool {

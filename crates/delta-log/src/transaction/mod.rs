@@ -61,6 +61,8 @@ pub struct Transaction {
     is_marker: bool,
     /// Whether it brings back files that VACUUM could be deleting.
     restores: bool,
+    /// Whether the files that the folder of a new table holds are meant to become its own.
+    converts: bool,
     /// The new content of the clustering domain, if the table has that.
     clustering: Option<String>,
     app: Option<(String, i64)>,
@@ -103,11 +105,13 @@ struct Pending<'a> {
 }
 
 impl Transaction {
-    /// Starts to create a table.
+    /// Starts to create a table. The commit fails unless the folder is
+    /// [vacant](TableStore::check_vacant), or the definition is of the files that it holds.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         let keys = definition.clustering_keys.clone();
+        let converts = definition.has_files;
         let state = definition.into_state(None, table.environment())?;
-        Self::start(table, state, None).cluster_by(&keys)
+        Self { converts, ..Self::start(table, state, None) }.cluster_by(&keys)
     }
 
     /// Starts to change a table. Fails if it demands something of writers that is not implemented.
@@ -134,6 +138,7 @@ impl Transaction {
             replaces: false,
             is_marker: false,
             restores: false,
+            converts: false,
             clustering: None,
             app: None,
             loads: Vec::new(),
@@ -278,6 +283,9 @@ impl Transaction {
         // From here on the files outlive a cancellation, since the commit may have landed.
         let files = self.files.take()?;
         let outcome = async {
+            if self.base.is_none() && !self.converts {
+                self.table.check_vacant().await?;
+            }
             self.table.sync_folders_of(&files).await?;
             let mut changes =
                 self.check_for_iceberg(changes).await?.map_or(Cow::Borrowed(changes), Cow::Owned);
@@ -364,6 +372,7 @@ impl Transaction {
                     time,
                     actions: Some(&changes.actions[..]).filter(|_| {
                         !self.starts_row_tracking()
+                            && !self.restores
                             && (!self.is_marker || changes.actions.is_empty())
                     }),
                 };

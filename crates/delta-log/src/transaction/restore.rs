@@ -1,9 +1,9 @@
 //! RESTORE: a new commit that brings back an old version's files and definition.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
-use crate::actions::FileAction;
+use crate::actions::{FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::properties::{
     ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
@@ -77,15 +77,24 @@ impl Transaction {
 
         let (current, wanted) = (base.files(None).await?, old.files(None).await?);
         let [has, wants] = [&current, &wanted].map(|files| {
-            files.iter().map(|file| file.batch.identity(file.row)).collect::<HashSet<_>>()
+            let ids =
+                files.iter().map(|file| (file.batch.identity(file.row), file.tracking_defaults()));
+            ids.collect::<HashMap<_, _>>()
         });
         let mut actions: Vec<_> = current
             .iter()
-            .filter(|file| !wants.contains(&file.batch.identity(file.row)))
+            .filter(|file| !wants.contains_key(&file.batch.identity(file.row)))
             .map(|file| file.removal())
             .collect();
         let mut needed = Vec::new();
-        for file in wanted.iter().filter(|file| !has.contains(&file.batch.identity(file.row))) {
+        for file in wanted.iter() {
+            if let Some(present) = has.get(&file.batch.identity(file.row)) {
+                // A file that came back from before row tracking has been numbered anew.
+                if file.tracking_defaults().is_some_and(|ids| Some(ids) != *present) {
+                    actions.push(FileAction::Add(FileEntry { data_change: false, ..file.entry() }));
+                }
+                continue;
+            }
             needed.push(file.location()?);
             needed.extend(
                 file.deletion_vector()

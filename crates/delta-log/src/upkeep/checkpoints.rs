@@ -10,8 +10,9 @@ use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
 use super::checkpoint_rows::Layout;
+use super::ownership::has_writers_name;
 use crate::error::Result;
-use crate::file_list::FileList;
+use crate::file_list::{DataFile, FileList};
 use crate::log_segment::{LAST_CHECKPOINT, hinted_version};
 use crate::snapshot::Snapshot;
 use crate::storage::{Created, FileLocation};
@@ -31,7 +32,13 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
     let environment = table.environment();
     let live = snapshot.files(None).await?;
     let since = environment.now().saturating_sub(properties.deleted_file_retention());
-    let removed = snapshot.tombstones(&live, since).await?;
+    let removed = snapshot.tombstones(&live, i64::MIN).await?;
+    // Only its tombstone shows that a file with another name, as from CONVERT, is the table's.
+    let is_kept = |file: DataFile| {
+        file.modification_time().unwrap_or(0) > since || !has_writers_name(file.path())
+    };
+    let kept = removed.iter().map(is_kept).collect();
+    let removed = removed.retain(&kept)?;
     let mut others =
         vec![json!({"protocol": snapshot.protocol()}), json!({"metaData": snapshot.metadata()})];
     others.extend(snapshot.apps().await?.iter().map(|app| json!({"txn": app})));

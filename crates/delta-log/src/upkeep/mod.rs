@@ -2,14 +2,19 @@
 //! the table, so none of it can fail a commit. VACUUM and erasure, which delete data files, run
 //! only when asked.
 
+mod borrowing;
 mod checkpoint_rows;
 mod checkpoints;
 mod checksum;
+mod dropping;
 mod erasure;
 pub(crate) mod log_cleanup;
+mod ownership;
 mod usage;
 mod vacuum;
 
+pub use borrowing::BorrowedFiles;
+pub use dropping::PlannedDrop;
 pub use erasure::Erasure;
 pub(crate) use vacuum::{STARTED as VACUUM_STARTED, check_not_expiring};
 pub use vacuum::{Vacuum, VacuumOptions};

@@ -4,6 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
+use super::ownership::{
+    has_our_name, has_writers_name, is_data_folder, is_iceberg_metadata, is_in_data_folder,
+    last_name,
+};
 use crate::actions::{DeletionVector, FileEntry};
 use crate::commit_files::parse_lines;
 use crate::error::Result;
@@ -12,7 +16,7 @@ use crate::log_file::LogFile;
 use crate::log_segment::Listing;
 use crate::schema::Schema;
 use crate::snapshot::Snapshot;
-use crate::storage::{TableStore, if_present};
+use crate::storage::{FileStatus, TableStore, if_present};
 use crate::tasks;
 
 /// Keyed by paths relative to the table's root.
@@ -24,6 +28,9 @@ pub(super) struct Usage {
     pub removed: HashMap<String, Removal>,
     pub change_files: HashSet<String>,
     pub earliest_version: u64,
+    /// When the table was created, if the log still has every commit since.
+    created: Option<i64>,
+    may_have_iceberg_metadata: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -34,7 +41,15 @@ pub(super) struct Removal {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Creation {
+    created_time: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Line {
+    meta_data: Option<Creation>,
     remove: Option<FileEntry>,
     cdc: Option<FileEntry>,
 }
@@ -45,14 +60,15 @@ async fn read(table: TableStore, commit: LogFile) -> Result<Option<(u64, i64, Ve
         let file = commit.location(&table)?;
         let (time, bytes) = (commit.status(&table).await?.modified_millis(), file.read().await?);
         let mut lines: Vec<Line> = parse_lines(&file, &bytes)?.collect::<Result<_>>()?;
-        lines.retain(|line| line.remove.is_some() || line.cdc.is_some());
+        lines
+            .retain(|line| line.remove.is_some() || line.cdc.is_some() || line.meta_data.is_some());
         Ok((commit.version, time, lines))
     };
     if_present(read.await)
 }
 
 /// Names that other tools keep beside a table's data.
-fn is_hidden(path: &str, schema: &Schema) -> bool {
+pub(super) fn is_hidden(path: &str, schema: &Schema) -> bool {
     let is_partition = |name: &str| {
         let column = name.split_once('=').map(|(column, _)| column);
         schema.partition_fields().any(|field| column == Some(field.physical_name(schema.mapping())))
@@ -64,11 +80,12 @@ fn is_hidden(path: &str, schema: &Schema) -> bool {
     })
 }
 
-fn last_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 impl Usage {
+    /// For a table whose log cannot be read.
+    pub(super) fn of_unknown_table() -> Self {
+        Self { may_have_iceberg_metadata: true, ..Self::default() }
+    }
+
     pub(super) fn of_live(files: &FileList) -> Result<Self> {
         let mut usage = Self::default();
         usage.add_live(files)?;
@@ -94,6 +111,8 @@ impl Usage {
     /// Reads the commits as well, since a checkpoint forgets removals that a longer retention needs.
     pub(super) async fn add_history(&mut self, snapshot: &Snapshot, live: &FileList) -> Result<()> {
         let table = snapshot.table();
+        self.may_have_iceberg_metadata =
+            snapshot.protocol().features().iter().any(|name| name.starts_with("icebergCompat"));
         for file in snapshot.tombstones(live, i64::MIN).await?.iter() {
             let removal = Removal { time: file.modification_time().unwrap_or(0), version: 0 };
             self.add_removal(table, file.path(), file.deletion_vector(), removal);
@@ -104,7 +123,10 @@ impl Usage {
         for (version, time, lines) in
             tasks::in_parallel(reads.collect(), table.concurrency()).await?.into_iter().flatten()
         {
-            for Line { remove, cdc } in lines {
+            for Line { meta_data, remove, cdc } in lines {
+                if let Some(creation) = meta_data.filter(|_| version == 0) {
+                    self.created = creation.created_time;
+                }
                 if let Some(file) = remove {
                     let removal =
                         Removal { time: file.deletion_timestamp.unwrap_or(time), version };
@@ -135,11 +157,32 @@ impl Usage {
         }
     }
 
-    /// Whether a file belongs to another tool. One that the log names does not, whatever it is called.
+    /// Whether the log names a file as removed, or as part of the change data feed.
+    pub(super) fn is_logged(&self, path: &str) -> bool {
+        self.removed.contains_key(path) || self.change_files.contains(path)
+    }
+
+    /// Whether a file's path shows that the table did not write it. One that the log names is the
+    /// table's, whatever it is called.
     pub(super) fn is_foreign(&self, path: &str, schema: &Schema) -> bool {
-        is_hidden(path, schema)
-            && !self.removed.contains_key(path)
-            && !self.change_files.contains(path)
+        let is_named_as_own = (is_in_data_folder(path) && has_writers_name(path))
+            || (self.may_have_iceberg_metadata && is_iceberg_metadata(path));
+        !self.is_logged(path) && (is_hidden(path, schema) || !is_named_as_own)
+    }
+
+    /// Whether a file that the log does not name was written for the table nevertheless.
+    pub(super) fn is_left_by_a_writer(&self, path: &str, status: &FileStatus) -> bool {
+        if is_iceberg_metadata(path) {
+            return self.may_have_iceberg_metadata;
+        }
+        // Spark gives plain Parquet files the same names as a table's, so only their age tells.
+        let is_older_than_table = self.created.is_some_and(|time| status.modified_millis() < time);
+        let is_empty_stub = status.size == 0 && path.ends_with(".parquet");
+        is_in_data_folder(path)
+            && !last_name(path).starts_with(['_', '.'])
+            && (has_our_name(path)
+                || is_empty_stub
+                || (has_writers_name(path) && !is_older_than_table))
     }
 
     pub(super) fn is_live(&self, path: &str) -> bool {
@@ -149,7 +192,8 @@ impl Usage {
 
 /// Whether a folder may go once it is empty. Those of former partition columns may look hidden.
 pub(super) fn is_own_folder(path: &str, schema: &Schema) -> bool {
-    !is_hidden(path, schema) || (last_name(path).contains('=') && !path.starts_with('.'))
+    path.split('/').all(is_data_folder)
+        && (!is_hidden(path, schema) || (last_name(path).contains('=') && !path.starts_with('.')))
 }
 
 /// The checksum that Hadoop keeps beside a local file.

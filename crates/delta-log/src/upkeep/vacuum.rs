@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::usage::{Usage, checksum_of, is_own_folder};
+use super::usage::{Usage, checksum_of, is_hidden, is_own_folder};
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::history::Commit;
 use crate::snapshot::Snapshot;
@@ -13,6 +13,9 @@ use crate::transaction::{Operation, Transaction};
 
 pub(crate) const STARTED: &str = "VACUUM START";
 const ENDED: &str = "VACUUM END";
+
+/// The parameter by which the end of a run names its start, since runs may overlap.
+const START_VERSION: &str = "startVersion";
 
 /// How a table is vacuumed. By default, all of its folder is, with its own retention.
 #[derive(Debug, Clone, Default)]
@@ -43,6 +46,8 @@ pub struct Vacuum {
     pub oldest_version: u64,
     /// Files of the newest version that the listing lacks. With any, nothing is deleted.
     pub missing: Vec<String>,
+    /// The files that stay because the table did not write them, apart from hidden ones.
+    pub foreign: Vec<String>,
     snapshot: Snapshot,
     inventory: Inventory,
     cutoff: i64,
@@ -98,13 +103,20 @@ impl Vacuum {
         let (mut expired, mut kept) = (BTreeMap::new(), Vec::new());
         let keeps_iceberg =
             snapshot.metadata().properties.get(crate::properties::UNIVERSAL_FORMATS).is_some();
-        let is_spared = |path: &str| {
-            usage.is_foreign(path, snapshot.schema())
-                || (keeps_iceberg && path.starts_with("metadata/"))
-        };
-        for (path, status) in
-            inventory.files.iter().filter(|(path, _)| !usage.is_live(path) && !is_spared(path))
-        {
+        let mut foreign = Vec::new();
+        for (path, status) in &inventory.files {
+            if usage.is_live(path) || (keeps_iceberg && path.starts_with("metadata/")) {
+                continue;
+            }
+            if !usage.is_logged(path) {
+                if is_hidden(path, snapshot.schema()) {
+                    continue;
+                }
+                if !usage.is_left_by_a_writer(path, status) {
+                    foreign.push(path.clone());
+                    continue;
+                }
+            }
             let removed = usage.removed.get(path).map_or(i64::MIN, |removal| removal.time);
             match removed.max(status.modified_millis()) {
                 used if used <= cutoff => drop(expired.insert(path.clone(), status.size)),
@@ -133,6 +145,7 @@ impl Vacuum {
             }),
             expired,
             missing,
+            foreign,
             snapshot,
             inventory,
             cutoff,
@@ -174,10 +187,14 @@ impl Vacuum {
             ("numFilesToDelete", self.expired.len() as u64),
             ("sizeOfDataToDelete", self.expired.values().sum()),
         ]);
-        Transaction::mark(&self.snapshot, &start).await?;
+        let started = Transaction::mark(&self.snapshot, &start).await?;
         let latest = self.snapshot.refresh().await?;
-        // A RESTORE may have brought files back.
-        let usage = Usage::of_live(&latest.files(None).await?)?;
+        // A RESTORE may have brought files back, and a later commit may have removed them again.
+        let live = latest.files(None).await?;
+        let mut usage = Usage::of_live(&live)?;
+        if latest.version() > self.snapshot.version() + 1 {
+            usage.add_live(&latest.tombstones(&live, self.cutoff).await?)?;
+        }
         if self.expired.keys().any(|path| usage.is_live(path)) {
             return Err(
                 Error::conflict(latest.version(), "needs files that had expired").in_table(table)
@@ -186,6 +203,7 @@ impl Vacuum {
         let folders = delete(table, &self.inventory, self.expired.keys(), self.cutoff).await?;
         let end = Operation::new(ENDED)
             .with_parameter("status", "COMPLETED")
+            .with_parameter(START_VERSION, started.unwrap_or_default().to_string())
             .with_metric("numDeletedFiles", self.expired.len() as u64)
             .with_metric("numVacuumedDirectories", folders);
         match Transaction::mark(&latest.refresh().await?, &end).await {
@@ -199,18 +217,12 @@ impl Vacuum {
 pub(crate) async fn check_not_expiring(latest: &Snapshot, old: &Snapshot) -> Result<()> {
     let later = latest.version().saturating_sub(old.version());
     let history = latest.history(usize::try_from(later).ok()).await?;
-    let is = |commit: &Commit, name| commit.info.get("operation").is_some_and(|own| own == name);
-    let last_mark = history.iter().find(|commit| is(commit, STARTED) || is(commit, ENDED));
-    let Some(start) = last_mark.filter(|commit| is(commit, STARTED)) else { return Ok(()) };
-    let retention = ["specifiedRetentionMillis", "defaultRetentionMillis"].iter().find_map(|key| {
-        let value = start.info.get("operationParameters")?.get(key)?;
-        value.as_i64().or_else(|| value.as_str()?.parse().ok())
-    });
-    let cutoff = start.timestamp.saturating_sub(retention.unwrap_or(0));
     // The version's files were in use until the commit after it.
-    if history.last().is_some_and(|next| next.timestamp > cutoff) {
+    let last_use = history.last().map_or(i64::MAX, |next| next.timestamp);
+    let running = unfinished_runs(&history);
+    let Some(start) = running.iter().find(|start| last_use <= cutoff_of(start)) else {
         return Ok(());
-    }
+    };
     Err(Error::invalid_input(format!(
         "the VACUUM of version {} has not ended, and may delete the files of version {1}. If it was \
          interrupted, copy the rows with INSERT OVERWRITE .. SELECT * FROM .. VERSION AS OF {1}",
@@ -218,6 +230,40 @@ pub(crate) async fn check_not_expiring(latest: &Snapshot, old: &Snapshot) -> Res
         old.version()
     ))
     .in_table(latest.table()))
+}
+
+fn parameter(commit: &Commit, name: &str) -> Option<i64> {
+    let value = commit.info.get("operationParameters")?.get(name)?;
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+fn cutoff_of(start: &Commit) -> i64 {
+    let retention = parameter(start, "specifiedRetentionMillis")
+        .or_else(|| parameter(start, "defaultRetentionMillis"));
+    start.timestamp.saturating_sub(retention.unwrap_or(0))
+}
+
+/// The starts of the runs that may still delete files. `history` is newest first.
+fn unfinished_runs(history: &[Commit]) -> Vec<&Commit> {
+    let mut running: Vec<&Commit> = Vec::new();
+    for commit in history.iter().rev() {
+        match commit.info.get("operation").and_then(|name| name.as_str()) {
+            Some(STARTED) => running.push(commit),
+            Some(ENDED) => {
+                let named = parameter(commit, START_VERSION).map(i64::cast_unsigned);
+                let start =
+                    running.iter().rfind(|start| named.is_none_or(|named| named == start.version));
+                // The run has also deleted all that an earlier one with an earlier cutoff could.
+                if let Some(ended) = start.copied() {
+                    running.retain(|other| {
+                        other.version > ended.version || cutoff_of(other) > cutoff_of(ended)
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    running
 }
 
 pub(super) fn not_listed(table: &TableStore, file: &str) -> Error {

@@ -10,7 +10,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif, take};
 use arrow::datatypes::{DataType as Arrow, Float64Type};
-use delta_log::{ColumnStats, Field, FileFilter, FileStats, ParquetFile};
+use delta_log::{ColumnStats, Field, FileStats, ParquetFile};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type as PhysicalType;
 
@@ -72,7 +72,7 @@ impl FooterStats<'_> {
         let stats = FileStats::new(lengths.iter().map(|&length| length as i64).collect(), columns);
 
         let mut candidates = BooleanBufferBuilder::new(rows);
-        for (length, may_match) in lengths.iter().zip(&self.skipping.may_match(&stats)) {
+        for (length, may_match) in lengths.iter().zip(&self.skipping.may_match_parts(&stats)) {
             candidates.append_n(*length, may_match);
         }
         candidates.finish()

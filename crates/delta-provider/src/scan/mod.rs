@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
 
@@ -36,7 +36,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
 
-use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
+use delta_log::{ColumnStats, FileFilter, FileList, Leaf, Snapshot};
 
 pub(crate) use chosen_rows::{FileScan, Rows};
 use row_filter::RowFilter;
@@ -180,6 +180,14 @@ fn in_partitions(
     Ok(files.retain(&keep)?)
 }
 
+/// Reads a partition column's times without a zone in the zone that the query labels it with.
+pub(crate) fn in_zone_of(leaf: Leaf, column: &Field) -> Leaf {
+    match column.data_type() {
+        DataType::Timestamp(_, Some(zone)) => leaf.in_time_zone(zone),
+        _ => leaf,
+    }
+}
+
 /// One row for each file, with the table's partition columns in their query types.
 fn partition_values(
     files: &FileList,
@@ -190,7 +198,9 @@ fn partition_values(
     if schema.fields().is_empty() {
         return Ok(RecordBatch::new_empty(schema));
     }
-    let stats = files.stats(&table.partition_leaves())?;
+    let leaves = table.partition_leaves().into_iter().zip(schema.fields());
+    let leaves: Vec<_> = leaves.map(|(leaf, field)| in_zone_of(leaf, field)).collect();
+    let stats = files.stats(&leaves)?;
     let values =
         stats.columns().iter().zip(schema.fields()).filter_map(|(column, field)| match column {
             ColumnStats::Value(values) => Some(cast(values, field.data_type())),

@@ -18,6 +18,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use super::evaluate::without_negative_zero;
 use super::{Op, Skipping, Term, Test};
 use crate::column_path::{ExprRef, column_path};
+use crate::scan::in_zone_of;
 
 const UNKNOWN: Test = Test::All(Vec::new());
 const NEVER: Test = Test::Any(Vec::new());
@@ -34,7 +35,7 @@ pub(super) fn compile<'a>(
         for (form, partitions) in super::generated::partitions_from(path, table) {
             let partitions = partitions
                 .into_iter()
-                .map(|name| compiler.column(vec![name]))
+                .map(|name| compiler.generated_partition(name))
                 .collect::<Option<_>>();
             implications.extend(partitions.map(|partitions| super::generated::Implication {
                 column,
@@ -247,9 +248,21 @@ impl Compiler<'_> {
         if let Some(index) = self.paths.iter().position(|known| *known == path) {
             return Some(index);
         }
-        self.leaves.push(self.table.leaf(&path)?);
+        let column = self.schema.field_with_name(path.first()?).ok()?;
+        Some(self.push(in_zone_of(self.table.leaf(&path)?, column), path))
+    }
+
+    /// A time without a zone implies nothing about an instant, since the writer's zone is unknown.
+    fn generated_partition(&mut self, name: String) -> Option<usize> {
+        let leaf = self.table.leaf(&[&name])?.without_local_times();
+        let known = self.leaves.iter().position(|known| *known == leaf);
+        Some(known.unwrap_or_else(|| self.push(leaf, vec![name])))
+    }
+
+    fn push(&mut self, leaf: delta_log::Leaf, path: Vec<String>) -> usize {
+        self.leaves.push(leaf);
         self.paths.push(path);
-        Some(self.paths.len() - 1)
+        self.paths.len() - 1
     }
 }
 

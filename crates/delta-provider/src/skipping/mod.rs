@@ -87,6 +87,11 @@ impl Skipping {
     pub(crate) fn paths(&self) -> &[Vec<String>] {
         &self.paths
     }
+
+    /// Like [`FileFilter::may_match`] for the parts of one file, whose partition has been judged.
+    pub(crate) fn may_match_parts(&self, stats: &FileStats) -> BooleanBuffer {
+        evaluate::may_match(&self.test, stats)
+    }
 }
 
 impl FileFilter for Skipping {

@@ -89,7 +89,8 @@ impl DeltaWrite {
         }
     }
 
-    /// Prepares to create a table. The commit fails if one exists there by then.
+    /// Prepares to create a table. The commit fails if one exists there by then, or if the folder
+    /// holds somebody's files.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         Ok(Self::new(Transaction::create(table, definition)?, Mode::Create))
     }
@@ -173,6 +174,11 @@ impl DeltaWrite {
     /// Counts what is in this log as read by the statement, beside the scans in the input.
     pub fn with_read_log(self, reads: ReadLog) -> Self {
         Self { reads, ..self }
+    }
+
+    /// Where the table is.
+    pub fn table(&self) -> &TableStore {
+        self.transaction.table()
     }
 
     /// The table that rows are written to.

@@ -54,7 +54,7 @@ pub(super) async fn resolve(
         Removal::None => return Ok(Edits::default()),
         Removal::All => base.files(None).await?,
         Removal::WrittenPartitions => {
-            let filter = Arc::new(InPartitions::of(written, base.schema()));
+            let filter = Arc::new(InPartitions::of(written, base.schema(), job.rules.time_zone()));
             let files = base.files(Some(Arc::clone(&filter) as _)).await?;
             // Skipping keeps a file whose partition values it cannot read. Here that is an error.
             let keep = filter.may_match(&files.stats(filter.columns())?);
@@ -113,14 +113,15 @@ struct InPartitions {
 }
 
 impl InPartitions {
-    fn of(written: &[FileAction], table: &Schema) -> Self {
+    fn of(written: &[FileAction], table: &Schema, time_zone: &str) -> Self {
         let partitions = written.iter().map(|action| {
             let values = table
                 .partition_fields()
                 .map(|field| action.file().partition_value(field.physical_name(table.mapping())));
             values.map(|value| value.map(str::to_owned)).collect()
         });
-        Self { columns: table.partition_leaves(), partitions: partitions.collect() }
+        let columns = table.partition_leaves().into_iter().map(|leaf| leaf.in_time_zone(time_zone));
+        Self { columns: columns.collect(), partitions: partitions.collect() }
     }
 }
 

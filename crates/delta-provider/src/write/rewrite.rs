@@ -195,15 +195,25 @@ async fn copy(
     )?;
     let mut open = open.take_if(|_| groups.len() == 1);
     let kind = if change.is_some() { FileKind::Changes } else { FileKind::Data };
+    let local_times = |index: usize| {
+        files.get(index).map(|file| file.local_times(base.schema(), job.rules.time_zone()))
+    };
     let copies = groups.into_iter().map(|group| {
+        let mut by_times = BTreeMap::<_, Vec<_>>::new();
+        for index in group {
+            by_times.entry(local_times(index).unwrap_or_default()).or_default().push(index);
+        }
         let (job, scan, context, open) =
             (Arc::clone(job), scan.clone(), Arc::clone(context), open.take());
         async move {
             let mut writer =
                 open.unwrap_or_else(|| TableWriter::new(&job, kind, &context).keeping_row_ids());
-            let mut rows = scan.read(&group)?;
-            while let Some(batch) = rows.next().await? {
-                writer.write(&job.rules.conform_stored(&batch)?, change).await?;
+            for (times, group) in by_times {
+                writer.keep_local_times(&times);
+                let mut rows = scan.read(&group)?;
+                while let Some(batch) = rows.next().await? {
+                    writer.write(&job.rules.conform_stored(&batch)?, change).await?;
+                }
             }
             writer.finish().await
         }

@@ -10,7 +10,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use delta_log::{FileAction, FileKind, Transaction, format_partition_value};
+use delta_log::{FileAction, FileKind, LocalTimes, Transaction, format_partition_value};
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
@@ -57,7 +57,10 @@ pub(super) struct TableWriter {
     reservation: MemoryReservation,
     /// Partitions are numbered in the order of their first rows.
     partitions: Vec<PartitionValues>,
-    numbers: HashMap<Box<[u8]>, u32>,
+    numbers: HashMap<PartitionValues, u32>,
+    /// The same by the encoded values, for rows with the current `local_times`.
+    encoded_numbers: HashMap<Box<[u8]>, u32>,
+    local_times: LocalTimes,
     open: BTreeMap<u32, DataFileWriter>,
     waiting: Waiting,
     spilled: Spilled,
@@ -84,6 +87,8 @@ impl TableWriter {
                 .register(context.memory_pool()),
             partitions: Vec::new(),
             numbers: HashMap::new(),
+            encoded_numbers: HashMap::new(),
+            local_times: LocalTimes::default(),
             open: BTreeMap::new(),
             waiting: Waiting::default(),
             spilled: Spilled::default(),
@@ -103,6 +108,14 @@ impl TableWriter {
     /// Starts new files at another size than the table's target.
     pub(super) fn with_file_size(self, file_size: u64) -> Self {
         Self { file_size, ..self }
+    }
+
+    /// Says that the next rows come from files with these partition values, which keep their text.
+    pub(super) fn keep_local_times(&mut self, times: &LocalTimes) {
+        if self.local_times != *times {
+            self.local_times = times.clone();
+            self.encoded_numbers.clear();
+        }
     }
 
     /// Takes rows with exactly the table's columns, and for the change data feed their change.
@@ -151,15 +164,19 @@ impl TableWriter {
         let mut numbers: Vec<u32> = Vec::with_capacity(encoded.num_rows());
         for (row, key) in encoded.iter().enumerate() {
             let repeated = numbers.last().filter(|_| encoded.row(row - 1) == key);
-            let number = match repeated.or_else(|| self.numbers.get(key.data())) {
+            let number = match repeated.or_else(|| self.encoded_numbers.get(key.data())) {
                 Some(number) => *number,
                 None => {
                     let columns = self.transaction.state().schema().partition_fields().zip(keys);
                     let values = columns
                         .map(|(field, values)| format_partition_value(field.name(), values, row));
-                    let number = self.partitions.len() as u32;
-                    self.partitions.push(values.collect::<Result<_, _>>()?);
-                    self.numbers.insert(key.data().into(), number);
+                    let mut values = values.collect::<Result<PartitionValues, _>>()?;
+                    self.local_times.restore_text(&mut values);
+                    let number = *self.numbers.entry(values).or_insert_with_key(|values| {
+                        self.partitions.push(values.clone());
+                        self.partitions.len() as u32 - 1
+                    });
+                    self.encoded_numbers.insert(key.data().into(), number);
                     number
                 }
             };

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float32Array, Float64Array, StringArray};
 use arrow::datatypes::{DataType, Field, TimeUnit};
+use delta_provider::delta_log::{
+    self, Changes, ColumnPosition, Operation, Snapshot, TableChange, TableStore, Transaction,
+};
 use parquet::data_type::{Int32Type, Int96, Int96Type};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
@@ -14,7 +17,9 @@ use parquet::schema::parser::parse_message_type;
 use parquet_variant_compute::{json_to_variant, shred_variant, variant_to_json};
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, batch, field, from_json, metadata, protocol, struct_of, with};
+use crate::fixture::{
+    Fixture, assert_mentions, batch, field, from_json, metadata, protocol, struct_of, with,
+};
 
 fn plain(columns: &[Value]) -> Fixture {
     Fixture::new(&[
@@ -294,4 +299,32 @@ async fn variants_read_alike_shredded_or_not() {
         assert_eq!(read[0].column(0).as_struct().num_columns(), 2);
         assert_eq!(variant_to_json(read[0].column(0)).unwrap().to_data(), texts.to_data());
     }
+}
+
+#[tokio::test]
+async fn a_change_of_schema_keeps_what_was_not_understood() {
+    let stored = struct_of(&[field("size", "integer")]);
+    let vector = json!({"type": "udt", "class": "VectorUDT", "sqlType": stored});
+    let list = json!({"type": "array", "elementType": vector, "containsNull": true, "note": 1});
+    let mut fields = [field("one", vector), field("many", list), field("code", "varchar(3)")];
+    fields[2]["origin"] = "elsewhere".into();
+    let table = Fixture::new(&[protocol(&[]), metadata(&fields, &[], json!({}))]);
+    let base = Snapshot::latest(&TableStore::local(table.root()).unwrap()).await.unwrap();
+    let add = |parent: &[&str]| {
+        let parent = parent.iter().map(|name| (*name).to_owned()).collect();
+        let label = delta_log::Field::new("label", delta_log::DataType::Double);
+        TableChange::AddColumn(parent, label, ColumnPosition::Last)
+    };
+    let mapped = TableChange::SetProperty("delta.columnMapping.mode".to_owned(), "name".to_owned());
+    let altered = Transaction::new(&base).unwrap().alter([add(&[]), mapped]).unwrap();
+    altered.commit(&Operation::new("ADD COLUMNS"), &Changes::default()).await.unwrap();
+
+    let latest = base.refresh().await.unwrap();
+    let written = serde_json::to_value(&latest.schema().fields()[..3]).unwrap();
+    for (index, field) in fields.iter().enumerate() {
+        assert_eq!(written[index]["type"], field["type"]);
+        assert_eq!(written[index]["origin"], field["origin"]);
+    }
+    let refusal = Transaction::new(&latest).unwrap().alter([add(&["one"])]).unwrap_err();
+    assert_mentions(&refusal, &["`one` has a user-defined type"]);
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 use delta_provider::delta_log::{
-    Changes, DataType, Field, Operation, Snapshot, TableChange, TableDefinition, Transaction,
+    Changes, DataType, Downgrade, Field, Operation, Snapshot, TableChange, TableDefinition,
+    Transaction,
 };
 use delta_provider::{DeltaDml, DeltaTable, DeltaWrite, ReadLog, Result, WriteReport};
 use object_store::memory::InMemory;
@@ -113,6 +114,12 @@ async fn the_loser_fails_only_where_the_order_matters() {
             "SET delta.feature.v2Checkpoint: supported",
             ["protocol"; 2],
         ),
+        // The loser's files lack the partition column that the protocol now promises.
+        (
+            "SET delta.feature.materializePartitionColumns: supported",
+            "APPEND: VALUES (8, 1)",
+            ["protocol"; 2],
+        ),
         ("ONCE job: VALUES (9, 1)", "ONCE job: VALUES (9, 1)", [SAME_APP, SAME_APP]),
         ("ONCE job: VALUES (9, 1)", "ONCE other: VALUES (9, 1)", ["", ""]),
     ] {
@@ -132,6 +139,17 @@ async fn the_loser_fails_only_where_the_order_matters() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_write_fails_if_a_feature_is_dropped_meanwhile() {
+    let base = table("Serializable").await;
+    run(&base, "SET delta.feature.checkConstraints: supported").await.unwrap();
+    let base = base.refresh().await.unwrap();
+    let constraint = TableChange::AddConstraint("positive".to_owned(), "n > 0".to_owned());
+    let write = DeltaWrite::append(&base).unwrap().alter([constraint]).unwrap();
+    Downgrade::new(&base, "checkConstraints", false).unwrap().finish(&base).await.unwrap();
+    assert_mentions(&write.execute_empty().await.unwrap_err(), &["changed the table's protocol"]);
 }
 
 #[tokio::test]

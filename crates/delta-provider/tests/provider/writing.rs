@@ -192,3 +192,13 @@ async fn a_writer_feature_that_is_lacking_blocks_writes_and_checkpoints_but_not_
     assert!(error.to_string().contains("`fromTheFuture`"));
     assert_eq!(table.all_ids().await, "");
 }
+
+#[tokio::test]
+async fn a_new_table_does_not_take_over_a_folder() {
+    let folder = Fixture::empty();
+    folder.ids("p=1/theirs.parquet", [1]);
+    let store = DeltaTable::builder(folder.location()).table_store().unwrap();
+    let write = DeltaWrite::create(store.clone(), numbers()).unwrap();
+    assert_mentions(&write.execute_empty().await.unwrap_err(), &["holds `p=1/theirs.parquet`"]);
+    assert!(!store.has_log().await.unwrap());
+}

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use delta_log::{FileList, Snapshot};
+use delta_log::{DataFile, FileList, LocalTimes, Snapshot};
 use roaring::RoaringTreemap;
 
 use crate::error::{Error, Result};
@@ -45,6 +45,11 @@ struct Scans {
 
 fn unknown_row() -> Error {
     Error::InvalidInput("the rows to change do not come from RowChange::rows".to_owned())
+}
+
+fn numbered_file(lists: &BTreeMap<usize, FileList>, number: usize) -> Result<DataFile<'_>> {
+    let list = lists.range(..=number).next_back();
+    list.and_then(|(first, list)| list.get(number - first)).ok_or_else(unknown_row)
 }
 
 impl Target {
@@ -85,9 +90,12 @@ impl Target {
 
     pub(super) fn canonical_number(&self, number: usize) -> Result<usize> {
         let Scans { lists, canonical, .. } = &mut *self.scans();
-        let file =
-            lists.range(..=number).next_back().and_then(|(first, list)| list.get(number - first));
-        Ok(*canonical.entry(file.ok_or_else(unknown_row)?.path().to_owned()).or_insert(number))
+        Ok(*canonical.entry(numbered_file(lists, number)?.path().to_owned()).or_insert(number))
+    }
+
+    pub(super) fn local_times(&self, number: usize, time_zone: &str) -> Result<LocalTimes> {
+        let scans = self.scans();
+        Ok(numbered_file(&scans.lists, number)?.local_times(self.snapshot.schema(), time_zone))
     }
 
     /// Makes later scans leave these rows out.

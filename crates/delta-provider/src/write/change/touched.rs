@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_null_array};
-use arrow::compute::{filter_record_batch, is_null};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{filter_record_batch, is_null, take_record_batch};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use delta_log::FileKind;
+use delta_log::{FileKind, LocalTimes};
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 
@@ -79,10 +79,43 @@ impl<'a> Progress<'a> {
         while let Some(batch) = batches.try_next().await? {
             self.mark(&batch, matches)?;
             if self.values.writes_rows() {
-                self.write(&batch).await?;
+                for (times, rows) in self.by_local_times(batch)? {
+                    self.data.keep_local_times(&times);
+                    if let Some(feed) = &mut self.feed {
+                        feed.keep_local_times(&times);
+                    }
+                    self.write(&rows).await?;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Splits rows by the times without a zone that their files have as partition values.
+    fn by_local_times(&self, batch: RecordBatch) -> Result<Vec<(LocalTimes, RecordBatch)>> {
+        let mut partitions = self.target.snapshot().schema().partition_fields();
+        if !partitions.any(|field| *field.data_type() == delta_log::DataType::Timestamp) {
+            return Ok(vec![(LocalTimes::default(), batch)]);
+        }
+        let mut by_file = BTreeMap::<_, Vec<u32>>::new();
+        for (row, id) in (0..).zip(batch.column(ROW_ID_COLUMN).as_primitive::<Int64Type>()) {
+            by_file.entry(id.map(|id| split_row_id(id).0)).or_default().push(row);
+        }
+        let mut by_times = BTreeMap::<_, Vec<u32>>::new();
+        for (number, rows) in by_file {
+            let times = match number {
+                Some(number) => self.target.local_times(number, self.job.rules.time_zone())?,
+                None => LocalTimes::default(),
+            };
+            by_times.entry(times).or_default().extend(rows);
+        }
+        if by_times.len() == 1 {
+            return Ok(by_times.into_keys().zip([batch]).collect());
+        }
+        let parts = by_times
+            .into_iter()
+            .map(|(times, rows)| Ok((times, take_record_batch(&batch, &UInt32Array::from(rows))?)));
+        parts.collect()
     }
 
     fn mark(&mut self, batch: &RecordBatch, matches: Matches) -> Result<()> {

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::utils::collect_columns;
-use delta_log::{FileAction, FileKind, FileList, Layout, Operation, Snapshot, Transaction};
+use delta_log::{
+    FileAction, FileKind, FileList, Layout, LocalTimes, Operation, Snapshot, Transaction,
+};
 use serde_json::json;
 
 use super::basic_sql::BasicSql;
@@ -139,7 +141,7 @@ impl DeltaOptimize {
     /// Also returns the number of partitions.
     fn groups(&self, files: &FileList) -> Result<(Vec<Vec<Candidate>>, usize)> {
         let target = self.snapshot.metadata().properties.target_file_size();
-        let partitions = selection::by_partition(&self.snapshot, files)?;
+        let partitions = selection::by_partition(&self.snapshot, files, self.compiler.time_zone())?;
         let count = partitions.len();
         Ok((
             partitions
@@ -221,6 +223,7 @@ impl DeltaOptimize {
             scan: scan((0..schema.fields().len()).collect())?,
             key_scan: scan(keys.into_iter().collect())?,
             readers: config.target_partitions().div_ceil(groups.len().max(1)).max(1),
+            local_times: LocalTimes::default(),
             context: Arc::clone(&context),
         };
         let tasks = groups.into_iter().map(|group| work.clone().run(group));
@@ -280,6 +283,8 @@ struct Work {
     key_scan: FileScan,
     /// How many tasks read for one group.
     readers: usize,
+    /// The same for all files of one group.
+    local_times: LocalTimes,
     context: Arc<TaskContext>,
 }
 
@@ -289,10 +294,13 @@ impl Work {
     }
 
     fn writer(&self) -> TableWriter {
-        TableWriter::new(&self.job, FileKind::Data, &self.context).keeping_row_ids()
+        let mut writer = TableWriter::new(&self.job, FileKind::Data, &self.context);
+        writer.keep_local_times(&self.local_times);
+        writer.keeping_row_ids()
     }
 
-    async fn run(self, group: Vec<Candidate>) -> Result<Vec<FileAction>> {
+    async fn run(mut self, group: Vec<Candidate>) -> Result<Vec<FileAction>> {
+        self.local_times = group.first().map(|file| file.local_times.clone()).unwrap_or_default();
         let mut layout = Layout::default();
         let (written, full) = if self.goal.keys().is_empty() {
             let written = packing::rewrite(&self, group).await?;

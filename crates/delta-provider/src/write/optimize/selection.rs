@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use delta_log::{ColumnStats, FileList, Layout, Snapshot, format_partition_value};
+use delta_log::{ColumnStats, FileList, Layout, LocalTimes, Snapshot, format_partition_value};
 
 use crate::error::Result;
 use crate::write::data_file::PartitionValues;
@@ -48,17 +48,23 @@ pub(super) struct Candidate {
     pub bytes: u64,
     pub rows: Option<u64>,
     pub is_small: bool,
+    pub local_times: LocalTimes,
     has_vector: bool,
     /// It has many deleted rows, or no statistics.
     is_worn: bool,
     layout: Layout,
 }
 
-pub(super) fn by_partition(snapshot: &Snapshot, files: &FileList) -> Result<Vec<Vec<Candidate>>> {
+/// A time without a zone is in a partition apart from every instant, since readers disagree on it.
+pub(super) fn by_partition(
+    snapshot: &Snapshot,
+    files: &FileList,
+    time_zone: &str,
+) -> Result<Vec<Vec<Candidate>>> {
     let target = snapshot.metadata().properties.target_file_size();
     let stats = files.stats(&snapshot.schema().partition_leaves())?;
     let lack_statistics = files.lack_statistics(snapshot.state())?;
-    let mut partitions = BTreeMap::<PartitionValues, Vec<_>>::new();
+    let mut partitions = BTreeMap::<(PartitionValues, LocalTimes), Vec<_>>::new();
     for (index, (file, stored)) in files.iter().zip(stats.num_records()).enumerate() {
         let values = stats.columns().iter().map(|column| match column {
             ColumnStats::Value(values) => format_partition_value("", values, index),
@@ -68,8 +74,11 @@ pub(super) fn by_partition(snapshot: &Snapshot, files: &FileList) -> Result<Vec<
             .filter(|rows| *rows > 0)
             .map_or(0.0, |rows| file.deleted_rows() as f64 / rows as f64);
         let layout = file.layout();
-        partitions.entry(values.collect::<Result<_, _>>()?).or_default().push(Candidate {
+        let local_times = file.local_times(snapshot.schema(), time_zone);
+        let key = (values.collect::<Result<_, _>>()?, local_times.clone());
+        partitions.entry(key).or_default().push(Candidate {
             index,
+            local_times,
             bytes: (file.size() as f64 * (1.0 - deleted)) as u64,
             rows: stored
                 .map(|rows| rows.saturating_sub(file.deleted_rows()).max(0).cast_unsigned()),

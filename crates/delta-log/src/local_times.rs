@@ -1,0 +1,104 @@
+//! Partition values of the type TIMESTAMP that name no zone, as older releases of Spark log them.
+//!
+//! Each reader takes such a value in the zone of its own session. A rewrite has to keep the text,
+//! since logging the instant would move the rows for the readers in all other zones.
+
+use std::sync::Arc;
+
+use arrow::array::TimestampMicrosecondArray;
+use arrow::array::timezone::Tz;
+use chrono::{DateTime, Offset, TimeDelta, TimeZone};
+
+use crate::file_list::DataFile;
+use crate::schema::{DataType, Schema};
+use crate::values::{format_partition_value, parse_timestamp};
+
+/// How a partition column's times without a zone are read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) enum Zone {
+    #[default]
+    Utc,
+    Named(Arc<str>),
+    /// They are NULL, since the writer's zone is unknown.
+    Unknown,
+}
+
+fn names_a_zone(text: &str) -> bool {
+    let is_of_zone = |character: char| character.is_alphabetic() || "+-".contains(character);
+    text.split_once([' ', 'T']).is_some_and(|(_, time)| time.contains(is_of_zone))
+}
+
+/// As in Spark, a time that occurs twice is the earlier one, and a skipped time moves forward.
+fn instant(local_micros: i64, zone: Tz) -> Option<i64> {
+    let local = DateTime::from_timestamp_micros(local_micros)?.naive_utc();
+    let offset = match zone.offset_from_local_datetime(&local).earliest() {
+        Some(offset) => offset,
+        None => zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?),
+    };
+    local_micros.checked_sub(i64::from(offset.fix().local_minus_utc()) * 1_000_000)
+}
+
+impl Zone {
+    /// Corrects `times`, which are `texts` read as UTC.
+    pub(crate) fn apply<'a>(
+        &self,
+        times: &TimestampMicrosecondArray,
+        texts: impl Iterator<Item = Option<&'a str>>,
+    ) -> TimestampMicrosecondArray {
+        let zone = match self {
+            Self::Utc => return times.clone(),
+            Self::Named(name) => name.parse::<Tz>().ok(),
+            Self::Unknown => None,
+        };
+        let instants = times
+            .iter()
+            .zip(texts)
+            .map(|(time, text)| if names_a_zone(text?) { time } else { instant(time?, zone?) });
+        instants.collect::<TimestampMicrosecondArray>().with_timezone("UTC")
+    }
+}
+
+/// The partition values of one file that are times without a zone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LocalTimes(Vec<LocalTime>);
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct LocalTime {
+    /// The column's position in partitioning order.
+    column: usize,
+    /// What a writer would log for the value that was read.
+    formatted: String,
+    text: String,
+}
+
+impl LocalTimes {
+    /// Gives the formatted partition values of the file's rows their logged text back, unless they
+    /// have changed.
+    pub fn restore_text(&self, partition: &mut [Option<String>]) {
+        for time in &self.0 {
+            if let Some(Some(value)) = partition.get_mut(time.column)
+                && *value == time.formatted
+            {
+                value.clone_from(&time.text);
+            }
+        }
+    }
+}
+
+impl DataFile<'_> {
+    /// The times without a zone among its partition values, as read in `time_zone`.
+    pub fn local_times(&self, schema: &Schema, time_zone: &str) -> LocalTimes {
+        let columns = schema.partition_fields().enumerate();
+        let columns = columns.filter(|(_, field)| *field.data_type() == DataType::Timestamp);
+        let times = columns.filter_map(|(column, field)| {
+            let name = field.physical_name(schema.mapping());
+            let text = self.batch.partition_value(name, self.row)?;
+            let local = parse_timestamp(text).filter(|_| !names_a_zone(text))?;
+            let read = vec![instant(local, time_zone.parse().ok()?)?];
+            let read = TimestampMicrosecondArray::from(read).with_timezone("UTC");
+            let formatted = format_partition_value(name, &read, 0).ok()??;
+            Some(LocalTime { column, formatted, text: text.to_owned() })
+        });
+        LocalTimes(times.collect())
+    }
+}
