@@ -39,6 +39,7 @@ mod spark;
 mod storage;
 mod syntax;
 mod text;
+mod unoptimized;
 mod variant;
 mod warehouse;
 

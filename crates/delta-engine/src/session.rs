@@ -54,6 +54,7 @@ pub struct SessionBuilder {
     threads: Option<NonZeroUsize>,
     variables: BTreeMap<String, String>,
     distributor: Option<Arc<dyn Distributor>>,
+    is_optimized: bool,
 }
 
 impl SessionBuilder {
@@ -80,6 +81,13 @@ impl SessionBuilder {
     #[doc(hidden)]
     pub fn with_distributor(mut self, distributor: Arc<dyn Distributor>) -> Self {
         self.distributor = Some(distributor);
+        self
+    }
+
+    /// Runs plans as they are written, on one partition. Tests compare results with such a session's.
+    #[doc(hidden)]
+    pub fn without_optimizations(mut self) -> Self {
+        self.is_optimized = false;
         self
     }
 
@@ -111,8 +119,11 @@ impl SessionBuilder {
         let mut state = state
             .with_default_features()
             .with_optimizer_rules(optimizer::rules())
-            .with_physical_optimizer_rules(physical_rules)
-            .build();
+            .with_physical_optimizer_rules(physical_rules);
+        if !self.is_optimized {
+            state = crate::unoptimized::strip(state)?;
+        }
+        let mut state = state.build();
         delta_exec::functions::register(&mut state)?;
         spark::register_functions(&mut state)?;
         let location = self
@@ -143,6 +154,7 @@ impl Session {
             threads: None,
             variables: BTreeMap::new(),
             distributor: None,
+            is_optimized: true,
         }
     }
 

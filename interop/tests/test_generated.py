@@ -1,0 +1,63 @@
+"""Generated statements give the same answers as in DuckDB and Spark.
+
+`delta-generate` makes, judges and shrinks the statements. These tests only answer its lines of SQL.
+"""
+
+import json
+import os
+import subprocess
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+
+from harness.engines import TIMEOUT_SECONDS
+
+
+def as_text(value):
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
+
+
+def compare(engine, execute, *options):
+    """`execute` gives the rows of a statement. Options in GENERATE_OPTIONS override the others."""
+    generator = Path(os.environ["DELTA_SQL"]).with_name("delta-generate")
+    command = [generator, "--against", engine, *options, *os.environ.get("GENERATE_OPTIONS", "").split()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as run:
+        for sql in run.stdout:
+            try:
+                reply = {"rows": [[as_text(value) for value in row] for row in execute(sql)]}
+            except Exception as error:
+                reply = {"error": str(error).strip()}
+            print(json.dumps(reply), file=run.stdin, flush=True)
+        assert run.wait(TIMEOUT_SECONDS) == 0, "delta-generate wrote its report to standard error"
+
+
+def test_duckdb_gives_the_same_answers():
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config={**offline, "threads": 1}) as connection:
+        # Its optimizer has faults of its own.
+        connection.execute("PRAGMA disable_optimizer")
+        compare("duckdb", lambda sql: connection.execute(sql).fetchall(), "--seeds", "100..104")
+
+
+def test_spark_gives_the_same_answers(spark):
+    def execute(sql):
+        result = spark.session.sql(sql)
+        columns = result.toArrow().columns if result.columns else []
+        return zip(*(column.to_pylist() for column in columns), strict=True)
+
+    # Parquet's filters order NaN and the two zeros differently than Spark's operators do.
+    spark.sql("SET spark.sql.parquet.filterPushdown = false")
+    try:
+        # Spark takes about a second for a statement, and refuses many kinds of subqueries.
+        options = "--seeds 200..201 --statements 30 --max-refused 50 --max-shrinks 100"
+        compare("spark", execute, *options.split())
+    finally:
+        spark.sql("RESET spark.sql.parquet.filterPushdown")

@@ -1,0 +1,141 @@
+//! Runs SQL in this process, or in the program at the other end of standard input and output.
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use delta_engine::{ErrorKind, Output, Session, to_text};
+use serde::Deserialize;
+use tempfile::TempDir;
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+
+/// Generated statements take milliseconds, so one that takes this long hangs.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Values as text. `None` is NULL.
+pub(crate) type Rows = Vec<Vec<Option<String>>>;
+
+pub(crate) struct Reply {
+    /// A change gives one row, which starts with the number of rows that it affected.
+    pub(crate) rows: Rows,
+    /// The statement that takes a change back, if the engine names one.
+    pub(crate) undo: Option<String>,
+}
+
+/// Why a statement has no result.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Fault {
+    /// The engine says that it does not support the statement.
+    Refusal(String),
+    Error(String),
+    /// A panic or a timeout. The engine cannot be used any more.
+    Crash(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refusal(message) => write!(f, "refusal: {message}"),
+            Self::Error(message) => write!(f, "error: {message}"),
+            Self::Crash(message) => write!(f, "crash: {message}"),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<delta_engine::Error> for Fault {
+    fn from(error: delta_engine::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unsupported => Self::Refusal(error.to_string()),
+            _ => Self::Error(error.to_string()),
+        }
+    }
+}
+
+pub(crate) enum Engine {
+    Local { session: Arc<Mutex<Session>>, runtime: Handle, _warehouse: TempDir },
+    Peer,
+}
+
+impl Engine {
+    /// A session on a new, empty warehouse.
+    pub(crate) fn local(runtime: &Handle, is_optimized: bool) -> Result<Self, Fault> {
+        let warehouse = tempfile::tempdir().map_err(|error| Fault::Error(error.to_string()))?;
+        let builder = Session::builder(warehouse.path());
+        let builder = if is_optimized { builder } else { builder.without_optimizations() };
+        let session = Arc::new(Mutex::new(builder.build()?));
+        Ok(Self::Local { session, runtime: runtime.clone(), _warehouse: warehouse })
+    }
+
+    pub(crate) fn run(&self, sql: &str) -> Result<Reply, Fault> {
+        let Self::Local { session, runtime, .. } = self else { return ask_peer(sql) };
+        let session = Arc::clone(session);
+        let sql = sql.to_owned();
+        let task = runtime.spawn(async move { execute(&mut *session.lock().await, &sql).await });
+        let abort = task.abort_handle();
+        // This thread keeps the time, since a statement that hangs may block the runtime's timer.
+        let (sender, receiver) = mpsc::channel();
+        runtime.spawn(async move { sender.send(task.await).is_ok() });
+        match receiver.recv_timeout(TIMEOUT) {
+            Ok(Ok(reply)) => Ok(reply?),
+            Ok(Err(panic)) => Err(Fault::Crash(panic.to_string())),
+            Err(_) => {
+                abort.abort();
+                Err(Fault::Crash(format!("no result within {TIMEOUT:?}")))
+            }
+        }
+    }
+
+    pub(crate) fn run_all(&self, script: &[String]) -> Result<(), Fault> {
+        script.iter().try_for_each(|sql| match self.run(sql) {
+            Ok(_) => Ok(()),
+            Err(fault) => Err(Fault::Error(format!("{fault}\nin {sql}"))),
+        })
+    }
+}
+
+async fn execute(session: &mut Session, sql: &str) -> delta_engine::Result<Reply> {
+    let mut reply = Reply { rows: Vec::new(), undo: None };
+    match session.execute(sql).await? {
+        Output::Rows(result) => {
+            for batch in result.collect().await? {
+                let start = reply.rows.len();
+                reply.rows.resize(start + batch.num_rows(), Vec::new());
+                for (values, field) in batch.columns().iter().zip(batch.schema().fields()) {
+                    let texts = to_text(values, field)?;
+                    for (row, text) in reply.rows[start..].iter_mut().zip(&texts) {
+                        row.push(text.map(str::to_owned));
+                    }
+                }
+            }
+        }
+        Output::Done(report) => {
+            reply.rows.push(vec![Some(report.rows.to_string())]);
+            reply.undo = report.undo;
+        }
+        _ => {}
+    }
+    Ok(reply)
+}
+
+/// The line of JSON with which a peer answers a line of SQL.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PeerReply {
+    Rows(Rows),
+    Error(String),
+}
+
+/// Any error of a peer is a refusal, since its faults are not ours.
+fn ask_peer(sql: &str) -> Result<Reply, Fault> {
+    println!("{sql}");
+    let mut line = String::new();
+    std::io::stdin().read_line(&mut line).map_err(|error| Fault::Crash(error.to_string()))?;
+    match serde_json::from_str(&line) {
+        Ok(PeerReply::Rows(rows)) => Ok(Reply { rows, undo: None }),
+        Ok(PeerReply::Error(message)) => Err(Fault::Refusal(message)),
+        Err(error) => Err(Fault::Crash(format!("the peer did not answer in JSON: {error}"))),
+    }
+}

@@ -1,0 +1,96 @@
+//! Random statements.
+
+mod changes;
+mod expressions;
+mod queries;
+
+use fastrand::Rng;
+
+use crate::tables::Setup;
+use crate::tree::{Alias, Field, Statement};
+use crate::validity::is_valid;
+
+/// How many tables a statement may read. This bounds the rows of its joins, and so its sums.
+const MAX_TABLES: i32 = 5;
+
+pub(crate) fn chance(rng: &mut Rng, percent: u32) -> bool {
+    rng.u32(..100) < percent
+}
+
+/// `choices` must not be empty.
+pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    // A `usize` would take different random bits on a 32-bit machine.
+    choices[rng.u32(..choices.len() as u32) as usize].clone()
+}
+
+/// A valid statement with one right answer.
+pub(crate) fn statement(rng: &mut Rng, setup: &Setup) -> Statement {
+    loop {
+        let tables_left = pick(rng, &[1, 2, 2, 3, 3, 3, 4, 4, MAX_TABLES]);
+        let mut generator = Generator {
+            rng,
+            setup,
+            ctes: Vec::new(),
+            names: 0,
+            tables_left,
+            tie_breaking_windows_left: 0,
+        };
+        let statement = if generator.chance(20) {
+            generator.change()
+        } else {
+            Statement::Query(generator.outermost_query())
+        };
+        if generator.tables_left >= tables_left - MAX_TABLES && is_valid(&statement, setup) {
+            return statement;
+        }
+    }
+}
+
+/// A common table expression that is in scope.
+#[derive(Clone)]
+struct Cte {
+    number: u32,
+    fields: Vec<Field>,
+    /// How many tables it reads.
+    tables: i32,
+}
+
+struct Generator<'a> {
+    rng: &'a mut Rng,
+    setup: &'a Setup,
+    ctes: Vec<Cte>,
+    /// How many aliases and common table expressions are numbered.
+    names: u32,
+    /// No join, set operation or subquery is started once this is used up.
+    tables_left: i32,
+    /// For the current select list.
+    tie_breaking_windows_left: usize,
+}
+
+impl Generator<'_> {
+    fn chance(&mut self, percent: u32) -> bool {
+        chance(self.rng, percent)
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        pick(self.rng, choices)
+    }
+
+    fn maybe<T>(&mut self, percent: u32, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.chance(percent).then(|| make(self))
+    }
+
+    /// As many values as one of `counts`.
+    fn several<T>(&mut self, counts: &[usize], mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        (0..self.pick(counts)).map(|_| make(self)).collect()
+    }
+
+    fn number(&mut self) -> u32 {
+        self.names += 1;
+        self.names
+    }
+
+    fn alias(&mut self) -> Alias {
+        Some(self.number())
+    }
+}

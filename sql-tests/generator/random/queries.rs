@@ -1,0 +1,285 @@
+//! Random queries.
+//!
+//! Throughout, `types` are those that the result must have, and `outer` the columns that a
+//! subquery may be correlated with.
+
+use super::expressions::Scope;
+use super::{Cte, Generator};
+use crate::forms::{AND, EQUAL};
+use crate::tables::{COLUMNS, ID};
+use crate::tree::{
+    Alias, Body, Expr, Grouping, JoinKind, Joined, Kind, Query, Relation, Select, Source, columns,
+};
+use crate::types::Type;
+use crate::validity::{is_qualified, max_tie_breaking_windows};
+
+const SET_OPERATORS: &[&str] = &[
+    "UNION ALL",
+    "UNION ALL",
+    "UNION ALL",
+    "UNION ALL",
+    "UNION",
+    "UNION",
+    "INTERSECT",
+    "INTERSECT ALL",
+    "EXCEPT",
+    "EXCEPT ALL",
+];
+
+const JOIN_KINDS: &[JoinKind] = {
+    use JoinKind::{Anti, Full, Inner, Left, Right, Semi};
+    &[Inner, Inner, Inner, Inner, Left, Left, Left, Right, Full, Full, Semi, Anti]
+};
+
+/// What a SELECT must do with its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Groups {
+    Any,
+    /// Aggregate them all.
+    Total,
+    /// Group them by its first column.
+    ByFirstColumn,
+}
+
+pub(super) fn select_query(select: Select) -> Query {
+    Query::of(Body::Select(Box::new(select)))
+}
+
+fn all_of(conditions: impl IntoIterator<Item = Option<Expr>>) -> Option<Expr> {
+    conditions.into_iter().flatten().reduce(|left, right| Expr::condition(&AND, left, right))
+}
+
+impl Generator<'_> {
+    pub(super) fn outermost_query(&mut self) -> Query {
+        let mut query = self.query(None, &[]);
+        if query.order.is_empty() && self.chance(40) {
+            self.sort(&mut query, &[]);
+            query.order.truncate(self.pick(&[1, 2, usize::MAX]));
+        }
+        query
+    }
+
+    pub(super) fn query(&mut self, types: Option<&[Type]>, outer: &[Expr]) -> Query {
+        let defined = self.ctes.len();
+        let with = (self.tables_left > 1 && self.chance(8)).then(|| self.cte(outer));
+        let (mut query, input) = if self.tables_left > 1 && self.chance(14) {
+            (self.set_operation(types, outer), Vec::new())
+        } else {
+            let (select, input) = self.select(types, Groups::Any, outer);
+            let shows_input = !select.is_distinct && select.grouping.is_none();
+            (select_query(select), if shows_input { input } else { Vec::new() })
+        };
+        query.with = with;
+        self.ctes.truncate(defined);
+        if self.chance(18) {
+            self.sort(&mut query, &input);
+            query.limit = self.maybe(75, |this| this.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 5, 5, 20]));
+            query.offset = self.maybe(35, |this| this.pick(&[0, 1, 1, 2, 3]));
+        }
+        query
+    }
+
+    /// A query of one column and at most one row.
+    pub(super) fn single_value(&mut self, ty: Type, outer: &[Expr]) -> Query {
+        if self.chance(65) {
+            return select_query(self.select(Some(&[ty]), Groups::Total, outer).0);
+        }
+        if self.chance(65) {
+            let mut query = self.query(Some(&[ty]), outer);
+            if query.order.is_empty() {
+                self.sort(&mut query, &[]);
+            }
+            return Query { limit: Some(1), ..query };
+        }
+        let alias = self.alias();
+        let (relation, input) = self.table(alias);
+        let wanted = self.column(Type::Int, outer).unwrap_or_else(|| self.literal(Type::Int));
+        let item = self.expr(ty, 1, Scope::of(&input));
+        select_query(Select {
+            items: self.named(vec![item]),
+            from: vec![Joined { kind: JoinKind::Inner, relation, on: None }],
+            filter: Some(Expr::condition(&EQUAL, Expr::column(alias, (ID, Type::Int)), wanted)),
+            ..Select::default()
+        })
+    }
+
+    fn cte(&mut self, outer: &[Expr]) -> (u32, Box<Query>) {
+        let before = self.tables_left;
+        let outer = if self.chance(40) { outer } else { &[] };
+        let query = self.query(None, outer);
+        // Its tables count each time that it is used.
+        let tables = before - std::mem::replace(&mut self.tables_left, before);
+        let number = self.number();
+        self.ctes.push(Cte { number, fields: query.fields(), tables });
+        (number, Box::new(query))
+    }
+
+    fn set_operation(&mut self, types: Option<&[Type]>, outer: &[Expr]) -> Query {
+        // One table is kept for the right side.
+        self.tables_left -= 1;
+        let left = self.query(types, outer);
+        self.tables_left += 1;
+        let types: Vec<_> = left.fields().into_iter().map(|(_, ty)| ty).collect();
+        let right = self.query(Some(&types), outer);
+        Query::of(Body::SetOperation(self.pick(SET_OPERATORS), Box::new(left), Box::new(right)))
+    }
+
+    /// Sorts by all columns of the result, and sometimes first by one of the input.
+    fn sort(&mut self, query: &mut Query, input: &[Expr]) {
+        let mut keys = columns(None, &query.fields());
+        self.rng.shuffle(&mut keys);
+        if input.iter().any(is_qualified) && self.chance(30) {
+            keys.insert(0, self.pick(input));
+        }
+        query.order = keys.into_iter().map(|key| self.sort_key(key)).collect();
+    }
+
+    /// Also returns the columns of its FROM.
+    pub(super) fn select(
+        &mut self,
+        types: Option<&[Type]>,
+        groups: Groups,
+        outer: &[Expr],
+    ) -> (Select, Vec<Expr>) {
+        let is_grouped = groups != Groups::Any || self.chance(25);
+        let mut select = Select { is_distinct: self.chance(10), ..Select::default() };
+        let mut input = Vec::new();
+        if is_grouped || self.chance(96) {
+            (select.from, input) = self.joins(is_grouped, outer);
+            select.filter = self.filter(&select, &input, outer);
+        }
+        let mut scope = Scope { outer, subqueries: 12, ..Scope::of(&input) };
+        let mut grouping = is_grouped.then(|| self.grouping(groups, &input));
+        let keys = grouping.as_ref().map(|grouping| grouping.keys.clone()).unwrap_or_default();
+        if let Some(grouping) = &mut grouping {
+            scope = Scope { local: &keys, aggregated: Some(&input), ..scope };
+            grouping.having = self.maybe(25, |this| this.condition(scope));
+        }
+        select.grouping = grouping;
+        if !input.is_empty() && self.chance(15) {
+            scope.windows = 45;
+        }
+
+        let allowed = max_tie_breaking_windows(&select);
+        let around = std::mem::replace(&mut self.tie_breaking_windows_left, allowed);
+        let mut items = match types {
+            Some(types) => types.iter().map(|ty| self.item(Some(*ty), scope)).collect(),
+            None => self.several(&[1, 2, 2, 3, 3, 4], |this| this.item(None, scope)),
+        };
+        self.tie_breaking_windows_left = around;
+        if groups == Groups::ByFirstColumn {
+            items.splice(..0, keys.clone());
+        } else if is_grouped && keys.is_empty() && !items[0].contains(&Expr::is_aggregate) {
+            items[0] = self.aggregate(items[0].ty, Scope::of(&input));
+        }
+        select.items = self.named(items);
+        (select, input)
+    }
+
+    fn item(&mut self, ty: Option<Type>, scope: Scope) -> Expr {
+        if ty.is_none() && !scope.local.is_empty() && self.chance(35) {
+            return self.pick(scope.local);
+        }
+        let ty =
+            ty.unwrap_or_else(|| if self.chance(12) { Type::Bool } else { self.any_type(scope) });
+        let depth = self.pick(&[0, 0, 1, 1, 2]);
+        self.expr(ty, depth, scope)
+    }
+
+    /// A column mostly keeps its name. Other items take those of columns, to hide them.
+    fn named(&mut self, exprs: Vec<Expr>) -> Vec<(&'static str, Expr)> {
+        let mut free: Vec<_> = COLUMNS[..7].iter().map(|column| column.name).collect();
+        let mut items: Vec<(&'static str, Expr)> = Vec::new();
+        for expr in exprs {
+            let is_taken = |name| items.iter().any(|(taken, _)| *taken == name);
+            let name = match expr.kind {
+                Kind::Column(_, name) if !is_taken(name) && self.chance(75) => name,
+                _ => self.pick(&free),
+            };
+            free.retain(|other| *other != name);
+            items.push((name, expr));
+        }
+        items
+    }
+
+    fn filter(&mut self, select: &Select, input: &[Expr], outer: &[Expr]) -> Option<Expr> {
+        let percent = if outer.is_empty() { 0 } else { 75 };
+        let correlation = self.maybe(percent, |this| this.link(input, outer));
+        let has_cross_join = select.from.iter().skip(1).any(|join| join.on.is_none());
+        let (left, right) = input.split_at(input.len() / 2);
+        let join = self.maybe(if has_cross_join { 70 } else { 0 }, |this| this.link(left, right));
+        let scope = Scope { outer, subqueries: 22, ..Scope::of(input) };
+        let percent = if correlation.is_some() { 20 } else { 42 };
+        all_of([correlation, join, self.maybe(percent, |this| this.condition(scope))])
+    }
+
+    fn grouping(&mut self, groups: Groups, input: &[Expr]) -> Grouping {
+        let counts: &[usize] = match groups {
+            Groups::Any => &[0, 1, 1, 1, 2, 2, 3],
+            Groups::Total => &[0],
+            Groups::ByFirstColumn => &[1],
+        };
+        let mut keys = Vec::new();
+        for _ in 0..self.pick(counts) {
+            let computed = self.maybe(25, |this| this.any_expr(1, Scope::of(input)));
+            let key = computed.filter(|key| key.contains(&Expr::is_column));
+            let key = key.unwrap_or_else(|| self.pick(input));
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        let may_have_sets =
+            groups == Groups::Any && !keys.is_empty() && keys.iter().all(Expr::is_column);
+        let percent = if may_have_sets { 25 } else { 0 };
+        let sets = self.maybe(percent, |this| this.pick(&["ROLLUP", "CUBE"]));
+        Grouping { keys, sets, having: None }
+    }
+
+    /// A FROM clause and its columns.
+    fn joins(&mut self, is_grouped: bool, outer: &[Expr]) -> (Vec<Joined>, Vec<Expr>) {
+        let is_bare = !is_grouped && self.chance(15);
+        let alias = if is_bare { None } else { self.alias() };
+        let (relation, mut input) = self.relation(alias, outer);
+        let mut joins = vec![Joined { kind: JoinKind::Inner, relation, on: None }];
+        while !is_bare && self.tables_left > 0 && self.chance(42) {
+            let alias = self.alias();
+            let (relation, added) = self.relation(alias, outer);
+            let kind = self.pick(JOIN_KINDS);
+            let both = [&input[..], &added].concat();
+            let subqueries = if kind == JoinKind::Inner { 5 } else { 0 };
+            let on = all_of([
+                self.maybe(85, |this| this.link(&input, &added)),
+                self.maybe(8, |this| this.link(&input, &added)),
+                self.maybe(16, |this| this.condition(Scope { subqueries, ..Scope::of(&both) })),
+            ]);
+            let join = Joined { kind, relation, on };
+            if join.is_visible_at(joins.len()) {
+                input = both;
+            }
+            joins.push(join);
+        }
+        (joins, input)
+    }
+
+    fn relation(&mut self, alias: Alias, outer: &[Expr]) -> (Relation, Vec<Expr>) {
+        let (source, fields) = if !self.ctes.is_empty() && self.chance(60) {
+            let Cte { number, fields, tables } = super::pick(self.rng, &self.ctes);
+            self.tables_left -= tables;
+            (Source::Cte(number), fields)
+        } else if self.tables_left > 0 && self.chance(28) {
+            let outer = if self.chance(40) { outer } else { &[] };
+            let query = self.query(None, outer);
+            let fields = query.fields();
+            (Source::Derived(Box::new(query)), fields)
+        } else {
+            return self.table(alias);
+        };
+        (Relation { alias, source }, columns(alias, &fields))
+    }
+
+    pub(super) fn table(&mut self, alias: Alias) -> (Relation, Vec<Expr>) {
+        self.tables_left -= 1;
+        let table = self.pick(&self.setup.tables.iter().collect::<Vec<_>>());
+        (Relation { alias, source: Source::Table(table.name) }, columns(alias, &table.fields()))
+    }
+}

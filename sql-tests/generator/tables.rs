@@ -1,0 +1,197 @@
+//! Random tables and settings, and the statements that make them.
+
+use fastrand::Rng;
+
+use crate::random::{chance, pick};
+use crate::render::{Dialect, list};
+use crate::tree::Field;
+use crate::types::{Type, Value};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Column {
+    pub(crate) name: &'static str,
+    pub(crate) ty: Type,
+    /// What makes any value `{0}` of the type fit the column.
+    pub(crate) fit: &'static str,
+}
+
+/// The first column of every table. It is unique and never NULL.
+pub(crate) const ID: &str = "id";
+/// The only text that may be a partition column. It is never empty, since Delta stores that as NULL.
+const TAG: &str = "tag";
+/// A decimal with more digits than a DOUBLE or a BIGINT holds.
+const WIDE: &str = "w";
+
+/// All tables choose from these, so they share names.
+pub(crate) static COLUMNS: [Column; 12] = [
+    Column { name: ID, ty: Type::Int, fit: "coalesce({0}, 0)" },
+    Column { name: "a", ty: Type::Int, fit: "{0}" },
+    Column { name: "b", ty: Type::Int, fit: "{0}" },
+    Column { name: "n", ty: Type::BigInt, fit: "{0}" },
+    Column { name: "m", ty: Type::Decimal, fit: "{0} % 100000" },
+    Column { name: WIDE, ty: Type::Decimal, fit: "{0}" },
+    Column { name: "x", ty: Type::Double, fit: "{0}" },
+    Column { name: "s", ty: Type::Text, fit: "{0}" },
+    Column { name: TAG, ty: Type::Text, fit: "nullif({0}, '')" },
+    Column { name: "f", ty: Type::Bool, fit: "{0}" },
+    Column { name: "d", ty: Type::Date, fit: "{0}" },
+    Column { name: "ts", ty: Type::Timestamp, fit: "{0}" },
+];
+
+const IDS: [&str; 12] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12"];
+
+/// Each setting with its choices, of which the empty one leaves the default.
+const SETTINGS: &[(&str, &[&str])] = &[
+    ("execution.target_partitions", &["1", "2", "3", "4"]),
+    ("execution.batch_size", &["", "", "1", "2", "5"]),
+    ("optimizer.repartition_file_min_size", &["", "0"]),
+    ("optimizer.hash_join_single_partition_threshold", &["", "", "0"]),
+    ("optimizer.prefer_hash_join", &["", "", "", "", "", "", "", "false"]),
+];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Row {
+    pub(crate) values: Vec<Value>,
+    /// Which INSERT writes it.
+    pub(crate) insert: u8,
+    /// Whether it is deleted again before any generated statement runs.
+    pub(crate) is_deleted: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Table {
+    pub(crate) name: &'static str,
+    pub(crate) columns: Vec<&'static Column>,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) partitioned_by: Vec<&'static str>,
+    pub(crate) has_deletion_vectors: bool,
+    pub(crate) declares_not_null: bool,
+}
+
+/// What the statements of one seed run on.
+#[derive(Debug, Clone)]
+pub(crate) struct Setup {
+    /// SET statements for the session under test.
+    pub(crate) settings: Vec<String>,
+    pub(crate) tables: Vec<Table>,
+}
+
+impl Setup {
+    pub(crate) fn random(rng: &mut Rng) -> Self {
+        let settings = SETTINGS.iter().filter_map(|(key, choices)| {
+            let value = pick(rng, choices);
+            (!value.is_empty()).then(|| format!("SET datafusion.{key} = {value}"))
+        });
+        let settings = settings.collect();
+        Self { settings, tables: ["t", "u", "v"].map(|name| Table::random(name, rng)).into() }
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Option<&Table> {
+        self.tables.iter().find(|table| table.name == name)
+    }
+
+    /// Prepares the session under test.
+    pub(crate) fn script(&self) -> Vec<String> {
+        self.settings.iter().cloned().chain(self.tables.iter().flat_map(Table::script)).collect()
+    }
+}
+
+impl Table {
+    fn random(name: &'static str, rng: &mut Rng) -> Self {
+        let (always, others) = COLUMNS.split_at(2);
+        let columns: Vec<_> =
+            always.iter().chain(others.iter().filter(|_| chance(rng, 50))).collect();
+        let null_percents: Vec<_> =
+            columns.iter().map(|_| pick(rng, &[0, 0, 0, 15, 15, 15, 25, 25, 25, 50, 90])).collect();
+        let count = pick(rng, &[0, 1, 3, 4, 5, 5, 6, 6, 7, 7, 8, 8, 8, 9, 9, 10, 10, 12]);
+        let inserts = rng.usize(1..=3);
+        let deleted_percent = pick(rng, &[0, 15, 30]);
+        let mut ids = IDS[..count].to_vec();
+        if rng.bool() {
+            rng.shuffle(&mut ids);
+        }
+        let mut rows = Vec::new();
+        for (index, id) in ids.into_iter().enumerate() {
+            let values =
+                columns.iter().zip(&null_percents).map(|(column, nulls)| match column.name {
+                    ID => Some(id),
+                    _ if chance(rng, *nulls) => None,
+                    WIDE if chance(rng, 25) => Some("12345678901234567890.12"),
+                    TAG => Some(pick(rng, &["a", "b", "A", "a%"])),
+                    _ => Some(pick(rng, column.ty.values())),
+                });
+            rows.push(Row {
+                values: values.collect(),
+                insert: (index * inserts / count) as u8,
+                is_deleted: chance(rng, deleted_percent),
+            });
+        }
+        let mut partitioned_by: Vec<_> = columns[1..].iter().map(|column| column.name).collect();
+        partitioned_by.retain(|name| *name != "s");
+        rng.shuffle(&mut partitioned_by);
+        partitioned_by.truncate(pick(rng, &[0, 0, 0, 1, 1, 2]));
+        Self {
+            name,
+            columns,
+            rows,
+            partitioned_by,
+            has_deletion_vectors: rng.bool(),
+            declares_not_null: rng.bool(),
+        }
+    }
+
+    pub(crate) fn fields(&self) -> Vec<Field> {
+        self.columns.iter().map(|column| (column.name, column.ty)).collect()
+    }
+
+    /// Makes the table under test, with its partitions, files and deleted rows.
+    pub(crate) fn script(&self) -> Vec<String> {
+        let mut create = format!("CREATE TABLE {}", self.definition(self.declares_not_null));
+        if !self.partitioned_by.is_empty() {
+            create += &format!(" PARTITIONED BY ({})", self.partitioned_by.join(", "));
+        }
+        if self.has_deletion_vectors {
+            create += " TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')";
+        }
+        let mut script = vec![create];
+        let inserts = self.rows.chunk_by(|left, right| left.insert == right.insert);
+        script.extend(inserts.map(|rows| self.insert(rows, Dialect::Ours)));
+        let deleted = self.rows.iter().filter(|row| row.is_deleted);
+        let ids = list(deleted.filter_map(|row| row.values[0]));
+        if !ids.is_empty() {
+            script.push(format!("DELETE FROM {} WHERE {ID} IN ({ids})", self.name));
+        }
+        script
+    }
+
+    /// Makes or resets the reference's table: the same rows, in one file without statistics.
+    pub(crate) fn plain_script(&self, dialect: Dialect) -> Vec<String> {
+        let mut create = format!("CREATE OR REPLACE TABLE {}", self.definition(false));
+        if dialect != Dialect::DuckDb {
+            create += " USING delta TBLPROPERTIES ('delta.dataSkippingNumIndexedCols' = '0')";
+        }
+        let rows: Vec<_> = self.rows.iter().filter(|row| !row.is_deleted).cloned().collect();
+        let insert = (!rows.is_empty()).then(|| self.insert(&rows, dialect));
+        [create].into_iter().chain(insert).collect()
+    }
+
+    fn definition(&self, declares_not_null: bool) -> String {
+        let columns = self.columns.iter().map(|Column { name, ty, .. }| match *name {
+            ID if declares_not_null => format!("{name} INT NOT NULL"),
+            WIDE => format!("{name} DECIMAL(30, 2)"),
+            _ => format!("{name} {}", ty.name()),
+        });
+        format!("{} ({})", self.name, list(columns))
+    }
+
+    fn insert(&self, rows: &[Row], dialect: Dialect) -> String {
+        let rows = rows.iter().map(|row| {
+            let cells = self.columns.iter().zip(&row.values).map(|(column, value)| match value {
+                Some(_) => column.ty.literal(*value, dialect),
+                None => "NULL".to_owned(),
+            });
+            format!("({})", list(cells))
+        });
+        format!("INSERT INTO {} VALUES {}", self.name, list(rows))
+    }
+}

@@ -1,0 +1,229 @@
+//! A generated statement, as a typed tree.
+
+use crate::forms::Form;
+use crate::tables::Column;
+use crate::types::{Type, Value};
+
+/// The number of a relation's alias, which is unique in a statement. The only relation of a simple
+/// SELECT may have none, and its columns are then not qualified.
+pub(crate) type Alias = Option<u32>;
+
+/// A column of a result.
+pub(crate) type Field = (&'static str, Type);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Expr {
+    pub(crate) ty: Type,
+    pub(crate) kind: Kind,
+    pub(crate) args: Vec<Expr>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Kind {
+    Literal(Value),
+    Column(Alias, &'static str),
+    Scalar(&'static Form),
+    /// With the condition of its FILTER.
+    Aggregate(&'static Form, Option<Box<Expr>>),
+    Window(&'static Form, Window),
+    Subquery(&'static Form, Box<Query>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Window {
+    pub(crate) partition: Vec<Expr>,
+    pub(crate) order: Vec<SortKey>,
+    pub(crate) frame: Option<&'static str>,
+    /// Whether the result depends on the order of ties. More sort keys are then written to break them.
+    pub(crate) breaks_ties: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct SortKey {
+    /// In a query's ORDER BY, a column without an alias is one of the result.
+    pub(crate) expr: Expr,
+    pub(crate) is_descending: bool,
+    pub(crate) nulls_first: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Query {
+    /// A common table expression, with the number in its name.
+    pub(crate) with: Option<(u32, Box<Query>)>,
+    pub(crate) body: Body,
+    pub(crate) order: Vec<SortKey>,
+    pub(crate) limit: Option<u32>,
+    pub(crate) offset: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Body {
+    Select(Box<Select>),
+    SetOperation(&'static str, Box<Query>, Box<Query>),
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub(crate) struct Select {
+    pub(crate) is_distinct: bool,
+    pub(crate) items: Vec<(&'static str, Expr)>,
+    pub(crate) from: Vec<Joined>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) grouping: Option<Grouping>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Grouping {
+    pub(crate) keys: Vec<Expr>,
+    /// ROLLUP or CUBE.
+    pub(crate) sets: Option<&'static str>,
+    pub(crate) having: Option<Expr>,
+}
+
+/// A relation, and how it is joined to those before it. The first one's `kind` and `on` are unused.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Joined {
+    pub(crate) kind: JoinKind,
+    pub(crate) relation: Relation,
+    pub(crate) on: Option<Expr>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Relation {
+    pub(crate) alias: Alias,
+    pub(crate) source: Source,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Source {
+    Table(&'static str),
+    Cte(u32),
+    Derived(Box<Query>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Statement {
+    Query(Query),
+    Change { table: &'static str, alias: Alias, change: Change },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Change {
+    Delete(Option<Expr>),
+    Update(Vec<Assignment>, Option<Expr>),
+    Merge(Box<Merge>),
+}
+
+pub(crate) type Assignment = (&'static Column, Expr);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Merge {
+    pub(crate) source: Relation,
+    /// Compares a value of the target with the source's first column, which is unique.
+    pub(crate) key: Expr,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) clauses: Vec<Clause>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Clause {
+    pub(crate) when: When,
+    pub(crate) condition: Option<Expr>,
+    /// Without any, the clause deletes.
+    pub(crate) assignments: Vec<Assignment>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum When {
+    Matched,
+    NotMatched,
+    NotMatchedBySource,
+}
+
+impl Expr {
+    pub(crate) fn literal(ty: Type, value: Value) -> Self {
+        Self { ty, kind: Kind::Literal(value), args: Vec::new() }
+    }
+
+    pub(crate) fn column(alias: Alias, (name, ty): Field) -> Self {
+        Self { ty, kind: Kind::Column(alias, name), args: Vec::new() }
+    }
+
+    pub(crate) fn condition(form: &'static Form, left: Self, right: Self) -> Self {
+        Self { ty: Type::Bool, kind: Kind::Scalar(form), args: vec![left, right] }
+    }
+
+    pub(crate) fn is_column(&self) -> bool {
+        matches!(self.kind, Kind::Column(..))
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        matches!(self.kind, Kind::Literal(_))
+    }
+
+    pub(crate) fn is_aggregate(&self) -> bool {
+        matches!(self.kind, Kind::Aggregate(..))
+    }
+
+    /// Whether this or an argument at any depth passes a test. Subqueries are not entered.
+    pub(crate) fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.args.iter().any(|arg| arg.contains(test))
+    }
+}
+
+/// References to the columns of a relation.
+pub(crate) fn columns(alias: Alias, fields: &[Field]) -> Vec<Expr> {
+    fields.iter().map(|field| Expr::column(alias, *field)).collect()
+}
+
+impl Query {
+    pub(crate) fn of(body: Body) -> Self {
+        Self { with: None, body, order: Vec::new(), limit: None, offset: None }
+    }
+
+    pub(crate) fn fields(&self) -> Vec<Field> {
+        match &self.body {
+            Body::Select(select) => select.items.iter().map(|(name, e)| (*name, e.ty)).collect(),
+            Body::SetOperation(_, left, _) => left.fields(),
+        }
+    }
+
+    /// Whether only equal rows can tie in its order.
+    pub(crate) fn is_totally_ordered(&self) -> bool {
+        let is_key = |column: &Expr| self.order.iter().any(|key| key.expr == *column);
+        columns(None, &self.fields()).iter().all(is_key)
+    }
+
+    /// The positions of the columns whose sequence of values the query fixes.
+    pub(crate) fn ordered_columns(&self) -> Vec<usize> {
+        let columns = columns(None, &self.fields());
+        if self.is_totally_ordered() {
+            return (0..columns.len()).collect();
+        }
+        let position = |key: &SortKey| columns.iter().position(|column| *column == key.expr);
+        self.order.iter().map_while(position).collect()
+    }
+}
+
+impl Select {
+    /// The relations whose columns the clauses after FROM can use.
+    pub(crate) fn visible_relations(&self) -> impl Iterator<Item = &Relation> {
+        let joins = self.from.iter().enumerate();
+        joins.filter(|(index, join)| join.is_visible_at(*index)).map(|(_, join)| &join.relation)
+    }
+}
+
+impl Joined {
+    pub(crate) fn is_visible_at(&self, index: usize) -> bool {
+        index == 0 || !matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
+    }
+}

@@ -1,0 +1,259 @@
+//! Decides whether a statement is valid and has exactly one right answer.
+//!
+//! The generator and the shrinker both propose freely, and keep only what passes here.
+
+use crate::forms::{DISTANCE_FRAMES, EQUAL, NULL_SAFE_EQUAL, RANKS, SCALAR_SUBQUERY};
+use crate::tables::{ID, Setup};
+use crate::tree::{
+    Assignment, Body, Change, Expr, Field, Grouping, Kind, Merge, Query, Relation, Select, Source,
+    Statement, When, Window, columns,
+};
+use crate::types::Type;
+
+pub(crate) fn is_valid(statement: &Statement, setup: &Setup) -> bool {
+    let mut checker = Checker { setup, ctes: Vec::new(), tie_breaking_windows: 0 };
+    checker.statement(statement).is_some()
+}
+
+/// `None` if the statement is not valid.
+type Checked<T = ()> = Option<T>;
+
+fn require(condition: bool) -> Checked {
+    condition.then_some(())
+}
+
+/// What an expression may refer to.
+#[derive(Clone, Copy, Default)]
+struct Scope<'a> {
+    /// The columns of the input, or after GROUP BY its keys.
+    local: &'a [Expr],
+    outer: &'a [Expr],
+    /// The columns that aggregates may use, where there may be any.
+    aggregated: Option<&'a [Expr]>,
+    allows_windows: bool,
+}
+
+impl<'a> Scope<'a> {
+    fn of(local: &'a [Expr]) -> Self {
+        Self { local, ..Self::default() }
+    }
+}
+
+struct Checker<'a> {
+    setup: &'a Setup,
+    ctes: Vec<(u32, Vec<Field>)>,
+    /// How many the current select list has.
+    tie_breaking_windows: usize,
+}
+
+impl Checker<'_> {
+    fn statement(&mut self, statement: &Statement) -> Checked {
+        let (table, alias, change) = match statement {
+            Statement::Query(query) => return self.query(query, &[]),
+            Statement::Change { table, alias, change } => (*table, *alias, change),
+        };
+        let target = self.relation(&Relation { alias, source: Source::Table(table) }, &[])?;
+        match change {
+            Change::Delete(filter) => self.exprs(filter, Scope::of(&target)),
+            Change::Update(assignments, filter) => {
+                require(!assignments.is_empty())?;
+                self.assignments(assignments, table, &target)?;
+                self.exprs(filter, Scope::of(&target))
+            }
+            Change::Merge(merge) => self.merge(merge, table, &target),
+        }
+    }
+
+    fn assignments(&mut self, assignments: &[Assignment], table: &str, input: &[Expr]) -> Checked {
+        let columns = &self.setup.table(table)?.columns;
+        require(assignments.iter().all(|(column, _)| columns.contains(column)))?;
+        self.exprs(assignments.iter().map(|(_, value)| value), Scope::of(input))
+    }
+
+    fn merge(&mut self, merge: &Merge, table: &str, target: &[Expr]) -> Checked {
+        let Merge { source: relation, key, condition, clauses } = merge;
+        let source = self.relation(relation, &[])?;
+        require(has_unique_first_column(&relation.source) && !clauses.is_empty())?;
+        require(matches!(key.kind, Kind::Scalar(form) if [EQUAL, NULL_SAFE_EQUAL].contains(form)))?;
+        require(key.args.get(1) == source.first())?;
+        self.exprs(key.args.first(), Scope::of(target))?;
+        let both = [target, &source].concat();
+        self.exprs(condition, Scope::of(&both))?;
+        for (index, clause) in clauses.iter().enumerate() {
+            let is_last = clauses.get(index + 1).is_none_or(|next| next.when != clause.when);
+            require(is_last || clause.condition.is_some())?;
+            let input = match clause.when {
+                When::Matched => &both,
+                When::NotMatchedBySource => target,
+                When::NotMatched => {
+                    require(clause.assignments.iter().any(|(column, _)| column.name == ID))?;
+                    &source
+                }
+            };
+            self.exprs(&clause.condition, Scope::of(input))?;
+            self.assignments(&clause.assignments, table, input)?;
+        }
+        Some(())
+    }
+
+    fn query(&mut self, query: &Query, outer: &[Expr]) -> Checked {
+        let defined = self.ctes.len();
+        if let Some((number, cte)) = &query.with {
+            self.query(cte, outer)?;
+            self.ctes.push((*number, cte.fields()));
+        }
+        let mut sortable = columns(None, &query.fields());
+        match &query.body {
+            Body::Select(select) => {
+                let input = self.select(select, outer)?;
+                if !select.is_distinct && select.grouping.is_none() {
+                    sortable.extend(input.into_iter().filter(is_qualified));
+                }
+            }
+            Body::SetOperation(_, left, right) => {
+                let types = |query: &Query| query.fields().into_iter().map(|(_, ty)| ty);
+                require(types(left).eq(types(right)))?;
+                self.query(left, outer)?;
+                self.query(right, outer)?;
+            }
+        }
+        self.ctes.truncate(defined);
+        require(query.order.iter().all(|key| sortable.contains(&key.expr)))?;
+        require(query.limit.or(query.offset).is_none() || query.is_totally_ordered())
+    }
+
+    /// Returns the columns of FROM.
+    fn select(&mut self, select: &Select, outer: &[Expr]) -> Checked<Vec<Expr>> {
+        let Select { is_distinct: _, items, from, filter, grouping } = select;
+        require(!items.is_empty() && (!from.is_empty() || filter.is_none() && grouping.is_none()))?;
+        let mut input = Vec::new();
+        for (index, join) in from.iter().enumerate() {
+            require(join.relation.alias.is_some() || from.len() == 1 && grouping.is_none())?;
+            let added = self.relation(&join.relation, outer)?;
+            if index > 0 {
+                let both = [&input[..], &added].concat();
+                self.exprs(&join.on, Scope { outer, ..Scope::of(&both) })?;
+            }
+            if join.is_visible_at(index) {
+                input.extend(added);
+            }
+        }
+        let mut scope = Scope { outer, ..Scope::of(&input) };
+        self.exprs(filter, scope)?;
+        if let Some(Grouping { keys, sets, having }) = grouping {
+            self.exprs(keys, Scope::of(&input))?;
+            for (index, key) in keys.iter().enumerate() {
+                // A literal would be a position.
+                require(key.contains(&Expr::is_column) && !keys[..index].contains(key))?;
+                require(sets.is_none() || key.is_column())?;
+            }
+            let aggregates = items.iter().any(|(_, item)| item.contains(&Expr::is_aggregate));
+            require(!keys.is_empty() || aggregates && sets.is_none())?;
+            scope = Scope { local: keys, aggregated: Some(&input), ..scope };
+            self.exprs(having, scope)?;
+        }
+
+        let around = std::mem::take(&mut self.tie_breaking_windows);
+        let scope = Scope { allows_windows: !from.is_empty(), ..scope };
+        self.exprs(items.iter().map(|(_, item)| item), scope)?;
+        let windows = std::mem::replace(&mut self.tie_breaking_windows, around);
+        require(windows <= max_tie_breaking_windows(select))?;
+        Some(input)
+    }
+
+    fn relation(&mut self, relation: &Relation, outer: &[Expr]) -> Checked<Vec<Expr>> {
+        let fields = match &relation.source {
+            Source::Table(name) => self.setup.table(name)?.fields(),
+            Source::Cte(number) => self.ctes.iter().find(|cte| cte.0 == *number)?.1.clone(),
+            Source::Derived(query) => self.query(query, outer).map(|()| query.fields())?,
+        };
+        Some(columns(relation.alias, &fields))
+    }
+
+    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, scope: Scope) -> Checked {
+        exprs.into_iter().try_for_each(|expr| self.expr(expr, scope))
+    }
+
+    fn expr(&mut self, expr: &Expr, scope: Scope) -> Checked {
+        if scope.local.contains(expr) {
+            return Some(());
+        }
+        match &expr.kind {
+            Kind::Literal(_) => Some(()),
+            Kind::Column(..) => require(scope.outer.contains(expr)),
+            Kind::Scalar(_) => self.exprs(&expr.args, scope),
+            // An aggregate of outer columns would belong to the outer query.
+            Kind::Aggregate(_, filter) => {
+                self.exprs(expr.args.iter().chain(filter.as_deref()), Scope::of(scope.aggregated?))
+            }
+            Kind::Window(form, window) => {
+                require(scope.allows_windows)?;
+                let Window { partition, order, frame, breaks_ties } = window;
+                let needs_order = frame.is_some() || RANKS.contains(form);
+                require(*breaks_ties || !needs_order || !order.is_empty())?;
+                let has_distance = frame.is_some_and(|frame| DISTANCE_FRAMES.contains(&frame));
+                require(!has_distance || matches!(&order[..], [key] if key.expr.ty == Type::Int))?;
+                let keys = order.iter().map(|key| &key.expr).chain(partition);
+                require(!keys.clone().any(Expr::is_literal))?;
+                self.tie_breaking_windows += usize::from(*breaks_ties);
+                self.exprs(keys.chain(&expr.args), Scope { allows_windows: false, ..scope })
+            }
+            Kind::Subquery(form, query) => {
+                let is_scalar = **form == SCALAR_SUBQUERY;
+                if let Some(value) = expr.args.first().or(is_scalar.then_some(expr)) {
+                    require(matches!(query.fields()[..], [(_, ty)] if ty == value.ty))?;
+                }
+                require(!is_scalar || has_at_most_one_row(query))?;
+                self.exprs(&expr.args, scope)?;
+                let mut outer = [scope.local, scope.outer].concat();
+                outer.retain(is_qualified);
+                self.query(query, &outer)
+            }
+        }
+    }
+}
+
+pub(crate) fn is_qualified(expr: &Expr) -> bool {
+    matches!(expr.kind, Kind::Column(Some(_), _))
+}
+
+/// Only the rows of tables are unique. Equal rows may swap places in one window without changing
+/// the result, but two windows could disagree on which is which.
+pub(crate) fn max_tie_breaking_windows(select: &Select) -> usize {
+    let is_table = |relation: &Relation| matches!(relation.source, Source::Table(_));
+    match select.grouping {
+        Some(_) => 0,
+        None if select.visible_relations().all(is_table) => usize::MAX,
+        None => 1,
+    }
+}
+
+fn has_at_most_one_row(query: &Query) -> bool {
+    if query.limit.is_some_and(|rows| rows <= 1) {
+        return true;
+    }
+    let Body::Select(select) = &query.body else { return false };
+    match (&select.grouping, &select.from[..], &select.filter) {
+        (Some(grouping), ..) => grouping.keys.is_empty(),
+        (None, [], _) => true,
+        // One row of a table, looked up by its id.
+        (None, [only], Some(Expr { kind: Kind::Scalar(form), args, .. })) if **form == EQUAL => {
+            let Relation { alias, source } = &only.relation;
+            let is_constant = match args[1].kind {
+                Kind::Column(other, _) => other != *alias,
+                _ => args[1].is_literal(),
+            };
+            matches!(source, Source::Table(_))
+                && args[0].kind == Kind::Column(*alias, ID)
+                && is_constant
+        }
+        _ => false,
+    }
+}
+
+fn has_unique_first_column(source: &Source) -> bool {
+    let Source::Derived(query) = source else { return matches!(source, Source::Table(_)) };
+    let Body::Select(select) = &query.body else { return false };
+    matches!(&select.grouping, Some(Grouping { keys, sets: None, .. })
+        if matches!(&keys[..], [key] if *key == select.items[0].1))
+}
