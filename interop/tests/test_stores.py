@@ -1,10 +1,13 @@
 """Tables on real object stores."""
 
+import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from azure.storage.blob import BlobServiceClient
+from pyarrow.fs import FileSelector, S3FileSystem
 
 from harness.engines import Ours, StatementError
 
@@ -73,6 +76,88 @@ def test_a_csv_file_is_read_from_a_store(azurite, ours_on):
     client = BlobServiceClient.from_connection_string(azurite.environment["AZURE_STORAGE_CONNECTION_STRING"])
     client.get_blob_client("container", "in.csv").upload_blob(b'n,text\n1,"a\nb"\n2,c\n')
     assert ours_on("azurite").sql(f"FROM '{azurite.url}/in.csv'") == [(1, "a\nb"), (2, "c")]
+
+
+@pytest.mark.parametrize(
+    ("store", "others"),
+    [
+        ("minio", ["s3a://bucket"]),
+        ("azurite", ["azure://container", "abfss://container@dummy.dfs.core.windows.net"]),
+    ],
+)
+def test_a_file_is_loaded_once_under_each_spelling_of_its_url(store, others, ours_on, tmp_path):
+    ours = ours_on(store)
+    origin, prefix = ours.warehouse.rsplit("/", 1)
+    ours.sql(f"CREATE TABLE t (n INT); COPY (SELECT 1 AS n) TO '{ours.warehouse}/in/1.csv'")
+    for spelling in [*others, origin]:
+        ours.sql(f"COPY INTO t FROM '{spelling}/{prefix}/in'")
+        pipeline = tmp_path / "pipeline.sql"
+        pipeline.write_text(
+            f"CREATE OR REFRESH STREAMING TABLE s AS SELECT n FROM STREAM read_files('{spelling}/{prefix}/in');"
+        )
+        ours.pipeline("run", pipeline)
+    assert ours.sql("FROM t") == ours.sql("FROM s") == [(1,)]
+
+
+@pytest.mark.parametrize("store", ["minio", "azurite"])
+def test_an_export_stays_out_of_tables(store, ours_on):
+    ours = ours_on(store)
+    ours.sql(f"CREATE TABLE t AS SELECT 1 AS n; COPY t TO '{ours.warehouse}/t2/a/t.csv'")
+    for place in ["t", "t/a/b", "t/_delta_log"]:
+        with pytest.raises(StatementError, match="inside of a Delta table"):
+            ours.sql(f"COPY t TO '{ours.warehouse}/{place}/t.csv'")
+
+
+def test_folder_markers_are_neither_files_nor_tables(minio, ours_on):
+    ours, keys = ours_on("minio"), minio.environment
+    bucket = S3FileSystem(
+        access_key=keys["AWS_ACCESS_KEY_ID"],
+        secret_key=keys["AWS_SECRET_ACCESS_KEY"],
+        endpoint_override=keys["AWS_ENDPOINT_URL"],
+        region=keys["AWS_REGION"],
+    )
+    root = ours.warehouse.removeprefix("s3://")
+    for folder in ["s.db/t/_delta_log/_sidecars", "s.db/t/p=1", "s.db/t/p=2"]:
+        bucket.create_dir(f"{root}/{folder}")
+    assert ours.sql("SHOW TABLES IN s") == []
+    ours.sql("CREATE TABLE s.t PARTITIONED BY (p) AS SELECT 1 AS n, 1 AS p")
+    ours.sql("SET spark.databricks.delta.retentionDurationCheck.enabled = false; VACUUM s.t RETAIN 0 HOURS")
+    assert ours.sql("SELECT max(version) FROM (DESCRIBE HISTORY s.t)") == [(0,)]
+    ours.sql("DROP SCHEMA s CASCADE")
+    assert bucket.get_file_info(FileSelector(root, recursive=True, allow_not_found=True)) == []
+
+
+def test_a_profile_gives_the_endpoint_and_a_command_the_keys(minio, tmp_path):
+    keys, calls, printer = minio.environment, tmp_path / "calls", tmp_path / "print keys.py"
+    answer = {"Version": 1, "AccessKeyId": keys["AWS_ACCESS_KEY_ID"], "SecretAccessKey": minio.secret}
+    (tmp_path / "config").write_text(
+        f'[profile tool]\ncredential_process = "{sys.executable}" "{printer}"\n'
+        f"endpoint_url = {keys['AWS_ENDPOINT_URL']}\n"
+    )
+    environment = {"AWS_CONFIG_FILE": str(tmp_path / "config"), "AWS_PROFILE": "tool"}
+    ours = Ours(f"{minio.url}/by-profile", environment)
+    for expiration, is_renewed in [("2999-01-01T00:00:00Z", False), ("2001-01-01T00:00:00+00:00", True)]:
+        calls.write_text("")
+        printed = json.dumps({**answer, "Expiration": expiration})
+        printer.write_text(f"open({str(calls)!r}, 'a').write('.'); print({printed!r})")
+        assert ours.sql("SHOW SCHEMAS") == [("default",)]
+        assert (len(calls.read_text()) > 1) == is_renewed
+
+    printer.write_text(f"print({minio.secret!r})")
+    with pytest.raises(StatementError, match="credential_process must print JSON") as refusal:
+        ours.sql("SHOW SCHEMAS")
+    assert minio.secret not in str(refusal.value)
+
+
+def test_a_tilde_is_the_home_folder_unless_a_folder_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ours = Ours("~/lake", {"HOME": str(tmp_path / "home")})
+    ours.sql("CREATE TABLE t AS SELECT 1 AS n; COPY t TO '~/out/t.csv'")
+    assert ours.sql("FROM '~/lake/t' UNION ALL FROM '~/out/*.csv'") == [(1,), (1,)]
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    (tmp_path / "~").mkdir()
+    with pytest.raises(StatementError, match="may mean your home"):
+        ours.sql("FROM t")
 
 
 class ForgetfulStore(BaseHTTPRequestHandler):

@@ -72,6 +72,7 @@ impl Cluster {
                 ))
             })?);
         }
+        workers.iter().try_for_each(|url| security.check_encrypted(url))?;
         if workers.is_empty() {
             return Err(Error::Invalid("a cluster needs at least one worker".to_owned()));
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use tonic::codegen::http::HeaderValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 use tonic::{Request, Status};
+use url::{Host, Url};
 
 use crate::error::{Error, Result};
 
@@ -17,6 +18,7 @@ pub struct Security {
     token: Option<String>,
     authority: Option<Vec<u8>>,
     identity: Option<Identity>,
+    allows_plaintext: bool,
 }
 
 impl fmt::Debug for Security {
@@ -44,8 +46,41 @@ impl Security {
         Self { identity: Some(Identity::from_pem(certificate, key)), ..self }
     }
 
-    pub(crate) fn has_token(&self) -> bool {
-        self.token.is_some()
+    /// Whether addresses other than loopback may do without TLS, so that anyone on the network can
+    /// read the token and the rows. By default they may not.
+    pub fn with_plaintext_allowed(self, is_allowed: bool) -> Self {
+        Self { allows_plaintext: is_allowed, ..self }
+    }
+
+    /// Why a worker with these settings must not listen beyond loopback, if it must not.
+    pub(crate) fn risk_of_listening(&self) -> Option<&'static str> {
+        if self.token.is_none() {
+            Some(
+                "whoever reaches it could read and write its files. Set DELTA_SQL_CLUSTER_TOKEN, or listen on 127.0.0.1",
+            )
+        } else if self.identity.is_none() && !self.allows_plaintext {
+            Some(
+                "the token and the rows would cross the network unencrypted. Give --tls-cert and --tls-key, or --allow-plaintext",
+            )
+        } else {
+            None
+        }
+    }
+
+    /// Fails if requests to this worker could be read on the network, unless that was allowed.
+    pub(crate) fn check_encrypted(&self, worker: &Url) -> Result<()> {
+        let is_loopback = match worker.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if is_loopback || worker.scheme() == "https" || self.allows_plaintext {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "the token and the rows would cross the network to {} unencrypted. Give --tls-ca, or --allow-plaintext",
+            worker.authority()
+        )))
     }
 
     pub(crate) fn uses_tls(&self) -> bool {
@@ -94,5 +129,31 @@ impl Security {
                 Err(Status::unauthenticated("the token is missing or wrong"))
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plaintext_beyond_loopback_is_an_explicit_choice() {
+        let token = Security::default().with_token("dummy");
+        let allowed = token.clone().with_plaintext_allowed(true);
+        assert!(token.risk_of_listening().is_some_and(|risk| risk.contains("unencrypted")));
+        assert_eq!(allowed.risk_of_listening(), None);
+        assert_eq!(token.clone().with_identity("", "").risk_of_listening(), None);
+
+        for (worker, is_safe) in [
+            ("http://127.0.0.1:1", true),
+            ("http://[::1]:1", true),
+            ("http://localhost:1", true),
+            ("https://worker.invalid:1", true),
+            ("http://worker.invalid:1", false),
+        ] {
+            let worker = Url::parse(worker).unwrap();
+            assert_eq!(token.check_encrypted(&worker).is_ok(), is_safe, "{worker}");
+            assert!(allowed.check_encrypted(&worker).is_ok());
+        }
     }
 }

@@ -38,17 +38,18 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Tasks have the session's memory limit and storage credentials. Fails without a token, unless
-    /// the address is one of loopback.
+    /// Tasks have the session's memory limit and storage credentials. Fails without a token and
+    /// TLS, unless the address is one of loopback.
     pub async fn listen(address: &str, session: &Session, security: Security) -> Result<Self> {
         let refuse = |problem: String| Error::Listen { address: address.to_owned(), problem };
         let candidates: Vec<_> = lookup_host(address)
             .await
             .map_err(|error| refuse(format!("{error}. Give HOST:PORT")))?
             .collect();
-        if !security.has_token() && candidates.iter().any(|candidate| !candidate.ip().is_loopback())
+        if candidates.iter().any(|candidate| !candidate.ip().is_loopback())
+            && let Some(risk) = security.risk_of_listening()
         {
-            return Err(refuse("whoever reaches it could read and write its files. Set DELTA_SQL_CLUSTER_TOKEN, or listen on 127.0.0.1".to_owned()));
+            return Err(refuse(risk.to_owned()));
         }
         security.token_header()?;
         let mut server = Server::builder()

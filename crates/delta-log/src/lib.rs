@@ -65,7 +65,7 @@ pub use properties::Properties;
 pub use schema::{ColumnMapping, DataType, Field, Identity, Leaf, Schema, same_name};
 pub use snapshot::Snapshot;
 pub use stats::{ColumnStats, FileStats, StatsEncoder};
-pub use storage::{FileLocation, FolderEntry, TableStore};
+pub use storage::{FileLocation, FolderEntry, Replacement, TableStore, has_unfinished_uploads};
 pub use table_state::TableState;
 pub use transaction::{Changes, Committed, Downgrade, FileKind, NewFile, Operation, Transaction};
 pub use upkeep::{BorrowedFiles, Erasure, PlannedDrop, Vacuum, VacuumOptions};

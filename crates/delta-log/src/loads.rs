@@ -4,12 +4,13 @@
 //! checkpoints without a table feature. Their application ids are
 //!
 //! ```text
-//! delta-sql.load.1/<loader>/f<entries>     version 1: up to 256 files, each 20 characters of Z85
+//! delta-sql.load.1/<loader>/f<entries>     version 1: up to 256 entries, each 20 characters of Z85
 //! delta-sql.load.1/<loader>/t<table id>    version n: that table has been read up to its version n
 //! ```
 //!
 //! `1` is the format, and the loader is 20 characters of Z85 too, from the BLAKE3 hash of its name.
 //! An entry is 12 bytes of the hash of a file's URL, and 4 of the hash of its size and time.
+//! A file may have more entries, under other names by which a loader wants to recognize it.
 //! An action cannot be removed, so the version -1 takes it back.
 
 use std::collections::BTreeMap;
@@ -42,7 +43,7 @@ fn hash<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 impl FileVersion {
-    /// The URL must be spelled the same way each time.
+    /// The URL, or whatever else names the file, must be spelled the same way each time.
     pub fn new(url: &str, size: u64, modified_micros: i64) -> Self {
         Self {
             name: hash(url.as_bytes()),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use delta_cluster::{Cluster, Security, Worker};
 use delta_engine::SessionBuilder;
+#[cfg(unix)]
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::Arguments;
@@ -25,11 +26,15 @@ pub(crate) struct Options {
     /// Reach workers by TLS, and trust the certificates that this one has signed
     #[arg(long, value_name = "FILE", global = true)]
     tls_ca: Option<PathBuf>,
+
+    /// Let the token and the rows cross the network unencrypted
+    #[arg(long, global = true)]
+    allow_plaintext: bool,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct WorkerOptions {
-    /// Any address but loopback needs a token, from DELTA_SQL_CLUSTER_TOKEN or --token-file
+    /// Any address but loopback needs TLS, and a token from DELTA_SQL_CLUSTER_TOKEN or --token-file
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7070")]
     listen: String,
 
@@ -56,6 +61,7 @@ fn security(options: &Options) -> Result<Security, Failure> {
         options.token_file.as_deref().map(read).transpose()?.or_else(|| std::env::var(TOKEN).ok());
     let security =
         token.iter().fold(Security::default(), |security, token| security.with_token(token.trim()));
+    let security = security.with_plaintext_allowed(options.allow_plaintext);
     Ok(options
         .tls_ca
         .as_deref()
@@ -75,7 +81,7 @@ pub(crate) fn attach(
     Ok(Cluster::new(&options.workers, security(options)?).map_err(usage)?.attach(session))
 }
 
-/// Until SIGINT or SIGTERM.
+/// Serves until Ctrl-C, or until the system asks the process to end.
 pub(crate) fn serve(arguments: &Arguments, options: &WorkerOptions) -> Result<(), Failure> {
     if !arguments.inputs.is_empty()
         || arguments.init.is_some()
@@ -93,6 +99,9 @@ pub(crate) fn serve(arguments: &Arguments, options: &WorkerOptions) -> Result<()
     executor.block_on(async {
         let worker =
             Worker::listen(&options.listen, &executor.session, security).await.map_err(usage)?;
+        #[cfg(windows)]
+        let mut termination = tokio::signal::windows::ctrl_shutdown().map_err(Failure::Start)?;
+        #[cfg(unix)]
         let mut termination = signal(SignalKind::terminate()).map_err(Failure::Start)?;
         if !arguments.quiet {
             eprintln!("Listening on {}", worker.address());

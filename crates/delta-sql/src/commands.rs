@@ -17,6 +17,7 @@ use crate::terminal::{self, DIM, PLAIN, Screen, tell};
 
 const DEEPEST_SCRIPTS: usize = 16;
 const USUAL_PAUSE: f64 = 2.0;
+const USUAL_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
 
 pub(crate) struct Command {
     pub name: &'static str,
@@ -284,8 +285,10 @@ fn edit(runner: &mut Runner, file: &str) -> Result<(), Failure> {
     let mut scratch = tempfile::Builder::new().suffix(".sql").tempfile().map_err(cannot)?;
     runner.last_statement.iter().try_for_each(|sql| writeln!(scratch, "{sql};")).map_err(cannot)?;
     let file = if file.is_empty() { scratch.path().to_owned() } else { path(file) };
-    let status =
-        terminal::program(&["VISUAL", "EDITOR"], "vi").arg(&file).status().map_err(cannot)?;
+    let status = terminal::program(&["VISUAL", "EDITOR"], USUAL_EDITOR)
+        .arg(&file)
+        .status()
+        .map_err(cannot)?;
     runner.executor.take_interrupt();
     if !status.success() {
         return wrong(format!("the editor has failed ({status})"));

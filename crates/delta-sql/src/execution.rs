@@ -24,6 +24,9 @@ const TICK: Duration = Duration::from_millis(20);
 /// How long a cancelled statement gets to report a commit that has landed, and then to clean up.
 const GRACE: Duration = Duration::from_millis(300);
 
+/// How long the store gets to abort the uploads of a write that failed.
+const ABORT_GRACE: Duration = Duration::from_secs(10);
+
 pub(crate) struct Executor {
     pub session: Session,
     runtime: Option<Runtime>,
@@ -196,6 +199,10 @@ impl Executor {
 impl Drop for Executor {
     /// The tasks of a finished query need not be waited for. Those of a cancelled write delete its files.
     fn drop(&mut self) {
+        let deadline = Instant::now() + ABORT_GRACE;
+        while delta_log::has_unfinished_uploads() && Instant::now() < deadline {
+            std::thread::sleep(TICK);
+        }
         let wait = if self.was_cancelled.load(Ordering::Relaxed) { GRACE } else { Duration::ZERO };
         self.runtime.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(wait));
     }

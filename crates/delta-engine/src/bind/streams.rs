@@ -16,7 +16,7 @@ use super::relations::Relation;
 use super::tables::scan;
 use super::{Binder, Resolved};
 use crate::error::{Error, Result};
-use crate::files::{self, FileSet, InputFile, ReadOptions, Selection, Targets, flag, known_option};
+use crate::files::{self, FileSet, ReadOptions, Selection, Targets, flag, known_option};
 use crate::syntax::{
     FileFormat, Statement, TableName, parse_columns, parse_table_name, quote_name,
 };
@@ -245,7 +245,12 @@ impl Binder<'_> {
         let session = self.session;
         let mut set = FileSet::list(session, path, &Selection::All, options.format).await?;
         let flow = self.flow_state()?;
-        set.keep_new(session, &flow.loads, "A full refresh loads it again");
+        let sifted = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));
+        if let Some(files) = sifted.changed_files() {
+            session.notices.add(format!(
+                "Warning: skipped {files}, which changed after being loaded. A full refresh loads it again."
+            ));
+        }
         flow.streams_files = true;
         let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
         let [key, place_key] = ["files", "place"]
@@ -266,7 +271,7 @@ impl Binder<'_> {
         options.remembered = remembered.map(parse_columns).transpose()?.unwrap_or_default();
         options.target = flow.targets.columns(&flow.columns);
         flow.has_news |= !set.files.is_empty();
-        flow.files.extend(set.files.iter().map(InputFile::version));
+        flow.files.extend(sifted.record);
         let table = set.into_table(session, options).await?;
         if !table.has_columns() {
             return Err(Error::not_yet(format!("`{path}` has no rows yet")));

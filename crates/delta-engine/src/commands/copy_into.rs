@@ -1,13 +1,13 @@
 //! COPY INTO: loads the files that the table's record of loads does not have.
 
-use delta_log::{Field, LoadRecord, Snapshot, same_name};
+use delta_log::{Field, LoadRecord, Loads, Snapshot, same_name};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
 use super::write::{Kind, Plan, Prepared, configured, evolving, once};
 use crate::bind::Binder;
 use crate::error::{Error, Result, suggestion};
-use crate::files::{FileSet, InputFile, ReadOptions, Selection, Targets, flag, known_option};
+use crate::files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::settings::{self, AUTO_MERGE};
@@ -33,10 +33,16 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let CopyInto { table, path, query, pattern, files, format_options, copy_options } = copy;
     let (session, mut options) = (binder.session, ReadOptions::parse(format_options)?);
     let snapshot = binder.writable(table).await?;
-    let (mut is_forced, mut evolves) = (false, settings::is(session, AUTO_MERGE, "true"));
+    let (mut is_forced, mut skips_changed) = (false, false);
+    let mut evolves = settings::is(session, AUTO_MERGE, "true");
     for (key, value) in copy_options {
-        let key = known_option(key, &["force", "mergeSchema"])?;
-        *(if key == "force" { &mut is_forced } else { &mut evolves }) = flag(key, value)?;
+        let key = known_option(key, &["force", "mergeSchema", "skipChangedFiles"])?;
+        let option = match key {
+            "force" => &mut is_forced,
+            "skipChangedFiles" => &mut skips_changed,
+            _ => &mut evolves,
+        };
+        *option = flag(key, value)?;
     }
     evolves |= snapshot.metadata().properties.evolves_schema();
 
@@ -50,11 +56,15 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         snapshot.loads(LOADER)
     );
     let (mut set, loads) = (set?, loads?);
-    let skipped = if is_forced {
-        0
-    } else {
-        set.keep_new(session, &loads, "COPY_OPTIONS ('force' = 'true') loads it again")
-    };
+    let loads = if is_forced { Loads::default() } else { loads };
+    let sifted = set.keep_new(&loads, Some(snapshot.table()));
+    if let Some(files) = sifted.changed_files() {
+        if !skips_changed {
+            return Err(changed_after_loading(&files, table));
+        }
+        session.notices.add(format!("Warning: skipped {files}, which changed after being loaded."));
+    }
+    let skipped = sifted.skipped;
     let before = format!("{} loaded before", counted(skipped, "file"));
     if set.files.is_empty() {
         let why = if skipped == 0 {
@@ -68,7 +78,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         session.notices.add(format!("Skipped {before}."));
     }
 
-    let record = LoadRecord::new(LOADER).with_files(set.files.iter().map(InputFile::version));
+    let record = LoadRecord::new(LOADER).with_files(sifted.record);
     let kind = Kind::Copy { files: set.files.len() as u64 };
     let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?
         .with_load(&record)
@@ -96,6 +106,17 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         rows = Some(plan);
     }
     Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(session).await
+}
+
+/// Loading such a file again would double its old rows, and skipping it would lose its new ones.
+fn changed_after_loading(files: &str, table: &TableName) -> Error {
+    Error::invalid(format!(
+        "{files} changed after being loaded, so {table} may lack rows. Nothing was loaded"
+    ))
+    .with_advice(
+        "To load a file again, delete its old rows, name it in FILES and give COPY_OPTIONS ('force' = 'true'). \
+         To load only new files, give COPY_OPTIONS ('skipChangedFiles' = 'true')",
+    )
 }
 
 async fn plan_rows(

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use delta_log::{FileLocation, same_name};
-use object_store::buffered::BufWriter;
+use delta_log::{Replacement, same_name};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use tokio::io::AsyncWriteExt;
 
-use super::listing::{format_of, split_name};
+use super::export_target;
+use super::listing::{extension_of, format_of};
 use super::options::character;
 use super::parquet::conform;
 use super::{flag, known_option};
@@ -49,8 +48,8 @@ impl Export {
         let format = named.map(FileFormat::of_plain_files).transpose()?.or(format_of(path)).ok_or_else(|| {
             Error::invalid(format!("the format of `{path}` cannot be told from the name. Add (FORMAT csv), json or parquet"))
         })?;
-        let is_tsv = named
-            .map_or(path.to_lowercase().contains(".tsv"), |name| name.eq_ignore_ascii_case("tsv"));
+        let is_tab_name = matches!(extension_of(path).as_deref(), Some("tsv" | "tab"));
+        let is_tsv = named.map_or(is_tab_name, |name| name.eq_ignore_ascii_case("tsv"));
         let mut export = Self {
             path: path.to_owned(),
             format,
@@ -84,29 +83,6 @@ impl Export {
         Error::of_store(format!("cannot write `{}`: {error}", self.path))
     }
 
-    /// A file inside of a table would replace its data, or be lost to its VACUUM.
-    async fn location(&self, session: &Session) -> Result<FileLocation> {
-        let (folder, name) = split_name(&self.path);
-        let store = session.warehouse.folder(if folder.is_empty() { "." } else { folder })?;
-        let local = store.url().to_file_path().ok().filter(|_| store.url().scheme() == "file");
-        if local
-            .iter()
-            .flat_map(|folder| folder.ancestors())
-            .any(|folder| folder.join("_delta_log").is_dir())
-            || store.has_log().await?
-        {
-            return Err(self.failed("it lies inside of a Delta table. Choose another folder"));
-        }
-        if name.is_empty()
-            || local.is_some_and(|folder| {
-                folder.join(name).metadata().is_ok_and(|about| !about.is_file())
-            })
-        {
-            return Err(self.failed("it is not a file's name"));
-        }
-        Ok(store.file(name)?)
-    }
-
     /// Returns the number of rows.
     pub(crate) async fn write(&self, session: &Session, rows: Rows) -> Result<u64> {
         let fields = rows.schema().fields();
@@ -119,22 +95,20 @@ impl Export {
                 field.name()
             )));
         }
-        let location = self.location(session).await?;
-        let mut upload = BufWriter::new(Arc::clone(location.store()), location.path().clone());
-        let count = match self.send(session, rows, &mut upload).await {
-            Ok(count) => count,
-            Err(error) => {
-                // The first failure is the one to tell.
-                let _ = upload.abort().await;
-                return Err(error);
-            }
-        };
+        let location = export_target::locate(&session.warehouse, &self.path).await?;
+        let mut upload = location.start_replacement().map_err(|error| self.failed(error))?;
+        let count = self.send(session, rows, &mut upload).await?;
         let _finishing = session.warehouse.progress.begin_commit()?;
-        upload.shutdown().await.map_err(|error| self.failed(error))?;
+        upload.finish().await.map_err(|error| self.failed(error))?;
         Ok(count)
     }
 
-    async fn send(&self, session: &Session, mut rows: Rows, upload: &mut BufWriter) -> Result<u64> {
+    async fn send(
+        &self,
+        session: &Session,
+        mut rows: Rows,
+        upload: &mut Replacement,
+    ) -> Result<u64> {
         let schema = in_utc(rows.schema());
         let (mut output, mut count) =
             (Output::new(self, &schema).map_err(|error| self.failed(error))?, 0);
@@ -158,11 +132,11 @@ impl Export {
             let bytes = output
                 .write(&batch, &std::mem::take(&mut text))
                 .map_err(|error| self.failed(error))?;
-            upload.put(bytes.into()).await.map_err(|error| self.failed(error))?;
+            upload.write(bytes.into()).await.map_err(|error| self.failed(error))?;
         }
         text += if self.is_array { "\n]\n" } else { "" };
         let bytes = output.finish(&text).map_err(|error| self.failed(error))?;
-        upload.put(bytes.into()).await.map_err(|error| self.failed(error))?;
+        upload.write(bytes.into()).await.map_err(|error| self.failed(error))?;
         Ok(count)
     }
 

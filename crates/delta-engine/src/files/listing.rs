@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use datafusion::common::runtime::SpawnedTask;
-use delta_log::{FileLocation, FileVersion, TableStore};
+use delta_log::{FileLocation, TableStore};
 use futures::TryStreamExt;
 use globset::{GlobBuilder, GlobMatcher};
 use object_store::{ObjectMeta, ObjectStoreExt};
 use percent_encoding::percent_decode_str;
+use url::Url;
 
+use super::identity::Identity;
 use crate::error::{Error, Result};
-use crate::storage::cloud_url;
+use crate::storage::{cloud_url, local_path};
 use crate::syntax::FileFormat;
 use crate::warehouse::Warehouse;
 
@@ -31,6 +33,8 @@ pub(crate) struct Folder {
     /// As the user wrote it, and as a URL without escapes. Each is empty or ends in a slash.
     pub(super) typed: String,
     absolute: String,
+    /// In a cloud store, all spellings of `absolute`. The first is the same whichever was typed.
+    pub(super) spellings: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -39,6 +43,7 @@ pub(crate) struct InputFile {
     pub relative: String,
     pub size: u64,
     pub modified_micros: i64,
+    pub(super) identity: Identity,
 }
 
 impl fmt::Display for InputFile {
@@ -54,10 +59,6 @@ impl InputFile {
 
     pub(super) fn name(&self) -> &str {
         self.relative.rsplit('/').next().unwrap_or_default()
-    }
-
-    pub(crate) fn version(&self) -> FileVersion {
-        FileVersion::new(&self.url(), self.size, self.modified_micros)
     }
 
     pub(super) fn local_path(&self) -> Option<PathBuf> {
@@ -113,12 +114,17 @@ pub(crate) struct Listing {
     pub is_whole_folder: bool,
 }
 
-/// The format that a file's name promises.
-pub(crate) fn format_of(name: &str) -> Option<FileFormat> {
+/// The extension of a file's name in lower case, before that of its compression.
+pub(super) fn extension_of(name: &str) -> Option<String> {
     let name = name.to_lowercase();
     let name =
         [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
-    match name.rsplit_once('.')?.1 {
+    Some(name.rsplit_once('.')?.1.to_owned())
+}
+
+/// The format that a file's name promises.
+pub(crate) fn format_of(name: &str) -> Option<FileFormat> {
+    match extension_of(name)?.as_str() {
         "csv" | "tsv" | "psv" | "tab" | "txt" => Some(FileFormat::Csv),
         "json" | "jsonl" | "ndjson" => Some(FileFormat::Json),
         "parquet" | "pq" => Some(FileFormat::Parquet),
@@ -127,12 +133,16 @@ pub(crate) fn format_of(name: &str) -> Option<FileFormat> {
 }
 
 pub(crate) fn is_glob(path: &str) -> bool {
-    path.contains(GLOB_SIGNS) && !Path::new(path).exists()
+    path.contains(GLOB_SIGNS) && !local_path(path).is_ok_and(|path| path.exists())
+}
+
+pub(super) fn without_escapes(url: &Url) -> String {
+    percent_decode_str(url.as_str()).decode_utf8_lossy().into_owned()
 }
 
 /// `path/` and `name`
 pub(super) fn split_name(path: &str) -> (&str, &str) {
-    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+    path.split_at(path.rfind(std::path::is_separator).map_or(0, |slash| slash + 1))
 }
 
 /// Markers, checksums, and the lock files of office programs.
@@ -179,7 +189,9 @@ pub(crate) async fn list(
             let (folder, mut files) = (open(path)?, Vec::new());
             for name in names.iter().collect::<std::collections::BTreeSet<_>>() {
                 // Another spelling of its path would let a file be loaded twice.
-                let is_plain = name.split('/').all(|part| !["", ".", ".."].contains(&part));
+                let is_plain = name
+                    .split(std::path::is_separator)
+                    .all(|part| !["", ".", ".."].contains(&part));
                 let file = if is_plain { folder.file(name).await? } else { None };
                 files.push(file.ok_or_else(|| {
                     Error::invalid(format!("there is no file '{name}' inside of `{path}`"))
@@ -204,19 +216,24 @@ impl Folder {
             store: opened.store.clone(),
             local: opened.local.clone(),
             absolute: opened.absolute.clone(),
+            spellings: opened.spellings.clone(),
         }))
     }
 
     fn open(warehouse: &Warehouse, path: &str) -> Result<Arc<Self>> {
         let store = warehouse.folder(if path.is_empty() { "." } else { path })?;
+        let cloud = cloud_url(path)?;
+        let origins = cloud.as_ref().map(|url| warehouse.storage.origins(url)).transpose()?;
+        let prefix = percent_decode_str(store.url().path()).decode_utf8_lossy();
         Ok(Arc::new(Self {
-            local: cloud_url(path)?.is_none().then(|| store.url().to_file_path().ok()).flatten(),
-            typed: if path.is_empty() || path.ends_with('/') {
+            spellings: origins.iter().flatten().map(|origin| format!("{origin}{prefix}")).collect(),
+            local: cloud.is_none().then(|| store.url().to_file_path().ok()).flatten(),
+            typed: if path.is_empty() || path.ends_with(std::path::is_separator) {
                 path.to_owned()
             } else {
                 format!("{path}/")
             },
-            absolute: percent_decode_str(store.url().as_str()).decode_utf8_lossy().into_owned(),
+            absolute: without_escapes(store.url()),
             store,
         }))
     }
@@ -225,8 +242,15 @@ impl Folder {
         Error::of_store(format!("cannot read `{}`: {error}", self.typed))
     }
 
-    fn local_file(self: &Arc<Self>, relative: String, about: &std::fs::Metadata) -> InputFile {
+    /// `linked` is the file's path, if a link below this folder may lie on it.
+    fn local_file(
+        self: &Arc<Self>,
+        relative: String,
+        about: &std::fs::Metadata,
+        linked: Option<&Path>,
+    ) -> InputFile {
         InputFile {
+            identity: Identity::on_disk(about, linked),
             folder: Arc::clone(self),
             relative,
             size: about.len(),
@@ -242,14 +266,15 @@ impl Folder {
             relative: relative.to_owned(),
             size: about.size,
             modified_micros,
+            identity: Identity::in_store(about),
         }
     }
 
     async fn file(self: &Arc<Self>, relative: &str) -> Result<Option<InputFile>> {
         if let Some(folder) = &self.local {
-            let about =
-                std::fs::metadata(folder.join(relative)).ok().filter(std::fs::Metadata::is_file);
-            return Ok(about.map(|about| self.local_file(relative.to_owned(), &about)));
+            let path = folder.join(relative);
+            let about = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file);
+            return Ok(about.map(|about| self.local_file(relative.to_owned(), &about, Some(&path))));
         }
         let location = self.store.file(relative)?;
         match location.store().head(location.path()).await {
@@ -296,8 +321,8 @@ impl Folder {
                 self.typed.trim_end_matches('/')
             )));
         }
-        let (mut files, mut pending) = (Vec::new(), vec![(String::new(), 0)]);
-        while let Some((folder, depth)) = pending.pop() {
+        let (mut files, mut pending) = (Vec::new(), vec![(String::new(), 0, false)]);
+        while let Some((folder, depth, is_behind_link)) = pending.pop() {
             if depth > DEEPEST_FOLDERS {
                 return Err(
                     self.unreadable(format!("folders are nested more than {DEEPEST_FOLDERS} deep"))
@@ -316,12 +341,16 @@ impl Folder {
                     continue;
                 }
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+                let is_linked = is_link || is_behind_link;
                 match if is_link { std::fs::metadata(entry.path()) } else { entry.metadata() } {
-                    Ok(about) if about.is_dir() => pending.push((relative + "/", depth + 1)),
+                    Ok(about) if about.is_dir() => {
+                        pending.push((relative + "/", depth + 1, is_linked))
+                    }
                     Ok(about)
                         if about.is_file() && glob.is_none_or(|glob| glob.covers(&relative)) =>
                     {
-                        files.push(self.local_file(relative, &about));
+                        let linked = is_linked.then(|| entry.path());
+                        files.push(self.local_file(relative, &about, linked.as_deref()));
                     }
                     // Whoever delivers a file may just have renamed it.
                     Err(error) if error.kind() != std::io::ErrorKind::NotFound => {

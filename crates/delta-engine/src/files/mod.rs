@@ -9,6 +9,8 @@ mod adoption;
 mod chunks;
 mod csv;
 mod export;
+mod export_target;
+mod identity;
 mod input;
 mod json;
 mod listing;
@@ -26,8 +28,6 @@ mod targets;
 mod values;
 
 use std::sync::Arc;
-
-use delta_log::{LoadState, Loads};
 
 pub(crate) use adoption::Adoption;
 pub(crate) use export::Export;
@@ -54,7 +54,7 @@ pub(crate) struct FileState {
 
 /// Whether a bare path means plain files. A folder may still turn out to hold some.
 pub(crate) fn is_plain(path: &str) -> bool {
-    let local = std::path::Path::new(path);
+    let local = crate::storage::local_path(path).unwrap_or_else(|_| path.into());
     local.is_file()
         || (!local.join("_delta_log").is_dir()
             && (listing::format_of(path).is_some() || listing::is_glob(path)))
@@ -100,24 +100,6 @@ impl FileSet {
             ));
         }
         Ok(Self { format, files })
-    }
-
-    /// Leaves out the files that have been loaded, and returns how many those are. `way_out` is for one
-    /// that has changed since.
-    pub(crate) fn keep_new(&mut self, session: &Session, loads: &Loads, way_out: &str) -> u64 {
-        let (listed, mut changed) = (self.files.len(), Vec::new());
-        self.files.retain(|file| {
-            let state = loads.state_of(&file.version());
-            changed.extend((state == LoadState::Changed).then(|| file.clone()));
-            state == LoadState::New
-        });
-        if let Some(first) = changed.first() {
-            let files = some_files(first, changed.len() as u64);
-            session.notices.add(format!(
-                "Warning: skipped {files}, which changed after being loaded. {way_out}."
-            ));
-        }
-        (listed - self.files.len()) as u64
     }
 
     /// Reads the files for their columns.

@@ -123,7 +123,11 @@ impl FileScanSpec {
             Arc::new(if self.format == FileFormat::Json { Layout::Json } else { Layout::Unknown });
         let files = self.files.into_iter().map(|(folder, relative, size, modified_micros)| {
             let folder = Arc::clone(folders.get(folder)?);
-            Some((InputFile { folder, relative, size, modified_micros }, Arc::clone(&layout)))
+            let identity = Default::default();
+            Some((
+                InputFile { folder, relative, size, modified_micros, identity },
+                Arc::clone(&layout),
+            ))
         });
         let files: Option<Arc<[_]>> = files.collect();
         let files =

@@ -1,20 +1,24 @@
 //! The stores that a session reaches: the local disk, S3 and its look-alikes, Azure and GCS.
 
+mod aws_process;
+mod aws_profile;
+mod azure;
+mod client;
+mod http;
+mod location;
 mod options;
 mod secrets;
+mod upload_client;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use delta_log::TableStore;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::ObjectStore;
 use url::{Position, Url};
 
+pub(crate) use location::{cloud_url, local_path};
 use options::{Cloud, Options};
 pub(crate) use secrets::{may_hold_credentials, without_signatures};
 
@@ -40,32 +44,14 @@ struct Client {
     store: Arc<dyn ObjectStore>,
     /// Whether it is known to refuse a put of a file that exists.
     is_trusted: bool,
+    /// See [`Storage::origins`].
+    origins: Vec<String>,
 }
 
 impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.settings()).finish()
     }
-}
-
-/// The URL of a location in the cloud, or `None` for a local one.
-pub(crate) fn cloud_url(location: &str) -> Result<Option<Url>> {
-    let Some((scheme, _)) = location.split_once("://").filter(|(scheme, _)| *scheme != "file")
-    else {
-        return Ok(None);
-    };
-    if Cloud::of_scheme(&scheme.to_lowercase()).is_none() {
-        return Err(Error::unsupported(format!("the URL scheme `{scheme}://`"))
-            .with_advice("Use a local path, s3://, az://, abfss:// or gs://"));
-    }
-    let url = Url::parse(location).ok().filter(|url| url.has_host() && url.password().is_none());
-    // The message leaves the URL out, since what is wrong with it may be a credential.
-    url.filter(|url| url.query().is_none() && url.fragment().is_none()).map(Some).ok_or_else(|| {
-        Error::invalid(format!(
-            "a URL must have the form {scheme}://bucket/path, with ? and # written as %3F and %23. Give \
-             credentials with SET storage.<option>"
-        ))
-    })
 }
 
 impl Storage {
@@ -100,10 +86,15 @@ impl Storage {
     pub(crate) fn folder(self: &Arc<Self>, location: &str) -> Result<TableStore> {
         let table = match cloud_url(location)? {
             Some(url) => TableStore::new(self.client(&url)?.store, url)?,
-            None => delta_provider::DeltaTable::builder(location).table_store()?,
+            None => TableStore::local(local_path(location)?)?,
         };
         let storage = Arc::clone(self);
         Ok(table.with_other_stores(move |url| storage.client(url).ok().map(|client| client.store)))
+    }
+
+    /// All spellings of a cloud URL's `scheme://authority`. The first is the same whichever is given.
+    pub(crate) fn origins(&self, url: &Url) -> Result<Vec<String>> {
+        Ok(self.client(url)?.origins)
     }
 
     fn client(&self, url: &Url) -> Result<Client> {
@@ -119,7 +110,7 @@ impl Storage {
         let options = options::choose(cloud, &state.settings, &environment())
             .map_err(|error| unreachable(error.to_string()))?;
         let store =
-            build(cloud, origin, &options).map_err(|error| {
+            client::build(cloud, url, &options).map_err(|error| {
                 let secrets = options.iter().filter(|(key, value)| options::is_secret(key, value));
                 unreachable(secrets.fold(error.to_string(), |message, (_, secret)| {
                     message.replace(secret, HIDDEN)
@@ -129,6 +120,13 @@ impl Storage {
             store,
             is_trusted: cloud != Cloud::S3
                 || !options.keys().any(|key| key.starts_with("aws_endpoint")),
+            origins: match cloud {
+                Cloud::S3 => {
+                    ["s3", "s3a"].map(|scheme| format!("{scheme}://{}", url.authority())).into()
+                }
+                Cloud::Azure => azure::origins(url, &options),
+                Cloud::Google => vec![origin.to_owned()],
+            },
         };
         state.clients.insert(origin.to_owned(), client.clone());
         Ok(client)
@@ -163,39 +161,22 @@ fn environment() -> Options {
     });
     let mut variables: Options = variables.collect();
     // `gcloud auth application-default login` leaves this file.
-    let login = std::env::home_dir()
-        .map(|home| home.join(".config/gcloud/application_default_credentials.json"));
+    let settings = if cfg!(windows) {
+        variables.get("appdata").map(Into::into)
+    } else {
+        std::env::home_dir().map(|home| home.join(".config"))
+    };
+    let login = settings.map(|folder| folder.join("gcloud/application_default_credentials.json"));
+    if let Some(home) = std::env::home_dir() {
+        for (variable, name) in aws_profile::FILES {
+            let file = home.join(".aws").join(name);
+            variables.entry(variable.to_owned()).or_insert(file.display().to_string());
+        }
+    }
     if let Some(file) = login.filter(|file| file.is_file()) {
         variables
             .entry("google_application_credentials".to_owned())
             .or_insert(file.display().to_string());
     }
     variables
-}
-
-fn build(
-    cloud: Cloud,
-    origin: &str,
-    options: &Options,
-) -> object_store::Result<Arc<dyn ObjectStore>> {
-    // The defaults would keep a user waiting for minutes on an endpoint that is down.
-    let retry = RetryConfig {
-        max_retries: 6,
-        retry_timeout: Duration::from_secs(60),
-        ..RetryConfig::default()
-    };
-    macro_rules! client {
-        ($builder:ty) => {{
-            let mut builder = <$builder>::new().with_url(origin).with_retry(retry);
-            for (key, value) in options {
-                builder = builder.with_config(key.parse()?, value);
-            }
-            Arc::new(builder.build()?)
-        }};
-    }
-    Ok(match cloud {
-        Cloud::S3 => client!(AmazonS3Builder),
-        Cloud::Azure => client!(MicrosoftAzureBuilder),
-        Cloud::Google => client!(GoogleCloudStorageBuilder),
-    })
 }

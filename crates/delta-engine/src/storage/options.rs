@@ -1,4 +1,4 @@
-//! Decides how to reach a cloud store, from the settings and the environment alone.
+//! Decides how to reach a cloud store, from the settings, the environment and AWS profiles.
 //!
 //! Given no credentials, object_store asks the machine's metadata address and waits. So a client is
 //! built only from options in which this module has found a way to sign in.
@@ -9,6 +9,8 @@ use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 
+use super::aws_profile::{self, PROFILE};
+use super::azure::{self, CONNECTION_STRING, ENDPOINT_SUFFIX};
 use crate::error::{Error, Result, suggestion};
 
 /// Lower-case keys with their values.
@@ -16,9 +18,9 @@ pub(super) type Options = BTreeMap<String, String>;
 
 const INSTANCE_CREDENTIALS: &str = "instance_credentials";
 const INSTANCE_VARIABLE: &str = "delta_sql_instance_credentials";
-const CONNECTION_STRING: &str = "azure_storage_connection_string";
+pub(super) const STALL_TIMEOUT: &str = "stall_timeout";
 
-const COMMON_KEYS: [&str; 17] = [
+const COMMON_KEYS: [&str; 20] = [
     "aws_access_key_id",
     "aws_secret_access_key",
     "aws_session_token",
@@ -35,7 +37,10 @@ const COMMON_KEYS: [&str; 17] = [
     "google_application_credentials",
     "google_skip_signature",
     CONNECTION_STRING,
+    ENDPOINT_SUFFIX,
     INSTANCE_CREDENTIALS,
+    PROFILE,
+    STALL_TIMEOUT,
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,9 +69,11 @@ impl Cloud {
     }
 
     /// The one spelling of a key that this cloud knows.
-    fn canonical(self, key: &str) -> Option<String> {
+    pub(super) fn canonical(self, key: &str) -> Option<String> {
         match (self, key) {
-            (Self::Azure, CONNECTION_STRING) => Some(key.to_owned()),
+            (Self::Azure, CONNECTION_STRING | ENDPOINT_SUFFIX)
+            | (Self::S3, PROFILE)
+            | (_, STALL_TIMEOUT) => Some(key.to_owned()),
             // Azure's own tools use these two.
             (Self::Azure, "azure_storage_account") => self.canonical("azure_storage_account_name"),
             (Self::Azure, "azure_storage_key") => self.canonical("azure_storage_account_key"),
@@ -123,8 +130,16 @@ impl Cloud {
             .copied()
             .flatten()
             .chain(self.switches())
-            .chain(&["aws_session_token"]);
+            .chain(&["aws_session_token", PROFILE]);
         keys.filter_map(|known| self.canonical(known)).any(|known| known == key)
+    }
+
+    /// Whether the options have all keys of one way to sign in, or a switch that is on.
+    fn can_sign_in(self, options: &Options) -> bool {
+        let value = |key: &&str| options.get(&self.canonical(key)?);
+        self.ways().iter().any(|keys| keys.iter().all(|key| value(key).is_some()))
+            || self.switches().iter().any(|key| is_true(value(key)))
+            || options.contains_key(aws_profile::PROCESS)
     }
 }
 
@@ -147,10 +162,12 @@ pub(super) fn check_key(key: &str) -> Result<()> {
 pub(super) fn is_secret(key: &str, value: &str) -> bool {
     let has_password = value.contains("://") && value.contains(['@', '?']);
     has_password
-        || ["key", "secret", "token", "connection_string"].iter().any(|word| key.contains(word))
+        || ["key", "secret", "token", "connection_string", "process"]
+            .iter()
+            .any(|word| key.contains(word))
 }
 
-fn is_true(value: Option<&String>) -> bool {
+pub(super) fn is_true(value: Option<&String>) -> bool {
     value.is_some_and(|value| {
         ["true", "1", "on", "yes", "y"].contains(&value.to_lowercase().as_str())
     })
@@ -170,20 +187,32 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
     if given.contains_key("aws_endpoint") {
         options.remove("aws_endpoint_url_s3");
     }
+    // The key of one connection string must not go to the address of another.
+    if settings.contains_key(CONNECTION_STRING) && environment.contains_key(CONNECTION_STRING) {
+        options.retain(|key, _| !azure::ADDRESS_KEYS.contains(&key.as_str()));
+    }
     options.extend(given);
 
-    let value = |key: &&str| options.get(&cloud.canonical(key)?);
-    let can_sign_in = cloud.ways().iter().any(|keys| keys.iter().all(|key| value(key).is_some()))
-        || cloud.switches().iter().any(|key| is_true(value(key)))
-        || is_true(settings.get(INSTANCE_CREDENTIALS).or(environment.get(INSTANCE_VARIABLE)));
-    if !can_sign_in {
+    let uses_machine_role =
+        is_true(settings.get(INSTANCE_CREDENTIALS).or(environment.get(INSTANCE_VARIABLE)));
+    if cloud == Cloud::S3 {
+        // Half a pair of keys is a mistake, which a profile's credentials should not cover up.
+        let has_identity = cloud.can_sign_in(&options)
+            || options.contains_key("aws_access_key_id")
+            || options.contains_key("aws_secret_access_key")
+            || (uses_machine_role && !options.contains_key(PROFILE));
+        aws_profile::apply(&mut options, environment, has_identity)?;
+    }
+    if !cloud.can_sign_in(&options) && !uses_machine_role {
         let ways = cloud.ways().iter().map(|keys| format!("\n  {}", keys.join(" and ")));
         let switches = cloud.switches().iter().map(|key| format!("\n  {key} = true"));
+        let profile = (cloud == Cloud::S3)
+            .then(|| format!("\n  {PROFILE}, the name of a profile that has credentials"));
         return Err(Error::invalid(format!(
             "no credentials are configured. Give one of these with SET storage.<option> = '..', or as \
              environment variables in upper case:{}\nTo use the machine's own role, SET \
              storage.{INSTANCE_CREDENTIALS} = true, or export {}=true",
-            ways.chain(switches).collect::<String>(),
+            ways.chain(profile).chain(switches).collect::<String>(),
             INSTANCE_VARIABLE.to_uppercase()
         )));
     }
@@ -203,26 +232,15 @@ fn known_options<'a>(
     let entries = entries.filter(|(_, value)| !value.is_empty());
     let mut options: Options =
         entries.filter_map(|(key, value)| Some((cloud.canonical(key)?, value.clone()))).collect();
-    for part in options.remove(CONNECTION_STRING).unwrap_or_default().split(';') {
-        let Some((name, value)) = part.trim().split_once('=') else { continue };
-        let key = match name.to_lowercase().as_str() {
-            "accountname" => "azure_storage_account_name",
-            "accountkey" => "azure_storage_account_key",
-            "sharedaccesssignature" => "azure_storage_sas_token",
-            "blobendpoint" => "azure_storage_endpoint",
-            "usedevelopmentstorage" => "azure_storage_use_emulator",
-            _ => continue,
-        };
-        options.entry(cloud.canonical(key).unwrap_or_default()).or_insert(value.to_owned());
-    }
+    azure::expand_connection_string(&mut options);
     options
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn options(text: &str) -> Options {
+    pub(in crate::storage) fn options(text: &str) -> Options {
         let pairs = text.split_whitespace().filter_map(|pair| pair.split_once('='));
         pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
@@ -295,7 +313,9 @@ mod tests {
                 "azure_storage_connection_string=AccountName=n;AccountKey=k==;EndpointSuffix=s"
             )
             .unwrap(),
-            options("azure_storage_account_name=n azure_storage_account_key=k==")
+            options(
+                "azure_storage_account_name=n azure_storage_account_key=k== azure_storage_endpoint_suffix=s"
+            )
         );
     }
 }

@@ -33,19 +33,46 @@ async fn what_was_detected_is_told_once_to_queries_and_always_to_writes() {
 }
 
 #[tokio::test]
-async fn a_file_that_changed_is_skipped_with_a_warning() {
+async fn a_file_that_changed_is_skipped_only_on_request() {
     let mut sandbox = Sandbox::new();
+    let copy = "COPY INTO t FROM '@/in'";
+    sandbox.write("in/1.csv", "a\n1\n");
     sandbox.run("CREATE TABLE t (a INT)").await;
-    for content in ["a\n1\n", "a\n1\n2\n"] {
-        sandbox.write("in/1.csv", content);
-        sandbox.run("COPY INTO t FROM '@/in' FILEFORMAT = CSV").await;
-    }
-    assert!(
-        sandbox.said.contains("Warning: skipped `in/1.csv`, which changed after being loaded"),
-        "{}",
-        sandbox.said
-    );
+    sandbox.run(copy).await;
+    sandbox.write("in/1.csv", "a\n1\n2\n");
+    let refusal = sandbox.try_run(copy).await.unwrap_err().to_string();
+    assert!(refusal.contains("1.csv` changed after being loaded"), "{refusal}");
+    sandbox.run(&format!("{copy} COPY_OPTIONS ('skipChangedFiles' = 'true')")).await;
+    assert!(sandbox.said.contains("Warning: skipped `in/1.csv`"), "{}", sandbox.said);
     assert_eq!(sandbox.run("FROM t").await, ["'1'"]);
+}
+
+/// Version 0.1.0 recorded one entry for a file, under the URL that the listing gave it.
+#[cfg(unix)]
+#[tokio::test]
+async fn a_record_with_only_listed_urls_is_honoured_and_completed() {
+    use delta_log::{FileVersion, LoadRecord, Operation, Snapshot, TableStore, Transaction};
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    let mut sandbox = Sandbox::new();
+    sandbox.run("CREATE TABLE t (n INT)").await;
+    sandbox.write("in/a b.csv", "n\n1\n");
+    sandbox.write("disk/c.csv", "n\n2\n");
+    symlink(sandbox.path("disk"), sandbox.path("in/link")).unwrap();
+    let folder = sandbox.path("in").canonicalize().unwrap();
+    let record = LoadRecord::new("COPY INTO").with_files(["a b.csv", "link/c.csv"].map(|name| {
+        let about = folder.join(name).metadata().unwrap();
+        let micros = about.mtime() * 1_000_000 + about.mtime_nsec() / 1_000;
+        FileVersion::new(&format!("file://{}/{name}", folder.display()), about.len(), micros)
+    }));
+    let table = Snapshot::latest(&TableStore::local(sandbox.path("t")).unwrap()).await.unwrap();
+    let load = Transaction::new(&table).unwrap().with_load(&record);
+    load.commit(&Operation::new("COPY INTO"), &Default::default()).await.unwrap();
+
+    sandbox.write("in/d.csv", "n\n3\n");
+    sandbox.run("COPY INTO t FROM '@/in'").await;
+    sandbox.run("COPY INTO t FROM '@/disk'").await;
+    assert_eq!(sandbox.run("FROM t").await, ["'3'"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

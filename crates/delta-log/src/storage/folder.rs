@@ -3,8 +3,9 @@
 use std::fs;
 use std::io;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
+use super::deletion::possible_keys;
 use super::local::{create_folders, is_absent, sync_folder};
 use super::{FileStatus, LOG_FOLDER, TableStore};
 use crate::error::{Error, Result};
@@ -60,7 +61,14 @@ impl TableStore {
         } else {
             let listed = self.store.list_with_delimiter(Some(&self.root)).await;
             let listed = listed.map_err(|error| folder.store_error("list", error))?;
-            let files = listed.objects.iter().map(|file| (&file.location, false));
+            // Hadoop marks a folder with an empty object, of the same name or with this ending.
+            let is_marker = |file: &object_store::ObjectMeta| {
+                file.size == 0
+                    && (file.location.as_ref().ends_with("_$folder$")
+                        || listed.common_prefixes.binary_search(&file.location).is_ok())
+            };
+            let files = listed.objects.iter().filter(|file| !is_marker(file));
+            let files = files.map(|file| (&file.location, false));
             let all = listed.common_prefixes.iter().map(|folder| (folder, true)).chain(files);
             entries.extend(all.filter(|(path, _)| **path != self.root).filter_map(
                 |(path, is_folder)| {
@@ -78,7 +86,11 @@ impl TableStore {
         match log.local_path() {
             Some(path) => Ok(path.is_dir()),
             None => {
-                let first = self.store.list(Some(&log.path)).try_next().await;
+                // An empty object may only mark a folder, unless it is a damaged commit.
+                let mut files = self.store.list(Some(&log.path)).try_filter(|file| {
+                    std::future::ready(file.size > 0 || file.location.extension() == Some("json"))
+                });
+                let first = files.try_next().await;
                 Ok(first.map_err(|error| log.store_error("list", error))?.is_some())
             }
         }
@@ -111,8 +123,8 @@ impl TableStore {
             .await;
         }
         let delete = async {
-            let paths = self.store.list(Some(&child.root)).map_ok(|file| file.location);
-            let mut paths: Vec<_> = paths.try_collect().await?;
+            let objects: Vec<_> = self.store.list(Some(&child.root)).try_collect().await?;
+            let mut paths: Vec<_> = objects.into_iter().flat_map(possible_keys).collect();
             paths.sort_unstable();
             let is_log = |path: &_| {
                 object_store::path::Path::parts(path).any(|part| part.as_ref() == LOG_FOLDER)
@@ -125,14 +137,7 @@ impl TableStore {
                 })
             });
             for paths in [starts, rest, data] {
-                let paths = futures::stream::iter(paths).map(Ok).boxed();
-                let mut deleted = self.store.delete_stream(paths);
-                while let Some(outcome) = deleted.next().await {
-                    match outcome {
-                        Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                        Err(error) => return Err(error),
-                    }
-                }
+                self.delete_keys(paths).await?;
             }
             Ok(())
         };
@@ -153,6 +158,7 @@ impl TableStore {
         let files =
             listed.map_err(|error| location.store_error("list", error))?.objects.into_iter();
         Ok(files
+            .filter(|file| file.location != location.path)
             .filter_map(|file| Some((file.location.filename()?.to_owned(), file.into())))
             .collect())
     }

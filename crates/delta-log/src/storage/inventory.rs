@@ -15,7 +15,8 @@ use crate::tasks;
 #[derive(Debug, Default)]
 pub(crate) struct Inventory {
     pub files: BTreeMap<String, FileStatus>,
-    /// With their modification times. Only a local disk has folders.
+    /// With their modification times. In a remote store these are the empty objects, which a listing
+    /// does not tell from the markers of folders.
     pub folders: BTreeMap<String, i64>,
     /// Links and other tables, which are neither entered nor touched.
     pub foreign: Vec<String>,
@@ -36,10 +37,17 @@ impl TableStore {
                     .try_collect()
                     .await
                     .map_err(|error| root.store_error("list", error))?;
-                let files = listed.into_iter().filter_map(|file| {
-                    Some((self.below_root(file.location.as_ref())?, file.into()))
-                });
-                Inventory { files: files.collect(), ..Inventory::default() }
+                let mut all = Inventory::default();
+                for object in listed {
+                    let Some(path) = self.below_root(object.location.as_ref()) else { continue };
+                    let status = FileStatus::from(object);
+                    if status.size == 0 {
+                        all.folders.insert(path, status.modified_millis());
+                    } else {
+                        all.files.insert(path, status);
+                    }
+                }
+                all
             }
         };
         let logs = all.files.keys().chain(all.folders.keys());

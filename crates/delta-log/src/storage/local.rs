@@ -2,13 +2,14 @@
 //! status of every file that it lists, and it changes threads twice for each small read.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path as FsPath, PathBuf};
 
 use bytes::Bytes;
 
 use super::file::{Created, FileStatus};
+use super::staged::{StagedFile, lock_folder};
 
 pub(super) fn list_local(
     folder: &FsPath,
@@ -52,21 +53,6 @@ pub(super) fn create_folders(file: &FsPath) -> io::Result<()> {
     sync_folders(folder, existing)
 }
 
-/// Writes a hidden file beside `path`, syncs it, and lets `publish` give it its name.
-fn staged(
-    path: &FsPath,
-    content: &[u8],
-    publish: impl FnOnce(&FsPath) -> io::Result<()>,
-) -> io::Result<()> {
-    let staged = path.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4()));
-    let published = File::create_new(&staged)
-        .and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()))
-        .and_then(|()| publish(&staged));
-    // A leftover is hidden from every reader, so failing to remove it is harmless.
-    let _ = fs::remove_file(&staged);
-    published
-}
-
 pub(super) fn replace_local(
     path: &FsPath,
     content: &[u8],
@@ -74,18 +60,22 @@ pub(super) fn replace_local(
 ) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     // Where a folder cannot be locked, racing writers may overwrite one another with whole files.
-    let _lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let _lock = lock_folder(folder);
     if fs::read(path).is_ok_and(|current| keep(&current)) {
         return Ok(());
     }
-    staged(path, content, |staged| fs::rename(staged, path))?;
+    let mut file = StagedFile::replacing(path)?;
+    file.write(content)?;
+    file.replace()?;
     sync_folders(path, folder)
 }
 
-/// Publishes by hard link, which unlike `rename` never replaces a file.
+/// Creates a file with all of its content, and never replaces one.
 pub(super) fn create_local(path: &FsPath, content: &[u8]) -> io::Result<Created> {
     let folder = path.parent().unwrap_or(path);
-    match staged(path, content, |staged| fs::hard_link(staged, path)) {
+    let mut file = StagedFile::new(path)?;
+    file.write(content)?;
+    match file.create() {
         Ok(()) => Ok(sync_folders(path, folder)
             .map_or_else(|e| Created::Unknown(e.into()), |()| Created::Yes)),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(Created::Exists),
@@ -99,8 +89,16 @@ pub(super) fn sync_folders(path: &FsPath, top: &FsPath) -> io::Result<()> {
     folders.try_for_each(sync_folder)
 }
 
+/// Does nothing where folders cannot be synced: on Windows, and on some shared folders.
 pub(super) fn sync_folder(folder: &FsPath) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    use io::ErrorKind::{InvalidInput, Unsupported};
+    if cfg!(windows) {
+        return Ok(());
+    }
+    match File::open(folder)?.sync_all() {
+        Err(error) if matches!(error.kind(), InvalidInput | Unsupported) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 pub(super) fn read_range(mut file: &File, range: &Range<u64>) -> io::Result<Bytes> {

@@ -1,14 +1,18 @@
 //! Where a table's bytes live, and how the paths in its log lead to them.
 
+mod deletion;
 mod file;
 mod folder;
 mod inventory;
 mod local;
 mod ranges;
+mod replacement;
 mod sink;
+mod staged;
+mod upload;
 
 use std::fmt;
-use std::path::Path as FsPath;
+use std::path::{Path as FsPath, PathBuf};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -23,7 +27,9 @@ pub use folder::FolderEntry;
 pub(crate) use inventory::Inventory;
 use local::{list_local, resolve_folder};
 pub(crate) use ranges::RangeReader;
+pub use replacement::Replacement;
 pub(crate) use sink::FileSink;
+pub use upload::has_unfinished_uploads;
 
 use crate::environment::{Environment, System};
 use crate::error::{Error, Result};
@@ -55,6 +61,11 @@ impl TableStore {
         };
         let absolute = resolve_folder(folder).map_err(|error| invalid(&error))?;
         let url = Url::from_directory_path(&absolute).map_err(|()| invalid(&"it is not a path"))?;
+        if url.has_host() {
+            return Err(invalid(&"Windows network shares are not supported. Use a local disk"));
+        }
+        // On Windows this drops the `\\?\` of a resolved path, which the files' paths lack.
+        let absolute: PathBuf = url.to_file_path().unwrap_or(absolute).components().collect();
         let root = Path::from_url_path(url.path()).map_err(|error| invalid(&error))?;
         Ok(Self {
             url: Arc::new(url),

@@ -4,19 +4,14 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::buffered::BufWriter;
-use tokio::io::AsyncWriteExt;
 
 use super::local::sync_folder;
+use super::upload::Upload;
 use super::{FileLocation, TableStore};
 use crate::error::Result;
 use crate::tasks;
-
-/// Each part in flight holds 10 MiB.
-const PARTS_IN_FLIGHT: usize = 4;
 
 const CREATE_ATTEMPTS: usize = 8;
 const SYNCS_IN_FLIGHT: usize = 16;
@@ -28,8 +23,7 @@ pub(crate) struct FileSink {
 
 enum Target {
     Local(File),
-    Remote(Box<BufWriter>),
-    Finished,
+    Remote(Box<Upload>),
 }
 
 impl FileSink {
@@ -38,10 +32,7 @@ impl FileSink {
             Some(path) => Target::Local(
                 create_with_folders(&path).map_err(|error| location.write_failed(error))?,
             ),
-            None => {
-                let upload = BufWriter::new(Arc::clone(&location.store), location.path.clone());
-                Target::Remote(Box::new(upload.with_max_concurrency(PARTS_IN_FLIGHT)))
-            }
+            None => Target::Remote(Box::new(Upload::new(&location))),
         };
         Ok(Self { location, target })
     }
@@ -53,37 +44,24 @@ impl FileSink {
                 file.write_all(&bytes).map_err(|error| location.write_failed(error))
             }
             Target::Remote(upload) => {
-                upload.put(bytes).await.map_err(|error| location.write_failed(error))
+                upload.write(bytes).await.map_err(|error| location.write_failed(error))
             }
-            Target::Finished => Ok(()),
         }
     }
 
     /// Makes the content durable. [`TableStore::sync_folders_of`] does so for the name.
-    pub(crate) async fn finish(mut self) -> Result<()> {
-        let location = self.location.clone();
-        match std::mem::replace(&mut self.target, Target::Finished) {
+    pub(crate) async fn finish(self) -> Result<()> {
+        let Self { location, target } = self;
+        match target {
             Target::Local(file) => {
                 tasks::blocking(move || {
                     file.sync_all().map_err(|error| location.write_failed(error))
                 })
                 .await
             }
-            Target::Remote(mut upload) => {
-                upload.shutdown().await.map_err(|error| location.write_failed(error))
+            Target::Remote(upload) => {
+                upload.finish().await.map_err(|error| location.write_failed(error))
             }
-            Target::Finished => Ok(()),
-        }
-    }
-}
-
-impl Drop for FileSink {
-    /// A store keeps, and charges for, the parts of an upload that is neither completed nor aborted.
-    fn drop(&mut self) {
-        if let Target::Remote(mut upload) = std::mem::replace(&mut self.target, Target::Finished)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            runtime.spawn(async move { upload.abort().await });
         }
     }
 }

@@ -301,13 +301,8 @@ pub(super) async fn delete<'a>(
             Some(path.clone()),
         ]
     };
-    let deletes = paths.flat_map(with_checksum).flatten().map(|path| {
-        let table = table.clone();
-        async move { table.file(&path)?.delete().await.inspect(|()| table.progress().advance(1)) }
-    });
-    let deletes: Vec<_> = deletes.collect();
-    table.progress().begin("deleting", deletes.len() as u64);
-    tasks::in_parallel(deletes, table.concurrency()).await?;
+    let paths: Vec<_> = paths.flat_map(with_checksum).flatten().collect();
+    table.delete_files(paths).await?;
     let folders = inventory.folders.iter().rev();
     Ok(folders
         .filter(|(path, changed)| **changed <= cutoff && table.remove_empty_folder(path))

@@ -8,7 +8,7 @@ use crate::failure::Failure;
 use crate::terminal::{self, Screen, printable_but};
 
 /// It ends by itself if the text fits on the screen, and scrolls sideways.
-const USUAL_PAGER: &str = "less -FSX";
+const USUAL_PAGER: &str = if cfg!(windows) { "more.com" } else { "less -FSX" };
 
 pub(crate) struct Sink {
     out: Box<dyn Write>,

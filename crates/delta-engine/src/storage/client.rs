@@ -1,0 +1,83 @@
+//! Builds the client of a cloud store from the options that were chosen for it.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use url::{Position, Url};
+
+use super::aws_process::ProcessCredentials;
+use super::aws_profile::PROCESS;
+use super::azure;
+use super::http::Connector;
+use super::options::{Cloud, Options, STALL_TIMEOUT};
+use crate::error::{Error, Result};
+
+const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A store that throttles needs a while to scale, so time ends the retries, and not their number.
+const RETRY: RetryConfig = RetryConfig {
+    max_retries: 600,
+    retry_timeout: Duration::from_secs(60),
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(100),
+        max_backoff: Duration::from_secs(5),
+        base: 3.0,
+    },
+};
+
+/// The three builders have these methods, but no trait in common.
+macro_rules! configured {
+    ($builder:ty, $options:expr) => {{
+        // The connector ends a transfer that stalls, so a request needs no limit of its own.
+        let client = ClientOptions::new().with_timeout_disabled();
+        let builder = <$builder>::new().with_retry(RETRY).with_client_options(client);
+        known($options).fold(builder, |builder, (key, value)| builder.with_config(key, value))
+    }};
+}
+
+/// Leaves out the options that are ours and not `object_store`'s.
+fn known<Key: FromStr>(options: &Options) -> impl Iterator<Item = (Key, &String)> {
+    options.iter().filter_map(|(key, value)| Some((key.parse().ok()?, value)))
+}
+
+pub(super) fn build(cloud: Cloud, url: &Url, options: &Options) -> Result<Arc<dyn ObjectStore>> {
+    let origin = &url[..Position::BeforePath];
+    let mut connector = Connector { stall_timeout: stall_timeout(options)?, region: None };
+    Ok(match cloud {
+        Cloud::S3 => {
+            let mut builder = configured!(AmazonS3Builder, options).with_url(origin);
+            if let Some(command) = options.get(PROCESS) {
+                builder = builder.with_credentials(Arc::new(ProcessCredentials::new(command)));
+            }
+            let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+            connector.region = Some(region.unwrap_or_else(|| "us-east-1".to_owned()));
+            Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
+        }
+        Cloud::Azure => {
+            let builder = azure_builder(url, options)?;
+            Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
+        }
+        Cloud::Google => {
+            let builder = configured!(GoogleCloudStorageBuilder, options).with_url(origin);
+            Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
+        }
+    })
+}
+
+pub(super) fn azure_builder(url: &Url, options: &Options) -> Result<MicrosoftAzureBuilder> {
+    azure::with_address(configured!(MicrosoftAzureBuilder, options), url, options)
+}
+
+fn stall_timeout(options: &Options) -> Result<Duration> {
+    let Some(text) = options.get(STALL_TIMEOUT) else { return Ok(DEFAULT_STALL_TIMEOUT) };
+    humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or_else(|| {
+        Error::invalid(format!(
+            "storage.{STALL_TIMEOUT} must be a time such as '30s', not '{text}'"
+        ))
+    })
+}

@@ -1,0 +1,53 @@
+//! Deletes many files, with few requests to a remote store.
+
+use futures::StreamExt;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use super::{FileLocation, TableStore};
+use crate::error::Result;
+use crate::tasks;
+
+/// The keys that a listed object may have.
+///
+/// Hadoop and the consoles mark a folder with an empty object whose key ends in a slash, and
+/// `object_store` drops that slash from what it lists.
+pub(super) fn possible_keys(object: ObjectMeta) -> impl Iterator<Item = Path> {
+    let marker = (object.size == 0).then(|| object.location.clone().join(""));
+    std::iter::once(object.location).chain(marker)
+}
+
+impl TableStore {
+    /// Deletes the files at these paths below the root, in any order, and reports each to the progress.
+    /// One that does not exist counts as deleted.
+    pub(crate) async fn delete_files(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let files = paths.into_iter().map(|path| self.file(path.as_ref()));
+        let files = files.collect::<Result<Vec<_>>>()?;
+        self.progress().begin("deleting", files.len() as u64);
+        if self.is_local() {
+            let delete = |file: FileLocation| async move {
+                file.delete().await.inspect(|()| file.table.progress().advance(1))
+            };
+            let deletes = files.into_iter().map(delete).collect();
+            return tasks::in_parallel(deletes, self.concurrency()).await.map(drop);
+        }
+        let Some(first) = files.first().cloned() else { return Ok(()) };
+        let keys = files.into_iter().map(|file| file.path).collect();
+        self.delete_keys(keys).await.map_err(|error| first.store_error("delete", error))
+    }
+
+    /// S3 takes 1,000 keys in a request, and Azure 256.
+    pub(super) async fn delete_keys(&self, keys: Vec<Path>) -> object_store::Result<()> {
+        let mut deleted = self.store.delete_stream(futures::stream::iter(keys).map(Ok).boxed());
+        while let Some(outcome) = deleted.next().await {
+            match outcome {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => self.progress().advance(1),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Local files that are written under a hidden name, and get their own once they are durable.
+
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// Dropping it deletes the hidden file.
+pub(super) struct StagedFile {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl StagedFile {
+    /// Starts the file for `path`, whose folder must exist.
+    pub(super) fn new(path: &Path) -> io::Result<Self> {
+        Self::open(path, &mut File::options())
+    }
+
+    /// The same, with the permissions of the file that is at `path` now.
+    pub(super) fn replacing(path: &Path) -> io::Result<Self> {
+        let old = match fs::metadata(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Self::new(path),
+            old => old?,
+        };
+        let mut options = File::options();
+        // Whoever opened it before it has its permissions could go on reading.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let staged = Self::open(path, &mut options)?;
+        copy_access(&old, staged.file.as_file());
+        Ok(staged)
+    }
+
+    fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
+        let file = tempfile::Builder::new()
+            .prefix(&format!(".{}", uuid::Uuid::new_v4()))
+            .rand_bytes(0)
+            .suffix(".tmp")
+            .make_in(folder_of(path), |hidden| options.write(true).create_new(true).open(hidden))?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.as_file_mut().write_all(bytes)
+    }
+
+    /// Takes the place of any file at the path. The caller syncs the folder.
+    pub(super) fn replace(self) -> io::Result<()> {
+        self.file.as_file().sync_all()?;
+        Ok(self.file.into_temp_path().persist(&self.path)?)
+    }
+
+    /// Fails with [`ErrorKind::AlreadyExists`] if there is a file at the path. The caller syncs the folder.
+    pub(super) fn create(self) -> io::Result<()> {
+        self.file.as_file().sync_all()?;
+        // This is a rename that refuses to replace, or else a hard link.
+        match self.file.into_temp_path().persist_noclobber(&self.path) {
+            Err(refusal) if is_unsupported(&refusal.error) => {
+                rename_under_lock(&refusal.path, &self.path)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// File systems tell in many ways that they lack an operation, so only these answers are final.
+fn is_unsupported(error: &io::Error) -> bool {
+    !matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound | ErrorKind::StorageFull)
+}
+
+/// Creates `path` where the file system has only a rename that replaces.
+///
+/// The folder's lock makes this machine's writers take turns. The lock file also keeps out those of
+/// other machines, which a shared folder may not tell about the folder's lock.
+fn rename_under_lock(hidden: &Path, path: &Path) -> io::Result<()> {
+    let _turn = lock_folder(folder_of(path));
+    let name = path.file_name().unwrap_or_default().display();
+    let lock = path.with_file_name(format!(".{name}.lock"));
+    File::create_new(&lock).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => io::Error::other(format!(
+            "another writer holds `{}`. Try again, or delete that file if no writer is running",
+            lock.display()
+        )),
+        _ => error,
+    })?;
+    let renamed = match path.try_exists() {
+        Ok(true) => Err(ErrorKind::AlreadyExists.into()),
+        Ok(false) => fs::rename(hidden, path),
+        Err(error) => Err(error),
+    };
+    // If the lock file stays, the next writer of this name is told what to do.
+    let _ = fs::remove_file(lock);
+    renamed
+}
+
+/// Waits for the folder's advisory lock, where it has one. Dropping the result releases it.
+pub(super) fn lock_folder(folder: &Path) -> Option<File> {
+    File::open(folder).ok().filter(|folder| folder.lock().is_ok())
+}
+
+/// Gives `new` the owner, group and mode of `old`, as far as that opens it to nobody new.
+#[cfg(unix)]
+fn copy_access(old: &Metadata, new: &File) {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+
+    let has_group = fchown(new, Some(old.uid()), Some(old.gid()))
+        .or_else(|_| fchown(new, None, Some(old.gid())))
+        .is_ok();
+    let mode = old.mode() & if has_group { 0o777 } else { 0o707 };
+    // A file system without modes refuses this. Elsewhere the file would stay private.
+    let _ = new.set_permissions(fs::Permissions::from_mode(mode));
+}
+
+/// On Windows a new file inherits its access list from the folder.
+#[cfg(not(unix))]
+fn copy_access(_old: &Metadata, _new: &File) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_of_many_renames_under_the_lock_wins() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("1.json");
+        let rename = |writer: u8| {
+            let hidden = folder.path().join(format!(".{writer}"));
+            fs::write(&hidden, [writer]).unwrap();
+            rename_under_lock(&hidden, &path).ok().map(|()| writer)
+        };
+        let winners: Vec<_> = std::thread::scope(|scope| {
+            let writers: Vec<_> =
+                (0..8).map(|writer| scope.spawn(move || rename(writer))).collect();
+            writers.into_iter().filter_map(|writer| writer.join().unwrap()).collect()
+        });
+        assert_eq!(winners, fs::read(&path).unwrap());
+    }
+
+    #[test]
+    fn a_lock_file_of_another_writer_is_respected() {
+        let folder = tempfile::tempdir().unwrap();
+        let [hidden, lock, path] =
+            [".new", ".1.json.lock", "1.json"].map(|name| folder.path().join(name));
+        fs::write(&hidden, "").and_then(|()| fs::write(&lock, "")).unwrap();
+        let refusal = rename_under_lock(&hidden, &path).unwrap_err();
+        assert!(refusal.to_string().contains(".1.json.lock"));
+        assert!(lock.exists() && !path.exists());
+    }
+}
