@@ -1,6 +1,6 @@
 //! Deletes many files, with few requests to a remote store.
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
@@ -13,8 +13,12 @@ use crate::tasks;
 /// Hadoop and the consoles mark a folder with an empty object whose key ends in a slash, and
 /// `object_store` drops that slash from what it lists.
 pub(super) fn possible_keys(object: ObjectMeta) -> impl Iterator<Item = Path> {
-    let marker = (object.size == 0).then(|| object.location.clone().join(""));
+    let marker = (object.size == 0).then(|| marker_key(object.location.clone()));
     std::iter::once(object.location).chain(marker)
+}
+
+fn marker_key(folder: Path) -> Path {
+    folder.join("")
 }
 
 impl TableStore {
@@ -37,6 +41,21 @@ impl TableStore {
         let Some(first) = files.first().cloned() else { return Ok(()) };
         let keys = files.into_iter().map(|file| file.path).collect();
         self.delete_keys(keys).await.map_err(|error| first.store_error("delete", error))
+    }
+
+    /// Removes the root folder if it holds no data. In a store that means its markers, and no empty file.
+    /// A failure leaves only what no reader sees.
+    pub(crate) async fn remove_root_if_empty(&self) {
+        if self.is_local() {
+            self.remove_empty_folder("");
+            return;
+        }
+        let objects: Vec<_> =
+            self.store.list(Some(&self.root)).try_collect().await.unwrap_or_default();
+        if objects.iter().all(|object| object.size == 0) {
+            let markers = objects.into_iter().map(|object| marker_key(object.location));
+            let _ = self.delete_keys(markers.collect()).await;
+        }
     }
 
     /// S3 takes 1,000 keys in a request, and Azure 256.

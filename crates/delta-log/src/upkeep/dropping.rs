@@ -107,7 +107,7 @@ impl TableStore {
         let doomed = listed.filter(|path| files.contains(*path) || is_in_renamed_log(path));
         vacuum::delete(self, &inventory, doomed, i64::MAX).await?;
         self.file(MARKER)?.delete().await?;
-        self.remove_empty_folder("");
+        self.remove_root_if_empty().await;
         Ok(())
     }
 
