@@ -32,7 +32,7 @@ def first(faults, *parts):
 
 def test_a_store_that_throttles_is_asked_again(proxied, proxy):
     proxied.sql("CREATE TABLE t AS SELECT 1 AS n")
-    proxy.fault = first([Fault(503), Fault(429)] * 4, "GET", ".parquet")
+    proxy.fault = first([Fault(429), *6 * [Fault(503)]], "GET", ".parquet")
     assert proxied.sql("SELECT n + 1 FROM t") == [(2,)]
 
 
@@ -79,12 +79,12 @@ def test_the_region_of_a_bucket_is_named(proxied, proxy, status):
     [
         ("CREATE TABLE t AS {rows}", "partNumber=2"),
         ("COPY ({rows}) TO '{folder}/out.parquet'", "partNumber=1"),
-        ("COPY (SELECT *, 1 DIV (id - 399999) AS c FROM range(400000), ({row})) TO '{folder}/o.csv'", "none"),
+        ("COPY (SELECT repeat('x', 1500), 1 DIV (id - 9000) FROM range(9001)) TO '{folder}/o.json'", "none"),
     ],
 )
 def test_a_write_that_fails_aborts_its_uploads(proxied, proxy, statement, refused):
     proxy.fault = lambda request: Fault(403) if refused in request else None
-    statement = statement.format(rows=NOISE.format(800_000), row=NOISE.format(1), folder=proxied.warehouse)
+    statement = statement.format(rows=NOISE.format(800_000), folder=proxied.warehouse)
     with pytest.raises(StatementError, match="403|division by zero"):
         proxied.sql(statement, "--threads", "1")
     assert proxy.count("POST", "?uploads") == proxy.count("DELETE", "uploadId=") == 1

@@ -90,11 +90,9 @@ def test_a_file_is_loaded_once_under_each_spelling_of_its_url(store, others, our
     origin, prefix = ours.warehouse.rsplit("/", 1)
     ours.sql(f"CREATE TABLE t (n INT); COPY (SELECT 1 AS n) TO '{ours.warehouse}/in/1.csv'")
     for spelling in [*others, origin]:
-        ours.sql(f"COPY INTO t FROM '{spelling}/{prefix}/in'")
-        pipeline = tmp_path / "pipeline.sql"
-        pipeline.write_text(
-            f"CREATE OR REFRESH STREAMING TABLE s AS SELECT n FROM STREAM read_files('{spelling}/{prefix}/in');"
-        )
+        folder, pipeline = f"'{spelling}/{prefix}/in'", tmp_path / "pipeline.sql"
+        ours.sql(f"COPY INTO t FROM {folder}")
+        pipeline.write_text(f"CREATE STREAMING TABLE s AS SELECT n FROM STREAM read_files({folder});")
         ours.pipeline("run", pipeline)
     assert ours.sql("FROM t") == ours.sql("FROM s") == [(1,)]
 
