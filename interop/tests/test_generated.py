@@ -42,9 +42,13 @@ def compare(engine, execute, *options):
 def test_duckdb_gives_the_same_answers():
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with duckdb.connect(config={**offline, "threads": 1}) as connection:
-        # Its optimizer has faults of its own.
-        connection.execute("PRAGMA disable_optimizer")
-        compare("duckdb", lambda sql: connection.execute(sql).fetchall(), "--seeds", "100..104")
+
+        def execute(sql):
+            # DuckDB's optimizer is one more source of faults, but some MERGE statements need it.
+            switch = "enable" if sql.startswith("MERGE") else "disable"
+            return connection.execute(f"PRAGMA {switch}_optimizer").execute(sql).fetchall()
+
+        compare("duckdb", execute, "--seeds", "100..104")
 
 
 def test_spark_gives_the_same_answers(spark):
@@ -53,7 +57,7 @@ def test_spark_gives_the_same_answers(spark):
         columns = result.toArrow().columns if result.columns else []
         return zip(*(column.to_pylist() for column in columns), strict=True)
 
-    # Parquet's filters order NaN and the two zeros differently than Spark's operators do.
+    # Spark's own operators, and not Parquet's filters, are the reference for NaN and the two zeros.
     spark.sql("SET spark.sql.parquet.filterPushdown = false")
     try:
         # Spark takes about a second for a statement, and refuses many kinds of subqueries.

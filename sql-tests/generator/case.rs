@@ -1,6 +1,7 @@
 //! A statement that failed: makes it as small as possible, and prints it as a script.
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
@@ -12,6 +13,9 @@ use crate::tables::Setup;
 use crate::tree::Statement;
 use crate::validity::is_valid;
 
+/// Each smaller version of a statement that hangs may take a whole timeout.
+const MAX_SHRINK_TIME: Duration = Duration::from_secs(300);
+
 pub(crate) struct Case {
     pub(crate) setup: Setup,
     pub(crate) statement: Statement,
@@ -21,21 +25,24 @@ pub(crate) struct Case {
 
 impl Case {
     /// Takes each step that keeps the failure, until there is none or `attempts` candidates have run.
-    pub(crate) fn shrink(&mut self, mut attempts: usize, runtime: &Handle) {
+    pub(crate) fn shrink(&mut self, attempts: usize, runtime: &Handle) {
+        let started = Instant::now();
+        let mut attempts = 0..attempts;
+        let mut may_try = || attempts.next().is_some() && started.elapsed() < MAX_SHRINK_TIME;
         // Candidates for the statement share their tables, which take longer to make than to query.
         let mut pair = None;
         loop {
             let mut statement = self.statement.clone();
             let has_shrunk = descend(&mut statement, |candidate| {
                 is_valid(candidate, &self.setup)
-                    && spend(&mut attempts)
+                    && may_try()
                     && self.adopt(self.setup.clone(), candidate.clone(), &mut pair, runtime)
             });
             pair = None;
             let mut setup = self.setup.clone();
             let has_shrunk_tables = descend(&mut setup, |candidate| {
                 is_valid(&statement, candidate)
-                    && spend(&mut attempts)
+                    && may_try()
                     && self.adopt(candidate.clone(), statement.clone(), &mut None, runtime)
             });
             if !has_shrunk && !has_shrunk_tables {
@@ -68,10 +75,6 @@ impl Case {
         }
         is_same
     }
-}
-
-fn spend(attempts: &mut usize) -> bool {
-    attempts.checked_sub(1).map(|left| *attempts = left).is_some()
 }
 
 /// One pass over the candidates. After a success it goes on at the same position, since the
