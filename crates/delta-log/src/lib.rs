@@ -59,7 +59,7 @@ pub use file_list::{DataFile, FileFilter, FileList};
 pub use history::Commit;
 pub use loads::{FileVersion, LoadRecord, LoadState, Loads};
 pub use local_times::LocalTimes;
-pub use parquet_file::ParquetFile;
+pub use parquet_file::{HadoopBlocks, ParquetFile};
 pub use progress::{Committing, Progress, Status};
 pub use properties::Properties;
 pub use schema::{ColumnMapping, DataType, Field, Identity, Leaf, Schema, same_name};

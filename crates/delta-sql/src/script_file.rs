@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
 use crate::failure::Failure;
 
@@ -31,10 +31,16 @@ impl ScriptFile {
     fn decode(bytes: std::io::Result<Vec<u8>>, name: String) -> Result<Self, Failure> {
         let bytes =
             bytes.map_err(|error| Failure::Usage(format!("cannot read {name}: {error}")))?;
-        let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
-        let text = encoding
-            .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
-            .ok_or_else(|| Failure::Usage(format!("{name} is not UTF-8 text. Save it as UTF-8")))?;
+        // A byte-order mark overrides UTF-8.
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+        if is_malformed {
+            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            return Err(Failure::Usage(format!(
+                "{name}, line {line}: it is not {} text. Save it as UTF-8",
+                encoding.name()
+            )));
+        }
         // With only carriage returns, the first comment would take in all the rest.
         let text = if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") };
         Ok(Self { text, name: Some(name) })

@@ -127,6 +127,9 @@ impl Adoption {
                 };
                 let field = Field::from_arrow(stored)
                     .map_err(|_| refused("has a type that Delta lacks"))?;
+                if parquet::holds_shredded_variant(stored) {
+                    return Err(refused("holds a shredded variant"));
+                }
                 if has_nanoseconds(stored.data_type()) {
                     return Err(refused("counts nanoseconds, which Spark cannot read"));
                 }

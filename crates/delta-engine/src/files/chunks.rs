@@ -1,12 +1,11 @@
 //! Cuts a text file into chunks of whole records, which threads can then work on side by side.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use datafusion::common::runtime::SpawnedTask;
-use encoding_rs::{Encoding, WINDOWS_1252};
 use futures::{Stream, StreamExt, TryStreamExt};
 
+use super::charset::Charset;
 use super::input;
 use super::listing::InputFile;
 use crate::error::{Error, Result};
@@ -27,8 +26,8 @@ pub(super) struct Chunk {
     pub file: InputFile,
     bytes: Vec<u8>,
     first_line: u64,
-    /// Whether the encoding is settled as UTF-8.
-    is_utf8: bool,
+    /// What the bytes were converted from.
+    charset: Charset,
 }
 
 pub(super) fn count_lines(bytes: &[u8]) -> u64 {
@@ -37,21 +36,26 @@ pub(super) fn count_lines(bytes: &[u8]) -> u64 {
 }
 
 impl Chunk {
-    /// It is owned if it is Windows-1252, which is assumed for what does not look like UTF-8.
-    pub(super) fn text(&self) -> Result<Cow<'_, str>> {
-        let at = match simdutf8::compat::from_utf8(&self.bytes) {
-            Ok(text) => return Ok(text.into()),
-            Err(error) => error.valid_up_to(),
-        };
-        let (mut letters, mut strays) = (0, 0);
-        for part in self.bytes.utf8_chunks() {
-            letters += part.valid().chars().filter(|character| !character.is_ascii()).count();
-            strays += usize::from(!part.invalid().is_empty());
+    pub(super) fn text(&self) -> Result<&str> {
+        simdutf8::compat::from_utf8(&self.bytes).map_err(|error| {
+            let problem = format!(
+                "the text is not valid {}. Give the file's encoding, such as encoding => 'windows-1252'",
+                self.charset.name()
+            );
+            self.error(&self.bytes, Fault(error.valid_up_to(), problem))
+        })
+    }
+
+    /// Zeros are valid UTF-8, so UTF-16 without a byte-order mark would otherwise pass for it.
+    fn check_first_line(&self) -> Result<()> {
+        let mut line =
+            self.bytes.trim_ascii_start().iter().take_while(|byte| !b"\r\n".contains(byte));
+        if line.any(|byte| *byte == 0) {
+            let problem =
+                "it is not text. If it is UTF-16, give encoding => 'UTF-16LE' or 'UTF-16BE'";
+            return Err(self.error(&self.bytes, Fault(0, problem.to_owned())));
         }
-        if self.is_utf8 || letters >= strays {
-            return Err(self.error(&self.bytes, Fault(at, BROKEN_UTF8.to_owned())));
-        }
-        Ok(WINDOWS_1252.decode_without_bom_handling(&self.bytes).0)
+        Ok(())
     }
 
     /// `text` is this chunk's.
@@ -62,48 +66,6 @@ impl Chunk {
     pub(super) fn error(&self, text: impl AsRef<[u8]>, Fault(at, problem): Fault) -> Error {
         Error::of_data(format!("`{}`, line {}: {problem}", self.file, self.line(text, at)))
     }
-
-    /// What the chunk shows of its file's encoding.
-    pub(super) fn letters(&self) -> Letters {
-        match self.bytes.is_ascii() {
-            true => Letters::default(),
-            false => match simdutf8::compat::from_utf8(&self.bytes) {
-                Ok(_) => Letters { has_utf8: true, legacy_line: None },
-                Err(error) => Letters {
-                    has_utf8: false,
-                    legacy_line: Some(self.line(&self.bytes, error.valid_up_to())),
-                },
-            },
-        }
-    }
-}
-
-const BROKEN_UTF8: &str =
-    "the text is UTF-8 elsewhere, and not here. Repair the file, or give the option `encoding`";
-
-#[derive(Debug, Default)]
-pub(super) struct Letters {
-    has_utf8: bool,
-    legacy_line: Option<u64>,
-}
-
-impl Letters {
-    pub(super) fn merge(&mut self, later: &Self) {
-        self.has_utf8 |= later.has_utf8;
-        self.legacy_line = self.legacy_line.or(later.legacy_line);
-    }
-
-    /// What there is to say about the encoding of a whole file.
-    pub(super) fn finding(&self, file: &InputFile) -> Result<Option<String>> {
-        match self.legacy_line {
-            Some(line) if self.has_utf8 => {
-                Err(Error::of_data(format!("`{file}`, line {line}: {BROKEN_UTF8}")))
-            }
-            line => {
-                Ok(line.map(|_| "Windows-1252 (if letters look wrong, give `encoding`)".to_owned()))
-            }
-        }
-    }
 }
 
 /// All of its methods block.
@@ -112,21 +74,20 @@ pub(super) struct Chunker {
     /// What has been read and not handed out.
     rest: Chunk,
     is_at_end: bool,
-    pub encoding: Option<&'static Encoding>,
 }
 
 impl Chunker {
-    pub(super) fn open(file: &InputFile, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let (input, encoding) = input::open(file, encoding)?;
-        let rest = Chunk {
-            file: file.clone(),
-            bytes: Vec::new(),
-            first_line: 1,
-            is_utf8: encoding.is_some(),
-        };
-        let mut chunker = Self { input, rest, is_at_end: false, encoding };
+    pub(super) fn open(file: &InputFile, given: Option<Charset>) -> Result<Self> {
+        let (input, charset) = input::open(file, given)?;
+        let rest = Chunk { file: file.clone(), bytes: Vec::new(), first_line: 1, charset };
+        let mut chunker = Self { input, rest, is_at_end: false };
         chunker.fill(CHUNK_BYTES)?;
+        chunker.rest.check_first_line()?;
         Ok(chunker)
+    }
+
+    pub(super) fn charset(&self) -> Charset {
+        self.rest.charset
     }
 
     fn fill(&mut self, length: usize) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Writes a result to one file, which appears whole or not at all.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -15,9 +16,9 @@ use super::export_target;
 use super::listing::{extension_of, format_of};
 use super::options::character;
 use super::parquet::conform;
-use super::{flag, known_option};
+use super::{compression, flag, formulas, known_option};
 use crate::error::{Error, Result};
-use crate::output::Rows;
+use crate::output::{Rows, counted};
 use crate::session::Session;
 use crate::spark::try_cast;
 use crate::syntax::FileFormat;
@@ -25,9 +26,6 @@ use crate::text::{Delimited, is_variant, to_json, to_json_values, to_text};
 
 const OPTIONS: [&str; 7] =
     ["array", "bom", "delimiter", "escapeFormulas", "format", "header", "sep"];
-
-/// A spreadsheet computes a cell that starts with one of these.
-const FORMULA_SIGNS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 pub(crate) struct Export {
     path: String,
@@ -56,7 +54,7 @@ impl Export {
             lines: Delimited::new(if is_tsv { '\t' } else { ',' }),
             has_header: true,
             has_bom: false,
-            escapes_formulas: false,
+            escapes_formulas: true,
             is_array: false,
         };
         for (key, value) in options {
@@ -112,19 +110,20 @@ impl Export {
         let schema = in_utc(rows.schema());
         let (mut output, mut count) =
             (Output::new(self, &schema).map_err(|error| self.failed(error))?, 0);
-        let mut text = self.start(&schema);
+        let mut marks = 0;
+        let mut text = self.start(&schema, &mut marks);
         while let Some(batch) = rows.next_batch().await? {
             let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| {
                 match values.data_type() == field.data_type() {
                     true => Ok(Arc::clone(values)),
-                    false => conform(values, field.data_type(), &|values, to| {
+                    false => conform(values, field, field.data_type(), &|values, _, to| {
                         try_cast(values, to, false)
                     }),
                 }
             });
             let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?;
             match self.format {
-                FileFormat::Csv => self.csv(session, &batch, &mut text)?,
+                FileFormat::Csv => self.csv(session, &batch, &mut text, &mut marks)?,
                 FileFormat::Json => self.json(&batch, count, &mut text)?,
                 _ => {}
             }
@@ -137,17 +136,23 @@ impl Export {
         text += if self.is_array { "\n]\n" } else { "" };
         let bytes = output.finish(&text).map_err(|error| self.failed(error))?;
         upload.write(bytes.into()).await.map_err(|error| self.failed(error))?;
+        if marks > 0 {
+            session.notices.add(format!(
+                "Put ' before {} that a spreadsheet would run as a formula (escapeFormulas false does not).",
+                counted(marks, "cell")
+            ));
+        }
         Ok(count)
     }
 
-    fn guarded(&self, text: &str) -> String {
-        format!(
-            "{}{text}",
-            if self.escapes_formulas && text.starts_with(FORMULA_SIGNS) { "'" } else { "" }
-        )
+    /// Marks a formula, and counts it.
+    fn guarded<'a>(&self, text: &'a str, marks: &mut u64) -> Cow<'a, str> {
+        let marked = self.escapes_formulas.then(|| formulas::marked(text)).flatten();
+        *marks += u64::from(marked.is_some());
+        marked.map_or(text.into(), Cow::Owned)
     }
 
-    fn start(&self, schema: &Schema) -> String {
+    fn start(&self, schema: &Schema, marks: &mut u64) -> String {
         let mut text = if self.has_bom {
             "\u{feff}"
         } else if self.is_array {
@@ -158,8 +163,8 @@ impl Export {
         .to_owned();
         if self.format == FileFormat::Csv && self.has_header {
             let names: Vec<_> =
-                schema.fields().iter().map(|field| self.guarded(field.name())).collect();
-            self.lines.line(names.iter().map(|name| Some(name.as_str())), &mut text);
+                schema.fields().iter().map(|field| self.guarded(field.name(), marks)).collect();
+            self.lines.line(names.iter().map(|name| Some(&**name)), &mut text);
         }
         text
     }
@@ -175,7 +180,13 @@ impl Export {
         Ok(())
     }
 
-    fn csv(&self, session: &Session, batch: &RecordBatch, text: &mut String) -> Result<()> {
+    fn csv(
+        &self,
+        session: &Session,
+        batch: &RecordBatch,
+        text: &mut String,
+        marks: &mut u64,
+    ) -> Result<()> {
         let fields = batch.schema_ref().fields();
         let columns = batch.columns().iter().zip(fields).map(|(values, field)| {
             Ok(match values.data_type() {
@@ -189,9 +200,10 @@ impl Export {
                         .map(|(row, json)| values.is_valid(row).then_some(json))
                         .collect()
                 }
-                other if self.escapes_formulas && !other.is_numeric() => {
-                    to_text(values, field)?.iter().map(|cell| Some(self.guarded(cell?))).collect()
-                }
+                other if self.escapes_formulas && !other.is_numeric() => to_text(values, field)?
+                    .iter()
+                    .map(|cell| Some(self.guarded(cell?, marks)))
+                    .collect(),
                 _ => to_text(values, field)?,
             })
         });
@@ -239,7 +251,7 @@ enum Output {
 
 impl Output {
     fn new(export: &Export, schema: &SchemaRef) -> std::io::Result<Self> {
-        Ok(match (export.path.to_lowercase().rsplit('.').next(), export.format) {
+        Ok(match (compression::split_suffix(&export.path).1, export.format) {
             (Some("gz" | "zst" | "zstd"), FileFormat::Parquet) => {
                 return Err(std::io::Error::other(
                     "Parquet is compressed inside. End its name in .parquet",
@@ -250,6 +262,11 @@ impl Output {
                 flate2::Compression::default(),
             )),
             (Some("zst" | "zstd"), _) => Self::Zstd(zstd::Encoder::new(Vec::new(), 0)?),
+            (Some(suffix), FileFormat::Csv | FileFormat::Json) => {
+                return Err(std::io::Error::other(format!(
+                    "an export cannot be packed as .{suffix}. End its name in .gz or .zst"
+                )));
+            }
             (_, FileFormat::Parquet) => {
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::SNAPPY)

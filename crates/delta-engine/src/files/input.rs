@@ -1,74 +1,58 @@
-//! A text file as a stream of bytes: fetched, unpacked, and in an encoding that extends ASCII.
+//! A text file as a stream of bytes: fetched, unpacked, and converted to UTF-8.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 use bytes::{Buf, Bytes};
 use datafusion::common::runtime::SpawnedTask;
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::Encoding;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::GetOptions;
 use tokio::runtime::Handle;
 
+use super::charset::Charset;
+use super::compression;
 use super::listing::{InputFile, modified_micros};
 use crate::error::{Error, Result};
 
-type Input = Box<dyn Read + Send>;
+pub(super) type Input = Box<dyn Read + Send>;
 
-const BUFFER_BYTES: usize = 64 * 1024;
+pub(super) const BUFFER_BYTES: usize = 64 * 1024;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
 
-const OTHER_FORMATS: [(&[u8], &str); 7] = [
+const OTHER_FORMATS: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", "a ZIP archive or an Excel workbook. Unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook. Save it as CSV"),
     (b"PAR1\x15", "Parquet. Give the option format => 'parquet'"),
-    (b"BZh91AY", "packed with bzip2. Unpack it, or use gzip or zstd"),
+    (b"\x04\x22\x4d\x18", "an LZ4 frame, unlike what Spark writes. Unpack it, or use gzip or zstd"),
+    (
+        b"\xff\x06\0\0sNaP",
+        "framed Snappy, unlike what Spark writes. Unpack it, or use gzip or zstd",
+    ),
     (b"\xfd7zXZ", "packed with xz. Unpack it, or use gzip or zstd"),
     (b"\xff\xfe\0\0", "UTF-32. Save it as UTF-8"),
     (b"\0\0\xfe\xff", "UTF-32. Save it as UTF-8"),
 ];
 
-/// Blocks. With an encoding in the result, the bytes have been converted from that to UTF-8.
-pub(super) fn open(
-    file: &InputFile,
-    given: Option<&'static Encoding>,
-) -> Result<(Input, Option<&'static Encoding>)> {
+/// Blocks. Also returns the file's encoding: that of its byte-order mark, or else the given one, or UTF-8.
+pub(super) fn open(file: &InputFile, given: Option<Charset>) -> Result<(Input, Charset)> {
     let failed = |error| unreadable(file, &error);
-    let (magic, raw) =
-        peek(Box::new(Counted { bytes: fetch(file)?, file: file.clone(), count: 0 }))
-            .map_err(failed)?;
-    let (start, mut plain) = match magic.as_slice() {
-        [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(raw))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
-            zstd::Decoder::new(raw).and_then(|unpacked| peek(Box::new(unpacked)))
+    let checked_start = |input| {
+        let (start, input) = peek(input).map_err(failed)?;
+        match OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+            Some((_, what)) => Err(file.error(format!("it is {what}"))),
+            None => Ok((start, input)),
         }
-        _ => Ok((magic, raw)),
-    }
-    .map_err(failed)?;
-    if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(file.error(format!("it is {what}")));
-    }
+    };
+    let raw: Input = Box::new(Counted { bytes: fetch(file)?, file: file.clone(), count: 0 });
+    let (magic, raw) = checked_start(raw)?;
+    let (start, mut plain) =
+        checked_start(compression::unpack(file.name(), &magic, raw).map_err(failed)?)?;
     let marked = Encoding::for_bom(&start);
     plain.read_exact(&mut [0; 3][..marked.map_or(0, |(_, length)| length)]).map_err(failed)?;
-    let unmarked = match start.as_slice() {
-        [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    Ok(match marked.map(|(encoding, _)| encoding).or(given).or(unmarked) {
-        Some(encoding) if encoding != encoding_rs::UTF_8 => {
-            let (bytes, decoder) = (
-                BufReader::with_capacity(BUFFER_BYTES, plain),
-                encoding.new_decoder_without_bom_handling(),
-            );
-            (
-                Box::new(Converted { bytes, decoder: Some(decoder), ready: Bytes::new() }),
-                Some(encoding),
-            )
-        }
-        encoding => (plain, encoding),
-    })
+    let charset = marked.map(|(encoding, _)| Charset::Web(encoding)).or(given).unwrap_or_default();
+    Ok((charset.convert(plain), charset))
 }
 
 pub(super) fn unreadable(file: &InputFile, error: &io::Error) -> Error {
@@ -156,36 +140,5 @@ impl Read for Counted {
             return Err(io::Error::other(self.file.changed()));
         }
         Ok(length)
-    }
-}
-
-/// Fails on malformed text, where the usual readers would put in replacement characters.
-struct Converted {
-    bytes: BufReader<Input>,
-    /// `None` after the end.
-    decoder: Option<Decoder>,
-    ready: Bytes,
-}
-
-impl Read for Converted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.ready.is_empty()
-            && let Some(decoder) = &mut self.decoder
-        {
-            let (bytes, mut text) = (self.bytes.fill_buf()?, String::with_capacity(BUFFER_BYTES));
-            let is_last = bytes.is_empty();
-            let (outcome, used) =
-                decoder.decode_to_string_without_replacement(bytes, &mut text, is_last);
-            if let DecoderResult::Malformed(..) = outcome {
-                let name = decoder.encoding().name();
-                return Err(io::Error::other(format!(
-                    "it is not valid {name}. Check the option `encoding`"
-                )));
-            }
-            self.bytes.consume(used);
-            self.ready = text.into();
-            self.decoder.take_if(|_| is_last);
-        }
-        (&mut self.ready).reader().read(buffer)
     }
 }

@@ -116,10 +116,7 @@ pub(crate) struct Listing {
 
 /// The extension of a file's name in lower case, before that of its compression.
 pub(super) fn extension_of(name: &str) -> Option<String> {
-    let name = name.to_lowercase();
-    let name =
-        [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
-    Some(name.rsplit_once('.')?.1.to_owned())
+    Some(super::compression::split_suffix(name).0.rsplit_once('.')?.1.to_lowercase())
 }
 
 /// The format that a file's name promises.

@@ -6,10 +6,13 @@
 //! ```
 
 mod adoption;
+mod charset;
 mod chunks;
+mod compression;
 mod csv;
 mod export;
 mod export_target;
+mod formulas;
 mod identity;
 mod input;
 mod json;
@@ -64,6 +67,8 @@ pub(crate) fn is_plain(path: &str) -> bool {
 pub(crate) struct FileSet {
     pub format: FileFormat,
     pub files: Vec<InputFile>,
+    /// Says which files were left out for their names.
+    skipped: Option<String>,
 }
 
 impl FileSet {
@@ -89,17 +94,18 @@ impl FileSet {
         };
         let is_other = |file: &mut InputFile| {
             is_whole_folder
-                && file.name().contains('.')
+                && compression::split_suffix(file.name()).0.contains('.')
                 && listing::format_of(file.name()) != Some(format)
         };
         let others: Vec<_> = files.extract_if(.., is_other).collect();
-        if let Some(first) = others.first() {
+        let skipped = others.first().map(|first| {
             let files = some_files(first, others.len() as u64);
-            session.notices.add(format!(
-                "Skipped {files}: not named like {format}. A glob such as '*' takes any name."
-            ));
+            format!("Skipped {files}: not named like {format}. A glob such as '*' takes any name")
+        });
+        if let Some(skipped) = &skipped {
+            session.notices.add(format!("{skipped}."));
         }
-        Ok(Self { format, files })
+        Ok(Self { format, files, skipped })
     }
 
     /// Reads the files for their columns.
@@ -139,11 +145,12 @@ pub(crate) async fn open(
     options: ReadOptions,
 ) -> Result<FileTable> {
     let is_empty = set.files.is_empty();
+    let skipped = set.skipped.as_ref().map(|skipped| format!(". {skipped}")).unwrap_or_default();
     let table = set.into_table(session, options).await?;
     match (table.has_columns(), is_empty) {
         (true, _) => Ok(table),
         (false, true) => {
-            Err(Error::invalid(format!("there is no file with any content at `{path}`")))
+            Err(Error::invalid(format!("there is no file with any content at `{path}`{skipped}")))
         }
         (false, false) => Err(Error::invalid(format!(
             "`{path}` has no columns. Give them in the option `schema`"

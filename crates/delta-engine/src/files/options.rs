@@ -1,18 +1,23 @@
 //! The options of `read_files` and of COPY INTO's FORMAT_OPTIONS.
 
 use delta_log::{DataType, Field};
-use encoding_rs::Encoding;
 
+use super::charset::Charset;
+use super::csv::Separator;
 use super::shape::type_of;
-use super::values::{Mark, Order, Pattern, Style};
+use super::values::{BinaryFormat, Mark, Order, Pattern, Style};
 use crate::error::{Error, Result, suggestion};
 use crate::syntax::{FileFormat, parse_columns};
 
-const CSV_OPTIONS: [&str; 11] = [
+const CSV_OPTIONS: [&str; 15] = [
     "allowShortRows",
+    "comment",
     "delimiter",
     "escape",
+    "escapeFormulas",
     "header",
+    "ignoreLeadingWhiteSpace",
+    "ignoreTrailingWhiteSpace",
     "locale",
     "nullValue",
     "quote",
@@ -21,8 +26,18 @@ const CSV_OPTIONS: [&str; 11] = [
     "skipRows",
     "inferSchema",
 ];
-const TEXT_OPTIONS: [&str; 5] =
-    ["dateFormat", "encoding", "inferColumnTypes", "multiLine", "timestampFormat"];
+const TEXT_OPTIONS: [&str; 10] = [
+    "binaryFormat",
+    "charset",
+    "dateFormat",
+    "encoding",
+    "inferColumnTypes",
+    "lineSep",
+    "mode",
+    "multiLine",
+    "timestampFormat",
+    "timestampNTZFormat",
+];
 const OTHER_OPTIONS: [&str; 5] =
     ["format", "mergeSchema", "rescuedDataColumn", "schema", "schemaHints"];
 
@@ -35,11 +50,18 @@ const POINT_REGIONS: [&str; 7] = ["de-ch", "de-li", "it-ch", "es-mx", "es-us", "
 pub(crate) struct ReadOptions {
     pub format: Option<FileFormat>,
     pub(super) header: Option<bool>,
-    pub(super) separator: Option<u8>,
+    pub(super) separator: Option<Separator>,
     /// The inner `None` means that there is no such character.
     pub(super) quote: Option<Option<u8>>,
     pub(super) escape: Option<Option<u8>>,
-    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) comment: Option<u8>,
+    pub(super) encoding: Option<Charset>,
+    pub(super) binary_format: Option<BinaryFormat>,
+    pub(super) trims_starts: bool,
+    pub(super) trims_ends: bool,
+    pub(super) keeps_formula_marks: bool,
+    /// Whether what does not fit becomes NULL, even without a rescued column.
+    is_permissive: bool,
     pub(super) skipped_lines: Option<u64>,
     pub(super) null_value: Option<String>,
     pub(super) mark: Option<Mark>,
@@ -110,7 +132,12 @@ impl ReadOptions {
         }
         options.pairs = pairs.to_vec();
         options.order = options.patterns.iter().find_map(|pattern| pattern.order).or(options.order);
-        if options.separator.is_some() && options.separator == options.quote.unwrap_or(Some(b'"')) {
+        let quote = options.quote.unwrap_or(Some(b'"'));
+        if options
+            .separator
+            .zip(quote)
+            .is_some_and(|(separator, quote)| separator.as_bytes().contains(&quote))
+        {
             return Err(Error::invalid("the options `sep` and `quote` must differ"));
         }
         Ok(options)
@@ -127,15 +154,42 @@ impl ReadOptions {
             "format" => {
                 self.format = Some(FileFormat::of_plain_files(value)?);
                 self.separator =
-                    self.separator.or(value.eq_ignore_ascii_case("tsv").then_some(b'\t'));
+                    self.separator.or(value.eq_ignore_ascii_case("tsv").then_some(Separator::TAB));
             }
             "header" => self.header = Some(flag(key, value)?),
-            "sep" | "delimiter" => self.separator = Some(character(key, value)?),
+            "sep" | "delimiter" => {
+                let expected = format!("1 to {} bytes without a line break", Separator::MAX_BYTES);
+                let separator = Separator::new(&value.replace(r"\t", "\t"));
+                self.separator = Some(separator.ok_or_else(|| wrong(key, &expected, value))?);
+            }
+            "comment" => self.comment = optional()?,
+            "lineSep" if ["\n", "\r\n", "\r"].contains(&value) => {}
+            "lineSep" => return Err(wrong(key, r"'\n', '\r\n' or '\r'", value)),
+            "ignoreLeadingWhiteSpace" => self.trims_starts = flag(key, value)?,
+            "ignoreTrailingWhiteSpace" => self.trims_ends = flag(key, value)?,
+            "escapeFormulas" => self.keeps_formula_marks = !flag(key, value)?,
+            "mode" => {
+                self.is_permissive = match value.to_uppercase().as_str() {
+                    "FAILFAST" => false,
+                    "PERMISSIVE" => true,
+                    _ => {
+                        return Err(wrong(key, "FAILFAST or PERMISSIVE", value).with_advice(
+                            "To drop bad rows, give `rescuedDataColumn` and keep the rows where it is NULL",
+                        ));
+                    }
+                }
+            }
+            "binaryFormat" => {
+                self.binary_format = Some(match value.to_lowercase().as_str() {
+                    "base64" => BinaryFormat::Base64,
+                    "hex" => BinaryFormat::Hex,
+                    _ => return Err(wrong(key, "base64 or hex", value)),
+                })
+            }
             "quote" => self.quote = Some(optional()?),
             "escape" => self.escape = Some(optional()?),
-            "encoding" => {
-                let encoding = Encoding::for_label_no_replacement(value.as_bytes());
-                self.encoding = Some(encoding.ok_or_else(|| {
+            "encoding" | "charset" => {
+                self.encoding = Some(Charset::named(value).ok_or_else(|| {
                     wrong(key, "a name such as 'UTF-8' or 'windows-1250'", value)
                 })?);
             }
@@ -147,7 +201,9 @@ impl ReadOptions {
             "locale" => self
                 .set_locale(value)
                 .ok_or_else(|| wrong(key, "a name such as 'de', 'en-US' or 'en-GB'", value))?,
-            "dateFormat" | "timestampFormat" => self.patterns.push(Pattern::new(value)?),
+            "dateFormat" | "timestampFormat" | "timestampNTZFormat" => {
+                self.patterns.push(Pattern::new(value)?)
+            }
             "skipEmptyRows" => self.keeps_empty_rows = !flag(key, value)?,
             "allowShortRows" => self.allows_short_rows = flag(key, value)?,
             "inferSchema" | "inferColumnTypes" => self.is_all_text = !flag(key, value)?,
@@ -198,7 +254,13 @@ impl ReadOptions {
     /// How a column is spelled, as far as the options say.
     pub(super) fn style(&self, name: &str) -> Style<'_> {
         let (mark, may_cut) = (self.mark.unwrap_or_default(), self.declared(name).is_some());
-        Style { mark, order: self.order, patterns: &self.patterns, may_cut }
+        let binary = self.binary_format.unwrap_or_default();
+        Style { mark, order: self.order, patterns: &self.patterns, may_cut, binary }
+    }
+
+    /// Whether a row or value that does not fit is no error.
+    pub(super) fn tolerates_misfits(&self) -> bool {
+        self.is_permissive || self.rescued_column.is_some()
     }
 
     /// The type that the user has given to a column.
@@ -206,11 +268,14 @@ impl ReadOptions {
         type_of(&self.hints, name).or_else(|| type_of(self.schema.as_deref()?, name))
     }
 
+    /// The type that a column has in the options, in the target table or in earlier files.
+    pub(super) fn given_type(&self, name: &str) -> Option<&DataType> {
+        let given = self.declared(name).or_else(|| type_of(&self.target, name));
+        given.or_else(|| type_of(&self.remembered, name))
+    }
+
     /// The type of a column, if it is not up to its values.
     pub(super) fn wanted(&self, name: &str) -> Option<&DataType> {
-        let given = self.declared(name).or_else(|| type_of(&self.target, name));
-        given
-            .or_else(|| type_of(&self.remembered, name))
-            .or(self.is_all_text.then_some(&DataType::String))
+        self.given_type(name).or(self.is_all_text.then_some(&DataType::String))
     }
 }

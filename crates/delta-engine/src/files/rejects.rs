@@ -68,7 +68,11 @@ impl Rejects {
 
     pub(super) fn add_misfit(&mut self, row: usize, column: &str, value: &str, to: &DataType) {
         self.add(row, column, value, || {
-            let spelling = if to.is_temporal() { " give its `dateFormat` or its type in `schemaHints`," } else { "" };
+            let spelling = match to {
+                _ if to.is_temporal() => " give its `dateFormat` or its type in `schemaHints`,",
+                DataType::Binary => " give its `binaryFormat`,",
+                _ => "",
+            };
             let (value, to) = (quoted(value), name_of(to));
             format!("the column `{column}` has {value}, which is no {to}. Correct it,{spelling} or keep such values with `rescuedDataColumn`")
         });

@@ -69,9 +69,14 @@ pub(super) struct Overview {
 }
 
 impl Surveyor {
+    /// Whether all of each file is read.
+    pub(super) fn is_whole(&self) -> bool {
+        self.most_chunks == usize::MAX
+    }
+
     pub(super) async fn one(&self, file: &InputFile) -> Result<Arc<Survey>> {
         let is_worth_it = file.size >= LEAST_REMEMBERED_BYTES
-            && self.most_chunks == usize::MAX
+            && self.is_whole()
             && self.format != FileFormat::Parquet;
         let key =
             is_worth_it.then(|| format!("{:?} {} {:?}", file.version(), self.format, self.options));
@@ -105,8 +110,26 @@ impl Surveyor {
         });
         let (mut surveys, mut all) = (tasks.buffered(OPEN_FILES).boxed(), Overview::default());
         while let Some((survey, file)) = surveys.try_next().await? {
+            if let Some((earlier, layout)) = all.files.last()
+                && let (Layout::Csv(before), Layout::Csv(own)) = (&**layout, &*survey.layout)
+                && own.casts_doubt_on_a_header(before)
+            {
+                return Err(file.error(format!(
+                    "its first row shares no name with that of `{earlier}`, so it is unclear whether they have a header. Give header => true or header => false"
+                )));
+            }
             for (position, (name, shape)) in survey.columns.iter().enumerate() {
                 let merged = all.columns.entry(name, position);
+                if matches!(
+                    (&*merged, shape),
+                    (Shape::Number(_), Shape::Text) | (Shape::Text, Shape::Number(_))
+                ) && self.options.wanted(name).is_none()
+                {
+                    all.findings.add(
+                        &format!("`{name}` is text, since not all files have only numbers in it"),
+                        &file,
+                    );
+                }
                 match merged.merge(shape) {
                     Err(clash) if self.options.wanted(name).is_none() => {
                         return Err(clashing(&file, name, clash));

@@ -5,16 +5,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field};
-
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::{is_variant, to_text};
 use crate::error::Result;
 
 /// Each row as one JSON object. Decimals keep all digits, NaN and infinity are strings, times are
-/// ISO 8601, and the keys of maps are strings.
+/// ISO 8601, bytes are base64, and the keys of maps are strings.
 pub fn to_json(batch: &RecordBatch) -> Result<Vec<String>> {
     let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
     to_json_values(&rows, &Field::new("", rows.data_type().clone(), true))
@@ -22,6 +22,15 @@ pub fn to_json(batch: &RecordBatch) -> Result<Vec<String>> {
 
 fn quoted(text: &str) -> String {
     Value::from(text).to_string()
+}
+
+/// The text of each value, before any quotes.
+fn contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
+    if !values.data_type().is_binary() {
+        return to_text(values, field);
+    }
+    let bytes = arrow::compute::cast(values, &DataType::Binary)?;
+    Ok(bytes.as_binary::<i32>().iter().map(|bytes| Some(BASE64_STANDARD.encode(bytes?))).collect())
 }
 
 /// The JSON text of each value.
@@ -56,7 +65,7 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let (keys, items) = (to_text(map.keys(), key)?, to_json_values(map.values(), value)?);
+            let (keys, items) = (contents(map.keys(), key)?, to_json_values(map.values(), value)?);
             each(&|row| {
                 object(
                     range(map.value_offsets(), row)
@@ -77,7 +86,7 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
                     || (data_type.is_numeric()
                         && text.ends_with(|last: char| last.is_ascii_digit()))
             };
-            let texts = to_text(values, field)?;
+            let texts = contents(values, field)?;
             texts
                 .iter()
                 .map(|text| {
@@ -92,10 +101,7 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
 }
 
 /// The same, with NULL in place of `null` for a value that is NULL as a whole.
-pub(crate) fn to_json_or_null(
-    values: &ArrayRef,
-    field: &Field,
-) -> Result<arrow::array::StringArray> {
+pub(crate) fn to_json_or_null(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     let (texts, nulls) = (to_json_values(values, field)?, values.logical_nulls());
     Ok(texts
         .iter()

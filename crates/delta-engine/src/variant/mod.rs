@@ -7,11 +7,12 @@ mod path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StructArray};
+use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 use parquet_variant::Variant;
-use parquet_variant_compute::VariantArray;
+use parquet_variant_compute::{VariantArray, unshred_variant};
 
 pub(crate) use convert::{from_values, to_values};
 pub(crate) use json::{parse, to_json};
@@ -83,6 +84,17 @@ fn encode(values: VariantArray) -> Result<ArrayRef> {
         parts.collect::<Result<_>>()?,
         values.nulls().cloned(),
     )?))
+}
+
+/// Takes variants as a Parquet file holds them: with their parts in any order, and perhaps shredded.
+pub(crate) fn unshred(stored: &ArrayRef) -> Result<ArrayRef> {
+    let whole = unshred_variant(&VariantArray::try_new(stored)?)?;
+    let parts = [("metadata", whole.metadata_column()), ("value", whole.value_column())];
+    let (fields, parts, _) =
+        StructArray::try_from(parts.map(|(name, part)| (name, Arc::clone(part))).to_vec())?
+            .into_parts();
+    let nulls = NullBuffer::union(whole.nulls(), whole.value_column().nulls());
+    encode(VariantArray::try_new(&StructArray::try_new(fields, parts, nulls)?)?)
 }
 
 fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {

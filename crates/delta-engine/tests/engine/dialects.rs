@@ -91,11 +91,10 @@ impl Dialect {
 
 fn saved(random: &mut Rng, text: &str) -> Vec<u8> {
     let marked = format!("\u{feff}{text}");
-    let bytes = match random.u8(..5) {
+    let bytes = match random.u8(..4) {
         0 => marked.into_bytes(),
         1 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         2 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        3 => encoding_rs::WINDOWS_1252.encode(text).0.into_owned(),
         _ => text.into(),
     };
     match random.u8(..4) {
@@ -213,7 +212,9 @@ async fn every_export_reads_back_equal() {
         let rows = (0..random.usize(1..6)).map(|_| {
             let mut cells: Vec<_> =
                 kinds.iter().map(|(_, values)| pick(random, values).to_owned()).collect();
-            cells.push(format!("'{}'", text(random).replace('\\', r"\\").replace('\'', r"\'")));
+            let text =
+                pick(random, &["", "", "=", "'=", "''-", "@", "+"]).to_owned() + &text(random);
+            cells.push(format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")));
             cells
                 .iter_mut()
                 .filter(|_| random.u8(..4) == 0)

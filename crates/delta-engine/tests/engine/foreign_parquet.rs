@@ -8,7 +8,10 @@ use arrow::array::{
 };
 use arrow::datatypes::Int8Type;
 use parquet::arrow::ArrowWriter;
+use parquet::data_type::ByteArrayType;
 use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 
 use crate::sandbox::Sandbox;
 
@@ -50,6 +53,35 @@ async fn unsigned_numbers_dictionaries_and_milliseconds_keep_their_values() {
                 "{table}: {condition}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn an_enum_is_text_and_must_be_valid() {
+    let mut sandbox = Sandbox::new();
+    for (name, value) in [("good/1.parquet", "größer".as_bytes()), ("bad.parquet", b"gr\xf6")] {
+        let schema = "message m { required binary flat (ENUM); required group s { required binary inner (ENUM); } }";
+        let schema = Arc::new(parse_message_type(schema).unwrap());
+        let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        while let Some(mut column) = group.next_column().unwrap() {
+            column
+                .typed::<ByteArrayType>()
+                .write_batch(&[value.to_vec().into()], None, None)
+                .unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+        sandbox.write(name, writer.into_inner().unwrap());
+    }
+    sandbox.run("CONVERT TO DELTA parquet.`@/good`").await;
+    for table in ["good", "'@/good/1.parquet'"] {
+        let rows = sandbox.run(&format!("FROM {table} WHERE flat > 'g'")).await;
+        assert_eq!(rows, ["'größer' '{inner: größer}'"]);
+    }
+    for column in ["flat", "s"] {
+        let refusal = sandbox.try_run(&format!("SELECT {column} FROM '@/bad.parquet'")).await;
+        assert!(refusal.unwrap_err().to_string().contains("damaged"));
     }
 }
 

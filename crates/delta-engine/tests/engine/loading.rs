@@ -5,10 +5,9 @@ use crate::sandbox::Sandbox;
 #[tokio::test]
 async fn what_was_detected_is_told_once_to_queries_and_always_to_writes() {
     let mut sandbox = Sandbox::new();
-    sandbox
-        .write("de.csv", b"Umsatz\n\nOrt;Preis (EUR);Menge\nK\xf6ln;1.234,5;1\n;;\nGraz;2;N/A\n");
+    sandbox.write("de.csv", "Umsatz\n\nOrt;Preis (EUR);Menge\nKöln;1.234,5;1\n;;\nGraz;2;N/A\n");
     let notice = "Read `de.csv`: semicolons between values; skipped 2 lines above the header (skipRows => 0 does not); \
-        Windows-1252 (if letters look wrong, give `encoding`); numbers like 1.234,5; \
+        numbers like 1.234,5; \
         `Menge` is text because of 'N/A' (`nullValue` makes that NULL); skipped 1 empty row (skipEmptyRows => false does not).";
     for expected in [notice, ""] {
         sandbox.run("FROM '@/de.csv'").await;
@@ -30,6 +29,39 @@ async fn what_was_detected_is_told_once_to_queries_and_always_to_writes() {
         (sandbox.run("FROM '@/plain.csv'").await, &*sandbox.said),
         (vec!["'1.25' 'x'".to_owned()], "")
     );
+}
+
+#[tokio::test]
+async fn a_doubtful_header_and_numbers_that_stay_text_are_reported() {
+    let mut sandbox = Sandbox::new();
+    for (content, notice) in [
+        ("Al,2001\nBo,17\n", "the first row is the header, though it has '2001'"),
+        (",Al\n4,Bo\n", "the first row is the header, though it has an empty cell"),
+        ("Al,Graz\nBo,Graz\n", "though it has 'Graz', as a later row does"),
+        ("id,weight\n,kg\n1,2.5\n2,3\n", "`weight` is text because of 'kg' on line 2"),
+        ("x\n1e3\n0.1234567890123456789\n", "`x` is text because no type keeps all digits"),
+        (",name,zip\n0,Al,01067\n1,7,10115\n2,Bo,10117\n", ""),
+    ] {
+        sandbox.write("t.csv", content);
+        sandbox.run("FROM '@/t.csv'").await;
+        let said = &sandbox.said;
+        assert!(said.contains(notice) && said.is_empty() == notice.is_empty(), "{content}: {said}");
+    }
+    sandbox.write("in/1.json", r#"{"a": 1, "b": 1} {"a": "kg"}"#);
+    sandbox.write("in/2.json", r#"{"b": "kg"}"#);
+    sandbox.run("FROM '@/in'").await;
+    assert_eq!(
+        sandbox.said,
+        "Read `in/1.json`: `a` is text, since not all of its values are numbers.\n\
+         Read `in/2.json`: `b` is text, since not all files have only numbers in it."
+    );
+}
+
+#[tokio::test]
+async fn an_export_says_how_many_formulas_it_marked() {
+    let mut sandbox = Sandbox::new();
+    sandbox.run("COPY (SELECT '=1' AS `=a`, '-' AS b, -1 AS c) TO '@/t.csv'").await;
+    assert!(sandbox.said.contains("Put ' before 2 cells"), "{}", sandbox.said);
 }
 
 #[tokio::test]

@@ -2,12 +2,15 @@
 
 mod chunk;
 mod flat_column;
+mod hadoop_blocks;
 mod hybrid;
+mod lz4;
 mod pages;
 mod row_group;
 mod snappy;
 #[cfg(test)]
 mod tests;
+mod types;
 mod values;
 
 use std::ops::Range;
@@ -15,14 +18,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, SortOrder, Type as PhysicalType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
-use parquet::schema::types::ColumnDescPtr;
+
+pub use hadoop_blocks::HadoopBlocks;
 
 use crate::calendar::Calendar;
 use crate::error::Result;
@@ -40,6 +44,14 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
+    /// The extension name of a field with Parquet's INTERVAL: months, days and milliseconds, in four
+    /// little-endian bytes each.
+    pub const INTERVAL: &str = "parquet.interval";
+    /// The extension name of a field with the 16 bytes of a UUID.
+    pub const UUID: &str = "arrow.uuid";
+    /// The extension name of a struct that holds a variant. In a file it may be shredded.
+    pub const VARIANT: &str = "arrow.parquet.variant";
+
     /// Reads the footer. The `size` from the log saves a request.
     pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
         let reader = RangeReader::open(location, size).await?;
@@ -51,7 +63,7 @@ impl ParquetFile {
         let bytes = fetch(&reader, &tail, &bytes_read).await?;
         decoding(location, || decoder.push_ranges(tail, bytes))?;
         let footer = finish_footer(decoder, &reader, &bytes_read).await?;
-        let metadata = decoding(location, || with_arrow_types(footer))?;
+        let metadata = decoding(location, || types::with_arrow_types(footer))?;
         Ok(Self { reader: Arc::new(reader), metadata, bytes_read })
     }
 
@@ -63,7 +75,9 @@ impl ParquetFile {
         })?;
         let decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
         let footer = finish_footer(decoder, &self.reader, &self.bytes_read).await?;
-        self.metadata = decoding(self.location(), || with_arrow_types(footer))?;
+        let options = ArrowReaderOptions::new().with_schema(Arc::clone(self.schema()));
+        self.metadata =
+            decoding(self.location(), || ArrowReaderMetadata::try_new(Arc::new(footer), options))?;
         Ok(())
     }
 
@@ -78,7 +92,7 @@ impl ParquetFile {
     }
 
     /// The columns as they will be decoded. INT96 is a UTC timestamp in microseconds, and a
-    /// top-level string is a view.
+    /// top-level string is a view. Intervals, UUIDs and variants have extension names.
     pub fn schema(&self) -> &SchemaRef {
         self.metadata.schema()
     }
@@ -149,35 +163,4 @@ async fn finish_footer(
             DecodeResult::Finished => return Err(location.damaged("it has no footer")),
         }
     }
-}
-
-/// Derives Arrow types from the Parquet schema alone: an embedded Arrow schema would bring in
-/// the dictionaries and time zones of whoever wrote the file.
-fn with_arrow_types(footer: ParquetMetaData) -> Result<ArrowReaderMetadata, ParquetError> {
-    let footer = Arc::new(footer);
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let plain = ArrowReaderMetadata::try_new(Arc::clone(&footer), options.clone())?;
-    let mut leaves = plain.parquet_schema().columns().iter();
-    let fields = plain.schema().fields().iter().map(|field| retype(field, true, &mut leaves));
-    let schema = Schema::new(fields.collect::<Vec<_>>());
-    ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(schema)))
-}
-
-fn retype(field: &FieldRef, top: bool, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| retype(field, false, leaves)).collect())
-        }
-        DataType::List(element) => DataType::List(retype(element, false, leaves)),
-        DataType::Map(entries, sorted) => DataType::Map(retype(entries, false, leaves), *sorted),
-        leaf => match leaves.next().map(|column| column.physical_type()) {
-            // Nanoseconds, the default, wrap outside of the years 1677 to 2262.
-            Some(PhysicalType::INT96) => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
-            _ if top && *leaf == DataType::Utf8 => DataType::Utf8View,
-            _ => return Arc::clone(field),
-        },
-    };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

@@ -14,8 +14,8 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk::Chunk;
-use super::hybrid;
 use super::snappy::Stream;
+use super::{hybrid, lz4};
 
 pub(super) enum Page {
     Dictionary { values: Bytes, count: usize },
@@ -34,7 +34,7 @@ pub(super) struct DataPage {
 }
 
 pub(super) struct Pages {
-    reader: SerializedPageReader<Chunk>,
+    reader: Box<dyn PageReader>,
     /// Then `reader` leaves the pages compressed.
     is_snappy: bool,
     is_nullable: bool,
@@ -66,6 +66,18 @@ pub(super) fn invalid(problem: &str) -> ParquetError {
     ParquetError::General(problem.to_owned())
 }
 
+/// A reader that verifies the pages' checksums, and leaves them compressed.
+pub(super) fn compressed_pages(
+    chunk: Chunk,
+    column: &ColumnChunkMetaData,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+) -> Result<SerializedPageReader<Chunk>> {
+    let column =
+        column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+    SerializedPageReader::new(Arc::new(chunk), &column, rows, locations)
+}
+
 impl Pages {
     pub(super) fn new(
         chunk: Chunk,
@@ -74,10 +86,13 @@ impl Pages {
         wanted: BooleanBuffer,
     ) -> Result<Self> {
         let is_snappy = column.compression() == Compression::SNAPPY;
-        let codec = if is_snappy { Compression::UNCOMPRESSED } else { column.compression() };
-        let column = column.clone().into_builder().set_compression(codec).build()?;
+        let reader: Box<dyn PageReader> = if is_snappy {
+            Box::new(compressed_pages(chunk, column, wanted.len(), locations)?)
+        } else {
+            lz4::page_reader(chunk, column, wanted.len(), locations)?
+        };
         Ok(Self {
-            reader: SerializedPageReader::new(Arc::new(chunk), &column, wanted.len(), locations)?,
+            reader,
             is_snappy,
             is_nullable: column.column_descr().max_def_level() > 0,
             wanted,
@@ -174,7 +189,7 @@ impl Pages {
 }
 
 /// Where a page of version 2 has its definition levels, which are never compressed.
-fn outer_levels(page: &RawPage) -> Range<usize> {
+pub(super) fn outer_levels(page: &RawPage) -> Range<usize> {
     match page {
         RawPage::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
             let start = *rep_levels_byte_len as usize;

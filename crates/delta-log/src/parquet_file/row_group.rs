@@ -8,14 +8,17 @@ use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{FieldRef, Schema};
 use parquet::DecodeResult;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::chunk::{self, Chunk};
 use super::flat_column::{FlatColumn, Rows};
+use super::lz4::Lz4RowGroup;
 use super::pages::{Pages, invalid};
 use super::values::{self, Values};
 use super::{ParquetFile, decoding, fetch};
@@ -95,16 +98,12 @@ impl ParquetFile {
             let index = self.metadata().offset_index()?.get(row_group)?.get(leaf)?;
             Some(index.page_locations()).filter(|pages| !pages.is_empty() && selection.is_some())
         };
-        let ranges = |&leaf: &usize| {
-            let (start, size) = column(leaf).byte_range();
-            match locations(leaf) {
-                Some(pages) => needed_ranges(start, pages, wanted),
-                None => Ok(std::iter::once(start..start.saturating_add(size)).collect()),
-            }
+        let ranges = |&leaf: &usize| match locations(leaf) {
+            Some(pages) => needed_ranges(column(leaf).byte_range().0, pages, wanted),
+            None => Ok(whole_chunk(column(leaf))),
         };
         let ranges: Vec<_> = decoding(self.location(), || leaves.iter().map(ranges).collect())?;
-        let chunks = Chunk::fetch(&self.reader, &ranges).await?;
-        self.bytes_read.fetch_add(chunk::size(&ranges.concat()), Ordering::Relaxed);
+        let chunks = self.fetch_chunks(&ranges).await?;
         let open = |(&leaf, chunk)| {
             Pages::new(chunk, column(leaf), locations(leaf).cloned(), wanted.clone())
         };
@@ -121,6 +120,11 @@ impl ParquetFile {
     ) -> Result<Option<ParquetRecordBatchReader>> {
         let location = self.location();
         let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
+        let columns = self.metadata().row_groups().get(row_group).map(|group| group.columns());
+        if columns.unwrap_or_default().iter().any(|column| column.compression() == Compression::LZ4)
+        {
+            return self.read_lz4(row_group, leaves, mask, selection, batch_size).await.map(Some);
+        }
         let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
             .with_row_groups(vec![row_group])
             .with_projection(mask)
@@ -140,6 +144,44 @@ impl ParquetFile {
             }
         }
     }
+
+    /// Uses the Parquet crate's decoders, with our own decompression.
+    async fn read_lz4(
+        &self,
+        row_group: usize,
+        leaves: &[usize],
+        mask: ProjectionMask,
+        selection: Option<&RowSelection>,
+        batch_size: usize,
+    ) -> Result<ParquetRecordBatchReader> {
+        let group = self.metadata().row_group(row_group);
+        let whole = |&leaf: &usize| Ok(whole_chunk(group.column(leaf)));
+        let ranges: Vec<_> = decoding(self.location(), || leaves.iter().map(whole).collect())?;
+        let chunks = leaves.iter().copied().zip(self.fetch_chunks(&ranges).await?).collect();
+        let pages = Lz4RowGroup { footer: self.metadata(), group, chunks };
+        decoding(self.location(), || {
+            let types = Some(self.schema().fields());
+            let levels =
+                parquet_to_arrow_field_levels(self.metadata.parquet_schema(), mask, types)?;
+            ParquetRecordBatchReader::try_new_with_row_groups(
+                &levels,
+                &pages,
+                batch_size,
+                selection.cloned(),
+            )
+        })
+    }
+
+    async fn fetch_chunks(&self, ranges: &[Vec<Range<u64>>]) -> Result<Vec<Chunk>> {
+        let chunks = Chunk::fetch(&self.reader, ranges).await?;
+        self.bytes_read.fetch_add(chunk::size(&ranges.concat()), Ordering::Relaxed);
+        Ok(chunks)
+    }
+}
+
+fn whole_chunk(column: &ColumnChunkMetaData) -> Vec<Range<u64>> {
+    let (start, size) = column.byte_range();
+    std::iter::once(start..start.saturating_add(size)).collect()
 }
 
 /// A bit for each row of a row group.

@@ -1,11 +1,13 @@
 //! Whatever the Parquet crate writes reads back, for any choice of rows.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
+use std::io::Read;
+
 use arrow::array::{
     ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringViewArray, StructArray,
 };
 use arrow::compute::{cast, concat_batches, filter_record_batch};
-use arrow::datatypes::{Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use fastrand::Rng;
 use object_store::memory::InMemory;
 use parquet::arrow::ArrowWriter;
@@ -67,7 +69,12 @@ fn table(random: &mut Rng, rows: usize) -> (RecordBatch, Vec<u8>) {
     let properties = WriterProperties::builder()
         .set_compression(
             random
-                .choice([Compression::SNAPPY, Compression::SNAPPY, Compression::UNCOMPRESSED])
+                .choice([
+                    Compression::SNAPPY,
+                    Compression::SNAPPY,
+                    Compression::UNCOMPRESSED,
+                    Compression::LZ4,
+                ])
                 .unwrap(),
         )
         .set_writer_version(
@@ -189,6 +196,38 @@ fn keys_of_every_width_are_unpacked() {
             assert_eq!(decoder.take(part.len()), Some(part), "width {width}");
         }
         assert_eq!(decoder.take(5), None);
+    }
+}
+
+#[test]
+fn hadoops_blocks_may_have_several_chunks_and_must_be_whole() {
+    let text: Vec<u8> = (0..300_u32).flat_map(|number| (number / 7).to_le_bytes()).collect();
+    let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
+    for is_lz4 in [true, false] {
+        let (mut stream, mut ends) = (Vec::new(), vec![0]);
+        for block in [&text[..1000], &[], &text[1000..]] {
+            stream.extend(length(block));
+            for chunk in block.chunks(400) {
+                let packed = if is_lz4 {
+                    lz4_flex::block::compress(chunk)
+                } else {
+                    snap::raw::Encoder::new().compress_vec(chunk).unwrap()
+                };
+                stream.extend(length(&packed));
+                stream.extend(packed);
+            }
+            ends.push(stream.len());
+        }
+        let read = |bytes: &[u8]| {
+            let mut blocks =
+                if is_lz4 { HadoopBlocks::lz4(bytes) } else { HadoopBlocks::snappy(bytes) };
+            let mut all = Vec::new();
+            blocks.read_to_end(&mut all).ok().map(|_| all)
+        };
+        assert_eq!(read(&stream).as_ref(), Some(&text));
+        for end in 0..stream.len() {
+            assert_eq!(read(&stream[..end]).is_some(), ends.contains(&end), "cut at {end}");
+        }
     }
 }
 

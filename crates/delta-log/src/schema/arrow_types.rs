@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{
-    DataType as Arrow, Field as ArrowField, Fields, Schema as ArrowSchema, TimeUnit,
+    DataType as Arrow, Field as ArrowField, Fields, IntervalUnit, Schema as ArrowSchema, TimeUnit,
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::{ColumnMapping, DataType, Field, Schema};
 use crate::error::{Error, Result};
+use crate::parquet_file::ParquetFile;
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
-const VARIANT_EXTENSION: &str = "arrow.parquet.variant";
 
 #[derive(Clone, Copy)]
 enum Shape<'a> {
@@ -81,7 +81,7 @@ fn arrow_field(field: &Field, shape: Shape, top: bool) -> ArrowField {
     let name = match shape {
         Shape::Query { .. } => {
             if field.data_type == DataType::Variant {
-                metadata.insert(EXTENSION_KEY.to_owned(), VARIANT_EXTENSION.to_owned());
+                metadata.insert(EXTENSION_KEY.to_owned(), ParquetFile::VARIANT.to_owned());
             }
             // Queries pad what they compare with a CHAR(n).
             if let Some(declared) =
@@ -155,10 +155,13 @@ fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
 /// Fails with the innermost type that has no counterpart.
 fn delta_type(field: &ArrowField) -> Result<DataType, Arrow> {
     // An expression loses the mark. No struct that SQL makes has fields that cannot be NULL.
-    if field.extension_type_name() == Some(VARIANT_EXTENSION)
+    if field.extension_type_name() == Some(ParquetFile::VARIANT)
         || *field.data_type() == DataType::Variant.to_arrow("")
     {
         return Ok(DataType::Variant);
+    }
+    if field.extension_type_name() == Some(ParquetFile::INTERVAL) {
+        return Err(Arrow::Interval(IntervalUnit::MonthDayNano));
     }
     let unsupported = || field.data_type().clone();
     Ok(match field.data_type() {

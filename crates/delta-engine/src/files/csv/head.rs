@@ -1,11 +1,14 @@
 //! What comes before a CSV file's rows, and the names of its columns.
 
-use super::records::{Dialect, Tokenizer};
+use delta_log::DataType;
+
+use super::first_row::FirstRow;
+use super::records::{Dialect, Separator, Tokenizer};
 use super::sample::{SEPARATORS, best_sample};
 use crate::error::Result;
-use crate::files::ReadOptions;
 use crate::files::chunks::{Chunker, count_lines};
 use crate::files::shape::Members;
+use crate::files::{ReadOptions, formulas};
 
 use crate::output::counted;
 
@@ -17,6 +20,8 @@ pub(super) struct Head {
     pub names: Vec<String>,
     /// The positions of the columns that the header leaves blank.
     pub unnamed: Vec<usize>,
+    /// Whether the first row was taken for the header although it could be data.
+    pub is_assumed: bool,
 }
 
 /// Leaves the chunker at the first row. `findings` gets what is not as in the plainest CSV.
@@ -29,23 +34,19 @@ pub(super) fn read(
     chunker.skip_lines(lines)?;
     let (preview, is_all) = chunker.preview()?;
     let all = preview.text()?;
-    let (mut text, mut separator) = (&*all, options.separator);
+    let (mut text, mut separator) = (all, options.separator);
     let first_line = text.split_inclusive(['\n', '\r']).next().unwrap_or_default();
-    if first_line.contains('\0') {
-        return Err(preview
-            .file
-            .error("it is not text. If it is UTF-16, give the option `encoding`"));
-    }
     if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', stated, rest @ ..] =
         first_line.trim_matches(['"', '\r', '\n']).as_bytes()
         && stated.is_ascii()
         && rest.iter().all(|byte| byte == stated)
     {
-        separator = separator.or(Some(*stated));
+        separator = separator.or(Some(Separator::ascii(*stated)));
         text = &text[first_line.len()..];
     }
     let sample = best_sample(text, is_all, separator, options);
-    let has_header = options.header.unwrap_or_else(|| sample.has_header());
+    let first_row = FirstRow::of(sample.table(), options);
+    let has_header = options.header.unwrap_or_else(|| first_row.is_header(options));
     let first = sample.table().first();
     let start = match first {
         Some(first) if has_header => first.bytes.end,
@@ -67,9 +68,9 @@ pub(super) fn read(
     lines += own_lines;
 
     let dialect = sample.dialect;
-    let unusual = SEPARATORS
-        .iter()
-        .find(|(known, name)| Some(*known) == dialect.separator && !name.is_empty());
+    let unusual = SEPARATORS.iter().find(|(known, name)| {
+        Some(Separator::ascii(*known)) == dialect.separator && !name.is_empty()
+    });
     findings.extend(
         unusual
             .filter(|_| options.separator.is_none())
@@ -94,8 +95,16 @@ pub(super) fn read(
                 .to_owned(),
         );
     }
+    if has_header
+        && options.header.is_none()
+        && let Some(doubt) = first_row.doubt(options)
+    {
+        findings.push(format!(
+            "the first row is the header, though it {doubt} (header => false makes it data)"
+        ));
+    }
     let (names, unnamed) = match first {
-        Some(first) if has_header => names(&first.cells, findings),
+        Some(first) if has_header => names(&first.cells, options, findings),
         _ => (positional_names(sample.width(), options), Vec::new()),
     };
     let width = names.len();
@@ -103,18 +112,28 @@ pub(super) fn read(
     let is_renamed = options.schema.as_ref().is_some_and(|schema| {
         schema.len() == width && names.iter().all(|name| options.declared(name).is_none())
     });
+    let is_assumed = has_header
+        && first.is_some()
+        && options.header.is_none()
+        && first_row.could_be_data(options);
+    let takes_any_row =
+        options.schema.iter().flatten().all(|field| *field.data_type() == DataType::String);
+    if is_renamed && is_assumed && takes_any_row {
+        return Err(preview.file.error(
+            "its first row has none of the names in `schema`, and could be a header or data. Give header => true or header => false",
+        ));
+    }
     if is_renamed && has_header && options.header.is_none() {
         findings.push(
             "the first row is a header, which `schema` renames (header => false makes it data)"
                 .to_owned(),
         );
     }
-    Ok(match is_renamed {
-        true => {
-            Head { dialect, lines, names: positional_names(width, options), unnamed: Vec::new() }
-        }
-        false => Head { dialect, lines, names, unnamed },
-    })
+    if is_renamed {
+        let names = positional_names(width, options);
+        return Ok(Head { dialect, lines, names, unnamed: Vec::new(), is_assumed: false });
+    }
+    Ok(Head { dialect, lines, names, unnamed, is_assumed })
 }
 
 /// Those of the schema or the target table if they fit, and otherwise `_c0`, `_c1` and so on.
@@ -132,9 +151,15 @@ fn positional_names(width: usize, options: &ReadOptions) -> Vec<String> {
     (0..width).map(name).collect()
 }
 
-fn names(header: &[String], findings: &mut Vec<String>) -> (Vec<String>, Vec<usize>) {
+fn names(
+    header: &[String],
+    options: &ReadOptions,
+    findings: &mut Vec<String>,
+) -> (Vec<String>, Vec<usize>) {
     let tidy = |cell: &String| {
-        cell.replace('\u{feff}', "")
+        let is_marked = !options.keeps_formula_marks && formulas::is_marked(cell);
+        cell[usize::from(is_marked)..]
+            .replace('\u{feff}', "")
             .replace("\r\n", " ")
             .replace(char::is_control, " ")
             .trim()

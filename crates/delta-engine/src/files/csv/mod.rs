@@ -1,5 +1,6 @@
 //! CSV and its relatives. Each file has its own dialect and spelling.
 
+mod first_row;
 mod head;
 mod records;
 mod sample;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use super::chunks::{Chunk, Chunker, Fault, Letters, blocking, in_parallel};
+use super::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
 use super::listing::InputFile;
 use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
@@ -22,7 +23,9 @@ use super::{ReadOptions, json};
 use crate::error::Result;
 use crate::output::counted;
 use head::Head;
+use json::HexColumns;
 use records::Rows;
+pub(super) use records::Separator;
 use spelling::{Settled, kind_of};
 use tally::{Kind, Tally};
 
@@ -38,7 +41,7 @@ pub(super) struct CsvLayout {
 #[derive(Default)]
 struct Content {
     tallies: Vec<Tally>,
-    letters: Letters,
+    hex: HexColumns,
     rows: u64,
     empty_rows: u64,
     /// The line of the last row, if that looks like a sum of the others.
@@ -55,7 +58,7 @@ fn rows<'a>(
     let rows = Rows::parse(text, head.dialect, width, options)
         .map_err(|fault| chunk.error(text, fault))?;
     let is_refused = |found: usize| {
-        options.rescued_column.is_none() && !(found < width && options.allows_short_rows)
+        !options.tolerates_misfits() && !(found < width && options.allows_short_rows)
     };
     let Some((row, found, _)) = rows.uneven.iter().find(|(_, found, _)| is_refused(*found)) else {
         return Ok(rows);
@@ -82,15 +85,19 @@ fn is_total(rows: &Rows, row: usize, width: usize) -> bool {
 
 fn content(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<Content> {
     let text = chunk.text()?;
-    let rows = rows(chunk, &text, head, options)?;
-    let line = |row: usize| chunk.line(&*text, rows.starts[row] as usize);
+    let rows = rows(chunk, text, head, options)?;
+    let line = |row: usize| chunk.line(text, rows.starts[row] as usize);
     let tally = |(index, name): (usize, &String)| match options.wanted(name).map(kind_of) {
         Some(Kind::Text) if !head.unnamed.contains(&index) => Tally::default(),
         wanted => Tally::of(rows.column(index), options, wanted.is_some(), line),
     };
+    let mut hex = HexColumns::default();
+    for (index, name) in head.names.iter().enumerate() {
+        hex.observe_cells(rows.column(index), name, options);
+    }
     Ok(Content {
         tallies: head.names.iter().enumerate().map(tally).collect(),
-        letters: chunk.letters(),
+        hex,
         rows: rows.len() as u64,
         empty_rows: rows.empty,
         total_line: rows
@@ -112,7 +119,7 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
     if head.names.len() > MOST_COLUMNS {
         return Err(file.error(format!("it has more than {MOST_COLUMNS} columns, the limit")));
     }
-    let converted = chunker.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+    let charset = chunker.charset();
     let (own, options) = (Arc::clone(&head), Arc::clone(&surveyor.options));
     let chunks = chunker.into_stream(head.dialect).take(if head.names.is_empty() {
         0
@@ -128,18 +135,22 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
     )));
     while let Some(part) = parts.try_next().await? {
         all.tallies.iter_mut().zip(part.tallies).for_each(|(all, part)| all.merge(part));
-        all.letters.merge(&part.letters);
+        all.hex.merge(part.hex);
         all.total_line = if part.rows > 0 { part.total_line } else { all.total_line };
         (all.rows, all.empty_rows) = (all.rows + part.rows, all.empty_rows + part.empty_rows);
     }
 
-    let (options, legacy) = (&surveyor.options, all.letters.finding(file)?);
-    let is_utf8 = converted.is_none() && legacy.is_none();
-    findings.extend(legacy.or(
-        converted.filter(|_| options.encoding.is_none()).map(|encoding| encoding.name().to_owned()),
-    ));
+    if surveyor.is_whole() {
+        all.hex.check(file)?;
+    }
+    let options = &surveyor.options;
+    if charset != options.encoding.unwrap_or_default() {
+        findings.push(charset.name());
+    }
     let (shapes, spellings): (Vec<_>, _) =
-        spelling::settle(&head, &all.tallies, is_utf8, options, &mut findings).into_iter().unzip();
+        spelling::settle(&head, &all.tallies, charset.is_utf8(), options, &mut findings)
+            .into_iter()
+            .unzip();
     if all.empty_rows > 0 {
         findings.push(format!(
             "skipped {} (skipEmptyRows => false does not)",
@@ -165,6 +176,17 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
 }
 
 impl CsvLayout {
+    /// Whether two files share no name because the first row of one may be data, as in a folder of parts.
+    pub(super) fn casts_doubt_on_a_header(&self, other: &Self) -> bool {
+        let is_shared = |(index, name): (usize, &String)| {
+            other.columns.has(name) && *name != format!("_c{index}")
+        };
+        (self.head.is_assumed || other.head.is_assumed)
+            && !self.columns.is_empty()
+            && !other.columns.is_empty()
+            && !self.head.names.iter().enumerate().any(is_shared)
+    }
+
     /// Why a column cannot be read as this type without a guess.
     pub(super) fn doubt(&self, name: &str, to: &DataType) -> Option<&str> {
         let spelling =
@@ -185,8 +207,8 @@ impl CsvLayout {
 
     pub(super) fn decode(&self, chunk: &Chunk, request: &Request) -> Result<Decoded> {
         let (text, options) = (chunk.text()?, &*request.options);
-        let rows = rows(chunk, &text, &self.head, options)?;
-        let mut rejects = Rejects::new(options.rescued_column.is_some());
+        let rows = rows(chunk, text, &self.head, options)?;
+        let mut rejects = Rejects::new(options.tolerates_misfits());
         let mut columns = Vec::new();
         for (guess, field) in request.fields.iter().enumerate() {
             let Some(index) = self.columns.position(field.name(), guess) else {
@@ -216,7 +238,7 @@ impl CsvLayout {
         }
         let rescued = rejects.finish(rows.len(), &chunk.file);
         let rescued = rescued.map_err(|(row, problem)| {
-            chunk.error(&*text, Fault(rows.starts[row] as usize, problem))
+            chunk.error(text, Fault(rows.starts[row] as usize, problem))
         })?;
         Ok(Decoded { columns, rows: rows.len(), rescued })
     }

@@ -1,14 +1,46 @@
 //! Cuts CSV text into cells. CSV crates do not tell `""` from an empty field, which is NULL.
 
 use crate::files::chunks::{Fault, Framing};
+use crate::files::{ReadOptions, formulas};
+
+/// The bytes between two values. There is at least one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::files) struct Separator {
+    bytes: [u8; Self::MAX_BYTES],
+    length: u8,
+}
+
+impl Separator {
+    pub(in crate::files) const MAX_BYTES: usize = 15;
+    pub(in crate::files) const TAB: Self = Self::ascii(b'\t');
+
+    pub(super) const fn ascii(byte: u8) -> Self {
+        let mut bytes = [0; Self::MAX_BYTES];
+        bytes[0] = byte;
+        Self { bytes, length: 1 }
+    }
+
+    pub(in crate::files) fn new(text: &str) -> Option<Self> {
+        let mut bytes = [0; Self::MAX_BYTES];
+        bytes.get_mut(..text.len())?.copy_from_slice(text.as_bytes());
+        (!text.is_empty() && !text.contains(['\r', '\n']))
+            .then_some(Self { bytes, length: text.len() as u8 })
+    }
+
+    pub(in crate::files) fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Dialect {
     /// `None` for a file of one column.
-    pub separator: Option<u8>,
+    pub separator: Option<Separator>,
     pub quote: Option<u8>,
     /// What protects a quote inside of quotes, besides doubling it.
     pub escape: Option<u8>,
+    /// What starts a line that is no record.
+    pub comment: Option<u8>,
     /// Whether spaces after a separator belong to it.
     pub is_spaced: bool,
 }
@@ -91,6 +123,11 @@ impl Ends {
 }
 
 impl Dialect {
+    /// The separator's first byte, which for most is all of it.
+    pub(super) fn first_byte(&self) -> Option<u8> {
+        self.separator.map(|separator| separator.bytes[0])
+    }
+
     /// The position of the quote that closes the one at `open`, and whether there are escapes between.
     #[inline]
     fn closing(&self, bytes: &[u8], open: usize) -> Option<(usize, bool)> {
@@ -108,8 +145,14 @@ impl Dialect {
 
     /// Elsewhere a quote is plain text, as in `5" pipe`.
     fn starts_field(&self, before: &[u8]) -> bool {
-        let mut earlier = before.iter().rev().skip_while(|byte| self.is_spaced && **byte == b' ');
-        earlier.next().is_none_or(|byte| Some(*byte) == self.separator || b"\r\n".contains(byte))
+        let spaces =
+            before.iter().rev().take_while(|byte| self.is_spaced && **byte == b' ').count();
+        let before = &before[..before.len() - spaces];
+        match (before.last(), &self.separator) {
+            (None | Some(b'\r' | b'\n'), _) => true,
+            (Some(last), Some(Separator { bytes, length: 1 })) => *last == bytes[0],
+            (_, separator) => separator.is_some_and(|long| before.ends_with(long.as_bytes())),
+        }
     }
 }
 
@@ -135,6 +178,7 @@ impl Framing for Dialect {
                 end = at + last + 1;
             }
             at = match open.map(|open| at + open) {
+                Some(open) if self.comment == Some(bytes[end]) => open + 1,
                 Some(open) if !self.starts_field(&bytes[..open]) => open + 1,
                 Some(open) if let Some((close, _)) = self.closing(bytes, open) => close + 1,
                 _ => return Ok(end + usize::from(end > 0 && all[end - 1..=end] == *b"\r\n")),
@@ -154,8 +198,22 @@ pub(super) struct Tokenizer<'a> {
 
 impl<'a> Tokenizer<'a> {
     pub(super) fn new(text: &'a str, dialect: Dialect) -> Self {
-        let ends = Ends { separator: dialect.separator.unwrap_or(b'\n'), found: 0, next_block: 0 };
-        Self { text, dialect, at: 0, unescaped: String::new(), ends }
+        let ends =
+            Ends { separator: dialect.first_byte().unwrap_or(b'\n'), found: 0, next_block: 0 };
+        let mut tokenizer = Self { text, dialect, at: 0, unescaped: String::new(), ends };
+        tokenizer.skip_comments();
+        tokenizer
+    }
+
+    #[inline(always)]
+    fn skip_comments(&mut self) {
+        let bytes = self.text.as_bytes();
+        while let Some(comment) = self.dialect.comment
+            && bytes.get(self.at) == Some(&comment)
+        {
+            let end = find(bytes, self.at, *b"\n\r");
+            self.at = bytes.len().min(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")));
+        }
     }
 
     pub(super) fn is_at_end(&self) -> bool {
@@ -172,8 +230,26 @@ impl<'a> Tokenizer<'a> {
     /// Appends the cells of the next record.
     #[inline]
     pub(super) fn record(&mut self, cells: &mut Vec<Cell>) -> Result<(), Fault> {
+        match self.dialect.separator {
+            Some(long) if long.length > 1 => self.fields::<true>(long.as_bytes(), cells)?,
+            _ => self.fields::<false>(&[], cells)?,
+        }
+        self.skip_comments();
+        Ok(())
+    }
+
+    /// `LONG` keeps the comparison with a separator of several bytes out of the usual loop.
+    #[inline]
+    fn fields<const LONG: bool>(
+        &mut self,
+        long: &[u8],
+        cells: &mut Vec<Cell>,
+    ) -> Result<(), Fault> {
         let (bytes, mut at) = (self.text.as_bytes(), self.at);
-        let Dialect { separator, quote, is_spaced, .. } = self.dialect;
+        let Dialect { quote, is_spaced, .. } = self.dialect;
+        let separator = self.dialect.first_byte();
+        let is_only_its_start =
+            |at: usize| LONG && bytes.get(at) == long.first() && !bytes[at..].starts_with(long);
         loop {
             while is_spaced && bytes.get(at) == Some(&b' ') {
                 at += 1;
@@ -181,13 +257,16 @@ impl<'a> Tokenizer<'a> {
             if quote.is_some() && bytes.get(at).copied() == quote {
                 at = self.quoted(at, cells)?;
             } else {
-                let end = self.ends.first(bytes, at);
+                let mut end = self.ends.first(bytes, at);
+                while is_only_its_start(end) {
+                    end = self.ends.first(bytes, end + 1);
+                }
                 cells.push(Cell { start: at as u32, length: (end - at) as u32 });
                 at = end;
             }
             self.at = match bytes.get(at) {
-                Some(byte) if Some(*byte) == separator => {
-                    at += 1;
+                Some(byte) if Some(*byte) == separator && !is_only_its_start(at) => {
+                    at += if LONG { long.len() } else { 1 };
                     continue;
                 }
                 Some(b'\r') if bytes.get(at + 1) == Some(&b'\n') => at + 2,
@@ -222,7 +301,7 @@ impl<'a> Tokenizer<'a> {
             };
         }
         cells.push(cell);
-        let is_padding = |byte: &&u8| **byte == b' ' && self.dialect.separator != Some(b' ');
+        let is_padding = |byte: &&u8| **byte == b' ' && self.dialect.first_byte() != Some(b' ');
         Ok(close + 1 + bytes[close + 1..].iter().take_while(is_padding).count())
     }
 }
@@ -255,7 +334,7 @@ impl<'a> Rows<'a> {
         text: &'a str,
         dialect: Dialect,
         width: usize,
-        options: &'a crate::files::ReadOptions,
+        options: &'a ReadOptions,
     ) -> Result<Self, Fault> {
         let mut rows = Self {
             tokenizer: Tokenizer::new(text, dialect),
@@ -294,7 +373,30 @@ impl<'a> Rows<'a> {
             rows.cells.resize(first + width, Cell::default());
             rows.starts.push(start as u32);
         }
+        let may_have_marks = !options.keeps_formula_marks && text.contains('\'');
+        if may_have_marks || options.trims_starts || options.trims_ends {
+            rows.tidy_cells(options);
+        }
         Ok(rows)
+    }
+
+    /// Takes off the white space that the options name, and the marks before formulas.
+    fn tidy_cells(&mut self, options: &ReadOptions) {
+        for cell in &mut self.cells {
+            let whole = self.tokenizer.text(*cell);
+            let mut text = whole;
+            if options.trims_starts && !cell.is_quoted() {
+                text = text.trim_ascii_start();
+            }
+            if !options.keeps_formula_marks && formulas::is_marked(text) {
+                text = &text[1..];
+            }
+            cell.start += (whole.len() - text.len()) as u32;
+            if options.trims_ends && !cell.is_quoted() {
+                text = text.trim_ascii_end();
+            }
+            cell.length -= (whole.len() - text.len()) as u32;
+        }
     }
 
     pub(super) fn len(&self) -> usize {

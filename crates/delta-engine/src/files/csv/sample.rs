@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::records::{Dialect, Tokenizer};
+use super::first_row::FirstRow;
+use super::records::{Dialect, Separator, Tokenizer};
 use crate::files::ReadOptions;
-use crate::files::values::{Number, Order, Time, boolean};
 
 /// The first wins a tie, since the others hardly occur in every line by chance.
 pub(super) const SEPARATORS: [(u8, &str); 4] =
@@ -33,51 +33,6 @@ fn is_blank(cell: &str) -> bool {
     cell.trim().is_empty()
 }
 
-fn is_value(text: &str) -> bool {
-    let text = text.trim();
-    (text.contains(|digit: char| digit.is_ascii_digit())
-        && Number::readings(text).iter().any(Option::is_some))
-        || [Order::DayFirst, Order::MonthFirst]
-            .iter()
-            .any(|order| Time::parse(text, *order).is_some())
-}
-
-fn is_year(cell: &str) -> bool {
-    cell.trim().parse::<u16>().is_ok_and(|year| (1900..2200).contains(&year))
-}
-
-/// Whether a column has values, and all of them pass a test.
-fn all_in(rows: &[Record], column: usize, test: impl Fn(&str) -> bool) -> bool {
-    let mut cells = rows
-        .iter()
-        .filter_map(|row| row.cells.get(column))
-        .filter(|cell| !is_blank(cell))
-        .peekable();
-    cells.peek().is_some() && cells.all(|cell| test(cell))
-}
-
-/// Whether the first record has a word above a column of numbers or dates.
-fn stands_out(table: &[Record]) -> bool {
-    let is_typed = |cell: &str| is_value(cell) || boolean(cell).is_some();
-    table.split_first().is_some_and(|(first, rest)| {
-        let mut cells = first.cells.iter().enumerate();
-        cells.any(|(column, cell)| {
-            !is_blank(cell) && !is_typed(cell) && all_in(rest, column, is_typed)
-        })
-    })
-}
-
-/// Whether the first record has only words, or the years of a pivot table, or the numbers of pandas.
-fn starts_with_names(table: &[Record]) -> bool {
-    let Some((first, rest)) = table.split_first() else { return true };
-    let is_name = |(column, cell): (usize, &String)| {
-        !is_value(cell) || (is_year(cell) && all_in(rest, column, |cell| !is_year(cell)))
-    };
-    let is_counted = first.cells[0].is_empty()
-        && first.cells[1..].iter().zip(0..).all(|(cell, number)| *cell == number.to_string());
-    is_counted || first.cells.iter().enumerate().all(is_name)
-}
-
 /// In thousandths, the share of records that have the width of the first.
 fn evenness(table: &[Record]) -> usize {
     let width = table.first().map_or(0, |first| first.cells.len());
@@ -87,13 +42,21 @@ fn evenness(table: &[Record]) -> usize {
     table.iter().filter(fits).count() * 1_000 / table.len().max(1)
 }
 
-/// Whether the records before `start` are titles, and the header is there. `needs_sign` asks for more
-/// than that they are shorter.
-fn is_table_at(records: &[Record], start: usize, needs_sign: bool) -> bool {
+/// Whether the records before `start` are titles, and the header is there. With the option `header`, it
+/// takes more than that they are shorter.
+fn is_table_at(records: &[Record], start: usize, options: &ReadOptions) -> bool {
     let (titles, table) = records.split_at(start);
     let (header, width) = (&table[0], table[0].cells.len());
+    // Most files fail this, which spares them the look at their values.
+    if header.filled * 2 <= width
+        || titles.iter().any(|title| title.cells.len() >= width && title.filled >= header.filled)
+    {
+        return false;
+    }
+    let first_row = FirstRow::of(table, options);
+    let needs_sign = options.header.is_some();
     let has_gap = titles[start - 1].bytes.end < header.bytes.start;
-    let has_sign = has_gap || stands_out(table);
+    let has_sign = has_gap || first_row.stands_out();
     let is_title = |title: &Record| {
         // A spreadsheet pads a title. `,name` is a header with a gap.
         let is_padded =
@@ -103,8 +66,7 @@ fn is_table_at(records: &[Record], start: usize, needs_sign: bool) -> bool {
     // One column of `Smith, John` has no separator at all.
     let is_prose = header.cells[1..].iter().all(|cell| cell.starts_with(' '));
     titles.iter().all(is_title)
-        && header.filled * 2 > width
-        && starts_with_names(table)
+        && first_row.has_only_names()
         && evenness(table) > 500
         && (has_sign || !(needs_sign || is_prose || table.len() <= titles.len()))
 }
@@ -130,9 +92,7 @@ impl Sample {
         }
         let finds_titles = options.skipped_lines.is_none() && options.header != Some(false);
         let starts = 1..if finds_titles { records.len().min(MOST_TITLES + 1) } else { 0 };
-        let titles = starts
-            .into_iter()
-            .find(|start| is_table_at(&records, *start, options.header.is_some()));
+        let titles = starts.into_iter().find(|start| is_table_at(&records, *start, options));
         Self { dialect, is_broken, titles: titles.unwrap_or(0), records }
     }
 
@@ -149,11 +109,6 @@ impl Sample {
         (self.width() > 1, !self.is_broken, evenness(self.table()), Reverse(self.titles))
     }
 
-    /// The first row is data if it has values exactly where the next rows do.
-    pub(super) fn has_header(&self) -> bool {
-        starts_with_names(self.table()) || stands_out(self.table())
-    }
-
     /// `a, b, c`
     fn is_spaced(&self) -> bool {
         let is_spaced = |record: &Record| {
@@ -161,7 +116,7 @@ impl Sample {
                 && !record.cells[0].starts_with(' ')
                 && record.cells[1..].iter().all(|cell| cell.is_empty() || cell.starts_with(' '))
         };
-        let (table, is_space) = (self.table(), self.dialect.separator == Some(b' '));
+        let (table, is_space) = (self.table(), self.dialect.first_byte() == Some(b' '));
         !is_space
             && table.first().is_some_and(|header| header.filled > 1)
             && table.iter().take(2).all(is_spaced)
@@ -171,13 +126,14 @@ impl Sample {
 pub(super) fn best_sample(
     text: &str,
     is_all: bool,
-    separator: Option<u8>,
+    separator: Option<Separator>,
     options: &ReadOptions,
 ) -> Sample {
     let quote = options.quote.unwrap_or(Some(b'"'));
     let sample = |separator| {
         let escape = options.escape.flatten().filter(|escape| Some(*escape) != quote);
-        let dialect = Dialect { separator, quote, escape, is_spaced: false };
+        let dialect =
+            Dialect { separator, quote, escape, comment: options.comment, is_spaced: false };
         let mut sample = Sample::new(text, is_all, dialect, options);
         if sample.is_spaced() {
             sample = Sample::new(text, is_all, Dialect { is_spaced: true, ..dialect }, options);
@@ -192,6 +148,8 @@ pub(super) fn best_sample(
         return sample(separator);
     }
     let samples = SEPARATORS.iter().rev().filter(|(separator, _)| Some(*separator) != quote);
-    let best = samples.map(|(separator, _)| sample(Some(*separator))).max_by_key(Sample::score);
+    let best = samples
+        .map(|(separator, _)| sample(Some(Separator::ascii(*separator))))
+        .max_by_key(Sample::score);
     best.filter(|best| best.score().0).unwrap_or_else(|| sample(None))
 }

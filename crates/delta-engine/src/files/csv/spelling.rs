@@ -72,7 +72,7 @@ pub(super) fn settle(
     let (marks, orders) =
         (shown(Kind::Number, |tally| &tally.marks), shown(Kind::Time, |tally| &tally.orders));
     let (separator, is_continental) =
-        (head.dialect.separator, tallies.iter().any(|tally| tally.has_dotted_dates));
+        (head.dialect.first_byte(), tallies.iter().any(|tally| tally.has_dotted_dates));
     let is_by_program =
         separator == Some(b',') || (separator != Some(b';') && is_utf8 && !is_continental);
     let mut said = Vec::new();
@@ -129,6 +129,14 @@ fn finding(
     let mixed =
         [&tally.marks, &tally.orders].into_iter().find(|evidence| evidence.shown() == [true; 2]);
     Some(match kind {
+        Kind::Number
+            if options.wanted(name).is_none()
+                && tally.shape(mark).data_type(None) == DataType::String =>
+        {
+            format!(
+                "`{name}` is text because no type keeps all digits of its numbers (`schemaHints` gives it one)"
+            )
+        }
         Kind::Number if options.mark.is_some() => return None,
         Kind::Number if mark == 1 => "numbers like 1.234,5".to_owned(),
         Kind::Number
@@ -146,7 +154,9 @@ fn finding(
         Kind::Time if is_spelled(&tally.orders) => {
             format!("dates with the {} first", ["day", "month"][order])
         }
-        Kind::Text if options.wanted(name).is_none() && tally.typed > 0 => {
+        Kind::Text
+            if options.wanted(name).is_none() && (tally.typed > 0 || tally.is_mostly_typed) =>
+        {
             match (&tally.marker, mixed, &tally.telling) {
                 (Some(marker), ..) if tally.kind != Some(Kind::Text) => {
                     format!(
@@ -158,7 +168,8 @@ fn finding(
                     format!("`{name}` is text because it {}", doubt(mixed, ""))
                 }
                 (.., Some((value, line)))
-                    if tally.typed >= TELLING_VALUES && tally.kind == Some(Kind::Text) =>
+                    if (tally.typed >= TELLING_VALUES || tally.is_mostly_typed)
+                        && tally.kind == Some(Kind::Text) =>
                 {
                     format!("`{name}` is text because of {} on line {line}", quoted(value))
                 }

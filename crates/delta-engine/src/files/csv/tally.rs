@@ -6,8 +6,11 @@ use crate::files::values::{
     Digits, Number, OUTLINES, Order, Spelling, Time, boolean, iso_day, trimmed,
 };
 
-const NULL_MARKERS: [&str; 10] =
+pub(super) const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", r"\N", "None", "-", "–"];
+
+/// After the word that makes a column text, this many values tell whether the word is an exception.
+const VALUES_AFTER_A_WORD: usize = 20;
 
 /// The first values that speak for one of two readings, and the first that has a different value in each.
 #[derive(Debug, Default)]
@@ -64,6 +67,8 @@ pub(super) struct Tally {
     has_addresses: bool,
     /// How many values there were before it turned out to be text.
     pub typed: u64,
+    /// Whether most of the values around the word that made it text have a type.
+    pub is_mostly_typed: bool,
     /// The value that made it text, or else the first, with its line.
     pub telling: Option<(String, u64)>,
     /// Something like `N/A`.
@@ -80,7 +85,8 @@ impl Tally {
     ) -> Self {
         let mut tally = Self::default();
         let mut is_known = [false; OUTLINES];
-        for (row, text) in values.enumerate() {
+        let mut values = values.enumerate();
+        while let Some((row, text)) = values.next() {
             let Some(text) = text.map(trimmed).filter(|text| !text.is_empty()) else { continue };
             if Some(text) == options.null_value.as_deref() {
                 continue;
@@ -107,11 +113,32 @@ impl Tally {
                 (tally.kind, tally.telling) = (Some(kind), Some((text.to_owned(), line(row))));
                 tally.typed += u64::from(kind != Kind::Text);
                 if kind == Kind::Text && !insists {
+                    let later = values.filter_map(|(_, text)| text.map(trimmed));
+                    tally.is_mostly_typed = tally.is_exception(text, later, options);
                     break;
                 }
             }
         }
         tally
+    }
+
+    /// Whether a word stands among at least twice as many typed values as there are words. A code such as
+    /// `01067` is meant as text.
+    fn is_exception<'a>(
+        &self,
+        word: &str,
+        later: impl Iterator<Item = &'a str>,
+        options: &ReadOptions,
+    ) -> bool {
+        let is_value = |text: &&str| !text.is_empty() && !NULL_MARKERS.contains(text);
+        let (mut typed, mut words) = (self.typed, 1);
+        for text in later.filter(is_value).take(VALUES_AFTER_A_WORD) {
+            match Self::default().observe(text, options) {
+                Kind::Text => words += 1,
+                _ => typed += 1,
+            }
+        }
+        typed >= 2 * words && Number::readings(word).iter().all(Option::is_none)
     }
 
     #[inline]
@@ -168,6 +195,9 @@ impl Tally {
     }
 
     pub(super) fn merge(&mut self, later: Self) {
+        if self.kind != Some(Kind::Text) {
+            self.is_mostly_typed = later.is_mostly_typed;
+        }
         match (self.kind, later.kind) {
             (Some(Kind::Text), _) | (_, None) => {}
             (None, kind) => {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::files::ReadOptions;
 use crate::files::rejects::Rejects;
 use crate::files::shape::Members;
-use crate::files::values::{Mark, Style, parse_column};
+use crate::files::values::{BinaryFormat, Mark, Style, parse_column};
 use crate::text::is_variant;
 
 /// A value, and the row that it is part of.
@@ -32,6 +32,7 @@ pub(super) fn name_of_key(key: &str) -> &str {
 impl Builder<'_> {
     pub(super) fn column(&mut self, cells: &[Cell], field: &Field, path: &str) -> Result<ArrayRef> {
         let to = field.data_type();
+        let binary = self.options.binary_format.unwrap_or(BinaryFormat::Base64);
         Ok(match to {
             _ if is_variant(field) => {
                 return Err(Error::unsupported(format!("reading `{path}` from a file as VARIANT"))
@@ -62,6 +63,7 @@ impl Builder<'_> {
             }
             DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
                 let key_type = pair[0].data_type();
+                let key_style = Style { binary, ..Style::default() };
                 // A key that does not fit or that repeats spoils its whole map.
                 let sound_entries = |node| {
                     let (entries, mut fits, mut seen) =
@@ -69,7 +71,7 @@ impl Builder<'_> {
                     let keys = parse_column(
                         entries.iter().map(|(key, _)| Some(&**key)),
                         key_type,
-                        Style::default(),
+                        key_style,
                         &mut |_| fits = false,
                     );
                     fits &= keys.ok()?.null_count() == 0
@@ -80,7 +82,7 @@ impl Builder<'_> {
                 let keys = parse_column(
                     all.iter().map(|(_, (key, _))| Some(&**key)),
                     key_type,
-                    Style::default(),
+                    key_style,
                     &mut |_| {},
                 )?;
                 let values: Vec<_> =
@@ -101,7 +103,7 @@ impl Builder<'_> {
             _ => {
                 let texts: Vec<(_, Option<Cow<str>>)> = self.parts(cells, path, to, Node::text);
                 let column = path.split('.').next().unwrap_or_default();
-                let style = Style { mark: Mark::Point, ..self.options.style(column) };
+                let style = Style { mark: Mark::Point, binary, ..self.options.style(column) };
                 let mut reject = |at: usize| {
                     self.rejects.add_misfit(
                         texts[at].0,

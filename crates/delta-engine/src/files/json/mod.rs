@@ -1,9 +1,12 @@
 //! JSON, as objects one after another or as one array of them.
 
 mod arrays;
+mod binary;
 mod framing;
 mod node;
+mod non_finite;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -12,7 +15,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use serde_json::value::RawValue;
 
 use super::ReadOptions;
-use super::chunks::{Chunk, Chunker, Fault, Letters, blocking, in_parallel};
+use super::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
 use super::listing::InputFile;
 use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
@@ -21,6 +24,7 @@ use super::survey::{Layout, MOST_COLUMNS, Survey, Surveyor};
 use super::values::{Digits, Mark, Number, boolean};
 use crate::error::Result;
 use arrays::{Builder, name_of_key};
+pub(super) use binary::HexColumns;
 use node::{Entries, Node};
 
 /// An object with more different keys is a dictionary, and stays JSON text.
@@ -48,16 +52,7 @@ fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>
                         .next()
                         .unwrap_or_default()
                         .replace("EOF", "the file ends");
-                    let line = text[start..].lines().next().unwrap_or_default();
-                    let advice = if line.contains("NaN") || line.contains("Infinity") {
-                        ". NaN and Infinity must be in quotes"
-                    } else {
-                        ""
-                    };
-                    chunk.error(
-                        text,
-                        Fault(start, format!("this is not valid JSON: {cause}{advice}")),
-                    )
+                    chunk.error(text, Fault(start, format!("this is not valid JSON: {cause}")))
                 })?
                 .get(),
         );
@@ -123,39 +118,73 @@ pub(super) fn chunks(
     Ok(Chunker::open(file, options.encoding)?.into_stream(framing::Records::default()))
 }
 
+/// What some chunks hold.
+#[derive(Default)]
+struct Content {
+    columns: Members<Shape>,
+    rows: u64,
+    hex: HexColumns,
+    /// The columns that have a number, in lower case.
+    with_numbers: HashSet<String>,
+}
+
+fn content(chunk: &Chunk, options: &ReadOptions) -> Result<Content> {
+    let text = non_finite::quote(chunk.text()?);
+    let records = records(chunk, &text)?;
+    let mut columns = Members::default();
+    records.iter().for_each(|(_, entries)| observe_entries(&mut columns, entries, options));
+    let entries = || records.iter().flat_map(|(_, entries)| entries.iter().enumerate());
+    let mut has_number = vec![false; columns.len()];
+    for (guess, (key, _)) in entries().filter(|(_, (_, node))| node.is_number()) {
+        if let Some(position) = columns.position(name_of_key(key), guess) {
+            has_number[position] = true;
+        }
+    }
+    let with_numbers = columns.iter().zip(has_number).filter(|(_, has_number)| *has_number);
+    let with_numbers = with_numbers.map(|((name, _), _)| name.to_lowercase()).collect();
+    let hex = HexColumns::of_records(
+        entries().map(|(_, (key, node))| (&**key, *node)),
+        &columns,
+        options,
+    );
+    Ok(Content { columns, rows: records.len() as u64, hex, with_numbers })
+}
+
 pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
     let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
     let chunks = blocking(move || chunks(&own, &options)).await?.take(surveyor.most_chunks);
     let options = Arc::clone(&surveyor.options);
-    let parts = in_parallel(chunks, surveyor.threads, move |chunk| {
-        let (text, mut members) = (chunk.text()?, Members::default());
-        let records = records(&chunk, &text)?;
-        records.iter().for_each(|(_, entries)| observe_entries(&mut members, entries, &options));
-        Ok((members, records.len() as u64, chunk.letters()))
-    });
-    let (mut parts, mut columns, mut rows, mut letters) =
-        (std::pin::pin!(parts), Members::default(), 0, Letters::default());
+    let parts = in_parallel(chunks, surveyor.threads, move |chunk| content(&chunk, &options));
+    let mut parts = std::pin::pin!(parts);
+    let Content { mut columns, mut rows, mut hex, mut with_numbers } = Content::default();
     while let Some(part) = parts.try_next().await? {
-        let _ = columns.merge(&part.0);
+        let _ = columns.merge(&part.columns);
         columns.values_mut().for_each(limit_fields);
-        rows += part.1;
-        letters.merge(&part.2);
+        rows += part.rows;
+        hex.merge(part.hex);
+        with_numbers.extend(part.with_numbers);
         if columns.len() > MOST_COLUMNS {
             return Err(file.error(format!(
                 "its records have more than {MOST_COLUMNS} different keys, the limit"
             )));
         }
     }
-    Ok(Survey {
-        columns,
-        rows,
-        findings: letters.finding(file)?.into_iter().collect(),
-        layout: Arc::new(Layout::Json),
-    })
+    if surveyor.is_whole() {
+        hex.check(file)?;
+    }
+    let mixed = columns.iter().filter(|(name, shape)| {
+        **shape == Shape::Text
+            && with_numbers.contains(&name.to_lowercase())
+            && surveyor.options.wanted(name).is_none()
+    });
+    let findings = mixed
+        .map(|(name, _)| format!("`{name}` is text, since not all of its values are numbers"))
+        .collect();
+    Ok(Survey { columns, rows, findings, layout: Arc::new(Layout::Json) })
 }
 
 pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
-    let (text, options) = (chunk.text()?, &request.options);
+    let (text, options) = (non_finite::quote(chunk.text()?), &request.options);
 
     let (mut records, mut batches) = (records(chunk, &text)?.into_iter().peekable(), Vec::new());
     while records.peek().is_some() {
@@ -163,7 +192,7 @@ pub(super) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
             records.by_ref().take(CELLS_IN_A_BATCH / request.fields.len().max(1)).enumerate();
         let (starts, objects): (Vec<_>, _) =
             some.map(|(row, (start, entries))| (start, (row, Some(entries)))).unzip();
-        let mut rejects = Rejects::new(options.rescued_column.is_some());
+        let mut rejects = Rejects::new(options.tolerates_misfits());
         let columns = Builder { options, rejects: &mut rejects }.members(
             objects,
             &request.fields,
@@ -189,8 +218,9 @@ pub(super) fn parse_cells<'a>(
     options: &ReadOptions,
     rejects: &mut Rejects,
 ) -> Result<ArrayRef> {
-    let cells = texts.enumerate().map(|(row, text)| {
-        let text = text.filter(|text| !text.trim().is_empty());
+    let texts: Vec<_> = texts.map(|text| text.map(non_finite::quote)).collect();
+    let cells = texts.iter().enumerate().map(|(row, text)| {
+        let text = text.as_deref().filter(|text| !text.trim().is_empty());
         let node = text.and_then(Node::parse);
         if let Some(text) = text.filter(|_| node.is_none()) {
             rejects.add_misfit(row, field.name(), text, field.data_type());

@@ -43,6 +43,10 @@ impl<'a> Node<'a> {
         (self.0 != "null").then_some(self)
     }
 
+    pub(super) fn is_number(self) -> bool {
+        self.0.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+    }
+
     pub(super) fn is_string(self) -> bool {
         self.0.starts_with('"')
     }

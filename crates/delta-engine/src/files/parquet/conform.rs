@@ -4,36 +4,52 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{is_null, nullif};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use delta_log::same_name;
 
 use crate::error::Result;
+use crate::text::is_variant;
+use crate::variant;
 
-/// `leaf` converts whatever is not nested in the same way on both sides.
+/// `leaf` converts whatever is not nested in the same way on both sides. It gets the values with their
+/// stored field.
 pub(crate) fn conform(
     values: &ArrayRef,
+    stored: &Field,
     to: &DataType,
-    leaf: &impl Fn(&ArrayRef, &DataType) -> Result<ArrayRef>,
+    leaf: &impl Fn(&ArrayRef, &Field, &DataType) -> Result<ArrayRef>,
 ) -> Result<ArrayRef> {
     Ok(match (values.data_type(), to) {
+        _ if variant::is_variant(to) => leaf(values, stored, to)?,
+        // A struct with `metadata` asks for a variant's own parts, and any other for its content.
+        (_, DataType::Struct(fields))
+            if is_variant(stored) && fields.find("metadata").is_none() =>
+        {
+            leaf(values, stored, to)?
+        }
         (DataType::Struct(stored), DataType::Struct(fields)) => {
             let parent = values.as_struct();
             let columns = fields.iter().map(|field| {
                 match stored
                     .iter()
-                    .position(|stored| same_name(stored.name(), field.name()))
-                    .map(|at| parent.column(at))
+                    .zip(parent.columns())
+                    .find(|(stored, _)| same_name(stored.name(), field.name()))
                 {
                     None => Ok(new_null_array(field.data_type(), parent.len())),
                     // A required field of a NULL struct is decoded as zero, which `s.a` would return.
-                    Some(column)
+                    Some((stored, column))
                         if parent.null_count() > 0
                             && field.is_nullable()
                             && !column.data_type().is_null() =>
                     {
-                        conform(&nullif(column, &is_null(parent)?)?, field.data_type(), leaf)
+                        conform(
+                            &nullif(column, &is_null(parent)?)?,
+                            stored,
+                            field.data_type(),
+                            leaf,
+                        )
                     }
-                    Some(column) => conform(column, field.data_type(), leaf),
+                    Some((stored, column)) => conform(column, stored, field.data_type(), leaf),
                 }
             });
             let columns = columns.collect::<Result<_>>()?;
@@ -44,12 +60,12 @@ pub(crate) fn conform(
                 parent.len(),
             )?)
         }
-        (DataType::List(_), DataType::List(element)) => {
+        (DataType::List(stored), DataType::List(element)) => {
             let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::try_new(
                 Arc::clone(element),
                 offsets,
-                conform(&elements, element.data_type(), leaf)?,
+                conform(&elements, stored, element.data_type(), leaf)?,
                 nulls,
             )?)
         }
@@ -57,10 +73,11 @@ pub(crate) fn conform(
             if let DataType::Struct(pair) = entries.data_type() =>
         {
             let map = values.as_map();
-            let parts = [map.keys(), map.values()]
+            let (key, value) = map.entries_fields();
+            let parts = [(map.keys(), key), (map.values(), value)]
                 .into_iter()
                 .zip(pair)
-                .map(|(part, field)| conform(part, field.data_type(), leaf));
+                .map(|((part, stored), field)| conform(part, stored, field.data_type(), leaf));
             let pairs = StructArray::try_new(pair.clone(), parts.collect::<Result<_>>()?, None)?;
             Arc::new(MapArray::try_new(
                 Arc::clone(entries),
@@ -70,6 +87,6 @@ pub(crate) fn conform(
                 false,
             )?)
         }
-        _ => leaf(values, to)?,
+        _ => leaf(values, stored, to)?,
     })
 }

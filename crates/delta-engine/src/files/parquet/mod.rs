@@ -1,12 +1,14 @@
 //! Plain Parquet files, with the types that a Delta table would give them.
 
+mod annotated;
 mod conform;
 mod pruning;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
     DataType, Field, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
     TimestampNanosecondType,
@@ -15,6 +17,7 @@ use datafusion::physical_optimizer::pruning::PruningPredicate;
 use delta_log::{Calendar, ErrorKind, ParquetFile, same_name};
 use futures::{Stream, StreamExt, TryStreamExt};
 
+pub(super) use annotated::holds_shredded_variant;
 pub(super) use conform::conform;
 
 use super::listing::InputFile;
@@ -62,6 +65,9 @@ fn members(fields: &arrow::datatypes::Fields) -> Result<Members<Shape>, &str> {
 fn shape(field: &Field) -> Result<Shape, &str> {
     Ok(match field.data_type() {
         DataType::Null => Shape::Unknown,
+        _ if field.extension_type_name() == Some(ParquetFile::UUID) => {
+            Shape::Stated(delta_log::DataType::String)
+        }
         DataType::Struct(fields) if !is_variant(field) => Shape::Object(members(fields)?),
         DataType::List(element) => Shape::Array(Box::new(shape(element)?)),
         DataType::Map(entries, _)
@@ -172,7 +178,7 @@ impl Reader {
             })?);
         }
         for (field, values) in stored().filter(|(field, _)| !self.request.known.has(field.name())) {
-            let texts = to_text(values, field)?;
+            let texts = as_text(values, field)?;
             let texts = texts.iter().enumerate().filter_map(|(row, text)| Some((row, text?)));
             texts.for_each(|(row, text)| rejects.add_unwanted(row, field.name(), text));
         }
@@ -195,16 +201,15 @@ impl Reader {
     ) -> Result<ArrayRef> {
         let may_cut = self.request.options.declared(field.name()).is_some();
         let is_nested = values.data_type().is_nested();
-        let converted = conform(values, field.data_type(), &|values, to| {
-            let values = if to.is_temporal() {
-                in_microseconds(values, may_cut)?
-            } else {
-                Arc::clone(values)
-            };
+        let converted = conform(values, stored, field.data_type(), &|values, stored, to| {
+            let mut values = annotated::decode_for(values, stored, to)?;
+            if to.is_temporal() {
+                values = in_microseconds(&values, may_cut)?;
+            }
             without_loss(&self.calendar.modernize(values)?, to, !is_nested).map(with_plain_nan)
         })?;
         if converted.logical_null_count() > values.logical_null_count() {
-            let texts = to_text(values, stored)?;
+            let texts = as_text(values, stored)?;
             let lost = texts
                 .iter()
                 .enumerate()
@@ -217,8 +222,17 @@ impl Reader {
     }
 }
 
-/// A cast that, unlike CAST, does not drop a fraction or a time of day.
+fn as_text(values: &ArrayRef, stored: &Field) -> Result<StringArray> {
+    let values = annotated::decode(values, stored)?;
+    to_text(&values, &Field::new("", values.data_type().clone(), true))
+}
+
+/// A cast that, unlike CAST, does not drop a fraction or a time of day, or replace bytes that are not UTF-8.
 fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    if values.data_type().is_binary() && to.is_string() {
+        let options = CastOptions { safe: or_null, ..CastOptions::default() };
+        return Ok(cast_with_options(&cast(values, &DataType::Binary)?, to, &options)?);
+    }
     let (from, converted) = (values.data_type(), try_cast(values, to, or_null)?);
     let may_lose = (to.is_integer() && from.is_numeric() && !from.is_integer())
         || (*to == DataType::Date32 && matches!(from, DataType::Timestamp(..)));

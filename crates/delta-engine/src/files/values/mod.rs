@@ -14,13 +14,31 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::NaiveTime;
 
-pub(super) use numbers::{Digits, Mark, Number, OUTLINES};
+pub(super) use numbers::{Digits, Mark, Number, OUTLINES, PHONE_DIGITS};
 pub(super) use times::{Order, Pattern, Spelling, Time, iso_day};
 
 use crate::error::Result;
 use crate::spark::instant_of;
+
+/// How bytes are written as text.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum BinaryFormat {
+    #[default]
+    Hex,
+    Base64,
+}
+
+impl BinaryFormat {
+    pub(super) fn decode(self, text: &str) -> Option<Vec<u8>> {
+        match self {
+            Self::Hex => hex::decode(trimmed(text)).ok(),
+            Self::Base64 => BASE64_STANDARD.decode(trimmed(text)).ok(),
+        }
+    }
+}
 
 /// How one column of one file is spelled.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,6 +49,7 @@ pub(super) struct Style<'a> {
     pub patterns: &'a [Pattern],
     /// Whether nanoseconds may be cut off.
     pub may_cut: bool,
+    pub binary: BinaryFormat,
 }
 
 impl Style<'_> {
@@ -128,9 +147,13 @@ pub(super) fn parse_column<'a>(
         DataType::Boolean => Arc::new(column.values(lenient_boolean).collect::<BooleanArray>()),
         DataType::Binary => {
             let Column { texts, reject, .. } = column;
-            let bytes = texts
-                .enumerate()
-                .map(|(row, text)| hex::decode(trimmed(text?)).inspect_err(|_| reject(row)).ok());
+            let bytes = texts.enumerate().map(|(row, text)| {
+                let bytes = style.binary.decode(text?);
+                if bytes.is_none() {
+                    reject(row);
+                }
+                bytes
+            });
             Arc::new(bytes.collect::<BinaryArray>())
         }
         _ => new_null_array(to, column.values(|_| None::<()>).count()),

@@ -7,7 +7,7 @@ const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
 pub(crate) const OUTLINES: usize = 3 * 2 * 16 * 16;
 
 /// With a plus in front, this many digits are a telephone number.
-const PHONE_DIGITS: u16 = 7;
+pub(crate) const PHONE_DIGITS: u16 = 7;
 
 const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
@@ -219,18 +219,22 @@ impl<'a> Number<'a> {
         Some((if self.is_negative { -size } else { size }, is_exact))
     }
 
-    /// Whether the nearest double prints as these digits.
+    /// Whether the nearest double prints as these digits: in its shortest form, or with this many of them,
+    /// as C's `%.17g` prints it.
     #[inline]
     fn survives_a_double(&self) -> bool {
         let trimmed =
             |text: &str| text.trim_matches(['+', '-', '0']).trim_end_matches('.').to_owned();
         match self.scale {
             _ if self.is_scientific || self.digits < 10_u128.pow(15) => true,
-            0 => self.digits <= EXACT_IN_A_DOUBLE,
+            // Longer whole numbers are printed with an exponent.
+            0 => self.digits < 10_u128.pow(17) && self.digits as f64 as u128 == self.digits,
             _ => self.double().is_some_and(|value| {
                 let shortest =
                     if value.fract() == 0.0 { format!("{value}.") } else { value.to_string() };
-                trimmed(&shortest) == trimmed(&self.canonical())
+                let own = trimmed(&self.canonical());
+                trimmed(&shortest) == own
+                    || trimmed(&format!("{value:.*}", usize::from(self.scale))) == own
             }),
         }
     }

@@ -1,0 +1,135 @@
+//! Parquet's older codec `LZ4`. The Parquet crate expects one chunk in each of Hadoop's blocks, and so fails
+//! on Spark's pages of more than 256 KiB.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::RowGroups;
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::Result;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::chunk::Chunk;
+use super::hadoop_blocks::{HadoopBlocks, MAX_RATIO};
+use super::pages::{compressed_pages, invalid, outer_levels};
+
+/// The decompressed pages of a column chunk in any codec.
+pub(super) fn page_reader(
+    chunk: Chunk,
+    column: &ColumnChunkMetaData,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+) -> Result<Box<dyn PageReader>> {
+    if column.compression() != Compression::LZ4 {
+        return Ok(Box::new(SerializedPageReader::new(Arc::new(chunk), column, rows, locations)?));
+    }
+    Ok(Box::new(Lz4Pages {
+        compressed: compressed_pages(chunk, column, rows, locations)?,
+        max_page_bytes: column.uncompressed_size().try_into()?,
+    }))
+}
+
+struct Lz4Pages {
+    compressed: SerializedPageReader<Chunk>,
+    max_page_bytes: usize,
+}
+
+impl Lz4Pages {
+    /// Writers other than Hadoop have put an LZ4 frame, or one bare block, under the same codec.
+    fn decompress(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let all = |reader: &mut dyn Read| {
+            let mut all = Vec::new();
+            reader.read_to_end(&mut all).ok().map(|_| all)
+        };
+        let bare = || {
+            let limit = self.max_page_bytes.min(bytes.len().saturating_mul(MAX_RATIO));
+            let mut all = lz4_flex::block::decompress(bytes, limit).ok()?;
+            all.shrink_to_fit();
+            Some(all)
+        };
+        all(&mut HadoopBlocks::lz4(bytes))
+            .or_else(|| {
+                all(&mut lz4_flex::frame::FrameDecoder::new(bytes)).filter(|all| !all.is_empty())
+            })
+            .or_else(bare)
+    }
+}
+
+impl PageReader for Lz4Pages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let Some(mut page) = self.compressed.get_next_page()? else { return Ok(None) };
+        let start = outer_levels(&page).end;
+        let buffer = match &mut page {
+            Page::DataPageV2 { is_compressed: false, .. } => return Ok(Some(page)),
+            Page::DataPage { buf, .. }
+            | Page::DataPageV2 { buf, .. }
+            | Page::DictionaryPage { buf, .. } => buf,
+        };
+        let values = buffer.get(start..).and_then(|values| self.decompress(values));
+        let mut bytes = values.ok_or_else(|| invalid("a page is not valid LZ4"))?;
+        bytes.splice(..0, buffer[..start].iter().copied());
+        *buffer = Bytes::from(bytes);
+        Ok(Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.compressed.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.compressed.skip_next_page()
+    }
+}
+
+impl Iterator for Lz4Pages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+/// Feeds the Parquet crate's decoders with one row group's pages from [`page_reader`].
+pub(super) struct Lz4RowGroup<'a> {
+    pub footer: &'a ParquetMetaData,
+    pub group: &'a RowGroupMetaData,
+    /// By leaf column.
+    pub chunks: HashMap<usize, Chunk>,
+}
+
+impl RowGroups for Lz4RowGroup<'_> {
+    fn num_rows(&self) -> usize {
+        self.group.num_rows().try_into().unwrap_or(0)
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
+        let chunk = self.chunks.get(&leaf).ok_or_else(|| invalid("a column was not fetched"))?;
+        let pages = page_reader(chunk.clone(), self.group.column(leaf), self.num_rows(), None)?;
+        Ok(Box::new(OneChunk(Some(pages))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.group))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.footer
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}
