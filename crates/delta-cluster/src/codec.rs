@@ -13,13 +13,14 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf;
-use delta_engine::cluster::{Host, Packed, Plan, ReadOnce, pack};
+use delta_engine::cluster::{Host, Opaque, Packed, Plan, ReadOnce, pack};
 use prost::Message;
 
 use crate::pacing::Paced;
 
 /// No [`Operator`] starts like these.
 const PACED: &[u8] = b"\0paced";
+const OPAQUE: &[u8] = b"\0opaque";
 const READ_ONCE: &[u8] = b"\0once";
 
 #[derive(Message)]
@@ -69,8 +70,13 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        if node.is::<Paced>() || node.is::<ReadOnce>() {
-            bytes.extend(if node.is::<Paced>() { PACED } else { READ_ONCE });
+        let wrappers = [
+            (node.is::<Paced>(), PACED),
+            (node.is::<Opaque>(), OPAQUE),
+            (node.is::<ReadOnce>(), READ_ONCE),
+        ];
+        if let Some((_, tag)) = wrappers.into_iter().find(|(is_one, _)| *is_one) {
+            bytes.extend(tag);
             return Ok(());
         }
         let Packed { spec, schema, exprs } = pack(node.as_ref(), self.with_files)
@@ -95,6 +101,7 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Plan> {
         match (bytes, inputs) {
             (PACED, [input]) => return Ok(Arc::new(Paced(Arc::clone(input)))),
+            (OPAQUE, [input]) => return Ok(Opaque::of(input)),
             (READ_ONCE, [input]) => return Ok(ReadOnce::of(input)),
             _ => {}
         }

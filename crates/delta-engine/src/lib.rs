@@ -30,16 +30,13 @@ mod error;
 mod files;
 #[doc(hidden)]
 pub mod flow;
-mod optimizer;
 mod output;
-mod selectivity;
 mod session;
 mod settings;
 mod spark;
 mod storage;
 mod syntax;
 mod text;
-mod unoptimized;
 mod variant;
 mod warehouse;
 

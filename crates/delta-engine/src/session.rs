@@ -17,10 +17,9 @@ use crate::cluster::{Distributor, PortablePlanner};
 use crate::error::{Error, Result};
 use crate::files::{FileState, Notices, SpreadsText};
 use crate::output::Output;
-use crate::selectivity::CountConditions;
 use crate::storage::{Storage, may_hold_credentials};
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
-use crate::{commands, diagnosis, optimizer, settings, spark, syntax};
+use crate::{commands, diagnosis, settings, spark, syntax};
 
 /// The stack that threads need for the most deeply nested statement that is accepted.
 pub const STACK_SIZE: usize = 256 * 1024 * 1024;
@@ -114,17 +113,10 @@ impl SessionBuilder {
             state = state.with_query_planner(Arc::new(PortablePlanner));
         }
 
-        let mut physical_rules = delta_provider::physical_optimizer_rules();
-        physical_rules.insert(0, Arc::new(CountConditions));
-        let mut state = state
-            .with_default_features()
-            .with_optimizer_rules(optimizer::rules())
-            .with_physical_optimizer_rules(physical_rules);
+        let mut state = delta_exec::protect(state.with_default_features().build())?;
         if !self.is_optimized {
-            state = crate::unoptimized::strip(state)?;
+            state = delta_exec::without_optimizations(state);
         }
-        let mut state = state.build();
-        delta_exec::functions::register(&mut state)?;
         spark::register_functions(&mut state)?;
         let location = self
             .warehouse

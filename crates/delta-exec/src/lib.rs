@@ -1,3 +1,16 @@
 //! DataFusion's optimizer and functions, corrected where they give wrong results.
+//!
+//! DataFusion's own lists of rules are not run. These name each rule that is trusted, so a rule that a
+//! later DataFusion adds does nothing until it has been checked.
 
+mod exprs;
 pub mod functions;
+mod logical;
+mod once;
+mod physical;
+mod state;
+mod subqueries;
+
+pub use logical::{guarded, simplify};
+pub use physical::{Opaque, ReadOnce, guarded_condition};
+pub use state::{physical_optimizer_rules, protect, without_optimizations};

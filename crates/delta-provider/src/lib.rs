@@ -7,6 +7,7 @@
 //!
 //! # async fn example() -> datafusion::error::Result<()> {
 //! let context = SessionContext::new();
+//! delta_provider::install(&context)?;
 //! context.register_table("orders", Arc::new(DeltaTable::open("/data/orders").await?))?;
 //! context.sql("SELECT count(*) FROM orders WHERE day = '2024-01-15'").await?.show().await?;
 //! # Ok(())
@@ -26,16 +27,15 @@
 //! | compact, order or purge files | [`DeltaOptimize`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
-//! filters while it decodes. A plain session will do, and [`physical_optimizer_rules`] corrects a
-//! fault in how DataFusion moves the filters of joins.
+//! filters while it decodes. A plain session can read and append, and [`install`] also protects it from
+//! the wrong results that DataFusion's optimizer and functions give on any kind of table.
 
 mod changes;
 mod column_path;
 mod error;
 mod factory;
 mod folder;
-mod join_guard;
-mod pushdown_guard;
+mod install;
 mod read_log;
 #[doc(hidden)]
 pub mod remote;
@@ -46,12 +46,13 @@ mod table_builder;
 mod write;
 
 pub use changes::{DeltaStream, Increment, table_changes, table_diff};
+pub use delta_exec::physical_optimizer_rules;
 pub use delta_iceberg;
 pub use delta_log;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;
 pub use folder::DeltaSchema;
-pub use pushdown_guard::physical_optimizer_rules;
+pub use install::install;
 pub use read_log::ReadLog;
 pub use table::DeltaTable;
 pub use table_builder::DeltaTableBuilder;

@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::SqlCompiler;
 use crate::error::Result;
-pub use crate::join_guard::ReadOnce;
 use crate::scan::{ScanSpec, as_scan};
 use crate::write::{WriteExec, WriteSpec};
 

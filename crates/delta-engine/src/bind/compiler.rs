@@ -9,7 +9,6 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
 use delta_provider::SqlCompiler;
@@ -109,9 +108,8 @@ impl SqlCompiler for SparkCompiler {
                     .or_else(|| Some(chrono::Utc::now())),
             );
         // Some functions exist only to be simplified, and skipping needs constants folded.
-        let expr = ExprSimplifier::new(context.build())
-            .simplify(self.typed_expr(sql, &columns, result)?)?;
-        self.0.create_physical_expr(expr, &columns)
+        let expr = delta_exec::simplify(self.typed_expr(sql, &columns, result)?, &context.build())?;
+        self.0.create_physical_expr(delta_exec::guarded(expr, &columns)?, &columns)
     }
 
     fn time_zone(&self) -> &str {

@@ -11,8 +11,9 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::physical_plan::ExecutionPlan;
+pub use delta_exec::{Opaque, ReadOnce};
 use delta_provider::remote;
-pub use delta_provider::remote::{Packed, ReadOnce, is_writer};
+pub use delta_provider::remote::{Packed, is_writer};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use functions::PortablePlanner;

@@ -24,8 +24,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
 use super::{
-    aggregates, arithmetic, name_of, null_fields, overloads, set_operations, subqueries, timestamp,
-    variants,
+    aggregates, arithmetic, name_of, null_fields, overloads, set_operations, timestamp, variants,
 };
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
@@ -103,15 +102,9 @@ impl Analysis<'_> {
     fn expressions_of(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
         let schema = Arc::new(merge_schema(&plan.inputs()));
         let names = NamePreserver::new(&plan);
-        let with_subqueries = match plan {
-            LogicalPlan::Filter(_) => subqueries::in_filter,
-            LogicalPlan::Projection(_) => subqueries::in_select_list,
-            _ => subqueries::elsewhere,
-        };
         let rewrite = |expr: Expr| {
             let name = names.save(&expr);
             let expr = self.expr(expr, &schema)?;
-            let expr = with_subqueries(expr, &schema)?;
             Ok(Transformed::yes(name.restore(expr)))
         };
         plan = plan
@@ -133,7 +126,7 @@ impl Analysis<'_> {
 
     fn values(&self, Values { schema, values }: Values) -> Result<LogicalPlan> {
         let empty = Arc::new(DFSchema::empty());
-        let cell = |cell| self.expr(unwrapped(cell), &empty).and_then(subqueries::in_values);
+        let cell = |cell| self.expr(unwrapped(cell), &empty).and_then(without_subquery);
         let mut rows = values
             .into_iter()
             .map(|row| row.into_iter().map(cell).collect())
@@ -259,19 +252,11 @@ impl Analysis<'_> {
                     return other.rewrite(&mut TypeCoercionRewriter::new(schema)).data();
                 }
             }
-            Expr::ScalarSubquery(subquery) => {
-                self.subquery(subquery, schema)?;
-                if let Some(lookup) = subqueries::as_lookup(subquery)? {
-                    return Ok(lookup);
-                }
-            }
-            Expr::Exists(Exists { subquery, .. }) => {
-                subqueries::check_joinable(&subquery.subquery)?;
+            Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => {
                 self.subquery(subquery, schema)?;
             }
             Expr::InSubquery(InSubquery { expr, subquery, .. })
             | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
-                subqueries::check_joinable(&subquery.subquery)?;
                 self.subquery(subquery, schema)?;
                 let types = [
                     expr.get_type(schema.as_ref())?,
@@ -362,6 +347,15 @@ fn literal(value: &ScalarValue) -> Result<Option<ScalarValue>> {
         }
         _ => None,
     })
+}
+
+fn without_subquery(cell: Expr) -> Result<Expr> {
+    if cell.exists(|expr| {
+        Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
+    })? {
+        return plan_err!("VALUES cannot hold a subquery. Use SELECT instead");
+    }
+    Ok(cell)
 }
 
 fn unwrapped(cell: Expr) -> Expr {

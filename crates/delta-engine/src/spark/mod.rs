@@ -20,7 +20,6 @@ mod scalar_kernels;
 mod set_operations;
 mod short_decimals;
 mod sliding_sum;
-mod subqueries;
 mod templates;
 mod variants;
 mod wire;

@@ -96,15 +96,20 @@ impl RowFilter {
             }
             let indexes = conjunct.columns.iter().map(|name| batch.schema_ref().index_of(name));
             let input = batch.project(&indexes.collect::<Result<Vec<_>, _>>()?)?;
-            let on_selected = || {
-                conjunct
-                    .predicate
-                    .evaluate_selection(&input, &BooleanArray::new(selected.clone(), None))
+            let on_selected = |predicate: &ExprRef| {
+                predicate.evaluate_selection(&input, &BooleanArray::new(selected.clone(), None))
             };
-            let outcome = match count * conjunct.sparse < len {
-                true => on_selected(),
-                // In `x <> 0 AND 10 / x > 1` the first conjunct must shield the second.
-                false => conjunct.predicate.evaluate(&input).or_else(|_| on_selected()),
+            let eager = if count * conjunct.sparse < len {
+                on_selected(&conjunct.predicate)
+            } else {
+                conjunct.predicate.evaluate(&input)
+            };
+            let outcome = match eager {
+                // The operator that owns a dynamic filter may never see the row that failed here.
+                Err(_) if conjunct.trial.is_some() => Ok(ColumnarValue::Scalar(true.into())),
+                // In `x <> 0 AND 10 / x > 1` and `x = 0 OR 10 / x > 1` the first term shields the second.
+                Err(_) => on_selected(&delta_exec::guarded_condition(&conjunct.predicate)?),
+                done => done,
             };
             selected = &selected & &true_rows(outcome?, len)?;
             let before = std::mem::replace(&mut count, selected.count_set_bits());

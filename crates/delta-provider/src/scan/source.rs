@@ -149,7 +149,7 @@ impl DeltaScan {
         self.filters.is_empty() && self.limit.is_none() && self.files.chosen.is_empty()
     }
 
-    /// An unguarded session may offer another table's filter: see `pushdown_guard`. Filters whose
+    /// A session without [`crate::install`] may offer another table's filter. Filters whose
     /// values come later are not in the logical plan, and have to be trusted.
     fn is_own(&self, filter: &ExprRef) -> DataFusionResult<bool> {
         let has_subquery = |conjunct: &ExprRef| {

@@ -42,7 +42,9 @@ impl DeltaDml {
 
     /// Turns the statements on in a context.
     pub fn register(context: &SessionContext) {
-        context.add_analyzer_rule(Arc::new(Self));
+        if !context.state().analyzer().rules.iter().any(|rule| rule.name() == Self.name()) {
+            context.add_analyzer_rule(Arc::new(Self));
+        }
     }
 }
 

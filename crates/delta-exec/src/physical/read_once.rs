@@ -13,46 +13,31 @@ use datafusion::common::utils::take_function_args;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
-use crate::column_path::ExprRef;
+use super::Plan;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-#[derive(Debug)]
-pub(crate) struct GuardJoins;
-
-impl PhysicalOptimizerRule for GuardJoins {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let guard = |node: Plan| {
-            let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() else {
-                return Ok(Transformed::no(node));
-            };
-            // A cluster's planner looks for the coalescing right below the join.
-            let left = match join.left().downcast_ref::<CoalescePartitionsExec>() {
-                Some(all) => replace_children_if_necessary(
-                    Arc::clone(join.left()),
-                    vec![ReadOnce::of(all.input())],
-                )?,
-                None => ReadOnce::of(join.left()),
-            };
-            let sides = vec![left, Arc::clone(join.right())];
-            Ok(Transformed::yes(replace_children_if_necessary(node, sides)?))
+pub(super) fn guard_joins(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let guard = |node: Plan| {
+        let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() else {
+            return Ok(Transformed::no(node));
         };
-        plan.transform_up(guard).data()
-    }
-
-    fn name(&self) -> &'static str {
-        "GuardJoins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+        // A cluster's planner looks for the coalescing right below the join.
+        let left = match join.left().downcast_ref::<CoalescePartitionsExec>() {
+            Some(all) => replace_children_if_necessary(
+                Arc::clone(join.left()),
+                vec![ReadOnce::of(all.input())],
+            )?,
+            None => ReadOnce::of(join.left()),
+        };
+        let sides = vec![left, Arc::clone(join.right())];
+        Ok(Transformed::yes(replace_children_if_necessary(node, sides)?))
+    };
+    plan.transform_up(guard).data()
 }
 
 /// Fails if a partition is executed again.
@@ -90,7 +75,7 @@ impl ExecutionPlan for ReadOnce {
 
     fn apply_expressions(
         &self,
-        _: &mut dyn FnMut(&ExprRef) -> Result<TreeNodeRecursion>,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }

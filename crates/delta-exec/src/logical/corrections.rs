@@ -1,0 +1,159 @@
+//! DataFusion's rules, each kept from the plans that it gets wrong.
+
+use std::sync::Arc;
+
+use datafusion::common::FunctionalDependencies;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Aggregate, Distinct, EmptyRelation, Expr, Limit, LogicalPlan, Projection, Union,
+};
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
+use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+
+use crate::exprs::{columns_of, renamed, without_repeats};
+
+/// DataFusion drops a DISTINCT where it thinks the rows unique, which after an unnest or an outer
+/// join they may not be. A repeated key is dropped here, since the physical planner cannot take one.
+pub(super) fn distinct_as_groups(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    let grouped = |input, keys, calls| Aggregate::try_new(input, keys, calls);
+    match plan {
+        LogicalPlan::Distinct(Distinct::All(input)) if !input.schema().fields().is_empty() => {
+            let keys = columns_of(&input);
+            grouped(input, keys, Vec::new()).map(LogicalPlan::Aggregate)
+        }
+        LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) => {
+            grouped(input, without_repeats(group_expr), aggr_expr).map(LogicalPlan::Aggregate)
+        }
+        other => ReplaceDistinctWithAggregate::new().rewrite(other, config).data(),
+    }
+}
+
+/// DataFusion finds the columns of a union's branch by the union's names. So each branch gets them.
+pub(super) fn propagate_empty(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    let LogicalPlan::Union(Union { inputs, schema }) = plan else {
+        return PropagateEmptyRelation::new().rewrite(plan, config).data();
+    };
+    let has_rows = |input: &Arc<LogicalPlan>| !matches!(input.as_ref(), LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
+    let inputs = inputs.into_iter().filter(has_rows);
+    let inputs = inputs.map(|input| renamed(Arc::unwrap_or_clone(input), &schema).map(Arc::new));
+    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    if inputs.len() > 1 {
+        return Ok(LogicalPlan::Union(Union { inputs, schema }));
+    }
+    let nothing = || LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
+    Ok(inputs.pop().map_or_else(nothing, Arc::unwrap_or_clone))
+}
+
+/// An OFFSET without a LIMIT has to reach its sort too, or the physical plan may shuffle the rows
+/// between the two.
+pub(super) fn push_down_limit(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    match PushDownLimit::new().rewrite(plan, config)?.data {
+        LogicalPlan::Limit(Limit { skip, fetch: None, input })
+            if matches!(*input, LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)) =>
+        {
+            let skipping =
+                |input| Limit { skip: skip.clone(), fetch: None, input: Arc::new(input) };
+            Arc::unwrap_or_clone(input)
+                .map_children(|input| Ok(Transformed::yes(LogicalPlan::Limit(skipping(input)))))
+                .data()
+        }
+        other => Ok(other),
+    }
+}
+
+/// Computes DISTINCT aggregates of one value by grouping twice. DataFusion also tries that for calls
+/// with two arguments, and for sums, whose type grows the second time.
+pub(super) fn single_distinct(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    let fits = |call: &Expr| {
+        matches!(call, Expr::AggregateFunction(call)
+            if matches!(call.params.args.as_slice(), [value] if !value.is_volatile())
+                && (call.params.distinct || matches!(call.func.name(), "min" | "max")))
+    };
+    let is_taken = |name: &str| name.starts_with("alias") || name.starts_with("group_alias");
+    match &plan {
+        LogicalPlan::Aggregate(Aggregate { aggr_expr, input, .. })
+            if aggr_expr.iter().all(fits)
+                && !input.schema().fields().iter().any(|field| is_taken(field.name())) =>
+        {
+            SingleDistinctToGroupBy::new().rewrite(plan, config).data()
+        }
+        _ => Ok(plan),
+    }
+}
+
+/// Drops unused columns and merges projections, for a whole plan.
+pub(super) fn prune_columns(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(|node| shield(node).map(Transformed::yes))?.data;
+    let plan = OptimizeProjections::new().rewrite(plan, config)?.data;
+    plan.transform_up_with_subqueries(|node| {
+        Ok(match node {
+            LogicalPlan::Limit(Limit { skip: None, fetch: None, input }) => {
+                Transformed::yes(Arc::unwrap_or_clone(input))
+            }
+            other => Transformed::no(other),
+        })
+    })
+    .data()
+}
+
+fn shield(node: LogicalPlan) -> Result<LogicalPlan> {
+    Ok(match node {
+        // DataFusion takes two equal projections for one, though `n * 2 AS n` twice is `n * 4`. It
+        // does not merge across a limit, even one that limits nothing.
+        LogicalPlan::Projection(mut upper) if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower) if redefines(lower)) =>
+        {
+            upper.input =
+                Arc::new(LogicalPlan::Limit(Limit { skip: None, fetch: None, input: upper.input }));
+            LogicalPlan::Projection(upper)
+        }
+        // It drops keys that seem to follow from others, which after an unnest or an outer join they
+        // do not.
+        LogicalPlan::Aggregate(mut aggregate)
+            if !aggregate.input.schema().functional_dependencies().is_empty() =>
+        {
+            let schema = aggregate.input.schema().as_ref().clone();
+            let schema = schema.with_functional_dependencies(FunctionalDependencies::empty())?;
+            aggregate.input = Arc::new(LogicalPlan::Projection(Projection::try_new_with_schema(
+                columns_of(&aggregate.input),
+                aggregate.input,
+                Arc::new(schema),
+            )?));
+            shield_input(aggregate)?
+        }
+        other => other,
+    })
+}
+
+fn shield_input(aggregate: Aggregate) -> Result<LogicalPlan> {
+    LogicalPlan::Aggregate(aggregate)
+        .map_children(|input| shield(input).map(Transformed::yes))
+        .data()
+}
+
+/// Whether a projection gives the name of one of its input's columns to another value.
+fn redefines(projection: &Projection) -> bool {
+    let mut columns = projection.schema.columns().into_iter().zip(&projection.expr);
+    columns.any(|(name, value)| {
+        value.try_as_col() != Some(&name) && projection.input.schema().has_column(&name)
+    })
+}

@@ -1,0 +1,123 @@
+//! Moves conditions towards the tables, one node at a time.
+//!
+//! A volatile condition stays where it is, and so does one on a volatile value. Conditions keep
+//! their order, except that a plain comparison may go first.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Distinct, Expr, Filter, LogicalPlan, TableProviderFilterPushDown, TableScan,
+};
+use datafusion::optimizer::OptimizerConfig;
+
+use super::join_conditions;
+use crate::exprs::{any_part, can_fail, columns_of, conjuncts, filtered, inline, without_repeats};
+
+pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    let (mut conditions, mut input) = (Vec::new(), plan);
+    while let LogicalPlan::Filter(Filter { predicate, input: below, .. }) = input {
+        conditions.splice(0..0, conjuncts(predicate));
+        input = Arc::unwrap_or_clone(below);
+    }
+    let mut conditions = without_repeats(conditions);
+    conditions.sort_by_cached_key(|condition| !is_cheap(condition, input.schema()));
+    match input {
+        LogicalPlan::Join(join) => join_conditions::distribute(join, conditions),
+        _ if conditions.is_empty() => Ok(input),
+        LogicalPlan::TableScan(scan) if scan.fetch.is_none() => into_scan(scan, conditions),
+        _ => through(input, conditions),
+    }
+}
+
+fn is_cheap(condition: &Expr, schema: &DFSchema) -> bool {
+    !can_fail(condition, schema)
+        && !any_part(condition, |part| matches!(part, Expr::Like(_) | Expr::ScalarFunction(_)))
+}
+
+fn through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    let schema = Arc::clone(plan.schema());
+    let Some(is_passed) = passed_columns(&plan) else { return filtered(plan, conditions) };
+    let passes = |column: &Column| {
+        schema
+            .maybe_index_of_column(column)
+            .is_some_and(|index| is_passed.get(index) == Some(&true))
+    };
+    let (moving, staying): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| {
+        !condition.is_volatile() && condition.column_refs().into_iter().all(passes)
+    });
+    let values = match &plan {
+        LogicalPlan::Projection(projection) => Some(projection.expr.clone()),
+        LogicalPlan::Aggregate(aggregate) => Some(aggregate.group_expr.clone()),
+        // Unnesting a struct shifts the columns, and keeps the names of the others.
+        LogicalPlan::Unnest(_) => Some(columns_of(&plan)),
+        _ => None,
+    };
+    let plan = plan.map_children(|input| {
+        let values = values.clone().unwrap_or_else(|| columns_of(&input));
+        let own = moving.iter().map(|condition| inline(condition.clone(), &schema, &values));
+        filtered(input, own.collect::<Result<_>>()?).map(Transformed::yes)
+    })?;
+    filtered(plan.data, staying)
+}
+
+/// For each leading column of a node, whether a condition on it means the same below the node.
+fn passed_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
+    let columns = plan.schema().columns();
+    let repeatable = |values: &[Expr]| values.iter().map(|value| !value.is_volatile()).collect();
+    match plan {
+        LogicalPlan::Sort(sort) if sort.fetch.is_some() => None,
+        LogicalPlan::Sort(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Union(_)
+        | LogicalPlan::Repartition(_)
+        | LogicalPlan::Distinct(Distinct::All(_)) => Some(vec![true; columns.len()]),
+        LogicalPlan::Projection(projection) => Some(repeatable(&projection.expr)),
+        // A grand total has a row even when its input has none.
+        LogicalPlan::Aggregate(aggregate) => {
+            let keys = &aggregate.group_expr;
+            let has_plain_keys = !keys.is_empty()
+                && !keys.iter().any(|key| matches!(key, Expr::GroupingSet(_)))
+                && keys.len() + aggregate.aggr_expr.len() == columns.len();
+            has_plain_keys.then(|| repeatable(keys))
+        }
+        LogicalPlan::Window(window) => {
+            let partitions_by = |function: &Expr, column: &Column| {
+                any_part(function, |part| {
+                    matches!(part, Expr::WindowFunction(call)
+                        if call.params.partition_by.iter().any(|key| key.try_as_col() == Some(column)))
+                })
+            };
+            let is_key = |column| window.window_expr.iter().all(|call| partitions_by(call, column));
+            Some(columns.iter().map(is_key).collect())
+        }
+        LogicalPlan::Unnest(unnest) => {
+            let lists = unnest.list_type_columns.iter().map(|(index, _)| index);
+            let unnested: Vec<_> = lists.chain(&unnest.struct_type_columns).collect();
+            Some(unnest.dependency_indices.iter().map(|from| !unnested.contains(&from)).collect())
+        }
+        _ => None,
+    }
+}
+
+fn into_scan(mut scan: TableScan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    let is_known_early =
+        |condition: &Expr| !condition.is_volatile() && !condition.contains_scalar_subquery();
+    let offered: Vec<_> = conditions.iter().filter(|condition| is_known_early(condition)).collect();
+    let mut answers = scan.source.supports_filters_pushdown(&offered)?.into_iter();
+    let mut staying = Vec::new();
+    for condition in conditions {
+        match is_known_early(&condition).then(|| answers.next()).flatten() {
+            Some(TableProviderFilterPushDown::Exact) => scan.filters.push(condition),
+            Some(TableProviderFilterPushDown::Inexact) => {
+                scan.filters.push(condition.clone());
+                staying.push(condition);
+            }
+            Some(TableProviderFilterPushDown::Unsupported) | None => staying.push(condition),
+        }
+    }
+    scan.filters = without_repeats(scan.filters);
+    filtered(LogicalPlan::TableScan(scan), staying)
+}

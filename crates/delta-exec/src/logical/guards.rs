@@ -1,0 +1,146 @@
+//! Makes AND, OR and FILTER guard what follows them.
+//!
+//! DataFusion computes both operands for a whole batch, so `n = 0 OR 1 / n > 2` would fail. Only
+//! CASE is lazy for each row, so whatever can fail is put into one.
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan, Operator, binary_expr, case, lit, when};
+use datafusion::optimizer::OptimizerConfig;
+
+use crate::exprs::{can_fail, input_schema, null_boolean, rewrite_exprs, terms};
+use crate::once::evaluate_once;
+
+/// An operand of more nodes is not written twice, so that nesting cannot blow an expression up.
+const MAX_REPEATED_NODES: usize = 64;
+
+/// What is made of a boolean.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Value,
+    /// Only TRUE counts, so FALSE may stand for NULL.
+    Condition,
+    /// The AND and OR at the top stay for scans to skip by. The physical plan guards them.
+    Filter,
+}
+
+pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    let schema = input_schema(&plan)?;
+    match plan {
+        LogicalPlan::Join(mut join) => {
+            let filter = join.filter.take().map(|filter| guard(filter, Use::Condition, &schema));
+            let plan = rewrite_exprs(LogicalPlan::Join(join), |key| guarded(key, &schema))?;
+            let LogicalPlan::Join(mut join) = plan else { return Ok(plan) };
+            join.filter = filter.transpose()?;
+            Ok(LogicalPlan::Join(join))
+        }
+        LogicalPlan::Filter(_) | LogicalPlan::TableScan(_) => {
+            rewrite_exprs(plan, |filter| guard(filter, Use::Filter, &schema))
+        }
+        _ => rewrite_exprs(plan, |value| guarded(value, &schema)),
+    }
+}
+
+/// Rewrites an expression so that no operand of AND or OR runs on a row that is already decided.
+///
+/// # Errors
+///
+/// Fails if the expression does not fit the schema.
+pub fn guarded(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    guard(value, Use::Value, schema)
+}
+
+#[recursive::recursive]
+fn guard(expr: Expr, usage: Use, schema: &DFSchema) -> Result<Expr> {
+    match expr {
+        Expr::BinaryExpr(ref binary) if matches!(binary.op, Operator::And | Operator::Or) => {
+            let op = binary.op;
+            let terms = terms(expr, op).into_iter().map(|term| guard(term, usage, schema));
+            chain(terms.collect::<Result<_>>()?, op, usage, schema)
+        }
+        Expr::Case(Case { expr: None, when_then_expr, else_expr }) => {
+            let result_use = if usage == Use::Value { Use::Value } else { Use::Condition };
+            let part = |part: Box<Expr>, usage| guard(*part, usage, schema).map(Box::new);
+            let branches = when_then_expr
+                .into_iter()
+                .map(|(when, then)| Ok((part(when, Use::Condition)?, part(then, result_use)?)));
+            let branches = branches.collect::<Result<_>>()?;
+            let otherwise = else_expr.map(|value| part(value, result_use)).transpose()?;
+            Ok(Expr::Case(Case::new(None, branches, otherwise)))
+        }
+        other => behind_filter(other, schema)?
+            .map_children(|operand| guarded(operand, schema).map(Transformed::yes))
+            .data(),
+    }
+}
+
+fn chain(terms: Vec<Expr>, op: Operator, usage: Use, schema: &DFSchema) -> Result<Expr> {
+    let decisive = op == Operator::Or;
+    // Each run starts with a term that can fail, and is computed at once.
+    let mut runs: Vec<Expr> = Vec::new();
+    for term in terms {
+        let run = match runs.pop_if(|_| usage == Use::Filter || !can_fail(&term, schema)) {
+            Some(run) => binary_expr(run, op, term),
+            None => term,
+        };
+        runs.push(run);
+    }
+    if usage == Use::Value {
+        let mut runs = runs.into_iter();
+        let first = runs.next().unwrap_or(lit(!decisive));
+        return runs.try_fold(first, |left, right| lazy_value(left, op, right, schema));
+    }
+    let last = runs.pop().unwrap_or(lit(!decisive));
+    if runs.is_empty() {
+        return Ok(last);
+    }
+    let branches = runs.into_iter().map(|run| {
+        let decides = if decisive { run } else { run.is_not_true() };
+        (Box::new(decides), Box::new(lit(decisive)))
+    });
+    Ok(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(last)))))
+}
+
+/// `left op right` with all three truth values. Each row computes each operand at most once.
+fn lazy_value(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    let decisive = op == Operator::Or;
+    let mut nodes = 0;
+    right.apply(|_| {
+        nodes += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if nodes > MAX_REPEATED_NODES {
+        return evaluate_once(left, schema, |left| {
+            when(left.clone().eq(lit(decisive)), lit(decisive))
+                .otherwise(binary_expr(left, op, right))
+        });
+    }
+    // A branch for NULL cannot be written, so that is what ELSE is left with.
+    case(left)
+        .when(lit(decisive), lit(decisive))
+        .when(lit(!decisive), right.clone())
+        .otherwise(binary_expr(null_boolean(), op, right))
+}
+
+/// Keeps the arguments of an aggregate from being computed for the rows that its FILTER drops.
+fn behind_filter(mut call: Expr, schema: &DFSchema) -> Result<Expr> {
+    let (filter, arguments, order) = match &mut call {
+        Expr::AggregateFunction(call) => {
+            (&call.params.filter, &mut call.params.args, call.params.order_by.as_mut_slice())
+        }
+        Expr::WindowFunction(call) => (&call.params.filter, &mut call.params.args, &mut [][..]),
+        _ => return Ok(call),
+    };
+    let conditions = filter.iter().flat_map(|filter| split_conjunction(filter));
+    let Some(filter) = conjunction(conditions.filter(|term| !term.is_volatile()).cloned()) else {
+        return Ok(call);
+    };
+    for argument in arguments.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr)) {
+        if argument.any_column_refs() && can_fail(argument, schema) {
+            *argument = when(filter.clone(), std::mem::take(argument)).end()?;
+        }
+    }
+    Ok(call)
+}

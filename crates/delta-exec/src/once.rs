@@ -1,0 +1,89 @@
+//! Lets an expression use a value several times while it is computed once.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, internal_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{HigherOrderFunction, LambdaVariable};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs,
+    HigherOrderSignature, HigherOrderUDF, HigherOrderUDFImpl, LambdaParametersProgress,
+    ValueOrLambda, Volatility, lambda,
+};
+
+/// No body has a free variable of this name, so an inner one may hide an outer.
+const VARIABLE: &str = "__once";
+
+static FUNCTION: LazyLock<Arc<HigherOrderUDF>> = LazyLock::new(|| {
+    let arguments = vec![ValueOrLambda::Value(()), ValueOrLambda::Lambda(())];
+    Arc::new(Once(HigherOrderSignature::exact(arguments, Volatility::Immutable)).into())
+});
+
+/// Computes `value` for each row, and then `body`, which gets a variable that stands for it.
+pub(crate) fn evaluate_once(
+    value: Expr,
+    schema: &DFSchema,
+    body: impl FnOnce(Expr) -> Result<Expr>,
+) -> Result<Expr> {
+    let field = variable_field(&value.get_type(schema)?);
+    let variable = Expr::LambdaVariable(LambdaVariable::new(VARIABLE.to_owned(), Some(field)));
+    let arguments = vec![value, lambda([VARIABLE], body(variable)?)];
+    Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::clone(&FUNCTION), arguments)))
+}
+
+/// Builds `body` from a value that it repeats, which must be drawn only once if it is volatile.
+pub(crate) fn repeating(
+    value: Expr,
+    schema: &DFSchema,
+    body: impl FnOnce(Expr) -> Result<Expr>,
+) -> Result<Expr> {
+    if value.is_volatile() { evaluate_once(value, schema, body) } else { body(value) }
+}
+
+fn variable_field(data_type: &DataType) -> FieldRef {
+    Arc::new(Field::new(VARIABLE, data_type.clone(), true))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Once(HigherOrderSignature);
+
+impl HigherOrderUDFImpl for Once {
+    fn name(&self) -> &'static str {
+        "once"
+    }
+
+    fn signature(&self) -> &HigherOrderSignature {
+        &self.0
+    }
+
+    fn coerce_value_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn lambda_parameters(
+        &self,
+        _: usize,
+        fields: &[ValueOrLambda<FieldRef, Option<FieldRef>>],
+    ) -> Result<LambdaParametersProgress> {
+        let [ValueOrLambda::Value(value), _] = fields else { return misuse() };
+        Ok(LambdaParametersProgress::Complete(vec![vec![variable_field(value.data_type())]]))
+    }
+
+    fn return_field_from_args(&self, call: HigherOrderReturnFieldArgs) -> Result<FieldRef> {
+        let [_, ValueOrLambda::Lambda(body)] = call.arg_fields else { return misuse() };
+        Ok(Arc::new(body.as_ref().clone().with_nullable(true)))
+    }
+
+    fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
+        let [ValueOrLambda::Value(value), ValueOrLambda::Lambda(body)] = call.args.as_slice()
+        else {
+            return misuse();
+        };
+        body.evaluate(&[&|| value.to_array(call.number_rows)], |captured| Ok(captured.to_vec()))
+    }
+}
+
+fn misuse<T>() -> Result<T> {
+    internal_err!("`once` takes a value and a lambda")
+}

@@ -1,0 +1,171 @@
+//! Hands filters to scans.
+//!
+//! DataFusion's physical pushdown finds columns by name. Where two columns share one, or a name means
+//! another value further down, a filter on one column becomes a filter on the other.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::utils::take_function_args;
+use datafusion::common::{JoinType, internal_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::filter_pushdown::{
+    ChildFilterDescription, FilterDescription, FilterPushdownPhase,
+};
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+use super::Plan;
+
+/// Offers each filter to the scan right below it. The logical plan has moved it as far as it may go.
+pub(super) fn into_scans(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let stops_filters = |node: &Plan| {
+        Ok(!(node.children().is_empty() || node.is::<ProjectionExec>() || node.is::<UnionExec>()))
+    };
+    let offer = |node: Plan| match node.downcast_ref::<FilterExec>() {
+        Some(filter) if !filter.input().exists(stops_filters)? => {
+            let offered = fenced(node, &FilterPushdown::new(), options)?;
+            Ok(Transformed::new(offered, true, TreeNodeRecursion::Jump))
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    plan.transform_down(offer).data()
+}
+
+/// Lets joins and top-k sorts tell scans, while they run, which rows they no longer need.
+pub(super) fn dynamic(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    // Such a filter keeps its last value from one round of a recursion to the next.
+    if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
+        return Ok(plan);
+    }
+    let mut options = options.clone();
+    // That of `min` hides rows from a `max` beside it that has no filter of its own.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // A comparison of arrays or structs puts their NULLs elsewhere than a sort does.
+    options.optimizer.enable_topk_dynamic_filter_pushdown &= !plan.exists(sorts_nested_values)?;
+    fenced(plan, &FilterPushdown::new_post_optimization(), &options)
+}
+
+fn sorts_nested_values(node: &Plan) -> Result<bool> {
+    let Some(sort) = node.downcast_ref::<SortExec>() else { return Ok(false) };
+    let schema = sort.schema();
+    Ok(sort.expr().iter().any(|key| key.expr.data_type(&schema).is_ok_and(|key| key.is_nested())))
+}
+
+/// Runs a rule with a [`Fence`] above each operator that some filter must not enter.
+fn fenced(plan: Plan, rule: &FilterPushdown, options: &ConfigOptions) -> Result<Plan> {
+    let fence = |input: Plan| {
+        let count = input.schema().fields().len();
+        let open: HashSet<_> = (0..count).filter(|index| may_enter(&input, *index)).collect();
+        Ok(if open.len() == count {
+            Transformed::no(input)
+        } else {
+            Transformed::yes(Arc::new(Fence { input, open }) as Plan)
+        })
+    };
+    let unfence = |node: Plan| {
+        Ok(match node.downcast_ref::<Fence>() {
+            Some(fence) => Transformed::yes(Arc::clone(&fence.input)),
+            None => Transformed::no(node),
+        })
+    };
+    rule.optimize(plan.transform_up(fence)?.data, options)?.transform_up(unfence).data()
+}
+
+/// Whether DataFusion does the right thing with a filter on this column of an operator.
+fn may_enter(node: &Plan, index: usize) -> bool {
+    let schema = node.schema();
+    let name = schema.field(index).name();
+    let has_name = |expr: &PhysicalExprRef| {
+        expr.downcast_ref::<Column>().is_some_and(|column| column.name() == name)
+    };
+    let is_unique = schema.fields().iter().filter(|field| field.name() == name).count() == 1;
+    if !is_unique || node.fetch().is_some() {
+        false
+    } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+        !is_volatile(&projection.expr()[index].expr)
+    } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
+    } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        // A filter on the key of a semi join also goes to the hidden side's column of that name.
+        let hidden = match join.join_type() {
+            JoinType::LeftSemi => join.right(),
+            JoinType::RightSemi => join.left(),
+            _ => return true,
+        };
+        hidden.schema().index_of(name).is_err()
+            || join.on().iter().any(|(left, right)| has_name(left) && has_name(right))
+    } else {
+        true
+    }
+}
+
+/// Lets a filter pass only if all its columns are `open`.
+#[derive(Debug)]
+struct Fence {
+    input: Plan,
+    open: HashSet<usize>,
+}
+
+impl DisplayAs for Fence {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Fence {
+    fn name(&self) -> &'static str {
+        "Fence"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        let [input] = take_function_args(self.name(), children)?;
+        Ok(Arc::new(Self { input, open: self.open.clone() }))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let open = self.open.clone();
+        let passing =
+            ChildFilterDescription::from_child_with_allowed_indices(&filters, open, &self.input)?;
+        Ok(FilterDescription::new().with_child(passing))
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        internal_err!("a fence is removed by the rule that adds it")
+    }
+}

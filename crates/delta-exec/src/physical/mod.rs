@@ -1,0 +1,94 @@
+//! The physical optimizer: an explicit list of rules, each ours, or DataFusion's where it holds.
+
+mod filters;
+mod guards;
+mod opaque;
+mod read_once;
+mod requirements;
+mod selectivity;
+mod shortcuts;
+
+use std::sync::Arc;
+
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
+use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_plan::ExecutionPlan;
+
+pub use guards::guarded_condition;
+pub use opaque::Opaque;
+pub use read_once::ReadOnce;
+
+type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// The rules in their order. `extra` runs once the plan has its shape.
+pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
+    let mut rules: Vec<Rule> = vec![
+        Arc::new(OutputRequirements::new_add_mode()),
+        rule("CountConditions", selectivity::count_conditions),
+        rule("CountFromStatistics", shortcuts::count_from_statistics),
+        Arc::new(JoinSelection::new()),
+        rule("FiltersIntoScans", filters::into_scans),
+        rule("HideProperties", opaque::hide_properties),
+        rule("MeetRequirements", requirements::meet),
+        Arc::new(CombinePartialFinalAggregate::new()),
+        Arc::new(OutputRequirements::new_remove_mode()),
+        rule("PushProjections", shortcuts::push_projections),
+        rule("StopAtLimits", shortcuts::stop_at_limits),
+        Arc::new(PushdownSort::new()),
+    ];
+    rules.extend(extra);
+    rules.extend([
+        Arc::new(EnsureCooperative::new()) as Rule,
+        rule("DynamicFilters", filters::dynamic),
+        rule("GuardFilters", guards::guard_filters),
+        Arc::new(SanityCheckPlan::new()),
+        rule("GuardJoins", read_once::guard_joins),
+    ]);
+    rules
+}
+
+/// The rules without which a plan cannot run, or would not mean what it says.
+pub(crate) fn required_rules() -> Vec<Rule> {
+    vec![
+        Arc::new(OutputRequirements::new_add_mode()),
+        rule("HideProperties", opaque::hide_properties),
+        rule("MeetRequirements", requirements::meet),
+        Arc::new(OutputRequirements::new_remove_mode()),
+        rule("GuardFilters", guards::guard_filters),
+        Arc::new(SanityCheckPlan::new()),
+    ]
+}
+
+type Rewrite = fn(Plan, &ConfigOptions) -> Result<Plan>;
+
+fn rule(name: &'static str, rewrite: Rewrite) -> Rule {
+    Arc::new(Step { name, rewrite })
+}
+
+#[derive(Debug)]
+struct Step {
+    name: &'static str,
+    rewrite: Rewrite,
+}
+
+impl PhysicalOptimizerRule for Step {
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        (self.rewrite)(plan, options)
+    }
+
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

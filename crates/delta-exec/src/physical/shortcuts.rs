@@ -1,0 +1,97 @@
+//! Ways to do less work, each only where it cannot change a result.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::projection::{
+    ProjectionExec, remove_unnecessary_projections, try_embed_projection,
+};
+
+use super::Plan;
+
+/// Answers a total of a whole table from its statistics. Those that DataFusion derives for joins, filters,
+/// casts and limits are not always as exact as it says.
+pub(super) fn count_from_statistics(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let answer = |node: Plan| {
+        let partial = node.downcast_ref::<AggregateExec>().map(AggregateExec::input);
+        let rows = partial.and_then(|partial| partial.downcast_ref::<AggregateExec>());
+        let derives =
+            |below: &Plan| Ok(!(below.children().is_empty() || only_picks_columns(below)));
+        match rows {
+            Some(rows) if !rows.input().exists(derives)? => {
+                AggregateStatistics::new().optimize(node, options).map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(node)),
+        }
+    };
+    plan.transform_down(answer).data()
+}
+
+fn only_picks_columns(node: &Plan) -> bool {
+    node.downcast_ref::<ProjectionExec>()
+        .is_some_and(|projection| projection.expr().iter().all(|column| column.expr.is::<Column>()))
+}
+
+/// Drops columns early. A computed value stays where it is, since below a filter, a limit or a join's
+/// condition it would be computed for rows that they keep from it.
+pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let push = |node: Plan| {
+        let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
+            return Ok(Transformed::no(node));
+        };
+        let input = projection.input();
+        let embedded = if let Some(filter) = input.downcast_ref::<FilterExec>() {
+            try_embed_projection(projection, filter)?
+        } else if let Some(join) = input.downcast_ref::<HashJoinExec>() {
+            try_embed_projection(projection, join)?
+        } else if input.children().is_empty() || input.is::<ProjectionExec>() {
+            return remove_unnecessary_projections(node);
+        } else {
+            None
+        };
+        Ok(embedded.map_or(Transformed::no(node), Transformed::yes))
+    };
+    plan.transform_down(push).data()
+}
+
+/// Tells the filter or scan below a limit how many rows are wanted. The limit itself stays.
+pub(super) fn stop_at_limits(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let tell = |node: Plan| {
+        let skip = node.downcast_ref().map(GlobalLimitExec::skip);
+        let skip = skip.or(node.is::<LocalLimitExec>().then_some(0));
+        match skip.zip(node.fetch()) {
+            Some((skip, fetch)) => {
+                with_inputs_stopping(node, skip.saturating_add(fetch)).map(Transformed::yes)
+            }
+            None => Ok(Transformed::no(node)),
+        }
+    };
+    plan.transform_down(tell).data()
+}
+
+fn with_inputs_stopping(node: Plan, rows: usize) -> Result<Plan> {
+    let stopping = |input: &Plan| {
+        let input = Arc::clone(input);
+        if input.is::<ProjectionExec>() {
+            with_inputs_stopping(input, rows)
+        } else if input.fetch().is_none()
+            && (input.is::<FilterExec>() || input.children().is_empty())
+        {
+            Ok(input.with_fetch(Some(rows)).unwrap_or(input))
+        } else {
+            Ok(input)
+        }
+    };
+    let inputs = node.children().into_iter().map(stopping).collect::<Result<_>>()?;
+    replace_children_if_necessary(node, inputs)
+}

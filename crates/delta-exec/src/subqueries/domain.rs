@@ -1,0 +1,176 @@
+//! The values that a subquery's outer references take.
+//!
+//! They come from a second run of the outer query, which must not miss a value of the first. Where
+//! two runs may differ, as with LIMIT or `rand()`, the plan is widened to all values that are possible.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema, JoinType, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Union, WindowFrameUnits,
+    lit,
+};
+
+use super::operators::with_names;
+use super::unnest::{Parameters, join};
+use super::unsupported;
+use crate::exprs::{any_part, columns_of, inline, project, reads_only};
+
+/// The distinct values of `parameters` in the rows of `outer`, and perhaps more, under new names.
+pub(super) fn of(
+    outer: &LogicalPlan,
+    parameters: &Parameters,
+    names: &[Column],
+) -> Result<LogicalPlan> {
+    let values = parameters.iter().cloned().map(Expr::Column).collect();
+    distinct(possible_values(outer, values, names)?)
+}
+
+fn distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
+    LogicalPlanBuilder::from(plan).distinct()?.build()
+}
+
+#[recursive::recursive]
+fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> Result<LogicalPlan> {
+    let refuse = || {
+        unsupported(
+            "this correlation with a value that may differ between two runs, such as a random number, \
+             a sum of doubles or an aggregate over a LIMIT,",
+        )
+    };
+    if values.iter().any(Expr::is_volatile) {
+        return refuse();
+    }
+    if is_repeatable(plan)? || has_repeatable_columns(plan, &values)? {
+        return project(plan.clone(), with_names(values, names));
+    }
+    let below = |input: &LogicalPlan, inner: &[Expr]| {
+        let values = values.iter().map(|value| inline(value.clone(), plan.schema(), inner));
+        possible_values(input, values.collect::<Result<_>>()?, names)
+    };
+    let reads_first =
+        |count: usize| read_columns(plan.schema(), &values).all(|index| index < count);
+    match (plan, plan.inputs().as_slice()) {
+        (LogicalPlan::Projection(projection), [input]) => below(input, &projection.expr),
+        (
+            LogicalPlan::Filter(_)
+            | LogicalPlan::Limit(_)
+            | LogicalPlan::Sort(_)
+            | LogicalPlan::SubqueryAlias(_)
+            | LogicalPlan::Window(_)
+            | LogicalPlan::Distinct(Distinct::All(_)),
+            [input],
+        ) if reads_first(input.schema().fields().len()) => below(input, &columns_of(input)),
+        (LogicalPlan::Aggregate(aggregate), [input])
+            if reads_first(aggregate.group_expr.len())
+                && !aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
+        {
+            below(input, &aggregate.group_expr)
+        }
+        (LogicalPlan::Union(_), inputs) => {
+            let branches =
+                inputs.iter().map(|input| below(input, &columns_of(input)).map(Arc::new));
+            Union::try_new_with_loose_types(branches.collect::<Result<_>>()?)
+                .map(LogicalPlan::Union)
+        }
+        (LogicalPlan::Join(sides), _) => match all_pairs(sides, &values)? {
+            Some(pairs) if values.iter().all(|value| reads_only(value, pairs.schema())) => {
+                project(pairs, with_names(values, names))
+            }
+            _ => refuse(),
+        },
+        _ => refuse(),
+    }
+}
+
+/// Each possible value of one side, or NULL, with each of the other.
+fn all_pairs(sides: &Join, values: &[Expr]) -> Result<Option<LogicalPlan>> {
+    let mut pairs: Option<LogicalPlan> = None;
+    for side in [&sides.left, &sides.right] {
+        let read: BTreeSet<_> = values.iter().flat_map(Expr::column_refs).collect();
+        let names: Vec<_> =
+            read.into_iter().filter(|column| side.schema().has_column(column)).cloned().collect();
+        if names.is_empty() {
+            continue;
+        }
+        let temporary: Vec<_> = (0..names.len())
+            .map(|index| Column::new_unqualified(format!("__side{index}")))
+            .collect();
+        let own =
+            possible_values(side, names.iter().cloned().map(Expr::Column).collect(), &temporary)?;
+        let nulls = own.schema().fields().iter();
+        let nulls = nulls.map(|field| ScalarValue::try_new_null(field.data_type()).map(lit));
+        let padding = project(
+            LogicalPlanBuilder::empty(true).build()?,
+            with_names(nulls.collect::<Result<_>>()?, &temporary),
+        )?;
+        let own = distinct(LogicalPlanBuilder::from(own).union(padding)?.build()?)?;
+        let columns = with_names(columns_of(&own), &names);
+        let own = project(own, columns)?;
+        pairs = Some(match pairs {
+            Some(left) => join(left, own, JoinType::Inner, Vec::new())?,
+            None => own,
+        });
+    }
+    Ok(pairs)
+}
+
+fn read_columns<'a>(schema: &'a DFSchema, values: &'a [Expr]) -> impl Iterator<Item = usize> + 'a {
+    let columns = values.iter().flat_map(Expr::column_refs);
+    columns.map(|column| schema.maybe_index_of_column(column).unwrap_or(usize::MAX))
+}
+
+/// Whether two runs of a plan give the same rows.
+fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
+    let may_vary = |node: &LogicalPlan| {
+        let picks_rows = match node {
+            LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => true,
+            LogicalPlan::Sort(sort) => sort.fetch.is_some(),
+            LogicalPlan::TableScan(scan) => scan.fetch.is_some(),
+            _ => false,
+        };
+        Ok(picks_rows || node.expressions().iter().any(|expr| varies(expr, node)))
+    };
+    Ok(!plan.exists(may_vary)?)
+}
+
+/// Whether `values` avoid the aggregates or window functions of a node that vary.
+fn has_repeatable_columns(plan: &LogicalPlan, values: &[Expr]) -> Result<bool> {
+    let (input, calls) = match plan {
+        LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(Expr::is_volatile) => {
+            (&node.input, &node.aggr_expr)
+        }
+        LogicalPlan::Window(node) => (&node.input, &node.window_expr),
+        _ => return Ok(false),
+    };
+    let first_call = plan.schema().fields().len() - calls.len();
+    let mut read = read_columns(plan.schema(), values).map(|index| index.checked_sub(first_call));
+    let is_varying = |index| calls.get(index).is_none_or(|call| varies(call, plan));
+    Ok(is_repeatable(input)? && !read.any(|index| index.is_some_and(is_varying)))
+}
+
+/// Whether a value of `node` is random, or depends on the order in which rows arrive.
+fn varies(expr: &Expr, node: &LogicalPlan) -> bool {
+    let is_exact = |name: &str, call: &Expr| match name {
+        "count" | "min" | "max" | "bool_and" | "bool_or" | "median" => true,
+        "sum" | "avg" => node
+            .inputs()
+            .iter()
+            .all(|input| call.get_type(input.schema()).is_ok_and(|sum| !sum.is_floating())),
+        _ => false,
+    };
+    any_part(expr, |part| match part {
+        Expr::AggregateFunction(call) => !is_exact(call.func.name(), part),
+        Expr::WindowFunction(call) => {
+            let frame = &call.params.window_frame;
+            let sees_all_peers = frame.units != WindowFrameUnits::Rows
+                || (frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
+            !(matches!(call.fun.name(), "rank" | "dense_rank" | "percent_rank" | "cume_dist")
+                || (sees_all_peers && is_exact(call.fun.name(), part)))
+        }
+        _ => part.is_volatile_node(),
+    })
+}

@@ -1,0 +1,343 @@
+//! Joins unnested subqueries to the rows of the query that has them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, JoinType, exec_err, internal_err, plan_err};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::bool_and_or::bool_or;
+use datafusion::functions_aggregate::count::count;
+use datafusion::functions_aggregate::first_last::first_value;
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    Aggregate, ColumnarValue, Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder,
+    Operator, ScalarUDF, Subquery, Volatility, binary_expr, create_udf, lit, not, scalar_subquery,
+    try_cast, when,
+};
+
+use super::operators::with_names;
+use super::totals::{as_total, folded, or_else};
+use super::unnest::{Scope, Unnested, join, substitute};
+use super::{Names, outer_references, unsupported};
+use crate::exprs::{columns_of, conjuncts, inline, named, null_boolean, project, replace_columns};
+
+/// The rows of a query, which gain a column for each subquery.
+pub(super) struct Outer<'a> {
+    /// The rows before any subquery was joined to them.
+    base: LogicalPlan,
+    rows: LogicalPlan,
+    names: &'a Names,
+}
+
+/// A subquery that is ready to be joined. No name of its columns is one of the outer query's.
+struct Partner {
+    plan: LogicalPlan,
+    on: Vec<Expr>,
+    values: Vec<Expr>,
+}
+
+impl<'a> Outer<'a> {
+    pub(super) fn new(base: LogicalPlan, names: &'a Names) -> Self {
+        Self { rows: base.clone(), base, names }
+    }
+
+    pub(super) fn rows(&self) -> &LogicalPlan {
+        &self.rows
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        Scope { outer: &self.base, names: self.names }
+    }
+
+    /// Applies a term of WHERE by a semi or anti join if it can, and returns what is left of it.
+    pub(super) fn restrict(&mut self, condition: Expr) -> Result<Option<Expr>> {
+        match condition {
+            Expr::Not(inner) => match *inner {
+                Expr::Exists(test) => {
+                    self.restrict(Expr::Exists(Exists { negated: !test.negated, ..test }))
+                }
+                Expr::InSubquery(test) => {
+                    self.restrict(Expr::InSubquery(InSubquery { negated: !test.negated, ..test }))
+                }
+                other => Ok(Some(not(other))),
+            },
+            Expr::Exists(Exists { subquery, negated }) if has_outer_references(&subquery) => {
+                let Partner { plan, on, .. } = self.existing(&subquery.subquery)?;
+                self.join(plan, if negated { JoinType::LeftAnti } else { JoinType::LeftSemi }, on)?;
+                Ok(None)
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
+                let needle = self.value(*expr)?;
+                let needle = self.repeatable(needle)?;
+                let (Partner { plan, mut on, .. }, value) = self.candidates(&subquery)?;
+                let is_equal = needle.clone().eq(value);
+                if !negated {
+                    on.push(is_equal);
+                    return self.join(plan, JoinType::LeftSemi, on).map(|()| None);
+                }
+                // An equality is a key, and only then need the subquery run again to look for NULL.
+                let runs_twice = !has_outer_references(&subquery) && !is_volatile(&plan)?;
+                on.push(if runs_twice { is_equal } else { is_equal.is_not_false() });
+                self.join(plan, JoinType::LeftAnti, on)?;
+                runs_twice.then(|| self.meets_null(needle, &subquery).map(not)).transpose()
+            }
+            other => Ok(Some(other)),
+        }
+    }
+
+    /// Rewrites an expression to read the results of its subqueries from [`Self::rows`].
+    pub(super) fn value(&mut self, expr: Expr) -> Result<Expr> {
+        let negated_if = |negated, test: Expr| if negated { not(test) } else { test };
+        expr.transform_up(|part| {
+            Ok(Transformed::yes(match part {
+                Expr::ScalarSubquery(subquery) => self.scalar(&subquery)?,
+                Expr::Exists(Exists { subquery, negated }) => {
+                    negated_if(negated, self.exists(&subquery)?)
+                }
+                Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
+                    negated_if(negated, self.any(*expr, Operator::Eq, &subquery)?)
+                }
+                Expr::SetComparison(SetComparison { expr, subquery, op, quantifier }) => {
+                    match (quantifier, op.negate()) {
+                        (SetQuantifier::Any, _) => self.any(*expr, op, &subquery)?,
+                        (SetQuantifier::All, Some(op)) => not(self.any(*expr, op, &subquery)?),
+                        (SetQuantifier::All, None) => return unsupported(&format!("`{op} ALL`")),
+                    }
+                }
+                other => return Ok(Transformed::no(other)),
+            }))
+        })
+        .data()
+    }
+
+    /// Joins a lateral subquery, whose columns keep their names.
+    pub(super) fn lateral(&self, body: &LogicalPlan, join: Join) -> Result<LogicalPlan> {
+        let scope = self.scope();
+        let keeps_left = matches!(
+            join.join_type,
+            JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
+        );
+        if !keeps_left && scope.is_correlated(body) {
+            return unsupported("a lateral RIGHT or FULL join");
+        }
+        let rows = scope.project(scope.unnest(body)?, columns_of(body))?;
+        let on = [self.on_outer_columns(rows.conditions)?, conjuncts(join.filter.clone())].concat();
+        LogicalPlan::Join(Join { right: Arc::new(rows.plan), filter: conjunction(on), ..join })
+            .recompute_schema()
+    }
+
+    fn scalar(&mut self, subquery: &Subquery) -> Result<Expr> {
+        let plan = subquery.subquery.as_ref();
+        let value = only_column(plan)?;
+        if !has_outer_references(subquery) {
+            return constant(plan.clone(), value);
+        }
+        if let Some((total, value)) = as_total(plan, value.clone())? {
+            return self.total(total, value);
+        }
+        let scope = self.scope();
+        let names = [self.names.fresh(), self.names.fresh()];
+        let calls = vec![first_value(value, Vec::new()), count(lit(1_i64))];
+        let rows = scope.grouped(scope.unnest(plan)?, Vec::new(), calls, &names)?;
+        let [first, count] = self.look_up(rows, names.map(Expr::Column))?;
+        when(at_most_one().call(vec![count]), first).end()
+    }
+
+    /// `value`, which is computed from the columns of a total.
+    fn total(&mut self, total: &Aggregate, value: Expr) -> Result<Expr> {
+        let (rows, of_no_rows) = self.scope().partial_total(total)?;
+        if self.scope().parameters([&value]).is_empty() {
+            let absent = folded(inline(value.clone(), &total.schema, &of_no_rows)?, &total.schema)?;
+            let [value, marker] = self.look_up(rows, [value, lit(true)])?;
+            return or_else(value, marker, absent);
+        }
+        let columns = total.schema.columns().into_iter().map(Expr::Column);
+        let Partner { plan, on, values } =
+            self.partner(rows, columns.chain([lit(true)]).collect())?;
+        self.join(plan, JoinType::Left, on)?;
+        let marker = &values[of_no_rows.len()];
+        let totals = values.iter().zip(of_no_rows);
+        let totals = totals.map(|(total, absent)| or_else(total.clone(), marker.clone(), absent));
+        let value = inline(value, &total.schema, &totals.collect::<Result<Vec<_>>>()?)?;
+        Ok(self.on_outer_columns(vec![value])?.swap_remove(0))
+    }
+
+    fn exists(&mut self, subquery: &Subquery) -> Result<Expr> {
+        if has_outer_references(subquery) {
+            let Partner { plan, on, .. } = self.existing(&subquery.subquery)?;
+            return self.mark(plan, on);
+        }
+        let first = LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).limit(0, Some(1))?;
+        Ok(constant(first.build()?, lit(true))?.is_not_null())
+    }
+
+    /// `needle op ANY (subquery)`, which is NULL if nothing matches but a NULL might.
+    fn any(&mut self, needle: Expr, op: Operator, subquery: &Subquery) -> Result<Expr> {
+        let needle = self.repeatable(needle)?;
+        let (Partner { plan, mut on, .. }, value) = self.candidates(subquery)?;
+        on.push(binary_expr(needle.clone(), op, value));
+        let is_found = self.mark(plan, on)?;
+        when(is_found, lit(true))
+            .when(self.meets_null(needle, subquery)?, null_boolean())
+            .otherwise(lit(false))
+    }
+
+    /// Whether comparing `needle` with some row of the subquery gives NULL.
+    fn meets_null(&mut self, needle: Expr, subquery: &Subquery) -> Result<Expr> {
+        let (Partner { plan, mut on, .. }, value) = self.candidates(subquery)?;
+        if has_outer_references(subquery) {
+            on.push(needle.is_null().or(value.is_null()));
+            return self.mark(plan, on);
+        }
+        let name = self.names.fresh();
+        let total = Aggregate::try_new(
+            Arc::new(plan),
+            Vec::new(),
+            vec![named(bool_or(value.is_null()), &name)],
+        )?;
+        // This is NULL if the subquery has no rows.
+        let has_null = constant(LogicalPlan::Aggregate(total), Expr::Column(name))?;
+        Ok(has_null.clone().is_true().or(needle.is_null().and(has_null.is_not_null())))
+    }
+
+    /// The rows of an EXISTS, without the operators that cannot change whether there are any.
+    fn existing(&self, mut plan: &LogicalPlan) -> Result<Partner> {
+        loop {
+            plan = match plan {
+                LogicalPlan::Projection(node) => &node.input,
+                LogicalPlan::SubqueryAlias(node) => &node.input,
+                LogicalPlan::Sort(node) if node.fetch.is_none() => &node.input,
+                LogicalPlan::Distinct(Distinct::All(input)) => input,
+                LogicalPlan::Limit(node) if node.skip.is_none() && takes_a_row(plan)? => {
+                    &node.input
+                }
+                _ => return self.partner(self.scope().unnest(plan)?, Vec::new()),
+            };
+        }
+    }
+
+    /// The rows of an IN, and their value.
+    fn candidates(&self, subquery: &Subquery) -> Result<(Partner, Expr)> {
+        let value = only_column(&subquery.subquery)?;
+        let mut partner = self.partner(self.scope().unnest(&subquery.subquery)?, vec![value])?;
+        let value = partner.values.swap_remove(0);
+        Ok((partner, value))
+    }
+
+    fn partner(&self, mut rows: Unnested, values: Vec<Expr>) -> Result<Partner> {
+        let names: Vec<_> = values.iter().map(|_| self.names.fresh()).collect();
+        rows.order.clear();
+        let Unnested { plan, conditions, .. } =
+            self.scope().project(rows, with_names(values, &names))?;
+        let values = names.into_iter().map(Expr::Column).collect();
+        Ok(Partner { plan, on: self.on_outer_columns(conditions)?, values })
+    }
+
+    fn on_outer_columns(&self, exprs: Vec<Expr>) -> Result<Vec<Expr>> {
+        let parameters = self.scope().parameters(&exprs).into_iter();
+        substitute(
+            exprs,
+            &parameters.map(|column| (column.clone(), Expr::Column(column))).collect(),
+        )
+    }
+
+    fn join(&mut self, right: LogicalPlan, kind: JoinType, on: Vec<Expr>) -> Result<()> {
+        self.rows = join(std::mem::take(&mut self.rows), right, kind, on)?;
+        Ok(())
+    }
+
+    /// Joins rows of which each outer row has at most one, and returns where their `values` are.
+    fn look_up(&mut self, rows: Unnested, values: [Expr; 2]) -> Result<[Expr; 2]> {
+        let Partner { plan, on, values } = self.partner(rows, values.into())?;
+        self.join(plan, JoinType::Left, on)?;
+        values.try_into().or_else(|_| internal_err!("a subquery has lost a value"))
+    }
+
+    /// A column that tells whether a row has a partner.
+    fn mark(&mut self, right: LogicalPlan, on: Vec<Expr>) -> Result<Expr> {
+        // The join calls its column `mark`, so a column of that name steps aside meanwhile.
+        let mut names = self.rows.schema().columns();
+        let taken = names.iter().filter(|column| column.name == "mark");
+        let aside: HashMap<_, _> =
+            taken.map(|column| (column.clone(), self.names.fresh())).collect();
+        if !aside.is_empty() {
+            let columns = names.iter().map(|column| {
+                named(Expr::Column(column.clone()), aside.get(column).unwrap_or(column))
+            });
+            self.rows = project(std::mem::take(&mut self.rows), columns)?;
+        }
+        let aside = aside.into_iter().map(|(column, name)| (column, Expr::Column(name))).collect();
+        let on = on.into_iter().map(|term| replace_columns(term, &aside)).collect::<Result<_>>()?;
+        self.join(right, JoinType::LeftMark, on)?;
+        let mark = self.names.fresh();
+        names.push(mark.clone());
+        let columns = with_names(columns_of(&self.rows), &names);
+        self.rows = project(std::mem::take(&mut self.rows), columns)?;
+        Ok(Expr::Column(mark))
+    }
+
+    /// A value that may be read more than once. A volatile one becomes a column.
+    fn repeatable(&mut self, value: Expr) -> Result<Expr> {
+        if !value.is_volatile() {
+            return Ok(value);
+        }
+        let name = self.names.fresh();
+        let columns = columns_of(&self.rows).into_iter().chain([named(value, &name)]);
+        self.rows = project(std::mem::take(&mut self.rows), columns)?;
+        Ok(Expr::Column(name))
+    }
+}
+
+fn has_outer_references(subquery: &Subquery) -> bool {
+    !outer_references(&subquery.subquery).is_empty()
+}
+
+fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))
+}
+
+fn takes_a_row(limit: &LogicalPlan) -> Result<bool> {
+    let [count] = limit.expressions().try_into().unwrap_or_else(|_| [lit(0_i64)]);
+    let count = folded(count, limit.schema())?;
+    Ok(count.as_literal().is_some_and(|count| *count > 0_i64.into()))
+}
+
+fn only_column(plan: &LogicalPlan) -> Result<Expr> {
+    match plan.schema().columns().as_slice() {
+        [column] => Ok(Expr::Column(column.clone())),
+        all => plan_err!("this subquery must have one column, and has {}", all.len()),
+    }
+}
+
+/// A subquery that DataFusion runs once. It would take a column that is never NULL for a result
+/// that is never NULL, but not one that TRY_CAST gives.
+fn constant(plan: LogicalPlan, value: Expr) -> Result<Expr> {
+    let data_type = value.get_type(plan.schema())?;
+    let value = named(try_cast(value, data_type), &Column::new_unqualified("subquery"));
+    Ok(scalar_subquery(Arc::new(project(plan, [value])?)))
+}
+
+/// Is TRUE, unless its argument, the number of rows that a scalar subquery has found, is above one.
+pub(crate) fn at_most_one() -> Arc<ScalarUDF> {
+    static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+        let check = Arc::new(check_counts);
+        let (counts, result) = (vec![DataType::Int64], DataType::Boolean);
+        Arc::new(create_udf("__at_most_one", counts, result, Volatility::Immutable, check))
+    });
+    Arc::clone(&FUNCTION)
+}
+
+fn check_counts(counts: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let counts = ColumnarValue::values_to_arrays(counts)?;
+    let mut counts = counts.iter().flat_map(|counts| counts.as_primitive::<Int64Type>());
+    if counts.any(|count| count > Some(1)) {
+        return exec_err!(
+            "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max"
+        );
+    }
+    Ok(ColumnarValue::Scalar(true.into()))
+}
