@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
-use delta_provider::{DeltaSchema, DeltaTable, DeltaTableFactory, DeltaWrite};
+use delta_provider::{DeltaSchema, DeltaTable, DeltaWrite};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -17,6 +17,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // One table, which follows its log.
     let context = SessionContext::new();
+    delta_provider::install(&context)?;
     context.register_table("cities", Arc::new(DeltaTable::open(&path).await?))?;
     context.sql("INSERT INTO cities VALUES ('Wien', 2000000)").await?.collect().await?;
     context.sql("INSERT INTO cities VALUES ('Graz', 300000)").await?.collect().await?;
@@ -27,7 +28,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     context.read_table(Arc::new(earlier))?.show().await?;
 
     // Registered from SQL.
-    DeltaTableFactory::register(&context);
     let location = path.replace('\'', "''");
     context
         .sql(&format!(

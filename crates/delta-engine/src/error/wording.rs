@@ -68,6 +68,10 @@ const PLAINER: [(&str, &str); 11] = [
         "ORDER BY $1 names no column, since there are only $2",
     ),
     (r"^regex parse error:.*error: (.*)", "the regular expression is not valid: $1"),
+    (
+        r"^failed to call 'regex_match_dyn_scalar.*\nerror: ([^\n]*).*",
+        "the regular expression is not valid: $1",
+    ),
 ];
 
 fn plainer(message: &str) -> Option<String> {

@@ -36,7 +36,8 @@ pub(super) fn distinct_as_groups(
     }
 }
 
-/// DataFusion finds the columns of a union's branch by the union's names. So each branch gets them.
+/// Also flattens unions. DataFusion finds the columns of a branch by the union's names, so each branch
+/// gets those.
 pub(super) fn propagate_empty(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -45,7 +46,7 @@ pub(super) fn propagate_empty(
         return PropagateEmptyRelation::new().rewrite(plan, config).data();
     };
     let has_rows = |input: &Arc<LogicalPlan>| !matches!(input.as_ref(), LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
-    let inputs = inputs.into_iter().filter(has_rows);
+    let inputs = inputs.into_iter().flat_map(branches).filter(has_rows);
     let inputs = inputs.map(|input| renamed(Arc::unwrap_or_clone(input), &schema).map(Arc::new));
     let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
     if inputs.len() > 1 {
@@ -53,6 +54,20 @@ pub(super) fn propagate_empty(
     }
     let nothing = || LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema });
     Ok(inputs.pop().map_or_else(nothing, Arc::unwrap_or_clone))
+}
+
+/// The inputs of a union whose columns are at most renamed, or else the plan itself.
+fn branches(plan: Arc<LogicalPlan>) -> Vec<Arc<LogicalPlan>> {
+    let mut below = plan.as_ref();
+    while let LogicalPlan::Projection(Projection { expr, input, .. }) = below
+        && expr.iter().map(|value| value.clone().unalias()).eq(columns_of(input))
+    {
+        below = input;
+    }
+    match below {
+        LogicalPlan::Union(union) => union.inputs.clone(),
+        _ => vec![plan],
+    }
 }
 
 /// An OFFSET without a LIMIT has to reach its sort too, or the physical plan may shuffle the rows

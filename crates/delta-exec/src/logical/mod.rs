@@ -17,7 +17,6 @@ use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
-use datafusion::optimizer::optimize_unions::OptimizeUnions;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 pub use guards::guarded;
@@ -34,10 +33,8 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let simplify = || rule("simplify", BottomUp, simplify::rewrite);
     let push_filters = || rule("push_filters", TopDown, filters::rewrite);
     let prune_columns = || rule("prune_columns", None, corrections::prune_columns);
-    let mut rules: Vec<Rule> = vec![
-        Arc::new(OptimizeUnions::new()),
-        rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups),
-    ];
+    let mut rules: Vec<Rule> =
+        vec![rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups)];
     for _ in 0..PASSES {
         rules.extend([
             simplify(),
@@ -72,6 +69,7 @@ pub(crate) fn required_rules() -> Vec<Rule> {
     vec![
         rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups),
         rule("expand_functions", BottomUp, simplify::expand_functions),
+        Arc::new(EliminateLimit::new()),
         rule("find_keys", BottomUp, join_conditions::find_keys),
         rule("guard_conditions", BottomUp, guards::rewrite),
     ]

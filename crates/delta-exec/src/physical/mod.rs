@@ -31,7 +31,7 @@ pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 /// The rules in their order. `extra` runs once the plan has its shape.
 pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let mut rules: Vec<Rule> = vec![
-        Arc::new(OutputRequirements::new_add_mode()),
+        rule("PinOrders", requirements::pin_orders),
         rule("CountConditions", selectivity::count_conditions),
         rule("CountFromStatistics", shortcuts::count_from_statistics),
         Arc::new(JoinSelection::new()),
@@ -58,7 +58,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
 /// The rules without which a plan cannot run, or would not mean what it says.
 pub(crate) fn required_rules() -> Vec<Rule> {
     vec![
-        Arc::new(OutputRequirements::new_add_mode()),
+        rule("PinOrders", requirements::pin_orders),
         rule("HideProperties", opaque::hide_properties),
         rule("MeetRequirements", requirements::meet),
         Arc::new(OutputRequirements::new_remove_mode()),

@@ -33,12 +33,13 @@ use datafusion::physical_plan::{
 use super::Plan;
 
 pub(super) fn hide_properties(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-    Ok(hide(plan)?.0)
+    Ok(hide(plan, true)?.0)
 }
 
-/// Also tells whether the result may claim an order, once sorts have been added where needed.
+/// Also tells whether the result may claim an order, once sorts have been added where needed. A node
+/// `is_last` if only projections follow it, so that nothing can be misled.
 #[recursive::recursive]
-fn hide(node: Plan) -> Result<(Plan, bool)> {
+fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
     let needs_order = node.required_input_ordering().iter().any(Option::is_some);
     let aggregate = node.downcast_ref::<AggregateExec>();
     let is_first_stage = aggregate.is_some_and(|aggregate| {
@@ -50,10 +51,11 @@ fn hide(node: Plan) -> Result<(Plan, bool)> {
         Some(_) => is_first_stage,
         None => node.is::<SortExec>() || (needs_order && !node.is::<OutputRequirementExec>()),
     };
+    let passes_rows_on = node.is::<ProjectionExec>() || node.is::<OutputRequirementExec>();
     let mut may_be_sorted = needs_order;
     let mut children = Vec::new();
     for child in node.children() {
-        let (child, is_sorted) = hide(Arc::clone(child))?;
+        let (child, is_sorted) = hide(Arc::clone(child), is_last && passes_rows_on)?;
         if has_sets || (is_sorted && relies_on_order && !shares_sort(&node, &child)) {
             children.push(Opaque::of(&child));
         } else {
@@ -63,7 +65,7 @@ fn hide(node: Plan) -> Result<(Plan, bool)> {
     }
     let is_partial = aggregate.is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
     let node = replace_children_if_necessary(node, children)?;
-    if !is_partial && has_doubtful_equalities(&node) {
+    if !is_last && !is_partial && has_doubtful_equalities(&node) {
         return Ok((Opaque::of(&node), false));
     }
     may_be_sorted |= node.output_ordering().is_some();

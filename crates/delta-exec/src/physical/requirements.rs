@@ -3,7 +3,7 @@
 //! These are the first steps of DataFusion's rule. It goes on to move sorts down the plan, which takes
 //! them below limits and offsets that then keep other rows.
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::ensure_requirements::enforce_distribution::{
@@ -14,7 +14,24 @@ use datafusion::physical_optimizer::ensure_requirements::enforce_sorting::{
     parallelize_sorts,
 };
 
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+
 use super::Plan;
+
+/// Marks the order that the result has, and the order that each limit counts in, as required.
+/// DataFusion would drop the sort of an OFFSET if no later operator reads its keys.
+pub(super) fn pin_orders(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let pin = |input| OutputRequirements::new_add_mode().optimize(input, options);
+    let pin_below_limit = |node: Plan| match node.downcast_ref::<GlobalLimitExec>() {
+        Some(limit) if limit.skip() > 0 => {
+            node.map_children(|input| pin(input).map(Transformed::yes))
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    pin(plan)?.transform_up(pin_below_limit).data()
+}
 
 pub(super) fn meet(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let keyed =

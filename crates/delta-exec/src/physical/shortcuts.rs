@@ -17,6 +17,8 @@ use datafusion::physical_plan::projection::{
     ProjectionExec, remove_unnecessary_projections, try_embed_projection,
 };
 
+use datafusion::physical_plan::union::UnionExec;
+
 use super::Plan;
 
 /// Answers a total of a whole table from its statistics. Those that DataFusion derives for joins, filters,
@@ -54,7 +56,10 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
             try_embed_projection(projection, filter)?
         } else if let Some(join) = input.downcast_ref::<HashJoinExec>() {
             try_embed_projection(projection, join)?
-        } else if input.children().is_empty() || input.is::<ProjectionExec>() {
+        } else if input.children().is_empty()
+            || input.is::<ProjectionExec>()
+            || (input.is::<UnionExec>() && only_picks_columns(&node))
+        {
             return remove_unnecessary_projections(node);
         } else {
             None

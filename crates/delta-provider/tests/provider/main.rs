@@ -13,6 +13,7 @@ mod faulty_store;
 mod fixture;
 mod log_replay;
 mod log_upkeep;
+mod protection;
 mod pruning_property;
 mod requests;
 mod simulation;
