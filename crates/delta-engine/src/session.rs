@@ -12,7 +12,7 @@ use datafusion::prelude::SessionConfig;
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
 
-use crate::bind::SparkCompiler;
+use crate::bind::{Binder, SparkCompiler};
 use crate::cluster::{Distributor, PortablePlanner};
 use crate::error::{Error, Result};
 use crate::files::{FileState, Notices, SpreadsText};
@@ -158,18 +158,23 @@ impl Session {
     /// The same, for another thread to follow. To stop it, call [`Progress::cancel`], wait while
     /// [`crate::Status::is_committing`], and drop the future.
     pub async fn execute_with_progress(&mut self, sql: &str, progress: Progress) -> Result<Output> {
-        let statement = self.parse(sql)?;
+        let syntax::Parsed { statement, unchecked_texts } = self.parse_unchecked(sql)?;
         self.warehouse.progress = progress;
         self.state.mark_start_execution();
         self.notices = self.notices.renewed();
+        Box::pin(Binder::new(self).check_texts(&statement, &unchecked_texts)).await?;
         // Boxed, since its 40 KB would be part of every future that runs a statement.
         let output = Box::pin(commands::run(self, statement)).await;
         Ok(output.map_err(|error| diagnosis::locate(error, sql))?.with_notices(&self.notices))
     }
 
     pub(crate) fn parse(&self, sql: &str) -> Result<syntax::Statement> {
+        Ok(self.parse_unchecked(sql)?.statement)
+    }
+
+    fn parse_unchecked(&self, sql: &str) -> Result<syntax::Parsed> {
         let bound = syntax::bind_variables(sql, &self.variables);
-        syntax::parse(&bound.sql).map_err(|error| match may_hold_credentials(sql) {
+        syntax::parse_with(&bound.sql, settings::double_quotes(self)).map_err(|error| match may_hold_credentials(sql) {
             true => Error::syntax("the statement is not quoted here, since it may hold credentials. The form is SET storage.<option> = '<value>'"),
             false => diagnosis::explain_syntax(error, &bound, sql),
         })

@@ -11,9 +11,11 @@ use delta_log::TableDefinition;
 use crate::error::{Error, Result, suggestion};
 use crate::session::Session;
 use crate::storage;
+use crate::syntax::Quotes;
 
 pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
+pub(crate) const DOUBLE_QUOTED_NAMES: &str = "spark.sql.ansi.doubleQuotedIdentifiers";
 pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
@@ -29,6 +31,7 @@ const SPARK: &[(&str, &[&str])] = &[
     (APP_ID, &[]),
     (APP_VERSION, &[]),
     (AUTO_MERGE, &["false", "true"]),
+    (DOUBLE_QUOTED_NAMES, &["false", "true"]),
     (OVERWRITE_MODE, &["static", "dynamic"]),
     (RETENTION_CHECK, &["true", "false"]),
     (USER_METADATA, &[]),
@@ -77,6 +80,14 @@ pub(crate) fn time_zone(state: &SessionState) -> &str {
     state.config_options().execution.time_zone.as_deref().unwrap_or("UTC")
 }
 
+pub(crate) fn double_quotes(session: &Session) -> Quotes {
+    match session.settings.get(DOUBLE_QUOTED_NAMES).map(String::as_str) {
+        None => Quotes::CheckedText,
+        Some("true") => Quotes::Names,
+        Some(_) => Quotes::Text,
+    }
+}
+
 /// Every setting with its value, as it may be shown.
 pub(crate) fn all(session: &Session) -> BTreeMap<String, String> {
     let entries = session.state.config_options().entries().into_iter();
@@ -89,6 +100,8 @@ pub(crate) fn all(session: &Session) -> BTreeMap<String, String> {
             .iter()
             .filter_map(|(key, choices)| Some(((*key).to_owned(), (*choices.first()?).to_owned()))),
     );
+    // Until it is set, it differs from both of its values.
+    all.remove(DOUBLE_QUOTED_NAMES);
     all.extend(session.settings.clone());
     all.extend(session.warehouse.storage.settings());
     all

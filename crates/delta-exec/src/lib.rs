@@ -3,6 +3,7 @@
 //! DataFusion's own lists of rules are not run. These name each rule that is trusted, so a rule that a
 //! later DataFusion adds does nothing until it has been checked.
 
+pub mod analyzer;
 mod exprs;
 pub mod functions;
 mod logical;

@@ -13,7 +13,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use crate::subqueries::{Decorrelate, at_most_one};
-use crate::{functions, logical, physical};
+use crate::{analyzer, functions, logical, physical};
 
 /// Gives a session the trusted rules in place of DataFusion's, the settings that they need, and the
 /// corrected functions. Rules that the session has added stay. Doing it again changes nothing.
@@ -21,7 +21,7 @@ use crate::{functions, logical, physical};
 /// # Errors
 ///
 /// Fails if the session accepts no functions.
-pub fn protect(state: SessionState) -> Result<SessionState> {
+pub fn protect(mut state: SessionState) -> Result<SessionState> {
     let stock = [Optimizer::new().rules, logical::rules(Vec::new())].concat();
     let stock: HashSet<_> = stock.iter().map(|rule| rule.name()).collect();
     let own = state.optimizers().iter().filter(|rule| !stock.contains(rule.name()));
@@ -32,10 +32,10 @@ pub fn protect(state: SessionState) -> Result<SessionState> {
     let own = state.physical_optimizers().iter().filter(|rule| !stock.contains(rule.name()));
     let physical = physical::rules(own.cloned().collect());
 
-    let mut state = with_rules(state, logical, physical);
     if !state.analyzer().rules.iter().any(|rule| rule.name() == Decorrelate.name()) {
         state.add_analyzer_rule(Arc::new(Decorrelate));
     }
+    let mut state = with_rules(state, logical, physical);
     configure(state.config_mut().options_mut())?;
     functions::register(&mut state)?;
     state.register_udf(at_most_one())?;
@@ -65,6 +65,10 @@ fn with_rules(
     physical: Vec<physical::Rule>,
 ) -> SessionState {
     let mut builder = SessionStateBuilder::new_from_existing(state.clone());
+    // These follow the decorrelation, to see the joins that subqueries become.
+    if let Some(own) = builder.analyzer() {
+        analyzer::add_rules(&mut own.rules);
+    }
     // The builder registers each function again under all its names, in no set order. One that has
     // lost a name to another function must not win it back.
     if let Some(functions) = builder.scalar_functions() {

@@ -4,7 +4,8 @@
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor, Value, Visit, Visitor,
+    DuplicateTreatment, Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor,
+    Value, Visit, Visitor,
 };
 
 use super::{Flow, finish};
@@ -191,7 +192,16 @@ impl Visitor for Checker<'_> {
                 counts.join(" or ")
             )));
         }
+        // Over a window, these are no aggregates to DataFusion, and it would skip both clauses.
+        let picks_one_row = over.is_some()
+            && (self.state.window_functions().contains_key(&name)
+                || ["first", "last", "any_value"].contains(&name.as_str()));
+        let is_distinct = matches!(args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
         refuse(&[
+            (
+                picks_one_row && (is_distinct || filter.is_some()),
+                &format!("DISTINCT or FILTER on the window function `{name}`"),
+            ),
             (*parameters != FunctionArguments::None, "a function with two argument lists"),
             (
                 has_modifier && is_scalar,

@@ -13,7 +13,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
 use delta_provider::SqlCompiler;
 
-use super::{clauses, output_names, plan_query, relations};
+use super::output_names::{self, Naming};
+use super::{clauses, plan_query, relations};
 use crate::error::{Error, Result};
 use crate::syntax::{parse_query, parse_stored_expr};
 use crate::{settings, spark};
@@ -49,7 +50,7 @@ impl SparkCompiler {
         if let SetExpr::Select(select) = query.body.as_mut() {
             select.projection = vec![SelectItem::UnnamedExpr(parsed)];
         }
-        output_names::name_expressions(&mut query);
+        output_names::name_expressions(&mut query, Naming::Spark);
         let Ok([(key, _)]) = <[_; 1]>::try_from(relations::extract(&mut query, "")?.relations)
         else {
             return Err(not_of_one_row());
@@ -59,7 +60,7 @@ impl SparkCompiler {
             schema: Arc::new(columns.clone()),
         });
         let plan = spark::analyze(
-            plan_query(&self.0, query, vec![(key, row)], false)?.plan,
+            plan_query(&self.0, query, vec![(key, row)], false, Naming::Spark)?.plan,
             self.time_zone(),
         )?;
         let LogicalPlan::Projection(mut projection) = plan else { return Err(not_of_one_row()) };

@@ -10,12 +10,15 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, RelationPlanner, TypePlanner,
+};
 use datafusion::logical_expr::{
     AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::sqlparser::ast;
 
+use super::subquery_columns::SubqueryColumns;
 use crate::syntax::parse_type;
 use crate::{settings, spark};
 
@@ -23,6 +26,7 @@ pub(super) struct PlanningContext<'a> {
     state: &'a SessionState,
     tables: HashMap<String, LogicalPlan>,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
     types: Arc<SparkTypes>,
 }
 
@@ -33,6 +37,7 @@ impl<'a> PlanningContext<'a> {
             state,
             tables,
             planners,
+            relation_planners: [Arc::new(SubqueryColumns::default())],
             types: Arc::new(SparkTypes { time_zone: settings::time_zone(state).to_owned() }),
         }
     }
@@ -70,6 +75,10 @@ impl ContextProvider for PlanningContext<'_> {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         &self.planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.relation_planners
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

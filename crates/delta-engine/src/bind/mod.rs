@@ -5,31 +5,43 @@
 //!
 //! 1. [`relations`] replaces each table by a key, and [`tables`] opens what the keys stand for.
 //!    [`schema_prefixes`] ties `schema.t.column` to the right one.
-//! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`sugar`] rewrites what it lacks.
-//! 3. [`using`] spells out shared join keys.
+//! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`quotes`] text that could be a
+//!    column. [`windows`] and [`sugar`] rewrite what it lacks.
+//! 3. [`using`] spells out shared join keys, and [`references`] the fields of columns.
 //! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
+//!
+//! [`generators`], [`draws`] and [`shadowed`] mark items before planning, and correct the plan after it.
 
+mod aggregate_calls;
 mod changes;
 mod clauses;
 mod compiler;
 mod context;
+mod draws;
 mod events;
+mod generators;
 mod inputs;
 mod output_names;
 mod plain_files;
 mod portable;
+mod quotes;
+mod references;
 mod relations;
 mod row_tracking;
 mod schema_prefixes;
 mod scopes;
+mod shadowed;
 mod spelling;
 mod streams;
+mod subquery_columns;
 mod substitute;
 mod sugar;
 mod tables;
 mod using;
 mod variant_paths;
 mod views;
+mod visible;
+mod windows;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -49,12 +61,13 @@ use url::Url;
 
 use crate::error::{Error, Result};
 use crate::session::Session;
-use crate::spark;
 use crate::syntax::{QueryText, Statement};
+use crate::{settings, spark};
 pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
 pub(crate) use events::PIPELINE_FOLDER;
 pub(crate) use inputs::{Inputs, has_same_rows};
+use output_names::Naming;
 pub(crate) use portable::check_portable;
 use spelling::Spellings;
 pub(crate) use streams::{FlowState, STREAM};
@@ -124,7 +137,11 @@ impl<'a> Binder<'a> {
     ) -> BoxFuture<'_, Result<BoundQuery>> {
         async move {
             let QueryText { mut query, embedded } = text;
-            output_names::name_expressions(&mut query);
+            let naming = self.views.naming();
+            output_names::name_expressions(&mut query, naming);
+            if let Some(quotes) = self.session.settings.get(settings::DOUBLE_QUOTED_NAMES) {
+                self.inputs.add_text(quotes);
+            }
             self.flow.iter_mut().for_each(|flow| flow.targets.observe(&query));
             let mut tables = Vec::new();
             let found = relations::extract(&mut query, self.schema_name(None))?;
@@ -133,7 +150,7 @@ impl<'a> Binder<'a> {
             }
             plain_files::hide_metadata(&mut query, &mut tables)?;
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
-            let bound = plan_query(&self.session.state, query, tables, is_stored)
+            let bound = plan_query(&self.session.state, query, tables, is_stored, naming)
                 .map_err(row_tracking::advise)?;
             self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
             Ok(bound)
@@ -166,6 +183,7 @@ fn plan_query(
     mut query: Box<ast::Query>,
     tables: Vec<(String, LogicalPlan)>,
     is_stored: bool,
+    naming: Naming,
 ) -> Result<BoundQuery> {
     let mut spellings = Spellings::default();
     for field in tables.iter().flat_map(|(_, table)| table.schema().fields()) {
@@ -173,15 +191,28 @@ fn plan_query(
     }
     let mut tables: HashMap<_, _> = tables.into_iter().collect();
     clauses::check(&query, state)?;
+    windows::spell_out(&mut query)?;
+    quotes::settle(&mut query, &tables)?;
+    let has_generators = generators::mark(&mut query);
     sugar::rewrite(&mut query, is_stored)?;
-    let expected_names = output_names::prepare(&mut query, &tables)?;
+    let has_draws = draws::mark(&mut query, state);
+    let expected_names = output_names::prepare(&mut query, &tables, naming)?;
+    references::resolve(&mut query, &tables, naming)?;
     spellings.apply(&mut query);
+    shadowed::rename_items(&mut query, &tables, state)?;
     for table in tables.values_mut() {
         *table = respelled(table, &mut spellings)?;
     }
-    let plan = SqlToRel::new(&PlanningContext::new(state, tables))
+    let mut plan = SqlToRel::new(&PlanningContext::new(state, tables))
         .sql_statement_to_plan(ast::Statement::Query(query))?;
-    Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names), plan })
+    plan = shadowed::restore_items(plan)?;
+    if has_generators {
+        plan = generators::multiply(plan)?;
+    }
+    if has_draws {
+        plan = draws::share(plan)?;
+    }
+    Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names, naming), plan })
 }
 
 /// Renames columns that another table of the query spells in another case.

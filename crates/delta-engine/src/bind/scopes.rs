@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, JoinOperator, ObjectName, SelectItem,
+    ExcludeSelectItem, Expr, Ident, JoinOperator, ObjectName, Query, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins,
     WildcardAdditionalOptions,
 };
@@ -17,8 +17,12 @@ pub(super) struct Source {
     pub columns: Vec<String>,
 }
 
-/// The columns of tables by their keys, and of WITH definitions by their names in lower case.
-pub(super) struct Scopes(HashMap<String, Vec<String>>);
+pub(super) struct Scopes {
+    /// The columns of tables by their keys, and of WITH definitions by their names in lower case.
+    columns: HashMap<String, Vec<String>>,
+    /// For each enclosing query, the WITH definitions that are still to be visited, next one last.
+    pending: Vec<Vec<TableAlias>>,
+}
 
 pub(super) fn last_part(name: &ObjectName) -> Option<&Ident> {
     name.0.last()?.as_ident()
@@ -43,11 +47,28 @@ impl Scopes {
         let names = |table: &LogicalPlan| {
             table.schema().fields().iter().map(|field| field.name().clone()).collect()
         };
-        Self(tables.iter().map(|(key, table)| (key.clone(), names(table))).collect())
+        let columns = tables.iter().map(|(key, table)| (key.clone(), names(table))).collect();
+        Self { columns, pending: Vec::new() }
+    }
+
+    /// A visitor calls this before each query, and [`Self::leave`] after it.
+    pub(super) fn enter(&mut self, query: &Query) {
+        let definitions = || query.with.iter().flat_map(|with| &with.cte_tables);
+        if query.with.as_ref().is_some_and(|with| with.recursive) {
+            definitions().for_each(|cte| self.define(&cte.alias, &cte.query.body));
+        }
+        self.pending.push(definitions().rev().map(|cte| cte.alias.clone()).collect());
+    }
+
+    pub(super) fn leave(&mut self, query: &Query) {
+        self.pending.pop();
+        if let Some(alias) = self.pending.last_mut().and_then(Vec::pop) {
+            self.define(&alias, &query.body);
+        }
     }
 
     pub(super) fn define(&mut self, alias: &TableAlias, body: &SetExpr) {
-        self.0.insert(
+        self.columns.insert(
             alias.name.value.to_lowercase(),
             Source::renamed(Some(alias), self.of_body(body)).columns,
         );
@@ -61,6 +82,10 @@ impl Scopes {
             }
             SetExpr::Query(query) => self.of_body(&query.body),
             SetExpr::SetOperation { left, .. } => self.of_body(left),
+            SetExpr::Values(values) => {
+                let width = values.rows.first().map_or(0, |row| row.len());
+                (1..=width).map(|column| format!("col{column}")).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -81,7 +106,7 @@ impl Scopes {
         match factor {
             TableFactor::Table { name, alias, .. } => {
                 let name = last_part(name).map(|name| name.value.clone());
-                let columns = name.as_ref().and_then(|name| self.0.get(&name.to_lowercase()));
+                let columns = name.as_ref().and_then(|name| self.columns.get(&name.to_lowercase()));
                 let source = Source::renamed(alias.as_ref(), columns.cloned().unwrap_or_default());
                 vec![Source { alias: source.alias.or(name), ..source }]
             }

@@ -5,9 +5,9 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, NamedWindowExpr, ObjectName, ObjectNamePart,
-    OneOrManyWithParens, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias,
-    TableFactor, VisitMut, VisitorMut, WildcardAdditionalOptions, WindowType,
+    ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, OneOrManyWithParens, Query, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, TableAlias, TableFactor, VisitMut, VisitorMut,
+    WildcardAdditionalOptions,
 };
 
 #[derive(Default)]
@@ -97,14 +97,6 @@ impl VisitorMut for Spellings {
                 SelectItem::UnnamedExpr(_) => {}
             }
         }
-
-        for definition in &mut select.named_window {
-            self.idents([&mut definition.0]);
-            match &mut definition.1 {
-                NamedWindowExpr::NamedWindow(name) => self.idents([name]),
-                NamedWindowExpr::WindowSpec(window) => self.idents(&mut window.window_name),
-            }
-        }
         ControlFlow::Continue(())
     }
 
@@ -133,11 +125,6 @@ impl VisitorMut for Spellings {
                 OneOrManyWithParens::Many(parameters) => {
                     self.idents(parameters.iter_mut().map(|parameter| &mut parameter.name))
                 }
-            },
-            Expr::Function(function) => match &mut function.over {
-                Some(WindowType::NamedWindow(name)) => self.idents([name]),
-                Some(WindowType::WindowSpec(window)) => self.idents(&mut window.window_name),
-                None => {}
             },
             _ => {}
         }

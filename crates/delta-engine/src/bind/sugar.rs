@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
     TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
-use super::{Flow, finish, flow, variant_paths};
+use super::{Flow, aggregate_calls, finish, flow, variant_paths};
 use crate::error::{Error, Result};
 use crate::spark::{self, call};
 use crate::syntax::parse_query;
@@ -152,6 +152,11 @@ fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
 }
 
 fn rewrite_expr(expr: &mut Expr) -> Result<()> {
+    if let Expr::Function(function) = expr
+        && aggregate_calls::rewrite(function)
+    {
+        return Ok(());
+    }
     *expr = match expr {
         Expr::Function(function) if let Some(mut found) = variant_paths::of_call(function)? => {
             rewrite_expr(&mut found).map(|()| found)?
@@ -170,6 +175,13 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         }
         Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => {
             Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(take(expr)) }
+        }
+        // DataFusion would refuse to negate ranks and lengths, which are unsigned until the analysis.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
+            if !matches!(**operand, Expr::Value(_) | Expr::Interval(_)) =>
+        {
+            **operand = call(spark::NAMED_CAST, vec![take(operand)]);
+            return Ok(());
         }
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => {
             call("bitwise_not", vec![take(expr)])

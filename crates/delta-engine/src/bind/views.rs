@@ -3,10 +3,12 @@
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use delta_log::same_name;
 
+use super::output_names::Naming;
 use super::{Binder, BoundQuery};
 use crate::error::{Error, Result};
-use crate::syntax::{self, QueryText, Statement};
+use crate::syntax::{self, QueryText, Quotes, Statement};
 use crate::warehouse::View;
+use crate::{settings, spark};
 
 const DEEPEST_VIEWS: usize = 32;
 
@@ -25,11 +27,16 @@ struct Enclosing {
     name: String,
     default_schema: String,
     is_temporary: bool,
+    naming: Naming,
 }
 
 impl Expansion {
     pub(super) fn default_schema(&self) -> Option<&str> {
         self.enclosing.last().map(|view| view.default_schema.as_str())
+    }
+
+    pub(super) fn naming(&self) -> Naming {
+        self.enclosing.last().map_or(Naming::Spark, |view| view.naming)
     }
 
     /// A stored view outlives the session, so it cannot see the session's views.
@@ -38,14 +45,42 @@ impl Expansion {
     }
 }
 
+fn parse(text: &str, quotes: Quotes) -> Result<QueryText> {
+    match syntax::parse_with(text, quotes)?.statement {
+        Statement::Query(query) => Ok(query),
+        _ => Err(Error::invalid("its text is not a query")),
+    }
+}
+
 impl Binder<'_> {
+    /// Binds a new view's `query`, and the `text` that is stored for it. Returns its columns' names.
+    pub(crate) async fn check_view(
+        &mut self,
+        schema: Option<&str>,
+        name: &str,
+        query: QueryText,
+        text: &str,
+    ) -> Result<Vec<String>> {
+        let (session, mut names) = (self.session, Vec::new());
+        // Only the first still has its double quotes, and the second names the expressions for good.
+        for query in [query, parse(text, Quotes::StoredNames)?] {
+            self.views = Expansion::default();
+            let bound =
+                self.view_query(schema, name, &session.schema, query, Naming::Spark).await?;
+            spark::analyze(bound.plan, session.time_zone())?;
+            names = bound.names;
+        }
+        Ok(names)
+    }
+
     /// Binds the query of a view, which is temporary if it has no `schema`.
-    pub(crate) async fn view_query(
+    async fn view_query(
         &mut self,
         schema: Option<&str>,
         name: &str,
         default_schema: &str,
         query: QueryText,
+        naming: Naming,
     ) -> Result<BoundQuery> {
         let name = schema
             .map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"))
@@ -68,6 +103,7 @@ impl Binder<'_> {
             name,
             default_schema: default_schema.to_owned(),
             is_temporary: schema.is_none(),
+            naming,
         });
         let bound = self.untyped_query(query, false).await;
         self.views.enclosing.pop();
@@ -84,13 +120,18 @@ impl Binder<'_> {
         let plan = async {
             self.inputs.add_text(&view.query);
             view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
-            let Statement::Query(query) = syntax::parse(&view.query)? else {
-                return Err(Error::invalid("its text is not a query"));
+            // A pipeline's view is as its file has it, with whatever columns its query has now.
+            let is_of_pipeline = view.columns.is_empty();
+            let quotes = if is_of_pipeline {
+                settings::double_quotes(self.session)
+            } else {
+                Quotes::StoredNames
             };
+            let query = parse(&view.query, quotes)?;
+            let naming = if view.has_spark_names { Naming::Spark } else { Naming::Format1 };
             let BoundQuery { plan, names } =
-                self.view_query(schema, name, &view.default_schema, query).await?;
-            // A pipeline's view has whatever columns its query has now.
-            if view.columns.is_empty() {
+                self.view_query(schema, name, &view.default_schema, query, naming).await?;
+            if is_of_pipeline {
                 return Ok(plan);
             }
             let mut available: Vec<_> = names.iter().zip(plan.schema().columns()).collect();

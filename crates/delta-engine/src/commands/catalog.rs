@@ -6,7 +6,6 @@ use crate::bind::{Binder, Resolved};
 use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::session::Session;
-use crate::spark;
 use crate::syntax::{CatalogChange, CreateView, IfExists, TableName};
 use crate::warehouse::{DEFAULT_SCHEMA, Entry, Object, View, ViewColumn};
 
@@ -158,13 +157,13 @@ async fn create_view(session: &mut Session, create: CreateView) -> Result<String
     }
 
     let own_schema = schema.as_ref().map(|schema| schema.name.as_str());
-    let bound = Binder::new(session).view_query(own_schema, name, &session.schema, query).await?;
-    spark::analyze(bound.plan, session.time_zone())?;
+    let names = Binder::new(session).check_view(own_schema, name, query, &text).await?;
     let view = View {
         query: text,
         default_schema: session.schema.clone(),
-        columns: view_columns(columns, bound.names)?,
+        columns: view_columns(columns, names)?,
         comment,
+        has_spark_names: true,
     };
     match schema {
         None => drop(session.temporary_views.insert(name.to_lowercase(), view)),

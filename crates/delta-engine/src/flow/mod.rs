@@ -146,6 +146,7 @@ impl<'a> Flow<'a> {
                 default_schema: session.schema.clone(),
                 columns: Vec::new(),
                 comment: None,
+                has_spark_names: true,
             };
             session.temporary_views.insert(name.to_lowercase(), view);
         }
@@ -158,7 +159,7 @@ impl<'a> Flow<'a> {
         if let Some(existing) = state.existing.as_ref().filter(|_| !is_from_scratch) {
             (state.loads, state.columns) =
                 (existing.loads(&state.name).await?, existing.schema().fields().to_vec());
-        } else if let Statement::Write(Write::Create(create)) = syntax::parse(&definition)? {
+        } else if let Statement::Write(Write::Create(create)) = binder.session.parse(&definition)? {
             state.columns = create.columns;
         }
         binder.inputs.add_text(&definition);

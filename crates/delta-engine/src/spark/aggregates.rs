@@ -2,21 +2,37 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{Column, DFSchema};
+use arrow::array::{ListArray, new_empty_array};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::regr::regr_sxx_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Window,
-    WindowFunctionDefinition,
+    WindowFunctionDefinition, lit, when,
 };
+use delta_exec::functions::aggregate::{corrected, extremes_by};
 
 use super::arithmetic::plain_nan;
 use super::casts::cast_to;
 use super::kernel::Kernel;
 use super::sliding_sum;
+
+/// Adds the aggregates that Spark has and DataFusion lacks.
+pub(super) fn register(state: &mut SessionState) -> Result<()> {
+    let of_spark = datafusion_spark::all_default_aggregate_functions().into_iter().map(corrected);
+    for function in of_spark.chain(extremes_by()) {
+        if !state.aggregate_functions().contains_key(function.name()) {
+            state.register_udaf(function)?;
+        }
+    }
+    Ok(())
+}
 
 /// How the value of an aggregate is made from those of its parts.
 enum Finish {
@@ -24,6 +40,10 @@ enum Finish {
     Cast(DataType),
     PlainNan,
     FromOrderKey(DataType),
+    /// An empty array of this element in the place of NULL.
+    OrEmpty(FieldRef),
+    /// `regr_r2`, or 1 if only its first argument is constant.
+    Fit,
     /// The sum over the count, rounded to this precision and scale.
     Mean(u8, i8),
 }
@@ -84,6 +104,23 @@ pub(super) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
             Finish::Keep => values.next().unwrap_or_default(),
             Finish::Cast(to) => cast_to(values.next().unwrap_or_default(), to, below.schema())?,
             Finish::PlainNan => plain_nan(values.next().unwrap_or_default()),
+            Finish::Fit => {
+                let fit = values.next().unwrap_or_default();
+                let has_spread = values.next().unwrap_or_default().gt(lit(0.0_f64));
+                when(fit.clone().is_null().and(has_spread), lit(1.0_f64)).otherwise(fit)?
+            }
+            Finish::OrEmpty(element) => {
+                let (list, none) =
+                    (values.next().unwrap_or_default(), new_empty_array(element.data_type()));
+                let empty = ListArray::try_new(
+                    Arc::clone(element),
+                    OffsetBuffer::new_zeroed(1),
+                    none,
+                    None,
+                )?;
+                when(list.clone().is_null(), lit(ScalarValue::List(Arc::new(empty))))
+                    .otherwise(list)?
+            }
             Finish::FromOrderKey(to) => {
                 cast_to(Kernel::FromOrderKey.call(values.collect::<Vec<_>>()), to, below.schema())?
             }
@@ -131,6 +168,11 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
                 Finish::FromOrderKey(float),
             )
         }
+        ("regr_r2", ..) => {
+            let spread = with_other_function(function.clone(), corrected(regr_sxx_udaf()));
+            (vec![function, spread], Finish::Fit)
+        }
+        ("array_agg", _, DataType::List(element)) => (vec![function], Finish::OrEmpty(element)),
         ("row_number" | "rank" | "dense_rank" | "ntile", ..) => {
             (vec![function], Finish::Cast(DataType::Int32))
         }
@@ -156,14 +198,20 @@ fn widened(decimal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     }
 }
 
-/// The same DISTINCT, FILTER and OVER around another function.
+/// The same DISTINCT, FILTER and OVER around another function and argument.
 fn with_function(mut call: Expr, function: Arc<AggregateUDF>, argument: Expr) -> Expr {
     match &mut call {
-        Expr::AggregateFunction(call) => (call.func, call.params.args) = (function, vec![argument]),
-        Expr::WindowFunction(call) => {
-            (call.fun, call.params.args) =
-                (WindowFunctionDefinition::AggregateUDF(function), vec![argument])
-        }
+        Expr::AggregateFunction(call) => call.params.args = vec![argument],
+        Expr::WindowFunction(call) => call.params.args = vec![argument],
+        _ => {}
+    }
+    with_other_function(call, function)
+}
+
+fn with_other_function(mut call: Expr, function: Arc<AggregateUDF>) -> Expr {
+    match &mut call {
+        Expr::AggregateFunction(call) => call.func = function,
+        Expr::WindowFunction(call) => call.fun = WindowFunctionDefinition::AggregateUDF(function),
         _ => {}
     }
     call

@@ -268,6 +268,9 @@ impl Analysis<'_> {
                         Arc::new(with_types(subquery.subquery.as_ref().clone(), &[Some(common)])?);
                 }
             }
+            Expr::WindowFunction(call) => {
+                delta_exec::analyzer::make_window_keys_comparable(&mut call.params, schema, true)?
+            }
             // DataFusion answers a count from statistics only if it has exactly this argument.
             Expr::AggregateFunction(call)
                 if call.func.name() == "count" && call.params.args == [lit(1_i32)] =>

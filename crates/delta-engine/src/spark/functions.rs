@@ -43,11 +43,7 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
             state.register_udf(for_numbers.unwrap_or_else(datafusion::functions::math::trunc))?;
         }
     }
-    for function in datafusion_spark::all_default_aggregate_functions() {
-        if !state.aggregate_functions().contains_key(function.name()) {
-            state.register_udaf(function)?;
-        }
-    }
+    super::aggregates::register(state)?;
     for kernel in [
         Kernel::WholeDivision,
         Kernel::SquareRoot,
@@ -122,7 +118,10 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types.first().filter(|_| self.name != STORED_CELL).cloned().unwrap_or(DataType::Null))
+        Ok(match types.first().filter(|_| self.name != STORED_CELL) {
+            Some(unsigned) if unsigned.is_unsigned_integer() => DataType::Int64,
+            other => other.cloned().unwrap_or(DataType::Null),
+        })
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {

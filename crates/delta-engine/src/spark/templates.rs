@@ -129,6 +129,7 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
     ("some", 1, "bool_or($1)"),
     ("array_agg", 1, "array_agg($1) FILTER (WHERE $1 IS NOT NULL)"),
     ("string_agg", 1, "string_agg($1, '')"),
+    ("listagg", 1, "string_agg($1, '')"),
     ("listagg", 2, "string_agg($1, $2)"),
     ("median", 1, "median(CAST($1 AS DOUBLE))"),
     ("percentile", 2, "percentile_cont(CAST($1 AS DOUBLE), $2)"),

@@ -59,7 +59,7 @@ pub(super) fn parse_view(
         columns,
         comment,
         query,
-        text: text.to_owned(),
+        text,
     })))
 }
 

@@ -123,7 +123,7 @@ pub(super) fn parse(
 
 fn predicate(parser: &mut Parser, source: &Source) -> Result<Predicate> {
     let (expr, text) = source.with_text(parser, |parser| Ok(parser.parse_expr()?))?;
-    Ok(Predicate { expr, text: text.to_owned() })
+    Ok(Predicate { expr, text })
 }
 
 fn filter(parser: &mut Parser, source: &Source) -> Result<Option<Predicate>> {

@@ -12,7 +12,7 @@ use super::words::{
     accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, path,
     property, starts_query, table_name, text,
 };
-use super::{QueryText, Statement, TableName};
+use super::{QueryText, Statement, TableName, check_text};
 use crate::error::{Error, Result};
 
 /// The precedence of `IS NULL` and `NOT NULL` in sqlparser.
@@ -141,6 +141,9 @@ pub(super) fn parse(
             "a clone takes its definition from its source. It can have only TBLPROPERTIES and a LOCATION",
         ));
     }
+    for text in source.unchecked_texts.take() {
+        check_text(&text, create.columns.iter().map(Field::name))?;
+    }
     Ok(create)
 }
 
@@ -204,14 +207,10 @@ pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Resu
     }
 }
 
-/// Parses what follows `DEFAULT`. Only a constant can stand there, so double quotes make text.
+/// Parses what follows `DEFAULT`.
 pub(super) fn default_value(parser: &mut Parser, source: &Source) -> Result<String> {
-    if matches!(&parser.peek_token_ref().token, Token::Word(word) if word.quote_style == Some('"'))
-    {
-        return Ok(super::quote_text(&text(parser)?));
-    }
     // A following NOT NULL belongs to the column.
-    source.stored(parser, |parser| Ok(parser.parse_subexpr(ABOVE_IS)?))
+    source.constant(parser, |parser| Ok(parser.parse_subexpr(ABOVE_IS)?))
 }
 
 /// Parses `{ALWAYS | BY DEFAULT} AS IDENTITY [([START WITH a] [INCREMENT BY b])]`.

@@ -1,14 +1,16 @@
-//! Spark SQL, with `"x"` as an identifier and a few conveniences that DataFusion users expect.
+//! Spark SQL, with a few conveniences that DataFusion users expect.
 
 use std::any::TypeId;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, Value};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
-use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
+use super::quotes::{Quotes, text_at};
 use super::tokens::is_word;
 
 /// Ordinary statements start an expression less than once for each token.
@@ -18,12 +20,64 @@ const ATTEMPTS_PER_TOKEN: usize = 100;
 pub(super) struct DeltaDialect {
     /// sqlparser backtracks, and around a mistake it tries twice as much at each level of brackets.
     attempts_left: Cell<usize>,
+    pub quotes: Quotes,
+    /// Where the tokens start that have been read as text.
+    texts: RefCell<HashSet<Location>>,
 }
 
 impl DeltaDialect {
-    pub(super) fn for_tokens(count: usize) -> Self {
-        Self { attempts_left: Cell::new(count.saturating_mul(ATTEMPTS_PER_TOKEN)) }
+    pub(super) fn new(quotes: Quotes, token_count: usize) -> Self {
+        let attempts_left = Cell::new(token_count.saturating_mul(ATTEMPTS_PER_TOKEN));
+        Self { attempts_left, quotes, texts: RefCell::default() }
     }
+
+    /// Whether a word in double quotes has turned out to be text.
+    pub(super) fn has_read_as_text(&self, token: &TokenWithSpan) -> bool {
+        self.texts.borrow().contains(&token.span.start)
+    }
+
+    /// Parses adjacent literals as one text, if any of them is in double quotes.
+    fn parse_text(&self, parser: &mut Parser) -> Option<Expr> {
+        let first = parser.index();
+        let parts: Vec<_> = (first..).map_while(|index| text_at(parser, index)).collect();
+        let indexes = first..first + parts.len();
+        if !indexes.clone().any(|index| matches!(parser.token_at(index).token, Token::Word(_))) {
+            return None;
+        }
+        let value = if self.quotes == Quotes::CheckedText && parts.len() == 1 {
+            Value::DoubleQuotedString(parts.concat())
+        } else {
+            Value::SingleQuotedString(parts.concat())
+        };
+        self.texts.borrow_mut().extend(indexes.map(|_| parser.next_token().span.start));
+        Some(Expr::value(value))
+    }
+}
+
+/// Parses `[NOT] IN ((query), ..)`, whose first item sqlparser would take for all that is in brackets.
+fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<Expr>, ParserError> {
+    let negated = parser.peek_keyword(Keyword::NOT);
+    let token = |offset| &parser.token_at(parser.index() + usize::from(negated) + offset).token;
+    if !is_word(token(0), "IN") || *token(1) != Token::LParen || *token(2) != Token::LParen {
+        return Ok(None);
+    }
+    parser.maybe_parse(|parser| {
+        (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+        let list = parser.parse_comma_separated(Parser::parse_expr)?;
+        parser.expect_token(&Token::RParen)?;
+        let mut only = list.first().filter(|_| list.len() == 1);
+        while let Some(Expr::Nested(inner)) = only {
+            only = Some(inner);
+        }
+        // One query in double brackets still stands for all of its rows.
+        let expr = Box::new(left.clone());
+        Ok(match only {
+            Some(Expr::Subquery(rows)) => {
+                Expr::InSubquery { expr, subquery: rows.clone(), negated }
+            }
+            _ => Expr::InList { expr, list, negated },
+        })
+    })
 }
 
 macro_rules! supported {
@@ -44,10 +98,43 @@ impl Dialect for DeltaDialect {
         character.is_alphanumeric() || character == '_'
     }
 
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        character == '`' || (character == '"' && self.quotes == Quotes::StoredNames)
+    }
+
+    /// sqlparser also asks this after a comma, to find the end of a select list with a trailing one.
+    /// It would end the list at a column named `view`, `offset` or `end`.
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        let next = &parser.peek_token_ref().token;
+        let starts_clause = match keyword {
+            _ if parser.get_previous_token().token != Token::Comma => true,
+            Keyword::GROUP
+            | Keyword::ORDER
+            | Keyword::SORT
+            | Keyword::CLUSTER
+            | Keyword::DISTRIBUTE => is_word(next, "BY"),
+            Keyword::LIMIT | Keyword::OFFSET => matches!(next, Token::Number(..)),
+            Keyword::ANALYZE
+            | Keyword::END
+            | Keyword::EXCLUDE
+            | Keyword::EXPLAIN
+            | Keyword::RETURNING
+            | Keyword::VALUES
+            | Keyword::VIEW => false,
+            _ => true,
+        };
+        !(starts_clause && RESERVED_FOR_COLUMN_ALIAS.contains(keyword))
+    }
+
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left.update(|left| left.saturating_sub(1));
         if self.attempts_left.get() == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        if self.quotes.are_text()
+            && let Some(text) = self.parse_text(parser)
+        {
+            return Some(Ok(text));
         }
         // sqlparser would take a column of this name for a call.
         is_word(&parser.peek_token_ref().token, "USER")
@@ -98,7 +185,7 @@ impl Dialect for DeltaDialect {
                 right,
             }
         } else {
-            return None;
+            return parse_list_of_subqueries(parser, left).transpose();
         };
         Some(
             parser

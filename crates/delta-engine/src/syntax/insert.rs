@@ -4,8 +4,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::source::Source;
-use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name, text};
-use super::{QueryText, TableName, quote_text};
+use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name};
+use super::{QueryText, TableName};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -34,12 +34,8 @@ pub(crate) enum InsertColumns {
     ByName,
 }
 
-/// Only a constant can stand here, so double quotes make text.
 fn constant(parser: &mut Parser, source: &Source) -> Result<String> {
-    match &parser.peek_token_ref().token {
-        Token::Word(word) if word.quote_style == Some('"') => Ok(quote_text(&text(parser)?)),
-        _ => source.stored_expr(parser),
-    }
+    source.constant(parser, |parser| Ok(parser.parse_expr()?))
 }
 
 /// Parses what follows `INSERT`.

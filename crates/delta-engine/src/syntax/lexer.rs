@@ -24,7 +24,7 @@ pub enum PieceKind {
     Comment,
     /// `'..'`
     Text,
-    /// `` `..` `` or `".."`
+    /// `` `..` ``, or `".."`, which may also be text
     QuotedName,
     /// A word of SQL or the name of a type.
     Keyword,
@@ -103,13 +103,13 @@ pub(super) fn piece_at(text: &str, from: usize) -> Option<Piece<'_>> {
     let (start, first) = (text.len() - rest.len(), rest.chars().next()?);
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
     let until = |is_end: &dyn Fn(char) -> bool| Some(rest.find(is_end).unwrap_or(rest.len()));
+    let has_escapes = || !is_raw(&text.as_bytes()[..start]);
     let (kind, length) = match rest.as_bytes() {
         [b'-', b'-', ..] => (PieceKind::Comment, until(&|next| next == '\n')),
         [b'/', b'*', ..] => (PieceKind::Comment, comment_length(rest.as_bytes())),
-        [b'\'', ..] => {
-            (PieceKind::Text, quoted_length(rest.as_bytes(), !is_raw(&text.as_bytes()[..start])))
-        }
-        [b'"' | b'`', ..] => (PieceKind::QuotedName, quoted_length(rest.as_bytes(), false)),
+        [b'\'', ..] => (PieceKind::Text, quoted_length(rest.as_bytes(), has_escapes())),
+        [b'"', ..] => (PieceKind::QuotedName, quoted_length(rest.as_bytes(), has_escapes())),
+        [b'`', ..] => (PieceKind::QuotedName, quoted_length(rest.as_bytes(), false)),
         [b'0'..=b'9', ..] => (PieceKind::Number, until(&|next| !is_word(next) && next != '.')),
         _ if is_word(first) => (PieceKind::Name, until(&|next| !is_word(next))),
         _ => (PieceKind::Symbol, Some(first.len_utf8())),

@@ -14,6 +14,7 @@ mod inspection;
 mod lexer;
 mod loading;
 mod names;
+mod quotes;
 mod script;
 mod source;
 mod statement;
@@ -37,9 +38,12 @@ pub(crate) use lexer::{code, keywords};
 pub(crate) use loading::{COPIED_FILES, Convert, CopyInto, CopyTo};
 pub(crate) use names::{FileFormat, TableName};
 pub use names::{quote_name, quote_text};
+pub(crate) use quotes::{Quotes, check_text};
 pub use script::{Script, ScriptStatement};
 pub(crate) use source::offset;
-pub(crate) use statement::{parse, parse_expr, parse_query, parse_stored_expr, parse_table_name};
+pub(crate) use statement::{
+    Parsed, parse, parse_expr, parse_query, parse_stored_expr, parse_table_name, parse_with,
+};
 pub(crate) use tokens::EMBEDDED_QUOTE;
 pub(crate) use types::{parse_columns, parse_type};
 pub(crate) use upkeep::{Rewrite, Upkeep};

@@ -1,13 +1,15 @@
 //! Parses the head of each statement.
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, With};
+use std::cell::RefCell;
 
+use datafusion::sql::sqlparser::ast::{Expr, Query, With};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::DeltaDialect;
+use super::quotes::Quotes;
 use super::source::Source;
-use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, Quotes, is_word, tokenize};
+use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, is_word, tokenize};
 use super::words::{
     accept, accept_all, accept_any, dotted_name, modifier, starts_query, table_name, text,
     unsupported_next, value,
@@ -54,8 +56,23 @@ const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
 /// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
 const LACKING: [&str; 3] = ["ANALYZE", "BEGIN", "COMMIT"];
 
+/// A statement of the user's.
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    /// What stood in double quotes in its stored conditions, and must not spell a column of its table.
+    pub unchecked_texts: Vec<String>,
+}
+
+pub(crate) fn parse_with(sql: &str, quotes: Quotes) -> Result<Parsed> {
+    match set_without_quotes(sql) {
+        Some(statement) => Ok(Parsed { statement, unchecked_texts: Vec::new() }),
+        None => parse_tokens(sql, tokenize(sql, quotes)?, quotes),
+    }
+}
+
+/// Parses a statement whose meaning no setting changes, such as the query of a stored view.
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    set_without_quotes(sql).map_or_else(|| parse_tokens(sql, tokenize(sql, Quotes::Names)?), Ok)
+    Ok(parse_with(sql, Quotes::StoredNames)?.statement)
 }
 
 pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
@@ -68,7 +85,7 @@ pub(crate) fn parse_expr(sql: &str) -> Result<Expr> {
 
 /// Parses an expression from a table's log, which is Spark SQL: `"x"` is text there.
 pub(crate) fn parse_stored_expr(sql: &str) -> Result<Expr> {
-    consume_all(tokenize(sql, Quotes::Text)?, |parser| Ok(parser.parse_expr()?))
+    consume_all(tokenize(sql, Quotes::Text)?, Quotes::Text, |parser, _| Ok(parser.parse_expr()?))
 }
 
 /// Reads the argument of a table function, which is a table's name or else a path.
@@ -78,19 +95,21 @@ pub(crate) fn parse_table_name(text: &str) -> TableName {
 }
 
 pub(super) fn parse_all<T>(sql: &str, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
-    consume_all(tokenize(sql, Quotes::Names)?, parse)
+    let quotes = Quotes::StoredNames;
+    consume_all(tokenize(sql, quotes)?, quotes, |parser, _| parse(parser))
 }
 
 fn consume_all<T>(
     tokens: Vec<TokenWithSpan>,
-    parse: impl FnOnce(&mut Parser) -> Result<T>,
+    quotes: Quotes,
+    parse: impl FnOnce(&mut Parser, &DeltaDialect) -> Result<T>,
 ) -> Result<T> {
-    let dialect = DeltaDialect::for_tokens(tokens.len());
+    let dialect = DeltaDialect::new(quotes, tokens.len());
     // The parser counts a subquery several times.
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(4 * DEEPEST_BRACKETS)
         .with_tokens_with_locations(tokens);
-    let parsed = parse(&mut parser)?;
+    let parsed = parse(&mut parser, &dialect)?;
     while parser.consume_token(&Token::SemiColon) {}
     match parser.peek_token() {
         TokenWithSpan { token: Token::EOF, .. } => Ok(parsed),
@@ -98,13 +117,21 @@ fn consume_all<T>(
     }
 }
 
-fn parse_tokens(sql: &str, mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
-    let embedded = extract_embedded(sql, &mut tokens)?;
-    consume_all(tokens, |parser| statement(parser, &Source { sql, embedded }))
+fn parse_tokens(sql: &str, mut tokens: Vec<TokenWithSpan>, quotes: Quotes) -> Result<Parsed> {
+    let embedded = extract_embedded(sql, &mut tokens, quotes)?;
+    let unchecked_texts = &RefCell::default();
+    let statement = consume_all(tokens, quotes, |parser, dialect| {
+        statement(parser, &Source { sql, embedded, dialect, unchecked_texts })
+    })?;
+    Ok(Parsed { statement, unchecked_texts: unchecked_texts.take() })
 }
 
 /// Replaces each `(DESCRIBE ..)`, `(SHOW ..)` and `(EXPLAIN ..)` that stands as a table by a name.
-fn extract_embedded(sql: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<Statement>> {
+fn extract_embedded(
+    sql: &str,
+    tokens: &mut Vec<TokenWithSpan>,
+    quotes: Quotes,
+) -> Result<Vec<Statement>> {
     let mut embedded = Vec::new();
     let mut at = 1;
     while let Some([before, open, head, next]) = tokens.get(at - 1..at + 3) {
@@ -127,7 +154,7 @@ fn extract_embedded(sql: &str, tokens: &mut Vec<TokenWithSpan>) -> Result<Vec<St
             tokens[at].token = Token::make_word(&embedded.len().to_string(), Some(EMBEDDED_QUOTE));
             tokens[at].span.end = tokens[at + length].span.end;
             let inner = tokens.drain(at + 1..=at + length).take(length - 1).collect();
-            embedded.push(parse_tokens(sql, inner)?);
+            embedded.push(parse_tokens(sql, inner, quotes)?.statement);
         }
         at += 1;
     }

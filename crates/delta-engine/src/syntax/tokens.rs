@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Wor
 
 use super::dialect::DeltaDialect;
 use super::from_first::add_select_lists;
+use super::quotes::{self, Quotes};
 use crate::error::{Error, Result};
 
 /// Marks the name of an embedded statement. No user can type an identifier with this quote.
@@ -16,16 +17,9 @@ pub(super) const DEEPEST_BRACKETS: usize = 64;
 const MOST_OPERATORS: usize = 1_000;
 const MOST_JOINS: usize = 500;
 
-/// What stands between double quotes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Quotes {
-    Names,
-    Text,
-}
-
 pub(super) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> {
     // Escapes are resolved below: sqlparser's rules are not Spark's.
-    let tokens = Tokenizer::new(&DeltaDialect::for_tokens(0), sql)
+    let tokens = Tokenizer::new(&DeltaDialect::new(quotes, 0), sql)
         .with_unescape(false)
         .tokenize_with_location()
         .map_err(Error::syntax)?;
@@ -33,8 +27,8 @@ pub(super) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> 
     let mut rest = tokens.as_slice();
     while let Some(first) = rest.first() {
         let (replacement, used) = match &first.token {
-            Token::Word(Word { value, quote_style: Some('"'), .. }) if quotes == Quotes::Text => {
-                (vec![Token::SingleQuotedString(unescape(value, '"'))], 1)
+            Token::DoubleQuotedString(raw) => {
+                (vec![quotes::token(raw, plain.last(), rest.get(1), quotes)], 1)
             }
             _ => respell(rest)?,
         };
@@ -62,9 +56,10 @@ fn respell(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
         (Token::SingleQuotedString(text), _) => {
             (vec![Token::SingleQuotedString(unescape(text, '\''))], 1)
         }
-        (Token::SingleQuotedRawStringLiteral(text), _) => {
-            (vec![Token::SingleQuotedString(text.clone())], 1)
-        }
+        (
+            Token::SingleQuotedRawStringLiteral(text) | Token::DoubleQuotedRawStringLiteral(text),
+            _,
+        ) => (vec![Token::SingleQuotedString(text.clone())], 1),
         (Token::Word(Word { value, quote_style: Some(quote), .. }), _) => (
             vec![Token::make_word(
                 &value.replace(&format!("{quote}{quote}"), &quote.to_string()),
@@ -72,6 +67,12 @@ fn respell(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
             )],
             1,
         ),
+        // sqlparser would take `SELECT top` for the start of `SELECT TOP 5`.
+        (Token::Word(word), _)
+            if word.keyword == Keyword::TOP && !starts_with_number(&tokens[1..]) =>
+        {
+            (vec![Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })], 1)
+        }
         (Token::Number(digits, false), Some("BD")) => {
             (vec![Token::Number(digits.clone(), false)], 2)
         }
@@ -105,6 +106,11 @@ fn respell(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
         }
         (token, _) => (vec![token.clone()], 1),
     })
+}
+
+fn starts_with_number(tokens: &[TokenWithSpan]) -> bool {
+    let first = tokens.iter().find(|next| !matches!(next.token, Token::Whitespace(_)));
+    first.is_some_and(|first| matches!(first.token, Token::Number(..)))
 }
 
 fn typed(digits: &str, data_type: &str) -> Vec<Token> {

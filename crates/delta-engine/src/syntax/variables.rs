@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Word};
 
 use super::dialect::DeltaDialect;
 use super::quote_text;
+use super::quotes::Quotes;
 use super::source::offset;
 use super::tokens::is_word;
 
@@ -75,7 +76,7 @@ fn is_arithmetic(token: &Token) -> bool {
 pub(crate) fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound {
     // The parser's own tokenizer, so that the two cannot disagree on what is inside of quotes.
     let tokens = (!variables.is_empty()).then(|| {
-        Tokenizer::new(&DeltaDialect::for_tokens(0), sql)
+        Tokenizer::new(&DeltaDialect::new(Quotes::Text, 0), sql)
             .with_unescape(false)
             .tokenize_with_location()
     });
@@ -105,6 +106,7 @@ pub(crate) fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) ->
                 before.token,
                 Token::Word(_)
                     | Token::SingleQuotedString(_)
+                    | Token::DoubleQuotedString(_)
                     | Token::Number(..)
                     | Token::RParen
                     | Token::RBracket

@@ -36,6 +36,9 @@ pub(crate) struct View {
     /// Fixed at creation, so that `*` does not grow with its tables.
     pub columns: Vec<ViewColumn>,
     pub comment: Option<String>,
+    /// Whether its query names and finds columns as Spark does. Format 1 had rules of its own.
+    #[serde(default)]
+    pub has_spark_names: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -95,7 +98,10 @@ impl EntryFile {
 }
 
 fn encode(entry: &Entry) -> Result<String> {
-    let version = if *entry == Entry::Dropped { 2 } else { 1 };
+    let version = match entry {
+        Entry::Dropped | Entry::View(View { has_spark_names: true, .. }) => 2,
+        _ => 1,
+    };
     let record = Record { version, entry: entry.clone() };
     serde_json::to_string_pretty(&record).map(|json| json + "\n").map_err(Error::invalid)
 }

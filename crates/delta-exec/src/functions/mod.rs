@@ -1,5 +1,8 @@
 //! Replacements for functions that are wrong by DataFusion's own definition.
 
+pub mod aggregate;
+pub(crate) mod keys;
+
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 
@@ -8,6 +11,9 @@ use datafusion::execution::FunctionRegistry;
 /// # Errors
 ///
 /// Fails if the registry accepts no functions.
-pub fn register(_registry: &mut dyn FunctionRegistry) -> Result<()> {
-    Ok(())
+pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    for key in keys::Key::ALL {
+        registry.register_udf(key.function().into())?;
+    }
+    aggregate::register(registry)
 }

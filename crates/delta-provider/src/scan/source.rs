@@ -1,7 +1,7 @@
 //! The scan as DataFusion's optimizer sees it.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -279,6 +279,11 @@ impl DataSource for DeltaScan {
         projection: &ProjectionExprs,
     ) -> DataFusionResult<Option<Arc<dyn DataSource>>> {
         if projection.expr_iter().any(|expr| column_path(&expr, &self.output_schema).is_none()) {
+            return Ok(None);
+        }
+        // A sort above may rely on two copies of a column being equal, which only a projection tells.
+        let sources: HashSet<_> = projection.expr_iter().collect();
+        if sources.len() < projection.expr_iter().count() {
             return Ok(None);
         }
         let projection = self.projection.try_merge(projection)?;

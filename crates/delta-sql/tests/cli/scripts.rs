@@ -305,7 +305,7 @@ fn errors_point_at_the_fault_and_propose_a_remedy() {
         ("SELECT id, cty FROM orders", "cty", "Did you mean `city`?"),
         ("SELECT uper(city) FROM orders", "uper", "Did you mean `upper`?"),
         ("SELECT * FORM orders", "FORM", "Did you mean FROM?"),
-        ("FROM orders WHERE city = \"bob\"", "\"bob\"", "use single quotes: 'bob'"),
+        ("FROM orders WHERE id = \"city\"", "\"city\"", "false for text or true for names"),
         ("SELECT 'open", "'open", "never closed"),
     ] {
         let message = run_with_input(&folder, &["-c", sql], "").stderr;

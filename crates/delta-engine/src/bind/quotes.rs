@@ -1,0 +1,55 @@
+//! Refuses text in double quotes that could also be a column.
+
+use std::collections::HashMap;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::{Expr, Query, Value};
+use delta_log::Field;
+
+use super::Binder;
+use super::visible::for_each_expr;
+use crate::error::Result;
+use crate::spark::text_literal;
+use crate::syntax::{Statement, Write, check_text};
+
+/// Makes plain text of the rest.
+pub(super) fn settle(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -> Result<()> {
+    let is_quoted = |expr: &Expr| matches!(expr, Expr::Value(literal) if matches!(literal.value, Value::DoubleQuotedString(_)));
+    for_each_expr(query, tables, is_quoted, |expr, levels| {
+        if let Expr::Value(literal) = expr
+            && let Value::DoubleQuotedString(text) = &mut literal.value
+        {
+            let names = levels.iter().flat_map(|level| {
+                level.sources.iter().flat_map(|source| &source.columns).chain(&level.names)
+            });
+            check_text(text, names.map(String::as_str))?;
+            *expr = text_literal(std::mem::take(text));
+        }
+        Ok(())
+    })
+}
+
+impl Binder<'_> {
+    /// Checks the `texts` of a statement's constraints, generated columns and stored conditions
+    /// against the columns of its table.
+    pub(crate) async fn check_texts(
+        &mut self,
+        mut statement: &Statement,
+        texts: &[String],
+    ) -> Result<()> {
+        if texts.is_empty() {
+            return Ok(());
+        }
+        while let Statement::Explain { statement: inner, .. } = statement {
+            statement = inner;
+        }
+        let table = match statement {
+            Statement::Write(Write::Insert(insert)) => &insert.table,
+            Statement::Alter(table, _) | Statement::Upkeep(table, _) => table,
+            _ => return Ok(()),
+        };
+        let snapshot = self.snapshot(table).await?;
+        let columns = snapshot.schema().fields();
+        texts.iter().try_for_each(|text| check_text(text, columns.iter().map(Field::name)))
+    }
+}

@@ -1,0 +1,138 @@
+//! Lets a SELECT use a table's column beside a select item of the same name.
+//!
+//! DataFusion cannot have both in one schema, and needs both above the select list for `explode` and
+//! for some keys of ORDER BY. So the item has another name until its query has been planned.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{
+    Expr, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, Visit, VisitMut,
+    VisitorMut, visit_expressions,
+};
+use delta_log::same_name;
+
+use super::output_names::answers_to;
+use super::scopes::{Scopes, of_item};
+use super::substitute::{Named, substitute};
+use super::{Flow, finish, flow};
+use crate::error::{Error, Result};
+
+/// Ends the name of an item that has made way for a column.
+const RENAMED: &str = "\0~";
+
+pub(super) fn rename_items(
+    query: &mut Query,
+    tables: &HashMap<String, LogicalPlan>,
+    state: &SessionState,
+) -> Result<()> {
+    let mut renamer = Renamer { scopes: Scopes::new(tables), state };
+    finish(VisitMut::visit(query, &mut renamer))
+}
+
+/// Gives the items of a planned query their names back.
+pub(super) fn restore_items(plan: LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
+    if !plan.schema().fields().iter().any(|field| field.name().ends_with(RENAMED)) {
+        return Ok(plan);
+    }
+    let columns = plan.schema().columns().into_iter().map(|column| {
+        let (table, name) = (column.relation.clone(), column.name.clone());
+        match name.strip_suffix(RENAMED) {
+            Some(own) => logical::Expr::Column(column).alias_qualified(table, own),
+            None => logical::Expr::Column(column),
+        }
+    });
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
+}
+
+fn has_part(node: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
+    let stop_at =
+        |part: &Expr| if test(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    visit_expressions(node, stop_at).is_break()
+}
+
+/// Whether a key repeats an item's expression, and has been replaced by that item's name.
+fn is_an_item(key: &OrderByExpr) -> bool {
+    matches!(&key.expr, Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)))
+}
+
+struct Renamer<'a> {
+    scopes: Scopes,
+    state: &'a SessionState,
+}
+
+impl Renamer<'_> {
+    fn in_body(&self, body: &mut SetExpr, keys: &mut [OrderByExpr]) -> Result<()> {
+        match body {
+            SetExpr::Select(select) => self.in_select(select, keys),
+            SetExpr::SetOperation { left, right, .. } => {
+                self.in_body(left, keys).and_then(|()| self.in_body(right, &mut []))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn in_select(&self, select: &mut Select, keys: &mut [OrderByExpr]) -> Result<()> {
+        let explodes = has_part(
+            &select.projection,
+            |part| matches!(part, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("unnest")),
+        );
+        if !explodes && keys.is_empty() {
+            return Ok(());
+        }
+        let sources = self.scopes.sources(&select.from);
+        let names: Vec<_> = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
+        for item in &mut select.projection {
+            let SelectItem::ExprWithAlias { alias, .. } = item else { continue };
+            let name = alias.value.clone();
+            let is_bare =
+                |part: &Expr| matches!(part, Expr::Identifier(own) if same_name(&own.value, &name));
+            let is_qualified = |part: &Expr| matches!(part, Expr::CompoundIdentifier(path) if path.get(1).is_some_and(|own| same_name(&own.value, &name)));
+            let aggregates_it = |part: &Expr| {
+                matches!(part, Expr::Function(call) if call.over.is_none()
+                    && self.state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase())
+                    && has_part(part, is_bare))
+            };
+            let is_in_keys =
+                |test: &dyn Fn(&Expr) -> bool| keys.iter().any(|key| has_part(&key.expr, test));
+            // As in Spark, a name that two items have means the table's column.
+            let is_ambiguous =
+                keys.iter().any(|key| !is_an_item(key) && has_part(&key.expr, is_bare))
+                    && names.iter().filter(|other| answers_to(other, &name)).count() > 1;
+            let needs_column =
+                explodes || is_ambiguous || is_in_keys(&is_qualified) || is_in_keys(&aggregates_it);
+            let mut columns = sources.iter().flat_map(|source| &source.columns);
+            if needs_column && columns.any(|column| same_name(column, &name)) {
+                alias.value.push_str(RENAMED);
+                let renamed = [Named { name: name.clone(), expr: Expr::Identifier(alias.clone()) }];
+                for key in keys.iter_mut().filter(|key| !is_ambiguous || is_an_item(key)) {
+                    let in_calls = !has_part(&key.expr, aggregates_it);
+                    substitute(&mut key.expr, &renamed, in_calls);
+                }
+            } else if is_ambiguous {
+                return Err(Error::invalid(format!(
+                    "the column `{name}` in ORDER BY is ambiguous, since two items have that name. Rename one with AS"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl VisitorMut for Renamer<'_> {
+    type Break = Error;
+
+    /// Runs before the subqueries are visited, while their items still have their own names.
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        for definition in query.with.iter().flat_map(|with| &with.cte_tables) {
+            self.scopes.define(&definition.alias, &definition.query.body);
+        }
+        let keys = match query.order_by.as_mut().map(|order| &mut order.kind) {
+            Some(OrderByKind::Expressions(keys)) => keys.as_mut_slice(),
+            _ => &mut [],
+        };
+        flow(self.in_body(&mut query.body, keys))
+    }
+}

@@ -1,0 +1,161 @@
+//! Walks a query's expressions, and tells for each which names it can see.
+
+use std::collections::HashMap;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::{
+    Expr, GroupByExpr, OrderBy, Query, Select, SetExpr, TableFactor, TableWithJoins, VisitMut,
+    VisitorMut,
+};
+
+use super::scopes::{Scopes, Source, of_item};
+use super::{Flow, finish, flow};
+use crate::error::{Error, Result};
+
+/// The names that one SELECT or lambda brings into scope.
+#[derive(Default)]
+pub(super) struct Level {
+    pub sources: Vec<Source>,
+    /// A lambda's parameters, or the select list's names in the clauses that see them.
+    pub names: Vec<String>,
+    pub is_lambda: bool,
+    /// Set inside of a subquery in FROM, which cannot see the tables beside it.
+    is_hidden: bool,
+}
+
+/// The levels that an expression sees, innermost first.
+pub(super) type Levels<'a> = &'a [&'a Level];
+
+/// Calls `each` for every expression that is `wanted`, before its children.
+pub(super) fn for_each_expr(
+    query: &mut Query,
+    tables: &HashMap<String, LogicalPlan>,
+    wanted: fn(&Expr) -> bool,
+    each: impl FnMut(&mut Expr, Levels) -> Result<()>,
+) -> Result<()> {
+    finish(query.visit(&mut Walk {
+        scopes: Scopes::new(tables),
+        levels: Vec::new(),
+        orders: Vec::new(),
+        late_clauses: Vec::new(),
+        wanted,
+        each,
+    }))
+}
+
+struct Walk<F> {
+    scopes: Scopes,
+    /// Innermost last.
+    levels: Vec<Level>,
+    /// The clauses that see the select list are taken out, and visited after the others.
+    orders: Vec<Option<OrderBy>>,
+    late_clauses: Vec<(GroupByExpr, [Option<Expr>; 2])>,
+    wanted: fn(&Expr) -> bool,
+    each: F,
+}
+
+impl<F> Walk<F> {
+    /// Unlike `*`, a join's condition sees both sides of a semi join, and the tables in brackets.
+    fn sources(&self, table: &TableWithJoins) -> Vec<Source> {
+        let joined = table.joins.iter().map(|join| &join.relation);
+        let of_factor = |factor: &TableFactor| match factor {
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let mut sources = self.sources(table_with_joins);
+                sources.extend(alias.iter().flat_map(|_| self.scopes.of_factor(factor)));
+                sources
+            }
+            _ => self.scopes.of_factor(factor),
+        };
+        [&table.relation].into_iter().chain(joined).flat_map(of_factor).collect()
+    }
+
+    fn level_of(&self, select: &Select) -> Level {
+        let sources = select.from.iter().flat_map(|table| self.sources(table)).collect();
+        Level { sources, ..Level::default() }
+    }
+
+    fn hide_siblings(&mut self, factor: &TableFactor, is_hidden: bool) -> Flow {
+        if let (TableFactor::Derived { lateral: false, .. }, Some(level)) =
+            (factor, self.levels.last_mut())
+        {
+            level.is_hidden = is_hidden;
+        }
+        Flow::Continue(())
+    }
+}
+
+impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        self.scopes.enter(query);
+        self.orders.push(query.order_by.take());
+        Flow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+        query.order_by = self.orders.pop().flatten();
+        if query.order_by.is_some() {
+            let level = match &*query.body {
+                SetExpr::Select(select) => self.level_of(select),
+                _ => Level::default(),
+            };
+            self.levels.push(Level { names: self.scopes.of_body(&query.body), ..level });
+            query.order_by.visit(self)?;
+            self.levels.pop();
+        }
+        self.scopes.leave(query);
+        Flow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        self.levels.push(self.level_of(select));
+        let no_groups = GroupByExpr::Expressions(Vec::new(), Vec::new());
+        self.late_clauses.push((
+            std::mem::replace(&mut select.group_by, no_groups),
+            [select.having.take(), select.qualify.take()],
+        ));
+        Flow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+        if let Some((groups, [having, qualify])) = self.late_clauses.pop() {
+            (select.group_by, select.having, select.qualify) = (groups, having, qualify);
+        }
+        if let Some(level) = self.levels.last_mut() {
+            level.names = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
+        }
+        select.group_by.visit(self)?;
+        select.having.visit(self)?;
+        select.qualify.visit(self)?;
+        self.levels.pop();
+        Flow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+        self.hide_siblings(factor, true)
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+        self.hide_siblings(factor, false)
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        if let Expr::Lambda(lambda) = expr {
+            let names = lambda.params.iter().map(|own| own.name.value.clone()).collect();
+            self.levels.push(Level { names, is_lambda: true, ..Level::default() });
+        }
+        if !(self.wanted)(expr) {
+            return Flow::Continue(());
+        }
+        let levels: Vec<_> = self.levels.iter().rev().filter(|level| !level.is_hidden).collect();
+        flow((self.each)(expr, &levels))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        if matches!(expr, Expr::Lambda(_)) {
+            self.levels.pop();
+        }
+        Flow::Continue(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Spells out named windows. DataFusion ignores the name in `OVER (w ..)`, and knows `OVER w` only in
+//! the select list.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
+    VisitorMut, WindowSpec, WindowType,
+};
+use delta_log::same_name;
+
+use super::{Flow, finish, flow};
+use crate::error::{Error, Result};
+
+pub(super) fn spell_out(query: &mut Query) -> Result<()> {
+    finish(query.visit(&mut Windows(Vec::new())))
+}
+
+/// The WINDOW clauses of the enclosing queries and SELECTs, innermost last.
+struct Windows(Vec<Vec<NamedWindowDefinition>>);
+
+impl Windows {
+    /// `used` has the names whose definitions have led to this one.
+    fn named(&self, name: &Ident, used: &[&Ident]) -> Result<WindowSpec> {
+        let invalid = |problem| Error::invalid(format!("the window `{}` {problem}", name.value));
+        let is_it = |other: &Ident| same_name(&other.value, &name.value);
+        let clause = self.0.iter().rfind(|clause| clause.iter().any(|own| is_it(&own.0)));
+        let mut found = clause.into_iter().flatten().filter(|own| is_it(&own.0));
+        let definition =
+            found.next().ok_or_else(|| invalid("is not defined. Add WINDOW name AS (..)"))?;
+        if found.next().is_some() {
+            return Err(invalid("is defined twice"));
+        }
+        if used.iter().any(|other| is_it(other)) {
+            return Err(invalid("is defined in terms of itself"));
+        }
+        let used = [used, &[name]].concat();
+        match &definition.1 {
+            NamedWindowExpr::NamedWindow(other) => self.named(other, &used),
+            NamedWindowExpr::WindowSpec(window) => self.whole(window, &used),
+        }
+    }
+
+    /// A window with the clauses of the one that it refines.
+    fn whole(&self, window: &WindowSpec, used: &[&Ident]) -> Result<WindowSpec> {
+        let WindowSpec { window_name: Some(name), partition_by, order_by, window_frame } = window
+        else {
+            return Ok(window.clone());
+        };
+        let mut base = self.named(name, used)?;
+        let overrides = !partition_by.is_empty()
+            || (!order_by.is_empty() && !base.order_by.is_empty())
+            || (window_frame.is_some() && base.window_frame.is_some());
+        if overrides {
+            return Err(Error::invalid(format!(
+                "a window can only add to `{}` an ORDER BY or a frame that it lacks. Write the window in full",
+                name.value
+            )));
+        }
+        base.order_by.extend(order_by.iter().cloned());
+        base.window_frame = base.window_frame.or_else(|| window_frame.clone());
+        Ok(base)
+    }
+}
+
+impl VisitorMut for Windows {
+    type Break = Error;
+
+    /// The query's ORDER BY sees the windows of its SELECT.
+    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+        self.0.push(match query.body.as_mut() {
+            SetExpr::Select(select) => std::mem::take(&mut select.named_window),
+            _ => Vec::new(),
+        });
+        Flow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+        self.0.pop();
+        Flow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+        self.0.push(std::mem::take(&mut select.named_window));
+        Flow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, _: &mut Select) -> Flow {
+        self.0.pop();
+        Flow::Continue(())
+    }
+
+    /// Runs after the children, so that a window which uses its own name is not expanded forever.
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+        let Expr::Function(function) = expr else { return Flow::Continue(()) };
+        let whole = match &function.over {
+            Some(WindowType::NamedWindow(name)) => self.named(name, &[]),
+            Some(WindowType::WindowSpec(window)) if window.window_name.is_some() => {
+                self.whole(window, &[])
+            }
+            _ => return Flow::Continue(()),
+        };
+        flow(whole.map(|window| function.over = Some(WindowType::WindowSpec(window))))
+    }
+}

@@ -1,0 +1,98 @@
+//! Corrects the window frames that DataFusion gets wrong.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::WindowFunctionParams;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, Projection, Window, WindowFrame, WindowFrameBound,
+    WindowFrameUnits, ident, when,
+};
+
+use super::change_under_name;
+
+/// More rows than any partition has. Adding a row's number to it cannot overflow.
+const MAX_OFFSET: u64 = 1 << 62;
+
+/// A row whose key is NULL has all such rows in a frame that ends with `RANGE .. n PRECEDING`, but
+/// DataFusion does not wait for those of later batches. It does wait for a frame that ends with CURRENT
+/// ROW, which is the same for these rows. So that is computed too, and gives their results.
+pub(super) fn rewrite(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Window(mut window) = plan else { return Ok(Transformed::no(plan)) };
+    let width = window.input.schema().fields().len();
+    let mut output: Vec<_> = window.schema.columns().into_iter().map(Expr::Column).collect();
+    let mut of_null_keys = Vec::new();
+    for (function, column) in window.window_expr.iter_mut().zip(&mut output[width..]) {
+        change_under_name(function, |function| {
+            let Expr::WindowFunction(call) = function else { return Ok(()) };
+            limit_offsets(&mut call.params.window_frame);
+            let WindowFrame { units, start_bound, end_bound, .. } = &call.params.window_frame;
+            if let (WindowFrameUnits::Range, WindowFrameBound::Preceding(_), [key]) =
+                (units, end_bound, call.params.order_by.as_slice())
+                && key.expr.nullable(window.input.schema())?
+            {
+                let mut with_peers = call.clone();
+                with_peers.params.window_frame = WindowFrame::new_bounds(
+                    *units,
+                    start_bound.clone(),
+                    WindowFrameBound::CurrentRow,
+                );
+                let (table, own) = column.qualified_name();
+                let name = format!("{own} of NULL keys");
+                *column = when(key.expr.clone().is_null(), ident(&name))
+                    .otherwise(column.clone())?
+                    .alias_qualified(table, own);
+                of_null_keys.push(Expr::WindowFunction(with_peers).alias(name));
+            }
+            Ok(())
+        })?;
+    }
+    if of_null_keys.is_empty() {
+        return Ok(Transformed::yes(LogicalPlan::Window(window)));
+    }
+    let both = Window::try_new([window.window_expr, of_null_keys].concat(), window.input)?;
+    let chosen = Projection::try_new(output, Arc::new(LogicalPlan::Window(both)))?;
+    Ok(Transformed::yes(LogicalPlan::Projection(chosen)))
+}
+
+/// Makes a number of days of a bare offset from a date, which DataFusion would take for months. Until
+/// type coercion, the offsets of a RANGE frame are text.
+pub(super) fn check_offsets(window: &mut WindowFunctionParams, schema: &DFSchema) -> Result<()> {
+    let key = window.order_by.first().filter(|_| !window.window_frame.can_accept_multi_orderby());
+    let Some(Ok(key)) = key.map(|key| key.expr.get_type(schema)) else { return Ok(()) };
+    for bound in [&mut window.window_frame.start_bound, &mut window.window_frame.end_bound] {
+        let (WindowFrameBound::Preceding(ScalarValue::Utf8(Some(offset)))
+        | WindowFrameBound::Following(ScalarValue::Utf8(Some(offset)))) = bound
+        else {
+            continue;
+        };
+        let is_number = offset.parse::<f64>().is_ok();
+        match key {
+            DataType::Date32 | DataType::Date64 if is_number => offset.push_str(" days"),
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) if !is_number => {}
+            DataType::Null | DataType::Dictionary(..) => {}
+            _ if key.is_numeric() && is_number => {}
+            _ => {
+                return plan_err!(
+                    "a RANGE frame cannot add `{offset}` to its key. A number takes a number, a date days or an INTERVAL, and a timestamp an INTERVAL. To count rows, write ROWS"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn limit_offsets(frame: &mut WindowFrame) {
+    for bound in [&mut frame.start_bound, &mut frame.end_bound] {
+        if let WindowFrameBound::Following(ScalarValue::UInt64(Some(rows)))
+        | WindowFrameBound::Preceding(ScalarValue::UInt64(Some(rows))) = bound
+            && frame.units != WindowFrameUnits::Range
+        {
+            *rows = MAX_OFFSET.min(*rows);
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! DataFusion's aggregates, made to heed DISTINCT and to work over every window frame.
+
+mod correlation;
+mod distinct;
+mod extreme_by;
+mod percentile;
+mod sliding;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF,
+    Signature,
+};
+
+use correlation::{Correlations, Moments};
+use distinct::Distinct;
+pub use extreme_by::extremes_by;
+use percentile::{Percentile, Percentiles};
+use sliding::Sliding;
+
+/// These are right as they are, and the optimizer has rewrites for them.
+const KEPT: [&str; 8] =
+    ["avg", "count", "first_value", "grouping", "last_value", "max", "min", "sum"];
+
+/// These heed DISTINCT themselves, or it cannot change their result.
+const WITH_OWN_DISTINCT: [&str; 8] = [
+    "approx_distinct",
+    "array_agg",
+    "bit_and",
+    "bit_or",
+    "bool_and",
+    "bool_or",
+    "collect_set",
+    "string_agg",
+];
+
+/// Prefixes of those whose state is small, outlives being read, and merges in any order.
+const WITH_SMALL_STATE: [&str; 7] = ["bit_", "bool_", "corr", "covar_", "regr_", "stddev", "var"];
+
+/// These take a row out of a frame exactly. Others subtract it, which cannot undo a NaN or the digits
+/// that a large value has swallowed.
+const WITH_OWN_SLIDING: [&str; 4] = ["array_agg", "collect_list", "collect_set", "median"];
+
+pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    for function in all_default_aggregate_functions() {
+        if !KEPT.contains(&function.name()) {
+            registry.register_udaf(corrected(function))?;
+        }
+    }
+    Ok(())
+}
+
+/// The same function, which heeds DISTINCT and works over a frame whose start moves.
+pub fn corrected(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::from(Corrected(function)))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Corrected(Arc<AggregateUDF>);
+
+impl Corrected {
+    fn needs_distinct(&self, is_distinct: bool) -> bool {
+        is_distinct && !WITH_OWN_DISTINCT.contains(&self.name())
+    }
+
+    /// Whether the result lists the values in their order.
+    fn is_list(&self) -> bool {
+        matches!(self.name(), "array_agg" | "string_agg")
+    }
+}
+
+impl AggregateUDFImpl for Corrected {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.0.aliases()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        self.0.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.0.return_type(types)
+    }
+
+    fn return_field(&self, fields: &[FieldRef]) -> Result<FieldRef> {
+        self.0.return_field(fields)
+    }
+
+    fn is_nullable(&self) -> bool {
+        self.0.is_nullable()
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        match self.name() {
+            "approx_distinct" | "regr_count" => ScalarValue::new_zero(data_type),
+            _ => self.0.default_value(data_type),
+        }
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        match self.name() {
+            _ if self.needs_distinct(args.is_distinct) => Ok(Distinct::state_fields(args.name)),
+            "percentile_cont" => Ok(Percentile::state_fields(args.name)),
+            _ => self.0.state_fields(args),
+        }
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(match self.name() {
+            _ if self.needs_distinct(args.is_distinct) => {
+                let fields = args.expr_fields;
+                let inner = self.accumulator(AccumulatorArgs { is_distinct: false, ..args })?;
+                Box::new(Distinct::new(inner, fields)?)
+            }
+            "corr" => Box::new(Moments::default()),
+            "percentile_cont" => Box::new(Percentile::new(&args)?),
+            _ => self.0.accumulator(args)?,
+        })
+    }
+
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
+        let is_untyped = args.expr_fields.iter().any(|field| field.data_type().is_null());
+        !is_untyped
+            && !self.needs_distinct(args.is_distinct)
+            && self.0.groups_accumulator_supported(args)
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(match self.name() {
+            "corr" => Box::new(Correlations::default()),
+            "percentile_cont" => Box::new(Percentiles::new(&args)?),
+            _ => self.0.create_groups_accumulator(args)?,
+        })
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if WITH_OWN_SLIDING.contains(&self.name()) && !args.is_distinct {
+            return self.0.create_sliding_accumulator(args);
+        }
+        let has_small_state = !self.needs_distinct(args.is_distinct)
+            && WITH_SMALL_STATE.iter().any(|prefix| self.name().starts_with(prefix));
+        Ok(Box::new(Sliding::new(self.clone(), &args, has_small_state)))
+    }
+
+    /// The lists sort their values themselves if the input is in another order.
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        if self.is_list() {
+            AggregateOrderSensitivity::SoftRequirement
+        } else {
+            self.0.order_sensitivity()
+        }
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        is_ordered: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        let inner = self.0.as_ref().clone().with_beneficial_ordering(is_ordered)?;
+        Ok(Some(inner.map_or(self, |inner| Arc::new(Self(Arc::new(inner))))))
+    }
+
+    /// DataFusion runs a function backwards to share a sort. Over a window, or with DISTINCT, a list
+    /// would then come out backwards too.
+    fn reverse_expr(&self) -> ReversedUDAF {
+        if self.is_list() { ReversedUDAF::NotSupported } else { self.0.reverse_udf() }
+    }
+
+    fn supports_null_handling_clause(&self) -> bool {
+        self.0.supports_null_handling_clause()
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        self.0.supports_within_group_clause()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.0.documentation()
+    }
+}

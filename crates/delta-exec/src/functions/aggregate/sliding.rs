@@ -1,0 +1,161 @@
+//! Any aggregate over a window frame whose start moves, without taking a row out of a result.
+//!
+//! When rows leave, the result is computed again from those that stay, as in Spark. That takes time in
+//! proportion to the frame. So for a long frame and a small state, the state from each row to the frame's
+//! end is computed once, and later merged with that of the rows which have come since.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
+use arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::{ScalarValue, internal_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::{Accumulator, AggregateUDFImpl};
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::Corrected;
+
+/// Up to this many rows, computing the result again is faster than merging states.
+const MAX_RECOMPUTED_ROWS: usize = 256;
+
+/// What it takes to make another accumulator. A window's aggregate has no ORDER BY of its own.
+#[derive(Debug)]
+struct Call {
+    function: Corrected,
+    name: String,
+    schema: Schema,
+    arguments: Vec<Arc<dyn PhysicalExpr>>,
+    fields: Vec<FieldRef>,
+    result: FieldRef,
+    ignore_nulls: bool,
+    is_distinct: bool,
+}
+
+impl Call {
+    fn accumulator(&self) -> Result<Box<dyn Accumulator>> {
+        self.function.accumulator(AccumulatorArgs {
+            return_field: Arc::clone(&self.result),
+            schema: &self.schema,
+            ignore_nulls: self.ignore_nulls,
+            order_bys: &[],
+            is_reversed: false,
+            name: &self.name,
+            is_distinct: self.is_distinct,
+            exprs: &self.arguments,
+            expr_fields: &self.fields,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Sliding {
+    call: Call,
+    has_small_state: bool,
+    /// For each of the frame's older rows, the state from it to the last of them. The oldest is last.
+    older: Vec<Vec<ScalarValue>>,
+    /// The newer rows, in batches of arguments.
+    newer: Vec<Vec<ArrayRef>>,
+    /// Has seen exactly the newer rows, if it is there.
+    of_newer: Option<Box<dyn Accumulator>>,
+}
+
+fn slice(columns: &[ArrayRef], offset: usize, length: usize) -> Vec<ArrayRef> {
+    columns.iter().map(|column| column.slice(offset, length)).collect()
+}
+
+impl Sliding {
+    pub(super) fn new(function: Corrected, args: &AccumulatorArgs, has_small_state: bool) -> Self {
+        let call = Call {
+            function,
+            name: args.name.to_owned(),
+            schema: args.schema.clone(),
+            arguments: args.exprs.to_vec(),
+            fields: args.expr_fields.to_vec(),
+            result: Arc::clone(&args.return_field),
+            ignore_nulls: args.ignore_nulls,
+            is_distinct: args.is_distinct,
+        };
+        Self { call, has_small_state, older: Vec::new(), newer: Vec::new(), of_newer: None }
+    }
+
+    /// Takes the newer rows out, as one batch with its number of rows.
+    fn take_newer(&mut self) -> Result<(Vec<ArrayRef>, usize)> {
+        let batches = std::mem::take(&mut self.newer);
+        let columns = (0..batches.first().map_or(0, Vec::len)).map(|index| {
+            let parts: Vec<&dyn Array> =
+                batches.iter().map(|batch| batch[index].as_ref()).collect();
+            concat(&parts)
+        });
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let rows = columns.first().map_or(0, |column| column.len());
+        Ok((columns, rows))
+    }
+}
+
+impl Accumulator for Sliding {
+    fn update_batch(&mut self, entering: &[ArrayRef]) -> Result<()> {
+        self.newer.push(entering.to_vec());
+        self.of_newer.as_mut().map_or(Ok(()), |accumulator| accumulator.update_batch(entering))
+    }
+
+    fn retract_batch(&mut self, leaving: &[ArrayRef]) -> Result<()> {
+        let count = leaving.first().map_or(0, |column| column.len());
+        let from_older = count.min(self.older.len());
+        self.older.truncate(self.older.len() - from_older);
+        if count == from_older {
+            return Ok(());
+        }
+        self.of_newer = None;
+        let (columns, rows) = self.take_newer()?;
+        let first = rows.min(count - from_older);
+        if self.has_small_state && rows - first > MAX_RECOMPUTED_ROWS {
+            let mut accumulator = self.call.accumulator()?;
+            for row in (first..rows).rev() {
+                accumulator.update_batch(&slice(&columns, row, 1))?;
+                self.older.push(accumulator.state()?);
+            }
+        } else if first < rows {
+            self.newer.push(slice(&columns, first, rows - first));
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let of_newer = match &mut self.of_newer {
+            Some(accumulator) => accumulator,
+            none => {
+                let mut accumulator = self.call.accumulator()?;
+                self.newer.iter().try_for_each(|batch| accumulator.update_batch(batch))?;
+                none.insert(accumulator)
+            }
+        };
+        let Some(older) = self.older.last() else { return of_newer.evaluate() };
+        let states = older.iter().cloned().zip(of_newer.state()?);
+        let states = states.map(|(older, newer)| ScalarValue::iter_to_array([older, newer]));
+        let mut whole = self.call.accumulator()?;
+        whole.merge_batch(&states.collect::<Result<Vec<_>>>()?)?;
+        whole.evaluate()
+    }
+
+    fn size(&self) -> usize {
+        let newer = self.newer.iter().flatten().map(|column| column.get_array_memory_size());
+        size_of::<Self>()
+            + self.older.iter().map(ScalarValue::size_of_vec).sum::<usize>()
+            + newer.sum::<usize>()
+            + self.of_newer.as_ref().map_or(0, |accumulator| accumulator.size())
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a sliding frame has no partial result")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a sliding frame has no partial result")
+    }
+}
