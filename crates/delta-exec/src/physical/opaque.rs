@@ -23,6 +23,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::execution_plan::{CardinalityEffect, replace_children_if_necessary};
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -51,7 +52,7 @@ fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
         Some(_) => is_first_stage,
         None => node.is::<SortExec>() || (needs_order && !node.is::<OutputRequirementExec>()),
     };
-    let passes_rows_on = node.is::<ProjectionExec>() || node.is::<OutputRequirementExec>();
+    let passes_rows_on = node.is::<ProjectionExec>() || node.is::<OutputRequirementExec>() || node.is::<ScalarSubqueryExec>();
     let mut may_be_sorted = needs_order;
     let mut children = Vec::new();
     for child in node.children() {
