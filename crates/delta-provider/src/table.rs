@@ -34,6 +34,7 @@ const REMEMBERED_STATEMENTS: usize = 16;
 pub struct DeltaTable {
     snapshot: Snapshot,
     schema: SchemaRef,
+    time_zone: String,
     mode: Mode,
     reads: Option<ReadLog>,
     defaults: Arc<HashMap<String, Expr>>,
@@ -64,6 +65,7 @@ impl DeltaTable {
     pub fn from_snapshot(snapshot: Snapshot) -> Self {
         Self {
             schema: Arc::new(snapshot.schema().to_arrow("UTC")),
+            time_zone: "UTC".to_owned(),
             defaults: Arc::new(column_defaults(snapshot.schema())),
             snapshot,
             mode: Mode::Pinned,
@@ -80,11 +82,17 @@ impl DeltaTable {
     }
 
     /// Labels TIMESTAMP columns with a zone other than UTC. The instants stay the same, but
-    /// DataFusion displays them and derives dates in that zone.
+    /// DataFusion displays them and derives dates in that zone. A partition value without a zone is
+    /// read in it too.
     #[must_use]
     pub fn with_time_zone(mut self, zone: &str) -> Self {
         self.schema = Arc::new(self.snapshot.schema().to_arrow(zone));
+        zone.clone_into(&mut self.time_zone);
         self
+    }
+
+    pub(crate) fn time_zone(&self) -> &str {
+        &self.time_zone
     }
 
     /// If the table tracks rows: its version at opening, for reading only, with two more columns.

@@ -64,7 +64,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         .fold(operation, Operation::with_user_metadata);
     let committed = delta_iceberg::commit(&transaction, &operation, &changes).await?;
     if let Some(registration) = registration {
-        registration.complete().await?;
+        registration.complete(&binder.session.warehouse).await?;
     }
     let what = format!(
         "Cloned version {} of {table} as {}, sharing {}",

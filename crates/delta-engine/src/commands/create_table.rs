@@ -15,24 +15,26 @@ use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::settings;
 use crate::syntax::{CreateTable, IfExists, InsertColumns, TableName};
-use crate::warehouse::{Entry, Object, Schema};
+use crate::warehouse::{Entry, Object, Schema, Warehouse};
 
 /// A name that is to lead to a LOCATION, once the table is there.
 pub(super) struct Registration {
     schema: Schema,
     name: String,
     table: TableStore,
+    /// Whether the statement creates the table, and does not only name it.
+    is_new: bool,
 }
 
 impl Registration {
-    pub(super) async fn complete(self) -> Result<()> {
-        let Self { schema, name, table } = self;
-        match schema.add(&name, &Entry::Table { location: table.url().to_string() }).await? {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
+    pub(super) async fn complete(self, warehouse: &Warehouse) -> Result<()> {
+        let Self { schema, name, table, is_new } = self;
+        if !schema.add(&name, &Entry::Table { location: table.url().to_string() }).await? {
+            return Err(Error::invalid(format!(
                 "the name `{name}` was taken meanwhile. The table is at `{table}`, and has no name"
-            ))),
+            )));
         }
+        if is_new { warehouse.disown(&table).await } else { Ok(()) }
     }
 }
 
@@ -121,6 +123,8 @@ pub(super) async fn find_site(
         store.check_vacant().await?;
     }
     binder.session.warehouse.storage.check_writable(&store).await?;
+    let registration =
+        registration.map(|registration| Registration { is_new: base.is_none(), ..registration });
     Ok(ControlFlow::Continue(Site { store, base, registration }))
 }
 
@@ -151,6 +155,7 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
                         schema,
                         name: name.clone(),
                         table,
+                        is_new: false,
                     })));
                 }
             }

@@ -55,7 +55,8 @@ pub(super) enum Kind {
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     let is_versioned = matches!(settings::app_version(binder.session), Ok(Some(_)));
-    let text = is_versioned.then(|| format!("{statement:?}"));
+    // A flow reads on from where it stopped, so its next update is never a retry.
+    let text = (is_versioned && binder.flow.is_none()).then(|| format!("{statement:?}"));
     let prepared = plan(binder, statement).await?;
     let fingerprint = text.zip(prepared.target()).map(|(text, target)| {
         blake3::keyed_hash(binder.hash_of_sources(target).as_bytes(), text.as_bytes())
@@ -172,7 +173,7 @@ impl Prepared {
             }
         }
         if let Some(registration) = registration {
-            registration.complete().await?;
+            registration.complete(&session.warehouse).await?;
         }
         if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
             if !has_version {

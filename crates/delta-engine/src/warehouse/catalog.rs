@@ -23,8 +23,8 @@ pub(crate) enum Entry {
         location: String,
     },
     View(View),
-    /// Frees the name of a dropped table whose files stay in the warehouse's folder of that name.
-    Dropped,
+    /// Says that the folder of this name is no warehouse table: it is, or was, a table's LOCATION.
+    Unowned,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl EntryFile {
 
 fn encode(entry: &Entry) -> Result<String> {
     let version = match entry {
-        Entry::Dropped | Entry::View(View { has_spark_names: true, .. }) => 2,
+        Entry::Unowned | Entry::View(View { has_spark_names: true, .. }) => 2,
         _ => 1,
     };
     let record = Record { version, entry: entry.clone() };

@@ -46,7 +46,7 @@ impl Warehouse {
             self.remove(schema, name, object, plan).await?;
         }
         for (name, entry) in schema.entries().await? {
-            if entry == Entry::Dropped {
+            if entry == Entry::Unowned {
                 schema.entry_file(&name)?.delete().await?;
             }
         }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use delta_log::{Progress, Snapshot, TableStore, same_name};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use catalog::EntryFile;
@@ -110,6 +111,20 @@ impl Warehouse {
         let is_new = EntryFile::new(&root, &[name])?.create(&Entry::Schema { comment }).await?;
         root.child(&format!("{}.db", name.to_lowercase()))?.create_folder()?;
         Ok(is_new)
+    }
+
+    /// Keeps the folder of a new table with a LOCATION from passing for a warehouse table, which
+    /// DROP would delete, if that folder lies directly in a schema's.
+    pub(crate) async fn disown(&self, table: &TableStore) -> Result<()> {
+        for schema in self.schemas().await? {
+            let schema = Schema::new(self, &schema)?;
+            let below = table.url().as_str().strip_prefix(schema.folder.url().as_str());
+            let name = percent_decode_str(below.unwrap_or_default()).decode_utf8_lossy();
+            if let Some(name) = name.strip_suffix('/').filter(|name| is_plain(name)) {
+                schema.entry_file(name)?.create(&Entry::Unowned).await?;
+            }
+        }
+        Ok(())
     }
 
     fn seen(&self) -> MutexGuard<'_, HashMap<Url, Snapshot>> {

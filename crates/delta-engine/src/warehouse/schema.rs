@@ -152,14 +152,14 @@ impl Schema {
         Ok(self.folder.child(&name.to_lowercase())?)
     }
 
-    /// The [place](Self::place) of a new table that has no LOCATION, unless a dropped one is there.
+    /// The [place](Self::place) of a new table that has no LOCATION, unless one with a LOCATION is there.
     pub(crate) async fn claim(&self, name: &str) -> Result<TableStore> {
         let place = self.place(name).await?;
         let file = self.entry_file(name)?;
-        if file.read().await? == Some(Entry::Dropped) {
+        if file.read().await? == Some(Entry::Unowned) {
             if let Some(Object::Managed { table, .. }) = self.find_folder(name).await? {
                 return Err(Error::invalid(format!(
-                    "the folder `{table}` still holds a dropped table that had a LOCATION. To use it again, \
+                    "the folder `{table}` holds a table that was made with a LOCATION. To use it, \
                      give that LOCATION. Otherwise move or delete the folder"
                 )));
             }
@@ -175,7 +175,7 @@ impl Schema {
         self.storage.check_writable(&self.root).await?;
         let file = self.entry_file(name)?;
         if !file.create(entry).await? {
-            let is_free = file.read().await? == Some(Entry::Dropped);
+            let is_free = file.read().await? == Some(Entry::Unowned);
             if is_free {
                 file.replace(entry).await?;
             }
@@ -200,7 +200,7 @@ impl Schema {
         let file = self.entry_file(name)?;
         match self.find_folder(name).await? {
             // Without an entry the folder would become a table of the warehouse, which DROP deletes.
-            Some(_) => file.replace(&Entry::Dropped).await,
+            Some(_) => file.replace(&Entry::Unowned).await,
             None => file.delete().await,
         }
     }
@@ -219,6 +219,6 @@ fn object_of(entry: Entry) -> Option<Object> {
     match entry {
         Entry::Table { location } => Some(Object::External(location)),
         Entry::View(view) => Some(Object::View(view)),
-        Entry::Schema { .. } | Entry::Dropped => None,
+        Entry::Schema { .. } | Entry::Unowned => None,
     }
 }

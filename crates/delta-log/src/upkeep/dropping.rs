@@ -131,10 +131,15 @@ impl PlannedDrop {
     /// version of itself.
     pub async fn commit(self) -> Result<()> {
         let Self { table, snapshot, mut own, .. } = self;
-        if let Some(planned) = snapshot
-            && planned.refresh().await?.version() != planned.version()
-        {
-            own = table.plan_drop().await?.own;
+        if let Some(planned) = snapshot {
+            let latest = match planned.refresh().await {
+                // A rival has dropped the table.
+                Err(error) if error.kind() == ErrorKind::NotATable => return Ok(()),
+                latest => latest?,
+            };
+            if latest.version() != planned.version() || latest.metadata() != planned.metadata() {
+                own = table.plan_drop().await?.own;
+            }
         }
         let file = table.file(MARKER)?;
         let marker = serde_json::to_vec(&Marker { version: MARKER_VERSION, files: own });

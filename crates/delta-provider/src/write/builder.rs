@@ -113,6 +113,13 @@ impl DeltaWrite {
 
     fn removing(self, mode: Mode) -> Result<Self> {
         self.transaction.check_removable()?;
+        if matches!(self.mode, Mode::Replace)
+            && matches!(mode, Mode::OverwritePartitions | Mode::ReplaceWhere(_))
+        {
+            return Err(Error::InvalidInput(
+                "a new definition takes the place of all rows. To keep some, start with DeltaWrite::append".to_owned(),
+            ));
+        }
         Ok(if self.transaction.base().is_some() { Self { mode, ..self } } else { self })
     }
 
@@ -202,7 +209,10 @@ impl DeltaWrite {
     /// Turns the write into a DELETE, UPDATE or MERGE with the same options.
     pub fn change_rows(self) -> Result<RowChange> {
         match (&self.mode, self.transaction.base().cloned()) {
-            (Mode::Append, Some(base)) => Ok(RowChange::new(self, base)),
+            (Mode::Append, Some(base)) => {
+                let compiler = Arc::clone(&self.compiler);
+                Ok(RowChange::new(self, base, compiler.time_zone()))
+            }
             _ => Err(Error::InvalidInput(
                 "rows are changed through a write that DeltaWrite::append has started".to_owned(),
             )),

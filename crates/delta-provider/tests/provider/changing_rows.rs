@@ -8,9 +8,10 @@ use datafusion::prelude::{SessionConfig, SessionContext, col, lit};
 use delta_provider::delta_log::Snapshot;
 use delta_provider::{DeltaDml, DeltaRestore, DeltaTable, DeltaWrite, table_changes, table_diff};
 use object_store::memory::InMemory;
+use serde_json::json;
 
 use crate::conflicts::numbers;
-use crate::fixture::{assert_mentions, query};
+use crate::fixture::{Fixture, assert_mentions, field, metadata, protocol, query, with};
 
 /// Creates `t` with the rows (n, n % 2) for n below `rows`.
 async fn table(context: &SessionContext, rows: u32) -> Snapshot {
@@ -101,4 +102,21 @@ async fn a_change_can_be_read_and_undone() {
         Some(2)
     );
     assert_eq!(query(&context, "SELECT count(n) FROM t").await.unwrap(), "4");
+}
+
+#[tokio::test]
+async fn a_change_reads_a_zoneless_partition_as_a_query_does() {
+    let columns = [field("id", "long"), field("hour", "timestamp")];
+    let mut fixture = Fixture::new(&[protocol(&[]), metadata(&columns, &["hour"], json!({}))]);
+    let hour = json!({"hour": "2024-01-15 10:00:00"});
+    fixture.commit(&[with(&fixture.ids("a.parquet", [1, 2]), "partitionValues", hour)]);
+    let table = DeltaTable::open(fixture.location()).await.unwrap();
+    let context = SessionContext::new();
+    DeltaDml::register(&context);
+    context.register_table("t", Arc::new(table.with_time_zone("Europe/Vienna"))).unwrap();
+
+    let update = "UPDATE t SET id = 3 WHERE id = 1 AND to_unixtime(hour) % 86400 = 9 * 3600";
+    assert_eq!(query(&context, update).await.unwrap(), "1");
+    let in_utc = fixture.query("SELECT id, date_part('hour', hour) FROM t ORDER BY id").await;
+    assert_eq!(in_utc, "2 10; 3 10");
 }

@@ -202,3 +202,11 @@ async fn a_new_table_does_not_take_over_a_folder() {
     assert_mentions(&write.execute_empty().await.unwrap_err(), &["holds `p=1/theirs.parquet`"]);
     assert!(!store.has_log().await.unwrap());
 }
+
+#[tokio::test]
+async fn a_new_definition_does_not_keep_old_rows() {
+    let table = Fixture::new(&head_of_ids());
+    let table = DeltaTable::open(table.location()).await.unwrap();
+    let write = DeltaWrite::replace(table.snapshot(), numbers()).unwrap().replace_where("p = 1");
+    assert_mentions(&write.unwrap_err(), &["takes the place of all rows"]);
+}

@@ -71,8 +71,8 @@ pub struct RowChange {
 }
 
 impl RowChange {
-    pub(super) fn new(write: DeltaWrite, base: Snapshot) -> Self {
-        let target = Arc::new(Target::new(base, write.compiler.time_zone(), write.reads.clone()));
+    pub(super) fn new(write: DeltaWrite, base: Snapshot, time_zone: &str) -> Self {
+        let target = Arc::new(Target::new(base, time_zone, write.reads.clone()));
         Self { write, target }
     }
 

@@ -86,7 +86,9 @@ impl Statement {
     async fn plan(&self, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
         let DmlStatement { table_name, op, input, .. } = &self.statement;
         let snapshot = self.table.writable(state).await?;
-        let change = DeltaWrite::append(&snapshot)?.change_rows()?;
+        // The statement has to select the rows that a query of the table would.
+        let change =
+            RowChange::new(DeltaWrite::append(&snapshot)?, snapshot, self.table.time_zone());
         let target = change.target.plan(table_name.clone())?;
         Ok(match (op, input.as_ref()) {
             (WriteOp::Truncate, _) => change.plan_delete(state, target, None).await?,

@@ -27,6 +27,7 @@ pub(super) struct Target {
     /// The same with the ids that it tracks rows by, if it does.
     stored: Snapshot,
     schema: SchemaRef,
+    time_zone: String,
     reads: ReadLog,
     scans: Mutex<Scans>,
 }
@@ -59,6 +60,7 @@ impl Target {
             schema: with_row_id(&stored.schema().to_arrow(time_zone)),
             stored,
             snapshot,
+            time_zone: time_zone.to_owned(),
             reads,
             scans: Mutex::default(),
         }
@@ -93,9 +95,10 @@ impl Target {
         Ok(*canonical.entry(numbered_file(lists, number)?.path().to_owned()).or_insert(number))
     }
 
-    pub(super) fn local_times(&self, number: usize, time_zone: &str) -> Result<LocalTimes> {
+    pub(super) fn local_times(&self, number: usize) -> Result<LocalTimes> {
         let scans = self.scans();
-        Ok(numbered_file(&scans.lists, number)?.local_times(self.snapshot.schema(), time_zone))
+        Ok(numbered_file(&scans.lists, number)?
+            .local_times(self.snapshot.schema(), &self.time_zone))
     }
 
     /// Makes later scans leave these rows out.

@@ -104,7 +104,7 @@ impl<'a> Progress<'a> {
         let mut by_times = BTreeMap::<_, Vec<u32>>::new();
         for (number, rows) in by_file {
             let times = match number {
-                Some(number) => self.target.local_times(number, self.job.rules.time_zone())?,
+                Some(number) => self.target.local_times(number)?,
                 None => LocalTimes::default(),
             };
             by_times.entry(times).or_default().extend(rows);
