@@ -84,7 +84,10 @@ impl DeltaTableBuilder {
         let location = &self.location;
         let invalid =
             |problem: &str| Error::InvalidInput(format!("the location `{location}` {problem}"));
-        let is_url = location.contains("://") || location.starts_with("file:/");
+        // `dbfs:/t` is a URL too, but a scheme of one letter is a Windows drive.
+        let is_url = location.contains("://")
+            || Url::parse(location)
+                .is_ok_and(|url| url.scheme().len() > 1 && !url.cannot_be_a_base());
         let url = is_url.then(|| Url::parse(location)).transpose();
         let url = url.map_err(|error| invalid(&format!("is not a URL ({error})")))?;
         let registry =

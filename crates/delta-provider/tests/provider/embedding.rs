@@ -110,6 +110,10 @@ async fn the_factory_uses_the_sessions_stores() {
             "CREATE EXTERNAL TABLE x STORED AS DELTA LOCATION 'gs://other/t'".to_owned(),
             "needs an object store",
         ),
+        (
+            "CREATE EXTERNAL TABLE x STORED AS DELTA LOCATION 'dbfs:/mnt/t'".to_owned(),
+            "needs an object store",
+        ),
     ] {
         assert_mentions(&query(&context, &sql).await.unwrap_err(), &[message]);
     }
