@@ -70,7 +70,7 @@ def test_the_report_shows_the_graph_and_keeps_text_as_text(ours, page, tmp_path)
     script.write_text(f"""
         CREATE STREAMING TABLE good (CONSTRAINT `{MARKUP}` EXPECT (id > 0) ON VIOLATION DROP ROW)
           AS FROM STREAM source;
-        CREATE MATERIALIZED VIEW broken AS SELECT CAST('{MARKUP}' || id AS INT) AS n FROM good;
+        CREATE MATERIALIZED VIEW broken AS SELECT `{MARKUP}` AS n FROM good;
         CREATE MATERIALIZED VIEW behind AS FROM broken""")
     for write in ["CREATE TABLE source AS FROM range(4)", "INSERT INTO source VALUES (0), (5)"]:
         ours.sql(write)

@@ -7,12 +7,17 @@ use serde::Deserialize;
 use crate::actions::{FileEntry, Metadata};
 use crate::changed_rows::{ChangedRows, labelled};
 use crate::commit_files::{CommitInfo, parse_lines};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::log_file::LogFile;
+use crate::log_segment::Listing;
 use crate::snapshot::Snapshot;
 use crate::storage::TableStore;
-use crate::{history, tasks};
+use crate::upkeep::Erasure;
+use crate::{history, loads, tasks};
+
+/// The parameter of an erasure's commit that holds [`Snapshot::last_change`].
+pub(crate) const LAST_CHANGE: &str = "lastChangeVersion";
 
 /// What a range of commits did to a table's rows. Compaction does nothing to them.
 #[derive(Debug)]
@@ -22,6 +27,10 @@ pub struct Appends {
     pub rows: ChangedRows,
     /// The first commit that updated or deleted rows, with the name of its operation.
     pub first_change: Option<(u64, String)>,
+    /// Whether ERASE has deleted rows, which `first_change` leaves out.
+    pub has_erasure: bool,
+    /// Whether a commit has changed the table's columns or properties.
+    pub is_redefined: bool,
     /// Whether the first commit is halfway to being cleaned from the log. A reader should then move past
     /// the range, even if it has no rows.
     pub is_ageing: bool,
@@ -65,6 +74,15 @@ impl Commit {
         }
         Ok(commit)
     }
+
+    fn parameter(&self, name: &str) -> Option<&str> {
+        self.info.0.get("operationParameters")?.get(name)?.as_str()
+    }
+
+    /// Whether this is the DELETE with which an erasure starts.
+    fn erases_rows(&self) -> bool {
+        self.parameter("predicate") == Some(&format!("[\"{}\"]", Erasure::HIDDEN_CONDITION))
+    }
 }
 
 impl Snapshot {
@@ -88,8 +106,10 @@ impl Snapshot {
             .saturating_sub(self.metadata().properties.log_retention() / 2);
         let is_ageing =
             commits.first().and_then(|commit| commit.time).is_some_and(|time| time < halfway);
+        let has_erasure = commits.iter().any(Commit::erases_rows);
+        let is_redefined = commits.iter().any(|commit| commit.metadata.is_some());
         let (mut added, mut first_change) = (Vec::new(), None);
-        for commit in commits {
+        for commit in commits.into_iter().filter(|commit| !commit.erases_rows()) {
             // The files that were added before may not have these columns.
             if commit.metadata.is_some() && !added.is_empty() {
                 self.check_columns(
@@ -109,7 +129,67 @@ impl Snapshot {
             files: FileList::of_entries(table, &added)?,
             only: HashMap::new(),
         };
-        Ok(Appends { rows, first_change, is_ageing })
+        Ok(Appends { rows, first_change, has_erasure, is_redefined, is_ageing })
+    }
+
+    /// The first version that an erasure has left, or 0 if there has been none.
+    pub fn erased_before(&self) -> u64 {
+        self.metadata().properties.erased_before()
+    }
+
+    /// The last version that may have changed rows, not counting what ERASE deleted. A reader that
+    /// has come that far misses nothing when the history goes.
+    ///
+    /// # Errors
+    /// If a commit cannot be read.
+    pub async fn last_change(&self) -> Result<u64> {
+        let (table, mut version) = (self.table(), self.version());
+        let mut files = Listing::from_version(table, 0).await?.commits;
+        files.retain(|file| file.version <= version);
+        while let Some(file) = files.pop().filter(|file| file.version == version && version > 0) {
+            let commit = Commit::read(table.clone(), file, None).await?;
+            if version == self.erased_before() {
+                let earlier = commit.parameter(LAST_CHANGE).and_then(|text| text.parse().ok());
+                return Ok(earlier.unwrap_or(version - 1));
+            }
+            if !commit.erases_rows() && (commit.removes_rows || !commit.added.is_empty()) {
+                break;
+            }
+            version -= 1;
+        }
+        Ok(version)
+    }
+
+    /// The version at which a reader goes on that wants `next`. That is a later one if an erasure
+    /// has taken commits away that changed no rows.
+    ///
+    /// # Errors
+    /// If commits with rows are gone, or the log cannot be read.
+    pub async fn resume_at(&self, next: u64) -> Result<u64> {
+        let first = self.erased_before();
+        if next >= first {
+            return Ok(next);
+        }
+        if Self::at_version(self.table(), first).await?.last_change().await? < next {
+            return Ok(first);
+        }
+        Err(Error::invalid_input(format!(
+            "the stream is to go on at version {next}, and ERASE has removed the versions before {first}"
+        ))
+        .in_table(self.table()))
+    }
+
+    /// For each loader of this table: the ids of the tables that it reads, and the version up to
+    /// which it has read each.
+    ///
+    /// # Errors
+    /// If the log cannot be read.
+    pub async fn source_positions(&self) -> Result<Vec<(String, u64)>> {
+        let positions = self.apps().await?.into_iter().filter_map(|app| {
+            let id = app.app_id.strip_prefix(loads::loader_of(&app)?)?.strip_prefix('t')?;
+            Some((id.to_owned(), app.version.try_into().ok()?))
+        });
+        Ok(positions.collect())
     }
 
     /// The change data feed of a table that had got all of its rows in this version.

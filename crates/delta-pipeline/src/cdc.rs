@@ -8,14 +8,13 @@
 //! The events are a table of their own, and the target needs no tombstones or hidden columns.
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema};
-use delta_engine::flow::{quote_name, suggestion};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use delta_engine::flow::{IN_PERIOD, SEQUENCE, comparable, quote_name, same_keys, suggestion};
 use delta_log::same_name;
 
 use crate::error::{Error, Result};
 
-const SEQUENCE: &str = "__sequence";
-const IS_DELETE: &str = "__is_delete";
+pub(crate) const IS_DELETE: &str = "__is_delete";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Columns {
@@ -49,23 +48,20 @@ pub(crate) struct Cdc {
     pub columns: Columns,
     pub keeps_history: bool,
     pub tracked: Columns,
-    /// Whether the events are a Delta change feed, in which one commit has several for a key.
-    pub is_of_feed: bool,
+}
+
+/// The stored events of one target.
+pub(crate) struct Events {
+    /// As SQL, their table, and the stream of those that the target has not had.
+    pub all: String,
+    pub new: String,
+    pub columns: SchemaRef,
+    /// Whether they are of a Delta change feed, in which one commit has several for a key.
+    pub are_of_feed: bool,
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", ")
-}
-
-/// A form of a column's value that can be compared and ordered.
-fn comparable(table: &str, field: &Field) -> String {
-    let column = format!("{table}{}", quote_name(field.name()));
-    match field.data_type() {
-        DataType::Struct(_) | DataType::List(_) | DataType::Map(..) => {
-            format!("__identity({column})")
-        }
-        _ => column,
-    }
 }
 
 /// The first row of a batch of events that has no place in their order, and what to say of it.
@@ -89,11 +85,10 @@ impl Cdc {
             if self.tracked.has("") { "except" } else { "only" },
         );
         format!(
-            "keys {} type {kind} track {way} {} nulls {} feed {}",
+            "keys {} type {kind} track {way} {} nulls {}",
             list(&self.keys),
             list(&tracked),
             self.ignores_nulls,
-            self.is_of_feed
         )
         .to_lowercase()
     }
@@ -171,14 +166,19 @@ impl Cdc {
         ))
     }
 
-    fn same_keys(&self, left: &str, right: &str) -> String {
-        let tests =
-            self.keys.iter().map(|key| format!("{left}.{0} <=> {right}.{0}", quote_name(key)));
-        tests.collect::<Vec<_>>().join(" AND ")
+    /// The target's rows for each key with new events. Those with `__gone` must not be there.
+    fn touched_rows(&self, events: &Events) -> Result<String> {
+        let Events { all, new, columns, are_of_feed } = events;
+        let chosen = format!(
+            "SELECT e.* FROM (SELECT DISTINCT {} FROM {new}) AS t JOIN {all} AS e ON {}",
+            list(&self.keys),
+            same_keys(&self.keys, "t", "e")
+        );
+        self.rows(&chosen, columns, *are_of_feed)
     }
 
-    /// The target's rows for each key with new events in the table `log`. Those with `__gone` must not be there.
-    fn rows(&self, log: &str, events: &Schema) -> Result<String> {
+    /// The rows that the events of the query `chosen` make, with `__gone`.
+    fn rows(&self, chosen: &str, events: &Schema, are_of_feed: bool) -> Result<String> {
         let (keys, values) = (list(&self.keys), self.values(events)?);
         let each = |item: &dyn Fn(&Field, String) -> String| {
             values.iter().map(|field| item(field, quote_name(field.name()))).collect::<String>()
@@ -187,13 +187,11 @@ impl Cdc {
         let in_order = format!("PARTITION BY {keys} ORDER BY {SEQUENCE} ROWS UNBOUNDED PRECEDING");
         // Of events with one sequence, a delete wins, and then the greatest values, whichever came first.
         // In a change feed, a commit that deletes a key and inserts it has replaced the row.
-        let deletes = if self.is_of_feed { "ASC" } else { "DESC" };
+        let deletes = if are_of_feed { "ASC" } else { "DESC" };
         let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
         let mut sql = format!(
-            "WITH __touched AS (SELECT DISTINCT {keys} FROM stream({log})), \
-             __all AS (SELECT e.* FROM __touched AS t JOIN {log} AS e ON {}), \
-             __events AS (SELECT * FROM __all QUALIFY row_number() OVER (PARTITION BY {keys}, {SEQUENCE} ORDER BY {IS_DELETE} {deletes}{ties}) = 1)",
-            self.same_keys("t", "e")
+            "WITH __all AS ({chosen}), \
+             __events AS (SELECT * FROM __all QUALIFY row_number() OVER (PARTITION BY {keys}, {SEQUENCE} ORDER BY {IS_DELETE} {deletes}{ties}) = 1)"
         );
         let mut last = "__events";
         if self.ignores_nulls {
@@ -234,11 +232,11 @@ impl Cdc {
     }
 
     /// The query for a new target.
-    pub(crate) fn all_rows(&self, log: &str, events: &Schema) -> Result<String> {
+    pub(crate) fn all_rows(&self, events: &Events) -> Result<String> {
         Ok(format!(
             "SELECT {} FROM ({}) AS s WHERE NOT __gone",
-            list(&self.target_columns(events)),
-            self.rows(log, events)?
+            list(&self.target_columns(&events.columns)),
+            self.touched_rows(events)?
         ))
     }
 
@@ -247,10 +245,10 @@ impl Cdc {
         &self,
         target: &str,
         existing: &delta_log::Schema,
-        log: &str,
-        events: &Schema,
+        events: &Events,
     ) -> Result<String> {
-        let (columns, schema) = (self.target_columns(events), self.target_schema(events)?);
+        let (columns, schema) =
+            (self.target_columns(&events.columns), self.target_schema(&events.columns)?);
         let each = |item: &dyn Fn(&Field, String) -> String, separator| {
             schema
                 .fields()
@@ -272,13 +270,77 @@ impl Cdc {
             "MERGE WITH SCHEMA EVOLUTION INTO {target} AS t USING ({}) AS s ON {}{} \
              WHEN MATCHED AND s.__gone THEN DELETE WHEN MATCHED AND ({}) THEN UPDATE SET {} \
              WHEN NOT MATCHED AND NOT s.__gone THEN INSERT ({}) VALUES ({})",
-            self.rows(log, events)?,
-            self.same_keys("t", "s"),
+            self.touched_rows(events)?,
+            same_keys(&self.keys, "t", "s"),
             start.unwrap_or_default(),
             each(&differs, " OR "),
             each(&|_, name| format!("t.{name} = s.{name}"), ", "),
             list(&columns),
             each(&|_, name| format!("s.{name}"), ", "),
+        ))
+    }
+
+    /// The statement that makes the stored events agree with a target that something else has changed.
+    ///
+    /// For each key whose rows differ from what its applied events give, every event gets the values of the
+    /// row that holds at its sequence, or becomes a delete if none does. Each period gets events at its ends.
+    pub(crate) fn follow(
+        &self,
+        target: &str,
+        existing: &delta_log::Schema,
+        events: &Events,
+    ) -> Result<String> {
+        let Events { all, new, columns, are_of_feed } = events;
+        let is_shared =
+            |name: &str| [SEQUENCE, IS_DELETE].contains(&name) || existing.index_of(name).is_some();
+        let shared = columns.fields().iter().filter(|field| is_shared(field.name())).cloned();
+        let columns = Schema::new(shared.collect::<Vec<_>>());
+        let (keys, sequence) = (list(&self.keys), columns.field_with_name(SEQUENCE)?);
+        let is_same_event = |other: &str| {
+            let sequences =
+                [comparable("e.", sequence), comparable(&format!("{other}."), sequence)];
+            format!("{} AND {}", same_keys(&self.keys, "e", other), sequences.join(" = "))
+        };
+        let schema = self.target_schema(&columns)?;
+        let is_same_row = schema
+            .fields()
+            .iter()
+            .map(|field| format!("{} <=> {}", comparable("t.", field), comparable("s.", field)));
+        let is_same_row = is_same_row.collect::<Vec<_>>().join(" AND ");
+        let (mut points, mut holds) =
+            (format!("SELECT {keys}, {SEQUENCE} FROM __applied"), same_keys(&self.keys, "e", "t"));
+        if self.keeps_history {
+            for end in ["__START_AT", "__END_AT"] {
+                points += &format!(
+                    " UNION ALL SELECT {keys}, {end} AS {SEQUENCE} FROM {target} WHERE {end} IS NOT NULL"
+                );
+            }
+            holds += &format!(" AND {IN_PERIOD}");
+        }
+        let own: Vec<_> = self.keys.iter().map(|key| format!("e.{}", quote_name(key))).collect();
+        let values: Vec<_> =
+            self.values(&columns)?.iter().map(|field| quote_name(field.name())).collect();
+        let each = |item: &dyn Fn(&String) -> String| values.iter().map(item).collect::<String>();
+        Ok(format!(
+            "MERGE INTO {all} AS e USING (\
+               WITH __applied AS (SELECT e.* FROM {all} AS e LEFT ANTI JOIN {new} AS p ON {is_pending}), \
+               __expected AS (SELECT * FROM ({rows}) AS s WHERE NOT __gone), \
+               __edited AS (SELECT {keys} FROM __expected AS s LEFT ANTI JOIN {target} AS t ON {is_same_row} \
+                 UNION ALL SELECT {keys} FROM {target} AS t LEFT ANTI JOIN __expected AS s ON {is_same_row}), \
+               __points AS (SELECT e.* FROM ({points}) AS e LEFT SEMI JOIN __edited AS k ON {is_edited}) \
+               SELECT {own}, e.{SEQUENCE}, t.__found IS NULL AS {IS_DELETE}{taken} \
+               FROM __points AS e LEFT JOIN (SELECT *, 1 AS __found FROM {target}) AS t ON {holds} \
+               QUALIFY row_number() OVER (PARTITION BY {own}, e.{SEQUENCE} ORDER BY t.__found ROWS UNBOUNDED PRECEDING) = 1\
+             ) AS s ON {is_stored} WHEN MATCHED THEN UPDATE SET e.{IS_DELETE} = s.{IS_DELETE}{set} \
+             WHEN NOT MATCHED THEN INSERT ({keys}, {SEQUENCE}, {IS_DELETE}{names}) VALUES ({keys}, {SEQUENCE}, {IS_DELETE}{names})",
+            is_pending = is_same_event("p"),
+            rows = self.rows("SELECT * FROM __applied", &columns, *are_of_feed)?,
+            is_edited = same_keys(&self.keys, "e", "k"),
+            own = own.join(", "),
+            taken = each(&|name| format!(", t.{name}")),
+            is_stored = is_same_event("s"),
+            set = each(&|name| format!(", e.{name} = s.{name}")),
+            names = each(&|name| format!(", {name}")),
         ))
     }
 }

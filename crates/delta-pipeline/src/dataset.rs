@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use delta_engine::flow::quote_text;
+use delta_engine::flow::{QUARANTINE, quote_text};
 
 use crate::cdc::Cdc;
 use crate::error::Place;
 use crate::expectations::{Action, Expectation};
-use crate::settings::Settings;
-
-/// Ends the name of the table that keeps what another drops.
-pub(crate) const QUARANTINE: &str = "_quarantine";
+use crate::settings::{RESET_ALLOWED, Settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -61,13 +58,6 @@ pub(crate) struct Dataset {
 
 pub(crate) fn short_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..16].to_owned()
-}
-
-/// White space, case and comments do not count.
-fn hash_of_sql(sql: &str) -> String {
-    let pieces =
-        delta_engine::pieces(sql).filter(|piece| piece.kind != delta_engine::PieceKind::Comment);
-    short_hash(&pieces.map(|piece| piece.text.to_lowercase()).collect::<Vec<_>>().join(" "))
 }
 
 impl Dataset {
@@ -134,18 +124,28 @@ impl Dataset {
         .collect()
     }
 
-    /// Stands for what cannot change without a full refresh.
+    /// As SQL, what cannot change without a full refresh.
     pub(crate) fn layout(&self) -> String {
         let Definition { columns, partitions, .. } = &self.definition;
         let mut text = format!("{columns};{};", partitions.as_deref().unwrap_or_default());
         text.extend(self.cdc().map(Cdc::rules));
-        hash_of_sql(&text)
+        text
     }
 
-    /// For each flow, what stands for its way of making events.
+    /// For each flow, the SQL by which it makes events.
     pub(crate) fn flows(&self) -> BTreeMap<String, String> {
-        let rules = |feed: &Feed| feed.cdc.as_ref().map(|cdc| hash_of_sql(&cdc.event_columns()));
+        let rules = |feed: &Feed| feed.cdc.as_ref().map(Cdc::event_columns);
         self.feeds.iter().map(|feed| (feed.name.clone(), rules(feed).unwrap_or_default())).collect()
+    }
+
+    /// Whether a property that ALTER TABLE has set keeps a full refresh off. The definition's own counts first.
+    pub(crate) fn is_spared_by<'a>(
+        &self,
+        mut properties: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> bool {
+        let is_it = |key: &str| key.eq_ignore_ascii_case(RESET_ALLOWED);
+        !self.definition.properties.iter().any(|(key, ..)| is_it(key))
+            && properties.any(|(key, value)| is_it(key) && value.eq_ignore_ascii_case("false"))
     }
 
     /// Whether an update can be refused for its rows.

@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     place: Option<Place>,
     cause: Cause,
+    /// Whether it arose while rows were on their way, so that its text may quote them.
+    is_of_rows: bool,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -24,6 +26,8 @@ enum Cause {
     Invalid(String),
     #[error("{problem}. The row is {row}")]
     Violation { problem: String, row: String },
+    #[error("held back {files}, and loaded the others: {cause}")]
+    HeldBack { files: String, cause: Box<Cause> },
 }
 
 #[derive(Debug, Clone)]
@@ -39,12 +43,29 @@ impl fmt::Display for Place {
 }
 
 impl Error {
+    fn new(cause: Cause) -> Self {
+        Self { place: None, cause, is_of_rows: false }
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { place: None, cause: Cause::Invalid(message.into()) }
+        Self::new(Cause::Invalid(message.into()))
     }
 
     pub(crate) fn violation(problem: String, row: String) -> Self {
-        Self { place: None, cause: Cause::Violation { problem, row } }
+        Self::new(Cause::Violation { problem, row })
+    }
+
+    pub(crate) fn held_back(files: String, error: Self) -> Self {
+        Self::new(Cause::HeldBack { files, cause: Box::new(error.cause) })
+    }
+
+    pub(crate) fn of_rows(self) -> Self {
+        Self { is_of_rows: true, ..self }
+    }
+
+    /// Whether a value or a file's content is to blame.
+    pub(crate) fn is_of_data(&self) -> bool {
+        self.kind() == Some(ErrorKind::Execution)
     }
 
     /// Unless it has a place already.
@@ -77,17 +98,24 @@ impl Error {
     }
 
     /// For the event log, which should not become another copy of personal data.
-    pub(crate) fn without_row(&self) -> String {
-        match &self.cause {
-            Cause::Violation { problem, .. } => problem.clone(),
-            _ => self.to_string(),
-        }
+    pub(crate) fn without_values(&self) -> String {
+        let message = match &self.cause {
+            Cause::Violation { problem, .. } => return problem.clone(),
+            Cause::HeldBack { files, .. } => format!("held back {files}"),
+            _ if self.is_of_rows || self.is_of_data() => {
+                "the rows could not be read, computed or written".to_owned()
+            }
+            _ => return self.to_string(),
+        };
+        let message =
+            format!("{message}. The cause may quote values, so only the run's output has it");
+        Self { place: self.place.clone(), ..Self::invalid(message) }.to_string()
     }
 }
 
 impl From<delta_engine::Error> for Error {
     fn from(error: delta_engine::Error) -> Self {
-        Self { place: None, cause: error.into() }
+        Self::new(error.into())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use chrono::{SecondsFormat, Utc};
 use delta_engine::flow::{find_table, own_folder, quote_text};
+use delta_engine::{Output, Session, to_json};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
@@ -13,6 +14,45 @@ const COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, leve
     message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
 
 const ATTEMPTS: usize = 5;
+
+fn log_table(session: &Session) -> Result<String> {
+    Ok(quote_text(own_folder(session)?.child("events")?.url().as_str()))
+}
+
+/// The event log as SQL, if there is one.
+pub(crate) async fn existing_log(session: &Session) -> Result<Option<String>> {
+    let table = log_table(session)?;
+    Ok(find_table(session, &table).await?.map(|_| table))
+}
+
+/// The rows of a query on the event log.
+pub(crate) async fn query<T: serde::de::DeserializeOwned>(
+    graph: &Graph,
+    sql: &str,
+) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    if let Output::Rows(rows) = graph.session.fork().execute(sql).await? {
+        for batch in rows.collect().await? {
+            let parsed = to_json(&batch)?.into_iter().map(|row| serde_json::from_str(&row));
+            all.extend(
+                parsed.collect::<Result<Vec<_>, _>>().map_err(|error| {
+                    Error::invalid(format!("the event log is damaged: {error}"))
+                })?,
+            );
+        }
+    }
+    Ok(all)
+}
+
+/// Notices on files show examples of values in single quotes.
+fn without_examples(notice: &str) -> String {
+    match notice.find('\'').zip(notice.rfind('\'')) {
+        Some((first, last)) if first < last => {
+            format!("{}…{}", &notice[..first], &notice[last + 1..])
+        }
+        _ => notice.to_owned(),
+    }
+}
 
 pub(crate) struct EventLog<'a> {
     graph: &'a Graph,
@@ -84,12 +124,15 @@ impl<'a> EventLog<'a> {
                 if notice.starts_with("Warning") { "WARN" } else { "INFO" },
                 "notice",
                 dataset,
-                notice,
+                &without_examples(notice),
                 &json!({}),
             );
         }
+        for omission in &update.omissions {
+            self.add("ERROR", "omission", dataset, &omission.without_values(), &json!({}));
+        }
         let (level, message) = match (update.state, &update.error) {
-            (State::Failed, Some(error)) => ("ERROR", error.without_row()),
+            (State::Failed, Some(error)) => ("ERROR", error.without_values()),
             (State::Updated | State::Unchanged, _) => ("INFO", update.summary()),
             _ => ("WARN", update.summary()),
         };
@@ -121,9 +164,10 @@ impl<'a> EventLog<'a> {
 
     async fn write(&mut self) -> Result<()> {
         let mut session = self.graph.session.fork();
-        let table = quote_text(own_folder(&session)?.child("events")?.url().as_str());
+        let table = log_table(&session)?;
         if find_table(&session, &table).await?.is_none() {
-            let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 1";
+            // Unlike format 1, this one quotes no values.
+            let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 2";
             session
                 .execute(&format!(
                     "CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}) TBLPROPERTIES ({properties})"

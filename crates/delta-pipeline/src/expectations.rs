@@ -8,16 +8,14 @@ use arrow::array::{AsArray, BooleanArray, ListBuilder, RecordBatch, StringBuilde
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use delta_engine::flow::Batches;
+use delta_engine::flow::{Batches, RESCUED, VIOLATIONS};
 use delta_engine::{Rows, to_json};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Dataset, Feed};
 use crate::error::{Error, Result};
-
-/// The column of a quarantine table that names the expectations which a row has failed.
-const VIOLATIONS: &str = "_violations";
+use crate::sieve::Sieve;
 
 const LONGEST_ROW: usize = 1_000;
 
@@ -58,18 +56,19 @@ pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
 /// A feed's query, with a last column for each expectation.
 ///
 /// An event that deletes has few values, and dropping it would keep its key alive. So it passes.
-pub(crate) fn checked_query(dataset: &Dataset, feed: &Feed) -> String {
+/// Of a change feed, the pre-images are left out.
+pub(crate) fn checked_query(dataset: &Dataset, feed: &Feed, is_change_feed: bool) -> String {
     let exempt = feed.cdc.as_ref().and_then(|cdc| cdc.delete_when.as_deref());
     let checks = dataset.definition.expectations.iter().enumerate();
     let checks: String = checks
         .map(|(at, own)| format!(", ({}) IS TRUE AS __met_{at}", own.unless(exempt).condition))
         .collect();
     let columns = feed.cdc.as_ref().map_or("*".to_owned(), |cdc| cdc.event_columns());
-    let filter = feed
-        .cdc
-        .as_ref()
-        .filter(|cdc| cdc.is_of_feed)
-        .map_or("", |_| " WHERE _change_type <> 'update_preimage'");
+    let filter = if is_change_feed {
+        " WHERE NOT (CAST(_change_type AS STRING) <=> 'update_preimage')"
+    } else {
+        ""
+    };
     match checks.is_empty() && feed.cdc.is_none() {
         true => feed.query.clone(),
         false => format!("SELECT {columns}{checks} FROM ({}) AS __rows{filter}", feed.query),
@@ -81,6 +80,8 @@ pub(crate) fn checked_query(dataset: &Dataset, feed: &Feed) -> String {
 pub(crate) struct Counts {
     pub rows: u64,
     pub dropped: u64,
+    /// How many rows have a rescued value.
+    pub rescued: u64,
     /// For each expectation.
     pub failed: Vec<u64>,
     /// Why the rows were stopped.
@@ -91,6 +92,7 @@ pub(crate) struct Counts {
 pub(crate) struct Gate {
     dataset: Arc<Dataset>,
     counts: Arc<Mutex<Counts>>,
+    sieve: Arc<Mutex<Option<Sieve>>>,
     /// Of the rows that come out.
     pub schema: SchemaRef,
     /// How many columns of the query are not expectations.
@@ -124,9 +126,34 @@ impl Gate {
         Ok(Self {
             dataset: Arc::new(dataset.clone()),
             counts,
+            sieve: Arc::default(),
             schema: Arc::new(Schema::new(fields)),
             width,
         })
+    }
+
+    pub(crate) fn with_sieve(self, sieve: Option<Sieve>) -> Self {
+        Self { sieve: Arc::new(Mutex::new(sieve)), ..self }
+    }
+
+    fn sieve(&self) -> MutexGuard<'_, Option<Sieve>> {
+        self.sieve.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn take_sieve(&self) -> Option<Sieve> {
+        self.sieve().take()
+    }
+
+    fn sift(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        match self.sieve().as_mut() {
+            Some(sieve) => sieve.filter(&batch),
+            None => Ok(batch),
+        }
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.check_share()?;
+        self.sieve().iter().try_for_each(Sieve::check)
     }
 
     pub(crate) fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -138,8 +165,8 @@ impl Gate {
         let batches =
             futures::stream::try_unfold((self.clone(), rows), |(gate, mut rows)| async move {
                 let passed = match rows.next_batch().await? {
-                    Some(batch) => gate.filter(&batch).map(Some),
-                    None => gate.check_share().map(|()| None),
+                    Some(batch) => gate.filter(&batch).and_then(|kept| gate.sift(kept)).map(Some),
+                    None => gate.finish().map(|()| None),
                 };
                 let passed =
                     passed.inspect_err(|error| gate.counts().refusal = Some(error.clone()))?;
@@ -176,6 +203,9 @@ impl Gate {
         }
         let mut counts = self.counts();
         counts.rows += rows as u64;
+        counts.rescued +=
+            own.column_by_name(RESCUED).map_or(0, |values| rows - values.logical_null_count())
+                as u64;
         counts.dropped += (rows - is_kept.count_set_bits()) as u64;
         counts
             .failed

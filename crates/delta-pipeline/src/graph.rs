@@ -1,12 +1,13 @@
 //! Puts a pipeline's declarations together, and orders its datasets by their references.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-use delta_engine::flow::{check_syntax, key_of, references, suggestion};
+use delta_engine::flow::{QUARANTINE, check_syntax, key_of, references, suggestion};
 use delta_engine::{Script, Session};
 
 use crate::cdc::Cdc;
-use crate::dataset::{Dataset, Feed, Kind, QUARANTINE};
+use crate::dataset::{Dataset, Feed, Kind};
 use crate::error::{Error, Place, Result};
 use crate::expectations::{self, Action};
 use crate::settings::Settings;
@@ -18,6 +19,8 @@ const MOST_DECLARATIONS: usize = 2_000;
 #[derive(Debug)]
 pub(crate) struct Graph {
     pub name: String,
+    /// The canonical paths of the scripts that are files, by their names.
+    pub files: HashMap<String, PathBuf>,
     /// With the pipeline's SET statements.
     pub session: Session,
     pub settings: Settings,
@@ -60,7 +63,11 @@ impl Graph {
         name: &str,
         scripts: &[(&str, &str)],
     ) -> Result<Self> {
+        let files = scripts.iter().filter_map(|(file, _)| {
+            Some(((*file).to_owned(), Path::new(file).canonicalize().ok()?))
+        });
         let mut graph = Self {
+            files: files.collect(),
             name: name.to_owned(),
             session,
             settings: Settings::default(),
@@ -229,7 +236,7 @@ impl Graph {
             queries.extend(dataset.feeds.iter().map(|feed| {
                 (
                     dataset.key.clone(),
-                    expectations::checked_query(dataset, feed),
+                    expectations::checked_query(dataset, feed, false),
                     feed.place.clone(),
                 )
             }));

@@ -32,6 +32,7 @@ mod graph;
 mod report;
 mod run;
 mod settings;
+mod sieve;
 mod status;
 mod syntax;
 mod update;
@@ -50,7 +51,8 @@ pub struct Pipeline(Arc<graph::Graph>);
 
 impl Pipeline {
     /// Parses scripts, each given as its name and its text, and checks their names and references.
-    /// The event log knows the pipeline by `name`.
+    /// The event log knows the pipeline by `name`. A table belongs to the script that declares it, if the
+    /// script's name is the path of its file, and otherwise to the pipeline of this `name`.
     pub async fn load(session: &Session, name: &str, scripts: &[(&str, &str)]) -> Result<Self> {
         graph::Graph::build(session.fork(), name, scripts).await.map(Arc::new).map(Self)
     }

@@ -66,6 +66,7 @@ type Observer = Arc<dyn Fn(&Update) + Send + Sync>;
 pub struct Run {
     is_full_refresh: bool,
     is_continuous: bool,
+    takes_over: bool,
     stop: Stop,
     observer: Option<Observer>,
 }
@@ -88,6 +89,11 @@ impl Run {
     /// Keeps looking for new input until it is stopped.
     pub fn continuous(self, is_continuous: bool) -> Self {
         Self { is_continuous, ..self }
+    }
+
+    /// Makes the tables of its datasets this pipeline's, also those that belong to another so far.
+    pub fn take_over(self, takes_over: bool) -> Self {
+        Self { takes_over, ..self }
     }
 
     /// Sets what stops it.
@@ -211,6 +217,7 @@ impl Memory {
             State::Stopped => false,
             State::Unchanged if matches!(last.state, State::Updated | State::Unchanged) => {
                 update.notices.iter().any(|notice| !last.notices.contains(notice))
+                    || update.omissions.len() > last.omissions.len()
             }
             _ => last.summary() != update.summary(),
         });
@@ -265,6 +272,7 @@ async fn update(
 
     let (started, progress) = (Instant::now(), Progress::recording());
     let mut work = Work::new(&graph, dataset, progress.clone(), memory.needs_refresh);
+    work.takes_over = options.takes_over;
     work.refreshes_volatile =
         memory.updated_at.is_none_or(|time| time.elapsed() >= PAUSE_OF_VOLATILE_VIEWS);
     let mut attempts = Box::pin(attempt_until_done(&mut work));

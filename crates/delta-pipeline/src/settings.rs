@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 
 const MOST_DROPPED: &str = "pipelines.maxDroppedFraction";
 const QUARANTINE: &str = "pipelines.quarantine";
-const RESET_ALLOWED: &str = "pipelines.reset.allowed";
+pub(crate) const RESET_ALLOWED: &str = "pipelines.reset.allowed";
 const INTERVAL: &str = "pipelines.trigger.interval";
 
 #[derive(Debug, Clone, Default)]

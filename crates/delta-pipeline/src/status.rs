@@ -54,6 +54,9 @@ pub struct Update {
     pub error: Option<Error>,
     /// What was detected and skipped in its files, and which expectations have warned.
     pub notices: Vec<String>,
+    /// Input that the table lacks, though the rest has been loaded: files that were held back, or that
+    /// have changed since they were loaded.
+    pub omissions: Vec<Error>,
     pub(crate) results: Vec<Outcome>,
 }
 
@@ -77,6 +80,7 @@ impl Update {
             fraction: None,
             error: None,
             notices: Vec::new(),
+            omissions: Vec::new(),
             results: Vec::new(),
         }
     }

@@ -109,8 +109,12 @@ pub(crate) enum PipelineCommand {
         #[arg(long)]
         continuous: bool,
 
+        /// Take over the tables that belong to another pipeline, as after moving or renaming this one
+        #[arg(long)]
+        take_over: bool,
+
         /// Check the pipeline and print its graph. Nothing is written
-        #[arg(long, conflicts_with_all = ["full_refresh", "continuous"])]
+        #[arg(long, conflicts_with_all = ["full_refresh", "continuous", "take_over"])]
         dry_run: bool,
     },
     /// Write an HTML page with the graph, the datasets' states and the expectations' results

@@ -57,10 +57,13 @@ pub(crate) fn run(
                         .map_err(Failure::from),
                 )
             }
-            PipelineCommand::Run { full_refresh, continuous, .. } => {
+            PipelineCommand::Run { full_refresh, continuous, take_over, .. } => {
                 update(
                     &pipeline,
-                    Run::default().full_refresh(full_refresh).continuous(continuous),
+                    Run::default()
+                        .full_refresh(full_refresh)
+                        .continuous(continuous)
+                        .take_over(take_over),
                     continuous,
                     is_quiet,
                 )
@@ -114,12 +117,17 @@ async fn update(
         )
         .await?;
     let count = |state| updates.iter().filter(|update| update.state == state).count() as u64;
+    let incomplete = updates.iter().filter(|update| !update.omissions.is_empty()).count() as u64;
     match (count(State::Failed), count(State::Skipped)) {
         _ if !is_continuous && stop.load(Ordering::Relaxed) && count(State::Stopped) > 0 => {
             Err(Failure::Cancelled(
                 "Stopped. What was committed stands, and the next run does the rest.".to_owned(),
             ))
         }
+        (0, _) if incomplete > 0 => Err(Failure::Command(format!(
+            "input is missing from {}",
+            counted(incomplete, "dataset")
+        ))),
         (0, _) => Ok(()),
         (failed, 0) => Err(Failure::Command(format!("{} failed", counted(failed, "dataset")))),
         (failed, skipped) => Err(Failure::Command(format!(
@@ -173,5 +181,8 @@ impl Board {
                 update.notices.iter().for_each(|notice| tell(DIM, &format!("  {notice}")));
             }
         });
+        for omission in &update.omissions {
+            self.all.suspend(|| tell(RED, &format!("{}: incomplete: {omission}", update.dataset)));
+        }
     }
 }

@@ -31,12 +31,21 @@ impl Inputs {
     }
 }
 
+/// Raised whenever a release corrects results, so that each materialized view is computed once more.
+const RESULTS_VERSION: &str = "2";
+
 /// As it is stored with a result. One that is not understood only costs a recomputation.
 #[derive(Serialize, Deserialize)]
 struct Fingerprint {
     hash: String,
-    /// By table id.
+    /// By table id. Each further table with that id, which is a copied folder, has a `+` more.
     versions: BTreeMap<String, u64>,
+}
+
+/// The ids of the tables that a stored fingerprint is of.
+pub(crate) fn fingerprinted_tables(stored: &str) -> Vec<String> {
+    let versions = serde_json::from_str(stored).map(|stored: Fingerprint| stored.versions);
+    versions.unwrap_or_default().into_keys().collect()
 }
 
 pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
@@ -67,15 +76,31 @@ impl Binder<'_> {
     }
 
     /// Leaves out the table that is being written.
-    fn sources(&self) -> BTreeMap<&str, &Snapshot> {
+    fn sources(&self) -> BTreeMap<String, &Snapshot> {
         let own =
             self.flow.as_ref().and_then(|flow| flow.existing.as_ref()).map(|own| own.table().url());
-        let others = self.pinned.values().filter(|table| Some(table.table().url()) != own);
-        others.map(|table| (table.metadata().id.as_str(), table)).collect()
+        let mut others: Vec<_> =
+            self.pinned.values().filter(|table| Some(table.table().url()) != own).collect();
+        others.sort_by_key(|table| table.table().url());
+        let mut sources = BTreeMap::new();
+        for table in others {
+            let mut key = table.metadata().id.clone();
+            while sources.contains_key(&key) {
+                key.push('+');
+            }
+            sources.insert(key, table);
+        }
+        sources
     }
 
     fn hash_of_inputs(&self) -> String {
         let mut hash = self.inputs.hash.clone();
+        hash.update(RESULTS_VERSION.as_bytes());
+        for (key, value) in &self.session.settings {
+            if key.starts_with("spark.sql.") {
+                hash.update(format!("{key}={value}\0").as_bytes());
+            }
+        }
         for (id, table) in self.sources() {
             hash.update(format!("{id} {:?}", table.schema().fields()).as_bytes());
         }
@@ -83,11 +108,8 @@ impl Binder<'_> {
     }
 
     pub(crate) fn fingerprint(&self) -> String {
-        let versions = self
-            .sources()
-            .into_iter()
-            .map(|(id, table)| (id.to_owned(), table.version()))
-            .collect();
+        let versions =
+            self.sources().into_iter().map(|(id, table)| (id, table.version())).collect();
         serde_json::json!(Fingerprint { hash: self.hash_of_inputs(), versions }).to_string()
     }
 
@@ -96,7 +118,7 @@ impl Binder<'_> {
         let Ok(Fingerprint { hash, versions }) = serde_json::from_str(stored) else { return false };
         let mut is_same = hash == self.hash_of_inputs();
         for (id, table) in self.sources() {
-            is_same = is_same && has_same_rows(table, versions.get(id).copied()).await;
+            is_same = is_same && has_same_rows(table, versions.get(&id).copied()).await;
         }
         is_same
     }
@@ -158,10 +180,9 @@ impl Binder<'_> {
 /// Whether no commit after a version has changed a table's rows.
 pub(crate) async fn has_same_rows(table: &Snapshot, version: Option<u64>) -> bool {
     let Some(version) = version.filter(|version| *version <= table.version()) else { return false };
-    table
-        .appends_since(version + 1)
-        .await
-        .is_ok_and(|since| since.first_change.is_none() && since.rows.files.is_empty())
+    table.appends_since(version + 1).await.is_ok_and(|since| {
+        since.first_change.is_none() && !since.has_erasure && since.rows.files.is_empty()
+    })
 }
 
 fn table_of(relation: &Relation) -> Option<TableName> {

@@ -60,17 +60,18 @@ use futures::future::BoxFuture;
 use url::Url;
 
 use crate::error::{Error, Result};
+use crate::flow::FlowState;
 use crate::session::Session;
 use crate::syntax::{QueryText, Statement};
 use crate::{settings, spark};
 pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
 pub(crate) use events::PIPELINE_FOLDER;
-pub(crate) use inputs::{Inputs, has_same_rows};
+pub(crate) use inputs::{Inputs, fingerprinted_tables, has_same_rows};
 use output_names::Naming;
 pub(crate) use portable::check_portable;
 use spelling::Spellings;
-pub(crate) use streams::{FlowState, STREAM};
+pub(crate) use streams::STREAM;
 pub(crate) use tables::{Resolved, TABLE_FUNCTIONS, scan};
 
 /// Plans the queries of one statement, and keeps them all to one version of each table.

@@ -1,87 +1,27 @@
 //! `STREAM`: the rows of a table or of files that a pipeline's flow has not read yet.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::Expr;
-use delta_log::{DataType, Field, FileVersion, LoadRecord, Loads, Snapshot, TableChange};
-use delta_provider::{DeltaStream, DeltaWrite};
+use delta_log::{DataType, Field, Snapshot, same_name};
+use delta_provider::DeltaStream;
 use futures::FutureExt;
 
 use super::relations::Relation;
 use super::tables::scan;
 use super::{Binder, Resolved};
 use crate::error::{Error, Result};
-use crate::files::{self, FileSet, ReadOptions, Selection, Targets, flag, known_option};
+use crate::files::{self, FileSet, ReadOptions, Selection, flag, known_option};
+use crate::flow::{FlowState, REFRESH, RESCUED, Unread};
 use crate::syntax::{
     FileFormat, Statement, TableName, parse_columns, parse_table_name, quote_name,
 };
 
 /// The name of each scan of new rows.
 pub(crate) const STREAM: &str = "\0stream";
-
-const REFRESH: &str = "Run the pipeline with --full-refresh";
-
-/// What one flow has read before, and what it reads now.
-#[derive(Default)]
-pub(crate) struct FlowState {
-    pub name: String,
-    pub loads: Loads,
-    /// The table that is written, as it is now.
-    pub existing: Option<Snapshot>,
-    /// Whether what that table has counts for nothing.
-    pub is_from_scratch: bool,
-    /// The columns that it has, or is declared to have.
-    pub columns: Vec<Field>,
-    /// Tables without rows in the place of others, by `schema.name` in lower case.
-    pub stand_ins: HashMap<String, SchemaRef>,
-    pub targets: Targets,
-    pub has_news: bool,
-    streams_files: bool,
-    files: HashSet<FileVersion>,
-    positions: BTreeMap<String, u64>,
-    /// To be set with the commit.
-    pub properties: BTreeMap<String, String>,
-}
-
-impl FlowState {
-    pub(crate) fn recorded_in(&self, write: DeltaWrite) -> Result<DeltaWrite> {
-        let record = LoadRecord::new(&self.name).with_files(self.files.iter().copied());
-        let record = self
-            .positions
-            .iter()
-            .fold(record, |record, (id, version)| record.with_position(id, *version));
-        let is_new = |(key, value): &(&String, &String)| {
-            write.state().metadata().properties.get(key) != Some(value)
-        };
-        let changes: Vec<_> = self
-            .properties
-            .iter()
-            .filter(is_new)
-            .map(|(key, value)| TableChange::SetProperty(key.clone(), value.clone()))
-            .collect();
-        Ok(if changes.is_empty() { write } else { write.alter(changes)? }.with_load(&record))
-    }
-
-    /// A table that was dropped and made again has a new id, and would be read a second time.
-    pub(crate) fn check_sources(&self) -> Result<()> {
-        let has_lost_one = self.loads.sources().any(|id| !self.positions.contains_key(id));
-        let has_new_one = self.positions.keys().any(|id| self.loads.position(id).is_none());
-        let had_files = self.loads.has_files();
-        match (has_lost_one || (had_files && !self.streams_files))
-            && (has_new_one || (self.streams_files && !had_files))
-        {
-            true => Err(Error::invalid(format!(
-                "the flow streams from another source than before, or its source was dropped and made again. {REFRESH}, or add a flow of another name"
-            ))),
-            false => Ok(()),
-        }
-    }
-}
 
 #[derive(Default)]
 struct StreamOptions {
@@ -221,23 +161,46 @@ impl Binder<'_> {
                 )));
             }
         };
-        let (flow, id) = (self.flow_state()?, &snapshot.metadata().id);
-        let next = flow.loads.position(id).map(|version| version + 1).or(options.first_version);
+        let session = self.session;
+        let flow = self.flow_state()?;
+        let position = flow.position_in(&snapshot)?;
+        let mut unread = None;
+        if let Some(position) = position {
+            unread = Unread::find(session, &snapshot, position, options.is_feed).await?;
+        }
+        let next = position.map(|version| version + 1).or(options.first_version);
+        let next = unread.as_ref().map(|unread| unread.next).or(next);
         let mut stream =
             next.map_or_else(DeltaStream::new, DeltaStream::starting_at).with_time_zone(zone);
         stream = if options.is_feed { stream.of_changes() } else { stream };
         stream = if options.skips_changes { stream.skipping_change_commits() } else { stream };
-        let increment = stream.read(&snapshot).await.map_err(|error| match error {
-            delta_provider::Error::NotAnAppend { .. } => Error::invalid(format!(
-                "in {name}, {error}. To pass over such commits, write STREAM {name} WITH (skipChangeCommits). To get the changes \
+        let stopped = |change: &str| {
+            Error::invalid(format!(
+                "in {name}, {change}. To pass over such commits, write STREAM {name} WITH (skipChangeCommits). To get the changes \
                  as rows, write STREAM table_changes({}), which needs delta.enableChangeDataFeed. To start over, run with --full-refresh",
                 crate::syntax::quote_text(&name.to_string())
+            ))
+        };
+        if let Some(change) =
+            unread.as_ref().filter(|_| !options.skips_changes).and_then(Unread::change)
+        {
+            return Err(stopped(change));
+        }
+        let increment = stream.read(&snapshot).await.map_err(|error| match error {
+            delta_provider::Error::NotAnAppend { .. } => stopped(&error.to_string()),
+            error => Error::from(error).with_advice(&format!(
+                "If the stream cannot go on: {REFRESH}, which needs pipelines.reset.allowed"
             )),
-            error => Error::from(error).with_advice(&format!("If the stream cannot go on: {REFRESH}, which needs pipelines.reset.allowed")),
         })?;
+        if let Some(position) = position.filter(|_| increment.is_redefined) {
+            flow.note_renamed_columns(&snapshot, position).await?;
+        }
         flow.has_news |= increment.is_new;
-        flow.positions.insert(id.clone(), increment.version);
-        scan(STREAM, increment.rows)
+        flow.positions.insert(snapshot.metadata().id.clone(), increment.version);
+        let rows = scan(STREAM, increment.rows)?;
+        let Some(unread) = unread else { return Ok(rows) };
+        flow.takes_unread_rows = true;
+        unread.followed_by(rows, zone)
     }
 
     /// The columns of the files so far are kept in a property, so that each batch gets the same ones.
@@ -245,12 +208,10 @@ impl Binder<'_> {
         let session = self.session;
         let mut set = FileSet::list(session, path, &Selection::All, options.format).await?;
         let flow = self.flow_state()?;
+        set.files.retain(|file| !flow.skipped_files.contains(&file.to_string()));
         let sifted = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));
-        if let Some(files) = sifted.changed_files() {
-            session.notices.add(format!(
-                "Warning: skipped {files}, which changed after being loaded. A full refresh loads it again."
-            ));
-        }
+        flow.changed_files.extend(sifted.changed.iter().map(ToString::to_string));
+        flow.new_files.extend(set.files.iter().map(ToString::to_string));
         flow.streams_files = true;
         let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
         let [key, place_key] = ["files", "place"]
@@ -258,10 +219,9 @@ impl Binder<'_> {
         let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
         let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
         let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
-        if existing
-            .and_then(|table| table.metadata().properties.get(&place_key))
-            .is_some_and(|old| old != place)
-        {
+        // A folder that has only moved still has files that are known again.
+        let old_place = existing.and_then(|table| table.metadata().properties.get(&place_key));
+        if old_place.is_some_and(|old| old != place) && sifted.skipped == 0 {
             return Err(Error::invalid(format!(
                 "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
             )));
@@ -270,6 +230,13 @@ impl Binder<'_> {
         let remembered = existing.and_then(|table| table.metadata().properties.get(&key));
         options.remembered = remembered.map(parse_columns).transpose()?.unwrap_or_default();
         options.target = flow.targets.columns(&flow.columns);
+        let is_declared = |name: &&str| flow.declared.iter().any(|own| same_name(own, name));
+        let inferred = options.remembered.iter().map(Field::name).filter(|name| !is_declared(name));
+        options.inferred = inferred.map(str::to_owned).collect();
+        if flow.rescues && options.rescued_column.is_none() && set.format != FileFormat::Parquet {
+            options.rescued_column = Some(RESCUED.to_owned());
+            options.rescues_by_default = true;
+        }
         flow.has_news |= !set.files.is_empty();
         flow.files.extend(sifted.record);
         let table = set.into_table(session, options).await?;

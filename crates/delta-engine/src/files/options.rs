@@ -1,6 +1,8 @@
 //! The options of `read_files` and of COPY INTO's FORMAT_OPTIONS.
 
-use delta_log::{DataType, Field};
+use std::sync::Arc;
+
+use delta_log::{DataType, Field, same_name};
 
 use super::charset::Charset;
 use super::csv::Separator;
@@ -83,6 +85,10 @@ pub(crate) struct ReadOptions {
     /// Whether columns that the target lacks go to the rescued column.
     pub rescues_extra_columns: bool,
     pub rescued_column: Option<String>,
+    /// Whether nobody asked for the rescued column. A misfit is then an error for a query that leaves it out.
+    pub rescues_by_default: bool,
+    /// The columns whose types were inferred from earlier files, and so must hold each value exactly.
+    pub inferred: Vec<String>,
     given: Vec<&'static str>,
     /// What all of the above but the public fields were parsed from.
     pub(super) pairs: Vec<(String, String)>,
@@ -251,11 +257,20 @@ impl ReadOptions {
         }
     }
 
+    /// These options without a rescued column that nobody asked for.
+    pub(super) fn without_default_rescue(self: &Arc<Self>) -> Arc<Self> {
+        if !self.rescues_by_default {
+            return Arc::clone(self);
+        }
+        Arc::new(Self { rescued_column: None, rescues_by_default: false, ..Self::clone(self) })
+    }
+
     /// How a column is spelled, as far as the options say.
     pub(super) fn style(&self, name: &str) -> Style<'_> {
         let (mark, may_cut) = (self.mark.unwrap_or_default(), self.declared(name).is_some());
         let binary = self.binary_format.unwrap_or_default();
-        Style { mark, order: self.order, patterns: &self.patterns, may_cut, binary }
+        let is_exact = !may_cut && self.inferred.iter().any(|own| same_name(own, name));
+        Style { mark, order: self.order, patterns: &self.patterns, may_cut, is_exact, binary }
     }
 
     /// Whether a row or value that does not fit is no error.

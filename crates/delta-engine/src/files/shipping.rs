@@ -31,6 +31,8 @@ pub(crate) struct FileScanSpec {
     remembered: Vec<Field>,
     takes_target_names: bool,
     rescues_extra_columns: bool,
+    rescued_column: Option<String>,
+    inferred: Vec<String>,
     known: Vec<String>,
     /// The schema has all of the table's columns. These are the positions of those to decode and to yield.
     decoded: Vec<usize>,
@@ -95,6 +97,8 @@ impl FileScan {
             remembered: options.remembered.clone(),
             takes_target_names: options.takes_target_names,
             rescues_extra_columns: options.rescues_extra_columns,
+            rescued_column: options.rescued_column.clone(),
+            inferred: options.inferred.clone(),
             known: known.iter().map(|(name, ())| name.to_owned()).collect(),
             decoded: positions(fields),
             output: positions(output.fields()),
@@ -136,6 +140,8 @@ impl FileScanSpec {
         (options.target, options.takes_target_names, options.rescues_extra_columns) =
             (self.target, self.takes_target_names, self.rescues_extra_columns);
         options.remembered = self.remembered;
+        options.rescued_column = self.rescued_column;
+        options.inferred = self.inferred;
         let request = Request {
             fields: Schema::project(&table, &self.decoded)?.fields,
             known: self.known.iter().map(String::as_str).collect(),

@@ -82,6 +82,8 @@ impl FileTable {
             }),
         );
         let own_columns = fields.clone();
+        let is_taken = options.rescued_column.iter().any(|name| type_of(&fields, name).is_some());
+        let options = if is_taken { options.without_default_rescue() } else { options };
         if let Some(name) = &options.rescued_column {
             if type_of(&fields, name).is_some() {
                 return Err(Error::invalid(format!(
@@ -138,7 +140,11 @@ impl FileTable {
         Ok(Request {
             fields: fields.into(),
             known,
-            options: Arc::clone(&self.options),
+            options: if needs_all {
+                Arc::clone(&self.options)
+            } else {
+                self.options.without_default_rescue()
+            },
             output,
             table: self.schema(),
         })

@@ -3,9 +3,13 @@
 //! A [`Flow`] is one write to one table. All of its queries see the same versions, and what its
 //! streams have read commits with its rows.
 
+mod erased;
 mod incremental;
+mod lineage;
+mod state;
+mod unread;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
@@ -20,10 +24,15 @@ use delta_log::{Progress, Snapshot, TableStore};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
+pub use erased::{Digest, ErasedRows, Recognition};
+pub(crate) use lineage::Lineage;
+pub(crate) use state::{FlowState, REFRESH};
+pub(crate) use unread::{Unread, keep_unread_rows};
+
 pub use crate::error::suggestion;
 pub use crate::syntax::{quote_name, quote_text};
 
-use crate::bind::{Binder, BoundQuery, FlowState, PIPELINE_FOLDER, Resolved, has_same_rows, scan};
+use crate::bind::{Binder, BoundQuery, PIPELINE_FOLDER, Resolved, has_same_rows, scan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::{Report, Rows};
 use crate::session::Session;
@@ -33,6 +42,25 @@ use crate::{commands, spark};
 
 /// The table by which a statement reads the rows that are given to [`Flow::write`].
 pub const ROWS: &str = "`\0rows`";
+
+/// The property that marks a pipeline's table, and holds the version of its other properties.
+pub const FORMAT: &str = "pipeline.format";
+/// The property of a materialized view with [`Flow::fingerprint`].
+pub const INPUTS: &str = "pipeline.inputs";
+/// The property of an AUTO CDC target that names its table of events, in [`events_folder`].
+pub const EVENTS: &str = "pipeline.events";
+/// The property of an AUTO CDC target with its keys, as a JSON array.
+pub const KEYS: &str = "pipeline.keys";
+
+/// The column that orders stored change events.
+pub const SEQUENCE: &str = "__sequence";
+/// Ends the name of the table that keeps what another drops.
+pub const QUARANTINE: &str = "_quarantine";
+/// The column of a quarantine table that names the expectations which a row has failed.
+pub const VIOLATIONS: &str = "_violations";
+
+/// The column in which streams of CSV and JSON files keep the values that do not fit.
+pub const RESCUED: &str = "_rescued_data";
 
 /// Rows on their way to a table. An error stops the write before its commit.
 pub type Batches =
@@ -55,6 +83,10 @@ pub struct FlowOptions {
     pub stand_ins: HashMap<String, SchemaRef>,
     /// If it is only planned: of how many files the start is read.
     pub glance: Option<usize>,
+    /// New files that its streams leave for a later run, as [`Flow::new_files`] names them.
+    pub skipped_files: HashSet<String>,
+    /// Whether its streams have the column [`RESCUED`] even if the table is there without it.
+    pub rescues: bool,
     /// Where it reports, and is cancelled.
     pub progress: Progress,
 }
@@ -68,6 +100,35 @@ pub fn key_of(session: &Session, table: &str) -> Option<String> {
 pub fn own_folder(session: &Session) -> Result<TableStore> {
     Ok(session.warehouse.root()?.child(PIPELINE_FOLDER)?)
 }
+
+/// The folder for the tables of change events of the dataset with this key.
+///
+/// # Errors
+/// If the warehouse cannot be reached, or the key cannot name a folder.
+pub fn events_folder(session: &Session, key: &str) -> Result<TableStore> {
+    Ok(own_folder(session)?.child("changes")?.child(key)?)
+}
+
+/// The warehouse's folder, if it is on a local disk.
+pub fn local_warehouse(session: &Session) -> Option<std::path::PathBuf> {
+    session.warehouse.root().ok()?.url().to_file_path().ok()
+}
+
+/// A form of a column's value that can be tested for equality. `table` is empty, or ends in a dot.
+pub fn comparable(table: &str, field: &arrow::datatypes::Field) -> String {
+    let column = format!("{table}{}", quote_name(field.name()));
+    if field.data_type().is_nested() { format!("__identity({column})") } else { column }
+}
+
+/// The condition that the rows with these two aliases have the same keys.
+pub fn same_keys(keys: &[String], left: &str, right: &str) -> String {
+    let tests = keys.iter().map(|key| format!("{left}.{0} <=> {right}.{0}", quote_name(key)));
+    tests.collect::<Vec<_>>().join(" AND ")
+}
+
+/// The condition that the change event `e` lies in the period of the row `t`, of SCD type 2.
+pub const IN_PERIOD: &str =
+    "e.__sequence >= t.__START_AT AND (t.__END_AT IS NULL OR e.__sequence < t.__END_AT)";
 
 /// Fails if a statement cannot be parsed.
 pub fn check_syntax(session: &Session, sql: &str) -> Result<()> {
@@ -113,6 +174,12 @@ async fn find(binder: &mut Binder<'_>, table: &str) -> Result<Option<Snapshot>> 
     }
 }
 
+fn names_rescued_column(sql: &str) -> bool {
+    syntax::code(sql)
+        .iter()
+        .any(|piece| piece.is_name() && delta_log::same_name(piece.content(), RESCUED))
+}
+
 fn query_text(session: &Session, sql: &str) -> Result<QueryText> {
     match session.parse(sql)? {
         Statement::Query(query) => Ok(query),
@@ -138,9 +205,12 @@ impl<'a> Flow<'a> {
             views,
             stand_ins,
             glance,
+            skipped_files,
+            mut rescues,
             progress,
         } = options;
         for (name, query) in views {
+            rescues |= names_rescued_column(&query);
             let view = View {
                 query: syntax::bind_variables(&query, &session.variables).sql,
                 default_schema: session.schema.clone(),
@@ -156,11 +226,17 @@ impl<'a> Flow<'a> {
         let mut state = FlowState::default();
         state.existing = find(&mut binder, &table).await?;
         (state.name, state.is_from_scratch, state.stand_ins) = (name, is_from_scratch, stand_ins);
-        if let Some(existing) = state.existing.as_ref().filter(|_| !is_from_scratch) {
-            (state.loads, state.columns) =
-                (existing.loads(&state.name).await?, existing.schema().fields().to_vec());
-        } else if let Statement::Write(Write::Create(create)) = binder.session.parse(&definition)? {
+        state.skipped_files = skipped_files;
+        if let Statement::Write(Write::Create(create)) = binder.session.parse(&definition)? {
+            state.declared = create.columns.iter().map(|column| column.name().to_owned()).collect();
             state.columns = create.columns;
+        }
+        let existing = state.existing.as_ref().filter(|_| !is_from_scratch);
+        state.rescues =
+            rescues || existing.is_none_or(|table| table.schema().index_of(RESCUED).is_some());
+        if let Some(existing) = existing {
+            state.loads = existing.loads(&state.name).await?;
+            state.columns = existing.schema().fields().to_vec();
         }
         binder.inputs.add_text(&definition);
         binder.flow = Some(state);
@@ -190,6 +266,9 @@ impl<'a> Flow<'a> {
     pub async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
         let session = self.binder.session;
         self.binder.inputs.add_text(&syntax::bind_variables(sql, &session.variables).sql);
+        if let Some(flow) = &mut self.binder.flow {
+            flow.rescues |= names_rescued_column(sql);
+        }
         let BoundQuery { plan, names } = self
             .binder
             .untyped_query(query_text(session, sql)?, false)
@@ -206,7 +285,44 @@ impl<'a> Flow<'a> {
         let query = self
             .query
             .insert(BoundQuery { plan: spark::analyze(plan, session.time_zone())?, names });
-        Ok(query.named(query.plan.schema().as_arrow()))
+        let columns = query.named(query.plan.schema().as_arrow());
+        self.binder.flow.iter().try_for_each(|flow| flow.check_renamed_columns(&columns))?;
+        Ok(columns)
+    }
+
+    /// Whether its streams have read nothing before, and so may meet rows that were erased since.
+    pub fn is_first_read(&self) -> bool {
+        self.binder.flow.as_ref().is_some_and(FlowState::is_first_read)
+    }
+
+    /// The files that its streams take, also after planning has failed.
+    pub fn new_files(&self) -> Vec<String> {
+        self.binder.flow.iter().flat_map(|flow| flow.new_files.clone()).collect()
+    }
+
+    /// The files that have changed since its streams loaded them.
+    pub fn changed_files(&self) -> Vec<String> {
+        self.binder.flow.iter().flat_map(|flow| flow.changed_files.clone()).collect()
+    }
+
+    /// Whether another statement may have changed the table's rows since the last flow that asked this.
+    ///
+    /// # Errors
+    /// If the table's log cannot be read.
+    pub async fn is_edited(&mut self) -> Result<bool> {
+        match &mut self.binder.flow {
+            Some(flow) => flow.is_edited().await,
+            None => Ok(false),
+        }
+    }
+
+    /// Runs a statement that writes another table. It sees the flow's streams, and records nothing.
+    ///
+    /// # Errors
+    /// Those of the statement.
+    pub async fn write_elsewhere(mut self, sql: &str) -> Result<Report> {
+        self.binder.flow.iter_mut().for_each(FlowState::record_nothing);
+        self.write(sql, None).await
     }
 
     /// Whether a stream has something to record.
@@ -267,6 +383,10 @@ impl<'a> Flow<'a> {
             && find_table(session, &self.table).await?.is_some()
         {
             return Err(conflict(&self.table));
+        }
+        if outcome.is_ok() && self.binder.flow.as_ref().is_some_and(FlowState::frees_unread_rows) {
+            // The commit stands, and the next ERASE removes what is left.
+            let _ = Box::pin(unread::remove_unneeded(session)).await;
         }
         outcome
     }

@@ -130,6 +130,6 @@ pub(super) fn parse_erase(parser: &mut Parser, source: &Source) -> Result<Statem
         ));
     };
     // The condition usually holds the very value that is to go.
-    "(not recorded)".clone_into(&mut predicate.text);
+    delta_log::Erasure::HIDDEN_CONDITION.clone_into(&mut predicate.text);
     Ok(Statement::Erase { rows: Box::new(rows), is_dry_run: dry_run(parser) })
 }

@@ -7,8 +7,11 @@
 //! The commit changes a property, so every writer that started before it conflicts. Only their files
 //! can be in the listing. Each step leaves a valid table, and a second run completes a first.
 
-use super::usage::{Usage, is_own_folder};
+use std::collections::HashSet;
+
+use super::usage::{Usage, checksum_of, is_own_folder};
 use super::{checkpoints, vacuum};
+use crate::appends::LAST_CHANGE;
 use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::log_segment::{self, LAST_CHECKPOINT};
@@ -30,10 +33,26 @@ pub struct Erasure {
     pub old_bytes: u64,
     /// What lies in the table's folder and is not the table's: hidden files, links and other tables.
     pub out_of_reach: Vec<String>,
+    /// The partition folders that lose their last data file, and stay for what else they hold.
+    pub kept_partitions: Vec<String>,
     snapshot: Snapshot,
     live: FileList,
     inventory: Inventory,
+    /// In order.
     old: Vec<String>,
+    /// Hadoop's checksums of data files that are gone. They would keep a partition's folder.
+    stray_checksums: Vec<String>,
+}
+
+/// The partition folders on the way to a file, outermost first.
+fn partitions_of(path: &str) -> impl Iterator<Item = &str> {
+    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    folders.filter(|folder| folder.rsplit('/').next().is_some_and(|name| name.contains('=')))
+}
+
+fn is_data_checksum(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with('.') && (name.ends_with(".parquet.crc") || name.ends_with(".bin.crc"))
 }
 
 impl Snapshot {
@@ -51,7 +70,25 @@ impl Snapshot {
         let (hidden, old): (Vec<_>, Vec<_>) =
             others.cloned().partition(|path| usage.is_foreign(path, self.schema()));
         // Hadoop's checksums hold no values.
-        let hidden = hidden.into_iter().filter(|path| !path.ends_with(".crc"));
+        let (checksums, mut out_of_reach): (Vec<_>, Vec<_>) =
+            hidden.into_iter().partition(|path| path.ends_with(".crc"));
+        out_of_reach.extend(inventory.foreign.iter().cloned());
+        let in_use: HashSet<_> = inventory.files.keys().map(|path| checksum_of(path)).collect();
+        let (stray_checksums, others): (Vec<_>, Vec<_>) = checksums
+            .into_iter()
+            .filter(|path| !in_use.contains(path))
+            .partition(|path| is_data_checksum(path));
+        let live_partitions: HashSet<_> =
+            usage.live.iter().flat_map(|path| partitions_of(path)).collect();
+        let mut kept_partitions: Vec<_> = out_of_reach
+            .iter()
+            .chain(&others)
+            .filter_map(|path| partitions_of(path).find(|folder| !live_partitions.contains(folder)))
+            .filter(|folder| is_own_folder(folder, self.schema()))
+            .map(str::to_owned)
+            .collect();
+        kept_partitions.sort_unstable();
+        kept_partitions.dedup();
         inventory.folders.retain(|path, _| is_own_folder(path, self.schema()));
         Ok(Erasure {
             oldest_version: usage.earliest_version,
@@ -61,7 +98,9 @@ impl Snapshot {
                 .filter_map(|path| inventory.files.get(path))
                 .map(|file| file.size)
                 .sum(),
-            out_of_reach: hidden.chain(inventory.foreign.clone()).collect(),
+            out_of_reach,
+            kept_partitions,
+            stray_checksums,
             snapshot: self.clone(),
             live,
             inventory,
@@ -71,6 +110,14 @@ impl Snapshot {
 }
 
 impl Erasure {
+    /// What the DELETE of an erasure logs in place of its condition. Streams pass over such a commit.
+    pub const HIDDEN_CONDITION: &str = "(not recorded)";
+
+    /// Whether this file, by its path below the table's root, goes with the history.
+    pub fn deletes(&self, path: &str) -> bool {
+        self.old.binary_search_by(|old| old.as_str().cmp(path)).is_ok()
+    }
+
     /// Returns the version that is now the table's first. Rows that deletion vectors hide must have
     /// been purged. Any concurrent change to the table's files is a conflict.
     pub async fn execute(&self, operation: &Operation) -> Result<Snapshot> {
@@ -80,8 +127,12 @@ impl Erasure {
                 .in_table(table));
         }
         let changes = Changes { reads: vec![self.live.clone()], ..Changes::default() };
-        let committed =
-            Transaction::new(&self.snapshot)?.erasing_history().commit(operation, &changes).await?;
+        let last_change = self.snapshot.last_change().await?;
+        let operation = operation.clone().with_parameter(LAST_CHANGE, last_change.to_string());
+        let committed = Transaction::new(&self.snapshot)?
+            .erasing_history()
+            .commit(&operation, &changes)
+            .await?;
         let version = committed.map_or(self.snapshot.version(), |committed| committed.version);
         let first = Snapshot::at_version(table, version).await?;
         if !checkpoints::write(&first).await? {
@@ -92,7 +143,8 @@ impl Erasure {
         {
             file.location(table)?.delete().await?;
         }
-        let doomed = self.old.iter().chain(self.old_log_files(version));
+        let doomed =
+            self.old.iter().chain(&self.stray_checksums).chain(self.old_log_files(version));
         vacuum::delete(table, &self.inventory, doomed, i64::MAX).await?;
         let first = Snapshot::at_version(table, version).await?;
         self.verify(&first).await?;

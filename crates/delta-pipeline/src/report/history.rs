@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use delta_engine::flow::quote_text;
-use delta_engine::{Output, to_json};
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::events::query;
 use crate::graph::Graph;
 
 /// How many of its runs the report shows for each expectation, and how many runs in all.
@@ -59,21 +59,6 @@ pub(super) struct History {
     pub runs: Vec<Event>,
 }
 
-async fn rows<T: serde::de::DeserializeOwned>(graph: &Graph, sql: &str) -> Result<Vec<T>> {
-    let mut all = Vec::new();
-    if let Output::Rows(rows) = graph.session.fork().execute(sql).await? {
-        for batch in rows.collect().await? {
-            let parsed = to_json(&batch)?.into_iter().map(|row| serde_json::from_str(&row));
-            all.extend(
-                parsed.collect::<Result<Vec<_>, _>>().map_err(|error| {
-                    Error::invalid(format!("the event log is damaged: {error}"))
-                })?,
-            );
-        }
-    }
-    Ok(all)
-}
-
 pub(super) async fn read(graph: &Graph) -> Result<History> {
     #[derive(Deserialize)]
     struct Count {
@@ -88,13 +73,13 @@ pub(super) async fn read(graph: &Graph) -> Result<History> {
     let mut history = History { datasets: Vec::new(), runs: Vec::new() };
     for dataset in &graph.datasets {
         let count =
-            rows::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name)).await;
+            query::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name)).await;
         history.datasets.push(DatasetHistory {
             rows: count.ok().and_then(|rows| Some(rows.first()?.n)),
             ..DatasetHistory::default()
         });
     }
-    for event in rows::<Event>(graph, &sql).await? {
+    for event in query::<Event>(graph, &sql).await? {
         let position = graph.datasets.iter().position(|dataset| {
             event.dataset.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&dataset.name))
         });

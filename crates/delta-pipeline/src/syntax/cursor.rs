@@ -12,8 +12,8 @@ pub(super) struct Cursor<'a> {
 }
 
 pub(super) fn is_name(piece: &Piece) -> bool {
-    matches!(piece.kind, PieceKind::Name | PieceKind::Keyword | PieceKind::QuotedName)
-        && !piece.is_open
+    let is_word = matches!(piece.kind, PieceKind::Name | PieceKind::Keyword);
+    (is_word || piece.text.starts_with(['`', '"'])) && !piece.is_open
 }
 
 /// A name or a literal without its quotes.

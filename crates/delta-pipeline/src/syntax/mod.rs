@@ -1,6 +1,7 @@
 //! The statements of a pipeline. Queries, expressions and columns stay text, for the engine.
 
 mod cursor;
+mod sameness;
 mod streams;
 
 use delta_engine::flow::quote_name;
@@ -10,6 +11,7 @@ use crate::dataset::{Definition, Kind};
 use crate::error::{Error, Result};
 use crate::expectations::{Action, Expectation};
 use cursor::{Cursor, unquoted};
+pub(crate) use sameness::{has_hash_of_format_1, is_same_sql};
 use streams::respell;
 
 pub(crate) enum Declaration {
@@ -249,9 +251,6 @@ fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
             }
         }
     }
-    let told = format!("{query} {:?} {:?}", cdc.delete_when, cdc.columns).to_lowercase();
-    cdc.is_of_feed =
-        ["_change_type", "table_changes", "readchangefeed"].iter().any(|word| told.contains(word));
     if cdc.sequence.is_empty() {
         return Err(cursor.expected(&["SEQUENCE BY"]));
     }

@@ -1,8 +1,8 @@
 //! Respells a pipeline's query in the one form of STREAM that the engine knows:
 //! `stream(source, option => value, ..)`.
 
-use delta_engine::PieceKind;
 use delta_engine::flow::quote_name;
+use delta_engine::{Piece, PieceKind};
 
 use super::cursor::{Cursor, is_name, unquoted};
 use crate::error::Result;
@@ -38,29 +38,61 @@ pub(super) fn respell(query: &str) -> Result<String> {
     Ok(respelled + &query[copied..])
 }
 
-/// `LIVE.t` is the older way to name a dataset.
-fn without_live(query: &str) -> String {
-    let (mut cursor, mut kept, mut copied) = (Cursor::new(query), String::new(), 0);
-    while let Some(piece) = cursor.peek().cloned() {
-        let follows = |words: &[&str], back: usize| {
-            cursor.at.checked_sub(back).is_some_and(|at| {
-                words.iter().any(|word| cursor.pieces[at].text.eq_ignore_ascii_case(word))
-            })
-        };
-        // A column may be qualified by the whole name, and a table may have the alias `live`.
-        let is_table = follows(&["FROM", "JOIN", "STREAM"], 1)
-            || (follows(&["("], 1) && follows(&["STREAM"], 2));
-        let has_alias = || {
-            cursor
-                .pieces
-                .windows(2)
-                .any(|pair| pair[0].text.eq_ignore_ascii_case("LIVE") && pair[1].text != ".")
-        };
-        if cursor.is_at("LIVE .") && !follows(&["."], 1) && (is_table || !has_alias()) {
-            kept += &query[copied..piece.range.start];
-            copied = cursor.pieces[cursor.at + 1].range.end;
+/// Whether a table's name stands at this position: after FROM, JOIN or STREAM, or in the list of a FROM.
+fn is_at_table(pieces: &[Piece], at: usize) -> bool {
+    let is = |at: Option<usize>, words: &[&str]| {
+        at.is_some_and(|at| words.iter().any(|word| pieces[at].text.eq_ignore_ascii_case(word)))
+    };
+    let before = at.checked_sub(1);
+    if is(before, &["JOIN", "STREAM"]) || (is(before, &["("]) && is(at.checked_sub(2), &["STREAM"]))
+    {
+        return true;
+    }
+    if !is(before, &["FROM", ","]) || is(at.checked_sub(2), &["DISTINCT"]) {
+        return false;
+    }
+    // Back through this level of brackets, to the word that starts the clause.
+    let (mut depth, mut is_in_from) = (0, false);
+    for at in (0..at).rev() {
+        match pieces[at].text {
+            ")" => depth += 1,
+            "(" if depth == 0 => {
+                let has_own_from = ["EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "OVERLAY"];
+                return is_in_from && !is(at.checked_sub(1), &has_own_from);
+            }
+            "(" => depth -= 1,
+            _ if depth > 0 => {}
+            _ if is(Some(at), &["FROM"]) && !is(at.checked_sub(1), &["DISTINCT"]) => {
+                is_in_from = true
+            }
+            _ if is(Some(at), &["SELECT", "WHERE", "BY", "HAVING", "QUALIFY"]) => break,
+            _ => {}
         }
-        cursor.at += 1;
+    }
+    is_in_from
+}
+
+/// `LIVE.t` is the older way to name a dataset, also in `LIVE.t.column`. Any other `live` is a name.
+fn without_live(query: &str) -> String {
+    let pieces = Cursor::new(query).pieces;
+    let prefixes = pieces.windows(3).enumerate().filter(|(at, three)| {
+        three[0].text.eq_ignore_ascii_case("LIVE")
+            && three[1].text == "."
+            && (*at == 0 || pieces[at - 1].text != ".")
+    });
+    let name = |three: &[Piece]| unquoted(&three[2]).to_lowercase();
+    let tables: Vec<_> = prefixes
+        .clone()
+        .filter(|(at, _)| is_at_table(&pieces, *at))
+        .map(|(_, three)| name(three))
+        .collect();
+    let (mut kept, mut copied) = (String::new(), 0);
+    for (at, three) in prefixes {
+        let has_column = pieces.get(at + 3).is_some_and(|next| next.text == ".");
+        if is_at_table(&pieces, at) || (has_column && tables.contains(&name(three))) {
+            kept += &query[copied..three[0].range.start];
+            copied = three[1].range.end;
+        }
     }
     kept + &query[copied..]
 }

@@ -35,7 +35,7 @@ pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
 
 impl Work<'_> {
     /// Plans the dataset's queries on stand-ins for those that it reads, and returns its columns.
-    async fn check(&self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
+    async fn check(&mut self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
         let (dataset, existing) = (self.dataset, self.existing().await?);
         let is_streaming = dataset.kind == Kind::Streaming;
         let kept = existing.filter(|_| is_streaming).map(|table| table.schema().to_arrow("UTC"));
@@ -48,7 +48,7 @@ impl Work<'_> {
                 let mut flow = Flow::new(&mut session, options).await?;
                 let rows = Gate::new(
                     dataset,
-                    &*flow.plan(&checked_query(dataset, feed), is_streaming).await?,
+                    &*flow.plan(&checked_query(dataset, feed, false), is_streaming).await?,
                 )?
                 .schema;
                 let rows = feed

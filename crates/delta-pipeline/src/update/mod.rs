@@ -1,45 +1,28 @@
 //! Brings one dataset up to date.
-//!
-//! A dataset's table has these properties, of which the first is the version of their format:
-//!
-//! | Property | Holds |
-//! |---|---|
-//! | `pipeline.format` | `1` |
-//! | `pipeline.layout` | `view`, or a hash of what a streaming table cannot change |
-//! | `pipeline.clauses` | A hash of what it can change |
-//! | `pipeline.flows` | As JSON, the names of its flows, each with a hash of how it makes change events |
-//! | `pipeline.inputs`, `pipeline.version` | What a materialized view was computed from, and in which of its versions |
-//! | `pipeline.events` | The folder with the events of an AUTO CDC target |
-//! | `pipeline.files.*`, `pipeline.place.*` | The columns of a stream's files so far, and a hash of where they are |
 
+mod append;
+mod changes;
 mod cut_values;
 mod dry_run;
+mod marks;
+mod owner;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use delta_engine::flow::{Flow, FlowOptions, ROWS, find_table, own_folder, quote_text};
+use delta_engine::flow::{Flow, FlowOptions, INPUTS, RESCUED, ROWS, conflict};
 use delta_engine::{Progress, Report};
-use delta_log::{Snapshot, TableStore};
-use futures::TryStreamExt;
+use delta_log::Snapshot;
 
-use crate::cdc::Cdc;
-use crate::dataset::{Dataset, Feed, Kind, short_hash};
+use crate::dataset::{Dataset, Kind};
 use crate::error::{Error, Result};
 use crate::expectations::{Gate, checked_query};
 use crate::graph::Graph;
+use crate::sieve::Sieve;
 use crate::status::{Outcome, State, Update};
-use cut_values::check_nothing_is_cut;
 pub(crate) use dry_run::check_all;
 
-const FORMAT: (&str, &str) = ("pipeline.format", "1");
-const LAYOUT: &str = "pipeline.layout";
-const CLAUSES: &str = "pipeline.clauses";
-const FLOWS: &str = "pipeline.flows";
-const INPUTS: &str = "pipeline.inputs";
 const VERSION: &str = "pipeline.version";
-const EVENTS: &str = "pipeline.events";
 
 /// To tell whether a view's inputs have changed, the start of this many files will mostly do.
 const GLANCED_FILES: usize = 8;
@@ -55,6 +38,14 @@ pub(crate) struct Work<'a> {
     progress: Progress,
     /// Whether the table is still to be replaced.
     starts_over: bool,
+    /// Whether the table has been found to be this pipeline's, or been made by it.
+    has_table: bool,
+    /// As SQL, the rows or change events that the dataset had before this update.
+    earlier_rows: Option<String>,
+    /// The names of the feeds whose rows are a Delta change feed.
+    change_feeds: Vec<String>,
+    /// Whether the table may be another pipeline's so far.
+    pub takes_over: bool,
     /// Whether a view is computed again only because its query is volatile.
     pub refreshes_volatile: bool,
     pub update: Update,
@@ -73,6 +64,10 @@ impl<'a> Work<'a> {
             dataset,
             progress,
             starts_over,
+            has_table: false,
+            earlier_rows: None,
+            change_feeds: Vec::new(),
+            takes_over: false,
             refreshes_volatile: true,
             update: Update::new(&dataset.name, State::Unchanged),
         }
@@ -90,65 +85,16 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn layout(&self) -> String {
-        if self.dataset.kind == Kind::Materialized {
-            "view".to_owned()
-        } else {
-            self.dataset.layout()
-        }
-    }
-
-    fn clauses(&self) -> String {
-        short_hash(&(self.dataset.alter_statements().concat() + &self.flows()))
-    }
-
-    fn flows(&self) -> String {
-        serde_json::json!(self.dataset.flows()).to_string()
-    }
-
-    /// Fails if what the table's flows have read would be read again, or was read by other rules.
-    fn check_flows(&self, table: &Snapshot) -> Result<()> {
-        let old: BTreeMap<String, String> =
-            serde_json::from_str(property(table, FLOWS).unwrap_or_default()).unwrap_or_default();
-        let new = self.dataset.flows();
-        let gone = old.keys().find(|name| !new.contains_key(*name));
-        if let Some((gone, added)) = gone.zip(new.keys().find(|name| !old.contains_key(*name))) {
-            return Err(Error::invalid(format!(
-                "the flow {gone} is gone and {added} is new, which would read everything again. Keep the old name, or run with \
-                 --full-refresh. If they have different sources, remove the one in an earlier run"
-            )));
-        }
-        match new.iter().find(|(name, rules)| old.get(*name).is_some_and(|old| old != *rules)) {
-            Some((name, _)) => Err(Error::invalid(format!(
-                "the flow {name} has other COLUMNS, SEQUENCE BY or APPLY AS DELETE than its events so far. Run the pipeline with --full-refresh"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// The dataset's table, if there is one. Fails if the pipeline must not write to it as it is.
-    async fn existing(&self) -> Result<Option<Snapshot>> {
-        let Some(table) = find_table(&self.graph.session, &self.dataset.name).await? else {
-            return Ok(None);
-        };
-        let problem = match property(&table, FORMAT.0) {
-            None => "no pipeline has made that table. Drop it, or give the dataset another name",
-            Some(format) if format != FORMAT.1 => {
-                "a newer release has made that table. Use that release"
-            }
-            _ if !self.starts_over && property(&table, LAYOUT) != Some(&self.layout()) => {
-                "its kind, columns, partitions or rules for changes differ from the table's. Run the pipeline with --full-refresh"
-            }
-            _ if self.starts_over => return Ok(Some(table)),
-            _ => return self.check_flows(&table).map(|()| Some(table)),
-        };
-        Err(Error::invalid(format!("{} exists, and {problem}", self.dataset.name)))
-    }
-
     /// Can be repeated after any failure, and then does what is left.
     pub(crate) async fn attempt(&mut self) -> Result<()> {
         let (dataset, existing) =
             (self.dataset, self.existing().await.map_err(|error| error.at(&self.dataset.place))?);
+        self.has_table = existing.is_some();
+        self.update.omissions.clear();
+        if self.update.state != State::Updated {
+            let version = existing.as_ref().map(Snapshot::version);
+            self.earlier_rows = version.map(|at| format!("{} VERSION AS OF {at}", dataset.name));
+        }
         if let Some((schema, _)) = dataset.name.split_once('.').filter(|_| existing.is_none()) {
             self.graph
                 .session
@@ -162,10 +108,8 @@ impl<'a> Work<'a> {
                 .await
                 .map_err(|error| error.at(&dataset.place));
         }
-        if existing.as_ref().is_some_and(|table| {
-            !self.starts_over && property(table, CLAUSES) != Some(&self.clauses())
-        }) {
-            self.alter().await.map_err(|error| error.at(&dataset.place))?;
+        if let Some(table) = existing.as_ref().filter(|_| !self.starts_over) {
+            self.alter(table).await.map_err(|error| error.at(&dataset.place))?;
         }
         match dataset.cdc() {
             Some(cdc) => {
@@ -175,39 +119,54 @@ impl<'a> Work<'a> {
         }
     }
 
-    async fn alter(&mut self) -> Result<()> {
-        let mut session = self.graph.session.fork();
-        let done = format!(
-            "ALTER TABLE {} SET TBLPROPERTIES ('{CLAUSES}' = '{}', '{FLOWS}' = {})",
-            self.dataset.name,
-            self.clauses(),
-            quote_text(&self.flows())
-        );
-        for sql in self.dataset.alter_statements().into_iter().chain([done]) {
-            session.execute_with_progress(&sql, self.progress.clone()).await?;
+    /// Fails if the table has appeared since this attempt began, and so may be another pipeline's.
+    fn check_not_overtaken(&self, flow: &Flow) -> Result<()> {
+        if flow.existing().is_some() && !self.has_table {
+            return Err(conflict(&self.dataset.name).into());
         }
-        self.update.state = State::Updated;
         Ok(())
     }
 
-    fn mark_as_own(&self, flow: &mut Flow) {
-        flow.set_property(FORMAT.0, FORMAT.1);
-        flow.set_property(LAYOUT, &self.layout());
-        flow.set_property(CLAUSES, &self.clauses());
-        flow.set_property(FLOWS, &self.flows());
-    }
-
     fn count(&mut self, report: &Report) {
-        (self.update.state, self.starts_over) = (State::Updated, false);
+        (self.update.state, self.starts_over, self.has_table) = (State::Updated, false, true);
         self.update.rows += report.rows;
     }
 
-    /// Writes the planned query's rows through the expectations.
+    /// What a planned query's rows pass through: the expectations, and the record of erased rows.
+    async fn gate(&self, flow: &Flow<'_>, query: &Schema) -> Result<Gate> {
+        let (gate, earlier) = (Gate::new(self.dataset, query)?, self.earlier_rows.as_deref());
+        let sieve =
+            Sieve::new(&self.graph.session, self.dataset, flow, &gate.schema, earlier).await?;
+        Ok(gate.with_sieve(sieve))
+    }
+
+    /// Writes the planned query's rows through the gate.
     async fn write(&mut self, flow: &mut Flow<'_>, sql: &str, query: &Schema) -> Result<Report> {
-        let gate = Gate::new(self.dataset, query)?;
+        let gate = self.gate(flow, query).await?;
         let rows = gate.pass(flow.rows().await?);
         let outcome = flow.write(sql, Some((Arc::clone(&gate.schema), rows))).await;
-        self.record(&gate, outcome.is_ok()).and(outcome.map_err(Error::from))
+        self.record(&gate, outcome.is_ok())?;
+        let report = outcome.map_err(|error| Error::from(error).of_rows())?;
+        let rescued = gate.counts().rescued;
+        if rescued > 0 && !flow.new_files().is_empty() {
+            self.update.notices.push(format!(
+                "Warning: some values do not fit their columns, and are kept in `{RESCUED}`. Rows with such values: {rescued}."
+            ));
+        }
+        let Some(sieve) = gate.take_sieve() else { return Ok(report) };
+        if sieve.left_out > 0 {
+            self.update.notices.push(format!(
+                "Warning: the input still has rows that were erased from this table. Left out: {}.",
+                sieve.left_out
+            ));
+        }
+        if self.dataset.kind == Kind::Materialized {
+            let unused: Vec<_> = sieve.unused().collect();
+            for record in unused {
+                record.forget(&self.graph.session, &self.dataset.key).await?;
+            }
+        }
+        Ok(report)
     }
 
     /// Takes over the counts of rows that were committed or refused, and returns any refusal.
@@ -265,7 +224,7 @@ impl<'a> Work<'a> {
             .dataset
             .feeds
             .iter()
-            .map(|feed| checked_query(self.dataset, feed))
+            .map(|feed| checked_query(self.dataset, feed, false))
             .collect::<String>();
         if let Some(table) = existing.filter(|_| !self.starts_over) {
             let is_current = match self.is_current(table, &query, Some(GLANCED_FILES)).await {
@@ -273,13 +232,14 @@ impl<'a> Work<'a> {
                 Ok(is_current) => is_current,
             };
             if is_current {
-                return Ok(());
+                return self.alter(table).await;
             }
         }
         let mut session = self.graph.session.fork();
         let mut flow =
             Flow::new(&mut session, FlowOptions { is_from_scratch: true, ..self.options("") })
                 .await?;
+        self.check_not_overtaken(&flow)?;
         let columns = flow.plan(&query, false).await?;
         self.mark_as_own(&mut flow);
         flow.set_property(INPUTS, &flow.fingerprint());
@@ -296,147 +256,4 @@ impl<'a> Work<'a> {
         self.note(&flow);
         Ok(())
     }
-
-    /// Into the dataset, or into the table of its `events`. One feed that waits does not hold up the others.
-    async fn append_all(&mut self, events: Option<&str>) -> Result<()> {
-        let (mut waiting, mut has_table) = (None, false);
-        // Each flow has a commit of its own, so the later ones are tried before the first commits.
-        if self.starts_over || self.dataset.can_refuse() {
-            for feed in self.dataset.feeds.iter().skip(1) {
-                match self.rehearse(feed, events).await {
-                    Err(error) if !error.is_not_yet() => return Err(error.at(&feed.place)),
-                    _ => {}
-                }
-            }
-        }
-        for feed in &self.dataset.feeds {
-            match self.append(feed, events).await.map_err(|error| error.at(&feed.place)) {
-                Err(error) if error.is_not_yet() => waiting = Some(error),
-                outcome => has_table = outcome.map(|()| true)?,
-            }
-        }
-        waiting.filter(|_| !has_table).map_or(Ok(()), Err)
-    }
-
-    fn options_of(&self, feed: &Feed, events: Option<&str>) -> FlowOptions {
-        let mut options = self.options(&feed.name);
-        if let Some(events) = events {
-            options.definition = format!(
-                "CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)"
-            );
-            (options.table, options.is_from_scratch) = (events.to_owned(), false);
-        }
-        options
-    }
-
-    /// Passes a feed's new rows through the expectations, and writes nothing.
-    async fn rehearse(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(&mut session, self.options_of(feed, events)).await?;
-        let gate =
-            Gate::new(self.dataset, &*flow.plan(&checked_query(self.dataset, feed), true).await?)?;
-        let outcome = gate.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
-        self.record(&gate, false).and(outcome.map_err(|error| Error::invalid(error.to_string())))
-    }
-
-    async fn append(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
-        let (mut session, options) = (self.graph.session.fork(), self.options_of(feed, events));
-        let (table, definition, replaces) =
-            (options.table.clone(), options.definition.clone(), options.is_from_scratch);
-        let mut flow = Flow::new(&mut session, options).await?;
-        let columns = flow.plan(&checked_query(self.dataset, feed), true).await?;
-        feed.cdc.iter().try_for_each(|cdc| cdc.target_schema(&columns).map(drop))?;
-        if let Some(table) = flow.existing().filter(|_| {
-            !replaces && (events.is_some() || self.dataset.definition.columns.is_empty())
-        }) {
-            check_nothing_is_cut(&columns, table)?;
-        }
-        let head = match flow.existing() {
-            None => Some(format!("{definition} AS")),
-            Some(_) if replaces => Some(format!("{} AS", self.dataset.create_statement(true))),
-            Some(_) => flow
-                .has_news()
-                .then(|| format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME")),
-        };
-        if let Some(head) = head {
-            if events.is_none() {
-                self.mark_as_own(&mut flow);
-            }
-            let report =
-                self.write(&mut flow, &format!("{head} SELECT * FROM {ROWS}"), &columns).await?;
-            if events.is_none() {
-                self.count(&report);
-            }
-        }
-        self.note(&flow);
-        Ok(())
-    }
-
-    /// A target that is made or replaced gets a new folder of events, so that starting over is one commit.
-    async fn apply_changes(&mut self, cdc: &Cdc, existing: Option<Snapshot>) -> Result<()> {
-        let folder = own_folder(&self.graph.session)?.child("changes")?.child(&self.dataset.key)?;
-        let events_of = |table: Option<&Snapshot>| Some(property(table?, EVENTS)?.to_owned());
-        let before = events_of(existing.as_ref());
-        let own = before
-            .clone()
-            .filter(|_| !self.starts_over)
-            .unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-        let log = quote_text(folder.child(&own)?.url().as_str());
-        let outcome = async {
-            self.append_all(Some(&log)).await?;
-            let mut session = self.graph.session.fork();
-            let mut flow = Flow::new(&mut session, self.options("AUTO CDC")).await?;
-            if events_of(flow.existing()) != before {
-                return Err(Error::invalid("another run has replaced the table"));
-            }
-            let events = flow.plan(&format!("FROM stream({log})"), true).await?;
-            let sql = match flow.existing().filter(|_| !self.starts_over) {
-                Some(_) if !flow.has_news() => return Ok(()),
-                Some(table) => cdc.merge(&self.dataset.name, table.schema(), &log, &events)?,
-                None => format!(
-                    "{} AS {}",
-                    self.dataset.create_statement(flow.existing().is_some()),
-                    cdc.all_rows(&log, &events)?
-                ),
-            };
-            self.mark_as_own(&mut flow);
-            flow.set_property(EVENTS, &own);
-            let report = flow.write(&sql, None).await?;
-            self.count(&report);
-            Ok(())
-        };
-        let outcome = outcome.await;
-        if outcome.is_ok() && self.update.state != State::Updated {
-            return Ok(());
-        }
-        let current =
-            events_of(find_table(&self.graph.session, &self.dataset.name).await?.as_ref());
-        if current.as_ref() == Some(&own) {
-            return outcome.and(remove_all_but(&folder, &own).await);
-        }
-        // Another run got there first, or this one has failed, and no table will name these events.
-        let is_overtaken = current != before;
-        if outcome.as_ref().is_err_and(|error| is_overtaken || !error.may_pass()) {
-            folder.delete_child(&own).await?;
-        }
-        outcome.map_err(|error| {
-            if is_overtaken {
-                delta_engine::flow::conflict(&self.dataset.name).into()
-            } else {
-                error
-            }
-        })
-    }
-}
-
-async fn remove_all_but(folder: &TableStore, kept: &str) -> Result<()> {
-    for entry in folder
-        .entries()
-        .await?
-        .into_iter()
-        .filter(|entry| entry.name != kept && !entry.name.starts_with('.'))
-    {
-        folder.delete_child(&entry.name).await?;
-    }
-    Ok(())
 }

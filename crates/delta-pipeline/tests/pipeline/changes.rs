@@ -171,3 +171,45 @@ async fn a_change_feed_is_mirrored() {
         assert_eq!(lake.sql("FROM t").await, lake.sql("FROM s").await);
     }
 }
+
+#[tokio::test]
+async fn only_a_column_called_change_type_makes_a_change_feed() {
+    let lake = Lake::new();
+    lake.sql(
+        "CREATE TABLE all_table_changes AS FROM VALUES (1, 'U', 1), (2, 'U', 1), (2, 'D', 1) AS v(id, my_change_type, seq);
+         CREATE TABLE copied AS FROM VALUES (1, 'z', NULL, 0), (2, 'b', NULL, 0), (1, 'z', 'update_preimage', 1),
+           (1, 'a', 'update_postimage', 1) AS v(id, v, _change_type, seq)",
+    )
+    .await;
+    lake.run(
+        "CREATE STREAMING TABLE a; CREATE STREAMING TABLE b;
+         APPLY CHANGES INTO a FROM STREAM all_table_changes KEYS (id) APPLY AS DELETE WHEN my_change_type = 'D' SEQUENCE BY seq;
+         APPLY CHANGES INTO b FROM STREAM copied KEYS (id) SEQUENCE BY seq COLUMNS id, v",
+    )
+    .await;
+    assert_eq!([lake.sql("SELECT id FROM a").await, lake.sql("FROM b").await], ["1", "1 a; 2 b"]);
+}
+
+#[tokio::test]
+async fn later_events_do_not_undo_an_edit_of_the_target() {
+    let lake = Lake::new();
+    let sql = applied("one", "IGNORE NULL UPDATES SEQUENCE BY seq COLUMNS id, city")
+        + &applied("two", "SEQUENCE BY seq COLUMNS id, city STORED AS SCD TYPE 2");
+    lake.sql("CREATE TABLE e AS FROM VALUES (1, 'Wien', 'U', 10), (2, 'Pécs', 'U', 10), (2, 'Linz', 'U', 20), (3, 'Wels', 'U', 10), (3, 'Wels', 'U', 30) AS v(id, city, op, seq)").await;
+    lake.run(&sql).await;
+    for table in ["one", "two"] {
+        lake.sql(&format!(
+            "DELETE FROM {table} WHERE id = 1; UPDATE {table} SET city = 'Enns' WHERE city = 'Linz'"
+        ))
+        .await;
+    }
+    lake.sql("INSERT INTO e VALUES (1, 'Graz', 'U', 5), (2, NULL, 'U', 30), (3, 'Ried', 'U', 20)")
+        .await;
+    lake.run(&sql).await;
+    assert_eq!(lake.run(&sql).await, "one unchanged, two unchanged");
+    assert_eq!(lake.sql("FROM one").await, "2 Enns; 3 Wels");
+    assert_eq!(
+        lake.sql("FROM two").await,
+        "1 Graz 5 10; 2 Enns 20 30; 2 NULL 30 NULL; 2 Pécs 10 20; 3 Ried 20 30; 3 Wels 10 20; 3 Wels 30 NULL"
+    );
+}

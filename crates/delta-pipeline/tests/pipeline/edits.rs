@@ -54,3 +54,31 @@ async fn a_view_notices_a_new_nested_column_and_new_names() {
     lake.run(views).await;
     assert_eq!(lake.sql("SELECT y, c FROM m, n").await, "NULL 1");
 }
+
+#[tokio::test]
+async fn requoting_is_no_edit_and_the_case_of_a_literal_is() {
+    let lake = Lake::new();
+    lake.sql("CREATE TABLE s AS FROM VALUES (1, 'd', 1) AS v(id, op, seq)").await;
+    let with = |column: &str, condition: &str| {
+        format!(
+            "CREATE STREAMING TABLE t ({column} INT); APPLY CHANGES INTO t FROM STREAM s KEYS (id) APPLY AS DELETE WHEN {condition} SEQUENCE BY seq"
+        )
+    };
+    lake.run(&with(r#""id""#, r#"op = "D""#)).await;
+    assert_eq!(lake.run(&with("`ID`", "`OP` /* same */ = 'D'")).await, "t unchanged");
+    for condition in ["op = 'd'", r#"op = "d""#] {
+        assert_has(&lake.failure(&with("id", condition)).await, &["--full-refresh"]);
+    }
+}
+
+#[tokio::test]
+async fn live_is_dropped_only_before_a_table() {
+    let lake = Lake::new();
+    lake.sql("CREATE TABLE s AS SELECT 9 AS n, DATE'2001-01-01' AS d, named_struct('n', 4, 'd', DATE'2020-01-01') AS live").await;
+    lake.run(
+        "CREATE LIVE TABLE a AS SELECT 1 AS one, live.n, extract(YEAR FROM live.d) AS y FROM s;
+         CREATE LIVE TABLE b AS SELECT LIVE.a.n, y FROM range(1), LIVE.a",
+    )
+    .await;
+    assert_eq!(lake.sql("FROM b").await, "4 2020");
+}

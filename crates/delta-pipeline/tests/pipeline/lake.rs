@@ -1,5 +1,8 @@
 //! A scratch warehouse, which SQL names as `@/`.
 
+use std::fs;
+use std::path::Path;
+
 use arrow::array::Array;
 use delta_engine::{Output, Script, Session, to_text};
 use delta_pipeline::{Pipeline, Run, State, Update};
@@ -7,7 +10,7 @@ use tempfile::TempDir;
 
 pub(crate) struct Lake {
     pub folder: TempDir,
-    session: Session,
+    pub session: Session,
 }
 
 impl Lake {
@@ -22,8 +25,8 @@ impl Lake {
 
     pub(crate) fn put(&self, name: &str, content: &str) {
         let path = self.folder.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, content).unwrap();
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
     }
 
     /// The last statement's rows, sorted, with `; ` between them.
@@ -51,6 +54,14 @@ impl Lake {
         }
         lines.sort();
         lines.join("; ")
+    }
+
+    /// What a statement without rows says.
+    pub(crate) async fn report(&self, sql: &str) -> String {
+        match self.session.fork().execute(&self.rooted(sql)).await.unwrap() {
+            Output::Done(report) => report.to_string(),
+            other => panic!("{other:?}"),
+        }
     }
 
     pub(crate) async fn version(&self, table: &str) -> String {
@@ -87,6 +98,17 @@ pub(crate) fn states(updates: &[Update], may_fail: bool) -> String {
         format!("{} {}", update.dataset, update.state)
     };
     updates.iter().map(state).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+        }
+    }
 }
 
 #[track_caller]

@@ -3,9 +3,11 @@
 
 mod changes;
 mod edits;
+mod erasure;
 mod expectations;
 mod graph;
 mod lake;
+mod owners;
 mod stored;
 mod streams;
 mod views;

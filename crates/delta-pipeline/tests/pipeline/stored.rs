@@ -1,32 +1,29 @@
-//! What releases have stored must open whole. Each folder in `stored/` is a warehouse that one of them
-//! made from `sources.sql` and a run of `p.sql`. Never change one: a new format gets a new folder.
+//! What releases have stored must open whole. Each folder `stored/format_*` is a warehouse that one of them
+//! made, from `sources.sql` and `p.sql` or by `edited/make.sh`. Never change one: a new format gets a new folder.
 
-use std::fs;
 use std::path::Path;
 
-use crate::lake::Lake;
+use delta_pipeline::{Pipeline, Run};
+
+use crate::lake::{Lake, assert_has, copy_folder, states};
 
 const PIPELINE: &str = include_str!("stored/p.sql");
 
-fn copy_folder(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        if entry.path().is_dir() {
-            copy_folder(&entry.path(), &to.join(entry.file_name()));
-        } else {
-            fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
-        }
-    }
+fn opened(name: &str) -> Lake {
+    let lake = Lake::new();
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pipeline/stored").join(name);
+    copy_folder(&stored, lake.folder.path());
+    lake
 }
 
 #[tokio::test]
 async fn a_pipeline_carries_on_in_a_warehouse_of_format_1() {
-    let lake = Lake::new();
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pipeline/stored/format_1");
-    copy_folder(&stored, lake.folder.path());
+    let lake = opened("format_1");
     assert_eq!(lake.sql("SELECT person, place FROM raw.moves").await, "1 Linz; 1 Wien; 2 Pécs");
 
-    lake.run(PIPELINE).await;
+    // The view is computed once more, and the target is checked against its events.
+    assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes updated, total updated");
+    assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes unchanged, total unchanged");
     assert_eq!(lake.sql("FROM total").await, "4");
 
     // Late events fit in only if the earlier ones, the delete too, are still known.
@@ -38,4 +35,40 @@ async fn a_pipeline_carries_on_in_a_warehouse_of_format_1() {
     );
     assert_eq!(lake.sql("FROM total").await, "6");
     assert_eq!(lake.sql("SELECT sum(passed_records) FROM expectation_results()").await, "6");
+
+    let report = lake.report("ERASE FROM bronze WHERE id = 2").await;
+    assert_has(&report, &["Verified", "homes, total"]);
+    lake.sql("ERASE FROM homes WHERE id = 2; INSERT INTO raw.events VALUES (3, 'Wels', 'U', 1)")
+        .await;
+    for options in [Run::default(), Run::default().full_refresh(true)] {
+        states(&lake.run_with(PIPELINE, options).await, false);
+        assert_eq!(
+            lake.sql("FROM homes").await,
+            "1 Graz 20 30; 1 Linz 30 NULL; 1 Wien 10 20; 3 Wels 1 NULL"
+        );
+        assert_eq!(lake.sql("FROM total").await, "4");
+    }
+}
+
+#[tokio::test]
+async fn a_warehouse_of_format_1_takes_an_erasure_and_a_requoted_pipeline() {
+    let lake = opened("format_1_edited");
+    assert_eq!(lake.sql("SELECT `to` FROM mails").await, "ann@x; ann@x; bob@x; cy@x; di@x");
+    let quoting = "SELECT count(*) FROM event_log() WHERE contains(message, 'ann@x')";
+    assert_eq!(lake.sql(quoting).await, "1");
+    for table in ["accounts", "valid", "latest"] {
+        let report = lake.report(&format!("ERASE FROM {table} WHERE mail = 'ann@x'")).await;
+        assert_has(&report, &["Verified"]);
+    }
+    assert_eq!(lake.sql(quoting).await, "0");
+
+    let pipeline =
+        include_str!("stored/edited/p.sql").replace('"', "`").replace("CAST", "TRY_CAST");
+    let other = Pipeline::load(&lake.session, "other", &[("other.sql", &pipeline)]).await.unwrap();
+    assert_has(&other.run(Run::default()).await.unwrap()[0].to_string(), &["pipeline `p`"]);
+    lake.sql("INSERT INTO accounts VALUES (3, NULL, 'U'), (-2, 'ed@x', 'D')").await;
+    lake.run(&pipeline).await;
+    assert_eq!(lake.sql("SELECT id, mail FROM valid").await, "2 bob@x; 3 NULL; 3 cy@x; 4 di@x");
+    assert_eq!(lake.sql("SELECT id FROM valid_quarantine").await, "-2");
+    assert_eq!(lake.sql("FROM latest").await, "2 bob@x; 3 NULL; 4 di@x");
 }

@@ -2,7 +2,7 @@
 
 use delta_pipeline::Run;
 
-use crate::lake::{Lake, assert_has, states};
+use crate::lake::{Lake, assert_has, copy_folder, states};
 
 #[tokio::test]
 async fn files_are_read_once_and_their_columns_evolve() {
@@ -19,7 +19,7 @@ async fn files_are_read_once_and_their_columns_evolve() {
     assert_eq!(lake.run(sql).await, "bronze unchanged, silver unchanged, direct unchanged");
     assert_eq!(
         lake.sql("FROM silver").await,
-        "1 01067 01067 NULL; 2 10115 10115 1.5; 3 NULL NULL NULL"
+        "1 01067 NULL 01067 NULL; 2 10115 NULL 10115 1.5; 3 NULL NULL NULL NULL"
     );
     assert_eq!(lake.sql("FROM direct").await, "1 5; 2 5; 3 NULL");
     assert_eq!(
@@ -29,6 +29,39 @@ async fn files_are_read_once_and_their_columns_evolve() {
 
     lake.put("in/4.csv", "id\nfour\n");
     assert_has(&lake.failure(sql).await, &["4.csv`, line 2: the column `id` has 'four'"]);
+}
+
+#[tokio::test]
+async fn a_value_that_the_inferred_type_would_change_is_rescued() {
+    let lake = Lake::new();
+    let stream = |name: &str, columns: &str| {
+        format!("CREATE STREAMING TABLE {name} AS SELECT {columns} FROM STREAM read_files('@/in');")
+    };
+    lake.put("in/0.csv", "id,n,x,big,flag\n0,1,1.5,12345678901234567890.25,true\n");
+    lake.run(&(stream("new", "*") + &stream("old", "id, n, x, big, flag"))).await;
+    let misfits = [
+        ("n", "many"),
+        ("n", "01067"),
+        ("n", "+43664123456"),
+        ("x", "9007199254740993"),
+        ("big", "0.1255"),
+        ("flag", "1"),
+    ];
+    for (id, (column, value)) in (1..).zip(misfits) {
+        lake.put(&format!("in/{id}.csv"), &format!("id,{column}\n{id},{value}\n"));
+    }
+    let narrow = stream("old", "id, n");
+    let updates = lake.run_with(&narrow, Run::default()).await;
+    assert_has(&updates[0].omissions[0].to_string(), &["1.csv` and 2 other files", "'many'"]);
+    assert_eq!(lake.sql("SELECT id FROM old").await, "0; 4; 5; 6");
+
+    lake.run(&(stream("new", "*") + &stream("old", "*"))).await;
+    for (id, (column, value)) in (1..).zip(misfits) {
+        let row =
+            format!("SELECT {column}, contains(_rescued_data, '{value}') FROM new WHERE id = {id}");
+        assert_eq!(lake.sql(&row).await, "NULL true");
+    }
+    assert_eq!(lake.sql("SELECT id FROM old WHERE _rescued_data IS NOT NULL").await, "1; 2; 3");
 }
 
 #[tokio::test]
@@ -137,4 +170,75 @@ async fn runs_at_the_same_time_do_the_work_once() {
     }
     assert_eq!(lake.sql("SELECT n, (SELECT count(*) FROM latest) FROM gold").await, "3 3");
     assert_eq!(lake.sql("SELECT n FROM silver").await, "0; 1; 2");
+}
+
+#[tokio::test]
+async fn a_copied_folder_is_not_taken_for_its_original() {
+    let lake = Lake::new();
+    lake.sql("CREATE TABLE a AS SELECT 1 AS id").await;
+    copy_folder(&lake.folder.path().join("a"), &lake.folder.path().join("b"));
+    let union = "CREATE STREAMING TABLE t AS FROM STREAM a UNION ALL FROM STREAM b";
+    assert_has(&lake.failure(union).await, &["same table id", "CREATE FLOW"]);
+    let view = "CREATE MATERIALIZED VIEW v AS SELECT count(*) AS n FROM (FROM a UNION ALL FROM b)";
+    for (change, rows) in
+        [("", "2"), ("INSERT INTO a VALUES (2)", "3"), ("INSERT INTO b VALUES (3)", "4")]
+    {
+        lake.sql(change).await;
+        lake.run(view).await;
+        assert_eq!(lake.sql("FROM v").await, rows);
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_column_is_not_split() {
+    let lake = Lake::new();
+    let stream = |name: &str, columns: &str| {
+        format!("CREATE STREAMING TABLE {name} AS SELECT {columns} FROM STREAM s;")
+    };
+    lake.sql("CREATE TABLE s AS SELECT 1 AS a, named_struct('x', 10) AS b").await;
+    lake.run(&(stream("top", "a") + &stream("nested", "b"))).await;
+    lake.sql(
+        "ALTER TABLE s SET TBLPROPERTIES (delta.columnMapping.mode = 'name'); ALTER TABLE s RENAME COLUMN a TO c;
+         ALTER TABLE s RENAME COLUMN b.x TO y; INSERT INTO s SELECT 2, named_struct('y', 20)",
+    )
+    .await;
+    assert_has(&lake.failure(&stream("top", "c")).await, &["`a` to `c`"]);
+    assert_has(&lake.failure(&stream("nested", "b")).await, &["`b.x` to `b.y`"]);
+    lake.run(&stream("top", "c AS a")).await;
+    assert_eq!(lake.sql("FROM top").await, "1; 2");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_read_or_has_changed_is_reported_and_holds_up_no_other() {
+    let lake = Lake::new();
+    let sql = "CREATE STREAMING TABLE t AS SELECT id FROM STREAM read_files('@/in');
+        CREATE MATERIALIZED VIEW v AS SELECT sum(id) AS total FROM t";
+    let omissions = async || {
+        let updates = lake.run_with(sql, Run::default()).await;
+        updates[0].omissions.iter().map(ToString::to_string).collect::<String>()
+    };
+    for (name, id) in [("1", "1"), ("2", "oops"), ("3", "30"), ("4", "oops")] {
+        lake.put(&format!("in/{name}.json"), &format!(r#"{{"id": {id}}}"#));
+    }
+    assert_has(&omissions().await, &["held back", "2.json` and 1 other file"]);
+    assert_eq!(lake.sql("FROM v").await, "31");
+    lake.put("in/2.json", r#"{"id": 200}"#);
+    lake.put("in/4.json", r#"{"id": 4000}"#);
+    assert_eq!(omissions().await, "");
+    lake.put("in/1.json", "{\"id\": 1}\n{\"id\": 5}\n");
+    assert_has(&omissions().await, &["1.json` changed after being loaded"]);
+    assert_eq!(lake.sql("FROM v").await, "4231");
+}
+
+#[tokio::test]
+async fn a_table_is_spared_by_a_property_that_alter_table_has_set() {
+    let lake = Lake::new();
+    let times = |factor: u8| {
+        format!("CREATE STREAMING TABLE t AS SELECT id * {factor} AS id FROM STREAM s")
+    };
+    lake.sql("CREATE TABLE s AS SELECT 1 AS id").await;
+    lake.run(&times(1)).await;
+    lake.sql("ALTER TABLE t SET TBLPROPERTIES (pipelines.reset.allowed = false)").await;
+    lake.refresh(&times(2)).await;
+    assert_eq!(lake.sql("FROM t").await, "1");
 }

@@ -51,6 +51,8 @@ pub struct Increment {
     pub version: u64,
     /// Whether that version needs to be recorded. It does not after mere compaction.
     pub is_new: bool,
+    /// Whether the table's columns or properties have changed since the last increment.
+    pub is_redefined: bool,
 }
 
 impl DeltaStream {
@@ -80,10 +82,11 @@ impl DeltaStream {
         Self { time_zone: Some(zone.to_owned()), ..self }
     }
 
-    /// Takes what is new up to the version of `latest`.
+    /// Takes what is new up to the version of `latest`. What ERASE deletes does not stop a stream.
     pub async fn read(&mut self, latest: &Snapshot) -> Result<Increment> {
         let (version, zone) = (latest.version(), self.time_zone.as_deref().unwrap_or("UTC"));
         let chosen = |parts| ChosenRows::provider(parts, version, zone);
+        let mut is_redefined = false;
         let (rows, is_new) = match self.next {
             None if self.is_feed => (chosen(vec![latest.as_inserts().await?])?, true),
             None => (
@@ -96,8 +99,10 @@ impl DeltaStream {
                     latest.table()
                 )));
             }
-            Some(next) => {
+            Some(wanted) => {
+                let next = latest.resume_at(wanted).await?;
                 let appends = latest.appends_since(next).await?;
+                is_redefined = appends.is_redefined;
                 let has_changed = appends.first_change.is_some() || !appends.rows.files.is_empty();
                 let parts = match appends.first_change {
                     _ if self.is_feed && has_changed => latest.changes_since(next).await?,
@@ -107,10 +112,10 @@ impl DeltaStream {
                     }
                     _ => vec![appends.rows],
                 };
-                (chosen(parts)?, has_changed || appends.is_ageing)
+                (chosen(parts)?, has_changed || appends.is_ageing || next != wanted)
             }
         };
         self.next = Some(version + 1);
-        Ok(Increment { rows, version, is_new })
+        Ok(Increment { rows, version, is_new, is_redefined })
     }
 }

@@ -49,6 +49,8 @@ pub(super) struct Style<'a> {
     pub patterns: &'a [Pattern],
     /// Whether nanoseconds may be cut off.
     pub may_cut: bool,
+    /// Whether a value does not fit if the type would round it, or take its leading zeros.
+    pub is_exact: bool,
     pub binary: BinaryFormat,
 }
 
@@ -95,7 +97,21 @@ pub(super) fn parse_column<'a>(
         text.parse::<i64>().ok().or_else(exact)
     };
     let column = Column { texts, to, reject };
+    // Short numbers without a leading zero or plus are most, and lose nothing.
+    let is_lossless = |text: &'a str| {
+        (text.len() <= 15
+            && matches!(text.as_bytes(), [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..]))
+            || number(text).is_some_and(|number| {
+                !number.is_code && (*to != DataType::Float64 || number.survives_a_double())
+            })
+    };
     Ok(match to {
+        DataType::Int64 if style.is_exact => {
+            column.primitive::<Int64Type>(|text| whole(text).filter(|_| is_lossless(text)))
+        }
+        DataType::Boolean if style.is_exact => {
+            Arc::new(column.values(boolean).collect::<BooleanArray>())
+        }
         DataType::Utf8View => {
             let mut strings = StringViewBuilder::with_capacity(column.texts.len());
             column.texts.for_each(|text| strings.append_option(text));
@@ -107,7 +123,8 @@ pub(super) fn parse_column<'a>(
         DataType::Int32 => column.primitive::<Int32Type>(|text| whole(text)?.try_into().ok()),
         DataType::Int64 => column.primitive::<Int64Type>(whole),
         DataType::Float64 => column.primitive::<Float64Type>(|text| {
-            Number::plain_double(text, style.mark).or_else(|| number(text)?.double())
+            let value = Number::plain_double(text, style.mark).or_else(|| number(text)?.double());
+            value.filter(|_| !style.is_exact || is_lossless(text))
         }),
         DataType::Float32 => column.primitive::<Float32Type>(|text| {
             let number = number(text)?;
@@ -118,8 +135,9 @@ pub(super) fn parse_column<'a>(
         DataType::Decimal128(precision, scale) => {
             let limit = 10_u128.pow((*precision).into());
             column.primitive::<Decimal128Type>(|text| {
-                Some(number(text)?.scaled(scale.cast_unsigned())?.0)
-                    .filter(|value| value.unsigned_abs() < limit)
+                let (value, is_exact) = number(text)?.scaled(scale.cast_unsigned())?;
+                let fits = !style.is_exact || (is_exact && is_lossless(text));
+                (fits && value.unsigned_abs() < limit).then_some(value)
             })
         }
         DataType::Date32 => column.primitive::<Date32Type>(|text| {

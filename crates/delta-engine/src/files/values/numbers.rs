@@ -222,7 +222,7 @@ impl<'a> Number<'a> {
     /// Whether the nearest double prints as these digits: in its shortest form, or with this many of them,
     /// as C's `%.17g` prints it.
     #[inline]
-    fn survives_a_double(&self) -> bool {
+    pub(super) fn survives_a_double(&self) -> bool {
         let trimmed =
             |text: &str| text.trim_matches(['+', '-', '0']).trim_end_matches('.').to_owned();
         match self.scale {

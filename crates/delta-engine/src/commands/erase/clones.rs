@@ -1,0 +1,51 @@
+//! Keeps ERASE from deleting files that a shallow clone needs.
+
+use delta_log::{Erasure, Snapshot};
+
+use super::pipelines::Condition;
+use super::{change_rows, count};
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::syntax::parse_table_name;
+
+/// Fails if the erasure, as it is planned now, deletes a file of a clone. Returns the names of the clones.
+pub(super) async fn check(
+    session: &Session,
+    source: &Snapshot,
+    erasure: &Erasure,
+) -> Result<Vec<String>> {
+    let clones = session.warehouse.clones_of(source.table(), &session.notices).await?;
+    match clones.iter().find(|clone| clone.files.iter().any(|path| erasure.deletes(path))) {
+        Some(clone) => Err(Error::invalid(format!(
+            "the shallow clone {0} needs files that ERASE would delete. First drop it, or give it files of its own \
+             with INSERT OVERWRITE {0} SELECT * FROM {0} and then ERASE from it",
+            clone.name
+        ))),
+        None => Ok(clones.into_iter().map(|clone| clone.name).collect()),
+    }
+}
+
+/// The same before any row is deleted. The files with the rows are still live then, so it looks for the rows.
+pub(super) async fn check_before(
+    session: &Session,
+    condition: &Condition<'_>,
+    source: &Snapshot,
+    erasure: &Erasure,
+) -> Result<()> {
+    for name in check(session, source, erasure).await? {
+        let binder = &mut Binder::new(session);
+        let clone = binder.snapshot(&parse_table_name(&name)).await?;
+        let statement = condition.applied_to(clone.table());
+        // A clone may have other columns by now. The check after the DELETE protects it then.
+        let Ok(plan) = change_rows::plan_matches(binder, &statement, &clone, false).await else {
+            continue;
+        };
+        if count(session, &plan).await?.0 > 0 {
+            return Err(Error::invalid(format!(
+                "the shallow clone {name} has the rows too, and would lose its files. First ERASE from it, or drop it"
+            )));
+        }
+    }
+    Ok(())
+}

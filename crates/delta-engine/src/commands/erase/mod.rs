@@ -1,0 +1,259 @@
+//! ERASE: a DELETE that logs no predicate, a purge, the loss of all history, and a check.
+
+mod clones;
+mod pipelines;
+
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use delta_log::{Erasure, Operation, Snapshot};
+use delta_provider::DeltaOptimize;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
+use serde_json::json;
+
+use super::change_rows;
+use super::rows::table as rows;
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::flow::{Lineage, keep_unread_rows};
+use crate::output::{Report, counted, in_bytes};
+use crate::session::Session;
+use crate::settings::{self, USER_METADATA};
+use crate::syntax::ChangeRows;
+use pipelines::{Condition, Copies};
+
+const STOP_OTHERS: &str = "Stop the writers of other engines first: they could commit into the gap that ERASE leaves in the log.";
+
+/// Of a plan from [`change_rows::plan_matches`]: how many rows match, and how many there are.
+async fn count(session: &Session, plan: &LogicalPlan) -> Result<(u64, u64)> {
+    let state = &session.state;
+    let mut batches = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+    let (mut matches, mut rows) = (0, 0);
+    while let Some(batch) = batches.try_next().await? {
+        matches += batch.column(0).as_boolean().true_count() as u64;
+        rows += batch.num_rows() as u64;
+    }
+    Ok((matches, rows))
+}
+
+/// Decodes every column of every data file, and fails if a row matches. Returns the number of rows.
+async fn verify(session: &Session, statement: &ChangeRows, snapshot: &Snapshot) -> Result<u64> {
+    let plan =
+        change_rows::plan_matches(&mut Binder::new(session), statement, snapshot, true).await?;
+    match count(session, &plan).await? {
+        (0, rows) => Ok(rows),
+        (left, _) => Err(Error::invalid(format!(
+            "the condition still holds for {}, which another writer may have added",
+            counted(left, "row")
+        ))),
+    }
+}
+
+/// What an erasure would reach. Making it changes nothing, and fails wherever the erasure would.
+struct Scope<'a> {
+    snapshot: Snapshot,
+    erasure: Erasure,
+    /// From [`change_rows::plan_matches`].
+    matches: LogicalPlan,
+    condition: Condition<'a>,
+    lineage: Lineage,
+    copies: Copies,
+}
+
+impl<'a> Scope<'a> {
+    async fn of(session: &'a Session, statement: &ChangeRows) -> Result<Self> {
+        let binder = &mut Binder::new(session);
+        let snapshot = binder.snapshot(&statement.table).await?;
+        let erasure = snapshot.plan_erasure().await?;
+        let matches = change_rows::plan_matches(binder, statement, &snapshot, false).await?;
+        let condition = Condition::new(session, statement, &snapshot);
+        clones::check_before(session, &condition, &snapshot, &erasure).await?;
+        let lineage = Lineage::of_warehouse(session).await?;
+        let copies = Copies::find(&condition, &lineage, &snapshot).await?;
+        for copy in copies.tables() {
+            copy.plan_erasure().await?;
+            if condition.missing_in(copy).is_none() {
+                let statement = condition.applied_to(copy.table());
+                change_rows::plan_matches(&mut Binder::new(session), &statement, copy, false)
+                    .await?;
+            }
+        }
+        Ok(Self { snapshot, erasure, matches, condition, lineage, copies })
+    }
+
+    /// Sentences on where the rows may still be afterwards.
+    fn out_of_reach(&self, erasure: &Erasure) -> String {
+        let tables = self.copies.tables().chain([&self.snapshot]);
+        let ids: Vec<_> = tables.map(|table| table.metadata().id.as_str()).collect();
+        let derived: Vec<_> = self.lineage.derived_from(&ids).into_iter().map(short).collect();
+        let unreadable: Vec<_> = self.lineage.unreadable.iter().map(|key| short(key)).collect();
+        let mut sentences = Vec::new();
+        if !derived.is_empty() {
+            sentences.push(format!(
+                "Pipelines have made these tables from it, which may still hold the rows: {}. ERASE from each.",
+                derived.join(", ")
+            ));
+        }
+        if !unreadable.is_empty() {
+            sentences.push(format!(
+                "These cannot be read, and may have been made from it: {}.",
+                unreadable.join(", ")
+            ));
+        }
+        if self.copies.key.is_some() {
+            sentences.push("The input of its pipeline is unchanged. A full refresh leaves the erased rows out.".to_owned());
+        }
+        sentences.push("ERASE cannot reach other copies, the source of a clone, old versions of objects in a bucket, or backups.".to_owned());
+        if !erasure.out_of_reach.is_empty() {
+            sentences.push(format!(
+                "Nor does it look into what is not the table's in its folder ({} in all): {}.",
+                erasure.out_of_reach.len(),
+                first_paths(&erasure.out_of_reach)
+            ));
+        }
+        sentences.join(" ")
+    }
+}
+
+/// A dataset's key as a person would write it.
+fn short(key: &str) -> &str {
+    key.strip_prefix("default.").unwrap_or(key)
+}
+
+fn first_paths(paths: &[String]) -> String {
+    paths.iter().take(10).map(|path| format!("`{path}`")).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) async fn dry_run(session: &Session, statement: &ChangeRows) -> Result<RecordBatch> {
+    let scope = Box::pin(Scope::of(session, statement)).await?;
+    let Scope { snapshot, erasure, matches, .. } = &scope;
+    let row = json!([
+        count(session, matches).await?.0,
+        snapshot.version() + 1 - erasure.oldest_version,
+        erasure.old_files,
+        erasure.old_bytes,
+        format!("{STOP_OTHERS} {}", scope.out_of_reach(erasure))
+    ]);
+    rows(
+        "rows_erased BIGINT, versions_lost BIGINT, old_files BIGINT, old_bytes BIGINT, warning STRING",
+        [row],
+        "UTC",
+    )
+}
+
+pub(crate) async fn warning(session: &Session, statement: &ChangeRows) -> Result<String> {
+    let Scope { snapshot, erasure, matches, .. } = Box::pin(Scope::of(session, statement)).await?;
+    Ok(format!(
+        "This erases {} from {}, and with them all of its history: versions {} to {}. It cannot be undone.\n{STOP_OTHERS}",
+        counted(count(session, &matches).await?.0, "row"),
+        statement.table,
+        erasure.oldest_version,
+        snapshot.version()
+    ))
+}
+
+/// The outcome for one table.
+struct Erased {
+    deleted: u64,
+    erasure: Erasure,
+    /// The version that is now its first.
+    first: Snapshot,
+    rows_left: u64,
+}
+
+/// Erases from one table, and from the rows of it that streams have yet to read.
+fn erase_table<'a>(
+    session: &'a Session,
+    lineage: &'a Lineage,
+    statement: &'a ChangeRows,
+) -> BoxFuture<'a, Result<Erased>> {
+    async move {
+        let binder = &mut Binder::new(session);
+        let snapshot = binder.writable(&statement.table).await?;
+        let deleted =
+            change_rows::prepare(binder, statement.clone()).await?.run(session).await?.rows;
+        let purge = DeltaOptimize::new(&snapshot.refresh().await?).await?.purge();
+        purge.execute(session.state.task_ctx()).await?;
+
+        let purged = snapshot.refresh().await?;
+        let erasure = purged.plan_erasure().await?;
+        clones::check(session, &purged, &erasure).await?;
+        let condition = Condition::new(session, statement, &purged);
+        for unread in Box::pin(keep_unread_rows(session, lineage, &purged)).await? {
+            // Rows from before a column was added cannot hold a value of it.
+            if condition.missing_in(&session.warehouse.latest(&unread).await?).is_none() {
+                erase_table(session, lineage, &condition.applied_to(&unread)).await?;
+            }
+        }
+        let operation = Operation::new("ERASE").with_metric("numDeletedRows", deleted);
+        let operation = session
+            .settings
+            .get(USER_METADATA)
+            .into_iter()
+            .fold(operation, Operation::with_user_metadata);
+        let first = erasure.execute(&operation).await?;
+        let rows_left = verify(session, statement, &first).await?;
+        let latest = first.refresh().await?;
+        if latest.version() != first.version() {
+            verify(session, statement, &latest).await?;
+        }
+        // The old Iceberg metadata, with its bounds, has gone with the history.
+        delta_iceberg::update(&latest).await?;
+        Ok(Erased { deleted, erasure, first, rows_left })
+    }
+    .boxed()
+}
+
+pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Report> {
+    if settings::app_version(session)?.is_some() {
+        return Err(Error::invalid(
+            "ERASE is safe to repeat, and takes no txnVersion. RESET txnAppId and txnVersion",
+        ));
+    }
+    Binder::new(session).writable(&statement.table).await?;
+    let scope = Box::pin(Scope::of(session, &statement)).await?;
+    let Scope { snapshot, condition, lineage, copies, .. } = &scope;
+    let all = async {
+        let in_copies = Box::pin(copies.erase(condition, lineage, snapshot)).await?;
+        let own = erase_table(session, lineage, &statement).await?;
+        Ok((own, in_copies, Box::pin(pipelines::clear_event_log(session, lineage)).await?))
+    };
+    let (own, in_copies, has_cleared_log) = all.await.map_err(|error: Error| {
+        error.with_advice("The table is valid, but the erasure is not complete. Run it again")
+    })?;
+
+    let what = format!(
+        "Erased {} from {}, and its history with {} of {}",
+        counted(own.deleted, "row"),
+        statement.table,
+        counted(own.erasure.old_files, "file"),
+        in_bytes(own.erasure.old_bytes)
+    );
+    let mut report = Report::of_commit(&what, own.deleted, Some(own.first.version()));
+    for (name, erased) in &in_copies {
+        report = report.noting(&format!("Erased {} from {name}.", counted(erased.deleted, "row")));
+    }
+    if has_cleared_log {
+        report = report.noting(
+            "Removed old errors and notices from the event log, since they may quote values.",
+        );
+    }
+    let mut gaps = copies.gaps.clone();
+    if !own.erasure.kept_partitions.is_empty() {
+        gaps.push(format!(
+            "files that are not the table's keep folders that are named after values: {}. Remove those folders",
+            first_paths(&own.erasure.kept_partitions)
+        ));
+    }
+    let verdict = if gaps.is_empty() {
+        format!(
+            "Verified by decoding the log and the {} left: none of their {} matches, and the table has no other file.",
+            counted(own.first.files(None).await?.len() as u64, "data file"),
+            counted(own.rows_left, "row")
+        )
+    } else {
+        format!("Warning: the erasure is not complete, since {}.", gaps.join(". Also, "))
+    };
+    Ok(report.noting(&verdict).noting(&scope.out_of_reach(&own.erasure)))
+}

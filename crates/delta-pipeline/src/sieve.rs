@@ -1,0 +1,206 @@
+//! Leaves out the rows that ERASE has taken from a dataset, when its input is read again.
+//!
+//! An erased row is known by the columns that the condition named. A row that came later may have the
+//! same values there. It stays if the table has it. Where that does not settle it, the update is refused.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Schema;
+use delta_engine::flow::{Digest, ErasedRows, Flow, Recognition};
+use delta_engine::{Output, Session};
+use delta_log::{DataType, Field, same_name};
+
+use crate::cdc::IS_DELETE;
+use crate::dataset::{Dataset, Kind};
+use crate::error::{Error, Result};
+
+/// The rows that have the values of one erased row.
+#[derive(Default)]
+struct Lookalikes {
+    erased: u64,
+    left_out: u64,
+    is_in_table: bool,
+    has_kept_one: bool,
+}
+
+/// Which erasures one row resembles.
+#[derive(Default, Clone, Copy)]
+struct Match {
+    is_erased_event: bool,
+    /// The position of the first record of a condition, and the row's digest for it.
+    first: Option<(usize, Digest)>,
+    erased: u64,
+}
+
+pub(crate) struct Sieve {
+    records: Vec<ErasedRows>,
+    /// The positions of the records that have matched a row.
+    used: HashSet<usize>,
+    lookalikes: HashMap<(usize, Digest), Lookalikes>,
+    /// The lookalikes that the table has, by all the columns that it shares with the query.
+    later_rows: Option<ErasedRows>,
+    /// A materialized view leaves out all lookalikes, until its input has none.
+    is_view: bool,
+    is_volatile: bool,
+    pub left_out: u64,
+}
+
+fn names_of(record: &ErasedRows) -> String {
+    let names = record.columns().iter().map(|column| format!("`{}`", column.name()));
+    names.collect::<Vec<_>>().join(", ")
+}
+
+fn refusal(record: &ErasedRows, problem: &str) -> Error {
+    Error::invalid(format!(
+        "rows were erased from this table by {}, and {problem}, so nothing was committed. Remove the erased rows \
+         from the input, and then delete the record `{}`",
+        names_of(record),
+        record.path
+    ))
+}
+
+impl Sieve {
+    /// `None` if no erasure bears on the flow. `table` is SQL for the rows that the dataset had before
+    /// this update, and `columns` are those of the new rows.
+    pub(crate) async fn new(
+        session: &Session,
+        dataset: &Dataset,
+        flow: &Flow<'_>,
+        columns: &Schema,
+        table: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let mut records = ErasedRows::of_dataset(session, &dataset.key).await?;
+        records.retain(|record| record.recognition == Recognition::Event || flow.is_first_read());
+        let has = |name: &str| columns.fields().iter().any(|field| same_name(field.name(), name));
+        for record in &records {
+            if let Some(column) = record.columns().iter().find(|column| !has(column.name())) {
+                return Err(refusal(
+                    record,
+                    &format!("the query has no `{}` to know them by", column.name()),
+                ));
+            }
+        }
+        if records.is_empty() {
+            return Ok(None);
+        }
+        let mut sieve = Self {
+            records,
+            used: HashSet::new(),
+            lookalikes: HashMap::new(),
+            later_rows: None,
+            is_view: dataset.kind == Kind::Materialized,
+            is_volatile: flow.is_volatile(),
+            left_out: 0,
+        };
+        if let Some(table) = table.filter(|_| flow.is_first_read() && !sieve.is_view)
+            && let Output::Rows(mut rows) = session.fork().execute(&format!("FROM {table}")).await?
+        {
+            let shared = rows.schema().fields().iter().filter(|field| has(field.name()));
+            let shared = shared.map(|field| Field::from_arrow(field)).collect::<Result<_, _>>()?;
+            let mut later_rows = ErasedRows::new(session, Recognition::Condition, shared);
+            while let Some(batch) = rows.next_batch().await? {
+                sieve.note_later_rows(&batch, &mut later_rows)?;
+            }
+            sieve.used.clear();
+            sieve.later_rows = Some(later_rows).filter(|rows| !rows.counts.is_empty());
+        }
+        Ok(Some(sieve))
+    }
+
+    fn matches(&mut self, batch: &RecordBatch) -> Result<Vec<Match>> {
+        let mut matches = vec![Match::default(); batch.num_rows()];
+        for (position, record) in self.records.iter().enumerate() {
+            for (found, digest) in matches.iter_mut().zip(record.digests(batch)?) {
+                let Some(erased) = record.counts.get(&digest) else { continue };
+                self.used.insert(position);
+                if record.recognition == Recognition::Event {
+                    found.is_erased_event = true;
+                } else {
+                    found.first.get_or_insert((position, digest));
+                    found.erased += erased;
+                }
+            }
+        }
+        Ok(matches)
+    }
+
+    fn note_later_rows(&mut self, batch: &RecordBatch, later_rows: &mut ErasedRows) -> Result<()> {
+        let matches = self.matches(batch)?;
+        if matches.iter().all(|found| found.first.is_none()) {
+            return Ok(());
+        }
+        // Some deleting events stand for edits of the target, and are not in the input.
+        let deletes = batch.column_by_name(IS_DELETE).and_then(|column| column.as_boolean_opt());
+        for (row, (found, digest)) in matches.iter().zip(later_rows.digests(batch)?).enumerate() {
+            let Some(first) = found.first else { continue };
+            *later_rows.counts.entry(digest).or_default() += 1;
+            self.lookalikes.entry(first).or_default().is_in_table |=
+                !deletes.is_some_and(|deletes| deletes.value(row));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn filter(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let matches = self.matches(batch)?;
+        let whole = match &self.later_rows {
+            Some(rows) if matches.iter().any(|found| found.first.is_some()) => {
+                rows.digests(batch)?
+            }
+            _ => Vec::new(),
+        };
+        let mut kept = Vec::with_capacity(matches.len());
+        for (row, found) in matches.iter().enumerate() {
+            let mut is_kept = !found.is_erased_event;
+            if let Some(first) = found.first {
+                let later =
+                    self.later_rows.as_mut().and_then(|rows| rows.counts.get_mut(&whole[row]));
+                match later.filter(|count| is_kept && **count > 0) {
+                    Some(count) => *count -= 1,
+                    None => is_kept = false,
+                }
+                let lookalikes = self.lookalikes.entry(first).or_default();
+                lookalikes.erased = lookalikes.erased.max(found.erased);
+                lookalikes.left_out += u64::from(!is_kept);
+                lookalikes.has_kept_one |= is_kept;
+            }
+            self.left_out += u64::from(!is_kept);
+            kept.push(is_kept);
+        }
+        Ok(filter_record_batch(batch, &BooleanArray::from(kept))?)
+    }
+
+    /// After the last row: fails if later rows may have been left out, or erased ones been let through.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_view {
+            return Ok(());
+        }
+        let is_unclear = |own: &Lookalikes| {
+            own.left_out > own.erased || (own.left_out > 0 && own.is_in_table && !own.has_kept_one)
+        };
+        if let Some(((position, _), _)) = self.lookalikes.iter().find(|(_, own)| is_unclear(own)) {
+            let problem = "later rows with the same values cannot be told from them";
+            return Err(refusal(&self.records[*position], problem));
+        }
+        let is_time = |column: &Field| {
+            matches!(
+                column.data_type(),
+                DataType::Date | DataType::Timestamp | DataType::TimestampNtz
+            )
+        };
+        let by_time = self.unused().find(|record| {
+            record.recognition == Recognition::Condition && record.columns().iter().any(is_time)
+        });
+        match by_time.filter(|_| self.is_volatile) {
+            Some(record) => Err(refusal(record, "the query may give them another time now")),
+            None => Ok(()),
+        }
+    }
+
+    /// The records that no row has matched.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = &ErasedRows> {
+        let all = self.records.iter().enumerate();
+        all.filter(|(position, _)| !self.used.contains(position)).map(|(_, record)| record)
+    }
+}

@@ -1,0 +1,115 @@
+//! Keeps a pipeline from writing to the table of another.
+//!
+//! A table belongs to the file that declares it. Once that file is gone, it belongs to a pipeline of the
+//! same name, which has moved, or to one with the same declaration, which was renamed.
+
+use std::path::{Component, Path, PathBuf};
+
+use delta_engine::flow::{local_warehouse, quote_text};
+use delta_log::Snapshot;
+use serde::Deserialize;
+
+use super::{Work, property};
+use crate::dataset::short_hash;
+use crate::error::{Error, Result};
+use crate::events::query;
+
+const OWNER: &str = "pipeline.owner";
+const FILE: &str = "pipeline.file";
+const DEFINITION: &str = "pipeline.definition";
+
+/// The way from a folder to a file. Both paths are absolute.
+fn relative_to(folder: &Path, file: &Path) -> PathBuf {
+    let shared = folder
+        .components()
+        .zip(file.components())
+        .take_while(|(left, right)| left == right)
+        .count();
+    if shared == 0 {
+        return file.to_owned();
+    }
+    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(file.components().skip(shared)).collect()
+}
+
+impl Work<'_> {
+    /// Relative to a local warehouse, so that the two can move together. Empty if the script is no file.
+    fn declaring_file(&self) -> String {
+        let Some(file) = self.graph.files.get(&self.dataset.place.file) else {
+            return String::new();
+        };
+        let warehouse = local_warehouse(&self.graph.session);
+        warehouse.map_or(file.clone(), |folder| relative_to(&folder, file)).display().to_string()
+    }
+
+    fn definition_hash(&self) -> String {
+        let mut text = self.dataset.create_statement(false);
+        text.extend(self.dataset.feeds.iter().map(|feed| format!("\0{}", feed.query)));
+        short_hash(&text)
+    }
+
+    pub(super) fn owner_marks(&self) -> [(&'static str, String); 3] {
+        [
+            (OWNER, self.graph.name.clone()),
+            (FILE, self.declaring_file()),
+            (DEFINITION, self.definition_hash()),
+        ]
+    }
+
+    pub(super) fn is_marked_as_own(&self, table: &Snapshot) -> bool {
+        let file = self.declaring_file();
+        property(table, FILE) == Some(&file)
+            && (!file.is_empty() || property(table, OWNER) == Some(&self.graph.name))
+    }
+
+    /// A table of format 1 names no owner, and the event log tells which pipeline ran it last.
+    async fn last_writer(&self) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Row {
+            pipeline: String,
+        }
+        let Some(log) = crate::events::existing_log(&self.graph.session).await? else {
+            return Ok(None);
+        };
+        let sql = format!(
+            "SELECT pipeline FROM {log} WHERE lower(dataset) = lower({}) AND event_type IN ('dataset_updated', 'dataset_unchanged') \
+             ORDER BY timestamp DESC LIMIT 1",
+            quote_text(&self.dataset.name)
+        );
+        Ok(query::<Row>(self.graph, &sql).await?.pop().map(|row| row.pipeline))
+    }
+
+    pub(super) async fn check_owner(&self, table: &Snapshot) -> Result<()> {
+        if self.takes_over {
+            return Ok(());
+        }
+        let owner = match property(table, OWNER) {
+            Some(owner) => Some(owner.to_owned()),
+            None => self.last_writer().await?,
+        };
+        let Some(owner) = owner else { return Ok(()) };
+        let stored = property(table, FILE).filter(|file| !file.is_empty());
+        let warehouse = local_warehouse(&self.graph.session).unwrap_or_default();
+        let file = stored.and_then(|file| warehouse.join(file).canonicalize().ok());
+        let is_own = match &file {
+            Some(file) if !self.graph.files.is_empty() => {
+                self.graph.files.values().any(|own| own == file)
+            }
+            Some(_) => owner == self.graph.name,
+            None => {
+                owner == self.graph.name
+                    || (stored.is_some()
+                        && property(table, DEFINITION) == Some(&self.definition_hash()))
+            }
+        };
+        if is_own {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "{} belongs to the pipeline `{owner}`{}. Give the dataset another name. If it has moved from there to \
+             here, run once with --take-over",
+            self.dataset.name,
+            file.map(|file| format!(" in `{}`", file.display())).unwrap_or_default()
+        )))
+    }
+}

@@ -1,0 +1,6 @@
+SET pipelines.quarantine = true;
+CREATE STREAMING TABLE valid ("id" INT, CONSTRAINT known EXPECT (id > 0) ON VIOLATION DROP ROW) AS FROM STREAM accounts;
+CREATE STREAMING TABLE latest;
+APPLY CHANGES INTO latest FROM STREAM table_changes('accounts') KEYS (id) IGNORE NULL UPDATES
+  APPLY AS DELETE WHEN "op" = 'D' SEQUENCE BY _commit_version COLUMNS id, mail;
+CREATE MATERIALIZED VIEW broken AS SELECT CAST(mail AS INT) AS n FROM valid;
