@@ -187,7 +187,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
             call("bitwise_not", vec![take(expr)])
         }
         Expr::RLike { negated, expr, pattern, regexp: _ } => {
-            let matches = call("regexp_like", vec![take(expr), take(pattern)]);
+            let matches = call("__regexp_like", vec![take(expr), take(pattern)]);
             if *negated {
                 Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(matches) }
             } else {

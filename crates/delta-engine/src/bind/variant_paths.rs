@@ -10,13 +10,14 @@ use crate::spark::{VARIANT_PATH, call, text_literal};
 use crate::syntax::{parse_expr, parse_type};
 
 pub(super) fn of_access(value: Expr, path: &JsonPath) -> Result<Expr> {
-    let named =
-        |key: &str| if key.contains("']") { format!("[\"{key}\"]") } else { format!("['{key}']") };
+    let named = |mark: &str, key: &str| {
+        if key.contains("']") { format!("[{mark}\"{key}\"]") } else { format!("[{mark}'{key}']") }
+    };
     let steps = path.path.iter().map(|step| match step {
-        JsonPathElem::Dot { key, quoted: _ } => Ok(named(key)),
+        JsonPathElem::Dot { key, quoted: _ } => Ok(named("~", key)),
         JsonPathElem::Bracket { key } | JsonPathElem::ColonBracket { key } => match key {
             Expr::Value(literal) if let Value::SingleQuotedString(key) = &literal.value => {
-                Ok(named(key))
+                Ok(named("", key))
             }
             Expr::Value(literal) if let Value::Number(index, _) = &literal.value => {
                 Ok(format!("[{index}]"))

@@ -13,9 +13,10 @@ use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{ScalarValue, internal_datafusion_err, internal_err};
 use datafusion::error::Result;
-use datafusion::execution::SessionStateDefaults;
 use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::registry::MemoryFunctionRegistry;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility, lit,
@@ -33,10 +34,24 @@ static DATAFUSION: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| 
         .collect()
 });
 
+/// A session may have one of these under an alias only, and another function under its name.
+static CORRECTED: LazyLock<Option<MemoryFunctionRegistry>> = LazyLock::new(|| {
+    let mut registry = MemoryFunctionRegistry::new();
+    for function in DATAFUSION.values() {
+        registry.register_udf(Arc::clone(function)).ok()?;
+    }
+    delta_exec::functions::register(&mut registry).ok().map(|()| registry)
+});
+
+fn corrected(name: &str) -> Option<Arc<ScalarUDF>> {
+    CORRECTED.as_ref()?.udf(name).ok()
+}
+
 #[derive(Serialize, Deserialize)]
 enum Description {
     Kernel(Kernel),
     DataFusion(String),
+    Corrected(String),
 }
 
 fn is_same_kind(left: &ScalarUDF, right: &ScalarUDF) -> bool {
@@ -56,6 +71,9 @@ fn portable(expr: Expr, registered: &HashMap<String, Arc<ScalarUDF>>) -> Result<
         None if known.is_none() || is_own(known) => return Ok(Transformed::no(expr)),
         None if is_own(DATAFUSION.get(own.name())) => {
             Description::DataFusion(own.name().to_owned())
+        }
+        None if is_own(corrected(own.name()).as_ref()) => {
+            Description::Corrected(own.name().to_owned())
         }
         None => {
             return internal_err!(
@@ -113,6 +131,7 @@ fn described(description: Option<&ScalarValue>) -> Result<Arc<ScalarUDF>> {
     {
         Some(Description::Kernel(kernel)) => Some(Arc::new(kernel.function())),
         Some(Description::DataFusion(name)) => DATAFUSION.get(&name).cloned(),
+        Some(Description::Corrected(name)) => corrected(&name),
         None => None,
     };
     function.ok_or_else(|| internal_datafusion_err!("a call describes no function"))

@@ -23,7 +23,7 @@ static TYPES: Pattern = LazyLock::new(|| {
 
 static MISMATCH: Pattern = LazyLock::new(|| {
     Regex::new(
-        r"No function matches the given name and argument types '(?<name>\w+)\((?<types>.*?)\)'\.",
+        r"No function matches the given name and argument types '_*(?<name>\w+)\((?<types>.*?)\)'\.",
     )
     .ok()
 });

@@ -34,8 +34,7 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
     if !op.is_numerical_operators() || !types.iter().all(is_number) {
         return Ok(binary_expr(*left, op, *right));
     }
-    let any = |test: fn(&DataType) -> bool| types.iter().any(test);
-    if any(DataType::is_decimal) && !any(DataType::is_floating) {
+    if is_decimal_operation(&types) {
         if call_depth(&left) > DEEPEST_DECIMAL_CHAIN {
             return plan_err!(
                 "more than {DEEPEST_DECIMAL_CHAIN} decimal operations round one after another. Compute a part in a subquery"
@@ -43,17 +42,8 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
         }
         return Ok(plan_decimal(as_decimal(*left, schema)?, op, as_decimal(*right, schema)?));
     }
-    let common = match &types {
-        _ if op == Operator::Divide => DataType::Float64,
-        [DataType::Null, DataType::Null] => DataType::Float64,
-        [only, DataType::Null] | [DataType::Null, only] => only.clone(),
-        [left, right] if left == right => left.clone(),
-        _ if any(DataType::is_floating) => DataType::Float64,
-        [left, right] if left.is_signed_integer() && right.is_signed_integer() => {
-            std::cmp::max_by_key(left, right, |width| width.primitive_width()).clone()
-        }
-        _ => DataType::Int64,
-    };
+    let common =
+        if op == Operator::Divide { DataType::Float64 } else { operand_type(&types[0], &types[1]) };
     let (left, right) = (cast_to(*left, &common, schema)?, cast_to(*right, &common, schema)?);
     let left = match Kernel::of(&left) {
         Some((Kernel::PlainNan, [inner])) => inner,
@@ -66,6 +56,24 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
         _ => Kernel::Checked(vec![op]).call([left.clone(), right]),
     };
     Ok(if common.is_floating() { plain_nan(chain) } else { chain })
+}
+
+pub(super) fn is_decimal_operation(types: &[DataType]) -> bool {
+    types.iter().any(DataType::is_decimal) && !types.iter().any(DataType::is_floating)
+}
+
+/// The type in which an operation on two numbers is computed, unless it is one on decimals.
+pub(super) fn operand_type(left: &DataType, right: &DataType) -> DataType {
+    match (left, right) {
+        (DataType::Null, DataType::Null) => DataType::Float64,
+        (only, DataType::Null) | (DataType::Null, only) => only.clone(),
+        _ if left == right => left.clone(),
+        _ if left.is_floating() || right.is_floating() => DataType::Float64,
+        _ if left.is_signed_integer() && right.is_signed_integer() => {
+            std::cmp::max_by_key(left, right, |width| width.primitive_width()).clone()
+        }
+        _ => DataType::Int64,
+    }
 }
 
 fn call_depth(expr: &Expr) -> usize {
@@ -102,23 +110,31 @@ pub(crate) fn plain_nan(value: Expr) -> Expr {
 /// A decimal expression with its precision and scale.
 type Decimal = (Expr, i16, i16);
 
-fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
-    let precision = match (&value, value.get_type(schema)?) {
-        (_, DataType::Decimal128(precision, scale)) => {
-            return Ok((value, precision.into(), scale.into()));
-        }
+/// The precision and scale of the decimal that holds every value of a type.
+pub(super) fn digits_of(number: &DataType) -> Option<(u8, i8)> {
+    Some(match number {
+        DataType::Decimal128(precision, scale) => (*precision, *scale),
+        DataType::Null => (1, 0),
+        DataType::Int8 | DataType::UInt8 => (3, 0),
+        DataType::Int16 | DataType::UInt16 => (5, 0),
+        DataType::Int32 | DataType::UInt32 => (10, 0),
+        DataType::Int64 | DataType::UInt64 => (20, 0),
+        _ => return None,
+    })
+}
+
+pub(super) fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
+    let own = value.get_type(schema)?;
+    let (precision, scale) = match (&value, digits_of(&own)) {
         // An integer literal has only the digits that it needs.
-        (Expr::Literal(number, _), integer) if integer.is_integer() && !number.is_null() => {
-            number.to_string().trim_start_matches('-').len() as u8
+        (Expr::Literal(number, _), _) if own.is_integer() && !number.is_null() => {
+            (number.to_string().trim_start_matches('-').len() as u8, 0)
         }
-        (_, DataType::Null) => 1,
-        (_, DataType::Int8) => 3,
-        (_, DataType::Int16) => 5,
-        (_, DataType::Int32) => 10,
-        (_, integer) if integer.is_integer() => 20,
-        (_, other) => return plan_err!("arithmetic on {} is not supported", name_of(&other)),
+        (_, Some(digits)) => digits,
+        (_, None) => return plan_err!("arithmetic on {} is not supported", name_of(&own)),
     };
-    Ok((cast_to(value, &DataType::Decimal128(precision, 0), schema)?, precision.into(), 0))
+    let value = cast_to(value, &DataType::Decimal128(precision, scale), schema)?;
+    Ok((value, precision.into(), scale.into()))
 }
 
 fn plan_decimal((left, p1, s1): Decimal, op: Operator, (right, p2, s2): Decimal) -> Expr {
@@ -220,6 +236,7 @@ pub(super) fn decimal(
     let (shift_a, shift_b, divisor) = match operator {
         Operator::Plus | Operator::Minus => (s2 - s1, s1 - s2, s1.max(s2) - target),
         Operator::Multiply => (0, 0, s1 + s2 - target),
+        Operator::Modulo => (s2 - s1, s1 - s2, 0),
         _ => (target + s2 - s1, s1 - s2 - target, 0),
     };
     let factors = [shift_a, shift_b, divisor, precision.into()].map(power_of_ten);
@@ -231,13 +248,16 @@ pub(super) fn decimal(
             Operator::Plus => divide_half_up(a.checked_add(b)?, divisor?),
             Operator::Minus => divide_half_up(a.checked_sub(b)?, divisor?),
             Operator::Multiply => divide_half_up(a.checked_mul(b)?, divisor?),
+            Operator::Modulo => a.checked_rem(b),
             _ => divide_half_up(a, b),
         }?;
         (result.checked_abs()? < limit?).then(|| result.as_i128())
     };
     let result: Decimal128Array = try_binary(&left, &right, |a, b| match compute(a, b) {
         Some(result) => Ok(result),
-        None if operator == Operator::Divide && b == 0 => Err(ArrowError::DivideByZero),
+        None if matches!(operator, Operator::Divide | Operator::Modulo) && b == 0 => {
+            Err(ArrowError::DivideByZero)
+        }
         None => Err(ArrowError::ArithmeticOverflow(format!(
             "`{operator}`, whose result is decimal({precision},{scale})"
         ))),

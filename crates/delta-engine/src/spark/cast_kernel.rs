@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StringArray, StructArray,
-    make_array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, MapArray, StringArray,
+    StructArray, make_array, new_null_array,
 };
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast as lenient, is_not_null};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float32Type, Float64Type, Int64Type,
-    TimeUnit, TimestampMicrosecondType, i256,
+    DataType, Decimal128Type, Decimal256Type, DurationMicrosecondType, Field, FieldRef,
+    Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType, i256,
 };
 use arrow::error::ArrowError;
-use chrono::{Days, Offset, TimeZone};
 
+use super::arithmetic::digits_of;
 use super::name_of;
+use super::zones::{MICROS_PER_SECOND, Zone, instant_of, parse_zone};
 use crate::text::{Style, format};
 use crate::variant;
 
@@ -24,7 +25,7 @@ type Result<T> = std::result::Result<T, ArrowError>;
 
 const ADVICE: &str = ". Use TRY_CAST to get NULL instead";
 
-const MICROS_PER_SECOND: i64 = 1_000_000;
+const BOOLEANS: [&str; 10] = ["t", "true", "y", "yes", "1", "f", "false", "n", "no", "0"];
 const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// A value that does not fit is an error, or with `or_null` becomes NULL.
@@ -35,7 +36,7 @@ pub(super) fn cast(
     or_null: bool,
 ) -> Result<ArrayRef> {
     if variant::is_variant(values.data_type()) {
-        return variant::to_values(values, to, or_null);
+        return variant::to_values(values, to, or_null, "UTC");
     }
     let converted = convert(values, field, to, or_null)?;
     if or_null || converted.logical_null_count() == values.logical_null_count() {
@@ -72,26 +73,23 @@ pub(super) fn store(
 
 /// Values that do not fit become NULL.
 fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Result<ArrayRef> {
-    use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Int64, Timestamp};
+    use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Timestamp};
     match (values.data_type(), to) {
         (from, _) if from == to => Ok(Arc::clone(values)),
         (DataType::Null, _) => Ok(new_null_array(to, values.len())),
         _ if variant::is_variant(to) => variant::from_values(values),
         (from, _) if from.is_string() && to.is_string() => lenient(values, to),
+        (DataType::Duration(TimeUnit::Microsecond), _) if to.is_string() => {
+            let spans = values.as_primitive::<DurationMicrosecondType>().iter();
+            lenient(&spans.map(|span| span.map(day_to_second)).collect::<StringArray>(), to)
+        }
         (_, _) if to.is_string() => lenient(&format(values, field, Style::Cast)?, to),
         (from, _) if from.is_nested() => nested(values, to, or_null),
         (from, _) if from.is_string() && !to.is_binary() => {
             from_text(lenient(values, &DataType::Utf8)?.as_string(), to)
         }
-        // The shortest digits of a float are what its writer meant: 1.005 rounds up.
-        (Float32, Decimal128(..)) => from_text(
-            &values
-                .as_primitive::<Float32Type>()
-                .iter()
-                .map(|x| x.map(|x| x.to_string()))
-                .collect(),
-            to,
-        ),
+        (Float32, Decimal128(..)) => convert(&lenient(values, &Float64)?, field, to, or_null),
+        // The shortest digits of a double are what its writer meant: 1.005 rounds up.
         (Float64, Decimal128(..)) => from_text(
             &values
                 .as_primitive::<Float64Type>()
@@ -120,26 +118,20 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
                 x != 0
             })))
         }
-        (Timestamp(_, Some(zone)), Timestamp(_, None)) => {
-            let (zone, instants): (Tz, _) = (
-                zone.parse()?,
-                lenient(values, &Timestamp(TimeUnit::Microsecond, Some(Arc::clone(zone))))?,
-            );
-            let wall_clock = |micros| {
-                Some(
-                    chrono::DateTime::from_timestamp_micros(micros)?
-                        .with_timezone(&zone)
-                        .naive_local()
-                        .and_utc()
-                        .timestamp_micros(),
-                )
-            };
+        (from @ Timestamp(_, Some(name)), Timestamp(_, None)) => {
+            let instants =
+                lenient(values, &Timestamp(TimeUnit::Microsecond, Some(Arc::clone(name))))?;
+            let (instants, zone) =
+                (instants.as_primitive::<TimestampMicrosecondType>(), Zone::of(from)?);
             lenient(
-                &instants
-                    .as_primitive::<TimestampMicrosecondType>()
-                    .unary_opt::<_, TimestampMicrosecondType>(wall_clock),
+                &instants.unary_opt::<_, TimestampMicrosecondType>(|own| zone.wall_clock(own)),
                 to,
             )
+        }
+        // As a number, the difference of two timestamps is in seconds.
+        (DataType::Duration(TimeUnit::Microsecond), _) if to.is_numeric() => {
+            let micros = values.as_primitive::<DurationMicrosecondType>();
+            convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
         }
         // As a number, an instant is in seconds.
         (Timestamp(TimeUnit::Microsecond, _), _) if to.is_numeric() => {
@@ -150,19 +142,47 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
                     to,
                 );
             }
-            let seconds =
-                micros.unary::<_, Decimal128Type>(i128::from).with_precision_and_scale(19, 6)?;
-            convert(&(Arc::new(seconds) as ArrayRef), field, to, or_null)
+            convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
         }
         (from, Timestamp(TimeUnit::Microsecond, _)) if from.is_numeric() => {
-            let seconds = convert(values, field, &Decimal128(19, 6), or_null)?;
-            let micros = seconds
-                .as_primitive::<Decimal128Type>()
-                .unary_opt::<_, Int64Type>(|micros| micros.try_into().ok());
-            lenient(&lenient(&micros, &Int64)?, to)
+            lenient(&micros_of_seconds(values)?, to)
         }
         _ => lenient(values, to),
     }
+}
+
+fn seconds(micros: &Int64Array) -> Result<ArrayRef> {
+    Ok(Arc::new(micros.unary::<_, Decimal128Type>(i128::from).with_precision_and_scale(19, 6)?))
+}
+
+/// As in Spark, what is less than a microsecond is cut off.
+fn micros_of_seconds(seconds: &ArrayRef) -> Result<Int64Array> {
+    if seconds.data_type().is_floating() {
+        let seconds = lenient(seconds, &DataType::Float64)?;
+        let micros = seconds.as_primitive::<Float64Type>().unary::<_, Float64Type>(|own| own * 1e6);
+        return Ok(lenient(&micros, &DataType::Int64)?.as_primitive().clone());
+    }
+    let scale = digits_of(seconds.data_type()).map_or(0, |(_, scale)| scale.max(0));
+    let seconds = lenient(seconds, &DataType::Decimal128(38, scale))?;
+    let factor = 10_i128.pow(scale.abs_diff(6).into());
+    Ok(seconds.as_primitive::<Decimal128Type>().unary_opt(|digits| {
+        let micros = if scale > 6 { digits / factor } else { digits.checked_mul(factor)? };
+        micros.try_into().ok()
+    }))
+}
+
+/// Spark's text for the difference of two timestamps.
+fn day_to_second(micros: i64) -> String {
+    let (sign, size) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs());
+    let (seconds, fraction) = (size / 1_000_000, format!(".{:06}", size % 1_000_000));
+    format!(
+        "INTERVAL '{sign}{} {:02}:{:02}:{:02}{}' DAY TO SECOND",
+        seconds / 86_400,
+        seconds / 3_600 % 24,
+        seconds / 60 % 60,
+        seconds % 60,
+        fraction.trim_end_matches('0').trim_end_matches('.')
+    )
 }
 
 fn is_exact_in_a_double(decimals: &ArrayRef, scale: i8) -> bool {
@@ -180,10 +200,16 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
         match to {
             // Arrow reads the empty string as 0, and knows no exponents.
             DataType::Decimal128(..) if !text.bytes().any(|byte| byte.is_ascii_digit()) => None,
-            DataType::Decimal128(..) if text.contains(['e', 'E']) => {
-                without_exponent(text).map(Into::into)
+            DataType::Decimal128(_, scale) if text.contains(['e', 'E']) => {
+                Some(with_digits_to_round(&without_exponent(text)?, *scale).to_owned().into())
             }
-            DataType::Date32 | DataType::Timestamp(..) => Some(in_full(text, to)),
+            DataType::Decimal128(_, scale) => Some(with_digits_to_round(text, *scale).into()),
+            // Arrow also reads `on`, `off` and every start of a word.
+            DataType::Boolean => {
+                BOOLEANS.iter().any(|word| word.eq_ignore_ascii_case(text)).then_some(text.into())
+            }
+            DataType::Float32 | DataType::Float64 => Some(without_type_suffix(text).into()),
+            DataType::Date32 | DataType::Timestamp(..) => in_full(text, to),
             _ => Some(std::borrow::Cow::Borrowed(text)),
         }
     });
@@ -200,14 +226,6 @@ fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
-/// A wall-clock time that is skipped or repeated takes the offset from before the change.
-pub(crate) fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
-    let local = chrono::DateTime::from_timestamp_micros(wall_clock)?.naive_utc();
-    let day_before = || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
-    let offset = zone.offset_from_local_datetime(&local).earliest().or_else(day_before)?;
-    wall_clock.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
-}
-
 fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
     let zone: Tz = name.parse()?;
     let instants = wall_clock
@@ -216,21 +234,38 @@ fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
     Ok(Arc::new(instants.with_timezone(Arc::clone(name))))
 }
 
+/// Java reads `1.5d` and `1.5f`.
+fn without_type_suffix(number: &str) -> &str {
+    let digits = number.strip_suffix(['d', 'D', 'f', 'F']);
+    digits
+        .filter(|own| own.ends_with(|last: char| last.is_ascii_digit() || last == '.'))
+        .unwrap_or(number)
+}
+
+/// Drops the digits that cannot matter for rounding half up. Arrow fails on a very long fraction.
+fn with_digits_to_round(number: &str, scale: i8) -> &str {
+    let end = number.find('.').map(|point| point + 2 + usize::from(scale.unsigned_abs()));
+    match end.and_then(|end| number.split_at_checked(end)) {
+        Some((kept, rest)) if rest.bytes().all(|byte| byte.is_ascii_digit()) => kept,
+        _ => number,
+    }
+}
+
 fn without_exponent(number: &str) -> Option<String> {
     let (mantissa, exponent) = number.split_once(['e', 'E'])?;
     let (sign, digits) = mantissa.split_at(usize::from(mantissa.starts_with(['-', '+'])));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let exponent = exponent.parse::<i8>().ok()?;
+    let exponent = exponent.parse::<i16>().ok().filter(|own| own.unsigned_abs() <= 400)?;
     let zeros = "0".repeat(exponent.unsigned_abs().into());
     let padded = format!("{zeros}{whole}{fraction}{zeros}");
     let (whole, fraction) = padded
         .split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
-    Some(format!("{sign}0{whole}.{fraction}"))
+    Some(format!("{sign}0{}.{fraction}", whole.trim_start_matches('0')))
 }
 
 /// Spark accepts `2024-1`, `2024-1-5 9:30` and the like. Arrow wants every part, padded. A date
-/// and a time without a zone ignore what follows them.
-fn in_full<'a>(text: &'a str, to: &DataType) -> std::borrow::Cow<'a, str> {
+/// ignores what follows its day, and a time without a zone ignores the zone.
+fn in_full<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<'a, str>> {
     let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
     let (clock, zone) = rest.split_at(
         rest.find(|character: char| !character.is_ascii_digit() && !":.".contains(character))
@@ -243,7 +278,10 @@ fn in_full<'a>(text: &'a str, to: &DataType) -> std::borrow::Cow<'a, str> {
         Some((parts[0]?, parts[1]?, parts[2]?)).filter(|_| numbers.next().is_none())
     };
     let has_year = date.split('-').next().is_some_and(|year| year.len() == 4);
-    match (parts(date, '-', 1).filter(|_| has_year), parts(clock, ':', 0), to) {
+    if !rest.is_empty() && date.matches('-').count() < 2 {
+        return None;
+    }
+    Some(match (parts(date, '-', 1).filter(|_| has_year), parts(clock, ':', 0), to) {
         (Some((year, month, day)), _, DataType::Date32) => {
             format!("{year:04}-{month:02}-{day:02}").into()
         }
@@ -252,16 +290,25 @@ fn in_full<'a>(text: &'a str, to: &DataType) -> std::borrow::Cow<'a, str> {
             Some((hour, minute, second)),
             DataType::Timestamp(_, has_zone),
         ) if !clock.is_empty() || zone.is_empty() => {
-            let zone = if has_zone.is_some() { zone } else { "" };
+            let zone = match zone.trim_start() {
+                "" => None,
+                name => Some(parse_zone(name)?),
+            };
+            // Arrow would read a leap second.
+            if second >= 60 {
+                return None;
+            }
+            let zone = zone.filter(|_| has_zone.is_some()).map(|zone| format!(" {zone}"));
+            let zone = zone.unwrap_or_default();
             format!(
                 "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}{zone}"
             )
             .into()
         }
         // Arrow would read 20240105 as a date.
-        _ if date.bytes().all(|byte| byte.is_ascii_digit()) => "".into(),
+        _ if date.bytes().all(|byte| byte.is_ascii_digit()) => return None,
         _ => text.into(),
-    }
+    })
 }
 
 /// Struct fields go by position, as in Spark.

@@ -11,6 +11,7 @@ use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
+use super::arithmetic::digits_of;
 use super::kernel::Kernel;
 use super::{cast_kernel, name_of};
 use crate::variant::is_variant;
@@ -110,6 +111,7 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
         (Timestamp(_, zone), other) | (other, Timestamp(_, zone)) if other.is_numeric() => {
             zone.is_some()
         }
+        (DataType::Duration(_), other) if other.is_floating() => false,
         (Boolean, other) | (other, Boolean) if other.is_numeric() => true,
         (number, bytes) if number.is_numeric() && bytes.is_binary() => false,
         _ => can_cast_types(from, to),
@@ -118,13 +120,8 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
 
 fn is_native(from: &DataType, to: &DataType) -> bool {
     use DataType::{Date32, Decimal128, Float32, Float64, Null, Timestamp};
-    let digits = |data_type: &DataType| match data_type {
-        Decimal128(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), *scale)),
-        DataType::Int8 | DataType::UInt8 => Some((3, 0)),
-        DataType::Int16 | DataType::UInt16 => Some((5, 0)),
-        DataType::Int32 | DataType::UInt32 => Some((10, 0)),
-        DataType::Int64 | DataType::UInt64 => Some((20, 0)),
-        _ => None,
+    let digits = |number: &DataType| {
+        digits_of(number).map(|(precision, scale)| (i16::from(precision) - i16::from(scale), scale))
     };
     match (from, to) {
         (Null, _) | (Float32, Float64) | (Timestamp(..), Date32) => true,

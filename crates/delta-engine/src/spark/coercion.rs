@@ -6,19 +6,22 @@ use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
-use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, Operator, lit};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, lit,
+};
+use delta_exec::functions::holds_floats;
 
+use super::builtins::numbers::NORMAL_FLOATS;
+use super::builtins::times::NORMAL_INTERVAL;
 use super::casts::cast_to;
-use super::{name_of, timestamp};
+use super::{name_of, overloads, time_arithmetic, timestamp};
 
 /// Marks a CHAR(n) column in Arrow metadata, with its declared type as the value.
 pub(super) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// Functions with the position from which their arguments share a type.
-const ALIKE_FROM: [(&str, usize); 9] = [
+const ALIKE_FROM: [(&str, usize); 7] = [
     ("coalesce", 0),
-    ("nvl", 0),
-    ("nullif", 0),
     ("greatest", 0),
     ("least", 0),
     ("make_array", 0),
@@ -37,6 +40,15 @@ pub(super) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataTyp
     }
     if matches!(first, DataType::Struct(_)) {
         return common_struct(&known, time_zone);
+    }
+    if let DataType::List(element) = first {
+        let elements = known.iter().map(|list| match list {
+            DataType::List(own) => Some(own.data_type().clone()),
+            _ => None,
+        });
+        let common = common_type(&elements.collect::<Option<Vec<_>>>()?, time_zone)?;
+        let element = element.as_ref().clone().with_data_type(common).with_nullable(true);
+        return Some(DataType::List(element.into()));
     }
     let all = |test: fn(&DataType) -> bool| others.iter().all(|data_type| test(data_type));
     let any = |test: fn(&DataType) -> bool| others.iter().any(|data_type| test(data_type));
@@ -58,6 +70,15 @@ pub(super) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataTyp
     all(|data_type| *data_type == DataType::Boolean).then_some(DataType::Boolean)
 }
 
+/// The common type by Spark's rules or else DataFusion's. A timestamp among `types` gives the zone.
+pub(super) fn any_common_type(types: &[DataType]) -> Option<DataType> {
+    let zone = types.iter().find_map(|own| match own {
+        DataType::Timestamp(_, zone) => zone.as_deref(),
+        _ => None,
+    });
+    common_type(types, zone.unwrap_or("UTC")).or_else(|| type_union_resolution(types))
+}
+
 /// Casts `peers` to their common type.
 pub(super) fn unify<'a>(
     peers: impl IntoIterator<Item = &'a mut Expr>,
@@ -75,28 +96,27 @@ pub(super) fn unify<'a>(
 }
 
 pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
-    let compared = |mut peers: Vec<&mut Expr>| {
+    let compared = |mut peers: Vec<&mut Expr>, by_bits: bool| {
         check_comparable(&peers, schema)?;
         pad_for_char(&mut peers, schema);
-        unify(peers, schema, time_zone)
+        unify(peers.iter_mut().map(|peer| &mut **peer), schema, time_zone)?;
+        normalize(peers, by_bits, schema)
     };
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
-            compared(vec![left, right])
+            compared(vec![left, right], false)
         }
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
-            keep_hours(left, right, schema, time_zone)?;
-            keep_hours(right, left, schema, time_zone)?;
-            // It would also take the difference of two kinds of time in nanoseconds.
-            if left.get_type(schema)?.is_temporal() {
-                unify([&mut **left, right], schema, time_zone)
-            } else {
-                Ok(())
-            }
+        Expr::BinaryExpr(BinaryExpr { op: Operator::Plus | Operator::Minus, .. }) => {
+            time_arithmetic::plan(expr, schema, time_zone)
         }
-        Expr::Between(Between { expr, low, high, negated: _ }) => compared(vec![expr, low, high]),
+        Expr::Like(like) => check_escapes(like),
+        Expr::Between(Between { expr, low, high, negated: _ }) => {
+            compared(vec![expr, low, high], false)
+        }
         Expr::InList(InList { expr, list, negated: _ }) => {
-            compared([&mut **expr].into_iter().chain(list).collect())
+            // A list of literals gets both zeros instead, so that files can be skipped by it.
+            let by_bits = list.iter().any(|item| item.as_literal().is_none());
+            compared([&mut **expr].into_iter().chain(list).collect(), by_bits)
         }
         Expr::Case(Case { expr, when_then_expr, else_expr }) => {
             if let Some(operand) = expr {
@@ -105,6 +125,7 @@ pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
                         .into_iter()
                         .chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when))
                         .collect(),
+                    true,
                 )?;
             }
             unify(
@@ -121,10 +142,40 @@ pub(super) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             match ALIKE_FROM.iter().find(|(name, _)| *name == func.name()) {
                 Some((_, first)) => unify(args.iter_mut().skip(*first), schema, time_zone),
                 None => Ok(()),
-            }
+            }?;
+            overloads::adapt(expr, schema, time_zone)
         }
         _ => Ok(()),
     }
+}
+
+/// Gives values that are equal the same bits. DataFusion compares intervals, and floats inside of
+/// nested values, by their bits. With `by_bits`, it does so with plain floats too.
+fn normalize(peers: Vec<&mut Expr>, by_bits: bool, schema: &DFSchema) -> Result<()> {
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let has_interval = types.iter().any(|own| matches!(own, DataType::Interval(_)));
+    for (peer, own) in peers.into_iter().zip(&types) {
+        if has_interval && matches!(own, DataType::Interval(_) | DataType::Duration(_)) {
+            *peer = NORMAL_INTERVAL.call([std::mem::take(peer)]);
+        } else if holds_floats(own) && (by_bits || own.is_nested()) {
+            *peer = NORMAL_FLOATS.call([std::mem::take(peer)]);
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion would drop a backslash that escapes nothing, as in `'C:\temp%'`.
+fn check_escapes(like: &Like) -> Result<()> {
+    let Some(pattern) = overloads::literal_text(&like.pattern) else { return Ok(()) };
+    let (escape, mut rest) = (like.escape_char.unwrap_or('\\'), pattern.chars());
+    while rest.any(|character| character == escape) {
+        if !rest.next().is_some_and(|next| ['%', '_', escape].contains(&next)) {
+            return plan_err!(
+                "in the LIKE pattern '{pattern}', `{escape}` must stand before `%`, `_` or another `{escape}`. Double it to match it"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// DataFusion would compare the days since 1970 in `day > 20240101`.
@@ -139,18 +190,6 @@ fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
         ),
         None => Ok(()),
     }
-}
-
-/// DataFusion would add only the whole days of an interval to a date.
-fn keep_hours(date: &mut Expr, interval: &Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
-    let is_whole_days = matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
-    if !is_whole_days
-        && date.get_type(schema)? == DataType::Date32
-        && matches!(interval.get_type(schema)?, DataType::Interval(_) | DataType::Duration(_))
-    {
-        *date = cast_to(std::mem::take(date), &timestamp(time_zone), schema)?;
-    }
-    Ok(())
 }
 
 /// Fields go by position and take the first struct's names. DataFusion would match them by name.

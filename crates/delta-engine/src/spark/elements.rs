@@ -5,14 +5,21 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, make_comparator};
 use arrow::compute::{SortOptions, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
+use datafusion::common::utils::list_ndims;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference, exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
+};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_spark::planner::SparkFunctionPlanner;
+use delta_exec::functions::normalize_floats;
 use delta_log::same_name;
 
+use super::builtins::arrays::CONCAT;
+use super::coercion::any_common_type;
 use super::kernel::Kernel;
 use super::{cast_kernel, name_of};
 use crate::error::{Error, suggestion};
@@ -46,6 +53,22 @@ impl ExprPlanner for Parts {
                     .into());
             }
         }))
+    }
+
+    /// DataFusion's `||` would skip a NULL array.
+    fn plan_binary_op(
+        &self,
+        expr: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let depth = |operand: &Expr| operand.get_type(schema).map(|own| list_ndims(&own));
+        if expr.op == BinaryOperator::StringConcat
+            && let left @ 1.. = depth(&expr.left)?
+            && left == depth(&expr.right)?
+        {
+            return Ok(PlannerResult::Planned(CONCAT.call([expr.left, expr.right])));
+        }
+        Ok(PlannerResult::Original(expr))
     }
 
     fn plan_compound_identifier(
@@ -104,21 +127,37 @@ pub(super) fn element(
     first: i64,
     or_null: bool,
 ) -> Result<ArrayRef> {
-    let typed_keys = |to: &DataType, or_null| {
-        cast_kernel::cast(keys, &Field::new("", keys.data_type().clone(), true), to, or_null)
+    let cast = |values: &ArrayRef, to: &DataType, or_null| {
+        cast_kernel::cast(values, &Field::new("", values.data_type().clone(), true), to, or_null)
     };
+    let given = keys.data_type();
+    let wanted = container.as_map_opt().map_or(&DataType::Int64, |map| map.key_type());
+    let has_fraction = given.is_floating() || given.is_decimal();
+    if first == 1 && has_fraction && wanted.is_integer() {
+        return exec_err!("element_at needs an integer here, not {}. CAST it", name_of(given));
+    }
     if let Some(map) = container.as_map_opt() {
-        let keys = typed_keys(map.key_type(), true)?;
-        let order = make_comparator(map.keys(), &keys, SortOptions::default())?;
+        // In the type of the map's keys, a time would lose its hours, and a decimal its last digits.
+        // As in Spark, square brackets do cast to that type.
+        let is_widened =
+            first == 1 && !given.is_string() && !wanted.is_string() && !given.is_integer();
+        let common = any_common_type(&[wanted.clone(), given.clone()]).filter(|_| is_widened);
+        let common = common.as_ref().unwrap_or(wanted);
+        let [own, keys] =
+            [map.keys(), keys].map(|keys| normalize_floats(&cast(keys, common, true)?));
+        let order = make_comparator(&own?, &keys?, SortOptions::default())?;
         let entries = map.value_offsets().windows(2).enumerate().map(|(row, range)| {
             (range[0] as u32..range[1] as u32)
                 .find(|&entry| map.is_valid(row) && order(entry as usize, row).is_eq())
         });
         return Ok(take(map.values(), &entries.collect::<UInt32Array>(), None)?);
     }
-    let (list, indexes) = (container.as_list::<i32>(), typed_keys(&DataType::Int64, false)?);
+    let (list, indexes) = (container.as_list::<i32>(), cast(keys, &DataType::Int64, false)?);
     let positions = indexes.as_primitive::<Int64Type>().iter().enumerate().map(|(row, index)| {
         let Some(index) = index.filter(|_| list.is_valid(row)) else { return Ok(None) };
+        if (first, index) == (1, 0) {
+            return exec_err!("the index 0 is not valid, since element_at counts from 1");
+        }
         let length = i64::from(list.value_length(row));
         // Where counting starts at 1, a negative index counts from the end.
         let offset = if first == 1 && index < 0 { length + index } else { index.saturating_sub(first) };

@@ -18,11 +18,10 @@ use super::templates::template_names;
 const OVERRIDES: &[&str] = &[
     "array_contains",
     "array_repeat",
+    "atan2",
     "ceil",
-    "concat",
     "concat_ws",
     "date_part",
-    "date_trunc",
     "factorial",
     "floor",
     "length",
@@ -36,24 +35,20 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
             || !state.scalar_functions().contains_key(function.name())
         {
             state.register_udf(function)?;
-        } else if function.name() == "trunc" {
-            // Spark's is for dates, and DataFusion's for numbers.
-            let alias = function.as_ref().clone().with_aliases(["trunc_date"]);
-            let for_numbers = state.register_udf(Arc::new(alias))?;
-            state.register_udf(for_numbers.unwrap_or_else(datafusion::functions::math::trunc))?;
         }
     }
     super::aggregates::register(state)?;
+    // The corrections cover the functions of the Spark library too, so they come after those.
+    delta_exec::functions::register(state)?;
+    for builtin in super::builtins::all() {
+        state.register_udf(Arc::new(builtin))?;
+    }
     for kernel in [
         Kernel::WholeDivision,
         Kernel::SquareRoot,
         Kernel::Power,
-        Kernel::Split,
-        Kernel::RegexpExtract,
         Kernel::TypeOf,
-        Kernel::Replacement,
         Kernel::InitCap,
-        Kernel::ParseTime,
         Kernel::Bar,
         Kernel::Identity,
         Kernel::ParseJson { or_null: false },

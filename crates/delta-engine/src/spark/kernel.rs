@@ -34,12 +34,8 @@ pub(crate) enum Kernel {
     FromOrderKey,
     SquareRoot,
     Power,
-    Split,
-    RegexpExtract,
-    Replacement,
     InitCap,
     RoundFloat,
-    ParseTime,
     Bar,
     /// Text that is the same for two values only if they are equal, whatever their type.
     Identity,
@@ -113,14 +109,10 @@ impl ScalarUDFImpl for Function {
             Kernel::FromOrderKey => "from_order_key",
             Kernel::SquareRoot => "sqrt",
             Kernel::Power => "power",
-            Kernel::Split => "split",
-            Kernel::RegexpExtract => "regexp_extract",
             Kernel::TypeOf => "typeof",
             Kernel::NullFields => "null_fields",
-            Kernel::Replacement => "java_replacement",
             Kernel::InitCap => "initcap",
             Kernel::RoundFloat => "round",
-            Kernel::ParseTime => "parse_time",
             Kernel::Bar => "bar",
             Kernel::Identity => "__identity",
             Kernel::ParseJson { or_null: false } => "parse_json",
@@ -158,15 +150,9 @@ impl ScalarUDFImpl for Function {
             Kernel::Decimal(_, precision, scale) => DataType::Decimal128(*precision, *scale),
             Kernel::WholeDivision | Kernel::OrderKey => DataType::Int64,
             Kernel::FromOrderKey | Kernel::SquareRoot | Kernel::Power => DataType::Float64,
-            Kernel::Split => DataType::new_list(DataType::Utf8, true),
-            Kernel::RegexpExtract
-            | Kernel::Replacement
-            | Kernel::InitCap
-            | Kernel::ParseTime
-            | Kernel::Bar
-            | Kernel::Identity
-            | Kernel::ToJson
-            | Kernel::TypeOf => DataType::Utf8,
+            Kernel::InitCap | Kernel::Bar | Kernel::Identity | Kernel::ToJson | Kernel::TypeOf => {
+                DataType::Utf8
+            }
             Kernel::VariantPath if first.is_string() => DataType::Utf8,
             Kernel::ParseJson { .. } | Kernel::ToVariant | Kernel::VariantPath => {
                 variant::data_type()
@@ -194,7 +180,7 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let ScalarFunctionArgs { args, arg_fields, .. } = call;
+        let ScalarFunctionArgs { args, arg_fields, config_options, .. } = call;
         let name = self.name();
         if let (Kernel::Checked(operators), [first, rest @ ..]) = (&self.kernel, args.as_slice()) {
             return operators
@@ -221,10 +207,8 @@ impl ScalarUDFImpl for Function {
             (Kernel::NullFields, [values]) => elements::with_null_fields(values)?,
             (Kernel::OrderKey, [values]) => scalar_kernels::to_order_key(values)?,
             (Kernel::FromOrderKey, [keys]) => scalar_kernels::from_order_key(keys),
-            (Kernel::Replacement, [texts]) => scalar_kernels::replacement(texts)?,
             (Kernel::InitCap, [texts]) => scalar_kernels::initcap(texts)?,
             (Kernel::RoundFloat, [values, places]) => scalar_kernels::round(values, places)?,
-            (Kernel::ParseTime, [texts, formats]) => scalar_kernels::parse_time(texts, formats)?,
             (Kernel::Bar, [values, lows, highs, widths]) => {
                 bar::draw([values, lows, highs, widths])?
             }
@@ -237,21 +221,15 @@ impl ScalarUDFImpl for Function {
             }
             (Kernel::ToVariant, [values]) => variant::from_values(values)?,
             (Kernel::VariantPath, [texts, paths]) if texts.data_type().is_string() => {
-                variant::to_values(
-                    &variant::get(&variant::parse(texts, true)?, paths)?,
-                    &DataType::Utf8,
-                    true,
-                )?
+                variant::get_in_text(texts, paths)?
             }
             (Kernel::VariantPath, [values, paths]) => variant::get(values, paths)?,
             (Kernel::IsVariantNull, [values]) => variant::is_null(values)?,
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
-            (Kernel::Split, [texts, patterns, limits]) => {
-                scalar_kernels::split([texts, patterns, limits])?
-            }
-            (Kernel::RegexpExtract, [texts, patterns, groups]) => {
-                scalar_kernels::extract([texts, patterns, groups])?
+            (Kernel::Cast { to, or_null }, [values]) if variant::is_variant(values.data_type()) => {
+                let zone = config_options.execution.time_zone.as_deref().unwrap_or("UTC");
+                variant::to_values(values, to, *or_null, zone)?
             }
             (Kernel::Cast { to, or_null }, [values]) => {
                 cast_kernel::cast(values, &arg_fields[0], to, *or_null)?

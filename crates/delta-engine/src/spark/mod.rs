@@ -8,12 +8,14 @@ mod aggregates;
 mod analysis;
 mod arithmetic;
 mod bar;
+mod builtins;
 mod cast_kernel;
 mod casts;
 mod coercion;
 mod date_patterns;
 mod elements;
 mod functions;
+mod java_regex;
 mod kernel;
 mod overloads;
 mod scalar_kernels;
@@ -21,13 +23,14 @@ mod set_operations;
 mod short_decimals;
 mod sliding_sum;
 mod templates;
+mod time_arithmetic;
 mod variants;
 mod wire;
+mod zones;
 
 use arrow::datatypes::{DataType, TimeUnit};
 
 pub(crate) use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
-pub(crate) use cast_kernel::instant_of;
 pub(crate) use casts::{cast_scalar, cast_to, store_as, try_cast};
 pub(crate) use date_patterns::to_strftime;
 pub(crate) use elements::expression_planners;
@@ -37,6 +40,7 @@ pub(crate) use kernel::{Kernel, VARIANT_PATH};
 pub(crate) use templates::{
     call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
 };
+pub(crate) use zones::instant_of;
 
 /// Those that plans can have, and SQL cannot name.
 pub(crate) fn unlisted_aggregates() -> [std::sync::Arc<datafusion::logical_expr::AggregateUDF>; 2] {

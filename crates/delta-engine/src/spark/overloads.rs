@@ -1,30 +1,154 @@
 //! Functions whose meaning in Spark depends on the types of their arguments.
 
-use arrow::datatypes::DataType;
+use std::sync::LazyLock;
+
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::datetime::expr_fn::date_part;
-use datafusion::functions_nested::expr_fn::{array_concat, array_reverse};
+use datafusion::functions_nested::expr_fn::array_reverse;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, lit, when};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
+use regex::Regex;
 
+use super::builtins::numbers::{GREATEST, LEAST, NULL_IF};
+use super::builtins::regexps;
+use super::builtins::times::{FORMAT_TIME, PARSE_TIME, WALL_CLOCK};
 use super::casts::cast_to;
+use super::coercion::common_type;
+use super::date_patterns::DatePattern;
 use super::kernel::Kernel;
-use super::type_name;
+use super::{arithmetic, name_of, timestamp, type_name};
+
+/// DataFusion computes these in single precision for a FLOAT.
+const ON_DOUBLES: [&str; 19] = [
+    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "cot",
+    "degrees", "exp", "expm1", "radians", "sin", "sinh", "tan", "tanh",
+];
+
+pub(super) fn literal_text(expr: &Expr) -> Option<&str> {
+    expr.as_literal()?.try_as_str()?
+}
+
+/// Gives the arguments of a call Spark's types. The analysis goes on with whatever `expr` becomes.
+pub(super) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
+    let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return Ok(()) };
+    let cast = |value: &mut Expr, to: &DataType| cast_to(std::mem::take(value), to, schema);
+    match (func.name(), args.as_mut_slice()) {
+        (name, arguments) if ON_DOUBLES.contains(&name) => {
+            for argument in arguments {
+                if argument.get_type(schema)? == DataType::Float32 {
+                    *argument = cast(argument, &DataType::Float64)?;
+                }
+            }
+        }
+        ("nullif", [value, other]) => {
+            let types = [value.get_type(schema)?, other.get_type(schema)?];
+            let common = common_type(&types, time_zone);
+            let Some(common) = common.or_else(|| comparison_coercion(&types[0], &types[1])) else {
+                let [value, other] = types.each_ref().map(name_of);
+                return plan_err!("`nullif` cannot compare {value} with {other}");
+            };
+            *other = cast(other, &common)?;
+            if common != types[0] {
+                *expr = NULL_IF.call(std::mem::take(args));
+            }
+        }
+        ("pmod", [left, right]) => {
+            if arithmetic::is_decimal_operation(&[left.get_type(schema)?, right.get_type(schema)?])
+            {
+                for operand in [left, right] {
+                    *operand = arithmetic::as_decimal(std::mem::take(operand), schema)?.0;
+                }
+            }
+        }
+        ("format_string", [format, values @ ..]) => {
+            prepare_formatted(literal_text(format).unwrap_or_default(), values, schema)?;
+        }
+        // A negative length stands for that of the replacement.
+        ("overlay", [_, _, _, Expr::Literal(ScalarValue::Int32(Some(..0)), _)]) => args.truncate(3),
+        (name, [time]) if name == WALL_CLOCK.name => {
+            // A text may have an offset, which a cast to TIMESTAMP_NTZ would drop.
+            if time.get_type(schema)?.is_string() {
+                *time = cast(time, &timestamp(time_zone))?;
+            }
+            *expr = cast(time, &DataType::Timestamp(TimeUnit::Microsecond, None))?;
+        }
+        (name, [time, _]) if name == PARSE_TIME.name && time.get_type(schema)?.is_temporal() => {
+            *expr = std::mem::take(time);
+        }
+        (name, [_, pattern]) if [FORMAT_TIME.name, PARSE_TIME.name].contains(&name) => {
+            literal_text(pattern).map(DatePattern::new).transpose()?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+static SPECIFIER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"%(?<index>[0-9]+\$)?[-#+ 0,(<]*[0-9]*(?:\.(?<places>[0-9]+))?(?<kind>.)").ok()
+});
+
+/// Java rounds half up for `%f`, and writes a value for `%s` as a cast does. DataFusion's
+/// `format_string` does neither, so its arguments are rounded and cast first.
+fn prepare_formatted(format: &str, values: &mut [Expr], schema: &DFSchema) -> Result<()> {
+    let specifiers = SPECIFIER.iter().flat_map(|regex| regex.captures_iter(format));
+    let specifiers: Vec<_> = specifiers.filter(|own| !["%", "n"].contains(&&own["kind"])).collect();
+    // With these, one value may be written in several ways.
+    if specifiers.iter().any(|own| own.name("index").is_some() || own[0].contains('<')) {
+        return Ok(());
+    }
+    for (specifier, value) in specifiers.iter().zip(values) {
+        let places = specifier.name("places").and_then(|digits| digits.as_str().parse().ok());
+        let places: i32 = places.unwrap_or(6);
+        *value = match (&specifier["kind"], value.get_type(schema)?) {
+            ("s" | "S", own) if own.is_floating() => {
+                cast_to(std::mem::take(value), &DataType::Utf8, schema)?
+            }
+            ("f", own) if own.is_floating() || own.is_decimal() => {
+                let double = cast_to(std::mem::take(value), &DataType::Float64, schema)?;
+                Kernel::RoundFloat.call([double, lit(places)])
+            }
+            _ => continue,
+        };
+    }
+    Ok(())
+}
+
+fn round_decimal(
+    call: &ScalarFunction,
+    precision: u8,
+    scale: i8,
+    schema: &DFSchema,
+) -> Result<Expr> {
+    let value = call.args[0].clone();
+    // One more digit, for 9.9 to become 10.
+    let with_scale = |kept: i8| precision.saturating_add_signed(1 + kept - scale).min(38);
+    let places = match call.args.get(1).unwrap_or(&lit(0)) {
+        Expr::Literal(ScalarValue::Int32(Some(places)), _) => (*places).clamp(-37, scale.into()),
+        computed => {
+            let wider = cast_to(value, &DataType::Decimal128(with_scale(scale), scale), schema)?;
+            return Ok(call.func.call(vec![wider, computed.clone()]));
+        }
+    };
+    if let Ok(kept @ 0..) = i8::try_from(places) {
+        return cast_to(value, &DataType::Decimal128(with_scale(kept), kept), schema);
+    }
+    let digits = places.unsigned_abs();
+    let step = lit(ScalarValue::Decimal128(Some(10_i128.pow(digits)), 38, 0));
+    let steps = Kernel::Decimal(Operator::Divide, 38, 0).call([value, step.clone()]);
+    let precision = with_scale(0).max(digits as u8 + 1);
+    Ok(Kernel::Decimal(Operator::Multiply, precision, 0).call([steps, step]))
+}
 
 /// What to compute instead of `call`, if anything. DataFusion has not coerced the result yet.
 pub(super) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {
     let arguments = call.args.as_slice();
     let Some(first) = arguments.first() else { return Ok(None) };
-    let literal = |expr: &Expr| expr.as_literal().cloned().unwrap_or(ScalarValue::Null);
     Ok(Some(match (call.name(), first.get_type(schema)?) {
         ("typeof", _) => lit(type_name(&first.to_field(schema)?.1)),
         ("reverse", DataType::List(_)) => array_reverse(first.clone()),
-        ("concat", DataType::List(_)) => {
-            let all_known =
-                arguments.iter().map(|list| list.clone().is_not_null()).fold(lit(true), Expr::and);
-            when(all_known, array_concat(arguments.to_vec())).end()?
-        }
         ("lpad" | "rpad", DataType::Binary) => {
             return plan_err!("`{}` takes text, not binary", call.name());
         }
@@ -32,19 +156,30 @@ pub(super) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
             Kernel::RoundFloat.call([first.clone(), arguments.get(1).cloned().unwrap_or(lit(0))])
         }
         ("round", DataType::Decimal128(precision, scale)) => {
-            let ScalarValue::Int32(Some(places @ 0..)) =
-                arguments.get(1).map_or(ScalarValue::from(0), literal)
-            else {
-                return Ok(None);
-            };
-            let kept = scale.min(i8::try_from(places).unwrap_or(i8::MAX));
-            // One more digit, for 9.9 to become 10.
-            let precision = precision.saturating_add_signed(1 + kept - scale).min(38);
-            cast_to(first.clone(), &DataType::Decimal128(precision, kept), schema)?
+            round_decimal(call, precision, scale, schema)?
+        }
+        ("greatest", float) if float.is_floating() => GREATEST.call(arguments),
+        ("least", float) if float.is_floating() => LEAST.call(arguments),
+        // Spark's function would declare an INT, and return DataFusion's DOUBLE.
+        ("date_part", _)
+            if let (Some(part), Some(time)) = (literal_text(first), arguments.get(1))
+                && part.eq_ignore_ascii_case("epoch") =>
+        {
+            date_part(lit(part), time.clone())
+        }
+        // Files can be skipped by a LIKE.
+        (name, text)
+            if name == regexps::LIKE.name
+                && text.is_string()
+                && let Some(pattern) = arguments.get(1).and_then(literal_text)
+                && let Some(prefix) = pattern.strip_prefix('^')
+                && !prefix.is_empty()
+                && prefix.chars().all(char::is_alphanumeric) =>
+        {
+            first.clone().like(lit(format!("{prefix}%")))
         }
         ("date_part", _)
-            if let (Some(Some(part)), Some(time)) =
-                (literal(first).try_as_str(), arguments.get(1))
+            if let (Some(part), Some(time)) = (literal_text(first), arguments.get(1))
                 && ["s", "sec", "secs", "second", "seconds"]
                     .contains(&part.to_lowercase().as_str()) =>
         {

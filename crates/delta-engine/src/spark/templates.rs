@@ -1,5 +1,6 @@
 //! Spark functions that are defined in terms of others.
 
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
@@ -7,12 +8,11 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArguments, Ident, ObjectName, Value, visit_expressions_mut,
 };
 
-use super::date_patterns::to_strftime;
 use crate::error::{Error, Result};
 use crate::syntax::parse_expr;
 
-/// Name, number of arguments, and definition. `$1` is the first argument, and `pattern($2)` the
-/// second as a translated date pattern. Functions in a definition are never templates themselves.
+/// Name, number of arguments, and definition. `$1` is the first argument. Functions in a definition
+/// are never templates themselves. An argument that stood twice would be evaluated twice.
 const SCALARS: &[(&str, usize, &str)] = &[
     ("year", 1, "date_part('year', CAST($1 AS DATE))"),
     ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),
@@ -23,9 +23,9 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("dayofyear", 1, "date_part('doy', CAST($1 AS DATE))"),
     ("weekofyear", 1, "date_part('week', CAST($1 AS DATE))"),
     ("weekday", 1, "weekday(CAST($1 AS DATE))"),
-    ("hour", 1, "hour(CAST($1 AS TIMESTAMP_NTZ))"),
-    ("minute", 1, "minute(CAST($1 AS TIMESTAMP_NTZ))"),
-    ("second", 1, "second(CAST($1 AS TIMESTAMP_NTZ))"),
+    ("hour", 1, "hour(__wall_clock($1))"),
+    ("minute", 1, "minute(__wall_clock($1))"),
+    ("second", 1, "second(__wall_clock($1))"),
     ("dayname", 1, "to_char(CAST($1 AS DATE), '%a')"),
     ("monthname", 1, "monthname(CAST($1 AS DATE))"),
     ("date_add", 2, "date_add(CAST($1 AS DATE), CAST($2 AS INT))"),
@@ -35,22 +35,27 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("last_day", 1, "last_day(CAST($1 AS DATE))"),
     ("next_day", 2, "next_day(CAST($1 AS DATE), $2)"),
     ("date_trunc", 2, "date_trunc($1, CAST($2 AS TIMESTAMP))"),
-    ("to_char", 2, "to_char($1, pattern($2))"),
+    ("datetrunc", 2, "date_trunc($1, CAST($2 AS TIMESTAMP))"),
+    ("datediff", 2, "CAST(CAST($1 AS DATE) - CAST($2 AS DATE) AS INT)"),
+    ("date_diff", 2, "CAST(CAST($1 AS DATE) - CAST($2 AS DATE) AS INT)"),
+    ("from_utc_timestamp", 2, "from_utc_timestamp(CAST($1 AS TIMESTAMP), $2)"),
+    ("to_utc_timestamp", 2, "to_utc_timestamp(CAST($1 AS TIMESTAMP), $2)"),
+    ("to_char", 2, "__date_format($1, $2)"),
     ("timestamp_millis", 1, "to_timestamp_millis(CAST($1 AS BIGINT))"),
     ("timestamp_micros", 1, "to_timestamp_micros(CAST($1 AS BIGINT))"),
     ("date", 1, "CAST($1 AS DATE)"),
     ("timestamp", 1, "CAST($1 AS TIMESTAMP)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
-    ("to_date", 2, "CAST(parse_time($1, pattern($2)) AS DATE)"),
+    ("to_date", 2, "CAST(CAST(__to_timestamp($1, $2) AS TIMESTAMP) AS DATE)"),
     ("to_timestamp", 1, "CAST($1 AS TIMESTAMP)"),
-    ("to_timestamp", 2, "CAST(parse_time($1, pattern($2)) AS TIMESTAMP)"),
+    ("to_timestamp", 2, "CAST(__to_timestamp($1, $2) AS TIMESTAMP)"),
     ("to_timestamp_ntz", 1, "CAST($1 AS TIMESTAMP_NTZ)"),
-    ("date_format", 2, "to_char(CAST($1 AS TIMESTAMP), pattern($2))"),
+    ("date_format", 2, "__date_format(CAST($1 AS TIMESTAMP), $2)"),
     ("from_unixtime", 1, "CAST(CAST(CAST($1 AS BIGINT) AS TIMESTAMP) AS STRING)"),
-    ("from_unixtime", 2, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), pattern($2))"),
+    ("from_unixtime", 2, "__date_format(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), $2)"),
     ("unix_timestamp", 0, "CAST(now() AS BIGINT)"),
-    ("unix_timestamp", 1, "CAST(CAST($1 AS TIMESTAMP) AS BIGINT)"),
-    ("unix_timestamp", 2, "CAST(CAST(parse_time($1, pattern($2)) AS TIMESTAMP) AS BIGINT)"),
+    ("unix_timestamp", 1, "div(unix_micros(CAST($1 AS TIMESTAMP)), 1000000)"),
+    ("unix_timestamp", 2, "div(unix_micros(CAST(__to_timestamp($1, $2) AS TIMESTAMP)), 1000000)"),
     ("timestamp_seconds", 1, "CAST($1 AS TIMESTAMP)"),
     ("boolean", 1, "CAST($1 AS BOOLEAN)"),
     ("int", 1, "CAST($1 AS INT)"),
@@ -60,7 +65,9 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("string", 1, "CAST($1 AS STRING)"),
     ("isnull", 1, "$1 IS NULL"),
     ("isnotnull", 1, "$1 IS NOT NULL"),
-    ("isnan", 1, "coalesce(isnan(CAST($1 AS DOUBLE)), false)"),
+    ("isnan", 1, "isnan(CAST($1 AS DOUBLE)) IS TRUE"),
+    ("nvl", 2, "coalesce($1, $2)"),
+    ("ifnull", 2, "coalesce($1, $2)"),
     ("try_divide", 2, "$1 / nullif($2, 0)"),
     ("mod", 2, "$1 % $2"),
     ("negative", 1, "-$1"),
@@ -86,29 +93,37 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("startswith", 2, "starts_with($1, $2)"),
     ("endswith", 2, "ends_with($1, $2)"),
     ("left", 2, "substring($1, 1, $2)"),
-    ("right", 2, "right($1, CASE WHEN $2 < 0 THEN 0 ELSE $2 END)"),
+    ("right", 2, "right($1, __not_negative($2))"),
     ("position", 2, "strpos($2, $1)"),
     ("ltrim", 2, "ltrim($2, $1)"),
     ("rtrim", 2, "rtrim($2, $1)"),
     ("replace", 2, "replace($1, $2, '')"),
     ("chr", 1, "char(CAST($1 AS BIGINT))"),
     ("space", 1, "space(CAST($1 AS INT))"),
-    ("split", 2, "split($1, $2, -1)"),
-    ("rlike", 2, "regexp_like($1, $2)"),
-    ("regexp_extract", 2, "regexp_extract($1, $2, 1)"),
-    ("regexp_replace", 3, "regexp_replace($1, $2, java_replacement($3), 'g')"),
-    ("array_remove", 2, "array_remove_all($1, $2)"),
+    ("str_to_map", 1, "__str_to_map($1, ',', ':')"),
+    ("str_to_map", 2, "__str_to_map($1, $2, ':')"),
+    ("str_to_map", 3, "__str_to_map($1, $2, $3)"),
+    ("rlike", 2, "__regexp_like($1, $2)"),
+    ("regexp_like", 2, "__regexp_like($1, $2)"),
+    ("regexp_count", 2, "__regexp_count($1, $2)"),
+    ("regexp_instr", 2, "__regexp_instr($1, $2)"),
+    ("regexp_instr", 3, "__regexp_instr($1, $2, $3)"),
+    ("regexp_replace", 3, "__regexp_replace($1, $2, $3)"),
+    ("regexp_replace", 4, "__regexp_replace($1, $2, $3, $4)"),
+    // Spark lacks these forms, so DataFusion computes them.
+    ("regexp_like", 3, "regexp_like($1, __rust_regex($2, $3), $3)"),
+    ("regexp_match", 2, "regexp_match($1, __rust_regex($2, ''))"),
+    ("regexp_match", 3, "regexp_match($1, __rust_regex($2, $3), $3)"),
+    ("regexp_count", 3, "regexp_count($1, __rust_regex($2, ''), $3)"),
+    ("regexp_count", 4, "regexp_count($1, __rust_regex($2, $4), $3, $4)"),
+    ("regexp_instr", 4, "regexp_instr($1, __rust_regex($2, ''), $3, $4)"),
+    ("regexp_instr", 5, "regexp_instr($1, __rust_regex($2, $5), $3, $4, $5)"),
+    ("regexp_instr", 6, "regexp_instr($1, __rust_regex($2, $5), $3, $4, $5, $6)"),
     ("array_sort", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
     ("sort_array", 1, "array_sort($1, 'ASC', 'NULLS FIRST')"),
-    ("array_size", 1, "CAST(array_length($1) AS INT)"),
+    ("array_size", 1, "size($1)"),
     ("cardinality", 1, "size($1)"),
-    ("array_append", 2, "CASE WHEN $1 IS NOT NULL THEN array_append($1, $2) END"),
-    ("array_prepend", 2, "CASE WHEN $1 IS NOT NULL THEN array_prepend($2, $1) END"),
-    (
-        "array_position",
-        2,
-        "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN coalesce(CAST(array_position($1, $2) AS BIGINT), 0) END",
-    ),
+    ("array_position", 2, "__array_position($1, $2)"),
     ("map", 2, "make_map($1, $2)"),
     ("filter", 2, "array_filter($1, $2)"),
     ("transform", 2, "array_transform($1, $2)"),
@@ -211,26 +226,16 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
         )));
     }
     let mut expanded = parse_expr(definition)?;
-    let outcome = visit_expressions_mut(&mut expanded, |expr| {
-        match expr {
-            Expr::Value(value) if let Value::Placeholder(number) = &value.value => {
-                let argument =
-                    number[1..].parse::<usize>().ok().and_then(|number| given.get(number - 1));
-                *expr = argument.map_or_else(|| expr.clone(), |&argument| argument.clone());
-            }
-            Expr::Function(inner) if inner.name.to_string() == "pattern" => {
-                match translated_pattern(inner, &name) {
-                    Ok(pattern) => *expr = pattern,
-                    Err(error) => return ControlFlow::Break(error),
-                }
-            }
-            _ => {}
+    let ControlFlow::Continue(()) = visit_expressions_mut(&mut expanded, |expr| {
+        if let Expr::Value(value) = expr
+            && let Value::Placeholder(number) = &value.value
+            && let Some(&argument) =
+                number[1..].parse::<usize>().ok().and_then(|number| given.get(number - 1))
+        {
+            *expr = argument.clone();
         }
-        ControlFlow::Continue(())
+        ControlFlow::<Infallible>::Continue(())
     });
-    if let ControlFlow::Break(error) = outcome {
-        return Err(error);
-    }
     if let (Expr::Function(outer), FunctionArguments::List(from)) = (&mut expanded, &function.args)
         && let FunctionArguments::List(to) = &mut outer.args
     {
@@ -247,25 +252,20 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
 }
 
 fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
+    let is_text = |argument: &Expr| matches!(argument, Expr::Value(own) if matches!(own.value, Value::SingleQuotedString(_)));
+    let is_nonzero = |argument: &Expr| argument.to_string().parse::<u64>().is_ok_and(|own| own > 0);
     match (name, arguments) {
-        ("trunc", [_, Expr::Value(unit)]) if matches!(unit.value, Value::SingleQuotedString(_)) => {
-            Some("trunc_date(CAST($1 AS DATE), $2)")
+        ("trunc", [_, unit]) if is_text(unit) => Some("__trunc(CAST($1 AS DATE), $2)"),
+        // DataFusion's form, with flags in place of Spark's position.
+        ("regexp_replace", [_, _, _, flags]) if is_text(flags) => {
+            Some("regexp_replace($1, __rust_regex($2, $4), $3, $4)")
         }
+        // The scale of a decimal quotient depends on the digits of a literal.
+        ("try_divide", [_, divisor]) if is_nonzero(divisor) => Some("$1 / $2"),
         _ => SCALARS
             .iter()
             .chain(AGGREGATES)
             .find(|(known, count, _)| *known == name && *count == arguments.len())
             .map(|(.., definition)| *definition),
-    }
-}
-
-fn translated_pattern(marker: &Function, function: &str) -> Result<Expr> {
-    match arguments(marker).as_deref() {
-        Some([Expr::Value(value)]) if let Value::SingleQuotedString(pattern) = &value.value => {
-            to_strftime(pattern).map(text_literal)
-        }
-        _ => Err(Error::invalid(format!(
-            "the pattern of `{function}` must be a literal, such as 'yyyy-MM-dd'"
-        ))),
     }
 }

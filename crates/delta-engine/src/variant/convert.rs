@@ -32,12 +32,18 @@ pub(crate) fn from_values(values: &ArrayRef) -> Result<ArrayRef> {
     }
 }
 
-/// With `or_null`, a value that does not fit gives NULL. JSON's `null` always does.
-pub(crate) fn to_values(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
-    Cast { or_null }.run(decode(values)?, to)
+/// With `or_null`, a value that does not fit gives NULL. JSON's `null` always does. A timestamp
+/// becomes text or a date in `zone`.
+pub(crate) fn to_values(
+    values: &ArrayRef,
+    to: &DataType,
+    or_null: bool,
+    zone: &str,
+) -> Result<ArrayRef> {
+    Cast { or_null, zone }.run(decode(values)?, to)
 }
 
-fn scalar(value: &Variant) -> Option<ScalarValue> {
+fn scalar(value: &Variant, zone: &str) -> Option<ScalarValue> {
     let decimal =
         |digits: i128, scale: u8| ScalarValue::Decimal128(Some(digits), 38, scale.cast_signed());
     Some(match value {
@@ -54,7 +60,7 @@ fn scalar(value: &Variant) -> Option<ScalarValue> {
         Variant::Binary(bytes) => ScalarValue::Binary(Some(bytes.to_vec())),
         Variant::Date(day) => ScalarValue::Date32(Some(Date32Type::from_naive_date(*day))),
         Variant::TimestampMicros(time) | Variant::TimestampNanos(time) => {
-            ScalarValue::TimestampMicrosecond(Some(time.timestamp_micros()), Some("UTC".into()))
+            ScalarValue::TimestampMicrosecond(Some(time.timestamp_micros()), Some(zone.into()))
         }
         Variant::TimestampNtzMicros(time) | Variant::TimestampNtzNanos(time) => {
             ScalarValue::TimestampMicrosecond(Some(time.and_utc().timestamp_micros()), None)
@@ -65,11 +71,12 @@ fn scalar(value: &Variant) -> Option<ScalarValue> {
 }
 
 #[derive(Clone, Copy)]
-struct Cast {
+struct Cast<'a> {
     or_null: bool,
+    zone: &'a str,
 }
 
-impl Cast {
+impl Cast<'_> {
     fn run(self, mut values: Vec<Option<Variant>>, to: &DataType) -> Result<ArrayRef> {
         if is_variant(to) {
             return encode_all(&values);
@@ -135,7 +142,7 @@ impl Cast {
                     false,
                 )?)
             }
-            _ => primitives(&values, to)?,
+            _ => primitives(&values, to, self.zone)?,
         };
         let unfit = values.iter().enumerate().find_map(|(row, value)| {
             value.as_ref().filter(|_| !self.or_null && result.is_null(row))
@@ -150,7 +157,7 @@ impl Cast {
 }
 
 /// What does not fit becomes NULL.
-fn primitives(values: &[Option<Variant>], to: &DataType) -> Result<ArrayRef> {
+fn primitives(values: &[Option<Variant>], to: &DataType, zone: &str) -> Result<ArrayRef> {
     let (mut groups, mut places) =
         (HashMap::<DataType, (usize, Vec<ScalarValue>)>::new(), Vec::new());
     for value in values {
@@ -161,7 +168,7 @@ fn primitives(values: &[Option<Variant>], to: &DataType) -> Result<ArrayRef> {
             Some(
                 number @ (Variant::Decimal4(_) | Variant::Decimal8(_) | Variant::Decimal16(_)),
             ) if to.is_string() => Some(number.to_json_string()?.into()),
-            other => other.as_ref().and_then(scalar),
+            other => other.as_ref().and_then(|value| scalar(value, zone)),
         };
         let (own, next) = (own.unwrap_or(ScalarValue::Null), groups.len());
         let (group, members) = groups.entry(own.data_type()).or_insert((next, Vec::new()));

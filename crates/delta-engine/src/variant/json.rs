@@ -60,7 +60,7 @@ pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
 }
 
 /// An object's members in their order, repeated ones too.
-struct Members;
+pub(super) struct Members;
 
 impl<'a> Visitor<'a> for Members {
     type Value = Vec<(String, &'a RawValue)>;

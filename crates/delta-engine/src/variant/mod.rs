@@ -16,7 +16,7 @@ use parquet_variant_compute::{VariantArray, unshred_variant};
 
 pub(crate) use convert::{from_values, to_values};
 pub(crate) use json::{parse, to_json};
-pub(crate) use path::get;
+pub(crate) use path::{get, get_in_text};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 

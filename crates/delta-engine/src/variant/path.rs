@@ -1,15 +1,22 @@
-//! Paths into variants, such as `$.a[0]['b c']`.
+//! Paths into variants and JSON text, such as `$.a[0]['b c']`.
 
-use arrow::array::{ArrayRef, AsArray};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use parquet_variant::Variant;
+use delta_log::same_name;
+use serde::Deserializer;
+use serde_json::value::RawValue;
 
+use super::json::Members;
 use super::{Result, decode, encode_all};
 
 enum Step<'a> {
     Key(&'a str),
+    /// `[~'a']` is a key that was written as a name, after `:` or `.`. In JSON text it ignores case.
+    Name(&'a str),
     Index(usize),
 }
 
@@ -17,27 +24,34 @@ fn parse(path: &str) -> Option<Vec<Step<'_>>> {
     let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() {
         let quoted = |open, close| rest.strip_prefix(open)?.split_once(close);
-        let (step, after) =
-            if let Some((key, after)) = quoted("['", "']").or_else(|| quoted("[\"", "\"]")) {
-                (Step::Key(key), after)
-            } else if let Some((index, after)) = quoted("[", "]") {
-                (Step::Index(index.parse().ok()?), after)
-            } else {
-                let keys = rest.strip_prefix('.')?;
-                let (key, after) = keys.split_at(keys.find(['.', '[']).unwrap_or(keys.len()));
-                ((!key.is_empty()).then_some(Step::Key(key))?, after)
-            };
+        let (step, after) = if let Some((key, after)) =
+            quoted("['", "']").or_else(|| quoted("[\"", "\"]"))
+        {
+            (Step::Key(key), after)
+        } else if let Some((key, after)) = quoted("[~'", "']").or_else(|| quoted("[~\"", "\"]")) {
+            (Step::Name(key), after)
+        } else if let Some((index, after)) = quoted("[", "]") {
+            (Step::Index(index.parse().ok()?), after)
+        } else {
+            let keys = rest.strip_prefix('.')?;
+            let (key, after) = keys.split_at(keys.find(['.', '[']).unwrap_or(keys.len()));
+            ((!key.is_empty()).then_some(Step::Key(key))?, after)
+        };
         steps.push(step);
         rest = after;
     }
     Some(steps)
 }
 
-/// The variant at each row's path, or NULL where there is none.
-pub(crate) fn get(values: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
+/// Follows each row's path from its value, one `step` at a time.
+fn follow<T>(
+    values: impl IntoIterator<Item = Option<T>>,
+    paths: &ArrayRef,
+    step: impl Fn(T, &Step) -> Option<T>,
+) -> Result<Vec<Option<T>>> {
     let paths = cast(paths, &DataType::Utf8View)?;
     let mut last = ("$", Vec::new());
-    let found = decode(values)?.into_iter().zip(paths.as_string_view()).map(|(value, path)| {
+    let found = values.into_iter().zip(paths.as_string_view()).map(|(value, path)| {
         let Some(path) = path else { return Ok(None) };
         if path != last.0 {
             let invalid = || {
@@ -47,10 +61,51 @@ pub(crate) fn get(values: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
             };
             last = (path, parse(path).ok_or_else(invalid)?);
         }
-        Ok(last.1.iter().fold(value, |value: Option<Variant>, step| match step {
-            Step::Key(key) => value?.get_object_field(key),
-            Step::Index(index) => value?.get_list_element(*index),
-        }))
+        Ok(value.and_then(|value| last.1.iter().try_fold(value, &step)))
     });
-    encode_all(&found.collect::<Result<Vec<_>>>()?)
+    found.collect()
+}
+
+/// The variant at each row's path, or NULL where there is none.
+pub(crate) fn get(values: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
+    encode_all(&follow(decode(values)?, paths, |value, step| match step {
+        Step::Key(key) | Step::Name(key) => value.get_object_field(key),
+        Step::Index(index) => value.get_list_element(*index),
+    })?)
+}
+
+/// The text at each row's path in JSON text. Numbers and the order of keys stay as they are.
+pub(crate) fn get_in_text(texts: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
+    let texts = cast(texts, &DataType::Utf8View)?;
+    let documents = texts.as_string_view().iter().map(|text| serde_json::from_str(text?).ok());
+    let found = follow(documents, paths, json_part)?.into_iter().map(|json| match json?.get() {
+        "null" => None,
+        text if text.starts_with('"') => serde_json::from_str(text).ok(),
+        other => Some(without_white_space(other)),
+    });
+    Ok(Arc::new(found.collect::<StringArray>()))
+}
+
+fn json_part<'a>(json: &'a RawValue, step: &Step) -> Option<&'a RawValue> {
+    let (key, ignores_case) = match *step {
+        Step::Key(key) => (key, false),
+        Step::Name(key) => (key, true),
+        Step::Index(index) => {
+            return serde_json::from_str::<Vec<&RawValue>>(json.get()).ok()?.get(index).copied();
+        }
+    };
+    let members = serde_json::Deserializer::from_str(json.get()).deserialize_map(Members).ok()?;
+    let exact = members.iter().find(|(own, _)| own == key);
+    let similar = || members.iter().find(|(own, _)| ignores_case && same_name(own, key));
+    Some(exact.or_else(similar)?.1)
+}
+
+fn without_white_space(json: &str) -> String {
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let kept = json.chars().filter(|&character| {
+        is_in_string ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        is_in_string || !character.is_ascii_whitespace()
+    });
+    kept.collect()
 }

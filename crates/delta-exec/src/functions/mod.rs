@@ -2,9 +2,11 @@
 
 pub mod aggregate;
 pub(crate) mod keys;
+mod scalar;
 
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
+pub use scalar::{compact_lists, element_ranges, holds_floats, normalize_floats};
 
 /// Puts each corrected function in the place of DataFusion's function of that name.
 ///
@@ -15,5 +17,6 @@ pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for key in keys::Key::ALL {
         registry.register_udf(key.function().into())?;
     }
-    aggregate::register(registry)
+    aggregate::register(registry)?;
+    scalar::register(registry)
 }

@@ -1,0 +1,69 @@
+//! `nvl` and `nvl2`. DataFusion's `nvl` takes decimals through doubles and dates through text, and
+//! its `nvl2` gives the result the type of the tested value.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::internal_err;
+use datafusion::common::utils::take_function_args;
+use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, when,
+};
+
+pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    let Ok(coalesce) = registry.udf("coalesce") else { return Ok(()) };
+    for name in ["nvl", "ifnull", "nvl2"] {
+        let signature = Signature::user_defined(Volatility::Immutable);
+        let function = Nvl { name, coalesce: Arc::clone(&coalesce), signature };
+        registry.register_udf(Arc::new(function.into()))?;
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Nvl {
+    name: &'static str,
+    coalesce: Arc<ScalarUDF>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Nvl {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        if self.name == "nvl2" {
+            let [tested, _, _] = take_function_args(self.name, types)?;
+            return Ok([vec![tested.clone()], self.coalesce.coerce_types(&types[1..])?].concat());
+        }
+        take_function_args::<2, _>(self.name, types)?;
+        self.coalesce.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types.last().cloned().unwrap_or(DataType::Null))
+    }
+
+    fn short_circuits(&self) -> bool {
+        true
+    }
+
+    fn simplify(&self, arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        Ok(ExprSimplifyResult::Simplified(match <[Expr; 3]>::try_from(arguments) {
+            Ok([tested, known, unknown]) => when(tested.is_not_null(), known).otherwise(unknown)?,
+            Err(arguments) => self.coalesce.call(arguments),
+        }))
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("`{}` should have been simplified", self.name)
+    }
+}
