@@ -57,8 +57,9 @@ pub(super) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
     if !is_allowed(&from, to) {
         return plan_err!("{} cannot be cast to {}", name_of(&from), name_of(to));
     }
-    // A literal that does not fit fails only if it is evaluated.
+    // A literal that does not fit fails only if it is evaluated. A variant needs the session's zone.
     if let Expr::Literal(literal, _) = &value
+        && !is_variant(&from)
         && let Ok(converted) = cast_scalar(literal, to)
     {
         return Ok(Expr::Literal(converted, None));

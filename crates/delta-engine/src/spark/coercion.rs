@@ -20,8 +20,11 @@ use super::{name_of, overloads, time_arithmetic, timestamp};
 pub(super) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// Functions with the position from which their arguments share a type.
-const ALIKE_FROM: [(&str, usize); 7] = [
+const ALIKE_FROM: [(&str, usize); 10] = [
     ("coalesce", 0),
+    ("nvl", 0),
+    ("array_union", 0),
+    ("array_except", 0),
     ("greatest", 0),
     ("least", 0),
     ("make_array", 0),

@@ -21,6 +21,7 @@ use delta_log::same_name;
 use super::builtins::arrays::CONCAT;
 use super::coercion::any_common_type;
 use super::kernel::Kernel;
+use super::overloads::has_fraction;
 use super::{cast_kernel, name_of};
 use crate::error::{Error, suggestion};
 
@@ -132,8 +133,7 @@ pub(super) fn element(
     };
     let given = keys.data_type();
     let wanted = container.as_map_opt().map_or(&DataType::Int64, |map| map.key_type());
-    let has_fraction = given.is_floating() || given.is_decimal();
-    if first == 1 && has_fraction && wanted.is_integer() {
+    if first == 1 && has_fraction(given) && wanted.is_integer() {
         return exec_err!("element_at needs an integer here, not {}. CAST it", name_of(given));
     }
     if let Some(map) = container.as_map_opt() {

@@ -18,7 +18,6 @@ use super::templates::template_names;
 const OVERRIDES: &[&str] = &[
     "array_contains",
     "array_repeat",
-    "atan2",
     "ceil",
     "concat_ws",
     "date_part",
@@ -53,7 +52,6 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
         Kernel::Identity,
         Kernel::ParseJson { or_null: false },
         Kernel::ParseJson { or_null: true },
-        Kernel::ToJson,
         Kernel::ToVariant,
         Kernel::VariantPath,
         Kernel::IsVariantNull,

@@ -42,7 +42,6 @@ pub(crate) enum Kernel {
     ParseJson {
         or_null: bool,
     },
-    ToJson,
     ToVariant,
     /// The variant at a path. In JSON text, it is the text there.
     VariantPath,
@@ -117,7 +116,6 @@ impl ScalarUDFImpl for Function {
             Kernel::Identity => "__identity",
             Kernel::ParseJson { or_null: false } => "parse_json",
             Kernel::ParseJson { or_null: true } => "try_parse_json",
-            Kernel::ToJson => "to_json",
             Kernel::ToVariant => "to_variant_object",
             Kernel::VariantPath => VARIANT_PATH,
             Kernel::IsVariantNull => "is_variant_null",
@@ -150,9 +148,7 @@ impl ScalarUDFImpl for Function {
             Kernel::Decimal(_, precision, scale) => DataType::Decimal128(*precision, *scale),
             Kernel::WholeDivision | Kernel::OrderKey => DataType::Int64,
             Kernel::FromOrderKey | Kernel::SquareRoot | Kernel::Power => DataType::Float64,
-            Kernel::InitCap | Kernel::Bar | Kernel::Identity | Kernel::ToJson | Kernel::TypeOf => {
-                DataType::Utf8
-            }
+            Kernel::InitCap | Kernel::Bar | Kernel::Identity | Kernel::TypeOf => DataType::Utf8,
             Kernel::VariantPath if first.is_string() => DataType::Utf8,
             Kernel::ParseJson { .. } | Kernel::ToVariant | Kernel::VariantPath => {
                 variant::data_type()
@@ -216,9 +212,6 @@ impl ScalarUDFImpl for Function {
                 crate::text::to_json_values(values, &arg_fields[0])?,
             )),
             (Kernel::ParseJson { or_null }, [texts]) => variant::parse(texts, *or_null)?,
-            (Kernel::ToJson, [values]) => {
-                Arc::new(crate::text::to_json_or_null(values, &arg_fields[0])?)
-            }
             (Kernel::ToVariant, [values]) => variant::from_values(values)?,
             (Kernel::VariantPath, [texts, paths]) if texts.data_type().is_string() => {
                 variant::get_in_text(texts, paths)?

@@ -13,8 +13,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
 use regex::Regex;
 
 use super::builtins::numbers::{GREATEST, LEAST, NULL_IF};
+use super::builtins::ordering::{ARRAY_MAX, ARRAY_MIN, ARRAY_SORT};
 use super::builtins::regexps;
-use super::builtins::times::{FORMAT_TIME, PARSE_TIME, WALL_CLOCK};
+use super::builtins::times::{FORMAT_TIME, NORMAL_INTERVAL, PARSE_TIME, WALL_CLOCK};
 use super::casts::cast_to;
 use super::coercion::common_type;
 use super::date_patterns::DatePattern;
@@ -55,6 +56,13 @@ pub(super) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resu
                 *expr = NULL_IF.call(std::mem::take(args));
             }
         }
+        ("greatest" | "least", arguments) => {
+            for argument in arguments {
+                if matches!(argument.get_type(schema)?, DataType::Interval(_)) {
+                    *argument = NORMAL_INTERVAL.call([std::mem::take(argument)]);
+                }
+            }
+        }
         ("pmod", [left, right]) => {
             if arithmetic::is_decimal_operation(&[left.get_type(schema)?, right.get_type(schema)?])
             {
@@ -64,7 +72,7 @@ pub(super) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resu
             }
         }
         ("format_string", [format, values @ ..]) => {
-            prepare_formatted(literal_text(format).unwrap_or_default(), values, schema)?;
+            prepare_formatted(literal_text(format), values, schema)?;
         }
         // A negative length stands for that of the replacement.
         ("overlay", [_, _, _, Expr::Literal(ScalarValue::Int32(Some(..0)), _)]) => args.truncate(3),
@@ -92,21 +100,29 @@ static SPECIFIER: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// Java rounds half up for `%f`, and writes a value for `%s` as a cast does. DataFusion's
 /// `format_string` does neither, so its arguments are rounded and cast first.
-fn prepare_formatted(format: &str, values: &mut [Expr], schema: &DFSchema) -> Result<()> {
-    let specifiers = SPECIFIER.iter().flat_map(|regex| regex.captures_iter(format));
+fn prepare_formatted(format: Option<&str>, values: &mut [Expr], schema: &DFSchema) -> Result<()> {
+    let specifiers =
+        SPECIFIER.iter().zip(format).flat_map(|(regex, text)| regex.captures_iter(text));
     let specifiers: Vec<_> = specifiers.filter(|own| !["%", "n"].contains(&&own["kind"])).collect();
-    // With these, one value may be written in several ways.
-    if specifiers.iter().any(|own| own.name("index").is_some() || own[0].contains('<')) {
+    // Then it is not known how a value is written, or it may be written in several ways.
+    if format.is_none()
+        || specifiers.iter().any(|own| own.name("index").is_some() || own[0].contains('<'))
+    {
+        if values.iter().any(|value| value.get_type(schema).is_ok_and(|own| has_fraction(&own))) {
+            return plan_err!(
+                "`format_string` takes a float or a decimal only with a literal format that has no `$` or `<`. Round the number, and CAST it to STRING"
+            );
+        }
         return Ok(());
     }
     for (specifier, value) in specifiers.iter().zip(values) {
         let places = specifier.name("places").and_then(|digits| digits.as_str().parse().ok());
         let places: i32 = places.unwrap_or(6);
         *value = match (&specifier["kind"], value.get_type(schema)?) {
-            ("s" | "S", own) if own.is_floating() => {
+            ("s" | "S", own) if has_fraction(&own) => {
                 cast_to(std::mem::take(value), &DataType::Utf8, schema)?
             }
-            ("f", own) if own.is_floating() || own.is_decimal() => {
+            ("f", own) if has_fraction(&own) => {
                 let double = cast_to(std::mem::take(value), &DataType::Float64, schema)?;
                 Kernel::RoundFloat.call([double, lit(places)])
             }
@@ -114,6 +130,10 @@ fn prepare_formatted(format: &str, values: &mut [Expr], schema: &DFSchema) -> Re
         };
     }
     Ok(())
+}
+
+pub(super) fn has_fraction(number: &DataType) -> bool {
+    number.is_floating() || number.is_decimal()
 }
 
 fn round_decimal(
@@ -158,8 +178,19 @@ pub(super) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
         ("round", DataType::Decimal128(precision, scale)) => {
             round_decimal(call, precision, scale, schema)?
         }
-        ("greatest", float) if float.is_floating() => GREATEST.call(arguments),
-        ("least", float) if float.is_floating() => LEAST.call(arguments),
+        ("greatest", own) if own.is_floating() || own.is_nested() => GREATEST.call(arguments),
+        ("least", own) if own.is_floating() || own.is_nested() => LEAST.call(arguments),
+        (name, DataType::List(element)) if element.data_type().is_nested() => {
+            let options: Vec<_> = arguments[1..].iter().map(literal_text).collect();
+            match (name, options.as_slice()) {
+                ("array_max", []) => ARRAY_MAX.call(arguments),
+                ("array_min", []) => ARRAY_MIN.call(arguments),
+                ("array_sort", [Some("ASC"), Some("NULLS LAST")]) => {
+                    ARRAY_SORT.call(&arguments[..1])
+                }
+                _ => return Ok(None),
+            }
+        }
         // Spark's function would declare an INT, and return DataFusion's DOUBLE.
         ("date_part", _)
             if let (Some(part), Some(time)) = (literal_text(first), arguments.get(1))

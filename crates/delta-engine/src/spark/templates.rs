@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Value, visit_expressions_mut,
+    FunctionArguments, Ident, ObjectName, Value, visit_expressions, visit_expressions_mut,
 };
 
 use crate::error::{Error, Result};
@@ -66,8 +66,6 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("isnull", 1, "$1 IS NULL"),
     ("isnotnull", 1, "$1 IS NOT NULL"),
     ("isnan", 1, "isnan(CAST($1 AS DOUBLE)) IS TRUE"),
-    ("nvl", 2, "coalesce($1, $2)"),
-    ("ifnull", 2, "coalesce($1, $2)"),
     ("try_divide", 2, "$1 / nullif($2, 0)"),
     ("mod", 2, "$1 % $2"),
     ("negative", 1, "-$1"),
@@ -243,12 +241,23 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
         to.clauses.extend(from.clauses.iter().cloned());
         let Function { filter, null_treatment, over, within_group, .. } = function.clone();
         (outer.null_treatment, outer.over, outer.within_group) =
-            (null_treatment, over, within_group);
+            (null_treatment.or(outer.null_treatment), over, within_group);
         outer.filter = filter.into_iter().chain(outer.filter.take()).reduce(|left, right| {
             Box::new(Expr::BinaryOp { left, op: BinaryOperator::And, right })
         });
     }
     Ok(Some(expanded))
+}
+
+fn is_random(argument: &Expr) -> bool {
+    const RANDOM: [&str; 4] = ["rand", "random", "shuffle", "uuid"];
+    let outcome = visit_expressions(argument, |part| match part {
+        Expr::Function(call) if RANDOM.contains(&call.name.to_string().to_lowercase().as_str()) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    outcome.is_break()
 }
 
 fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
@@ -262,6 +271,9 @@ fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
         }
         // The scale of a decimal quotient depends on the digits of a literal.
         ("try_divide", [_, divisor]) if is_nonzero(divisor) => Some("$1 / $2"),
+        // Their usual definitions would draw twice.
+        ("array_agg", [value]) if is_random(value) => Some("array_agg($1) IGNORE NULLS"),
+        ("max_by" | "min_by", [_, key]) if is_random(key) => None,
         _ => SCALARS
             .iter()
             .chain(AGGREGATES)

@@ -3,9 +3,9 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
-use super::builtins::times::{ADD_INTERVAL, DAYS_BETWEEN, SUBTRACT_INTERVAL};
+use super::builtins::times::{ADD_CALENDAR_INTERVAL, ADD_INTERVAL, DAYS_BETWEEN};
 use super::casts::cast_to;
 use super::coercion::unify;
 use super::timestamp;
@@ -21,8 +21,10 @@ pub(super) fn plan(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resul
     keep_hours(right, left, schema, time_zone)?;
     // DataFusion would take the difference of two kinds of time in nanoseconds.
     unify([&mut *left, &mut *right], schema, time_zone)?;
-    let (builtin, operands) = match (&left.get_type(schema)?, op, &right.get_type(schema)?) {
-        (DataType::Date32, Operator::Minus, DataType::Date32) => (DAYS_BETWEEN, [left, right]),
+    *expr = match (&left.get_type(schema)?, op, &right.get_type(schema)?) {
+        (DataType::Date32, Operator::Minus, DataType::Date32) => {
+            DAYS_BETWEEN.call([left, right].map(std::mem::take))
+        }
         // As in Spark, the difference is that of the wall clocks, so that adding it leads back.
         (time, Operator::Minus, DataType::Timestamp(..)) if may_change_clocks(time) => {
             for operand in [left, right] {
@@ -32,15 +34,20 @@ pub(super) fn plan(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resul
             return Ok(());
         }
         (time, _, span) if may_change_clocks(time) && is_span(span) => {
-            (if op == Operator::Plus { ADD_INTERVAL } else { SUBTRACT_INTERVAL }, [left, right])
+            add(left, right, if op == Operator::Plus { 1 } else { -1 })
         }
         (span, Operator::Plus, time) if may_change_clocks(time) && is_span(span) => {
-            (ADD_INTERVAL, [right, left])
+            add(right, left, 1)
         }
         _ => return Ok(()),
     };
-    *expr = builtin.call(operands.map(std::mem::take));
     Ok(())
+}
+
+fn add(time: &mut Expr, span: &mut Expr, sign: i32) -> Expr {
+    let is_calendar = matches!(span, Expr::ScalarFunction(call) if call.name() == "make_interval");
+    let builtin = if is_calendar { ADD_CALENDAR_INTERVAL } else { ADD_INTERVAL };
+    builtin.call([std::mem::take(time), std::mem::take(span), lit(sign)])
 }
 
 fn may_change_clocks(time: &DataType) -> bool {

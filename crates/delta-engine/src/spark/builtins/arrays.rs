@@ -76,19 +76,19 @@ fn two_arrays(given: &[DataType]) -> Option<Types> {
     Some((vec![array.clone(); 2], array))
 }
 
-fn lists(call: &Call, index: usize) -> Result<ListArray> {
+pub(super) fn lists(call: &Call, index: usize) -> Result<ListArray> {
     Ok(compact_lists(&call.array(index)?)?.as_list().clone())
 }
 
 /// Collects the result of a function that returns arrays: for each row, where its elements are.
-struct Picks<T> {
+pub(super) struct Picks<T> {
     places: Vec<T>,
     lengths: Vec<Option<usize>>,
 }
 
 impl<T> Picks<T> {
     /// A row of `None` is a NULL array.
-    fn of<I: Iterator<Item = T>>(rows: impl Iterator<Item = Option<I>>) -> Self {
+    pub(super) fn of<I: Iterator<Item = T>>(rows: impl Iterator<Item = Option<I>>) -> Self {
         let mut places = Vec::new();
         let lengths = rows.map(|row| {
             let start = places.len();
@@ -110,14 +110,14 @@ impl<T> Picks<T> {
 }
 
 impl Picks<usize> {
-    fn take_from(&self, call: &Call, elements: &ArrayRef) -> Result<ArrayRef> {
+    pub(super) fn take_from(&self, call: &Call, elements: &ArrayRef) -> Result<ArrayRef> {
         let places: UInt32Array = self.places.iter().map(|&place| place as u32).collect();
         self.with_elements(call, take(elements, &places, None)?)
     }
 }
 
 /// The positions of a row's elements, or `None` for a NULL array.
-fn range_at(lists: &ListArray, row: usize) -> Option<Range<usize>> {
+pub(super) fn range_at(lists: &ListArray, row: usize) -> Option<Range<usize>> {
     let offsets = lists.value_offsets();
     lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
 }

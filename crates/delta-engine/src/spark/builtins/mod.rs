@@ -5,9 +5,11 @@
 //! reached only through a template or the analysis.
 
 pub(super) mod arrays;
+mod json;
 pub(super) mod numbers;
+pub(super) mod ordering;
 pub(super) mod regexps;
-pub(super) mod texts;
+mod texts;
 pub(super) mod times;
 
 use std::hash::{Hash, Hasher};
@@ -33,7 +35,8 @@ pub(super) struct Builtin {
 }
 
 pub(super) fn all() -> impl Iterator<Item = ScalarUDF> {
-    let groups = [arrays::ALL, numbers::ALL, regexps::ALL, texts::ALL, times::ALL];
+    let groups =
+        [arrays::ALL, json::ALL, numbers::ALL, ordering::ALL, regexps::ALL, texts::ALL, times::ALL];
     groups.into_iter().flatten().map(|builtin| builtin.function())
 }
 
@@ -185,6 +188,10 @@ struct Parsed<T> {
 }
 
 impl<T> Parsed<T> {
+    fn constant(text: &str, parse: fn(&str) -> Result<T>) -> Self {
+        Self { texts: StringViewArray::from(vec![text]), parse, last: None }
+    }
+
     /// Returns `None` for NULL.
     fn get(&mut self, row: usize) -> Result<Option<&T>> {
         let row = if self.texts.len() == 1 { 0 } else { row };

@@ -13,6 +13,7 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use delta_exec::functions::normalize_floats;
 
 use super::{Builtin, Call, Parameter, Types, fixed};
+use crate::spark::coercion::any_common_type;
 use crate::spark::{arithmetic, cast_kernel};
 
 pub(super) const ALL: &[Builtin] = &[
@@ -49,15 +50,20 @@ pub(in crate::spark) const NULL_IF: Builtin = Builtin {
     },
 };
 
-/// For floats of one type. Of equal values, such as the two zeros, the first is the result.
+/// For floats and nested values. Of equal ones, such as the two zeros, the first is the result.
 pub(in crate::spark) const GREATEST: Builtin =
-    Builtin { name: "__greatest", types: as_first, compute: |call| extreme(call, Operator::Gt) };
+    Builtin { name: "__greatest", types: all_alike, compute: |call| extreme(call, Operator::Gt) };
 
 pub(in crate::spark) const LEAST: Builtin =
-    Builtin { name: "__least", types: as_first, compute: |call| extreme(call, Operator::Lt) };
+    Builtin { name: "__least", types: all_alike, compute: |call| extreme(call, Operator::Lt) };
 
 fn as_first(given: &[DataType]) -> Option<Types> {
     Some((given.to_vec(), given.first()?.clone()))
+}
+
+fn all_alike(given: &[DataType]) -> Option<Types> {
+    let common = any_common_type(given)?;
+    Some((vec![common.clone(); given.len()], common))
 }
 
 fn compare(left: &ArrayRef, operator: Operator, right: &ArrayRef) -> Result<BooleanArray> {

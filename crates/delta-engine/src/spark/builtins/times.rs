@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Date32Array, IntervalMonthDayNanoArray, StringBuilder,
+    Array, ArrayRef, AsArray, Date32Array, IntervalMonthDayNanoArray, StringArray, StringBuilder,
     TimestampMicrosecondArray,
 };
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{
-    DataType, Date32Type, DurationMicrosecondType, Int64Type, IntervalMonthDayNano,
+    DataType, Date32Type, DurationMicrosecondType, Int32Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType, IntervalUnit, TimeUnit, TimestampMicrosecondType,
 };
 use chrono::{DateTime, Datelike, Months, NaiveDate};
@@ -16,7 +16,7 @@ use datafusion::common::{exec_datafusion_err, internal_err};
 use datafusion::error::Result;
 
 use super::Parameter::{Date, Text, Timestamp};
-use super::{Builtin, Call, Types, fixed};
+use super::{Builtin, Call, Parsed, Types, fixed};
 use crate::spark::date_patterns::DatePattern;
 use crate::spark::zones::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, parse_zone};
 
@@ -25,7 +25,7 @@ const NANOS_PER_DAY: i64 = 1_000 * MICROS_PER_DAY;
 
 pub(super) const ALL: &[Builtin] = &[
     ADD_INTERVAL,
-    SUBTRACT_INTERVAL,
+    ADD_CALENDAR_INTERVAL,
     NORMAL_INTERVAL,
     DAYS_BETWEEN,
     WALL_CLOCK,
@@ -56,12 +56,14 @@ pub(super) const ALL: &[Builtin] = &[
     Builtin { name: "unix_micros", types: unix_types, compute: unix::<1> },
 ];
 
-/// For a timestamp in a zone whose clocks may change.
+/// `time + sign * span`, for a timestamp in a zone whose clocks may change. Months and whole days
+/// move the wall clock, also if the days are written as 24 hours each. The rest is time that passes.
 pub(in crate::spark) const ADD_INTERVAL: Builtin =
-    Builtin { name: "__add_interval", types: add_types, compute: |call| add(call, 1) };
+    Builtin { name: "__add_interval", types: add_types, compute: |call| add(call, true) };
 
-pub(in crate::spark) const SUBTRACT_INTERVAL: Builtin =
-    Builtin { name: "__subtract_interval", types: add_types, compute: |call| add(call, -1) };
+/// The same for a result of `make_interval`, whose hours never count as days.
+pub(in crate::spark) const ADD_CALENDAR_INTERVAL: Builtin =
+    Builtin { name: "__add_calendar_interval", types: add_types, compute: |call| add(call, false) };
 
 /// The interval with less than a day beside its days. Arrow compares intervals part by part.
 pub(in crate::spark) const NORMAL_INTERVAL: Builtin = Builtin {
@@ -94,7 +96,7 @@ pub(in crate::spark) const WALL_CLOCK: Builtin = Builtin {
 pub(in crate::spark) const FORMAT_TIME: Builtin = Builtin {
     name: "__date_format",
     types: |given| fixed(given, &[Timestamp, Text], 0, DataType::Utf8),
-    compute: format_time,
+    compute: |call| Ok(Arc::new(format_times(&call.primitives(0)?, call.parsed(1, pattern)?)?)),
 };
 
 /// Gives the time in ISO 8601, for a cast to put it into the session's zone.
@@ -237,26 +239,30 @@ fn normal_intervals(values: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
 }
 
 fn add_types(given: &[DataType]) -> Option<Types> {
-    let [time, span] = given else { return None };
+    let [time, span, _] = given else { return None };
     let (mut types, _) = fixed(std::slice::from_ref(time), &[Timestamp], 0, DataType::Null)?;
-    types.push(span.clone());
+    types.extend([span.clone(), DataType::Int32]);
     with_type_of(0, Some((types, DataType::Null)))
 }
 
-/// Months and whole days move the wall clock, also if the days are written as 24 hours each. The
-/// rest is time that passes.
-fn add(call: &Call, sign: i32) -> Result<ArrayRef> {
-    let (spans, zone) = (normal_intervals(&call.array(1)?)?, Zone::of(call.result_type())?);
-    let later = |time: i64, span: IntervalMonthDayNano| {
-        let micros = i64::from(span.days).checked_mul(MICROS_PER_DAY)?;
-        let micros = micros.checked_add(span.nanoseconds / 1_000)?.checked_mul(sign.into())?;
-        let (months, rest) = (span.months.checked_mul(sign)?, micros % MICROS_PER_DAY);
-        let moved = zone
-            .change_wall_clock(time, |time| add_months(time, months)?.checked_add(micros - rest));
-        moved?.checked_add(rest)
+fn add(call: &Call, counts_hours_as_days: bool) -> Result<ArrayRef> {
+    let spans = call.array(1)?;
+    let spans = match spans.as_primitive_opt::<IntervalMonthDayNanoType>() {
+        Some(spans) => spans.clone(),
+        None => normal_intervals(&spans)?,
+    };
+    let (signs, zone) = (call.primitives::<Int32Type>(2)?, Zone::of(call.result_type())?);
+    let later = |time: i64, span: IntervalMonthDayNano, sign: i32| {
+        let micros = i64::from(sign) * (span.nanoseconds / 1_000);
+        let total = (i64::from(sign) * i64::from(span.days)).checked_mul(MICROS_PER_DAY)?;
+        let (months, total) = (span.months.checked_mul(sign)?, total.checked_add(micros)?);
+        let elapsed = if counts_hours_as_days { total % MICROS_PER_DAY } else { micros };
+        let on_the_clock = |time| add_months(time, months)?.checked_add(total - elapsed);
+        zone.change_wall_clock(time, on_the_clock)?.checked_add(elapsed)
     };
     map_timestamps(call, 0, |row, time| {
-        spans.is_valid(row).then(|| in_range(later(time, spans.value(row)))).transpose()
+        let moved = || in_range(later(time, spans.value(row), signs.value(row)));
+        spans.is_valid(row).then(moved).transpose()
     })
 }
 
@@ -268,10 +274,15 @@ fn add_months(wall_clock: i64, months: i32) -> Option<i64> {
     Some(moved?.timestamp_micros())
 }
 
-fn format_time(call: &Call) -> Result<ArrayRef> {
-    let times = call.primitives::<TimestampMicrosecondType>(0)?;
+pub(super) fn pattern(text: &str) -> Result<DatePattern> {
+    Ok(DatePattern::new(text)?)
+}
+
+pub(super) fn format_times(
+    times: &TimestampMicrosecondArray,
+    mut patterns: Parsed<DatePattern>,
+) -> Result<StringArray> {
     let zone = Zone::of(times.data_type())?;
-    let mut patterns = call.parsed(1, |pattern| Ok(DatePattern::new(pattern)?))?;
     let mut texts = StringBuilder::new();
     for (row, time) in times.iter().enumerate() {
         let Some((time, pattern)) = time.zip(patterns.get(row)?) else {
@@ -284,11 +295,11 @@ fn format_time(call: &Call) -> Result<ArrayRef> {
         pattern.format(local, times.timezone().map(|name| (name, offset)), &mut texts)?;
         texts.append_value("");
     }
-    Ok(Arc::new(texts.finish()))
+    Ok(texts.finish())
 }
 
 fn parse_time(call: &Call) -> Result<ArrayRef> {
-    let mut patterns = call.parsed(1, |pattern| Ok(DatePattern::new(pattern)?))?;
+    let mut patterns = call.parsed(1, pattern)?;
     let mut times = StringBuilder::new();
     for (row, text) in call.texts(0)?.iter().enumerate() {
         let time = text.zip(patterns.get(row)?).map(|(text, pattern)| pattern.parse(text));

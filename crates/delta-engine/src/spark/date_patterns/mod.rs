@@ -91,6 +91,11 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
     let (mut all, mut is_quoted) = (Vec::new(), false);
     while let Some(first) = rest.next() {
         all.push(match first {
+            // Three quotes open a text that starts with a quote.
+            '\'' if !is_quoted && rest.as_str().starts_with("''") => {
+                is_quoted = true;
+                continue;
+            }
             '\'' if eat(rest, '\'') => Token::Character('\''),
             '\'' => {
                 is_quoted = !is_quoted;

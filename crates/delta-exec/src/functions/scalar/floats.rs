@@ -56,7 +56,7 @@ pub fn normalize_floats(values: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-/// For functions that search, and return none of the values that they are given.
+/// For functions that search an array, or take it as a set.
 pub(super) fn on_normal_floats(
     original: &ScalarUDF,
     mut call: ScalarFunctionArgs,

@@ -31,14 +31,18 @@ const CORRECTIONS: &[(&str, Correction)] = &[
     ("array", lists::of_untyped_nulls),
     ("array_append", lists::on_compact_lists),
     ("array_concat", lists::concat),
-    ("array_contains", floats::on_normal_floats),
+    ("array_distinct", floats::on_normal_floats),
+    ("array_except", floats::on_normal_floats),
     ("array_has", floats::on_normal_floats),
+    // After `array_has`, which would take this name as an alias.
+    ("array_contains", floats::on_normal_floats),
     ("array_has_all", lists::compare),
     ("array_has_any", lists::compare),
     ("array_position", floats::on_normal_floats),
     ("array_positions", floats::on_normal_floats),
     ("array_prepend", lists::on_compact_lists),
     ("array_repeat", lists::repeat),
+    ("array_union", floats::on_normal_floats),
     ("char", values::on_column::<0>),
     ("date_trunc", values::on_column::<1>),
     ("lpad", values::pad),
@@ -57,12 +61,13 @@ const CORRECTIONS: &[(&str, Correction)] = &[
 
 /// Corrects those of the functions that the registry has.
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
-    for &(name, correction) in CORRECTIONS {
-        if let Ok(original) = registry.udf(name)
-            && original.inner().downcast_ref::<Corrected>().is_none()
-        {
-            registry.register_udf(Arc::new(Corrected { original, correction }.into()))?;
-        }
+    let found = CORRECTIONS.iter().filter_map(|&(name, correction)| {
+        let original = registry.udf(name).ok()?;
+        let is_new = original.inner().downcast_ref::<Corrected>().is_none();
+        is_new.then_some(Corrected { original, correction })
+    });
+    for function in found.collect::<Vec<_>>() {
+        registry.register_udf(Arc::new(function.into()))?;
     }
     nvl::register(registry)
 }

@@ -15,9 +15,9 @@ use datafusion::logical_expr::{
 
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     let Ok(coalesce) = registry.udf("coalesce") else { return Ok(()) };
-    for name in ["nvl", "ifnull", "nvl2"] {
+    for (name, aliases) in [("nvl", vec!["ifnull".to_owned()]), ("nvl2", Vec::new())] {
         let signature = Signature::user_defined(Volatility::Immutable);
-        let function = Nvl { name, coalesce: Arc::clone(&coalesce), signature };
+        let function = Nvl { name, aliases, coalesce: Arc::clone(&coalesce), signature };
         registry.register_udf(Arc::new(function.into()))?;
     }
     Ok(())
@@ -26,6 +26,7 @@ pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Nvl {
     name: &'static str,
+    aliases: Vec<String>,
     coalesce: Arc<ScalarUDF>,
     signature: Signature,
 }
@@ -33,6 +34,10 @@ struct Nvl {
 impl ScalarUDFImpl for Nvl {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
     }
 
     fn signature(&self) -> &Signature {
@@ -56,11 +61,13 @@ impl ScalarUDFImpl for Nvl {
         true
     }
 
-    fn simplify(&self, arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        Ok(ExprSimplifyResult::Simplified(match <[Expr; 3]>::try_from(arguments) {
-            Ok([tested, known, unknown]) => when(tested.is_not_null(), known).otherwise(unknown)?,
-            Err(arguments) => self.coalesce.call(arguments),
-        }))
+    fn simplify(&self, arguments: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        match <[Expr; 3]>::try_from(arguments) {
+            Ok([tested, known, unknown]) => when(tested.is_not_null(), known)
+                .otherwise(unknown)
+                .map(ExprSimplifyResult::Simplified),
+            Err(arguments) => self.coalesce.simplify(arguments, info),
+        }
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
