@@ -52,7 +52,9 @@ fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
         Some(_) => is_first_stage,
         None => node.is::<SortExec>() || (needs_order && !node.is::<OutputRequirementExec>()),
     };
-    let passes_rows_on = node.is::<ProjectionExec>() || node.is::<OutputRequirementExec>() || node.is::<ScalarSubqueryExec>();
+    let passes_rows_on = node.is::<ProjectionExec>()
+        || node.is::<OutputRequirementExec>()
+        || node.is::<ScalarSubqueryExec>();
     let mut may_be_sorted = needs_order;
     let mut children = Vec::new();
     for child in node.children() {
