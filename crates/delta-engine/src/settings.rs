@@ -65,8 +65,6 @@ pub(crate) fn defaults() -> ConfigOptions {
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".to_owned());
     options.execution.enable_ansi_mode = true;
-    // With it, `SELECT s.a, x FROM (SELECT s, x + 1 AS x FROM t)` returns the table's `x`.
-    options.optimizer.enable_leaf_expression_pushdown = false;
     // One shared hash table spares both sides a shuffle, and pushes a cheaper filter to the scan.
     options.optimizer.hash_join_single_partition_threshold = 64 * 1024 * 1024;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 * 1024 * 1024;

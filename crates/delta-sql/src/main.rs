@@ -34,6 +34,8 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
     // A panic in a dependency is caught where it happens, and reported as a failed statement.
     std::panic::set_hook(Box::new(|_| {}));
+    // Each batch that a shuffle spills is an open file. If this fails, the old limit stays.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&arguments));
     let outcome = thread
         .map_err(Failure::Start)
