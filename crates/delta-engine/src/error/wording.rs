@@ -29,7 +29,7 @@ static MISMATCH: Pattern = LazyLock::new(|| {
 });
 
 /// The mistakes that are made most often, each as DataFusion puts it and in plain words.
-const PLAINER: [(&str, &str); 11] = [
+const PLAINER: [(&str, &str); 12] = [
     (
         r"^Physical plan does not support logical expression WindowFunction.*",
         "a window function cannot stand here. To filter by one, use QUALIFY",

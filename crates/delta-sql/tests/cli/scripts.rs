@@ -329,6 +329,18 @@ fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
 }
 
 #[test]
+fn a_shuffle_that_spills_comes_to_an_end() {
+    let sql = "SELECT sum(c) AS n FROM (
+        SELECT count(*) AS c FROM range(100000) GROUP BY lpad(string(id), 100, '0'))";
+    // Whether a reader waits for ever depends on the order in which the threads run.
+    for _ in 0..5 {
+        let done = run(&["--format=csv", "--threads=2", "--memory-limit=4MB", "-c", sql]);
+        let names_the_limit = done.stderr.contains("Raise --memory-limit");
+        assert!(done.text() == "n\n100000\n" || names_the_limit, "{}", done.stderr);
+    }
+}
+
+#[test]
 fn a_join_without_an_equality_is_right_or_names_the_limit() {
     let folder = tempdir().unwrap();
     let table =
