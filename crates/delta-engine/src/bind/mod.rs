@@ -197,7 +197,7 @@ fn plan_query(
     let has_generators = generators::mark(&mut query);
     sugar::rewrite(&mut query, is_stored)?;
     let has_draws = draws::mark(&mut query, state);
-    let expected_names = output_names::prepare(&mut query, &tables, naming)?;
+    let expected_names = output_names::prepare(&mut query, &tables, naming, state)?;
     references::resolve(&mut query, &tables, naming)?;
     spellings.apply(&mut query);
     shadowed::rename_items(&mut query, &tables, state)?;

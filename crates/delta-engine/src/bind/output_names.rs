@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
@@ -16,6 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 use delta_log::same_name;
 
 use super::scopes::{Scopes, Source, of_item};
+use super::shadowed::uses_an_item;
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow, using};
 use crate::error::{Error, Result};
@@ -104,8 +106,9 @@ pub(super) fn prepare(
     query: &mut Query,
     tables: &HashMap<String, LogicalPlan>,
     naming: Naming,
+    state: &SessionState,
 ) -> Result<Vec<String>> {
-    let mut namer = Namer { scopes: Scopes::new(tables), join_keys: Vec::new(), naming };
+    let mut namer = Namer { scopes: Scopes::new(tables), join_keys: Vec::new(), naming, state };
     finish(query.visit(&mut namer))?;
     Ok(namer.scopes.of_body(&query.body))
 }
@@ -123,14 +126,15 @@ pub(super) fn restore(schema: &DFSchema, mut expected: Vec<String>, naming: Nami
     restored.collect()
 }
 
-struct Namer {
+struct Namer<'a> {
     scopes: Scopes,
     /// The shared join keys of each query around the node, innermost last.
     join_keys: Vec<Vec<Named>>,
     naming: Naming,
+    state: &'a SessionState,
 }
 
-impl VisitorMut for Namer {
+impl VisitorMut for Namer<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
@@ -147,7 +151,7 @@ impl VisitorMut for Namer {
             let names = self.scopes.of_body(&query.body);
             keys.retain(|key| !names.iter().any(|name| same_name(name, &key.name)));
             substitute(order, &keys, true);
-            order.iter_mut().for_each(|key| refer_to_result(&mut key.expr, select));
+            order.iter_mut().for_each(|key| refer_to_result(&mut key.expr, select, self.state));
         }
         self.scopes.leave(query);
         Flow::Continue(())
@@ -207,9 +211,9 @@ fn is_column(parts: &[Ident], sources: &[Source]) -> bool {
 
 /// DataFusion would compute a sort key again, from columns that DISTINCT or an alias has hidden.
 /// The brackets tell such a key from a name that the user wrote, which two items may have.
-fn refer_to_result(key: &mut Expr, select: &Select) {
+fn refer_to_result(key: &mut Expr, select: &Select, state: &SessionState) {
     // A number is a position, and a bare name is an alias before it is a column.
-    if matches!(key, Expr::Value(_) | Expr::Identifier(_)) {
+    if matches!(key, Expr::Value(_) | Expr::Identifier(_)) || uses_an_item(key, select, state) {
         return;
     }
     for item in &select.projection {

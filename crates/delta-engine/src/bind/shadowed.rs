@@ -3,13 +3,14 @@
 //! DataFusion cannot have both in one schema, and needs both above the select list for `explode` and
 //! for some keys of ORDER BY. So the item has another name until its query has been planned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    Expr, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, Visit, VisitMut,
+    Expr, Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, Visit, VisitMut,
     VisitorMut, visit_expressions,
 };
 use delta_log::same_name;
@@ -53,6 +54,27 @@ fn has_part(node: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
     visit_expressions(node, stop_at).is_break()
 }
 
+fn is_name(part: &Expr, name: &str) -> bool {
+    matches!(part, Expr::Identifier(own) if same_name(&own.value, name))
+}
+
+/// Whether `part` aggregates a column of this name, which no select item can hide.
+fn aggregates(part: &Expr, name: &str, state: &SessionState) -> bool {
+    matches!(part, Expr::Function(call) if call.over.is_none()
+        && state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase())
+        && has_part(part, |inner| is_name(inner, name)))
+}
+
+/// Whether a name in a sort key means a select item, and so not what it means in the select list.
+pub(super) fn uses_an_item(key: &Expr, select: &Select, state: &SessionState) -> bool {
+    select.projection.iter().any(|item| {
+        matches!(item, SelectItem::ExprWithAlias { expr, alias: Ident { value: name, .. } }
+            if !is_name(expr, name)
+                && has_part(key, |part| is_name(part, name))
+                && !has_part(key, |part| aggregates(part, name, state)))
+    })
+}
+
 /// Whether a key repeats an item's expression, and has been replaced by that item's name.
 fn is_an_item(key: &OrderByExpr) -> bool {
     matches!(&key.expr, Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)))
@@ -84,25 +106,42 @@ impl Renamer<'_> {
         }
         let sources = self.scopes.sources(&select.from);
         let names: Vec<_> = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
+        let mut uses = HashMap::<_, usize>::new();
+        for item in &select.projection {
+            let mut used = HashSet::new();
+            let ControlFlow::<Infallible>::Continue(()) = visit_expressions(item, |part| {
+                if let Expr::Identifier(name) = part {
+                    used.insert(name.value.to_lowercase());
+                }
+                ControlFlow::Continue(())
+            });
+            used.into_iter().for_each(|name| *uses.entry(name).or_default() += 1);
+        }
         for item in &mut select.projection {
-            let SelectItem::ExprWithAlias { alias, .. } = item else { continue };
+            let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
             let name = alias.value.clone();
-            let is_bare =
-                |part: &Expr| matches!(part, Expr::Identifier(own) if same_name(&own.value, &name));
+            let is_bare = |part: &Expr| is_name(part, &name);
             let is_qualified = |part: &Expr| matches!(part, Expr::CompoundIdentifier(path) if path.get(1).is_some_and(|own| same_name(&own.value, &name)));
-            let aggregates_it = |part: &Expr| {
-                matches!(part, Expr::Function(call) if call.over.is_none()
-                    && self.state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase())
-                    && has_part(part, is_bare))
-            };
+            let aggregates_it = |part: &Expr| aggregates(part, &name, self.state);
             let is_in_keys =
                 |test: &dyn Fn(&Expr) -> bool| keys.iter().any(|key| has_part(&key.expr, test));
             // As in Spark, a name that two items have means the table's column.
             let is_ambiguous =
                 keys.iter().any(|key| !is_an_item(key) && has_part(&key.expr, is_bare))
                     && names.iter().filter(|other| answers_to(other, &name)).count() > 1;
-            let needs_column =
-                explodes || is_ambiguous || is_in_keys(&is_qualified) || is_in_keys(&aggregates_it);
+            // DataFusion looks for a key among the items' expressions, where the name means the column.
+            let is_shared = uses.get(&name.to_lowercase()).copied().unwrap_or_default()
+                > usize::from(has_part(expr, is_bare));
+            let is_computed_with = |key: &OrderByExpr| {
+                !is_an_item(key) && !is_bare(&key.expr) && has_part(&key.expr, is_bare)
+            };
+            let may_be_confused =
+                !is_bare(expr) && keys.iter().any(|key| is_shared || is_computed_with(key));
+            let needs_column = explodes
+                || is_ambiguous
+                || may_be_confused
+                || is_in_keys(&is_qualified)
+                || is_in_keys(&aggregates_it);
             let mut columns = sources.iter().flat_map(|source| &source.columns);
             if needs_column && columns.any(|column| same_name(column, &name)) {
                 alias.value.push_str(RENAMED);

@@ -159,8 +159,8 @@ impl Error {
                 if message.starts_with("Physical plan does not support")
                     && message.contains("ubquery") =>
             {
-                Self::unsupported("this form of correlated subquery")
-                    .with_advice("Correlate it by = alone, without LIMIT or UNION, or write a join")
+                Self::unsupported("a subquery in this place")
+                    .with_advice("Select its value in a subquery in FROM")
             }
             DataFusionError::NotImplemented(message) => {
                 Self::foreign(ErrorKind::Unsupported, message)

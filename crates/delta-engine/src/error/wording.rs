@@ -29,7 +29,7 @@ static MISMATCH: Pattern = LazyLock::new(|| {
 });
 
 /// The mistakes that are made most often, each as DataFusion puts it and in plain words.
-const PLAINER: [(&str, &str); 12] = [
+const PLAINER: &[(&str, &str)] = &[
     (
         r"^Physical plan does not support logical expression WindowFunction.*",
         "a window function cannot stand here. To filter by one, use QUALIFY",
@@ -49,6 +49,10 @@ const PLAINER: [(&str, &str); 12] = [
     (
         r"^Cannot create filter with non-boolean predicate '.*' returning (.*)",
         "a condition must be BOOLEAN, not $1. Compare it with something",
+    ),
+    (
+        r"^Too many columns! The subquery should only return one column.*",
+        "this subquery must return one column. `(a, b) IN (..)` works only as a term of WHERE",
     ),
     (r"^Field (.*) not found in struct", "the struct has no field `$1`"),
     (

@@ -25,7 +25,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The text of each value, before any quotes.
-fn contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
+pub(crate) fn json_contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     if !values.data_type().is_binary() {
         return to_text(values, field);
     }
@@ -65,7 +65,8 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let (keys, items) = (contents(map.keys(), key)?, to_json_values(map.values(), value)?);
+            let (keys, items) =
+                (json_contents(map.keys(), key)?, to_json_values(map.values(), value)?);
             each(&|row| {
                 object(
                     range(map.value_offsets(), row)
@@ -86,7 +87,7 @@ pub(crate) fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<Str
                     || (data_type.is_numeric()
                         && text.ends_with(|last: char| last.is_ascii_digit()))
             };
-            let texts = contents(values, field)?;
+            let texts = json_contents(values, field)?;
             texts
                 .iter()
                 .map(|text| {

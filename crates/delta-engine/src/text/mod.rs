@@ -14,7 +14,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 pub use delimited::Delimited;
 pub use json::to_json;
-pub(crate) use json::{to_json_or_null, to_json_values};
+pub(crate) use json::{json_contents, to_json_or_null, to_json_values};
 
 use crate::error::Result;
 

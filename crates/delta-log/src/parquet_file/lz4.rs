@@ -18,6 +18,9 @@ use super::chunk::Chunk;
 use super::hadoop_blocks::{HadoopBlocks, MAX_RATIO};
 use super::pages::{compressed_pages, invalid, outer_levels};
 
+/// An empty page as Arrow's writers frame it: with a chunk, where Hadoop has none.
+const EMPTY_BLOCK: [u8; 9] = [0, 0, 0, 0, 0, 0, 0, 1, 0];
+
 /// The decompressed pages of a column chunk in any codec.
 pub(super) fn page_reader(
     chunk: Chunk,
@@ -42,6 +45,9 @@ struct Lz4Pages {
 impl Lz4Pages {
     /// Writers other than Hadoop have put an LZ4 frame, or one bare block, under the same codec.
     fn decompress(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        if bytes == EMPTY_BLOCK {
+            return Some(Vec::new());
+        }
         let all = |reader: &mut dyn Read| {
             let mut all = Vec::new();
             reader.read_to_end(&mut all).ok().map(|_| all)

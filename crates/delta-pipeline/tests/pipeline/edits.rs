@@ -15,7 +15,7 @@ async fn an_edit_that_would_double_or_cut_rows_is_refused() {
     ] {
         assert_has(&lake.failure(&format!("CREATE STREAMING TABLE t {edit}")).await, &[problem]);
     }
-    assert_eq!(lake.sql("FROM t").await, "1");
+    assert_eq!(lake.sql("SELECT id FROM t").await, "1");
 }
 
 #[tokio::test]

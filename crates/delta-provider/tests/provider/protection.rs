@@ -25,7 +25,7 @@ const FAULTS: [(&str, &str, &str); 13] = [
     ("once", "SELECT count(coalesce(nullif(random() < 0.5, true), true)) FROM range(999)", "999"),
     ("guards", "SELECT count(*) FROM a WHERE n = 0 OR 10 / n > 2", "2"),
     ("guards", "SELECT sum(10 / n) FILTER (WHERE n > 0) FROM a GROUP BY m > 9 ORDER BY 1", "2; 5"),
-    ("push_filters", "SELECT n FROM a WHERE n = 5 AND 2 + 3 = n", "5"),
+    ("push_filters", "SELECT * FROM range(9) WHERE value = 5 AND 2 + 3 = value", "5"),
     ("push_filters", "SELECT * FROM (SELECT count(*) FROM a) WHERE (SELECT max(n) FROM b) = 9", ""),
     (
         "order_joins",

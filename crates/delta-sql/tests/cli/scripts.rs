@@ -130,7 +130,7 @@ fn oversized_statements_are_refused_and_the_largest_allowed_ones_run() {
         let output = run_with_input(&folder, &["--format", "csv"], &sql);
         assert_eq!(output.text(), result, "{}", output.stderr);
     }
-    let doubling = format!("SELECT {}1{}", "right('a', ".repeat(60), ")".repeat(60));
+    let doubling = format!("SELECT {}1{}", "array_agg(".repeat(60), ")".repeat(60));
     for (sql, limit) in [
         (sum(200_000), "1000 operators"),
         (nested(50_000), "64 deep"),

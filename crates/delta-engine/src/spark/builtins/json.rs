@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::times::format_times;
 use super::{Builtin, Parsed};
-use crate::text::{is_variant, to_json_or_null, to_text};
+use crate::text::{is_variant, json_contents, to_json_or_null};
 
 pub(super) const ALL: &[Builtin] = &[Builtin {
     name: "to_json",
@@ -48,7 +48,7 @@ fn to_json(values: &ArrayRef, field: &Field) -> Result<StringArray> {
         DataType::Map(..) => {
             let maps = values.as_map();
             let (key, value) = maps.entries_fields();
-            let (keys, texts) = (to_text(maps.keys(), key)?, to_json(maps.values(), value)?);
+            let (keys, texts) = (json_contents(maps.keys(), key)?, to_json(maps.values(), value)?);
             let member = |at| format!("{}:{}", Value::from(keys.value(at)), or_null(&texts, at));
             let object = |ends: &[i32]| {
                 let members = (ends[0] as usize..ends[1] as usize).map(member);
