@@ -51,12 +51,9 @@ impl Binder<'_> {
             Some(last) => self.version_until(&latest, last).await?.min(latest.version()),
             None => latest.version(),
         };
-        Ok(delta_provider::table_changes(
-            start,
-            &at_version(&latest, end).await?,
-            self.session.time_zone(),
-        )
-        .await?)
+        let end = at_version(&latest, end).await?;
+        self.collated.note("table_changes", &end);
+        Ok(delta_provider::table_changes(start, &end, self.session.time_zone()).await?)
     }
 
     pub(super) async fn diff(
@@ -68,6 +65,7 @@ impl Binder<'_> {
         let latest = self.snapshot(table).await?;
         let from = at_version(&latest, self.version_until(&latest, from).await?).await?;
         let to = at_version(&latest, self.version_until(&latest, to).await?).await?;
+        self.collated.note("table_diff", &to);
         let keys: Option<Vec<_>> =
             keys.iter().map(|key| Some(key.try_as_str()??.to_owned())).collect();
         let keys = keys.ok_or_else(|| {

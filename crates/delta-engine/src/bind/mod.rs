@@ -11,10 +11,12 @@
 //! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
 //!
 //! [`generators`], [`draws`] and [`shadowed`] mark items before planning, and correct the plan after it.
+//! [`collations`] refuses a plan that would need one.
 
 mod aggregate_calls;
 mod changes;
 mod clauses;
+mod collations;
 mod compiler;
 mod context;
 mod draws;
@@ -84,6 +86,7 @@ pub(crate) struct Binder<'a> {
     /// The tables that have been opened, at any version.
     pub opened: HashSet<Url>,
     views: views::Expansion,
+    collated: collations::Collated,
     /// Tables that the statement has planned itself, under names that no user can type.
     pub provided: HashMap<String, LogicalPlan>,
     pub has_read_files: bool,
@@ -117,6 +120,7 @@ impl<'a> Binder<'a> {
             opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),
+            collated: collations::Collated::default(),
             provided: HashMap::new(),
             has_read_files: false,
             inputs: Inputs::default(),
@@ -153,6 +157,7 @@ impl<'a> Binder<'a> {
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
             let bound = plan_query(&self.session.state, query, tables, is_stored, naming)
                 .map_err(row_tracking::advise)?;
+            self.collated.check(&bound.plan)?;
             self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
             Ok(bound)
         }

@@ -161,6 +161,7 @@ impl Binder<'_> {
                 )));
             }
         };
+        self.collated.note(STREAM, &snapshot);
         let session = self.session;
         let flow = self.flow_state()?;
         let position = flow.position_in(&snapshot)?;

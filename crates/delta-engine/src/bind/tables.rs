@@ -111,23 +111,23 @@ impl Binder<'_> {
                 {
                     self.plain_files(path, ReadOptions::default()).await
                 }
-                (snapshot, _) => self.scan_newest(name, snapshot?),
+                (snapshot, _) => {
+                    let snapshot = snapshot?;
+                    self.collated.note(&name.to_string(), &snapshot);
+                    self.scan_newest(name, snapshot)
+                }
             },
             // An old version never changes, so reading it cannot conflict with anything.
             Some(version) => {
                 let snapshot = self.as_of(&table, version, embedded).await?;
                 self.inputs.add_text(&format!("{} {}", snapshot.metadata().id, snapshot.version()));
+                self.collated.note(&name.to_string(), &snapshot);
                 scan(&name.to_string(), Arc::new(self.provider(snapshot)))
             }
         }
     }
 
     fn provider(&self, snapshot: Snapshot) -> DeltaTable {
-        for column in snapshot.schema().collated_columns() {
-            self.session.notices.add(format!(
-                "The collation of `{column}` is not applied: its text is compared byte by byte."
-            ));
-        }
         DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())
     }
 

@@ -280,7 +280,7 @@ impl Schema {
         self.partition_fields().filter_map(|field| self.leaf(&[field.name()])).collect()
     }
 
-    /// The columns with a string that has a collation, which is not applied.
+    /// The columns with a string whose collation is not that of its bytes.
     pub fn collated_columns(&self) -> Vec<&str> {
         fn is_collated(field: &Field) -> bool {
             let collations = field.metadata("__COLLATIONS").and_then(Value::as_object);
