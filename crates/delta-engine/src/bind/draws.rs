@@ -76,13 +76,13 @@ pub(super) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
         let LogicalPlan::Projection(Projection { expr: mut items, mut input, .. }) = node else {
             return Ok(Transformed::no(node));
         };
-        for index in 0..items.len() {
-            let marked = items[index].clone().unalias();
+        for item in &mut items {
+            let marked = item.clone().unalias();
             if let Some(label) = label_of(&marked)
                 && let Some(drawn) = draw_in(&input, &marked, label)?
             {
-                let name = NamePreserver::new_for_projection().save(&items[index]);
-                items[index] = name.restore(ident(label));
+                let name = NamePreserver::new_for_projection().save(item);
+                *item = name.restore(ident(label));
                 input = Arc::new(drawn);
             }
         }

@@ -10,8 +10,8 @@ use std::ops::ControlFlow;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, Visit, VisitMut,
-    VisitorMut, visit_expressions,
+    Expr, Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, Visit,
+    VisitMut, VisitorMut, visit_expressions,
 };
 use delta_log::same_name;
 
@@ -20,6 +20,7 @@ use super::scopes::{Scopes, of_item};
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow};
 use crate::error::{Error, Result};
+use crate::syntax::parse_query;
 
 /// Ends the name of an item that has made way for a column.
 const RENAMED: &str = "\0~";
@@ -80,6 +81,34 @@ fn is_an_item(key: &OrderByExpr) -> bool {
     matches!(&key.expr, Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)))
 }
 
+/// Whether the keys after a set operation or a query in brackets must not reach into it. DataFusion
+/// would look there for a name that it misses, and add the column to one branch only.
+fn sorts_only_its_result(body: &SetExpr, keys: &[OrderByExpr]) -> bool {
+    let is_key = |item: &SelectItem| {
+        matches!(item, SelectItem::ExprWithAlias { alias, .. }
+            if keys.iter().any(|key| has_part(&key.expr, |part| is_name(part, &alias.value))))
+    };
+    match body {
+        SetExpr::Query(inner) => match &*inner.body {
+            SetExpr::Select(select) => select.projection.iter().any(is_key),
+            inner => sorts_only_its_result(inner, keys),
+        },
+        other => matches!(other, SetExpr::SetOperation { .. }),
+    }
+}
+
+/// Makes `SELECT * FROM (body)` of a body.
+fn as_table(body: &mut Box<SetExpr>) -> Result<()> {
+    let mut outer = parse_query("SELECT * FROM (SELECT 0)")?.body;
+    if let SetExpr::Select(select) = outer.as_mut()
+        && let TableFactor::Derived { subquery, .. } = &mut select.from[0].relation
+    {
+        std::mem::swap(&mut subquery.body, body);
+    }
+    *body = outer;
+    Ok(())
+}
+
 struct Renamer<'a> {
     scopes: Scopes,
     state: &'a SessionState,
@@ -90,7 +119,7 @@ impl Renamer<'_> {
         match body {
             SetExpr::Select(select) => self.in_select(select, keys),
             SetExpr::SetOperation { left, right, .. } => {
-                self.in_body(left, keys).and_then(|()| self.in_body(right, &mut []))
+                self.in_body(left, &mut []).and_then(|()| self.in_body(right, &mut []))
             }
             _ => Ok(()),
         }
@@ -172,6 +201,9 @@ impl VisitorMut for Renamer<'_> {
             Some(OrderByKind::Expressions(keys)) => keys.as_mut_slice(),
             _ => &mut [],
         };
+        if !keys.is_empty() && sorts_only_its_result(&query.body, keys) {
+            flow(as_table(&mut query.body))?;
+        }
         flow(self.in_body(&mut query.body, keys))
     }
 }

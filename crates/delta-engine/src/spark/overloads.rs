@@ -63,12 +63,14 @@ pub(super) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resu
                 }
             }
         }
-        ("pmod", [left, right]) => {
-            if arithmetic::is_decimal_operation(&[left.get_type(schema)?, right.get_type(schema)?])
-            {
-                for operand in [left, right] {
-                    *operand = arithmetic::as_decimal(std::mem::take(operand), schema)?.0;
-                }
+        ("pmod", [left, right])
+            if arithmetic::is_decimal_operation(&[
+                left.get_type(schema)?,
+                right.get_type(schema)?,
+            ]) =>
+        {
+            for operand in [left, right] {
+                *operand = arithmetic::as_decimal(std::mem::take(operand), schema)?.0;
             }
         }
         ("format_string", [format, values @ ..]) => {

@@ -80,6 +80,34 @@ fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<E
     })
 }
 
+/// Whether `((query) UNION ..)` or `((query) LIMIT ..)` follows, which sqlparser would take for an
+/// expression in brackets.
+fn starts_compound_subquery(parser: &Parser) -> bool {
+    let mut tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    if tokens.next() != Some(&Token::LParen) || tokens.next() != Some(&Token::LParen) {
+        return false;
+    }
+    let mut depth = 1_usize;
+    let is_closed = |token: &Token| {
+        match token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+        depth == 0 || *token == Token::EOF
+    };
+    tokens.any(is_closed);
+    let clauses = ["UNION", "EXCEPT", "MINUS", "INTERSECT", "ORDER", "LIMIT", "OFFSET"];
+    tokens.next().is_some_and(|next| clauses.iter().any(|clause| is_word(next, clause)))
+}
+
+fn parse_subquery(parser: &mut Parser) -> Result<Expr, ParserError> {
+    parser.expect_token(&Token::LParen)?;
+    let query = parser.parse_query()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Subquery(query))
+}
+
 macro_rules! supported {
     ($($feature:ident)*) => { $(fn $feature(&self) -> bool { true })* };
 }
@@ -135,6 +163,9 @@ impl Dialect for DeltaDialect {
             && let Some(text) = self.parse_text(parser)
         {
             return Some(Ok(text));
+        }
+        if starts_compound_subquery(parser) {
+            return Some(parse_subquery(parser));
         }
         // sqlparser would take a column of this name for a call.
         is_word(&parser.peek_token_ref().token, "USER")

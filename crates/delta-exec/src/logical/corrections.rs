@@ -6,7 +6,7 @@ use datafusion::common::FunctionalDependencies;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, EmptyRelation, Expr, Limit, LogicalPlan, Projection, Union,
+    Aggregate, Distinct, EmptyRelation, Expr, Limit, LogicalPlan, Projection, Union, Window, ident,
 };
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
@@ -15,7 +15,7 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use crate::exprs::{columns_of, renamed, without_repeats};
+use crate::exprs::{columns_of, project, renamed, rewrite_exprs, without_repeats};
 
 /// DataFusion drops a DISTINCT where it thinks the rows unique, which after an unnest or an outer
 /// join they may not be. A repeated key is dropped here, since the physical planner cannot take one.
@@ -47,8 +47,12 @@ pub(super) fn propagate_empty(
     };
     let has_rows = |input: &Arc<LogicalPlan>| !matches!(input.as_ref(), LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
     let inputs = inputs.into_iter().flat_map(branches).filter(has_rows);
-    let inputs = inputs.map(|input| renamed(Arc::unwrap_or_clone(input), &schema).map(Arc::new));
-    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let inputs = inputs.map(|input| match Arc::unwrap_or_clone(input) {
+        // The planner gives a branch the union's schema, though its expressions have other names.
+        branch @ LogicalPlan::Projection(_) => renamed(branch.recompute_schema()?, &schema),
+        branch => renamed(branch, &schema),
+    });
+    let mut inputs = inputs.map(|input| input.map(Arc::new)).collect::<Result<Vec<_>>>()?;
     if inputs.len() > 1 {
         return Ok(LogicalPlan::Union(Union { inputs, schema }));
     }
@@ -111,6 +115,45 @@ pub(super) fn single_distinct(
         }
         _ => Ok(plan),
     }
+}
+
+/// Computes the keys of a window that read no column, such as a scalar subquery, below it. DataFusion
+/// would leave some of them out of the sort, and then miss them.
+pub(super) fn project_constant_keys(
+    plan: LogicalPlan,
+    _: &dyn OptimizerConfig,
+) -> Result<LogicalPlan> {
+    let LogicalPlan::Window(window) = &plan else { return Ok(plan) };
+    let (input, output) = (Arc::clone(&window.input), columns_of(&plan));
+    let mut constants: Vec<Expr> = Vec::new();
+    let name = |index| format!("__window_key{index}");
+    let mut to_column = |key: &mut Expr| {
+        if !key.any_column_refs() && key.as_literal().is_none() {
+            let index = constants.iter().position(|known| known == key);
+            let index = index.unwrap_or_else(|| {
+                constants.push(key.clone());
+                constants.len() - 1
+            });
+            *key = ident(name(index));
+        }
+    };
+    let functions = rewrite_exprs(plan.clone(), |function| {
+        let keyed = function.transform_down(|mut part| {
+            let Expr::WindowFunction(call) = &mut part else { return Ok(Transformed::no(part)) };
+            call.params.partition_by.iter_mut().for_each(&mut to_column);
+            call.params.order_by.iter_mut().for_each(|key| to_column(&mut key.expr));
+            Ok(Transformed::yes(part))
+        });
+        keyed.data()
+    })?
+    .expressions();
+    if constants.is_empty() {
+        return Ok(plan);
+    }
+    let keys = constants.into_iter().enumerate().map(|(index, key)| key.alias(name(index)));
+    let values = columns_of(&input).into_iter().chain(keys);
+    let window = Window::try_new(functions, Arc::new(project(input, values)?))?;
+    project(LogicalPlan::Window(window), output)
 }
 
 /// Drops unused columns and merges projections, for a whole plan.

@@ -56,6 +56,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     ]);
     rules.extend(extra);
     rules.extend([
+        rule("project_constant_keys", BottomUp, corrections::project_constant_keys),
         rule("guard_conditions", BottomUp, guards::rewrite),
         prune_columns(),
         Arc::new(CommonSubexprEliminate::new()),
@@ -71,6 +72,7 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         rule("expand_functions", BottomUp, simplify::expand_functions),
         Arc::new(EliminateLimit::new()),
         rule("find_keys", BottomUp, join_conditions::find_keys),
+        rule("project_constant_keys", BottomUp, corrections::project_constant_keys),
         rule("guard_conditions", BottomUp, guards::rewrite),
     ]
 }

@@ -17,20 +17,30 @@ use datafusion::physical_optimizer::ensure_requirements::enforce_sorting::{
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Plan;
 
 /// Marks the order that the result has, and the order that each limit counts in, as required.
-/// DataFusion would drop the sort of an OFFSET if no later operator reads its keys.
+/// DataFusion would drop the sort of a LIMIT or OFFSET if no later operator reads its keys.
 pub(super) fn pin_orders(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let pin = |input| OutputRequirements::new_add_mode().optimize(input, options);
     let pin_below_limit = |node: Plan| match node.downcast_ref::<GlobalLimitExec>() {
-        Some(limit) if limit.skip() > 0 => {
+        Some(limit) if limit.skip() > 0 || is_sorted_without_limit(limit.input()) => {
             node.map_children(|input| pin(input).map(Transformed::yes))
         }
         _ => Ok(Transformed::no(node)),
     };
     pin(plan)?.transform_up(pin_below_limit).data()
+}
+
+/// A sort that has taken over its limit is never dropped.
+fn is_sorted_without_limit(rows: &Plan) -> bool {
+    match (rows.downcast_ref::<SortExec>(), rows.children().as_slice()) {
+        (Some(sort), _) => sort.fetch().is_none(),
+        (None, [input]) => rows.maintains_input_order() == [true] && is_sorted_without_limit(input),
+        (None, _) => false,
+    }
 }
 
 pub(super) fn meet(plan: Plan, options: &ConfigOptions) -> Result<Plan> {

@@ -272,6 +272,12 @@ impl<'a> Outer<'a> {
         }
         let aside = aside.into_iter().map(|(column, name)| (column, Expr::Column(name))).collect();
         let on = on.into_iter().map(|term| replace_columns(term, &aside)).collect::<Result<_>>()?;
+        // Pruning columns panics on a mark join whose right side has none.
+        let right = if right.schema().fields().is_empty() {
+            project(right, [named(lit(true), &self.names.fresh())])?
+        } else {
+            right
+        };
         self.join(right, JoinType::LeftMark, on)?;
         let mark = self.names.fresh();
         names.push(mark.clone());

@@ -58,7 +58,7 @@ fn rows<'a>(
     let rows = Rows::parse(text, head.dialect, width, options)
         .map_err(|fault| chunk.error(text, fault))?;
     let is_refused = |found: usize| {
-        !options.tolerates_misfits() && !(found < width && options.allows_short_rows)
+        !(options.tolerates_misfits() || (found < width && options.allows_short_rows))
     };
     let Some((row, found, _)) = rows.uneven.iter().find(|(_, found, _)| is_refused(*found)) else {
         return Ok(rows);
