@@ -1,7 +1,7 @@
 //! Rewrites Spark's syntax into syntax that DataFusion plans.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, GroupByExpr,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, Function, GroupByExpr,
     GroupByWithModifier, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
     TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
 };
@@ -151,6 +151,24 @@ fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
     }
 }
 
+fn cast(value: Expr, data_type: DataType) -> Expr {
+    Expr::Cast {
+        kind: CastKind::Cast,
+        expr: Box::new(value),
+        data_type,
+        array: false,
+        format: None,
+    }
+}
+
+fn is_rank(function: &Function) -> bool {
+    function.over.is_some()
+        && matches!(
+            function.name.to_string().to_lowercase().as_str(),
+            "row_number" | "rank" | "dense_rank" | "ntile"
+        )
+}
+
 fn rewrite_expr(expr: &mut Expr) -> Result<()> {
     if let Expr::Function(function) = expr
         && aggregate_calls::rewrite(function)
@@ -161,6 +179,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::Function(function) if let Some(mut found) = variant_paths::of_call(function)? => {
             rewrite_expr(&mut found).map(|()| found)?
         }
+        // DataFusion's ranks are unsigned, and beside a signed number it would plan for a decimal.
+        Expr::Function(function) if is_rank(function) => cast(take(expr), DataType::Int(None)),
         Expr::JsonAccess { value, path } => variant_paths::of_access(take(value), path)?,
         Expr::Function(function) => match spark::expand_template(function)? {
             // A cast that a definition ends in needs its name as well.
@@ -176,7 +196,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => {
             Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(take(expr)) }
         }
-        // DataFusion would refuse to negate ranks and lengths, which are unsigned until the analysis.
+        // DataFusion would refuse to negate lengths, which are unsigned until the analysis.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
             if !matches!(**operand, Expr::Value(_) | Expr::Interval(_)) =>
         {
@@ -200,13 +220,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         }
         // DataFusion would take the time to nanoseconds, which end in the year 2262.
         Expr::AtTimeZone { timestamp, time_zone } => {
-            let instant = Expr::Cast {
-                kind: CastKind::Cast,
-                expr: Box::new(take(timestamp)),
-                data_type: DataType::Timestamp(None, TimezoneInfo::None),
-                array: false,
-                format: None,
-            };
+            let instant = cast(take(timestamp), DataType::Timestamp(None, TimezoneInfo::None));
             call("from_utc_timestamp", vec![instant, take(time_zone)])
         }
         // After the column, DataFusion takes a field's name only as a string or unquoted.
@@ -222,9 +236,11 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
             }
             return Ok(());
         }
-        Expr::Cast { kind, expr: operand, data_type, .. }
-            if !matches!(**operand, Expr::Value(_)) =>
-        {
+        Expr::TypedString(typed) => {
+            let name = typed.data_type.to_string().to_lowercase();
+            call(spark::NAMED_CAST, vec![take(expr), spark::text_literal(name)])
+        }
+        Expr::Cast { kind, data_type, .. } => {
             let name = format!("{data_type}{}", if *kind == CastKind::TryCast { "?" } else { "" });
             call(spark::NAMED_CAST, vec![take(expr), spark::text_literal(name.to_lowercase())])
         }

@@ -6,7 +6,7 @@ use datafusion::common::FunctionalDependencies;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, EmptyRelation, Expr, Limit, LogicalPlan, Projection, Union, Window, ident,
+    Aggregate, Distinct, EmptyRelation, Expr, Limit, LogicalPlan, Projection, Union,
 };
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
@@ -15,7 +15,7 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use crate::exprs::{columns_of, project, renamed, rewrite_exprs, without_repeats};
+use crate::exprs::{columns_of, renamed, without_repeats};
 
 /// DataFusion drops a DISTINCT where it thinks the rows unique, which after an unnest or an outer
 /// join they may not be. A repeated key is dropped here, since the physical planner cannot take one.
@@ -115,45 +115,6 @@ pub(super) fn single_distinct(
         }
         _ => Ok(plan),
     }
-}
-
-/// Computes the keys of a window that read no column, such as a scalar subquery, below it. DataFusion
-/// would leave some of them out of the sort, and then miss them.
-pub(super) fn project_constant_keys(
-    plan: LogicalPlan,
-    _: &dyn OptimizerConfig,
-) -> Result<LogicalPlan> {
-    let LogicalPlan::Window(window) = &plan else { return Ok(plan) };
-    let (input, output) = (Arc::clone(&window.input), columns_of(&plan));
-    let mut constants: Vec<Expr> = Vec::new();
-    let name = |index| format!("__window_key{index}");
-    let mut to_column = |key: &mut Expr| {
-        if !key.any_column_refs() && key.as_literal().is_none() {
-            let index = constants.iter().position(|known| known == key);
-            let index = index.unwrap_or_else(|| {
-                constants.push(key.clone());
-                constants.len() - 1
-            });
-            *key = ident(name(index));
-        }
-    };
-    let functions = rewrite_exprs(plan.clone(), |function| {
-        let keyed = function.transform_down(|mut part| {
-            let Expr::WindowFunction(call) = &mut part else { return Ok(Transformed::no(part)) };
-            call.params.partition_by.iter_mut().for_each(&mut to_column);
-            call.params.order_by.iter_mut().for_each(|key| to_column(&mut key.expr));
-            Ok(Transformed::yes(part))
-        });
-        keyed.data()
-    })?
-    .expressions();
-    if constants.is_empty() {
-        return Ok(plan);
-    }
-    let keys = constants.into_iter().enumerate().map(|(index, key)| key.alias(name(index)));
-    let values = columns_of(&input).into_iter().chain(keys);
-    let window = Window::try_new(functions, Arc::new(project(input, values)?))?;
-    project(LogicalPlan::Window(window), output)
 }
 
 /// Drops unused columns and merges projections, for a whole plan.

@@ -6,6 +6,7 @@ mod guards;
 mod join_conditions;
 mod join_order;
 mod simplify;
+mod sort_keys;
 
 use std::sync::Arc;
 
@@ -56,7 +57,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     ]);
     rules.extend(extra);
     rules.extend([
-        rule("project_constant_keys", BottomUp, corrections::project_constant_keys),
+        rule("project_sort_keys", BottomUp, sort_keys::rewrite),
         rule("guard_conditions", BottomUp, guards::rewrite),
         prune_columns(),
         Arc::new(CommonSubexprEliminate::new()),
@@ -72,7 +73,7 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         rule("expand_functions", BottomUp, simplify::expand_functions),
         Arc::new(EliminateLimit::new()),
         rule("find_keys", BottomUp, join_conditions::find_keys),
-        rule("project_constant_keys", BottomUp, corrections::project_constant_keys),
+        rule("project_sort_keys", BottomUp, sort_keys::rewrite),
         rule("guard_conditions", BottomUp, guards::rewrite),
     ]
 }
