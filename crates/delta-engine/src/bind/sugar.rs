@@ -1,9 +1,10 @@
 //! Rewrites Spark's syntax into syntax that DataFusion plans.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, Function, GroupByExpr,
-    GroupByWithModifier, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr,
-    TableAliasColumnDef, TableFactor, TimezoneInfo, UnaryOperator, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, OrderByExpr, OrderByKind,
+    Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
+    UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
 use super::{Flow, aggregate_calls, finish, flow, variant_paths};
@@ -169,6 +170,16 @@ fn is_rank(function: &Function) -> bool {
         )
 }
 
+fn named_subquery(expr: &mut Expr) -> Option<Expr> {
+    let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    match list.args.first_mut().filter(|_| name.to_string() == spark::NAMED_CAST)? {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(rows @ Expr::Subquery(_))) => Some(take(rows)),
+        _ => None,
+    }
+}
+
 fn rewrite_expr(expr: &mut Expr) -> Result<()> {
     if let Expr::Function(function) = expr
         && aggregate_calls::rewrite(function)
@@ -233,6 +244,21 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 if let AccessExpr::Dot(Expr::Identifier(field)) = access {
                     *access = AccessExpr::Dot(spark::text_literal(field.value.clone()));
                 }
+            }
+            return Ok(());
+        }
+        // DataFusion names a subquery after its column at most, so two aggregates of them could be one.
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => {
+            let name = blake3::hash(expr.to_string().as_bytes()).to_hex();
+            call(
+                spark::NAMED_CAST,
+                vec![take(expr), spark::text_literal(name.as_str()[..16].to_owned())],
+            )
+        }
+        // This subquery is no value, and has just been taken for one.
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
+            if let Some(rows) = named_subquery(right) {
+                **right = rows;
             }
             return Ok(());
         }

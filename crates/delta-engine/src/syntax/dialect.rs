@@ -80,32 +80,42 @@ fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<E
     })
 }
 
-/// Whether `((query) UNION ..)` or `((query) LIMIT ..)` follows, which sqlparser would take for an
-/// expression in brackets.
-fn starts_compound_subquery(parser: &Parser) -> bool {
-    let mut tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
-    if tokens.next() != Some(&Token::LParen) || tokens.next() != Some(&Token::LParen) {
+/// Whether the tokens from `start` on are `(query) UNION ..` or `(query) LIMIT ..`, whose first part
+/// sqlparser would take for a whole expression.
+fn is_compound_query(parser: &Parser, start: usize) -> bool {
+    let mut tokens = (start..).map(|index| &parser.token_at(index).token);
+    if tokens.next() != Some(&Token::LParen) {
         return false;
     }
     let mut depth = 1_usize;
-    let is_closed = |token: &Token| {
+    tokens.any(|token| {
         match token {
             Token::LParen => depth += 1,
             Token::RParen => depth -= 1,
             _ => {}
         }
         depth == 0 || *token == Token::EOF
-    };
-    tokens.any(is_closed);
+    });
     let clauses = ["UNION", "EXCEPT", "MINUS", "INTERSECT", "ORDER", "LIMIT", "OFFSET"];
     tokens.next().is_some_and(|next| clauses.iter().any(|clause| is_word(next, clause)))
 }
 
-fn parse_subquery(parser: &mut Parser) -> Result<Expr, ParserError> {
-    parser.expect_token(&Token::LParen)?;
+/// Parses such a query in brackets. After ALL, ANY or SOME, sqlparser takes the brackets itself.
+fn parse_compound_subquery(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
+    let start = parser.index();
+    let before = |count| &parser.token_at(start.saturating_sub(count)).token;
+    let is_quantified = *before(1) == Token::LParen
+        && ["ALL", "ANY", "SOME"].iter().any(|word| is_word(before(2), word));
+    if is_quantified && is_compound_query(parser, start) {
+        return Ok(Some(Expr::Subquery(parser.parse_query()?)));
+    }
+    if *before(0) != Token::LParen || !is_compound_query(parser, start + 1) {
+        return Ok(None);
+    }
+    parser.advance_token();
     let query = parser.parse_query()?;
     parser.expect_token(&Token::RParen)?;
-    Ok(Expr::Subquery(query))
+    Ok(Some(Expr::Subquery(query)))
 }
 
 macro_rules! supported {
@@ -164,8 +174,8 @@ impl Dialect for DeltaDialect {
         {
             return Some(Ok(text));
         }
-        if starts_compound_subquery(parser) {
-            return Some(parse_subquery(parser));
+        if let Some(subquery) = parse_compound_subquery(parser).transpose() {
+            return Some(subquery);
         }
         // sqlparser would take a column of this name for a call.
         is_word(&parser.peek_token_ref().token, "USER")
