@@ -11,7 +11,7 @@ use delta_log::same_name;
 
 use super::output_names::{Naming, answers_to};
 use super::scopes::Source;
-use super::visible::{Levels, for_each_expr};
+use super::visible::{Level, Levels, for_each_expr};
 use crate::error::{Error, Result};
 use crate::spark::text_literal;
 
@@ -27,7 +27,9 @@ pub(super) fn resolve(
         )
     };
     for_each_expr(query, tables, is_reference, |expr, levels| {
-        let (path, rest) = split(expr);
+        let (mut path, rest) = split(expr);
+        let table = path.first().map(|name| table_of_shared(name, levels)).transpose()?.flatten();
+        path.splice(..0, table.cloned());
         let Some(Reference { length, is_ambiguous }) = find(&path, levels, naming) else {
             return Ok(());
         };
@@ -39,7 +41,7 @@ pub(super) fn resolve(
                 parts.join(".")
             )));
         }
-        if fields.is_empty() && rest.is_empty() {
+        if fields.is_empty() && rest.is_empty() && table.is_none() {
             return Ok(());
         }
         let root = match column {
@@ -47,10 +49,40 @@ pub(super) fn resolve(
             _ => Expr::CompoundIdentifier(column.to_vec()),
         };
         let fields = fields.iter().map(|field| AccessExpr::Dot(text_literal(field.value.clone())));
-        let access_chain = fields.chain(rest.iter().cloned()).collect();
-        *expr = Expr::CompoundFieldAccess { root: Box::new(root), access_chain };
+        let access_chain: Vec<_> = fields.chain(rest.iter().cloned()).collect();
+        *expr = if access_chain.is_empty() {
+            root
+        } else {
+            Expr::CompoundFieldAccess { root: Box::new(root), access_chain }
+        };
         Ok(())
     })
+}
+
+/// Where two tables of a subquery have a column, DataFusion would take an outer query's column of that
+/// name. Returns the table if the select list has chosen one.
+fn table_of_shared<'a>(name: &Ident, levels: Levels<'a>) -> Result<Option<&'a Ident>> {
+    let has_column =
+        |source: &&Source| source.columns.iter().any(|own| same_name(own, &name.value));
+    let is_listed = |level: &Level| level.names.iter().any(|own| same_name(own, &name.value));
+    let mut knowing = levels.iter().filter(|level| {
+        is_listed(level)
+            || level.sources.iter().any(|source| source.is_named(name) || has_column(&source))
+    });
+    let (Some(level), Some(_)) = (knowing.next(), knowing.next()) else { return Ok(None) };
+    if level.joined.iter().filter(has_column).count() < 2
+        || level.sources.iter().any(|source| source.is_named(name))
+    {
+        return Ok(None);
+    }
+    match level.qualified.iter().find(|[_, column]| same_name(&column.value, &name.value)) {
+        Some([table, _]) => Ok(Some(table)),
+        None if is_listed(level) => Ok(None),
+        None => Err(Error::invalid(format!(
+            "the column `{}` is ambiguous, since two tables of its subquery have it. Put the table's name before it",
+            name.value
+        ))),
+    }
 }
 
 /// The names that an expression starts with, and the subscripts and fields after them.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, OrderBy, Query, Select, SetExpr, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut,
+    Expr, GroupByExpr, Ident, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    SetExpr, TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
 
-use super::scopes::{Scopes, Source, of_item};
+use super::scopes::{Scopes, Source, last_part, of_item};
 use super::{Flow, finish, flow};
 use crate::error::{Error, Result};
 
@@ -16,11 +16,36 @@ use crate::error::{Error, Result};
 #[derive(Default)]
 pub(super) struct Level {
     pub sources: Vec<Source>,
+    /// Those whose columns the joins pass on.
+    pub joined: Vec<Source>,
+    /// The select items `table.column`, also as part of `table.*`, in the clauses that see them.
+    pub qualified: Vec<[Ident; 2]>,
     /// A lambda's parameters, or the select list's names in the clauses that see them.
     pub names: Vec<String>,
     pub is_lambda: bool,
     /// Set inside of a subquery in FROM, which cannot see the tables beside it.
     is_hidden: bool,
+}
+
+impl Level {
+    fn with_qualified_items(mut self, select: &Select) -> Self {
+        for item in &select.projection {
+            let table = match item {
+                SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) if path.len() == 2 => {
+                    path.first()
+                }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    _,
+                ) => last_part(table),
+                _ => None,
+            };
+            let Some(table) = table else { continue };
+            let names = of_item(item, &self.joined).into_iter();
+            self.qualified.extend(names.map(|name| [table.clone(), Ident::with_quote('`', name)]));
+        }
+        self
+    }
 }
 
 /// The levels that an expression sees, innermost first.
@@ -71,7 +96,7 @@ impl<F> Walk<F> {
 
     fn level_of(&self, select: &Select) -> Level {
         let sources = select.from.iter().flat_map(|table| self.sources(table)).collect();
-        Level { sources, ..Level::default() }
+        Level { sources, joined: self.scopes.sources(&select.from), ..Level::default() }
     }
 
     fn hide_siblings(&mut self, factor: &TableFactor, is_hidden: bool) -> Flow {
@@ -97,7 +122,7 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
         query.order_by = self.orders.pop().flatten();
         if query.order_by.is_some() {
             let level = match &*query.body {
-                SetExpr::Select(select) => self.level_of(select),
+                SetExpr::Select(select) => self.level_of(select).with_qualified_items(select),
                 _ => Level::default(),
             };
             self.levels.push(Level { names: self.scopes.of_body(&query.body), ..level });
@@ -122,8 +147,9 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
         if let Some((groups, [having, qualify])) = self.late_clauses.pop() {
             (select.group_by, select.having, select.qualify) = (groups, having, qualify);
         }
-        if let Some(level) = self.levels.last_mut() {
-            level.names = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
+        if let Some(level) = self.levels.pop() {
+            let names = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
+            self.levels.push(Level { names, ..level.with_qualified_items(select) });
         }
         select.group_by.visit(self)?;
         select.having.visit(self)?;

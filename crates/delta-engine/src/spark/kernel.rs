@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
 use datafusion::error::Result;
@@ -176,6 +177,14 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // A CASE runs its branch on an empty batch, where constants must not fail.
+        let no_rows = (call.number_rows == 0).then(|| new_empty_array(call.return_type()));
+        self.compute(call).or_else(|error| no_rows.map(ColumnarValue::Array).ok_or(error))
+    }
+}
+
+impl Function {
+    fn compute(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let ScalarFunctionArgs { args, arg_fields, config_options, .. } = call;
         let name = self.name();
         if let (Kernel::Checked(operators), [first, rest @ ..]) = (&self.kernel, args.as_slice()) {

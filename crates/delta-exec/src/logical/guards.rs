@@ -137,8 +137,10 @@ fn behind_filter(mut call: Expr, schema: &DFSchema) -> Result<Expr> {
     let Some(filter) = conjunction(conditions.filter(|term| !term.is_volatile()).cloned()) else {
         return Ok(call);
     };
-    for argument in arguments.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr)) {
-        if argument.any_column_refs() && can_fail(argument, schema) {
+    let values = arguments.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr));
+    for (index, argument) in values.enumerate() {
+        // A later constant, such as a percentile's fraction, must stay one.
+        if (index == 0 || argument.any_column_refs()) && can_fail(argument, schema) {
             *argument = when(filter.clone(), std::mem::take(argument)).end()?;
         }
     }

@@ -4,6 +4,7 @@ mod corrections;
 mod filters;
 mod guards;
 mod join_conditions;
+mod join_keys;
 mod join_order;
 mod simplify;
 mod sort_keys;
@@ -57,6 +58,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     ]);
     rules.extend(extra);
     rules.extend([
+        rule("plain_join_keys", BottomUp, join_keys::rewrite),
         rule("project_sort_keys", BottomUp, sort_keys::rewrite),
         rule("guard_conditions", BottomUp, guards::rewrite),
         prune_columns(),
@@ -73,6 +75,7 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         rule("expand_functions", BottomUp, simplify::expand_functions),
         Arc::new(EliminateLimit::new()),
         rule("find_keys", BottomUp, join_conditions::find_keys),
+        rule("plain_join_keys", BottomUp, join_keys::rewrite),
         rule("project_sort_keys", BottomUp, sort_keys::rewrite),
         rule("guard_conditions", BottomUp, guards::rewrite),
     ]
