@@ -3,6 +3,8 @@
 //! These are the first steps of DataFusion's rule. It goes on to move sorts down the plan, which takes
 //! them below limits and offsets that then keep other rows.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -16,6 +18,7 @@ use datafusion::physical_optimizer::ensure_requirements::enforce_sorting::{
 
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
@@ -44,6 +47,14 @@ fn is_sorted_without_limit(rows: &Plan) -> bool {
 }
 
 pub(super) fn meet(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let plan = divide_and_sort(plan, options)?;
+    // A needless sort is dropped with its merge, which leaves more partitions than were planned for.
+    SanityCheckPlan::new()
+        .optimize(Arc::clone(&plan), options)
+        .or_else(|_| divide_and_sort(plan, options))
+}
+
+fn divide_and_sort(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let keyed =
         PlanWithKeyRequirements::new_default(plan).transform_down(adjust_input_keys_ordering)?;
     let divided = DistributionContext::new_default(keyed.data.plan)

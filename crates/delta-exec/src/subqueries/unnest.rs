@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 
 use super::{Names, domain, outer_references};
 use crate::exprs::{any_part, columns_of, filtered, named, project, replace_columns};
+use crate::functions::keys::{Key, has_floats};
 
 /// The outer columns that a subquery reads.
 pub(super) type Parameters = BTreeSet<Column>;
@@ -188,7 +189,9 @@ impl Scope<'_> {
                 && inner.any_column_refs()
             {
                 let name = self.names.fresh();
-                values.push(named(inner.clone(), &name));
+                let is_float = has_floats(&inner.get_type(rows.plan.schema())?);
+                let key = if is_float { Key::PlainFloats.of(inner.clone()) } else { inner.clone() };
+                values.push(named(key, &name));
                 keys.push(Expr::Column(name.clone()));
                 *condition = binary_expr(Expr::Column(name), op, outer.clone());
             }
