@@ -24,7 +24,8 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
 use super::{
-    aggregates, arithmetic, name_of, null_fields, overloads, set_operations, timestamp, variants,
+    aggregates, arithmetic, name_of, null_fields, overloads, set_operations, sorted_input,
+    timestamp, variants,
 };
 
 /// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
@@ -94,6 +95,7 @@ impl Analysis<'_> {
             }
             plan => match self.expressions_of(plan)? {
                 LogicalPlan::Join(join) => set_operations::count_copies(join),
+                LogicalPlan::Aggregate(all) => aggregates::finish(sorted_input::follow(all)?),
                 plan => aggregates::finish(plan),
             },
         }

@@ -22,6 +22,7 @@ mod scalar_kernels;
 mod set_operations;
 mod short_decimals;
 mod sliding_sum;
+mod sorted_input;
 mod templates;
 mod time_arithmetic;
 mod variants;
