@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{internal_datafusion_err, not_impl_datafusion_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
@@ -59,7 +61,11 @@ impl Codec {
         let types = |plan: &Plan| {
             plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
         };
+        // A series forgets that none of its columns is wanted, which its schema does not show.
+        let is_bare_series =
+            |node: &Plan| Ok(node.is::<LazyMemoryExec>() && node.schema().fields().is_empty());
         copy.is_ok_and(|copy| types(&copy) == types(plan) && copy.fetch() == plan.fetch())
+            && plan.exists(is_bare_series).is_ok_and(|found| !found)
     }
 }
 

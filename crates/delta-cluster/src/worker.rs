@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionState;
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
 use delta_engine::Session;
-use delta_engine::cluster::Host;
+use delta_engine::cluster::{Host, builder_of};
 use futures::FutureExt;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::runtime::Handle;
@@ -130,7 +130,7 @@ fn state_for(
     let extensions = config.options().extensions.clone();
     *config.options_mut() = host.state().config_options().as_ref().clone();
     config.options_mut().extensions = extensions;
-    Ok(SessionStateBuilder::new_from_existing(host.state().clone())
+    Ok(builder_of(host.state())
         .with_config(config)
         .with_distributed_channel_resolver(connections.clone())
         .with_distributed_user_codec(Codec::new(host))

@@ -14,4 +14,4 @@ mod subqueries;
 
 pub use logical::{guarded, simplify};
 pub use physical::{Opaque, ReadOnce, guarded_condition};
-pub use state::{physical_optimizer_rules, protect, without_optimizations};
+pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};

@@ -64,13 +64,25 @@ fn with_rules(
     logical: Vec<logical::Rule>,
     physical: Vec<physical::Rule>,
 ) -> SessionState {
-    let mut builder = SessionStateBuilder::new_from_existing(state.clone());
+    let mut builder = builder_of(&state);
     // These follow the decorrelation, to see the joins that subqueries become.
     if let Some(own) = builder.analyzer() {
         analyzer::add_rules(&mut own.rules);
     }
-    // The builder registers each function again under all its names, in no set order. One that has
-    // lost a name to another function must not win it back.
+    builder
+        .with_session_id(state.session_id().to_owned())
+        .with_optimizer_rules(logical)
+        .with_physical_optimizer_rules(physical)
+        .build()
+}
+
+/// A builder for a session like this one, in which each name means the same function.
+///
+/// DataFusion's registers each function again under all its names, in no set order. One that has lost a
+/// name to another function could win it back.
+#[must_use]
+pub fn builder_of(state: &SessionState) -> SessionStateBuilder {
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone());
     if let Some(functions) = builder.scalar_functions() {
         let lost =
             |f: &Arc<ScalarUDF>| lost_names(f, f.name(), f.aliases(), state.scalar_functions());
@@ -83,10 +95,6 @@ fn with_rules(
         functions.sort_by_cached_key(lost);
     }
     builder
-        .with_session_id(state.session_id().to_owned())
-        .with_optimizer_rules(logical)
-        .with_physical_optimizer_rules(physical)
-        .build()
 }
 
 fn lost_names<F>(

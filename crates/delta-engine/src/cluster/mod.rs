@@ -11,7 +11,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::physical_plan::ExecutionPlan;
-pub use delta_exec::{Opaque, ReadOnce};
+pub use delta_exec::{Opaque, ReadOnce, builder_of};
 use delta_provider::remote;
 pub use delta_provider::remote::{Packed, is_writer};
 use serde::{Deserialize, Serialize};

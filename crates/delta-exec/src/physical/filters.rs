@@ -30,7 +30,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
-use super::Plan;
+use super::{Plan, has_lambda};
 
 /// Offers each filter to the scan right below it. The logical plan has moved it as far as it may go.
 pub(super) fn into_scans(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
@@ -38,7 +38,9 @@ pub(super) fn into_scans(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
         Ok(!(node.children().is_empty() || node.is::<ProjectionExec>() || node.is::<UnionExec>()))
     };
     let offer = |node: Plan| match node.downcast_ref::<FilterExec>() {
-        Some(filter) if !filter.input().exists(stops_filters)? => {
+        Some(filter)
+            if !has_lambda(filter.predicate()) && !filter.input().exists(stops_filters)? =>
+        {
             let offered = fenced(node, &FilterPushdown::new(), options)?;
             Ok(Transformed::new(offered, true, TreeNodeRecursion::Jump))
         }
@@ -98,7 +100,8 @@ fn may_enter(node: &Plan, index: usize) -> bool {
     if !is_unique || node.fetch().is_some() {
         false
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
-        !is_volatile(&projection.expr()[index].expr)
+        let value = &projection.expr()[index].expr;
+        !is_volatile(value) && !has_lambda(value)
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {

@@ -10,8 +10,11 @@ mod shortcuts;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
@@ -65,6 +68,12 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         rule("GuardFilters", guards::guard_filters),
         Arc::new(SanityCheckPlan::new()),
     ]
+}
+
+/// Such an expression must stay on its input. A lambda's variables are numbered after the input's
+/// columns, and would become columns of a wider one.
+fn has_lambda(expr: &PhysicalExprRef) -> bool {
+    expr.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true)
 }
 
 type Rewrite = fn(Plan, &ConfigOptions) -> Result<Plan>;

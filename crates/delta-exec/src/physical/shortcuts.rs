@@ -19,7 +19,7 @@ use datafusion::physical_plan::projection::{
 
 use datafusion::physical_plan::union::UnionExec;
 
-use super::Plan;
+use super::{Plan, has_lambda};
 
 /// Answers a total of a whole table from its statistics. Those that DataFusion derives for joins, filters,
 /// casts and limits are not always as exact as it says.
@@ -51,6 +51,9 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
             return Ok(Transformed::no(node));
         };
+        if projection.expr().iter().any(|column| has_lambda(&column.expr)) {
+            return Ok(Transformed::no(node));
+        }
         let input = projection.input();
         let embedded = if let Some(filter) = input.downcast_ref::<FilterExec>() {
             try_embed_projection(projection, filter)?

@@ -29,6 +29,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
@@ -62,7 +63,6 @@ fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
 
 /// Whether a filter has the same value at planning as at execution.
 fn is_plain(filter: &Expr) -> bool {
-    use datafusion::common::tree_node::TreeNode;
     let is_late = |expr: &Expr| {
         Ok(matches!(
             expr,
@@ -84,6 +84,10 @@ pub(crate) fn filter_support(
     // An inexact filter stays in the plan while joins are ordered, where its selectivity counts.
     // The physical optimizer moves it into the scan afterwards.
     let support = |filter: &&Expr| match selects_partitions(filter, table) {
+        // Its parameter could have the name of a column, which in a scan has no table before it.
+        _ if filter.exists(|part| Ok(matches!(part, Expr::Lambda(_)))).unwrap_or(true) => {
+            TableProviderFilterPushDown::Unsupported
+        }
         true => TableProviderFilterPushDown::Exact,
         false => TableProviderFilterPushDown::Inexact,
     };
