@@ -77,6 +77,7 @@ def test_each_enforces_the_others_rules(spark, ours):
         },
     )
     ours.sql(
+        "SET spark.sql.ansi.doubleQuotedIdentifiers = true;"
         "CREATE TABLE mine (at TIMESTAMP, day DATE GENERATED ALWAYS AS (CAST(at AS DATE)), n INT,"
         ' half DOUBLE GENERATED ALWAYS AS ("n" / 2))'
     )
