@@ -19,14 +19,18 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, FilterDescription, FilterPushdownPhase,
 };
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
@@ -60,7 +64,30 @@ pub(super) fn dynamic(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // A comparison of arrays or structs puts their NULLs elsewhere than a sort does.
     options.optimizer.enable_topk_dynamic_filter_pushdown &= !plan.exists(sorts_nested_values)?;
-    fenced(plan, &FilterPushdown::new_post_optimization(), &options)
+    without_waiting(fenced(plan, &FilterPushdown::new_post_optimization(), &options)?, false)
+}
+
+/// A join with one build side and a filter to give waits until all of its partitions are read. One `may_idle`
+/// on the probe side of a join that has no rows to build that partition from. So it gives no filter there.
+#[recursive::recursive]
+fn without_waiting(node: Plan, may_idle: bool) -> Result<Plan> {
+    let join = node.downcast_ref::<HashJoinExec>();
+    let is_exchange = node.is::<RepartitionExec>()
+        || node.is::<CoalescePartitionsExec>()
+        || node.is::<SortPreservingMergeExec>();
+    let skips_probe = join.is_some_and(|join| {
+        *join.partition_mode() == PartitionMode::Partitioned
+            && join.join_type().empty_build_side_produces_empty_result()
+    });
+    let inputs = node.children().into_iter().enumerate().map(|(index, input)| {
+        let is_skipped = (skips_probe && index == 1) || node.is::<SortMergeJoinExec>();
+        without_waiting(Arc::clone(input), is_skipped || (may_idle && !is_exchange))
+    });
+    let inputs = inputs.collect::<Result<_>>()?;
+    let would_wait =
+        may_idle && join.is_some_and(|join| *join.partition_mode() == PartitionMode::CollectLeft);
+    let node = replace_children_if_necessary(node, inputs)?;
+    if would_wait { node.reset_state() } else { Ok(node) }
 }
 
 fn sorts_nested_values(node: &Plan) -> Result<bool> {
