@@ -8,9 +8,8 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, SortExpr, ident,
 };
@@ -53,9 +52,7 @@ fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
 fn ordered(mut call: AggregateFunction) -> Expr {
     // `collect_list` would ignore an ORDER BY.
     if call.func.name() == "collect_list" {
-        let has_value = call.params.args.iter().cloned().map(Expr::is_not_null);
-        let filter = call.params.filter.take().map(|filter| *filter);
-        call.params.filter = conjunction(filter.into_iter().chain(has_value)).map(Box::new);
+        call.params.null_treatment = Some(NullTreatment::IgnoreNulls);
         call.func = array_agg_udaf();
     }
     call.params.order_by = vec![ident(POSITION).sort(true, true)];
