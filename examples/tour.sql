@@ -52,7 +52,7 @@ SELECT * FROM table_diff('orders', 2, 5, 'id') ORDER BY id, _change_type DESC;
 RESTORE orders TO VERSION AS OF 2 DRY RUN;
 RESTORE orders TO VERSION AS OF 2;
 
--- The health report says when a table needs upkeep.
+-- The health report says when a table needs maintenance.
 SELECT * FROM (DESCRIBE HEALTH orders) LIMIT 3;
 OPTIMIZE orders ZORDER BY (amount);
 

@@ -19,7 +19,7 @@ from workloads import WORKLOADS, Job, Rows, live_bytes
 OURS = "delta-sql"
 
 # Time saved by giving up compression does not count.
-MOST_GROWTH = 1.15
+MAX_GROWTH = 1.15
 
 
 def same_value(left: Any, right: Any) -> bool:
@@ -57,7 +57,7 @@ def run_job(engine: str, setup: Setup, job: Job, fixture: Path) -> Run:
     before = (
         live_bytes(fixture / "t") if (fixture / "t").exists() else Path(job.delta_rs["source"]).stat().st_size
     )
-    if engine == OURS and (growth := live_bytes(warehouse / "t") / before) > MOST_GROWTH:
+    if engine == OURS and (growth := live_bytes(warehouse / "t") / before) > MAX_GROWTH:
         raise SystemExit(f"the table is {growth:.2f} times the size of its input")
     return run
 

@@ -221,8 +221,8 @@ impl Planning<'_> {
     fn state_for(&self, plan: Plan) -> DataFusionResult<SessionState> {
         let (always, most_tasks) =
             (self.host.always_distributes(), self.cluster.workers.len().max(2));
-        let circumstances = hex::encode(serde_json::json!(self.host.circumstances()).to_string());
-        let circumstances = HeaderValue::try_from(circumstances)
+        let task_settings = hex::encode(serde_json::json!(self.host.task_settings()).to_string());
+        let task_settings = HeaderValue::try_from(task_settings)
             .map_err(|error| DataFusionError::External(error.into()))?;
         let task_count = move |event: DesiredTaskCountEvent<'_>| {
             let node = event.plan.as_ref();
@@ -251,8 +251,8 @@ impl Planning<'_> {
             .with_distributed_max_tasks_per_stage(most_tasks)?
             .with_distributed_metrics_collection(self.is_analyzed)?
             .with_distributed_passthrough_headers(HeaderMap::from_iter([(
-                HeaderName::from_static(crate::CIRCUMSTANCES),
-                circumstances,
+                HeaderName::from_static(crate::TASK_SETTINGS),
+                task_settings,
             )]))?
             .build())
     }

@@ -37,5 +37,5 @@ fn version() -> String {
     format!("{} on DataFusion {}", env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION)
 }
 
-/// The header that carries a statement's [`delta_engine::cluster::Circumstances`].
-const CIRCUMSTANCES: &str = "delta-sql-circumstances";
+/// The header that carries a statement's [`delta_engine::cluster::TaskSettings`].
+const TASK_SETTINGS: &str = "delta-sql-task_settings";

@@ -117,14 +117,14 @@ fn state_for(
     host: &Host,
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
-    let circumstances = task
+    let task_settings = task
         .headers
-        .get(crate::CIRCUMSTANCES)
+        .get(crate::TASK_SETTINGS)
         .and_then(|header| serde_json::from_slice(&hex::decode(header).ok()?).ok());
-    let (circumstances, lease) = circumstances.zip(Lease::current()).ok_or_else(|| {
+    let (task_settings, lease) = task_settings.zip(Lease::current()).ok_or_else(|| {
         exec_datafusion_err!("the task is not from delta-sql {}", crate::version())
     })?;
-    let host = Arc::new(host.under(&circumstances)?);
+    let host = Arc::new(host.under(&task_settings)?);
     // The task's configuration says which task it is. The options are the engine's.
     let mut config = task.builder.config().take().unwrap_or_default();
     let extensions = config.options().extensions.clone();

@@ -32,9 +32,9 @@ const BEFORE_TABLES: [&str; 20] = [
 ];
 
 /// Each is opened to find its columns.
-const MOST_TABLES: usize = 8;
+const MAX_TABLES: usize = 8;
 
-const MOST_FILES: usize = 8;
+const MAX_FILES: usize = 8;
 
 /// The ways to finish the word at a cursor.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +55,7 @@ impl Session {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
         let mut session = self.fork();
         session.warehouse.progress = Progress::default();
-        session.files.glance = Some(MOST_FILES);
+        session.files.glance = Some(MAX_FILES);
         let mut before = code(typed);
         let first = before.iter().rposition(|piece| piece.text == ";").map_or(0, |at| at + 1);
         before.drain(..first);
@@ -173,7 +173,7 @@ async fn columns(session: &Session, statement: &[Piece<'_>], owner: Option<&str>
             || (is_in_from && !piece.is_any(&["WHERE", "BY", "SELECT", "ON"]));
         let (table, rest) = match &statement[at + 1..] {
             _ if !(piece.is_any(&BEFORE_TABLES) || (is_in_from && piece.text == ","))
-                || opened == MOST_TABLES =>
+                || opened == MAX_TABLES =>
             {
                 continue;
             }

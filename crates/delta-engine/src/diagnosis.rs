@@ -3,43 +3,21 @@
 use std::ops::Range;
 
 use datafusion::sql::sqlparser::tokenizer::Location;
+use delta_error::secrets::may_hold_credentials;
+use delta_error::{Error, ErrorClass, Place};
 use delta_log::same_name;
 
-use crate::error::{Error, ErrorKind};
-use crate::storage::may_hold_credentials;
 use crate::syntax::{self, Bound, Piece, PieceKind, code, keywords, quote_text};
 
 /// Each guess at a keyword parses the statement again.
-const LONGEST_FOR_GUESSES: usize = 20_000;
+const MAX_FOR_GUESSES: usize = 20_000;
 
-/// Splits sqlparser's ` at Line: 1, Column: 8` off a message.
-fn position(error: &Error, sql: &str) -> Option<(String, usize)> {
-    let message = error.to_string();
-    let Some((text, place)) = message.rsplit_once(" at Line: ") else {
-        return message.contains("found: EOF").then_some((message, sql.len()));
-    };
-    let (line, rest) = place.split_once(", Column: ")?;
-    let (column, rest) =
-        rest.split_at(rest.find(|digit: char| !digit.is_ascii_digit()).unwrap_or(rest.len()));
-    let location = Location::new(line.parse().ok()?, column.parse().ok()?);
-    Some((format!("{text}{rest}"), syntax::offset(sql, location)))
-}
-
-/// `Expected: x, found: y`, as a sentence.
-fn plain(message: &str) -> String {
-    let Some((head, found)) = message
-        .replace("Expected: ", "expected ")
-        .rsplit_once(", found: ")
-        .map(|(head, found)| (head.to_owned(), found.to_owned()))
-    else {
-        return message.to_owned();
-    };
-    let head = head
-        .replace("an expression:", "an expression")
-        .replace("expected identifier", "expected a name");
-    match found.as_str() {
-        "EOF" => format!("{head}, but the statement ends"),
-        _ => format!("{head}, but found `{found}`"),
+/// The byte at which the parser stopped, if the error is one of the parser's.
+fn position(error: &Error, sql: &str) -> Option<usize> {
+    match *error.place() {
+        Place::Position { line, column } => Some(syntax::offset(sql, Location::new(line, column))),
+        Place::End => Some(sql.len()),
+        _ => None,
     }
 }
 
@@ -69,7 +47,7 @@ fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static
         match syntax::parse(&guess) {
             Ok(_) => true,
             Err(error) => position(&error, &guess)
-                .is_some_and(|(_, at)| at + word.text.len() > next + keyword.len()),
+                .is_some_and(|at| at + word.text.len() > next + keyword.len()),
         }
     };
     guesses.into_iter().find(helps).map(|(_, word, keyword)| (word.range.clone(), keyword))
@@ -77,46 +55,40 @@ fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static
 
 /// For an error from parsing `bound`, which is `sql` with the values of its variables.
 pub(crate) fn explain_syntax(error: Error, bound: &Bound, sql: &str) -> Error {
-    let Some((message, at)) = position(&error, &bound.sql) else { return locate(error, sql) };
-    let error = error.reworded(plain(&message));
-    let guess = (bound.sql.len() <= LONGEST_FOR_GUESSES).then(|| misspelt_keyword(&bound.sql, at));
+    let Some(at) = position(&error, &bound.sql) else { return locate(error, sql) };
+    let guess = (bound.sql.len() <= MAX_FOR_GUESSES).then(|| misspelt_keyword(&bound.sql, at));
     if let Some((word, keyword)) = guess.flatten() {
-        let error = error.reworded(format!(
+        let error = error.with_message(format!(
             "syntax error: `{}` does not fit here. Did you mean {keyword}?",
             &bound.sql[word.clone()]
         ));
-        return error.at(bound.original(word.start)..bound.original(word.end));
+        return error.at(Place::Span(bound.original(word.start)..bound.original(word.end)));
     }
     let at = bound.original(at);
     let piece = syntax::pieces(sql).find(|piece| piece.range.end > at);
     match piece {
-        Some(piece) if piece.is_open && piece.kind != PieceKind::Comment => {
-            error.reworded("syntax error: this quote is never closed".to_owned()).at(piece.range)
-        }
-        piece => error.at(piece.map_or(at..at, |piece| piece.range)),
+        Some(piece) if piece.is_open && piece.kind != PieceKind::Comment => error
+            .with_message("syntax error: this quote is never closed")
+            .at(Place::Span(piece.range)),
+        piece => error.at(Place::Span(piece.map_or(at..at, |piece| piece.range))),
     }
 }
 
-/// Points at the first name in a message that the statement has too.
+/// Gives an error that is about a name the span at which `sql` spells that name.
 pub(crate) fn locate(error: Error, sql: &str) -> Error {
-    use delta_log::ErrorKind::{InvalidInput, NotATable};
-    let is_about_text = !matches!(error.kind(), ErrorKind::Execution | ErrorKind::Table(_))
-        || matches!(error.kind(), ErrorKind::Table(InvalidInput | NotATable));
-    let message = error.to_string();
-    if !is_about_text
-        || error.span().is_some()
-        || may_hold_credentials(sql)
-        || message.contains("This is in ")
-    {
+    let (Place::Function(name) | Place::Table(name) | Place::Name(name)) = error.place() else {
+        return error;
+    };
+    // With a span, the shell would quote the statement.
+    if may_hold_credentials(sql) {
         return error;
     }
     let pieces = code(sql);
-    let about = message.split("Did you mean").next().unwrap_or_default();
-    let mut names = about.split('`').skip(1).step_by(2);
-    let Some(found) = names.find_map(|name| find(&pieces, name, about)) else { return error };
+    let Some(found) = find(&pieces, name, error.place()) else { return error };
     let (first, last) = (&pieces[found.start], &pieces[found.end - 1]);
-    let error = error.at(first.range.start..last.range.end);
-    if found.len() == 1 && first.text.starts_with('"') && about.starts_with("there is no column") {
+    let error = error.at(Place::Span(first.range.start..last.range.end));
+    let is_quoted = found.len() == 1 && first.text.starts_with('"');
+    if is_quoted && error.class() == ErrorClass::UnresolvedColumn {
         let text = quote_text(&first.content().replace("\"\"", "\""));
         return error.with_advice(&format!(
             "Double quotes make a name. For text, use single quotes: {text}"
@@ -125,8 +97,9 @@ pub(crate) fn locate(error: Error, sql: &str) -> Error {
     error
 }
 
-/// The pieces that spell a name, which may have dots. Of several places, the one that fits the message wins.
-fn find(pieces: &[Piece], name: &str, message: &str) -> Option<Range<usize>> {
+/// The tokens that spell a name, which may have dots. If there are several such places, the first one
+/// wins where this kind of name can stand.
+fn find(pieces: &[Piece], name: &str, kind: &Place) -> Option<Range<usize>> {
     let spells = |start: usize| {
         let mut text = String::new();
         for (length, piece) in pieces[start..].iter().enumerate() {
@@ -143,9 +116,9 @@ fn find(pieces: &[Piece], name: &str, message: &str) -> Option<Range<usize>> {
         };
         let is_call = pieces.get(place.end).is_some_and(|next| next.text == "(");
         let is_table = follows(&["FROM", "JOIN", "INTO", "TABLE", "UPDATE", "USING"]);
-        match message {
-            _ if message.contains("function `") => is_call,
-            _ if message.contains("no table `") => is_table,
+        match kind {
+            Place::Function(_) => is_call,
+            Place::Table(_) => is_table,
             _ => !is_call && !is_table && !follows(&["AS", "."]) && pieces[place.start].is_name(),
         }
     };

@@ -26,7 +26,6 @@ pub mod cluster;
 mod commands;
 mod completion;
 mod diagnosis;
-mod error;
 mod files;
 #[doc(hidden)]
 pub mod flow;
@@ -41,8 +40,8 @@ mod variant;
 mod warehouse;
 
 pub use completion::Completion;
+pub use delta_error::{Error, ErrorClass, ErrorKind, Result};
 pub use delta_log::{Progress, Status};
-pub use error::{Error, ErrorKind, Result};
 pub use output::{Output, Report, Rows};
 pub use session::{STACK_SIZE, Session, SessionBuilder};
 pub use spark::type_name;

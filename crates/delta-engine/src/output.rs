@@ -7,12 +7,12 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use delta_error::Result;
+use delta_error::secrets::without_signatures;
 use delta_log::Protocol;
 use futures::TryStreamExt;
 
-use crate::error::Result;
 use crate::files::Notices;
-use crate::storage::without_signatures;
 use crate::syntax::TableName;
 
 /// The outcome of a statement.
@@ -122,8 +122,8 @@ impl Report {
     pub(crate) fn of_committed(what: &str, committed: Option<delta_log::Committed>) -> Self {
         let report =
             Self::of_commit(what, 0, committed.as_ref().map(|committed| committed.version));
-        report.noting_upkeep(
-            committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
+        report.noting_maintenance(
+            committed.and_then(|committed| Some(committed.maintenance_error?.to_string())),
         )
     }
 
@@ -160,10 +160,10 @@ impl Report {
         self
     }
 
-    pub(crate) fn noting_upkeep(mut self, failure: Option<String>) -> Self {
+    pub(crate) fn noting_maintenance(mut self, failure: Option<String>) -> Self {
         if let Some(failure) = failure {
             self.message += &format!(
-                "\nWarning: the commit stands, but upkeep after it failed: {}. CHECKPOINT or OPTIMIZE tries again.",
+                "\nWarning: the commit stands, but maintenance after it failed: {}. CHECKPOINT or OPTIMIZE tries again.",
                 without_signatures(&failure)
             );
         }

@@ -9,15 +9,16 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use delta_error::secrets::may_hold_credentials;
+use delta_error::{Error, Result};
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
 
 use crate::bind::{Binder, SparkCompiler};
 use crate::cluster::{Distributor, PortablePlanner};
-use crate::error::{Error, Result};
 use crate::files::{FileState, Notices, SpreadsText};
 use crate::output::Output;
-use crate::storage::{Storage, may_hold_credentials};
+use crate::storage::Storage;
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
 use crate::{commands, diagnosis, settings, spark, syntax};
 

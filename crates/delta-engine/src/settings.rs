@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::TableDefinition;
 
-use crate::error::{Error, Result, suggestion};
 use crate::session::Session;
 use crate::storage;
 use crate::syntax::Quotes;
@@ -122,10 +122,14 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
         || TUNABLE.iter().chain(SPARK.iter().map(|(key, _)| key)).copied().chain([TIME_ZONE]);
     known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
         let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
-        Error::invalid(format!(
-            "there is no setting `{key}`{}",
-            advice.as_deref().unwrap_or(". SET alone lists them")
-        ))
+        Error::new(
+            ErrorClass::SqlConfNotFound,
+            format!(
+                "there is no setting `{key}`{}",
+                advice.as_deref().unwrap_or(". SET alone lists them")
+            ),
+        )
+        .about(key)
     })
 }
 
@@ -192,7 +196,11 @@ fn checked(key: &str, value: &str) -> Result<String> {
         None if choices.is_empty() => return Ok(value.to_owned()),
         None => choices.join(" or "),
     };
-    Err(Error::invalid(format!("`{key}` must be {expected}, not `{value}`")))
+    Err(Error::new(
+        ErrorClass::InvalidConfValue,
+        format!("`{key}` must be {expected}, not `{value}`"),
+    )
+    .about(key))
 }
 
 /// The properties that a new table has unless it says otherwise.
@@ -222,9 +230,9 @@ fn set_time_zone(session: &mut Session, value: &str) -> Result<()> {
     let zone =
         if ["utc", "z", "gmt"].contains(&value.to_lowercase().as_str()) { "UTC" } else { value };
     if zone.parse::<Tz>().is_err() {
-        return Err(Error::invalid(format!(
+        return Err(Error::new(ErrorClass::InvalidTimezone, format!(
             "`{value}` is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'"
-        )));
+        )).about(value));
     }
     session.state.config_mut().options_mut().execution.time_zone = Some(zone.to_owned());
 

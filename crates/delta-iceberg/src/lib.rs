@@ -22,7 +22,7 @@ use delta_log::{Changes, Committed, Operation, Result, Snapshot, Transaction, Va
 use metadata::Metadata;
 
 /// Commits, and then writes the table's Iceberg metadata if it has any. A failure of that is the
-/// commit's `upkeep_error`.
+/// commit's `maintenance_error`.
 pub async fn commit(
     transaction: &Transaction,
     operation: &Operation,
@@ -52,7 +52,7 @@ pub async fn commit(
         }
     };
     let failure = Box::pin(mirrored).await.err();
-    done.upkeep_error = done.upkeep_error.take().or(failure);
+    done.maintenance_error = done.maintenance_error.take().or(failure);
     Ok(committed)
 }
 

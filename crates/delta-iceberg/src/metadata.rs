@@ -104,7 +104,7 @@ impl Metadata {
             "sort-orders": [{"order-id": 0, "fields": []}],
             "properties": {
                 "delta-version": table.version().to_string(),
-                // Iceberg's own upkeep would delete files that the Delta table needs.
+                // Iceberg's own maintenance would delete files that the Delta table needs.
                 "gc.enabled": "false",
                 // Bounds from the log are safe to skip by, but too wide to answer MIN and MAX.
                 "write.metadata.metrics.default": "counts",

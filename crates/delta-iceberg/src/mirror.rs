@@ -12,7 +12,7 @@ use crate::metadata::{self, Metadata};
 const FILES_IN_A_MANIFEST: usize = 10_000;
 
 /// Beyond this many, the manifests that are under half full are merged.
-const MOST_SMALL_MANIFESTS: usize = 100;
+const MAX_SMALL_MANIFESTS: usize = 100;
 const READS_IN_FLIGHT: usize = 8;
 
 /// `actions` are those of the version's own commit, if they are at hand.
@@ -37,7 +37,7 @@ pub(crate) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
     };
     let is_small = |manifest: &Manifest| manifest.file_count() < FILES_IN_A_MANIFEST / 2;
     let is_crowded =
-        old.iter().flatten().filter(|manifest| is_small(manifest)).count() >= MOST_SMALL_MANIFESTS;
+        old.iter().flatten().filter(|manifest| is_small(manifest)).count() >= MAX_SMALL_MANIFESTS;
     let is_append = hinted == Some(snapshot.version())
         && actions.is_some_and(|actions| {
             !actions.iter().any(|action| matches!(action, FileAction::Remove(_)))

@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::log_file::LogFile;
 use crate::log_segment::Listing;
+use crate::maintenance::Erasure;
 use crate::snapshot::Snapshot;
 use crate::storage::TableStore;
-use crate::upkeep::Erasure;
 use crate::{history, loads, tasks};
 
 /// The parameter of an erasure's commit that holds [`Snapshot::last_change`].

@@ -16,7 +16,7 @@ pub(crate) const DOMAIN: &str = "delta.clustering";
 pub(crate) const NO_KEYS: &str = r#"{"clusteringColumns":[]}"#;
 
 /// Spark's limit.
-const MOST_KEYS: usize = 4;
+const MAX_KEYS: usize = 4;
 
 const PROVIDER: &str = "liquid";
 const RUN_TAG: &str = "ZCUBE_ID";
@@ -119,9 +119,9 @@ impl TableState {
 
     /// The content of the domain for these keys.
     pub(crate) fn clustering_domain(&self, columns: &[Vec<String>]) -> Result<String> {
-        if columns.len() > MOST_KEYS {
+        if columns.len() > MAX_KEYS {
             return Err(Error::invalid_input(format!(
-                "CLUSTER BY takes at most {MOST_KEYS} columns"
+                "CLUSTER BY takes at most {MAX_KEYS} columns"
             )));
         }
         let keys = self.layout_keys(columns)?;

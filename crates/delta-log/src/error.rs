@@ -2,34 +2,11 @@
 
 use std::fmt;
 
+use delta_error::ErrorClass;
+pub use delta_error::TableErrorKind as ErrorKind;
+
 /// The result of an operation on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// What a caller can do about an [`Error`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// There is no Delta table at the location.
-    NotATable,
-    /// The version or time lies outside of what the log holds.
-    OutOfRange,
-    /// The table uses something that is not implemented.
-    Unsupported,
-    /// The log names a file that does not exist.
-    MissingFile,
-    /// The log or a file breaks the protocol.
-    Corrupt,
-    /// An argument is not acceptable.
-    InvalidInput,
-    /// Another writer won. Nothing was committed, and the operation can be repeated.
-    Conflict,
-    /// The store failed while committing, and the commit may or may not have happened.
-    CommitUnknown,
-    /// The store failed.
-    Storage,
-    /// [`crate::Progress::cancel`] came before the commit.
-    Cancelled,
-}
 
 /// A failure, with a message that names the table, the cause and the way out.
 #[derive(Debug)]
@@ -113,25 +90,35 @@ pub(crate) enum Cause {
 }
 
 impl Error {
-    /// The kind of failure.
-    pub fn kind(&self) -> ErrorKind {
+    /// What went wrong, by Delta's name for it where there is one.
+    pub fn class(&self) -> ErrorClass {
         match *self.cause {
-            Cause::NotATable => ErrorKind::NotATable,
-            Cause::VersionOutOfRange { .. } | Cause::TimeOutOfRange { .. } => ErrorKind::OutOfRange,
-            Cause::LogGap { .. }
-            | Cause::DamagedLogFile { .. }
-            | Cause::MissingAction(..)
-            | Cause::DamagedFile { .. }
-            | Cause::InvalidLog(_) => ErrorKind::Corrupt,
-            Cause::MissingFile(_) | Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => {
-                ErrorKind::MissingFile
+            Cause::NotATable => ErrorClass::DeltaMissingDeltaTable,
+            Cause::VersionOutOfRange { .. } => ErrorClass::DeltaVersionNotFound,
+            Cause::TimeOutOfRange { .. } => ErrorClass::DeltaTimestampGreaterThanCommit,
+            Cause::LogGap { .. } => ErrorClass::DeltaVersionsNotContiguous,
+            Cause::DamagedLogFile { .. } | Cause::MissingAction(..) | Cause::InvalidLog(_) => {
+                ErrorClass::DeltaStateRecoverError
             }
-            Cause::Unsupported { .. } => ErrorKind::Unsupported,
-            Cause::InvalidInput(_) => ErrorKind::InvalidInput,
-            Cause::Conflict { .. } => ErrorKind::Conflict,
-            Cause::CommitUnknown { .. } => ErrorKind::CommitUnknown,
-            Cause::Cancelled => ErrorKind::Cancelled,
-            Cause::Storage { .. } | Cause::DiskFull(_) => ErrorKind::Storage,
+            Cause::DamagedFile { .. } => ErrorClass::DamagedFile,
+            Cause::MissingFile(_) | Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => {
+                ErrorClass::DeltaFileNotFound
+            }
+            Cause::Unsupported { .. } => ErrorClass::DeltaUnsupportedFeaturesForRead,
+            Cause::InvalidInput(_) => ErrorClass::InvalidTableOperation,
+            Cause::Conflict { .. } => ErrorClass::DeltaConcurrentWrite,
+            Cause::CommitUnknown { .. } => ErrorClass::CommitOutcomeUnknown,
+            Cause::Cancelled => ErrorClass::StatementCancelled,
+            Cause::Storage { .. } => ErrorClass::StorageError,
+            Cause::DiskFull(_) => ErrorClass::DiskFull,
+        }
+    }
+
+    /// The broad group of the class.
+    pub fn kind(&self) -> ErrorKind {
+        match self.class().kind() {
+            delta_error::ErrorKind::Table(kind) => kind,
+            _ => ErrorKind::InvalidInput,
         }
     }
 
@@ -192,5 +179,11 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.cause.source()
+    }
+}
+
+impl From<Error> for delta_error::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.class(), error)
     }
 }

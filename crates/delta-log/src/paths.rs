@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 const NULL_DIRECTORY: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Most file systems allow 255 bytes in a name.
-const LONGEST_DIRECTORY: usize = 240;
+const MAX_DIRECTORY: usize = 240;
 
 const NOT_IN_URI: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -39,7 +39,7 @@ pub(crate) fn partition_directory(column: &str, value: Option<&str>) -> String {
     name.push('=');
     name.push_str(&value.map_or_else(|| NULL_DIRECTORY.to_owned(), hive_escape));
     // Readers take values from the log, and file names are unique, so a cut name loses nothing.
-    name.truncate(name.floor_char_boundary(LONGEST_DIRECTORY));
+    name.truncate(name.floor_char_boundary(MAX_DIRECTORY));
     name
 }
 

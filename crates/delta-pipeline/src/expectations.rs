@@ -17,7 +17,7 @@ use crate::dataset::{Dataset, Feed};
 use crate::error::{Error, Result};
 use crate::sieve::Sieve;
 
-const LONGEST_ROW: usize = 1_000;
+const MAX_ROW: usize = 1_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -228,8 +228,8 @@ impl Gate {
             refusals.next().or_else(|| crate::cdc::event_without_sequence(&own))
         {
             let mut text = to_json(&own.slice(row, 1))?.concat();
-            if text.len() > LONGEST_ROW {
-                text = format!("{}…", &text[..text.floor_char_boundary(LONGEST_ROW)]);
+            if text.len() > MAX_ROW {
+                text = format!("{}…", &text[..text.floor_char_boundary(MAX_ROW)]);
             }
             return Err(Error::violation(format!("{problem}, so nothing was committed"), text));
         }

@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::syntax::{self, Declaration};
 
 /// Views are expanded where they are read, and the search for cycles recurses.
-const MOST_DECLARATIONS: usize = 2_000;
+const MAX_DECLARATIONS: usize = 2_000;
 
 #[derive(Debug)]
 pub(crate) struct Graph {
@@ -50,9 +50,9 @@ fn declarations(scripts: &[(&str, &str)]) -> Result<Vec<(Declaration, Place, Str
         }
     }
     match all.len() {
-        ..=MOST_DECLARATIONS => Ok(all),
+        ..=MAX_DECLARATIONS => Ok(all),
         _ => Err(Error::invalid(format!(
-            "a pipeline can have {MOST_DECLARATIONS} statements. Split it up"
+            "a pipeline can have {MAX_DECLARATIONS} statements. Split it up"
         ))),
     }
 }

@@ -23,7 +23,7 @@ use crate::update::Work;
 const DATASETS_AT_ONCE: usize = 4;
 
 /// Each conflict means that another run has done some of the work.
-const MOST_CONFLICTS: usize = 30;
+const MAX_CONFLICTS: usize = 30;
 const PAUSES_AFTER_FAULTS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 
@@ -322,7 +322,7 @@ async fn attempt_until_done(work: &mut Work<'_>) -> Result<()> {
     let (mut conflicts, mut pauses) = (0, PAUSES_AFTER_FAULTS.into_iter());
     loop {
         match work.attempt().await {
-            Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+            Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
             Err(error)
                 if error.may_pass()
                     && let Some(pause) = pauses.next() =>

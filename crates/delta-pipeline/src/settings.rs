@@ -6,7 +6,7 @@ use delta_engine::flow::suggestion;
 
 use crate::error::{Error, Result};
 
-const MOST_DROPPED: &str = "pipelines.maxDroppedFraction";
+const MAX_DROPPED: &str = "pipelines.maxDroppedFraction";
 const QUARANTINE: &str = "pipelines.quarantine";
 pub(crate) const RESET_ALLOWED: &str = "pipelines.reset.allowed";
 const INTERVAL: &str = "pipelines.trigger.interval";
@@ -25,9 +25,9 @@ impl Settings {
         let wrong =
             |expected: &str| Error::invalid(format!("`{key}` must be {expected}, not '{value}'"));
         let flag = || value.to_lowercase().parse::<bool>().map_err(|_| wrong("true or false"));
-        let known = [MOST_DROPPED, QUARANTINE, RESET_ALLOWED, INTERVAL];
+        let known = [MAX_DROPPED, QUARANTINE, RESET_ALLOWED, INTERVAL];
         match known.into_iter().find(|known| known.eq_ignore_ascii_case(key)) {
-            Some(MOST_DROPPED) => {
+            Some(MAX_DROPPED) => {
                 let share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
                 self.most_dropped = Some(share.ok_or_else(|| wrong("from 0 to 1"))?);
             }

@@ -1,23 +1,22 @@
+use std::fmt;
+
 use datafusion::error::DataFusionError;
+use delta_error::ErrorClass;
 
 /// The result of opening or writing a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure. Inside of a query it travels as [`DataFusionError::External`].
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// The table cannot be read or committed to.
-    #[error(transparent)]
-    Log(#[from] delta_log::Error),
+    Log(delta_log::Error),
     /// A query failed.
-    #[error(transparent)]
-    DataFusion(#[from] DataFusionError),
+    DataFusion(DataFusionError),
     /// An argument is not acceptable.
-    #[error("{0}")]
     InvalidInput(String),
     /// A row breaks a rule of the table's schema.
-    #[error("the column `{column}` {problem}. Nothing was written")]
     #[non_exhaustive]
     RowRejected {
         /// The column, with the path to a nested field.
@@ -26,19 +25,12 @@ pub enum Error {
         problem: String,
     },
     /// A MERGE has two source rows for one row of the table.
-    #[error(
-        "more than one source row matches {row} in the target, so its new value is ambiguous. Nothing was \
-         written. Keep one source row for each key, as with QUALIFY row_number() OVER (PARTITION BY ..) = 1"
-    )]
     #[non_exhaustive]
     MatchedTwice {
         /// The target row, by the columns that ON reads.
         row: String,
     },
     /// A [`crate::DeltaStream`] has met a commit that does more than add rows.
-    #[error(
-        "version {version} ({operation}) updated or deleted rows, and a stream takes only appends"
-    )]
     #[non_exhaustive]
     NotAnAppend {
         /// The commit.
@@ -47,16 +39,12 @@ pub enum Error {
         operation: String,
     },
     /// Two versions have a column of one name, and no type that holds both of its values.
-    #[error(
-        "the column `{column}` has another type in each version, so their rows cannot be compared. Query both with VERSION AS OF"
-    )]
     #[non_exhaustive]
     Incomparable {
         /// The column.
         column: String,
     },
     /// A constraint or generated column cannot be evaluated, so no row can be checked.
-    #[error("{rule} cannot be evaluated: {source}")]
     #[non_exhaustive]
     RuleUnusable {
         /// The rule's name and text.
@@ -65,7 +53,6 @@ pub enum Error {
         source: DataFusionError,
     },
     /// A row breaks a CHECK constraint or an invariant, or lies outside of what is being replaced.
-    #[error("{rule} does not hold for {row}. Nothing was written")]
     #[non_exhaustive]
     CheckFailed {
         /// The rule's name and condition.
@@ -73,6 +60,85 @@ pub enum Error {
         /// The values that the condition read.
         row: String,
     },
+}
+
+impl Error {
+    /// What went wrong, by Spark's or Delta's name for it where there is one.
+    pub fn class(&self) -> ErrorClass {
+        match self {
+            Self::Log(error) => error.class(),
+            Self::DataFusion(source) | Self::RuleUnusable { source, .. } => {
+                delta_error::Error::from(source).class()
+            }
+            Self::InvalidInput(_) => ErrorClass::InvalidStatement,
+            Self::RowRejected { .. } => ErrorClass::DeltaNotNullConstraintViolated,
+            Self::MatchedTwice { .. } => ErrorClass::DeltaMultipleSourceRowMatchingTargetRowInMerge,
+            Self::NotAnAppend { .. } => ErrorClass::DeltaSourceTableIgnoreChanges,
+            Self::Incomparable { .. } => ErrorClass::ExecutionFailed,
+            Self::CheckFailed { .. } => ErrorClass::DeltaViolateConstraintWithValues,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Log(error) => error.fmt(f),
+            Self::DataFusion(error) => error.fmt(f),
+            Self::InvalidInput(message) => f.write_str(message),
+            Self::RowRejected { column, problem } => {
+                write!(f, "the column `{column}` {problem}. Nothing was written")
+            }
+            Self::MatchedTwice { row } => write!(
+                f,
+                "more than one source row matches {row} in the target, so its new value is ambiguous. Nothing was \
+         written. Keep one source row for each key, as with QUALIFY row_number() OVER (PARTITION BY ..) = 1"
+            ),
+            Self::NotAnAppend { version, operation } => write!(
+                f,
+                "version {version} ({operation}) updated or deleted rows, and a stream takes only appends"
+            ),
+            Self::Incomparable { column } => write!(
+                f,
+                "the column `{column}` has another type in each version, so their rows cannot be compared. Query both with VERSION AS OF"
+            ),
+            Self::RuleUnusable { rule, source } => {
+                write!(f, "{rule} cannot be evaluated: {}", delta_error::Error::from(source))
+            }
+            Self::CheckFailed { rule, row } => {
+                write!(f, "{rule} does not hold for {row}. Nothing was written")
+            }
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    /// The [class](Self::class), which thereby survives the way through a plan. The message has the cause.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.class().as_source())
+    }
+}
+
+impl From<delta_log::Error> for Error {
+    fn from(error: delta_log::Error) -> Self {
+        Self::Log(error)
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        Self::DataFusion(error)
+    }
+}
+
+impl From<Error> for delta_error::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Log(error) => error.into(),
+            Error::DataFusion(error) => error.into(),
+            error => Self::new(error.class(), error),
+        }
+    }
 }
 
 impl From<arrow::error::ArrowError> for Error {

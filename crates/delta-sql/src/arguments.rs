@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::output::Format;
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// The rest is for the log, decoded pages and other programs.
 const SHARE_OF_MEMORY: f64 = 0.7;
@@ -181,8 +181,8 @@ fn parse_variable(text: &str) -> Result<(String, String), String> {
 }
 
 fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
-    let threads = text.parse::<NonZeroUsize>().ok().filter(|threads| threads.get() <= MOST_THREADS);
-    threads.ok_or_else(|| format!("give a number from 1 to {MOST_THREADS}"))
+    let threads = text.parse::<NonZeroUsize>().ok().filter(|threads| threads.get() <= MAX_THREADS);
+    threads.ok_or_else(|| format!("give a number from 1 to {MAX_THREADS}"))
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {

@@ -15,7 +15,7 @@ use crate::runner::Runner;
 use crate::script_file::ScriptFile;
 use crate::terminal::{self, DIM, PLAIN, Screen, tell};
 
-const DEEPEST_SCRIPTS: usize = 16;
+const MAX_SCRIPT_DEPTH: usize = 16;
 const USUAL_PAUSE: f64 = 2.0;
 const USUAL_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
 
@@ -257,9 +257,9 @@ fn timer(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
 }
 
 fn read(runner: &mut Runner, file: &str) -> Result<(), Failure> {
-    if runner.depth == DEEPEST_SCRIPTS {
+    if runner.depth == MAX_SCRIPT_DEPTH {
         return wrong(format!(
-            "scripts are nested more than {DEEPEST_SCRIPTS} deep. Does one read itself?"
+            "scripts are nested more than {MAX_SCRIPT_DEPTH} deep. Does one read itself?"
         ));
     }
     let script = ScriptFile::read(&path(file))?;

@@ -10,7 +10,7 @@ use crate::script_file::ScriptFile;
 use crate::terminal::{self, DIM, RED, Screen, head, printable, shortened, width};
 
 /// How much of a long line is quoted in a log.
-const WIDEST_EXCERPT: usize = 120;
+const MAX_EXCERPT_WIDTH: usize = 120;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -112,7 +112,7 @@ fn excerpt(screen: Screen, line: usize, text: &str, span: &Range<usize>) -> [Str
     let shown = |text: &str| printable(&text.replace('\t', "    ")).into_owned();
     let (margin, blank) =
         (format!("{line:>4} │ "), format!("{:>4} │ ", " ".repeat(line.to_string().len())));
-    let room = screen.width.unwrap_or(WIDEST_EXCERPT).saturating_sub(width(&margin)).max(10);
+    let room = screen.width.unwrap_or(MAX_EXCERPT_WIDTH).saturating_sub(width(&margin)).max(10);
     let (mut before, fault) = (shown(&text[..span.start]), shown(&text[span.clone()]));
     let rest = format!("{fault}{}", shown(&text[span.end..]));
     let kept = room.saturating_sub(width(&rest)).max(room / 2);

@@ -17,7 +17,7 @@ use crate::progress_bar::make_room_for_echo;
 use crate::script_file::ScriptFile;
 use crate::terminal::{DIM, PLAIN, RED, counted, printable, printable_but, tell};
 
-const DEEPEST_FOLDERS: usize = 8;
+const MAX_FOLDER_DEPTH: usize = 8;
 
 pub(crate) fn run(
     executor: &Executor,
@@ -88,8 +88,8 @@ fn find_scripts(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io:
     });
     entries.sort();
     match depth {
-        DEEPEST_FOLDERS => Err(std::io::Error::other(format!(
-            "its folders are nested more than {DEEPEST_FOLDERS} deep"
+        MAX_FOLDER_DEPTH => Err(std::io::Error::other(format!(
+            "its folders are nested more than {MAX_FOLDER_DEPTH} deep"
         ))),
         _ => entries.iter().try_for_each(|entry| find_scripts(entry, depth + 1, files)),
     }

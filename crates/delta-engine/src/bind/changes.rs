@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::Snapshot;
 
 use super::Binder;
 use super::tables::version_number;
-use crate::error::{Error, Result};
 use crate::syntax::TableName;
 
 async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
@@ -42,10 +42,13 @@ impl Binder<'_> {
             false => latest.first_version_since(self.instant(first)?).await?,
         };
         let Some(start) = start.filter(|start| *start <= latest.version()) else {
-            return Err(Error::invalid(format!(
-                "the changes of {table} cannot start after its newest version, {}",
-                latest.version()
-            )));
+            return Err(Error::new(
+                ErrorClass::DeltaVersionNotFound,
+                format!(
+                    "the changes of {table} cannot start after its newest version, {}",
+                    latest.version()
+                ),
+            ));
         };
         let end = match last {
             Some(last) => self.version_until(&latest, last).await?.min(latest.version()),

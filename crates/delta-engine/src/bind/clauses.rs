@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor,
     Value, Visit, Visitor,
 };
+use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 
 use super::{Flow, finish};
-use crate::error::{Error, Result, suggestion};
 use crate::spark;
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
@@ -17,7 +17,7 @@ pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
 }
 
 /// DataFusion's planning time doubles with each level.
-const DEEPEST_SUBQUERIES: usize = 8;
+const MAX_SUBQUERY_DEPTH: usize = 8;
 
 struct Checker<'a> {
     state: &'a SessionState,
@@ -142,10 +142,13 @@ impl Visitor for Checker<'_> {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> Flow {
         self.subqueries += usize::from(is_subquery(expr));
-        if self.subqueries > DEEPEST_SUBQUERIES {
-            return Flow::Break(Error::invalid(format!(
-                "subqueries in expressions are nested more than {DEEPEST_SUBQUERIES} deep. Use joins"
-            )));
+        if self.subqueries > MAX_SUBQUERY_DEPTH {
+            return Flow::Break(Error::new(
+                ErrorClass::ExceedStatementLimit,
+                format!(
+                    "subqueries in expressions are nested more than {MAX_SUBQUERY_DEPTH} deep. Use joins"
+                ),
+            ));
         }
         let Expr::Function(Function {
             name,
@@ -161,9 +164,9 @@ impl Visitor for Checker<'_> {
             return match expr {
                 Expr::Collate { .. } => refuse(&[(true, "COLLATE")]),
                 Expr::Value(value) if let Value::Placeholder(name) = &value.value => {
-                    Flow::Break(Error::invalid(format!(
+                    Flow::Break(Error::new(ErrorClass::UnboundSqlParameter, format!(
                         "`{name}` has no value. Write :name, and give it one with --var name=value"
-                    )))
+                    )).about(&name))
                 }
                 _ => Flow::Continue(()),
             };
@@ -171,7 +174,13 @@ impl Visitor for Checker<'_> {
         let name = name.to_string().to_lowercase();
         if !spark::has_function(self.state, &name) {
             let advice = suggestion(&name, spark::function_names(self.state));
-            return Flow::Break(Error::invalid(format!("there is no function `{name}`{advice}")));
+            return Flow::Break(
+                Error::new(
+                    ErrorClass::UnresolvedRoutine,
+                    format!("there is no function `{name}`{advice}"),
+                )
+                .at(Place::Function(name.to_string())),
+            );
         }
         let has_modifier = matches!(args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
             || filter.is_some()
@@ -187,10 +196,13 @@ impl Visitor for Checker<'_> {
                 || self.state.aggregate_functions().contains_key(&name))
         {
             let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
-            return Flow::Break(Error::invalid(format!(
-                "the number of arguments of `{name}` must be {}",
-                counts.join(" or ")
-            )));
+            return Flow::Break(
+                Error::new(
+                    ErrorClass::WrongNumArgs,
+                    format!("the number of arguments of `{name}` must be {}", counts.join(" or ")),
+                )
+                .at(Place::Function(name.to_string())),
+            );
         }
         // Over a window, these are no aggregates to DataFusion, and it would skip both clauses.
         let picks_one_row = over.is_some()

@@ -6,9 +6,8 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, TableReference};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::{Cast, Distinct, Expr, LogicalPlan, TryCast};
+use delta_error::{Error, Result};
 use delta_log::Snapshot;
-
-use crate::error::{Error, Result};
 
 /// The collated columns of a statement's scans.
 #[derive(Default)]

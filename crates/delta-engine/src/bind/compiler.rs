@@ -11,11 +11,11 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
+use delta_error::{Error, ErrorClass, Result};
 use delta_provider::SqlCompiler;
 
 use super::output_names::{self, Naming};
 use super::{clauses, plan_query, relations};
-use crate::error::{Error, Result};
 use crate::syntax::{parse_query, parse_stored_expr};
 use crate::{settings, spark};
 
@@ -82,10 +82,10 @@ impl SparkCompiler {
         if *result == DataType::Boolean
             && !matches!(field.data_type(), DataType::Boolean | DataType::Null)
         {
-            return Err(Error::invalid(format!(
-                "it must be true or false, and is {}",
-                spark::type_name(&field)
-            )));
+            return Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("it must be true or false, and is {}", spark::type_name(&field)),
+            ));
         }
         Ok(spark::cast_to(expr, result, columns)?)
     }

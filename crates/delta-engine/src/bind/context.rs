@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
-use datafusion::common::{TableReference, plan_datafusion_err};
+use datafusion::common::TableReference;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{
     ContextProvider, ExprPlanner, RelationPlanner, TypePlanner,
@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
     AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::sqlparser::ast;
+use delta_error::{Error, ErrorClass, Place};
 
 use super::subquery_columns::SubqueryColumns;
 use crate::syntax::parse_type;
@@ -62,10 +63,12 @@ impl TypePlanner for SparkTypes {
 
 impl ContextProvider for PlanningContext<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let table = self
-            .tables
-            .get(name.table())
-            .ok_or_else(|| plan_datafusion_err!("there is no table `{name}`"))?;
+        let table = self.tables.get(name.table()).ok_or_else(|| {
+            DataFusionError::from(
+                Error::new(ErrorClass::TableOrViewNotFound, format!("there is no table `{name}`"))
+                    .at(Place::Table(name.to_string())),
+            )
+        })?;
         Ok(provider_as_source(Arc::new(ViewTable::new(table.clone(), None))))
     }
 

@@ -2,9 +2,9 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
+use delta_error::{Error, Result};
 
 use super::Binder;
-use crate::error::{Error, Result};
 use crate::syntax::{QueryText, parse_query, quote_text};
 
 /// Where in the warehouse pipelines keep their own tables.

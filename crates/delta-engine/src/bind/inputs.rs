@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::sql::sqlparser::ast;
+use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_log::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use super::relations::{self, Relation};
 use super::{Binder, Resolved};
-use crate::error::{Error, Result, suggestion};
 use crate::files::InputFile;
 use crate::syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
@@ -158,10 +158,14 @@ impl Binder<'_> {
                     let resolved = self.resolve(&name).await.map_err(|error| {
                         match suggestion(name.default_alias(), short) {
                             advice if advice.is_empty() => error,
-                            advice => Error::invalid(format!(
-                                "there is no dataset or table `{}`{advice}",
-                                name.default_alias()
-                            )),
+                            advice => Error::new(
+                                ErrorClass::TableOrViewNotFound,
+                                format!(
+                                    "there is no dataset or table `{}`{advice}",
+                                    name.default_alias()
+                                ),
+                            )
+                            .at(Place::Table(name.default_alias().to_owned())),
                         }
                     });
                     if let Resolved::View(_, view) = resolved?

@@ -55,24 +55,25 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
+use delta_error::{Error, Result};
 use delta_log::Snapshot;
 use delta_provider::ReadLog;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use url::Url;
 
-use crate::error::{Error, Result};
 use crate::flow::FlowState;
 use crate::session::Session;
 use crate::syntax::{QueryText, Statement};
 use crate::{settings, spark};
-pub(crate) use compiler::SparkCompiler;
 use context::PlanningContext;
+use output_names::Naming;
+use spelling::Spellings;
+
+pub(crate) use compiler::SparkCompiler;
 pub(crate) use events::PIPELINE_FOLDER;
 pub(crate) use inputs::{Inputs, fingerprinted_tables, has_same_rows};
-use output_names::Naming;
 pub(crate) use portable::check_portable;
-use spelling::Spellings;
 pub(crate) use streams::STREAM;
 pub(crate) use tables::{Resolved, TABLE_FUNCTIONS, scan};
 

@@ -14,13 +14,13 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
     OrderByKind, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
 };
+use delta_error::{Error, Result};
 use delta_log::same_name;
 
 use super::scopes::{Scopes, Source, of_item};
 use super::shadowed::uses_an_item;
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow, using};
-use crate::error::{Error, Result};
 
 /// Separates a repeated name from the number that makes it unique.
 const REPEAT: char = '\0';

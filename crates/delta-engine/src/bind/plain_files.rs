@@ -11,11 +11,11 @@ use datafusion::sql::sqlparser::ast::{
     self, ExceptSelectItem, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
     TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
 };
+use delta_error::{Error, Result};
 use delta_log::same_name;
 
 use super::Binder;
 use super::tables::scan;
-use crate::error::{Error, Result};
 use crate::files::{self, FileSet, FileTable, METADATA, ReadOptions, Selection};
 use crate::syntax::Statement;
 

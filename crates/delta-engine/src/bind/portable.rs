@@ -3,9 +3,9 @@
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value, visit_expressions,
 };
+use delta_error::{Error, Result};
 
 use super::{finish, flow};
-use crate::error::{Error, Result};
 use crate::syntax::parse_stored_expr;
 
 /// The functions that Spark allows in both constraints and generated columns.
@@ -33,12 +33,14 @@ const CLOCKS: &str = "current_date current_timestamp now";
 
 /// `sql` is in the log's dialect. With `is_generated`, its value must never change.
 pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
-    let check = |expr: &Expr| match is_portable(expr, is_generated) {
+    let check = |expr: &Expr| {
+        match is_portable(expr, is_generated) {
         true => Ok(()),
         false => Err(Error::invalid(format!(
             "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
             if is_generated { "generated column" } else { "constraint or default" }
-        ))),
+        )).about(expr)),
+    }
     };
     finish(visit_expressions(&parse_stored_expr(sql)?, |expr| flow(check(expr))))
 }

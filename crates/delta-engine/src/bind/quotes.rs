@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Value};
+use delta_error::Result;
 use delta_log::Field;
 
 use super::Binder;
 use super::visible::for_each_expr;
-use crate::error::Result;
 use crate::spark::text_literal;
 use crate::syntax::{Statement, Write, check_text};
 
@@ -45,7 +45,7 @@ impl Binder<'_> {
         }
         let table = match statement {
             Statement::Write(Write::Insert(insert)) => &insert.table,
-            Statement::Alter(table, _) | Statement::Upkeep(table, _) => table,
+            Statement::Alter(table, _) | Statement::Maintenance(table, _) => table,
             _ => return Ok(()),
         };
         let snapshot = self.snapshot(table).await?;

@@ -7,12 +7,12 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 
 use super::output_names::{Naming, answers_to};
 use super::scopes::Source;
 use super::visible::{Level, Levels, for_each_expr};
-use crate::error::{Error, Result};
 use crate::spark::text_literal;
 
 pub(super) fn resolve(
@@ -36,10 +36,10 @@ pub(super) fn resolve(
         let (column, fields) = path.split_at(length);
         if is_ambiguous && naming == Naming::Spark {
             let parts: Vec<_> = column.iter().map(|part| part.value.as_str()).collect();
-            return Err(Error::invalid(format!(
+            return Err(Error::new(ErrorClass::AmbiguousReference, format!(
                 "the column `{}` is ambiguous, since its subquery has two of that name. Rename one with AS",
                 parts.join(".")
-            )));
+            )).about(parts.join(".")));
         }
         if fields.is_empty() && rest.is_empty() && table.is_none() {
             return Ok(());
@@ -78,10 +78,10 @@ fn table_of_shared<'a>(name: &Ident, levels: Levels<'a>) -> Result<Option<&'a Id
     match level.qualified.iter().find(|[_, column]| same_name(&column.value, &name.value)) {
         Some([table, _]) => Ok(Some(table)),
         None if is_listed(level) => Ok(None),
-        None => Err(Error::invalid(format!(
+        None => Err(Error::new(ErrorClass::AmbiguousReference, format!(
             "the column `{}` is ambiguous, since two tables of its subquery have it. Put the table's name before it",
             name.value
-        ))),
+        )).about(&name.value)),
     }
 }
 

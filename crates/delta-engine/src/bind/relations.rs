@@ -6,9 +6,9 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
     TableAlias, TableFactor, TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
 };
+use delta_error::{Error, Place, Result};
 
 use super::{Flow, finish, flow};
-use crate::error::{Error, Result};
 use crate::syntax::{EMBEDDED_QUOTE, TableName};
 
 pub(super) enum Relation {
@@ -116,7 +116,8 @@ impl Extractor {
         if version.is_some() && (args.is_some() || is_embedded || is_cte) {
             return Err(Error::invalid(format!(
                 "`{name}` is not a Delta table, so it has no versions"
-            )));
+            ))
+            .at(Place::Table(name.to_string())));
         }
 
         // No name that a user types has this character, so no WITH clause can capture the key.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use datafusion::datasource::source_as_provider;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use delta_error::{Error, Place, Result};
 use delta_provider::DeltaTable;
 
-use crate::error::{Error, Result};
 use crate::files::METADATA;
 
 /// The scan with `_metadata`, if it is of a table that tracks rows and has no column of that name.
@@ -31,10 +31,11 @@ pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     Ok(Some(LogicalPlanBuilder::from(rows).project(columns)?.build()?))
 }
 
+/// Adds the way out to the error of a query that names one of the two fields on a table without them.
 pub(super) fn advise(error: Error) -> Error {
-    match error.to_string().contains(&format!("{METADATA}.row_")) {
-        true => error
+    match error.place() {
+        Place::Name(name) if name.contains(&format!("{METADATA}.row_")) => error
             .with_advice("Queries have it on tables with the property 'delta.enableRowTracking'"),
-        false => error,
+        _ => error,
     }
 }

@@ -8,10 +8,10 @@ use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
     TableAlias, TableFactor, VisitMut, VisitorMut,
 };
+use delta_error::{Error, ErrorClass, Result};
 
 use super::scopes::last_part;
 use super::{Flow, finish, flow};
-use crate::error::{Error, Result};
 
 /// `schemas` has, by key and in lower case, the schema of each table that goes by its own name.
 pub(super) fn resolve(
@@ -89,10 +89,10 @@ impl Names<'_> {
                 parts[..parts.len() - 1].iter().position(|part| self.count(&lower(part)) > 0);
             if let Some(table) = table.filter(|_| !is_known) {
                 let name: Vec<_> = parts[..=table].iter().map(|part| part.value.as_str()).collect();
-                return Err(Error::invalid(format!(
+                return Err(Error::new(ErrorClass::UnresolvedColumn, format!(
                     "no table in this statement is called `{}`. Check the schema, or use the table's alias",
                     name.join(".")
-                )));
+                )).about(name.join(".")));
             }
             self.bare.insert(first);
         } else if self.pass == Pass::Uses {
@@ -100,9 +100,9 @@ impl Names<'_> {
         } else if !self.need_schemas(&second) {
             parts.remove(0);
         } else if self.bare.contains(&second) {
-            return Err(Error::invalid(format!(
+            return Err(Error::new(ErrorClass::AmbiguousReference, format!(
                 "several tables are called `{second}`, with and without their schemas. Give each another name with AS"
-            )));
+            )).about(second));
         } else {
             parts.splice(..2, [with_schema(&first, &second)]);
         }

@@ -13,13 +13,13 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, Visit,
     VisitMut, VisitorMut, visit_expressions,
 };
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 
 use super::output_names::answers_to;
 use super::scopes::{Scopes, of_item};
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow};
-use crate::error::{Error, Result};
 use crate::syntax::parse_query;
 
 /// Ends the name of an item that has made way for a column.
@@ -180,9 +180,9 @@ impl Renamer<'_> {
                     substitute(&mut key.expr, &renamed, in_calls);
                 }
             } else if is_ambiguous {
-                return Err(Error::invalid(format!(
+                return Err(Error::new(ErrorClass::AmbiguousReference, format!(
                     "the column `{name}` in ORDER BY is ambiguous, since two items have that name. Rename one with AS"
-                )));
+                )).about(&name));
             }
         }
         Ok(())

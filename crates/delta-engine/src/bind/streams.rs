@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::Expr;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, Snapshot, same_name};
 use delta_provider::DeltaStream;
 use futures::FutureExt;
@@ -13,7 +14,6 @@ use futures::FutureExt;
 use super::relations::Relation;
 use super::tables::scan;
 use super::{Binder, Resolved};
-use crate::error::{Error, Result};
 use crate::files::{self, FileSet, ReadOptions, Selection, flag, known_option};
 use crate::flow::{FlowState, REFRESH, RESCUED, Unread};
 use crate::syntax::{
@@ -39,16 +39,20 @@ impl StreamOptions {
                 "skipChangeCommits" => options.skips_changes = flag(key, value)?,
                 _ => {
                     let wrong = |_| {
-                        Error::invalid(format!(
-                            "a stream starts at a version, and '{value}' is none"
-                        ))
+                        Error::new(
+                            ErrorClass::InvalidOptions,
+                            format!("a stream starts at a version, and '{value}' is none"),
+                        )
                     };
                     options.first_version = Some(value.parse().map_err(wrong)?);
                 }
             }
         }
         match options.is_feed && options.skips_changes {
-            true => Err(Error::invalid("skipChangeCommits does not apply to a change feed")),
+            true => Err(Error::new(
+                ErrorClass::InvalidOptions,
+                "skipChangeCommits does not apply to a change feed",
+            )),
             false => Ok(options),
         }
     }
@@ -68,8 +72,9 @@ impl Binder<'_> {
 
     /// A stand-in has columns, but no versions or log.
     pub(super) fn check_not_a_stand_in(&self, table: &TableName) -> Result<()> {
-        self.stand_in(table)
-            .map_or(Ok(()), |_| Err(Error::not_yet(format!("{table} has not been computed yet"))))
+        self.stand_in(table).map_or(Ok(()), |_| {
+            Err(Error::new(ErrorClass::InputNotReady, format!("{table} has not been computed yet")))
+        })
     }
 
     pub(super) async fn stream(
@@ -156,9 +161,10 @@ impl Binder<'_> {
                 return self.table(name, None, &[]).boxed().await;
             }
             Resolved::View(..) => {
-                return Err(Error::invalid(format!(
-                    "{name} is a view. Stream from the table that it reads"
-                )));
+                return Err(Error::new(
+                    ErrorClass::WrongCommandForObjectType,
+                    format!("{name} is a view. Stream from the table that it reads"),
+                ));
             }
         };
         self.collated.note(STREAM, &snapshot);
@@ -176,11 +182,14 @@ impl Binder<'_> {
         stream = if options.is_feed { stream.of_changes() } else { stream };
         stream = if options.skips_changes { stream.skipping_change_commits() } else { stream };
         let stopped = |change: &str| {
-            Error::invalid(format!(
-                "in {name}, {change}. To pass over such commits, write STREAM {name} WITH (skipChangeCommits). To get the changes \
+            Error::new(
+                ErrorClass::DeltaSourceTableIgnoreChanges,
+                format!(
+                    "in {name}, {change}. To pass over such commits, write STREAM {name} WITH (skipChangeCommits). To get the changes \
                  as rows, write STREAM table_changes({}), which needs delta.enableChangeDataFeed. To start over, run with --full-refresh",
-                crate::syntax::quote_text(&name.to_string())
-            ))
+                    crate::syntax::quote_text(&name.to_string())
+                ),
+            )
         };
         if let Some(change) =
             unread.as_ref().filter(|_| !options.skips_changes).and_then(Unread::change)
@@ -242,7 +251,7 @@ impl Binder<'_> {
         flow.files.extend(sifted.record);
         let table = set.into_table(session, options).await?;
         if !table.has_columns() {
-            return Err(Error::not_yet(format!("`{path}` has no rows yet")));
+            return Err(Error::new(ErrorClass::InputNotReady, format!("`{path}` has no rows yet")));
         }
         let columns: Vec<_> = table
             .own_columns

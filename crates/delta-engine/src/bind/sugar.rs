@@ -6,9 +6,9 @@ use datafusion::sql::sqlparser::ast::{
     Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
     UnaryOperator, Value, VisitMut, VisitorMut,
 };
+use delta_error::{Error, Result};
 
 use super::{Flow, aggregate_calls, finish, flow, variant_paths};
-use crate::error::{Error, Result};
 use crate::spark::{self, call};
 use crate::syntax::parse_query;
 

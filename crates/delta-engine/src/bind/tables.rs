@@ -10,17 +10,17 @@ use datafusion::common::ScalarValue;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use delta_error::{Error, ErrorClass, ErrorKind, Place, Result, suggestion};
 use delta_log::ErrorKind::NotATable;
 use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaTable;
 
 use super::Binder;
 use super::relations::Relation;
-use crate::error::{Error, ErrorKind, Result, suggestion};
-use crate::files::ReadOptions;
+use crate::files::{self, ReadOptions};
 use crate::syntax::{FileFormat, Statement, TableName, parse_table_name};
 use crate::warehouse::{Object, View};
-use crate::{commands, files, spark};
+use crate::{commands, spark};
 
 /// What a name stands for.
 pub(crate) enum Resolved {
@@ -165,9 +165,11 @@ impl Binder<'_> {
             Some(Object::Managed { table, .. }) => Ok(Resolved::Table(table)),
             Some(Object::External(location)) => warehouse.folder(&location).map(Resolved::Table),
             Some(Object::View(view)) => Ok(Resolved::View(Some(schema.name), view)),
-            None if temporary.is_some() => Err(Error::invalid(format!(
-                "a stored view cannot read the temporary view `{name}`"
-            ))),
+            None if temporary.is_some() => Err(Error::new(
+                ErrorClass::InvalidTempObjReference,
+                format!("a stored view cannot read the temporary view `{name}`"),
+            )
+            .at(Place::Table(name.to_string()))),
             None => Err(schema.missing(name).await),
         }
     }
@@ -230,6 +232,7 @@ impl Binder<'_> {
         };
         instant.ok_or_else(|| {
             Error::invalid(format!("`{time}` is not a time. Write one as '2024-01-15 10:00:00'"))
+                .about(&time)
         })
     }
 
@@ -250,10 +253,11 @@ impl Binder<'_> {
         embedded: &[Statement],
     ) -> Result<LogicalPlan> {
         if !TABLE_FUNCTIONS.contains(&name) {
-            return Err(Error::invalid(format!(
-                "there is no table function `{name}`{}",
-                suggestion(name, TABLE_FUNCTIONS)
-            )));
+            return Err(Error::new(
+                ErrorClass::UnresolvableTableValuedFunction,
+                format!("there is no table function `{name}`{}", suggestion(name, TABLE_FUNCTIONS)),
+            )
+            .at(Place::Function(name.to_owned())));
         }
         let mut values = Vec::new();
         for argument in arguments {
@@ -325,9 +329,10 @@ impl Resolved {
     fn into_table(self, name: &TableName) -> Result<TableStore> {
         match self {
             Self::Table(table) => Ok(table),
-            Self::View(..) => {
-                Err(Error::invalid(format!("{name} is a view, and this needs a table")))
-            }
+            Self::View(..) => Err(Error::new(
+                ErrorClass::WrongCommandForObjectType,
+                format!("{name} is a view, and this needs a table"),
+            )),
         }
     }
 }
@@ -337,7 +342,8 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
         Ok(ScalarValue::UInt64(Some(version))) if value.data_type().is_integer() => Ok(version),
         _ => Err(Error::invalid(format!(
             "`{value}` is not a version. Versions are whole numbers from 0"
-        ))),
+        ))
+        .about(value)),
     }
 }
 

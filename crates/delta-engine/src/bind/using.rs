@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableAlias,
     TableFactor, TableWithJoins, WildcardAdditionalOptions,
 };
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 
 use super::scopes::{Scopes, is_left_out, keep_sides, last_part};
 use super::substitute::{Named, substitute};
-use crate::error::{Error, Result};
 use crate::spark::call;
 
 /// Returns the merged keys, which the query's ORDER BY may name too.
@@ -205,12 +205,16 @@ fn take_key(columns: &mut Vec<Named>, name: &str, side: &str) -> Result<Named> {
         columns.extract_if(.., |column| same_name(&column.name, name)).collect();
     match (found.pop(), found.is_empty()) {
         (Some(key), true) => Ok(key),
-        (Some(_), false) => Err(Error::invalid(format!(
-            "the join key `{name}` is ambiguous on the {side} side. Join with ON"
-        ))),
-        (None, _) => {
-            Err(Error::invalid(format!("the {side} side of the join has no column `{name}`")))
-        }
+        (Some(_), false) => Err(Error::new(
+            ErrorClass::AmbiguousReference,
+            format!("the join key `{name}` is ambiguous on the {side} side. Join with ON"),
+        )
+        .about(&name)),
+        (None, _) => Err(Error::new(
+            ErrorClass::UnresolvedUsingColumnForJoin,
+            format!("the {side} side of the join has no column `{name}`"),
+        )
+        .about(&name)),
     }
 }
 

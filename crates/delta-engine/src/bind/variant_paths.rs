@@ -4,8 +4,8 @@ use datafusion::sql::sqlparser::ast::{
     CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, JsonPath,
     JsonPathElem, Value,
 };
+use delta_error::{Error, ErrorClass, Result};
 
-use crate::error::{Error, Result};
 use crate::spark::{VARIANT_PATH, call, text_literal};
 use crate::syntax::{parse_expr, parse_type};
 
@@ -41,10 +41,13 @@ pub(super) fn of_call(function: &Function) -> Result<Option<Expr>> {
         _ => return Ok(None),
     };
     let usage = || {
-        Error::invalid(format!(
-            "{0} takes a variant, a path and perhaps a type in quotes, as in {0}(v, '$.a', 'int')",
-            function.name
-        ))
+        Error::new(
+            ErrorClass::WrongNumArgs,
+            format!(
+                "{0} takes a variant, a path and perhaps a type in quotes, as in {0}(v, '$.a', 'int')",
+                function.name
+            ),
+        )
     };
     let FunctionArguments::List(list) = &function.args else { return Err(usage()) };
     let arguments = list.args.iter().map(|argument| {

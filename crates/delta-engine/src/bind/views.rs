@@ -1,19 +1,19 @@
 //! Replaces a view by its query.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::same_name;
 
 use super::output_names::Naming;
 use super::{Binder, BoundQuery};
-use crate::error::{Error, Result};
 use crate::syntax::{self, QueryText, Quotes, Statement};
 use crate::warehouse::View;
 use crate::{settings, spark};
 
-const DEEPEST_VIEWS: usize = 32;
+const MAX_VIEW_DEPTH: usize = 32;
 
 /// Views that each name the next twice would otherwise take forever.
-const MOST_EXPANSIONS: usize = 500;
+const MAX_EXPANSIONS: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Expansion {
@@ -89,15 +89,18 @@ impl Binder<'_> {
         *count += 1;
         if enclosing.iter().any(|view| view.name == name) {
             let names: Vec<_> = enclosing.iter().map(|view| view.name.as_str()).collect();
-            return Err(Error::invalid(format!(
-                "a view cannot read itself: {} reads {name}",
-                names.join(" reads ")
-            )));
+            return Err(Error::new(
+                ErrorClass::RecursiveView,
+                format!("a view cannot read itself: {} reads {name}", names.join(" reads ")),
+            ));
         }
-        if enclosing.len() == DEEPEST_VIEWS || *count > MOST_EXPANSIONS {
-            return Err(Error::invalid(format!(
-                "a statement can use views {MOST_EXPANSIONS} times, nested {DEEPEST_VIEWS} deep. Store some of them as tables"
-            )));
+        if enclosing.len() == MAX_VIEW_DEPTH || *count > MAX_EXPANSIONS {
+            return Err(Error::new(
+                ErrorClass::ExceedStatementLimit,
+                format!(
+                    "a statement can use views {MAX_EXPANSIONS} times, nested {MAX_VIEW_DEPTH} deep. Store some of them as tables"
+                ),
+            ));
         }
         enclosing.push(Enclosing {
             name,
@@ -139,10 +142,10 @@ impl Binder<'_> {
                 let position =
                     available.iter().position(|(name, _)| same_name(name, &column.source));
                 let gone = || {
-                    Error::invalid(format!(
-                        "its query no longer has the column `{}`",
-                        column.source
-                    ))
+                    Error::new(
+                        ErrorClass::IncompatibleViewSchemaChange,
+                        format!("its query no longer has the column `{}`", column.source),
+                    )
                 };
                 Ok(Expr::Column(available.remove(position.ok_or_else(gone)?).1))
             });
@@ -160,7 +163,7 @@ impl Binder<'_> {
         };
         plan.await.map_err(|error: Error| {
             if is_outermost {
-                error.with_advice(&format!("This is in the view `{name}`"))
+                error.with_advice(&format!("This is in the view `{name}`")).at(Place::Unknown)
             } else {
                 error
             }

@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
     SetExpr, TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
+use delta_error::{Error, Result};
 
 use super::scopes::{Scopes, Source, last_part, of_item};
 use super::{Flow, finish, flow};
-use crate::error::{Error, Result};
 
 /// The names that one SELECT or lambda brings into scope.
 #[derive(Default)]

@@ -5,10 +5,10 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
     VisitorMut, WindowSpec, WindowType,
 };
+use delta_error::{Error, Result};
 use delta_log::same_name;
 
 use super::{Flow, finish, flow};
-use crate::error::{Error, Result};
 
 pub(super) fn spell_out(query: &mut Query) -> Result<()> {
     finish(query.visit(&mut Windows(Vec::new())))
@@ -20,7 +20,9 @@ struct Windows(Vec<Vec<NamedWindowDefinition>>);
 impl Windows {
     /// `used` has the names whose definitions have led to this one.
     fn named(&self, name: &Ident, used: &[&Ident]) -> Result<WindowSpec> {
-        let invalid = |problem| Error::invalid(format!("the window `{}` {problem}", name.value));
+        let invalid = |problem| {
+            Error::invalid(format!("the window `{}` {problem}", name.value)).about(&name.value)
+        };
         let is_it = |other: &Ident| same_name(&other.value, &name.value);
         let clause = self.0.iter().rfind(|clause| clause.iter().any(|own| is_it(&own.0)));
         let mut found = clause.into_iter().flatten().filter(|own| is_it(&own.0));

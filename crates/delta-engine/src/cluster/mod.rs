@@ -11,17 +11,18 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::physical_plan::ExecutionPlan;
-pub use delta_exec::{Opaque, ReadOnce, builder_of};
+use delta_error::Result;
 use delta_provider::remote;
-pub use delta_provider::remote::{Packed, is_writer};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use functions::PortablePlanner;
-
-use crate::error::Result;
 use crate::files::{FileScan, FileScanSpec};
 use crate::session::Session;
 use crate::{settings, spark};
+
+pub use delta_exec::{Opaque, ReadOnce, builder_of};
+pub use delta_provider::remote::{Packed, is_writer};
+
+pub(crate) use functions::PortablePlanner;
 
 /// A physical plan.
 pub type Plan = Arc<dyn ExecutionPlan>;
@@ -49,7 +50,7 @@ impl Session {
 
 /// All that a statement's results depend on, beside its plan. The `storage.*` settings are not among it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Circumstances {
+pub struct TaskSettings {
     settings: Vec<(String, String)>,
     started_micros: Option<i64>,
 }
@@ -110,22 +111,22 @@ impl Host {
     }
 
     /// Those of the statement that it was made for.
-    pub fn circumstances(&self) -> Circumstances {
+    pub fn task_settings(&self) -> TaskSettings {
         let started = self.0.state.execution_props().query_execution_start_time;
-        Circumstances {
+        TaskSettings {
             settings: settings::of_execution(&self.0),
             started_micros: started.map(|time| time.timestamp_micros()),
         }
     }
 
     /// The same for a statement of another process.
-    pub fn under(&self, circumstances: &Circumstances) -> Result<Self> {
+    pub fn under(&self, task_settings: &TaskSettings) -> Result<Self> {
         let mut session = self.0.fork();
-        circumstances
+        task_settings
             .settings
             .iter()
             .try_for_each(|(key, value)| settings::set_for_execution(&mut session, key, value))?;
-        let started = circumstances.started_micros.and_then(DateTime::<Utc>::from_timestamp_micros);
+        let started = task_settings.started_micros.and_then(DateTime::<Utc>::from_timestamp_micros);
         session.state.execution_props_mut().query_execution_start_time = started;
         Ok(Self(session))
     }

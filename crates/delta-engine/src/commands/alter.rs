@@ -8,13 +8,13 @@ use datafusion::common::DFSchema;
 use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::collect;
+use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
 use serde_json::{Value, json};
 
 use crate::bind::{Binder, SparkCompiler, check_portable};
-use crate::error::{Error, Result};
 use crate::output::Report;
 use crate::syntax::{Alteration, TableName, quote_name, quote_text};
 use crate::{settings, to_text};
@@ -40,13 +40,17 @@ pub(super) async fn alter(
             TableChange::AddConstraint(name, condition) => {
                 let what = format!("the constraint `{name}` CHECK ({condition})");
                 let violation = rows.first_violation(condition).await;
-                let violation =
-                    violation.map_err(|error| error.with_advice(&format!("This is in {what}")))?;
+                let violation = violation.map_err(|error| {
+                    error.with_advice(&format!("This is in {what}")).at(Place::Unknown)
+                })?;
                 check_portable(condition, false)?;
                 if let Some(row) = violation {
-                    return Err(Error::invalid(format!(
-                        "{what} does not hold for an existing row{row}. Correct such rows first"
-                    )));
+                    return Err(Error::new(
+                        ErrorClass::DeltaNewCheckConstraintViolation,
+                        format!(
+                            "{what} does not hold for an existing row{row}. Correct such rows first"
+                        ),
+                    ));
                 }
             }
             TableChange::SetDefault(_, Some(_)) => {
@@ -57,10 +61,14 @@ pub(super) async fn alter(
                     path.iter().map(|name| format!("`{}`", name.replace('`', "``"))).collect();
                 if rows.first_violation(&format!("{} IS NOT NULL", sql.join("."))).await?.is_some()
                 {
-                    return Err(Error::invalid(format!(
-                        "the column `{}` cannot be NOT NULL: an existing row has NULL there",
-                        path.join(".")
-                    )));
+                    return Err(Error::new(
+                        ErrorClass::DeltaNewNotNullViolation,
+                        format!(
+                            "the column `{}` cannot be NOT NULL: an existing row has NULL there",
+                            path.join(".")
+                        ),
+                    )
+                    .about(path.join(".")));
                 }
             }
             TableChange::RenameColumn(path, _) | TableChange::DropColumn(path) => {
@@ -81,7 +89,8 @@ pub(super) async fn alter(
                 {
                     return Err(Error::invalid(format!(
                         "`{column}` cannot be dropped, because the table is clustered by it"
-                    )));
+                    ))
+                    .about(&column));
                 }
             }
             _ => {}
@@ -117,8 +126,9 @@ pub(super) async fn sync_identity(
         .schema()
         .index_of(column)
         .and_then(|index| Some((index, snapshot.schema().fields()[index].identity()?)));
-    let (index, identity) = found
-        .ok_or_else(|| Error::invalid(format!("{table} has no identity column `{column}`")))?;
+    let (index, identity) = found.ok_or_else(|| {
+        Error::invalid(format!("{table} has no identity column `{column}`")).about(&column)
+    })?;
     let (state, values) = (&binder.session.state, ident(snapshot.schema().fields()[index].name()));
     let furthest = if identity.step > 0 { max(values) } else { min(values) };
     let plan = LogicalPlanBuilder::from(binder.scan_newest(table, snapshot.clone())?)
@@ -263,9 +273,9 @@ fn check_expressions(
         .chain(generated)
         .find(|(_, sql)| compiler.expr(sql, &row).is_err())
     {
-        Some((what, sql)) => Err(Error::invalid(format!(
+        Some((what, sql)) => Err(Error::new(ErrorClass::DeltaConstraintDependentColumnChange, format!(
             "`{column}` cannot be renamed or dropped while {what} needs it, in ({sql}). Drop that first"
-        ))),
+        )).about(&column)),
         None => Ok(()),
     }
 }

@@ -9,11 +9,11 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visit, Visitor};
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{DataType, Field, Schema, same_name};
 
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
-use crate::error::{Error, Result, suggestion};
 use crate::output::counted;
 use crate::spark;
 use crate::syntax::{InsertColumns, QueryText, TableName};
@@ -145,12 +145,15 @@ impl<'a> Assignment<'a> {
     fn targets(&self, given: &[String], unnamed: &Unnamed) -> Result<Vec<Target<'a>>> {
         let Self { table, schema, evolves, .. } = *self;
         let wrong_count = |needed: Vec<&str>, advice: &str| {
-            Error::invalid(format!(
-                "each row has {}, and {table} needs {}: {}{advice}",
-                counted(given.len() as u64, "value"),
-                needed.len(),
-                needed.join(", ")
-            ))
+            Error::new(
+                ErrorClass::InsertColumnArityMismatch,
+                format!(
+                    "each row has {}, and {table} needs {}: {}{advice}",
+                    counted(given.len() as u64, "value"),
+                    needed.len(),
+                    needed.join(", ")
+                ),
+            )
         };
         let new_name = |position: usize| match unnamed.contains(&given[position]) {
             false => Ok(given[position].clone()),
@@ -207,11 +210,17 @@ impl<'a> Assignment<'a> {
                 } else {
                     ""
                 };
-                Err(Error::invalid(format!("the column `{name}` is given twice{advice}")))
+                Err(Error::new(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!("the column `{name}` is given twice{advice}"),
+                )
+                .about(&name))
             }
-            Some(field) if self.is_constant(field) => Err(Error::invalid(format!(
-                "the column `{name}` has its value from PARTITION already"
-            ))),
+            Some(field) if self.is_constant(field) => Err(Error::new(
+                ErrorClass::ColumnAlreadyExists,
+                format!("the column `{name}` has its value from PARTITION already"),
+            )
+            .about(&name)),
             Some(field) => Ok(Target::Column(field)),
             None if evolves => Ok(Target::New(name)),
             None => {
@@ -221,7 +230,11 @@ impl<'a> Assignment<'a> {
                 } else {
                     &advice
                 };
-                Err(Error::invalid(format!("{table} has no column `{name}`{advice}")))
+                Err(Error::new(
+                    ErrorClass::UnresolvedColumn,
+                    format!("{table} has no column `{name}`{advice}"),
+                )
+                .about(&name))
             }
         };
         names.into_iter().map(target).collect()

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use delta_error::{Error, ErrorClass, Result};
+
 use crate::bind::{Binder, Resolved};
-use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::syntax::{CatalogChange, CreateView, IfExists, TableName};
@@ -36,7 +37,13 @@ pub(super) async fn change(session: &mut Session, change: CatalogChange) -> Resu
 fn exists(kind: &str, name: &dyn std::fmt::Display, if_exists: IfExists) -> Result<String> {
     match if_exists {
         IfExists::Keep => Ok(format!("The {kind} {name} exists already. Nothing changed.")),
-        _ => Err(Error::invalid(format!("the {kind} {name} exists already"))),
+        _ => {
+            let class = match kind {
+                "schema" => ErrorClass::SchemaAlreadyExists,
+                _ => ErrorClass::TableOrViewAlreadyExists,
+            };
+            Err(Error::new(class, format!("the {kind} {name} exists already")))
+        }
     }
 }
 
@@ -58,9 +65,12 @@ async fn drop_schema(
     let schema = warehouse.schema(name).await?;
     let objects = schema.objects().await?;
     if let Some((first, _)) = objects.first().filter(|_| !cascade) {
-        return Err(Error::invalid(format!(
-            "the schema {name} is not empty: it has `{first}`. To drop all that it has, add CASCADE"
-        )));
+        return Err(Error::new(
+            ErrorClass::SchemaNotEmpty,
+            format!(
+                "the schema {name} is not empty: it has `{first}`. To drop all that it has, add CASCADE"
+            ),
+        ));
     }
     warehouse.drop_schema(&schema, &session.notices).await?;
     if session.schema == schema.name {
@@ -92,7 +102,10 @@ async fn drop_object(
         )));
     };
     let wrong_kind = |is: &str| {
-        Err(Error::invalid(format!("{table} is a {is}. Use DROP {}", is.to_uppercase())))
+        Err(Error::new(
+            ErrorClass::WrongCommandForObjectType,
+            format!("{table} is a {is}. Use DROP {}", is.to_uppercase()),
+        ))
     };
     if schema.is_none() && session.temporary_views.contains_key(&name.to_lowercase()) {
         session.temporary_views.remove(&name.to_lowercase());
@@ -138,9 +151,12 @@ async fn create_view(session: &mut Session, create: CreateView) -> Result<String
             name,
         ),
         _ => {
-            return Err(Error::invalid(format!(
-                "{full_name} cannot name this view. A view has no path, and a temporary one has no schema"
-            )));
+            return Err(Error::new(
+                ErrorClass::InvalidIdentifier,
+                format!(
+                    "{full_name} cannot name this view. A view has no path, and a temporary one has no schema"
+                ),
+            ));
         }
     };
     let replaces = match &schema {
@@ -195,17 +211,22 @@ fn view_columns(
         declared.extend(sources.iter().map(|name| (name.clone(), None)));
     }
     if declared.len() != sources.len() {
-        return Err(Error::invalid(format!(
-            "the view names {}, and its query has {}",
-            counted(declared.len() as u64, "column"),
-            sources.len()
-        )));
+        return Err(Error::new(
+            ErrorClass::CreateViewColumnArityMismatch,
+            format!(
+                "the view names {}, and its query has {}",
+                counted(declared.len() as u64, "column"),
+                sources.len()
+            ),
+        ));
     }
     let mut seen = HashSet::new();
     if let Some((name, _)) = declared.iter().find(|(name, _)| !seen.insert(name.to_lowercase())) {
-        return Err(Error::invalid(format!(
-            "the view would have two columns named `{name}`. Rename one with AS"
-        )));
+        return Err(Error::new(
+            ErrorClass::ColumnAlreadyExists,
+            format!("the view would have two columns named `{name}`. Rename one with AS"),
+        )
+        .about(&name));
     }
     Ok(declared
         .into_iter()

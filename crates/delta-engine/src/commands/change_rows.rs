@@ -9,17 +9,16 @@ use std::sync::Arc;
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
-
 use datafusion::sql::sqlparser::ast::{
     self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{DataType, Field, Schema, Snapshot, same_name};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange};
 
 use super::assignment::Matching;
 use super::write::{Kind, Plan, Prepared, configured, once};
 use crate::bind::Binder;
-use crate::error::{Error, Result, suggestion};
 use crate::output::counted;
 use crate::session::Session;
 use crate::settings::{self, AUTO_MERGE};
@@ -194,11 +193,15 @@ impl<'a> Scope<'a> {
             path.remove(0);
         }
         match path.first().filter(|name| !self.evolves && !is_column(name)) {
-            Some(name) => Err(Error::invalid(format!(
-                "{} has no column `{name}`{}",
-                self.table,
-                suggestion(name, self.schema.fields().iter().map(Field::name))
-            ))),
+            Some(name) => Err(Error::new(
+                ErrorClass::UnresolvedColumn,
+                format!(
+                    "{} has no column `{name}`{}",
+                    self.table,
+                    suggestion(name, self.schema.fields().iter().map(Field::name))
+                ),
+            )
+            .about(&name)),
             None => Ok(path),
         }
     }
@@ -258,10 +261,14 @@ impl<'a> Scope<'a> {
             }
         };
         if same_name(&alias.value, &self.alias.value) {
-            return Err(Error::invalid(format!(
-                "the source and the target are both called `{}`. Give one another name with AS",
-                alias.value
-            )));
+            return Err(Error::new(
+                ErrorClass::AmbiguousReference,
+                format!(
+                    "the source and the target are both called `{}`. Give one another name with AS",
+                    alias.value
+                ),
+            )
+            .about(&alias.value));
         }
         let query =
             self.query("SELECT * FROM source", |select| select.from[0].relation = source)?;
@@ -272,9 +279,11 @@ impl<'a> Scope<'a> {
             .enumerate()
             .find(|(index, name)| names[..*index].iter().any(|earlier| same_name(earlier, name)))
         {
-            return Err(Error::invalid(format!(
-                "the source has two columns named `{name}`. Rename one with AS"
-            )));
+            return Err(Error::new(
+                ErrorClass::ColumnAlreadyExists,
+                format!("the source has two columns named `{name}`. Rename one with AS"),
+            )
+            .about(&name));
         }
         let numbered = |index| format!("{SOURCE}{index}");
         let columns = query
@@ -349,7 +358,10 @@ impl<'a> Scope<'a> {
             Arrow::Boolean | Arrow::Null => {
                 Ok(Condition::new(spark::cast_to(expr, &Arrow::Boolean, both.schema())?, text))
             }
-            _ => Err(Error::invalid(format!("the condition `{text}` must be true or false"))),
+            _ => Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("the condition `{text}` must be true or false"),
+            )),
         };
         let mut merge = Merge::new(target.clone(), source.clone(), condition_of(next(), on.text)?);
         for WhenClause { when, condition, action } in clauses {
@@ -385,12 +397,15 @@ impl<'a> Scope<'a> {
     fn all_columns(&self, values: Vec<ast::Expr>) -> Result<Vec<SetClause>> {
         let fields = self.schema.fields();
         if values.len() != fields.len() {
-            return Err(Error::invalid(format!(
-                "INSERT has {}, and {} needs {}. List the columns",
-                counted(values.len() as u64, "value"),
-                self.table,
-                fields.len()
-            )));
+            return Err(Error::new(
+                ErrorClass::InsertColumnArityMismatch,
+                format!(
+                    "INSERT has {}, and {} needs {}. List the columns",
+                    counted(values.len() as u64, "value"),
+                    self.table,
+                    fields.len()
+                ),
+            ));
         }
         Ok(fields.iter().map(|field| vec![field.name().to_owned()]).zip(values).collect())
     }

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
+use delta_error::{Error, Result};
 use delta_log::{FileAction, Operation, TableChange, Transaction};
 
 use super::create_table::{Site, find_site};
 use crate::bind::Binder;
-use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::settings::USER_METADATA;
 use crate::syntax::{CloneSource, CreateTable, TableName};

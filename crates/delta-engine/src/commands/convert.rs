@@ -1,11 +1,11 @@
 //! CONVERT TO DELTA: a first commit that names the Parquet files which a folder has.
 
+use delta_error::{Error, Result};
 use delta_log::{Changes, Field, Operation, TableDefinition, Transaction};
 use serde_json::Value;
 
 use super::sink_log;
 use super::write::{MAPPING_MODE, announce_mapping};
-use crate::error::{Error, Result};
 use crate::files::Adoption;
 use crate::output::{Report, counted};
 use crate::session::Session;

@@ -1,12 +1,12 @@
 //! COPY INTO: loads the files that the table's record of loads does not have.
 
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{Field, LoadRecord, Loads, Snapshot, same_name};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
 use super::write::{Kind, Plan, Prepared, configured, evolving, once};
 use crate::bind::Binder;
-use crate::error::{Error, Result, suggestion};
 use crate::files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
 use crate::output::{Report, counted};
 use crate::session::Session;
@@ -17,10 +17,10 @@ use crate::syntax::{COPIED_FILES, CopyInto, InsertColumns, QueryText, TableName}
 const LOADER: &str = "COPY INTO";
 
 /// Each conflict means that another load got through.
-const MOST_ATTEMPTS: usize = 20;
+const MAX_ATTEMPTS: usize = 20;
 
 pub(super) async fn run(session: &Session, copy: &CopyInto) -> Result<Report> {
-    for _ in 1..MOST_ATTEMPTS {
+    for _ in 1..MAX_ATTEMPTS {
         match attempt(&mut Binder::new(session), copy).await {
             Err(error) if error.is_conflict() => drop(session.notices.take()),
             outcome => return outcome,
@@ -131,7 +131,7 @@ async fn plan_rows(
         query.names.iter().find(|name| !evolves && schema.index_of(name).is_none())
     {
         let nearest = suggestion(unknown, schema.fields().iter().map(Field::name));
-        return Err(Error::invalid(format!("{table} has no column `{unknown}`{nearest}")).with_advice(
+        return Err(Error::new(ErrorClass::UnresolvedColumn, format!("{table} has no column `{unknown}`{nearest}")).about(&unknown).with_advice(
             "To add it, give COPY_OPTIONS ('mergeSchema' = 'true'). To choose and rename columns, load FROM (SELECT .. FROM 'path')",
         ));
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
 use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
 use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::settings;
 use crate::syntax::{CreateTable, IfExists, InsertColumns, TableName};
@@ -30,9 +30,12 @@ impl Registration {
     pub(super) async fn complete(self, warehouse: &Warehouse) -> Result<()> {
         let Self { schema, name, table, is_new } = self;
         if !schema.add(&name, &Entry::Table { location: table.url().to_string() }).await? {
-            return Err(Error::invalid(format!(
-                "the name `{name}` was taken meanwhile. The table is at `{table}`, and has no name"
-            )));
+            return Err(Error::new(
+                ErrorClass::TableOrViewAlreadyExists,
+                format!(
+                    "the name `{name}` was taken meanwhile. The table is at `{table}`, and has no name"
+                ),
+            ));
         }
         if is_new { warehouse.disown(&table).await } else { Ok(()) }
     }
@@ -77,7 +80,10 @@ pub(super) async fn find_site(
         IfExists::Keep => {
             Ok(ControlFlow::Break(Prepared::without_commit(name.clone(), Kind::Exists)))
         }
-        _ => Err(Error::invalid(format!("the {what} {name} exists already"))),
+        _ => Err(Error::new(
+            ErrorClass::TableOrViewAlreadyExists,
+            format!("the {what} {name} exists already"),
+        )),
     };
     let (store, registration) = match place(binder, create).await? {
         Place::Folder(store) => (store, None),
@@ -88,11 +94,11 @@ pub(super) async fn find_site(
     let declares_table =
         create.rows.is_some() || create.clone.is_some() || !create.columns.is_empty();
     let base = match binder.newest(&store).await {
-        Err(error) if error.kind() == crate::ErrorKind::Table(ErrorKind::NotATable) => None,
+        Err(error) if error.kind() == delta_error::ErrorKind::Table(ErrorKind::NotATable) => None,
         Err(error)
             if replaces
                 || registration.is_some()
-                || error.kind() == crate::ErrorKind::Table(ErrorKind::Storage) =>
+                || error.kind() == delta_error::ErrorKind::Table(ErrorKind::Storage) =>
         {
             return Err(error);
         }
@@ -108,9 +114,10 @@ pub(super) async fn find_site(
     };
     if base.is_none() {
         if if_exists == IfExists::MustReplace {
-            return Err(Error::invalid(format!(
-                "there is no table {name} to replace. Use CREATE OR REPLACE TABLE"
-            )));
+            return Err(Error::new(
+                ErrorClass::TableOrViewNotFound,
+                format!("there is no table {name} to replace. Use CREATE OR REPLACE TABLE"),
+            ));
         }
         if !declares_table
             && (create.location.is_some() || !matches!(name, TableName::Named { .. }))
@@ -167,10 +174,13 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
     };
     match location.filter(|location| location.url() != current.url()) {
         Some(other) if create.if_exists != IfExists::Keep || !current.has_log().await? => {
-            Err(Error::invalid(format!(
-                "the table {} exists already at `{current}`, and cannot also be at `{other}`",
-                create.table
-            )))
+            Err(Error::new(
+                ErrorClass::TableOrViewAlreadyExists,
+                format!(
+                    "the table {} exists already at `{current}`, and cannot also be at `{other}`",
+                    create.table
+                ),
+            ))
         }
         _ => Ok(Place::Folder(current)),
     }
@@ -356,7 +366,9 @@ fn with_exact_types(session: &Session, columns: Vec<Field>) -> Result<Vec<Field>
         let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
         let (row, compiler) = (row()?, SparkCompiler::new(session.state.clone()));
         let value = compiler.expr(sql, &row).map_err(|error| {
-            error.with_advice(&format!("This is in the generated column `{}`", field.name()))
+            error
+                .with_advice(&format!("This is in the generated column `{}`", field.name()))
+                .at(delta_error::Place::Unknown)
         })?;
         check_portable(sql, true)?;
         Ok(

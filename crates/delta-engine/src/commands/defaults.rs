@@ -1,13 +1,12 @@
 //! Column defaults: checks them, and puts them in the place of the word DEFAULT.
 
 use datafusion::common::DFSchema;
-
 use datafusion::sql::sqlparser::ast::{Expr, Value};
+use delta_error::{Error, Place, Result};
 use delta_log::{Field, Schema};
 use delta_provider::SqlCompiler;
 
 use crate::bind::{SparkCompiler, check_portable};
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::syntax::parse_stored_expr;
 
@@ -30,10 +29,12 @@ pub(super) fn check(session: &Session, schema: &Schema) -> Result<()> {
             Ok(compiler.compile(sql, none.inner(), &to)?.evaluate(&row).map(drop)?)
         };
         evaluate().map_err(|error: Error| {
-            error.with_advice(&format!(
-                "This is in the default of `{}`, which can use no column",
-                field.name()
-            ))
+            error
+                .with_advice(&format!(
+                    "This is in the default of `{}`, which can use no column",
+                    field.name()
+                ))
+                .at(Place::Unknown)
         })?;
     }
     Ok(())

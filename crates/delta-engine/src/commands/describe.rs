@@ -1,12 +1,12 @@
 //! DESCRIBE, with Spark's columns.
 
 use arrow::array::RecordBatch;
+use delta_error::Result;
 use delta_log::{Field, Snapshot};
 use serde_json::{Value, json};
 
 use super::rows::table as rows;
 use crate::bind::BoundQuery;
-use crate::error::Result;
 use crate::spark::type_name;
 use crate::syntax::TableName;
 use crate::warehouse::View;

@@ -6,13 +6,13 @@ use arrow::array::RecordBatch;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::metrics::MetricType;
+use delta_error::{Error, Result};
 use futures::TryStreamExt;
 use serde_json::json;
 
 use super::rows::table as rows;
 use super::write;
 use crate::bind::Binder;
-use crate::error::{Error, Result};
 use crate::syntax::Statement;
 
 pub(super) async fn explain(

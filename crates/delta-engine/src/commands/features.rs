@@ -1,11 +1,11 @@
 //! The statements that change a table's features in several commits: DROP FEATURE and UPGRADE UNIFORM.
 
+use delta_error::Result;
 use delta_log::{Changes, ColumnMapping, Downgrade, Operation, Snapshot, TableChange, Transaction};
 use delta_provider::DeltaOptimize;
 
 use super::write::MAPPING_MODE;
 use crate::bind::Binder;
-use crate::error::Result;
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::syntax::TableName;
@@ -48,8 +48,9 @@ pub(super) async fn drop_feature(
             "Writers must know checkpointProtection, which guards the older versions. To give those up: ALTER TABLE {table} DROP FEATURE checkpointProtection TRUNCATE HISTORY"
         ));
     }
-    Ok(report
-        .noting_upkeep(delta_iceberg::update(&last).await.err().map(|error| error.to_string())))
+    Ok(report.noting_maintenance(
+        delta_iceberg::update(&last).await.err().map(|error| error.to_string()),
+    ))
 }
 
 fn setting(snapshot: &Snapshot, properties: &[(&str, &str)]) -> Result<Transaction> {

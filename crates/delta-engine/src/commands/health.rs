@@ -2,21 +2,21 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
+use delta_error::Result;
 use delta_log::{ColumnStats, DataType, FileList, Snapshot, VacuumOptions};
 use delta_provider::DeltaOptimize;
 use serde_json::json;
 
 use super::rows::table as rows;
 use super::show;
-use crate::error::Result;
 use crate::output::{counted, in_bytes};
 use crate::session::Session;
 use crate::syntax::{TableName, quote_name};
 
-const MOST_SMALL_FILES: u64 = 7;
-const MOST_OVERLAPS: f64 = 1.0;
-const MOST_DELETED: f64 = 0.05;
-const MOST_COMMITS: u64 = 100;
+const MAX_SMALL_FILES: u64 = 7;
+const MAX_OVERLAPS: f64 = 1.0;
+const MAX_DELETED: f64 = 0.05;
+const MAX_COMMITS: u64 = 100;
 
 /// From this many partitions on, each should fill this part of a file.
 const MANY_PARTITIONS: u64 = 100;
@@ -41,7 +41,7 @@ pub(super) async fn describe(
 
     check(
         "small_files",
-        estimate.small_files > MOST_SMALL_FILES,
+        estimate.small_files > MAX_SMALL_FILES,
         format!(
             "{} of {} are under half of {} and can be packed",
             estimate.small_files,
@@ -56,7 +56,7 @@ pub(super) async fn describe(
             let mean = mean_overlaps(snapshot, &files, &keys)?;
             let can_improve = optimize.full()?.estimate().await?.files > 0;
             (
-                mean > MOST_OVERLAPS && can_improve,
+                mean > MAX_OVERLAPS && can_improve,
                 format!("on average a file overlaps {mean:.1} others on the clustering columns"),
             )
         }
@@ -69,7 +69,7 @@ pub(super) async fn describe(
     let share = deleted / stored.max(deleted).max(1.0);
     check(
         "deleted_rows",
-        share > MOST_DELETED,
+        share > MAX_DELETED,
         format!("deletion vectors hide {:.1}% of the stored rows", 100.0 * share),
         format!("REORG TABLE {table} APPLY (PURGE)"),
     );
@@ -100,7 +100,7 @@ pub(super) async fn describe(
         .map_or(snapshot.version() + 1, |version| snapshot.version() - version);
     check(
         "checkpoint",
-        commits > MOST_COMMITS.min(properties.checkpoint_interval().saturating_mul(2)),
+        commits > MAX_COMMITS.min(properties.checkpoint_interval().saturating_mul(2)),
         format!("{} since the last checkpoint", counted(commits, "commit")),
         format!("CHECKPOINT {table}"),
     );
@@ -111,7 +111,7 @@ pub(super) async fn describe(
         }
         vacuum => {
             let mut vacuum = vacuum?;
-            super::upkeep::spare_clones(session, &mut vacuum).await?;
+            super::maintenance::spare_clones(session, &mut vacuum).await?;
             let (now, later) =
                 (in_bytes(vacuum.expired.values().sum()), in_bytes(vacuum.kept_bytes));
             (

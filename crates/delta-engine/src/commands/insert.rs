@@ -1,13 +1,13 @@
 //! INSERT in all its forms.
 
 use datafusion::common::DFSchema;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, Schema};
 use delta_provider::DeltaWrite;
 
 use super::assignment::Assignment;
 use super::write::{Kind, Prepared, configured, evolving, once};
 use crate::bind::{Binder, SparkCompiler};
-use crate::error::{Error, Result};
 use crate::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
 use crate::syntax::{Insert, InsertMode, TableName, quote_name};
 
@@ -77,10 +77,14 @@ fn constant_columns<'a>(
         else {
             return Err(Error::invalid(format!(
                 "`{name}` is not a partition column of {table}. To replace rows by another column, use REPLACE WHERE"
-            )));
+            )).about(&name));
         };
         if seen.contains(&index) {
-            return Err(Error::invalid(format!("the column `{name}` is given twice")));
+            return Err(Error::new(
+                ErrorClass::ColumnAlreadyExists,
+                format!("the column `{name}` is given twice"),
+            )
+            .about(&name));
         }
         seen.push(index);
         let field = &schema.fields()[index];

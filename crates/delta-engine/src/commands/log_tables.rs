@@ -8,9 +8,9 @@ use arrow::array::{
 };
 use arrow::compute::cast;
 use arrow::datatypes::Field;
+use delta_error::Result;
 use delta_log::{ColumnStats, FileList, Snapshot};
 
-use crate::error::Result;
 use crate::text::to_text;
 
 /// The partition columns, with one row for each file.

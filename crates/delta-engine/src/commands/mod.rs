@@ -16,31 +16,31 @@ mod features;
 mod health;
 mod insert;
 mod log_tables;
+mod maintenance;
 mod once;
 mod restore;
 mod rows;
 mod show;
 mod sink_log;
 mod summarize;
-mod upkeep;
 mod write;
 
 use arrow::array::RecordBatch;
 use datafusion::physical_plan::execute_stream;
+use delta_error::{Error, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-pub(crate) use erase::warning as erase_warning;
-pub(crate) use log_tables::{data_files, log_actions};
-pub(crate) use once::AppWrites;
-
 use crate::bind::{Binder, Resolved};
-use crate::error::{Error, Result};
 use crate::files::Export;
 use crate::output::{Output, Report, Rows, counted};
 use crate::session::Session;
 use crate::settings;
 use crate::syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
+
+pub(crate) use erase::warning as erase_warning;
+pub(crate) use log_tables::{data_files, log_actions};
+pub(crate) use once::AppWrites;
 
 pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let binder = &mut Binder::new(session);
@@ -66,7 +66,9 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
         Statement::DropFeature { table, feature, truncates } => {
             Output::Done(features::drop_feature(binder, &table, &feature, truncates).await?)
         }
-        Statement::Upkeep(table, statement) => upkeep::run(binder, &table, statement).await?,
+        Statement::Maintenance(table, statement) => {
+            maintenance::run(binder, &table, statement).await?
+        }
         Statement::Erase { rows, is_dry_run: true } => {
             Output::Rows(Rows::of(erase::dry_run(session, &rows).await?))
         }

@@ -10,13 +10,13 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
 use datafusion::physical_plan::collect;
 use datafusion::sql::sqlparser::ast::TableVersion;
+use delta_error::Result;
 use delta_log::Snapshot;
 use delta_provider::{DeltaRestore, table_diff};
 use serde_json::json;
 
 use super::rows::table as rows;
 use crate::bind::Binder;
-use crate::error::Result;
 use crate::output::{Output, Report, Rows, counted};
 use crate::settings;
 use crate::syntax::{Restore, TableName};
@@ -60,7 +60,7 @@ async fn restore(
     Ok(Report::of_commit(&what, 0, written.version)
         .undone_by_restoring(table)
         .noting_protocol(latest.protocol(), &protocol)
-        .noting_upkeep(written.upkeep_error))
+        .noting_maintenance(written.maintenance_error))
 }
 
 /// Compares the rows themselves, since most of a rewritten file's rows are neither gained nor lost.

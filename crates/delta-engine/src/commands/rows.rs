@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::json::ReaderBuilder;
+use delta_error::Result;
 use delta_log::{DataType, Field};
 use serde_json::Value;
 
-use crate::error::Result;
 use crate::syntax::parse_type;
 
 /// `columns` reads like the inside of a STRUCT type. Each row is an array of values by position,

@@ -7,13 +7,13 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::kernels::comparison::like;
 use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
+use delta_error::{Error, Result};
 use delta_log::{Field, Identity, Snapshot};
 use serde_json::json;
 
 use super::describe::declared_type;
 use super::log_tables::partition_values;
 use super::rows::table as rows;
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::syntax::{TableName, quote_name, quote_text};
 use crate::warehouse::{Object, View};

@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
+use delta_error::{Error, Result};
 use delta_log::TableStore;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-
-use crate::error::{Error, Result};
 
 const FOLDER: &str = "_spark_metadata";
 

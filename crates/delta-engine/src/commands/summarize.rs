@@ -4,11 +4,11 @@ use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
+use delta_error::{Error, Result};
 use serde_json::{Value, json};
 
 use super::rows::table as rows;
 use crate::bind::{Binder, BoundQuery};
-use crate::error::{Error, Result};
 use crate::spark::{analyze, type_name};
 use crate::syntax::{QueryText, parse_query};
 use crate::text::to_text;

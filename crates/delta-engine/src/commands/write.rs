@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::{ExecutionPlan, collect};
+use delta_error::{Error, Result};
 use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
 use delta_provider::{DeltaWrite, WriteReport};
 use url::Url;
@@ -11,7 +12,6 @@ use super::create_table::{self, Registration};
 use super::once::Fingerprint;
 use super::{change_rows, insert};
 use crate::bind::Binder;
-use crate::error::{Error, Result};
 use crate::output::{Report, counted};
 use crate::session::Session;
 use crate::settings;
@@ -234,7 +234,7 @@ impl Prepared {
         Ok(packed
             .iter()
             .fold(report, |report, note| report.noting(note))
-            .noting_upkeep(written.upkeep_error))
+            .noting_maintenance(written.maintenance_error))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{DataType as Arrow, TimeUnit};
 use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, Result};
 use delta_log::{
     DataType, Field, FileAction, ParquetFile, StatsEncoder, Transaction, format_partition_value,
     same_name,
@@ -15,7 +16,6 @@ use super::listing::{self, InputFile, Selection};
 use super::shape::type_of;
 use super::survey::OPEN_FILES;
 use super::{parquet, partitions};
-use crate::error::{Error, Result};
 use crate::session::Session;
 
 const COPY_INSTEAD: &str =

@@ -3,15 +3,15 @@
 use std::io::Read;
 
 use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, ErrorClass, Result};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::charset::Charset;
 use super::input;
 use super::listing::InputFile;
-use crate::error::{Error, Result};
 
 const CHUNK_BYTES: usize = 1 << 20;
-const LONGEST_RECORD: usize = 32 << 20;
+const MAX_RECORD: usize = 32 << 20;
 
 /// What is wrong at a byte of a chunk.
 pub(super) struct Fault(pub usize, pub String);
@@ -64,7 +64,10 @@ impl Chunk {
     }
 
     pub(super) fn error(&self, text: impl AsRef<[u8]>, Fault(at, problem): Fault) -> Error {
-        Error::of_data(format!("`{}`, line {}: {problem}", self.file, self.line(text, at)))
+        Error::new(
+            ErrorClass::MalformedRecordInParsing,
+            format!("`{}`, line {}: {problem}", self.file, self.line(text, at)),
+        )
     }
 }
 
@@ -109,18 +112,18 @@ impl Chunker {
         loop {
             let length = find(&mut self.rest.bytes, self.is_at_end);
             let fault = match length {
-                Ok(0) if self.rest.bytes.len() > LONGEST_RECORD => {
+                Ok(0) if self.rest.bytes.len() > MAX_RECORD => {
                     let start = self.rest.bytes.len() - self.rest.bytes.trim_ascii_start().len();
                     Fault(
                         start,
                         format!(
                             "a record is longer than {} MiB, the limit. Is a quote or bracket never closed?",
-                            LONGEST_RECORD >> 20
+                            MAX_RECORD >> 20
                         ),
                     )
                 }
                 Ok(0) if !self.is_at_end => {
-                    self.fill((self.rest.bytes.len() * 2).clamp(CHUNK_BYTES, LONGEST_RECORD + 2))?;
+                    self.fill((self.rest.bytes.len() * 2).clamp(CHUNK_BYTES, MAX_RECORD + 2))?;
                     continue;
                 }
                 Ok(length) => return Ok(length),

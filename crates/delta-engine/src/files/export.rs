@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{Replacement, same_name};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::export_target;
 use super::listing::{extension_of, format_of};
 use super::options::character;
 use super::parquet::conform;
-use super::{compression, flag, formulas, known_option};
-use crate::error::{Error, Result};
+use super::{compression, export_target, flag, formulas, known_option};
 use crate::output::{Rows, counted};
 use crate::session::Session;
 use crate::spark::try_cast;
@@ -68,9 +67,11 @@ impl Export {
                     export.lines = Delimited::new(character(key, value)?.into())
                 }
                 _ => {
-                    return Err(Error::invalid(format!(
-                        "the option `{key}` cannot be '{value}' for {format} files"
-                    )));
+                    return Err(Error::new(
+                        ErrorClass::InvalidOptions,
+                        format!("the option `{key}` cannot be '{value}' for {format} files"),
+                    )
+                    .about(&key));
                 }
             }
         }
@@ -78,7 +79,7 @@ impl Export {
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> Error {
-        Error::of_store(format!("cannot write `{}`: {error}", self.path))
+        Error::new(ErrorClass::StorageError, format!("cannot write `{}`: {error}", self.path))
     }
 
     /// Returns the number of rows.
@@ -88,10 +89,11 @@ impl Export {
             fields[..*at].iter().any(|other| same_name(other.name(), field.name()))
         });
         if let Some((_, field)) = repeated {
-            return Err(Error::invalid(format!(
-                "the column `{}` is there twice. Rename one with AS",
-                field.name()
-            )));
+            return Err(Error::new(
+                ErrorClass::ColumnAlreadyExists,
+                format!("the column `{}` is there twice. Rename one with AS", field.name()),
+            )
+            .about(field.name()));
         }
         let location = export_target::locate(&session.warehouse, &self.path).await?;
         let mut upload = location.start_replacement().map_err(|error| self.failed(error))?;

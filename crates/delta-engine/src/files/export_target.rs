@@ -1,15 +1,17 @@
 //! Finds the file that an export writes, and refuses one inside of a table.
 
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{FileLocation, TableStore};
 
 use super::listing::split_name;
-use crate::error::{Error, Result};
 use crate::storage::{cloud_url, local_path};
 use crate::warehouse::Warehouse;
 
 /// A file inside of a table would replace its data, or be lost to its VACUUM.
 pub(super) async fn locate(warehouse: &Warehouse, path: &str) -> Result<FileLocation> {
-    let refusal = |reason: &str| Error::of_store(format!("cannot write `{path}`: {reason}"));
+    let refusal = |reason: &str| {
+        Error::new(ErrorClass::StorageError, format!("cannot write `{path}`: {reason}"))
+    };
     let no_file = || refusal("it is not a file's name");
     let (folder, name) = split_name(path);
     if ["", ".", ".."].contains(&name) {

@@ -4,6 +4,7 @@ use std::io::{self, Cursor, Read};
 
 use bytes::{Buf, Bytes};
 use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, ErrorClass, Result};
 use encoding_rs::Encoding;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -13,7 +14,6 @@ use tokio::runtime::Handle;
 use super::charset::Charset;
 use super::compression;
 use super::listing::{InputFile, modified_micros};
-use crate::error::{Error, Result};
 
 pub(super) type Input = Box<dyn Read + Send>;
 
@@ -95,7 +95,8 @@ fn fetch(file: &InputFile) -> Result<Input> {
 /// One request for a whole file would time out while its rows are being worked on.
 async fn fetch_part(file: InputFile, start: u64) -> Result<Bytes> {
     let (location, end) = (file.location()?, file.size.min(start + PART_BYTES as u64));
-    let failed = |error| Error::of_store(format!("cannot read `{file}`: {error}"));
+    let failed =
+        |error| Error::new(ErrorClass::StorageError, format!("cannot read `{file}`: {error}"));
     let options = GetOptions { range: Some((start..end).into()), ..GetOptions::default() };
     let found = location.store().get_opts(location.path(), options).await.map_err(failed)?;
     if !file.is_still(&found.meta) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{FileLocation, TableStore};
 use futures::TryStreamExt;
 use globset::{GlobBuilder, GlobMatcher};
@@ -14,7 +15,6 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::identity::Identity;
-use crate::error::{Error, Result};
 use crate::storage::{cloud_url, local_path};
 use crate::syntax::FileFormat;
 use crate::warehouse::Warehouse;
@@ -22,7 +22,7 @@ use crate::warehouse::Warehouse;
 const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Links may lead in a circle.
-const DEEPEST_FOLDERS: usize = 32;
+const MAX_FOLDER_DEPTH: usize = 32;
 
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -82,7 +82,7 @@ impl InputFile {
     }
 
     pub(super) fn error(&self, problem: impl fmt::Display) -> Error {
-        Error::of_data(format!("`{self}`: {problem}"))
+        Error::new(ErrorClass::MalformedRecordInParsing, format!("`{self}`: {problem}"))
     }
 
     /// Whether a store still has the file as it was listed.
@@ -92,9 +92,12 @@ impl InputFile {
     }
 
     pub(super) fn changed(&self) -> Error {
-        Error::file_changed(format!(
-            "`{self}` changed while it was being read. Wait until it is complete, and try again"
-        ))
+        Error::new(
+            ErrorClass::FileChanged,
+            format!(
+                "`{self}` changed while it was being read. Wait until it is complete, and try again"
+            ),
+        )
     }
 }
 
@@ -191,7 +194,10 @@ pub(crate) async fn list(
                     .all(|part| !["", ".", ".."].contains(&part));
                 let file = if is_plain { folder.file(name).await? } else { None };
                 files.push(file.ok_or_else(|| {
-                    Error::invalid(format!("there is no file '{name}' inside of `{path}`"))
+                    Error::new(
+                        ErrorClass::PathNotFound,
+                        format!("there is no file '{name}' inside of `{path}`"),
+                    )
                 })?);
             }
             some(files)
@@ -236,7 +242,7 @@ impl Folder {
     }
 
     fn unreadable(&self, error: impl fmt::Display) -> Error {
-        Error::of_store(format!("cannot read `{}`: {error}", self.typed))
+        Error::new(ErrorClass::StorageError, format!("cannot read `{}`: {error}", self.typed))
     }
 
     /// `linked` is the file's path, if a link below this folder may lie on it.
@@ -313,17 +319,17 @@ impl Folder {
 
     fn walk_disk(self: &Arc<Self>, root: &Path, glob: Option<&Glob>) -> Result<Vec<InputFile>> {
         if !root.is_dir() {
-            return Err(Error::invalid(format!(
-                "there is no file or folder at `{}`",
-                self.typed.trim_end_matches('/')
-            )));
+            return Err(Error::new(
+                ErrorClass::PathNotFound,
+                format!("there is no file or folder at `{}`", self.typed.trim_end_matches('/')),
+            )
+            .about(self.typed.trim_end_matches('/')));
         }
         let (mut files, mut pending) = (Vec::new(), vec![(String::new(), 0, false)]);
         while let Some((folder, depth, is_behind_link)) = pending.pop() {
-            if depth > DEEPEST_FOLDERS {
-                return Err(
-                    self.unreadable(format!("folders are nested more than {DEEPEST_FOLDERS} deep"))
-                );
+            if depth > MAX_FOLDER_DEPTH {
+                return Err(self
+                    .unreadable(format!("folders are nested more than {MAX_FOLDER_DEPTH} deep")));
             }
             for entry in
                 std::fs::read_dir(root.join(&folder)).map_err(|error| self.unreadable(error))?

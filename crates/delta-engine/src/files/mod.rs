@@ -32,6 +32,12 @@ mod values;
 
 use std::sync::Arc;
 
+use delta_error::{Error, ErrorClass, Result};
+
+use crate::session::Session;
+use crate::syntax::FileFormat;
+use notices::some_files;
+
 pub(crate) use adoption::Adoption;
 pub(crate) use export::Export;
 pub(crate) use listing::{InputFile, Selection};
@@ -41,11 +47,6 @@ pub(crate) use scan::{FileScan, SpreadsText};
 pub(crate) use shipping::FileScanSpec;
 pub(crate) use table::{FileTable, METADATA};
 pub(crate) use targets::Targets;
-
-use crate::error::{Error, Result};
-use crate::session::Session;
-use crate::syntax::FileFormat;
-use notices::some_files;
 
 /// What a session knows about files.
 #[derive(Debug, Clone, Default)]
@@ -87,10 +88,10 @@ impl FileSet {
         let only = || named.next().filter(|first| named.all(|other| other == *first));
         let Some(format) = format.or_else(only).or(files.is_empty().then_some(FileFormat::Csv))
         else {
-            return Err(Error::invalid(format!(
+            return Err(Error::new(ErrorClass::UnableToInferSchema, format!(
                 "the format of `{path}` cannot be told from the name. Say it, as in read_files({}, format => 'csv')",
                 crate::syntax::quote_text(path)
-            )));
+            )).about(path));
         };
         let is_other = |file: &mut InputFile| {
             is_whole_folder
@@ -149,11 +150,15 @@ pub(crate) async fn open(
     let table = set.into_table(session, options).await?;
     match (table.has_columns(), is_empty) {
         (true, _) => Ok(table),
-        (false, true) => {
-            Err(Error::invalid(format!("there is no file with any content at `{path}`{skipped}")))
-        }
-        (false, false) => Err(Error::invalid(format!(
-            "`{path}` has no columns. Give them in the option `schema`"
-        ))),
+        (false, true) => Err(Error::new(
+            ErrorClass::UnableToInferSchema,
+            format!("there is no file with any content at `{path}`{skipped}"),
+        )
+        .about(path)),
+        (false, false) => Err(Error::new(
+            ErrorClass::UnableToInferSchema,
+            format!("`{path}` has no columns. Give them in the option `schema`"),
+        )
+        .about(path)),
     }
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::listing::InputFile;
 use crate::output::counted;
 
-const MOST_NOTICES: usize = 6;
-const MOST_FINDINGS_IN_A_NOTICE: usize = 8;
+const MAX_NOTICES: usize = 6;
+const MAX_FINDINGS_IN_A_NOTICE: usize = 8;
 
 /// Each different finding, with the order in which it came, its first file and its number of files.
 #[derive(Default)]
@@ -29,10 +29,10 @@ impl Findings {
             format!(
                 "Read {}: {}.",
                 some_files(file, *count),
-                first_few(findings, MOST_FINDINGS_IN_A_NOTICE, "more finding").join("; ")
+                first_few(findings, MAX_FINDINGS_IN_A_NOTICE, "more finding").join("; ")
             )
         });
-        first_few(sentences.collect(), MOST_NOTICES, "more notice")
+        first_few(sentences.collect(), MAX_NOTICES, "more notice")
     }
 }
 

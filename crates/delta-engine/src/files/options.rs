@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{DataType, Field, same_name};
 
 use super::charset::Charset;
 use super::csv::Separator;
 use super::shape::type_of;
 use super::values::{BinaryFormat, Mark, Order, Pattern, Style};
-use crate::error::{Error, Result, suggestion};
 use crate::syntax::{FileFormat, parse_columns};
 
 const CSV_OPTIONS: [&str; 15] = [
@@ -100,12 +100,17 @@ pub(crate) fn known_option(key: &str, known: &[&'static str]) -> Result<&'static
         let advice =
             Some(suggestion(key, known.iter().copied())).filter(|advice| !advice.is_empty());
         let advice = advice.unwrap_or_else(|| format!(". There are {}", known.join(", ")));
-        Error::invalid(format!("there is no option `{key}`{advice}"))
+        Error::new(ErrorClass::InvalidOptions, format!("there is no option `{key}`{advice}"))
+            .about(key)
     })
 }
 
 fn wrong(key: &str, expected: &str, value: &str) -> Error {
-    Error::invalid(format!("the option `{key}` must be {expected}, not '{value}'"))
+    Error::new(
+        ErrorClass::InvalidOptions,
+        format!("the option `{key}` must be {expected}, not '{value}'"),
+    )
+    .about(key)
 }
 
 pub(crate) fn flag(key: &str, value: &str) -> Result<bool> {
@@ -131,7 +136,11 @@ impl ReadOptions {
         for (key, value) in pairs {
             let key = known_option(key, &known)?;
             if options.given.contains(&key) {
-                return Err(Error::invalid(format!("the option `{key}` is given twice")));
+                return Err(Error::new(
+                    ErrorClass::InvalidOptions,
+                    format!("the option `{key}` is given twice"),
+                )
+                .about(key));
             }
             options.given.push(key);
             options.set(key, value)?;
@@ -144,7 +153,10 @@ impl ReadOptions {
             .zip(quote)
             .is_some_and(|(separator, quote)| separator.as_bytes().contains(&quote))
         {
-            return Err(Error::invalid("the options `sep` and `quote` must differ"));
+            return Err(Error::new(
+                ErrorClass::InvalidOptions,
+                "the options `sep` and `quote` must differ",
+            ));
         }
         Ok(options)
     }
@@ -250,9 +262,11 @@ impl ReadOptions {
             _ => OTHER_OPTIONS.contains(key),
         };
         match self.given.iter().find(|key| !applies(key)) {
-            Some(key) => {
-                Err(Error::invalid(format!("the option `{key}` does not apply to {format} files")))
-            }
+            Some(key) => Err(Error::new(
+                ErrorClass::InvalidOptions,
+                format!("the option `{key}` does not apply to {format} files"),
+            )
+            .about(key)),
             None => Ok(()),
         }
     }

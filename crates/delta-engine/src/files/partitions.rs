@@ -2,13 +2,13 @@
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
+use delta_error::Result;
 use delta_log::same_name;
 
 use super::listing::InputFile;
 use super::rejects::quoted;
 use super::shape::{Members, Shape};
 use super::values::{Digits, Mark, Number, Style, parse_column};
-use crate::error::Result;
 use crate::spark::name_of;
 
 /// Whole numbers, dates and times get their types. Anything else may be a name, such as `1.10` or `007`.

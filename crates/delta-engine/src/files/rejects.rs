@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::listing::InputFile;
 use crate::spark::name_of;
 
-const LONGEST_QUOTE: usize = 60;
+const MAX_QUOTE: usize = 60;
 
 pub(super) struct Rejects {
     /// By row, if they are to be kept.
@@ -20,7 +20,7 @@ pub(super) struct Rejects {
 
 /// A value in quotes, cut if it is long.
 pub(super) fn quoted(value: &str) -> String {
-    let end = value.floor_char_boundary(LONGEST_QUOTE);
+    let end = value.floor_char_boundary(MAX_QUOTE);
     format!("'{}{}'", &value[..end], if end < value.len() { "…" } else { "" })
 }
 

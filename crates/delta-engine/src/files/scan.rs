@@ -24,6 +24,7 @@ use datafusion::physical_optimizer::pruning::PruningPredicate;
 use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
+use delta_error::{Error, Result};
 use futures::stream::{BoxStream, iter};
 use futures::{StreamExt, TryStreamExt};
 
@@ -33,7 +34,6 @@ use super::shape::Members;
 use super::survey::{Layout, OPEN_FILES, Surveyor};
 use super::table::FileTable;
 use super::{ReadOptions, json, parquet, partitions};
-use crate::error::{Error, Result};
 use crate::syntax::FileFormat;
 
 /// What a query wants of each file.
@@ -117,7 +117,7 @@ pub(crate) struct FileScan {
 pub(crate) struct SpreadsText;
 
 /// Below this many rows, their order is worth more than a second thread.
-const LEAST_SHARE: u64 = 100_000;
+const MIN_SHARE: u64 = 100_000;
 
 impl FileScan {
     pub(super) fn new(
@@ -131,7 +131,7 @@ impl FileScan {
         let rows_each = if limit.is_some() {
             u64::MAX
         } else {
-            table.rows.div_ceil(threads as u64).max(LEAST_SHARE)
+            table.rows.div_ceil(threads as u64).max(MIN_SHARE)
         };
         let (mut shares, mut before) = (vec![Share::new()], 0);
         for (position, (_, layout)) in table.files.iter().enumerate() {

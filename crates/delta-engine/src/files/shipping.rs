@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use delta_error::{Error, Result};
 use delta_log::Field;
 use delta_provider::remote::Packed;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,6 @@ use super::ReadOptions;
 use super::listing::{Folder, InputFile};
 use super::scan::{FileScan, Request, Share};
 use super::survey::Layout;
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::syntax::FileFormat;
 

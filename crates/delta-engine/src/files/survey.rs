@@ -6,24 +6,24 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, Result};
 use futures::{StreamExt, TryStreamExt};
 
-use super::csv::CsvLayout;
+use super::csv::{self, CsvLayout};
 use super::listing::InputFile;
 use super::notices::Findings;
 use super::shape::{Clash, Members, Shape};
-use super::{ReadOptions, csv, json, parquet};
-use crate::error::{Error, Result};
+use super::{ReadOptions, json, parquet};
 use crate::syntax::FileFormat;
 
-pub(super) const MOST_COLUMNS: usize = 10_000;
+pub(super) const MAX_COLUMNS: usize = 10_000;
 
 /// How many files are open at once. Each holds a few chunks.
 pub(super) const OPEN_FILES: usize = 8;
 
 /// A session remembers this many files, of those that take a noticeable time.
 const REMEMBERED_FILES: usize = 256;
-const LEAST_REMEMBERED_BYTES: u64 = 4 << 20;
+const MIN_REMEMBERED_BYTES: u64 = 4 << 20;
 
 /// What one file holds.
 #[derive(Debug)]
@@ -75,7 +75,7 @@ impl Surveyor {
     }
 
     pub(super) async fn one(&self, file: &InputFile) -> Result<Arc<Survey>> {
-        let is_worth_it = file.size >= LEAST_REMEMBERED_BYTES
+        let is_worth_it = file.size >= MIN_REMEMBERED_BYTES
             && self.is_whole()
             && self.format != FileFormat::Parquet;
         let key =
@@ -138,9 +138,9 @@ impl Surveyor {
                     _ => {}
                 }
             }
-            if all.columns.len() > MOST_COLUMNS {
+            if all.columns.len() > MAX_COLUMNS {
                 return Err(file.error(format!(
-                    "with it there are more than {MOST_COLUMNS} columns, the limit"
+                    "with it there are more than {MAX_COLUMNS} columns, the limit"
                 )));
             }
             all.rows += survey.rows;

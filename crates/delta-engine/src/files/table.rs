@@ -12,6 +12,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, same_name};
 
 use super::listing::InputFile;
@@ -19,7 +20,6 @@ use super::scan::{FileScan, Request};
 use super::shape::{Members, Shape, type_of};
 use super::survey::{Layout, Overview};
 use super::{ReadOptions, partitions};
-use crate::error::{Error, Result};
 use crate::syntax::FileFormat;
 
 /// The column that says which file a row is from. `*` leaves it out.
@@ -86,9 +86,12 @@ impl FileTable {
         let options = if is_taken { options.without_default_rescue() } else { options };
         if let Some(name) = &options.rescued_column {
             if type_of(&fields, name).is_some() {
-                return Err(Error::invalid(format!(
-                    "there is a column `{name}` already. Give `rescuedDataColumn` another name"
-                )));
+                return Err(Error::new(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!(
+                        "there is a column `{name}` already. Give `rescuedDataColumn` another name"
+                    ),
+                ));
             }
             fields.push(Field::new(name, DataType::String));
         }

@@ -8,11 +8,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
+use delta_error::{Error, Result};
 use delta_log::{Field, TableStore, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::own_folder;
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::spark::try_cast;
 use crate::text::to_text;

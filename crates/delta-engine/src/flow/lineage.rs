@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use delta_error::{ErrorKind, Result};
 use delta_log::{Snapshot, TableStore};
 
 use super::{FORMAT, INPUTS, events_folder};
 use crate::bind::fingerprinted_tables;
-use crate::error::{ErrorKind, Result};
 use crate::session::Session;
 use crate::warehouse::Object;
 

@@ -20,25 +20,25 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
+use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_log::{Progress, Snapshot, TableStore};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+
+use crate::bind::{Binder, BoundQuery, PIPELINE_FOLDER, Resolved, has_same_rows, scan};
+use crate::output::{Report, Rows};
+use crate::session::Session;
+use crate::syntax::{self, QueryText, Statement, TableName, Write, parse_table_name};
+use crate::warehouse::View;
+use crate::{commands, spark};
 
 pub use erased::{Digest, ErasedRows, Recognition};
 pub(crate) use lineage::Lineage;
 pub(crate) use state::{FlowState, REFRESH};
 pub(crate) use unread::{Unread, keep_unread_rows};
 
-pub use crate::error::suggestion;
 pub use crate::syntax::{quote_name, quote_text};
-
-use crate::bind::{Binder, BoundQuery, PIPELINE_FOLDER, Resolved, has_same_rows, scan};
-use crate::error::{Error, ErrorKind, Result};
-use crate::output::{Report, Rows};
-use crate::session::Session;
-use crate::syntax::{self, QueryText, Statement, TableName, Write, parse_table_name};
-use crate::warehouse::View;
-use crate::{commands, spark};
+pub use delta_error::suggestion;
 
 /// The table by which a statement reads the rows that are given to [`Flow::write`].
 pub const ROWS: &str = "`\0rows`";
@@ -147,7 +147,10 @@ pub async fn references(session: &Session, query: &str, known: &[String]) -> Res
 
 /// The error of a write that can start again, because another has made or replaced its table.
 pub fn conflict(table: &str) -> Error {
-    Error::conflict(format!("another run has created {table} meanwhile"))
+    Error::new(
+        ErrorClass::DeltaConcurrentWrite,
+        format!("another run has created {table} meanwhile"),
+    )
 }
 
 /// A table's newest version, if there is such a table.
@@ -166,7 +169,10 @@ async fn find(binder: &mut Binder<'_>, table: &str) -> Result<Option<Snapshot>> 
         }
     }
     let Resolved::Table(store) = binder.resolve(&name).await? else {
-        return Err(Error::invalid(format!("{name} is a view. Drop it, or choose another name")));
+        return Err(Error::new(
+            ErrorClass::WrongCommandForObjectType,
+            format!("{name} is a view. Drop it, or choose another name"),
+        ));
     };
     match binder.newest(&store).await {
         Err(error) if error.kind() == ErrorKind::Table(delta_log::ErrorKind::NotATable) => Ok(None),

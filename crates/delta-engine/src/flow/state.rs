@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arrow::datatypes::{Schema, SchemaRef};
+use delta_error::{Error, ErrorKind, Result};
 use delta_log::{
     ColumnMapping, Field, FileVersion, LoadRecord, Loads, Snapshot, TableChange, TableStore,
     same_name,
@@ -10,7 +11,6 @@ use delta_log::{
 use delta_provider::DeltaWrite;
 
 use crate::bind::has_same_rows;
-use crate::error::{Error, ErrorKind, Result};
 use crate::files::Targets;
 
 pub(crate) const REFRESH: &str = "Run the pipeline with --full-refresh";

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use delta_error::{ErrorKind, Result};
 use delta_log::ErrorKind::{Corrupt, InvalidInput, MissingFile, OutOfRange};
 use delta_log::{Snapshot, TableStore};
 use delta_provider::{DeltaStream, DeltaTable};
@@ -14,7 +15,6 @@ use delta_provider::{DeltaStream, DeltaTable};
 use super::lineage::tables_in;
 use super::{Flow, FlowOptions, Lineage, ROWS, own_folder, quote_text};
 use crate::bind::{STREAM, scan};
-use crate::error::{ErrorKind, Result};
 use crate::session::Session;
 use crate::spark;
 

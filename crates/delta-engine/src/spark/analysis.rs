@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use delta_error::{Error, ErrorClass};
 
 use super::casts::{self, cast_to};
 use super::coercion::{common_type, match_both_zeros, unify, unify_operands};
@@ -146,10 +147,11 @@ impl Analysis<'_> {
                 .or_else(|| common_type(&types, self.time_zone))
                 .or_else(|| type_union_resolution(&types))
             else {
-                return plan_err!(
-                    "the values in column {} of VALUES have no common type",
-                    index + 1
-                );
+                return Err(Error::new(
+                    ErrorClass::InvalidInlineTable,
+                    format!("the values in column {} of VALUES have no common type", index + 1),
+                )
+                .into());
             };
             for row in &mut rows {
                 let cell = std::mem::take(&mut row[index]);
@@ -358,7 +360,11 @@ fn without_subquery(cell: Expr) -> Result<Expr> {
     if cell.exists(|expr| {
         Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
     })? {
-        return plan_err!("VALUES cannot hold a subquery. Use SELECT instead");
+        return Err(Error::new(
+            ErrorClass::InvalidInlineTable,
+            "VALUES cannot hold a subquery. Use SELECT instead",
+        )
+        .into());
     }
     Ok(cell)
 }
@@ -393,11 +399,9 @@ fn keep_types(term: LogicalPlan, declared: &DFSchema) -> Result<LogicalPlan> {
             && field.data_type().is_numeric()
             && !field.data_type().is_integer()
         {
-            return plan_err!(
-                "the recursive column `{}` starts as an integer and becomes {}. Cast its first value",
+            return Err(Error::new(ErrorClass::DatatypeMismatch, format!("the recursive column `{}` starts as an integer and becomes {}. Cast its first value",
                 declared.name(),
-                name_of(field.data_type())
-            );
+                name_of(field.data_type()))).into());
         }
     }
     with_types(

@@ -8,23 +8,24 @@ use arrow::compute::{CastOptions, cast_with_options, try_binary};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, binary_expr, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
+use delta_error::{Error, ErrorClass};
 
 use super::casts::cast_to;
 use super::kernel::Kernel;
 use super::name_of;
 
-const MOST_DIGITS: i16 = 38;
+const MAX_DIGITS: i16 = 38;
 /// When a decimal result has too many digits, its fraction is cut, but to no fewer than these.
-const LEAST_SCALE: i16 = 6;
+const MIN_SCALE: i16 = 6;
 
 /// Each is a function call, and planning time is cubic in their depth.
-const DEEPEST_DECIMAL_CHAIN: usize = 64;
+const MAX_DECIMAL_CHAIN: usize = 64;
 const SMALL_EXPRESSION: usize = 16;
 
 /// Plans `left operator right` on numbers. Anything else is left to DataFusion.
@@ -35,10 +36,8 @@ pub(super) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
         return Ok(binary_expr(*left, op, *right));
     }
     if is_decimal_operation(&types) {
-        if call_depth(&left) > DEEPEST_DECIMAL_CHAIN {
-            return plan_err!(
-                "more than {DEEPEST_DECIMAL_CHAIN} decimal operations round one after another. Compute a part in a subquery"
-            );
+        if call_depth(&left) > MAX_DECIMAL_CHAIN {
+            return Err(Error::new(ErrorClass::ExceedStatementLimit, format!("more than {MAX_DECIMAL_CHAIN} decimal operations round one after another. Compute a part in a subquery")).into());
         }
         return Ok(plan_decimal(as_decimal(*left, schema)?, op, as_decimal(*right, schema)?));
     }
@@ -131,7 +130,13 @@ pub(super) fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
             (number.to_string().trim_start_matches('-').len() as u8, 0)
         }
         (_, Some(digits)) => digits,
-        (_, None) => return plan_err!("arithmetic on {} is not supported", name_of(&own)),
+        (_, None) => {
+            return Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("arithmetic on {} is not supported", name_of(&own)),
+            )
+            .into());
+        }
     };
     let value = cast_to(value, &DataType::Decimal128(precision, scale), schema)?;
     Ok((value, precision.into(), scale.into()))
@@ -141,15 +146,15 @@ fn plan_decimal((left, p1, s1): Decimal, op: Operator, (right, p2, s2): Decimal)
     let (whole_digits, scale) = match op {
         Operator::Plus | Operator::Minus => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
         Operator::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
-        Operator::Divide => (p1 - s1 + s2, LEAST_SCALE.max(s1 + p2 + 1)),
+        Operator::Divide => (p1 - s1 + s2, MIN_SCALE.max(s1 + p2 + 1)),
         _ => return binary_expr(left, op, right),
     };
-    let kept_scale = scale.min((MOST_DIGITS - whole_digits).max(scale.min(LEAST_SCALE)));
+    let kept_scale = scale.min((MAX_DIGITS - whole_digits).max(scale.min(MIN_SCALE)));
     // Calls are faster to run, and operators to plan.
     if op != Operator::Divide && kept_scale == scale && !(is_small(&left) && is_small(&right)) {
         return binary_expr(left, op, right);
     }
-    Kernel::Decimal(op, MOST_DIGITS.min(whole_digits + kept_scale) as u8, kept_scale as i8)
+    Kernel::Decimal(op, MAX_DIGITS.min(whole_digits + kept_scale) as u8, kept_scale as i8)
         .call([left, right])
 }
 
@@ -212,7 +217,11 @@ fn decimals(values: &ArrayRef) -> Result<(Decimal128Array, i32)> {
             arrow::compute::cast(values, &DataType::Decimal128(20, 0))?
         }
         other => {
-            return plan_err!("this operator takes integers and decimals, not {}", name_of(other));
+            return Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("this operator takes integers and decimals, not {}", name_of(other)),
+            )
+            .into());
         }
     };
     let values = values.as_primitive::<Decimal128Type>();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
-use datafusion::common::exec_err;
 use datafusion::error::Result;
+use delta_error::{Error, ErrorClass};
 
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
-const WIDEST: f64 = 1000.0;
+const MAX_WIDTH: f64 = 1000.0;
 
 pub(super) fn draw(arguments: [&ArrayRef; 4]) -> Result<ArrayRef> {
     let [values, lows, highs, widths] =
@@ -23,8 +23,12 @@ pub(super) fn draw(arguments: [&ArrayRef; 4]) -> Result<ArrayRef> {
         else {
             return Ok(None);
         };
-        if !(1.0..=WIDEST).contains(&width) {
-            return exec_err!("the width of a bar must be from 1 to {WIDEST}, not {width}");
+        if !(1.0..=MAX_WIDTH).contains(&width) {
+            return Err(Error::new(
+                ErrorClass::InvalidParameterValue,
+                format!("the width of a bar must be from 1 to {MAX_WIDTH}, not {width}"),
+            )
+            .into());
         }
         let share = if value >= high && value > low { 1.0 } else { (value - low) / (high - low) };
         // NaN becomes no bar.

@@ -14,6 +14,7 @@ use arrow::datatypes::{
     Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType, i256,
 };
 use arrow::error::ArrowError;
+use delta_error::{Error, ErrorClass};
 
 use super::arithmetic::digits_of;
 use super::name_of;
@@ -23,7 +24,14 @@ use crate::variant;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-const ADVICE: &str = ". Use TRY_CAST to get NULL instead";
+/// A value that cannot be cast. It is a type of its own, since the way out differs for a stored value.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}. Use TRY_CAST to get NULL instead")]
+struct UnfitValue {
+    problem: String,
+    #[source]
+    class: ErrorClass,
+}
 
 const BOOLEANS: [&str; 10] = ["t", "true", "y", "yes", "1", "f", "false", "n", "no", "0"];
 const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -46,11 +54,14 @@ pub(super) fn cast(
     let culprit =
         texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| converted.is_null(row)));
     let culprit: String = culprit.unwrap_or_default().chars().take(100).collect();
-    Err(ArrowError::CastError(format!(
-        "the {} '{culprit}' cannot be cast to {}{ADVICE}",
-        name_of(values.data_type()),
-        name_of(to)
-    )))
+    let from = values.data_type();
+    let class = match to {
+        _ if from.is_string() => ErrorClass::CastInvalidInput,
+        DataType::Decimal128(..) => ErrorClass::NumericValueOutOfRange,
+        _ => ErrorClass::CastOverflow,
+    };
+    let problem = format!("the {} '{culprit}' cannot be cast to {}", name_of(from), name_of(to));
+    Err(ArrowError::ExternalError(Box::new(UnfitValue { problem, class })))
 }
 
 pub(super) fn store(
@@ -59,15 +70,18 @@ pub(super) fn store(
     to: &DataType,
     column: &str,
 ) -> Result<ArrayRef> {
-    cast(values, field, to, false).map_err(|error| match error {
-        ArrowError::CastError(message) => {
-            let relation = if to.is_nested() { "in" } else { "the type of" };
-            ArrowError::CastError(format!(
-                "{}, {relation} the column `{column}`. Nothing was written",
-                message.trim_end_matches(ADVICE)
-            ))
-        }
-        other => other,
+    cast(values, field, to, false).map_err(|error| {
+        let error = match &error {
+            ArrowError::ExternalError(inner)
+                if let Some(UnfitValue { problem, class }) = inner.downcast_ref() =>
+            {
+                Error::new(*class, problem)
+            }
+            _ => Error::from(error),
+        };
+        let relation = if to.is_nested() { "in" } else { "the type of" };
+        let message = format!("{error}, {relation} the column `{column}`. Nothing was written");
+        error.with_message(message).into()
     })
 }
 

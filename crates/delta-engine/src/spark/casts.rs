@@ -7,9 +7,10 @@
 use arrow::array::ArrayRef;
 use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use delta_error::{Error, ErrorClass};
 
 use super::arithmetic::digits_of;
 use super::kernel::Kernel;
@@ -30,16 +31,19 @@ pub(crate) fn store_as(
 ) -> Result<Expr> {
     let from = value.get_type(schema)?;
     if is_variant(to) && from.is_string() {
-        return plan_err!(
-            "the column `{column}` is VARIANT, and the value is text. Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string"
-        );
+        return Err(Error::new(ErrorClass::DatatypeMismatch, format!("the column `{column}` is VARIANT, and the value is text. Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string")).about(column).into());
     }
     if from != *to && !is_allowed(&from, to) {
-        return plan_err!(
-            "{} cannot be cast to {}, the type of the column `{column}`",
-            name_of(&from),
-            name_of(to)
-        );
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "{} cannot be cast to {}, the type of the column `{column}`",
+                name_of(&from),
+                name_of(to)
+            ),
+        )
+        .about(column)
+        .into());
     }
     Ok(match cast_to(value.clone(), to, schema)? {
         Expr::ScalarFunction(_) if from != *to => {
@@ -55,7 +59,11 @@ pub(super) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
         return Ok(value);
     }
     if !is_allowed(&from, to) {
-        return plan_err!("{} cannot be cast to {}", name_of(&from), name_of(to));
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("{} cannot be cast to {}", name_of(&from), name_of(to)),
+        )
+        .into());
     }
     // A literal that does not fit fails only if it is evaluated. A variant needs the session's zone.
     if let Expr::Literal(literal, _) = &value
@@ -77,14 +85,17 @@ pub(crate) fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarVa
 }
 
 /// The same cast on a column. With `or_null`, what does not fit becomes NULL.
-pub(crate) fn try_cast(values: &ArrayRef, to: &DataType, or_null: bool) -> crate::Result<ArrayRef> {
+pub(crate) fn try_cast(
+    values: &ArrayRef,
+    to: &DataType,
+    or_null: bool,
+) -> delta_error::Result<ArrayRef> {
     let from = values.data_type();
     if from != to && !is_allowed(from, to) {
-        return Err(crate::Error::invalid(format!(
-            "{} cannot be cast to {}",
-            name_of(from),
-            name_of(to)
-        )));
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("{} cannot be cast to {}", name_of(from), name_of(to)),
+        ));
     }
     Ok(cast_kernel::cast(values, &Field::new("", from.clone(), true), to, or_null)?)
 }

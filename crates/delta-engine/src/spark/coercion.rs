@@ -9,6 +9,7 @@ use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{
     Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, lit,
 };
+use delta_error::{Error, ErrorClass};
 use delta_exec::functions::holds_floats;
 
 use super::builtins::numbers::NORMAL_FLOATS;
@@ -186,11 +187,15 @@ fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
     let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
     let time = types.iter().find(|kind| matches!(kind, DataType::Date32 | DataType::Timestamp(..)));
     match time.zip(types.iter().find(|kind| kind.is_numeric())) {
-        Some((time, number)) => plan_err!(
-            "{} cannot be compared with {}. Write a date in quotes, as '2024-01-15'",
-            name_of(time),
-            name_of(number)
-        ),
+        Some((time, number)) => Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "{} cannot be compared with {}. Write a date in quotes, as '2024-01-15'",
+                name_of(time),
+                name_of(number)
+            ),
+        )
+        .into()),
         None => Ok(()),
     }
 }

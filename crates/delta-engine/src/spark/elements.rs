@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, make_comp
 use arrow::compute::{SortOptions, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::utils::list_ndims;
-use datafusion::common::{Column, DFSchema, ScalarValue, TableReference, exec_err, plan_err};
+use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{
@@ -15,6 +15,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_spark::planner::SparkFunctionPlanner;
+use delta_error::{Error, ErrorClass, suggestion};
 use delta_exec::functions::normalize_floats;
 use delta_log::same_name;
 
@@ -23,7 +24,6 @@ use super::coercion::any_common_type;
 use super::kernel::Kernel;
 use super::overloads::has_fraction;
 use super::{cast_kernel, name_of};
-use crate::error::{Error, suggestion};
 
 /// These come before DataFusion's own.
 pub(crate) fn expression_planners() -> Vec<Arc<dyn ExprPlanner>> {
@@ -94,7 +94,12 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
                 SUBSCRIPT.call([parent, lit(name)]),
                 element_field(data_type)?.data_type().clone(),
             )),
-            _ => plan_err!("`{parent}` is {}, which has no field `{name}`", name_of(data_type)),
+            _ => Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("`{parent}` is {}, which has no field `{name}`", name_of(data_type)),
+            )
+            .about(parent)
+            .into()),
         };
     };
     match fields.iter().find(|field| same_name(field.name(), name)) {
@@ -102,10 +107,15 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
             get_field(parent, ScalarValue::from(field.name().as_str())),
             field.data_type().clone(),
         )),
-        None => plan_err!(
-            "`{parent}` has no field `{name}`{}",
-            suggestion(name, fields.iter().map(|field| field.name().as_str()))
-        ),
+        None => Err(Error::new(
+            ErrorClass::FieldNotFound,
+            format!(
+                "`{parent}` has no field `{name}`{}",
+                suggestion(name, fields.iter().map(|field| field.name().as_str()))
+            ),
+        )
+        .about(parent)
+        .into()),
     }
 }
 
@@ -118,7 +128,11 @@ pub(super) fn element_field(container: &DataType) -> Result<&FieldRef> {
         {
             Ok(value)
         }
-        other => plan_err!("{} is neither an array nor a map", name_of(other)),
+        other => Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("{} is neither an array nor a map", name_of(other)),
+        )
+        .into()),
     }
 }
 
@@ -134,7 +148,11 @@ pub(super) fn element(
     let given = keys.data_type();
     let wanted = container.as_map_opt().map_or(&DataType::Int64, |map| map.key_type());
     if first == 1 && has_fraction(given) && wanted.is_integer() {
-        return exec_err!("element_at needs an integer here, not {}. CAST it", name_of(given));
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("element_at needs an integer here, not {}. CAST it", name_of(given)),
+        )
+        .into());
     }
     if let Some(map) = container.as_map_opt() {
         // In the type of the map's keys, a time would lose its hours, and a decimal its last digits.
@@ -156,7 +174,7 @@ pub(super) fn element(
     let positions = indexes.as_primitive::<Int64Type>().iter().enumerate().map(|(row, index)| {
         let Some(index) = index.filter(|_| list.is_valid(row)) else { return Ok(None) };
         if (first, index) == (1, 0) {
-            return exec_err!("the index 0 is not valid, since element_at counts from 1");
+            return Err(Error::new(ErrorClass::InvalidIndexOfZero, "the index 0 is not valid, since element_at counts from 1").into());
         }
         let length = i64::from(list.value_length(row));
         // Where counting starts at 1, a negative index counts from the end.
@@ -166,7 +184,7 @@ pub(super) fn element(
             false if or_null => Ok(None),
             false => {
                 let lenient = if first == 0 { "get" } else { "try_element_at" };
-                exec_err!("the index {index} is outside of an array of {length}, counted from {first}. Use {lenient}() to get NULL instead")
+                Err(Error::new(ErrorClass::InvalidArrayIndex, format!("the index {index} is outside of an array of {length}, counted from {first}. Use {lenient}() to get NULL instead")).into())
             }
         }
     });

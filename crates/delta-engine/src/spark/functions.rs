@@ -8,6 +8,7 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use delta_error::{Error, ErrorClass, Place};
 
 use super::analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL};
 use super::kernel::Kernel;
@@ -118,6 +119,11 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        datafusion::common::plan_err!("there is no function `{}`", self.name)
+        Err(Error::new(
+            ErrorClass::UnresolvedRoutine,
+            format!("there is no function `{}`", self.name),
+        )
+        .at(Place::Function(self.name.to_string()))
+        .into())
     }
 }

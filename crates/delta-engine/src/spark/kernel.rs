@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, Field, FieldRef};
-
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
     Signature, Volatility,
 };
-
+use delta_error::{Error, ErrorClass, Place};
 use serde::{Deserialize, Serialize};
 
 use super::{arithmetic, bar, cast_kernel, elements, scalar_kernels, short_decimals, wire};
@@ -243,10 +242,12 @@ impl Function {
                 elements::element(container, key, *first, *or_null)?
             }
             _ => {
-                return datafusion::common::plan_err!(
-                    "`{name}` was given {} arguments",
-                    arrays.len()
-                );
+                return Err(Error::new(
+                    ErrorClass::WrongNumArgs,
+                    format!("`{name}` was given {} arguments", arrays.len()),
+                )
+                .at(Place::Function(name.to_string()))
+                .into());
             }
         };
         if args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {

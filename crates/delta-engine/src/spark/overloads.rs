@@ -10,6 +10,7 @@ use datafusion::functions_nested::expr_fn::array_reverse;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
+use delta_error::{Error, ErrorClass, Place};
 use regex::Regex;
 
 use super::builtins::numbers::{GREATEST, LEAST, NULL_IF};
@@ -49,7 +50,12 @@ pub(super) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resu
             let common = common_type(&types, time_zone);
             let Some(common) = common.or_else(|| comparison_coercion(&types[0], &types[1])) else {
                 let [value, other] = types.each_ref().map(name_of);
-                return plan_err!("`nullif` cannot compare {value} with {other}");
+                return Err(Error::new(
+                    ErrorClass::DatatypeMismatch,
+                    format!("`nullif` cannot compare {value} with {other}"),
+                )
+                .at(Place::Function("nullif".to_owned()))
+                .into());
             };
             *other = cast(other, &common)?;
             if common != types[0] {
@@ -172,7 +178,12 @@ pub(super) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
         ("typeof", _) => lit(type_name(&first.to_field(schema)?.1)),
         ("reverse", DataType::List(_)) => array_reverse(first.clone()),
         ("lpad" | "rpad", DataType::Binary) => {
-            return plan_err!("`{}` takes text, not binary", call.name());
+            return Err(Error::new(
+                ErrorClass::DatatypeMismatch,
+                format!("`{}` takes text, not binary", call.name()),
+            )
+            .at(Place::Function(call.name().to_owned()))
+            .into());
         }
         ("round", float) if float.is_floating() => {
             Kernel::RoundFloat.call([first.clone(), arguments.get(1).cloned().unwrap_or(lit(0))])

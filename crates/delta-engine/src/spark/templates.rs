@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, ObjectName, Value, visit_expressions, visit_expressions_mut,
 };
+use delta_error::{Error, ErrorClass, Place, Result};
 
-use crate::error::{Error, Result};
 use crate::syntax::parse_expr;
 
 /// Name, number of arguments, and definition. `$1` is the first argument. Functions in a definition
@@ -152,7 +152,7 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
 ];
 
 /// A definition that repeats an argument doubles it at every level of nesting, up to this length.
-const LONGEST_REPEATED_ARGUMENT: usize = 20_000;
+const MAX_REPEATED_ARGUMENT: usize = 20_000;
 
 pub(crate) fn template_names() -> impl Iterator<Item = &'static str> {
     SCALARS.iter().chain(AGGREGATES).map(|(name, ..)| *name)
@@ -215,13 +215,15 @@ pub(crate) fn expand_template(function: &Function) -> Result<Option<Expr>> {
         .iter()
         .enumerate()
         .filter(|(index, _)| definition.matches(&format!("${}", index + 1)).count() > 1);
-    if repeated
-        .into_iter()
-        .any(|(_, argument)| argument.to_string().len() > LONGEST_REPEATED_ARGUMENT)
+    if repeated.into_iter().any(|(_, argument)| argument.to_string().len() > MAX_REPEATED_ARGUMENT)
     {
-        return Err(Error::invalid(format!(
-            "an argument of `{name}` is too long or too deeply nested. Compute it in a subquery"
-        )));
+        return Err(Error::new(
+            ErrorClass::ExceedStatementLimit,
+            format!(
+                "an argument of `{name}` is too long or too deeply nested. Compute it in a subquery"
+            ),
+        )
+        .at(Place::Function(name.to_owned())));
     }
     let mut expanded = parse_expr(definition)?;
     let ControlFlow::Continue(()) = visit_expressions_mut(&mut expanded, |expr| {

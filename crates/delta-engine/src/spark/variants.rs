@@ -1,16 +1,19 @@
 //! Refuses to compare variants, as Spark does. Equal values can differ in their bytes.
 
-use datafusion::common::{DFSchema, plan_err};
+use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
+use delta_error::{Error, ErrorClass};
 
 use crate::variant::holds_variant;
 
 fn check<'a>(keys: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) -> Result<()> {
     match keys.into_iter().any(|key| key.get_type(schema).is_ok_and(|own| holds_variant(&own))) {
-        true => plan_err!(
-            "VARIANT values cannot be compared, grouped or sorted. Cast them first, as in v:a::INT"
-        ),
+        true => Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            "VARIANT values cannot be compared, grouped or sorted. Cast them first, as in v:a::INT",
+        )
+        .into()),
         false => Ok(()),
     }
 }

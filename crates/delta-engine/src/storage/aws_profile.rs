@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
+use delta_error::{Error, ErrorClass, Result};
+
 use super::location::local_path;
 use super::options::{Options, is_true};
-use crate::error::{Error, Result};
 
 /// The option that names a profile.
 pub(super) const PROFILE: &str = "aws_profile";
@@ -46,9 +47,12 @@ pub(super) fn apply(
         credentials.get(name),
     ];
     if named.is_some() && sections.iter().all(Option::is_none) && name != "default" {
-        return Err(Error::invalid(format!(
-            "there is no AWS profile `{name}`. Create it with `aws configure`, or change AWS_PROFILE or storage.{PROFILE}"
-        )));
+        return Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!(
+                "there is no AWS profile `{name}`. Create it with `aws configure`, or change AWS_PROFILE or storage.{PROFILE}"
+            ),
+        ));
     }
     let profile: Options = sections.into_iter().flatten().flat_map(Options::clone).collect();
 
@@ -80,14 +84,20 @@ fn identity(name: &str, profile: &Options) -> Result<Options> {
     let keys: &[&str] = if has("role_arn") && has("web_identity_token_file") {
         &["role_arn", "web_identity_token_file", "role_session_name"]
     } else if let Some(setting) = UNSUPPORTED.into_iter().find(|key| has(key)) {
-        return Err(Error::invalid(format!(
-            "the AWS profile `{name}` signs in with `{setting}`, which is not supported. Use a profile whose \
+        return Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!(
+                "the AWS profile `{name}` signs in with `{setting}`, which is not supported. Use a profile whose \
              credential_process is `aws configure export-credentials --profile {name}`"
-        )));
+            ),
+        ));
     } else if has("aws_access_key_id") != has("aws_secret_access_key") {
-        return Err(Error::invalid(format!(
-            "the AWS profile `{name}` needs both aws_access_key_id and aws_secret_access_key"
-        )));
+        return Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!(
+                "the AWS profile `{name}` needs both aws_access_key_id and aws_secret_access_key"
+            ),
+        ));
     } else if has("aws_access_key_id") {
         &["aws_access_key_id", "aws_secret_access_key", "aws_session_token"]
     } else {
@@ -111,7 +121,10 @@ fn read(file: Option<&String>) -> Result<Sections> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(Sections::new())
         }
-        Err(error) => Err(Error::invalid(format!("cannot read `{file}`: {error}"))),
+        Err(error) => Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!("cannot read `{file}`: {error}"),
+        )),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Azure's connection strings, and the address that a URL and the options lead to.
 
+use delta_error::{Error, ErrorClass, Result};
 use object_store::azure::MicrosoftAzureBuilder;
 use url::{Position, Url};
 
 use super::options::{Cloud, Options};
-use crate::error::{Error, Result};
 
 pub(super) const CONNECTION_STRING: &str = "azure_storage_connection_string";
 pub(super) const ENDPOINT_SUFFIX: &str = "azure_storage_endpoint_suffix";
@@ -88,9 +88,12 @@ pub(super) fn with_address(
         return Ok(builder.with_url(&url[..Position::BeforePath]));
     }
     if suffix != configured {
-        return Err(Error::invalid(format!(
-            "the credentials are for the cloud `{configured}`, and the URL names `{suffix}`. Change one of them"
-        )));
+        return Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!(
+                "the credentials are for the cloud `{configured}`, and the URL names `{suffix}`. Change one of them"
+            ),
+        ));
     }
     if let Some(account) = account.filter(|_| !options.contains_key(ENDPOINT)) {
         builder = builder.with_endpoint(format!("https://{account}.blob.{suffix}"));

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use delta_error::{Error, ErrorClass, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
@@ -15,7 +16,6 @@ use super::aws_profile::PROCESS;
 use super::azure;
 use super::http::Connector;
 use super::options::{Cloud, Options, STALL_TIMEOUT};
-use crate::error::{Error, Result};
 
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -76,8 +76,9 @@ pub(super) fn azure_builder(url: &Url, options: &Options) -> Result<MicrosoftAzu
 fn stall_timeout(options: &Options) -> Result<Duration> {
     let Some(text) = options.get(STALL_TIMEOUT) else { return Ok(DEFAULT_STALL_TIMEOUT) };
     humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or_else(|| {
-        Error::invalid(format!(
-            "storage.{STALL_TIMEOUT} must be a time such as '30s', not '{text}'"
-        ))
+        Error::new(
+            ErrorClass::InvalidConfValue,
+            format!("storage.{STALL_TIMEOUT} must be a time such as '30s', not '{text}'"),
+        )
     })
 }

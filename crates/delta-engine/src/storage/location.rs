@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf, is_separator};
 
+use delta_error::{Error, Result};
 use url::Url;
 
 use super::options::Cloud;
-use crate::error::{Error, Result};
 
 /// The scheme of `scheme:/..` and `scheme://..`, in lower case. One letter is a Windows drive.
 fn scheme_of(location: &str) -> Option<String> {

@@ -7,22 +7,20 @@ mod client;
 mod http;
 mod location;
 mod options;
-mod secrets;
 mod upload_client;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::TableStore;
 use object_store::ObjectStore;
 use url::{Position, Url};
 
-pub(crate) use location::{cloud_url, local_path};
 use options::{Cloud, Options};
-pub(crate) use secrets::{may_hold_credentials, without_signatures};
 
-use crate::error::{Error, Result};
+pub(crate) use location::{cloud_url, local_path};
 
 /// What the names of the storage settings start with.
 pub(crate) const SETTING_PREFIX: &str = "storage.";
@@ -105,8 +103,12 @@ impl Storage {
         }
         let cloud = Cloud::of_scheme(url.scheme())
             .ok_or_else(|| Error::unsupported(format!("the store `{origin}`")))?;
-        let unreachable =
-            |problem: String| Error::invalid(format!("cannot reach `{origin}`: {problem}"));
+        let unreachable = |problem: String| {
+            Error::new(
+                ErrorClass::InvalidStorageConfiguration,
+                format!("cannot reach `{origin}`: {problem}"),
+            )
+        };
         let options = options::choose(cloud, &state.settings, &environment())
             .map_err(|error| unreachable(error.to_string()))?;
         let store =
@@ -145,10 +147,13 @@ impl Storage {
         // It is hidden from every reader, and a writer need not be allowed to delete.
         let _ = probe.delete().await;
         if was_overwritten? {
-            return Err(Error::invalid(format!(
-                "the store `{origin}` ignores If-None-Match, so concurrent commits would overwrite one \
+            return Err(Error::new(
+                ErrorClass::InvalidStorageConfiguration,
+                format!(
+                    "the store `{origin}` ignores If-None-Match, so concurrent commits would overwrite one \
                  another. Nothing was written. Use a store or version that has conditional puts"
-            )));
+                ),
+            ));
         }
         self.state().clients.entry(origin.to_owned()).and_modify(|client| client.is_trusted = true);
         Ok(())

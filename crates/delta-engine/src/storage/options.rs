@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 
 use super::aws_profile::{self, PROFILE};
 use super::azure::{self, CONNECTION_STRING, ENDPOINT_SUFFIX};
-use crate::error::{Error, Result, suggestion};
 
 /// Lower-case keys with their values.
 pub(super) type Options = BTreeMap<String, String>;
@@ -152,10 +152,11 @@ pub(super) fn check_key(key: &str) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "there is no storage option `{key}`{}",
-        suggestion(key, COMMON_KEYS)
-    )))
+    Err(Error::new(
+        ErrorClass::SqlConfNotFound,
+        format!("there is no storage option `{key}`{}", suggestion(key, COMMON_KEYS)),
+    )
+    .about(key))
 }
 
 /// Whether a value must never be shown.
@@ -208,13 +209,16 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
         let switches = cloud.switches().iter().map(|key| format!("\n  {key} = true"));
         let profile = (cloud == Cloud::S3)
             .then(|| format!("\n  {PROFILE}, the name of a profile that has credentials"));
-        return Err(Error::invalid(format!(
-            "no credentials are configured. Give one of these with SET storage.<option> = '..', or as \
+        return Err(Error::new(
+            ErrorClass::InvalidStorageConfiguration,
+            format!(
+                "no credentials are configured. Give one of these with SET storage.<option> = '..', or as \
              environment variables in upper case:{}\nTo use the machine's own role, SET \
              storage.{INSTANCE_CREDENTIALS} = true, or export {}=true",
-            ways.chain(profile).chain(switches).collect::<String>(),
-            INSTANCE_VARIABLE.to_uppercase()
-        )));
+                ways.chain(profile).chain(switches).collect::<String>(),
+                INSTANCE_VARIABLE.to_uppercase()
+            ),
+        ));
     }
     // Whoever names a plain http endpoint has chosen it.
     if options.iter().any(|(key, value)| {

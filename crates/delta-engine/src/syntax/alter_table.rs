@@ -3,6 +3,7 @@
 use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 use delta_log::{ColumnPosition, TableChange};
 
 use super::create_table::{clustering_keys, column, constraint, default_value};
@@ -14,7 +15,6 @@ use super::words::{
     name, path, property, text, unsupported_next,
 };
 use super::{Statement, TableName};
-use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Alteration {

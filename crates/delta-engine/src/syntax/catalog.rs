@@ -1,6 +1,7 @@
 //! Schemas, views and `DROP`
 
 use datafusion::sql::sqlparser::parser::Parser;
+use delta_error::{Error, Result};
 
 use super::source::Source;
 use super::words::{
@@ -8,7 +9,6 @@ use super::words::{
     unsupported_next,
 };
 use super::{IfExists, QueryText, TableName};
-use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum CatalogChange {

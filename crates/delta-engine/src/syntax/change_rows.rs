@@ -3,6 +3,7 @@
 use datafusion::sql::sqlparser::ast::{Expr, Ident, TableFactor, TableVersion, With};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, ErrorClass, Result};
 
 use super::source::Source;
 use super::tokens::is_word;
@@ -11,7 +12,6 @@ use super::words::{
     table_name,
 };
 use super::{Statement, TableName};
-use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct ChangeRows {
@@ -192,11 +192,10 @@ fn action(parser: &mut Parser, when: When) -> Result<Action> {
         Some(columns) if columns.len() == values.len() => {
             Ok(Action::Set(columns.into_iter().zip(values).collect()))
         }
-        Some(columns) => Err(Error::invalid(format!(
-            "INSERT lists {} columns and {} values",
-            columns.len(),
-            values.len()
-        ))),
+        Some(columns) => Err(Error::new(
+            ErrorClass::InsertColumnArityMismatch,
+            format!("INSERT lists {} columns and {} values", columns.len(), values.len()),
+        )),
     }
 }
 

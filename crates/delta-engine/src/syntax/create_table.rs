@@ -3,6 +3,7 @@
 use datafusion::sql::sqlparser::ast::TableVersion;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 use delta_log::Field;
 
 use super::source::Source;
@@ -13,7 +14,6 @@ use super::words::{
     property, starts_query, table_name, text,
 };
 use super::{QueryText, Statement, TableName, check_text};
-use crate::error::{Error, Result};
 
 /// The precedence of `IS NULL` and `NOT NULL` in sqlparser.
 const ABOVE_IS: u8 = 17;

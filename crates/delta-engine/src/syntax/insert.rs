@@ -2,11 +2,11 @@
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 
 use super::source::Source;
 use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name};
 use super::{QueryText, TableName};
-use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Insert {

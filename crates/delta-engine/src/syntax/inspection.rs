@@ -4,12 +4,12 @@ use datafusion::sql::sqlparser::ast::SetExpr;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 
 use super::source::Source;
 use super::statement::parse_query;
 use super::words::{accept, dotted_name, modifier, starts_query, table_name, text};
 use super::{Inspection, QueryText};
-use crate::error::{Error, Result};
 
 pub(super) fn describe(parser: &mut Parser, source: &Source) -> Result<Inspection> {
     if modifier(parser, "HISTORY") {

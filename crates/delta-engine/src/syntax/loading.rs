@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 use delta_log::Field;
 
 use super::source::Source;
@@ -16,7 +17,6 @@ use super::words::{
     text, value,
 };
 use super::{FileFormat, QueryText, Statement, TableName};
-use crate::error::{Error, Result};
 
 /// The table that stands for the files in a [`CopyInto`]'s query.
 pub(crate) const COPIED_FILES: &str = "\0files";

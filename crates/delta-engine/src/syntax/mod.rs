@@ -13,6 +13,7 @@ mod insert;
 mod inspection;
 mod lexer;
 mod loading;
+mod maintenance;
 mod names;
 mod quotes;
 mod script;
@@ -20,7 +21,6 @@ mod source;
 mod statement;
 mod tokens;
 mod types;
-mod upkeep;
 mod variables;
 mod words;
 
@@ -36,6 +36,7 @@ pub(crate) use insert::{Insert, InsertColumns, InsertMode};
 pub use lexer::{Piece, PieceKind, pieces};
 pub(crate) use lexer::{code, keywords};
 pub(crate) use loading::{COPIED_FILES, Convert, CopyInto, CopyTo};
+pub(crate) use maintenance::{Maintenance, Rewrite};
 pub(crate) use names::{FileFormat, TableName};
 pub use names::{quote_name, quote_text};
 pub(crate) use quotes::{Quotes, check_text};
@@ -46,7 +47,6 @@ pub(crate) use statement::{
 };
 pub(crate) use tokens::EMBEDDED_QUOTE;
 pub(crate) use types::{parse_columns, parse_type};
-pub(crate) use upkeep::{Rewrite, Upkeep};
 pub(crate) use variables::{Bound, bind_variables};
 
 #[derive(Debug, Clone)]
@@ -67,7 +67,7 @@ pub(crate) enum Statement {
         feature: String,
         truncates: bool,
     },
-    Upkeep(TableName, Upkeep),
+    Maintenance(TableName, Maintenance),
     Erase {
         rows: Box<ChangeRows>,
         is_dry_run: bool,
@@ -123,12 +123,12 @@ pub(crate) struct QueryText {
 
 impl QueryText {
     /// `SELECT * FROM table`
-    pub(crate) fn all_of(table: &TableName) -> crate::Result<Self> {
+    pub(crate) fn all_of(table: &TableName) -> delta_error::Result<Self> {
         Ok(Self { query: parse_query(&format!("SELECT * FROM {table}"))?, embedded: Vec::new() })
     }
 
     /// `SELECT expr`
-    pub(crate) fn selecting(expr: Expr, embedded: Vec<Statement>) -> crate::Result<Self> {
+    pub(crate) fn selecting(expr: Expr, embedded: Vec<Statement>) -> delta_error::Result<Self> {
         use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr};
         let mut query = parse_query("SELECT 0")?;
         if let SetExpr::Select(select) = query.body.as_mut() {

@@ -6,8 +6,7 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use datafusion::sql::sqlparser::keywords::{
     ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS,
 };
-
-use crate::error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum TableName {
@@ -83,9 +82,13 @@ impl TableName {
             [catalog, schema, name] if catalog.value.eq_ignore_ascii_case("spark_catalog") => {
                 Ok(Self::Named { schema: Some(schema.value.clone()), name: name.value.clone() })
             }
-            _ => Err(Error::invalid(format!(
-                "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
-            ))),
+            _ => Err(Error::new(
+                ErrorClass::InvalidIdentifier,
+                format!(
+                    "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
+                ),
+            )
+            .about(&name)),
         }
     }
 

@@ -5,11 +5,11 @@
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 
 use super::quote_text;
 use super::tokens::{is_word, unescape};
-use crate::error::{Error, Result};
 use crate::settings::DOUBLE_QUOTED_NAMES;
 
 /// The meaning of `"x"` in an expression.
@@ -83,9 +83,9 @@ pub(crate) fn check_text<'a>(text: &str, columns: impl IntoIterator<Item = &'a s
     if !columns.into_iter().any(|column| same_name(column, text)) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
+    Err(Error::new(ErrorClass::AmbiguousReference, format!(
         "\"{text}\" could be text or a column. Write {} for text or {} for the column, or SET {DOUBLE_QUOTED_NAMES} to false for text or true for names",
         quote_text(text),
         in_backticks(text),
-    )))
+    )).about(text))
 }

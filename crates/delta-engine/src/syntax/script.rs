@@ -27,7 +27,7 @@ pub struct ScriptStatement<'a> {
 impl<'a> Script<'a> {
     /// Whether a statement may hold credentials, so that the text belongs in no log or history.
     pub fn may_hold_credentials(&self) -> bool {
-        crate::storage::may_hold_credentials(self.text)
+        delta_error::secrets::may_hold_credentials(self.text)
     }
 
     /// Finds the statements. Semicolons inside of quotes and comments do not count.

@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer, Whitespace, Word};
+use delta_error::Result;
 
 use super::dialect::DeltaDialect;
 use super::quotes::{Quotes, in_backticks};
 use super::{QueryText, Statement, quote_text};
-use crate::error::{Error, Result};
 
 pub(super) struct Source<'a> {
     pub sql: &'a str,
@@ -81,7 +81,7 @@ impl Source<'_> {
     ) -> Result<String> {
         let (_, text) = self.with_text(parser, parse)?;
         let tokens = Tokenizer::new(self.dialect, &text).with_unescape(false).tokenize();
-        let respelled = tokens.map_err(Error::syntax)?.into_iter().map(|token| match token {
+        let respelled = tokens.map_err(ParserError::from)?.into_iter().map(|token| match token {
             // Spark has read a doubled quote in several ways over time.
             Token::SingleQuotedString(raw) => quote_text(&super::tokens::unescape(&raw, '\'')),
             Token::SingleQuotedRawStringLiteral(text)

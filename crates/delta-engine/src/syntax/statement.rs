@@ -5,18 +5,20 @@ use std::cell::RefCell;
 use datafusion::sql::sqlparser::ast::{Expr, Query, With};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use delta_error::{Error, Result, suggestion};
 
 use super::dialect::DeltaDialect;
 use super::quotes::Quotes;
 use super::source::Source;
-use super::tokens::{DEEPEST_BRACKETS, EMBEDDED_QUOTE, is_word, tokenize};
+use super::tokens::{EMBEDDED_QUOTE, MAX_BRACKET_DEPTH, is_word, tokenize};
 use super::words::{
     accept, accept_all, accept_any, dotted_name, modifier, starts_query, table_name, text,
     unsupported_next, value,
 };
-use super::{CatalogChange, IfExists, Inspection, Statement, TableName, Write};
-use super::{alter_table, catalog, change_rows, create_table, insert, inspection, loading, upkeep};
-use crate::error::{Error, Result, suggestion};
+use super::{
+    CatalogChange, IfExists, Inspection, Statement, TableName, Write, alter_table, catalog,
+    change_rows, create_table, insert, inspection, loading, maintenance,
+};
 use crate::settings::TIME_ZONE;
 
 const HEADS: [&str; 29] = [
@@ -107,7 +109,7 @@ fn consume_all<T>(
     let dialect = DeltaDialect::new(quotes, tokens.len());
     // The parser counts a subquery several times.
     let mut parser = Parser::new(&dialect)
-        .with_recursion_limit(4 * DEEPEST_BRACKETS)
+        .with_recursion_limit(4 * MAX_BRACKET_DEPTH)
         .with_tokens_with_locations(tokens);
     let parsed = parse(&mut parser, &dialect)?;
     while parser.consume_token(&Token::SemiColon) {}
@@ -203,11 +205,13 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             change_rows::parse(verb, parser, source, None)?,
         ))),
         "RESTORE" => change_rows::parse_restore(parser, source)?,
-        verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => upkeep::parse(verb, parser, source)?,
+        verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => {
+            maintenance::parse(verb, parser, source)?
+        }
         "COPY" if accept(parser, "INTO") => loading::copy_into(parser, source)?,
         "COPY" => loading::copy_to(parser, source)?,
         "CONVERT" => loading::convert(parser)?,
-        "ERASE" => upkeep::parse_erase(parser, source)?,
+        "ERASE" => maintenance::parse_erase(parser, source)?,
         "TRUNCATE" => {
             modifier(parser, "TABLE");
             Statement::Write(Write::Truncate(table_name(parser)?))

@@ -3,26 +3,26 @@
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+use delta_error::{Error, ErrorClass, Result};
 
 use super::dialect::DeltaDialect;
 use super::from_first::add_select_lists;
 use super::quotes::{self, Quotes};
-use crate::error::{Error, Result};
 
 /// Marks the name of an embedded statement. No user can type an identifier with this quote.
 pub(crate) const EMBEDDED_QUOTE: char = '[';
 
 /// Planning recurses over brackets, operators and tables, so these bound its stack.
-pub(super) const DEEPEST_BRACKETS: usize = 64;
-const MOST_OPERATORS: usize = 1_000;
-const MOST_JOINS: usize = 500;
+pub(super) const MAX_BRACKET_DEPTH: usize = 64;
+const MAX_OPERATORS: usize = 1_000;
+const MAX_JOINS: usize = 500;
 
 pub(super) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> {
     // Escapes are resolved below: sqlparser's rules are not Spark's.
     let tokens = Tokenizer::new(&DeltaDialect::new(quotes, 0), sql)
         .with_unescape(false)
         .tokenize_with_location()
-        .map_err(Error::syntax)?;
+        .map_err(datafusion::sql::sqlparser::parser::ParserError::from)?;
     let mut plain: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut rest = tokens.as_slice();
     while let Some(first) = rest.first() {
@@ -231,20 +231,20 @@ fn check_size(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
             _ => operators[depth] += 1,
         }
-        let excess = if operators.len() > DEEPEST_BRACKETS + 1 {
+        let excess = if operators.len() > MAX_BRACKET_DEPTH + 1 {
             format!(
-                "brackets are nested more than {DEEPEST_BRACKETS} deep. Split the statement with WITH"
+                "brackets are nested more than {MAX_BRACKET_DEPTH} deep. Split the statement with WITH"
             )
-        } else if operators.iter().sum::<usize>() > MOST_OPERATORS {
+        } else if operators.iter().sum::<usize>() > MAX_OPERATORS {
             format!(
-                "an expression has more than {MOST_OPERATORS} operators. Use IN (..) or a join for long lists"
+                "an expression has more than {MAX_OPERATORS} operators. Use IN (..) or a join for long lists"
             )
-        } else if joins > MOST_JOINS {
-            format!("a statement has more than {MOST_JOINS} joins and set operations. Split it up")
+        } else if joins > MAX_JOINS {
+            format!("a statement has more than {MAX_JOINS} joins and set operations. Split it up")
         } else {
             continue;
         };
-        return Err(Error::syntax(excess));
+        return Err(Error::new(ErrorClass::ExceedStatementLimit, excess));
     }
     Ok(())
 }

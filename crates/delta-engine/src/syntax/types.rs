@@ -3,16 +3,16 @@
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{DataType, Field};
 
 use super::names::quote_name;
 use super::statement::parse_all;
-use super::tokens::DEEPEST_BRACKETS;
+use super::tokens::MAX_BRACKET_DEPTH;
 use super::words::text;
-use crate::error::{Error, Result, suggestion};
 
 /// Padding makes a longer CHAR a way to fill the memory.
-const LONGEST_CHAR: u64 = 65_535;
+const MAX_CHAR: u64 = 65_535;
 
 const NAMES: &[(&str, DataType)] = &[
     ("BOOLEAN", DataType::Boolean),
@@ -53,9 +53,11 @@ pub(crate) fn parse_columns(sql: &str) -> Result<Vec<Field>> {
         fields[..*at].iter().any(|other| delta_log::same_name(other.name(), fields[*at].name()))
     };
     match (0..fields.len()).find(is_repeat) {
-        Some(at) => {
-            Err(Error::invalid(format!("the column `{}` is given twice", fields[at].name())))
-        }
+        Some(at) => Err(Error::new(
+            ErrorClass::ColumnAlreadyExists,
+            format!("the column `{}` is given twice", fields[at].name()),
+        )
+        .about(fields[at].name())),
         None => Ok(fields),
     }
 }
@@ -112,7 +114,7 @@ impl<'a, 'b> TypeParser<'a, 'b> {
             "ARRAY" | "MAP" | "STRUCT" => return self.nested(&name),
             "VARCHAR" | "CHAR" | "CHARACTER" => match self.numbers()?[..] {
                 [] => DataType::String,
-                [length] if name == "VARCHAR" || length <= LONGEST_CHAR => {
+                [length] if name == "VARCHAR" || length <= MAX_CHAR => {
                     self.has_length = true;
                     return Ok((
                         DataType::String,
@@ -121,7 +123,7 @@ impl<'a, 'b> TypeParser<'a, 'b> {
                 }
                 _ => {
                     return Err(Error::invalid(format!(
-                        "{name} takes one length, and CHAR one of at most {LONGEST_CHAR}"
+                        "{name} takes one length, and CHAR one of at most {MAX_CHAR}"
                     )));
                 }
             },
@@ -159,7 +161,10 @@ impl<'a, 'b> TypeParser<'a, 'b> {
                     let others = ["DECIMAL", "VARCHAR", "ARRAY", "MAP", "STRUCT"];
                     let advice =
                         suggestion(&name, NAMES.iter().map(|(known, _)| *known).chain(others));
-                    Error::invalid(format!("there is no type {name}{advice}"))
+                    Error::new(
+                        ErrorClass::UnsupportedDatatype,
+                        format!("there is no type {name}{advice}"),
+                    )
                 })?,
         };
         let declared = data_type.to_string();
@@ -177,9 +182,9 @@ impl<'a, 'b> TypeParser<'a, 'b> {
 
     fn nested(&mut self, name: &str) -> Result<(DataType, String)> {
         self.depth += 1;
-        if self.depth > DEEPEST_BRACKETS {
+        if self.depth > MAX_BRACKET_DEPTH {
             return Err(Error::syntax(format!(
-                "a type is nested more than {DEEPEST_BRACKETS} deep"
+                "a type is nested more than {MAX_BRACKET_DEPTH} deep"
             )));
         }
         // sqlparser prints a map type with round brackets.

@@ -2,10 +2,10 @@
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Word};
+use delta_error::{Error, Result};
 
 use super::TableName;
 use super::tokens::is_word;
-use crate::error::{Error, Result};
 
 pub(super) fn starts_query(parser: &Parser) -> bool {
     let mut tokens = (0..).map(|offset| &parser.peek_nth_token_ref(offset).token);

@@ -2,9 +2,9 @@
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::Schema;
+use delta_error::Result;
 
 use super::to_text;
-use crate::error::Result;
 
 /// Writes lines of separated values. NULL is an empty field, and the empty string is `""`.
 #[derive(Debug, Clone)]

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use delta_error::Result;
 use serde_json::Value;
 
 use super::{is_variant, to_text};
-use crate::error::Result;
 
 /// Each row as one JSON object. Decimals keep all digits, NaN and infinity are strings, times are
 /// ISO 8601, bytes are base64, and the keys of maps are strings.

@@ -11,12 +11,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use delta_error::Result;
 
 pub use delimited::Delimited;
 pub use json::to_json;
 pub(crate) use json::{json_contents, to_json_or_null, to_json_values};
-
-use crate::error::Result;
 
 const TIME_FORMAT: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 

@@ -11,6 +11,7 @@ use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, Date32Type};
 use arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
+use delta_error::{Error, ErrorClass};
 use parquet_variant::Variant;
 use parquet_variant_json::VariantToJson;
 
@@ -149,9 +150,12 @@ impl Cast<'_> {
         });
         let Some(unfit) = unfit else { return Ok(result) };
         let start: String = unfit.to_json_string()?.chars().take(100).collect();
-        Err(ArrowError::CastError(format!(
-            "the variant {start} cannot be cast to {}. Use try_variant_get or TRY_CAST to get NULL instead",
-            name_of(to)
+        Err(ArrowError::from(Error::new(
+            ErrorClass::InvalidVariantCast,
+            format!(
+                "the variant {start} cannot be cast to {}. Use try_variant_get or TRY_CAST to get NULL instead",
+                name_of(to)
+            ),
         )))
     }
 }

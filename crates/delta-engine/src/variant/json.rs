@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
+use delta_error::{Error, ErrorClass};
 use parquet_variant::{
     ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt, VariantDecimal4,
     VariantDecimal8, VariantDecimal16,
@@ -17,7 +18,7 @@ use serde_json::value::RawValue;
 
 use super::{Result, decode, encode};
 
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 pub(crate) fn to_json(values: &ArrayRef) -> Result<StringArray> {
     decode(values)?
@@ -29,9 +30,9 @@ pub(crate) fn to_json(values: &ArrayRef) -> Result<StringArray> {
 /// With `or_null`, text that is not JSON gives NULL.
 pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
     if !texts.data_type().is_string() && !texts.data_type().is_null() {
-        return Err(ArrowError::InvalidArgumentError(format!(
-            "parse_json takes text, not {}",
-            crate::spark::name_of(texts.data_type())
+        return Err(ArrowError::from(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("parse_json takes text, not {}", crate::spark::name_of(texts.data_type())),
         )));
     }
     let (texts, mut all) =
@@ -49,8 +50,11 @@ pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
             }
             Some(Err(problem)) if !or_null => {
                 let start: String = text.unwrap_or_default().chars().take(100).collect();
-                return Err(ArrowError::CastError(format!(
-                    "'{start}' cannot be parsed as JSON: {problem}. Use try_parse_json to get NULL instead"
+                return Err(ArrowError::from(Error::new(
+                    ErrorClass::MalformedRecordInParsing,
+                    format!(
+                        "'{start}' cannot be parsed as JSON: {problem}. Use try_parse_json to get NULL instead"
+                    ),
                 )));
             }
             _ => all.append_null(),
@@ -84,8 +88,8 @@ fn append(
     }
     let text = json.get();
     match text.as_bytes().first() {
-        Some(b'{' | b'[') if depth == DEEPEST => {
-            return Err(format!("it is nested more than {DEEPEST} levels deep"));
+        Some(b'{' | b'[') if depth == MAX_DEPTH => {
+            return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
         }
         Some(b'{') => {
             let members =

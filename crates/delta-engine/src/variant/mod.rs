@@ -11,6 +11,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
+use delta_error::{Error, ErrorClass};
 use parquet_variant::Variant;
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
@@ -55,9 +56,12 @@ fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
     }
     let part = |name| values.as_struct_opt()?.column_by_name(name)?.as_binary_opt::<i32>();
     let Some((metadata, bytes)) = part("metadata").zip(part("value")) else {
-        return Err(ArrowError::InvalidArgumentError(format!(
-            "a VARIANT is needed in place of {}",
-            crate::spark::name_of(values.data_type())
+        return Err(ArrowError::from(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "a VARIANT is needed in place of {}",
+                crate::spark::name_of(values.data_type())
+            ),
         )));
     };
     (0..values.len())

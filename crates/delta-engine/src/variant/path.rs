@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
+use delta_error::{Error, ErrorClass};
 use delta_log::same_name;
 use serde::Deserializer;
 use serde_json::value::RawValue;
@@ -55,8 +56,9 @@ fn follow<T>(
         let Some(path) = path else { return Ok(None) };
         if path != last.0 {
             let invalid = || {
-                ArrowError::InvalidArgumentError(format!(
-                    "'{path}' is not a path into a variant. Write one like '$.a[0].b'"
+                ArrowError::from(Error::new(
+                    ErrorClass::InvalidVariantGetPath,
+                    format!("'{path}' is not a path into a variant. Write one like '$.a[0].b'"),
                 ))
             };
             last = (path, parse(path).ok_or_else(invalid)?);

@@ -3,10 +3,9 @@
 //! Each is one JSON file, `_catalog/<schema>/<name>.json` or `_catalog/<schema>.json`. A file is
 //! created only if absent and replaced only whole, so processes need no lock.
 
+use delta_error::{Error, Result};
 use delta_log::{FileLocation, TableStore};
 use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, Result};
 
 const FOLDER: &str = "_catalog";
 

@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
+use delta_error::{Error, Result};
 use delta_log::{BorrowedFiles, ErrorKind, Snapshot, TableStore};
 use futures::{StreamExt, TryStreamExt};
 
 use super::catalog::{self, Entry, EntryFile};
 use super::{DEFAULT_SCHEMA, Object, Schema, Warehouse};
-use crate::error::{Error, Result};
 use crate::files::Notices;
 use crate::storage;
 

@@ -1,11 +1,11 @@
 //! DROP TABLE and DROP SCHEMA. Neither takes files from another table, or deletes a stranger's.
 
+use delta_error::{Error, Result};
 use delta_log::{PlannedDrop, TableStore, same_name};
 
 use super::catalog::{Entry, EntryFile};
 use super::schema::check_not_a_table;
 use super::{Object, Schema, Warehouse};
-use crate::error::{Error, Result};
 use crate::files::Notices;
 use crate::output::counted;
 

@@ -9,19 +9,19 @@ mod schema;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{Progress, Snapshot, TableStore, same_name};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::storage::{self, Storage};
 use catalog::EntryFile;
+
 pub(crate) use catalog::{Entry, View, ViewColumn};
 pub(crate) use schema::{Object, Schema};
 
-use crate::error::{Error, Result, suggestion};
-use crate::storage::{self, Storage};
-
 pub(crate) const DEFAULT_SCHEMA: &str = "default";
-const LONGEST_NAME: usize = 128;
+const MAX_NAME: usize = 128;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Warehouse {
@@ -37,16 +37,16 @@ pub(crate) struct Warehouse {
 fn is_plain(name: &str) -> bool {
     name.chars().all(|character| character.is_alphanumeric() || character == '_')
         && !name.starts_with('_')
-        && (1..=LONGEST_NAME).contains(&name.len())
+        && (1..=MAX_NAME).contains(&name.len())
 }
 
 pub(crate) fn check_new_name(name: &str, kind: &str) -> Result<()> {
     if is_plain(name) {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "`{name}` cannot name a {kind}: use up to {LONGEST_NAME} letters, digits and underscores, and do not start with an underscore"
-    )))
+    Err(Error::new(ErrorClass::InvalidIdentifier, format!(
+        "`{name}` cannot name a {kind}: use up to {MAX_NAME} letters, digits and underscores, and do not start with an underscore"
+    )).about(name))
 }
 
 impl Warehouse {
@@ -94,7 +94,11 @@ impl Warehouse {
             Some(schema) => Ok(schema),
             None => {
                 let advice = suggestion(name, self.schemas().await?.iter().map(String::as_str));
-                Err(Error::invalid(format!("there is no schema `{name}`{advice}")))
+                Err(Error::new(
+                    ErrorClass::SchemaNotFound,
+                    format!("there is no schema `{name}`{advice}"),
+                )
+                .about(name))
             }
         }
     }

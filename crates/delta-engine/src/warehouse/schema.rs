@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_log::{TableStore, same_name};
 use futures::{StreamExt, TryStreamExt};
 
 use super::catalog::{self, Entry, EntryFile, View};
 use super::{DEFAULT_SCHEMA, Warehouse, check_new_name, is_plain};
-use crate::error::{Error, Result, suggestion};
 use crate::storage::Storage;
 
 const LOOKUPS_IN_FLIGHT: usize = 16;
@@ -88,7 +88,11 @@ impl Schema {
     pub(crate) async fn missing(&self, name: &str) -> Error {
         let known = self.objects().await.unwrap_or_default();
         let advice = suggestion(name, known.iter().map(|(name, _)| name.as_str()));
-        Error::invalid(format!("there is no table `{name}` in `{}`{advice}", self.folder))
+        Error::new(
+            ErrorClass::TableOrViewNotFound,
+            format!("there is no table `{name}` in `{}`{advice}", self.folder),
+        )
+        .at(Place::Table(name.to_owned()))
     }
 
     pub(super) async fn folders(&self) -> Result<Vec<String>> {

@@ -229,8 +229,8 @@ async fn run(seed: u64) {
     );
     session.execute(&log).await.unwrap();
 
-    let mut upkeep = vec!["OPTIMIZE t", "REORG TABLE t APPLY (PURGE)", "VACUUM t"];
-    upkeep.extend(match layout.starts_with("CLUSTER") {
+    let mut maintenance = vec!["OPTIMIZE t", "REORG TABLE t APPLY (PURGE)", "VACUUM t"];
+    maintenance.extend(match layout.starts_with("CLUSTER") {
         true => &[
             "OPTIMIZE t FULL",
             "ALTER TABLE t CLUSTER BY (v)",
@@ -240,7 +240,7 @@ async fn run(seed: u64) {
     });
     let mut versions = vec![Vec::new()];
     for _ in 0..STEPS {
-        let (sql, expected) = match upkeep.get(random.usize(..3 * upkeep.len())) {
+        let (sql, expected) = match maintenance.get(random.usize(..3 * maintenance.len())) {
             Some(sql) => ((*sql).to_owned(), versions.last().cloned()),
             None => statement(&mut random, &versions),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::WindowFunctionParams;
@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, Projection, Window, WindowFrame, WindowFrameBound,
     WindowFrameUnits, ident, when,
 };
+use delta_error::{Error, ErrorClass};
 
 use super::change_under_name;
 
@@ -77,9 +78,7 @@ pub(super) fn check_offsets(window: &mut WindowFunctionParams, schema: &DFSchema
             DataType::Null | DataType::Dictionary(..) => {}
             _ if key.is_numeric() && is_number => {}
             _ => {
-                return plan_err!(
-                    "a RANGE frame cannot add `{offset}` to its key. A number takes a number, a date days or an INTERVAL, and a timestamp an INTERVAL. To count rows, write ROWS"
-                );
+                return Err(Error::new(ErrorClass::DatatypeMismatch, format!("a RANGE frame cannot add `{offset}` to its key. A number takes a number, a date days or an INTERVAL, and a timestamp an INTERVAL. To count rows, write ROWS")).into());
             }
         }
     }

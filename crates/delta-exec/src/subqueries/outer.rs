@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, JoinType, exec_err, internal_err, plan_err};
+use datafusion::common::{Column, JoinType, internal_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::bool_and_or::bool_or;
 use datafusion::functions_aggregate::count::count;
@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
     Operator, ScalarUDF, Subquery, Volatility, binary_expr, create_udf, lit, not, scalar_subquery,
     try_cast, when,
 };
+use delta_error::{Error, ErrorClass};
 
 use super::operators::with_names;
 use super::totals::{as_total, folded, or_else};
@@ -315,7 +316,11 @@ fn takes_a_row(limit: &LogicalPlan) -> Result<bool> {
 fn only_column(plan: &LogicalPlan) -> Result<Expr> {
     match plan.schema().columns().as_slice() {
         [column] => Ok(Expr::Column(column.clone())),
-        all => plan_err!("this subquery must have one column, and has {}", all.len()),
+        all => Err(Error::new(
+            ErrorClass::InvalidSubqueryExpression,
+            format!("this subquery must have one column, and has {}", all.len()),
+        )
+        .into()),
     }
 }
 
@@ -341,9 +346,7 @@ fn check_counts(counts: &[ColumnarValue]) -> Result<ColumnarValue> {
     let counts = ColumnarValue::values_to_arrays(counts)?;
     let mut counts = counts.iter().flat_map(|counts| counts.as_primitive::<Int64Type>());
     if counts.any(|count| count > Some(1)) {
-        return exec_err!(
-            "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max"
-        );
+        return Err(Error::new(ErrorClass::ScalarSubqueryTooManyRows, "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max").into());
     }
     Ok(ColumnarValue::Scalar(true.into()))
 }

@@ -14,7 +14,7 @@ use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
 
 /// Deeper schemas exceed the nesting limit of JSON parsers, ours included.
-const DEEPEST_TYPE: usize = 32;
+const MAX_TYPE_DEPTH: usize = 32;
 
 /// Spark refuses these in a column's name unless the column is mapped.
 const NEEDS_MAPPING: &[char] = &[' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
@@ -158,10 +158,10 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String>
         return Err("a table needs at least one column that is not a partition column".to_owned());
     }
     if let Some(field) =
-        schema.fields().iter().find(|field| depth(field.data_type()) > DEEPEST_TYPE)
+        schema.fields().iter().find(|field| depth(field.data_type()) > MAX_TYPE_DEPTH)
     {
         return Err(format!(
-            "the type of `{}` is nested more than {DEEPEST_TYPE} levels deep",
+            "the type of `{}` is nested more than {MAX_TYPE_DEPTH} levels deep",
             field.name()
         ));
     }

@@ -44,7 +44,7 @@ pub(super) struct Pages {
 }
 
 /// A long page is decompressed beside up to this many short ones.
-const MOST_AHEAD: usize = 8;
+const MAX_AHEAD: usize = 8;
 
 struct Opened {
     page: RawPage,
@@ -108,7 +108,7 @@ impl Pages {
         while let Some(own) = opened.unfinished() {
             if let Some(other) = self.ahead.back_mut().and_then(Opened::unfinished) {
                 own.run_beside(other).ok_or_else(bad_snappy)?;
-            } else if self.ahead.len() < MOST_AHEAD
+            } else if self.ahead.len() < MAX_AHEAD
                 && let Some(next) = self.next_wanted()?
             {
                 self.ahead.push_back(next);

@@ -11,7 +11,7 @@ use super::hybrid::varint;
 const SLACK: usize = 96;
 
 /// No stream grows by more: three bytes stand for at most 64.
-const MOST_GROWTH: usize = 22;
+const MAX_GROWTH: usize = 22;
 
 /// For the tag of a copy with an offset of one or two bytes: its length, and above that the tag's part of
 /// the offset. Other tags have a length that no fast path takes.
@@ -42,7 +42,7 @@ impl Stream {
     /// An empty one stays empty.
     pub(super) fn open(mut tags: Bytes) -> Option<Self> {
         let length = if tags.is_empty() { 0 } else { varint(&mut tags)? };
-        if length > tags.len().saturating_mul(MOST_GROWTH) {
+        if length > tags.len().saturating_mul(MAX_GROWTH) {
             return None;
         }
         Some(Self { tags, output: vec![0; length + SLACK], cursor: (0, 0) })

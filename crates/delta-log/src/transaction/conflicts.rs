@@ -10,12 +10,12 @@ use crate::file_list::may_match;
 use crate::loads::loader_of;
 use crate::log_file::commit_name;
 use crate::log_segment::Listing;
+use crate::maintenance::VACUUM_STARTED;
 use crate::paths::identity;
 use crate::snapshot::{Snapshot, read_schema};
 use crate::storage::{TableStore, if_present};
 use crate::table_state::TableState;
 use crate::tasks;
-use crate::upkeep::VACUUM_STARTED;
 
 /// How many winners are held in memory at once.
 const WINNERS_PER_STEP: usize = 64;

@@ -18,13 +18,13 @@ use crate::error::{Error, Result};
 use crate::file_batch::FileBatch;
 use crate::file_list::FileList;
 use crate::log_segment::Listing;
+use crate::maintenance::log_cleanup;
 use crate::properties::{
     CHECKPOINT_POLICY, DELETION_VECTORS, IN_COMMIT_TIMESTAMPS, PROTECTED_BEFORE,
     TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, TYPE_WIDENING,
 };
 use crate::schema::{Field, Schema};
 use crate::snapshot::{Snapshot, read_schema};
-use crate::upkeep::log_cleanup;
 
 const PROTECTION: &str = "checkpointProtection";
 

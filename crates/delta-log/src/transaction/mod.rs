@@ -39,12 +39,12 @@ use crate::snapshot::Snapshot;
 use crate::storage::{FileLocation, TableStore};
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
-use crate::{row_tracking, upkeep};
+use crate::{maintenance, row_tracking};
 use conflicts::Slot;
 use new_files::Uncommitted;
 
 /// Every loss means that another writer got through, so only a starved writer comes this far.
-const MOST_ATTEMPTS: u32 = 1_000;
+const MAX_ATTEMPTS: u32 = 1_000;
 
 /// Changes that become one new version, or leave no trace.
 ///
@@ -89,7 +89,7 @@ pub struct Committed {
     /// The new version.
     pub version: u64,
     /// Why the checksum, checkpoint or log clean-up after it failed. The commit stands.
-    pub upkeep_error: Option<Error>,
+    pub maintenance_error: Option<Error>,
 }
 
 /// Everything that goes into a commit, whichever version it gets.
@@ -349,7 +349,7 @@ impl Transaction {
             witness: added.map(|action| action.file().path()).find(is_own),
         };
         let mut seen = self.base.clone();
-        for attempt in 0..MOST_ATTEMPTS {
+        for attempt in 0..MAX_ATTEMPTS {
             let slot = pending.catch_up(seen.as_ref()).await?;
             let (head, state, time) = pending.head(&slot);
             let mut actions = Cow::Borrowed(&changes.actions[..]);
@@ -364,7 +364,7 @@ impl Transaction {
             committing.check()?;
             if pending.publish(&slot, text.into()).await? {
                 committing.landed(slot.version);
-                let commit = upkeep::NewCommit {
+                let commit = maintenance::NewCommit {
                     version: slot.version,
                     previous: slot.previous.as_ref(),
                     state: &state,
@@ -376,8 +376,8 @@ impl Transaction {
                             && (!self.is_marker || changes.actions.is_empty())
                     }),
                 };
-                let upkeep_error = upkeep::after(&self.table, &commit).await.err();
-                return Ok(Some(Committed { version: slot.version, upkeep_error }));
+                let maintenance_error = maintenance::after(&self.table, &commit).await.err();
+                return Ok(Some(Committed { version: slot.version, maintenance_error }));
             }
             seen = slot.previous;
             environment.back_off(attempt).await;

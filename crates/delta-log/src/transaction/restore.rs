@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
 use crate::actions::{FileAction, FileEntry};
 use crate::error::{Error, Result};
+use crate::maintenance::check_not_expiring;
 use crate::properties::{
     ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
     TIMESTAMPS_SINCE_VERSION,
@@ -13,7 +14,6 @@ use crate::snapshot::Snapshot;
 use crate::storage::if_present;
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
-use crate::upkeep::check_not_expiring;
 use crate::{Protocol, loads, tasks};
 
 impl TableState {

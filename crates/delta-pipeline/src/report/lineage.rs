@@ -7,7 +7,7 @@ use crate::graph::Graph;
 const WIDTH: usize = 200;
 const HEIGHT: usize = 74;
 const GAP: (usize, usize) = (48, 22);
-const LONGEST_NAME: usize = 22;
+const MAX_NAME: usize = 22;
 
 struct Node<'a> {
     name: &'a str,
@@ -118,7 +118,7 @@ pub(super) fn draw(graph: &Graph, history: &History) -> String {
             );
         }
         // The end of a path says more than its start.
-        let surplus = node.name.chars().count().saturating_sub(LONGEST_NAME);
+        let surplus = node.name.chars().count().saturating_sub(MAX_NAME);
         let short = if surplus > 0 {
             format!("…{}", node.name.chars().skip(surplus + 1).collect::<String>())
         } else {

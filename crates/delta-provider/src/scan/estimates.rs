@@ -15,7 +15,7 @@ use super::source::ScanFiles;
 use crate::error::Result;
 
 /// With more files than this, parsing their bounds would delay every query.
-const MOST_FILES_FOR_BOUNDS: usize = 10_000;
+const MAX_FILES_FOR_BOUNDS: usize = 10_000;
 
 /// Guesses for where the log is silent.
 const BYTES_PER_ROW_ON_DISK: u64 = 32;
@@ -24,7 +24,7 @@ const BYTES_PER_VALUE: usize = 32;
 pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistics> {
     let has_range = |&&index: &&usize| {
         let data_type = files.schema.field(index).data_type();
-        files.list.len() <= MOST_FILES_FOR_BOUNDS
+        files.list.len() <= MAX_FILES_FOR_BOUNDS
             && (data_type.is_integer() || *data_type == DataType::Date32)
     };
     let leaf =

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::skipping::Skipping;
 
 /// Decoding a smaller row group is cheaper than fetching its page index.
-const LEAST_ROWS_FOR_PAGE_INDEX: usize = 2048;
+const MIN_ROWS_FOR_PAGE_INDEX: usize = 2048;
 
 pub(super) struct FileReader {
     file: ParquetFile,
@@ -178,7 +178,7 @@ impl FileReader {
             return Ok(BooleanBuffer::new_unset(len));
         }
         if !self.has_page_index
-            && len >= LEAST_ROWS_FOR_PAGE_INDEX
+            && len >= MIN_ROWS_FOR_PAGE_INDEX
             && (skipping.is_some() || own.len() < len)
         {
             self.file.load_page_index().await?;

@@ -42,7 +42,7 @@ use delta_log::{ColumnStats, FileFilter, FileList, Leaf, Snapshot};
 pub(crate) use chosen_rows::{FileScan, Rows};
 use row_filter::RowFilter;
 pub(crate) use row_filter::true_rows;
-pub(crate) use row_ids::{MOST_FILES, ROW_ID, split_row_id, with_row_id};
+pub(crate) use row_ids::{MAX_FILES, ROW_ID, split_row_id, with_row_id};
 pub(crate) use shipping::ScanSpec;
 pub(crate) use source::{DeltaScan, ScanFiles};
 

@@ -12,10 +12,10 @@ use super::partition_reader::ScanContext;
 use super::splits::Split;
 use crate::error::{Error, Result};
 
-const MOST_FILES: usize = 32;
+const MAX_FILES: usize = 32;
 
 /// What one partition has taken, another that is idle cannot take over.
-const MOST_BYTES: u64 = 16 * 1024 * 1024;
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct Opening {
@@ -29,8 +29,8 @@ impl Opening {
     pub(super) fn has_room(&self, context: &ScanContext) -> bool {
         self.files.is_empty()
             || (!context.files.list.table().is_local()
-                && self.files.len() < (4 * self.taken).min(MOST_FILES)
-                && self.files.iter().map(|(bytes, _)| bytes).sum::<u64>() < MOST_BYTES)
+                && self.files.len() < (4 * self.taken).min(MAX_FILES)
+                && self.files.iter().map(|(bytes, _)| bytes).sum::<u64>() < MAX_BYTES)
     }
 
     pub(super) fn push(&mut self, split: Split, bytes: u64, context: &ScanContext) {

@@ -12,7 +12,7 @@ pub(crate) const ROW_ID: &str = "__delta_row_id";
 /// This leaves room for 134 million files of 68 billion rows.
 const ROW_BITS: u32 = 36;
 
-pub(crate) const MOST_FILES: usize = 1 << (63 - ROW_BITS);
+pub(crate) const MAX_FILES: usize = 1 << (63 - ROW_BITS);
 
 pub(crate) fn with_row_id(table: &Schema) -> SchemaRef {
     let row_id = Arc::new(Field::new(ROW_ID, DataType::Int64, true));

@@ -14,7 +14,7 @@ use crate::error::Result;
 const SPLITS_PER_PARTITION: u64 = 3;
 
 /// Every split reads the footer and dictionaries again, so small ones do not pay.
-const SMALLEST_SPLIT: u64 = 4 * 1024 * 1024;
+const MIN_SPLIT: u64 = 4 * 1024 * 1024;
 
 /// The `part`th of `parts` shares of a file's rows.
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -31,7 +31,7 @@ pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, us
     let is_small = bytes < options.optimizer.repartition_file_min_size as u64;
     let partitions = if is_small { 1 } else { options.execution.target_partitions.max(1) };
     let split_size = match partitions > 1 && options.optimizer.repartition_file_scans {
-        true => (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(SMALLEST_SPLIT),
+        true => (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(MIN_SPLIT),
         false => u64::MAX,
     };
     let splits = files.iter().enumerate().flat_map(|(index, file)| {

@@ -11,7 +11,7 @@ use chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use delta_log::{ColumnStats, DataType, FileStats, Schema};
 
 /// No zone has been further from UTC.
-const MOST_OFFSET_MICROS: i64 = 16 * 3_600_000_000;
+const MAX_OFFSET_MICROS: i64 = 16 * 3_600_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Unit {
@@ -160,7 +160,7 @@ impl Implication {
 fn periods(values: &[&ArrayRef], unit: Unit, to: &Arrow) -> Option<(ArrayRef, ArrayRef)> {
     let texts =
         values.iter().map(|values| cast(values, &Arrow::Utf8).ok()).collect::<Option<Vec<_>>>()?;
-    let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) { MOST_OFFSET_MICROS } else { 0 };
+    let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) { MAX_OFFSET_MICROS } else { 0 };
     let ranges = (0..texts.first()?.len()).map(|row| {
         let parts =
             texts.iter().map(|part| part.is_valid(row).then(|| part.as_string::<i32>().value(row)));
@@ -177,7 +177,7 @@ fn from_instants(starts: &ArrayRef, unit: Unit, to: &Arrow) -> Option<(ArrayRef,
     let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) {
         3_600_000_000
     } else {
-        MOST_OFFSET_MICROS + 3_600_000_000
+        MAX_OFFSET_MICROS + 3_600_000_000
     };
     let starts = starts.as_primitive_opt::<arrow::datatypes::TimestampMicrosecondType>()?;
     as_bounds(

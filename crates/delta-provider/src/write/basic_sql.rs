@@ -22,7 +22,7 @@ use super::SqlCompiler;
 use super::columns::position_in;
 
 /// Chains of operators are compiled by recursion.
-const LONGEST_TEXT: usize = 4096;
+const MAX_TEXT: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct BasicSql;
@@ -41,7 +41,7 @@ impl SqlCompiler for BasicSql {
         result: &DataType,
     ) -> Result<Arc<dyn PhysicalExpr>> {
         // Escapes and double quotes mean something else to this parser.
-        if sql.len() > LONGEST_TEXT || sql.contains(['\\', '"']) {
+        if sql.len() > MAX_TEXT || sql.contains(['\\', '"']) {
             return Err(beyond());
         }
         let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).map_err(|_| beyond())?;

@@ -31,7 +31,7 @@ const PARALLEL_BYTES: usize = 256 * 1024;
 
 /// A slab is at most this part of the target size, which is how far a file can overshoot it.
 const SLABS_PER_FILE: u64 = 8;
-const FEWEST_SLAB_ROWS: usize = 256;
+const MIN_SLAB_ROWS: usize = 256;
 
 /// The values of the partition columns, as the log spells them.
 pub(super) type PartitionValues = Vec<Option<String>>;
@@ -71,7 +71,7 @@ pub(super) fn size_of_values(batch: &RecordBatch) -> usize {
 
 /// How many rows of a batch of `bytes` make about `limit` bytes.
 fn rows_within(limit: usize, rows: usize, bytes: usize) -> usize {
-    (limit / bytes.div_ceil(rows.max(1)).max(1)).max(FEWEST_SLAB_ROWS)
+    (limit / bytes.div_ceil(rows.max(1)).max(1)).max(MIN_SLAB_ROWS)
 }
 
 impl DataFileWriter {

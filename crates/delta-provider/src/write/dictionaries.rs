@@ -11,7 +11,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::schema::types::ColumnPath;
 
-const FEWEST_BYTES: i64 = 256 * 1024;
+const MIN_BYTES: i64 = 256 * 1024;
 
 /// Its clones share what it has learnt.
 #[derive(Debug, Clone, Default)]
@@ -27,8 +27,8 @@ impl Dictionaries {
         // A few rows, or NULLs, say nothing about the next chunk.
         let nulls =
             chunk.statistics().and_then(|statistics| statistics.null_count_opt()).unwrap_or(0);
-        let is_telling = chunk.uncompressed_size() > FEWEST_BYTES
-            && 2 * nulls < chunk.num_values().cast_unsigned();
+        let is_telling =
+            chunk.uncompressed_size() > MIN_BYTES && 2 * nulls < chunk.num_values().cast_unsigned();
         if is_telling && pages(Encoding::PLAIN) > pages(Encoding::RLE_DICTIONARY) {
             let mut useless = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             useless.insert(chunk.column_path().clone());

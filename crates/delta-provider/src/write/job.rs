@@ -94,7 +94,7 @@ impl Job {
             Ok(compacted) => report.compacted_in = compacted.version,
             // Another writer is at the same files, and the next write tries again.
             Err(Error::Log(error)) if error.kind() == ErrorKind::Conflict => {}
-            Err(error) => drop(report.upkeep_error.get_or_insert(error.to_string())),
+            Err(error) => drop(report.maintenance_error.get_or_insert(error.to_string())),
         }
         Ok(report)
     }
@@ -141,7 +141,8 @@ impl Job {
             }),
             is_repeat: false,
             compacted_in: None,
-            upkeep_error: committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
+            maintenance_error: committed
+                .and_then(|committed| Some(committed.maintenance_error?.to_string())),
         })
     }
 }

@@ -35,7 +35,7 @@ pub struct WriteReport {
     /// The version in which small files were packed after the write, if the table asks for that.
     pub compacted_in: Option<u64>,
     /// Why the checkpoint, log clean-up or compaction after the commit failed. The commit stands.
-    pub upkeep_error: Option<String>,
+    pub maintenance_error: Option<String>,
 }
 
 impl WriteReport {

@@ -74,7 +74,8 @@ impl DeltaRestore {
             files_added,
             bytes_added,
             files_removed,
-            upkeep_error: committed.and_then(|committed| Some(committed.upkeep_error?.to_string())),
+            maintenance_error: committed
+                .and_then(|committed| Some(committed.maintenance_error?.to_string())),
             ..WriteReport::default()
         })
     }

@@ -235,15 +235,14 @@ fn neighbours(
     context: &TaskContext,
 ) -> Vec<Vec<usize>> {
     /// Less work than this is not worth a file of its own.
-    const SMALLEST_GROUP: u64 = 4 * 1024 * 1024;
+    const MIN_GROUP: u64 = 4 * 1024 * 1024;
     let mut sized: Vec<_> =
         chosen.keys().filter_map(|&index| Some((index, files.get(index)?.size()))).collect();
     sized.sort_unstable();
     let share = sized.iter().map(|(_, size)| size).sum::<u64>()
         / (4 * context.session_config().target_partitions().max(1) as u64);
-    let limit = share
-        .max(SMALLEST_GROUP)
-        .min(job.transaction.state().metadata().properties.target_file_size());
+    let limit =
+        share.max(MIN_GROUP).min(job.transaction.state().metadata().properties.target_file_size());
     let (mut groups, mut bytes) = (Vec::<Vec<usize>>::new(), 0);
     for (index, size) in sized {
         match groups.last_mut().filter(|_| bytes + size <= limit) {

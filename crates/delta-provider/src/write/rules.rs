@@ -26,7 +26,7 @@ use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
 
 /// How much of a value an error shows.
-const LONGEST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 
 /// Gives meaning to the Spark SQL in a table's constraints, defaults and generated columns.
 ///
@@ -337,6 +337,6 @@ pub(super) fn shown(values: &ArrayRef, row: usize) -> String {
     let options = FormatOptions::new().with_null("NULL");
     let text = ArrayFormatter::try_new(values, &options)
         .and_then(|formatter| formatter.value(row).try_to_string());
-    let text: String = text.unwrap_or_default().chars().take(LONGEST_SHOWN).collect();
+    let text: String = text.unwrap_or_default().chars().take(MAX_SHOWN).collect();
     if values.data_type().is_string() && values.is_valid(row) { format!("'{text}'") } else { text }
 }

@@ -21,7 +21,7 @@ use parquet_variant_compute::VariantValueArrayBuilder;
 type Result<T> = std::result::Result<T, ArrowError>;
 
 const SAMPLE_ROWS: usize = 1024;
-const MOST_FIELDS: usize = 64;
+const MAX_FIELDS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -75,7 +75,7 @@ fn common_fields(sample: &StructArray) -> BTreeMap<String, Kind> {
         .collect();
     common.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     let mut fields = BTreeMap::<String, _>::new();
-    for ((name, kind), _) in common.into_iter().take(MOST_FIELDS) {
+    for ((name, kind), _) in common.into_iter().take(MAX_FIELDS) {
         // Some readers match the columns of a file without regard to case.
         if !fields.keys().any(|known| delta_log::same_name(known, name)) {
             fields.insert(name.to_owned(), kind);

@@ -23,16 +23,16 @@ use super::rules::tracking_fields;
 use crate::error::Result;
 
 /// What one writer holds at most, even if the session has no memory limit.
-const MOST_MEMORY: usize = 512 * 1024 * 1024;
-const MOST_WAITING: usize = 64 * 1024 * 1024;
+const MAX_MEMORY: usize = 512 * 1024 * 1024;
+const MAX_WAITING: usize = 64 * 1024 * 1024;
 
-const MOST_OPEN_FILES: usize = 32;
+const MAX_OPEN_FILES: usize = 32;
 
 /// A partition gets an open file once it has this many bytes among the waiting rows.
 const BYTES_TO_OPEN: usize = 1024 * 1024;
 
 /// Small files mostly wait for the store, so several are finished at once.
-const MOST_FINISHING: usize = 16;
+const MAX_FINISHING: usize = 16;
 const SMALL_FILE_MEMORY: usize = 512 * 1024;
 
 const ROWS_PER_STEP: usize = 8192;
@@ -217,7 +217,7 @@ impl TableWriter {
             file.flush().await?;
         }
         self.finishing.push_back(SpawnedTask::spawn(file.finish()));
-        self.wait_until_finishing(MOST_FINISHING).await
+        self.wait_until_finishing(MAX_FINISHING).await
     }
 
     async fn wait_until_finishing(&mut self, at_most: usize) -> Result<()> {
@@ -232,7 +232,7 @@ impl TableWriter {
     fn fits(&mut self) -> bool {
         let memory =
             self.waiting.memory() + self.open.values().map(DataFileWriter::memory).sum::<usize>();
-        memory <= MOST_MEMORY && self.reservation.try_resize(memory).is_ok()
+        memory <= MAX_MEMORY && self.reservation.try_resize(memory).is_ok()
     }
 
     /// Ends the largest row groups early, until the rest fits.
@@ -250,7 +250,7 @@ impl TableWriter {
     async fn stay_within_limits(&mut self) -> Result<()> {
         let encoded: usize = self.open.values().map(DataFileWriter::memory).sum();
         let waiting = self.waiting.memory();
-        if waiting > MOST_WAITING || (!self.fits() && waiting > encoded) {
+        if waiting > MAX_WAITING || (!self.fits() && waiting > encoded) {
             self.clear_waiting().await?;
         }
         self.flush_until_fitting().await
@@ -263,7 +263,7 @@ impl TableWriter {
         let mut rest = Vec::new();
         for (partition, rows) in waiting.partitions() {
             let is_large = rows.len() * waiting.bytes_per_row() >= BYTES_TO_OPEN;
-            if is_large && self.open.len() >= MOST_OPEN_FILES && !self.open.contains_key(&partition)
+            if is_large && self.open.len() >= MAX_OPEN_FILES && !self.open.contains_key(&partition)
             {
                 // With sorted input, a partition that has fallen silent is complete.
                 let idle =
@@ -272,7 +272,7 @@ impl TableWriter {
                     self.close(idle).await?;
                 }
             }
-            if self.open.contains_key(&partition) || (is_large && self.open.len() < MOST_OPEN_FILES)
+            if self.open.contains_key(&partition) || (is_large && self.open.len() < MAX_OPEN_FILES)
             {
                 for step in rows.chunks(ROWS_PER_STEP) {
                     self.encode(partition, waiting.gather(step)?).await?;

@@ -284,7 +284,7 @@ async fn rows_at(table: &TableStore, version: u64) -> Result<String, DataFusionE
     query(&context_of(&snapshot, &ReadLog::default()), "SELECT * FROM t ORDER BY key, n, p").await
 }
 
-/// Every version from `retained` on that the log still has is whole, and upkeep has changed no row.
+/// Every version from `retained` on that the log still has is whole, and maintenance has changed no row.
 async fn check_history(
     seed: u64,
     table: &TableStore,

@@ -19,11 +19,11 @@ const NARROWEST_NAME_IN_PANELS: usize = 20;
 
 /// The rows share these lines for wrapped values.
 const LINES_FOR_ROWS: usize = 48;
-const LONGEST_VALUE: usize = 20_000;
+const MAX_VALUE: usize = 20_000;
 
 /// The columns of a result this short go on in further panels below, each led by the first column.
-const MOST_ROWS_IN_PANELS: u64 = 16;
-const MOST_PANELS: usize = 3;
+const MAX_ROWS_IN_PANELS: u64 = 16;
+const MAX_PANELS: usize = 3;
 
 /// `│ ` before a value and a space after it.
 const PADDING: usize = 3;
@@ -58,7 +58,7 @@ impl Encoder for Fitted {
         self.count += batch.num_rows() as u64;
         let taken = (self.most_rows.div_ceil(2) - self.first.len()).min(batch.num_rows());
         if taken > 0 {
-            self.first.extend(cells::rows(&batch.slice(0, taken), LONGEST_VALUE)?);
+            self.first.extend(cells::rows(&batch.slice(0, taken), MAX_VALUE)?);
         }
         self.last.push_back(batch.slice(taken, batch.num_rows() - taken));
         self.rows_in_last += batch.num_rows() - taken;
@@ -78,7 +78,7 @@ impl Encoder for Fitted {
         let (screen, columns) = (sink.screen(), cells::columns(&self.schema));
         let (gap_at, mut rows) = (self.first.len(), std::mem::take(&mut self.first));
         for batch in &self.last {
-            rows.extend(cells::rows(batch, LONGEST_VALUE)?);
+            rows.extend(cells::rows(batch, MAX_VALUE)?);
         }
         let skipped = self.count - rows.len() as u64;
         let mut footer = vec![counted(self.count, "row")];
@@ -97,7 +97,7 @@ impl Encoder for Fitted {
                 text += &vertical::record(&columns, row, number, screen);
             }
         } else {
-            let most_panels = if self.count <= MOST_ROWS_IN_PANELS { MOST_PANELS } else { 1 };
+            let most_panels = if self.count <= MAX_ROWS_IN_PANELS { MAX_PANELS } else { 1 };
             let (mut panels, hidden) = panels(&columns, &rows, room, most_panels);
             let lines = LINES_FOR_ROWS / panels.len();
             for (grid, rows) in &mut panels {

@@ -10,13 +10,13 @@ use crate::failure::Failure;
 use crate::terminal::{BOLD, DIM, PLAIN, Screen, counted, head, shortened, width, wrap};
 
 /// A long type, such as a struct's, does not widen its column beyond this.
-const WIDEST_TYPE: usize = 16;
+const MAX_TYPE_WIDTH: usize = 16;
 
 /// How many rows settle the widths of a streamed table. Later ones can still widen it.
 const SAMPLE_ROWS: usize = 1_000;
 
 /// One long value must not pad all of the other rows to its length.
-const WIDEST_PADDING: usize = 500;
+const MAX_PADDING: usize = 500;
 
 pub(super) struct Grid {
     pub columns: Vec<Column>,
@@ -32,7 +32,7 @@ pub(super) struct Grid {
 impl Grid {
     pub(super) fn new(columns: Vec<Column>) -> Self {
         let widths = columns.iter().map(|column| {
-            width(&column.name).max(width(&column.type_name).min(WIDEST_TYPE)).max(1)
+            width(&column.name).max(width(&column.type_name).min(MAX_TYPE_WIDTH)).max(1)
         });
         Self {
             widths: widths.collect(),
@@ -46,7 +46,7 @@ impl Grid {
 
     pub(super) fn widen(&mut self, rows: &[Row]) {
         for (index, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-            self.widths[index] = self.widths[index].max(cell.width().min(WIDEST_PADDING));
+            self.widths[index] = self.widths[index].max(cell.width().min(MAX_PADDING));
         }
     }
 

@@ -1,11 +1,11 @@
 //! Keeps ERASE from deleting files that a shallow clone needs.
 
+use delta_error::{Error, Result};
 use delta_log::{Erasure, Snapshot};
 
 use super::pipelines::Condition;
 use super::{change_rows, count};
 use crate::bind::Binder;
-use crate::error::{Error, Result};
 use crate::session::Session;
 use crate::syntax::parse_table_name;
 

@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::sql::sqlparser::ast::{Expr, SetExpr, visit_expressions, visit_expressions_mut};
+use delta_error::{Error, ErrorKind, Result};
 use delta_log::ErrorKind::{Cancelled, Storage};
 use delta_log::{
     Changes, Field, Operation, Snapshot, TableChange, TableStore, Transaction, same_name,
@@ -17,7 +18,6 @@ use futures::TryStreamExt;
 
 use super::{Erased, erase_table};
 use crate::bind::{Binder, scan};
-use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{
     Digest, EVENTS, ErasedRows, FORMAT, IN_PERIOD, INPUTS, KEYS, Lineage, QUARANTINE, Recognition,
     SEQUENCE, VIOLATIONS, events_folder, find_table, own_folder, same_keys,

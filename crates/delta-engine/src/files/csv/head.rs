@@ -1,15 +1,14 @@
 //! What comes before a CSV file's rows, and the names of its columns.
 
+use delta_error::Result;
 use delta_log::DataType;
 
 use super::first_row::FirstRow;
 use super::records::{Dialect, Separator, Tokenizer};
 use super::sample::{SEPARATORS, best_sample};
-use crate::error::Result;
 use crate::files::chunks::{Chunker, count_lines};
 use crate::files::shape::Members;
 use crate::files::{ReadOptions, formulas};
-
 use crate::output::counted;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -10,24 +10,25 @@ mod tally;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use delta_error::Result;
 use futures::{Stream, StreamExt, TryStreamExt};
+use json::HexColumns;
 
 use super::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
 use super::listing::InputFile;
 use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
 use super::shape::{Members, Shape};
-use super::survey::{Layout, MOST_COLUMNS, Survey, Surveyor};
+use super::survey::{Layout, MAX_COLUMNS, Survey, Surveyor};
 use super::values::{Style, parse_column};
 use super::{ReadOptions, json};
-use crate::error::Result;
 use crate::output::counted;
 use head::Head;
-use json::HexColumns;
 use records::Rows;
-pub(super) use records::Separator;
 use spelling::{Settled, kind_of};
 use tally::{Kind, Tally};
+
+pub(super) use records::Separator;
 
 /// What it takes to read a file again.
 #[derive(Debug, PartialEq)]
@@ -116,8 +117,8 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
         Ok((chunker, Arc::new(head), findings))
     })
     .await?;
-    if head.names.len() > MOST_COLUMNS {
-        return Err(file.error(format!("it has more than {MOST_COLUMNS} columns, the limit")));
+    if head.names.len() > MAX_COLUMNS {
+        return Err(file.error(format!("it has more than {MAX_COLUMNS} columns, the limit")));
     }
     let charset = chunker.charset();
     let (own, options) = (Arc::clone(&head), Arc::clone(&surveyor.options));

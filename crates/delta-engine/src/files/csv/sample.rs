@@ -11,7 +11,7 @@ pub(super) const SEPARATORS: [(u8, &str); 4] =
     [(b'\t', "tabs"), (b';', "semicolons"), (b'|', "pipes"), (b',', "")];
 
 const SAMPLE_RECORDS: usize = 200;
-const MOST_TITLES: usize = 30;
+const MAX_TITLES: usize = 30;
 
 pub(super) struct Record {
     pub cells: Vec<String>,
@@ -91,7 +91,7 @@ impl Sample {
             }));
         }
         let finds_titles = options.skipped_lines.is_none() && options.header != Some(false);
-        let starts = 1..if finds_titles { records.len().min(MOST_TITLES + 1) } else { 0 };
+        let starts = 1..if finds_titles { records.len().min(MAX_TITLES + 1) } else { 0 };
         let titles = starts.into_iter().find(|start| is_table_at(&records, *start, options));
         Self { dialect, is_broken, titles: titles.unwrap_or(0), records }
     }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields};
+use delta_error::{Error, Result};
 
 use super::node::{Entries, Node};
-use crate::error::{Error, Result};
 use crate::files::ReadOptions;
 use crate::files::rejects::Rejects;
 use crate::files::shape::Members;

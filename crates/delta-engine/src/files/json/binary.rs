@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use delta_error::Result;
 use delta_log::DataType;
 
 use super::arrays::name_of_key;
 use super::node::Node;
-use crate::error::Result;
 use crate::files::ReadOptions;
 use crate::files::listing::InputFile;
 use crate::files::rejects::quoted;

@@ -3,7 +3,7 @@
 use crate::files::chunks::{Fault, Framing};
 
 /// Below the depth that a table's types can have.
-pub(super) const DEEPEST: usize = 30;
+pub(super) const MAX_DEPTH: usize = 30;
 
 /// Blanks out the brackets and commas of the one array, so that both forms read alike.
 #[derive(Default)]
@@ -65,10 +65,10 @@ impl Framing for Records {
             }
             match *byte {
                 b'"' => self.is_in_string = true,
-                b'{' | b'[' if self.depth == DEEPEST => {
+                b'{' | b'[' if self.depth == MAX_DEPTH => {
                     return fault(
                         at,
-                        &format!("values are nested more than {DEEPEST} deep, the limit"),
+                        &format!("values are nested more than {MAX_DEPTH} deep, the limit"),
                     );
                 }
                 b'{' | b'[' => self.depth += 1,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
+use delta_error::Result;
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde_json::value::RawValue;
 
@@ -20,15 +21,15 @@ use super::listing::InputFile;
 use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
 use super::shape::{Members, Shape};
-use super::survey::{Layout, MOST_COLUMNS, Survey, Surveyor};
+use super::survey::{Layout, MAX_COLUMNS, Survey, Surveyor};
 use super::values::{Digits, Mark, Number, boolean};
-use crate::error::Result;
 use arrays::{Builder, name_of_key};
-pub(super) use binary::HexColumns;
 use node::{Entries, Node};
 
+pub(super) use binary::HexColumns;
+
 /// An object with more different keys is a dictionary, and stays JSON text.
-const MOST_FIELDS: usize = 1_000;
+const MAX_FIELDS: usize = 1_000;
 
 /// Sparse records would otherwise take rows times columns of memory.
 const CELLS_IN_A_BATCH: usize = 1 << 20;
@@ -76,7 +77,7 @@ fn observe(shape: &mut Shape, node: Node, options: &ReadOptions) {
         let _ = shape.merge(&Shape::Object(Members::default()));
         let Shape::Object(members) = shape else { return };
         observe_entries(members, &entries, options);
-        if members.len() <= MOST_FIELDS { Shape::Unknown } else { Shape::Text }
+        if members.len() <= MAX_FIELDS { Shape::Unknown } else { Shape::Text }
     } else if let Some(elements) = node.elements() {
         let _ = shape.merge(&Shape::Array(Box::default()));
         let Shape::Array(element) = shape else { return };
@@ -103,7 +104,7 @@ fn observe(shape: &mut Shape, node: Node, options: &ReadOptions) {
 /// Keys that were few enough in each chunk may be too many in all.
 pub(super) fn limit_fields(shape: &mut Shape) {
     match shape {
-        Shape::Object(members) if members.len() > MOST_FIELDS => *shape = Shape::Text,
+        Shape::Object(members) if members.len() > MAX_FIELDS => *shape = Shape::Text,
         Shape::Object(members) => members.values_mut().for_each(limit_fields),
         Shape::Array(element) => limit_fields(element),
         _ => {}
@@ -163,9 +164,9 @@ pub(super) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
         rows += part.rows;
         hex.merge(part.hex);
         with_numbers.extend(part.with_numbers);
-        if columns.len() > MOST_COLUMNS {
+        if columns.len() > MAX_COLUMNS {
             return Err(file.error(format!(
-                "its records have more than {MOST_COLUMNS} different keys, the limit"
+                "its records have more than {MAX_COLUMNS} different keys, the limit"
             )));
         }
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Field, IntervalDayTime};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::ParquetFile;
 
 use super::{conform, shape};
-use crate::error::{Error, Result};
 use crate::spark::try_cast;
 use crate::variant;
 
@@ -32,7 +32,12 @@ pub(in crate::files) fn holds_shredded_variant(field: &Field) -> bool {
 /// Makes text of UUIDs and intervals, and makes variants whole, at any depth.
 pub(super) fn decode(values: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     let texts = |text: fn(&[u8]) -> Option<String>| -> Result<ArrayRef> {
-        let invalid = || Error::of_data("a value does not fit its Parquet annotation");
+        let invalid = || {
+            Error::new(
+                ErrorClass::MalformedRecordInParsing,
+                "a value does not fit its Parquet annotation",
+            )
+        };
         let all = values.as_fixed_size_binary_opt().ok_or_else(invalid)?.iter();
         let all = all.map(|bytes| bytes.map(|bytes| text(bytes).ok_or_else(invalid)).transpose());
         Ok(Arc::new(all.collect::<Result<StringArray>>()?))

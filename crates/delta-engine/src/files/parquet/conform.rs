@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Field};
+use delta_error::Result;
 use delta_log::same_name;
 
-use crate::error::Result;
 use crate::text::is_variant;
 use crate::variant;
 

@@ -14,20 +14,20 @@ use arrow::datatypes::{
     TimestampNanosecondType,
 };
 use datafusion::physical_optimizer::pruning::PruningPredicate;
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{Calendar, ErrorKind, ParquetFile, same_name};
 use futures::{Stream, StreamExt, TryStreamExt};
-
-pub(super) use annotated::holds_shredded_variant;
-pub(super) use conform::conform;
 
 use super::listing::InputFile;
 use super::rejects::Rejects;
 use super::scan::{Decoded, Request};
 use super::shape::{Members, Shape};
 use super::survey::{Layout, Survey};
-use crate::error::{Error, Result};
 use crate::spark::{name_of, try_cast};
 use crate::text::{is_variant, to_text};
+
+pub(super) use annotated::holds_shredded_variant;
+pub(super) use conform::conform;
 
 fn unreadable(file: &InputFile, error: delta_log::Error) -> Error {
     match error.damage() {
@@ -183,11 +183,10 @@ impl Reader {
             texts.for_each(|(row, text)| rejects.add_unwanted(row, field.name(), text));
         }
         let rescued = rejects.finish(batch.num_rows(), &self.file).map_err(|(row, problem)| {
-            Error::of_data(format!(
-                "`{}`, row {}: {problem}",
-                self.file,
-                first_row + row as u64 + 1
-            ))
+            Error::new(
+                ErrorClass::MalformedRecordInParsing,
+                format!("`{}`, row {}: {problem}", self.file, first_row + row as u64 + 1),
+            )
         })?;
         Ok(Decoded { columns, rows: batch.num_rows(), rescued })
     }
@@ -241,11 +240,10 @@ fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<Array
     }
     let differs = arrow::compute::kernels::cmp::neq(&try_cast(&converted, from, true)?, values)?;
     if !or_null && differs.true_count() > 0 {
-        return Err(Error::of_data(format!(
-            "a {} does not fit {} exactly. CAST it in a query",
-            name_of(from),
-            name_of(to)
-        )));
+        return Err(Error::new(
+            ErrorClass::MalformedRecordInParsing,
+            format!("a {} does not fit {} exactly. CAST it in a query", name_of(from), name_of(to)),
+        ));
     }
     Ok(arrow::compute::nullif(&converted, &differs)?)
 }
@@ -256,9 +254,12 @@ fn in_microseconds(values: &ArrayRef, may_cut: bool) -> Result<ArrayRef> {
     };
     if !may_cut && let Some(nanos) = times.iter().flatten().find(|nanos| nanos % 1_000 != 0) {
         let time = chrono::DateTime::from_timestamp_nanos(nanos).naive_utc();
-        return Err(Error::of_data(format!(
-            "{time} has nanoseconds, and Delta keeps microseconds. In `schemaHints`, give the column the type TIMESTAMP to cut them off, or STRING to keep them"
-        )));
+        return Err(Error::new(
+            ErrorClass::MalformedRecordInParsing,
+            format!(
+                "{time} has nanoseconds, and Delta keeps microseconds. In `schemaHints`, give the column the type TIMESTAMP to cut them off, or STRING to keep them"
+            ),
+        ));
     }
     let micros = times.unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1_000));
     Ok(Arc::new(micros.with_data_type(DataType::Timestamp(

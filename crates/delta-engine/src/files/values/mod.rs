@@ -16,12 +16,12 @@ use arrow::datatypes::{
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::NaiveTime;
+use delta_error::Result;
+
+use crate::spark::instant_of;
 
 pub(super) use numbers::{Digits, Mark, Number, OUTLINES, PHONE_DIGITS};
 pub(super) use times::{Order, Pattern, Spelling, Time, iso_day};
-
-use crate::error::Result;
-use crate::spark::instant_of;
 
 /// How bytes are written as text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

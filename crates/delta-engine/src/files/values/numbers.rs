@@ -1,6 +1,6 @@
 //! Numbers as people write them: `1234.5`, `1,234.50`, `1.234,50`, `12 500`, `1e3`.
 
-const MOST_DIGITS: u16 = 38;
+const MAX_DIGITS: u16 = 38;
 const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
 
 /// How many different results [`Number::outline`] has.
@@ -293,9 +293,9 @@ impl Digits {
             _ if self.is_whole() && !self.exceeds_long => Long,
             Self { exceeds_double: false, .. } => Double,
             Self { is_scientific: false, .. }
-                if self.whole.saturating_add(self.scale) <= MOST_DIGITS =>
+                if self.whole.saturating_add(self.scale) <= MAX_DIGITS =>
             {
-                Decimal(MOST_DIGITS as u8, self.scale as u8)
+                Decimal(MAX_DIGITS as u8, self.scale as u8)
             }
             _ => String,
         }

@@ -2,8 +2,8 @@
 
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Month, NaiveDate, NaiveDateTime, NaiveTime};
+use delta_error::{Error, ErrorClass, Result};
 
-use crate::error::{Error, Result};
 use crate::spark::to_strftime;
 
 /// How `03/04/2024` is meant.
@@ -216,8 +216,12 @@ impl Pattern {
     pub(crate) fn new(pattern: &str) -> Result<Self> {
         let format = to_strftime(pattern)?;
         let items = StrftimeItems::new(&format).parse_to_owned();
-        let items =
-            items.map_err(|_| Error::invalid(format!("'{pattern}' is not a date pattern")))?;
+        let items = items.map_err(|_| {
+            Error::new(
+                ErrorClass::InvalidDatetimePattern,
+                format!("'{pattern}' is not a date pattern"),
+            )
+        })?;
         let order = match pattern.as_bytes().first() {
             Some(b'd') => Some(Order::DayFirst),
             Some(b'M') => Some(Order::MonthFirst),

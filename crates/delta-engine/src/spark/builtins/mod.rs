@@ -17,11 +17,12 @@ use std::hash::{Hash, Hasher};
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray, StringViewArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{ScalarValue, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::common::ScalarValue;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use delta_error::{Error, ErrorClass, Place};
 
 /// The types that the arguments are cast to, and the type of the result.
 type Types = (Vec<DataType>, DataType);
@@ -110,8 +111,15 @@ struct Function {
 
 impl Function {
     fn types(&self, given: &[DataType]) -> Result<Types> {
-        (self.builtin.types)(given)
-            .ok_or_else(|| plan_datafusion_err!("`{}` takes other arguments", self.name()))
+        (self.builtin.types)(given).ok_or_else(|| {
+            DataFusionError::from(
+                Error::new(
+                    ErrorClass::DatatypeMismatch,
+                    format!("`{}` takes other arguments", self.name()),
+                )
+                .at(Place::Function(self.name().to_owned())),
+            )
+        })
     }
 }
 

@@ -8,8 +8,8 @@ use arrow::array::{
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int32Type};
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
 
 use super::Parameter::{Int, Text};
 use super::{Builtin, Call, fixed};
@@ -110,7 +110,11 @@ fn extract(call: &Call) -> Result<ArrayRef> {
         };
         match usize::try_from(group).ok().and_then(|group| found.group(text, group)) {
             Some(part) => Ok(Some(part.to_owned())),
-            None => exec_err!("the pattern '{regex}' has no group {group}"),
+            None => Err(Error::new(
+                ErrorClass::InvalidParameterValue,
+                format!("the pattern '{regex}' has no group {group}"),
+            )
+            .into()),
         }
     })
 }
@@ -122,7 +126,10 @@ fn replace(call: &Call) -> Result<ArrayRef> {
             return Ok(None);
         };
         let skipped = usize::try_from(start.saturating_sub(1)).map_err(|_| {
-            exec_datafusion_err!("the position of `regexp_replace` counts from 1, and is {start}")
+            DataFusionError::from(Error::new(
+                ErrorClass::InvalidParameterValue,
+                format!("the position of `regexp_replace` counts from 1, and is {start}"),
+            ))
         })?;
         let from = text.char_indices().nth(skipped).map(|(at, _)| at);
         let Some(from) = from.or((skipped == 0).then_some(0)) else {
@@ -177,7 +184,11 @@ fn str_to_map(call: &Call) -> Result<ArrayRef> {
             let mut parts = inner.split(pair, 2);
             let key = parts.next().unwrap_or_default();
             if !keys.insert(key) {
-                return exec_err!("the key '{key}' is there twice in a text for `str_to_map`");
+                return Err(Error::new(
+                    ErrorClass::DuplicatedMapKey,
+                    format!("the key '{key}' is there twice in a text for `str_to_map`"),
+                )
+                .into());
             }
             maps.keys().append_value(key);
             maps.values().append_option(parts.next());

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::datatypes::DataType;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
 
 use super::Parameter::Text;
 use super::{Builtin, Call, Types, fixed};
@@ -46,9 +46,12 @@ fn unbase64(call: &Call) -> Result<ArrayRef> {
         .with_decode_allow_trailing_bits(true);
     let engine = GeneralPurpose::new(&base64::alphabet::STANDARD, lenient);
     let decode = |text: &str| {
-        engine
-            .decode(text.split_ascii_whitespace().collect::<String>())
-            .map_err(|error| exec_datafusion_err!("a text for `unbase64` is not base64: {error}"))
+        engine.decode(text.split_ascii_whitespace().collect::<String>()).map_err(|error| {
+            DataFusionError::from(Error::new(
+                ErrorClass::InvalidParameterValue,
+                format!("a text for `unbase64` is not base64: {error}"),
+            ))
+        })
     };
     let texts = call.texts(0)?;
     let bytes = texts.iter().map(|text| text.map(decode).transpose());
@@ -66,9 +69,11 @@ fn parse_url(call: &Call, or_null: bool) -> Result<ArrayRef> {
         let Some((text, part)) = text.zip(part) else { return Ok(None) };
         match (Url::parse(text), &keys) {
             (None, _) if or_null => Ok(None),
-            (None, _) => {
-                exec_err!("'{text}' is not a URL. Use try_parse_url to get NULL instead")
-            }
+            (None, _) => Err(Error::new(
+                ErrorClass::InvalidUrl,
+                format!("'{text}' is not a URL. Use try_parse_url to get NULL instead"),
+            )
+            .into()),
             (Some(url), None) => Ok(url.part(part)),
             (Some(url), Some(keys)) if part == "QUERY" && keys.is_valid(row) => {
                 let mut pairs = url.part(part).unwrap_or_default().split('&');

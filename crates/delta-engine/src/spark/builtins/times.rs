@@ -12,8 +12,9 @@ use arrow::datatypes::{
     IntervalMonthDayNanoType, IntervalUnit, TimeUnit, TimestampMicrosecondType,
 };
 use chrono::{DateTime, Datelike, Months, NaiveDate};
-use datafusion::common::{exec_datafusion_err, internal_err};
-use datafusion::error::Result;
+use datafusion::common::internal_err;
+use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
 
 use super::Parameter::{Date, Text, Timestamp};
 use super::{Builtin, Call, Parsed, Types, fixed};
@@ -114,7 +115,12 @@ fn with_type_of(index: usize, types: Option<Types>) -> Option<Types> {
 }
 
 fn in_range<T>(time: Option<T>) -> Result<T> {
-    time.ok_or_else(|| exec_datafusion_err!("the date or timestamp is out of range"))
+    time.ok_or_else(|| {
+        DataFusionError::from(Error::new(
+            ErrorClass::DatetimeOverflow,
+            "the date or timestamp is out of range",
+        ))
+    })
 }
 
 /// Changes each timestamp of the argument at `index` that is not NULL.
@@ -205,9 +211,7 @@ fn shift_types(given: &[DataType]) -> Option<Types> {
 fn shift(call: &Call, change: fn(Zone, i64) -> Option<i64>) -> Result<ArrayRef> {
     let mut zones = call.parsed(1, |name| {
         parse_zone(name).map(|zone| Zone(Some(zone))).ok_or_else(|| {
-            exec_datafusion_err!(
-                "'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'"
-            )
+            DataFusionError::from(Error::new(ErrorClass::InvalidTimezone, format!("'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'")))
         })
     })?;
     map_timestamps(call, 0, |row, time| {

@@ -3,9 +3,9 @@
 use std::fmt::{self, Write};
 
 use chrono::{Datelike, NaiveDateTime, Timelike};
+use delta_error::{Error, Result};
 
 use super::{DatePattern, Token, names, spelled};
-use crate::error::{Error, Result};
 
 /// The name of a zone, and its offset in seconds.
 type Zone<'a> = Option<(&'a str, i64)>;

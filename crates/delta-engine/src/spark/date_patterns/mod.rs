@@ -5,7 +5,7 @@ mod parse;
 
 use std::str::Chars;
 
-use crate::error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 
 const MAX_OPTIONAL_DEPTH: usize = 16;
 
@@ -87,7 +87,12 @@ fn eat(rest: &mut Chars, expected: char) -> bool {
 
 /// Reads to the end of the pattern, or of the optional part that `depth` says is open.
 fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
-    let invalid = |problem| Error::invalid(format!("the date pattern '{pattern}' has {problem}"));
+    let invalid = |problem| {
+        Error::new(
+            ErrorClass::InvalidDatetimePattern,
+            format!("the date pattern '{pattern}' has {problem}"),
+        )
+    };
     let (mut all, mut is_quoted) = (Vec::new(), false);
     while let Some(first) = rest.next() {
         all.push(match first {
@@ -108,7 +113,7 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
                 return Err(invalid(format!("a `{first}` that must be in quotes")));
             }
             '%' if rest.as_str().starts_with(|next: char| next.is_ascii_alphabetic()) => {
-                return Err(Error::invalid(format!(
+                return Err(Error::new(ErrorClass::InvalidDatetimePattern, format!(
                     "'{pattern}' is not one of Spark's date patterns. Write it like 'yyyy-MM-dd HH:mm:ss'"
                 )));
             }

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use arrow::array::timezone::Tz;
 use chrono::format::Parsed;
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Weekday};
+use delta_error::{Error, ErrorClass, Result};
 
 use super::{DatePattern, Token, names, spelled};
-use crate::error::{Error, Result};
 use crate::spark::zones::{instant_of, parse_zone};
 
 impl DatePattern {
@@ -18,7 +18,10 @@ impl DatePattern {
         let time = reader.read(&self.tokens).and_then(|()| reader.finish());
         time.ok_or_else(|| {
             let start: String = text.chars().take(100).collect();
-            Error::invalid(format!("'{start}' does not fit the date pattern '{}'", self.source))
+            Error::new(
+                ErrorClass::CannotParseTimestamp,
+                format!("'{start}' does not fit the date pattern '{}'", self.source),
+            )
         })
     }
 }

@@ -6,12 +6,13 @@ mod syntax;
 use std::fmt;
 use std::ops::Range;
 
-use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
 use regex::Regex;
 
-pub(super) use replacement::Replacement;
 use syntax::{END_MARK, LINE_ENDS, START_MARK, translate};
+
+pub(super) use replacement::Replacement;
 
 pub(super) struct JavaRegex {
     source: String,
@@ -35,7 +36,10 @@ impl Match {
 }
 
 fn invalid(pattern: &str, problem: impl fmt::Display) -> DataFusionError {
-    exec_datafusion_err!("the regular expression '{pattern}' is not valid: {problem}")
+    DataFusionError::from(Error::new(
+        ErrorClass::InvalidParameterValue,
+        format!("the regular expression '{pattern}' is not valid: {problem}"),
+    ))
 }
 
 /// The pattern in the syntax of the `regex` crate, with `$` for the very end of the text.

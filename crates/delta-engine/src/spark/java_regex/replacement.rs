@@ -1,7 +1,7 @@
 //! The replacement of `regexp_replace`: `$1` and `${name}` are groups, and a backslash escapes.
 
-use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
 
 use super::{JavaRegex, Match};
 
@@ -27,9 +27,7 @@ impl Replacement {
                 other => Some(Part::Character(other)),
             };
             parts.push(part.ok_or_else(|| {
-                exec_datafusion_err!(
-                    "the replacement '{text}' has a `{first}` that starts neither a group nor an escape. Put a backslash before it"
-                )
+                DataFusionError::from(Error::new(ErrorClass::InvalidParameterValue, format!("the replacement '{text}' has a `{first}` that starts neither a group nor an escape. Put a backslash before it")))
             })?);
         }
         Ok(Self(parts))
@@ -66,7 +64,13 @@ impl Replacement {
             };
             match group {
                 Some(texts) => out.extend(texts),
-                None => return exec_err!("the pattern '{regex}' has no group {name}"),
+                None => {
+                    return Err(Error::new(
+                        ErrorClass::InvalidParameterValue,
+                        format!("the pattern '{regex}' has no group {name}"),
+                    )
+                    .into());
+                }
             }
         }
         Ok(())

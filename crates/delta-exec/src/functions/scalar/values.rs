@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
 use arrow::datatypes::{Float64Type, Int64Type};
 use arrow::util::display::array_value_to_string;
-use datafusion::common::exec_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
+use delta_error::{Error, ErrorClass};
 
 use super::change_value;
 
@@ -67,9 +67,13 @@ pub(super) fn fail_without_result(
         return Ok(result.into());
     };
     let texts = arguments.iter().map(|argument| array_value_to_string(argument, row));
-    exec_err!(
-        "an argument of {}({}) is not valid, or the result is out of range",
-        original.name(),
-        texts.collect::<Result<Vec<_>, _>>()?.join(", ")
+    Err(Error::new(
+        ErrorClass::InvalidParameterValue,
+        format!(
+            "an argument of {}({}) is not valid, or the result is out of range",
+            original.name(),
+            texts.collect::<Result<Vec<_>, _>>()?.join(", ")
+        ),
     )
+    .into())
 }

@@ -35,7 +35,7 @@ use crate::write::data_file::size_of_values;
 
 /// A join holds its build side twice over, beside a hash table, and the writer needs room too.
 const PORTIONS_IN_MEMORY_LIMIT: usize = 8;
-const LARGEST_PORTION: usize = 1024 * 1024 * 1024;
+const MAX_PORTION: usize = 1024 * 1024 * 1024;
 
 /// What a row costs in the join beyond its values.
 const JOIN_BYTES_PER_ROW: usize = 16;
@@ -120,8 +120,8 @@ impl Joins {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let budget = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => (limit / PORTIONS_IN_MEMORY_LIMIT).min(LARGEST_PORTION),
-            _ => LARGEST_PORTION,
+            MemoryLimit::Finite(limit) => (limit / PORTIONS_IN_MEMORY_LIMIT).min(MAX_PORTION),
+            _ => MAX_PORTION,
         };
         let memory = MemoryConsumer::new("DeltaMerge").register(context.memory_pool());
         let (mut batches, mut portion, mut rows) =

@@ -19,7 +19,7 @@ use roaring::RoaringTreemap;
 
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
-use crate::scan::{self, MOST_FILES, ROW_ID, Rows, with_row_id};
+use crate::scan::{self, MAX_FILES, ROW_ID, Rows, with_row_id};
 
 #[derive(Debug)]
 pub(super) struct Target {
@@ -148,9 +148,9 @@ impl TableProvider for Target {
         let scans = &mut *self.scans();
         files.first_number = scans.next_number;
         scans.next_number += files.list.len();
-        if scans.next_number > MOST_FILES {
+        if scans.next_number > MAX_FILES {
             return Err(Error::InvalidInput(format!(
-                "one statement can search {MOST_FILES} files. Change the table in parts"
+                "one statement can search {MAX_FILES} files. Change the table in parts"
             ))
             .into());
         }

@@ -3,7 +3,7 @@
 const GROUP: usize = 8;
 
 /// As in parquet-java, whose header for packed groups is one byte.
-const MOST_GROUPS: usize = 63;
+const MAX_GROUPS: usize = 63;
 
 /// Each value must fit into `width` bits, from 1 to 32.
 pub(super) fn encode(mut values: &[u32], width: u32, output: &mut Vec<u8>) {
@@ -13,7 +13,7 @@ pub(super) fn encode(mut values: &[u32], width: u32, output: &mut Vec<u8>) {
     };
     while let Some(&first) = values.first() {
         let mixed =
-            values.chunks(GROUP).take(MOST_GROUPS).take_while(|group| !is_run(group)).count();
+            values.chunks(GROUP).take(MAX_GROUPS).take_while(|group| !is_run(group)).count();
         let length = if mixed == 0 {
             let length = values.iter().take_while(|value| **value == first).count();
             run(first, length, width, output);

@@ -11,7 +11,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use super::{Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, packed_size, widened};
 
 /// Longer bounds are cut, as the Parquet crate cuts them.
-const LONGEST_BOUND: usize = 64;
+const MAX_BOUND: usize = 64;
 
 /// A view holds a text of up to so many bytes itself, and is then equal only for equal texts.
 const INLINE: u32 = 12;
@@ -150,8 +150,7 @@ impl Values for Strings {
 
     fn statistics(&self, nulls: u64) -> Statistics {
         let (least, most) = self.bounds.as_ref().map(|(least, most)| (least, most)).unzip();
-        let is_exact =
-            |bound: Option<&Vec<u8>>| bound.is_some_and(|text| text.len() <= LONGEST_BOUND);
+        let is_exact = |bound: Option<&Vec<u8>>| bound.is_some_and(|text| text.len() <= MAX_BOUND);
         let (low, high) =
             (least.map(|text| cut_down(text).into()), most.map(|text| cut_up(text).into()));
         Statistics::ByteArray(
@@ -179,7 +178,7 @@ impl Values for Strings {
 
 /// The whole characters within the limit.
 fn start_of(text: &[u8]) -> &str {
-    text[..text.len().min(LONGEST_BOUND)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    text[..text.len().min(MAX_BOUND)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
 
 fn cut_down(text: &[u8]) -> Vec<u8> {

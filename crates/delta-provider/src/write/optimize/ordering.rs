@@ -17,10 +17,10 @@ use crate::write::backlog::{Spilled, Waiting, compact};
 use crate::write::rewrite::in_parallel;
 
 const ROWS_PER_CELL: u64 = 64 * 1024;
-const MOST_CELLS: u64 = 4096;
+const MAX_CELLS: u64 = 4096;
 const SAMPLES_PER_CELL: u64 = 512;
-const MOST_SAMPLES: u64 = 1024 * 1024;
-const LARGEST_RUN: usize = 32 * 1024 * 1024;
+const MAX_SAMPLES: u64 = 1024 * 1024;
+const MAX_RUN: usize = 32 * 1024 * 1024;
 const ROWS_PER_BATCH: usize = 8192;
 
 /// A guess for files without statistics.
@@ -31,8 +31,8 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
     let bytes: u64 = group.iter().map(|file| file.bytes).sum();
     let rows: u64 = group.iter().map(|file| file.rows.unwrap_or(file.bytes / BYTES_PER_ROW)).sum();
     let files = bytes.div_ceil(work.target_size()).max(1);
-    let cells_per_file = (rows / ROWS_PER_CELL).min(MOST_CELLS).div_ceil(files).max(1);
-    let samples = (files * cells_per_file).saturating_mul(SAMPLES_PER_CELL).min(MOST_SAMPLES);
+    let cells_per_file = (rows / ROWS_PER_CELL).min(MAX_CELLS).div_ceil(files).max(1);
+    let samples = (files * cells_per_file).saturating_mul(SAMPLES_PER_CELL).min(MAX_SAMPLES);
     let shares = in_runs(group, bytes.div_ceil(work.readers as u64).max(1));
     let shares: Vec<Vec<_>> =
         shares.iter().map(|files| files.iter().map(|file| file.index).collect()).collect();
@@ -110,7 +110,7 @@ async fn sort_runs(work: Work, files: Vec<usize>, tree: Arc<Tree>) -> Result<Spi
         let batch = work.job.rules.conform_stored(&batch)?;
         let cells = tree.cells(&work.keys_of(&batch)?)?;
         waiting.push(batch, &cells)?;
-        if waiting.memory() > LARGEST_RUN || memory.try_resize(waiting.memory()).is_err() {
+        if waiting.memory() > MAX_RUN || memory.try_resize(waiting.memory()).is_err() {
             runs.add_all(&waiting.take_sorted())?;
             memory.free();
         }

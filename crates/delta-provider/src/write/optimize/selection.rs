@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::write::data_file::PartitionValues;
 
 /// A file with a greater share of deleted rows is rewritten. This is Spark's default.
-const MOST_DELETED: f64 = 0.05;
+const MAX_DELETED: f64 = 0.05;
 
 /// How many small files a partition gathers before they are packed unasked. This is Spark's default.
-const FEWEST_FOR_AUTO: usize = 50;
+const MIN_FOR_AUTO: usize = 50;
 
 #[derive(Debug, Clone)]
 pub(super) enum Goal {
@@ -85,7 +85,7 @@ pub(super) fn by_partition(
             // A writer can only estimate the size, so its word counts that a file was full.
             is_small: file.size() < target / 2 && layout.filled_to < Some(target),
             has_vector: file.deletion_vector().is_some(),
-            is_worn: lack_statistics[index] || deleted > MOST_DELETED,
+            is_worn: lack_statistics[index] || deleted > MAX_DELETED,
             layout,
         });
     }
@@ -102,7 +102,7 @@ pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Opti
     let is_needed = match goal {
         Goal::Pack { is_automatic } => {
             files.retain(|file| file.is_small || file.is_worn);
-            needs_packing(&files, if *is_automatic { FEWEST_FOR_AUTO } else { 2 })
+            needs_packing(&files, if *is_automatic { MIN_FOR_AUTO } else { 2 })
         }
         Goal::Purge(chosen) => {
             files.retain(|file| file.has_vector || chosen.contains(&file.index));

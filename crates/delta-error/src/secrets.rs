@@ -13,12 +13,13 @@ static SIGNED: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?s)(?:<\?xml[^>]*>\s*)?<Error>(?<answer>.*)</Error>|(?<url>https?://[^\s?]+)\?[^\s)]*|://[^/\s]*:[^/\s]*@").ok()
 });
 
-pub(crate) fn may_hold_credentials(sql: &str) -> bool {
+/// Whether a statement may spell a secret, and so must not be quoted or kept in a history.
+pub fn may_hold_credentials(sql: &str) -> bool {
     MENTIONS.as_ref().is_none_or(|mentions| mentions.is_match(sql))
 }
 
 /// Drops the queries and passwords of URLs, and cuts a store's XML down to its code and message.
-pub(crate) fn without_signatures(message: &str) -> String {
+pub fn without_signatures(message: &str) -> String {
     let Some(signed) = SIGNED.as_ref() else { return String::new() };
     let shortened = signed.replace_all(message, |found: &Captures| {
         match (found.name("answer"), found.name("url")) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use delta_error::{Error, Result};
 
 use super::source::Source;
 use super::words::{
@@ -11,10 +12,9 @@ use super::words::{
     property, table_name, unsupported_next, value,
 };
 use super::{Change, ChangeRows, Statement, TableName, change_rows};
-use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
-pub(crate) enum Upkeep {
+pub(crate) enum Maintenance {
     /// The condition is in Spark SQL.
     Rewrite {
         partitions: Option<String>,
@@ -51,7 +51,7 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
     let partitions = |parser: &mut Parser| {
         accept(parser, "WHERE").then(|| source.stored_expr(parser)).transpose()
     };
-    let upkeep = match verb {
+    let maintenance = match verb {
         "OPTIMIZE" => {
             let (is_full, partitions) = (accept(parser, "FULL"), partitions(parser)?);
             let zorder = match accept_all(parser, &["ZORDER", "BY"]) {
@@ -59,13 +59,13 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
                 true => list(parser, path)?,
                 false => Vec::new(),
             };
-            Upkeep::Rewrite { partitions, goal: Rewrite::Optimize { is_full, zorder } }
+            Maintenance::Rewrite { partitions, goal: Rewrite::Optimize { is_full, zorder } }
         }
         "REORG" => {
             let partitions = partitions(parser)?;
             expect(parser, "APPLY")?;
             parser.expect_token(&Token::LParen)?;
-            let upkeep = match accept_all(parser, &["UPGRADE", "UNIFORM"]) {
+            let maintenance = match accept_all(parser, &["UPGRADE", "UNIFORM"]) {
                 true if partitions.is_some() => {
                     return Err(Error::invalid(
                         "UPGRADE UNIFORM is for a whole table. Leave out WHERE",
@@ -75,7 +75,7 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
                     [(key, version)]
                         if key.eq_ignore_ascii_case("ICEBERG_COMPAT_VERSION") && version == "2" =>
                     {
-                        Upkeep::UpgradeUniform
+                        Maintenance::UpgradeUniform
                     }
                     _ => {
                         return Err(Error::unsupported("this form of UniForm")
@@ -83,21 +83,21 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
                     }
                 },
                 false if accept(parser, "PURGE") => {
-                    Upkeep::Rewrite { partitions, goal: Rewrite::Purge }
+                    Maintenance::Rewrite { partitions, goal: Rewrite::Purge }
                 }
                 false => return Err(unsupported_next("REORG with", parser)),
             };
             parser.expect_token(&Token::RParen)?;
-            upkeep
+            maintenance
         }
         "VACUUM" => vacuum(parser)?,
-        _ => Upkeep::Repair { is_dry_run: dry_run(parser) },
+        _ => Maintenance::Repair { is_dry_run: dry_run(parser) },
     };
-    Ok(Statement::Upkeep(table, upkeep))
+    Ok(Statement::Maintenance(table, maintenance))
 }
 
 /// Like Spark, it takes its clauses in any order.
-fn vacuum(parser: &mut Parser) -> Result<Upkeep> {
+fn vacuum(parser: &mut Parser) -> Result<Maintenance> {
     let (mut retention, mut mode, mut is_dry_run) = (None, None, false);
     loop {
         if let Some(word) = mode.is_none().then(|| accept_any(parser, &["FULL", "LITE"])).flatten()
@@ -116,7 +116,11 @@ fn vacuum(parser: &mut Parser) -> Result<Upkeep> {
         } else if !is_dry_run && dry_run(parser) {
             is_dry_run = true;
         } else {
-            return Ok(Upkeep::Vacuum { retention, is_lite: mode == Some("LITE"), is_dry_run });
+            return Ok(Maintenance::Vacuum {
+                retention,
+                is_lite: mode == Some("LITE"),
+                is_dry_run,
+            });
         }
     }
 }

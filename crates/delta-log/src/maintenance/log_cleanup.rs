@@ -16,7 +16,7 @@ const SIDECARS: &str = "_delta_log/_sidecars";
 const SIDECAR_GRACE_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Each is a request of its own, and a statement is waiting. The next checkpoint goes on.
-const MOST_REMOTE_DELETES: usize = 1_000;
+const MAX_REMOTE_DELETES: usize = 1_000;
 
 pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
@@ -47,7 +47,7 @@ pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
         return Ok(0);
     }
     let most =
-        if table.is_local() || protected.is_some() { usize::MAX } else { MOST_REMOTE_DELETES };
+        if table.is_local() || protected.is_some() { usize::MAX } else { MAX_REMOTE_DELETES };
     // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
     for file in old.iter().take(most) {
         file.location(table)?.delete().await?;

@@ -34,7 +34,7 @@ impl Table {
     }
 
     async fn run(&self, statement: &str) {
-        assert_eq!(run(&self.latest().await, statement).await.unwrap().upkeep_error, None);
+        assert_eq!(run(&self.latest().await, statement).await.unwrap().maintenance_error, None);
     }
 
     /// The names in a folder of the log, without their leading zeros.
@@ -208,7 +208,7 @@ async fn clean_up_does_not_rest_on_a_damaged_checkpoint() {
     let report = run(&table.latest().await, "SET delta.checkpointInterval: 3").await;
     let report = report.and(run(&table.latest().await, "APPEND: VALUES (2, 1)").await).unwrap();
     assert_eq!(report.version, Some(3));
-    assert!(report.upkeep_error.unwrap().contains("1.checkpoint.parquet` is damaged"));
+    assert!(report.maintenance_error.unwrap().contains("1.checkpoint.parquet` is damaged"));
     assert_eq!(table.names(&[]).await[0], ".json");
 }
 

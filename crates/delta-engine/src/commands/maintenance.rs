@@ -3,41 +3,41 @@
 use std::collections::BTreeSet;
 
 use chrono::DateTime;
+use delta_error::Result;
 use delta_log::{Changes, Operation, Snapshot, Transaction, Vacuum, VacuumOptions};
 use delta_provider::DeltaOptimize;
 use serde_json::json;
 
 use super::rows::table as rows;
 use crate::bind::Binder;
-use crate::error::Result;
 use crate::output::{Output, Report, Rows, counted, in_bytes};
 use crate::session::Session;
 use crate::settings::{self, RETENTION_CHECK, USER_METADATA};
-use crate::syntax::{Rewrite, TableName, Upkeep};
+use crate::syntax::{Maintenance, Rewrite, TableName};
 
 pub(super) async fn run(
     binder: &mut Binder<'_>,
     table: &TableName,
-    upkeep: Upkeep,
+    maintenance: Maintenance,
 ) -> Result<Output> {
-    let snapshot = match upkeep {
-        Upkeep::Vacuum { is_dry_run: true, .. } | Upkeep::Repair { is_dry_run: true } => {
+    let snapshot = match maintenance {
+        Maintenance::Vacuum { is_dry_run: true, .. } | Maintenance::Repair { is_dry_run: true } => {
             binder.snapshot(table).await?
         }
         _ => binder.writable(table).await?,
     };
-    match upkeep {
-        Upkeep::Rewrite { partitions, goal } => {
+    match maintenance {
+        Maintenance::Rewrite { partitions, goal } => {
             rewrite(binder.session, table, &snapshot, partitions, goal).await.map(Output::Done)
         }
-        Upkeep::Vacuum { retention, is_lite, is_dry_run } => {
+        Maintenance::Vacuum { retention, is_lite, is_dry_run } => {
             let mut options = VacuumOptions::default();
             (options.retention, options.is_lite) = (retention, is_lite);
             options.allows_short_retention = settings::is(binder.session, RETENTION_CHECK, "false");
             vacuum(binder.session, table, &snapshot, &options, is_dry_run).await
         }
-        Upkeep::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
-        Upkeep::UpgradeUniform => {
+        Maintenance::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
+        Maintenance::UpgradeUniform => {
             Box::pin(super::features::upgrade_uniform(binder.session, table, &snapshot))
                 .await
                 .map(Output::Done)
@@ -78,7 +78,7 @@ async fn rewrite(
         ),
         None => format!("No file of {table} needs rewriting"),
     };
-    Ok(Report::of_commit(&what, 0, written.version).noting_upkeep(written.upkeep_error))
+    Ok(Report::of_commit(&what, 0, written.version).noting_maintenance(written.maintenance_error))
 }
 
 /// Takes the files that the warehouse's shallow clones need out of a VACUUM. Returns a sentence for

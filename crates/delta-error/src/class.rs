@@ -1,0 +1,276 @@
+//! The table of error classes.
+
+use crate::kind::ErrorKind::{
+    self, Execution, FileChanged, Invalid, NotYet, Syntax, Table, Unsupported,
+};
+use crate::kind::TableErrorKind as Of;
+
+macro_rules! classes {
+    ($($(#[$doc:meta])* $class:ident = ($name:literal, $sqlstate:literal, $kind:expr),)*) => {
+        /// What went wrong, for programs to branch on. It is displayed as its [name](Self::name).
+        ///
+        /// Where Spark or Delta Lake has a class for the failure, the name and SQLSTATE are theirs.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, thiserror::Error)]
+        #[error("{}", self.name())]
+        #[non_exhaustive]
+        pub enum ErrorClass {
+            $($(#[$doc])* $class,)*
+        }
+
+        impl ErrorClass {
+            /// Every class, in the order of the variants.
+            const ALL: &'static [Self] = &[$(Self::$class,)*];
+
+            /// The name, such as `UNRESOLVED_COLUMN`.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$class => $name,)* }
+            }
+
+            /// The five characters by which SQL clients know the failure, such as `42703`.
+            pub fn sqlstate(self) -> &'static str {
+                match self { $(Self::$class => $sqlstate,)* }
+            }
+
+            /// The broad group that the class belongs to.
+            pub fn kind(self) -> ErrorKind {
+                match self { $(Self::$class => $kind,)* }
+            }
+        }
+    };
+}
+
+impl ErrorClass {
+    /// Returns the class with this [name](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|class| class.name() == name)
+    }
+
+    /// The class as the [`source`](std::error::Error::source) of another crate's typed error.
+    ///
+    /// An error that comes out of a DataFusion plan is a `dyn Error`. With this source, it keeps its class
+    /// when it is converted to [`crate::Error`], although this crate cannot name its type.
+    pub fn as_source(self) -> &'static (dyn std::error::Error + 'static) {
+        &Self::ALL[self as usize]
+    }
+}
+
+classes! {
+    /// The text is not SQL that the parser knows.
+    ParseSyntaxError = ("PARSE_SYNTAX_ERROR", "42601", Syntax),
+
+    /// The statement needs something that is not implemented.
+    UnsupportedFeature = ("UNSUPPORTED_FEATURE", "0A000", Unsupported),
+    /// A subquery cannot stand where it does.
+    UnsupportedSubqueryExpressionCategory = ("UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY", "0A000", Unsupported),
+
+    /// The statement cannot run, and no narrower class says why.
+    InvalidStatement = ("INVALID_STATEMENT", "42000", Invalid),
+    /// A name could mean more than one column.
+    AmbiguousReference = ("AMBIGUOUS_REFERENCE", "42704", Invalid),
+    /// Two columns have the same name.
+    ColumnAlreadyExists = ("COLUMN_ALREADY_EXISTS", "42711", Invalid),
+    /// A view names more or fewer columns than its query has.
+    CreateViewColumnArityMismatch = ("CREATE_VIEW_COLUMN_ARITY_MISMATCH", "21S01", Invalid),
+    /// A value's type does not fit the operator, function or column.
+    DatatypeMismatch = ("DATATYPE_MISMATCH", "42K09", Invalid),
+    /// A constraint or a generated column needs the column.
+    DeltaConstraintDependentColumnChange = ("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", "42K09", Invalid),
+    /// An existing row breaks a new constraint.
+    DeltaNewCheckConstraintViolation = ("DELTA_NEW_CHECK_CONSTRAINT_VIOLATION", "23512", Invalid),
+    /// An existing row has NULL in a column that is to be NOT NULL.
+    DeltaNewNotNullViolation = ("DELTA_NEW_NOT_NULL_VIOLATION", "23512", Invalid),
+    /// A stream has met a commit that updates or deletes rows.
+    DeltaSourceTableIgnoreChanges = ("DELTA_SOURCE_TABLE_IGNORE_CHANGES", "0A000", Invalid),
+    /// The statement is nested deeper, or is larger, than a stated limit.
+    ExceedStatementLimit = ("EXCEED_STATEMENT_LIMIT", "54001", Invalid),
+    /// A struct has no field of this name.
+    FieldNotFound = ("FIELD_NOT_FOUND", "42704", Invalid),
+    /// A view's query no longer has one of its columns.
+    IncompatibleViewSchemaChange = ("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", "51024", Invalid),
+    /// The rows have more or fewer values than the table has columns.
+    InsertColumnArityMismatch = ("INSERT_COLUMN_ARITY_MISMATCH", "21S01", Invalid),
+    /// A setting cannot have this value.
+    InvalidConfValue = ("INVALID_CONF_VALUE", "22022", Invalid),
+    /// A date pattern is not valid.
+    InvalidDatetimePattern = ("INVALID_DATETIME_PATTERN", "22007", Invalid),
+    /// A name cannot be used for a schema, table or view.
+    InvalidIdentifier = ("INVALID_IDENTIFIER", "42602", Invalid),
+    /// The rows of VALUES do not make a table.
+    InvalidInlineTable = ("INVALID_INLINE_TABLE", "42000", Invalid),
+    /// An option is unknown, or its value is not valid.
+    InvalidOptions = ("INVALID_OPTIONS", "42K06", Invalid),
+    /// A subquery has the wrong number of columns.
+    InvalidSubqueryExpression = ("INVALID_SUBQUERY_EXPRESSION", "42823", Invalid),
+    /// A stored view reads a temporary one.
+    InvalidTempObjReference = ("INVALID_TEMP_OBJ_REFERENCE", "42K0F", Invalid),
+    /// A text is not a time zone.
+    InvalidTimezone = ("INVALID_TIMEZONE", "22009", Invalid),
+    /// The credentials or options of a store are missing or not valid.
+    InvalidStorageConfiguration = ("INVALID_STORAGE_CONFIGURATION", "F0000", Invalid),
+    /// A column is neither grouped nor aggregated.
+    MissingAggregation = ("MISSING_AGGREGATION", "42803", Invalid),
+    /// ORDER BY gives the position of a column that is not there.
+    OrderByPosOutOfRange = ("ORDER_BY_POS_OUT_OF_RANGE", "42805", Invalid),
+    /// There is no file or folder at a path.
+    PathNotFound = ("PATH_NOT_FOUND", "42K03", Invalid),
+    /// A view reads itself.
+    RecursiveView = ("RECURSIVE_VIEW", "42K0H", Invalid),
+    /// The schema exists already.
+    SchemaAlreadyExists = ("SCHEMA_ALREADY_EXISTS", "42P06", Invalid),
+    /// The schema to drop has tables or views.
+    SchemaNotEmpty = ("SCHEMA_NOT_EMPTY", "2BP01", Invalid),
+    /// There is no schema of this name.
+    SchemaNotFound = ("SCHEMA_NOT_FOUND", "42704", Invalid),
+    /// There is no setting of this name.
+    SqlConfNotFound = ("SQL_CONF_NOT_FOUND", "42K0I", Invalid),
+    /// The table or view exists already.
+    TableOrViewAlreadyExists = ("TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", Invalid),
+    /// There is no table or view of this name.
+    TableOrViewNotFound = ("TABLE_OR_VIEW_NOT_FOUND", "42P01", Invalid),
+    /// The files tell no columns.
+    UnableToInferSchema = ("UNABLE_TO_INFER_SCHEMA", "42KD9", Invalid),
+    /// A parameter has no value.
+    UnboundSqlParameter = ("UNBOUND_SQL_PARAMETER", "42P02", Invalid),
+    /// There is no table function of this name.
+    UnresolvableTableValuedFunction = ("UNRESOLVABLE_TABLE_VALUED_FUNCTION", "42883", Invalid),
+    /// There is no column of this name.
+    UnresolvedColumn = ("UNRESOLVED_COLUMN", "42703", Invalid),
+    /// There is no function of this name.
+    UnresolvedRoutine = ("UNRESOLVED_ROUTINE", "42883", Invalid),
+    /// One side of a join lacks a column of USING.
+    UnresolvedUsingColumnForJoin = ("UNRESOLVED_USING_COLUMN_FOR_JOIN", "42703", Invalid),
+    /// There is no type of this name.
+    UnsupportedDatatype = ("UNSUPPORTED_DATATYPE", "0A000", Invalid),
+    /// A window function has no OVER.
+    WindowFunctionWithoutOverClause = ("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", "42601", Invalid),
+    /// The statement needs a table and was given a view, or the reverse.
+    WrongCommandForObjectType = ("WRONG_COMMAND_FOR_OBJECT_TYPE", "42809", Invalid),
+    /// A function was given too many or too few arguments.
+    WrongNumArgs = ("WRONG_NUM_ARGS", "42605", Invalid),
+
+    /// The statement failed while it ran, and no narrower class says why.
+    ExecutionFailed = ("EXECUTION_FAILED", "22000", Execution),
+    /// A result does not fit its type.
+    ArithmeticOverflow = ("ARITHMETIC_OVERFLOW", "22003", Execution),
+    /// A text does not fit a date pattern.
+    CannotParseTimestamp = ("CANNOT_PARSE_TIMESTAMP", "22007", Execution),
+    /// A value cannot be cast to the type.
+    CastInvalidInput = ("CAST_INVALID_INPUT", "22018", Execution),
+    /// A number is too large for the type that it is cast to.
+    CastOverflow = ("CAST_OVERFLOW", "22003", Execution),
+    /// A date or timestamp is out of range.
+    DatetimeOverflow = ("DATETIME_OVERFLOW", "22008", Execution),
+    /// A MERGE has two source rows for one target row.
+    DeltaMultipleSourceRowMatchingTargetRowInMerge = ("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", "21506", Execution),
+    /// A text is too long for its column.
+    DeltaExceedCharVarcharLimit = ("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", "22001", Execution),
+    /// A new row has NULL in a column that is NOT NULL.
+    DeltaNotNullConstraintViolated = ("DELTA_NOT_NULL_CONSTRAINT_VIOLATED", "23502", Execution),
+    /// A new row breaks a constraint.
+    DeltaViolateConstraintWithValues = ("DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001", Execution),
+    /// A divisor is zero.
+    DivideByZero = ("DIVIDE_BY_ZERO", "22012", Execution),
+    /// A map would have a key twice.
+    DuplicatedMapKey = ("DUPLICATED_MAP_KEY", "23505", Execution),
+    /// A bug: a panic, or a state that should not occur.
+    InternalError = ("INTERNAL_ERROR", "XX000", Execution),
+    /// An index lies outside of an array.
+    InvalidArrayIndex = ("INVALID_ARRAY_INDEX", "22003", Execution),
+    /// The index of `element_at` lies outside of an array.
+    InvalidArrayIndexInElementAt = ("INVALID_ARRAY_INDEX_IN_ELEMENT_AT", "22003", Execution),
+    /// The index of `element_at` is zero.
+    InvalidIndexOfZero = ("INVALID_INDEX_OF_ZERO", "22003", Execution),
+    /// A function cannot take this value.
+    InvalidParameterValue = ("INVALID_PARAMETER_VALUE", "22023", Execution),
+    /// A text is not a URL.
+    InvalidUrl = ("INVALID_URL", "22P02", Execution),
+    /// A variant cannot be cast to the type.
+    InvalidVariantCast = ("INVALID_VARIANT_CAST", "22023", Execution),
+    /// A text is not a path into a variant.
+    InvalidVariantGetPath = ("INVALID_VARIANT_GET_PATH", "22023", Execution),
+    /// A row of a plain file, or a JSON text, cannot be read.
+    MalformedRecordInParsing = ("MALFORMED_RECORD_IN_PARSING", "22023", Execution),
+    /// A number has more digits than the decimal type that it is cast to.
+    NumericValueOutOfRange = ("NUMERIC_VALUE_OUT_OF_RANGE", "22003", Execution),
+    /// A subquery that stands for one value has several rows.
+    ScalarSubqueryTooManyRows = ("SCALAR_SUBQUERY_TOO_MANY_ROWS", "21000", Execution),
+    /// The statement needs more memory than the limit allows.
+    UnableToAcquireMemory = ("UNABLE_TO_ACQUIRE_MEMORY", "53200", Execution),
+
+    /// A plain file changed while it was being read.
+    FileChanged = ("FILE_CHANGED", "58030", FileChanged),
+
+    /// The input of a pipeline's flow has no columns yet.
+    InputNotReady = ("INPUT_NOT_READY", "55000", NotYet),
+
+    /// There is no Delta table at the location.
+    DeltaMissingDeltaTable = ("DELTA_MISSING_DELTA_TABLE", "42P01", Table(Of::NotATable)),
+
+    /// The time is before the table's oldest version.
+    DeltaTimestampEarlierThanCommitRetention = ("DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "42816", Table(Of::OutOfRange)),
+    /// The time is after the table's newest version.
+    DeltaTimestampGreaterThanCommit = ("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "42816", Table(Of::OutOfRange)),
+    /// The log does not have this version.
+    DeltaVersionNotFound = ("DELTA_VERSION_NOT_FOUND", "22003", Table(Of::OutOfRange)),
+
+    /// Reading the table needs a feature that is not implemented.
+    DeltaUnsupportedFeaturesForRead = ("DELTA_UNSUPPORTED_FEATURES_FOR_READ", "56038", Table(Of::Unsupported)),
+    /// Writing the table needs a feature that is not implemented.
+    DeltaUnsupportedFeaturesForWrite = ("DELTA_UNSUPPORTED_FEATURES_FOR_WRITE", "56038", Table(Of::Unsupported)),
+
+    /// The log names a file that does not exist.
+    DeltaFileNotFound = ("DELTA_FILE_NOT_FOUND", "42K03", Table(Of::MissingFile)),
+
+    /// A file cannot be decoded.
+    DamagedFile = ("DAMAGED_FILE", "XX001", Table(Of::Corrupt)),
+    /// The log breaks the protocol.
+    DeltaStateRecoverError = ("DELTA_STATE_RECOVER_ERROR", "XXKDS", Table(Of::Corrupt)),
+    /// A commit is missing from the log.
+    DeltaVersionsNotContiguous = ("DELTA_VERSIONS_NOT_CONTIGUOUS", "KD00C", Table(Of::Corrupt)),
+
+    /// The table does not allow the operation, and no narrower class says why.
+    InvalidTableOperation = ("INVALID_TABLE_OPERATION", "22023", Table(Of::InvalidInput)),
+    /// The table is append-only.
+    DeltaCannotModifyAppendOnly = ("DELTA_CANNOT_MODIFY_APPEND_ONLY", "42809", Table(Of::InvalidInput)),
+
+    /// Another commit added files that the statement would have read.
+    DeltaConcurrentAppend = ("DELTA_CONCURRENT_APPEND", "2D521", Table(Of::Conflict)),
+    /// Another commit removed a file that the statement removes too.
+    DeltaConcurrentDeleteDelete = ("DELTA_CONCURRENT_DELETE_DELETE", "2D521", Table(Of::Conflict)),
+    /// Another commit removed a file that the statement read.
+    DeltaConcurrentDeleteRead = ("DELTA_CONCURRENT_DELETE_READ", "2D521", Table(Of::Conflict)),
+    /// Another commit recorded the same application or load.
+    DeltaConcurrentTransaction = ("DELTA_CONCURRENT_TRANSACTION", "2D521", Table(Of::Conflict)),
+    /// Another writer got in first, in a way that no narrower class names.
+    DeltaConcurrentWrite = ("DELTA_CONCURRENT_WRITE", "2D521", Table(Of::Conflict)),
+    /// Another commit changed the table's definition.
+    DeltaMetadataChanged = ("DELTA_METADATA_CHANGED", "2D521", Table(Of::Conflict)),
+    /// Another commit changed the table's protocol, or created the table.
+    DeltaProtocolChanged = ("DELTA_PROTOCOL_CHANGED", "2D521", Table(Of::Conflict)),
+
+    /// The store failed during the commit, which may or may not have happened.
+    CommitOutcomeUnknown = ("COMMIT_OUTCOME_UNKNOWN", "40003", Table(Of::CommitUnknown)),
+
+    /// There is no space left to write a file.
+    DiskFull = ("DISK_FULL", "53100", Table(Of::Storage)),
+    /// A request to the disk or the object store failed.
+    StorageError = ("STORAGE_ERROR", "58030", Table(Of::Storage)),
+
+    /// The statement was cancelled before it committed.
+    StatementCancelled = ("STATEMENT_CANCELLED", "57014", Table(Of::Cancelled)),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_found_by_its_name_and_as_a_source() {
+        for &class in ErrorClass::ALL {
+            assert_eq!(ErrorClass::from_name(class.name()), Some(class));
+            assert_eq!(class.as_source().downcast_ref(), Some(&class));
+            assert_eq!(class.name().replace('_', ""), format!("{class:?}").to_uppercase());
+            assert_eq!(class.sqlstate().len(), 5);
+        }
+    }
+}
