@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use async_trait::async_trait;
 use chrono::Utc;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::CreateExternalTable;
 use datafusion::prelude::SessionContext;
+use futures::future::BoxFuture;
 
+use crate::boxed::boxed_method;
 use crate::table::DeltaTable;
 
 /// Lets SQL register an existing Delta table.
@@ -41,62 +42,68 @@ impl DeltaTableFactory {
             .table_factories_mut()
             .insert("DELTA".to_owned(), Arc::new(Self));
     }
+
+    fn open<'a>(
+        &self,
+        session: &'a dyn Session,
+        command: &'a CreateExternalTable,
+    ) -> BoxFuture<'a, Result<Arc<dyn TableProvider>>> {
+        Box::pin(async move {
+            let CreateExternalTable {
+                schema,
+                locations,
+                table_partition_cols,
+                order_exprs,
+                unbounded,
+                options,
+                constraints,
+                column_defaults,
+                // The session acts on these.
+                name: _,
+                file_type: _,
+                if_not_exists: _,
+                or_replace: _,
+                temporary: _,
+                definition: _,
+            } = command;
+            let declares_layout = !schema.fields().is_empty()
+                || !table_partition_cols.is_empty()
+                || !order_exprs.is_empty()
+                || !constraints.is_empty()
+                || !column_defaults.is_empty();
+            if declares_layout || *unbounded {
+                return plan_err!(
+                    "a Delta table's log describes it, so give only LOCATION and OPTIONS"
+                );
+            }
+            let [location] = locations.as_slice() else {
+                return plan_err!("a Delta table has exactly one LOCATION");
+            };
+
+            let mut builder =
+                DeltaTable::builder(location).with_runtime(Arc::clone(session.runtime_env()));
+            for (key, value) in options {
+                builder = match key.strip_prefix("format.").unwrap_or(key) {
+                    "version" => match value.parse() {
+                        Ok(version) => builder.with_version(version),
+                        Err(_) => return plan_err!("the version `{value}` is not a whole number"),
+                    },
+                    "timestamp" => builder.with_timestamp(string_to_datetime(&Utc, value)?),
+                    key => {
+                        return plan_err!(
+                            "unknown option `{key}`: a Delta table takes `version` or `timestamp`"
+                        );
+                    }
+                };
+            }
+            Ok(Arc::new(builder.open().await?) as _)
+        })
+    }
 }
 
-#[async_trait]
 impl TableProviderFactory for DeltaTableFactory {
-    async fn create(
-        &self,
-        session: &dyn Session,
-        command: &CreateExternalTable,
-    ) -> Result<Arc<dyn TableProvider>> {
-        let CreateExternalTable {
-            schema,
-            locations,
-            table_partition_cols,
-            order_exprs,
-            unbounded,
-            options,
-            constraints,
-            column_defaults,
-            // The session acts on these.
-            name: _,
-            file_type: _,
-            if_not_exists: _,
-            or_replace: _,
-            temporary: _,
-            definition: _,
-        } = command;
-        let declares_layout = !schema.fields().is_empty()
-            || !table_partition_cols.is_empty()
-            || !order_exprs.is_empty()
-            || !constraints.is_empty()
-            || !column_defaults.is_empty();
-        if declares_layout || *unbounded {
-            return plan_err!(
-                "a Delta table's log describes it, so give only LOCATION and OPTIONS"
-            );
-        }
-        let [location] = locations.as_slice() else {
-            return plan_err!("a Delta table has exactly one LOCATION");
-        };
-
-        let mut builder =
-            DeltaTable::builder(location).with_runtime(Arc::clone(session.runtime_env()));
-        for (key, value) in options {
-            builder = match key.strip_prefix("format.").unwrap_or(key) {
-                "version" => match value.parse() {
-                    Ok(version) => builder.with_version(version),
-                    Err(_) => return plan_err!("the version `{value}` is not a whole number"),
-                },
-                "timestamp" => builder.with_timestamp(string_to_datetime(&Utc, value)?),
-                key => {
-                    return plan_err!(
-                        "unknown option `{key}`: a Delta table takes `version` or `timestamp`"
-                    );
-                }
-            };
-        }
-        Ok(Arc::new(builder.open().await?))
+    boxed_method! {
+        fn create<'a, 'b, 'c>(session: &'b dyn Session, command: &'c CreateExternalTable)
+            -> Result<Arc<dyn TableProvider>> => open
     }
 }

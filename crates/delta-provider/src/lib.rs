@@ -30,6 +30,7 @@
 //! filters while it decodes. A plain session can read and append, and [`install`] also protects it from
 //! the wrong results that DataFusion's optimizer and functions give on any kind of table.
 
+mod boxed;
 mod changes;
 mod column_path;
 mod error;

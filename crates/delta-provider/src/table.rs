@@ -4,11 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
-
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
@@ -16,9 +14,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use delta_log::Snapshot;
 use tokio::sync::Mutex;
 
+use crate::boxed::{PlanFuture, boxed_method, boxed_scan};
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
-use crate::scan;
+use crate::scan::{self, Request};
 use crate::table_builder::DeltaTableBuilder;
 use crate::write::{DeltaWrite, column_defaults};
 
@@ -149,9 +148,39 @@ impl DeltaTable {
         statements.push_back((started, snapshot.clone()));
         Ok(snapshot)
     }
+
+    fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let snapshot = self.snapshot_for(request.session).await?;
+            let (files, filters) = request.files_of(&snapshot, &self.schema).await?;
+            if let Some(reads) = &self.reads {
+                reads.record(&files.list);
+            }
+            Ok(request.scan(files, &filters)?)
+        })
+    }
+
+    fn plan_insert<'a>(
+        &'a self,
+        session: &'a dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let write = DeltaWrite::append(&self.writable(session).await?)?;
+            let write = match operation {
+                InsertOp::Append => write,
+                InsertOp::Overwrite => write.overwrite()?,
+                InsertOp::Replace => {
+                    let refusal = "a Delta table has no key to replace rows by. Use INSERT INTO or INSERT OVERWRITE";
+                    return Err(Error::InvalidInput(refusal.to_owned()).into());
+                }
+            };
+            Ok(write.plan_insert(input)?)
+        })
+    }
 }
 
-#[async_trait]
 impl TableProvider for DeltaTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -172,37 +201,13 @@ impl TableProvider for DeltaTable {
         Ok(scan::filter_support(filters, self.snapshot.schema()))
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let snapshot = self.snapshot_for(session).await?;
-        let request = scan::Request { session, projection, filters, limit };
-        let (files, filters) = request.files_of(&snapshot, &self.schema).await?;
-        if let Some(reads) = &self.reads {
-            reads.record(&files.list);
-        }
-        Ok(request.scan(files, &filters)?)
-    }
+    boxed_scan!(plan_scan);
 
-    async fn insert_into(
-        &self,
-        session: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        operation: InsertOp,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let write = DeltaWrite::append(&self.writable(session).await?)?;
-        let write = match operation {
-            InsertOp::Append => write,
-            InsertOp::Overwrite => write.overwrite()?,
-            InsertOp::Replace => {
-                let refusal = "a Delta table has no key to replace rows by. Use INSERT INTO or INSERT OVERWRITE";
-                return Err(Error::InvalidInput(refusal.to_owned()).into());
-            }
-        };
-        Ok(write.plan_insert(input)?)
+    boxed_method! {
+        fn insert_into<'a, 'b>(
+            session: &'b dyn Session,
+            input: Arc<dyn ExecutionPlan>,
+            operation: InsertOp,
+        ) -> DataFusionResult<Arc<dyn ExecutionPlan>> => plan_insert
     }
 }

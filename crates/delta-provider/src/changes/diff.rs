@@ -6,11 +6,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::{TableType, provider_as_source};
-use datafusion::error::Result as DataFusionResult;
 use datafusion::functions::math::expr_fn::abs;
 use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
@@ -19,11 +17,12 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
     Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
 };
-use datafusion::physical_plan::ExecutionPlan;
 use delta_log::{ColumnMapping, DataType as Type, Field, Schema, Snapshot, same_name};
 
 use super::ChosenRows;
+use crate::boxed::{PlanFuture, boxed_scan};
 use crate::error::{Error, Result};
+use crate::scan::Request;
 use crate::write::conformed;
 
 const CHANGE_TYPE: &str = "_change_type";
@@ -165,7 +164,26 @@ struct Difference {
     schema: SchemaRef,
 }
 
-#[async_trait]
+impl Difference {
+    fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let (all, columns): (Vec<_>, _) =
+                ((0..self.schema.fields().len()).collect(), self.plan.schema().columns());
+            let named = request.projection.unwrap_or(&all).iter().map(|&index| {
+                let field = self.schema.field(index);
+                Expr::Column(columns[index].clone())
+                    .alias_with_metadata(field.name(), Some(field.metadata().into()))
+            });
+            request
+                .session
+                .create_physical_plan(
+                    &LogicalPlanBuilder::from(self.plan.clone()).project(named)?.build()?,
+                )
+                .await
+        })
+    }
+}
+
 impl TableProvider for Difference {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -175,24 +193,5 @@ impl TableProvider for Difference {
         TableType::View
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let (all, columns): (Vec<_>, _) =
-            ((0..self.schema.fields().len()).collect(), self.plan.schema().columns());
-        let named = projection.unwrap_or(&all).iter().map(|&index| {
-            let field = self.schema.field(index);
-            Expr::Column(columns[index].clone())
-                .alias_with_metadata(field.name(), Some(field.metadata().into()))
-        });
-        session
-            .create_physical_plan(
-                &LogicalPlanBuilder::from(self.plan.clone()).project(named)?.build()?,
-            )
-            .await
-    }
+    boxed_scan!(plan_scan);
 }

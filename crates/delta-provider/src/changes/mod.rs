@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::datasource::TableType;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
@@ -16,12 +15,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
 use delta_log::{ChangedRows, FileFilter, Snapshot};
 
-pub use diff::table_diff;
-pub use stream::{DeltaStream, Increment};
-
+use crate::boxed::{PlanFuture, boxed_scan};
 use crate::error::{Error, Result};
 use crate::scan::{Request, Rows, ScanFiles};
 use crate::skipping::Skipping;
+
+pub use diff::table_diff;
+pub use stream::{DeltaStream, Increment};
 
 /// The change data feed from the version `first` up to that of `last`, both included.
 ///
@@ -74,9 +74,19 @@ impl ChosenRows {
         files.chosen = only.collect();
         request.scan(files, &filters)
     }
+
+    fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
+        Box::pin(async move {
+            UnionExec::try_new(
+                self.parts
+                    .iter()
+                    .map(|part| self.scan_part(part, &request))
+                    .collect::<Result<_>>()?,
+            )
+        })
+    }
 }
 
-#[async_trait]
 impl TableProvider for ChosenRows {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -93,16 +103,5 @@ impl TableProvider for ChosenRows {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let request = Request { session, projection, filters, limit };
-        UnionExec::try_new(
-            self.parts.iter().map(|part| self.scan_part(part, &request)).collect::<Result<_>>()?,
-        )
-    }
+    boxed_scan!(plan_scan);
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{not_impl_err, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
@@ -23,6 +22,8 @@ use datafusion::prelude::SessionContext;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Assignment, Merge, MergeAction, RowChange};
+use crate::boxed::{PlanFuture, boxed_scan};
+use crate::scan::Request;
 use crate::table::DeltaTable;
 use crate::write::DeltaWrite;
 
@@ -187,7 +188,26 @@ fn merge_of(
     clauses.iter().cloned().fold(Merge::new(target, source, on.clone()), add)
 }
 
-#[async_trait]
+impl Statement {
+    fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let state =
+                request.session.as_any().downcast_ref::<SessionState>().ok_or_else(|| {
+                    plan_datafusion_err!("changing a Delta table needs a SessionState")
+                })?;
+            let count = Arc::new(Count { schema: self.schema(), plan: self.plan(state).await? });
+            Ok(Arc::new(StreamingTableExec::try_new(
+                self.schema(),
+                vec![count],
+                request.projection,
+                [],
+                false,
+                None,
+            )?) as _)
+        })
+    }
+}
+
 impl TableProvider for Statement {
     fn schema(&self) -> SchemaRef {
         Arc::clone(self.statement.output_schema.inner())
@@ -197,27 +217,7 @@ impl TableProvider for Statement {
         TableType::Temporary
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = session
-            .as_any()
-            .downcast_ref::<SessionState>()
-            .ok_or_else(|| plan_datafusion_err!("changing a Delta table needs a SessionState"))?;
-        let count = Arc::new(Count { schema: self.schema(), plan: self.plan(state).await? });
-        Ok(Arc::new(StreamingTableExec::try_new(
-            self.schema(),
-            vec![count],
-            projection,
-            [],
-            false,
-            None,
-        )?))
-    }
+    boxed_scan!(plan_scan);
 }
 
 /// Hides a plan that has been optimized from a second pass, which would push its filters again.

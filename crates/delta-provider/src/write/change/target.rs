@@ -5,21 +5,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, TableReference};
 use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown,
 };
-use datafusion::physical_plan::ExecutionPlan;
 use delta_log::{DataFile, FileList, LocalTimes, Snapshot};
 use roaring::RoaringTreemap;
 
+use crate::boxed::{PlanFuture, boxed_scan};
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
-use crate::scan::{self, MAX_FILES, ROW_ID, Rows, with_row_id};
+use crate::scan::{self, MAX_FILES, ROW_ID, Request, Rows, with_row_id};
 
 #[derive(Debug)]
 pub(super) struct Target {
@@ -116,9 +115,34 @@ impl Target {
         });
         Ok(parts.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(FileList::followed_by))
     }
+
+    fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
+        Box::pin(async move {
+            let (mut files, filters) = request.files_of(&self.stored, &self.schema).await?;
+            self.reads.record(&files.list);
+            let scans = &mut *self.scans();
+            files.first_number = scans.next_number;
+            scans.next_number += files.list.len();
+            if scans.next_number > MAX_FILES {
+                return Err(Error::InvalidInput(format!(
+                    "one statement can search {MAX_FILES} files. Change the table in parts"
+                ))
+                .into());
+            }
+            if !files.list.is_empty() {
+                scans.lists.insert(files.first_number, files.list.clone());
+            }
+            for (index, file) in files.list.iter().enumerate().filter(|_| !scans.hidden.is_empty())
+            {
+                let hidden =
+                    scans.canonical.get(file.path()).and_then(|number| scans.hidden.get(number));
+                files.chosen.extend(hidden.map(|rows| (index, Rows::Except(rows.clone()))));
+            }
+            Ok(request.scan(files, &filters)?)
+        })
+    }
 }
 
-#[async_trait]
 impl TableProvider for Target {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
@@ -135,33 +159,5 @@ impl TableProvider for Target {
         Ok(scan::filter_support(filters, self.snapshot.schema()))
     }
 
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let request = scan::Request { session, projection, filters, limit };
-        let (mut files, filters) = request.files_of(&self.stored, &self.schema).await?;
-        self.reads.record(&files.list);
-        let scans = &mut *self.scans();
-        files.first_number = scans.next_number;
-        scans.next_number += files.list.len();
-        if scans.next_number > MAX_FILES {
-            return Err(Error::InvalidInput(format!(
-                "one statement can search {MAX_FILES} files. Change the table in parts"
-            ))
-            .into());
-        }
-        if !files.list.is_empty() {
-            scans.lists.insert(files.first_number, files.list.clone());
-        }
-        for (index, file) in files.list.iter().enumerate().filter(|_| !scans.hidden.is_empty()) {
-            let hidden =
-                scans.canonical.get(file.path()).and_then(|number| scans.hidden.get(number));
-            files.chosen.extend(hidden.map(|rows| (index, Rows::Except(rows.clone()))));
-        }
-        Ok(request.scan(files, &filters)?)
-    }
+    boxed_scan!(plan_scan);
 }
