@@ -1,6 +1,7 @@
 //! Times statements on generated tables: `cargo bench --bench statements [-- FILTER]`
 //!
-//! Every run is a new session, so it reads the log again.
+//! Every run is a new session, so it reads the log again. The filter `parquet` compares our encoder
+//! and decoder with the Parquet crate's.
 
 use std::error::Error;
 use std::path::Path;
@@ -14,6 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
+const USE_PARQUET_CRATE: &str = "DELTA_SQL_USE_PARQUET_CRATE";
 const RUNS: usize = 5;
 const COMMITS: u64 = 10_000;
 const FILES_PER_COMMIT: u64 = 10;
@@ -24,7 +26,7 @@ const EVENTS: &str = "CREATE TABLE events TBLPROPERTIES ('delta.targetFileSize' 
     FROM range(10000000)";
 
 /// `{run}` stands for the number of the run.
-const STATEMENTS: [(&str, &str); 10] = [
+const STATEMENTS: [(&str, &str); 12] = [
     ("copy", "CREATE TABLE copy_{run} AS SELECT * FROM events"),
     ("count", "SELECT count(*) FROM events"),
     ("aggregate", "SELECT url, sum(amount) FROM events GROUP BY url"),
@@ -32,6 +34,11 @@ const STATEMENTS: [(&str, &str); 10] = [
     ("filter_by_row", "SELECT * FROM events WHERE user_id = 7"),
     ("top_k", "SELECT * FROM events ORDER BY id DESC LIMIT 10"),
     ("join", "SELECT sum(amount) FROM events JOIN range(5000000, 5001000) USING (id)"),
+    (
+        "parquet_encode",
+        "CREATE TABLE encoded_{run} AS SELECT id, id % 5000 AS n FROM range(10000000)",
+    ),
+    ("parquet_decode", "SELECT sum(user_id), sum(amount), max(length(url)) FROM events"),
     ("log_replay", "DESCRIBE DETAIL long_log"),
     ("pruning_in_commits", "SELECT count(*) FROM long_log WHERE id = -1"),
     ("pruning_in_checkpoint", "SELECT count(*) FROM condensed WHERE id = -1"),
@@ -57,6 +64,14 @@ async fn main() -> Outcome {
         }
         times.sort();
         println!("{name:<22}{:>9.1} ms", times[RUNS / 2].as_secs_f64() * 1e3);
+    }
+    // The switch is read once in a process.
+    if filter.starts_with("parquet") && std::env::var_os(USE_PARQUET_CRATE).is_none() {
+        println!("With the Parquet crate:");
+        let mut again = std::process::Command::new(std::env::current_exe()?);
+        if !again.arg(filter).env(USE_PARQUET_CRATE, "true").status()?.success() {
+            return Err("the run with the Parquet crate failed".into());
+        }
     }
     Ok(())
 }

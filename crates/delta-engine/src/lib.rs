@@ -33,7 +33,6 @@ mod output;
 mod session;
 mod settings;
 mod spark;
-mod storage;
 mod syntax;
 mod text;
 mod variant;

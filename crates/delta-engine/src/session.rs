@@ -13,12 +13,12 @@ use delta_error::secrets::may_hold_credentials;
 use delta_error::{Error, Result};
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
+use delta_storage::cloud::Storage;
 
 use crate::bind::{Binder, SparkCompiler};
 use crate::cluster::{Distributor, PortablePlanner};
 use crate::files::{FileState, Notices, SpreadsText};
 use crate::output::Output;
-use crate::storage::Storage;
 use crate::warehouse::{DEFAULT_SCHEMA, View, Warehouse};
 use crate::{commands, diagnosis, settings, spark, syntax};
 

@@ -8,9 +8,9 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::TableDefinition;
+use delta_storage::cloud;
 
 use crate::session::Session;
-use crate::storage;
 use crate::syntax::Quotes;
 
 pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
@@ -112,7 +112,7 @@ pub(crate) fn names(session: &Session) -> Vec<String> {
 /// The proper spelling of a setting's name.
 pub(crate) fn resolve(key: &str) -> Result<String> {
     let lower = key.to_lowercase();
-    if lower.starts_with(storage::SETTING_PREFIX) {
+    if lower.starts_with(cloud::SETTING_PREFIX) {
         return Ok(lower);
     }
     if let Some(property) = lower.strip_prefix(PROPERTY_DEFAULTS) {
@@ -135,7 +135,7 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
 
 /// Without a value, the setting goes back to its default. `key` is in its proper spelling.
 pub(crate) fn set(session: &mut Session, key: &str, value: Option<&str>) -> Result<()> {
-    if let Some(option) = key.strip_prefix(storage::SETTING_PREFIX) {
+    if let Some(option) = key.strip_prefix(cloud::SETTING_PREFIX) {
         session.warehouse.forget_snapshots();
         return session.warehouse.storage.set(option, value);
     }

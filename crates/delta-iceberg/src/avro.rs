@@ -93,7 +93,8 @@ pub(crate) async fn write(
         .map_err(|error| file.write_failed(error.to_string()))?;
     let size = bytes.len();
     // The name is random, so if it is taken, that was an earlier attempt of this request.
-    file.create_new(bytes.into()).await.map(|_| size)
+    file.create_new(bytes.into()).await?;
+    Ok(size)
 }
 
 /// `None` if the file is gone or damaged, since everything here can be made again.

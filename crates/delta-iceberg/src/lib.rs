@@ -46,7 +46,7 @@ pub async fn commit(
             .is_some_and(|base| base.metadata().properties.has_iceberg_metadata())
         {
             // Readers should find no table, rather than one that has stopped in time.
-            metadata::hint(transaction.table())?.delete().await
+            Ok(metadata::hint(transaction.table())?.delete().await?)
         } else {
             Ok(())
         }
@@ -75,7 +75,7 @@ pub async fn add_expired(vacuum: &mut Vacuum) -> Result<()> {
     let mut needed = HashSet::new();
     for number in numbers.into_iter().rev() {
         let Some(kept) = Metadata::read(&table, number).await? else { continue };
-        needed.extend(kept.file_names(&table).await?);
+        needed.extend(manifest::file_names(&table, &kept).await?);
         if number <= current && kept.written_at() <= vacuum.cutoff() {
             break;
         }

@@ -7,7 +7,7 @@ use delta_log::{ColumnStats, FileList, Result, Snapshot, TableStore};
 use serde_json::{Value as Json, json};
 
 use crate::avro::{self, field, maybe, optional, record, record_type, required};
-use crate::metadata::{self, Metadata};
+use crate::metadata::{self, ManifestList, Metadata};
 use crate::schema::{self, FIRST_PARTITION_ID};
 use crate::values::{self, bound};
 
@@ -165,7 +165,7 @@ impl Manifest {
         let (mut entries, mut total) = (Vec::new(), 0_i64);
         for (row, (file, rows)) in files.iter().zip(stats.num_records()).enumerate() {
             let Some(rows) = rows.filter(|_| file.deletion_vector().is_none()) else {
-                return Err(file.location()?.damaged("Iceberg needs its row count, and knows no deletion vectors. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites it"));
+                return Err(file.location()?.damaged("Iceberg needs its row count, and knows no deletion vectors. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites it").into());
             };
             total = total.saturating_add(rows);
             let [value_counts, null_counts, lower, upper] =
@@ -258,18 +258,20 @@ impl Manifest {
             .and_then(|entries| entries.iter().map(path).collect()))
     }
 
-    pub(crate) async fn read_list(table: &TableStore, name: &str) -> Result<Option<Vec<Self>>> {
-        Ok(avro::read(&metadata::file(table, name)?)
+    pub(crate) async fn read_list(
+        table: &TableStore,
+        metadata: &Metadata,
+    ) -> Result<Option<Vec<Self>>> {
+        Ok(avro::read(&metadata::file(table, metadata.list_name())?)
             .await?
             .map(|entries| entries.into_iter().map(Self).collect()))
     }
 
-    /// Returns the list's name.
     pub(crate) async fn write_list(
         table: &TableStore,
         manifests: &[Self],
         metadata: &Metadata,
-    ) -> Result<String> {
+    ) -> Result<ManifestList> {
         let (name, random) = metadata::new_name(table, "list");
         let about = [
             ("snapshot-id", metadata.snapshot_id().to_string()),
@@ -277,7 +279,18 @@ impl Manifest {
         ];
         let entries = manifests.iter().map(|manifest| manifest.0.clone()).collect();
         avro::write(&metadata::file(table, &name)?, &list_schema(), &about, entries, random)
-            .await
-            .map(|_| name)
+            .await?;
+        Ok(ManifestList {
+            name,
+            file_count: manifests.iter().map(Self::file_count).sum(),
+            row_count: manifests.iter().map(Self::row_count).fold(0, i64::saturating_add),
+        })
     }
+}
+
+/// Returns the names of a metadata file, its manifest list and its manifests.
+pub(crate) async fn file_names(table: &TableStore, metadata: &Metadata) -> Result<Vec<String>> {
+    let manifests = Manifest::read_list(table, metadata).await?.unwrap_or_default();
+    let names = manifests.iter().map(Manifest::name).chain([metadata.list_name()]);
+    Ok(names.map(str::to_owned).chain([metadata::name_of(metadata.number())]).collect())
 }

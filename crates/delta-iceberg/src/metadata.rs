@@ -4,7 +4,6 @@ use delta_log::{FileLocation, Result, Snapshot, TableStore};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::manifest::Manifest;
 use crate::schema;
 
 pub(crate) const FOLDER: &str = "metadata";
@@ -14,7 +13,7 @@ const AVRO_PREFIX: &str = "delta-sql-";
 const LAYOUT: &str = "delta-sql.manifest-layout";
 
 pub(crate) fn file(table: &TableStore, name: &str) -> Result<FileLocation> {
-    table.file(&format!("{FOLDER}/{name}"))
+    Ok(table.file(&format!("{FOLDER}/{name}"))?)
 }
 
 pub(crate) fn hint(table: &TableStore) -> Result<FileLocation> {
@@ -40,7 +39,7 @@ pub(crate) fn new_name(table: &TableStore, kind: &str) -> (String, u128) {
     (format!("{AVRO_PREFIX}{kind}-{random:032x}.avro"), random)
 }
 
-fn name_of(number: u64) -> String {
+pub(crate) fn name_of(number: u64) -> String {
     format!("v{number}.metadata.json")
 }
 
@@ -61,6 +60,13 @@ pub(crate) async fn hinted_number(table: &TableStore) -> Result<Option<u64>> {
     Ok(hint(table)?.read_if_present().await?.and_then(|bytes| parse_hint(&bytes)))
 }
 
+/// A manifest list that has been written, with the totals of its manifests.
+pub(crate) struct ManifestList {
+    pub name: String,
+    pub file_count: usize,
+    pub row_count: i64,
+}
+
 /// A table metadata file with one schema, one partition spec and one snapshot.
 pub(crate) struct Metadata(Value);
 
@@ -69,9 +75,9 @@ impl Metadata {
     pub(crate) fn new(table: &Snapshot, previous: Option<&Self>) -> Result<Self> {
         let (store, columns, number) = (table.table(), table.schema(), table.version() + 1);
         let Some(fields) = schema::fields(columns.fields()) else {
-            return Err(
-                hint(store)?.write_failed("a column has no field id, or a type that Iceberg lacks")
-            );
+            return Err(hint(store)?
+                .write_failed("a column has no field id, or a type that Iceberg lacks")
+                .into());
         };
         let schema_id = previous.map_or(0, |old| {
             old.0["current-schema-id"].as_i64().unwrap_or(0)
@@ -149,24 +155,8 @@ impl Metadata {
         self.has_table_of(other) && self.0["properties"][LAYOUT] == other.0["properties"][LAYOUT]
     }
 
-    fn list_name(&self) -> &str {
+    pub(crate) fn list_name(&self) -> &str {
         last_name(self.0["snapshots"][0]["manifest-list"].as_str().unwrap_or("none"))
-    }
-
-    pub(crate) async fn manifests(&self, table: &TableStore) -> Result<Option<Vec<Manifest>>> {
-        Manifest::read_list(table, self.list_name()).await
-    }
-
-    /// Of itself, and of all in the folder that it refers to.
-    pub(crate) async fn file_names(&self, table: &TableStore) -> Result<Vec<String>> {
-        let manifests = self.manifests(table).await?.unwrap_or_default();
-        Ok(manifests
-            .iter()
-            .map(Manifest::name)
-            .chain([self.list_name()])
-            .map(str::to_owned)
-            .chain([name_of(self.number())])
-            .collect())
     }
 
     pub(crate) fn manifest_header(&self) -> [(&'static str, String); 5] {
@@ -183,16 +173,16 @@ impl Metadata {
     pub(crate) async fn publish(
         mut self,
         table: &TableStore,
-        manifests: &[Manifest],
+        list: &ManifestList,
         is_append: bool,
         stale: Option<u64>,
     ) -> Result<()> {
-        let (list, number) = (Manifest::write_list(table, manifests, &self).await?, self.number());
-        self.0["snapshots"][0]["manifest-list"] = uri_of(table, &list).into();
+        let number = self.number();
+        self.0["snapshots"][0]["manifest-list"] = uri_of(table, &list.name).into();
         self.0["snapshots"][0]["summary"] = json!({
             "operation": if is_append { "append" } else { "overwrite" },
-            "total-data-files": manifests.iter().map(Manifest::file_count).sum::<usize>().to_string(),
-            "total-records": manifests.iter().map(Manifest::row_count).fold(0, i64::saturating_add).to_string(),
+            "total-data-files": list.file_count.to_string(),
+            "total-records": list.row_count.to_string(),
             "total-delete-files": "0",
             "total-position-deletes": "0",
             "total-equality-deletes": "0",
@@ -206,6 +196,6 @@ impl Metadata {
         let is_later = move |bytes: &[u8]| {
             parse_hint(bytes).is_some_and(|hinted| hinted >= number && Some(hinted) != stale)
         };
-        hint(table)?.replace(number.to_string().into(), is_later).await
+        Ok(hint(table)?.replace(number.to_string().into(), is_later).await?)
     }
 }

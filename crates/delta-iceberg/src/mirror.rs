@@ -32,7 +32,7 @@ pub(crate) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
         return Ok(());
     }
     let old = match previous.as_ref().filter(|old| old.can_share_manifests_with(&new)) {
-        Some(old) => old.manifests(table).await?,
+        Some(old) => Manifest::read_list(table, old).await?,
         None => None,
     };
     let is_small = |manifest: &Manifest| manifest.file_count() < FILES_IN_A_MANIFEST / 2;
@@ -67,7 +67,8 @@ pub(crate) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
         });
         manifests.push(Manifest::write(snapshot, &files.clone().retain(&share)?, &new).await?);
     }
-    new.publish(table, &manifests, is_append, hinted.filter(|_| previous.is_none())).await
+    let list = Manifest::write_list(table, &manifests, &new).await?;
+    new.publish(table, &list, is_append, hinted.filter(|_| previous.is_none())).await
 }
 
 /// The manifests whose files are all live, and the live files that they lack.

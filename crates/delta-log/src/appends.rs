@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use delta_storage::{TableStore, tasks};
 use serde::Deserialize;
 
 use crate::actions::{FileEntry, Metadata};
@@ -11,13 +12,14 @@ use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::log_file::LogFile;
 use crate::log_segment::Listing;
-use crate::maintenance::Erasure;
 use crate::snapshot::Snapshot;
-use crate::storage::TableStore;
-use crate::{history, loads, tasks};
+use crate::{history, loads};
 
 /// The parameter of an erasure's commit that holds [`Snapshot::last_change`].
 pub(crate) const LAST_CHANGE: &str = "lastChangeVersion";
+
+/// What the DELETE of an erasure logs in place of its condition.
+pub(crate) const HIDDEN_CONDITION: &str = "(not recorded)";
 
 /// What a range of commits did to a table's rows. Compaction does nothing to them.
 #[derive(Debug)]
@@ -81,7 +83,7 @@ impl Commit {
 
     /// Whether this is the DELETE with which an erasure starts.
     fn erases_rows(&self) -> bool {
-        self.parameter("predicate") == Some(&format!("[\"{}\"]", Erasure::HIDDEN_CONDITION))
+        self.parameter("predicate") == Some(&format!("[\"{HIDDEN_CONDITION}\"]"))
     }
 }
 

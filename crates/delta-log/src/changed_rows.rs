@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::buffer::BooleanBuffer;
 use chrono::{DateTime, SecondsFormat, Utc};
+use delta_storage::{TableStore, tasks};
 use roaring::RoaringTreemap;
 use serde::Deserialize;
 
@@ -16,10 +17,8 @@ use crate::history;
 use crate::log_file::LogFile;
 use crate::paths::identity;
 use crate::properties::CHANGE_DATA_FEED;
-use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, Schema};
+use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, Field, Schema};
 use crate::snapshot::{Snapshot, read_schema};
-use crate::storage::TableStore;
-use crate::tasks;
 
 /// Some rows of some files.
 #[derive(Debug, Clone)]
@@ -159,7 +158,7 @@ impl Snapshot {
     /// Added, renamed and dropped columns are no obstacle. The files of a replaced table are.
     pub(crate) fn check_columns(&self, metadata: &Metadata, version: u64) -> Result<()> {
         let (old, new) = (read_schema(self.protocol(), metadata)?, self.schema());
-        let names = |schema: &Schema, fields: &mut dyn Iterator<Item = &crate::Field>| {
+        let names = |schema: &Schema, fields: &mut dyn Iterator<Item = &Field>| {
             fields
                 .map(|field| field.physical_name(schema.mapping()).to_lowercase())
                 .collect::<Vec<_>>()

@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use delta_parquet::{DetachedFile, ParquetFile};
+use delta_storage::{FileLocation, TableStore, tasks};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::file::metadata::RowGroupMetaData;
 use serde::de::DeserializeOwned;
@@ -20,11 +22,9 @@ use crate::error::Result;
 use crate::file_batch::FileBatch;
 use crate::file_list::{FileFilter, Survivors, may_match};
 use crate::log_file::LogFile;
-use crate::parquet_file::ParquetFile;
+use crate::log_folder::sidecar;
 use crate::replay::Replay;
 use crate::schema::{Leaf, same_name};
-use crate::storage::{FileLocation, TableStore};
-use crate::tasks;
 
 const BATCH_ROWS: usize = 4096;
 
@@ -44,44 +44,61 @@ const FILE_FIELDS: [&str; 9] = [
     "clusteringProvider",
 ];
 
+/// A snapshot reads its checkpoint again for each query, so this much of each file stays in memory.
+const CACHE_BYTES: u64 = 256 * 1024 * 1024;
+
+/// An open checkpoint. It holds no store, so each read names the table to read through.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
     pub parts: Vec<LogFile>,
     /// The content of a V2 checkpoint in JSON.
     pub json: Option<Arc<Actions>>,
-    parquet: Vec<ParquetFile>,
-    pub sidecars: Vec<(FileLocation, Option<u64>)>,
+    /// One for each of `parts`, unless the checkpoint is JSON.
+    parquet: Vec<DetachedFile>,
+    sidecars: Vec<Sidecar>,
 }
 
 impl Checkpoint {
     pub(crate) async fn open(table: &TableStore, parts: Vec<LogFile>) -> Result<Self> {
-        let mut checkpoint = Self::default();
-        let sidecars: Vec<Sidecar> = if parts.iter().any(|part| part.name.ends_with(".json")) {
-            checkpoint.json = commit_files::read(table, &parts).await?.pop();
+        let mut checkpoint = Self { parts, ..Self::default() };
+        let parts = &checkpoint.parts;
+        checkpoint.sidecars = if parts.iter().any(|part| part.name.ends_with(".json")) {
+            checkpoint.json = commit_files::read(table, parts).await?.pop();
             checkpoint.json.iter().flat_map(|actions| actions.sidecars.clone()).collect()
         } else {
             let sized = |part: &LogFile| {
                 Ok((part.location(table)?, part.status.as_ref().map(|status| status.size)))
             };
-            checkpoint.parquet =
-                open_all(table, parts.iter().map(sized).collect::<Result<_>>()?).await?;
-            checkpoint.actions("sidecar", "path").await?
+            let files = open_all(table, parts.iter().map(sized).collect::<Result<_>>()?).await?;
+            checkpoint.parquet = files.iter().map(ParquetFile::detach).collect();
+            checkpoint.actions(table, "sidecar", "path").await?
         };
-        for Sidecar { path, size_in_bytes } in sidecars {
-            checkpoint.sidecars.push((table.sidecar(&path)?, size_in_bytes));
-        }
-        checkpoint.parts = parts;
+        // An illegal path has to fail here, where an older checkpoint can still take over.
+        checkpoint.sidecars(table)?;
         Ok(checkpoint)
+    }
+
+    /// Returns the Parquet parts, to be read through `table`.
+    fn parquet(&self, table: &TableStore) -> Result<Vec<ParquetFile>> {
+        let files = self.parquet.iter().zip(&self.parts);
+        files.map(|(file, part)| Ok(file.attach(part.location(table)?))).collect()
+    }
+
+    /// Returns the location and size of each sidecar file.
+    pub(crate) fn sidecars(&self, table: &TableStore) -> Result<Vec<(FileLocation, Option<u64>)>> {
+        let sidecars = self.sidecars.iter();
+        sidecars.map(|file| Ok((sidecar(table, &file.path)?, file.size_in_bytes))).collect()
     }
 
     /// The actions of one kind in the Parquet parts. `required` is a field that each of them has.
     pub(crate) async fn actions<T: DeserializeOwned>(
         &self,
+        table: &TableStore,
         kind: &str,
         required: &str,
     ) -> Result<Vec<T>> {
         let mut actions = Vec::new();
-        for file in &self.parquet {
+        for file in &self.parquet(table)? {
             for batch in rows_of_kind(file, kind, required).await? {
                 actions.extend(
                     deserialize(&batch, kind).map_err(|error| file.location().damaged(error))?,
@@ -95,7 +112,7 @@ impl Checkpoint {
     pub(crate) async fn removes(&self, table: &TableStore) -> Result<Vec<FileBatch>> {
         let logged = self.json.iter().flat_map(|actions| &actions.removes);
         let mut removes: Vec<_> = logged.map(|removes| removes.files.clone()).collect();
-        for file in self.parquet.iter().chain(&self.open_sidecars(table).await?) {
+        for file in self.parquet(table)?.iter().chain(&self.open_sidecars(table).await?) {
             for batch in rows_of_kind(file, "remove", "path").await? {
                 let files = FileBatch::from_checkpoint(batch.column(0).as_struct());
                 removes.push(files.map_err(|error| file.location().damaged(error))?);
@@ -105,7 +122,7 @@ impl Checkpoint {
     }
 
     pub(crate) async fn open_sidecars(&self, table: &TableStore) -> Result<Vec<ParquetFile>> {
-        open_all(table, self.sidecars.clone()).await
+        open_all(table, self.sidecars(table)?).await
     }
 
     /// The live files that may match `filter`, in the checkpoint's order.
@@ -117,7 +134,7 @@ impl Checkpoint {
     ) -> Result<Vec<Survivors>> {
         let sidecars = self.open_sidecars(table).await?;
         let mut tasks = Vec::new();
-        for file in self.parquet.iter().chain(&sidecars) {
+        for file in self.parquet(table)?.iter().chain(&sidecars) {
             let path = leaves(file, |path| path == ["add", "path"]);
             for (index, group) in file.metadata().row_groups().iter().enumerate() {
                 if !path.iter().any(|&leaf| may_have_values(group, leaf)) {
@@ -175,7 +192,7 @@ async fn open_all(
     files: Vec<(FileLocation, Option<u64>)>,
 ) -> Result<Vec<ParquetFile>> {
     let tasks = files.into_iter().map(|(location, size)| async move {
-        let mut file = ParquetFile::open(&location, size).await?;
+        let mut file = ParquetFile::open(&location.with_cache_bytes(CACHE_BYTES), size).await?;
         if file.metadata().file_metadata().num_rows() > TASK_ROWS as i64 {
             file.load_page_index().await?;
         }

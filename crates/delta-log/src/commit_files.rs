@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use delta_storage::{FileLocation, TableStore, tasks};
 use serde::Deserialize;
 
 use crate::actions::{AppVersion, DeletionVector, DomainMetadata, Metadata, Protocol, Sidecar};
@@ -10,8 +11,7 @@ use crate::error::Result;
 use crate::file_batch::FileBatch;
 use crate::file_batch_builder::{FileBatchBuilder, LoggedFile};
 use crate::log_file::{Kind, LogFile, commit_name};
-use crate::storage::{FileLocation, TableStore};
-use crate::tasks;
+use crate::log_folder::log_file;
 
 /// Local files that one task reads. Remote files get a task each, to overlap their requests.
 const LOCAL_FILES_PER_TASK: usize = 256;
@@ -66,7 +66,7 @@ async fn read_in_order(table: TableStore, files: Vec<LogFile>) -> Result<Arc<Act
             continue;
         }
         for version in file.version..=file.end() {
-            let commit = table.log_file(&commit_name(version))?;
+            let commit = log_file(&table, &commit_name(version))?;
             parser.push_file(&commit, &commit.read().await?, version)?;
         }
     }
@@ -102,10 +102,10 @@ pub(crate) fn parse_lines<'a, T: Deserialize<'a>>(
 ) -> Result<impl Iterator<Item = Result<T>>> {
     let text = std::str::from_utf8(bytes).map_err(|error| location.damaged(error))?;
     if text.trim_start().is_empty() {
-        return Err(location.damaged("it is empty"));
+        return Err(location.damaged("it is empty").into());
     }
     let lines = serde_json::Deserializer::from_str(text).into_iter();
-    Ok(lines.map(|line| line.map_err(|error| location.damaged(error))))
+    Ok(lines.map(|line| line.map_err(|error| location.damaged(error).into())))
 }
 
 #[derive(Deserialize)]
@@ -157,7 +157,7 @@ impl Parser {
         for line in parse_lines(location, bytes)? {
             let line: Line = line?;
             if line.add.as_ref().is_some_and(|add| add.size.is_none()) {
-                return Err(location.damaged("an `add` lacks its `size`"));
+                return Err(location.damaged("an `add` lacks its `size`").into());
             }
             self.push(line, version).map_err(|error| location.damaged(error))?;
         }

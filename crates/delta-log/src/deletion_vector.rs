@@ -1,10 +1,10 @@
 //! Deletion vectors: the physical row numbers that a data file no longer contributes.
 
+use delta_storage::{FileLocation, RangeReader, TableStore, uri};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::actions::DeletionVector;
 use crate::error::{Error, Result};
-use crate::storage::{FileLocation, RangeReader, TableStore};
 
 const FORMAT_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
@@ -20,7 +20,7 @@ impl DeletionVector {
 
     /// The file that holds the vector, unless the log itself does.
     pub(crate) fn location(&self, table: &TableStore) -> Result<Option<FileLocation>> {
-        self.logged_path()?.map(|path| table.locate(&path)).transpose()
+        Ok(self.logged_path()?.map(|path| table.locate(&path)).transpose()?)
     }
 
     /// The same, spelled as the log spells the path of a data file.
@@ -31,7 +31,7 @@ impl DeletionVector {
         let text = &self.path_or_inline_dv;
         match self.storage_type.as_str() {
             "i" => Ok(None),
-            "u" => Ok(Some(crate::paths::encode(
+            "u" => Ok(Some(uri::encode(
                 &relative_path(text).ok_or_else(|| invalid("does not name a file"))?,
             ))),
             "p" => Ok(Some(text.clone())),
@@ -97,22 +97,22 @@ impl DeletionVector {
         let end = offset + 4 + size as u64 + 4;
         let parts = RangeReader::open(file, Some(end)).await?.read(&[0..1, offset..end]).await?;
         let [version, framed] = parts.as_slice() else {
-            return Err(file.damaged("it is too short"));
+            return Err(file.damaged("it is too short").into());
         };
         if version[..] != [FORMAT_VERSION] {
-            return Err(file.damaged("it has an unknown format version"));
+            return Err(file.damaged("it has an unknown format version").into());
         }
         let frame = framed
             .split_first_chunk()
             .and_then(|(length, rest)| Some((length, rest.split_last_chunk()?)));
         let (length, (bitmap, checksum)) = frame.ok_or_else(|| file.damaged("it is too short"))?;
         if u32::from_be_bytes(*length) as usize != size {
-            return Err(file.damaged("a vector's size differs from the log's"));
+            return Err(file.damaged("a vector's size differs from the log's").into());
         }
         if u32::from_be_bytes(*checksum) != crc32fast::hash(bitmap) {
-            return Err(file.damaged("a vector's checksum is wrong"));
+            return Err(file.damaged("a vector's checksum is wrong").into());
         }
-        self.decode(bitmap).map_err(|detail| file.damaged(detail))
+        Ok(self.decode(bitmap).map_err(|detail| file.damaged(detail))?)
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<RoaringTreemap, String> {

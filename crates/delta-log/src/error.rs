@@ -4,6 +4,7 @@ use std::fmt;
 
 use delta_error::ErrorClass;
 pub use delta_error::TableErrorKind as ErrorKind;
+use delta_storage::FileLocation;
 
 /// The result of an operation on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,11 +44,6 @@ pub(crate) enum Cause {
     DamagedLogFile { file: String, detail: String },
     #[error("the log has no {0} action up to version {1}. Restore `_delta_log` from a backup")]
     MissingAction(&'static str, u64),
-    #[error(
-        "the file `{0}` is missing. If VACUUM removed it, read a newer version; otherwise restore \
-         it from a backup"
-    )]
-    MissingFile(String),
     #[error("VACUUM removed the file `{file}`, in version {by} or before. Read a newer version")]
     Vacuumed { file: String, by: u64 },
     #[error(
@@ -55,10 +51,6 @@ pub(crate) enum Cause {
          VACUUM removes the files of old versions: choose a newer one"
     )]
     Unrestorable { version: u64, missing: usize, file: String },
-    #[error(
-        "the file `{file}` cannot be read ({detail}). Restore it from a backup, or read another version"
-    )]
-    DamagedFile { file: String, detail: String },
     #[error(
         "the log is not valid: {0}. Repair the table with the engine that wrote it, or read an earlier version"
     )]
@@ -76,23 +68,19 @@ pub(crate) enum Cause {
         by.as_ref().map(|by| format!(" ({by})")).unwrap_or_default()
     )]
     Conflict { version: u64, by: Option<String>, what: &'static str },
-    #[error("the disk is full, so `{0}` cannot be written. Free some space and try again")]
-    DiskFull(String),
     #[error(
         "it is unknown whether version {version} was committed ({source}). Check the table's \
          history before you repeat the statement"
     )]
     CommitUnknown { version: u64, source: Source },
-    #[error("the statement was cancelled")]
-    Cancelled,
-    #[error("cannot {action} `{}`: {source}", if file.is_empty() { "." } else { file })]
-    Storage { action: &'static str, file: String, source: Source },
+    #[error(transparent)]
+    Storage(delta_storage::Cause),
 }
 
 impl Error {
     /// What went wrong, by Delta's name for it where there is one.
     pub fn class(&self) -> ErrorClass {
-        match *self.cause {
+        match &*self.cause {
             Cause::NotATable => ErrorClass::DeltaMissingDeltaTable,
             Cause::VersionOutOfRange { .. } => ErrorClass::DeltaVersionNotFound,
             Cause::TimeOutOfRange { .. } => ErrorClass::DeltaTimestampGreaterThanCommit,
@@ -100,33 +88,23 @@ impl Error {
             Cause::DamagedLogFile { .. } | Cause::MissingAction(..) | Cause::InvalidLog(_) => {
                 ErrorClass::DeltaStateRecoverError
             }
-            Cause::DamagedFile { .. } => ErrorClass::DamagedFile,
-            Cause::MissingFile(_) | Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => {
-                ErrorClass::DeltaFileNotFound
-            }
+            Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => ErrorClass::DeltaFileNotFound,
             Cause::Unsupported { .. } => ErrorClass::DeltaUnsupportedFeaturesForRead,
             Cause::InvalidInput(_) => ErrorClass::InvalidTableOperation,
             Cause::Conflict { .. } => ErrorClass::DeltaConcurrentWrite,
             Cause::CommitUnknown { .. } => ErrorClass::CommitOutcomeUnknown,
-            Cause::Cancelled => ErrorClass::StatementCancelled,
-            Cause::Storage { .. } => ErrorClass::StorageError,
-            Cause::DiskFull(_) => ErrorClass::DiskFull,
+            Cause::Storage(cause) => cause.class(),
         }
     }
 
     /// The broad group of the class.
     pub fn kind(&self) -> ErrorKind {
+        if let Cause::Storage(cause) = &*self.cause {
+            return cause.kind();
+        }
         match self.class().kind() {
             delta_error::ErrorKind::Table(kind) => kind,
             _ => ErrorKind::InvalidInput,
-        }
-    }
-
-    /// What is wrong with a file, if this is the error of one that cannot be decoded.
-    pub fn damage(&self) -> Option<&str> {
-        match &*self.cause {
-            Cause::DamagedFile { detail, .. } => Some(detail),
-            _ => None,
         }
     }
 
@@ -142,7 +120,7 @@ impl Error {
         Cause::Conflict { version, by: None, what }.into()
     }
 
-    pub(crate) fn unrestorable(version: u64, missing: usize, file: &crate::FileLocation) -> Self {
+    pub(crate) fn unrestorable(version: u64, missing: usize, file: &FileLocation) -> Self {
         Cause::Unrestorable {
             version,
             missing,
@@ -164,6 +142,32 @@ impl Error {
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
         Self { table: None, cause: Box::new(cause) }
+    }
+}
+
+impl From<delta_storage::Error> for Error {
+    /// Tells damage to the log from damage to a data file, since the remedies differ.
+    fn from(error: delta_storage::Error) -> Self {
+        let (table, cause) = error.into_parts();
+        let cause = match cause {
+            delta_storage::Cause::DamagedFile { file, detail } => {
+                match file.strip_prefix("_delta_log/") {
+                    Some(name) => Cause::DamagedLogFile { file: name.to_owned(), detail },
+                    None => Cause::Storage(delta_storage::Cause::DamagedFile { file, detail }),
+                }
+            }
+            delta_storage::Cause::IllegalPath(problem) => Cause::InvalidLog(problem),
+            cause => Cause::Storage(cause),
+        };
+        Self { table, ..cause.into() }
+    }
+}
+
+/// Turns the error of a missing file into `None`.
+pub(crate) fn if_present<T>(outcome: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    match outcome.map_err(Into::into) {
+        Err(error) if error.kind() == ErrorKind::MissingFile => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 

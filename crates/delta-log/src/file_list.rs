@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use arrow::array::{Array, Int64Array};
 use arrow::buffer::BooleanBuffer;
+use delta_storage::{FileLocation, TableStore};
 
 use crate::actions::{DeletionVector, FileAction, FileEntry};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, if_present};
 use crate::file_batch::{FileBatch, number_at};
 use crate::file_batch_builder::FileBatchBuilder;
-use crate::local_times::Zone;
-use crate::schema::{DataType, Leaf};
+use crate::local_times::LocalTimes;
+use crate::log_folder::LOG_FOLDER;
+use crate::schema::{DataType, Leaf, Schema, Zone};
 use crate::stats::{self, ColumnStats, FileStats, StatsEncoder};
-use crate::storage::{FileLocation, TableStore, if_present};
 use crate::table_state::TableState;
 
 /// Rules out files by their partition values and statistics.
@@ -242,7 +243,7 @@ impl FileList {
 
     /// The files that do not exist, or whose deletion vectors do not.
     pub async fn missing(&self) -> Result<Self> {
-        let listed = self.table.inventory().await?.files;
+        let listed = self.table.inventory(LOG_FOLDER).await?.files;
         let mut lost = Vec::with_capacity(self.len());
         for file in self.iter() {
             let vector =
@@ -276,7 +277,7 @@ impl DataFile<'_> {
 
     /// Where the file is.
     pub fn location(&self) -> Result<FileLocation> {
-        self.table.locate(self.path())
+        Ok(self.table.locate(self.path())?)
     }
 
     /// The size in bytes.
@@ -302,6 +303,17 @@ impl DataFile<'_> {
     /// The statistics as JSON, with physical column names.
     pub fn stats_json(&self) -> Option<String> {
         self.batch.stats_as_json(self.row)
+    }
+
+    /// The id of the first row and the commit version of all, for rows that hold none of their own.
+    pub fn tracking_defaults(&self) -> Option<(i64, i64)> {
+        number_at(&self.batch.base_row_id, self.row)
+            .zip(number_at(&self.batch.default_row_commit_version, self.row))
+    }
+
+    /// The times without a zone among its partition values, as read in `time_zone`.
+    pub fn local_times(&self, schema: &Schema, time_zone: &str) -> LocalTimes {
+        LocalTimes::of(self.batch, self.row, schema, time_zone)
     }
 
     /// All that the log says about it.

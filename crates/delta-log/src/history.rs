@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
+use delta_storage::{FileLocation, TableStore, tasks};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -13,8 +14,6 @@ use crate::error::{Cause, Error, Result};
 use crate::log_file::LogFile;
 use crate::log_segment::Listing;
 use crate::snapshot::Snapshot;
-use crate::storage::{FileLocation, TableStore};
-use crate::tasks;
 
 /// One entry of a table's history.
 #[derive(Debug, Clone)]
@@ -122,7 +121,7 @@ pub(crate) async fn time_of(snapshot: &Snapshot) -> Result<DateTime<Utc>> {
     Ok(DateTime::from_timestamp_millis(timeline.time(last).await?).unwrap_or_default())
 }
 
-pub(crate) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
+async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     let timeline = Timeline::of(latest).await?;
     let commits = &timeline.commits;
     let mut first = commits.partition_point(|commit| commit.version < timeline.earliest_readable);
@@ -171,6 +170,15 @@ fn show_time(millis: i64) -> String {
 }
 
 impl Snapshot {
+    /// The table as of the last commit at or before `time`.
+    pub async fn at_time(table: &TableStore, time: DateTime<Utc>) -> Result<Self> {
+        let latest = Self::latest(table).await?;
+        match version_at(&latest, time).await.map_err(|error| error.in_table(table))? {
+            version if version == latest.version() => Ok(latest),
+            version => Self::at_version(table, version).await,
+        }
+    }
+
     /// The last version at or before a time, which is this one for any later time. For a time that
     /// is too early, the error gives the range.
     pub async fn version_at(&self, time: DateTime<Utc>) -> Result<u64> {
@@ -228,7 +236,7 @@ impl Snapshot {
                     });
                     actions.extend(present);
                 }
-                Ok(actions)
+                Ok::<_, Error>(actions)
             }
         });
         Ok(tasks::in_parallel(reads.collect(), table.concurrency())

@@ -13,60 +13,61 @@
 
 mod actions;
 mod appends;
-mod calendar;
 mod changed_rows;
 mod checkpoint;
 mod clustering;
 mod commit_files;
 mod definition;
 mod deletion_vector;
-mod environment;
 mod error;
 mod file_batch;
 mod file_batch_builder;
 mod file_list;
+mod file_removal;
 mod history;
 mod loads;
 mod local_times;
 mod log_file;
+mod log_folder;
 mod log_segment;
 mod maintenance;
-mod parquet_file;
+mod ownership;
 mod paths;
-mod progress;
 mod properties;
 mod replay;
-mod row_tracking;
 mod schema;
 mod snapshot;
 mod stats;
-mod storage;
 mod table_features;
 mod table_state;
-mod tasks;
 mod transaction;
+mod vacuum_runs;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
 pub use appends::Appends;
-pub use calendar::Calendar;
 pub use changed_rows::ChangedRows;
 pub use clustering::Layout;
 pub use definition::{ColumnPosition, TableChange, TableDefinition};
-pub use environment::Environment;
+pub use delta_storage::{
+    Committing, Environment, Error as StorageError, FileLocation, FolderEntry, Progress,
+    Replacement, Status, TableStore, has_unfinished_uploads,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use file_list::{DataFile, FileFilter, FileList};
+pub use file_removal::{
+    BorrowedFiles, Erasure, PlannedDrop, Vacuum, VacuumOptions, explain_missing_file, finish_drop,
+    has_unfinished_drop, plan_drop,
+};
 pub use history::Commit;
 pub use loads::{FileVersion, LoadRecord, LoadState, Loads};
 pub use local_times::LocalTimes;
-pub use maintenance::{BorrowedFiles, Erasure, PlannedDrop, Vacuum, VacuumOptions};
-pub use parquet_file::{HadoopBlocks, ParquetFile};
-pub use progress::{Committing, Progress, Status};
+pub use log_folder::{delete_folder, has_log};
+pub use ownership::check_vacant;
 pub use properties::Properties;
 pub use schema::{ColumnMapping, DataType, Field, Identity, Leaf, Schema, same_name};
 pub use snapshot::Snapshot;
 pub use stats::{ColumnStats, FileStats, StatsEncoder};
-pub use storage::{FileLocation, FolderEntry, Replacement, TableStore, has_unfinished_uploads};
 pub use table_state::TableState;
 pub use transaction::{Changes, Committed, Downgrade, FileKind, NewFile, Operation, Transaction};
 pub use values::format_partition_value;

@@ -3,25 +3,13 @@
 //! Each reader takes such a value in the zone of its own session. A rewrite has to keep the text,
 //! since logging the instant would move the rows for the readers in all other zones.
 
-use std::sync::Arc;
-
 use arrow::array::TimestampMicrosecondArray;
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Offset, TimeDelta, TimeZone};
 
-use crate::file_list::DataFile;
-use crate::schema::{DataType, Schema};
+use crate::file_batch::FileBatch;
+use crate::schema::{DataType, Schema, Zone};
 use crate::values::{format_partition_value, parse_timestamp};
-
-/// How a partition column's times without a zone are read.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum Zone {
-    #[default]
-    Utc,
-    Named(Arc<str>),
-    /// They are NULL, since the writer's zone is unknown.
-    Unknown,
-}
 
 fn names_a_zone(text: &str) -> bool {
     let is_of_zone = |character: char| character.is_alphabetic() || "+-".contains(character);
@@ -83,22 +71,20 @@ impl LocalTimes {
             }
         }
     }
-}
 
-impl DataFile<'_> {
-    /// The times without a zone among its partition values, as read in `time_zone`.
-    pub fn local_times(&self, schema: &Schema, time_zone: &str) -> LocalTimes {
+    /// Finds the times without a zone among the partition values of the file at `row`.
+    pub(crate) fn of(files: &FileBatch, row: usize, schema: &Schema, time_zone: &str) -> Self {
         let columns = schema.partition_fields().enumerate();
         let columns = columns.filter(|(_, field)| *field.data_type() == DataType::Timestamp);
         let times = columns.filter_map(|(column, field)| {
             let name = field.physical_name(schema.mapping());
-            let text = self.batch.partition_value(name, self.row)?;
+            let text = files.partition_value(name, row)?;
             let local = parse_timestamp(text).filter(|_| !names_a_zone(text))?;
             let read = vec![instant(local, time_zone.parse().ok()?)?];
             let read = TimestampMicrosecondArray::from(read).with_timezone("UTC");
             let formatted = format_partition_value(name, &read, 0).ok()??;
             Some(LocalTime { column, formatted, text: text.to_owned() })
         });
-        LocalTimes(times.collect())
+        Self(times.collect())
     }
 }

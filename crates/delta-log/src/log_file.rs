@@ -1,7 +1,9 @@
 //! What the names in `_delta_log` mean.
 
+use delta_storage::{FileLocation, FileStatus, TableStore};
+
 use crate::error::Result;
-use crate::storage::{FileLocation, FileStatus, TableStore};
+use crate::log_folder::log_file;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -79,13 +81,13 @@ impl LogFile {
     }
 
     pub(crate) fn location(&self, table: &TableStore) -> Result<FileLocation> {
-        table.log_file(&self.name)
+        log_file(table, &self.name)
     }
 
     pub(crate) async fn status(&self, table: &TableStore) -> Result<FileStatus> {
         match &self.status {
             Some(status) => Ok(status.clone()),
-            None => self.location(table)?.status().await,
+            None => Ok(self.location(table)?.status().await?),
         }
     }
 }

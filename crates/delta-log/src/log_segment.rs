@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use delta_storage::TableStore;
+
 use crate::error::{Cause, Result};
 use crate::log_file::{Kind, LogFile};
-use crate::storage::TableStore;
+use crate::log_folder::{LOG_FOLDER, log_file};
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
@@ -154,7 +156,7 @@ impl Listing {
 
 /// The log's files from a version on, ordered by name and so by version.
 pub(crate) async fn list(table: &TableStore, from: u64) -> Result<Vec<LogFile>> {
-    let listed = table.list_log(from).await?.into_iter();
+    let listed = table.list_after(LOG_FOLDER, format!("{from:020}")).await?.into_iter();
     let mut files: Vec<_> =
         listed.filter_map(|(name, status)| LogFile::parse(name, status)).collect();
     files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
@@ -168,7 +170,7 @@ fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {
 
 /// The file is only a hint, so any trouble with it means that there is none.
 async fn last_checkpoint(table: &TableStore) -> Option<u64> {
-    hinted_version(&table.log_file(LAST_CHECKPOINT).ok()?.read().await.ok()?)
+    hinted_version(&log_file(table, LAST_CHECKPOINT).ok()?.read().await.ok()?)
 }
 
 pub(crate) fn hinted_version(last_checkpoint: &[u8]) -> Option<u64> {

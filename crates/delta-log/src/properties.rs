@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use delta_storage::Environment;
 use parquet::basic::Compression;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -155,6 +156,16 @@ impl Properties {
     /// Whether small files are packed after a write.
     pub fn compacts_itself(&self) -> bool {
         self.is_on(AUTO_COMPACT)
+    }
+
+    pub(crate) fn name_tracking_columns(&mut self, environment: &(dyn Environment + 'static)) {
+        for (key, prefix) in
+            TRACKING_COLUMNS.into_iter().zip(["_row-id-col-", "_row-commit-version-col-"])
+        {
+            if self.is_on(ROW_TRACKING) && self.get(key).is_none() {
+                self.insert(key, format!("{prefix}{}", environment.new_id()));
+            }
+        }
     }
 
     pub(crate) fn erased_before(&self) -> u64 {

@@ -4,23 +4,19 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use arrow::buffer::BooleanBuffer;
-use chrono::{DateTime, Utc};
+use delta_storage::{FileStatus, Progress, TableStore, tasks};
 
 use crate::actions::{AppVersion, DomainMetadata, Metadata, Protocol};
 use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
-use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::error::{Cause, Error, ErrorKind, Result, if_present};
 use crate::file_batch::{FileBatch, number_at};
 use crate::file_list::{FileFilter, FileList, Survivors};
-use crate::history;
 use crate::log_file::LogFile;
 use crate::log_segment::{Listing, LogSegment};
-use crate::progress::Progress;
 use crate::replay::Replay;
 use crate::schema::{ColumnMapping, Schema};
-use crate::storage::{FileStatus, TableStore, if_present};
 use crate::table_state::TableState;
-use crate::tasks;
 
 /// How often a version is looked for again when log clean-up takes its files away meanwhile.
 const LOAD_ATTEMPTS: usize = 3;
@@ -30,11 +26,14 @@ const LOAD_ATTEMPTS: usize = 3;
 /// It holds the commits since the last checkpoint as Arrow columns. The checkpoint's files are not
 /// read until [`Snapshot::files`] asks for them.
 #[derive(Debug, Clone)]
-pub struct Snapshot(Arc<Inner>);
+pub struct Snapshot {
+    table: Arc<TableStore>,
+    log: Arc<DecodedLog>,
+}
 
+/// What has been read of a table's log. It holds no store, and so no credentials and no progress.
 #[derive(Debug, Clone)]
-struct Inner {
-    table: TableStore,
+struct DecodedLog {
     version: u64,
     state: TableState,
     checkpoint: Arc<Checkpoint>,
@@ -57,30 +56,20 @@ impl Snapshot {
         Self::load(table, Some(version)).await.map_err(|error| error.in_table(table))
     }
 
-    /// The table as of the last commit at or before `time`.
-    pub async fn at_time(table: &TableStore, time: DateTime<Utc>) -> Result<Self> {
-        let latest = Self::latest(table).await?;
-        match history::version_at(&latest, time).await.map_err(|error| error.in_table(table))? {
-            version if version == latest.version() => Ok(latest),
-            version => Self::at_version(table, version).await,
-        }
-    }
-
     /// The same version, with the work on it reported elsewhere.
     #[must_use]
     pub fn with_progress(&self, progress: Progress) -> Self {
         let table = self.table().clone().with_progress(progress);
-        Self(Arc::new(Inner { table, ..Inner::clone(&self.0) }))
+        Self { table: Arc::new(table), log: Arc::clone(&self.log) }
     }
 
     /// The same version with two more columns, each row's id and commit version, if the table tracks
     /// rows. It is for reading only.
     pub fn with_row_tracking(&self) -> Option<Self> {
         let schema = self.schema().with_tracking_columns(self.state().tracking_columns()?);
-        Some(Self(Arc::new(Inner {
-            state: TableState { schema, ..self.state().clone() },
-            ..Inner::clone(&self.0)
-        })))
+        let state = TableState { schema, ..self.state().clone() };
+        let log = Arc::new(DecodedLog { state, ..DecodedLog::clone(&self.log) });
+        Some(Self { table: Arc::clone(&self.table), log })
     }
 
     /// The table's newest version. Reads only the commits that this snapshot lacks.
@@ -125,7 +114,8 @@ impl Snapshot {
 
     /// Returns `None` where starting afresh is necessary or cheaper.
     async fn extend(&self) -> Result<Option<Self>> {
-        let Inner { table, version, checkpoint, .. } = &*self.0;
+        let table = self.table();
+        let DecodedLog { version, checkpoint, .. } = &*self.log;
         let first = checkpoint.parts.first();
         let listing = Listing::from_version(table, first.map_or(0, |part| part.version)).await?;
         let Ok(mut segment) = listing.segment(None) else { return Ok(None) };
@@ -154,14 +144,14 @@ impl Snapshot {
         let version = segment.version;
         let anchor = (segment.newest.clone(), segment.newest.status(table).await?);
         let new = commit_files::read(table, &segment.commits).await?;
-        let commits = [earlier.map_or(&[][..], |earlier| &earlier.0.commits), &new].concat();
+        let commits = [earlier.map_or(&[][..], |earlier| &earlier.log.commits), &new].concat();
 
         let newest_first = || commits.iter().rev().chain(&checkpoint.json);
         let protocol = match (newest_first().find_map(|actions| actions.protocol.clone()), earlier)
         {
             (Some(protocol), _) => Some(protocol),
             (None, Some(earlier)) => Some(earlier.protocol().clone()),
-            (None, None) => checkpoint.actions("protocol", "minReaderVersion").await?.pop(),
+            (None, None) => checkpoint.actions(table, "protocol", "minReaderVersion").await?.pop(),
         };
         let protocol: Protocol = protocol.ok_or(Cause::MissingAction("protocol", version))?;
         protocol.check_readable()?;
@@ -169,12 +159,11 @@ impl Snapshot {
         {
             (Some(metadata), _) => Some(metadata),
             (None, Some(earlier)) => Some(earlier.metadata().clone()),
-            (None, None) => checkpoint.actions("metaData", "id").await?.pop(),
+            (None, None) => checkpoint.actions(table, "metaData", "id").await?.pop(),
         };
         let metadata: Metadata = metadata.ok_or(Cause::MissingAction("metaData", version))?;
         let schema = read_schema(&protocol, &metadata)?;
-        Ok(Self(Arc::new(Inner {
-            table: table.clone(),
+        let log = DecodedLog {
             version,
             state: TableState { protocol, metadata, schema },
             checkpoint,
@@ -182,53 +171,54 @@ impl Snapshot {
             anchor,
             has_checksums: segment.has_checksums,
             replay: OnceLock::new(),
-        })))
+        };
+        Ok(Self { table: Arc::new(table.clone()), log: Arc::new(log) })
     }
 
     /// Whether the file that made this version is still the one in the log.
     pub(crate) async fn is_still_in_log(&self) -> Result<bool> {
-        let (file, status) = &self.0.anchor;
+        let (file, status) = &self.log.anchor;
         let current = if_present(file.location(self.table())?.status().await)?;
         Ok(current.is_some_and(|current| current.is_same_file(status)))
     }
 
     /// The version of the checkpoint that this one was read from.
     pub fn checkpoint_version(&self) -> Option<u64> {
-        self.0.checkpoint.parts.first().map(|part| part.version)
+        self.log.checkpoint.parts.first().map(|part| part.version)
     }
 
     pub(crate) fn has_checksums(&self) -> bool {
-        self.0.has_checksums
+        self.log.has_checksums
     }
 
     /// Where the table is.
     pub fn table(&self) -> &TableStore {
-        &self.0.table
+        &self.table
     }
 
     /// The version.
     pub fn version(&self) -> u64 {
-        self.0.version
+        self.log.version
     }
 
     /// The protocol, metadata and schema at this version.
     pub fn state(&self) -> &TableState {
-        &self.0.state
+        &self.log.state
     }
 
     /// What readers and writers must support.
     pub fn protocol(&self) -> &Protocol {
-        &self.0.state.protocol
+        &self.log.state.protocol
     }
 
     /// The table's identity and properties.
     pub fn metadata(&self) -> &Metadata {
-        &self.0.state.metadata
+        &self.log.state.metadata
     }
 
     /// The columns.
     pub fn schema(&self) -> &Schema {
-        &self.0.state.schema
+        &self.log.state.schema
     }
 
     /// The configuration of a metadata domain, such as `delta.clustering`.
@@ -238,7 +228,7 @@ impl Snapshot {
     }
 
     pub(crate) async fn domains(&self) -> Result<Vec<DomainMetadata>> {
-        let older = self.0.checkpoint.actions("domainMetadata", "domain").await?;
+        let older = self.log.checkpoint.actions(self.table(), "domainMetadata", "domain").await?;
         let all =
             older.into_iter().chain(self.parsed().flat_map(|actions| actions.domains.clone()));
         let newest: BTreeMap<_, DomainMetadata> =
@@ -253,7 +243,7 @@ impl Snapshot {
     }
 
     pub(crate) async fn apps(&self) -> Result<Vec<AppVersion>> {
-        let older = self.0.checkpoint.actions("txn", "appId").await?;
+        let older = self.log.checkpoint.actions(self.table(), "txn", "appId").await?;
         let all = older.into_iter().chain(self.parsed().flat_map(|actions| actions.apps.clone()));
         let newest: BTreeMap<_, AppVersion> =
             all.map(|app: AppVersion| (app.app_id.clone(), app)).collect();
@@ -268,16 +258,17 @@ impl Snapshot {
 
     /// The actions that came from JSON, oldest first.
     fn parsed(&self) -> impl DoubleEndedIterator<Item = &Arc<Actions>> {
-        self.0.checkpoint.json.iter().chain(&self.0.commits)
+        self.log.checkpoint.json.iter().chain(&self.log.commits)
     }
 
     pub(crate) async fn checkpoint_removes(&self) -> Result<Vec<FileBatch>> {
-        self.0.checkpoint.removes(self.table()).await
+        self.log.checkpoint.removes(self.table()).await
     }
 
     /// The files that were removed after `since` and any erasure, and are not among the `live` ones again.
     pub(crate) async fn tombstones(&self, live: &FileList, since: i64) -> Result<FileList> {
-        let Inner { table, checkpoint, commits, .. } = &*self.0;
+        let table = self.table();
+        let DecodedLog { checkpoint, commits, .. } = &*self.log;
         let erased = self.metadata().properties.erased_before();
         let mut removes = if self.checkpoint_version() >= Some(erased) {
             checkpoint.removes(table).await?
@@ -311,7 +302,8 @@ impl Snapshot {
 
     /// The live data files that `filter` does not rule out.
     pub async fn files(&self, filter: Option<Arc<dyn FileFilter>>) -> Result<FileList> {
-        let Inner { table, checkpoint, commits, replay, .. } = &*self.0;
+        let table = self.table();
+        let DecodedLog { checkpoint, commits, replay, .. } = &*self.log;
         let replay = replay.get_or_init(|| Arc::new(Replay::new(commits)));
         let from_commits = replay.batches().enumerate().map(|(index, adds)| {
             let (files, replay, filter) = (adds.files.clone(), Arc::clone(replay), filter.clone());

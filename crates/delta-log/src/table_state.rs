@@ -3,7 +3,8 @@
 use crate::actions::{Metadata, Protocol};
 use crate::error::{Error, Result};
 use crate::properties::{
-    CHANGE_DATA_FEED, DELETION_VECTORS, ICEBERG_COMPAT, TYPE_WIDENING, VARIANT_SHREDDING,
+    CHANGE_DATA_FEED, DELETION_VECTORS, ICEBERG_COMPAT, ROW_TRACKING, ROW_TRACKING_SUSPENDED,
+    TRACKING_COLUMNS, TYPE_WIDENING, VARIANT_SHREDDING,
 };
 use crate::schema::{DataType, Field, Schema};
 
@@ -89,6 +90,19 @@ impl TableState {
     /// Whether new files must suit Iceberg readers.
     pub fn is_iceberg_compatible(&self) -> bool {
         self.metadata.properties.is_on(ICEBERG_COMPAT) && self.protocol.supports("icebergCompatV2")
+    }
+
+    /// If rows keep their ids: the columns in which files hold the ids and the commit versions.
+    pub fn tracking_columns(&self) -> Option<[&str; 2]> {
+        let properties = &self.metadata.properties;
+        let [id, version] = TRACKING_COLUMNS.map(|key| properties.get(key));
+        (properties.is_on(ROW_TRACKING) && self.protocol.supports("rowTracking"))
+            .then_some([id?, version?])
+    }
+
+    pub(crate) fn numbers_rows(&self) -> bool {
+        self.protocol.supports("rowTracking")
+            && !self.metadata.properties.is_on(ROW_TRACKING_SUSPENDED)
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

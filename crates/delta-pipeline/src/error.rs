@@ -125,6 +125,12 @@ impl From<delta_log::Error> for Error {
     }
 }
 
+impl From<delta_log::StorageError> for Error {
+    fn from(error: delta_log::StorageError) -> Self {
+        delta_engine::Error::from(error).into()
+    }
+}
+
 impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
         delta_engine::Error::from(error).into()

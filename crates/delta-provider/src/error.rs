@@ -125,6 +125,12 @@ impl From<delta_log::Error> for Error {
     }
 }
 
+impl From<delta_log::StorageError> for Error {
+    fn from(error: delta_log::StorageError) -> Self {
+        Self::Log(error.into())
+    }
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         Self::DataFusion(error)

@@ -31,7 +31,7 @@ impl Binder<'_> {
             }
         };
         let table = self.session.warehouse.root()?.child(PIPELINE_FOLDER)?.child("events")?;
-        let table = if table.has_log().await? {
+        let table = if delta_log::has_log(&table).await? {
             quote_text(table.url().as_str())
         } else {
             NO_EVENTS.to_owned()

@@ -107,7 +107,7 @@ impl Binder<'_> {
                 (Err(error), TableName::Path { format: None, path })
                     if error.kind() == ErrorKind::Table(NotATable)
                         && !table.entries().await?.is_empty()
-                        && !table.has_log().await? =>
+                        && !delta_log::has_log(&table).await? =>
                 {
                     self.plain_files(path, ReadOptions::default()).await
                 }

@@ -93,7 +93,7 @@ async fn drop_object(
     let TableName::Named { schema, name } = table else {
         if let Resolved::Table(folder) = Binder::new(session).resolve(table).await?
             && if_exists
-            && !folder.has_log().await?
+            && !delta_log::has_log(&folder).await?
         {
             return Ok(format!("There is no table {table}. Nothing changed."));
         }

@@ -15,7 +15,7 @@ use crate::syntax::Convert;
 pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report> {
     let Convert { path, has_statistics, partition_columns } = statement;
     let store = session.warehouse.folder(&path)?;
-    if store.has_log().await? {
+    if delta_log::has_log(&store).await? {
         session.warehouse.latest(&store).await?;
         return Ok(Report::new(format!("`{path}` is a Delta table already. Nothing changed.")));
     }

@@ -126,8 +126,8 @@ pub(super) async fn find_site(
                 "there is no Delta table at `{store}`, and a new table needs a list of columns or AS SELECT"
             )));
         }
-        store.finish_drop().await?;
-        store.check_vacant().await?;
+        delta_log::finish_drop(&store).await?;
+        delta_log::check_vacant(&store).await?;
     }
     binder.session.warehouse.storage.check_writable(&store).await?;
     let registration =
@@ -173,7 +173,9 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
         },
     };
     match location.filter(|location| location.url() != current.url()) {
-        Some(other) if create.if_exists != IfExists::Keep || !current.has_log().await? => {
+        Some(other)
+            if create.if_exists != IfExists::Keep || !delta_log::has_log(&current).await? =>
+        {
             Err(Error::new(
                 ErrorClass::TableOrViewAlreadyExists,
                 format!(

@@ -6,9 +6,9 @@ use arrow::datatypes::{DataType as Arrow, TimeUnit};
 use datafusion::common::runtime::SpawnedTask;
 use delta_error::{Error, Result};
 use delta_log::{
-    DataType, Field, FileAction, ParquetFile, StatsEncoder, Transaction, format_partition_value,
-    same_name,
+    DataType, Field, FileAction, StatsEncoder, Transaction, format_partition_value, same_name,
 };
+use delta_parquet::ParquetFile;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 

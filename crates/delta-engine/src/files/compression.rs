@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use delta_log::HadoopBlocks;
+use delta_parquet::HadoopBlocks;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 
 use super::input::{BUFFER_BYTES, Input};

@@ -2,9 +2,9 @@
 
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{FileLocation, TableStore};
+use delta_storage::cloud::{cloud_url, local_path};
 
 use super::listing::split_name;
-use crate::storage::{cloud_url, local_path};
 use crate::warehouse::Warehouse;
 
 /// A file inside of a table would replace its data, or be lost to its VACUUM.
@@ -45,8 +45,8 @@ async fn is_in_remote_table(warehouse: &Warehouse, folder: &TableStore) -> Resul
     let above = urls.skip(1).map(|url| warehouse.folder(url.as_str()));
     let above = above.collect::<Result<Vec<_>>>()?;
     let (own, above) = futures::join!(
-        folder.has_log(),
-        futures::future::join_all(above.iter().map(TableStore::has_log))
+        delta_log::has_log(folder),
+        futures::future::join_all(above.iter().map(delta_log::has_log))
     );
     // Credentials are often limited to a prefix, and then cannot list the folders above it.
     Ok(own? || above.into_iter().any(|has_log| has_log.unwrap_or(false)))

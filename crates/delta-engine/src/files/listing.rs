@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 use datafusion::common::runtime::SpawnedTask;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{FileLocation, TableStore};
+use delta_storage::cloud::{cloud_url, local_path};
 use futures::TryStreamExt;
 use globset::{GlobBuilder, GlobMatcher};
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -15,7 +16,6 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::identity::Identity;
-use crate::storage::{cloud_url, local_path};
 use crate::syntax::FileFormat;
 use crate::warehouse::Warehouse;
 

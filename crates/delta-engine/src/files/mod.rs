@@ -58,7 +58,7 @@ pub(crate) struct FileState {
 
 /// Whether a bare path means plain files. A folder may still turn out to hold some.
 pub(crate) fn is_plain(path: &str) -> bool {
-    let local = crate::storage::local_path(path).unwrap_or_else(|_| path.into());
+    let local = delta_storage::cloud::local_path(path).unwrap_or_else(|_| path.into());
     local.is_file()
         || (!local.join("_delta_log").is_dir()
             && (listing::format_of(path).is_some() || listing::is_glob(path)))

@@ -31,7 +31,7 @@ pub(crate) async fn tables_in(folder: &TableStore) -> Result<Vec<TableStore>> {
     let mut tables = Vec::new();
     for entry in folder.entries().await? {
         let table = folder.child(&entry.name)?;
-        if entry.is_folder && !entry.name.starts_with('.') && table.has_log().await? {
+        if entry.is_folder && !entry.name.starts_with('.') && delta_log::has_log(&table).await? {
             tables.push(table);
         }
     }

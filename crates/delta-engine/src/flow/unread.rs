@@ -112,7 +112,7 @@ pub(crate) async fn keep_unread_rows(
                         ErrorKind::Table(Corrupt | InvalidInput | MissingFile | OutOfRange)
                     ) =>
                 {
-                    folder.delete_child(&name).await?;
+                    delta_log::delete_folder(&folder, &name).await?;
                 }
                 outcome => outcome?,
             }
@@ -179,7 +179,7 @@ pub(super) async fn remove_unneeded(session: &Session) -> Result<()> {
         let positions = lineage.positions_in(id).await?;
         let is_needed = position.parse::<u64>().is_ok_and(|position| positions.contains(&position));
         if !is_needed && lineage.unreadable.is_empty() {
-            folder.delete_child(&entry.name).await?;
+            delta_log::delete_folder(&folder, &entry.name).await?;
         }
     }
     Ok(())

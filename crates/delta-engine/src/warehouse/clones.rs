@@ -7,12 +7,12 @@ use std::collections::HashSet;
 
 use delta_error::{Error, Result};
 use delta_log::{BorrowedFiles, ErrorKind, Snapshot, TableStore};
+use delta_storage::cloud;
 use futures::{StreamExt, TryStreamExt};
 
 use super::catalog::{self, Entry, EntryFile};
 use super::{DEFAULT_SCHEMA, Object, Schema, Warehouse};
 use crate::files::Notices;
-use crate::storage;
 
 /// The catalog's folder for the clones that have a path and no name. No schema can be called so.
 const UNNAMED_CLONES: &str = "_clones";
@@ -72,7 +72,9 @@ impl Warehouse {
     ) -> Result<()> {
         let root = self.root()?;
         let is_inside = |table: &TableStore| table.url().as_str().starts_with(root.url().as_str());
-        if !(is_source_named || is_inside(source) || is_inside(clone)) || root.has_log().await? {
+        if !(is_source_named || is_inside(source) || is_inside(clone))
+            || delta_log::has_log(&root).await?
+        {
             return Ok(());
         }
         let location = clone.url().to_string();
@@ -106,7 +108,7 @@ impl Warehouse {
         // A table in a cloud cannot read local files, so no credentials are needed to rule it out.
         let are_local = sources.iter().all(TableStore::is_local);
         for (name, location) in locations {
-            if !are_local || storage::cloud_url(&location)?.is_none() {
+            if !are_local || cloud::cloud_url(&location)?.is_none() {
                 tables.push((name, self.folder(&location)?));
             }
         }

@@ -51,7 +51,7 @@ impl Warehouse {
             }
         }
         let root = self.root()?;
-        root.delete_child(&format!("{}.db", schema.name)).await?;
+        delta_log::delete_folder(&root, &format!("{}.db", schema.name)).await?;
         EntryFile::new(&root, &[&schema.name])?.delete().await
     }
 
@@ -95,19 +95,19 @@ impl Warehouse {
         let Object::Managed { folder, table } = object else { return schema.forget(name).await };
         match plan {
             Some(plan) => plan.commit().await?,
-            None => schema.folder.delete_child(folder).await?,
+            None => delta_log::delete_folder(&schema.folder, folder).await?,
         }
         self.delete_events(schema, folder).await?;
-        Ok(table.finish_drop().await?)
+        Ok(delta_log::finish_drop(table).await?)
     }
 
     async fn finish_drop(&self, schema: &Schema, folder: &str) -> Result<bool> {
         // A folder whose name no URL can hold was no table.
         let Ok(table) = schema.folder.child(folder) else { return Ok(false) };
-        let is_unfinished = table.has_unfinished_drop().await?;
+        let is_unfinished = delta_log::has_unfinished_drop(&table).await?;
         if is_unfinished {
             self.delete_events(schema, folder).await?;
-            table.finish_drop().await?;
+            delta_log::finish_drop(&table).await?;
         }
         Ok(is_unfinished)
     }
@@ -117,7 +117,7 @@ impl Warehouse {
         let events = self.root()?.child(crate::bind::PIPELINE_FOLDER)?.child("changes")?;
         let key = format!("{}.{name}", schema.name).to_lowercase();
         if delete_renamed_folders(&events).await?.contains(&key) {
-            events.delete_child(&key).await?;
+            delta_log::delete_folder(&events, &key).await?;
         }
         Ok(())
     }
@@ -170,17 +170,17 @@ fn owned_table(schema: &Schema, object: &Object) -> Option<TableStore> {
 
 async fn plan(schema: &Schema, object: &Object) -> Result<Option<PlannedDrop>> {
     let Some(table) = owned_table(schema, object) else { return Ok(None) };
-    Ok(Some(table.plan_drop().await?))
+    Ok(Some(delta_log::plan_drop(&table).await?))
 }
 
-/// Deletes what an interrupted [`TableStore::delete_child`] has left in a folder, and returns the
+/// Deletes what an interrupted [`delta_log::delete_folder`] has left in a folder, and returns the
 /// names of all else that it holds.
 async fn delete_renamed_folders(parent: &TableStore) -> Result<Vec<String>> {
     let mut others = Vec::new();
     for entry in parent.entries().await? {
         let id = entry.name.strip_prefix(".dropped-");
         if id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok()) {
-            parent.delete_child(&entry.name).await?;
+            delta_log::delete_folder(parent, &entry.name).await?;
         } else {
             others.push(entry.name);
         }

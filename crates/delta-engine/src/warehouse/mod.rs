@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{Progress, Snapshot, TableStore, same_name};
+use delta_storage::cloud::{self, Storage};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::storage::{self, Storage};
 use catalog::EntryFile;
 
 pub(crate) use catalog::{Entry, View, ViewColumn};
@@ -51,7 +51,7 @@ pub(crate) fn check_new_name(name: &str, kind: &str) -> Result<()> {
 
 impl Warehouse {
     pub(crate) fn new(location: String, storage: Arc<Storage>) -> Result<Self> {
-        if storage::cloud_url(&location)?.is_none() && std::path::Path::new(&location).is_file() {
+        if cloud::cloud_url(&location)?.is_none() && std::path::Path::new(&location).is_file() {
             return Err(Error::invalid(format!(
                 "the warehouse `{location}` is a file, not a folder"
             )));

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_log::{TableStore, same_name};
+use delta_storage::cloud::Storage;
 use futures::{StreamExt, TryStreamExt};
 
 use super::catalog::{self, Entry, EntryFile, View};
 use super::{DEFAULT_SCHEMA, Warehouse, check_new_name, is_plain};
-use crate::storage::Storage;
 
 const LOOKUPS_IN_FLIGHT: usize = 16;
 
@@ -76,7 +76,7 @@ impl Schema {
 
     /// A warehouse that is itself a table has that one, named after its folder.
     async fn own_table(&self) -> Result<Option<(String, Object)>> {
-        if self.name != DEFAULT_SCHEMA || !self.root.has_log().await? {
+        if self.name != DEFAULT_SCHEMA || !delta_log::has_log(&self.root).await? {
             return Ok(None);
         }
         let path = self.root.to_string();
@@ -106,7 +106,7 @@ impl Schema {
     async fn managed(&self, folder: String) -> Result<Option<Object>> {
         // A folder whose name no URL can hold is no table.
         let Ok(table) = self.folder.child(&folder) else { return Ok(None) };
-        Ok(table.has_log().await?.then_some(Object::Managed { folder, table }))
+        Ok(delta_log::has_log(&table).await?.then_some(Object::Managed { folder, table }))
     }
 
     pub(super) async fn entries(&self) -> Result<Vec<(String, Entry)>> {
@@ -188,7 +188,7 @@ impl Schema {
         // The entry must not hide a table that was created at the same moment.
         let is_itself =
             matches!(entry, Entry::Table { location } if location == rival.url().as_str());
-        let is_taken = !is_itself && rival.has_log().await?;
+        let is_taken = !is_itself && delta_log::has_log(&rival).await?;
         if is_taken {
             file.delete().await?;
         }
@@ -211,7 +211,7 @@ impl Schema {
 }
 
 pub(super) async fn check_not_a_table(warehouse: &TableStore) -> Result<()> {
-    if !warehouse.has_log().await? {
+    if !delta_log::has_log(warehouse).await? {
         return Ok(());
     }
     Err(Error::invalid(format!(

@@ -1,7 +1,8 @@
 //! Changes to an existing table's columns, constraints and properties.
 
+use delta_storage::Environment;
+
 use super::draft::{Draft, check_no_nested_not_null};
-use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
     CONSTRAINT_PREFIX, ERASED_BEFORE, MAX_COLUMN_ID, PROTECTED_BEFORE, Properties, READER_VERSION,

@@ -1,7 +1,8 @@
 //! A table's metadata while it is being put together, and the checks that it must pass.
 
+use delta_storage::Environment;
+
 use crate::actions::{Metadata, Protocol};
-use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::properties::{
     CHANGE_DATA_FEED, COLUMN_MAPPING_MODE, CONSTRAINT_PREFIX, ICEBERG_COMPAT, IN_COMMIT_TIMESTAMPS,

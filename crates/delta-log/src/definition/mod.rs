@@ -6,10 +6,9 @@ mod iceberg;
 
 pub(crate) use change::alter;
 pub use change::{ColumnPosition, TableChange};
-use draft::Draft;
+use delta_storage::Environment;
 
 use crate::actions::{Format, Metadata};
-use crate::environment::Environment;
 use crate::error::Result;
 use crate::properties::{
     CONSTRAINT_PREFIX, ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE,
@@ -17,6 +16,7 @@ use crate::properties::{
 };
 use crate::schema::{ColumnMapping, Field};
 use crate::table_state::TableState;
+use draft::Draft;
 
 /// The declaration of a new table.
 #[derive(Debug, Clone)]

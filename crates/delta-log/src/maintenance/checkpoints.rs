@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
+use delta_storage::{Created, FileLocation};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
@@ -10,12 +11,12 @@ use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
 use super::checkpoint_rows::Layout;
-use super::ownership::has_writers_name;
 use crate::error::Result;
 use crate::file_list::{DataFile, FileList};
+use crate::log_folder::{log_file, sidecar};
 use crate::log_segment::{LAST_CHECKPOINT, hinted_version};
+use crate::ownership::has_writers_name;
 use crate::snapshot::Snapshot;
-use crate::storage::{Created, FileLocation};
 
 /// Readers decode row groups in parallel.
 const ROW_GROUP_ROWS: usize = 128 * 1024;
@@ -23,7 +24,7 @@ const ROW_GROUP_ROWS: usize = 128 * 1024;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Returns false if the version has left the log meanwhile.
-pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
+pub(crate) async fn write(snapshot: &Snapshot) -> Result<bool> {
     if snapshot.checkpoint_version() == Some(snapshot.version()) {
         return snapshot.is_still_in_log().await;
     }
@@ -54,7 +55,7 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
             "{version:020}.checkpoint.0000000001.0000000001.{}.parquet",
             environment.new_id()
         );
-        let sidecar = table.sidecar(&name)?;
+        let sidecar = sidecar(table, &name)?;
         let content = encoded(&sidecar, &[])?;
         others.insert(0, json!({"checkpointMetadata": {"version": version}}));
         others.push(json!({"sidecar": {"path": name, "sizeInBytes": content.len(), "modificationTime": environment.now()}}));
@@ -67,11 +68,11 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
         }
         let lines: String = others.iter().map(|action| format!("{action}\n")).collect();
         (
-            table.log_file(&format!("{version:020}.checkpoint.{}.json", environment.new_id()))?,
+            log_file(table, &format!("{version:020}.checkpoint.{}.json", environment.new_id()))?,
             lines.into(),
         )
     } else {
-        let file = table.log_file(&format!("{version:020}.checkpoint.parquet"))?;
+        let file = log_file(table, &format!("{version:020}.checkpoint.parquet"))?;
         let content = encoded(&file, &others)?;
         (file, content)
     };
@@ -80,7 +81,7 @@ pub(super) async fn write(snapshot: &Snapshot) -> Result<bool> {
     }
     let hint = json!({"version": version, "size": others.len() + live.len() + removed.len(), "numOfAddFiles": live.len()});
     let is_newer = move |current: &[u8]| hinted_version(current) > Some(version);
-    table.log_file(LAST_CHECKPOINT)?.replace(format!("{hint}\n").into(), is_newer).await?;
+    log_file(table, LAST_CHECKPOINT)?.replace(format!("{hint}\n").into(), is_newer).await?;
     Ok(true)
 }
 
@@ -92,12 +93,13 @@ async fn publish(snapshot: &Snapshot, file: &FileLocation, content: Bytes) -> Re
     }
     match file.create(content.clone()).await? {
         Created::Yes if !snapshot.is_still_in_log().await? => {
-            return file.delete().await.map(|()| false);
+            file.delete().await?;
+            return Ok(false);
         }
         Created::Yes => {}
         // It is a racing writer's and says the same, or it is damaged.
         Created::Exists => file.replace(content, |_| false).await?,
-        Created::Unknown(source) => return Err(file.write_failed(source)),
+        Created::Unknown(source) => return Err(file.write_failed(source).into()),
     }
     Ok(true)
 }

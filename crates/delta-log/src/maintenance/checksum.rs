@@ -6,11 +6,12 @@ use super::NewCommit;
 use crate::actions::FileAction;
 use crate::error::Result;
 use crate::log_file::checksum_name;
+use crate::log_folder::log_file;
 use crate::snapshot::Snapshot;
 
 pub(super) async fn write(previous: &Snapshot, commit: &NewCommit<'_>) -> Result<()> {
     let table = previous.table();
-    let recorded = table.log_file(&checksum_name(previous.version()))?.read_if_present().await?;
+    let recorded = log_file(table, &checksum_name(previous.version()))?.read_if_present().await?;
     let recorded: Value =
         recorded.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
     let (mut files, mut bytes) =
@@ -41,9 +42,6 @@ pub(super) async fn write(previous: &Snapshot, commit: &NewCommit<'_>) -> Result
     if let Some(time) = commit.time {
         checksum["inCommitTimestampOpt"] = time.into();
     }
-    table
-        .log_file(&checksum_name(commit.version))?
-        .create(format!("{checksum}\n").into())
-        .await
-        .map(drop)
+    log_file(table, &checksum_name(commit.version))?.create(format!("{checksum}\n").into()).await?;
+    Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use delta_storage::TableStore;
+
 use crate::checkpoint::Checkpoint;
-use crate::error::Result;
+use crate::error::{Result, if_present};
 use crate::history::read_commit;
 use crate::log_segment::{self, Listing};
 use crate::properties::PROTECTED_BEFORE;
 use crate::snapshot::Snapshot;
-use crate::storage::{TableStore, if_present};
 
 const SIDECARS: &str = "_delta_log/_sidecars";
 
@@ -91,7 +92,7 @@ async fn delete_unused_sidecars(table: &TableStore) -> Result<usize> {
     }
     let mut used = HashSet::new();
     for parts in Listing::from_version(table, 0).await?.checkpoints {
-        let sidecars = Checkpoint::open(table, parts).await?.sidecars;
+        let sidecars = Checkpoint::open(table, parts).await?.sidecars(table)?;
         used.extend(
             sidecars.iter().filter_map(|(file, _)| file.path().filename().map(str::to_owned)),
         );

@@ -1,28 +1,16 @@
 //! What follows a commit: a checksum, a checkpoint, and clean-up of the log. None of it changes
-//! the table, so none of it can fail a commit. VACUUM and erasure, which delete data files, run
-//! only when asked.
+//! the table, so none of it can fail a commit.
 
-mod borrowing;
 mod checkpoint_rows;
-mod checkpoints;
+pub(crate) mod checkpoints;
 mod checksum;
-mod dropping;
-mod erasure;
 pub(crate) mod log_cleanup;
-mod ownership;
-mod usage;
-mod vacuum;
 
-pub use borrowing::BorrowedFiles;
-pub use dropping::PlannedDrop;
-pub use erasure::Erasure;
-pub(crate) use vacuum::{STARTED as VACUUM_STARTED, check_not_expiring};
-pub use vacuum::{Vacuum, VacuumOptions};
+use delta_storage::TableStore;
 
 use crate::actions::FileAction;
 use crate::error::Result;
 use crate::snapshot::Snapshot;
-use crate::storage::TableStore;
 use crate::table_state::TableState;
 
 pub(crate) struct NewCommit<'a> {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::datatypes::{
     DataType as Arrow, Field as ArrowField, Fields, IntervalUnit, Schema as ArrowSchema, TimeUnit,
 };
+use delta_parquet::ParquetFile;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::{ColumnMapping, DataType, Field, Schema};
 use crate::error::{Error, Result};
-use crate::parquet_file::ParquetFile;
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 

@@ -10,12 +10,12 @@ mod nested_ids;
 mod widening;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Cause, Error, Result};
-use crate::local_times::Zone;
 pub use data_type::DataType;
 pub use field::Field;
 pub use identity::Identity;
@@ -63,6 +63,16 @@ pub struct Leaf {
     /// The length of a CHAR(n) partition column.
     pub(crate) padded_to: Option<usize>,
     pub(crate) zone: Zone,
+}
+
+/// How a partition column's times without a zone are read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) enum Zone {
+    #[default]
+    Utc,
+    Named(Arc<str>),
+    /// They are NULL, since the writer's zone is unknown.
+    Unknown,
 }
 
 impl Leaf {

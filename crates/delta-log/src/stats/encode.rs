@@ -11,10 +11,10 @@ use arrow::datatypes::{
 };
 use arrow::util::display::array_value_to_string;
 use chrono::{DateTime, Datelike};
+use delta_parquet::ParquetFile;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 
-use crate::parquet_file::ParquetFile;
 use crate::schema::{DataType, Field, same_name};
 use crate::table_state::TableState;
 

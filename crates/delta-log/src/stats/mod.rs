@@ -20,7 +20,7 @@ pub(crate) use parsed::as_struct;
 
 use crate::error::{Error, Result};
 use crate::file_batch::FileBatch;
-use crate::local_times::Zone;
+use crate::schema::Zone;
 use crate::schema::{DataType, Leaf, same_name};
 use crate::values::{Rounding, parse_column};
 

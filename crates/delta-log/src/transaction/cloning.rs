@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use delta_storage::TableStore;
+
 use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
 use crate::actions::{DeletionVector, FileAction, FileEntry, Protocol};
 use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::properties::TRACKING_COLUMNS;
 use crate::snapshot::Snapshot;
-use crate::storage::TableStore;
 use crate::table_features::ProtocolRequest;
 
 impl Transaction {

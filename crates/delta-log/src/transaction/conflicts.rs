@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 
+use delta_storage::{TableStore, tasks};
+
 use super::Pending;
 use crate::actions::{FileAction, Metadata, Protocol};
 use crate::commit_files::{Actions, CommitInfo};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Result, if_present};
 use crate::file_list::may_match;
 use crate::loads::loader_of;
 use crate::log_file::commit_name;
+use crate::log_folder::log_file;
 use crate::log_segment::Listing;
-use crate::maintenance::VACUUM_STARTED;
 use crate::paths::identity;
 use crate::snapshot::{Snapshot, read_schema};
-use crate::storage::{TableStore, if_present};
 use crate::table_state::TableState;
-use crate::tasks;
+use crate::vacuum_runs::STARTED as VACUUM_STARTED;
 
 /// How many winners are held in memory at once.
 const WINNERS_PER_STEP: usize = 64;
@@ -37,7 +38,7 @@ struct Winner {
 
 impl Winner {
     async fn read(table: TableStore, version: u64) -> Result<Option<Self>> {
-        let file = table.log_file(&commit_name(version))?;
+        let file = log_file(&table, &commit_name(version))?;
         let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
         let (info, actions) =
             (CommitInfo::parse(&file, &bytes)?, Actions::of_commit(&file, &bytes, version)?);
@@ -214,7 +215,7 @@ impl Pending<'_> {
         if self.transaction.state.metadata.properties.in_commit_timestamps_since().is_none() {
             return Ok(None);
         }
-        let file = previous.table().log_file(&commit_name(previous.version()))?;
+        let file = log_file(previous.table(), &commit_name(previous.version()))?;
         // If the file is gone, this slot is too, and publishing will show that.
         if previous.metadata().properties.in_commit_timestamps_since().is_none() {
             return Ok(if_present(file.status().await)?.map(|status| status.modified_millis()));

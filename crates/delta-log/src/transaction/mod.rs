@@ -14,16 +14,14 @@ mod new_files;
 mod operation;
 mod publish;
 mod restore;
+mod row_tracking;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use delta_storage::{Committing, FileLocation, TableStore};
 use serde_json::json;
-
-pub use downgrade::Downgrade;
-pub use new_files::{FileKind, NewFile};
-pub use operation::Operation;
 
 use crate::actions::{AppVersion, DomainMetadata, FileAction, Protocol};
 use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
@@ -31,17 +29,20 @@ use crate::definition::{self, TableChange, TableDefinition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file_list::FileList;
 use crate::loads::{self, LoadRecord};
-use crate::progress::Committing;
+use crate::maintenance;
+use crate::ownership::check_vacant;
 use crate::properties::{
     APPEND_ONLY, ERASED_BEFORE, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION,
 };
 use crate::snapshot::Snapshot;
-use crate::storage::{FileLocation, TableStore};
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
-use crate::{maintenance, row_tracking};
 use conflicts::Slot;
 use new_files::Uncommitted;
+
+pub use downgrade::Downgrade;
+pub use new_files::{FileKind, NewFile};
+pub use operation::Operation;
 
 /// Every loss means that another writer got through, so only a starved writer comes this far.
 const MAX_ATTEMPTS: u32 = 1_000;
@@ -106,7 +107,7 @@ struct Pending<'a> {
 
 impl Transaction {
     /// Starts to create a table. The commit fails unless the folder is
-    /// [vacant](TableStore::check_vacant), or the definition is of the files that it holds.
+    /// [vacant](check_vacant), or the definition is of the files that it holds.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         let keys = definition.clustering_keys.clone();
         let converts = definition.has_files;
@@ -284,7 +285,7 @@ impl Transaction {
         let files = self.files.take()?;
         let outcome = async {
             if self.base.is_none() && !self.converts {
-                self.table.check_vacant().await?;
+                check_vacant(&self.table).await?;
             }
             self.table.sync_folders_of(&files).await?;
             let mut changes =

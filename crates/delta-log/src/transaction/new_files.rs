@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
+use delta_storage::{FileLocation, FileSink, TableStore, uri};
 use futures::StreamExt;
 use roaring::RoaringTreemap;
 use serde_json::Value;
@@ -17,7 +18,6 @@ use crate::error::{Error, Result};
 use crate::file_list::DataFile;
 use crate::paths;
 use crate::snapshot::read_schema;
-use crate::storage::{FileLocation, FileSink, TableStore};
 use crate::table_state::TableState;
 
 const DELETES_IN_FLIGHT: usize = 32;
@@ -44,7 +44,7 @@ impl Uncommitted {
     fn create(&self, location: FileLocation) -> Result<FileSink> {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         files.as_mut().ok_or_else(ended)?.push(location.clone());
-        FileSink::create(location)
+        Ok(FileSink::create(location)?)
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Vec<FileLocation>)) -> Result<()> {
@@ -109,7 +109,7 @@ impl NewFile {
     /// Appends bytes.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.entry.size += bytes.len() as u64;
-        self.sink.write(bytes).await
+        Ok(self.sink.write(bytes).await?)
     }
 
     /// Makes the file durable, and returns the action that adds it.
@@ -146,7 +146,7 @@ impl Transaction {
         Ok(NewFile {
             sink: self.files.create(self.table.file(&path)?)?,
             entry: FileEntry {
-                path: paths::encode(&path),
+                path: uri::encode(&path),
                 partition_values: partition.into_iter().collect(),
                 tags: (kind == FileKind::Data && self.state.is_iceberg_compatible())
                     .then(|| (ICEBERG_TAG.to_owned(), Some("2".to_owned())))
@@ -179,7 +179,7 @@ impl Transaction {
         let new = actions
             .iter()
             .map(|action| self.table.locate(action.file().path()))
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<Result<Vec<_>, _>>()?;
         self.files.edit(|files| files.extend(new))
     }
 
@@ -203,7 +203,7 @@ impl Transaction {
         stats: Option<String>,
     ) -> FileAction {
         FileAction::Add(FileEntry {
-            path: paths::encode(path),
+            path: uri::encode(path),
             partition_values: self.partition_values(partition).collect(),
             size,
             modification_time: Some(modified_millis),

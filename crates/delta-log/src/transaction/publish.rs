@@ -6,16 +6,16 @@
 //! the oldest files first, so that cannot have happened while the version before is still there.
 
 use bytes::Bytes;
+use delta_storage::{Created, FileLocation};
 
 use super::Pending;
 use super::conflicts::Slot;
-
 use crate::commit_files::CommitInfo;
 use crate::error::{Cause, Error, Result};
 use crate::log_file::commit_name;
+use crate::log_folder::log_file;
 use crate::log_segment::Listing;
 use crate::snapshot::Snapshot;
-use crate::storage::{Created, FileLocation};
 
 /// How often a request is repeated while its outcome is in doubt.
 const TRIES: u32 = 6;
@@ -27,7 +27,7 @@ impl Pending<'_> {
     pub(super) async fn publish(&self, slot: &Slot, content: Bytes) -> Result<bool> {
         let table = &self.transaction.table;
         let unknown = |source| Error::from(Cause::CommitUnknown { version: slot.version, source });
-        let file = table.log_file(&commit_name(slot.version))?;
+        let file = log_file(table, &commit_name(slot.version))?;
         if slot.previous.is_none() {
             file.create_folders()?;
         }

@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 
+use delta_storage::tasks;
+
 use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
-use crate::actions::{FileAction, FileEntry};
-use crate::error::{Error, Result};
-use crate::maintenance::check_not_expiring;
+use crate::actions::{FileAction, FileEntry, Protocol};
+use crate::error::{Error, Result, if_present};
+use crate::loads;
 use crate::properties::{
     ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS_SINCE_TIME,
     TIMESTAMPS_SINCE_VERSION,
 };
 use crate::snapshot::Snapshot;
-use crate::storage::if_present;
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
-use crate::{Protocol, loads, tasks};
+use crate::vacuum_runs::check_not_expiring;
 
 impl TableState {
     /// For a definition from another version or table. What describes the log, and the ids and values
@@ -111,7 +112,7 @@ impl Transaction {
             check_not_expiring(base, old).await?;
         }
         let checks = needed.into_iter().map(|file| async move {
-            Ok(if_present(file.status().await)?.is_none().then_some(file))
+            Ok::<_, Error>(if_present(file.status().await)?.is_none().then_some(file))
         });
         let missing: Vec<_> = tasks::in_parallel(checks.collect(), base.table().concurrency())
             .await?

@@ -45,7 +45,7 @@ impl Work<'_> {
         // Another run got there first, or this one has failed, and no table will name these events.
         let is_overtaken = current != before;
         if outcome.as_ref().is_err_and(|error| is_overtaken || !error.may_pass()) {
-            folder.delete_child(&own).await?;
+            delta_log::delete_folder(&folder, &own).await?;
         }
         outcome
             .map_err(|error| if is_overtaken { conflict(&self.dataset.name).into() } else { error })
@@ -144,7 +144,7 @@ async fn remove_all_but(folder: &TableStore, kept: &str) -> Result<()> {
         .into_iter()
         .filter(|entry| entry.name != kept && !entry.name.starts_with('.'))
     {
-        folder.delete_child(&entry.name).await?;
+        delta_log::delete_folder(folder, &entry.name).await?;
     }
     Ok(())
 }

@@ -10,7 +10,8 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Float32Type, Float64Type};
 use arrow::error::ArrowError;
-use delta_log::{Calendar, ColumnMapping, DataType, Field, ParquetFile};
+use delta_log::{ColumnMapping, DataType, Field};
+use delta_parquet::{Calendar, ParquetFile};
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
 use super::columns::find;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use delta_log::{ColumnMapping, ParquetFile};
+use delta_log::ColumnMapping;
+use delta_parquet::ParquetFile;
 
 use super::chosen_rows::Rows;
 use super::columns::field_id;

@@ -10,7 +10,8 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, nullif, take};
 use arrow::datatypes::{DataType as Arrow, Float64Type};
-use delta_log::{ColumnStats, Field, FileStats, ParquetFile};
+use delta_log::{ColumnStats, Field, FileStats};
+use delta_parquet::ParquetFile;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type as PhysicalType;
 

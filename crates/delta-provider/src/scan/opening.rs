@@ -38,7 +38,9 @@ impl Opening {
         let file = async move {
             match FileReader::open(split, &files, &metrics).await {
                 Err(Error::Log(error)) => {
-                    Err(files.list.table().explain_missing_file(error, files.version).await.into())
+                    Err(delta_log::explain_missing_file(files.list.table(), error, files.version)
+                        .await
+                        .into())
                 }
                 file => file,
             }

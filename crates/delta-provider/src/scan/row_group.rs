@@ -15,7 +15,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{concat_batches, filter_record_batch, is_null, take};
 use arrow::datatypes::{Schema, SchemaRef};
-use delta_log::{Field, ParquetFile};
+use delta_log::Field;
+use delta_parquet::ParquetFile;
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::columns::{Stored, find};

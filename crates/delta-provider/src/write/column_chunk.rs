@@ -1,12 +1,12 @@
 //! One of the table's columns in an open row group.
 
 use arrow::array::RecordBatch;
+use delta_parquet::FlatColumn;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use parquet::errors::Result;
 use parquet::file::writer::SerializedRowGroupWriter;
 
 use super::dictionaries::Dictionaries;
-use super::flat_column::FlatColumn;
 
 pub(super) enum ColumnChunk {
     Flat(Box<FlatColumn>),

@@ -8,6 +8,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use delta_log::{FileAction, FileKind, NewFile, StatsEncoder, Transaction};
+use delta_parquet::FlatColumn;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::basic::Compression;
@@ -17,7 +18,6 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::column_chunk::ColumnChunk;
 use super::dictionaries::Dictionaries;
-use super::flat_column::FlatColumn;
 use super::shredding::Shredding;
 use crate::error::Result;
 

@@ -17,7 +17,6 @@ mod columns;
 mod commit_exec;
 mod data_file;
 mod dictionaries;
-mod flat_column;
 mod identity;
 mod job;
 mod optimize;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
-use delta_log::{DeletionVector, FileAction, FileKind, FileList, FileLocation, ParquetFile};
+use delta_log::{DeletionVector, FileAction, FileKind, FileList, FileLocation};
+use delta_parquet::ParquetFile;
 use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 

@@ -157,7 +157,7 @@ async fn a_checkpoint_does_not_land_in_a_table_that_took_its_tables_place() {
     let dropped = table.latest().await;
     let warehouse =
         TableStore::new(Arc::new(table.world.clone()), "memory:///".parse().unwrap()).unwrap();
-    warehouse.delete_child("t").await.unwrap();
+    delta_log::delete_folder(&warehouse, "t").await.unwrap();
     DeltaWrite::create(table.store.clone(), numbers()).unwrap().execute_empty().await.unwrap();
     table.run("APPEND: VALUES (2, 2)").await;
     dropped.checkpoint().await.unwrap();

@@ -200,7 +200,7 @@ async fn a_new_table_does_not_take_over_a_folder() {
     let store = DeltaTable::builder(folder.location()).table_store().unwrap();
     let write = DeltaWrite::create(store.clone(), numbers()).unwrap();
     assert_mentions(&write.execute_empty().await.unwrap_err(), &["holds `p=1/theirs.parquet`"]);
-    assert!(!store.has_log().await.unwrap());
+    assert!(!delta_log::has_log(&store).await.unwrap());
 }
 
 #[tokio::test]

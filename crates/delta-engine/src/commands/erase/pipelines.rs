@@ -235,7 +235,7 @@ impl Copies {
         let (folder, current) =
             (events_folder(session, key)?, table.metadata().properties.get(EVENTS));
         for entry in folder.entries().await?.iter().filter(|entry| Some(&*entry.name) != current) {
-            folder.delete_child(&entry.name).await?;
+            delta_log::delete_folder(&folder, &entry.name).await?;
         }
         match &self.events {
             Some(events) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Field, IntervalDayTime};
 use delta_error::{Error, ErrorClass, Result};
-use delta_log::ParquetFile;
+use delta_parquet::ParquetFile;
 
 use super::{conform, shape};
 use crate::spark::try_cast;

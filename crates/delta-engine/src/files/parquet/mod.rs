@@ -15,7 +15,8 @@ use arrow::datatypes::{
 };
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 use delta_error::{Error, ErrorClass, Result};
-use delta_log::{Calendar, ErrorKind, ParquetFile, same_name};
+use delta_log::{ErrorKind, same_name};
+use delta_parquet::{Calendar, ParquetFile};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::listing::InputFile;
@@ -29,7 +30,7 @@ use crate::text::{is_variant, to_text};
 pub(super) use annotated::holds_shredded_variant;
 pub(super) use conform::conform;
 
-fn unreadable(file: &InputFile, error: delta_log::Error) -> Error {
+fn unreadable(file: &InputFile, error: delta_storage::Error) -> Error {
     match error.damage() {
         Some(damage) => file.error(format!(
             "it is not Parquet, or is damaged ({})",

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
 use arrow::datatypes::DataType;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
-use delta_log::ParquetFile;
+use delta_parquet::ParquetFile;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use crate::files::listing::InputFile;

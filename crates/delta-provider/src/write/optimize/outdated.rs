@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{DataType, Fields};
 use datafusion::execution::TaskContext;
-use delta_log::{ColumnMapping, Field, FileList, ParquetFile, Snapshot};
+use delta_log::{ColumnMapping, Field, FileList, Snapshot};
+use delta_parquet::ParquetFile;
 
 use crate::error::Result;
 use crate::write::rewrite::in_parallel;

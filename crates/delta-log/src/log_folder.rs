@@ -1,0 +1,50 @@
+//! Where `_delta_log` lies in a table's folder, and what follows from that for listing and deleting.
+
+use delta_storage::{FileLocation, TableStore};
+use object_store::path::Path;
+
+use crate::error::Result;
+
+pub(crate) const LOG_FOLDER: &str = "_delta_log";
+
+/// Returns the file of this name in the log.
+pub(crate) fn log_file(table: &TableStore, name: &str) -> Result<FileLocation> {
+    Ok(table.file(&format!("{LOG_FOLDER}/{name}"))?)
+}
+
+/// Returns the sidecar file that a checkpoint names by this path.
+pub(crate) fn sidecar(table: &TableStore, logged: &str) -> Result<FileLocation> {
+    Ok(table.locate_from("_delta_log/_sidecars/", logged)?)
+}
+
+/// Returns whether a folder has a log, which need not be readable.
+///
+/// # Errors
+///
+/// Fails if the disk or the store refuses the request.
+pub async fn has_log(table: &TableStore) -> Result<bool> {
+    // An empty JSON file is a damaged commit, and not the marker of a folder.
+    Ok(table.has_folder(LOG_FOLDER, "json").await?)
+}
+
+/// Deletes the folder of this name with all that it holds. Of a link, only the link is deleted.
+///
+/// If this is interrupted, a table in it is whole, gone or unreadable, but never an older
+/// version of itself.
+///
+/// # Errors
+///
+/// Fails if the disk or the store refuses a request.
+pub async fn delete_folder(parent: &TableStore, name: &str) -> Result<()> {
+    Ok(parent.delete_child(name, deletion_stage).await?)
+}
+
+/// Orders a deletion: version 0 and the checkpoints, then the rest of each log, then the data.
+/// With its first commit and its checkpoints gone, no part of a log passes for a table.
+fn deletion_stage(path: &Path) -> u8 {
+    if !path.parts().any(|part| part.as_ref() == LOG_FOLDER) {
+        return 2;
+    }
+    let starts_log = |name: &str| name.contains("checkpoint") || name.starts_with(&"0".repeat(20));
+    if path.filename().is_some_and(starts_log) { 0 } else { 1 }
+}

@@ -1,0 +1,195 @@
+//! Reads a Parquet file one row group at a time. Checkpoints and data files share this.
+
+mod chunk;
+mod flat_column;
+mod hadoop_blocks;
+mod hybrid;
+mod lz4;
+mod pages;
+mod row_group;
+#[cfg(test)]
+mod tests;
+mod types;
+mod values;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use delta_storage::{DetachedReader, FileLocation, RangeReader, Result};
+use parquet::DecodeResult;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::{LogicalType, SortOrder, Type as PhysicalType};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+
+use crate::calendar::Calendar;
+
+pub use hadoop_blocks::HadoopBlocks;
+
+/// Most footers fit, which saves a request.
+const FOOTER_GUESS: u64 = 64 * 1024;
+
+/// An open Parquet file. Its errors name the file and its table.
+#[derive(Debug, Clone)]
+pub struct ParquetFile {
+    reader: Arc<RangeReader>,
+    metadata: ArrowReaderMetadata,
+    bytes_read: Arc<AtomicU64>,
+}
+
+/// The footer and the fetched bytes of a [`ParquetFile`], without its store or credentials.
+#[derive(Debug, Clone)]
+pub struct DetachedFile {
+    reader: DetachedReader,
+    metadata: ArrowReaderMetadata,
+}
+
+impl DetachedFile {
+    /// Continues to read through `location`, which must be the file that was opened.
+    pub fn attach(&self, location: FileLocation) -> ParquetFile {
+        ParquetFile {
+            reader: Arc::new(self.reader.attach(location)),
+            metadata: self.metadata.clone(),
+            bytes_read: Arc::default(),
+        }
+    }
+
+    /// Returns how many fetched bytes are kept in memory.
+    pub fn cached_bytes(&self) -> u64 {
+        self.reader.cached_bytes()
+    }
+}
+
+impl ParquetFile {
+    /// The extension name of a field with Parquet's INTERVAL: months, days and milliseconds, in four
+    /// little-endian bytes each.
+    pub const INTERVAL: &str = "parquet.interval";
+    /// The extension name of a field with the 16 bytes of a UUID.
+    pub const UUID: &str = "arrow.uuid";
+    /// The extension name of a struct that holds a variant. In a file it may be shredded.
+    pub const VARIANT: &str = "arrow.parquet.variant";
+
+    /// Reads the footer. The `size` from the log saves a request.
+    pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
+        let reader = RangeReader::open(location, size).await?;
+        let bytes_read = Arc::default();
+        let mut decoder = decoding(location, || ParquetMetaDataPushDecoder::try_new(reader.size))?
+            .with_page_index_policy(PageIndexPolicy::Skip);
+        let tail = reader.size.saturating_sub(FOOTER_GUESS)..reader.size;
+        let tail = Vec::from([tail]);
+        let bytes = fetch(&reader, &tail, &bytes_read).await?;
+        decoding(location, || decoder.push_ranges(tail, bytes))?;
+        let footer = finish_footer(decoder, &reader, &bytes_read).await?;
+        let metadata = decoding(location, || types::with_arrow_types(footer))?;
+        Ok(Self { reader: Arc::new(reader), metadata, bytes_read })
+    }
+
+    /// Loads the page index, if the file has one. Reads then fetch only the pages that they need.
+    pub async fn load_page_index(&mut self) -> Result<()> {
+        let footer = ParquetMetaData::clone(self.metadata());
+        let decoder = decoding(self.location(), || {
+            ParquetMetaDataPushDecoder::try_new_with_metadata(self.reader.size, footer)
+        })?;
+        let decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+        let footer = finish_footer(decoder, &self.reader, &self.bytes_read).await?;
+        let options = ArrowReaderOptions::new().with_schema(Arc::clone(self.schema()));
+        self.metadata =
+            decoding(self.location(), || ArrowReaderMetadata::try_new(Arc::new(footer), options))?;
+        Ok(())
+    }
+
+    /// Returns what has been read of the file so far, for use with another client later.
+    pub fn detach(&self) -> DetachedFile {
+        DetachedFile { reader: self.reader.detach(), metadata: self.metadata.clone() }
+    }
+
+    /// Where the file is.
+    #[inline]
+    pub fn location(&self) -> &FileLocation {
+        &self.reader.location
+    }
+
+    /// The footer.
+    #[inline]
+    pub fn metadata(&self) -> &Arc<ParquetMetaData> {
+        self.metadata.metadata()
+    }
+
+    /// The columns as they will be decoded. INT96 is a UTC timestamp in microseconds, and a
+    /// top-level string is a view. Intervals, UUIDs and variants have extension names.
+    #[inline]
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.schema()
+    }
+
+    /// How its writer counted days.
+    pub fn calendar(&self) -> Calendar {
+        Calendar::of(self.metadata().file_metadata())
+    }
+
+    /// Whether the footer's bounds for a leaf column hold for all of its values as SQL orders them.
+    /// They leave NaN out, and old writers compared bytes as signed.
+    pub fn has_sound_bounds(&self, leaf: usize) -> bool {
+        let footer = self.metadata().file_metadata();
+        let column = footer.schema_descr().column(leaf);
+        let is_signed = column.sort_order() == SortOrder::SIGNED;
+        let mut statistics =
+            self.metadata().row_groups().iter().filter_map(|group| group.column(leaf).statistics());
+        self.calendar().is_modern()
+            && column.logical_type_ref() != Some(&LogicalType::Float16)
+            && match column.physical_type() {
+                PhysicalType::FLOAT | PhysicalType::DOUBLE | PhysicalType::INT96 => false,
+                PhysicalType::INT32 | PhysicalType::INT64 if is_signed => true,
+                _ => statistics.all(|statistics| !statistics.is_min_max_deprecated()),
+            }
+    }
+
+    /// How many bytes this file and its clones have fetched since the last call.
+    pub fn take_bytes_read(&self) -> u64 {
+        self.bytes_read.swap(0, Ordering::Relaxed)
+    }
+}
+
+/// The Parquet crate panics on some damaged files.
+fn decoding<T>(file: &FileLocation, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(ParquetError::External(error))) => {
+            Err(error.downcast().map_or_else(|other| file.damaged(other), |own| *own))
+        }
+        Ok(Err(error)) => Err(file.damaged(error)),
+        Err(_) => Err(file.damaged("it is not valid Parquet")),
+    }
+}
+
+async fn fetch(
+    reader: &RangeReader,
+    ranges: &[Range<u64>],
+    total: &AtomicU64,
+) -> Result<Vec<Bytes>> {
+    let bytes = reader.read(ranges).await?;
+    total.fetch_add(bytes.iter().map(|range| range.len() as u64).sum(), Ordering::Relaxed);
+    Ok(bytes)
+}
+
+async fn finish_footer(
+    mut decoder: ParquetMetaDataPushDecoder,
+    reader: &RangeReader,
+    bytes_read: &AtomicU64,
+) -> Result<ParquetMetaData> {
+    let location = &reader.location;
+    loop {
+        match decoding(location, || decoder.try_decode())? {
+            DecodeResult::NeedsData(ranges) => {
+                let bytes = fetch(reader, &ranges, bytes_read).await?;
+                decoding(location, || decoder.push_ranges(ranges, bytes))?;
+            }
+            DecodeResult::Data(footer) => return Ok(footer),
+            DecodeResult::Finished => return Err(location.damaged("it has no footer")),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The pages of a flat column that hold wanted rows, decompressed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use bytes::{Buf, Bytes};
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{Page as RawPage, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::chunk::Chunk;
+use super::{hybrid, lz4};
+
+pub(super) enum Page {
+    Dictionary { values: Bytes, count: usize },
+    Data(DataPage),
+}
+
+#[derive(Default)]
+pub(super) struct DataPage {
+    /// Counted from the start of the row group.
+    pub rows: Range<usize>,
+    /// `None` if no value is NULL.
+    pub present: Option<BooleanBuffer>,
+    /// Whether the values are keys of the dictionary.
+    pub has_keys: bool,
+    pub values: Bytes,
+}
+
+pub(super) struct Pages {
+    reader: Box<dyn PageReader>,
+    /// Then `reader` leaves the pages compressed.
+    is_snappy: bool,
+    is_nullable: bool,
+    wanted: BooleanBuffer,
+    next_row: usize,
+}
+
+/// No Snappy stream grows by more: three bytes stand for at most 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+
+/// Returns `None` for a damaged stream, without allocating the length that it claims. An empty
+/// stream stays empty.
+pub(super) fn decompress_snappy(stream: &[u8]) -> Option<Vec<u8>> {
+    if stream.is_empty() {
+        return Some(Vec::new());
+    }
+    let max_length = stream.len().saturating_mul(MAX_SNAPPY_RATIO);
+    snap::raw::decompress_len(stream).ok().filter(|length| *length <= max_length)?;
+    snap::raw::Decoder::new().decompress_vec(stream).ok()
+}
+
+pub(super) fn invalid(problem: &str) -> ParquetError {
+    ParquetError::General(problem.to_owned())
+}
+
+/// A reader that verifies the pages' checksums, and leaves them compressed.
+pub(super) fn compressed_pages(
+    chunk: Chunk,
+    column: &ColumnChunkMetaData,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+) -> Result<SerializedPageReader<Chunk>> {
+    let column =
+        column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+    SerializedPageReader::new(Arc::new(chunk), &column, rows, locations)
+}
+
+impl Pages {
+    pub(super) fn new(
+        chunk: Chunk,
+        column: &ColumnChunkMetaData,
+        locations: Option<Vec<PageLocation>>,
+        wanted: BooleanBuffer,
+    ) -> Result<Self> {
+        let is_snappy = column.compression() == Compression::SNAPPY;
+        let reader: Box<dyn PageReader> = if is_snappy {
+            Box::new(compressed_pages(chunk, column, wanted.len(), locations)?)
+        } else {
+            lz4::page_reader(chunk, column, wanted.len(), locations)?
+        };
+        Ok(Self {
+            reader,
+            is_snappy,
+            is_nullable: column.column_descr().max_def_level() > 0,
+            wanted,
+            next_row: 0,
+        })
+    }
+
+    pub(super) fn next(&mut self) -> Result<Page> {
+        let (page, rows) =
+            self.next_wanted()?.ok_or_else(|| invalid("it has fewer rows than its footer says"))?;
+        if !self.is_snappy || matches!(page, RawPage::DataPageV2 { is_compressed: false, .. }) {
+            return self.take_apart(&page, rows, None);
+        }
+        let stream = page.buffer().get(outer_levels(&page).end..).unwrap_or_default();
+        let body =
+            decompress_snappy(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
+        self.take_apart(&page, rows, Some(body.into()))
+    }
+
+    /// Returns the next page that is a dictionary or holds a wanted row, with the rows that it holds.
+    fn next_wanted(&mut self) -> Result<Option<(RawPage, Range<usize>)>> {
+        let rest = self.wanted.slice(self.next_row, self.wanted.len() - self.next_row);
+        let Some(row) = rest.set_indices().next().map(|row| self.next_row + row) else {
+            return Ok(None);
+        };
+        while let Some(header) = self.reader.peek_next_page()? {
+            let count =
+                if header.is_dict { 0 } else { header.num_rows.or(header.num_levels).unwrap_or(0) };
+            if count > self.wanted.len() - self.next_row {
+                return Err(invalid("it has more rows than its footer says"));
+            }
+            let rows = self.next_row..self.next_row + count;
+            self.next_row = rows.end;
+            if header.is_dict || row < rows.end {
+                return Ok(self.reader.get_next_page()?.map(|page| (page, rows)));
+            }
+            self.reader.skip_next_page()?;
+        }
+        Ok(None)
+    }
+
+    fn take_apart(
+        &self,
+        page: &RawPage,
+        rows: Range<usize>,
+        decompressed: Option<Bytes>,
+    ) -> Result<Page> {
+        let bad_levels = || invalid("a page does not say which of its values are NULL");
+        let outer = outer_levels(page);
+        let mut levels =
+            page.buffer().slice_ref(page.buffer().get(outer.clone()).ok_or_else(bad_levels)?);
+        let mut values = decompressed.unwrap_or_else(|| page.buffer().slice(outer.end..));
+        let count = page.num_values() as usize;
+        let has_keys = match page.encoding() {
+            Encoding::PLAIN => false,
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => true,
+            _ => return Err(invalid("a page has an encoding that its footer does not list")),
+        };
+        match page {
+            RawPage::DictionaryPage { .. } => return Ok(Page::Dictionary { values, count }),
+            _ if count != rows.len() => {
+                return Err(invalid("a page and its index differ in their rows"));
+            }
+            RawPage::DataPage { def_level_encoding, .. } if self.is_nullable => {
+                let size = values.try_get_u32_le().ok().map(|size| size as usize);
+                let size = size
+                    .filter(|size| *size <= values.len() && *def_level_encoding == Encoding::RLE);
+                levels = values.split_to(size.ok_or_else(bad_levels)?);
+            }
+            _ => {}
+        }
+        let present =
+            self.is_nullable.then(|| hybrid::presence(&levels, count).ok_or_else(bad_levels));
+        let present = present.transpose()?.filter(|present| present.count_set_bits() < count);
+        Ok(Page::Data(DataPage { rows, present, has_keys, values }))
+    }
+}
+
+/// Where a page of version 2 has its definition levels, which are never compressed.
+pub(super) fn outer_levels(page: &RawPage) -> Range<usize> {
+    match page {
+        RawPage::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+            let start = *rep_levels_byte_len as usize;
+            start..start + *def_levels_byte_len as usize
+        }
+        _ => 0..0,
+    }
+}

@@ -1,0 +1,205 @@
+//! The stores that a session reaches: the local disk, S3 and its look-alikes, Azure and GCS.
+
+mod aws_process;
+mod aws_profile;
+mod azure;
+mod client;
+mod http;
+mod location;
+mod options;
+mod upload_client;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use delta_error::{Error, ErrorClass, Result};
+use object_store::ObjectStore;
+use url::{Position, Url};
+
+use crate::store::TableStore;
+use options::{Cloud, Options};
+
+pub use location::{cloud_url, local_path};
+
+/// What the names of the storage settings start with.
+pub const SETTING_PREFIX: &str = "storage.";
+
+const HIDDEN: &str = "***";
+
+/// The storage options of a session, and the cloud clients that were built from them.
+#[derive(Default)]
+pub struct Storage(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    settings: Options,
+    /// By scheme and authority.
+    clients: HashMap<String, Client>,
+}
+
+#[derive(Clone)]
+struct Client {
+    store: Arc<dyn ObjectStore>,
+    /// Whether it is known to refuse a put of a file that exists.
+    is_trusted: bool,
+    /// See [`Storage::origins`].
+    origins: Vec<String>,
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.settings()).finish()
+    }
+}
+
+impl Storage {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sets or removes an option.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a key that no cloud knows.
+    pub fn set(&self, key: &str, value: Option<&str>) -> Result<()> {
+        options::check_key(key)?;
+        let mut state = self.state();
+        match value {
+            Some(value) => state.settings.insert(key.to_owned(), value.to_owned()),
+            None => state.settings.remove(key),
+        };
+        state.clients.clear();
+        Ok(())
+    }
+
+    /// The options that were set, as they may be shown.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        let shown = |(key, value): (&String, &String)| {
+            (
+                format!("{SETTING_PREFIX}{key}"),
+                if options::is_secret(key, value) { HIDDEN } else { value }.to_owned(),
+            )
+        };
+        self.state().settings.iter().map(shown).collect()
+    }
+
+    /// The folder at a path or URL. Nothing is read.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the location is not valid, or no client can be built for its store.
+    pub fn folder(self: &Arc<Self>, location: &str) -> Result<TableStore> {
+        let table = match cloud_url(location)? {
+            Some(url) => TableStore::new(self.client(&url)?.store, url)?,
+            None => TableStore::local(local_path(location)?)?,
+        };
+        let storage = Arc::clone(self);
+        Ok(table.with_other_stores(move |url| storage.client(url).ok().map(|client| client.store)))
+    }
+
+    /// All spellings of a cloud URL's `scheme://authority`. The first is the same whichever is given.
+    ///
+    /// # Errors
+    ///
+    /// Fails if no client can be built for the store.
+    pub fn origins(&self, url: &Url) -> Result<Vec<String>> {
+        Ok(self.client(url)?.origins)
+    }
+
+    fn client(&self, url: &Url) -> Result<Client> {
+        let origin = &url[..Position::BeforePath];
+        let mut state = self.state();
+        if let Some(client) = state.clients.get(origin) {
+            return Ok(client.clone());
+        }
+        let cloud = Cloud::of_scheme(url.scheme())
+            .ok_or_else(|| Error::unsupported(format!("the store `{origin}`")))?;
+        let unreachable = |problem: String| {
+            Error::new(
+                ErrorClass::InvalidStorageConfiguration,
+                format!("cannot reach `{origin}`: {problem}"),
+            )
+        };
+        let options = options::choose(cloud, &state.settings, &environment())
+            .map_err(|error| unreachable(error.to_string()))?;
+        let store =
+            client::build(cloud, url, &options).map_err(|error| {
+                let secrets = options.iter().filter(|(key, value)| options::is_secret(key, value));
+                unreachable(secrets.fold(error.to_string(), |message, (_, secret)| {
+                    message.replace(secret, HIDDEN)
+                }))
+            })?;
+        let client = Client {
+            store,
+            is_trusted: cloud != Cloud::S3
+                || !options.keys().any(|key| key.starts_with("aws_endpoint")),
+            origins: match cloud {
+                Cloud::S3 => {
+                    ["s3", "s3a"].map(|scheme| format!("{scheme}://{}", url.authority())).into()
+                }
+                Cloud::Azure => azure::origins(url, &options),
+                Cloud::Google => vec![origin.to_owned()],
+            },
+        };
+        state.clients.insert(origin.to_owned(), client.clone());
+        Ok(client)
+    }
+
+    /// Checks that a folder's store has conditional puts.
+    /// Some look-alikes of S3 ignore the condition of a put, and would let one commit overwrite
+    /// another. So each is tested before the first write to it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store overwrites the test file, or refuses to write it.
+    pub async fn check_writable(&self, folder: &TableStore) -> Result<()> {
+        let origin = &folder.url()[..Position::BeforePath];
+        if self.state().clients.get(origin).is_none_or(|client| client.is_trusted) {
+            return Ok(());
+        }
+        let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
+        probe.create_new("1".into()).await?;
+        let was_overwritten = probe.create_new("2".into()).await;
+        // It is hidden from every reader, and a writer need not be allowed to delete.
+        let _ = probe.delete().await;
+        if was_overwritten? {
+            return Err(Error::new(
+                ErrorClass::InvalidStorageConfiguration,
+                format!(
+                    "the store `{origin}` ignores If-None-Match, so concurrent commits would overwrite one \
+                 another. Nothing was written. Use a store or version that has conditional puts"
+                ),
+            ));
+        }
+        self.state().clients.entry(origin.to_owned()).and_modify(|client| client.is_trusted = true);
+        Ok(())
+    }
+}
+
+fn environment() -> Options {
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        Some((name.to_str()?.to_lowercase(), value.into_string().ok()?))
+    });
+    let mut variables: Options = variables.collect();
+    // `gcloud auth application-default login` leaves this file.
+    let settings = if cfg!(windows) {
+        variables.get("appdata").map(Into::into)
+    } else {
+        std::env::home_dir().map(|home| home.join(".config"))
+    };
+    let login = settings.map(|folder| folder.join("gcloud/application_default_credentials.json"));
+    if let Some(home) = std::env::home_dir() {
+        for (variable, name) in aws_profile::FILES {
+            let file = home.join(".aws").join(name);
+            variables.entry(variable.to_owned()).or_insert(file.display().to_string());
+        }
+    }
+    if let Some(file) = login.filter(|file| file.is_file()) {
+        variables
+            .entry("google_application_credentials".to_owned())
+            .or_insert(file.display().to_string());
+    }
+    variables
+}

@@ -1,0 +1,76 @@
+//! Deletes many files, with few requests to a remote store.
+
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use super::{FileLocation, TableStore};
+use crate::error::Result;
+use crate::tasks;
+
+/// The keys that a listed object may have.
+///
+/// Hadoop and the consoles mark a folder with an empty object whose key ends in a slash, and
+/// `object_store` drops that slash from what it lists.
+pub(super) fn possible_keys(object: ObjectMeta) -> impl Iterator<Item = Path> {
+    let marker = (object.size == 0).then(|| marker_key(object.location.clone()));
+    std::iter::once(object.location).chain(marker)
+}
+
+fn marker_key(folder: Path) -> Path {
+    folder.join("")
+}
+
+impl TableStore {
+    /// Deletes the files at these paths below the root, in any order, and reports each to the progress.
+    /// One that does not exist counts as deleted.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk or the store refuses the request.
+    pub async fn delete_files(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let files = paths.into_iter().map(|path| self.file(path.as_ref()));
+        let files = files.collect::<Result<Vec<_>>>()?;
+        self.progress().begin("deleting", files.len() as u64);
+        if self.is_local() {
+            let delete = |file: FileLocation| async move {
+                file.delete().await.inspect(|()| file.table.progress().advance(1))
+            };
+            let deletes = files.into_iter().map(delete).collect();
+            return tasks::in_parallel(deletes, self.concurrency()).await.map(drop);
+        }
+        let Some(first) = files.first().cloned() else { return Ok(()) };
+        let keys = files.into_iter().map(|file| file.path).collect();
+        self.delete_keys(keys).await.map_err(|error| first.store_error("delete", error))
+    }
+
+    /// Removes the root folder if it holds no data. In a store that means its markers, and no empty file.
+    /// A failure leaves only what no reader sees.
+    pub async fn remove_root_if_empty(&self) {
+        if self.is_local() {
+            self.remove_empty_folder("");
+            return;
+        }
+        let objects: Vec<_> =
+            self.store.list(Some(&self.root)).try_collect().await.unwrap_or_default();
+        if objects.iter().all(|object| object.size == 0) {
+            let markers = objects.into_iter().map(|object| marker_key(object.location));
+            let _ = self.delete_keys(markers.collect()).await;
+        }
+    }
+
+    /// S3 takes 1,000 keys in a request, and Azure 256.
+    pub(super) async fn delete_keys(&self, keys: Vec<Path>) -> object_store::Result<()> {
+        let mut deleted = self.store.delete_stream(futures::stream::iter(keys).map(Ok).boxed());
+        while let Some(outcome) = deleted.next().await {
+            match outcome {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => self.progress().advance(1),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

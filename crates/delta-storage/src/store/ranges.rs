@@ -1,0 +1,165 @@
+//! Reading parts of a file, with few requests to a remote store.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+
+use super::FileLocation;
+use super::local::read_range;
+use crate::error::Result;
+
+/// Fetching this much takes less time than a second request.
+pub(super) const SMALL_FILE: u64 = 512 * 1024;
+
+/// An open file.
+#[derive(Debug)]
+pub struct RangeReader {
+    /// Where the file is.
+    pub location: FileLocation,
+    /// The size in bytes.
+    pub size: u64,
+    source: Arc<Source>,
+}
+
+/// The state of a [`RangeReader`] without its store, and so without credentials or a progress.
+#[derive(Debug, Clone)]
+pub struct DetachedReader {
+    size: u64,
+    source: Arc<Source>,
+}
+
+impl DetachedReader {
+    /// Continues to read through `location`, which must be the file that was opened.
+    pub fn attach(&self, location: FileLocation) -> RangeReader {
+        RangeReader { location, size: self.size, source: Arc::clone(&self.source) }
+    }
+
+    /// Returns how many fetched bytes are kept in memory.
+    pub fn cached_bytes(&self) -> u64 {
+        match &*self.source {
+            Source::Local(_) => 0,
+            Source::Remote(kept) => lock(kept).bytes,
+        }
+    }
+}
+
+#[derive(Debug)]
+enum Source {
+    Local(Mutex<File>),
+    Remote(Mutex<Kept>),
+}
+
+/// Ranges that have been fetched, by their start.
+#[derive(Debug)]
+struct Kept {
+    ranges: BTreeMap<u64, Bytes>,
+    bytes: u64,
+    max_bytes: u64,
+}
+
+impl Kept {
+    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
+        let mut earlier = self.ranges.range(..=range.start).rev();
+        let (start, bytes) =
+            earlier.find(|(start, bytes)| *start + bytes.len() as u64 >= range.end)?;
+        Some(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+
+    fn add(&mut self, start: u64, bytes: &Bytes) {
+        if self.bytes + bytes.len() as u64 <= self.max_bytes {
+            // A copy, because it may be a small part of a large answer.
+            self.ranges.insert(start, Bytes::copy_from_slice(bytes));
+            self.bytes += bytes.len() as u64;
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl RangeReader {
+    /// Opens a file.
+    /// A known size saves a request to a remote store.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file is missing or cannot be read.
+    pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
+        if let Some(path) = location.local_path() {
+            let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+            let (size, file) = opened.map_err(|error| location.io_error("read", error))?;
+            return Ok(Self {
+                location: location.clone(),
+                size,
+                source: Arc::new(Source::Local(Mutex::new(file))),
+            });
+        }
+        let size = match size.filter(|size| *size > 0) {
+            Some(size) => size,
+            None => location.status().await?.size,
+        };
+        let kept = Kept { ranges: BTreeMap::new(), bytes: 0, max_bytes: location.cache_bytes };
+        let source = Arc::new(Source::Remote(Mutex::new(kept)));
+        let reader = Self { location: location.clone(), size, source };
+        if (1..=SMALL_FILE).contains(&size) {
+            reader.read(std::slice::from_ref(&(0..size))).await?;
+        }
+        Ok(reader)
+    }
+
+    /// Returns the reader's state, which shares the open file or the fetched bytes with the reader.
+    pub fn detach(&self) -> DetachedReader {
+        DetachedReader { size: self.size, source: Arc::clone(&self.source) }
+    }
+
+    /// Returns whether the file is on a local disk.
+    #[inline]
+    pub fn is_local(&self) -> bool {
+        matches!(*self.source, Source::Local(_))
+    }
+
+    /// Up to `most` bytes, without waiting. A remote file gives none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk refuses the read.
+    pub fn read_local(&self, start: u64, most: usize) -> Result<Bytes> {
+        let Source::Local(file) = &*self.source else { return Ok(Bytes::new()) };
+        let range = start.min(self.size)..start.saturating_add(most as u64).min(self.size);
+        read_range(&lock(file), &range).map_err(|error| self.location.io_error("read", error))
+    }
+
+    /// Reads these ranges of the file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a range lies outside of the file, or the file cannot be read.
+    pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let location = &self.location;
+        if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
+            let (end, size) = (range.end, self.size);
+            return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));
+        }
+        let kept = match &*self.source {
+            Source::Remote(kept) => kept,
+            Source::Local(file) => {
+                let file = lock(file);
+                let read: io::Result<_> =
+                    ranges.iter().map(|range| read_range(&file, range)).collect();
+                return read.map_err(|error| location.io_error("read", error));
+            }
+        };
+        if let Some(known) = ranges.iter().map(|range| lock(kept).get(range)).collect() {
+            return Ok(known);
+        }
+        let fetched = location.store.get_ranges(&location.path, ranges).await;
+        let fetched = fetched.map_err(|error| location.store_error("read", error))?;
+        ranges.iter().zip(&fetched).for_each(|(range, bytes)| lock(kept).add(range.start, bytes));
+        Ok(fetched)
+    }
+}

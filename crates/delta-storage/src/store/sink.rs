@@ -1,0 +1,141 @@
+//! Writes a file piece by piece. Nothing names it until a commit does, so it need not be atomic.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::local::sync_folder;
+use super::upload::Upload;
+use super::{FileLocation, TableStore};
+use crate::error::Result;
+use crate::tasks;
+
+const CREATE_ATTEMPTS: usize = 8;
+const SYNCS_IN_FLIGHT: usize = 16;
+
+/// A new file that is being written.
+pub struct FileSink {
+    /// Where the file is.
+    pub location: FileLocation,
+    target: Target,
+}
+
+enum Target {
+    Local(File),
+    Remote(Box<Upload>),
+}
+
+impl FileSink {
+    /// Starts a file, with the folders that lead to it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a local file exists already or cannot be created.
+    pub fn create(location: FileLocation) -> Result<Self> {
+        let target = match location.local_path() {
+            Some(path) => Target::Local(
+                create_with_folders(&path).map_err(|error| location.write_failed(error))?,
+            ),
+            None => Target::Remote(Box::new(Upload::new(&location))),
+        };
+        Ok(Self { location, target })
+    }
+
+    /// Appends bytes.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk or the store refuses the request.
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        let location = &self.location;
+        match &mut self.target {
+            Target::Local(file) => {
+                file.write_all(&bytes).map_err(|error| location.write_failed(error))
+            }
+            Target::Remote(upload) => {
+                upload.write(bytes).await.map_err(|error| location.write_failed(error))
+            }
+        }
+    }
+
+    /// Makes the content durable. [`TableStore::sync_folders_of`] does so for the name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk or the store refuses the request.
+    pub async fn finish(self) -> Result<()> {
+        let Self { location, target } = self;
+        match target {
+            Target::Local(file) => {
+                tasks::blocking(move || {
+                    file.sync_all().map_err(|error| location.write_failed(error))
+                })
+                .await
+            }
+            Target::Remote(upload) => {
+                upload.finish().await.map_err(|error| location.write_failed(error))
+            }
+        }
+    }
+}
+
+/// Another writer that fails removes empty folders, perhaps just after this one has made them.
+fn create_with_folders(path: &Path) -> io::Result<File> {
+    for _ in 1..CREATE_ATTEMPTS {
+        match File::create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => return outcome,
+        }
+        match fs::create_dir_all(path.parent().unwrap_or(path)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    File::create_new(path)
+}
+
+impl FileLocation {
+    /// Deletes a local file at once, with the folders in the table that this leaves empty. Returns
+    /// false for a remote file. Failures leave only what no reader sees.
+    pub fn discard_local(&self) -> bool {
+        let Some((path, root)) = self.local_path().zip(self.table.local.as_ref()) else {
+            return false;
+        };
+        let _ = fs::remove_file(&path);
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(root) && *folder != &**root);
+        let _ = folders.try_for_each(fs::remove_dir);
+        true
+    }
+}
+
+impl TableStore {
+    /// Makes the names of new files durable, with one sync for each folder.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a folder cannot be synced.
+    pub async fn sync_folders_of(&self, files: &[FileLocation]) -> Result<()> {
+        let Some(root) = &self.local else { return Ok(()) };
+        let mut folders = BTreeSet::new();
+        for path in files.iter().filter_map(FileLocation::local_path) {
+            folders.extend(
+                path.ancestors()
+                    .skip(1)
+                    .take_while(|folder| folder.starts_with(root))
+                    .map(Path::to_owned),
+            );
+        }
+        let table = self.file("")?;
+        let syncs = folders.into_iter().map(|folder| {
+            let table = table.clone();
+            tasks::blocking(move || sync_folder(&folder).map_err(|error| table.write_failed(error)))
+        });
+        tasks::in_parallel(syncs.collect(), SYNCS_IN_FLIGHT).await.map(drop)
+    }
+}
