@@ -160,12 +160,18 @@ classes! {
     CastOverflow = ("CAST_OVERFLOW", "22003", Execution),
     /// A date or timestamp is out of range.
     DatetimeOverflow = ("DATETIME_OVERFLOW", "22008", Execution),
+    /// A value does not fit the type of its column.
+    DeltaCastOverflowInTableWrite = ("DELTA_CAST_OVERFLOW_IN_TABLE_WRITE", "22003", Execution),
+    /// A row has a value for a column that is GENERATED ALWAYS AS IDENTITY.
+    DeltaIdentityColumnsExplicitInsertNotSupported = ("DELTA_IDENTITY_COLUMNS_EXPLICIT_INSERT_NOT_SUPPORTED", "42808", Execution),
     /// A MERGE has two source rows for one target row.
     DeltaMultipleSourceRowMatchingTargetRowInMerge = ("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", "21506", Execution),
     /// A text is too long for its column.
     DeltaExceedCharVarcharLimit = ("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", "22001", Execution),
     /// A new row has NULL in a column that is NOT NULL.
     DeltaNotNullConstraintViolated = ("DELTA_NOT_NULL_CONSTRAINT_VIOLATED", "23502", Execution),
+    /// A new row lies outside of what REPLACE WHERE replaces.
+    DeltaReplaceWhereMismatch = ("DELTA_REPLACE_WHERE_MISMATCH", "44000", Execution),
     /// A new row breaks a constraint.
     DeltaViolateConstraintWithValues = ("DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001", Execution),
     /// A divisor is zero.

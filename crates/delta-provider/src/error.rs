@@ -23,6 +23,8 @@ pub enum Error {
         column: String,
         /// The rule and the offending value.
         problem: String,
+        /// The kind of rule.
+        class: ErrorClass,
     },
     /// A MERGE has two source rows for one row of the table.
     #[non_exhaustive]
@@ -59,6 +61,8 @@ pub enum Error {
         rule: String,
         /// The values that the condition read.
         row: String,
+        /// The kind of rule.
+        class: ErrorClass,
     },
 }
 
@@ -71,11 +75,10 @@ impl Error {
                 delta_error::Error::from(source).class()
             }
             Self::InvalidInput(_) => ErrorClass::InvalidStatement,
-            Self::RowRejected { .. } => ErrorClass::DeltaNotNullConstraintViolated,
+            Self::RowRejected { class, .. } | Self::CheckFailed { class, .. } => *class,
             Self::MatchedTwice { .. } => ErrorClass::DeltaMultipleSourceRowMatchingTargetRowInMerge,
             Self::NotAnAppend { .. } => ErrorClass::DeltaSourceTableIgnoreChanges,
             Self::Incomparable { .. } => ErrorClass::ExecutionFailed,
-            Self::CheckFailed { .. } => ErrorClass::DeltaViolateConstraintWithValues,
         }
     }
 }
@@ -86,7 +89,7 @@ impl fmt::Display for Error {
             Self::Log(error) => error.fmt(f),
             Self::DataFusion(error) => error.fmt(f),
             Self::InvalidInput(message) => f.write_str(message),
-            Self::RowRejected { column, problem } => {
+            Self::RowRejected { column, problem, class: _ } => {
                 write!(f, "the column `{column}` {problem}. Nothing was written")
             }
             Self::MatchedTwice { row } => write!(
@@ -105,7 +108,7 @@ impl fmt::Display for Error {
             Self::RuleUnusable { rule, source } => {
                 write!(f, "{rule} cannot be evaluated: {}", delta_error::Error::from(source))
             }
-            Self::CheckFailed { rule, row } => {
+            Self::CheckFailed { rule, row, class: _ } => {
                 write!(f, "{rule} does not hold for {row}. Nothing was written")
             }
         }

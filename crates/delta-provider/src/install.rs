@@ -3,7 +3,8 @@
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
-use crate::{DeltaDml, DeltaTableFactory};
+use crate::dml::DeltaDml;
+use crate::factory::DeltaTableFactory;
 
 /// Makes a context accept `STORED AS DELTA`, DELETE, UPDATE and MERGE, and replaces the optimizer rules
 /// and functions of DataFusion that give wrong results, for all its tables. Rules that were added to

@@ -21,10 +21,12 @@
 //! | accept `CREATE EXTERNAL TABLE .. STORED AS DELTA` | [`DeltaTableFactory`] |
 //! | see every table in a folder | [`DeltaSchema`] |
 //! | create a table, or write a stream of record batches | [`DeltaWrite`] |
-//! | delete, update or merge | [`RowChange`], or in SQL [`DeltaDml`] |
+//! | write, delete, update or merge | [`DeltaTable::write`], [`DeltaTable::delete`], [`DeltaTable::update`], [`DeltaTable::merge`], or in SQL [`DeltaDml`] |
+//! | make several writes one commit | [`StagedWrite`] |
 //! | see what changed, or undo it | [`table_changes`], [`table_diff`], [`DeltaRestore`] |
 //! | follow a table's new commits | [`DeltaStream`] |
-//! | compact, order or purge files | [`DeltaOptimize`] |
+//! | compact, order or purge files | [`DeltaTable::optimize`] |
+//! | delete old files | [`DeltaTable::vacuum`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
 //! filters while it decodes. A plain session can read and append, and [`install`] also protects it from
@@ -33,31 +35,35 @@
 mod boxed;
 mod changes;
 mod column_path;
+mod dml;
 mod error;
 mod factory;
 mod folder;
 mod install;
+mod packed;
 mod read_log;
 #[doc(hidden)]
 pub mod remote;
 mod scan;
 mod skipping;
 mod table;
-mod table_builder;
 mod write;
 
 pub use changes::{DeltaStream, Increment, table_changes, table_diff};
 pub use delta_exec::physical_optimizer_rules;
 pub use delta_iceberg;
 pub use delta_log;
+pub use dml::DeltaDml;
 pub use error::{Error, Result};
 pub use factory::DeltaTableFactory;
 pub use folder::DeltaSchema;
 pub use install::install;
 pub use read_log::ReadLog;
-pub use table::DeltaTable;
-pub use table_builder::DeltaTableBuilder;
+pub use table::{
+    DeleteBuilder, DeltaTable, DeltaTableBuilder, MergeBuilder, OptimizeBuilder, UpdateBuilder,
+    VacuumBuilder, WriteBuilder,
+};
 pub use write::{
-    Assignment, Condition, DeltaDml, DeltaOptimize, DeltaRestore, DeltaWrite, Merge, MergeAction,
-    OptimizeEstimate, RowChange, SqlCompiler, WriteReport,
+    Assignment, Condition, DeltaOptimize, DeltaRestore, DeltaWrite, Merge, MergeAction,
+    OptimizeEstimate, RowChange, SqlCompiler, StagedWrite, WritePlan, WriteReport,
 };

@@ -5,37 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use delta_log::TableStore;
 use serde::{Deserialize, Serialize};
 
-use crate::SqlCompiler;
 use crate::error::Result;
 use crate::scan::{ScanSpec, as_scan};
-use crate::write::{WriteExec, WriteSpec};
+use crate::write::{SqlCompiler, WriteExec, WriteSpec};
+
+pub use crate::packed::Packed;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// An operator without its inputs. It names places by URL, and holds no credentials.
-#[derive(Debug)]
-pub struct Packed<T> {
-    /// All that serde can hold.
-    pub spec: T,
-    /// The columns that the expressions refer to.
-    pub schema: SchemaRef,
-    /// Its projections and filters.
-    pub exprs: Vec<Arc<dyn PhysicalExpr>>,
-}
-
-impl<T> Packed<T> {
-    /// The same with another spec.
-    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Packed<U> {
-        Packed { spec: wrap(self.spec), schema: self.schema, exprs: self.exprs }
-    }
-}
 
 /// One of this crate's operators.
 #[derive(Debug, Serialize, Deserialize)]

@@ -14,10 +14,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::{DataType, Field, Schema, Snapshot, same_name};
-use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange};
+use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange, WritePlan};
 
 use super::assignment::Matching;
-use super::write::{Kind, Plan, Prepared, configured, once};
+use super::write::{Kind, Prepared, configured, once};
 use crate::bind::Binder;
 use crate::output::counted;
 use crate::session::Session;
@@ -307,7 +307,7 @@ impl<'a> Scope<'a> {
         binder: &mut Binder<'_>,
         rows: RowChange,
         merge: MergeClauses,
-    ) -> Result<Plan> {
+    ) -> Result<WritePlan> {
         let MergeClauses { source, on, mut clauses, evolves_schema: _ } = merge;
         let (source_alias, source_columns) = self.provide_source(binder, source).await?;
         let target_columns: Vec<_> =

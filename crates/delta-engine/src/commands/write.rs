@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::physical_plan::ExecutionPlan;
 use delta_error::{Error, Result};
 use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
-use delta_provider::{DeltaWrite, WriteReport};
+use delta_provider::{DeltaWrite, WritePlan, WriteReport};
 use url::Url;
 
 use super::create_table::{self, Registration};
@@ -24,7 +24,7 @@ pub(super) struct Prepared {
     pub table: TableName,
     pub kind: Kind,
     /// `None` if there is nothing to commit.
-    pub plan: Option<Plan>,
+    pub plan: Option<WritePlan>,
     /// The table before the write.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
@@ -139,7 +139,7 @@ impl Prepared {
     }
 
     pub(super) fn plan(&self) -> Option<Plan> {
-        self.plan.clone()
+        self.plan.clone().map(|plan| Arc::new(plan) as Plan)
     }
 
     pub(super) async fn distributed(
@@ -148,7 +148,8 @@ impl Prepared {
         is_analyzed: bool,
     ) -> Result<Self> {
         if let Some(plan) = self.plan.take() {
-            self.plan = Some(session.distribute(plan, is_analyzed).await?);
+            let placed = session.distribute(Arc::new(plan), is_analyzed).await?;
+            self.plan = Some(WritePlan::from_root(placed.as_ref())?);
         }
         Ok(self)
     }
@@ -167,9 +168,10 @@ impl Prepared {
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
-            match collect(plan, session.state.task_ctx()).await.map_err(Error::from) {
+            let staged = plan.stage(session.state.task_ctx()).await?;
+            match staged.commit().await.map_err(Error::from) {
                 Err(error) if may_exist && error.is_conflict() => kind = Kind::Exists,
-                outcome => written = WriteReport::from_batches(&outcome?)?,
+                outcome => written = outcome?,
             }
         }
         if let Some(registration) = registration {

@@ -6,8 +6,8 @@ use datafusion::catalog::TableProvider;
 use delta_log::Snapshot;
 
 use super::ChosenRows;
-use crate::DeltaTable;
 use crate::error::{Error, Result};
+use crate::table::DeltaTable;
 
 /// A reader's place in a table's commits, whoever writes them.
 ///

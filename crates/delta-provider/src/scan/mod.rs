@@ -7,6 +7,7 @@
 //! ```
 
 mod chosen_rows;
+mod codec;
 mod columns;
 mod conform;
 mod estimates;
@@ -18,7 +19,6 @@ mod partition_reader;
 mod row_filter;
 mod row_group;
 mod row_ids;
-mod shipping;
 mod source;
 mod splits;
 
@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
@@ -37,18 +37,17 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
 
-use delta_log::{ColumnStats, FileFilter, FileList, Leaf, Snapshot};
+use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
 
 pub(crate) use chosen_rows::{FileScan, Rows};
+pub(crate) use codec::ScanSpec;
 use row_filter::RowFilter;
-pub(crate) use row_filter::true_rows;
 pub(crate) use row_ids::{MAX_FILES, ROW_ID, split_row_id, with_row_id};
-pub(crate) use shipping::ScanSpec;
 pub(crate) use source::{DeltaScan, ScanFiles};
 
 use crate::column_path::ExprRef;
 use crate::error::Result;
-use crate::skipping::Skipping;
+use crate::skipping::{Skipping, in_zone_of};
 
 /// Whether the log alone decides a filter, so that no row needs to be tested.
 fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
@@ -156,6 +155,12 @@ pub(crate) fn as_scan(node: &dyn ExecutionPlan) -> Option<&DeltaScan> {
 }
 
 /// The files whose partitions pass the `exact` filters, and whose rows may pass the others.
+#[tracing::instrument(
+    name = "skip_files",
+    level = "debug",
+    skip_all,
+    fields(version = snapshot.version(), files_kept, files_skipped)
+)]
 pub(crate) async fn matching_files(
     snapshot: &Snapshot,
     schema: &SchemaRef,
@@ -165,7 +170,11 @@ pub(crate) async fn matching_files(
     let skipping = Skipping::new(exact.iter().chain(inexact), snapshot.schema(), schema);
     let files =
         snapshot.files(skipping.map(|skipping| Arc::new(skipping) as Arc<dyn FileFilter>)).await?;
-    in_partitions(files, exact, snapshot, schema)
+    let files = in_partitions(files, exact, snapshot, schema)?;
+    tracing::Span::current()
+        .record("files_kept", files.len())
+        .record("files_skipped", files.skipped_files());
+    Ok(files)
 }
 
 /// Skipping keeps a file where a filter fails, since the file may have been removed. The filters
@@ -182,14 +191,6 @@ fn in_partitions(
     let partitions = partition_values(&files, snapshot.schema(), schema)?;
     let keep = RowFilter::new(filters, &partitions.schema())?.select(&partitions)?;
     Ok(files.retain(&keep)?)
-}
-
-/// Reads a partition column's times without a zone in the zone that the query labels it with.
-pub(crate) fn in_zone_of(leaf: Leaf, column: &Field) -> Leaf {
-    match column.data_type() {
-        DataType::Timestamp(_, Some(zone)) => leaf.in_time_zone(zone),
-        _ => leaf,
-    }
 }
 
 /// One row for each file, with the table's partition columns in their query types.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
-use datafusion::common::{ScalarValue, internal_datafusion_err};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::DynamicFilterTracking;
@@ -16,6 +16,7 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 
 use crate::column_path::ExprRef;
+use crate::skipping::true_rows;
 
 /// A dynamic filter only saves work, since its join or sort checks the rows again. After this
 /// many rows it is dropped if it passes more than the given share of them.
@@ -145,18 +146,4 @@ fn is_true(filter: &ExprRef) -> bool {
             .downcast_ref::<Literal>()
             .is_some_and(|literal| *literal.value() == ScalarValue::Boolean(Some(true)))
     })
-}
-
-/// The rows for which a predicate is TRUE, not FALSE or NULL.
-pub(crate) fn true_rows(outcome: ColumnarValue, len: usize) -> Result<BooleanBuffer> {
-    let outcome = outcome.into_array(len)?;
-    if outcome.data_type().is_null() {
-        return Ok(BooleanBuffer::new_unset(len));
-    }
-    let outcome = outcome
-        .as_boolean_opt()
-        .ok_or_else(|| internal_datafusion_err!("a filter is not boolean"))?;
-    Ok(outcome
-        .nulls()
-        .map_or_else(|| outcome.values().clone(), |valid| outcome.values() & valid.inner()))
 }

@@ -164,7 +164,7 @@ fn matching_rows(
     Ok((kept, all_matches))
 }
 
-/// A known number of rows, handed out in any portions. The decoder cuts its batches where pages
+/// A known number of rows, handed out in chunks of any size. The decoder cuts its batches where pages
 /// were skipped, which differs between columns.
 struct Batches {
     schema: SchemaRef,

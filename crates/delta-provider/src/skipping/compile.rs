@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, sort};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::ScalarFunctionExpr;
@@ -14,11 +14,11 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use delta_log::Leaf;
 
 use super::evaluate::without_negative_zero;
 use super::{Op, Skipping, Term, Test};
 use crate::column_path::{ExprRef, column_path};
-use crate::scan::in_zone_of;
 
 const UNKNOWN: Test = Test::All(Vec::new());
 const NEVER: Test = Test::Any(Vec::new());
@@ -68,7 +68,7 @@ fn any(parts: Vec<Test>) -> Test {
 struct Compiler<'a> {
     table: &'a delta_log::Schema,
     schema: &'a SchemaRef,
-    leaves: Vec<delta_log::Leaf>,
+    leaves: Vec<Leaf>,
     paths: Vec<Vec<String>>,
 }
 
@@ -259,7 +259,7 @@ impl Compiler<'_> {
         Some(known.unwrap_or_else(|| self.push(leaf, vec![name])))
     }
 
-    fn push(&mut self, leaf: delta_log::Leaf, path: Vec<String>) -> usize {
+    fn push(&mut self, leaf: Leaf, path: Vec<String>) -> usize {
         self.leaves.push(leaf);
         self.paths.push(path);
         self.paths.len() - 1
@@ -316,4 +316,12 @@ fn required_prefix(expr: &ExprRef, truth: bool) -> Option<(&ExprRef, String)> {
         }
     }
     Some((like.expr(), prefix))
+}
+
+/// Reads a partition column's times without a zone in the zone that the query labels it with.
+pub(crate) fn in_zone_of(leaf: Leaf, column: &Field) -> Leaf {
+    match column.data_type() {
+        DataType::Timestamp(_, Some(zone)) => leaf.in_time_zone(zone),
+        _ => leaf,
+    }
 }

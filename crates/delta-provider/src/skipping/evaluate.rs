@@ -7,11 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, make_compa
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use datafusion::common::internal_datafusion_err;
+use datafusion::logical_expr::ColumnarValue;
 use delta_log::{ColumnStats, FileStats};
 
 use super::{Op, Term, Test};
 use crate::column_path::ExprRef;
-use crate::scan::true_rows;
+use crate::error::Result;
 
 pub(super) fn may_match(test: &Test, stats: &FileStats) -> BooleanBuffer {
     let len = stats.num_records().len();
@@ -146,4 +148,18 @@ fn on_partitions(
     });
     let batch = RecordBatch::try_new(Arc::clone(schema), values.collect::<Option<_>>()?).ok()?;
     true_rows(predicate.evaluate(&batch).ok()?, batch.num_rows()).ok()
+}
+
+/// The rows for which a predicate is TRUE, not FALSE or NULL.
+pub(crate) fn true_rows(outcome: ColumnarValue, len: usize) -> Result<BooleanBuffer> {
+    let outcome = outcome.into_array(len)?;
+    if outcome.data_type().is_null() {
+        return Ok(BooleanBuffer::new_unset(len));
+    }
+    let outcome = outcome
+        .as_boolean_opt()
+        .ok_or_else(|| internal_datafusion_err!("a filter is not boolean"))?;
+    Ok(outcome
+        .nulls()
+        .map_or_else(|| outcome.values().clone(), |valid| outcome.values() & valid.inner()))
 }

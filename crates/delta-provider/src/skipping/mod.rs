@@ -12,6 +12,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, SchemaRef};
 use delta_log::{FileFilter, FileStats, Leaf};
 
+pub(crate) use compile::in_zone_of;
+pub(crate) use evaluate::true_rows;
+
 use crate::column_path::ExprRef;
 
 /// A predicate, reduced to what statistics can say about it.

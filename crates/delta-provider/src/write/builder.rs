@@ -3,31 +3,29 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, SchemaRef};
-
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_expr::expressions::col;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::EmptyRecordBatchStream;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use delta_log::{
-    Field, LoadRecord, Operation, Snapshot, TableChange, TableDefinition, TableState, TableStore,
-    Transaction,
+    ColumnPosition, Field, LoadRecord, Operation, Snapshot, TableChange, TableDefinition,
+    TableState, TableStore, Transaction,
 };
 use serde_json::{Map, Value};
 
 use super::basic_sql::BasicSql;
+use super::codec::{Role, WriteSpec};
 use super::columns::position_in;
-use super::commit_exec::CommitExec;
 use super::job::Job;
+use super::new_rows::NewRows;
 use super::removal::Removal;
 use super::rules::{Rules, SqlCompiler};
-use super::shipping::{Role, WriteSpec};
 use super::write_exec::WriteExec;
-use super::{RowChange, WriteReport};
+use super::{RowChange, WritePlan, WriteReport};
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
 
@@ -57,6 +55,10 @@ pub struct DeltaWrite {
     pub(super) compiler: Arc<dyn SqlCompiler>,
     pub(super) reads: ReadLog,
     pub(super) evolves: bool,
+    /// Whether the caller has turned on schema evolution, and not just the table's property.
+    pub(super) asks_for_evolution: bool,
+    /// Whether [`Self::alter`] has changed the name or position of a column.
+    moves_columns: bool,
     /// Whether a NULL in a generated column stands for a value that was left out.
     computes_nulls: bool,
     pub(super) user_metadata: Option<String>,
@@ -74,6 +76,27 @@ enum Mode {
     Truncate,
 }
 
+const ONLY_APPENDS_ARE_NAMED: &str =
+    "only an append takes an operation name. Leave out with_operation_name";
+
+const COLUMNS_MOVED: &str =
+    "a write that selects old rows cannot also rename, drop or move columns. Alter the table first";
+
+fn invalid<T>(message: &str) -> Result<T> {
+    Err(Error::InvalidInput(message.to_owned()))
+}
+
+/// Old rows are read and copied by the names and positions of the columns before the change.
+fn moves_a_column(change: &TableChange) -> bool {
+    match change {
+        TableChange::AddColumn(_, _, position) => *position != ColumnPosition::Last,
+        TableChange::RenameColumn(..)
+        | TableChange::DropColumn(_)
+        | TableChange::MoveColumn(..) => true,
+        _ => false,
+    }
+}
+
 impl DeltaWrite {
     fn new(transaction: Transaction, mode: Mode) -> Self {
         Self {
@@ -83,6 +106,8 @@ impl DeltaWrite {
             mode,
             compiler: Arc::new(BasicSql),
             reads: ReadLog::default(),
+            asks_for_evolution: false,
+            moves_columns: false,
             computes_nulls: false,
             user_metadata: None,
             operation_name: None,
@@ -97,8 +122,9 @@ impl DeltaWrite {
 
     /// Prepares to replace a table's definition and rows. Its history stays.
     pub fn replace(snapshot: &Snapshot, definition: TableDefinition) -> Result<Self> {
-        Self::new(Transaction::replace(snapshot, definition)?, Mode::Replace)
-            .removing(Mode::Replace)
+        let transaction = Transaction::replace(snapshot, definition)?;
+        transaction.check_removable()?;
+        Ok(Self::new(transaction, Mode::Replace))
     }
 
     /// Prepares to add rows to a table.
@@ -111,16 +137,27 @@ impl DeltaWrite {
         Self::append(snapshot)?.removing(Mode::Truncate)
     }
 
+    /// Changes an append into a write that removes rows.
     fn removing(self, mode: Mode) -> Result<Self> {
-        self.transaction.check_removable()?;
-        if matches!(self.mode, Mode::Replace)
-            && matches!(mode, Mode::OverwritePartitions | Mode::ReplaceWhere(_))
-        {
-            return Err(Error::InvalidInput(
-                "a new definition takes the place of all rows. To keep some, start with DeltaWrite::append".to_owned(),
-            ));
-        }
-        Ok(if self.transaction.base().is_some() { Self { mode, ..self } } else { self })
+        let refusal = match self.mode {
+            Mode::Append => {
+                self.transaction.check_removable()?;
+                return Ok(Self { mode, ..self });
+            }
+            Mode::Create => {
+                "a new table has no rows to overwrite. To write to one that exists, start with DeltaWrite::append"
+            }
+            Mode::Replace => {
+                "a new definition takes the place of all rows. To keep some, start with DeltaWrite::append"
+            }
+            Mode::Truncate => {
+                "truncate removes all rows and writes none. To write some, start with DeltaWrite::append"
+            }
+            Mode::Overwrite | Mode::OverwritePartitions | Mode::ReplaceWhere(_) => {
+                "a write has one mode. Choose one of overwrite, overwrite_partitions and replace_where"
+            }
+        };
+        invalid(refusal)
     }
 
     /// Makes the new rows take the place of all rows.
@@ -144,7 +181,7 @@ impl DeltaWrite {
 
     /// Adds the columns and struct fields that the input has and the table lacks.
     pub fn with_schema_evolution(self) -> Self {
-        Self { evolves: true, ..self }
+        Self { evolves: true, asks_for_evolution: true, ..self }
     }
 
     /// Makes the write happen at most once: it is skipped if the table has recorded this version
@@ -160,7 +197,9 @@ impl DeltaWrite {
 
     /// Changes the table's definition in the same commit.
     pub fn alter(self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
-        Ok(Self { transaction: self.transaction.alter(changes)?, ..self })
+        let changes: Vec<_> = changes.into_iter().collect();
+        let moves_columns = self.moves_columns || changes.iter().any(moves_a_column);
+        Ok(Self { transaction: self.transaction.alter(changes)?, moves_columns, ..self })
     }
 
     /// Sets what the history calls an append, in place of `WRITE`.
@@ -208,24 +247,31 @@ impl DeltaWrite {
 
     /// Turns the write into a DELETE, UPDATE or MERGE with the same options.
     pub fn change_rows(self) -> Result<RowChange> {
-        match (&self.mode, self.transaction.base().cloned()) {
-            (Mode::Append, Some(base)) => {
-                let compiler = Arc::clone(&self.compiler);
-                Ok(RowChange::new(self, base, compiler.time_zone()))
-            }
-            _ => Err(Error::InvalidInput(
-                "rows are changed through a write that DeltaWrite::append has started".to_owned(),
-            )),
+        let compiler = Arc::clone(&self.compiler);
+        self.change_rows_in(compiler.time_zone())
+    }
+
+    /// Like [`Self::change_rows`], with the table's TIMESTAMP columns labelled with `time_zone`.
+    pub(crate) fn change_rows_in(self, time_zone: &str) -> Result<RowChange> {
+        let (Mode::Append, Some(base)) = (&self.mode, self.transaction.base().cloned()) else {
+            return invalid("rows are changed through a write that DeltaWrite::append has started");
+        };
+        if self.operation_name.is_some() {
+            return invalid(ONLY_APPENDS_ARE_NAMED);
         }
+        if self.moves_columns {
+            return invalid(COLUMNS_MOVED);
+        }
+        Ok(RowChange::new(self, base, time_zone))
     }
 
     /// Commits without new rows.
     pub async fn execute_empty(self) -> Result<WriteReport> {
-        WriteReport::from_batches(&collect(self.plan_empty()?, Arc::default()).await?)
+        self.plan_empty()?.commit(Arc::default()).await
     }
 
     /// The plan that [`Self::execute_empty`] runs.
-    pub fn plan_empty(self) -> Result<Arc<dyn ExecutionPlan>> {
+    pub fn plan_empty(self) -> Result<WritePlan> {
         self.build(Arc::new(EmptyExec::new(Arc::new(arrow::datatypes::Schema::empty()))), false)
     }
 
@@ -235,13 +281,25 @@ impl DeltaWrite {
         rows: SendableRecordBatchStream,
         context: Arc<TaskContext>,
     ) -> Result<WriteReport> {
+        self.plan_stream(rows)?.commit(context).await
+    }
+
+    /// Returns the plan that [`Self::execute_stream`] runs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the stream's columns do not fit the table, or the options contradict each other.
+    pub fn plan_stream(self, rows: SendableRecordBatchStream) -> Result<WritePlan> {
         let schema = rows.schema();
         let source = Arc::new(Once { schema: Arc::clone(&schema), rows: Mutex::new(Some(rows)) });
-        self.execute(
-            Arc::new(StreamingTableExec::try_new(schema, vec![source], None, [], false, None)?),
-            context,
-        )
-        .await
+        self.plan(Arc::new(StreamingTableExec::try_new(
+            schema,
+            vec![source],
+            None,
+            [],
+            false,
+            None,
+        )?))
     }
 
     /// Writes a plan's rows and commits.
@@ -250,11 +308,14 @@ impl DeltaWrite {
         input: Arc<dyn ExecutionPlan>,
         context: Arc<TaskContext>,
     ) -> Result<WriteReport> {
-        WriteReport::from_batches(&collect(self.plan(input)?, context).await?)
+        self.plan(input)?.commit(context).await
     }
 
-    /// The plan that [`Self::execute`] runs. It can run once, and yields a [`WriteReport`].
-    pub fn plan(self, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    /// The plan that [`Self::execute`] runs. It can run once.
+    pub fn plan(self, input: Arc<dyn ExecutionPlan>) -> Result<WritePlan> {
+        if matches!(self.mode, Mode::Truncate) {
+            return invalid("truncate writes no rows. Use execute_empty, or append with overwrite");
+        }
         self.state().check_storable()?;
         self.evolve(&input.schema())?.build(input, true)
     }
@@ -265,24 +326,24 @@ impl DeltaWrite {
         input: Arc<dyn ExecutionPlan>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = Self { computes_nulls: true, evolves: false, ..self }.plan(input)?;
-        Ok(Arc::new(ProjectionExec::try_new(
-            [(col("count", &plan.schema())?, "count".to_owned())],
-            plan,
-        )?))
+        Ok(plan.into_committing(|report| report.rows_inserted))
     }
 
-    fn build(
-        self,
-        input: Arc<dyn ExecutionPlan>,
-        has_rows: bool,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn build(self, input: Arc<dyn ExecutionPlan>, has_rows: bool) -> Result<WritePlan> {
+        if self.operation_name.is_some() && !matches!(self.mode, Mode::Append) {
+            return invalid(ONLY_APPENDS_ARE_NAMED);
+        }
+        let selects_rows = matches!(self.mode, Mode::OverwritePartitions | Mode::ReplaceWhere(_));
+        if self.moves_columns && selects_rows {
+            return invalid(COLUMNS_MOVED);
+        }
         let (job, spec) = self.job(&input, has_rows)?;
         let writer = WriteExec::new(
             by_partition(input, job.transaction.state())?,
             Arc::clone(&job),
             Role::Local(spec.map(Box::new)),
         );
-        Ok(Arc::new(CommitExec::new(Arc::new(writer), job)))
+        Ok(WritePlan::new(Arc::new(writer), Arc::new(NewRows { job })))
     }
 
     /// The part of a write that makes its files.
@@ -318,7 +379,7 @@ impl DeltaWrite {
             Mode::OverwritePartitions => Removal::WrittenPartitions,
             Mode::ReplaceWhere(sql) => {
                 let condition = compiler.compile(&sql, rules.schema(), &DataType::Boolean)?;
-                rules.require(format!("REPLACE WHERE {sql}"), Arc::clone(&condition));
+                rules.require_replaced(&sql, Arc::clone(&condition));
                 Removal::matching(condition, transaction.state().schema())
             }
         };

@@ -11,6 +11,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType as Arrow, Decimal128Type, Field as ArrowField, FieldRef, Fields};
+use delta_error::ErrorClass;
 use delta_log::{DataType, Field, TableState, same_name};
 
 use crate::error::{Error, Result};
@@ -22,8 +23,8 @@ pub(super) enum Checks {
     None,
 }
 
-pub(super) fn rejected(column: &str, problem: String) -> Error {
-    Error::RowRejected { column: column.to_owned(), problem }
+pub(super) fn rejected(class: ErrorClass, column: &str, problem: String) -> Error {
+    Error::RowRejected { column: column.to_owned(), problem, class }
 }
 
 /// Names ignore case.
@@ -140,7 +141,11 @@ impl<'a> Conversion<'a> {
         let valid =
             values.logical_nulls().map_or_else(|| present.clone(), |nulls| nulls.inner() & present);
         if self.checks == Checks::All && !self.field.is_nullable() && valid != *present {
-            return Err(rejected(&self.path, "is NOT NULL, and a row has NULL there".to_owned()));
+            return Err(rejected(
+                ErrorClass::DeltaNotNullConstraintViolated,
+                &self.path,
+                "is NOT NULL, and a row has NULL there".to_owned(),
+            ));
         }
         // As in Spark, a NULL struct breaks the NOT NULL of its fields. In arrays and maps it does not.
         let for_fields = if self.is_in_collection { &valid } else { present };
@@ -208,6 +213,7 @@ impl<'a> Conversion<'a> {
     fn primitive(&self, values: &ArrayRef, target: &Arrow) -> Result<ArrayRef> {
         let unfit = |error| {
             rejected(
+                ErrorClass::DeltaCastOverflowInTableWrite,
                 &self.path,
                 format!("is {}, and a value does not fit ({error})", self.field.data_type()),
             )
@@ -337,6 +343,7 @@ fn fit_length(
             Some(_) => {
                 let shown: String = text.chars().take(limit.saturating_add(20).min(100)).collect();
                 return Err(rejected(
+                    ErrorClass::DeltaExceedCharVarcharLimit,
                     path,
                     format!("holds at most {limit} characters, and a row has '{shown}'"),
                 ));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
+use delta_error::ErrorClass;
 use delta_log::Identity;
 
 use super::columns::rejected;
@@ -34,7 +35,8 @@ impl Counter {
         );
         if !self.identity.allows_values && lacks_value != *is_new {
             let problem = "is GENERATED ALWAYS AS IDENTITY, so it takes no value. Leave it out, or write DEFAULT";
-            return Err(rejected(&self.name, problem.to_owned()));
+            let class = ErrorClass::DeltaIdentityColumnsExplicitInsertNotSupported;
+            return Err(rejected(class, &self.name, problem.to_owned()));
         }
         let mut position =
             self.taken.fetch_add(lacks_value.count_set_bits() as u64, Ordering::Relaxed);
@@ -46,6 +48,7 @@ impl Counter {
                 position += 1;
                 let exhausted = || {
                     rejected(
+                        ErrorClass::ArithmeticOverflow,
                         &self.name,
                         "is an identity column that has run out of values".to_owned(),
                     )

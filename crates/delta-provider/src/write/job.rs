@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::execution::TaskContext;
-use delta_log::{Changes, ErrorKind, FileAction, Operation, Snapshot, Transaction};
+use delta_log::{Changes, FileAction, Operation, Snapshot, Transaction};
+use futures::future::BoxFuture;
 
 use super::dictionaries::Dictionaries;
 use super::removal::Removal;
 use super::rewrite::Edits;
 use super::rules::Rules;
-use super::{DeltaOptimize, WriteReport};
-use crate::error::{Error, Result};
+use super::{StagedWrite, WriteReport};
+use crate::error::Result;
 use crate::read_log::ReadLog;
 
 #[derive(Debug)]
@@ -60,43 +60,47 @@ impl FileCounts {
 
 impl Job {
     /// Runs a write, unless it is a repeat. After a failure nothing is left of it.
-    pub(super) async fn run(
+    #[tracing::instrument(
+        skip_all,
+        fields(
+            read_version = self.transaction.base().map(Snapshot::version),
+            files_added,
+            files_removed,
+            rows_inserted,
+            rows_updated,
+            rows_deleted,
+        )
+    )]
+    pub(super) async fn stage(
         &self,
-        write: impl Future<Output = Result<WriteReport>>,
-    ) -> Result<WriteReport> {
-        if self.transaction.is_repeat().await? {
-            return Ok(WriteReport { is_repeat: true, ..WriteReport::default() });
+        write: BoxFuture<'_, Result<StagedWrite>>,
+    ) -> Result<StagedWrite> {
+        if let Some(base) = self.transaction.base()
+            && self.transaction.is_repeat().await?
+        {
+            // A repeat also leaves the table's definition as it is.
+            let nothing = StagedWrite::new(
+                Transaction::new(base)?,
+                self.operation.clone(),
+                Changes::default(),
+            )?;
+            return Ok(
+                nothing.with_report(WriteReport { is_repeat: true, ..WriteReport::default() })
+            );
         }
         let outcome = write.await;
-        if outcome.is_err() {
-            self.transaction.roll_back().await;
+        match outcome.as_ref().map(StagedWrite::report) {
+            Ok(report) => {
+                tracing::Span::current()
+                    .record("files_added", report.files_added)
+                    .record("files_removed", report.files_removed)
+                    .record("rows_inserted", report.rows_inserted)
+                    .record("rows_updated", report.rows_updated)
+                    .record("rows_deleted", report.rows_deleted);
+            }
+            Err(_) => self.transaction.roll_back().await,
         }
         outcome
-    }
-
-    /// The same, and then packs small files if the table asks for that.
-    pub(super) async fn run_and_compact(
-        &self,
-        write: impl Future<Output = Result<WriteReport>>,
-        context: Arc<TaskContext>,
-    ) -> Result<WriteReport> {
-        let mut report = self.run(write).await?;
-        if report.files_added == 0
-            || !self.transaction.state().metadata().properties.compacts_itself()
-        {
-            return Ok(report);
-        }
-        let compact = async {
-            let latest = Snapshot::latest(self.transaction.table()).await?;
-            DeltaOptimize::automatic(&latest).await?.execute(context).await
-        };
-        match compact.await {
-            Ok(compacted) => report.compacted_in = compacted.version,
-            // Another writer is at the same files, and the next write tries again.
-            Err(Error::Log(error)) if error.kind() == ErrorKind::Conflict => {}
-            Err(error) => drop(report.maintenance_error.get_or_insert(error.to_string())),
-        }
-        Ok(report)
     }
 
     /// A version as rewriting reads it: with the ids of its rows, if it tracks them.
@@ -112,12 +116,13 @@ impl Job {
         self.transaction.state().records_changes() && matches!(self.removal, Removal::Rows(_))
     }
 
-    pub(super) async fn commit(
+    /// Ends a write whose files are complete.
+    pub(super) fn staged(
         &self,
-        operation: &Operation,
+        operation: Operation,
         edits: Edits,
         rows_inserted: u64,
-    ) -> Result<WriteReport> {
+    ) -> Result<StagedWrite> {
         let counts = FileCounts::of(&edits);
         let mut changes = Changes::default();
         changes.actions = [edits.actions, edits.vector_actions].into_iter().flatten().collect();
@@ -126,23 +131,15 @@ impl Job {
         let transaction = marks.fold(self.transaction.clone(), |transaction, (column, mark)| {
             transaction.with_identity_mark(column, mark)
         });
-        let committed = delta_iceberg::commit(&transaction, operation, &changes).await?;
-        Ok(WriteReport {
-            version: committed.as_ref().map(|committed| committed.version),
+        let report = WriteReport {
             rows_inserted,
-            rows_updated: 0,
             rows_deleted: edits.rows_deleted,
             files_added: counts.added,
             bytes_added: counts.added_bytes,
             files_removed: counts.removed,
-            new_protocol: self.transaction.base().and_then(|base| {
-                Some(self.transaction.state().protocol().clone())
-                    .filter(|new| new != base.protocol())
-            }),
-            is_repeat: false,
-            compacted_in: None,
-            maintenance_error: committed
-                .and_then(|committed| Some(committed.maintenance_error?.to_string())),
-        })
+            ..WriteReport::default()
+        };
+        let staged = StagedWrite::new(transaction, operation, changes)?;
+        Ok(staged.with_report(report).with_touched_rows(edits.touched))
     }
 }

@@ -2,8 +2,8 @@
 
 use delta_log::{Changes, FileAction, Operation, Snapshot, TableState, Transaction};
 
-use super::WriteReport;
 use super::rewrite::count_live_rows;
+use super::{StagedWrite, WriteReport};
 use crate::error::Result;
 
 /// Makes a table what it was at an older version, in a new commit. No data is copied.
@@ -65,18 +65,19 @@ impl DeltaRestore {
 
     /// Commits. The report counts files only: [`crate::table_diff`] tells which rows changed.
     pub async fn execute(self) -> Result<WriteReport> {
-        let committed =
-            delta_iceberg::commit(&self.transaction, &self.operation, &self.changes).await?;
-        let ((files_added, bytes_added), (files_removed, _)) =
-            (self.totals(true), self.totals(false));
-        Ok(WriteReport {
-            version: committed.as_ref().map(|committed| committed.version),
-            files_added,
-            bytes_added,
-            files_removed,
-            maintenance_error: committed
-                .and_then(|committed| Some(committed.maintenance_error?.to_string())),
-            ..WriteReport::default()
-        })
+        self.stage()?.commit().await
+    }
+
+    /// Leaves the commit to the caller.
+    ///
+    /// # Errors
+    ///
+    /// Fails where [`StagedWrite::new`] does.
+    pub fn stage(self) -> Result<StagedWrite> {
+        let (files_added, bytes_added) = self.totals(true);
+        let (files_removed, _) = self.totals(false);
+        let report =
+            WriteReport { files_added, bytes_added, files_removed, ..WriteReport::default() };
+        Ok(StagedWrite::new(self.transaction, self.operation, self.changes)?.with_report(report))
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Edits {
     pub actions: Vec<FileAction>,
     /// A `remove` and an `add` for each file that gets a new deletion vector.
     pub vector_actions: Vec<FileAction>,
+    /// By path, the rows that each of the new deletion vectors adds to the old one.
+    pub touched: HashMap<String, RoaringTreemap>,
     /// How many files had a deletion vector and were removed, or got another.
     pub vectors_removed: u64,
     pub vectors_updated: u64,
@@ -137,6 +139,15 @@ pub(super) async fn apply(
     let affected = in_parallel(inspections.collect::<Result<_>>()?, context).await?;
 
     let state = job.transaction.state();
+    for Affected { index, rows, hidden } in &affected {
+        if let Some(touched) = touched.get(index)
+            && hidden.len() < *rows
+            && state.allows_deletion_vectors()
+        {
+            let path = file(*index)?.path().to_owned();
+            edits.touched.insert(path, &touched.deleted | &touched.updated);
+        }
+    }
     if state.records_changes() {
         let (mut deleted, mut updated) = (HashMap::new(), HashMap::new());
         for (index, rows) in touched {

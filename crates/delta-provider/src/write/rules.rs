@@ -17,6 +17,7 @@ use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::datum::apply_cmp;
+use delta_error::ErrorClass;
 use delta_log::{ColumnMapping, Field, TableState};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
@@ -64,8 +65,8 @@ pub(super) struct Rules {
     /// For each column. One that cannot be evaluated matters only if it is needed.
     defaults: Vec<Option<Result<ScalarValue, Arc<DataFusionError>>>>,
     computes_nulls: bool,
-    /// Each with its description.
-    checks: Vec<(String, ExprRef)>,
+    /// Each with its description, and the class of its error.
+    checks: Vec<(String, ExprRef, ErrorClass)>,
 }
 
 impl Rules {
@@ -106,7 +107,7 @@ impl Rules {
             invariants.map(|(name, sql)| (format!("the invariant ({sql}) of `{name}`"), sql));
         for (what, sql) in constraints.chain(invariants) {
             let condition = compile(&what, &sql, &DataType::Boolean)?;
-            self.checks.push((what, condition));
+            self.checks.push((what, condition, ErrorClass::DeltaViolateConstraintWithValues));
         }
         for (index, field) in self.fields.iter().enumerate() {
             self.counters.extend(
@@ -133,8 +134,10 @@ impl Rules {
         Ok(())
     }
 
-    pub(super) fn require(&mut self, what: String, condition: ExprRef) {
-        self.checks.push((what, condition));
+    /// Requires each new row to pass the condition of a REPLACE WHERE, whose text is `sql`.
+    pub(super) fn require_replaced(&mut self, sql: &str, condition: ExprRef) {
+        let class = ErrorClass::DeltaReplaceWhereMismatch;
+        self.checks.push((format!("REPLACE WHERE {sql}"), condition, class));
     }
 
     pub(super) fn schema(&self) -> &SchemaRef {
@@ -220,13 +223,14 @@ impl Rules {
             }
             batch = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
         }
-        for (what, condition) in &self.checks {
+        for (what, condition, class) in &self.checks {
             if let Some(row) =
                 first_not_true(&condition.evaluate(&batch)?.into_array(batch.num_rows())?)
             {
                 return Err(Error::CheckFailed {
                     rule: what.clone(),
                     row: describe_row(&batch, condition, row),
+                    class: *class,
                 });
             }
         }
@@ -268,6 +272,7 @@ impl Rules {
         };
         let field = &self.fields[index];
         Err(rejected(
+            ErrorClass::DeltaViolateConstraintWithValues,
             field.name(),
             format!(
                 "is generated as ({}), which gives {} and not {} for {}. Leave the column out to have it computed",

@@ -14,12 +14,12 @@ use delta_log::{FileAction, FileKind, LocalTimes, Transaction, format_partition_
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
-use super::backlog::{Spilled, Waiting};
 use super::columns::to_stored;
 use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
 use super::dictionaries::Dictionaries;
 use super::job::Job;
 use super::rules::tracking_fields;
+use super::spill_buffer::{Spilled, Waiting};
 use crate::error::Result;
 
 /// What one writer holds at most, even if the session has no memory limit.
@@ -91,7 +91,7 @@ impl TableWriter {
             local_times: LocalTimes::default(),
             open: BTreeMap::new(),
             waiting: Waiting::default(),
-            spilled: Spilled::default(),
+            spilled: Spilled::new(context),
             finishing: FuturesOrdered::new(),
             finished: Vec::new(),
         }

@@ -20,8 +20,8 @@ use datafusion::physical_plan::{
 use delta_log::{FileAction, FileKind};
 use futures::TryStreamExt;
 
+use super::codec::{Role, WriteSpec};
 use super::job::Job;
-use super::shipping::{Role, WriteSpec};
 use super::table_writer::{ChangeType, TableWriter};
 use crate::column_path::ExprRef;
 

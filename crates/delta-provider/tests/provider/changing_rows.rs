@@ -54,7 +54,7 @@ async fn sql_changes_rows_once_it_is_turned_on_and_keeps_its_predicates() {
 }
 
 #[tokio::test]
-async fn a_source_larger_than_the_memory_limit_is_merged_in_portions() {
+async fn a_source_larger_than_the_memory_limit_is_merged_in_chunks() {
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(2 << 20)));
     let context = SessionContext::new_with_config_rt(
         SessionConfig::new().with_target_partitions(1).with_sort_spill_reservation_bytes(0),
@@ -68,7 +68,7 @@ async fn a_source_larger_than_the_memory_limit_is_merged_in_portions() {
              WHEN MATCHED THEN UPDATE SET p = 2 WHEN NOT MATCHED THEN INSERT VALUES (k, 3) WHEN NOT MATCHED BY SOURCE THEN DELETE"
         )
     };
-    // The two rows for one key fall into different portions.
+    // The two rows for one key fall into different chunks.
     let error = query(&context, &merge("UNION ALL SELECT value, '' FROM range(20000, 20001)"))
         .await
         .unwrap_err();

@@ -1,8 +1,8 @@
 //! Joins a MERGE's source with its target, in bounded memory.
 //!
-//! The source runs once, and is taken in portions that fit in memory. Each portion is the build side
+//! The source runs once, and is taken in chunks that fit in memory. Each chunk is the build side
 //! of a join with the files that its keys may match. That finds its matched and unmatched rows
-//! whatever the other portions hold. The bitmaps of matched target rows span all portions: they
+//! whatever the other chunks hold. The bitmaps of matched target rows span all chunks: they
 //! show a second match, and afterwards which rows the source has not matched.
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -30,12 +30,12 @@ use super::target::Target;
 use super::touched::{Matches, Progress};
 use super::values::Values;
 use crate::error::Result;
-use crate::write::backlog::compact;
 use crate::write::data_file::size_of_values;
+use crate::write::spill_buffer::compact;
 
 /// A join holds its build side twice over, beside a hash table, and the writer needs room too.
-const PORTIONS_IN_MEMORY_LIMIT: usize = 8;
-const MAX_PORTION: usize = 1024 * 1024 * 1024;
+const CHUNKS_IN_MEMORY_LIMIT: usize = 8;
+const MAX_CHUNK: usize = 1024 * 1024 * 1024;
 
 /// What a row costs in the join beyond its values.
 const JOIN_BYTES_PER_ROW: usize = 16;
@@ -60,7 +60,7 @@ struct Key {
 
 impl Joins {
     pub(super) fn new(merge: Merge, values: Values, mut state: SessionState) -> Result<Self> {
-        // A portion is in memory already, so one hash table serves at any size. With one for each
+        // A chunk is in memory already, so one hash table serves at any size. With one for each
         // partition, the filter that reaches the scan costs more than the scan does.
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.hash_join_single_partition_threshold = usize::MAX;
@@ -120,23 +120,23 @@ impl Joins {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let budget = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => (limit / PORTIONS_IN_MEMORY_LIMIT).min(MAX_PORTION),
-            _ => MAX_PORTION,
+            MemoryLimit::Finite(limit) => (limit / CHUNKS_IN_MEMORY_LIMIT).min(MAX_CHUNK),
+            _ => MAX_CHUNK,
         };
         let memory = MemoryConsumer::new("DeltaMerge").register(context.memory_pool());
-        let (mut batches, mut portion, mut rows) =
+        let (mut batches, mut chunk, mut rows) =
             (execute_stream(Arc::clone(source), Arc::clone(context))?, Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows() as u64;
             memory.grow(size_of_values(&batch) + JOIN_BYTES_PER_ROW * batch.num_rows());
-            portion.extend((batch.num_rows() > 0).then(|| compact(batch)).transpose()?);
+            chunk.extend((batch.num_rows() > 0).then(|| compact(batch)).transpose()?);
             if memory.size() >= budget {
-                self.join(std::mem::take(&mut portion), progress).await?;
+                self.join(std::mem::take(&mut chunk), progress).await?;
                 memory.free();
             }
         }
         drop(batches);
-        self.join(portion, progress).await?;
+        self.join(chunk, progress).await?;
 
         if self.has(When::NotMatchedBySource) {
             target.hide(std::mem::take(&mut progress.matched));
@@ -156,8 +156,8 @@ impl Joins {
         Ok(rows)
     }
 
-    async fn join(&self, portion: Vec<RecordBatch>, progress: &mut Progress<'_>) -> Result<()> {
-        let Some(source) = self.in_memory(portion)? else { return Ok(()) };
+    async fn join(&self, chunk: Vec<RecordBatch>, progress: &mut Progress<'_>) -> Result<()> {
+        let Some(source) = self.in_memory(chunk)? else { return Ok(()) };
         let Merge { target, on, .. } = &self.merge;
         let candidates = self
             .bounds(&source)
@@ -215,15 +215,15 @@ impl Joins {
         Ok(())
     }
 
-    /// A portion under the source's names.
-    fn in_memory(&self, portion: Vec<RecordBatch>) -> Result<Option<LogicalPlan>> {
-        let Some(first) = portion.first() else { return Ok(None) };
+    /// A chunk under the source's names.
+    fn in_memory(&self, chunk: Vec<RecordBatch>) -> Result<Option<LogicalPlan>> {
+        let Some(first) = chunk.first() else { return Ok(None) };
         let fields = first.schema_ref().fields().iter().enumerate();
         let fields = fields.map(|(index, field)| {
             field.as_ref().clone().with_name(format!("__source_{index}")).with_nullable(true)
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let batches = portion
+        let batches = chunk
             .iter()
             .map(|batch| RecordBatch::try_new(Arc::clone(&schema), batch.columns().to_vec()));
         let table =
@@ -239,7 +239,7 @@ impl Joins {
         ))
     }
 
-    /// What a target row must satisfy to match some row of a portion. Unlike the join's own dynamic
+    /// What a target row must satisfy to match some row of a chunk. Unlike the join's own dynamic
     /// filter, this is known while the log is read, and tells which concurrent commits matter.
     async fn bounds(&self, source: &LogicalPlan) -> Result<Option<Expr>> {
         if self.keys.is_empty() {

@@ -12,34 +12,32 @@
 
 mod clauses;
 mod conform;
-mod exec;
 mod merge;
-mod sql;
+mod stage;
 mod target;
 mod touched;
 mod values;
 
 use std::sync::Arc;
 
+use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::{ExecutionPlan, collect};
 use delta_log::{Operation, Snapshot, TableState};
 use serde_json::json;
 
 pub use clauses::{Assignment, Condition, Merge, MergeAction};
 use clauses::{Clause, When};
 pub(crate) use conform::conformed;
-use exec::{ChangeExec, Search};
-pub use sql::DeltaDml;
+use stage::{Change, Search};
 use target::Target;
 use values::Values;
 
 use super::job::Job;
 use super::removal::Removal;
 use super::rules::Rules;
-use super::{DeltaWrite, WriteReport};
-use crate::error::Result;
+use super::{DeltaWrite, StagedWrite, WritePlan, WriteReport};
+use crate::error::{Error, Result};
 
 /// A DELETE, UPDATE or MERGE on one version of a table. Made by [`DeltaWrite::change_rows`].
 ///
@@ -83,7 +81,11 @@ impl RowChange {
 
     /// The table's rows under a name: its columns, and then some that identify the row.
     pub fn rows(&self, name: &str) -> Result<LogicalPlan> {
-        self.target.plan(datafusion::common::TableReference::bare(name))
+        self.rows_as(TableReference::bare(name))
+    }
+
+    pub(crate) fn rows_as(&self, name: TableReference) -> Result<LogicalPlan> {
+        self.target.plan(name)
     }
 
     /// What `SET *` and `INSERT *` stand for: each column from the source's column of its name.
@@ -93,8 +95,16 @@ impl RowChange {
 
     /// Deletes the rows for which a condition is true.
     pub async fn delete(self, state: &SessionState, condition: Expr) -> Result<WriteReport> {
+        self.stage_delete(state, condition).await?.commit().await
+    }
+
+    pub(crate) async fn stage_delete(
+        self,
+        state: &SessionState,
+        condition: Expr,
+    ) -> Result<StagedWrite> {
         let (text, rows) = self.such_that(condition)?;
-        run(self.plan_delete(state, rows, Some(&text)).await?, state).await
+        self.plan_delete(state, rows, Some(&text)).await?.stage(state.task_ctx()).await
     }
 
     /// Gives new values to the rows for which a condition is true.
@@ -104,13 +114,25 @@ impl RowChange {
         condition: Expr,
         set: Vec<Assignment>,
     ) -> Result<WriteReport> {
+        self.stage_update(state, condition, set).await?.commit().await
+    }
+
+    pub(crate) async fn stage_update(
+        self,
+        state: &SessionState,
+        condition: Expr,
+        set: Vec<Assignment>,
+    ) -> Result<StagedWrite> {
+        if set.is_empty() {
+            return Err(Error::InvalidInput("an update needs a column to set".to_owned()));
+        }
         let (text, rows) = self.such_that(condition)?;
-        run(self.plan_update(state, rows, set, Some(&text)).await?, state).await
+        self.plan_update(state, rows, set, Some(&text)).await?.stage(state.task_ctx()).await
     }
 
     /// Merges a source into the table.
     pub async fn merge(self, state: &SessionState, merge: Merge) -> Result<WriteReport> {
-        run(self.plan_merge(state, merge).await?, state).await
+        self.plan_merge(state, merge).await?.commit(state.task_ctx()).await
     }
 
     fn such_that(&self, condition: Expr) -> Result<(String, LogicalPlan)> {
@@ -121,13 +143,13 @@ impl RowChange {
     }
 
     /// Plans to delete `rows`, which are some of [`Self::rows`]. The history shows `predicate`.
-    /// The plan can run once, and yields a [`WriteReport`].
+    /// The plan can run once.
     pub async fn plan_delete(
         self,
         state: &SessionState,
         rows: LogicalPlan,
         predicate: Option<&str>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<WritePlan> {
         self.plan_filtered(state, rows, MergeAction::Delete, "DELETE", predicate).await
     }
 
@@ -138,7 +160,7 @@ impl RowChange {
         rows: LogicalPlan,
         set: Vec<Assignment>,
         predicate: Option<&str>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<WritePlan> {
         self.plan_filtered(state, rows, MergeAction::Update(set), "UPDATE", predicate).await
     }
 
@@ -149,7 +171,12 @@ impl RowChange {
         action: MergeAction,
         name: &str,
         predicate: Option<&str>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<WritePlan> {
+        if self.write.asks_for_evolution {
+            return Err(Error::InvalidInput(format!(
+                "{name} adds no columns. Leave out with_schema_evolution, or use a merge"
+            )));
+        }
         self.write.evolves = false;
         let clauses = vec![Clause { when: When::Selected, condition: None, action: action.into() }];
         let operation = Operation::new(name)
@@ -158,15 +185,12 @@ impl RowChange {
             (Arc::clone(&self.target), self.job(operation, &clauses, &rows, rows.schema())?);
         let query = values.query(rows, &[When::Selected], Vec::new())?;
         let input = state.create_physical_plan(&query).await?;
-        Ok(Arc::new(ChangeExec::new(input, job, target, Search::Filtered(Box::new(values)))))
+        let search = Search::Filtered(Box::new(values));
+        Ok(WritePlan::new(input, Arc::new(Change { job, target, search })))
     }
 
-    /// Plans a merge. The plan can run once, and yields a [`WriteReport`].
-    pub async fn plan_merge(
-        self,
-        state: &SessionState,
-        merge: Merge,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    /// Plans a merge. The plan can run once.
+    pub async fn plan_merge(self, state: &SessionState, merge: Merge) -> Result<WritePlan> {
         merge.check()?;
         let both = merge.source.schema().join(merge.target.schema())?;
         let (target, (job, values)) = (
@@ -175,7 +199,7 @@ impl RowChange {
         );
         let source = state.create_physical_plan(&merge.source).await?;
         let search = Search::Merge(Box::new(merge::Joins::new(merge, values, state.clone())?));
-        Ok(Arc::new(ChangeExec::new(source, job, target, search)))
+        Ok(WritePlan::new(source, Arc::new(Change { job, target, search })))
     }
 
     /// `input` is the schema that the clauses' expressions refer to.
@@ -218,8 +242,4 @@ impl RowChange {
             values,
         ))
     }
-}
-
-async fn run(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<WriteReport> {
-    WriteReport::from_batches(&collect(plan, state.task_ctx()).await?)
 }

@@ -23,7 +23,7 @@ use super::removal::Removal;
 use super::rewrite::{Edits, in_parallel};
 use super::rules::Rules;
 use super::table_writer::TableWriter;
-use super::{SqlCompiler, WriteReport};
+use super::{SqlCompiler, StagedWrite, WriteReport};
 use crate::error::{Error, Result};
 use crate::scan::{self, FileScan};
 use selection::{Candidate, Goal};
@@ -37,6 +37,8 @@ use selection::{Candidate, Goal};
 pub struct DeltaOptimize {
     snapshot: Snapshot,
     goal: Goal,
+    /// Whether [`Self::purge`], which cannot fail, has followed another goal.
+    has_two_goals: bool,
     compiler: Arc<dyn SqlCompiler>,
     partitions: Option<String>,
     user_metadata: Option<String>,
@@ -54,6 +56,8 @@ pub struct OptimizeEstimate {
     pub partitions: u64,
 }
 
+const TWO_GOALS: &str = "an OPTIMIZE has one goal. Choose one of zorder_by, full and purge";
+
 fn invalid<T>(message: &str) -> Result<T> {
     Err(Error::InvalidInput(message.to_owned()))
 }
@@ -69,6 +73,7 @@ impl DeltaOptimize {
             } else {
                 Goal::Cluster { keys, is_full: false }
             },
+            has_two_goals: false,
             compiler: Arc::new(BasicSql),
             partitions: None,
             user_metadata: None,
@@ -81,6 +86,7 @@ impl DeltaOptimize {
             Goal::Cluster { .. } => {
                 invalid("a clustered table is laid out by its own keys. Leave out ZORDER BY")
             }
+            Goal::Purge(_) | Goal::ZOrder(_) => invalid(TWO_GOALS),
             _ if columns.is_empty() => invalid("ZORDER BY needs a column"),
             _ => {
                 Ok(Self { goal: Goal::ZOrder(self.snapshot.state().layout_keys(columns)?), ..self })
@@ -94,6 +100,7 @@ impl DeltaOptimize {
             Goal::Cluster { keys, .. } => {
                 Ok(Self { goal: Goal::Cluster { keys, is_full: true }, ..self })
             }
+            Goal::Purge(_) => invalid(TWO_GOALS),
             _ => invalid("FULL is for tables with CLUSTER BY. Leave it out"),
         }
     }
@@ -101,7 +108,9 @@ impl DeltaOptimize {
     /// Rewrites only the files that hold deleted rows, dropped columns or types that have been
     /// widened, or that lack what the table has promised to Iceberg readers.
     pub fn purge(self) -> Self {
-        Self { goal: Goal::Purge(HashSet::new()), ..self }
+        let has_two_goals = self.has_two_goals
+            || matches!(self.goal, Goal::ZOrder(_) | Goal::Cluster { is_full: true, .. });
+        Self { goal: Goal::Purge(HashSet::new()), has_two_goals, ..self }
     }
 
     /// Keeps to the partitions for which a condition in Spark SQL is true.
@@ -124,6 +133,9 @@ impl DeltaOptimize {
     }
 
     async fn files(&self, rules: &Rules) -> Result<FileList> {
+        if self.has_two_goals {
+            return invalid(TWO_GOALS);
+        }
         let Some(sql) = &self.partitions else { return Ok(self.snapshot.files(None).await?) };
         let condition = self.compiler.compile(sql, rules.schema(), &DataType::Boolean)?;
         let partitions = self.snapshot.schema().partition_columns();
@@ -165,7 +177,16 @@ impl DeltaOptimize {
     }
 
     /// Rewrites the files and commits. The context gives the threads and the memory pool.
-    pub async fn execute(mut self, context: Arc<TaskContext>) -> Result<WriteReport> {
+    pub async fn execute(self, context: Arc<TaskContext>) -> Result<WriteReport> {
+        self.stage(context).await?.commit().await
+    }
+
+    /// Rewrites the files, and leaves the commit to the caller.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a purge was combined with another goal, or a file cannot be read or written.
+    pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
         let job = Arc::new(Job {
             transaction: Transaction::new(&self.snapshot)?,
             rules: Rules::new(self.snapshot.state(), self.compiler.as_ref()),
@@ -179,7 +200,7 @@ impl DeltaOptimize {
         if let Goal::Purge(chosen) = &mut self.goal {
             *chosen = outdated::find(&self.snapshot, &files, &context).await?;
         }
-        job.run(self.rewrite(&job, &files, context)).await
+        job.stage(Box::pin(self.rewrite(&job, &files, context))).await
     }
 
     async fn rewrite(
@@ -187,7 +208,7 @@ impl DeltaOptimize {
         job: &Arc<Job>,
         files: &FileList,
         context: Arc<TaskContext>,
-    ) -> Result<WriteReport> {
+    ) -> Result<StagedWrite> {
         let (groups, _) = self.groups(files)?;
         let old = || groups.iter().flatten().filter_map(|file| files.get(file.index));
         let mut actions: Vec<_> =
@@ -248,7 +269,7 @@ impl DeltaOptimize {
             ("p75FileSize", quartile(3)),
             ("maxFileSize", quartile(4)),
         ];
-        job.commit(&job.operation.clone().with_metrics(metrics), edits, 0).await
+        job.staged(job.operation.clone().with_metrics(metrics), edits, 0)
     }
 
     /// Spark's names and parameters.

@@ -13,8 +13,8 @@ use super::Work;
 use super::selection::{Candidate, in_runs};
 use super::tree::Tree;
 use crate::error::{Error, Result};
-use crate::write::backlog::{Spilled, Waiting, compact};
 use crate::write::rewrite::in_parallel;
+use crate::write::spill_buffer::{Spilled, Waiting, compact};
 
 const ROWS_PER_CELL: u64 = 64 * 1024;
 const MAX_CELLS: u64 = 4096;
@@ -105,7 +105,7 @@ async fn sort_runs(work: Work, files: Vec<usize>, tree: Arc<Tree>) -> Result<Spi
         .with_can_spill(true)
         .register(work.context.memory_pool());
     let (mut rows, mut waiting, mut runs) =
-        (work.scan.read(&files)?, Waiting::default(), Spilled::default());
+        (work.scan.read(&files)?, Waiting::default(), Spilled::new(&work.context));
     while let Some(batch) = rows.next().await? {
         let batch = work.job.rules.conform_stored(&batch)?;
         let cells = tree.cells(&work.keys_of(&batch)?)?;

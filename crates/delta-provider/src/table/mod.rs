@@ -1,5 +1,8 @@
 //! The `TableProvider`.
 
+mod builder;
+mod operations;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
@@ -14,11 +17,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use delta_log::Snapshot;
 use tokio::sync::Mutex;
 
+pub use builder::DeltaTableBuilder;
+pub use operations::{
+    DeleteBuilder, MergeBuilder, OptimizeBuilder, UpdateBuilder, VacuumBuilder, WriteBuilder,
+};
+
 use crate::boxed::{PlanFuture, boxed_method, boxed_scan};
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
 use crate::scan::{self, Request};
-use crate::table_builder::DeltaTableBuilder;
 use crate::write::{DeltaWrite, column_defaults};
 
 /// How many statements can be planned at once, each keeping to the version that it saw first.
@@ -118,11 +125,30 @@ impl DeltaTable {
 
     /// The version that a statement writes to.
     pub(crate) async fn writable(&self, session: &dyn Session) -> Result<Snapshot> {
+        self.check_writable()?;
+        self.snapshot_for(session).await
+    }
+
+    /// Returns the version that an operation such as [`Self::delete`] works on.
+    async fn newest(&self) -> Result<Snapshot> {
+        self.check_writable()?;
+        let Mode::Following(statements) = &self.mode else {
+            return Ok(self.snapshot.refresh().await?);
+        };
+        let mut statements = statements.lock().await;
+        let snapshot = statements.back().map_or(&self.snapshot, |(_, seen)| seen).refresh().await?;
+        // The next refresh starts here. An entry without a time belongs to no statement.
+        statements.pop_back_if(|(time, _)| time.is_none());
+        statements.push_back((None, snapshot.clone()));
+        Ok(snapshot)
+    }
+
+    fn check_writable(&self) -> Result<()> {
         if matches!(self.mode, Mode::Historic) {
             let refusal = "a table opened at a version or timestamp cannot be written to. Open it without one";
             return Err(Error::InvalidInput(refusal.to_owned()));
         }
-        self.snapshot_for(session).await
+        Ok(())
     }
 
     async fn snapshot_for(&self, session: &dyn Session) -> Result<Snapshot> {
@@ -142,7 +168,7 @@ impl DeltaTable {
                 snapshot.table()
             )));
         }
-        if statements.len() == REMEMBERED_STATEMENTS {
+        while statements.len() >= REMEMBERED_STATEMENTS {
             statements.pop_front();
         }
         statements.push_back((started, snapshot.clone()));

@@ -14,7 +14,7 @@ use super::splits::{self, Split};
 use super::{DeltaScan, ROW_ID, Rows, ScanFiles};
 use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
-use crate::remote::Packed;
+use crate::packed::Packed;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ScanSpec {

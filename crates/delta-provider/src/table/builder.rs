@@ -9,8 +9,8 @@ use delta_log::{Snapshot, TableStore};
 use object_store::ObjectStore;
 use url::Url;
 
+use super::DeltaTable;
 use crate::error::{Error, Result};
-use crate::table::DeltaTable;
 
 /// Options for opening a table. Made by [`DeltaTable::builder`].
 ///

@@ -1,32 +1,27 @@
-//! The operator that runs a DELETE, UPDATE or MERGE and commits it.
+//! Runs a DELETE, UPDATE or MERGE and stages it.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::utils::take_function_args;
-use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use delta_log::FileList;
+use futures::future::BoxFuture;
 
 use super::clauses::When;
 use super::merge::Joins;
 use super::target::Target;
 use super::touched::{Matches, Progress};
 use super::values::Values;
-use crate::column_path::ExprRef;
 use crate::error::Result;
 use crate::scan::as_scan;
-use crate::write::WriteReport;
 use crate::write::job::{FileCounts, Job};
+use crate::write::plan::{Plan, Stage};
 use crate::write::rewrite::Edits;
-use crate::write::write_exec::final_output;
+use crate::write::staged::StagedWrite;
 
 /// How the rows to change are found.
 #[derive(Debug)]
@@ -37,68 +32,50 @@ pub(super) enum Search {
     Merge(Box<Joins>),
 }
 
-#[derive(Debug, Clone)]
-pub(super) struct ChangeExec {
-    input: Arc<dyn ExecutionPlan>,
-    job: Arc<Job>,
-    target: Arc<Target>,
-    search: Arc<Search>,
-    properties: Arc<PlanProperties>,
+#[derive(Debug)]
+pub(super) struct Change {
+    pub job: Arc<Job>,
+    pub target: Arc<Target>,
+    pub search: Search,
 }
 
-impl ChangeExec {
-    pub(super) fn new(
-        input: Arc<dyn ExecutionPlan>,
-        job: Arc<Job>,
-        target: Arc<Target>,
-        search: Search,
-    ) -> Self {
-        Self {
-            input,
-            job,
-            target,
-            search: Arc::new(search),
-            properties: final_output(WriteReport::fields(), 1),
-        }
-    }
-
+impl Change {
     fn values(&self) -> &Values {
-        match &*self.search {
+        match &self.search {
             Search::Filtered(values) => values,
             Search::Merge(joins) => &joins.values,
         }
     }
 
     /// The files of a DELETE that leaves no row in any of them, as one by partitions does.
-    fn whole_files(&self) -> Option<&FileList> {
-        let mut node = &self.input;
+    fn whole_files<'a>(&self, input: &'a Plan) -> Option<&'a FileList> {
+        let mut node = input;
         while node.is::<ProjectionExec>()
             || node.is::<RepartitionExec>()
             || node.is::<CoalescePartitionsExec>()
         {
             node = node.children().pop().filter(|_| node.fetch().is_none())?;
         }
-        let is_delete = matches!(&*self.search, Search::Filtered(values) if !values.writes_rows());
+        let is_delete = matches!(&self.search, Search::Filtered(values) if !values.writes_rows());
         as_scan(node.as_ref())
             .filter(|scan| is_delete && scan.reads_whole_files())
             .map(|scan| scan.file_list())
     }
 
-    async fn run(&self, context: Arc<TaskContext>) -> Result<WriteReport> {
+    async fn apply(&self, input: &Plan, context: &Arc<TaskContext>) -> Result<StagedWrite> {
         let (started, values) = (Instant::now(), self.values());
-        let mut progress = Progress::new(&self.job, &self.target, values, &context);
+        let mut progress = Progress::new(&self.job, &self.target, values, context);
         let mut source_rows = None;
-        match &*self.search {
-            Search::Filtered(_) if self.whole_files().is_some() => {}
-            Search::Filtered(_) => progress.consume(&self.input, Matches::Ignored).await?,
+        match &self.search {
+            Search::Filtered(_) if self.whole_files(input).is_some() => {}
+            Search::Filtered(_) => progress.consume(input, Matches::Ignored).await?,
             Search::Merge(joins) => {
-                self.job.reads.record_scans(&self.input);
-                source_rows =
-                    Some(joins.run(&self.input, &self.target, &mut progress, &context).await?);
+                self.job.reads.record_scans(input);
+                source_rows = Some(joins.run(input, &self.target, &mut progress, context).await?);
             }
         }
         let (scan_time, counts) = (started.elapsed(), std::mem::take(&mut progress.counts));
-        let edits = match self.whole_files() {
+        let edits = match self.whole_files(input) {
             Some(files) => Edits::removing(files).await?,
             None => progress.finish().await?,
         };
@@ -161,75 +138,44 @@ impl ChangeExec {
         ];
         metrics.extend(times.map(|(name, time)| (name, time.as_millis() as u64)));
         let operation = self.job.operation.clone().with_metrics(metrics);
-        Ok(WriteReport {
-            rows_updated: updated,
-            ..self.job.commit(&operation, edits, inserted).await?
-        })
+        let mut staged = self.job.staged(operation, edits, inserted)?;
+        staged.report_mut().rows_updated = updated;
+        Ok(staged)
     }
 }
 
-impl DisplayAs for ChangeExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let (transaction, state) = (&self.job.transaction, self.job.transaction.state());
-        let method = match self.whole_files() {
-            Some(_) => "removing whole files",
-            None if state.allows_deletion_vectors() => "deletion vectors",
-            None => "rewriting files",
-        };
-        write!(f, "{}: delta={}, by={method}", self.name(), transaction.table())?;
-        match &*self.search {
-            Search::Merge(joins) => write!(f, ", {}", joins.describe()),
-            Search::Filtered(_) => Ok(()),
-        }
+impl Stage for Change {
+    fn job(&self) -> &Job {
+        &self.job
     }
-}
 
-impl ExecutionPlan for ChangeExec {
     fn name(&self) -> &'static str {
-        match &*self.search {
+        match &self.search {
             Search::Merge(_) => "DeltaMergeExec",
             Search::Filtered(values) if values.writes_rows() => "DeltaUpdateExec",
             Search::Filtered(_) => "DeltaDeleteExec",
         }
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&ExprRef) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let [input] = take_function_args(self.name(), children)?;
-        Ok(Arc::new(Self { input, ..Self::clone(&self) }))
-    }
-
-    fn execute(
-        &self,
-        _: usize,
-        context: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
-        let this = self.clone();
-        let report = async move {
-            let report = this.job.run_and_compact(this.run(Arc::clone(&context)), context).await?;
-            Ok(report.to_batch(report.rows_inserted + report.rows_updated + report.rows_deleted)?)
+    fn describe(&self, input: &Plan, f: &mut fmt::Formatter) -> fmt::Result {
+        let transaction = &self.job.transaction;
+        let method = match self.whole_files(input) {
+            Some(_) => "removing whole files",
+            None if transaction.state().allows_deletion_vectors() => "deletion vectors",
+            None => "rewriting files",
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(report))))
+        write!(f, "delta={}, by={method}", transaction.table())?;
+        match &self.search {
+            Search::Merge(joins) => write!(f, ", {}", joins.describe()),
+            Search::Filtered(_) => Ok(()),
+        }
+    }
+
+    fn run<'a>(
+        &'a self,
+        input: &'a Plan,
+        context: &'a Arc<TaskContext>,
+    ) -> BoxFuture<'a, Result<StagedWrite>> {
+        Box::pin(self.apply(input, context))
     }
 }

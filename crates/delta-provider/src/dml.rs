@@ -19,13 +19,12 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionContext;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
-use super::{Assignment, Merge, MergeAction, RowChange};
 use crate::boxed::{PlanFuture, boxed_scan};
 use crate::scan::Request;
 use crate::table::DeltaTable;
-use crate::write::DeltaWrite;
+use crate::write::{Assignment, DeltaWrite, Merge, MergeAction, RowChange, WritePlan};
 
 /// Lets a session's SQL delete from, update, merge into and truncate Delta tables.
 ///
@@ -84,13 +83,12 @@ struct Statement {
 }
 
 impl Statement {
-    async fn plan(&self, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn plan(&self, state: &SessionState) -> Result<WritePlan> {
         let DmlStatement { table_name, op, input, .. } = &self.statement;
         let snapshot = self.table.writable(state).await?;
         // The statement has to select the rows that a query of the table would.
-        let change =
-            RowChange::new(DeltaWrite::append(&snapshot)?, snapshot, self.table.time_zone());
-        let target = change.target.plan(table_name.clone())?;
+        let change = DeltaWrite::append(&snapshot)?.change_rows_in(self.table.time_zone())?;
+        let target = change.rows_as(table_name.clone())?;
         Ok(match (op, input.as_ref()) {
             (WriteOp::Truncate, _) => change.plan_delete(state, target, None).await?,
             (WriteOp::Delete, rows) => {
@@ -195,7 +193,10 @@ impl Statement {
                 request.session.as_any().downcast_ref::<SessionState>().ok_or_else(|| {
                     plan_datafusion_err!("changing a Delta table needs a SessionState")
                 })?;
-            let count = Arc::new(Count { schema: self.schema(), plan: self.plan(state).await? });
+            let plan = self.plan(state).await?.into_committing(|report| {
+                report.rows_inserted + report.rows_updated + report.rows_deleted
+            });
+            let count = Arc::new(Count { schema: self.schema(), plan });
             Ok(Arc::new(StreamingTableExec::try_new(
                 self.schema(),
                 vec![count],
@@ -233,11 +234,8 @@ impl PartitionStream for Count {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let reports =
+        let counts =
             futures::stream::iter([execute_stream(Arc::clone(&self.plan), context)]).try_flatten();
-        Box::pin(RecordBatchStreamAdapter::new(
-            Arc::clone(&self.schema),
-            reports.map(|report| Ok(report?.project(&[0])?)),
-        ))
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), counts))
     }
 }

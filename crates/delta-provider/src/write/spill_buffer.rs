@@ -1,18 +1,22 @@
-//! Rows that wait for their partition's file: in memory, then sorted by partition on disk.
+//! The spill buffer: rows that wait for their partition's file, in memory and then on disk.
 //!
 //! An open Parquet file costs far more memory than a few rows do. With the rows kept here, any
 //! number of partitions can be written one after another, each to one file.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::interleave_record_batch;
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
-use datafusion::error::DataFusionError;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::SpillManager;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 
 use super::data_file::size_of_values;
 use crate::error::{Error, Result};
@@ -99,11 +103,53 @@ pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     )?)
 }
 
-/// Runs of rows, each ordered by partition, in one temporary file that has no name.
-#[derive(Default)]
+/// Runs of rows, each ordered by partition, in one spill file of the session's `DiskManager`.
+///
+/// `SpillManager` writes the file, and could read it only from its start. A file for each run would
+/// keep thousands of files open, so the chunks are read here, by their offsets.
 pub(super) struct Spilled {
-    file: Option<File>,
+    runtime: Arc<RuntimeEnv>,
+    file: Option<SpillFile>,
     runs: Vec<Run>,
+}
+
+type Append = dyn FnMut(&RecordBatch) -> DataFusionResult<()> + Send;
+
+struct SpillFile {
+    /// Owns DataFusion's writer, whose type has no public name. Dropping it deletes the file.
+    append: Box<Append>,
+    metrics: SpillMetrics,
+    reader: StreamReader<File>,
+}
+
+impl SpillFile {
+    /// Starts a file with a batch without rows, so that the reader finds the schema.
+    fn create(runtime: &Arc<RuntimeEnv>, schema: SchemaRef) -> Result<Self> {
+        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
+        let manager = SpillManager::new(Arc::clone(runtime), metrics.clone(), Arc::clone(&schema));
+        let mut writer = manager.create_in_progress_file("sorting rows for a Delta table")?;
+        let path = writer.file().and_then(|file| Some(file.path()?.to_owned()));
+        let path = path.ok_or_else(|| failed("the session's spill files are not local"))?;
+        let mut append: Box<Append> = Box::new(move |batch: &RecordBatch| {
+            writer.append_batch(batch)?;
+            writer.flush()
+        });
+        append(&RecordBatch::new_empty(schema)).map_err(failed)?;
+        let reader = StreamReader::try_new(File::open(path).map_err(failed)?, None);
+        Ok(Self { append, metrics, reader: reader.map_err(failed)? })
+    }
+
+    /// Appends a chunk, and returns its offset.
+    fn write(&mut self, chunk: &RecordBatch) -> Result<u64> {
+        let offset = self.metrics.spilled_bytes.value() as u64;
+        (self.append)(chunk).map_err(failed)?;
+        Ok(offset)
+    }
+
+    fn read(&mut self, offset: u64) -> Result<RecordBatch> {
+        self.reader.get_mut().seek(SeekFrom::Start(offset)).map_err(failed)?;
+        self.reader.next().ok_or_else(|| failed("rows are missing"))?.map_err(failed)
+    }
 }
 
 #[derive(Default)]
@@ -116,15 +162,17 @@ struct Run {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    let folder = std::env::temp_dir();
     DataFusionError::Execution(format!(
-        "cannot keep rows in a temporary file in `{}` ({error}). Free some space there, or set TMPDIR",
-        folder.display()
+        "cannot keep rows in a temporary file ({error}). Free some space in the folder for those, or set TMPDIR"
     ))
     .into()
 }
 
 impl Spilled {
+    pub(super) fn new(context: &TaskContext) -> Self {
+        Self { runtime: context.runtime_env(), file: None, runs: Vec::new() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
@@ -138,23 +186,16 @@ impl Spilled {
         if rows.is_empty() {
             return Ok(());
         }
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile().map_err(failed)?),
-        };
         let counts =
             rows.chunk_by(|left, right| left.0 == right.0).map(|rows| (rows[0].0, rows.len()));
         let mut run = Run { partitions: counts.collect(), ..Run::default() };
         for rows in rows.chunks((CHUNK_BYTES / waiting.bytes_per_row()).max(1)) {
             let chunk = waiting.gather(rows)?;
-            run.chunk_offsets.push_back(file.seek(SeekFrom::End(0)).map_err(failed)?);
-            let mut stream = StreamWriter::try_new(BufWriter::new(&mut *file), chunk.schema_ref())
-                .map_err(failed)?;
-            stream
-                .write(&chunk)
-                .and_then(|()| stream.finish())
-                .and_then(|()| stream.flush())
-                .map_err(failed)?;
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(SpillFile::create(&self.runtime, chunk.schema())?),
+            };
+            run.chunk_offsets.push_back(file.write(&chunk)?);
         }
         self.runs.push(run);
         Ok(())
@@ -170,12 +211,7 @@ impl Spilled {
         let chunk = match run.chunk.take() {
             Some(chunk) => chunk,
             None => {
-                let offset =
-                    run.chunk_offsets.pop_front().ok_or_else(|| failed("rows are missing"))?;
-                file.seek(SeekFrom::Start(offset)).map_err(failed)?;
-                let mut stream =
-                    StreamReader::try_new(BufReader::new(file), None).map_err(failed)?;
-                stream.next().ok_or_else(|| failed("rows are missing"))?.map_err(failed)?
+                file.read(run.chunk_offsets.pop_front().ok_or_else(|| failed("rows are missing"))?)?
             }
         };
         let wanted = &mut run.partitions[0].1;
