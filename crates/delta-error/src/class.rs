@@ -238,6 +238,76 @@ classes! {
     InvalidTableOperation = ("INVALID_TABLE_OPERATION", "22023", Table(Of::InvalidInput)),
     /// The table is append-only.
     DeltaCannotModifyAppendOnly = ("DELTA_CANNOT_MODIFY_APPEND_ONLY", "42809", Table(Of::InvalidInput)),
+    /// The table has constraints, which need the feature to drop.
+    DeltaCannotDropCheckConstraintFeature = ("DELTA_CANNOT_DROP_CHECK_CONSTRAINT_FEATURE", "0AKDE", Table(Of::InvalidInput)),
+    /// The table property cannot be set or unset by a user.
+    DeltaCannotModifyTableProperty = ("DELTA_CANNOT_MODIFY_TABLE_PROPERTY", "42939", Table(Of::InvalidInput)),
+    /// Every column is a partition column.
+    DeltaCannotUseAllColumnsForPartition = ("DELTA_CANNOT_USE_ALL_COLUMNS_FOR_PARTITION", "428FT", Table(Of::InvalidInput)),
+    /// The columns were replaced within a range of changes.
+    DeltaChangeDataFeedIncompatibleSchemaChange = ("DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE", "0AKDC", Table(Of::InvalidInput)),
+    /// CLUSTER BY names too many columns.
+    DeltaClusterByInvalidNumColumns = ("DELTA_CLUSTER_BY_INVALID_NUM_COLUMNS", "54000", Table(Of::InvalidInput)),
+    /// The table would be both clustered and partitioned.
+    DeltaClusterByWithPartitionedBy = ("DELTA_CLUSTER_BY_WITH_PARTITIONED_BY", "42613", Table(Of::InvalidInput)),
+    /// A path leads into a column that is not a struct.
+    DeltaColumnPathNotNested = ("DELTA_COLUMN_PATH_NOT_NESTED", "42704", Table(Of::InvalidInput)),
+    /// A constraint of this name exists already.
+    DeltaConstraintAlreadyExists = ("DELTA_CONSTRAINT_ALREADY_EXISTS", "42710", Table(Of::InvalidInput)),
+    /// There is no constraint of this name.
+    DeltaConstraintDoesNotExist = ("DELTA_CONSTRAINT_DOES_NOT_EXIST", "42704", Table(Of::InvalidInput)),
+    /// The folder of a new table holds other files.
+    DeltaCreateTableWithNonEmptyLocation = ("DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION", "42601", Table(Of::InvalidInput)),
+    /// The column to drop is the only one left.
+    DeltaDropColumnOnSingleFieldSchema = ("DELTA_DROP_COLUMN_ON_SINGLE_FIELD_SCHEMA", "0AKDC", Table(Of::InvalidInput)),
+    /// Dropping `checkpointProtection` needs TRUNCATE HISTORY.
+    DeltaFeatureCanOnlyDropCheckpointProtectionWithHistoryTruncation = ("DELTA_FEATURE_CAN_ONLY_DROP_CHECKPOINT_PROTECTION_WITH_HISTORY_TRUNCATION", "55000", Table(Of::InvalidInput)),
+    /// The table lacks the feature to drop.
+    DeltaFeatureDropFeatureNotPresent = ("DELTA_FEATURE_DROP_FEATURE_NOT_PRESENT", "55000", Table(Of::InvalidInput)),
+    /// Dropping the feature needs no TRUNCATE HISTORY.
+    DeltaFeatureDropHistoryTruncationNotAllowed = ("DELTA_FEATURE_DROP_HISTORY_TRUNCATION_NOT_ALLOWED", "42000", Table(Of::InvalidInput)),
+    /// The feature cannot be dropped.
+    DeltaFeatureDropNonremovableFeature = ("DELTA_FEATURE_DROP_NONREMOVABLE_FEATURE", "0AKDC", Table(Of::InvalidInput)),
+    /// Older versions still need the feature to drop.
+    DeltaFeatureDropWaitForRetentionPeriod = ("DELTA_FEATURE_DROP_WAIT_FOR_RETENTION_PERIOD", "22KD0", Table(Of::InvalidInput)),
+    /// The table would not suit Iceberg readers.
+    DeltaIcebergCompatViolation = ("DELTA_ICEBERG_COMPAT_VIOLATION", "KD00E", Table(Of::InvalidInput)),
+    /// A range of changes starts after its end.
+    DeltaInvalidCdcRange = ("DELTA_INVALID_CDC_RANGE", "22003", Table(Of::InvalidInput)),
+    /// A column's name has a character that needs column mapping.
+    DeltaInvalidCharactersInColumnNames = ("DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES", "42K05", Table(Of::InvalidInput)),
+    /// A column's type cannot partition a table.
+    DeltaInvalidPartitionColumnType = ("DELTA_INVALID_PARTITION_COLUMN_TYPE", "42996", Table(Of::InvalidInput)),
+    /// The change data feed was off at a version.
+    DeltaMissingChangeData = ("DELTA_MISSING_CHANGE_DATA", "KD002", Table(Of::InvalidInput)),
+    /// A field inside of an array or map is NOT NULL.
+    DeltaNestedNotNullConstraint = ("DELTA_NESTED_NOT_NULL_CONSTRAINT", "0AKDC", Table(Of::InvalidInput)),
+    /// A partition column is not a column of the table.
+    DeltaPartitionColumnNotFound = ("DELTA_PARTITION_COLUMN_NOT_FOUND", "42703", Table(Of::InvalidInput)),
+    /// A column has a name that the change data feed reserves.
+    DeltaTableAlreadyContainsCdcColumns = ("DELTA_TABLE_ALREADY_CONTAINS_CDC_COLUMNS", "42711", Table(Of::InvalidInput)),
+    /// There is no `delta.*` table property of this name.
+    DeltaUnknownConfiguration = ("DELTA_UNKNOWN_CONFIGURATION", "F0000", Table(Of::InvalidInput)),
+    /// A column's type cannot change in this way.
+    DeltaUnsupportedAlterTableChangeColOp = ("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", "0AKDC", Table(Of::InvalidInput)),
+    /// A table would be a clone of itself.
+    DeltaUnsupportedCloneReplaceSameTable = ("DELTA_UNSUPPORTED_CLONE_REPLACE_SAME_TABLE", "0AKDC", Table(Of::InvalidInput)),
+    /// The column mapping mode cannot change in this way.
+    DeltaUnsupportedColumnMappingModeChange = ("DELTA_UNSUPPORTED_COLUMN_MAPPING_MODE_CHANGE", "0AKDC", Table(Of::InvalidInput)),
+    /// Delta tables cannot store a column's type.
+    DeltaUnsupportedDataTypes = ("DELTA_UNSUPPORTED_DATA_TYPES", "0AKDC", Table(Of::InvalidInput)),
+    /// The column to drop is a clustering key.
+    DeltaUnsupportedDropClusteringColumn = ("DELTA_UNSUPPORTED_DROP_CLUSTERING_COLUMN", "0AKDC", Table(Of::InvalidInput)),
+    /// Dropping a column needs column mapping.
+    DeltaUnsupportedDropColumn = ("DELTA_UNSUPPORTED_DROP_COLUMN", "0AKDC", Table(Of::InvalidInput)),
+    /// The column to drop partitions the table.
+    DeltaUnsupportedDropPartitionColumn = ("DELTA_UNSUPPORTED_DROP_PARTITION_COLUMN", "0AKDC", Table(Of::InvalidInput)),
+    /// A `delta.feature.*` property has another value than `supported`.
+    DeltaUnsupportedFeatureStatus = ("DELTA_UNSUPPORTED_FEATURE_STATUS", "0AKDE", Table(Of::InvalidInput)),
+    /// Renaming a column needs column mapping.
+    DeltaUnsupportedRenameColumn = ("DELTA_UNSUPPORTED_RENAME_COLUMN", "0AKDC", Table(Of::InvalidInput)),
+    /// The retention of a VACUUM is shorter than the table's.
+    DeltaVacuumRetentionPeriodTooShort = ("DELTA_VACUUM_RETENTION_PERIOD_TOO_SHORT", "22003", Table(Of::InvalidInput)),
 
     /// Another commit added files that the statement would have read.
     DeltaConcurrentAppend = ("DELTA_CONCURRENT_APPEND", "2D521", Table(Of::Conflict)),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::buffer::BooleanBuffer;
 use chrono::{DateTime, SecondsFormat, Utc};
+use delta_error::ErrorClass;
 use delta_storage::{TableStore, tasks};
 use roaring::RoaringTreemap;
 use serde::Deserialize;
@@ -87,9 +88,12 @@ impl Snapshot {
     async fn feed(&self, first: u64) -> Result<Vec<ChangedRows>> {
         let (table, last) = (self.table(), self.version());
         if first > last {
-            return Err(Error::invalid_input(format!(
-                "the range of changes starts at version {first}, after its end at version {last}"
-            )));
+            return Err(Error::refused(
+                ErrorClass::DeltaInvalidCdcRange,
+                format!(
+                    "the range of changes starts at version {first}, after its end at version {last}"
+                ),
+            ));
         }
         let start =
             if first == last { self.clone() } else { Self::at_version(table, first).await? };
@@ -147,10 +151,13 @@ impl Snapshot {
 
     pub(crate) fn check_feed(&self, metadata: &Metadata, version: u64) -> Result<()> {
         if !metadata.properties.is_on(CHANGE_DATA_FEED) {
-            return Err(Error::invalid_input(format!(
-                "the change data feed was off at version {version}. Choose versions from after \
+            return Err(Error::refused(
+                ErrorClass::DeltaMissingChangeData,
+                format!(
+                    "the change data feed was off at version {version}. Choose versions from after \
                  '{CHANGE_DATA_FEED}' was set, or use table_diff, which needs no feed"
-            )));
+                ),
+            ));
         }
         self.check_columns(metadata, version)
     }
@@ -177,11 +184,14 @@ impl Snapshot {
         {
             return Ok(());
         }
-        Err(Error::invalid_input(format!(
-            "version {version} has other columns or partitions than version {}, so one feed cannot span them. \
+        Err(Error::refused(
+            ErrorClass::DeltaChangeDataFeedIncompatibleSchemaChange,
+            format!(
+                "version {version} has other columns or partitions than version {}, so one feed cannot span them. \
              Read the changes before and after the replacement separately",
-            self.version()
-        )))
+                self.version()
+            ),
+        ))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The keys by which a table's rows are laid out, stored as Spark's liquid clustering stores them.
 
+use delta_error::ErrorClass;
 use serde_json::{Value, json};
 
 use crate::actions::{FileAction, FileEntry};
@@ -86,10 +87,11 @@ impl TableState {
         for column in columns {
             let key = logical_path(&self.schema, &self.layout_leaf(column)?.physical_path);
             if keys.contains(&key) {
-                return Err(Error::invalid_input(format!(
-                    "`{}` is listed twice",
-                    column.join(".")
-                )));
+                return Err(Error::refused(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!("`{}` is listed twice", column.join(".")),
+                )
+                .about(column.join(".")));
             }
             keys.push(key);
         }
@@ -114,15 +116,17 @@ impl TableState {
         Err(Error::invalid_input(format!(
             "rows cannot be laid out by `{}`, which {problem}",
             column.join(".")
-        )))
+        ))
+        .about(column.join(".")))
     }
 
     /// The content of the domain for these keys.
     pub(crate) fn clustering_domain(&self, columns: &[Vec<String>]) -> Result<String> {
         if columns.len() > MAX_KEYS {
-            return Err(Error::invalid_input(format!(
-                "CLUSTER BY takes at most {MAX_KEYS} columns"
-            )));
+            return Err(Error::refused(
+                ErrorClass::DeltaClusterByInvalidNumColumns,
+                format!("CLUSTER BY takes at most {MAX_KEYS} columns"),
+            ));
         }
         let keys = self.layout_keys(columns)?;
         let paths = keys.iter().map(|key| self.layout_leaf(key).map(|leaf| leaf.physical_path));
@@ -137,12 +141,14 @@ impl TableState {
     /// Fails if a change to the definition has made the clustering invalid.
     pub(crate) fn check_clustering(&self, domain: &str) -> Result<()> {
         if !self.schema.partition_columns().is_empty() {
-            return Err(Error::invalid_input(
+            return Err(Error::refused(
+                ErrorClass::DeltaClusterByWithPartitionedBy,
                 "a table cannot be partitioned if it is clustered, or ever was. Choose one, for a new table if need be",
             ));
         }
         let gone = || {
-            Error::invalid_input(
+            Error::refused(
+                ErrorClass::DeltaUnsupportedDropClusteringColumn,
                 "a column that the table is clustered by cannot go. Change CLUSTER BY first",
             )
         };

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use delta_error::ErrorClass;
 pub use delta_error::TableErrorKind as ErrorKind;
+use delta_error::{ErrorClass, Place};
 use delta_storage::FileLocation;
 
 /// The result of an operation on a table.
@@ -13,7 +13,62 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub struct Error {
     table: Option<String>,
+    /// The name in the user's statement that the error is about.
+    name: Option<Box<str>>,
     cause: Box<Cause>,
+}
+
+/// How a commit lost to another writer. Nothing was committed, and the operation can be repeated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Conflict {
+    /// The winner added rows that the operation should have read.
+    ConcurrentAppend,
+    /// The winner removed or changed a file that the operation read.
+    ConcurrentDeleteRead,
+    /// The winner removed or changed a file that the operation removes without having read it.
+    ConcurrentDeleteDelete,
+    /// The winner changed the table's schema or properties, or replaced the table.
+    MetadataChanged,
+    /// The winner changed the table's protocol, or created the table.
+    ProtocolChanged,
+    /// The winner wrote for the same application, loader or metadata domain.
+    ConcurrentTransaction,
+    /// Another writer got in first, in a way that no other variant names.
+    ConcurrentWrite,
+}
+
+impl Conflict {
+    /// Returns Delta's error class for the conflict.
+    pub fn class(self) -> ErrorClass {
+        match self {
+            Self::ConcurrentAppend => ErrorClass::DeltaConcurrentAppend,
+            Self::ConcurrentDeleteRead => ErrorClass::DeltaConcurrentDeleteRead,
+            Self::ConcurrentDeleteDelete => ErrorClass::DeltaConcurrentDeleteDelete,
+            Self::MetadataChanged => ErrorClass::DeltaMetadataChanged,
+            Self::ProtocolChanged => ErrorClass::DeltaProtocolChanged,
+            Self::ConcurrentTransaction => ErrorClass::DeltaConcurrentTransaction,
+            Self::ConcurrentWrite => ErrorClass::DeltaConcurrentWrite,
+        }
+    }
+}
+
+/// The use of a table that needs something unsupported.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Access {
+    Reading,
+    Writing,
+    Loading,
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reading => "reading",
+            Self::Writing => "writing",
+            Self::Loading => "loading",
+        })
+    }
 }
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
@@ -30,7 +85,12 @@ pub(crate) enum Cause {
         "the time {wanted} is out of range: choose one from {} (version {}) to {} (version {})",
         earliest.1, earliest.0, latest.1, latest.0
     )]
-    TimeOutOfRange { wanted: String, earliest: (u64, String), latest: (u64, String) },
+    TimeOutOfRange {
+        wanted: String,
+        is_too_early: bool,
+        earliest: (u64, String),
+        latest: (u64, String),
+    },
     #[error(
         "the log has a gap: `_delta_log/{missing:020}.json` is missing and no later checkpoint \
          replaces it. Restore that file from a backup{}",
@@ -59,15 +119,15 @@ pub(crate) enum Cause {
         "{action} needs {what}, which this release does not support. Use an engine that does, or \
          have it drop the feature from the table"
     )]
-    Unsupported { action: &'static str, what: String },
-    #[error("{0}")]
-    InvalidInput(String),
+    Unsupported { action: Access, what: String },
+    #[error("{1}")]
+    Refused(ErrorClass, String),
     #[error(
         "a concurrent writer committed version {version}{}, which {what}. Nothing was written; run \
          the statement again",
         by.as_ref().map(|by| format!(" ({by})")).unwrap_or_default()
     )]
-    Conflict { version: u64, by: Option<String>, what: &'static str },
+    Conflict { conflict: Conflict, version: u64, by: Option<String>, what: &'static str },
     #[error(
         "it is unknown whether version {version} was committed ({source}). Check the table's \
          history before you repeat the statement"
@@ -83,15 +143,21 @@ impl Error {
         match &*self.cause {
             Cause::NotATable => ErrorClass::DeltaMissingDeltaTable,
             Cause::VersionOutOfRange { .. } => ErrorClass::DeltaVersionNotFound,
+            Cause::TimeOutOfRange { is_too_early: true, .. } => {
+                ErrorClass::DeltaTimestampEarlierThanCommitRetention
+            }
             Cause::TimeOutOfRange { .. } => ErrorClass::DeltaTimestampGreaterThanCommit,
             Cause::LogGap { .. } => ErrorClass::DeltaVersionsNotContiguous,
             Cause::DamagedLogFile { .. } | Cause::MissingAction(..) | Cause::InvalidLog(_) => {
                 ErrorClass::DeltaStateRecoverError
             }
             Cause::Vacuumed { .. } | Cause::Unrestorable { .. } => ErrorClass::DeltaFileNotFound,
-            Cause::Unsupported { .. } => ErrorClass::DeltaUnsupportedFeaturesForRead,
-            Cause::InvalidInput(_) => ErrorClass::InvalidTableOperation,
-            Cause::Conflict { .. } => ErrorClass::DeltaConcurrentWrite,
+            Cause::Unsupported { action: Access::Reading, .. } => {
+                ErrorClass::DeltaUnsupportedFeaturesForRead
+            }
+            Cause::Unsupported { .. } => ErrorClass::DeltaUnsupportedFeaturesForWrite,
+            Cause::Refused(class, _) => *class,
+            Cause::Conflict { conflict, .. } => conflict.class(),
             Cause::CommitUnknown { .. } => ErrorClass::CommitOutcomeUnknown,
             Cause::Storage(cause) => cause.class(),
         }
@@ -108,16 +174,36 @@ impl Error {
         }
     }
 
+    /// Returns how the commit lost to another writer, if the kind is [`ErrorKind::Conflict`].
+    pub fn conflict(&self) -> Option<Conflict> {
+        match *self.cause {
+            Cause::Conflict { conflict, .. } => Some(conflict),
+            _ => None,
+        }
+    }
+
+    /// Makes the error for a user's mistake that has a class of its own.
+    pub(crate) fn refused(class: ErrorClass, message: impl Into<String>) -> Self {
+        Cause::Refused(class, message.into()).into()
+    }
+
+    /// Makes the error for a user's mistake that has no narrower class.
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
-        Cause::InvalidInput(message.into()).into()
+        Self::refused(ErrorClass::InvalidTableOperation, message)
+    }
+
+    /// Names the column, property or the like that the error is about, for a shell to point at.
+    pub(crate) fn about(self, name: impl AsRef<str>) -> Self {
+        Self { name: Some(name.as_ref().into()), ..self }
     }
 
     pub(crate) fn invalid_log(message: impl fmt::Display) -> Self {
         Cause::InvalidLog(message.to_string()).into()
     }
 
-    pub(crate) fn conflict(version: u64, what: &'static str) -> Self {
-        Cause::Conflict { version, by: None, what }.into()
+    /// Makes the error for a conflict with the commit of `version`, which did `what`.
+    pub(crate) fn lost(conflict: Conflict, version: u64, what: &'static str) -> Self {
+        Cause::Conflict { conflict, version, by: None, what }.into()
     }
 
     pub(crate) fn unrestorable(version: u64, missing: usize, file: &FileLocation) -> Self {
@@ -141,7 +227,7 @@ impl Error {
 
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
-        Self { table: None, cause: Box::new(cause) }
+        Self { table: None, name: None, cause: Box::new(cause) }
     }
 }
 
@@ -188,6 +274,7 @@ impl std::error::Error for Error {
 
 impl From<Error> for delta_error::Error {
     fn from(error: Error) -> Self {
-        Self::new(error.class(), error)
+        let place = error.name.as_deref().map_or(Place::Unknown, |name| Place::Name(name.into()));
+        Self::new(error.class(), error).at(place)
     }
 }

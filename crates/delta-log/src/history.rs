@@ -141,6 +141,7 @@ async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     if !(first_time..=last_time).contains(&wanted) {
         return Err(Cause::TimeOutOfRange {
             wanted: show_time(wanted),
+            is_too_early: wanted < first_time,
             earliest: (commits[first].version, show_time(first_time)),
             latest: (commits[last].version, show_time(last_time)),
         }

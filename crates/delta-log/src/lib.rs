@@ -53,7 +53,7 @@ pub use delta_storage::{
     Committing, Environment, Error as StorageError, FileLocation, FolderEntry, Progress,
     Replacement, Status, TableStore, has_unfinished_uploads,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Conflict, Error, ErrorKind, Result};
 pub use file_list::{DataFile, FileFilter, FileList};
 pub use file_removal::{
     BorrowedFiles, Erasure, PlannedDrop, Vacuum, VacuumOptions, explain_missing_file, finish_drop,

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use crate::actions::AppVersion;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Access, Cause, Error, Result};
 use crate::snapshot::Snapshot;
 
 const FAMILY: &str = "delta-sql.load.";
@@ -109,7 +109,7 @@ impl Snapshot {
         for app in self.apps().await?.into_iter().filter(|app| app.version != TAKEN_BACK) {
             if app.app_id.starts_with(FAMILY) && !app.app_id.starts_with(FORMAT) {
                 let what = "a newer format of the record of loaded files".to_owned();
-                return Err(Error::from(Cause::Unsupported { action: "loading", what })
+                return Err(Error::from(Cause::Unsupported { action: Access::Loading, what })
                     .in_table(self.table()));
             }
             let damaged = || {

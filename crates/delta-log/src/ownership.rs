@@ -3,6 +3,7 @@
 //! The log settles this for every file that it names. A failed write leaves files that it does not
 //! name, and those are known by the names that writers give.
 
+use delta_error::ErrorClass;
 use delta_storage::TableStore;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
@@ -69,9 +70,12 @@ pub async fn check_vacant(table: &TableStore) -> Result<()> {
     if Listing::from_version(table, 0).await?.latest().is_some() {
         return Ok(());
     }
-    Err(Error::invalid_input(format!(
-        "the folder `{table}` holds `{path}` and is not a Delta table. Choose an empty folder"
-    )))
+    Err(Error::refused(
+        ErrorClass::DeltaCreateTableWithNonEmptyLocation,
+        format!(
+            "the folder `{table}` holds `{path}` and is not a Delta table. Choose an empty folder"
+        ),
+    ))
 }
 
 async fn first_occupant(table: &TableStore) -> Result<Option<String>> {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use delta_error::ErrorClass;
 use delta_storage::Environment;
 use parquet::basic::Compression;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::error::{Cause, Error, Result};
+use crate::error::{Access, Cause, Error, Result};
 use crate::schema::ColumnMapping;
 
 pub(crate) const COLUMN_MAPPING_MODE: &str = "delta.columnMapping.mode";
@@ -254,7 +255,7 @@ impl Properties {
             Some("id") => Ok(ColumnMapping::Id),
             Some(mode) => {
                 let what = format!("the column mapping mode `{mode}`");
-                Err(Cause::Unsupported { action: "reading", what }.into())
+                Err(Cause::Unsupported { action: Access::Reading, what }.into())
             }
         }
     }
@@ -357,14 +358,19 @@ impl Properties {
         };
         Err(Error::invalid_input(format!(
             "the table property `{key}` must be {expected}, not `{value}`"
-        )))
+        ))
+        .about(key))
     }
 }
 
 /// The proper spelling of a `delta.*` key, and what it accepts. Other keys accept anything.
 fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
     if key == ERASED_BEFORE {
-        return Err(Error::invalid_input(format!("`{key}` is set by ERASE alone")));
+        return Err(Error::refused(
+            ErrorClass::DeltaCannotModifyTableProperty,
+            format!("`{key}` is set by ERASE alone"),
+        )
+        .about(key));
     }
     let Some(name) = without_prefix(key, "delta.") else { return Ok(None) };
     if let Some(known) = SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
@@ -373,14 +379,19 @@ fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
     if LACKING.split(' ').any(|lacking| without_prefix(name, lacking).is_some()) {
         return Err(Error::invalid_input(format!(
             "Spark's property `{key}` is not supported. Leave it out"
-        )));
+        ))
+        .about(key));
     }
     let distance =
         |known: &&str| strsim::levenshtein(&known.to_ascii_lowercase(), &key.to_ascii_lowercase());
     let nearest = SETTABLE.iter().map(|(known, _)| *known).min_by_key(distance).unwrap_or_default();
-    Err(Error::invalid_input(format!(
-        "the table property `{key}` is unknown or cannot be set. The nearest is `{nearest}`"
-    )))
+    Err(Error::refused(
+        ErrorClass::DeltaUnknownConfiguration,
+        format!(
+            "the table property `{key}` is unknown or cannot be set. The nearest is `{nearest}`"
+        ),
+    )
+    .about(key))
 }
 
 /// Strips a prefix without regard to case.

@@ -9,7 +9,7 @@ use delta_storage::{FileStatus, Progress, TableStore, tasks};
 use crate::actions::{AppVersion, DomainMetadata, Metadata, Protocol};
 use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
-use crate::error::{Cause, Error, ErrorKind, Result, if_present};
+use crate::error::{Access, Cause, Error, ErrorKind, Result, if_present};
 use crate::file_batch::{FileBatch, number_at};
 use crate::file_list::{FileFilter, FileList, Survivors};
 use crate::log_file::LogFile;
@@ -324,7 +324,7 @@ impl Snapshot {
 pub(crate) fn read_schema(protocol: &Protocol, metadata: &Metadata) -> Result<Schema> {
     if !metadata.format.provider.eq_ignore_ascii_case("parquet") {
         let what = format!("the file format `{}`", metadata.format.provider);
-        return Err(Cause::Unsupported { action: "reading", what }.into());
+        return Err(Cause::Unsupported { action: Access::Reading, what }.into());
     }
     let parse =
         |mapping| Schema::parse(&metadata.schema_string, mapping, &metadata.partition_columns);

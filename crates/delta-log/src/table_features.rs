@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::actions::Protocol;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Access, Cause, Error, Result};
 use crate::properties::{
     APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS, ICEBERG_COMPAT, IN_COMMIT_TIMESTAMPS,
     Properties, ROW_TRACKING, TYPE_WIDENING, VARIANT_SHREDDING,
@@ -103,11 +103,11 @@ fn feature(name: &str) -> Option<&'static Feature> {
     FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name))
 }
 
-fn refuse(action: &'static str, what: String) -> Error {
+fn refuse(action: Access, what: String) -> Error {
     Cause::Unsupported { action, what }.into()
 }
 
-fn refuse_features(action: &'static str, names: &[&str]) -> Result<()> {
+fn refuse_features(action: Access, names: &[&str]) -> Result<()> {
     match names {
         [] => Ok(()),
         [name] => Err(refuse(action, format!("the table feature `{name}`"))),
@@ -139,11 +139,14 @@ impl Protocol {
 
     pub(crate) fn check_readable(&self) -> Result<()> {
         if self.min_reader_version > LISTING_READER {
-            return Err(refuse("reading", format!("reader version {}", self.min_reader_version)));
+            return Err(refuse(
+                Access::Reading,
+                format!("reader version {}", self.min_reader_version),
+            ));
         }
         let listed = self.reader_features.iter().flatten().map(String::as_str);
         refuse_features(
-            "reading",
+            Access::Reading,
             &listed.filter(|name| feature(name).is_none()).collect::<Vec<_>>(),
         )
     }
@@ -162,11 +165,14 @@ impl Protocol {
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > LISTING_WRITER {
-            return Err(refuse("writing", format!("writer version {}", self.min_writer_version)));
+            return Err(refuse(
+                Access::Writing,
+                format!("writer version {}", self.min_writer_version),
+            ));
         }
         let mut unknown = self.features();
         unknown.retain(|name| feature(name).is_none());
-        refuse_features("writing", &unknown)
+        refuse_features(Access::Writing, &unknown)
     }
 
     /// The lowest protocol with just these features. As in Spark, only an exact match has no list.
@@ -278,7 +284,7 @@ impl ProtocolRequest {
     }
 
     pub(crate) fn add_feature(&mut self, name: &str) -> Result<()> {
-        let unknown = || refuse("writing", format!("the table feature `{name}`"));
+        let unknown = || refuse(Access::Writing, format!("the table feature `{name}`"));
         let feature = feature(name).ok_or_else(unknown)?;
         // Without its domain, a clustered table is not valid.
         if feature.name == "clustering" {

@@ -1,5 +1,7 @@
 //! What a table is, apart from its files.
 
+use delta_error::ErrorClass;
+
 use crate::actions::{Metadata, Protocol};
 use crate::error::{Error, Result};
 use crate::properties::{
@@ -57,11 +59,11 @@ impl TableState {
             .first()
             .filter(|_| self.schema.to_file_schema(false).fields().is_empty()));
         column.map_or(Ok(()), |column| {
-            Err(Error::invalid_input(format!(
+            Err(Error::refused(ErrorClass::DeltaUnsupportedDataTypes, format!(
                 "`{}` has the type {}, which cannot be stored. Give its NULLs a type, as in CAST(NULL AS INT)",
                 column.name(),
                 column.data_type()
-            )))
+            )).about(column.name()))
         })
     }
 

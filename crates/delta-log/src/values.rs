@@ -138,6 +138,7 @@ pub fn format_partition_value(
     }
     let invalid = |problem: &str| {
         Error::invalid_input(format!("the partition column `{column}` cannot hold {problem}"))
+            .about(column)
     };
     let text = match values.data_type() {
         Arrow::Timestamp(_, zone) => {

@@ -6,9 +6,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use delta_error::{ErrorClass, Place};
 use delta_log::{
-    Changes, DataType, ErrorKind, Field, FileKind, Operation, Result, Snapshot, TableDefinition,
-    TableStore, Transaction,
+    Changes, ColumnPosition, Conflict, DataType, ErrorKind, Field, FileKind, Operation, Result,
+    Snapshot, TableChange, TableDefinition, TableStore, Transaction,
 };
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
@@ -191,4 +192,97 @@ async fn an_append_does_not_land_in_a_table_that_replaced_its_own() {
     create(&table, definition().with_comment("another")).await.unwrap();
     assert_eq!(append(&base).await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(version_and_files(&table).await, (0, 0));
+}
+
+async fn table_with_a_file(definition: TableDefinition) -> (Arc<FaultyStore>, Snapshot) {
+    let store = Arc::new(FaultyStore::default());
+    let table = TableStore::new(store.clone(), "memory:///t".parse().unwrap()).unwrap();
+    let empty = create(&table, definition).await.unwrap();
+    append(&empty).await.unwrap();
+    (store, empty.refresh().await.unwrap())
+}
+
+/// Commits to `base` in the way that `action` names.
+async fn act(base: &Snapshot, action: &str) -> Result<()> {
+    let (mut transaction, mut changes) = (Transaction::new(base)?, Changes::default());
+    let files = base.files(None).await?;
+    let set = |key: &str, value: &str| [TableChange::SetProperty(key.into(), value.into())];
+    match action {
+        "remove" => changes.actions.extend(files.iter().map(|file| file.removal())),
+        "alter" => transaction = transaction.alter(set("owner", "x"))?,
+        "upgrade" => transaction = transaction.alter(set("delta.minWriterVersion", "4"))?,
+        "record" => transaction = transaction.with_app_version("app", 1),
+        _ => changes.actions.push(transaction.new_file(FileKind::Data, &[])?.finish(None).await?),
+    }
+    changes.reads.extend((action == "read and append").then_some(files));
+    transaction.commit(&Operation::new("WRITE"), &changes).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_conflict_says_what_the_winner_did() {
+    for (winner, loser, conflict) in [
+        ("append", "read and append", Conflict::ConcurrentAppend),
+        ("remove", "read and append", Conflict::ConcurrentDeleteRead),
+        ("remove", "remove", Conflict::ConcurrentDeleteDelete),
+        ("alter", "append", Conflict::MetadataChanged),
+        ("upgrade", "upgrade", Conflict::ProtocolChanged),
+        ("record", "record", Conflict::ConcurrentTransaction),
+    ] {
+        let (_, base) = table_with_a_file(definition()).await;
+        act(&base, winner).await.unwrap();
+        let error = act(&base, loser).await.unwrap_err();
+        assert_eq!((error.conflict(), error.kind()), (Some(conflict), ErrorKind::Conflict));
+        assert_eq!(delta_error::Error::from(error).class(), conflict.class());
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_has_its_class_and_the_name_that_it_is_about() {
+    let (_, base) =
+        table_with_a_file(definition().with_property("delta.constraints.c", "id > 0")).await;
+    let again = Field::new("ID", DataType::Long);
+    for (change, class, name) in [
+        (TableChange::SetNullable(vec!["x".into()], true), ErrorClass::UnresolvedColumn, "x"),
+        (
+            TableChange::AddColumn(Vec::new(), again, ColumnPosition::Last),
+            ErrorClass::ColumnAlreadyExists,
+            "ID",
+        ),
+        (
+            TableChange::AddConstraint("c".into(), "id > 1".into()),
+            ErrorClass::DeltaConstraintAlreadyExists,
+            "c",
+        ),
+        (TableChange::DropConstraint("d".into()), ErrorClass::DeltaConstraintDoesNotExist, "d"),
+    ] {
+        let error = Transaction::new(&base).unwrap().alter([change]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        let error = delta_error::Error::from(error);
+        assert_eq!((error.class(), error.place()), (class, &Place::Name(name.to_owned())));
+    }
+}
+
+#[tokio::test]
+async fn what_a_table_cannot_do_has_its_exact_class() {
+    let (_, base) = table_with_a_file(definition().with_property("delta.appendOnly", "true")).await;
+    let refusal = act(&base, "remove").await.unwrap_err();
+    assert_eq!(refusal.class(), ErrorClass::DeltaCannotModifyAppendOnly);
+    for (seconds, class) in [
+        (0, ErrorClass::DeltaTimestampEarlierThanCommitRetention),
+        (1 << 36, ErrorClass::DeltaTimestampGreaterThanCommit),
+    ] {
+        let time = chrono::DateTime::from_timestamp(seconds, 0).unwrap();
+        assert_eq!(Snapshot::at_time(base.table(), time).await.unwrap_err().class(), class);
+    }
+    for (version, reader, class) in [
+        (2, 1, ErrorClass::DeltaUnsupportedFeaturesForWrite),
+        (3, 9, ErrorClass::DeltaUnsupportedFeaturesForRead),
+    ] {
+        let action =
+            serde_json::json!({"protocol": {"minReaderVersion": reader, "minWriterVersion": 9}});
+        let commit = base.table().file(&format!("_delta_log/{version:020}.json")).unwrap();
+        commit.create_new(action.to_string().into()).await.unwrap();
+        let outcome = base.refresh().await.and_then(|latest| Transaction::new(&latest));
+        assert_eq!(outcome.unwrap_err().class(), class);
+    }
 }

@@ -1,5 +1,6 @@
 //! Changes to an existing table's columns, constraints and properties.
 
+use delta_error::ErrorClass;
 use delta_storage::Environment;
 
 use super::draft::{Draft, check_no_nested_not_null};
@@ -81,7 +82,8 @@ pub(crate) fn alter(
             draft.map_columns(&|field| field.name().to_owned())
         }
         _ => {
-            return Err(Error::invalid_input(
+            return Err(Error::refused(
+                ErrorClass::DeltaUnsupportedColumnMappingModeChange,
                 "the column mapping of an existing table can only change from none to name. Copy \
                  the table with CREATE TABLE AS to get another",
             ));
@@ -104,10 +106,11 @@ impl Draft {
                 check_no_nested_not_null(&field, false)?;
                 let fields = members(&mut self.columns, &parent)?;
                 if position(fields, field.name()).is_some() {
-                    return Err(Error::invalid_input(format!(
-                        "the column `{}` exists already",
-                        field.name()
-                    )));
+                    return Err(Error::refused(
+                        ErrorClass::ColumnAlreadyExists,
+                        format!("the column `{}` exists already", field.name()),
+                    )
+                    .about(field.name()));
                 }
                 insert(fields, field.with_lengths_on_strings(), &place)?;
             }
@@ -122,32 +125,39 @@ impl Draft {
                 return Err(Error::invalid_input(format!(
                     "`{}` is not a whole column, so it cannot have a default",
                     path.join(".")
-                )));
+                ))
+                .about(path.join(".")));
             }
             TableChange::SetDefault(path, value) => self.column(&path)?.set_default(value),
             TableChange::RenameColumn(path, name) => {
-                check_mapped(mapping, "renaming")?;
+                check_mapped(mapping, "renaming", ErrorClass::DeltaUnsupportedRenameColumn)?;
                 let (fields, index) = locate(&mut self.columns, &path)?;
                 if position(fields, &name).is_some_and(|other| other != index) {
-                    return Err(Error::invalid_input(format!(
-                        "the column `{name}` exists already"
-                    )));
+                    return Err(Error::refused(
+                        ErrorClass::ColumnAlreadyExists,
+                        format!("the column `{name}` exists already"),
+                    )
+                    .about(&name));
                 }
                 fields[index].rename(&name);
                 self.follow_column(&path, Some(&name));
             }
             TableChange::DropColumn(path) => {
-                check_mapped(mapping, "dropping")?;
+                check_mapped(mapping, "dropping", ErrorClass::DeltaUnsupportedDropColumn)?;
                 let is_partition =
                     |name: &String| matches!(&path[..], [column] if same_name(column, name));
                 let (fields, index) = locate(&mut self.columns, &path)?;
                 if self.metadata.partition_columns.iter().any(is_partition) || fields.len() == 1 {
-                    let what =
-                        if fields.len() == 1 { "the only one left" } else { "a partition column" };
-                    return Err(Error::invalid_input(format!(
-                        "`{}` cannot be dropped, because it is {what}",
-                        path.join(".")
-                    )));
+                    let (class, what) = if fields.len() == 1 {
+                        (ErrorClass::DeltaDropColumnOnSingleFieldSchema, "the only one left")
+                    } else {
+                        (ErrorClass::DeltaUnsupportedDropPartitionColumn, "a partition column")
+                    };
+                    return Err(Error::refused(
+                        class,
+                        format!("`{}` cannot be dropped, because it is {what}", path.join(".")),
+                    )
+                    .about(path.join(".")));
                 }
                 fields.remove(index);
                 self.follow_column(&path, None);
@@ -180,18 +190,22 @@ impl Draft {
             TableChange::DropConstraint(name) => {
                 let key = format!("{CONSTRAINT_PREFIX}{}", name.to_lowercase());
                 let missing = || {
-                    Error::invalid_input(format!(
-                        "there is no constraint `{name}`. SHOW TBLPROPERTIES lists them"
-                    ))
+                    Error::refused(
+                        ErrorClass::DeltaConstraintDoesNotExist,
+                        format!("there is no constraint `{name}`. SHOW TBLPROPERTIES lists them"),
+                    )
+                    .about(&name)
                 };
                 self.metadata.properties.remove(&key).ok_or_else(missing)?;
             }
             TableChange::SetProperty(key, _)
                 if without_prefix(&key, CONSTRAINT_PREFIX).is_some() =>
             {
-                return Err(Error::invalid_input(format!(
-                    "`{key}` cannot be set. Use ALTER TABLE .. ADD CONSTRAINT"
-                )));
+                return Err(Error::refused(
+                    ErrorClass::DeltaCannotModifyTableProperty,
+                    format!("`{key}` cannot be set. Use ALTER TABLE .. ADD CONSTRAINT"),
+                )
+                .about(&key));
             }
             TableChange::SetProperty(key, value) => self.set_property(&key, &value)?,
             TableChange::UnsetProperty(key) => {
@@ -209,9 +223,11 @@ impl Draft {
                 if kept.iter().any(|kept| kept.eq_ignore_ascii_case(&key))
                     || without_prefix(&key, "delta.feature.").is_some()
                 {
-                    return Err(Error::invalid_input(format!(
-                        "`{key}` cannot be unset, because the table's log depends on it"
-                    )));
+                    return Err(Error::refused(
+                        ErrorClass::DeltaCannotModifyTableProperty,
+                        format!("`{key}` cannot be unset, because the table's log depends on it"),
+                    )
+                    .about(&key));
                 }
                 self.metadata.description.take_if(|_| key == "comment");
                 if self.metadata.properties.remove(&key).is_none() {
@@ -233,16 +249,16 @@ impl Draft {
         let field = descend(&mut self.columns, path)?;
         let (old, name) = (field.data_type().clone(), path.join("."));
         let is_widened = field.widen_like(wanted) && old != DataType::Void;
-        field.lengthen(wanted).map_err(Error::invalid_input)?;
+        field.lengthen(wanted)?;
         match user {
-            _ if is_widened && !is_allowed => Err(Error::invalid_input(format!(
+            _ if is_widened && !is_allowed => Err(Error::refused(ErrorClass::DeltaUnsupportedAlterTableChangeColOp, format!(
                 "the type of `{name}` cannot change from {old} to {} without type widening, which older readers and writers lack. \
                  Turn it on with ALTER TABLE .. SET TBLPROPERTIES ('{TYPE_WIDENING}' = true)",
                 wanted.data_type()
-            ))),
-            Some(user) if is_widened => Err(Error::invalid_input(format!(
+            )).about(&name)),
+            Some(user) if is_widened => Err(Error::refused(ErrorClass::DeltaConstraintDependentColumnChange, format!(
                 "the type of `{name}` cannot change while {user} depends on it"
-            ))),
+            )).about(&name)),
             _ => Ok(()),
         }
     }
@@ -288,14 +304,17 @@ impl Draft {
     }
 }
 
-fn check_mapped(mapping: ColumnMapping, doing: &str) -> Result<()> {
+fn check_mapped(mapping: ColumnMapping, doing: &str, class: ErrorClass) -> Result<()> {
     if mapping != ColumnMapping::None {
         return Ok(());
     }
-    Err(Error::invalid_input(format!(
-        "{doing} a column needs column mapping, which older readers and writers lack. Turn it on \
+    Err(Error::refused(
+        class,
+        format!(
+            "{doing} a column needs column mapping, which older readers and writers lack. Turn it on \
          with ALTER TABLE .. SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
-    )))
+        ),
+    ))
 }
 
 fn check_addable(field: &Field) -> Result<()> {
@@ -308,15 +327,17 @@ fn check_addable(field: &Field) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::invalid_input(format!("the new column `{}` cannot be {problem}", field.name())))
+    Err(Error::invalid_input(format!("the new column `{}` cannot be {problem}", field.name()))
+        .about(field.name()))
 }
 
 fn no_column(name: &str, fields: &[Field]) -> Error {
     let names: Vec<_> = fields.iter().map(Field::name).collect();
-    Error::invalid_input(format!(
-        "there is no column `{name}`. The choices are `{}`",
-        names.join("`, `")
-    ))
+    Error::refused(
+        ErrorClass::UnresolvedColumn,
+        format!("there is no column `{name}`. The choices are `{}`", names.join("`, `")),
+    )
+    .about(name)
 }
 
 /// The field at a path, which may end in an element, key or value.
@@ -328,10 +349,11 @@ fn descend<'a>(columns: &'a mut [Field], path: &[String]) -> Result<&'a mut Fiel
         let children = field.data_type_mut().children_mut();
         field =
             children.into_iter().find(|child| same_name(child.name(), name)).ok_or_else(|| {
-                Error::invalid_input(format!(
-                    "there is no field `{name}` on the way to `{}`",
-                    path.join(".")
-                ))
+                Error::refused(
+                    ErrorClass::FieldNotFound,
+                    format!("there is no field `{name}` on the way to `{}`", path.join(".")),
+                )
+                .about(path.join("."))
             })?;
     }
     Ok(field)
@@ -344,10 +366,10 @@ fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut V
     }
     match descend(columns, path)?.data_type_mut() {
         DataType::Struct(fields) => Ok(fields),
-        other => Err(Error::invalid_input(format!(
+        other => Err(Error::refused(ErrorClass::DeltaColumnPathNotNested, format!(
             "`{}` is {other} and not a struct, so it has no fields to change. A struct in an array or map is reached through `element`, `key` or `value`",
             path.join(".")
-        ))),
+        )).about(path.join("."))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A table's metadata while it is being put together, and the checks that it must pass.
 
+use delta_error::ErrorClass;
 use delta_storage::Environment;
 
 use crate::actions::{Metadata, Protocol};
@@ -46,9 +47,11 @@ impl Draft {
         let properties = &mut self.metadata.properties;
         if let Some(name) = without_prefix(key, "delta.feature.") {
             if !["supported", "enabled"].iter().any(|word| value.eq_ignore_ascii_case(word)) {
-                return Err(Error::invalid_input(format!(
-                    "the table property `{key}` must be supported, not `{value}`"
-                )));
+                return Err(Error::refused(
+                    ErrorClass::DeltaUnsupportedFeatureStatus,
+                    format!("the table property `{key}` must be supported, not `{value}`"),
+                )
+                .about(key));
             }
             return self.request.add_feature(name);
         }
@@ -68,9 +71,9 @@ impl Draft {
         if let Some((_, condition)) =
             properties.constraints().find(|(known, _)| known.to_lowercase() == name)
         {
-            return Err(Error::invalid_input(format!(
+            return Err(Error::refused(ErrorClass::DeltaConstraintAlreadyExists, format!(
                 "the constraint `{name}` exists already, as CHECK ({condition}). Drop it first, or choose another name"
-            )));
+            )).about(&name));
         }
         properties.insert(&format!("{CONSTRAINT_PREFIX}{name}"), condition.to_owned());
         Ok(())
@@ -124,9 +127,8 @@ impl Draft {
             metadata.properties.remove(TIMESTAMPS_SINCE_TIME);
         }
         let columns = columns.into_iter().map(Field::with_lengths_on_column).collect();
-        let schema = Schema::new(columns, mapping, &metadata.partition_columns)
-            .map_err(Error::invalid_input)?;
-        check_columns(&schema, &metadata.properties).map_err(Error::invalid_input)?;
+        let schema = Schema::new(columns, mapping, &metadata.partition_columns)?;
+        check_columns(&schema, &metadata.properties)?;
         metadata.schema_string = schema.to_json();
         metadata.partition_columns =
             schema.partition_fields().map(|field| field.name().to_owned()).collect();
@@ -143,54 +145,64 @@ pub(super) fn check_no_nested_not_null(field: &Field, is_in_collection: bool) ->
     let is_struct = matches!(field.data_type(), DataType::Struct(_));
     for child in field.data_type().children() {
         if is_struct && is_in_collection && !child.is_nullable() {
-            return Err(Error::invalid_input(format!(
-                "`{}` cannot be NOT NULL, because it is inside of an array or map",
-                child.name()
-            )));
+            return Err(Error::refused(
+                ErrorClass::DeltaNestedNotNullConstraint,
+                format!(
+                    "`{}` cannot be NOT NULL, because it is inside of an array or map",
+                    child.name()
+                ),
+            )
+            .about(child.name()));
         }
         check_no_nested_not_null(child, is_in_collection || !is_struct)?;
     }
     Ok(())
 }
 
-fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String> {
+fn check_columns(schema: &Schema, properties: &Properties) -> Result<()> {
     // One with no columns at all waits for its first load.
     if !schema.fields().is_empty() && schema.fields().len() == schema.partition_columns().len() {
-        return Err("a table needs at least one column that is not a partition column".to_owned());
+        return Err(Error::refused(
+            ErrorClass::DeltaCannotUseAllColumnsForPartition,
+            "a table needs at least one column that is not a partition column",
+        ));
     }
     if let Some(field) =
         schema.fields().iter().find(|field| depth(field.data_type()) > MAX_TYPE_DEPTH)
     {
-        return Err(format!(
+        return Err(Error::invalid_input(format!(
             "the type of `{}` is nested more than {MAX_TYPE_DEPTH} levels deep",
             field.name()
-        ));
+        ))
+        .about(field.name()));
     }
     if let Some(field) = schema.all_fields().iter().find(|field| !field.keeps_user_defined_type()) {
-        return Err(format!(
+        return Err(Error::invalid_input(format!(
             "`{}` has a user-defined type of Spark's, whose fields cannot be changed. Add a column instead",
             field.name()
-        ));
+        )).about(field.name()));
     }
     for field in schema.structs().into_iter().flatten() {
         if field.name().is_empty() {
-            return Err("a column's name cannot be empty".to_owned());
+            return Err(Error::invalid_input("a column's name cannot be empty"));
         }
         if schema.mapping() == ColumnMapping::None && field.name().contains(NEEDS_MAPPING) {
-            return Err(format!(
+            return Err(Error::refused(ErrorClass::DeltaInvalidCharactersInColumnNames, format!(
                 "the column name `{}` has a space or one of ,;{{}}()=, which needs column mapping. \
                  Rename it with AS, or set TBLPROPERTIES ('delta.columnMapping.mode' = 'name')",
                 field.name()
-            ));
+            )).about(field.name()));
         }
     }
     (0..schema.fields().len()).try_for_each(|index| check_origin(schema, index))?;
     if properties.is_on(CHANGE_DATA_FEED)
         && let Some(name) = CHANGE_FEED_COLUMNS.iter().find(|name| schema.index_of(name).is_some())
     {
-        return Err(format!(
-            "the change data feed reserves the column name `{name}`. Rename the column"
-        ));
+        return Err(Error::refused(
+            ErrorClass::DeltaTableAlreadyContainsCdcColumns,
+            format!("the change data feed reserves the column name `{name}`. Rename the column"),
+        )
+        .about(name));
     }
     for path in properties.stats_columns().unwrap_or_default() {
         let is_data = path.first().and_then(|name| schema.index_of(name)).is_some_and(|index| {
@@ -198,17 +210,18 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<(), String>
                 && (path.len() == 1 || schema.leaf(&path).is_some())
         });
         if !is_data {
-            return Err(format!(
+            return Err(Error::invalid_input(format!(
                 "`{STATS_COLUMNS}` names `{}`, which is not a data column",
                 path.join(".")
-            ));
+            ))
+            .about(path.join(".")));
         }
     }
     Ok(())
 }
 
 /// A column's values have at most one other origin than the statement.
-fn check_origin(schema: &Schema, index: usize) -> Result<(), String> {
+fn check_origin(schema: &Schema, index: usize) -> Result<()> {
     let field = &schema.fields()[index];
     let origins = [
         field.identity().is_some(),
@@ -228,7 +241,8 @@ fn check_origin(schema: &Schema, index: usize) -> Result<(), String> {
         }
         _ => return Ok(()),
     };
-    Err(format!("the column `{}` {problem}", field.name()))
+    Err(Error::invalid_input(format!("the column `{}` {problem}", field.name()))
+        .about(field.name()))
 }
 
 fn depth(data_type: &DataType) -> usize {

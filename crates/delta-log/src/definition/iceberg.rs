@@ -1,5 +1,7 @@
 //! What `icebergCompatV2` forbids, so that Iceberg metadata can describe the table.
 
+use delta_error::ErrorClass;
+
 use crate::error::{Error, Result};
 use crate::properties::{DELETION_VECTORS, ICEBERG_COMPAT, UNIVERSAL_FORMATS};
 use crate::schema::{ColumnMapping, DataType, Field};
@@ -11,9 +13,10 @@ pub(super) fn check(state: &TableState) -> Result<()> {
         let needs_it =
             properties.get(UNIVERSAL_FORMATS).is_some_and(|formats| formats.contains("iceberg"));
         return match needs_it {
-            true => Err(Error::invalid_input(format!(
-                "`{UNIVERSAL_FORMATS}` needs `{ICEBERG_COMPAT}`. Unset both, or neither"
-            ))),
+            true => Err(Error::refused(
+                ErrorClass::DeltaIcebergCompatViolation,
+                format!("`{UNIVERSAL_FORMATS}` needs `{ICEBERG_COMPAT}`. Unset both, or neither"),
+            )),
             false => Ok(()),
         };
     }
@@ -34,7 +37,10 @@ pub(super) fn check(state: &TableState) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::invalid_input(format!("a table for Iceberg readers cannot have {obstacle}")))
+    Err(Error::refused(
+        ErrorClass::DeltaIcebergCompatViolation,
+        format!("a table for Iceberg readers cannot have {obstacle}"),
+    ))
 }
 
 pub(super) fn check_same_partitions(old: &TableState, new: &TableState) -> Result<()> {
@@ -46,8 +52,11 @@ pub(super) fn check_same_partitions(old: &TableState, new: &TableState) -> Resul
     {
         return Ok(());
     }
-    Err(Error::invalid_input(format!(
-        "a table for Iceberg readers must stay partitioned by `{}`. Create another table",
-        before.join("`, `")
-    )))
+    Err(Error::refused(
+        ErrorClass::DeltaIcebergCompatViolation,
+        format!(
+            "a table for Iceberg readers must stay partitioned by `{}`. Create another table",
+            before.join("`, `")
+        ),
+    ))
 }

@@ -14,7 +14,7 @@ use delta_storage::Inventory;
 use super::usage::{Usage, checksum_of, is_own_folder};
 use super::vacuum;
 use crate::appends::{self, LAST_CHANGE};
-use crate::error::{Error, Result};
+use crate::error::{Conflict, Error, Result};
 use crate::file_list::FileList;
 use crate::log_folder::LOG_FOLDER;
 use crate::log_segment::{self, LAST_CHECKPOINT};
@@ -127,8 +127,12 @@ impl Erasure {
     pub async fn execute(&self, operation: &Operation) -> Result<Snapshot> {
         let table = self.snapshot.table();
         if self.live.iter().any(|file| file.deletion_vector().is_some()) {
-            return Err(Error::conflict(self.snapshot.version(), "has rows that are only hidden")
-                .in_table(table));
+            return Err(Error::lost(
+                Conflict::ConcurrentWrite,
+                self.snapshot.version(),
+                "has rows that are only hidden",
+            )
+            .in_table(table));
         }
         let changes = Changes { reads: vec![self.live.clone()], ..Changes::default() };
         let last_change = self.snapshot.last_change().await?;
@@ -140,7 +144,8 @@ impl Erasure {
         let version = committed.map_or(self.snapshot.version(), |committed| committed.version);
         let first = Snapshot::at_version(table, version).await?;
         if !checkpoints::write(&first).await? {
-            return Err(Error::conflict(version + 1, "has cleaned the log").in_table(table));
+            return Err(Error::lost(Conflict::ConcurrentWrite, version + 1, "has cleaned the log")
+                .in_table(table));
         }
         // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
         for file in log_segment::list(table, 0).await?.iter().filter(|file| file.version < version)

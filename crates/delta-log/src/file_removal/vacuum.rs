@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use delta_error::ErrorClass;
 use delta_storage::{Inventory, TableStore, tasks};
 
 use super::usage::{Usage, checksum_of, is_hidden, is_own_folder};
-use crate::error::{Cause, Error, ErrorKind, Result, if_present};
+use crate::error::{Cause, Conflict, Error, ErrorKind, Result, if_present};
 use crate::log_folder::LOG_FOLDER;
 use crate::snapshot::Snapshot;
 use crate::transaction::{Operation, Transaction};
@@ -63,11 +64,14 @@ fn retention(snapshot: &Snapshot, options: &VacuumOptions) -> Result<i64> {
     if given >= own || options.allows_short_retention {
         return Ok(given);
     }
-    Err(Error::invalid_input(format!(
-        "the retention is shorter than the table's {} hours, so running writers and readers could lose their files. \
+    Err(Error::refused(
+        ErrorClass::DeltaVacuumRetentionPeriodTooShort,
+        format!(
+            "the retention is shorter than the table's {} hours, so running writers and readers could lose their files. \
          If none is running, SET spark.databricks.delta.retentionDurationCheck.enabled = false",
-        own as f64 / 3_600_000.0
-    )))
+            own as f64 / 3_600_000.0
+        ),
+    ))
 }
 
 impl Vacuum {
@@ -194,9 +198,12 @@ impl Vacuum {
             usage.add_live(&latest.tombstones(&live, self.cutoff).await?)?;
         }
         if self.expired.keys().any(|path| usage.is_live(path)) {
-            return Err(
-                Error::conflict(latest.version(), "needs files that had expired").in_table(table)
-            );
+            return Err(Error::lost(
+                Conflict::ConcurrentWrite,
+                latest.version(),
+                "needs files that had expired",
+            )
+            .in_table(table));
         }
         let folders = delete(table, &self.inventory, self.expired.keys(), self.cutoff).await?;
         let end = Operation::new(ENDED)

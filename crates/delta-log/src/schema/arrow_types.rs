@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{
     DataType as Arrow, Field as ArrowField, Fields, IntervalUnit, Schema as ArrowSchema, TimeUnit,
 };
+use delta_error::ErrorClass;
 use delta_parquet::ParquetFile;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
@@ -60,11 +61,11 @@ impl Field {
     /// next wider type, and timestamps become microseconds.
     pub fn from_arrow(field: &ArrowField) -> Result<Self> {
         let data_type = delta_type(field).map_err(|inner| {
-            Error::invalid_input(format!(
+            Error::refused(ErrorClass::DeltaUnsupportedDataTypes, format!(
                 "the column `{}` holds the type {inner}, which Delta tables cannot store. Cast it \
                  to another type, such as STRING",
                 field.name()
-            ))
+            )).about(field.name())
         })?;
         Ok(Self::new(field.name(), data_type))
     }

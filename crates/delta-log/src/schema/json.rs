@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::{DataType, Field};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Access, Cause, Error, Result};
 
 const PRIMITIVES: [(&str, DataType); 14] = [
     ("void", DataType::Void),
@@ -111,7 +111,7 @@ fn parse_fields(parent: &Value) -> Result<Vec<Field>> {
 fn parse_type(value: &Value) -> Result<DataType> {
     if let Some(name) = value.as_str() {
         let unknown =
-            || Cause::Unsupported { action: "reading", what: format!("the type `{name}`") };
+            || Cause::Unsupported { action: Access::Reading, what: format!("the type `{name}`") };
         return Ok(primitive(name).ok_or_else(unknown)?);
     }
     let part = |name: &str, type_key: &str, nullable: Option<&str>| -> Result<Box<Field>> {

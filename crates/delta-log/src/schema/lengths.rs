@@ -1,7 +1,10 @@
 //! CHAR(n) and VARCHAR(n). The log types them as strings, and keeps a column's whole declared
 //! type as text in its metadata.
 
+use delta_error::ErrorClass;
+
 use super::{CHAR_VARCHAR, DataType, Field};
+use crate::error::{Error, Result};
 
 impl Field {
     /// This field with a [`Self::declared_type`] on each string that has a length, and nowhere else.
@@ -54,7 +57,7 @@ impl Field {
     }
 
     /// Takes the type of `wanted`, if every stored value fits it as it is.
-    pub(crate) fn lengthen(&mut self, wanted: &Self) -> Result<(), String> {
+    pub(crate) fn lengthen(&mut self, wanted: &Self) -> Result<()> {
         let spelled =
             |field: &Self| field.data_type.spelled(field.declared_type(), &Self::declared_type);
         let (old, new) = (spelled(self), spelled(&wanted.with_lengths_on_strings()));
@@ -67,10 +70,10 @@ impl Field {
         if grows {
             self.metadata.insert(CHAR_VARCHAR.to_owned(), new.into());
         } else if old != new {
-            return Err(format!(
+            return Err(Error::refused(ErrorClass::DeltaUnsupportedAlterTableChangeColOp, format!(
                 "the type of `{}` cannot change from {old} to {new}. Rewrite the table with CREATE OR REPLACE TABLE .. AS",
                 self.name
-            ));
+            )).about(&self.name));
         }
         Ok(())
     }

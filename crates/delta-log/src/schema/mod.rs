@@ -12,10 +12,12 @@ mod widening;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use delta_error::ErrorClass;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Cause, Error, Result};
+use crate::error::{Access, Cause, Error, Result};
+
 pub use data_type::DataType;
 pub use field::Field;
 pub use identity::Identity;
@@ -136,22 +138,32 @@ impl Schema {
         fields: Vec<Field>,
         mapping: ColumnMapping,
         partition_columns: &[String],
-    ) -> Result<Self, String> {
+    ) -> Result<Self> {
         let mut schema =
             Self { fields, mapping, partition_columns: Vec::new(), tracking_columns: None };
         nested_ids::hand_down(&mut schema.fields);
         for name in partition_columns {
             let index = position(&schema.fields, name).ok_or_else(|| {
-                format!("the partition column `{name}` is not a column of the table")
+                Error::refused(
+                    ErrorClass::DeltaPartitionColumnNotFound,
+                    format!("the partition column `{name}` is not a column of the table"),
+                )
+                .about(name)
             })?;
             let data_type = &schema.fields[index].data_type;
             if !data_type.is_primitive() {
-                return Err(format!(
-                    "`{name}` has the type {data_type}, which cannot partition a table"
-                ));
+                return Err(Error::refused(
+                    ErrorClass::DeltaInvalidPartitionColumnType,
+                    format!("`{name}` has the type {data_type}, which cannot partition a table"),
+                )
+                .about(name));
             }
             if schema.partition_columns.contains(&index) {
-                return Err(format!("the partition column `{name}` is listed twice"));
+                return Err(Error::refused(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!("the partition column `{name}` is listed twice"),
+                )
+                .about(name));
             }
             schema.partition_columns.push(index);
         }
@@ -159,10 +171,11 @@ impl Schema {
             let mut seen = HashSet::new();
             if let Some(field) = fields.iter().find(|field| !seen.insert(field.name.to_lowercase()))
             {
-                return Err(format!(
-                    "two columns are named `{}`, and names ignore case",
-                    field.name
-                ));
+                return Err(Error::refused(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!("two columns are named `{}`, and names ignore case", field.name),
+                )
+                .about(&field.name));
             }
         }
         let mut unmapped = None;
@@ -178,7 +191,9 @@ impl Schema {
             }
         });
         if let Some(name) = unmapped {
-            return Err(format!("column mapping is on, but `{name}` has no physical name or id"));
+            return Err(Error::invalid_input(format!(
+                "column mapping is on, but `{name}` has no physical name or id"
+            )));
         }
         Ok(schema)
     }
@@ -195,7 +210,7 @@ impl Schema {
                 let types = json::primitive(from).zip(json::primitive(to));
                 if !types.is_some_and(|(from, to)| from == to || from.widens_to(&to)) {
                     let what = format!("the change of `{}` from {from} to {to}", field.name);
-                    return Err(Cause::Unsupported { action: "reading", what }.into());
+                    return Err(Cause::Unsupported { action: Access::Reading, what }.into());
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use delta_error::ErrorClass;
 use delta_storage::TableStore;
 
 use super::{CLUSTERING, Changes, NOT_CLUSTERED, Transaction};
@@ -22,7 +23,8 @@ impl Transaction {
     ) -> Result<(Self, Changes)> {
         source.protocol().check_writable().map_err(|error| error.in_table(source.table()))?;
         if table.url() == source.table().url() {
-            return Err(Error::invalid_input(
+            return Err(Error::refused(
+                ErrorClass::DeltaUnsupportedCloneReplaceSameTable,
                 "a table cannot be a clone of itself. To go back to a version, use RESTORE",
             ));
         }

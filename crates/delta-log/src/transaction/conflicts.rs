@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use delta_storage::{TableStore, tasks};
 
-use super::Pending;
+use super::{Changes, Pending};
 use crate::actions::{FileAction, Metadata, Protocol};
 use crate::commit_files::{Actions, CommitInfo};
-use crate::error::{Cause, Error, Result, if_present};
+use crate::error::{Cause, Conflict, Error, Result, if_present};
 use crate::file_list::may_match;
 use crate::loads::loader_of;
 use crate::log_file::commit_name;
@@ -45,12 +45,12 @@ impl Winner {
         Ok(Some(Self { version, info, actions }))
     }
 
-    fn conflict(&self, what: &'static str) -> Error {
+    fn conflict(&self, conflict: Conflict, what: &'static str) -> Error {
         let by = match (self.info.text("operation"), self.info.text("engineInfo")) {
             (Some(operation), Some(engine)) => Some(format!("{operation} by {engine}")),
             (operation, _) => operation.map(str::to_owned),
         };
-        Cause::Conflict { version: self.version, by, what }.into()
+        Cause::Conflict { conflict, version: self.version, by, what }.into()
     }
 }
 
@@ -61,7 +61,7 @@ impl Pending<'_> {
         let table = &self.transaction.table;
         let Some(seen) = seen else {
             return match Listing::from_version(table, 0).await?.latest() {
-                Some(_) => Err(Error::conflict(0, "created the table")),
+                Some(_) => Err(Error::lost(Conflict::ProtocolChanged, 0, "created the table")),
                 None => Ok(Slot { version: 0, previous: None, previous_time: None }),
             };
         };
@@ -76,7 +76,11 @@ impl Pending<'_> {
             }
         }
         if latest.metadata().id != seen.metadata().id || latest.version() < seen.version() {
-            return Err(Error::conflict(latest.version(), "belongs to a new table in this place"));
+            return Err(Error::lost(
+                Conflict::MetadataChanged,
+                latest.version(),
+                "belongs to a new table in this place",
+            ));
         }
         if has_gap || (!versions.is_empty() && !seen.is_still_in_log().await?) {
             self.check_without_commits(seen, &latest).await?;
@@ -91,36 +95,39 @@ impl Pending<'_> {
             actions.protocol.as_ref().is_some_and(|protocol| !self.holds_under(protocol));
         let has_counted =
             actions.metadata.as_ref().is_some_and(|metadata| self.differs_only_in_marks(metadata));
-        let what = if has_counted && transaction.changes_metadata() {
-            "took values of an identity column, which one writer can do at a time"
+        let (conflict, what) = if has_counted && transaction.changes_metadata() {
+            (
+                Conflict::MetadataChanged,
+                "took values of an identity column, which one writer can do at a time",
+            )
         } else if actions.metadata.is_some() && !has_counted {
-            "changed the table's schema or properties"
+            (Conflict::MetadataChanged, "changed the table's schema or properties")
         } else if breaks_protocol {
-            "changed the table's protocol"
+            (Conflict::ProtocolChanged, "changed the table's protocol")
         } else if actions
             .apps
             .iter()
             .any(|app| transaction.app.as_ref().is_some_and(|(id, _)| *id == app.app_id))
         {
-            "wrote for the same txnAppId"
+            (Conflict::ConcurrentTransaction, "wrote for the same txnAppId")
         } else if self.shares_a_loader_with(actions) {
-            "loaded into the table too"
+            (Conflict::ConcurrentTransaction, "loaded into the table too")
         } else if actions
             .domains
             .iter()
             .any(|theirs| self.domains.iter().any(|ours| ours.domain == theirs.domain))
         {
-            "changed the same metadata domain"
+            (Conflict::ConcurrentTransaction, "changed the same metadata domain")
         } else if transaction.restores && winner.info.text("operation") == Some(VACUUM_STARTED) {
-            "may delete the files of the older version"
-        } else if self.loses_files_to(actions) {
-            "changed or removed rows that this statement read"
+            (Conflict::ConcurrentWrite, "may delete the files of the older version")
+        } else if let Some(conflict) = self.loses_files_to(actions) {
+            (conflict, "changed or removed rows that this statement read")
         } else if self.misses_rows_of(winner) {
-            "added rows that this statement should have read"
+            (Conflict::ConcurrentAppend, "added rows that this statement should have read")
         } else {
             return Ok(());
         };
-        Err(winner.conflict(what))
+        Err(winner.conflict(conflict, what))
     }
 
     /// Whether the commit would have been the same under a winner's protocol.
@@ -162,20 +169,22 @@ impl Pending<'_> {
     }
 
     /// Compares paths alone: a new deletion vector changes the file's rows too.
-    fn loses_files_to(&self, winner: &Actions) -> bool {
+    fn loses_files_to(&self, winner: &Actions) -> Option<Conflict> {
         if winner.removes.is_empty() || self.is_blind_append() {
-            return false;
+            return None;
         }
         let batches = winner.removes.iter().map(|removes| &removes.files);
         let removed: HashSet<_> =
             batches.flat_map(|files| (0..files.len).map(|row| identity(files.path(row)))).collect();
         let is_removed = |path: &str| removed.contains(identity(path));
-        self.changes.reads.iter().flat_map(|read| read.iter()).any(|file| is_removed(file.path()))
-            || self
-                .changes
-                .actions
-                .iter()
-                .any(|action| matches!(action, FileAction::Remove(file) if is_removed(&file.path)))
+        let Changes { actions, reads } = self.changes;
+        if reads.iter().flat_map(|read| read.iter()).any(|file| is_removed(file.path())) {
+            return Some(Conflict::ConcurrentDeleteRead);
+        }
+        actions
+            .iter()
+            .any(|action| matches!(action, FileAction::Remove(file) if is_removed(&file.path)))
+            .then_some(Conflict::ConcurrentDeleteDelete)
     }
 
     /// The only test in which the isolation levels differ.
@@ -208,7 +217,11 @@ impl Pending<'_> {
         if self.is_blind_append() && is_unchanged && same_app && self.loads.is_empty() {
             return Ok(());
         }
-        Err(Error::conflict(seen.version() + 1, "has since been cleaned from the log"))
+        Err(Error::lost(
+            Conflict::ConcurrentWrite,
+            seen.version() + 1,
+            "has since been cleaned from the log",
+        ))
     }
 
     async fn time_of(&self, previous: &Snapshot) -> Result<Option<i64>> {

@@ -10,11 +10,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use arrow::array::Array;
+use delta_error::ErrorClass;
 
 use super::{Changes, Operation, Transaction};
 use crate::actions::{FileAction, FileEntry, Metadata, Protocol};
 use crate::commit_files;
-use crate::error::{Error, Result};
+use crate::error::{Conflict, Error, Result};
 use crate::file_batch::FileBatch;
 use crate::file_list::FileList;
 use crate::log_segment::Listing;
@@ -67,33 +68,44 @@ impl Downgrade {
     pub fn new(table: &Snapshot, feature: &str, truncates: bool) -> Result<Self> {
         Transaction::new(table)?;
         let present = table.protocol().features();
-        let refuse = |problem: String| Err(Error::invalid_input(problem).in_table(table.table()));
+        let refuse = |class, problem: String| {
+            Err(Error::refused(class, problem).about(feature).in_table(table.table()))
+        };
         let Some(name) = present.iter().find(|name| name.eq_ignore_ascii_case(feature)) else {
-            return refuse(format!(
-                "it has no feature `{feature}`. DESCRIBE DETAIL lists those that it has"
-            ));
+            return refuse(
+                ErrorClass::DeltaFeatureDropFeatureNotPresent,
+                format!("it has no feature `{feature}`. DESCRIBE DETAIL lists those that it has"),
+            );
         };
         let Some(feature) = REMOVABLE.iter().find(|feature| feature.name == *name) else {
             let names: Vec<_> = REMOVABLE.iter().map(|feature| feature.name).collect();
-            return refuse(format!(
-                "the feature `{name}` cannot be dropped. These can: {}. Copy the table with CREATE TABLE AS",
-                names.join(", ")
-            ));
+            return refuse(
+                ErrorClass::DeltaFeatureDropNonremovableFeature,
+                format!(
+                    "the feature `{name}` cannot be dropped. These can: {}. Copy the table with CREATE TABLE AS",
+                    names.join(", ")
+                ),
+            );
         };
         if let Some((constraint, _)) =
             table.metadata().properties.constraints().next().filter(|_| *name == "checkConstraints")
         {
-            return refuse(format!(
-                "it has the constraint `{constraint}`. Drop its constraints first"
-            ));
+            return refuse(
+                ErrorClass::DeltaCannotDropCheckConstraintFeature,
+                format!("it has the constraint `{constraint}`. Drop its constraints first"),
+            );
         }
         match (truncates, feature.marks_history, *name == PROTECTION) {
-            (false, _, true) => {
-                refuse(format!("`{name}` can be dropped only with TRUNCATE HISTORY"))
-            }
-            (true, false, false) => refuse(format!(
-                "`{name}` can be dropped without losing history. Leave out TRUNCATE HISTORY"
-            )),
+            (false, _, true) => refuse(
+                ErrorClass::DeltaFeatureCanOnlyDropCheckpointProtectionWithHistoryTruncation,
+                format!("`{name}` can be dropped only with TRUNCATE HISTORY"),
+            ),
+            (true, false, false) => refuse(
+                ErrorClass::DeltaFeatureDropHistoryTruncationNotAllowed,
+                format!(
+                    "`{name}` can be dropped without losing history. Leave out TRUNCATE HISTORY"
+                ),
+            ),
             _ => Ok(Self { feature, truncates }),
         }
     }
@@ -141,9 +153,12 @@ impl Downgrade {
 
         let (mut transaction, live) = (Transaction::new(&table)?, table.files(None).await?);
         if self.is_used(table.protocol(), table.metadata(), live.batches()) {
-            return Err(
-                Error::conflict(table.version(), "uses the feature again").in_table(table.table())
-            );
+            return Err(Error::lost(
+                Conflict::MetadataChanged,
+                table.version(),
+                "uses the feature again",
+            )
+            .in_table(table.table()));
         }
         let mut names: BTreeSet<_> = table
             .protocol()
@@ -226,12 +241,12 @@ impl Downgrade {
         if !is_needed {
             return Ok(());
         }
-        Err(Error::invalid_input(format!(
+        Err(Error::refused(ErrorClass::DeltaFeatureDropWaitForRetentionPeriod, format!(
             "the newest version no longer needs `{}`, but older ones do, and running writers may be using them. Run the statement again in \
              {} hours. The property 'delta.dropFeatureTruncateHistory.retentionDuration' sets that time",
             self.feature.name,
             retention as f64 / 3_600_000.0
-        ))
+        )).about(self.feature.name)
         .in_table(table))
     }
 }

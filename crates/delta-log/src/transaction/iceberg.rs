@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use delta_error::ErrorClass;
+
 use super::{Changes, Transaction};
 use crate::actions::{FileAction, FileEntry};
 use crate::error::{Error, Result};
@@ -50,7 +52,8 @@ impl Transaction {
             all.reads.push(live);
         }
         match has_unfit {
-            true => Err(Error::invalid_input(
+            true => Err(Error::refused(
+                ErrorClass::DeltaIcebergCompatViolation,
                 "its files were not written for Iceberg readers. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites them, and turns UniForm on",
             )),
             false => Ok(Some(all)),

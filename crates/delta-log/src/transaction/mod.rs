@@ -20,13 +20,14 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use delta_error::ErrorClass;
 use delta_storage::{Committing, FileLocation, TableStore};
 use serde_json::json;
 
 use crate::actions::{AppVersion, DomainMetadata, FileAction, Protocol};
 use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
 use crate::definition::{self, TableChange, TableDefinition};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Conflict, Error, ErrorKind, Result};
 use crate::file_list::FileList;
 use crate::loads::{self, LoadRecord};
 use crate::maintenance;
@@ -254,7 +255,7 @@ impl Transaction {
             "it is append-only, so its rows cannot be changed or removed. To allow that, run ALTER \
              TABLE .. UNSET TBLPROPERTIES ('{APPEND_ONLY}')"
         );
-        Err(Error::invalid_input(refusal).in_table(&self.table))
+        Err(Error::refused(ErrorClass::DeltaCannotModifyAppendOnly, refusal).in_table(&self.table))
     }
 
     fn changes_metadata(&self) -> bool {
@@ -384,7 +385,11 @@ impl Transaction {
             environment.back_off(attempt).await;
         }
         let latest = seen.map_or(0, |seen| seen.version() + 1);
-        Err(Error::conflict(latest, "is the last of a thousand that got in first"))
+        Err(Error::lost(
+            Conflict::ConcurrentWrite,
+            latest,
+            "is the last of a thousand that got in first",
+        ))
     }
 
     /// A table that is replaced has loaded nothing.
