@@ -329,6 +329,8 @@ classes! {
 
     /// There is no space left to write a file.
     DiskFull = ("DISK_FULL", "53100", Table(Of::Storage)),
+    /// The disk or the object store denied access.
+    StorageAccessDenied = ("STORAGE_ACCESS_DENIED", "42501", Table(Of::Storage)),
     /// A request to the disk or the object store failed.
     StorageError = ("STORAGE_ERROR", "58030", Table(Of::Storage)),
 

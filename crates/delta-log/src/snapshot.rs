@@ -304,6 +304,7 @@ impl Snapshot {
     pub async fn files(&self, filter: Option<Arc<dyn FileFilter>>) -> Result<FileList> {
         let table = self.table();
         let DecodedLog { checkpoint, commits, replay, .. } = &*self.log;
+        table.progress().check()?;
         let replay = replay.get_or_init(|| Arc::new(Replay::new(commits)));
         let from_commits = replay.batches().enumerate().map(|(index, adds)| {
             let (files, replay, filter) = (adds.files.clone(), Arc::clone(replay), filter.clone());

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use delta_error::{ErrorClass, Place};
 use delta_log::{
-    Changes, ColumnPosition, Conflict, DataType, ErrorKind, Field, FileKind, Operation, Result,
-    Snapshot, TableChange, TableDefinition, TableStore, Transaction,
+    Changes, ColumnPosition, Conflict, DataType, ErrorKind, Field, FileKind, Operation, Progress,
+    Result, Snapshot, TableChange, TableDefinition, TableStore, Transaction,
 };
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
@@ -31,6 +31,11 @@ struct Fault {
 struct FaultyStore {
     inner: InMemory,
     faults: Mutex<VecDeque<Fault>>,
+    /// Is cancelled when a fault occurs.
+    cancels: Mutex<Progress>,
+    /// The paths that were downloaded.
+    reads: Mutex<Vec<String>>,
+    denies_reads: bool,
 }
 
 impl fmt::Display for FaultyStore {
@@ -53,6 +58,7 @@ impl ObjectStore for FaultyStore {
         let Some(fault) = self.faults.lock().unwrap().pop_front_if(|_| is_commit) else {
             return self.inner.put_opts(path, payload, options).await;
         };
+        self.cancels.lock().unwrap().cancel();
         if fault.lands {
             self.inner.put_opts(path, payload, options).await?;
         }
@@ -73,6 +79,11 @@ impl ObjectStore for FaultyStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Answer<GetResult> {
+        if self.denies_reads {
+            let (path, source) = (path.to_string(), "403".into());
+            return Err(object_store::Error::PermissionDenied { path, source });
+        }
+        self.reads.lock().unwrap().extend((!options.head).then(|| path.to_string()));
         self.inner.get_opts(path, options).await
     }
 
@@ -285,4 +296,46 @@ async fn what_a_table_cannot_do_has_its_exact_class() {
         let outcome = base.refresh().await.and_then(|latest| Transaction::new(&latest));
         assert_eq!(outcome.unwrap_err().class(), class);
     }
+}
+
+#[tokio::test]
+async fn cancelled_work_stops_at_its_next_file() {
+    let (_, base) = table_with_a_file(definition()).await;
+    let transaction = Transaction::new(&base).unwrap();
+    let mut file = transaction.new_file(FileKind::Data, &[]).unwrap();
+    base.table().progress().cancel();
+    for error in [
+        file.write("rows".into()).await.unwrap_err(),
+        transaction.new_file(FileKind::Data, &[]).unwrap_err(),
+        base.refresh().await.unwrap_err(),
+        base.files(None).await.unwrap_err(),
+        transaction.commit(&Operation::new("WRITE"), &Changes::default()).await.unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::Cancelled);
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_is_cancelled_in_flight_still_learns_its_outcome() {
+    let (store, base) = table_with_a_file(definition()).await;
+    *store.cancels.lock().unwrap() = base.table().progress().clone();
+    store.faults.lock().unwrap().push_back(Fault { lands: true, claims_conflict: false });
+    assert_eq!(append(&base).await.unwrap(), 2);
+    assert!(base.table().progress().check().is_err());
+}
+
+#[tokio::test]
+async fn a_clone_reports_why_its_source_cannot_be_reached_and_can_be_dropped() {
+    let (_, source) = table_with_a_file(definition()).await;
+    let class = ErrorClass::InvalidStorageConfiguration;
+    let table = TableStore::new(Arc::new(InMemory::new()), "other://b/t".parse().unwrap())
+        .unwrap()
+        .with_other_stores(move |_| Err(delta_error::Error::new(class, "no credentials")));
+    let (clone, changes) = Transaction::shallow_clone(&source, table.clone(), None).await.unwrap();
+    clone.commit(&Operation::new("CLONE"), &changes).await.unwrap();
+    let files = Snapshot::latest(&table).await.unwrap().files(None).await.unwrap();
+    let error = files.get(0).unwrap().location().unwrap_err();
+    assert_eq!((error.class(), error.kind()), (class, ErrorKind::Storage));
+    assert!(error.to_string().ends_with("no credentials"), "{error}");
+    delta_log::plan_drop(&table).await.unwrap();
 }

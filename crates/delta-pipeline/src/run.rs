@@ -270,7 +270,7 @@ async fn update(
         return Update { time: Duration::ZERO, ..last };
     }
 
-    let (started, progress) = (Instant::now(), Progress::recording());
+    let (started, progress) = (Instant::now(), Progress::default());
     let mut work = Work::new(&graph, dataset, progress.clone(), memory.needs_refresh);
     work.takes_over = options.takes_over;
     work.refreshes_volatile =

@@ -170,7 +170,7 @@ impl Executor {
         if self.take_interrupt() {
             return Err(Failure::Cancelled("Cancelled before the statement started.".to_owned()));
         }
-        let (progress, (sender, events)) = (Progress::recording(), sync_channel(2));
+        let (progress, (sender, events)) = (Progress::default(), sync_channel(2));
         let (session, own_progress, handle) =
             (self.session.fork(), progress.clone(), self.handle.clone());
         let (abort, registration) = AbortHandle::new_pair();

@@ -1,6 +1,6 @@
 //! The failures of a disk or store, with messages that name the file and its table.
 
-use std::fmt;
+use std::{fmt, io};
 
 use delta_error::ErrorClass;
 pub use delta_error::TableErrorKind as ErrorKind;
@@ -80,6 +80,9 @@ impl Cause {
             Self::Unreachable { cause, .. } | Self::Internal(cause) => cause.class(),
             Self::DiskFull(_) => ErrorClass::DiskFull,
             Self::Cancelled => ErrorClass::StatementCancelled,
+            Self::Request { source, .. } if is_denial(source.as_ref()) => {
+                ErrorClass::StorageAccessDenied
+            }
             Self::Request { .. } => ErrorClass::StorageError,
         }
     }
@@ -91,6 +94,13 @@ impl Cause {
             _ => ErrorKind::Storage,
         }
     }
+}
+
+fn is_denial(error: &(dyn std::error::Error + 'static)) -> bool {
+    use object_store::Error::{PermissionDenied, Unauthenticated};
+    let local = error.downcast_ref().map(io::Error::kind);
+    local == Some(io::ErrorKind::PermissionDenied)
+        || matches!(error.downcast_ref(), Some(PermissionDenied { .. } | Unauthenticated { .. }))
 }
 
 impl Error {

@@ -2,22 +2,39 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::error::{Cause, Result};
+use tokio::sync::Notify;
 
-/// How far one statement has come. Clones share their state, and the default records nothing.
+use crate::error::{Cause, Error, Result};
+
+/// A table that is open for a long time reports all of its scans to one progress. Beyond this many
+/// names, a file counts each time that it is opened, and a new source does not count.
+const MAX_NAMES: usize = 1 << 18;
+
+/// How far one statement has come, and whether it is cancelled. Clones share their state.
 ///
 /// See [`crate::TableStore::with_progress`].
 #[derive(Debug, Clone, Default)]
-pub struct Progress(Option<Arc<Mutex<State>>>);
+pub struct Progress(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// Set while `state` is locked, and read without the lock.
+    is_cancelled: AtomicBool,
+    /// Notified when [`Progress::check`] may have started to fail.
+    changed: Notify,
+    state: Mutex<State>,
+}
 
 #[derive(Debug, Default)]
 struct State {
     status: Status,
     expected: u64,
     done: u64,
-    is_cancelled: bool,
+    /// How many [`Committing`] guards exist.
+    guards: usize,
     /// By the hashes of their names.
     sources: HashMap<u64, u64>,
     opened: HashSet<u64>,
@@ -52,15 +69,13 @@ fn hash(name: impl Hash) -> u64 {
 }
 
 impl Progress {
-    /// One that records.
-    pub fn recording() -> Self {
-        Self(Some(Arc::default()))
+    fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        action(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn with<T: Default>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        let state =
-            self.0.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));
-        state.map(|mut state| action(&mut state)).unwrap_or_default()
+    #[inline]
+    fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled.load(Ordering::Acquire)
     }
 
     /// What has been recorded.
@@ -68,15 +83,43 @@ impl Progress {
         self.with(|state| Status {
             fraction: (state.expected > 0)
                 .then(|| (state.done as f64 / state.expected as f64).min(1.0)),
-            files_read: state.opened.len() as u64,
             files_total: state.sources.values().sum(),
             ..state.status.clone()
         })
     }
 
-    /// No commit starts after this. One that is under way may still land.
+    /// Stops the work at its next file or batch. No commit starts after this, but one that is
+    /// under way may still land, which [`Status::committed`] tells.
     pub fn cancel(&self) {
-        self.with(|state| state.is_cancelled = true);
+        self.with(|_| self.0.is_cancelled.store(true, Ordering::Release));
+        self.0.changed.notify_waiters();
+    }
+
+    /// Checks whether the work may go on. Until it is cancelled, this costs one atomic load.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Cause::Cancelled`] after [`Self::cancel`], except during a
+    /// [commit](Self::begin_commit), which must be able to read its outcome back.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.is_cancelled() && self.with(|state| state.guards == 0) {
+            return Err(Cause::Cancelled.into());
+        }
+        Ok(())
+    }
+
+    /// Waits until [`Self::check`] fails, and returns its error. The work can then be dropped
+    /// without cutting a commit short.
+    pub async fn cancelled(&self) -> Error {
+        loop {
+            // The future is notified from its creation on, so no change after the check is missed.
+            let changed = self.0.changed.notified();
+            if let Err(error) = self.check() {
+                return error;
+            }
+            changed.await;
+        }
     }
 
     /// Starts a stage with an amount of work, in any unit.
@@ -98,22 +141,37 @@ impl Progress {
 
     /// Notes how many files a source has. Each name counts once.
     pub fn add_source(&self, name: impl Hash, files: u64) {
-        self.with(|state| state.sources.insert(hash(name), files));
+        self.with(|state| {
+            if state.sources.len() < MAX_NAMES {
+                state.sources.insert(hash(name), files);
+            }
+        });
     }
 
     /// Notes that a file was opened. Each name counts once.
     pub fn add_opened(&self, name: impl Hash) {
-        self.with(|state| state.opened.insert(hash(name)));
+        let name = hash(name);
+        self.with(|state| {
+            let is_new = if state.opened.len() < MAX_NAMES {
+                state.opened.insert(name)
+            } else {
+                !state.opened.contains(&name)
+            };
+            state.status.files_read += u64::from(is_new);
+        });
     }
 
     /// Marks a step that must not be cut short, until the result is dropped. Fails after [`Self::cancel`].
     pub fn begin_commit(&self) -> Result<Committing> {
-        let is_cancelled = self.with(|state| {
-            state.status.is_committing = !state.is_cancelled;
-            state.status.has_tried_commit |= !state.is_cancelled;
-            state.is_cancelled
-        });
-        if is_cancelled { Err(Cause::Cancelled.into()) } else { Ok(Committing(self.clone())) }
+        self.with(|state| {
+            if self.is_cancelled() {
+                return Err(Cause::Cancelled.into());
+            }
+            state.guards += 1;
+            state.status.is_committing = true;
+            state.status.has_tried_commit = true;
+            Ok(Committing(self.clone()))
+        })
     }
 }
 
@@ -124,7 +182,7 @@ impl Committing {
     ///
     /// Fails with [`Cause::Cancelled`].
     pub fn check(&self) -> Result<()> {
-        if self.0.with(|state| state.is_cancelled) { Err(Cause::Cancelled.into()) } else { Ok(()) }
+        if self.0.is_cancelled() { Err(Cause::Cancelled.into()) } else { Ok(()) }
     }
 
     /// Records that the commit has made this version.
@@ -137,6 +195,40 @@ impl Committing {
 
 impl Drop for Committing {
     fn drop(&mut self) {
-        self.0.with(|state| state.status.is_committing = false);
+        self.0.with(|state| {
+            state.guards -= 1;
+            state.status.is_committing &= state.guards > 0;
+        });
+        self.0.0.changed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::error::ErrorKind;
+
+    #[tokio::test]
+    async fn a_cancellation_wakes_a_waiter() {
+        let progress = Progress::default();
+        let mut cancelled = Box::pin(progress.cancelled());
+        assert!((&mut cancelled).now_or_never().is_none() && progress.check().is_ok());
+        progress.clone().cancel();
+        assert_eq!(cancelled.await.kind(), ErrorKind::Cancelled);
+        assert!(progress.check().is_err() && progress.begin_commit().is_err());
+    }
+
+    #[tokio::test]
+    async fn a_cancellation_waits_for_a_commit_that_is_under_way() {
+        let progress = Progress::default();
+        let committing = progress.begin_commit().unwrap();
+        progress.cancel();
+        let mut cancelled = Box::pin(progress.cancelled());
+        assert!((&mut cancelled).now_or_never().is_none() && progress.check().is_ok());
+        assert!(committing.check().is_err());
+        drop(committing);
+        assert_eq!(cancelled.await.kind(), ErrorKind::Cancelled);
     }
 }

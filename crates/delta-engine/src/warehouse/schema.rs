@@ -133,7 +133,16 @@ impl Schema {
             .filter_map(|(name, entry)| Some((name, object_of(entry)?)))
             .collect();
         let lookups = futures::stream::iter(folders).map(|folder| async move {
-            Ok::<_, Error>(self.managed(folder.clone()).await?.map(|object| (folder, object)))
+            match self.managed(folder.clone()).await {
+                // A local warehouse may hold folders of other users, such as `lost+found`.
+                Err(error)
+                    if self.folder.is_local()
+                        && error.class() == ErrorClass::StorageAccessDenied =>
+                {
+                    Ok(None)
+                }
+                found => found.map(|object| Some((folder, object?))),
+            }
         });
         objects.extend(
             lookups

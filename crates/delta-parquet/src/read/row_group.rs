@@ -72,7 +72,13 @@ impl ParquetFile {
         });
         let mut batches =
             Batches { others, flat: columns.collect(), wanted, next_row: 0, batch_size };
-        Ok(std::iter::from_fn(move || decoding(&location, || batches.next()).transpose()))
+        Ok(std::iter::from_fn(move || {
+            location
+                .progress()
+                .check()
+                .and_then(|()| decoding(&location, || batches.next()))
+                .transpose()
+        }))
     }
 
     pub(super) fn flat_values(&self, row_group: usize, leaf: usize) -> Option<Box<dyn Values>> {

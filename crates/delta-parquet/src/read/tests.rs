@@ -284,3 +284,13 @@ async fn the_switch_turns_our_encoder_and_decoder_off() {
         assert!(output.status.success(), "{output:?}");
     }
 }
+
+#[tokio::test]
+async fn a_cancelled_read_stops_at_its_next_batch() {
+    let file = open(table(&mut Rng::with_seed(0), 300).1).await;
+    let mut batches = file.read(0, &[0, 1, 2], None, 100).await.unwrap();
+    assert!(batches.next().unwrap().is_ok());
+    file.location().progress().cancel();
+    let error = batches.next().unwrap().unwrap_err();
+    assert_eq!(error.kind(), delta_storage::ErrorKind::Cancelled);
+}

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use datafusion::error::DataFusionError;
+use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use delta_log::{Snapshot, TableStore};
 use object_store::ObjectStore;
@@ -106,15 +108,30 @@ impl DeltaTableBuilder {
                 TableStore::local(url.to_file_path().map_err(|()| invalid("is not a local path"))?)?
             }
             (Some(url), None) => {
-                let store = registry.as_ref().and_then(|registry| registry.get_store(&url).ok());
+                let store = registry.as_deref().map(|registry| registered(registry, &url));
                 let store = store
+                    .transpose()?
+                    .flatten()
                     .ok_or_else(|| invalid("needs an object store, and none is set up for it"))?;
                 TableStore::new(store, url)?
             }
         };
         Ok(match registry {
-            Some(registry) => table.with_other_stores(move |url| registry.get_store(url).ok()),
+            Some(registry) => table.with_other_stores(move |url| Ok(registered(&*registry, url)?)),
             None => table,
         })
+    }
+}
+
+/// Returns the store for a URL, or `None` if the registry has none. A registry that builds clients
+/// on demand may also fail, as for missing credentials.
+fn registered(
+    registry: &dyn ObjectStoreRegistry,
+    url: &Url,
+) -> Result<Option<Arc<dyn ObjectStore>>, DataFusionError> {
+    match registry.get_store(url) {
+        // This is how DataFusion's own registry reports an unknown store.
+        Err(DataFusionError::Internal(_)) => Ok(None),
+        found => found.map(Some),
     }
 }

@@ -9,11 +9,12 @@ mod location;
 mod options;
 mod upload_client;
 
-use std::collections::HashMap;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use delta_error::{Error, ErrorClass, Result};
+use lru::LruCache;
 use object_store::ObjectStore;
 use url::{Position, Url};
 
@@ -27,15 +28,23 @@ pub const SETTING_PREFIX: &str = "storage.";
 
 const HIDDEN: &str = "***";
 
+/// Each client has a pool of connections. One that was evicted is built again.
+const MAX_CLIENTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
 /// The storage options of a session, and the cloud clients that were built from them.
 #[derive(Default)]
 pub struct Storage(Mutex<State>);
 
-#[derive(Default)]
 struct State {
     settings: Options,
     /// By scheme and authority.
-    clients: HashMap<String, Client>,
+    clients: LruCache<String, Client>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { settings: Options::new(), clients: LruCache::new(MAX_CLIENTS) }
+    }
 }
 
 #[derive(Clone)]
@@ -96,7 +105,7 @@ impl Storage {
             None => TableStore::local(local_path(location)?)?,
         };
         let storage = Arc::clone(self);
-        Ok(table.with_other_stores(move |url| storage.client(url).ok().map(|client| client.store)))
+        Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url)?.store))))
     }
 
     /// All spellings of a cloud URL's `scheme://authority`. The first is the same whichever is given.
@@ -143,7 +152,7 @@ impl Storage {
                 Cloud::Google => vec![origin.to_owned()],
             },
         };
-        state.clients.insert(origin.to_owned(), client.clone());
+        state.clients.put(origin.to_owned(), client.clone());
         Ok(client)
     }
 
@@ -156,7 +165,7 @@ impl Storage {
     /// Fails if the store overwrites the test file, or refuses to write it.
     pub async fn check_writable(&self, folder: &TableStore) -> Result<()> {
         let origin = &folder.url()[..Position::BeforePath];
-        if self.state().clients.get(origin).is_none_or(|client| client.is_trusted) {
+        if folder.is_local() || self.client(folder.url())?.is_trusted {
             return Ok(());
         }
         let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
@@ -173,7 +182,9 @@ impl Storage {
                 ),
             ));
         }
-        self.state().clients.entry(origin.to_owned()).and_modify(|client| client.is_trusted = true);
+        if let Some(client) = self.state().clients.get_mut(origin) {
+            client.is_trusted = true;
+        }
         Ok(())
     }
 }
@@ -202,4 +213,54 @@ fn environment() -> Options {
             .or_insert(file.display().to_string());
     }
     variables
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::memory::InMemory;
+
+    use super::*;
+
+    /// Options with dummy keys and an endpoint on loopback. No test here sends a request to it.
+    fn storage() -> Arc<Storage> {
+        let storage = Storage::default();
+        for (key, value) in [
+            ("aws_access_key_id", "dummy"),
+            ("aws_secret_access_key", "dummy"),
+            ("aws_endpoint", "http://127.0.0.1:1"),
+        ] {
+            storage.set(key, Some(value)).unwrap();
+        }
+        Arc::new(storage)
+    }
+
+    #[test]
+    fn a_file_in_a_store_without_credentials_fails_with_that_cause() {
+        let storage = storage();
+        storage.set("aws_secret_access_key", None).unwrap();
+        storage.set("instance_credentials", Some("false")).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let clone = storage.folder(root.path().to_str().unwrap()).unwrap();
+        let error = clone.locate("s3://source/t/part.parquet").unwrap_err();
+        assert_eq!(error.class(), ErrorClass::InvalidStorageConfiguration);
+        assert!(error.to_string().contains("no credentials are configured"), "{error}");
+    }
+
+    #[test]
+    fn the_least_recently_used_client_is_evicted() {
+        let storage = storage();
+        storage.state().clients.resize(NonZeroUsize::MIN);
+        let first = Arc::downgrade(storage.folder("s3://a/t").unwrap().file("f").unwrap().store());
+        assert!(first.upgrade().is_some());
+        storage.folder("s3://b/t").unwrap();
+        assert!(first.upgrade().is_none());
+    }
+
+    #[tokio::test]
+    async fn a_store_whose_client_is_not_cached_is_still_tested() {
+        let folder = TableStore::new(Arc::new(InMemory::new()), "s3://a/t".parse().unwrap());
+        let storage = storage();
+        storage.check_writable(&folder.unwrap()).await.unwrap();
+        assert!(storage.state().clients.get("s3://a").is_some_and(|client| client.is_trusted));
+    }
 }

@@ -8,6 +8,9 @@ use super::{FileLocation, TableStore};
 use crate::error::Result;
 use crate::tasks;
 
+/// How many remote files are deleted between two checks for cancellation.
+const KEYS_PER_STEP: usize = 20_000;
+
 /// The keys that a listed object may have.
 ///
 /// Hadoop and the consoles mark a folder with an empty object whose key ends in a slash, and
@@ -37,14 +40,19 @@ impl TableStore {
         self.progress().begin("deleting", files.len() as u64);
         if self.is_local() {
             let delete = |file: FileLocation| async move {
-                file.delete().await.inspect(|()| file.table.progress().advance(1))
+                file.progress().check()?;
+                file.delete().await.inspect(|()| file.progress().advance(1))
             };
             let deletes = files.into_iter().map(delete).collect();
             return tasks::in_parallel(deletes, self.concurrency()).await.map(drop);
         }
         let Some(first) = files.first().cloned() else { return Ok(()) };
-        let keys = files.into_iter().map(|file| file.path).collect();
-        self.delete_keys(keys).await.map_err(|error| first.store_error("delete", error))
+        for files in files.chunks(KEYS_PER_STEP) {
+            self.progress().check()?;
+            let keys = files.iter().map(|file| file.path.clone()).collect();
+            self.delete_keys(keys).await.map_err(|error| first.store_error("delete", error))?;
+        }
+        Ok(())
     }
 
     /// Removes the root folder if it holds no data. In a store that means its markers, and no empty file.

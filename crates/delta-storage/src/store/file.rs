@@ -13,6 +13,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use super::TableStore;
 use super::local::{create_local, replace_local};
 use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::progress::Progress;
 use crate::tasks;
 
 /// How often a replacement is tried against writers that keep getting in between.
@@ -83,6 +84,12 @@ impl FileLocation {
         &self.path
     }
 
+    /// Returns the progress of the table that the file was found through.
+    #[inline]
+    pub fn progress(&self) -> &Progress {
+        self.table.progress()
+    }
+
     /// Lets a [`crate::RangeReader`] keep up to this many fetched bytes of a remote file in memory.
     #[must_use]
     pub fn with_cache_bytes(self, cache_bytes: u64) -> Self {
@@ -140,6 +147,7 @@ impl FileLocation {
     ///
     /// Fails if the file is missing or cannot be read.
     pub async fn read(&self) -> Result<Bytes> {
+        self.progress().check()?;
         if let Some(path) = self.local_path() {
             return fs::read(path).map(Bytes::from).map_err(|error| self.io_error("read", error));
         }

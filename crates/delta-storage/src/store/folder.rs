@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 
 use super::deletion::possible_keys;
-use super::local::{create_folders, is_absent, sync_folder};
+use super::local::{create_folders, is_absent, list_local, sync_folder};
 use super::{FileStatus, TableStore};
 use crate::error::{Error, Result};
 use crate::tasks;
@@ -90,7 +90,11 @@ impl TableStore {
     pub async fn has_folder(&self, name: &str, extension: &str) -> Result<bool> {
         let folder = self.file(name)?;
         match folder.local_path() {
-            Some(path) => Ok(path.is_dir()),
+            Some(path) => match fs::metadata(path) {
+                Ok(about) => Ok(about.is_dir()),
+                Err(error) if is_absent(&error) => Ok(false),
+                Err(error) => Err(folder.io_error("list", error)),
+            },
             None => {
                 let mut files = self.store.list(Some(&folder.path)).try_filter(|file| {
                     std::future::ready(
@@ -155,11 +159,7 @@ impl TableStore {
     pub async fn files_in(&self, folder: &str) -> Result<Vec<(String, FileStatus)>> {
         let location = self.file(folder)?;
         if let Some(path) = location.local_path() {
-            let entries = fs::read_dir(path).into_iter().flatten().flatten();
-            let files = entries.filter_map(|entry| {
-                Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?.into()))
-            });
-            return Ok(files.collect());
+            return local_files(&path).map_err(|error| location.io_error("list", error));
         }
         let listed = self.store.list_with_delimiter(Some(&location.path)).await;
         let files =
@@ -168,5 +168,35 @@ impl TableStore {
             .filter(|file| file.location != location.path)
             .filter_map(|file| Some((file.location.filename()?.to_owned(), file.into())))
             .collect())
+    }
+}
+
+/// Lists a local folder. A folder or file that is gone counts as absent, and any other failure is an error.
+fn local_files(folder: &std::path::Path) -> io::Result<Vec<(String, FileStatus)>> {
+    let mut files = Vec::new();
+    for (name, _) in list_local(folder, "")? {
+        match fs::symlink_metadata(folder.join(&name)) {
+            Err(error) if is_absent(&error) => {}
+            about => files.push((name, about?.into())),
+        }
+    }
+    Ok(files)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    /// A link to itself cannot be read by anybody, whereas permissions do not hold for root.
+    #[tokio::test]
+    async fn what_cannot_be_read_does_not_pass_for_absent() {
+        let root = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("loop", root.path().join("loop")).unwrap();
+        let table = TableStore::local(root.path()).unwrap();
+        assert_eq!(table.has_folder("loop", "json").await.unwrap_err().kind(), ErrorKind::Storage);
+        assert_eq!(table.files_in("loop").await.unwrap_err().kind(), ErrorKind::Storage);
+        assert!(!table.has_folder("absent", "json").await.unwrap());
+        assert!(table.files_in("absent").await.unwrap().is_empty());
     }
 }

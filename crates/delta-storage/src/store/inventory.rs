@@ -32,6 +32,7 @@ impl TableStore {
     ///
     /// Fails if a folder cannot be listed.
     pub async fn inventory(&self, table_marker: &str) -> Result<Inventory> {
+        self.progress().check()?;
         let root = self.file("")?;
         let mut all = match self.local.clone() {
             Some(path) => {

@@ -61,8 +61,10 @@ pub(super) fn replace_local(
     let folder = path.parent().unwrap_or(path);
     // Where a folder cannot be locked, racing writers may overwrite one another with whole files.
     let _lock = lock_folder(folder);
-    if fs::read(path).is_ok_and(|current| keep(&current)) {
-        return Ok(());
+    match fs::read(path) {
+        Ok(current) if keep(&current) => return Ok(()),
+        Err(error) if !is_absent(&error) => return Err(error),
+        _ => {}
     }
     let mut file = StagedFile::replacing(path)?;
     file.write(content)?;

@@ -35,7 +35,8 @@ use crate::error::{Cause, Error, Result};
 use crate::progress::Progress;
 use crate::{tasks, uri};
 
-type StoreLookup = dyn Fn(&Url) -> Option<Arc<dyn ObjectStore>> + Send + Sync;
+type FoundStore = delta_error::Result<Option<Arc<dyn ObjectStore>>>;
+type StoreLookup = dyn Fn(&Url) -> FoundStore + Send + Sync;
 
 /// A table's root folder and the store that holds it. Cheap to clone.
 #[derive(Clone)]
@@ -95,10 +96,13 @@ impl TableStore {
     }
 
     /// Sets how to find the store of a file that the log names in another bucket.
+    ///
+    /// The lookup returns `None` for a store that it does not know. Its error, such as one about
+    /// missing credentials, becomes the error of reading the file.
     #[must_use]
     pub fn with_other_stores(
         mut self,
-        lookup: impl Fn(&Url) -> Option<Arc<dyn ObjectStore>> + Send + Sync + 'static,
+        lookup: impl Fn(&Url) -> FoundStore + Send + Sync + 'static,
     ) -> Self {
         self.other_stores = Some(Arc::new(lookup));
         self
@@ -186,7 +190,10 @@ impl TableStore {
         if !same_origin(&origin, &self.url[..url::Position::BeforePath]) {
             let lookup = self.other_stores.as_ref().zip(Url::parse(&origin).ok());
             file.is_local = false;
-            file.store = lookup.and_then(|(lookup, url)| lookup(&url)).ok_or_else(|| {
+            let found = lookup.map_or(Ok(None), |(lookup, url)| lookup(&url));
+            let found =
+                found.map_err(|cause| Cause::Unreachable { file: logged.to_owned(), cause })?;
+            file.store = found.ok_or_else(|| {
                 Error::invalid_input(format!(
                     "the file `{logged}` lies in another store, `{origin}`. Register an object \
                      store for that URL"
@@ -228,6 +235,7 @@ impl TableStore {
         folder: &str,
         first: String,
     ) -> Result<Vec<(String, Option<FileStatus>)>> {
+        self.progress().check()?;
         let offset = self.file(&format!("{folder}/{first}"))?.path;
         let folder = self.file(&format!("{folder}/"))?;
         if let Some(path) = folder.local_path() {

@@ -90,6 +90,7 @@ impl RangeReader {
     ///
     /// Fails if the file is missing or cannot be read.
     pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
+        location.progress().check()?;
         if let Some(path) = location.local_path() {
             let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
             let (size, file) = opened.map_err(|error| location.io_error("read", error))?;
@@ -141,6 +142,7 @@ impl RangeReader {
     /// Fails if a range lies outside of the file, or the file cannot be read.
     pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let location = &self.location;
+        location.progress().check()?;
         if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
             let (end, size) = (range.end, self.size);
             return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));

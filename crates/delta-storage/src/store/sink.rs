@@ -35,6 +35,7 @@ impl FileSink {
     ///
     /// Fails if a local file exists already or cannot be created.
     pub fn create(location: FileLocation) -> Result<Self> {
+        location.progress().check()?;
         let target = match location.local_path() {
             Some(path) => Target::Local(
                 create_with_folders(&path).map_err(|error| location.write_failed(error))?,
@@ -51,6 +52,7 @@ impl FileSink {
     /// Fails if the disk or the store refuses the request.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         let location = &self.location;
+        location.progress().check()?;
         match &mut self.target {
             Target::Local(file) => {
                 file.write_all(&bytes).map_err(|error| location.write_failed(error))
