@@ -84,6 +84,11 @@ impl Checkpoint {
         files.map(|(file, part)| Ok(file.attach(part.location(table)?))).collect()
     }
 
+    /// Returns how many fetched bytes of the Parquet parts are kept in memory.
+    pub(crate) fn cached_bytes(&self) -> u64 {
+        self.parquet.iter().map(DetachedFile::cached_bytes).sum()
+    }
+
     /// Returns the location and size of each sidecar file.
     pub(crate) fn sidecars(&self, table: &TableStore) -> Result<Vec<(FileLocation, Option<u64>)>> {
         let sidecars = self.sidecars.iter();

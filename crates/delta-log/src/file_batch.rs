@@ -141,6 +141,24 @@ impl FileBatch {
         })
     }
 
+    /// Returns the bytes that the columns take in memory.
+    pub(crate) fn memory_size(&self) -> usize {
+        fn size(column: &Option<impl Array>) -> usize {
+            column.as_ref().map_or(0, Array::get_array_memory_size)
+        }
+        size(&self.path)
+            + size(&self.size)
+            + size(&self.modification_time)
+            + size(&self.partition_values)
+            + size(&self.stats)
+            + size(&self.stats_parsed)
+            + size(&self.deletion_vector)
+            + size(&self.tags)
+            + size(&self.base_row_id)
+            + size(&self.default_row_commit_version)
+            + size(&self.clustering_provider)
+    }
+
     pub(crate) fn path(&self, row: usize) -> &str {
         self.path.as_ref().map_or("", |paths| paths.value(row))
     }

@@ -33,7 +33,7 @@ pub struct Snapshot {
 
 /// What has been read of a table's log. It holds no store, and so no credentials and no progress.
 #[derive(Debug, Clone)]
-struct DecodedLog {
+pub(crate) struct DecodedLog {
     version: u64,
     state: TableState,
     checkpoint: Arc<Checkpoint>,
@@ -45,7 +45,30 @@ struct DecodedLog {
     replay: OnceLock<Arc<Replay>>,
 }
 
+impl DecodedLog {
+    /// Returns the size of the commits' file actions in memory. It takes a pass over their batches.
+    pub(crate) fn commit_bytes(&self) -> u64 {
+        let actions = self.checkpoint.json.iter().chain(&self.commits);
+        let batches = actions.flat_map(|actions| actions.adds.iter().chain(&actions.removes));
+        batches.map(|batch| batch.files.memory_size() as u64).sum()
+    }
+
+    /// Returns how many bytes of the checkpoint are kept in memory. Queries add to them.
+    pub(crate) fn checkpoint_bytes(&self) -> u64 {
+        self.checkpoint.cached_bytes()
+    }
+}
+
 impl Snapshot {
+    /// Returns the version that `log` describes, to be read further through `table`.
+    pub(crate) fn attach(table: &TableStore, log: Arc<DecodedLog>) -> Self {
+        Self { table: Arc::new(table.clone()), log }
+    }
+
+    pub(crate) fn decoded_log(&self) -> &Arc<DecodedLog> {
+        &self.log
+    }
+
     /// The table's newest version.
     pub async fn latest(table: &TableStore) -> Result<Self> {
         Self::load(table, None).await.map_err(|error| error.in_table(table))
@@ -172,7 +195,7 @@ impl Snapshot {
             has_checksums: segment.has_checksums,
             replay: OnceLock::new(),
         };
-        Ok(Self { table: Arc::new(table.clone()), log: Arc::new(log) })
+        Ok(Self::attach(table, Arc::new(log)))
     }
 
     /// Whether the file that made this version is still the one in the log.

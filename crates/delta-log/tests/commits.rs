@@ -1,4 +1,4 @@
-//! The three outcomes of a commit: won, lost and unknown.
+//! The outcomes of a commit (won, lost and unknown), its errors, cancellation and the snapshot cache.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
 use std::collections::VecDeque;
@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use delta_error::{ErrorClass, Place};
 use delta_log::{
     Changes, ColumnPosition, Conflict, DataType, ErrorKind, Field, FileKind, Operation, Progress,
-    Result, Snapshot, TableChange, TableDefinition, TableStore, Transaction,
+    Result, Snapshot, SnapshotCache, TableChange, TableDefinition, TableStore, Transaction,
 };
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
@@ -338,4 +338,74 @@ async fn a_clone_reports_why_its_source_cannot_be_reached_and_can_be_dropped() {
     assert_eq!((error.class(), error.kind()), (class, ErrorKind::Storage));
     assert!(error.to_string().ends_with("no credentials"), "{error}");
     delta_log::plan_drop(&table).await.unwrap();
+}
+
+/// Another user's client for the objects of `store`, and the table `name` in it.
+fn client(store: &FaultyStore, name: &str, denies_reads: bool) -> (Arc<FaultyStore>, TableStore) {
+    let client = FaultyStore { inner: store.inner.clone(), denies_reads, ..FaultyStore::default() };
+    let client = Arc::new(client);
+    let url = format!("memory:///{name}").parse().unwrap();
+    (client.clone(), TableStore::new(client, url).unwrap())
+}
+
+#[tokio::test]
+async fn the_cache_keeps_the_log_and_no_client_or_progress() {
+    let (store, base) = table_with_a_file(definition()).await;
+    base.checkpoint().await.unwrap();
+    let cache = SnapshotCache::default();
+    let (first, table) = client(&store, "t", false);
+    assert_eq!(cache.latest(&table).await.unwrap().files(None).await.unwrap().len(), 1);
+    table.progress().cancel();
+    drop(table);
+    assert_eq!(Arc::strong_count(&first), 1);
+
+    append(&base).await.unwrap();
+    let (second, table) = client(&store, "t", false);
+    let latest = cache.clone().latest(&table).await.unwrap();
+    assert_eq!(latest.checkpoint_version(), Some(1));
+    assert_eq!(latest.files(None).await.unwrap().len(), 2);
+    assert_eq!(*second.reads.lock().unwrap(), [format!("t/_delta_log/{:020}.json", 2)]);
+}
+
+#[tokio::test]
+async fn a_denied_user_gets_an_error_and_not_the_cached_snapshot() {
+    let (store, base) = table_with_a_file(definition()).await;
+    let cache = SnapshotCache::default();
+    cache.latest(base.table()).await.unwrap();
+    let error = cache.latest(&client(&store, "t", true).1).await.unwrap_err();
+    assert_eq!(error.class(), ErrorClass::StorageAccessDenied);
+
+    let (allowed, table) = client(&store, "t", false);
+    assert_eq!(cache.latest(&table).await.unwrap().version(), 1);
+    assert!(allowed.reads.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn the_cache_evicts_by_tables_and_by_bytes() {
+    let (store, base) = table_with_a_file(definition()).await;
+    let (_, other) = client(&store, "other", false);
+    create(&other, definition()).await.unwrap();
+    for (max_tables, max_bytes, is_kept) in
+        [(2, u64::MAX, true), (1, u64::MAX, false), (2, 1, false)]
+    {
+        let cache = SnapshotCache::new(max_tables, max_bytes);
+        cache.latest(base.table()).await.unwrap();
+        cache.latest(&other).await.unwrap();
+        let (again, table) = client(&store, "t", false);
+        cache.latest(&table).await.unwrap();
+        assert_eq!(again.reads.lock().unwrap().is_empty(), is_kept);
+    }
+}
+
+#[tokio::test]
+async fn the_cache_notices_a_table_that_was_made_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let (cache, table) = (SnapshotCache::default(), TableStore::local(folder.path()).unwrap());
+    for comment in ["old", "another"] {
+        create(&table, definition().with_comment(comment)).await.unwrap();
+        let latest = cache.latest(&table).await.unwrap();
+        assert_eq!(latest.metadata().description.as_deref(), Some(comment));
+        delta_log::delete_folder(&table, "_delta_log").await.unwrap();
+    }
+    assert_eq!(cache.latest(&table).await.unwrap_err().kind(), ErrorKind::NotATable);
 }
