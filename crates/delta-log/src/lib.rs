@@ -10,6 +10,13 @@
 //!
 //! This crate knows Arrow and Parquet but no query engine. To query a table, use
 //! `delta-provider`. Async functions must run inside a Tokio runtime.
+//!
+//! The feature `internal-api` exports what only this project's other crates need. Those items may
+//! change in any release.
+#![cfg_attr(
+    not(feature = "internal-api"),
+    allow(dead_code, unreachable_pub, unused_imports, reason = "only the feature exports them")
+)]
 
 mod actions;
 mod appends;
@@ -46,30 +53,38 @@ mod vacuum_runs;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
-pub use appends::Appends;
-pub use changed_rows::ChangedRows;
-pub use clustering::Layout;
 pub use definition::{ColumnPosition, TableChange, TableDefinition};
 pub use delta_storage::{
-    Committing, Environment, Error as StorageError, FileLocation, FolderEntry, Progress,
-    Replacement, Status, TableStore, has_unfinished_uploads,
+    Environment, Error as StorageError, FileLocation, FolderEntry, Progress, Status, TableStore,
 };
 pub use error::{Conflict, Error, ErrorKind, Result};
 pub use file_list::{DataFile, FileFilter, FileList};
-pub use file_removal::{
-    BorrowedFiles, Erasure, PlannedDrop, Vacuum, VacuumOptions, explain_missing_file, finish_drop,
-    has_unfinished_drop, plan_drop,
-};
+pub use file_removal::{Vacuum, VacuumOptions};
 pub use history::Commit;
 pub use loads::{FileVersion, LoadRecord, LoadState, Loads};
-pub use local_times::LocalTimes;
-pub use log_folder::{delete_folder, has_log};
-pub use ownership::check_vacant;
 pub use properties::Properties;
-pub use schema::{ColumnMapping, DataType, Field, Identity, Leaf, Schema, same_name};
+pub use schema::{ColumnMapping, DataType, Field, Identity, Leaf, Schema};
 pub use snapshot::Snapshot;
 pub use snapshot_cache::SnapshotCache;
-pub use stats::{ColumnStats, FileStats, StatsEncoder};
+pub use stats::{ColumnStats, FileStats};
 pub use table_state::TableState;
-pub use transaction::{Changes, Committed, Downgrade, FileKind, NewFile, Operation, Transaction};
-pub use values::format_partition_value;
+pub use transaction::{Changes, Committed, FileKind, NewFile, Operation, Transaction};
+
+#[cfg(feature = "internal-api")]
+pub use {
+    appends::Appends,
+    changed_rows::ChangedRows,
+    clustering::Layout,
+    delta_storage::{Committing, Replacement, has_unfinished_uploads},
+    file_removal::{
+        BorrowedFiles, Erasure, PlannedDrop, explain_missing_file, finish_drop,
+        has_unfinished_drop, plan_drop,
+    },
+    local_times::LocalTimes,
+    log_folder::{delete_folder, has_log},
+    ownership::check_vacant,
+    schema::same_name,
+    stats::StatsEncoder,
+    transaction::Downgrade,
+    values::format_partition_value,
+};
