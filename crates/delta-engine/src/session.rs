@@ -160,12 +160,15 @@ impl Session {
     /// [`crate::Status::is_committing`], and drop the future.
     pub async fn execute_with_progress(&mut self, sql: &str, progress: Progress) -> Result<Output> {
         let syntax::Parsed { statement, unchecked_texts } = self.parse_unchecked(sql)?;
-        self.warehouse.progress = progress;
+        let outer = std::mem::replace(&mut self.warehouse.progress, progress);
         self.state.mark_start_execution();
         self.notices = self.notices.renewed();
-        Box::pin(Binder::new(self).check_texts(&statement, &unchecked_texts)).await?;
+        let checked = Box::pin(Binder::new(self).check_texts(&statement, &unchecked_texts)).await;
+        checked.inspect_err(|_| self.warehouse.progress = outer.clone())?;
         // Boxed, since its 40 KB would be part of every future that runs a statement.
         let output = Box::pin(commands::run(self, statement)).await;
+        // Cancelling this statement later must not stop the session's other work.
+        self.warehouse.progress = outer;
         Ok(output.map_err(|error| diagnosis::locate(error, sql))?.with_notices(&self.notices))
     }
 
