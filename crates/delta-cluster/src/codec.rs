@@ -15,9 +15,12 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf;
-use delta_engine::cluster::{Host, Opaque, Packed, Plan, ReadOnce, pack};
+use delta_engine::internal::StatementContext;
+use delta_exec::{Opaque, ReadOnce};
+use delta_provider::remote::Packed;
 use prost::Message;
 
+use crate::operators::{Plan, pack, unpack};
 use crate::pacing::Paced;
 
 /// No [`Operator`] starts like these.
@@ -38,7 +41,7 @@ struct Operator {
 
 #[derive(Debug)]
 pub(crate) struct Codec {
-    host: Arc<Host>,
+    statement: Arc<StatementContext>,
     with_files: bool,
 }
 
@@ -47,16 +50,20 @@ fn damaged(error: impl std::fmt::Display) -> DataFusionError {
 }
 
 impl Codec {
-    pub(crate) fn new(host: Arc<Host>) -> Self {
-        Self { host, with_files: true }
+    pub(crate) fn new(statement: Arc<StatementContext>) -> Self {
+        Self { statement, with_files: true }
     }
 
     /// Whether a plan survives the trip, which is found out by taking it there and back.
-    pub(crate) fn can_carry(host: &Arc<Host>, plan: &Plan) -> bool {
-        let codec = Self { host: Arc::clone(host), with_files: false };
+    pub(crate) fn can_carry(statement: &Arc<StatementContext>, plan: &Plan) -> bool {
+        let codec = Self { statement: Arc::clone(statement), with_files: false };
         let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &codec);
         let copy = bytes.and_then(|bytes| {
-            physical_plan_from_bytes_with_extension_codec(&bytes, &host.state().task_ctx(), &codec)
+            physical_plan_from_bytes_with_extension_codec(
+                &bytes,
+                &statement.state().task_ctx(),
+                &codec,
+            )
         });
         let types = |plan: &Plan| {
             plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
@@ -120,7 +127,8 @@ impl PhysicalExtensionCodec for Codec {
             .iter()
             .map(|expr| converter.proto_to_physical_expr(expr, &schema, &context))
             .collect::<Result<_>>()?;
-        Ok(self.host.unpack(
+        Ok(unpack(
+            &self.statement,
             Packed {
                 spec: serde_json::from_slice(&spec).map_err(damaged)?,
                 schema: Arc::new(schema),

@@ -117,12 +117,12 @@ impl Connections {
             .map_err(|_| failure(url, "does not answer. Start it, or leave it out of --workers"))??
             .version
         {
-            version if version == crate::version() => Ok(()),
+            version if version == crate::protocol::version() => Ok(()),
             version => Err(failure(
                 url,
                 format!(
                     "has the version {version:?}, and this is {}. Run one release everywhere",
-                    crate::version()
+                    crate::protocol::version()
                 ),
             )),
         }

@@ -22,7 +22,8 @@ use datafusion_distributed::{
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver,
 };
 use delta_engine::SessionBuilder;
-use delta_engine::cluster::{Distributor, Host, Plan, is_writer, scanned_bytes, shares};
+use delta_engine::internal::{Distributor, StatementContext};
+use delta_provider::remote::is_writer;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tonic::codegen::http::{HeaderMap, HeaderName, HeaderValue};
@@ -31,7 +32,9 @@ use url::Url;
 use crate::codec::Codec;
 use crate::connections::Connections;
 use crate::error::{Error, Result};
+use crate::functions::{PortablePlanner, with_plan_functions};
 use crate::on_workers::OnWorkers;
+use crate::operators::{Plan, scanned_bytes, shares};
 use crate::pacing::make_stoppable;
 use crate::security::Security;
 
@@ -41,8 +44,8 @@ const BYTES_PER_TASK: u64 = 32 * 1024 * 1024;
 /// The workers that a session's larger queries and loads run on.
 #[derive(Debug, Clone)]
 pub struct Cluster {
-    pub(crate) workers: Arc<[Url]>,
-    pub(crate) connections: Connections,
+    workers: Arc<[Url]>,
+    connections: Connections,
 }
 
 impl Cluster {
@@ -91,21 +94,28 @@ impl WorkerResolver for Cluster {
     }
 }
 
-#[async_trait]
 impl Distributor for Cluster {
-    async fn distribute(
+    fn query_planner(&self) -> Arc<dyn QueryPlanner + Send + Sync> {
+        Arc::new(PortablePlanner)
+    }
+
+    fn distribute(
         &self,
         plan: Plan,
-        statement: Host,
+        statement: StatementContext,
         is_analyzed: bool,
-    ) -> DataFusionResult<Plan> {
-        Planning { cluster: self, host: Arc::new(statement), is_analyzed }.place(plan).await
+    ) -> BoxFuture<'_, DataFusionResult<Plan>> {
+        async move {
+            let statement = Arc::new(with_plan_functions(statement)?);
+            Planning { cluster: self, statement, is_analyzed }.place(plan).await
+        }
+        .boxed()
     }
 }
 
 struct Planning<'a> {
     cluster: &'a Cluster,
-    host: Arc<Host>,
+    statement: Arc<StatementContext>,
     is_analyzed: bool,
 }
 
@@ -128,7 +138,7 @@ fn tasks_for(node: &dyn ExecutionPlan, always: bool) -> Option<usize> {
 
 impl Planning<'_> {
     fn is_worth_it(&self, plan: &Plan) -> DataFusionResult<bool> {
-        let always = self.host.always_distributes();
+        let always = self.statement.always_distributes();
         plan.exists(|node| {
             Ok(scanned_bytes(node.as_ref()).is_some_and(|bytes| always || bytes > BYTES_PER_TASK)
                 || (always && is_writer(node.as_ref())))
@@ -149,7 +159,7 @@ impl Planning<'_> {
                     && !matches!(plan.output_partitioning(), Partitioning::Hash(..)));
             // A scalar subquery's value reaches only the stage that has computed it.
             let has_subquery = plan.exists(|node| Ok(node.is::<ScalarSubqueryExec>()))?;
-            if is_loose && !has_subquery && Codec::can_carry(&self.host, &plan) {
+            if is_loose && !has_subquery && Codec::can_carry(&self.statement, &plan) {
                 return self.stages(plan).await;
             }
             let mut children = Vec::new();
@@ -179,18 +189,19 @@ impl Planning<'_> {
             return Ok(plan);
         }
         let context =
-            TaskContext::from(self.host.state()).with_session_config(state.config().clone());
+            TaskContext::from(self.statement.state()).with_session_config(state.config().clone());
         Ok(Arc::new(OnWorkers::new(
             staged,
             Arc::new(context),
-            self.cluster.clone(),
+            Arc::clone(&self.cluster.workers),
+            self.cluster.connections.clone(),
             self.is_analyzed,
         )))
     }
 
     /// A writer whose rows come from one task would be left on the coordinator.
     fn with_shuffle_before_writer(&self, plan: &Plan) -> DataFusionResult<Plan> {
-        let (children, always) = (plan.children(), self.host.always_distributes());
+        let (children, always) = (plan.children(), self.statement.always_distributes());
         let [input] = children[..] else { return Ok(Arc::clone(plan)) };
         let partitions = input.output_partitioning().partition_count();
         let is_shared_out = partitions > 1
@@ -220,8 +231,9 @@ impl Planning<'_> {
     /// A state whose planner cuts `plan` into stages, and whose configuration runs them.
     fn state_for(&self, plan: Plan) -> DataFusionResult<SessionState> {
         let (always, most_tasks) =
-            (self.host.always_distributes(), self.cluster.workers.len().max(2));
-        let task_settings = hex::encode(serde_json::json!(self.host.task_settings()).to_string());
+            (self.statement.always_distributes(), self.cluster.workers.len().max(2));
+        let task_settings =
+            hex::encode(serde_json::json!(self.statement.task_settings()).to_string());
         let task_settings = HeaderValue::try_from(task_settings)
             .map_err(|error| DataFusionError::External(error.into()))?;
         let task_count = move |event: DesiredTaskCountEvent<'_>| {
@@ -238,20 +250,20 @@ impl Planning<'_> {
             Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
         };
         Ok(SessionStateBuilder::new()
-            .with_config(self.host.state().config().clone())
-            .with_runtime_env(Arc::clone(self.host.state().runtime_env()))
+            .with_config(self.statement.state().config().clone())
+            .with_runtime_env(Arc::clone(self.statement.state().runtime_env()))
             .with_query_planner(Arc::new(Planned(plan)))
             .with_distributed_planner()
             .with_distributed_worker_resolver(self.cluster.clone())
             .with_distributed_channel_resolver(self.cluster.connections.clone())
-            .with_distributed_user_codec(Codec::new(Arc::clone(&self.host)))
+            .with_distributed_user_codec(Codec::new(Arc::clone(&self.statement)))
             .with_distributed_desired_task_count_handler(task_count)
             .with_distributed_scale_up_leaf_node_handler(share_out)
             .with_distributed_route_tasks_handler(self.cluster.clone())
             .with_distributed_max_tasks_per_stage(most_tasks)?
             .with_distributed_metrics_collection(self.is_analyzed)?
             .with_distributed_passthrough_headers(HeaderMap::from_iter([(
-                HeaderName::from_static(crate::TASK_SETTINGS),
+                HeaderName::from_static(crate::protocol::TASK_SETTINGS),
                 task_settings,
             )]))?
             .build())

@@ -21,11 +21,13 @@ use datafusion::physical_plan::{
 use datafusion_distributed::{
     WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerPlanRewriteHandler,
 };
-use delta_engine::cluster::Plan;
 use futures::{StreamExt, stream};
 use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
+
+use crate::operators::Plan;
+use crate::protocol::serialize_error;
 
 tokio::task_local! {
     static CURRENT: Lease;
@@ -132,7 +134,7 @@ impl ExecutionPlan for Leased {
         // An error, so that nothing above takes the rows so far for all of them.
         let checked = stream::poll_fn(move |task| match lease.0.strong_count() {
             0 => Poll::Ready(Some(exec_err!("a worker has lost its coordinator"))),
-            _ => rows.poll_next_unpin(task),
+            _ => rows.poll_next_unpin(task).map_err(serialize_error),
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), checked)))
     }

@@ -20,10 +20,13 @@ mod codec;
 mod connections;
 mod coordinator;
 mod error;
+mod functions;
 mod lease;
 mod network;
 mod on_workers;
+mod operators;
 mod pacing;
+mod protocol;
 mod security;
 mod worker;
 
@@ -31,11 +34,3 @@ pub use coordinator::Cluster;
 pub use error::{Error, Result};
 pub use security::Security;
 pub use worker::Worker;
-
-/// Plans are not a stored format, so all processes of a cluster must agree in this.
-fn version() -> String {
-    format!("{} on DataFusion {}", env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION)
-}
-
-/// The header that carries a statement's [`delta_engine::cluster::TaskSettings`].
-const TASK_SETTINGS: &str = "delta-sql-task_settings";

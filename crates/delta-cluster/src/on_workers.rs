@@ -11,19 +11,21 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
 use datafusion_distributed::{DistributedMetricsFormat, display_plan_ascii, explain_analyze};
-use delta_engine::cluster::Plan;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use url::Url;
 
-use crate::connections::{PATIENCE, address_of};
-use crate::coordinator::Cluster;
+use crate::connections::{Connections, PATIENCE, address_of};
+use crate::operators::Plan;
+use crate::protocol::deserialize_error;
 
 #[derive(Debug, Clone)]
 pub(crate) struct OnWorkers {
     stages: Plan,
     /// It knows the workers, which the statement's own does not.
     context: Arc<TaskContext>,
-    cluster: Cluster,
+    workers: Arc<[Url]>,
+    connections: Connections,
     /// Under EXPLAIN ANALYZE, the stages with their metrics once they have run.
     analysis: Option<Arc<OnceLock<String>>>,
 }
@@ -32,15 +34,15 @@ impl OnWorkers {
     pub(crate) fn new(
         stages: Plan,
         context: Arc<TaskContext>,
-        cluster: Cluster,
+        workers: Arc<[Url]>,
+        connections: Connections,
         is_analyzed: bool,
     ) -> Self {
-        Self { stages, context, cluster, analysis: is_analyzed.then(Arc::default) }
+        Self { stages, context, workers, connections, analysis: is_analyzed.then(Arc::default) }
     }
 
     async fn start(self) -> Result<SendableRecordBatchStream> {
-        try_join_all(self.cluster.workers.iter().map(|url| self.cluster.connections.check(url)))
-            .await?;
+        try_join_all(self.workers.iter().map(|url| self.connections.check(url))).await?;
         self.stages.execute(0, self.context)
     }
 
@@ -63,7 +65,6 @@ impl OnWorkers {
 impl DisplayAs for OnWorkers {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let workers: Vec<_> = self
-            .cluster
             .workers
             .iter()
             .enumerate()
@@ -103,7 +104,7 @@ impl ExecutionPlan for OnWorkers {
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let rows = stream::once(self.clone().start()).try_flatten();
+        let rows = stream::once(self.clone().start()).try_flatten().map_err(deserialize_error);
         let end = stream::once(self.clone().analyze()).try_filter_map(|()| async { Ok(None) });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.chain(end))))
     }

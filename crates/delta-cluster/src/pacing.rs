@@ -16,8 +16,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
-use delta_engine::cluster::Plan;
 use futures::{TryStreamExt, stream};
+
+use crate::operators::Plan;
 
 /// How long a join should be busy with one slice.
 const STEP: Duration = Duration::from_millis(100);

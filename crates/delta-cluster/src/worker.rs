@@ -8,8 +8,9 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
-use delta_engine::Session;
-use delta_engine::cluster::{Host, builder_of};
+use delta_engine::internal::StatementContext;
+use delta_engine::{Progress, Session};
+use delta_exec::builder_of;
 use futures::FutureExt;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::runtime::Handle;
@@ -23,6 +24,7 @@ use tower::{BoxError, ServiceExt, service_fn};
 use crate::codec::Codec;
 use crate::connections::{Connections, PATIENCE, PING_INTERVAL};
 use crate::error::{Error, Result, root_cause};
+use crate::functions::with_plan_functions;
 use crate::lease::Lease;
 use crate::network::Threads;
 use crate::security::Security;
@@ -33,7 +35,7 @@ pub struct Worker {
     listener: std::net::TcpListener,
     address: SocketAddr,
     server: Server,
-    host: Arc<Host>,
+    statement: Arc<StatementContext>,
     security: Security,
 }
 
@@ -69,7 +71,9 @@ impl Worker {
             .and_then(TcpListener::into_std)
             .map_err(|error| refuse(error.to_string()))?;
         let bound = listener.local_addr().map_err(|error| refuse(error.to_string()))?;
-        Ok(Self { listener, address: bound, server, host: Arc::new(Host::new(session)?), security })
+        let statement = with_plan_functions(session.begin_statement(Progress::default()))
+            .map_err(delta_engine::Error::from)?;
+        Ok(Self { listener, address: bound, server, statement: Arc::new(statement), security })
     }
 
     /// Where it listens, with the port that it got for 0.
@@ -79,14 +83,18 @@ impl Worker {
 
     /// Runs tasks until it is dropped. Its threads need [`delta_engine::STACK_SIZE`].
     pub async fn serve(self) -> Result<()> {
-        let (runtime, connections) =
-            (Arc::clone(self.host.state().runtime_env()), Connections::new(self.security.clone())?);
-        let host = self.host;
+        let (runtime, connections) = (
+            Arc::clone(self.statement.state().runtime_env()),
+            Connections::new(self.security.clone())?,
+        );
+        let statement = self.statement;
         let tasks = datafusion_distributed::Worker::from_session_builder(move |task| {
-            std::future::ready(state_for(task, &host, &connections))
+            std::future::ready(state_for(task, &statement, &connections))
         });
-        let service =
-            tasks.with_runtime_env(runtime).with_version(crate::version()).into_worker_server();
+        let service = tasks
+            .with_runtime_env(runtime)
+            .with_version(crate::protocol::version())
+            .into_worker_server();
         let (service, computing) =
             (InterceptedService::new(service, self.security.gate()?), Threads(Handle::current()));
         let mut server = self.server.layer(layer_fn(move |routes: Routes| {
@@ -114,26 +122,26 @@ impl Worker {
 
 fn state_for(
     mut task: WorkerQueryContext,
-    host: &Host,
+    statement: &StatementContext,
     connections: &Connections,
 ) -> DataFusionResult<SessionState> {
     let task_settings = task
         .headers
-        .get(crate::TASK_SETTINGS)
+        .get(crate::protocol::TASK_SETTINGS)
         .and_then(|header| serde_json::from_slice(&hex::decode(header).ok()?).ok());
     let (task_settings, lease) = task_settings.zip(Lease::current()).ok_or_else(|| {
-        exec_datafusion_err!("the task is not from delta-sql {}", crate::version())
+        exec_datafusion_err!("the task is not from delta-sql {}", crate::protocol::version())
     })?;
-    let host = Arc::new(host.under(&task_settings)?);
+    let statement = Arc::new(statement.for_task(&task_settings)?);
     // The task's configuration says which task it is. The options are the engine's.
     let mut config = task.builder.config().take().unwrap_or_default();
     let extensions = config.options().extensions.clone();
-    *config.options_mut() = host.state().config_options().as_ref().clone();
+    *config.options_mut() = statement.state().config_options().as_ref().clone();
     config.options_mut().extensions = extensions;
-    Ok(builder_of(host.state())
+    Ok(builder_of(statement.state())
         .with_config(config)
         .with_distributed_channel_resolver(connections.clone())
-        .with_distributed_user_codec(Codec::new(host))
+        .with_distributed_user_codec(Codec::new(statement))
         .with_distributed_worker_plan_rewrite_handler(lease)
         .build())
 }

@@ -1,11 +1,12 @@
 //! What could stand at the cursor of an unfinished statement.
 
 use delta_log::{Progress, Properties, same_name};
+use delta_syntax::{QueryText, Token, TokenKind, code, keywords, parse_table_name, quote_name};
 
-use crate::bind::{Binder, TABLE_FUNCTIONS};
+use crate::bind::TABLE_FUNCTIONS;
+use crate::commands::new_binder;
 use crate::session::Session;
-use crate::syntax::{Piece, PieceKind, QueryText, code, keywords, parse_table_name, quote_name};
-use crate::{settings, spark};
+use crate::state::{StatementContext, settings};
 
 /// The words after which a table is named.
 const BEFORE_TABLES: [&str; 20] = [
@@ -53,20 +54,19 @@ impl Session {
     /// byte `cursor`. A table that cannot be read has no columns.
     pub async fn complete(&self, text: &str, cursor: usize) -> Completion {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
-        let mut session = self.fork();
-        session.warehouse.progress = Progress::default();
-        session.files.glance = Some(MAX_FILES);
+        let mut context = self.begin_statement(Progress::default());
+        context.max_sample_files = Some(MAX_FILES);
         let mut before = code(typed);
-        let first = before.iter().rposition(|piece| piece.text == ";").map_or(0, |at| at + 1);
+        let first = before.iter().rposition(|token| token.text == ";").map_or(0, |at| at + 1);
         before.drain(..first);
         let word =
             before.pop_if(|last| last.is_open || (last.range.end == cursor && last.is_name()));
         let mut start = word.as_ref().map_or(cursor, |word| word.range.start);
         let from = before.first().map_or(start, |first| first.range.start);
         let statement: Vec<_> =
-            code(&text[from..]).into_iter().take_while(|piece| piece.text != ";").collect();
+            code(&text[from..]).into_iter().take_while(|token| token.text != ";").collect();
 
-        let has = |word: &str| before.iter().any(|piece| piece.is_any(&[word]));
+        let has = |word: &str| before.iter().any(|token| token.is_any(&[word]));
         let is_property = has("TBLPROPERTIES")
             && before.last().is_some_and(|last| !last.is_any(&["TBLPROPERTIES", "="]));
         let is_setting =
@@ -78,9 +78,9 @@ impl Session {
                 .len();
             match is_property {
                 true => Properties::settable().map(str::to_owned).collect(),
-                false => settings::names(&session),
+                false => settings::names(&context.session),
             }
-        } else if word.as_ref().is_some_and(|word| word.kind == PieceKind::Text)
+        } else if word.as_ref().is_some_and(|word| word.kind == TokenKind::Text)
             || (is_quoted
                 && matches!(&before[..], [.., format, dot] if dot.text == "." && format.is_any(&["delta", "parquet", "csv", "json"])))
         {
@@ -88,7 +88,7 @@ impl Session {
         } else {
             let is_lower =
                 word.as_ref().is_some_and(|word| word.text.chars().any(char::is_lowercase));
-            names(&session, &before, &statement, is_lower, word.is_some()).await
+            names(&context, &before, &statement, is_lower, word.is_some()).await
         };
         let prefix = typed[start..].trim_start_matches(['`', '"']).to_lowercase();
         let mut candidates: Vec<_> = candidates
@@ -102,9 +102,9 @@ impl Session {
 }
 
 async fn names(
-    session: &Session,
-    before: &[Piece<'_>],
-    statement: &[Piece<'_>],
+    context: &StatementContext,
+    before: &[Token<'_>],
+    statement: &[Token<'_>],
     is_lower: bool,
     has_prefix: bool,
 ) -> Vec<String> {
@@ -114,19 +114,19 @@ async fn names(
     match before {
         [] => words.collect(),
         [.., owner, dot] if dot.text == "." => {
-            let mut names = tables(session, owner.content()).await;
-            names.extend(columns(session, statement, Some(owner.content())).await);
+            let mut names = tables(context, owner.content()).await;
+            names.extend(columns(context, statement, Some(owner.content())).await);
             names
         }
-        [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(session, "").await,
+        [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(context, "").await,
         [.., last]
             if last.is_any(&BEFORE_TABLES)
                 || (last.is_any(&["IN"]) && before[0].is_any(&["SHOW"])) =>
         {
-            let mut names = tables(session, &session.schema).await;
-            names.extend(session.temporary_views.keys().map(|name| quote_name(name)));
+            let mut names = tables(context, &context.session.schema).await;
+            names.extend(context.session.temporary_views.keys().map(|name| quote_name(name)));
             names.extend(
-                schemas(session, ".").await.into_iter().filter(|schema| schema != "default."),
+                schemas(context, ".").await.into_iter().filter(|schema| schema != "default."),
             );
             if has_prefix && last.is_any(&["FROM", "JOIN"]) {
                 names.extend(TABLE_FUNCTIONS.map(|name| format!("{name}(")));
@@ -140,39 +140,45 @@ async fn names(
         [.., last] => {
             // After a name or a value, a clause or an operator is due.
             let is_after_value =
-                !matches!(last.kind, PieceKind::Keyword | PieceKind::Symbol) || last.text == ")";
+                !matches!(last.kind, TokenKind::Keyword | TokenKind::Symbol) || last.text == ")";
             if is_after_value {
                 return words.collect();
             }
-            let mut names = columns(session, statement, None).await;
+            let mut names = columns(context, statement, None).await;
             if has_prefix {
                 names.extend(words);
-                names.extend(spark::function_names(&session.state).map(|name| format!("{name}(")));
+                names.extend(
+                    delta_spark::function_names(context.state()).map(|name| format!("{name}(")),
+                );
             }
             names
         }
     }
 }
 
-async fn schemas(session: &Session, suffix: &str) -> Vec<String> {
-    let names = session.warehouse.schemas().await.unwrap_or_default();
+async fn schemas(context: &StatementContext, suffix: &str) -> Vec<String> {
+    let names = context.catalog().schemas().await.unwrap_or_default();
     names.iter().map(|name| quote_name(name) + suffix).collect()
 }
 
-async fn tables(session: &Session, schema: &str) -> Vec<String> {
-    let objects = async { session.warehouse.schema(schema).await?.objects().await };
+async fn tables(context: &StatementContext, schema: &str) -> Vec<String> {
+    let objects = async { context.catalog().list(&context.catalog().schema(schema).await?).await };
     objects.await.unwrap_or_default().iter().map(|(name, _)| quote_name(name)).collect()
 }
 
 /// The columns of the tables that a statement names. With an `owner`, those of the table with that name
 /// or alias, and the fields of the column with that name.
-async fn columns(session: &Session, statement: &[Piece<'_>], owner: Option<&str>) -> Vec<String> {
+async fn columns(
+    context: &StatementContext,
+    statement: &[Token<'_>],
+    owner: Option<&str>,
+) -> Vec<String> {
     let (mut names, mut opened, mut is_in_from) = (Vec::new(), 0, false);
-    for (at, piece) in statement.iter().enumerate() {
-        is_in_from = piece.is_any(&["FROM"])
-            || (is_in_from && !piece.is_any(&["WHERE", "BY", "SELECT", "ON"]));
+    for (at, token) in statement.iter().enumerate() {
+        is_in_from = token.is_any(&["FROM"])
+            || (is_in_from && !token.is_any(&["WHERE", "BY", "SELECT", "ON"]));
         let (table, rest) = match &statement[at + 1..] {
-            _ if !(piece.is_any(&BEFORE_TABLES) || (is_in_from && piece.text == ","))
+            _ if !(token.is_any(&BEFORE_TABLES) || (is_in_from && token.text == ","))
                 || opened == MAX_TABLES =>
             {
                 continue;
@@ -183,14 +189,14 @@ async fn columns(session: &Session, statement: &[Piece<'_>], owner: Option<&str>
             [name, rest @ ..] => (name.text.to_owned(), rest),
             [] => continue,
         };
-        let (table, binder) = (parse_table_name(&table), &mut Binder::new(session));
+        let (table, binder) = (parse_table_name(&table), &mut new_binder(context));
         let Ok(query) =
             async { binder.untyped_query(QueryText::all_of(&table)?, false).await }.await
         else {
             continue;
         };
         opened += 1;
-        let alias = rest.iter().find(|piece| !piece.is_any(&["AS"])).map(Piece::content);
+        let alias = rest.iter().find(|token| !token.is_any(&["AS"])).map(Token::content);
         let is_owner = |name: &str| owner.is_none_or(|owner| same_name(owner, name));
         for field in query.plan.schema().fields() {
             if is_owner(table.default_alias()) || alias.is_some_and(is_owner) {

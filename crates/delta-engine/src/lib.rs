@@ -1,10 +1,9 @@
-//! Delta Lake in SQL: from the text of a statement to its result.
+//! Delta Lake in SQL: sessions, and the commands that they run.
 //!
 //! ```text
-//! text ── syntax ──▶ statement ── bind ──▶ logical plan ── spark ──▶ plan with ──▶ DataFusion
-//!                        │        tables,                            Spark's types
-//!                        │        versions, names                    and arithmetic
-//!                        └── commands: CREATE, INSERT, ALTER, DROP, DESCRIBE, SHOW, SET
+//! text ── delta-syntax ──▶ statement ── bind ──▶ logical plan ── delta-spark ──▶ DataFusion
+//!                              │        tables, versions, names   Spark's types
+//!                              └── commands: CREATE, INSERT, ALTER, DROP, DESCRIBE, SHOW, SET
 //! ```
 //!
 //! ```no_run
@@ -21,28 +20,29 @@
 //! ```
 
 mod bind;
-#[doc(hidden)]
-pub mod cluster;
 mod commands;
 mod completion;
-mod diagnosis;
-mod files;
-#[doc(hidden)]
-pub mod flow;
+mod interrupt;
 mod output;
+mod rows;
 mod session;
-mod settings;
-mod spark;
-mod syntax;
-mod text;
-mod variant;
-mod warehouse;
+mod state;
 
 pub use completion::Completion;
 pub use delta_error::{Error, ErrorClass, ErrorKind, Result};
 pub use delta_log::{Progress, Status};
+pub use delta_spark::text::{Delimited, to_json, to_text};
+pub use delta_spark::type_name;
+pub use delta_syntax::{Script, ScriptStatement};
 pub use output::{Output, Report, Rows};
 pub use session::{STACK_SIZE, Session, SessionBuilder};
-pub use spark::type_name;
-pub use syntax::{Piece, PieceKind, Script, ScriptStatement, pieces};
-pub use text::{Delimited, to_json, to_text};
+pub use state::Engine;
+
+/// The steps of a statement, for the crates of this project that build on the engine. They may change in
+/// any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::bind::{Binder, BoundQuery, SparkCompiler};
+    pub use crate::commands::{new_binder, start_query, write};
+    pub use crate::state::{Distributor, StatementContext, TaskSettings};
+}

@@ -7,13 +7,14 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use delta_error::Result;
 use delta_error::secrets::without_signatures;
-use delta_log::Protocol;
+use delta_error::{Notices, Result, counted};
+use delta_log::{Progress, Protocol};
+use delta_syntax::TableName;
 use futures::TryStreamExt;
+use tracing::{Instrument, Span, info_span};
 
-use crate::files::Notices;
-use crate::syntax::TableName;
+use crate::interrupt::interruptible;
 
 /// The outcome of a statement.
 #[derive(Debug)]
@@ -42,19 +43,26 @@ pub struct Rows {
     schema: SchemaRef,
     batches: SendableRecordBatchStream,
     notices: Vec<String>,
+    progress: Progress,
+    /// The span that lasts until the rows are dropped.
+    span: Span,
 }
 
 impl Rows {
     /// `schema` may differ from the stream's in its names.
-    pub(crate) fn new(schema: SchemaRef, batches: SendableRecordBatchStream) -> Self {
-        Self { schema, batches, notices: Vec::new() }
+    pub(crate) fn new(
+        schema: SchemaRef,
+        batches: SendableRecordBatchStream,
+        progress: Progress,
+    ) -> Self {
+        Self { schema, batches, notices: Vec::new(), progress, span: info_span!("execute") }
     }
 
     pub(crate) fn of(batch: RecordBatch) -> Self {
         let schema = batch.schema();
         let batches =
             RecordBatchStreamAdapter::new(Arc::clone(&schema), futures::stream::iter([Ok(batch)]));
-        Self::new(schema, Box::pin(batches))
+        Self::new(schema, Box::pin(batches), Progress::default())
     }
 
     /// The columns.
@@ -69,7 +77,8 @@ impl Rows {
 
     /// The next rows, or `None` after the last.
     pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(batch) = self.batches.try_next().await? else { return Ok(None) };
+        let next = interruptible(&self.progress, async { Ok(self.batches.try_next().await?) });
+        let Some(batch) = next.instrument(self.span.clone()).await? else { return Ok(None) };
         let (_, columns, rows) = batch.into_parts();
         let options =
             RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
@@ -169,11 +178,6 @@ impl Report {
         }
         self
     }
-}
-
-/// `1 row`, `2 rows`
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// `12 bytes`, `1.5 MiB`

@@ -178,6 +178,8 @@ classes! {
     DivideByZero = ("DIVIDE_BY_ZERO", "22012", Execution),
     /// A map would have a key twice.
     DuplicatedMapKey = ("DUPLICATED_MAP_KEY", "23505", Execution),
+    /// A row fails a pipeline's expectation that has ON VIOLATION FAIL UPDATE.
+    ExpectationViolation = ("EXPECTATION_VIOLATION", "22000", Execution),
     /// A bug: a panic, or a state that should not occur.
     InternalError = ("INTERNAL_ERROR", "XX000", Execution),
     /// An index lies outside of an array.

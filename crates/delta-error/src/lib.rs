@@ -15,6 +15,7 @@ mod class;
 mod datafusion;
 mod error;
 mod kind;
+mod notices;
 pub mod panic;
 #[cfg(feature = "sqlparser")]
 mod parser;
@@ -25,4 +26,5 @@ mod suggestion;
 pub use class::ErrorClass;
 pub use error::{Error, Place, Result};
 pub use kind::{ErrorKind, TableErrorKind};
+pub use notices::{Notices, counted};
 pub use suggestion::suggestion;

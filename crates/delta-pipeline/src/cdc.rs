@@ -7,47 +7,31 @@
 //! A key's rows are always computed from all of its events, so their order and batching cannot matter.
 //! The events are a table of their own, and the target needs no tombstones or hidden columns.
 
+use std::ops::Deref;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use delta_engine::flow::{IN_PERIOD, SEQUENCE, comparable, quote_name, same_keys, suggestion};
+use delta_error::suggestion;
 use delta_log::same_name;
+use delta_sources::stored::{IN_PERIOD, SEQUENCE, same_keys};
+use delta_syntax::pipeline::{CdcClauses, Columns};
+use delta_syntax::quote_name;
 
 use crate::error::{Error, Result};
+use crate::flow::comparable;
 
 pub(crate) const IS_DELETE: &str = "__is_delete";
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Columns {
-    Only(Vec<String>),
-    Except(Vec<String>),
-}
+/// The clauses of an AUTO CDC flow, with the methods that turn them into SQL.
+#[derive(Debug, Clone)]
+pub(crate) struct Cdc(pub CdcClauses);
 
-impl Default for Columns {
-    fn default() -> Self {
-        Self::Except(Vec::new())
+impl Deref for Cdc {
+    type Target = CdcClauses;
+
+    fn deref(&self) -> &CdcClauses {
+        &self.0
     }
-}
-
-impl Columns {
-    fn names(&self) -> &[String] {
-        let (Self::Only(names) | Self::Except(names)) = self;
-        names
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.names().iter().any(|listed| same_name(listed, name)) == matches!(self, Self::Only(_))
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Cdc {
-    pub keys: Vec<String>,
-    pub ignores_nulls: bool,
-    pub delete_when: Option<String>,
-    pub sequence: Vec<String>,
-    pub columns: Columns,
-    pub keeps_history: bool,
-    pub tracked: Columns,
 }
 
 /// The stored events of one target.

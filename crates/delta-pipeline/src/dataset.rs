@@ -2,31 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use delta_engine::flow::{QUARANTINE, quote_text};
+use delta_sources::stored::QUARANTINE;
+use delta_syntax::pipeline::{Action, Definition, Expectation, Kind};
+use delta_syntax::quote_text;
 
 use crate::cdc::Cdc;
 use crate::error::Place;
-use crate::expectations::{Action, Expectation};
 use crate::settings::{RESET_ALLOWED, Settings};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Streaming,
-    Materialized,
-}
-
-/// The parts are SQL, without their brackets.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Definition {
-    pub columns: String,
-    pub expectations: Vec<Expectation>,
-    pub partitions: Option<String>,
-    pub clustering: Option<String>,
-    pub location: Option<String>,
-    pub comment: Option<String>,
-    /// Each key with its value, and with that as it was written.
-    pub properties: Vec<(String, String, String)>,
-}
 
 /// A query that feeds a dataset.
 #[derive(Debug, Clone)]

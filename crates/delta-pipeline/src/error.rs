@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use delta_engine::ErrorKind;
+use delta_engine::{ErrorClass, ErrorKind};
 use delta_log::ErrorKind::{CommitUnknown, Conflict, MissingFile, Storage};
 
 /// The result of loading, checking or running a pipeline.
@@ -42,7 +42,23 @@ impl fmt::Display for Place {
     }
 }
 
+impl Cause {
+    fn class(&self) -> ErrorClass {
+        match self {
+            Self::Engine(error) => error.class(),
+            Self::Invalid(_) => ErrorClass::InvalidStatement,
+            Self::Violation { .. } => ErrorClass::ExpectationViolation,
+            Self::HeldBack { cause, .. } => cause.class(),
+        }
+    }
+}
+
 impl Error {
+    /// What went wrong. The class also gives the SQLSTATE.
+    pub fn class(&self) -> ErrorClass {
+        self.cause.class()
+    }
+
     fn new(cause: Cause) -> Self {
         Self { place: None, cause, is_of_rows: false }
     }

@@ -1,14 +1,15 @@
 //! Writes the event log, a Delta table that all of a warehouse's pipelines share.
 
 use chrono::{SecondsFormat, Utc};
-use delta_engine::flow::{find_table, own_folder, quote_text};
 use delta_engine::{Output, Session, to_json};
+use delta_syntax::pipeline::Action;
+use delta_syntax::quote_text;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
-use crate::expectations::Action;
 use crate::graph::Graph;
 use crate::status::{State, Update};
+use crate::tables::{find_table, lookup};
 
 const COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, level STRING, event_type STRING, dataset STRING, \
     message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
@@ -16,7 +17,7 @@ const COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, leve
 const ATTEMPTS: usize = 5;
 
 fn log_table(session: &Session) -> Result<String> {
-    Ok(quote_text(own_folder(session)?.child("events")?.url().as_str()))
+    Ok(quote_text(lookup(session).warehouse().event_log()?.url().as_str()))
 }
 
 /// The event log as SQL, if there is one.

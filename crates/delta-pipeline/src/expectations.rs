@@ -8,41 +8,17 @@ use arrow::array::{AsArray, BooleanArray, ListBuilder, RecordBatch, StringBuilde
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use delta_engine::flow::{Batches, RESCUED, VIOLATIONS};
 use delta_engine::{Rows, to_json};
+use delta_sources::stored::{RESCUED, VIOLATIONS};
+use delta_syntax::pipeline::{Action, Expectation};
 use futures::StreamExt;
-use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Dataset, Feed};
 use crate::error::{Error, Result};
+use crate::flow::Batches;
 use crate::sieve::Sieve;
 
 const MAX_ROW: usize = 1_000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Action {
-    Warn,
-    Drop,
-    Fail,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Expectation {
-    pub name: String,
-    pub condition: String,
-    pub action: Action,
-}
-
-impl Expectation {
-    /// One that the rows with `exempt` always meet.
-    pub(crate) fn unless(&self, exempt: Option<&str>) -> Self {
-        let condition = exempt.map_or(self.condition.clone(), |exempt| {
-            format!("({exempt}) IS TRUE OR ({})", self.condition)
-        });
-        Self { condition, ..self.clone() }
-    }
-}
 
 pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
     let repeated = all.iter().enumerate().find(|(at, own)| {

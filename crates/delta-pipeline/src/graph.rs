@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use delta_engine::flow::{QUARANTINE, check_syntax, key_of, references, suggestion};
 use delta_engine::{Script, Session};
+use delta_error::suggestion;
+use delta_sources::stored::QUARANTINE;
+use delta_syntax::pipeline::{Action, Declaration, Kind};
 
 use crate::cdc::Cdc;
-use crate::dataset::{Dataset, Feed, Kind};
+use crate::dataset::{Dataset, Feed};
 use crate::error::{Error, Place, Result};
-use crate::expectations::{self, Action};
+use crate::expectations;
 use crate::settings::Settings;
-use crate::syntax::{self, Declaration};
+use crate::tables::{key_of, lookup, references};
 
 /// Views are expanded where they are read, and the search for cycles recurses.
 const MAX_DECLARATIONS: usize = 2_000;
@@ -43,7 +45,8 @@ fn declarations(scripts: &[(&str, &str)]) -> Result<Vec<(Declaration, Place, Str
         for statement in Script::new(text).statements() {
             let place = Place { file: (*file).to_owned(), line: statement.line };
             all.push((
-                syntax::parse(statement.sql).map_err(|error| error.at(&place))?,
+                delta_syntax::pipeline::parse(statement.sql)
+                    .map_err(|error| Error::from(error).at(&place))?,
                 place,
                 statement.sql.to_owned(),
             ));
@@ -148,7 +151,7 @@ impl Graph {
             Declaration::Setting(key, value) => self.settings.set(&key, &value, false)?,
             Declaration::Statement => drop(self.session.execute(sql).await?),
             Declaration::View { name, query } => {
-                self.declare(&delta_engine::flow::quote_name(&name), place, nodes)?;
+                self.declare(&delta_syntax::quote_name(&name), place, nodes)?;
                 self.views.push((name, query));
             }
             Declaration::Table { name, kind, definition, query } => {
@@ -179,14 +182,15 @@ impl Graph {
                     inputs,
                     outside,
                 };
-                check_syntax(&self.session, &dataset.create_statement(false))?;
+                lookup(&self.session).parse(&dataset.create_statement(false))?;
                 self.datasets.push(dataset);
             }
             Declaration::Flow { name, table, query, cdc } => {
+                let cdc = cdc.map(Cdc);
                 let key = self.key(&table)?;
                 // A flow that is named after its table carries on from that table's own query.
-                let name = self
-                    .key(&name.as_deref().map_or(table.clone(), delta_engine::flow::quote_name))?;
+                let name =
+                    self.key(&name.as_deref().map_or(table.clone(), delta_syntax::quote_name))?;
                 let advice =
                     suggestion(&table, self.datasets.iter().map(|dataset| dataset.name.as_str()));
                 let dataset = self
@@ -222,7 +226,7 @@ impl Graph {
         let known: Vec<_> = nodes.keys().cloned().collect();
         let mut queries = Vec::new();
         for (name, query) in &self.views {
-            let key = self.key(&delta_engine::flow::quote_name(name))?;
+            let key = self.key(&delta_syntax::quote_name(name))?;
             queries.extend(
                 nodes.get(&key).map(|node| (key.clone(), query.clone(), node.place.clone())),
             );

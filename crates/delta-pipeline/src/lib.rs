@@ -28,13 +28,15 @@ mod dataset;
 mod error;
 mod events;
 mod expectations;
+mod flow;
 mod graph;
 mod report;
 mod run;
+mod same_sql;
 mod settings;
 mod sieve;
 mod status;
-mod syntax;
+mod tables;
 mod update;
 
 use std::sync::Arc;

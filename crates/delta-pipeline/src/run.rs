@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use delta_engine::Progress;
-use delta_engine::flow::find_table;
+use delta_syntax::pipeline::Action;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::task::JoinHandle;
@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, Result};
 use crate::events::EventLog;
-use crate::expectations::Action;
 use crate::graph::Graph;
 use crate::status::{State, Update};
+use crate::tables::find_table;
 use crate::update::Work;
 
 /// Each has a share of the session's threads and memory.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use delta_engine::flow::suggestion;
+use delta_error::suggestion;
 
 use crate::error::{Error, Result};
 

@@ -8,13 +8,16 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
-use delta_engine::flow::{Digest, ErasedRows, Flow, Recognition};
 use delta_engine::{Output, Session};
 use delta_log::{DataType, Field, same_name};
+use delta_sources::{Digest, ErasedRows, Recognition};
+use delta_syntax::pipeline::Kind;
 
 use crate::cdc::IS_DELETE;
-use crate::dataset::{Dataset, Kind};
+use crate::dataset::Dataset;
 use crate::error::{Error, Result};
+use crate::flow::Flow;
+use crate::tables::lookup;
 
 /// The rows that have the values of one erased row.
 #[derive(Default)]
@@ -71,7 +74,8 @@ impl Sieve {
         columns: &Schema,
         table: Option<&str>,
     ) -> Result<Option<Self>> {
-        let mut records = ErasedRows::of_dataset(session, &dataset.key).await?;
+        let context = lookup(session);
+        let mut records = ErasedRows::of_dataset(context.warehouse(), &dataset.key).await?;
         records.retain(|record| record.recognition == Recognition::Event || flow.is_first_read());
         let has = |name: &str| columns.fields().iter().any(|field| same_name(field.name(), name));
         for record in &records {
@@ -99,7 +103,8 @@ impl Sieve {
         {
             let shared = rows.schema().fields().iter().filter(|field| has(field.name()));
             let shared = shared.map(|field| Field::from_arrow(field)).collect::<Result<_, _>>()?;
-            let mut later_rows = ErasedRows::new(session, Recognition::Condition, shared);
+            let mut later_rows =
+                ErasedRows::new(context.warehouse(), Recognition::Condition, shared);
             while let Some(batch) = rows.next_batch().await? {
                 sieve.note_later_rows(&batch, &mut later_rows)?;
             }

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use delta_syntax::pipeline::Action;
+
 use crate::error::Error;
-use crate::expectations::Action;
 
 /// Where a dataset stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

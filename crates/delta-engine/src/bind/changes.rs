@@ -6,10 +6,10 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::Snapshot;
+use delta_syntax::TableName;
 
 use super::Binder;
 use super::tables::version_number;
-use crate::syntax::TableName;
 
 async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
     Ok(if version == latest.version() {
@@ -56,7 +56,7 @@ impl Binder<'_> {
         };
         let end = at_version(&latest, end).await?;
         self.collated.note("table_changes", &end);
-        Ok(delta_provider::table_changes(start, &end, self.session.time_zone()).await?)
+        Ok(delta_provider::table_changes(start, &end, self.context.time_zone()).await?)
     }
 
     pub(super) async fn diff(
@@ -74,6 +74,6 @@ impl Binder<'_> {
         let keys = keys.ok_or_else(|| {
             Error::invalid("the keys of table_diff are column names as text, such as 'id'")
         })?;
-        Ok(delta_provider::table_diff(&from, &to, &keys, self.session.time_zone()).await?)
+        Ok(delta_provider::table_diff(&from, &to, &keys, self.context.time_zone()).await?)
     }
 }

@@ -10,7 +10,6 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 
 use super::{Flow, finish};
-use crate::spark;
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
     finish(query.visit(&mut Checker { state, subqueries: 0 }))
@@ -172,8 +171,8 @@ impl Visitor for Checker<'_> {
             };
         };
         let name = name.to_string().to_lowercase();
-        if !spark::has_function(self.state, &name) {
-            let advice = suggestion(&name, spark::function_names(self.state));
+        if !delta_spark::has_function(self.state, &name) {
+            let advice = suggestion(&name, delta_spark::function_names(self.state));
             return Flow::Break(
                 Error::new(
                     ErrorClass::UnresolvedRoutine,
@@ -187,11 +186,11 @@ impl Visitor for Checker<'_> {
             || null_treatment.is_some()
             || over.is_some()
             || !within_group.is_empty();
-        let is_scalar =
-            self.state.scalar_functions().contains_key(&name) || spark::is_scalar_template(&name);
+        let is_scalar = self.state.scalar_functions().contains_key(&name)
+            || delta_spark::is_scalar_template(&name);
         if let FunctionArguments::List(list) = args
-            && let Some(counts) =
-                spark::template_arities(&name).filter(|counts| !counts.contains(&list.args.len()))
+            && let Some(counts) = delta_spark::template_arities(&name)
+                .filter(|counts| !counts.contains(&list.args.len()))
             && !(self.state.scalar_functions().contains_key(&name)
                 || self.state.aggregate_functions().contains_key(&name))
         {

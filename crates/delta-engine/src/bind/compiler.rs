@@ -13,17 +13,19 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
 use delta_error::{Error, ErrorClass, Result};
 use delta_provider::SqlCompiler;
+use delta_syntax::{parse_query, parse_stored_expr};
 
 use super::output_names::{self, Naming};
 use super::{clauses, plan_query, relations};
-use crate::syntax::{parse_query, parse_stored_expr};
-use crate::{settings, spark};
+use crate::state::settings;
 
+/// Compiles a table's constraints and generated columns with Spark's meaning.
 #[derive(Debug)]
-pub(crate) struct SparkCompiler(SessionState);
+pub struct SparkCompiler(SessionState);
 
 impl SparkCompiler {
-    pub(crate) fn new(state: SessionState) -> Self {
+    /// Makes a compiler with the functions and the time zone of `state`.
+    pub fn new(state: SessionState) -> Self {
         Self(state)
     }
 
@@ -59,7 +61,7 @@ impl SparkCompiler {
             produce_one_row: false,
             schema: Arc::new(columns.clone()),
         });
-        let plan = spark::analyze(
+        let plan = delta_spark::analyze(
             plan_query(&self.0, query, vec![(key, row)], false, Naming::Spark)?.plan,
             self.time_zone(),
         )?;
@@ -84,10 +86,10 @@ impl SparkCompiler {
         {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
-                format!("it must be true or false, and is {}", spark::type_name(&field)),
+                format!("it must be true or false, and is {}", delta_spark::type_name(&field)),
             ));
         }
-        Ok(spark::cast_to(expr, result, columns)?)
+        Ok(delta_spark::cast_to(expr, result, columns)?)
     }
 }
 

@@ -18,10 +18,10 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::sqlparser::ast;
 use delta_error::{Error, ErrorClass, Place};
+use delta_syntax::parse_type;
 
 use super::subquery_columns::SubqueryColumns;
-use crate::syntax::parse_type;
-use crate::{settings, spark};
+use crate::state::settings;
 
 pub(super) struct PlanningContext<'a> {
     state: &'a SessionState,
@@ -33,7 +33,8 @@ pub(super) struct PlanningContext<'a> {
 
 impl<'a> PlanningContext<'a> {
     pub(super) fn new(state: &'a SessionState, tables: HashMap<String, LogicalPlan>) -> Self {
-        let planners = [spark::expression_planners().as_slice(), state.expr_planners()].concat();
+        let planners =
+            [delta_spark::expression_planners().as_slice(), state.expr_planners()].concat();
         Self {
             state,
             tables,
@@ -117,7 +118,7 @@ impl ContextProvider for PlanningContext<'_> {
             .scalar_functions()
             .keys()
             .cloned()
-            .chain(spark::template_names().map(str::to_owned))
+            .chain(delta_spark::template_names().map(str::to_owned))
             .collect()
     }
 

@@ -17,8 +17,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{
     self, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions,
 };
-
-use crate::spark::{NAMED_CAST, call, text_literal};
+use delta_spark::{NAMED_CAST, call, text_literal};
 
 /// Starts the label of a mark, which is also the name of its column.
 const DRAW: &str = "\0draw";

@@ -3,12 +3,9 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use delta_error::{Error, Result};
+use delta_syntax::{QueryText, parse_query, quote_text};
 
 use super::Binder;
-use crate::syntax::{QueryText, parse_query, quote_text};
-
-/// Where in the warehouse pipelines keep their own tables.
-pub(crate) const PIPELINE_FOLDER: &str = "_pipeline";
 
 const NO_EVENTS: &str = "(SELECT '' AS pipeline, '' AS run_id, TIMESTAMP '2000-01-01' AS timestamp, '' AS level, '' AS event_type, \
     '' AS dataset, '' AS message, '' AS details, '' AS expectation, 0L AS passed_records, 0L AS failed_records LIMIT 0)";
@@ -30,7 +27,7 @@ impl Binder<'_> {
                 )));
             }
         };
-        let table = self.session.warehouse.root()?.child(PIPELINE_FOLDER)?.child("events")?;
+        let table = self.context.warehouse().event_log()?;
         let table = if delta_log::has_log(&table).await? {
             quote_text(table.url().as_str())
         } else {

@@ -13,8 +13,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut,
     visit_expressions_mut,
 };
-
-use crate::spark::{NAMED_CAST, call, text_literal};
+use delta_spark::{NAMED_CAST, call, text_literal};
 
 /// Starts the label of a mark, which becomes a part of the exploded column's name.
 const EXPLODE: &str = "\0explode";

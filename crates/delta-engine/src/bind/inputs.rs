@@ -6,23 +6,23 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::sql::sqlparser::ast;
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
+use delta_files::InputFile;
 use delta_log::Snapshot;
-use serde::{Deserialize, Serialize};
+use delta_sources::{Fingerprint, has_same_rows};
+use delta_syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
 use super::relations::{self, Relation};
 use super::{Binder, Resolved};
-use crate::files::InputFile;
-use crate::syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
 /// Apart from the newest versions of tables, which the binder has pinned.
 #[derive(Debug, Default)]
-pub(crate) struct Inputs {
+pub struct Inputs {
     hash: blake3::Hasher,
     pub is_volatile: bool,
 }
 
 impl Inputs {
-    pub(crate) fn add_text(&mut self, text: &str) {
+    pub fn add_text(&mut self, text: &str) {
         self.hash.update(text.as_bytes()).update(b"\0");
     }
 
@@ -33,20 +33,6 @@ impl Inputs {
 
 /// Raised whenever a release corrects results, so that each materialized view is computed once more.
 const RESULTS_VERSION: &str = "2";
-
-/// As it is stored with a result. One that is not understood only costs a recomputation.
-#[derive(Serialize, Deserialize)]
-struct Fingerprint {
-    hash: String,
-    /// By table id. Each further table with that id, which is a copied folder, has a `+` more.
-    versions: BTreeMap<String, u64>,
-}
-
-/// The ids of the tables that a stored fingerprint is of.
-pub(crate) fn fingerprinted_tables(stored: &str) -> Vec<String> {
-    let versions = serde_json::from_str(stored).map(|stored: Fingerprint| stored.versions);
-    versions.unwrap_or_default().into_keys().collect()
-}
 
 pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
     let varies = |expr: &Expr| {
@@ -96,7 +82,7 @@ impl Binder<'_> {
     fn hash_of_inputs(&self) -> String {
         let mut hash = self.inputs.hash.clone();
         hash.update(RESULTS_VERSION.as_bytes());
-        for (key, value) in &self.session.settings {
+        for (key, value) in &self.context.session.settings {
             if key.starts_with("spark.sql.") {
                 hash.update(format!("{key}={value}\0").as_bytes());
             }
@@ -104,17 +90,17 @@ impl Binder<'_> {
         for (id, table) in self.sources() {
             hash.update(format!("{id} {:?}", table.schema().fields()).as_bytes());
         }
-        hash.update(self.session.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
+        hash.update(self.context.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
     }
 
-    pub(crate) fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         let versions =
             self.sources().into_iter().map(|(id, table)| (id, table.version())).collect();
         serde_json::json!(Fingerprint { hash: self.hash_of_inputs(), versions }).to_string()
     }
 
     /// Whether the inputs have the rows that they had at an earlier [`Self::fingerprint`].
-    pub(crate) async fn has_fingerprint(&self, stored: &str) -> bool {
+    pub async fn has_fingerprint(&self, stored: &str) -> bool {
         let Ok(Fingerprint { hash, versions }) = serde_json::from_str(stored) else { return false };
         let mut is_same = hash == self.hash_of_inputs();
         for (id, table) in self.sources() {
@@ -125,12 +111,9 @@ impl Binder<'_> {
 
     /// The tables and paths that a query names, also through stored views. Opens none. Fails if a table is
     /// neither in the warehouse nor among the `known` keys.
-    pub(crate) async fn names_in(
-        &self,
-        query: QueryText,
-        known: &[String],
-    ) -> Result<Vec<TableName>> {
-        let (mut pending, mut names) = (vec![(query, self.session.schema.clone())], Vec::new());
+    pub async fn names_in(&self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
+        let (mut pending, mut names) =
+            (vec![(query, self.context.session.schema.clone())], Vec::new());
         while let Some((QueryText { mut query, embedded }, default_schema)) = pending.pop() {
             let described = embedded.into_iter().filter_map(|statement| match statement {
                 Statement::Inspect(
@@ -169,7 +152,7 @@ impl Binder<'_> {
                         }
                     });
                     if let Resolved::View(_, view) = resolved?
-                        && let Statement::Query(query) = syntax::parse(&view.query)?
+                        && let Statement::Query(query) = delta_syntax::parse(&view.query)?
                     {
                         pending.push((query, view.default_schema));
                     }
@@ -179,14 +162,6 @@ impl Binder<'_> {
         }
         Ok(names)
     }
-}
-
-/// Whether no commit after a version has changed a table's rows.
-pub(crate) async fn has_same_rows(table: &Snapshot, version: Option<u64>) -> bool {
-    let Some(version) = version.filter(|version| *version <= table.version()) else { return false };
-    table.appends_since(version + 1).await.is_ok_and(|since| {
-        since.first_change.is_none() && !since.has_erasure && since.rows.files.is_empty()
-    })
 }
 
 fn table_of(relation: &Relation) -> Option<TableName> {

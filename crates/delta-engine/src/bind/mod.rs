@@ -23,6 +23,7 @@ mod draws;
 mod events;
 mod generators;
 mod inputs;
+pub(crate) mod log_tables;
 mod output_names;
 mod plain_files;
 mod portable;
@@ -48,6 +49,7 @@ mod windows;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::execution::SessionState;
@@ -58,34 +60,39 @@ use datafusion::sql::sqlparser::ast;
 use delta_error::{Error, Result};
 use delta_log::Snapshot;
 use delta_provider::ReadLog;
+use delta_sources::FlowState;
+use delta_syntax::{QueryText, Statement};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use url::Url;
 
-use crate::flow::FlowState;
-use crate::session::Session;
-use crate::syntax::{QueryText, Statement};
-use crate::{settings, spark};
+use crate::state::StatementContext;
 use context::PlanningContext;
+use inputs::Inputs;
 use output_names::Naming;
 use spelling::Spellings;
 
-pub(crate) use compiler::SparkCompiler;
-pub(crate) use events::PIPELINE_FOLDER;
-pub(crate) use inputs::{Inputs, fingerprinted_tables, has_same_rows};
+pub use compiler::SparkCompiler;
 pub(crate) use portable::check_portable;
-pub(crate) use streams::STREAM;
-pub(crate) use tables::{Resolved, TABLE_FUNCTIONS, scan};
+pub(crate) use tables::{Resolved, TABLE_FUNCTIONS};
+
+/// Runs a statement that stands as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. The commands
+/// depend on this module, so they pass the function in.
+type RunEmbedded = for<'a> fn(&'a mut Binder<'_>, Statement) -> BoxFuture<'a, Result<RecordBatch>>;
 
 /// Plans the queries of one statement, and keeps them all to one version of each table.
-pub(crate) struct Binder<'a> {
-    pub session: &'a Session,
+///
+/// A statement that retries, or that has several commits, takes a new binder for each step.
+pub struct Binder<'a> {
+    /// The statement that the queries belong to.
+    pub context: &'a StatementContext,
+    run_embedded: RunEmbedded,
     /// The newest version of each table that has been named without one.
     pinned: HashMap<Url, Snapshot>,
     /// What the queries read of those versions.
-    pub reads: ReadLog,
+    pub(crate) reads: ReadLog,
     /// The tables that have been opened, at any version.
-    pub opened: HashSet<Url>,
+    pub(crate) opened: HashSet<Url>,
     views: views::Expansion,
     collated: collations::Collated,
     /// Tables that the statement has planned itself, under names that no user can type.
@@ -96,7 +103,8 @@ pub(crate) struct Binder<'a> {
     pub flow: Option<FlowState>,
 }
 
-pub(crate) struct BoundQuery {
+/// A query as a logical plan.
+pub struct BoundQuery {
     pub plan: LogicalPlan,
     /// The result's column names as the user expects them. Unlike the plan's, they may repeat.
     pub names: Vec<String>,
@@ -104,19 +112,19 @@ pub(crate) struct BoundQuery {
 
 impl BoundQuery {
     /// Gives `schema`, which is the plan's or that of its physical plan, the user's names.
-    pub(crate) fn named(&self, schema: &Schema) -> SchemaRef {
-        let fields =
-            schema.fields().iter().zip(&self.names).map(|(field, name)| {
-                crate::variant::marked(field).with_name(name).with_nullable(true)
-            });
+    pub fn named(&self, schema: &Schema) -> SchemaRef {
+        let fields = schema.fields().iter().zip(&self.names).map(|(field, name)| {
+            delta_spark::variant::marked(field).with_name(name).with_nullable(true)
+        });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 }
 
 impl<'a> Binder<'a> {
-    pub(crate) fn new(session: &'a Session) -> Self {
+    pub(crate) fn new(context: &'a StatementContext, run_embedded: RunEmbedded) -> Self {
         Self {
-            session,
+            context,
+            run_embedded,
             pinned: HashMap::new(),
             opened: HashSet::new(),
             reads: ReadLog::default(),
@@ -129,14 +137,15 @@ impl<'a> Binder<'a> {
         }
     }
 
+    #[tracing::instrument(name = "bind", skip_all)]
     pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
         let BoundQuery { plan, names } = self.untyped_query(text, false).await?;
-        Ok(BoundQuery { plan: spark::analyze(plan, self.session.time_zone())?, names })
+        Ok(BoundQuery { plan: delta_spark::analyze(plan, self.context.time_zone())?, names })
     }
 
     /// The plan before Spark's type rules have been applied. Boxed because tables hold queries.
     /// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
-    pub(crate) fn untyped_query(
+    pub fn untyped_query(
         &mut self,
         text: QueryText,
         is_stored: bool,
@@ -145,10 +154,14 @@ impl<'a> Binder<'a> {
             let QueryText { mut query, embedded } = text;
             let naming = self.views.naming();
             output_names::name_expressions(&mut query, naming);
-            if let Some(quotes) = self.session.settings.get(settings::DOUBLE_QUOTED_NAMES) {
+            if let Some(quotes) =
+                self.context.session.settings.get(delta_syntax::DOUBLE_QUOTED_NAMES)
+            {
                 self.inputs.add_text(quotes);
             }
-            self.flow.iter_mut().for_each(|flow| flow.targets.observe(&query));
+            if let Some(flow) = &mut self.flow {
+                flow.targets.observe(&query);
+            }
             let mut tables = Vec::new();
             let found = relations::extract(&mut query, self.schema_name(None))?;
             for (key, relation) in found.relations {
@@ -156,7 +169,7 @@ impl<'a> Binder<'a> {
             }
             plain_files::hide_metadata(&mut query, &mut tables)?;
             schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
-            let bound = plan_query(&self.session.state, query, tables, is_stored, naming)
+            let bound = plan_query(self.context.state(), query, tables, is_stored, naming)
                 .map_err(row_tracking::advise)?;
             self.collated.check(&bound.plan)?;
             self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
@@ -171,7 +184,7 @@ impl<'a> Binder<'a> {
         expr: ast::Expr,
         embedded: &[Statement],
     ) -> Result<ScalarValue> {
-        let state = &self.session.state;
+        let state = self.context.state();
         let query = self.query(QueryText::selecting(expr, embedded.to_vec())?).await?;
         let batches =
             collect(state.create_physical_plan(&query.plan).await?, state.task_ctx()).await?;

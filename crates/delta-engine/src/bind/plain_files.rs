@@ -12,12 +12,12 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
 };
 use delta_error::{Error, Result};
+use delta_files::{self, FileSet, FileTable, METADATA, ReadOptions, Selection};
 use delta_log::same_name;
+use delta_sources::scan;
+use delta_syntax::Statement;
 
 use super::Binder;
-use super::tables::scan;
-use crate::files::{self, FileSet, FileTable, METADATA, ReadOptions, Selection};
-use crate::syntax::Statement;
 
 impl Binder<'_> {
     pub(super) async fn plain_files(
@@ -25,9 +25,10 @@ impl Binder<'_> {
         path: &str,
         options: ReadOptions,
     ) -> Result<LogicalPlan> {
-        let set = FileSet::list(self.session, path, &Selection::All, options.format).await?;
+        let set =
+            FileSet::list(&self.context.files(), path, &Selection::All, options.format).await?;
         self.inputs.add_files(&set.files);
-        let table = files::open(self.session, path, set, options).await?;
+        let table = delta_files::open(&self.context.files(), path, set, options).await?;
         self.scan_files("files", table)
     }
 

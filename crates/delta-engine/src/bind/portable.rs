@@ -4,9 +4,9 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value, visit_expressions,
 };
 use delta_error::{Error, Result};
+use delta_syntax::parse_stored_expr;
 
 use super::{finish, flow};
-use crate::syntax::parse_stored_expr;
 
 /// The functions that Spark allows in both constraints and generated columns.
 const FUNCTIONS: &str = "\

@@ -6,11 +6,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Expr, Query, Value};
 use delta_error::Result;
 use delta_log::Field;
+use delta_spark::text_literal;
+use delta_syntax::{Statement, Write, check_text};
 
 use super::Binder;
 use super::visible::for_each_expr;
-use crate::spark::text_literal;
-use crate::syntax::{Statement, Write, check_text};
 
 /// Makes plain text of the rest.
 pub(super) fn settle(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -> Result<()> {

@@ -9,11 +9,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query};
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
+use delta_spark::text_literal;
 
 use super::output_names::{Naming, answers_to};
 use super::scopes::Source;
 use super::visible::{Level, Levels, for_each_expr};
-use crate::spark::text_literal;
 
 pub(super) fn resolve(
     query: &mut Query,

@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::ast::{
     TableAlias, TableFactor, TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
 };
 use delta_error::{Error, Place, Result};
+use delta_syntax::{EMBEDDED_QUOTE, TableName};
 
 use super::{Flow, finish, flow};
-use crate::syntax::{EMBEDDED_QUOTE, TableName};
 
 pub(super) enum Relation {
     Table {

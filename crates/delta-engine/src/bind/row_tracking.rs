@@ -6,9 +6,8 @@ use datafusion::datasource::source_as_provider;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use delta_error::{Error, Place, Result};
+use delta_files::METADATA;
 use delta_provider::DeltaTable;
-
-use crate::files::METADATA;
 
 /// The scan with `_metadata`, if it is of a table that tracks rows and has no column of that name.
 pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
@@ -20,7 +19,7 @@ pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     else {
         return Ok(None);
     };
-    let rows = super::scan(scan.table_name.table(), Arc::new(table))?;
+    let rows = delta_sources::scan(scan.table_name.table(), Arc::new(table))?;
     let mut columns: Vec<_> = rows.schema().columns().into_iter().map(Expr::Column).collect();
     let tracking = columns.split_off(plan.schema().fields().len());
     let fields = ["row_id", "row_commit_version"]

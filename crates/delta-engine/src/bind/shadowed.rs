@@ -15,12 +15,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
+use delta_syntax::parse_query;
 
 use super::output_names::answers_to;
 use super::scopes::{Scopes, of_item};
 use super::substitute::{Named, substitute};
 use super::{Flow, finish, flow};
-use crate::syntax::parse_query;
 
 /// Ends the name of an item that has made way for a column.
 const RENAMED: &str = "\0~";

@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::ast::{
     UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use delta_error::{Error, Result};
+use delta_spark::{self, call};
+use delta_syntax::parse_query;
 
 use super::{Flow, aggregate_calls, finish, flow, variant_paths};
-use crate::spark::{self, call};
-use crate::syntax::parse_query;
 
 /// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
 pub(super) fn rewrite(query: &mut Query, is_stored: bool) -> Result<()> {
@@ -39,8 +39,11 @@ impl VisitorMut for Sugar {
     fn post_visit_query(&mut self, query: &mut Query) -> Flow {
         self.depth -= 1;
         number_order_by_all(query);
-        let marker =
-            if self.is_stored && self.depth == 0 { spark::STORED_CELL } else { spark::VALUES_CELL };
+        let marker = if self.is_stored && self.depth == 0 {
+            delta_spark::STORED_CELL
+        } else {
+            delta_spark::VALUES_CELL
+        };
         flow(name_values(&mut query.body, marker))
     }
 
@@ -174,7 +177,7 @@ fn named_subquery(expr: &mut Expr) -> Option<Expr> {
     let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr else {
         return None;
     };
-    match list.args.first_mut().filter(|_| name.to_string() == spark::NAMED_CAST)? {
+    match list.args.first_mut().filter(|_| name.to_string() == delta_spark::NAMED_CAST)? {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(rows @ Expr::Subquery(_))) => Some(take(rows)),
         _ => None,
     }
@@ -193,7 +196,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         // DataFusion's ranks are unsigned, and beside a signed number it would plan for a decimal.
         Expr::Function(function) if is_rank(function) => cast(take(expr), DataType::Int(None)),
         Expr::JsonAccess { value, path } => variant_paths::of_access(take(value), path)?,
-        Expr::Function(function) => match spark::expand_template(function)? {
+        Expr::Function(function) => match delta_spark::expand_template(function)? {
             // A cast that a definition ends in needs its name as well.
             Some(mut expanded) if matches!(expanded, Expr::Cast { .. }) => {
                 rewrite_expr(&mut expanded).map(|()| expanded)?
@@ -211,7 +214,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
             if !matches!(**operand, Expr::Value(_) | Expr::Interval(_)) =>
         {
-            **operand = call(spark::NAMED_CAST, vec![take(operand)]);
+            **operand = call(delta_spark::NAMED_CAST, vec![take(operand)]);
             return Ok(());
         }
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => {
@@ -242,7 +245,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 .skip_while(|access| is_column && matches!(access, AccessExpr::Dot(_)))
             {
                 if let AccessExpr::Dot(Expr::Identifier(field)) = access {
-                    *access = AccessExpr::Dot(spark::text_literal(field.value.clone()));
+                    *access = AccessExpr::Dot(delta_spark::text_literal(field.value.clone()));
                 }
             }
             return Ok(());
@@ -251,8 +254,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => {
             let name = blake3::hash(expr.to_string().as_bytes()).to_hex();
             call(
-                spark::NAMED_CAST,
-                vec![take(expr), spark::text_literal(name.as_str()[..16].to_owned())],
+                delta_spark::NAMED_CAST,
+                vec![take(expr), delta_spark::text_literal(name.as_str()[..16].to_owned())],
             )
         }
         // This subquery is no value, and has just been taken for one.
@@ -264,11 +267,14 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         }
         Expr::TypedString(typed) => {
             let name = typed.data_type.to_string().to_lowercase();
-            call(spark::NAMED_CAST, vec![take(expr), spark::text_literal(name)])
+            call(delta_spark::NAMED_CAST, vec![take(expr), delta_spark::text_literal(name)])
         }
         Expr::Cast { kind, data_type, .. } => {
             let name = format!("{data_type}{}", if *kind == CastKind::TryCast { "?" } else { "" });
-            call(spark::NAMED_CAST, vec![take(expr), spark::text_literal(name.to_lowercase())])
+            call(
+                delta_spark::NAMED_CAST,
+                vec![take(expr), delta_spark::text_literal(name.to_lowercase())],
+            )
         }
         Expr::Struct { values, fields } if fields.is_empty() => {
             let members =
@@ -281,7 +287,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                         }
                         _ => (format!("col{}", index + 1), value),
                     };
-                    [spark::text_literal(name), value]
+                    [delta_spark::text_literal(name), value]
                 });
             call("named_struct", members.collect())
         }

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use chrono::{DateTime, Utc};
-use datafusion::catalog::{TableFunctionArgs, TableProvider};
+use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::ScalarValue;
-use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use delta_catalog::{Name, Object, View};
 use delta_error::{Error, ErrorClass, ErrorKind, Place, Result, suggestion};
+use delta_files::{self, ReadOptions};
 use delta_log::ErrorKind::NotATable;
 use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaTable;
+use delta_sources::scan;
+use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
 
 use super::Binder;
 use super::relations::Relation;
-use crate::files::{self, ReadOptions};
-use crate::syntax::{FileFormat, Statement, TableName, parse_table_name};
-use crate::warehouse::{Object, View};
-use crate::{commands, spark};
 
 /// What a name stands for.
 pub(crate) enum Resolved {
@@ -69,7 +69,7 @@ impl Binder<'_> {
                 let statement = embedded
                     .get(position)
                     .ok_or_else(|| Error::syntax("a statement in brackets is misplaced"))?;
-                in_memory(commands::embedded(self, statement.clone()).await?)
+                in_memory((self.run_embedded)(self, statement.clone()).await?)
             }
         }
     }
@@ -87,7 +87,8 @@ impl Binder<'_> {
             return in_memory(rows);
         }
         if let TableName::Path { format, path } = name
-            && format.map_or_else(|| files::is_plain(path), |format| format != FileFormat::Delta)
+            && format
+                .map_or_else(|| delta_files::is_plain(path), |format| format != FileFormat::Delta)
         {
             if version.is_some() {
                 return Err(Error::invalid(format!(
@@ -128,7 +129,7 @@ impl Binder<'_> {
     }
 
     fn provider(&self, snapshot: Snapshot) -> DeltaTable {
-        DeltaTable::from_snapshot(snapshot).with_time_zone(self.session.time_zone())
+        DeltaTable::from_snapshot(snapshot).with_time_zone(self.context.time_zone())
     }
 
     /// A scan whose reads count for the statement's commit.
@@ -138,46 +139,76 @@ impl Binder<'_> {
 
     /// The schema that a name is in.
     pub(crate) fn schema_name<'a>(&'a self, schema: Option<&'a str>) -> &'a str {
-        schema.or(self.views.default_schema()).unwrap_or(&self.session.schema)
+        schema.or(self.views.default_schema()).unwrap_or(&self.context.session.schema)
     }
 
     pub(crate) async fn resolve(&self, table: &TableName) -> Result<Resolved> {
         self.check_not_a_stand_in(table)?;
-        let warehouse = &self.session.warehouse;
+        let catalog = self.context.catalog();
         let (schema, name) = match table {
             TableName::Named { schema, name } => (schema.as_deref(), name),
             TableName::Path { format: None | Some(FileFormat::Delta), path }
                 if !path.is_empty() =>
             {
-                return warehouse.folder(path).map(Resolved::Table);
+                return self.context.storage().folder(path).map(Resolved::Table);
             }
             TableName::Path { .. } => {
                 return Err(Error::invalid(format!("{table} is not a Delta table")));
             }
         };
-        let temporary =
-            self.session.temporary_views.get(&name.to_lowercase()).filter(|_| schema.is_none());
+        let temporary = self
+            .context
+            .session
+            .temporary_views
+            .get(&name.to_lowercase())
+            .filter(|_| schema.is_none());
         if let Some(view) = temporary.filter(|_| self.views.sees_temporary_views()) {
             return Ok(Resolved::View(None, view.clone()));
         }
-        let schema = warehouse.schema(self.schema_name(schema)).await?;
-        match schema.find(name).await? {
+        let full_name = catalog.name(self.schema_name(schema), name).await?;
+        match catalog.get(&full_name).await? {
             Some(Object::Managed { table, .. }) => Ok(Resolved::Table(table)),
-            Some(Object::External(location)) => warehouse.folder(&location).map(Resolved::Table),
-            Some(Object::View(view)) => Ok(Resolved::View(Some(schema.name), view)),
+            Some(Object::External(location)) => catalog.open(&location).map(Resolved::Table),
+            Some(Object::View(view)) => Ok(Resolved::View(Some(full_name.schema), view)),
             None if temporary.is_some() => Err(Error::new(
                 ErrorClass::InvalidTempObjReference,
                 format!("a stored view cannot read the temporary view `{name}`"),
             )
             .at(Place::Table(name.to_string()))),
-            None => Err(schema.missing(name).await),
+            None => Err(catalog.not_found(&full_name).await),
+        }
+    }
+
+    /// Returns the newest version of the table that `table` names in SQL, if there is such a table.
+    ///
+    /// # Errors
+    /// If the name is that of a view, or the table cannot be read.
+    pub async fn find_table(&mut self, table: &str) -> Result<Option<Snapshot>> {
+        let name = parse_table_name(table);
+        if let TableName::Named { schema, name } = &name {
+            let catalog = self.context.catalog();
+            let schema = catalog.find_schema(self.schema_name(schema.as_deref())).await?;
+            let Some(schema) = schema else { return Ok(None) };
+            if catalog.get(&Name { schema, name: name.clone() }).await?.is_none() {
+                return Ok(None);
+            }
+        }
+        let Resolved::Table(store) = self.resolve(&name).await? else {
+            return Err(Error::new(
+                ErrorClass::WrongCommandForObjectType,
+                format!("{name} is a view. Drop it, or choose another name"),
+            ));
+        };
+        match self.newest(&store).await {
+            Err(error) if error.kind() == ErrorKind::Table(NotATable) => Ok(None),
+            snapshot => snapshot.map(Some),
         }
     }
 
     /// The newest version of a table that is about to be committed to.
     pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
-        self.session.warehouse.storage.check_writable(snapshot.table()).await?;
+        self.context.storage().check_writable(snapshot.table()).await?;
         Ok(snapshot)
     }
 
@@ -224,12 +255,14 @@ impl Binder<'_> {
 
     pub(crate) fn instant(&self, time: &ScalarValue) -> Result<DateTime<Utc>> {
         let is_time = time.data_type().is_string() || time.data_type().is_temporal();
-        let instant = match spark::cast_scalar(time, &spark::timestamp(self.session.time_zone())) {
-            Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
-                DateTime::from_timestamp_micros(micros)
-            }
-            _ => None,
-        };
+        let instant =
+            match delta_spark::cast_scalar(time, &delta_spark::timestamp(self.context.time_zone()))
+            {
+                Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
+                    DateTime::from_timestamp_micros(micros)
+                }
+                _ => None,
+            };
         instant.ok_or_else(|| {
             Error::invalid(format!("`{time}` is not a time. Write one as '2024-01-15 10:00:00'"))
                 .about(&time)
@@ -241,7 +274,7 @@ impl Binder<'_> {
         if let Some(snapshot) = self.pinned.get(table.url()) {
             return Ok(snapshot.clone());
         }
-        let snapshot = self.session.warehouse.latest(table).await?;
+        let snapshot = self.context.latest(table).await?;
         self.pinned.insert(table.url().clone(), snapshot.clone());
         Ok(snapshot)
     }
@@ -264,13 +297,13 @@ impl Binder<'_> {
             values.push(self.constant(argument, embedded).await?);
         }
         let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
-        let zone = self.session.time_zone();
+        let zone = self.context.time_zone();
         // These show commits that change no row.
         self.inputs.is_volatile |= name.starts_with("delta_");
         match (name, table, values.as_slice()) {
             ("event_log" | "expectation_results", _, _) => self.events(name, &values).await,
             ("delta_files", Some(table), [_]) => {
-                in_memory(commands::data_files(&self.snapshot(&table).await?, zone).await?)
+                in_memory(super::log_tables::data_files(&self.snapshot(&table).await?, zone).await?)
             }
             ("delta_files", Some(table), [_, version]) => {
                 let snapshot = Snapshot::at_version(
@@ -278,13 +311,13 @@ impl Binder<'_> {
                     version_number(version)?,
                 )
                 .await?;
-                in_memory(commands::data_files(&snapshot, zone).await?)
+                in_memory(super::log_tables::data_files(&snapshot, zone).await?)
             }
             ("delta_files", ..) => {
                 Err(Error::invalid("write delta_files('table') or delta_files('table', version)"))
             }
             ("delta_log", Some(table), [_]) => {
-                in_memory(commands::log_actions(&self.snapshot(&table).await?).await?)
+                in_memory(super::log_tables::log_actions(&self.snapshot(&table).await?).await?)
             }
             ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
             ("table_changes", Some(table), [_, first, last @ ..]) if last.len() <= 1 => {
@@ -304,7 +337,7 @@ impl Binder<'_> {
     }
 
     fn series(&self, name: &str, values: Vec<ScalarValue>) -> Result<LogicalPlan> {
-        let state = &self.session.state;
+        let state = self.context.state();
         let widened = |value: ScalarValue| {
             if value.data_type().is_integer() { value.cast_to(&DataType::Int64) } else { Ok(value) }
         };
@@ -345,15 +378,6 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
         ))
         .about(value)),
     }
-}
-
-pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    Ok(LogicalPlanBuilder::scan(
-        datafusion::common::TableReference::bare(name),
-        provider_as_source(table),
-        None,
-    )?
-    .build()?)
 }
 
 pub(super) fn in_memory(rows: RecordBatch) -> Result<LogicalPlan> {

@@ -9,10 +9,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
+use delta_spark::call;
 
 use super::scopes::{Scopes, is_left_out, keep_sides, last_part};
 use super::substitute::{Named, substitute};
-use crate::spark::call;
 
 /// Returns the merged keys, which the query's ORDER BY may name too.
 pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>> {

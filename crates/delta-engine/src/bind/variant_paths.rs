@@ -5,9 +5,8 @@ use datafusion::sql::sqlparser::ast::{
     JsonPathElem, Value,
 };
 use delta_error::{Error, ErrorClass, Result};
-
-use crate::spark::{VARIANT_PATH, call, text_literal};
-use crate::syntax::{parse_expr, parse_type};
+use delta_spark::{VARIANT_PATH, call, text_literal};
+use delta_syntax::{parse_expr, parse_type};
 
 pub(super) fn of_access(value: Expr, path: &JsonPath) -> Result<Expr> {
     let named = |mark: &str, key: &str| {

@@ -1,14 +1,14 @@
 //! Replaces a view by its query.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use delta_catalog::View;
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::same_name;
+use delta_syntax::{self, QueryText, Quotes, Statement};
 
 use super::output_names::Naming;
 use super::{Binder, BoundQuery};
-use crate::syntax::{self, QueryText, Quotes, Statement};
-use crate::warehouse::View;
-use crate::{settings, spark};
+use crate::state::settings;
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -46,7 +46,7 @@ impl Expansion {
 }
 
 fn parse(text: &str, quotes: Quotes) -> Result<QueryText> {
-    match syntax::parse_with(text, quotes)?.statement {
+    match delta_syntax::parse_with(text, quotes)?.statement {
         Statement::Query(query) => Ok(query),
         _ => Err(Error::invalid("its text is not a query")),
     }
@@ -61,13 +61,14 @@ impl Binder<'_> {
         query: QueryText,
         text: &str,
     ) -> Result<Vec<String>> {
-        let (session, mut names) = (self.session, Vec::new());
+        let (context, mut names) = (self.context, Vec::new());
         // Only the first still has its double quotes, and the second names the expressions for good.
         for query in [query, parse(text, Quotes::StoredNames)?] {
             self.views = Expansion::default();
-            let bound =
-                self.view_query(schema, name, &session.schema, query, Naming::Spark).await?;
-            spark::analyze(bound.plan, session.time_zone())?;
+            let bound = self
+                .view_query(schema, name, &context.session.schema, query, Naming::Spark)
+                .await?;
+            delta_spark::analyze(bound.plan, context.time_zone())?;
             names = bound.names;
         }
         Ok(names)
@@ -126,7 +127,7 @@ impl Binder<'_> {
             // A pipeline's view is as its file has it, with whatever columns its query has now.
             let is_of_pipeline = view.columns.is_empty();
             let quotes = if is_of_pipeline {
-                settings::double_quotes(self.session)
+                settings::double_quotes(&self.context.session)
             } else {
                 Quotes::StoredNames
             };

@@ -12,12 +12,13 @@ use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
+use delta_spark::text::to_text;
+use delta_syntax::{Alteration, TableName, quote_name, quote_text};
 use serde_json::{Value, json};
 
 use crate::bind::{Binder, SparkCompiler, check_portable};
 use crate::output::Report;
-use crate::syntax::{Alteration, TableName, quote_name, quote_text};
-use crate::{settings, to_text};
+use crate::state::settings;
 
 pub(super) async fn alter(
     binder: &mut Binder<'_>,
@@ -33,7 +34,7 @@ pub(super) async fn alter(
     if !changes.is_empty() {
         transaction = transaction.alter(changes.clone())?;
     }
-    let compiler = SparkCompiler::new(binder.session.state.clone());
+    let compiler = SparkCompiler::new(binder.context.state().clone());
     for change in &changes {
         let rows = Rows { binder, table, snapshot: &snapshot, compiler: &compiler };
         match change {
@@ -54,7 +55,7 @@ pub(super) async fn alter(
                 }
             }
             TableChange::SetDefault(_, Some(_)) => {
-                super::defaults::check(binder.session, transaction.state().schema())?
+                super::defaults::check(binder.context, transaction.state().schema())?
             }
             TableChange::SetNullable(path, false) => {
                 let sql: Vec<_> =
@@ -77,7 +78,7 @@ pub(super) async fn alter(
                     &compiler,
                     transaction.state(),
                     &column,
-                    binder.session.time_zone(),
+                    binder.context.time_zone(),
                 )?;
                 let is_gone = |key: &String| {
                     format!("{key}.")
@@ -129,7 +130,7 @@ pub(super) async fn sync_identity(
     let (index, identity) = found.ok_or_else(|| {
         Error::invalid(format!("{table} has no identity column `{column}`")).about(&column)
     })?;
-    let (state, values) = (&binder.session.state, ident(snapshot.schema().fields()[index].name()));
+    let (state, values) = (binder.context.state(), ident(snapshot.schema().fields()[index].name()));
     let furthest = if identity.step > 0 { max(values) } else { min(values) };
     let plan = LogicalPlanBuilder::from(binder.scan_newest(table, snapshot.clone())?)
         .aggregate(Vec::<Expr>::new(), [furthest])?
@@ -158,7 +159,7 @@ async fn commit(
 ) -> Result<Report> {
     let mut commit = Changes::default();
     commit.reads = binder.reads.reads_of(snapshot.table());
-    let note = binder.session.settings.get(settings::USER_METADATA);
+    let note = binder.context.session.settings.get(settings::USER_METADATA);
     let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
     let committed = delta_iceberg::commit(&transaction, &operation, &commit).await?;
     let report = Report::of_committed(&format!("Altered table {table}"), committed)
@@ -206,7 +207,7 @@ struct Rows<'a, 'b> {
 impl Rows<'_, '_> {
     /// Words for a row for which a condition in Spark SQL is not true.
     async fn first_violation(&self, condition: &str) -> Result<Option<String>> {
-        let state = &self.binder.session.state;
+        let state = self.binder.context.state();
         let scan = self.binder.scan_newest(self.table, self.snapshot.clone())?;
         let condition = self.compiler.typed_expr(
             condition,

@@ -9,14 +9,12 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visit, Visitor};
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema, same_name};
+use delta_syntax::{InsertColumns, QueryText, TableName};
 
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
-use crate::output::counted;
-use crate::spark;
-use crate::syntax::{InsertColumns, QueryText, TableName};
 
 /// How a statement's rows go into a table.
 pub(super) struct Assignment<'a> {
@@ -40,7 +38,7 @@ enum Target<'a> {
 impl<'a> Assignment<'a> {
     /// Plans the rows, with the names of the columns that they go to.
     pub(super) async fn plan(self, binder: &mut Binder<'_>, mut rows: QueryText) -> Result<Plan> {
-        let zone = binder.session.time_zone();
+        let zone = binder.context.time_zone();
         let is_values = matches!(*rows.query.body, SetExpr::Values(_))
             && rows.query.with.is_none()
             && rows.query.order_by.is_none();
@@ -59,13 +57,13 @@ impl<'a> Assignment<'a> {
                 }
                 _ => None,
             };
-            spark::analyze_values_as(
+            delta_spark::analyze_values_as(
                 query.plan,
                 &targets.iter().map(cell_type).collect::<Vec<_>>(),
                 zone,
             )?
         } else {
-            spark::analyze(query.plan, zone)?
+            delta_spark::analyze(query.plan, zone)?
         };
         self.store(binder, source, targets).await
     }
@@ -250,7 +248,7 @@ impl<'a> Assignment<'a> {
             by_name: matches!(self.columns, InsertColumns::ByName),
             evolves: self.evolves,
             widens: self.widens,
-            zone: binder.session.time_zone(),
+            zone: binder.context.time_zone(),
         };
         let constants =
             self.constants.iter().map(|(field, value)| (value.clone(), Target::Column(field)));
@@ -273,7 +271,7 @@ impl<'a> Assignment<'a> {
                             field.name()
                         )));
                     }
-                    let stored = spark::store_as(value, &to, source.schema(), field.name())?;
+                    let stored = delta_spark::store_as(value, &to, source.schema(), field.name())?;
                     (stored, field.name().to_owned())
                 }
                 Target::New(name) => (value, name),
@@ -283,7 +281,7 @@ impl<'a> Assignment<'a> {
         }
         // The table's names come last, where they cannot be confused with the query's.
         let plan = LogicalPlanBuilder::from(source).project(values)?.build()?;
-        let plan = binder.session.state.create_physical_plan(&plan).await?;
+        let plan = binder.context.optimize(&plan).await?;
         let schema = plan.schema();
         let named = names.into_iter().enumerate().map(|(index, name)| {
             (Arc::new(Column::new(schema.field(index).name(), index)) as _, name)

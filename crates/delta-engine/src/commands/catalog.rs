@@ -2,32 +2,37 @@
 
 use std::collections::HashSet;
 
-use delta_error::{Error, ErrorClass, Result};
+use delta_catalog::{DEFAULT_SCHEMA, Object, View, ViewColumn};
+use delta_error::{Error, ErrorClass, Result, counted};
+use delta_syntax::{CatalogChange, CreateView, IfExists, TableName};
 
-use crate::bind::{Binder, Resolved};
-use crate::output::{Report, counted};
-use crate::session::Session;
-use crate::syntax::{CatalogChange, CreateView, IfExists, TableName};
-use crate::warehouse::{DEFAULT_SCHEMA, Entry, Object, View, ViewColumn};
+use crate::bind::Resolved;
+use crate::commands::new_binder;
+use crate::output::Report;
+use crate::state::{SessionData, StatementContext};
 
-pub(super) async fn change(session: &mut Session, change: CatalogChange) -> Result<Report> {
-    let _committing = session.warehouse.progress.begin_commit()?;
+pub(super) async fn change(
+    context: &StatementContext,
+    session: &mut SessionData,
+    change: CatalogChange,
+) -> Result<Report> {
+    let _committing = context.progress().begin_commit()?;
     let message = match change {
         CatalogChange::CreateSchema { name, if_exists, comment } => {
-            match session.warehouse.create_schema(&name, comment).await? {
+            match context.catalog().create_schema(&name, comment).await? {
                 true => format!("Created schema {name}."),
                 false => exists("schema", &name, if_exists)?,
             }
         }
         CatalogChange::DropSchema { name, if_exists, cascade } => {
-            drop_schema(session, &name, if_exists, cascade).await?
+            drop_schema(context, session, &name, if_exists, cascade).await?
         }
-        CatalogChange::CreateView(create) => create_view(session, *create).await?,
+        CatalogChange::CreateView(create) => create_view(context, session, *create).await?,
         CatalogChange::Drop { name, is_view, if_exists } => {
-            drop_object(session, &name, is_view, if_exists).await?
+            drop_object(context, session, &name, is_view, if_exists).await?
         }
         CatalogChange::Use(name) => {
-            session.schema = session.warehouse.schema(&name).await?.name;
+            session.schema = context.catalog().schema(&name).await?;
             format!("Using schema {}.", session.schema)
         }
     };
@@ -48,22 +53,23 @@ fn exists(kind: &str, name: &dyn std::fmt::Display, if_exists: IfExists) -> Resu
 }
 
 async fn drop_schema(
-    session: &mut Session,
+    context: &StatementContext,
+    session: &mut SessionData,
     name: &str,
     if_exists: bool,
     cascade: bool,
 ) -> Result<String> {
-    let warehouse = &session.warehouse;
+    let catalog = context.catalog();
     if name.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
         return Err(Error::invalid(
             "the schema `default` is the warehouse itself, and cannot be dropped",
         ));
     }
-    if if_exists && warehouse.find_schema(name).await?.is_none() {
+    if if_exists && catalog.find_schema(name).await?.is_none() {
         return Ok(format!("There is no schema {name}. Nothing changed."));
     }
-    let schema = warehouse.schema(name).await?;
-    let objects = schema.objects().await?;
+    let schema = catalog.schema(name).await?;
+    let objects = catalog.list(&schema).await?;
     if let Some((first, _)) = objects.first().filter(|_| !cascade) {
         return Err(Error::new(
             ErrorClass::SchemaNotEmpty,
@@ -72,8 +78,8 @@ async fn drop_schema(
             ),
         ));
     }
-    warehouse.drop_schema(&schema, &session.notices).await?;
-    if session.schema == schema.name {
+    catalog.drop_schema(&schema).await?;
+    if session.schema == schema {
         DEFAULT_SCHEMA.clone_into(&mut session.schema);
     }
     let views = objects.iter().filter(|(_, object)| matches!(object, Object::View(_))).count();
@@ -85,13 +91,14 @@ async fn drop_schema(
 }
 
 async fn drop_object(
-    session: &mut Session,
+    context: &StatementContext,
+    session: &mut SessionData,
     table: &TableName,
     is_view: bool,
     if_exists: bool,
 ) -> Result<String> {
     let TableName::Named { schema, name } = table else {
-        if let Resolved::Table(folder) = Binder::new(session).resolve(table).await?
+        if let Resolved::Table(folder) = new_binder(context).resolve(table).await?
             && if_exists
             && !delta_log::has_log(&folder).await?
         {
@@ -111,22 +118,22 @@ async fn drop_object(
         session.temporary_views.remove(&name.to_lowercase());
         return Ok(format!("Dropped temporary view {table}."));
     }
-    let (warehouse, schema) = (&session.warehouse, schema.as_ref().unwrap_or(&session.schema));
+    let (catalog, schema) = (context.catalog(), schema.as_ref().unwrap_or(&session.schema));
     let absent = || {
         Ok(format!(
             "There is no {} {table}. Nothing changed.",
             if is_view { "view" } else { "table" }
         ))
     };
-    if if_exists && warehouse.find_schema(schema).await?.is_none() {
+    if if_exists && catalog.find_schema(schema).await?.is_none() {
         return absent();
     }
-    let schema = warehouse.schema(schema).await?;
-    let Some(object) = schema.find(name).await? else {
-        if !is_view && warehouse.resume_drop(&schema, name).await? {
+    let name = catalog.name(schema, name).await?;
+    let Some(object) = catalog.get(&name).await? else {
+        if !is_view && catalog.resume_drop(&name).await? {
             return Ok(format!("Deleted the files that an interrupted DROP of {table} had left."));
         }
-        return if if_exists { absent() } else { Err(schema.missing(name).await) };
+        return if if_exists { absent() } else { Err(catalog.not_found(&name).await) };
     };
     let message = match (&object, is_view) {
         (Object::View(_), true) => format!("Dropped view {table}."),
@@ -137,19 +144,23 @@ async fn drop_object(
             format!("Dropped table {table}. Its files stay at {location}")
         }
     };
-    warehouse.drop_object(&schema, name, &object, &session.notices).await?;
+    catalog.drop_object(&name, &object).await?;
     Ok(message)
 }
 
-async fn create_view(session: &mut Session, create: CreateView) -> Result<String> {
+async fn create_view(
+    context: &StatementContext,
+    session: &mut SessionData,
+    create: CreateView,
+) -> Result<String> {
     let CreateView { name: full_name, if_exists, is_temporary, columns, comment, query, text } =
         create;
-    let (schema, name) = match &full_name {
+    let catalog = context.catalog();
+    let (stored, name) = match &full_name {
         TableName::Named { schema: None, name } if is_temporary => (None, name),
-        TableName::Named { schema, name } if !is_temporary => (
-            Some(session.warehouse.schema(schema.as_ref().unwrap_or(&session.schema)).await?),
-            name,
-        ),
+        TableName::Named { schema, name } if !is_temporary => {
+            (Some(catalog.name(schema.as_ref().unwrap_or(&session.schema), name).await?), name)
+        }
         _ => {
             return Err(Error::new(
                 ErrorClass::InvalidIdentifier,
@@ -159,8 +170,8 @@ async fn create_view(session: &mut Session, create: CreateView) -> Result<String
             ));
         }
     };
-    let replaces = match &schema {
-        Some(schema) => match schema.find(name).await? {
+    let replaces = match &stored {
+        Some(stored) => match catalog.get(stored).await? {
             Some(Object::Managed { .. } | Object::External(_)) => {
                 return exists("table", &full_name, if_exists);
             }
@@ -172,8 +183,8 @@ async fn create_view(session: &mut Session, create: CreateView) -> Result<String
         return exists("view", &full_name, if_exists);
     }
 
-    let own_schema = schema.as_ref().map(|schema| schema.name.as_str());
-    let names = Binder::new(session).check_view(own_schema, name, query, &text).await?;
+    let own_schema = stored.as_ref().map(|stored| stored.schema.as_str());
+    let names = new_binder(context).check_view(own_schema, name, query, &text).await?;
     let view = View {
         query: text,
         default_schema: session.schema.clone(),
@@ -181,18 +192,17 @@ async fn create_view(session: &mut Session, create: CreateView) -> Result<String
         comment,
         has_spark_names: true,
     };
-    match schema {
+    match stored {
         None => drop(session.temporary_views.insert(name.to_lowercase(), view)),
-        Some(schema) => {
-            let entry = Entry::View(view);
-            if replaces || !schema.add(name, &entry).await? {
+        Some(stored) => {
+            if replaces || !catalog.create_view(&stored, &view).await? {
                 // Another process may have made the view since it was looked for.
                 if if_exists != IfExists::Replace
-                    || !matches!(schema.find(name).await?, Some(Object::View(_)) | None)
+                    || !matches!(catalog.get(&stored).await?, Some(Object::View(_)) | None)
                 {
                     return exists("view", &full_name, if_exists);
                 }
-                schema.replace(name, &entry).await?;
+                catalog.replace_view(&stored, &view).await?;
             }
         }
     }

@@ -9,44 +9,37 @@ use std::sync::Arc;
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::sql::sqlparser::ast::{
-    self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
-};
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use datafusion::sql::sqlparser::ast::{self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut};
+use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema, Snapshot, same_name};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange, WritePlan};
+use delta_syntax::{Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement, TableName, When, WhenClause, parse_query, quote_name};
 
 use super::assignment::Matching;
 use super::write::{Kind, Prepared, configured, once};
 use crate::bind::Binder;
-use crate::output::counted;
-use crate::session::Session;
-use crate::settings::{self, AUTO_MERGE};
-use crate::spark;
-use crate::syntax::{
-    Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
-    TableName, When, WhenClause, parse_query, quote_name,
-};
+use crate::state::StatementContext;
+use crate::state::settings::{self, AUTO_MERGE};
 
 const TARGET: &str = "\0target";
 const SOURCE: &str = "\0source";
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> Result<Prepared> {
     let ChangeRows { table, change, .. } = statement.clone();
-    let (session, snapshot) = (binder.session, binder.writable(&table).await?);
+    let (context, snapshot) = (binder.context, binder.writable(&table).await?);
     let evolves = matches!(&change, Change::Merge(merge)
-        if merge.evolves_schema || settings::is(session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
-    let write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
+        if merge.evolves_schema || settings::is(&context.session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
+    let write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
     let rows = if evolves { write.with_schema_evolution() } else { write }.change_rows()?;
     binder.provided.insert(TARGET.to_owned(), rows.rows(&table.to_string())?);
 
-    let scope = Scope::new(&statement, &snapshot, evolves, session);
+    let scope = Scope::new(&statement, &snapshot, evolves, context);
     let text = |filter: &Option<Predicate>| filter.as_ref().map(|filter| filter.text.clone());
     let (kind, plan) = match change {
         Change::Delete(filter) => {
             let (predicate, (_, selected)) =
                 (text(&filter), scope.bind(binder, Vec::new(), None, filter).await?);
-            (Kind::Delete, rows.plan_delete(&session.state, selected, predicate.as_deref()).await?)
+            (Kind::Delete, rows.plan_delete(context.state(), selected, predicate.as_deref()).await?)
         }
         Change::Update(mut set, filter) => {
             scope.spell_out_defaults(&mut set)?;
@@ -59,7 +52,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
             let set = set.collect::<Result<_>>()?;
             (
                 Kind::Update,
-                rows.plan_update(&session.state, selected, set, predicate.as_deref()).await?,
+                rows.plan_update(context.state(), selected, set, predicate.as_deref()).await?,
             )
         }
         Change::Merge(merge) => (Kind::Merge, scope.merge(binder, rows, *merge).await?),
@@ -80,7 +73,7 @@ pub(super) async fn plan_matches(
     };
     let rows = binder.scan_newest(&statement.table, snapshot.clone())?;
     binder.provided.insert(TARGET.to_owned(), rows);
-    let scope = Scope::new(statement, snapshot, false, binder.session);
+    let scope = Scope::new(statement, snapshot, false, binder.context);
     binder.opened.clear();
     let (conditions, rows) = scope.bind(binder, vec![filter.expr.clone()], None, None).await?;
     if binder.opened.contains(snapshot.table().url()) || conditions.iter().any(Expr::is_volatile) {
@@ -114,10 +107,10 @@ impl<'a> Scope<'a> {
         statement: &'a ChangeRows,
         snapshot: &'a Snapshot,
         evolves: bool,
-        session: &'a Session,
+        context: &'a StatementContext,
     ) -> Self {
         let ChangeRows { table, alias, with, embedded, change: _ } = statement;
-        let (schema, zone) = (snapshot.schema(), session.time_zone());
+        let (schema, zone) = (snapshot.schema(), context.time_zone());
         Self {
             table,
             schema,
@@ -239,7 +232,7 @@ impl<'a> Scope<'a> {
         let to = Matching { by_name, evolves: self.evolves, widens: self.widens, zone: self.zone }
             .stored_type(&given, field.data_type(), true);
         assignment.value =
-            spark::store_as(assignment.value, &to, input, &assignment.path.join("."))?;
+            delta_spark::store_as(assignment.value, &to, input, &assignment.path.join("."))?;
         Ok(assignment)
     }
 
@@ -355,9 +348,10 @@ impl<'a> Scope<'a> {
         let mut exprs = exprs.into_iter();
         let mut next = || exprs.next().unwrap_or_default();
         let condition_of = |expr: Expr, text: String| match expr.get_type(both.schema())? {
-            Arrow::Boolean | Arrow::Null => {
-                Ok(Condition::new(spark::cast_to(expr, &Arrow::Boolean, both.schema())?, text))
-            }
+            Arrow::Boolean | Arrow::Null => Ok(Condition::new(
+                delta_spark::cast_to(expr, &Arrow::Boolean, both.schema())?,
+                text,
+            )),
             _ => Err(Error::new(
                 ErrorClass::DatatypeMismatch,
                 format!("the condition `{text}` must be true or false"),
@@ -391,7 +385,7 @@ impl<'a> Scope<'a> {
                 ),
             };
         }
-        Ok(rows.plan_merge(&binder.session.state, merge).await?)
+        Ok(rows.plan_merge(binder.context.state(), merge).await?)
     }
 
     fn all_columns(&self, values: Vec<ast::Expr>) -> Result<Vec<SetClause>> {

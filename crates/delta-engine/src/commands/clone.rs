@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use delta_error::{Error, Result};
+use delta_error::{Error, Result, counted};
 use delta_log::{FileAction, Operation, TableChange, Transaction};
+use delta_syntax::{CloneSource, CreateTable, TableName};
 
 use super::create_table::{Site, find_site};
 use crate::bind::Binder;
-use crate::output::{Report, counted};
-use crate::settings::USER_METADATA;
-use crate::syntax::{CloneSource, CreateTable, TableName};
+use crate::output::Report;
+use crate::state::settings::USER_METADATA;
 
 pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<Report> {
     let Some(CloneSource { table, version, embedded }) = create.clone.clone() else {
@@ -19,7 +19,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let source = binder.snapshot_as_of(&table, version, &embedded).await?;
     let Site { store, base, registration } = match find_site(binder, &create).await? {
         ControlFlow::Continue(site) => site,
-        ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.session).await,
+        ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.context).await,
     };
     let files = source.files(None).await?;
     if is_older && let Some(file) = files.missing().await?.get(0) {
@@ -32,7 +32,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     }
     if matches!(create.table, TableName::Path { .. }) {
         let is_named = matches!(table, TableName::Named { .. });
-        binder.session.warehouse.note_unnamed_clone(&store, source.table(), is_named).await?;
+        binder.context.catalog().note_unnamed_clone(&store, source.table(), is_named).await?;
     }
     let (transaction, changes) = Transaction::shallow_clone(&source, store, base.as_ref()).await?;
     // No pipeline keeps the clone up to date.
@@ -57,6 +57,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
             ("copiedFilesSize", 0),
         ]);
     let operation = binder
+        .context
         .session
         .settings
         .get(USER_METADATA)
@@ -64,7 +65,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         .fold(operation, Operation::with_user_metadata);
     let committed = delta_iceberg::commit(&transaction, &operation, &changes).await?;
     if let Some(registration) = registration {
-        registration.complete(&binder.session.warehouse).await?;
+        registration.complete(binder.context.catalog()).await?;
     }
     let what = format!(
         "Cloned version {} of {table} as {}, sharing {}",

@@ -1,22 +1,21 @@
 //! CONVERT TO DELTA: a first commit that names the Parquet files which a folder has.
 
-use delta_error::{Error, Result};
+use delta_error::{Error, Result, counted};
+use delta_files::Conversion;
 use delta_log::{Changes, Field, Operation, TableDefinition, Transaction};
+use delta_syntax::Convert;
 use serde_json::Value;
 
 use super::sink_log;
 use super::write::{MAPPING_MODE, announce_mapping};
-use crate::files::Adoption;
-use crate::output::{Report, counted};
-use crate::session::Session;
-use crate::settings;
-use crate::syntax::Convert;
+use crate::output::Report;
+use crate::state::{StatementContext, settings};
 
-pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report> {
+pub(super) async fn run(context: &StatementContext, statement: Convert) -> Result<Report> {
     let Convert { path, has_statistics, partition_columns } = statement;
-    let store = session.warehouse.folder(&path)?;
+    let store = context.storage().folder(&path)?;
     if delta_log::has_log(&store).await? {
-        session.warehouse.latest(&store).await?;
+        context.latest(&store).await?;
         return Ok(Report::new(format!("`{path}` is a Delta table already. Nothing changed.")));
     }
     let is_declared = partition_columns.is_some();
@@ -26,14 +25,15 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
         )));
     }
     let committed = sink_log::committed_files(&store).await?;
-    let found = Adoption::of(session, &path, partition_columns, committed.as_ref()).await?;
+    let found =
+        Conversion::of(&context.files(), &path, partition_columns, committed.as_ref()).await?;
     if !is_declared && !found.partition_columns.is_empty() {
         let columns: Vec<_> = found
             .partition_columns
             .iter()
             .map(|field| format!("{} {}", field.name(), field.data_type()))
             .collect();
-        session
+        context
             .notices
             .add(format!("Its folders made it PARTITIONED BY ({}).", columns.join(", ")));
     }
@@ -42,7 +42,7 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
         .partitioned_by(partitions())
         .of_existing_files();
     // The files have no field ids, so of the default modes only `name` would do, and UniForm would not.
-    for (key, value) in settings::default_properties(session).filter(|(key, _)| {
+    for (key, value) in settings::default_properties(&context.session).filter(|(key, _)| {
         let key = key.to_lowercase();
         !key.eq_ignore_ascii_case(MAPPING_MODE)
             && !key.contains("iceberg")
@@ -50,13 +50,13 @@ pub(super) async fn run(session: &Session, statement: Convert) -> Result<Report>
     }) {
         definition = definition.with_property(key, value);
     }
-    if announce_mapping(session, &found.columns) {
+    if announce_mapping(context, &found.columns) {
         definition = definition.with_property(MAPPING_MODE, "name");
     }
-    session.warehouse.storage.check_writable(&store).await?;
+    context.storage().check_writable(&store).await?;
     let transaction = Transaction::create(store, definition)?;
     let mut changes = Changes::default();
-    changes.actions = found.actions(&transaction, has_statistics, session.time_zone()).await?;
+    changes.actions = found.actions(&transaction, has_statistics, context.time_zone()).await?;
     let files = changes.actions.len() as u64;
     let operation = Operation::new("CONVERT")
         .with_parameter("numFiles", files.to_string())

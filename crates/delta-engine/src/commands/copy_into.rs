@@ -1,17 +1,18 @@
 //! COPY INTO: loads the files that the table's record of loads does not have.
 
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_error::{Error, ErrorClass, Result, counted, suggestion};
+use delta_files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
 use delta_log::{Field, LoadRecord, Loads, Snapshot, same_name};
 use delta_provider::DeltaWrite;
+use delta_syntax::{COPIED_FILES, CopyInto, InsertColumns, QueryText, TableName};
 
 use super::assignment::Assignment;
 use super::write::{Kind, Plan, Prepared, configured, evolving, once};
 use crate::bind::Binder;
-use crate::files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
-use crate::output::{Report, counted};
-use crate::session::Session;
-use crate::settings::{self, AUTO_MERGE};
-use crate::syntax::{COPIED_FILES, CopyInto, InsertColumns, QueryText, TableName};
+use crate::commands::new_binder;
+use crate::output::Report;
+use crate::state::StatementContext;
+use crate::state::settings::{self, AUTO_MERGE};
 
 /// All of a table's COPY INTO statements share one record.
 const LOADER: &str = "COPY INTO";
@@ -19,22 +20,22 @@ const LOADER: &str = "COPY INTO";
 /// Each conflict means that another load got through.
 const MAX_ATTEMPTS: usize = 20;
 
-pub(super) async fn run(session: &Session, copy: &CopyInto) -> Result<Report> {
+pub(super) async fn run(context: &StatementContext, copy: &CopyInto) -> Result<Report> {
     for _ in 1..MAX_ATTEMPTS {
-        match attempt(&mut Binder::new(session), copy).await {
-            Err(error) if error.is_conflict() => drop(session.notices.take()),
+        match attempt(&mut new_binder(context), copy).await {
+            Err(error) if error.is_conflict() => drop(context.notices.take()),
             outcome => return outcome,
         }
     }
-    attempt(&mut Binder::new(session), copy).await
+    attempt(&mut new_binder(context), copy).await
 }
 
 async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let CopyInto { table, path, query, pattern, files, format_options, copy_options } = copy;
-    let (session, mut options) = (binder.session, ReadOptions::parse(format_options)?);
+    let (context, mut options) = (binder.context, ReadOptions::parse(format_options)?);
     let snapshot = binder.writable(table).await?;
     let (mut is_forced, mut skips_changed) = (false, false);
-    let mut evolves = settings::is(session, AUTO_MERGE, "true");
+    let mut evolves = settings::is(&context.session, AUTO_MERGE, "true");
     for (key, value) in copy_options {
         let key = known_option(key, &["force", "mergeSchema", "skipChangedFiles"])?;
         let option = match key {
@@ -51,8 +52,9 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         .map(Selection::Pattern)
         .or(files.clone().map(Selection::Files))
         .unwrap_or_default();
+    let file_context = context.files();
     let (set, loads) = futures::join!(
-        FileSet::list(session, path, &selection, options.format),
+        FileSet::list(&file_context, path, &selection, options.format),
         snapshot.loads(LOADER)
     );
     let (mut set, loads) = (set?, loads?);
@@ -62,7 +64,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         if !skips_changed {
             return Err(changed_after_loading(&files, table));
         }
-        session.notices.add(format!("Warning: skipped {files}, which changed after being loaded."));
+        context.notices.add(format!("Warning: skipped {files}, which changed after being loaded."));
     }
     let skipped = sifted.skipped;
     let before = format!("{} loaded before", counted(skipped, "file"));
@@ -75,12 +77,12 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         return Ok(Report::new(format!("{why}. {table} is unchanged.")));
     }
     if skipped > 0 {
-        session.notices.add(format!("Skipped {before}."));
+        context.notices.add(format!("Skipped {before}."));
     }
 
     let record = LoadRecord::new(LOADER).with_files(sifted.record);
     let kind = Kind::Copy { files: set.files.len() as u64 };
-    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?
+    let mut write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?
         .with_load(&record)
         .with_operation_name(LOADER);
     // The table's types let a bad value be named with its file and line.
@@ -92,7 +94,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     });
     options.takes_target_names = query.is_none();
     options.rescues_extra_columns = query.is_none() && !evolves && options.rescued_column.is_some();
-    let source = set.into_table(session, options).await?;
+    let source = set.into_table(&file_context, options).await?;
     let mut rows = None;
     if source.rows > 0 {
         let source = binder.scan_files("files", source)?;
@@ -102,10 +104,10 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         let plan =
             plan_rows(binder, table, &snapshot, query.clone().map_or_else(all, Ok)?, evolves)
                 .await?;
-        write = if evolves { evolving(session, write, &plan)? } else { write };
+        write = if evolves { evolving(context, write, &plan)? } else { write };
         rows = Some(plan);
     }
-    Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(session).await
+    Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(context).await
 }
 
 /// Loading such a file again would double its old rows, and skipping it would lose its new ones.
@@ -142,7 +144,7 @@ async fn plan_rows(
     };
     let absent: Vec<_> = schema.fields().iter().filter(is_absent).map(Field::name).collect();
     if !absent.is_empty() {
-        binder.session.notices.add(format!("Nothing was given for `{}`.", absent.join("`, `")));
+        binder.context.notices.add(format!("Nothing was given for `{}`.", absent.join("`, `")));
     }
     Assignment {
         widens: false,

@@ -5,39 +5,38 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
+use delta_catalog::{Catalog, Name, Object};
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
 use delta_provider::DeltaWrite;
+use delta_syntax::{CreateTable, IfExists, InsertColumns, TableName};
 
 use super::assignment::Assignment;
 use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
 use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
-use crate::session::Session;
-use crate::settings;
-use crate::syntax::{CreateTable, IfExists, InsertColumns, TableName};
-use crate::warehouse::{Entry, Object, Schema, Warehouse};
+use crate::state::{StatementContext, settings};
 
 /// A name that is to lead to a LOCATION, once the table is there.
 pub(super) struct Registration {
-    schema: Schema,
-    name: String,
+    name: Name,
     table: TableStore,
     /// Whether the statement creates the table, and does not only name it.
     is_new: bool,
 }
 
 impl Registration {
-    pub(super) async fn complete(self, warehouse: &Warehouse) -> Result<()> {
-        let Self { schema, name, table, is_new } = self;
-        if !schema.add(&name, &Entry::Table { location: table.url().to_string() }).await? {
+    pub(super) async fn complete(self, catalog: &dyn Catalog) -> Result<()> {
+        let Self { name, table, is_new } = self;
+        if !catalog.register_table(&name, &table, is_new).await? {
             return Err(Error::new(
                 ErrorClass::TableOrViewAlreadyExists,
                 format!(
-                    "the name `{name}` was taken meanwhile. The table is at `{table}`, and has no name"
+                    "the name `{}` was taken meanwhile. The table is at `{table}`, and has no name",
+                    name.name
                 ),
             ));
         }
-        if is_new { warehouse.disown(&table).await } else { Ok(()) }
+        Ok(())
     }
 }
 
@@ -129,38 +128,30 @@ pub(super) async fn find_site(
         delta_log::finish_drop(&store).await?;
         delta_log::check_vacant(&store).await?;
     }
-    binder.session.warehouse.storage.check_writable(&store).await?;
+    binder.context.storage().check_writable(&store).await?;
     let registration =
         registration.map(|registration| Registration { is_new: base.is_none(), ..registration });
     Ok(ControlFlow::Continue(Site { store, base, registration }))
 }
 
 async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
-    let warehouse = &binder.session.warehouse;
+    let catalog = binder.context.catalog();
     let location = match create.location.as_deref() {
         Some("") => return Err(Error::invalid("LOCATION cannot be empty")),
-        location => location.map(|location| warehouse.folder(location)).transpose()?,
+        location => location.map(|location| catalog.open(location)).transpose()?,
     };
     let current = match &create.table {
         TableName::Named { schema, name } => {
-            let schema = warehouse.schema(binder.schema_name(schema.as_deref())).await?;
-            match (schema.find(name).await?, location.clone()) {
+            let name = catalog.name(binder.schema_name(schema.as_deref()), name).await?;
+            match (catalog.get(&name).await?, location.clone()) {
                 (Some(Object::View(_)), _) => return Ok(Place::Taken),
                 (Some(Object::Managed { table, .. }), _) => table,
-                (Some(Object::External(location)), _) => warehouse.folder(&location)?,
-                (None, None) => schema.claim(name).await?,
-                (None, Some(table))
-                    if schema.folder.url().as_str().starts_with(table.url().as_str()) =>
-                {
-                    return Err(Error::invalid(format!(
-                        "the LOCATION `{table}` holds the warehouse. Give the table a folder of its own"
-                    )));
-                }
+                (Some(Object::External(location)), _) => catalog.open(&location)?,
+                (None, None) => catalog.reserve_table(&name).await?,
                 (None, Some(table)) => {
-                    schema.place(name).await?;
+                    catalog.check_location(&name, &table).await?;
                     return Ok(Place::Unregistered(Box::new(Registration {
-                        schema,
-                        name: name.clone(),
+                        name,
                         table,
                         is_new: false,
                     })));
@@ -279,7 +270,7 @@ async fn plan(
         mut rows,
         clone: _,
     } = create;
-    let session = binder.session;
+    let context = binder.context;
     let mut planned: Option<LogicalPlan> = None;
     if let Some(rows) = rows.take_if(|_| columns.is_empty()) {
         let query = binder.query(rows).await?;
@@ -294,12 +285,13 @@ async fn plan(
     let constraints = constraints
         .into_iter()
         .map(|(name, condition)| (format!("delta.constraints.{name}"), condition));
-    let mut properties: Vec<_> = settings::default_properties(session).chain(properties).collect();
+    let mut properties: Vec<_> =
+        settings::default_properties(&context.session).chain(properties).collect();
     let has_mode = properties.iter().any(|(key, _)| key.eq_ignore_ascii_case(MAPPING_MODE));
-    if binder.has_read_files && !has_mode && announce_mapping(session, &columns) {
+    if binder.has_read_files && !has_mode && announce_mapping(context, &columns) {
         properties.push((MAPPING_MODE.to_owned(), "name".to_owned()));
     }
-    let mut definition = TableDefinition::new(with_exact_types(session, columns)?)
+    let mut definition = TableDefinition::new(with_exact_types(context, columns)?)
         .partitioned_by(partition_columns)
         .clustered_by(clustering_keys);
     for (key, value) in properties.into_iter().chain(constraints) {
@@ -320,7 +312,7 @@ async fn plan(
         .constraints()
         .try_for_each(|(_, condition)| check_portable(condition, false))?;
 
-    super::defaults::check(session, write.state().schema())?;
+    super::defaults::check(context, write.state().schema())?;
 
     let assignment = Assignment {
         table: &table,
@@ -340,7 +332,7 @@ async fn plan(
         (None, None) => None,
     };
     if write.state().schema().fields().is_empty() {
-        session.notices.add("It has no columns yet. COPY INTO with COPY_OPTIONS ('mergeSchema' = 'true') gives it those of its files.".to_owned());
+        context.notices.add("It has no columns yet. COPY INTO with COPY_OPTIONS ('mergeSchema' = 'true') gives it those of its files.".to_owned());
     }
     let kind = if base.is_some() {
         Kind::Replace
@@ -349,16 +341,16 @@ async fn plan(
     };
     let write = match &rows {
         // A pipeline declares some columns, and its queries may have more.
-        Some(rows) if binder.flow.is_some() => evolving(session, write, rows)?,
-        Some(_) => once(session, write)?,
+        Some(rows) if binder.flow.is_some() => evolving(context, write, rows)?,
+        Some(_) => once(context, write)?,
         None => write,
     };
     Prepared::new(table, kind, base.as_ref(), write, rows)
 }
 
 /// Spark demands that a generated column's expression has exactly the column's type.
-fn with_exact_types(session: &Session, columns: Vec<Field>) -> Result<Vec<Field>> {
-    let zone = session.time_zone();
+fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<Vec<Field>> {
+    let zone = context.time_zone();
     let row = || {
         DFSchema::try_from(Arc::new(arrow::datatypes::Schema::new(
             columns.iter().map(|field| field.to_arrow(zone)).collect::<Vec<_>>(),
@@ -366,7 +358,7 @@ fn with_exact_types(session: &Session, columns: Vec<Field>) -> Result<Vec<Field>
     };
     let typed = |field: &Field| {
         let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
-        let (row, compiler) = (row()?, SparkCompiler::new(session.state.clone()));
+        let (row, compiler) = (row()?, SparkCompiler::new(context.state().clone()));
         let value = compiler.expr(sql, &row).map_err(|error| {
             error
                 .with_advice(&format!("This is in the generated column `{}`", field.name()))

@@ -5,20 +5,20 @@ use datafusion::sql::sqlparser::ast::{Expr, Value};
 use delta_error::{Error, Place, Result};
 use delta_log::{Field, Schema};
 use delta_provider::SqlCompiler;
+use delta_syntax::parse_stored_expr;
 
 use crate::bind::{SparkCompiler, check_portable};
-use crate::session::Session;
-use crate::syntax::parse_stored_expr;
+use crate::state::StatementContext;
 
 /// Fails unless each default is a value of its column's type, here and in Spark.
-pub(super) fn check(session: &Session, schema: &Schema) -> Result<()> {
+pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
     for (field, sql) in
         schema.fields().iter().filter_map(|field| Some((field, field.default_expression()?)))
     {
         let evaluate = || {
-            let (compiler, none) = (SparkCompiler::new(session.state.clone()), DFSchema::empty());
-            let to = field.data_type().to_arrow(session.time_zone());
-            crate::spark::store_as(compiler.expr(sql, &none)?, &to, &none, field.name())?;
+            let (compiler, none) = (SparkCompiler::new(context.state().clone()), DFSchema::empty());
+            let to = field.data_type().to_arrow(context.time_zone());
+            delta_spark::store_as(compiler.expr(sql, &none)?, &to, &none, field.name())?;
             check_portable(sql, false)?;
             let one_row = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
             let row = arrow::array::RecordBatch::try_new_with_options(

@@ -1,15 +1,15 @@
 //! DESCRIBE, with Spark's columns.
 
 use arrow::array::RecordBatch;
+use delta_catalog::View;
 use delta_error::Result;
 use delta_log::{Field, Snapshot};
+use delta_spark::type_name;
+use delta_syntax::TableName;
 use serde_json::{Value, json};
 
-use super::rows::table as rows;
 use crate::bind::BoundQuery;
-use crate::spark::type_name;
-use crate::syntax::TableName;
-use crate::warehouse::View;
+use crate::rows::table as rows;
 
 const COLUMNS: &str = "col_name STRING, data_type STRING, comment STRING";
 

@@ -7,13 +7,13 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::metrics::MetricType;
 use delta_error::{Error, Result};
+use delta_syntax::Statement;
 use futures::TryStreamExt;
 use serde_json::json;
 
-use super::rows::table as rows;
 use super::write;
 use crate::bind::Binder;
-use crate::syntax::Statement;
+use crate::rows::table as rows;
 
 pub(super) async fn explain(
     binder: &mut Binder<'_>,
@@ -21,11 +21,11 @@ pub(super) async fn explain(
     analyze: bool,
     verbose: bool,
 ) -> Result<RecordBatch> {
-    let state = &binder.session.state;
+    let state = binder.context.state();
     let plan = match statement {
         Statement::Query(text) => {
             let plan = state.create_physical_plan(&binder.query(text).await?.plan).await?;
-            let plan = binder.session.distribute(plan, analyze).await?;
+            let plan = binder.context.distribute(plan, analyze).await?;
             if analyze {
                 let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;
                 while batches.try_next().await?.is_some() {}
@@ -35,13 +35,13 @@ pub(super) async fn explain(
         Statement::Write(statement) => {
             let prepared = write::prepare(binder, statement)
                 .await?
-                .distributed(binder.session, analyze)
+                .distributed(binder.context, analyze)
                 .await?;
             let plan = prepared.plan().ok_or_else(|| {
                 Error::invalid("this statement writes nothing, so it has no plan")
             })?;
             if analyze {
-                prepared.run_as_it_is(binder.session).await?;
+                prepared.run_as_it_is(binder.context).await?;
             }
             plan
         }

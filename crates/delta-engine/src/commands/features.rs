@@ -1,21 +1,21 @@
 //! The statements that change a table's features in several commits: DROP FEATURE and UPGRADE UNIFORM.
 
-use delta_error::Result;
+use delta_error::{Result, counted};
 use delta_log::{Changes, ColumnMapping, Downgrade, Operation, Snapshot, TableChange, Transaction};
 use delta_provider::DeltaOptimize;
+use delta_syntax::TableName;
 
 use super::write::MAPPING_MODE;
 use crate::bind::Binder;
-use crate::output::{Report, counted};
-use crate::session::Session;
-use crate::syntax::TableName;
+use crate::output::Report;
+use crate::state::StatementContext;
 
 const VECTORS: &str = "delta.enableDeletionVectors";
 
 /// Returns the newest version, and how many files were rewritten.
-async fn purge(session: &Session, snapshot: &Snapshot) -> Result<(Snapshot, u64)> {
+async fn purge(context: &StatementContext, snapshot: &Snapshot) -> Result<(Snapshot, u64)> {
     let written =
-        DeltaOptimize::new(snapshot).await?.purge().execute(session.state.task_ctx()).await?;
+        DeltaOptimize::new(snapshot).await?.purge().execute(context.state().task_ctx()).await?;
     Ok((snapshot.refresh().await?, written.files_removed))
 }
 
@@ -29,7 +29,7 @@ pub(super) async fn drop_feature(
     let downgrade = Downgrade::new(&first, feature, truncates)?;
     let (mut snapshot, mut files) = (downgrade.turn_off(&first).await?, 0);
     if downgrade.needs_purge() {
-        (snapshot, files) = purge(binder.session, &snapshot).await?;
+        (snapshot, files) = purge(binder.context, &snapshot).await?;
     }
     let version = downgrade.finish(&snapshot).await?;
     let last = snapshot.refresh().await?;
@@ -62,7 +62,7 @@ fn setting(snapshot: &Snapshot, properties: &[(&str, &str)]) -> Result<Transacti
 
 /// Each step leaves a valid table, and a second run completes a first.
 pub(super) async fn upgrade_uniform(
-    session: &Session,
+    context: &StatementContext,
     table: &TableName,
     first: &Snapshot,
 ) -> Result<Report> {
@@ -80,9 +80,9 @@ pub(super) async fn upgrade_uniform(
     setting(first, &[&properties[..], &without_vectors].concat())?;
 
     setting(first, &without_vectors)?.commit(&operation, &none).await?;
-    let (snapshot, _) = purge(session, &first.refresh().await?).await?;
+    let (snapshot, _) = purge(context, &first.refresh().await?).await?;
     setting(&snapshot, &properties)?.commit(&operation, &none).await?;
-    let (snapshot, files) = purge(session, &snapshot.refresh().await?).await?;
+    let (snapshot, files) = purge(context, &snapshot.refresh().await?).await?;
     let last = setting(&snapshot, &[("delta.universalFormat.enabledFormats", "iceberg")])?;
     let committed = last.commit(&operation, &none).await?;
     delta_iceberg::update(&snapshot.refresh().await?).await?;

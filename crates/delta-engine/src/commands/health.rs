@@ -2,16 +2,16 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
-use delta_error::Result;
+use delta_error::{Result, counted};
 use delta_log::{ColumnStats, DataType, FileList, Snapshot, VacuumOptions};
 use delta_provider::DeltaOptimize;
+use delta_syntax::{TableName, quote_name};
 use serde_json::json;
 
-use super::rows::table as rows;
 use super::show;
-use crate::output::{counted, in_bytes};
-use crate::session::Session;
-use crate::syntax::{TableName, quote_name};
+use crate::output::in_bytes;
+use crate::rows::table as rows;
+use crate::state::StatementContext;
 
 const MAX_SMALL_FILES: u64 = 7;
 const MAX_OVERLAPS: f64 = 1.0;
@@ -26,7 +26,7 @@ const PARTITIONS_PER_FILE: u64 = 16;
 const OVERLAP_SAMPLE: usize = 256;
 
 pub(super) async fn describe(
-    session: &Session,
+    context: &StatementContext,
     snapshot: &Snapshot,
     table: &TableName,
 ) -> Result<RecordBatch> {
@@ -111,7 +111,7 @@ pub(super) async fn describe(
         }
         vacuum => {
             let mut vacuum = vacuum?;
-            super::maintenance::spare_clones(session, &mut vacuum).await?;
+            super::maintenance::spare_clones(context, &mut vacuum).await?;
             let (now, later) =
                 (in_bytes(vacuum.expired.values().sum()), in_bytes(vacuum.kept_bytes));
             (

@@ -4,25 +4,25 @@ use datafusion::common::DFSchema;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, Schema};
 use delta_provider::DeltaWrite;
+use delta_syntax::{Insert, InsertMode, TableName, quote_name};
 
 use super::assignment::Assignment;
 use super::write::{Kind, Prepared, configured, evolving, once};
 use crate::bind::{Binder, SparkCompiler};
-use crate::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
-use crate::syntax::{Insert, InsertMode, TableName, quote_name};
+use crate::state::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<Prepared> {
     let Insert { table, evolves_schema, mode, partition, columns, rows } = insert;
-    let session = binder.session;
+    let context = binder.context;
     let snapshot = binder.writable(&table).await?;
     let constants = constant_columns(&partition, snapshot.schema(), &table)?;
 
-    let mut write = once(session, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
+    let mut write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
     let kind = if matches!(mode, InsertMode::Append) { Kind::Insert } else { Kind::Overwrite };
     write = match mode {
         InsertMode::Append => write,
         InsertMode::ReplaceWhere(condition) => write.replace_where(condition)?,
-        InsertMode::Overwrite if settings::is(session, OVERWRITE_MODE, "dynamic") => {
+        InsertMode::Overwrite if settings::is(&context.session, OVERWRITE_MODE, "dynamic") => {
             write.overwrite_partitions()?
         }
         InsertMode::Overwrite if constants.is_empty() => write.overwrite()?,
@@ -35,13 +35,13 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
         }
     };
     let evolves = evolves_schema
-        || settings::is(session, AUTO_MERGE, "true")
+        || settings::is(&context.session, AUTO_MERGE, "true")
         || snapshot.metadata().properties.evolves_schema();
     if evolves {
         write = write.with_schema_evolution();
     }
 
-    let compiler = SparkCompiler::new(session.state.clone());
+    let compiler = SparkCompiler::new(context.state().clone());
     let constants = constants.iter().map(|(field, value)| {
         let value = compiler.expr(value, &DFSchema::empty());
         Ok((
@@ -59,7 +59,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     };
     let rows = assignment.plan(binder, rows).await?;
     if evolves && binder.has_read_files {
-        write = evolving(session, write, &rows)?;
+        write = evolving(context, write, &rows)?;
     }
     Prepared::new(table, kind, Some(&snapshot), write, Some(rows))
 }

@@ -1,19 +1,20 @@
 //! OPTIMIZE, REORG, VACUUM and FSCK REPAIR TABLE.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use chrono::DateTime;
-use delta_error::Result;
+use delta_error::{Result, counted};
 use delta_log::{Changes, Operation, Snapshot, Transaction, Vacuum, VacuumOptions};
 use delta_provider::DeltaOptimize;
+use delta_syntax::{Maintenance, Rewrite, TableName};
 use serde_json::json;
 
-use super::rows::table as rows;
-use crate::bind::Binder;
-use crate::output::{Output, Report, Rows, counted, in_bytes};
-use crate::session::Session;
-use crate::settings::{self, RETENTION_CHECK, USER_METADATA};
-use crate::syntax::{Maintenance, Rewrite, TableName};
+use crate::bind::{Binder, SparkCompiler};
+use crate::output::{Output, Report, Rows, in_bytes};
+use crate::rows::table as rows;
+use crate::state::StatementContext;
+use crate::state::settings::{self, RETENTION_CHECK, USER_METADATA};
 
 pub(super) async fn run(
     binder: &mut Binder<'_>,
@@ -28,17 +29,18 @@ pub(super) async fn run(
     };
     match maintenance {
         Maintenance::Rewrite { partitions, goal } => {
-            rewrite(binder.session, table, &snapshot, partitions, goal).await.map(Output::Done)
+            rewrite(binder.context, table, &snapshot, partitions, goal).await.map(Output::Done)
         }
         Maintenance::Vacuum { retention, is_lite, is_dry_run } => {
             let mut options = VacuumOptions::default();
             (options.retention, options.is_lite) = (retention, is_lite);
-            options.allows_short_retention = settings::is(binder.session, RETENTION_CHECK, "false");
-            vacuum(binder.session, table, &snapshot, &options, is_dry_run).await
+            options.allows_short_retention =
+                settings::is(&binder.context.session, RETENTION_CHECK, "false");
+            vacuum(binder.context, table, &snapshot, &options, is_dry_run).await
         }
         Maintenance::Repair { is_dry_run } => repair(table, &snapshot, is_dry_run).await,
         Maintenance::UpgradeUniform => {
-            Box::pin(super::features::upgrade_uniform(binder.session, table, &snapshot))
+            Box::pin(super::features::upgrade_uniform(binder.context, table, &snapshot))
                 .await
                 .map(Output::Done)
         }
@@ -46,17 +48,18 @@ pub(super) async fn run(
 }
 
 async fn rewrite(
-    session: &Session,
+    context: &StatementContext,
     table: &TableName,
     snapshot: &Snapshot,
     partitions: Option<String>,
     goal: Rewrite,
 ) -> Result<Report> {
     let mut optimize = DeltaOptimize::new(snapshot).await?;
-    optimize = partitions
-        .into_iter()
-        .fold(optimize, |optimize, sql| optimize.in_partitions(sql, session.compiler()));
-    optimize = session
+    optimize = partitions.into_iter().fold(optimize, |optimize, sql| {
+        optimize.in_partitions(sql, Arc::new(SparkCompiler::new(context.state().clone())))
+    });
+    optimize = context
+        .session
         .settings
         .get(USER_METADATA)
         .into_iter()
@@ -68,7 +71,7 @@ async fn rewrite(
             ("Optimized", if zorder.is_empty() { optimize } else { optimize.zorder_by(&zorder)? })
         }
     };
-    let written = optimize.execute(session.state.task_ctx()).await?;
+    let written = optimize.execute(context.state().task_ctx()).await?;
     let what = match written.version {
         Some(_) => format!(
             "{verb} {table}: {} became {}, of {}",
@@ -83,12 +86,15 @@ async fn rewrite(
 
 /// Takes the files that the warehouse's shallow clones need out of a VACUUM. Returns a sentence for
 /// each clone that keeps any.
-pub(super) async fn spare_clones(session: &Session, vacuum: &mut Vacuum) -> Result<Vec<String>> {
+pub(super) async fn spare_clones(
+    context: &StatementContext,
+    vacuum: &mut Vacuum,
+) -> Result<Vec<String>> {
     if vacuum.expired.is_empty() {
         return Ok(Vec::new());
     }
     let source = vacuum.snapshot().table();
-    let clones = session.warehouse.clones_of(source, &session.notices).await?;
+    let clones = context.catalog().clones_of(source).await?;
     let mut notes = Vec::new();
     for clone in &clones {
         let kept: BTreeSet<_> =
@@ -105,7 +111,7 @@ pub(super) async fn spare_clones(session: &Session, vacuum: &mut Vacuum) -> Resu
 }
 
 async fn vacuum(
-    session: &Session,
+    context: &StatementContext,
     table: &TableName,
     snapshot: &Snapshot,
     options: &VacuumOptions,
@@ -118,7 +124,7 @@ async fn vacuum(
     }
     delta_iceberg::add_expired(&mut vacuum).await?;
     vacuum.check()?;
-    let mut notes = spare_clones(session, &mut vacuum).await?;
+    let mut notes = spare_clones(context, &mut vacuum).await?;
     notes.extend(vacuum.foreign.first().map(|first| {
         let files = counted(vacuum.foreign.len() as u64, "file");
         format!("Left {files} that the table did not write, such as `{first}`.")

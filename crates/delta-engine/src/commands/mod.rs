@@ -15,37 +15,46 @@ mod explain;
 mod features;
 mod health;
 mod insert;
-mod log_tables;
 mod maintenance;
-mod once;
 mod restore;
-mod rows;
 mod show;
 mod sink_log;
 mod summarize;
 mod write;
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use datafusion::physical_plan::execute_stream;
-use delta_error::{Error, Result};
-use futures::FutureExt;
+use delta_error::{Error, Result, counted};
+use delta_files::Export;
+use delta_syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 
-use crate::bind::{Binder, Resolved};
-use crate::files::Export;
-use crate::output::{Output, Report, Rows, counted};
-use crate::session::Session;
-use crate::settings;
-use crate::syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
+use crate::bind::{Binder, BoundQuery, Resolved};
+use crate::output::{Output, Report, Rows};
+use crate::state::app_writes::AppWrites;
+use crate::state::{SessionData, StatementContext, settings};
 
 pub(crate) use erase::warning as erase_warning;
-pub(crate) use log_tables::{data_files, log_actions};
-pub(crate) use once::AppWrites;
 
-pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<Output> {
-    let binder = &mut Binder::new(session);
+/// Makes the binder for a statement's queries, or for one attempt at them.
+pub fn new_binder(context: &StatementContext) -> Binder<'_> {
+    Binder::new(context, embedded)
+}
+
+/// Runs a statement. Only SET, USE, DROP and temporary views change `session`.
+pub(crate) async fn run(
+    context: &StatementContext,
+    session: &mut SessionData,
+    statement: Statement,
+) -> Result<Output> {
+    let binder = &mut new_binder(context);
     Ok(match statement {
-        Statement::Query(text) => Output::Rows(start_query(binder, text).await?),
+        Statement::Query(text) => {
+            Output::Rows(start_query(context, binder.query(text).await?).await?)
+        }
         Statement::Explain { analyze, verbose, statement } => {
             Output::Rows(Rows::of(explain::explain(binder, *statement, analyze, verbose).await?))
         }
@@ -70,16 +79,18 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
             maintenance::run(binder, &table, statement).await?
         }
         Statement::Erase { rows, is_dry_run: true } => {
-            Output::Rows(Rows::of(erase::dry_run(session, &rows).await?))
+            Output::Rows(Rows::of(erase::dry_run(context, &rows).await?))
         }
         Statement::Erase { rows, is_dry_run: false } => {
-            Output::Done(erase::run(session, *rows).await?)
+            Output::Done(erase::run(context, *rows).await?)
         }
         Statement::Restore(statement) => restore::run(binder, *statement).await?,
-        Statement::CopyInto(statement) => Output::Done(copy_into::run(session, &statement).await?),
+        Statement::CopyInto(statement) => Output::Done(copy_into::run(context, &statement).await?),
         Statement::CopyTo(statement) => Output::Done(copy_to(binder, *statement).await?),
-        Statement::Convert(statement) => Output::Done(convert::run(session, statement).await?),
-        Statement::Catalog(change) => Output::Done(catalog::change(session, change).await?),
+        Statement::Convert(statement) => Output::Done(convert::run(context, statement).await?),
+        Statement::Catalog(change) => {
+            Output::Done(catalog::change(context, session, change).await?)
+        }
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;
             settings::set(session, &key, value.as_deref())?;
@@ -94,20 +105,28 @@ pub(crate) async fn run(session: &mut Session, statement: Statement) -> Result<O
     })
 }
 
-pub(crate) async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
+/// Plans and commits a statement that writes rows.
+///
+/// # Errors
+/// If the statement fails.
+pub async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
     match statement {
         Write::Create(create) if create.clone.is_some() => {
             Box::pin(clone::run(binder, *create)).await
         }
-        statement => write::prepare(binder, statement).await?.run(binder.session).await,
+        statement => write::prepare(binder, statement).await?.run(binder.context).await,
     }
 }
 
-async fn start_query(binder: &mut Binder<'_>, text: QueryText) -> Result<Rows> {
-    let (state, query) = (&binder.session.state, binder.query(text).await?);
-    let plan =
-        binder.session.distribute(state.create_physical_plan(&query.plan).await?, false).await?;
-    Ok(Rows::new(query.named(&plan.schema()), execute_stream(plan, state.task_ctx())?))
+/// Optimizes a query and starts to run it.
+///
+/// # Errors
+/// If the query has no physical plan, or a table's files cannot be listed.
+pub async fn start_query(context: &StatementContext, query: BoundQuery) -> Result<Rows> {
+    let plan = context.distribute(context.optimize(&query.plan).await?, false).await?;
+    let schema = query.named(&plan.schema());
+    let batches = execute_stream(plan, context.state().task_ctx())?;
+    Ok(Rows::new(schema, batches, context.progress().clone()))
 }
 
 async fn copy_to(
@@ -115,7 +134,12 @@ async fn copy_to(
     CopyTo { query, path, options }: CopyTo,
 ) -> Result<Report> {
     let export = Export::new(&path, &options)?;
-    let rows = export.write(binder.session, start_query(binder, query).await?).await?;
+    let rows = start_query(binder.context, binder.query(query).await?).await?;
+    let schema = Arc::clone(rows.schema());
+    let batches = stream::try_unfold(rows, |mut rows| async {
+        Ok(rows.next_batch().await?.map(|batch| (batch, rows)))
+    });
+    let rows = export.write(&binder.context.files(), &schema, batches.boxed()).await?;
     let mut report = Report::new(format!("Wrote {} to `{path}`.", counted(rows, "row")));
     report.rows = rows;
     Ok(report)
@@ -132,7 +156,7 @@ async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report
 }
 
 /// Runs a statement that stands as a table in a query. Boxed because it may hold queries itself.
-pub(crate) fn embedded<'a>(
+fn embedded<'a>(
     binder: &'a mut Binder<'_>,
     statement: Statement,
 ) -> BoxFuture<'a, Result<RecordBatch>> {
@@ -153,8 +177,8 @@ pub(crate) fn embedded<'a>(
 }
 
 async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<RecordBatch> {
-    let session = binder.session;
-    let zone = session.time_zone();
+    let context = binder.context;
+    let zone = context.time_zone();
     if let Inspection::Describe { table, version: None, .. }
     | Inspection::Columns(table)
     | Inspection::CreateStatement(table) = &inspection
@@ -187,15 +211,15 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
             describe::detail(&binder.snapshot(&table).await?, &table, zone).await
         }
         Inspection::Health(table) => {
-            health::describe(session, &binder.snapshot(&table).await?, &table).await
+            health::describe(context, &binder.snapshot(&table).await?, &table).await
         }
         Inspection::Tables { schema, pattern } => {
-            show::objects(session, schema.as_deref(), pattern.as_deref(), false).await
+            show::objects(context, schema.as_deref(), pattern.as_deref(), false).await
         }
         Inspection::Views { schema, pattern } => {
-            show::objects(session, schema.as_deref(), pattern.as_deref(), true).await
+            show::objects(context, schema.as_deref(), pattern.as_deref(), true).await
         }
-        Inspection::Schemas { pattern } => show::schemas(session, pattern.as_deref()).await,
+        Inspection::Schemas { pattern } => show::schemas(context, pattern.as_deref()).await,
         Inspection::Columns(table) => show::columns(
             binder.snapshot(&table).await?.schema().fields().iter().map(delta_log::Field::name),
         ),
@@ -208,6 +232,6 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
         Inspection::CreateStatement(table) => {
             show::create_statement(&binder.snapshot(&table).await?, &table).await
         }
-        Inspection::Settings { key } => show::settings(session, key.as_deref()),
+        Inspection::Settings { key } => show::settings(context, key.as_deref()),
     }
 }

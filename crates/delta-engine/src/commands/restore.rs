@@ -10,16 +10,16 @@ use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
 use datafusion::physical_plan::collect;
 use datafusion::sql::sqlparser::ast::TableVersion;
-use delta_error::Result;
+use delta_error::{Result, counted};
 use delta_log::Snapshot;
 use delta_provider::{DeltaRestore, table_diff};
+use delta_syntax::{Restore, TableName};
 use serde_json::json;
 
-use super::rows::table as rows;
 use crate::bind::Binder;
-use crate::output::{Output, Report, Rows, counted};
-use crate::settings;
-use crate::syntax::{Restore, TableName};
+use crate::output::{Output, Report, Rows};
+use crate::rows::table as rows;
+use crate::state::settings;
 
 pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<Output> {
     let Restore { table, version, embedded, is_dry_run } = statement;
@@ -46,7 +46,7 @@ async fn restore(
     latest: Snapshot,
     old: Snapshot,
 ) -> Result<Report> {
-    let note = binder.session.settings.get(settings::USER_METADATA);
+    let note = binder.context.session.settings.get(settings::USER_METADATA);
     let restore = note
         .into_iter()
         .fold(DeltaRestore::prepare(&latest, &old).await?, DeltaRestore::with_user_metadata);
@@ -65,7 +65,7 @@ async fn restore(
 
 /// Compares the rows themselves, since most of a rewritten file's rows are neither gained nor lost.
 async fn gained_and_lost(binder: &Binder<'_>, diff: Arc<dyn TableProvider>) -> Result<[u64; 2]> {
-    let state = &binder.session.state;
+    let state = binder.context.state();
     let diff = LogicalPlanBuilder::scan("diff", provider_as_source(diff), None)?;
     let counts = ["insert", "delete"].map(|change| {
         when(ident("_change_type").eq(lit(change)), lit(1))

@@ -7,16 +7,16 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::kernels::comparison::like;
 use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
+use delta_catalog::{Object, View};
 use delta_error::{Error, Result};
 use delta_log::{Field, Identity, Snapshot};
+use delta_syntax::{TableName, quote_name, quote_text};
 use serde_json::json;
 
 use super::describe::declared_type;
-use super::log_tables::partition_values;
-use super::rows::table as rows;
-use crate::session::Session;
-use crate::syntax::{TableName, quote_name, quote_text};
-use crate::warehouse::{Object, View};
+use crate::bind::log_tables::partition_values;
+use crate::rows::table as rows;
+use crate::state::StatementContext;
 
 /// Properties that a table keeps for itself, and a definition cannot set.
 const BOOKKEEPING: [&str; 5] = [
@@ -45,19 +45,20 @@ fn matches(name: &str, pattern: Option<&str>) -> bool {
 
 /// As in Spark, views count among the tables.
 pub(super) async fn objects(
-    session: &Session,
+    context: &StatementContext,
     schema: Option<&str>,
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<RecordBatch> {
-    let schema = session.warehouse.schema(schema.unwrap_or(&session.schema)).await?;
-    let stored = schema
-        .objects()
+    let schema = context.catalog().schema(schema.unwrap_or(&context.session.schema)).await?;
+    let stored = context
+        .catalog()
+        .list(&schema)
         .await?
         .into_iter()
         .filter(|(_, object)| !only_views || matches!(object, Object::View(_)));
-    let temporary = session.temporary_views.keys().map(|name| ("", name.clone()));
-    let all = stored.map(|(name, _)| (schema.name.as_str(), name)).chain(temporary);
+    let temporary = context.session.temporary_views.keys().map(|name| ("", name.clone()));
+    let all = stored.map(|(name, _)| (schema.as_str(), name)).chain(temporary);
     rows(
         &format!(
             "namespace STRING, {} STRING, isTemporary BOOLEAN",
@@ -69,9 +70,12 @@ pub(super) async fn objects(
     )
 }
 
-pub(super) async fn schemas(session: &Session, pattern: Option<&str>) -> Result<RecordBatch> {
+pub(super) async fn schemas(
+    context: &StatementContext,
+    pattern: Option<&str>,
+) -> Result<RecordBatch> {
     let names =
-        session.warehouse.schemas().await?.into_iter().filter(|name| matches(name, pattern));
+        context.catalog().schemas().await?.into_iter().filter(|name| matches(name, pattern));
     rows("namespace STRING", names.map(|name| json!([name])), "UTC")
 }
 
@@ -128,10 +132,10 @@ pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<Recor
     )
 }
 
-pub(super) fn settings(session: &Session, key: Option<&str>) -> Result<RecordBatch> {
-    let key = key.map(crate::settings::resolve).transpose()?;
+pub(super) fn settings(context: &StatementContext, key: Option<&str>) -> Result<RecordBatch> {
+    let key = key.map(crate::state::settings::resolve).transpose()?;
     pairs(
-        crate::settings::all(session)
+        crate::state::settings::all(&context.session)
             .into_iter()
             .filter(|(known, _)| key.as_ref().is_none_or(|key| key == known)),
     )

@@ -5,13 +5,13 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 use delta_error::{Error, Result};
+use delta_spark::text::to_text;
+use delta_spark::{analyze, type_name};
+use delta_syntax::{QueryText, parse_query};
 use serde_json::{Value, json};
 
-use super::rows::table as rows;
 use crate::bind::{Binder, BoundQuery};
-use crate::spark::{analyze, type_name};
-use crate::syntax::{QueryText, parse_query};
-use crate::text::to_text;
+use crate::rows::table as rows;
 
 const ROWS: &str = "\0summarized";
 
@@ -44,9 +44,9 @@ fn aggregates(column: &str, data_type: &DataType) -> [Option<String>; 8] {
 }
 
 pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<RecordBatch> {
-    let session = binder.session;
+    let context = binder.context;
     let BoundQuery { plan, names } = binder.untyped_query(text, false).await?;
-    let fields = analyze(plan.clone(), session.time_zone())?.schema().fields().clone();
+    let fields = analyze(plan.clone(), context.time_zone())?.schema().fields().clone();
     let columns = plan.schema().columns().into_iter().enumerate();
     let numbered = columns.map(|(index, column)| Expr::Column(column).alias(format!("\0{index}")));
     binder
@@ -66,9 +66,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let query =
         parse_query(&format!("SELECT {} FROM `{ROWS}`", items.collect::<Vec<_>>().join(", ")))?;
     let query = binder.query(QueryText { query, embedded: Vec::new() }).await?;
-    let plan =
-        session.distribute(session.state.create_physical_plan(&query.plan).await?, false).await?;
-    let batches = collect(plan, session.state.task_ctx()).await?;
+    let plan = context.distribute(context.optimize(&query.plan).await?, false).await?;
+    let batches = collect(plan, context.state().task_ctx()).await?;
     let totals = batches.first().ok_or_else(|| Error::invalid("the summary has no row"))?;
 
     let texts = totals.columns().iter().zip(totals.schema_ref().fields()).map(|(value, field)| {

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlan;
-use delta_error::{Error, Result};
+use delta_error::{Error, Result, counted};
 use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
-use delta_provider::{DeltaWrite, WritePlan, WriteReport};
+use delta_provider::{DeltaWrite, WriteReport, WritePlan};
+use delta_syntax::{TableName, Write};
 use url::Url;
 
-use super::create_table::{self, Registration};
-use super::once::Fingerprint;
 use super::{change_rows, insert};
-use crate::bind::Binder;
-use crate::output::{Report, counted};
-use crate::session::Session;
-use crate::settings;
-use crate::syntax::{TableName, Write};
+use super::create_table::{self, Registration};
+use crate::bind::{Binder, SparkCompiler};
+use crate::output::Report;
+use crate::state::app_writes::Fingerprint;
+use crate::state::{StatementContext, settings};
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -54,7 +53,7 @@ pub(super) enum Kind {
 }
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
-    let is_versioned = matches!(settings::app_version(binder.session), Ok(Some(_)));
+    let is_versioned = matches!(settings::app_version(&binder.context.session), Ok(Some(_)));
     // A flow reads on from where it stopped, so its next update is never a retry.
     let text = (is_versioned && binder.flow.is_none()).then(|| format!("{statement:?}"));
     let prepared = plan(binder, statement).await?;
@@ -72,15 +71,17 @@ async fn plan(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
         Write::Truncate(table) => {
             let snapshot = binder.writable(&table).await?;
             let write =
-                once(binder.session, configured(binder, DeltaWrite::truncate(&snapshot)?)?)?;
+                once(binder.context, configured(binder, DeltaWrite::truncate(&snapshot)?)?)?;
             Prepared::new(table, Kind::Delete, Some(&snapshot), write, None)
         }
     }
 }
 
 pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> Result<DeltaWrite> {
-    let write = write.with_compiler(binder.session.compiler()).with_read_log(binder.reads.clone());
-    let note = binder.session.settings.get(settings::USER_METADATA);
+    let write = write
+        .with_compiler(Arc::new(SparkCompiler::new(binder.context.state().clone())))
+        .with_read_log(binder.reads.clone());
+    let note = binder.context.session.settings.get(settings::USER_METADATA);
     let write = note.into_iter().fold(write, DeltaWrite::with_user_metadata);
     match &binder.flow {
         Some(flow) => flow.recorded_in(write),
@@ -91,16 +92,16 @@ pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> Result<Delta
 pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
 
 /// Whether columns that came from files need column mapping. If so, the user is told.
-pub(super) fn announce_mapping(session: &Session, columns: &[Field]) -> bool {
+pub(super) fn announce_mapping(context: &StatementContext, columns: &[Field]) -> bool {
     let notice = columns.iter().find(|column| column.needs_mapping()).map(|column| {
         format!("Column mapping is now on, since names such as `{}` need it. Very old Delta readers lack it.", column.name())
     });
-    notice.map(|notice| session.notices.add(notice)).is_some()
+    notice.map(|notice| context.notices.add(notice)).is_some()
 }
 
 /// Makes the write happen at most once, if the session asks for that.
-pub(super) fn once(session: &Session, write: DeltaWrite) -> Result<DeltaWrite> {
-    Ok(match settings::app_version(session)? {
+pub(super) fn once(context: &StatementContext, write: DeltaWrite) -> Result<DeltaWrite> {
+    Ok(match settings::app_version(&context.session)? {
         Some((app_id, version)) => write.with_app_version(app_id, version),
         None => write,
     })
@@ -144,38 +145,39 @@ impl Prepared {
 
     pub(super) async fn distributed(
         mut self,
-        session: &Session,
+        context: &StatementContext,
         is_analyzed: bool,
     ) -> Result<Self> {
         if let Some(plan) = self.plan.take() {
-            let placed = session.distribute(Arc::new(plan), is_analyzed).await?;
+            let placed = context.distribute(Arc::new(plan), is_analyzed).await?;
             self.plan = Some(WritePlan::from_root(placed.as_ref())?);
         }
         Ok(self)
     }
 
-    pub(super) async fn run(self, session: &Session) -> Result<Report> {
-        self.distributed(session, false).await?.run_as_it_is(session).await
+    pub(super) async fn run(self, context: &StatementContext) -> Result<Report> {
+        self.distributed(context, false).await?.run_as_it_is(context).await
     }
 
-    pub(super) async fn run_as_it_is(self, session: &Session) -> Result<Report> {
+    pub(super) async fn run_as_it_is(self, context: &StatementContext) -> Result<Report> {
         let target = self.target().cloned();
         let Self { table, mut kind, plan, base, registration, url: _, fingerprint } = self;
-        let app = settings::app_version(session).ok().flatten();
+        let app = settings::app_version(&context.session).ok().flatten();
         let key = app.zip(target).map(|((app_id, _), target)| (app_id.to_owned(), target));
         // Before the write, since one that fails with an unknown outcome may have committed.
-        let has_version = key.as_ref().is_none_or(|key| session.app_writes.claim(key, fingerprint));
+        let has_version =
+            key.as_ref().is_none_or(|key| context.session.app_writes.claim(key, fingerprint));
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
-            let staged = plan.stage(session.state.task_ctx()).await?;
+            let staged = plan.stage(context.state().task_ctx()).await?;
             match staged.commit().await.map_err(Error::from) {
                 Err(error) if may_exist && error.is_conflict() => kind = Kind::Exists,
                 outcome => written = outcome?,
             }
         }
         if let Some(registration) = registration {
-            registration.complete(&session.warehouse).await?;
+            registration.complete(context.catalog()).await?;
         }
         if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
             if !has_version {
@@ -190,7 +192,7 @@ impl Prepared {
             )));
         }
         if let Some(key) = key {
-            session.app_writes.record(key, fingerprint);
+            context.session.app_writes.record(key, fingerprint);
         }
         let (inserted, deleted) =
             (counted(written.rows_inserted, "row"), counted(written.rows_deleted, "row"));
@@ -241,7 +243,11 @@ impl Prepared {
 }
 
 /// Lets the table take on new columns from files, whatever their names.
-pub(super) fn evolving(session: &Session, write: DeltaWrite, rows: &Plan) -> Result<DeltaWrite> {
+pub(super) fn evolving(
+    context: &StatementContext,
+    write: DeltaWrite,
+    rows: &Plan,
+) -> Result<DeltaWrite> {
     let columns = rows
         .schema()
         .fields()
@@ -249,7 +255,7 @@ pub(super) fn evolving(session: &Session, write: DeltaWrite, rows: &Plan) -> Res
         .map(|field| Field::from_arrow(field))
         .collect::<Result<Vec<_>, _>>()?;
     let needs_mapping = write.state().schema().mapping() == ColumnMapping::None
-        && announce_mapping(session, &columns);
+        && announce_mapping(context, &columns);
     let mapped = TableChange::SetProperty(MAPPING_MODE.to_owned(), "name".to_owned());
     Ok(if needs_mapping { write.alter([mapped])? } else { write }.with_schema_evolution())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use delta_engine::flow::quote_text;
+use delta_syntax::quote_text;
 use serde::Deserialize;
 
 use crate::error::Result;

@@ -3,9 +3,10 @@
 mod history;
 mod lineage;
 
+use delta_syntax::pipeline::Action;
+
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::expectations::Action;
 use crate::graph::Graph;
 use history::{DatasetHistory, Event, History};
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use delta_engine::flow::{Flow, FlowOptions, ROWS};
 use futures::TryStreamExt;
 
 use super::Work;
@@ -10,6 +9,7 @@ use super::cut_values::check_nothing_is_cut;
 use crate::dataset::Feed;
 use crate::error::{Error, Result};
 use crate::expectations::checked_query;
+use crate::flow::{Flow, FlowOptions, ROWS};
 
 /// How many sets of files the search for unreadable ones tries. What is still in doubt then is held back.
 const MAX_TRIALS: usize = 64;
@@ -63,8 +63,8 @@ impl Work<'_> {
 
     /// Passes a feed's new rows through the expectations, and writes nothing.
     async fn rehearse(&mut self, feed: &Feed, events: Option<&str>) -> Result<()> {
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(&mut session, self.options_of(feed, events)).await?;
+        let mut context = self.begin_statement();
+        let mut flow = Flow::new(&mut context, self.options_of(feed, events)).await?;
         let columns = flow.plan(&self.query_of(feed), true).await?;
         let gate = self.gate(&flow, &columns).await?;
         let outcome = gate.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
@@ -150,8 +150,8 @@ impl Work<'_> {
     }
 
     async fn try_query(&self, feed: &Feed, options: FlowOptions) -> Result<()> {
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(&mut session, options).await?;
+        let mut context = self.begin_statement();
+        let mut flow = Flow::new(&mut context, options).await?;
         flow.plan(&self.query_of(feed), true).await?;
         let mut rows = flow.rows().await?;
         while rows.next_batch().await?.is_some() {}
@@ -166,10 +166,10 @@ impl Work<'_> {
         options: FlowOptions,
         files: &mut Vec<String>,
     ) -> Result<()> {
-        let mut session = self.graph.session.fork();
+        let mut context = self.begin_statement();
         let (table, definition, replaces) =
             (options.table.clone(), options.definition.clone(), options.is_from_scratch);
-        let mut flow = Flow::new(&mut session, options).await?;
+        let mut flow = Flow::new(&mut context, options).await?;
         if events.is_none() {
             self.check_not_overtaken(&flow)?;
         }

@@ -1,15 +1,16 @@
 //! Updates an AUTO CDC target: new events go to its table of events, and from there into the target.
 
-use delta_engine::flow::{
-    EVENTS, Flow, FlowOptions, conflict, events_folder, find_table, quote_text,
-};
 use delta_log::{Snapshot, TableStore, same_name};
+use delta_sources::stored::EVENTS;
+use delta_syntax::quote_text;
 
 use super::{Work, property};
 use crate::cdc::{Cdc, Events};
 use crate::dataset::Feed;
 use crate::error::{Error, Result};
+use crate::flow::{Flow, FlowOptions, conflict};
 use crate::status::State;
+use crate::tables::{find_table, lookup};
 
 /// The flow from the events to the target.
 const FLOW: &str = "AUTO CDC";
@@ -25,7 +26,7 @@ impl Work<'_> {
         cdc: &Cdc,
         existing: Option<Snapshot>,
     ) -> Result<()> {
-        let folder = events_folder(&self.graph.session, &self.dataset.key)?;
+        let folder = lookup(&self.graph.session).warehouse().events_folder(&self.dataset.key)?;
         let before = events_of(existing.as_ref());
         let own = before
             .clone()
@@ -68,8 +69,8 @@ impl Work<'_> {
         let followed = if before == Some(own) { self.follow_edits(cdc, log).await? } else { None };
         self.append_all(Some(log)).await?;
 
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(&mut session, self.options(FLOW)).await?;
+        let mut context = self.begin_statement();
+        let mut flow = Flow::new(&mut context, self.options(FLOW)).await?;
         if events_of(flow.existing()).as_deref() != before {
             return Err(Error::invalid("another run has replaced the table"));
         }
@@ -104,8 +105,8 @@ impl Work<'_> {
     /// Rewrites the stored events of the keys whose rows another statement has changed, so that their next
     /// event does not undo that. Returns the version of the target, if it may have been changed.
     async fn follow_edits(&self, cdc: &Cdc, log: &str) -> Result<Option<u64>> {
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(&mut session, self.options(FLOW)).await?;
+        let mut context = self.begin_statement();
+        let mut flow = Flow::new(&mut context, self.options(FLOW)).await?;
         let is_edited = flow.is_edited().await?;
         let Some(target) = flow.existing().filter(|_| is_edited).cloned() else { return Ok(None) };
         let events = self.plan_events(&mut flow, log).await?;
@@ -117,10 +118,11 @@ impl Work<'_> {
     /// Whether a feed's rows have the column `_change_type`, as a Delta change feed has.
     async fn is_change_feed(&self, feed: &Feed, log: &str) -> Result<bool> {
         // The start of each file mostly tells its columns.
-        for glance in [Some(usize::MAX), None] {
-            let mut session = self.graph.session.fork();
-            let options = FlowOptions { glance, ..self.options_of(feed, Some(log)) };
-            let mut flow = Flow::new(&mut session, options).await?;
+        for max_sample_files in [Some(usize::MAX), None] {
+            let mut context = self.begin_statement();
+            context.max_sample_files = max_sample_files;
+            let options = self.options_of(feed, Some(log));
+            let mut flow = Flow::new(&mut context, options).await?;
             match flow.plan(&feed.query, true).await.map_err(Error::from) {
                 Ok(columns) => {
                     return Ok(columns
@@ -129,7 +131,7 @@ impl Work<'_> {
                         .any(|own| same_name(own.name(), "_change_type")));
                 }
                 Err(error) if error.is_not_yet() => break,
-                Err(error) if glance.is_none() => return Err(error),
+                Err(error) if max_sample_files.is_none() => return Err(error),
                 Err(_) => {}
             }
         }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use delta_engine::Progress;
-use delta_engine::flow::Flow;
 use delta_log::same_name;
+use delta_syntax::pipeline::Kind;
 
 use super::Work;
-use crate::dataset::Kind;
 use crate::error::{Error, Result};
 use crate::expectations::{Gate, checked_query};
+use crate::flow::Flow;
 use crate::graph::Graph;
 
 /// For each dataset, why its columns could not be checked, if they could not.
@@ -41,11 +41,11 @@ impl Work<'_> {
         let kept = existing.filter(|_| is_streaming).map(|table| table.schema().to_arrow("UTC"));
         let mut fields = kept.map(|schema| schema.fields().to_vec()).unwrap_or_default();
         for feed in &dataset.feeds {
-            let (mut session, mut options) = (self.graph.session.fork(), self.options(&feed.name));
-            (options.glance, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
+            let (mut context, mut options) = (self.begin_statement(), self.options(&feed.name));
+            (context.max_sample_files, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
             options.is_from_scratch = !is_streaming || feed.cdc.is_some();
             let planned = async {
-                let mut flow = Flow::new(&mut session, options).await?;
+                let mut flow = Flow::new(&mut context, options).await?;
                 let rows = Gate::new(
                     dataset,
                     &*flow.plan(&checked_query(dataset, feed, false), is_streaming).await?,

@@ -16,15 +16,19 @@
 
 use std::collections::BTreeMap;
 
-use delta_engine::flow::{FORMAT, Flow, KEYS, find_table, quote_text};
 use delta_log::Snapshot;
+use delta_sources::stored::{FORMAT, KEYS};
+use delta_syntax::pipeline::Kind;
+use delta_syntax::quote_text;
 
 use super::{Work, property};
-use crate::dataset::{Kind, short_hash};
+use crate::dataset::short_hash;
 use crate::error::{Error, Result};
+use crate::flow::Flow;
+use crate::same_sql::{has_hash_of_format_1, is_same_sql};
 use crate::settings::RESET_ALLOWED;
 use crate::status::State;
-use crate::syntax::{has_hash_of_format_1, is_same_sql};
+use crate::tables::find_table;
 
 const CURRENT_FORMAT: &str = "2";
 const LAYOUT: &str = "pipeline.layout";

@@ -10,22 +10,26 @@ mod owner;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use delta_engine::flow::{Flow, FlowOptions, INPUTS, RESCUED, ROWS, conflict};
+use delta_engine::internal::StatementContext;
 use delta_engine::{Progress, Report};
 use delta_log::Snapshot;
+use delta_sources::stored::{INPUTS, RESCUED};
+use delta_syntax::pipeline::Kind;
 
-use crate::dataset::{Dataset, Kind};
+use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::expectations::{Gate, checked_query};
+use crate::flow::{Flow, FlowOptions, ROWS, conflict};
 use crate::graph::Graph;
 use crate::sieve::Sieve;
 use crate::status::{Outcome, State, Update};
+
 pub(crate) use dry_run::check_all;
 
 const VERSION: &str = "pipeline.version";
 
 /// To tell whether a view's inputs have changed, the start of this many files will mostly do.
-const GLANCED_FILES: usize = 8;
+const MAX_SAMPLE_FILES: usize = 8;
 
 fn property<'a>(table: &'a Snapshot, key: &str) -> Option<&'a str> {
     table.metadata().properties.get(key)
@@ -80,9 +84,13 @@ impl<'a> Work<'a> {
             definition: self.dataset.create_statement(false),
             is_from_scratch: self.starts_over,
             views: self.graph.views.clone(),
-            progress: self.progress.clone(),
             ..FlowOptions::default()
         }
+    }
+
+    /// Makes the context of one of this update's flows, which reports to the update's progress.
+    fn begin_statement(&self) -> StatementContext {
+        self.graph.session.begin_statement(self.progress.clone())
     }
 
     /// Can be repeated after any failure, and then does what is left.
@@ -163,7 +171,7 @@ impl<'a> Work<'a> {
         if self.dataset.kind == Kind::Materialized {
             let unused: Vec<_> = sieve.unused().collect();
             for record in unused {
-                record.forget(&self.graph.session, &self.dataset.key).await?;
+                record.forget(self.begin_statement().warehouse(), &self.dataset.key).await?;
             }
         }
         Ok(report)
@@ -205,14 +213,13 @@ impl<'a> Work<'a> {
         &self,
         table: &Snapshot,
         query: &str,
-        glance: Option<usize>,
+        max_sample_files: Option<usize>,
     ) -> Result<bool> {
-        let mut session = self.graph.session.fork();
-        let mut flow = Flow::new(
-            &mut session,
-            FlowOptions { glance, is_from_scratch: true, ..self.options("") },
-        )
-        .await?;
+        let mut context = self.begin_statement();
+        context.max_sample_files = max_sample_files;
+        let mut flow =
+            Flow::new(&mut context, FlowOptions { is_from_scratch: true, ..self.options("") })
+                .await?;
         flow.plan(query, false).await?;
         let version = property(table, VERSION).and_then(|version| version.parse().ok());
         Ok(!(flow.is_volatile() && self.refreshes_volatile)
@@ -227,7 +234,7 @@ impl<'a> Work<'a> {
             .map(|feed| checked_query(self.dataset, feed, false))
             .collect::<String>();
         if let Some(table) = existing.filter(|_| !self.starts_over) {
-            let is_current = match self.is_current(table, &query, Some(GLANCED_FILES)).await {
+            let is_current = match self.is_current(table, &query, Some(MAX_SAMPLE_FILES)).await {
                 Err(_) => self.is_current(table, &query, None).await?,
                 Ok(is_current) => is_current,
             };
@@ -235,9 +242,9 @@ impl<'a> Work<'a> {
                 return self.alter(table).await;
             }
         }
-        let mut session = self.graph.session.fork();
+        let mut context = self.begin_statement();
         let mut flow =
-            Flow::new(&mut session, FlowOptions { is_from_scratch: true, ..self.options("") })
+            Flow::new(&mut context, FlowOptions { is_from_scratch: true, ..self.options("") })
                 .await?;
         self.check_not_overtaken(&flow)?;
         let columns = flow.plan(&query, false).await?;

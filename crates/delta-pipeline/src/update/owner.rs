@@ -5,14 +5,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use delta_engine::flow::{local_warehouse, quote_text};
 use delta_log::Snapshot;
+use delta_syntax::quote_text;
 use serde::Deserialize;
 
 use super::{Work, property};
 use crate::dataset::short_hash;
 use crate::error::{Error, Result};
 use crate::events::query;
+use crate::tables::local_warehouse;
 
 const OWNER: &str = "pipeline.owner";
 const FILE: &str = "pipeline.file";

@@ -18,6 +18,7 @@ use lru::LruCache;
 use object_store::ObjectStore;
 use url::{Position, Url};
 
+use crate::progress::Progress;
 use crate::store::TableStore;
 use options::{Cloud, Options};
 
@@ -32,8 +33,13 @@ const HIDDEN: &str = "***";
 const MAX_CLIENTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// The storage options of a session, and the cloud clients that were built from them.
-#[derive(Default)]
-pub struct Storage(Mutex<State>);
+///
+/// Clones share their clients until one of them is given another option, which the others do not see.
+#[derive(Clone, Default)]
+pub struct Storage {
+    state: Arc<Mutex<State>>,
+    progress: Progress,
+}
 
 struct State {
     settings: Options,
@@ -64,7 +70,18 @@ impl fmt::Debug for Storage {
 
 impl Storage {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns a clone whose folders report to `progress`, and stop when it is cancelled.
+    #[must_use]
+    pub fn with_progress(&self, progress: Progress) -> Self {
+        Self { state: Arc::clone(&self.state), progress }
+    }
+
+    /// The progress that its folders report to.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
     }
 
     /// Sets or removes an option.
@@ -72,14 +89,14 @@ impl Storage {
     /// # Errors
     ///
     /// Fails for a key that no cloud knows.
-    pub fn set(&self, key: &str, value: Option<&str>) -> Result<()> {
+    pub fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         options::check_key(key)?;
-        let mut state = self.state();
+        let mut state = State { settings: self.state().settings.clone(), ..State::default() };
         match value {
             Some(value) => state.settings.insert(key.to_owned(), value.to_owned()),
             None => state.settings.remove(key),
         };
-        state.clients.clear();
+        self.state = Arc::new(Mutex::new(state));
         Ok(())
     }
 
@@ -99,12 +116,13 @@ impl Storage {
     /// # Errors
     ///
     /// Fails if the location is not valid, or no client can be built for its store.
-    pub fn folder(self: &Arc<Self>, location: &str) -> Result<TableStore> {
+    pub fn folder(&self, location: &str) -> Result<TableStore> {
         let table = match cloud_url(location)? {
             Some(url) => TableStore::new(self.client(&url)?.store, url)?,
             None => TableStore::local(local_path(location)?)?,
         };
-        let storage = Arc::clone(self);
+        let table = table.with_progress(self.progress.clone());
+        let storage = self.clone();
         Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url)?.store))))
     }
 

@@ -2,20 +2,20 @@
 
 use delta_error::{Error, Result};
 use delta_log::{Erasure, Snapshot};
+use delta_syntax::parse_table_name;
 
 use super::pipelines::Condition;
 use super::{change_rows, count};
-use crate::bind::Binder;
-use crate::session::Session;
-use crate::syntax::parse_table_name;
+use crate::commands::new_binder;
+use crate::state::StatementContext;
 
 /// Fails if the erasure, as it is planned now, deletes a file of a clone. Returns the names of the clones.
 pub(super) async fn check(
-    session: &Session,
+    context: &StatementContext,
     source: &Snapshot,
     erasure: &Erasure,
 ) -> Result<Vec<String>> {
-    let clones = session.warehouse.clones_of(source.table(), &session.notices).await?;
+    let clones = context.catalog().clones_of(source.table()).await?;
     match clones.iter().find(|clone| clone.files.iter().any(|path| erasure.deletes(path))) {
         Some(clone) => Err(Error::invalid(format!(
             "the shallow clone {0} needs files that ERASE would delete. First drop it, or give it files of its own \
@@ -28,20 +28,20 @@ pub(super) async fn check(
 
 /// The same before any row is deleted. The files with the rows are still live then, so it looks for the rows.
 pub(super) async fn check_before(
-    session: &Session,
+    context: &StatementContext,
     condition: &Condition<'_>,
     source: &Snapshot,
     erasure: &Erasure,
 ) -> Result<()> {
-    for name in check(session, source, erasure).await? {
-        let binder = &mut Binder::new(session);
+    for name in check(context, source, erasure).await? {
+        let binder = &mut new_binder(context);
         let clone = binder.snapshot(&parse_table_name(&name)).await?;
         let statement = condition.applied_to(clone.table());
         // A clone may have other columns by now. The check after the DELETE protects it then.
         let Ok(plan) = change_rows::plan_matches(binder, &statement, &clone, false).await else {
             continue;
         };
-        if count(session, &plan).await?.0 > 0 {
+        if count(context, &plan).await?.0 > 0 {
             return Err(Error::invalid(format!(
                 "the shallow clone {name} has the rows too, and would lose its files. First ERASE from it, or drop it"
             )));

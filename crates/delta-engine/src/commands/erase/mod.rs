@@ -2,32 +2,34 @@
 
 mod clones;
 mod pipelines;
+mod unread;
 
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use delta_error::{Error, Result};
+use delta_error::{Error, Result, counted};
 use delta_log::{Erasure, Operation, Snapshot};
 use delta_provider::DeltaOptimize;
+use delta_sources::Lineage;
+use delta_syntax::ChangeRows;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use serde_json::json;
+use unread::keep_unread_rows;
 
 use super::change_rows;
-use super::rows::table as rows;
-use crate::bind::Binder;
-use crate::flow::{Lineage, keep_unread_rows};
-use crate::output::{Report, counted, in_bytes};
-use crate::session::Session;
-use crate::settings::{self, USER_METADATA};
-use crate::syntax::ChangeRows;
+use crate::commands::new_binder;
+use crate::output::{Report, in_bytes};
+use crate::rows::table as rows;
+use crate::state::StatementContext;
+use crate::state::settings::{self, USER_METADATA};
 use pipelines::{Condition, Copies};
 
 const STOP_OTHERS: &str = "Stop the writers of other engines first: they could commit into the gap that ERASE leaves in the log.";
 
 /// Of a plan from [`change_rows::plan_matches`]: how many rows match, and how many there are.
-async fn count(session: &Session, plan: &LogicalPlan) -> Result<(u64, u64)> {
-    let state = &session.state;
+async fn count(context: &StatementContext, plan: &LogicalPlan) -> Result<(u64, u64)> {
+    let state = context.state();
     let mut batches = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
     let (mut matches, mut rows) = (0, 0);
     while let Some(batch) = batches.try_next().await? {
@@ -38,10 +40,14 @@ async fn count(session: &Session, plan: &LogicalPlan) -> Result<(u64, u64)> {
 }
 
 /// Decodes every column of every data file, and fails if a row matches. Returns the number of rows.
-async fn verify(session: &Session, statement: &ChangeRows, snapshot: &Snapshot) -> Result<u64> {
+async fn verify(
+    context: &StatementContext,
+    statement: &ChangeRows,
+    snapshot: &Snapshot,
+) -> Result<u64> {
     let plan =
-        change_rows::plan_matches(&mut Binder::new(session), statement, snapshot, true).await?;
-    match count(session, &plan).await? {
+        change_rows::plan_matches(&mut new_binder(context), statement, snapshot, true).await?;
+    match count(context, &plan).await? {
         (0, rows) => Ok(rows),
         (left, _) => Err(Error::invalid(format!(
             "the condition still holds for {}, which another writer may have added",
@@ -62,20 +68,20 @@ struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    async fn of(session: &'a Session, statement: &ChangeRows) -> Result<Self> {
-        let binder = &mut Binder::new(session);
+    async fn of(context: &'a StatementContext, statement: &ChangeRows) -> Result<Self> {
+        let binder = &mut new_binder(context);
         let snapshot = binder.snapshot(&statement.table).await?;
         let erasure = snapshot.plan_erasure().await?;
         let matches = change_rows::plan_matches(binder, statement, &snapshot, false).await?;
-        let condition = Condition::new(session, statement, &snapshot);
-        clones::check_before(session, &condition, &snapshot, &erasure).await?;
-        let lineage = Lineage::of_warehouse(session).await?;
+        let condition = Condition::new(context, statement, &snapshot);
+        clones::check_before(context, &condition, &snapshot, &erasure).await?;
+        let lineage = Lineage::of_warehouse(context.warehouse()).await?;
         let copies = Copies::find(&condition, &lineage, &snapshot).await?;
         for copy in copies.tables() {
             copy.plan_erasure().await?;
             if condition.missing_in(copy).is_none() {
                 let statement = condition.applied_to(copy.table());
-                change_rows::plan_matches(&mut Binder::new(session), &statement, copy, false)
+                change_rows::plan_matches(&mut new_binder(context), &statement, copy, false)
                     .await?;
             }
         }
@@ -125,11 +131,14 @@ fn first_paths(paths: &[String]) -> String {
     paths.iter().take(10).map(|path| format!("`{path}`")).collect::<Vec<_>>().join(", ")
 }
 
-pub(super) async fn dry_run(session: &Session, statement: &ChangeRows) -> Result<RecordBatch> {
-    let scope = Box::pin(Scope::of(session, statement)).await?;
+pub(super) async fn dry_run(
+    context: &StatementContext,
+    statement: &ChangeRows,
+) -> Result<RecordBatch> {
+    let scope = Box::pin(Scope::of(context, statement)).await?;
     let Scope { snapshot, erasure, matches, .. } = &scope;
     let row = json!([
-        count(session, matches).await?.0,
+        count(context, matches).await?.0,
         snapshot.version() + 1 - erasure.oldest_version,
         erasure.old_files,
         erasure.old_bytes,
@@ -142,11 +151,11 @@ pub(super) async fn dry_run(session: &Session, statement: &ChangeRows) -> Result
     )
 }
 
-pub(crate) async fn warning(session: &Session, statement: &ChangeRows) -> Result<String> {
-    let Scope { snapshot, erasure, matches, .. } = Box::pin(Scope::of(session, statement)).await?;
+pub(crate) async fn warning(context: &StatementContext, statement: &ChangeRows) -> Result<String> {
+    let Scope { snapshot, erasure, matches, .. } = Box::pin(Scope::of(context, statement)).await?;
     Ok(format!(
         "This erases {} from {}, and with them all of its history: versions {} to {}. It cannot be undone.\n{STOP_OTHERS}",
-        counted(count(session, &matches).await?.0, "row"),
+        counted(count(context, &matches).await?.0, "row"),
         statement.table,
         erasure.oldest_version,
         snapshot.version()
@@ -164,39 +173,40 @@ struct Erased {
 
 /// Erases from one table, and from the rows of it that streams have yet to read.
 fn erase_table<'a>(
-    session: &'a Session,
+    context: &'a StatementContext,
     lineage: &'a Lineage,
     statement: &'a ChangeRows,
 ) -> BoxFuture<'a, Result<Erased>> {
     async move {
-        let binder = &mut Binder::new(session);
+        let binder = &mut new_binder(context);
         let snapshot = binder.writable(&statement.table).await?;
         let deleted =
-            change_rows::prepare(binder, statement.clone()).await?.run(session).await?.rows;
+            change_rows::prepare(binder, statement.clone()).await?.run(context).await?.rows;
         let purge = DeltaOptimize::new(&snapshot.refresh().await?).await?.purge();
-        purge.execute(session.state.task_ctx()).await?;
+        purge.execute(context.state().task_ctx()).await?;
 
         let purged = snapshot.refresh().await?;
         let erasure = purged.plan_erasure().await?;
-        clones::check(session, &purged, &erasure).await?;
-        let condition = Condition::new(session, statement, &purged);
-        for unread in Box::pin(keep_unread_rows(session, lineage, &purged)).await? {
+        clones::check(context, &purged, &erasure).await?;
+        let condition = Condition::new(context, statement, &purged);
+        for unread in Box::pin(keep_unread_rows(context, lineage, &purged)).await? {
             // Rows from before a column was added cannot hold a value of it.
-            if condition.missing_in(&session.warehouse.latest(&unread).await?).is_none() {
-                erase_table(session, lineage, &condition.applied_to(&unread)).await?;
+            if condition.missing_in(&context.latest(&unread).await?).is_none() {
+                erase_table(context, lineage, &condition.applied_to(&unread)).await?;
             }
         }
         let operation = Operation::new("ERASE").with_metric("numDeletedRows", deleted);
-        let operation = session
+        let operation = context
+            .session
             .settings
             .get(USER_METADATA)
             .into_iter()
             .fold(operation, Operation::with_user_metadata);
         let first = erasure.execute(&operation).await?;
-        let rows_left = verify(session, statement, &first).await?;
+        let rows_left = verify(context, statement, &first).await?;
         let latest = first.refresh().await?;
         if latest.version() != first.version() {
-            verify(session, statement, &latest).await?;
+            verify(context, statement, &latest).await?;
         }
         // The old Iceberg metadata, with its bounds, has gone with the history.
         delta_iceberg::update(&latest).await?;
@@ -205,19 +215,19 @@ fn erase_table<'a>(
     .boxed()
 }
 
-pub(super) async fn run(session: &Session, statement: ChangeRows) -> Result<Report> {
-    if settings::app_version(session)?.is_some() {
+pub(super) async fn run(context: &StatementContext, statement: ChangeRows) -> Result<Report> {
+    if settings::app_version(&context.session)?.is_some() {
         return Err(Error::invalid(
             "ERASE is safe to repeat, and takes no txnVersion. RESET txnAppId and txnVersion",
         ));
     }
-    Binder::new(session).writable(&statement.table).await?;
-    let scope = Box::pin(Scope::of(session, &statement)).await?;
+    new_binder(context).writable(&statement.table).await?;
+    let scope = Box::pin(Scope::of(context, &statement)).await?;
     let Scope { snapshot, condition, lineage, copies, .. } = &scope;
     let all = async {
         let in_copies = Box::pin(copies.erase(condition, lineage, snapshot)).await?;
-        let own = erase_table(session, lineage, &statement).await?;
-        Ok((own, in_copies, Box::pin(pipelines::clear_event_log(session, lineage)).await?))
+        let own = erase_table(context, lineage, &statement).await?;
+        Ok((own, in_copies, Box::pin(pipelines::clear_event_log(context, lineage)).await?))
     };
     let (own, in_copies, has_cleared_log) = all.await.map_err(|error: Error| {
         error.with_advice("The table is valid, but the erasure is not complete. Run it again")

@@ -14,21 +14,22 @@ use delta_log::{
     Changes, Field, Operation, Snapshot, TableChange, TableStore, Transaction, same_name,
 };
 use delta_provider::DeltaStream;
+use delta_sources::stored::{
+    EVENTS, FORMAT, IN_PERIOD, INPUTS, KEYS, QUARANTINE, SEQUENCE, VIOLATIONS, same_keys,
+};
+use delta_sources::{Digest, ErasedRows, Lineage, Recognition, scan};
+use delta_syntax::{
+    self, Change, ChangeRows, QueryText, Statement, TableName, parse_query, quote_name, quote_text,
+};
 use futures::TryStreamExt;
 
 use super::{Erased, erase_table};
-use crate::bind::{Binder, scan};
-use crate::flow::{
-    Digest, EVENTS, ErasedRows, FORMAT, IN_PERIOD, INPUTS, KEYS, Lineage, QUARANTINE, Recognition,
-    SEQUENCE, VIOLATIONS, events_folder, find_table, own_folder, same_keys,
-};
-use crate::session::Session;
-use crate::syntax::{
-    self, Change, ChangeRows, QueryText, Statement, TableName, parse_query, quote_name, quote_text,
-};
+use crate::bind::Binder;
+use crate::commands::new_binder;
+use crate::state::StatementContext;
 
 /// The names of the rows that the statements below are given.
-const ROWS: &str = "\0rows";
+pub(super) const ROWS: &str = "\0rows";
 const ERASED: &str = "\0erased";
 const MATCHING_EVENTS: &str = "\0events";
 
@@ -46,14 +47,18 @@ fn names_in(expr: &Expr) -> &[datafusion::sql::sqlparser::ast::Ident] {
 
 /// An ERASE statement that can be applied to other tables with the same columns.
 pub(super) struct Condition<'a> {
-    session: &'a Session,
+    context: &'a StatementContext,
     statement: ChangeRows,
     /// The table's columns that it names.
     columns: Vec<Field>,
 }
 
 impl<'a> Condition<'a> {
-    pub(super) fn new(session: &'a Session, statement: &ChangeRows, table: &Snapshot) -> Self {
+    pub(super) fn new(
+        context: &'a StatementContext,
+        statement: &ChangeRows,
+        table: &Snapshot,
+    ) -> Self {
         let (mut statement, mut names) = (statement.clone(), Vec::new());
         let alias = statement.alias.value.clone();
         if let Change::Delete(Some(filter)) = &mut statement.change {
@@ -76,7 +81,7 @@ impl<'a> Condition<'a> {
         }
         let mut columns = table.schema().fields().to_vec();
         columns.retain(|column| names.iter().any(|name| same_name(name, column.name())));
-        Self { session, statement, columns }
+        Self { context, statement, columns }
     }
 
     /// A column that the condition names, and this table lacks.
@@ -99,13 +104,13 @@ impl<'a> Condition<'a> {
         if let (SetExpr::Select(select), Change::Delete(filter)) = (query.body.as_mut(), change) {
             select.selection = filter.map(|filter| filter.expr);
         }
-        let mut binder = Binder::new(self.session);
+        let mut binder = new_binder(self.context);
         binder.provided.insert(ROWS.to_owned(), rows);
         Ok(binder.untyped_query(QueryText { query, embedded }, false).await?.plan)
     }
 
     async fn select_live(&self, columns: &[Field], table: &Snapshot) -> Result<LogicalPlan> {
-        let rows = Binder::new(self.session).scan_newest(&self.statement.table, table.clone())?;
+        let rows = new_binder(self.context).scan_newest(&self.statement.table, table.clone())?;
         self.select(columns, rows).await
     }
 
@@ -119,17 +124,18 @@ impl<'a> Condition<'a> {
         if columns.is_empty() || !columns.iter().all(is_given) {
             columns = table.schema().fields().iter().filter(|own| is_given(own)).cloned().collect();
         }
-        let mut record = ErasedRows::new(self.session, Recognition::Condition, columns.clone());
+        let mut record =
+            ErasedRows::new(self.context.warehouse(), Recognition::Condition, columns.clone());
         let mut counts =
-            count(self.session, &record, self.select_live(&columns, table).await?).await?;
+            count(self.context, &record, self.select_live(&columns, table).await?).await?;
         if table.metadata().properties.get(INPUTS).is_none() {
             // Rows that a DELETE has taken are still in the input. VACUUM may have removed their files.
             let appended = async {
                 let stream = DeltaStream::starting_at(table.plan_erasure().await?.oldest_version);
                 let mut stream =
-                    stream.skipping_change_commits().with_time_zone(self.session.time_zone());
+                    stream.skipping_change_commits().with_time_zone(self.context.time_zone());
                 let rows = scan("rows", stream.read(table).await?.rows)?;
-                count(self.session, &record, self.select(&columns, rows).await?).await
+                count(self.context, &record, self.select(&columns, rows).await?).await
             };
             let appended = match appended.await {
                 Err(error) if matches!(error.kind(), ErrorKind::Table(Storage | Cancelled)) => {
@@ -143,16 +149,16 @@ impl<'a> Condition<'a> {
             }
         }
         record.counts = counts;
-        record.save(self.session, key).await
+        record.save(self.context.warehouse(), key).await
     }
 }
 
 async fn count(
-    session: &Session,
+    context: &StatementContext,
     record: &ErasedRows,
     rows: LogicalPlan,
 ) -> Result<HashMap<Digest, u64>> {
-    let (state, rows) = (&session.state, crate::spark::analyze(rows, session.time_zone())?);
+    let (state, rows) = (context.state(), delta_spark::analyze(rows, context.time_zone())?);
     let mut batches = execute_stream(state.create_physical_plan(&rows).await?, state.task_ctx())?;
     let mut counts = HashMap::new();
     while let Some(batch) = batches.try_next().await? {
@@ -180,7 +186,7 @@ impl Copies {
         lineage: &Lineage,
         table: &Snapshot,
     ) -> Result<Self> {
-        let (session, properties) = (condition.session, &table.metadata().properties);
+        let (context, properties) = (condition.context, &table.metadata().properties);
         let mut copies = Self::default();
         let Some(key) = lineage.key_of(table.table()) else {
             copies.gaps.extend(properties.get(FORMAT).map(|_| {
@@ -191,8 +197,8 @@ impl Copies {
         };
         copies.key = Some(key.to_owned());
         if let Some(name) = properties.get(EVENTS) {
-            let events = events_folder(session, key)?.child(name)?;
-            copies.events = find_table(session, &quote_text(events.url().as_str())).await?;
+            let events = context.warehouse().events_folder(key)?.child(name)?;
+            copies.events = context.warehouse().find_table(&events).await?;
         }
         if let Some(column) = copies.events.as_ref().and_then(|events| condition.missing_in(events))
             && properties.get(KEYS).is_none()
@@ -229,11 +235,11 @@ impl Copies {
         lineage: &Lineage,
         table: &Snapshot,
     ) -> Result<Vec<(String, Erased)>> {
-        let (session, mut erased) = (condition.session, Vec::new());
+        let (context, mut erased) = (condition.context, Vec::new());
         let Some(key) = &self.key else { return Ok(erased) };
         // An interrupted full refresh leaves events that the table does not name.
         let (folder, current) =
-            (events_folder(session, key)?, table.metadata().properties.get(EVENTS));
+            (context.warehouse().events_folder(key)?, table.metadata().properties.get(EVENTS));
         for entry in folder.entries().await?.iter().filter(|entry| Some(&*entry.name) != current) {
             delta_log::delete_folder(&folder, &entry.name).await?;
         }
@@ -250,7 +256,7 @@ impl Copies {
             let statement = condition.applied_to(quarantine.table());
             erased.push((
                 super::short(&key).to_owned(),
-                erase_table(session, lineage, &statement).await?,
+                erase_table(context, lineage, &statement).await?,
             ));
         }
         Ok(erased)
@@ -265,7 +271,7 @@ async fn erase_events(
     target: &Snapshot,
     events: &Snapshot,
 ) -> Result<Erased> {
-    let (session, is_matchable) = (condition.session, condition.missing_in(events).is_none());
+    let (context, is_matchable) = (condition.context, condition.missing_in(events).is_none());
     if is_matchable {
         condition.remember(key, events).await?;
     }
@@ -276,7 +282,7 @@ async fn erase_events(
     }
     let statement =
         if is_matchable { condition.applied_to(events.table()) } else { nothing_of(events)? };
-    let erased = erase_table(session, lineage, &statement).await?;
+    let erased = erase_table(context, lineage, &statement).await?;
     Ok(Erased { deleted: erased.deleted + deleted, ..erased })
 }
 
@@ -287,7 +293,7 @@ async fn delete_events_of_rows(
     target: &Snapshot,
     events: &Snapshot,
 ) -> Result<u64> {
-    let (session, log) = (condition.session, url_of(events));
+    let (context, log) = (condition.context, url_of(events));
     let columns = |table: &Snapshot, others: &[&str]| -> Vec<Field> {
         let names = keys.iter().map(String::as_str).chain(others.iter().copied());
         names
@@ -314,30 +320,30 @@ async fn delete_events_of_rows(
         );
     }
     let binder = || {
-        let mut binder = Binder::new(session);
+        let mut binder = new_binder(context);
         binder.provided.clone_from(&given);
         binder
     };
 
-    let mut record = ErasedRows::new(session, Recognition::Event, identity.clone());
+    let mut record = ErasedRows::new(context.warehouse(), Recognition::Event, identity.clone());
     let query = parse_query(&format!(
         "SELECT {}, {SEQUENCE} FROM {log} AS e LEFT SEMI JOIN {rows} AS t ON {on}",
         list.join(", ")
     ))?;
     let query = binder().untyped_query(QueryText { query, embedded: Vec::new() }, false).await?;
-    record.counts = count(session, &record, query.plan).await?;
+    record.counts = count(context, &record, query.plan).await?;
     if condition.missing_in(events).is_none() {
         let matching =
-            count(session, &record, condition.select_live(&identity, events).await?).await?;
+            count(context, &record, condition.select_live(&identity, events).await?).await?;
         record.counts.extend(matching);
     }
-    record.save(session, key).await?;
+    record.save(context.warehouse(), key).await?;
     let merge = format!("MERGE INTO {log} AS e USING {rows} AS t ON {on} WHEN MATCHED THEN DELETE");
     write(&mut binder(), &merge).await
 }
 
-async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
-    let Statement::Write(statement) = syntax::parse(sql)? else {
+pub(super) async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
+    let Statement::Write(statement) = delta_syntax::parse(sql)? else {
         return Err(Error::invalid("the statement must write rows"));
     };
     Ok(Box::pin(crate::commands::write(binder, statement)).await?.rows)
@@ -345,16 +351,17 @@ async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
 
 /// The statement that erases only a table's history.
 fn nothing_of(table: &Snapshot) -> Result<ChangeRows> {
-    match syntax::parse(&format!("ERASE FROM {} WHERE false", url_of(table)))? {
+    match delta_syntax::parse(&format!("ERASE FROM {} WHERE false", url_of(table)))? {
         Statement::Erase { rows, is_dry_run: _ } => Ok(*rows),
         _ => Err(Error::invalid("the statement must be ERASE")),
     }
 }
 
 /// An event log of format 1 quotes values in its errors and notices. This removes those texts, once.
-pub(super) async fn clear_event_log(session: &Session, lineage: &Lineage) -> Result<bool> {
-    let table = quote_text(own_folder(session)?.child("events")?.url().as_str());
-    let log = find_table(session, &table).await?;
+pub(super) async fn clear_event_log(context: &StatementContext, lineage: &Lineage) -> Result<bool> {
+    let folder = context.warehouse().event_log()?;
+    let table = quote_text(folder.url().as_str());
+    let log = context.warehouse().find_table(&folder).await?;
     let Some(log) = log.filter(|log| log.metadata().properties.get(FORMAT) == Some("1")) else {
         return Ok(false);
     };
@@ -362,8 +369,8 @@ pub(super) async fn clear_event_log(session: &Session, lineage: &Lineage) -> Res
         "UPDATE {table} SET message = '(removed by ERASE)' \
          WHERE event_type = 'dataset_failed' OR (event_type = 'notice' AND contains(message, chr(39)))"
     );
-    let cleared = write(&mut Binder::new(session), &update).await?;
-    let first = erase_table(session, lineage, &nothing_of(&log)?).await?.first;
+    let cleared = write(&mut new_binder(context), &update).await?;
+    let first = erase_table(context, lineage, &nothing_of(&log)?).await?.first;
     let done = TableChange::SetProperty(FORMAT.to_owned(), "2".to_owned());
     let transaction = Transaction::new(&first)?.alter([done])?;
     transaction.commit(&Operation::new("SET TBLPROPERTIES"), &Changes::default()).await?;

@@ -1,0 +1,124 @@
+//! Finds the shallow clones that use a table's files.
+//!
+//! Only a clone's own log says which files it uses, whichever engine or release made it. So the
+//! log of every table in the warehouse is read.
+
+use std::collections::HashSet;
+
+use delta_error::{Error, Notices, Result};
+use delta_log::{BorrowedFiles, ErrorKind, Snapshot, TableStore};
+use delta_storage::cloud;
+use futures::{StreamExt, TryStreamExt};
+
+use super::entries::{self, Entry, EntryFile};
+use super::{FolderCatalog, Schema};
+use crate::catalog::Catalog;
+use crate::object::{DEFAULT_SCHEMA, Object, ShallowClone};
+
+/// The catalog's folder for the clones that have a path and no name. No schema can be called so.
+const UNNAMED_CLONES: &str = "_clones";
+const LOGS_IN_FLIGHT: usize = 4;
+
+/// Returns the clones of each source, in one pass. The sources do not count
+///  as clones of one another.
+pub(super) async fn of_each(
+    catalog: &FolderCatalog,
+    sources: &[TableStore],
+) -> Result<Vec<Vec<ShallowClone>>> {
+    let mut clones = vec![Vec::new(); sources.len()];
+    let mut tables = possible_clones(catalog, sources).await?;
+    let mut seen: HashSet<_> = sources.iter().map(|source| source.url().clone()).collect();
+    tables.retain(|(_, table)| seen.insert(table.url().clone()));
+    let reads: Vec<_> = tables
+        .into_iter()
+        .map(|(name, table)| borrowed_files(name, table, sources, &catalog.notices))
+        .collect();
+    let mut reads = futures::stream::iter(reads).buffered(LOGS_IN_FLIGHT);
+    while let Some((name, borrowed)) = reads.try_next().await? {
+        for (clones, files) in clones.iter_mut().zip(borrowed) {
+            if !files.is_empty() {
+                clones.push(ShallowClone { name: name.clone(), files });
+            }
+        }
+    }
+    Ok(clones)
+}
+
+/// Notes a clone that is made by its path, if it or its source lies in the warehouse.
+pub(super) async fn note_unnamed(
+    catalog: &FolderCatalog,
+    clone: &TableStore,
+    source: &TableStore,
+    is_source_named: bool,
+) -> Result<()> {
+    let root = catalog.root()?;
+    let is_inside = |table: &TableStore| table.url().as_str().starts_with(root.url().as_str());
+    if !(is_source_named || is_inside(source) || is_inside(clone))
+        || delta_log::has_log(&root).await?
+    {
+        return Ok(());
+    }
+    let location = clone.url().to_string();
+    let name = blake3::hash(location.as_bytes()).to_hex();
+    let file = EntryFile::new(&root, &[UNNAMED_CLONES, name.as_str()])?;
+    file.create(&Entry::Table { location }).await.map(drop)
+}
+
+async fn possible_clones(
+    catalog: &FolderCatalog,
+    sources: &[TableStore],
+) -> Result<Vec<(String, TableStore)>> {
+    let (mut tables, mut locations) = (Vec::new(), Vec::new());
+    if sources.is_empty() {
+        return Ok(tables);
+    }
+    for schema in catalog.schemas().await? {
+        for (name, object) in Schema::new(catalog, &schema)?.objects().await? {
+            let name = if schema == DEFAULT_SCHEMA { name } else { format!("{schema}.{name}") };
+            match object {
+                Object::Managed { table, .. } => tables.push((name, table)),
+                Object::External(location) => locations.push((name, location)),
+                Object::View(_) => {}
+            }
+        }
+    }
+    let root = catalog.root()?;
+    for name in entries::names(&root, Some(UNNAMED_CLONES)).await? {
+        let entry = EntryFile::new(&root, &[UNNAMED_CLONES, &name])?.read().await?;
+        if let Some(Entry::Table { location }) = entry {
+            locations.push((format!("delta.`{}`", location.trim_end_matches('/')), location));
+        }
+    }
+    // A table in a cloud cannot read local files, so no credentials are needed to rule it out.
+    let are_local = sources.iter().all(TableStore::is_local);
+    for (name, location) in locations {
+        if !are_local || cloud::cloud_url(&location)?.is_none() {
+            tables.push((name, catalog.open(&location)?));
+        }
+    }
+    Ok(tables)
+}
+
+async fn borrowed_files(
+    name: String,
+    table: TableStore,
+    sources: &[TableStore],
+    notices: &Notices,
+) -> Result<(String, Vec<BorrowedFiles>)> {
+    let read = async { Snapshot::latest(&table).await?.borrowed_from(sources).await };
+    let error = match read.await {
+        Ok(borrowed) => return Ok((name, borrowed)),
+        Err(error) => error,
+    };
+    match error.kind() {
+        ErrorKind::NotATable => {}
+        ErrorKind::Corrupt | ErrorKind::Unsupported => notices
+            .add(format!("Whether {name} is a shallow clone is unknown, since it cannot be read.")),
+        _ => {
+            return Err(Error::from(error).with_advice(&format!(
+                "Nothing was deleted, since {name} may be a shallow clone that needs the files"
+            )));
+        }
+    }
+    Ok((name, Vec::new()))
+}

@@ -1,0 +1,95 @@
+//! What the folders cannot say: views, tables with a LOCATION, and schemas without tables.
+//!
+//! Each is one JSON file, `_catalog/<schema>/<name>.json` or `_catalog/<schema>.json`. A file is
+//! created only if absent and replaced only whole, so processes need no lock.
+
+use delta_error::{Error, Result};
+use delta_log::{FileLocation, TableStore};
+use serde::{Deserialize, Serialize};
+
+use crate::object::View;
+
+const FOLDER: &str = "_catalog";
+
+/// The newest format. An entry is written in the oldest format that can express it.
+const FORMAT_VERSION: u64 = 2;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(super) enum Entry {
+    Schema {
+        comment: Option<String>,
+    },
+    Table {
+        location: String,
+    },
+    View(View),
+    /// Says that the folder of this name is no warehouse table: it is, or was, a table's LOCATION.
+    Unowned,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u64,
+    #[serde(flatten)]
+    entry: Entry,
+}
+
+/// The file of one entry, which need not exist.
+pub(super) struct EntryFile(FileLocation);
+
+impl EntryFile {
+    /// The names must be plain.
+    pub(super) fn new(warehouse: &TableStore, names: &[&str]) -> Result<Self> {
+        Ok(Self(warehouse.file(&format!("{FOLDER}/{}.json", names.join("/").to_lowercase()))?))
+    }
+
+    pub(super) async fn read(&self) -> Result<Option<Entry>> {
+        let Some(bytes) = self.0.read_if_present().await? else { return Ok(None) };
+        let unusable = |problem: &str| {
+            Error::invalid(format!("the catalog file `{}` {problem}", self.0.path()))
+        };
+        let damaged = |error| {
+            unusable(&format!("is damaged ({error}). Restore it from a backup, or delete it"))
+        };
+        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+        if json["version"].as_u64().is_some_and(|version| version > FORMAT_VERSION) {
+            return Err(unusable("was written by a later release. Upgrade delta-sql"));
+        }
+        Ok(Some(Record::deserialize(json).map_err(damaged)?.entry))
+    }
+
+    /// Returns false if the name is taken.
+    pub(super) async fn create(&self, entry: &Entry) -> Result<bool> {
+        // A request that was repeated can find its own file.
+        Ok(self.0.create_new(encode(entry)?.into()).await?
+            || self.read().await?.as_ref() == Some(entry))
+    }
+
+    pub(super) async fn replace(&self, entry: &Entry) -> Result<()> {
+        Ok(self.0.replace(encode(entry)?.into(), |_| false).await?)
+    }
+
+    pub(super) async fn delete(&self) -> Result<()> {
+        Ok(self.0.delete().await?)
+    }
+}
+
+fn encode(entry: &Entry) -> Result<String> {
+    let version = match entry {
+        Entry::Unowned | Entry::View(View { has_spark_names: true, .. }) => 2,
+        _ => 1,
+    };
+    let record = Record { version, entry: entry.clone() };
+    serde_json::to_string_pretty(&record).map(|json| json + "\n").map_err(Error::invalid)
+}
+
+/// The names of a schema's entries, or without a schema those of the schemas.
+pub(super) async fn names(warehouse: &TableStore, schema: Option<&str>) -> Result<Vec<String>> {
+    let mut folder = warehouse.child(FOLDER)?;
+    if let Some(schema) = schema {
+        folder = folder.child(&schema.to_lowercase())?;
+    }
+    let files = folder.entries().await?.into_iter().filter(|entry| !entry.is_folder);
+    Ok(files.filter_map(|file| Some(file.name.strip_suffix(".json")?.to_owned())).collect())
+}

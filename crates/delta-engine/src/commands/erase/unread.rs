@@ -1,0 +1,82 @@
+//! Sets aside the rows that streams have not read yet, before ERASE removes the commits that brought them.
+
+use delta_error::{ErrorKind, Result};
+use delta_log::ErrorKind::{Corrupt, InvalidInput, MissingFile, OutOfRange};
+use delta_log::{Snapshot, TableStore};
+use delta_provider::DeltaStream;
+use delta_sources::{FlowState, Lineage, Unread, scan};
+use delta_syntax::quote_text;
+
+use super::pipelines::{ROWS, write};
+use crate::commands::new_binder;
+use crate::state::StatementContext;
+
+/// Sets aside what the warehouse's streams have not read of `source`, before its history goes.
+/// Returns all tables with such rows, which may still include those that are being erased.
+pub(super) async fn keep_unread_rows(
+    context: &StatementContext,
+    lineage: &Lineage,
+    source: &Snapshot,
+) -> Result<Vec<TableStore>> {
+    let warehouse = context.warehouse();
+    Unread::remove_unneeded(warehouse).await?;
+    let (folder, id) = (Unread::folder(warehouse)?, &source.metadata().id);
+    let last_change = source.last_change().await?;
+    for position in lineage.positions_in(id).await?.range(..last_change) {
+        // The record of loads does not say whether a stream takes rows or changes.
+        for is_feed in [false, true] {
+            let name = Unread::name_of(source, *position, is_feed);
+            match copy_rows(context, source, *position, is_feed, &folder.child(&name)?).await {
+                // Such a stream could not have gone on without the erasure either.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Table(Corrupt | InvalidInput | MissingFile | OutOfRange)
+                    ) =>
+                {
+                    delta_log::delete_folder(&folder, &name).await?;
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+    Unread::tables_of(warehouse, source).await
+}
+
+async fn copy_rows(
+    context: &StatementContext,
+    source: &Snapshot,
+    position: u64,
+    is_feed: bool,
+    table: &TableStore,
+) -> Result<()> {
+    let earlier = Unread::open(context.warehouse(), table).await?;
+    let stream = DeltaStream::starting_at(earlier.as_ref().map_or(position + 1, |own| own.next))
+        .with_time_zone(context.time_zone());
+    let mut stream = if is_feed { stream.of_changes() } else { stream };
+    let (increment, change) = match stream.read(source).await {
+        Err(change @ delta_provider::Error::NotAnAppend { .. }) => {
+            (stream.skipping_change_commits().read(source).await?, Some(change.to_string()))
+        }
+        increment => (increment?, None),
+    };
+
+    let mut context = context.clone();
+    // Default properties of the user's, such as a change feed, could keep the table from taking the rows.
+    context.session.settings.clear();
+    let mut binder = new_binder(&context);
+    let table = quote_text(table.url().as_str());
+    let mut flow =
+        FlowState::new(String::new(), binder.find_table(&table).await?, false, Vec::new()).await?;
+    let change = change.filter(|_| earlier.as_ref().and_then(Unread::change).is_none());
+    Unread::describe_in(&mut flow, increment.version + 1, change);
+    binder.flow = Some(flow);
+    binder.provided.insert(ROWS.to_owned(), scan("rows", increment.rows)?);
+    // The source's columns may have names that need column mapping.
+    binder.has_read_files = true;
+    let head = match earlier {
+        Some(_) => format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME"),
+        None => format!("CREATE TABLE {table} AS"),
+    };
+    write(&mut binder, &format!("{head} SELECT * FROM `{ROWS}`")).await.map(drop)
+}

@@ -1,0 +1,20 @@
+//! State, by how long it lives.
+//!
+//! | Type | Lives for | Holds |
+//! |---|---|---|
+//! | [`Engine`] | The process | The memory pool, the functions and the cache of snapshots. No credentials |
+//! | [`SessionData`] | One user's session | The catalog, credentials, settings and temporary views |
+//! | [`StatementContext`] | One statement | Its start time, progress, cancellation and notices |
+
+pub(crate) mod app_writes;
+mod engine;
+mod session;
+pub(crate) mod settings;
+mod statement;
+mod task_settings;
+
+pub use engine::Engine;
+pub(crate) use engine::EngineOptions;
+pub(crate) use session::SessionData;
+pub use statement::{Distributor, StatementContext};
+pub use task_settings::TaskSettings;

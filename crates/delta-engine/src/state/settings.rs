@@ -1,0 +1,244 @@
+//! The session's settings: DataFusion's as this engine needs them, and what SET may change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use datafusion::config::ConfigOptions;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_log::TableDefinition;
+use delta_storage::cloud;
+use delta_syntax::{DOUBLE_QUOTED_NAMES, Quotes, TIME_ZONE};
+
+use super::session::SessionData;
+
+pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
+pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+pub(crate) const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
+pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+pub(crate) const ALWAYS_DISTRIBUTE: &str = "cluster.always";
+const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
+pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
+
+/// Spark's settings and our own, each with its choices if it has any. The first choice is the default.
+const SPARK: &[(&str, &[&str])] = &[
+    (ALWAYS_DISTRIBUTE, &["false", "true"]),
+    (APP_ID, &[]),
+    (APP_VERSION, &[]),
+    (AUTO_MERGE, &["false", "true"]),
+    (DOUBLE_QUOTED_NAMES, &["false", "true"]),
+    (OVERWRITE_MODE, &["static", "dynamic"]),
+    (RETENTION_CHECK, &["true", "false"]),
+    (USER_METADATA, &[]),
+];
+
+/// DataFusion's settings that tune a query without changing its result.
+const TUNABLE: &[&str] = &[
+    "datafusion.execution.batch_size",
+    "datafusion.execution.perfect_hash_join_min_key_density",
+    "datafusion.execution.perfect_hash_join_small_build_threshold",
+    "datafusion.execution.sort_spill_reservation_bytes",
+    "datafusion.execution.spill_compression",
+    "datafusion.execution.target_partitions",
+    "datafusion.optimizer.enable_dynamic_filter_pushdown",
+    "datafusion.optimizer.hash_join_single_partition_threshold",
+    "datafusion.optimizer.hash_join_single_partition_threshold_rows",
+    "datafusion.optimizer.join_reordering",
+    "datafusion.optimizer.prefer_hash_join",
+    "datafusion.optimizer.repartition_aggregations",
+    "datafusion.optimizer.repartition_file_min_size",
+    "datafusion.optimizer.repartition_file_scans",
+    "datafusion.optimizer.repartition_joins",
+];
+
+pub(crate) fn defaults() -> ConfigOptions {
+    let mut options = ConfigOptions::new();
+    options.catalog.create_default_catalog_and_schema = false;
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.parse_float_as_decimal = true;
+    options.sql_parser.default_null_ordering = "nulls_min".to_owned();
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    options.execution.time_zone = Some("UTC".to_owned());
+    options.execution.enable_ansi_mode = true;
+    // One shared hash table spares both sides a shuffle, and pushes a cheaper filter to the scan.
+    options.optimizer.hash_join_single_partition_threshold = 64 * 1024 * 1024;
+    options.optimizer.hash_join_single_partition_threshold_rows = 2 * 1024 * 1024;
+    // An array of integer keys beats a hash table even when most of it is empty.
+    options.execution.perfect_hash_join_small_build_threshold = 1024 * 1024;
+    options.execution.perfect_hash_join_min_key_density = 0.01;
+    options
+}
+
+pub(crate) fn time_zone(state: &SessionState) -> &str {
+    state.config_options().execution.time_zone.as_deref().unwrap_or("UTC")
+}
+
+pub(crate) fn double_quotes(session: &SessionData) -> Quotes {
+    match session.settings.get(DOUBLE_QUOTED_NAMES).map(String::as_str) {
+        None => Quotes::CheckedText,
+        Some("true") => Quotes::Names,
+        Some(_) => Quotes::Text,
+    }
+}
+
+/// Every setting with its value, as it may be shown.
+pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
+    let entries = session.state.config_options().entries().into_iter();
+    let tunable = entries.filter(|entry| TUNABLE.contains(&entry.key.as_str()));
+    let mut all: BTreeMap<_, _> =
+        tunable.map(|entry| (entry.key, entry.value.unwrap_or_default())).collect();
+    all.insert(TIME_ZONE.to_owned(), session.time_zone().to_owned());
+    all.extend(
+        SPARK
+            .iter()
+            .filter_map(|(key, choices)| Some(((*key).to_owned(), (*choices.first()?).to_owned()))),
+    );
+    // Until it is set, it differs from both of its values.
+    all.remove(DOUBLE_QUOTED_NAMES);
+    all.extend(session.settings.clone());
+    all.extend(session.storage.settings());
+    all
+}
+
+pub(crate) fn names(session: &SessionData) -> Vec<String> {
+    all(session).into_keys().chain(SPARK.iter().map(|(key, _)| (*key).to_owned())).collect()
+}
+
+/// The proper spelling of a setting's name.
+pub(crate) fn resolve(key: &str) -> Result<String> {
+    let lower = key.to_lowercase();
+    if lower.starts_with(cloud::SETTING_PREFIX) {
+        return Ok(lower);
+    }
+    if let Some(property) = lower.strip_prefix(PROPERTY_DEFAULTS) {
+        return Ok(format!("{PROPERTY_DEFAULTS}{property}"));
+    }
+    let known =
+        || TUNABLE.iter().chain(SPARK.iter().map(|(key, _)| key)).copied().chain([TIME_ZONE]);
+    known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
+        let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
+        Error::new(
+            ErrorClass::SqlConfNotFound,
+            format!(
+                "there is no setting `{key}`{}",
+                advice.as_deref().unwrap_or(". SET alone lists them")
+            ),
+        )
+        .about(key)
+    })
+}
+
+/// Without a value, the setting goes back to its default. `key` is in its proper spelling.
+pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> Result<()> {
+    if let Some(option) = key.strip_prefix(cloud::SETTING_PREFIX) {
+        return session.storage.set(option, value);
+    }
+    if key == TIME_ZONE {
+        return set_time_zone(session, value.unwrap_or("UTC"));
+    }
+    if TUNABLE.contains(&key) {
+        let default = || defaults().entries().into_iter().find(|entry| entry.key == key)?.value;
+        let value = value.map(str::to_owned).or_else(default).unwrap_or_default();
+        return Ok(session.state_mut().config_mut().options_mut().set(key, &value)?);
+    }
+    if key == ALWAYS_DISTRIBUTE {
+        let is_on = value
+            .map(|value| checked(key, value))
+            .transpose()?
+            .is_some_and(|value| value == "true");
+        if is_on && session.engine.distributor.is_none() {
+            return Err(Error::invalid(format!(
+                "`{key}` needs workers. Start with --workers HOST:PORT"
+            )));
+        }
+        // Only a scan with several partitions can be shared out.
+        set(session, "datafusion.optimizer.repartition_file_min_size", is_on.then_some("0"))?;
+    }
+    match value {
+        Some(value) => session.settings.insert(key.to_owned(), checked(key, value)?),
+        None => session.settings.remove(key),
+    };
+    Ok(())
+}
+
+/// The settings that a running plan depends on.
+pub(crate) fn of_execution(session: &SessionData) -> Vec<(String, String)> {
+    all(session)
+        .into_iter()
+        .filter(|(key, _)| key == TIME_ZONE || TUNABLE.contains(&key.as_str()))
+        .collect()
+}
+
+/// Sets one of those. Nothing else can be set from afar.
+pub(crate) fn set_for_execution(session: &mut SessionData, key: &str, value: &str) -> Result<()> {
+    match key {
+        TIME_ZONE if value == session.time_zone() => Ok(()),
+        _ if key == TIME_ZONE || TUNABLE.contains(&key) => set(session, key, Some(value)),
+        _ => Err(Error::invalid(format!("a coordinator cannot set `{key}`"))),
+    }
+}
+
+fn checked(key: &str, value: &str) -> Result<String> {
+    if let Some(property) = key.strip_prefix(PROPERTY_DEFAULTS) {
+        TableDefinition::check_property(&format!("delta.{property}"), value)?;
+    }
+    let choices =
+        SPARK.iter().find(|(known, _)| *known == key).map_or(&[][..], |(_, choices)| choices);
+    let expected = match choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
+        Some(choice) => return Ok((*choice).to_owned()),
+        None if key == APP_VERSION && value.parse::<i64>().is_err() => "a whole number".to_owned(),
+        None if choices.is_empty() => return Ok(value.to_owned()),
+        None => choices.join(" or "),
+    };
+    Err(Error::new(
+        ErrorClass::InvalidConfValue,
+        format!("`{key}` must be {expected}, not `{value}`"),
+    )
+    .about(key))
+}
+
+/// The properties that a new table has unless it says otherwise.
+pub(crate) fn default_properties(session: &SessionData) -> impl Iterator<Item = (String, String)> {
+    session.settings.iter().filter_map(|(key, value)| {
+        Some((format!("delta.{}", key.strip_prefix(PROPERTY_DEFAULTS)?), value.clone()))
+    })
+}
+
+/// The application and version that make a write happen at most once.
+pub(crate) fn app_version(session: &SessionData) -> Result<Option<(&str, i64)>> {
+    let version = session.settings.get(APP_VERSION).and_then(|version| version.parse().ok());
+    match (session.settings.get(APP_ID), version) {
+        (Some(app_id), Some(version)) => Ok(Some((app_id, version))),
+        (None, None) => Ok(None),
+        _ => Err(Error::invalid(format!(
+            "`{APP_ID}` and `{APP_VERSION}` go together. SET the other one, or RESET this one"
+        ))),
+    }
+}
+
+pub(crate) fn is(session: &SessionData, key: &str, value: &str) -> bool {
+    session.settings.get(key).is_some_and(|current| current == value)
+}
+
+fn set_time_zone(session: &mut SessionData, value: &str) -> Result<()> {
+    let zone =
+        if ["utc", "z", "gmt"].contains(&value.to_lowercase().as_str()) { "UTC" } else { value };
+    if zone.parse::<Tz>().is_err() {
+        return Err(Error::new(ErrorClass::InvalidTimezone, format!(
+            "`{value}` is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'"
+        )).about(value));
+    }
+    session.state_mut().config_mut().options_mut().execution.time_zone = Some(zone.to_owned());
+
+    // Functions such as now() keep their own copy of the zone.
+    let functions = session.state.scalar_functions().values();
+    let updated: Vec<_> = functions
+        .filter_map(|function| function.inner().with_updated_config(session.state.config_options()))
+        .collect();
+    for function in updated {
+        session.state_mut().register_udf(Arc::new(function))?;
+    }
+    Ok(())
+}

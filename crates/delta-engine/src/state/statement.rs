@@ -1,0 +1,164 @@
+//! What one statement runs with.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionState;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use delta_catalog::{Catalog, View};
+use delta_error::{Notices, Result};
+use delta_files::FileContext;
+use delta_log::{Progress, Snapshot, TableStore};
+use delta_sources::Warehouse;
+use delta_storage::cloud::Storage;
+use delta_syntax::Statement;
+use futures::future::BoxFuture;
+
+use super::session::SessionData;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Runs parts of plans on other machines. `delta_cluster::Cluster` implements it.
+pub trait Distributor: Debug + Send + Sync {
+    /// Returns the planner that makes physical plans which can be sent to those machines.
+    fn query_planner(&self) -> Arc<dyn QueryPlanner + Send + Sync>;
+
+    /// Moves as much of a plan to other machines as is worth it. With `is_analyzed`, the plan shows
+    /// afterwards what each machine did.
+    fn distribute(
+        &self,
+        plan: Plan,
+        statement: StatementContext,
+        is_analyzed: bool,
+    ) -> BoxFuture<'_, DataFusionResult<Plan>>;
+}
+
+/// One statement's start time, progress and notices, with the session as it was at the start.
+///
+/// Every store and catalog that it hands out reports to the statement's progress, and stops when that is
+/// cancelled.
+#[derive(Debug, Clone)]
+pub struct StatementContext {
+    /// A copy of the session. SET, USE and temporary views change the original instead.
+    pub(crate) session: SessionData,
+    /// The sentences that the statement shows beside its result.
+    pub notices: Notices,
+    /// When only planning, infer the schema of plain files from the start of at most this many files.
+    pub max_sample_files: Option<usize>,
+}
+
+impl StatementContext {
+    pub(crate) fn new(session: &SessionData, progress: Progress) -> Self {
+        let mut session = session.clone();
+        let notices = session.shown_notices.renewed();
+        session.storage = session.storage.with_progress(progress);
+        session.catalog = session.catalog.for_statement(session.storage.clone(), notices.clone());
+        // This fixes the value of `now()`.
+        session.state_mut().mark_start_execution();
+        Self { session, notices, max_sample_files: None }
+    }
+
+    /// DataFusion's settings and functions, and the statement's start time.
+    pub fn state(&self) -> &SessionState {
+        &self.session.state
+    }
+
+    /// Lets the caller add functions for this statement.
+    pub fn state_mut(&mut self) -> &mut SessionState {
+        self.session.state_mut()
+    }
+
+    /// Opens paths and URLs with the session's credentials.
+    pub fn storage(&self) -> &Storage {
+        &self.session.storage
+    }
+
+    /// The session's time zone.
+    pub fn time_zone(&self) -> &str {
+        self.session.time_zone()
+    }
+
+    /// The schema in which names without one are looked up.
+    pub fn default_schema(&self) -> &str {
+        &self.session.schema
+    }
+
+    pub(crate) fn catalog(&self) -> &dyn Catalog {
+        self.session.catalog.as_ref()
+    }
+
+    pub(crate) fn progress(&self) -> &Progress {
+        self.storage().progress()
+    }
+
+    /// Returns what `delta-files` needs of the statement.
+    pub fn files(&self) -> FileContext {
+        FileContext {
+            storage: self.storage().clone(),
+            notices: self.notices.clone(),
+            threads: self.state().config().target_partitions(),
+            time_zone: self.time_zone().to_owned(),
+            schemas: self.session.file_schemas.clone(),
+            max_sample_files: self.max_sample_files,
+        }
+    }
+
+    /// Returns what `delta-sources` needs of the statement.
+    pub fn warehouse(&self) -> Warehouse<'_> {
+        Warehouse {
+            catalog: self.catalog(),
+            snapshots: &self.session.engine.snapshots,
+            time_zone: self.time_zone(),
+        }
+    }
+
+    /// Parses a statement as the session would.
+    ///
+    /// # Errors
+    /// If the text is not one statement of known syntax.
+    pub fn parse(&self, sql: &str) -> Result<Statement> {
+        Ok(self.session.parse(sql)?.statement)
+    }
+
+    /// Returns `sql` with the values of the session's variables as literals.
+    pub fn with_variables(&self, sql: &str) -> String {
+        delta_syntax::bind_variables(sql, &self.session.variables).sql
+    }
+
+    /// Defines a temporary view for this statement alone. It has whichever columns its query has.
+    pub fn define_view(&mut self, name: &str, query: &str) {
+        let view = View {
+            query: self.with_variables(query),
+            default_schema: self.session.schema.clone(),
+            columns: Vec::new(),
+            comment: None,
+            has_spark_names: true,
+        };
+        self.session.temporary_views.insert(name.to_lowercase(), view);
+    }
+
+    /// Returns a table's newest version. Only the commits that the engine has not cached are read.
+    #[tracing::instrument(name = "open_table", skip_all, fields(version))]
+    pub(crate) async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
+        let snapshot = self.session.engine.snapshots.latest(table).await?;
+        tracing::Span::current().record("version", snapshot.version());
+        Ok(snapshot)
+    }
+
+    /// Optimizes a logical plan and makes the physical plan, which also skips the files that cannot match.
+    #[tracing::instrument(skip_all)]
+    pub(crate) async fn optimize(&self, plan: &LogicalPlan) -> DataFusionResult<Plan> {
+        self.state().create_physical_plan(plan).await
+    }
+
+    /// Moves parts of a plan to the engine's workers, if it has any.
+    pub(crate) async fn distribute(&self, plan: Plan, is_analyzed: bool) -> Result<Plan> {
+        match &self.session.engine.distributor {
+            Some(cluster) => Ok(cluster.distribute(plan, self.clone(), is_analyzed).await?),
+            None => Ok(plan),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The part of a statement's context that a coordinator sends to its workers.
+
+use chrono::DateTime;
+use delta_error::Result;
+use delta_log::Progress;
+use serde::{Deserialize, Serialize};
+
+use super::settings;
+use super::statement::StatementContext;
+
+/// All that a statement's results depend on, beside its plan. It has no `storage.*` setting, so a worker
+/// uses its own credentials.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskSettings {
+    settings: Vec<(String, String)>,
+    started_micros: Option<i64>,
+}
+
+impl StatementContext {
+    /// Returns the settings and start time that a worker needs to run this statement.
+    pub fn task_settings(&self) -> TaskSettings {
+        let started = self.state().execution_props().query_execution_start_time;
+        TaskSettings {
+            settings: settings::of_execution(&self.session),
+            started_micros: started.map(|time| time.timestamp_micros()),
+        }
+    }
+
+    /// On a worker, returns the context for a task of a coordinator's statement.
+    ///
+    /// # Errors
+    /// If `task` has a setting that only the worker itself may set, or a wrong value.
+    pub fn for_task(&self, task: &TaskSettings) -> Result<Self> {
+        let mut context = Self::new(&self.session, Progress::default());
+        for (key, value) in &task.settings {
+            settings::set_for_execution(&mut context.session, key, value)?;
+        }
+        let started = task.started_micros.and_then(DateTime::from_timestamp_micros);
+        context.state_mut().execution_props_mut().query_execution_start_time = started;
+        Ok(context)
+    }
+
+    /// Whether `cluster.always` is set.
+    pub fn always_distributes(&self) -> bool {
+        settings::is(&self.session, settings::ALWAYS_DISTRIBUTE, "true")
+    }
+}

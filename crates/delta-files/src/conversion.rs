@@ -1,0 +1,186 @@
+//! A folder of Parquet files, as a table that could take them as they are.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::{DataType as Arrow, TimeUnit};
+use datafusion::common::runtime::SpawnedTask;
+use delta_error::{Error, Result};
+use delta_log::{
+    DataType, Field, FileAction, StatsEncoder, Transaction, format_partition_value, same_name,
+};
+use delta_parquet::ParquetFile;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+use crate::context::FileContext;
+use crate::formats::inference::OPEN_FILES;
+use crate::formats::parquet;
+use crate::inferred_type::type_of;
+use crate::listing::{self, InputFile, Selection};
+use crate::partitions;
+
+const COPY_INSTEAD: &str =
+    "Copy the files into a new table with CREATE TABLE .. AS FROM parquet.`path`";
+
+pub struct Conversion {
+    files: Vec<InputFile>,
+    /// The files' columns, and then those of the folders.
+    pub columns: Vec<Field>,
+    pub partition_columns: Vec<Field>,
+    pub rows: u64,
+}
+
+fn footers(files: &[InputFile]) -> BoxStream<'static, Result<(InputFile, ParquetFile)>> {
+    let tasks = futures::stream::iter(Vec::from(files)).map(|file| {
+        file.folder.store.progress().advance(1);
+        let task = SpawnedTask::spawn(async move {
+            Ok::<_, Error>((file.clone(), parquet::open(&file).await?))
+        });
+        async { task.await? }
+    });
+    tasks.buffered(OPEN_FILES).boxed()
+}
+
+fn has_nanoseconds(data_type: &Arrow) -> bool {
+    match data_type {
+        Arrow::Struct(fields) => fields.iter().any(|field| has_nanoseconds(field.data_type())),
+        Arrow::List(inner) | Arrow::Map(inner, _) => has_nanoseconds(inner.data_type()),
+        _ => matches!(data_type, Arrow::Timestamp(TimeUnit::Nanosecond, _)),
+    }
+}
+
+/// Other engines read no type but the table's, so only fields may be added.
+fn merged(known: &DataType, found: &DataType) -> Option<DataType> {
+    Some(match (known, found) {
+        (DataType::Struct(known), DataType::Struct(found)) => {
+            let mut all = known.clone();
+            found.iter().try_for_each(|field| merge_into(&mut all, field))?;
+            DataType::Struct(all)
+        }
+        (DataType::Array(known), DataType::Array(found)) => {
+            DataType::array(merged(known.data_type(), found.data_type())?)
+        }
+        _ => (known == found).then(|| known.clone())?,
+    })
+}
+
+fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
+    match all.iter_mut().find(|known| same_name(known.name(), found.name())) {
+        // Some readers would take the other spelling for a missing column.
+        Some(known) if known.name() != found.name() => return None,
+        Some(known) => {
+            *known = Field::new(known.name(), merged(known.data_type(), found.data_type())?)
+        }
+        None => all.push(found.clone()),
+    }
+    Some(())
+}
+
+impl Conversion {
+    /// Without `declared` partition columns, the folders give them. Every file that is not hidden must be
+    /// Parquet. With `committed`, only the files of those names count.
+    pub async fn of(
+        context: &FileContext,
+        path: &str,
+        declared: Option<Vec<Field>>,
+        committed: Option<&HashSet<String>>,
+    ) -> Result<Self> {
+        let listing = listing::list(&context.storage, path, &Selection::All).await?;
+        let mut files = listing.files;
+        if let Some(committed) = committed {
+            files.retain(|file| {
+                file.relative.rsplit('/').next().is_some_and(|name| committed.contains(name))
+            });
+        }
+        if !listing.is_whole_folder || files.is_empty() {
+            return Err(Error::invalid(format!(
+                "`{path}` is not a folder with Parquet files in it"
+            )));
+        }
+        context.storage.progress().begin("inspecting", 2 * files.len() as u64);
+        let partition_columns = declared.unwrap_or_else(|| partitions::shapes(&files).fields(&[]));
+        let (mut columns, mut rows, mut footers) = (Vec::new(), 0, footers(&files));
+        while let Some((file, parquet)) = footers
+            .try_next()
+            .await
+            .map_err(|error| error.with_advice("Move it out of the folder"))?
+        {
+            let keys: Vec<_> = file.partition().map(|(key, _)| key).collect();
+            if keys.len() != partition_columns.len()
+                || keys.iter().any(|key| type_of(&partition_columns, key).is_none())
+            {
+                let expected: Vec<_> = partition_columns.iter().map(Field::name).collect();
+                return Err(file.error(format!(
+                    "its folders give the partition columns ({}), and the table has ({})",
+                    keys.join(", "),
+                    expected.join(", ")
+                )));
+            }
+            // Readers take a partition column from the log, even if the file has it too.
+            for stored in parquet
+                .schema()
+                .fields()
+                .iter()
+                .filter(|field| type_of(&partition_columns, field.name()).is_none())
+            {
+                let refused = |problem: &str| {
+                    file.error(format!("the column `{}` {problem}. {COPY_INSTEAD}", stored.name()))
+                };
+                let field = Field::from_arrow(stored)
+                    .map_err(|_| refused("has a type that Delta lacks"))?;
+                if parquet::holds_shredded_variant(stored) {
+                    return Err(refused("holds a shredded variant"));
+                }
+                if has_nanoseconds(stored.data_type()) {
+                    return Err(refused("counts nanoseconds, which Spark cannot read"));
+                }
+                merge_into(&mut columns, &field).ok_or_else(|| {
+                    refused(&format!(
+                        "is {} here, and has another type or spelling elsewhere",
+                        field.data_type()
+                    ))
+                })?;
+            }
+            rows += u64::try_from(parquet.metadata().file_metadata().num_rows()).unwrap_or(0);
+        }
+        columns.extend(partition_columns.iter().cloned());
+        Ok(Self { files, columns, partition_columns, rows })
+    }
+
+    /// The actions that add the files to a new table.
+    pub async fn actions(
+        &self,
+        transaction: &Transaction,
+        has_statistics: bool,
+        zone: &str,
+    ) -> Result<Vec<FileAction>> {
+        let (encoder, mut footers) = (StatsEncoder::new(transaction.state()), footers(&self.files));
+        let mut actions = Vec::new();
+        while let Some((file, parquet)) = footers.try_next().await? {
+            let value = |field: &Field| match partitions::column(
+                &file,
+                field.name(),
+                &field.data_type().to_arrow(zone),
+                1,
+            )? {
+                Some(value) => Ok(format_partition_value(field.name(), &value, 0)?),
+                None => Ok::<_, Error>(None),
+            };
+            let partition = transaction
+                .state()
+                .schema()
+                .partition_fields()
+                .map(value)
+                .collect::<Result<Vec<_>>>()?;
+            let stats = has_statistics.then(|| encoder.of_foreign(&parquet));
+            actions.push(transaction.adopt_file(
+                &file.relative,
+                file.size,
+                file.modified_micros / 1_000,
+                &partition,
+                stats,
+            ));
+        }
+        Ok(actions)
+    }
+}

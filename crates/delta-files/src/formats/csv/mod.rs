@@ -1,0 +1,265 @@
+//! CSV and its relatives. Each file has its own dialect and spelling.
+
+mod first_row;
+mod head;
+mod records;
+mod sample;
+mod spelling;
+mod tally;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use delta_error::{Result, counted};
+use futures::{Stream, StreamExt, TryStreamExt};
+use json::HexColumns;
+
+use crate::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
+use crate::formats::inference::{Layout, MAX_COLUMNS, Survey, Surveyor};
+use crate::formats::json;
+use crate::formats::request::{Decoded, Request};
+use crate::inferred_type::{Members, Shape};
+use crate::listing::InputFile;
+use crate::options::ReadOptions;
+use crate::rejects::Rejects;
+use crate::values::{Style, parse_column};
+use head::Head;
+use records::Rows;
+use spelling::{Settled, kind_of};
+use tally::{Kind, Tally};
+
+/// What it takes to read a file again.
+#[derive(Debug, PartialEq)]
+pub(crate) struct CsvLayout {
+    head: Head,
+    columns: Members<()>,
+    spellings: Vec<Settled>,
+}
+
+/// What some chunks hold.
+#[derive(Default)]
+struct Content {
+    tallies: Vec<Tally>,
+    hex: HexColumns,
+    rows: u64,
+    empty_rows: u64,
+    /// The line of the last row, if that looks like a sum of the others.
+    total_line: Option<u64>,
+}
+
+fn rows<'a>(
+    chunk: &Chunk,
+    text: &'a str,
+    head: &Head,
+    options: &'a ReadOptions,
+) -> Result<Rows<'a>> {
+    let width = head.names.len();
+    let rows = Rows::parse(text, head.dialect, width, options)
+        .map_err(|fault| chunk.error(text, fault))?;
+    let is_refused = |found: usize| {
+        !(options.tolerates_misfits() || (found < width && options.allows_short_rows))
+    };
+    let Some((row, found, _)) = rows.uneven.iter().find(|(_, found, _)| is_refused(*found)) else {
+        return Ok(rows);
+    };
+    let advice = if *found < width {
+        "fill such rows with NULL by allowShortRows => true"
+    } else {
+        "keep the surplus with `rescuedDataColumn`"
+    };
+    let problem = format!(
+        "the row has {} for {}. Correct it, or {advice}. If the header is not where it was taken to be, give `skipRows`",
+        counted(*found as u64, "value"),
+        counted(width as u64, "column")
+    );
+    Err(chunk.error(text, Fault(rows.starts[*row] as usize, problem)))
+}
+
+fn is_total(rows: &Rows, row: usize, width: usize) -> bool {
+    let label =
+        (0..width).map(|column| rows.text(row, column).trim()).find(|text| !text.is_empty());
+    let label = label.unwrap_or_default().trim_end_matches(':').to_lowercase();
+    ["total", "totals", "grand total", "sum", "summe", "gesamt"].contains(&label.as_str())
+}
+
+fn content(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<Content> {
+    let text = chunk.text()?;
+    let rows = rows(chunk, text, head, options)?;
+    let line = |row: usize| chunk.line(text, rows.starts[row] as usize);
+    let tally = |(index, name): (usize, &String)| match options.wanted(name).map(kind_of) {
+        Some(Kind::Text) if !head.unnamed.contains(&index) => Tally::default(),
+        wanted => Tally::of(rows.column(index), options, wanted.is_some(), line),
+    };
+    let mut hex = HexColumns::default();
+    for (index, name) in head.names.iter().enumerate() {
+        hex.observe_cells(rows.column(index), name, options);
+    }
+    Ok(Content {
+        tallies: head.names.iter().enumerate().map(tally).collect(),
+        hex,
+        rows: rows.len() as u64,
+        empty_rows: rows.empty,
+        total_line: rows
+            .len()
+            .checked_sub(1)
+            .filter(|last| is_total(&rows, *last, head.names.len()))
+            .map(line),
+    })
+}
+
+pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
+    let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
+    let (chunker, head, mut findings) = blocking(move || {
+        let (mut chunker, mut findings) = (Chunker::open(&own, options.encoding)?, Vec::new());
+        let head = head::read(&mut chunker, &options, &mut findings)?;
+        Ok((chunker, Arc::new(head), findings))
+    })
+    .await?;
+    if head.names.len() > MAX_COLUMNS {
+        return Err(file.error(format!("it has more than {MAX_COLUMNS} columns, the limit")));
+    }
+    let charset = chunker.charset();
+    let (own, options) = (Arc::clone(&head), Arc::clone(&surveyor.options));
+    let chunks = chunker.into_stream(head.dialect).take(if head.names.is_empty() {
+        0
+    } else {
+        surveyor.most_chunks
+    });
+    let mut all = Content {
+        tallies: head.names.iter().map(|_| Tally::default()).collect(),
+        ..Content::default()
+    };
+    let mut parts = std::pin::pin!(in_parallel(chunks, surveyor.threads, move |chunk| content(
+        &chunk, &own, &options
+    )));
+    while let Some(part) = parts.try_next().await? {
+        all.tallies.iter_mut().zip(part.tallies).for_each(|(all, part)| all.merge(part));
+        all.hex.merge(part.hex);
+        all.total_line = if part.rows > 0 { part.total_line } else { all.total_line };
+        (all.rows, all.empty_rows) = (all.rows + part.rows, all.empty_rows + part.empty_rows);
+    }
+
+    if surveyor.is_whole() {
+        all.hex.check(file)?;
+    }
+    let options = &surveyor.options;
+    if charset != options.encoding.unwrap_or_default() {
+        findings.push(charset.name());
+    }
+    let (shapes, spellings): (Vec<_>, _) =
+        spelling::settle(&head, &all.tallies, charset.is_utf8(), options, &mut findings)
+            .into_iter()
+            .unzip();
+    if all.empty_rows > 0 {
+        findings.push(format!(
+            "skipped {} (skipEmptyRows => false does not)",
+            counted(all.empty_rows, "empty row")
+        ));
+    }
+    findings.extend(
+        all.total_line.map(|line| format!("line {line} looks like a total, and is read as a row")),
+    );
+    let mut columns = Members::default();
+    for (index, (name, shape)) in head.names.iter().zip(shapes).enumerate() {
+        // A separator at the end of each line makes no column.
+        if shape != Shape::Unknown || !head.unnamed.contains(&index) {
+            *columns.entry(name, index) = shape;
+        }
+    }
+    let layout = CsvLayout {
+        columns: head.names.iter().map(String::as_str).collect(),
+        head: Arc::unwrap_or_clone(head),
+        spellings,
+    };
+    Ok(Survey { columns, rows: all.rows, findings, layout: Arc::new(Layout::Csv(layout)) })
+}
+
+impl CsvLayout {
+    /// Whether two files share no name because the first row of one may be data, as in a folder of parts.
+    pub(crate) fn casts_doubt_on_a_header(&self, other: &Self) -> bool {
+        let is_shared = |(index, name): (usize, &String)| {
+            other.columns.has(name) && *name != format!("_c{index}")
+        };
+        (self.head.is_assumed || other.head.is_assumed)
+            && !self.columns.is_empty()
+            && !other.columns.is_empty()
+            && !self.head.names.iter().enumerate().any(is_shared)
+    }
+
+    /// Why a column cannot be read as this type without a guess.
+    pub(crate) fn doubt(&self, name: &str, to: &DataType) -> Option<&str> {
+        let spelling =
+            &self.spellings[self.columns.position(name, 0).filter(|_| !to.is_string())?];
+        spelling.as_ref().err().map(String::as_str)
+    }
+
+    /// Blocks while it opens the file.
+    pub(crate) fn chunks(
+        &self,
+        file: &InputFile,
+        options: &ReadOptions,
+    ) -> Result<impl Stream<Item = Result<Chunk>> + Send + use<>> {
+        let mut chunker = Chunker::open(file, options.encoding)?;
+        chunker.skip_lines(self.head.lines)?;
+        Ok(chunker.into_stream(self.head.dialect))
+    }
+
+    pub(crate) fn decode(&self, chunk: &Chunk, request: &Request) -> Result<Decoded> {
+        let (text, options) = (chunk.text()?, &*request.options);
+        let rows = rows(chunk, text, &self.head, options)?;
+        let mut rejects = Rejects::new(options.tolerates_misfits());
+        let mut columns = Vec::new();
+        for (guess, field) in request.fields.iter().enumerate() {
+            let Some(index) = self.columns.position(field.name(), guess) else {
+                columns.push(None);
+                continue;
+            };
+            let (mark, order) = self.spellings[index].clone().unwrap_or_default();
+            let (style, to) = (
+                Style { mark, order: Some(order), ..options.style(field.name()) },
+                field.data_type(),
+            );
+            // A marker in quotes or spaces is text only where text is expected.
+            let is_null = |text: &&str| {
+                !to.is_string()
+                    && options.null_value.as_deref().is_some_and(|marker| marker == text.trim())
+            };
+            let values = rows.column(index).map(|value| value.filter(|text| !is_null(text)));
+            columns.push(Some(match to.is_nested() {
+                true => json::parse_cells(values, field, options, &mut rejects)?,
+                false => parse_column(values, to, style, &mut |row| {
+                    rejects.add_misfit(row, field.name(), rows.text(row, index), to)
+                })?,
+            }));
+        }
+        if rejects.are_kept() {
+            self.rescue_the_rest(&rows, request, &mut rejects);
+        }
+        let rescued = rejects.finish(rows.len(), &chunk.file);
+        let rescued = rescued.map_err(|(row, problem)| {
+            chunk.error(text, Fault(rows.starts[row] as usize, problem))
+        })?;
+        Ok(Decoded { columns, rows: rows.len(), rescued })
+    }
+
+    fn rescue_the_rest(&self, rows: &Rows, request: &Request, rejects: &mut Rejects) {
+        let names = &self.head.names;
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| !request.known.has(name)) {
+            let values =
+                rows.column(index).enumerate().filter_map(|(row, value)| Some((row, value?)));
+            values.for_each(|(row, value)| rejects.add_unwanted(row, name, value));
+        }
+        for (row, found, surplus) in &rows.uneven {
+            if *found < names.len() && !request.options.allows_short_rows {
+                rejects.add_unwanted(*row, "_missing", &names[*found..].join(", "));
+            }
+            let values = surplus
+                .iter()
+                .zip(names.len()..)
+                .filter_map(|(cell, index)| Some((index, rows.value(*cell)?)));
+            values.for_each(|(index, value)| {
+                rejects.add_unwanted(*row, &format!("_c{index}"), value)
+            });
+        }
+    }
+}

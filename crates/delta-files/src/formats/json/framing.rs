@@ -1,0 +1,89 @@
+//! Finds the records of a JSON file: values one after another, or the elements of one array.
+
+use crate::chunks::{Fault, Framing};
+
+/// Below the depth that a table's types can have.
+pub(super) const MAX_DEPTH: usize = 30;
+
+/// Blanks out the brackets and commas of the one array, so that both forms read alike.
+#[derive(Default)]
+pub(super) struct Records {
+    /// How much of the unfinished record has been looked at.
+    scanned: usize,
+    depth: usize,
+    is_in_string: bool,
+    is_escaped: bool,
+    place: Place,
+}
+
+#[derive(Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    Start,
+    AmongValues,
+    InArray,
+    AfterArray,
+}
+
+impl Framing for Records {
+    fn whole_records(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Fault> {
+        let (mut end, length) = (0, bytes.len());
+        let fault = |at, problem: &str| Err(Fault(at, problem.to_owned()));
+        for (at, byte) in bytes.iter_mut().enumerate().skip(self.scanned) {
+            if self.is_in_string {
+                match *byte {
+                    b'\n' => return fault(at, "this is not valid JSON: a string is never closed"),
+                    _ if self.is_escaped => self.is_escaped = false,
+                    b'\\' => self.is_escaped = true,
+                    b'"' => self.is_in_string = false,
+                    _ => {}
+                }
+                continue;
+            }
+            if self.depth == 0 {
+                self.place = match (*byte, &self.place) {
+                    // A carriage return ends nothing, so that no chunk ends in half of a line break.
+                    (b' ' | b'\t' | b'\r', _) => continue,
+                    (b'\n', _) | (b',', Place::InArray) => {
+                        (*byte, end) = (if *byte == b',' { b' ' } else { b'\n' }, at + 1);
+                        continue;
+                    }
+                    (_, Place::AfterArray) => {
+                        return fault(
+                            at,
+                            "something follows the array. A file is one array, or objects one after another",
+                        );
+                    }
+                    (b'[', Place::Start) | (b']', Place::InArray) => {
+                        self.place = if *byte == b'[' { Place::InArray } else { Place::AfterArray };
+                        *byte = b' ';
+                        continue;
+                    }
+                    (_, Place::InArray) => Place::InArray,
+                    _ => Place::AmongValues,
+                };
+            }
+            match *byte {
+                b'"' => self.is_in_string = true,
+                b'{' | b'[' if self.depth == MAX_DEPTH => {
+                    return fault(
+                        at,
+                        &format!("values are nested more than {MAX_DEPTH} deep, the limit"),
+                    );
+                }
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' => {
+                    self.depth = self.depth.saturating_sub(1);
+                    end = if self.depth == 0 { at + 1 } else { end };
+                }
+                _ => {}
+            }
+        }
+        if is_last && self.place == Place::InArray {
+            return fault(length, "the array is never closed. Is the file cut short?");
+        }
+        let end = if is_last { length } else { end };
+        self.scanned = length - end;
+        Ok(end)
+    }
+}

@@ -1,0 +1,233 @@
+//! JSON, as objects one after another or as one array of them.
+
+mod arrays;
+mod binary;
+mod framing;
+mod node;
+mod non_finite;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+use delta_error::Result;
+use futures::{Stream, StreamExt, TryStreamExt};
+use serde_json::value::RawValue;
+
+use crate::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
+use crate::formats::inference::{Layout, MAX_COLUMNS, Survey, Surveyor};
+use crate::formats::request::{Decoded, Request};
+use crate::inferred_type::{Members, Shape};
+use crate::listing::InputFile;
+use crate::options::ReadOptions;
+use crate::rejects::Rejects;
+use crate::values::{Digits, Mark, Number, boolean};
+use arrays::{Builder, name_of_key};
+use node::{Entries, Node};
+
+pub(crate) use binary::HexColumns;
+
+/// An object with more different keys is a dictionary, and stays JSON text.
+const MAX_FIELDS: usize = 1_000;
+
+/// Sparse records would otherwise take rows times columns of memory.
+const CELLS_IN_A_BATCH: usize = 1 << 20;
+
+/// Each record's entries, with the byte at which it starts. What is no object has the column `value`.
+fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let mut records = Vec::new();
+    while let Some(value) = values.next() {
+        let node = Node(
+            value
+                .map_err(|error| {
+                    let start = text
+                        .split_inclusive('\n')
+                        .take(error.line().saturating_sub(1))
+                        .map(str::len)
+                        .sum();
+                    let message = error.to_string();
+                    let cause = message
+                        .split(" at line ")
+                        .next()
+                        .unwrap_or_default()
+                        .replace("EOF", "the file ends");
+                    chunk.error(text, Fault(start, format!("this is not valid JSON: {cause}")))
+                })?
+                .get(),
+        );
+        let entries = node.entries().unwrap_or_else(|| vec![("value".into(), node)]);
+        records.push((values.byte_offset() - node.0.len(), entries));
+    }
+    Ok(records)
+}
+
+fn observe_entries(members: &mut Members<Shape>, entries: &Entries, options: &ReadOptions) {
+    for (guess, (key, node)) in entries.iter().enumerate() {
+        observe(members.entry(name_of_key(key), guess), *node, options);
+    }
+}
+
+fn observe(shape: &mut Shape, node: Node, options: &ReadOptions) {
+    if *shape == Shape::Text || node.unless_null().is_none() {
+        return;
+    }
+    let found = if let Some(entries) = node.entries() {
+        let _ = shape.merge(&Shape::Object(Members::default()));
+        let Shape::Object(members) = shape else { return };
+        observe_entries(members, &entries, options);
+        if members.len() <= MAX_FIELDS { Shape::Unknown } else { Shape::Text }
+    } else if let Some(elements) = node.elements() {
+        let _ = shape.merge(&Shape::Array(Box::default()));
+        let Shape::Array(element) = shape else { return };
+        return elements.into_iter().for_each(|node| observe(element, node, options));
+    } else {
+        let text = node.text().unwrap_or_default();
+        let number =
+            || Number::parse(&text, Mark::Point).map(|number| Shape::Number(Digits::of(&number)));
+        match node.is_string() {
+            // JSON has no other way to write these.
+            true if ["NaN", "Infinity", "-Infinity"].contains(&&*text) => number(),
+            true => match options.patterns.iter().find_map(|pattern| pattern.parse(&text)) {
+                Some(time) => Some(Shape::of_time(&time)),
+                None => Some(Shape::of_string(&text)),
+            },
+            false => boolean(&text).map(|_| Shape::Boolean).or_else(number),
+        }
+        .unwrap_or(Shape::Text)
+    };
+    // Only stated types clash.
+    let _ = shape.merge(&found);
+}
+
+/// Keys that were few enough in each chunk may be too many in all.
+pub(crate) fn limit_fields(shape: &mut Shape) {
+    match shape {
+        Shape::Object(members) if members.len() > MAX_FIELDS => *shape = Shape::Text,
+        Shape::Object(members) => members.values_mut().for_each(limit_fields),
+        Shape::Array(element) => limit_fields(element),
+        _ => {}
+    }
+}
+
+/// Blocks while it opens the file.
+pub(crate) fn chunks(
+    file: &InputFile,
+    options: &ReadOptions,
+) -> Result<impl Stream<Item = Result<Chunk>> + Send + use<>> {
+    Ok(Chunker::open(file, options.encoding)?.into_stream(framing::Records::default()))
+}
+
+/// What some chunks hold.
+#[derive(Default)]
+struct Content {
+    columns: Members<Shape>,
+    rows: u64,
+    hex: HexColumns,
+    /// The columns that have a number, in lower case.
+    with_numbers: HashSet<String>,
+}
+
+fn content(chunk: &Chunk, options: &ReadOptions) -> Result<Content> {
+    let text = non_finite::quote(chunk.text()?);
+    let records = records(chunk, &text)?;
+    let mut columns = Members::default();
+    records.iter().for_each(|(_, entries)| observe_entries(&mut columns, entries, options));
+    let entries = || records.iter().flat_map(|(_, entries)| entries.iter().enumerate());
+    let mut has_number = vec![false; columns.len()];
+    for (guess, (key, _)) in entries().filter(|(_, (_, node))| node.is_number()) {
+        if let Some(position) = columns.position(name_of_key(key), guess) {
+            has_number[position] = true;
+        }
+    }
+    let with_numbers = columns.iter().zip(has_number).filter(|(_, has_number)| *has_number);
+    let with_numbers = with_numbers.map(|((name, _), _)| name.to_lowercase()).collect();
+    let hex = HexColumns::of_records(
+        entries().map(|(_, (key, node))| (&**key, *node)),
+        &columns,
+        options,
+    );
+    Ok(Content { columns, rows: records.len() as u64, hex, with_numbers })
+}
+
+pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
+    let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
+    let chunks = blocking(move || chunks(&own, &options)).await?.take(surveyor.most_chunks);
+    let options = Arc::clone(&surveyor.options);
+    let parts = in_parallel(chunks, surveyor.threads, move |chunk| content(&chunk, &options));
+    let mut parts = std::pin::pin!(parts);
+    let Content { mut columns, mut rows, mut hex, mut with_numbers } = Content::default();
+    while let Some(part) = parts.try_next().await? {
+        let _ = columns.merge(&part.columns);
+        columns.values_mut().for_each(limit_fields);
+        rows += part.rows;
+        hex.merge(part.hex);
+        with_numbers.extend(part.with_numbers);
+        if columns.len() > MAX_COLUMNS {
+            return Err(file.error(format!(
+                "its records have more than {MAX_COLUMNS} different keys, the limit"
+            )));
+        }
+    }
+    if surveyor.is_whole() {
+        hex.check(file)?;
+    }
+    let mixed = columns.iter().filter(|(name, shape)| {
+        **shape == Shape::Text
+            && with_numbers.contains(&name.to_lowercase())
+            && surveyor.options.wanted(name).is_none()
+    });
+    let findings = mixed
+        .map(|(name, _)| format!("`{name}` is text, since not all of its values are numbers"))
+        .collect();
+    Ok(Survey { columns, rows, findings, layout: Arc::new(Layout::Json) })
+}
+
+pub(crate) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
+    let (text, options) = (non_finite::quote(chunk.text()?), &request.options);
+
+    let (mut records, mut batches) = (records(chunk, &text)?.into_iter().peekable(), Vec::new());
+    while records.peek().is_some() {
+        let some =
+            records.by_ref().take(CELLS_IN_A_BATCH / request.fields.len().max(1)).enumerate();
+        let (starts, objects): (Vec<_>, _) =
+            some.map(|(row, (start, entries))| (start, (row, Some(entries)))).unzip();
+        let mut rejects = Rejects::new(options.tolerates_misfits());
+        let columns = Builder { options, rejects: &mut rejects }.members(
+            objects,
+            &request.fields,
+            "",
+            Some(&request.known),
+        )?;
+        let rescued = rejects.finish(starts.len(), &chunk.file);
+        let rescued =
+            rescued.map_err(|(row, problem)| chunk.error(&*text, Fault(starts[row], problem)))?;
+        batches.push(Decoded {
+            columns: columns.into_iter().map(Some).collect(),
+            rows: starts.len(),
+            rescued,
+        });
+    }
+    Ok(batches)
+}
+
+/// A nested column of a CSV file, whose cells are JSON.
+pub(crate) fn parse_cells<'a>(
+    texts: impl Iterator<Item = Option<&'a str>>,
+    field: &Field,
+    options: &ReadOptions,
+    rejects: &mut Rejects,
+) -> Result<ArrayRef> {
+    let texts: Vec<_> = texts.map(|text| text.map(non_finite::quote)).collect();
+    let cells = texts.iter().enumerate().map(|(row, text)| {
+        let text = text.as_deref().filter(|text| !text.trim().is_empty());
+        let node = text.and_then(Node::parse);
+        if let Some(text) = text.filter(|_| node.is_none()) {
+            rejects.add_misfit(row, field.name(), text, field.data_type());
+        }
+        (row, node.and_then(Node::unless_null))
+    });
+    let cells: Vec<_> = cells.collect();
+    Builder { options, rejects }.column(&cells, field, field.name())
+}

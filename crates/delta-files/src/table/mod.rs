@@ -1,0 +1,210 @@
+//! Surveyed files as a table.
+
+pub(crate) mod codec;
+pub(crate) mod scan;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use datafusion::physical_plan::ExecutionPlan;
+use delta_error::{Error, ErrorClass, Result};
+use delta_log::{DataType, Field, same_name};
+use delta_syntax::FileFormat;
+
+use crate::formats::inference::{Layout, Overview};
+use crate::formats::request::Request;
+use crate::inferred_type::{Members, Shape, type_of};
+use crate::listing::InputFile;
+use crate::options::ReadOptions;
+use crate::partitions;
+use crate::table::scan::FileScan;
+
+/// The column that says which file a row is from. `*` leaves it out.
+pub const METADATA: &str = "_metadata";
+
+pub struct FileTable {
+    pub(crate) format: FileFormat,
+    pub(crate) files: Arc<[(InputFile, Arc<Layout>)]>,
+    pub rows: u64,
+    options: Arc<ReadOptions>,
+    /// The files' own columns, then any rescued column, and then the metadata unless its name is taken.
+    schema: SchemaRef,
+    pub own_columns: Vec<Field>,
+}
+
+/// The columns that were asked for, or else those that were found.
+fn columns(found: &Members<Shape>, options: &ReadOptions) -> Vec<Field> {
+    if let Some(schema) = &options.schema {
+        let typed = |field: &Field| {
+            Field::new(
+                field.name(),
+                options.declared(field.name()).unwrap_or(field.data_type()).clone(),
+            )
+        };
+        return schema.iter().map(typed).collect();
+    }
+    let fields = found.iter().filter_map(|(name, shape)| {
+        let data_type = match options.declared(name) {
+            Some(declared) => declared.clone(),
+            None if options.rescues_extra_columns => type_of(&options.target, name)?.clone(),
+            None => shape.data_type(options.wanted(name)),
+        };
+        Some(Field::new(name, data_type))
+    });
+    fields.chain(options.hints.iter().filter(|hint| !found.has(hint.name())).cloned()).collect()
+}
+
+impl FileTable {
+    /// Also returns what there is to say about it.
+    pub(crate) fn new(
+        format: FileFormat,
+        overview: Overview,
+        options: Arc<ReadOptions>,
+        zone: &str,
+    ) -> Result<(Self, Vec<String>)> {
+        let Overview { files, columns: surveyed, rows, findings } = overview;
+        let mut found: Members<Shape> = options.remembered.iter().map(Field::name).collect();
+        // Nothing clashes with what is unknown.
+        let _ = found.merge(&surveyed);
+        for (name, shape) in partitions::shapes(files.iter().map(|(file, _)| file)).iter() {
+            // A Parquet file may repeat the column with a type of its own, which stands.
+            let _ = found.entry(name, 0).merge(shape);
+        }
+        let (mut fields, mut notices) = (columns(&found, &options), findings.sentences());
+        let absent: Vec<_> =
+            fields.iter().map(Field::name).filter(|name| rows > 0 && !found.has(name)).collect();
+        notices.extend(
+            (!absent.is_empty()).then(|| {
+                format!("No file has `{}`, which is therefore NULL.", absent.join("`, `"))
+            }),
+        );
+        let own_columns = fields.clone();
+        let is_taken = options.rescued_column.iter().any(|name| type_of(&fields, name).is_some());
+        let options = if is_taken { options.without_default_rescue() } else { options };
+        if let Some(name) = &options.rescued_column {
+            if type_of(&fields, name).is_some() {
+                return Err(Error::new(
+                    ErrorClass::ColumnAlreadyExists,
+                    format!(
+                        "there is a column `{name}` already. Give `rescuedDataColumn` another name"
+                    ),
+                ));
+            }
+            fields.push(Field::new(name, DataType::String));
+        }
+        if type_of(&fields, METADATA).is_none() {
+            let parts = [
+                ("file_path", DataType::String),
+                ("file_name", DataType::String),
+                ("file_size", DataType::Long),
+                ("file_modification_time", DataType::Timestamp),
+            ];
+            fields.push(Field::new(
+                METADATA,
+                DataType::Struct(parts.map(|(name, data_type)| Field::new(name, data_type)).into()),
+            ));
+        }
+        let schema = Arc::new(Schema::new(
+            fields.iter().map(|field| field.to_arrow(zone)).collect::<Vec<_>>(),
+        ));
+        Ok((Self { format, files: files.into(), rows, options, schema, own_columns }, notices))
+    }
+
+    pub fn has_columns(&self) -> bool {
+        !self.own_columns.is_empty()
+    }
+
+    /// Whether its last column is [`METADATA`], and not the files' own.
+    pub fn has_metadata(&self) -> bool {
+        self.schema.fields().len()
+            > self.own_columns.len() + usize::from(self.options.rescued_column.is_some())
+    }
+
+    fn request(&self, output: SchemaRef) -> Result<Request> {
+        let own = &self.schema.fields()[..self.own_columns.len()];
+        let is_output =
+            |name: &str| output.fields().iter().any(|field| same_name(field.name(), name));
+        // What is rescued from a row must not depend on which other columns are selected.
+        let needs_all = self.options.rescued_column.as_deref().is_some_and(is_output);
+        let fields: Vec<_> =
+            own.iter().filter(|field| needs_all || is_output(field.name())).cloned().collect();
+        for (file, layout) in self.files.iter() {
+            if let Layout::Csv(csv) = &**layout
+                && let Some(doubt) =
+                    fields.iter().find_map(|field| csv.doubt(field.name(), field.data_type()))
+            {
+                return Err(file.error(doubt));
+            }
+        }
+        let known = own.iter().map(|field| field.name().as_str()).collect();
+        Ok(Request {
+            fields: fields.into(),
+            known,
+            options: if needs_all {
+                Arc::clone(&self.options)
+            } else {
+                self.options.without_default_rescue()
+            },
+            output,
+            table: self.schema(),
+        })
+    }
+}
+
+impl fmt::Debug for FileTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} files", self.files.len(), self.format)
+    }
+}
+
+#[async_trait]
+impl TableProvider for FileTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        let support = if self.format == FileFormat::Parquet {
+            TableProviderFilterPushDown::Inexact
+        } else {
+            TableProviderFilterPushDown::Unsupported
+        };
+        Ok(vec![support; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let output = projection
+            .map_or(Ok(self.schema()), |columns| self.schema.project(columns).map(Arc::new))?;
+        let unqualified =
+            datafusion::logical_expr::expr_rewriter::unnormalize_cols(filters.iter().cloned());
+        let columns = DFSchema::try_from(self.schema())?;
+        let filter = conjunction(unqualified)
+            .and_then(|filter| state.create_physical_expr(filter, &columns).ok());
+        let filter = filter.and_then(|filter| {
+            PruningPredicateBuilder::new().with_file_schema(self.schema()).build(filter)
+        });
+        let scan = FileScan::new(self, self.request(output)?, filter, state.config(), limit);
+        Ok(DataSourceExec::from_data_source(scan))
+    }
+}

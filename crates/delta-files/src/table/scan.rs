@@ -1,0 +1,256 @@
+//! The second pass, which turns files into rows.
+//!
+//! Text is one stream in the order of the files, whose chunks are decoded side by side. Parquet's row
+//! groups are shared out among the partitions.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source::DataSource;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_optimizer::pruning::PruningPredicate;
+use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SessionConfig;
+use delta_error::{Error, Result};
+use delta_syntax::FileFormat;
+use futures::stream::{BoxStream, iter};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::chunks::in_parallel;
+use crate::formats::inference::{Layout, OPEN_FILES, Surveyor};
+use crate::formats::request::Request;
+use crate::formats::{json, parquet};
+use crate::listing::InputFile;
+use crate::table::FileTable;
+
+/// A file's position, and some of its row groups. A text file counts as one.
+pub(crate) type Share = Vec<(usize, Range<usize>)>;
+
+#[derive(Clone)]
+pub struct FileScan {
+    pub(crate) format: FileFormat,
+    pub(crate) files: Arc<[(InputFile, Arc<Layout>)]>,
+    pub(crate) rows: u64,
+    pub(crate) request: Arc<Request>,
+    pub(crate) filter: Option<Arc<PruningPredicate>>,
+    pub(crate) threads: usize,
+    /// One for each partition.
+    pub(crate) shares: Vec<Share>,
+}
+
+/// Marks a session whose partitions may run on several machines, so that text files are shared out too.
+#[derive(Debug)]
+pub struct SpreadsText;
+
+/// Below this many rows, their order is worth more than a second thread.
+const MIN_SHARE: u64 = 100_000;
+
+impl FileScan {
+    pub(crate) fn new(
+        table: &FileTable,
+        request: Request,
+        filter: Option<Arc<PruningPredicate>>,
+        config: &SessionConfig,
+        limit: Option<usize>,
+    ) -> Self {
+        let threads = config.target_partitions();
+        let rows_each = if limit.is_some() {
+            u64::MAX
+        } else {
+            table.rows.div_ceil(threads as u64).max(MIN_SHARE)
+        };
+        let (mut shares, mut before) = (vec![Share::new()], 0);
+        for (position, (_, layout)) in table.files.iter().enumerate() {
+            let Layout::Parquet(groups) = &**layout else { continue };
+            for (group, rows) in groups.iter().enumerate() {
+                let partition = (((before + rows / 2) / rows_each) as usize).min(threads - 1);
+                shares.resize(partition + 1, Share::new());
+                match shares[partition].last_mut().filter(|(file, _)| *file == position) {
+                    Some((_, groups)) => groups.end = group + 1,
+                    None => shares[partition].push((position, group..group + 1)),
+                }
+                before += rows;
+            }
+        }
+        if table.format != FileFormat::Parquet {
+            let spreads = config.get_extension::<SpreadsText>().is_some() && rows_each < table.rows;
+            let (files, each) = (
+                (0..table.files.len()).map(|file| (file, 0..1)).collect::<Vec<_>>(),
+                table.files.len().div_ceil(threads),
+            );
+            shares = if spreads {
+                files.chunks(each.max(1)).map(<[_]>::to_vec).collect()
+            } else {
+                vec![files]
+            };
+        }
+        Self {
+            format: table.format,
+            files: Arc::clone(&table.files),
+            rows: table.rows,
+            request: Arc::new(request),
+            filter,
+            threads,
+            shares,
+        }
+    }
+
+    fn text(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
+        let (files, options, request) =
+            (Arc::clone(&self.files), Arc::clone(&self.request.options), Arc::clone(&self.request));
+        let surveyor = Surveyor {
+            format: self.format,
+            options: Arc::clone(&options),
+            threads: self.threads,
+            most_chunks: usize::MAX,
+            memory: Default::default(),
+        };
+        let surveyed = iter(self.shares[partition].clone()).then(move |(position, _)| {
+            let ((file, layout), surveyor) = (files[position].clone(), surveyor.clone());
+            async move {
+                Ok((
+                    file.clone(),
+                    if *layout == Layout::Unknown {
+                        Arc::clone(&surveyor.one(&file).await?.layout)
+                    } else {
+                        layout
+                    },
+                ))
+            }
+        });
+        let opened = in_parallel(
+            surveyed.boxed(),
+            OPEN_FILES,
+            move |(file, layout): (InputFile, Arc<Layout>)| {
+                file.folder.store.progress().add_opened(file.url());
+                let chunks = match &*layout {
+                    Layout::Csv(csv) => csv.chunks(&file, &options)?.boxed(),
+                    _ => json::chunks(&file, &options)?.boxed(),
+                };
+                Ok(chunks.map_ok(move |chunk| (chunk, Arc::clone(&layout))))
+            },
+        );
+        let batches = in_parallel(opened.try_flatten(), self.threads, move |(chunk, layout)| {
+            let decoded = match &*layout {
+                Layout::Csv(csv) => vec![csv.decode(&chunk, &request)?],
+                _ => json::decode(&chunk, &request)?,
+            };
+            Ok(iter(
+                decoded
+                    .into_iter()
+                    .map(|decoded| request.batch(&chunk.file, decoded))
+                    .collect::<Vec<_>>(),
+            ))
+        });
+        batches.try_flatten().boxed()
+    }
+
+    fn parquet(
+        &self,
+        partition: usize,
+        batch_size: usize,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let scan = self.clone();
+        let files = iter(self.shares[partition].clone()).map(move |(position, groups)| {
+            let (file, request, filter) =
+                (scan.files[position].0.clone(), Arc::clone(&scan.request), scan.filter.clone());
+            async move {
+                let decoded =
+                    parquet::read(file.clone(), groups, Arc::clone(&request), filter, batch_size)
+                        .await?;
+                Ok::<_, Error>(decoded.map(move |decoded| request.batch(&file, decoded?)))
+            }
+        });
+        files.buffered(OPEN_FILES).try_flatten().boxed()
+    }
+}
+
+impl fmt::Debug for FileScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl DataSource for FileScan {
+    fn open(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        if let Some((first, _)) = self.files.first().filter(|_| partition == 0) {
+            first
+                .folder
+                .store
+                .progress()
+                .expect(self.files.iter().map(|(file, _)| file.size).sum());
+        }
+        let batches = match self.format {
+            FileFormat::Parquet => self.parquet(partition, context.session_config().batch_size()),
+            _ => self.text(partition),
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.request.output),
+            batches.err_into(),
+        )))
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let columns: Vec<_> =
+            self.request.output.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(
+            f,
+            "format={}, files={}, rows={}, columns=[{}]",
+            self.format,
+            self.files.len(),
+            self.rows,
+            columns.join(", ")
+        )
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.shares.len())
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(Arc::clone(&self.request.output))
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> DataFusionResult<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.request.output);
+        if partition.is_none() || self.shares.len() == 1 {
+            statistics.num_rows = Precision::Exact(self.rows as usize);
+        }
+        Ok(Arc::new(if self.filter.is_some() { statistics.to_inexact() } else { statistics }))
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(
+        &self,
+        _: &ProjectionExprs,
+    ) -> DataFusionResult<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+}

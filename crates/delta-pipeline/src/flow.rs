@@ -1,0 +1,297 @@
+//! Runs a pipeline's queries and writes on the engine.
+//!
+//! A [`Flow`] is one write to one table. All of its queries see the same versions, and what its
+//! streams have read commits with its rows.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use delta_engine::internal::{
+    Binder, BoundQuery, StatementContext, new_binder, start_query, write,
+};
+use delta_engine::{Report, Rows};
+use delta_error::{Error, ErrorClass, Result};
+use delta_log::Snapshot;
+use delta_sources::stored::RESCUED;
+use delta_sources::{FlowState, Unread, has_same_rows, is_stream, scan};
+use delta_syntax::{self, QueryText, Statement, Write, quote_name};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+/// The table by which a statement reads the rows that are given to [`Flow::write`].
+pub(crate) const ROWS: &str = "`\0rows`";
+
+/// Rows on their way to a table. An error stops the write before its commit.
+pub(crate) type Batches =
+    BoxStream<'static, Result<RecordBatch, Box<dyn std::error::Error + Send + Sync>>>;
+
+/// How a flow runs.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FlowOptions {
+    /// Its record of loads goes by this name.
+    pub name: String,
+    /// The table that it writes.
+    pub table: String,
+    /// The statement that would create that table, without a query.
+    pub definition: String,
+    /// Whether it replaces the table, and so has read nothing yet.
+    pub is_from_scratch: bool,
+    /// Temporary views, as names and queries.
+    pub views: Vec<(String, String)>,
+    /// Tables without rows in the place of others, by [`key_of`](crate::tables::key_of).
+    pub stand_ins: HashMap<String, SchemaRef>,
+    /// New files that its streams leave for a later run, as [`Flow::new_files`] names them.
+    pub skipped_files: HashSet<String>,
+    /// Whether its streams have the column [`RESCUED`] even if the table is there without it.
+    pub rescues: bool,
+}
+
+/// A form of a column's value that can be tested for equality. `table` is empty, or ends in a dot.
+pub(crate) fn comparable(table: &str, field: &arrow::datatypes::Field) -> String {
+    let column = format!("{table}{}", quote_name(field.name()));
+    if field.data_type().is_nested() { format!("__identity({column})") } else { column }
+}
+
+/// The error of a write that can start again, because another has made or replaced its table.
+pub(crate) fn conflict(table: &str) -> Error {
+    Error::new(
+        ErrorClass::DeltaConcurrentWrite,
+        format!("another run has created {table} meanwhile"),
+    )
+}
+
+fn names_rescued_column(sql: &str) -> bool {
+    delta_syntax::code(sql)
+        .iter()
+        .any(|token| token.is_name() && delta_log::same_name(token.content(), RESCUED))
+}
+
+pub(crate) fn query_text(context: &StatementContext, sql: &str) -> Result<QueryText> {
+    match context.parse(sql)? {
+        Statement::Query(query) => Ok(query),
+        _ => Err(Error::invalid("a query must stand here")),
+    }
+}
+
+/// One write to one table.
+pub(crate) struct Flow<'a> {
+    binder: Binder<'a>,
+    table: String,
+    query: Option<BoundQuery>,
+}
+
+impl<'a> Flow<'a> {
+    /// Starts a flow as the statement of `context`, to which it adds the pipeline's views.
+    pub(crate) async fn new(
+        context: &'a mut StatementContext,
+        options: FlowOptions,
+    ) -> Result<Self> {
+        let FlowOptions {
+            name,
+            table,
+            definition,
+            is_from_scratch,
+            views,
+            stand_ins,
+            skipped_files,
+            mut rescues,
+        } = options;
+        for (name, query) in views {
+            rescues |= names_rescued_column(&query);
+            context.define_view(&name, &query);
+        }
+        let mut binder = new_binder(context);
+        let existing = binder.find_table(&table).await?;
+        let declared = match binder.context.parse(&definition)? {
+            Statement::Write(Write::Create(create)) => create.columns,
+            _ => Vec::new(),
+        };
+        let mut state = FlowState::new(name, existing, is_from_scratch, declared).await?;
+        state.stand_ins = stand_ins;
+        state.skipped_files = skipped_files;
+        state.rescues |= rescues;
+        binder.inputs.add_text(&definition);
+        binder.flow = Some(state);
+        Ok(Self { binder, table, query: None })
+    }
+
+    /// The table as it is before the flow, if it exists.
+    pub(crate) fn existing(&self) -> Option<&Snapshot> {
+        self.binder.flow.as_ref()?.existing.as_ref()
+    }
+
+    /// The columns that the table has, or is declared to have if the flow makes it.
+    pub(crate) fn columns(&self) -> Vec<FieldRef> {
+        let columns = self.binder.flow.iter().flat_map(|flow| &flow.columns);
+        columns.map(|column| Arc::new(column.to_arrow(self.binder.context.time_zone()))).collect()
+    }
+
+    /// Sets a table property with the commit.
+    pub(crate) fn set_property(&mut self, key: &str, value: &str) {
+        if let Some(flow) = &mut self.binder.flow {
+            flow.properties.insert(key.to_owned(), value.to_owned());
+        }
+    }
+
+    /// Plans the query whose rows [`Self::rows`] gives, and returns its columns.
+    pub(crate) async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
+        let context = self.binder.context;
+        self.binder.inputs.add_text(&context.with_variables(sql));
+        if let Some(flow) = &mut self.binder.flow {
+            flow.rescues |= names_rescued_column(sql);
+        }
+        let BoundQuery { plan, names } = self
+            .binder
+            .untyped_query(query_text(context, sql)?, false)
+            .await
+            .map_err(|error| delta_syntax::locate(error, sql))?;
+        let problem = match (is_stream(&plan), is_streaming) {
+            (Ok(true), true) | (Ok(false), false) => None,
+            (Ok(false), true) => Some("it reads no STREAM. Write STREAM before its source, or make it a MATERIALIZED VIEW".to_owned()),
+            (Err(what), true) => Some(format!("it cannot be computed from new rows alone, since it has {what}. Make it a MATERIALIZED VIEW")),
+            (_, false) => Some("a materialized view reads its input whole. Leave out STREAM, or make it a STREAMING TABLE".to_owned()),
+        };
+        problem.map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
+        self.binder.flow.iter().try_for_each(FlowState::check_sources)?;
+        let query = self
+            .query
+            .insert(BoundQuery { plan: delta_spark::analyze(plan, context.time_zone())?, names });
+        let columns = query.named(query.plan.schema().as_arrow());
+        self.binder.flow.iter().try_for_each(|flow| flow.check_renamed_columns(&columns))?;
+        Ok(columns)
+    }
+
+    /// Whether its streams have read nothing before, and so may meet rows that were erased since.
+    pub(crate) fn is_first_read(&self) -> bool {
+        self.binder.flow.as_ref().is_some_and(FlowState::is_first_read)
+    }
+
+    /// The files that its streams take, also after planning has failed.
+    pub(crate) fn new_files(&self) -> Vec<String> {
+        self.binder.flow.iter().flat_map(|flow| flow.new_files.clone()).collect()
+    }
+
+    /// The files that have changed since its streams loaded them.
+    pub(crate) fn changed_files(&self) -> Vec<String> {
+        self.binder.flow.iter().flat_map(|flow| flow.changed_files.clone()).collect()
+    }
+
+    /// Whether another statement may have changed the table's rows since the last flow that asked this.
+    ///
+    /// # Errors
+    /// If the table's log cannot be read.
+    pub(crate) async fn is_edited(&mut self) -> Result<bool> {
+        match &mut self.binder.flow {
+            Some(flow) => flow.is_edited().await,
+            None => Ok(false),
+        }
+    }
+
+    /// Runs a statement that writes another table. It sees the flow's streams, and records nothing.
+    ///
+    /// # Errors
+    /// Those of the statement.
+    pub(crate) async fn write_elsewhere(mut self, sql: &str) -> Result<Report> {
+        self.binder.flow.iter_mut().for_each(FlowState::record_nothing);
+        self.write(sql, None).await
+    }
+
+    /// Whether a stream has something to record.
+    pub(crate) fn has_news(&self) -> bool {
+        self.binder.flow.as_ref().is_some_and(|flow| flow.has_news)
+    }
+
+    /// Whether the result may differ on the same inputs.
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.binder.inputs.is_volatile
+    }
+
+    /// Stands for the definition and the inputs.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.binder.fingerprint()
+    }
+
+    /// Whether definition and inputs are as at an earlier fingerprint, and the table as at a version.
+    pub(crate) async fn is_current(&self, fingerprint: &str, version: Option<u64>) -> bool {
+        let Some(existing) = self.existing() else { return false };
+        has_same_rows(existing, version).await && self.binder.has_fingerprint(fingerprint).await
+    }
+
+    /// What reading files has detected and skipped, since the last call.
+    pub(crate) fn take_notices(&self) -> Vec<String> {
+        self.binder.context.notices.take()
+    }
+
+    /// Starts the query that was planned.
+    pub(crate) async fn rows(&mut self) -> Result<Rows> {
+        let query = self.query.take().ok_or_else(|| Error::invalid("the flow has no query"))?;
+        start_query(self.binder.context, query).await
+    }
+
+    /// Runs a statement that writes the table. It may read `rows` as [`ROWS`], once.
+    pub(crate) async fn write(
+        &mut self,
+        sql: &str,
+        rows: Option<(SchemaRef, Batches)>,
+    ) -> Result<Report> {
+        let context = self.binder.context;
+        if let Some((schema, batches)) = rows {
+            let source =
+                Arc::new(Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) });
+            let table = scan("rows", Arc::new(StreamingTable::try_new(schema, vec![source])?))?;
+            self.binder.provided.insert(ROWS.trim_matches('`').to_owned(), table);
+        }
+        let Statement::Write(statement) = context.parse(sql)? else {
+            return Err(Error::invalid("a flow's statement must write rows"));
+        };
+        // Whatever came before has given the names, so the table takes any.
+        self.binder.has_read_files = true;
+        let outcome = Box::pin(write(&mut self.binder, statement)).await;
+        if outcome.is_err()
+            && self.existing().is_none()
+            && new_binder(context).find_table(&self.table).await?.is_some()
+        {
+            return Err(conflict(&self.table));
+        }
+        if outcome.is_ok() && self.binder.flow.as_ref().is_some_and(FlowState::frees_unread_rows) {
+            // The commit stands, and the next ERASE removes what is left.
+            let _ = Box::pin(Unread::remove_unneeded(context.warehouse())).await;
+        }
+        outcome
+    }
+}
+
+struct Once {
+    schema: SchemaRef,
+    batches: Mutex<Option<Batches>>,
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("rows")
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = self.batches.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let batches = batches.unwrap_or_else(|| {
+            futures::stream::iter([Err("a flow's rows can be read once".into())]).boxed()
+        });
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            batches.map_err(DataFusionError::External),
+        ))
+    }
+}

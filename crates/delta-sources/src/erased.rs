@@ -1,0 +1,152 @@
+//! Remembers which rows ERASE has taken from a pipeline's table, so that reading the pipeline's input
+//! again does not bring them back.
+//!
+//! Each erasure leaves files in `_pipeline/erased/<schema.table>/`. A file names some columns, and has a
+//! salted hash of the values that each erased row had in them. It holds no value.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, RecordBatch};
+use delta_error::{Error, Result};
+use delta_log::{Field, TableStore, same_name};
+use delta_spark::text::to_text;
+use delta_spark::try_cast;
+use serde::{Deserialize, Serialize};
+
+use crate::warehouse::Warehouse;
+
+const FORMAT_VERSION: u64 = 1;
+
+/// The hash of some of a row's values.
+pub type Digest = u128;
+
+/// How a row is known again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Recognition {
+    /// By the columns that the condition of ERASE named. A later row may have the same values.
+    Condition,
+    /// By the keys and the sequence of a change event, which no other event has.
+    Event,
+}
+
+/// The rows of one erasure.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ErasedRows {
+    version: u64,
+    /// How they are known again.
+    pub recognition: Recognition,
+    salt: String,
+    columns: Vec<Field>,
+    /// How many rows had each digest.
+    pub counts: HashMap<Digest, u64>,
+    /// Where this is stored, for messages.
+    #[serde(skip)]
+    pub path: String,
+    /// The zone in which text is read as a time.
+    #[serde(skip)]
+    zone: String,
+}
+
+fn folder(warehouse: Warehouse<'_>, key: &str) -> Result<TableStore> {
+    Ok(warehouse.catalog.pipeline_folder()?.child("erased")?.child(key)?)
+}
+
+impl ErasedRows {
+    /// No rows yet, which will be known by these columns.
+    pub fn new(warehouse: Warehouse<'_>, recognition: Recognition, columns: Vec<Field>) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            recognition,
+            salt: uuid::Uuid::new_v4().simple().to_string(),
+            columns,
+            counts: HashMap::new(),
+            path: String::new(),
+            zone: warehouse.time_zone.to_owned(),
+        }
+    }
+
+    /// All erasures from the dataset with this key.
+    ///
+    /// # Errors
+    /// If one of their files cannot be read, or is of a later release.
+    pub async fn of_dataset(warehouse: Warehouse<'_>, key: &str) -> Result<Vec<Self>> {
+        let (folder, mut all) = (folder(warehouse, key)?, Vec::new());
+        for entry in folder.entries().await?.iter().filter(|entry| entry.name.ends_with(".json")) {
+            let Some(bytes) = folder.file(&entry.name)?.read_if_present().await? else { continue };
+            let path = format!("{folder}/{}", entry.name);
+            let stored = serde_json::from_slice::<Self>(&bytes).ok();
+            let stored =
+                stored.filter(|stored| stored.version == FORMAT_VERSION).ok_or_else(|| {
+                    Error::invalid(format!(
+                        "the record of erased rows `{path}` is damaged, or of a later release"
+                    ))
+                })?;
+            all.push(Self { path, zone: warehouse.time_zone.to_owned(), ..stored });
+        }
+        Ok(all)
+    }
+
+    fn file_name(&self) -> String {
+        format!("{}.json", self.salt)
+    }
+
+    pub async fn save(&self, warehouse: Warehouse<'_>, key: &str) -> Result<()> {
+        if !self.counts.is_empty() {
+            let json = serde_json::to_vec(self).map_err(Error::invalid)?;
+            folder(warehouse, key)?.file(&self.file_name())?.create_new(json.into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the record.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn forget(&self, warehouse: Warehouse<'_>, key: &str) -> Result<()> {
+        Ok(folder(warehouse, key)?.file(&self.file_name())?.delete().await?)
+    }
+
+    /// The columns by which the rows are known.
+    pub fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    /// The digest of each row, whatever types the batch has its values in.
+    ///
+    /// # Errors
+    /// If the batch lacks one of the columns, or has it in a type that cannot be cast.
+    pub fn digests(&self, batch: &RecordBatch) -> Result<Vec<Digest>> {
+        let texts = self.columns.iter().map(|column| {
+            let fields = batch.schema_ref().fields();
+            let at = fields.iter().position(|field| same_name(field.name(), column.name()));
+            let at = at.ok_or_else(|| {
+                Error::invalid(format!("the rows have no column `{}`", column.name()))
+            })?;
+            let (mut values, field) = (Arc::clone(batch.column(at)), column.to_arrow("UTC"));
+            for to in [column.to_arrow(&self.zone).data_type(), field.data_type()] {
+                if values.data_type() != to {
+                    values = try_cast(&values, to, true)?;
+                }
+            }
+            Ok((to_text(&values, &field)?, column.padded_length().is_some()))
+        });
+        let texts = texts.collect::<Result<Vec<_>>>()?;
+        let key = blake3::hash(self.salt.as_bytes());
+        let digest = |row: usize| {
+            let mut hash = blake3::Hasher::new_keyed(key.as_bytes());
+            for (texts, is_padded) in &texts {
+                let text = texts.value(row);
+                let text = if *is_padded { text.trim_end_matches(' ') } else { text };
+                let length = if texts.is_null(row) { u64::MAX } else { text.len() as u64 };
+                hash.update(&length.to_le_bytes());
+                hash.update(if texts.is_null(row) { &[] } else { text.as_bytes() });
+            }
+            let mut bytes = [0; size_of::<Digest>()];
+            hash.finalize_xof().fill(&mut bytes);
+            Digest::from_le_bytes(bytes)
+        };
+        Ok((0..batch.num_rows()).map(digest).collect())
+    }
+}

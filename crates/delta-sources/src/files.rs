@@ -1,0 +1,66 @@
+//! The files of a folder that a flow has not loaded yet.
+
+use delta_error::{Error, ErrorClass, Result};
+use delta_files::{FileContext, FileSet, FileTable, ReadOptions, Selection};
+use delta_log::{Field, Snapshot, same_name};
+use delta_syntax::{FileFormat, parse_columns, quote_name};
+
+use crate::flow::FlowState;
+use crate::stored::RESCUED;
+
+/// Returns the new files at `path` as a table, and notes them in `flow`.
+///
+/// The columns of all files so far are kept in a table property, so that each batch gets the same ones.
+///
+/// # Errors
+/// If the files cannot be listed or read, if there are none yet, or if a relative path now leads elsewhere.
+pub async fn stream_files(
+    flow: &mut FlowState,
+    context: &FileContext,
+    path: &str,
+    mut options: ReadOptions,
+) -> Result<FileTable> {
+    let mut set = FileSet::list(context, path, &Selection::All, options.format).await?;
+    set.files.retain(|file| !flow.skipped_files.contains(&file.to_string()));
+    let sifted = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));
+    flow.changed_files.extend(sifted.changed.iter().map(ToString::to_string));
+    flow.new_files.extend(set.files.iter().map(ToString::to_string));
+    flow.streams_files = true;
+    let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
+    let [key, place_key] = ["files", "place"]
+        .map(|name| format!("pipeline.{name}.{}", hash(&format!("{}\0{path}", flow.name))));
+    let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
+    let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
+    let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
+    // A folder that has only moved still has files that are known again.
+    let old_place = existing.and_then(|table| table.metadata().properties.get(&place_key));
+    if old_place.is_some_and(|old| old != place) && sifted.skipped == 0 {
+        return Err(Error::invalid(format!(
+            "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
+        )));
+    }
+    flow.properties.insert(place_key, place);
+    let remembered = existing.and_then(|table| table.metadata().properties.get(&key));
+    options.remembered = remembered.map(parse_columns).transpose()?.unwrap_or_default();
+    options.target = flow.targets.columns(&flow.columns);
+    let is_declared = |name: &&str| flow.declared.iter().any(|own| same_name(own, name));
+    let inferred = options.remembered.iter().map(Field::name).filter(|name| !is_declared(name));
+    options.inferred = inferred.map(str::to_owned).collect();
+    if flow.rescues && options.rescued_column.is_none() && set.format != FileFormat::Parquet {
+        options.rescued_column = Some(RESCUED.to_owned());
+        options.rescues_by_default = true;
+    }
+    flow.has_news |= !set.files.is_empty();
+    flow.files.extend(sifted.record);
+    let table = set.into_table(context, options).await?;
+    if !table.has_columns() {
+        return Err(Error::new(ErrorClass::InputNotReady, format!("`{path}` has no rows yet")));
+    }
+    let columns: Vec<_> = table
+        .own_columns
+        .iter()
+        .map(|field| format!("{} {}", quote_name(field.name()), field.data_type()))
+        .collect();
+    flow.properties.insert(key, columns.join(", "));
+    Ok(table)
+}

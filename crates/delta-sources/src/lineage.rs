@@ -1,0 +1,120 @@
+//! Which of a warehouse's tables pipelines have made from which others, as their logs say.
+
+use std::collections::{BTreeSet, HashSet};
+
+use delta_catalog::Object;
+use delta_error::{ErrorKind, Result};
+use delta_log::{Snapshot, TableStore};
+
+use crate::fingerprint::fingerprinted_tables;
+use crate::stored::{FORMAT, INPUTS};
+use crate::warehouse::Warehouse;
+
+/// The tables that pipelines write.
+pub struct Lineage {
+    tables: Vec<Table>,
+    /// The keys of the tables whose logs cannot be read, and which may be among them.
+    pub unreadable: Vec<String>,
+}
+
+struct Table {
+    /// `schema.name` in lower case. A table of change events has that of its target.
+    key: String,
+    is_events: bool,
+    snapshot: Snapshot,
+    /// The ids of the tables that it was made from.
+    sources: Vec<String>,
+}
+
+/// The tables directly inside of a folder.
+pub(crate) async fn tables_in(folder: &TableStore) -> Result<Vec<TableStore>> {
+    let mut tables = Vec::new();
+    for entry in folder.entries().await? {
+        let table = folder.child(&entry.name)?;
+        if entry.is_folder && !entry.name.starts_with('.') && delta_log::has_log(&table).await? {
+            tables.push(table);
+        }
+    }
+    Ok(tables)
+}
+
+impl Lineage {
+    pub async fn of_warehouse(warehouse: Warehouse<'_>) -> Result<Self> {
+        let catalog = warehouse.catalog;
+        let mut lineage = Self { tables: Vec::new(), unreadable: Vec::new() };
+        for schema in catalog.schemas().await? {
+            for (name, object) in catalog.list(&schema).await? {
+                let table = match object {
+                    Object::Managed { table, .. } => Ok(table),
+                    Object::External(location) => catalog.open(&location),
+                    Object::View(_) => continue,
+                };
+                let key = format!("{schema}.{name}").to_lowercase();
+                match async { lineage.add(warehouse, &key, &table?).await }.await {
+                    Err(error) if error.is_cancellation() => return Err(error),
+                    Err(error)
+                        if error.kind() != ErrorKind::Table(delta_log::ErrorKind::NotATable) =>
+                    {
+                        lineage.unreadable.push(key);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(lineage)
+    }
+
+    async fn add(&mut self, warehouse: Warehouse<'_>, key: &str, table: &TableStore) -> Result<()> {
+        let mut snapshots = vec![warehouse.snapshots.latest(table).await?];
+        if snapshots[0].metadata().properties.get(FORMAT).is_none() {
+            return Ok(());
+        }
+        for events in tables_in(&warehouse.events_folder(key)?).await? {
+            snapshots.push(warehouse.snapshots.latest(&events).await?);
+        }
+        for (position, snapshot) in snapshots.into_iter().enumerate() {
+            let inputs = snapshot.metadata().properties.get(INPUTS).unwrap_or_default();
+            let mut sources = fingerprinted_tables(inputs);
+            sources.extend(snapshot.source_positions().await?.into_iter().map(|(id, _)| id));
+            let is_events = position > 0;
+            self.tables.push(Table { key: key.to_owned(), is_events, snapshot, sources });
+        }
+        Ok(())
+    }
+
+    /// The key of the dataset that is stored in this folder.
+    pub fn key_of(&self, table: &TableStore) -> Option<&str> {
+        let is_it = |own: &&Table| !own.is_events && own.snapshot.table().url() == table.url();
+        self.tables.iter().find(is_it).map(|own| own.key.as_str())
+    }
+
+    pub fn dataset(&self, key: &str) -> Option<&Snapshot> {
+        self.tables.iter().find(|own| !own.is_events && own.key == key).map(|own| &own.snapshot)
+    }
+
+    /// The versions up to which streams have by now read the table with this id.
+    pub async fn positions_in(&self, id: &str) -> Result<BTreeSet<u64>> {
+        let mut positions = BTreeSet::new();
+        for reader in self.tables.iter().filter(|own| own.sources.iter().any(|own| own == id)) {
+            let all = reader.snapshot.refresh().await?.source_positions().await?;
+            positions.extend(all.into_iter().filter(|(own, _)| own == id).map(|(_, at)| at));
+        }
+        Ok(positions)
+    }
+
+    /// The keys of the datasets that were made from the tables with these ids, also through others.
+    pub fn derived_from<'a>(&'a self, ids: &[&'a str]) -> BTreeSet<&'a str> {
+        let (mut pending, mut keys) = (ids.to_vec(), BTreeSet::new());
+        let mut seen: HashSet<_> = ids.iter().copied().collect();
+        while let Some(id) = pending.pop() {
+            for reader in self.tables.iter().filter(|own| own.sources.iter().any(|own| own == id)) {
+                let own = reader.snapshot.metadata().id.as_str();
+                if seen.insert(own) {
+                    pending.push(own);
+                    keys.insert(reader.key.as_str());
+                }
+            }
+        }
+        keys
+    }
+}

@@ -1,0 +1,90 @@
+//! Makes `collect_list`, `first` and their like follow the ORDER BY of the subquery that they read.
+//!
+//! DataFusion would drop that sort, or spread its rows over several threads. So the rows are numbered, and
+//! each such call is ordered by the number.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, SortExpr, ident,
+};
+
+const ORDER_SENSITIVE: [&str; 5] =
+    ["array_agg", "collect_list", "first_value", "last_value", "string_agg"];
+const POSITION: &str = "__position";
+
+pub(crate) fn follow(aggregate: Aggregate) -> Result<LogicalPlan> {
+    let sorted = match aggregate.aggr_expr.iter().any(|call| unordered_call(call).is_some()) {
+        true => with_keys(&aggregate.input)?,
+        false => None,
+    };
+    let Some((input, keys)) = sorted else { return Ok(LogicalPlan::Aggregate(aggregate)) };
+    let position = row_number().order_by(keys).build()?.alias(POSITION);
+    let input = LogicalPlanBuilder::from(input).window([position])?.build()?;
+    let calls = aggregate.aggr_expr.into_iter().map(|call| match unordered_call(&call) {
+        Some(own) => NamePreserver::new_for_projection().save(&call).restore(ordered(own.clone())),
+        None => call,
+    });
+    Aggregate::try_new(Arc::new(input), aggregate.group_expr, calls.collect())
+        .map(LogicalPlan::Aggregate)
+}
+
+/// The call, if its result depends on an order that it does not give.
+fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
+    match expr {
+        Expr::Alias(alias) => unordered_call(&alias.expr),
+        Expr::AggregateFunction(call @ AggregateFunction { func, params })
+            if ORDER_SENSITIVE.contains(&func.name())
+                && params.order_by.is_empty()
+                && !params.distinct =>
+        {
+            Some(call)
+        }
+        _ => None,
+    }
+}
+
+fn ordered(mut call: AggregateFunction) -> Expr {
+    // `collect_list` would ignore an ORDER BY.
+    if call.func.name() == "collect_list" {
+        call.params.null_treatment = Some(NullTreatment::IgnoreNulls);
+        call.func = array_agg_udaf();
+    }
+    call.params.order_by = vec![ident(POSITION).sort(true, true)];
+    Expr::AggregateFunction(call)
+}
+
+/// If a plan's rows come from a sort: the plan with its keys as further columns, and the order by those.
+fn with_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+    let name = |index| format!("__order{index}");
+    let (keyed, keys) = match plan {
+        LogicalPlan::Sort(sort) => {
+            let columns = plan.schema().columns().into_iter().map(Expr::Column);
+            let keys =
+                sort.expr.iter().enumerate().map(|(at, key)| key.expr.clone().alias(name(at)));
+            let keyed = LogicalPlanBuilder::from(plan.clone()).project(columns.chain(keys))?;
+            (keyed.build()?, sort.expr.clone())
+        }
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::Limit(_)
+        | LogicalPlan::SubqueryAlias(_) => {
+            let Some((input, keys)) = with_keys(plan.inputs()[0])? else { return Ok(None) };
+            let mut exprs = plan.expressions();
+            if matches!(plan, LogicalPlan::Projection(_)) {
+                exprs.extend(keys.iter().map(|key| key.expr.clone()));
+            }
+            (plan.with_new_exprs(exprs, vec![input])?, keys)
+        }
+        _ => return Ok(None),
+    };
+    let columns = keyed.schema().columns().split_off(plan.schema().fields().len());
+    let keys = keys.iter().zip(columns).map(|(key, column)| key.with_expr(Expr::Column(column)));
+    let keys = keys.collect();
+    Ok(Some((keyed, keys)))
+}

@@ -1,0 +1,123 @@
+//! VARIANT values, which Arrow holds as a struct of two binary fields.
+
+mod convert;
+mod json;
+mod path;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StructArray};
+use arrow::buffer::NullBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field};
+use arrow::error::ArrowError;
+use delta_error::{Error, ErrorClass};
+use parquet_variant::Variant;
+use parquet_variant_compute::{VariantArray, unshred_variant};
+
+pub(crate) use convert::{from_values, to_values};
+pub(crate) use json::{parse, to_json};
+pub(crate) use path::{get, get_in_text};
+
+type Result<T> = std::result::Result<T, ArrowError>;
+
+pub(crate) fn data_type() -> DataType {
+    delta_log::DataType::Variant.to_arrow("UTC")
+}
+
+/// No struct that SQL makes has this type, since its fields cannot be NULL.
+pub fn is_variant(given: &DataType) -> bool {
+    matches!(given, DataType::Struct(fields) if fields.len() == 2 && !fields[0].is_nullable())
+        && *given == data_type()
+}
+
+pub(crate) fn holds_variant(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => {
+            is_variant(data_type) || fields.iter().any(|field| holds_variant(field.data_type()))
+        }
+        DataType::List(part) | DataType::Map(part, _) => holds_variant(part.data_type()),
+        _ => false,
+    }
+}
+
+/// The field with Arrow's extension name if it is a variant. Expressions lose that.
+pub fn marked(field: &Field) -> Field {
+    match is_variant(field.data_type()) {
+        true => delta_log::Field::new(field.name(), delta_log::DataType::Variant).to_arrow("UTC"),
+        false => field.clone(),
+    }
+}
+
+/// Checks each value, since a file may hold anything.
+fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
+    if values.data_type().is_null() {
+        return Ok(vec![None; values.len()]);
+    }
+    let part = |name| values.as_struct_opt()?.column_by_name(name)?.as_binary_opt::<i32>();
+    let Some((metadata, bytes)) = part("metadata").zip(part("value")) else {
+        return Err(ArrowError::from(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "a VARIANT is needed in place of {}",
+                crate::types::name_of(values.data_type())
+            ),
+        )));
+    };
+    (0..values.len())
+        .map(|row| {
+            values
+                .is_valid(row)
+                .then(|| Variant::try_new(metadata.value(row), bytes.value(row)))
+                .transpose()
+        })
+        .collect()
+}
+
+fn encode(values: VariantArray) -> Result<ArrayRef> {
+    let (values, DataType::Struct(fields)) = (values.into_inner(), data_type()) else {
+        return Err(ArrowError::SchemaError("a variant is a struct".to_owned()));
+    };
+    let parts = values.columns().iter().map(|part| {
+        let (offsets, bytes, _) =
+            cast(part, &DataType::Binary)?.as_binary::<i32>().clone().into_parts();
+        Ok(Arc::new(BinaryArray::try_new(offsets, bytes, None)?) as ArrayRef)
+    });
+    Ok(Arc::new(StructArray::try_new(
+        fields,
+        parts.collect::<Result<_>>()?,
+        values.nulls().cloned(),
+    )?))
+}
+
+/// Takes variants as a Parquet file holds them: with their parts in any order, and perhaps shredded.
+pub fn unshred(stored: &ArrayRef) -> Result<ArrayRef> {
+    let whole = unshred_variant(&VariantArray::try_new(stored)?)?;
+    let parts = [("metadata", whole.metadata_column()), ("value", whole.value_column())];
+    let (fields, parts, _) =
+        StructArray::try_from(parts.map(|(name, part)| (name, Arc::clone(part))).to_vec())?
+            .into_parts();
+    let nulls = NullBuffer::union(whole.nulls(), whole.value_column().nulls());
+    encode(VariantArray::try_new(&StructArray::try_new(fields, parts, nulls)?)?)
+}
+
+fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {
+    let mut builder = parquet_variant_compute::VariantArrayBuilder::new(values.len());
+    for value in values {
+        match value {
+            Some(value) => builder.append_variant(value.clone()),
+            None => builder.append_null(),
+        }
+    }
+    encode(builder.build())
+}
+
+/// Whether each value is JSON's `null`. SQL's NULL is not.
+pub(crate) fn is_null(values: &ArrayRef) -> Result<ArrayRef> {
+    Ok(Arc::new(
+        decode(values)?
+            .iter()
+            .map(|value| Some(matches!(value, Some(Variant::Null))))
+            .collect::<BooleanArray>(),
+    ))
+}

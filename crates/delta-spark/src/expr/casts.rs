@@ -1,0 +1,101 @@
+//! Plans casts.
+//!
+//! DataFusion's optimizer strips a cast from a comparison even where the cast changes values, as in
+//! `CAST(1.75 AS INT) = 1`. So its cast node is used only where that is harmless and Arrow's result
+//! is Spark's. Those are also the casts that file skipping sees through.
+
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use delta_error::{Error, ErrorClass};
+
+use crate::convert::cast_kernel::{self, is_allowed};
+use crate::convert::variant::is_variant;
+use crate::expr::kernel::Kernel;
+use crate::types::{digits_of, name_of};
+
+/// Spark's ANSI cast.
+pub fn cast_to(value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+    plan(value, to, false, schema)
+}
+
+/// The same cast, whose errors name the column that the value is for.
+pub fn store_as(value: Expr, to: &DataType, schema: &DFSchema, column: &str) -> Result<Expr> {
+    let from = value.get_type(schema)?;
+    if is_variant(to) && from.is_string() {
+        return Err(Error::new(ErrorClass::DatatypeMismatch, format!("the column `{column}` is VARIANT, and the value is text. Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string")).about(column).into());
+    }
+    if from != *to && !is_allowed(&from, to) {
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "{} cannot be cast to {}, the type of the column `{column}`",
+                name_of(&from),
+                name_of(to)
+            ),
+        )
+        .about(column)
+        .into());
+    }
+    Ok(match cast_to(value.clone(), to, schema)? {
+        Expr::ScalarFunction(_) if from != *to => {
+            Kernel::Store { to: to.clone(), column: column.to_owned() }.call([value])
+        }
+        cannot_fail => cannot_fail,
+    })
+}
+
+pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema) -> Result<Expr> {
+    let from = value.get_type(schema)?;
+    if from == *to {
+        return Ok(value);
+    }
+    if !is_allowed(&from, to) {
+        return Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!("{} cannot be cast to {}", name_of(&from), name_of(to)),
+        )
+        .into());
+    }
+    // A literal that does not fit fails only if it is evaluated. A variant needs the session's zone.
+    if let Expr::Literal(literal, _) = &value
+        && !is_variant(&from)
+        && let Ok(converted) = cast_scalar(literal, to)
+    {
+        return Ok(Expr::Literal(converted, None));
+    }
+    Ok(if is_native(&from, to) {
+        cast(value, to.clone())
+    } else {
+        Kernel::Cast { to: to.clone(), or_null }.call([value])
+    })
+}
+
+pub fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
+    let field = Field::new("", value.data_type(), true);
+    ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
+}
+
+fn is_native(from: &DataType, to: &DataType) -> bool {
+    use DataType::{Date32, Decimal128, Float32, Float64, Null, Timestamp};
+    let digits = |number: &DataType| {
+        digits_of(number).map(|(precision, scale)| (i16::from(precision) - i16::from(scale), scale))
+    };
+    match (from, to) {
+        (Null, _) | (Float32, Float64) | (Timestamp(..), Date32) => true,
+        // Elsewhere a change of clocks may skip midnight.
+        (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(|zone| zone == "UTC"),
+        (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
+        // Arrow divides by a power of ten, which is exact only for short numbers.
+        (Decimal128(precision, _), Float64) => *precision <= 15,
+        (_, Float64) => from.is_integer(),
+        (_, Decimal128(..)) => {
+            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
+        }
+        _ if from.is_integer() && to.is_signed_integer() => {
+            from.primitive_width() < to.primitive_width()
+        }
+        _ => from.is_string() && to.is_string(),
+    }
+}

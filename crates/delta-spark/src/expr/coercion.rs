@@ -1,0 +1,265 @@
+//! Finds the one type for values that are compared or that stand in for each other, where Spark's
+//! choice differs from DataFusion's.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, lit,
+};
+use delta_error::{Error, ErrorClass};
+use delta_exec::functions::holds_floats;
+
+use crate::expr::builtins::numbers::NORMAL_FLOATS;
+use crate::expr::builtins::times::NORMAL_INTERVAL;
+use crate::expr::casts::cast_to;
+use crate::expr::{overloads, time_arithmetic};
+use crate::types::{name_of, timestamp};
+
+/// Marks a CHAR(n) column in Arrow metadata, with its declared type as the value.
+pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
+/// Functions with the position from which their arguments share a type.
+const ALIKE_FROM: [(&str, usize); 10] = [
+    ("coalesce", 0),
+    ("nvl", 0),
+    ("array_union", 0),
+    ("array_except", 0),
+    ("greatest", 0),
+    ("least", 0),
+    ("make_array", 0),
+    ("array", 0),
+    ("if", 1),
+    ("nvl2", 1),
+];
+
+/// Returns `None` where DataFusion's rules will do.
+pub(crate) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataType> {
+    let known: Vec<_> = types.iter().filter(|data_type| !data_type.is_null()).collect();
+    let others: Vec<_> = known.iter().copied().filter(|data_type| !data_type.is_string()).collect();
+    let (&first, has_text) = (others.first()?, others.len() < known.len());
+    if known.iter().all(|data_type| *data_type == first) {
+        return None;
+    }
+    if matches!(first, DataType::Struct(_)) {
+        return common_struct(&known, time_zone);
+    }
+    if let DataType::List(element) = first {
+        let elements = known.iter().map(|list| match list {
+            DataType::List(own) => Some(own.data_type().clone()),
+            _ => None,
+        });
+        let common = common_type(&elements.collect::<Option<Vec<_>>>()?, time_zone)?;
+        let element = element.as_ref().clone().with_data_type(common).with_nullable(true);
+        return Some(DataType::List(element.into()));
+    }
+    let all = |test: fn(&DataType) -> bool| others.iter().all(|data_type| test(data_type));
+    let any = |test: fn(&DataType) -> bool| others.iter().any(|data_type| test(data_type));
+    if all(DataType::is_numeric) {
+        return match (has_text, all(DataType::is_integer)) {
+            (true, true) => Some(DataType::Int64),
+            _ => (has_text || any(DataType::is_floating)).then_some(DataType::Float64),
+        };
+    }
+    if all(|data_type| matches!(data_type, DataType::Date32 | DataType::Timestamp(..))) {
+        return Some(if any(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_)))) {
+            timestamp(time_zone)
+        } else if any(|data_type| matches!(data_type, DataType::Timestamp(..))) {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        } else {
+            DataType::Date32
+        });
+    }
+    all(|data_type| *data_type == DataType::Boolean).then_some(DataType::Boolean)
+}
+
+/// The common type by Spark's rules or else DataFusion's. A timestamp among `types` gives the zone.
+pub(crate) fn any_common_type(types: &[DataType]) -> Option<DataType> {
+    let zone = types.iter().find_map(|own| match own {
+        DataType::Timestamp(_, zone) => zone.as_deref(),
+        _ => None,
+    });
+    common_type(types, zone.unwrap_or("UTC")).or_else(|| type_union_resolution(types))
+}
+
+/// Casts `peers` to their common type.
+pub(crate) fn unify<'a>(
+    peers: impl IntoIterator<Item = &'a mut Expr>,
+    schema: &DFSchema,
+    time_zone: &str,
+) -> Result<()> {
+    let peers: Vec<_> = peers.into_iter().collect();
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    if let Some(common) = common_type(&types, time_zone) {
+        for peer in peers {
+            *peer = cast_to(std::mem::take(peer), &common, schema)?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
+    let compared = |mut peers: Vec<&mut Expr>, by_bits: bool| {
+        check_comparable(&peers, schema)?;
+        pad_for_char(&mut peers, schema);
+        unify(peers.iter_mut().map(|peer| &mut **peer), schema, time_zone)?;
+        normalize(peers, by_bits, schema)
+    };
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
+            compared(vec![left, right], false)
+        }
+        Expr::BinaryExpr(BinaryExpr { op: Operator::Plus | Operator::Minus, .. }) => {
+            time_arithmetic::plan(expr, schema, time_zone)
+        }
+        Expr::Like(like) => check_escapes(like),
+        Expr::Between(Between { expr, low, high, negated: _ }) => {
+            compared(vec![expr, low, high], false)
+        }
+        Expr::InList(InList { expr, list, negated: _ }) => {
+            // A list of literals gets both zeros instead, so that files can be skipped by it.
+            let by_bits = list.iter().any(|item| item.as_literal().is_none());
+            compared([&mut **expr].into_iter().chain(list).collect(), by_bits)
+        }
+        Expr::Case(Case { expr, when_then_expr, else_expr }) => {
+            if let Some(operand) = expr {
+                compared(
+                    [&mut **operand]
+                        .into_iter()
+                        .chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when))
+                        .collect(),
+                    true,
+                )?;
+            }
+            unify(
+                when_then_expr
+                    .iter_mut()
+                    .map(|(_, then)| then)
+                    .chain(else_expr)
+                    .map(|result| &mut **result),
+                schema,
+                time_zone,
+            )
+        }
+        Expr::ScalarFunction(ScalarFunction { func, args }) => {
+            match ALIKE_FROM.iter().find(|(name, _)| *name == func.name()) {
+                Some((_, first)) => unify(args.iter_mut().skip(*first), schema, time_zone),
+                None => Ok(()),
+            }?;
+            overloads::adapt(expr, schema, time_zone)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives values that are equal the same bits. DataFusion compares intervals, and floats inside of
+/// nested values, by their bits. With `by_bits`, it does so with plain floats too.
+fn normalize(peers: Vec<&mut Expr>, by_bits: bool, schema: &DFSchema) -> Result<()> {
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let has_interval = types.iter().any(|own| matches!(own, DataType::Interval(_)));
+    for (peer, own) in peers.into_iter().zip(&types) {
+        if has_interval && matches!(own, DataType::Interval(_) | DataType::Duration(_)) {
+            *peer = NORMAL_INTERVAL.call([std::mem::take(peer)]);
+        } else if holds_floats(own) && (by_bits || own.is_nested()) {
+            *peer = NORMAL_FLOATS.call([std::mem::take(peer)]);
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion would drop a backslash that escapes nothing, as in `'C:\temp%'`.
+fn check_escapes(like: &Like) -> Result<()> {
+    let Some(pattern) = overloads::literal_text(&like.pattern) else { return Ok(()) };
+    let (escape, mut rest) = (like.escape_char.unwrap_or('\\'), pattern.chars());
+    while rest.any(|character| character == escape) {
+        if !rest.next().is_some_and(|next| ['%', '_', escape].contains(&next)) {
+            return plan_err!(
+                "in the LIKE pattern '{pattern}', `{escape}` must stand before `%`, `_` or another `{escape}`. Double it to match it"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion would compare the days since 1970 in `day > 20240101`.
+fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
+    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let time = types.iter().find(|kind| matches!(kind, DataType::Date32 | DataType::Timestamp(..)));
+    match time.zip(types.iter().find(|kind| kind.is_numeric())) {
+        Some((time, number)) => Err(Error::new(
+            ErrorClass::DatatypeMismatch,
+            format!(
+                "{} cannot be compared with {}. Write a date in quotes, as '2024-01-15'",
+                name_of(time),
+                name_of(number)
+            ),
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// Fields go by position and take the first struct's names. DataFusion would match them by name.
+fn common_struct(types: &[&DataType], time_zone: &str) -> Option<DataType> {
+    let DataType::Struct(first) = types.first()? else { return None };
+    let fields = first.iter().enumerate().map(|(index, field)| {
+        let at_index = |data_type: &&DataType| match data_type {
+            DataType::Struct(fields) if fields.len() == first.len() => {
+                Some(fields[index].data_type().clone())
+            }
+            _ => None,
+        };
+        let types = types.iter().map(at_index).collect::<Option<Vec<_>>>()?;
+        let common = common_type(&types, time_zone).or_else(|| type_union_resolution(&types))?;
+        Some(field.as_ref().clone().with_data_type(common).with_nullable(true))
+    });
+    fields.collect::<Option<_>>().map(DataType::Struct)
+}
+
+fn is_comparison(op: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
+/// A CHAR(n) column holds padded values, so literals and shorter CHARs are padded to compare with it.
+fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) {
+    let length_of = |peer: &Expr| {
+        let field = match peer {
+            Expr::Column(_) | Expr::OuterReferenceColumn(..) => peer.to_field(schema).ok()?.1,
+            _ => return None,
+        };
+        field
+            .metadata()
+            .get(DECLARED_TYPE)?
+            .strip_prefix("char(")?
+            .strip_suffix(')')?
+            .parse::<usize>()
+            .ok()
+    };
+    let length = peers.iter().filter_map(|peer| length_of(peer)).max();
+    for peer in peers {
+        if let Some((own, length)) = length_of(peer).zip(length)
+            && own < length
+        {
+            **peer = datafusion::functions::unicode::rpad()
+                .call(vec![std::mem::take(*peer), lit(length as i64)]);
+        }
+        if let (Some(length), Expr::Literal(ScalarValue::Utf8(Some(text)), _)) = (length, &**peer) {
+            let text = text.trim_end_matches(' ');
+            **peer =
+                lit(text.to_owned() + &" ".repeat(length.saturating_sub(text.chars().count())));
+        }
+    }
+}
+
+/// A long IN list is a set of bit patterns, in which the two zeros differ.
+pub(crate) fn match_both_zeros(list: &mut Vec<Expr>) {
+    let other_zero = |item: &Expr| match item {
+        Expr::Literal(ScalarValue::Float32(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        Expr::Literal(ScalarValue::Float64(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        _ => None,
+    };
+    list.extend(list.iter().find_map(other_zero));
+}

@@ -1,0 +1,89 @@
+//! The replacement of `regexp_replace`: `$1` and `${name}` are groups, and a backslash escapes.
+
+use datafusion::error::{DataFusionError, Result};
+use delta_error::{Error, ErrorClass};
+
+use super::{JavaRegex, Match};
+
+enum Part {
+    Character(char),
+    /// The digits after a `$`. As many of them count as still name a group.
+    Numbered(String),
+    Named(String),
+}
+
+pub(crate) struct Replacement(Vec<Part>);
+
+impl Replacement {
+    pub(crate) fn new(text: &str) -> Result<Self> {
+        let (mut parts, mut rest) = (Vec::new(), text.chars());
+        while let Some(first) = rest.next() {
+            let part = match first {
+                '\\' => rest.next().map(Part::Character),
+                '$' => group(rest.as_str()).map(|(part, after)| {
+                    rest = after.chars();
+                    part
+                }),
+                other => Some(Part::Character(other)),
+            };
+            parts.push(part.ok_or_else(|| {
+                DataFusionError::from(Error::new(ErrorClass::InvalidParameterValue, format!("the replacement '{text}' has a `{first}` that starts neither a group nor an escape. Put a backslash before it")))
+            })?);
+        }
+        Ok(Self(parts))
+    }
+
+    pub(crate) fn has_groups(&self) -> bool {
+        self.0.iter().any(|part| !matches!(part, Part::Character(_)))
+    }
+
+    pub(crate) fn write(
+        &self,
+        regex: &JavaRegex,
+        found: &Match,
+        text: &str,
+        out: &mut String,
+    ) -> Result<()> {
+        for part in &self.0 {
+            let (group, name) = match part {
+                Part::Character(character) => {
+                    out.push(*character);
+                    continue;
+                }
+                Part::Numbered(digits) => {
+                    let longest = (1..=digits.len()).rev().find_map(|length| {
+                        let (number, rest) = digits.split_at(length);
+                        Some([found.group(text, number.parse().ok()?)?, rest])
+                    });
+                    (longest, digits)
+                }
+                Part::Named(name) => {
+                    let group = regex.group_number(name).and_then(|own| found.group(text, own));
+                    (group.map(|group| [group, ""]), name)
+                }
+            };
+            match group {
+                Some(texts) => out.extend(texts),
+                None => {
+                    return Err(Error::new(
+                        ErrorClass::InvalidParameterValue,
+                        format!("the pattern '{regex}' has no group {name}"),
+                    )
+                    .into());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads what follows a `$`, and returns the rest too.
+fn group(text: &str) -> Option<(Part, &str)> {
+    if let Some(braced) = text.strip_prefix('{') {
+        let (name, rest) = braced.split_once('}')?;
+        return Some((Part::Named(name.to_owned()), rest));
+    }
+    let rest = text.trim_start_matches(|character: char| character.is_ascii_digit());
+    let digits = &text[..text.len() - rest.len()];
+    (!digits.is_empty()).then(|| (Part::Numbered(digits.to_owned()), rest))
+}

@@ -1,0 +1,132 @@
+//! Finds the place in a statement that an error is about, and what the user may have meant there.
+
+use std::ops::Range;
+
+use delta_error::secrets::may_hold_credentials;
+use delta_error::{Error, ErrorClass, Place};
+use delta_log::same_name;
+use sqlparser::tokenizer::Location;
+
+use crate::lexer::{Token, TokenKind, code, keywords};
+use crate::names::quote_text;
+use crate::statements;
+use crate::variables::Bound;
+
+/// Each guess at a keyword parses the statement again.
+const MAX_FOR_GUESSES: usize = 20_000;
+
+/// The byte at which the parser stopped, if the error is one of the parser's.
+fn position(error: &Error, sql: &str) -> Option<usize> {
+    match *error.place() {
+        Place::Position { line, column } => {
+            Some(statements::offset(sql, Location::new(line, column)))
+        }
+        Place::End => Some(sql.len()),
+        _ => None,
+    }
+}
+
+/// A word at or just before the failure, and the keyword in whose place the parser gets further.
+fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static str)> {
+    let tokens = code(sql);
+    let reached = tokens.partition_point(|token| token.range.start <= failure);
+    let words = tokens[..reached]
+        .iter()
+        .rev()
+        .take(3)
+        .filter(|token| token.kind == TokenKind::Name && token.text.len() > 1);
+    let mut guesses: Vec<_> = words
+        .flat_map(|word| {
+            let upper = word.text.to_uppercase();
+            keywords()
+                .iter()
+                .map(move |keyword| (strsim::damerau_levenshtein(&upper, keyword), word, *keyword))
+        })
+        .filter(|(distance, word, _)| *distance <= 1 + usize::from(word.text.len() > 5))
+        .collect();
+    guesses.sort_by_key(|(distance, ..)| *distance);
+    let helps = |(_, word, keyword): &(usize, &Token, &str)| {
+        let mut guess = sql.to_owned();
+        guess.replace_range(word.range.clone(), keyword);
+        let next = tokens.get(reached).map_or(sql.len(), |next| next.range.start);
+        match statements::parse(&guess) {
+            Ok(_) => true,
+            Err(error) => position(&error, &guess)
+                .is_some_and(|at| at + word.text.len() > next + keyword.len()),
+        }
+    };
+    guesses.into_iter().find(helps).map(|(_, word, keyword)| (word.range.clone(), keyword))
+}
+
+/// For an error from parsing `bound`, which is `sql` with the values of its variables.
+pub fn explain_syntax(error: Error, bound: &Bound, sql: &str) -> Error {
+    let Some(at) = position(&error, &bound.sql) else { return locate(error, sql) };
+    let guess = (bound.sql.len() <= MAX_FOR_GUESSES).then(|| misspelt_keyword(&bound.sql, at));
+    if let Some((word, keyword)) = guess.flatten() {
+        let error = error.with_message(format!(
+            "syntax error: `{}` does not fit here. Did you mean {keyword}?",
+            &bound.sql[word.clone()]
+        ));
+        return error.at(Place::Span(bound.original(word.start)..bound.original(word.end)));
+    }
+    let at = bound.original(at);
+    let token = crate::lexer::tokens(sql).find(|token| token.range.end > at);
+    match token {
+        Some(token) if token.is_open && token.kind != TokenKind::Comment => error
+            .with_message("syntax error: this quote is never closed")
+            .at(Place::Span(token.range)),
+        token => error.at(Place::Span(token.map_or(at..at, |token| token.range))),
+    }
+}
+
+/// Gives an error that is about a name the span at which `sql` spells that name.
+pub fn locate(error: Error, sql: &str) -> Error {
+    let (Place::Function(name) | Place::Table(name) | Place::Name(name)) = error.place() else {
+        return error;
+    };
+    // With a span, the shell would quote the statement.
+    if may_hold_credentials(sql) {
+        return error;
+    }
+    let tokens = code(sql);
+    let Some(found) = find(&tokens, name, error.place()) else { return error };
+    let (first, last) = (&tokens[found.start], &tokens[found.end - 1]);
+    let error = error.at(Place::Span(first.range.start..last.range.end));
+    let is_quoted = found.len() == 1 && first.text.starts_with('"');
+    if is_quoted && error.class() == ErrorClass::UnresolvedColumn {
+        let text = quote_text(&first.content().replace("\"\"", "\""));
+        return error.with_advice(&format!(
+            "Double quotes make a name. For text, use single quotes: {text}"
+        ));
+    }
+    error
+}
+
+/// The tokens that spell a name, which may have dots. If there are several such places, the first one
+/// wins where this kind of name can stand.
+fn find(tokens: &[Token], name: &str, kind: &Place) -> Option<Range<usize>> {
+    let spells = |start: usize| {
+        let mut text = String::new();
+        for (length, token) in tokens[start..].iter().enumerate() {
+            text.push_str(token.content());
+            if text.len() >= name.len() {
+                return same_name(&text, name).then_some(start..start + length + 1);
+            }
+        }
+        None
+    };
+    let fits = |place: &Range<usize>| {
+        let follows = |words: &[&str]| {
+            tokens[..place.start].last().is_some_and(|before| before.is_any(words))
+        };
+        let is_call = tokens.get(place.end).is_some_and(|next| next.text == "(");
+        let is_table = follows(&["FROM", "JOIN", "INTO", "TABLE", "UPDATE", "USING"]);
+        match kind {
+            Place::Function(_) => is_call,
+            Place::Table(_) => is_table,
+            _ => !is_call && !is_table && !follows(&["AS", "."]) && tokens[place.start].is_name(),
+        }
+    };
+    let places: Vec<_> = (0..tokens.len()).filter_map(spells).collect();
+    places.iter().find(|place| fits(place)).or(places.first()).cloned()
+}

@@ -1,0 +1,93 @@
+//! What double quotes mean.
+//!
+//! The tokenizer makes each `"x"` a quoted word, so that it is a name wherever the grammar expects
+//! one. Where an expression starts, the dialect asks [`text_at`] whether it is text instead.
+
+use delta_error::{Error, ErrorClass, Result};
+use delta_log::same_name;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+
+use crate::dialect::tokens::{is_word, unescape};
+use crate::names::quote_text;
+
+/// The setting that says whether `"x"` is a name or text.
+pub const DOUBLE_QUOTED_NAMES: &str = "spark.sql.ansi.doubleQuotedIdentifiers";
+
+/// The meaning of `"x"` in an expression.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quotes {
+    /// Text.
+    Text,
+    /// Text that is refused if it spells a column in scope. It stays a `DoubleQuotedString` in the
+    /// tree until the binder has checked that.
+    CheckedText,
+    /// A name.
+    Names,
+    /// A name in which a backslash escapes nothing, as in stored views and in SQL that we write.
+    StoredNames,
+}
+
+impl Quotes {
+    pub(crate) fn are_text(self) -> bool {
+        matches!(self, Self::Text | Self::CheckedText)
+    }
+}
+
+/// Only a literal can follow these words.
+const BEFORE_LITERALS: [&str; 8] =
+    ["DATE", "TIME", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "INTERVAL", "ESCAPE", "OF"];
+
+/// The token for `raw`, which stands between double quotes, and between two other tokens.
+pub(crate) fn token(
+    raw: &str,
+    before: Option<&TokenWithSpan>,
+    after: Option<&TokenWithSpan>,
+    quotes: Quotes,
+) -> Token {
+    let is_in_path = [before, after].into_iter().flatten().any(|next| next.token == Token::Period);
+    let follows = |word: &&str| before.is_some_and(|before| is_word(&before.token, word));
+    if !is_in_path && BEFORE_LITERALS.iter().any(follows) {
+        Token::SingleQuotedString(unescape(raw, '"'))
+    } else if quotes.are_text() && !is_in_path {
+        Token::make_word(&unescape(raw, '"'), Some('"'))
+    } else {
+        Token::make_word(&raw.replace("\"\"", "\""), Some('"'))
+    }
+}
+
+/// The value of the token at `index`, if it is text when it starts or continues an expression.
+pub(crate) fn text_at<'a>(parser: &'a Parser, index: usize) -> Option<&'a str> {
+    let (own, next) = (parser.token_at(index), parser.token_at(index + 1));
+    let before = |distance| index.checked_sub(distance).map(|at| &parser.token_at(at).token);
+    match &own.token {
+        Token::SingleQuotedString(text) => Some(text),
+        Token::Word(Word { value, quote_style: Some('"'), .. }) => {
+            let is_function = next.token == Token::LParen && next.span.start == own.span.end;
+            let is_stream = before(1) == Some(&Token::LParen)
+                && before(2).is_some_and(|token| is_word(token, "STREAM"));
+            let is_name = is_function
+                || is_stream
+                || before(1) == Some(&Token::Period)
+                || matches!(next.token, Token::Period | Token::Arrow);
+            (!is_name).then_some(value.as_str())
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn in_backticks(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Fails if `text`, which stood in double quotes, spells one of `columns`.
+pub fn check_text<'a>(text: &str, columns: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    if !columns.into_iter().any(|column| same_name(column, text)) {
+        return Ok(());
+    }
+    Err(Error::new(ErrorClass::AmbiguousReference, format!(
+        "\"{text}\" could be text or a column. Write {} for text or {} for the column, or SET {DOUBLE_QUOTED_NAMES} to false for text or true for names",
+        quote_text(text),
+        in_backticks(text),
+    )).about(text))
+}

@@ -1,0 +1,169 @@
+//! Cuts any text into tokens, also one that is unfinished or wrong.
+
+use std::ops::Range;
+
+/// A word, literal, comment or sign of SQL text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Token<'a> {
+    /// What it is.
+    pub kind: TokenKind,
+    /// Its text, with any quotes.
+    pub text: &'a str,
+    /// Where it is, in bytes.
+    pub range: Range<usize>,
+    /// Whether the text ends before the closing quote, or before the end of the comment.
+    pub is_open: bool,
+}
+
+/// What a [`Token`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TokenKind {
+    /// `-- ..` or `/* .. */`
+    Comment,
+    /// `'..'`
+    Text,
+    /// `` `..` ``, or `".."`, which may also be text
+    QuotedName,
+    /// A word of SQL or the name of a type.
+    Keyword,
+    /// Any other word.
+    Name,
+    /// Starts with a digit.
+    Number,
+    /// Any other character.
+    Symbol,
+}
+
+/// The words that are highlighted, completed and proposed.
+const KEYWORDS: &str = "ADD AFTER ALL ALTER ALWAYS ANALYZE AND ANTI APPLY ARRAY AS ASC BETWEEN BIGINT BINARY \
+    BOOLEAN BY CASCADE CASE CAST CHAR CHECK CHECKPOINT CLUSTER COLUMN COLUMNS COMMENT CONSTRAINT CREATE CROSS CUBE \
+    CONVERT COPY COPY_OPTIONS FILEFORMAT FILES FORMAT_OPTIONS PATTERN \
+    CLONE DEFAULT FEATURE IDENTITY INCREMENT SHALLOW SYNC UNIFORM UPGRADE \
+    DATE DECIMAL DELETE DELTA DESC DESCRIBE DETAIL DISTINCT DIV DOUBLE DROP DRY ELSE END ERASE EVOLUTION EXCEPT \
+    EXCLUDE EXISTS EXPLAIN EXTENDED FALSE FILTER FIRST FLOAT FOLLOWING FOR FROM FSCK FULL GENERATED GROUP GROUPING \
+    HAVING HEALTH HISTORY HOURS IF ILIKE IN INNER INSERT INT INTERSECT INTERVAL INTO IS JOIN LAST LEFT LIKE LIMIT \
+    LITE LOCATION MAP MATCHED MERGE NATURAL NONE NOT NULL NULLS OF OFFSET ON OPTIMIZE OR ORDER OUTER OVER OVERWRITE \
+    PARTITION PARTITIONED PARTITIONS PRECEDING PURGE QUALIFY RECURSIVE RENAME REORG REPAIR REPLACE RESET RESTORE \
+    RETAIN RIGHT RLIKE ROLLUP ROWS RUN SCHEMA SCHEMAS SELECT SEMI SET SHOW SMALLINT SOURCE STRING STRUCT SUMMARIZE \
+    TABLE TABLES TBLPROPERTIES TEMPORARY THEN TIMESTAMP TIMESTAMP_NTZ TINYINT TO TRUE TRUNCATE TRY_CAST UNBOUNDED \
+    UNION UNSET UPDATE USE USING VACUUM VALUES VARCHAR VARIANT VERSION VIEW VIEWS WHEN WHERE WINDOW WITH ZONE ZORDER";
+
+static SORTED_KEYWORDS: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| {
+    let mut words: Vec<_> = KEYWORDS.split_whitespace().collect();
+    words.sort_unstable();
+    words
+});
+
+pub fn keywords() -> &'static [&'static str] {
+    &SORTED_KEYWORDS
+}
+
+impl Token<'_> {
+    /// Whether it is one of these words or signs, in any case.
+    pub fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
+    }
+
+    pub fn is_name(&self) -> bool {
+        matches!(self.kind, TokenKind::Name | TokenKind::Keyword | TokenKind::QuotedName)
+    }
+
+    /// The value of a name or literal: the text without its quotes, and with each doubled quote made one.
+    pub fn unquoted(&self) -> String {
+        match self.kind {
+            TokenKind::Text | TokenKind::QuotedName if !self.is_open => {
+                let quote = &self.text[..1];
+                self.content().replace(&quote.repeat(2), quote)
+            }
+            _ => self.text.to_owned(),
+        }
+    }
+
+    /// The text without its quotes.
+    pub fn content(&self) -> &str {
+        match self.kind {
+            TokenKind::Text | TokenKind::QuotedName => {
+                &self.text[1..self.text.len() - usize::from(!self.is_open)]
+            }
+            _ => self.text,
+        }
+    }
+}
+
+/// Everything in `text` but its white space.
+pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let token = token_at(text, end)?;
+        end = token.range.end;
+        Some(token)
+    })
+}
+
+/// The tokens that are not comments.
+pub fn code(text: &str) -> Vec<Token<'_>> {
+    tokens(text).filter(|token| token.kind != TokenKind::Comment).collect()
+}
+
+/// The first token from a position on.
+pub(crate) fn token_at(text: &str, from: usize) -> Option<Token<'_>> {
+    let rest =
+        text[from..].trim_start_matches(|first: char| first.is_whitespace() || first == '\u{feff}');
+    let (start, first) = (text.len() - rest.len(), rest.chars().next()?);
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let until = |is_end: &dyn Fn(char) -> bool| Some(rest.find(is_end).unwrap_or(rest.len()));
+    let has_escapes = || !is_raw(&text.as_bytes()[..start]);
+    let (kind, length) = match rest.as_bytes() {
+        [b'-', b'-', ..] => (TokenKind::Comment, until(&|next| next == '\n')),
+        [b'/', b'*', ..] => (TokenKind::Comment, comment_length(rest.as_bytes())),
+        [b'\'', ..] => (TokenKind::Text, quoted_length(rest.as_bytes(), has_escapes())),
+        [b'"', ..] => (TokenKind::QuotedName, quoted_length(rest.as_bytes(), has_escapes())),
+        [b'`', ..] => (TokenKind::QuotedName, quoted_length(rest.as_bytes(), false)),
+        [b'0'..=b'9', ..] => (TokenKind::Number, until(&|next| !is_word(next) && next != '.')),
+        _ if is_word(first) => (TokenKind::Name, until(&|next| !is_word(next))),
+        _ => (TokenKind::Symbol, Some(first.len_utf8())),
+    };
+    let text = &rest[..length.unwrap_or(rest.len())];
+    let upper = || text.bytes().map(|byte| byte.to_ascii_uppercase());
+    let is_keyword = kind == TokenKind::Name
+        && keywords().binary_search_by(|word| word.bytes().cmp(upper())).is_ok();
+    Some(Token {
+        kind: if is_keyword { TokenKind::Keyword } else { kind },
+        text,
+        range: start..start + text.len(),
+        is_open: length.is_none(),
+    })
+}
+
+/// Whether a quote after these bytes opens `r'..'`, in which a backslash is plain.
+fn is_raw(before: &[u8]) -> bool {
+    match before {
+        [.., previous, b'r' | b'R'] => !previous.is_ascii_alphanumeric() && *previous != b'_',
+        _ => false,
+    }
+}
+
+fn quoted_length(bytes: &[u8], has_escapes: bool) -> Option<usize> {
+    let mut at = 1;
+    loop {
+        match *bytes.get(at)? {
+            quote if quote == bytes[0] && bytes.get(at + 1) != Some(&quote) => return Some(at + 1),
+            byte if byte == bytes[0] || (byte == b'\\' && has_escapes) => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
+fn comment_length(bytes: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 {
+        (at, depth) = match bytes.get(at..at + 2)? {
+            b"*/" => (at + 2, depth - 1),
+            b"/*" => (at + 2, depth + 1),
+            _ => (at + 1, depth),
+        };
+    }
+    Some(at)
+}

@@ -1,0 +1,162 @@
+//! Walks over a statement's tokens, and cuts out the parts that the engine will parse.
+
+use delta_error::{Error, Result, suggestion};
+
+use crate::lexer::{Token, TokenKind, code};
+
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    pub tokens: Vec<Token<'a>>,
+    pub at: usize,
+}
+
+pub(super) fn is_name(token: &Token) -> bool {
+    let is_word = matches!(token.kind, TokenKind::Name | TokenKind::Keyword);
+    (is_word || token.text.starts_with(['`', '"'])) && !token.is_open
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, tokens: code(text), at: 0 }
+    }
+
+    pub(super) fn peek(&self) -> Option<&Token<'a>> {
+        self.tokens.get(self.at)
+    }
+
+    /// Whether these words come next. They are separated by spaces.
+    pub(super) fn is_at(&self, words: &str) -> bool {
+        let mut rest = self.tokens[self.at..].iter();
+        words
+            .split(' ')
+            .all(|word| rest.next().is_some_and(|token| token.text.eq_ignore_ascii_case(word)))
+    }
+
+    pub(super) fn accept(&mut self, words: &str) -> bool {
+        let is_next = self.is_at(words);
+        self.at += if is_next { words.split(' ').count() } else { 0 };
+        is_next
+    }
+
+    pub(super) fn accept_any<'w>(&mut self, choices: &[&'w str]) -> Option<&'w str> {
+        choices.iter().copied().find(|words| self.accept(words))
+    }
+
+    /// An error for something other than one of the `choices` coming next.
+    pub(super) fn expected(&self, choices: &[&str]) -> Error {
+        let wanted = choices.join(" or ");
+        Error::syntax(match self.peek() {
+            Some(found) => {
+                let words = choices
+                    .iter()
+                    .flat_map(|words| words.split(' '))
+                    .filter(|word| !word.eq_ignore_ascii_case(found.text));
+                format!(
+                    "expected {wanted}, but found `{}`{}",
+                    found.text,
+                    suggestion(found.text, words)
+                )
+            }
+            None => format!("expected {wanted}, but the statement ends"),
+        })
+    }
+
+    pub(super) fn expect_any<'w>(&mut self, choices: &[&'w str]) -> Result<&'w str> {
+        self.accept_any(choices).ok_or_else(|| self.expected(choices))
+    }
+
+    pub(super) fn expect(&mut self, words: &str) -> Result<()> {
+        self.expect_any(&[words]).map(drop)
+    }
+
+    pub(super) fn expect_end(&self) -> Result<()> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected(&["the end of the statement"])))
+    }
+
+    pub(super) fn name(&mut self) -> Result<String> {
+        let name = self
+            .peek()
+            .filter(|token| is_name(token))
+            .map(Token::unquoted)
+            .ok_or_else(|| self.expected(&["a name"]))?;
+        self.at += 1;
+        Ok(name)
+    }
+
+    /// `a.b.c`
+    pub(super) fn path(&mut self) -> Result<Vec<String>> {
+        let mut parts = vec![self.name()?];
+        while self.accept(".") {
+            parts.push(self.name()?);
+        }
+        Ok(parts)
+    }
+
+    /// Names, with or without brackets around them.
+    pub(super) fn names(&mut self) -> Result<Vec<String>> {
+        let (has_brackets, mut names) = (self.accept("("), vec![self.name()?]);
+        while self.accept(",") {
+            names.push(self.name()?);
+        }
+        if has_brackets { self.expect(")").map(|()| names) } else { Ok(names) }
+    }
+
+    /// The text of the tokens from a position up to the cursor.
+    pub(super) fn since(&self, start: usize) -> &'a str {
+        let taken = &self.tokens[start..self.at];
+        taken
+            .first()
+            .zip(taken.last())
+            .map_or("", |(first, last)| &self.text[first.range.start..last.range.end])
+    }
+
+    /// The text up to one of `ends` outside of brackets, to a bracket that closes, or to the end.
+    pub(super) fn until(&mut self, ends: &[&str]) -> &'a str {
+        let (start, mut depth) = (self.at, 0_usize);
+        while let Some(token) =
+            self.peek().filter(|_| depth > 0 || !ends.iter().any(|end| self.is_at(end)))
+        {
+            match (token.text, depth) {
+                (")", 0) => break,
+                (")", _) => depth -= 1,
+                ("(", _) => depth += 1,
+                _ => {}
+            }
+            self.at += 1;
+        }
+        self.since(start)
+    }
+
+    /// The same, which must not be empty.
+    pub(super) fn part(&mut self, what: &str, ends: &[&str]) -> Result<&'a str> {
+        Some(self.until(ends)).filter(|text| !text.is_empty()).ok_or_else(|| self.expected(&[what]))
+    }
+
+    /// What stands in the brackets that come next.
+    pub(super) fn bracketed(&mut self) -> Result<&'a str> {
+        self.expect("(")?;
+        let inside = self.until(&[]);
+        self.expect(")").map(|()| inside)
+    }
+
+    /// `key = value, ..` up to the end, each value as it is written. A key alone is true.
+    pub(super) fn pairs(&mut self) -> Result<Vec<(String, String)>> {
+        let mut pairs = Vec::new();
+        while let Some(first) = self.peek().cloned() {
+            let key = if first.kind == TokenKind::Text {
+                self.at += 1;
+                first.unquoted()
+            } else {
+                self.path()?.join(".")
+            };
+            let _ = self.accept("= >") || self.accept("=");
+            let value =
+                Some(self.until(&[","])).filter(|value| !value.is_empty()).unwrap_or("true");
+            pairs.push((key, value.to_owned()));
+            if !self.accept(",") {
+                self.expect_end()?;
+            }
+        }
+        Ok(pairs)
+    }
+}

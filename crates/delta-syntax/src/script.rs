@@ -1,0 +1,106 @@
+//! Splits text into statements without parsing it, so that those before a mistake still run.
+
+use crate::lexer::{TokenKind, token_at};
+
+/// Text with any number of statements, separated by semicolons.
+#[derive(Debug, Clone)]
+pub struct Script<'a> {
+    statements: Vec<ScriptStatement<'a>>,
+    is_complete: bool,
+    text: &'a str,
+}
+
+/// One statement of a [`Script`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScriptStatement<'a> {
+    /// The text, without the comments before it and the semicolon after it.
+    pub sql: &'a str,
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+    /// The byte at which it starts.
+    pub offset: usize,
+    /// Whether it starts with `.` or `\`, and so is a line for a shell and not SQL.
+    pub is_command: bool,
+}
+
+impl<'a> Script<'a> {
+    /// Whether a statement may hold credentials, so that the text belongs in no log or history.
+    pub fn may_hold_credentials(&self) -> bool {
+        delta_error::secrets::may_hold_credentials(self.text)
+    }
+
+    /// Finds the statements. Semicolons inside of quotes and comments do not count.
+    pub fn new(text: &'a str) -> Self {
+        let (mut statements, mut start, mut at) = (Vec::<ScriptStatement>::new(), None, 0);
+        let mut add = |offset: usize, end: usize| {
+            let (from, line) = statements.last().map_or((0, 1), |last| (last.offset, last.line));
+            let (sql, line) =
+                (text[offset..end].trim_end(), line + text[from..offset].matches('\n').count());
+            statements.push(ScriptStatement {
+                sql,
+                line,
+                offset,
+                is_command: sql.starts_with(['.', '\\']),
+            });
+        };
+        while let Some(token) = token_at(text, at) {
+            at = token.range.end;
+            match token.text {
+                ";" => start.take().into_iter().for_each(|start| add(start, token.range.start)),
+                "." | "\\" if start.is_none() => {
+                    at = text[at..].find('\n').map_or(text.len(), |length| at + length);
+                    add(token.range.start, at);
+                }
+                // A comment that never ends is left for the parser to report.
+                _ if token.kind == TokenKind::Comment && !token.is_open => {}
+                _ => start = start.or(Some(token.range.start)),
+            }
+        }
+        start.into_iter().for_each(|start| add(start, text.len()));
+        Self { statements, is_complete: start.is_none(), text }
+    }
+
+    /// The statements, in order. The last one needs no semicolon.
+    pub fn statements(&self) -> &[ScriptStatement<'a>] {
+        &self.statements
+    }
+
+    /// Whether every statement has its semicolon, so that a shell need not wait for more.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_only_at_real_semicolons() {
+        let script =
+            Script::new("-- a;\nSELECT ';\\';', `;` /* ; /* ; */ ; */;;\n\n SELECT r'\\'; é\n");
+        let found: Vec<_> =
+            script.statements().iter().map(|statement| (statement.line, statement.sql)).collect();
+        assert_eq!(
+            found,
+            [(2, "SELECT ';\\';', `;` /* ; /* ; */ ; */"), (4, "SELECT r'\\'"), (4, "é")]
+        );
+        assert!(!script.is_complete());
+    }
+
+    #[test]
+    fn waits_for_open_quotes_and_comments() {
+        for (text, is_complete) in [
+            ("", true),
+            (".read it's.sql", true),
+            ("x\n.y", false),
+            ("x; -- y", true),
+            ("';", false),
+            ("x; /* ;", false),
+            ("'\\", false),
+        ] {
+            assert_eq!(Script::new(text).is_complete(), is_complete, "{text}");
+        }
+    }
+}
