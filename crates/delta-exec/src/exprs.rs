@@ -1,4 +1,4 @@
-//! What the rules need to know about expressions, and small steps that several of them share.
+//! Helpers that the rules share for inspecting and rewriting expressions and plans.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,34 +13,37 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, lit,
 };
 
-/// Whether `test` holds for the expression or a part of it, outside of subqueries.
+/// Whether `test` holds for `expr` or any subexpression. Subquery plans are not searched.
 pub(crate) fn any_part(expr: &Expr, mut test: impl FnMut(&Expr) -> bool) -> bool {
     expr.exists(|part| Ok(test(part))).unwrap_or(true)
 }
 
-/// Whether an operator gives a result for all operands.
-pub(crate) fn is_total_operator(op: Operator) -> bool {
+/// Whether an operator never raises an error, whatever its operands are.
+pub(crate) fn is_infallible_operator(op: Operator) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom | And | Or)
 }
 
-/// Functions that give a result for all arguments.
-pub(crate) const TOTAL_FUNCTIONS: [&str; 4] = ["contains", "ends_with", "get_field", "starts_with"];
+/// Scalar functions that never raise an error, whatever their arguments are.
+pub(crate) const INFALLIBLE_FUNCTIONS: [&str; 4] =
+    ["contains", "ends_with", "get_field", "starts_with"];
 
-/// Whether some row could make the expression raise an error. In doubt it can.
+/// Whether some row could make the expression raise an error. Any operator, cast or function that
+/// is not known to be safe counts as fallible.
 pub(crate) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
     any_part(expr, |part| match part {
-        Expr::BinaryExpr(binary) => !is_total_operator(binary.op),
+        Expr::BinaryExpr(binary) => !is_infallible_operator(binary.op),
         Expr::Cast(cast) => {
             !cast.expr.get_type(schema).is_ok_and(|from| widens(&from, cast.field.data_type()))
         }
-        Expr::ScalarFunction(call) => !TOTAL_FUNCTIONS.contains(&call.name()),
+        Expr::ScalarFunction(call) => !INFALLIBLE_FUNCTIONS.contains(&call.name()),
         Expr::Negative(_) | Expr::SimilarTo(_) | Expr::HigherOrderFunction(_) => true,
         _ => false,
     })
 }
 
-/// Whether a cast keeps all values, their order and their differences.
+/// Whether a cast is lossless: it accepts every value, keeps their order, and keeps distinct values
+/// distinct.
 pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     let digits = |data_type: &DataType| match data_type {
         DataType::Decimal128(precision, scale) => {
@@ -63,7 +66,7 @@ pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The operands of a chain of AND, or of OR, from left to right.
+/// Splits a chain of `op` (AND or OR) into its operands, from left to right.
 pub(crate) fn terms(expr: Expr, op: Operator) -> Vec<Expr> {
     let mut pending = vec![expr];
     let mut terms = Vec::new();
@@ -79,13 +82,13 @@ pub(crate) fn terms(expr: Expr, op: Operator) -> Vec<Expr> {
     terms
 }
 
-/// The conjuncts of a condition that may be absent.
+/// Splits an optional condition at its ANDs. `None` has no conjuncts.
 pub(crate) fn conjuncts(condition: impl Into<Option<Expr>>) -> Vec<Expr> {
     condition.into().map_or_else(Vec::new, |condition| terms(condition, Operator::And))
 }
 
-/// Keeps the first of equal expressions. Two volatile ones are never equal.
-pub(crate) fn without_repeats(exprs: Vec<Expr>) -> Vec<Expr> {
+/// Removes duplicates, keeping each first occurrence. Volatile expressions are always kept.
+pub(crate) fn without_duplicates(exprs: Vec<Expr>) -> Vec<Expr> {
     let mut seen = HashSet::new();
     let is_new: Vec<_> = exprs.iter().map(|expr| seen.insert(expr) || expr.is_volatile()).collect();
     exprs.into_iter().zip(is_new).filter_map(|(expr, is_new)| is_new.then_some(expr)).collect()
@@ -115,7 +118,7 @@ pub(crate) fn reads_only(expr: &Expr, schema: &DFSchema) -> bool {
     expr.column_refs().into_iter().all(|column| schema.has_column(column))
 }
 
-/// Replaces each column of `schema` with the value at its position.
+/// Replaces each column of `schema` in `expr` with the element of `values` at the column's index.
 pub(crate) fn inline(expr: Expr, schema: &DFSchema, values: &[Expr]) -> Result<Expr> {
     expr.transform_up(|part| {
         let index = part.try_as_col().and_then(|column| schema.maybe_index_of_column(column));
@@ -137,7 +140,7 @@ pub(crate) fn replace_columns(expr: Expr, values: &HashMap<Column, Expr>) -> Res
     .data()
 }
 
-/// Gives a value the name and the qualifier of a column.
+/// Aliases `value` to the name and qualifier of the column `name`, unless it is that column.
 pub(crate) fn named(value: Expr, name: &Column) -> Expr {
     if value.try_as_col() == Some(name) {
         return value;
@@ -152,7 +155,7 @@ pub(crate) fn project(
     Projection::try_new(values.into_iter().collect(), plan.into()).map(LogicalPlan::Projection)
 }
 
-/// Gives the columns of a plan, by position, the names that `schema` has.
+/// Renames the columns of `plan`, by position, to the names in `schema`.
 pub(crate) fn renamed(plan: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> {
     let names = schema.columns();
     if plan.schema().columns() == names {
@@ -169,7 +172,7 @@ pub(crate) fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<Logic
     }
 }
 
-/// The columns that the expressions of a node can read.
+/// Returns the schema against which the expressions of a plan node are resolved.
 pub(crate) fn input_schema(plan: &LogicalPlan) -> Result<Arc<DFSchema>> {
     Ok(match (plan, plan.inputs().as_slice()) {
         (LogicalPlan::TableScan(scan), _) => {
@@ -181,7 +184,7 @@ pub(crate) fn input_schema(plan: &LogicalPlan) -> Result<Arc<DFSchema>> {
     })
 }
 
-/// Rewrites the expressions of a node, and keeps the names of its columns.
+/// Rewrites the expressions of a plan node, and keeps the node's output column names.
 pub(crate) fn rewrite_exprs(
     plan: LogicalPlan,
     mut rewrite: impl FnMut(Expr) -> Result<Expr>,

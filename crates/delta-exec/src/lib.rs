@@ -1,7 +1,7 @@
 //! DataFusion's optimizer and functions, corrected where they give wrong results.
 //!
-//! DataFusion's own lists of rules are not run. These name each rule that is trusted, so a rule that a
-//! later DataFusion adds does nothing until it has been checked.
+//! DataFusion's default rule lists are not run. This crate lists each trusted rule explicitly, so a
+//! rule that a later DataFusion adds does nothing until it has been checked.
 
 pub mod analyzer;
 mod exprs;

@@ -12,7 +12,8 @@ use datafusion::logical_expr::{
     ValueOrLambda, Volatility, lambda,
 };
 
-/// No body has a free variable of this name, so an inner one may hide an outer.
+/// The name of the lambda variable. Nested calls can share it, because an inner body never refers
+/// to the variable of an outer call.
 const VARIABLE: &str = "__once";
 
 static FUNCTION: LazyLock<Arc<HigherOrderUDF>> = LazyLock::new(|| {
@@ -20,7 +21,8 @@ static FUNCTION: LazyLock<Arc<HigherOrderUDF>> = LazyLock::new(|| {
     Arc::new(Once(HigherOrderSignature::exact(arguments, Volatility::Immutable)).into())
 });
 
-/// Computes `value` for each row, and then `body`, which gets a variable that stands for it.
+/// Builds an expression that evaluates `value` once per row. `body` receives a variable that holds
+/// the result, and builds the rest of the expression from it.
 pub(crate) fn evaluate_once(
     value: Expr,
     schema: &DFSchema,
@@ -32,8 +34,9 @@ pub(crate) fn evaluate_once(
     Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::clone(&FUNCTION), arguments)))
 }
 
-/// Builds `body` from a value that it repeats, which must be drawn only once if it is volatile.
-pub(crate) fn repeating(
+/// Calls `body` with an expression for `value` that is safe to use several times. A volatile
+/// `value` is bound to a variable, so that it is still evaluated only once per row.
+pub(crate) fn with_reusable_value(
     value: Expr,
     schema: &DFSchema,
     body: impl FnOnce(Expr) -> Result<Expr>,
@@ -45,6 +48,8 @@ fn variable_field(data_type: &DataType) -> FieldRef {
     Arc::new(Field::new(VARIABLE, data_type.clone(), true))
 }
 
+/// The function `once(value, variable -> body)`, which evaluates `body` with `variable` bound to
+/// `value`.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Once(HigherOrderSignature);
 

@@ -1,4 +1,4 @@
-//! Puts the corrections into a session.
+//! Installs this crate's rules, settings and functions in a session.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -15,12 +15,13 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use crate::subqueries::{Decorrelate, at_most_one};
 use crate::{analyzer, functions, logical, physical};
 
-/// Gives a session the trusted rules in place of DataFusion's, the settings that they need, and the
-/// corrected functions. Rules that the session has added stay. Doing it again changes nothing.
+/// Replaces DataFusion's optimizer rules with this crate's, applies the settings that they need,
+/// and registers the corrected functions. Custom rules of the session are kept. The call is
+/// idempotent.
 ///
 /// # Errors
 ///
-/// Fails if the session accepts no functions.
+/// Fails if the session cannot register functions.
 pub fn protect(mut state: SessionState) -> Result<SessionState> {
     let stock = [Optimizer::new().rules, logical::rules(Vec::new())].concat();
     let stock: HashSet<_> = stock.iter().map(|rule| rule.name()).collect();
@@ -42,13 +43,13 @@ pub fn protect(mut state: SessionState) -> Result<SessionState> {
     Ok(state)
 }
 
-/// Leaves a protected session one partition, and only the rules without which a plan cannot run. No
-/// filter then reaches a scan. Tests compare results with such a session's.
+/// Restricts a session from [`protect`] to one partition and to the rules that a plan needs to run
+/// correctly, so no filter is pushed into a scan. Tests use such a session for reference results.
 #[must_use]
 pub fn without_optimizations(mut state: SessionState) -> SessionState {
     let execution = &mut state.config_mut().options_mut().execution;
     execution.target_partitions = 1;
-    // No integer keys are dense enough, so every hash join uses a hash table.
+    // Disables perfect hash joins, so that every hash join uses a hash table.
     execution.perfect_hash_join_small_build_threshold = 0;
     execution.perfect_hash_join_min_key_density = f64::INFINITY;
     with_rules(state, logical::required_rules(), physical::required_rules())
@@ -65,7 +66,7 @@ fn with_rules(
     physical: Vec<physical::Rule>,
 ) -> SessionState {
     let mut builder = builder_of(&state);
-    // These follow the decorrelation, to see the joins that subqueries become.
+    // These rules run after decorrelation, so they see the joins that subqueries become.
     if let Some(own) = builder.analyzer() {
         analyzer::add_rules(&mut own.rules);
     }
@@ -76,10 +77,10 @@ fn with_rules(
         .build()
 }
 
-/// A builder for a session like this one, in which each name means the same function.
+/// Returns a builder for a copy of `state`, in which each function name resolves as in `state`.
 ///
-/// DataFusion's registers each function again under all its names, in no set order. One that has lost a
-/// name to another function could win it back.
+/// `SessionStateBuilder::new_from_existing` registers each function again under its name and
+/// aliases, in arbitrary order. A function that was overridden under one name could take it back.
 #[must_use]
 pub fn builder_of(state: &SessionState) -> SessionStateBuilder {
     let mut builder = SessionStateBuilder::new_from_existing(state.clone());
@@ -97,6 +98,8 @@ pub fn builder_of(state: &SessionState) -> SessionStateBuilder {
     builder
 }
 
+/// Counts the names and aliases of `function` that now resolve to another function. As a sort key,
+/// the result puts overridden functions first, so that their replacements are registered later.
 fn lost_names<F>(
     function: &Arc<F>,
     name: &str,
@@ -109,12 +112,13 @@ fn lost_names<F>(
 }
 
 fn configure(options: &mut ConfigOptions) -> Result<()> {
-    // The list of rules repeats those that gain by it.
+    // One pass is enough, because the rule list repeats the rules that benefit from another run.
     options.optimizer.max_passes = 1;
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = true;
-    // The logical and the physical plan may differ in what they know about NULL, and both be right.
+    // The logical and the physical plan may infer different nullability, and both be valid.
     options.execution.skip_physical_aggregate_schema_check = true;
-    // A shuffle's reader waits for its oldest spill file to end, while the batch that it needs may be
-    // in a newer one, and the writers wait for the reader. A file of one batch ends at once.
+    // Avoids a deadlock in a shuffle that spills. The reader waits for its oldest spill file to be
+    // finished, while the batch that it needs may be in a newer file, and the writers wait for the
+    // reader. With this limit, each file is finished after one batch.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")
 }

@@ -1,5 +1,5 @@
-//! Drops the keys in an aggregate's ORDER BY that cannot change its result. DataFusion passes them to
-//! the function as further arguments, so `count(x ORDER BY y)` would skip the rows without a `y`.
+//! Drops the keys in an aggregate's ORDER BY that cannot change its result. DataFusion passes the
+//! keys as extra arguments, so `count(x ORDER BY y)` would skip the rows where `y` is NULL.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
@@ -7,10 +7,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::change_under_name;
+use super::change_keeping_name;
 
-/// Prefixes of the functions whose result is the same in any order.
-const ORDERLESS: [&str; 15] = [
+/// Name prefixes of the aggregate functions whose result does not depend on the input order.
+const ORDER_INSENSITIVE: [&str; 15] = [
     "approx_distinct",
     "approx_median",
     "avg",
@@ -34,7 +34,7 @@ pub(super) fn rewrite(
 ) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &mut plan else { return Ok(Transformed::no(plan)) };
     for function in &mut aggregate.aggr_expr {
-        change_under_name(function, |function| {
+        change_keeping_name(function, |function| {
             if let Expr::AggregateFunction(call) = function {
                 drop_needless_keys(call);
             }
@@ -50,13 +50,13 @@ fn drop_needless_keys(AggregateFunction { func, params }: &mut AggregateFunction
         functions.iter().any(|own| own.name() == func.name())
     };
     let Some(first) = params.order_by.first() else { return };
-    // A percentile sorts its values itself, and needs only to hear of DESC.
+    // `percentile_cont` sorts its values itself, and needs the ORDER BY only if it is descending.
     if (func.name() == "percentile_cont" && first.asc)
-        || (ORDERLESS.iter().any(|prefix| func.name().starts_with(prefix)) && is_built_in())
+        || (ORDER_INSENSITIVE.iter().any(|prefix| func.name().starts_with(prefix)) && is_built_in())
     {
         params.order_by.clear();
     }
-    // The state would have a field for a repeated key, and the accumulator no value.
+    // Drop duplicate keys: each would get a state field for which the accumulator has no value.
     for key in std::mem::take(&mut params.order_by) {
         if params.order_by.iter().all(|earlier| earlier.expr != key.expr) {
             params.order_by.push(key);

@@ -1,7 +1,8 @@
-//! Makes the values that SQL holds equal also equal as keys: -0.0 and 0.0, and every NaN.
+//! Rewrites the keys of sorts, groups, joins and windows so that values that are equal in SQL
+//! compare as equal: -0.0 and 0.0, and all NaNs.
 //!
-//! Arrow compares floats by their bits. DataFusion makes up for that only in comparisons and groups of
-//! plain floats, and it orders nested values in one way in a sort and in another in a window's frame.
+//! Arrow compares floats by their bits. DataFusion compensates only when comparing or grouping
+//! floats that are not nested. Its sorts and window frames also order nested values differently.
 
 use std::sync::Arc;
 
@@ -17,17 +18,18 @@ use datafusion::logical_expr::{
     SortExpr, lit,
 };
 
-use super::change_under_name;
+use super::change_keeping_name;
 use super::window_frames::check_offsets;
-use crate::functions::keys::{Key, has_floats};
+use crate::functions::keys::{Key, has_floats, normalize_float_key};
 
-/// Whether the session sorts NULL as the least value, as Spark does. It then does so inside of nested
-/// values too, whatever NULLS FIRST or LAST says of the whole.
+/// Whether the session sorts NULL as the least value, as Spark does. If so, a NULL inside a nested
+/// value is also least, regardless of the key's NULLS FIRST or NULLS LAST.
 fn is_null_least(config: &ConfigOptions) -> bool {
     config.sql_parser.default_null_ordering == "nulls_min"
 }
 
-/// An expression without a type is left for type coercion to report.
+/// Whether the type of `expr` passes `test`. An expression whose type cannot be resolved gives
+/// `false`, and is left for type coercion to report.
 fn is_of_type(expr: &Expr, schema: &DFSchema, test: impl Fn(&DataType) -> bool) -> bool {
     expr.get_type(schema).is_ok_and(|data_type| test(&data_type))
 }
@@ -36,23 +38,25 @@ fn has_nested_floats(data_type: &DataType) -> bool {
     data_type.is_nested() && has_floats(data_type)
 }
 
-fn make_plain(key: &mut Expr, schema: &DFSchema) {
-    if is_of_type(key, schema, has_floats) {
-        *key = Key::PlainFloats.of(std::mem::take(key));
+/// Normalizes the floats in `key`. A key whose type cannot be resolved is left unchanged.
+fn normalize_key(key: &mut Expr, schema: &DFSchema) {
+    if let Ok(data_type) = key.get_type(schema) {
+        normalize_float_key(key, &data_type);
     }
 }
 
+/// Replaces a nested sort key with sortable bytes, and normalizes the floats of any other key.
 fn make_comparable(key: &mut SortExpr, schema: &DFSchema, null_is_least: bool) {
     if is_of_type(&key.expr, schema, DataType::is_nested) {
         let null_is_least = null_is_least || key.asc == key.nulls_first;
         key.expr = Key::Bytes { null_is_least }.of(std::mem::take(&mut key.expr));
     } else {
-        make_plain(&mut key.expr, schema);
+        normalize_key(&mut key.expr, schema);
     }
 }
 
-/// Gives a window keys by which DataFusion finds its partitions and each row's peers. With
-/// `null_is_least`, a NULL inside of a nested key is less than every value.
+/// Rewrites a window's PARTITION BY and ORDER BY keys so that DataFusion finds the right partitions
+/// and peers. With `null_is_least`, a NULL inside a nested key is less than every value.
 ///
 /// # Errors
 ///
@@ -62,8 +66,9 @@ pub fn make_window_keys_comparable(
     schema: &DFSchema,
     null_is_least: bool,
 ) -> Result<()> {
-    // The functions of one node must keep the same keys, so nothing here depends on the frame.
-    window.partition_by.iter_mut().for_each(|key| make_plain(key, schema));
+    // All functions of one Window node must keep identical keys, so the rewrite of a key must not
+    // depend on the frame.
+    window.partition_by.iter_mut().for_each(|key| normalize_key(key, schema));
     window.order_by.iter_mut().for_each(|key| make_comparable(key, schema, null_is_least));
     check_offsets(window, schema)?;
     let is_refused = |data_type: &DataType| {
@@ -72,23 +77,23 @@ pub fn make_window_keys_comparable(
             || matches!(data_type, Duration(_) | Interval(_) | Time32(_) | Time64(_))
     };
     if window.order_by.first().is_some_and(|key| is_of_type(&key.expr, schema, is_refused)) {
-        // DataFusion can compare keys of these types, and refuses them only in the first place.
+        // DataFusion can compare these types, but rejects them as the first ORDER BY key.
         window.order_by.insert(0, lit(1_i32).sort(true, true));
     }
     Ok(())
 }
 
-pub(super) fn of_windows(
+pub(super) fn rewrite_windows(
     mut plan: LogicalPlan,
     config: &ConfigOptions,
 ) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Window(window) = &mut plan else { return Ok(Transformed::no(plan)) };
     for function in &mut window.window_expr {
-        change_under_name(function, |function| {
+        change_keeping_name(function, |function| {
             let Expr::WindowFunction(call) = function else { return Ok(()) };
             let schema = window.input.schema();
             if call.params.distinct || call.fun.name() == "collect_set" {
-                call.params.args.iter_mut().for_each(|value| make_plain(value, schema));
+                call.params.args.iter_mut().for_each(|value| normalize_key(value, schema));
             }
             make_window_keys_comparable(&mut call.params, schema, is_null_least(config))
         })?;
@@ -102,16 +107,18 @@ pub(super) fn rewrite(
 ) -> Result<Transformed<LogicalPlan>> {
     let null_is_least = is_null_least(config);
     match &mut plan {
-        LogicalPlan::Sort(sort) => of_sort(&mut sort.expr, sort.input.schema(), null_is_least),
+        LogicalPlan::Sort(sort) => {
+            rewrite_sort_keys(&mut sort.expr, sort.input.schema(), null_is_least);
+        }
         LogicalPlan::Aggregate(aggregate) => {
             let schema = aggregate.input.schema();
-            for key in aggregate.group_expr.iter_mut().flat_map(members) {
-                of_group(key, schema)?;
+            for key in aggregate.group_expr.iter_mut().flat_map(grouping_keys) {
+                rewrite_group_key(key, schema)?;
             }
             for function in &mut aggregate.aggr_expr {
-                change_under_name(function, |function| {
+                change_keeping_name(function, |function| {
                     if let Expr::AggregateFunction(call) = function {
-                        of_aggregate(call, schema, null_is_least);
+                        rewrite_aggregate_call(call, schema, null_is_least);
                     }
                     Ok(())
                 })?;
@@ -121,21 +128,21 @@ pub(super) fn rewrite(
             if input.schema().fields().iter().any(|own| has_nested_floats(own.data_type())) =>
         {
             let mut keys: Vec<_> = input.schema().columns().into_iter().map(Expr::Column).collect();
-            keys.iter_mut().try_for_each(|key| of_group(key, input.schema()))?;
+            keys.iter_mut().try_for_each(|key| rewrite_group_key(key, input.schema()))?;
             *input = Arc::new(LogicalPlanBuilder::from(Arc::clone(input)).project(keys)?.build()?);
         }
-        LogicalPlan::Join(join) => of_join(join)?,
+        LogicalPlan::Join(join) => rewrite_join_keys(join)?,
         _ => return Ok(Transformed::no(plan)),
     }
     Ok(Transformed::yes(plan))
 }
 
-fn of_sort(keys: &mut [SortExpr], schema: &DFSchema, null_is_least: bool) {
+fn rewrite_sort_keys(keys: &mut [SortExpr], schema: &DFSchema, null_is_least: bool) {
     let count = keys.len();
     for (index, key) in keys.iter_mut().enumerate() {
         let is_nested = is_of_type(&key.expr, schema, DataType::is_nested);
-        // The two zeros are neighbours, so their order matters only if a later key is to break their
-        // tie. A last key that stays a column can still let a LIMIT skip files.
+        // -0.0 and 0.0 sort next to each other, so their order matters only if a later key has to
+        // break the tie. Leaving the last key a bare column lets a LIMIT still skip files.
         let has_ties =
             is_of_type(&key.expr, schema, has_floats) && (is_nested || index + 1 < count);
         if has_ties || (is_nested && null_is_least && key.asc != key.nulls_first) {
@@ -144,7 +151,8 @@ fn of_sort(keys: &mut [SortExpr], schema: &DFSchema, null_is_least: bool) {
     }
 }
 
-fn members(key: &mut Expr) -> Vec<&mut Expr> {
+/// Returns the expressions of a grouping set, or the key itself if it is not a grouping set.
+fn grouping_keys(key: &mut Expr) -> Vec<&mut Expr> {
     match key {
         Expr::GroupingSet(GroupingSet::Rollup(keys) | GroupingSet::Cube(keys)) => {
             keys.iter_mut().collect()
@@ -154,47 +162,48 @@ fn members(key: &mut Expr) -> Vec<&mut Expr> {
     }
 }
 
-fn of_group(key: &mut Expr, schema: &DFSchema) -> Result<()> {
+fn rewrite_group_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
     if !is_of_type(key, schema, has_nested_floats) {
         return Ok(());
     }
-    change_under_name(key, |key| {
-        make_plain(key, schema);
+    change_keeping_name(key, |key| {
+        normalize_key(key, schema);
         Ok(())
     })
 }
 
-fn of_aggregate(call: &mut AggregateFunction, schema: &DFSchema, null_is_least: bool) {
+fn rewrite_aggregate_call(call: &mut AggregateFunction, schema: &DFSchema, null_is_least: bool) {
     let params = &mut call.params;
     if params.distinct || call.func.name() == "collect_set" {
-        // With DISTINCT the keys must stay the arguments.
+        // With DISTINCT, the ORDER BY keys must match the arguments, so both get the same rewrite.
         let keys = params.order_by.iter_mut().map(|key| &mut key.expr);
-        params.args.iter_mut().chain(keys).for_each(|value| make_plain(value, schema));
+        params.args.iter_mut().chain(keys).for_each(|value| normalize_key(value, schema));
     } else if !call.func.supports_within_group_clause() {
         params.order_by.iter_mut().for_each(|key| make_comparable(key, schema, null_is_least));
     }
 }
 
-/// A join sorts or hashes its keys, and filters one side by a list of the other's.
-fn of_join(join: &mut Join) -> Result<()> {
+/// Normalizes the floats in a join's keys, and in the equalities of its filter that may become
+/// keys. A join sorts or hashes its keys, and filters one side by a list of the other side's keys.
+fn rewrite_join_keys(join: &mut Join) -> Result<()> {
     for (left, right) in &mut join.on {
-        make_plain(left, join.left.schema());
-        make_plain(right, join.right.schema());
+        normalize_key(left, join.left.schema());
+        normalize_key(right, join.right.schema());
     }
     let Some(filter) = join.filter.take() else { return Ok(()) };
     let schema = merge_schema(&[&join.left, &join.right]);
-    let with_plain_sides = |expr| match expr {
+    let normalize_operands = |expr| match expr {
         Expr::BinaryExpr(mut test)
             if matches!(test.op, Operator::Eq | Operator::IsNotDistinctFrom)
                 && test.left.any_column_refs()
                 && test.right.any_column_refs() =>
         {
-            make_plain(&mut test.left, &schema);
-            make_plain(&mut test.right, &schema);
+            normalize_key(&mut test.left, &schema);
+            normalize_key(&mut test.right, &schema);
             Ok(Transformed::yes(Expr::BinaryExpr(test)))
         }
         other => Ok(Transformed::no(other)),
     };
-    join.filter = Some(filter.transform_up(with_plain_sides).data()?);
+    join.filter = Some(filter.transform_up(normalize_operands).data()?);
     Ok(())
 }

@@ -17,10 +17,10 @@ pub use keys::make_window_keys_comparable;
 
 type Rule = Arc<dyn AnalyzerRule + Send + Sync>;
 
-/// Puts our rules before and after a session's. Doing it again changes nothing.
+/// Adds this module's rules before and after a session's analyzer `rules`. The call is idempotent.
 pub(crate) fn add_rules(rules: &mut Vec<Rule>) {
-    // Type coercion refuses some keys of windows.
-    let first = rule("window_keys", keys::of_windows);
+    // This rule must run before type coercion, which rejects some types of window keys.
+    let first = rule("window_keys", keys::rewrite_windows);
     if rules.iter().any(|known| known.name() == first.name()) {
         return;
     }
@@ -38,7 +38,8 @@ fn rule(name: &'static str, rewrite: Rewrite) -> Rule {
 
 type Rewrite = fn(LogicalPlan, &ConfigOptions) -> Result<Transformed<LogicalPlan>>;
 
-/// Rewrites one node at a time, and keeps its schema.
+/// An analyzer rule that applies `rewrite` to each plan node, bottom up. The rewrite must keep the
+/// node's schema.
 #[derive(Debug)]
 struct NodeRule {
     name: &'static str,
@@ -55,8 +56,11 @@ impl AnalyzerRule for NodeRule {
     }
 }
 
-/// Changes the expression under any aliases, and keeps the name of its column.
-fn change_under_name(expr: &mut Expr, change: impl FnOnce(&mut Expr) -> Result<()>) -> Result<()> {
+/// Applies `change` to the expression below any aliases, and keeps its output column name.
+fn change_keeping_name(
+    expr: &mut Expr,
+    change: impl FnOnce(&mut Expr) -> Result<()>,
+) -> Result<()> {
     if let Expr::Alias(alias) = expr {
         let mut inner = alias.expr.as_mut();
         while let Expr::Alias(alias) = inner {

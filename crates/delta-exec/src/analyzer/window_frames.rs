@@ -14,21 +14,25 @@ use datafusion::logical_expr::{
 };
 use delta_error::{Error, ErrorClass};
 
-use super::change_under_name;
+use super::change_keeping_name;
 
-/// More rows than any partition has. Adding a row's number to it cannot overflow.
+/// The cap on a ROWS or GROUPS offset. It exceeds the size of any partition, and adding a row
+/// number to it cannot overflow.
 const MAX_OFFSET: u64 = 1 << 62;
 
-/// A row whose key is NULL has all such rows in a frame that ends with `RANGE .. n PRECEDING`, but
-/// DataFusion does not wait for those of later batches. It does wait for a frame that ends with CURRENT
-/// ROW, which is the same for these rows. So that is computed too, and gives their results.
+/// Caps frame offsets, and corrects RANGE frames that end with `n PRECEDING` for NULL sort keys.
+///
+/// For a row with a NULL key, such a frame includes all rows with a NULL key, but DataFusion does
+/// not wait for the ones in later batches. It does wait if the frame ends with CURRENT ROW, which
+/// is equivalent for these rows. So the function is also computed over that frame, and rows with a
+/// NULL key take the second result.
 pub(super) fn rewrite(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Window(mut window) = plan else { return Ok(Transformed::no(plan)) };
     let width = window.input.schema().fields().len();
     let mut output: Vec<_> = window.schema.columns().into_iter().map(Expr::Column).collect();
-    let mut of_null_keys = Vec::new();
+    let mut null_key_calls = Vec::new();
     for (function, column) in window.window_expr.iter_mut().zip(&mut output[width..]) {
-        change_under_name(function, |function| {
+        change_keeping_name(function, |function| {
             let Expr::WindowFunction(call) = function else { return Ok(()) };
             limit_offsets(&mut call.params.window_frame);
             let WindowFrame { units, start_bound, end_bound, .. } = &call.params.window_frame;
@@ -47,21 +51,22 @@ pub(super) fn rewrite(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transforme
                 *column = when(key.expr.clone().is_null(), ident(&name))
                     .otherwise(column.clone())?
                     .alias_qualified(table, own);
-                of_null_keys.push(Expr::WindowFunction(with_peers).alias(name));
+                null_key_calls.push(Expr::WindowFunction(with_peers).alias(name));
             }
             Ok(())
         })?;
     }
-    if of_null_keys.is_empty() {
+    if null_key_calls.is_empty() {
         return Ok(Transformed::yes(LogicalPlan::Window(window)));
     }
-    let both = Window::try_new([window.window_expr, of_null_keys].concat(), window.input)?;
+    let both = Window::try_new([window.window_expr, null_key_calls].concat(), window.input)?;
     let chosen = Projection::try_new(output, Arc::new(LogicalPlan::Window(both)))?;
     Ok(Transformed::yes(LogicalPlan::Projection(chosen)))
 }
 
-/// Makes a number of days of a bare offset from a date, which DataFusion would take for months. Until
-/// type coercion, the offsets of a RANGE frame are text.
+/// Checks that the offsets of a RANGE frame fit the type of the sort key. A plain number on a date
+/// key is rewritten to days, because DataFusion would read it as months. This runs before type
+/// coercion, when the offsets are still strings.
 pub(super) fn check_offsets(window: &mut WindowFunctionParams, schema: &DFSchema) -> Result<()> {
     let key = window.order_by.first().filter(|_| !window.window_frame.can_accept_multi_orderby());
     let Some(Ok(key)) = key.map(|key| key.expr.get_type(schema)) else { return Ok(()) };
@@ -78,7 +83,12 @@ pub(super) fn check_offsets(window: &mut WindowFunctionParams, schema: &DFSchema
             DataType::Null | DataType::Dictionary(..) => {}
             _ if key.is_numeric() && is_number => {}
             _ => {
-                return Err(Error::new(ErrorClass::DatatypeMismatch, format!("a RANGE frame cannot add `{offset}` to its key. A number takes a number, a date days or an INTERVAL, and a timestamp an INTERVAL. To count rows, write ROWS")).into());
+                let message = format!(
+                    "a RANGE frame cannot add `{offset}` to its key. A number takes a number, a \
+                     date days or an INTERVAL, and a timestamp an INTERVAL. To count rows, write \
+                     ROWS"
+                );
+                return Err(Error::new(ErrorClass::DatatypeMismatch, message).into());
             }
         }
     }

@@ -12,11 +12,13 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+/// An internal function that turns a value into a key that Arrow compares as SQL requires.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
-    /// The value with 0.0 for -0.0 and with one kind of NaN, at any depth.
+    /// Normalizes floats at any depth: -0.0 becomes 0.0, and every NaN gets the same bits.
     PlainFloats,
-    /// Bytes that sort as a nested value does. A NULL inside of it is the least value or the greatest.
+    /// Encodes a nested value as bytes that sort in the value's order. A NULL inside the value
+    /// sorts first if `null_is_least`, and otherwise last.
     Bytes { null_is_least: bool },
 }
 
@@ -31,13 +33,20 @@ impl Key {
         ScalarUDF::from(KeyFunction(self, Signature::any(1, Volatility::Immutable)))
     }
 
-    /// The key of `value`, which may be that key already.
+    /// Wraps `value` in a call of this function, unless it already is such a call.
     pub(crate) fn of(self, value: Expr) -> Expr {
         let function = self.function();
         match &value {
             Expr::ScalarFunction(call) if *call.func == function => value,
             _ => function.call(vec![value]),
         }
+    }
+}
+
+/// Wraps `key` in [`Key::PlainFloats`] if its type, `data_type`, contains floats.
+pub(crate) fn normalize_float_key(key: &mut Expr, data_type: &DataType) {
+    if has_floats(data_type) {
+        *key = Key::PlainFloats.of(std::mem::take(key));
     }
 }
 
@@ -52,6 +61,7 @@ pub(crate) fn has_floats(data_type: &DataType) -> bool {
     }
 }
 
+/// Replaces -0.0 with 0.0 and every NaN with one NaN, including inside lists and structs.
 pub(super) fn with_plain_floats(values: &ArrayRef) -> Result<ArrayRef> {
     // -0.0 + 0.0 is 0.0.
     Ok(match values.data_type() {

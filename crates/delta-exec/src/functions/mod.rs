@@ -8,11 +8,11 @@ use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 pub use scalar::{compact_lists, element_ranges, holds_floats, normalize_floats};
 
-/// Puts each corrected function in the place of DataFusion's function of that name.
+/// Registers the corrected functions, each replacing DataFusion's function of the same name.
 ///
 /// # Errors
 ///
-/// Fails if the registry accepts no functions.
+/// Fails if the registry cannot register functions.
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for key in keys::Key::ALL {
         registry.register_udf(key.function().into())?;

@@ -1,4 +1,4 @@
-//! DataFusion's rules, each kept from the plans that it gets wrong.
+//! Wrappers around DataFusion's optimizer rules that avoid the cases those rules get wrong.
 
 use std::sync::Arc;
 
@@ -15,10 +15,11 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use crate::exprs::{columns_of, renamed, without_repeats};
+use crate::exprs::{columns_of, renamed, without_duplicates};
 
-/// DataFusion drops a DISTINCT where it thinks the rows unique, which after an unnest or an outer
-/// join they may not be. A repeated key is dropped here, since the physical planner cannot take one.
+/// Rewrites DISTINCT to an aggregate, and removes duplicate GROUP BY keys, which the physical
+/// planner cannot handle. DataFusion's rule drops a DISTINCT if functional dependencies say that
+/// the rows are unique, which may be false after an unnest or an outer join.
 pub(super) fn distinct_as_groups(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -30,14 +31,14 @@ pub(super) fn distinct_as_groups(
             grouped(input, keys, Vec::new()).map(LogicalPlan::Aggregate)
         }
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) => {
-            grouped(input, without_repeats(group_expr), aggr_expr).map(LogicalPlan::Aggregate)
+            grouped(input, without_duplicates(group_expr), aggr_expr).map(LogicalPlan::Aggregate)
         }
         other => ReplaceDistinctWithAggregate::new().rewrite(other, config).data(),
     }
 }
 
-/// Also flattens unions. DataFusion finds the columns of a branch by the union's names, so each branch
-/// gets those.
+/// Propagates empty relations, and flattens nested unions. Each branch of a union is renamed to the
+/// union's column names, because DataFusion looks up a branch's columns by those names.
 pub(super) fn propagate_empty(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -45,7 +46,10 @@ pub(super) fn propagate_empty(
     let LogicalPlan::Union(Union { inputs, schema }) = plan else {
         return PropagateEmptyRelation::new().rewrite(plan, config).data();
     };
-    let has_rows = |input: &Arc<LogicalPlan>| !matches!(input.as_ref(), LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
+    let has_rows = |input: &Arc<LogicalPlan>| match input.as_ref() {
+        LogicalPlan::EmptyRelation(empty) => empty.produce_one_row,
+        _ => true,
+    };
     let inputs = inputs.into_iter().flat_map(branches).filter(has_rows);
     let inputs = inputs.map(|input| match Arc::unwrap_or_clone(input) {
         // The planner gives a branch the union's schema, though its expressions have other names.
@@ -60,7 +64,8 @@ pub(super) fn propagate_empty(
     Ok(inputs.pop().map_or_else(nothing, Arc::unwrap_or_clone))
 }
 
-/// The inputs of a union whose columns are at most renamed, or else the plan itself.
+/// Returns the inputs of `plan` if it is a union, possibly below projections that only rename
+/// columns. Otherwise returns `plan` itself.
 fn branches(plan: Arc<LogicalPlan>) -> Vec<Arc<LogicalPlan>> {
     let mut below = plan.as_ref();
     while let LogicalPlan::Projection(Projection { expr, input, .. }) = below
@@ -74,8 +79,8 @@ fn branches(plan: Arc<LogicalPlan>) -> Vec<Arc<LogicalPlan>> {
     }
 }
 
-/// An OFFSET without a LIMIT has to reach its sort too, or the physical plan may shuffle the rows
-/// between the two.
+/// Runs `PushDownLimit`, and also pushes an OFFSET without a LIMIT down towards its sort. Otherwise
+/// the physical plan may repartition the rows between the sort and the OFFSET.
 pub(super) fn push_down_limit(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -94,8 +99,9 @@ pub(super) fn push_down_limit(
     }
 }
 
-/// Computes DISTINCT aggregates of one value by grouping twice. DataFusion also tries that for calls
-/// with two arguments, and for sums, whose type grows the second time.
+/// Runs `SingleDistinctToGroupBy`, which computes DISTINCT aggregates of one value by grouping
+/// twice, where that is safe. DataFusion would also apply it to calls with two arguments, and to
+/// non-distinct sums, whose type widens in the second aggregation.
 pub(super) fn single_distinct(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -135,18 +141,21 @@ pub(super) fn prune_columns(
     .data()
 }
 
+/// Rewrites a node so that `OptimizeProjections` cannot apply an incorrect optimization to it.
 fn shield(node: LogicalPlan) -> Result<LogicalPlan> {
     Ok(match node {
-        // DataFusion takes two equal projections for one, though `n * 2 AS n` twice is `n * 4`. It
-        // does not merge across a limit, even one that limits nothing.
-        LogicalPlan::Projection(mut upper) if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower) if redefines(lower)) =>
+        // DataFusion collapses two identical projections into one, though `n * 2 AS n` applied
+        // twice is `n * 4`. It does not merge across a limit, so insert a no-op limit.
+        LogicalPlan::Projection(mut upper)
+            if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower)
+                if redefines(lower)) =>
         {
             upper.input =
                 Arc::new(LogicalPlan::Limit(Limit { skip: None, fetch: None, input: upper.input }));
             LogicalPlan::Projection(upper)
         }
-        // It drops keys that seem to follow from others, which after an unnest or an outer join they
-        // do not.
+        // DataFusion drops GROUP BY keys by functional dependencies, which may not hold after an
+        // unnest or an outer join. So hide the dependencies.
         LogicalPlan::Aggregate(mut aggregate)
             if !aggregate.input.schema().functional_dependencies().is_empty() =>
         {

@@ -1,7 +1,7 @@
-//! Moves conditions towards the tables, one node at a time.
+//! Pushes filter conditions down towards the table scans, one plan node at a time.
 //!
-//! A volatile condition stays where it is, and so does one on a volatile value. Conditions keep
-//! their order, except that a plain comparison may go first.
+//! A condition is not moved if it is volatile or reads a volatile column. Conditions keep their
+//! order, except that a cheap one that cannot fail may move to the front.
 
 use std::sync::Arc;
 
@@ -14,21 +14,24 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::OptimizerConfig;
 
 use super::join_conditions;
-use crate::exprs::{any_part, can_fail, columns_of, conjuncts, filtered, inline, without_repeats};
+use crate::exprs::{
+    any_part, can_fail, columns_of, conjuncts, filtered, inline, without_duplicates,
+};
 
 pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
-    let (mut conditions, mut input) = (Vec::new(), plan);
+    let mut conditions = Vec::new();
+    let mut input = plan;
     while let LogicalPlan::Filter(Filter { predicate, input: below, .. }) = input {
         conditions.splice(0..0, conjuncts(predicate));
         input = Arc::unwrap_or_clone(below);
     }
-    let mut conditions = without_repeats(conditions);
+    let mut conditions = without_duplicates(conditions);
     conditions.sort_by_cached_key(|condition| !is_cheap(condition, input.schema()));
     match input {
         LogicalPlan::Join(join) => join_conditions::distribute(join, conditions),
         _ if conditions.is_empty() => Ok(input),
         LogicalPlan::TableScan(scan) if scan.fetch.is_none() => into_scan(scan, conditions),
-        _ => through(input, conditions),
+        _ => push_through(input, conditions),
     }
 }
 
@@ -37,13 +40,14 @@ fn is_cheap(condition: &Expr, schema: &DFSchema) -> bool {
         && !any_part(condition, |part| matches!(part, Expr::Like(_) | Expr::ScalarFunction(_)))
 }
 
-fn through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+/// Pushes each condition below `plan` if that is safe, and keeps the rest in a filter above it.
+fn push_through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     let schema = Arc::clone(plan.schema());
-    let Some(is_passed) = passed_columns(&plan) else { return filtered(plan, conditions) };
+    let Some(is_pushable) = pushable_columns(&plan) else { return filtered(plan, conditions) };
     let passes = |column: &Column| {
         schema
             .maybe_index_of_column(column)
-            .is_some_and(|index| is_passed.get(index) == Some(&true))
+            .is_some_and(|index| is_pushable.get(index) == Some(&true))
     };
     let (moving, staying): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| {
         !condition.is_volatile() && condition.column_refs().into_iter().all(passes)
@@ -51,7 +55,7 @@ fn through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     let values = match &plan {
         LogicalPlan::Projection(projection) => Some(projection.expr.clone()),
         LogicalPlan::Aggregate(aggregate) => Some(aggregate.group_expr.clone()),
-        // Unnesting a struct shifts the columns, and keeps the names of the others.
+        // Unnesting a struct shifts column positions, so match the other columns by name.
         LogicalPlan::Unnest(_) => Some(columns_of(&plan)),
         _ => None,
     };
@@ -63,8 +67,9 @@ fn through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     filtered(plan.data, staying)
 }
 
-/// For each leading column of a node, whether a condition on it means the same below the node.
-fn passed_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
+/// Returns, by output column, whether a condition on that column can be pushed below the node.
+/// Columns past the end of the list cannot be pushed, and `None` means that no condition can.
+fn pushable_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
     let columns = plan.schema().columns();
     let repeatable = |values: &[Expr]| values.iter().map(|value| !value.is_volatile()).collect();
     match plan {
@@ -75,7 +80,7 @@ fn passed_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
         | LogicalPlan::Repartition(_)
         | LogicalPlan::Distinct(Distinct::All(_)) => Some(vec![true; columns.len()]),
         LogicalPlan::Projection(projection) => Some(repeatable(&projection.expr)),
-        // A grand total has a row even when its input has none.
+        // An aggregate without GROUP BY returns a row even for empty input, so nothing passes it.
         LogicalPlan::Aggregate(aggregate) => {
             let keys = &aggregate.group_expr;
             let has_plain_keys = !keys.is_empty()
@@ -87,7 +92,8 @@ fn passed_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
             let partitions_by = |function: &Expr, column: &Column| {
                 any_part(function, |part| {
                     matches!(part, Expr::WindowFunction(call)
-                        if call.params.partition_by.iter().any(|key| key.try_as_col() == Some(column)))
+                        if call.params.partition_by.iter()
+                            .any(|key| key.try_as_col() == Some(column)))
                 })
             };
             let is_key = |column| window.window_expr.iter().all(|call| partitions_by(call, column));
@@ -118,6 +124,6 @@ fn into_scan(mut scan: TableScan, conditions: Vec<Expr>) -> Result<LogicalPlan> 
             Some(TableProviderFilterPushDown::Unsupported) | None => staying.push(condition),
         }
     }
-    scan.filters = without_repeats(scan.filters);
+    scan.filters = without_duplicates(scan.filters);
     filtered(LogicalPlan::TableScan(scan), staying)
 }

@@ -1,7 +1,7 @@
-//! Makes AND, OR and FILTER guard what follows them.
+//! Makes AND, OR and an aggregate's FILTER short-circuit for each row.
 //!
 //! DataFusion computes both operands for a whole batch, so `n = 0 OR 1 / n > 2` would fail. Only
-//! CASE is lazy for each row, so whatever can fail is put into one.
+//! CASE is lazy for each row, so an operand that can fail is "guarded": wrapped in a CASE.
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -13,16 +13,19 @@ use datafusion::optimizer::OptimizerConfig;
 use crate::exprs::{can_fail, input_schema, null_boolean, rewrite_exprs, terms};
 use crate::once::evaluate_once;
 
-/// An operand of more nodes is not written twice, so that nesting cannot blow an expression up.
+/// An operand with more nodes than this is never duplicated, so that nested ANDs and ORs cannot
+/// grow exponentially.
 const MAX_REPEATED_NODES: usize = 64;
 
-/// What is made of a boolean.
+/// How the result of a boolean expression is used.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
+    /// TRUE, FALSE and NULL must all be preserved.
     Value,
-    /// Only TRUE counts, so FALSE may stand for NULL.
+    /// Only TRUE matters, so NULL may be replaced with FALSE.
     Condition,
-    /// The AND and OR at the top stay for scans to skip by. The physical plan guards them.
+    /// A filter predicate. Its top-level ANDs and ORs are kept, so that scans can skip files by
+    /// them. The physical rule `GuardFilters` guards them later.
     Filter,
 }
 
@@ -43,7 +46,8 @@ pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Logi
     }
 }
 
-/// Rewrites an expression so that no operand of AND or OR runs on a row that is already decided.
+/// Rewrites AND and OR to short-circuit: an operand that can fail is not evaluated for a row whose
+/// result the earlier operands have decided.
 ///
 /// # Errors
 ///
@@ -70,15 +74,16 @@ fn guard(expr: Expr, usage: Use, schema: &DFSchema) -> Result<Expr> {
             let otherwise = else_expr.map(|value| part(value, result_use)).transpose()?;
             Ok(Expr::Case(Case::new(None, branches, otherwise)))
         }
-        other => behind_filter(other, schema)?
+        other => guard_by_filter(other, schema)?
             .map_children(|operand| guarded(operand, schema).map(Transformed::yes))
             .data(),
     }
 }
 
+/// Joins `terms` with `op` (AND or OR), using a CASE where a term that can fail needs a guard.
 fn chain(terms: Vec<Expr>, op: Operator, usage: Use, schema: &DFSchema) -> Result<Expr> {
     let decisive = op == Operator::Or;
-    // Each run starts with a term that can fail, and is computed at once.
+    // Group the terms into runs that are evaluated eagerly. A term that can fail starts a new run.
     let mut runs: Vec<Expr> = Vec::new();
     for term in terms {
         let run = match runs.pop_if(|_| usage == Use::Filter || !can_fail(&term, schema)) {
@@ -103,7 +108,8 @@ fn chain(terms: Vec<Expr>, op: Operator, usage: Use, schema: &DFSchema) -> Resul
     Ok(Expr::Case(Case::new(None, branches.collect(), Some(Box::new(last)))))
 }
 
-/// `left op right` with all three truth values. Each row computes each operand at most once.
+/// Builds a short-circuiting `left op right` that preserves three-valued logic. Each operand is
+/// evaluated at most once per row.
 fn lazy_value(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
     let decisive = op == Operator::Or;
     let mut nodes = 0;
@@ -117,7 +123,7 @@ fn lazy_value(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Resul
                 .otherwise(binary_expr(left, op, right))
         });
     }
-    // A branch for NULL cannot be written, so that is what ELSE is left with.
+    // `WHEN NULL` never matches, so the ELSE branch handles a NULL `left`.
     case(left)
         .when(lit(decisive), lit(decisive))
         .when(lit(!decisive), right.clone())
@@ -125,7 +131,7 @@ fn lazy_value(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Resul
 }
 
 /// Keeps the arguments of an aggregate from being computed for the rows that its FILTER drops.
-fn behind_filter(mut call: Expr, schema: &DFSchema) -> Result<Expr> {
+fn guard_by_filter(mut call: Expr, schema: &DFSchema) -> Result<Expr> {
     let (filter, arguments, order) = match &mut call {
         Expr::AggregateFunction(call) => {
             (&call.params.filter, &mut call.params.args, call.params.order_by.as_mut_slice())
@@ -139,7 +145,7 @@ fn behind_filter(mut call: Expr, schema: &DFSchema) -> Result<Expr> {
     };
     let values = arguments.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr));
     for (index, argument) in values.enumerate() {
-        // A later constant, such as a percentile's fraction, must stay one.
+        // A constant after the first argument, such as a percentile's fraction, must stay constant.
         if (index == 0 || argument.any_column_refs()) && can_fail(argument, schema) {
             *argument = when(filter.clone(), std::mem::take(argument)).end()?;
         }

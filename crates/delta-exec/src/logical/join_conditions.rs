@@ -1,4 +1,4 @@
-//! Decides where each condition of a join runs: on one of its inputs, as a key, or on pairs of rows.
+//! Decides where each condition of a join runs: on one input, as a join key, or in the join filter.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,19 +11,22 @@ use datafusion::logical_expr::utils::{
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, when};
 use datafusion::optimizer::OptimizerConfig;
 
-use crate::exprs::{can_fail, conjuncts, filtered, reads_only, replace_columns, without_repeats};
+use crate::exprs::{
+    can_fail, conjuncts, filtered, reads_only, replace_columns, without_duplicates,
+};
 
 /// One input of a join.
 struct Side {
     schema: Arc<DFSchema>,
     /// Whether a condition above the join may run on this input instead.
     takes_where: bool,
-    /// Whether a row of this input that fails the join's own condition can be dropped.
+    /// Whether an ON condition that reads only this input may be pushed down to it.
     takes_on: bool,
     conditions: Vec<Expr>,
 }
 
-/// Moves the join's own conditions, and those `above` it, as far down as they can go.
+/// Pushes down the join's ON conditions, and the conditions of the filter `above` it, where
+/// possible.
 pub(super) fn distribute(mut join: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
     if join.null_aware {
         return filtered(LogicalPlan::Join(join), above);
@@ -40,7 +43,7 @@ pub(super) fn distribute(mut join: Join, above: Vec<Expr>) -> Result<LogicalPlan
             staying.extend(offer(condition, &mut sides, |side| side.takes_where));
         }
     }
-    let on = without_repeats(on).into_iter();
+    let on = without_duplicates(on).into_iter();
     let on: Vec<_> =
         on.filter_map(|condition| offer(condition, &mut sides, |side| side.takes_on)).collect();
     for side in &mut sides {
@@ -58,7 +61,8 @@ pub(super) fn distribute(mut join: Join, above: Vec<Expr>) -> Result<LogicalPlan
     filtered(LogicalPlan::Join(join), staying)
 }
 
-/// Only finds the keys, without which every join compares all pairs of rows.
+/// Extracts the equijoin keys without pushing anything down. A join without keys compares all pairs
+/// of rows.
 pub(super) fn find_keys(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let LogicalPlan::Join(mut join) = plan else { return Ok(plan) };
     extract_keys(&mut join)?;
@@ -86,7 +90,8 @@ fn sides_of(join: &Join) -> [Side; 2] {
     )
 }
 
-/// Hands a condition to the side that can decide it alone. Returns it if there is none.
+/// Pushes a non-volatile condition to a side that has all its columns and for which `takes` holds.
+/// Returns the condition if it cannot be pushed.
 fn offer(condition: Expr, sides: &mut [Side; 2], takes: fn(&Side) -> bool) -> Option<Expr> {
     match sides.iter_mut().find(|side| takes(side) && reads_only(&condition, &side.schema)) {
         Some(side) if !condition.is_volatile() => {
@@ -97,7 +102,8 @@ fn offer(condition: Expr, sides: &mut [Side; 2], takes: fn(&Side) -> bool) -> Op
     }
 }
 
-/// What `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` says about one side: `a.x = 1 OR a.x = 3`.
+/// Derives a condition on the columns of `schema` from a disjunction. For example,
+/// `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` implies `a.x = 1 OR a.x = 3`.
 fn implied(condition: &Expr, schema: &DFSchema) -> Option<Expr> {
     let alternatives = split_binary(condition, Operator::Or);
     if alternatives.len() < 2 {
@@ -105,7 +111,7 @@ fn implied(condition: &Expr, schema: &DFSchema) -> Option<Expr> {
     }
     let parts = alternatives.into_iter().map(|alternative| {
         conjunction(split_conjunction(alternative).into_iter().filter_map(|term| {
-            if reads_only(term, schema) && is_harmless(term, schema) {
+            if reads_only(term, schema) && is_safe_to_copy(term, schema) {
                 Some(term.clone())
             } else {
                 implied(term, schema)
@@ -116,11 +122,12 @@ fn implied(condition: &Expr, schema: &DFSchema) -> Option<Expr> {
 }
 
 /// Whether a condition may run a second time, and on rows that it would not have seen.
-fn is_harmless(condition: &Expr, schema: &DFSchema) -> bool {
+fn is_safe_to_copy(condition: &Expr, schema: &DFSchema) -> bool {
     !condition.is_volatile() && !can_fail(condition, schema)
 }
 
-/// A condition on one side's keys also holds for their partners.
+/// Copies conditions on one side's key columns to the other side: with `a.x = b.x`, the condition
+/// `a.x > 1` gives `b.x > 1`.
 fn copy_across_keys(join: &Join, sides: &mut [Side; 2]) -> Result<()> {
     let pairs = join.on.iter().filter_map(|(left, right)| {
         Some([left.try_as_col()?.clone(), right.try_as_col()?.clone()])
@@ -128,15 +135,15 @@ fn copy_across_keys(join: &Join, sides: &mut [Side; 2]) -> Result<()> {
     let pairs: Vec<_> = pairs.collect();
     let mut copies = [Vec::new(), Vec::new()];
     for (from, to) in [(0, 1), (1, 0)].into_iter().filter(|(_, to)| sides[*to].takes_on) {
-        let partners: HashMap<Column, Expr> =
+        let other_side: HashMap<Column, Expr> =
             pairs.iter().map(|pair| (pair[from].clone(), Expr::Column(pair[to].clone()))).collect();
         for condition in &sides[from].conditions {
             let columns = condition.column_refs();
             if !columns.is_empty()
-                && columns.iter().all(|column| partners.contains_key(column))
-                && is_harmless(condition, &sides[from].schema)
+                && columns.iter().all(|column| other_side.contains_key(column))
+                && is_safe_to_copy(condition, &sides[from].schema)
             {
-                copies[to].push(replace_columns(condition.clone(), &partners)?);
+                copies[to].push(replace_columns(condition.clone(), &other_side)?);
             }
         }
     }
@@ -146,11 +153,13 @@ fn copy_across_keys(join: &Join, sides: &mut [Side; 2]) -> Result<()> {
     Ok(())
 }
 
-/// Turns equalities into keys. NULL matches NULL in all keys of a join or in none, so the other kind
-/// stays a condition.
+/// Moves equalities from the join filter to the join keys. All keys of a join share one null
+/// equality, so either `=` or `IS NOT DISTINCT FROM` becomes keys, and the other stays in the
+/// filter.
 fn extract_keys(join: &mut Join) -> Result<()> {
     let conditions = conjuncts(join.filter.take());
-    let (left, right) = (join.left.schema(), join.right.schema());
+    let left = join.left.schema();
+    let right = join.right.schema();
     if join.on.is_empty() {
         let has = |op| conditions.iter().any(|term| key_pair(term, op, left, right).is_some());
         join.null_equality = if !has(Operator::Eq) && has(Operator::IsNotDistinctFrom) {
@@ -181,7 +190,8 @@ pub(super) fn key_operator(join: &Join) -> Operator {
     }
 }
 
-/// The left and the right operand of a condition that a hash table can answer.
+/// If `condition` is an `op` equality that can be a hash join key, returns its operands for the
+/// left and the right input.
 pub(super) fn key_pair(
     condition: &Expr,
     op: Operator,
@@ -198,7 +208,8 @@ pub(super) fn key_pair(
     (can_hash(&types.0) && can_hash(&types.1)).then_some(pair)
 }
 
-/// A key is computed for all rows of its side, so the earlier conditions on that side go with it.
+/// Wraps a key that can fail in a CASE on the `earlier` conditions of its side. A key is evaluated
+/// for all rows of its side, including rows that those conditions would have excluded.
 fn guarded_key(key: Expr, earlier: &[Expr], schema: &DFSchema) -> Result<Expr> {
     let guards = earlier.iter().filter(|guard| reads_only(guard, schema) && !guard.is_volatile());
     match conjunction(guards.cloned()) {

@@ -1,6 +1,7 @@
-//! Orders the inputs of inner joins so that each has a key in common with those before it.
+//! Reorders the inputs of inner joins so that each shares a join key with an earlier input.
 //!
-//! DataFusion's rule for this loses keys that span several inputs, and forgets which keys match NULL.
+//! DataFusion's `EliminateCrossJoin` loses keys that span several inputs, and forgets which keys
+//! match NULL.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use datafusion::optimizer::OptimizerConfig;
 use super::join_conditions::{key_operator, key_pair};
 use crate::exprs::{columns_of, filtered, project};
 
-/// A tree of inner joins, taken apart.
+/// A tree of inner joins, flattened into its inputs and conditions.
 #[derive(Default)]
 struct Joins {
     inputs: Vec<Arc<LogicalPlan>>,
@@ -23,7 +24,8 @@ struct Joins {
     is_bushy: bool,
 }
 
-/// Leaves the conditions in a filter above cross joins, from where they are pushed down again.
+/// Rebuilds a tree of inner joins as a left-deep chain of cross joins below one filter. The rule
+/// `push_filters` then moves the conditions back into the joins.
 pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let (top, filter) = match &plan {
         LogicalPlan::Filter(filter) => (filter.input.as_ref(), Some(&filter.predicate)),
@@ -46,8 +48,8 @@ pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Logi
 
 fn as_inner_join(plan: &LogicalPlan) -> Option<&Join> {
     let LogicalPlan::Join(join) = plan else { return None };
-    let is_random = join.filter.as_ref().is_some_and(Expr::is_volatile);
-    (join.join_type == JoinType::Inner && !is_random).then_some(join)
+    let has_volatile_filter = join.filter.as_ref().is_some_and(Expr::is_volatile);
+    (join.join_type == JoinType::Inner && !has_volatile_filter).then_some(join)
 }
 
 impl Joins {
@@ -66,7 +68,8 @@ impl Joins {
         self.conditions.extend(join.filter.iter().flat_map(split_conjunction).cloned());
     }
 
-    /// The written order, except that an input waits until a key connects it.
+    /// Returns the input indices in query order, except that an input is postponed until a join key
+    /// connects it to the inputs before it.
     fn connected_order(&self) -> Vec<usize> {
         let mut waiting: Vec<_> = (0..self.inputs.len()).collect();
         let mut order = Vec::new();

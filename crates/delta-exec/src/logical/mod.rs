@@ -1,4 +1,5 @@
-//! The logical optimizer: an explicit list of rules, each ours, or DataFusion's where it holds.
+//! The logical optimizer: an explicit list of this crate's rules and the trusted ones of
+//! DataFusion.
 
 mod corrections;
 mod filters;
@@ -26,11 +27,12 @@ pub use simplify::simplify;
 
 pub(crate) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// A filter that has moved can fold to a constant, empty a branch or make an outer join inner.
+/// How often the simplification and pushdown rules repeat. A filter that was pushed down can fold
+/// to a constant, empty a branch or turn an outer join into an inner join.
 const PASSES: usize = 2;
 
-/// The rules in their order, for one pass of DataFusion's optimizer. `extra` runs before the rules that
-/// make conditions opaque.
+/// Returns the rules in order, for one pass of DataFusion's optimizer. The `extra` rules run before
+/// keys and conditions are wrapped in functions and CASEs, which other rules cannot analyze.
 pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let simplify = || rule("simplify", BottomUp, simplify::rewrite);
     let push_filters = || rule("push_filters", TopDown, filters::rewrite);
@@ -68,7 +70,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     rules
 }
 
-/// The rules without which a plan cannot run, or would not mean what it says.
+/// Returns only the rules that a plan needs to run and to give correct results.
 pub(crate) fn required_rules() -> Vec<Rule> {
     vec![
         rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups),
@@ -83,7 +85,8 @@ pub(crate) fn required_rules() -> Vec<Rule> {
 
 type Rewrite = fn(LogicalPlan, &dyn OptimizerConfig) -> Result<LogicalPlan>;
 
-/// Applies `rewrite` to each node in an order, or without one to the whole plan.
+/// Builds a rule that applies `rewrite` to each node in `order`, or once to the whole plan if
+/// `order` is `None`.
 fn rule(name: &'static str, order: impl Into<Option<ApplyOrder>>, rewrite: Rewrite) -> Rule {
     Arc::new(Step { name, order: order.into(), rewrite })
 }

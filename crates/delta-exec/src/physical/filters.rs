@@ -1,7 +1,7 @@
-//! Hands filters to scans.
+//! Pushes static and dynamic filters into scans.
 //!
-//! DataFusion's physical pushdown finds columns by name. Where two columns share one, or a name means
-//! another value further down, a filter on one column becomes a filter on the other.
+//! DataFusion's physical pushdown matches columns by name. If two columns share a name, or a name
+//! refers to another value lower in the plan, the filter is applied to the wrong column.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -36,7 +36,8 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 
 use super::{Plan, has_lambda};
 
-/// Offers each filter to the scan right below it. The logical plan has moved it as far as it may go.
+/// Offers each filter to the scans below it, through projections and unions only. The logical
+/// optimizer has already pushed each filter down as far as is safe.
 pub(super) fn into_scans(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let stops_filters = |node: &Plan| {
         Ok(!(node.children().is_empty() || node.is::<ProjectionExec>() || node.is::<UnionExec>()))
@@ -53,24 +54,31 @@ pub(super) fn into_scans(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     plan.transform_down(offer).data()
 }
 
-/// Lets joins and top-k sorts tell scans, while they run, which rows they no longer need.
+/// Adds dynamic filters, by which joins and top-k sorts tell running scans which rows to skip.
 pub(super) fn dynamic(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-    // Such a filter keeps its last value from one round of a recursion to the next.
+    // A dynamic filter would keep its last value from one iteration of a recursive query to the
+    // next.
     if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
         return Ok(plan);
     }
     let mut options = options.clone();
-    // That of `min` hides rows from a `max` beside it that has no filter of its own.
+    // The dynamic filter of `min` hides rows from a `max` in the same aggregate that has no filter.
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // A comparison of arrays or structs puts their NULLs elsewhere than a sort does.
+    // Comparisons and sorts disagree on the order of NULLs inside arrays and structs.
     options.optimizer.enable_topk_dynamic_filter_pushdown &= !plan.exists(sorts_nested_values)?;
-    without_waiting(fenced(plan, &FilterPushdown::new_post_optimization(), &options)?, false)
+    remove_blocking_filters(
+        fenced(plan, &FilterPushdown::new_post_optimization(), &options)?,
+        false,
+    )
 }
 
-/// A join with one build side and a filter to give waits until all of its partitions are read. One `may_idle`
-/// on the probe side of a join that has no rows to build that partition from. So it gives no filter there.
+/// Removes the dynamic filters that could make a query hang.
+///
+/// A `CollectLeft` hash join with a dynamic filter waits until all of its partitions are polled.
+/// `may_go_unpolled` says that some partition of `node` may never be polled: it feeds a sort-merge
+/// join, or the probe side of a partitioned join, which is skipped if the build partition is empty.
 #[recursive::recursive]
-fn without_waiting(node: Plan, may_idle: bool) -> Result<Plan> {
+fn remove_blocking_filters(node: Plan, may_go_unpolled: bool) -> Result<Plan> {
     let join = node.downcast_ref::<HashJoinExec>();
     let is_exchange = node.is::<RepartitionExec>()
         || node.is::<CoalescePartitionsExec>()
@@ -81,11 +89,11 @@ fn without_waiting(node: Plan, may_idle: bool) -> Result<Plan> {
     });
     let inputs = node.children().into_iter().enumerate().map(|(index, input)| {
         let is_skipped = (skips_probe && index == 1) || node.is::<SortMergeJoinExec>();
-        without_waiting(Arc::clone(input), is_skipped || (may_idle && !is_exchange))
+        remove_blocking_filters(Arc::clone(input), is_skipped || (may_go_unpolled && !is_exchange))
     });
     let inputs = inputs.collect::<Result<_>>()?;
-    let would_wait =
-        may_idle && join.is_some_and(|join| *join.partition_mode() == PartitionMode::CollectLeft);
+    let would_wait = may_go_unpolled
+        && join.is_some_and(|join| *join.partition_mode() == PartitionMode::CollectLeft);
     let node = replace_children_if_necessary(node, inputs)?;
     if would_wait { node.reset_state() } else { Ok(node) }
 }
@@ -116,7 +124,7 @@ fn fenced(plan: Plan, rule: &FilterPushdown, options: &ConfigOptions) -> Result<
     rule.optimize(plan.transform_up(fence)?.data, options)?.transform_up(unfence).data()
 }
 
-/// Whether DataFusion does the right thing with a filter on this column of an operator.
+/// Whether DataFusion correctly pushes a filter on output column `index` into `node`.
 fn may_enter(node: &Plan, index: usize) -> bool {
     let schema = node.schema();
     let name = schema.field(index).name();
@@ -132,7 +140,8 @@ fn may_enter(node: &Plan, index: usize) -> bool {
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
-        // A filter on the key of a semi join also goes to the hidden side's column of that name.
+        // DataFusion also pushes a filter on a semi join's key to the column of the same name on
+        // the side that the join does not output.
         let hidden = match join.join_type() {
             JoinType::LeftSemi => join.right(),
             JoinType::RightSemi => join.left(),
@@ -145,7 +154,7 @@ fn may_enter(node: &Plan, index: usize) -> bool {
     }
 }
 
-/// Lets a filter pass only if all its columns are `open`.
+/// A temporary operator that lets a filter be pushed down only if all its columns are in `open`.
 #[derive(Debug)]
 struct Fence {
     input: Plan,

@@ -1,4 +1,5 @@
-//! Makes the AND and OR at the top of a filter guard their right operands, once scans have had their pick.
+//! Makes the top-level ANDs and ORs of each `FilterExec` short-circuit. This runs after filter
+//! pushdown, so that scans see the original predicates.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use super::Plan;
-use crate::exprs::{TOTAL_FUNCTIONS, is_total_operator};
+use crate::exprs::{INFALLIBLE_FUNCTIONS, is_infallible_operator};
 
 pub(super) fn guard_filters(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let guard = |node: Plan| {
@@ -32,8 +33,9 @@ pub(super) fn guard_filters(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     plan.transform_up(guard).data()
 }
 
-/// A condition that is TRUE for the same rows, and computes no operand of its AND and OR for a row that
-/// is already decided.
+/// Returns a predicate that is TRUE for the same rows as `condition`, but short-circuits: an
+/// operand of its top-level ANDs and ORs that can fail is not evaluated for a row that is already
+/// decided.
 ///
 /// # Errors
 ///
@@ -44,7 +46,7 @@ pub fn guarded_condition(condition: &PhysicalExprRef) -> Result<PhysicalExprRef>
         Some(op @ (Operator::And | Operator::Or)) if can_fail(condition) => op,
         _ => return Ok(Arc::clone(condition)),
     };
-    // Each run starts with a term that can fail, and is computed at once.
+    // Group the terms into runs that are evaluated eagerly. A term that can fail starts a new run.
     let mut runs: Vec<PhysicalExprRef> = Vec::new();
     let mut pending = vec![condition];
     while let Some(term) = pending.pop() {
@@ -71,7 +73,7 @@ pub fn guarded_condition(condition: &PhysicalExprRef) -> Result<PhysicalExprRef>
 }
 
 fn can_fail(expr: &PhysicalExprRef) -> bool {
-    let is_total = |part: &PhysicalExprRef| {
+    let is_infallible = |part: &PhysicalExprRef| {
         part.is::<Column>()
             || part.is::<Literal>()
             || part.is::<ScalarSubqueryExpr>()
@@ -82,9 +84,9 @@ fn can_fail(expr: &PhysicalExprRef) -> bool {
             || part.is::<LikeExpr>()
             || part
                 .downcast_ref::<BinaryExpr>()
-                .is_some_and(|binary| is_total_operator(*binary.op()))
+                .is_some_and(|binary| is_infallible_operator(*binary.op()))
             || (part.downcast_ref::<ScalarFunctionExpr>())
-                .is_some_and(|call| TOTAL_FUNCTIONS.contains(&call.name()))
+                .is_some_and(|call| INFALLIBLE_FUNCTIONS.contains(&call.name()))
     };
-    expr.exists(|part| Ok(!is_total(part))).unwrap_or(true)
+    expr.exists(|part| Ok(!is_infallible(part))).unwrap_or(true)
 }

@@ -1,4 +1,5 @@
-//! The physical optimizer: an explicit list of rules, each ours, or DataFusion's where it holds.
+//! The physical optimizer: an explicit list of this crate's rules and the trusted ones of
+//! DataFusion.
 
 mod filters;
 mod guards;
@@ -31,7 +32,8 @@ pub use read_once::ReadOnce;
 type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// The rules in their order. `extra` runs once the plan has its shape.
+/// Returns the rules in order. The `extra` rules run after joins, shuffles and sorts are planned,
+/// and before dynamic filters and guards are added.
 pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let mut rules: Vec<Rule> = vec![
         rule("PinOrders", requirements::pin_orders),
@@ -40,7 +42,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         Arc::new(JoinSelection::new()),
         rule("FiltersIntoScans", filters::into_scans),
         rule("HideProperties", opaque::hide_properties),
-        rule("MeetRequirements", requirements::meet),
+        rule("MeetRequirements", requirements::enforce),
         Arc::new(CombinePartialFinalAggregate::new()),
         Arc::new(OutputRequirements::new_remove_mode()),
         rule("PushProjections", shortcuts::push_projections),
@@ -58,20 +60,20 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     rules
 }
 
-/// The rules without which a plan cannot run, or would not mean what it says.
+/// Returns only the rules that a plan needs to run and to give correct results.
 pub(crate) fn required_rules() -> Vec<Rule> {
     vec![
         rule("PinOrders", requirements::pin_orders),
         rule("HideProperties", opaque::hide_properties),
-        rule("MeetRequirements", requirements::meet),
+        rule("MeetRequirements", requirements::enforce),
         Arc::new(OutputRequirements::new_remove_mode()),
         rule("GuardFilters", guards::guard_filters),
         Arc::new(SanityCheckPlan::new()),
     ]
 }
 
-/// Such an expression must stay on its input. A lambda's variables are numbered after the input's
-/// columns, and would become columns of a wider one.
+/// Whether `expr` contains a lambda, and so must not be moved to another input. Lambda variables
+/// are indexed after the input's columns, so on a wider input they would refer to columns.
 fn has_lambda(expr: &PhysicalExprRef) -> bool {
     expr.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true)
 }

@@ -1,9 +1,9 @@
-//! Keeps DataFusion from acting on what it wrongly believes about rows.
+//! Hides plan properties that DataFusion may have derived wrongly.
 //!
-//! It tracks which columns are constant, equal or sorted, and leaves out sorts and shuffles on that
-//! evidence, even while a plan runs. But a constant is not one above an outer join, a union or a ROLLUP,
-//! and an order does not survive every function or join. So constants are forgotten where they arise,
-//! and whatever needs an order sorts for itself.
+//! DataFusion tracks which columns are constant, equal or sorted, and omits sorts and shuffles on
+//! that basis, even during execution. But a column is no longer constant above an outer join, a
+//! union or a ROLLUP, and not every function or join preserves an ordering. So constants are hidden
+//! where they arise, and each operator that needs an ordering gets a separate sort.
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,8 +37,10 @@ pub(super) fn hide_properties(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     Ok(hide(plan, true)?.0)
 }
 
-/// Also tells whether the result may claim an order, once sorts have been added where needed. A node
-/// `is_last` if only projections follow it, so that nothing can be misled.
+/// Inserts [`Opaque`] operators into the subtree of `node`. Returns the new subtree, and whether it
+/// may report an ordering once the required sorts have been added. `is_last` means that only
+/// projections and similar pass-through operators are above `node`, so its properties mislead
+/// nothing.
 #[recursive::recursive]
 fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
     let needs_order = node.required_input_ordering().iter().any(Option::is_some);
@@ -68,15 +70,16 @@ fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
     }
     let is_partial = aggregate.is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
     let node = replace_children_if_necessary(node, children)?;
-    if !is_last && !is_partial && has_doubtful_equalities(&node) {
+    if !is_last && !is_partial && has_unreliable_equivalences(&node) {
         return Ok((Opaque::of(&node), false));
     }
     may_be_sorted |= node.output_ordering().is_some();
     Ok((node, may_be_sorted))
 }
 
-/// Whether an operator claims more than that some columns are equal, or that two draws are.
-fn has_doubtful_equalities(node: &Plan) -> bool {
+/// Whether an operator reports a constant column or a column equal to a computed expression, or
+/// projects a volatile expression, two calls of which DataFusion would treat as equal.
+fn has_unreliable_equivalences(node: &Plan) -> bool {
     let properties = node.equivalence_properties();
     let is_column = |expr: &PhysicalExprRef| expr.is::<Column>();
     let mut classes = properties.eq_group().iter();
@@ -87,7 +90,8 @@ fn has_doubtful_equalities(node: &Plan) -> bool {
         })
 }
 
-/// Whether a window can use the rows just as the window below it has sorted them.
+/// Whether `node` and `child` are both windows, and the sort order of `child` also satisfies
+/// `node`.
 fn shares_sort(node: &Plan, child: &Plan) -> bool {
     first_window(node).zip(first_window(child)).is_some_and(|(upper, lower)| {
         upper.partition_by() == lower.partition_by()
@@ -101,7 +105,8 @@ fn first_window(node: &Plan) -> Option<&Arc<dyn WindowExpr>> {
     bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr))?.first()
 }
 
-/// Passes its input on, and says nothing about how that is sorted or divided.
+/// An operator that passes its input through, but hides the input's ordering, partitioning and
+/// equivalences from the optimizer.
 #[derive(Debug)]
 pub struct Opaque {
     input: Plan,
@@ -109,7 +114,7 @@ pub struct Opaque {
 }
 
 impl Opaque {
-    /// Hides the properties of an input.
+    /// Wraps `input` to hide its properties, unless it is already an `Opaque`.
     pub fn of(input: &Plan) -> Plan {
         if input.is::<Self>() {
             return Arc::clone(input);

@@ -1,7 +1,8 @@
 //! Keeps a nested loop join that runs out of memory from giving wrong rows.
 //!
-//! DataFusion then executes its left input a second time, in which a scan finds only the files that the
-//! first time has left. Its outer joins also get unmatched rows wrong from there on.
+//! When memory runs out, DataFusion executes the join's left input a second time, but a scan then
+//! returns only the files that the first execution did not consume. From then on, outer joins also
+//! get unmatched rows wrong.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -21,12 +22,13 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 
 use super::Plan;
 
+/// Wraps the left input of each nested loop join in [`ReadOnce`].
 pub(super) fn guard_joins(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let guard = |node: Plan| {
         let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() else {
             return Ok(Transformed::no(node));
         };
-        // A cluster's planner looks for the coalescing right below the join.
+        // The distributed planner expects `CoalescePartitionsExec` directly below the join.
         let left = match join.left().downcast_ref::<CoalescePartitionsExec>() {
             Some(all) => replace_children_if_necessary(
                 Arc::clone(join.left()),
@@ -40,7 +42,7 @@ pub(super) fn guard_joins(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     plan.transform_up(guard).data()
 }
 
-/// Fails if a partition is executed again.
+/// An operator that passes its input through, and fails if a partition is executed a second time.
 #[derive(Debug)]
 pub struct ReadOnce {
     input: Plan,
@@ -48,7 +50,7 @@ pub struct ReadOnce {
 }
 
 impl ReadOnce {
-    /// Guards an input.
+    /// Wraps `input` so that each of its partitions can be executed only once.
     pub fn of(input: &Plan) -> Plan {
         Arc::new(Self { input: Arc::clone(input), started: Mutex::default() })
     }

@@ -1,7 +1,7 @@
 //! Adds the shuffles and sorts that operators need.
 //!
-//! These are the first steps of DataFusion's rule. It goes on to move sorts down the plan, which takes
-//! them below limits and offsets that then keep other rows.
+//! This runs only the first steps of DataFusion's `EnsureRequirements`. The later steps push sorts
+//! below limits and offsets, which changes the rows that those return.
 
 use std::sync::Arc;
 
@@ -24,8 +24,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Plan;
 
-/// Marks the order that the result has, and the order that each limit counts in, as required.
-/// DataFusion would drop the sort of a LIMIT or OFFSET if no later operator reads its keys.
+/// Marks the ordering of the query result, and of each limit's input, as required. DataFusion would
+/// drop the sort below a LIMIT or OFFSET if no later operator reads the sort keys.
 pub(super) fn pin_orders(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let pin = |input| OutputRequirements::new_add_mode().optimize(input, options);
     let pin_below_limit = |node: Plan| match node.downcast_ref::<GlobalLimitExec>() {
@@ -37,7 +37,8 @@ pub(super) fn pin_orders(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     pin(plan)?.transform_up(pin_below_limit).data()
 }
 
-/// A sort that has taken over its limit is never dropped.
+/// Whether the order of `rows` comes from a sort without a `fetch`. A sort with a `fetch` needs no
+/// protection, because DataFusion never drops it.
 fn is_sorted_without_limit(rows: &Plan) -> bool {
     match (rows.downcast_ref::<SortExec>(), rows.children().as_slice()) {
         (Some(sort), _) => sort.fetch().is_none(),
@@ -46,21 +47,23 @@ fn is_sorted_without_limit(rows: &Plan) -> bool {
     }
 }
 
-pub(super) fn meet(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-    let plan = divide_and_sort(plan, options)?;
-    // A needless sort is dropped with its merge, which leaves more partitions than were planned for.
+/// Adds the required shuffles and sorts, and repeats that once if the plan is still invalid.
+pub(super) fn enforce(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let plan = distribute_and_sort(plan, options)?;
+    // Removing a redundant sort also removes its merge, which can leave an operator with more input
+    // partitions than it was planned for.
     SanityCheckPlan::new()
         .optimize(Arc::clone(&plan), options)
-        .or_else(|_| divide_and_sort(plan, options))
+        .or_else(|_| distribute_and_sort(plan, options))
 }
 
-fn divide_and_sort(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+fn distribute_and_sort(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let keyed =
         PlanWithKeyRequirements::new_default(plan).transform_down(adjust_input_keys_ordering)?;
-    let divided = DistributionContext::new_default(keyed.data.plan)
+    let distributed = DistributionContext::new_default(keyed.data.plan)
         .transform_up(|node| ensure_distribution(node, options))?;
-    let sorted =
-        PlanWithCorrespondingSort::new_default(divided.data.plan).transform_up(ensure_sorting)?;
+    let sorted = PlanWithCorrespondingSort::new_default(distributed.data.plan)
+        .transform_up(ensure_sorting)?;
     if !options.optimizer.repartition_sorts {
         return Ok(sorted.data.plan);
     }

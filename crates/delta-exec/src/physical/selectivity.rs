@@ -1,6 +1,7 @@
-//! Guesses how many rows pass a filter that statistics cannot judge, which decides the sides of joins.
+//! Estimates the selectivity of filters that statistics cannot evaluate. The estimate decides the
+//! build side of joins.
 //!
-//! DataFusion guesses one share however many conditions there are.
+//! DataFusion uses one default selectivity, however many conditions a filter has.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use datafusion::physical_plan::filter::FilterExec;
 
 use super::Plan;
 
-/// Each further condition halves the share. Conditions are seldom independent, so it is no less.
+/// Halves a filter's default selectivity for each conjunct after the first. Multiplying the
+/// selectivities would underestimate, because conditions are seldom independent.
 pub(super) fn count_conditions(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let guess = |node: Plan| {
         let Some(filter) = node.downcast_ref::<FilterExec>() else {

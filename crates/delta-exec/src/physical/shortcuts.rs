@@ -1,4 +1,5 @@
-//! Ways to do less work, each only where it cannot change a result.
+//! Aggregates from statistics, projection pushdown and limit pushdown, each restricted to the plans
+//! in which it cannot change a result.
 
 use std::sync::Arc;
 
@@ -21,8 +22,9 @@ use datafusion::physical_plan::union::UnionExec;
 
 use super::{Plan, has_lambda};
 
-/// Answers a total of a whole table from its statistics. Those that DataFusion derives for joins, filters,
-/// casts and limits are not always as exact as it says.
+/// Answers an aggregate over a whole table from the table's statistics. Only a direct scan
+/// qualifies, because the statistics that DataFusion derives for joins, filters, casts and limits
+/// can be wrongly marked as exact.
 pub(super) fn count_from_statistics(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let answer = |node: Plan| {
         let partial = node.downcast_ref::<AggregateExec>().map(AggregateExec::input);
@@ -44,8 +46,8 @@ fn only_picks_columns(node: &Plan) -> bool {
         .is_some_and(|projection| projection.expr().iter().all(|column| column.expr.is::<Column>()))
 }
 
-/// Drops columns early. A computed value stays where it is, since below a filter, a limit or a join's
-/// condition it would be computed for rows that they keep from it.
+/// Pushes projections down to drop unused columns early. A computed expression is not moved below a
+/// filter, a limit or a join, where it would be evaluated for rows that those operators remove.
 pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let push = |node: Plan| {
         let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
@@ -74,24 +76,24 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
 
 /// Tells the filter or scan below a limit how many rows are wanted. The limit itself stays.
 pub(super) fn stop_at_limits(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-    let tell = |node: Plan| {
+    let push_fetch = |node: Plan| {
         let skip = node.downcast_ref().map(GlobalLimitExec::skip);
         let skip = skip.or(node.is::<LocalLimitExec>().then_some(0));
         match skip.zip(node.fetch()) {
             Some((skip, fetch)) => {
-                with_inputs_stopping(node, skip.saturating_add(fetch)).map(Transformed::yes)
+                push_fetch_into_inputs(node, skip.saturating_add(fetch)).map(Transformed::yes)
             }
             None => Ok(Transformed::no(node)),
         }
     };
-    plan.transform_down(tell).data()
+    plan.transform_down(push_fetch).data()
 }
 
-fn with_inputs_stopping(node: Plan, rows: usize) -> Result<Plan> {
-    let stopping = |input: &Plan| {
+fn push_fetch_into_inputs(node: Plan, rows: usize) -> Result<Plan> {
+    let with_limit = |input: &Plan| {
         let input = Arc::clone(input);
         if input.is::<ProjectionExec>() {
-            with_inputs_stopping(input, rows)
+            push_fetch_into_inputs(input, rows)
         } else if input.fetch().is_none()
             && (input.is::<FilterExec>() || input.children().is_empty())
         {
@@ -100,6 +102,6 @@ fn with_inputs_stopping(node: Plan, rows: usize) -> Result<Plan> {
             Ok(input)
         }
     };
-    let inputs = node.children().into_iter().map(stopping).collect::<Result<_>>()?;
+    let inputs = node.children().into_iter().map(with_limit).collect::<Result<_>>()?;
     replace_children_if_necessary(node, inputs)
 }

@@ -1,7 +1,8 @@
-//! The values that a subquery's outer references take.
+//! Computes the domain of a subquery: the distinct values that its outer references take.
 //!
-//! They come from a second run of the outer query, which must not miss a value of the first. Where
-//! two runs may differ, as with LIMIT or `rand()`, the plan is widened to all values that are possible.
+//! The values come from a second run of the outer query, which must not miss a value of the first
+//! run. If two runs may differ, as with LIMIT or `rand()`, the plan is widened to all possible
+//! values.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use super::unnest::{Parameters, join};
 use super::unsupported;
 use crate::exprs::{any_part, columns_of, inline, project, reads_only};
 
-/// The distinct values of `parameters` in the rows of `outer`, and perhaps more, under new names.
+/// Returns a plan for a superset of the distinct values of `parameters` in `outer`, as columns
+/// called `names`.
 pub(super) fn of(
     outer: &LogicalPlan,
     parameters: &Parameters,
@@ -33,12 +35,13 @@ fn distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
     LogicalPlanBuilder::from(plan).distinct()?.build()
 }
 
+/// Returns a plan that yields at least every result that `values` can have in any run of `plan`.
 #[recursive::recursive]
 fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> Result<LogicalPlan> {
     let refuse = || {
         unsupported(
-            "this correlation with a value that may differ between two runs, such as a random number, \
-             a sum of doubles or an aggregate over a LIMIT,",
+            "this correlation with a value that may differ between two runs, such as a random \
+             number, a sum of doubles or an aggregate over a LIMIT,",
         )
     };
     if values.iter().any(Expr::is_volatile) {
@@ -86,7 +89,8 @@ fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> R
     }
 }
 
-/// Each possible value of one side, or NULL, with each of the other.
+/// Over-approximates the join columns that `values` read, as the cross product of each side's
+/// possible values and NULL. Returns `None` if `values` read neither side.
 fn all_pairs(sides: &Join, values: &[Expr]) -> Result<Option<LogicalPlan>> {
     let mut pairs: Option<LogicalPlan> = None;
     for side in [&sides.left, &sides.right] {
@@ -137,7 +141,8 @@ fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
     Ok(!plan.exists(may_vary)?)
 }
 
-/// Whether `values` avoid the aggregates or window functions of a node that vary.
+/// Whether `plan` is an aggregate or window over a repeatable input, and `values` read none of its
+/// results that may differ between runs.
 fn has_repeatable_columns(plan: &LogicalPlan, values: &[Expr]) -> Result<bool> {
     let (input, calls) = match plan {
         LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(Expr::is_volatile) => {
@@ -152,9 +157,9 @@ fn has_repeatable_columns(plan: &LogicalPlan, values: &[Expr]) -> Result<bool> {
     Ok(is_repeatable(input)? && !read.any(|index| index.is_some_and(is_varying)))
 }
 
-/// Whether a value of `node` is random, or depends on the order in which rows arrive.
+/// Whether `expr`, an expression of `node`, is volatile or depends on the order of the input rows.
 fn varies(expr: &Expr, node: &LogicalPlan) -> bool {
-    let is_exact = |name: &str, call: &Expr| match name {
+    let is_order_independent = |name: &str, call: &Expr| match name {
         "count" | "min" | "max" | "bool_and" | "bool_or" | "median" => true,
         "sum" | "avg" => node
             .inputs()
@@ -163,13 +168,13 @@ fn varies(expr: &Expr, node: &LogicalPlan) -> bool {
         _ => false,
     };
     any_part(expr, |part| match part {
-        Expr::AggregateFunction(call) => !is_exact(call.func.name(), part),
+        Expr::AggregateFunction(call) => !is_order_independent(call.func.name(), part),
         Expr::WindowFunction(call) => {
             let frame = &call.params.window_frame;
             let sees_all_peers = frame.units != WindowFrameUnits::Rows
                 || (frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
             !(matches!(call.fun.name(), "rank" | "dense_rank" | "percent_rank" | "cume_dist")
-                || (sees_all_peers && is_exact(call.fun.name(), part)))
+                || (sees_all_peers && is_order_independent(call.fun.name(), part)))
         }
         _ => part.is_volatile_node(),
     })

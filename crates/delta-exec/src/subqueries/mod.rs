@@ -1,14 +1,15 @@
 //! Turns subqueries into joins, after Neumann and Kemper's "Unnesting Arbitrary Queries".
 //!
-//! DataFusion moves a correlated filter up through whatever stands above it, which changes the result
-//! of a limit, a window, a total or an outer join. Here [`unnest`] rewrites each such operator to work
-//! for all outer rows at once, and [`outer`] joins the result to them. Only scalar subqueries without
-//! outer references are left, which DataFusion runs first.
+//! DataFusion pulls a correlated filter up through any operator above it, which changes the result
+//! of a limit, a window, an aggregate without GROUP BY or an outer join. Here [`operators`]
+//! rewrites each such operator to work for all outer rows at once, and [`outer`] joins the result
+//! to those rows. Only uncorrelated scalar subqueries remain, which DataFusion runs before the main
+//! query.
 
 mod domain;
+mod global_aggregates;
 mod operators;
 mod outer;
-mod totals;
 mod unnest;
 
 use std::cell::Cell;
@@ -27,6 +28,7 @@ use crate::exprs::{any_part, columns_of, conjuncts, filtered, project, rewrite_e
 use outer::Outer;
 pub(crate) use outer::at_most_one;
 
+/// The analyzer rule that rewrites subqueries to joins.
 #[derive(Debug)]
 pub(crate) struct Decorrelate;
 
@@ -45,7 +47,8 @@ impl AnalyzerRule for Decorrelate {
             return Ok(plan);
         }
         let names = Names::default();
-        // The innermost go first. Their references to queries further out stay, as constants.
+        // Rewrite the innermost subqueries first. Their references to queries more than one level
+        // out are treated as constants until that level is rewritten.
         plan.transform_up_with_subqueries(|node| {
             with_current_schema(without_subqueries(node, &names)?).map(Transformed::yes)
         })
@@ -107,11 +110,12 @@ fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
             let mut outer = Outer::new(inputs[0].clone(), names);
             let node = rewrite_exprs(node, |expr| outer.value(expr))?;
             let node = node.map_children(|_| Ok(Transformed::yes(outer.rows().clone())))?.data;
-            only(node.recompute_schema()?, columns)
+            keep_columns(node.recompute_schema()?, columns)
         }
     }
 }
 
+/// Filters `input` by `conditions`, and turns the subqueries in the conditions into joins.
 fn in_filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result<LogicalPlan> {
     let columns = columns_of(&input);
     let (nested, plain): (Vec<_>, Vec<_>) = conditions.into_iter().partition(has_subquery);
@@ -121,9 +125,10 @@ fn in_filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result
         rest.extend(outer.restrict(condition)?);
     }
     let rest = rest.into_iter().map(|condition| outer.value(condition)).collect::<Result<_>>()?;
-    only(filtered(outer.rows().clone(), rest)?, columns)
+    keep_columns(filtered(outer.rows().clone(), rest)?, columns)
 }
 
+/// Rewrites the subqueries in a join's condition, and the join's right side if that is lateral.
 fn in_join(mut join: Join, names: &Names) -> Result<LogicalPlan> {
     let columns: Vec<_> = join.schema.columns().into_iter().map(Expr::Column).collect();
     let (mut nested, plain): (Vec<_>, Vec<_>) =
@@ -139,7 +144,7 @@ fn in_join(mut join: Join, names: &Names) -> Result<LogicalPlan> {
         Some(body) => Outer::new(join.left.as_ref().clone(), names).lateral(&body, join)?,
         None => LogicalPlan::Join(join).recompute_schema()?,
     };
-    in_filter(only(plan, columns)?, nested, names)
+    in_filter(keep_columns(plan, columns)?, nested, names)
 }
 
 /// Computes each subquery of an outer join's condition on the side that it refers to.
@@ -176,7 +181,7 @@ fn refers_to(expr: &Expr, schema: &DFSchema) -> bool {
     })
 }
 
-/// The right side of a join without the node that marks it as lateral, if it has that.
+/// If the right side of a join is lateral, returns it without the `Subquery` node that marks it so.
 fn lateral_body(right: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     match right {
         LogicalPlan::Subquery(lateral) => Ok(Some(lateral.subquery.as_ref().clone())),
@@ -189,12 +194,13 @@ fn lateral_body(right: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     }
 }
 
-/// Drops the columns that subqueries have added.
-fn only(plan: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPlan> {
+/// Projects `plan` to `columns`, to drop the helper columns that subquery joins have added.
+fn keep_columns(plan: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPlan> {
     if plan.schema().fields().len() == columns.len() { Ok(plan) } else { project(plan, columns) }
 }
 
-/// A subquery without rows is NULL even if its column never is, and the nodes above must know that.
+/// Recomputes a node's schema after its inputs were rewritten. A subquery without rows gives NULL
+/// even if its column is not nullable, and the nodes above must reflect that.
 fn with_current_schema(node: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Union(Union { inputs, schema }) = node else {
         return node.recompute_schema();

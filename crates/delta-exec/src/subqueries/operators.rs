@@ -19,6 +19,8 @@ use super::unsupported;
 use crate::exprs::{columns_of, conjuncts, filtered, named, project};
 
 impl Scope<'_> {
+    /// Decorrelates `plan`, a subquery or part of one, by pulling up its references to the outer
+    /// query.
     #[recursive::recursive]
     pub(super) fn unnest(&self, plan: &LogicalPlan) -> Result<Unnested> {
         if !self.is_correlated(plan) && !is_sorted(plan) {
@@ -43,7 +45,9 @@ impl Scope<'_> {
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 self.grouped(self.unnest(input)?, columns_of(input), Vec::new(), &names)
             }
-            LogicalPlan::Aggregate(total) if total.group_expr.is_empty() => self.total(total),
+            LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
+                self.global_aggregate(aggregate)
+            }
             LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) => {
                 if group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
                     return unsupported("ROLLUP, CUBE or GROUPING SETS above an outer reference");
@@ -79,6 +83,7 @@ impl Scope<'_> {
         }
     }
 
+    /// Applies OFFSET and LIMIT separately for each outer row, by filtering on `row_number()`.
     fn limit(&self, rows: Unnested, skip: Option<&Expr>, fetch: Option<&Expr>) -> Result<Unnested> {
         let (mut rows, keys) = self.partitioned(rows)?;
         let name = self.names.fresh();
@@ -88,7 +93,7 @@ impl Scope<'_> {
             .window_frame(WindowFrame::new(Some(true)))
             .build()?;
         let numbered = Window::try_new(vec![named(number, &name)], Arc::new(rows.plan))?;
-        // A bound that is NULL is no bound.
+        // A NULL LIMIT or OFFSET is treated as absent.
         let bound = |count: Option<&Expr>, absent: i64| {
             count.map_or(lit(absent), |count| {
                 coalesce(vec![cast(count.clone(), DataType::Int64), lit(absent)])
@@ -100,7 +105,7 @@ impl Scope<'_> {
         Ok(rows)
     }
 
-    /// Aggregates the rows of each outer row apart. An outer row without rows gets no group.
+    /// Aggregates separately for each outer row. An outer row that matches no rows gets no group.
     pub(super) fn grouped(
         &self,
         rows: Unnested,
@@ -141,10 +146,13 @@ impl Scope<'_> {
         if !self.parameters(join.on.iter().flat_map(|(left, right)| [left, right])).is_empty() {
             return unsupported("an outer reference as the key of a join");
         }
-        let (mut left, mut right) = (self.unnest(&join.left)?, self.unnest(&join.right)?);
+        let mut left = self.unnest(&join.left)?;
+        let mut right = self.unnest(&join.right)?;
         let on = conjuncts(join.filter.clone());
         let joined = |left, right, on: Vec<Expr>, conditions| -> Result<Unnested> {
-            let (left, right, filter) = (Arc::new(left), Arc::new(right), conjunction(on));
+            let left = Arc::new(left);
+            let right = Arc::new(right);
+            let filter = conjunction(on);
             let plan = LogicalPlan::Join(Join { left, right, filter, ..join.clone() });
             Ok(Unnested { plan: plan.recompute_schema()?, conditions, order: Vec::new() })
         };
@@ -153,7 +161,8 @@ impl Scope<'_> {
                 left.conditions.append(&mut right.conditions);
                 self.filter(joined(left.plan, right.plan, Vec::new(), left.conditions)?, on)
             }
-            // The conditions of the side that may lack a partner decide who is one.
+            // The correlated conditions of the right side decide which rows match, so they become
+            // part of the join condition.
             Left | LeftSemi | LeftAnti | LeftMark => {
                 let (left, on) = self.bind(left, [right.conditions, on].concat())?;
                 joined(left.plan, right.plan, on, left.conditions)
@@ -171,7 +180,12 @@ impl Scope<'_> {
                     let [left, right] = both;
                     on.push(binary_expr(left, Operator::IsNotDistinctFrom, right));
                 }
-                joined(left.plan, right.plan, on, self.belonging_to(&parameters, &either)?)
+                joined(
+                    left.plan,
+                    right.plan,
+                    on,
+                    self.correlation_conditions(&parameters, &either)?,
+                )
             }
             _ => {
                 let (right, on) = self.bind(right, [left.conditions, on].concat())?;
@@ -200,13 +214,13 @@ impl Scope<'_> {
         let bindings = parameters.iter().cloned().zip(added).collect();
         Ok(Unnested {
             plan,
-            conditions: self.belonging_to(&parameters, &bindings)?,
+            conditions: self.correlation_conditions(&parameters, &bindings)?,
             order: Vec::new(),
         })
     }
 }
 
-/// Whether the rows come in an order that a limit further up would count in.
+/// Whether `plan` outputs the rows of a sort, whose order a LIMIT above it must respect.
 fn is_sorted(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Sort(sort) => sort.fetch.is_none(),

@@ -1,4 +1,4 @@
-//! Joins unnested subqueries to the rows of the query that has them.
+//! Joins decorrelated subqueries to the rows of their outer query.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -20,22 +20,24 @@ use datafusion::logical_expr::{
 };
 use delta_error::{Error, ErrorClass};
 
+use super::global_aggregates::{as_global_aggregate, folded, or_else};
 use super::operators::with_names;
-use super::totals::{as_total, folded, or_else};
 use super::unnest::{Scope, Unnested, join, substitute};
 use super::{Names, outer_references, unsupported};
 use crate::exprs::{columns_of, conjuncts, inline, named, null_boolean, project, replace_columns};
 
-/// The rows of a query, which gain a column for each subquery.
+/// The input of a plan node that has subqueries. Each subquery is joined to this input in turn.
 pub(super) struct Outer<'a> {
     /// The rows before any subquery was joined to them.
     base: LogicalPlan,
+    /// `base`, joined with the subqueries that have been rewritten so far.
     rows: LogicalPlan,
     names: &'a Names,
 }
 
-/// A subquery that is ready to be joined. No name of its columns is one of the outer query's.
-struct Partner {
+/// A decorrelated subquery that is ready to be joined. Its column names do not clash with the outer
+/// query's.
+struct JoinInput {
     plan: LogicalPlan,
     on: Vec<Expr>,
     values: Vec<Expr>,
@@ -54,7 +56,8 @@ impl<'a> Outer<'a> {
         Scope { outer: &self.base, names: self.names }
     }
 
-    /// Applies a term of WHERE by a semi or anti join if it can, and returns what is left of it.
+    /// Applies a WHERE conjunct as a semi or anti join if possible. Returns the condition that the
+    /// caller must still apply as a filter, if any.
     pub(super) fn restrict(&mut self, condition: Expr) -> Result<Option<Expr>> {
         match condition {
             Expr::Not(inner) => match *inner {
@@ -67,24 +70,25 @@ impl<'a> Outer<'a> {
                 other => Ok(Some(not(other))),
             },
             Expr::Exists(Exists { subquery, negated }) if has_outer_references(&subquery) => {
-                let Partner { plan, on, .. } = self.existing(&subquery.subquery)?;
+                let JoinInput { plan, on, .. } = self.exists_input(&subquery.subquery)?;
                 self.join(plan, if negated { JoinType::LeftAnti } else { JoinType::LeftSemi }, on)?;
                 Ok(None)
             }
             Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
                 let needle = self.value(*expr)?;
                 let needle = self.repeatable(needle)?;
-                let (Partner { plan, mut on, .. }, value) = self.candidates(&subquery)?;
+                let (JoinInput { plan, mut on, .. }, value) = self.comparison_input(&subquery)?;
                 let is_equal = needle.clone().eq(value);
                 if !negated {
                     on.push(is_equal);
                     return self.join(plan, JoinType::LeftSemi, on).map(|()| None);
                 }
-                // An equality is a key, and only then need the subquery run again to look for NULL.
+                // NOT IN is faster with a plain equality, which can be a hash key, but the subquery
+                // must then run a second time to check for NULLs.
                 let runs_twice = !has_outer_references(&subquery) && !is_volatile(&plan)?;
                 on.push(if runs_twice { is_equal } else { is_equal.is_not_false() });
                 self.join(plan, JoinType::LeftAnti, on)?;
-                runs_twice.then(|| self.meets_null(needle, &subquery).map(not)).transpose()
+                runs_twice.then(|| self.has_null_comparison(needle, &subquery).map(not)).transpose()
             }
             other => Ok(Some(other)),
         }
@@ -135,10 +139,10 @@ impl<'a> Outer<'a> {
         let plan = subquery.subquery.as_ref();
         let value = only_column(plan)?;
         if !has_outer_references(subquery) {
-            return constant(plan.clone(), value);
+            return uncorrelated_scalar(plan.clone(), value);
         }
-        if let Some((total, value)) = as_total(plan, value.clone())? {
-            return self.total(total, value);
+        if let Some((aggregate, value)) = as_global_aggregate(plan, value.clone())? {
+            return self.global_aggregate(aggregate, value);
         }
         let scope = self.scope();
         let names = [self.names.fresh(), self.names.fresh()];
@@ -148,96 +152,106 @@ impl<'a> Outer<'a> {
         when(at_most_one().call(vec![count]), first).end()
     }
 
-    /// `value`, which is computed from the columns of a total.
-    fn total(&mut self, total: &Aggregate, value: Expr) -> Result<Expr> {
-        let (rows, of_no_rows) = self.scope().partial_total(total)?;
+    /// Joins a correlated aggregate without GROUP BY, and rewrites `value`, an expression on the
+    /// aggregate's output, to read from the join.
+    fn global_aggregate(&mut self, aggregate: &Aggregate, value: Expr) -> Result<Expr> {
+        let (rows, empty_results) = self.scope().matched_aggregate(aggregate)?;
         if self.scope().parameters([&value]).is_empty() {
-            let absent = folded(inline(value.clone(), &total.schema, &of_no_rows)?, &total.schema)?;
+            let absent = folded(
+                inline(value.clone(), &aggregate.schema, &empty_results)?,
+                &aggregate.schema,
+            )?;
             let [value, marker] = self.look_up(rows, [value, lit(true)])?;
             return or_else(value, marker, absent);
         }
-        let columns = total.schema.columns().into_iter().map(Expr::Column);
-        let Partner { plan, on, values } =
-            self.partner(rows, columns.chain([lit(true)]).collect())?;
+        let columns = aggregate.schema.columns().into_iter().map(Expr::Column);
+        let JoinInput { plan, on, values } =
+            self.join_input(rows, columns.chain([lit(true)]).collect())?;
         self.join(plan, JoinType::Left, on)?;
-        let marker = &values[of_no_rows.len()];
-        let totals = values.iter().zip(of_no_rows);
-        let totals = totals.map(|(total, absent)| or_else(total.clone(), marker.clone(), absent));
-        let value = inline(value, &total.schema, &totals.collect::<Result<Vec<_>>>()?)?;
+        let marker = &values[empty_results.len()];
+        let results = values.iter().zip(empty_results);
+        let results =
+            results.map(|(result, absent)| or_else(result.clone(), marker.clone(), absent));
+        let value = inline(value, &aggregate.schema, &results.collect::<Result<Vec<_>>>()?)?;
         Ok(self.on_outer_columns(vec![value])?.swap_remove(0))
     }
 
     fn exists(&mut self, subquery: &Subquery) -> Result<Expr> {
         if has_outer_references(subquery) {
-            let Partner { plan, on, .. } = self.existing(&subquery.subquery)?;
+            let JoinInput { plan, on, .. } = self.exists_input(&subquery.subquery)?;
             return self.mark(plan, on);
         }
         let first = LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).limit(0, Some(1))?;
-        Ok(constant(first.build()?, lit(true))?.is_not_null())
+        Ok(uncorrelated_scalar(first.build()?, lit(true))?.is_not_null())
     }
 
-    /// `needle op ANY (subquery)`, which is NULL if nothing matches but a NULL might.
+    /// Rewrites `needle op ANY (subquery)`. The result is NULL if no comparison is TRUE and at
+    /// least one is NULL.
     fn any(&mut self, needle: Expr, op: Operator, subquery: &Subquery) -> Result<Expr> {
         let needle = self.repeatable(needle)?;
-        let (Partner { plan, mut on, .. }, value) = self.candidates(subquery)?;
+        let (JoinInput { plan, mut on, .. }, value) = self.comparison_input(subquery)?;
         on.push(binary_expr(needle.clone(), op, value));
         let is_found = self.mark(plan, on)?;
         when(is_found, lit(true))
-            .when(self.meets_null(needle, subquery)?, null_boolean())
+            .when(self.has_null_comparison(needle, subquery)?, null_boolean())
             .otherwise(lit(false))
     }
 
-    /// Whether comparing `needle` with some row of the subquery gives NULL.
-    fn meets_null(&mut self, needle: Expr, subquery: &Subquery) -> Result<Expr> {
-        let (Partner { plan, mut on, .. }, value) = self.candidates(subquery)?;
+    /// Builds a test for whether comparing `needle` with some row of the subquery gives NULL.
+    fn has_null_comparison(&mut self, needle: Expr, subquery: &Subquery) -> Result<Expr> {
+        let (JoinInput { plan, mut on, .. }, value) = self.comparison_input(subquery)?;
         if has_outer_references(subquery) {
             on.push(needle.is_null().or(value.is_null()));
             return self.mark(plan, on);
         }
         let name = self.names.fresh();
-        let total = Aggregate::try_new(
+        let aggregate = Aggregate::try_new(
             Arc::new(plan),
             Vec::new(),
             vec![named(bool_or(value.is_null()), &name)],
         )?;
-        // This is NULL if the subquery has no rows.
-        let has_null = constant(LogicalPlan::Aggregate(total), Expr::Column(name))?;
+        // `has_null` is NULL if the subquery has no rows.
+        let has_null = uncorrelated_scalar(LogicalPlan::Aggregate(aggregate), Expr::Column(name))?;
         Ok(has_null.clone().is_true().or(needle.is_null().and(has_null.is_not_null())))
     }
 
-    /// The rows of an EXISTS, without the operators that cannot change whether there are any.
-    fn existing(&self, mut plan: &LogicalPlan) -> Result<Partner> {
+    /// Prepares an EXISTS subquery for joining. Operators at its top that cannot change whether it
+    /// has rows are dropped.
+    fn exists_input(&self, mut plan: &LogicalPlan) -> Result<JoinInput> {
         loop {
             plan = match plan {
                 LogicalPlan::Projection(node) => &node.input,
                 LogicalPlan::SubqueryAlias(node) => &node.input,
                 LogicalPlan::Sort(node) if node.fetch.is_none() => &node.input,
                 LogicalPlan::Distinct(Distinct::All(input)) => input,
-                LogicalPlan::Limit(node) if node.skip.is_none() && takes_a_row(plan)? => {
+                LogicalPlan::Limit(node) if node.skip.is_none() && has_positive_fetch(plan)? => {
                     &node.input
                 }
-                _ => return self.partner(self.scope().unnest(plan)?, Vec::new()),
+                _ => return self.join_input(self.scope().unnest(plan)?, Vec::new()),
             };
         }
     }
 
-    /// The rows of an IN, and their value.
-    fn candidates(&self, subquery: &Subquery) -> Result<(Partner, Expr)> {
+    /// Prepares an IN or ANY subquery for joining, and also returns the column to compare with.
+    fn comparison_input(&self, subquery: &Subquery) -> Result<(JoinInput, Expr)> {
         let value = only_column(&subquery.subquery)?;
-        let mut partner = self.partner(self.scope().unnest(&subquery.subquery)?, vec![value])?;
-        let value = partner.values.swap_remove(0);
-        Ok((partner, value))
+        let mut join_input =
+            self.join_input(self.scope().unnest(&subquery.subquery)?, vec![value])?;
+        let value = join_input.values.swap_remove(0);
+        Ok((join_input, value))
     }
 
-    fn partner(&self, mut rows: Unnested, values: Vec<Expr>) -> Result<Partner> {
+    fn join_input(&self, mut rows: Unnested, values: Vec<Expr>) -> Result<JoinInput> {
         let names: Vec<_> = values.iter().map(|_| self.names.fresh()).collect();
         rows.order.clear();
         let Unnested { plan, conditions, .. } =
             self.scope().project(rows, with_names(values, &names))?;
         let values = names.into_iter().map(Expr::Column).collect();
-        Ok(Partner { plan, on: self.on_outer_columns(conditions)?, values })
+        Ok(JoinInput { plan, on: self.on_outer_columns(conditions)?, values })
     }
 
+    /// Turns references to the outer query into ordinary column references, for use in or above a
+    /// join.
     fn on_outer_columns(&self, exprs: Vec<Expr>) -> Result<Vec<Expr>> {
         let parameters = self.scope().parameters(&exprs).into_iter();
         substitute(
@@ -251,29 +265,32 @@ impl<'a> Outer<'a> {
         Ok(())
     }
 
-    /// Joins rows of which each outer row has at most one, and returns where their `values` are.
+    /// Left-joins `rows`, of which at most one matches each outer row. Returns the columns that
+    /// hold `values` after the join.
     fn look_up(&mut self, rows: Unnested, values: [Expr; 2]) -> Result<[Expr; 2]> {
-        let Partner { plan, on, values } = self.partner(rows, values.into())?;
+        let JoinInput { plan, on, values } = self.join_input(rows, values.into())?;
         self.join(plan, JoinType::Left, on)?;
         values.try_into().or_else(|_| internal_err!("a subquery has lost a value"))
     }
 
-    /// A column that tells whether a row has a partner.
+    /// Adds a mark join with `right`, and returns the column that tells whether a row has a match.
     fn mark(&mut self, right: LogicalPlan, on: Vec<Expr>) -> Result<Expr> {
-        // The join calls its column `mark`, so a column of that name steps aside meanwhile.
+        // A mark join names its result `mark`, so temporarily rename existing columns of that name.
         let mut names = self.rows.schema().columns();
         let taken = names.iter().filter(|column| column.name == "mark");
-        let aside: HashMap<_, _> =
+        let renames: HashMap<_, _> =
             taken.map(|column| (column.clone(), self.names.fresh())).collect();
-        if !aside.is_empty() {
+        if !renames.is_empty() {
             let columns = names.iter().map(|column| {
-                named(Expr::Column(column.clone()), aside.get(column).unwrap_or(column))
+                named(Expr::Column(column.clone()), renames.get(column).unwrap_or(column))
             });
             self.rows = project(std::mem::take(&mut self.rows), columns)?;
         }
-        let aside = aside.into_iter().map(|(column, name)| (column, Expr::Column(name))).collect();
-        let on = on.into_iter().map(|term| replace_columns(term, &aside)).collect::<Result<_>>()?;
-        // Pruning columns panics on a mark join whose right side has none.
+        let renames =
+            renames.into_iter().map(|(column, name)| (column, Expr::Column(name))).collect();
+        let on =
+            on.into_iter().map(|term| replace_columns(term, &renames)).collect::<Result<_>>()?;
+        // Column pruning panics on a mark join whose right side has no columns.
         let right = if right.schema().fields().is_empty() {
             project(right, [named(lit(true), &self.names.fresh())])?
         } else {
@@ -287,7 +304,8 @@ impl<'a> Outer<'a> {
         Ok(Expr::Column(mark))
     }
 
-    /// A value that may be read more than once. A volatile one becomes a column.
+    /// Returns an expression for `value` that is safe to use several times. A volatile value is
+    /// first projected to a column.
     fn repeatable(&mut self, value: Expr) -> Result<Expr> {
         if !value.is_volatile() {
             return Ok(value);
@@ -307,7 +325,8 @@ fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
     plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))
 }
 
-fn takes_a_row(limit: &LogicalPlan) -> Result<bool> {
+/// Whether a Limit node without an OFFSET has a constant row count above zero.
+fn has_positive_fetch(limit: &LogicalPlan) -> Result<bool> {
     let [count] = limit.expressions().try_into().unwrap_or_else(|_| [lit(0_i64)]);
     let count = folded(count, limit.schema())?;
     Ok(count.as_literal().is_some_and(|count| *count > 0_i64.into()))
@@ -324,19 +343,22 @@ fn only_column(plan: &LogicalPlan) -> Result<Expr> {
     }
 }
 
-/// A subquery that DataFusion runs once. It would take a column that is never NULL for a result
-/// that is never NULL, but not one that TRY_CAST gives.
-fn constant(plan: LogicalPlan, value: Expr) -> Result<Expr> {
+/// Builds an uncorrelated scalar subquery for `value`, which DataFusion runs once. The TRY_CAST
+/// makes the result nullable: DataFusion would otherwise copy the column's nullability, though a
+/// subquery without rows gives NULL.
+fn uncorrelated_scalar(plan: LogicalPlan, value: Expr) -> Result<Expr> {
     let data_type = value.get_type(plan.schema())?;
     let value = named(try_cast(value, data_type), &Column::new_unqualified("subquery"));
     Ok(scalar_subquery(Arc::new(project(plan, [value])?)))
 }
 
-/// Is TRUE, unless its argument, the number of rows that a scalar subquery has found, is above one.
+/// Returns the function that checks the row count of a scalar subquery. The function fails for a
+/// count above one, and otherwise returns TRUE.
 pub(crate) fn at_most_one() -> Arc<ScalarUDF> {
     static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         let check = Arc::new(check_counts);
-        let (counts, result) = (vec![DataType::Int64], DataType::Boolean);
+        let counts = vec![DataType::Int64];
+        let result = DataType::Boolean;
         Arc::new(create_udf("__at_most_one", counts, result, Volatility::Immutable, check))
     });
     Arc::clone(&FUNCTION)
@@ -346,7 +368,12 @@ fn check_counts(counts: &[ColumnarValue]) -> Result<ColumnarValue> {
     let counts = ColumnarValue::values_to_arrays(counts)?;
     let mut counts = counts.iter().flat_map(|counts| counts.as_primitive::<Int64Type>());
     if counts.any(|count| count > Some(1)) {
-        return Err(Error::new(ErrorClass::ScalarSubqueryTooManyRows, "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max").into());
+        return Err(Error::new(
+            ErrorClass::ScalarSubqueryTooManyRows,
+            "a subquery that stands for one value has more than one row. Narrow it, or use an \
+             aggregate such as max",
+        )
+        .into());
     }
     Ok(ColumnarValue::Scalar(true.into()))
 }

@@ -1,4 +1,5 @@
-//! A subquery as one plan for all outer rows, and the steps that move its outer references up.
+//! Represents a correlated subquery as one plan for all outer rows, and pulls its outer references
+//! up out of that plan.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,20 +14,24 @@ use datafusion::logical_expr::{
 
 use super::{Names, domain, outer_references};
 use crate::exprs::{any_part, columns_of, filtered, named, project, replace_columns};
-use crate::functions::keys::{Key, has_floats};
+use crate::functions::keys::normalize_float_key;
 
-/// The outer columns that a subquery reads.
+/// The parameters of a subquery: the columns of the outer query that it references.
 pub(super) type Parameters = BTreeSet<Column>;
 
-/// For each parameter, an expression on the subquery's own columns that has its value.
+/// Maps each parameter (outer column) to an expression on the subquery's columns with the same
+/// value.
 pub(super) type Bindings = HashMap<Column, Expr>;
 
-/// For one outer row, the subquery's rows are those of `plan` that meet the `conditions`.
+/// A decorrelated subquery. Its result for one outer row is the rows of `plan` that satisfy
+/// `conditions`.
 pub(super) struct Unnested {
-    /// Has the subquery's columns under their names, and others. It reads no parameter.
+    /// Outputs the subquery's columns under their original names, plus helper columns. It has no
+    /// references to the outer query.
     pub plan: LogicalPlan,
+    /// The correlated predicates that were pulled up out of `plan`.
     pub conditions: Vec<Expr>,
-    /// The order that a limit further up counts in.
+    /// The subquery's ORDER BY keys, which a LIMIT higher in the subquery needs.
     pub order: Vec<SortExpr>,
 }
 
@@ -36,7 +41,7 @@ impl From<LogicalPlan> for Unnested {
     }
 }
 
-/// The query that a subquery belongs to.
+/// The context for decorrelating a subquery: the outer query, and the source of fresh column names.
 pub(super) struct Scope<'a> {
     pub outer: &'a LogicalPlan,
     pub names: &'a Names,
@@ -47,6 +52,7 @@ impl Scope<'_> {
         outer_references(plan).iter().any(|column| self.outer.schema().has_column(column))
     }
 
+    /// Returns the columns of the outer query that `exprs` reference.
     pub(super) fn parameters<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Parameters {
         let mut parameters = Parameters::new();
         for expr in exprs {
@@ -67,7 +73,9 @@ impl Scope<'_> {
         }
     }
 
-    /// Splits `inner = outer`, which gives each outer row the rows of one value of `inner`.
+    /// Splits a correlated equality into `(inner, operator, outer)`, where `inner` reads no outer
+    /// column and `outer` reads no subquery column. Each outer row then matches one value of
+    /// `inner`.
     fn as_key<'e>(&self, condition: &'e Expr) -> Option<(&'e Expr, Operator, &'e Expr)> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
         if !matches!(op, Operator::Eq | Operator::IsNotDistinctFrom) || condition.is_volatile() {
@@ -81,6 +89,7 @@ impl Scope<'_> {
             .map(|(inner, outer)| (inner.as_ref(), *op, outer.as_ref()))
     }
 
+    /// Applies the uncorrelated `conditions` to the plan, and pulls up the correlated ones.
     pub(super) fn filter(&self, mut rows: Unnested, conditions: Vec<Expr>) -> Result<Unnested> {
         let (own, correlated): (Vec<_>, Vec<_>) =
             conditions.into_iter().partition(|condition| self.parameters([condition]).is_empty());
@@ -89,7 +98,8 @@ impl Scope<'_> {
         Ok(rows)
     }
 
-    /// Computes `values`, and passes on under new names what the conditions and the order read.
+    /// Projects `rows` to `values`. The columns that the pulled-up conditions and sort keys read
+    /// are kept too, under fresh names.
     pub(super) fn project(&self, rows: Unnested, mut values: Vec<Expr>) -> Result<Unnested> {
         let Unnested { plan, conditions, order } = rows;
         let carried = conditions.iter().chain(order.iter().map(|key| &key.expr));
@@ -111,7 +121,9 @@ impl Scope<'_> {
         })
     }
 
-    /// Makes the parameters of `exprs` available as columns, and rewrites `exprs` to read those.
+    /// Rewrites `exprs` to read columns of `rows` in place of outer references. An outer column
+    /// that a condition equates with an inner expression is replaced by it. Others come from a
+    /// domain join.
     pub(super) fn bind(&self, rows: Unnested, exprs: Vec<Expr>) -> Result<(Unnested, Vec<Expr>)> {
         let mut bindings = Bindings::new();
         let mut missing = self.parameters(&exprs);
@@ -132,31 +144,34 @@ impl Scope<'_> {
         Ok((rows, substitute(exprs, &bindings)?))
     }
 
-    /// All combinations of values that the parameters take, as rows that belong to those values.
+    /// Builds the domain of `parameters`: one row for each distinct combination of their values,
+    /// with conditions that match it to the outer rows that have those values.
     pub(super) fn domain(&self, parameters: &Parameters) -> Result<(Unnested, Bindings)> {
         let names: Vec<_> = parameters.iter().map(|_| self.names.fresh()).collect();
         let plan = domain::of(self.outer, parameters, &names)?;
         let bindings: Bindings =
             parameters.iter().cloned().zip(names.into_iter().map(Expr::Column)).collect();
-        let conditions = self.belonging_to(parameters, &bindings)?;
+        let conditions = self.correlation_conditions(parameters, &bindings)?;
         Ok((Unnested { plan, conditions, order: Vec::new() }, bindings))
     }
 
-    /// The conditions that tie a row to the outer rows whose parameters it was computed for.
-    pub(super) fn belonging_to(
+    /// Returns `binding IS NOT DISTINCT FROM outer_column` for each parameter. These conditions
+    /// match a subquery row to the outer rows that it was computed for.
+    pub(super) fn correlation_conditions(
         &self,
         parameters: &Parameters,
         bindings: &Bindings,
     ) -> Result<Vec<Expr>> {
-        let tie = |parameter: &Column| {
+        let correlate = |parameter: &Column| {
             let field = Arc::clone(self.outer.schema().qualified_field_from_column(parameter)?.1);
             let outer = Expr::OuterReferenceColumn(field, parameter.clone());
             Ok(binary_expr(bindings[parameter].clone(), Operator::IsNotDistinctFrom, outer))
         };
-        parameters.iter().map(tie).collect()
+        parameters.iter().map(correlate).collect()
     }
 
-    /// Pairs each row with each value of the parameters, and applies the conditions on only those.
+    /// Joins `rows` with the domain (the distinct values) of `parameters`. The pulled-up conditions
+    /// that reference no other outer column become the join condition.
     pub(super) fn with_domain(
         &self,
         rows: Unnested,
@@ -170,17 +185,18 @@ impl Scope<'_> {
         Ok((Unnested { plan, conditions, order: rows.order }, bindings))
     }
 
-    /// Returns columns such that each outer row gets all the rows of one of their values, or none.
-    /// An operator that then works on each value apart does what it would do for each outer row.
+    /// Returns the rewritten `rows` and partition keys for them, such that each outer row matches
+    /// either one whole partition or nothing. Running an operator per partition is then equivalent
+    /// to running it per outer row.
     pub(super) fn partitioned(&self, mut rows: Unnested) -> Result<(Unnested, Vec<Expr>)> {
         let is_per_partition = |condition: &Expr| {
             self.as_key(condition).is_some()
                 || !(condition.any_column_refs() || condition.is_volatile())
         };
-        let loose;
-        (rows.conditions, loose) = rows.conditions.into_iter().partition(is_per_partition);
-        let (mut rows, loose) = self.bind(rows, loose)?;
-        rows.plan = filtered(rows.plan, loose)?;
+        let per_row;
+        (rows.conditions, per_row) = rows.conditions.into_iter().partition(is_per_partition);
+        let (mut rows, per_row) = self.bind(rows, per_row)?;
+        rows.plan = filtered(rows.plan, per_row)?;
 
         let mut values = columns_of(&rows.plan);
         let mut keys = Vec::new();
@@ -189,8 +205,8 @@ impl Scope<'_> {
                 && inner.any_column_refs()
             {
                 let name = self.names.fresh();
-                let is_float = has_floats(&inner.get_type(rows.plan.schema())?);
-                let key = if is_float { Key::PlainFloats.of(inner.clone()) } else { inner.clone() };
+                let mut key = inner.clone();
+                normalize_float_key(&mut key, &inner.get_type(rows.plan.schema())?);
                 values.push(named(key, &name));
                 keys.push(Expr::Column(name.clone()));
                 *condition = binary_expr(Expr::Column(name), op, outer.clone());
@@ -201,6 +217,7 @@ impl Scope<'_> {
     }
 }
 
+/// Replaces the outer references in `exprs` with their `bindings`.
 pub(super) fn substitute(exprs: Vec<Expr>, bindings: &Bindings) -> Result<Vec<Expr>> {
     let bound = |part: Expr| {
         Ok(match &part {

@@ -1,5 +1,5 @@
-//! `corr` from centred moments. Within groups DataFusion sums squares, whose difference has no digits
-//! left if the values are large and close together.
+//! Computes `corr` from central moments. DataFusion's groups accumulator subtracts sums of squares,
+//! which loses all precision if the values are large and close together.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-/// The fields are in the order of the state of DataFusion's `corr`.
+/// The accumulator for `corr`. The fields are in the order of DataFusion's state fields for `corr`.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Moments {
     count: u64,
@@ -18,7 +18,7 @@ pub(super) struct Moments {
     squares_x: f64,
     mean_y: f64,
     squares_y: f64,
-    /// The sum of the products of both distances.
+    /// The sum of `(x - mean_x) * (y - mean_y)`.
     products: f64,
 }
 
@@ -27,7 +27,8 @@ impl Moments {
         if self.count == 0 {
             *self = other;
         } else if other.count > 0 {
-            let (dx, dy) = (other.mean_x - self.mean_x, other.mean_y - self.mean_y);
+            let dx = other.mean_x - self.mean_x;
+            let dy = other.mean_y - self.mean_y;
             let share = other.count as f64 / (self.count + other.count) as f64;
             let weight = self.count as f64 * share;
             self.count += other.count;
@@ -41,7 +42,7 @@ impl Moments {
 
     fn correlation(&self) -> Option<f64> {
         let product = self.squares_x * self.squares_y;
-        // Two roots are less exact, but their product cannot leave the range of a double.
+        // Multiplying two square roots is less exact, but cannot overflow or underflow.
         let spread = if product.is_normal() {
             product.sqrt()
         } else {
@@ -52,8 +53,9 @@ impl Moments {
     }
 }
 
-/// The moments of each single row. Those with a NULL, or that fail the filter, count for nothing.
-fn of_rows<'a>(
+/// Returns the moments of each single row. A row that has a NULL or fails the filter gets empty
+/// moments.
+fn row_moments<'a>(
     values: &'a [ArrayRef],
     filter: Option<&'a BooleanArray>,
 ) -> impl Iterator<Item = Moments> + 'a {
@@ -68,7 +70,7 @@ fn of_rows<'a>(
     })
 }
 
-fn of_states(states: &[ArrayRef]) -> impl Iterator<Item = Moments> + '_ {
+fn state_moments(states: &[ArrayRef]) -> impl Iterator<Item = Moments> + '_ {
     let sums = [1, 2, 3, 4, 5].map(|index| states[index].as_primitive::<Float64Type>());
     states[0].as_primitive::<UInt64Type>().iter().enumerate().map(move |(row, count)| {
         let [mean_x, squares_x, mean_y, squares_y, products] = sums.map(|sum| sum.value(row));
@@ -92,12 +94,12 @@ fn to_states(all: &[Moments]) -> Vec<ArrayRef> {
 
 impl Accumulator for Moments {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        of_rows(values, None).for_each(|row| self.add(row));
+        row_moments(values, None).for_each(|row| self.add(row));
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        of_states(states).for_each(|state| self.add(state));
+        state_moments(states).for_each(|state| self.add(state));
         Ok(())
     }
 
@@ -114,7 +116,7 @@ impl Accumulator for Moments {
     }
 }
 
-/// The moments of each group.
+/// The groups accumulator for `corr`, which keeps the moments of each group.
 #[derive(Debug, Default)]
 pub(super) struct Correlations(Vec<Moments>);
 
@@ -133,7 +135,7 @@ impl GroupsAccumulator for Correlations {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        self.add(of_rows(values, filter), groups, group_count);
+        self.add(row_moments(values, filter), groups, group_count);
         Ok(())
     }
 
@@ -143,7 +145,7 @@ impl GroupsAccumulator for Correlations {
         groups: &[usize],
         group_count: usize,
     ) -> Result<()> {
-        self.add(of_states(states), groups, group_count);
+        self.add(state_moments(states), groups, group_count);
         Ok(())
     }
 
@@ -156,7 +158,7 @@ impl GroupsAccumulator for Correlations {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        Ok(to_states(&of_rows(values, filter).collect::<Vec<_>>()))
+        Ok(to_states(&row_moments(values, filter).collect::<Vec<_>>()))
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {

@@ -14,13 +14,13 @@ use datafusion::logical_expr::utils::format_state_name;
 
 use crate::functions::keys::with_plain_floats;
 
-/// Passes each row of arguments on to another accumulator the first time that it comes.
+/// An accumulator that forwards only the first occurrence of each row of arguments to `inner`.
 #[derive(Debug)]
 pub(super) struct Distinct {
     inner: Box<dyn Accumulator>,
     converter: RowConverter,
     width: usize,
-    /// In Arrow's row format.
+    /// The distinct argument rows seen so far, in Arrow's row format.
     seen: BTreeSet<Box<[u8]>>,
     seen_bytes: usize,
 }

@@ -66,8 +66,9 @@ impl Accumulator for Extreme {
         let keys = &values[1];
         // The best key comes first, and NULLs inside of keys are less than all values.
         let order = SortOptions { descending: self.is_max, nulls_first: !self.is_max };
-        let (compare, nulls) = (make_comparator(keys, keys, order)?, keys.logical_nulls());
-        // Of equal keys the last wins, as in Spark.
+        let compare = make_comparator(keys, keys, order)?;
+        let nulls = keys.logical_nulls();
+        // Among rows with equal keys, the last row wins, as in Spark.
         let rows = (0..keys.len()).rev();
         let rows = rows.filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)));
         if let Some(best) = rows.min_by(|left, right| compare(*left, *right))

@@ -1,4 +1,5 @@
-//! DataFusion's aggregates, made to heed DISTINCT and to work over every window frame.
+//! Wraps DataFusion's aggregate functions so that they respect DISTINCT and support every window
+//! frame.
 
 mod correlation;
 mod distinct;
@@ -26,11 +27,12 @@ pub use extreme_by::extremes_by;
 use percentile::{Percentile, Percentiles};
 use sliding::Sliding;
 
-/// These are right as they are, and the optimizer has rewrites for them.
-const KEPT: [&str; 8] =
+/// Aggregates that are not wrapped: they need no correction here, and the optimizer has rewrites
+/// for them.
+const NOT_WRAPPED: [&str; 8] =
     ["avg", "count", "first_value", "grouping", "last_value", "max", "min", "sum"];
 
-/// These heed DISTINCT themselves, or it cannot change their result.
+/// Aggregates that implement DISTINCT themselves, or whose result DISTINCT cannot change.
 const WITH_OWN_DISTINCT: [&str; 8] = [
     "approx_distinct",
     "array_agg",
@@ -42,23 +44,24 @@ const WITH_OWN_DISTINCT: [&str; 8] = [
     "string_agg",
 ];
 
-/// Prefixes of those whose state is small, outlives being read, and merges in any order.
+/// Name prefixes of the aggregates whose state is small, is not consumed by `Accumulator::state`,
+/// and can be merged in any order.
 const WITH_SMALL_STATE: [&str; 7] = ["bit_", "bool_", "corr", "covar_", "regr_", "stddev", "var"];
 
-/// These take a row out of a frame exactly. Others subtract it, which cannot undo a NaN or the digits
-/// that a large value has swallowed.
+/// Aggregates whose sliding accumulator retracts rows exactly. Others retract by subtraction, which
+/// cannot undo a NaN or the precision that was lost to a large value.
 const WITH_OWN_SLIDING: [&str; 4] = ["array_agg", "collect_list", "collect_set", "median"];
 
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for function in all_default_aggregate_functions() {
-        if !KEPT.contains(&function.name()) {
+        if !NOT_WRAPPED.contains(&function.name()) {
             registry.register_udaf(corrected(function))?;
         }
     }
     Ok(())
 }
 
-/// The same function, which heeds DISTINCT and works over a frame whose start moves.
+/// Wraps an aggregate function so that it respects DISTINCT and supports sliding window frames.
 pub fn corrected(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::from(Corrected(function)))
 }
@@ -161,7 +164,7 @@ impl AggregateUDFImpl for Corrected {
         Ok(Box::new(Sliding::new(self.clone(), &args, has_small_state)))
     }
 
-    /// The lists sort their values themselves if the input is in another order.
+    /// `array_agg` and `string_agg` sort their values themselves if the input is in another order.
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         if self.is_list() {
             AggregateOrderSensitivity::SoftRequirement
@@ -178,8 +181,8 @@ impl AggregateUDFImpl for Corrected {
         Ok(Some(inner.map_or(self, |inner| Arc::new(Self(Arc::new(inner))))))
     }
 
-    /// DataFusion runs a function backwards to share a sort. Over a window, or with DISTINCT, a list
-    /// would then come out backwards too.
+    /// Forbids reversing `array_agg` and `string_agg`. DataFusion reverses a function to share a
+    /// sort, but over a window or with DISTINCT the result would then be in reverse order too.
     fn reverse_expr(&self) -> ReversedUDAF {
         if self.is_list() { ReversedUDAF::NotSupported } else { self.0.reverse_udf() }
     }

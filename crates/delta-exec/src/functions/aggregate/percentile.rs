@@ -1,5 +1,5 @@
-//! `percentile_cont`. DataFusion's cuts the weight between two values to six digits, and panics when
-//! most rows are a group of their own.
+//! A replacement for `percentile_cont`. DataFusion's version truncates the interpolation weight to
+//! six digits, and panics when most groups have a single row.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use datafusion::logical_expr::{Accumulator, ColumnarValue, EmitTo, GroupsAccumul
 
 fn interpolate(values: &mut [f64], fraction: f64) -> Option<f64> {
     let position = values.len().checked_sub(1)? as f64 * fraction;
-    let (below, above) = (position.floor(), position.ceil());
+    let below = position.floor();
+    let above = position.ceil();
     let (_, &mut low, greater) = values.select_nth_unstable_by(below as usize, f64::total_cmp);
     let high = greater.iter().copied().min_by(f64::total_cmp).unwrap_or(low);
     if below == above || low == high {
@@ -24,8 +25,9 @@ fn interpolate(values: &mut [f64], fraction: f64) -> Option<f64> {
     Some(if between.is_nan() { f64::NAN } else { between })
 }
 
-/// Each row's value, unless it is NULL or fails the filter.
-fn of_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Result<Vec<Option<f64>>> {
+/// Returns each row's value as a double, or `None` if the value is NULL or the row fails the
+/// filter.
+fn row_values(values: &ArrayRef, filter: Option<&BooleanArray>) -> Result<Vec<Option<f64>>> {
     let values = cast(values, &DataType::Float64)?;
     let passes = |row| filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
     let values = values.as_primitive::<Float64Type>().iter().enumerate();
@@ -37,7 +39,7 @@ fn to_state(lists: impl Iterator<Item = impl IntoIterator<Item = f64>>) -> Vec<A
     vec![Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lists))]
 }
 
-/// The values of each group.
+/// The groups accumulator for `percentile_cont`, which keeps all values of each group.
 #[derive(Debug)]
 pub(super) struct Percentiles {
     groups: Vec<Vec<f64>>,
@@ -86,7 +88,7 @@ impl GroupsAccumulator for Percentiles {
         group_count: usize,
     ) -> Result<()> {
         self.groups.resize(group_count, Vec::new());
-        for (value, &group) in of_rows(&values[0], filter)?.iter().zip(groups) {
+        for (value, &group) in row_values(&values[0], filter)?.iter().zip(groups) {
             self.extend(group, value.as_slice());
         }
         Ok(())
@@ -116,7 +118,7 @@ impl GroupsAccumulator for Percentiles {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        Ok(to_state(of_rows(&values[0], filter)?.into_iter()))
+        Ok(to_state(row_values(&values[0], filter)?.into_iter()))
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
@@ -130,7 +132,7 @@ impl GroupsAccumulator for Percentiles {
     }
 }
 
-/// The same for one group.
+/// The `percentile_cont` accumulator for a single group.
 #[derive(Debug)]
 pub(super) struct Percentile(Percentiles);
 
@@ -147,7 +149,7 @@ impl Percentile {
 
 impl Accumulator for Percentile {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let present: Vec<_> = of_rows(&values[0], None)?.into_iter().flatten().collect();
+        let present: Vec<_> = row_values(&values[0], None)?.into_iter().flatten().collect();
         self.0.extend(0, &present);
         Ok(())
     }

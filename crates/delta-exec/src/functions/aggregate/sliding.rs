@@ -1,8 +1,8 @@
-//! Any aggregate over a window frame whose start moves, without taking a row out of a result.
+//! Evaluates any aggregate over a sliding window frame, without needing it to retract rows.
 //!
-//! When rows leave, the result is computed again from those that stay, as in Spark. That takes time in
-//! proportion to the frame. So for a long frame and a small state, the state from each row to the frame's
-//! end is computed once, and later merged with that of the rows which have come since.
+//! When rows leave the frame, the result is recomputed from the remaining rows, as in Spark. That
+//! takes time proportional to the frame. So for a long frame and a small state, the state of each
+//! suffix of the frame is computed once, and later merged with the state of the rows added since.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use super::Corrected;
 /// Up to this many rows, computing the result again is faster than merging states.
 const MAX_RECOMPUTED_ROWS: usize = 256;
 
-/// What it takes to make another accumulator. A window's aggregate has no ORDER BY of its own.
+/// The arguments needed to create a new accumulator. A window aggregate has no ORDER BY argument.
 #[derive(Debug)]
 struct Call {
     function: Corrected,
@@ -49,16 +49,19 @@ impl Call {
     }
 }
 
+/// An accumulator that supports `retract_batch` for any aggregate. It splits the frame into older
+/// rows, kept as precomputed states, and newer rows, kept as input batches.
 #[derive(Debug)]
 pub(super) struct Sliding {
     call: Call,
     has_small_state: bool,
-    /// For each of the frame's older rows, the state from it to the last of them. The oldest is last.
+    /// For each older row of the frame, the state over the rows from it to the last older row. The
+    /// entry of the oldest row is last.
     older: Vec<Vec<ScalarValue>>,
-    /// The newer rows, in batches of arguments.
+    /// The function's arguments for the rows that follow the older rows, in batches.
     newer: Vec<Vec<ArrayRef>>,
-    /// Has seen exactly the newer rows, if it is there.
-    of_newer: Option<Box<dyn Accumulator>>,
+    /// A cached accumulator over exactly the rows in `newer`, or `None` if it must be rebuilt.
+    newer_accumulator: Option<Box<dyn Accumulator>>,
 }
 
 fn slice(columns: &[ArrayRef], offset: usize, length: usize) -> Vec<ArrayRef> {
@@ -77,10 +80,16 @@ impl Sliding {
             ignore_nulls: args.ignore_nulls,
             is_distinct: args.is_distinct,
         };
-        Self { call, has_small_state, older: Vec::new(), newer: Vec::new(), of_newer: None }
+        Self {
+            call,
+            has_small_state,
+            older: Vec::new(),
+            newer: Vec::new(),
+            newer_accumulator: None,
+        }
     }
 
-    /// Takes the newer rows out, as one batch with its number of rows.
+    /// Empties `newer`, and returns its rows as one batch, along with the row count.
     fn take_newer(&mut self) -> Result<(Vec<ArrayRef>, usize)> {
         let batches = std::mem::take(&mut self.newer);
         let columns = (0..batches.first().map_or(0, Vec::len)).map(|index| {
@@ -97,7 +106,9 @@ impl Sliding {
 impl Accumulator for Sliding {
     fn update_batch(&mut self, entering: &[ArrayRef]) -> Result<()> {
         self.newer.push(entering.to_vec());
-        self.of_newer.as_mut().map_or(Ok(()), |accumulator| accumulator.update_batch(entering))
+        self.newer_accumulator
+            .as_mut()
+            .map_or(Ok(()), |accumulator| accumulator.update_batch(entering))
     }
 
     fn retract_batch(&mut self, leaving: &[ArrayRef]) -> Result<()> {
@@ -107,7 +118,7 @@ impl Accumulator for Sliding {
         if count == from_older {
             return Ok(());
         }
-        self.of_newer = None;
+        self.newer_accumulator = None;
         let (columns, rows) = self.take_newer()?;
         let first = rows.min(count - from_older);
         if self.has_small_state && rows - first > MAX_RECOMPUTED_ROWS {
@@ -127,7 +138,7 @@ impl Accumulator for Sliding {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let of_newer = match &mut self.of_newer {
+        let newer_accumulator = match &mut self.newer_accumulator {
             Some(accumulator) => accumulator,
             none => {
                 let mut accumulator = self.call.accumulator()?;
@@ -135,8 +146,8 @@ impl Accumulator for Sliding {
                 none.insert(accumulator)
             }
         };
-        let Some(older) = self.older.last() else { return of_newer.evaluate() };
-        let states = older.iter().cloned().zip(of_newer.state()?);
+        let Some(older) = self.older.last() else { return newer_accumulator.evaluate() };
+        let states = older.iter().cloned().zip(newer_accumulator.state()?);
         let states = states.map(|(older, newer)| ScalarValue::iter_to_array([older, newer]));
         let mut whole = self.call.accumulator()?;
         whole.merge_batch(&states.collect::<Result<Vec<_>>>()?)?;
@@ -148,7 +159,7 @@ impl Accumulator for Sliding {
         size_of::<Self>()
             + self.older.iter().map(ScalarValue::size_of_vec).sum::<usize>()
             + newer.sum::<usize>()
-            + self.of_newer.as_ref().map_or(0, |accumulator| accumulator.size())
+            + self.newer_accumulator.as_ref().map_or(0, |accumulator| accumulator.size())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

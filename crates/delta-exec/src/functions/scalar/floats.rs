@@ -56,8 +56,9 @@ pub fn normalize_floats(values: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-/// For functions that search an array, or take it as a set.
-pub(super) fn on_normal_floats(
+/// Calls `original` with the floats in its arguments normalized. This corrects functions that
+/// search an array or treat it as a set.
+pub(super) fn on_normalized_floats(
     original: &ScalarUDF,
     mut call: ScalarFunctionArgs,
 ) -> Result<ColumnarValue> {
@@ -67,13 +68,15 @@ pub(super) fn on_normal_floats(
     original.invoke_with_args(call)
 }
 
+/// Evaluates `nullif` with SQL's equality of floats.
 pub(super) fn null_if(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let data_type = call.return_type();
     if !holds_floats(data_type) {
         return original.invoke_with_args(call);
     }
     let [left, right] = take_function_args(original.name(), &call.args)?;
-    let (left, right) = (left.to_array(call.number_rows)?, right.to_array(call.number_rows)?);
+    let left = left.to_array(call.number_rows)?;
+    let right = right.to_array(call.number_rows)?;
     let equal = compare_with_eq(
         &normalize_floats(&left)?,
         &normalize_floats(&right)?,

@@ -1,4 +1,4 @@
-//! Functions on lists that misread slices, NULL lists, or the name of a list's element field.
+//! Corrects list functions that mishandle sliced arrays, NULL lists, or the element field's name.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use super::change_value;
-use super::floats::on_normal_floats;
+use super::floats::on_normalized_floats;
 
 /// For each list, the positions of its elements in `lists.values()`. A NULL list has none.
 pub fn element_ranges(lists: &ListArray) -> impl Iterator<Item = Range<usize>> + Clone {
@@ -22,8 +22,8 @@ pub fn element_ranges(lists: &ListArray) -> impl Iterator<Item = Range<usize>> +
     bounds.map(|(row, ends)| ends[0] as usize..ends[usize::from(lists.is_valid(row))] as usize)
 }
 
-/// Drops the elements that lie outside of a slice or behind a NULL list. Arrays of other types
-/// stay as they are.
+/// Drops the child values that no list uses: those outside a sliced array's range or under a NULL
+/// list. An array that is not a `List` is returned unchanged.
 ///
 /// # Errors
 ///
@@ -46,6 +46,7 @@ pub fn compact_lists(values: &ArrayRef) -> Result<ArrayRef> {
     )?))
 }
 
+/// Calls `original` after applying [`compact_lists`] to its array arguments.
 pub(super) fn on_compact_lists(
     original: &ScalarUDF,
     mut call: ScalarFunctionArgs,
@@ -58,10 +59,12 @@ pub(super) fn on_compact_lists(
     original.invoke_with_args(call)
 }
 
-/// The originals overlook a NULL list if the other one is empty.
+/// Corrects `array_has_all` and `array_has_any` to normalize floats and to return NULL for a NULL
+/// list. DataFusion's versions overlook a NULL list if the other list is empty.
 pub(super) fn compare(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-    let (arguments, rows) = (call.args.clone(), call.number_rows);
-    let mut result = on_normal_floats(original, call)?.into_array(rows)?;
+    let arguments = call.args.clone();
+    let rows = call.number_rows;
+    let mut result = on_normalized_floats(original, call)?.into_array(rows)?;
     for argument in arguments {
         if !matches!(&argument, ColumnarValue::Scalar(list) if !list.is_null()) {
             result = nullif(&result, &is_null(&argument.into_array(rows)?)?)?;
@@ -70,7 +73,8 @@ pub(super) fn compare(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<
     Ok(result.into())
 }
 
-/// The original needs inner lists whose element fields are those of its result.
+/// Corrects `array_concat` by casting its arguments first. DataFusion's version needs the element
+/// fields of nested lists to match those of its return type.
 pub(super) fn concat(original: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     for value in &mut call.args {
         let depth = list_ndims(&value.data_type());
@@ -87,14 +91,15 @@ pub(super) fn concat(original: &ScalarUDF, mut call: ScalarFunctionArgs) -> Resu
     original.invoke_with_args(call)
 }
 
-/// `array(a, b)` of columns of the type NULL, for which the original returns a single row.
-pub(super) fn of_untyped_nulls(
+/// Corrects `array(a, b)` for columns of type `Null`, for which `original` returns a single row.
+pub(super) fn array_of_untyped_nulls(
     original: &ScalarUDF,
     call: ScalarFunctionArgs,
 ) -> Result<ColumnarValue> {
     match call.return_type() {
         DataType::List(element) if element.data_type().is_null() => {
-            let (length, rows) = (call.args.len(), call.number_rows);
+            let length = call.args.len();
+            let rows = call.number_rows;
             Ok(ColumnarValue::Array(Arc::new(ListArray::try_new(
                 Arc::clone(element),
                 OffsetBuffer::from_lengths(repeat_n(length, rows)),
@@ -106,7 +111,8 @@ pub(super) fn of_untyped_nulls(
     }
 }
 
-/// The original fails on an element that is a list, and loses a NULL one.
+/// Reimplements `array_repeat`. The original fails if the element is a list, and loses a NULL
+/// element.
 pub(super) fn repeat(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let [elements, counts] = take_function_args(original.name(), &call.args)?;
     let elements = elements.to_array(call.number_rows)?;
@@ -129,7 +135,8 @@ pub(super) fn repeat(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<C
     Ok(cast(&lists, call.return_type())?.into())
 }
 
-/// The original reads an element for each NULL list, and shuffles a constant once for all rows.
+/// Corrects `shuffle`. The original reads an element for each NULL list, and shuffles a constant
+/// list only once for all rows.
 pub(super) fn shuffle(original: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let rows = call.number_rows;
     let Some(first) =

@@ -1,6 +1,6 @@
 //! Corrections to the scalar functions of DataFusion and of its Spark library.
 //!
-//! Most wrap the original: they prepare its arguments, or repair its result.
+//! Most corrections wrap the original function, and prepare its arguments or repair its result.
 
 mod floats;
 mod lists;
@@ -24,34 +24,34 @@ use datafusion::logical_expr::{
 pub use floats::{holds_floats, normalize_floats};
 pub use lists::{compact_lists, element_ranges};
 
-/// Computes a call with the help of the original function.
+/// Evaluates a function call correctly, given the original function and the call's arguments.
 type Correction = fn(&ScalarUDF, ScalarFunctionArgs) -> Result<ColumnarValue>;
 
 const CORRECTIONS: &[(&str, Correction)] = &[
-    ("array", lists::of_untyped_nulls),
+    ("array", lists::array_of_untyped_nulls),
     ("array_append", lists::on_compact_lists),
     ("array_concat", lists::concat),
-    ("array_distinct", floats::on_normal_floats),
-    ("array_except", floats::on_normal_floats),
-    ("array_has", floats::on_normal_floats),
-    // After `array_has`, which would take this name as an alias.
-    ("array_contains", floats::on_normal_floats),
+    ("array_distinct", floats::on_normalized_floats),
+    ("array_except", floats::on_normalized_floats),
+    ("array_has", floats::on_normalized_floats),
+    // Must follow `array_has`, which registers `array_contains` as an alias.
+    ("array_contains", floats::on_normalized_floats),
     ("array_has_all", lists::compare),
     ("array_has_any", lists::compare),
-    ("array_position", floats::on_normal_floats),
-    ("array_positions", floats::on_normal_floats),
+    ("array_position", floats::on_normalized_floats),
+    ("array_positions", floats::on_normalized_floats),
     ("array_prepend", lists::on_compact_lists),
     ("array_repeat", lists::repeat),
-    ("array_union", floats::on_normal_floats),
+    ("array_union", floats::on_normalized_floats),
     ("char", values::on_column::<0>),
     ("date_trunc", values::on_column::<1>),
     ("lpad", values::pad),
-    ("make_dt_interval", values::fail_without_result),
-    ("make_interval", values::fail_without_result),
+    ("make_dt_interval", values::fail_on_null_result),
+    ("make_interval", values::fail_on_null_result),
     ("map", lists::on_compact_lists),
     ("map_from_arrays", lists::on_compact_lists),
     ("map_from_entries", lists::on_compact_lists),
-    ("next_day", values::fail_without_result),
+    ("next_day", values::fail_on_null_result),
     ("nullif", floats::null_if),
     ("rpad", values::pad),
     ("shuffle", lists::shuffle),
@@ -59,7 +59,7 @@ const CORRECTIONS: &[(&str, Correction)] = &[
     ("width_bucket", values::width_bucket),
 ];
 
-/// Corrects those of the functions that the registry has.
+/// Wraps each function in [`CORRECTIONS`] that the registry has, and replaces `nvl` and `nvl2`.
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     let found = CORRECTIONS.iter().filter_map(|&(name, correction)| {
         let original = registry.udf(name).ok()?;

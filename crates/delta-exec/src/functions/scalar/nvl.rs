@@ -1,5 +1,5 @@
-//! `nvl` and `nvl2`. DataFusion's `nvl` takes decimals through doubles and dates through text, and
-//! its `nvl2` gives the result the type of the tested value.
+//! Replacements for `nvl` and `nvl2`. DataFusion's `nvl` coerces decimals to doubles and dates to
+//! strings, and its `nvl2` gives the result the type of the tested value.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Functions on numbers, text and times that go wrong for particular values.
+//! Corrects numeric, string and time functions that are wrong for particular values.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use delta_error::{Error, ErrorClass};
 
 use super::change_value;
 
-/// For functions that are right only if the argument at `INDEX` is a column.
+/// Calls `original` with the argument at `INDEX` expanded to an array. This corrects functions that
+/// are wrong if that argument is a scalar.
 pub(super) fn on_column<const INDEX: usize>(
     original: &ScalarUDF,
     mut call: ScalarFunctionArgs,
@@ -22,7 +23,7 @@ pub(super) fn on_column<const INDEX: usize>(
     original.invoke_with_args(call)
 }
 
-/// Changes the numbers of an argument, if it is there and has the type `T`.
+/// Applies `change` to each value of `argument`, if the argument is present and has the type `T`.
 fn change_numbers<T: ArrowPrimitiveType>(
     argument: Option<&mut ColumnarValue>,
     change: fn(T::Native) -> T::Native,
@@ -34,13 +35,13 @@ fn change_numbers<T: ArrowPrimitiveType>(
     })
 }
 
-/// The originals panic on a negative length.
+/// Corrects `lpad` and `rpad`, which panic on a negative length, by treating such a length as zero.
 pub(super) fn pad(original: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     change_numbers::<Int64Type>(call.args.get_mut(1), |length| length.max(0))?;
     original.invoke_with_args(call)
 }
 
-/// The original finds no bucket for an infinite value.
+/// Corrects `width_bucket`, which finds no bucket for an infinite value, by clamping the value.
 pub(super) fn width_bucket(
     original: &ScalarUDF,
     mut call: ScalarFunctionArgs,
@@ -49,8 +50,9 @@ pub(super) fn width_bucket(
     original.invoke_with_args(call)
 }
 
-/// For Spark's functions that give NULL for invalid arguments even in ANSI mode.
-pub(super) fn fail_without_result(
+/// In ANSI mode, fails if `original` returns NULL for arguments that are not NULL. This corrects
+/// the Spark functions that return NULL for invalid arguments even in ANSI mode.
+pub(super) fn fail_on_null_result(
     original: &ScalarUDF,
     call: ScalarFunctionArgs,
 ) -> Result<ColumnarValue> {

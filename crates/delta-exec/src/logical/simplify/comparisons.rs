@@ -9,10 +9,10 @@ use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator, binary_expr, lit, not};
 
-use crate::exprs::{is_null_literal, is_total_operator, widens};
-use crate::once::repeating;
+use crate::exprs::{is_infallible_operator, is_null_literal, widens};
+use crate::once::with_reusable_value;
 
-/// Up to so many values are compared one by one, which is faster than a lookup.
+/// IN lists of at most this length are expanded to equalities, which are faster than a set lookup.
 pub(super) const SHORT_LIST: usize = 3;
 
 pub(super) fn binary(binary: BinaryExpr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
@@ -23,7 +23,7 @@ pub(super) fn binary(binary: BinaryExpr, context: &SimplifyContext) -> Result<Tr
         return Ok(Transformed::yes(lit(ScalarValue::try_new_null(&result)?)));
     }
     let simpler = match (left.as_literal(), right.as_literal()) {
-        _ if !is_total_operator(op) => None,
+        _ if !is_infallible_operator(op) => None,
         (Some(_), None) => {
             op.swap().map(|op| binary_expr(right.as_ref().clone(), op, left.as_ref().clone()))
         }
@@ -40,7 +40,7 @@ pub(super) fn binary(binary: BinaryExpr, context: &SimplifyContext) -> Result<Tr
 
 pub(super) fn between(between: Between, context: &SimplifyContext) -> Result<Expr> {
     let Between { expr, negated, low, high } = between;
-    repeating(*expr, context.schema(), |value| {
+    with_reusable_value(*expr, context.schema(), |value| {
         let is_within = value.clone().gt_eq(*low).and(value.lt_eq(*high));
         Ok(if negated { not(is_within) } else { is_within })
     })
@@ -58,23 +58,25 @@ pub(super) fn in_list(test: InList, context: &SimplifyContext) -> Result<Transfo
     if values.is_some() && !is_short {
         return Ok(Transformed::no(Expr::InList(InList::new(needle, list, negated))));
     }
-    // DataFusion takes a list for constant if it can be computed on no rows, as a CASE can.
+    // Expand non-literal items to equalities. DataFusion treats a list as constant if it can be
+    // evaluated on an empty batch, which is wrong for a CASE.
     let (mut constants, mut others): (Vec<_>, Vec<_>) =
         list.into_iter().partition(|item| item.as_literal().is_some());
     if constants.len() <= SHORT_LIST {
         others.splice(0..0, constants.drain(..));
     }
-    let spelled_out = repeating(*needle, context.schema(), |needle| {
+    let expanded = with_reusable_value(*needle, context.schema(), |needle| {
         let lookup = (!constants.is_empty()).then(|| needle.clone().in_list(constants, false));
         let tests =
             lookup.into_iter().chain(others.into_iter().map(|item| needle.clone().eq(item)));
         let is_found = tests.reduce(Expr::or).unwrap_or(lit(false));
         Ok(if negated { not(is_found) } else { is_found })
     });
-    spelled_out.map(Transformed::yes)
+    expanded.map(Transformed::yes)
 }
 
-/// The operand of a cast that keeps order, and the constants in its type, if that holds them exactly.
+/// Unwraps an order-preserving cast that is compared with `values`. Returns the cast's operand and
+/// the values in the operand's type, or `None` if a value does not convert exactly.
 fn without_cast(
     expr: &Expr,
     values: &[&ScalarValue],
@@ -104,7 +106,7 @@ fn is_utc(zone: Option<&str>) -> bool {
     zone.is_none_or(|zone| zone == "UTC" || zone == "+00:00")
 }
 
-/// `year(day) = 2024` as a range of days.
+/// Rewrites a comparison such as `year(day) = 2024` to a range condition on `day`.
 fn year_as_range(
     call: &Expr,
     op: Operator,

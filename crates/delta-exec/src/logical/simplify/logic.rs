@@ -1,4 +1,5 @@
-//! AND, OR, NOT and CASE. No rewrite moves a term that can fail ahead of a term that guards it.
+//! Simplifies AND, OR, NOT and CASE. No rewrite moves a term that can fail ahead of a term that
+//! guards it.
 
 use std::collections::HashSet;
 
@@ -11,7 +12,7 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, Like, Operator, binary_expr, lit};
 
 use super::comparisons::SHORT_LIST;
-use crate::exprs::{as_boolean, can_fail, conjuncts, is_null_literal, terms, without_repeats};
+use crate::exprs::{as_boolean, can_fail, conjuncts, is_null_literal, terms, without_duplicates};
 
 /// Simplifies a chain of AND or of OR.
 pub(super) fn chain(chain: BinaryExpr, schema: &DFSchema) -> Transformed<Expr> {
@@ -23,7 +24,7 @@ pub(super) fn chain(chain: BinaryExpr, schema: &DFSchema) -> Transformed<Expr> {
         return Transformed::yes(lit(decisive));
     }
     terms.retain(|term| as_boolean(term).is_none());
-    let mut terms = without_repeats(terms);
+    let mut terms = without_duplicates(terms);
     if op == Operator::Or {
         if let Some(factored) = factored(&terms, schema) {
             return Transformed::yes(factored);
@@ -37,7 +38,7 @@ pub(super) fn chain(chain: BinaryExpr, schema: &DFSchema) -> Transformed<Expr> {
     Transformed::new_transformed(chain.unwrap_or(lit(!decisive)), is_changed)
 }
 
-/// `(k AND a) OR (k AND b)` as `k AND (a OR b)`, where a join or a scan can use `k`.
+/// Rewrites `(k AND a) OR (k AND b)` to `k AND (a OR b)`, so that a join or a scan can use `k`.
 fn factored(alternatives: &[Expr], schema: &DFSchema) -> Option<Expr> {
     let (first, others) = alternatives.split_first().filter(|(_, others)| !others.is_empty())?;
     let mut common = split_conjunction(first);
@@ -56,7 +57,7 @@ fn factored(alternatives: &[Expr], schema: &DFSchema) -> Option<Expr> {
     Some(conjunction(common.iter().copied().cloned())?.and(rest.reduce(Expr::or)?))
 }
 
-/// Many equalities of one column with constants, as one lookup.
+/// Rewrites `x = 1 OR x = 2 OR ...` to an IN list, if there are more than [`SHORT_LIST`] values.
 fn as_in_list(alternatives: &[Expr]) -> Option<Expr> {
     let mut needle = None;
     let mut values = Vec::new();
@@ -65,7 +66,7 @@ fn as_in_list(alternatives: &[Expr]) -> Option<Expr> {
             return None;
         };
         let column = left.try_as_col()?;
-        // A list tells -0.0 from 0.0, and `=` does not.
+        // An IN list distinguishes -0.0 from 0.0, and `=` does not.
         if *needle.get_or_insert(column) != column || right.as_literal()?.data_type().is_floating()
         {
             return None;
@@ -76,7 +77,7 @@ fn as_in_list(alternatives: &[Expr]) -> Option<Expr> {
     (values.len() > SHORT_LIST).then(|| needle.in_list(values, false))
 }
 
-/// Moves NOT towards the leaves, where skipping and joins can see the comparisons.
+/// Negates `operand`, pushing the NOT down so that file skipping and joins can see the comparisons.
 #[recursive::recursive]
 pub(super) fn negate(operand: Expr) -> Transformed<Expr> {
     Transformed::yes(match operand {
@@ -98,7 +99,7 @@ pub(super) fn negate(operand: Expr) -> Transformed<Expr> {
     })
 }
 
-/// Drops the branches that no row takes.
+/// Drops the branches of a CASE that a constant WHEN condition makes unreachable.
 pub(super) fn case(case: Case, context: &SimplifyContext) -> Result<Transformed<Expr>> {
     let Case { expr: None, when_then_expr: branches, else_expr } = &case else {
         return Ok(Transformed::no(Expr::Case(case)));

@@ -1,7 +1,7 @@
 //! Simplifies expressions by the few rewrites that hold for every value.
 //!
-//! DataFusion's simplifier has many more, some of which forget NULL, fractions, the order of a CASE
-//! or that a call is volatile. None here trusts a claim that a value cannot be NULL.
+//! DataFusion's simplifier has many more rewrites, and some mishandle NULL, fractions, the order of
+//! CASE branches or volatile calls. No rewrite here relies on an expression being non-nullable.
 
 mod comparisons;
 mod logic;
@@ -24,12 +24,13 @@ use datafusion::optimizer::OptimizerConfig;
 use datafusion::physical_expr::create_physical_expr;
 
 use crate::exprs::{input_schema, rewrite_exprs};
-use crate::once::repeating;
+use crate::once::with_reusable_value;
 
-/// A rewrite can make new work for the next round, as when a function becomes a CASE on constants.
+/// The maximum number of passes over an expression. One rewrite can enable another, as when a
+/// function expands to a CASE on constants.
 const MAX_ROUNDS: usize = 4;
 
-/// These functions run as they are, and their own simplifications change results.
+/// Functions whose `simplify` method is skipped: it changes results, and they can run without it.
 const NEVER_SIMPLIFIED: [&str; 3] = ["array_has", "log", "power"];
 
 static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
@@ -39,7 +40,8 @@ pub(super) fn rewrite(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result
     rewrite_exprs(plan, |expr| simplify(expr, &context))
 }
 
-/// Only expands the functions that cannot run as they are, and the bounds of a LIMIT.
+/// The minimal form of [`rewrite`]. It expands the functions that cannot run unsimplified, and
+/// folds the bounds of a LIMIT.
 pub(super) fn expand_functions(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,
@@ -64,7 +66,8 @@ fn context(plan: &LogicalPlan, config: &dyn OptimizerConfig) -> Result<SimplifyC
         .build())
 }
 
-/// Folds the constants of a typed expression, and expands the functions that cannot run as they are.
+/// Folds the constants of a type-coerced expression, and expands the functions that cannot run
+/// unsimplified, such as `coalesce`.
 ///
 /// # Errors
 ///
@@ -88,7 +91,8 @@ fn to_fixed_point(
     Ok(expr)
 }
 
-/// Visits from the leaves up, and takes a chain of AND or of OR as one node, to stay linear.
+/// Applies `step` to each node, bottom up. A chain of AND or of OR counts as one node, which keeps
+/// the time linear in the chain's length.
 #[recursive::recursive]
 fn each_part(
     expr: Expr,
@@ -97,6 +101,8 @@ fn each_part(
     operands(expr, step)?.transform_data(step)
 }
 
+/// Applies [`each_part`] to the operands of `expr`, or to all terms if `expr` is an AND or OR
+/// chain.
 #[recursive::recursive]
 fn operands(
     expr: Expr,
@@ -118,7 +124,7 @@ fn operands(
     })
 }
 
-/// Rewrites one node whose operands are done.
+/// Simplifies one node whose operands are already simplified.
 fn step(expr: Expr, context: &SimplifyContext) -> Result<Transformed<Expr>> {
     let rewritten = match expr {
         Expr::ScalarFunction(call) => function(call, context)?,
@@ -149,7 +155,8 @@ fn function(call: ScalarFunction, context: &SimplifyContext) -> Result<Transform
     if NEVER_SIMPLIFIED.contains(&call.name()) {
         return Ok(Transformed::no(Expr::ScalarFunction(call)));
     }
-    // DataFusion's expansion would draw the value once for the test and again for the result.
+    // DataFusion's expansion would evaluate a volatile argument twice: for the null test and for
+    // the result.
     if let ("coalesce" | "nvl", [first, rest @ ..]) = (call.name(), call.args.as_slice())
         && !rest.is_empty()
         && call.args.iter().any(Expr::is_volatile)
@@ -159,13 +166,13 @@ fn function(call: ScalarFunction, context: &SimplifyContext) -> Result<Transform
             _ => call.func.call(rest.to_vec()),
         };
         let choice = |first: Expr| when(first.clone().is_not_null(), first).otherwise(rest);
-        return repeating(first.clone(), context.schema(), choice).map(Transformed::yes);
+        return with_reusable_value(first.clone(), context.schema(), choice).map(Transformed::yes);
     }
     let expanded = match call.func.simplify(call.args.clone(), context)? {
         ExprSimplifyResult::Simplified(expanded) => expanded,
         ExprSimplifyResult::Original(_) => return Ok(Transformed::no(Expr::ScalarFunction(call))),
     };
-    // The operators above were typed for the call's result.
+    // The enclosing expressions were coerced for the call's return type, so keep that type.
     let declared = Expr::ScalarFunction(call).get_type(context.schema())?;
     Ok(Transformed::yes(if expanded.get_type(context.schema())? == declared {
         expanded
@@ -174,7 +181,8 @@ fn function(call: ScalarFunction, context: &SimplifyContext) -> Result<Transform
     }))
 }
 
-/// The value of a node whose operands are all literals.
+/// Evaluates a node whose operands are all literals. Returns `None` if the node is not constant or
+/// its evaluation fails.
 fn constant(expr: &Expr, context: &SimplifyContext) -> Option<Expr> {
     let mut operands = 0;
     let all_literals = expr.apply_children(|operand| {

@@ -1,4 +1,5 @@
-//! Aggregates without GROUP BY, which have a row also for an outer row that selects nothing.
+//! Decorrelates global aggregates (those without GROUP BY). They return a row even for an outer row
+//! that matches no input, which a plain join would lose (the "count bug").
 
 use std::sync::Arc;
 
@@ -17,19 +18,28 @@ use crate::exprs::{columns_of, inline, is_null_literal, named, project};
 use crate::logical::simplify;
 
 impl Scope<'_> {
-    /// The totals of the outer rows that select something, and the totals of no rows.
-    pub(super) fn partial_total(&self, total: &Aggregate) -> Result<(Unnested, Vec<Expr>)> {
-        let rows = self.unnest(&total.input)?;
-        let rows =
-            self.grouped(rows, Vec::new(), total.aggr_expr.clone(), &total.schema.columns())?;
-        let of_no_rows = total.aggr_expr.iter().map(|call| of_no_rows(call, total.input.schema()));
-        Ok((rows, of_no_rows.collect::<Result<_>>()?))
+    /// Decorrelates a global aggregate for the outer rows that match some input. Also returns each
+    /// aggregate call's result on empty input, which applies to the other outer rows.
+    pub(super) fn matched_aggregate(&self, aggregate: &Aggregate) -> Result<(Unnested, Vec<Expr>)> {
+        let rows = self.unnest(&aggregate.input)?;
+        let rows = self.grouped(
+            rows,
+            Vec::new(),
+            aggregate.aggr_expr.clone(),
+            &aggregate.schema.columns(),
+        )?;
+        let empty_results = aggregate
+            .aggr_expr
+            .iter()
+            .map(|call| result_on_empty_input(call, aggregate.input.schema()));
+        Ok((rows, empty_results.collect::<Result<_>>()?))
     }
 
-    /// The totals of all outer rows.
-    pub(super) fn total(&self, total: &Aggregate) -> Result<Unnested> {
-        let (rows, of_no_rows) = self.partial_total(total)?;
-        let names = total.schema.columns();
+    /// Decorrelates a global aggregate so that every outer row gets one row, even if it matches no
+    /// input.
+    pub(super) fn global_aggregate(&self, aggregate: &Aggregate) -> Result<Unnested> {
+        let (rows, empty_results) = self.matched_aggregate(aggregate)?;
+        let names = aggregate.schema.columns();
         let marker = self.names.fresh();
         let marked = columns_of(&rows.plan).into_iter().chain([named(lit(true), &marker)]);
         let groups = project(rows.plan, marked)?;
@@ -37,7 +47,7 @@ impl Scope<'_> {
         let parameters = columns_of(&domain.plan);
         let all =
             join(domain.plan, groups, JoinType::Left, substitute(rows.conditions, &bindings)?)?;
-        let values = names.iter().zip(of_no_rows).map(|(name, absent)| {
+        let values = names.iter().zip(empty_results).map(|(name, absent)| {
             or_else(Expr::Column(name.clone()), Expr::Column(marker.clone()), absent)
         });
         let values = with_names(values.collect::<Result<_>>()?, &names);
@@ -45,39 +55,47 @@ impl Scope<'_> {
     }
 }
 
-/// `value`, which an outer join has padded with NULL where `marker` is NULL, or there `absent`.
+/// Returns `value` for the rows that an outer join matched, and `absent` for the rows where the
+/// join left `marker` NULL.
 pub(super) fn or_else(value: Expr, marker: Expr, absent: Expr) -> Result<Expr> {
     if is_null_literal(&absent) { Ok(value) } else { when(marker, value).otherwise(absent) }
 }
 
-/// If a scalar subquery is computed from one total: that, and `value` in terms of its columns.
-pub(super) fn as_total(plan: &LogicalPlan, value: Expr) -> Result<Option<(&Aggregate, Expr)>> {
+/// If a scalar subquery is computed from one global aggregate, returns the aggregate and `value`
+/// rewritten in terms of the aggregate's columns.
+pub(super) fn as_global_aggregate(
+    plan: &LogicalPlan,
+    value: Expr,
+) -> Result<Option<(&Aggregate, Expr)>> {
     if plan.expressions().iter().any(Expr::is_volatile) {
         return Ok(None);
     }
     match plan {
-        LogicalPlan::Aggregate(total) if total.group_expr.is_empty() => Ok(Some((total, value))),
+        LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
+            Ok(Some((aggregate, value)))
+        }
         LogicalPlan::Projection(projection) => {
-            as_total(&projection.input, inline(value, plan.schema(), &projection.expr)?)
+            as_global_aggregate(&projection.input, inline(value, plan.schema(), &projection.expr)?)
         }
-        LogicalPlan::SubqueryAlias(alias) => {
-            as_total(&alias.input, inline(value, plan.schema(), &columns_of(&alias.input))?)
-        }
+        LogicalPlan::SubqueryAlias(alias) => as_global_aggregate(
+            &alias.input,
+            inline(value, plan.schema(), &columns_of(&alias.input))?,
+        ),
         LogicalPlan::Filter(having) => {
-            as_total(&having.input, when(having.predicate.clone(), value).end()?)
+            as_global_aggregate(&having.input, when(having.predicate.clone(), value).end()?)
         }
-        LogicalPlan::Distinct(Distinct::All(input)) => as_total(input, value),
+        LogicalPlan::Distinct(Distinct::All(input)) => as_global_aggregate(input, value),
         _ => Ok(None),
     }
 }
 
-/// Folds the constants of an expression. Without a start time, `now()` stays a call.
+/// Folds the constants of an expression. `now()` is not folded, because no query start time is set.
 pub(super) fn folded(expr: Expr, schema: &Arc<DFSchema>) -> Result<Expr> {
     simplify(expr, &SimplifyContext::builder().with_schema(Arc::clone(schema)).build())
 }
 
-/// Asks an aggregate function for its result before it has seen a row.
-fn of_no_rows(call: &Expr, input: &Arc<DFSchema>) -> Result<Expr> {
+/// Returns the result of an aggregate call on empty input, by evaluating a new accumulator.
+fn result_on_empty_input(call: &Expr, input: &Arc<DFSchema>) -> Result<Expr> {
     let data_type = call.get_type(input)?;
     let Expr::AggregateFunction(call) = call.clone().unalias_nested().data else {
         return internal_err!("{call} is not an aggregate");
