@@ -6,9 +6,11 @@ use clap::ValueEnum;
 use tokio::runtime::Handle;
 
 use crate::engines::{Engine, Fault, Rows};
-use crate::render::{Dialect, list, render};
+use crate::render::render;
+use crate::sql_text::{Dialect, list};
 use crate::tables::{Setup, Table};
-use crate::tree::{Field, Statement};
+use crate::tree::Statement;
+use crate::types::Field;
 
 /// How many rows of an answer a report shows.
 const MAX_SHOWN_ROWS: usize = 20;

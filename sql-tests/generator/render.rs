@@ -1,25 +1,13 @@
 //! Writes a statement as SQL, so that it means the same in each dialect.
 
-use std::borrow::Borrow;
-
 use crate::forms::Form;
+use crate::sql_text::{Dialect, list};
 use crate::tables::ID;
 use crate::tree::{
-    Alias, Assignment, Body, Change, Clause, Expr, Field, Grouping, JoinKind, Joined, Kind, Merge,
-    Query, Relation, Select, SortKey, Source, Statement, When, Window,
+    Alias, Assignment, Body, Change, Clause, Expr, Grouping, JoinKind, Joined, Kind, Merge, Query,
+    Relation, Select, SortKey, Source, Statement, When, Window,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Dialect {
-    Ours,
-    /// Ours, less the total row of a ROLLUP or CUBE of no rows, which Spark leaves out.
-    Spark,
-    DuckDb,
-}
-
-pub(crate) fn list<T: Borrow<str>>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().collect::<Vec<_>>().join(", ")
-}
+use crate::types::Field;
 
 pub(crate) fn render(statement: &Statement, dialect: Dialect) -> String {
     let mut writer = Writer { dialect, ctes: Vec::new(), tie_breakers: Vec::new() };

@@ -2,10 +2,9 @@
 
 use fastrand::Rng;
 
-use crate::random::{chance, pick};
-use crate::render::{Dialect, list};
-use crate::tree::Field;
-use crate::types::{Type, Value};
+use crate::rng::{chance, pick};
+use crate::sql_text::{Dialect, list};
+use crate::types::{Field, Type, Value};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Column {

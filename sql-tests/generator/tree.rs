@@ -2,14 +2,11 @@
 
 use crate::forms::Form;
 use crate::tables::Column;
-use crate::types::{Type, Value};
+use crate::types::{Field, Type, Value};
 
 /// The number of a relation's alias, which is unique in a statement. The only relation of a simple
 /// SELECT may have none, and its columns are then not qualified.
 pub(crate) type Alias = Option<u32>;
-
-/// A column of a result.
-pub(crate) type Field = (&'static str, Type);
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Expr {

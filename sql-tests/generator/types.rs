@@ -1,6 +1,9 @@
 //! The types of generated values, and the few values of each. They are few so that they collide.
 
-use crate::render::Dialect;
+use crate::sql_text::Dialect;
+
+/// The name and type of a column of a table or a result.
+pub(crate) type Field = (&'static str, Type);
 
 /// A value as text, without quotes. `None` is NULL.
 pub(crate) type Value = Option<&'static str>;

@@ -5,10 +5,10 @@
 use crate::forms::{DISTANCE_FRAMES, EQUAL, NULL_SAFE_EQUAL, RANKS, SCALAR_SUBQUERY};
 use crate::tables::{ID, Setup};
 use crate::tree::{
-    Assignment, Body, Change, Expr, Field, Grouping, Kind, Merge, Query, Relation, Select, Source,
+    Assignment, Body, Change, Expr, Grouping, Kind, Merge, Query, Relation, Select, Source,
     Statement, When, Window, columns,
 };
-use crate::types::Type;
+use crate::types::{Field, Type};
 
 pub(crate) fn is_valid(statement: &Statement, setup: &Setup) -> bool {
     let mut checker = Checker { setup, ctes: Vec::new(), tie_breaking_windows: 0 };

@@ -7,7 +7,7 @@ use delta_engine::SessionBuilder;
 #[cfg(unix)]
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::arguments::Arguments;
+use crate::execution::Executor;
 use crate::failure::Failure;
 
 /// An argument would show in the list of processes.
@@ -17,7 +17,7 @@ const TOKEN: &str = "DELTA_SQL_CLUSTER_TOKEN";
 pub(crate) struct Options {
     /// Run large queries and loads on these workers. Their token comes from DELTA_SQL_CLUSTER_TOKEN
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', global = true)]
-    workers: Vec<String>,
+    pub workers: Vec<String>,
 
     /// Read the workers' token from this file instead
     #[arg(long, value_name = "FILE", global = true)]
@@ -82,20 +82,16 @@ pub(crate) fn attach(
 }
 
 /// Serves until Ctrl-C, or until the system asks the process to end.
-pub(crate) fn serve(arguments: &Arguments, options: &WorkerOptions) -> Result<(), Failure> {
-    if !arguments.inputs.is_empty()
-        || arguments.init.is_some()
-        || !arguments.cluster.workers.is_empty()
-    {
-        return Err(usage(
-            "-c, -f, --init and --workers do not go with `worker`. It takes its storage options from the environment",
-        ));
-    }
-    let mut security = security(&arguments.cluster)?;
+pub(crate) fn serve(
+    executor: &Executor,
+    cluster: &Options,
+    options: &WorkerOptions,
+    is_quiet: bool,
+) -> Result<(), Failure> {
+    let mut security = security(cluster)?;
     if let Some((certificate, key)) = options.tls_cert.as_ref().zip(options.tls_key.as_ref()) {
         security = security.with_identity(read(certificate)?, read(key)?);
     }
-    let executor = crate::executor(arguments)?;
     executor.block_on(async {
         let worker =
             Worker::listen(&options.listen, &executor.session, security).await.map_err(usage)?;
@@ -103,7 +99,7 @@ pub(crate) fn serve(arguments: &Arguments, options: &WorkerOptions) -> Result<()
         let mut termination = tokio::signal::windows::ctrl_shutdown().map_err(Failure::Start)?;
         #[cfg(unix)]
         let mut termination = signal(SignalKind::terminate()).map_err(Failure::Start)?;
-        if !arguments.quiet {
+        if !is_quiet {
             eprintln!("Listening on {}", worker.address());
         }
         tokio::select! {

@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use delta_engine::ScriptStatement;
 
-use crate::script_file::ScriptFile;
 use crate::terminal::{self, DIM, RED, Screen, head, printable, shortened, width};
 
 /// How much of a long line is quoted in a log.
@@ -62,16 +61,16 @@ impl Failure {
     }
 
     /// Adds the place in a script, unless it has one in a script that this one reads.
-    pub(crate) fn at(self, script: &ScriptFile, statement: &ScriptStatement) -> Self {
+    pub(crate) fn at(self, file: Option<&str>, script: &str, statement: &ScriptStatement) -> Self {
         let span = match &self {
             Self::At { .. } => return self,
             Self::Statement(error) if !statement.is_command => error.span(),
             _ => None,
         };
-        let mut place = Place { file: script.name.clone(), line: statement.line, excerpt: None };
+        let mut place =
+            Place { file: file.map(str::to_owned), line: statement.line, excerpt: None };
         if let Some(span) = span
-            && let Some((before, after)) =
-                script.text.split_at_checked(statement.offset + span.start)
+            && let Some((before, after)) = script.split_at_checked(statement.offset + span.start)
         {
             let before = before.rsplit('\n').next().unwrap_or_default();
             let after = after.lines().next().unwrap_or_default();

@@ -1,7 +1,5 @@
 //! What `.help` prints. `help.txt` has a section for each statement.
 
-use crate::commands::{COMMANDS, find, nearest};
-use crate::failure::Failure;
 use crate::terminal::wrap;
 
 const WIDTH: usize = 78;
@@ -15,14 +13,10 @@ pub(crate) fn topics() -> impl Iterator<Item = &'static str> {
     sections().flat_map(|(names, _)| names.split(", "))
 }
 
-pub(crate) fn overview() -> String {
+pub(crate) fn overview(commands: impl Iterator<Item = (String, &'static str)>) -> String {
     let mut text = "Commands start with . or \\ and take one line:\n".to_owned();
-    for command in &COMMANDS {
-        text += &format!(
-            "  .{:<24}{}\n",
-            format!("{} {}", command.name, command.arguments),
-            command.summary
-        );
+    for (usage, summary) in commands {
+        text += &format!("  {usage:<25}{summary}\n");
     }
     text += "\nStatements end with a semicolon. Ask about one, as in .help merge:\n";
     // A name of two words stays on one line.
@@ -34,7 +28,7 @@ pub(crate) fn overview() -> String {
     text + "\nTab completes, Ctrl-R searches earlier input, and Ctrl-C cancels.\n"
 }
 
-pub(crate) fn topic(wanted: &str) -> Result<String, Failure> {
+pub(crate) fn topic(wanted: &str) -> Option<String> {
     let words: Vec<_> = wanted.split_whitespace().map(str::to_uppercase).collect();
     let matching = |is_exact: bool| {
         let fits = |name: &str| {
@@ -49,16 +43,5 @@ pub(crate) fn topic(wanted: &str) -> Result<String, Failure> {
         Some(found.map(|(_, text)| text.trim_end()).collect::<Vec<_>>().join("\n\n"))
             .filter(|text| !text.is_empty())
     };
-    let command = || {
-        find(wanted.trim_start_matches(['.', '\\'])).map(|command| {
-            format!(".{} {}\n\n{}.", command.name, command.arguments, command.summary)
-        })
-    };
-    let text = matching(true).or_else(|| matching(false)).or_else(command);
-    text.map(|text| text + "\n").ok_or_else(|| {
-        Failure::Command(format!(
-            "there is no help on `{wanted}`.{} .help lists the topics",
-            nearest(wanted, topics())
-        ))
-    })
+    matching(true).or_else(|| matching(false))
 }

@@ -3,7 +3,6 @@
 mod arguments;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod commands;
 mod execution;
 mod failure;
 mod help;
@@ -66,7 +65,16 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     }
     #[cfg(feature = "cluster")]
     if let Some(Subcommand::Worker(options)) = &arguments.subcommand {
-        return cluster::serve(arguments, options);
+        if !arguments.inputs.is_empty()
+            || arguments.init.is_some()
+            || !arguments.cluster.workers.is_empty()
+        {
+            return Err(Failure::Usage(
+                "-c, -f, --init and --workers do not go with `worker`. It takes its storage options from the environment"
+                    .to_owned(),
+            ));
+        }
+        return cluster::serve(&executor(arguments)?, &arguments.cluster, options, arguments.quiet);
     }
     let is_shell = arguments.inputs.is_empty() && std::io::stdin().is_terminal();
     // A misspelt file name should stop the run before anything has changed.

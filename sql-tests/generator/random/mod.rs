@@ -6,22 +6,14 @@ mod queries;
 
 use fastrand::Rng;
 
+use crate::rng::{chance, pick};
 use crate::tables::Setup;
-use crate::tree::{Alias, Field, Statement};
+use crate::tree::{Alias, Statement};
+use crate::types::Field;
 use crate::validity::is_valid;
 
 /// How many tables a statement may read. This bounds the rows of its joins, and so its sums.
 const MAX_TABLES: i32 = 5;
-
-pub(crate) fn chance(rng: &mut Rng, percent: u32) -> bool {
-    rng.u32(..100) < percent
-}
-
-/// `choices` must not be empty.
-pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    // A `usize` would take different random bits on a 32-bit machine.
-    choices[rng.u32(..choices.len() as u32) as usize].clone()
-}
 
 /// A valid statement with one right answer.
 pub(crate) fn statement(rng: &mut Rng, setup: &Setup) -> Statement {

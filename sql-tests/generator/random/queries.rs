@@ -6,6 +6,7 @@
 use super::expressions::Scope;
 use super::{Cte, Generator};
 use crate::forms::{AND, EQUAL};
+use crate::rng::pick;
 use crate::tables::{COLUMNS, ID};
 use crate::tree::{
     Alias, Body, Expr, Grouping, JoinKind, Joined, Kind, Query, Relation, Select, Source, columns,
@@ -263,7 +264,7 @@ impl Generator<'_> {
 
     fn relation(&mut self, alias: Alias, outer: &[Expr]) -> (Relation, Vec<Expr>) {
         let (source, fields) = if !self.ctes.is_empty() && self.chance(60) {
-            let Cte { number, fields, tables } = super::pick(self.rng, &self.ctes);
+            let Cte { number, fields, tables } = pick(self.rng, &self.ctes);
             self.tables_left -= tables;
             (Source::Cte(number), fields)
         } else if self.tables_left > 0 && self.chance(28) {

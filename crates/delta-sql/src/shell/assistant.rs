@@ -13,9 +13,9 @@ use rustyline::{Context, Helper};
 use tokio::runtime::Handle;
 
 use super::as_command;
-use crate::commands::{self, COMMANDS};
 use crate::execution::Executor;
 use crate::help;
+use crate::runner::commands::{self, COMMANDS};
 use crate::terminal::{BOLD, DIM, PLAIN, Screen, is_unsafe, printable_but};
 
 /// A slow store must not freeze the keyboard.

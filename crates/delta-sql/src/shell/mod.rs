@@ -67,6 +67,7 @@ pub(crate) fn run(
 ) -> Result<(), Failure> {
     runner.executor.catch_interrupts()?;
     runner.layout.is_in_shell = true;
+    runner.confirm = Some(is_agreed);
     let mut editor = editor().map_err(broken)?;
     let mut history = user_file("XDG_STATE_HOME", ".local/state", "history");
     // There is none at first, and one that cannot be written is reported below.
@@ -133,7 +134,7 @@ fn greet(runner: &Runner, warehouse: &Path) {
 }
 
 /// Asks before a statement that cannot be undone. With an editor of its own, nothing pasted can answer.
-pub(crate) fn is_agreed(executor: &Executor, sql: &str) -> Result<bool, Failure> {
+fn is_agreed(executor: &Executor, sql: &str) -> Result<bool, Failure> {
     let Some(warning) = executor.warning(sql)? else { return Ok(true) };
     tell(PLAIN, &warning);
     let is_agreed = editor()

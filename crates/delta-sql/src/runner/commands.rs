@@ -8,10 +8,10 @@ use std::time::Duration;
 use arrow::array::AsArray;
 use clap::ValueEnum;
 
+use super::Runner;
 use crate::failure::Failure;
 use crate::help;
 use crate::output::Format;
-use crate::runner::Runner;
 use crate::script_file::ScriptFile;
 use crate::terminal::{self, DIM, PLAIN, Screen, tell};
 
@@ -23,9 +23,15 @@ pub(crate) struct Command {
     pub name: &'static str,
     /// What psql and others call it.
     aliases: &'static [&'static str],
-    pub arguments: &'static str,
-    pub summary: &'static str,
+    arguments: &'static str,
+    summary: &'static str,
     run: fn(&mut Runner, &str) -> Result<(), Failure>,
+}
+
+impl Command {
+    fn usage(&self) -> String {
+        format!(".{} {}", self.name, self.arguments)
+    }
 }
 
 const fn command(
@@ -84,7 +90,7 @@ pub(crate) fn find(name: &str) -> Option<&'static Command> {
 }
 
 /// A sentence that proposes the nearest of some words, if one is near.
-pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let distances = known.map(|known| {
         (strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase()), known)
     });
@@ -108,7 +114,7 @@ impl Runner {
         if (argument.is_empty() && is_needed)
             || (!argument.is_empty() && command.arguments.is_empty())
         {
-            return wrong(format!("write .{} {}", command.name, command.arguments).trim_end());
+            return wrong(format!("write {}", command.usage()).trim_end());
         }
         (command.run)(self, argument)
     }
@@ -171,7 +177,19 @@ fn switch(argument: &str) -> Result<bool, Failure> {
 }
 
 fn help(runner: &mut Runner, topic: &str) -> Result<(), Failure> {
-    runner.print_text(&if topic.is_empty() { help::overview() } else { help::topic(topic)? })
+    if topic.is_empty() {
+        let commands = COMMANDS.iter().map(|command| (command.usage(), command.summary));
+        return runner.print_text(&help::overview(commands));
+    }
+    let command_help = || {
+        let command = find(topic.trim_start_matches(['.', '\\']))?;
+        Some(format!("{}\n\n{}.", command.usage(), command.summary))
+    };
+    let Some(text) = help::topic(topic).or_else(command_help) else {
+        let advice = nearest(topic, help::topics());
+        return wrong(format!("there is no help on `{topic}`.{advice} .help lists the topics"));
+    };
+    runner.print_text(&(text + "\n"))
 }
 
 fn tables(runner: &mut Runner, pattern: &str) -> Result<(), Failure> {

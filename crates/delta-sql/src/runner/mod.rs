@@ -1,5 +1,7 @@
 //! Runs scripts, and prints what their statements return.
 
+pub(crate) mod commands;
+
 use std::fs::File;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -10,14 +12,18 @@ use crate::execution::{Ending, Event, Executor};
 use crate::failure::Failure;
 use crate::output::{Format, Layout, Printer, Sink};
 use crate::script_file::ScriptFile;
-use crate::shell;
 use crate::terminal::{DIM, PLAIN, Screen, counted, tell};
 
 const USUAL_ROWS: usize = 40;
 
+/// Returns whether the user lets the statement with the given SQL run.
+type Confirm = fn(&Executor, &str) -> Result<bool, Failure>;
+
 pub(crate) struct Runner {
     pub executor: Executor,
     pub layout: Layout,
+    /// Called before each SQL statement. Only the shell sets it, since a script has no user to ask.
+    pub confirm: Option<Confirm>,
     /// Where results go instead of standard output.
     pub output: Option<File>,
     pub uses_pager: bool,
@@ -40,6 +46,7 @@ impl Runner {
         Self {
             executor,
             layout: Layout { format, most_rows: Some(USUAL_ROWS), is_in_shell: false },
+            confirm: None,
             output: None,
             uses_pager: false,
             shows_time: !is_quiet && std::io::stderr().is_terminal(),
@@ -56,10 +63,13 @@ impl Runner {
     /// Runs statements up to the first that fails or is called off.
     pub(crate) fn script(&mut self, script: &ScriptFile) -> Result<(), Failure> {
         for statement in Script::new(&script.text).statements() {
-            let at = |failure: Failure| failure.at(script, statement);
-            let asks = self.layout.is_in_shell && !statement.is_command;
-            if self.has_quit
-                || (asks && !shell::is_agreed(&self.executor, statement.sql).map_err(at)?)
+            let at = |failure: Failure| failure.at(script.name.as_deref(), &script.text, statement);
+            if self.has_quit {
+                break;
+            }
+            if let Some(confirm) = self.confirm
+                && !statement.is_command
+                && !confirm(&self.executor, statement.sql).map_err(at)?
             {
                 break;
             }

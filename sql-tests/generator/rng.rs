@@ -1,0 +1,14 @@
+//! Random choices that are the same for a seed on every machine.
+
+use fastrand::Rng;
+
+/// Returns true with a probability of `percent` in 100.
+pub(crate) fn chance(rng: &mut Rng, percent: u32) -> bool {
+    rng.u32(..100) < percent
+}
+
+/// Returns a random element of `choices`, which must not be empty.
+pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    // A `usize` would take different random bits on a 32-bit machine.
+    choices[rng.u32(..choices.len() as u32) as usize].clone()
+}
