@@ -114,8 +114,8 @@ fn gist(fault: &Fault) -> String {
         word.len() > 2 && word.trim_end_matches(':').chars().all(|c| c.is_ascii_alphabetic())
     };
     let message = fault.to_string();
-    // A panic's own message comes after the runtime's words.
-    let words = if matches!(fault, Fault::Crash(_)) { 9 } else { 5 };
+    // Every internal error starts with the same seven words, before the panic's own message.
+    let words = if matches!(fault, Fault::Crash(_)) { 11 } else { 5 };
     message.split([' ', '"']).filter(is_word).take(words).collect::<Vec<_>>().join(" ")
 }
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use delta_engine::{ErrorKind, Output, Session, to_text};
+use delta_engine::{Output, Session, to_text};
+use delta_error::{Error, ErrorClass, ErrorKind};
 use serde::Deserialize;
 use tempfile::TempDir;
 use tokio::runtime::Handle;
@@ -29,7 +30,7 @@ pub(crate) enum Fault {
     /// The engine says that it does not support the statement.
     Refusal(String),
     Error(String),
-    /// A panic or a timeout. The engine cannot be used any more.
+    /// A panic, an internal error or a timeout. The engine cannot be used any more.
     Crash(String),
 }
 
@@ -45,9 +46,10 @@ impl fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
-impl From<delta_engine::Error> for Fault {
-    fn from(error: delta_engine::Error) -> Self {
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
         match error.kind() {
+            _ if error.class() == ErrorClass::InternalError => Self::Crash(error.to_string()),
             ErrorKind::Unsupported => Self::Refusal(error.to_string()),
             _ => Self::Error(error.to_string()),
         }
@@ -80,7 +82,7 @@ impl Engine {
         runtime.spawn(async move { sender.send(task.await).is_ok() });
         match receiver.recv_timeout(TIMEOUT) {
             Ok(Ok(reply)) => Ok(reply?),
-            Ok(Err(panic)) => Err(Fault::Crash(panic.to_string())),
+            Ok(Err(panic)) => Err(Error::from(panic).into()),
             Err(_) => {
                 abort.abort();
                 Err(Fault::Crash(format!("no result within {TIMEOUT:?}")))

@@ -100,6 +100,7 @@ fn main() -> ExitCode {
             print_panic(panic);
         }
     }));
+    delta_error::panic::record_locations();
     match run(&arguments) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::logging::LogLevel;
 use crate::output::Format;
 
 const MAX_THREADS: usize = 1024;
@@ -59,6 +60,10 @@ pub(crate) struct Arguments {
     /// Do not report what statements did
     #[arg(short, long, global = true)]
     pub quiet: bool,
+
+    /// Log each step of a statement and its time to standard error [default: DELTA_SQL_LOG, or off]
+    #[arg(long, value_name = "LEVEL", value_enum, ignore_case = true, global = true)]
+    pub log: Option<LogLevel>,
 
     /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB [default: 70% of what there is]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, global = true)]

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use delta_engine::{Output, Progress, Report, STACK_SIZE, Session, Status};
+use delta_error::Error;
 use futures::FutureExt;
 use futures::future::{AbortHandle, Abortable};
 use signal_hook::consts::SIGINT;
@@ -177,7 +178,8 @@ impl Executor {
         let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || {
             let work = AssertUnwindSafe(work(session, own_progress, sender.clone())).catch_unwind();
             if let Ok(outcome) = handle.block_on(Abortable::new(work, registration)) {
-                let outcome = outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&*panic)));
+                let outcome =
+                    outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic).into()));
                 // Nobody waits for a statement that was left behind.
                 let _ = sender.send(outcome.map(Event::End));
             }
@@ -220,7 +222,7 @@ impl<T> Running<T> {
                 Ok(event) => return event,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Failure::Internal("the statement has vanished".to_owned()));
+                    return Err(Error::internal("the statement has vanished").into());
                 }
             }
         }

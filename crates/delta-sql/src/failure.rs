@@ -1,10 +1,10 @@
 //! Every way to fail, and how it is shown.
 
-use std::any::Any;
 use std::io;
 use std::ops::Range;
 
 use delta_engine::ScriptStatement;
+use delta_error::ErrorClass;
 
 use crate::terminal::{self, DIM, RED, Screen, head, printable, shortened, width};
 
@@ -28,8 +28,6 @@ pub(crate) enum Failure {
     Output(#[from] io::Error),
     #[error("cannot start: {0}")]
     Start(io::Error),
-    #[error("internal error, please report it with the statement: {0}")]
-    Internal(String),
     /// With what has become of the statement.
     #[error("{0}")]
     Cancelled(String),
@@ -44,12 +42,14 @@ pub(crate) struct Place {
 }
 
 impl Failure {
-    pub(crate) fn of_panic(payload: &(dyn Any + Send)) -> Self {
-        let message = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
-        Self::Internal(message.unwrap_or("no details").to_owned())
+    /// Returns the error class. Only the errors of statements and pipelines have a class.
+    fn class(&self) -> Option<ErrorClass> {
+        match self {
+            Self::Statement(error) => Some(error.class()),
+            Self::Pipeline(error) => Some(error.class()),
+            Self::At { cause, .. } => cause.class(),
+            _ => None,
+        }
     }
 
     /// A reader that closes the pipe has all that it wants, as with `| head`.
@@ -97,12 +97,20 @@ impl Failure {
             let start = if screen.width.is_some() { "\n" } else { "" };
             return terminal::tell(terminal::PLAIN, &format!("{start}{self}"));
         }
-        let mut lines = screen.lines(&format!("Error: {self}"));
+        let mut lines = screen.lines(&with_class(format!("Error: {self}"), self.class()));
         lines[0] = lines[0].replacen("Error:", &screen.paint(RED, "Error:"), 1);
         if let Self::At { place: Place { line, excerpt: Some((text, span)), .. }, .. } = self {
             lines.extend(excerpt(screen, *line, text, span));
         }
         terminal::tell_raw(&lines);
+    }
+}
+
+/// Appends an error's class to its message in brackets, if there is a class.
+pub(crate) fn with_class(message: String, class: Option<ErrorClass>) -> String {
+    match class {
+        Some(class) => format!("{message} [{}]", class.name()),
+        None => message,
     }
 }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod execution;
 mod failure;
 mod help;
+mod logging;
 mod output;
 mod pipeline;
 mod progress_bar;
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 use arguments::{Arguments, Input, Subcommand};
 use clap::CommandFactory;
 use delta_engine::{STACK_SIZE, Session};
+use delta_error::Error;
 use execution::Executor;
 use failure::Failure;
 use runner::Runner;
@@ -33,12 +35,13 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
     // A panic in a dependency is caught where it happens, and reported as a failed statement.
     std::panic::set_hook(Box::new(|_| {}));
+    delta_error::panic::record_locations();
     // Each batch that a shuffle spills is an open file. If this fails, the old limit stays.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&arguments));
-    let outcome = thread
-        .map_err(Failure::Start)
-        .and_then(|thread| thread.join().unwrap_or_else(|panic| Err(Failure::of_panic(&*panic))));
+    let outcome = thread.map_err(Failure::Start).and_then(|thread| {
+        thread.join().unwrap_or_else(|panic| Err(Error::from_panic(&*panic).into()))
+    });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
@@ -54,6 +57,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         clap_complete::generate(shell, &mut Arguments::command(), "delta-sql", &mut script);
         return Failure::unless_closed(std::io::stdout().write_all(&script).map_err(Failure::from));
     }
+    logging::start(arguments.log)?;
     if let Some(Subcommand::Pipeline(command)) = &arguments.subcommand {
         if !arguments.inputs.is_empty() || arguments.init.is_some() {
             return Err(Failure::Usage(

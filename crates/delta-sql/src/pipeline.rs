@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use delta_pipeline::{Pipeline, Run, State, Update};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::arguments::PipelineCommand;
 use crate::execution::Executor;
-use crate::failure::Failure;
+use crate::failure::{Failure, with_class};
+use crate::logging;
 use crate::progress_bar::make_room_for_echo;
 use crate::script_file::ScriptFile;
 use crate::terminal::{DIM, PLAIN, RED, counted, printable, printable_but, tell};
@@ -108,7 +109,13 @@ async fn update(
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&stop)))
             .map_err(Failure::Start)?;
     }
-    let board = Board { all: MultiProgress::new(), bars: Mutex::default(), is_quiet };
+    let target = if logging::is_enabled() {
+        ProgressDrawTarget::hidden()
+    } else {
+        ProgressDrawTarget::stderr()
+    };
+    let board =
+        Board { all: MultiProgress::with_draw_target(target), bars: Mutex::default(), is_quiet };
     let updates = pipeline
         .run(
             options
@@ -173,7 +180,10 @@ impl Board {
             self.all.remove(&bar);
         }
         self.all.suspend(|| match update.state {
-            State::Failed => tell(RED, &update.to_string()),
+            State::Failed => {
+                let class = update.error.as_ref().map(delta_pipeline::Error::class);
+                tell(RED, &with_class(update.to_string(), class));
+            }
             State::Idle => {}
             _ if self.is_quiet => {}
             _ => {
@@ -182,7 +192,8 @@ impl Board {
             }
         });
         for omission in &update.omissions {
-            self.all.suspend(|| tell(RED, &format!("{}: incomplete: {omission}", update.dataset)));
+            let message = format!("{}: incomplete: {omission}", update.dataset);
+            self.all.suspend(|| tell(RED, &with_class(message, Some(omission.class()))));
         }
     }
 }

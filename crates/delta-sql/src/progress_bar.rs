@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use delta_engine::Status;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 
+use crate::logging;
+
 /// Most statements are done before a bar could be read.
 const DELAY: Duration = Duration::from_millis(400);
 const STEPS: u64 = 100;
@@ -19,7 +21,11 @@ pub(crate) struct ProgressBar {
 
 impl ProgressBar {
     pub(crate) fn new(is_wanted: bool) -> Self {
-        Self { started: Instant::now(), is_wanted, shown: None }
+        Self {
+            started: Instant::now(),
+            is_wanted: is_wanted && !logging::is_enabled(),
+            shown: None,
+        }
     }
 
     pub(crate) fn update(&mut self, status: impl FnOnce() -> Status) {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod commands;
+mod logging;
 mod piped;
 mod pipelines;
 #[cfg(unix)]

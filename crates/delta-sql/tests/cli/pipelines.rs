@@ -86,6 +86,7 @@ fn the_example_runs_with_one_command() {
             && failed.stderr.starts_with("orders: failed: examples/medallion/silver.sql, line 2"),
         "{failed:?}"
     );
+    assert!(failed.stderr.contains("]\n"), "the error has no class: {failed:?}");
 }
 
 #[test]

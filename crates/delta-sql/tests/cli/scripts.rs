@@ -96,8 +96,22 @@ fn a_script_stops_at_its_first_error() {
     assert_eq!((output.status, output.text()), (Some(1), "a\n1\n"));
     assert_eq!(
         output.stderr,
-        "Error: standard input, line 3: there is no column `nope`\n   3 │ SELECT nope;\n     │        ^^^^\n"
+        "Error: standard input, line 3: there is no column `nope` [UNRESOLVED_COLUMN]\n   3 │ SELECT nope;\n     │        ^^^^\n"
     );
+}
+
+#[test]
+fn an_error_ends_with_its_class_unless_it_is_a_usage_error() {
+    for (sql, class) in [
+        ("SELECT * FROM absent", "TABLE_OR_VIEW_NOT_FOUND"),
+        ("SELECT 1 +", "PARSE_SYNTAX_ERROR"),
+        ("SELECT 1 DIV id FROM range(1)", "DIVIDE_BY_ZERO"),
+    ] {
+        let message = run(&["-c", sql]).stderr;
+        assert!(message.contains(&format!(" [{class}]\n")), "{message}");
+    }
+    let message = run(&["-f", "absent.sql"]).stderr;
+    assert!(message.starts_with("Error: ") && !message.contains('['), "{message}");
 }
 
 #[test]
@@ -310,10 +324,8 @@ fn errors_point_at_the_fault_and_propose_a_remedy() {
     ] {
         let message = run_with_input(&folder, &["-c", sql], "").stderr;
         let carets = " ".repeat(sql.find(fault).unwrap()) + &"^".repeat(fault.len());
-        assert!(
-            message.ends_with(&format!("{advice}\n   1 │ {sql}\n     │ {carets}\n")),
-            "{message}"
-        );
+        assert!(message.contains(&format!("{advice} [")), "{message}");
+        assert!(message.ends_with(&format!("]\n   1 │ {sql}\n     │ {carets}\n")), "{message}");
     }
 }
 
