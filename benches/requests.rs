@@ -1,4 +1,5 @@
-//! Requests and time on a store that takes 30 ms for each: `cargo bench --bench requests`
+//! Counts the requests and times the statements on a store with 30 ms of latency per request:
+//! `cargo bench --bench requests`
 
 #[path = "../crates/delta-provider/tests/provider/counting_store.rs"]
 mod counting_store;
@@ -41,7 +42,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     store.take();
 
     let report = |name: &str, start: Instant| {
-        let ((requests, at_once), mut counts) = (store.take(), BTreeMap::new());
+        let (requests, at_once) = store.take();
+        let mut counts = BTreeMap::new();
         for request in &requests {
             let target = if request.contains("_delta_log") { "log" } else { "data" };
             *counts.entry((target, request.split(' ').next().unwrap_or_default())).or_insert(0) +=

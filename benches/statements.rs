@@ -1,7 +1,7 @@
 //! Times statements on generated tables: `cargo bench --bench statements [-- FILTER]`
 //!
-//! Every run is a new session, so it reads the log again. The filter `parquet` compares our encoder
-//! and decoder with the Parquet crate's.
+//! Every run uses a new session, so it reads the Delta log again. The filter `parquet` compares our
+//! encoder and decoder with the Parquet crate's.
 
 use std::error::Error;
 use std::path::Path;
@@ -25,7 +25,7 @@ const EVENTS: &str = "CREATE TABLE events TBLPROPERTIES ('delta.targetFileSize' 
         'page/' || (id % 5000) AS url
     FROM range(10000000)";
 
-/// `{run}` stands for the number of the run.
+/// The name and SQL of each benchmark. `{run}` in the SQL is replaced with the number of the run.
 const STATEMENTS: [(&str, &str); 12] = [
     ("copy", "CREATE TABLE copy_{run} AS SELECT * FROM events"),
     ("count", "SELECT count(*) FROM events"),
@@ -84,7 +84,8 @@ async fn time(warehouse: &Path, sql: &str) -> Outcome<Duration> {
     Ok(start.elapsed())
 }
 
-/// The data files do not exist, so a query succeeds only if it skips them all.
+/// Writes a long Delta log. The data files that it adds do not exist, so a query succeeds only if
+/// it skips them all.
 fn write_commits(log: &Path) -> Outcome {
     for version in 1..=COMMITS {
         let adds = (version * FILES_PER_COMMIT..(version + 1) * FILES_PER_COMMIT).map(|id| {

@@ -1,4 +1,4 @@
-//! A statement that failed: makes it as small as possible, and prints it as a script.
+//! Shrinks a failing statement and its tables, and prints them as a script.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -13,7 +13,8 @@ use crate::tables::Setup;
 use crate::tree::Statement;
 use crate::validity::is_valid;
 
-/// Each smaller version of a statement that hangs may take a whole timeout.
+/// Limits the time for shrinking, since each candidate for a statement that hangs may run until the
+/// timeout.
 const MAX_SHRINK_TIME: Duration = Duration::from_secs(300);
 
 pub(crate) struct Case {
@@ -24,7 +25,8 @@ pub(crate) struct Case {
 }
 
 impl Case {
-    /// Takes each step that keeps the failure, until there is none or `attempts` candidates have run.
+    /// Shrinks the statement and the tables in turn, until no smaller version fails in the same
+    /// way, `attempts` candidates have run, or the time is up.
     pub(crate) fn shrink(&mut self, attempts: usize, runtime: &Handle) {
         let started = Instant::now();
         let mut attempts = 0..attempts;
@@ -33,17 +35,17 @@ impl Case {
         let mut pair = None;
         loop {
             let mut statement = self.statement.clone();
-            let has_shrunk = descend(&mut statement, |candidate| {
+            let has_shrunk = shrink_pass(&mut statement, |candidate| {
                 is_valid(candidate, &self.setup)
                     && may_try()
-                    && self.adopt(self.setup.clone(), candidate.clone(), &mut pair, runtime)
+                    && self.try_candidate(self.setup.clone(), candidate.clone(), &mut pair, runtime)
             });
             pair = None;
             let mut setup = self.setup.clone();
-            let has_shrunk_tables = descend(&mut setup, |candidate| {
+            let has_shrunk_tables = shrink_pass(&mut setup, |candidate| {
                 is_valid(&statement, candidate)
                     && may_try()
-                    && self.adopt(candidate.clone(), statement.clone(), &mut None, runtime)
+                    && self.try_candidate(candidate.clone(), statement.clone(), &mut None, runtime)
             });
             if !has_shrunk && !has_shrunk_tables {
                 return;
@@ -51,8 +53,9 @@ impl Case {
         }
     }
 
-    /// Becomes the candidate if that fails in the same way. `pair` keeps its tables for the next one.
-    fn adopt(
+    /// Runs a candidate. If it fails in the same way as this case, replaces this case with it and
+    /// returns true. `pair` caches the sessions and their tables for the next candidate.
+    fn try_candidate(
         &mut self,
         setup: Setup,
         statement: Statement,
@@ -62,7 +65,7 @@ impl Case {
         if pair.is_none() {
             *pair = Pair::new(&setup, self.reference, runtime).ok();
         }
-        let Some(Verdict::Failed(failure)) = pair.as_ref().map(|pair| pair.judge(&statement))
+        let Some(Verdict::Failed(failure)) = pair.as_ref().map(|pair| pair.compare(&statement))
         else {
             return false;
         };
@@ -77,9 +80,10 @@ impl Case {
     }
 }
 
-/// One pass over the candidates. After a success it goes on at the same position, since the
-/// candidates before it have mostly been tried. Returns whether the value changed.
-fn descend<T: Shrink>(value: &mut T, mut still_fails: impl FnMut(&T) -> bool) -> bool {
+/// Makes one pass over the smaller versions of `value`, keeps each that still fails, and returns
+/// whether `value` changed. After keeping one, continues at the same position in the new list,
+/// since the earlier candidates have mostly been tried.
+fn shrink_pass<T: Shrink>(value: &mut T, mut still_fails: impl FnMut(&T) -> bool) -> bool {
     let mut start = 0;
     let mut has_changed = false;
     while let Some((index, smaller)) =
@@ -92,7 +96,7 @@ fn descend<T: Shrink>(value: &mut T, mut still_fails: impl FnMut(&T) -> bool) ->
     has_changed
 }
 
-/// A script for the shell, with both answers in comments.
+/// Formats the case as a script for the shell, with the actual and expected results in comments.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for sql in self.setup.script() {

@@ -1,4 +1,4 @@
-//! Runs a statement under test and on a reference, and judges the two answers.
+//! Runs a statement on the session under test and on a reference, and compares the two results.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ use crate::types::Field;
 /// How many rows of an answer a report shows.
 const MAX_SHOWN_ROWS: usize = 20;
 
-/// What gives the right answers.
+/// The engine whose results are taken as correct.
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Reference {
     Unoptimized,
@@ -24,17 +24,19 @@ pub(crate) enum Reference {
 }
 
 impl Reference {
-    /// What the session under test is asked in.
+    /// Returns the dialect of the statements for the session under test.
     pub(crate) fn our_dialect(self) -> Dialect {
         if self == Self::Spark { Dialect::Spark } else { Dialect::Ours }
     }
 
+    /// Returns the dialect of the statements for the reference.
     pub(crate) fn dialect(self) -> Dialect {
         if self == Self::Duckdb { Dialect::DuckDb } else { self.our_dialect() }
     }
 }
 
-/// The result of a query, or the table after a change.
+/// The rows of a query, or for a DML statement the number of affected rows and the table
+/// afterwards.
 #[derive(Debug, Clone)]
 pub(crate) struct Answer {
     rows: Vec<Vec<String>>,
@@ -51,7 +53,8 @@ impl Answer {
         Self { rows: rows.collect(), affected }
     }
 
-    /// Whether both have the same rows, and the same sequence of values in the `ordered` columns.
+    /// Returns whether both answers have the same rows and affected count, and the same sequence of
+    /// values in the `ordered` columns.
     fn equals(&self, other: &Self, ordered: &[usize]) -> bool {
         let [ours, theirs] = [self, other].map(|answer| {
             let mut rows: Vec<_> = answer.rows.iter().collect();
@@ -88,14 +91,16 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
-    /// A few words that failures with one cause tend to share.
+    /// Returns a short label by which to group failures that probably have the same cause.
     pub(crate) fn kind(&self) -> String {
         match (&self.actual, &self.expected) {
             (Ok(_), Ok(_)) => "wrong answer".to_owned(),
-            (Err(fault), Ok(_)) => format!("under test, {}", gist(fault)),
-            (Ok(_), Err(fault)) => format!("in the reference, {}", gist(fault)),
-            (Err(_), Err(crash @ Fault::Crash(_))) => format!("in the reference, {}", gist(crash)),
-            (Err(fault), Err(_)) => format!("on both sides, {}", gist(fault)),
+            (Err(fault), Ok(_)) => format!("under test, {}", message_prefix(fault)),
+            (Ok(_), Err(fault)) => format!("in the reference, {}", message_prefix(fault)),
+            (Err(_), Err(crash @ Fault::Crash(_))) => {
+                format!("in the reference, {}", message_prefix(crash))
+            }
+            (Err(fault), Err(_)) => format!("on both sides, {}", message_prefix(fault)),
         }
     }
 
@@ -108,8 +113,8 @@ impl Failure {
     }
 }
 
-/// The first words of a message, less names and numbers.
-fn gist(fault: &Fault) -> String {
+/// Returns the first words of a fault's message, without names and numbers.
+fn message_prefix(fault: &Fault) -> String {
     let is_word = |word: &&str| {
         word.len() > 2 && word.trim_end_matches(':').chars().all(|c| c.is_ascii_alphabetic())
     };
@@ -145,15 +150,16 @@ impl Pair {
         Ok(Self { setup: setup.clone(), reference, tested, trusted })
     }
 
-    /// Leaves the tables as they were, unless the verdict is a crash.
-    pub(crate) fn judge(&self, statement: &Statement) -> Verdict {
+    /// Runs a statement on both engines and compares the results. Restores the tables afterwards,
+    /// unless an engine crashed.
+    pub(crate) fn compare(&self, statement: &Statement) -> Verdict {
         let actual = self.answer(&self.tested, self.reference.our_dialect(), statement);
         let expected = self.answer(&self.trusted, self.reference.dialect(), statement);
         let ordered = match statement {
             Statement::Query(query) => query.ordered_columns(),
             Statement::Change { .. } => Vec::new(),
         };
-        // Another engine supports other statements, so a refusal by either side is enough.
+        // A peer supports a different set of statements, so a refusal by either side is enough.
         let is_peer = self.reference != Reference::Unoptimized;
         match (&actual, &expected) {
             (Ok(actual), Ok(expected)) if actual.equals(expected, &ordered) => {

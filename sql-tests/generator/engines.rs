@@ -1,4 +1,5 @@
-//! Runs SQL in this process, or in the program at the other end of standard input and output.
+//! Runs SQL on a session in this process, or on a peer: another engine, which is connected to
+//! standard input and output.
 
 use std::fmt;
 use std::sync::{Arc, mpsc};
@@ -11,16 +12,16 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
-/// Generated statements take milliseconds, so one that takes this long hangs.
+/// A statement that takes this long counts as hung, since generated statements take milliseconds.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Values as text. `None` is NULL.
+/// The rows of a result, with each value as text. `None` is NULL.
 pub(crate) type Rows = Vec<Vec<Option<String>>>;
 
 pub(crate) struct Reply {
-    /// A change gives one row, which starts with the number of rows that it affected.
+    /// The result. A DML statement gives one row, which starts with the number of affected rows.
     pub(crate) rows: Rows,
-    /// The statement that takes a change back, if the engine names one.
+    /// The statement that reverts a DML statement, if the engine provides one.
     pub(crate) undo: Option<String>,
 }
 
@@ -62,7 +63,7 @@ pub(crate) enum Engine {
 }
 
 impl Engine {
-    /// A session on a new, empty warehouse.
+    /// Creates a session on a new, empty warehouse.
     pub(crate) fn local(runtime: &Handle, is_optimized: bool) -> Result<Self, Fault> {
         let warehouse = tempfile::tempdir().map_err(|error| Fault::Error(error.to_string()))?;
         let builder = Session::builder(warehouse.path());
@@ -77,7 +78,7 @@ impl Engine {
         let sql = sql.to_owned();
         let task = runtime.spawn(async move { execute(&mut *session.lock().await, &sql).await });
         let abort = task.abort_handle();
-        // This thread keeps the time, since a statement that hangs may block the runtime's timer.
+        // Time out on this thread, since a statement that hangs may block the runtime's timer.
         let (sender, receiver) = mpsc::channel();
         runtime.spawn(async move { sender.send(task.await).is_ok() });
         match receiver.recv_timeout(TIMEOUT) {
@@ -130,7 +131,8 @@ enum PeerReply {
     Error(String),
 }
 
-/// Any error of a peer is a refusal, since its faults are not ours.
+/// Sends a statement to the peer and reads the reply. Any error from the peer counts as a refusal,
+/// since the peer is not under test.
 fn ask_peer(sql: &str) -> Result<Reply, Fault> {
     println!("{sql}");
     let mut line = String::new();

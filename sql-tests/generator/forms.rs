@@ -1,11 +1,13 @@
-//! The operators and functions that statements are made of, and how each dialect writes them.
+//! The operators and functions that statements are made of. Each is a [`Form`]: a signature, with
+//! a SQL template for each dialect.
 //!
 //! No form fails or overflows on generated values: products and narrowing casts take a remainder
 //! first, and every division is guarded.
 
 use crate::types::Type;
 
-/// The type of a parameter or result. `None` is any type, the same throughout one form.
+/// The type of a parameter or result. `None` is a type variable: any type, but the same type
+/// throughout one form.
 pub(crate) type Slot = Option<Type>;
 
 const ANY: Slot = None;
@@ -18,10 +20,11 @@ const BOOL: Slot = Some(Type::Bool);
 const DATE: Slot = Some(Type::Date);
 const TIME: Slot = Some(Type::Timestamp);
 
-/// In the text, `{0}` is an argument, `{q}` a subquery, and `{s}` a FILTER or OVER clause.
+/// An operator or function. In its SQL templates, `{0}` stands for the first argument, `{q}` for a
+/// subquery, and `{s}` for a FILTER or OVER clause.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Form {
-    /// How often it is chosen, relative to the others with its result type.
+    /// How often the form is chosen, relative to the other forms with the same result type.
     pub(crate) weight: u32,
     pub(crate) result: Slot,
     pub(crate) params: &'static [Slot],
@@ -74,7 +77,7 @@ pub(crate) const SCALARS: &[Form] = &[
     form(3, BOOL, &[ANY, ANY, ANY, ANY, ANY], "({0} NOT IN ({1}, {2}, {3}, {4}))"),
     form(1, BOOL, &[ANY, ANY], "({0} IN ({1}, NULL))"),
     form(1, BOOL, &[ANY, ANY, ANY, ANY], "({0} NOT IN ({1}, {2}, {3}, NULL))"),
-    // Optimizers merge lists that test one value, which separate choices would seldom give.
+    // Optimizers merge IN lists on the same value, which random choices would seldom produce.
     form(1, BOOL, &[INT, INT], "({0} IN (1, 2, 3, 7) AND {0} NOT IN ({1}, 3, 8, 9))"),
     form(1, BOOL, &[INT, INT], "({0} NOT IN (0, 2, 8, 9) OR {0} NOT IN ({1}, 3, 5, 10))"),
     form(1, BOOL, &[INT, INT], "({0} IN (0, 1, 2, 4) AND {0} IN ({1}, 2, 5, 7))"),
@@ -171,7 +174,7 @@ pub(crate) const SCALARS: &[Form] = &[
     form(2, TIME, &[TIME], "date_trunc('second', {0})"),
 ];
 
-/// Those without DISTINCT that have a place for OVER are window functions too.
+/// Aggregate functions. A form with `{s}` and without DISTINCT is also used as a window function.
 pub(crate) const AGGREGATES: &[Form] = &[
     form(10, LONG, &[], "count(*){s}"),
     form(5, LONG, &[ANY], "count({0}){s}"),
@@ -231,7 +234,7 @@ pub(crate) const PEER_FRAMES: &[&str] = &[
     "RANGE BETWEEN CURRENT ROW AND CURRENT ROW",
 ];
 
-/// These need exactly one sort key, an INT.
+/// RANGE frames with an offset. They need exactly one sort key, of type INT.
 pub(crate) const DISTANCE_FRAMES: &[&str] = &[
     "RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING",
     "RANGE BETWEEN 3 PRECEDING AND 1 PRECEDING",
@@ -240,7 +243,7 @@ pub(crate) const DISTANCE_FRAMES: &[&str] = &[
 
 pub(crate) const SCALAR_SUBQUERY: Form = form(1, ANY, &[], "({q})");
 
-/// With a parameter, the subquery has one column of its type.
+/// Predicates on a subquery. If the form has a parameter, the subquery has one column of that type.
 pub(crate) const SUBQUERY_TESTS: &[Form] = &[
     form(10, BOOL, &[], "(EXISTS ({q}))"),
     form(10, BOOL, &[], "(NOT EXISTS ({q}))"),

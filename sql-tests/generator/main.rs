@@ -1,4 +1,5 @@
-//! Generates tables and statements from seeds, and compares delta-sql's answers with a reference's.
+//! Generates tables and statements from seeds, and compares delta-sql's results with those of a
+//! reference: delta-sql without optimizations, or another engine, which is called a peer.
 
 mod case;
 mod compare;
@@ -50,8 +51,9 @@ struct Arguments {
     #[arg(long)]
     keep_going: bool,
 
-    /// What gives the right answers. Another engine gets each statement as a line on standard output,
-    /// and answers on standard input with a line {"rows": [["1", null]]} or {"error": "why"}
+    /// What gives the right answers. Another engine gets each statement as a line on standard
+    /// output, and answers on standard input with a line {"rows": [["1", null]]} or {"error":
+    /// "why"}
     #[arg(long, value_enum, default_value_t = Reference::Unoptimized)]
     against: Reference,
 
@@ -92,7 +94,8 @@ fn main() -> ExitCode {
     } else {
         Arguments::parse()
     };
-    // A statement's panic is reported once as a failure, and not for each step of shrinking.
+    // Hide the panics of statements. Each is reported once as a failure, but would otherwise be
+    // printed again for each step of shrinking.
     let print_panic = std::panic::take_hook();
     let is_verbose = arguments.verbose;
     std::panic::set_hook(Box::new(move |panic| {
@@ -136,15 +139,17 @@ fn run(arguments: &Arguments) -> Result<bool, Box<dyn Error>> {
     Ok(run.tally().report(arguments.max_refused))
 }
 
+/// The state that all threads share: the seeds still to run, and the counts of the verdicts.
 #[derive(Default)]
 struct Tally {
     seeds_left: Range<u64>,
+    /// How many statements had the same result as on the reference.
     same: usize,
-    /// How many of the same answers had rows.
+    /// How many of the matching results had at least one row.
     with_rows: usize,
-    /// By the start of the message.
+    /// The number of refused statements, keyed by the start of the error message.
     refusals: BTreeMap<String, usize>,
-    /// By [`compare::Failure::kind`].
+    /// The number of failed statements, keyed by [`compare::Failure::kind`].
     failures: BTreeMap<String, usize>,
 }
 
@@ -187,7 +192,7 @@ impl Run<'_> {
         !self.arguments.keep_going && !self.tally().failures.is_empty()
     }
 
-    /// Returns how many failures of the kind there now are.
+    /// Counts a failure, and returns how many failures of its kind there have been.
     fn count_failure(&self, kind: String) -> usize {
         *self.tally().failures.entry(kind).and_modify(|count| *count += 1).or_insert(1)
     }
@@ -214,7 +219,7 @@ impl Run<'_> {
                 let sql = render::render(&statement, reference.our_dialect());
                 eprintln!("-- seed {seed}, statement {number}\n{sql};");
             }
-            match pair.judge(&statement) {
+            match pair.compare(&statement) {
                 Verdict::Same { has_rows } => {
                     let mut tally = self.tally();
                     tally.same += 1;
@@ -236,7 +241,8 @@ impl Run<'_> {
                     } else if !failure.is_crash() {
                         continue;
                     }
-                    // A crash spoils a session, and shrinking replaces a peer's tables.
+                    // Start afresh: a crash leaves a session unusable, and shrinking replaces a
+                    // peer's tables.
                     pair = Pair::new(&setup, reference, &self.runtime)?;
                 }
             }

@@ -19,7 +19,7 @@ pub(crate) fn render(statement: &Statement, dialect: Dialect) -> String {
     }
 }
 
-/// Nothing, if there is no text.
+/// Returns `prefix` followed by `text`, or an empty string if `text` is empty.
 fn prefixed(prefix: &str, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{prefix}{text}") }
 }
@@ -35,7 +35,7 @@ fn column(alias: Alias, name: &str) -> String {
 struct Writer {
     dialect: Dialect,
     ctes: Vec<(u32, Vec<Field>)>,
-    /// Columns that tell apart all input rows of the current SELECT that differ.
+    /// The columns that together distinguish the distinct input rows of the current SELECT.
     tie_breakers: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ impl Writer {
     }
 
     fn stored(&mut self, (column, value): &Assignment) -> String {
-        column.fit.replace("{0}", &self.expr(value))
+        column.store_template.replace("{0}", &self.expr(value))
     }
 
     fn query(&mut self, Query { with, body, order, limit, offset }: &Query) -> String {
@@ -103,7 +103,7 @@ impl Writer {
         sql
     }
 
-    /// One side of a set operation, in brackets unless it is a SELECT and nothing more.
+    /// Writes one side of a set operation, in parentheses unless it is a plain SELECT.
     fn branch(&mut self, query: &Query) -> String {
         match &query.body {
             Body::Select(select) if query.with.is_none() && query.order.is_empty() => {
@@ -115,7 +115,7 @@ impl Writer {
 
     fn select(&mut self, select: &Select) -> String {
         let Select { is_distinct, items, from, filter, grouping } = select;
-        let own = select.visible_relations().flat_map(|relation| self.identity(relation)).collect();
+        let own = select.visible_relations().flat_map(|relation| self.row_key(relation)).collect();
         let outer = std::mem::replace(&mut self.tie_breakers, own);
         let items = items.iter().map(|(name, expr)| match expr.kind {
             Kind::Column(_, same) if same == *name => self.expr(expr),
@@ -133,8 +133,8 @@ impl Writer {
         sql
     }
 
-    /// The columns that tell a relation's rows apart.
-    fn identity(&self, Relation { alias, source }: &Relation) -> Vec<String> {
+    /// Returns the columns that distinguish a relation's rows: a table's id, or else all columns.
+    fn row_key(&self, Relation { alias, source }: &Relation) -> Vec<String> {
         let fields = match source {
             Source::Table(_) => return vec![column(*alias, ID)],
             Source::Derived(query) => query.fields(),

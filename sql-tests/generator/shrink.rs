@@ -1,4 +1,5 @@
-//! Proposes smaller versions of a statement or its tables. Many are not valid, which the caller checks.
+//! Proposes smaller versions of a statement or its tables. Many proposals are invalid, so the
+//! caller must check them.
 
 use crate::tables::{Column, Row, Setup, Table};
 use crate::tree::{
@@ -8,13 +9,13 @@ use crate::tree::{
 use crate::types::Type;
 
 pub(crate) trait Shrink: Clone {
-    /// Values that are each one step smaller, the largest steps first.
+    /// Returns the values that are one step smaller than this value, the largest steps first.
     fn smaller(&self) -> Vec<Self> {
         Vec::new()
     }
 }
 
-/// The copies of a struct in which one of the named fields is smaller.
+/// Returns the copies of a struct in which one of the named fields is one step smaller.
 macro_rules! by_field {
     ($whole:expr, $($field:ident),+) => {
         [$(map(&$whole.$field, |$field| {
@@ -29,7 +30,7 @@ fn map<Part: Shrink, Whole>(part: &Part, rebuild: impl FnMut(Part) -> Whole) -> 
     part.smaller().into_iter().map(rebuild).collect()
 }
 
-/// The copies of a list in which one item is smaller.
+/// Returns the copies of a list in which one item is one step smaller.
 fn by_item<T: Shrink>(items: &[T]) -> Vec<Vec<T>> {
     let replaced = |index: usize, item| [&items[..index], &[item], &items[index + 1..]].concat();
     (0..items.len()).flat_map(|index| map(&items[index], |item| replaced(index, item))).collect()
@@ -54,7 +55,7 @@ impl<T: Shrink> Shrink for Box<T> {
     }
 }
 
-/// A value with its name.
+/// Shrinks a named value, and keeps the name.
 impl<Name: Clone, T: Shrink> Shrink for (Name, T) {
     fn smaller(&self) -> Vec<Self> {
         map(&self.1, |value| (self.0.clone(), value))
@@ -76,7 +77,7 @@ impl Shrink for Statement {
         match self {
             Self::Query(query) => map(query, Self::Query),
             &Self::Change { table, alias, ref change } => {
-                // A fault is easier to see in a query than through a change.
+                // Try a query first, since a bug is easier to see there than in a DML statement.
                 let input = match change {
                     Change::Merge(merge) => merge.source.source.clone(),
                     Change::Delete(_) | Change::Update(..) => Source::Table(table),
@@ -140,7 +141,7 @@ impl Shrink for Query {
 }
 
 impl Query {
-    /// The queries directly inside of this one.
+    /// Returns the queries that are nested directly in this query.
     fn inner_queries(&self) -> Vec<Self> {
         let mut inner: Vec<_> = self.with.iter().map(|(_, query)| &**query).collect();
         match &self.body {
@@ -163,7 +164,7 @@ impl Query {
         inner.into_iter().cloned().collect()
     }
 
-    /// Drops a column from every branch, and from the order.
+    /// Returns this query without an output column, in every branch and in ORDER BY.
     fn without_column(&self, index: usize) -> Self {
         let mut query = self.clone();
         let column = Expr::column(None, self.fields()[index]);

@@ -10,36 +10,38 @@ use crate::types::{Field, Type, Value};
 pub(crate) struct Column {
     pub(crate) name: &'static str,
     pub(crate) ty: Type,
-    /// What makes any value `{0}` of the type fit the column.
-    pub(crate) fit: &'static str,
+    /// A SQL template that turns any value `{0}` of the column's type into one that the column can
+    /// store.
+    pub(crate) store_template: &'static str,
 }
 
 /// The first column of every table. It is unique and never NULL.
 pub(crate) const ID: &str = "id";
-/// The only text that may be a partition column. It is never empty, since Delta stores that as NULL.
+/// The only string column that may be a partition column. Its values are never empty, since Delta
+/// stores an empty partition value as NULL.
 const TAG: &str = "tag";
-/// A decimal with more digits than a DOUBLE or a BIGINT holds.
+/// A decimal column with more digits than a DOUBLE or a BIGINT holds.
 const WIDE: &str = "w";
 
-/// All tables choose from these, so they share names.
+/// The columns that every table chooses from, so that tables share column names.
 pub(crate) static COLUMNS: [Column; 12] = [
-    Column { name: ID, ty: Type::Int, fit: "coalesce({0}, 0)" },
-    Column { name: "a", ty: Type::Int, fit: "{0}" },
-    Column { name: "b", ty: Type::Int, fit: "{0}" },
-    Column { name: "n", ty: Type::BigInt, fit: "{0}" },
-    Column { name: "m", ty: Type::Decimal, fit: "{0} % 100000" },
-    Column { name: WIDE, ty: Type::Decimal, fit: "{0}" },
-    Column { name: "x", ty: Type::Double, fit: "{0}" },
-    Column { name: "s", ty: Type::Text, fit: "{0}" },
-    Column { name: TAG, ty: Type::Text, fit: "nullif({0}, '')" },
-    Column { name: "f", ty: Type::Bool, fit: "{0}" },
-    Column { name: "d", ty: Type::Date, fit: "{0}" },
-    Column { name: "ts", ty: Type::Timestamp, fit: "{0}" },
+    Column { name: ID, ty: Type::Int, store_template: "coalesce({0}, 0)" },
+    Column { name: "a", ty: Type::Int, store_template: "{0}" },
+    Column { name: "b", ty: Type::Int, store_template: "{0}" },
+    Column { name: "n", ty: Type::BigInt, store_template: "{0}" },
+    Column { name: "m", ty: Type::Decimal, store_template: "{0} % 100000" },
+    Column { name: WIDE, ty: Type::Decimal, store_template: "{0}" },
+    Column { name: "x", ty: Type::Double, store_template: "{0}" },
+    Column { name: "s", ty: Type::Text, store_template: "{0}" },
+    Column { name: TAG, ty: Type::Text, store_template: "nullif({0}, '')" },
+    Column { name: "f", ty: Type::Bool, store_template: "{0}" },
+    Column { name: "d", ty: Type::Date, store_template: "{0}" },
+    Column { name: "ts", ty: Type::Timestamp, store_template: "{0}" },
 ];
 
 const IDS: [&str; 12] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12"];
 
-/// Each setting with its choices, of which the empty one leaves the default.
+/// DataFusion settings, each with the values to choose from. An empty value keeps the default.
 const SETTINGS: &[(&str, &[&str])] = &[
     ("execution.target_partitions", &["1", "2", "3", "4"]),
     ("execution.batch_size", &["", "", "1", "2", "5"]),
@@ -51,9 +53,9 @@ const SETTINGS: &[(&str, &[&str])] = &[
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub(crate) values: Vec<Value>,
-    /// Which INSERT writes it.
+    /// The index of the INSERT statement that writes the row.
     pub(crate) insert: u8,
-    /// Whether it is deleted again before any generated statement runs.
+    /// Whether the row is deleted again before any generated statement runs.
     pub(crate) is_deleted: bool,
 }
 
@@ -67,7 +69,7 @@ pub(crate) struct Table {
     pub(crate) declares_not_null: bool,
 }
 
-/// What the statements of one seed run on.
+/// The settings and tables that the statements of one seed run on.
 #[derive(Debug, Clone)]
 pub(crate) struct Setup {
     /// SET statements for the session under test.
@@ -89,7 +91,7 @@ impl Setup {
         self.tables.iter().find(|table| table.name == name)
     }
 
-    /// Prepares the session under test.
+    /// Returns the statements that prepare the session under test.
     pub(crate) fn script(&self) -> Vec<String> {
         self.settings.iter().cloned().chain(self.tables.iter().flat_map(Table::script)).collect()
     }
@@ -143,7 +145,8 @@ impl Table {
         self.columns.iter().map(|column| (column.name, column.ty)).collect()
     }
 
-    /// Makes the table under test, with its partitions, files and deleted rows.
+    /// Returns the statements that create the table under test, with its partitions, files and
+    /// deleted rows.
     pub(crate) fn script(&self) -> Vec<String> {
         let mut create = format!("CREATE TABLE {}", self.definition(self.declares_not_null));
         if !self.partitioned_by.is_empty() {
@@ -163,7 +166,8 @@ impl Table {
         script
     }
 
-    /// Makes or resets the reference's table: the same rows, in one file without statistics.
+    /// Returns the statements that create or reset the reference's copy of the table, which has the
+    /// same rows in one file without statistics.
     pub(crate) fn plain_script(&self, dialect: Dialect) -> Vec<String> {
         let mut create = format!("CREATE OR REPLACE TABLE {}", self.definition(false));
         if dialect != Dialect::DuckDb {

@@ -4,8 +4,8 @@ use crate::forms::Form;
 use crate::tables::Column;
 use crate::types::{Field, Type, Value};
 
-/// The number of a relation's alias, which is unique in a statement. The only relation of a simple
-/// SELECT may have none, and its columns are then not qualified.
+/// The number in a relation's alias, which is unique within a statement. The only relation of a
+/// simple SELECT may have no alias, and its columns are then not qualified.
 pub(crate) type Alias = Option<u32>;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,7 +20,7 @@ pub(crate) enum Kind {
     Literal(Value),
     Column(Alias, &'static str),
     Scalar(&'static Form),
-    /// With the condition of its FILTER.
+    /// An aggregate function, with the predicate of its FILTER clause.
     Aggregate(&'static Form, Option<Box<Expr>>),
     Window(&'static Form, Window),
     Subquery(&'static Form, Box<Query>),
@@ -31,13 +31,14 @@ pub(crate) struct Window {
     pub(crate) partition: Vec<Expr>,
     pub(crate) order: Vec<SortKey>,
     pub(crate) frame: Option<&'static str>,
-    /// Whether the result depends on the order of ties. More sort keys are then written to break them.
+    /// Whether the result depends on the order of ties. If so, the SQL gets more sort keys to break
+    /// them.
     pub(crate) breaks_ties: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct SortKey {
-    /// In a query's ORDER BY, a column without an alias is one of the result.
+    /// The value to sort by. In a query's ORDER BY, a column without an alias is an output column.
     pub(crate) expr: Expr,
     pub(crate) is_descending: bool,
     pub(crate) nulls_first: Option<bool>,
@@ -76,7 +77,8 @@ pub(crate) struct Grouping {
     pub(crate) having: Option<Expr>,
 }
 
-/// A relation, and how it is joined to those before it. The first one's `kind` and `on` are unused.
+/// A relation in FROM, and how it is joined to the relations before it. `kind` and `on` are unused
+/// for the first relation.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Joined {
     pub(crate) kind: JoinKind,
@@ -125,7 +127,7 @@ pub(crate) type Assignment = (&'static Column, Expr);
 #[derive(Debug, Clone)]
 pub(crate) struct Merge {
     pub(crate) source: Relation,
-    /// Compares a value of the target with the source's first column, which is unique.
+    /// The equality that joins a value of the target to the source's first column, which is unique.
     pub(crate) key: Expr,
     pub(crate) condition: Option<Expr>,
     pub(crate) clauses: Vec<Clause>,
@@ -135,7 +137,7 @@ pub(crate) struct Merge {
 pub(crate) struct Clause {
     pub(crate) when: When,
     pub(crate) condition: Option<Expr>,
-    /// Without any, the clause deletes.
+    /// The values to insert or update. If there are none, the clause deletes.
     pub(crate) assignments: Vec<Assignment>,
 }
 
@@ -171,13 +173,14 @@ impl Expr {
         matches!(self.kind, Kind::Aggregate(..))
     }
 
-    /// Whether this or an argument at any depth passes a test. Subqueries are not entered.
+    /// Returns whether this expression or an argument at any depth passes `test`. Does not look
+    /// into subqueries.
     pub(crate) fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self) || self.args.iter().any(|arg| arg.contains(test))
     }
 }
 
-/// References to the columns of a relation.
+/// Returns a column reference for each field of a relation.
 pub(crate) fn columns(alias: Alias, fields: &[Field]) -> Vec<Expr> {
     fields.iter().map(|field| Expr::column(alias, *field)).collect()
 }
@@ -194,13 +197,13 @@ impl Query {
         }
     }
 
-    /// Whether only equal rows can tie in its order.
+    /// Returns whether ORDER BY has every output column, so that only equal rows can tie.
     pub(crate) fn is_totally_ordered(&self) -> bool {
         let is_key = |column: &Expr| self.order.iter().any(|key| key.expr == *column);
         columns(None, &self.fields()).iter().all(is_key)
     }
 
-    /// The positions of the columns whose sequence of values the query fixes.
+    /// Returns the indexes of the output columns whose sequence of values ORDER BY determines.
     pub(crate) fn ordered_columns(&self) -> Vec<usize> {
         let columns = columns(None, &self.fields());
         if self.is_totally_ordered() {
@@ -212,7 +215,7 @@ impl Query {
 }
 
 impl Select {
-    /// The relations whose columns the clauses after FROM can use.
+    /// Returns the relations whose columns the clauses after FROM can use.
     pub(crate) fn visible_relations(&self) -> impl Iterator<Item = &Relation> {
         let joins = self.from.iter().enumerate();
         joins.filter(|(index, join)| join.is_visible_at(*index)).map(|(_, join)| &join.relation)
@@ -220,6 +223,7 @@ impl Select {
 }
 
 impl Joined {
+    /// Returns whether the join at position `index` in FROM outputs this relation's columns.
     pub(crate) fn is_visible_at(&self, index: usize) -> bool {
         index == 0 || !matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
     }

@@ -1,4 +1,5 @@
-//! The types of generated values, and the few values of each. They are few so that they collide.
+//! The data types of generated values, and the values of each type. Each type has only a few
+//! values, so that joins, groups and comparisons often find equal ones.
 
 use crate::sql_text::Dialect;
 
@@ -12,9 +13,10 @@ pub(crate) type Value = Option<&'static str>;
 pub(crate) enum Type {
     Int,
     BigInt,
-    /// Always with two digits after the point.
+    /// A decimal with two digits after the point.
     Decimal,
-    /// Always a small multiple of a power of two, so that a sum is the same in any order.
+    /// A double. Finite values are small multiples of a power of two, so that a sum is the same in
+    /// any order.
     Double,
     Text,
     Bool,
@@ -47,7 +49,7 @@ impl Type {
         }
     }
 
-    /// The values to choose from, the simplest first.
+    /// Returns the values to choose from, the simplest first.
     pub(crate) fn values(self) -> &'static [&'static str] {
         match self {
             Self::Int => &["1", "0", "2", "3", "1", "2", "4", "5", "7", "-1", "-3"],
@@ -67,7 +69,7 @@ impl Type {
         }
     }
 
-    /// A type that every engine converts to this one without being asked.
+    /// Returns a type that every engine implicitly casts to this type, or else this type itself.
     pub(crate) fn narrower(self) -> Self {
         match self {
             Self::BigInt | Self::Decimal | Self::Double => Self::Int,
@@ -89,8 +91,8 @@ impl Type {
         }
     }
 
-    /// One text for each value, however an engine prints it. The two zeros are one value, since
-    /// either may stand for their group.
+    /// Returns the canonical text of a value, however an engine printed it. `0.0` and `-0.0` get
+    /// the same text, since an engine may return either for a group that has both.
     pub(crate) fn normalize(self, text: &str) -> String {
         match self {
             Self::Text => format!("'{text}'"),

@@ -1,6 +1,7 @@
 //! Decides whether a statement is valid and has exactly one right answer.
 //!
-//! The generator and the shrinker both propose freely, and keep only what passes here.
+//! The generator and the shrinker may both produce invalid statements, and keep only the statements
+//! that pass this check.
 
 use crate::forms::{DISTANCE_FRAMES, EQUAL, NULL_SAFE_EQUAL, RANKS, SCALAR_SUBQUERY};
 use crate::tables::{ID, Setup};
@@ -15,7 +16,7 @@ pub(crate) fn is_valid(statement: &Statement, setup: &Setup) -> bool {
     checker.statement(statement).is_some()
 }
 
-/// `None` if the statement is not valid.
+/// The result of a check: `None` if the statement is not valid.
 type Checked<T = ()> = Option<T>;
 
 fn require(condition: bool) -> Checked {
@@ -28,7 +29,7 @@ struct Scope<'a> {
     /// The columns of the input, or after GROUP BY its keys.
     local: &'a [Expr],
     outer: &'a [Expr],
-    /// The columns that aggregates may use, where there may be any.
+    /// The columns that aggregate functions may use, or `None` where no aggregate is allowed.
     aggregated: Option<&'a [Expr]>,
     allows_windows: bool,
 }
@@ -42,7 +43,7 @@ impl<'a> Scope<'a> {
 struct Checker<'a> {
     setup: &'a Setup,
     ctes: Vec<(u32, Vec<Field>)>,
-    /// How many the current select list has.
+    /// How many windows in the current select list depend on the order of ties.
     tie_breaking_windows: usize,
 }
 
@@ -122,7 +123,7 @@ impl Checker<'_> {
         require(query.limit.or(query.offset).is_none() || query.is_totally_ordered())
     }
 
-    /// Returns the columns of FROM.
+    /// Checks a SELECT, and returns the columns of its FROM clause.
     fn select(&mut self, select: &Select, outer: &[Expr]) -> Checked<Vec<Expr>> {
         let Select { is_distinct: _, items, from, filter, grouping } = select;
         require(!items.is_empty() && (!from.is_empty() || filter.is_none() && grouping.is_none()))?;
@@ -143,7 +144,7 @@ impl Checker<'_> {
         if let Some(Grouping { keys, sets, having }) = grouping {
             self.exprs(keys, Scope::of(&input))?;
             for (index, key) in keys.iter().enumerate() {
-                // A literal would be a position.
+                // In GROUP BY, a literal would be read as a column position.
                 require(key.contains(&Expr::is_column) && !keys[..index].contains(key))?;
                 require(sets.is_none() || key.is_column())?;
             }
@@ -217,8 +218,9 @@ pub(crate) fn is_qualified(expr: &Expr) -> bool {
     matches!(expr.kind, Kind::Column(Some(_), _))
 }
 
-/// Only the rows of tables are unique. Equal rows may swap places in one window without changing
-/// the result, but two windows could disagree on which is which.
+/// Returns how many windows that depend on the order of ties a select list may have. Only the rows
+/// of tables are unique. Equal rows may swap places in one window without changing the result, but
+/// two windows could order them differently.
 pub(crate) fn max_tie_breaking_windows(select: &Select) -> usize {
     let is_table = |relation: &Relation| matches!(relation.source, Source::Table(_));
     match select.grouping {

@@ -1,4 +1,4 @@
-//! A session as sqllogictest sees it.
+//! Adapts a session to sqllogictest's database interface.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +14,8 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
 pub(crate) struct Database(Session);
 
-/// The warehouse of the file that is running. sqllogictest runs commands without a connection.
+/// The warehouse of the `.slt` file that is running. It is global because sqllogictest runs
+/// `system` commands without a connection.
 static WAREHOUSE: Mutex<PathBuf> = Mutex::new(PathBuf::new());
 
 pub(crate) fn set_warehouse(folder: &Path) {
@@ -35,7 +36,7 @@ impl AsyncDB for Database {
     type Error = Error;
     type ColumnType = DefaultColumnType;
 
-    /// A record may hold several statements. The last one gives its result.
+    /// Runs the statements of a record, and returns the result of the last statement.
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let mut last = DBOutput::StatementComplete(0);
         for statement in Script::new(sql).statements() {
@@ -54,7 +55,7 @@ impl AsyncDB for Database {
         "delta-sql"
     }
 
-    /// A `system` command runs inside of the warehouse.
+    /// Runs a `system` command with the warehouse as its working directory.
     async fn run_command(mut command: Command) -> std::io::Result<std::process::Output> {
         let warehouse = WAREHOUSE.lock().unwrap_or_else(PoisonError::into_inner).clone();
         command.env("WAREHOUSE", &warehouse).current_dir(warehouse).output()

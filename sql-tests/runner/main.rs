@@ -1,4 +1,4 @@
-//! Runs sqllogictest files on delta-sql, each in a warehouse of its own.
+//! Runs sqllogictest files on delta-sql, each in a new warehouse.
 
 mod database;
 

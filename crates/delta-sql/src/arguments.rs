@@ -1,4 +1,4 @@
-//! The command line.
+//! Defines and parses the command-line arguments.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,8 @@ use crate::output::Format;
 
 const MAX_THREADS: usize = 1024;
 
-/// The rest is for the log, decoded pages and other programs.
+/// The default memory limit, as a share of the available memory. The rest is left for the Delta
+/// log, decoded Parquet pages and other programs.
 const SHARE_OF_MEMORY: f64 = 0.7;
 
 const EXAMPLES: &str = "\
@@ -29,7 +30,8 @@ In the shell, .help lists the commands and statements.";
 #[derive(Debug, Parser)]
 #[command(name = "delta-sql", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// The warehouse: a folder or URL with a Delta table in each subfolder, or one table [default: ./delta-warehouse]
+    /// The warehouse: a folder or URL with a Delta table in each subfolder, or one table [default:
+    /// ./delta-warehouse]
     #[arg(value_name = "DIR", conflicts_with = "warehouse")]
     folder: Option<PathBuf>,
 
@@ -65,7 +67,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "LEVEL", value_enum, ignore_case = true, global = true)]
     pub log: Option<LogLevel>,
 
-    /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB [default: 70% of what there is]
+    /// The most memory for sorts, joins, aggregates and writers, such as 512MB or 2GB [default: 70%
+    /// of what there is]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, global = true)]
     memory_limit: Option<usize>,
 
@@ -84,6 +87,7 @@ pub(crate) struct Arguments {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
 
+    /// The -c and -f arguments, in the order in which they were given.
     #[arg(skip)]
     pub inputs: Vec<Input>,
 }
@@ -114,7 +118,8 @@ pub(crate) enum PipelineCommand {
         #[arg(long)]
         continuous: bool,
 
-        /// Take over the tables that belong to another pipeline, as after moving or renaming this one
+        /// Take over the tables that belong to another pipeline, as after moving or renaming this
+        /// one
         #[arg(long)]
         take_over: bool,
 
@@ -141,7 +146,7 @@ pub(crate) enum Input {
 }
 
 impl Arguments {
-    /// Exits with status 2 on wrong usage.
+    /// Parses the arguments of the process. Exits with status 2 on a usage error.
     pub(crate) fn from_command_line() -> Self {
         let matches = Self::command().get_matches();
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -154,6 +159,7 @@ impl Arguments {
         arguments
     }
 
+    /// Returns `--memory-limit` in bytes, or else a share of the machine's or the cgroup's memory.
     pub(crate) fn memory_limit(&self) -> Option<usize> {
         self.memory_limit.or_else(|| {
             let mut system = sysinfo::System::new();

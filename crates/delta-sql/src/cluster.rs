@@ -1,4 +1,4 @@
-//! `--workers` and `delta-sql worker`.
+//! Implements the `--workers` option and the `delta-sql worker` subcommand.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::execution::Executor;
 use crate::failure::Failure;
 
-/// An argument would show in the list of processes.
-const TOKEN: &str = "DELTA_SQL_CLUSTER_TOKEN";
+/// The environment variable that holds the token. An argument would show in the process list.
+const TOKEN_VARIABLE: &str = "DELTA_SQL_CLUSTER_TOKEN";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
@@ -57,8 +57,12 @@ fn read(file: &Path) -> Result<String, Failure> {
 }
 
 fn security(options: &Options) -> Result<Security, Failure> {
-    let token =
-        options.token_file.as_deref().map(read).transpose()?.or_else(|| std::env::var(TOKEN).ok());
+    let token = options
+        .token_file
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .or_else(|| std::env::var(TOKEN_VARIABLE).ok());
     let security =
         token.iter().fold(Security::default(), |security, token| security.with_token(token.trim()));
     let security = security.with_plaintext_allowed(options.allow_plaintext);
@@ -71,6 +75,7 @@ fn security(options: &Options) -> Result<Security, Failure> {
         .fold(security, Security::with_authority))
 }
 
+/// Makes the session use the workers in `--workers`, if there are any.
 pub(crate) fn attach(
     options: &Options,
     session: SessionBuilder,
@@ -81,7 +86,7 @@ pub(crate) fn attach(
     Ok(Cluster::new(&options.workers, security(options)?).map_err(usage)?.attach(session))
 }
 
-/// Serves until Ctrl-C, or until the system asks the process to end.
+/// Runs a worker until Ctrl-C, or until the system asks the process to terminate.
 pub(crate) fn serve(
     executor: &Executor,
     cluster: &Options,

@@ -1,6 +1,7 @@
-//! Runs each statement on a thread of its own, so that Ctrl-C is heard whatever the statement does.
+//! Runs each statement on its own thread, so that Ctrl-C is handled whatever the statement does.
 //!
-//! It runs on a fork of the session. One that does not stop in time is left behind, and cannot commit.
+//! A statement runs on a fork of the session. A cancelled statement that does not stop in time is
+//! abandoned, and can no longer commit.
 
 use std::num::NonZeroUsize;
 use std::panic::AssertUnwindSafe;
@@ -20,14 +21,15 @@ use tokio::runtime::{Handle, Runtime};
 use crate::failure::Failure;
 use crate::progress_bar::ProgressBar;
 
-const TICK: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// How long a cancelled statement gets to report a commit that has landed, and then to clean up.
-const GRACE: Duration = Duration::from_millis(300);
+const CANCEL_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 /// How long the store gets to abort the uploads of a write that failed.
-const ABORT_GRACE: Duration = Duration::from_secs(10);
+const UPLOAD_ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Owns the session and the async runtime, and starts statements.
 pub(crate) struct Executor {
     pub session: Session,
     runtime: Option<Runtime>,
@@ -36,12 +38,14 @@ pub(crate) struct Executor {
     was_cancelled: Arc<AtomicBool>,
 }
 
+/// A message from a statement's thread.
 pub(crate) enum Event<T> {
-    /// A query yields at least one, which may have no rows.
+    /// A batch of the result. A query yields at least one batch, which may be empty.
     Rows(RecordBatch),
     End(T),
 }
 
+/// How a statement succeeded: a query with its notices, or another statement with its report.
 pub(crate) enum Ending {
     Rows { notices: Vec<String> },
     Done(Report),
@@ -49,7 +53,7 @@ pub(crate) enum Ending {
 
 type Sender<T> = SyncSender<Result<Event<T>, Failure>>;
 
-/// Dropping it stops the work.
+/// A handle to a running statement. Dropping the handle cancels the statement.
 pub(crate) struct Running<T> {
     events: Receiver<Result<Event<T>, Failure>>,
     abort: AbortHandle,
@@ -64,13 +68,13 @@ impl Executor {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime =
             runtime.worker_threads(threads.get()).thread_stack_size(STACK_SIZE).enable_all();
-        let (runtime, interrupt) = (runtime.build().map_err(Failure::Start)?, Arc::default());
+        let runtime = runtime.build().map_err(Failure::Start)?;
         let handle = runtime.handle().clone();
         Ok(Self {
             session,
             runtime: Some(runtime),
             handle,
-            interrupt,
+            interrupt: Arc::default(),
             was_cancelled: Arc::default(),
         })
     }
@@ -87,26 +91,27 @@ impl Executor {
             .map_err(Failure::Start)
     }
 
-    /// The same, for a script: the first Ctrl-C goes unheard while it waits for a full pipe.
+    /// Makes the first Ctrl-C cancel a statement and a second one end the process. A script needs
+    /// this, because it cannot notice the first Ctrl-C while it is blocked on a full pipe.
     pub(crate) fn exit_at_second_interrupt(&self) -> Result<(), Failure> {
         signal_hook::flag::register_conditional_shutdown(SIGINT, 130, Arc::clone(&self.interrupt))
             .map_err(Failure::Start)?;
         self.catch_interrupts()
     }
 
-    /// Whether Ctrl-C was pressed since the last call.
+    /// Returns whether Ctrl-C was pressed since the last call.
     pub(crate) fn take_interrupt(&self) -> bool {
         self.interrupt.swap(false, Ordering::Relaxed)
     }
 
-    /// Returns false if Ctrl-C has cut it short.
+    /// Sleeps for `time`. Returns false if Ctrl-C ended the sleep early.
     pub(crate) fn sleep(&self, time: Duration) -> bool {
         let started = Instant::now();
         while !self.take_interrupt() {
             if started.elapsed() >= time {
                 return true;
             }
-            std::thread::sleep(TICK);
+            std::thread::sleep(POLL_INTERVAL);
         }
         false
     }
@@ -115,7 +120,7 @@ impl Executor {
         &self.handle
     }
 
-    /// Ends with the session as the statement has left it.
+    /// Starts a statement. The last event carries the forked session with the statement's changes.
     pub(crate) fn statement(
         &self,
         sql: &str,
@@ -134,7 +139,7 @@ impl Executor {
                     while next.is_some_and(|batch| events.send(Ok(Event::Rows(batch))).is_ok())
                         && !is_empty
                     {
-                        // An abort is only noticed between polls, and rows may never have to be waited for.
+                        // An abort is only noticed between polls, and the stream may never yield.
                         tokio::task::yield_now().await;
                         next = rows.next_batch().await?;
                     }
@@ -146,7 +151,7 @@ impl Executor {
         })
     }
 
-    /// What a person should agree to before a statement runs.
+    /// Returns the warning that the user should confirm before the statement runs, if there is one.
     pub(crate) fn warning(&self, sql: &str) -> Result<Option<String>, Failure> {
         let sql = sql.to_owned();
         let mut running =
@@ -154,15 +159,17 @@ impl Executor {
         Ok(if let Event::End(warning) = running.next()? { warning } else { None })
     }
 
-    /// The small result of a query.
+    /// Runs a query and returns all of its batches. Use this only for small results.
     pub(crate) fn collect(&self, sql: &str) -> Result<Vec<RecordBatch>, Failure> {
-        let (mut running, mut batches) = (self.statement(sql, true)?, Vec::new());
+        let mut running = self.statement(sql, true)?;
+        let mut batches = Vec::new();
         while let Event::Rows(batch) = running.next()? {
             batches.push(batch);
         }
         Ok(batches)
     }
 
+    /// Runs `work` on a new thread with a fork of the session.
     fn start<T: Send + 'static>(
         &self,
         shows_bar: bool,
@@ -171,22 +178,24 @@ impl Executor {
         if self.take_interrupt() {
             return Err(Failure::Cancelled("Cancelled before the statement started.".to_owned()));
         }
-        let (progress, (sender, events)) = (Progress::default(), sync_channel(2));
-        let (session, own_progress, handle) =
-            (self.session.fork(), progress.clone(), self.handle.clone());
+        let progress = Progress::default();
+        let (sender, events) = sync_channel(2);
+        let session = self.session.fork();
+        let own_progress = progress.clone();
+        let handle = self.handle.clone();
         let (abort, registration) = AbortHandle::new_pair();
         let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || {
             let work = AssertUnwindSafe(work(session, own_progress, sender.clone())).catch_unwind();
             if let Ok(outcome) = handle.block_on(Abortable::new(work, registration)) {
                 let outcome =
                     outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic).into()));
-                // Nobody waits for a statement that was left behind.
+                // Sending fails if the statement was abandoned, and then nobody needs the outcome.
                 let _ = sender.send(outcome.map(Event::End));
             }
         });
         thread.map_err(Failure::Start)?;
-        let (interrupt, was_cancelled) =
-            (Arc::clone(&self.interrupt), Arc::clone(&self.was_cancelled));
+        let interrupt = Arc::clone(&self.interrupt);
+        let was_cancelled = Arc::clone(&self.was_cancelled);
         Ok(Running {
             events,
             abort,
@@ -199,14 +208,21 @@ impl Executor {
 }
 
 impl Drop for Executor {
-    /// The tasks of a finished query need not be waited for. Those of a cancelled write delete its files.
+    /// Shuts the runtime down. Waits for its tasks only after a cancellation, since the tasks of a
+    /// cancelled write still have to delete the files that they wrote.
     fn drop(&mut self) {
-        let deadline = Instant::now() + ABORT_GRACE;
+        let deadline = Instant::now() + UPLOAD_ABORT_TIMEOUT;
         while delta_log::has_unfinished_uploads() && Instant::now() < deadline {
-            std::thread::sleep(TICK);
+            std::thread::sleep(POLL_INTERVAL);
         }
-        let wait = if self.was_cancelled.load(Ordering::Relaxed) { GRACE } else { Duration::ZERO };
-        self.runtime.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(wait));
+        let wait = if self.was_cancelled.load(Ordering::Relaxed) {
+            CANCEL_GRACE_PERIOD
+        } else {
+            Duration::ZERO
+        };
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_timeout(wait);
+        }
     }
 }
 
@@ -215,10 +231,11 @@ impl<T> Running<T> {
         self.progress.status()
     }
 
+    /// Waits for the next event while updating the progress bar. Ctrl-C cancels the statement.
     pub(crate) fn next(&mut self) -> Result<Event<T>, Failure> {
         while !self.interrupt.swap(false, Ordering::Relaxed) {
             self.bar.update(|| self.progress.status());
-            match self.events.recv_timeout(TICK) {
+            match self.events.recv_timeout(POLL_INTERVAL) {
                 Ok(event) => return event,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
@@ -229,21 +246,22 @@ impl<T> Running<T> {
         self.cancel()
     }
 
-    /// Says truly whether something was committed. A statement that ends by itself meanwhile has its
-    /// say, and the interrupt then stops what follows it.
+    /// Cancels the statement, and returns a failure that says whether anything was committed. If a
+    /// statement that has begun to commit sends an event meanwhile, returns that event, and leaves
+    /// the interrupt pending so that it stops whatever comes next.
     fn cancel(&mut self) -> Result<Event<T>, Failure> {
         self.progress.cancel();
         self.was_cancelled.store(true, Ordering::Relaxed);
-        let mut deadline = Instant::now() + GRACE;
+        let mut deadline = Instant::now() + CANCEL_GRACE_PERIOD;
         while self.status().has_tried_commit && Instant::now() < deadline {
             if self.status().is_committing {
-                deadline = Instant::now() + GRACE;
+                deadline = Instant::now() + CANCEL_GRACE_PERIOD;
                 self.bar.update(|| self.progress.status());
             }
             if self.interrupt.swap(false, Ordering::Relaxed) {
                 break;
             }
-            match self.events.recv_timeout(TICK) {
+            match self.events.recv_timeout(POLL_INTERVAL) {
                 Ok(Err(Failure::Statement(error))) if error.is_cancellation() => break,
                 Ok(event) => {
                     self.interrupt.store(true, Ordering::Relaxed);
@@ -255,9 +273,9 @@ impl<T> Running<T> {
         let status = self.status();
         self.bar.hide();
         self.abort.abort();
-        let deadline = Instant::now() + GRACE;
+        let deadline = Instant::now() + CANCEL_GRACE_PERIOD;
         while Instant::now() < deadline
-            && self.events.recv_timeout(TICK).err() != Some(RecvTimeoutError::Disconnected)
+            && self.events.recv_timeout(POLL_INTERVAL).err() != Some(RecvTimeoutError::Disconnected)
         {
         }
         Err(Failure::Cancelled(match status.committed {

@@ -1,4 +1,4 @@
-//! Every way to fail, and how it is shown.
+//! The command's error type, and how errors are printed.
 
 use std::io;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use delta_error::ErrorClass;
 
 use crate::terminal::{self, DIM, RED, Screen, head, printable, shortened, width};
 
-/// How much of a long line is quoted in a log.
+/// The maximum width of a quoted line of SQL when standard error is not a terminal.
 const MAX_EXCERPT_WIDTH: usize = 120;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,23 +21,24 @@ pub(crate) enum Failure {
     Pipeline(#[from] delta_pipeline::Error),
     #[error("{0}")]
     Usage(String),
-    /// Of a line that starts with `.` or `\`, or of a subcommand.
+    /// A dot command (a line that starts with `.` or `\`) or a subcommand failed.
     #[error("{0}")]
     Command(String),
     #[error("cannot write the result: {0}")]
     Output(#[from] io::Error),
     #[error("cannot start: {0}")]
     Start(io::Error),
-    /// With what has become of the statement.
+    /// The user interrupted the work. The message says whether anything was committed.
     #[error("{0}")]
     Cancelled(String),
 }
 
+/// Where in a script a failure happened.
 #[derive(Debug)]
 pub(crate) struct Place {
     file: Option<String>,
     line: usize,
-    /// The line, and the bytes of it that are at fault.
+    /// The text of the line, and the byte range in it that the error is about.
     excerpt: Option<(String, Range<usize>)>,
 }
 
@@ -52,15 +53,17 @@ impl Failure {
         }
     }
 
-    /// A reader that closes the pipe has all that it wants, as with `| head`.
-    pub(crate) fn unless_closed(outcome: Result<(), Self>) -> Result<(), Self> {
+    /// Treats a broken pipe as success, since a reader such as `head` closes the pipe once it has
+    /// enough.
+    pub(crate) fn ignore_broken_pipe(outcome: Result<(), Self>) -> Result<(), Self> {
         match outcome {
             Err(Self::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// Adds the place in a script, unless it has one in a script that this one reads.
+    /// Adds the statement's place in `script`, which was read from `file`. A failure in a nested
+    /// script keeps the place that it already has.
     pub(crate) fn at(self, file: Option<&str>, script: &str, statement: &ScriptStatement) -> Self {
         let span = match &self {
             Self::At { .. } => return self,
@@ -90,19 +93,20 @@ impl Failure {
         }
     }
 
+    /// Prints the failure to standard error, with the offending line of SQL if that is known.
     pub(crate) fn report(&self) {
         let screen = Screen::of_stderr();
         if self.exit_status() == 130 {
             // The terminal has echoed ^C.
             let start = if screen.width.is_some() { "\n" } else { "" };
-            return terminal::tell(terminal::PLAIN, &format!("{start}{self}"));
+            return terminal::print_message(terminal::PLAIN, &format!("{start}{self}"));
         }
         let mut lines = screen.lines(&with_class(format!("Error: {self}"), self.class()));
         lines[0] = lines[0].replacen("Error:", &screen.paint(RED, "Error:"), 1);
         if let Self::At { place: Place { line, excerpt: Some((text, span)), .. }, .. } = self {
             lines.extend(excerpt(screen, *line, text, span));
         }
-        terminal::tell_raw(&lines);
+        terminal::print_lines(&lines);
     }
 }
 
@@ -114,19 +118,21 @@ pub(crate) fn with_class(message: String, class: Option<ErrorClass>) -> String {
     }
 }
 
-/// The part of a line around a fault, and carets under that.
+/// Returns two lines: the part of `text` around `span`, and carets under the span.
 fn excerpt(screen: Screen, line: usize, text: &str, span: &Range<usize>) -> [String; 2] {
     let shown = |text: &str| printable(&text.replace('\t', "    ")).into_owned();
-    let (margin, blank) =
-        (format!("{line:>4} │ "), format!("{:>4} │ ", " ".repeat(line.to_string().len())));
-    let room = screen.width.unwrap_or(MAX_EXCERPT_WIDTH).saturating_sub(width(&margin)).max(10);
-    let (mut before, fault) = (shown(&text[..span.start]), shown(&text[span.clone()]));
+    let margin = format!("{line:>4} │ ");
+    let blank = format!("{:>4} │ ", " ".repeat(line.to_string().len()));
+    let max_width =
+        screen.width.unwrap_or(MAX_EXCERPT_WIDTH).saturating_sub(width(&margin)).max(10);
+    let mut before = shown(&text[..span.start]);
+    let fault = shown(&text[span.clone()]);
     let rest = format!("{fault}{}", shown(&text[span.end..]));
-    let kept = room.saturating_sub(width(&rest)).max(room / 2);
+    let kept = max_width.saturating_sub(width(&rest)).max(max_width / 2);
     if width(&before) > kept {
         before = format!("…{}", &before[head(&before, width(&before) - kept + 2).len()..]);
     }
-    let left = room.saturating_sub(width(&before));
+    let left = max_width.saturating_sub(width(&before));
     let carets = "^".repeat(width(&fault).min(left).max(1));
     [
         format!("{}{before}{}", screen.paint(DIM, &margin), shortened(&rest, left)),

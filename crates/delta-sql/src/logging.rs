@@ -8,7 +8,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::failure::Failure;
-use crate::terminal::printable_but;
+use crate::terminal::printable_except;
 
 const LEVEL_VARIABLE: &str = "DELTA_SQL_LOG";
 
@@ -74,7 +74,7 @@ struct EscapedStderr;
 impl Write for EscapedStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(bytes);
-        io::stderr().write_all(printable_but(&text, &['\n']).as_bytes())?;
+        io::stderr().write_all(printable_except(&text, &['\n']).as_bytes())?;
         Ok(bytes.len())
     }
 

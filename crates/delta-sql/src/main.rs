@@ -33,10 +33,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
-    // A panic in a dependency is caught where it happens, and reported as a failed statement.
+    // The hook prints nothing, since a panic is caught and reported as an internal error.
     std::panic::set_hook(Box::new(|_| {}));
     delta_error::panic::record_locations();
-    // Each batch that a shuffle spills is an open file. If this fails, the old limit stays.
+    // Each batch that a shuffle spills is an open file. On failure, the old limit stays.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&arguments));
     let outcome = thread.map_err(Failure::Start).and_then(|thread| {
@@ -55,7 +55,9 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let Some(shell) = arguments.completions {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Arguments::command(), "delta-sql", &mut script);
-        return Failure::unless_closed(std::io::stdout().write_all(&script).map_err(Failure::from));
+        return Failure::ignore_broken_pipe(
+            std::io::stdout().write_all(&script).map_err(Failure::from),
+        );
     }
     logging::start(arguments.log)?;
     if let Some(Subcommand::Pipeline(command)) = &arguments.subcommand {
@@ -101,6 +103,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     init.iter().chain(&scripts).try_for_each(|script| runner.script(script))
 }
 
+/// Builds the session that the arguments describe, and an executor for its statements.
 fn executor(arguments: &Arguments) -> Result<Executor, Failure> {
     let threads = arguments
         .threads

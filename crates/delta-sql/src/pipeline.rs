@@ -1,4 +1,4 @@
-//! `delta-sql pipeline`
+//! Implements the `delta-sql pipeline` subcommand.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -14,9 +14,9 @@ use crate::arguments::PipelineCommand;
 use crate::execution::Executor;
 use crate::failure::{Failure, with_class};
 use crate::logging;
-use crate::progress_bar::make_room_for_echo;
+use crate::progress_bar::reset_cursor;
 use crate::script_file::ScriptFile;
-use crate::terminal::{DIM, PLAIN, RED, counted, printable, printable_but, tell};
+use crate::terminal::{DIM, PLAIN, RED, counted, print_message, printable, printable_except};
 
 const MAX_FOLDER_DEPTH: usize = 8;
 
@@ -37,8 +37,8 @@ pub(crate) fn run(
         .iter()
         .map(|file| (file.name.as_deref().unwrap_or_default(), file.text.as_str()))
         .collect();
-    let whole = path.canonicalize().unwrap_or_else(|_| path.clone());
-    let name = if whole.is_dir() { whole.file_name() } else { whole.file_stem() }
+    let absolute = path.canonicalize().unwrap_or_else(|_| path.clone());
+    let name = if absolute.is_dir() { absolute.file_name() } else { absolute.file_stem() }
         .unwrap_or_default()
         .to_string_lossy();
 
@@ -52,9 +52,9 @@ pub(crate) fn run(
             }
             PipelineCommand::Run { dry_run: true, .. } => {
                 let graph = pipeline.check().await?;
-                Failure::unless_closed(
+                Failure::ignore_broken_pipe(
                     std::io::stdout()
-                        .write_all(printable_but(&graph, &['\n']).as_bytes())
+                        .write_all(printable_except(&graph, &['\n']).as_bytes())
                         .map_err(Failure::from),
                 )
             }
@@ -74,6 +74,8 @@ pub(crate) fn run(
     })
 }
 
+/// Adds the `.sql` files under `path` to `files` in sorted order, and skips hidden entries. A file
+/// that the user named (at depth 0) may have any extension.
 fn find_scripts(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if !path.is_dir() {
         let is_script = depth == 0
@@ -96,6 +98,8 @@ fn find_scripts(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io:
     }
 }
 
+/// Runs the pipeline. Fails if a dataset failed or lacks input, or if a signal cut a single run
+/// short.
 async fn update(
     pipeline: &Pipeline,
     options: Run,
@@ -104,7 +108,7 @@ async fn update(
 ) -> Result<(), Failure> {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        // A second signal ends the process at once, which loses nothing either.
+        // The first signal stops the run. A second ends the process at once, which is also safe.
         signal_hook::flag::register_conditional_shutdown(signal, 130, Arc::clone(&stop))
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&stop)))
             .map_err(Failure::Start)?;
@@ -114,13 +118,16 @@ async fn update(
     } else {
         ProgressDrawTarget::stderr()
     };
-    let board =
-        Board { all: MultiProgress::with_draw_target(target), bars: Mutex::default(), is_quiet };
+    let progress = DatasetProgress {
+        all: MultiProgress::with_draw_target(target),
+        bars: Mutex::default(),
+        is_quiet,
+    };
     let updates = pipeline
         .run(
             options
                 .with_stop(Arc::clone(&stop).into())
-                .with_observer(move |update| board.show(update)),
+                .with_observer(move |update| progress.show(update)),
         )
         .await?;
     let count = |state| updates.iter().filter(|update| update.state == state).count() as u64;
@@ -144,14 +151,15 @@ async fn update(
     }
 }
 
-/// A bar for each dataset that is running, which only a terminal shows, and a line for each that ends.
-struct Board {
+/// Shows a progress bar for each running dataset on a terminal, and prints a line when a dataset
+/// ends.
+struct DatasetProgress {
     all: MultiProgress,
     bars: Mutex<HashMap<String, ProgressBar>>,
     is_quiet: bool,
 }
 
-impl Board {
+impl DatasetProgress {
     fn show(&self, update: &Update) {
         let mut bars = self.bars.lock().unwrap_or_else(PoisonError::into_inner);
         if update.state == State::Running && !self.is_quiet {
@@ -172,7 +180,7 @@ impl Board {
                     .progress_chars("█▉▊▋▌▍▎▏ "),
             );
             bar.set_position((update.fraction.unwrap_or(0.0) * 99.0) as u64);
-            make_room_for_echo(bar);
+            reset_cursor(bar);
             return;
         }
         if let Some(bar) = bars.remove(&update.dataset) {
@@ -182,18 +190,20 @@ impl Board {
         self.all.suspend(|| match update.state {
             State::Failed => {
                 let class = update.error.as_ref().map(delta_pipeline::Error::class);
-                tell(RED, &with_class(update.to_string(), class));
+                print_message(RED, &with_class(update.to_string(), class));
             }
             State::Idle => {}
             _ if self.is_quiet => {}
             _ => {
-                tell(PLAIN, &update.to_string());
-                update.notices.iter().for_each(|notice| tell(DIM, &format!("  {notice}")));
+                print_message(PLAIN, &update.to_string());
+                for notice in &update.notices {
+                    print_message(DIM, &format!("  {notice}"));
+                }
             }
         });
         for omission in &update.omissions {
             let message = format!("{}: incomplete: {omission}", update.dataset);
-            self.all.suspend(|| tell(RED, &with_class(message, Some(omission.class()))));
+            self.all.suspend(|| print_message(RED, &with_class(message, Some(omission.class()))));
         }
     }
 }

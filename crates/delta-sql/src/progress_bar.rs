@@ -1,4 +1,4 @@
-//! Shows on a terminal how far long work has come.
+//! Shows the progress of a long statement on a terminal.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -8,28 +8,28 @@ use indicatif::{ProgressDrawTarget, ProgressStyle};
 
 use crate::logging;
 
-/// Most statements are done before a bar could be read.
+/// How long a statement runs before its bar appears. Most finish before a bar could be read.
 const DELAY: Duration = Duration::from_millis(400);
 const STEPS: u64 = 100;
 
 pub(crate) struct ProgressBar {
     started: Instant,
-    is_wanted: bool,
-    /// With whether the amount of work is known.
+    is_enabled: bool,
+    /// The bar on the screen, and whether it shows a percentage rather than a spinner.
     shown: Option<(indicatif::ProgressBar, bool)>,
 }
 
 impl ProgressBar {
-    pub(crate) fn new(is_wanted: bool) -> Self {
+    pub(crate) fn new(is_enabled: bool) -> Self {
         Self {
             started: Instant::now(),
-            is_wanted: is_wanted && !logging::is_enabled(),
+            is_enabled: is_enabled && !logging::is_enabled(),
             shown: None,
         }
     }
 
     pub(crate) fn update(&mut self, status: impl FnOnce() -> Status) {
-        if !self.is_wanted || self.started.elapsed() < DELAY {
+        if !self.is_enabled || self.started.elapsed() < DELAY {
             return;
         }
         let status = status();
@@ -41,7 +41,7 @@ impl ProgressBar {
             };
             let style =
                 ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
-            // It draws nothing unless standard error is a terminal.
+            // The bar draws nothing unless standard error is a terminal.
             let bar = indicatif::ProgressBar::with_draw_target(
                 Some(STEPS),
                 ProgressDrawTarget::stderr_with_hz(10),
@@ -51,24 +51,26 @@ impl ProgressBar {
             .with_finish(indicatif::ProgressFinish::AndClear);
             (bar, status.fraction.is_some())
         });
-        // A sort or a commit may follow the last row that is read.
+        // Stop short of 100%, since a sort or a commit may follow the last row that is read.
         bar.set_position(((status.fraction.unwrap_or(0.0) * STEPS as f64) as u64).min(STEPS - 1));
         bar.set_message(match status.stage {
             _ if status.is_committing => "committing",
             Some(stage) => stage,
             None => status.fraction.map_or("working", |_| "reading"),
         });
-        make_room_for_echo(bar);
+        reset_cursor(bar);
     }
 
-    /// For good, since something else now uses the terminal.
+    /// Removes the bar permanently, so that other output can use the terminal.
     pub(crate) fn hide(&mut self) {
-        (self.is_wanted, self.shown) = (false, None);
+        self.is_enabled = false;
+        self.shown = None;
     }
 }
 
-/// A bar leaves the cursor at the right edge, where the terminal's `^C` would wrap and strand the bar.
-pub(crate) fn make_room_for_echo(bar: &indicatif::ProgressBar) {
+/// Moves the cursor to the start of the line. Drawing a bar leaves the cursor at the right edge,
+/// where the terminal's echo of `^C` would wrap to a new line and leave the bar on the screen.
+pub(crate) fn reset_cursor(bar: &indicatif::ProgressBar) {
     if !bar.is_hidden() {
         let _ = io::stderr().write_all(b"\r");
     }

@@ -1,4 +1,4 @@
-//! Statements, and where they came from.
+//! Reads and decodes scripts from files and standard input.
 
 use std::io::Read;
 use std::path::Path;
@@ -7,9 +7,10 @@ use encoding_rs::UTF_8;
 
 use crate::failure::Failure;
 
+/// The text of a script, and where it came from.
 pub(crate) struct ScriptFile {
     pub text: String,
-    /// `None` for what was typed.
+    /// The name to show in errors. `None` for text from the shell's prompt or from `-c`.
     pub name: Option<String>,
 }
 
@@ -41,7 +42,7 @@ impl ScriptFile {
                 encoding.name()
             )));
         }
-        // With only carriage returns, the first comment would take in all the rest.
+        // If lines ended in a bare carriage return, the first `--` comment would never end.
         let text = if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") };
         Ok(Self { text, name: Some(name) })
     }

@@ -1,4 +1,4 @@
-//! Random DELETE, UPDATE and MERGE statements.
+//! Generates random DELETE, UPDATE and MERGE statements.
 
 use super::Generator;
 use super::expressions::Scope;

@@ -1,4 +1,4 @@
-//! Random expressions of a given type.
+//! Generates random expressions of a given type.
 
 use super::Generator;
 use crate::forms::{self, Form, Slot};
@@ -13,11 +13,12 @@ pub(super) struct Scope<'a> {
     pub(super) local: &'a [Expr],
     /// The columns of the queries around a subquery.
     pub(super) outer: &'a [Expr],
-    /// The columns that aggregates use, where there may be any.
+    /// The columns that aggregate functions may use, or `None` where no aggregate is allowed.
     pub(super) aggregated: Option<&'a [Expr]>,
     /// The chance of a window function at each node, in percent.
     pub(super) windows: u32,
-    /// The chance of a subquery at each condition, in percent. Other nodes have a third of it.
+    /// The chance of a subquery at each boolean node, in percent. Other nodes have a third of that
+    /// chance.
     pub(super) subqueries: u32,
 }
 
@@ -28,7 +29,7 @@ impl<'a> Scope<'a> {
 }
 
 impl Generator<'_> {
-    /// Mostly the type of a column in scope.
+    /// Picks a type, which is usually that of a column in scope.
     pub(super) fn any_type(&mut self, scope: Scope) -> Type {
         let columns = scope.aggregated.unwrap_or(scope.local);
         if scope.aggregated.is_some() && self.chance(35) {
@@ -76,14 +77,15 @@ impl Generator<'_> {
             let columns = scope.aggregated.unwrap_or(scope.local);
             slot.is_none_or(|ty| ty == Type::Bool || columns.iter().any(|column| column.ty == ty))
         };
-        // A form of a type that no column has would only ever be constant.
+        // Skip forms whose first parameter has a type that no column has, as they would be
+        // constant.
         let useful = forms::SCALARS.iter().filter(|form| form.params.first().is_none_or(has_input));
         let form = self.form(useful, ty);
         self.call(Kind::Scalar(form), form, ty, depth - 1, scope)
     }
 
-    /// Compares two sides, as a join or a correlated subquery does.
-    pub(super) fn link(&mut self, left: &[Expr], right: &[Expr]) -> Expr {
+    /// Generates a comparison between two sets of columns, as in a join or a correlated subquery.
+    pub(super) fn comparison_between(&mut self, left: &[Expr], right: &[Expr]) -> Expr {
         let mut shared: Vec<_> = left.iter().map(|column| column.ty).collect();
         shared.retain(|ty| right.iter().any(|column| column.ty == *ty));
         let ty = if shared.is_empty() { Type::Int } else { self.pick(&shared) };
@@ -126,7 +128,7 @@ impl Generator<'_> {
         }
     }
 
-    /// One of the forms with this result type, by weight. There must be one.
+    /// Picks by weight one of the forms that can return `ty`. At least one such form must exist.
     fn form(&mut self, forms: impl IntoIterator<Item = &'static Form>, ty: Type) -> &'static Form {
         let fitting =
             forms.into_iter().filter(|form| form.result.is_none_or(|result| result == ty));
@@ -134,8 +136,9 @@ impl Generator<'_> {
         self.pick(&weighted.collect::<Vec<_>>())
     }
 
-    /// Chooses the arguments of a form. Those after the first are often literals, and those that
-    /// must fit an earlier one's type sometimes have a narrower type.
+    /// Generates a call of a form with random arguments. Arguments after the first are often
+    /// literals. An argument that shares a type variable with an earlier one sometimes has a
+    /// narrower type.
     fn call(&mut self, kind: Kind, form: &Form, ty: Type, depth: u32, scope: Scope) -> Expr {
         let mut any = if form.result.is_none() { ty } else { self.any_type(scope) };
         if any == Type::Bool && form.result.is_some() && self.chance(70) {
@@ -200,7 +203,7 @@ impl Generator<'_> {
             outer.retain(is_qualified);
         }
         if ty != Type::Bool || self.chance(5) {
-            let query = Box::new(self.single_value(ty, &outer));
+            let query = Box::new(self.scalar_query(ty, &outer));
             return Expr { ty, kind: Kind::Subquery(&forms::SCALAR_SUBQUERY, query), args: vec![] };
         }
         let form = self.form(forms::SUBQUERY_TESTS, ty);

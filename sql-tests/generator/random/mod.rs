@@ -1,4 +1,4 @@
-//! Random statements.
+//! Generates random statements.
 
 mod changes;
 mod expressions;
@@ -15,7 +15,7 @@ use crate::validity::is_valid;
 /// How many tables a statement may read. This bounds the rows of its joins, and so its sums.
 const MAX_TABLES: i32 = 5;
 
-/// A valid statement with one right answer.
+/// Generates a valid statement that has exactly one correct result.
 pub(crate) fn statement(rng: &mut Rng, setup: &Setup) -> Statement {
     loop {
         let tables_left = pick(rng, &[1, 2, 2, 3, 3, 3, 4, 4, MAX_TABLES]);
@@ -43,7 +43,7 @@ pub(crate) fn statement(rng: &mut Rng, setup: &Setup) -> Statement {
 struct Cte {
     number: u32,
     fields: Vec<Field>,
-    /// How many tables it reads.
+    /// How many tables the common table expression reads.
     tables: i32,
 }
 
@@ -51,11 +51,12 @@ struct Generator<'a> {
     rng: &'a mut Rng,
     setup: &'a Setup,
     ctes: Vec<Cte>,
-    /// How many aliases and common table expressions are numbered.
+    /// How many aliases and common table expressions have been numbered so far.
     names: u32,
-    /// No join, set operation or subquery is started once this is used up.
+    /// How many more tables the statement should read. At zero, no further join, set operation or
+    /// subquery is started.
     tables_left: i32,
-    /// For the current select list.
+    /// How many more windows in the current select list may depend on the order of ties.
     tie_breaking_windows_left: usize,
 }
 
@@ -72,7 +73,7 @@ impl Generator<'_> {
         self.chance(percent).then(|| make(self))
     }
 
-    /// As many values as one of `counts`.
+    /// Picks a count from `counts`, and makes that many values.
     fn several<T>(&mut self, counts: &[usize], mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
         (0..self.pick(counts)).map(|_| make(self)).collect()
     }

@@ -1,7 +1,7 @@
-//! Random queries.
+//! Generates random queries.
 //!
-//! Throughout, `types` are those that the result must have, and `outer` the columns that a
-//! subquery may be correlated with.
+//! In this file, `types` holds the column types that the result must have, and `outer` holds the
+//! columns that a subquery may be correlated with.
 
 use super::expressions::Scope;
 use super::{Cte, Generator};
@@ -32,13 +32,13 @@ const JOIN_KINDS: &[JoinKind] = {
     &[Inner, Inner, Inner, Inner, Left, Left, Left, Right, Full, Full, Semi, Anti]
 };
 
-/// What a SELECT must do with its rows.
+/// How a generated SELECT must group its rows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Groups {
     Any,
-    /// Aggregate them all.
+    /// Aggregate all rows into one.
     Total,
-    /// Group them by its first column.
+    /// Group the rows by the first output column.
     ByFirstColumn,
 }
 
@@ -80,8 +80,8 @@ impl Generator<'_> {
         query
     }
 
-    /// A query of one column and at most one row.
-    pub(super) fn single_value(&mut self, ty: Type, outer: &[Expr]) -> Query {
+    /// Generates a query with one column and at most one row.
+    pub(super) fn scalar_query(&mut self, ty: Type, outer: &[Expr]) -> Query {
         if self.chance(65) {
             return select_query(self.select(Some(&[ty]), Groups::Total, outer).0);
         }
@@ -108,7 +108,7 @@ impl Generator<'_> {
         let before = self.tables_left;
         let outer = if self.chance(40) { outer } else { &[] };
         let query = self.query(None, outer);
-        // Its tables count each time that it is used.
+        // The tables of a common table expression count at each use, not at its definition.
         let tables = before - std::mem::replace(&mut self.tables_left, before);
         let number = self.number();
         self.ctes.push(Cte { number, fields: query.fields(), tables });
@@ -116,7 +116,7 @@ impl Generator<'_> {
     }
 
     fn set_operation(&mut self, types: Option<&[Type]>, outer: &[Expr]) -> Query {
-        // One table is kept for the right side.
+        // Reserve one table for the right side.
         self.tables_left -= 1;
         let left = self.query(types, outer);
         self.tables_left += 1;
@@ -125,7 +125,7 @@ impl Generator<'_> {
         Query::of(Body::SetOperation(self.pick(SET_OPERATORS), Box::new(left), Box::new(right)))
     }
 
-    /// Sorts by all columns of the result, and sometimes first by one of the input.
+    /// Sorts the query by all of its output columns, and sometimes first by one column of `input`.
     fn sort(&mut self, query: &mut Query, input: &[Expr]) {
         let mut keys = columns(None, &query.fields());
         self.rng.shuffle(&mut keys);
@@ -135,7 +135,7 @@ impl Generator<'_> {
         query.order = keys.into_iter().map(|key| self.sort_key(key)).collect();
     }
 
-    /// Also returns the columns of its FROM.
+    /// Generates a SELECT, and also returns the columns of its FROM clause.
     pub(super) fn select(
         &mut self,
         types: Option<&[Type]>,
@@ -187,7 +187,8 @@ impl Generator<'_> {
         self.expr(ty, depth, scope)
     }
 
-    /// A column mostly keeps its name. Other items take those of columns, to hide them.
+    /// Names the items of a select list. A column usually keeps its name. Other items take the
+    /// names of table columns, in order to shadow those columns.
     fn named(&mut self, exprs: Vec<Expr>) -> Vec<(&'static str, Expr)> {
         let mut free: Vec<_> = COLUMNS[..7].iter().map(|column| column.name).collect();
         let mut items: Vec<(&'static str, Expr)> = Vec::new();
@@ -205,10 +206,12 @@ impl Generator<'_> {
 
     fn filter(&mut self, select: &Select, input: &[Expr], outer: &[Expr]) -> Option<Expr> {
         let percent = if outer.is_empty() { 0 } else { 75 };
-        let correlation = self.maybe(percent, |this| this.link(input, outer));
+        let correlation = self.maybe(percent, |this| this.comparison_between(input, outer));
         let has_cross_join = select.from.iter().skip(1).any(|join| join.on.is_none());
         let (left, right) = input.split_at(input.len() / 2);
-        let join = self.maybe(if has_cross_join { 70 } else { 0 }, |this| this.link(left, right));
+        let join = self.maybe(if has_cross_join { 70 } else { 0 }, |this| {
+            this.comparison_between(left, right)
+        });
         let scope = Scope { outer, subqueries: 22, ..Scope::of(input) };
         let percent = if correlation.is_some() { 20 } else { 42 };
         all_of([correlation, join, self.maybe(percent, |this| this.condition(scope))])
@@ -236,7 +239,7 @@ impl Generator<'_> {
         Grouping { keys, sets, having: None }
     }
 
-    /// A FROM clause and its columns.
+    /// Generates a FROM clause, and also returns its columns.
     fn joins(&mut self, is_grouped: bool, outer: &[Expr]) -> (Vec<Joined>, Vec<Expr>) {
         let is_bare = !is_grouped && self.chance(15);
         let alias = if is_bare { None } else { self.alias() };
@@ -249,8 +252,8 @@ impl Generator<'_> {
             let both = [&input[..], &added].concat();
             let subqueries = if kind == JoinKind::Inner { 5 } else { 0 };
             let on = all_of([
-                self.maybe(85, |this| this.link(&input, &added)),
-                self.maybe(8, |this| this.link(&input, &added)),
+                self.maybe(85, |this| this.comparison_between(&input, &added)),
+                self.maybe(8, |this| this.comparison_between(&input, &added)),
                 self.maybe(16, |this| this.condition(Scope { subqueries, ..Scope::of(&both) })),
             ]);
             let join = Joined { kind, relation, on };

@@ -1,24 +1,24 @@
-//! Values and headers as people see them.
+//! Converts values and column headers to text for the human-readable formats.
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use delta_engine::{to_text, type_name};
 
 use crate::failure::Failure;
-use crate::terminal::{printable, printable_but, width};
+use crate::terminal::{printable, printable_except, width};
 
 #[derive(Debug, Clone)]
 pub(super) struct Column {
     pub name: String,
     pub type_name: String,
     pub is_number: bool,
-    /// Whether a part of a value would mislead, as with numbers and times.
+    /// Whether a truncated value would mislead, as with numbers and times.
     pub is_atomic: bool,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Cell {
-    /// Printable, but for its line breaks.
+    /// The value, with all control characters escaped except line breaks.
     pub text: String,
     pub is_null: bool,
 }
@@ -45,8 +45,8 @@ pub(super) fn columns(schema: &Schema) -> Vec<Column> {
     columns.collect()
 }
 
-/// A value is cut off after `longest` bytes.
-pub(super) fn rows(batch: &RecordBatch, longest: usize) -> Result<Vec<Row>, Failure> {
+/// Converts a batch to cells. A value is truncated after `max_bytes` bytes.
+pub(super) fn rows(batch: &RecordBatch, max_bytes: usize) -> Result<Vec<Row>, Failure> {
     let columns = batch.columns().iter().zip(batch.schema_ref().fields());
     let columns =
         columns.map(|(values, field)| to_text(values, field)).collect::<Result<Vec<_>, _>>()?;
@@ -54,13 +54,14 @@ pub(super) fn rows(batch: &RecordBatch, longest: usize) -> Result<Vec<Row>, Fail
         let cells = columns.iter().map(|column| {
             let text = match column.value(row) {
                 _ if column.is_null(row) => "NULL".to_owned(),
-                // Colour alone would not tell the two apart in a pipe.
+                // Quotes tell the string from a null where there is no colour, as in a pipe.
                 "NULL" => "'NULL'".to_owned(),
-                text if text.len() > longest => {
-                    printable_but(&text[..text.floor_char_boundary(longest)], &['\n']).into_owned()
+                text if text.len() > max_bytes => {
+                    printable_except(&text[..text.floor_char_boundary(max_bytes)], &['\n'])
+                        .into_owned()
                         + "…"
                 }
-                text => printable_but(text, &['\n']).into_owned(),
+                text => printable_except(text, &['\n']).into_owned(),
             };
             Cell { text, is_null: column.is_null(row) }
         });

@@ -1,4 +1,4 @@
-//! The formats that other programs read.
+//! Encoders for the formats that other programs read: CSV, TSV, JSON, Markdown and Arrow.
 
 use std::sync::Arc;
 
@@ -70,7 +70,7 @@ pub(super) fn markdown(schema: &Schema, sink: &mut Sink) -> Result<Box<dyn Encod
     Ok(Box::new(Markdown))
 }
 
-/// Nothing in a value becomes markup.
+/// Formats one row of a Markdown table, and escapes whatever in a value would be read as markup.
 fn markdown_line<'a>(values: impl Iterator<Item = &'a String>) -> String {
     let mut line = "|".to_owned();
     for value in values {
@@ -104,7 +104,7 @@ impl Encoder for Markdown {
 }
 
 pub(super) fn arrow(schema: &Schema, sink: &Sink) -> Result<Box<dyn Encoder>, Failure> {
-    if sink.is_seen() {
+    if sink.is_terminal() {
         return Err(Failure::Usage(
             "the format arrow is binary. Send it to a file or a pipe".to_owned(),
         ));
@@ -114,7 +114,7 @@ pub(super) fn arrow(schema: &Schema, sink: &Sink) -> Result<Box<dyn Encoder>, Fa
 
 impl Encoder for StreamWriter<Vec<u8>> {
     fn rows(&mut self, batch: &RecordBatch, sink: &mut Sink) -> Result<(), Failure> {
-        // A string view would be sent with the whole Parquet page that it points into.
+        // Without compaction, a string view is sent with the whole Parquet page that it points to.
         let compact = |column: &ArrayRef| match column.as_string_view_opt() {
             Some(views) => Arc::new(views.gc()) as _,
             None => Arc::clone(column),

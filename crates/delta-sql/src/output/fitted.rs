@@ -1,5 +1,5 @@
-//! A result as a terminal shows it: its first and last rows, in the columns that fit, and a footer of
-//! what was left out.
+//! Fits a result to a terminal: shows its first and last rows, the columns that fit, and a footer
+//! that says what was left out.
 
 use std::collections::VecDeque;
 
@@ -12,39 +12,40 @@ use super::{Encoder, Format, Layout, Sink, vertical};
 use crate::failure::Failure;
 use crate::terminal::{DIM, Screen, counted, shortened, width};
 
-/// A column is left out before its text or its name is squeezed to less than this.
-const NARROWEST_TEXT: usize = 12;
-const NARROWEST_NAME: usize = 8;
-const NARROWEST_NAME_IN_PANELS: usize = 20;
+/// A column is left out rather than having its values or name narrowed below these widths.
+const MIN_TEXT_WIDTH: usize = 12;
+const MIN_NAME_WIDTH: usize = 8;
+const MIN_NAME_WIDTH_IN_PANELS: usize = 20;
 
-/// The rows share these lines for wrapped values.
+/// How many screen lines all rows share for wrapping their values.
 const LINES_FOR_ROWS: usize = 48;
-const MAX_VALUE: usize = 20_000;
+const MAX_VALUE_BYTES: usize = 20_000;
 
-/// The columns of a result this short go on in further panels below, each led by the first column.
+/// If a result has at most this many rows, the columns that do not fit continue in further tables
+/// below, called panels. Each panel repeats the first column.
 const MAX_ROWS_IN_PANELS: u64 = 16;
 const MAX_PANELS: usize = 3;
 
-/// `│ ` before a value and a space after it.
+/// The width that each column adds to its values: `│ ` before and a space after.
 const PADDING: usize = 3;
 
 pub(super) struct Fitted {
     schema: SchemaRef,
     layout: Layout,
-    most_rows: usize,
+    max_rows: usize,
     first: Vec<Row>,
-    /// Not yet formatted, since most of them will be dropped.
+    /// The latest rows. They are formatted only at the end, since later rows replace most of them.
     last: VecDeque<RecordBatch>,
     rows_in_last: usize,
     count: u64,
 }
 
 impl Fitted {
-    pub(super) fn new(schema: SchemaRef, layout: Layout, most_rows: usize) -> Self {
+    pub(super) fn new(schema: SchemaRef, layout: Layout, max_rows: usize) -> Self {
         Self {
             schema,
             layout,
-            most_rows,
+            max_rows,
             first: Vec::new(),
             last: VecDeque::new(),
             rows_in_last: 0,
@@ -56,15 +57,15 @@ impl Fitted {
 impl Encoder for Fitted {
     fn rows(&mut self, batch: &RecordBatch, _: &mut Sink) -> Result<(), Failure> {
         self.count += batch.num_rows() as u64;
-        let taken = (self.most_rows.div_ceil(2) - self.first.len()).min(batch.num_rows());
+        let taken = (self.max_rows.div_ceil(2) - self.first.len()).min(batch.num_rows());
         if taken > 0 {
-            self.first.extend(cells::rows(&batch.slice(0, taken), MAX_VALUE)?);
+            self.first.extend(cells::rows(&batch.slice(0, taken), MAX_VALUE_BYTES)?);
         }
         self.last.push_back(batch.slice(taken, batch.num_rows() - taken));
         self.rows_in_last += batch.num_rows() - taken;
         while let Some(oldest) = self.last.pop_front() {
             let dropped =
-                self.rows_in_last.saturating_sub(self.most_rows / 2).min(oldest.num_rows());
+                self.rows_in_last.saturating_sub(self.max_rows / 2).min(oldest.num_rows());
             self.rows_in_last -= dropped;
             if dropped < oldest.num_rows() {
                 self.last.push_front(oldest.slice(dropped, oldest.num_rows() - dropped));
@@ -75,10 +76,12 @@ impl Encoder for Fitted {
     }
 
     fn finish(&mut self, sink: &mut Sink) -> Result<(), Failure> {
-        let (screen, columns) = (sink.screen(), cells::columns(&self.schema));
-        let (gap_at, mut rows) = (self.first.len(), std::mem::take(&mut self.first));
+        let screen = sink.screen();
+        let columns = cells::columns(&self.schema);
+        let gap_at = self.first.len();
+        let mut rows = std::mem::take(&mut self.first);
         for batch in &self.last {
-            rows.extend(cells::rows(batch, MAX_VALUE)?);
+            rows.extend(cells::rows(batch, MAX_VALUE_BYTES)?);
         }
         let skipped = self.count - rows.len() as u64;
         let mut footer = vec![counted(self.count, "row")];
@@ -86,8 +89,8 @@ impl Encoder for Fitted {
 
         let mut grid = Grid::new(columns.clone());
         grid.widen(&rows);
-        let room = screen.width.unwrap_or(usize::MAX);
-        let is_too_wide = total(&grid.widths) > room;
+        let max_width = screen.width.unwrap_or(usize::MAX);
+        let is_too_wide = table_width(&grid.widths) > max_width;
         let mut text = String::new();
         if self.layout.format == Format::Vertical
             || (is_too_wide && self.count == 1 && columns.len() > 1)
@@ -97,21 +100,21 @@ impl Encoder for Fitted {
                 text += &vertical::record(&columns, row, number, screen);
             }
         } else {
-            let most_panels = if self.count <= MAX_ROWS_IN_PANELS { MAX_PANELS } else { 1 };
-            let (mut panels, hidden) = panels(&columns, &rows, room, most_panels);
+            let max_panels = if self.count <= MAX_ROWS_IN_PANELS { MAX_PANELS } else { 1 };
+            let (mut panels, hidden) = panels(&columns, &rows, max_width, max_panels);
             let lines = LINES_FOR_ROWS / panels.len();
             for (grid, rows) in &mut panels {
                 text += &draw(grid, rows, lines, (skipped > 0).then_some(gap_at), screen);
             }
-            let has_cut = panels.iter().any(|(grid, _)| grid.has_cut);
-            footer.extend(has_cut.then(|| "long values cut".to_owned()));
+            let has_truncated = panels.iter().any(|(grid, _)| grid.has_truncated);
+            footer.extend(has_truncated.then(|| "long values cut".to_owned()));
             if !hidden.is_empty() {
                 let names =
                     hidden.iter().map(|index| columns[*index].name.as_str()).collect::<Vec<_>>();
                 footer.push(format!(
                     "{} left out ({})",
                     counted(hidden.len() as u64, "column"),
-                    shortened(&names.join(", "), room)
+                    shortened(&names.join(", "), max_width)
                 ));
             }
         }
@@ -127,27 +130,30 @@ impl Encoder for Fitted {
     }
 }
 
-fn total(widths: &[usize]) -> usize {
+/// Returns the width of a table whose columns have these widths, including its borders.
+fn table_width(widths: &[usize]) -> usize {
     widths.iter().map(|width| width + PADDING).sum::<usize>() + 1
 }
 
-/// Also returns the positions of the columns that are in no panel.
+/// Spreads the columns over at most `max_panels` panels. Returns each panel's grid and rows, and
+/// the indexes of the columns that fit in no panel.
 fn panels(
     columns: &[Column],
     rows: &[Row],
-    room: usize,
-    most: usize,
+    max_width: usize,
+    max_panels: usize,
 ) -> (Vec<(Grid, Vec<Row>)>, Vec<usize>) {
-    let (mut panels, mut left) = (Vec::new(), (1..columns.len()).collect::<Vec<_>>());
+    let mut panels = Vec::new();
+    let mut remaining = (1..columns.len()).collect::<Vec<_>>();
     loop {
-        let offered: Vec<_> = (0..columns.len().min(1)).chain(left).collect();
-        let mut grid = Grid::new(offered.iter().map(|index| columns[*index].clone()).collect());
-        let part = |row: &Row| offered.iter().map(|index| row[*index].clone()).collect();
+        let candidates: Vec<_> = (0..columns.len().min(1)).chain(remaining).collect();
+        let mut grid = Grid::new(candidates.iter().map(|index| columns[*index].clone()).collect());
+        let part = |row: &Row| candidates.iter().map(|index| row[*index].clone()).collect();
         let mut parts: Vec<Row> = rows.iter().map(part).collect();
         grid.widen(&parts);
-        let narrowest_name = if most > 1 { NARROWEST_NAME_IN_PANELS } else { NARROWEST_NAME };
-        let is_kept = fit(&mut grid, &mut parts, room, narrowest_name);
-        left = offered
+        let min_name_width = if max_panels > 1 { MIN_NAME_WIDTH_IN_PANELS } else { MIN_NAME_WIDTH };
+        let is_kept = fit(&mut grid, &mut parts, max_width, min_name_width);
+        remaining = candidates
             .into_iter()
             .zip(is_kept)
             .filter(|(_, is_kept)| !is_kept)
@@ -157,9 +163,9 @@ fn panels(
         if has_room || panels.is_empty() {
             panels.push((grid, parts));
         }
-        let has_values = left.iter().any(|index| rows.iter().any(|row| !row[*index].is_null));
-        if !(has_room && has_values && panels.len() < most) {
-            return (panels, left);
+        let has_values = remaining.iter().any(|index| rows.iter().any(|row| !row[*index].is_null));
+        if !(has_room && has_values && panels.len() < max_panels) {
+            return (panels, remaining);
         }
     }
 }
@@ -172,9 +178,9 @@ fn draw(
     screen: Screen,
 ) -> String {
     grid.screen = screen;
-    // A single column is a plan or a definition, which is of no use in part.
+    // A single column is often a plan or a table definition, which is useless when truncated.
     let is_document = grid.columns.len() == 1 && gap_at.is_none();
-    grid.most_lines =
+    grid.max_lines =
         Some(if is_document { usize::MAX } else { (lines / rows.len().max(1)).max(1) });
     grid.header();
     for (index, row) in rows.iter().enumerate() {
@@ -187,25 +193,28 @@ fn draw(
     std::mem::take(&mut grid.text)
 }
 
-/// Narrows the widest columns, and returns which are kept. The first to go have only NULL, and the next
-/// are on the right.
-fn fit(grid: &mut Grid, rows: &mut [Row], room: usize, narrowest_name: usize) -> Vec<bool> {
-    let least = |index: usize| {
-        let (column, values) =
-            (&grid.columns[index], rows.iter().map(|row| row[index].width()).max().unwrap_or(0));
-        let values = if column.is_atomic { values } else { values.min(NARROWEST_TEXT) };
+/// Fits the grid into `max_width` by narrowing its widest columns and dropping others, and returns
+/// for each column whether it is kept. Columns with only NULL are dropped first, then the
+/// rightmost.
+fn fit(grid: &mut Grid, rows: &mut [Row], max_width: usize, min_name_width: usize) -> Vec<bool> {
+    let min_width = |index: usize| {
+        let column = &grid.columns[index];
+        let values = rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
+        let values = if column.is_atomic { values } else { values.min(MIN_TEXT_WIDTH) };
         values
-            .max(width(&column.name).min(narrowest_name))
+            .max(width(&column.name).min(min_name_width))
             .max(width(&column.type_name).min("string".len()))
             .min(grid.widths[index])
     };
-    let mut widths: Vec<_> = (0..grid.columns.len()).map(least).collect();
+    let mut widths: Vec<_> = (0..grid.columns.len()).map(min_width).collect();
     let mut order: Vec<_> = (1..widths.len()).rev().collect();
     order.sort_by_key(|index| !rows.iter().all(|row| row[*index].is_null));
-    let (mut is_kept, mut needed) = (vec![true; widths.len()], total(&widths));
+    let mut is_kept = vec![true; widths.len()];
+    let mut needed = table_width(&widths);
     for index in order {
-        if needed > room {
-            (is_kept[index], needed) = (false, needed - widths[index] - PADDING);
+        if needed > max_width {
+            is_kept[index] = false;
+            needed -= widths[index] + PADDING;
         }
     }
 
@@ -215,12 +224,14 @@ fn fit(grid: &mut Grid, rows: &mut [Row], room: usize, narrowest_name: usize) ->
     }
     retain(&mut widths, &is_kept);
     retain(&mut grid.widths, &is_kept);
-    rows.iter_mut().for_each(|row| retain(row, &is_kept));
-    if let [only] = &mut widths[..] {
-        *only = room.saturating_sub(PADDING + 1).clamp(1, (*only).max(1));
+    for row in rows {
+        retain(row, &is_kept);
     }
-    // The narrowest column that wants more gets the next place.
-    for _ in 0..room.saturating_sub(total(&widths)) {
+    if let [only] = &mut widths[..] {
+        *only = max_width.saturating_sub(PADDING + 1).clamp(1, (*only).max(1));
+    }
+    // Hand out the spare width one character at a time, to the narrowest column that needs more.
+    for _ in 0..max_width.saturating_sub(table_width(&widths)) {
         let wanting = widths.iter_mut().zip(&grid.widths).filter(|(has, wants)| **has < **wants);
         let Some(narrowest) = wanting.map(|(has, _)| has).min() else { break };
         *narrowest += 1;

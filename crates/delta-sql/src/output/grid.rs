@@ -1,4 +1,4 @@
-//! Draws aligned columns.
+//! Draws a table with aligned columns and borders.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -9,23 +9,26 @@ use super::{Encoder, Sink};
 use crate::failure::Failure;
 use crate::terminal::{BOLD, DIM, PLAIN, Screen, counted, head, shortened, width, wrap};
 
-/// A long type, such as a struct's, does not widen its column beyond this.
+/// A long type name, such as a struct's, widens its column to at most this width.
 const MAX_TYPE_WIDTH: usize = 16;
 
-/// How many rows settle the widths of a streamed table. Later ones can still widen it.
+/// How many rows of a streamed table are buffered to choose the column widths. Later rows can still
+/// widen a column.
 const SAMPLE_ROWS: usize = 1_000;
 
-/// One long value must not pad all of the other rows to its length.
+/// The maximum width that values are padded to, so that one long value does not pad every other
+/// row.
 const MAX_PADDING: usize = 500;
 
 pub(super) struct Grid {
     pub columns: Vec<Column>,
     pub widths: Vec<usize>,
     pub screen: Screen,
-    /// If set, values are wrapped to the widths, and cut off after this many lines.
-    pub most_lines: Option<usize>,
-    /// Whether that has happened.
-    pub has_cut: bool,
+    /// If set, values are wrapped to the column widths, and truncated after this many lines.
+    pub max_lines: Option<usize>,
+    /// Whether `max_lines` has truncated a value.
+    pub has_truncated: bool,
+    /// The lines that have been drawn and not yet written.
     pub text: String,
 }
 
@@ -38,8 +41,8 @@ impl Grid {
             widths: widths.collect(),
             columns,
             screen: Screen::default(),
-            most_lines: None,
-            has_cut: false,
+            max_lines: None,
+            has_truncated: false,
             text: String::new(),
         }
     }
@@ -58,9 +61,11 @@ impl Grid {
 
     fn line<'a>(&mut self, parts: impl Iterator<Item = (Style, &'a str)>) {
         let border = self.screen.paint(DIM, "│");
-        for ((style, part), (column, room)) in parts.zip(self.columns.iter().zip(&self.widths)) {
-            let (padding, part) =
-                (" ".repeat(room.saturating_sub(width(part))), self.screen.paint(style, part));
+        for ((style, part), (column, column_width)) in
+            parts.zip(self.columns.iter().zip(&self.widths))
+        {
+            let padding = " ".repeat(column_width.saturating_sub(width(part)));
+            let part = self.screen.paint(style, part);
             let [first, second] =
                 if column.is_number { [&padding, &*part] } else { [&*part, &padding] };
             self.text.extend([&border, " ", first, second, " "]);
@@ -71,26 +76,33 @@ impl Grid {
     pub(super) fn header(&mut self) {
         self.rule(["┌", "┬", "┐"]);
         let sized = || self.columns.iter().zip(&self.widths);
-        let names: Vec<_> = sized().map(|(column, room)| shortened(&column.name, *room)).collect();
-        let types: Vec<_> =
-            sized().map(|(column, room)| shortened(&column.type_name, *room)).collect();
+        let names: Vec<_> =
+            sized().map(|(column, column_width)| shortened(&column.name, *column_width)).collect();
+        let types: Vec<_> = sized()
+            .map(|(column, column_width)| shortened(&column.type_name, *column_width))
+            .collect();
         self.line(names.iter().map(|name| (BOLD, name.as_str())));
         self.line(types.iter().map(|name| (DIM, name.as_str())));
         self.rule(["├", "┼", "┤"]);
     }
 
-    fn lines_of(&mut self, cell: &Cell, room: usize) -> Vec<String> {
-        let Some(most) = self.most_lines else { return cell.lines().map(str::to_owned).collect() };
-        let mut lines: Vec<_> = match most {
-            1 if cell.width() > room => {
-                vec![head(cell.lines().next().unwrap_or_default(), room).to_owned(), String::new()]
-            }
-            _ => cell.lines().flat_map(|line| wrap(line, room)).collect(),
+    fn lines_of(&mut self, cell: &Cell, column_width: usize) -> Vec<String> {
+        let Some(max_lines) = self.max_lines else {
+            return cell.lines().map(str::to_owned).collect();
         };
-        if lines.len() > most {
-            lines.truncate(most);
-            lines[most - 1] = format!("{}…", head(&lines[most - 1], room - 1));
-            self.has_cut = true;
+        let mut lines: Vec<_> = match max_lines {
+            1 if cell.width() > column_width => {
+                vec![
+                    head(cell.lines().next().unwrap_or_default(), column_width).to_owned(),
+                    String::new(),
+                ]
+            }
+            _ => cell.lines().flat_map(|line| wrap(line, column_width)).collect(),
+        };
+        if lines.len() > max_lines {
+            lines.truncate(max_lines);
+            lines[max_lines - 1] = format!("{}…", head(&lines[max_lines - 1], column_width - 1));
+            self.has_truncated = true;
         }
         lines
     }
@@ -108,7 +120,7 @@ impl Grid {
         }
     }
 
-    /// Stands for the rows that are left out.
+    /// Draws a row of `⋮` in place of the rows that are left out.
     pub(super) fn gap(&mut self) {
         self.line(std::iter::repeat((DIM, "⋮")));
     }
@@ -118,32 +130,36 @@ impl Grid {
     }
 }
 
-/// A whole result, with nothing shortened.
+/// Prints a whole result as a table while its batches arrive, and truncates nothing.
 pub(super) struct Streamed {
     grid: Grid,
-    waiting: Option<Vec<Row>>,
+    /// The rows buffered to choose the column widths. `None` once the header has been drawn.
+    buffered: Option<Vec<Row>>,
     count: u64,
 }
 
 impl Streamed {
     pub(super) fn new(schema: &Schema) -> Self {
         let mut grid = Grid::new(cells::columns(schema));
-        grid.widths
-            .iter_mut()
-            .zip(&grid.columns)
-            .for_each(|(room, column)| *room = width(&column.type_name).max(*room));
-        Self { grid, waiting: Some(Vec::new()), count: 0 }
+        for (column_width, column) in grid.widths.iter_mut().zip(&grid.columns) {
+            *column_width = width(&column.type_name).max(*column_width);
+        }
+        Self { grid, buffered: Some(Vec::new()), count: 0 }
     }
 
     fn draw(&mut self, rows: &[Row], sink: &mut Sink) -> Result<(), Failure> {
         let grid = &mut self.grid;
         grid.screen = sink.screen();
         grid.widen(rows);
-        if let Some(waiting) = self.waiting.take() {
+        if let Some(buffered) = self.buffered.take() {
             grid.header();
-            waiting.iter().for_each(|row| grid.row(row));
+            for row in &buffered {
+                grid.row(row);
+            }
         }
-        rows.iter().for_each(|row| grid.row(row));
+        for row in rows {
+            grid.row(row);
+        }
         sink.write(std::mem::take(&mut grid.text).as_bytes())
     }
 }
@@ -152,10 +168,10 @@ impl Encoder for Streamed {
     fn rows(&mut self, batch: &RecordBatch, sink: &mut Sink) -> Result<(), Failure> {
         let rows = cells::rows(batch, usize::MAX)?;
         self.count += rows.len() as u64;
-        match &mut self.waiting {
-            Some(waiting) if waiting.len() + rows.len() < SAMPLE_ROWS => {
+        match &mut self.buffered {
+            Some(buffered) if buffered.len() + rows.len() < SAMPLE_ROWS => {
                 self.grid.widen(&rows);
-                waiting.extend(rows);
+                buffered.extend(rows);
                 Ok(())
             }
             _ => self.draw(&rows, sink),

@@ -47,22 +47,23 @@ impl fmt::Display for Format {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
     pub format: Format,
-    /// How many rows a terminal shows of a `table` or `vertical` result.
-    pub most_rows: Option<usize>,
-    /// Whether there is a prompt at which to ask for more.
+    /// The maximum number of rows of a `table` or `vertical` result on a terminal. `None` shows
+    /// all.
+    pub max_rows: Option<usize>,
+    /// Whether the shell is interactive, so that the user can ask for the rest of a result.
     pub is_in_shell: bool,
 }
 
 impl Layout {
-    /// How many rows are shown, if a result is shortened there.
-    pub(crate) fn rows_on(&self, screen: Screen) -> Option<usize> {
-        self.most_rows.filter(|_| {
+    /// Returns the row limit on `screen`, or `None` if results are printed there in full.
+    pub(crate) fn row_limit(&self, screen: Screen) -> Option<usize> {
+        self.max_rows.filter(|_| {
             screen.width.is_some() && matches!(self.format, Format::Table | Format::Vertical)
         })
     }
 }
 
-/// One format. It sees at least one batch.
+/// Writes a result in one format. `rows` is called at least once before `finish`.
 trait Encoder {
     fn rows(&mut self, batch: &RecordBatch, sink: &mut Sink) -> Result<(), Failure>;
 
@@ -79,8 +80,8 @@ pub(crate) struct Printer {
 impl Printer {
     pub(crate) fn new(schema: SchemaRef, layout: Layout, mut sink: Sink) -> Result<Self, Failure> {
         let encoder: Box<dyn Encoder> = match layout.format {
-            _ if let Some(most_rows) = layout.rows_on(sink.screen()) => {
-                Box::new(fitted::Fitted::new(schema, layout, most_rows))
+            _ if let Some(max_rows) = layout.row_limit(sink.screen()) => {
+                Box::new(fitted::Fitted::new(schema, layout, max_rows))
             }
             Format::Table => Box::new(grid::Streamed::new(&schema)),
             Format::Vertical => Box::new(vertical::Streamed::default()),

@@ -5,17 +5,18 @@ use std::io::{self, IsTerminal, Write};
 use std::process::{Child, Stdio};
 
 use crate::failure::Failure;
-use crate::terminal::{self, Screen, printable_but};
+use crate::terminal::{self, Screen, printable_except};
 
-/// It ends by itself if the text fits on the screen, and scrolls sideways.
-const USUAL_PAGER: &str = if cfg!(windows) { "more.com" } else { "less -FSX" };
+/// With these flags, `less` exits if the text fits on the screen, and scrolls long lines sideways.
+const DEFAULT_PAGER: &str = if cfg!(windows) { "more.com" } else { "less -FSX" };
 
 pub(crate) struct Sink {
     out: Box<dyn Write>,
     /// Whether a terminal will show what is written.
-    is_seen: bool,
+    is_terminal: bool,
     screen: Screen,
-    /// Dropped after `out`, whose end it waits for.
+    /// Must be dropped after `out`: dropping waits for the pager, which runs until its input is
+    /// closed.
     _pager: Option<Pager>,
 }
 
@@ -23,25 +24,26 @@ struct Pager(Child);
 
 impl Drop for Pager {
     fn drop(&mut self) {
-        // It has had its say on the terminal.
+        // The exit status is ignored, since the pager prints its own errors.
         let _ = self.0.wait();
     }
 }
 
 impl Sink {
     pub(crate) fn open(file: Option<&File>, uses_pager: bool) -> Result<Self, Failure> {
-        let plain = |out, is_seen| Self { out, is_seen, screen: Screen::default(), _pager: None };
+        let plain =
+            |out, is_terminal| Self { out, is_terminal, screen: Screen::default(), _pager: None };
         if let Some(file) = file {
             return Ok(plain(Box::new(file.try_clone()?), file.is_terminal()));
         }
-        let is_seen = io::stdout().is_terminal();
-        if !(uses_pager && is_seen) {
+        let is_terminal = io::stdout().is_terminal();
+        if !(uses_pager && is_terminal) {
             return Ok(Self {
                 screen: Screen::of_stdout(),
-                ..plain(Box::new(io::stdout()), is_seen)
+                ..plain(Box::new(io::stdout()), is_terminal)
             });
         }
-        let mut command = terminal::program(&["PAGER"], USUAL_PAGER);
+        let mut command = terminal::program(&["PAGER"], DEFAULT_PAGER);
         let mut pager = command.stdin(Stdio::piped()).spawn().map_err(|error| {
             let name = command.get_program().display();
             Failure::Command(format!(
@@ -53,25 +55,27 @@ impl Sink {
         Ok(Self { _pager: Some(Pager(pager)), ..plain(Box::new(input), true) })
     }
 
-    /// It has a width only if results should be fitted to it.
+    /// Returns the screen that is written to, which has a width only if results should be fitted.
     pub(super) fn screen(&self) -> Screen {
         self.screen
     }
 
-    pub(super) fn is_seen(&self) -> bool {
-        self.is_seen
+    pub(super) fn is_terminal(&self) -> bool {
+        self.is_terminal
     }
 
-    /// For what is harmless as it is.
+    /// Writes bytes without escaping them. Use this only for output that is safe on a terminal.
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         Ok(self.out.write_all(bytes).and_then(|()| self.out.flush())?)
     }
 
-    /// A file or pipe gets the text as it is, and a terminal nothing that could drive it.
+    /// Writes text that may hold data. Escapes control characters for a terminal, but not for a
+    /// file or a pipe.
     pub(crate) fn write_data(&mut self, text: &str) -> Result<(), Failure> {
-        match self.is_seen {
-            true => self.write(printable_but(text, &['\n', '\t']).as_bytes()),
-            false => self.write(text.as_bytes()),
+        if self.is_terminal {
+            self.write(printable_except(text, &['\n', '\t']).as_bytes())
+        } else {
+            self.write(text.as_bytes())
         }
     }
 }

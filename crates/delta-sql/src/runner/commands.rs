@@ -1,4 +1,4 @@
-//! The lines that start with `.` or `\`.
+//! Implements the dot commands: the lines that start with `.` or `\`.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,15 +13,15 @@ use crate::failure::Failure;
 use crate::help;
 use crate::output::Format;
 use crate::script_file::ScriptFile;
-use crate::terminal::{self, DIM, PLAIN, Screen, tell};
+use crate::terminal::{self, DIM, PLAIN, Screen, print_message};
 
 const MAX_SCRIPT_DEPTH: usize = 16;
-const USUAL_PAUSE: f64 = 2.0;
-const USUAL_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
+const DEFAULT_WATCH_SECONDS: f64 = 2.0;
+const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
 
 pub(crate) struct Command {
     pub name: &'static str,
-    /// What psql and others call it.
+    /// Other names of the command, such as those of psql.
     aliases: &'static [&'static str],
     arguments: &'static str,
     summary: &'static str,
@@ -84,13 +84,15 @@ pub(crate) const COMMANDS: [Command; 13] = [
     command(("quit", &["q", "exit"]), "", "Leave, as with Ctrl-D", quit),
 ];
 
+/// Looks a command up by its name or an alias, in any letter case.
 pub(crate) fn find(name: &str) -> Option<&'static Command> {
     let name = name.to_lowercase();
     COMMANDS.iter().find(|command| command.name == name || command.aliases.contains(&name.as_str()))
 }
 
-/// A sentence that proposes the nearest of some words, if one is near.
-fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+/// Returns " Did you mean ..?" with the known word nearest to `word`, or an empty string if none is
+/// near.
+fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let distances = known.map(|known| {
         (strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase()), known)
     });
@@ -98,33 +100,37 @@ fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     best.map(|(_, known)| format!(" Did you mean `{known}`?")).unwrap_or_default()
 }
 
-fn wrong<T>(message: impl Into<String>) -> Result<T, Failure> {
+fn command_error<T>(message: impl Into<String>) -> Result<T, Failure> {
     Err(Failure::Command(message.into()))
 }
 
 impl Runner {
+    /// Runs a dot command. `line` includes the leading `.` or `\`.
     pub(crate) fn command(&mut self, line: &str) -> Result<(), Failure> {
         let line = line[1..].trim_end_matches(';').trim_end();
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let (Some(command), argument) = (find(name), argument.trim()) else {
-            let advice = nearest(name, COMMANDS.iter().map(|command| command.name));
-            return wrong(format!("there is no command `{name}`.{advice} .help lists them"));
+        let argument = argument.trim();
+        let Some(command) = find(name) else {
+            let advice = suggestion(name, COMMANDS.iter().map(|command| command.name));
+            return command_error(format!(
+                "there is no command `{name}`.{advice} .help lists them"
+            ));
         };
         let is_needed = !command.arguments.is_empty() && !command.arguments.starts_with('[');
         if (argument.is_empty() && is_needed)
             || (!argument.is_empty() && command.arguments.is_empty())
         {
-            return wrong(format!("write {}", command.usage()).trim_end());
+            return command_error(format!("write {}", command.usage()).trim_end());
         }
         (command.run)(self, argument)
     }
 
     fn print_text(&self, text: &str) -> Result<(), Failure> {
-        Failure::unless_closed(self.sink()?.write_data(text))
+        Failure::ignore_broken_pipe(self.sink()?.write_data(text))
     }
 
-    /// One column of a query's result.
-    pub(crate) fn texts(&self, query: &str) -> Result<Vec<String>, Failure> {
+    /// Runs a query, and returns the non-null strings in its first column.
+    pub(crate) fn query_strings(&self, query: &str) -> Result<Vec<String>, Failure> {
         let batches = self.executor.collect(query)?;
         let columns = batches.iter().filter_map(|batch| batch.column(0).as_string_view_opt());
         let plain = batches.iter().filter_map(|batch| batch.column(0).as_string_opt::<i32>());
@@ -132,18 +138,20 @@ impl Runner {
     }
 
     pub(crate) fn table_names(&self) -> Result<Vec<String>, Failure> {
-        self.texts(&format!("SELECT name FROM {} ORDER BY name", self.all_tables()?))
+        self.query_strings(&format!("SELECT name FROM {} ORDER BY name", self.all_tables()?))
     }
 
-    /// A subquery with the `name` of each table and view in every schema, as it is written in SQL.
+    /// Returns a subquery whose `name` column has every table and view of every schema, quoted and
+    /// qualified as needed to use it in SQL.
     fn all_tables(&self) -> Result<String, Failure> {
         let quoted = |column| {
             format!(
                 "if({column} RLIKE '^[A-Za-z][A-Za-z0-9_]*$', {column}, '`' || replace({column}, '`', '``') || '`')"
             )
         };
-        let (schema, table) = (quoted("namespace"), quoted("tableName"));
-        let schemas = self.texts(&format!("SELECT {schema} FROM (SHOW SCHEMAS)"))?;
+        let schema = quoted("namespace");
+        let table = quoted("tableName");
+        let schemas = self.query_strings(&format!("SELECT {schema} FROM (SHOW SCHEMAS)"))?;
         let lists: Vec<_> =
             schemas.iter().map(|schema| format!("FROM (SHOW TABLES IN {schema})")).collect();
         let lists = lists.join(" UNION ");
@@ -153,7 +161,7 @@ impl Runner {
     }
 
     fn query_to_repeat(&self) -> Result<String, Failure> {
-        self.last_query.clone().map_or_else(|| wrong("there has been no query yet"), Ok)
+        self.last_query.clone().map_or_else(|| command_error("there has been no query yet"), Ok)
     }
 }
 
@@ -163,16 +171,17 @@ fn unquoted(argument: &str) -> &str {
     inner.unwrap_or(argument)
 }
 
+/// Turns an argument into a path: removes its quotes, and expands a leading `~/`.
 fn path(argument: &str) -> PathBuf {
     let in_home = unquoted(argument).strip_prefix("~/").zip(std::env::home_dir());
     in_home.map_or_else(|| unquoted(argument).into(), |(rest, home)| home.join(rest))
 }
 
-fn switch(argument: &str) -> Result<bool, Failure> {
+fn parse_on_off(argument: &str) -> Result<bool, Failure> {
     match argument.to_lowercase().as_str() {
         "on" => Ok(true),
         "off" => Ok(false),
-        _ => wrong(format!("write on or off, not `{argument}`")),
+        _ => command_error(format!("write on or off, not `{argument}`")),
     }
 }
 
@@ -186,8 +195,10 @@ fn help(runner: &mut Runner, topic: &str) -> Result<(), Failure> {
         Some(format!("{}\n\n{}.", command.usage(), command.summary))
     };
     let Some(text) = help::topic(topic).or_else(command_help) else {
-        let advice = nearest(topic, help::topics());
-        return wrong(format!("there is no help on `{topic}`.{advice} .help lists the topics"));
+        let advice = suggestion(topic, help::topics());
+        return command_error(format!(
+            "there is no help on `{topic}`.{advice} .help lists the topics"
+        ));
     };
     runner.print_text(&(text + "\n"))
 }
@@ -206,7 +217,11 @@ fn schema(runner: &mut Runner, table: &str) -> Result<(), Failure> {
     let mut definitions = Vec::new();
     for table in tables {
         definitions.push(
-            runner.texts(&format!("SHOW CREATE TABLE {table}"))?.concat().trim_end().to_owned()
+            runner
+                .query_strings(&format!("SHOW CREATE TABLE {table}"))?
+                .concat()
+                .trim_end()
+                .to_owned()
                 + ";\n",
         );
     }
@@ -237,26 +252,27 @@ fn mode(runner: &mut Runner, name: &str) -> Result<(), Failure> {
     let choices = format_names().join(", ");
     match Format::from_str(name, true) {
         Ok(format) => runner.layout.format = format,
-        Err(_) if name.is_empty() => {
-            tell(PLAIN, &format!("The mode is {}. There are {choices}.", runner.layout.format))
-        }
-        Err(_) => return wrong(format!("there is no mode `{name}`. There are {choices}")),
+        Err(_) if name.is_empty() => print_message(
+            PLAIN,
+            &format!("The mode is {}. There are {choices}.", runner.layout.format),
+        ),
+        Err(_) => return command_error(format!("there is no mode `{name}`. There are {choices}")),
     }
     Ok(())
 }
 
 fn rows(runner: &mut Runner, count: &str) -> Result<(), Failure> {
-    runner.layout.most_rows = match count.parse() {
+    runner.layout.max_rows = match count.parse() {
         Ok(count @ 1..) => Some(count),
         _ if count.eq_ignore_ascii_case("all") => None,
-        _ => return wrong(format!("write a number from 1 on or all, not `{count}`")),
+        _ => return command_error(format!("write a number from 1 on or all, not `{count}`")),
     };
     Ok(())
 }
 
 fn pager(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
     if !argument.is_empty() {
-        return switch(argument).map(|is_on| runner.uses_pager = is_on);
+        return parse_on_off(argument).map(|is_on| runner.uses_pager = is_on);
     }
     let query = runner.query_to_repeat()?;
     let before = std::mem::replace(&mut runner.uses_pager, true);
@@ -267,16 +283,16 @@ fn pager(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
 
 fn timer(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
     if !argument.is_empty() {
-        return switch(argument).map(|is_on| runner.shows_time = is_on);
+        return parse_on_off(argument).map(|is_on| runner.shows_time = is_on);
     }
     runner.shows_time = !runner.shows_time;
-    tell(PLAIN, if runner.shows_time { "The timer is on." } else { "The timer is off." });
+    print_message(PLAIN, if runner.shows_time { "The timer is on." } else { "The timer is off." });
     Ok(())
 }
 
 fn read(runner: &mut Runner, file: &str) -> Result<(), Failure> {
     if runner.depth == MAX_SCRIPT_DEPTH {
-        return wrong(format!(
+        return command_error(format!(
             "scripts are nested more than {MAX_SCRIPT_DEPTH} deep. Does one read itself?"
         ));
     }
@@ -289,13 +305,14 @@ fn read(runner: &mut Runner, file: &str) -> Result<(), Failure> {
 
 fn output(runner: &mut Runner, file: &str) -> Result<(), Failure> {
     let created = (!["", "stdout"].contains(&file)).then(|| File::create(path(file))).transpose();
-    runner.output = created.or_else(|error| wrong(format!("cannot write {file}: {error}")))?;
+    runner.output =
+        created.or_else(|error| command_error(format!("cannot write {file}: {error}")))?;
     Ok(())
 }
 
 fn edit(runner: &mut Runner, file: &str) -> Result<(), Failure> {
     if !runner.layout.is_in_shell {
-        return wrong(".edit needs the interactive shell");
+        return command_error(".edit needs the interactive shell");
     }
     let cannot = |error: std::io::Error| {
         Failure::Command(format!("cannot edit: {error}. Set EDITOR to your editor"))
@@ -303,38 +320,37 @@ fn edit(runner: &mut Runner, file: &str) -> Result<(), Failure> {
     let mut scratch = tempfile::Builder::new().suffix(".sql").tempfile().map_err(cannot)?;
     runner.last_statement.iter().try_for_each(|sql| writeln!(scratch, "{sql};")).map_err(cannot)?;
     let file = if file.is_empty() { scratch.path().to_owned() } else { path(file) };
-    let status = terminal::program(&["VISUAL", "EDITOR"], USUAL_EDITOR)
+    let status = terminal::program(&["VISUAL", "EDITOR"], DEFAULT_EDITOR)
         .arg(&file)
         .status()
         .map_err(cannot)?;
     runner.executor.take_interrupt();
     if !status.success() {
-        return wrong(format!("the editor has failed ({status})"));
+        return command_error(format!("the editor has failed ({status})"));
     }
-    runner.draft = ScriptFile::read(&file)?.text.replace("\r\n", "\n").trim().to_owned();
+    runner.next_input = ScriptFile::read(&file)?.text.replace("\r\n", "\n").trim().to_owned();
     Ok(())
 }
 
 fn watch(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
     let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
-    let (seconds, query) = first.parse().map_or((USUAL_PAUSE, argument), |seconds| (seconds, rest));
+    let (seconds, query) =
+        first.parse().map_or((DEFAULT_WATCH_SECONDS, argument), |seconds| (seconds, rest));
     let pause = Duration::try_from_secs_f64(seconds)
-        .or_else(|_| wrong(format!("`{first}` is not a number of seconds")))?;
+        .or_else(|_| command_error(format!("`{first}` is not a number of seconds")))?;
     let query = if query.is_empty() { runner.query_to_repeat()? } else { query.to_owned() };
     if !runner.executor.session.is_query(&query) {
-        return wrong("only a query can be watched, and this is none");
+        return command_error("only a query can be watched, and this is none");
     }
-    let (pager, clears) = (
-        std::mem::take(&mut runner.uses_pager),
-        runner.output.is_none() && Screen::of_stdout().width.is_some(),
-    );
+    let pager = std::mem::take(&mut runner.uses_pager);
+    let clears = runner.output.is_none() && Screen::of_stdout().width.is_some();
     let mut repeat = || loop {
         if clears {
             runner.sink()?.write(b"\x1b[H\x1b[2J")?;
         }
-        tell(DIM, &format!("Every {seconds} s, until Ctrl-C"));
+        print_message(DIM, &format!("Every {seconds} s, until Ctrl-C"));
         runner.statement(&query)?;
-        if runner.has_lost_its_reader {
+        if runner.has_output_failed {
             return Ok(());
         }
         if !runner.executor.sleep(pause) {

@@ -12,40 +12,42 @@ use crate::execution::{Ending, Event, Executor};
 use crate::failure::Failure;
 use crate::output::{Format, Layout, Printer, Sink};
 use crate::script_file::ScriptFile;
-use crate::terminal::{DIM, PLAIN, Screen, counted, tell};
+use crate::terminal::{DIM, PLAIN, Screen, counted, print_message};
 
-const USUAL_ROWS: usize = 40;
+const DEFAULT_MAX_ROWS: usize = 40;
 
 /// Returns whether the user lets the statement with the given SQL run.
 type Confirm = fn(&Executor, &str) -> Result<bool, Failure>;
 
+/// The executor, and the state that dot commands read and change.
 pub(crate) struct Runner {
     pub executor: Executor,
     pub layout: Layout,
     /// Called before each SQL statement. Only the shell sets it, since a script has no user to ask.
     pub confirm: Option<Confirm>,
-    /// Where results go instead of standard output.
+    /// The file that `.output` sends results to, instead of standard output.
     pub output: Option<File>,
     pub uses_pager: bool,
     pub shows_time: bool,
     is_quiet: bool,
-    /// The last statement, and the last one that can be repeated without changing anything.
+    /// The last SQL statement, which `.edit` opens.
     pub last_statement: Option<String>,
+    /// The last statement that changes nothing, which `.pager` and `.watch` repeat.
     pub last_query: Option<String>,
-    /// What the shell offers at its next prompt.
-    pub draft: String,
-    /// How many scripts are being read, one inside of the other.
+    /// The text with which the shell fills its next prompt.
+    pub next_input: String,
+    /// How many `.read` commands are currently nested.
     pub depth: usize,
     pub has_quit: bool,
-    /// Whether the last result met a closed pipe.
-    pub has_lost_its_reader: bool,
+    /// Whether writing the last result failed, as it does when the reader closes the pipe.
+    pub has_output_failed: bool,
 }
 
 impl Runner {
     pub(crate) fn new(executor: Executor, format: Format, is_quiet: bool) -> Self {
         Self {
             executor,
-            layout: Layout { format, most_rows: Some(USUAL_ROWS), is_in_shell: false },
+            layout: Layout { format, max_rows: Some(DEFAULT_MAX_ROWS), is_in_shell: false },
             confirm: None,
             output: None,
             uses_pager: false,
@@ -53,14 +55,14 @@ impl Runner {
             is_quiet,
             last_statement: None,
             last_query: None,
-            draft: String::new(),
+            next_input: String::new(),
             depth: 0,
             has_quit: false,
-            has_lost_its_reader: false,
+            has_output_failed: false,
         }
     }
 
-    /// Runs statements up to the first that fails or is called off.
+    /// Runs a script's statements, until one fails, the user declines one, or `.quit` is reached.
     pub(crate) fn script(&mut self, script: &ScriptFile) -> Result<(), Failure> {
         for statement in Script::new(&script.text).statements() {
             let at = |failure: Failure| failure.at(script.name.as_deref(), &script.text, statement);
@@ -90,11 +92,12 @@ impl Runner {
         Sink::open(self.output.as_ref(), self.uses_pager)
     }
 
+    /// Runs one SQL statement, and prints its result or report.
     pub(crate) fn statement(&mut self, sql: &str) -> Result<(), Failure> {
         let started = Instant::now();
         let mut running = self.executor.statement(sql, !self.is_quiet)?;
         let mut printer = None;
-        self.has_lost_its_reader = false;
+        self.has_output_failed = false;
         let (session, ending) = loop {
             let batch = match running.next()? {
                 Event::Rows(batch) => batch,
@@ -114,38 +117,46 @@ impl Runner {
             };
 
             if let Err(failure) = printer.print(&batch) {
-                self.has_lost_its_reader = true;
-                return Failure::unless_closed(Err(failure));
+                self.has_output_failed = true;
+                return Failure::ignore_broken_pipe(Err(failure));
             }
         };
-        let (time, status) = (started.elapsed(), running.status());
+        let time = started.elapsed();
+        let status = running.status();
         drop(running);
         self.executor.session = session;
-        Failure::unless_closed(printer.map_or(Ok(()), Printer::finish))?;
+        Failure::ignore_broken_pipe(printer.map_or(Ok(()), Printer::finish))?;
         match ending {
             _ if self.is_quiet => {}
-            Ending::Rows { notices } => notices.iter().for_each(|notice| tell(PLAIN, notice)),
+            Ending::Rows { notices } => {
+                for notice in &notices {
+                    print_message(PLAIN, notice);
+                }
+            }
             Ending::Done(report) => {
-                tell(PLAIN, &report.to_string());
-                report.undo.iter().for_each(|undo| tell(DIM, &format!("To undo: {undo};")));
+                print_message(PLAIN, &report.to_string());
+                if let Some(undo) = &report.undo {
+                    print_message(DIM, &format!("To undo: {undo};"));
+                }
             }
         }
         if self.shows_time {
-            tell(DIM, &cost(time, &status));
+            print_message(DIM, &timer_line(time, &status));
         }
         Ok(())
     }
 
-    /// Whether rows may appear on the terminal while more are on their way.
+    /// Returns whether rows may appear on the terminal while the query still runs.
     fn streams_to_the_screen(&self) -> bool {
         let is_redirected =
             || std::fs::metadata("/dev/stdout").is_ok_and(|target| target.is_file());
-        let waits = !self.uses_pager && self.layout.rows_on(Screen::of_stdout()).is_some();
+        let waits = !self.uses_pager && self.layout.row_limit(Screen::of_stdout()).is_some();
         self.output.is_none() && !waits && !is_redirected()
     }
 }
 
-fn cost(time: Duration, status: &Status) -> String {
+/// Formats the line that `.timer` prints: the elapsed time, and how many files were read.
+fn timer_line(time: Duration, status: &Status) -> String {
     let time = match time.as_secs_f64() {
         seconds @ ..1.0 => format!("{:.0} ms", (seconds * 1e3).ceil()),
         seconds => format!("{seconds:.2} s"),

@@ -1,6 +1,6 @@
 //! The interactive shell.
 
-mod assistant;
+mod editor_helper;
 
 use std::path::{Path, PathBuf};
 
@@ -13,15 +13,16 @@ use crate::execution::Executor;
 use crate::failure::Failure;
 use crate::runner::Runner;
 use crate::script_file::ScriptFile;
-use crate::terminal::{self, PLAIN, counted, tell};
-use assistant::Assistant;
+use crate::terminal::{self, PLAIN, counted, print_message};
+use editor_helper::EditorHelper;
 
 const PROMPT: &str = "delta> ";
-const REMEMBERED_INPUTS: usize = 10_000;
+const MAX_HISTORY_ENTRIES: usize = 10_000;
 
-type Editor = rustyline::Editor<Assistant, FileHistory>;
+type Editor = rustyline::Editor<EditorHelper, FileHistory>;
 
-/// A file of ours in one of the XDG base folders.
+/// Returns the path of `delta-sql/<name>` in the XDG base folder that `variable` names. If the
+/// variable holds no absolute path, the base folder is `default` in the home folder.
 fn user_file(variable: &str, default: &str, name: &str) -> Option<PathBuf> {
     let given =
         terminal::variable(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
@@ -32,7 +33,7 @@ pub(crate) fn startup_file() -> Option<PathBuf> {
     user_file("XDG_CONFIG_HOME", ".config", "init.sql").filter(|file| file.exists())
 }
 
-/// The words that people type at any prompt, as commands.
+/// Turns a bare `exit`, `quit` or `help`, which people type at any prompt, into its dot command.
 fn as_command(input: &str) -> Option<String> {
     let line = input.trim().trim_end_matches(';');
     let head = line.split_whitespace().next()?.to_lowercase();
@@ -40,19 +41,20 @@ fn as_command(input: &str) -> Option<String> {
         .then(|| format!(".{line}"))
 }
 
-/// A credential must not reach the history file, nor must the value that an ERASE is to remove.
-fn is_private(input: &str) -> bool {
+/// Returns whether the input must stay out of the history file, because it may hold a credential or
+/// a value that an ERASE is to remove.
+fn is_sensitive(input: &str) -> bool {
     Script::new(input).may_hold_credentials()
-        || pieces(input).any(|piece| piece.text.eq_ignore_ascii_case("ERASE"))
+        || pieces(input).any(|token| token.text.eq_ignore_ascii_case("ERASE"))
 }
 
-fn broken(error: ReadlineError) -> Failure {
+fn editor_failure(error: ReadlineError) -> Failure {
     Failure::Start(std::io::Error::other(error))
 }
 
 fn editor() -> rustyline::Result<Editor> {
     let config = Config::builder()
-        .max_history_size(REMEMBERED_INPUTS)?
+        .max_history_size(MAX_HISTORY_ENTRIES)?
         .completion_type(CompletionType::List)
         .completion_show_all_if_ambiguous(true)
         // The prompt stays on the screen when results are redirected.
@@ -67,31 +69,37 @@ pub(crate) fn run(
 ) -> Result<(), Failure> {
     runner.executor.catch_interrupts()?;
     runner.layout.is_in_shell = true;
-    runner.confirm = Some(is_agreed);
-    let mut editor = editor().map_err(broken)?;
+    runner.confirm = Some(is_confirmed);
+    let mut editor = editor().map_err(editor_failure)?;
     let mut history = user_file("XDG_STATE_HOME", ".local/state", "history");
-    // There is none at first, and one that cannot be written is reported below.
-    history.iter().for_each(|file| drop(editor.load_history(file)));
-    init.into_iter()
-        .filter_map(|init| runner.script(init).err())
-        .for_each(|failure| failure.report());
+    if let Some(file) = &history {
+        // The file does not exist on the first run. A failure to write it is reported later.
+        let _ = editor.load_history(file);
+    }
+    if let Some(init) = init
+        && let Err(failure) = runner.script(init)
+    {
+        failure.report();
+    }
     greet(runner, warehouse);
 
     while !runner.has_quit {
-        editor.set_helper(Some(Assistant::new(&runner.executor)));
+        editor.set_helper(Some(EditorHelper::new(&runner.executor)));
         let input = match editor
-            .readline_with_initial(PROMPT, (&std::mem::take(&mut runner.draft), ""))
+            .readline_with_initial(PROMPT, (&std::mem::take(&mut runner.next_input), ""))
         {
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
             Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-                tell(PLAIN, "Error: the input is not UTF-8. Set your terminal to UTF-8");
+                print_message(PLAIN, "Error: the input is not UTF-8. Set your terminal to UTF-8");
                 continue;
             }
-            Err(error) => return Err(broken(error)),
+            Err(error) => return Err(editor_failure(error)),
         };
-        if !is_private(&input) && editor.add_history_entry(input.trim()).map_err(broken)? {
+        if !is_sensitive(&input)
+            && editor.add_history_entry(input.trim()).map_err(editor_failure)?
+        {
             history.take_if(|file| !save(&mut editor, file));
         }
 
@@ -104,12 +112,13 @@ pub(crate) fn run(
     Ok(())
 }
 
+/// Appends the new history entries to `file`. On failure, prints a warning and returns false.
 fn save(editor: &mut Editor, file: &Path) -> bool {
     let folder = file.parent().map_or(Ok(()), std::fs::create_dir_all);
     let saved = folder.map_err(ReadlineError::from).and_then(|()| editor.append_history(file));
     saved
         .inspect_err(|error| {
-            tell(
+            print_message(
                 PLAIN,
                 &format!("Warning: the history is not saved to {}: {error}", file.display()),
             )
@@ -118,14 +127,15 @@ fn save(editor: &mut Editor, file: &Path) -> bool {
 }
 
 fn greet(runner: &Runner, warehouse: &Path) {
-    let (version, place) = (env!("CARGO_PKG_VERSION"), warehouse.display());
+    let version = env!("CARGO_PKG_VERSION");
+    let place = warehouse.display();
     let content = match runner.table_names().as_deref() {
         Ok([]) => "no tables yet".to_owned(),
         Ok([name]) => format!("the table {name}"),
         Ok(names) => counted(names.len() as u64, "table"),
         Err(failure) => format!("no list of tables: {failure}"),
     };
-    tell(
+    print_message(
         PLAIN,
         &format!(
             "delta-sql {version} on {place}, with {content}.\nEnd a statement with ; and type .help for more."
@@ -133,15 +143,16 @@ fn greet(runner: &Runner, warehouse: &Path) {
     );
 }
 
-/// Asks before a statement that cannot be undone. With an editor of its own, nothing pasted can answer.
-fn is_agreed(executor: &Executor, sql: &str) -> Result<bool, Failure> {
+/// Asks the user before a statement that cannot be undone, and returns whether it may run. The
+/// question uses a new line editor, so that text which was pasted earlier cannot answer it.
+fn is_confirmed(executor: &Executor, sql: &str) -> Result<bool, Failure> {
     let Some(warning) = executor.warning(sql)? else { return Ok(true) };
-    tell(PLAIN, &warning);
-    let is_agreed = editor()
+    print_message(PLAIN, &warning);
+    let is_confirmed = editor()
         .and_then(|mut editor| editor.readline("Type yes to go on: "))
         .is_ok_and(|line| line.trim().eq_ignore_ascii_case("yes"));
-    if !is_agreed {
-        tell(PLAIN, "Nothing changed.");
+    if !is_confirmed {
+        print_message(PLAIN, "Nothing changed.");
     }
-    Ok(is_agreed)
+    Ok(is_confirmed)
 }

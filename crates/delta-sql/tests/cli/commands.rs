@@ -1,4 +1,4 @@
-//! The lines that start with `.` or `\`, in scripts.
+//! Tests of the dot commands (lines that start with `.` or `\`) in scripts.
 
 use tempfile::{TempDir, tempdir};
 
@@ -15,7 +15,8 @@ fn with_orders() -> TempDir {
 #[test]
 fn every_example_in_the_help_runs() {
     for section in include_str!("../../src/help.txt").split("== ").skip(1) {
-        let (topic, folder) = (section.split([',', '\n']).next().unwrap(), with_orders());
+        let topic = section.split([',', '\n']).next().unwrap();
+        let folder = with_orders();
         let help = run_with_input(&folder, &[], &format!(".help {topic}"));
         let (_, example) = help.text().split_once("Example:\n").unwrap();
         let output = run_with_input(&folder, &[], example);
@@ -24,7 +25,7 @@ fn every_example_in_the_help_runs() {
 }
 
 #[test]
-fn commands_have_two_spellings() {
+fn commands_start_with_a_dot_or_a_backslash() {
     let folder = with_orders();
     run_with_input(&folder, &[], "CREATE SCHEMA s; CREATE TABLE s.x (a INT)");
     for (command, expected) in [

@@ -1,4 +1,4 @@
-//! Tests of the real binary.
+//! End-to-end tests that run the `delta-sql` binary.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod commands;

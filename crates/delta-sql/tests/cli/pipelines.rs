@@ -1,4 +1,5 @@
-//! `delta-sql pipeline`, on the medallion example. `KILL_SEEDS=0..100` kills more runs.
+//! Tests of `delta-sql pipeline` on the medallion example. Set `KILL_SEEDS=0..100` to kill more
+//! runs at random times.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -17,10 +18,9 @@ fn copy(from: &Path, to: &Path) {
         return fs::copy(from, to).map(drop).unwrap();
     }
     fs::create_dir_all(to).unwrap();
-    fs::read_dir(from)
-        .unwrap()
-        .flatten()
-        .for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
+    for entry in fs::read_dir(from).unwrap().flatten() {
+        copy(&entry.path(), &to.join(entry.file_name()));
+    }
 }
 
 fn example() -> TempDir {
@@ -32,7 +32,7 @@ fn example() -> TempDir {
     folder
 }
 
-/// An order, and a customer's move that arrives late.
+/// Adds two input files: a new order, and a late change to a customer's city.
 fn deliver(folder: &TempDir, number: u64) {
     let landing = folder.path().join(RUN[2]).join("landing");
     for (name, content) in [
@@ -93,17 +93,19 @@ fn the_example_runs_with_one_command() {
 fn runs_that_are_killed_end_in_the_same_tables() {
     const ALL: [&str; 5] =
         ["raw_orders", "customer_events", "orders", "customers", "sales_by_city"];
-    let (calm, mut times) = (example(), Vec::new());
+    let uninterrupted = example();
+    let mut times = Vec::new();
     for delivery in 0..2 {
-        deliver(&calm, delivery);
+        deliver(&uninterrupted, delivery);
         let started = Instant::now();
-        assert_eq!(run_with_input(&calm, &RUN, "").status, Some(0));
+        assert_eq!(run_with_input(&uninterrupted, &RUN, "").status, Some(0));
         times.push(started.elapsed());
     }
     let seeds = std::env::var("KILL_SEEDS").unwrap_or("0..4".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let (folder, mut random) = (example(), fastrand::Rng::with_seed(seed));
+        let folder = example();
+        let mut random = fastrand::Rng::with_seed(seed);
         for (delivery, time) in (0..).zip(&times) {
             deliver(&folder, delivery);
             for _ in 0..3 {
@@ -114,7 +116,7 @@ fn runs_that_are_killed_end_in_the_same_tables() {
         }
         let last = run_with_input(&folder, &RUN, "");
         assert_eq!(last.status, Some(0), "seed {seed}: {}", last.stderr);
-        assert_eq!(tables(&folder, &ALL), tables(&calm, &ALL), "seed {seed}");
+        assert_eq!(tables(&folder, &ALL), tables(&uninterrupted, &ALL), "seed {seed}");
     }
 }
 

@@ -9,8 +9,8 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 
 const ROWS: u16 = 70;
 
-/// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait for expected output. Only a failing test waits this long.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) const CTRL_C: &str = "\x03";
 
@@ -40,7 +40,8 @@ impl Terminal {
         {
             command.env(name, value);
         }
-        let (mut screen, (sender, output)) = (pair.master.try_clone_reader().unwrap(), channel());
+        let mut screen = pair.master.try_clone_reader().unwrap();
+        let (sender, output) = channel();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = screen.read(&mut bytes)
@@ -62,7 +63,7 @@ impl Terminal {
         self.emulator.screen()
     }
 
-    /// The rows of the screen, so that a line that overflows shows as two.
+    /// Returns the screen's text row by row, so that a line that overflows shows as two lines.
     pub(crate) fn text(&self) -> String {
         let rows = self.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned());
         rows.collect::<Vec<_>>().join("\n").trim_end().to_owned()
@@ -74,7 +75,7 @@ impl Terminal {
     }
 
     fn wait_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !holds(self) {
             match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(bytes) => self.emulator.process(&bytes),
@@ -95,7 +96,7 @@ impl Terminal {
         })
     }
 
-    /// Returns the screen above a new prompt.
+    /// Waits for a new prompt, and returns the text above it.
     pub(crate) fn wait_for_prompt(&mut self) -> String {
         self.wait_until("a prompt", |terminal| terminal.text().ends_with("\ndelta>"));
         self.text().trim_end_matches("\ndelta>").to_owned()
@@ -116,7 +117,7 @@ impl Terminal {
         self.emulator.screen_mut().set_size(ROWS, columns);
     }
 
-    /// Leaves with Ctrl-D.
+    /// Exits the shell with Ctrl-D, and checks that its exit status is 0.
     pub(crate) fn leave(mut self) {
         self.clear().press("\x04");
         assert!(self.child.wait().unwrap().success());

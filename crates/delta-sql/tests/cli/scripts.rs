@@ -1,4 +1,4 @@
-//! The binary as a shell script sees it.
+//! Tests of non-interactive use: output formats, errors, exit statuses and limits.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -44,7 +44,7 @@ fn an_arrow_stream_has_its_schema_without_rows() {
 }
 
 #[test]
-fn data_cannot_drive_the_terminal() {
+fn control_characters_in_data_are_escaped() {
     let table = run(&["-c", r"SELECT '\u001b[2J' AS s, 10 AS number"]);
     assert_eq!(
         table.text(),
@@ -289,7 +289,7 @@ fn a_variable_is_a_value_and_never_sql() {
 }
 
 #[test]
-fn a_variable_is_a_number_where_one_is_due() {
+fn a_variable_is_a_number_where_one_is_expected() {
     let sql = "SELECT :a < :b AS x, 1 < :c AS y, substr(:b, :a - 7) AS z, repeat(:b, :a) = '' AS w";
     assert_eq!(
         run(&["--format=csv", "--var=a=9", "--var=b=10", "--var=c=1.5", "-c", sql]).text(),
@@ -298,7 +298,7 @@ fn a_variable_is_a_number_where_one_is_due() {
 }
 
 #[test]
-fn scripts_run_however_they_were_saved() {
+fn scripts_run_with_any_line_ending_or_byte_order_mark() {
     let script = "-- one; two\nSELECT 'a;b' /* ; */ AS `c;`;\n.mode ndjson\nSELECT 'é' AS e";
     let utf16 = format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let saved = ["\r\n", "\r"].map(|end| format!("\u{feff}{}", script.replace('\n', end)));
@@ -341,7 +341,7 @@ fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
 }
 
 #[test]
-fn a_shuffle_that_spills_comes_to_an_end() {
+fn a_shuffle_that_spills_does_not_hang() {
     let sql = "SELECT sum(c) AS n FROM (
         SELECT count(*) AS c FROM range(100000) GROUP BY lpad(string(id), 100, '0'))";
     // Whether a reader waits for ever depends on the order in which the threads run.

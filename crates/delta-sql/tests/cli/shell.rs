@@ -1,4 +1,4 @@
-//! The shell as a person at a terminal sees it.
+//! Tests of the interactive shell, in a pseudo-terminal.
 
 use std::fs;
 
@@ -38,7 +38,7 @@ fn a_statement_is_edited_over_several_lines() {
 #[test]
 fn several_pasted_statements_run_in_order() {
     let text = "SELECT 11 AS a;\nSELECT\n\t22 AS a;\n.mode csv\nSELECT 30 + 3 AS a;";
-    // Not every terminal marks a paste.
+    // Not every terminal supports bracketed paste.
     for paste in [format!("\x1b[200~{text}\x1b[201~\r"), format!("{text}\n")] {
         let (_folder, mut terminal) = shell(&[]);
         let screen = terminal.press(&paste).wait_for("a\n33").wait_for_prompt();
@@ -129,7 +129,7 @@ fn a_result_fits_narrow_and_wide_windows() {
 }
 
 #[test]
-fn the_columns_of_a_short_result_go_on_below() {
+fn the_columns_of_a_short_result_continue_below() {
     let (_folder, mut terminal) = shell(&[]);
     terminal.enter(ORDERS);
     let screen = terminal.enter("SUMMARIZE orders;");
@@ -138,7 +138,7 @@ fn the_columns_of_a_short_result_go_on_below() {
 }
 
 #[test]
-fn data_cannot_drive_the_terminal_in_any_mode() {
+fn control_characters_are_escaped_in_every_mode() {
     let (_folder, mut terminal) = shell(&[]);
     for mode in ["table", "vertical", "csv", "markdown"] {
         terminal.enter(&format!(".mode {mode}"));

@@ -1,4 +1,4 @@
-//! What the line editor asks while a statement is typed: colours, completions, and whether it is whole.
+//! The line editor's callbacks: syntax highlighting, completion, and whether the input is complete.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -16,18 +16,18 @@ use super::as_command;
 use crate::execution::Executor;
 use crate::help;
 use crate::runner::commands::{self, COMMANDS};
-use crate::terminal::{BOLD, DIM, PLAIN, Screen, is_unsafe, printable_but};
+use crate::terminal::{BOLD, DIM, PLAIN, Screen, is_unsafe, printable_except};
 
-/// A slow store must not freeze the keyboard.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long completion may take, so that a slow store does not freeze the prompt.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Assistant {
+pub(super) struct EditorHelper {
     session: Session,
     runtime: Handle,
     screen: Screen,
 }
 
-impl Assistant {
+impl EditorHelper {
     pub(super) fn new(executor: &Executor) -> Self {
         Self {
             session: executor.session.fork(),
@@ -36,9 +36,11 @@ impl Assistant {
         }
     }
 
+    /// Returns the offset in `text` at which the completion starts, and the candidates.
     fn complete_sql(&self, text: &str, cursor: usize) -> (usize, Vec<String>) {
-        let found =
-            async { tokio::time::timeout(PATIENCE, self.session.complete(text, cursor)).await };
+        let found = async {
+            tokio::time::timeout(COMPLETION_TIMEOUT, self.session.complete(text, cursor)).await
+        };
         match self.runtime.block_on(found) {
             Ok(found) if found.is_path => (found.start, paths(&text[found.start..cursor], false)),
             Ok(found) => (found.start, found.candidates),
@@ -46,10 +48,10 @@ impl Assistant {
         }
     }
 
-    /// `line` ends at the cursor.
+    /// Completes the name or the argument of a dot command. `line` ends at the cursor.
     fn complete_command(&self, line: &str) -> (usize, Vec<String>) {
         let Some((name, argument)) = line[1..].split_once(' ') else {
-            return (1, starting(&line[1..], COMMANDS.iter().map(|command| command.name)));
+            return (1, with_prefix(&line[1..], COMMANDS.iter().map(|command| command.name)));
         };
         let argument = argument.trim_start();
         let start = line.len() - argument.len();
@@ -62,16 +64,16 @@ impl Assistant {
             Some("schema" | "history") => return as_sql("TABLE "),
             Some("watch") => return as_sql(""),
             Some("read" | "output" | "edit") => paths(argument, true),
-            Some("help") => starting(argument, help::topics().map(str::to_lowercase)),
-            Some("mode") => starting(argument, commands::format_names()),
-            Some("pager" | "timer") => starting(argument, ["on", "off"]),
+            Some("help") => with_prefix(argument, help::topics().map(str::to_lowercase)),
+            Some("mode") => with_prefix(argument, commands::format_names()),
+            Some("pager" | "timer") => with_prefix(argument, ["on", "off"]),
             _ => Vec::new(),
         };
         (start, candidates)
     }
 }
 
-fn starting(prefix: &str, words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+fn with_prefix(prefix: &str, words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     words
         .into_iter()
         .map(Into::into)
@@ -79,7 +81,8 @@ fn starting(prefix: &str, words: impl IntoIterator<Item = impl Into<String>>) ->
         .collect()
 }
 
-/// Inside of SQL's quotes, a name that would end them is left out.
+/// Returns the local paths that start with `typed`. Unless `allows_quotes` is set, leaves out names
+/// with a quote or a backslash, which would break the SQL literal around the path.
 fn paths(typed: &str, allows_quotes: bool) -> Vec<String> {
     let (folder, prefix) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let entries = std::fs::read_dir(if folder.is_empty() { "." } else { folder });
@@ -96,7 +99,7 @@ fn paths(typed: &str, allows_quotes: bool) -> Vec<String> {
     paths
 }
 
-impl Completer for Assistant {
+impl Completer for EditorHelper {
     type Candidate = Pair;
 
     fn complete(
@@ -107,32 +110,31 @@ impl Completer for Assistant {
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let line = text[..cursor].rsplit('\n').next().unwrap_or_default();
         let (start, candidates) = if line.trim().is_empty() {
-            // An indent, as in a paste that the terminal has not marked as one.
+            // A leading tab is indentation, as in text pasted without bracketed paste.
             (cursor, vec!["  ".to_owned()])
         } else if text.starts_with(['.', '\\']) {
             self.complete_command(&text[..cursor])
         } else {
             self.complete_sql(text, cursor)
         };
-        let harmless = candidates.into_iter().filter(|candidate| !candidate.contains(is_unsafe));
+        let safe = candidates.into_iter().filter(|candidate| !candidate.contains(is_unsafe));
         Ok((
             start,
-            harmless
-                .map(|replacement| Pair { display: replacement.clone(), replacement })
-                .collect(),
+            safe.map(|replacement| Pair { display: replacement.clone(), replacement }).collect(),
         ))
     }
 }
 
-impl Highlighter for Assistant {
+impl Highlighter for EditorHelper {
     fn highlight<'a>(&self, text: &'a str, _: usize) -> Cow<'a, str> {
-        let harmless = |text| printable_but(text, &['\n', '\t']);
+        let escaped = |text| printable_except(text, &['\n', '\t']);
         if text.starts_with(['.', '\\']) {
-            return harmless(text);
+            return escaped(text);
         }
-        let (mut painted, mut end) = (String::new(), 0);
-        for piece in pieces(text) {
-            let style = match piece.kind {
+        let mut painted = String::new();
+        let mut end = 0;
+        for token in pieces(text) {
+            let style = match token.kind {
                 PieceKind::Keyword => AnsiColor::Blue.on_default().bold(),
                 PieceKind::Text => AnsiColor::Green.on_default(),
                 PieceKind::Number => AnsiColor::Magenta.on_default(),
@@ -140,12 +142,12 @@ impl Highlighter for Assistant {
                 _ => PLAIN,
             };
             painted.extend([
-                harmless(&text[end..piece.range.start]),
-                self.screen.paint(style, &harmless(piece.text)),
+                escaped(&text[end..token.range.start]),
+                self.screen.paint(style, &escaped(token.text)),
             ]);
-            end = piece.range.end;
+            end = token.range.end;
         }
-        (painted + &harmless(&text[end..])).into()
+        (painted + &escaped(&text[end..])).into()
     }
 
     fn highlight_prompt<'b, 's: 'b, 'p: 'b>(&'s self, prompt: &'p str, _: bool) -> Cow<'b, str> {
@@ -157,16 +159,16 @@ impl Highlighter for Assistant {
     }
 }
 
-impl Validator for Assistant {
+impl Validator for EditorHelper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let is_whole =
+        let is_complete =
             Script::new(context.input()).is_complete() || as_command(context.input()).is_some();
-        Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+        Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }
 
-impl Hinter for Assistant {
+impl Hinter for EditorHelper {
     type Hint = String;
 }
 
-impl Helper for Assistant {}
+impl Helper for EditorHelper {}
