@@ -65,7 +65,7 @@ async fn main() -> Outcome {
         times.sort();
         println!("{name:<22}{:>9.1} ms", times[RUNS / 2].as_secs_f64() * 1e3);
     }
-    // The switch is read once in a process.
+    // The comparison needs a second process, since a process reads `USE_PARQUET_CRATE` only once.
     if filter.starts_with("parquet") && std::env::var_os(USE_PARQUET_CRATE).is_none() {
         println!("With the Parquet crate:");
         let mut again = std::process::Command::new(std::env::current_exe()?);
