@@ -9,11 +9,16 @@ use std::sync::Arc;
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::sql::sqlparser::ast::{self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
+};
 use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema, Snapshot, same_name};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange, WritePlan};
-use delta_syntax::{Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement, TableName, When, WhenClause, parse_query, quote_name};
+use delta_syntax::{
+    Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
+    TableName, When, WhenClause, parse_query, quote_name,
+};
 
 use super::assignment::Matching;
 use super::write::{Kind, Prepared, configured, once};

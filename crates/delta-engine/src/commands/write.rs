@@ -5,12 +5,12 @@ use std::sync::Arc;
 use datafusion::physical_plan::ExecutionPlan;
 use delta_error::{Error, Result, counted};
 use delta_log::{ColumnMapping, Field, Snapshot, TableChange};
-use delta_provider::{DeltaWrite, WriteReport, WritePlan};
+use delta_provider::{DeltaWrite, WritePlan, WriteReport};
 use delta_syntax::{TableName, Write};
 use url::Url;
 
-use super::{change_rows, insert};
 use super::create_table::{self, Registration};
+use super::{change_rows, insert};
 use crate::bind::{Binder, SparkCompiler};
 use crate::output::Report;
 use crate::state::app_writes::Fingerprint;

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
-use delta_engine::{PieceKind, Script, Session, pieces};
+use delta_engine::{Script, Session};
+use delta_syntax::{TokenKind, tokens};
 use rustyline::completion::{Completer, Pair};
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::Hinter;
@@ -133,12 +134,12 @@ impl Highlighter for EditorHelper {
         }
         let mut painted = String::new();
         let mut end = 0;
-        for token in pieces(text) {
+        for token in tokens(text) {
             let style = match token.kind {
-                PieceKind::Keyword => AnsiColor::Blue.on_default().bold(),
-                PieceKind::Text => AnsiColor::Green.on_default(),
-                PieceKind::Number => AnsiColor::Magenta.on_default(),
-                PieceKind::Comment => DIM,
+                TokenKind::Keyword => AnsiColor::Blue.on_default().bold(),
+                TokenKind::Text => AnsiColor::Green.on_default(),
+                TokenKind::Number => AnsiColor::Magenta.on_default(),
+                TokenKind::Comment => DIM,
                 _ => PLAIN,
             };
             painted.extend([

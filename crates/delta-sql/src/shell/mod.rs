@@ -4,7 +4,8 @@ mod editor_helper;
 
 use std::path::{Path, PathBuf};
 
-use delta_engine::{Script, pieces};
+use delta_engine::Script;
+use delta_syntax::tokens;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Behavior, CompletionType, Config};
@@ -45,7 +46,7 @@ fn as_command(input: &str) -> Option<String> {
 /// a value that an ERASE is to remove.
 fn is_sensitive(input: &str) -> bool {
     Script::new(input).may_hold_credentials()
-        || pieces(input).any(|token| token.text.eq_ignore_ascii_case("ERASE"))
+        || tokens(input).any(|token| token.text.eq_ignore_ascii_case("ERASE"))
 }
 
 fn editor_failure(error: ReadlineError) -> Failure {
