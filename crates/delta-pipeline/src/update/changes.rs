@@ -8,7 +8,7 @@ use super::{Work, property};
 use crate::cdc::{Cdc, Events};
 use crate::dataset::Feed;
 use crate::error::{Error, Result};
-use crate::flow::{Flow, FlowOptions, conflict};
+use crate::flow::{Flow, conflict};
 use crate::status::State;
 use crate::tables::{find_table, lookup};
 
