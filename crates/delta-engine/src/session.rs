@@ -8,7 +8,9 @@ use std::sync::Arc;
 use delta_error::Result;
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
-use delta_syntax::{Parsed, Statement, locate};
+use delta_syntax::{ChangeRows, Parsed, Statement, locate};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
 use crate::bind::SparkCompiler;
@@ -123,16 +125,23 @@ impl Session {
     /// # Errors
     /// If the statement fails or is cancelled.
     pub async fn execute_with_progress(&mut self, sql: &str, progress: Progress) -> Result<Output> {
-        let context = self.begin_statement(progress);
-        let run = async {
-            let Parsed { statement, unchecked_texts } = self.data.parse(sql)?;
-            Box::pin(new_binder(&context).check_texts(&statement, &unchecked_texts)).await?;
-            // Boxed, since its 40 KB would be part of every future that runs a statement.
-            let output = Box::pin(commands::run(&context, &mut self.data, statement)).await;
-            output.map_err(|error| locate(error, sql))
+        self.run(sql, progress).await
+    }
+
+    /// The future is boxed so that the commands are compiled once, here, and not in each crate that awaits it.
+    fn run<'a>(&'a mut self, sql: &'a str, progress: Progress) -> BoxFuture<'a, Result<Output>> {
+        let statement = async move {
+            let context = self.begin_statement(progress);
+            let steps = async {
+                let Parsed { statement, unchecked_texts } = self.data.parse(sql)?;
+                new_binder(&context).check_texts(&statement, &unchecked_texts).await?;
+                let output = commands::run(&context, &mut self.data, statement).await;
+                output.map_err(|error| locate(error, sql))
+            };
+            let output = interruptible(context.progress(), steps.boxed()).await;
+            Ok(output?.with_notices(&context.notices))
         };
-        let output = interruptible(context.progress(), run).instrument(info_span!("statement"));
-        Ok(output.await?.with_notices(&context.notices))
+        statement.instrument(info_span!("statement")).boxed()
     }
 
     /// Makes the context of a statement that another crate of this project runs step by step.
@@ -158,12 +167,16 @@ impl Session {
     pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
         match self.data.parse(sql).map(|parsed| parsed.statement) {
             Ok(Statement::Erase { rows, is_dry_run: false }) => {
-                let context = self.begin_statement(Progress::default());
-                let warning = commands::erase_warning(&context, &rows).await;
-                warning.map(Some).map_err(|error| locate(error, sql))
+                self.erase_warning(&rows).await.map(Some).map_err(|error| locate(error, sql))
             }
             _ => Ok(None),
         }
+    }
+
+    /// Boxed for the same reason as [`Self::run`].
+    fn erase_warning<'a>(&self, rows: &'a ChangeRows) -> BoxFuture<'a, Result<String>> {
+        let context = self.begin_statement(Progress::default());
+        async move { commands::erase_warning(&context, rows).await }.boxed()
     }
 
     /// Returns a session on the same engine that starts with this one's schema, settings, credentials and

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod dialects;
+mod errors;
 mod foreign_parquet;
 mod loading;
 mod model;
 mod sandbox;
+mod sessions;

@@ -1,0 +1,65 @@
+//! An error has Spark's class and SQLSTATE, and the span of the text that it is about.
+
+use crate::sandbox::Sandbox;
+
+/// Each statement with its class, its SQLSTATE and the text of its span, which is empty if it has none.
+const CASES: &[(&str, &str, &str, &str)] = &[
+    ("SELECT id FORM t x", "PARSE_SYNTAX_ERROR", "42601", "FORM"),
+    ("SELECT 'open", "PARSE_SYNTAX_ERROR", "42601", "'open"),
+    ("SELECT idd FROM t", "UNRESOLVED_COLUMN", "42703", "idd"),
+    ("SELECT missing FROM missing", "TABLE_OR_VIEW_NOT_FOUND", "42P01", "missing"),
+    ("SELECT nope(id) FROM t", "UNRESOLVED_ROUTINE", "42883", "nope"),
+    ("FROM nowhere.t", "SCHEMA_NOT_FOUND", "42704", "nowhere"),
+    ("SELECT id FROM t a JOIN t b ON true", "AMBIGUOUS_REFERENCE", "42704", "id"),
+    ("CREATE TABLE t (a INT)", "TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", ""),
+    ("CREATE SCHEMA default", "SCHEMA_ALREADY_EXISTS", "42P06", ""),
+    ("INSERT INTO t VALUES (1)", "INSERT_COLUMN_ARITY_MISMATCH", "21S01", ""),
+    (
+        "ALTER TABLE t ALTER COLUMN nope COMMENT 'x'",
+        "DELTA_COLUMN_NOT_FOUND_IN_SCHEMA",
+        "42703",
+        "nope",
+    ),
+    ("SET nope = 1", "SQL_CONF_NOT_FOUND", "42K0I", "nope"),
+    ("FROM t VERSION AS OF 99", "DELTA_VERSION_NOT_FOUND", "22003", ""),
+    ("ANALYZE TABLE t", "UNSUPPORTED_FEATURE", "0A000", ""),
+    // These arise while the plan runs, and travel through DataFusion.
+    ("SELECT 1 / (id - 1) FROM t", "DIVIDE_BY_ZERO", "22012", ""),
+    ("SELECT id + 2147483647 FROM t", "ARITHMETIC_OVERFLOW", "22003", ""),
+    ("SELECT CAST(name AS INT) FROM t", "CAST_INVALID_INPUT", "22018", ""),
+    ("SELECT CAST(id * 1000 AS TINYINT) FROM t", "CAST_OVERFLOW", "22003", ""),
+    ("SELECT array(1)[id] FROM t", "INVALID_ARRAY_INDEX", "22003", ""),
+    ("SELECT (SELECT id FROM t)", "SCALAR_SUBQUERY_TOO_MANY_ROWS", "21000", ""),
+    ("INSERT INTO t VALUES (NULL, 'c')", "DELTA_NOT_NULL_CONSTRAINT_VIOLATED", "23502", ""),
+    ("UPDATE t SET id = -id", "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001", ""),
+    (
+        "MERGE INTO t USING t s ON true WHEN MATCHED THEN UPDATE SET name = s.name",
+        "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE",
+        "21506",
+        "",
+    ),
+];
+
+#[tokio::test]
+async fn errors_have_a_class_a_sqlstate_and_a_span() {
+    let mut sandbox = Sandbox::new();
+    sandbox.run("CREATE TABLE t (id INT NOT NULL, name STRING)").await;
+    sandbox.run("ALTER TABLE t ADD CONSTRAINT positive CHECK (id > 0)").await;
+    sandbox.run("INSERT INTO t VALUES (1, 'a'), (2, 'b')").await;
+    let mut wrong = Vec::new();
+    for &(sql, class, sqlstate, text) in CASES {
+        let error = sandbox.try_run(sql).await.unwrap_err();
+        let found =
+            (error.class().name(), error.sqlstate(), error.span().map_or("", |span| &sql[span]));
+        if found != (class, sqlstate, text) {
+            wrong.push(format!("{sql}: {found:?}, {error}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[tokio::test]
+async fn a_span_is_at_the_place_where_that_kind_of_name_stands() {
+    let error = Sandbox::new().try_run("SELECT missing FROM missing").await.unwrap_err();
+    assert_eq!(error.span(), Some(20..27));
+}

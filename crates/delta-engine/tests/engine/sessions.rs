@@ -1,0 +1,84 @@
+//! What sessions share and what they keep apart, and how a statement is cancelled.
+
+use std::time::Duration;
+
+use delta_engine::{ErrorClass, Output, Progress, Result, Session, to_text};
+
+/// Reads no file, so only the engine itself can stop it.
+const ENDLESS: &str = "SELECT max(id % 7) AS n FROM range(1000000000000000)";
+
+/// Returns the last column of a statement's rows as text.
+async fn run_with(session: &mut Session, sql: &str, progress: Progress) -> Result<Vec<String>> {
+    let Output::Rows(rows) = session.execute_with_progress(sql, progress).await? else {
+        return Ok(Vec::new());
+    };
+    let mut values = Vec::new();
+    for batch in rows.collect().await? {
+        let last = batch.num_columns() - 1;
+        let texts = to_text(batch.column(last), batch.schema_ref().field(last))?;
+        values.extend(texts.iter().flatten().map(str::to_owned));
+    }
+    Ok(values)
+}
+
+async fn run(session: &mut Session, sql: &str) -> Vec<String> {
+    run_with(session, sql, Progress::default()).await.unwrap()
+}
+
+async fn has_region(session: &mut Session, region: &str) -> bool {
+    run(session, "SET").await.iter().any(|value| value == region)
+}
+
+#[tokio::test]
+async fn sessions_of_one_engine_share_tables_and_no_settings() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut first = Session::builder(folder.path()).build().unwrap();
+    run(&mut first, "SET storage.aws_region = 'first-region'").await;
+    run(&mut first, "SET TIME ZONE 'Asia/Tokyo'").await;
+    run(&mut first, "CREATE TEMPORARY VIEW v AS SELECT 1").await;
+    run(&mut first, "CREATE TABLE t AS SELECT 1 AS n").await;
+    assert_eq!(run(&mut first, "FROM t").await, ["1"]);
+
+    let mut second = first.engine().session(folder.path()).unwrap();
+    assert!(!has_region(&mut second, "first-region").await);
+    assert_eq!(run(&mut second, "SET spark.sql.session.timeZone").await, ["UTC"]);
+    let error = second.execute("FROM v").await.unwrap_err();
+    assert_eq!(error.class(), ErrorClass::TableOrViewNotFound);
+
+    run(&mut second, "UPDATE t SET n = 2").await;
+    assert_eq!(run(&mut first, "FROM t").await, ["2"]);
+}
+
+#[tokio::test]
+async fn a_fork_starts_with_the_credentials_and_changes_only_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut original = Session::builder(folder.path()).build().unwrap();
+    run(&mut original, "SET storage.aws_region = 'old-region'").await;
+    let mut fork = original.fork();
+    assert!(has_region(&mut fork, "old-region").await);
+    run(&mut fork, "SET storage.aws_region = 'new-region'").await;
+    assert!(has_region(&mut fork, "new-region").await);
+    assert!(has_region(&mut original, "old-region").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn cancelling_stops_a_statement_and_leaves_the_session_usable() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).build().unwrap();
+    run(&mut session, "CREATE TABLE t (n BIGINT)").await;
+    for sql in [ENDLESS.to_owned(), format!("INSERT INTO t {ENDLESS}")] {
+        let progress = Progress::default();
+        let canceller = progress.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(200));
+            canceller.cancel();
+        });
+        let error = run_with(&mut session, &sql, progress).await.unwrap_err();
+        assert_eq!((error.class(), error.sqlstate()), (ErrorClass::StatementCancelled, "57014"));
+    }
+    let cancelled = Progress::default();
+    cancelled.cancel();
+    let error = run_with(&mut session, "INSERT INTO t VALUES (1)", cancelled).await.unwrap_err();
+    assert!(error.is_cancellation());
+    assert_eq!(run(&mut session, "SELECT max(version) FROM (DESCRIBE HISTORY t)").await, ["0"]);
+}
