@@ -1,4 +1,4 @@
-//! What could stand at the cursor of an unfinished statement.
+//! Tab completion: suggests words for the cursor position in an unfinished statement.
 
 use delta_log::{Progress, Properties, same_name};
 use delta_syntax::{QueryText, Token, TokenKind, code, keywords, parse_table_name, quote_name};
@@ -8,7 +8,7 @@ use crate::commands::new_binder;
 use crate::session::Session;
 use crate::state::{StatementContext, settings};
 
-/// The words after which a table is named.
+/// The keywords that a table name follows.
 const BEFORE_TABLES: [&str; 20] = [
     "FROM",
     "JOIN",
@@ -32,26 +32,28 @@ const BEFORE_TABLES: [&str; 20] = [
     "VIEW",
 ];
 
-/// Each is opened to find its columns.
+/// The most tables that one completion opens to find column names.
 const MAX_TABLES: usize = 8;
 
 const MAX_FILES: usize = 8;
 
-/// The ways to finish the word at a cursor.
+/// The candidates for completing the word at a cursor.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Completion {
-    /// The byte from which on a candidate replaces the text, up to the cursor.
+    /// The byte offset where the word starts. A candidate replaces the text from there to the
+    /// cursor.
     pub start: usize,
-    /// In alphabetical order.
+    /// The possible replacements, in alphabetical order.
     pub candidates: Vec<String>,
-    /// Whether the word is a path, which the caller has to complete.
+    /// Whether the word is a file path. The caller must complete paths itself.
     pub is_path: bool,
 }
 
 impl Session {
-    /// Keywords, functions, tables, columns, properties and settings for the word that ends at the
-    /// byte `cursor`. A table that cannot be read has no columns.
+    /// Returns the keywords, functions, tables, columns, properties or settings that could complete
+    /// the word ending at the byte offset `cursor`. Tables that cannot be read contribute no
+    /// columns.
     pub async fn complete(&self, text: &str, cursor: usize) -> Completion {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
         let mut context = self.begin_statement(Progress::default());
@@ -76,9 +78,10 @@ impl Session {
             start = typed
                 .trim_end_matches(|last: char| last.is_alphanumeric() || "._".contains(last))
                 .len();
-            match is_property {
-                true => Properties::settable().map(str::to_owned).collect(),
-                false => settings::names(&context.session),
+            if is_property {
+                Properties::settable().map(str::to_owned).collect()
+            } else {
+                settings::names(&context.session)
             }
         } else if word.as_ref().is_some_and(|word| word.kind == TokenKind::Text)
             || (is_quoted
@@ -138,7 +141,7 @@ async fn names(
             names
         }
         [.., last] => {
-            // After a name or a value, a clause or an operator is due.
+            // A name or a value can only be followed by a keyword or an operator.
             let is_after_value =
                 !matches!(last.kind, TokenKind::Keyword | TokenKind::Symbol) || last.text == ")";
             if is_after_value {
@@ -166,14 +169,17 @@ async fn tables(context: &StatementContext, schema: &str) -> Vec<String> {
     objects.await.unwrap_or_default().iter().map(|(name, _)| quote_name(name)).collect()
 }
 
-/// The columns of the tables that a statement names. With an `owner`, those of the table with that name
-/// or alias, and the fields of the column with that name.
+/// Returns the column names of the tables in `statement`. If the user has typed `owner.`, returns
+/// only the columns of the table with that name or alias, and the fields of the struct column with
+/// that name.
 async fn columns(
     context: &StatementContext,
     statement: &[Token<'_>],
     owner: Option<&str>,
 ) -> Vec<String> {
-    let (mut names, mut opened, mut is_in_from) = (Vec::new(), 0, false);
+    let mut names = Vec::new();
+    let mut opened = 0;
+    let mut is_in_from = false;
     for (at, token) in statement.iter().enumerate() {
         is_in_from = token.is_any(&["FROM"])
             || (is_in_from && !token.is_any(&["WHERE", "BY", "SELECT", "ON"]));
@@ -189,7 +195,8 @@ async fn columns(
             [name, rest @ ..] => (name.text.to_owned(), rest),
             [] => continue,
         };
-        let (table, binder) = (parse_table_name(&table), &mut new_binder(context));
+        let table = parse_table_name(&table);
+        let binder = &mut new_binder(context);
         let Ok(query) =
             async { binder.untyped_query(QueryText::all_of(&table)?, false).await }.await
         else {

@@ -1,4 +1,4 @@
-//! What a statement returns.
+//! The results of statements: rows, or a report of what was done.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,14 +20,15 @@ use crate::interrupt::interruptible;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Output {
-    /// A query, SHOW, DESCRIBE or EXPLAIN. A query runs as its rows are taken.
+    /// The rows of a query, SHOW, DESCRIBE or EXPLAIN. A query runs as its rows are consumed.
     Rows(Rows),
-    /// Any other statement. It is complete.
+    /// The report of a statement that returns no rows. The statement has finished.
     Done(Report),
 }
 
 impl Output {
-    /// A write always tells how it read its files, and a query only the first time.
+    /// Attaches the statement's notices. A report gets all of them, but rows get only the notices
+    /// that the session has not shown before.
     pub(crate) fn with_notices(self, notices: &Notices) -> Self {
         match self {
             Self::Rows(rows) => Self::Rows(Rows { notices: notices.take_new(), ..rows }),
@@ -44,12 +45,12 @@ pub struct Rows {
     batches: SendableRecordBatchStream,
     notices: Vec<String>,
     progress: Progress,
-    /// The span that lasts until the rows are dropped.
+    /// The tracing span of the execution, which ends when the rows are dropped.
     span: Span,
 }
 
 impl Rows {
-    /// `schema` may differ from the stream's in its names.
+    /// Wraps a running query. `schema` may differ from the stream's schema in its field names.
     pub(crate) fn new(
         schema: SchemaRef,
         batches: SendableRecordBatchStream,
@@ -65,17 +66,21 @@ impl Rows {
         Self::new(schema, Box::pin(batches), Progress::default())
     }
 
-    /// The columns.
+    /// Returns the schema of the result.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    /// What was detected and skipped in the files that the query reads, unless the session has told it before.
+    /// Returns notices about what was detected or skipped in the files that the query reads.
+    /// Notices that the session has already shown are left out.
     pub fn notices(&self) -> &[String] {
         &self.notices
     }
 
-    /// The next rows, or `None` after the last.
+    /// Returns the next batch of rows, or `None` after the last.
+    ///
+    /// # Errors
+    /// If the query fails while it runs, or is cancelled.
     pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let next = interruptible(&self.progress, async { Ok(self.batches.try_next().await?) });
         let Some(batch) = next.instrument(self.span.clone()).await? else { return Ok(None) };
@@ -85,7 +90,10 @@ impl Rows {
         Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?))
     }
 
-    /// All remaining rows.
+    /// Runs the query to its end and returns all remaining rows.
+    ///
+    /// # Errors
+    /// If the query fails while it runs, or is cancelled.
     pub async fn collect(mut self) -> Result<Vec<RecordBatch>> {
         let mut batches = Vec::new();
         while let Some(batch) = self.next_batch().await? {
@@ -101,15 +109,16 @@ impl fmt::Debug for Rows {
     }
 }
 
-/// What a statement did. It displays as a few sentences.
+/// A summary of what a statement did. It displays as a few sentences.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Report {
-    /// How many rows were inserted, and by DELETE, UPDATE, MERGE and TRUNCATE also changed or deleted.
+    /// The number of inserted rows. For DELETE, UPDATE, MERGE and TRUNCATE, it also includes
+    /// updated and deleted rows.
     pub rows: u64,
     /// The version that was committed, if any.
     pub version: Option<u64>,
-    /// The RESTORE that takes the change back, if there is one.
+    /// The RESTORE statement that undoes the change, if there is one.
     pub undo: Option<String>,
     message: String,
 }
@@ -127,7 +136,8 @@ impl Report {
         Self { rows, version, undo: None, message }
     }
 
-    /// For a commit that counts no rows.
+    /// Creates the report for a commit without a row count, including any failure of the
+    /// maintenance after the commit.
     pub(crate) fn of_committed(what: &str, committed: Option<delta_log::Committed>) -> Self {
         let report =
             Self::of_commit(what, 0, committed.as_ref().map(|committed| committed.version));
@@ -149,7 +159,7 @@ impl Report {
         self
     }
 
-    /// Says who can no longer use the table, if the commit raised its protocol.
+    /// If the commit raised the table's protocol, adds a sentence on which clients are locked out.
     pub(crate) fn noting_protocol(mut self, old: &Protocol, new: &Protocol) -> Self {
         if old == new || self.version.is_none() {
             return self;
@@ -180,7 +190,7 @@ impl Report {
     }
 }
 
-/// `12 bytes`, `1.5 MiB`
+/// Formats a size for display, as in `12 bytes` or `1.5 MiB`.
 pub(crate) fn in_bytes(bytes: u64) -> String {
     let power = (bytes.max(1).ilog(1024) as usize).min(4);
     match power {

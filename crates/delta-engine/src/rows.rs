@@ -10,8 +10,9 @@ use delta_log::{DataType, Field};
 use delta_syntax::parse_type;
 use serde_json::Value;
 
-/// `columns` reads like the inside of a STRUCT type. Each row is an array of values by position,
-/// or an object of values by name. A time is given in milliseconds since 1970.
+/// Builds a record batch from JSON rows. `columns` is a field list such as `a INT, b STRING`. Each
+/// row is an array of values by position, or an object of values by name. Timestamps are given in
+/// milliseconds since the Unix epoch.
 pub(crate) fn table(
     columns: &str,
     rows: impl IntoIterator<Item = Value>,
@@ -20,7 +21,7 @@ pub(crate) fn table(
     let row_type = parse_type(&format!("STRUCT<{columns}>"))?;
     let fields: Vec<_> =
         row_type.children().iter().map(|field| field.to_arrow(time_zone)).collect();
-    let rows: Vec<_> = rows.into_iter().map(|row| fitted(&row, &row_type)).collect();
+    let rows: Vec<_> = rows.into_iter().map(|row| coerce_json(&row, &row_type)).collect();
     let schema = Arc::new(Schema::new(fields));
     let mut decoder =
         ReaderBuilder::new(Arc::clone(&schema)).with_batch_size(rows.len() + 1).build_decoder()?;
@@ -28,8 +29,9 @@ pub(crate) fn table(
     Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }
 
-/// Other writers put any JSON into `commitInfo`. What does not fit becomes text or NULL.
-fn fitted(value: &Value, data_type: &DataType) -> Value {
+/// Coerces a JSON value to `data_type`, because other writers put arbitrary JSON into `commitInfo`.
+/// A value of the wrong type becomes text in a string column, and NULL in any other.
+fn coerce_json(value: &Value, data_type: &DataType) -> Value {
     let member = |index: usize, field: &Field| {
         if value.is_array() { &value[index] } else { &value[field.name()] }
     };
@@ -48,15 +50,17 @@ fn fitted(value: &Value, data_type: &DataType) -> Value {
             value.as_i64().and_then(|millis| millis.checked_mul(1_000)).into()
         }
         (DataType::Array(element), Value::Array(items)) => {
-            items.iter().map(|item| fitted(item, element.data_type())).collect()
+            items.iter().map(|item| coerce_json(item, element.data_type())).collect()
         }
         (DataType::Map(_, item), Value::Object(entries)) => {
-            entries.iter().map(|(key, value)| (key, fitted(value, item.data_type()))).collect()
+            entries.iter().map(|(key, value)| (key, coerce_json(value, item.data_type()))).collect()
         }
         (DataType::Struct(fields), Value::Array(_) | Value::Object(_)) => fields
             .iter()
             .enumerate()
-            .map(|(index, field)| (field.name(), fitted(member(index, field), field.data_type())))
+            .map(|(index, field)| {
+                (field.name(), coerce_json(member(index, field), field.data_type()))
+            })
             .collect(),
         _ => Value::Null,
     }

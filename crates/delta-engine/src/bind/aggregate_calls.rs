@@ -1,11 +1,12 @@
-//! Rewrites the forms of Spark's aggregates and frames that DataFusion's planner lacks.
+//! Rewrites Spark's aggregate calls and window frames into forms that DataFusion can plan.
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArgumentClause, FunctionArguments, Ident, ObjectName, Value,
     WindowFrame, WindowFrameBound, WindowSpec, WindowType,
 };
 
-/// Returns whether the call is complete, so that no template applies to it.
+/// Rewrites an aggregate or window call in place. Returns true if the call must be left as it is
+/// now, and not be expanded by one of `delta_spark`'s function templates.
 pub(super) fn rewrite(function: &mut Function) -> bool {
     if let Some(WindowType::WindowSpec(WindowSpec { window_frame: Some(frame), .. })) =
         &mut function.over
@@ -23,18 +24,19 @@ pub(super) fn rewrite(function: &mut Function) -> bool {
             }
             false
         }
-        // `collect_list` would ignore its ORDER BY.
+        // DataFusion's `collect_list` would ignore the ORDER BY in the call.
         "collect_list" if !list.clauses.is_empty() => {
             function.name = named("array_agg");
             false
         }
-        // Their templates have an ORDER BY, which a window cannot have.
+        // The templates of these functions use ORDER BY, which a window call cannot have.
         "max_by" | "min_by" => function.over.is_some(),
         _ => false,
     }
 }
 
-/// In a frame, DataFusion takes `INTERVAL '1' DAY` and not `INTERVAL 1 DAY`.
+/// Quotes the numbers in a window frame's intervals, because there DataFusion accepts
+/// `INTERVAL '1' DAY` but not `INTERVAL 1 DAY`.
 fn quote_intervals(frame: &mut WindowFrame) {
     for bound in [&mut frame.start_bound].into_iter().chain(&mut frame.end_bound) {
         if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) =

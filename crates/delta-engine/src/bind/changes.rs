@@ -1,4 +1,4 @@
-//! `table_changes` and `table_diff`, whose bounds are versions or times.
+//! The table functions `table_changes` and `table_diff`, whose bounds are versions or timestamps.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
 }
 
 impl Binder<'_> {
-    /// For a time, the last version at or before it.
+    /// Resolves `bound` to a version. A timestamp selects the last version at or before it.
     async fn version_until(&self, latest: &Snapshot, bound: &ScalarValue) -> Result<u64> {
         if bound.data_type().is_numeric() {
             version_number(bound)
@@ -29,7 +29,8 @@ impl Binder<'_> {
         }
     }
 
-    /// A range may end after the newest version, but not start there.
+    /// Returns the provider for `table_changes`. The range may end after the table's newest
+    /// version, but may not start after it.
     pub(super) async fn changes(
         &mut self,
         table: &TableName,
@@ -37,9 +38,10 @@ impl Binder<'_> {
         last: Option<&ScalarValue>,
     ) -> Result<Arc<dyn TableProvider>> {
         let latest = self.snapshot(table).await?;
-        let start = match first.data_type().is_numeric() {
-            true => Some(version_number(first)?),
-            false => latest.first_version_since(self.instant(first)?).await?,
+        let start = if first.data_type().is_numeric() {
+            Some(version_number(first)?)
+        } else {
+            latest.first_version_since(self.instant(first)?).await?
         };
         let Some(start) = start.filter(|start| *start <= latest.version()) else {
             return Err(Error::new(
@@ -55,7 +57,7 @@ impl Binder<'_> {
             None => latest.version(),
         };
         let end = at_version(&latest, end).await?;
-        self.collated.note("table_changes", &end);
+        self.collated.add_table("table_changes", &end);
         Ok(delta_provider::table_changes(start, &end, self.context.time_zone()).await?)
     }
 
@@ -68,7 +70,7 @@ impl Binder<'_> {
         let latest = self.snapshot(table).await?;
         let from = at_version(&latest, self.version_until(&latest, from).await?).await?;
         let to = at_version(&latest, self.version_until(&latest, to).await?).await?;
-        self.collated.note("table_diff", &to);
+        self.collated.add_table("table_diff", &to);
         let keys: Option<Vec<_>> =
             keys.iter().map(|key| Some(key.try_as_str()??.to_owned())).collect();
         let keys = keys.ok_or_else(|| {

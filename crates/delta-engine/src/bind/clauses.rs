@@ -1,6 +1,7 @@
-//! Refuses clauses that DataFusion would skip without a word.
+//! Rejects SQL clauses that DataFusion's planner would silently ignore.
 //!
-//! Nodes are taken apart without `..`, so that a field that a new sqlparser adds fails to compile.
+//! AST nodes are destructured without `..`, so that a field added by a new sqlparser release causes
+//! a compile error here.
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
@@ -9,18 +10,18 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 
-use super::{Flow, finish};
+use super::{VisitControl, into_result};
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
-    finish(query.visit(&mut Checker { state, subqueries: 0 }))
+    into_result(query.visit(&mut Checker { state, subqueries: 0 }))
 }
 
-/// DataFusion's planning time doubles with each level.
+/// The limit on nested subquery expressions. DataFusion's planning time doubles with each level.
 const MAX_SUBQUERY_DEPTH: usize = 8;
 
 struct Checker<'a> {
     state: &'a SessionState,
-    /// How many subqueries in expressions enclose the node.
+    /// The number of subquery expressions that enclose the node being visited.
     subqueries: usize,
 }
 
@@ -28,10 +29,10 @@ pub(super) fn is_subquery(expr: &Expr) -> bool {
     matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
 }
 
-fn refuse(clauses: &[(bool, &str)]) -> Flow {
+fn refuse(clauses: &[(bool, &str)]) -> VisitControl {
     match clauses.iter().find(|(is_given, _)| *is_given) {
-        Some((_, clause)) => Flow::Break(Error::unsupported(clause)),
-        None => Flow::Continue(()),
+        Some((_, clause)) => VisitControl::Break(Error::unsupported(clause)),
+        None => VisitControl::Continue(()),
     }
 }
 
@@ -52,7 +53,7 @@ fn is_query(body: &SetExpr) -> bool {
 impl Visitor for Checker<'_> {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &Query) -> Flow {
+    fn pre_visit_query(&mut self, query: &Query) -> VisitControl {
         let Query {
             body,
             fetch,
@@ -75,7 +76,7 @@ impl Visitor for Checker<'_> {
         ])
     }
 
-    fn pre_visit_select(&mut self, select: &Select) -> Flow {
+    fn pre_visit_select(&mut self, select: &Select) -> VisitControl {
         let Select {
             select_modifiers,
             top,
@@ -89,7 +90,7 @@ impl Visitor for Checker<'_> {
             sort_by,
             value_table_mode,
             from,
-            // DataFusion plans these.
+            // DataFusion plans the following clauses.
             distinct: _,
             projection: _,
             selection: _,
@@ -97,7 +98,7 @@ impl Visitor for Checker<'_> {
             having: _,
             named_window: _,
             qualify: _,
-            // These say only how the text was written. Hints are comments.
+            // The following fields only record how the text was written. Hints are comments.
             select_token: _,
             optimizer_hints: _,
             top_before_distinct: _,
@@ -119,30 +120,30 @@ impl Visitor for Checker<'_> {
         ])
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> Flow {
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> VisitControl {
         match factor {
             TableFactor::Derived { sample, lateral: _, subquery: _, alias: _ } => {
                 refuse(&[(sample.is_some(), "TABLESAMPLE")])
             }
-            // Tables have been checked and replaced already.
+            // `relations::extract` has already checked and replaced each `Table`.
             TableFactor::Table { .. }
             | TableFactor::NestedJoin { .. }
-            | TableFactor::UNNEST { .. } => Flow::Continue(()),
+            | TableFactor::UNNEST { .. } => VisitControl::Continue(()),
             TableFactor::Pivot { .. } => refuse(&[(true, "PIVOT")]),
             TableFactor::Unpivot { .. } => refuse(&[(true, "UNPIVOT")]),
             _ => refuse(&[(true, "this kind of table in FROM")]),
         }
     }
 
-    fn post_visit_expr(&mut self, expr: &Expr) -> Flow {
+    fn post_visit_expr(&mut self, expr: &Expr) -> VisitControl {
         self.subqueries -= usize::from(is_subquery(expr));
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expr: &Expr) -> Flow {
+    fn pre_visit_expr(&mut self, expr: &Expr) -> VisitControl {
         self.subqueries += usize::from(is_subquery(expr));
         if self.subqueries > MAX_SUBQUERY_DEPTH {
-            return Flow::Break(Error::new(
+            return VisitControl::Break(Error::new(
                 ErrorClass::ExceedStatementLimit,
                 format!(
                     "subqueries in expressions are nested more than {MAX_SUBQUERY_DEPTH} deep. Use joins"
@@ -163,17 +164,17 @@ impl Visitor for Checker<'_> {
             return match expr {
                 Expr::Collate { .. } => refuse(&[(true, "COLLATE")]),
                 Expr::Value(value) if let Value::Placeholder(name) = &value.value => {
-                    Flow::Break(Error::new(ErrorClass::UnboundSqlParameter, format!(
+                    VisitControl::Break(Error::new(ErrorClass::UnboundSqlParameter, format!(
                         "`{name}` has no value. Write :name, and give it one with --var name=value"
                     )).about(&name))
                 }
-                _ => Flow::Continue(()),
+                _ => VisitControl::Continue(()),
             };
         };
         let name = name.to_string().to_lowercase();
         if !delta_spark::has_function(self.state, &name) {
             let advice = suggestion(&name, delta_spark::function_names(self.state));
-            return Flow::Break(
+            return VisitControl::Break(
                 Error::new(
                     ErrorClass::UnresolvedRoutine,
                     format!("there is no function `{name}`{advice}"),
@@ -195,7 +196,7 @@ impl Visitor for Checker<'_> {
                 || self.state.aggregate_functions().contains_key(&name))
         {
             let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
-            return Flow::Break(
+            return VisitControl::Break(
                 Error::new(
                     ErrorClass::WrongNumArgs,
                     format!("the number of arguments of `{name}` must be {}", counts.join(" or ")),
@@ -203,7 +204,8 @@ impl Visitor for Checker<'_> {
                 .at(Place::Function(name.to_string())),
             );
         }
-        // Over a window, these are no aggregates to DataFusion, and it would skip both clauses.
+        // With OVER, DataFusion does not treat these functions as aggregates, and would ignore
+        // DISTINCT and FILTER.
         let picks_one_row = over.is_some()
             && (self.state.window_functions().contains_key(&name)
                 || ["first", "last", "any_value"].contains(&name.as_str()));

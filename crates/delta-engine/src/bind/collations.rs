@@ -1,4 +1,7 @@
-//! Text is compared by its bytes, so a column with another collation may only be passed on or cast.
+//! Rejects queries that compute with collated columns.
+//!
+//! Strings are always compared by their bytes, so a column with another collation may only be
+//! passed through, cast or tested for NULL.
 
 use std::collections::HashSet;
 
@@ -9,25 +12,27 @@ use datafusion::logical_expr::{Cast, Distinct, Expr, LogicalPlan, TryCast};
 use delta_error::{Error, Result};
 use delta_log::Snapshot;
 
-/// The collated columns of a statement's scans.
+/// The columns that have a collation, across all table scans of a statement.
 #[derive(Default)]
 pub(super) struct Collated(HashSet<Column>);
 
 impl Collated {
-    pub(super) fn note(&mut self, scan_name: &str, table: &Snapshot) {
+    pub(super) fn add_table(&mut self, scan_name: &str, table: &Snapshot) {
         let scan = TableReference::bare(scan_name);
         let names = table.schema().collated_columns().into_iter();
         self.0.extend(names.map(|name| Column::new(Some(scan.clone()), name)));
     }
 
-    /// Refuses a plan whose result could depend on a collation.
+    /// Fails if the plan's result could depend on a collation.
     pub(super) fn check(&self, plan: &LogicalPlan) -> Result<()> {
         if self.0.is_empty() { Ok(()) } else { self.outputs(plan, &[]).map(drop) }
     }
 
-    /// The collated columns of the plan's result. `outer` has those of the queries around it.
+    /// Checks `plan` and returns its collated output columns. `outer` holds the collated columns of
+    /// the enclosing queries.
     fn outputs(&self, plan: &LogicalPlan, outer: &[Column]) -> Result<Vec<Column>> {
-        let (mut visible, mut positions) = (outer.to_vec(), HashSet::new());
+        let mut visible = outer.to_vec();
+        let mut positions = HashSet::new();
         for input in plan.inputs() {
             let collated = self.outputs(input, outer)?;
             positions
@@ -63,7 +68,8 @@ impl Collated {
     }
 
     fn check_expr(&self, expr: &Expr, collated: &[Column]) -> Result<()> {
-        let (mut used, mut subqueries) = (None, Vec::new());
+        let mut used = None;
+        let mut subqueries = Vec::new();
         expr.apply(|part| {
             match part {
                 Expr::Cast(Cast { expr, .. })
@@ -98,7 +104,7 @@ impl Collated {
     }
 }
 
-/// The column, if the expression is only that or one of its fields.
+/// Returns the column that `expr` reads, if `expr` is just a column or a struct field of one.
 fn source(expr: &Expr) -> Option<&Column> {
     match expr {
         Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => Some(column),

@@ -1,4 +1,5 @@
-//! Compiles expressions on one row of a table: constraints, generated columns and REPLACE WHERE.
+//! Compiles SQL expressions over a single table row: constraints, generated columns and REPLACE
+//! WHERE predicates.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -19,17 +20,18 @@ use super::output_names::{self, Naming};
 use super::{clauses, plan_query, relations};
 use crate::state::settings;
 
-/// Compiles a table's constraints and generated columns with Spark's meaning.
+/// Compiles a table's constraints and generated columns with Spark's semantics.
 #[derive(Debug)]
 pub struct SparkCompiler(SessionState);
 
 impl SparkCompiler {
-    /// Makes a compiler with the functions and the time zone of `state`.
+    /// Creates a compiler that uses the functions and the time zone of `state`.
     pub fn new(state: SessionState) -> Self {
         Self(state)
     }
 
-    /// The expression with Spark's types, on columns without a qualifier.
+    /// Plans `sql` as an expression over `columns`, with Spark's type rules. The column references
+    /// in the result are unqualified.
     pub(crate) fn expr(&self, sql: &str, columns: &DFSchema) -> Result<Expr> {
         let not_of_one_row = || {
             Error::invalid(
@@ -72,7 +74,8 @@ impl SparkCompiler {
         Ok(unnormalize_col(expr.ok_or_else(not_of_one_row)?.unalias()))
     }
 
-    /// The same, as a value of the type `result`. Nothing is taken for a condition that is not one.
+    /// Plans `sql` like [`Self::expr`] and casts it to `result`. If `result` is boolean, the
+    /// expression must already be boolean or NULL.
     pub(crate) fn typed_expr(
         &self,
         sql: &str,
@@ -110,7 +113,7 @@ impl SqlCompiler for SparkCompiler {
                     .query_execution_start_time
                     .or_else(|| Some(chrono::Utc::now())),
             );
-        // Some functions exist only to be simplified, and skipping needs constants folded.
+        // Some functions only work once simplified, and file skipping needs folded constants.
         let expr = delta_exec::simplify(self.typed_expr(sql, &columns, result)?, &context.build())?;
         self.0.create_physical_expr(delta_exec::guarded(expr, &columns)?, &columns)
     }

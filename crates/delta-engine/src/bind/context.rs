@@ -1,4 +1,5 @@
-//! What DataFusion's SQL planner may look up: the tables that have been opened, functions and types.
+//! The `ContextProvider` through which DataFusion's SQL planner looks up functions, types and the
+//! tables that the binder has opened.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -52,7 +53,8 @@ struct SparkTypes {
 
 impl TypePlanner for SparkTypes {
     fn plan_type_field(&self, sql: &ast::DataType) -> Result<Option<FieldRef>> {
-        // Queries can compute with these, though tables cannot store them.
+        // Leave INTERVAL and TIME to DataFusion: queries can use them, but tables cannot store
+        // them.
         if matches!(sql, ast::DataType::Interval { .. } | ast::DataType::Time(..)) {
             return Ok(None);
         }

@@ -1,4 +1,5 @@
-//! `event_log()` and `expectation_results()`, which read the table that pipelines write.
+//! The table functions `event_log()` and `expectation_results()`, which read the pipelines' event
+//! log table.
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;

@@ -1,7 +1,7 @@
-//! Gives every combination of the values of several `explode`s in one select list.
+//! Makes several `explode` calls in one select list return every combination of their elements.
 //!
-//! DataFusion pairs the elements by position, as `unnest` still does. So the calls are marked before
-//! planning, and afterwards each gets a node of its own.
+//! DataFusion would pair the elements by position, which is right only for `unnest`. The calls are
+//! therefore marked before planning, and afterwards each gets its own `Unnest` node.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -15,10 +15,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_spark::{NAMED_CAST, call, text_literal};
 
-/// Starts the label of a mark, which becomes a part of the exploded column's name.
+/// The prefix of a marker's label. The label becomes part of the exploded column's name.
 const EXPLODE: &str = "\0explode";
 
-/// Returns whether there was anything to mark.
+/// Wraps the arguments of `explode` in marker calls, in each select list that has several `explode`
+/// calls. Returns whether any were marked.
 pub(super) fn mark(query: &mut Query) -> bool {
     let mut marker = Marker { count: 0 };
     let ControlFlow::Continue(()) = query.visit(&mut marker);
@@ -60,8 +61,8 @@ impl VisitorMut for Marker {
     }
 }
 
-/// Splits each Unnest node that has a marked column into a chain of one for each column.
-pub(super) fn multiply(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// Splits each `Unnest` node that has a marked column into a chain with one node per column.
+pub(super) fn split_unnests(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |node| match node {
         LogicalPlan::Unnest(unnest)
             if unnest.exec_columns.iter().any(|column| column.name.contains(EXPLODE)) =>

@@ -1,4 +1,5 @@
-//! Everything that a query's result depends on, so that it need not be computed twice.
+//! Tracks everything that a query's result depends on, to detect when an earlier result is still
+//! valid.
 
 use std::collections::BTreeMap;
 
@@ -14,14 +15,17 @@ use delta_syntax::{self, Inspection, QueryText, Statement, TableName, parse_tabl
 use super::relations::{self, Relation};
 use super::{Binder, Resolved};
 
-/// Apart from the newest versions of tables, which the binder has pinned.
+/// A hash of what a statement's queries depend on, such as SQL text, plain files and old table
+/// versions. The newest versions of tables are tracked by the [`Binder`] instead.
 #[derive(Debug, Default)]
 pub struct Inputs {
     hash: blake3::Hasher,
+    /// Whether the result can change while the inputs stay the same, as with `now()` or `rand()`.
     pub is_volatile: bool,
 }
 
 impl Inputs {
+    /// Adds a text that the result depends on to the hash.
     pub fn add_text(&mut self, text: &str) {
         self.hash.update(text.as_bytes()).update(b"\0");
     }
@@ -31,7 +35,8 @@ impl Inputs {
     }
 }
 
-/// Raised whenever a release corrects results, so that each materialized view is computed once more.
+/// Part of every fingerprint. Raise it when a release corrects query results, so that each
+/// materialized view is recomputed once.
 const RESULTS_VERSION: &str = "2";
 
 pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
@@ -53,7 +58,7 @@ pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
 }
 
 impl Binder<'_> {
-    /// A hash of all that the statement has read, apart from the table that it writes to.
+    /// Returns a hash of everything that the statement reads, except the table at `target`.
     pub(crate) fn hash_of_sources(&self, target: &url::Url) -> blake3::Hash {
         let tables = self.pinned.iter().filter(|(url, _)| *url != target);
         let versions: BTreeMap<_, _> =
@@ -61,7 +66,8 @@ impl Binder<'_> {
         self.inputs.hash.clone().update(format!("{versions:?}").as_bytes()).finalize()
     }
 
-    /// Leaves out the table that is being written.
+    /// Returns the pinned snapshots by table id, except that of the table that the pipeline flow
+    /// writes.
     fn sources(&self) -> BTreeMap<String, &Snapshot> {
         let own =
             self.flow.as_ref().and_then(|flow| flow.existing.as_ref()).map(|own| own.table().url());
@@ -93,13 +99,16 @@ impl Binder<'_> {
         hash.update(self.context.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
     }
 
+    /// Returns the hash of the inputs and the versions of the source tables as JSON, to be stored
+    /// and later passed to [`Self::has_fingerprint`].
     pub fn fingerprint(&self) -> String {
         let versions =
             self.sources().into_iter().map(|(id, table)| (id, table.version())).collect();
         serde_json::json!(Fingerprint { hash: self.hash_of_inputs(), versions }).to_string()
     }
 
-    /// Whether the inputs have the rows that they had at an earlier [`Self::fingerprint`].
+    /// Returns whether the inputs still have the same rows as when [`Self::fingerprint`] returned
+    /// `stored`.
     pub async fn has_fingerprint(&self, stored: &str) -> bool {
         let Ok(Fingerprint { hash, versions }) = serde_json::from_str(stored) else { return false };
         let mut is_same = hash == self.hash_of_inputs();
@@ -109,11 +118,15 @@ impl Binder<'_> {
         is_same
     }
 
-    /// The tables and paths that a query names, also through stored views. Opens none. Fails if a table is
-    /// neither in the warehouse nor among the `known` keys.
+    /// Returns the tables and paths that a query refers to, directly or through stored views,
+    /// without opening any table.
+    ///
+    /// # Errors
+    /// If a table is neither in the catalog nor among the `known` dataset keys, or a table
+    /// reference or view is malformed.
     pub async fn names_in(&self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
-        let (mut pending, mut names) =
-            (vec![(query, self.context.session.schema.clone())], Vec::new());
+        let mut pending = vec![(query, self.context.session.schema.clone())];
+        let mut names = Vec::new();
         while let Some((QueryText { mut query, embedded }, default_schema)) = pending.pop() {
             let described = embedded.into_iter().filter_map(|statement| match statement {
                 Statement::Inspect(

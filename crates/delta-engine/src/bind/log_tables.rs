@@ -1,4 +1,4 @@
-//! `delta_files` and `delta_log`: a table's log as rows.
+//! The table functions `delta_files` and `delta_log`, which return a table's log as rows.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use delta_error::Result;
 use delta_log::{ColumnStats, FileList, Snapshot};
 use delta_spark::text::to_text;
 
-/// The partition columns, with one row for each file.
+/// Returns the fields and values of the partition columns, with one row for each file.
 pub(crate) fn partition_values(
     snapshot: &Snapshot,
     files: &FileList,

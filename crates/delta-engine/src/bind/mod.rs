@@ -1,17 +1,19 @@
-//! From a parsed query to a logical plan.
+//! Turns a parsed query into a logical plan.
 //!
-//! DataFusion would ignore `VERSION AS OF`, cannot open a table while it plans, and knows no
-//! case-insensitive names. So the query is prepared first:
+//! DataFusion's SQL planner ignores `VERSION AS OF`, cannot open a table while it plans, and has no
+//! case-insensitive names. The query's AST is therefore rewritten first:
 //!
-//! 1. [`relations`] replaces each table by a key, and [`tables`] opens what the keys stand for.
-//!    [`schema_prefixes`] ties `schema.t.column` to the right one.
-//! 2. [`clauses`] refuses what DataFusion would skip in silence, and [`quotes`] text that could be a
-//!    column. [`windows`] and [`sugar`] rewrite what it lacks.
-//! 3. [`using`] spells out shared join keys, and [`references`] the fields of columns.
-//! 4. [`spelling`] settles on one spelling for each name. [`output_names`] restores the user's.
+//! 1. [`relations`] replaces each table with a unique key, and [`tables`] opens the tables.
+//!    [`schema_prefixes`] resolves `schema.t.column` to the right table.
+//! 2. [`clauses`] rejects clauses that DataFusion would ignore, and [`quotes`] rejects
+//!    double-quoted strings that could be columns. [`windows`] and [`sugar`] rewrite syntax that
+//!    DataFusion lacks.
+//! 3. [`using`] rewrites USING and NATURAL joins to ON, and [`references`] resolves struct fields.
+//! 4. [`name_resolution`] gives all occurrences of a name the same letter case, and
+//!    [`output_names`] restores the user's case in the result.
 //!
-//! [`generators`], [`draws`] and [`shadowed`] mark items before planning, and correct the plan after it.
-//! [`collations`] refuses a plan that would need one.
+//! [`generators`], [`volatile_items`] and [`shadowed`] mark select items before planning and
+//! correct the plan afterwards. [`collations`] rejects a plan that depends on a collation.
 
 mod aggregate_calls;
 mod changes;
@@ -19,11 +21,11 @@ mod clauses;
 mod collations;
 mod compiler;
 mod context;
-mod draws;
 mod events;
 mod generators;
 mod inputs;
 pub(crate) mod log_tables;
+mod name_resolution;
 mod output_names;
 mod plain_files;
 mod portable;
@@ -34,7 +36,6 @@ mod row_tracking;
 mod schema_prefixes;
 mod scopes;
 mod shadowed;
-mod spelling;
 mod streams;
 mod subquery_columns;
 mod substitute;
@@ -44,6 +45,7 @@ mod using;
 mod variant_paths;
 mod views;
 mod visible;
+mod volatile_items;
 mod windows;
 
 use std::collections::{HashMap, HashSet};
@@ -69,49 +71,53 @@ use url::Url;
 use crate::state::StatementContext;
 use context::PlanningContext;
 use inputs::Inputs;
+use name_resolution::NameResolver;
 use output_names::Naming;
-use spelling::Spellings;
 
 pub use compiler::SparkCompiler;
 pub(crate) use portable::check_portable;
 pub(crate) use tables::{Resolved, TABLE_FUNCTIONS};
 
-/// Runs a statement that stands as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. The commands
-/// depend on this module, so they pass the function in.
+/// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
+/// a function pointer because `commands`, which implements it, depends on this module.
 type RunEmbedded = for<'a> fn(&'a mut Binder<'_>, Statement) -> BoxFuture<'a, Result<RecordBatch>>;
 
-/// Plans the queries of one statement, and keeps them all to one version of each table.
+/// Plans the queries of one statement, so that they all see the same snapshot of each table.
 ///
-/// A statement that retries, or that has several commits, takes a new binder for each step.
+/// A statement that retries, or that commits several times, uses a new binder for each step.
 pub struct Binder<'a> {
     /// The statement that the queries belong to.
     pub context: &'a StatementContext,
     run_embedded: RunEmbedded,
-    /// The newest version of each table that has been named without one.
+    /// The snapshot of each table that has been referenced without a version, by table URL.
     pinned: HashMap<Url, Snapshot>,
-    /// What the queries read of those versions.
+    /// What the queries read from the pinned snapshots, for conflict detection at commit.
     pub(crate) reads: ReadLog,
     /// The tables that have been opened, at any version.
     pub(crate) opened: HashSet<Url>,
     views: views::Expansion,
     collated: collations::Collated,
-    /// Tables that the statement has planned itself, under names that no user can type.
+    /// Plans that the statement's queries can read as tables, under names that a user cannot type.
     pub provided: HashMap<String, LogicalPlan>,
+    /// Whether the rows come from plain files, whose column names may need column mapping.
     pub has_read_files: bool,
+    /// What the queries depend on, apart from the newest versions of tables.
     pub inputs: Inputs,
-    /// Set while a pipeline runs.
+    /// The state of the pipeline flow that the statement updates, or `None` outside a pipeline.
     pub flow: Option<FlowState>,
 }
 
-/// A query as a logical plan.
+/// A query's logical plan and the names of its result columns.
 pub struct BoundQuery {
+    /// The logical plan, whose columns correspond to `names` by position.
     pub plan: LogicalPlan,
     /// The result's column names as the user expects them. Unlike the plan's, they may repeat.
     pub names: Vec<String>,
 }
 
 impl BoundQuery {
-    /// Gives `schema`, which is the plan's or that of its physical plan, the user's names.
+    /// Returns `schema` with the user's column names and with all columns nullable. `schema` must
+    /// be that of the logical plan or of its physical plan.
     pub fn named(&self, schema: &Schema) -> SchemaRef {
         let fields = schema.fields().iter().zip(&self.names).map(|(field, name)| {
             delta_spark::variant::marked(field).with_name(name).with_nullable(true)
@@ -143,8 +149,13 @@ impl<'a> Binder<'a> {
         Ok(BoundQuery { plan: delta_spark::analyze(plan, self.context.time_zone())?, names })
     }
 
-    /// The plan before Spark's type rules have been applied. Boxed because tables hold queries.
-    /// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
+    /// Plans a query without applying Spark's type rules. Set `is_stored` if the query is a VALUES
+    /// list that is inserted directly into a table.
+    ///
+    /// The future is boxed because binding recurses into views.
+    ///
+    /// # Errors
+    /// If the query is invalid or unsupported, or one of its tables cannot be opened.
     pub fn untyped_query(
         &mut self,
         text: QueryText,
@@ -178,7 +189,7 @@ impl<'a> Binder<'a> {
         .boxed()
     }
 
-    /// Evaluates an expression that names no column.
+    /// Evaluates an expression that refers to no column.
     pub(crate) async fn constant(
         &mut self,
         expr: ast::Expr,
@@ -205,44 +216,44 @@ fn plan_query(
     is_stored: bool,
     naming: Naming,
 ) -> Result<BoundQuery> {
-    let mut spellings = Spellings::default();
+    let mut resolver = NameResolver::default();
     for field in tables.iter().flat_map(|(_, table)| table.schema().fields()) {
-        spellings.settle(field.name());
+        resolver.resolve(field.name());
     }
     let mut tables: HashMap<_, _> = tables.into_iter().collect();
     clauses::check(&query, state)?;
-    windows::spell_out(&mut query)?;
-    quotes::settle(&mut query, &tables)?;
+    windows::inline_named(&mut query)?;
+    quotes::resolve(&mut query, &tables)?;
     let has_generators = generators::mark(&mut query);
     sugar::rewrite(&mut query, is_stored)?;
-    let has_draws = draws::mark(&mut query, state);
+    let has_volatile_items = volatile_items::mark(&mut query, state);
     let expected_names = output_names::prepare(&mut query, &tables, naming, state)?;
     references::resolve(&mut query, &tables, naming)?;
-    spellings.apply(&mut query);
+    resolver.apply(&mut query);
     shadowed::rename_items(&mut query, &tables, state)?;
     for table in tables.values_mut() {
-        *table = respelled(table, &mut spellings)?;
+        *table = with_resolved_names(table, &mut resolver)?;
     }
     let mut plan = SqlToRel::new(&PlanningContext::new(state, tables))
         .sql_statement_to_plan(ast::Statement::Query(query))?;
     plan = shadowed::restore_items(plan)?;
     if has_generators {
-        plan = generators::multiply(plan)?;
+        plan = generators::split_unnests(plan)?;
     }
-    if has_draws {
-        plan = draws::share(plan)?;
+    if has_volatile_items {
+        plan = volatile_items::evaluate_once(plan)?;
     }
     Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names, naming), plan })
 }
 
-/// Renames columns that another table of the query spells in another case.
-fn respelled(table: &LogicalPlan, spellings: &mut Spellings) -> Result<LogicalPlan> {
+/// Renames the columns of `table` whose names the query already has in another letter case.
+fn with_resolved_names(table: &LogicalPlan, resolver: &mut NameResolver) -> Result<LogicalPlan> {
     let columns: Vec<(Column, String)> = table
         .schema()
         .columns()
         .into_iter()
         .map(|column| {
-            let name = spellings.settle(&column.name);
+            let name = resolver.resolve(&column.name);
             (column, name)
         })
         .collect();
@@ -254,12 +265,12 @@ fn respelled(table: &LogicalPlan, spellings: &mut Spellings) -> Result<LogicalPl
 }
 
 /// The result of a visitor that stops at its first error.
-type Flow = std::ops::ControlFlow<Error>;
+type VisitControl = std::ops::ControlFlow<Error>;
 
-fn flow(outcome: Result<()>) -> Flow {
-    outcome.map_or_else(Flow::Break, Flow::Continue)
+fn break_on_error(outcome: Result<()>) -> VisitControl {
+    outcome.map_or_else(VisitControl::Break, VisitControl::Continue)
 }
 
-fn finish(flow: Flow) -> Result<()> {
-    flow.break_value().map_or(Ok(()), Err)
+fn into_result(control: VisitControl) -> Result<()> {
+    control.break_value().map_or(Ok(()), Err)
 }

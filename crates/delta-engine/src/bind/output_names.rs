@@ -1,7 +1,7 @@
-//! Gives a result the column names that its user wrote.
+//! Names the result columns as the user wrote them.
 //!
-//! Inside of a plan every name has one spelling and must be unique. A result keeps the case of
-//! each select item, and may repeat a name.
+//! Inside a plan, all occurrences of a name have the same letter case, and column names must be
+//! unique. A result keeps the case of each select item and may repeat a name.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -20,34 +20,36 @@ use delta_log::same_name;
 use super::scopes::{Scopes, Source, of_item};
 use super::shadowed::uses_an_item;
 use super::substitute::{Named, substitute};
-use super::{Flow, finish, flow, using};
+use super::{VisitControl, break_on_error, into_result, using};
 
-/// Separates a repeated name from the number that makes it unique.
+/// Separates a repeated column name from the number that is appended to make it unique.
 const REPEAT: char = '\0';
-/// Ends such a name if its value differs from the first one's, which makes the name ambiguous.
+/// The suffix of a repeated column name whose expression differs from that of the first column with
+/// the name. References to such a name are ambiguous.
 const CLASH: &str = "!";
 
-/// Functions that are casts.
+/// The functions that are shorthand for a cast, such as `int(x)`.
 const CASTS: [&str; 8] =
     ["bigint", "boolean", "date", "double", "float", "int", "string", "timestamp"];
 
-/// The rules by which a query names and finds its columns.
+/// The rules for naming and resolving a query's columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Naming {
     Spark,
-    /// Those of views in the catalog's format 1. Every expression is named after its text, a repeated
-    /// name means the first column, and `a.b` is a table's column before it is a parameter's field.
+    /// The rules for views stored in catalog format 1. Every expression is named after its text, a
+    /// repeated name refers to the first such column, and `a.b` resolves to a table's column rather
+    /// than to a field of a lambda parameter.
     Format1,
 }
 
-/// Whether a reference to `name` could mean a subquery's `column`.
-pub(super) fn answers_to(column: &str, name: &str) -> bool {
+/// Returns whether a reference to `name` could mean the subquery column `column`.
+pub(super) fn matches_name(column: &str, name: &str) -> bool {
     same_name(column, name)
         || (column.ends_with(CLASH)
             && column.split_once(REPEAT).is_some_and(|(own, _)| same_name(own, name)))
 }
 
-/// The name that Spark gives an expression, if that is not its text.
+/// Returns the column name that Spark gives `expr`, if that differs from its SQL text.
 fn spark_name(expr: &Expr) -> Option<String> {
     let mut operand = match expr {
         Expr::Cast { expr, .. } => &**expr,
@@ -72,8 +74,8 @@ fn spark_name(expr: &Expr) -> Option<String> {
     }
 }
 
-/// Names each expression without an alias. DataFusion would name it after the form that it is
-/// rewritten to.
+/// Adds an alias to each select expression that has none. Otherwise DataFusion would name the
+/// column after the rewritten expression.
 pub(super) fn name_expressions(query: &mut Query, naming: Naming) {
     struct Texts(Naming);
     impl VisitorMut for Texts {
@@ -101,7 +103,8 @@ fn aliased(expr: &Expr, name: String) -> SelectItem {
     SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('`', name) }
 }
 
-/// Makes the names in each select list unique. Returns the result's names as far as the text tells.
+/// Makes the names in each select list unique. Returns the result's column names, as far as they
+/// can be derived from the AST.
 pub(super) fn prepare(
     query: &mut Query,
     tables: &HashMap<String, LogicalPlan>,
@@ -109,7 +112,7 @@ pub(super) fn prepare(
     state: &SessionState,
 ) -> Result<Vec<String>> {
     let mut namer = Namer { scopes: Scopes::new(tables), join_keys: Vec::new(), naming, state };
-    finish(query.visit(&mut namer))?;
+    into_result(query.visit(&mut namer))?;
     Ok(namer.scopes.of_body(&query.body))
 }
 
@@ -128,7 +131,7 @@ pub(super) fn restore(schema: &DFSchema, mut expected: Vec<String>, naming: Nami
 
 struct Namer<'a> {
     scopes: Scopes,
-    /// The shared join keys of each query around the node, innermost last.
+    /// The merged USING and NATURAL join keys of each enclosing query, innermost last.
     join_keys: Vec<Vec<Named>>,
     naming: Naming,
     state: &'a SessionState,
@@ -137,13 +140,13 @@ struct Namer<'a> {
 impl VisitorMut for Namer<'_> {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         self.scopes.enter(query);
         self.join_keys.push(Vec::new());
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, query: &mut Query) -> VisitControl {
         let mut keys = self.join_keys.pop().unwrap_or_default();
         if let (SetExpr::Select(select), Some(OrderByKind::Expressions(order))) =
             (&*query.body, query.order_by.as_mut().map(|order| &mut order.kind))
@@ -154,11 +157,11 @@ impl VisitorMut for Namer<'_> {
             order.iter_mut().for_each(|key| refer_to_result(&mut key.expr, select, self.state));
         }
         self.scopes.leave(query);
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
-        flow(using::rewrite(select, &self.scopes).map(|keys| {
+    fn post_visit_select(&mut self, select: &mut Select) -> VisitControl {
+        break_on_error(using::rewrite(select, &self.scopes).map(|keys| {
             if let Some(own) = self.join_keys.last_mut() {
                 *own = keys;
             }
@@ -187,12 +190,12 @@ fn make_unique(select: &mut Select, sources: &[Source], renames_clashes: bool) {
         let is_copy = taken.get(&name.to_lowercase()).map(|first| is_same_column(first, expr));
         taken.entry(name.to_lowercase()).or_insert_with(|| expr.clone());
         if is_copy == Some(true) || (is_copy.is_some() && renames_clashes) {
-            // A subquery's repeated names are among those taken, so the number is a new one.
+            // `taken` includes the numbered names from subqueries, so this number is unused.
             let number = taken.len() + position;
             let clash = if is_copy == Some(true) { "" } else { CLASH };
             *item = aliased(expr, format!("{name}{REPEAT}{number}{clash}"));
         } else if is_field {
-            // DataFusion would call a struct's field `t.column[field]`.
+            // Without an alias, DataFusion would name a struct field `t.column[field]`.
             *item = aliased(expr, name);
         }
     }
@@ -209,10 +212,12 @@ fn is_column(parts: &[Ident], sources: &[Source]) -> bool {
     matches!(parts, [table, _] if sources.iter().any(|source| source.is_named(table)))
 }
 
-/// DataFusion would compute a sort key again, from columns that DISTINCT or an alias has hidden.
-/// The brackets tell such a key from a name that the user wrote, which two items may have.
+/// Replaces a sort key that repeats a select item's expression with `(alias)`.
+///
+/// DataFusion would recompute the key from columns that DISTINCT or an alias has hidden. The
+/// parentheses distinguish the replacement from a name that the user wrote, which may be ambiguous.
 fn refer_to_result(key: &mut Expr, select: &Select, state: &SessionState) {
-    // A number is a position, and a bare name is an alias before it is a column.
+    // A number is a column position, and a bare name resolves to an alias before a column.
     if matches!(key, Expr::Value(_) | Expr::Identifier(_)) || uses_an_item(key, select, state) {
         return;
     }
@@ -225,7 +230,8 @@ fn refer_to_result(key: &mut Expr, select: &Select, state: &SessionState) {
     }
 }
 
-/// In `SELECT sum(x) AS x .. HAVING x > 1`, DataFusion would take `x` for the column.
+/// Replaces select aliases in HAVING with their expressions. In
+/// `SELECT sum(x) AS x .. HAVING x > 1`, DataFusion would resolve `x` to the table's column.
 fn expand_aliases_in_having(select: &mut Select) {
     let GroupByExpr::Expressions(groups, _) = &select.group_by else { return };
     let is_group = |name: &Ident| {

@@ -1,4 +1,4 @@
-//! Plain files in a FROM clause, and their hidden `_metadata` column.
+//! Opens plain (non-Delta) files in a FROM clause, and handles the hidden `_metadata` column.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -37,7 +37,7 @@ impl Binder<'_> {
         scan(name, Arc::new(table))
     }
 
-    /// The arguments of `read_files`.
+    /// Evaluates the arguments of `read_files` to a path and read options.
     pub(super) async fn file_arguments(
         &mut self,
         arguments: Vec<ast::Expr>,
@@ -66,7 +66,8 @@ impl Binder<'_> {
         Ok(pairs)
     }
 
-    /// Only a constant can stand here, so double quotes make text.
+    /// Evaluates a constant expression to a string. No column is in scope, so `"x"` is a string.
+    /// `what` names the argument in error messages.
     pub(super) async fn text(
         &mut self,
         what: &str,
@@ -92,7 +93,8 @@ fn has_metadata(plan: &LogicalPlan) -> bool {
         .is_ok_and(|table| table.downcast_ref::<FileTable>().is_some_and(FileTable::has_metadata))
 }
 
-/// Drops `_metadata` from the tables that have it, or if the query names it, keeps it out of `*`.
+/// Hides the `_metadata` column. If the query never mentions it, it is projected away. Otherwise it
+/// is added to tables with row tracking, and excluded from each `*`.
 pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPlan)]) -> Result<()> {
     let names_it = visit_expressions(query, |expr| {
         let parts = match expr {
@@ -111,7 +113,9 @@ pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPla
         for (key, plan) in tables {
             let tracked = super::row_tracking::with_metadata(plan)?;
             having.extend((tracked.is_some() || has_metadata(plan)).then(|| key.clone()));
-            tracked.into_iter().for_each(|tracked| *plan = tracked);
+            if let Some(tracked) = tracked {
+                *plan = tracked;
+            }
         }
         let ControlFlow::Continue(()) = query.visit(&mut Wildcards(having));
         return Ok(());
@@ -123,7 +127,8 @@ pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPla
     Ok(())
 }
 
-/// With the keys of the tables that have `_metadata`.
+/// A visitor that adds `EXCEPT (_metadata)` to wildcards. It holds the keys of the tables that have
+/// that column.
 struct Wildcards(HashSet<String>);
 
 impl Wildcards {

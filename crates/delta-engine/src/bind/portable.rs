@@ -1,4 +1,5 @@
-//! Keeps out of a table's log what Spark could not evaluate, and so could never write past.
+//! Rejects expressions that Spark cannot evaluate before they are stored in a table's log, where
+//! they would stop Spark from writing to the table.
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value, visit_expressions,
@@ -6,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, Result};
 use delta_syntax::parse_stored_expr;
 
-use super::{finish, flow};
+use super::{break_on_error, into_result};
 
 /// The functions that Spark allows in both constraints and generated columns.
 const FUNCTIONS: &str = "\
@@ -28,21 +29,24 @@ const FUNCTIONS: &str = "\
     timestamp to_date to_timestamp to_utc_timestamp transform translate trim trunc try_add try_divide \
     try_multiply try_subtract typeof ucase unbase64 unhex unix_timestamp upper weekday weekofyear xxhash64 year";
 
-/// A constraint may also compare with the time of the write.
-const CLOCKS: &str = "current_date current_timestamp now";
+/// The functions for the current time, which are allowed everywhere but in generated columns.
+const CURRENT_TIME_FUNCTIONS: &str = "current_date current_timestamp now";
 
-/// `sql` is in the log's dialect. With `is_generated`, its value must never change.
+/// Fails if Spark would not allow `sql`, an expression in the form that the log stores. With
+/// `is_generated`, the expression is a generated column's and must not read the current time.
 pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
     let check = |expr: &Expr| {
-        match is_portable(expr, is_generated) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
-            if is_generated { "generated column" } else { "constraint or default" }
-        )).about(expr)),
-    }
+        if is_portable(expr, is_generated) {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!(
+                "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
+                if is_generated { "generated column" } else { "constraint or default" }
+            ))
+            .about(expr))
+        }
     };
-    finish(visit_expressions(&parse_stored_expr(sql)?, |expr| flow(check(expr))))
+    into_result(visit_expressions(&parse_stored_expr(sql)?, |expr| break_on_error(check(expr))))
 }
 
 fn is_portable(expr: &Expr, is_generated: bool) -> bool {
@@ -60,7 +64,7 @@ fn is_portable(expr: &Expr, is_generated: bool) -> bool {
             let is_text = |index: usize| {
                 arguments.get(index).is_some_and(|argument| argument.to_string().starts_with('\''))
             };
-            // DataFusion has forms of these that Spark lacks.
+            // DataFusion has overloads of these functions that Spark lacks.
             let is_sparks_form = match call.name.to_string().to_lowercase().as_str() {
                 "trunc" => is_text(1),
                 "regexp_like" => arguments.len() == 2,
@@ -69,7 +73,7 @@ fn is_portable(expr: &Expr, is_generated: bool) -> bool {
                 "unix_timestamp" => !is_generated || !arguments.is_empty(),
                 _ => true,
             };
-            is_sparks_form && (is_in(FUNCTIONS) || (!is_generated && is_in(CLOCKS)))
+            is_sparks_form && (is_in(FUNCTIONS) || (!is_generated && is_in(CURRENT_TIME_FUNCTIONS)))
         }
         Expr::BinaryOp { op, .. } => matches!(
             op,

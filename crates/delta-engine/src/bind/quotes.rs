@@ -1,4 +1,4 @@
-//! Refuses text in double quotes that could also be a column.
+//! Rejects double-quoted strings that are ambiguous because a column has the same name.
 
 use std::collections::HashMap;
 
@@ -12,8 +12,9 @@ use delta_syntax::{Statement, Write, check_text};
 use super::Binder;
 use super::visible::for_each_expr;
 
-/// Makes plain text of the rest.
-pub(super) fn settle(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -> Result<()> {
+/// Turns each double-quoted string into an ordinary string literal. Fails if a column in scope has
+/// that name.
+pub(super) fn resolve(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -> Result<()> {
     let is_quoted = |expr: &Expr| matches!(expr, Expr::Value(literal) if matches!(literal.value, Value::DoubleQuotedString(_)));
     for_each_expr(query, tables, is_quoted, |expr, levels| {
         if let Expr::Value(literal) = expr
@@ -30,8 +31,8 @@ pub(super) fn settle(query: &mut Query, tables: &HashMap<String, LogicalPlan>) -
 }
 
 impl Binder<'_> {
-    /// Checks the `texts` of a statement's constraints, generated columns and stored conditions
-    /// against the columns of its table.
+    /// Fails if one of `texts` is also a column of the statement's table. `texts` are the
+    /// double-quoted strings in constraints, generated columns and stored predicates.
     pub(crate) async fn check_texts(
         &mut self,
         mut statement: &Statement,

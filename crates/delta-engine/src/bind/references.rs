@@ -1,7 +1,8 @@
-//! Tells the column in `a.b.c` from its table and its fields, and refuses ambiguous columns.
+//! Splits a reference such as `a.b.c` into table, column and fields, and rejects ambiguous columns.
 //!
-//! DataFusion would prefer a table to a lambda's parameter, and take the first of a subquery's two
-//! columns of one name. A key of a map must also be kept from the pass that unifies case.
+//! DataFusion would prefer a table to a lambda parameter, and would pick the first of two subquery
+//! columns with the same name. Fields become string literals, so that name resolution does not
+//! change the case of a map key.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_spark::text_literal;
 
-use super::output_names::{Naming, answers_to};
+use super::output_names::{Naming, matches_name};
 use super::scopes::Source;
 use super::visible::{Level, Levels, for_each_expr};
 
@@ -59,17 +60,18 @@ pub(super) fn resolve(
     })
 }
 
-/// Where two tables of a subquery have a column, DataFusion would take an outer query's column of that
-/// name. Returns the table if the select list has chosen one.
+/// Handles a bare name that two tables of a subquery have as a column, which DataFusion would
+/// resolve to an outer query's column. Returns the table that the select list qualifies the name
+/// with, and fails if the select list does not decide the name.
 fn table_of_shared<'a>(name: &Ident, levels: Levels<'a>) -> Result<Option<&'a Ident>> {
     let has_column =
         |source: &&Source| source.columns.iter().any(|own| same_name(own, &name.value));
     let is_listed = |level: &Level| level.names.iter().any(|own| same_name(own, &name.value));
-    let mut knowing = levels.iter().filter(|level| {
+    let mut candidates = levels.iter().filter(|level| {
         is_listed(level)
             || level.sources.iter().any(|source| source.is_named(name) || has_column(&source))
     });
-    let (Some(level), Some(_)) = (knowing.next(), knowing.next()) else { return Ok(None) };
+    let (Some(level), Some(_)) = (candidates.next(), candidates.next()) else { return Ok(None) };
     if level.joined.iter().filter(has_column).count() < 2
         || level.sources.iter().any(|source| source.is_named(name))
     {
@@ -85,7 +87,7 @@ fn table_of_shared<'a>(name: &Ident, levels: Levels<'a>) -> Result<Option<&'a Id
     }
 }
 
-/// The names that an expression starts with, and the subscripts and fields after them.
+/// Splits a reference into its leading identifiers and the subscripts and fields that follow.
 fn split(expr: &Expr) -> (Vec<Ident>, &[AccessExpr]) {
     match expr {
         Expr::Identifier(name) => (vec![name.clone()], &[]),
@@ -110,12 +112,13 @@ struct Reference {
     is_ambiguous: bool,
 }
 
-/// What is not found is left for DataFusion to report.
+/// Finds the column that `path` starts with. Returns `None` for an unknown name, which DataFusion
+/// reports later.
 fn find(path: &[Ident], levels: Levels, naming: Naming) -> Option<Reference> {
     let first = path.first()?;
     let in_source = |source: &Source, length: usize| {
         let name = &path.get(length - 1)?.value;
-        let count = source.columns.iter().filter(|column| answers_to(column, name)).count();
+        let count = source.columns.iter().filter(|column| matches_name(column, name)).count();
         (count > 0).then_some(Reference { length, is_ambiguous: count > 1 })
     };
     let sees_parameters = naming == Naming::Spark || path.len() == 1;

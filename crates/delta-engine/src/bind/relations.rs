@@ -1,4 +1,4 @@
-//! Takes the tables out of a query, and leaves in their place keys that the planner can look up.
+//! Replaces the tables in a query with unique keys that the planner can look up.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, Place, Result};
 use delta_syntax::{EMBEDDED_QUOTE, TableName};
 
-use super::{Flow, finish, flow};
+use super::{VisitControl, break_on_error, into_result};
 
 pub(super) enum Relation {
     Table {
@@ -19,22 +19,22 @@ pub(super) enum Relation {
     Function {
         name: String,
         arguments: Vec<Expr>,
-        /// `name => value`
+        /// The named arguments, written `name => value`.
         options: Vec<(String, Expr)>,
     },
-    /// `stream(table or files, option => value, ..)`
+    /// A streaming read, written `stream(table or files, option => value, ..)`.
     Stream {
         source: Box<Relation>,
         options: Vec<(String, Expr)>,
     },
-    /// A statement in brackets, by its position among the query's.
+    /// A statement used as a table, such as `(SHOW TABLES)`, by its index in `QueryText::embedded`.
     Embedded(usize),
 }
 
 pub(super) fn extract(query: &mut Query, default_schema: &str) -> Result<Extractor> {
     let mut extractor =
         Extractor { default_schema: default_schema.to_owned(), ..Extractor::default() };
-    finish(query.visit(&mut extractor))?;
+    into_result(query.visit(&mut extractor))?;
     Ok(extractor)
 }
 
@@ -43,38 +43,39 @@ pub(super) struct Extractor {
     pub relations: Vec<(String, Relation)>,
     /// The WITH clause of each enclosing query.
     scopes: Vec<Scope>,
-    /// By key and in lower case, the schemas of the tables that go by their own names.
+    /// Maps the key of each table without an alias to the table's schema name, in lower case.
     pub schemas: HashMap<String, String>,
     default_schema: String,
 }
 
 struct Scope {
     names: Vec<String>,
-    /// A definition sees only those before it. They are the query's first children.
+    /// How many of the CTEs in `names` are in scope. A CTE sees only earlier ones. The CTEs are the
+    /// query's first subqueries, so this grows by one after each subquery is visited.
     visible: usize,
 }
 
 impl VisitorMut for Extractor {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         let definitions = query.with.iter().flat_map(|with| &with.cte_tables);
         let names = definitions.map(|cte| cte.alias.name.value.to_lowercase()).collect();
         let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         self.scopes.push(Scope { names, visible: usize::from(is_recursive) });
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, _: &mut Query) -> VisitControl {
         self.scopes.pop();
         if let Some(parent) = self.scopes.last_mut() {
             parent.visible += 1;
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
-        flow(self.replace(factor))
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> VisitControl {
+        break_on_error(self.replace(factor))
     }
 }
 
@@ -120,14 +121,15 @@ impl Extractor {
             .at(Place::Table(name.to_string())));
         }
 
-        // No name that a user types has this character, so no WITH clause can capture the key.
+        // A user cannot type a name with a NUL character, so no CTE can shadow the key.
         let key = format!("\0{}", self.relations.len());
         let relation = match (args.take(), table.default_alias().parse()) {
             (Some(args), _) => function(name.to_string().to_lowercase(), args)?,
             (None, Ok(position)) if is_embedded => Relation::Embedded(position),
             (None, _) if is_cte => return Ok(()),
             (None, _) => {
-                // A table that the statement has planned itself has its name as its alias.
+                // A table in `Binder::provided` has an internal name, so its alias is its real
+                // name.
                 if let TableName::Named { schema, name } = &table
                     && (alias.is_none() || (name.starts_with('\0') && schema.is_some()))
                 {
@@ -170,7 +172,8 @@ fn function(
     name: String,
     TableFunctionArgs { args, settings }: TableFunctionArgs,
 ) -> Result<Relation> {
-    let (mut arguments, mut options) = (Vec::new(), Vec::new());
+    let mut arguments = Vec::new();
+    let mut options = Vec::new();
     for argument in args {
         match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if settings.is_none() => {

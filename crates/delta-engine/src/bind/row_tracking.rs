@@ -1,4 +1,4 @@
-//! `_metadata.row_id` and `_metadata.row_commit_version`.
+//! Exposes the row tracking fields `_metadata.row_id` and `_metadata.row_commit_version`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use delta_error::{Error, Place, Result};
 use delta_files::METADATA;
 use delta_provider::DeltaTable;
 
-/// The scan with `_metadata`, if it is of a table that tracks rows and has no column of that name.
+/// Adds the `_metadata` column to a table scan. Returns `None` unless the table has row tracking
+/// and no column of that name.
 pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let LogicalPlan::TableScan(scan) = plan else { return Ok(None) };
     let table = source_as_provider(&scan.source)
@@ -30,7 +31,7 @@ pub(super) fn with_metadata(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     Ok(Some(LogicalPlanBuilder::from(rows).project(columns)?.build()?))
 }
 
-/// Adds the way out to the error of a query that names one of the two fields on a table without them.
+/// Adds advice on enabling row tracking to an error about an unknown `_metadata.row_*` field.
 pub(super) fn advise(error: Error) -> Error {
     match error.place() {
         Place::Name(name) if name.contains(&format!("{METADATA}.row_")) => error

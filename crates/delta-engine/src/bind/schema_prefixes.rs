@@ -1,5 +1,7 @@
-//! Resolves `schema.t.column`. Tables go by their aliases, and DataFusion would take any schema for
-//! theirs, so that `a.t.id = b.t.id` held for every row.
+//! Resolves `schema.t.column`.
+//!
+//! The planner knows tables only by their aliases and would ignore the schema, so `a.t.id = b.t.id`
+//! would compare a column with itself.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,9 +13,10 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, ErrorClass, Result};
 
 use super::scopes::last_part;
-use super::{Flow, finish, flow};
+use super::{VisitControl, break_on_error, into_result};
 
-/// `schemas` has, by key and in lower case, the schema of each table that goes by its own name.
+/// Checks and rewrites the schema-qualified column references in `query`. `schemas` maps the key of
+/// each table without an alias to the table's schema name, in lower case.
 pub(super) fn resolve(
     query: &mut Query,
     schemas: &HashMap<String, String>,
@@ -30,7 +33,7 @@ pub(super) fn resolve(
     };
     for pass in [Pass::Declarations, Pass::Uses, Pass::Rewrite] {
         names.pass = pass;
-        finish(query.visit(&mut names))?;
+        into_result(query.visit(&mut names))?;
     }
     Ok(())
 }
@@ -42,13 +45,14 @@ enum Pass {
     Rewrite,
 }
 
-/// All in lower case, and without regard to scope.
+/// A visitor that collects a query's table and column names, in lower case and ignoring scope, and
+/// then rewrites the references.
 struct Names<'a> {
     schemas: &'a HashMap<String, String>,
-    /// Aliases, each with its schema if it is the table's own name.
+    /// Each table's alias, with the table's schema if the alias is just the table's name.
     tables: HashSet<(String, Option<String>)>,
     columns: HashSet<String>,
-    /// The aliases that are used after a schema, and without one.
+    /// The aliases that are referenced with a schema prefix. `bare` has those referenced without.
     prefixed: HashSet<String>,
     bare: HashSet<String>,
     pass: Pass,
@@ -67,7 +71,8 @@ impl Names<'_> {
         self.tables.iter().filter(|(name, _)| name == alias).count()
     }
 
-    /// Such tables get aliases that include their schemas.
+    /// Returns whether the tables called `alias` must be renamed to `schema.alias`, because there
+    /// are several and a reference tells them apart by schema.
     fn need_schemas(&self, alias: &str) -> bool {
         self.prefixed.contains(alias) && self.count(alias) > 1
     }
@@ -82,7 +87,8 @@ impl Names<'_> {
             parts.remove(0);
         }
         let [first, second, rest @ ..] = parts.as_slice() else { return Ok(()) };
-        let (first, second) = (lower(first), lower(second));
+        let first = lower(first);
+        let second = lower(second);
         if rest.is_empty() || !self.tables.contains(&(second.clone(), Some(first.clone()))) {
             let is_known = self.count(&first) > 0 || self.columns.contains(&first);
             let table =
@@ -110,7 +116,7 @@ impl Names<'_> {
     }
 }
 
-/// The parser splits `a.b.c[0]` after its first name.
+/// Moves the leading names of `chain` into `root`. The parser splits `a.b.c[0]` after `a`.
 fn join_leading_names(root: &mut Expr, chain: &mut Vec<AccessExpr>) {
     let mut parts = match root {
         Expr::Identifier(name) => vec![name.clone()],
@@ -131,14 +137,14 @@ fn join_leading_names(root: &mut Expr, chain: &mut Vec<AccessExpr>) {
 impl VisitorMut for Names<'_> {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         let definitions = query.with.iter().flat_map(|with| &with.cte_tables);
         let columns = definitions.flat_map(|definition| &definition.alias.columns);
         self.columns.extend(columns.map(|column| lower(&column.name)));
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> VisitControl {
         match factor {
             TableFactor::Table { name, alias: Some(alias), .. } => {
                 let schema = last_part(name).and_then(|key| self.schemas.get(&key.value));
@@ -159,10 +165,10 @@ impl VisitorMut for Names<'_> {
             | TableFactor::UNNEST { alias: Some(alias), .. } => self.declare(alias, None),
             _ => {}
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+    fn pre_visit_select(&mut self, select: &mut Select) -> VisitControl {
         for item in &mut select.projection {
             match item {
                 SelectItem::ExprWithAlias { alias, .. } => drop(self.columns.insert(lower(alias))),
@@ -172,17 +178,17 @@ impl VisitorMut for Names<'_> {
                 ) if self.pass != Pass::Declarations => {
                     let names = name.0.iter().filter_map(|part| part.as_ident().cloned());
                     let mut parts: Vec<_> = names.chain([Ident::new("*")]).collect();
-                    flow(self.path(&mut parts))?;
+                    break_on_error(self.path(&mut parts))?;
                     parts.pop();
                     *name = parts.into();
                 }
                 _ => {}
             }
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> VisitControl {
         match expr {
             Expr::CompoundFieldAccess { root, access_chain } => {
                 join_leading_names(root, access_chain)
@@ -191,10 +197,10 @@ impl VisitorMut for Names<'_> {
                 self.columns.extend(lambda.params.iter().map(|parameter| lower(&parameter.name)));
             }
             Expr::CompoundIdentifier(parts) if self.pass != Pass::Declarations => {
-                return flow(self.path(parts));
+                return break_on_error(self.path(parts));
             }
             _ => {}
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 }

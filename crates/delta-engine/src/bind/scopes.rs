@@ -1,4 +1,4 @@
-//! The column names of tables and subqueries, as far as a query's text tells.
+//! Derives the column names of tables and subqueries from the AST, before the query is planned.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_log::same_name;
 
-/// Something in a FROM clause.
+/// A table or subquery in a FROM clause, with its column names.
 #[derive(Clone)]
 pub(super) struct Source {
     pub alias: Option<String>,
@@ -18,9 +18,9 @@ pub(super) struct Source {
 }
 
 pub(super) struct Scopes {
-    /// The columns of tables by their keys, and of WITH definitions by their names in lower case.
+    /// The column names of tables by key, and of CTEs by lower-case name.
     columns: HashMap<String, Vec<String>>,
-    /// For each enclosing query, the WITH definitions that are still to be visited, next one last.
+    /// For each enclosing query, the CTEs that have not been visited yet, in reverse order.
     pending: Vec<Vec<TableAlias>>,
 }
 
@@ -51,7 +51,8 @@ impl Scopes {
         Self { columns, pending: Vec::new() }
     }
 
-    /// A visitor calls this before each query, and [`Self::leave`] after it.
+    /// Starts the scope of a query's CTEs. A visitor calls this before each query, and
+    /// [`Self::leave`] after it.
     pub(super) fn enter(&mut self, query: &Query) {
         let definitions = || query.with.iter().flat_map(|with| &with.cte_tables);
         if query.with.as_ref().is_some_and(|with| with.recursive) {
@@ -129,7 +130,7 @@ impl Scopes {
     }
 }
 
-/// Leaves in `left` what a join passes on. Semi and anti joins pass on one side only.
+/// Updates `left` to the sides that `join` outputs. Semi and anti joins output only one side.
 pub(super) fn keep_sides<T>(join: &JoinOperator, left: &mut Vec<T>, right: Vec<T>) {
     match join {
         JoinOperator::Semi(_)

@@ -1,7 +1,7 @@
-//! Lets a SELECT use a table's column beside a select item of the same name.
+//! Lets a SELECT use a table's column alongside a select item of the same name.
 //!
-//! DataFusion cannot have both in one schema, and needs both above the select list for `explode` and
-//! for some keys of ORDER BY. So the item has another name until its query has been planned.
+//! DataFusion cannot have both in one schema, but needs both above the projection for `explode` and
+//! for some ORDER BY keys. The item is therefore renamed until its query has been planned.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -17,12 +17,12 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_syntax::parse_query;
 
-use super::output_names::answers_to;
+use super::output_names::matches_name;
 use super::scopes::{Scopes, of_item};
 use super::substitute::{Named, substitute};
-use super::{Flow, finish, flow};
+use super::{VisitControl, break_on_error, into_result};
 
-/// Ends the name of an item that has made way for a column.
+/// The suffix of a select item that is temporarily renamed because it shadows a column.
 const RENAMED: &str = "\0~";
 
 pub(super) fn rename_items(
@@ -31,16 +31,17 @@ pub(super) fn rename_items(
     state: &SessionState,
 ) -> Result<()> {
     let mut renamer = Renamer { scopes: Scopes::new(tables), state };
-    finish(VisitMut::visit(query, &mut renamer))
+    into_result(VisitMut::visit(query, &mut renamer))
 }
 
-/// Gives the items of a planned query their names back.
+/// Restores the original names of the select items that [`rename_items`] renamed.
 pub(super) fn restore_items(plan: LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
     if !plan.schema().fields().iter().any(|field| field.name().ends_with(RENAMED)) {
         return Ok(plan);
     }
     let columns = plan.schema().columns().into_iter().map(|column| {
-        let (table, name) = (column.relation.clone(), column.name.clone());
+        let table = column.relation.clone();
+        let name = column.name.clone();
         match name.strip_suffix(RENAMED) {
             Some(own) => logical::Expr::Column(column).alias_qualified(table, own),
             None => logical::Expr::Column(column),
@@ -59,14 +60,16 @@ fn is_name(part: &Expr, name: &str) -> bool {
     matches!(part, Expr::Identifier(own) if same_name(&own.value, name))
 }
 
-/// Whether `part` aggregates a column of this name, which no select item can hide.
+/// Returns whether `part` is an aggregate call that uses `name`. Inside an aggregate, a name always
+/// means the table's column, never a select item.
 fn aggregates(part: &Expr, name: &str, state: &SessionState) -> bool {
     matches!(part, Expr::Function(call) if call.over.is_none()
         && state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase())
         && has_part(part, |inner| is_name(inner, name)))
 }
 
-/// Whether a name in a sort key means a select item, and so not what it means in the select list.
+/// Returns whether a name in the sort key refers to a select alias, and so means something else
+/// than the same name does inside the select list.
 pub(super) fn uses_an_item(key: &Expr, select: &Select, state: &SessionState) -> bool {
     select.projection.iter().any(|item| {
         matches!(item, SelectItem::ExprWithAlias { expr, alias: Ident { value: name, .. } }
@@ -76,13 +79,15 @@ pub(super) fn uses_an_item(key: &Expr, select: &Select, state: &SessionState) ->
     })
 }
 
-/// Whether a key repeats an item's expression, and has been replaced by that item's name.
+/// Returns whether `key` is `(alias)`, the form that `output_names` gives a sort key which repeats
+/// a select item's expression.
 fn is_an_item(key: &OrderByExpr) -> bool {
     matches!(&key.expr, Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)))
 }
 
-/// Whether the keys after a set operation or a query in brackets must not reach into it. DataFusion
-/// would look there for a name that it misses, and add the column to one branch only.
+/// Returns whether ORDER BY must see only the output of `body`, a set operation or parenthesized
+/// query. DataFusion would look inside `body` for a missing name, and add that column to one branch
+/// only.
 fn sorts_only_its_result(body: &SetExpr, keys: &[OrderByExpr]) -> bool {
     let is_key = |item: &SelectItem| {
         matches!(item, SelectItem::ExprWithAlias { alias, .. }
@@ -97,7 +102,7 @@ fn sorts_only_its_result(body: &SetExpr, keys: &[OrderByExpr]) -> bool {
     }
 }
 
-/// Makes `SELECT * FROM (body)` of a body.
+/// Wraps `body` as `SELECT * FROM (body)`.
 fn as_table(body: &mut Box<SetExpr>) -> Result<()> {
     let mut outer = parse_query("SELECT * FROM (SELECT 0)")?.body;
     if let SetExpr::Select(select) = outer.as_mut()
@@ -154,11 +159,12 @@ impl Renamer<'_> {
             let aggregates_it = |part: &Expr| aggregates(part, &name, self.state);
             let is_in_keys =
                 |test: &dyn Fn(&Expr) -> bool| keys.iter().any(|key| has_part(&key.expr, test));
-            // As in Spark, a name that two items have means the table's column.
+            // As in Spark, a name that two select items share refers to the table's column.
             let is_ambiguous =
                 keys.iter().any(|key| !is_an_item(key) && has_part(&key.expr, is_bare))
-                    && names.iter().filter(|other| answers_to(other, &name)).count() > 1;
-            // DataFusion looks for a key among the items' expressions, where the name means the column.
+                    && names.iter().filter(|other| matches_name(other, &name)).count() > 1;
+            // DataFusion matches sort keys against the select expressions, in which the name means
+            // the table's column.
             let is_shared = uses.get(&name.to_lowercase()).copied().unwrap_or_default()
                 > usize::from(has_part(expr, is_bare));
             let is_computed_with = |key: &OrderByExpr| {
@@ -192,8 +198,9 @@ impl Renamer<'_> {
 impl VisitorMut for Renamer<'_> {
     type Break = Error;
 
-    /// Runs before the subqueries are visited, while their items still have their own names.
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    /// Renames items before the subqueries are visited, while those still have their original
+    /// column names.
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         for definition in query.with.iter().flat_map(|with| &with.cte_tables) {
             self.scopes.define(&definition.alias, &definition.query.body);
         }
@@ -202,8 +209,8 @@ impl VisitorMut for Renamer<'_> {
             _ => &mut [],
         };
         if !keys.is_empty() && sorts_only_its_result(&query.body, keys) {
-            flow(as_table(&mut query.body))?;
+            break_on_error(as_table(&mut query.body))?;
         }
-        flow(self.in_body(&mut query.body, keys))
+        break_on_error(self.in_body(&mut query.body, keys))
     }
 }

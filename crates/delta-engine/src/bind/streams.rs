@@ -1,4 +1,5 @@
-//! `STREAM`: the rows of a table or of files that a pipeline's flow has not read yet.
+//! Binds `STREAM`, which returns the rows of a table or of files that a pipeline flow has not read
+//! yet.
 
 use std::sync::Arc;
 
@@ -21,14 +22,15 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn stand_in(&self, table: &TableName) -> Option<RecordBatch> {
+    pub(super) fn placeholder(&self, table: &TableName) -> Option<RecordBatch> {
         let schema = self.flow.as_ref()?.stand_ins.get(&table.key(self.schema_name(None))?)?;
         Some(RecordBatch::new_empty(Arc::clone(schema)))
     }
 
-    /// A stand-in has columns, but no versions or log.
-    pub(super) fn check_not_a_stand_in(&self, table: &TableName) -> Result<()> {
-        self.stand_in(table).map_or(Ok(()), |_| {
+    /// Fails if `table` is a placeholder for a pipeline dataset that has not been computed. A
+    /// placeholder has a schema, but no versions or log.
+    pub(super) fn check_not_a_placeholder(&self, table: &TableName) -> Result<()> {
+        self.placeholder(table).map_or(Ok(()), |_| {
             Err(Error::new(ErrorClass::InputNotReady, format!("{table} has not been computed yet")))
         })
     }
@@ -91,12 +93,12 @@ impl Binder<'_> {
         pairs: &[(String, String)],
     ) -> Result<LogicalPlan> {
         let options = StreamOptions::parse(pairs)?;
-        if let Some(rows) = self.stand_in(name) {
+        if let Some(rows) = self.placeholder(name) {
             return options.without_rows(&rows.schema(), self.context.time_zone());
         }
         let snapshot = match self.resolve(name).await? {
             Resolved::Table(table) => self.newest(&table).await?,
-            // Its own query says what is streamed.
+            // For a temporary view, the view's own query decides which tables are streamed.
             Resolved::View(None, _) if pairs.is_empty() => {
                 return self.table(name, None, &[]).boxed().await;
             }
@@ -107,7 +109,7 @@ impl Binder<'_> {
                 ));
             }
         };
-        self.collated.note(STREAM, &snapshot);
+        self.collated.add_table(STREAM, &snapshot);
         let warehouse = self.context.warehouse();
         stream_table(self.flow_state()?, warehouse, name, snapshot, &options).await
     }

@@ -1,7 +1,8 @@
-//! Corrects the names and types of a table in FROM, before the query above it is planned.
+//! Corrects the column names and types of each relation in FROM, before the enclosing query is
+//! planned.
 //!
-//! While planning, DataFusion takes the first branch's types for a union's. The query above could then
-//! neither explode a column that starts with a bare NULL, nor read its fields.
+//! During planning, DataFusion gives a union the types of its first branch. If that branch has an
+//! untyped NULL, the enclosing query could neither explode the column nor read its fields.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,7 +20,7 @@ use super::shadowed::restore_items;
 
 #[derive(Debug, Default)]
 pub(super) struct SubqueryColumns {
-    /// Set while a table is handed back to DataFusion, which first asks this planner again.
+    /// Set while a relation is delegated to DataFusion, which first calls this planner again.
     is_delegating: AtomicBool,
 }
 

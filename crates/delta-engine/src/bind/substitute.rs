@@ -1,4 +1,4 @@
-//! Replaces names in expressions.
+//! Replaces column names in AST expressions with other expressions.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -6,30 +6,31 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Expr, Query, VisitMut, VisitorMut};
 use delta_log::same_name;
 
-/// A name and what it stands for.
+/// A name and the expression that it stands for.
 #[derive(Clone)]
 pub(super) struct Named {
     pub name: String,
     pub expr: Expr,
 }
 
-/// Replaces bare names, except inside of subqueries and, unless `in_calls`, of function calls.
+/// Replaces unqualified names with their expressions. Skips subqueries and lambdas, and also
+/// function calls unless `in_calls` is set.
 pub(super) fn substitute(node: &mut impl VisitMut, names: &[Named], in_calls: bool) {
     if !names.is_empty() {
         let ControlFlow::Continue(()) =
-            node.visit(&mut Substitution { names, in_calls, shields: 0 });
+            node.visit(&mut Substitution { names, in_calls, barriers: 0 });
     }
 }
 
 struct Substitution<'a> {
     names: &'a [Named],
     in_calls: bool,
-    /// How many enclosing nodes have names of their own.
-    shields: usize,
+    /// The number of enclosing subqueries, lambdas or calls in which names must not be replaced.
+    barriers: usize,
 }
 
 impl Substitution<'_> {
-    fn shields(&self, expr: &Expr) -> usize {
+    fn barriers(&self, expr: &Expr) -> usize {
         usize::from(
             matches!(expr, Expr::Lambda(_))
                 || (!self.in_calls && matches!(expr, Expr::Function(_))),
@@ -41,23 +42,23 @@ impl VisitorMut for Substitution<'_> {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.shields += 1;
+        self.barriers += 1;
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.shields -= 1;
+        self.barriers -= 1;
         ControlFlow::Continue(())
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        self.shields += self.shields(expr);
+        self.barriers += self.barriers(expr);
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        self.shields -= self.shields(expr);
-        if let (Expr::Identifier(ident), 0) = (&*expr, self.shields)
+        self.barriers -= self.barriers(expr);
+        if let (Expr::Identifier(ident), 0) = (&*expr, self.barriers)
             && let Some(named) =
                 self.names.iter().find(|named| same_name(&named.name, &ident.value))
         {

@@ -10,33 +10,36 @@ use delta_error::{Error, Result};
 use delta_spark::{self, call};
 use delta_syntax::parse_query;
 
-use super::{Flow, aggregate_calls, finish, flow, variant_paths};
+use super::{VisitControl, aggregate_calls, break_on_error, into_result, variant_paths};
 
-/// With `is_stored`, the query is VALUES whose cells go straight into a table's columns.
+/// Rewrites the Spark syntax in `query`. Set `is_stored` if the query is a VALUES list that is
+/// inserted directly into a table.
 pub(super) fn rewrite(query: &mut Query, is_stored: bool) -> Result<()> {
-    finish(query.visit(&mut Sugar { is_stored, depth: 0 }))
+    into_result(query.visit(&mut Sugar { is_stored, depth: 0 }))
 }
 
 struct Sugar {
     is_stored: bool,
-    /// How many queries enclose the node.
+    /// The number of queries that enclose the node being visited.
     depth: usize,
 }
 
 impl VisitorMut for Sugar {
     type Break = Error;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
-        flow(select.selection.iter_mut().try_for_each(spell_out_row_in))?;
-        flow(spell_out_rollup(&mut select.group_by))
+    fn pre_visit_select(&mut self, select: &mut Select) -> VisitControl {
+        if let Some(filter) = &mut select.selection {
+            break_on_error(rewrite_row_in(filter))?;
+        }
+        break_on_error(rewrite_rollup(&mut select.group_by))
     }
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> Flow {
+    fn pre_visit_query(&mut self, _: &mut Query) -> VisitControl {
         self.depth += 1;
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, query: &mut Query) -> VisitControl {
         self.depth -= 1;
         number_order_by_all(query);
         let marker = if self.is_stored && self.depth == 0 {
@@ -44,11 +47,11 @@ impl VisitorMut for Sugar {
         } else {
             delta_spark::VALUES_CELL
         };
-        flow(name_values(&mut query.body, marker))
+        break_on_error(name_values(&mut query.body, marker))
     }
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
-        flow(rewrite_expr(expr))
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> VisitControl {
+        break_on_error(rewrite_expr(expr))
     }
 }
 
@@ -56,7 +59,8 @@ fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-/// DataFusion takes ORDER BY ALL only where every selected item is a plain column.
+/// Rewrites ORDER BY ALL to column positions. DataFusion supports ALL only if every select item is
+/// a plain column.
 fn number_order_by_all(query: &mut Query) {
     let is_single = |item: &SelectItem| {
         matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
@@ -74,12 +78,13 @@ fn number_order_by_all(query: &mut Query) {
     }
 }
 
-/// `(a, b) [NOT] IN (query)` as a term of WHERE, where NULL counts as FALSE.
-fn spell_out_row_in(filter: &mut Expr) -> Result<()> {
+/// Rewrites `(a, b) [NOT] IN (query)` to `[NOT] EXISTS`. This is valid only for a conjunct of
+/// WHERE, where NULL counts as FALSE.
+fn rewrite_row_in(filter: &mut Expr) -> Result<()> {
     let (row, rows, negated) = match filter {
-        Expr::Nested(inner) => return spell_out_row_in(inner),
+        Expr::Nested(inner) => return rewrite_row_in(inner),
         Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
-            return spell_out_row_in(left).and_then(|()| spell_out_row_in(right));
+            return rewrite_row_in(left).and_then(|()| rewrite_row_in(right));
         }
         Expr::InSubquery { expr, subquery, negated } if let Expr::Tuple(row) = &**expr => {
             (row.clone(), subquery, *negated)
@@ -106,8 +111,8 @@ fn spell_out_row_in(filter: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-/// `GROUP BY a, b WITH ROLLUP`
-fn spell_out_rollup(group_by: &mut GroupByExpr) -> Result<()> {
+/// Rewrites `GROUP BY a, b WITH ROLLUP` to `GROUP BY ROLLUP (a, b)`, and likewise for CUBE.
+fn rewrite_rollup(group_by: &mut GroupByExpr) -> Result<()> {
     match group_by {
         GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)
             if modifiers.is_empty() => {}
@@ -127,7 +132,8 @@ fn spell_out_rollup(group_by: &mut GroupByExpr) -> Result<()> {
     Ok(())
 }
 
-/// Gives VALUES Spark's column names, `col1` and so on, and marks its cells for type analysis.
+/// Gives a VALUES list Spark's column names (`col1`, `col2`, ..), and wraps each value in a call of
+/// `marker` for the type analysis.
 fn name_values(body: &mut SetExpr, marker: &str) -> Result<()> {
     match body {
         SetExpr::SetOperation { left, right, .. } => {
@@ -193,11 +199,12 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::Function(function) if let Some(mut found) = variant_paths::of_call(function)? => {
             rewrite_expr(&mut found).map(|()| found)?
         }
-        // DataFusion's ranks are unsigned, and beside a signed number it would plan for a decimal.
+        // DataFusion's ranks are unsigned, and would become decimals when mixed with signed
+        // integers.
         Expr::Function(function) if is_rank(function) => cast(take(expr), DataType::Int(None)),
         Expr::JsonAccess { value, path } => variant_paths::of_access(take(value), path)?,
         Expr::Function(function) => match delta_spark::expand_template(function)? {
-            // A cast that a definition ends in needs its name as well.
+            // A cast that a template expands to must be wrapped in `NAMED_CAST` like any other.
             Some(mut expanded) if matches!(expanded, Expr::Cast { .. }) => {
                 rewrite_expr(&mut expanded).map(|()| expanded)?
             }
@@ -210,7 +217,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => {
             Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(take(expr)) }
         }
-        // DataFusion would refuse to negate lengths, which are unsigned until the analysis.
+        // DataFusion refuses to negate unsigned values, such as lengths before the type analysis.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
             if !matches!(**operand, Expr::Value(_) | Expr::Interval(_)) =>
         {
@@ -232,12 +239,12 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         | Expr::Floor { expr, field: CeilFloorKind::Scale(_) } => {
             return Err(Error::unsupported(format!("rounding `{expr}` up or down to a scale")));
         }
-        // DataFusion would take the time to nanoseconds, which end in the year 2262.
+        // DataFusion would convert the timestamp to nanoseconds, which overflow in the year 2262.
         Expr::AtTimeZone { timestamp, time_zone } => {
             let instant = cast(take(timestamp), DataType::Timestamp(None, TimezoneInfo::None));
             call("from_utc_timestamp", vec![instant, take(time_zone)])
         }
-        // After the column, DataFusion takes a field's name only as a string or unquoted.
+        // After a subscript or call, DataFusion accepts a field name only unquoted or as a string.
         Expr::CompoundFieldAccess { root, access_chain } => {
             let is_column = matches!(**root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
             for access in access_chain
@@ -250,7 +257,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
             }
             return Ok(());
         }
-        // DataFusion names a subquery after its column at most, so two aggregates of them could be one.
+        // Give each subquery a unique name. DataFusion names it at most after its column, so
+        // aggregates over two different subqueries could be merged.
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => {
             let name = blake3::hash(expr.to_string().as_bytes()).to_hex();
             call(
@@ -258,7 +266,7 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 vec![take(expr), delta_spark::text_literal(name.as_str()[..16].to_owned())],
             )
         }
-        // This subquery is no value, and has just been taken for one.
+        // The subquery of ANY or ALL is not a scalar, so undo the wrapping of the previous arm.
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
             if let Some(rows) = named_subquery(right) {
                 **right = rows;

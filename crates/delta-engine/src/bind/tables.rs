@@ -1,4 +1,5 @@
-//! Opens what a FROM clause names: Delta tables at a version, plain files, and table functions.
+//! Opens the relations of a FROM clause: Delta tables at a version, plain files and table
+//! functions.
 
 use std::sync::Arc;
 
@@ -22,10 +23,10 @@ use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
 use super::Binder;
 use super::relations::Relation;
 
-/// What a name stands for.
+/// The table or view that a name resolves to.
 pub(crate) enum Resolved {
     Table(TableStore),
-    /// With its schema, unless it is temporary.
+    /// A view, with the name of its schema unless it is temporary.
     View(Option<String>, View),
 }
 
@@ -83,7 +84,7 @@ impl Binder<'_> {
         if let Some(plan) = self.provided.get(name.default_alias()) {
             return Ok(plan.clone());
         }
-        if let Some(rows) = self.stand_in(name).filter(|_| version.is_none()) {
+        if let Some(rows) = self.placeholder(name).filter(|_| version.is_none()) {
             return in_memory(rows);
         }
         if let TableName::Path { format, path } = name
@@ -114,15 +115,15 @@ impl Binder<'_> {
                 }
                 (snapshot, _) => {
                     let snapshot = snapshot?;
-                    self.collated.note(&name.to_string(), &snapshot);
+                    self.collated.add_table(&name.to_string(), &snapshot);
                     self.scan_newest(name, snapshot)
                 }
             },
-            // An old version never changes, so reading it cannot conflict with anything.
+            // An old version never changes, so its reads need no conflict detection.
             Some(version) => {
                 let snapshot = self.as_of(&table, version, embedded).await?;
                 self.inputs.add_text(&format!("{} {}", snapshot.metadata().id, snapshot.version()));
-                self.collated.note(&name.to_string(), &snapshot);
+                self.collated.add_table(&name.to_string(), &snapshot);
                 scan(&name.to_string(), Arc::new(self.provider(snapshot)))
             }
         }
@@ -132,18 +133,18 @@ impl Binder<'_> {
         DeltaTable::from_snapshot(snapshot).with_time_zone(self.context.time_zone())
     }
 
-    /// A scan whose reads count for the statement's commit.
+    /// Plans a scan of `snapshot` whose reads are recorded for conflict detection at commit.
     pub(crate) fn scan_newest(&self, name: &TableName, snapshot: Snapshot) -> Result<LogicalPlan> {
         scan(&name.to_string(), Arc::new(self.provider(snapshot).with_read_log(self.reads.clone())))
     }
 
-    /// The schema that a name is in.
+    /// Returns `schema` if given, or else the default schema of the enclosing view or the session.
     pub(crate) fn schema_name<'a>(&'a self, schema: Option<&'a str>) -> &'a str {
         schema.or(self.views.default_schema()).unwrap_or(&self.context.session.schema)
     }
 
     pub(crate) async fn resolve(&self, table: &TableName) -> Result<Resolved> {
-        self.check_not_a_stand_in(table)?;
+        self.check_not_a_placeholder(table)?;
         let catalog = self.context.catalog();
         let (schema, name) = match table {
             TableName::Named { schema, name } => (schema.as_deref(), name),
@@ -179,7 +180,7 @@ impl Binder<'_> {
         }
     }
 
-    /// Returns the newest version of the table that `table` names in SQL, if there is such a table.
+    /// Returns the newest snapshot of the table with the SQL name `table`, if that table exists.
     ///
     /// # Errors
     /// If the name is that of a view, or the table cannot be read.
@@ -205,14 +206,14 @@ impl Binder<'_> {
         }
     }
 
-    /// The newest version of a table that is about to be committed to.
+    /// Returns a table's newest snapshot, after checking that its store can be written to.
     pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
         self.context.storage().check_writable(snapshot.table()).await?;
         Ok(snapshot)
     }
 
-    /// A table's newest version, which is the same throughout the statement.
+    /// Returns a table's newest snapshot, which stays the same throughout the statement.
     pub(crate) async fn snapshot(&mut self, name: &TableName) -> Result<Snapshot> {
         self.snapshot_as_of(name, None, &[]).await
     }
@@ -298,7 +299,7 @@ impl Binder<'_> {
         }
         let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
         let zone = self.context.time_zone();
-        // These show commits that change no row.
+        // The results of `delta_files` and `delta_log` change even with commits that change no row.
         self.inputs.is_volatile |= name.starts_with("delta_");
         match (name, table, values.as_slice()) {
             ("event_log" | "expectation_results", _, _) => self.events(name, &values).await,

@@ -1,7 +1,7 @@
 //! Rewrites USING and NATURAL joins to ON.
 //!
-//! SQL merges the two key columns into one that comes first. DataFusion keeps one of them by
-//! chance, which after an outer join may be the one that is NULL.
+//! SQL merges the two key columns into one, which comes first in `*`. DataFusion keeps an arbitrary
+//! one of the two, which after an outer join may be the one that is NULL.
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableAlias,
@@ -14,7 +14,8 @@ use delta_spark::call;
 use super::scopes::{Scopes, is_left_out, keep_sides, last_part};
 use super::substitute::{Named, substitute};
 
-/// Returns the merged keys, which the query's ORDER BY may name too.
+/// Rewrites the joins of `select`. Returns the merged key columns, which the query's ORDER BY may
+/// also refer to.
 pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>> {
     if !select.from.iter_mut().any(has_shared_keys) {
         return Ok(Vec::new());
@@ -26,7 +27,7 @@ pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>
         .map(|table| joiner.join(table))
         .collect::<Result<Vec<_>>>()?
         .concat();
-    // A name that some other table has too stays ambiguous.
+    // A key whose name is also a column of another table stays ambiguous.
     let is_key = |column: &&Named| {
         joiner.keys.iter().any(|key| same_name(key, &column.name))
             && columns.iter().filter(|other| same_name(&other.name, &column.name)).count() == 1
@@ -103,12 +104,12 @@ fn expand(columns: &[Named], options: &WildcardAdditionalOptions) -> Result<Vec<
 struct Joiner<'a> {
     scopes: &'a Scopes,
     keys: Vec<String>,
-    /// How many subqueries have been given an alias.
+    /// The number of subqueries that have been given a generated alias.
     unnamed: usize,
 }
 
 impl Joiner<'_> {
-    /// Returns the columns that `*` stands for.
+    /// Rewrites the joins of `table`, and returns the columns that `*` expands to.
     fn join(&mut self, table: &mut TableWithJoins) -> Result<Vec<Named>> {
         let mut left = self.columns(&mut table.relation)?;
         for join in &mut table.joins {
@@ -127,10 +128,11 @@ impl Joiner<'_> {
                     continue;
                 }
             };
-            let (mut merged, mut conditions) = (Vec::new(), Vec::new());
+            let mut merged = Vec::new();
+            let mut conditions = Vec::new();
             for name in names {
-                let (from_left, from_right) =
-                    (take_key(&mut left, &name, "left")?, take_key(&mut right, &name, "right")?);
+                let from_left = take_key(&mut left, &name, "left")?;
+                let from_right = take_key(&mut right, &name, "right")?;
                 conditions.push(binary(
                     from_left.expr.clone(),
                     BinaryOperator::Eq,

@@ -1,4 +1,4 @@
-//! `v:a.b[0]` and `variant_get(v, path [, type])`, as a call that follows the path and a cast.
+//! Rewrites `v:a.b[0]` and `variant_get(v, path [, type])` to a path lookup and an optional cast.
 
 use datafusion::sql::sqlparser::ast::{
     CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, JsonPath,
@@ -64,7 +64,8 @@ pub(super) fn of_call(function: &Function) -> Result<Option<Expr>> {
         .collect::<Option<Vec<_>>>()
         .filter(|all| is_plain && (2..=3).contains(&all.len()))
         .ok_or_else(usage)?;
-    let (to, found) = (arguments.split_off(2).pop(), call(VARIANT_PATH, arguments));
+    let to = arguments.split_off(2).pop();
+    let found = call(VARIANT_PATH, arguments);
     let to = match to {
         None => return Ok(Some(found)),
         Some(Expr::Value(literal)) => parse_type(&literal.value.into_string().ok_or_else(usage)?)?,

@@ -1,4 +1,4 @@
-//! Replaces a view by its query.
+//! Expands views into the plans of their queries.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use delta_catalog::View;
@@ -12,18 +12,19 @@ use crate::state::settings;
 
 const MAX_VIEW_DEPTH: usize = 32;
 
-/// Views that each name the next twice would otherwise take forever.
+/// The limit on view references per statement. Views that each refer to the next one twice would
+/// otherwise take exponential time.
 const MAX_EXPANSIONS: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Expansion {
-    /// The views around the query that is being bound, innermost last.
+    /// The views that enclose the query being bound, innermost last.
     enclosing: Vec<Enclosing>,
     count: usize,
 }
 
 struct Enclosing {
-    /// With its schema, unless it is temporary.
+    /// The view's name, qualified with its schema unless the view is temporary.
     name: String,
     default_schema: String,
     is_temporary: bool,
@@ -39,7 +40,8 @@ impl Expansion {
         self.enclosing.last().map_or(Naming::Spark, |view| view.naming)
     }
 
-    /// A stored view outlives the session, so it cannot see the session's views.
+    /// Returns whether temporary views are in scope. They are not inside a stored view, which
+    /// outlives the session.
     pub(super) fn sees_temporary_views(&self) -> bool {
         self.enclosing.last().is_none_or(|view| view.is_temporary)
     }
@@ -53,7 +55,8 @@ fn parse(text: &str, quotes: Quotes) -> Result<QueryText> {
 }
 
 impl Binder<'_> {
-    /// Binds a new view's `query`, and the `text` that is stored for it. Returns its columns' names.
+    /// Validates a new view by binding both its `query` and the `text` that will be stored. Returns
+    /// the view's column names.
     pub(crate) async fn check_view(
         &mut self,
         schema: Option<&str>,
@@ -61,8 +64,9 @@ impl Binder<'_> {
         query: QueryText,
         text: &str,
     ) -> Result<Vec<String>> {
-        let (context, mut names) = (self.context, Vec::new());
-        // Only the first still has its double quotes, and the second names the expressions for good.
+        let context = self.context;
+        let mut names = Vec::new();
+        // Only `query` still has the double quotes to check, and `text` decides the column names.
         for query in [query, parse(text, Quotes::StoredNames)?] {
             self.views = Expansion::default();
             let bound = self
@@ -74,7 +78,7 @@ impl Binder<'_> {
         Ok(names)
     }
 
-    /// Binds the query of a view, which is temporary if it has no `schema`.
+    /// Binds the query of a view. `schema` is `None` for a temporary view.
     async fn view_query(
         &mut self,
         schema: Option<&str>,
@@ -124,7 +128,8 @@ impl Binder<'_> {
         let plan = async {
             self.inputs.add_text(&view.query);
             view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
-            // A pipeline's view is as its file has it, with whatever columns its query has now.
+            // A view defined by a pipeline stores no column list, and has its query's current
+            // columns.
             let is_of_pipeline = view.columns.is_empty();
             let quotes = if is_of_pipeline {
                 settings::double_quotes(&self.context.session)
@@ -151,7 +156,8 @@ impl Binder<'_> {
                 Ok(Expr::Column(available.remove(position.ok_or_else(gone)?).1))
             });
             let columns = columns.collect::<Result<Vec<_>>>()?;
-            // In two steps, since a new name may be that of another of the query's columns.
+            // Rename in two steps, because a new name may equal that of another column of the
+            // query.
             let numbered = |index: usize| format!("\0{index}");
             let chosen = columns
                 .into_iter()

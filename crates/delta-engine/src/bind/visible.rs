@@ -1,4 +1,4 @@
-//! Walks a query's expressions, and tells for each which names it can see.
+//! Visits a query's expressions, each with the names that are in scope for it.
 
 use std::collections::HashMap;
 
@@ -10,20 +10,21 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, Result};
 
 use super::scopes::{Scopes, Source, last_part, of_item};
-use super::{Flow, finish, flow};
+use super::{VisitControl, break_on_error, into_result};
 
 /// The names that one SELECT or lambda brings into scope.
 #[derive(Default)]
 pub(super) struct Level {
     pub sources: Vec<Source>,
-    /// Those whose columns the joins pass on.
+    /// The sources whose columns the joins output. A semi or anti join outputs only one side.
     pub joined: Vec<Source>,
-    /// The select items `table.column`, also as part of `table.*`, in the clauses that see them.
+    /// The select items of the form `table.column`, including those from `table.*`. Empty except in
+    /// clauses that can refer to the select list.
     pub qualified: Vec<[Ident; 2]>,
-    /// A lambda's parameters, or the select list's names in the clauses that see them.
+    /// A lambda's parameters, or the select list's names in clauses that can refer to them.
     pub names: Vec<String>,
     pub is_lambda: bool,
-    /// Set inside of a subquery in FROM, which cannot see the tables beside it.
+    /// Set while visiting a non-lateral subquery in FROM, which cannot see this level's tables.
     is_hidden: bool,
 }
 
@@ -48,17 +49,17 @@ impl Level {
     }
 }
 
-/// The levels that an expression sees, innermost first.
+/// The scope levels that are visible to an expression, innermost first.
 pub(super) type Levels<'a> = &'a [&'a Level];
 
-/// Calls `each` for every expression that is `wanted`, before its children.
+/// Calls `each` in pre-order for every expression for which `wanted` returns true.
 pub(super) fn for_each_expr(
     query: &mut Query,
     tables: &HashMap<String, LogicalPlan>,
     wanted: fn(&Expr) -> bool,
     each: impl FnMut(&mut Expr, Levels) -> Result<()>,
 ) -> Result<()> {
-    finish(query.visit(&mut Walk {
+    into_result(query.visit(&mut Walk {
         scopes: Scopes::new(tables),
         levels: Vec::new(),
         orders: Vec::new(),
@@ -70,9 +71,10 @@ pub(super) fn for_each_expr(
 
 struct Walk<F> {
     scopes: Scopes,
-    /// Innermost last.
+    /// The scope levels around the node being visited, innermost last.
     levels: Vec<Level>,
-    /// The clauses that see the select list are taken out, and visited after the others.
+    /// The ORDER BY of each enclosing query. Like the `late_clauses` (GROUP BY, HAVING, QUALIFY),
+    /// it can refer to the select list, so it is detached and visited after the other clauses.
     orders: Vec<Option<OrderBy>>,
     late_clauses: Vec<(GroupByExpr, [Option<Expr>; 2])>,
     wanted: fn(&Expr) -> bool,
@@ -80,7 +82,8 @@ struct Walk<F> {
 }
 
 impl<F> Walk<F> {
-    /// Unlike `*`, a join's condition sees both sides of a semi join, and the tables in brackets.
+    /// Returns the sources that a join condition can refer to. Unlike for `*`, these include both
+    /// sides of a semi join and the tables inside a parenthesized join.
     fn sources(&self, table: &TableWithJoins) -> Vec<Source> {
         let joined = table.joins.iter().map(|join| &join.relation);
         let of_factor = |factor: &TableFactor| match factor {
@@ -99,26 +102,26 @@ impl<F> Walk<F> {
         Level { sources, joined: self.scopes.sources(&select.from), ..Level::default() }
     }
 
-    fn hide_siblings(&mut self, factor: &TableFactor, is_hidden: bool) -> Flow {
+    fn hide_siblings(&mut self, factor: &TableFactor, is_hidden: bool) -> VisitControl {
         if let (TableFactor::Derived { lateral: false, .. }, Some(level)) =
             (factor, self.levels.last_mut())
         {
             level.is_hidden = is_hidden;
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 }
 
 impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         self.scopes.enter(query);
         self.orders.push(query.order_by.take());
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, query: &mut Query) -> VisitControl {
         query.order_by = self.orders.pop().flatten();
         if query.order_by.is_some() {
             let level = match &*query.body {
@@ -130,20 +133,20 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
             self.levels.pop();
         }
         self.scopes.leave(query);
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+    fn pre_visit_select(&mut self, select: &mut Select) -> VisitControl {
         self.levels.push(self.level_of(select));
         let no_groups = GroupByExpr::Expressions(Vec::new(), Vec::new());
         self.late_clauses.push((
             std::mem::replace(&mut select.group_by, no_groups),
             [select.having.take(), select.qualify.take()],
         ));
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+    fn post_visit_select(&mut self, select: &mut Select) -> VisitControl {
         if let Some((groups, [having, qualify])) = self.late_clauses.pop() {
             (select.group_by, select.having, select.qualify) = (groups, having, qualify);
         }
@@ -155,33 +158,33 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
         select.having.visit(self)?;
         select.qualify.visit(self)?;
         self.levels.pop();
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> VisitControl {
         self.hide_siblings(factor, true)
     }
 
-    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> VisitControl {
         self.hide_siblings(factor, false)
     }
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> VisitControl {
         if let Expr::Lambda(lambda) = expr {
             let names = lambda.params.iter().map(|own| own.name.value.clone()).collect();
             self.levels.push(Level { names, is_lambda: true, ..Level::default() });
         }
         if !(self.wanted)(expr) {
-            return Flow::Continue(());
+            return VisitControl::Continue(());
         }
         let levels: Vec<_> = self.levels.iter().rev().filter(|level| !level.is_hidden).collect();
-        flow((self.each)(expr, &levels))
+        break_on_error((self.each)(expr, &levels))
     }
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> VisitControl {
         if matches!(expr, Expr::Lambda(_)) {
             self.levels.pop();
         }
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 }

@@ -1,5 +1,5 @@
-//! Spells out named windows. DataFusion ignores the name in `OVER (w ..)`, and knows `OVER w` only in
-//! the select list.
+//! Inlines named windows. DataFusion ignores the name in `OVER (w ..)`, and supports `OVER w` only
+//! in the select list.
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
@@ -8,17 +8,18 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, Result};
 use delta_log::same_name;
 
-use super::{Flow, finish, flow};
+use super::{VisitControl, break_on_error, into_result};
 
-pub(super) fn spell_out(query: &mut Query) -> Result<()> {
-    finish(query.visit(&mut Windows(Vec::new())))
+pub(super) fn inline_named(query: &mut Query) -> Result<()> {
+    into_result(query.visit(&mut Windows(Vec::new())))
 }
 
-/// The WINDOW clauses of the enclosing queries and SELECTs, innermost last.
+/// A visitor with the WINDOW clauses of the enclosing queries and SELECTs, innermost last.
 struct Windows(Vec<Vec<NamedWindowDefinition>>);
 
 impl Windows {
-    /// `used` has the names whose definitions have led to this one.
+    /// Returns the full definition of the window `name`. `used` holds the windows that are being
+    /// resolved already, to detect cycles.
     fn named(&self, name: &Ident, used: &[&Ident]) -> Result<WindowSpec> {
         let invalid = |problem| {
             Error::invalid(format!("the window `{}` {problem}", name.value)).about(&name.value)
@@ -41,7 +42,7 @@ impl Windows {
         }
     }
 
-    /// A window with the clauses of the one that it refines.
+    /// Returns `window` merged with the named window that it extends, if any.
     fn whole(&self, window: &WindowSpec, used: &[&Ident]) -> Result<WindowSpec> {
         let WindowSpec { window_name: Some(name), partition_by, order_by, window_frame } = window
         else {
@@ -66,40 +67,41 @@ impl Windows {
 impl VisitorMut for Windows {
     type Break = Error;
 
-    /// The query's ORDER BY sees the windows of its SELECT.
-    fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
+    /// Brings the SELECT's windows into scope for the whole query, because ORDER BY can use them.
+    fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         self.0.push(match query.body.as_mut() {
             SetExpr::Select(select) => std::mem::take(&mut select.named_window),
             _ => Vec::new(),
         });
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, _: &mut Query) -> VisitControl {
         self.0.pop();
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
+    fn pre_visit_select(&mut self, select: &mut Select) -> VisitControl {
         self.0.push(std::mem::take(&mut select.named_window));
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    fn post_visit_select(&mut self, _: &mut Select) -> Flow {
+    fn post_visit_select(&mut self, _: &mut Select) -> VisitControl {
         self.0.pop();
-        Flow::Continue(())
+        VisitControl::Continue(())
     }
 
-    /// Runs after the children, so that a window which uses its own name is not expanded forever.
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> Flow {
-        let Expr::Function(function) = expr else { return Flow::Continue(()) };
+    /// Inlines a call's window after visiting its children, so that a window which refers to itself
+    /// is not expanded forever.
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> VisitControl {
+        let Expr::Function(function) = expr else { return VisitControl::Continue(()) };
         let whole = match &function.over {
             Some(WindowType::NamedWindow(name)) => self.named(name, &[]),
             Some(WindowType::WindowSpec(window)) if window.window_name.is_some() => {
                 self.whole(window, &[])
             }
-            _ => return Flow::Continue(()),
+            _ => return VisitControl::Continue(()),
         };
-        flow(whole.map(|window| function.over = Some(WindowType::WindowSpec(window))))
+        break_on_error(whole.map(|window| function.over = Some(WindowType::WindowSpec(window))))
     }
 }

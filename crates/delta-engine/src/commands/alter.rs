@@ -1,4 +1,4 @@
-//! ALTER TABLE: checks a change against the table's rows and expressions, and commits it.
+//! ALTER TABLE: validates a change against the table's rows and stored expressions, and commits it.
 
 use std::collections::BTreeSet;
 
@@ -116,7 +116,7 @@ pub(super) async fn cluster_by(
     commit(binder, table, &snapshot, transaction, operation).await
 }
 
-/// Makes an identity column count on after the values that it has been given.
+/// Runs SYNC IDENTITY, which moves an identity column's high-water mark past all of its values.
 pub(super) async fn sync_identity(
     binder: &mut Binder<'_>,
     table: &TableName,
@@ -130,7 +130,8 @@ pub(super) async fn sync_identity(
     let (index, identity) = found.ok_or_else(|| {
         Error::invalid(format!("{table} has no identity column `{column}`")).about(&column)
     })?;
-    let (state, values) = (binder.context.state(), ident(snapshot.schema().fields()[index].name()));
+    let state = binder.context.state();
+    let values = ident(snapshot.schema().fields()[index].name());
     let furthest = if identity.step > 0 { max(values) } else { min(values) };
     let plan = LogicalPlanBuilder::from(binder.scan_newest(table, snapshot.clone())?)
         .aggregate(Vec::<Expr>::new(), [furthest])?
@@ -175,7 +176,7 @@ fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -
     .is_some()
 }
 
-/// Whether IF EXISTS or IF NOT EXISTS lets a change through.
+/// Returns whether `change` has anything to do. IF EXISTS and IF NOT EXISTS skip the others.
 fn applies(change: &TableChange, table: &TableState) -> bool {
     match change {
         TableChange::DropConstraint(name) => {
@@ -205,7 +206,8 @@ struct Rows<'a, 'b> {
 }
 
 impl Rows<'_, '_> {
-    /// Words for a row for which a condition in Spark SQL is not true.
+    /// Looks for a row for which the Spark SQL `condition` is not true, and describes it for an
+    /// error message, as in ` with a = 1`.
     async fn first_violation(&self, condition: &str) -> Result<Option<String>> {
         let state = self.binder.context.state();
         let scan = self.binder.scan_newest(self.table, self.snapshot.clone())?;
@@ -245,7 +247,8 @@ impl Rows<'_, '_> {
     }
 }
 
-/// Fails if a constraint or generated column can no longer be compiled, as when it used `column`.
+/// Fails if a constraint, invariant or generated column no longer compiles after `column` has been
+/// renamed or dropped.
 fn check_expressions(
     compiler: &SparkCompiler,
     table: &TableState,
@@ -281,7 +284,8 @@ fn check_expressions(
     }
 }
 
-/// Spark's names and parameters. The changes of one statement are all of one kind.
+/// Returns the operation to log for `changes`, with Spark's operation name and parameters. The
+/// changes of one statement are all of the same kind.
 fn operation(changes: &[TableChange]) -> Operation {
     let position = |place: &ColumnPosition| match place {
         ColumnPosition::First => json!("FIRST"),

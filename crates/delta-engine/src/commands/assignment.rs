@@ -1,4 +1,4 @@
-//! Matches a query's columns with a table's, and casts them for storing.
+//! Matches a query's columns to a table's columns, and casts the values to the table's types.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -16,34 +16,34 @@ use delta_syntax::{InsertColumns, QueryText, TableName};
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
 
-/// How a statement's rows go into a table.
+/// The rules by which a statement's values are assigned to a table's columns.
 pub(super) struct Assignment<'a> {
     pub table: &'a TableName,
     pub schema: &'a Schema,
     pub columns: InsertColumns,
-    /// Columns that have one value for all rows, each with that value.
+    /// The columns that a PARTITION clause sets to a constant, each with its value.
     pub constants: Vec<(&'a Field, Expr)>,
-    /// Whether the table takes on columns and struct fields that it lacks.
+    /// Whether schema evolution adds the columns and struct fields that the table lacks.
     pub evolves: bool,
-    /// Whether it also widens its types.
+    /// Whether schema evolution may also widen the types of existing columns.
     pub widens: bool,
 }
 
-/// Where one of the query's columns goes.
+/// The existing or new table column that one of the query's columns is written to.
 enum Target<'a> {
     Column(&'a Field),
     New(String),
 }
 
 impl<'a> Assignment<'a> {
-    /// Plans the rows, with the names of the columns that they go to.
+    /// Plans the query `rows`, with its columns cast to and named after their target columns.
     pub(super) async fn plan(self, binder: &mut Binder<'_>, mut rows: QueryText) -> Result<Plan> {
         let zone = binder.context.time_zone();
         let is_values = matches!(*rows.query.body, SetExpr::Values(_))
             && rows.query.with.is_none()
             && rows.query.order_by.is_none();
         let unnamed = Unnamed::in_query(&rows.query);
-        self.spell_out_defaults(&mut rows.query.body)?;
+        self.expand_defaults(&mut rows.query.body)?;
         let query = binder.untyped_query(rows, is_values).await?;
         let targets = self.targets(&query.names, &unnamed)?;
         let source = if is_values {
@@ -68,18 +68,18 @@ impl<'a> Assignment<'a> {
         self.store(binder, source, targets).await
     }
 
-    /// The same for a query that has been planned, and whose columns are the table's.
+    /// Like [`Self::plan`], for a logical plan that has all of the table's columns in order.
     pub(super) async fn plan_all(self, binder: &Binder<'_>, source: LogicalPlan) -> Result<Plan> {
         self.store(binder, source, self.schema.fields().iter().map(Target::Column).collect()).await
     }
 
-    /// The same for a query that has been planned, and whose columns go by their names.
+    /// Like [`Self::plan`], for a bound query whose columns are matched by name.
     pub(super) async fn plan_named(self, binder: &Binder<'_>, query: BoundQuery) -> Result<Plan> {
         let targets = self.targets(&query.names, &Unnamed::default())?;
         self.store(binder, query.plan, targets).await
     }
 
-    fn spell_out_defaults(&self, rows: &mut SetExpr) -> Result<()> {
+    fn expand_defaults(&self, rows: &mut SetExpr) -> Result<()> {
         let rows: Vec<Vec<_>> = match rows {
             SetExpr::Values(values) => {
                 values.rows.iter_mut().map(|row| row.iter_mut().collect()).collect()
@@ -95,7 +95,7 @@ impl<'a> Assignment<'a> {
                     }
                     _ => None,
                 });
-                // In a query with FROM, it may be a column's name.
+                // In a query with FROM, `DEFAULT` may be the name of a column.
                 if select.from.is_empty() { vec![values.collect()] } else { Vec::new() }
             }
             _ => Vec::new(),
@@ -115,7 +115,7 @@ impl<'a> Assignment<'a> {
             };
             row.into_iter()
                 .zip(columns)
-                .try_for_each(|(value, column)| super::defaults::spell_out(value, column))?;
+                .try_for_each(|(value, column)| super::defaults::expand(value, column))?;
         }
         Ok(())
     }
@@ -124,8 +124,8 @@ impl<'a> Assignment<'a> {
         self.constants.iter().any(|(constant, _)| constant.name() == field.name())
     }
 
-    /// The columns that rows of this many values go to. These may leave out all that are computed
-    /// or counted, or end before those with defaults.
+    /// Returns the target columns for rows with `values` positional values. A row may omit all
+    /// generated and identity columns, or trailing columns that have defaults.
     fn by_position(&self, values: usize) -> Vec<&'a Field> {
         let mut fields: Vec<_> =
             self.schema.fields().iter().filter(|field| !self.is_constant(field)).collect();
@@ -153,13 +153,16 @@ impl<'a> Assignment<'a> {
                 ),
             )
         };
-        let new_name = |position: usize| match unnamed.contains(&given[position]) {
-            false => Ok(given[position].clone()),
-            true => Err(Error::invalid(format!(
-                "value {} of each row has no name, so it cannot become a column of {table}. Name it with AS, as in \
+        let new_name = |position: usize| {
+            if unnamed.contains(&given[position]) {
+                Err(Error::invalid(format!(
+                    "value {} of each row has no name, so it cannot become a column of {table}. Name it with AS, as in \
                  SELECT .., 1 AS new_column, or list all columns: INSERT INTO {table} (.., new_column) VALUES (..)",
-                position + 1
-            ))),
+                    position + 1
+                )))
+            } else {
+                Ok(given[position].clone())
+            }
         };
         let names: Vec<String> = match &self.columns {
             InsertColumns::Listed(names) if names.len() != given.len() => {
@@ -252,7 +255,8 @@ impl<'a> Assignment<'a> {
         };
         let constants =
             self.constants.iter().map(|(field, value)| (value.clone(), Target::Column(field)));
-        let (mut values, mut names) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut names = Vec::new();
         for (value, target) in
             source.schema().columns().into_iter().map(Expr::Column).zip(targets).chain(constants)
         {
@@ -279,7 +283,8 @@ impl<'a> Assignment<'a> {
             values.push(value.alias(format!("__stored_{}", names.len())));
             names.push(name);
         }
-        // The table's names come last, where they cannot be confused with the query's.
+        // Apply the table's column names only to the physical plan, where they cannot clash with
+        // the query's names.
         let plan = LogicalPlanBuilder::from(source).project(values)?.build()?;
         let plan = binder.context.optimize(&plan).await?;
         let schema = plan.schema();
@@ -296,7 +301,8 @@ fn may_widen(field: &Field) -> bool {
         || wider.iter().any(|wider| field.data_type().widens_to(wider))
 }
 
-/// A field that `struct(..)` has only numbered, and that the column lacks.
+/// Finds a struct field in `given` that has only an automatic name, such as `col1`, and that the
+/// table's `column` lacks.
 fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
     let (Arrow::Struct(members), DataType::Struct(fields)) = (given, column) else { return None };
     members.iter().zip(1..).find_map(|(member, position)| {
@@ -307,7 +313,7 @@ fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
     })
 }
 
-/// How the fields of structs find their counterparts.
+/// The rules for matching the struct fields of a value to those of a table column.
 pub(super) struct Matching<'a> {
     pub by_name: bool,
     pub evolves: bool,
@@ -316,8 +322,9 @@ pub(super) struct Matching<'a> {
 }
 
 impl Matching<'_> {
-    /// The type to cast to: the table's names and types in the shape of what is `given`. The writer
-    /// then orders the fields by name, and fills in, adds or refuses those without a counterpart.
+    /// Returns the type to cast a value to: the structure of `given`, with the field names and
+    /// types of `column`. The writer then orders the fields by name, and fills in, adds or rejects
+    /// unmatched fields.
     pub(super) fn stored_type(&self, given: &Arrow, column: &DataType, is_top: bool) -> Arrow {
         let part = |given: &FieldRef, name: &str, field: &Field| {
             let data_type = self.stored_type(given.data_type(), field.data_type(), false);
@@ -327,9 +334,10 @@ impl Matching<'_> {
             (_, DataType::Void) if self.evolves => given.clone(),
             (Arrow::Struct(members), DataType::Struct(fields)) if self.by_name || self.evolves => {
                 let members = members.iter().enumerate().map(|(position, member)| {
-                    let field = match self.by_name {
-                        true => fields.iter().find(|field| same_name(field.name(), member.name())),
-                        false => fields.get(position),
+                    let field = if self.by_name {
+                        fields.iter().find(|field| same_name(field.name(), member.name()))
+                    } else {
+                        fields.get(position)
                     };
                     field.map_or_else(
                         || Arc::clone(member),
@@ -373,7 +381,7 @@ impl Matching<'_> {
     }
 }
 
-/// The names that a query's columns have only because they need one.
+/// The column names of a query that were generated automatically, because no alias was given.
 #[derive(Default)]
 struct Unnamed {
     expressions: HashSet<String>,

@@ -1,4 +1,4 @@
-//! Schemas, views, DROP and USE.
+//! Statements that change the catalog: CREATE SCHEMA, CREATE VIEW, DROP and USE.
 
 use std::collections::HashSet;
 
@@ -19,9 +19,10 @@ pub(super) async fn change(
     let _committing = context.progress().begin_commit()?;
     let message = match change {
         CatalogChange::CreateSchema { name, if_exists, comment } => {
-            match context.catalog().create_schema(&name, comment).await? {
-                true => format!("Created schema {name}."),
-                false => exists("schema", &name, if_exists)?,
+            if context.catalog().create_schema(&name, comment).await? {
+                format!("Created schema {name}.")
+            } else {
+                exists("schema", &name, if_exists)?
             }
         }
         CatalogChange::DropSchema { name, if_exists, cascade } => {
@@ -118,7 +119,8 @@ async fn drop_object(
         session.temporary_views.remove(&name.to_lowercase());
         return Ok(format!("Dropped temporary view {table}."));
     }
-    let (catalog, schema) = (context.catalog(), schema.as_ref().unwrap_or(&session.schema));
+    let catalog = context.catalog();
+    let schema = schema.as_ref().unwrap_or(&session.schema);
     let absent = || {
         Ok(format!(
             "There is no {} {table}. Nothing changed.",
@@ -196,7 +198,7 @@ async fn create_view(
         None => drop(session.temporary_views.insert(name.to_lowercase(), view)),
         Some(stored) => {
             if replaces || !catalog.create_view(&stored, &view).await? {
-                // Another process may have made the view since it was looked for.
+                // Another process may have created the view since the lookup above.
                 if if_exists != IfExists::Replace
                     || !matches!(catalog.get(&stored).await?, Some(Object::View(_)) | None)
                 {

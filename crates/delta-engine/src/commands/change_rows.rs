@@ -1,7 +1,8 @@
 //! DELETE, UPDATE and MERGE.
 //!
-//! A statement's expressions are bound as one query on its tables, so that names, types and
-//! subqueries mean just what they do in a SELECT. The query is then taken apart for the provider.
+//! A statement's expressions are bound as one SELECT over its tables, so that names, types and
+//! subqueries behave exactly as in a query. The plan is then split into the expressions and inputs
+//! that `delta_provider` needs.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -31,7 +32,8 @@ const SOURCE: &str = "\0source";
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> Result<Prepared> {
     let ChangeRows { table, change, .. } = statement.clone();
-    let (context, snapshot) = (binder.context, binder.writable(&table).await?);
+    let context = binder.context;
+    let snapshot = binder.writable(&table).await?;
     let evolves = matches!(&change, Change::Merge(merge)
         if merge.evolves_schema || settings::is(&context.session, AUTO_MERGE, "true") || snapshot.metadata().properties.evolves_schema());
     let write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
@@ -42,14 +44,14 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
     let text = |filter: &Option<Predicate>| filter.as_ref().map(|filter| filter.text.clone());
     let (kind, plan) = match change {
         Change::Delete(filter) => {
-            let (predicate, (_, selected)) =
-                (text(&filter), scope.bind(binder, Vec::new(), None, filter).await?);
+            let predicate = text(&filter);
+            let (_, selected) = scope.bind(binder, Vec::new(), None, filter).await?;
             (Kind::Delete, rows.plan_delete(context.state(), selected, predicate.as_deref()).await?)
         }
         Change::Update(mut set, filter) => {
-            scope.spell_out_defaults(&mut set)?;
-            let (predicate, (paths, values)): (_, (Vec<_>, _)) =
-                (text(&filter), set.into_iter().unzip());
+            scope.expand_defaults(&mut set)?;
+            let predicate = text(&filter);
+            let (paths, values): (Vec<_>, _) = set.into_iter().unzip();
             let (values, selected) = scope.bind(binder, values, None, filter).await?;
             let set = paths.into_iter().zip(values).map(|(path, value)| {
                 scope.typed(Assignment::new(scope.column(path)?, value), selected.schema())
@@ -65,13 +67,15 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
     Ok(Prepared { plan: Some(plan), base: Some(snapshot), ..Prepared::without_commit(table, kind) })
 }
 
-/// For each row of a version, whether a DELETE would select it, so that no file or page is skipped.
-/// With `is_whole`, the row's values follow. Fails if deleting rows could make the condition select others.
+/// Plans a query that returns, for every row of `snapshot`, whether the DELETE `statement` matches
+/// it. The predicate is projected, not used as a filter, so no file or page is skipped. With
+/// `include_values`, the row's columns follow. Fails if the predicate is volatile or reads the
+/// table itself.
 pub(super) async fn plan_matches(
     binder: &mut Binder<'_>,
     statement: &ChangeRows,
     snapshot: &Snapshot,
-    is_whole: bool,
+    include_values: bool,
 ) -> Result<LogicalPlan> {
     let Change::Delete(Some(filter)) = &statement.change else {
         return Err(Error::invalid("the statement has no condition"));
@@ -87,11 +91,11 @@ pub(super) async fn plan_matches(
         ));
     }
     let matches = conditions.into_iter().map(|condition| condition.is_true().alias("\0matches"));
-    let values = rows.schema().columns().into_iter().filter(|_| is_whole).map(Expr::Column);
+    let values = rows.schema().columns().into_iter().filter(|_| include_values).map(Expr::Column);
     Ok(LogicalPlanBuilder::from(rows).project(matches.chain(values))?.build()?)
 }
 
-/// What the expressions of one statement can refer to.
+/// The table, alias and CTEs that the expressions of a DELETE, UPDATE or MERGE can refer to.
 struct Scope<'a> {
     table: &'a TableName,
     schema: &'a Schema,
@@ -115,7 +119,8 @@ impl<'a> Scope<'a> {
         context: &'a StatementContext,
     ) -> Self {
         let ChangeRows { table, alias, with, embedded, change: _ } = statement;
-        let (schema, zone) = (snapshot.schema(), context.time_zone());
+        let schema = snapshot.schema();
+        let zone = context.time_zone();
         Self {
             table,
             schema,
@@ -137,7 +142,8 @@ impl<'a> Scope<'a> {
         Ok(QueryText { query, embedded: self.embedded.to_vec() })
     }
 
-    /// Returns the expressions, and the rows that they are evaluated on.
+    /// Binds `exprs` over the target table, cross-joined with the MERGE `source` if there is one.
+    /// Returns the bound expressions and their input plan, which includes `filter`.
     async fn bind(
         &self,
         binder: &mut Binder<'_>,
@@ -183,7 +189,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Takes the table's own name off the front of a path.
+    /// Resolves the target of an assignment by removing the table's alias from the front of `path`.
+    /// An unknown column is an error unless the schema may evolve.
     fn column(&self, mut path: Vec<String>) -> Result<Vec<String>> {
         let is_column = |name: &String| self.schema.index_of(name).is_some();
         if matches!(&path[..], [first, second, ..] if same_name(first, &self.alias.value) && (is_column(second) || !is_column(first)))
@@ -204,19 +211,21 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn spell_out_defaults(&self, set: &mut [SetClause]) -> Result<()> {
+    fn expand_defaults(&self, set: &mut [SetClause]) -> Result<()> {
         set.iter_mut().try_for_each(|(path, value)| {
             let column = match &self.column(path.clone())?[..] {
                 [name] => self.schema.index_of(name).map(|index| &self.schema.fields()[index]),
                 _ => None,
             };
-            super::defaults::spell_out(value, column)
+            super::defaults::expand(value, column)
         })
     }
 
-    /// Casts a value as INSERT would, but with struct fields by name if they have names.
+    /// Casts an assigned value as INSERT would, but matches struct fields by name if they have
+    /// explicit names.
     fn typed(&self, mut assignment: Assignment, input: &DFSchema) -> Result<Assignment> {
-        let (mut fields, mut found) = (self.schema.fields(), None);
+        let mut fields = self.schema.fields();
+        let mut found = None;
         for name in &assignment.path {
             found = fields.iter().find(|field| same_name(field.name(), name));
             fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
@@ -241,7 +250,8 @@ impl<'a> Scope<'a> {
         Ok(assignment)
     }
 
-    /// Plans the source by itself. Returns its name and its columns.
+    /// Plans the source of a MERGE and registers it with the binder. Returns its alias and column
+    /// names.
     async fn provide_source(
         &self,
         binder: &mut Binder<'_>,
@@ -316,7 +326,7 @@ impl<'a> Scope<'a> {
                 *action = Action::Set(self.all_columns(std::mem::take(values))?);
             }
             if let Action::Set(set) = action {
-                self.spell_out_defaults(set)?;
+                self.expand_defaults(set)?;
             }
             let set: &[SetClause] = if let Action::Set(set) = action { set } else { &[] };
             let mut own: Vec<_> = condition
@@ -325,7 +335,7 @@ impl<'a> Scope<'a> {
                 .chain(set.iter().map(|(_, value)| value))
                 .cloned()
                 .collect();
-            // Where one side is absent, a name that both have means the other.
+            // A NOT MATCHED clause has a row on only one side, so bare names resolve to that side.
             let ControlFlow::Continue(()) = match when {
                 When::Matched => ControlFlow::Continue(()),
                 When::NotMatched => own.visit(&mut Qualifier {
@@ -410,13 +420,13 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// Puts a table's name before the bare names of its columns, outside of subqueries.
+/// A visitor that qualifies the bare names of `columns` with `table`, except inside subqueries.
 struct Qualifier<'a> {
     table: &'a Ident,
     other: &'a Ident,
     columns: &'a [String],
     depth: usize,
-    /// Those of the enclosing lambdas.
+    /// The parameters of the enclosing lambdas, which shadow columns.
     parameters: Vec<String>,
 }
 
@@ -456,7 +466,8 @@ impl VisitorMut for Qualifier<'_> {
             ast::Expr::Lambda(lambda) => {
                 self.parameters.truncate(self.parameters.len() - lambda.params.len())
             }
-            // The names in an access chain are fields, and its root may be a table.
+            // Undo wrong qualification: the names in an access chain are fields, and its root may
+            // be a table.
             ast::Expr::CompoundFieldAccess { root, access_chain } => {
                 if matches!(&**root, ast::Expr::CompoundIdentifier(path) if path.last().is_some_and(is_table))
                     && matches!(access_chain.first(), Some(ast::AccessExpr::Dot(_)))

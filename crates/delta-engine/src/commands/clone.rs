@@ -1,4 +1,4 @@
-//! SHALLOW CLONE.
+//! CREATE TABLE .. SHALLOW CLONE, which creates a table that shares another table's data files.
 
 use std::ops::ControlFlow;
 
@@ -6,7 +6,7 @@ use delta_error::{Error, Result, counted};
 use delta_log::{FileAction, Operation, TableChange, Transaction};
 use delta_syntax::{CloneSource, CreateTable, TableName};
 
-use super::create_table::{Site, find_site};
+use super::create_table::{Destination, find_destination};
 use crate::bind::Binder;
 use crate::output::Report;
 use crate::state::settings::USER_METADATA;
@@ -17,8 +17,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     };
     let is_older = version.is_some();
     let source = binder.snapshot_as_of(&table, version, &embedded).await?;
-    let Site { store, base, registration } = match find_site(binder, &create).await? {
-        ControlFlow::Continue(site) => site,
+    let Destination { store, base, registration } = match find_destination(binder, &create).await? {
+        ControlFlow::Continue(destination) => destination,
         ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.context).await,
     };
     let files = source.files(None).await?;
@@ -35,7 +35,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         binder.context.catalog().note_unnamed_clone(&store, source.table(), is_named).await?;
     }
     let (transaction, changes) = Transaction::shallow_clone(&source, store, base.as_ref()).await?;
-    // No pipeline keeps the clone up to date.
+    // Drop the source's `pipeline.*` properties, because no pipeline maintains the clone.
     let inherited =
         source.metadata().properties.iter().filter(|(key, _)| key.starts_with("pipeline."));
     let own =

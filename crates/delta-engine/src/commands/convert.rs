@@ -1,4 +1,4 @@
-//! CONVERT TO DELTA: a first commit that names the Parquet files which a folder has.
+//! CONVERT TO DELTA: writes a first commit that adds a folder's existing Parquet files.
 
 use delta_error::{Error, Result, counted};
 use delta_files::Conversion;
@@ -41,7 +41,8 @@ pub(super) async fn run(context: &StatementContext, statement: Convert) -> Resul
     let mut definition = TableDefinition::new(found.columns.clone())
         .partitioned_by(partitions())
         .of_existing_files();
-    // The files have no field ids, so of the default modes only `name` would do, and UniForm would not.
+    // Skip the default properties for column mapping and UniForm. The files have no field ids, so
+    // neither the mapping mode `id` nor UniForm would work.
     for (key, value) in settings::default_properties(&context.session).filter(|(key, _)| {
         let key = key.to_lowercase();
         !key.eq_ignore_ascii_case(MAPPING_MODE)

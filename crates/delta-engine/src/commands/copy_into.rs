@@ -1,4 +1,4 @@
-//! COPY INTO: loads the files that the table's record of loads does not have.
+//! COPY INTO: loads the files that the table has not yet recorded as loaded.
 
 use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
@@ -14,10 +14,10 @@ use crate::output::Report;
 use crate::state::StatementContext;
 use crate::state::settings::{self, AUTO_MERGE};
 
-/// All of a table's COPY INTO statements share one record.
+/// The loader name under which all COPY INTO statements on a table record their loaded files.
 const LOADER: &str = "COPY INTO";
 
-/// Each conflict means that another load got through.
+/// How often a load is attempted. Each conflict means that a concurrent load has committed.
 const MAX_ATTEMPTS: usize = 20;
 
 pub(super) async fn run(context: &StatementContext, copy: &CopyInto) -> Result<Report> {
@@ -32,9 +32,11 @@ pub(super) async fn run(context: &StatementContext, copy: &CopyInto) -> Result<R
 
 async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let CopyInto { table, path, query, pattern, files, format_options, copy_options } = copy;
-    let (context, mut options) = (binder.context, ReadOptions::parse(format_options)?);
+    let context = binder.context;
+    let mut options = ReadOptions::parse(format_options)?;
     let snapshot = binder.writable(table).await?;
-    let (mut is_forced, mut skips_changed) = (false, false);
+    let mut is_forced = false;
+    let mut skips_changed = false;
     let mut evolves = settings::is(&context.session, AUTO_MERGE, "true");
     for (key, value) in copy_options {
         let key = known_option(key, &["force", "mergeSchema", "skipChangedFiles"])?;
@@ -57,16 +59,17 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         FileSet::list(&file_context, path, &selection, options.format),
         snapshot.loads(LOADER)
     );
-    let (mut set, loads) = (set?, loads?);
+    let mut set = set?;
+    let loads = loads?;
     let loads = if is_forced { Loads::default() } else { loads };
-    let sifted = set.keep_new(&loads, Some(snapshot.table()));
-    if let Some(files) = sifted.changed_files() {
+    let filtered = set.keep_new(&loads, Some(snapshot.table()));
+    if let Some(files) = filtered.changed_files() {
         if !skips_changed {
             return Err(changed_after_loading(&files, table));
         }
         context.notices.add(format!("Warning: skipped {files}, which changed after being loaded."));
     }
-    let skipped = sifted.skipped;
+    let skipped = filtered.skipped;
     let before = format!("{} loaded before", counted(skipped, "file"));
     if set.files.is_empty() {
         let why = if skipped == 0 {
@@ -80,14 +83,16 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         context.notices.add(format!("Skipped {before}."));
     }
 
-    let record = LoadRecord::new(LOADER).with_files(sifted.record);
+    let record = LoadRecord::new(LOADER).with_files(filtered.record);
     let kind = Kind::Copy { files: set.files.len() as u64 };
     let mut write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?
         .with_load(&record)
         .with_operation_name(LOADER);
-    // The table's types let a bad value be named with its file and line.
+    // Parse values directly as the table's types, so that errors can give the file and line.
     let mut targets = Targets::default();
-    query.iter().for_each(|query| targets.observe(&query.query));
+    if let Some(query) = query {
+        targets.observe(&query.query);
+    }
     options.target = targets.columns(snapshot.schema().fields());
     options.target.retain(|field| {
         options.rescued_column.as_deref().is_none_or(|rescued| !same_name(rescued, field.name()))
@@ -110,7 +115,8 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     Prepared::new(table.clone(), kind, Some(&snapshot), write, rows)?.run(context).await
 }
 
-/// Loading such a file again would double its old rows, and skipping it would lose its new ones.
+/// Returns the error for files that changed after they were loaded. Loading them again would
+/// duplicate their old rows, and skipping them would lose their new rows.
 fn changed_after_loading(files: &str, table: &TableName) -> Error {
     Error::invalid(format!(
         "{files} changed after being loaded, so {table} may lack rows. Nothing was loaded"
@@ -128,7 +134,8 @@ async fn plan_rows(
     query: QueryText,
     evolves: bool,
 ) -> Result<Plan> {
-    let (query, schema) = (binder.query(query).await?, snapshot.schema());
+    let query = binder.query(query).await?;
+    let schema = snapshot.schema();
     if let Some(unknown) =
         query.names.iter().find(|name| !evolves && schema.index_of(name).is_none())
     {

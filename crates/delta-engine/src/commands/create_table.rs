@@ -1,4 +1,4 @@
-//! CREATE TABLE: where the table goes, and what it is.
+//! CREATE TABLE: finds the table's location, and plans its definition and first rows.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -16,11 +16,11 @@ use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, e
 use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
 use crate::state::{StatementContext, settings};
 
-/// A name that is to lead to a LOCATION, once the table is there.
+/// A catalog entry for a table with a LOCATION, to be written once the table exists.
 pub(super) struct Registration {
     name: Name,
     table: TableStore,
-    /// Whether the statement creates the table, and does not only name it.
+    /// Whether the statement creates the table, rather than registering an existing one.
     is_new: bool,
 }
 
@@ -42,16 +42,16 @@ impl Registration {
 
 enum Place {
     Folder(TableStore),
-    /// A LOCATION that the name does not lead to yet.
+    /// A LOCATION that is not yet registered in the catalog under the table's name.
     Unregistered(Box<Registration>),
-    /// The name is that of a view.
+    /// The name belongs to a view.
     Taken,
 }
 
-/// Where a new table goes.
-pub(super) struct Site {
+/// The location of a new table, and what must be replaced or registered there.
+pub(super) struct Destination {
     pub store: TableStore,
-    /// The table that it replaces.
+    /// The existing table that the new table replaces, if any.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
 }
@@ -62,19 +62,20 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Res
             Error::unsupported("EXPLAIN of a clone").with_advice("It reads only the source's log")
         );
     }
-    match find_site(binder, &create).await? {
-        ControlFlow::Continue(Site { store, base, registration }) => {
+    match find_destination(binder, &create).await? {
+        ControlFlow::Continue(Destination { store, base, registration }) => {
             Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
         }
         ControlFlow::Break(nothing_to_write) => Ok(nothing_to_write),
     }
 }
 
-pub(super) async fn find_site(
+pub(super) async fn find_destination(
     binder: &mut Binder<'_>,
     create: &CreateTable,
-) -> Result<ControlFlow<Prepared, Site>> {
-    let (name, if_exists) = (create.table.clone(), create.if_exists);
+) -> Result<ControlFlow<Prepared, Destination>> {
+    let name = create.table.clone();
+    let if_exists = create.if_exists;
     let exists = |what: &str| match if_exists {
         IfExists::Keep => {
             Ok(ControlFlow::Break(Prepared::without_commit(name.clone(), Kind::Exists)))
@@ -131,7 +132,7 @@ pub(super) async fn find_site(
     binder.context.storage().check_writable(&store).await?;
     let registration =
         registration.map(|registration| Registration { is_new: base.is_none(), ..registration });
-    Ok(ControlFlow::Continue(Site { store, base, registration }))
+    Ok(ControlFlow::Continue(Destination { store, base, registration }))
 }
 
 async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
@@ -179,7 +180,8 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
     }
 }
 
-/// What a statement says about a table that it only registers must be true of that table.
+/// Fails if a CREATE TABLE that only registers an existing table declares anything that differs
+/// from that table. `keys` are the table's clustering keys.
 fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -> Result<()> {
     let CreateTable {
         clustering_keys,
@@ -194,21 +196,22 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -
         location: _,
         clone: _,
     } = create;
-    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let schema = snapshot.schema();
+    let metadata = snapshot.metadata();
     let bare = |sql: &str| {
         sql.to_lowercase()
             .replace(|character: char| character.is_whitespace() || character == '`', "")
     };
     let is_same = |(given, stored): (&Field, &Field)| {
-        let shape = |field: &Field| {
+        let signature = |field: &Field| {
             (field.name().to_lowercase(), bare(&field.data_type().to_string()), field.is_nullable())
         };
-        // What the statement does not say, it does not contradict.
+        // An attribute that the statement omits matches any stored value.
         let agrees = |part: fn(&Field) -> Option<&str>| {
             part(given)
                 .is_none_or(|given| part(stored).is_some_and(|stored| bare(stored) == bare(given)))
         };
-        shape(given) == shape(stored)
+        signature(given) == signature(stored)
             && agrees(Field::declared_type)
             && agrees(Field::generation_expression)
             && agrees(Field::comment)
@@ -340,7 +343,7 @@ async fn plan(
         Kind::Create { has_rows: rows.is_some(), may_exist: if_exists == IfExists::Keep }
     };
     let write = match &rows {
-        // A pipeline declares some columns, and its queries may have more.
+        // A pipeline may declare only some of the columns that its queries return.
         Some(rows) if binder.flow.is_some() => evolving(context, write, rows)?,
         Some(_) => once(context, write)?,
         None => write,
@@ -348,7 +351,8 @@ async fn plan(
     Prepared::new(table, kind, base.as_ref(), write, rows)
 }
 
-/// Spark demands that a generated column's expression has exactly the column's type.
+/// Adds a CAST to each generation expression whose type differs from its column's, because Spark
+/// requires exactly the same type.
 fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<Vec<Field>> {
     let zone = context.time_zone();
     let row = || {
@@ -358,7 +362,8 @@ fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<V
     };
     let typed = |field: &Field| {
         let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
-        let (row, compiler) = (row()?, SparkCompiler::new(context.state().clone()));
+        let row = row()?;
+        let compiler = SparkCompiler::new(context.state().clone());
         let value = compiler.expr(sql, &row).map_err(|error| {
             error
                 .with_advice(&format!("This is in the generated column `{}`", field.name()))
@@ -366,13 +371,12 @@ fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<V
         })?;
         check_portable(sql, true)?;
         Ok(
-            match Field::from_arrow(&value.to_field(&row)?.1)
+            if Field::from_arrow(&value.to_field(&row)?.1)
                 .is_ok_and(|value| value.data_type() == field.data_type())
             {
-                true => field.clone(),
-                false => {
-                    field.clone().generated_as(format!("CAST({sql} AS {})", field.data_type()))
-                }
+                field.clone()
+            } else {
+                field.clone().generated_as(format!("CAST({sql} AS {})", field.data_type()))
             },
         )
     };

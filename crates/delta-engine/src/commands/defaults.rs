@@ -1,4 +1,4 @@
-//! Column defaults: checks them, and puts them in the place of the word DEFAULT.
+//! Validates column defaults, and substitutes them for the keyword DEFAULT.
 
 use datafusion::common::DFSchema;
 use datafusion::sql::sqlparser::ast::{Expr, Value};
@@ -10,13 +10,14 @@ use delta_syntax::parse_stored_expr;
 use crate::bind::{SparkCompiler, check_portable};
 use crate::state::StatementContext;
 
-/// Fails unless each default is a value of its column's type, here and in Spark.
+/// Fails unless each column default evaluates to the column's type and is also allowed by Spark.
 pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
     for (field, sql) in
         schema.fields().iter().filter_map(|field| Some((field, field.default_expression()?)))
     {
         let evaluate = || {
-            let (compiler, none) = (SparkCompiler::new(context.state().clone()), DFSchema::empty());
+            let compiler = SparkCompiler::new(context.state().clone());
+            let none = DFSchema::empty();
             let to = field.data_type().to_arrow(context.time_zone());
             delta_spark::store_as(compiler.expr(sql, &none)?, &to, &none, field.name())?;
             check_portable(sql, false)?;
@@ -40,8 +41,9 @@ pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
     Ok(())
 }
 
-/// If a value is the word DEFAULT, it becomes the column's. NULL has the writer compute or count one.
-pub(super) fn spell_out(value: &mut Expr, column: Option<&Field>) -> Result<()> {
+/// If `value` is the keyword DEFAULT, replaces it with the column's default, or else with NULL. For
+/// a NULL, the writer computes the value of a generated or identity column.
+pub(super) fn expand(value: &mut Expr, column: Option<&Field>) -> Result<()> {
     if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT"))
     {
         let default =

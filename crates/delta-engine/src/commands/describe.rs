@@ -1,4 +1,4 @@
-//! DESCRIBE, with Spark's columns.
+//! The DESCRIBE statements, whose results have the same columns as in Spark.
 
 use arrow::array::RecordBatch;
 use delta_catalog::View;
@@ -29,7 +29,8 @@ pub(super) fn declared_type(field: &Field) -> String {
 }
 
 pub(super) async fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordBatch> {
-    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let schema = snapshot.schema();
+    let metadata = snapshot.metadata();
     let column = |field: &Field| json!([field.name(), declared_type(field), field.comment()]);
     let mut lines: Vec<_> = schema.fields().iter().map(column).collect();
     if !schema.partition_columns().is_empty() {
@@ -69,7 +70,7 @@ pub(super) fn query(query: &BoundQuery) -> Result<RecordBatch> {
     )
 }
 
-/// `query` reads all of the view.
+/// Describes a view. `query` must select all of the view's columns, and supplies their types.
 pub(super) fn view(view: &View, query: &BoundQuery, extended: bool) -> Result<RecordBatch> {
     let columns = view.columns.iter().zip(query.plan.schema().fields());
     let mut lines: Vec<_> = columns
@@ -105,8 +106,9 @@ pub(super) async fn detail(
     table: &TableName,
     time_zone: &str,
 ) -> Result<RecordBatch> {
-    let (metadata, protocol, files) =
-        (snapshot.metadata(), snapshot.protocol(), snapshot.files(None).await?);
+    let metadata = snapshot.metadata();
+    let protocol = snapshot.protocol();
+    let files = snapshot.files(None).await?;
     let name = match table {
         TableName::Named { .. } => Some(table.to_string()),
         TableName::Path { .. } => metadata.name.clone(),

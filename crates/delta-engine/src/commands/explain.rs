@@ -1,4 +1,4 @@
-//! EXPLAIN: a statement's plan, one row for each line. With ANALYZE the statement runs.
+//! EXPLAIN: returns a statement's physical plan with one line per row. ANALYZE also runs it.
 
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ pub(super) async fn explain(
                 Error::invalid("this statement writes nothing, so it has no plan")
             })?;
             if analyze {
-                prepared.run_as_it_is(binder.context).await?;
+                prepared.run_without_distributing(binder.context).await?;
             }
             plan
         }

@@ -1,4 +1,5 @@
-//! The statements that change a table's features in several commits: DROP FEATURE and UPGRADE UNIFORM.
+//! The statements that change a table's features in several commits: DROP FEATURE and UPGRADE
+//! UNIFORM.
 
 use delta_error::{Result, counted};
 use delta_log::{Changes, ColumnMapping, Downgrade, Operation, Snapshot, TableChange, Transaction};
@@ -12,7 +13,8 @@ use crate::state::StatementContext;
 
 const VECTORS: &str = "delta.enableDeletionVectors";
 
-/// Returns the newest version, and how many files were rewritten.
+/// Rewrites the files that hold deleted rows or dropped columns. Returns the new snapshot and the
+/// number of rewritten files.
 async fn purge(context: &StatementContext, snapshot: &Snapshot) -> Result<(Snapshot, u64)> {
     let written =
         DeltaOptimize::new(snapshot).await?.purge().execute(context.state().task_ctx()).await?;
@@ -27,7 +29,8 @@ pub(super) async fn drop_feature(
 ) -> Result<Report> {
     let first = binder.writable(table).await?;
     let downgrade = Downgrade::new(&first, feature, truncates)?;
-    let (mut snapshot, mut files) = (downgrade.turn_off(&first).await?, 0);
+    let mut snapshot = downgrade.turn_off(&first).await?;
+    let mut files = 0;
     if downgrade.needs_purge() {
         (snapshot, files) = purge(binder.context, &snapshot).await?;
     }
@@ -60,23 +63,22 @@ fn setting(snapshot: &Snapshot, properties: &[(&str, &str)]) -> Result<Transacti
     Ok(Transaction::new(snapshot)?.alter(changes)?)
 }
 
-/// Each step leaves a valid table, and a second run completes a first.
+/// Turns on UniForm in several commits. Each commit leaves a valid table, and running the statement
+/// again completes an interrupted run.
 pub(super) async fn upgrade_uniform(
     context: &StatementContext,
     table: &TableName,
     first: &Snapshot,
 ) -> Result<Report> {
-    let (operation, none) = (
-        Operation::new("UPGRADE UNIFORM").with_parameter("icebergCompatVersion", "2"),
-        Changes::default(),
-    );
+    let operation = Operation::new("UPGRADE UNIFORM").with_parameter("icebergCompatVersion", "2");
+    let none = Changes::default();
     let mut properties = vec![("delta.enableIcebergCompatV2", "true")];
     properties.extend(
         (first.schema().mapping() == ColumnMapping::None).then_some((MAPPING_MODE, "name")),
     );
     let without_vectors =
         Vec::from_iter(first.metadata().properties.get(VECTORS).map(|_| (VECTORS, "false")));
-    // What would stop a later step should stop the first.
+    // Validate the property changes of later steps before committing the first.
     setting(first, &[&properties[..], &without_vectors].concat())?;
 
     setting(first, &without_vectors)?.commit(&operation, &none).await?;

@@ -1,4 +1,5 @@
-//! DESCRIBE HEALTH, from the log and a listing. Running a warning's fix clears it.
+//! DESCRIBE HEALTH: checks a table using its log and a listing of its folder. Each warning comes
+//! with a statement that resolves it.
 
 use arrow::array::RecordBatch;
 use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
@@ -18,11 +19,12 @@ const MAX_OVERLAPS: f64 = 1.0;
 const MAX_DELETED: f64 = 0.05;
 const MAX_COMMITS: u64 = 100;
 
-/// From this many partitions on, each should fill this part of a file.
+/// A table with at least this many partitions gets a warning if their average size is below the
+/// target file size divided by `PARTITIONS_PER_FILE`.
 const MANY_PARTITIONS: u64 = 100;
 const PARTITIONS_PER_FILE: u64 = 16;
 
-/// How many files are compared with all others.
+/// The number of files that are sampled to estimate how much clustering key ranges overlap.
 const OVERLAP_SAMPLE: usize = 256;
 
 pub(super) async fn describe(
@@ -30,9 +32,12 @@ pub(super) async fn describe(
     snapshot: &Snapshot,
     table: &TableName,
 ) -> Result<RecordBatch> {
-    let (files, properties) = (snapshot.files(None).await?, &snapshot.metadata().properties);
-    let (optimize, keys) = (DeltaOptimize::new(snapshot).await?, snapshot.clustering_keys().await?);
-    let (estimate, target) = (optimize.estimate().await?, properties.target_file_size());
+    let files = snapshot.files(None).await?;
+    let properties = &snapshot.metadata().properties;
+    let optimize = DeltaOptimize::new(snapshot).await?;
+    let keys = snapshot.clustering_keys().await?;
+    let estimate = optimize.estimate().await?;
+    let target = properties.target_file_size();
     let redo = format!("OPTIMIZE {table}{}", if keys.is_empty() { "" } else { " FULL" });
     let mut checks = Vec::new();
     let mut check = |name: &str, warns: bool, detail: String, fix: String| {
@@ -50,16 +55,15 @@ pub(super) async fn describe(
         ),
         format!("OPTIMIZE {table}"),
     );
-    let (overlaps, detail) = match keys.is_empty() {
-        true => (false, "the table is not clustered".to_owned()),
-        false => {
-            let mean = mean_overlaps(snapshot, &files, &keys)?;
-            let can_improve = optimize.full()?.estimate().await?.files > 0;
-            (
-                mean > MAX_OVERLAPS && can_improve,
-                format!("on average a file overlaps {mean:.1} others on the clustering columns"),
-            )
-        }
+    let (overlaps, detail) = if keys.is_empty() {
+        (false, "the table is not clustered".to_owned())
+    } else {
+        let mean = mean_overlaps(snapshot, &files, &keys)?;
+        let can_improve = optimize.full()?.estimate().await?.files > 0;
+        (
+            mean > MAX_OVERLAPS && can_improve,
+            format!("on average a file overlaps {mean:.1} others on the clustering columns"),
+        )
     };
     check("clustering_overlap", overlaps, detail, redo.clone());
 
@@ -111,9 +115,9 @@ pub(super) async fn describe(
         }
         vacuum => {
             let mut vacuum = vacuum?;
-            super::maintenance::spare_clones(context, &mut vacuum).await?;
-            let (now, later) =
-                (in_bytes(vacuum.expired.values().sum()), in_bytes(vacuum.kept_bytes));
+            super::maintenance::keep_clone_files(context, &mut vacuum).await?;
+            let now = in_bytes(vacuum.expired.values().sum());
+            let later = in_bytes(vacuum.kept_bytes);
             (
                 !vacuum.expired.is_empty(),
                 format!("{now} can be freed now, and {later} once the retention has passed"),
@@ -131,16 +135,18 @@ pub(super) async fn describe(
         ),
     };
     check("missing_files", !missing.is_empty(), detail, format!("FSCK REPAIR TABLE {table}"));
-    // The other fixes fail while a file is missing.
+    // Move `missing_files` to the front, because the other fixes fail while a file is missing.
     checks.rotate_right(1);
     rows("`check` STRING, status STRING, detail STRING, fix STRING", checks, "UTC")
 }
 
-/// Unknown bounds count as overlapping.
+/// Estimates how many other files a file overlaps on the clustering `keys`, on average. Unknown
+/// bounds count as overlapping.
 fn mean_overlaps(snapshot: &Snapshot, files: &FileList, keys: &[Vec<String>]) -> Result<f64> {
     let leaves: Vec<_> = keys.iter().filter_map(|key| snapshot.schema().leaf(key)).collect();
     let stats = files.stats(&leaves)?;
-    let (mut overlaps, mut compared) = (0, 0);
+    let mut overlaps = 0;
+    let mut compared = 0;
     for file in (0..files.len()).step_by(files.len().div_ceil(OVERLAP_SAMPLE).max(1)) {
         let mut meets = vec![true; files.len()];
         for column in stats.columns() {
@@ -160,7 +166,8 @@ fn mean_overlaps(snapshot: &Snapshot, files: &FileList, keys: &[Vec<String>]) ->
     Ok(overlaps as f64 / f64::from(compared).max(1.0))
 }
 
-/// The table anew, clustered by its partition columns if they are sure to get statistics.
+/// Returns the SQL that recreates the table without partitions, clustered by those partition
+/// columns that are certain to get statistics.
 fn without_partitions(snapshot: &Snapshot, table: &TableName) -> String {
     let schema = snapshot.schema();
     let all_get_statistics = schema.fields().len() <= 32

@@ -1,4 +1,4 @@
-//! INSERT in all its forms.
+//! Plans INSERT INTO, INSERT OVERWRITE and INSERT .. REPLACE WHERE.
 
 use datafusion::common::DFSchema;
 use delta_error::{Error, ErrorClass, Result};
@@ -64,13 +64,15 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     Prepared::new(table, kind, Some(&snapshot), write, Some(rows))
 }
 
-/// The columns that PARTITION gives a value, each with that value as it will be stored, in Spark SQL.
+/// Returns the columns that the PARTITION clause sets to a constant, each with a Spark SQL
+/// expression for the value as it will be stored.
 fn constant_columns<'a>(
     partition: &[(String, Option<String>)],
     schema: &'a Schema,
     table: &TableName,
 ) -> Result<Vec<(&'a Field, String)>> {
-    let (mut seen, mut constants) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut constants = Vec::new();
     for (name, value) in partition {
         let Some(index) =
             schema.index_of(name).filter(|index| schema.partition_columns().contains(index))

@@ -84,9 +84,9 @@ async fn rewrite(
     Ok(Report::of_commit(&what, 0, written.version).noting_maintenance(written.maintenance_error))
 }
 
-/// Takes the files that the warehouse's shallow clones need out of a VACUUM. Returns a sentence for
-/// each clone that keeps any.
-pub(super) async fn spare_clones(
+/// Excludes from `vacuum` the files that the warehouse's shallow clones need. Returns a notice for
+/// each clone for which files were kept.
+pub(super) async fn keep_clone_files(
     context: &StatementContext,
     vacuum: &mut Vacuum,
 ) -> Result<Vec<String>> {
@@ -118,13 +118,13 @@ async fn vacuum(
     is_dry_run: bool,
 ) -> Result<Output> {
     let mut vacuum = snapshot.plan_vacuum(options).await?;
-    // Stale metadata would name files that are about to go.
+    // Update the Iceberg metadata first, or it could refer to files that are about to be deleted.
     if !is_dry_run {
         delta_iceberg::update(vacuum.snapshot()).await?;
     }
     delta_iceberg::add_expired(&mut vacuum).await?;
     vacuum.check()?;
-    let mut notes = spare_clones(context, &mut vacuum).await?;
+    let mut notes = keep_clone_files(context, &mut vacuum).await?;
     notes.extend(vacuum.foreign.first().map(|first| {
         let files = counted(vacuum.foreign.len() as u64, "file");
         format!("Left {files} that the table did not write, such as `{first}`.")
@@ -161,7 +161,7 @@ async fn vacuum(
     ))
 }
 
-/// Takes the files that are gone out of the table, so that the rest can be read.
+/// Runs FSCK REPAIR TABLE, which removes missing files from the log so that the table can be read.
 async fn repair(table: &TableName, snapshot: &Snapshot, is_dry_run: bool) -> Result<Output> {
     let files = snapshot.files(None).await?.missing().await?;
     if is_dry_run {

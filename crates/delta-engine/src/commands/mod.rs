@@ -39,7 +39,7 @@ use crate::state::{SessionData, StatementContext, settings};
 
 pub(crate) use erase::warning as erase_warning;
 
-/// Makes the binder for a statement's queries, or for one attempt at them.
+/// Creates the binder for a statement's queries. A statement that retries needs one per attempt.
 pub fn new_binder(context: &StatementContext) -> Binder<'_> {
     Binder::new(context, embedded)
 }
@@ -105,10 +105,11 @@ pub(crate) async fn run(
     })
 }
 
-/// Plans and commits a statement that writes rows.
+/// Plans, runs and commits a statement that writes rows.
 ///
 /// # Errors
-/// If the statement fails.
+/// If the statement is invalid, a row violates a constraint, the commit conflicts, or storage
+/// fails.
 pub async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
     match statement {
         Write::Create(create) if create.clone.is_some() => {
@@ -155,7 +156,8 @@ async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report
     )))
 }
 
-/// Runs a statement that stands as a table in a query. Boxed because it may hold queries itself.
+/// Runs a statement that is used as a table in a query. The future is boxed because that statement
+/// may itself contain queries.
 fn embedded<'a>(
     binder: &'a mut Binder<'_>,
     statement: Statement,

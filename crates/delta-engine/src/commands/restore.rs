@@ -1,4 +1,4 @@
-//! RESTORE, and its DRY RUN.
+//! RESTORE, which returns a table to an earlier version, and RESTORE .. DRY RUN.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<O
     let latest =
         if is_dry_run { binder.snapshot(&table).await? } else { binder.writable(&table).await? };
     let old = match version {
-        // Unlike in a query, a time after the last commit means that commit.
+        // Unlike in a query, a timestamp after the last commit selects that commit.
         TableVersion::TimestampAsOf(time) => {
             let time = binder.constant(time, &embedded).await?;
             Snapshot::at_version(latest.table(), latest.version_at(binder.instant(&time)?).await?)
@@ -34,9 +34,10 @@ pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<O
         }
         version => binder.as_of(latest.table(), version, &embedded).await?,
     };
-    Ok(match is_dry_run {
-        true => Output::Rows(Rows::of(dry_run(binder, latest, old).await?)),
-        false => Output::Done(restore(binder, &table, latest, old).await?),
+    Ok(if is_dry_run {
+        Output::Rows(Rows::of(dry_run(binder, latest, old).await?))
+    } else {
+        Output::Done(restore(binder, &table, latest, old).await?)
     })
 }
 
@@ -50,7 +51,8 @@ async fn restore(
     let restore = note
         .into_iter()
         .fold(DeltaRestore::prepare(&latest, &old).await?, DeltaRestore::with_user_metadata);
-    let ((before, after), protocol) = (restore.rows(), restore.state().protocol().clone());
+    let (before, after) = restore.rows();
+    let protocol = restore.state().protocol().clone();
     let written = restore.execute().await?;
     let what = format!(
         "Restored {table} to version {}, with {} in place of {before}",
@@ -63,7 +65,8 @@ async fn restore(
         .noting_maintenance(written.maintenance_error))
 }
 
-/// Compares the rows themselves, since most of a rewritten file's rows are neither gained nor lost.
+/// Counts the inserted and the deleted rows of `diff`. File row counts would not do, because most
+/// rows of a rewritten file are unchanged.
 async fn gained_and_lost(binder: &Binder<'_>, diff: Arc<dyn TableProvider>) -> Result<[u64; 2]> {
     let state = binder.context.state();
     let diff = LogicalPlanBuilder::scan("diff", provider_as_source(diff), None)?;
@@ -88,7 +91,8 @@ async fn gained_and_lost(binder: &Binder<'_>, diff: Arc<dyn TableProvider>) -> R
 
 async fn dry_run(binder: &Binder<'_>, latest: Snapshot, old: Snapshot) -> Result<RecordBatch> {
     let restore = DeltaRestore::prepare(&latest, &old).await?;
-    let ((restored, removed), (before, after)) = (restore.files(), restore.rows());
+    let (restored, removed) = restore.files();
+    let (before, after) = restore.rows();
     let [gained, lost] = match table_diff(&latest, &old, &[], "UTC").await {
         Err(delta_provider::Error::Incomparable { .. }) => [after, before],
         diff => gained_and_lost(binder, diff?).await?,

@@ -1,4 +1,4 @@
-//! SHOW, with Spark's columns.
+//! The SHOW statements, whose results have the same columns as in Spark.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use crate::bind::log_tables::partition_values;
 use crate::rows::table as rows;
 use crate::state::StatementContext;
 
-/// Properties that a table keeps for itself, and a definition cannot set.
-const BOOKKEEPING: [&str; 5] = [
+/// The prefixes of properties that are maintained automatically and that CREATE TABLE cannot set.
+const INTERNAL_PROPERTIES: [&str; 5] = [
     "delta.requireCheckpointProtection",
     "delta.rowTracking",
     "delta-sql.erasedBefore",
@@ -27,7 +27,8 @@ const BOOKKEEPING: [&str; 5] = [
     "delta.inCommitTimestampEnablement",
 ];
 
-/// Spark's patterns ignore case, and have `*` for anything and `|` between alternatives.
+/// Returns whether `name` matches a SHOW pattern. As in Spark, case is ignored, `*` matches
+/// anything, and `|` separates alternatives.
 fn matches(name: &str, pattern: Option<&str>) -> bool {
     use arrow::array::StringArray;
     let is_match = |alternative: &str| {
@@ -43,7 +44,7 @@ fn matches(name: &str, pattern: Option<&str>) -> bool {
     pattern.is_none_or(|pattern| pattern.split('|').any(is_match))
 }
 
-/// As in Spark, views count among the tables.
+/// Runs SHOW TABLES or SHOW VIEWS. As in Spark, SHOW TABLES also lists views.
 pub(super) async fn objects(
     context: &StatementContext,
     schema: Option<&str>,
@@ -83,7 +84,7 @@ pub(super) fn columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<Record
     rows("col_name STRING", names.map(|name| json!([name])), "UTC")
 }
 
-/// One row for each partition that has a file, in order.
+/// Runs SHOW PARTITIONS: returns one row for each partition that has a file, sorted by value.
 pub(super) async fn partitions(
     snapshot: &Snapshot,
     table: &TableName,
@@ -102,7 +103,7 @@ pub(super) async fn partitions(
     Ok(take_record_batch(&all, &distinct.into_values().collect::<UInt32Array>())?)
 }
 
-/// With those that stand for the protocol.
+/// Returns the table's properties, including those that represent its protocol and features.
 pub(super) fn all_properties(snapshot: &Snapshot) -> BTreeMap<String, String> {
     let protocol = snapshot.protocol();
     let mut all: BTreeMap<_, _> = snapshot
@@ -158,14 +159,16 @@ pub(super) async fn create_statement(
     rows("createtab_stmt STRING", [json!([sql])], "UTC")
 }
 
-/// What follows CREATE, with a layout whose columns are given as SQL.
+/// Returns the table's CREATE statement without the word CREATE. `partitions` and the clustering
+/// `keys` must already be quoted as SQL.
 pub(super) fn definition(
     snapshot: &Snapshot,
     table: &TableName,
     partitions: &[String],
     keys: &[String],
 ) -> String {
-    let (schema, metadata) = (snapshot.schema(), snapshot.metadata());
+    let schema = snapshot.schema();
+    let metadata = snapshot.metadata();
     let columns: Vec<_> = schema.fields().iter().map(column_definition).collect();
     let mut lines =
         vec![format!("TABLE {table} (\n  {})", columns.join(",\n  ")), "USING DELTA".to_owned()];
@@ -179,7 +182,7 @@ pub(super) fn definition(
     let properties = metadata
         .properties
         .iter()
-        .filter(|(key, _)| !BOOKKEEPING.iter().any(|kept| key.starts_with(kept)));
+        .filter(|(key, _)| !INTERNAL_PROPERTIES.iter().any(|kept| key.starts_with(kept)));
     let properties: Vec<_> = properties
         .map(|(key, value)| format!("{} = {}", quote_text(key), quote_text(value)))
         .collect();

@@ -1,4 +1,5 @@
-//! The log in which a Spark stream records the Parquet files that it has committed to a folder.
+//! Reads `_spark_metadata`, the log in which a Spark streaming file sink records the Parquet files
+//! that it has committed.
 
 use std::collections::HashSet;
 
@@ -15,8 +16,9 @@ struct Line {
     action: String,
 }
 
-/// The names of the committed files, or `None` if no stream has written to the folder. Its other
-/// files are left from batches that failed. A name is unique, and holds after the folder has moved.
+/// Returns the names of the committed files, or `None` if no stream has written to the folder. Any
+/// other files are left over from failed batches. File names are used instead of paths, because
+/// they are unique and stay valid when the folder moves.
 pub(super) async fn committed_files(folder: &TableStore) -> Result<Option<HashSet<String>>> {
     let log = folder.child(FOLDER)?;
     let mut batches: Vec<(u64, String)> = Vec::new();
@@ -34,7 +36,7 @@ pub(super) async fn committed_files(folder: &TableStore) -> Result<Option<HashSe
              delete it to take all files"
         ))
     };
-    // A compacted batch repeats all before it.
+    // A compacted batch includes the entries of all earlier batches.
     let compacted = batches.iter().rposition(|(_, name)| name.ends_with(".compact"));
     let first = compacted.map_or(0, |position| batches[position].0);
     let mut names = HashSet::new();

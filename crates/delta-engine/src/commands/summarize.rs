@@ -1,4 +1,4 @@
-//! SUMMARIZE: one row of statistics for each column of a query, from one pass over it.
+//! SUMMARIZE: computes one row of statistics for each column of a query, in a single pass.
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::DataType;
@@ -18,15 +18,17 @@ const ROWS: &str = "\0summarized";
 const COLUMNS: &str = "column_name STRING, column_type STRING, min STRING, max STRING, approx_unique BIGINT, \
     avg DOUBLE, std DOUBLE, q25 DOUBLE, q50 DOUBLE, q75 DOUBLE, count BIGINT, null_percentage DECIMAL(5, 2)";
 
-/// For the result's columns from `min` to `q75`, the aggregates that a column's type has.
+/// Returns the aggregate SQL for the result columns `min` to `q75`, with `None` for each aggregate
+/// that does not apply to `data_type`.
 fn aggregates(column: &str, data_type: &DataType) -> [Option<String>; 8] {
     let is_ordered = !data_type.is_nested() && !data_type.is_null();
     let is_hashed = data_type.is_integer() || data_type.is_string();
     let hashed = if is_hashed { column.to_owned() } else { format!("CAST({column} AS STRING)") };
-    // One NaN or infinity would leave nothing to say about the other values.
-    let number = match data_type.is_floating() {
-        true => format!("CASE WHEN abs({column}) < double('Infinity') THEN double({column}) END"),
-        false => format!("double({column})"),
+    // Ignore NaN and infinity, because a single one would make the statistics meaningless.
+    let number = if data_type.is_floating() {
+        format!("CASE WHEN abs({column}) < double('Infinity') THEN double({column}) END")
+    } else {
+        format!("double({column})")
     };
     let of_numbers = |function: &str, rest: &str| {
         data_type.is_numeric().then(|| format!("{function}({number}{rest})"))
@@ -79,7 +81,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let summaries =
         names.iter().zip(&fields).zip(texts[1..].as_chunks().0).map(|((name, field), summary)| {
             let [min, max, unique, numbers @ .., present]: &[_; 9] = summary;
-            // Six digits, or cents, are more than the estimates have, and keep the table narrow.
+            // Round to six significant digits, or large numbers to two decimals. That is more
+            // precise than the estimates, and keeps the output narrow.
             let rounded = |text: &Option<String>| {
                 let number = text.as_deref()?.parse::<f64>().ok()?;
                 if number.abs() >= 1e5 {

@@ -1,4 +1,5 @@
-//! What the statements that write rows have in common: settings before, and the report after.
+//! The steps shared by all statements that write rows: applying the session's settings, committing,
+//! and building the report.
 
 use std::sync::Arc;
 
@@ -22,12 +23,12 @@ pub(super) type Plan = Arc<dyn ExecutionPlan>;
 pub(super) struct Prepared {
     pub table: TableName,
     pub kind: Kind,
-    /// `None` if there is nothing to commit.
+    /// The plan that writes the rows, or `None` if there is nothing to commit.
     pub plan: Option<WritePlan>,
-    /// The table before the write.
+    /// The table's snapshot before the write, or `None` for a new table.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
-    /// Where the table is. Only a new table needs it, since `base` tells otherwise.
+    /// The table's location. It is needed only for a new table, which has no `base`.
     pub url: Option<Url>,
     pub fingerprint: Fingerprint,
 }
@@ -40,7 +41,7 @@ pub(super) enum Kind {
     },
     Replace,
     Register,
-    /// CREATE TABLE IF NOT EXISTS has found the table.
+    /// CREATE TABLE IF NOT EXISTS found that the table already exists.
     Exists,
     Insert,
     Copy {
@@ -54,7 +55,8 @@ pub(super) enum Kind {
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     let is_versioned = matches!(settings::app_version(&binder.context.session), Ok(Some(_)));
-    // A flow reads on from where it stopped, so its next update is never a retry.
+    // A pipeline flow resumes where it stopped, so its write is never a retry and needs no
+    // fingerprint.
     let text = (is_versioned && binder.flow.is_none()).then(|| format!("{statement:?}"));
     let prepared = plan(binder, statement).await?;
     let fingerprint = text.zip(prepared.target()).map(|(text, target)| {
@@ -91,7 +93,8 @@ pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> Result<Delta
 
 pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
 
-/// Whether columns that came from files need column mapping. If so, the user is told.
+/// Returns whether any of `columns` has a name that needs column mapping, and if so adds a notice
+/// that column mapping is being turned on.
 pub(super) fn announce_mapping(context: &StatementContext, columns: &[Field]) -> bool {
     let notice = columns.iter().find(|column| column.needs_mapping()).map(|column| {
         format!("Column mapping is now on, since names such as `{}` need it. Very old Delta readers lack it.", column.name())
@@ -99,7 +102,7 @@ pub(super) fn announce_mapping(context: &StatementContext, columns: &[Field]) ->
     notice.map(|notice| context.notices.add(notice)).is_some()
 }
 
-/// Makes the write happen at most once, if the session asks for that.
+/// Makes the write idempotent if the session has set `txnAppId` and `txnVersion`.
 pub(super) fn once(context: &StatementContext, write: DeltaWrite) -> Result<DeltaWrite> {
     Ok(match settings::app_version(&context.session)? {
         Some((app_id, version)) => write.with_app_version(app_id, version),
@@ -156,15 +159,19 @@ impl Prepared {
     }
 
     pub(super) async fn run(self, context: &StatementContext) -> Result<Report> {
-        self.distributed(context, false).await?.run_as_it_is(context).await
+        self.distributed(context, false).await?.run_without_distributing(context).await
     }
 
-    pub(super) async fn run_as_it_is(self, context: &StatementContext) -> Result<Report> {
+    pub(super) async fn run_without_distributing(
+        self,
+        context: &StatementContext,
+    ) -> Result<Report> {
         let target = self.target().cloned();
         let Self { table, mut kind, plan, base, registration, url: _, fingerprint } = self;
         let app = settings::app_version(&context.session).ok().flatten();
         let key = app.zip(target).map(|((app_id, _), target)| (app_id.to_owned(), target));
-        // Before the write, since one that fails with an unknown outcome may have committed.
+        // Claim `txnVersion` before writing, because a write that fails with an unknown outcome may
+        // still have committed.
         let has_version =
             key.as_ref().is_none_or(|key| context.session.app_writes.claim(key, fingerprint));
         let mut written = WriteReport::default();
@@ -194,8 +201,8 @@ impl Prepared {
         if let Some(key) = key {
             context.session.app_writes.record(key, fingerprint);
         }
-        let (inserted, deleted) =
-            (counted(written.rows_inserted, "row"), counted(written.rows_deleted, "row"));
+        let inserted = counted(written.rows_inserted, "row");
+        let deleted = counted(written.rows_deleted, "row");
         let what = match kind {
             Kind::Exists => {
                 return Ok(Report::new(format!("Table {table} exists already. Nothing changed.")));
@@ -242,7 +249,8 @@ impl Prepared {
     }
 }
 
-/// Lets the table take on new columns from files, whatever their names.
+/// Turns on schema evolution for a write, and also column mapping if a column name of `rows` needs
+/// it.
 pub(super) fn evolving(
     context: &StatementContext,
     write: DeltaWrite,

@@ -1,17 +1,19 @@
-//! Tells the retry of a write from another write for which `txnVersion` was left set.
+//! Distinguishes the retry of a write from a different write for which `txnVersion` was left set.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use url::Url;
 
-/// An application's id, and the table that it writes to.
+/// A `txnAppId` and the URL of the table that is written.
 type Key = (String, Url);
 
-/// Equal for a write and its retry. `None` for a write that is never a retry.
+/// A hash of a write's statement and inputs, which is equal for the write and its retry. `None` for
+/// a write that is never a retry.
 pub(crate) type Fingerprint = Option<blake3::Hash>;
 
-/// The write to each table that has used the session's `txnVersion` since it was last set.
+/// For each application and table, the write that has used the session's `txnVersion` since that
+/// setting was last set.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct AppWrites(Arc<Mutex<HashMap<Key, Fingerprint>>>);
 
@@ -20,7 +22,7 @@ impl AppWrites {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives the version to a write, and returns false if a different one has it already.
+    /// Reserves the `txnVersion` for `write`. Returns false if a different write has reserved it.
     pub(crate) fn claim(&self, key: &Key, write: Fingerprint) -> bool {
         let mut writes = self.writes();
         match writes.get(key) {
@@ -29,7 +31,7 @@ impl AppWrites {
         }
     }
 
-    /// Gives the version to a write that has committed, in place of one that had failed.
+    /// Assigns the `txnVersion` to a write that has committed, replacing any failed write's claim.
     pub(crate) fn record(&self, key: Key, write: Fingerprint) {
         self.writes().insert(key, write);
     }

@@ -1,4 +1,4 @@
-//! What the sessions of one process share.
+//! The state that the sessions of one process share.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -14,10 +14,12 @@ use delta_log::SnapshotCache;
 use super::settings;
 use super::statement::Distributor;
 
-/// What sessions share: the memory pool, the functions, the workers and a bounded cache of snapshots.
+/// The resources that sessions share: the memory pool, the functions, the workers and a bounded
+/// snapshot cache.
 ///
-/// It holds no credentials and no user's settings, so sessions of different users can share one. A session
-/// reads a table's log with its own credentials before it uses a cached snapshot. Clones share everything.
+/// An engine holds no credentials and no user settings, so sessions of different users can share
+/// one. A session reads a table's log with its own credentials before it uses a cached snapshot.
+/// Clones of an engine share all of its resources.
 #[derive(Debug, Clone)]
 pub struct Engine {
     /// DataFusion's state with the default settings, which each new session copies.
@@ -44,7 +46,8 @@ impl Engine {
         }
         let mut state = SessionStateBuilder::new();
         if let Some(distributor) = &distributor {
-            // A plan with one partition may rely on seeing all rows in it, and cannot be shared out.
+            // A single-partition plan may assume that it sees all rows, so it cannot be
+            // distributed.
             let partitions = config.target_partitions().max(2);
             config =
                 config.with_target_partitions(partitions).with_extension(Arc::new(SpreadsText));

@@ -1,9 +1,9 @@
-//! State, by how long it lives.
+//! The engine's state, split by lifetime.
 //!
 //! | Type | Lives for | Holds |
 //! |---|---|---|
-//! | [`Engine`] | The process | The memory pool, the functions and the cache of snapshots. No credentials |
-//! | [`SessionData`] | One user's session | The catalog, credentials, settings and temporary views |
+//! | [`Engine`] | The process | Memory pool, functions and snapshot cache. No credentials |
+//! | [`SessionData`] | One user's session | Catalog, credentials, settings and temporary views |
 //! | [`StatementContext`] | One statement | Its start time, progress, cancellation and notices |
 
 pub(crate) mod app_writes;

@@ -1,4 +1,4 @@
-//! What a session keeps from one statement to the next.
+//! The state that a session keeps from one statement to the next.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,8 +16,8 @@ use super::app_writes::AppWrites;
 use super::engine::Engine;
 use super::settings;
 
-/// One user's catalog, credentials, settings and temporary views. A change to a clone does not reach the
-/// original.
+/// One user's catalog, credentials, settings and temporary views. Changing these in a clone does
+/// not affect the original.
 #[derive(Debug, Clone)]
 pub(crate) struct SessionData {
     pub engine: Engine,
@@ -26,13 +26,13 @@ pub(crate) struct SessionData {
     pub catalog: Arc<dyn Catalog>,
     /// The `storage.*` settings, and the clients that were built from them.
     pub storage: Storage,
-    /// The schema in which names without one are looked up.
+    /// The default schema, in which unqualified names are resolved.
     pub schema: String,
     /// The temporary views, by their names in lower case.
     pub temporary_views: BTreeMap<String, View>,
     /// The Spark settings that have been set, apart from the time zone.
     pub settings: BTreeMap<String, String>,
-    /// The values of `:name`, by their names in lower case.
+    /// The values of the variables that statements write as `:name`, by lower-case name.
     pub variables: BTreeMap<String, String>,
     pub app_writes: AppWrites,
     pub file_schemas: SchemaCache,
@@ -60,12 +60,13 @@ impl SessionData {
         })
     }
 
-    /// Copies DataFusion's state first if a clone of the session shares it.
+    /// Returns DataFusion's state for mutation, copying it first if a clone of the session shares
+    /// it.
     pub(super) fn state_mut(&mut self) -> &mut SessionState {
         Arc::make_mut(&mut self.state)
     }
 
-    /// Parses a statement with the session's variables and its meaning of double quotes.
+    /// Parses a statement, applying the session's variables and its setting for double quotes.
     #[tracing::instrument(skip_all)]
     pub(crate) fn parse(&self, sql: &str) -> Result<Parsed> {
         let bound = delta_syntax::bind_variables(sql, &self.variables);

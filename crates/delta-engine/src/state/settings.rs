@@ -1,4 +1,5 @@
-//! The session's settings: DataFusion's as this engine needs them, and what SET may change.
+//! Session settings: this engine's defaults for DataFusion's options, and the settings that SET may
+//! change.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +23,8 @@ const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
-/// Spark's settings and our own, each with its choices if it has any. The first choice is the default.
+/// The Spark and delta-sql settings, each with its allowed values if they are limited. The first
+/// value is the default.
 const SPARK: &[(&str, &[&str])] = &[
     (ALWAYS_DISTRIBUTE, &["false", "true"]),
     (APP_ID, &[]),
@@ -62,10 +64,11 @@ pub(crate) fn defaults() -> ConfigOptions {
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".to_owned());
     options.execution.enable_ansi_mode = true;
-    // One shared hash table spares both sides a shuffle, and pushes a cheaper filter to the scan.
+    // Prefer one shared hash table: it avoids repartitioning both sides of a join, and pushes a
+    // cheaper dynamic filter to the scan.
     options.optimizer.hash_join_single_partition_threshold = 64 * 1024 * 1024;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 * 1024 * 1024;
-    // An array of integer keys beats a hash table even when most of it is empty.
+    // An array indexed by integer join keys is faster than a hash table, even if mostly empty.
     options.execution.perfect_hash_join_small_build_threshold = 1024 * 1024;
     options.execution.perfect_hash_join_min_key_density = 0.01;
     options
@@ -83,7 +86,7 @@ pub(crate) fn double_quotes(session: &SessionData) -> Quotes {
     }
 }
 
-/// Every setting with its value, as it may be shown.
+/// Returns every setting with its value, in a form that is safe to display.
 pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
     let entries = session.state.config_options().entries().into_iter();
     let tunable = entries.filter(|entry| TUNABLE.contains(&entry.key.as_str()));
@@ -95,7 +98,7 @@ pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
             .iter()
             .filter_map(|(key, choices)| Some(((*key).to_owned(), (*choices.first()?).to_owned()))),
     );
-    // Until it is set, it differs from both of its values.
+    // This setting has no default to show: when unset, it behaves like neither `true` nor `false`.
     all.remove(DOUBLE_QUOTED_NAMES);
     all.extend(session.settings.clone());
     all.extend(session.storage.settings());
@@ -106,7 +109,7 @@ pub(crate) fn names(session: &SessionData) -> Vec<String> {
     all(session).into_keys().chain(SPARK.iter().map(|(key, _)| (*key).to_owned())).collect()
 }
 
-/// The proper spelling of a setting's name.
+/// Returns the canonical name of the setting `key`, which is matched case-insensitively.
 pub(crate) fn resolve(key: &str) -> Result<String> {
     let lower = key.to_lowercase();
     if lower.starts_with(cloud::SETTING_PREFIX) {
@@ -130,7 +133,7 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
     })
 }
 
-/// Without a value, the setting goes back to its default. `key` is in its proper spelling.
+/// Changes a setting, or resets it if `value` is `None`. `key` must come from [`resolve`].
 pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> Result<()> {
     if let Some(option) = key.strip_prefix(cloud::SETTING_PREFIX) {
         return session.storage.set(option, value);
@@ -153,7 +156,7 @@ pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> 
                 "`{key}` needs workers. Start with --workers HOST:PORT"
             )));
         }
-        // Only a scan with several partitions can be shared out.
+        // Split even small files, because only a scan with several partitions can be distributed.
         set(session, "datafusion.optimizer.repartition_file_min_size", is_on.then_some("0"))?;
     }
     match value {
@@ -163,7 +166,8 @@ pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> 
     Ok(())
 }
 
-/// The settings that a running plan depends on.
+/// Returns the settings that affect the execution of a plan: the time zone and the tunable
+/// DataFusion options.
 pub(crate) fn of_execution(session: &SessionData) -> Vec<(String, String)> {
     all(session)
         .into_iter()
@@ -171,7 +175,7 @@ pub(crate) fn of_execution(session: &SessionData) -> Vec<(String, String)> {
         .collect()
 }
 
-/// Sets one of those. Nothing else can be set from afar.
+/// Applies a setting from [`of_execution`] on a worker. A coordinator may not set any other.
 pub(crate) fn set_for_execution(session: &mut SessionData, key: &str, value: &str) -> Result<()> {
     match key {
         TIME_ZONE if value == session.time_zone() => Ok(()),
@@ -199,14 +203,15 @@ fn checked(key: &str, value: &str) -> Result<String> {
     .about(key))
 }
 
-/// The properties that a new table has unless it says otherwise.
+/// Returns the session's default properties for new tables, with their `delta.` prefix.
 pub(crate) fn default_properties(session: &SessionData) -> impl Iterator<Item = (String, String)> {
     session.settings.iter().filter_map(|(key, value)| {
         Some((format!("delta.{}", key.strip_prefix(PROPERTY_DEFAULTS)?), value.clone()))
     })
 }
 
-/// The application and version that make a write happen at most once.
+/// Returns the session's `txnAppId` and `txnVersion`, which make a write idempotent. Fails if only
+/// one of the two is set.
 pub(crate) fn app_version(session: &SessionData) -> Result<Option<(&str, i64)>> {
     let version = session.settings.get(APP_VERSION).and_then(|version| version.parse().ok());
     match (session.settings.get(APP_ID), version) {
@@ -232,7 +237,7 @@ fn set_time_zone(session: &mut SessionData, value: &str) -> Result<()> {
     }
     session.state_mut().config_mut().options_mut().execution.time_zone = Some(zone.to_owned());
 
-    // Functions such as now() keep their own copy of the zone.
+    // Functions such as `now()` keep their own copy of the time zone, so register them again.
     let functions = session.state.scalar_functions().values();
     let updated: Vec<_> = functions
         .filter_map(|function| function.inner().with_updated_config(session.state.config_options()))

@@ -1,4 +1,4 @@
-//! What one statement runs with.
+//! The context of one running statement, and the trait through which its plans are distributed.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -23,11 +23,14 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 /// Runs parts of plans on other machines. `delta_cluster::Cluster` implements it.
 pub trait Distributor: Debug + Send + Sync {
-    /// Returns the planner that makes physical plans which can be sent to those machines.
+    /// Returns a planner whose physical plans can be sent to the workers.
     fn query_planner(&self) -> Arc<dyn QueryPlanner + Send + Sync>;
 
-    /// Moves as much of a plan to other machines as is worth it. With `is_analyzed`, the plan shows
-    /// afterwards what each machine did.
+    /// Rewrites `plan` so that the parts worth distributing run on the workers. With `is_analyzed`,
+    /// the plan shows after execution what each worker did.
+    ///
+    /// # Errors
+    /// If the plan cannot be prepared for the workers.
     fn distribute(
         &self,
         plan: Plan,
@@ -36,17 +39,19 @@ pub trait Distributor: Debug + Send + Sync {
     ) -> BoxFuture<'_, DataFusionResult<Plan>>;
 }
 
-/// One statement's start time, progress and notices, with the session as it was at the start.
+/// One statement's start time, progress and notices, with a copy of the session as it was when the
+/// statement started.
 ///
-/// Every store and catalog that it hands out reports to the statement's progress, and stops when that is
-/// cancelled.
+/// Every store and catalog obtained from the context reports to the statement's progress, and stops
+/// when the statement is cancelled.
 #[derive(Debug, Clone)]
 pub struct StatementContext {
     /// A copy of the session. SET, USE and temporary views change the original instead.
     pub(crate) session: SessionData,
-    /// The sentences that the statement shows beside its result.
+    /// The messages that are shown to the user along with the statement's result.
     pub notices: Notices,
-    /// When only planning, infer the schema of plain files from the start of at most this many files.
+    /// When only planning, infer the schema of plain files from the start of at most this many
+    /// files.
     pub max_sample_files: Option<usize>,
 }
 
@@ -56,32 +61,32 @@ impl StatementContext {
         let notices = session.shown_notices.renewed();
         session.storage = session.storage.with_progress(progress);
         session.catalog = session.catalog.for_statement(session.storage.clone(), notices.clone());
-        // This fixes the value of `now()`.
+        // Record the start time, which `now()` returns throughout the statement.
         session.state_mut().mark_start_execution();
         Self { session, notices, max_sample_files: None }
     }
 
-    /// DataFusion's settings and functions, and the statement's start time.
+    /// Returns DataFusion's state, with its settings, its functions and the statement's start time.
     pub fn state(&self) -> &SessionState {
         &self.session.state
     }
 
-    /// Lets the caller add functions for this statement.
+    /// Returns DataFusion's state for mutation, for example to add functions for this statement.
     pub fn state_mut(&mut self) -> &mut SessionState {
         self.session.state_mut()
     }
 
-    /// Opens paths and URLs with the session's credentials.
+    /// Returns the storage that opens paths and URLs with the session's credentials.
     pub fn storage(&self) -> &Storage {
         &self.session.storage
     }
 
-    /// The session's time zone.
+    /// Returns the session's time zone.
     pub fn time_zone(&self) -> &str {
         self.session.time_zone()
     }
 
-    /// The schema in which names without one are looked up.
+    /// Returns the schema in which unqualified names are resolved.
     pub fn default_schema(&self) -> &str {
         &self.session.schema
     }
@@ -94,7 +99,7 @@ impl StatementContext {
         self.storage().progress()
     }
 
-    /// Returns what `delta-files` needs of the statement.
+    /// Returns the context that `delta-files` needs to read and write plain files.
     pub fn files(&self) -> FileContext {
         FileContext {
             storage: self.storage().clone(),
@@ -106,7 +111,7 @@ impl StatementContext {
         }
     }
 
-    /// Returns what `delta-sources` needs of the statement.
+    /// Returns the catalog, snapshot cache and time zone, as `delta-sources` needs them.
     pub fn warehouse(&self) -> Warehouse<'_> {
         Warehouse {
             catalog: self.catalog(),
@@ -115,20 +120,21 @@ impl StatementContext {
         }
     }
 
-    /// Parses a statement as the session would.
+    /// Parses a statement with the session's variables and settings.
     ///
     /// # Errors
-    /// If the text is not one statement of known syntax.
+    /// If `sql` is not exactly one syntactically valid statement.
     pub fn parse(&self, sql: &str) -> Result<Statement> {
         Ok(self.session.parse(sql)?.statement)
     }
 
-    /// Returns `sql` with the values of the session's variables as literals.
+    /// Returns `sql` with each session variable replaced by its value as a literal.
     pub fn with_variables(&self, sql: &str) -> String {
         delta_syntax::bind_variables(sql, &self.session.variables).sql
     }
 
-    /// Defines a temporary view for this statement alone. It has whichever columns its query has.
+    /// Defines a temporary view for this statement only. The view has no fixed column list, and
+    /// returns the columns of `query`.
     pub fn define_view(&mut self, name: &str, query: &str) {
         let view = View {
             query: self.with_variables(query),
@@ -140,7 +146,7 @@ impl StatementContext {
         self.session.temporary_views.insert(name.to_lowercase(), view);
     }
 
-    /// Returns a table's newest version. Only the commits that the engine has not cached are read.
+    /// Returns a table's newest snapshot, reading only the commits that the engine has not cached.
     #[tracing::instrument(name = "open_table", skip_all, fields(version))]
     pub(crate) async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
         let snapshot = self.session.engine.snapshots.latest(table).await?;
@@ -148,7 +154,7 @@ impl StatementContext {
         Ok(snapshot)
     }
 
-    /// Optimizes a logical plan and makes the physical plan, which also skips the files that cannot match.
+    /// Optimizes a logical plan and creates its physical plan. File skipping happens in this step.
     #[tracing::instrument(skip_all)]
     pub(crate) async fn optimize(&self, plan: &LogicalPlan) -> DataFusionResult<Plan> {
         self.state().create_physical_plan(plan).await

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::settings;
 use super::statement::StatementContext;
 
-/// All that a statement's results depend on, beside its plan. It has no `storage.*` setting, so a worker
-/// uses its own credentials.
+/// The settings and start time that a statement's results depend on. The `storage.*` settings are
+/// left out, so a worker uses its own credentials.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TaskSettings {
     settings: Vec<(String, String)>,
@@ -26,10 +26,10 @@ impl StatementContext {
         }
     }
 
-    /// On a worker, returns the context for a task of a coordinator's statement.
+    /// On a worker, creates the context in which a task of a coordinator's statement runs.
     ///
     /// # Errors
-    /// If `task` has a setting that only the worker itself may set, or a wrong value.
+    /// If `task` has a setting that a coordinator may not set, or an invalid value.
     pub fn for_task(&self, task: &TaskSettings) -> Result<Self> {
         let mut context = Self::new(&self.session, Progress::default());
         for (key, value) in &task.settings {
@@ -40,7 +40,7 @@ impl StatementContext {
         Ok(context)
     }
 
-    /// Whether `cluster.always` is set.
+    /// Returns whether `cluster.always` is true, so that even small statements run on the workers.
     pub fn always_distributes(&self) -> bool {
         settings::is(&self.session, settings::ALWAYS_DISTRIBUTE, "true")
     }

@@ -1,4 +1,5 @@
-//! Random tables go through each dialect and each export, and must come back equal.
+//! Round-trip tests: random tables are written in each CSV dialect and export format, and must be
+//! read back unchanged.
 //!
 //! `DIALECT_SEEDS=0..2000` runs more seeds, and `DIALECT_SEEDS=7..8` repeats one.
 
@@ -23,17 +24,17 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 }
 
 fn text(random: &mut Rng) -> String {
-    let pieces =
+    let fragments =
         ["x", "ö", "€", ",", ";", "\t", "|", "\"", "\n", "\r\n", " ", "'", "\\", "12", "NULL"];
-    (0..random.usize(..5)).map(|_| pick(random, &pieces)).collect()
+    (0..random.usize(..5)).map(|_| pick(random, &fragments)).collect()
 }
 
-/// How a person's program saves a table.
+/// The conventions with which a program such as a spreadsheet writes a CSV file.
 #[derive(Debug)]
 struct Dialect {
     separator: char,
     line_end: &'static str,
-    /// The decimal mark, and the separator of thousands.
+    /// The decimal separator and the thousands separator.
     number: (char, &'static str),
     date: &'static str,
     quotes_all: bool,
@@ -49,7 +50,8 @@ impl Dialect {
         format!("{}{}{fraction}", if whole < 0 { "-" } else { "" }, groups.join(self.number.1))
     }
 
-    /// A value of a column's kind, as it is saved and as it must be shown. The first row leaves no doubt.
+    /// Returns a random value for `column`, as written to the file and as expected in the result.
+    /// Values of the first row are unambiguous, so that schema inference finds the right type.
     fn value(&self, random: &mut Rng, column: usize, is_first: bool) -> (String, String) {
         let whole = random.i64(-999_999..999_999) / pick(random, &[1, 1_000]);
         let day = NaiveDate::from_ymd_opt(
@@ -133,8 +135,8 @@ async fn every_dialect_is_read_without_options() {
             ),
             quotes_all: random.u8(..4) == 0,
         };
-        let (separator, empty_row) =
-            (dialect.separator, dialect.line(&[None, None, None, None, None]));
+        let separator = dialect.separator;
+        let empty_row = dialect.line(&[None, None, None, None, None]);
         let mut text = match random.u8(..5) {
             0 => format!("sep={separator}{}", dialect.line_end),
             1 => format!("Sales, in March{0}{0}", dialect.line_end),
@@ -161,7 +163,7 @@ async fn every_dialect_is_read_without_options() {
         sandbox.write("t.csv", saved(random, &text));
         match sandbox.try_run("SELECT price, count, day, zip, note FROM '@/t.csv'").await {
             Ok(rows) => assert_eq!(rows, expected, "seed {seed}: {text}"),
-            // Where the signs of a file speak for both, `1.250` or `1,250` is refused rather than guessed.
+            // If a file has hints of both locales, `1.250` or `1,250` is rejected, not guessed.
             Err(error) if error.to_string().contains("the column `count`") => {
                 let locale = if dialect.number.0 == ',' { "de" } else { "en" };
                 let is_doubtful =

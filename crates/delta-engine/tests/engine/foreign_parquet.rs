@@ -1,4 +1,4 @@
-//! Parquet files with the types of other programs.
+//! Tests reading Parquet files whose column types Delta Lake does not have.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use parquet::schema::parser::parse_message_type;
 
 use crate::sandbox::Sandbox;
 
-/// With one row in each row group.
+/// Writes a Parquet file with one row per row group.
 fn write(sandbox: &Sandbox, name: &str, columns: Vec<(&str, ArrayRef)>) {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(1)).build();

@@ -1,4 +1,4 @@
-//! What loads say, and loads that race.
+//! Tests the notices that loads show, the record of loaded files, and concurrent loads.
 
 use crate::sandbox::Sandbox;
 
@@ -11,22 +11,25 @@ async fn what_was_detected_is_told_once_to_queries_and_always_to_writes() {
         `Menge` is text because of 'N/A' (`nullValue` makes that NULL); skipped 1 empty row (skipEmptyRows => false does not).";
     for expected in [notice, ""] {
         sandbox.run("FROM '@/de.csv'").await;
-        assert_eq!(sandbox.said, expected);
+        assert_eq!(sandbox.messages, expected);
     }
     sandbox.run("CREATE TABLE t AS FROM '@/de.csv'").await;
     assert!(
-        sandbox.said.contains(notice) && sandbox.said.contains("Column mapping is now on"),
+        sandbox.messages.contains(notice) && sandbox.messages.contains("Column mapping is now on"),
         "{}",
-        sandbox.said
+        sandbox.messages
     );
 
     sandbox.write("summed.csv", "city,n\nGraz,1\nTotal,1\n");
     sandbox.run("FROM '@/summed.csv'").await;
-    assert_eq!(sandbox.said, "Read `summed.csv`: line 3 looks like a total, and is read as a row.");
+    assert_eq!(
+        sandbox.messages,
+        "Read `summed.csv`: line 3 looks like a total, and is read as a row."
+    );
 
     sandbox.write("plain.csv", "a,b\n1.250,x\n");
     assert_eq!(
-        (sandbox.run("FROM '@/plain.csv'").await, &*sandbox.said),
+        (sandbox.run("FROM '@/plain.csv'").await, &*sandbox.messages),
         (vec!["'1.25' 'x'".to_owned()], "")
     );
 }
@@ -44,14 +47,17 @@ async fn a_doubtful_header_and_numbers_that_stay_text_are_reported() {
     ] {
         sandbox.write("t.csv", content);
         sandbox.run("FROM '@/t.csv'").await;
-        let said = &sandbox.said;
-        assert!(said.contains(notice) && said.is_empty() == notice.is_empty(), "{content}: {said}");
+        let messages = &sandbox.messages;
+        assert!(
+            messages.contains(notice) && messages.is_empty() == notice.is_empty(),
+            "{content}: {messages}"
+        );
     }
     sandbox.write("in/1.json", r#"{"a": 1, "b": 1} {"a": "kg"}"#);
     sandbox.write("in/2.json", r#"{"b": "kg"}"#);
     sandbox.run("FROM '@/in'").await;
     assert_eq!(
-        sandbox.said,
+        sandbox.messages,
         "Read `in/1.json`: `a` is text, since not all of its values are numbers.\n\
          Read `in/2.json`: `b` is text, since not all files have only numbers in it."
     );
@@ -61,7 +67,7 @@ async fn a_doubtful_header_and_numbers_that_stay_text_are_reported() {
 async fn an_export_says_how_many_formulas_it_marked() {
     let mut sandbox = Sandbox::new();
     sandbox.run("COPY (SELECT '=1' AS `=a`, '-' AS b, -1 AS c) TO '@/t.csv'").await;
-    assert!(sandbox.said.contains("Put ' before 2 cells"), "{}", sandbox.said);
+    assert!(sandbox.messages.contains("Put ' before 2 cells"), "{}", sandbox.messages);
 }
 
 #[tokio::test]
@@ -75,11 +81,12 @@ async fn a_file_that_changed_is_skipped_only_on_request() {
     let refusal = sandbox.try_run(copy).await.unwrap_err().to_string();
     assert!(refusal.contains("1.csv` changed after being loaded"), "{refusal}");
     sandbox.run(&format!("{copy} COPY_OPTIONS ('skipChangedFiles' = 'true')")).await;
-    assert!(sandbox.said.contains("Warning: skipped `in/1.csv`"), "{}", sandbox.said);
+    assert!(sandbox.messages.contains("Warning: skipped `in/1.csv`"), "{}", sandbox.messages);
     assert_eq!(sandbox.run("FROM t").await, ["'1'"]);
 }
 
-/// Version 0.1.0 recorded one entry for a file, under the URL that the listing gave it.
+/// COPY INTO must honor records from version 0.1.0, which have only one entry per file, under the
+/// URL that the listing returned.
 #[cfg(unix)]
 #[tokio::test]
 async fn a_record_with_only_listed_urls_is_honoured_and_completed() {
@@ -115,21 +122,22 @@ async fn racing_loads_take_each_file_once() {
         (0..90)
             .map(|file| round * 90 + file)
             .for_each(|n| sandbox.write(&format!("in/{n}.csv"), format!("n\n{n}\n")));
-        // They overlap in part, so that a loser has something left to do.
-        let racers = ["*[0-5].csv", "*[3-9].csv", "*"].map(|pattern| {
-            let mut rival = sandbox.rival();
+        // The patterns overlap only partly, so a load that loses a conflict still has files to
+        // load.
+        let loads = ["*[0-5].csv", "*[3-9].csv", "*"].map(|pattern| {
+            let mut other_session = sandbox.other_session();
             tokio::spawn(async move {
-                rival
+                other_session
                     .run(&format!("COPY INTO t FROM '@/in' FILEFORMAT = CSV PATTERN = '{pattern}'"))
                     .await
             })
         });
-        futures::future::try_join_all(racers).await.unwrap();
+        futures::future::try_join_all(loads).await.unwrap();
     }
     assert_eq!(sandbox.run("SELECT count(*), count(DISTINCT n) FROM t").await, ["'360' '360'"]);
 }
 
-/// The record as format 1 stores it, for the file `s3://bucket/in/1.csv`. Every release must read it.
+/// Every release must read this load record of format 1, for the file `s3://bucket/in/1.csv`.
 #[tokio::test]
 async fn the_record_of_loads_keeps_its_format() {
     use delta_log::{FileVersion, LoadState, Snapshot, TableStore};

@@ -1,4 +1,5 @@
-//! Random statements on a table and on a list of rows. Every version must equal the list.
+//! A model-based test: applies random statements to a table and to an in-memory list of rows, and
+//! checks that they agree at every version.
 //!
 //! `MODEL_SEEDS=0..500` runs more seeds, and `MODEL_SEEDS=7..8` repeats one.
 
@@ -17,7 +18,7 @@ type Row = [Value; 3];
 
 type Test = Box<dyn Fn(&Row) -> Option<bool>>;
 
-/// A condition on a row, as SQL and as a function with SQL's three values.
+/// A row predicate, both as SQL and as a function with three-valued logic.
 struct Condition {
     sql: String,
     test: Test,
@@ -46,9 +47,11 @@ fn some_rows(random: &mut Rng) -> (Vec<Row>, String) {
     (rows, format!("SELECT * FROM VALUES {} AS given (k, v, p)", tuples.join(", ")))
 }
 
-/// `table` qualifies the columns. Subqueries come only in a WHERE.
+/// Returns a random predicate whose columns are prefixed with `table`. Set `with_subqueries` only
+/// for a WHERE clause.
 fn condition(random: &mut Rng, table: &str, with_subqueries: bool) -> Condition {
-    let (column, limit) = (random.usize(..3), random.i64(0..6));
+    let column = random.usize(..3);
+    let limit = random.i64(0..6);
     let name = format!("{table}{}", COLUMNS[column]);
     let (sql, test): (_, Test) = match random.u8(..if with_subqueries { 8 } else { 6 }) {
         0 => (format!("{name} IS NULL"), Box::new(move |row| Some(row[column].is_none()))),
@@ -66,14 +69,15 @@ fn condition(random: &mut Rng, table: &str, with_subqueries: bool) -> Condition 
             (sql, Box::new(test))
         }
         choice => {
-            let ((rows, query), is_negated) = (some_rows(random), choice == 7);
-            let test = move |row: &Row| match rows
-                .iter()
-                .any(|other| other[0].is_some() && other[0] == row[column])
-            {
-                true => Some(!is_negated),
-                false => (row[column].is_some() && rows.iter().all(|other| other[0].is_some()))
-                    .then_some(is_negated),
+            let (rows, query) = some_rows(random);
+            let is_negated = choice == 7;
+            let test = move |row: &Row| {
+                if rows.iter().any(|other| other[0].is_some() && other[0] == row[column]) {
+                    Some(!is_negated)
+                } else {
+                    (row[column].is_some() && rows.iter().all(|other| other[0].is_some()))
+                        .then_some(is_negated)
+                }
             };
             (
                 format!(
@@ -88,7 +92,8 @@ fn condition(random: &mut Rng, table: &str, with_subqueries: bool) -> Condition 
     Condition { sql, test }
 }
 
-/// A MERGE with random clauses, and its result unless a row is matched twice.
+/// Returns a random MERGE and the expected rows, or `None` if the MERGE must fail because a target
+/// row matches several source rows.
 fn merge(random: &mut Rng, rows: &[Row]) -> (String, Option<Vec<Row>>) {
     let (source, query) = some_rows(random);
     let is_null_safe = random.bool();
@@ -133,10 +138,12 @@ fn merge(random: &mut Rng, rows: &[Row]) -> (String, Option<Vec<Row>>) {
     (sql, Some(result))
 }
 
-/// A statement, and the rows after it unless it must fail. `versions` ends in the current one.
+/// Returns a random statement and the expected rows, or `None` if it must fail. `versions` holds
+/// the rows of each version so far, newest last.
 fn statement(random: &mut Rng, versions: &[Vec<Row>]) -> (String, Option<Vec<Row>>) {
     let rows = versions.last().unwrap();
-    let (filter, (new, query)) = (condition(random, "t.", true), some_rows(random));
+    let filter = condition(random, "t.", true);
+    let (new, query) = some_rows(random);
     let (sql, rows) = match if rows.len() < 4 { 0 } else { random.u8(..12) } {
         0..2 => (format!("INSERT INTO t {query}"), [rows.clone(), new].concat()),
         2..4 => (
@@ -172,7 +179,7 @@ fn statement(random: &mut Rng, versions: &[Vec<Row>]) -> (String, Option<Vec<Row
     (sql, Some(rows))
 }
 
-/// Each distinct row of a query's first three columns, with the sum of the fourth.
+/// Runs a query, groups its rows by the first three columns, and sums the fourth.
 async fn counted(session: &mut Session, sql: &str) -> BTreeMap<Row, i64> {
     let Output::Rows(result) =
         session.execute(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
@@ -215,9 +222,11 @@ fn signed(rows: &[Row], sign: i64) -> impl Iterator<Item = (Row, i64)> {
 }
 
 async fn run(seed: u64) {
-    let (mut random, warehouse) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
+    let mut random = Rng::with_seed(seed);
+    let warehouse = tempfile::tempdir().unwrap();
     let mut session = Session::builder(warehouse.path()).build().unwrap();
-    let (has_vectors, has_feed) = (seed & 1 > 0, seed & 2 > 0);
+    let has_vectors = seed & 1 > 0;
+    let has_feed = seed & 2 > 0;
     let layout = ["", "PARTITIONED BY (p)", "CLUSTER BY (k, p)"][(seed / 4 % 3) as usize];
     let mut log = format!(
         "CREATE TABLE t (k BIGINT, v BIGINT, p BIGINT) {} TBLPROPERTIES (delta.enableDeletionVectors = {has_vectors}, \
@@ -230,14 +239,15 @@ async fn run(seed: u64) {
     session.execute(&log).await.unwrap();
 
     let mut maintenance = vec!["OPTIMIZE t", "REORG TABLE t APPLY (PURGE)", "VACUUM t"];
-    maintenance.extend(match layout.starts_with("CLUSTER") {
-        true => &[
+    maintenance.extend(if layout.starts_with("CLUSTER") {
+&[
             "OPTIMIZE t FULL",
             "ALTER TABLE t CLUSTER BY (v)",
             "ALTER TABLE t CLUSTER BY (p, k, v)",
-        ][..],
-        false => &["OPTIMIZE t ZORDER BY (k, v)"],
-    });
+        ][..]
+} else {
+&["OPTIMIZE t ZORDER BY (k, v)"]
+});
     let mut versions = vec![Vec::new()];
     for _ in 0..STEPS {
         let (sql, expected) = match maintenance.get(random.usize(..3 * maintenance.len())) {
@@ -284,7 +294,8 @@ async fn run(seed: u64) {
         }
     }
 
-    let (filter, mut rows) = (condition(&mut random, "", false), versions.pop().unwrap());
+    let filter = condition(&mut random, "", false);
+    let mut rows = versions.pop().unwrap();
     let unsafely = "SET spark.databricks.delta.retentionDurationCheck.enabled = false";
     for sql in [unsafely, "VACUUM t RETAIN 0 HOURS", &format!("ERASE FROM t WHERE {}", filter.sql)]
     {

@@ -1,4 +1,4 @@
-//! A session on a scratch folder, which statements name as `@/`.
+//! A test session on a temporary folder. Statements refer to the folder as `@/`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use tempfile::TempDir;
 pub(crate) struct Sandbox {
     folder: Arc<TempDir>,
     session: Session,
-    /// What the last statement had to say.
-    pub said: String,
+    /// The notices or the report of the last statement.
+    pub messages: String,
 }
 
 impl Sandbox {
@@ -23,12 +23,12 @@ impl Sandbox {
         Self {
             session: Session::builder(folder.path()).build().unwrap(),
             folder,
-            said: String::new(),
+            messages: String::new(),
         }
     }
 
-    /// Another session on the same folder.
-    pub(crate) fn rival(&self) -> Self {
+    /// Returns another session on the same folder.
+    pub(crate) fn other_session(&self) -> Self {
         Self::on(Arc::clone(&self.folder))
     }
 
@@ -42,15 +42,15 @@ impl Sandbox {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// Each row has its values in quotes, or NULL.
+    /// Runs a statement and returns each row as one string of quoted values and NULLs.
     pub(crate) async fn try_run(&mut self, sql: &str) -> Result<Vec<String>, Error> {
         let root = format!("{}/", self.folder.path().display());
-        let (said, batches) = match self.session.execute(&sql.replace("@/", &root)).await? {
+        let (messages, batches) = match self.session.execute(&sql.replace("@/", &root)).await? {
             Output::Rows(rows) => (rows.notices().join("\n"), rows.collect().await?),
             Output::Done(report) => (report.to_string(), Vec::new()),
             _ => Default::default(),
         };
-        self.said = said.replace(&root, "");
+        self.messages = messages.replace(&root, "");
         let mut rows = Vec::new();
         for batch in batches {
             let columns = batch.columns().iter().zip(batch.schema_ref().fields());

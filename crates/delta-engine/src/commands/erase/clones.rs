@@ -9,7 +9,8 @@ use super::{change_rows, count};
 use crate::commands::new_binder;
 use crate::state::StatementContext;
 
-/// Fails if the erasure, as it is planned now, deletes a file of a clone. Returns the names of the clones.
+/// Fails if `erasure` would delete a file that a shallow clone needs. Otherwise returns the names
+/// of the table's clones.
 pub(super) async fn check(
     context: &StatementContext,
     source: &Snapshot,
@@ -26,7 +27,8 @@ pub(super) async fn check(
     }
 }
 
-/// The same before any row is deleted. The files with the rows are still live then, so it looks for the rows.
+/// Runs [`check`] before any row is deleted. The files with matching rows are not yet part of
+/// `erasure` then, so this also fails if a clone has matching rows.
 pub(super) async fn check_before(
     context: &StatementContext,
     condition: &Condition<'_>,
@@ -37,7 +39,8 @@ pub(super) async fn check_before(
         let binder = &mut new_binder(context);
         let clone = binder.snapshot(&parse_table_name(&name)).await?;
         let statement = condition.applied_to(clone.table());
-        // A clone may have other columns by now. The check after the DELETE protects it then.
+        // The predicate may not fit a clone whose schema has changed. Such a clone is still
+        // protected by the check after the DELETE.
         let Ok(plan) = change_rows::plan_matches(binder, &statement, &clone, false).await else {
             continue;
         };

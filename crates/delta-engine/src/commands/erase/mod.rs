@@ -1,4 +1,5 @@
-//! ERASE: a DELETE that logs no predicate, a purge, the loss of all history, and a check.
+//! ERASE: deletes rows without logging the predicate, purges them from the files, removes the
+//! table's history, and verifies the result.
 
 mod clones;
 mod pipelines;
@@ -27,11 +28,13 @@ use pipelines::{Condition, Copies};
 
 const STOP_OTHERS: &str = "Stop the writers of other engines first: they could commit into the gap that ERASE leaves in the log.";
 
-/// Of a plan from [`change_rows::plan_matches`]: how many rows match, and how many there are.
+/// Runs a plan from [`change_rows::plan_matches`]. Returns the numbers of matching rows and of all
+/// rows.
 async fn count(context: &StatementContext, plan: &LogicalPlan) -> Result<(u64, u64)> {
     let state = context.state();
     let mut batches = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
-    let (mut matches, mut rows) = (0, 0);
+    let mut matches = 0;
+    let mut rows = 0;
     while let Some(batch) = batches.try_next().await? {
         matches += batch.column(0).as_boolean().true_count() as u64;
         rows += batch.num_rows() as u64;
@@ -56,11 +59,12 @@ async fn verify(
     }
 }
 
-/// What an erasure would reach. Making it changes nothing, and fails wherever the erasure would.
+/// Everything that an ERASE would affect. Building it changes nothing, but runs the checks that
+/// would make the ERASE fail.
 struct Scope<'a> {
     snapshot: Snapshot,
     erasure: Erasure,
-    /// From [`change_rows::plan_matches`].
+    /// The plan from [`change_rows::plan_matches`], which tests the predicate on every row.
     matches: LogicalPlan,
     condition: Condition<'a>,
     lineage: Lineage,
@@ -88,7 +92,7 @@ impl<'a> Scope<'a> {
         Ok(Self { snapshot, erasure, matches, condition, lineage, copies })
     }
 
-    /// Sentences on where the rows may still be afterwards.
+    /// Describes, for the user, where the erased rows may still exist afterwards.
     fn out_of_reach(&self, erasure: &Erasure) -> String {
         let tables = self.copies.tables().chain([&self.snapshot]);
         let ids: Vec<_> = tables.map(|table| table.metadata().id.as_str()).collect();
@@ -122,7 +126,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// A dataset's key as a person would write it.
+/// Shortens a dataset's key for display, by omitting the schema `default`.
 fn short(key: &str) -> &str {
     key.strip_prefix("default.").unwrap_or(key)
 }
@@ -162,16 +166,17 @@ pub(crate) async fn warning(context: &StatementContext, statement: &ChangeRows) 
     ))
 }
 
-/// The outcome for one table.
+/// The result of erasing rows from one table.
 struct Erased {
     deleted: u64,
     erasure: Erasure,
-    /// The version that is now its first.
+    /// The snapshot that is now the table's oldest version.
     first: Snapshot,
     rows_left: u64,
 }
 
-/// Erases from one table, and from the rows of it that streams have yet to read.
+/// Erases the matching rows from one table, and from the copies of its rows that are kept for
+/// streams which have not read them yet.
 fn erase_table<'a>(
     context: &'a StatementContext,
     lineage: &'a Lineage,
@@ -190,7 +195,7 @@ fn erase_table<'a>(
         clones::check(context, &purged, &erasure).await?;
         let condition = Condition::new(context, statement, &purged);
         for unread in Box::pin(keep_unread_rows(context, lineage, &purged)).await? {
-            // Rows from before a column was added cannot hold a value of it.
+            // Rows that were saved before a column was added cannot hold a value of that column.
             if condition.missing_in(&context.latest(&unread).await?).is_none() {
                 erase_table(context, lineage, &condition.applied_to(&unread)).await?;
             }
@@ -208,7 +213,8 @@ fn erase_table<'a>(
         if latest.version() != first.version() {
             verify(context, statement, &latest).await?;
         }
-        // The old Iceberg metadata, with its bounds, has gone with the history.
+        // Write new Iceberg metadata. The old metadata, whose column bounds could hold erased
+        // values, was deleted with the history.
         delta_iceberg::update(&latest).await?;
         Ok(Erased { deleted, erasure, first, rows_left })
     }

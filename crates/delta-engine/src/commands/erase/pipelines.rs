@@ -1,5 +1,5 @@
-//! What pipelines keep of a table's rows outside of the table: change events, the quarantine, and the
-//! event log. Also the record by which they leave erased rows out from then on.
+//! Erases rows from the places where pipelines copy them: stored change events, the quarantine
+//! table and the event log. Also records the erased rows, so that later runs leave them out.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -28,7 +28,7 @@ use crate::bind::Binder;
 use crate::commands::new_binder;
 use crate::state::StatementContext;
 
-/// The names of the rows that the statements below are given.
+/// The internal table names under which generated statements read their input plans.
 pub(super) const ROWS: &str = "\0rows";
 const ERASED: &str = "\0erased";
 const MATCHING_EVENTS: &str = "\0events";
@@ -49,7 +49,7 @@ fn names_in(expr: &Expr) -> &[datafusion::sql::sqlparser::ast::Ident] {
 pub(super) struct Condition<'a> {
     context: &'a StatementContext,
     statement: ChangeRows,
-    /// The table's columns that it names.
+    /// The table's columns that the predicate refers to.
     columns: Vec<Field>,
 }
 
@@ -59,10 +59,11 @@ impl<'a> Condition<'a> {
         statement: &ChangeRows,
         table: &Snapshot,
     ) -> Self {
-        let (mut statement, mut names) = (statement.clone(), Vec::new());
+        let mut statement = statement.clone();
+        let mut names = Vec::new();
         let alias = statement.alias.value.clone();
         if let Change::Delete(Some(filter)) = &mut statement.change {
-            // In `schema.table.column`, the schema is not that of the other tables.
+            // Remove the schema from `schema.table.column`, which would not match the other tables.
             let ControlFlow::Continue(()) = visit_expressions_mut(&mut filter.expr, |expr| {
                 if let Expr::CompoundIdentifier(parts) = expr
                     && let [first, second, _, ..] = &parts[..]
@@ -84,7 +85,7 @@ impl<'a> Condition<'a> {
         Self { context, statement, columns }
     }
 
-    /// A column that the condition names, and this table lacks.
+    /// Returns a column that the predicate refers to and `table` lacks, if there is one.
     pub(super) fn missing_in(&self, table: &Snapshot) -> Option<&str> {
         self.columns.iter().map(Field::name).find(|name| table.schema().index_of(name).is_none())
     }
@@ -94,11 +95,12 @@ impl<'a> Condition<'a> {
         ChangeRows { table, ..self.statement.clone() }
     }
 
-    /// These columns of those of the `rows` that match.
+    /// Plans `SELECT columns FROM rows WHERE predicate`.
     async fn select(&self, columns: &[Field], rows: LogicalPlan) -> Result<LogicalPlan> {
         let ChangeRows { table: _, alias, with, embedded, change } = self.statement.clone();
         let list: Vec<_> = columns.iter().map(|column| quote_name(column.name())).collect();
-        let (list, alias) = (list.join(", "), alias.value.replace('`', "``"));
+        let list = list.join(", ");
+        let alias = alias.value.replace('`', "``");
         let mut query = parse_query(&format!("SELECT {list} FROM `{ROWS}` AS `{alias}`"))?;
         query.with = with;
         if let (SetExpr::Select(select), Change::Delete(filter)) = (query.body.as_mut(), change) {
@@ -114,13 +116,15 @@ impl<'a> Condition<'a> {
         self.select(columns, rows).await
     }
 
-    /// Records the matching rows of `table` under a dataset's key.
-    async fn remember(&self, key: &str, table: &Snapshot) -> Result<()> {
+    /// Records digests of the matching rows of `table` under the dataset `key`, so that its
+    /// pipeline leaves those rows out from now on.
+    async fn record_matches(&self, key: &str, table: &Snapshot) -> Result<()> {
         let is_given = |column: &Field| {
             column.generation_expression().is_none() && column.identity().is_none()
         };
         let mut columns = self.columns.clone();
-        // What the table computes is not among the rows that a flow gives it.
+        // A flow's input has no generated or identity columns, so rows cannot be recognized by
+        // them.
         if columns.is_empty() || !columns.iter().all(is_given) {
             columns = table.schema().fields().iter().filter(|own| is_given(own)).cloned().collect();
         }
@@ -129,7 +133,8 @@ impl<'a> Condition<'a> {
         let mut counts =
             count(self.context, &record, self.select_live(&columns, table).await?).await?;
         if table.metadata().properties.get(INPUTS).is_none() {
-            // Rows that a DELETE has taken are still in the input. VACUUM may have removed their files.
+            // Also count rows that were deleted earlier, because the pipeline's input still has
+            // them. This may fail if VACUUM has removed their files.
             let appended = async {
                 let stream = DeltaStream::starting_at(table.plan_erasure().await?.oldest_version);
                 let mut stream =
@@ -158,7 +163,8 @@ async fn count(
     record: &ErasedRows,
     rows: LogicalPlan,
 ) -> Result<HashMap<Digest, u64>> {
-    let (state, rows) = (context.state(), delta_spark::analyze(rows, context.time_zone())?);
+    let state = context.state();
+    let rows = delta_spark::analyze(rows, context.time_zone())?;
     let mut batches = execute_stream(state.create_physical_plan(&rows).await?, state.task_ctx())?;
     let mut counts = HashMap::new();
     while let Some(batch) = batches.try_next().await? {
@@ -172,11 +178,11 @@ async fn count(
 /// The other tables in which a pipeline keeps rows of one of its datasets.
 #[derive(Default)]
 pub(super) struct Copies {
-    /// That of the dataset, unless the table is none of this warehouse's.
+    /// The dataset's key, or `None` if the table is not a dataset of this warehouse.
     pub key: Option<String>,
     pub events: Option<Snapshot>,
     pub quarantine: Option<Snapshot>,
-    /// What may hold the rows and cannot be erased, each with the way out.
+    /// Messages about places that may hold the rows but cannot be erased, each with a remedy.
     pub gaps: Vec<String>,
 }
 
@@ -186,7 +192,8 @@ impl Copies {
         lineage: &Lineage,
         table: &Snapshot,
     ) -> Result<Self> {
-        let (context, properties) = (condition.context, &table.metadata().properties);
+        let context = condition.context;
+        let properties = &table.metadata().properties;
         let mut copies = Self::default();
         let Some(key) = lineage.key_of(table.table()) else {
             copies.gaps.extend(properties.get(FORMAT).map(|_| {
@@ -227,19 +234,21 @@ impl Copies {
         self.events.iter().chain(&self.quarantine)
     }
 
-    /// Comes before the erasure from `table`, whose rows tell which change events are to go.
-    /// Returns what has been done to each copy, with a description of it.
+    /// Erases the matching rows from the copies, and returns a description and the result for each.
+    /// Must run before `table` itself is erased, because its rows determine which change events to
+    /// delete.
     pub(super) async fn erase(
         &self,
         condition: &Condition<'_>,
         lineage: &Lineage,
         table: &Snapshot,
     ) -> Result<Vec<(String, Erased)>> {
-        let (context, mut erased) = (condition.context, Vec::new());
+        let context = condition.context;
+        let mut erased = Vec::new();
         let Some(key) = &self.key else { return Ok(erased) };
-        // An interrupted full refresh leaves events that the table does not name.
-        let (folder, current) =
-            (context.warehouse().events_folder(key)?, table.metadata().properties.get(EVENTS));
+        // Delete unreferenced event tables, which an interrupted full refresh leaves behind.
+        let folder = context.warehouse().events_folder(key)?;
+        let current = table.metadata().properties.get(EVENTS);
         for entry in folder.entries().await?.iter().filter(|entry| Some(&*entry.name) != current) {
             delta_log::delete_folder(&folder, &entry.name).await?;
         }
@@ -248,11 +257,11 @@ impl Copies {
                 let events = erase_events(condition, lineage, key, table, events).await?;
                 erased.push(("its stored change events".to_owned(), events));
             }
-            None => condition.remember(key, table).await?,
+            None => condition.record_matches(key, table).await?,
         }
         if let Some(quarantine) = &self.quarantine {
             let key = format!("{key}{QUARANTINE}");
-            condition.remember(&key, quarantine).await?;
+            condition.record_matches(&key, quarantine).await?;
             let statement = condition.applied_to(quarantine.table());
             erased.push((
                 super::short(&key).to_owned(),
@@ -263,7 +272,8 @@ impl Copies {
     }
 }
 
-/// Erases the events that match, and those that made the rows of `target` that match.
+/// Erases the change events that match the predicate, and the events that produced the matching
+/// rows of `target`.
 async fn erase_events(
     condition: &Condition<'_>,
     lineage: &Lineage,
@@ -271,17 +281,21 @@ async fn erase_events(
     target: &Snapshot,
     events: &Snapshot,
 ) -> Result<Erased> {
-    let (context, is_matchable) = (condition.context, condition.missing_in(events).is_none());
+    let context = condition.context;
+    let is_matchable = condition.missing_in(events).is_none();
     if is_matchable {
-        condition.remember(key, events).await?;
+        condition.record_matches(key, events).await?;
     }
     let keys = target.metadata().properties.get(KEYS);
     let mut deleted = 0;
     if let Some(keys) = keys.and_then(|keys| serde_json::from_str::<Vec<String>>(keys).ok()) {
         deleted = delete_events_of_rows(condition, key, &keys, target, events).await?;
     }
-    let statement =
-        if is_matchable { condition.applied_to(events.table()) } else { nothing_of(events)? };
+    let statement = if is_matchable {
+        condition.applied_to(events.table())
+    } else {
+        erase_history_only(events)?
+    };
     let erased = erase_table(context, lineage, &statement).await?;
     Ok(Erased { deleted: erased.deleted + deleted, ..erased })
 }
@@ -293,7 +307,8 @@ async fn delete_events_of_rows(
     target: &Snapshot,
     events: &Snapshot,
 ) -> Result<u64> {
-    let (context, log) = (condition.context, url_of(events));
+    let context = condition.context;
+    let log = url_of(events);
     let columns = |table: &Snapshot, others: &[&str]| -> Vec<Field> {
         let names = keys.iter().map(String::as_str).chain(others.iter().copied());
         names
@@ -302,16 +317,18 @@ async fn delete_events_of_rows(
             })
             .collect()
     };
-    let (identity, period) =
-        (columns(events, &[SEQUENCE]), columns(target, &["__START_AT", "__END_AT"]));
+    let identity = columns(events, &[SEQUENCE]);
+    let period = columns(target, &["__START_AT", "__END_AT"]);
     let mut given =
         HashMap::from([(ERASED.to_owned(), condition.select_live(&period, target).await?)]);
     let list: Vec<_> = keys.iter().map(|key| quote_name(key)).collect();
-    let (mut rows, mut on) = (format!("`{ERASED}`"), same_keys(keys, "e", "t"));
+    let mut rows = format!("`{ERASED}`");
+    let mut on = same_keys(keys, "e", "t");
     if period.len() > keys.len() {
         on += &format!(" AND {IN_PERIOD}");
     } else if condition.missing_in(events).is_none() {
-        // Of a key that was deleted, the older events would make a row again without the one that matches.
+        // Also erase all events of a deleted key that has a matching event. Otherwise the key's
+        // older events would recreate the row.
         given.insert(MATCHING_EVENTS.to_owned(), condition.select_live(&identity, events).await?);
         rows = format!(
             "(SELECT {0} FROM {rows} UNION ALL SELECT {0} FROM `{MATCHING_EVENTS}` AS e LEFT ANTI JOIN {1} AS t ON {on})",
@@ -349,15 +366,16 @@ pub(super) async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
     Ok(Box::pin(crate::commands::write(binder, statement)).await?.rows)
 }
 
-/// The statement that erases only a table's history.
-fn nothing_of(table: &Snapshot) -> Result<ChangeRows> {
+/// Returns an ERASE statement that matches no row, and so removes only the table's history.
+fn erase_history_only(table: &Snapshot) -> Result<ChangeRows> {
     match delta_syntax::parse(&format!("ERASE FROM {} WHERE false", url_of(table)))? {
         Statement::Erase { rows, is_dry_run: _ } => Ok(*rows),
         _ => Err(Error::invalid("the statement must be ERASE")),
     }
 }
 
-/// An event log of format 1 quotes values in its errors and notices. This removes those texts, once.
+/// Removes the error and notice messages from an event log of format 1, which may quote row values,
+/// and upgrades the log to format 2. Returns whether any message was removed.
 pub(super) async fn clear_event_log(context: &StatementContext, lineage: &Lineage) -> Result<bool> {
     let folder = context.warehouse().event_log()?;
     let table = quote_text(folder.url().as_str());
@@ -370,7 +388,7 @@ pub(super) async fn clear_event_log(context: &StatementContext, lineage: &Lineag
          WHERE event_type = 'dataset_failed' OR (event_type = 'notice' AND contains(message, chr(39)))"
     );
     let cleared = write(&mut new_binder(context), &update).await?;
-    let first = erase_table(context, lineage, &nothing_of(&log)?).await?.first;
+    let first = erase_table(context, lineage, &erase_history_only(&log)?).await?.first;
     let done = TableChange::SetProperty(FORMAT.to_owned(), "2".to_owned());
     let transaction = Transaction::new(&first)?.alter([done])?;
     transaction.commit(&Operation::new("SET TBLPROPERTIES"), &Changes::default()).await?;

@@ -1,4 +1,4 @@
-//! Sets aside the rows that streams have not read yet, before ERASE removes the commits that brought them.
+//! Saves the rows that streams have not read yet, before ERASE removes the commits that added them.
 
 use delta_error::{ErrorKind, Result};
 use delta_log::ErrorKind::{Corrupt, InvalidInput, MissingFile, OutOfRange};
@@ -11,8 +11,8 @@ use super::pipelines::{ROWS, write};
 use crate::commands::new_binder;
 use crate::state::StatementContext;
 
-/// Sets aside what the warehouse's streams have not read of `source`, before its history goes.
-/// Returns all tables with such rows, which may still include those that are being erased.
+/// Copies the rows of `source` that the warehouse's streams have not read into separate tables.
+/// Returns all such tables of `source`, which may still contain the rows that are being erased.
 pub(super) async fn keep_unread_rows(
     context: &StatementContext,
     lineage: &Lineage,
@@ -20,14 +20,16 @@ pub(super) async fn keep_unread_rows(
 ) -> Result<Vec<TableStore>> {
     let warehouse = context.warehouse();
     Unread::remove_unneeded(warehouse).await?;
-    let (folder, id) = (Unread::folder(warehouse)?, &source.metadata().id);
+    let folder = Unread::folder(warehouse)?;
+    let id = &source.metadata().id;
     let last_change = source.last_change().await?;
     for position in lineage.positions_in(id).await?.range(..last_change) {
-        // The record of loads does not say whether a stream takes rows or changes.
+        // A recorded position does not say whether the stream reads rows or the change feed, so
+        // save both.
         for is_feed in [false, true] {
             let name = Unread::name_of(source, *position, is_feed);
             match copy_rows(context, source, *position, is_feed, &folder.child(&name)?).await {
-                // Such a stream could not have gone on without the erasure either.
+                // A stream that hits one of these errors would have failed even without the ERASE.
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -62,7 +64,7 @@ async fn copy_rows(
     };
 
     let mut context = context.clone();
-    // Default properties of the user's, such as a change feed, could keep the table from taking the rows.
+    // The user's default table properties, such as a change feed, could make the write fail.
     context.session.settings.clear();
     let mut binder = new_binder(&context);
     let table = quote_text(table.url().as_str());
@@ -72,7 +74,7 @@ async fn copy_rows(
     Unread::describe_in(&mut flow, increment.version + 1, change);
     binder.flow = Some(flow);
     binder.provided.insert(ROWS.to_owned(), scan("rows", increment.rows)?);
-    // The source's columns may have names that need column mapping.
+    // This turns on column mapping if the source's column names need it.
     binder.has_read_files = true;
     let head = match earlier {
         Some(_) => format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME"),

@@ -1,7 +1,8 @@
-//! Evaluates a random select item once, also where HAVING or QUALIFY uses its alias.
+//! Evaluates a volatile select item only once, even if HAVING or QUALIFY uses its alias.
 //!
-//! DataFusion puts the item's expression in the place of the alias, and each copy draws anew. So the
-//! item is marked before planning, and afterwards one column stands for all copies of the mark.
+//! DataFusion replaces the alias with the item's expression, so each copy of `rand()` would yield a
+//! different value. The item is therefore wrapped in a marker call before planning. After planning,
+//! all copies of the marker are replaced by one computed column.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -19,10 +20,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_spark::{NAMED_CAST, call, text_literal};
 
-/// Starts the label of a mark, which is also the name of its column.
-const DRAW: &str = "\0draw";
+/// The prefix of a marker's label. The label is also the name of the computed column.
+const LABEL_PREFIX: &str = "\0draw";
 
-/// Returns whether there was anything to mark.
+/// Wraps the aliased volatile items of each SELECT that has HAVING or QUALIFY in a marker call.
+/// Returns whether any item was marked.
 pub(super) fn mark(query: &mut Query, state: &SessionState) -> bool {
     let mut marker = Marker { state, count: 0 };
     let ControlFlow::Continue(()) = query.visit(&mut marker);
@@ -61,7 +63,7 @@ impl VisitorMut for Marker<'_> {
                 && self.is_volatile(expr)
             {
                 self.count += 1;
-                let label = text_literal(format!("{DRAW}{}", self.count));
+                let label = text_literal(format!("{LABEL_PREFIX}{}", self.count));
                 *expr = call(NAMED_CAST, vec![expr.clone(), label]);
             }
         }
@@ -69,8 +71,8 @@ impl VisitorMut for Marker<'_> {
     }
 }
 
-/// Computes each marked item below the first filter that uses it.
-pub(super) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// Computes each marked item once, below the lowest filter or window that uses it.
+pub(super) fn evaluate_once(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |node| {
         let LogicalPlan::Projection(Projection { expr: mut items, mut input, .. }) = node else {
             return Ok(Transformed::no(node));
@@ -78,11 +80,11 @@ pub(super) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
         for item in &mut items {
             let marked = item.clone().unalias();
             if let Some(label) = label_of(&marked)
-                && let Some(drawn) = draw_in(&input, &marked, label)?
+                && let Some(computed) = compute_below_uses(&input, &marked, label)?
             {
                 let name = NamePreserver::new_for_projection().save(item);
                 *item = name.restore(ident(label));
-                input = Arc::new(drawn);
+                input = Arc::new(computed);
             }
         }
         Projection::try_new(items, input).map(LogicalPlan::Projection).map(Transformed::yes)
@@ -92,15 +94,23 @@ pub(super) fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 fn label_of(expr: &Expr) -> Option<&str> {
     match expr {
-        Expr::ScalarFunction(call) if call.name() == NAMED_CAST => {
-            call.args.get(1)?.as_literal()?.try_as_str()?.filter(|label| label.starts_with(DRAW))
-        }
+        Expr::ScalarFunction(call) if call.name() == NAMED_CAST => call
+            .args
+            .get(1)?
+            .as_literal()?
+            .try_as_str()?
+            .filter(|label| label.starts_with(LABEL_PREFIX)),
         _ => None,
     }
 }
 
-/// The filters and windows of one SELECT with the column `label`, if any of them uses `marked`.
-fn draw_in(plan: &LogicalPlan, marked: &Expr, label: &str) -> Result<Option<LogicalPlan>> {
+/// Rewrites a SELECT's chain of filter and window nodes to compute `marked` once, as the column
+/// `label`. Returns `None` if no node of the chain uses `marked`.
+fn compute_below_uses(
+    plan: &LogicalPlan,
+    marked: &Expr,
+    label: &str,
+) -> Result<Option<LogicalPlan>> {
     let input = match plan {
         LogicalPlan::Filter(filter) => &filter.input,
         LogicalPlan::Window(window) => &window.input,
@@ -115,7 +125,7 @@ fn draw_in(plan: &LogicalPlan, marked: &Expr, label: &str) -> Result<Option<Logi
     };
     let replaced = plan.expressions().into_iter().map(|expr| expr.transform_down(to_column));
     let replaced = replaced.collect::<Result<Vec<_>>>()?;
-    let input = match draw_in(input, marked, label)? {
+    let input = match compute_below_uses(input, marked, label)? {
         Some(input) => input,
         None if replaced.iter().any(|expr| expr.transformed) => {
             let columns = input.schema().columns().into_iter().map(Expr::Column);

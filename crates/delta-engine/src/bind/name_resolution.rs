@@ -1,4 +1,5 @@
-//! Makes names ignore case, by giving each name one spelling throughout a query: the first one seen.
+//! Case-insensitive name resolution. Every occurrence of a name in a query is rewritten to the
+//! letter case in which the name was first seen.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -11,11 +12,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 #[derive(Default)]
-pub(super) struct Spellings(HashMap<String, String>);
+pub(super) struct NameResolver(HashMap<String, String>);
 
-impl Spellings {
-    /// The spelling of a name, which is this one if it is the first.
-    pub(super) fn settle(&mut self, name: &str) -> String {
+impl NameResolver {
+    /// Returns `name` in the letter case in which it was first seen, and records it if it is new.
+    pub(super) fn resolve(&mut self, name: &str) -> String {
         self.0.entry(name.to_lowercase()).or_insert_with(|| name.to_owned()).clone()
     }
 
@@ -25,8 +26,8 @@ impl Spellings {
 
     fn idents<'a>(&mut self, idents: impl IntoIterator<Item = &'a mut Ident>) {
         for ident in idents {
-            ident.value = self.settle(&ident.value);
-            // DataFusion folds some unquoted names to lower case whatever its settings say.
+            ident.value = self.resolve(&ident.value);
+            // DataFusion lowercases some unquoted names regardless of its settings.
             ident.quote_style = Some('`');
         }
     }
@@ -70,7 +71,7 @@ impl Spellings {
     }
 }
 
-impl VisitorMut for Spellings {
+impl VisitorMut for NameResolver {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
@@ -112,7 +113,9 @@ impl VisitorMut for Spellings {
             | TableFactor::UNNEST { alias, .. } => alias,
             _ => &mut None,
         };
-        alias.iter_mut().for_each(|alias| self.alias(alias));
+        if let Some(alias) = alias {
+            self.alias(alias);
+        }
         ControlFlow::Continue(())
     }
 
