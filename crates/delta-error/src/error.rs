@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a statement failed. A failed statement commits nothing, unless the class is
 /// [`ErrorClass::CommitOutcomeUnknown`].
 ///
-/// The message names the cause and the way out. Its wording may change, so branch on the class.
+/// The message names the cause and the remedy. Its wording may change, so match on the class.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -22,36 +22,37 @@ pub struct Error {
     place: Place,
 }
 
-/// What is known of the part of a statement that an error is about.
+/// The part of a statement's text that an error refers to.
 ///
-/// Code that fails seldom has the statement's text. So it says what it knows, and the session turns that
-/// into a [`Place::Span`].
+/// The code that fails seldom has the statement's text. It records what it knows, such as a name,
+/// and that is later resolved to a [`Place::Span`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Place {
-    /// No part in particular, or a part of stored text, such as the query of a view.
+    /// No particular part, or a part of stored SQL such as the query of a view.
     Unknown,
-    /// These bytes of the text.
+    /// A byte range in the statement's text.
     Span(Range<usize>),
-    /// Where the parser stopped. Both numbers count from 1.
+    /// The position at which the parser stopped. Both numbers count from 1.
     Position {
-        /// The line.
+        /// The line number.
         line: u64,
-        /// The character in that line.
+        /// The character number within the line.
         column: u64,
     },
     /// The end of the text, where the parser expected more.
     End,
-    /// Where the statement calls this function.
+    /// A call of the function with this name.
     Function(String),
-    /// Where the statement names this table or view.
+    /// A reference to the table or view with this name.
     Table(String),
-    /// Where the statement has this name of a column, an option or anything else. It may have dots.
+    /// An occurrence of this name of a column, an option or anything else. The name may contain
+    /// dots.
     Name(String),
 }
 
 impl Error {
-    /// Makes an error of any class. The message of a table's error may quote a store's client, so it
-    /// loses that client's prefixes and the signatures of URLs.
+    /// Creates an error of any class. For a table error, the message may quote an object store
+    /// client, so library prefixes and URL signatures are removed from it.
     pub fn new(class: ErrorClass, message: impl ToString) -> Self {
         let mut message = message.to_string();
         if matches!(class.kind(), ErrorKind::Table(_)) {
@@ -83,32 +84,33 @@ impl Error {
         )
     }
 
-    /// What went wrong.
+    /// Returns the error class, which identifies what went wrong.
     pub fn class(&self) -> ErrorClass {
         self.class
     }
 
-    /// The SQLSTATE of the class.
+    /// Returns the SQLSTATE of the error class.
     pub fn sqlstate(&self) -> &'static str {
         self.class.sqlstate()
     }
 
-    /// The broad group of the class.
+    /// Returns the kind, which is a coarser grouping than the class.
     pub fn kind(&self) -> ErrorKind {
         self.class.kind()
     }
 
-    /// Whether the statement was cancelled before it committed.
+    /// Returns whether the statement was cancelled before it committed.
     pub fn is_cancellation(&self) -> bool {
         self.class == ErrorClass::StatementCancelled
     }
 
-    /// Whether another writer won. Nothing was committed, and the statement can run again.
+    /// Returns whether the statement conflicted with a concurrent writer. If so, nothing was
+    /// committed and the statement can be retried.
     pub fn is_conflict(&self) -> bool {
         self.kind() == ErrorKind::Table(TableErrorKind::Conflict)
     }
 
-    /// The bytes of the statement's text that the error is about, if they are known.
+    /// Returns the byte range in the statement's text that the error refers to, if it is known.
     pub fn span(&self) -> Option<Range<usize>> {
         match &self.place {
             Place::Span(span) => Some(span.clone()),
@@ -116,7 +118,7 @@ impl Error {
         }
     }
 
-    /// What is known of the part of the statement that the error is about.
+    /// Returns the part of the statement that the error refers to.
     pub fn place(&self) -> &Place {
         &self.place
     }
@@ -127,7 +129,7 @@ impl Error {
         Self { place, ..self }
     }
 
-    /// Says that the error is about a name that the statement spells. See [`Place::Name`].
+    /// Records that the error refers to this name in the statement. See [`Place::Name`].
     #[must_use]
     pub fn about(self, name: impl ToString) -> Self {
         self.at(Place::Name(name.to_string()))

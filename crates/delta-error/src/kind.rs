@@ -1,12 +1,12 @@
 //! The broad groups of error classes.
 
-/// Which stage refused a statement. [`crate::ErrorClass`] tells the exact cause.
+/// The broad category of an error. [`crate::ErrorClass`] gives the exact cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The text is not SQL that is understood.
+    /// The text cannot be parsed as SQL.
     Syntax,
-    /// The statement names something that does not exist, or does not fit it.
+    /// The statement refers to something that does not exist, or uses something incorrectly.
     Invalid,
     /// The statement needs something that is not implemented.
     Unsupported,
@@ -14,7 +14,8 @@ pub enum ErrorKind {
     Table(TableErrorKind),
     /// The statement failed while it ran.
     Execution,
-    /// A plain file changed while it was being read. The statement can be repeated.
+    /// A file outside any Delta table changed while it was being read. The statement can be
+    /// retried.
     FileChanged,
     /// A pipeline's flow cannot be planned, because its input has no columns yet.
     NotYet,
@@ -26,21 +27,22 @@ pub enum ErrorKind {
 pub enum TableErrorKind {
     /// There is no Delta table at the location.
     NotATable,
-    /// The version or time lies outside of what the log holds.
+    /// The requested version or timestamp is outside the history that the log holds.
     OutOfRange,
     /// The table uses something that is not implemented.
     Unsupported,
     /// The log names a file that does not exist.
     MissingFile,
-    /// The log or a file breaks the protocol.
+    /// The log or a file violates the Delta protocol.
     Corrupt,
     /// An argument is not acceptable.
     InvalidInput,
-    /// Another writer won. Nothing was committed, and the operation can be repeated.
+    /// A concurrent writer committed a conflicting change. Nothing was committed, and the operation
+    /// can be retried.
     Conflict,
     /// The store failed while committing, and the commit may or may not have happened.
     CommitUnknown,
-    /// The store failed.
+    /// A request to the disk or the object store failed.
     Storage,
     /// The operation was cancelled before its commit.
     Cancelled,

@@ -1,4 +1,4 @@
-//! The error of a statement: a class for programs, a message for people, and a place in the text.
+//! The error of a statement: a class for programs, a message for people, and a position in the SQL.
 //!
 //! ```
 //! use delta_error::{Error, ErrorClass};
@@ -7,8 +7,8 @@
 //! assert_eq!((error.class().name(), error.sqlstate()), ("UNRESOLVED_COLUMN", "42703"));
 //! ```
 //!
-//! The crates for storage, the log and the provider have typed errors of their own, which convert to
-//! [`Error`]. All crates above them return it directly.
+//! The storage, log and provider crates have their own error types, which convert to [`Error`]. The
+//! crates built on top of them return [`Error`] directly.
 
 mod class;
 #[cfg(feature = "datafusion")]

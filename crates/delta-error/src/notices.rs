@@ -1,16 +1,17 @@
-//! What a statement that succeeds has to tell the user.
+//! Informational messages that a successful statement shows to the user.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// A session that has shown this many different notices forgets them, and may show one again.
+/// After showing this many distinct notices, a session forgets them and may show them again.
 const MAX_REMEMBERED: usize = 10_000;
 
-/// Sentences that a statement shows beside its result, such as how a file was read. Clones share them.
+/// The messages that a statement shows beside its result, such as how a file was read. Clones share
+/// the same messages.
 #[derive(Debug, Clone, Default)]
 pub struct Notices {
     pending: Arc<Mutex<Vec<String>>>,
-    told: Arc<Mutex<HashSet<String>>>,
+    shown: Arc<Mutex<HashSet<String>>>,
 }
 
 fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -18,32 +19,34 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Notices {
-    /// Returns an empty list for the next statement, which still knows what this session has shown.
+    /// Returns an empty list for the next statement, which shares the record of notices already
+    /// shown in this session.
     #[must_use]
     pub fn renewed(&self) -> Self {
-        Self { pending: Arc::default(), told: Arc::clone(&self.told) }
+        Self { pending: Arc::default(), shown: Arc::clone(&self.shown) }
     }
 
-    /// Adds a sentence, unless the statement has it already.
-    pub fn add(&self, sentence: String) {
+    /// Adds a notice, unless the same notice is already pending.
+    pub fn add(&self, notice: String) {
         let mut pending = locked(&self.pending);
-        if !pending.contains(&sentence) {
-            pending.push(sentence);
+        if !pending.contains(&notice) {
+            pending.push(notice);
         }
     }
 
-    /// Removes and returns all sentences.
+    /// Removes and returns all pending notices.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut locked(&self.pending))
     }
 
-    /// Removes all sentences, and returns those that no earlier call in this session has returned.
+    /// Removes all pending notices, and returns those that this method has not yet returned in this
+    /// session.
     pub fn take_new(&self) -> Vec<String> {
-        let mut told = locked(&self.told);
-        if told.len() >= MAX_REMEMBERED {
-            told.clear();
+        let mut shown = locked(&self.shown);
+        if shown.len() >= MAX_REMEMBERED {
+            shown.clear();
         }
-        self.take().into_iter().filter(|sentence| told.insert(sentence.clone())).collect()
+        self.take().into_iter().filter(|notice| shown.insert(notice.clone())).collect()
     }
 }
 

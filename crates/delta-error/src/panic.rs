@@ -1,7 +1,8 @@
 //! Turns a panic into an error that says where it happened.
 //!
-//! A caught panic carries only its message. The location is known only to the panic hook, which may run
-//! on another thread than the code that catches it. So the hook keeps the latest locations by message.
+//! A caught panic carries only its message. The location is known only to the panic hook, which may
+//! run on a different thread from the code that catches the panic. So the hook records the
+//! locations of recent panics, to be looked up by message.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -11,14 +12,15 @@ use tokio::task::JoinError;
 
 use crate::error::Error;
 
-/// More than the number of panics that can be on their way to being caught at one time.
+/// How many recent panics are remembered. This exceeds the number that can be raised but not yet
+/// caught at one time.
 const MAX_REMEMBERED: usize = 64;
 
 /// The message and location of the latest panics, the newest first.
 static LATEST: Mutex<VecDeque<(String, String)>> = Mutex::new(VecDeque::new());
 
-/// Installs a panic hook that remembers and logs each location, and then calls the previous hook.
-/// Further calls do nothing.
+/// Installs a panic hook that records and logs the location of each panic, and then calls the
+/// previous hook. Calling this again does nothing.
 pub fn record_locations() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {

@@ -1,4 +1,4 @@
-//! Converts sqlparser's errors, which have their position only in their text.
+//! Converts sqlparser's errors, which give their position only as part of their message.
 
 use sqlparser::parser::ParserError;
 
@@ -20,7 +20,8 @@ impl From<ParserError> for Error {
     }
 }
 
-/// Takes ` at Line: 1, Column: 8` out of a message.
+/// Splits a message into its text and the position given by ` at Line: 1, Column: 8`. A message
+/// about an unexpected end of input gets [`Place::End`].
 fn split_position(message: &str) -> Option<(String, Place)> {
     let Some((text, position)) = message.rsplit_once(" at Line: ") else {
         return message.contains("found: EOF").then(|| (message.to_owned(), Place::End));
@@ -32,7 +33,7 @@ fn split_position(message: &str) -> Option<(String, Place)> {
     Some((format!("{text}{rest}"), place))
 }
 
-/// Rewords `Expected: x, found: y`.
+/// Rewords `Expected: x, found: y` as a plain sentence.
 fn as_sentence(message: &str) -> String {
     let Some((expected, found)) = message.rsplit_once(", found: ") else {
         return message.to_owned();

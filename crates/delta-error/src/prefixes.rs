@@ -1,4 +1,5 @@
-//! Strips what DataFusion, Arrow, Parquet and object_store put around an error that passes through them.
+//! Strips the prefixes and boilerplate that DataFusion, Arrow, Parquet and `object_store` add to an
+//! error message.
 
 use std::sync::LazyLock;
 

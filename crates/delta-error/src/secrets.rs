@@ -4,21 +4,25 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+/// Matches SQL that may hold a secret: a secret storage option, a signed URL or a URL password.
 static MENTIONS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i)storage\W*\.\W*\w*(key|secret|token|sas|connection|password)|[?&]sig=|://[^/\s]*:[^/\s]*@").ok()
 });
 
-/// A store's answer may quote the request with its signature, and a URL may carry one.
+/// Matches the parts of a message that may hold a signature or password: a store's XML error
+/// response, which may quote the request, and the query or password of a URL.
 static SIGNED: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?s)(?:<\?xml[^>]*>\s*)?<Error>(?<answer>.*)</Error>|(?<url>https?://[^\s?]+)\?[^\s)]*|://[^/\s]*:[^/\s]*@").ok()
 });
 
-/// Whether a statement may spell a secret, and so must not be quoted or kept in a history.
+/// Returns whether a statement may contain a secret, and so must not be quoted or saved in a
+/// history.
 pub fn may_hold_credentials(sql: &str) -> bool {
     MENTIONS.as_ref().is_none_or(|mentions| mentions.is_match(sql))
 }
 
-/// Drops the queries and passwords of URLs, and cuts a store's XML down to its code and message.
+/// Removes query strings and passwords from the URLs in a message, and shortens a store's XML error
+/// response to its code and message.
 pub fn without_signatures(message: &str) -> String {
     let Some(signed) = SIGNED.as_ref() else { return String::new() };
     let shortened = signed.replace_all(message, |found: &Captures| {

@@ -1,7 +1,7 @@
-//! "Did you mean ..?"
+//! Builds "Did you mean ..?" suggestions for misspelled names.
 
-/// Returns a sentence to append to a message, which proposes the candidate nearest to a misspelt name.
-/// It is empty if no candidate is near.
+/// Returns a sentence to append to an error message, which suggests the candidate most similar to
+/// `name`. Returns an empty string if no candidate is similar enough.
 pub fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();
     let scored = candidates.into_iter().map(|candidate| {

@@ -1,7 +1,8 @@
-//! Dates that old Spark versions wrote in the Julian calendar.
+//! Rebases dates and timestamps that old Spark versions wrote in the Julian calendar.
 //!
-//! Spark 2, and later ones on request, count days before 1582-10-15 as the Julian calendar does.
-//! Read as they are, `1000-01-01` would be `1000-01-06`. The file's footer says when this applies.
+//! Spark 2, and later versions in legacy mode, use the Julian calendar for days before 1582-10-15.
+//! Without rebasing, `1000-01-01` would be read as `1000-01-06`. The file's footer says when this
+//! applies.
 
 use std::sync::Arc;
 
@@ -17,12 +18,13 @@ const FIRST_GREGORIAN_DAY: i64 = -141_427;
 const FIRST_DAY_OF_1900: i64 = -25_567;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-/// How a file counts its days. See [`crate::ParquetFile::calendar`].
+/// The calendar in which a file stores dates and timestamps. See [`crate::ParquetFile::calendar`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Calendar {
     has_julian_dates: bool,
     has_julian_times: bool,
-    /// Before 1900 such times also carry Java's idea of the writer's zone.
+    /// Whether the writer's time zone was not UTC. Legacy timestamps before 1900 then also depend
+    /// on Java's historical offsets for that zone.
     has_local_times: bool,
 }
 
@@ -59,11 +61,19 @@ impl Calendar {
         }
     }
 
+    /// Returns whether the file uses the proleptic Gregorian calendar, so that no value needs
+    /// rebasing.
     pub(crate) fn is_modern(self) -> bool {
         !self.has_julian_dates && !self.has_julian_times
     }
 
-    /// Gives each date and instant the number that its year, month and day have today.
+    /// Rebases Julian dates and timestamps to the proleptic Gregorian calendar, keeping their year,
+    /// month and day. Other arrays are returned unchanged.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a legacy timestamp before 1900 from a writer outside UTC, or a value that is out
+    /// of range.
     pub fn modernize(self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
         let too_early = || {
             ArrowError::ComputeError("it holds a time before 1900 in Spark's legacy calendar, which only Spark can convert".to_owned())
@@ -101,6 +111,8 @@ fn major_minor(version: &str) -> Option<(u32, u32)> {
     numbers.next()?.zip(numbers.next()?)
 }
 
+/// Converts a day number from Spark's legacy calendar to the proleptic Gregorian calendar. Both
+/// count days since 1970.
 fn gregorian(day: i64) -> Option<i64> {
     if day >= FIRST_GREGORIAN_DAY {
         return Some(day);

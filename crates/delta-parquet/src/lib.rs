@@ -1,8 +1,9 @@
 //! Reads and writes Parquet pages.
 //!
-//! Top-level numbers, dates, times and text have a decoder and an encoder of their own, which work
-//! a page at a time. The Parquet crate handles headers, footers and all other columns. With the
-//! environment variable `DELTA_SQL_USE_PARQUET_CRATE=true`, it handles every column.
+//! Top-level columns of numbers, dates, timestamps and strings ("flat" columns) use this crate's
+//! decoder and encoder, which work a page at a time. The `parquet` crate handles page headers,
+//! footers and all other columns. With the environment variable `DELTA_SQL_USE_PARQUET_CRATE=true`,
+//! it handles every column.
 
 mod calendar;
 mod read;

@@ -1,4 +1,4 @@
-//! The switch that leaves flat columns to the Parquet crate's encoder and decoder.
+//! The environment variable that makes the `parquet` crate encode and decode every column.
 
 use std::sync::LazyLock;
 

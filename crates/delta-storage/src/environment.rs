@@ -1,4 +1,4 @@
-//! Time and chance, which a simulation replaces in order to repeat a run exactly.
+//! The clock and the source of randomness, which a simulation replaces to repeat a run exactly.
 
 use std::time::Duration;
 
@@ -6,16 +6,17 @@ use futures::future::BoxFuture;
 
 /// The source of times, ids and pauses. See [`crate::TableStore::with_environment`].
 pub trait Environment: Send + Sync {
-    /// Milliseconds since 1970.
+    /// Returns the current time in milliseconds since 1970.
     fn now(&self) -> i64;
 
-    /// Random bits, from which unique names are made.
+    /// Returns random bits, from which unique names are made.
     fn random(&self) -> u128;
 
     /// Waits before a retry.
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
 }
 
+/// The real clock and random numbers of the operating system.
 pub(crate) struct System;
 
 impl Environment for System {
@@ -38,8 +39,8 @@ impl dyn Environment {
         uuid::Builder::from_random_bytes(self.random().to_be_bytes()).into_uuid()
     }
 
-    /// Waits for a random time, so that racing writers spread out. Its limit doubles with each
-    /// attempt, up to a second.
+    /// Sleeps for a random time, so that competing writers do not retry together. The upper limit
+    /// doubles with each attempt, up to a second.
     pub async fn back_off(&self, attempt: u32) {
         let limit = 4_u128 << attempt.min(8);
         self.sleep(Duration::from_millis((self.random() % limit) as u64)).await;

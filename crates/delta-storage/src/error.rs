@@ -8,7 +8,7 @@ pub use delta_error::TableErrorKind as ErrorKind;
 /// The result of a request to a disk or store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with a message that names the table, the cause and the way out.
+/// A storage error, with a message that names the table, the cause and the remedy.
 #[derive(Debug)]
 pub struct Error {
     table: Option<String>,
@@ -71,7 +71,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Returns the class that programs branch on.
+    /// Returns the error class, which callers can match on.
     pub fn class(&self) -> ErrorClass {
         match self {
             Self::MissingFile(_) => ErrorClass::DeltaFileNotFound,
@@ -87,7 +87,7 @@ impl Cause {
         }
     }
 
-    /// Returns the broad group of the class. A class that is not a table's counts as `Storage`.
+    /// Returns the kind of the error class, or `Storage` if the class is not a table error.
     pub fn kind(&self) -> ErrorKind {
         match self.class().kind() {
             delta_error::ErrorKind::Table(kind) => kind,
@@ -96,6 +96,7 @@ impl Cause {
     }
 }
 
+/// Returns whether a disk or store error means that access was denied.
 fn is_denial(error: &(dyn std::error::Error + 'static)) -> bool {
     use object_store::Error::{PermissionDenied, Unauthenticated};
     let local = error.downcast_ref().map(io::Error::kind);
@@ -104,12 +105,12 @@ fn is_denial(error: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 impl Error {
-    /// Returns the class that programs branch on.
+    /// Returns the error class, which callers can match on.
     pub fn class(&self) -> ErrorClass {
         self.cause.class()
     }
 
-    /// Returns the broad group of the class.
+    /// Returns the kind, which is a coarser grouping than the class.
     pub fn kind(&self) -> ErrorKind {
         self.cause.kind()
     }
@@ -131,6 +132,7 @@ impl Error {
         Cause::InvalidInput(message.into()).into()
     }
 
+    /// Records the table that the error is about, unless a table is already recorded.
     pub(crate) fn in_table(mut self, table: &impl fmt::Display) -> Self {
         self.table.get_or_insert_with(|| table.to_string());
         self

@@ -1,4 +1,4 @@
-//! Lets another thread follow work on tables, and stop it short of its commit.
+//! Lets another thread observe the progress of work on tables, and cancel it before it commits.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -9,11 +9,12 @@ use tokio::sync::Notify;
 
 use crate::error::{Cause, Error, Result};
 
-/// A table that is open for a long time reports all of its scans to one progress. Beyond this many
-/// names, a file counts each time that it is opened, and a new source does not count.
+/// The maximum number of file names, and of source names, that a [`Progress`] remembers. A table
+/// that stays open reports all of its scans to one `Progress`, so the sets need a bound. Beyond it,
+/// a new file is counted each time it is opened, and a new source is not counted.
 const MAX_NAMES: usize = 1 << 18;
 
-/// How far one statement has come, and whether it is cancelled. Clones share their state.
+/// The progress and the cancellation flag of one statement. Clones share their state.
 ///
 /// See [`crate::TableStore::with_progress`].
 #[derive(Debug, Clone, Default)]
@@ -31,36 +32,39 @@ struct Shared {
 #[derive(Debug, Default)]
 struct State {
     status: Status,
+    /// The total amount of work in the current stage.
     expected: u64,
+    /// The amount of work in the current stage that is finished.
     done: u64,
     /// How many [`Committing`] guards exist.
     guards: usize,
-    /// By the hashes of their names.
+    /// The number of files in each scanned source, keyed by the hash of the source's name.
     sources: HashMap<u64, u64>,
+    /// The hashes of the names of the files that have been opened.
     opened: HashSet<u64>,
 }
 
-/// A [`Progress`] at one moment.
+/// A snapshot of a [`Progress`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Status {
-    /// What is being done, such as `rewriting`, if it is more than reading.
+    /// The name of the current stage, such as `rewriting`, or `None` while only reading.
     pub stage: Option<&'static str>,
-    /// The share of the stage that is done, if its size is known.
+    /// The finished fraction of the current stage, if its total amount of work is known.
     pub fraction: Option<f64>,
     /// How many different data files have been opened.
     pub files_read: u64,
-    /// How many the sources have in all.
+    /// The total number of files in all scanned sources.
     pub files_total: u64,
-    /// Whether a commit is under way. Until it ends, its outcome is open.
+    /// Whether a commit is in progress, so that its outcome is not known yet.
     pub is_committing: bool,
-    /// Whether one has been started.
+    /// Whether any commit has been started.
     pub has_tried_commit: bool,
     /// The last version that was committed.
     pub committed: Option<u64>,
 }
 
-/// A commit that is under way. See [`Progress::begin_commit`].
+/// A guard that defers cancellation while a commit is in progress. See [`Progress::begin_commit`].
 #[derive(Debug)]
 pub struct Committing(Progress);
 
@@ -78,7 +82,7 @@ impl Progress {
         self.0.is_cancelled.load(Ordering::Acquire)
     }
 
-    /// What has been recorded.
+    /// Returns a snapshot of the progress so far.
     pub fn status(&self) -> Status {
         self.with(|state| Status {
             fraction: (state.expected > 0)
@@ -88,14 +92,14 @@ impl Progress {
         })
     }
 
-    /// Stops the work at its next file or batch. No commit starts after this, but one that is
-    /// under way may still land, which [`Status::committed`] tells.
+    /// Cancels the work, which stops at its next file or batch. No commit starts after this call,
+    /// but a commit in progress may still succeed. [`Status::committed`] shows whether it did.
     pub fn cancel(&self) {
         self.with(|_| self.0.is_cancelled.store(true, Ordering::Release));
         self.0.changed.notify_waiters();
     }
 
-    /// Checks whether the work may go on. Until it is cancelled, this costs one atomic load.
+    /// Checks for cancellation. Before a cancellation, this costs only one atomic load.
     ///
     /// # Errors
     ///
@@ -109,11 +113,11 @@ impl Progress {
         Ok(())
     }
 
-    /// Waits until [`Self::check`] fails, and returns its error. The work can then be dropped
-    /// without cutting a commit short.
+    /// Waits until [`Self::check`] fails, and returns its error. The caller can then drop the work
+    /// without interrupting a commit.
     pub async fn cancelled(&self) -> Error {
         loop {
-            // The future is notified from its creation on, so no change after the check is missed.
+            // Create the future before the check, so that no notification in between is missed.
             let changed = self.0.changed.notified();
             if let Err(error) = self.check() {
                 return error;
@@ -122,24 +126,24 @@ impl Progress {
         }
     }
 
-    /// Starts a stage with an amount of work, in any unit.
+    /// Starts a new stage whose total amount of work is `work`, in any unit.
     pub fn begin(&self, stage: &'static str, work: u64) {
         self.with(|state| {
             (state.status.stage, state.expected, state.done) = (Some(stage), work, 0)
         });
     }
 
-    /// Adds work to the stage.
+    /// Increases the total amount of work in the current stage.
     pub fn expect(&self, work: u64) {
         self.with(|state| state.expected = state.expected.saturating_add(work));
     }
 
-    /// Counts work as done.
+    /// Records that this amount of the current stage's work is finished.
     pub fn advance(&self, work: u64) {
         self.with(|state| state.done = state.done.saturating_add(work));
     }
 
-    /// Notes how many files a source has. Each name counts once.
+    /// Records the number of files in a scanned source, such as a table. Each name counts once.
     pub fn add_source(&self, name: impl Hash, files: u64) {
         self.with(|state| {
             if state.sources.len() < MAX_NAMES {
@@ -161,7 +165,11 @@ impl Progress {
         });
     }
 
-    /// Marks a step that must not be cut short, until the result is dropped. Fails after [`Self::cancel`].
+    /// Marks the start of a commit. Cancellation is deferred until the returned guard is dropped.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Cause::Cancelled`] if [`Self::cancel`] has already been called.
     pub fn begin_commit(&self) -> Result<Committing> {
         self.with(|state| {
             if self.is_cancelled() {
@@ -176,16 +184,17 @@ impl Progress {
 }
 
 impl Committing {
-    /// Fails if the work has been cancelled since, for as long as nothing has been sent.
+    /// Checks for cancellation during a commit. Call this only while nothing has been sent to the
+    /// store, so that the commit can still be abandoned.
     ///
     /// # Errors
     ///
-    /// Fails with [`Cause::Cancelled`].
+    /// Fails with [`Cause::Cancelled`] if the work has been cancelled.
     pub fn check(&self) -> Result<()> {
         if self.0.is_cancelled() { Err(Cause::Cancelled.into()) } else { Ok(()) }
     }
 
-    /// Records that the commit has made this version.
+    /// Records that the commit succeeded and created this table version.
     pub fn landed(&self, version: u64) {
         self.0.with(|state| {
             (state.status.committed, state.status.is_committing) = (Some(version), false)

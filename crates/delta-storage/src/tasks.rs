@@ -1,4 +1,4 @@
-//! Parallel work whose panics become errors.
+//! Runs tasks in parallel, and turns their panics into errors.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::task::JoinError;
@@ -32,14 +32,14 @@ where
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-/// Runs `work` where it may block.
+/// Runs `work` on Tokio's thread pool for blocking calls.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(internal)?
 }
 
-/// The conversion describes a panic with its message and location.
+/// Converts a failed task into an internal error, with the message and location of its panic.
 fn internal(error: JoinError) -> Error {
     Cause::Internal(error.into()).into()
 }

@@ -1,4 +1,5 @@
-//! Paths that are percent-encoded, and are either relative to a table's root or absolute URIs.
+//! Encodes, decodes and splits the percent-encoded paths in a Delta log, which are either relative
+//! to the table's root or absolute URIs.
 
 use std::borrow::Cow;
 
@@ -40,7 +41,8 @@ pub fn decode(encoded: &str) -> Result<Cow<'_, str>> {
         .map_err(|_| Cause::IllegalPath(format!("the path `{encoded}` is not UTF-8")).into())
 }
 
-/// Splits an absolute URI into `scheme://authority` and a path that is still encoded.
+/// Splits an absolute URI into `scheme://authority` and a path that is still encoded. Returns
+/// `None` if the text is not an absolute URI.
 pub fn split_absolute(encoded: &str) -> Option<(String, &str)> {
     let (scheme, rest) = encoded.split_once(':')?;
     let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())

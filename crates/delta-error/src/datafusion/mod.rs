@@ -1,4 +1,5 @@
-//! Converts the errors of DataFusion and Arrow, and lets an [`Error`] travel through a plan.
+//! Converts DataFusion and Arrow errors to [`Error`] and back, so that an `Error` can pass through
+//! an execution plan.
 
 mod wording;
 
@@ -14,7 +15,7 @@ use crate::suggestion::suggestion;
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         match error {
-            // Only the owner of a task's error can take the panic out of it.
+            // Extracting the panic from a `JoinError` requires ownership, so it is done here.
             DataFusionError::ExecutionJoin(error) => (*error).into(),
             error => Self::from(&error),
         }
@@ -87,10 +88,11 @@ impl From<Error> for ArrowError {
     }
 }
 
-/// Makes an error from a message of DataFusion or Arrow. `class` holds unless the message is a known one.
+/// Converts a DataFusion or Arrow message to an error. The error has the class `class`, unless the
+/// message is recognized and has a more specific class.
 fn reworded(class: ErrorClass, message: impl ToString) -> Error {
     let mut message = message.to_string();
-    // This is how object_store starts to quote a failed request.
+    // `object_store` uses this phrase when it quotes a failed request, whose URL may be signed.
     if message.contains("Error performing") {
         message = without_signatures(&message);
     }
@@ -133,7 +135,7 @@ fn from_arrow(error: &ArrowError) -> Error {
     }
 }
 
-/// Converts an error that has travelled through a plan as `dyn Error`.
+/// Converts an error that has passed through an execution plan as a `dyn Error`.
 fn from_external(error: &(dyn std::error::Error + 'static)) -> Error {
     if let Some(error) = error.downcast_ref::<Error>() {
         error.clone()

@@ -10,7 +10,8 @@ use crate::prefixes::without_prefixes;
 
 type Pattern = LazyLock<Option<Regex>>;
 
-/// Arrow's names of types. Quoted text is matched too, so that a name inside of it is left alone.
+/// Matches Arrow type names. Quoted text is matched too, so that a type name inside quotes is left
+/// unchanged.
 static TYPES: Pattern = LazyLock::new(|| {
     Regex::new(
         r#"'[^'\n]*'|`[^`]*`|\b(?<name>Timestamp\([^()]*\)|(?:Interval|Duration|Time32|Time64)\(\w+\)|(?:Large)?List\(|Struct\(|Map\(|(?:U?Int|Float|Decimal|Date)\d+\b|(?:Large)?Utf8(?:View)?\b|Boolean\b|Binary\b|Null\b)"#,
@@ -18,6 +19,7 @@ static TYPES: Pattern = LazyLock::new(|| {
     .ok()
 });
 
+/// Matches DataFusion's message for a call that fits none of a function's signatures.
 static MISMATCH: Pattern = LazyLock::new(|| {
     Regex::new(
         r"No function matches the given name and argument types '_*(?<name>\w+)\((?<types>.*?)\)'\.",
@@ -25,8 +27,8 @@ static MISMATCH: Pattern = LazyLock::new(|| {
     .ok()
 });
 
-/// Frequent mistakes: DataFusion's message, our message and the class. A group called `name` captures the
-/// name that the error is about.
+/// Rewordings of common errors: a pattern for DataFusion's message, the replacement, and the error
+/// class. A group called `name` captures the identifier that the error is about.
 const KNOWN_MESSAGES: &[(&str, &str, ErrorClass)] = &[
     (
         r"^Physical plan does not support logical expression WindowFunction.*",
@@ -97,7 +99,7 @@ const KNOWN_MESSAGES: &[(&str, &str, ErrorClass)] = &[
 
 fn known_error(message: &str) -> Option<Error> {
     KNOWN_MESSAGES.iter().find_map(|(theirs, ours, class)| {
-        // Compiling a pattern is slow, so its literal start is tested first.
+        // Compiling a regex is slow, so first test the pattern's literal prefix.
         let start = theirs[1..].split(|sign: char| "('.".contains(sign)).next()?;
         let pattern =
             message.starts_with(start).then(|| Regex::new(&format!("(?s){theirs}")).ok())??;
@@ -137,13 +139,14 @@ fn sql_type(arrow: &str) -> &'static str {
     names.iter().find(|(part, _)| arrow.contains(part)).map_or("INTERVAL", |(_, name)| name)
 }
 
-/// Makes an error from a foreign message. `class` holds unless the message is a known one.
+/// Converts a DataFusion, Arrow or Parquet message to an error in SQL terms. The error has the
+/// class `class`, unless the message matches one of [`KNOWN_MESSAGES`].
 pub(super) fn in_sql_terms(class: ErrorClass, message: &str) -> Error {
     let message = without_prefixes(message);
     known_error(&message).unwrap_or_else(|| Error::new(class, with_sql_types(&message)))
 }
 
-/// Replaces Arrow's names of types by SQL's.
+/// Replaces Arrow type names with SQL type names.
 fn with_sql_types(message: &str) -> String {
     let message = message.replace(", field: 'element'", "");
     let Some(types) = TYPES.as_ref() else { return message };
@@ -172,7 +175,7 @@ pub(super) fn signature_mismatch(message: &str) -> Option<Error> {
     Some(error.at(Place::Function(name.to_owned())))
 }
 
-/// Rewords the memory pool's refusal, which names the operator that asked.
+/// Rewords the memory pool's out-of-memory message, which names the operator that needed memory.
 pub(super) fn out_of_memory(message: &str) -> String {
     let operators = [
         ("Join", "a join"),

@@ -1,6 +1,6 @@
-//! The bytes of one column chunk, as the Parquet crate's page reader asks for them.
+//! Serves the bytes of one column chunk to the `parquet` crate's page reader.
 //!
-//! A large local chunk is read a page at a time, which keeps it in the processor's cache.
+//! A large local chunk is read a page at a time, so that the data stays in the CPU cache.
 
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
@@ -11,21 +11,24 @@ use delta_storage::{RangeReader, Result};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
-/// Reading this much at once is cheaper than a system call for each header and each page.
+/// A local chunk up to this size is read at once, which is cheaper than a system call for each
+/// header and each page.
 const SMALL_CHUNK: u64 = 256 * 1024;
 
-/// Most page headers fit.
-const HEADER_GUESS: usize = 256;
+/// The buffer size for reading a page header. Most headers fit into it.
+const HEADER_BUFFER_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Chunk {
     reader: Arc<RangeReader>,
-    /// By their start, in order.
+    /// The prefetched byte ranges with their file offsets, ordered by offset. Empty if the chunk is
+    /// read from disk on demand.
     fetched: Arc<[(u64, Bytes)]>,
 }
 
 impl Chunk {
-    /// Takes the ranges that each chunk needs, in order. A remote store is asked for all of them together.
+    /// Opens column chunks, given the ordered byte ranges needed from each. All ranges of a remote
+    /// file are fetched in one call.
     pub(super) async fn fetch(
         reader: &Arc<RangeReader>,
         chunks: &[Vec<Range<u64>>],
@@ -44,15 +47,15 @@ impl Chunk {
         Ok(chunks.iter().map(chunk).collect())
     }
 
-    /// Up to `most` bytes.
-    fn at(&self, start: u64, most: usize) -> Result<Bytes> {
+    /// Returns up to `max_bytes` from the file offset `start`.
+    fn at(&self, start: u64, max_bytes: usize) -> Result<Bytes> {
         let earlier = &self.fetched[..self.fetched.partition_point(|(from, _)| *from <= start)];
         match earlier.last() {
             Some((from, bytes)) => {
                 let rest = bytes.slice(((start - from) as usize).min(bytes.len())..);
-                Ok(rest.slice(..most.min(rest.len())))
+                Ok(rest.slice(..max_bytes.min(rest.len())))
             }
-            None => self.reader.read_local(start, most),
+            None => self.reader.read_local(start, max_bytes),
         }
     }
 }
@@ -71,7 +74,7 @@ impl ChunkReader for Chunk {
     type T = BufReader<Tail>;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(BufReader::with_capacity(HEADER_GUESS, Tail { chunk: self.clone(), start }))
+        Ok(BufReader::with_capacity(HEADER_BUFFER_BYTES, Tail { chunk: self.clone(), start }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
@@ -82,6 +85,7 @@ impl ChunkReader for Chunk {
     }
 }
 
+/// Reads a chunk sequentially from the file offset `start`.
 pub(super) struct Tail {
     chunk: Chunk,
     start: u64,

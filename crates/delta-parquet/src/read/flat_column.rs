@@ -1,7 +1,7 @@
-//! Decodes the wanted rows of a top-level column of numbers, times or text.
+//! Decodes the selected rows of a top-level column of numbers, dates, timestamps or strings.
 //!
-//! The Parquet crate decodes all values, converts them and then filters them, in a pass each. This
-//! makes only the wanted values, and each of them once.
+//! The `parquet` crate decodes, converts and filters all values in three separate passes. This
+//! decoder materializes only the selected values, in a single pass.
 
 use std::convert::identity;
 use std::ops::Range;
@@ -18,22 +18,23 @@ use super::hybrid::Keys;
 use super::pages::{DataPage, Page, Pages, invalid};
 use super::values::{Values, gather};
 
-/// This many keys stay in the fastest cache.
-const STEP: usize = 4096;
+/// The maximum number of rows to decode at a time, so that their dictionary keys fit in L1 cache.
+const MAX_STEP_ROWS: usize = 4096;
 
-/// Spark lists it for the levels that a column does not have. The earliest writers used it for NULLs.
+/// The deprecated `BIT_PACKED` level encoding. Spark lists it for levels that a column does not
+/// have, whereas the earliest writers really used it for definition levels.
 #[expect(deprecated, reason = "files have it")]
 const PACKED_LEVELS: Encoding = Encoding::BIT_PACKED;
 
-/// Rows of a row group.
+/// The rows of a row group that make up one output batch.
 pub(super) struct Rows {
     pub span: Range<usize>,
-    /// Those of the span that are wanted, in order, unless all are.
+    /// The selected rows within `span`, in order, or `None` if all of them are selected.
     pub picks: Option<Vec<u32>>,
 }
 
 impl Rows {
-    /// The next `count` wanted rows from `start` on, or as many as there are.
+    /// Returns the next `count` rows from `start` on that are set in `wanted`, or fewer at its end.
     pub(super) fn next(wanted: &BooleanBuffer, start: usize, count: usize) -> Self {
         let rest = wanted.slice(start, wanted.len() - start);
         if rest.slice(0, count.min(rest.len())).count_set_bits() == count {
@@ -53,20 +54,24 @@ impl Rows {
     }
 }
 
+/// The decoder of one column chunk.
 pub(super) struct FlatColumn {
     pages: Pages,
-    /// Its `values` are those from `next_row` on.
+    /// The current page. Its plain `values` are advanced as they are read, so they start at
+    /// `next_row`.
     page: DataPage,
     next_row: usize,
     keys: Keys,
     values: Box<dyn Values>,
-    /// For the array that is being built.
+    /// The validity bits of the array that is being built.
     present: BooleanBufferBuilder,
     positions: Vec<u32>,
     picked_keys: Vec<u32>,
 }
 
 impl FlatColumn {
+    /// Returns whether a column chunk is top-level and uses only encodings that this decoder
+    /// supports.
     pub(super) fn can_decode(column: &ColumnChunkMetaData) -> bool {
         let is_known = |encoding| {
             matches!(
@@ -78,8 +83,10 @@ impl FlatColumn {
                     | PACKED_LEVELS
             )
         };
-        let (leaf, listed) = (column.column_descr(), column.encodings_mask());
-        // Parquet.Net and parquet-go list the same three encodings whatever they use, and count no pages.
+        let leaf = column.column_descr();
+        let listed = column.encodings_mask();
+        // Parquet.Net and parquet-go list the same three encodings whatever they really use. Their
+        // files are recognized by having no page encoding statistics.
         let counts_pages =
             column.page_encoding_stats_mask().is_some() || column.page_encoding_stats().is_some();
         let has_known_levels = leaf.max_def_level() == 0 || listed.is_set(Encoding::RLE);
@@ -103,17 +110,17 @@ impl FlatColumn {
         }
     }
 
-    /// The rows follow those of the last call.
+    /// Decodes `rows`, which must come after the rows of the previous call.
     pub(super) fn read(&mut self, rows: &Rows) -> Result<ArrayRef> {
         self.values.reserve(rows.len());
         let mut picks = rows.picks.as_deref();
         while self.next_row < rows.span.end {
             let next_pick = picks.and_then(<[u32]>::first).map(|row| *row as usize);
             if next_pick.unwrap_or(self.next_row.max(rows.span.start)) >= self.page.rows.end {
-                self.turn_page()?;
+                self.next_page()?;
                 continue;
             }
-            let end = self.page.rows.end.min(self.next_row + STEP).min(rows.span.end);
+            let end = self.page.rows.end.min(self.next_row + MAX_STEP_ROWS).min(rows.span.end);
             match &mut picks {
                 _ if self.next_row < rows.span.start => {
                     self.step(end.min(rows.span.start), Some(&[]))?
@@ -125,7 +132,8 @@ impl FlatColumn {
                 None => self.step(end, None)?,
             }
         }
-        let (values, present) = (self.values.finish()?, self.present.finish());
+        let values = self.values.finish()?;
+        let present = self.present.finish();
         if present.len() != rows.len() {
             return Err(invalid("its pages do not hold the rows that its footer says"));
         }
@@ -136,7 +144,7 @@ impl FlatColumn {
         Ok(take(&values, &UInt32Array::new(places.into(), Some(present.into())), None)?)
     }
 
-    fn turn_page(&mut self) -> Result<()> {
+    fn next_page(&mut self) -> Result<()> {
         match self.pages.next()? {
             Page::Dictionary { values, count } => self.values.set_dictionary(&values, count)?,
             Page::Data(page) => {
@@ -147,10 +155,12 @@ impl FlatColumn {
         Ok(())
     }
 
-    /// Goes on to the row `end` of the current page, and keeps all rows on the way or only `picks`.
+    /// Advances to row `end` within the current page. Decodes the rows in `picks`, or all rows
+    /// passed if `picks` is `None`.
     fn step(&mut self, end: usize, picks: Option<&[u32]>) -> Result<()> {
         let start = std::mem::replace(&mut self.next_row, end);
-        let (page, positions) = (&mut self.page, &mut self.positions);
+        let page = &mut self.page;
+        let positions = &mut self.positions;
         let present =
             page.present.as_ref().map(|all| all.slice(start - page.rows.start, end - start));
         let offsets = picks.unwrap_or_default().iter().map(|row| row - start as u32);
@@ -189,7 +199,7 @@ impl FlatColumn {
     }
 }
 
-/// For each row, how many before it have a value.
+/// Returns, for each row, the number of non-null rows before it.
 fn ranks(present: &BooleanBuffer) -> impl Iterator<Item = u32> {
     let mut rank = 0;
     present.iter().map(move |is_present| {

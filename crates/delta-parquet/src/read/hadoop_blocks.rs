@@ -1,18 +1,21 @@
-//! The framing that Hadoop, and so Spark, puts around LZ4 and Snappy, in Parquet pages and in text files.
+//! Reads the block framing that Hadoop, and therefore Spark, uses for LZ4 and Snappy in Parquet
+//! pages and text files.
 //!
-//! A block is its decompressed length, and then as many chunks as add up to that. A chunk is its compressed
-//! length and its bytes. Lengths have four bytes, in big-endian order.
+//! A block consists of its decompressed length, followed by chunks that decompress to that length
+//! in total. A chunk consists of its compressed length and its bytes. Each length is a four-byte
+//! big-endian integer.
 
 use std::io::{self, BufRead, Cursor, ErrorKind, Read};
 
-/// Neither codec compresses better, which bounds the memory that a damaged length can claim.
+/// An upper bound on the compression ratio of LZ4 and Snappy. It limits the memory that is
+/// allocated for a corrupt length.
 pub(super) const MAX_RATIO: usize = 255;
 
 /// Decompresses a stream of Hadoop's blocks. Reading fails if the stream is damaged or cut short.
 #[derive(Debug)]
 pub struct HadoopBlocks<R> {
     input: R,
-    /// Takes a chunk and the most bytes that it may hold.
+    /// Decompresses a chunk, given the maximum size of the result.
     decompress: fn(&[u8], usize) -> Option<Vec<u8>>,
     /// How many decompressed bytes of the current block are still to come.
     missing: usize,

@@ -1,10 +1,10 @@
-//! Parquet's mix of repeated and bit-packed runs, which holds dictionary keys and marks NULLs.
+//! Decodes Parquet's RLE/bit-packing hybrid, which stores dictionary keys and definition levels.
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
 
-/// Takes an unsigned number of up to five bytes off the front.
+/// Reads a ULEB128 integer of up to five bytes.
 fn varint(bytes: &mut impl Buf) -> Option<usize> {
     let mut number = 0_u64;
     for shift in (0..35).step_by(7) {
@@ -17,11 +17,13 @@ fn varint(bytes: &mut impl Buf) -> Option<usize> {
     None
 }
 
-/// Which of `rows` values are present, from levels that are one bit wide.
+/// Decodes one-bit definition levels into a validity bitmap of `rows` bits. Returns `None` if the
+/// levels are corrupt.
 pub(super) fn presence(mut levels: &[u8], rows: usize) -> Option<BooleanBuffer> {
     let mut present = BooleanBufferBuilder::new(rows);
     while present.len() < rows {
-        let (header, left) = (varint(&mut levels)?, rows - present.len());
+        let header = varint(&mut levels)?;
+        let left = rows - present.len();
         if header & 1 == 0 {
             let level = levels.try_get_u8().ok().filter(|level| *level <= 1)?;
             present.append_n((header >> 1).min(left), level == 1);
@@ -33,14 +35,16 @@ pub(super) fn presence(mut levels: &[u8], rows: usize) -> Option<BooleanBuffer> 
     Some(present.finish())
 }
 
-/// Eight keys of 32 bits, and the rest of the last word that is loaded for them.
+/// The number of bytes read to unpack one group: eight keys of up to 32 bits, plus slack for the
+/// last 64-bit load.
 const WINDOW: usize = 40;
 
 type Unpack = fn(&[u8], &mut [[u32; 8]]);
 
 fn unpack<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; 8]]) {
     for (index, group) in groups.iter_mut().enumerate() {
-        let (rest, mut padded) = (bytes.get(index * WIDTH..).unwrap_or_default(), None);
+        let rest = bytes.get(index * WIDTH..).unwrap_or_default();
+        let mut padded = None;
         let window: &[u8; WINDOW] = rest.first_chunk().unwrap_or_else(|| {
             let window = padded.insert([0; WINDOW]);
             window[..rest.len()].copy_from_slice(rest);
@@ -60,34 +64,38 @@ macro_rules! by_width {
 
 const UNPACK: [Unpack; 33] = by_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
 
-/// The dictionary keys of one page.
+/// The decoder for the dictionary keys of one page.
 #[derive(Default)]
 pub(super) struct Keys {
     bytes: Bytes,
     width: usize,
-    /// What is left of the current run: this many of one key, or else that many groups of eight.
+    /// How many more times the current RLE run repeats the key `repeated`.
     repeats: usize,
     repeated: u32,
+    /// How many groups of eight keys are left in the current bit-packed run.
     groups: usize,
-    /// Keys that have been handed out, and then up to seven that have not.
+    /// Decoded keys. `..taken` were returned by the last call, and `taken..filled` are up to seven
+    /// keys left over from a bit-packed group.
     buffer: Vec<u32>,
     taken: usize,
     filled: usize,
 }
 
 impl Keys {
-    /// Goes on to another page. One of NULLs alone may be empty.
+    /// Starts decoding a new page. `bytes` may be empty if the page holds only nulls.
     pub(super) fn restart(&mut self, mut bytes: Bytes) {
         let width = bytes.try_get_u8().map_or(0, usize::from);
         *self = Self { bytes, width, buffer: std::mem::take(&mut self.buffer), ..Self::default() };
     }
 
+    /// Returns the next `count` keys, or `None` if the page is corrupt or has too few.
     pub(super) fn take(&mut self, count: usize) -> Option<&[u32]> {
         self.buffer.copy_within(self.taken..self.filled, 0);
         (self.filled, self.taken) = (self.filled - self.taken, count);
         self.buffer.resize(self.buffer.len().max(count + 8), 0);
         while self.filled < count {
-            let (room, missing) = (&mut self.buffer[self.filled..], count - self.filled);
+            let room = &mut self.buffer[self.filled..];
+            let missing = count - self.filled;
             if self.repeats > 0 {
                 let repeats = self.repeats.min(missing);
                 room[..repeats].fill(self.repeated);

@@ -1,5 +1,5 @@
-//! Parquet's older codec `LZ4`. The Parquet crate expects one chunk in each of Hadoop's blocks, and so fails
-//! on Spark's pages of more than 256 KiB.
+//! Decompresses Parquet's deprecated `LZ4` codec. The `parquet` crate expects one chunk in each
+//! Hadoop block, and so fails on Spark's pages of more than 256 KiB.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -18,10 +18,10 @@ use super::chunk::Chunk;
 use super::hadoop_blocks::{HadoopBlocks, MAX_RATIO};
 use super::pages::{compressed_pages, invalid, outer_levels};
 
-/// An empty page as Arrow's writers frame it: with a chunk, where Hadoop has none.
+/// An empty page as Arrow's writers frame it. They write one chunk, whereas Hadoop writes none.
 const EMPTY_BLOCK: [u8; 9] = [0, 0, 0, 0, 0, 0, 0, 1, 0];
 
-/// The decompressed pages of a column chunk in any codec.
+/// Returns a reader of the decompressed pages of a column chunk, for any codec.
 pub(super) fn page_reader(
     chunk: Chunk,
     column: &ColumnChunkMetaData,
@@ -43,7 +43,8 @@ struct Lz4Pages {
 }
 
 impl Lz4Pages {
-    /// Writers other than Hadoop have put an LZ4 frame, or one bare block, under the same codec.
+    /// Decompresses a page. Tries Hadoop's framing, an LZ4 frame and a raw LZ4 block in turn, since
+    /// writers have used all three under this codec.
     fn decompress(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         if bytes == EMPTY_BLOCK {
             return Some(Vec::new());
@@ -100,11 +101,11 @@ impl Iterator for Lz4Pages {
     }
 }
 
-/// Feeds the Parquet crate's decoders with one row group's pages from [`page_reader`].
+/// Supplies the `parquet` crate's decoders with one row group's pages from [`page_reader`].
 pub(super) struct Lz4RowGroup<'a> {
     pub footer: &'a ParquetMetaData,
     pub group: &'a RowGroupMetaData,
-    /// By leaf column.
+    /// The fetched column chunks, keyed by leaf column index.
     pub chunks: HashMap<usize, Chunk>,
 }
 

@@ -1,4 +1,4 @@
-//! Reads a Parquet file one row group at a time. Checkpoints and data files share this.
+//! Reads a Parquet file one row group at a time. Used for both checkpoints and data files.
 
 mod chunk;
 mod flat_column;
@@ -30,8 +30,8 @@ use crate::calendar::Calendar;
 
 pub use hadoop_blocks::HadoopBlocks;
 
-/// Most footers fit, which saves a request.
-const FOOTER_GUESS: u64 = 64 * 1024;
+/// How many bytes at the end of a file are fetched first. Most footers fit, which saves a request.
+const FOOTER_PREFETCH_BYTES: u64 = 64 * 1024;
 
 /// An open Parquet file. Its errors name the file and its table.
 #[derive(Debug, Clone)]
@@ -49,7 +49,8 @@ pub struct DetachedFile {
 }
 
 impl DetachedFile {
-    /// Continues to read through `location`, which must be the file that was opened.
+    /// Returns a file that reads from `location`, which must be the file that was originally
+    /// opened.
     pub fn attach(&self, location: FileLocation) -> ParquetFile {
         ParquetFile {
             reader: Arc::new(self.reader.attach(location)),
@@ -65,21 +66,26 @@ impl DetachedFile {
 }
 
 impl ParquetFile {
-    /// The extension name of a field with Parquet's INTERVAL: months, days and milliseconds, in four
-    /// little-endian bytes each.
+    /// The extension name of a field with Parquet's INTERVAL: months, days and milliseconds, in
+    /// four little-endian bytes each.
     pub const INTERVAL: &str = "parquet.interval";
     /// The extension name of a field with the 16 bytes of a UUID.
     pub const UUID: &str = "arrow.uuid";
     /// The extension name of a struct that holds a variant. In a file it may be shredded.
     pub const VARIANT: &str = "arrow.parquet.variant";
 
-    /// Reads the footer. The `size` from the log saves a request.
+    /// Opens a file and reads its footer. Passing the file's `size` saves a request to a remote
+    /// store.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file is missing, cannot be read, or has no valid Parquet footer.
     pub async fn open(location: &FileLocation, size: Option<u64>) -> Result<Self> {
         let reader = RangeReader::open(location, size).await?;
         let bytes_read = Arc::default();
         let mut decoder = decoding(location, || ParquetMetaDataPushDecoder::try_new(reader.size))?
             .with_page_index_policy(PageIndexPolicy::Skip);
-        let tail = reader.size.saturating_sub(FOOTER_GUESS)..reader.size;
+        let tail = reader.size.saturating_sub(FOOTER_PREFETCH_BYTES)..reader.size;
         let tail = Vec::from([tail]);
         let bytes = fetch(&reader, &tail, &bytes_read).await?;
         decoding(location, || decoder.push_ranges(tail, bytes))?;
@@ -89,6 +95,10 @@ impl ParquetFile {
     }
 
     /// Loads the page index, if the file has one. Reads then fetch only the pages that they need.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the page index cannot be read or is corrupt.
     pub async fn load_page_index(&mut self) -> Result<()> {
         let footer = ParquetMetaData::clone(self.metadata());
         let decoder = decoding(self.location(), || {
@@ -102,37 +112,40 @@ impl ParquetFile {
         Ok(())
     }
 
-    /// Returns what has been read of the file so far, for use with another client later.
+    /// Returns the footer and the cached bytes, so that the file can be reopened with another
+    /// client.
     pub fn detach(&self) -> DetachedFile {
         DetachedFile { reader: self.reader.detach(), metadata: self.metadata.clone() }
     }
 
-    /// Where the file is.
+    /// Returns the location of the file.
     #[inline]
     pub fn location(&self) -> &FileLocation {
         &self.reader.location
     }
 
-    /// The footer.
+    /// Returns the Parquet metadata from the footer.
     #[inline]
     pub fn metadata(&self) -> &Arc<ParquetMetaData> {
         self.metadata.metadata()
     }
 
-    /// The columns as they will be decoded. INT96 is a UTC timestamp in microseconds, and a
-    /// top-level string is a view. Intervals, UUIDs and variants have extension names.
+    /// Returns the Arrow schema that the file is decoded to. INT96 becomes a UTC timestamp in
+    /// microseconds, and a top-level string becomes `Utf8View`. Intervals, UUIDs and variants have
+    /// extension names.
     #[inline]
     pub fn schema(&self) -> &SchemaRef {
         self.metadata.schema()
     }
 
-    /// How its writer counted days.
+    /// Returns the calendar in which the file's writer stored dates and timestamps.
     pub fn calendar(&self) -> Calendar {
         Calendar::of(self.metadata().file_metadata())
     }
 
-    /// Whether the footer's bounds for a leaf column hold for all of its values as SQL orders them.
-    /// They leave NaN out, and old writers compared bytes as signed.
+    /// Returns whether the min/max statistics of a leaf column bound all of its values in SQL
+    /// order. They may not, because they omit NaN, old writers compared bytes as signed, and values
+    /// in the legacy calendar change when they are rebased.
     pub fn has_sound_bounds(&self, leaf: usize) -> bool {
         let footer = self.metadata().file_metadata();
         let column = footer.schema_descr().column(leaf);
@@ -148,13 +161,14 @@ impl ParquetFile {
             }
     }
 
-    /// How many bytes this file and its clones have fetched since the last call.
+    /// Returns how many bytes this file and its clones have fetched since the last call.
     pub fn take_bytes_read(&self) -> u64 {
         self.bytes_read.swap(0, Ordering::Relaxed)
     }
 }
 
-/// The Parquet crate panics on some damaged files.
+/// Runs a decoding step, and converts its error or panic to an error that names the file. The
+/// `parquet` crate panics on some corrupt files.
 fn decoding<T>(file: &FileLocation, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(step)) {
         Ok(Ok(value)) => Ok(value),

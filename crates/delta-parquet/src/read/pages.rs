@@ -1,4 +1,4 @@
-//! The pages of a flat column that hold wanted rows, decompressed.
+//! Reads and decompresses the pages of a flat column that contain selected rows.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,29 +22,30 @@ pub(super) enum Page {
 
 #[derive(Default)]
 pub(super) struct DataPage {
-    /// Counted from the start of the row group.
+    /// The page's rows, counted from the start of the row group.
     pub rows: Range<usize>,
-    /// `None` if no value is NULL.
+    /// The validity bitmap, or `None` if the page has no nulls.
     pub present: Option<BooleanBuffer>,
-    /// Whether the values are keys of the dictionary.
+    /// Whether `values` holds dictionary keys rather than plain values.
     pub has_keys: bool,
     pub values: Bytes,
 }
 
 pub(super) struct Pages {
     reader: Box<dyn PageReader>,
-    /// Then `reader` leaves the pages compressed.
+    /// Whether the codec is Snappy, in which case `reader` returns compressed pages and
+    /// [`Self::next`] decompresses them.
     is_snappy: bool,
     is_nullable: bool,
     wanted: BooleanBuffer,
     next_row: usize,
 }
 
-/// No Snappy stream grows by more: three bytes stand for at most 64.
+/// An upper bound on Snappy's compression ratio: three bytes expand to at most 64.
 const MAX_SNAPPY_RATIO: usize = 22;
 
-/// Returns `None` for a damaged stream, without allocating the length that it claims. An empty
-/// stream stays empty.
+/// Decompresses a Snappy stream. Returns `None` for a corrupt stream, without allocating an
+/// impossible length that it claims. An empty stream gives no bytes.
 pub(super) fn decompress_snappy(stream: &[u8]) -> Option<Vec<u8>> {
     if stream.is_empty() {
         return Some(Vec::new());
@@ -58,7 +59,7 @@ pub(super) fn invalid(problem: &str) -> ParquetError {
     ParquetError::General(problem.to_owned())
 }
 
-/// A reader that verifies the pages' checksums, and leaves them compressed.
+/// Returns a page reader that verifies checksums but does not decompress.
 pub(super) fn compressed_pages(
     chunk: Chunk,
     column: &ColumnChunkMetaData,
@@ -96,15 +97,15 @@ impl Pages {
         let (page, rows) =
             self.next_wanted()?.ok_or_else(|| invalid("it has fewer rows than its footer says"))?;
         if !self.is_snappy || matches!(page, RawPage::DataPageV2 { is_compressed: false, .. }) {
-            return self.take_apart(&page, rows, None);
+            return self.split_page(&page, rows, None);
         }
         let stream = page.buffer().get(outer_levels(&page).end..).unwrap_or_default();
         let body =
             decompress_snappy(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
-        self.take_apart(&page, rows, Some(body.into()))
+        self.split_page(&page, rows, Some(body.into()))
     }
 
-    /// Returns the next page that is a dictionary or holds a wanted row, with the rows that it holds.
+    /// Returns the next page that is a dictionary or has a selected row, and the page's row range.
     fn next_wanted(&mut self) -> Result<Option<(RawPage, Range<usize>)>> {
         let rest = self.wanted.slice(self.next_row, self.wanted.len() - self.next_row);
         let Some(row) = rest.set_indices().next().map(|row| self.next_row + row) else {
@@ -126,7 +127,8 @@ impl Pages {
         Ok(None)
     }
 
-    fn take_apart(
+    /// Splits a page into its validity bitmap and its encoded values.
+    fn split_page(
         &self,
         page: &RawPage,
         rows: Range<usize>,
@@ -163,7 +165,8 @@ impl Pages {
     }
 }
 
-/// Where a page of version 2 has its definition levels, which are never compressed.
+/// Returns the byte range of the definition levels in a version 2 data page, where they are never
+/// compressed. The range is empty for other pages.
 pub(super) fn outer_levels(page: &RawPage) -> Range<usize> {
     match page {
         RawPage::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {

@@ -1,4 +1,5 @@
-//! Reads a row group: flat columns with their own decoder, and the others with the Parquet crate's.
+//! Reads a row group, using this crate's decoder for flat columns and the `parquet` crate's for all
+//! other columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,7 +27,13 @@ use super::{ParquetFile, decoding, fetch};
 use crate::switch::uses_parquet_crate;
 
 impl ParquetFile {
-    /// Fetches the given leaf columns of a row group, and decodes the selected rows on demand.
+    /// Fetches the given leaf columns of a row group, and returns an iterator that decodes the
+    /// selected rows.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the column chunks cannot be fetched, their metadata is corrupt, or the work was
+    /// cancelled.
     pub async fn read(
         &self,
         row_group: usize,
@@ -34,7 +41,9 @@ impl ParquetFile {
         selection: Option<RowSelection>,
         batch_size: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        let (mut leaves, mut flat, mut values) = (leaves.to_vec(), Vec::new(), Vec::new());
+        let mut leaves = leaves.to_vec();
+        let mut flat = Vec::new();
+        let mut values = Vec::new();
         leaves.sort_unstable();
         leaves.dedup();
         leaves.retain(|&leaf| {
@@ -43,18 +52,21 @@ impl ParquetFile {
             flat.push(leaf);
             false
         });
-        let (selection, location) = (selection.as_ref(), self.location().clone());
-        let wanted = match flat.is_empty() {
-            true => BooleanBuffer::new_unset(0),
-            false => decoding(&location, || {
+        let selection = selection.as_ref();
+        let location = self.location().clone();
+        let wanted = if flat.is_empty() {
+            BooleanBuffer::new_unset(0)
+        } else {
+            decoding(&location, || {
                 mask(selection, self.metadata().row_group(row_group).num_rows())
-            })?,
+            })?
         };
         let has_others = !leaves.is_empty() || flat.is_empty();
         let others = async {
-            match has_others {
-                true => self.read_with_crate(row_group, &leaves, selection, batch_size).await,
-                false => Ok(None),
+            if has_others {
+                self.read_with_crate(row_group, &leaves, selection, batch_size).await
+            } else {
+                Ok(None)
             }
         };
         let (others, pages) =
@@ -65,8 +77,8 @@ impl ParquetFile {
         let mut other_roots: Vec<_> = leaves.iter().map(root).collect();
         other_roots.dedup();
         let columns = flat.iter().map(root).zip(pages.into_iter().zip(values)).enumerate();
-        let columns = columns.map(|(before, (root, (pages, values)))| Placed {
-            place: before + other_roots.partition_point(|other| *other < root),
+        let columns = columns.map(|(before, (root, (pages, values)))| OutputColumn {
+            index: before + other_roots.partition_point(|other| *other < root),
             field: Arc::clone(&self.schema().fields()[root]),
             column: FlatColumn::new(pages, values),
         });
@@ -81,6 +93,8 @@ impl ParquetFile {
         }))
     }
 
+    /// Returns the array builder for a leaf column, or `None` if the `parquet` crate must decode
+    /// it.
     pub(super) fn flat_values(&self, row_group: usize, leaf: usize) -> Option<Box<dyn Values>> {
         if uses_parquet_crate() {
             return None;
@@ -120,7 +134,8 @@ impl ParquetFile {
         decoding(self.location(), || leaves.iter().zip(chunks).map(open).collect())
     }
 
-    /// `None` if no row is selected.
+    /// Reads leaf columns with the `parquet` crate's decoders. May return `None` if no row is
+    /// selected.
     pub(super) async fn read_with_crate(
         &self,
         row_group: usize,
@@ -155,7 +170,8 @@ impl ParquetFile {
         }
     }
 
-    /// Uses the Parquet crate's decoders, with our own decompression.
+    /// Reads leaf columns with the `parquet` crate's decoders, but with this crate's LZ4
+    /// decompression.
     async fn read_lz4(
         &self,
         row_group: usize,
@@ -194,7 +210,7 @@ fn whole_chunk(column: &ColumnChunkMetaData) -> Vec<Range<u64>> {
     std::iter::once(start..start.saturating_add(size)).collect()
 }
 
-/// A bit for each row of a row group.
+/// Converts a row selection to a bitmap with one bit for each row of the row group.
 fn mask(selection: Option<&RowSelection>, rows: i64) -> Result<BooleanBuffer, ParquetError> {
     let rows = u32::try_from(rows).map_err(|_| invalid("a row count is out of range"))? as usize;
     let Some(selection) = selection else { return Ok(BooleanBuffer::new_set(rows)) };
@@ -207,20 +223,22 @@ fn mask(selection: Option<&RowSelection>, rows: i64) -> Result<BooleanBuffer, Pa
     Ok(mask.finish())
 }
 
-/// The dictionary and the pages with wanted rows, of a chunk that begins at `start`.
+/// Returns the byte ranges of the dictionary page and of the pages with selected rows, for a column
+/// chunk that begins at the offset `start`.
 fn needed_ranges(
     start: u64,
     pages: &[PageLocation],
     wanted: &BooleanBuffer,
 ) -> Result<Vec<Range<u64>>, ParquetError> {
-    let (mut ranges, mut next_row) = (Vec::new(), 0);
+    let mut ranges = Vec::new();
+    let mut next_row = 0;
     let ends = pages
         .iter()
         .skip(1)
         .map(|next| usize::try_from(next.first_row_index).unwrap_or(usize::MAX));
     for (page, end) in pages.iter().zip(ends.chain([wanted.len()])) {
-        let (offset, size) =
-            (u64::try_from(page.offset)?, u64::try_from(page.compressed_page_size)?);
+        let offset = u64::try_from(page.offset)?;
+        let size = u64::try_from(page.compressed_page_size)?;
         if ranges.is_empty() {
             ranges.push(start..offset);
         }
@@ -239,15 +257,17 @@ fn needed_ranges(
     Ok(ranges)
 }
 
-struct Placed {
-    place: usize,
+/// The decoder of a flat column, with the column's index in the output batch.
+struct OutputColumn {
+    index: usize,
     field: FieldRef,
     column: FlatColumn,
 }
 
+/// Combines the flat columns with the `parquet` crate's batches of the other columns.
 struct Batches {
     others: Option<ParquetRecordBatchReader>,
-    flat: Vec<Placed>,
+    flat: Vec<OutputColumn>,
     wanted: BooleanBuffer,
     next_row: usize,
     batch_size: usize,
@@ -276,9 +296,9 @@ impl Batches {
             return Ok(None);
         }
         self.next_row = rows.span.end;
-        for Placed { place, field, column } in &mut self.flat {
-            fields.insert(*place, Arc::clone(field));
-            columns.insert(*place, column.read(&rows)?);
+        for OutputColumn { index, field, column } in &mut self.flat {
+            fields.insert(*index, Arc::clone(field));
+            columns.insert(*index, column.read(&rows)?);
         }
         Ok(Some(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?))
     }

@@ -1,4 +1,4 @@
-//! Whatever the Parquet crate writes reads back, for any choice of rows.
+//! Tests that files written by the `parquet` crate are read correctly, for any row selection.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
 use std::io::Read;
@@ -19,15 +19,15 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use super::*;
 
-/// Stretches of `rows` items in all. Each has its own share of `None`, and its own variety.
-fn stretches(random: &mut Rng, rows: usize, has_nulls: bool) -> Vec<Option<i64>> {
+/// Returns `rows` random numbers in runs, each run with its own null rate and value range.
+fn random_runs(random: &mut Rng, rows: usize, has_nulls: bool) -> Vec<Option<i64>> {
     let mut numbers = Vec::new();
     while numbers.len() < rows {
         let length = random.choice([1, 7, 8, 9, 505, rows / 2, rows]).unwrap();
-        let most = random.choice([0, 1, 100, 5000, 999_999_999]).unwrap();
+        let max = random.choice([0, 1, 100, 5000, 999_999_999]).unwrap();
         let nulls = random.choice([0, 0, 1, 50, 99, 100]).filter(|_| has_nulls).unwrap_or(0);
         numbers.extend(
-            (0..length).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-most..=most))),
+            (0..length).map(|_| (random.u8(..100) >= nulls).then(|| random.i64(-max..=max))),
         );
     }
     numbers.truncate(rows);
@@ -36,7 +36,7 @@ fn stretches(random: &mut Rng, rows: usize, has_nulls: bool) -> Vec<Option<i64>>
 
 fn column(random: &mut Rng, rows: usize) -> ArrayRef {
     let has_nulls = random.bool();
-    let numbers: ArrayRef = Arc::new(Int64Array::from(stretches(random, rows, has_nulls)));
+    let numbers: ArrayRef = Arc::new(Int64Array::from(random_runs(random, rows, has_nulls)));
     let data_type = match random.u8(..12) {
         0 => DataType::Int32,
         1 => DataType::Date32,
@@ -96,9 +96,10 @@ async fn read(
     wanted: Option<&BooleanArray>,
 ) -> Result<Vec<RecordBatch>> {
     let folder = tempfile::tempdir().unwrap();
-    let store = match random.bool() {
-        true => TableStore::local(folder.path())?,
-        false => TableStore::new(Arc::new(InMemory::new()), "memory:///t".parse().unwrap())?,
+    let store = if random.bool() {
+        TableStore::local(folder.path())?
+    } else {
+        TableStore::new(Arc::new(InMemory::new()), "memory:///t".parse().unwrap())?
     };
     let location = store.file("part.parquet")?;
     location.create_new(bytes.into()).await?;
@@ -106,9 +107,12 @@ async fn read(
     if random.bool() {
         file.load_page_index().await?;
     }
-    let selection = wanted.map(|wanted| match random.bool() {
-        true => RowSelection::from_filters(std::slice::from_ref(wanted)),
-        false => RowSelection::from_boolean_buffer(wanted.values().clone()),
+    let selection = wanted.map(|wanted| {
+        if random.bool() {
+            RowSelection::from_filters(std::slice::from_ref(wanted))
+        } else {
+            RowSelection::from_boolean_buffer(wanted.values().clone())
+        }
     });
     file.read(0, &[2, 0, 1], selection, random.choice([61, 1000, 8192]).unwrap()).await?.collect()
 }
@@ -120,7 +124,7 @@ async fn the_selected_rows_read_back() {
         let rows = if seed % 20 == 0 { 60_000 } else { random.choice([1, 9, 700, 5000]).unwrap() };
         let (batch, bytes) = table(random, rows);
         let some =
-            stretches(random, rows, true).iter().map(Option::is_some).collect::<Vec<_>>().into();
+            random_runs(random, rows, true).iter().map(Option::is_some).collect::<Vec<_>>().into();
         for wanted in [None, Some(&some)] {
             let expected =
                 wanted.map_or(batch.clone(), |wanted| filter_record_batch(&batch, wanted).unwrap());
@@ -188,8 +192,10 @@ fn keys_of_every_width_are_unpacked() {
     for width in 0..=32 {
         let keys: Vec<_> = (0..100).map(|_| random.u64(..1 << width) as u32).collect();
         let mut bits = arrow::array::BooleanBufferBuilder::new(0);
-        keys.iter().for_each(|key| bits.append_packed_range(0..width, &key.to_le_bytes()));
-        // Thirteen groups, the last of them without its padding.
+        for key in &keys {
+            bits.append_packed_range(0..width, &key.to_le_bytes());
+        }
+        // The header announces 13 bit-packed groups. The last group lacks its padding.
         let mut decoder = hybrid::Keys::default();
         decoder.restart([&[width as u8, 13 << 1 | 1], bits.as_slice()].concat().into());
         for part in keys.chunks(27) {
@@ -204,7 +210,8 @@ fn hadoops_blocks_may_have_several_chunks_and_must_be_whole() {
     let text: Vec<u8> = (0..300_u32).flat_map(|number| (number / 7).to_le_bytes()).collect();
     let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
     for is_lz4 in [true, false] {
-        let (mut stream, mut ends) = (Vec::new(), vec![0]);
+        let mut stream = Vec::new();
+        let mut ends = vec![0];
         for block in [&text[..1000], &[], &text[1000..]] {
             stream.extend(length(block));
             for chunk in block.chunks(400) {
@@ -253,7 +260,7 @@ async fn both_decoders_give_the_same_batches() {
     for seed in 0..100 {
         let random = &mut Rng::with_seed(seed);
         let file = open(table(random, 3000).1).await;
-        let wanted = stretches(random, 3000, true).iter().map(Option::is_some).collect();
+        let wanted = random_runs(random, 3000, true).iter().map(Option::is_some).collect();
         let selection = RowSelection::from_boolean_buffer(wanted);
         let ours = file.read(0, &[0, 1, 2], Some(selection.clone()), 700).await.unwrap();
         let theirs = file.read_with_crate(0, &[0, 1, 2], Some(&selection), 700).await.unwrap();
@@ -263,7 +270,8 @@ async fn both_decoders_give_the_same_batches() {
     }
 }
 
-/// The variable is read once, so the test runs itself again in a process that has it set.
+/// The environment variable is read only once, so this test reruns itself in a child process that
+/// has the variable set.
 #[tokio::test]
 async fn the_switch_turns_our_encoder_and_decoder_off() {
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..100));

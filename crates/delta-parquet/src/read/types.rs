@@ -1,4 +1,4 @@
-//! The Arrow types that a file's columns are decoded as.
+//! Chooses the Arrow types that a file's columns are decoded to.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::ParquetFile;
 
-/// Derives Arrow types from the Parquet schema alone: an embedded Arrow schema would bring in
-/// the dictionaries and time zones of whoever wrote the file.
+/// Derives Arrow types from the Parquet schema alone. An embedded Arrow schema is ignored, because
+/// it would bring in the writer's dictionary types and time zones.
 pub(super) fn with_arrow_types(footer: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let written = footer.file_metadata().schema_descr_ptr();
     let footer = Arc::new(with_plain_annotations(footer)?);
@@ -24,8 +24,9 @@ pub(super) fn with_arrow_types(footer: ParquetMetaData) -> Result<ArrowReaderMet
     ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(schema)))
 }
 
-/// The Parquet crate reads ENUM as bytes, does not check that JSON is UTF-8, and drops the months of an
-/// INTERVAL. So it is told that the first two are strings, and that the last is bytes.
+/// Relabels ENUM and JSON columns as strings, and INTERVAL columns as bytes. Otherwise the
+/// `parquet` crate reads ENUM as bytes, does not check that JSON is UTF-8, and drops the months of
+/// an INTERVAL.
 fn with_plain_annotations(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let file = footer.file_metadata();
     let leaves = file.schema_descr().columns();
@@ -71,7 +72,7 @@ fn annotate(node: &TypePtr) -> Result<TypePtr> {
     }))
 }
 
-/// Goes through the Arrow fields and the Parquet schema's leaves side by side.
+/// Traverses the Arrow fields and the leaves of the Parquet schema in step.
 struct Walk<'a> {
     root: &'a Type,
     leaves: std::slice::Iter<'a, ColumnDescPtr>,
@@ -81,7 +82,7 @@ impl Walk<'_> {
     fn retype(&mut self, field: &FieldRef, top: bool) -> FieldRef {
         let data_type = match field.data_type() {
             DataType::Struct(fields) if self.is_variant(fields) => {
-                return extended(
+                return with_extension_name(
                     field.as_ref().clone().with_data_type(self.retype_all(fields)),
                     ParquetFile::VARIANT,
                 );
@@ -90,15 +91,15 @@ impl Walk<'_> {
             DataType::List(element) => DataType::List(self.retype(element, false)),
             DataType::Map(entries, sorted) => DataType::Map(self.retype(entries, false), *sorted),
             plain => match self.leaves.next() {
-                // Nanoseconds, the default, wrap outside of the years 1677 to 2262.
+                // The default unit, nanoseconds, overflows outside the years 1677 to 2262.
                 Some(leaf) if leaf.physical_type() == PhysicalType::INT96 => {
                     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
                 }
                 Some(leaf) if leaf.converted_type() == ConvertedType::INTERVAL => {
-                    return extended(field.as_ref().clone(), ParquetFile::INTERVAL);
+                    return with_extension_name(field.as_ref().clone(), ParquetFile::INTERVAL);
                 }
                 Some(leaf) if leaf.logical_type_ref() == Some(&LogicalType::Uuid) => {
-                    return extended(field.as_ref().clone(), ParquetFile::UUID);
+                    return with_extension_name(field.as_ref().clone(), ParquetFile::UUID);
                 }
                 _ if top && *plain == DataType::Utf8 => DataType::Utf8View,
                 _ => return Arc::clone(field),
@@ -111,8 +112,8 @@ impl Walk<'_> {
         DataType::Struct(fields.iter().map(|field| self.retype(field, false)).collect())
     }
 
-    /// Whether the struct that starts at the next leaf is a variant. Spark 4.0 does not annotate one, but
-    /// it makes no field of any other struct required.
+    /// Returns whether the struct that starts at the next leaf is a variant. Spark 4.0 does not
+    /// annotate variants, but they are the only structs in which it writes required fields.
     fn is_variant(&self, fields: &Fields) -> bool {
         let bytes = |name| {
             fields
@@ -145,7 +146,7 @@ impl Walk<'_> {
     }
 }
 
-fn extended(mut field: Field, name: &str) -> FieldRef {
+fn with_extension_name(mut field: Field, name: &str) -> FieldRef {
     field.metadata_mut().insert("ARROW:extension:name".to_owned(), name.to_owned());
     Arc::new(field)
 }

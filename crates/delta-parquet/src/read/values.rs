@@ -1,4 +1,4 @@
-//! Builds the arrays of one flat column from plain values and dictionary keys, with no NULLs among them.
+//! Builds Arrow arrays from the non-null plain values and dictionary keys of a flat column.
 
 use std::sync::Arc;
 
@@ -18,21 +18,23 @@ use parquet::errors::{ParquetError, Result};
 
 use super::pages::invalid;
 
+/// An array builder for the non-null values of one column.
 pub(super) trait Values: Send {
     fn set_dictionary(&mut self, plain: &Bytes, count: usize) -> Result<()>;
 
     fn push_keys(&mut self, keys: &[u32]) -> Result<()>;
 
-    /// Pushes the first `count` values, or those among them at `picks`. Returns the size of all of them.
+    /// Appends the first `count` values in `plain`, or only those at the indices `picks`. Returns
+    /// the encoded size in bytes of all `count` values.
     fn push_plain(&mut self, plain: &[u8], count: usize, picks: Option<&[u32]>) -> Result<usize>;
 
     fn reserve(&mut self, count: usize);
 
-    /// What was pushed since the last call.
+    /// Returns an array of the values appended since the last call.
     fn finish(&mut self) -> Result<ArrayRef>;
 }
 
-/// `None` for the types that are left to the Parquet crate.
+/// Returns an array builder for a column's type, or `None` if the `parquet` crate must decode it.
 pub(super) fn for_type(stored: Physical, wanted: &DataType) -> Option<Box<dyn Values>> {
     Some(match (stored, wanted) {
         (Physical::INT32, DataType::Int32) => fixed::<Int32Type, 4>(wanted, i32::from_le_bytes),
@@ -51,7 +53,7 @@ pub(super) fn for_type(stored: Physical, wanted: &DataType) -> Option<Box<dyn Va
         (Physical::DOUBLE, DataType::Float64) => {
             fixed::<Float64Type, 8>(wanted, f64::from_le_bytes)
         }
-        (Physical::BYTE_ARRAY, DataType::Utf8View) => Box::<Texts>::default(),
+        (Physical::BYTE_ARRAY, DataType::Utf8View) => Box::<Strings>::default(),
         _ => return None,
     })
 }
@@ -84,23 +86,24 @@ struct Fixed<T: ArrowPrimitiveType, F, const SIZE: usize> {
     values: Vec<T::Native>,
 }
 
-/// Appends the items at some positions. Returns whether all of them are there.
+/// Converts the items at `positions` and appends them to `output`. Returns whether all positions
+/// were in bounds.
 pub(super) fn gather<T: Copy, U: Default>(
     items: &[T],
     positions: &[u32],
     convert: impl Fn(T) -> U,
     output: &mut Vec<U>,
 ) -> bool {
-    let mut is_whole = true;
+    let mut all_in_bounds = true;
     output.extend(positions.iter().map(|position| match items.get(*position as usize) {
         Some(item) => convert(*item),
         None => {
             std::hint::cold_path();
-            is_whole = false;
+            all_in_bounds = false;
             U::default()
         }
     }));
-    is_whole
+    all_in_bounds
 }
 
 impl<T: ArrowPrimitiveType, F: Fn([u8; SIZE]) -> T::Native + Send, const SIZE: usize> Values
@@ -113,8 +116,9 @@ impl<T: ArrowPrimitiveType, F: Fn([u8; SIZE]) -> T::Native + Send, const SIZE: u
     }
 
     fn push_keys(&mut self, keys: &[u32]) -> Result<()> {
-        let is_whole = gather(self.dictionary.as_chunks().0, keys, &self.convert, &mut self.values);
-        is_whole.then_some(()).ok_or_else(unknown_key)
+        let all_in_bounds =
+            gather(self.dictionary.as_chunks().0, keys, &self.convert, &mut self.values);
+        all_in_bounds.then_some(()).ok_or_else(unknown_key)
     }
 
     fn push_plain(&mut self, plain: &[u8], count: usize, picks: Option<&[u32]>) -> Result<usize> {
@@ -137,25 +141,27 @@ impl<T: ArrowPrimitiveType, F: Fn([u8; SIZE]) -> T::Native + Send, const SIZE: u
     }
 }
 
-/// Only `keys` or `ends` has anything in it, and it follows `parts`.
+/// Builds a string view array. `parts` holds the finished arrays. The values after them are pending
+/// either as dictionary `keys` or as plain `bytes` and `ends`, never both.
 #[derive(Default)]
-struct Texts {
+struct Strings {
     dictionary: Option<ArrayRef>,
     parts: Vec<ArrayRef>,
     keys: Vec<u32>,
     bytes: Vec<u8>,
-    /// Where each text in `bytes` ends, after a leading zero.
+    /// The end offset of each string in `bytes`, after a leading zero.
     ends: Vec<i64>,
     expected: usize,
 }
 
-/// A view holds a text of up to this size itself.
+/// The maximum length of a string that is stored inline in its view.
 const INLINE: i64 = 12;
 
-/// Copying this much and cutting it back is faster than copying the exact size.
-const SHORT_TEXT: usize = 48;
+/// For a string up to this size, copying this fixed number of bytes and truncating is faster than
+/// copying its exact length.
+const SHORT_STRING_BYTES: usize = 48;
 
-impl Texts {
+impl Strings {
     fn flush_keys(&mut self) -> Result<()> {
         if !self.keys.is_empty() {
             let keys = std::mem::take(&mut self.keys);
@@ -175,7 +181,7 @@ impl Texts {
             let is_inline = self.ends.windows(2).all(|text| text[1] - text[0] <= INLINE);
             let offsets = OffsetBuffer::new(std::mem::take(&mut self.ends).into());
 
-            // Memory is accounted for by capacity.
+            // Memory accounting counts a buffer's capacity, so release the unused part.
             self.bytes.shrink_to_fit();
             let texts =
                 LargeStringArray::try_new(offsets, std::mem::take(&mut self.bytes).into(), None)?;
@@ -187,7 +193,7 @@ impl Texts {
     }
 }
 
-impl Values for Texts {
+impl Values for Strings {
     fn set_dictionary(&mut self, plain: &Bytes, count: usize) -> Result<()> {
         let mut texts = Self { expected: count.min(plain.len()), ..Self::default() };
         texts.push_plain(plain, count, None)?;
@@ -208,7 +214,8 @@ impl Values for Texts {
             self.ends.reserve_exact(self.expected + 1);
             self.ends.push(0);
         }
-        let (mut rest, mut picks) = (plain, picks.map(|picks| picks.iter().peekable()));
+        let mut rest = plain;
+        let mut picks = picks.map(|picks| picks.iter().peekable());
         for index in 0..count {
             let (size, after) = rest.split_first_chunk().ok_or_else(too_short)?;
             let size = u32::from_le_bytes(*size) as usize;
@@ -218,7 +225,10 @@ impl Values for Texts {
                 .is_none_or(|picks| picks.next_if(|pick| **pick as usize == index).is_some())
             {
                 let end = self.bytes.len() + size;
-                match after.first_chunk::<SHORT_TEXT>().filter(|_| size <= SHORT_TEXT) {
+                match after
+                    .first_chunk::<SHORT_STRING_BYTES>()
+                    .filter(|_| size <= SHORT_STRING_BYTES)
+                {
                     Some(more) => self.bytes.extend_from_slice(more),
                     None => self.bytes.extend_from_slice(&after[..size]),
                 }

@@ -1,11 +1,12 @@
-//! Parquet's hybrid of runs and bit-packing, in which levels and dictionary indices are stored.
+//! Encodes Parquet's RLE/bit-packing hybrid, which stores levels and dictionary indices.
 
 const GROUP: usize = 8;
 
-/// As in parquet-java, whose header for packed groups is one byte.
+/// The maximum number of groups in a bit-packed run, so that its header is one byte, as in
+/// parquet-java.
 const MAX_GROUPS: usize = 63;
 
-/// Each value must fit into `width` bits, from 1 to 32.
+/// Appends the hybrid encoding of `values`. Each value must fit into `width` bits, from 1 to 32.
 pub(super) fn encode(mut values: &[u32], width: u32, output: &mut Vec<u8>) {
     let is_run = |group: &[u32]| {
         group.len() == GROUP
@@ -21,7 +22,7 @@ pub(super) fn encode(mut values: &[u32], width: u32, output: &mut Vec<u8>) {
         } else {
             let length = values.len().min(mixed * GROUP);
             output.push((mixed << 1 | 1) as u8);
-            // The last group of all is filled with zeros.
+            // Pad an incomplete final group with zeros.
             let end = output.len() + mixed * width as usize;
             pack(&values[..length], width, output);
             output.resize(end, 0);
@@ -31,6 +32,7 @@ pub(super) fn encode(mut values: &[u32], width: u32, output: &mut Vec<u8>) {
     }
 }
 
+/// Appends an RLE run that repeats `value` `length` times.
 pub(super) fn run(value: u32, length: usize, width: u32, output: &mut Vec<u8>) {
     let mut header = length << 1;
     while header >= 0x80 {
@@ -41,9 +43,10 @@ pub(super) fn run(value: u32, length: usize, width: u32, output: &mut Vec<u8>) {
     output.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8) as usize]);
 }
 
-/// Ends with up to four bytes of zeros too many.
+/// Appends bit-packed values, followed by up to four extra zero bytes that the caller must trim.
 fn pack(values: &[u32], width: u32, output: &mut Vec<u8>) {
-    let (mut pending, mut bits) = (0_u64, 0);
+    let mut pending = 0_u64;
+    let mut bits = 0;
     for value in values {
         pending |= u64::from(*value) << bits;
         bits += width;

@@ -1,4 +1,4 @@
-//! The values of a column that is stored as INT32 or INT64.
+//! Encodes the values of a column that is stored as INT32 or INT64.
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
@@ -7,17 +7,19 @@ use arrow::datatypes::{
 };
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::{Bounds, PageValues, Values, is_worth_a_dictionary, packed_size, widened};
+use super::{Bounds, PageValues, Values, is_worth_a_dictionary, merge_bounds, packed_size};
 
 type Append = fn(&dyn Array, &mut Vec<i64>);
 
 pub(super) struct Integers {
     append: Append,
+    /// Whether the physical type is INT64 rather than INT32.
     is_wide: bool,
     page: Vec<i64>,
     page_bounds: Option<(i64, i64)>,
     bounds: Option<(i64, i64)>,
-    /// While there is one, the page's values are also in `indices`.
+    /// Maps each value to its dictionary index, or is `None` if no dictionary is in use. While a
+    /// dictionary is in use, `indices` holds the index of each value in `page`.
     lookup: Option<foldhash::HashMap<i64, u32>>,
     entries: Vec<i64>,
     indices: Vec<u32>,
@@ -62,20 +64,20 @@ impl Integers {
     }
 
     fn plain(&self, values: &[i64]) -> Vec<u8> {
-        match self.is_wide {
-            true => {
-                values.iter().map(|value| value.to_le_bytes()).collect::<Vec<_>>().into_flattened()
-            }
-            false => values
+        if self.is_wide {
+            values.iter().map(|value| value.to_le_bytes()).collect::<Vec<_>>().into_flattened()
+        } else {
+            values
                 .iter()
                 .map(|value| (*value as i32).to_le_bytes())
                 .collect::<Vec<_>>()
-                .into_flattened(),
+                .into_flattened()
         }
     }
 
-    /// Of the page's values from `start` on, which lie within the bounds.
-    fn look_up(&mut self, start: usize, (least, most): (i64, i64)) {
+    /// Appends the dictionary index of each value in `page[start..]` to `indices`. The values must
+    /// lie within `min..=max`.
+    fn look_up(&mut self, start: usize, (min, max): (i64, i64)) {
         let Self { page, entries, indices, lookup: Some(lookup), .. } = self else { return };
         let values = &page[start..];
         let mut index_of = |value: i64| {
@@ -84,13 +86,14 @@ impl Integers {
                 entries.len() as u32 - 1
             })
         };
-        if most.abs_diff(least) >= values.len() as u64 {
+        if max.abs_diff(min) >= values.len() as u64 {
             return indices.extend(values.iter().map(|value| index_of(*value)));
         }
-        // Values that lie close together are hashed once each.
-        let mut known = vec![u32::MAX; (most - least) as usize + 1];
+        // The values span a small range, so cache their indices in an array and hash each only
+        // once.
+        let mut known = vec![u32::MAX; (max - min) as usize + 1];
         indices.extend(values.iter().map(|value| {
-            let index = &mut known[(value - least) as usize];
+            let index = &mut known[(value - min) as usize];
             if *index == u32::MAX {
                 *index = index_of(*value);
             }
@@ -105,27 +108,29 @@ impl Values for Integers {
         (self.append)(array, &mut self.page);
         let values = self.page[start..].iter().map(|value| (*value, *value));
         if let Some(bounds) = values.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1))) {
-            self.page_bounds = widened(self.page_bounds, Some(bounds));
+            self.page_bounds = merge_bounds(self.page_bounds, Some(bounds));
             self.look_up(start, bounds);
         }
         array.len()
     }
 
     fn end_page(&mut self) -> (PageValues, Option<Bounds>) {
-        let (bounds, is_first) = (self.page_bounds.take(), self.bounds.is_none());
-        self.bounds = widened(self.bounds, bounds);
+        let bounds = self.page_bounds.take();
+        let is_first = self.bounds.is_none();
+        self.bounds = merge_bounds(self.bounds, bounds);
         if is_first && !is_worth_a_dictionary(self.entries.len(), self.page.len()) {
             (self.lookup, self.entries, self.indices) = (None, Vec::new(), Vec::new());
         }
         if self.entries.len() * self.width() >= super::PAGE_BYTES {
             self.lookup = None;
         }
-        let values = match self.indices.is_empty() {
-            true => PageValues::Plain(self.plain(&self.page)),
-            false => PageValues::Indices(std::mem::take(&mut self.indices)),
+        let values = if self.indices.is_empty() {
+            PageValues::Plain(self.plain(&self.page))
+        } else {
+            PageValues::Indices(std::mem::take(&mut self.indices))
         };
         self.page.clear();
-        (values, bounds.map(|(least, most)| (self.plain(&[least]), self.plain(&[most]))))
+        (values, bounds.map(|(min, max)| (self.plain(&[min]), self.plain(&[max]))))
     }
 
     fn dictionary(&mut self) -> (Vec<u8>, usize) {
@@ -134,13 +139,14 @@ impl Values for Integers {
 
     fn statistics(&self, nulls: u64) -> Statistics {
         fn of<T>(bounds: Option<(T, T)>, nulls: u64) -> ValueStatistics<T> {
-            let (least, most) = bounds.unzip();
-            ValueStatistics::new(least, most, None, Some(nulls), false)
+            let (min, max) = bounds.unzip();
+            ValueStatistics::new(min, max, None, Some(nulls), false)
                 .with_backwards_compatible_min_max(true)
         }
-        match self.is_wide {
-            true => of(self.bounds, nulls).into(),
-            false => of(self.bounds.map(|(least, most)| (least as i32, most as i32)), nulls).into(),
+        if self.is_wide {
+            of(self.bounds, nulls).into()
+        } else {
+            of(self.bounds.map(|(min, max)| (min as i32, max as i32)), nulls).into()
         }
     }
 

@@ -1,8 +1,9 @@
-//! Encodes the commonest kind of Parquet column chunk: top-level integers, decimals, dates, times or
-//! text, with Snappy.
+//! Encodes the most common kind of Parquet column chunk: top-level integers, decimals, dates,
+//! timestamps or strings, compressed with Snappy.
 //!
-//! The Parquet crate works value by value, and this page by page, which takes about half the time. The
-//! crate still writes every header and the footer, and all other columns.
+//! The `parquet` crate encodes value by value. This module encodes a page at a time, which takes
+//! about half as long. The `parquet` crate still writes page headers, the footer and all other
+//! columns.
 
 mod hybrid;
 mod integers;
@@ -28,25 +29,29 @@ use crate::switch::uses_parquet_crate;
 use integers::Integers;
 use strings::Strings;
 
-/// Parquet's customary limits. The bytes are also those of a dictionary.
+/// The maximum number of rows in a page, close to Parquet's usual default.
 const PAGE_ROWS: usize = 20 * 1024;
+/// The size limit of a page and of a dictionary, as is usual for Parquet.
 const PAGE_BYTES: usize = 1024 * 1024;
 
-/// Judged by the first page. With more distinct values than this, a dictionary would soon be full.
+/// Returns whether to keep dictionary encoding, given the counts from the first page. If nearly all
+/// values are distinct, the dictionary would soon be full.
 fn is_worth_a_dictionary(distinct: usize, values: usize) -> bool {
     distinct * 100 <= values * 93
 }
 
-/// The most bytes that indices into a dictionary of so many entries take.
+/// Estimates the bit-packed size in bytes of `indices` indices into a dictionary with `entries`
+/// entries.
 fn packed_size(indices: usize, entries: usize) -> usize {
     indices * entries.next_power_of_two().ilog2() as usize / 8
 }
 
-fn widened<T: Ord>(bounds: Option<(T, T)>, more: Option<(T, T)>) -> Option<(T, T)> {
+/// Merges two optional `(min, max)` pairs.
+fn merge_bounds<T: Ord>(bounds: Option<(T, T)>, more: Option<(T, T)>) -> Option<(T, T)> {
     bounds.into_iter().chain(more).reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)))
 }
 
-/// The least and the greatest value.
+/// The encoded minimum and maximum value.
 type Bounds = (Vec<u8>, Vec<u8>);
 
 enum PageValues {
@@ -54,20 +59,21 @@ enum PageValues {
     Indices(Vec<u32>),
 }
 
-/// The values of a chunk that are not NULL.
+/// An encoder for the non-null values of a column chunk.
 trait Values: Send {
-    /// Takes rows until the page is full, and returns how many.
+    /// Appends rows until the page is full, and returns how many rows were consumed.
     fn push(&mut self, array: &dyn Array) -> usize;
 
-    /// Also returns the page's bounds, as the column index spells them.
+    /// Finishes the current page. Returns its values, and its bounds as the column index encodes
+    /// them.
     fn end_page(&mut self) -> (PageValues, Option<Bounds>);
 
-    /// Its entries in PLAIN, and their number.
+    /// Returns the PLAIN-encoded dictionary and its number of entries.
     fn dictionary(&mut self) -> (Vec<u8>, usize);
 
     fn statistics(&self, nulls: u64) -> Statistics;
 
-    /// What the dictionary and the open page would take on disk, and what they take in memory.
+    /// Returns the estimated size on disk and in memory of the dictionary and the current page.
     fn size(&self) -> (usize, usize);
 }
 
@@ -75,7 +81,7 @@ trait Values: Send {
 pub struct FlatColumn {
     column: ColumnDescPtr,
     values: Box<dyn Values>,
-    /// Of the open page.
+    /// The validity bits of the current page.
     validity: NullBufferBuilder,
     pages: Vec<CompressedPage>,
     page_bytes: usize,
@@ -88,10 +94,11 @@ fn compress(bytes: &[u8]) -> Result<Bytes> {
         return Err(ParquetError::General("a value is too large for a page".to_owned()));
     }
     thread_local! {
-        /// Room for the worst case is far more than the result, and would have to be cleared each time.
-        static ROOM: std::cell::RefCell<(snap::raw::Encoder, Vec<u8>)> = (snap::raw::Encoder::new(), Vec::new()).into();
+        /// A reused encoder and output buffer. The worst-case output is far larger than the usual
+        /// result, and a new buffer would have to be zeroed each time.
+        static SCRATCH: std::cell::RefCell<(snap::raw::Encoder, Vec<u8>)> = (snap::raw::Encoder::new(), Vec::new()).into();
     }
-    ROOM.with_borrow_mut(|(encoder, room)| {
+    SCRATCH.with_borrow_mut(|(encoder, room)| {
         room.resize(room.len().max(snap::raw::max_compress_len(bytes.len())), 0);
         let length =
             encoder.compress(bytes, room).map_err(|error| ParquetError::External(error.into()))?;
@@ -104,7 +111,7 @@ fn compress(bytes: &[u8]) -> Result<Bytes> {
 }
 
 impl FlatColumn {
-    /// Starts a chunk, or returns `None` for a column that is left to the Parquet crate.
+    /// Starts a column chunk, or returns `None` if the `parquet` crate must encode this column.
     pub fn new(
         column: ColumnDescPtr,
         data_type: &DataType,
@@ -131,8 +138,7 @@ impl FlatColumn {
         })
     }
 
-    /// Appends values.
-    /// The array must have the type that the column was made for.
+    /// Appends an array, which must have the data type that was passed to [`Self::new`].
     ///
     /// # Errors
     ///
@@ -186,8 +192,8 @@ impl FlatColumn {
                 Encoding::RLE_DICTIONARY
             }
         };
-        let (least, most) = bounds.unwrap_or_default();
-        self.index.append(nulls == rows, least, most, nulls as i64);
+        let (min, max) = bounds.unwrap_or_default();
+        self.index.append(nulls == rows, min, max, nulls as i64);
         let page = Page::DataPage {
             buf: compress(&bytes)?,
             num_values: rows as u32,
@@ -202,17 +208,18 @@ impl FlatColumn {
         Ok(())
     }
 
-    /// About its size on disk, and in memory.
+    /// Returns the chunk's estimated size in bytes on disk and in memory, in that order.
     pub fn size(&self) -> (usize, usize) {
         let (disk, memory) = self.values.size();
         (self.page_bytes + disk, self.page_bytes + memory)
     }
 
-    /// The chunk and its description, for [`parquet::file::writer::SerializedRowGroupWriter::append_column`].
+    /// Finishes the chunk, and returns its bytes and metadata for
+    /// [`parquet::file::writer::SerializedRowGroupWriter::append_column`].
     ///
     /// # Errors
     ///
-    /// Fails if a value is too large for a page.
+    /// Fails for a NULL in a required column, or a value that is too large for a page.
     pub fn close(mut self) -> Result<(Bytes, ColumnCloseResult)> {
         if !self.validity.is_empty() {
             self.end_page()?;
@@ -240,7 +247,9 @@ impl FlatColumn {
 
         let room = self.pages.iter().map(|page| page.compressed_size() + 32).sum();
         let mut output = TrackedWrite::new(Vec::with_capacity(room));
-        let (mut offsets, mut rows, mut uncompressed) = (OffsetIndexBuilder::new(), 0, 0);
+        let mut offsets = OffsetIndexBuilder::new();
+        let mut rows = 0;
+        let mut uncompressed = 0;
         for page in self.pages {
             let is_data = page.compressed_page().is_data_page();
             let written = SerializedPageWriter::new(&mut output).write_page(page)?;
@@ -252,7 +261,8 @@ impl FlatColumn {
                     .append_offset_and_size(written.offset as i64, written.compressed_size as i32);
             }
         }
-        let (bytes, offsets) = (Bytes::from(output.into_inner()?), offsets.build());
+        let bytes = Bytes::from(output.into_inner()?);
+        let offsets = offsets.build();
         let metadata = ColumnChunkMetaData::builder(self.column)
             .set_compression(Compression::SNAPPY)
             .set_encodings(kinds.iter().map(|kind| kind.encoding).chain([Encoding::RLE]).collect())

@@ -1,4 +1,4 @@
-//! The values of a text column.
+//! Encodes the values of a string column.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -8,57 +8,57 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::{Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, packed_size, widened};
+use super::{
+    Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, merge_bounds, packed_size,
+};
 
-/// Longer bounds are cut, as the Parquet crate cuts them.
+/// Min/max statistics are truncated to this many bytes, as in the `parquet` crate.
 const MAX_BOUND: usize = 64;
 
-/// A view holds a text of up to so many bytes itself, and is then equal only for equal texts.
+/// The maximum length of a string that is stored inline in its view. Two inline views are equal
+/// exactly if their strings are equal.
 const INLINE: u32 = 12;
 
-/// Texts as PLAIN stores them, each after its length.
+/// A list of PLAIN-encoded strings, each preceded by its length.
 #[derive(Default)]
-struct Texts {
+struct PlainStrings {
     bytes: Vec<u8>,
-    places: Vec<Range<usize>>,
+    ranges: Vec<Range<usize>>,
 }
 
-impl Texts {
+impl PlainStrings {
     fn push(&mut self, text: &[u8]) -> u32 {
         self.bytes.extend_from_slice(&(text.len() as u32).to_le_bytes());
-        self.places.push(self.bytes.len()..self.bytes.len() + text.len());
+        self.ranges.push(self.bytes.len()..self.bytes.len() + text.len());
         self.bytes.extend_from_slice(text);
-        self.places.len() as u32 - 1
+        self.ranges.len() as u32 - 1
     }
 
     fn get(&self, index: u32) -> &[u8] {
-        &self.bytes[self.places[index as usize].clone()]
+        &self.bytes[self.ranges[index as usize].clone()]
     }
 
-    /// The least and the greatest of some.
+    /// Returns the minimum and maximum of the strings at `indices`.
     fn bounds(&self, indices: impl Iterator<Item = u32>) -> Option<Bounds> {
-        // The first bytes nearly always decide, and compare at once.
+        // Compare the first eight bytes as one integer, which nearly always decides the order.
         let mut keys = indices.map(|index| {
             let text = self.get(index);
             let padded = || std::array::from_fn(|at| text.get(at).copied().unwrap_or(0));
             (u64::from_be_bytes(text.first_chunk().copied().unwrap_or_else(padded)), text)
         });
         let first = keys.next()?;
-        let (least, most) = keys.fold((first, first), |(least, most), key| {
-            if key.0 > least.0 && key.0 < most.0 {
-                (least, most)
-            } else {
-                (least.min(key), most.max(key))
-            }
+        let (min, max) = keys.fold((first, first), |(min, max), key| {
+            if key.0 > min.0 && key.0 < max.0 { (min, max) } else { (min.min(key), max.max(key)) }
         });
-        Some((least.1.to_vec(), most.1.to_vec()))
+        Some((min.1.to_vec(), max.1.to_vec()))
     }
 
     fn memory(&self) -> usize {
-        self.bytes.capacity() + self.places.capacity() * size_of::<Range<usize>>()
+        self.bytes.capacity() + self.ranges.capacity() * size_of::<Range<usize>>()
     }
 }
 
+/// Maps strings to dictionary indices: inline strings by their view, and longer strings by hash.
 #[derive(Default)]
 struct Lookup {
     short: foldhash::HashMap<u128, u32>,
@@ -67,7 +67,7 @@ struct Lookup {
 }
 
 impl Lookup {
-    fn long(&mut self, text: &[u8], entries: &mut Texts) -> u32 {
+    fn long(&mut self, text: &[u8], entries: &mut PlainStrings) -> u32 {
         let hash = self.hasher.hash_one(text);
         if let Some(index) = self.long.find(hash, |index| entries.get(*index) == text) {
             return *index;
@@ -80,11 +80,12 @@ impl Lookup {
 
 #[derive(Default)]
 pub(super) struct Strings {
-    /// While there is one, the page's values are in `indices`, and afterwards in `plain`.
+    /// `None` if no dictionary is in use. The current page's values are in `indices` while a
+    /// dictionary is in use, and in `plain` otherwise.
     lookup: Option<Lookup>,
-    entries: Texts,
+    entries: PlainStrings,
     indices: Vec<u32>,
-    plain: Texts,
+    plain: PlainStrings,
     bounds: Option<Bounds>,
 }
 
@@ -117,7 +118,8 @@ impl Values for Strings {
     }
 
     fn end_page(&mut self) -> (PageValues, Option<Bounds>) {
-        let (count, is_first) = (self.entries.places.len(), self.bounds.is_none());
+        let count = self.entries.ranges.len();
+        let is_first = self.bounds.is_none();
         if is_first && count > 0 && !is_worth_a_dictionary(count, self.indices.len()) {
             let entries = std::mem::take(&mut self.entries);
             for index in self.indices.drain(..) {
@@ -126,37 +128,39 @@ impl Values for Strings {
             self.lookup = None;
         }
         let (values, bounds) = if self.indices.is_empty() {
-            let bounds = self.plain.bounds(0..self.plain.places.len() as u32);
-            self.plain.places.clear();
+            let bounds = self.plain.bounds(0..self.plain.ranges.len() as u32);
+            self.plain.ranges.clear();
             let next = Vec::with_capacity(self.plain.bytes.len().min(PAGE_BYTES));
             (PageValues::Plain(std::mem::replace(&mut self.plain.bytes, next)), bounds)
         } else {
             let mut is_used = vec![false; count];
-            self.indices.iter().for_each(|index| is_used[*index as usize] = true);
+            for index in &self.indices {
+                is_used[*index as usize] = true;
+            }
             let bounds =
                 self.entries.bounds((0..count as u32).filter(|index| is_used[*index as usize]));
             (PageValues::Indices(std::mem::take(&mut self.indices)), bounds)
         };
         self.lookup.take_if(|_| self.entries.bytes.len() >= PAGE_BYTES);
-        let cut = bounds.as_ref().map(|(least, most)| (cut_down(least), cut_up(most)));
-        self.bounds = widened(self.bounds.take(), bounds);
-        (values, cut)
+        let truncated = bounds.as_ref().map(|(min, max)| (truncate_min(min), truncate_max(max)));
+        self.bounds = merge_bounds(self.bounds.take(), bounds);
+        (values, truncated)
     }
 
     fn dictionary(&mut self) -> (Vec<u8>, usize) {
         let entries = std::mem::take(&mut self.entries);
-        (entries.bytes, entries.places.len())
+        (entries.bytes, entries.ranges.len())
     }
 
     fn statistics(&self, nulls: u64) -> Statistics {
-        let (least, most) = self.bounds.as_ref().map(|(least, most)| (least, most)).unzip();
+        let (min, max) = self.bounds.as_ref().map(|(min, max)| (min, max)).unzip();
         let is_exact = |bound: Option<&Vec<u8>>| bound.is_some_and(|text| text.len() <= MAX_BOUND);
-        let (low, high) =
-            (least.map(|text| cut_down(text).into()), most.map(|text| cut_up(text).into()));
+        let low = min.map(|text| truncate_min(text).into());
+        let high = max.map(|text| truncate_max(text).into());
         Statistics::ByteArray(
             ValueStatistics::new(low, high, None, Some(nulls), false)
-                .with_min_is_exact(is_exact(least))
-                .with_max_is_exact(is_exact(most)),
+                .with_min_is_exact(is_exact(min))
+                .with_max_is_exact(is_exact(max)),
         )
     }
 
@@ -170,23 +174,26 @@ impl Values for Strings {
         (
             self.entries.bytes.len()
                 + self.plain.bytes.len()
-                + packed_size(self.indices.len(), self.entries.places.len()),
+                + packed_size(self.indices.len(), self.entries.ranges.len()),
             memory,
         )
     }
 }
 
-/// The whole characters within the limit.
-fn start_of(text: &[u8]) -> &str {
+/// Returns the longest prefix of whole characters that fits into [`MAX_BOUND`] bytes.
+fn truncated_prefix(text: &[u8]) -> &str {
     text[..text.len().min(MAX_BOUND)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
 
-fn cut_down(text: &[u8]) -> Vec<u8> {
-    start_of(text).into()
+/// Truncates a minimum value. A prefix is still a lower bound.
+fn truncate_min(text: &[u8]) -> Vec<u8> {
+    truncated_prefix(text).into()
 }
 
-fn cut_up(text: &[u8]) -> Vec<u8> {
-    let start = start_of(text);
+/// Truncates a maximum value, and increments its last character so that it stays an upper bound.
+/// Returns the whole string if it is short enough or no character can be incremented.
+fn truncate_max(text: &[u8]) -> Vec<u8> {
+    let start = truncated_prefix(text);
     let raised = start.char_indices().rev().find_map(|(at, last)| {
         Some(format!("{}{}", &start[..at], char::from_u32(u32::from(last) + 1)?))
     });

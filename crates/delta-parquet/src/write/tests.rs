@@ -1,4 +1,5 @@
-//! The Parquet crate reads back what was written, and computes the same statistics.
+//! Tests that the `parquet` crate reads back what this encoder wrote, and computes the same
+//! statistics.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
 use std::sync::Arc;
@@ -14,14 +15,14 @@ use parquet::file::metadata::PageIndexPolicy;
 
 use super::*;
 
-/// Stretches of NULLs, of one value, and of few or many values.
-fn numbers(random: &mut Rng, most: i64) -> Int64Array {
+/// Returns random runs of nulls, of a single value, and of few or many distinct values.
+fn numbers(random: &mut Rng, max: i64) -> Int64Array {
     let mut numbers = Vec::new();
     for _ in 0..random.usize(1..5) {
         let length = random.choice([1, 7, 8, 9, 505, PAGE_ROWS, 3 * PAGE_ROWS + 1]).unwrap();
-        let spread = random.choice([0, 1, 100, 5000, most]).unwrap().min(most);
-        let (base, nulls) =
-            (random.i64(spread - most..=most - spread), random.choice([0, 0, 1, 5, 10]).unwrap());
+        let spread = random.choice([0, 1, 100, 5000, max]).unwrap().min(max);
+        let base = random.i64(spread - max..=max - spread);
+        let nulls = random.choice([0, 0, 1, 5, 10]).unwrap();
         numbers.extend(
             (0..length)
                 .map(|_| (random.u8(0..10) >= nulls).then(|| base + random.i64(-spread..=spread))),
@@ -32,7 +33,7 @@ fn numbers(random: &mut Rng, most: i64) -> Int64Array {
 
 fn column(seed: u64) -> ArrayRef {
     let random = &mut Rng::with_seed(seed);
-    let (data_type, most) = match seed % 10 {
+    let (data_type, max) = match seed % 10 {
         0 => (DataType::Int8, i8::MAX.into()),
         1 => (DataType::Int16, i16::MAX.into()),
         2 => (DataType::Date32, i32::MAX.into()),
@@ -45,19 +46,19 @@ fn column(seed: u64) -> ArrayRef {
                 .choice(["", "\0", "a long prefix", "é", "\u{10FFFF}"])
                 .unwrap()
                 .repeat(random.usize(0..40));
-            let most = random.choice([50, i64::MAX]).unwrap();
+            let max = random.choice([50, i64::MAX]).unwrap();
             let text = |number: i64| {
                 if number % 50 == 0 { String::new() } else { format!("{start}{number}") }
             };
             return Arc::new(
-                numbers(random, most)
+                numbers(random, max)
                     .iter()
                     .map(|number| number.map(text))
                     .collect::<StringViewArray>(),
             );
         }
     };
-    cast(&numbers(random, most), &data_type).unwrap()
+    cast(&numbers(random, max), &data_type).unwrap()
 }
 
 fn open(file: Vec<u8>) -> ParquetRecordBatchReaderBuilder<Bytes> {
@@ -83,12 +84,13 @@ fn check(values: &ArrayRef, uses_dictionary: bool) {
     for start in (0..values.len()).step_by(7001) {
         column.write(&values.slice(start, 7001.min(values.len() - start))).unwrap();
     }
-    let ((bytes, description), mut group) =
-        (column.close().unwrap(), file.next_row_group().unwrap());
+    let (bytes, description) = column.close().unwrap();
+    let mut group = file.next_row_group().unwrap();
     group.append_column(&bytes, description).unwrap();
     group.close().unwrap();
     let file = file.into_inner().unwrap();
-    let (ours, mut theirs) = (open(file.clone()), writer());
+    let ours = open(file.clone());
+    let mut theirs = writer();
     let footer = Arc::clone(ours.metadata());
     assert!(ours.with_batch_size(values.len()).build().unwrap().next().unwrap().unwrap() == batch);
 
@@ -106,16 +108,15 @@ fn check(values: &ArrayRef, uses_dictionary: bool) {
     );
 
     // Each page can be read alone, and its bounds hold for it.
-    let (bounds, offsets) = (footer.column_index().unwrap(), footer.offset_index().unwrap());
+    let bounds = footer.column_index().unwrap();
+    let offsets = footer.offset_index().unwrap();
     let pages =
         StatisticsConverter::from_column_index(0, &field, footer.file_metadata().schema_descr())
             .unwrap();
-    let (least, most) = (
-        pages.data_page_mins(bounds, offsets, &[0]).unwrap(),
-        pages.data_page_maxes(bounds, offsets, &[0]).unwrap(),
-    );
+    let min = pages.data_page_mins(bounds, offsets, &[0]).unwrap();
+    let max = pages.data_page_maxes(bounds, offsets, &[0]).unwrap();
     let nulls = pages.data_page_null_counts(bounds, offsets, &[0]).unwrap();
-    let [to_least, to_most] = [&least, &most]
+    let [to_min, to_max] = [&min, &max]
         .map(|bound| arrow::array::make_comparator(values, bound, SortOptions::default()).unwrap());
     let starts = offsets[0][0].page_locations().iter().map(|page| page.first_row_index as usize);
     for (page, (start, end)) in starts.clone().zip(starts.skip(1).chain([values.len()])).enumerate()
@@ -128,9 +129,9 @@ fn check(values: &ArrayRef, uses_dictionary: bool) {
         assert!(alone.build().unwrap().next().unwrap().unwrap() == rows);
         assert_eq!(nulls.value(page) as usize, rows.column(0).null_count());
         let mut valid = (start..end).filter(|row| values.is_valid(*row));
-        assert!(valid.all(|row| least.is_valid(page)
-            && to_least(row, page).is_ge()
-            && to_most(row, page).is_le()));
+        assert!(valid.all(|row| min.is_valid(page)
+            && to_min(row, page).is_ge()
+            && to_max(row, page).is_le()));
     }
 }
 

@@ -13,9 +13,11 @@ use object_store::aws::AwsCredential;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-/// Credentials are renewed this long before they expire, or halfway there if that is later.
+/// Credentials are renewed this long before they expire, or after half of their lifetime if that is
+/// later.
 const RENEWAL_MARGIN: TimeDelta = TimeDelta::minutes(5);
 
+/// A credential provider that runs a command, and caches its result until renewal is due.
 pub(super) struct ProcessCredentials {
     command: String,
     current: Mutex<Option<Issued>>,
@@ -26,9 +28,10 @@ struct Issued {
     renew_at: Option<DateTime<Utc>>,
 }
 
+/// The JSON that the command prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Printed {
+struct ProcessOutput {
     version: u32,
     access_key_id: String,
     secret_access_key: String,
@@ -36,7 +39,8 @@ struct Printed {
     expiration: Option<String>,
 }
 
-/// No variant quotes the command or its output, since either may hold a secret.
+/// Why the command gave no credentials. No variant quotes the command or its output, since either
+/// may hold a secret.
 #[derive(Debug, thiserror::Error)]
 enum ProcessError {
     #[error("the profile's credential_process has a quote that is not closed")]
@@ -60,14 +64,15 @@ impl ProcessCredentials {
     async fn issue(&self) -> Result<Issued, ProcessError> {
         let words = shell_words::split(&self.command).map_err(|_| ProcessError::Quotes)?;
         let mut command = Command::new(words.first().map_or("", String::as_str));
-        // Standard input may hold the script. The command's own messages are for the user.
+        // Our stdin may hold the SQL script, so the command must not read it. Its stderr is shown
+        // to the user.
         command.args(words.iter().skip(1)).stdin(Stdio::null()).stderr(Stdio::inherit());
         let output = tokio::task::spawn_blocking(move || command.output()).await;
         let output = output.map_err(std::io::Error::from)??;
         if !output.status.success() {
             return Err(ProcessError::Exit(output.status));
         }
-        let printed = serde_json::from_slice::<Printed>(&output.stdout).ok();
+        let printed = serde_json::from_slice::<ProcessOutput>(&output.stdout).ok();
         let printed = printed.filter(|printed| printed.version == 1).ok_or(ProcessError::Output)?;
         let expiration = printed.expiration.map(|text| text.parse::<DateTime<Utc>>());
         let expiration = expiration.transpose().map_err(|_| ProcessError::Output)?;

@@ -1,4 +1,4 @@
-//! The profiles in AWS's shared `credentials` and `config` files.
+//! Reads the profiles in AWS's shared `credentials` and `config` files.
 //!
 //! <https://docs.aws.amazon.com/sdkref/latest/guide/file-format.html>
 
@@ -13,20 +13,24 @@ use super::options::{Options, is_true};
 /// The option that names a profile.
 pub(super) const PROFILE: &str = "aws_profile";
 
-/// The command that prints credentials. Only a profile can set it, so SQL cannot name a command.
+/// The option that holds a command which prints credentials. Only a profile can set it, so that SQL
+/// cannot run a command.
 pub(super) const PROCESS: &str = "credential_process";
 
-/// The variable that names each file, and the file's usual name in `~/.aws`.
+/// For each AWS file: the environment variable that overrides its path, and its default name in
+/// `~/.aws`.
 pub(super) const FILES: [(&str, &str); 2] =
     [("aws_config_file", "config"), ("aws_shared_credentials_file", "credentials")];
 
-/// Settings that sign in by a way that only AWS's own tools have.
+/// Profile settings for authentication methods that only AWS's own tools support.
 const UNSUPPORTED: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
-/// The settings of each section, by its header. A nested setting is `outer.inner`.
+/// The settings in each section of an INI file, keyed by section header. A nested setting has the
+/// key `outer.inner`.
 type Sections = BTreeMap<String, Options>;
 
-/// Fills in the region and the endpoint from the profile, and its credentials unless `has_identity`.
+/// Adds the profile's region and endpoint to `options` where they are missing. Also adds the
+/// profile's credentials, unless `has_identity` says that `options` already has credentials.
 pub(super) fn apply(
     options: &mut Options,
     environment: &Options,
@@ -34,13 +38,15 @@ pub(super) fn apply(
 ) -> Result<()> {
     let named = options.remove(PROFILE);
     let name = named.as_deref().unwrap_or("default");
-    // A user who has given other credentials may be one who cannot read the home folder.
+    // Ignore unreadable files if credentials were given another way, since such a user may have no
+    // access to the home folder.
     let is_needed = named.is_some() || !has_identity;
     let [config, credentials] = FILES.map(|(variable, _)| {
         read(environment.get(variable))
             .or_else(|error| if is_needed { Err(error) } else { Ok(Sections::new()) })
     });
-    let (config, credentials) = (config?, credentials?);
+    let config = config?;
+    let credentials = credentials?;
     let sections = [
         config.get("default").filter(|_| name == "default"),
         config.get(&format!("profile {name}")),
@@ -78,7 +84,7 @@ fn endpoint<'a>(profile: &'a Options, config: &'a Sections) -> Option<&'a String
     of_s3.or(profile.get("endpoint_url"))
 }
 
-/// The options that sign in as the profile does. There are none if it has no credentials.
+/// Returns the authentication options of a profile, which are empty if it has no credentials.
 fn identity(name: &str, profile: &Options) -> Result<Options> {
     let has = |key: &str| profile.contains_key(key);
     let keys: &[&str] = if has("role_arn") && has("web_identity_token_file") {
@@ -113,7 +119,7 @@ fn identity(name: &str, profile: &Options) -> Result<Options> {
     Ok(keys.iter().filter_map(|key| Some((option(key), profile.get(*key)?.clone()))).collect())
 }
 
-/// A file that does not exist has no sections.
+/// Reads and parses an AWS configuration file. A file that does not exist has no sections.
 fn read(file: Option<&String>) -> Result<Sections> {
     let Some(file) = file else { return Ok(Sections::new()) };
     match std::fs::read_to_string(local_path(file)?) {
@@ -128,7 +134,8 @@ fn read(file: Option<&String>) -> Result<Sections> {
     }
 }
 
-/// The format is INI, except that the indented lines below a setting without a value belong to it.
+/// Parses AWS's INI format, in which indented lines below a setting without a value are nested in
+/// that setting.
 fn parse(text: &str) -> Sections {
     let mut sections = Sections::new();
     let mut header = String::new();
@@ -141,7 +148,8 @@ fn parse(text: &str) -> Sections {
             sections.entry(header.clone()).or_default();
             outer = None;
         } else if let Some((key, value)) = line.split_once('=') {
-            let (key, value) = (key.trim().to_lowercase(), value.trim());
+            let key = key.trim().to_lowercase();
+            let value = value.trim();
             outer.take_if(|(_, outer_indent)| indent <= *outer_indent);
             let key = outer.as_ref().map_or(key.clone(), |(outer, _)| format!("{outer}.{key}"));
             if value.is_empty() {
@@ -154,7 +162,7 @@ fn parse(text: &str) -> Sections {
     sections
 }
 
-/// A comment starts with `#` or `;`, at the start of a line or after white space.
+/// Strips a comment, which starts with `#` or `;` at the start of a line or after white space.
 fn without_comment(line: &str) -> &str {
     let mut starts = line.match_indices(['#', ';']).map(|(at, _)| &line[..at]);
     starts.find(|before| before.is_empty() || before.ends_with([' ', '\t'])).unwrap_or(line)
@@ -195,7 +203,8 @@ sso_session = company
         [role]\naws_access_key_id = f\naws_secret_access_key = g\n[half]\naws_access_key_id = h\n";
 
     fn chosen(settings: &str, environment: &str) -> Result<Options> {
-        let (folder, mut environment) = (tempfile::tempdir().unwrap(), options(environment));
+        let folder = tempfile::tempdir().unwrap();
+        let mut environment = options(environment);
         for ((variable, name), text) in FILES.into_iter().zip([CONFIG, CREDENTIALS]) {
             let file = folder.path().join(name);
             std::fs::write(&file, text).unwrap();

@@ -1,4 +1,4 @@
-//! Azure's connection strings, and the address that a URL and the options lead to.
+//! Parses Azure connection strings, and resolves a URL to its account, container and endpoint.
 
 use delta_error::{Error, ErrorClass, Result};
 use object_store::azure::MicrosoftAzureBuilder;
@@ -11,12 +11,13 @@ pub(super) const ENDPOINT_SUFFIX: &str = "azure_storage_endpoint_suffix";
 const ACCOUNT: &str = "azure_storage_account_name";
 const ENDPOINT: &str = "azure_storage_endpoint";
 
-/// The options that say where requests go.
+/// The options that determine which endpoint receives the requests.
 pub(super) const ADDRESS_KEYS: [&str; 3] = [ACCOUNT, ENDPOINT, ENDPOINT_SUFFIX];
 
 const PUBLIC_SUFFIX: &str = "core.windows.net";
 
-/// Replaces a connection string by the options that it stands for, where those are not given.
+/// Replaces a connection string with the individual options in it. Options that are already set
+/// take precedence.
 pub(super) fn expand_connection_string(options: &mut Options) {
     let Some(connection) = options.remove(CONNECTION_STRING) else { return };
     for (name, value) in connection.split(';').filter_map(|part| part.split_once('=')) {
@@ -34,13 +35,13 @@ pub(super) fn expand_connection_string(options: &mut Options) {
     }
 }
 
-/// The account and the suffix of a host such as `account.dfs.core.windows.net`.
+/// Returns the account and the endpoint suffix of a host such as `account.dfs.core.windows.net`.
 fn split_host(url: &Url) -> Option<(&str, &str)> {
     let (account, rest) = url.host_str()?.split_once('.')?;
     Some((account, rest.strip_prefix("dfs.").or(rest.strip_prefix("blob."))?))
 }
 
-/// Where a URL leads.
+/// The container, storage account and endpoint suffix that a URL refers to.
 struct Address {
     container: String,
     account: Option<String>,
@@ -48,7 +49,7 @@ struct Address {
 }
 
 impl Address {
-    /// `url` is `az://container` or `abfss://container@account.dfs.suffix`.
+    /// Resolves `url`, which is `az://container` or `abfss://container@account.dfs.suffix`.
     fn new(url: &Url, options: &Options) -> Self {
         if let Some((account, suffix)) = split_host(url).filter(|_| !url.username().is_empty()) {
             let container = url.username().to_owned();
@@ -58,7 +59,7 @@ impl Address {
                 suffix: suffix.to_owned(),
             };
         }
-        // A connection string with a signature may name the account only in its endpoint.
+        // A connection string with a SAS token may name the account only in its endpoint.
         let endpoint = options.get(ENDPOINT).and_then(|endpoint| Url::parse(endpoint).ok());
         let of_endpoint = endpoint.as_ref().and_then(split_host).map(|(account, _)| account);
         Self {
@@ -73,7 +74,7 @@ fn configured_suffix(options: &Options) -> &str {
     options.get(ENDPOINT_SUFFIX).map_or(PUBLIC_SUFFIX, |suffix| suffix.trim_matches(['.', '/']))
 }
 
-/// Points a builder that has its options at the container of `url`.
+/// Sets the account, endpoint and container of `url` on a builder that is otherwise configured.
 pub(super) fn with_address(
     mut builder: MicrosoftAzureBuilder,
     url: &Url,
@@ -101,7 +102,8 @@ pub(super) fn with_address(
     Ok(builder.with_container_name(container))
 }
 
-/// All spellings of the URL's scheme and authority. The first is the same whichever is given.
+/// Returns every `scheme://authority` that refers to the URL's container. The first is canonical:
+/// it is the same for all equivalent URLs.
 pub(super) fn origins(url: &Url, options: &Options) -> Vec<String> {
     let Address { container, account, suffix } = Address::new(url, options);
     let mut origins = Vec::new();
@@ -133,11 +135,13 @@ mod tests {
         Options::from([(CONNECTION_STRING.to_owned(), text.to_owned())])
     }
 
-    /// The URL of the blob `f`. Signing with an account key sends nothing.
+    /// Returns the URL that a request for the blob `f` would go to. Signing a URL with an account
+    /// key sends no request.
     async fn address(url: &str, settings: &Options, environment: &Options) -> Result<String> {
         let options = choose(Cloud::Azure, settings, environment)?;
         let builder = super::super::client::azure_builder(&Url::parse(url).unwrap(), &options)?;
-        let (store, lifetime) = (builder.build().unwrap(), Duration::from_secs(1));
+        let store = builder.build().unwrap();
+        let lifetime = Duration::from_secs(1);
         let signed = store.signed_url(hyper::Method::GET, &"f".into(), lifetime).await.unwrap();
         Ok(signed[..Position::AfterPath].to_owned())
     }
@@ -178,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn a_container_has_one_first_spelling_in_each_account() {
+    fn a_container_has_one_canonical_origin_in_each_account() {
         let options = Options::from([(ACCOUNT.to_owned(), "own".to_owned())]);
         let of = |url| origins(&Url::parse(url).unwrap(), &options);
         assert_eq!(of("azure://c"), of("abfs://c@own.blob.core.windows.net"));

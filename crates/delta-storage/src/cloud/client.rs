@@ -19,7 +19,8 @@ use super::options::{Cloud, Options, STALL_TIMEOUT};
 
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A store that throttles needs a while to scale, so time ends the retries, and not their number.
+/// The retry policy. A throttling store needs time to scale up, so `max_retries` is high enough
+/// that the timeout is what ends the retries.
 const RETRY: RetryConfig = RetryConfig {
     max_retries: 600,
     retry_timeout: Duration::from_secs(60),
@@ -30,17 +31,18 @@ const RETRY: RetryConfig = RetryConfig {
     },
 };
 
-/// The three builders have these methods, but no trait in common.
+/// Creates a builder with our retry policy and the given options. This is a macro because the S3,
+/// Azure and GCS builders share these methods but no trait.
 macro_rules! configured {
     ($builder:ty, $options:expr) => {{
-        // The connector ends a transfer that stalls, so a request needs no limit of its own.
+        // The connector aborts stalled transfers, so requests need no overall timeout.
         let client = ClientOptions::new().with_timeout_disabled();
         let builder = <$builder>::new().with_retry(RETRY).with_client_options(client);
         known($options).fold(builder, |builder, (key, value)| builder.with_config(key, value))
     }};
 }
 
-/// Leaves out the options that are ours and not `object_store`'s.
+/// Returns the options that `object_store` recognizes, skipping those specific to delta-sql.
 fn known<Key: FromStr>(options: &Options) -> impl Iterator<Item = (Key, &String)> {
     options.iter().filter_map(|(key, value)| Some((key.parse().ok()?, value)))
 }

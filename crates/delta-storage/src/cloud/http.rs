@@ -1,6 +1,6 @@
-//! The HTTP layer below `object_store`, which ends a transfer when it stalls and never while it moves.
+//! An HTTP layer for `object_store` that times out a transfer only when it stalls.
 //!
-//! `object_store` itself has only a limit on the whole of a request, which a slow link cannot meet.
+//! `object_store` itself only limits the total time of a request, which fails on a slow link.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -17,7 +17,8 @@ use tokio::time::timeout;
 
 use super::upload_client::{CHUNK_BYTES, UploadClient};
 
-/// An endpoint that has never answered is more likely wrong than busy, and is given up early.
+/// How many failed requests are retried while an endpoint has never answered. Such an endpoint is
+/// more likely misconfigured than busy.
 const MAX_FAILURES_BEFORE_AN_ANSWER: usize = 4;
 
 #[derive(Debug)]
@@ -46,7 +47,7 @@ pub(super) fn stalled(waited: Duration) -> HttpError {
     HttpError::new(HttpErrorKind::Timeout, Problem::Stalled(waited))
 }
 
-/// An error of a kind that `object_store` does not retry.
+/// Wraps a problem in an error of a kind that `object_store` does not retry.
 fn fatal(problem: Problem) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, problem)
 }
@@ -85,18 +86,19 @@ impl HttpService for Service {
                 .await
                 .unwrap_or_else(|_| Err(stalled(limit)))
         };
-        let response = response.map_err(|error| self.unless_hopeless(error))?;
+        let response = response.map_err(|error| self.retry_or_give_up(error))?;
         self.has_answered.store(true, Ordering::Relaxed);
         if let Some(region) = self.other_region(&response) {
             return Err(fatal(Problem::OtherRegion(region.to_owned())));
         }
-        Ok(response.map(|body| until_stalled(body, limit)))
+        Ok(response.map(|body| with_stall_timeout(body, limit)))
     }
 }
 
 impl Service {
-    /// Returns the error for a retry, or one that ends the retries.
-    fn unless_hopeless(&self, error: HttpError) -> HttpError {
+    /// Returns `error` unchanged, so that it can be retried. If the endpoint has failed too often
+    /// without ever answering, returns a fatal error instead.
+    fn retry_or_give_up(&self, error: HttpError) -> HttpError {
         if self.has_answered.load(Ordering::Relaxed)
             || self.failures.fetch_add(1, Ordering::Relaxed) < MAX_FAILURES_BEFORE_AN_ANSWER
         {
@@ -110,7 +112,8 @@ impl Service {
         fatal(Problem::NoAnswer(cause.to_string()))
     }
 
-    /// The bucket's region, if S3 has refused the request because it was meant for another.
+    /// Returns the bucket's region, if S3 refused the request because it was signed for another
+    /// region.
     fn other_region<'a>(&self, response: &'a HttpResponse) -> Option<&'a str> {
         let status = response.status();
         let is_refusal =
@@ -120,8 +123,9 @@ impl Service {
     }
 }
 
-/// The clock runs only while a reader waits, so a slow reader is no stall.
-fn until_stalled(body: HttpResponseBody, limit: Duration) -> HttpResponseBody {
+/// Wraps a response body so that it fails if no data arrives within `limit`. The timer runs only
+/// while the consumer is waiting, so a slow consumer does not count as a stall.
+fn with_stall_timeout(body: HttpResponseBody, limit: Duration) -> HttpResponseBody {
     let frames = futures::stream::try_unfold(body, move |mut body| async move {
         let frame = timeout(limit, body.frame()).await.map_err(|_| stalled(limit))?;
         Ok::<_, HttpError>(frame.transpose()?.map(|frame| (frame, body)))

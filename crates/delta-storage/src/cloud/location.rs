@@ -1,4 +1,4 @@
-//! What the text of a location means: a URL in the cloud, or a path on this machine.
+//! Parses a location string into a cloud URL or a local path.
 
 use std::path::{Path, PathBuf, is_separator};
 
@@ -7,7 +7,8 @@ use url::Url;
 
 use super::options::Cloud;
 
-/// The scheme of `scheme:/..` and `scheme://..`, in lower case. One letter is a Windows drive.
+/// Returns the lower-case scheme of `scheme:/..` or `scheme://..`. A single letter is a Windows
+/// drive, not a scheme.
 fn scheme_of(location: &str) -> Option<String> {
     let (scheme, _) = location.split_once(":/")?;
     let is_scheme = scheme.len() > 1
@@ -16,14 +17,14 @@ fn scheme_of(location: &str) -> Option<String> {
     is_scheme.then(|| scheme.to_lowercase())
 }
 
-/// The URL of a location in the cloud, or `None` for a local one.
+/// Parses a location as a cloud URL. Returns `None` if the location is local.
 ///
 /// # Errors
 ///
 /// Fails for an unknown scheme, or a URL that has more than a bucket and a path.
 pub fn cloud_url(location: &str) -> Result<Option<Url>> {
     let Some(scheme) = scheme_of(location).filter(|scheme| scheme != "file") else {
-        // A URL with a slip at its start, such as a space, would become a folder.
+        // Otherwise a URL with a typo at its start, such as a space, would be a local folder.
         if location.split_once("://").is_some_and(|(start, _)| !start.eq_ignore_ascii_case("file"))
         {
             return Err(Error::invalid("a URL must start with its scheme, as in s3://bucket/path"));
@@ -35,7 +36,7 @@ pub fn cloud_url(location: &str) -> Result<Option<Url>> {
             .with_advice("Use a local path, s3://, az://, abfss:// or gs://"));
     }
     let url = Url::parse(location).ok().filter(|url| url.has_host() && url.password().is_none());
-    // The message leaves the URL out, since what is wrong with it may be a credential.
+    // The message omits the URL, since the invalid part may be a credential.
     url.filter(|url| url.query().is_none() && url.fragment().is_none()).map(Some).ok_or_else(|| {
         Error::invalid(format!(
             "a URL must have the form {scheme}://bucket/path, with ? and # written as %3F and %23. Give \
@@ -44,7 +45,7 @@ pub fn cloud_url(location: &str) -> Result<Option<Url>> {
     })
 }
 
-/// The path of a local location, which may be a `file:` URL or start with `~`.
+/// Parses a local location, which may be a path, a `file:` URL, or a path that starts with `~`.
 ///
 /// # Errors
 ///

@@ -1,4 +1,5 @@
-//! The stores that a session reaches: the local disk, S3 and its look-alikes, Azure and GCS.
+//! [`Storage`], which opens locations on the local disk, S3 and S3-compatible stores, Azure and
+//! GCS.
 
 mod aws_process;
 mod aws_profile;
@@ -24,17 +25,20 @@ use options::{Cloud, Options};
 
 pub use location::{cloud_url, local_path};
 
-/// What the names of the storage settings start with.
+/// The prefix of storage options in SQL, as in `SET storage.aws_region`.
 pub const SETTING_PREFIX: &str = "storage.";
 
+/// The text that is shown in place of a secret.
 const HIDDEN: &str = "***";
 
-/// Each client has a pool of connections. One that was evicted is built again.
+/// The maximum number of cached clients, each of which holds a connection pool. An evicted client
+/// is rebuilt when it is next needed.
 const MAX_CLIENTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// The storage options of a session, and the cloud clients that were built from them.
 ///
-/// Clones share their clients until one of them is given another option, which the others do not see.
+/// Clones share their clients. [`Self::set`] gives a clone its own options and clients, without
+/// affecting other clones.
 #[derive(Clone, Default)]
 pub struct Storage {
     state: Arc<Mutex<State>>,
@@ -43,7 +47,7 @@ pub struct Storage {
 
 struct State {
     settings: Options,
-    /// By scheme and authority.
+    /// The cached clients, keyed by `scheme://authority`.
     clients: LruCache<String, Client>,
 }
 
@@ -56,8 +60,8 @@ impl Default for State {
 #[derive(Clone)]
 struct Client {
     store: Arc<dyn ObjectStore>,
-    /// Whether it is known to refuse a put of a file that exists.
-    is_trusted: bool,
+    /// Whether the store is known to support conditional puts.
+    has_conditional_puts: bool,
     /// See [`Storage::origins`].
     origins: Vec<String>,
 }
@@ -73,13 +77,13 @@ impl Storage {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns a clone whose folders report to `progress`, and stop when it is cancelled.
+    /// Returns a clone whose [`TableStore`]s report to `progress`, and stop when it is cancelled.
     #[must_use]
     pub fn with_progress(&self, progress: Progress) -> Self {
         Self { state: Arc::clone(&self.state), progress }
     }
 
-    /// The progress that its folders report to.
+    /// Returns the progress tracker that is passed to each [`TableStore`] opened here.
     pub fn progress(&self) -> &Progress {
         &self.progress
     }
@@ -100,7 +104,7 @@ impl Storage {
         Ok(())
     }
 
-    /// The options that were set, as they may be shown.
+    /// Returns the options that were set, with their `storage.` prefix and with secrets hidden.
     pub fn settings(&self) -> Vec<(String, String)> {
         let shown = |(key, value): (&String, &String)| {
             (
@@ -111,7 +115,7 @@ impl Storage {
         self.state().settings.iter().map(shown).collect()
     }
 
-    /// The folder at a path or URL. Nothing is read.
+    /// Returns a [`TableStore`] for the folder at a path or URL. No request is sent to the store.
     ///
     /// # Errors
     ///
@@ -126,7 +130,8 @@ impl Storage {
         Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url)?.store))))
     }
 
-    /// All spellings of a cloud URL's `scheme://authority`. The first is the same whichever is given.
+    /// Returns every `scheme://authority` that refers to the same bucket or container as `url`. The
+    /// first is canonical: it is the same for all equivalent URLs.
     ///
     /// # Errors
     ///
@@ -160,7 +165,7 @@ impl Storage {
             })?;
         let client = Client {
             store,
-            is_trusted: cloud != Cloud::S3
+            has_conditional_puts: cloud != Cloud::S3
                 || !options.keys().any(|key| key.starts_with("aws_endpoint")),
             origins: match cloud {
                 Cloud::S3 => {
@@ -174,22 +179,24 @@ impl Storage {
         Ok(client)
     }
 
-    /// Checks that a folder's store has conditional puts.
-    /// Some look-alikes of S3 ignore the condition of a put, and would let one commit overwrite
-    /// another. So each is tested before the first write to it.
+    /// Checks that a folder's store supports conditional puts.
+    ///
+    /// Some S3-compatible stores ignore the condition, and would let one commit overwrite another.
+    /// So a custom S3 endpoint is tested with a probe file before the first write to it.
     ///
     /// # Errors
     ///
     /// Fails if the store overwrites the test file, or refuses to write it.
     pub async fn check_writable(&self, folder: &TableStore) -> Result<()> {
         let origin = &folder.url()[..Position::BeforePath];
-        if folder.is_local() || self.client(folder.url())?.is_trusted {
+        if folder.is_local() || self.client(folder.url())?.has_conditional_puts {
             return Ok(());
         }
         let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
         probe.create_new("1".into()).await?;
         let was_overwritten = probe.create_new("2".into()).await;
-        // It is hidden from every reader, and a writer need not be allowed to delete.
+        // Ignore a failure: readers skip the probe file, and a writer may lack permission to
+        // delete.
         let _ = probe.delete().await;
         if was_overwritten? {
             return Err(Error::new(
@@ -201,18 +208,20 @@ impl Storage {
             ));
         }
         if let Some(client) = self.state().clients.get_mut(origin) {
-            client.is_trusted = true;
+            client.has_conditional_puts = true;
         }
         Ok(())
     }
 }
 
+/// Returns the environment variables with lower-case names, plus the default paths of the AWS and
+/// gcloud credential files.
 fn environment() -> Options {
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         Some((name.to_str()?.to_lowercase(), value.into_string().ok()?))
     });
     let mut variables: Options = variables.collect();
-    // `gcloud auth application-default login` leaves this file.
+    // `gcloud auth application-default login` writes its credentials below this folder.
     let settings = if cfg!(windows) {
         variables.get("appdata").map(Into::into)
     } else {
@@ -239,9 +248,10 @@ mod tests {
 
     use super::*;
 
-    /// Options with dummy keys and an endpoint on loopback. No test here sends a request to it.
-    fn storage() -> Arc<Storage> {
-        let storage = Storage::default();
+    /// Returns a `Storage` with dummy keys and a loopback endpoint, to which no test sends
+    /// requests.
+    fn storage() -> Storage {
+        let mut storage = Storage::default();
         for (key, value) in [
             ("aws_access_key_id", "dummy"),
             ("aws_secret_access_key", "dummy"),
@@ -249,12 +259,12 @@ mod tests {
         ] {
             storage.set(key, Some(value)).unwrap();
         }
-        Arc::new(storage)
+        storage
     }
 
     #[test]
     fn a_file_in_a_store_without_credentials_fails_with_that_cause() {
-        let storage = storage();
+        let mut storage = storage();
         storage.set("aws_secret_access_key", None).unwrap();
         storage.set("instance_credentials", Some("false")).unwrap();
         let root = tempfile::tempdir().unwrap();
@@ -279,6 +289,8 @@ mod tests {
         let folder = TableStore::new(Arc::new(InMemory::new()), "s3://a/t".parse().unwrap());
         let storage = storage();
         storage.check_writable(&folder.unwrap()).await.unwrap();
-        assert!(storage.state().clients.get("s3://a").is_some_and(|client| client.is_trusted));
+        assert!(
+            storage.state().clients.get("s3://a").is_some_and(|client| client.has_conditional_puts)
+        );
     }
 }

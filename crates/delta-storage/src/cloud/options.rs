@@ -1,7 +1,8 @@
-//! Decides how to reach a cloud store, from the settings, the environment and AWS profiles.
+//! Resolves the options of a cloud client from the settings, the environment and AWS profiles.
 //!
-//! Given no credentials, object_store asks the machine's metadata address and waits. So a client is
-//! built only from options in which this module has found a way to sign in.
+//! Without credentials, `object_store` queries the instance metadata service and waits for it. So a
+//! client is built only if an authentication method is configured or the user asks for instance
+//! credentials.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ const INSTANCE_CREDENTIALS: &str = "instance_credentials";
 const INSTANCE_VARIABLE: &str = "delta_sql_instance_credentials";
 pub(super) const STALL_TIMEOUT: &str = "stall_timeout";
 
+/// The option names that are suggested for a misspelled option.
 const COMMON_KEYS: [&str; 20] = [
     "aws_access_key_id",
     "aws_secret_access_key",
@@ -68,7 +70,7 @@ impl Cloud {
         }
     }
 
-    /// The one spelling of a key that this cloud knows.
+    /// Returns the canonical name of an option, or `None` if this cloud does not know the option.
     pub(super) fn canonical(self, key: &str) -> Option<String> {
         match (self, key) {
             (Self::Azure, CONNECTION_STRING | ENDPOINT_SUFFIX)
@@ -89,8 +91,8 @@ impl Cloud {
         }
     }
 
-    /// Each way to sign in, as the keys that it needs.
-    fn ways(self) -> &'static [&'static [&'static str]] {
+    /// Returns the authentication methods, each as the list of options that it requires.
+    fn auth_methods(self) -> &'static [&'static [&'static str]] {
         match self {
             Self::S3 => &[
                 &["aws_access_key_id", "aws_secret_access_key"],
@@ -111,8 +113,9 @@ impl Cloud {
         }
     }
 
-    /// The switches that sign in without more, or do without.
-    fn switches(self) -> &'static [&'static str] {
+    /// Returns the boolean options that either authenticate on their own or turn authentication
+    /// off.
+    fn auth_flags(self) -> &'static [&'static str] {
         match self {
             Self::S3 => &["aws_skip_signature"],
             Self::Azure => {
@@ -122,28 +125,29 @@ impl Cloud {
         }
     }
 
-    /// Whether a key, in its one spelling, says who the user is.
+    /// Returns whether an option, given by its canonical name, is part of the user's credentials.
     fn is_identity(self, key: &str) -> bool {
         let keys = self
-            .ways()
+            .auth_methods()
             .iter()
             .copied()
             .flatten()
-            .chain(self.switches())
+            .chain(self.auth_flags())
             .chain(&["aws_session_token", PROFILE]);
         keys.filter_map(|known| self.canonical(known)).any(|known| known == key)
     }
 
-    /// Whether the options have all keys of one way to sign in, or a switch that is on.
-    fn can_sign_in(self, options: &Options) -> bool {
+    /// Returns whether `options` fully configures an authentication method or turns authentication
+    /// off.
+    fn can_authenticate(self, options: &Options) -> bool {
         let value = |key: &&str| options.get(&self.canonical(key)?);
-        self.ways().iter().any(|keys| keys.iter().all(|key| value(key).is_some()))
-            || self.switches().iter().any(|key| is_true(value(key)))
+        self.auth_methods().iter().any(|keys| keys.iter().all(|key| value(key).is_some()))
+            || self.auth_flags().iter().any(|key| is_true(value(key)))
             || options.contains_key(aws_profile::PROCESS)
     }
 }
 
-/// Fails for a key that no cloud knows.
+/// Checks that `key` is a storage option of at least one cloud.
 pub(super) fn check_key(key: &str) -> Result<()> {
     if key == INSTANCE_CREDENTIALS
         || [Cloud::S3, Cloud::Azure, Cloud::Google]
@@ -159,7 +163,7 @@ pub(super) fn check_key(key: &str) -> Result<()> {
     .about(key))
 }
 
-/// Whether a value must never be shown.
+/// Returns whether an option's value is a secret that must never be shown.
 pub(super) fn is_secret(key: &str, value: &str) -> bool {
     let has_password = value.contains("://") && value.contains(['@', '?']);
     has_password
@@ -174,21 +178,23 @@ pub(super) fn is_true(value: Option<&String>) -> bool {
     })
 }
 
-/// The options for a client. `settings` win over the `environment`, whose names are in lower case.
+/// Resolves the options for a client. `settings` take precedence over `environment`, whose names
+/// must be in lower case.
 pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) -> Result<Options> {
     let given = known_options(cloud, settings.iter());
     let mut options = known_options(
         cloud,
         environment.iter().filter(|(name, _)| name.starts_with(cloud.prefix())),
     );
-    // Half of one identity with half of another would be neither.
+    // Never mix credentials from the settings with credentials from the environment.
     if given.keys().any(|key| cloud.is_identity(key)) {
         options.retain(|key, _| !cloud.is_identity(key));
     }
     if given.contains_key("aws_endpoint") {
         options.remove("aws_endpoint_url_s3");
     }
-    // The key of one connection string must not go to the address of another.
+    // Do not send the key from the settings' connection string to the endpoint from the
+    // environment's connection string.
     if settings.contains_key(CONNECTION_STRING) && environment.contains_key(CONNECTION_STRING) {
         options.retain(|key, _| !azure::ADDRESS_KEYS.contains(&key.as_str()));
     }
@@ -197,16 +203,17 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
     let uses_machine_role =
         is_true(settings.get(INSTANCE_CREDENTIALS).or(environment.get(INSTANCE_VARIABLE)));
     if cloud == Cloud::S3 {
-        // Half a pair of keys is a mistake, which a profile's credentials should not cover up.
-        let has_identity = cloud.can_sign_in(&options)
+        // A key id without a secret, or the reverse, is a mistake that a profile must not hide.
+        let has_identity = cloud.can_authenticate(&options)
             || options.contains_key("aws_access_key_id")
             || options.contains_key("aws_secret_access_key")
             || (uses_machine_role && !options.contains_key(PROFILE));
         aws_profile::apply(&mut options, environment, has_identity)?;
     }
-    if !cloud.can_sign_in(&options) && !uses_machine_role {
-        let ways = cloud.ways().iter().map(|keys| format!("\n  {}", keys.join(" and ")));
-        let switches = cloud.switches().iter().map(|key| format!("\n  {key} = true"));
+    if !cloud.can_authenticate(&options) && !uses_machine_role {
+        let auth_methods =
+            cloud.auth_methods().iter().map(|keys| format!("\n  {}", keys.join(" and ")));
+        let auth_flags = cloud.auth_flags().iter().map(|key| format!("\n  {key} = true"));
         let profile = (cloud == Cloud::S3)
             .then(|| format!("\n  {PROFILE}, the name of a profile that has credentials"));
         return Err(Error::new(
@@ -215,12 +222,12 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
                 "no credentials are configured. Give one of these with SET storage.<option> = '..', or as \
              environment variables in upper case:{}\nTo use the machine's own role, SET \
              storage.{INSTANCE_CREDENTIALS} = true, or export {}=true",
-                ways.chain(profile).chain(switches).collect::<String>(),
+                auth_methods.chain(profile).chain(auth_flags).collect::<String>(),
                 INSTANCE_VARIABLE.to_uppercase()
             ),
         ));
     }
-    // Whoever names a plain http endpoint has chosen it.
+    // Configuring an `http://` endpoint implies permission to use plain HTTP.
     if options.iter().any(|(key, value)| {
         (key.contains("endpoint") || key.contains("base_url")) && value.starts_with("http://")
     }) {
@@ -229,6 +236,8 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
     Ok(options)
 }
 
+/// Returns the non-empty options that `cloud` knows, under their canonical names, with any Azure
+/// connection string expanded.
 fn known_options<'a>(
     cloud: Cloud,
     entries: impl Iterator<Item = (&'a String, &'a String)>,
@@ -309,7 +318,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_connection_string_is_taken_apart() {
+    fn a_connection_string_is_expanded() {
         assert_eq!(
             chosen(
                 Cloud::Azure,

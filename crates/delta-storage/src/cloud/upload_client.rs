@@ -1,4 +1,5 @@
-//! Sends a large request in chunks, to see whether it moves. `object_store`'s client hides that.
+//! Sends a large request body in chunks in order to detect a stalled upload. `object_store`'s own
+//! client does not expose upload progress.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -19,10 +20,11 @@ use super::options::is_true;
 
 pub(super) const CHUNK_BYTES: usize = 64 * 1024;
 
-/// The system takes up to this much at once, and does not tell how it drains.
+/// The operating system may buffer this many bytes of an upload, without reporting how fast it
+/// sends them.
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 
-/// The socket's buffer is expected to pass on at least this much within each stall timeout.
+/// The socket's send buffer is expected to drain at least this many bytes per stall timeout.
 const MIN_DRAINED_BYTES: usize = 512 * 1024;
 
 #[derive(Debug)]
@@ -72,7 +74,7 @@ impl UploadClient {
         Ok(response.map(|body| HttpResponseBody::new(body.map_err(failed))))
     }
 
-    /// Applies the options that decide where a request may go and how long it may take.
+    /// Builds the HTTP client with the TLS, proxy, protocol and timeout options of `object_store`.
     fn build(&self) -> reqwest::Result<Client> {
         use ClientConfigKey as Key;
         let text = |key| self.options.get_config_value(&key);
@@ -111,8 +113,8 @@ fn chunks(mut block: Bytes) -> impl Iterator<Item = Bytes> {
     })
 }
 
-/// The kind decides whether `object_store` tries again. A put that it repeats is conditional, or
-/// writes the same bytes.
+/// Converts a `reqwest` error to an error whose kind tells `object_store` whether to retry.
+/// Retrying a put is safe, because the put is conditional or writes the same bytes.
 fn failed(error: reqwest::Error) -> HttpError {
     let kind = if error.is_timeout() {
         HttpErrorKind::Timeout

@@ -11,22 +11,24 @@ use crate::tasks;
 /// How many remote files are deleted between two checks for cancellation.
 const KEYS_PER_STEP: usize = 20_000;
 
-/// The keys that a listed object may have.
+/// Returns the keys that a listed object may really have: its listed path and, if the object is
+/// empty, that path with a trailing slash.
 ///
-/// Hadoop and the consoles mark a folder with an empty object whose key ends in a slash, and
-/// `object_store` drops that slash from what it lists.
+/// Hadoop and the cloud consoles mark a folder with an empty object whose key ends in a slash, and
+/// `object_store` drops that slash from its listings.
 pub(super) fn possible_keys(object: ObjectMeta) -> impl Iterator<Item = Path> {
     let marker = (object.size == 0).then(|| marker_key(object.location.clone()));
     std::iter::once(object.location).chain(marker)
 }
 
+/// Returns the key of a folder's marker object, which ends in a slash.
 fn marker_key(folder: Path) -> Path {
     folder.join("")
 }
 
 impl TableStore {
-    /// Deletes the files at these paths below the root, in any order, and reports each to the progress.
-    /// One that does not exist counts as deleted.
+    /// Deletes the files at these paths relative to the root, in any order, and reports each
+    /// deletion to the table's progress. A file that does not exist counts as deleted.
     ///
     /// # Errors
     ///
@@ -55,8 +57,8 @@ impl TableStore {
         Ok(())
     }
 
-    /// Removes the root folder if it holds no data. In a store that means its markers, and no empty file.
-    /// A failure leaves only what no reader sees.
+    /// Removes the root folder if it holds no data. In an object store, this deletes the folder
+    /// markers but no empty files. Failures are ignored, since readers do not see what is left.
     pub async fn remove_root_if_empty(&self) {
         if self.is_local() {
             self.remove_empty_folder("");
@@ -70,7 +72,7 @@ impl TableStore {
         }
     }
 
-    /// S3 takes 1,000 keys in a request, and Azure 256.
+    /// Deletes objects with bulk requests, which take up to 1,000 keys on S3 and 256 on Azure.
     pub(super) async fn delete_keys(&self, keys: Vec<Path>) -> object_store::Result<()> {
         let mut deleted = self.store.delete_stream(futures::stream::iter(keys).map(Ok).boxed());
         while let Some(outcome) = deleted.next().await {

@@ -16,7 +16,7 @@ use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::progress::Progress;
 use crate::tasks;
 
-/// How often a replacement is tried against writers that keep getting in between.
+/// The maximum number of attempts to replace a remote file that other writers keep changing.
 const REPLACE_ATTEMPTS: usize = 8;
 
 /// A file that a table uses. It may lie outside of the table's folder, or in another store.
@@ -26,13 +26,13 @@ pub struct FileLocation {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) path: Path,
     pub(super) is_local: bool,
-    /// How messages name the file.
+    /// The name of the file in error messages.
     pub(super) name: String,
     /// How many fetched bytes of a remote file a reader keeps in memory.
     pub(super) cache_bytes: u64,
 }
 
-/// Tells a file from a later one of the same name.
+/// A file's size, modification time and ETag, which distinguish it from a later file at its path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileStatus {
     /// The size in bytes.
@@ -42,8 +42,8 @@ pub struct FileStatus {
 }
 
 impl FileStatus {
-    /// Returns whether both describe one version of a file.
-    /// A listing and a request for one file may round times and quote tags differently.
+    /// Returns whether both statuses describe the same version of a file. This differs from `==`,
+    /// because a listing and a HEAD request may round times and quote ETags differently.
     pub fn is_same_file(&self, other: &Self) -> bool {
         match (&self.e_tag, &other.e_tag) {
             (Some(left), Some(right)) => left.trim_matches('"') == right.trim_matches('"'),
@@ -73,18 +73,18 @@ impl From<fs::Metadata> for FileStatus {
 }
 
 impl FileLocation {
-    /// The store that holds the file.
+    /// Returns the object store that holds the file.
     pub fn store(&self) -> &Arc<dyn ObjectStore> {
         &self.store
     }
 
-    /// The file's path in [`Self::store`].
+    /// Returns the file's path in [`Self::store`].
     #[inline]
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Returns the progress of the table that the file was found through.
+    /// Returns the progress tracker of the [`TableStore`] that this location came from.
     #[inline]
     pub fn progress(&self) -> &Progress {
         self.table.progress()
@@ -101,17 +101,18 @@ impl FileLocation {
         self.is_local.then(|| format!("{root}{}", self.path).into())
     }
 
-    /// An error that says that this file's content is not what the log promises.
+    /// Returns an error which says that this file's content is corrupt.
     pub fn damaged(&self, detail: impl fmt::Display) -> Error {
         self.error(Cause::DamagedFile { file: self.name.clone(), detail: detail.to_string() })
     }
 
-    /// An error that says that writing this file failed.
+    /// Returns an error which says that writing this file failed.
     pub fn write_failed(
         &self,
         source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Error {
-        let (file, source) = (self.name.clone(), source.into());
+        let file = self.name.clone();
+        let source = source.into();
         let kind = source.downcast_ref::<io::Error>().map(io::Error::kind);
         self.error(match kind {
             Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
@@ -141,7 +142,7 @@ impl FileLocation {
         })
     }
 
-    /// Reads the whole file. A local read blocks, as decoding the bytes will.
+    /// Reads the whole file. A local read blocks the thread, as decoding the bytes will anyway.
     ///
     /// # Errors
     ///
@@ -155,12 +156,16 @@ impl FileLocation {
         read.await.map_err(|error| self.store_error("read", error))
     }
 
-    /// Reads the whole file, or returns `None` if there is none.
+    /// Reads the whole file, or returns `None` if it does not exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file exists but cannot be read, or the work was cancelled.
     pub async fn read_if_present(&self) -> Result<Option<Bytes>> {
         if_present(self.read().await)
     }
 
-    /// Returns the file's size, time and tag.
+    /// Returns the file's size, modification time and ETag.
     ///
     /// # Errors
     ///
@@ -178,6 +183,10 @@ impl FileLocation {
     }
 
     /// Deletes the file, if it exists.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk or the store refuses the deletion.
     pub async fn delete(&self) -> Result<()> {
         let deleted = match self.local_path() {
             Some(path) => fs::remove_file(path).map_err(|error| self.io_error("delete", error)),
@@ -190,7 +199,12 @@ impl FileLocation {
         if_present(deleted).map(drop)
     }
 
-    /// Creates the file and its folders durably and all at once. Returns false if it exists.
+    /// Creates the file atomically and durably, along with its parent folders. Returns false if the
+    /// file already exists.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a folder cannot be created or the write fails, in which case the file may exist.
     pub async fn create_new(&self, content: Bytes) -> Result<bool> {
         self.create_folders()?;
         match self.create(content).await? {
@@ -200,7 +214,12 @@ impl FileLocation {
         }
     }
 
-    /// Creates or replaces the file durably and all at once, unless `keep` accepts what it holds.
+    /// Creates or replaces the file atomically and durably, unless `keep` returns true for the
+    /// file's current content.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read or written, or other writers keep changing it.
     pub async fn replace(
         &self,
         content: Bytes,
@@ -217,7 +236,8 @@ impl FileLocation {
         for _ in 0..REPLACE_ATTEMPTS {
             let current = async {
                 let found = self.store.get(&self.path).await?;
-                let (e_tag, version) = (found.meta.e_tag.clone(), found.meta.version.clone());
+                let e_tag = found.meta.e_tag.clone();
+                let version = found.meta.version.clone();
                 Ok((UpdateVersion { e_tag, version }, found.bytes().await?))
             };
             let mode = match current.await {
@@ -234,7 +254,7 @@ impl FileLocation {
         Err(self.write_failed("other writers keep changing it"))
     }
 
-    /// Creates the local folders that lead to the file, durably.
+    /// Durably creates the parent folders of a local file. Does nothing for a remote file.
     ///
     /// # Errors
     ///
@@ -244,8 +264,8 @@ impl FileLocation {
         created.transpose().map(drop).map_err(|error| self.write_failed(error))
     }
 
-    /// Creates the file with all of its content, unless it exists. Its folder must exist, so that
-    /// a late writer does not bring back a table that was dropped.
+    /// Creates the file atomically, unless it exists. The parent folder is not created, so that a
+    /// late writer does not bring back a table that was dropped.
     ///
     /// # Errors
     ///
@@ -272,6 +292,7 @@ impl FileLocation {
     }
 }
 
+/// Turns a "file is missing" error into `None`.
 fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::MissingFile => Ok(None),
@@ -279,11 +300,11 @@ fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// The answer to [`FileLocation::create`]. An `Err` beside these means that nothing was created.
+/// The outcome of [`FileLocation::create`]. If that returns `Err` instead, nothing was created.
 pub enum Created {
     /// The file was created.
     Yes,
-    /// The store reports a file of that name.
+    /// The store reports that the file already exists.
     Exists,
     /// The request failed, and may have created the file nevertheless.
     Unknown(Box<dyn std::error::Error + Send + Sync>),

@@ -1,4 +1,4 @@
-//! A table's root as a folder: for finding tables beside one another, and for dropping one.
+//! Folder operations on a [`TableStore`], used to list the tables in a folder and to drop a table.
 
 use std::fs;
 use std::io;
@@ -12,18 +12,22 @@ use super::{FileStatus, TableStore};
 use crate::error::{Error, Result};
 use crate::tasks;
 
-/// Something directly inside of a folder.
+/// A file or folder directly inside a folder.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct FolderEntry {
-    /// Its name.
+    /// The name of the entry, without the path of its parent.
     pub name: String,
-    /// Whether it is a folder itself.
+    /// Whether the entry is a folder.
     pub is_folder: bool,
 }
 
 impl TableStore {
-    /// The folder of this name inside of this one. It need not exist.
+    /// Returns a store for the subfolder `name`, which need not exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `name` is not a single valid path segment, or the local path cannot be resolved.
     pub fn child(&self, name: &str) -> Result<Self> {
         if ["", ".", ".."].contains(&name) || name.contains(['/', '\\']) {
             return Err(Error::invalid_input(format!("`{name}` cannot name a folder")));
@@ -46,7 +50,11 @@ impl TableStore {
         })
     }
 
-    /// What the folder holds, ordered by name. A folder that does not exist is empty.
+    /// Lists the entries of the root folder, ordered by name. A missing folder has no entries.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder exists and cannot be listed.
     pub async fn entries(&self) -> Result<Vec<FolderEntry>> {
         let folder = self.file("")?;
         let mut entries = Vec::new();
@@ -62,7 +70,7 @@ impl TableStore {
         } else {
             let listed = self.store.list_with_delimiter(Some(&self.root)).await;
             let listed = listed.map_err(|error| folder.store_error("list", error))?;
-            // Hadoop marks a folder with an empty object, of the same name or with this ending.
+            // Hadoop marks the folder `x` with an empty object named `x` or `x_$folder$`.
             let is_marker = |file: &object_store::ObjectMeta| {
                 file.size == 0
                     && (file.location.as_ref().ends_with("_$folder$")
@@ -81,8 +89,9 @@ impl TableStore {
         Ok(entries)
     }
 
-    /// Returns whether there is a folder of this name. In a remote store that takes an object
-    /// which is not empty or has the `extension`, since an empty object may only mark a folder.
+    /// Returns whether the subfolder `name` exists. In an object store, it must contain an object
+    /// that is not empty or has the given `extension`, since an empty object may be just a folder
+    /// marker.
     ///
     /// # Errors
     ///
@@ -91,7 +100,7 @@ impl TableStore {
         let folder = self.file(name)?;
         match folder.local_path() {
             Some(path) => match fs::metadata(path) {
-                Ok(about) => Ok(about.is_dir()),
+                Ok(metadata) => Ok(metadata.is_dir()),
                 Err(error) if is_absent(&error) => Ok(false),
                 Err(error) => Err(folder.io_error("list", error)),
             },
@@ -107,23 +116,29 @@ impl TableStore {
         }
     }
 
-    /// Creates the folder, where the store has such a thing.
+    /// Creates the root folder on a local disk. Does nothing in an object store.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder cannot be created.
     pub fn create_folder(&self) -> Result<()> {
         let folder = self.file("")?;
         let created = self.local.as_ref().map(|path| create_folders(&path.join("file")));
         created.transpose().map(drop).map_err(|error| folder.write_failed(error))
     }
 
-    /// Deletes the folder of this name with all that it holds. Of a link, only the link is deleted.
+    /// Deletes the subfolder `name` and all of its contents. If it is a symbolic link, only the
+    /// link is deleted.
     ///
-    /// A local folder is renamed first, and so vanishes at once. In a remote store, the objects with
-    /// a lower `stage` are all gone before any with a higher one is deleted.
+    /// A local folder is renamed first, so it disappears atomically. In an object store, objects
+    /// are deleted in order of `stage`: each stage is finished before the next higher stage starts.
     ///
     /// # Errors
     ///
     /// Fails if the disk or the store refuses a request.
     pub async fn delete_child(&self, name: &str, stage: fn(&Path) -> u8) -> Result<()> {
-        let (child, place) = (self.child(name)?, self.file(name)?);
+        let child = self.child(name)?;
+        let location = self.file(name)?;
         if let Some(parent) = self.local.clone() {
             let hidden = parent.join(format!(".dropped-{}", self.environment().new_id()));
             let path = parent.join(name);
@@ -133,7 +148,7 @@ impl TableStore {
                     renamed => renamed.and_then(|()| sync_folder(&parent)),
                 }
                 .and_then(|()| fs::remove_dir_all(hidden))
-                .map_err(|error| place.io_error("delete", error))
+                .map_err(|error| location.io_error("delete", error))
             })
             .await;
         }
@@ -148,10 +163,10 @@ impl TableStore {
             }
             Ok(())
         };
-        delete.await.map_err(|error| place.store_error("delete", error))
+        delete.await.map_err(|error| location.store_error("delete", error))
     }
 
-    /// The files directly inside of a folder of the table.
+    /// Lists the files directly inside `folder`, which is relative to the root.
     ///
     /// # Errors
     ///
@@ -171,13 +186,14 @@ impl TableStore {
     }
 }
 
-/// Lists a local folder. A folder or file that is gone counts as absent, and any other failure is an error.
+/// Lists a local folder with the status of each entry. A missing folder is empty and a file that
+/// has just been deleted is skipped. Any other failure is an error.
 fn local_files(folder: &std::path::Path) -> io::Result<Vec<(String, FileStatus)>> {
     let mut files = Vec::new();
     for (name, _) in list_local(folder, "")? {
         match fs::symlink_metadata(folder.join(&name)) {
             Err(error) if is_absent(&error) => {}
-            about => files.push((name, about?.into())),
+            metadata => files.push((name, metadata?.into())),
         }
     }
     Ok(files)
@@ -188,9 +204,9 @@ mod tests {
     use super::*;
     use crate::error::ErrorKind;
 
-    /// A link to itself cannot be read by anybody, whereas permissions do not hold for root.
+    /// Uses a symbolic link loop to make a path unreadable, because root ignores permissions.
     #[tokio::test]
-    async fn what_cannot_be_read_does_not_pass_for_absent() {
+    async fn an_unreadable_folder_is_an_error_and_not_absent() {
         let root = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink("loop", root.path().join("loop")).unwrap();
         let table = TableStore::local(root.path()).unwrap();

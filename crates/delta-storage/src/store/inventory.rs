@@ -1,4 +1,4 @@
-//! Everything that lies under a table's root.
+//! Lists all files and folders under a table's root, recursively.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path as FsPath;
@@ -11,22 +11,23 @@ use super::{FileLocation, FileStatus, TableStore};
 use crate::error::Result;
 use crate::tasks;
 
-/// Everything that lies under a table's root.
-/// All paths are relative to the root, and not encoded.
+/// A recursive listing of a table's root. All paths are relative to the root, and not
+/// percent-encoded.
 #[derive(Debug, Default)]
 pub struct Inventory {
     /// The files, with their status.
     pub files: BTreeMap<String, FileStatus>,
-    /// With their modification times. In a remote store these are the empty objects, which a listing
-    /// does not tell from the markers of folders.
+    /// The folders, with their modification times in milliseconds since 1970. In an object store
+    /// these are the empty objects, which a listing cannot distinguish from folder markers.
     pub folders: BTreeMap<String, i64>,
-    /// Links and other tables, which are neither entered nor touched.
+    /// Paths that must not be entered or deleted: nested tables, symbolic links, special files, and
+    /// names that are not UTF-8 or contain control characters.
     pub foreign: Vec<String>,
 }
 
 impl TableStore {
-    /// Lists everything under the root. A folder below it that holds `table_marker` is another
-    /// table, and is listed as foreign.
+    /// Lists everything under the root. A subfolder that contains `table_marker` is another table,
+    /// and is listed only in [`Inventory::foreign`].
     ///
     /// # Errors
     ///
@@ -72,7 +73,7 @@ impl TableStore {
         Ok(all)
     }
 
-    /// A file's path in an inventory, unless it lies outside of the table.
+    /// Returns a file's path relative to the root, or `None` if the file is outside the table.
     pub fn relative(&self, file: &FileLocation) -> Option<String> {
         self.below_root(file.path.as_ref())
             .filter(|_| std::sync::Arc::ptr_eq(&file.store, &self.store))
@@ -84,22 +85,23 @@ impl TableStore {
         (!rest.is_empty()).then(|| rest.to_owned())
     }
 
-    /// Whether deleting a path could reach outside of the table.
+    /// Returns whether a local path or any of its parents below the root is a symbolic link, in
+    /// which case deleting the path could affect files outside the table.
     pub fn is_behind_link(&self, relative: &str) -> bool {
         let mut steps =
             FsPath::new(relative).ancestors().filter(|step| !step.as_os_str().is_empty());
         self.local.as_ref().is_some_and(|root| steps.any(|step| root.join(step).is_symlink()))
     }
 
-    /// Removes a local folder if it is empty.
-    /// Returns whether the folder was empty, and is gone.
+    /// Removes a local folder if it is empty. Returns whether the folder was removed.
     pub fn remove_empty_folder(&self, relative: &str) -> bool {
         self.local.as_ref().is_some_and(|root| fs::remove_dir(root.join(relative)).is_ok())
     }
 }
 
 fn walk(root: &FsPath) -> io::Result<Inventory> {
-    let (mut all, mut pending) = (Inventory::default(), vec![String::new()]);
+    let mut all = Inventory::default();
+    let mut pending = vec![String::new()];
     while let Some(folder) = pending.pop() {
         let entries = match fs::read_dir(root.join(&folder)) {
             Err(error) if is_absent(&error) => continue,
@@ -119,11 +121,11 @@ fn walk(root: &FsPath) -> io::Result<Inventory> {
                 {
                     all.foreign.push(path)
                 }
-                Ok(about) if about.is_dir() => {
+                Ok(metadata) if metadata.is_dir() => {
                     pending.push(format!("{path}/"));
-                    all.folders.insert(path, FileStatus::from(about).modified_millis());
+                    all.folders.insert(path, FileStatus::from(metadata).modified_millis());
                 }
-                Ok(about) if about.is_file() => drop(all.files.insert(path, about.into())),
+                Ok(metadata) if metadata.is_file() => drop(all.files.insert(path, metadata.into())),
                 Ok(_) => all.foreign.push(path),
             }
         }

@@ -1,5 +1,5 @@
-//! The local file system, where `object_store` falls short: it never calls fsync, it asks for the
-//! status of every file that it lists, and it changes threads twice for each small read.
+//! Direct access to the local file system. `object_store` is not used for this, because it never
+//! calls fsync, stats every file that it lists, and switches threads twice for each small read.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,6 +11,8 @@ use bytes::Bytes;
 use super::file::{Created, FileStatus};
 use super::staged::{StagedFile, lock_folder};
 
+/// Lists the names in a folder that sort at or after `first`. The status is always `None`, since it
+/// would cost a system call for each file.
 pub(super) fn list_local(
     folder: &FsPath,
     first: &str,
@@ -45,7 +47,7 @@ pub(super) fn resolve_folder(folder: &FsPath) -> io::Result<PathBuf> {
     }
 }
 
-/// Creates the folders that lead to a file, durably.
+/// Durably creates the parent folders of a file.
 pub(super) fn create_folders(file: &FsPath) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
     let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
@@ -53,13 +55,15 @@ pub(super) fn create_folders(file: &FsPath) -> io::Result<()> {
     sync_folders(folder, existing)
 }
 
+/// Atomically creates or replaces a file, unless `keep` returns true for its current content.
 pub(super) fn replace_local(
     path: &FsPath,
     content: &[u8],
     keep: impl Fn(&[u8]) -> bool,
 ) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    // Where a folder cannot be locked, racing writers may overwrite one another with whole files.
+    // If the folder cannot be locked, concurrent writers may overwrite each other's files, but a
+    // file is never partly written.
     let _lock = lock_folder(folder);
     match fs::read(path) {
         Ok(current) if keep(&current) => return Ok(()),
@@ -72,7 +76,7 @@ pub(super) fn replace_local(
     sync_folders(path, folder)
 }
 
-/// Creates a file with all of its content, and never replaces one.
+/// Atomically creates a file, and never replaces an existing file.
 pub(super) fn create_local(path: &FsPath, content: &[u8]) -> io::Result<Created> {
     let folder = path.parent().unwrap_or(path);
     let mut file = StagedFile::new(path)?;
@@ -91,7 +95,8 @@ pub(super) fn sync_folders(path: &FsPath, top: &FsPath) -> io::Result<()> {
     folders.try_for_each(sync_folder)
 }
 
-/// Does nothing where folders cannot be synced: on Windows, and on some shared folders.
+/// Calls fsync on a folder. Does nothing where that is unsupported: on Windows, and on some shared
+/// file systems.
 pub(super) fn sync_folder(folder: &FsPath) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, Unsupported};
     if cfg!(windows) {

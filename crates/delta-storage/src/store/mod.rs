@@ -1,4 +1,4 @@
-//! Where a table's bytes live, and how relative paths and absolute URIs lead to them.
+//! [`TableStore`], which resolves relative paths and absolute URIs to the files of a table.
 
 mod deletion;
 mod file;
@@ -51,7 +51,12 @@ pub struct TableStore {
 }
 
 impl TableStore {
-    /// A table in a local folder, which need not exist yet.
+    /// Creates the store for a table in a local folder, which need not exist yet.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path cannot be resolved, is not a valid table path, or is a Windows network
+    /// share.
     pub fn local(folder: impl AsRef<FsPath>) -> Result<Self> {
         let folder = folder.as_ref();
         let invalid = |detail: &dyn fmt::Display| {
@@ -62,7 +67,7 @@ impl TableStore {
         if url.has_host() {
             return Err(invalid(&"Windows network shares are not supported. Use a local disk"));
         }
-        // On Windows this drops the `\\?\` of a resolved path, which the files' paths lack.
+        // On Windows this drops the `\\?\` prefix of a canonical path, which file paths lack.
         let absolute: PathBuf = url.to_file_path().unwrap_or(absolute).components().collect();
         let root = Path::from_url_path(url.path()).map_err(|error| invalid(&error))?;
         Ok(Self {
@@ -76,7 +81,11 @@ impl TableStore {
         })
     }
 
-    /// A table at `url` in the caller's store. The URL's path is the table's prefix in the store.
+    /// Creates the store for a table at `url`. The URL's path is the table's prefix in `store`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the URL's path is not a valid object store path.
     pub fn new(store: Arc<dyn ObjectStore>, mut url: Url) -> Result<Self> {
         if !url.path().ends_with('/') {
             url.set_path(&format!("{}/", url.path()));
@@ -95,7 +104,8 @@ impl TableStore {
         })
     }
 
-    /// Sets how to find the store of a file that the log names in another bucket.
+    /// Sets the function that finds the object store for a file that the log places in another
+    /// bucket.
     ///
     /// The lookup returns `None` for a store that it does not know. Its error, such as one about
     /// missing credentials, becomes the error of reading the file.
@@ -115,48 +125,52 @@ impl TableStore {
         self
     }
 
-    /// Reports the work on this table, and on the folders inside of it.
+    /// Sets the progress tracker for work on this table and on its subfolders.
     #[must_use]
     pub fn with_progress(mut self, progress: Progress) -> Self {
         self.progress = progress;
         self
     }
 
-    /// Where work on this table is reported.
+    /// Returns the progress tracker for work on this table.
     #[inline]
     pub fn progress(&self) -> &Progress {
         &self.progress
     }
 
-    /// The clock and the source of ids.
+    /// Returns the clock and the source of random ids.
     #[inline]
     pub fn environment(&self) -> &(dyn Environment + 'static) {
         self.environment.as_ref()
     }
 
-    /// The table's root, ending in a slash.
+    /// Returns the URL of the table's root, which ends in a slash.
     #[inline]
     pub fn url(&self) -> &Url {
         &self.url
     }
 
-    /// Whether it is on a local disk, where a request costs next to nothing.
+    /// Returns whether the table is on a local disk, where requests are cheap.
     #[inline]
     pub fn is_local(&self) -> bool {
         self.local.is_some()
     }
 
-    /// How many requests to keep in flight.
+    /// Returns how many requests to run concurrently.
     pub fn concurrency(&self) -> usize {
         if self.is_local() { tasks::cores() } else { 32 }
     }
 
-    /// The file at a path as the log spells it: encoded, and relative or absolute.
+    /// Resolves a path from the Delta log, which is percent-encoded and is relative or absolute.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path is illegal, or lies in another store for which there is no client.
     pub fn locate(&self, logged: &str) -> Result<FileLocation> {
         self.locate_from("", logged).map_err(|error| error.in_table(self))
     }
 
-    /// A path of the log as an encoded URL, which leads to the file from anywhere.
+    /// Converts a path from the Delta log to an absolute, percent-encoded URL.
     pub fn absolute(&self, logged: &str) -> String {
         let origin = &self.url[..url::Position::BeforePath];
         match uri::split_absolute(logged) {
@@ -167,7 +181,12 @@ impl TableStore {
         }
     }
 
-    /// The file at a relative path that is not encoded.
+    /// Returns the location of a file, given a path relative to the root that is not
+    /// percent-encoded.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path is not a valid object store path.
     pub fn file(&self, relative: &str) -> Result<FileLocation> {
         self.location(&format!("{}/{relative}", self.root), relative)
     }
@@ -225,7 +244,8 @@ impl TableStore {
         })
     }
 
-    /// Lists the names in a folder that sort after `first`, with their status where that is free.
+    /// Lists the names in a folder that sort after `first`. A local listing also includes `first`
+    /// itself. Only a remote listing returns each file's status, which it gets at no extra cost.
     ///
     /// # Errors
     ///
@@ -256,7 +276,8 @@ impl TableStore {
     }
 }
 
-/// Hadoop spells `s3://` as `s3a://` or `s3n://`.
+/// Returns whether two `scheme://authority` strings name the same store. Hadoop writes `s3://` as
+/// `s3a://` or `s3n://`.
 fn same_origin(left: &str, right: &str) -> bool {
     let plain = |origin: &str| origin.replacen("s3a:", "s3:", 1).replacen("s3n:", "s3:", 1);
     plain(left) == plain(right)

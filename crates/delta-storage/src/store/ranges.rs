@@ -12,20 +12,21 @@ use super::FileLocation;
 use super::local::read_range;
 use crate::error::Result;
 
-/// Fetching this much takes less time than a second request.
+/// A remote file up to this size is fetched whole, which is faster than making a second request.
 pub(super) const SMALL_FILE: u64 = 512 * 1024;
 
-/// An open file.
+/// An open file from which byte ranges can be read.
 #[derive(Debug)]
 pub struct RangeReader {
-    /// Where the file is.
+    /// The location of the file.
     pub location: FileLocation,
     /// The size in bytes.
     pub size: u64,
     source: Arc<Source>,
 }
 
-/// The state of a [`RangeReader`] without its store, and so without credentials or a progress.
+/// The state of a [`RangeReader`] without its store, so it holds no credentials and no progress
+/// tracker.
 #[derive(Debug, Clone)]
 pub struct DetachedReader {
     size: u64,
@@ -33,7 +34,7 @@ pub struct DetachedReader {
 }
 
 impl DetachedReader {
-    /// Continues to read through `location`, which must be the file that was opened.
+    /// Returns a reader that uses `location`, which must be the file that was originally opened.
     pub fn attach(&self, location: FileLocation) -> RangeReader {
         RangeReader { location, size: self.size, source: Arc::clone(&self.source) }
     }
@@ -42,7 +43,7 @@ impl DetachedReader {
     pub fn cached_bytes(&self) -> u64 {
         match &*self.source {
             Source::Local(_) => 0,
-            Source::Remote(kept) => lock(kept).bytes,
+            Source::Remote(cache) => lock(cache).bytes,
         }
     }
 }
@@ -50,18 +51,18 @@ impl DetachedReader {
 #[derive(Debug)]
 enum Source {
     Local(Mutex<File>),
-    Remote(Mutex<Kept>),
+    Remote(Mutex<RangeCache>),
 }
 
-/// Ranges that have been fetched, by their start.
+/// A cache of the byte ranges fetched from a remote file, keyed by start offset.
 #[derive(Debug)]
-struct Kept {
+struct RangeCache {
     ranges: BTreeMap<u64, Bytes>,
     bytes: u64,
     max_bytes: u64,
 }
 
-impl Kept {
+impl RangeCache {
     fn get(&self, range: &Range<u64>) -> Option<Bytes> {
         let mut earlier = self.ranges.range(..=range.start).rev();
         let (start, bytes) =
@@ -71,7 +72,7 @@ impl Kept {
 
     fn add(&mut self, start: u64, bytes: &Bytes) {
         if self.bytes + bytes.len() as u64 <= self.max_bytes {
-            // A copy, because it may be a small part of a large answer.
+            // Copy the bytes, because they may be a small slice that keeps a large response alive.
             self.ranges.insert(start, Bytes::copy_from_slice(bytes));
             self.bytes += bytes.len() as u64;
         }
@@ -83,8 +84,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl RangeReader {
-    /// Opens a file.
-    /// A known size saves a request to a remote store.
+    /// Opens a file. Passing its `size` saves a request to a remote store.
     ///
     /// # Errors
     ///
@@ -104,8 +104,9 @@ impl RangeReader {
             Some(size) => size,
             None => location.status().await?.size,
         };
-        let kept = Kept { ranges: BTreeMap::new(), bytes: 0, max_bytes: location.cache_bytes };
-        let source = Arc::new(Source::Remote(Mutex::new(kept)));
+        let cache =
+            RangeCache { ranges: BTreeMap::new(), bytes: 0, max_bytes: location.cache_bytes };
+        let source = Arc::new(Source::Remote(Mutex::new(cache)));
         let reader = Self { location: location.clone(), size, source };
         if (1..=SMALL_FILE).contains(&size) {
             reader.read(std::slice::from_ref(&(0..size))).await?;
@@ -124,14 +125,14 @@ impl RangeReader {
         matches!(*self.source, Source::Local(_))
     }
 
-    /// Up to `most` bytes, without waiting. A remote file gives none.
+    /// Synchronously reads up to `max_bytes` from a local file. Returns no bytes for a remote file.
     ///
     /// # Errors
     ///
     /// Fails if the disk refuses the read.
-    pub fn read_local(&self, start: u64, most: usize) -> Result<Bytes> {
+    pub fn read_local(&self, start: u64, max_bytes: usize) -> Result<Bytes> {
         let Source::Local(file) = &*self.source else { return Ok(Bytes::new()) };
-        let range = start.min(self.size)..start.saturating_add(most as u64).min(self.size);
+        let range = start.min(self.size)..start.saturating_add(max_bytes as u64).min(self.size);
         read_range(&lock(file), &range).map_err(|error| self.location.io_error("read", error))
     }
 
@@ -144,11 +145,12 @@ impl RangeReader {
         let location = &self.location;
         location.progress().check()?;
         if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
-            let (end, size) = (range.end, self.size);
+            let end = range.end;
+            let size = self.size;
             return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));
         }
-        let kept = match &*self.source {
-            Source::Remote(kept) => kept,
+        let cache = match &*self.source {
+            Source::Remote(cache) => cache,
             Source::Local(file) => {
                 let file = lock(file);
                 let read: io::Result<_> =
@@ -156,12 +158,14 @@ impl RangeReader {
                 return read.map_err(|error| location.io_error("read", error));
             }
         };
-        if let Some(known) = ranges.iter().map(|range| lock(kept).get(range)).collect() {
-            return Ok(known);
+        if let Some(cached) = ranges.iter().map(|range| lock(cache).get(range)).collect() {
+            return Ok(cached);
         }
         let fetched = location.store.get_ranges(&location.path, ranges).await;
         let fetched = fetched.map_err(|error| location.store_error("read", error))?;
-        ranges.iter().zip(&fetched).for_each(|(range, bytes)| lock(kept).add(range.start, bytes));
+        for (range, bytes) in ranges.iter().zip(&fetched) {
+            lock(cache).add(range.start, bytes);
+        }
         Ok(fetched)
     }
 }

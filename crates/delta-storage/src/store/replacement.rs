@@ -1,4 +1,4 @@
-//! Writes a file piece by piece, so that it appears whole or not at all.
+//! Writes a file incrementally and publishes it atomically.
 
 use std::{fmt, io};
 
@@ -9,7 +9,8 @@ use super::local::{create_folders, sync_folder};
 use super::staged::StagedFile;
 use super::upload::Upload;
 
-/// The next content of a file. Until [`Self::finish`], readers see the old content or no file.
+/// A writer for a file's new content. Until [`Self::finish`], readers see the old content or no
+/// file.
 pub struct Replacement {
     location: FileLocation,
     target: Target,
@@ -49,7 +50,7 @@ impl Replacement {
     ///
     /// # Errors
     ///
-    /// Fails if the disk or the store refuses them.
+    /// Fails if the disk or the store refuses the write.
     pub async fn write(&mut self, bytes: Bytes) -> io::Result<()> {
         match &mut self.target {
             Target::Local(file) => file.write(&bytes),
@@ -57,11 +58,12 @@ impl Replacement {
         }
     }
 
-    /// Makes the content durable, and then gives it the file's name.
+    /// Makes the new content durable, and then atomically puts it at the file's path.
     ///
     /// # Errors
     ///
-    /// Fails if the disk or the store refuses either step. The file is then whole, old or new.
+    /// Fails if the disk or the store refuses either step, which never leaves a partly written
+    /// file.
     pub async fn finish(self) -> io::Result<()> {
         match self.target {
             Target::Local(file) => {

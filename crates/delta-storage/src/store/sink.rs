@@ -1,4 +1,5 @@
-//! Writes a file piece by piece. Nothing names it until a commit does, so it need not be atomic.
+//! Writes a new file incrementally. The write need not be atomic, because nothing refers to the
+//! file until a commit does.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -18,7 +19,7 @@ const SYNCS_IN_FLIGHT: usize = 16;
 
 /// A new file that is being written.
 pub struct FileSink {
-    /// Where the file is.
+    /// The location of the file.
     pub location: FileLocation,
     target: Target,
 }
@@ -29,7 +30,7 @@ enum Target {
 }
 
 impl FileSink {
-    /// Starts a file, with the folders that lead to it.
+    /// Starts writing a new file, and creates its parent folders.
     ///
     /// # Errors
     ///
@@ -63,7 +64,8 @@ impl FileSink {
         }
     }
 
-    /// Makes the content durable. [`TableStore::sync_folders_of`] does so for the name.
+    /// Finishes the file and makes its content durable. Call [`TableStore::sync_folders_of`] to
+    /// make its directory entry durable too.
     ///
     /// # Errors
     ///
@@ -84,7 +86,8 @@ impl FileSink {
     }
 }
 
-/// Another writer that fails removes empty folders, perhaps just after this one has made them.
+/// Creates a new file and its parent folders. This retries, because another writer that fails
+/// removes empty folders, perhaps just after they were created here.
 fn create_with_folders(path: &Path) -> io::Result<File> {
     for _ in 1..CREATE_ATTEMPTS {
         match File::create_new(path) {
@@ -100,8 +103,9 @@ fn create_with_folders(path: &Path) -> io::Result<File> {
 }
 
 impl FileLocation {
-    /// Deletes a local file at once, with the folders in the table that this leaves empty. Returns
-    /// false for a remote file. Failures leave only what no reader sees.
+    /// Synchronously deletes a local file, and any folders in the table that this leaves empty.
+    /// Returns false, and does nothing, for a remote file. Failures are ignored, since readers do
+    /// not see what is left.
     pub fn discard_local(&self) -> bool {
         let Some((path, root)) = self.local_path().zip(self.table.local.as_ref()) else {
             return false;
@@ -117,7 +121,7 @@ impl FileLocation {
 }
 
 impl TableStore {
-    /// Makes the names of new files durable, with one sync for each folder.
+    /// Makes the directory entries of new local files durable, with one fsync for each folder.
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! Local files that are written under a hidden name, and get their own once they are durable.
+//! Local files that are written under a hidden temporary name, and renamed once they are durable.
 
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -6,26 +6,27 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-/// Dropping it deletes the hidden file.
+/// A hidden temporary file that will be moved to `path`. Dropping it deletes the temporary file.
 pub(super) struct StagedFile {
     file: NamedTempFile,
     path: PathBuf,
 }
 
 impl StagedFile {
-    /// Starts the file for `path`, whose folder must exist.
+    /// Creates a temporary file next to `path`, whose folder must exist.
     pub(super) fn new(path: &Path) -> io::Result<Self> {
         Self::open(path, &mut File::options())
     }
 
-    /// The same, with the permissions of the file that is at `path` now.
+    /// Like [`Self::new`], but copies the permissions of any existing file at `path`.
     pub(super) fn replacing(path: &Path) -> io::Result<Self> {
         let old = match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Self::new(path),
             old => old?,
         };
         let mut options = File::options();
-        // Whoever opened it before it has its permissions could go on reading.
+        // Start private: anyone who opened the file before it got its final permissions could keep
+        // reading it.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let staged = Self::open(path, &mut options)?;
@@ -46,13 +47,14 @@ impl StagedFile {
         self.file.as_file_mut().write_all(bytes)
     }
 
-    /// Takes the place of any file at the path. The caller syncs the folder.
+    /// Moves the file to its final path, replacing any file there. The caller must sync the folder.
     pub(super) fn replace(self) -> io::Result<()> {
         self.file.as_file().sync_all()?;
         Ok(self.file.into_temp_path().persist(&self.path)?)
     }
 
-    /// Fails with [`ErrorKind::AlreadyExists`] if there is a file at the path. The caller syncs the folder.
+    /// Moves the file to its final path, or fails with [`ErrorKind::AlreadyExists`] if a file is
+    /// there. The caller must sync the folder.
     pub(super) fn create(self) -> io::Result<()> {
         self.file.as_file().sync_all()?;
         // This is a rename that refuses to replace, or else a hard link.
@@ -69,17 +71,18 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// File systems tell in many ways that they lack an operation, so only these answers are final.
+/// Returns whether an error may mean that the file system lacks an operation. File systems report
+/// that in many ways, so every error counts except a few that have a clear meaning.
 fn is_unsupported(error: &io::Error) -> bool {
     !matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound | ErrorKind::StorageFull)
 }
 
-/// Creates `path` where the file system has only a rename that replaces.
+/// Moves `hidden` to `path` unless `path` exists, on a file system whose rename always replaces.
 ///
-/// The folder's lock makes this machine's writers take turns. The lock file also keeps out those of
-/// other machines, which a shared folder may not tell about the folder's lock.
+/// The folder's advisory lock serializes the writers on this machine. A lock file also excludes
+/// writers on other machines, because a shared file system may not propagate the advisory lock.
 fn rename_under_lock(hidden: &Path, path: &Path) -> io::Result<()> {
-    let _turn = lock_folder(folder_of(path));
+    let _folder_lock = lock_folder(folder_of(path));
     let name = path.file_name().unwrap_or_default().display();
     let lock = path.with_file_name(format!(".{name}.lock"));
     File::create_new(&lock).map_err(|error| match error.kind() {
@@ -94,17 +97,19 @@ fn rename_under_lock(hidden: &Path, path: &Path) -> io::Result<()> {
         Ok(false) => fs::rename(hidden, path),
         Err(error) => Err(error),
     };
-    // If the lock file stays, the next writer of this name is told what to do.
+    // If the lock file cannot be removed, the next writer's error says how to remove it.
     let _ = fs::remove_file(lock);
     renamed
 }
 
-/// Waits for the folder's advisory lock, where it has one. Dropping the result releases it.
+/// Waits for an advisory lock on the folder, or returns `None` if it cannot be locked. Dropping the
+/// returned file releases the lock.
 pub(super) fn lock_folder(folder: &Path) -> Option<File> {
     File::open(folder).ok().filter(|folder| folder.lock().is_ok())
 }
 
-/// Gives `new` the owner, group and mode of `old`, as far as that opens it to nobody new.
+/// Gives `new` the owner, group and mode of `old`. If the group cannot be set, the group's
+/// permissions are cleared, so that no other group gains access.
 #[cfg(unix)]
 fn copy_access(old: &Metadata, new: &File) {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
@@ -113,7 +118,7 @@ fn copy_access(old: &Metadata, new: &File) {
         .or_else(|_| fchown(new, None, Some(old.gid())))
         .is_ok();
     let mode = old.mode() & if has_group { 0o777 } else { 0o707 };
-    // A file system without modes refuses this. Elsewhere the file would stay private.
+    // A file system without modes refuses this call. Any other failure leaves the file private.
     let _ = new.set_permissions(fs::Permissions::from_mode(mode));
 }
 

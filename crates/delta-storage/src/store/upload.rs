@@ -1,7 +1,8 @@
 //! Sends a file to a remote store, in parts if it is large.
 //!
 //! A store keeps, and charges for, the parts of an upload that is neither completed nor aborted.
-//! `object_store`'s own writer does not abort when one of the last parts fails, or when it is dropped.
+//! `object_store`'s own writer does not abort when one of the last parts fails, or when it is
+//! dropped.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,21 +14,23 @@ use tokio::task::JoinSet;
 
 use super::FileLocation;
 
-/// Some stores require all parts but the last to have one size.
+/// The size of each part of a multipart upload. Some stores require all parts but the last to have
+/// the same size.
 const PART_BYTES: usize = 10 * 1024 * 1024;
 const PARTS_IN_FLIGHT: usize = 4;
 
+/// The number of multipart uploads in this process that are neither completed nor aborted.
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether this process has a multipart upload that is neither completed nor aborted.
+/// Returns whether this process has a multipart upload that is neither completed nor aborted.
 ///
-/// A write that fails or is dropped aborts its uploads in the background. A program should let its
-/// runtime go on for a moment while this is true.
+/// A write that fails or is dropped aborts its uploads in the background. Before exiting, a program
+/// should keep its runtime alive briefly while this returns true.
 pub fn has_unfinished_uploads() -> bool {
     UNFINISHED.load(Ordering::Relaxed) > 0
 }
 
-/// Dropping it before [`Self::finish`] has succeeded aborts the upload.
+/// An upload of one file. Dropping it before [`Self::finish`] has succeeded aborts the upload.
 pub(super) struct Upload {
     store: Arc<dyn ObjectStore>,
     path: Path,
