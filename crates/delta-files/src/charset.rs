@@ -1,4 +1,4 @@
-//! Text encodings, by the names that the web, Java and Python give them.
+//! Looks up text encodings by their WHATWG, Java or Python names, and converts text to UTF-8.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -8,10 +8,11 @@ use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 
 use crate::reader::{BUFFER_BYTES, Input};
 
-/// Stands for malformed input. It is never valid UTF-8, so the error comes where its line is known.
+/// The byte that replaces malformed input. It is never valid UTF-8, so the later UTF-8 check, which
+/// knows the line number, reports the error.
 const MALFORMED: u8 = 0xff;
 
-/// Names without their punctuation, and the web's label for each.
+/// Maps encoding names, without their punctuation, to WHATWG labels.
 const ALIASES: [(&str, &str); 17] = [
     ("cp874", "windows-874"),
     ("cp932", "shift_jis"),
@@ -34,8 +35,9 @@ const ALIASES: [(&str, &str); 17] = [
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Charset {
+    /// An encoding of the WHATWG Encoding Standard.
     Web(&'static Encoding),
-    /// The number of a code page.
+    /// A DOS code page, by number.
     Dos(u16),
 }
 
@@ -70,7 +72,7 @@ impl Charset {
         self == Self::default()
     }
 
-    /// The same text in UTF-8, which is invalid wherever the input is.
+    /// Converts `input` from this encoding to UTF-8. Malformed input becomes invalid UTF-8.
     pub(crate) fn convert(self, input: Input) -> Input {
         let conversion = match self {
             _ if self.is_utf8() => return input,
@@ -88,7 +90,8 @@ enum Conversion {
 }
 
 impl Conversion {
-    /// Returns the text, how many bytes went into it, and whether a malformed sequence ended it.
+    /// Decodes the start of `bytes`. Returns the text, the number of bytes consumed, and whether
+    /// decoding stopped at a malformed sequence.
     fn step(&mut self, bytes: &[u8]) -> (String, usize, bool) {
         match self {
             Self::Web(decoder) => {
@@ -111,9 +114,10 @@ impl Conversion {
     }
 }
 
+/// A reader that converts its input to UTF-8.
 struct Converted {
     bytes: BufReader<Input>,
-    /// `None` after the end.
+    /// The decoder, or `None` once the input has ended.
     conversion: Option<Conversion>,
     ready: Bytes,
 }

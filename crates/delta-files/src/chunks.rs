@@ -1,4 +1,4 @@
-//! Cuts a text file into chunks of whole records, which threads can then work on side by side.
+//! Splits a text file into chunks of whole records, which can be processed in parallel.
 
 use std::io::Read;
 
@@ -13,20 +13,22 @@ use crate::listing::InputFile;
 const CHUNK_BYTES: usize = 1 << 20;
 const MAX_RECORD: usize = 32 << 20;
 
-/// What is wrong at a byte of a chunk.
+/// A parse error: the byte offset in a chunk, and the message.
 pub(crate) struct Fault(pub usize, pub String);
 
-/// Knows where a format's records end.
+/// Finds the record boundaries of a text format.
 pub(crate) trait Framing: Send + 'static {
-    /// The length of the whole records at the start of `bytes`, which are then taken away.
+    /// Returns the length of the complete records at the start of `bytes`. The caller removes these
+    /// bytes before the next call. `is_last` is true if `bytes` reaches the end of the file.
     fn whole_records(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Fault>;
 }
 
+/// Consecutive lines of a text file, converted to UTF-8 but not yet validated.
 pub(crate) struct Chunk {
     pub file: InputFile,
     bytes: Vec<u8>,
     first_line: u64,
-    /// What the bytes were converted from.
+    /// The file's original encoding, for error messages.
     charset: Charset,
 }
 
@@ -46,7 +48,8 @@ impl Chunk {
         })
     }
 
-    /// Zeros are valid UTF-8, so UTF-16 without a byte-order mark would otherwise pass for it.
+    /// Fails if the first line contains a zero byte. Zero bytes are valid UTF-8, so UTF-16 without
+    /// a byte-order mark would otherwise be accepted as UTF-8.
     fn check_first_line(&self) -> Result<()> {
         let mut line =
             self.bytes.trim_ascii_start().iter().take_while(|byte| !b"\r\n".contains(byte));
@@ -58,7 +61,8 @@ impl Chunk {
         Ok(())
     }
 
-    /// `text` is this chunk's.
+    /// Returns the file's line number for the byte offset `at` in `text`, which is this chunk's
+    /// text.
     pub(crate) fn line(&self, text: impl AsRef<[u8]>, at: usize) -> u64 {
         self.first_line + count_lines(&text.as_ref()[..at])
     }
@@ -71,10 +75,10 @@ impl Chunk {
     }
 }
 
-/// All of its methods block.
+/// Reads a text file chunk by chunk. All methods that read from the file block the thread.
 pub(crate) struct Chunker {
     input: Box<dyn Read + Send>,
-    /// What has been read and not handed out.
+    /// The bytes that have been read but not yet returned in a chunk.
     rest: Chunk,
     is_at_end: bool,
 }
@@ -104,7 +108,8 @@ impl Chunker {
         Ok(())
     }
 
-    /// Reads on until `find` gives a length that is not zero, or the file ends.
+    /// Buffers more of the file until `find` returns a nonzero length or the file ends, and returns
+    /// that length.
     fn read_until(
         &mut self,
         mut find: impl FnMut(&mut [u8], bool) -> Result<usize, Fault>,
@@ -158,7 +163,8 @@ impl Chunker {
         self.fill(CHUNK_BYTES)
     }
 
-    /// The whole lines that come next, without taking them, and whether they are all.
+    /// Returns the next complete lines without consuming them, and whether they reach the end of
+    /// the file.
     pub(crate) fn preview(&mut self) -> Result<(Chunk, bool)> {
         let length = self.read_until(|bytes, is_last| {
             Ok(if is_last {
@@ -181,7 +187,8 @@ impl Chunker {
         Ok((length > 0).then(|| self.take(length)))
     }
 
-    /// This one does not block.
+    /// Returns the remaining chunks as a stream. Reads run on blocking threads, so polling does not
+    /// block.
     pub(crate) fn into_stream(
         self,
         framing: impl Framing,
@@ -201,13 +208,14 @@ pub(crate) async fn blocking<T: Send + 'static>(
     SpawnedTask::spawn_blocking(work).await?
 }
 
-/// Works on several items at once, and keeps their order.
+/// Applies `work` to several items concurrently on blocking threads, and yields the results in
+/// input order.
 pub(crate) fn in_parallel<Item: Send + 'static, T: Send + 'static>(
     items: impl Stream<Item = Result<Item>> + Send,
     threads: usize,
     work: impl Fn(Item) -> Result<T> + Clone + Send + 'static,
 ) -> impl Stream<Item = Result<T>> + Send {
-    // Unlike `try_buffered`, this lets no error overtake an earlier one.
+    // Unlike `try_buffered`, `buffered` yields errors in input order too.
     let tasks = items.into_stream().map(move |item| {
         let work = work.clone();
         blocking(move || work(item?))

@@ -1,4 +1,4 @@
-//! Unpacks text files.
+//! Decompresses text files.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -9,7 +9,7 @@ use infer::archive;
 
 use crate::reader::{BUFFER_BYTES, Input};
 
-/// How the names of compressed files end.
+/// The file extensions of compressed files.
 const SUFFIXES: [&str; 8] = ["bz2", "deflate", "gz", "lz4", "snappy", "xz", "zst", "zstd"];
 
 /// Splits `a.csv.gz` into `a.csv` and `gz`. The suffix is in lower case.
@@ -21,10 +21,12 @@ pub(crate) fn split_suffix(name: &str) -> (&str, Option<&'static str>) {
     split.unwrap_or((name, None))
 }
 
-/// The codec is told by the file's first bytes, or by its name if the codec has no magic number.
-pub(crate) fn unpack(name: &str, start: &[u8], raw: Input) -> io::Result<Input> {
+/// Wraps `raw` in a decompressor if the file is compressed. The codec is detected from `start`, the
+/// file's first bytes, or from the file name if the codec has no magic number.
+pub(crate) fn decompress(name: &str, start: &[u8], raw: Input) -> io::Result<Input> {
     let buffered = |raw| BufReader::with_capacity(BUFFER_BYTES, raw);
-    // A header may start with `BZh` too, so the mark of the first block or of the end must follow.
+    // A CSV header may start with `BZh` too, so also require bzip2's magic number for a block or
+    // for the end of the stream.
     let is_bzip2 = archive::is_bz2(start) && matches!(start.get(4..8), Some(b"1AY&" | b"\x17rE8"));
     Ok(match split_suffix(name).1 {
         // DataFusion's reader for gzip fails on the zeros that may follow the last stream.
@@ -42,9 +44,10 @@ pub(crate) fn unpack(name: &str, start: &[u8], raw: Input) -> io::Result<Input> 
     })
 }
 
-/// Compressed streams one after another, and then perhaps the zeros with which tape tools fill a block.
+/// Reads concatenated compressed streams, and ignores the trailing zeros with which tape tools pad
+/// a block.
 struct Members<Decoder> {
-    /// `None` after the last.
+    /// The decoder of the current stream, or `None` after the last stream.
     current: Option<Decoder>,
     open: fn(BufReader<Input>) -> Decoder,
     close: fn(Decoder) -> BufReader<Input>,

@@ -1,4 +1,4 @@
-//! What reading and writing files needs of a statement.
+//! The part of a statement's context that is needed to read and write files.
 
 use delta_error::Notices;
 use delta_storage::cloud::Storage;
@@ -10,11 +10,11 @@ use crate::formats::inference::SchemaCache;
 pub struct FileContext {
     /// Opens paths and URLs with the session's credentials and the statement's progress.
     pub storage: Storage,
-    /// Receives sentences on how files were read, and on what was skipped.
+    /// Receives messages for the user about how files were read and what was skipped.
     pub notices: Notices,
     /// How many threads decode the chunks of one file.
     pub threads: usize,
-    /// The zone in which times without one are read.
+    /// The time zone of timestamps that have no offset.
     pub time_zone: String,
     /// The schemas that earlier statements of the session have inferred.
     pub schemas: SchemaCache,

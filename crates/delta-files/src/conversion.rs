@@ -1,4 +1,5 @@
-//! A folder of Parquet files, as a table that could take them as they are.
+//! CONVERT TO DELTA: checks that a folder of Parquet files can become a table without rewriting the
+//! files, and builds the actions that add them.
 
 use std::collections::HashSet;
 
@@ -22,11 +23,14 @@ use crate::partitions;
 const COPY_INSTEAD: &str =
     "Copy the files into a new table with CREATE TABLE .. AS FROM parquet.`path`";
 
+/// The files and schema of a Parquet folder that can be converted to a Delta table in place.
 pub struct Conversion {
     files: Vec<InputFile>,
-    /// The files' columns, and then those of the folders.
+    /// The table's columns: those stored in the files, followed by the partition columns.
     pub columns: Vec<Field>,
+    /// The partition columns, whose values come from `key=value` folder names.
     pub partition_columns: Vec<Field>,
+    /// The total number of rows in the files.
     pub rows: u64,
 }
 
@@ -49,7 +53,9 @@ fn has_nanoseconds(data_type: &Arrow) -> bool {
     }
 }
 
-/// Other engines read no type but the table's, so only fields may be added.
+/// Merges the types that a column has in two files, or returns `None` if they conflict. Other
+/// engines require a file's types to match the table's, so the types may differ only in which
+/// struct fields they have.
 fn merged(known: &DataType, found: &DataType) -> Option<DataType> {
     Some(match (known, found) {
         (DataType::Struct(known), DataType::Struct(found)) => {
@@ -66,7 +72,7 @@ fn merged(known: &DataType, found: &DataType) -> Option<DataType> {
 
 fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
     match all.iter_mut().find(|known| same_name(known.name(), found.name())) {
-        // Some readers would take the other spelling for a missing column.
+        // Some readers treat a name that differs in case as a missing column.
         Some(known) if known.name() != found.name() => return None,
         Some(known) => {
             *known = Field::new(known.name(), merged(known.data_type(), found.data_type())?)
@@ -77,8 +83,15 @@ fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
 }
 
 impl Conversion {
-    /// Without `declared` partition columns, the folders give them. Every file that is not hidden must be
-    /// Parquet. With `committed`, only the files of those names count.
+    /// Lists the folder at `path` and derives the table's schema from the Parquet footers.
+    ///
+    /// If `declared` is `None`, the partition columns are inferred from the folder names. If
+    /// `committed` is given, files whose names are not in that set are ignored.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `path` is not a folder of readable Parquet files, or if a file's partition folders
+    /// or column types do not fit the table.
     pub async fn of(
         context: &FileContext,
         path: &str,
@@ -98,8 +111,11 @@ impl Conversion {
             )));
         }
         context.storage.progress().begin("inspecting", 2 * files.len() as u64);
-        let partition_columns = declared.unwrap_or_else(|| partitions::shapes(&files).fields(&[]));
-        let (mut columns, mut rows, mut footers) = (Vec::new(), 0, footers(&files));
+        let partition_columns =
+            declared.unwrap_or_else(|| partitions::inferred_types(&files).fields(&[]));
+        let mut columns = Vec::new();
+        let mut rows = 0;
+        let mut footers = footers(&files);
         while let Some((file, parquet)) = footers
             .try_next()
             .await
@@ -147,14 +163,20 @@ impl Conversion {
         Ok(Self { files, columns, partition_columns, rows })
     }
 
-    /// The actions that add the files to a new table.
+    /// Returns the actions that add the files to the new table that `transaction` creates. `zone`
+    /// is the time zone of timestamps in folder names.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a footer cannot be read, or a partition value does not fit its column's type.
     pub async fn actions(
         &self,
         transaction: &Transaction,
         has_statistics: bool,
         zone: &str,
     ) -> Result<Vec<FileAction>> {
-        let (encoder, mut footers) = (StatsEncoder::new(transaction.state()), footers(&self.files));
+        let encoder = StatsEncoder::new(transaction.state());
+        let mut footers = footers(&self.files);
         let mut actions = Vec::new();
         while let Some((file, parquet)) = footers.try_next().await? {
             let value = |field: &Field| match partitions::column(

@@ -1,6 +1,8 @@
-//! The apostrophe that keeps a spreadsheet from running a CSV cell as a formula.
+//! Escapes CSV cells with a leading apostrophe, so that a spreadsheet does not run them as
+//! formulas.
 //!
-//! Text that looks marked already gets one more, so that taking one off always gives the text back.
+//! Text that already looks escaped gets another apostrophe, so that removing one always restores
+//! the original text.
 
 use crate::values::{Number, PHONE_DIGITS};
 
@@ -8,10 +10,11 @@ const MARK: char = '\'';
 
 /// Whether an export puts an apostrophe before this text.
 fn needs_mark(text: &str) -> bool {
-    // Spreadsheets may trim a cell, and some take the full-width signs for the usual ones.
+    // Spreadsheets may trim a cell, and some treat full-width signs like the ASCII signs.
     let text = text.trim_start_matches(MARK).trim_start();
     let mut characters = text.chars();
-    let (sign, rest) = (characters.next(), characters.as_str());
+    let sign = characters.next();
+    let rest = characters.as_str();
     let has_only = |others: &str, test: fn(char) -> bool| {
         rest.chars().all(|character| test(character) || others.contains(character))
     };
@@ -31,12 +34,12 @@ fn needs_mark(text: &str) -> bool {
     }
 }
 
-/// The text with its mark, if it needs one.
+/// Returns `text` with a leading apostrophe, or `None` if it needs no escaping.
 pub(crate) fn marked(text: &str) -> Option<String> {
     needs_mark(text).then(|| format!("{MARK}{text}"))
 }
 
-/// Whether a cell's first byte is a mark that an export has added.
+/// Whether a cell starts with an apostrophe that an export would have added to escape a formula.
 #[inline]
 pub(crate) fn is_marked(cell: &str) -> bool {
     cell.starts_with(MARK) && needs_mark(cell)

@@ -1,13 +1,14 @@
-//! The type that a column needs, as it grows from value to value and from file to file.
+//! The inferred type of a column, which widens as more values and files are seen.
 
 use std::collections::HashMap;
 
 use delta_log::{DataType, Field, same_name};
 
-use crate::values::{Digits, Order, Spelling, Time};
+use crate::values::{DateNotation, DateOrder, Digits, Time};
 
+/// The narrowest type that holds all values seen so far.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum Shape {
+pub(crate) enum InferredType {
     /// Only NULL has been seen.
     #[default]
     Unknown,
@@ -15,19 +16,20 @@ pub(crate) enum Shape {
     Number(Digits),
     Date,
     Timestamp,
-    /// Also what has no other type in common.
+    /// A string. Also the fallback for values that have no other type in common.
     Text,
-    /// A type that a Parquet file states.
-    Stated(DataType),
-    Array(Box<Shape>),
-    Map(Box<Shape>, Box<Shape>),
-    Object(Members<Shape>),
+    /// A type from a Parquet file's schema.
+    Stored(DataType),
+    Array(Box<InferredType>),
+    Map(Box<InferredType>, Box<InferredType>),
+    Object(NameMap<InferredType>),
 }
 
-/// Two stated types that no third one holds, and the path to them.
-pub(crate) struct Clash(pub Vec<String>, pub DataType, pub DataType);
+/// A failure to merge types from Parquet schemas: the path of the nested field, and the two types,
+/// which have no common wider type.
+pub(crate) struct TypeConflict(pub Vec<String>, pub DataType, pub DataType);
 
-impl Shape {
+impl InferredType {
     pub(crate) fn of_time(time: &Time) -> Self {
         match time.clock {
             None => Self::Date,
@@ -36,13 +38,15 @@ impl Shape {
         }
     }
 
-    /// Of text that a program wrote, in which only ISO 8601 is a time.
+    /// Infers the type of a machine-written string, such as a JSON string or a partition value.
+    /// Only ISO 8601 is recognized as a date or timestamp.
     pub(crate) fn of_string(text: &str) -> Self {
-        let time = Time::parse(text, Order::DayFirst).filter(|time| time.spelling == Spelling::Iso);
+        let time = Time::parse(text, DateOrder::DayFirst)
+            .filter(|time| time.notation == DateNotation::Iso);
         time.as_ref().map_or(Self::Text, Self::of_time)
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) -> Result<(), Clash> {
+    pub(crate) fn merge(&mut self, other: &Self) -> Result<(), TypeConflict> {
         match (&mut *self, other) {
             (_, Self::Unknown) | (Self::Timestamp, Self::Date) => {}
             (Self::Unknown, _) | (Self::Date, Self::Timestamp) => *self = other.clone(),
@@ -53,23 +57,24 @@ impl Shape {
             }
             (Self::Object(own), Self::Object(other)) => own.merge(other)?,
             (own, _) if own == other => {}
-            (Self::Stated(own), Self::Stated(other)) if let Some(both) = wider(own, other) => {
+            (Self::Stored(own), Self::Stored(other)) if let Some(both) = wider(own, other) => {
                 *own = both
             }
-            (Self::Stated(_), _) | (_, Self::Stated(_)) => {
-                return Err(Clash(Vec::new(), self.data_type(None), other.data_type(None)));
+            (Self::Stored(_), _) | (_, Self::Stored(_)) => {
+                return Err(TypeConflict(Vec::new(), self.data_type(None), other.data_type(None)));
             }
             _ => *self = Self::Text,
         }
         Ok(())
     }
 
-    /// With `wanted`, that type, but with any further fields that the data has.
+    /// Converts to a Delta type. If `wanted` is given, returns that type, extended by any further
+    /// struct fields that the data has.
     pub(crate) fn data_type(&self, wanted: Option<&DataType>) -> DataType {
         match (self, wanted) {
             (Self::Object(members), Some(DataType::Struct(fields))) => {
-                let mut all: Members<Self> = fields.iter().map(Field::name).collect();
-                // Nothing clashes with what is unknown.
+                let mut all: NameMap<Self> = fields.iter().map(Field::name).collect();
+                // Merging into `Unknown` types cannot fail.
                 let _ = all.merge(members);
                 DataType::Struct(all.fields(fields))
             }
@@ -85,7 +90,7 @@ impl Shape {
             (Self::Number(digits), _) => digits.data_type(),
             (Self::Date, _) => DataType::Date,
             (Self::Timestamp, _) => DataType::Timestamp,
-            (Self::Stated(stated), _) => stated.clone(),
+            (Self::Stored(stored), _) => stored.clone(),
             (Self::Array(element), _) => DataType::array(element.data_type(None)),
             (Self::Map(key, value), _) => DataType::map(key.data_type(None), value.data_type(None)),
         }
@@ -111,19 +116,19 @@ fn wider(left: &DataType, right: &DataType) -> Option<DataType> {
         .find(|wide| [left, right].iter().all(|narrow| *narrow == wide || narrow.widens_to(wide)))
 }
 
-/// The type of the field with a name, in any case.
+/// Returns the type of the field called `name`, ignoring case.
 pub(crate) fn type_of<'a>(fields: &'a [Field], name: &str) -> Option<&'a DataType> {
     fields.iter().find(|field| same_name(field.name(), name)).map(Field::data_type)
 }
 
-/// Named things in the order in which they came. Names ignore case.
+/// A map that keeps insertion order and looks up names case-insensitively.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Members<T> {
+pub(crate) struct NameMap<T> {
     list: Vec<(String, T)>,
     positions: HashMap<String, usize>,
 }
 
-impl<T: Default> Members<T> {
+impl<T: Default> NameMap<T> {
     pub(crate) fn len(&self) -> usize {
         self.list.len()
     }
@@ -140,7 +145,8 @@ impl<T: Default> Members<T> {
         self.list.iter_mut().map(|(_, member)| member)
     }
 
-    /// `guess` spares the hashing where names keep coming in the same order.
+    /// Returns the index of `name`. The index `guess` is tried first, which avoids hashing when
+    /// names keep arriving in the same order.
     pub(crate) fn position(&self, name: &str, guess: usize) -> Option<usize> {
         match self.list.get(guess) {
             Some((known, _)) if known == name => Some(guess),
@@ -152,7 +158,8 @@ impl<T: Default> Members<T> {
         self.position(name, 0).is_some()
     }
 
-    /// Adds the member if it is new.
+    /// Returns the value for `name`, inserting a default if the name is new. `guess` is the likely
+    /// index.
     pub(crate) fn entry(&mut self, name: &str, guess: usize) -> &mut T {
         let position = self.position(name, guess).unwrap_or_else(|| {
             self.positions.insert(name.to_lowercase(), self.list.len());
@@ -163,7 +170,7 @@ impl<T: Default> Members<T> {
     }
 }
 
-impl<'a, T: Default> FromIterator<&'a str> for Members<T> {
+impl<'a, T: Default> FromIterator<&'a str> for NameMap<T> {
     fn from_iter<Names: IntoIterator<Item = &'a str>>(names: Names) -> Self {
         let mut members = Self::default();
         names.into_iter().for_each(|name| *members.entry(name, 0) = T::default());
@@ -171,19 +178,21 @@ impl<'a, T: Default> FromIterator<&'a str> for Members<T> {
     }
 }
 
-impl Members<Shape> {
-    pub(crate) fn merge(&mut self, other: &Self) -> Result<(), Clash> {
-        other.iter().enumerate().try_for_each(|(position, (name, shape))| {
-            self.entry(name, position).merge(shape).map_err(|mut clash| {
-                clash.0.insert(0, name.to_owned());
-                clash
+impl NameMap<InferredType> {
+    pub(crate) fn merge(&mut self, other: &Self) -> Result<(), TypeConflict> {
+        other.iter().enumerate().try_for_each(|(position, (name, inferred_type))| {
+            self.entry(name, position).merge(inferred_type).map_err(|mut conflict| {
+                conflict.0.insert(0, name.to_owned());
+                conflict
             })
         })
     }
 
     pub(crate) fn fields(&self, wanted: &[Field]) -> Vec<Field> {
         self.iter()
-            .map(|(name, shape)| Field::new(name, shape.data_type(type_of(wanted, name))))
+            .map(|(name, inferred_type)| {
+                Field::new(name, inferred_type.data_type(type_of(wanted, name)))
+            })
             .collect()
     }
 }

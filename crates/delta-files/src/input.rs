@@ -1,4 +1,4 @@
-//! A text file as a stream of bytes: fetched, unpacked, and converted to UTF-8.
+//! Opens a text file as a stream of bytes: fetched, decompressed, and converted to UTF-8.
 
 use std::io::{self, Cursor, Read};
 
@@ -20,12 +20,15 @@ use crate::reader::Input;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
 
-/// Enough to see past the skippable frame with which parallel zstd starts a file.
+/// The number of leading bytes used to detect a file's type. It is enough to see past the skippable
+/// frame with which parallel zstd starts a file.
 const MAGIC_BYTES: u64 = 32;
 
-/// Says what a file with these first bytes is and how to read it, if it is not text.
+/// If the first bytes show a format that cannot be read as text, returns its name and advice for an
+/// error message.
 ///
-/// `infer::get` is not used, since it would take a header such as `MZ,..` for a program.
+/// `infer::get` is not used, because it would mistake a CSV header such as `MZ,..` for an
+/// executable.
 fn other_format(start: &[u8]) -> Option<&'static str> {
     Some(match start {
         _ if archive::is_zip(start) => {
@@ -35,7 +38,7 @@ fn other_format(start: &[u8]) -> Option<&'static str> {
             "an LZ4 frame, unlike what Spark writes. Unpack it, or use gzip or zstd"
         }
         _ if archive::is_xz(start) => "packed with xz. Unpack it, or use gzip or zstd",
-        // An installer and an old workbook are the same kind of container.
+        // MSI installers and `.xls` workbooks use the same container format.
         _ if archive::is_msi(start) => "an Excel workbook. Save it as CSV",
         [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet. Give the option format => 'parquet'",
         [0xff, 6, 0, 0, b's', b'N', b'a', b'P', ..] => {
@@ -46,7 +49,8 @@ fn other_format(start: &[u8]) -> Option<&'static str> {
     })
 }
 
-/// Blocks. Also returns the file's encoding: that of its byte-order mark, or else the given one, or UTF-8.
+/// Opens a file as decompressed UTF-8, blocking the thread. Also returns the file's encoding, which
+/// is taken from its byte-order mark, or else from `given`, and defaults to UTF-8.
 pub(crate) fn open(file: &InputFile, given: Option<Charset>) -> Result<(Input, Charset)> {
     let failed = |error| unreadable(file, &error);
     let checked_start = |input| {
@@ -59,7 +63,7 @@ pub(crate) fn open(file: &InputFile, given: Option<Charset>) -> Result<(Input, C
     let raw: Input = Box::new(Counted { bytes: fetch(file)?, file: file.clone(), count: 0 });
     let (magic, raw) = checked_start(raw)?;
     let (start, mut plain) =
-        checked_start(compression::unpack(file.name(), &magic, raw).map_err(failed)?)?;
+        checked_start(compression::decompress(file.name(), &magic, raw).map_err(failed)?)?;
     let marked = Encoding::for_bom(&start);
     plain.read_exact(&mut [0; 3][..marked.map_or(0, |(_, length)| length)]).map_err(failed)?;
     let charset = marked.map(|(encoding, _)| Charset::Web(encoding)).or(given).unwrap_or_default();
@@ -76,25 +80,27 @@ pub(crate) fn unreadable(file: &InputFile, error: &io::Error) -> Error {
     }
 }
 
-/// The first bytes, and all of them.
+/// Returns the first bytes of `input`, and a reader that still yields the whole input.
 fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
     let mut start = Vec::new();
     input.by_ref().take(MAGIC_BYTES).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Read::chain(Cursor::new(start), input))))
 }
 
-/// What is read must be what was listed, since that is what a load records.
+/// Opens a file's raw bytes. Reading fails if the file has changed since it was listed, because a
+/// load records the listed size and modification time.
 fn fetch(file: &InputFile) -> Result<Input> {
     if let Some(path) = file.local_path() {
         let opened = std::fs::File::open(path).and_then(|opened| Ok((opened.metadata()?, opened)));
-        let (about, opened) = opened.map_err(|error| unreadable(file, &error))?;
-        return if modified_micros(&about) == file.modified_micros {
+        let (meta, opened) = opened.map_err(|error| unreadable(file, &error))?;
+        return if modified_micros(&meta) == file.modified_micros {
             Ok(Box::new(opened))
         } else {
             Err(file.changed())
         };
     }
-    let (file, starts) = (file.clone(), (0..file.size).step_by(PART_BYTES));
+    let file = file.clone();
+    let starts = (0..file.size).step_by(PART_BYTES);
     let parts = futures::stream::iter(starts).map(move |start| {
         let task = SpawnedTask::spawn(fetch_part(file.clone(), start));
         async { task.await? }
@@ -103,19 +109,22 @@ fn fetch(file: &InputFile) -> Result<Input> {
     Ok(Box::new(Remote { parts, ready: Bytes::new(), runtime: Handle::current() }))
 }
 
-/// One request for a whole file would time out while its rows are being worked on.
+/// Fetches up to `PART_BYTES` of a remote file from offset `start`. A single request for the whole
+/// file would time out while its rows are being processed.
 async fn fetch_part(file: InputFile, start: u64) -> Result<Bytes> {
-    let (location, end) = (file.location()?, file.size.min(start + PART_BYTES as u64));
+    let location = file.location()?;
+    let end = file.size.min(start + PART_BYTES as u64);
     let failed =
         |error| Error::new(ErrorClass::StorageError, format!("cannot read `{file}`: {error}"));
     let options = GetOptions { range: Some((start..end).into()), ..GetOptions::default() };
     let found = location.store().get_opts(location.path(), options).await.map_err(failed)?;
-    if !file.is_still(&found.meta) {
+    if !file.is_unchanged(&found.meta) {
         return Err(file.changed());
     }
     found.bytes().await.map_err(failed)
 }
 
+/// A blocking reader over the parts of a file in an object store.
 struct Remote {
     parts: BoxStream<'static, Result<Bytes>>,
     ready: Bytes,
@@ -135,6 +144,7 @@ impl Read for Remote {
     }
 }
 
+/// A reader that reports progress, and fails if the file's size differs from its listed size.
 struct Counted {
     bytes: Input,
     file: InputFile,

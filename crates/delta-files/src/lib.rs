@@ -1,4 +1,4 @@
-//! Plain files: CSV, JSON and Parquet, as people save them.
+//! Reads and writes plain CSV, JSON and Parquet files, which are not part of a Delta table.
 //!
 //! ```text
 //! path ── listing ──▶ files ── schema inference ──▶ columns, types, dialect ── scan ──▶ rows
@@ -30,11 +30,11 @@ mod values;
 pub use context::FileContext;
 pub use conversion::Conversion;
 pub use export::Export;
-pub use file_set::{FileSet, Sifted, is_plain, open};
+pub use file_set::{FileSet, LoadCheck, is_plain, open};
 pub use formats::inference::SchemaCache;
 pub use listing::{InputFile, Selection};
 pub use options::{ReadOptions, flag, known_option};
 pub use table::codec::FileScanSpec;
-pub use table::scan::{FileScan, SpreadsText};
+pub use table::scan::{DistributeTextFiles, FileScan};
 pub use table::{FileTable, METADATA};
 pub use targets::Targets;

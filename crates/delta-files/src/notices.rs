@@ -1,4 +1,4 @@
-//! Tells what was detected and skipped, once.
+//! Summarizes what schema inference detected or skipped in a few notices, without duplicates.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,8 @@ use crate::listing::InputFile;
 const MAX_NOTICES: usize = 6;
 const MAX_FINDINGS_IN_A_NOTICE: usize = 8;
 
-/// Each different finding, with the order in which it came, its first file and its number of files.
+/// Messages about how files were read. Maps each distinct message to its insertion order, the first
+/// file that it applies to, and the number of such files.
 #[derive(Default)]
 pub(crate) struct Findings(HashMap<String, (usize, String, u64)>);
 
@@ -36,13 +37,13 @@ impl Findings {
     }
 }
 
-fn first_few(mut all: Vec<String>, most: usize, noun: &str) -> Vec<String> {
-    let surplus = all.drain(most.min(all.len())..).count() as u64;
+fn first_few(mut all: Vec<String>, max: usize, noun: &str) -> Vec<String> {
+    let surplus = all.drain(max.min(all.len())..).count() as u64;
     all.extend((surplus > 0).then(|| format!("and {}", counted(surplus, noun))));
     all
 }
 
-/// `` `a.csv` and 2 other files ``
+/// Describes `count` files by naming the first, as in "`a.csv` and 2 other files".
 pub(crate) fn some_files(first: &impl std::fmt::Display, count: u64) -> String {
     match count {
         0 | 1 => format!("`{first}`"),

@@ -9,7 +9,7 @@ use delta_syntax::{FileFormat, parse_columns};
 use crate::charset::Charset;
 use crate::inferred_type::type_of;
 use crate::separator::Separator;
-use crate::values::{BinaryFormat, Mark, Order, Pattern, Style};
+use crate::values::{BinaryFormat, DateOrder, DecimalMark, Pattern, Style};
 
 const CSV_OPTIONS: [&str; 15] = [
     "allowShortRows",
@@ -47,14 +47,17 @@ const COMMA_LANGUAGES: &str = "be bg bs ca cs da de el es et fi fr hr hu id is i
 const POINT_LANGUAGES: &str = "en ga he hi ja ko ms mt th zh";
 const POINT_REGIONS: [&str; 7] = ["de-ch", "de-li", "it-ch", "es-mx", "es-us", "es-pr", "es-pe"];
 
-/// What is `None` is detected.
+/// The options for reading plain files. A format or dialect setting that is `None` is detected from
+/// the files.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
+    /// The file format, or `None` to determine it from the file extensions.
     pub format: Option<FileFormat>,
     pub(crate) header: Option<bool>,
     pub(crate) separator: Option<Separator>,
-    /// The inner `None` means that there is no such character.
+    /// The quote character. `Some(None)` turns quoting off.
     pub(crate) quote: Option<Option<u8>>,
+    /// The character that escapes a quote. `Some(None)` means that there is no such character.
     pub(crate) escape: Option<Option<u8>>,
     pub(crate) comment: Option<u8>,
     pub(crate) encoding: Option<Charset>,
@@ -62,12 +65,12 @@ pub struct ReadOptions {
     pub(crate) trims_starts: bool,
     pub(crate) trims_ends: bool,
     pub(crate) keeps_formula_marks: bool,
-    /// Whether what does not fit becomes NULL, even without a rescued column.
+    /// Whether a value that does not fit its type becomes NULL, even without a rescued data column.
     is_permissive: bool,
     pub(crate) skipped_lines: Option<u64>,
     pub(crate) null_value: Option<String>,
-    pub(crate) mark: Option<Mark>,
-    pub(crate) order: Option<Order>,
+    pub(crate) mark: Option<DecimalMark>,
+    pub(crate) order: Option<DateOrder>,
     pub(crate) patterns: Vec<Pattern>,
     pub(crate) keeps_empty_rows: bool,
     pub(crate) allows_short_rows: bool,
@@ -76,25 +79,36 @@ pub struct ReadOptions {
     pub(crate) schema: Option<Vec<Field>>,
     /// The types that the user has given to some columns.
     pub(crate) hints: Vec<Field>,
-    /// The columns of the table that the rows are for.
+    /// The columns of the table that the rows are loaded into.
     pub target: Vec<Field>,
-    /// Columns that earlier files had. They come first, whether or not these files have them.
+    /// The columns of previously loaded files. They come first in the schema, even if the current
+    /// files lack them.
     pub remembered: Vec<Field>,
-    /// Whether the columns of a file without a header take the names of the target's.
+    /// Whether the columns of a file without a header are named after `target`, by position.
     pub takes_target_names: bool,
     /// Whether columns that the target lacks go to the rescued column.
     pub rescues_extra_columns: bool,
+    /// The name of the rescued data column, which collects as JSON the values that do not fit their
+    /// type or belong to no column.
     pub rescued_column: Option<String>,
-    /// Whether nobody asked for the rescued column. A misfit is then an error for a query that leaves it out.
+    /// Whether the rescued data column was added by default rather than by the user. If so, a value
+    /// that does not fit is an error in a query that does not select that column.
     pub rescues_by_default: bool,
-    /// The columns whose types were inferred from earlier files, and so must hold each value exactly.
+    /// The columns whose types were inferred from earlier files. These types must hold each new
+    /// value exactly.
     pub inferred: Vec<String>,
+    /// The names of the options that the user gave.
     given: Vec<&'static str>,
-    /// What all of the above but the public fields were parsed from.
+    /// The key-value pairs that these options were parsed from, kept to serialize a scan. They do
+    /// not reflect later changes to the public fields.
     pub(crate) pairs: Vec<(String, String)>,
 }
 
-/// The proper spelling of an option's name.
+/// Returns the entry of `known` that equals `key`, ignoring case.
+///
+/// # Errors
+///
+/// Fails if `key` is not a known option.
 pub fn known_option(key: &str, known: &[&'static str]) -> Result<&'static str> {
     known.iter().copied().find(|known| known.eq_ignore_ascii_case(key)).ok_or_else(|| {
         let advice =
@@ -113,6 +127,11 @@ fn wrong(key: &str, expected: &str, value: &str) -> Error {
     .about(key)
 }
 
+/// Parses the value of the boolean option `key`.
+///
+/// # Errors
+///
+/// Fails if `value` is neither `true` nor `false`, ignoring case.
 pub fn flag(key: &str, value: &str) -> Result<bool> {
     crate::values::boolean(value).ok_or_else(|| wrong(key, "true or false", value))
 }
@@ -126,13 +145,20 @@ pub(crate) fn character(key: &str, value: &str) -> Result<u8> {
 }
 
 impl ReadOptions {
+    /// Returns the default options with the given format.
     pub fn of_format(format: Option<FileFormat>) -> Self {
         Self { format, ..Self::default() }
     }
 
+    /// Parses options from key-value pairs. Keys ignore case.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an option is unknown, repeated or invalid, or if the separator contains the quote
+    /// character.
     pub fn parse(pairs: &[(String, String)]) -> Result<Self> {
-        let (mut options, known) =
-            (Self::default(), [&CSV_OPTIONS[..], &TEXT_OPTIONS, &OTHER_OPTIONS].concat());
+        let mut options = Self::default();
+        let known = [&CSV_OPTIONS[..], &TEXT_OPTIONS, &OTHER_OPTIONS].concat();
         for (key, value) in pairs {
             let key = known_option(key, &known)?;
             if options.given.contains(&key) {
@@ -231,7 +257,8 @@ impl ReadOptions {
                 return Err(wrong(key, "a column's name", value));
             }
             "rescuedDataColumn" => self.rescued_column = Some(value.to_owned()),
-            // A record may always span lines, and the files' columns are always merged.
+            // `multiLine` and `mergeSchema` have no effect: records may always span lines, and the
+            // files' columns are always merged.
             _ => drop(flag(key, value)?),
         }
         Ok(())
@@ -241,15 +268,15 @@ impl ReadOptions {
         let name = name.to_lowercase().replace('_', "-");
         let (language, region) = name.split_once('-').unwrap_or((&name, ""));
         let is_among = |languages: &str| languages.split(' ').any(|known| known == language);
-        self.mark =
-            Some(match is_among(POINT_LANGUAGES) || POINT_REGIONS.contains(&name.as_str()) {
-                true => Mark::Point,
-                false => is_among(COMMA_LANGUAGES).then_some(Mark::Comma)?,
-            });
+        self.mark = Some(if is_among(POINT_LANGUAGES) || POINT_REGIONS.contains(&name.as_str()) {
+            DecimalMark::Point
+        } else {
+            is_among(COMMA_LANGUAGES).then_some(DecimalMark::Comma)?
+        });
         self.order = match (language, region) {
-            (_, "us" | "ph") => Some(Order::MonthFirst),
+            (_, "us" | "ph") => Some(DateOrder::MonthFirst),
             ("en", "" | "ca") | ("ja" | "ko" | "zh", _) => None,
-            _ => Some(Order::DayFirst),
+            _ => Some(DateOrder::DayFirst),
         };
         Some(())
     }
@@ -271,7 +298,8 @@ impl ReadOptions {
         }
     }
 
-    /// These options without a rescued column that nobody asked for.
+    /// Returns these options without the rescued data column, if that column was only added by
+    /// default.
     pub(crate) fn without_default_rescue(self: &Arc<Self>) -> Arc<Self> {
         if !self.rescues_by_default {
             return Arc::clone(self);
@@ -279,16 +307,17 @@ impl ReadOptions {
         Arc::new(Self { rescued_column: None, rescues_by_default: false, ..Self::clone(self) })
     }
 
-    /// How a column is spelled, as far as the options say.
+    /// Returns the settings that the options give for parsing the values of the column `name`.
     pub(crate) fn style(&self, name: &str) -> Style<'_> {
-        let (mark, may_cut) = (self.mark.unwrap_or_default(), self.declared(name).is_some());
+        let mark = self.mark.unwrap_or_default();
+        let may_truncate = self.declared(name).is_some();
         let binary = self.binary_format.unwrap_or_default();
-        let is_exact = !may_cut && self.inferred.iter().any(|own| same_name(own, name));
-        Style { mark, order: self.order, patterns: &self.patterns, may_cut, is_exact, binary }
+        let is_exact = !may_truncate && self.inferred.iter().any(|own| same_name(own, name));
+        Style { mark, order: self.order, patterns: &self.patterns, may_truncate, is_exact, binary }
     }
 
-    /// Whether a row or value that does not fit is no error.
-    pub(crate) fn tolerates_misfits(&self) -> bool {
+    /// Whether rows and values that do not fit the schema are accepted instead of causing an error.
+    pub(crate) fn tolerates_mismatches(&self) -> bool {
         self.is_permissive || self.rescued_column.is_some()
     }
 
@@ -303,7 +332,8 @@ impl ReadOptions {
         given.or_else(|| type_of(&self.remembered, name))
     }
 
-    /// The type of a column, if it is not up to its values.
+    /// Returns the type to read a column as, or `None` if the type is to be inferred from its
+    /// values.
     pub(crate) fn wanted(&self, name: &str) -> Option<&DataType> {
         self.given_type(name).or(self.is_all_text.then_some(&DataType::String))
     }

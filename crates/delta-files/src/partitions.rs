@@ -1,4 +1,4 @@
-//! Hive's `key=value` folders as columns.
+//! Reads Hive-style `key=value` folder names as partition columns.
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
@@ -6,32 +6,37 @@ use delta_error::Result;
 use delta_log::same_name;
 use delta_spark::name_of;
 
-use crate::inferred_type::{Members, Shape};
+use crate::inferred_type::{InferredType, NameMap};
 use crate::listing::InputFile;
 use crate::rejects::quoted;
-use crate::values::{Digits, Mark, Number, Style, parse_column};
+use crate::values::{DecimalMark, Digits, Number, Style, parse_column};
 
-/// Whole numbers, dates and times get their types. Anything else may be a name, such as `1.10` or `007`.
-pub(crate) fn shapes<'a>(files: impl IntoIterator<Item = &'a InputFile>) -> Members<Shape> {
-    let mut shapes = Members::<Shape>::default();
+/// Infers the types of the files' partition columns. Only integers, dates and timestamps are
+/// recognized. Other values stay strings, because `1.10` or `007` may be a name.
+pub(crate) fn inferred_types<'a>(
+    files: impl IntoIterator<Item = &'a InputFile>,
+) -> NameMap<InferredType> {
+    let mut inferred_types = NameMap::<InferredType>::default();
     for (position, (key, value)) in files.into_iter().flat_map(|file| file.partition().enumerate())
     {
-        let shape = value.as_deref().map_or(Shape::Unknown, |text| match text.parse::<i64>() {
-            Ok(whole)
-                if whole.to_string() == text
-                    && let Some(number) = Number::parse(text, Mark::Point) =>
-            {
-                Shape::Number(Digits::of(&number))
-            }
-            _ => Shape::of_string(text),
-        });
-        // Only stated types clash.
-        let _ = shapes.entry(&key, position).merge(&shape);
+        let inferred_type =
+            value.as_deref().map_or(InferredType::Unknown, |text| match text.parse::<i64>() {
+                Ok(whole)
+                    if whole.to_string() == text
+                        && let Some(number) = Number::parse(text, DecimalMark::Point) =>
+                {
+                    InferredType::Number(Digits::of(&number))
+                }
+                _ => InferredType::of_string(text),
+            });
+        // Only types from Parquet schemas can fail to merge.
+        let _ = inferred_types.entry(&key, position).merge(&inferred_type);
     }
-    shapes
+    inferred_types
 }
 
-/// The value of a file's folder, repeated, if it has such a folder.
+/// Returns the file's value for the partition column `name`, repeated `rows` times, or `None` if
+/// the file's path has no such folder.
 pub(crate) fn column(
     file: &InputFile,
     name: &str,
@@ -45,7 +50,8 @@ pub(crate) fn column(
     let one =
         parse_column([value.as_deref()].into_iter(), to, Style::default(), &mut |_| fits = false)?;
     if !fits {
-        let (value, to) = (quoted(&value.unwrap_or_default()), name_of(to));
+        let value = quoted(&value.unwrap_or_default());
+        let to = name_of(to);
         return Err(
             file.error(format!("its folder gives `{name}` the value {value}, which is no {to}"))
         );

@@ -1,4 +1,4 @@
-//! What the layers that turn a file into text pass to one another.
+//! The reader type and buffer size shared by fetching, decompression and charset conversion.
 
 use std::io::Read;
 

@@ -1,4 +1,5 @@
-//! The values of one batch that do not fit: an error, or the content of the rescued column.
+//! Collects the values of a batch that do not fit the schema, to report an error or to fill the
+//! rescued data column.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ use crate::listing::InputFile;
 const MAX_QUOTE: usize = 60;
 
 pub(crate) struct Rejects {
-    /// By row, if they are to be kept.
+    /// The rejected values by row and column, or `None` if a rejected value is an error.
     kept: Option<BTreeMap<usize, Map<String, Value>>>,
+    /// The earliest row with a rejected value, and its error message. Only set if `kept` is `None`.
     first: Option<(usize, String)>,
 }
 
-/// A value in quotes, cut if it is long.
+/// Quotes a value for a message, truncating it if it is long.
 pub(crate) fn quoted(value: &str) -> String {
     let end = value.floor_char_boundary(MAX_QUOTE);
     format!("'{}{}'", &value[..end], if end < value.len() { "…" } else { "" })
@@ -42,8 +44,9 @@ impl Rejects {
     ) {
         match &mut self.kept {
             Some(kept) => {
-                let (values, mut key) = (kept.entry(row).or_default(), column.to_owned());
-                // The elements of an array share their path.
+                let values = kept.entry(row).or_default();
+                let mut key = column.to_owned();
+                // The elements of an array share one path, so number the duplicate keys.
                 for number in 2.. {
                     if !values.contains_key(&key) {
                         break;
@@ -59,26 +62,30 @@ impl Rejects {
         }
     }
 
-    /// A value that has no column. Without a rescued column, the user has chosen to leave it.
+    /// Records a value that belongs to no column. This is never an error: without a rescued data
+    /// column, the user has chosen to ignore such values.
     pub(crate) fn add_unwanted(&mut self, row: usize, column: &str, value: &str) {
         if self.are_kept() {
             self.add(row, column, value, String::new);
         }
     }
 
-    pub(crate) fn add_misfit(&mut self, row: usize, column: &str, value: &str, to: &DataType) {
+    /// Records a value that cannot be converted to its column's type `to`.
+    pub(crate) fn add_mismatch(&mut self, row: usize, column: &str, value: &str, to: &DataType) {
         self.add(row, column, value, || {
-            let spelling = match to {
+            let advice = match to {
                 _ if to.is_temporal() => " give its `dateFormat` or its type in `schemaHints`,",
                 DataType::Binary => " give its `binaryFormat`,",
                 _ => "",
             };
-            let (value, to) = (quoted(value), name_of(to));
-            format!("the column `{column}` has {value}, which is no {to}. Correct it,{spelling} or keep such values with `rescuedDataColumn`")
+            let value = quoted(value);
+            let to = name_of(to);
+            format!("the column `{column}` has {value}, which is no {to}. Correct it,{advice} or keep such values with `rescuedDataColumn`")
         });
     }
 
-    /// The rescued column if there is one, or the first bad row with its problem.
+    /// Returns the rescued data column if rejected values are kept. Otherwise, fails with the index
+    /// and message of the first row that has a rejected value, if there is such a row.
     pub(crate) fn finish(
         self,
         rows: usize,

@@ -1,6 +1,6 @@
 //! The separator of a CSV file's values.
 
-/// The bytes between two values. There is at least one.
+/// A field separator of 1 to `MAX_BYTES` bytes, stored inline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Separator {
     pub bytes: [u8; Self::MAX_BYTES],

@@ -1,4 +1,5 @@
-//! Which of a file's columns go straight into a table's, and so can be read as its types.
+//! Finds the file columns that a query passes unchanged into a table, and that can therefore be
+//! read as the table's types.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -9,21 +10,25 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_log::Field;
 
-/// What queries do with names. All are in lower case.
+/// Records how queries use column names, to match a file's columns to those of the target table.
+/// All names are stored in lower case.
 #[derive(Debug, Default)]
 pub struct Targets {
-    /// Those that are computed with, or given to a result.
+    /// The names that occur in a computed expression or as an alias, and so do not pass through
+    /// unchanged.
     computed: HashSet<String>,
-    /// From `old AS new`, by the old name.
+    /// Maps `old` to `new` for each `old AS new`.
     renamed: HashMap<String, String>,
 }
 
 impl Targets {
+    /// Records the column names in the select lists of `query` and its subqueries.
     pub fn observe(&mut self, query: &Query) {
         let ControlFlow::Continue(()) = query.visit(self);
     }
 
-    /// The types that a file's columns have in the table, under the file's names.
+    /// Returns the columns of `table` that are loaded unchanged from a file, with the table's types
+    /// and under the names that they have in the file.
     pub fn columns(&self, table: &[Field]) -> Vec<Field> {
         let given = || table.iter().filter(|field| field.generation_expression().is_none());
         let is_kept = |field: &&Field| !self.computed.contains(&field.name().to_lowercase());
@@ -56,14 +61,16 @@ impl Visitor for Targets {
                 SelectItem::UnnamedExpr(expr) if !names(expr).is_empty() => continue,
                 SelectItem::ExprWithAlias { expr: Expr::Identifier(old), alias } => {
                     self.computed.extend((lower(old) != lower(alias)).then(|| lower(alias)));
-                    // Two new names may have two types.
+                    // A column with two aliases may go into table columns of different types.
                     let earlier = self.renamed.insert(lower(old), lower(alias));
                     self.computed.extend(
                         earlier.filter(|earlier| *earlier != lower(alias)).map(|_| lower(old)),
                     );
                     continue;
                 }
-                SelectItem::ExprWithAlias { alias, .. } => drop(self.computed.insert(lower(alias))),
+                SelectItem::ExprWithAlias { alias, .. } => {
+                    self.computed.insert(lower(alias));
+                }
                 _ => {}
             }
             visit_expressions(item, |expr| {

@@ -22,8 +22,8 @@ pub async fn stream_files(
 ) -> Result<FileTable> {
     let mut set = FileSet::list(context, path, &Selection::All, options.format).await?;
     set.files.retain(|file| !flow.skipped_files.contains(&file.to_string()));
-    let sifted = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));
-    flow.changed_files.extend(sifted.changed.iter().map(ToString::to_string));
+    let load_check = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));
+    flow.changed_files.extend(load_check.changed.iter().map(ToString::to_string));
     flow.new_files.extend(set.files.iter().map(ToString::to_string));
     flow.streams_files = true;
     let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
@@ -34,7 +34,7 @@ pub async fn stream_files(
     let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
     // A folder that has only moved still has files that are known again.
     let old_place = existing.and_then(|table| table.metadata().properties.get(&place_key));
-    if old_place.is_some_and(|old| old != place) && sifted.skipped == 0 {
+    if old_place.is_some_and(|old| old != place) && load_check.skipped == 0 {
         return Err(Error::invalid(format!(
             "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
         )));
@@ -51,7 +51,7 @@ pub async fn stream_files(
         options.rescues_by_default = true;
     }
     flow.has_news |= !set.files.is_empty();
-    flow.files.extend(sifted.record);
+    flow.files.extend(load_check.record);
     let table = set.into_table(context, options).await?;
     if !table.has_columns() {
         return Err(Error::new(ErrorClass::InputNotReady, format!("`{path}` has no rows yet")));

@@ -62,14 +62,14 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let mut set = set?;
     let loads = loads?;
     let loads = if is_forced { Loads::default() } else { loads };
-    let filtered = set.keep_new(&loads, Some(snapshot.table()));
-    if let Some(files) = filtered.changed_files() {
+    let load_check = set.keep_new(&loads, Some(snapshot.table()));
+    if let Some(files) = load_check.changed_files() {
         if !skips_changed {
             return Err(changed_after_loading(&files, table));
         }
         context.notices.add(format!("Warning: skipped {files}, which changed after being loaded."));
     }
-    let skipped = filtered.skipped;
+    let skipped = load_check.skipped;
     let before = format!("{} loaded before", counted(skipped, "file"));
     if set.files.is_empty() {
         let why = if skipped == 0 {
@@ -83,7 +83,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         context.notices.add(format!("Skipped {before}."));
     }
 
-    let record = LoadRecord::new(LOADER).with_files(filtered.record);
+    let record = LoadRecord::new(LOADER).with_files(load_check.record);
     let kind = Kind::Copy { files: set.files.len() as u64 };
     let mut write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?
         .with_load(&record)

@@ -8,7 +8,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use delta_error::Result;
-use delta_files::SpreadsText;
+use delta_files::DistributeTextFiles;
 use delta_log::SnapshotCache;
 
 use super::settings;
@@ -49,8 +49,9 @@ impl Engine {
             // A single-partition plan may assume that it sees all rows, so it cannot be
             // distributed.
             let partitions = config.target_partitions().max(2);
-            config =
-                config.with_target_partitions(partitions).with_extension(Arc::new(SpreadsText));
+            config = config
+                .with_target_partitions(partitions)
+                .with_extension(Arc::new(DistributeTextFiles));
             state = state.with_query_planner(distributor.query_planner());
         }
         let mut runtime = RuntimeEnvBuilder::new();

@@ -1,4 +1,4 @@
-//! Writes a result to one file, which appears whole or not at all.
+//! COPY TO: writes a query result to one file, atomically.
 
 mod target;
 
@@ -29,6 +29,7 @@ use crate::{compression, formulas};
 const OPTIONS: [&str; 7] =
     ["array", "bom", "delimiter", "escapeFormulas", "format", "header", "sep"];
 
+/// The destination and format options of a COPY TO statement.
 pub struct Export {
     path: String,
     format: FileFormat,
@@ -40,6 +41,12 @@ pub struct Export {
 }
 
 impl Export {
+    /// Parses the options of an export to `path`. Without the option `format`, the file extension
+    /// determines the format.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the format cannot be determined, or an option is unknown or invalid for the format.
     pub fn new(path: &str, options: &[(String, String)]) -> Result<Self> {
         let options =
             options.iter().map(|(key, value)| Ok((known_option(key, &OPTIONS)?, value.as_str())));
@@ -85,7 +92,13 @@ impl Export {
         Error::new(ErrorClass::StorageError, format!("cannot write `{}`: {error}", self.path))
     }
 
-    /// Returns the number of rows.
+    /// Writes `rows` to the file and returns the number of rows. An existing file is replaced only
+    /// once the new file is complete.
+    ///
+    /// # Errors
+    ///
+    /// Fails if two columns have the same name, the path is not a file or lies inside a Delta
+    /// table, `rows` yields an error, or the file cannot be written.
     pub async fn write(
         &self,
         context: &FileContext,
@@ -119,17 +132,18 @@ impl Export {
         upload: &mut Replacement,
     ) -> Result<u64> {
         let schema = in_utc(schema);
-        let (mut output, mut count) =
-            (Output::new(self, &schema).map_err(|error| self.failed(error))?, 0);
+        let mut output = Output::new(self, &schema).map_err(|error| self.failed(error))?;
+        let mut count = 0;
         let mut marks = 0;
         let mut text = self.start(&schema, &mut marks);
         while let Some(batch) = rows.try_next().await? {
             let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| {
-                match values.data_type() == field.data_type() {
-                    true => Ok(Arc::clone(values)),
-                    false => conform(values, field, field.data_type(), &|values, _, to| {
+                if values.data_type() == field.data_type() {
+                    Ok(Arc::clone(values))
+                } else {
+                    conform(values, field, field.data_type(), &|values, _, to| {
                         try_cast(values, to, false)
-                    }),
+                    })
                 }
             });
             let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?;
@@ -156,13 +170,15 @@ impl Export {
         Ok(count)
     }
 
-    /// Marks a formula, and counts it.
-    fn guarded<'a>(&self, text: &'a str, marks: &mut u64) -> Cow<'a, str> {
+    /// Escapes `text` if a spreadsheet would run it as a formula, and counts escaped cells in
+    /// `marks`.
+    fn escape_formula<'a>(&self, text: &'a str, marks: &mut u64) -> Cow<'a, str> {
         let marked = self.escapes_formulas.then(|| formulas::marked(text)).flatten();
         *marks += u64::from(marked.is_some());
         marked.map_or(text.into(), Cow::Owned)
     }
 
+    /// Returns the text before the first row: a byte-order mark, a CSV header or a JSON `[`.
     fn start(&self, schema: &Schema, marks: &mut u64) -> String {
         let mut text = if self.has_bom {
             "\u{feff}"
@@ -173,8 +189,11 @@ impl Export {
         }
         .to_owned();
         if self.format == FileFormat::Csv && self.has_header {
-            let names: Vec<_> =
-                schema.fields().iter().map(|field| self.guarded(field.name(), marks)).collect();
+            let names: Vec<_> = schema
+                .fields()
+                .iter()
+                .map(|field| self.escape_formula(field.name(), marks))
+                .collect();
             self.lines.line(names.iter().map(|name| Some(&**name)), &mut text);
         }
         text
@@ -213,13 +232,14 @@ impl Export {
                 }
                 other if self.escapes_formulas && !other.is_numeric() => to_text(values, field)?
                     .iter()
-                    .map(|cell| Some(self.guarded(cell?, marks)))
+                    .map(|cell| Some(self.escape_formula(cell?, marks)))
                     .collect(),
                 _ => to_text(values, field)?,
             })
         });
         let columns = columns.collect::<Result<Vec<StringArray>>>()?;
-        // A row of NULLs would pass for an empty line. Outside of text, `""` is NULL too.
+        // A row of only NULLs would look like an empty line, which readers skip. So write `""` in
+        // one column that is neither string nor binary, where it is also read as NULL.
         let stand_in = fields
             .iter()
             .position(|field| !field.data_type().is_string() && !field.data_type().is_binary());
@@ -243,7 +263,8 @@ impl Export {
     }
 }
 
-/// A local time can be ambiguous, and its offset can have seconds, which ISO 8601 cannot write.
+/// Returns the schema with its zoned timestamps in UTC. A local time can be ambiguous, and its
+/// offset can have seconds, which ISO 8601 cannot express.
 fn in_utc(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().map(|field| {
         delta_log::Field::from_arrow(field)
@@ -252,7 +273,7 @@ fn in_utc(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// Encodes or packs into memory, from where the bytes are taken as they come.
+/// Encodes or compresses into an in-memory buffer, which is drained after each write.
 enum Output {
     Plain,
     Gzip(flate2::write::GzEncoder<Vec<u8>>),
@@ -295,12 +316,17 @@ impl Output {
         })
     }
 
-    /// Parquet takes the batch, and the others its text.
+    /// Encodes `batch` for Parquet, or `text` for the other formats, and returns the bytes that are
+    /// ready to upload.
     fn write(&mut self, batch: &RecordBatch, text: &str) -> std::io::Result<Vec<u8>> {
         Ok(std::mem::take(match self {
             Self::Plain => return Ok(text.into()),
-            Self::Gzip(packer) => packer.write_all(text.as_bytes()).map(|()| packer.get_mut())?,
-            Self::Zstd(packer) => packer.write_all(text.as_bytes()).map(|()| packer.get_mut())?,
+            Self::Gzip(encoder) => {
+                encoder.write_all(text.as_bytes()).map(|()| encoder.get_mut())?
+            }
+            Self::Zstd(encoder) => {
+                encoder.write_all(text.as_bytes()).map(|()| encoder.get_mut())?
+            }
             Self::Parquet(writer) => writer.write(batch).map(|()| writer.inner_mut())?,
         }))
     }
@@ -308,11 +334,11 @@ impl Output {
     fn finish(self, text: &str) -> std::io::Result<Vec<u8>> {
         match self {
             Self::Plain => Ok(text.into()),
-            Self::Gzip(mut packer) => {
-                packer.write_all(text.as_bytes()).and_then(|()| packer.finish())
+            Self::Gzip(mut encoder) => {
+                encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish())
             }
-            Self::Zstd(mut packer) => {
-                packer.write_all(text.as_bytes()).and_then(|()| packer.finish())
+            Self::Zstd(mut encoder) => {
+                encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish())
             }
             Self::Parquet(writer) => Ok(writer.into_inner()?),
         }

@@ -1,4 +1,4 @@
-//! Finds the file that an export writes, and refuses one inside of a table.
+//! Resolves the destination file of an export.
 
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{FileLocation, TableStore};
@@ -6,7 +6,8 @@ use delta_storage::cloud::{Storage, cloud_url, local_path};
 
 use crate::listing::split_name;
 
-/// A file inside of a table would replace its data, or be lost to its VACUUM.
+/// Resolves `path` to the file to write. A path inside a Delta table is refused, because the file
+/// could overwrite the table's data or be deleted by VACUUM.
 pub(crate) async fn locate(storage: &Storage, path: &str) -> Result<FileLocation> {
     let refusal = |reason: &str| {
         Error::new(ErrorClass::StorageError, format!("cannot write `{path}`: {reason}"))
@@ -20,10 +21,10 @@ pub(crate) async fn locate(storage: &Storage, path: &str) -> Result<FileLocation
         let folder = storage.folder(folder)?;
         (folder.file(name)?, is_in_remote_table(storage, &folder).await?)
     } else {
-        // The file that a link leads to is replaced, and the link stays.
+        // For a symbolic link, replace the link's target and keep the link.
         let typed = local_path(if folder.is_empty() { "." } else { folder })?.join(name);
         let target = typed.canonicalize().unwrap_or_else(|_| typed.clone());
-        if typed.metadata().is_ok_and(|about| !about.is_file()) {
+        if typed.metadata().is_ok_and(|meta| !meta.is_file()) {
             return Err(no_file());
         }
         let name = target.file_name().and_then(|name| name.to_str()).ok_or_else(no_file)?;

@@ -8,18 +8,19 @@ use crate::FileSet;
 use crate::listing::{InputFile, without_escapes};
 use crate::notices::some_files;
 
-/// What [`FileSet::keep_new`] has found.
+/// The result of checking files against a table's record of loads. See [`FileSet::keep_new`].
 #[derive(Default)]
-pub struct Sifted {
+pub struct LoadCheck {
     /// How many files were left out because they had been loaded, the changed ones included.
     pub skipped: u64,
     /// The files that have changed since they were loaded.
     pub changed: Vec<InputFile>,
-    /// The entries for the load to record: those of the new files, and new names of the loaded ones.
+    /// The entries to add to the table's record of loads: all names of the new files, and any names
+    /// of already loaded files that are not recorded yet.
     pub record: Vec<FileVersion>,
 }
 
-impl Sifted {
+impl LoadCheck {
     /// Names the changed files for a message, if there are any.
     pub fn changed_files(&self) -> Option<String> {
         Some(some_files(self.changed.first()?, self.changed.len() as u64))
@@ -27,12 +28,14 @@ impl Sifted {
 }
 
 impl FileSet {
-    /// Leaves out the files that have been loaded into `table`, and all but one path to each file.
-    pub fn keep_new(&mut self, loads: &Loads, table: Option<&TableStore>) -> Sifted {
+    /// Removes the files that `loads` records as loaded into `table`. If several paths lead to the
+    /// same file, only one is kept.
+    pub fn keep_new(&mut self, loads: &Loads, table: Option<&TableStore>) -> LoadCheck {
         let table =
             table.filter(|table| table.is_local()).map(|table| without_escapes(table.url()));
-        let mut sifted = Sifted::default();
-        // A link such as `latest` yields to the file's own path, which may have partition values.
+        let mut load_check = LoadCheck::default();
+        // Prefer a file's real path to a link such as `latest`, because the real path may contain
+        // partition values.
         let has_links = self.files.iter().any(|file| file.identity.resolved.is_some());
         let direct = self.files.iter().filter(|file| has_links && file.identity.resolved.is_none());
         let mut seen: HashSet<_> = direct.map(InputFile::url).collect();
@@ -49,13 +52,13 @@ impl FileSet {
                 }
                 _ => {
                     versions.clear();
-                    sifted.changed.push(file.clone());
+                    load_check.changed.push(file.clone());
                 }
             }
-            sifted.record.extend(versions);
-            sifted.skipped += u64::from(state != LoadState::New);
+            load_check.record.extend(versions);
+            load_check.skipped += u64::from(state != LoadState::New);
             state == LoadState::New
         });
-        sifted
+        load_check
     }
 }

@@ -1,4 +1,4 @@
-//! The files that a path stands for, and the way from them to a table.
+//! Lists the files at a path and turns them into a table.
 
 mod loaded;
 
@@ -14,9 +14,10 @@ use crate::listing::{self, InputFile, Selection};
 use crate::notices::some_files;
 use crate::options::ReadOptions;
 use crate::table::FileTable;
-pub use loaded::Sifted;
+pub use loaded::LoadCheck;
 
-/// Whether a bare path means plain files. A folder may still turn out to hold some.
+/// Returns whether a path given without a format refers to plain files rather than a Delta table. A
+/// folder for which this returns false may still turn out to hold plain files.
 pub fn is_plain(path: &str) -> bool {
     let local = delta_storage::cloud::local_path(path).unwrap_or_else(|_| path.into());
     local.is_file()
@@ -24,17 +25,25 @@ pub fn is_plain(path: &str) -> bool {
             && (listing::format_of(path).is_some() || listing::is_glob(path)))
 }
 
-/// Files of one format.
+/// The listed files to read, all of one format.
 pub struct FileSet {
+    /// The format of the files.
     pub format: FileFormat,
+    /// The files, ordered by path.
     pub files: Vec<InputFile>,
-    /// Says which files were left out for their names.
+    /// A message about the files that were skipped because of their extension.
     skipped: Option<String>,
 }
 
 impl FileSet {
-    /// Of a folder, the files whose names promise something else are left out, with a notice. Empty
-    /// files always are, since they may not have been written yet.
+    /// Lists the files at `path`. If `format` is `None`, the file extensions determine it.
+    ///
+    /// When a whole folder is listed, files whose extension does not match the format are skipped
+    /// with a notice. Empty files are always skipped, since they may not have been written yet.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path cannot be listed or the format cannot be determined.
     pub async fn list(
         context: &FileContext,
         path: &str,
@@ -69,37 +78,47 @@ impl FileSet {
         Ok(Self { format, files, skipped })
     }
 
-    /// Reads the files for their columns.
+    /// Infers the schema of the files and returns them as a table, which may have no columns.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an option does not apply to the format, a file is unreadable or malformed, or the
+    /// files' columns conflict.
     pub async fn into_table(
         mut self,
         context: &FileContext,
         options: ReadOptions,
     ) -> Result<FileTable> {
         options.check_for(self.format)?;
-        let (progress, is_sample) =
-            (context.storage.progress(), context.max_sample_files.is_some());
+        let progress = context.storage.progress();
+        let is_sample = context.max_sample_files.is_some();
         self.files.truncate(context.max_sample_files.unwrap_or(usize::MAX));
         if let Some(first) = self.files.first() {
             progress.add_source((first.url(), self.files.len()), self.files.len() as u64);
         }
         progress.begin("inspecting", self.files.iter().map(|file| file.size).sum());
-        let surveyor = inference::Surveyor {
+        let inferrer = inference::SchemaInferrer {
             format: self.format,
             options: Arc::new(options),
             threads: context.threads,
-            most_chunks: if is_sample { 1 } else { usize::MAX },
-            memory: context.schemas.clone(),
+            max_chunks: if is_sample { 1 } else { usize::MAX },
+            cache: context.schemas.clone(),
         };
-        let overview = surveyor.all(self.files).await?;
+        let merged_schema = inferrer.infer_files(self.files).await?;
         progress.begin("reading", 0);
         let (table, notices) =
-            FileTable::new(self.format, overview, surveyor.options, &context.time_zone)?;
+            FileTable::new(self.format, merged_schema, inferrer.options, &context.time_zone)?;
         notices.into_iter().for_each(|notice| context.notices.add(notice));
         Ok(table)
     }
 }
 
-/// The table that a query names.
+/// Infers the schema of `set` and returns it as a table for a query. `path` is only used in error
+/// messages.
+///
+/// # Errors
+///
+/// Fails if [`FileSet::into_table`] fails or the table has no columns.
 pub async fn open(
     context: &FileContext,
     path: &str,

@@ -1,4 +1,4 @@
-//! What a scan asks of the decoder of a format, and what it gets back.
+//! The input and output of a format's decoder, and the assembly of record batches.
 
 use std::sync::Arc;
 
@@ -10,31 +10,36 @@ use arrow::datatypes::{DataType, Fields, SchemaRef};
 use delta_error::Result;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::inferred_type::Members;
+use crate::inferred_type::NameMap;
 use crate::listing::InputFile;
 use crate::options::ReadOptions;
 use crate::partitions;
 
-/// What a query wants of each file.
+/// The columns and options with which a scan decodes each file.
 pub(crate) struct Request {
     /// The columns to decode.
     pub fields: Fields,
-    /// All of the table's columns. What a file has besides is rescued.
-    pub known: Members<()>,
+    /// The names of all of the table's columns. A file's other columns go to the rescued data
+    /// column.
+    pub known: NameMap<()>,
     pub options: Arc<ReadOptions>,
+    /// The projected schema of the batches that the scan yields.
     pub output: SchemaRef,
-    /// What a filter refers to.
+    /// The table's full schema, which the pruning predicate refers to.
     pub table: SchemaRef,
 }
 
+/// The columns that were decoded from part of a file.
 pub(crate) struct Decoded {
-    /// One for each of the request's fields, unless the file lacks it.
+    /// One array for each of the request's fields, or `None` if the file lacks the column.
     pub columns: Vec<Option<ArrayRef>>,
     pub rows: usize,
     pub rescued: Option<ArrayRef>,
 }
 
 impl Request {
+    /// Builds an output batch from decoded columns, adding the partition, rescued data and metadata
+    /// columns.
     pub(crate) fn batch(
         &self,
         file: &InputFile,
@@ -42,7 +47,8 @@ impl Request {
     ) -> Result<RecordBatch> {
         let mut guess = 0;
         let columns = self.output.fields().iter().map(|field| {
-            let (name, to) = (field.name(), field.data_type());
+            let name = field.name();
+            let to = field.data_type();
             let position = self.fields.get(guess).filter(|next| next.name() == name).map(|_| guess);
             guess += 1;
             Ok(match (position.or_else(|| Some(self.fields.find(name)?.0)), &rescued) {

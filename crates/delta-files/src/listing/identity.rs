@@ -1,14 +1,16 @@
-//! Recognizes a file that has been loaded before, by whichever way it is reached now.
+//! Recognizes a file that has been loaded before, even if it is now reached by another path.
 //!
-//! The record of loads gets an entry for each of a file's names, with its size and time:
+//! A table's record of loads gets an entry for each of a file's names, with the file's size and
+//! modification time:
 //!
 //! | Name | Recognizes the file |
 //! |---|---|
-//! | Its URL, in one spelling and with links resolved | Where it was |
-//! | `relative:` and the path from the table to it | After a folder with both is moved or copied |
-//! | `inode:`, its number and its birth time | After it or a folder above it is renamed |
+//! | Its canonical URL, with links resolved | At the same location |
+//! | `relative:` and the path from the table to the file | After both are moved or copied together |
+//! | `inode:`, the inode number and the creation time | After the file or a folder above it is renamed |
 //!
-//! A last entry, `content:`, tells a file that was only delivered again from one that has changed.
+//! A further entry, `content:`, distinguishes a file that was rewritten with the same content from
+//! a file that has changed.
 //! These names are part of the stored format.
 
 use std::fs::Metadata;
@@ -20,39 +22,42 @@ use url::Url;
 
 use crate::listing::{InputFile, without_escapes};
 
-/// Hashing a larger local file would slow its load, so any change of its time counts as a change.
+/// The size of the largest local file whose content is hashed. Hashing larger files would slow the
+/// load, so for them any new modification time counts as a change.
 const MAX_HASHED_BYTES: u64 = 1024 * 1024;
 
-/// What a listing learns about a file beyond its path, size and time.
+/// What identifies a listed file besides its path, size and modification time.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Identity {
-    /// The URL with all links resolved, if the listing may have followed one.
+    /// The URL with all symbolic links resolved, if the file's path may contain a link.
     pub resolved: Option<String>,
-    /// The inode's number and its birth time in nanoseconds, since numbers are used again.
+    /// The inode number, and the creation time in nanoseconds because inode numbers are reused.
     inode: Option<(u64, u128)>,
     e_tag: Option<String>,
 }
 
 impl Identity {
-    /// `linked` is the file's path, if that may have a link in it.
-    pub(crate) fn on_disk(about: &Metadata, linked: Option<&Path>) -> Self {
+    /// Returns the identity of a local file. `linked` is the file's path if that may contain a
+    /// symbolic link.
+    pub(crate) fn on_disk(meta: &Metadata, linked: Option<&Path>) -> Self {
         let url = linked.and_then(|path| Url::from_file_path(path.canonicalize().ok()?).ok());
-        Self { resolved: url.as_ref().map(without_escapes), inode: inode(about), e_tag: None }
+        Self { resolved: url.as_ref().map(without_escapes), inode: inode(meta), e_tag: None }
     }
 
-    pub(crate) fn in_store(about: &ObjectMeta) -> Self {
-        let e_tag = about.e_tag.as_ref().map(|tag| tag.trim_matches('"').to_owned());
+    pub(crate) fn in_store(meta: &ObjectMeta) -> Self {
+        let e_tag = meta.e_tag.as_ref().map(|tag| tag.trim_matches('"').to_owned());
         Self { e_tag, ..Self::default() }
     }
 }
 
-/// Tools that save space link equal files together, so an inode with several names is not one file.
+/// Returns a file's inode number and creation time. Returns `None` for an inode with several hard
+/// links, because deduplication tools link distinct files that have equal content.
 #[cfg(unix)]
-fn inode(about: &Metadata) -> Option<(u64, u128)> {
+fn inode(meta: &Metadata) -> Option<(u64, u128)> {
     use std::os::unix::fs::MetadataExt;
 
-    let birth = about.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
-    (about.nlink() == 1 && !birth.is_zero()).then(|| (about.ino(), birth.as_nanos()))
+    let birth = meta.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    (meta.nlink() == 1 && !birth.is_zero()).then(|| (meta.ino(), birth.as_nanos()))
 }
 
 #[cfg(not(unix))]
@@ -60,7 +65,7 @@ fn inode(_about: &Metadata) -> Option<(u64, u128)> {
     None
 }
 
-/// The path from a folder to a file. Both are URLs, and the folder's ends in a slash.
+/// Returns the relative path from `folder` to `file`. Both are URLs, and `folder` ends in a slash.
 fn relative_path(folder: &str, file: &str) -> String {
     let pairs = folder.split_inclusive('/').zip(file.split_inclusive('/'));
     let shared: usize =
@@ -69,7 +74,7 @@ fn relative_path(folder: &str, file: &str) -> String {
 }
 
 impl InputFile {
-    /// Differs whenever the file's URL, size or time does.
+    /// Returns a fingerprint of the file's URL, size and modification time.
     pub fn version(&self) -> FileVersion {
         self.version_as(&self.url())
     }
@@ -79,14 +84,15 @@ impl InputFile {
     }
 
     pub(crate) fn canonical_url(&self) -> String {
-        match (&self.identity.resolved, self.folder.spellings.first()) {
+        match (&self.identity.resolved, self.folder.equivalent_urls.first()) {
             (Some(url), _) => url.clone(),
             (None, Some(folder)) => format!("{folder}{}", self.relative),
             (None, None) => self.url(),
         }
     }
 
-    /// The file under each name that a load records. `table` is the URL of a local table.
+    /// Returns the entries that a load records for the file, one for each of its names. `url` is
+    /// the file's canonical URL, and `table` the URL of the target table if that is local.
     pub(crate) fn versions(&self, url: &str, table: Option<&str>) -> Vec<FileVersion> {
         let relative = table
             .filter(|_| self.folder.store.is_local())
@@ -96,15 +102,17 @@ impl InputFile {
         names.into_iter().flatten().map(|name| self.version_as(name)).collect()
     }
 
-    /// The file under the other URLs that lead to it. An older record has the one that was listed.
+    /// Returns the file's entries under its non-canonical URLs. Older records of loads hold the URL
+    /// as it was listed.
     pub(crate) fn other_versions(&self) -> impl Iterator<Item = FileVersion> {
-        let spellings = self.folder.spellings.iter().skip(1);
+        let equivalent_urls = self.folder.equivalent_urls.iter().skip(1);
         let listed = self.identity.resolved.as_ref().map(|_| self.url());
-        let urls = spellings.map(|folder| format!("{folder}{}", self.relative)).chain(listed);
+        let urls = equivalent_urls.map(|folder| format!("{folder}{}", self.relative)).chain(listed);
         urls.map(|url| self.version_as(&url))
     }
 
-    /// The entry that stands for the file's content, where that is cheap to tell.
+    /// Returns an entry that identifies the file's content, if that is cheap: by the hash of a
+    /// small local file, or the ETag of a remote file.
     pub(crate) fn content_version(&self) -> Option<FileVersion> {
         let digest = match self.local_path() {
             Some(_) if self.size > MAX_HASHED_BYTES => return None,

@@ -1,4 +1,4 @@
-//! Finds the files that a path, a folder or a glob stands for.
+//! Lists the files that match a file path, a folder or a glob.
 
 pub(crate) mod identity;
 
@@ -22,28 +22,36 @@ use crate::listing::identity::Identity;
 
 const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
 
-/// Links may lead in a circle.
+/// Limits the recursion into local folders, because symbolic links may form a cycle.
 const MAX_FOLDER_DEPTH: usize = 32;
 
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// The local or remote folder that the paths of listed files are relative to.
 #[derive(Debug)]
-pub struct Folder {
+pub(crate) struct Folder {
     pub store: TableStore,
     local: Option<PathBuf>,
-    /// As the user wrote it, and as a URL without escapes. Each is empty or ends in a slash.
+    /// The folder's path as the user wrote it. It is empty or ends in a slash.
     pub(crate) typed: String,
+    /// The folder's percent-decoded URL, which ends in a slash.
     absolute: String,
-    /// In a cloud store, all spellings of `absolute`. The first is the same whichever was typed.
-    pub(crate) spellings: Vec<String>,
+    /// For a cloud store, all URLs that are equivalent to `absolute`, such as with `s3://` and
+    /// `s3a://`. The first is canonical: it does not depend on which URL the user wrote.
+    pub(crate) equivalent_urls: Vec<String>,
 }
 
+/// A file found by a listing. It displays as its path in the form that the user wrote.
 #[derive(Debug, Clone)]
 pub struct InputFile {
-    pub folder: Arc<Folder>,
-    pub relative: String,
-    pub size: u64,
-    pub modified_micros: i64,
+    /// The folder that was listed.
+    pub(crate) folder: Arc<Folder>,
+    /// The file's path relative to `folder`.
+    pub(crate) relative: String,
+    /// The size in bytes.
+    pub(crate) size: u64,
+    /// The modification time in microseconds since the Unix epoch.
+    pub(crate) modified_micros: i64,
     pub(crate) identity: Identity,
 }
 
@@ -70,8 +78,9 @@ impl InputFile {
         Ok(self.folder.store.file(&self.relative)?)
     }
 
-    /// The `key=value` folders on the way to the file.
-    pub fn partition(&self) -> impl Iterator<Item = (String, Option<String>)> {
+    /// Returns the decoded keys and values of the `key=value` folders in the file's relative path.
+    /// A null partition value is `None`.
+    pub(crate) fn partition(&self) -> impl Iterator<Item = (String, Option<String>)> {
         let decoded =
             |text| percent_decode_str(text).decode_utf8().map_or(String::from(text), Into::into);
         let folders = self.relative.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
@@ -86,9 +95,9 @@ impl InputFile {
         Error::new(ErrorClass::MalformedRecordInParsing, format!("`{self}`: {problem}"))
     }
 
-    /// Whether a store still has the file as it was listed.
-    pub(crate) fn is_still(&self, about: &ObjectMeta) -> bool {
-        let now = self.folder.remote_file("", about);
+    /// Whether an object still has the size and modification time with which this file was listed.
+    pub(crate) fn is_unchanged(&self, meta: &ObjectMeta) -> bool {
+        let now = self.folder.remote_file("", meta);
         (now.size, now.modified_micros) == (self.size, self.modified_micros)
     }
 
@@ -102,28 +111,31 @@ impl InputFile {
     }
 }
 
-/// Which of a folder's files are meant.
+/// Which files at a path to read.
 #[derive(Debug, Clone, Default)]
 pub enum Selection {
+    /// All files that the path matches.
     #[default]
     All,
+    /// The files in the folder that match this glob.
     Pattern(String),
+    /// The files with these paths, relative to the folder.
     Files(Vec<String>),
 }
 
 pub(crate) struct Listing {
-    /// Ordered by path.
+    /// The files, ordered by path.
     pub files: Vec<InputFile>,
-    /// Whether they are simply all that a folder holds.
+    /// Whether a whole folder was listed, rather than a glob or named files.
     pub is_whole_folder: bool,
 }
 
-/// The extension of a file's name in lower case, before that of its compression.
+/// Returns the lowercase extension of a file name, ignoring a compression suffix such as `.gz`.
 pub(crate) fn extension_of(name: &str) -> Option<String> {
     Some(crate::compression::split_suffix(name).0.rsplit_once('.')?.1.to_lowercase())
 }
 
-/// The format that a file's name promises.
+/// Returns the format that a file name's extension indicates.
 pub(crate) fn format_of(name: &str) -> Option<FileFormat> {
     match extension_of(name)?.as_str() {
         "csv" | "tsv" | "psv" | "tab" | "txt" => Some(FileFormat::Csv),
@@ -141,12 +153,13 @@ pub(crate) fn without_escapes(url: &Url) -> String {
     percent_decode_str(url.as_str()).decode_utf8_lossy().into_owned()
 }
 
-/// `path/` and `name`
+/// Splits `path/name` into `path/` and `name`.
 pub(crate) fn split_name(path: &str) -> (&str, &str) {
     path.split_at(path.rfind(std::path::is_separator).map_or(0, |slash| slash + 1))
 }
 
-/// Markers, checksums, and the lock files of office programs.
+/// Whether listings skip this name, as they do marker files, checksums, and the lock files of
+/// office programs.
 fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
@@ -161,7 +174,8 @@ fn matcher(pattern: &str) -> Result<GlobMatcher> {
     Ok(glob.map_err(wrong)?.compile_matcher())
 }
 
-/// A folder that does not exist is an error, and one without matching files is not.
+/// Lists the files at `path`. A missing local folder is an error, but a folder without matching
+/// files is not.
 pub(crate) async fn list(storage: &Storage, path: &str, selection: &Selection) -> Result<Listing> {
     let some = |files| Ok(Listing { files, is_whole_folder: false });
     let open = |typed: &str| Folder::open(storage, typed);
@@ -183,9 +197,11 @@ pub(crate) async fn list(storage: &Storage, path: &str, selection: &Selection) -
         }
         Selection::Pattern(pattern) => some(open(path)?.matching(pattern).await?),
         Selection::Files(names) => {
-            let (folder, mut files) = (open(path)?, Vec::new());
+            let folder = open(path)?;
+            let mut files = Vec::new();
             for name in names.iter().collect::<std::collections::BTreeSet<_>>() {
-                // Another spelling of its path would let a file be loaded twice.
+                // Refuse `.`, `..` and empty segments, since a second path to a file would let it
+                // be loaded twice.
                 let is_plain = name
                     .split(std::path::is_separator)
                     .all(|part| !["", ".", ".."].contains(&part));
@@ -202,13 +218,14 @@ pub(crate) async fn list(storage: &Storage, path: &str, selection: &Selection) -
     }
 }
 
-pub(crate) fn modified_micros(about: &std::fs::Metadata) -> i64 {
-    let since = about.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+pub(crate) fn modified_micros(meta: &std::fs::Metadata) -> i64 {
+    let since = meta.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     since.and_then(|since| since.as_micros().try_into().ok()).unwrap_or(0)
 }
 
 impl Folder {
-    /// The folder that another process has opened as `typed`.
+    /// Opens the folder at `url` for a deserialized scan. `typed` is the path as the user wrote it,
+    /// for messages.
     pub(crate) fn at(storage: &Storage, url: &str, typed: String) -> Result<Arc<Self>> {
         let opened = Self::open(storage, url)?;
         Ok(Arc::new(Self {
@@ -216,7 +233,7 @@ impl Folder {
             store: opened.store.clone(),
             local: opened.local.clone(),
             absolute: opened.absolute.clone(),
-            spellings: opened.spellings.clone(),
+            equivalent_urls: opened.equivalent_urls.clone(),
         }))
     }
 
@@ -226,7 +243,11 @@ impl Folder {
         let origins = cloud.as_ref().map(|url| storage.origins(url)).transpose()?;
         let prefix = percent_decode_str(store.url().path()).decode_utf8_lossy();
         Ok(Arc::new(Self {
-            spellings: origins.iter().flatten().map(|origin| format!("{origin}{prefix}")).collect(),
+            equivalent_urls: origins
+                .iter()
+                .flatten()
+                .map(|origin| format!("{origin}{prefix}"))
+                .collect(),
             local: cloud.is_none().then(|| store.url().to_file_path().ok()).flatten(),
             typed: if path.is_empty() || path.ends_with(std::path::is_separator) {
                 path.to_owned()
@@ -242,50 +263,53 @@ impl Folder {
         Error::new(ErrorClass::StorageError, format!("cannot read `{}`: {error}", self.typed))
     }
 
-    /// `linked` is the file's path, if a link below this folder may lie on it.
+    /// Describes a local file in this folder. `linked` is the file's path if its part below this
+    /// folder may contain a symbolic link.
     fn local_file(
         self: &Arc<Self>,
         relative: String,
-        about: &std::fs::Metadata,
+        meta: &std::fs::Metadata,
         linked: Option<&Path>,
     ) -> InputFile {
         InputFile {
-            identity: Identity::on_disk(about, linked),
+            identity: Identity::on_disk(meta, linked),
             folder: Arc::clone(self),
             relative,
-            size: about.len(),
-            modified_micros: modified_micros(about),
+            size: meta.len(),
+            modified_micros: modified_micros(meta),
         }
     }
 
-    /// In whole seconds, since a request for one file tells no more than that.
-    fn remote_file(self: &Arc<Self>, relative: &str, about: &ObjectMeta) -> InputFile {
-        let modified_micros = about.last_modified.timestamp() * 1_000_000;
+    /// Describes an object in this folder. The modification time is truncated to seconds, because a
+    /// request for a single object reports no finer precision.
+    fn remote_file(self: &Arc<Self>, relative: &str, meta: &ObjectMeta) -> InputFile {
+        let modified_micros = meta.last_modified.timestamp() * 1_000_000;
         InputFile {
             folder: Arc::clone(self),
             relative: relative.to_owned(),
-            size: about.size,
+            size: meta.size,
             modified_micros,
-            identity: Identity::in_store(about),
+            identity: Identity::in_store(meta),
         }
     }
 
     async fn file(self: &Arc<Self>, relative: &str) -> Result<Option<InputFile>> {
         if let Some(folder) = &self.local {
             let path = folder.join(relative);
-            let about = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file);
-            return Ok(about.map(|about| self.local_file(relative.to_owned(), &about, Some(&path))));
+            let meta = std::fs::metadata(&path).ok().filter(std::fs::Metadata::is_file);
+            return Ok(meta.map(|meta| self.local_file(relative.to_owned(), &meta, Some(&path))));
         }
         let location = self.store.file(relative)?;
         match location.store().head(location.path()).await {
             // Some stores show a folder as an empty file.
-            Ok(about) => Ok((about.size > 0).then(|| self.remote_file(relative, &about))),
+            Ok(meta) => Ok((meta.size > 0).then(|| self.remote_file(relative, &meta))),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(self.unreadable(error)),
         }
     }
 
-    /// A glob that matches a folder stands for the files in it.
+    /// Lists the files that match a glob. A glob that matches a folder matches all files in that
+    /// folder.
     async fn matching(self: &Arc<Self>, pattern: &str) -> Result<Vec<InputFile>> {
         self.walk(Some(Glob::new(pattern.trim_end_matches('/'))?)).await
     }
@@ -303,7 +327,8 @@ impl Folder {
         Ok(files)
     }
 
-    /// Its plain files would bring back deleted rows.
+    /// Fails if `name` is `_delta_log`, unless files are selected by a glob. Reading a Delta
+    /// table's data files directly would bring back deleted rows.
     fn check_not_a_log(&self, name: &str, glob: Option<&Glob>) -> Result<()> {
         if name == "_delta_log" && glob.is_none() {
             return Err(Error::invalid(format!(
@@ -322,7 +347,8 @@ impl Folder {
             )
             .about(self.typed.trim_end_matches('/')));
         }
-        let (mut files, mut pending) = (Vec::new(), vec![(String::new(), 0, false)]);
+        let mut files = Vec::new();
+        let mut pending = vec![(String::new(), 0, false)];
         while let Some((folder, depth, is_behind_link)) = pending.pop() {
             if depth > MAX_FOLDER_DEPTH {
                 return Err(self
@@ -343,16 +369,16 @@ impl Folder {
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
                 let is_linked = is_link || is_behind_link;
                 match if is_link { std::fs::metadata(entry.path()) } else { entry.metadata() } {
-                    Ok(about) if about.is_dir() => {
+                    Ok(meta) if meta.is_dir() => {
                         pending.push((relative + "/", depth + 1, is_linked))
                     }
-                    Ok(about)
-                        if about.is_file() && glob.is_none_or(|glob| glob.covers(&relative)) =>
+                    Ok(meta)
+                        if meta.is_file() && glob.is_none_or(|glob| glob.covers(&relative)) =>
                     {
                         let linked = is_linked.then(|| entry.path());
-                        files.push(self.local_file(relative, &about, linked.as_deref()));
+                        files.push(self.local_file(relative, &meta, linked.as_deref()));
                     }
-                    // Whoever delivers a file may just have renamed it.
+                    // Ignore a file that has vanished, since its writer may just have renamed it.
                     Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                         return Err(self.unreadable(error));
                     }
@@ -364,17 +390,18 @@ impl Folder {
     }
 
     async fn walk_store(self: &Arc<Self>, glob: Option<&Glob>) -> Result<Vec<InputFile>> {
-        let (root, mut files) = (self.store.file("")?, Vec::new());
+        let root = self.store.file("")?;
+        let mut files = Vec::new();
         let mut listed = root.store().list(Some(root.path()));
-        while let Some(about) = listed.try_next().await.map_err(|error| self.unreadable(error))? {
-            let relative = about.location.as_ref().strip_prefix(root.path().as_ref());
+        while let Some(meta) = listed.try_next().await.map_err(|error| self.unreadable(error))? {
+            let relative = meta.location.as_ref().strip_prefix(root.path().as_ref());
             let relative = relative.unwrap_or_default().trim_start_matches('/');
             relative.split('/').try_for_each(|name| self.check_not_a_log(name, glob))?;
-            if about.size > 0
+            if meta.size > 0
                 && !relative.split('/').any(is_hidden)
                 && glob.is_none_or(|glob| glob.covers(relative))
             {
-                files.push(self.remote_file(relative, &about));
+                files.push(self.remote_file(relative, &meta));
             }
         }
         Ok(files)
@@ -383,7 +410,8 @@ impl Folder {
 
 struct Glob {
     whole: GlobMatcher,
-    /// For the first folders of a path, as far as the pattern can be cut into them.
+    /// Matchers for the pattern's leading path segments, up to the first that has `**` or is not a
+    /// glob by itself. They let a listing skip folders that cannot match.
     steps: Vec<GlobMatcher>,
 }
 

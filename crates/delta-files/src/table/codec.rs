@@ -1,4 +1,4 @@
-//! Divides a scan of plain files among machines, and turns each share into plain data and back.
+//! Splits a scan of plain files among workers, and converts a scan to and from a serializable form.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,12 +18,13 @@ use crate::listing::{Folder, InputFile};
 use crate::options::ReadOptions;
 use crate::table::scan::{FileScan, Share};
 
+/// The serializable form of a [`FileScan`], without its schema and predicate.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileScanSpec {
     format: FileFormat,
-    /// Each as a URL, and as it was typed.
+    /// Each folder's URL, and its path as the user wrote it.
     folders: Vec<(String, String)>,
-    /// Each with its folder, path, size and time.
+    /// Each file's index into `folders`, relative path, size and modification time.
     files: Vec<(usize, String, u64, i64)>,
     shares: Vec<Share>,
     options: Vec<(String, String)>,
@@ -34,17 +35,20 @@ pub struct FileScanSpec {
     rescued_column: Option<String>,
     inferred: Vec<String>,
     known: Vec<String>,
-    /// The schema has all of the table's columns. These are the positions of those to decode and to yield.
+    /// The indices in the table's schema of the columns to decode.
     decoded: Vec<usize>,
+    /// The indices in the table's schema of the columns to output.
     output: Vec<usize>,
 }
 
 impl FileScan {
+    /// Returns the total size of the scan's files in bytes.
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|(file, _)| file.size).sum()
     }
 
-    /// Each scan has as many partitions as this one, and each partition a run of the row groups or text files.
+    /// Splits the scan into `count` scans, each with as many partitions as this scan. Every
+    /// partition gets a contiguous run of the row groups or text files.
     pub fn divide(&self, count: usize) -> Vec<Self> {
         let units: Vec<_> = self
             .shares
@@ -52,8 +56,8 @@ impl FileScan {
             .flatten()
             .flat_map(|(file, groups)| groups.clone().map(|group| (*file, group)))
             .collect();
-        let (partitions, mut shares) =
-            (self.shares.len(), vec![Share::new(); count * self.shares.len()]);
+        let partitions = self.shares.len();
+        let mut shares = vec![Share::new(); count * self.shares.len()];
         for (index, (file, group)) in units.iter().enumerate() {
             let share = &mut shares[index * count * partitions / units.len()];
             match share.last_mut().filter(|(last, _)| last == file) {
@@ -64,13 +68,16 @@ impl FileScan {
         shares.chunks(partitions).map(|own| Self { shares: own.to_vec(), ..self.clone() }).collect()
     }
 
-    /// Returns the scan as plain data, with the table's columns and the filter on them. Without
-    /// `with_files` the spec has no files, which is enough to test whether a plan can be serialized.
+    /// Returns the scan's serializable form, the table's schema, and the pruning predicate if there
+    /// is one. If `with_files` is false, the spec lists no files, which is enough to test whether a
+    /// plan can be serialized.
     pub fn to_spec(
         &self,
         with_files: bool,
     ) -> (FileScanSpec, SchemaRef, Vec<Arc<dyn PhysicalExpr>>) {
-        let (mut folders, mut files, mut positions) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut folders = Vec::new();
+        let mut files = Vec::new();
+        let mut positions = BTreeMap::new();
         let mut shares = self.shares.clone();
         shares.iter_mut().filter(|_| !with_files).for_each(Vec::clear);
         for (position, _) in shares.iter_mut().flatten() {
@@ -114,6 +121,13 @@ impl FileScan {
 }
 
 impl FileScanSpec {
+    /// Rebuilds the scan from this spec and the schema and predicate that [`FileScan::to_spec`]
+    /// returned with it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a folder cannot be opened, or the spec has invalid options or refers to a missing
+    /// file or column.
     pub fn into_scan(
         self,
         context: &FileContext,
@@ -139,8 +153,9 @@ impl FileScanSpec {
         let files =
             files.filter(|files| self.shares.iter().flatten().all(|(file, _)| *file < files.len()));
         let mut options = ReadOptions::parse(&self.options)?;
-        (options.target, options.takes_target_names, options.rescues_extra_columns) =
-            (self.target, self.takes_target_names, self.rescues_extra_columns);
+        options.target = self.target;
+        options.takes_target_names = self.takes_target_names;
+        options.rescues_extra_columns = self.rescues_extra_columns;
         options.remembered = self.remembered;
         options.rescued_column = self.rescued_column;
         options.inferred = self.inferred;

@@ -1,4 +1,4 @@
-//! Surveyed files as a table.
+//! A `TableProvider` for plain files whose schema has been inferred.
 
 pub(crate) mod codec;
 pub(crate) mod scan;
@@ -19,29 +19,35 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, same_name};
 use delta_syntax::FileFormat;
 
-use crate::formats::inference::{Layout, Overview};
+use crate::formats::inference::{Layout, MergedSchema};
 use crate::formats::request::Request;
-use crate::inferred_type::{Members, Shape, type_of};
+use crate::inferred_type::{InferredType, NameMap, type_of};
 use crate::listing::InputFile;
 use crate::options::ReadOptions;
 use crate::partitions;
 use crate::table::scan::FileScan;
 
-/// The column that says which file a row is from. `*` leaves it out.
+/// The name of the column that describes the file that a row comes from. `SELECT *` omits this
+/// column.
 pub const METADATA: &str = "_metadata";
 
+/// A set of CSV, JSON or Parquet files with an inferred schema, which can be scanned as a table.
 pub struct FileTable {
     pub(crate) format: FileFormat,
     pub(crate) files: Arc<[(InputFile, Arc<Layout>)]>,
+    /// The number of rows that schema inference counted in the files.
     pub rows: u64,
     options: Arc<ReadOptions>,
-    /// The files' own columns, then any rescued column, and then the metadata unless its name is taken.
+    /// `own_columns`, then the rescued data column if any, then [`METADATA`] unless that name is
+    /// taken.
     schema: SchemaRef,
+    /// The data and partition columns, without the rescued data and metadata columns.
     pub own_columns: Vec<Field>,
 }
 
-/// The columns that were asked for, or else those that were found.
-fn columns(found: &Members<Shape>, options: &ReadOptions) -> Vec<Field> {
+/// Returns the table's columns: those of the `schema` option, or else the inferred columns with any
+/// given types applied.
+fn columns(found: &NameMap<InferredType>, options: &ReadOptions) -> Vec<Field> {
     if let Some(schema) = &options.schema {
         let typed = |field: &Field| {
             Field::new(
@@ -51,11 +57,11 @@ fn columns(found: &Members<Shape>, options: &ReadOptions) -> Vec<Field> {
         };
         return schema.iter().map(typed).collect();
     }
-    let fields = found.iter().filter_map(|(name, shape)| {
+    let fields = found.iter().filter_map(|(name, inferred_type)| {
         let data_type = match options.declared(name) {
             Some(declared) => declared.clone(),
             None if options.rescues_extra_columns => type_of(&options.target, name)?.clone(),
-            None => shape.data_type(options.wanted(name)),
+            None => inferred_type.data_type(options.wanted(name)),
         };
         Some(Field::new(name, data_type))
     });
@@ -63,22 +69,27 @@ fn columns(found: &Members<Shape>, options: &ReadOptions) -> Vec<Field> {
 }
 
 impl FileTable {
-    /// Also returns what there is to say about it.
+    /// Builds the table from the result of schema inference. Also returns notices for the user
+    /// about how the files are read.
     pub(crate) fn new(
         format: FileFormat,
-        overview: Overview,
+        merged_schema: MergedSchema,
         options: Arc<ReadOptions>,
         zone: &str,
     ) -> Result<(Self, Vec<String>)> {
-        let Overview { files, columns: surveyed, rows, findings } = overview;
-        let mut found: Members<Shape> = options.remembered.iter().map(Field::name).collect();
-        // Nothing clashes with what is unknown.
-        let _ = found.merge(&surveyed);
-        for (name, shape) in partitions::shapes(files.iter().map(|(file, _)| file)).iter() {
-            // A Parquet file may repeat the column with a type of its own, which stands.
-            let _ = found.entry(name, 0).merge(shape);
+        let MergedSchema { files, columns: inferred, rows, findings } = merged_schema;
+        let mut found: NameMap<InferredType> = options.remembered.iter().map(Field::name).collect();
+        // Merging into `Unknown` types cannot fail.
+        let _ = found.merge(&inferred);
+        for (name, inferred_type) in
+            partitions::inferred_types(files.iter().map(|(file, _)| file)).iter()
+        {
+            // A Parquet file may also store the partition column. The stored type then wins a
+            // conflict.
+            let _ = found.entry(name, 0).merge(inferred_type);
         }
-        let (mut fields, mut notices) = (columns(&found, &options), findings.sentences());
+        let mut fields = columns(&found, &options);
+        let mut notices = findings.sentences();
         let absent: Vec<_> =
             fields.iter().map(Field::name).filter(|name| rows > 0 && !found.has(name)).collect();
         notices.extend(
@@ -118,11 +129,13 @@ impl FileTable {
         Ok((Self { format, files: files.into(), rows, options, schema, own_columns }, notices))
     }
 
+    /// Returns whether the table has any data or partition columns.
     pub fn has_columns(&self) -> bool {
         !self.own_columns.is_empty()
     }
 
-    /// Whether its last column is [`METADATA`], and not the files' own.
+    /// Returns whether the table's last column is the generated [`METADATA`] column. It is absent
+    /// if another column has that name.
     pub fn has_metadata(&self) -> bool {
         self.schema.fields().len()
             > self.own_columns.len() + usize::from(self.options.rescued_column.is_some())
@@ -138,10 +151,10 @@ impl FileTable {
             own.iter().filter(|field| needs_all || is_output(field.name())).cloned().collect();
         for (file, layout) in self.files.iter() {
             if let Layout::Csv(csv) = &**layout
-                && let Some(doubt) =
-                    fields.iter().find_map(|field| csv.doubt(field.name(), field.data_type()))
+                && let Some(ambiguity) =
+                    fields.iter().find_map(|field| csv.ambiguity(field.name(), field.data_type()))
             {
-                return Err(file.error(doubt));
+                return Err(file.error(ambiguity));
             }
         }
         let known = own.iter().map(|field| field.name().as_str()).collect();

@@ -1,7 +1,7 @@
-//! The second pass, which turns files into rows.
+//! The scan, which is the second pass over the files and decodes them into record batches.
 //!
-//! Text is one stream in the order of the files, whose chunks are decoded side by side. Parquet's row
-//! groups are shared out among the partitions.
+//! Text files normally form one partition in file order, whose chunks are decoded in parallel.
+//! Parquet row groups are distributed among the partitions.
 
 use std::fmt;
 use std::ops::Range;
@@ -26,15 +26,17 @@ use futures::stream::{BoxStream, iter};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::chunks::in_parallel;
-use crate::formats::inference::{Layout, OPEN_FILES, Surveyor};
+use crate::formats::inference::{Layout, OPEN_FILES, SchemaInferrer};
 use crate::formats::request::Request;
 use crate::formats::{json, parquet};
 use crate::listing::InputFile;
 use crate::table::FileTable;
 
-/// A file's position, and some of its row groups. A text file counts as one.
+/// The work of one partition: file indices, each with a range of row groups. A text file counts as
+/// one row group.
 pub(crate) type Share = Vec<(usize, Range<usize>)>;
 
+/// The `DataSource` that scans a [`FileTable`].
 #[derive(Clone)]
 pub struct FileScan {
     pub(crate) format: FileFormat,
@@ -43,16 +45,18 @@ pub struct FileScan {
     pub(crate) request: Arc<Request>,
     pub(crate) filter: Option<Arc<PruningPredicate>>,
     pub(crate) threads: usize,
-    /// One for each partition.
+    /// The files and row groups that each partition reads.
     pub(crate) shares: Vec<Share>,
 }
 
-/// Marks a session whose partitions may run on several machines, so that text files are shared out too.
+/// A `SessionConfig` extension that makes scans distribute text files among partitions, as they do
+/// Parquet row groups. Set it when partitions may run on several machines.
 #[derive(Debug)]
-pub struct SpreadsText;
+pub struct DistributeTextFiles;
 
-/// Below this many rows, their order is worth more than a second thread.
-const MIN_SHARE: u64 = 100_000;
+/// The minimum number of rows to aim for per partition. For fewer rows, keeping their order is
+/// worth more than a second thread.
+const MIN_PARTITION_ROWS: u64 = 100_000;
 
 impl FileScan {
     pub(crate) fn new(
@@ -66,9 +70,10 @@ impl FileScan {
         let rows_each = if limit.is_some() {
             u64::MAX
         } else {
-            table.rows.div_ceil(threads as u64).max(MIN_SHARE)
+            table.rows.div_ceil(threads as u64).max(MIN_PARTITION_ROWS)
         };
-        let (mut shares, mut before) = (vec![Share::new()], 0);
+        let mut shares = vec![Share::new()];
+        let mut before = 0;
         for (position, (_, layout)) in table.files.iter().enumerate() {
             let Layout::Parquet(groups) = &**layout else { continue };
             for (group, rows) in groups.iter().enumerate() {
@@ -82,12 +87,11 @@ impl FileScan {
             }
         }
         if table.format != FileFormat::Parquet {
-            let spreads = config.get_extension::<SpreadsText>().is_some() && rows_each < table.rows;
-            let (files, each) = (
-                (0..table.files.len()).map(|file| (file, 0..1)).collect::<Vec<_>>(),
-                table.files.len().div_ceil(threads),
-            );
-            shares = if spreads {
+            let distributes =
+                config.get_extension::<DistributeTextFiles>().is_some() && rows_each < table.rows;
+            let files = (0..table.files.len()).map(|file| (file, 0..1)).collect::<Vec<_>>();
+            let each = table.files.len().div_ceil(threads);
+            shares = if distributes {
                 files.chunks(each.max(1)).map(<[_]>::to_vec).collect()
             } else {
                 vec![files]
@@ -105,22 +109,24 @@ impl FileScan {
     }
 
     fn text(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
-        let (files, options, request) =
-            (Arc::clone(&self.files), Arc::clone(&self.request.options), Arc::clone(&self.request));
-        let surveyor = Surveyor {
+        let files = Arc::clone(&self.files);
+        let options = Arc::clone(&self.request.options);
+        let request = Arc::clone(&self.request);
+        let inferrer = SchemaInferrer {
             format: self.format,
             options: Arc::clone(&options),
             threads: self.threads,
-            most_chunks: usize::MAX,
-            memory: Default::default(),
+            max_chunks: usize::MAX,
+            cache: Default::default(),
         };
-        let surveyed = iter(self.shares[partition].clone()).then(move |(position, _)| {
-            let ((file, layout), surveyor) = (files[position].clone(), surveyor.clone());
+        let with_layouts = iter(self.shares[partition].clone()).then(move |(position, _)| {
+            let (file, layout) = files[position].clone();
+            let inferrer = inferrer.clone();
             async move {
                 Ok((
                     file.clone(),
                     if *layout == Layout::Unknown {
-                        Arc::clone(&surveyor.one(&file).await?.layout)
+                        Arc::clone(&inferrer.infer_file(&file).await?.layout)
                     } else {
                         layout
                     },
@@ -128,7 +134,7 @@ impl FileScan {
             }
         });
         let opened = in_parallel(
-            surveyed.boxed(),
+            with_layouts.boxed(),
             OPEN_FILES,
             move |(file, layout): (InputFile, Arc<Layout>)| {
                 file.folder.store.progress().add_opened(file.url());
@@ -161,8 +167,9 @@ impl FileScan {
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let scan = self.clone();
         let files = iter(self.shares[partition].clone()).map(move |(position, groups)| {
-            let (file, request, filter) =
-                (scan.files[position].0.clone(), Arc::clone(&scan.request), scan.filter.clone());
+            let file = scan.files[position].0.clone();
+            let request = Arc::clone(&scan.request);
+            let filter = scan.filter.clone();
             async move {
                 let decoded =
                     parquet::read(file.clone(), groups, Arc::clone(&request), filter, batch_size)

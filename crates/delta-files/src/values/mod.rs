@@ -1,4 +1,4 @@
-//! Single values: from their text to a column of some type.
+//! Parses text values into Arrow arrays of a given type.
 
 mod numbers;
 mod times;
@@ -19,8 +19,8 @@ use chrono::NaiveTime;
 use delta_error::Result;
 use delta_spark::instant_of;
 
-pub(crate) use numbers::{Digits, Mark, Number, OUTLINES, PHONE_DIGITS};
-pub(crate) use times::{Order, Pattern, Spelling, Time, iso_day};
+pub(crate) use numbers::{DecimalMark, Digits, Number, PHONE_DIGITS, SIGNATURES};
+pub(crate) use times::{DateNotation, DateOrder, Pattern, Time, iso_day};
 
 /// How bytes are written as text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -39,16 +39,16 @@ impl BinaryFormat {
     }
 }
 
-/// How one column of one file is spelled.
+/// The settings for parsing the values of one column of one file.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Style<'a> {
-    pub mark: Mark,
-    /// Without one, `03/04/2024` does not fit.
-    pub order: Option<Order>,
+    pub mark: DecimalMark,
+    /// The order of day and month. If `None`, an ambiguous date such as `03/04/2024` is rejected.
+    pub order: Option<DateOrder>,
     pub patterns: &'a [Pattern],
-    /// Whether nanoseconds may be cut off.
-    pub may_cut: bool,
-    /// Whether a value does not fit if the type would round it, or take its leading zeros.
+    /// Whether nanoseconds may be truncated to microseconds.
+    pub may_truncate: bool,
+    /// Whether to reject a value that the type would round or strip of its leading zeros.
     pub is_exact: bool,
     pub binary: BinaryFormat,
 }
@@ -60,17 +60,19 @@ impl Style<'_> {
         let time = given.or_else(|| match self.order {
             Some(order) => Time::parse(text, order),
             None => {
-                match [Order::DayFirst, Order::MonthFirst].map(|order| Time::parse(text, order)) {
+                match [DateOrder::DayFirst, DateOrder::MonthFirst]
+                    .map(|order| Time::parse(text, order))
+                {
                     [Some(one), Some(other)] if one != other => None,
                     [one, other] => one.or(other),
                 }
             }
         });
-        time.filter(|time| self.may_cut || time.is_storable())
+        time.filter(|time| self.may_truncate || time.is_storable())
     }
 }
 
-/// Without white space at its ends, which spreadsheets also write as no-break spaces.
+/// Trims whitespace, including the no-break spaces that spreadsheets write.
 #[inline(always)]
 pub(crate) fn trimmed(text: &str) -> &str {
     match text.as_bytes() {
@@ -83,7 +85,8 @@ pub(crate) fn boolean(text: &str) -> Option<bool> {
     ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)).map(|at| at == 1)
 }
 
-/// A value that does not fit the type becomes NULL, and `reject` gets its position.
+/// Parses `texts` into an array of type `to`. A value that does not fit the type becomes NULL, and
+/// `reject` is called with its index.
 pub(crate) fn parse_column<'a>(
     texts: impl ExactSizeIterator<Item = Option<&'a str>>,
     to: &DataType,
@@ -96,12 +99,12 @@ pub(crate) fn parse_column<'a>(
         text.parse::<i64>().ok().or_else(exact)
     };
     let column = Column { texts, to, reject };
-    // Short numbers without a leading zero or plus are most, and lose nothing.
+    // Fast path: most numbers are short and have no leading zero or plus, and so lose nothing.
     let is_lossless = |text: &'a str| {
         (text.len() <= 15
             && matches!(text.as_bytes(), [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..]))
             || number(text).is_some_and(|number| {
-                !number.is_code && (*to != DataType::Float64 || number.survives_a_double())
+                !number.is_code && (*to != DataType::Float64 || number.round_trips_as_double())
             })
     };
     Ok(match to {
@@ -177,7 +180,7 @@ pub(crate) fn parse_column<'a>(
     })
 }
 
-/// The words that CAST accepts.
+/// Parses a boolean from any of the words that CAST accepts.
 fn lenient_boolean(text: &str) -> Option<bool> {
     let words = ["0", "1", "f", "t", "n", "y", "no", "yes"];
     boolean(text).or_else(|| {
@@ -192,7 +195,7 @@ struct Column<'a, Texts> {
 }
 
 impl<'a, Texts: ExactSizeIterator<Item = Option<&'a str>>> Column<'_, Texts> {
-    /// Blank text is NULL.
+    /// Parses each trimmed text with `parse`, and rejects those that fail. Blank text becomes NULL.
     fn values<T>(
         self,
         parse: impl Fn(&'a str) -> Option<T>,
@@ -211,13 +214,16 @@ impl<'a, Texts: ExactSizeIterator<Item = Option<&'a str>>> Column<'_, Texts> {
         parse: impl Fn(&'a str) -> Option<T::Native>,
     ) -> ArrayRef {
         let Self { texts, to, reject } = self;
-        let (mut values, mut nulls) = (vec![T::Native::default(); texts.len()], None);
+        let mut values = vec![T::Native::default(); texts.len()];
+        let mut nulls = None;
         let rows = values.len();
         for (row, (text, slot)) in texts.zip(&mut values).enumerate() {
             match text.map(trimmed).filter(|text| !text.is_empty()).map(&parse) {
                 Some(Some(value)) => *slot = value,
                 missing => {
-                    missing.into_iter().for_each(|_| reject(row));
+                    if missing.is_some() {
+                        reject(row);
+                    }
                     nulls.get_or_insert_with(|| vec![true; rows])[row] = false;
                 }
             }

@@ -1,20 +1,20 @@
-//! Numbers as people write them: `1234.5`, `1,234.50`, `1.234,50`, `12 500`, `1e3`.
+//! Parses numbers in common formats: `1234.5`, `1,234.50`, `1.234,50`, `12 500`, `1e3`.
 
 const MAX_DIGITS: u16 = 38;
 const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
 
-/// How many different results [`Number::outline`] has.
-pub(crate) const OUTLINES: usize = 3 * 2 * 16 * 16;
+/// The exclusive upper bound of the results of [`Number::signature`].
+pub(crate) const SIGNATURES: usize = 3 * 2 * 16 * 16;
 
-/// With a plus in front, this many digits are a telephone number.
+/// A value with a leading plus and at least this many digits is treated as a phone number.
 pub(crate) const PHONE_DIGITS: u16 = 7;
 
 const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
-/// What stands before the fraction. The other of the two groups thousands.
+/// The decimal mark. Whichever of point and comma is not the mark may separate thousands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub(crate) enum DecimalMark {
     #[default]
     Point,
     Comma,
@@ -23,36 +23,40 @@ pub(crate) enum Mark {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Number<'a> {
     text: &'a str,
-    mark: Mark,
+    mark: DecimalMark,
     is_negative: bool,
-    /// All digits as one integer. It saturates.
+    /// All digits as one integer, saturating at `u128::MAX`.
     digits: u128,
-    /// How many digits stand before the mark and after it.
+    /// The number of digits before the decimal mark.
     whole: u16,
+    /// The number of digits after the decimal mark.
     scale: u16,
-    /// Also NaN and infinity.
+    /// Whether the number has an exponent, or is NaN or infinite.
     is_scientific: bool,
     pub is_grouped: bool,
-    /// Whether it would lose something as a number: `01067`, `+43664123456`.
+    /// Whether the text is a code that would lose a leading zero or plus as a number, such as
+    /// `01067` or `+43664123456`.
     pub is_code: bool,
 }
 
 impl<'a> Number<'a> {
     #[inline]
-    pub(crate) fn parse(text: &'a str, mark: Mark) -> Option<Self> {
+    pub(crate) fn parse(text: &'a str, mark: DecimalMark) -> Option<Self> {
         Self::plain(text, mark).or_else(|| Self::formatted(text, mark))
     }
 
-    /// The value of text in the usual form. It spares most values the general way.
+    /// Parses a double that has no exponent or thousands separators. This is the fast path for most
+    /// values.
     #[inline(always)]
-    pub(crate) fn plain_double(text: &str, mark: Mark) -> Option<f64> {
+    pub(crate) fn plain_double(text: &str, mark: DecimalMark) -> Option<f64> {
         Number::plain(text, mark)?.double()
     }
 
-    /// A small number that is the same for two texts only if they have their digits and signs in the
-    /// same places, and so say the same about a column.
+    /// Returns a small integer that encodes a number's length, its decimal mark and that mark's
+    /// position, and whether it starts with zero. Values with equal signatures give the same
+    /// evidence about a column's type. Returns `None` for long or otherwise formatted text.
     #[inline(always)]
-    pub(crate) fn outline(text: &str) -> Option<usize> {
+    pub(crate) fn signature(text: &str) -> Option<usize> {
         let bytes = text.as_bytes();
         let size = bytes.strip_prefix(b"-").unwrap_or(bytes);
         let first = *size.first().filter(|_| size.len() < 16)?;
@@ -71,22 +75,24 @@ impl<'a> Number<'a> {
             .then_some(((mark * 2 + usize::from(first == b'0')) * 16 + at) * 16 + size.len())
     }
 
-    /// What the text is with a decimal point, and with a decimal comma.
+    /// Parses `text` twice: with a decimal point, and with a decimal comma.
     #[inline]
     pub(crate) fn readings(text: &'a str) -> [Option<Self>; 2] {
-        match Self::plain(text, Mark::Point) {
+        match Self::plain(text, DecimalMark::Point) {
             Some(number) if number.scale == 0 => [Some(number); 2],
             Some(number) if number.scale != 3 => [Some(number), None],
-            _ => [Mark::Point, Mark::Comma].map(|mark| Self::parse(text, mark)),
+            _ => [DecimalMark::Point, DecimalMark::Comma].map(|mark| Self::parse(text, mark)),
         }
     }
 
-    /// The usual form, which fits 64 bits.
+    /// Parses the common form: an optional minus, digits, and an optional fraction, short enough
+    /// for the digits to fit 64 bits.
     #[inline(always)]
-    fn plain(text: &'a str, mark: Mark) -> Option<Self> {
+    fn plain(text: &'a str, mark: DecimalMark) -> Option<Self> {
         let is_negative = text.starts_with('-');
         let bytes = &text.as_bytes()[usize::from(is_negative)..];
-        let (mut digits, mut whole) = (0_u64, bytes.len());
+        let mut digits = 0_u64;
+        let mut whole = bytes.len();
         if bytes.len() > 19 {
             return None;
         }
@@ -111,8 +117,9 @@ impl<'a> Number<'a> {
         })
     }
 
-    fn formatted(text: &'a str, mark: Mark) -> Option<Self> {
-        // Accountants write `(7.50)` and `7,50-`. Without a fraction that may be a footnote or a range.
+    fn formatted(text: &'a str, mark: DecimalMark) -> Option<Self> {
+        // Accountants write negative numbers as `(7.50)` or `7,50-`. Require a fraction or
+        // thousands separators, since `(7)` may be a footnote and `7-` a range.
         let in_brackets = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         if let Some(size) = in_brackets.or(text.strip_suffix('-')) {
             let is_bare =
@@ -145,7 +152,8 @@ impl<'a> Number<'a> {
         }
         let count =
             |part: &str| u16::try_from(part.bytes().filter(u8::is_ascii_digit).count()).ok();
-        (number.whole, number.scale) = (count(whole)?, count(fraction)?);
+        number.whole = count(whole)?;
+        number.scale = count(fraction)?;
         number.digits =
             mantissa.bytes().filter(u8::is_ascii_digit).fold(0, |digits: u128, digit| {
                 digits.saturating_mul(10).saturating_add((digit - b'0').into())
@@ -153,7 +161,7 @@ impl<'a> Number<'a> {
         number.is_scientific = !exponent.is_empty();
         number.is_code = (number.whole > 1 && whole.starts_with('0'))
             || (text.starts_with('+') && number.scale == 0 && number.whole >= PHONE_DIGITS);
-        // An exponent beyond a double's range makes it a name, such as `12e3456`.
+        // Text whose exponent is beyond a double's range, such as `12e3456`, is an identifier.
         let is_in_range = || {
             let size = number.float::<f64>().filter(|size| size.is_finite());
             size.is_some_and(|size| size != 0.0 || number.digits == 0)
@@ -161,12 +169,13 @@ impl<'a> Number<'a> {
         (is_digits(fraction) && !mantissa.is_empty() && is_in_range()).then_some(number)
     }
 
-    /// Whether another reading of the same text has the same value.
+    /// Whether `other`, the same text parsed with the other decimal mark, has the same value.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         self.scale == other.scale
     }
 
-    /// `10.100.100.100` is no German number.
+    /// Whether the text looks like an IPv4 address such as `10.100.100.100`, which would also parse
+    /// as a number with points between thousands.
     pub(crate) fn is_like_an_address(&self) -> bool {
         self.is_grouped && self.text.split('.').map(|part| part.parse::<u8>().is_ok()).eq([true; 4])
     }
@@ -200,7 +209,7 @@ impl<'a> Number<'a> {
         Some(if self.is_negative { -size } else { size })
     }
 
-    /// The value times a power of ten, rounded half up, and whether that is exact.
+    /// Returns the value times `10^scale`, rounded half up, and whether the result is exact.
     #[inline]
     pub(crate) fn scaled(&self, scale: u8) -> Option<(i128, bool)> {
         let mut shift = i32::from(scale) - i32::from(self.scale);
@@ -219,10 +228,10 @@ impl<'a> Number<'a> {
         Some((if self.is_negative { -size } else { size }, is_exact))
     }
 
-    /// Whether the nearest double prints as these digits: in its shortest form, or with this many of them,
-    /// as C's `%.17g` prints it.
+    /// Whether the nearest double prints as the same digits, either in its shortest form or with
+    /// the same number of decimals, as C's `%.17g` prints it.
     #[inline]
-    pub(super) fn survives_a_double(&self) -> bool {
+    pub(super) fn round_trips_as_double(&self) -> bool {
         let trimmed =
             |text: &str| text.trim_matches(['+', '-', '0']).trim_end_matches('.').to_owned();
         match self.scale {
@@ -244,14 +253,14 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl Mark {
-    /// The mark, and the separator of thousands.
+impl DecimalMark {
+    /// Returns the decimal mark and the thousands separator.
     fn signs(self) -> (u8, u8) {
         if self == Self::Point { (b'.', b',') } else { (b',', b'.') }
     }
 }
 
-/// What a type needs in order to hold some numbers.
+/// The precision, scale and range that a type needs to hold a set of numbers.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Digits {
     whole: u16,
@@ -269,7 +278,7 @@ impl Digits {
             scale: number.scale,
             is_scientific: number.is_scientific,
             exceeds_long: number.digits > i64::MAX as u128 + u128::from(number.is_negative),
-            exceeds_double: !number.survives_a_double(),
+            exceeds_double: !number.round_trips_as_double(),
         }
     }
 

@@ -1,13 +1,14 @@
-//! Dates and times as people write them: `2024-03-31`, `31.03.2024`, `3/31/2024 9:05 PM`, `31 Mar 2024`.
+//! Parses dates and times in common formats: `2024-03-31`, `31.03.2024`, `3/31/2024 9:05 PM`,
+//! `31 Mar 2024`.
 
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Month, NaiveDate, NaiveDateTime, NaiveTime};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::to_strftime;
 
-/// How `03/04/2024` is meant.
+/// Whether the day or the month comes first in a date such as `03/04/2024`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Order {
+pub(crate) enum DateOrder {
     #[default]
     DayFirst,
     MonthFirst,
@@ -17,36 +18,38 @@ pub(crate) enum Order {
 pub(crate) struct Time {
     pub date: NaiveDate,
     pub clock: Option<NaiveTime>,
-    /// In seconds east of UTC.
+    /// The UTC offset, in seconds east of UTC.
     pub offset: Option<i32>,
-    pub spelling: Spelling,
+    pub notation: DateNotation,
 }
 
+/// The notation in which a date was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Spelling {
+pub(crate) enum DateNotation {
     Iso,
-    /// `31.03.2024`, which goes with decimal commas.
+    /// A date such as `31.03.2024`, which suggests that the file uses decimal commas.
     Dotted,
-    /// It depends on an [`Order`].
+    /// A date such as `03/04/2024`, whose meaning depends on the [`DateOrder`].
     Ordered,
     Other,
 }
 
 impl Time {
     #[inline]
-    pub(crate) fn parse(text: &str, order: Order) -> Option<Self> {
+    pub(crate) fn parse(text: &str, order: DateOrder) -> Option<Self> {
         let mut rest = Cursor(text.as_bytes());
-        let (date, spelling) = match text.get(..10).and_then(iso_day) {
+        let (date, notation) = match text.get(..10).and_then(iso_day) {
             Some(day) => {
                 rest.0 = &rest.0[10..];
-                (NaiveDate::from_epoch_days(day)?, Spelling::Iso)
+                (NaiveDate::from_epoch_days(day)?, DateNotation::Iso)
             }
             None => rest.date(order)?,
         };
-        Self::with_rest(Self { date, clock: None, offset: None, spelling }, rest)
+        Self::with_rest(Self { date, clock: None, offset: None, notation }, rest)
     }
 
-    /// Adds the time of day that follows a date, if anything does.
+    /// Parses `rest`, the text after a date, as an optional time of day and offset, and adds them
+    /// to `time`.
     #[inline]
     fn with_rest(mut time: Self, mut rest: Cursor) -> Option<Self> {
         if !rest.0.is_empty() {
@@ -61,13 +64,14 @@ impl Time {
         self.date.and_time(self.clock.unwrap_or(NaiveTime::MIN))
     }
 
-    /// Whether microseconds hold it.
+    /// Whether the time fits microsecond precision without loss.
     pub(crate) fn is_storable(&self) -> bool {
         self.clock.is_none_or(|clock| chrono::Timelike::nanosecond(&clock) % 1_000 == 0)
     }
 }
 
-/// The days since 1970 of `2024-03-31`. Most dates have this form, and chrono takes twice as long.
+/// Parses a date such as `2024-03-31` into days since 1970. Most dates have this form, and chrono
+/// takes twice as long.
 #[inline(always)]
 pub(crate) fn iso_day(text: &str) -> Option<i32> {
     const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
@@ -79,10 +83,13 @@ pub(crate) fn iso_day(text: &str) -> Option<i32> {
     let pair = |at: u32| {
         ((digits >> (16 * at)) as u32 & 0xff) * 10 + ((digits >> (16 * at + 8)) as u32 & 0xff)
     };
-    let (year, month, day) = (pair(0) * 100 + pair(1), pair(2) as usize, pair(3));
+    let year = pair(0) * 100 + pair(1);
+    let month = pair(2) as usize;
+    let day = pair(3);
     let is_leap = u32::from((year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0)));
     let before = |month: usize| Some(DAYS_BEFORE.get(month)? + is_leap * u32::from(month >= 2));
-    let (start, end) = (before(month.checked_sub(1)?)?, before(month)?);
+    let start = before(month.checked_sub(1)?)?;
+    let end = before(month)?;
     let years = year * 365 + year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
     (day >= 1 && start + day <= end).then(|| (years + start + day).cast_signed() - 719_529)
 }
@@ -91,7 +98,7 @@ struct Cursor<'a>(&'a [u8]);
 
 #[derive(Clone, Copy)]
 enum Part {
-    /// With its number of digits.
+    /// A number and its count of digits.
     Number(u32, usize),
     Month(u32),
 }
@@ -133,42 +140,45 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn date(&mut self, order: Order) -> Option<(NaiveDate, Spelling)> {
+    fn date(&mut self, order: DateOrder) -> Option<(NaiveDate, DateNotation)> {
         use Part::{Month, Number};
         let sign = if self.take("-") { -1 } else { i32::from(self.take("+")) };
         let is_gap = |byte: &u8| b"-/., ".contains(byte);
-        let (first, gap, second) = (self.part()?, self.run(is_gap), self.part()?);
-        let (is_even, third) = (self.run(is_gap) == gap, self.part()?);
-        let (year, month, day, spelling) = match (first, second, third, gap) {
+        let first = self.part()?;
+        let gap = self.run(is_gap);
+        let second = self.part()?;
+        let is_even = self.run(is_gap) == gap;
+        let third = self.part()?;
+        let (year, month, day, notation) = match (first, second, third, gap) {
             (Number(year, 4..=6), Number(month, 2), Number(day, 2), b"-")
                 if sign != 0 && is_even =>
             {
-                (year, month, day, Spelling::Iso)
+                (year, month, day, DateNotation::Iso)
             }
             _ if sign != 0 => return None,
             (Number(day, ..=2), Month(month), Number(year, 4), _)
             | (Month(month), Number(day, ..=2), Number(year, 4), _) => {
-                (year, month, day, Spelling::Other)
+                (year, month, day, DateNotation::Other)
             }
             _ if !is_even => return None,
             // `2024.1.5` is more likely a version.
             (Number(year, 4), Number(month, ..=2), Number(day, ..=2), b"-" | b"/")
             | (Number(year, 4), Number(month, 2), Number(day, 2), b".") => {
-                (year, month, day, Spelling::Other)
+                (year, month, day, DateNotation::Other)
             }
             (Number(day, ..=2), Number(month, ..=2), Number(year, 4), b"." | b". ") => {
-                (year, month, day, Spelling::Dotted)
+                (year, month, day, DateNotation::Dotted)
             }
             (Number(first, ..=2), Number(second, ..=2), Number(year, 4), b"-" | b"/") => {
                 match order {
-                    Order::DayFirst => (year, second, first, Spelling::Ordered),
-                    Order::MonthFirst => (year, first, second, Spelling::Ordered),
+                    DateOrder::DayFirst => (year, second, first, DateNotation::Ordered),
+                    DateOrder::MonthFirst => (year, first, second, DateNotation::Ordered),
                 }
             }
             _ => return None,
         };
         let year = if sign < 0 { -year.cast_signed() } else { year.cast_signed() };
-        Some((NaiveDate::from_ymd_opt(year, month, day)?, spelling))
+        Some((NaiveDate::from_ymd_opt(year, month, day)?, notation))
     }
 
     fn clock(&mut self) -> Option<NaiveTime> {
@@ -207,8 +217,9 @@ impl<'a> Cursor<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
     items: Vec<Item<'static>>,
-    /// For dates that it does not match.
-    pub order: Option<Order>,
+    /// The order of day and month that the pattern implies, used for dates that do not match the
+    /// pattern.
+    pub order: Option<DateOrder>,
 }
 
 impl Pattern {
@@ -222,8 +233,8 @@ impl Pattern {
             )
         })?;
         let order = match pattern.as_bytes().first() {
-            Some(b'd') => Some(Order::DayFirst),
-            Some(b'M') => Some(Order::MonthFirst),
+            Some(b'd') => Some(DateOrder::DayFirst),
+            Some(b'M') => Some(DateOrder::MonthFirst),
             _ => None,
         };
         Ok(Self { items, order })
@@ -233,7 +244,7 @@ impl Pattern {
         let mut parts = Parsed::new();
         let rest = chrono::format::parse_and_remainder(&mut parts, text, self.items.iter()).ok()?;
         match parts.year() {
-            // `yyyy` would take `24` for the first century.
+            // Reject a two-digit year, which `yyyy` would place in the first century.
             Some(0..100) => return None,
             Some(_) => {}
             None => parts.set_year_div_100(20).ok()?,
@@ -249,7 +260,7 @@ impl Pattern {
             date: parts.to_naive_date().ok()?,
             clock,
             offset: parts.offset(),
-            spelling: Spelling::Other,
+            notation: DateNotation::Other,
         };
         (rest.is_empty() || clock.is_none())
             .then(|| Time::with_rest(time, Cursor(rest.as_bytes())))?

@@ -1,31 +1,33 @@
-//! Judges whether the first row of a CSV table is a header, by comparing each cell with those below it.
+//! Decides whether the first row of a CSV file is a header, by comparing each of its cells with the
+//! cells below.
 
 use delta_log::{DataType, Field};
 
 use super::sample::Record;
-use super::spelling::kind_of;
 use super::tally::{Kind, NULL_MARKERS};
+use super::value_format::kind_of;
 use crate::options::ReadOptions;
 use crate::rejects::quoted;
-use crate::values::{Number, Order, Time, boolean};
+use crate::values::{DateOrder, Number, Time, boolean};
 
-/// What a cell of the first row speaks for.
+/// What a cell of the first row suggests about whether the row is a header.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Sign {
-    /// A word above numbers, dates or truth values.
+enum Clue {
+    /// A word above numbers, dates or booleans.
     Name,
     /// A year or date above other values, as in a pivot table.
     Period,
-    /// What a row of data would have there.
+    /// A value that a data row could have in this column.
     Value,
-    /// Nothing, above numbers, dates or truth values.
+    /// A blank cell above numbers, dates or booleans.
     Gap,
-    /// A word that comes again below.
+    /// A word that occurs again further down the column.
     Repeat,
+    /// A cell that suggests neither a header nor data.
     Neutral,
 }
 
-/// `None` for a cell that is blank or stands for NULL.
+/// Classifies a cell's text. Returns `None` if the cell is blank or a null marker such as `N/A`.
 fn kind_of_cell(cell: &str) -> Option<Kind> {
     let text = cell.trim();
     let has_digit = text.contains(|digit: char| digit.is_ascii_digit());
@@ -33,7 +35,7 @@ fn kind_of_cell(cell: &str) -> Option<Kind> {
     Some(match text {
         _ if text.is_empty() || NULL_MARKERS.contains(&text) => return None,
         _ if has_digit && Number::readings(text).iter().any(Option::is_some) => Kind::Number,
-        _ if is_time(Order::DayFirst) || is_time(Order::MonthFirst) => Kind::Time,
+        _ if is_time(DateOrder::DayFirst) || is_time(DateOrder::MonthFirst) => Kind::Time,
         _ if boolean(text).is_some() => Kind::Boolean,
         _ => Kind::Text,
     })
@@ -43,11 +45,11 @@ fn is_year(cell: &str) -> bool {
     cell.trim().parse::<u16>().is_ok_and(|year| (1900..2200).contains(&year))
 }
 
-/// The first row of a table, with a sign for each cell.
+/// The first row of a CSV file below any title lines, with a [`Clue`] for each cell.
 pub(super) struct FirstRow<'a> {
     cells: &'a [String],
-    signs: Vec<Sign>,
-    /// Whether the first column has no name and starts at 0, as the index of pandas does.
+    clues: Vec<Clue>,
+    /// Whether the first column has no name and starts at 0, like a pandas index.
     is_indexed: bool,
 }
 
@@ -58,7 +60,7 @@ impl<'a> FirstRow<'a> {
         let kind = |cell: &str| {
             kind_of_cell(cell).filter(|_| Some(cell.trim()) != options.null_value.as_deref())
         };
-        let sign = |(column, cell): (usize, &String)| {
+        let clue = |(column, cell): (usize, &String)| {
             let below = || {
                 rest.iter()
                     .filter_map(|row| row.cells.get(column))
@@ -69,51 +71,52 @@ impl<'a> FirstRow<'a> {
             };
             let is_typed = all_below(&|cell| kind(cell) != Some(Kind::Text));
             match kind(cell) {
-                None if !is_typed => Sign::Neutral,
-                None if cell.trim().is_empty() => Sign::Gap,
-                Some(Kind::Text) if is_typed => Sign::Name,
-                Some(Kind::Text) if below().any(|other| other == cell) => Sign::Repeat,
-                Some(Kind::Text) => Sign::Neutral,
+                None if !is_typed => Clue::Neutral,
+                None if cell.trim().is_empty() => Clue::Gap,
+                Some(Kind::Text) if is_typed => Clue::Name,
+                Some(Kind::Text) if below().any(|other| other == cell) => Clue::Repeat,
+                Some(Kind::Text) => Clue::Neutral,
                 Some(Kind::Boolean) if !all_below(&|cell| boolean(cell.trim()).is_some()) => {
-                    Sign::Neutral
+                    Clue::Neutral
                 }
                 Some(Kind::Number) if is_year(cell) && all_below(&|cell| !is_year(cell)) => {
-                    Sign::Period
+                    Clue::Period
                 }
                 Some(Kind::Time) if all_below(&|cell| kind(cell) == Some(Kind::Number)) => {
-                    Sign::Period
+                    Clue::Period
                 }
-                _ => Sign::Value,
+                _ => Clue::Value,
             }
         };
         let is_indexed = cells.first().is_some_and(String::is_empty)
             && rest.first().is_some_and(|row| row.cells[0] == "0");
-        Self { cells, signs: cells.iter().enumerate().map(sign).collect(), is_indexed }
+        Self { cells, clues: cells.iter().enumerate().map(clue).collect(), is_indexed }
     }
 
-    fn count(&self, wanted: Sign) -> usize {
-        self.signs.iter().filter(|sign| **sign == wanted).count()
+    fn count(&self, wanted: Clue) -> usize {
+        self.clues.iter().filter(|clue| **clue == wanted).count()
     }
 
-    fn cells_with(&self, wanted: Sign) -> impl Iterator<Item = &str> {
+    fn cells_with(&self, wanted: Clue) -> impl Iterator<Item = &str> {
         self.cells
             .iter()
-            .zip(&self.signs)
-            .filter(move |(_, sign)| **sign == wanted)
+            .zip(&self.clues)
+            .filter(move |(_, clue)| **clue == wanted)
             .map(|(cell, _)| cell.trim())
     }
 
-    /// Whether it has a word above a column of numbers, dates or truth values.
-    pub(super) fn stands_out(&self) -> bool {
-        self.count(Sign::Name) > 0
+    /// Whether the row has a word above a column of numbers, dates or booleans.
+    pub(super) fn has_word_above_typed_column(&self) -> bool {
+        self.count(Clue::Name) > 0
     }
 
-    /// Whether it has only words, or the periods of a pivot table, or the numbers of pandas.
+    /// Whether every cell could be a column name: a word, a pivot table's year or date, or one of
+    /// pandas' column numbers.
     pub(super) fn has_only_names(&self) -> bool {
-        self.is_numbered() || self.count(Sign::Value) == 0
+        self.is_numbered() || self.count(Clue::Value) == 0
     }
 
-    /// `,0,1,2`
+    /// Whether the row is the header that pandas writes for unnamed columns: `,0,1,2`.
     fn is_numbered(&self) -> bool {
         self.cells.split_first().is_some_and(|(first, rest)| {
             first.is_empty()
@@ -121,17 +124,19 @@ impl<'a> FirstRow<'a> {
         })
     }
 
-    /// Whether its values count up, as the months or weeks of a pivot table do.
+    /// Whether the row's values are consecutive integers, like the months or weeks of a pivot
+    /// table.
     fn has_series(&self) -> bool {
         let numbers: Option<Vec<u32>> =
-            self.cells_with(Sign::Value).map(|cell| cell.parse().ok()).collect();
+            self.cells_with(Clue::Value).map(|cell| cell.parse().ok()).collect();
         numbers.is_some_and(|numbers| {
             numbers.len() > 1
                 && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]))
         })
     }
 
-    /// Whether it could be a row of these columns, and a header could not.
+    /// Whether the row's cells fit the types in `schema`. Returns false if all columns are strings,
+    /// since a header would fit them too.
     fn fits(&self, schema: &[Field], options: &ReadOptions) -> bool {
         let pairs = || {
             self.cells
@@ -152,14 +157,14 @@ impl<'a> FirstRow<'a> {
         pairs().next().is_some() && pairs().all(fits)
     }
 
-    /// How many of its cells name a column that the options or the target table have.
+    /// Counts the cells that name a column of the options or the target table.
     fn known_names(&self, options: &ReadOptions) -> usize {
         self.cells.iter().filter(|cell| options.given_type(cell.trim()).is_some()).count()
     }
 
     pub(super) fn is_header(&self, options: &ReadOptions) -> bool {
         let [names, periods, values] =
-            [Sign::Name, Sign::Period, Sign::Value].map(|sign| self.count(sign));
+            [Clue::Name, Clue::Period, Clue::Value].map(|clue| self.count(clue));
         let known = self.known_names(options);
         if known == self.cells.len() || (known > 0 && (names > 0 || values == 0)) {
             return true;
@@ -170,30 +175,30 @@ impl<'a> FirstRow<'a> {
         if values > 0 {
             return self.is_numbered() || names > values || (names > 0 && self.has_series());
         }
-        // A pivot table starts with the names of its rows, so a lone year there is a key.
-        names > 0 || periods != 1 || self.signs[0] != Sign::Period
+        // A pivot table's first column holds row labels, so a single year in that column is data.
+        names > 0 || periods != 1 || self.clues[0] != Clue::Period
     }
 
-    /// Whether nothing but its place speaks for a header.
+    /// Whether nothing but the row's position suggests that it is a header.
     pub(super) fn could_be_data(&self, options: &ReadOptions) -> bool {
-        !self.stands_out()
+        !self.has_word_above_typed_column()
             && !self.is_numbered()
             && self.known_names(options) == 0
-            && self.count(Sign::Period) < 2
+            && self.count(Clue::Period) < 2
     }
 
-    /// What speaks against taking it for a header.
-    pub(super) fn doubt(&self, options: &ReadOptions) -> Option<String> {
+    /// Describes why the row might not be a header, as a phrase for a notice, or returns `None`.
+    pub(super) fn ambiguity(&self, options: &ReadOptions) -> Option<String> {
         if self.is_numbered() || self.known_names(options) > 0 {
             return None;
         }
-        let example = |sign| self.cells_with(sign).next().map(quoted);
-        if self.stands_out() {
-            return example(Sign::Value).map(|value| format!("has {value}"));
+        let example = |clue| self.cells_with(clue).next().map(quoted);
+        if self.has_word_above_typed_column() {
+            return example(Clue::Value).map(|value| format!("has {value}"));
         }
-        let period = example(Sign::Period).map(|period| format!("has {period}"));
-        let repeat = example(Sign::Repeat).map(|word| format!("has {word}, as a later row does"));
-        let has_gap = self.count(Sign::Gap) > usize::from(self.is_indexed);
+        let period = example(Clue::Period).map(|period| format!("has {period}"));
+        let repeat = example(Clue::Repeat).map(|word| format!("has {word}, as a later row does"));
+        let has_gap = self.count(Clue::Gap) > usize::from(self.is_indexed);
         period.or(repeat).or(has_gap.then(|| "has an empty cell".to_owned()))
     }
 }

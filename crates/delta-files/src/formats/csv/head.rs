@@ -1,4 +1,4 @@
-//! What comes before a CSV file's rows, and the names of its columns.
+//! Reads the start of a CSV file: detects the dialect, skips title lines, and names the columns.
 
 use delta_error::{Result, counted};
 use delta_log::DataType;
@@ -8,14 +8,15 @@ use super::records::{Dialect, Tokenizer};
 use super::sample::{SEPARATORS, best_sample};
 use crate::chunks::{Chunker, count_lines};
 use crate::formulas;
-use crate::inferred_type::Members;
+use crate::inferred_type::NameMap;
 use crate::options::ReadOptions;
 use crate::separator::Separator;
 
+/// The dialect and column names of a CSV file, and where its data starts.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Head {
     pub dialect: Dialect,
-    /// How many lines come before the first row.
+    /// The number of lines before the first data row.
     pub lines: u64,
     pub names: Vec<String>,
     /// The positions of the columns that the header leaves blank.
@@ -24,7 +25,8 @@ pub(super) struct Head {
     pub is_assumed: bool,
 }
 
-/// Leaves the chunker at the first row. `findings` gets what is not as in the plainest CSV.
+/// Detects the dialect and header, and advances `chunker` to the first data row. Adds a message to
+/// `findings` for each deviation from plain comma-separated CSV.
 pub(super) fn read(
     chunker: &mut Chunker,
     options: &ReadOptions,
@@ -34,7 +36,8 @@ pub(super) fn read(
     chunker.skip_lines(lines)?;
     let (preview, is_all) = chunker.preview()?;
     let all = preview.text()?;
-    let (mut text, mut separator) = (all, options.separator);
+    let mut text = all;
+    let mut separator = options.separator;
     let first_line = text.split_inclusive(['\n', '\r']).next().unwrap_or_default();
     if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', stated, rest @ ..] =
         first_line.trim_matches(['"', '\r', '\n']).as_bytes()
@@ -97,10 +100,10 @@ pub(super) fn read(
     }
     if has_header
         && options.header.is_none()
-        && let Some(doubt) = first_row.doubt(options)
+        && let Some(ambiguity) = first_row.ambiguity(options)
     {
         findings.push(format!(
-            "the first row is the header, though it {doubt} (header => false makes it data)"
+            "the first row is the header, though it {ambiguity} (header => false makes it data)"
         ));
     }
     let (names, unnamed) = match first {
@@ -136,7 +139,8 @@ pub(super) fn read(
     Ok(Head { dialect, lines, names, unnamed, is_assumed })
 }
 
-/// Those of the schema or the target table if they fit, and otherwise `_c0`, `_c1` and so on.
+/// Names `width` columns by position: after the `schema` option or the target table where those
+/// apply, and otherwise `_c0`, `_c1` and so on.
 fn positional_names(width: usize, options: &ReadOptions) -> Vec<String> {
     let takes_target = options.takes_target_names
         && options.header == Some(false)
@@ -151,6 +155,7 @@ fn positional_names(width: usize, options: &ReadOptions) -> Vec<String> {
     (0..width).map(name).collect()
 }
 
+/// Turns header cells into unique column names. Also returns the positions of the blank cells.
 fn names(
     header: &[String],
     options: &ReadOptions,
@@ -166,14 +171,16 @@ fn names(
             .to_owned()
     };
     let given: Vec<_> = header.iter().map(tidy).collect();
-    let (all, mut taken) =
-        (given.iter().map(String::as_str).collect::<Members<()>>(), Members::<usize>::default());
-    let (mut names, mut unnamed) = (Vec::new(), Vec::new());
+    let all = given.iter().map(String::as_str).collect::<NameMap<()>>();
+    let mut taken = NameMap::<usize>::default();
+    let mut names = Vec::new();
+    let mut unnamed = Vec::new();
     for (position, own) in given.iter().enumerate() {
         let base = if own.is_empty() { format!("_c{position}") } else { own.clone() };
-        let (uses, mut name) = (taken.entry(&base, position), base.clone());
+        let uses = taken.entry(&base, position);
+        let mut name = base.clone();
         *uses += 1;
-        // A made-up name must not be one that a later column has.
+        // A generated name must not collide with the name of a later column.
         while (*uses > 1 && name == base) || (name != *own && all.has(&name)) {
             *uses += usize::from(name != base || *uses == 1);
             name = format!("{base}_{uses}");

@@ -1,11 +1,12 @@
-//! CSV and its relatives. Each file has its own dialect and spelling.
+//! Infers the schema of CSV and other delimited files, and decodes them. The dialect and the number
+//! and date formats are detected per file.
 
 mod first_row;
 mod head;
 mod records;
 mod sample;
-mod spelling;
 mod tally;
+mod value_format;
 
 use std::sync::Arc;
 
@@ -15,35 +16,35 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use json::HexColumns;
 
 use crate::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
-use crate::formats::inference::{Layout, MAX_COLUMNS, Survey, Surveyor};
+use crate::formats::inference::{FileSchema, Layout, MAX_COLUMNS, SchemaInferrer};
 use crate::formats::json;
 use crate::formats::request::{Decoded, Request};
-use crate::inferred_type::{Members, Shape};
+use crate::inferred_type::{InferredType, NameMap};
 use crate::listing::InputFile;
 use crate::options::ReadOptions;
 use crate::rejects::Rejects;
 use crate::values::{Style, parse_column};
 use head::Head;
 use records::Rows;
-use spelling::{Settled, kind_of};
 use tally::{Kind, Tally};
+use value_format::{ResolvedFormat, kind_of};
 
-/// What it takes to read a file again.
+/// What schema inference detected about a CSV file and a scan needs to decode it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct CsvLayout {
     head: Head,
-    columns: Members<()>,
-    spellings: Vec<Settled>,
+    columns: NameMap<()>,
+    value_formats: Vec<ResolvedFormat>,
 }
 
-/// What some chunks hold.
+/// What schema inference has collected from one or more chunks.
 #[derive(Default)]
 struct Content {
     tallies: Vec<Tally>,
     hex: HexColumns,
     rows: u64,
     empty_rows: u64,
-    /// The line of the last row, if that looks like a sum of the others.
+    /// The line number of the last row, if its label suggests a total of the other rows.
     total_line: Option<u64>,
 }
 
@@ -57,7 +58,7 @@ fn rows<'a>(
     let rows = Rows::parse(text, head.dialect, width, options)
         .map_err(|fault| chunk.error(text, fault))?;
     let is_refused = |found: usize| {
-        !(options.tolerates_misfits() || (found < width && options.allows_short_rows))
+        !(options.tolerates_mismatches() || (found < width && options.allows_short_rows))
     };
     let Some((row, found, _)) = rows.uneven.iter().find(|(_, found, _)| is_refused(*found)) else {
         return Ok(rows);
@@ -107,10 +108,15 @@ fn content(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<Content>
     })
 }
 
-pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
-    let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
+pub(crate) async fn infer_schema(
+    file: &InputFile,
+    inferrer: &SchemaInferrer,
+) -> Result<FileSchema> {
+    let own = file.clone();
+    let options = Arc::clone(&inferrer.options);
     let (chunker, head, mut findings) = blocking(move || {
-        let (mut chunker, mut findings) = (Chunker::open(&own, options.encoding)?, Vec::new());
+        let mut chunker = Chunker::open(&own, options.encoding)?;
+        let mut findings = Vec::new();
         let head = head::read(&mut chunker, &options, &mut findings)?;
         Ok((chunker, Arc::new(head), findings))
     })
@@ -119,35 +125,37 @@ pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
         return Err(file.error(format!("it has more than {MAX_COLUMNS} columns, the limit")));
     }
     let charset = chunker.charset();
-    let (own, options) = (Arc::clone(&head), Arc::clone(&surveyor.options));
+    let own = Arc::clone(&head);
+    let options = Arc::clone(&inferrer.options);
     let chunks = chunker.into_stream(head.dialect).take(if head.names.is_empty() {
         0
     } else {
-        surveyor.most_chunks
+        inferrer.max_chunks
     });
     let mut all = Content {
         tallies: head.names.iter().map(|_| Tally::default()).collect(),
         ..Content::default()
     };
-    let mut parts = std::pin::pin!(in_parallel(chunks, surveyor.threads, move |chunk| content(
+    let mut parts = std::pin::pin!(in_parallel(chunks, inferrer.threads, move |chunk| content(
         &chunk, &own, &options
     )));
     while let Some(part) = parts.try_next().await? {
         all.tallies.iter_mut().zip(part.tallies).for_each(|(all, part)| all.merge(part));
         all.hex.merge(part.hex);
         all.total_line = if part.rows > 0 { part.total_line } else { all.total_line };
-        (all.rows, all.empty_rows) = (all.rows + part.rows, all.empty_rows + part.empty_rows);
+        all.rows += part.rows;
+        all.empty_rows += part.empty_rows;
     }
 
-    if surveyor.is_whole() {
+    if inferrer.reads_whole_files() {
         all.hex.check(file)?;
     }
-    let options = &surveyor.options;
+    let options = &inferrer.options;
     if charset != options.encoding.unwrap_or_default() {
         findings.push(charset.name());
     }
-    let (shapes, spellings): (Vec<_>, _) =
-        spelling::settle(&head, &all.tallies, charset.is_utf8(), options, &mut findings)
+    let (inferred_types, value_formats): (Vec<_>, _) =
+        value_format::resolve(&head, &all.tallies, charset.is_utf8(), options, &mut findings)
             .into_iter()
             .unzip();
     if all.empty_rows > 0 {
@@ -159,24 +167,25 @@ pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
     findings.extend(
         all.total_line.map(|line| format!("line {line} looks like a total, and is read as a row")),
     );
-    let mut columns = Members::default();
-    for (index, (name, shape)) in head.names.iter().zip(shapes).enumerate() {
-        // A separator at the end of each line makes no column.
-        if shape != Shape::Unknown || !head.unnamed.contains(&index) {
-            *columns.entry(name, index) = shape;
+    let mut columns = NameMap::default();
+    for (index, (name, inferred_type)) in head.names.iter().zip(inferred_types).enumerate() {
+        // Drop an unnamed column without values, which a trailing separator on each line produces.
+        if inferred_type != InferredType::Unknown || !head.unnamed.contains(&index) {
+            *columns.entry(name, index) = inferred_type;
         }
     }
     let layout = CsvLayout {
         columns: head.names.iter().map(String::as_str).collect(),
         head: Arc::unwrap_or_clone(head),
-        spellings,
+        value_formats,
     };
-    Ok(Survey { columns, rows: all.rows, findings, layout: Arc::new(Layout::Csv(layout)) })
+    Ok(FileSchema { columns, rows: all.rows, findings, layout: Arc::new(Layout::Csv(layout)) })
 }
 
 impl CsvLayout {
-    /// Whether two files share no name because the first row of one may be data, as in a folder of parts.
-    pub(crate) fn casts_doubt_on_a_header(&self, other: &Self) -> bool {
+    /// Whether two files share no column name while the header of either could be data. This
+    /// happens in a folder of part files without headers.
+    pub(crate) fn has_ambiguous_header(&self, other: &Self) -> bool {
         let is_shared = |(index, name): (usize, &String)| {
             other.columns.has(name) && *name != format!("_c{index}")
         };
@@ -186,14 +195,15 @@ impl CsvLayout {
             && !self.head.names.iter().enumerate().any(is_shared)
     }
 
-    /// Why a column cannot be read as this type without a guess.
-    pub(crate) fn doubt(&self, name: &str, to: &DataType) -> Option<&str> {
-        let spelling =
-            &self.spellings[self.columns.position(name, 0).filter(|_| !to.is_string())?];
-        spelling.as_ref().err().map(String::as_str)
+    /// Returns an error message if reading the column as `to` would require guessing its number or
+    /// date format.
+    pub(crate) fn ambiguity(&self, name: &str, to: &DataType) -> Option<&str> {
+        let resolved =
+            &self.value_formats[self.columns.position(name, 0).filter(|_| !to.is_string())?];
+        resolved.as_ref().err().map(String::as_str)
     }
 
-    /// Blocks while it opens the file.
+    /// Returns the file's data rows as a stream of chunks. Blocks while opening the file.
     pub(crate) fn chunks(
         &self,
         file: &InputFile,
@@ -205,35 +215,36 @@ impl CsvLayout {
     }
 
     pub(crate) fn decode(&self, chunk: &Chunk, request: &Request) -> Result<Decoded> {
-        let (text, options) = (chunk.text()?, &*request.options);
+        let text = chunk.text()?;
+        let options = &*request.options;
         let rows = rows(chunk, text, &self.head, options)?;
-        let mut rejects = Rejects::new(options.tolerates_misfits());
+        let mut rejects = Rejects::new(options.tolerates_mismatches());
         let mut columns = Vec::new();
         for (guess, field) in request.fields.iter().enumerate() {
             let Some(index) = self.columns.position(field.name(), guess) else {
                 columns.push(None);
                 continue;
             };
-            let (mark, order) = self.spellings[index].clone().unwrap_or_default();
-            let (style, to) = (
-                Style { mark, order: Some(order), ..options.style(field.name()) },
-                field.data_type(),
-            );
-            // A marker in quotes or spaces is text only where text is expected.
+            let (mark, order) = self.value_formats[index].clone().unwrap_or_default();
+            let style = Style { mark, order: Some(order), ..options.style(field.name()) };
+            let to = field.data_type();
+            // The `nullValue` marker in quotes or with surrounding spaces is null too, except in a
+            // string column.
             let is_null = |text: &&str| {
                 !to.is_string()
                     && options.null_value.as_deref().is_some_and(|marker| marker == text.trim())
             };
             let values = rows.column(index).map(|value| value.filter(|text| !is_null(text)));
-            columns.push(Some(match to.is_nested() {
-                true => json::parse_cells(values, field, options, &mut rejects)?,
-                false => parse_column(values, to, style, &mut |row| {
-                    rejects.add_misfit(row, field.name(), rows.text(row, index), to)
-                })?,
+            columns.push(Some(if to.is_nested() {
+                json::parse_cells(values, field, options, &mut rejects)?
+            } else {
+                parse_column(values, to, style, &mut |row| {
+                    rejects.add_mismatch(row, field.name(), rows.text(row, index), to)
+                })?
             }));
         }
         if rejects.are_kept() {
-            self.rescue_the_rest(&rows, request, &mut rejects);
+            self.rescue_unmatched(&rows, request, &mut rejects);
         }
         let rescued = rejects.finish(rows.len(), &chunk.file);
         let rescued = rescued.map_err(|(row, problem)| {
@@ -242,7 +253,9 @@ impl CsvLayout {
         Ok(Decoded { columns, rows: rows.len(), rescued })
     }
 
-    fn rescue_the_rest(&self, rows: &Rows, request: &Request, rejects: &mut Rejects) {
+    /// Adds the values that belong to no table column to `rejects`, and the names of the columns
+    /// that short rows lack.
+    fn rescue_unmatched(&self, rows: &Rows, request: &Request, rejects: &mut Rejects) {
         let names = &self.head.names;
         for (index, name) in names.iter().enumerate().filter(|(_, name)| !request.known.has(name)) {
             let values =

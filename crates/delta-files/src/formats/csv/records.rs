@@ -1,28 +1,30 @@
-//! Cuts CSV text into cells. CSV crates do not tell `""` from an empty field, which is NULL.
+//! Tokenizes CSV text into cells. Existing CSV crates do not distinguish `""` from an empty field,
+//! which is NULL.
 
 use crate::chunks::{Fault, Framing};
 use crate::formulas;
 use crate::options::ReadOptions;
 use crate::separator::Separator;
 
+/// The characters that structure a CSV file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Dialect {
-    /// `None` for a file of one column.
+    /// The field separator, or `None` for a file with a single column.
     pub separator: Option<Separator>,
     pub quote: Option<u8>,
-    /// What protects a quote inside of quotes, besides doubling it.
+    /// The character that escapes a quote in a quoted field. Doubling the quote always works too.
     pub escape: Option<u8>,
-    /// What starts a line that is no record.
+    /// The character that starts a comment line.
     pub comment: Option<u8>,
-    /// Whether spaces after a separator belong to it.
+    /// Whether spaces after a separator are skipped, as in `a, b, c`.
     pub is_spaced: bool,
 }
 
-/// Where a value's text is.
+/// The byte range of a field's text, in the input or in the tokenizer's buffer of unescaped text.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Cell {
     start: u32,
-    /// With the two flags below.
+    /// The length in bytes. The top two bits hold the flags `QUOTED` and `UNESCAPED`.
     length: u32,
 }
 
@@ -35,7 +37,8 @@ impl Cell {
     }
 }
 
-/// The position of the first of two bytes, or the end. Fields are too short for `memchr` to pay.
+/// Returns the first position from `at` on that holds either `wanted` byte, or `bytes.len()`.
+/// Fields are too short for `memchr` to be faster.
 #[inline]
 fn find(bytes: &[u8], mut at: usize, wanted: [u8; 2]) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -53,16 +56,17 @@ fn find(bytes: &[u8], mut at: usize, wanted: [u8; 2]) -> usize {
     at + bytes[at..].iter().take_while(|byte| !wanted.contains(byte)).count()
 }
 
-/// Finds the bytes that can end a field, 64 at a time.
+/// Finds the separators and line breaks that can end a field, scanning 64 bytes at a time.
 struct Ends {
     separator: u8,
-    /// One bit for each byte of the block that ends before `next_block`.
+    /// A bitmap of the remaining matches in the 64-byte block that ends at `next_block`.
     found: u64,
     next_block: usize,
 }
 
 impl Ends {
-    /// The first from a position on, or the end. Positions must not go back.
+    /// Returns the position of the first separator or line break at or after `from`, or
+    /// `bytes.len()`. `from` must not decrease between calls.
     #[inline(always)]
     fn first(&mut self, bytes: &[u8], from: usize) -> usize {
         loop {
@@ -80,13 +84,14 @@ impl Ends {
         }
     }
 
-    /// The compiler makes vector instructions of this.
+    /// Computes the bitmap of matches for the next 64 bytes. Written so that the compiler
+    /// vectorizes it.
     fn load(&mut self, rest: &[u8]) {
         let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(u8::MAX));
         let block: [u8; 64] = rest.first_chunk().copied().unwrap_or_else(padded);
         let flags = block
             .map(|byte| u8::from((byte == self.separator) | (byte == b'\n') | (byte == b'\r')));
-        // The product has the lowest bit of each of eight bytes in its highest byte.
+        // The multiplication gathers the lowest bit of each of the eight bytes in the top byte.
         let packed =
             |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
         self.found =
@@ -96,27 +101,35 @@ impl Ends {
 }
 
 impl Dialect {
-    /// The separator's first byte, which for most is all of it.
+    /// Returns the separator's first byte. Most separators have only one.
     pub(super) fn first_byte(&self) -> Option<u8> {
         self.separator.map(|separator| separator.bytes[0])
     }
 
-    /// The position of the quote that closes the one at `open`, and whether there are escapes between.
+    /// Returns the position of the quote that closes the quote at `open`, and whether the field
+    /// contains escapes.
     #[inline]
     fn closing(&self, bytes: &[u8], open: usize) -> Option<(usize, bool)> {
-        let (quote, mut at, mut has_escapes) = (bytes[open], open + 1, false);
+        let quote = bytes[open];
+        let mut at = open + 1;
+        let mut has_escapes = false;
         loop {
             at = find(bytes, at, [quote, self.escape.unwrap_or(quote)]);
-            let (found, next) = (*bytes.get(at)?, bytes.get(at + 1).copied());
-            match next == Some(quote) || next == Some(found) {
-                true => (at, has_escapes) = (at + 2, true),
-                false if found == quote => return Some((at, has_escapes)),
-                false => at += 1,
+            let found = *bytes.get(at)?;
+            let next = bytes.get(at + 1).copied();
+            if next == Some(quote) || next == Some(found) {
+                at += 2;
+                has_escapes = true;
+            } else if found == quote {
+                return Some((at, has_escapes));
+            } else {
+                at += 1;
             }
         }
     }
 
-    /// Elsewhere a quote is plain text, as in `5" pipe`.
+    /// Whether a new field starts right after the bytes `before`. A quote anywhere else is plain
+    /// text, as in `5" pipe`.
     fn starts_field(&self, before: &[u8]) -> bool {
         let spaces =
             before.iter().rev().take_while(|byte| self.is_spaced && **byte == b' ').count();
@@ -134,8 +147,10 @@ impl Framing for Dialect {
         if is_last {
             return Ok(all.len());
         }
-        // The last byte only tells what the one before it means.
-        let (bytes, mut at, mut end) = (&all[..all.len().saturating_sub(1)], 0, 0);
+        // The last byte is only lookahead, to interpret the byte before it.
+        let bytes = &all[..all.len().saturating_sub(1)];
+        let mut at = 0;
+        let mut end = 0;
         loop {
             let open = self.quote.and_then(|quote| match bytes.get(at + 1) {
                 Some(next) if *next == quote && bytes[at] != quote => Some(1),
@@ -196,7 +211,8 @@ impl<'a> Tokenizer<'a> {
     #[inline(always)]
     pub(super) fn text(&self, cell: Cell) -> &str {
         let source = if cell.length & UNESCAPED == 0 { self.text } else { &self.unescaped };
-        let (start, length) = (cell.start as usize, (cell.length & !(QUOTED | UNESCAPED)) as usize);
+        let start = cell.start as usize;
+        let length = (cell.length & !(QUOTED | UNESCAPED)) as usize;
         &source[start..start + length]
     }
 
@@ -211,14 +227,16 @@ impl<'a> Tokenizer<'a> {
         Ok(())
     }
 
-    /// `LONG` keeps the comparison with a separator of several bytes out of the usual loop.
+    /// Appends the cells of the next record. `LONG` is true for a multi-byte separator, given in
+    /// `long`. It is a constant so that the common single-byte loop has no slice comparison.
     #[inline]
     fn fields<const LONG: bool>(
         &mut self,
         long: &[u8],
         cells: &mut Vec<Cell>,
     ) -> Result<(), Fault> {
-        let (bytes, mut at) = (self.text.as_bytes(), self.at);
+        let bytes = self.text.as_bytes();
+        let mut at = self.at;
         let Dialect { quote, is_spaced, .. } = self.dialect;
         let separator = self.dialect.first_byte();
         let is_only_its_start =
@@ -251,7 +269,7 @@ impl<'a> Tokenizer<'a> {
         }
     }
 
-    /// Returns the position after the field.
+    /// Appends the quoted field that starts at `open`, and returns the position after the field.
     fn quoted(&mut self, open: usize, cells: &mut Vec<Cell>) -> Result<usize, Fault> {
         let bytes = self.text.as_bytes();
         let closing = self.dialect.closing(bytes, open);
@@ -259,7 +277,8 @@ impl<'a> Tokenizer<'a> {
             closing.ok_or_else(|| quote_fault(open, "a quote is never closed"))?;
         let mut cell = Cell { start: open as u32 + 1, length: (close - open - 1) as u32 | QUOTED };
         if has_escapes {
-            let (start, quote) = (self.unescaped.len(), char::from(bytes[open]));
+            let start = self.unescaped.len();
+            let quote = char::from(bytes[open]);
             let escape = self.dialect.escape.map_or(quote, char::from);
             let mut characters = self.text[open + 1..close].chars().peekable();
             while let Some(character) = characters.next() {
@@ -288,17 +307,19 @@ fn quote_fault(at: usize, what: &str) -> Fault {
     )
 }
 
-/// The rows of a chunk, all of one width.
+/// The rows of a chunk, each padded or truncated to the same number of cells.
 pub(super) struct Rows<'a> {
     tokenizer: Tokenizer<'a>,
     null_value: Option<&'a str>,
     width: usize,
     cells: Vec<Cell>,
-    /// Where each row starts.
+    /// The byte offset of each row in the chunk.
     pub starts: Vec<u32>,
-    /// The rows that had another width, each with that and with its cells beyond the last column.
+    /// The rows with too few or too many fields: the row's index, its number of fields, and its
+    /// cells beyond the last column.
     pub uneven: Vec<(usize, usize, Vec<Cell>)>,
-    /// How many rows without any value were left out, apart from blank lines at the end.
+    /// The number of rows that were skipped for having no values, not counting trailing blank
+    /// lines.
     pub empty: u64,
 }
 
@@ -322,7 +343,8 @@ impl<'a> Rows<'a> {
         while !rows.tokenizer.is_at_end()
             && (options.keeps_empty_rows || rows.tokenizer.at < last_content)
         {
-            let (start, first) = (rows.tokenizer.at, rows.cells.len());
+            let start = rows.tokenizer.at;
+            let first = rows.cells.len();
             rows.tokenizer.record(&mut rows.cells)?;
             let own = &rows.cells[first..];
             let is_blank = |cell: &Cell| {
@@ -353,7 +375,7 @@ impl<'a> Rows<'a> {
         Ok(rows)
     }
 
-    /// Takes off the white space that the options name, and the marks before formulas.
+    /// Trims whitespace as the options ask, and removes the apostrophes that escape formulas.
     fn tidy_cells(&mut self, options: &ReadOptions) {
         for cell in &mut self.cells {
             let whole = self.tokenizer.text(*cell);

@@ -1,4 +1,4 @@
-//! Judges from a file's first records which dialect fits, and where the table starts.
+//! Detects the dialect of a CSV file and its title lines from a sample of the first records.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,8 @@ use super::records::{Dialect, Tokenizer};
 use crate::options::ReadOptions;
 use crate::separator::Separator;
 
-/// The first wins a tie, since the others hardly occur in every line by chance.
+/// The candidate separators, with their names for notices. Earlier entries win ties, because they
+/// are less likely to occur in every line by chance.
 pub(super) const SEPARATORS: [(u8, &str); 4] =
     [(b'\t', "tabs"), (b';', "semicolons"), (b'|', "pipes"), (b',', "")];
 
@@ -16,17 +17,18 @@ const MAX_TITLES: usize = 30;
 
 pub(super) struct Record {
     pub cells: Vec<String>,
-    /// How many of them are not blank.
+    /// The number of cells that are not blank.
     filled: usize,
     pub bytes: std::ops::Range<usize>,
 }
 
-/// The records that are not empty, as one dialect sees them.
+/// The first non-empty records of a file, parsed with one candidate dialect.
 pub(super) struct Sample {
     pub dialect: Dialect,
     records: Vec<Record>,
+    /// Whether parsing with this dialect hit a quoting error.
     pub is_broken: bool,
-    /// How many records stand above the table.
+    /// The number of title records above the header.
     pub titles: usize,
 }
 
@@ -34,7 +36,7 @@ fn is_blank(cell: &str) -> bool {
     cell.trim().is_empty()
 }
 
-/// In thousandths, the share of records that have the width of the first.
+/// Returns the share of records that have as many fields as the first record, in thousandths.
 fn evenness(table: &[Record]) -> usize {
     let width = table.first().map_or(0, |first| first.cells.len());
     let fits = |record: &&Record| {
@@ -43,41 +45,45 @@ fn evenness(table: &[Record]) -> usize {
     table.iter().filter(fits).count() * 1_000 / table.len().max(1)
 }
 
-/// Whether the records before `start` are titles, and the header is there. With the option `header`, it
-/// takes more than that they are shorter.
+/// Whether the record at `start` is the header and all records before it are titles. If the option
+/// `header` is given, it is not enough that those records have fewer fields.
 fn is_table_at(records: &[Record], start: usize, options: &ReadOptions) -> bool {
     let (titles, table) = records.split_at(start);
-    let (header, width) = (&table[0], table[0].cells.len());
-    // Most files fail this, which spares them the look at their values.
+    let header = &table[0];
+    let width = table[0].cells.len();
+    // Most files return here, which avoids classifying their values.
     if header.filled * 2 <= width
         || titles.iter().any(|title| title.cells.len() >= width && title.filled >= header.filled)
     {
         return false;
     }
     let first_row = FirstRow::of(table, options);
-    let needs_sign = options.header.is_some();
+    let needs_clue = options.header.is_some();
     let has_gap = titles[start - 1].bytes.end < header.bytes.start;
-    let has_sign = has_gap || first_row.stands_out();
+    let has_clue = has_gap || first_row.has_word_above_typed_column();
     let is_title = |title: &Record| {
-        // A spreadsheet pads a title. `,name` is a header with a gap.
+        // Spreadsheets pad a title with trailing empty cells, whereas `,name` is a header with a
+        // blank name.
         let is_padded =
             title.filled < header.filled && title.cells.last().is_some_and(|last| is_blank(last));
-        title.cells.len() < width || (is_padded && (has_sign || title.filled == 1))
+        title.cells.len() < width || (is_padded && (has_clue || title.filled == 1))
     };
-    // One column of `Smith, John` has no separator at all.
+    // A space after every separator suggests a single column of text such as `Smith, John`.
     let is_prose = header.cells[1..].iter().all(|cell| cell.starts_with(' '));
     titles.iter().all(is_title)
         && first_row.has_only_names()
         && evenness(table) > 500
-        && (has_sign || !(needs_sign || is_prose || table.len() <= titles.len()))
+        && (has_clue || !(needs_clue || is_prose || table.len() <= titles.len()))
 }
 
 impl Sample {
     fn new(text: &str, is_all: bool, dialect: Dialect, options: &ReadOptions) -> Self {
-        let (mut tokenizer, mut records, mut is_broken) =
-            (Tokenizer::new(text, dialect), Vec::new(), false);
+        let mut tokenizer = Tokenizer::new(text, dialect);
+        let mut records = Vec::new();
+        let mut is_broken = false;
         while !tokenizer.is_at_end() && records.len() < SAMPLE_RECORDS {
-            let (start, mut cells) = (tokenizer.at, Vec::new());
+            let start = tokenizer.at;
+            let mut cells = Vec::new();
             if let Err(fault) = tokenizer.record(&mut cells) {
                 // A quote may be closed beyond the preview.
                 is_broken = is_all || !fault.1.contains("never closed");
@@ -97,6 +103,7 @@ impl Sample {
         Self { dialect, is_broken, titles: titles.unwrap_or(0), records }
     }
 
+    /// Returns the records below the titles.
     pub(super) fn table(&self) -> &[Record] {
         &self.records[self.titles..]
     }
@@ -105,25 +112,28 @@ impl Sample {
         self.table().first().map_or(0, |first| first.cells.len())
     }
 
-    /// The greatest fits best.
+    /// Rates how well the dialect fits the sample. Greater is better.
     fn score(&self) -> (bool, bool, usize, Reverse<usize>) {
         (self.width() > 1, !self.is_broken, evenness(self.table()), Reverse(self.titles))
     }
 
-    /// `a, b, c`
+    /// Whether a space follows every separator in the first two rows, as in `a, b, c`.
     fn is_spaced(&self) -> bool {
         let is_spaced = |record: &Record| {
             record.cells.len() > 1
                 && !record.cells[0].starts_with(' ')
                 && record.cells[1..].iter().all(|cell| cell.is_empty() || cell.starts_with(' '))
         };
-        let (table, is_space) = (self.table(), self.dialect.first_byte() == Some(b' '));
+        let table = self.table();
+        let is_space = self.dialect.first_byte() == Some(b' ');
         !is_space
             && table.first().is_some_and(|header| header.filled > 1)
             && table.iter().take(2).all(is_spaced)
     }
 }
 
+/// Parses the start of `text` with each candidate dialect and returns the best fit. `is_all` is
+/// true if `text` reaches the end of the file.
 pub(super) fn best_sample(
     text: &str,
     is_all: bool,

@@ -1,19 +1,24 @@
-//! What the values of one CSV column show about its type and spelling.
+//! Collects evidence about the type and the number or date format of one CSV column.
 
-use crate::inferred_type::Shape;
+use crate::inferred_type::InferredType;
 use crate::options::ReadOptions;
-use crate::values::{Digits, Number, OUTLINES, Order, Spelling, Time, boolean, iso_day, trimmed};
+use crate::values::{
+    DateNotation, DateOrder, Digits, Number, SIGNATURES, Time, boolean, iso_day, trimmed,
+};
 
 pub(super) const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", r"\N", "None", "-", "–"];
 
-/// After the word that makes a column text, this many values tell whether the word is an exception.
+/// How many values to sample after the word that makes a column text, to decide whether the word is
+/// an outlier.
 const VALUES_AFTER_A_WORD: usize = 20;
 
-/// The first values that speak for one of two readings, and the first that has a different value in each.
+/// Example values that help to choose between two formats, such as decimal point and decimal comma.
 #[derive(Debug, Default)]
 pub(super) struct Evidence {
+    /// For each format, the first value that is valid only in that format.
     pub only: [Option<String>; 2],
+    /// The first value that is valid in both formats but has a different meaning in each.
     pub either: Option<String>,
 }
 
@@ -36,6 +41,7 @@ impl Evidence {
             .for_each(|(own, later)| *own = own.take().or(later));
     }
 
+    /// Returns, for each format, whether some value is valid only in that format.
     pub(super) fn shown(&self) -> [bool; 2] {
         self.only.each_ref().map(Option::is_some)
     }
@@ -49,51 +55,56 @@ pub(super) enum Kind {
     Text,
 }
 
+/// What schema inference has observed in the values of one column.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
-    /// `None` while there has been no value.
+    /// The kind of the column's values, or `None` until a value has been seen.
     pub kind: Option<Kind>,
-    /// With a decimal point, and with a decimal comma.
+    /// The digits that the numbers need if read with a decimal point, and with a decimal comma.
     digits: [Digits; 2],
     has_clock: bool,
+    /// The evidence for a decimal point (0) or a decimal comma (1).
     pub marks: Evidence,
-    /// For the day first, and for the month first.
+    /// The evidence for dates with the day first (0) or the month first (1).
     pub orders: Evidence,
     pub has_dotted_dates: bool,
-    /// The first number with groups of thousands.
+    /// The first number with thousands separators.
     pub grouped: Option<String>,
+    /// Whether some value looks like an IPv4 address.
     has_addresses: bool,
-    /// How many values there were before it turned out to be text.
+    /// The number of non-text values seen before the column turned out to be text.
     pub typed: u64,
-    /// Whether most of the values around the word that made it text have a type.
+    /// Whether most values around the word that made the column text are not text.
     pub is_mostly_typed: bool,
-    /// The value that made it text, or else the first, with its line.
-    pub telling: Option<(String, u64)>,
-    /// Something like `N/A`.
+    /// The value that made the column text, or else the column's first value, with its line number.
+    pub deciding_value: Option<(String, u64)>,
+    /// The first value that looks like a null marker, such as `N/A`.
     pub marker: Option<String>,
 }
 
 impl Tally {
-    /// `insists` goes on after text, for a column whose type is given.
+    /// Observes a column's values in one chunk. Stops at the first text value unless
+    /// `has_given_type` is set, in which case the format must still be detected. `line` maps a row
+    /// index to its line number.
     pub(super) fn of<'a>(
         values: impl Iterator<Item = Option<&'a str>>,
         options: &ReadOptions,
-        insists: bool,
+        has_given_type: bool,
         line: impl Fn(usize) -> u64,
     ) -> Self {
         let mut tally = Self::default();
-        let mut is_known = [false; OUTLINES];
+        let mut is_known = [false; SIGNATURES];
         let mut values = values.enumerate();
         while let Some((row, text)) = values.next() {
             let Some(text) = text.map(trimmed).filter(|text| !text.is_empty()) else { continue };
             if Some(text) == options.null_value.as_deref() {
                 continue;
             }
-            // Most values add nothing to what earlier ones have shown.
+            // Fast path: most values give no new evidence about the column's type or format.
             let is_repeat = match tally.kind {
                 _ if !options.patterns.is_empty() => false,
-                Some(Kind::Number) => Number::outline(text)
-                    .is_some_and(|outline| std::mem::replace(&mut is_known[outline], true)),
+                Some(Kind::Number) => Number::signature(text)
+                    .is_some_and(|signature| std::mem::replace(&mut is_known[signature], true)),
                 Some(Kind::Time) => iso_day(text).is_some(),
                 _ => false,
             };
@@ -108,9 +119,10 @@ impl Tally {
                 tally.marker.get_or_insert_with(|| text.to_owned());
             } else if tally.kind != Some(Kind::Text) {
                 let kind = if tally.kind.is_none() { kind } else { Kind::Text };
-                (tally.kind, tally.telling) = (Some(kind), Some((text.to_owned(), line(row))));
+                tally.kind = Some(kind);
+                tally.deciding_value = Some((text.to_owned(), line(row)));
                 tally.typed += u64::from(kind != Kind::Text);
-                if kind == Kind::Text && !insists {
+                if kind == Kind::Text && !has_given_type {
                     let later = values.filter_map(|(_, text)| text.map(trimmed));
                     tally.is_mostly_typed = tally.is_exception(text, later, options);
                     break;
@@ -120,8 +132,9 @@ impl Tally {
         tally
     }
 
-    /// Whether a word stands among at least twice as many typed values as there are words. A code such as
-    /// `01067` is meant as text.
+    /// Whether `word` is an outlier: the values before it and a sample of `later` include at least
+    /// twice as many typed values as words. A code such as `01067` is meant as text, and so is
+    /// never an outlier.
     fn is_exception<'a>(
         &self,
         word: &str,
@@ -129,7 +142,8 @@ impl Tally {
         options: &ReadOptions,
     ) -> bool {
         let is_value = |text: &&str| !text.is_empty() && !NULL_MARKERS.contains(text);
-        let (mut typed, mut words) = (self.typed, 1);
+        let mut typed = self.typed;
+        let mut words = 1;
         for text in later.filter(is_value).take(VALUES_AFTER_A_WORD) {
             match Self::default().observe(text, options) {
                 Kind::Text => words += 1,
@@ -163,12 +177,15 @@ impl Tally {
         let agree = readings[1].as_ref().is_some_and(|other| number.agrees_with(other));
         self.marks.observe(text, readings.each_ref().map(Option::is_some), agree);
         for (digits, reading) in self.digits.iter_mut().zip(&readings) {
-            reading.iter().for_each(|number| digits.merge(Digits::of(number)));
+            if let Some(number) = reading {
+                digits.merge(Digits::of(number));
+            }
         }
         if readings.iter().flatten().all(|number| number.is_grouped) && self.grouped.is_none() {
-            match number.is_like_an_address() {
-                true => self.has_addresses = true,
-                false => self.grouped = Some(text.to_owned()),
+            if number.is_like_an_address() {
+                self.has_addresses = true;
+            } else {
+                self.grouped = Some(text.to_owned());
             }
         }
         Some(if number.is_code { Kind::Text } else { Kind::Number })
@@ -176,11 +193,13 @@ impl Tally {
 
     #[inline]
     fn as_time(&mut self, text: &str, options: &ReadOptions) -> Option<Kind> {
-        let first = Time::parse(text, options.order.unwrap_or(Order::DayFirst));
-        if options.order.is_some() || first.is_some_and(|time| time.spelling != Spelling::Ordered) {
+        let first = Time::parse(text, options.order.unwrap_or(DateOrder::DayFirst));
+        if options.order.is_some()
+            || first.is_some_and(|time| time.notation != DateNotation::Ordered)
+        {
             return Some(self.time(&first?));
         }
-        let second = Time::parse(text, Order::MonthFirst);
+        let second = Time::parse(text, DateOrder::MonthFirst);
         let time = first.or(second)?;
         self.orders.observe(text, [first.is_some(), second.is_some()], first == second);
         Some(self.time(&time))
@@ -188,7 +207,7 @@ impl Tally {
 
     fn time(&mut self, time: &Time) -> Kind {
         self.has_clock |= time.clock.is_some();
-        self.has_dotted_dates |= time.spelling == Spelling::Dotted;
+        self.has_dotted_dates |= time.notation == DateNotation::Dotted;
         if time.is_storable() { Kind::Time } else { Kind::Text }
     }
 
@@ -199,12 +218,15 @@ impl Tally {
         match (self.kind, later.kind) {
             (Some(Kind::Text), _) | (_, None) => {}
             (None, kind) => {
-                (self.kind, self.typed, self.telling) = (kind, later.typed, later.telling)
+                self.kind = kind;
+                self.typed = later.typed;
+                self.deciding_value = later.deciding_value;
             }
             (own, kind) if own == kind => self.typed += later.typed,
             _ => {
-                (self.kind, self.typed, self.telling) =
-                    (Some(Kind::Text), self.typed + later.typed, later.telling)
+                self.kind = Some(Kind::Text);
+                self.typed += later.typed;
+                self.deciding_value = later.deciding_value;
             }
         }
         self.digits.iter_mut().zip(later.digits).for_each(|(own, later)| own.merge(later));
@@ -217,24 +239,27 @@ impl Tally {
         self.marker = self.marker.take().or(later.marker);
     }
 
-    /// `mark` is the position of the reading that has been chosen for numbers.
-    pub(super) fn shape(&self, mark: usize) -> Shape {
+    /// Returns the column's type. `mark` is 0 if its numbers have a decimal point, and 1 for a
+    /// decimal comma.
+    pub(super) fn inferred_type(&self, mark: usize) -> InferredType {
         match self.kind {
-            _ if self.marker.is_some() => Shape::Text,
-            None => Shape::Unknown,
-            Some(Kind::Boolean) => Shape::Boolean,
-            Some(Kind::Number) if self.has_addresses && self.grouped.is_none() => Shape::Text,
+            _ if self.marker.is_some() => InferredType::Text,
+            None => InferredType::Unknown,
+            Some(Kind::Boolean) => InferredType::Boolean,
+            Some(Kind::Number) if self.has_addresses && self.grouped.is_none() => {
+                InferredType::Text
+            }
             Some(Kind::Number) if self.marks.shown() != [true; 2] => {
-                Shape::Number(self.digits[mark])
+                InferredType::Number(self.digits[mark])
             }
             Some(Kind::Time) if self.orders.shown() != [true; 2] => {
                 if self.has_clock {
-                    Shape::Timestamp
+                    InferredType::Timestamp
                 } else {
-                    Shape::Date
+                    InferredType::Date
                 }
             }
-            _ => Shape::Text,
+            _ => InferredType::Text,
         }
     }
 }

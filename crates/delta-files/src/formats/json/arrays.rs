@@ -11,12 +11,12 @@ use delta_error::{Error, Result};
 use delta_spark::text::is_variant;
 
 use super::node::{Entries, Node};
-use crate::inferred_type::Members;
+use crate::inferred_type::NameMap;
 use crate::options::ReadOptions;
 use crate::rejects::Rejects;
-use crate::values::{BinaryFormat, Mark, Style, parse_column};
+use crate::values::{BinaryFormat, DecimalMark, Style, parse_column};
 
-/// A value, and the row that it is part of.
+/// The index of a row, and a JSON value within that row, or `None` for null.
 pub(super) type Cell<'a> = (usize, Option<Node<'a>>);
 
 pub(super) struct Builder<'a> {
@@ -24,7 +24,8 @@ pub(super) struct Builder<'a> {
     pub rejects: &'a mut Rejects,
 }
 
-/// A column cannot do without a name.
+/// Returns the column name for a JSON key. The empty key becomes `_blank`, since a column needs a
+/// name.
 pub(super) fn name_of_key(key: &str) -> &str {
     if key.is_empty() { "_blank" } else { key }
 }
@@ -64,10 +65,11 @@ impl Builder<'_> {
             DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
                 let key_type = pair[0].data_type();
                 let key_style = Style { binary, ..Style::default() };
-                // A key that does not fit or that repeats spoils its whole map.
+                // Reject the whole map if a key repeats or does not fit the key type.
                 let sound_entries = |node| {
-                    let (entries, mut fits, mut seen) =
-                        (Node::entries(node)?, true, HashSet::new());
+                    let entries = Node::entries(node)?;
+                    let mut fits = true;
+                    let mut seen = HashSet::new();
                     let keys = parse_column(
                         entries.iter().map(|(key, _)| Some(&**key)),
                         key_type,
@@ -103,9 +105,10 @@ impl Builder<'_> {
             _ => {
                 let texts: Vec<(_, Option<Cow<str>>)> = self.parts(cells, path, to, Node::text);
                 let column = path.split('.').next().unwrap_or_default();
-                let style = Style { mark: Mark::Point, binary, ..self.options.style(column) };
+                let style =
+                    Style { mark: DecimalMark::Point, binary, ..self.options.style(column) };
                 let mut reject = |at: usize| {
-                    self.rejects.add_misfit(
+                    self.rejects.add_mismatch(
                         texts[at].0,
                         path,
                         texts[at].1.as_deref().unwrap_or_default(),
@@ -117,7 +120,8 @@ impl Builder<'_> {
         })
     }
 
-    /// Takes each value apart, and rejects those that are of another kind.
+    /// Extracts each cell's content with `take`, and rejects the values for which `take` returns
+    /// `None`.
     fn parts<'a, T>(
         &mut self,
         cells: &[Cell<'a>],
@@ -128,29 +132,31 @@ impl Builder<'_> {
         let part = |(row, node): &Cell<'a>| {
             let part = node.and_then(&take);
             if let Some(node) = node.filter(|_| part.is_none()) {
-                self.rejects.add_misfit(*row, path, &node.text().unwrap_or(node.0.into()), to);
+                self.rejects.add_mismatch(*row, path, &node.text().unwrap_or(node.0.into()), to);
             }
             (*row, part)
         };
         cells.iter().map(part).collect()
     }
 
-    /// One column for each field. `known` has the keys that are not unwanted, though they may not be read.
+    /// Builds one array for each of `fields` from the entries of `objects`. Values of other keys
+    /// are rescued, unless `known` lists the key as a table column that is merely not projected.
     pub(super) fn members(
         &mut self,
         objects: Vec<(usize, Option<Entries>)>,
         fields: &Fields,
         prefix: &str,
-        known: Option<&Members<()>>,
+        known: Option<&NameMap<()>>,
     ) -> Result<Vec<ArrayRef>> {
-        let names: Members<()> = fields.iter().map(|field| field.name().as_str()).collect();
+        let names: NameMap<()> = fields.iter().map(|field| field.name().as_str()).collect();
         let mut columns =
             vec![objects.iter().map(|(row, _)| (*row, None)).collect::<Vec<Cell>>(); fields.len()];
         for (at, (row, entries)) in objects.into_iter().enumerate() {
             for (guess, (key, node)) in entries.into_iter().flatten().enumerate() {
-                let (name, Some(node)) = (name_of_key(&key), node.unless_null()) else { continue };
-                let (path, text) =
-                    (|| format!("{prefix}{name}"), || node.text().unwrap_or(node.0.into()));
+                let name = name_of_key(&key);
+                let Some(node) = node.unless_null() else { continue };
+                let path = || format!("{prefix}{name}");
+                let text = || node.text().unwrap_or(node.0.into());
                 match names.position(name, guess).map(|position| &mut columns[position][at].1) {
                     Some(cell @ None) => *cell = Some(node),
                     Some(_) => self.rejects.add(row, &path(), &text(), || {

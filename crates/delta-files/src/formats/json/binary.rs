@@ -1,4 +1,5 @@
-//! Finds BINARY columns that could be hexadecimal, where base64 would give other bytes.
+//! Detects BINARY values in JSON that are ambiguous: they are read as base64, but could be
+//! hexadecimal.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +8,14 @@ use delta_log::DataType;
 
 use super::arrays::name_of_key;
 use super::node::Node;
-use crate::inferred_type::{Members, type_of};
+use crate::inferred_type::{NameMap, type_of};
 use crate::listing::InputFile;
 use crate::options::ReadOptions;
 use crate::rejects::quoted;
 use crate::values::BinaryFormat;
 
-/// The first value of each BINARY column or field, or `None` once one of its values is not hexadecimal.
+/// Maps the path of each BINARY column or field to its first value, or to `None` once any of its
+/// values is not hexadecimal.
 #[derive(Default)]
 pub(crate) struct HexColumns(BTreeMap<String, Option<String>>);
 
@@ -28,21 +30,24 @@ fn holds_binary(data_type: &DataType) -> bool {
     }
 }
 
-/// The type of a column, if it has BINARY in it and no option says how that is written.
-fn unsettled<'a>(name: &str, options: &'a ReadOptions) -> Option<&'a DataType> {
+/// Returns the column's given type, if that contains BINARY and the option `binaryFormat` is not
+/// set.
+fn ambiguous_binary_type<'a>(name: &str, options: &'a ReadOptions) -> Option<&'a DataType> {
     options.wanted(name).filter(|wanted| options.binary_format.is_none() && holds_binary(wanted))
 }
 
 impl HexColumns {
-    /// `columns` are the keys that the records have.
+    /// Observes the top-level entries of JSON records. `columns` lists the keys that occur in them.
     pub(super) fn of_records<'a, T: Default>(
         entries: impl Iterator<Item = (&'a str, Node<'a>)>,
-        columns: &Members<T>,
+        columns: &NameMap<T>,
         options: &ReadOptions,
     ) -> Self {
         let mut found = Self::default();
-        let types: Vec<_> =
-            columns.iter().map(|(name, _)| Some((name, unsettled(name, options)?))).collect();
+        let types: Vec<_> = columns
+            .iter()
+            .map(|(name, _)| Some((name, ambiguous_binary_type(name, options)?)))
+            .collect();
         if types.iter().any(Option::is_some) {
             for (key, node) in entries {
                 if let Some((name, to)) =
@@ -55,14 +60,15 @@ impl HexColumns {
         found
     }
 
-    /// Takes in a CSV column, whose cells are JSON if its type is nested.
+    /// Observes a CSV column of a nested type, whose cells are JSON. Other columns are ignored.
     pub(crate) fn observe_cells<'a>(
         &mut self,
         cells: impl Iterator<Item = Option<&'a str>>,
         name: &str,
         options: &ReadOptions,
     ) {
-        if let Some(to) = unsettled(name, options).filter(|to| **to != DataType::Binary) {
+        if let Some(to) = ambiguous_binary_type(name, options).filter(|to| **to != DataType::Binary)
+        {
             for node in cells.flatten().filter_map(Node::parse) {
                 self.observe(node, to, name);
             }

@@ -1,14 +1,15 @@
-//! Finds the records of a JSON file: values one after another, or the elements of one array.
+//! Finds the record boundaries in a JSON file, which is a sequence of values or one array.
 
 use crate::chunks::{Fault, Framing};
 
-/// Below the depth that a table's types can have.
+/// The maximum nesting depth of JSON values. It is lower than the limit for a table's types.
 pub(super) const MAX_DEPTH: usize = 30;
 
-/// Blanks out the brackets and commas of the one array, so that both forms read alike.
+/// Finds where JSON records end. Replaces the brackets and commas of a top-level array with spaces,
+/// so that its elements parse as a sequence of values.
 #[derive(Default)]
 pub(super) struct Records {
-    /// How much of the unfinished record has been looked at.
+    /// The number of bytes of the incomplete record that have already been scanned.
     scanned: usize,
     depth: usize,
     is_in_string: bool,
@@ -27,7 +28,8 @@ enum Place {
 
 impl Framing for Records {
     fn whole_records(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Fault> {
-        let (mut end, length) = (0, bytes.len());
+        let mut end = 0;
+        let length = bytes.len();
         let fault = |at, problem: &str| Err(Fault(at, problem.to_owned()));
         for (at, byte) in bytes.iter_mut().enumerate().skip(self.scanned) {
             if self.is_in_string {
@@ -42,7 +44,8 @@ impl Framing for Records {
             }
             if self.depth == 0 {
                 self.place = match (*byte, &self.place) {
-                    // A carriage return ends nothing, so that no chunk ends in half of a line break.
+                    // Do not end a record at a carriage return, so that no chunk ends in the middle
+                    // of a CRLF.
                     (b' ' | b'\t' | b'\r', _) => continue,
                     (b'\n', _) | (b',', Place::InArray) => {
                         (*byte, end) = (if *byte == b',' { b' ' } else { b'\n' }, at + 1);

@@ -1,4 +1,5 @@
-//! JSON, as objects one after another or as one array of them.
+//! Infers the schema of JSON files and decodes them. A file is a sequence of objects or one array
+//! of objects.
 
 mod arrays;
 mod binary;
@@ -16,25 +17,27 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use serde_json::value::RawValue;
 
 use crate::chunks::{Chunk, Chunker, Fault, blocking, in_parallel};
-use crate::formats::inference::{Layout, MAX_COLUMNS, Survey, Surveyor};
+use crate::formats::inference::{FileSchema, Layout, MAX_COLUMNS, SchemaInferrer};
 use crate::formats::request::{Decoded, Request};
-use crate::inferred_type::{Members, Shape};
+use crate::inferred_type::{InferredType, NameMap};
 use crate::listing::InputFile;
 use crate::options::ReadOptions;
 use crate::rejects::Rejects;
-use crate::values::{Digits, Mark, Number, boolean};
+use crate::values::{DecimalMark, Digits, Number, boolean};
 use arrays::{Builder, name_of_key};
 use node::{Entries, Node};
 
 pub(crate) use binary::HexColumns;
 
-/// An object with more different keys is a dictionary, and stays JSON text.
+/// An object with more distinct keys than this is read as a string of JSON instead of a struct.
 const MAX_FIELDS: usize = 1_000;
 
-/// Sparse records would otherwise take rows times columns of memory.
+/// The limit on rows times columns in a batch. Without it, a chunk of sparse records with many
+/// columns could take too much memory.
 const CELLS_IN_A_BATCH: usize = 1 << 20;
 
-/// Each record's entries, with the byte at which it starts. What is no object has the column `value`.
+/// Parses a chunk into the byte offset and the entries of each record. A record that is not an
+/// object gets the single key `value`.
 fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let mut records = Vec::new();
@@ -63,55 +66,62 @@ fn records<'a>(chunk: &Chunk, text: &'a str) -> Result<Vec<(usize, Entries<'a>)>
     Ok(records)
 }
 
-fn observe_entries(members: &mut Members<Shape>, entries: &Entries, options: &ReadOptions) {
+fn observe_entries(members: &mut NameMap<InferredType>, entries: &Entries, options: &ReadOptions) {
     for (guess, (key, node)) in entries.iter().enumerate() {
         observe(members.entry(name_of_key(key), guess), *node, options);
     }
 }
 
-fn observe(shape: &mut Shape, node: Node, options: &ReadOptions) {
-    if *shape == Shape::Text || node.unless_null().is_none() {
+fn observe(inferred_type: &mut InferredType, node: Node, options: &ReadOptions) {
+    if *inferred_type == InferredType::Text || node.unless_null().is_none() {
         return;
     }
     let found = if let Some(entries) = node.entries() {
-        let _ = shape.merge(&Shape::Object(Members::default()));
-        let Shape::Object(members) = shape else { return };
+        let _ = inferred_type.merge(&InferredType::Object(NameMap::default()));
+        let InferredType::Object(members) = inferred_type else { return };
         observe_entries(members, &entries, options);
-        if members.len() <= MAX_FIELDS { Shape::Unknown } else { Shape::Text }
+        if members.len() <= MAX_FIELDS { InferredType::Unknown } else { InferredType::Text }
     } else if let Some(elements) = node.elements() {
-        let _ = shape.merge(&Shape::Array(Box::default()));
-        let Shape::Array(element) = shape else { return };
+        let _ = inferred_type.merge(&InferredType::Array(Box::default()));
+        let InferredType::Array(element) = inferred_type else { return };
         return elements.into_iter().for_each(|node| observe(element, node, options));
     } else {
         let text = node.text().unwrap_or_default();
-        let number =
-            || Number::parse(&text, Mark::Point).map(|number| Shape::Number(Digits::of(&number)));
-        match node.is_string() {
-            // JSON has no other way to write these.
-            true if ["NaN", "Infinity", "-Infinity"].contains(&&*text) => number(),
-            true => match options.patterns.iter().find_map(|pattern| pattern.parse(&text)) {
-                Some(time) => Some(Shape::of_time(&time)),
-                None => Some(Shape::of_string(&text)),
-            },
-            false => boolean(&text).map(|_| Shape::Boolean).or_else(number),
-        }
-        .unwrap_or(Shape::Text)
+        let number = || {
+            Number::parse(&text, DecimalMark::Point)
+                .map(|number| InferredType::Number(Digits::of(&number)))
+        };
+        let scalar = if !node.is_string() {
+            boolean(&text).map(|_| InferredType::Boolean).or_else(number)
+        } else if ["NaN", "Infinity", "-Infinity"].contains(&&*text) {
+            // JSON can only represent non-finite numbers as strings.
+            number()
+        } else {
+            match options.patterns.iter().find_map(|pattern| pattern.parse(&text)) {
+                Some(time) => Some(InferredType::of_time(&time)),
+                None => Some(InferredType::of_string(&text)),
+            }
+        };
+        scalar.unwrap_or(InferredType::Text)
     };
-    // Only stated types clash.
-    let _ = shape.merge(&found);
+    // Only types from Parquet schemas can fail to merge.
+    let _ = inferred_type.merge(&found);
 }
 
-/// Keys that were few enough in each chunk may be too many in all.
-pub(crate) fn limit_fields(shape: &mut Shape) {
-    match shape {
-        Shape::Object(members) if members.len() > MAX_FIELDS => *shape = Shape::Text,
-        Shape::Object(members) => members.values_mut().for_each(limit_fields),
-        Shape::Array(element) => limit_fields(element),
+/// Turns objects with more than `MAX_FIELDS` keys into text. Needed after merging, because chunks
+/// that each stay within the limit may exceed it together.
+pub(crate) fn limit_fields(inferred_type: &mut InferredType) {
+    match inferred_type {
+        InferredType::Object(members) if members.len() > MAX_FIELDS => {
+            *inferred_type = InferredType::Text
+        }
+        InferredType::Object(members) => members.values_mut().for_each(limit_fields),
+        InferredType::Array(element) => limit_fields(element),
         _ => {}
     }
 }
 
-/// Blocks while it opens the file.
+/// Returns the file's records as a stream of chunks. Blocks while opening the file.
 pub(crate) fn chunks(
     file: &InputFile,
     options: &ReadOptions,
@@ -119,20 +129,20 @@ pub(crate) fn chunks(
     Ok(Chunker::open(file, options.encoding)?.into_stream(framing::Records::default()))
 }
 
-/// What some chunks hold.
+/// What schema inference has collected from one or more chunks.
 #[derive(Default)]
 struct Content {
-    columns: Members<Shape>,
+    columns: NameMap<InferredType>,
     rows: u64,
     hex: HexColumns,
-    /// The columns that have a number, in lower case.
+    /// The lowercase names of the columns in which at least one value is a number.
     with_numbers: HashSet<String>,
 }
 
 fn content(chunk: &Chunk, options: &ReadOptions) -> Result<Content> {
     let text = non_finite::quote(chunk.text()?);
     let records = records(chunk, &text)?;
-    let mut columns = Members::default();
+    let mut columns = NameMap::default();
     records.iter().for_each(|(_, entries)| observe_entries(&mut columns, entries, options));
     let entries = || records.iter().flat_map(|(_, entries)| entries.iter().enumerate());
     let mut has_number = vec![false; columns.len()];
@@ -151,11 +161,15 @@ fn content(chunk: &Chunk, options: &ReadOptions) -> Result<Content> {
     Ok(Content { columns, rows: records.len() as u64, hex, with_numbers })
 }
 
-pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Survey> {
-    let (own, options) = (file.clone(), Arc::clone(&surveyor.options));
-    let chunks = blocking(move || chunks(&own, &options)).await?.take(surveyor.most_chunks);
-    let options = Arc::clone(&surveyor.options);
-    let parts = in_parallel(chunks, surveyor.threads, move |chunk| content(&chunk, &options));
+pub(crate) async fn infer_schema(
+    file: &InputFile,
+    inferrer: &SchemaInferrer,
+) -> Result<FileSchema> {
+    let own = file.clone();
+    let options = Arc::clone(&inferrer.options);
+    let chunks = blocking(move || chunks(&own, &options)).await?.take(inferrer.max_chunks);
+    let options = Arc::clone(&inferrer.options);
+    let parts = in_parallel(chunks, inferrer.threads, move |chunk| content(&chunk, &options));
     let mut parts = std::pin::pin!(parts);
     let Content { mut columns, mut rows, mut hex, mut with_numbers } = Content::default();
     while let Some(part) = parts.try_next().await? {
@@ -170,30 +184,32 @@ pub(crate) async fn survey(file: &InputFile, surveyor: &Surveyor) -> Result<Surv
             )));
         }
     }
-    if surveyor.is_whole() {
+    if inferrer.reads_whole_files() {
         hex.check(file)?;
     }
-    let mixed = columns.iter().filter(|(name, shape)| {
-        **shape == Shape::Text
+    let mixed = columns.iter().filter(|(name, inferred_type)| {
+        **inferred_type == InferredType::Text
             && with_numbers.contains(&name.to_lowercase())
-            && surveyor.options.wanted(name).is_none()
+            && inferrer.options.wanted(name).is_none()
     });
     let findings = mixed
         .map(|(name, _)| format!("`{name}` is text, since not all of its values are numbers"))
         .collect();
-    Ok(Survey { columns, rows, findings, layout: Arc::new(Layout::Json) })
+    Ok(FileSchema { columns, rows, findings, layout: Arc::new(Layout::Json) })
 }
 
 pub(crate) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
-    let (text, options) = (non_finite::quote(chunk.text()?), &request.options);
+    let text = non_finite::quote(chunk.text()?);
+    let options = &request.options;
 
-    let (mut records, mut batches) = (records(chunk, &text)?.into_iter().peekable(), Vec::new());
+    let mut records = records(chunk, &text)?.into_iter().peekable();
+    let mut batches = Vec::new();
     while records.peek().is_some() {
         let some =
             records.by_ref().take(CELLS_IN_A_BATCH / request.fields.len().max(1)).enumerate();
         let (starts, objects): (Vec<_>, _) =
             some.map(|(row, (start, entries))| (start, (row, Some(entries)))).unzip();
-        let mut rejects = Rejects::new(options.tolerates_misfits());
+        let mut rejects = Rejects::new(options.tolerates_mismatches());
         let columns = Builder { options, rejects: &mut rejects }.members(
             objects,
             &request.fields,
@@ -212,7 +228,7 @@ pub(crate) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
     Ok(batches)
 }
 
-/// A nested column of a CSV file, whose cells are JSON.
+/// Builds an array of a nested type from the cells of a CSV column, which hold JSON.
 pub(crate) fn parse_cells<'a>(
     texts: impl Iterator<Item = Option<&'a str>>,
     field: &Field,
@@ -224,7 +240,7 @@ pub(crate) fn parse_cells<'a>(
         let text = text.as_deref().filter(|text| !text.trim().is_empty());
         let node = text.and_then(Node::parse);
         if let Some(text) = text.filter(|_| node.is_none()) {
-            rejects.add_misfit(row, field.name(), text, field.data_type());
+            rejects.add_mismatch(row, field.name(), text, field.data_type());
         }
         (row, node.and_then(Node::unless_null))
     });

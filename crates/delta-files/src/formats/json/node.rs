@@ -1,4 +1,5 @@
-//! One JSON value, which stays text until its type is known. Numbers so keep all of their digits.
+//! A JSON value that stays unparsed until its target type is known, so that numbers keep all
+//! digits.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -51,14 +52,15 @@ impl<'a> Node<'a> {
         self.0.starts_with('"')
     }
 
-    /// A string's content, and anything else as JSON. `None` if a string has half of a surrogate pair.
+    /// Returns the unescaped content of a string, or the JSON text of any other value. Returns
+    /// `None` for a string with an unpaired surrogate.
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        match self.is_string() {
-            true if self.0.contains('\\') => {
-                serde_json::from_str(self.0).ok().map(|Text(text)| text)
-            }
-            true => Some(self.0[1..self.0.len() - 1].into()),
-            false => Some(self.0.into()),
+        if !self.is_string() {
+            Some(self.0.into())
+        } else if self.0.contains('\\') {
+            serde_json::from_str(self.0).ok().map(|Text(text)| text)
+        } else {
+            Some(self.0[1..self.0.len() - 1].into())
         }
     }
 

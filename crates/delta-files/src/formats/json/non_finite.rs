@@ -1,4 +1,4 @@
-//! NaN and infinity without quotes, which JSON forbids, Python writes and Spark reads.
+//! Accepts unquoted NaN and infinity, which JSON forbids but Python writes and Spark reads.
 
 use std::borrow::Cow;
 
@@ -11,14 +11,17 @@ const WORDS: [(&str, &str); 6] = [
     ("-INF", "\"-Infinity\""),
 ];
 
-/// Puts them in quotes. Everything stays on its line.
+/// Puts quotes around bare `NaN` and infinity tokens to make `text` valid JSON. Line numbers do not
+/// change.
 pub(super) fn quote(text: &str) -> Cow<'_, str> {
     if !["NaN", "Infinity", "INF"].iter().any(|word| text.contains(word)) {
         return text.into();
     }
     let bytes = text.as_bytes();
     let mut valid = String::with_capacity(text.len());
-    let (mut at, mut copied, mut is_in_string) = (0, 0, false);
+    let mut at = 0;
+    let mut copied = 0;
+    let mut is_in_string = false;
     while let Some(byte) = bytes.get(at) {
         match byte {
             b'"' => is_in_string = !is_in_string,

@@ -1,4 +1,5 @@
-//! Values whose bytes mean nothing without their annotation: UUIDs, intervals and variants.
+//! Decodes the Parquet logical types whose raw bytes are not usable as is: UUID, INTERVAL and
+//! VARIANT.
 
 use std::sync::Arc;
 
@@ -8,9 +9,9 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_parquet::ParquetFile;
 use delta_spark::{try_cast, variant};
 
-use super::{conform, shape};
+use super::{conform, inferred_type};
 
-/// Whether a field or any inside of it passes a test.
+/// Whether `field` or any field nested in it satisfies `test`.
 fn holds(field: &Field, test: fn(&Field) -> bool) -> bool {
     test(field)
         || match field.data_type() {
@@ -20,7 +21,8 @@ fn holds(field: &Field, test: fn(&Field) -> bool) -> bool {
         }
 }
 
-/// Whether a field holds a variant with parts in `typed_value`.
+/// Whether a field is or contains a shredded variant, that is, a variant with a `typed_value`
+/// field.
 pub(crate) fn holds_shredded_variant(field: &Field) -> bool {
     holds(field, |field| {
         field.extension_type_name() == Some(ParquetFile::VARIANT)
@@ -28,7 +30,7 @@ pub(crate) fn holds_shredded_variant(field: &Field) -> bool {
     })
 }
 
-/// Makes text of UUIDs and intervals, and makes variants whole, at any depth.
+/// Converts UUIDs and intervals to strings and unshreds variants, at any nesting depth.
 pub(super) fn decode(values: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     let texts = |text: fn(&[u8]) -> Option<String>| -> Result<ArrayRef> {
         let invalid = || {
@@ -48,9 +50,9 @@ pub(super) fn decode(values: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
         Some(ParquetFile::INTERVAL) => texts(interval),
         Some(ParquetFile::VARIANT) => Ok(variant::unshred(values)?),
         None if holds(stored, |field| field.extension_type_name().is_some())
-            && let Ok(shape) = shape(stored) =>
+            && let Ok(inferred_type) = inferred_type(stored) =>
         {
-            let to = shape.data_type(None).to_arrow("UTC");
+            let to = inferred_type.data_type(None).to_arrow("UTC");
             conform(values, stored, &to, &|values, stored, to| {
                 try_cast(&decode(values, stored)?, to, false)
             })
@@ -59,10 +61,11 @@ pub(super) fn decode(values: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
     }
 }
 
-/// Like [`decode`], for values that are about to be cast to a type.
+/// Like [`decode`], for values that will be cast to `to`. A UUID that is read as binary keeps its
+/// bytes.
 pub(super) fn decode_for(values: &ArrayRef, stored: &Field, to: &DataType) -> Result<ArrayRef> {
     match values.as_struct_opt() {
-        // Programs that know no variants copy them as plain structs.
+        // Writers without variant support copy variants as plain structs.
         Some(parts) if variant::is_variant(to) && parts.column_by_name("metadata").is_some() => {
             Ok(variant::unshred(values)?)
         }
@@ -73,7 +76,7 @@ pub(super) fn decode_for(values: &ArrayRef, stored: &Field, to: &DataType) -> Re
     }
 }
 
-/// `14 mons 3 days 1.500 secs`
+/// Formats a 12-byte Parquet INTERVAL, such as `14 mons 3 days 1.500 secs`.
 fn interval(bytes: &[u8]) -> Option<String> {
     let ([months, days, millis], []) = bytes.as_chunks() else { return None };
     let [months, days, millis] = [months, days, millis].map(|part| i32::from_le_bytes(*part));

@@ -1,4 +1,4 @@
-//! Gives a column another type, and matches the fields of structs by name.
+//! Casts nested arrays, matching struct fields by name.
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use delta_log::same_name;
 use delta_spark::text::is_variant;
 use delta_spark::variant;
 
-/// `leaf` converts whatever is not nested in the same way on both sides. It gets the values with their
-/// stored field.
+/// Converts `values`, whose field in the file is `stored`, to the type `to`. Recurses where both
+/// types are structs, lists or maps, and calls `leaf` with the values, their stored field and the
+/// target type for everything else.
 pub(crate) fn conform(
     values: &ArrayRef,
     stored: &Field,
@@ -20,7 +21,8 @@ pub(crate) fn conform(
 ) -> Result<ArrayRef> {
     Ok(match (values.data_type(), to) {
         _ if variant::is_variant(to) => leaf(values, stored, to)?,
-        // A struct with `metadata` asks for a variant's own parts, and any other for its content.
+        // When a variant is read as a struct, a target with a `metadata` field selects the
+        // variant's physical fields. Any other struct is cast from the variant's value.
         (_, DataType::Struct(fields))
             if is_variant(stored) && fields.find("metadata").is_none() =>
         {
@@ -35,7 +37,8 @@ pub(crate) fn conform(
                     .find(|(stored, _)| same_name(stored.name(), field.name()))
                 {
                     None => Ok(new_null_array(field.data_type(), parent.len())),
-                    // A required field of a NULL struct is decoded as zero, which `s.a` would return.
+                    // A required field of a null struct is decoded as zero. Apply the struct's
+                    // nulls to the field, or `s.a` would return that zero.
                     Some((stored, column))
                         if parent.null_count() > 0
                             && field.is_nullable()

@@ -1,4 +1,4 @@
-//! Plain Parquet files, with the types that a Delta table would give them.
+//! Reads plain Parquet files, converting their columns to Delta types.
 
 mod annotated;
 mod conform;
@@ -21,9 +21,9 @@ use delta_spark::text::{is_variant, to_text};
 use delta_spark::{name_of, try_cast};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use crate::formats::inference::{Layout, Survey};
+use crate::formats::inference::{FileSchema, Layout};
 use crate::formats::request::{Decoded, Request};
-use crate::inferred_type::{Members, Shape};
+use crate::inferred_type::{InferredType, NameMap};
 use crate::listing::InputFile;
 use crate::rejects::Rejects;
 
@@ -51,33 +51,34 @@ fn position(parquet: &ParquetFile, name: &str) -> Option<usize> {
     parquet.schema().fields().iter().position(|field| same_name(field.name(), name))
 }
 
-fn members(fields: &arrow::datatypes::Fields) -> Result<Members<Shape>, &str> {
-    let mut members = Members::default();
+fn members(fields: &arrow::datatypes::Fields) -> Result<NameMap<InferredType>, &str> {
+    let mut members = NameMap::default();
     for (position, field) in fields.iter().enumerate() {
         if members.has(field.name()) {
             return Err(field.name());
         }
-        *members.entry(field.name(), position) = shape(field)?;
+        *members.entry(field.name(), position) = inferred_type(field)?;
     }
     Ok(members)
 }
 
-/// What Delta has no type for becomes text. Fails with a name that is there twice.
-fn shape(field: &Field) -> Result<Shape, &str> {
+/// Maps a Parquet field to its inferred type. Types that Delta lacks become strings. If a struct
+/// has a duplicate field name, returns that name as the error.
+fn inferred_type(field: &Field) -> Result<InferredType, &str> {
     Ok(match field.data_type() {
-        DataType::Null => Shape::Unknown,
+        DataType::Null => InferredType::Unknown,
         _ if field.extension_type_name() == Some(ParquetFile::UUID) => {
-            Shape::Stated(delta_log::DataType::String)
+            InferredType::Stored(delta_log::DataType::String)
         }
-        DataType::Struct(fields) if !is_variant(field) => Shape::Object(members(fields)?),
-        DataType::List(element) => Shape::Array(Box::new(shape(element)?)),
+        DataType::Struct(fields) if !is_variant(field) => InferredType::Object(members(fields)?),
+        DataType::List(element) => InferredType::Array(Box::new(inferred_type(element)?)),
         DataType::Map(entries, _)
             if let DataType::Struct(pair) = entries.data_type()
                 && let [key, value] = &pair[..] =>
         {
-            Shape::Map(Box::new(shape(key)?), Box::new(shape(value)?))
+            InferredType::Map(Box::new(inferred_type(key)?), Box::new(inferred_type(value)?))
         }
-        _ => Shape::Stated(
+        _ => InferredType::Stored(
             delta_log::Field::from_arrow(field)
                 .map_or(delta_log::DataType::String, |field| field.data_type().clone()),
         ),
@@ -92,14 +93,14 @@ fn group_rows(parquet: &ParquetFile) -> impl Iterator<Item = u64> {
         .map(|group| u32::try_from(group.num_rows()).unwrap_or(0).into())
 }
 
-pub(crate) async fn survey(file: &InputFile) -> Result<Survey> {
+pub(crate) async fn infer_schema(file: &InputFile) -> Result<FileSchema> {
     let parquet = open(file).await?;
     let columns = members(parquet.schema().fields()).map_err(|name| {
         file.error(format!("it has the name `{name}` twice, and names ignore case"))
     })?;
     let groups: Vec<_> = group_rows(&parquet).collect();
     file.folder.store.progress().advance(file.size);
-    Ok(Survey {
+    Ok(FileSchema {
         columns,
         rows: groups.iter().sum(),
         findings: Vec::new(),
@@ -107,7 +108,7 @@ pub(crate) async fn survey(file: &InputFile) -> Result<Survey> {
     })
 }
 
-/// The rows of some of a file's row groups, apart from those that `filter` rules out.
+/// Decodes the row groups `groups` of a file, skipping those that `filter` prunes.
 pub(crate) async fn read(
     file: InputFile,
     groups: Range<usize>,
@@ -132,11 +133,10 @@ pub(crate) async fn read(
     let leaves: Vec<_> = (0..schema.num_columns()).filter(is_wanted).collect();
     let reader = Arc::new(Reader { calendar: parquet.calendar(), file, parquet, request, leaves });
     let groups = futures::stream::iter(groups).then(move |group| {
-        let (reader, mut first_row) = (Arc::clone(&reader), sizes[..group].iter().sum::<u64>());
-        let (is_wanted, share) = (
-            may_match.as_ref().is_none_or(|groups| groups[group]),
-            reader.file.size / sizes.len() as u64,
-        );
+        let reader = Arc::clone(&reader);
+        let mut first_row = sizes[..group].iter().sum::<u64>();
+        let is_wanted = may_match.as_ref().is_none_or(|groups| groups[group]);
+        let share = reader.file.size / sizes.len() as u64;
         async move {
             let progress = reader.file.folder.store.progress();
             progress.advance(share);
@@ -199,12 +199,12 @@ impl Reader {
         field: &Field,
         rejects: &mut Rejects,
     ) -> Result<ArrayRef> {
-        let may_cut = self.request.options.declared(field.name()).is_some();
+        let may_truncate = self.request.options.declared(field.name()).is_some();
         let is_nested = values.data_type().is_nested();
         let converted = conform(values, stored, field.data_type(), &|values, stored, to| {
             let mut values = annotated::decode_for(values, stored, to)?;
             if to.is_temporal() {
-                values = in_microseconds(&values, may_cut)?;
+                values = in_microseconds(&values, may_truncate)?;
             }
             without_loss(&self.calendar.modernize(values)?, to, !is_nested).map(with_plain_nan)
         })?;
@@ -215,7 +215,7 @@ impl Reader {
                 .enumerate()
                 .filter_map(|(row, text)| Some((row, text.filter(|_| converted.is_null(row))?)));
             lost.for_each(|(row, text)| {
-                rejects.add_misfit(row, field.name(), text, field.data_type())
+                rejects.add_mismatch(row, field.name(), text, field.data_type())
             });
         }
         Ok(converted)
@@ -227,13 +227,15 @@ fn as_text(values: &ArrayRef, stored: &Field) -> Result<StringArray> {
     to_text(&values, &Field::new("", values.data_type().clone(), true))
 }
 
-/// A cast that, unlike CAST, does not drop a fraction or a time of day, or replace bytes that are not UTF-8.
+/// Casts `values` to `to`. Unlike CAST, does not drop a fraction or a time of day, or replace
+/// invalid UTF-8: such a value becomes null if `or_null` is set, and is an error otherwise.
 fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     if values.data_type().is_binary() && to.is_string() {
         let options = CastOptions { safe: or_null, ..CastOptions::default() };
         return Ok(cast_with_options(&cast(values, &DataType::Binary)?, to, &options)?);
     }
-    let (from, converted) = (values.data_type(), try_cast(values, to, or_null)?);
+    let from = values.data_type();
+    let converted = try_cast(values, to, or_null)?;
     let may_lose = (to.is_integer() && from.is_numeric() && !from.is_integer())
         || (*to == DataType::Date32 && matches!(from, DataType::Timestamp(..)));
     if !may_lose {
@@ -249,11 +251,11 @@ fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<Array
     Ok(arrow::compute::nullif(&converted, &differs)?)
 }
 
-fn in_microseconds(values: &ArrayRef, may_cut: bool) -> Result<ArrayRef> {
+fn in_microseconds(values: &ArrayRef, may_truncate: bool) -> Result<ArrayRef> {
     let Some(times) = values.as_primitive_opt::<TimestampNanosecondType>() else {
         return Ok(Arc::clone(values));
     };
-    if !may_cut && let Some(nanos) = times.iter().flatten().find(|nanos| nanos % 1_000 != 0) {
+    if !may_truncate && let Some(nanos) = times.iter().flatten().find(|nanos| nanos % 1_000 != 0) {
         let time = chrono::DateTime::from_timestamp_nanos(nanos).naive_utc();
         return Err(Error::new(
             ErrorClass::MalformedRecordInParsing,
@@ -269,7 +271,8 @@ fn in_microseconds(values: &ArrayRef, may_cut: bool) -> Result<ArrayRef> {
     ))))
 }
 
-/// Arrow sorts a NaN with its sign bit set below all numbers.
+/// Replaces every NaN with the positive NaN, because Arrow sorts a NaN with its sign bit set below
+/// all numbers.
 fn with_plain_nan(values: ArrayRef) -> ArrayRef {
     if let Some(floats) = values.as_primitive_opt::<Float64Type>() {
         return Arc::new(

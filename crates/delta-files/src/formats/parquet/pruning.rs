@@ -1,4 +1,4 @@
-//! Rules out row groups by their footers and partition folders.
+//! Provides statistics for row group pruning, from Parquet footers and partition folder names.
 
 use std::collections::HashSet;
 
@@ -20,8 +20,8 @@ pub(super) struct Footer<'a> {
 
 impl Footer<'_> {
     fn converter(&self, name: &str) -> Option<StatisticsConverter<'_>> {
-        let (schema, leaves) =
-            (self.parquet.schema(), self.parquet.metadata().file_metadata().schema_descr());
+        let schema = self.parquet.schema();
+        let leaves = self.parquet.metadata().file_metadata().schema_descr();
         let leaf = leaves.columns().iter().position(|leaf| leaf.path().parts() == [name])?;
         let stored = schema.field_with_name(name).ok()?;
         let is_as_read = self.request.fields.find(name)?.1.data_type() == stored.data_type();

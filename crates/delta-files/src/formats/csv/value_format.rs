@@ -1,23 +1,24 @@
-//! Settles how each column of a file spells its numbers and dates, or says why that cannot be done.
+//! Resolves the decimal mark and the date order of each CSV column, or reports them as ambiguous.
 //!
-//! An option counts first, then the column's own values, then the file's other columns.
+//! An option takes precedence, then the column's own values, then the file's other columns.
 
 use delta_log::DataType;
 
 use super::head::Head;
 use super::tally::{Evidence, Kind, Tally};
-use crate::inferred_type::Shape;
+use crate::inferred_type::InferredType;
 use crate::options::ReadOptions;
 use crate::rejects::quoted;
-use crate::values::{Mark, Order};
+use crate::values::{DateOrder, DecimalMark};
 
-/// Fewer typed values before a word are no sign that the column was meant to have a type.
-const TELLING_VALUES: u64 = 10;
+/// A notice names the word that makes a column text if at least this many typed values precede it.
+/// Fewer values do not show that the column was meant to have a type.
+const MIN_TYPED_VALUES: u64 = 10;
 
-/// The error is for whoever reads the column.
-pub(super) type Settled = Result<(Mark, Order), String>;
+/// A column's decimal mark and date order, or the error to raise if a query reads the column.
+pub(super) type ResolvedFormat = Result<(DecimalMark, DateOrder), String>;
 
-/// What a column's values will be read as.
+/// Returns the kind of value that a column of this type is parsed as.
 pub(super) fn kind_of(data_type: &DataType) -> Kind {
     use DataType::{
         Byte, Date, Decimal, Double, Float, Integer, Long, Short, Timestamp, TimestampNtz,
@@ -29,7 +30,8 @@ pub(super) fn kind_of(data_type: &DataType) -> Kind {
     }
 }
 
-/// The position of the reading that the evidence leaves, if it leaves one.
+/// Picks format 0 or 1 for a column, or `None` if its values are ambiguous or contradictory.
+/// `given` is the format that an option sets, and `of_file` the one that the whole file suggests.
 fn choose(own: &Evidence, given: Option<usize>, of_file: Option<usize>) -> Option<usize> {
     given.or(match own.shown() {
         [true, true] => None,
@@ -38,7 +40,8 @@ fn choose(own: &Evidence, given: Option<usize>, of_file: Option<usize>) -> Optio
     })
 }
 
-fn doubt(evidence: &Evidence, readings: &str) -> String {
+/// Describes a column's contradictory or ambiguous values, as a phrase for a message.
+fn ambiguity(evidence: &Evidence, readings: &str) -> String {
     match (&evidence.only, &evidence.either) {
         ([Some(first), Some(second)], _) => {
             format!("has both {} and {}", quoted(first), quoted(second))
@@ -50,17 +53,19 @@ fn doubt(evidence: &Evidence, readings: &str) -> String {
     }
 }
 
-/// `is_utf8` is false for the encodings that spreadsheets choose.
-pub(super) fn settle(
+/// Returns the inferred type and the format of each column, and adds messages about them to
+/// `findings`. A file that is not UTF-8 probably comes from a spreadsheet, so `is_utf8` affects
+/// whether a decimal point is assumed.
+pub(super) fn resolve(
     head: &Head,
     tallies: &[Tally],
     is_utf8: bool,
     options: &ReadOptions,
     findings: &mut Vec<String>,
-) -> Vec<(Shape, Settled)> {
+) -> Vec<(InferredType, ResolvedFormat)> {
     let kind = |name: &str, tally: &Tally| match options.wanted(name) {
         Some(wanted) => kind_of(wanted),
-        None if tally.shape(0) == Shape::Text => Kind::Text,
+        None if tally.inferred_type(0) == InferredType::Text => Kind::Text,
         None => tally.kind.unwrap_or(Kind::Text),
     };
     let columns = || head.names.iter().zip(tallies);
@@ -69,10 +74,10 @@ pub(super) fn settle(
             columns().any(|(name, tally)| kind(name, tally) == of && evidence(tally).shown()[side])
         })
     };
-    let (marks, orders) =
-        (shown(Kind::Number, |tally| &tally.marks), shown(Kind::Time, |tally| &tally.orders));
-    let (separator, is_continental) =
-        (head.dialect.first_byte(), tallies.iter().any(|tally| tally.has_dotted_dates));
+    let marks = shown(Kind::Number, |tally| &tally.marks);
+    let orders = shown(Kind::Time, |tally| &tally.orders);
+    let separator = head.dialect.first_byte();
+    let is_continental = tallies.iter().any(|tally| tally.has_dotted_dates);
     let is_by_program =
         separator == Some(b',') || (separator != Some(b';') && is_utf8 && !is_continental);
     let mut said = Vec::new();
@@ -81,7 +86,7 @@ pub(super) fn settle(
             said.push(finding);
         }
     };
-    let settled = columns().map(|(name, tally)| {
+    let resolved = columns().map(|(name, tally)| {
         let has_point = tally.marks.either.as_ref().is_some_and(|example| example.contains('.'));
         let of_file = match marks {
             [false, true] if separator == Some(b',') && has_point => None,
@@ -93,29 +98,36 @@ pub(super) fn settle(
         let mark = choose(&tally.marks, options.mark.map(|mark| mark as usize), of_file);
         let of_file = (orders[0] != orders[1]).then_some(usize::from(orders[1]));
         let order = choose(&tally.orders, options.order.map(|order| order as usize), of_file);
-        let settled = match (kind(name, tally), mark, order) {
+        let resolved = match (kind(name, tally), mark, order) {
             (Kind::Number, None, _) => Err(format!(
                 "the column `{name}` {}. Give locale => 'en' for a decimal point, or locale => 'de' for a decimal comma",
-                doubt(&tally.marks, "that is a fraction or thousands")
+                ambiguity(&tally.marks, "that is a fraction or thousands")
             )),
             (Kind::Time, _, None) => Err(format!(
                 "the column `{name}` {}. Give dateFormat => 'dd/MM/yyyy' or dateFormat => 'MM/dd/yyyy'",
-                doubt(&tally.orders, "the day or the month comes first")
+                ambiguity(&tally.orders, "the day or the month comes first")
             )),
             (kind, mark, order) => {
-                let (mark, order) = (mark.unwrap_or(0), order.unwrap_or(0));
-                finding(name, tally, kind, [mark, order], separator, options).into_iter().for_each(&mut say);
-                Ok(([Mark::Point, Mark::Comma][mark], [Order::DayFirst, Order::MonthFirst][order]))
+                let mark = mark.unwrap_or(0);
+                let order = order.unwrap_or(0);
+                let message = finding(name, tally, kind, [mark, order], separator, options);
+                if let Some(message) = message {
+                    say(message);
+                }
+                Ok((
+                    [DecimalMark::Point, DecimalMark::Comma][mark],
+                    [DateOrder::DayFirst, DateOrder::MonthFirst][order],
+                ))
             }
         };
-        (tally.shape(mark.unwrap_or(0)), settled)
+        (tally.inferred_type(mark.unwrap_or(0)), resolved)
     });
-    let settled = settled.collect();
+    let resolved = resolved.collect();
     findings.extend(said);
-    settled
+    resolved
 }
 
-/// What a person should know about how a column is read.
+/// Returns a message for the user if the way a column is read could be surprising.
 fn finding(
     name: &str,
     tally: &Tally,
@@ -124,14 +136,14 @@ fn finding(
     separator: Option<u8>,
     options: &ReadOptions,
 ) -> Option<String> {
-    let is_spelled =
+    let depends_on_format =
         |evidence: &Evidence| evidence.either.is_some() || evidence.shown() != [false; 2];
     let mixed =
         [&tally.marks, &tally.orders].into_iter().find(|evidence| evidence.shown() == [true; 2]);
     Some(match kind {
         Kind::Number
             if options.wanted(name).is_none()
-                && tally.shape(mark).data_type(None) == DataType::String =>
+                && tally.inferred_type(mark).data_type(None) == DataType::String =>
         {
             format!(
                 "`{name}` is text because no type keeps all digits of its numbers (`schemaHints` gives it one)"
@@ -151,13 +163,13 @@ fn finding(
                 quoted(tally.marks.either.as_ref()?)
             )
         }
-        Kind::Time if is_spelled(&tally.orders) => {
+        Kind::Time if depends_on_format(&tally.orders) => {
             format!("dates with the {} first", ["day", "month"][order])
         }
         Kind::Text
             if options.wanted(name).is_none() && (tally.typed > 0 || tally.is_mostly_typed) =>
         {
-            match (&tally.marker, mixed, &tally.telling) {
+            match (&tally.marker, mixed, &tally.deciding_value) {
                 (Some(marker), ..) if tally.kind != Some(Kind::Text) => {
                     format!(
                         "`{name}` is text because of {} (`nullValue` makes that NULL)",
@@ -165,10 +177,10 @@ fn finding(
                     )
                 }
                 (_, Some(mixed), _) if tally.kind != Some(Kind::Text) => {
-                    format!("`{name}` is text because it {}", doubt(mixed, ""))
+                    format!("`{name}` is text because it {}", ambiguity(mixed, ""))
                 }
                 (.., Some((value, line)))
-                    if (tally.typed >= TELLING_VALUES || tally.is_mostly_typed)
+                    if (tally.typed >= MIN_TYPED_VALUES || tally.is_mostly_typed)
                         && tally.kind == Some(Kind::Text) =>
                 {
                     format!("`{name}` is text because of {} on line {line}", quoted(value))
