@@ -1,4 +1,4 @@
-//! The interface of a catalog.
+//! The [`Catalog`] trait.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -10,29 +10,30 @@ use delta_storage::cloud::Storage;
 
 use crate::object::{Name, Object, ShallowClone, View};
 
-/// Maps names to tables and views. Names match in any letter case.
+/// Maps names to tables and views. Names are case-insensitive.
 ///
-/// Several processes may use one catalog at the same time, so a method that creates something returns false
-/// if the name is taken by then.
+/// Several processes may use a catalog concurrently, so the methods that create an object return
+/// false if its name is already taken.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
-    /// Returns this catalog as one statement uses it: with the session's credentials and the statement's
-    /// progress in `storage`, and with `notices` for what the user should know.
+    /// Returns a handle to this catalog for one statement. `storage` carries the session's
+    /// credentials and tracks the statement's progress, and `notices` collects messages for the
+    /// user.
     fn for_statement(&self, storage: Storage, notices: Notices) -> Arc<dyn Catalog>;
 
-    /// Returns the names of all schemas, in order.
+    /// Returns the names of all schemas, sorted.
     ///
     /// # Errors
     /// If the catalog cannot be read.
     async fn schemas(&self) -> Result<Vec<String>>;
 
-    /// Returns the stored spelling of a schema, if there is one of this name.
+    /// Looks up a schema, and returns its name in the letter case in which it is stored.
     ///
     /// # Errors
     /// If the catalog cannot be read.
     async fn find_schema(&self, name: &str) -> Result<Option<String>>;
 
-    /// Returns the stored spelling of a schema.
+    /// Like [`Self::find_schema`], but requires the schema to exist.
     ///
     /// # Errors
     /// If there is no such schema.
@@ -45,7 +46,8 @@ pub trait Catalog: Debug + Send + Sync {
             .about(name))
     }
 
-    /// Returns the full name of an object, which need not exist.
+    /// Resolves `schema` and returns the qualified name of an object in it. The object need not
+    /// exist.
     ///
     /// # Errors
     /// If there is no such schema.
@@ -59,13 +61,16 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the name is not allowed, or the catalog cannot be written.
     async fn create_schema(&self, name: &str, comment: Option<String>) -> Result<bool>;
 
-    /// Drops a schema, given by its stored spelling, with all of its objects.
+    /// Drops a schema and all of its objects. `schema` must be a name that [`Self::schema`]
+    /// returned.
     ///
     /// # Errors
-    /// If that would delete files which are not the schema's own, or which another table needs.
+    /// If dropping would delete files that do not belong to the schema's tables, or that another
+    /// table needs.
     async fn drop_schema(&self, schema: &str) -> Result<()>;
 
-    /// Returns the objects of a schema, given by its stored spelling, in the order of their names.
+    /// Returns the objects in a schema, sorted by name. `schema` must be a name that
+    /// [`Self::schema`] returned.
     ///
     /// # Errors
     /// If the catalog cannot be read.
@@ -77,16 +82,18 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the catalog cannot be read.
     async fn get(&self, name: &Name) -> Result<Option<Object>>;
 
-    /// Makes the error for a name that [`Self::get`] has not found. It proposes a similar name.
+    /// Builds the error for a name that [`Self::get`] did not find, suggesting a similar name.
     async fn not_found(&self, name: &Name) -> Error;
 
-    /// Returns the files of an [`Object::External`]. Nothing is read.
+    /// Returns the store for the location of an [`Object::External`] table, without reading from
+    /// it.
     ///
     /// # Errors
     /// If there are no credentials for the location.
     fn open(&self, location: &str) -> Result<TableStore>;
 
-    /// Returns the folder for a new managed table. The table exists once its first commit is there.
+    /// Returns the folder for a new managed table. The table exists only once its first commit is
+    /// written to that folder.
     ///
     /// # Errors
     /// If the name is not allowed, or the folder is in use.
@@ -98,8 +105,8 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the name or the location is not allowed.
     async fn check_location(&self, name: &Name, table: &TableStore) -> Result<()>;
 
-    /// Names a table that has a LOCATION. `is_new` says that the statement has just created the table.
-    /// Returns false if the name is taken.
+    /// Registers a table that has a LOCATION under `name`. `is_new` says whether the current
+    /// statement created the table. Returns false if the name is taken.
     ///
     /// # Errors
     /// If the catalog cannot be written.
@@ -111,32 +118,36 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the name is not allowed, or the catalog cannot be written.
     async fn create_view(&self, name: &Name, view: &View) -> Result<bool>;
 
-    /// Stores a view in place of the one of this name.
+    /// Replaces the definition of the view `name`.
     ///
     /// # Errors
     /// If the catalog cannot be written.
     async fn replace_view(&self, name: &Name, view: &View) -> Result<()>;
 
-    /// Drops an object that [`Self::get`] has returned, and deletes the files of a managed table.
+    /// Drops an object that [`Self::get`] returned. For a managed table, also deletes its files.
     ///
     /// # Errors
-    /// If another table needs those files.
+    /// If another table needs the files that would be deleted.
     async fn drop_object(&self, name: &Name, object: &Object) -> Result<()>;
 
-    /// Deletes the files that an interrupted DROP of this table has left. Returns whether there were any.
+    /// Deletes the files left by an interrupted DROP of the table `name`. Returns whether there was
+    /// such a DROP.
     ///
     /// # Errors
-    /// If they cannot be deleted.
+    /// If the files cannot be deleted.
     async fn resume_drop(&self, name: &Name) -> Result<bool>;
 
-    /// Returns the catalog's tables that use files of `source`. A notice names each table whose log is
-    /// damaged or needs an unknown feature, since that table may be a clone too.
+    /// Returns the shallow clones in this catalog that use files of `source`. Adds a notice for
+    /// each table whose log is corrupt or needs an unsupported feature, since that table may be a
+    /// clone too.
     ///
     /// # Errors
     /// If the store fails, so that a clone could be missed.
     async fn clones_of(&self, source: &TableStore) -> Result<Vec<ShallowClone>>;
 
-    /// Records a clone that has a path and no name, so that [`Self::clones_of`] finds it.
+    /// Records a shallow clone that was created at a path and has no name, so that
+    /// [`Self::clones_of`] finds it. `is_source_named` says whether the source was given by name
+    /// rather than by path.
     ///
     /// # Errors
     /// If the catalog cannot be written.
@@ -147,9 +158,9 @@ pub trait Catalog: Debug + Send + Sync {
         is_source_named: bool,
     ) -> Result<()>;
 
-    /// Returns the folder in which pipelines keep their state. Nothing is read.
+    /// Returns the folder in which pipelines keep their state, without reading from it.
     ///
     /// # Errors
-    /// If there are no credentials for it.
+    /// If there are no credentials for the folder.
     fn pipeline_folder(&self) -> Result<TableStore>;
 }

@@ -1,7 +1,7 @@
 //! Finds tables and views by name.
 //!
-//! [`Catalog`] is all that the engine knows of where names are kept. [`FolderCatalog`] keeps them in the
-//! warehouse's folder.
+//! The engine resolves names only through the [`Catalog`] trait. [`FolderCatalog`] implements the
+//! trait on top of a warehouse folder.
 
 mod catalog;
 mod folder;

@@ -1,4 +1,4 @@
-//! What a catalog holds, and how it is named.
+//! The objects that a catalog holds, and their names.
 
 use delta_log::{BorrowedFiles, TableStore};
 use serde::{Deserialize, Serialize};
@@ -6,59 +6,68 @@ use serde::{Deserialize, Serialize};
 /// The schema that every catalog has, and in which a session starts.
 pub const DEFAULT_SCHEMA: &str = "default";
 
-/// The name of a table or view within a catalog. [`Catalog::name`](crate::Catalog::name) makes one.
+/// The qualified name of a table or view, as returned by [`Catalog::name`](crate::Catalog::name).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Name {
-    /// A schema that exists, spelled as the catalog stores it.
+    /// The name of an existing schema, in the letter case in which the catalog stores it.
     pub schema: String,
-    /// The object's own name, in any letter case.
+    /// The unqualified name, in any letter case.
     pub name: String,
 }
 
-/// What a name stands for.
+/// A table or view in a catalog.
 #[derive(Debug, Clone)]
 pub enum Object {
     /// A table whose files the catalog owns, and deletes on DROP.
     Managed {
         /// The name of the table's folder.
         folder: String,
-        /// The table's files.
+        /// The store that holds the table's files.
         table: TableStore,
     },
-    /// The URL of a table that was given a LOCATION. Reaching it may need other credentials, so it is not
-    /// [opened](crate::Catalog::open) before it is needed.
+    /// The URL of a table that was created with a LOCATION. Access may need other credentials, so
+    /// the table is only [opened](crate::Catalog::open) on demand.
     External(String),
     /// A stored query.
     View(View),
 }
 
+/// The stored definition of a view.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
+    /// The SQL text of the view's query.
     pub query: String,
-    /// Where the query's names without a schema are looked up.
+    /// The schema in which the query's unqualified table names are resolved.
     pub default_schema: String,
-    /// Fixed at creation, so that `*` does not grow with its tables.
+    /// The view's columns. They are fixed at creation, so `*` does not pick up columns that are
+    /// added to a table later.
     pub columns: Vec<ViewColumn>,
+    /// The view's comment.
     pub comment: Option<String>,
-    /// Whether its query names and finds columns as Spark does. Format 1 had rules of its own.
+    /// Whether the query's columns are named and resolved by Spark's rules. False for views stored
+    /// in format version 1, which used different rules.
     #[serde(default)]
     pub has_spark_names: bool,
 }
 
+/// A column of a [`View`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ViewColumn {
+    /// The name under which the view exposes the column.
     pub name: String,
-    /// Its name in the query's result.
+    /// The column's name in the result of the view's query.
     pub source: String,
+    /// The column's comment.
     pub comment: Option<String>,
 }
 
-/// A table that uses files in the folder of another.
+/// A table that references data files in another table's folder.
 #[derive(Debug, Clone)]
 pub struct ShallowClone {
-    /// As a statement would name it.
+    /// The clone's name or path, as it would be written in SQL.
     pub name: String,
+    /// The source table's files that the clone uses.
     pub files: BorrowedFiles,
 }

@@ -1,8 +1,9 @@
-//! Remembers which rows ERASE has taken from a pipeline's table, so that reading the pipeline's input
-//! again does not bring them back.
+//! Records which rows ERASE removed from a pipeline's table, so that rereading the pipeline's input
+//! does not bring them back.
 //!
-//! Each erasure leaves files in `_pipeline/erased/<schema.table>/`. A file names some columns, and has a
-//! salted hash of the values that each erased row had in them. It holds no value.
+//! Each erasure writes files to `_pipeline/erased/<schema.table>/`. A file lists some columns and
+//! holds a salted hash of each erased row's values in those columns, but never the values
+//! themselves.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,33 +19,34 @@ use crate::warehouse::Warehouse;
 
 const FORMAT_VERSION: u64 = 1;
 
-/// The hash of some of a row's values.
+/// A salted hash of a row's values in the columns that identify erased rows.
 pub type Digest = u128;
 
-/// How a row is known again.
+/// How an erased row is recognized when the input is read again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Recognition {
-    /// By the columns that the condition of ERASE named. A later row may have the same values.
+    /// By the columns that the ERASE predicate referenced. A row that arrives later may have the
+    /// same values.
     Condition,
-    /// By the keys and the sequence of a change event, which no other event has.
+    /// By the keys and sequence value of a change event, which identify the event uniquely.
     Event,
 }
 
-/// The rows of one erasure.
+/// A record of the hashes of the rows that one ERASE removed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ErasedRows {
     version: u64,
-    /// How they are known again.
+    /// How the erased rows are recognized.
     pub recognition: Recognition,
     salt: String,
     columns: Vec<Field>,
     /// How many rows had each digest.
     pub counts: HashMap<Digest, u64>,
-    /// Where this is stored, for messages.
+    /// The path of the record's file, for use in messages.
     #[serde(skip)]
     pub path: String,
-    /// The zone in which text is read as a time.
+    /// The time zone used to cast strings to timestamps before hashing.
     #[serde(skip)]
     zone: String,
 }
@@ -54,7 +56,7 @@ fn folder(warehouse: Warehouse<'_>, key: &str) -> Result<TableStore> {
 }
 
 impl ErasedRows {
-    /// No rows yet, which will be known by these columns.
+    /// Creates an empty record, with a new salt, that identifies rows by `columns`.
     pub fn new(warehouse: Warehouse<'_>, recognition: Recognition, columns: Vec<Field>) -> Self {
         Self {
             version: FORMAT_VERSION,
@@ -67,12 +69,13 @@ impl ErasedRows {
         }
     }
 
-    /// All erasures from the dataset with this key.
+    /// Loads all records for the dataset `key`, which is `schema.name` in lower case.
     ///
     /// # Errors
-    /// If one of their files cannot be read, or is of a later release.
+    /// If a record cannot be read, is corrupt, or was written by a later release.
     pub async fn of_dataset(warehouse: Warehouse<'_>, key: &str) -> Result<Vec<Self>> {
-        let (folder, mut all) = (folder(warehouse, key)?, Vec::new());
+        let folder = folder(warehouse, key)?;
+        let mut all = Vec::new();
         for entry in folder.entries().await?.iter().filter(|entry| entry.name.ends_with(".json")) {
             let Some(bytes) = folder.file(&entry.name)?.read_if_present().await? else { continue };
             let path = format!("{folder}/{}", entry.name);
@@ -92,6 +95,10 @@ impl ErasedRows {
         format!("{}.json", self.salt)
     }
 
+    /// Stores this record for the dataset `key`, unless the record has no rows.
+    ///
+    /// # Errors
+    /// If the record's file cannot be written.
     pub async fn save(&self, warehouse: Warehouse<'_>, key: &str) -> Result<()> {
         if !self.counts.is_empty() {
             let json = serde_json::to_vec(self).map_err(Error::invalid)?;
@@ -100,23 +107,24 @@ impl ErasedRows {
         Ok(())
     }
 
-    /// Deletes the record.
+    /// Deletes this record from the dataset `key`.
     ///
     /// # Errors
-    /// If the store fails.
+    /// If the record's file cannot be deleted.
     pub async fn forget(&self, warehouse: Warehouse<'_>, key: &str) -> Result<()> {
         Ok(folder(warehouse, key)?.file(&self.file_name())?.delete().await?)
     }
 
-    /// The columns by which the rows are known.
+    /// Returns the columns whose values are hashed.
     pub fn columns(&self) -> &[Field] {
         &self.columns
     }
 
-    /// The digest of each row, whatever types the batch has its values in.
+    /// Returns the digest of each row in `batch`. Values are first cast to the recorded column
+    /// types, so the digest does not depend on the batch's types.
     ///
     /// # Errors
-    /// If the batch lacks one of the columns, or has it in a type that cannot be cast.
+    /// If the batch lacks one of the hashed columns, or a column's type cannot be cast.
     pub fn digests(&self, batch: &RecordBatch) -> Result<Vec<Digest>> {
         let texts = self.columns.iter().map(|column| {
             let fields = batch.schema_ref().fields();
@@ -124,7 +132,8 @@ impl ErasedRows {
             let at = at.ok_or_else(|| {
                 Error::invalid(format!("the rows have no column `{}`", column.name()))
             })?;
-            let (mut values, field) = (Arc::clone(batch.column(at)), column.to_arrow("UTC"));
+            let mut values = Arc::clone(batch.column(at));
+            let field = column.to_arrow("UTC");
             for to in [column.to_arrow(&self.zone).data_type(), field.data_type()] {
                 if values.data_type() != to {
                     values = try_cast(&values, to, true)?;

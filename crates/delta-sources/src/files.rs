@@ -1,4 +1,4 @@
-//! The files of a folder that a flow has not loaded yet.
+//! Streams the files in a folder that a flow has not loaded yet.
 
 use delta_error::{Error, ErrorClass, Result};
 use delta_files::{FileContext, FileSet, FileTable, ReadOptions, Selection};
@@ -8,12 +8,15 @@ use delta_syntax::{FileFormat, parse_columns, quote_name};
 use crate::flow::FlowState;
 use crate::stored::RESCUED;
 
-/// Returns the new files at `path` as a table, and notes them in `flow`.
+/// Returns the files at `path` that `flow` has not loaded yet as a table, and records them in
+/// `flow`.
 ///
-/// The columns of all files so far are kept in a table property, so that each batch gets the same ones.
+/// The schema of all files seen so far is kept in a table property, so that every batch gets the
+/// same columns.
 ///
 /// # Errors
-/// If the files cannot be listed or read, if there are none yet, or if a relative path now leads elsewhere.
+/// If the files cannot be listed or read, if there are no rows yet, or if a relative path now
+/// resolves to a different folder.
 pub async fn stream_files(
     flow: &mut FlowState,
     context: &FileContext,
@@ -27,19 +30,19 @@ pub async fn stream_files(
     flow.new_files.extend(set.files.iter().map(ToString::to_string));
     flow.streams_files = true;
     let hash = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..12].to_owned();
-    let [key, place_key] = ["files", "place"]
+    let [key, location_key] = ["files", "place"]
         .map(|name| format!("pipeline.{name}.{}", hash(&format!("{}\0{path}", flow.name))));
     let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
     let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
-    let place = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
-    // A folder that has only moved still has files that are known again.
-    let old_place = existing.and_then(|table| table.metadata().properties.get(&place_key));
-    if old_place.is_some_and(|old| old != place) && load_check.skipped == 0 {
+    let location = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
+    // A folder that was merely moved still contains files that are recognized as already loaded.
+    let old_location = existing.and_then(|table| table.metadata().properties.get(&location_key));
+    if old_location.is_some_and(|old| old != location) && load_check.skipped == 0 {
         return Err(Error::invalid(format!(
             "`{path}` is in another folder than before, so its files would all count as new. Run from the same folder as before, or with --full-refresh"
         )));
     }
-    flow.properties.insert(place_key, place);
+    flow.properties.insert(location_key, location);
     let remembered = existing.and_then(|table| table.metadata().properties.get(&key));
     options.remembered = remembered.map(parse_columns).transpose()?.unwrap_or_default();
     options.target = flow.targets.columns(&flow.columns);

@@ -1,4 +1,5 @@
-//! What one flow has read before, what it reads now, and how that is recorded with its commit.
+//! Tracks what a flow has read before and what it reads now, and records the new offsets in the
+//! flow's commit.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -14,56 +15,74 @@ use delta_provider::DeltaWrite;
 use crate::fingerprint::has_same_rows;
 use crate::stored::RESCUED;
 
+/// The advice in errors that a full refresh resolves.
 pub(crate) const REFRESH: &str = "Run the pipeline with --full-refresh";
 
-/// The loader, and its source, whose position is the version that a flow last gave its own table.
+/// The loader name and source id of a special load record, whose position is the version of the
+/// target table that a flow last committed.
 const OWN_VERSION: &str = "own version";
 
+/// The state of a flow, which is a query that feeds a target table, during one update of that
+/// table.
 #[derive(Default)]
 pub struct FlowState {
+    /// The flow's name, under which its offsets are stored in the target table.
     pub name: String,
+    /// The files and source table versions that earlier updates have loaded.
     pub loads: Loads,
-    /// The table that is written, as it is now.
+    /// The current snapshot of the target table, if the table exists.
     pub existing: Option<Snapshot>,
-    /// Whether what that table has counts for nothing.
+    /// Whether the target's existing rows and offsets are ignored, as in a full refresh.
     pub is_from_scratch: bool,
-    /// The columns that it has, or is declared to have.
+    /// The target's current columns, or its declared columns if it is new or being rebuilt.
     pub columns: Vec<Field>,
-    /// Tables without rows in the place of others, by `schema.name` in lower case.
+    /// The schemas of empty placeholder tables that a dry run reads instead of real datasets, by
+    /// `schema.name` in lower case.
     pub stand_ins: HashMap<String, SchemaRef>,
-    /// The names of those that its definition declares.
+    /// The names of the columns that the target's definition declares.
     pub declared: Vec<String>,
-    /// Whether streams of CSV and JSON files have the column [`RESCUED`].
+    /// Whether streams of CSV and JSON files get the [`RESCUED`] column, for values that do not fit
+    /// the schema.
     pub rescues: bool,
+    /// How the query uses and renames columns, which determines the target types of the files'
+    /// columns.
     pub targets: Targets,
+    /// Whether any stream has new input.
     pub has_news: bool,
+    /// Whether the query streams from files.
     pub streams_files: bool,
-    /// Whether a stream starts with rows that ERASE has set aside for it.
+    /// Whether a stream starts with [`Unread`](crate::Unread) rows that ERASE saved for it.
     pub takes_unread_rows: bool,
-    /// Files by their paths as the user wrote them.
+    /// The files that this update loads, with paths in the form that the user wrote.
     pub new_files: Vec<String>,
+    /// The files that have changed since they were loaded. They are not loaded again.
     pub changed_files: Vec<String>,
+    /// The files to leave out of this update.
     pub skipped_files: HashSet<String>,
-    /// What the commit records.
+    /// The files that the commit records as loaded.
     pub files: HashSet<FileVersion>,
+    /// The version up to which each source table is read, by table id. The commit records these
+    /// offsets.
     pub positions: BTreeMap<String, u64>,
+    /// The table properties that the commit sets on the target.
     pub properties: BTreeMap<String, String>,
     records_own_version: bool,
     records_nothing: bool,
-    /// The streamed tables by their ids.
+    /// The source tables that are streamed, by table id.
     sources: HashMap<String, TableStore>,
     renamed: Vec<Renamed>,
 }
 
-/// A source's column or field that has got another name since the flow's last read.
+/// The old and new path of a source column or nested field that was renamed since the flow's last
+/// read.
 struct Renamed {
     old: Vec<String>,
     new: Vec<String>,
 }
 
 impl FlowState {
-    /// Reads what the flow of this name has loaded into `existing`, the table that it writes. `declared` are
-    /// the columns of that table's definition.
+    /// Creates the state for the flow `name`, and reads its offsets from the target table
+    /// `existing`. `declared` holds the columns in the target's definition.
     ///
     /// # Errors
     /// If the table's log cannot be read.
@@ -84,6 +103,11 @@ impl FlowState {
         Ok(Self { existing, ..state })
     }
 
+    /// Adds the flow's loaded files, offsets and changed table properties to `write`, so that they
+    /// commit atomically with the rows.
+    ///
+    /// # Errors
+    /// If the table properties cannot be set.
     pub fn recorded_in(&self, mut write: DeltaWrite) -> Result<DeltaWrite> {
         if self.records_nothing {
             return Ok(write);
@@ -110,19 +134,28 @@ impl FlowState {
         Ok(if changes.is_empty() { write } else { write.alter(changes)? }.with_load(&record))
     }
 
+    /// Makes [`Self::recorded_in`] leave the write unchanged, so that the commit does not advance
+    /// the flow's offsets.
     pub fn record_nothing(&mut self) {
         self.records_nothing = true;
     }
 
+    /// Returns whether the flow has no record of having loaded any file or source table.
     pub fn is_first_read(&self) -> bool {
         !self.loads.has_files() && self.loads.sources().next().is_none()
     }
 
-    /// Whether the commit may leave rows without a reader that ERASE has set aside.
+    /// Returns whether, after this flow commits, some [`Unread`](crate::Unread) rows may no longer
+    /// be needed by any stream.
     pub fn frees_unread_rows(&self) -> bool {
         self.takes_unread_rows || (self.is_from_scratch && !self.positions.is_empty())
     }
 
+    /// Returns whether another writer may have changed the target's rows since a flow last
+    /// committed to it. Also makes the next commit record its version, for the next such check.
+    ///
+    /// # Errors
+    /// If the target's log cannot be read.
     pub async fn is_edited(&mut self) -> Result<bool> {
         self.records_own_version = true;
         let Some(table) = self.existing.as_ref().filter(|_| !self.is_from_scratch) else {
@@ -132,10 +165,12 @@ impl FlowState {
         Ok(!has_same_rows(table, version).await)
     }
 
-    /// The version up to which the flow has read a table. Positions go by the table's id, which a
-    /// copied folder keeps, so two such tables are refused.
+    /// Returns the version up to which the flow has read `source`. Offsets are keyed by table id,
+    /// which a copied folder shares with the original, so this fails if the flow streams two tables
+    /// with the same id.
     pub(crate) fn position_in(&mut self, source: &Snapshot) -> Result<Option<u64>> {
-        let (id, table) = (&source.metadata().id, source.table());
+        let id = &source.metadata().id;
+        let table = source.table();
         let first = self.sources.entry(id.clone()).or_insert_with(|| table.clone());
         if first.url() != table.url() {
             return Err(Error::invalid(format!(
@@ -146,7 +181,11 @@ impl FlowState {
         Ok(self.loads.position(id))
     }
 
-    /// A table that was dropped and made again has a new id, and would be read a second time.
+    /// Checks that no source of the flow was replaced. For example, a table that was dropped and
+    /// recreated has a new id, so its rows would be read a second time.
+    ///
+    /// # Errors
+    /// If the flow has both lost a previous source and gained a new one.
     pub fn check_sources(&self) -> Result<()> {
         let has_lost_one = self.loads.sources().any(|id| !self.positions.contains_key(id));
         let has_new_one = self.positions.keys().any(|id| self.loads.position(id).is_none());
@@ -161,7 +200,8 @@ impl FlowState {
         Ok(())
     }
 
-    /// Compares a source's names with those that it had at the flow's position.
+    /// Records the columns and nested fields of `source` that were renamed since version
+    /// `position`.
     pub(crate) async fn note_renamed_columns(
         &mut self,
         source: &Snapshot,
@@ -202,7 +242,11 @@ impl FlowState {
         Ok(())
     }
 
-    /// Fails if a renamed column would reach the table under its new name, beside its old values.
+    /// Checks that a column renamed in a source does not end up as two columns in the target, with
+    /// old rows under the old name and new rows under the new name.
+    ///
+    /// # Errors
+    /// If the query's `output` has the new name while the target still has the old name.
     pub fn check_renamed_columns(&self, output: &Schema) -> Result<()> {
         let is_output =
             |name: &String| output.fields().iter().any(|own| same_name(own.name(), name));

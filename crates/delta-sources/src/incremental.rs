@@ -1,4 +1,5 @@
-//! Decides whether a query gives the same rows on its input in portions as on all of it at once.
+//! Decides whether a query can run incrementally, giving the same rows on chunks of its input as on
+//! the whole input.
 
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -6,7 +7,11 @@ use datafusion::logical_expr::LogicalPlan;
 
 use crate::scan::STREAM;
 
-/// Whether the plan's rows come from a stream. Fails with the first thing that needs all rows at once.
+/// Returns whether the rows of `plan` come from a stream.
+///
+/// # Errors
+/// If a stream feeds an operation that needs all rows at once; the error describes the first such
+/// operation.
 pub fn is_stream(plan: &LogicalPlan) -> Result<bool, &'static str> {
     let mut in_subquery = Ok(false);
     // The closure never fails.

@@ -1,10 +1,12 @@
-//! Streams: the rows of a table or a folder of files that a flow has not read yet.
+//! Streaming sources: the rows of a table or a folder of files that a flow has not read yet.
 //!
-//! A flow is one write to one table. [`stream_table`] and [`stream_files`] start at the offsets in its
-//! [`FlowState`], and the new offsets commit with its rows, so each row arrives once.
+//! A flow is a query that feeds one target table. [`stream_table`] and [`stream_files`] start at
+//! the offsets in the flow's [`FlowState`]. The new offsets are committed together with the rows,
+//! so each row is written exactly once.
 //!
-//! ERASE removes commits that streams depend on. [`Lineage`] finds those streams, [`Unread`] keeps the rows
-//! that they still need, and [`ErasedRows`] keeps them from bringing erased rows back.
+//! ERASE removes commits that streams may depend on. [`Lineage`] finds the affected streams,
+//! [`Unread`] keeps the rows that they have not read yet, and [`ErasedRows`] stops them from
+//! reloading erased rows.
 
 mod erased;
 mod files;

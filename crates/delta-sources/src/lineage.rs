@@ -1,4 +1,4 @@
-//! Which of a warehouse's tables pipelines have made from which others, as their logs say.
+//! Works out from table logs which tables each pipeline table in a warehouse was derived from.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,23 +10,25 @@ use crate::fingerprint::fingerprinted_tables;
 use crate::stored::{FORMAT, INPUTS};
 use crate::warehouse::Warehouse;
 
-/// The tables that pipelines write.
+/// The tables that pipelines write in a warehouse, and the source tables of each.
 pub struct Lineage {
     tables: Vec<Table>,
-    /// The keys of the tables whose logs cannot be read, and which may be among them.
+    /// The `schema.name` keys of the tables whose logs cannot be read. Any of them may be a
+    /// pipeline table that is missing from the lineage.
     pub unreadable: Vec<String>,
 }
 
 struct Table {
-    /// `schema.name` in lower case. A table of change events has that of its target.
+    /// The dataset's `schema.name` in lower case. A table of change events has the key of its AUTO
+    /// CDC target.
     key: String,
     is_events: bool,
     snapshot: Snapshot,
-    /// The ids of the tables that it was made from.
+    /// The ids of the tables from which this table was derived.
     sources: Vec<String>,
 }
 
-/// The tables directly inside of a folder.
+/// Returns the Delta tables directly inside `folder`.
 pub(crate) async fn tables_in(folder: &TableStore) -> Result<Vec<TableStore>> {
     let mut tables = Vec::new();
     for entry in folder.entries().await? {
@@ -39,6 +41,11 @@ pub(crate) async fn tables_in(folder: &TableStore) -> Result<Vec<TableStore>> {
 }
 
 impl Lineage {
+    /// Builds the lineage by reading the log of every table in the catalog. Tables whose logs
+    /// cannot be read are listed in [`Self::unreadable`].
+    ///
+    /// # Errors
+    /// If the catalog cannot be listed, or the statement is cancelled.
     pub async fn of_warehouse(warehouse: Warehouse<'_>) -> Result<Self> {
         let catalog = warehouse.catalog;
         let mut lineage = Self { tables: Vec::new(), unreadable: Vec::new() };
@@ -82,17 +89,22 @@ impl Lineage {
         Ok(())
     }
 
-    /// The key of the dataset that is stored in this folder.
+    /// Returns the `schema.name` key of the dataset stored in `table`, if a pipeline writes that
+    /// table.
     pub fn key_of(&self, table: &TableStore) -> Option<&str> {
         let is_it = |own: &&Table| !own.is_events && own.snapshot.table().url() == table.url();
         self.tables.iter().find(is_it).map(|own| own.key.as_str())
     }
 
+    /// Returns the snapshot of the dataset whose `schema.name` in lower case is `key`.
     pub fn dataset(&self, key: &str) -> Option<&Snapshot> {
         self.tables.iter().find(|own| !own.is_events && own.key == key).map(|own| &own.snapshot)
     }
 
-    /// The versions up to which streams have by now read the table with this id.
+    /// Returns the versions up to which streams have currently read the table with this `id`.
+    ///
+    /// # Errors
+    /// If the log of a table that reads from that table cannot be refreshed.
     pub async fn positions_in(&self, id: &str) -> Result<BTreeSet<u64>> {
         let mut positions = BTreeSet::new();
         for reader in self.tables.iter().filter(|own| own.sources.iter().any(|own| own == id)) {
@@ -102,9 +114,11 @@ impl Lineage {
         Ok(positions)
     }
 
-    /// The keys of the datasets that were made from the tables with these ids, also through others.
+    /// Returns the keys of the datasets derived, directly or indirectly, from the tables with these
+    /// `ids`.
     pub fn derived_from<'a>(&'a self, ids: &[&'a str]) -> BTreeSet<&'a str> {
-        let (mut pending, mut keys) = (ids.to_vec(), BTreeSet::new());
+        let mut pending = ids.to_vec();
+        let mut keys = BTreeSet::new();
         let mut seen: HashSet<_> = ids.iter().copied().collect();
         while let Some(id) = pending.pop() {
             for reader in self.tables.iter().filter(|own| own.sources.iter().any(|own| own == id)) {

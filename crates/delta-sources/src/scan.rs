@@ -1,4 +1,4 @@
-//! The logical plan of a scan.
+//! Builds the logical plan of a table scan.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use delta_error::Result;
 
-/// The name of each scan of new rows.
+/// The table name that marks a scan in a logical plan as a stream.
 pub const STREAM: &str = "\0stream";
 
-/// Returns the plan that reads all of a table, under a name.
+/// Returns a plan that scans all of `table` under the name `name`.
 ///
 /// # Errors
 /// If the name is empty.

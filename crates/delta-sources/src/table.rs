@@ -1,4 +1,4 @@
-//! The rows of a table that a flow has not read yet.
+//! Streams the rows of a Delta table that a flow has not read yet.
 
 use std::sync::Arc;
 
@@ -25,10 +25,10 @@ pub struct StreamOptions {
 }
 
 impl StreamOptions {
-    /// Reads the options from pairs of names and values.
+    /// Parses the options from key-value pairs.
     ///
     /// # Errors
-    /// If an option is unknown, has a wrong value, or contradicts another.
+    /// If an option is unknown, has an invalid value, or contradicts another option.
     pub fn parse(pairs: &[(String, String)]) -> Result<Self> {
         let mut options = Self::default();
         for (key, value) in pairs {
@@ -46,19 +46,20 @@ impl StreamOptions {
                 }
             }
         }
-        match options.is_feed && options.skips_changes {
-            true => Err(Error::new(
+        if options.is_feed && options.skips_changes {
+            return Err(Error::new(
                 ErrorClass::InvalidOptions,
                 "skipChangeCommits does not apply to a change feed",
-            )),
-            false => Ok(options),
+            ));
         }
+        Ok(options)
     }
 
-    /// Returns a stream without rows, for planning over a table that has only its columns yet.
+    /// Returns an empty stream with the given columns, for planning a query over a table of which
+    /// only the schema is known.
     ///
     /// # Errors
-    /// If the table has a column of the same name as one that a change feed adds.
+    /// If `columns` contains a name that the change feed also adds.
     pub fn without_rows(&self, columns: &Schema, zone: &str) -> Result<LogicalPlan> {
         let feed = [
             ("_change_type", DataType::String),
@@ -74,11 +75,12 @@ impl StreamOptions {
     }
 }
 
-/// Plans the rows that `snapshot` has gained since the flow's offset, and notes the new offset in `flow`.
+/// Returns a plan for the rows added to `snapshot` since the flow's offset, and records the new
+/// offset in `flow`.
 ///
 /// # Errors
-/// If a commit since then has updated or deleted rows and the options do not allow for that, or if the log
-/// no longer has those commits.
+/// If a commit after the offset updated or deleted rows and `options` do not allow that, or if the
+/// log no longer has the needed commits.
 pub async fn stream_table(
     flow: &mut FlowState,
     warehouse: Warehouse<'_>,

@@ -1,7 +1,8 @@
-//! The rows that a stream had not read yet when ERASE removed the commits that brought them.
+//! Keeps the rows that a stream had not yet read when ERASE removed the commits that added them.
 //!
-//! ERASE copies them into a table `_pipeline/unread/<source id>.<position>.<kind>.<hash of the source's
-//! folder name>`. A stream at that position starts with it, and it is deleted once none is left there.
+//! ERASE copies these rows to the table `_pipeline/unread/<source id>.<position>.<kind>.<hash>`,
+//! where the hash is of the source's folder name. A stream at that position reads this table first.
+//! The table is deleted once no stream remains at the position.
 
 use std::sync::Arc;
 
@@ -16,26 +17,28 @@ use crate::lineage::{Lineage, tables_in};
 use crate::scan::{STREAM, scan};
 use crate::warehouse::Warehouse;
 
-/// The source's version that follows the rows.
+/// The table property that holds the source version at which a stream resumes after the saved rows.
 const NEXT: &str = "pipeline.next";
-/// Describes the first commit among them that updated or deleted rows.
+/// The table property that describes the first removed commit that updated or deleted rows.
 const CHANGE: &str = "pipeline.change";
 
-/// A table of rows that ERASE has set aside for streams.
+/// A table of rows that ERASE saved for streams that had not read them yet.
 pub struct Unread {
     table: Snapshot,
-    /// The source's version at which the stream goes on after these rows.
+    /// The source version at which a stream resumes after reading these rows.
     pub next: u64,
 }
 
-/// Tells a table from a copy of its folder, which has the same id.
+/// Returns a short hash of the folder name of `source`, to distinguish the table from a copy of its
+/// folder, which has the same table id.
 fn suffix_of(source: &Snapshot) -> String {
     let name = source.table().url().path().trim_end_matches('/').rsplit('/').next();
     blake3::hash(name.unwrap_or_default().as_bytes()).to_hex()[..8].to_owned()
 }
 
 impl Unread {
-    /// What ERASE has set aside for a stream that has read `source` up to `position`.
+    /// Returns the rows that ERASE saved for a stream that has read `source` up to version
+    /// `position`, if any.
     pub(crate) async fn find(
         warehouse: Warehouse<'_>,
         source: &Snapshot,
@@ -52,7 +55,7 @@ impl Unread {
         .await
     }
 
-    /// Returns the rows in `table`, if ERASE has written any there.
+    /// Opens the unread rows stored in `table`. Returns `None` if ERASE has not written any there.
     ///
     /// # Errors
     /// If the table's log cannot be read.
@@ -70,16 +73,17 @@ impl Unread {
         Ok(warehouse.catalog.pipeline_folder()?.child("unread")?)
     }
 
-    /// Returns the name of the table for the streams that have read `source` up to `position`.
+    /// Returns the name of the table of unread rows for streams that have read `source` up to
+    /// version `position`.
     pub fn name_of(source: &Snapshot, position: u64, is_feed: bool) -> String {
         let kind = if is_feed { "changes" } else { "rows" };
         format!("{}.{position}.{kind}.{}", source.metadata().id, suffix_of(source))
     }
 
-    /// Returns all tables with unread rows of `source`.
+    /// Returns all tables that hold unread rows of `source`.
     ///
     /// # Errors
-    /// If their folder cannot be listed.
+    /// If the folder of unread rows cannot be listed.
     pub async fn tables_of(warehouse: Warehouse<'_>, source: &Snapshot) -> Result<Vec<TableStore>> {
         let prefix = format!("/{}.", source.metadata().id);
         let suffix = format!(".{}/", suffix_of(source));
@@ -90,13 +94,15 @@ impl Unread {
         Ok(tables)
     }
 
-    /// Has the flow that writes unread rows store [`Self::next`] and [`Self::change`] with them.
+    /// Makes `flow`, which writes a table of unread rows, store `next` and `change` as properties
+    /// of that table. [`Self::next`] and [`Self::change`] return them later.
     pub fn describe_in(flow: &mut FlowState, next: u64, change: Option<String>) {
         flow.properties.insert(NEXT.to_owned(), next.to_string());
         flow.properties.extend(change.map(|change| (CHANGE.to_owned(), change)));
     }
 
-    /// Deletes the rows that were set aside for positions at which no stream stands any more.
+    /// Deletes the tables of unread rows whose position no stream is at any more. Deletes nothing
+    /// if some table's log is unreadable, since that table may still need the rows.
     ///
     /// # Errors
     /// If the warehouse cannot be listed, or the rows cannot be deleted.
@@ -121,12 +127,14 @@ impl Unread {
         Ok(())
     }
 
-    /// What would have stopped a plain stream among the removed commits.
+    /// Describes the first removed commit that updated or deleted rows, if any. Such a commit fails
+    /// a stream that does not set `skipChangeCommits`.
     pub fn change(&self) -> Option<&str> {
         self.table.metadata().properties.get(CHANGE)
     }
 
-    /// These rows and the `later` ones, with the columns of the later ones.
+    /// Returns the union of the saved rows and `later`. The saved rows are cast to the schema of
+    /// `later`, with nulls for missing columns.
     pub(crate) fn followed_by(self, later: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         let own = self.table.schema().clone();
         let rows =

@@ -1,15 +1,16 @@
-//! How this crate reaches tables.
+//! Access to the catalog's tables and to the internal tables of pipelines.
 
 use delta_catalog::Catalog;
 use delta_error::Result;
 use delta_log::{ErrorKind, Snapshot, SnapshotCache, TableStore};
 
-/// The tables that a statement can reach, and among them those that pipelines keep for themselves.
+/// A statement's access to the tables in the catalog, and to the internal tables in which pipelines
+/// keep their state.
 #[derive(Clone, Copy)]
 pub struct Warehouse<'a> {
     /// The statement's catalog.
     pub catalog: &'a dyn Catalog,
-    /// The engine's cache, so that only new commits are read.
+    /// The engine's snapshot cache, which avoids rereading commits.
     pub snapshots: &'a SnapshotCache,
     /// The session's time zone.
     pub time_zone: &'a str,
@@ -24,7 +25,8 @@ impl Warehouse<'_> {
         Ok(self.catalog.pipeline_folder()?.child("events")?)
     }
 
-    /// Returns the folder for the tables of change events of the dataset with this key.
+    /// Returns the folder that holds the tables of change events for the dataset `key`, which is
+    /// `schema.name` in lower case.
     ///
     /// # Errors
     /// If there are no credentials for the warehouse, or the key cannot name a folder.
@@ -32,7 +34,7 @@ impl Warehouse<'_> {
         Ok(self.catalog.pipeline_folder()?.child("changes")?.child(key)?)
     }
 
-    /// Returns the newest version of the table in a folder, if the folder holds a table.
+    /// Returns the latest snapshot of `table`, or `None` if the folder holds no table.
     ///
     /// # Errors
     /// If the table's log cannot be read.

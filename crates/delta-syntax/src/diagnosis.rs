@@ -1,4 +1,4 @@
-//! Finds the place in a statement that an error is about, and what the user may have meant there.
+//! Finds the part of a statement that an error refers to, and suggests fixes for misspelt keywords.
 
 use std::ops::Range;
 
@@ -12,10 +12,12 @@ use crate::names::quote_text;
 use crate::statements;
 use crate::variables::Bound;
 
-/// Each guess at a keyword parses the statement again.
-const MAX_FOR_GUESSES: usize = 20_000;
+/// The longest statement, in bytes, for which a keyword is suggested. Each candidate keyword costs
+/// another parse of the statement.
+const MAX_LENGTH_FOR_SUGGESTIONS: usize = 20_000;
 
-/// The byte at which the parser stopped, if the error is one of the parser's.
+/// Returns the byte offset in `sql` at which parsing stopped, or `None` if `error` has no parser
+/// position.
 fn position(error: &Error, sql: &str) -> Option<usize> {
     match *error.place() {
         Place::Position { line, column } => {
@@ -26,7 +28,8 @@ fn position(error: &Error, sql: &str) -> Option<usize> {
     }
 }
 
-/// A word at or just before the failure, and the keyword in whose place the parser gets further.
+/// Looks for a misspelt keyword at or just before the byte offset `failure`. Returns the word's
+/// range and a similar keyword with which the parser gets further.
 fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static str)> {
     let tokens = code(sql);
     let reached = tokens.partition_point(|token| token.range.start <= failure);
@@ -58,10 +61,13 @@ fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static
     guesses.into_iter().find(helps).map(|(_, word, keyword)| (word.range.clone(), keyword))
 }
 
-/// For an error from parsing `bound`, which is `sql` with the values of its variables.
+/// Adds a span in the user's text `sql` to an error from parsing `bound`, which is `sql` after
+/// variable substitution. Also rewords the error if the cause is a misspelt keyword or an unclosed
+/// quote.
 pub fn explain_syntax(error: Error, bound: &Bound, sql: &str) -> Error {
     let Some(at) = position(&error, &bound.sql) else { return locate(error, sql) };
-    let guess = (bound.sql.len() <= MAX_FOR_GUESSES).then(|| misspelt_keyword(&bound.sql, at));
+    let guess =
+        (bound.sql.len() <= MAX_LENGTH_FOR_SUGGESTIONS).then(|| misspelt_keyword(&bound.sql, at));
     if let Some((word, keyword)) = guess.flatten() {
         let error = error.with_message(format!(
             "syntax error: `{}` does not fit here. Did you mean {keyword}?",
@@ -79,12 +85,13 @@ pub fn explain_syntax(error: Error, bound: &Bound, sql: &str) -> Error {
     }
 }
 
-/// Gives an error that is about a name the span at which `sql` spells that name.
+/// If `error` is about a function, table or other name, adds the span at which that name appears in
+/// `sql`.
 pub fn locate(error: Error, sql: &str) -> Error {
     let (Place::Function(name) | Place::Table(name) | Place::Name(name)) = error.place() else {
         return error;
     };
-    // With a span, the shell would quote the statement.
+    // The shell prints the line that a span points to, which would reveal the credentials.
     if may_hold_credentials(sql) {
         return error;
     }
@@ -102,10 +109,10 @@ pub fn locate(error: Error, sql: &str) -> Error {
     error
 }
 
-/// The tokens that spell a name, which may have dots. If there are several such places, the first one
-/// wins where this kind of name can stand.
+/// Returns the range of the tokens that form `name`, which may contain dots. If the name occurs
+/// several times, prefers the first occurrence in a position where its `kind` of name is allowed.
 fn find(tokens: &[Token], name: &str, kind: &Place) -> Option<Range<usize>> {
-    let spells = |start: usize| {
+    let match_at = |start: usize| {
         let mut text = String::new();
         for (length, token) in tokens[start..].iter().enumerate() {
             text.push_str(token.content());
@@ -127,6 +134,6 @@ fn find(tokens: &[Token], name: &str, kind: &Place) -> Option<Range<usize>> {
             _ => !is_call && !is_table && !follows(&["AS", "."]) && tokens[place.start].is_name(),
         }
     };
-    let places: Vec<_> = (0..tokens.len()).filter_map(spells).collect();
+    let places: Vec<_> = (0..tokens.len()).filter_map(match_at).collect();
     places.iter().find(|place| fits(place)).or(places.first()).cloned()
 }

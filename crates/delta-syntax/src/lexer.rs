@@ -1,42 +1,42 @@
-//! Cuts any text into tokens, also one that is unfinished or wrong.
+//! A tolerant lexer that splits any text into tokens, even incomplete or invalid SQL.
 
 use std::ops::Range;
 
-/// A word, literal, comment or sign of SQL text.
+/// A word, literal, comment or symbol in SQL text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Token<'a> {
-    /// What it is.
+    /// The token's category.
     pub kind: TokenKind,
-    /// Its text, with any quotes.
+    /// The token's text, including any quotes.
     pub text: &'a str,
-    /// Where it is, in bytes.
+    /// The token's byte range in the input.
     pub range: Range<usize>,
-    /// Whether the text ends before the closing quote, or before the end of the comment.
+    /// Whether the token is a quoted string or block comment that is never closed.
     pub is_open: bool,
 }
 
-/// What a [`Token`] is.
+/// The category of a [`Token`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TokenKind {
     /// `-- ..` or `/* .. */`
     Comment,
-    /// `'..'`
+    /// A string literal in single quotes.
     Text,
-    /// `` `..` ``, or `".."`, which may also be text
+    /// Text in backticks or double quotes. In double quotes, it may also be a string literal.
     QuotedName,
-    /// A word of SQL or the name of a type.
+    /// A SQL keyword or a type name.
     Keyword,
-    /// Any other word.
+    /// An unquoted word that is not a keyword.
     Name,
-    /// Starts with a digit.
+    /// A token that starts with a digit.
     Number,
-    /// Any other character.
+    /// A single character that starts no other kind of token, such as `(` or `+`.
     Symbol,
 }
 
-/// The words that are highlighted, completed and proposed.
+/// The keywords used for highlighting, completion and typo suggestions.
 const KEYWORDS: &str = "ADD AFTER ALL ALTER ALWAYS ANALYZE AND ANTI APPLY ARRAY AS ASC BETWEEN BIGINT BINARY \
     BOOLEAN BY CASCADE CASE CAST CHAR CHECK CHECKPOINT CLUSTER COLUMN COLUMNS COMMENT CONSTRAINT CREATE CROSS CUBE \
     CONVERT COPY COPY_OPTIONS FILEFORMAT FILES FORMAT_OPTIONS PATTERN \
@@ -56,21 +56,25 @@ static SORTED_KEYWORDS: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::ne
     words
 });
 
+/// Returns the keywords used for highlighting, completion and typo suggestions, in upper case and
+/// sorted.
 pub fn keywords() -> &'static [&'static str] {
     &SORTED_KEYWORDS
 }
 
 impl Token<'_> {
-    /// Whether it is one of these words or signs, in any case.
+    /// Returns whether the token's text equals one of `words`, ignoring ASCII case.
     pub fn is_any(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
     }
 
+    /// Returns whether the token could be an identifier: a word, keyword or quoted name.
     pub fn is_name(&self) -> bool {
         matches!(self.kind, TokenKind::Name | TokenKind::Keyword | TokenKind::QuotedName)
     }
 
-    /// The value of a name or literal: the text without its quotes, and with each doubled quote made one.
+    /// Returns the token's text without its enclosing quotes and with doubled quotes collapsed. An
+    /// unclosed token is returned unchanged.
     pub fn unquoted(&self) -> String {
         match self.kind {
             TokenKind::Text | TokenKind::QuotedName if !self.is_open => {
@@ -81,7 +85,7 @@ impl Token<'_> {
         }
     }
 
-    /// The text without its quotes.
+    /// Returns the token's text without its enclosing quotes. Doubled quotes stay doubled.
     pub fn content(&self) -> &str {
         match self.kind {
             TokenKind::Text | TokenKind::QuotedName => {
@@ -92,7 +96,7 @@ impl Token<'_> {
     }
 }
 
-/// Everything in `text` but its white space.
+/// Returns the tokens of `text`, including comments. Whitespace is skipped.
 pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     let mut end = 0;
     std::iter::from_fn(move || {
@@ -102,16 +106,17 @@ pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
-/// The tokens that are not comments.
+/// Returns the tokens of `text`, without comments.
 pub fn code(text: &str) -> Vec<Token<'_>> {
     tokens(text).filter(|token| token.kind != TokenKind::Comment).collect()
 }
 
-/// The first token from a position on.
+/// Returns the first token at or after the byte offset `from`.
 pub(crate) fn token_at(text: &str, from: usize) -> Option<Token<'_>> {
     let rest =
         text[from..].trim_start_matches(|first: char| first.is_whitespace() || first == '\u{feff}');
-    let (start, first) = (text.len() - rest.len(), rest.chars().next()?);
+    let start = text.len() - rest.len();
+    let first = rest.chars().next()?;
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
     let until = |is_end: &dyn Fn(char) -> bool| Some(rest.find(is_end).unwrap_or(rest.len()));
     let has_escapes = || !is_raw(&text.as_bytes()[..start]);
@@ -137,7 +142,8 @@ pub(crate) fn token_at(text: &str, from: usize) -> Option<Token<'_>> {
     })
 }
 
-/// Whether a quote after these bytes opens `r'..'`, in which a backslash is plain.
+/// Returns whether a quote that follows `before` opens a raw string `r'..'`, which has no backslash
+/// escapes.
 fn is_raw(before: &[u8]) -> bool {
     match before {
         [.., previous, b'r' | b'R'] => !previous.is_ascii_alphanumeric() && *previous != b'_',
@@ -145,6 +151,7 @@ fn is_raw(before: &[u8]) -> bool {
     }
 }
 
+/// Returns the length of the quoted token that starts `bytes`, or `None` if it is never closed.
 fn quoted_length(bytes: &[u8], has_escapes: bool) -> Option<usize> {
     let mut at = 1;
     loop {
@@ -156,6 +163,8 @@ fn quoted_length(bytes: &[u8], has_escapes: bool) -> Option<usize> {
     }
 }
 
+/// Returns the length of the nestable block comment that starts `bytes`, or `None` if it is never
+/// closed.
 fn comment_length(bytes: &[u8]) -> Option<usize> {
     let (mut at, mut depth) = (2, 1);
     while depth > 0 {

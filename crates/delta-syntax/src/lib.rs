@@ -1,9 +1,10 @@
-//! SQL text to a syntax tree: Spark's queries, Delta Lake's statements, and those of pipelines.
+//! Parses SQL text into a syntax tree: Spark queries, Delta Lake statements and pipeline
+//! declarations.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `lexer`, `script` | Split any text into tokens and statements, also text that is unfinished or wrong |
-//! | `variables` | Put the values of `:name` into a statement |
+//! | `lexer`, `script` | Split text into tokens and statements, even if it is invalid SQL |
+//! | `variables` | Substitute values for `:name` variables |
 //! | `dialect` | Make sqlparser read Spark's literals, quotes and operators |
 //! | `statements` | Parse a statement. Queries and expressions are left to sqlparser |
 //! | [`pipeline`] | Parse the declarations of a pipeline's file |

@@ -1,4 +1,4 @@
-//! How a statement names a table.
+//! Table names, file formats, and quoting of identifiers and strings.
 
 use std::fmt;
 
@@ -6,24 +6,35 @@ use delta_error::{Error, ErrorClass, Result};
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS};
 
+/// A reference to a table, by catalog name or by path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TableName {
+    /// A table or view in the catalog: `t` or `schema.t`.
     Named {
+        /// The schema, if the name is qualified.
         schema: Option<String>,
+        /// The unqualified name, in the case in which it was written.
         name: String,
     },
-    /// `'path'` has no format, and ``delta.`path` `` has one.
+    /// A table or files at a path: `'path'` or ``delta.`path` ``.
     Path {
+        /// The format given before the path, or `None` for a bare `'path'`.
         format: Option<FileFormat>,
+        /// The local path or URL.
         path: String,
     },
 }
 
+/// The format of the data at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum FileFormat {
+    /// A Delta table.
     Delta,
+    /// Parquet files.
     Parquet,
+    /// Delimited text files, such as CSV or TSV.
     Csv,
+    /// JSON files.
     Json,
 }
 
@@ -35,6 +46,10 @@ const FORMATS: [(&str, FileFormat); 4] = [
 ];
 
 impl FileFormat {
+    /// Parses the name of a file format other than Delta, such as `csv` or `jsonl`, ignoring case.
+    ///
+    /// # Errors
+    /// If `name` does not denote CSV, JSON or Parquet.
     pub fn of_plain_files(name: &str) -> Result<Self> {
         match name.to_lowercase().as_str() {
             "csv" | "tsv" => Ok(Self::Csv),
@@ -58,6 +73,11 @@ impl fmt::Display for FileFormat {
 }
 
 impl TableName {
+    /// Converts a name that sqlparser has parsed.
+    ///
+    /// # Errors
+    /// If the name has more than two parts, not counting a leading `spark_catalog`, or a part is
+    /// not an identifier.
     pub fn new(name: &ObjectName) -> Result<Self> {
         let parts: Option<Vec<&Ident>> = name.0.iter().map(|part| part.as_ident()).collect();
         let format = |ident: &Ident| {
@@ -90,13 +110,13 @@ impl TableName {
         }
     }
 
-    /// `schema.name` in lower case, unless it is a path.
+    /// Returns `schema.name` in lower case, or `None` for a path.
     pub fn key(&self, default_schema: &str) -> Option<String> {
         let Self::Named { schema, name } = self else { return None };
         Some(format!("{}.{name}", schema.as_deref().unwrap_or(default_schema)).to_lowercase())
     }
 
-    /// What qualifies the table's columns if it has no alias.
+    /// Returns the qualifier that the table's columns have when the query gives no alias.
     pub fn default_alias(&self) -> &str {
         match self {
             Self::Named { name, .. } => name,
@@ -122,7 +142,7 @@ impl fmt::Display for TableName {
     }
 }
 
-/// A name as SQL, in backticks where it needs them.
+/// Formats `name` as a SQL identifier, adding backticks if needed.
 pub fn quote_name(name: &str) -> String {
     let keyword = ALL_KEYWORDS
         .binary_search(&name.to_uppercase().as_str())
@@ -133,7 +153,7 @@ pub fn quote_name(name: &str) -> String {
     if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
-/// Text as a SQL literal.
+/// Formats `text` as a single-quoted SQL string literal.
 pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }

@@ -1,4 +1,5 @@
-//! Splits text into statements without parsing it, so that those before a mistake still run.
+//! Splits text into statements without parsing them, so that the statements before a syntax error
+//! can still run.
 
 use crate::lexer::{TokenKind, token_at};
 
@@ -14,29 +15,30 @@ pub struct Script<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ScriptStatement<'a> {
-    /// The text, without the comments before it and the semicolon after it.
+    /// The statement's text, without leading comments or the closing semicolon.
     pub sql: &'a str,
-    /// The line on which it starts, counted from 1.
+    /// The line on which the statement starts, counted from 1.
     pub line: usize,
-    /// The byte at which it starts.
+    /// The byte offset at which the statement starts.
     pub offset: usize,
-    /// Whether it starts with `.` or `\`, and so is a line for a shell and not SQL.
+    /// Whether this is a shell command, which starts with `.` or `\`, rather than SQL.
     pub is_command: bool,
 }
 
 impl<'a> Script<'a> {
-    /// Whether a statement may hold credentials, so that the text belongs in no log or history.
+    /// Returns whether the script may contain credentials, and so must be kept out of logs and the
+    /// shell history.
     pub fn may_hold_credentials(&self) -> bool {
         delta_error::secrets::may_hold_credentials(self.text)
     }
 
-    /// Finds the statements. Semicolons inside of quotes and comments do not count.
+    /// Splits `text` at semicolons, ignoring those inside quotes and comments.
     pub fn new(text: &'a str) -> Self {
         let (mut statements, mut start, mut at) = (Vec::<ScriptStatement>::new(), None, 0);
         let mut add = |offset: usize, end: usize| {
             let (from, line) = statements.last().map_or((0, 1), |last| (last.offset, last.line));
-            let (sql, line) =
-                (text[offset..end].trim_end(), line + text[from..offset].matches('\n').count());
+            let sql = text[offset..end].trim_end();
+            let line = line + text[from..offset].matches('\n').count();
             statements.push(ScriptStatement {
                 sql,
                 line,
@@ -47,26 +49,33 @@ impl<'a> Script<'a> {
         while let Some(token) = token_at(text, at) {
             at = token.range.end;
             match token.text {
-                ";" => start.take().into_iter().for_each(|start| add(start, token.range.start)),
+                ";" => {
+                    if let Some(start) = start.take() {
+                        add(start, token.range.start);
+                    }
+                }
                 "." | "\\" if start.is_none() => {
                     at = text[at..].find('\n').map_or(text.len(), |length| at + length);
                     add(token.range.start, at);
                 }
-                // A comment that never ends is left for the parser to report.
+                // Skip closed comments. An unclosed comment stays, for the parser to report.
                 _ if token.kind == TokenKind::Comment && !token.is_open => {}
                 _ => start = start.or(Some(token.range.start)),
             }
         }
-        start.into_iter().for_each(|start| add(start, text.len()));
+        if let Some(start) = start {
+            add(start, text.len());
+        }
         Self { statements, is_complete: start.is_none(), text }
     }
 
-    /// The statements, in order. The last one needs no semicolon.
+    /// Returns the statements in order. The last statement needs no semicolon.
     pub fn statements(&self) -> &[ScriptStatement<'a>] {
         &self.statements
     }
 
-    /// Whether every statement has its semicolon, so that a shell need not wait for more.
+    /// Returns whether every statement ends with a semicolon, so that a shell need not wait for
+    /// more input.
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }

@@ -1,5 +1,5 @@
-//! Puts the values of variables into a statement, as literals. Views, constraints and the history
-//! keep a statement's text, so the values must be in it.
+//! Substitutes literals for the `:name` variables in a statement. This happens in the text, because
+//! views, constraints and the table history store SQL text that must contain the values.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,15 +12,17 @@ use crate::dialect::tokens::is_word;
 use crate::names::quote_text;
 use crate::statements::offset;
 
-/// A statement with values in the place of variables.
+/// A statement after variable substitution.
 pub struct Bound {
+    /// The statement's text, with literals in place of the variables.
     pub sql: String,
-    /// Where each value is, and where its variable was.
+    /// For each substitution, the literal's byte range in `sql` and the variable's range in the
+    /// original text.
     places: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Bound {
-    /// The position in the user's text of one in `sql`.
+    /// Maps a byte offset in [`Self::sql`] to the corresponding offset in the original text.
     pub fn original(&self, position: usize) -> usize {
         match self.places.iter().rfind(|(value, _)| value.start <= position) {
             Some((value, variable)) if position >= value.end => variable.end + position - value.end,
@@ -30,10 +32,13 @@ impl Bound {
     }
 }
 
-/// The functions whose numbers would mean something else as text, and those that count after their first argument.
-const COUNTING: [&str; 6] =
+/// Functions for which a numeric variable is substituted as a number in any argument, because a
+/// string would mean something else.
+const NUMERIC_ARGUMENTS: [&str; 6] =
     ["range", "generate_series", "table_changes", "table_diff", "delta_files", "bar"];
-const COUNTING_LATER: [&str; 12] = [
+/// Functions for which a numeric variable is substituted as a number in every argument but the
+/// first.
+const NUMERIC_AFTER_FIRST_ARGUMENT: [&str; 12] = [
     "round",
     "bround",
     "substr",
@@ -48,7 +53,8 @@ const COUNTING_LATER: [&str; 12] = [
     "element_at",
 ];
 
-/// Whether a number is written just as SQL would write it, so that nothing is lost by reading it as one.
+/// Returns whether `text` is a plain decimal number without extra leading zeros, so that reading it
+/// as a number loses nothing.
 fn is_numeral(text: &str) -> bool {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
@@ -72,9 +78,10 @@ fn is_arithmetic(token: &Token) -> bool {
     ) || is_word(token, "DIV")
 }
 
-/// `variables` has its names in lower case. One that is missing stays for the planner to report.
+/// Replaces each `:name` in `sql` with a literal for its value. The keys of `variables` must be in
+/// lower case. An unknown variable is left for the planner to report.
 pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound {
-    // The parser's own tokenizer, so that the two cannot disagree on what is inside of quotes.
+    // Use the parser's tokenizer, so that substitution and parsing agree on what is inside quotes.
     let tokens = (!variables.is_empty()).then(|| {
         Tokenizer::new(&DeltaDialect::new(Quotes::Text, 0), sql)
             .with_unescape(false)
@@ -83,13 +90,16 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
     let mut tokens = tokens.and_then(Result::ok).unwrap_or_default();
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
 
-    let (mut bound, mut copied) = (Bound { sql: String::new(), places: Vec::new() }, 0);
+    let mut bound = Bound { sql: String::new(), places: Vec::new() };
+    let mut copied = 0;
     let mut calls = Vec::new();
     for window in (2..tokens.len()).map(|at| &tokens[at - 2..]) {
-        let (before, colon, name) = (&window[0], &window[1], &window[2]);
+        let before = &window[0];
+        let colon = &window[1];
+        let name = &window[2];
         match colon.token {
             Token::LParen => calls.push(
-                [&COUNTING[..], &COUNTING_LATER]
+                [&NUMERIC_ARGUMENTS[..], &NUMERIC_AFTER_FIRST_ARGUMENT]
                     .map(|names| names.iter().any(|name| is_word(&before.token, name))),
             ),
             Token::RParen => drop(calls.pop()),
@@ -100,7 +110,8 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
         else {
             continue;
         };
-        // As in `STRUCT<a:INT>`, `v:a` and `{'a':b}`.
+        // A colon attached to the previous token does not start a variable: `STRUCT<a:INT>`, `v:a`,
+        // `{'a':b}`.
         let is_attached = before.span.end == colon.span.start
             && matches!(
                 before.token,
@@ -124,11 +135,13 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
                 (calls.last(), &before.token),
                 (Some([true, _]), Token::LParen | Token::Comma) | (Some([_, true]), Token::Comma)
             );
-        let literal = match needs_number && is_numeral(value) {
-            // After a minus, a second one would start a comment.
-            true if value.starts_with('-') => format!("({value})"),
-            true => value.clone(),
-            false => quote_text(value),
+        let literal = if !(needs_number && is_numeral(value)) {
+            quote_text(value)
+        } else if value.starts_with('-') {
+            // Without parentheses, a preceding minus would form `--` and start a comment.
+            format!("({value})")
+        } else {
+            value.clone()
         };
         let variable = offset(sql, colon.span.start)..offset(sql, name.span.end);
         bound.sql.push_str(&sql[copied..variable.start]);

@@ -1,7 +1,7 @@
 //! Finds the shallow clones that use a table's files.
 //!
-//! Only a clone's own log says which files it uses, whichever engine or release made it. So the
-//! log of every table in the warehouse is read.
+//! Any engine or release may have created a clone, and only the clone's log says which files it
+//! uses. The search therefore reads the log of every table in the warehouse.
 
 use std::collections::HashSet;
 
@@ -15,12 +15,13 @@ use super::{FolderCatalog, Schema};
 use crate::catalog::Catalog;
 use crate::object::{DEFAULT_SCHEMA, Object, ShallowClone};
 
-/// The catalog's folder for the clones that have a path and no name. No schema can be called so.
+/// The subfolder of `_catalog` that records clones created at a path. It cannot collide with a
+/// schema, since schema names cannot start with an underscore.
 const UNNAMED_CLONES: &str = "_clones";
 const LOGS_IN_FLIGHT: usize = 4;
 
-/// Returns the clones of each source, in one pass. The sources do not count
-///  as clones of one another.
+/// Returns the shallow clones of each table in `sources`, reading each log only once. The sources
+/// are not reported as clones of one another.
 pub(super) async fn of_each(
     catalog: &FolderCatalog,
     sources: &[TableStore],
@@ -44,7 +45,8 @@ pub(super) async fn of_each(
     Ok(clones)
 }
 
-/// Notes a clone that is made by its path, if it or its source lies in the warehouse.
+/// Records a clone that was created at a path, if the source is a catalog table or either table is
+/// inside the warehouse. Does nothing if the warehouse folder is itself a table.
 pub(super) async fn note_unnamed(
     catalog: &FolderCatalog,
     clone: &TableStore,
@@ -64,6 +66,7 @@ pub(super) async fn note_unnamed(
     file.create(&Entry::Table { location }).await.map(drop)
 }
 
+/// Returns the name and store of every known table that could be a clone of one of `sources`.
 async fn possible_clones(
     catalog: &FolderCatalog,
     sources: &[TableStore],
@@ -89,7 +92,8 @@ async fn possible_clones(
             locations.push((format!("delta.`{}`", location.trim_end_matches('/')), location));
         }
     }
-    // A table in a cloud cannot read local files, so no credentials are needed to rule it out.
+    // A cloud table cannot reference local files. If all sources are local, skip cloud tables,
+    // which avoids needing their credentials.
     let are_local = sources.iter().all(TableStore::is_local);
     for (name, location) in locations {
         if !are_local || cloud::cloud_url(&location)?.is_none() {
@@ -99,6 +103,7 @@ async fn possible_clones(
     Ok(tables)
 }
 
+/// Returns `name` and, for each of `sources`, the files of that source that `table` uses.
 async fn borrowed_files(
     name: String,
     table: TableStore,

@@ -1,4 +1,5 @@
-//! DROP TABLE and DROP SCHEMA. Neither takes files from another table, or deletes a stranger's.
+//! DROP TABLE and DROP SCHEMA. Neither deletes files that another table needs, or that the dropped
+//! table did not write.
 
 use delta_error::{Error, Result, counted};
 use delta_log::{PlannedDrop, TableStore, same_name};
@@ -9,7 +10,8 @@ use super::{FolderCatalog, Schema, clones};
 use crate::catalog::Catalog;
 use crate::object::Object;
 
-/// Drops nothing unless all that the schema's folder holds can go.
+/// Drops a schema and its objects. Checks first that everything in the schema's folder can be
+/// deleted, and drops nothing otherwise.
 pub(super) async fn drop_schema(catalog: &FolderCatalog, schema: &Schema) -> Result<()> {
     for folder in schema.folders().await? {
         finish_drop(catalog, schema, &folder).await?;
@@ -73,7 +75,7 @@ pub(super) async fn drop_object(
     delete_renamed_folders(&schema.folder).await.map(drop)
 }
 
-/// Completes an interrupted DROP of a table that is gone. Returns whether there was one.
+/// Completes an interrupted DROP of the table `name`. Returns whether there was such a DROP.
 pub(super) async fn resume_drop(
     catalog: &FolderCatalog,
     schema: &Schema,
@@ -94,7 +96,7 @@ async fn remove(
     object: &Object,
     plan: Option<PlannedDrop>,
 ) -> Result<()> {
-    let Object::Managed { folder, table } = object else { return schema.forget(name).await };
+    let Object::Managed { folder, table } = object else { return schema.unregister(name).await };
     match plan {
         Some(plan) => plan.commit().await?,
         None => delta_log::delete_folder(&schema.folder, folder).await?,
@@ -104,7 +106,7 @@ async fn remove(
 }
 
 async fn finish_drop(catalog: &FolderCatalog, schema: &Schema, folder: &str) -> Result<bool> {
-    // A folder whose name no URL can hold was no table.
+    // A folder whose name cannot be part of a URL was never a table.
     let Ok(table) = schema.folder.child(folder) else { return Ok(false) };
     let is_unfinished = delta_log::has_unfinished_drop(&table).await?;
     if is_unfinished {
@@ -114,7 +116,8 @@ async fn finish_drop(catalog: &FolderCatalog, schema: &Schema, folder: &str) -> 
     Ok(is_unfinished)
 }
 
-/// The events of an AUTO CDC target are copies of its rows, and go with its files.
+/// Deletes the stored change events of the table `name`, if it is an AUTO CDC target. The events
+/// are copies of its rows, so they must be deleted with its files.
 async fn delete_events(catalog: &FolderCatalog, schema: &Schema, name: &str) -> Result<()> {
     let events = catalog.pipeline_folder()?.child("changes")?;
     let key = format!("{}.{name}", schema.name).to_lowercase();
@@ -124,7 +127,8 @@ async fn delete_events(catalog: &FolderCatalog, schema: &Schema, name: &str) -> 
     Ok(())
 }
 
-/// Fails if a table that stays has its LOCATION in one of these, or is a shallow clone of one.
+/// Fails if another table has its LOCATION inside one of `tables`, or is a shallow clone whose
+/// latest version needs their files.
 async fn check_unused(catalog: &FolderCatalog, tables: &[TableStore]) -> Result<()> {
     if tables.is_empty() {
         return Ok(());
@@ -159,7 +163,8 @@ async fn check_unused(catalog: &FolderCatalog, tables: &[TableStore]) -> Result<
     Ok(())
 }
 
-/// The table whose files go with an object. Of a link to a table, only the link goes.
+/// Returns the table whose files are deleted when `object` is dropped. Returns `None` for views,
+/// external tables, and symbolic links to tables, for which only the link is deleted.
 fn owned_table(schema: &Schema, object: &Object) -> Option<TableStore> {
     match object {
         Object::Managed { folder, table } if !schema.folder.is_behind_link(folder) => {
@@ -174,8 +179,8 @@ async fn plan(schema: &Schema, object: &Object) -> Result<Option<PlannedDrop>> {
     Ok(Some(delta_log::plan_drop(&table).await?))
 }
 
-/// Deletes what an interrupted [`delta_log::delete_folder`] has left in a folder, and returns the
-/// names of all else that it holds.
+/// Deletes the `.dropped-<uuid>` folders that an interrupted [`delta_log::delete_folder`] left in
+/// `parent`. Returns the names of the other entries in `parent`.
 async fn delete_renamed_folders(parent: &TableStore) -> Result<Vec<String>> {
     let mut others = Vec::new();
     for entry in parent.entries().await? {

@@ -1,7 +1,8 @@
-//! What the folders cannot say: views, tables with a LOCATION, and schemas without tables.
+//! Catalog entries for what the folder layout cannot express: views, tables with a LOCATION, and
+//! schemas without tables.
 //!
-//! Each is one JSON file, `_catalog/<schema>/<name>.json` or `_catalog/<schema>.json`. A file is
-//! created only if absent and replaced only whole, so processes need no lock.
+//! Each entry is one JSON file, `_catalog/<schema>/<name>.json` or `_catalog/<schema>.json`. A file
+//! is created only if absent and is only replaced as a whole, so processes need no lock.
 
 use delta_error::{Error, Result};
 use delta_log::{FileLocation, TableStore};
@@ -24,7 +25,8 @@ pub(super) enum Entry {
         location: String,
     },
     View(View),
-    /// Says that the folder of this name is no warehouse table: it is, or was, a table's LOCATION.
+    /// Marks the folder of this name as not being a managed table, because it is or was an external
+    /// table's LOCATION.
     Unowned,
 }
 
@@ -35,11 +37,12 @@ struct Record {
     entry: Entry,
 }
 
-/// The file of one entry, which need not exist.
+/// The location of an entry's file. The file need not exist.
 pub(super) struct EntryFile(FileLocation);
 
 impl EntryFile {
-    /// The names must be plain.
+    /// Returns the file `_catalog/<names joined by slashes>.json`. The caller must ensure that the
+    /// names are safe as path segments.
     pub(super) fn new(warehouse: &TableStore, names: &[&str]) -> Result<Self> {
         Ok(Self(warehouse.file(&format!("{FOLDER}/{}.json", names.join("/").to_lowercase()))?))
     }
@@ -59,9 +62,10 @@ impl EntryFile {
         Ok(Some(Record::deserialize(json).map_err(damaged)?.entry))
     }
 
-    /// Returns false if the name is taken.
+    /// Writes the entry if the file does not exist. Returns false if the file holds a different
+    /// entry.
     pub(super) async fn create(&self, entry: &Entry) -> Result<bool> {
-        // A request that was repeated can find its own file.
+        // A retried request may find the file that its first attempt wrote.
         Ok(self.0.create_new(encode(entry)?.into()).await?
             || self.read().await?.as_ref() == Some(entry))
     }
@@ -84,7 +88,8 @@ fn encode(entry: &Entry) -> Result<String> {
     serde_json::to_string_pretty(&record).map(|json| json + "\n").map_err(Error::invalid)
 }
 
-/// The names of a schema's entries, or without a schema those of the schemas.
+/// Returns the names of the entries in `schema`, or the names of the schema entries if `schema` is
+/// `None`.
 pub(super) async fn names(warehouse: &TableStore, schema: Option<&str>) -> Result<Vec<String>> {
     let mut folder = warehouse.child(FOLDER)?;
     if let Some(schema) = schema {

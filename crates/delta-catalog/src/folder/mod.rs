@@ -1,4 +1,4 @@
-//! Finds tables and views by name. The folder is the catalog: `t` is `<warehouse>/t`, and `s.t` is
+//! A catalog that is stored as a folder layout: the table `t` is `<warehouse>/t`, and `s.t` is
 //! `<warehouse>/s.db/t`.
 
 mod clones;
@@ -19,11 +19,11 @@ use crate::object::{DEFAULT_SCHEMA, Name, Object, ShallowClone, View};
 use entries::{Entry, EntryFile};
 use schema::Schema;
 
-const MAX_NAME: usize = 128;
+const MAX_NAME_LENGTH: usize = 128;
 
 const PIPELINE_FOLDER: &str = "_pipeline";
 
-/// The catalog of a warehouse, which is a folder on a disk or in a cloud.
+/// A [`Catalog`] stored in a warehouse folder, on a local disk or in a cloud store.
 #[derive(Debug)]
 pub struct FolderCatalog {
     location: String,
@@ -31,24 +31,25 @@ pub struct FolderCatalog {
     notices: Notices,
 }
 
-/// Only such a name becomes part of a path.
-fn is_plain(name: &str) -> bool {
+/// Returns whether `name` is valid for a new object, and therefore safe to use as a path segment.
+fn is_valid_name(name: &str) -> bool {
     name.chars().all(|character| character.is_alphanumeric() || character == '_')
         && !name.starts_with('_')
-        && (1..=MAX_NAME).contains(&name.len())
+        && (1..=MAX_NAME_LENGTH).contains(&name.len())
 }
 
 fn check_new_name(name: &str, kind: &str) -> Result<()> {
-    if is_plain(name) {
+    if is_valid_name(name) {
         return Ok(());
     }
     Err(Error::new(ErrorClass::InvalidIdentifier, format!(
-        "`{name}` cannot name a {kind}: use up to {MAX_NAME} letters, digits and underscores, and do not start with an underscore"
+        "`{name}` cannot name a {kind}: use up to {MAX_NAME_LENGTH} letters, digits and underscores, and do not start with an underscore"
     )).about(name))
 }
 
 impl FolderCatalog {
-    /// Makes the catalog of the folder at a path or URL. The folder is created at the first write.
+    /// Creates the catalog for the warehouse folder at a path or URL. The folder is created on the
+    /// first write.
     ///
     /// # Errors
     /// If the location is a file, or a malformed URL.
@@ -65,14 +66,14 @@ impl FolderCatalog {
         self.storage.folder(&self.location)
     }
 
-    /// Keeps the folder of a new table with a LOCATION from passing for a warehouse table, which
-    /// DROP would delete, if that folder lies directly in a schema's.
-    async fn disown(&self, table: &TableStore) -> Result<()> {
+    /// Marks the folder of a new external table as [`Entry::Unowned`] if it lies directly in a
+    /// schema's folder. Otherwise it would look like a managed table, whose files DROP deletes.
+    async fn mark_unowned(&self, table: &TableStore) -> Result<()> {
         for schema in self.schemas().await? {
             let schema = Schema::new(self, &schema)?;
             let below = table.url().as_str().strip_prefix(schema.folder.url().as_str());
             let name = percent_decode_str(below.unwrap_or_default()).decode_utf8_lossy();
-            if let Some(name) = name.strip_suffix('/').filter(|name| is_plain(name)) {
+            if let Some(name) = name.strip_suffix('/').filter(|name| is_valid_name(name)) {
                 schema.entry_file(name)?.create(&Entry::Unowned).await?;
             }
         }
@@ -146,7 +147,7 @@ impl Catalog for FolderCatalog {
     }
 
     async fn reserve_table(&self, name: &Name) -> Result<TableStore> {
-        Schema::new(self, &name.schema)?.claim(&name.name).await
+        Schema::new(self, &name.schema)?.reserve(&name.name).await
     }
 
     async fn check_location(&self, name: &Name, table: &TableStore) -> Result<()> {
@@ -156,14 +157,14 @@ impl Catalog for FolderCatalog {
                 "the LOCATION `{table}` holds the warehouse. Give the table a folder of its own"
             )));
         }
-        schema.place(&name.name).await.map(drop)
+        schema.new_table_folder(&name.name).await.map(drop)
     }
 
     async fn register_table(&self, name: &Name, table: &TableStore, is_new: bool) -> Result<bool> {
         let entry = Entry::Table { location: table.url().to_string() };
         let is_added = Schema::new(self, &name.schema)?.add(&name.name, &entry).await?;
         if is_added && is_new {
-            self.disown(table).await?;
+            self.mark_unowned(table).await?;
         }
         Ok(is_added)
     }

@@ -6,14 +6,14 @@ use delta_storage::cloud::Storage;
 use futures::{StreamExt, TryStreamExt};
 
 use super::entries::{self, Entry, EntryFile};
-use super::{FolderCatalog, check_new_name, is_plain};
+use super::{FolderCatalog, check_new_name, is_valid_name};
 use crate::object::{DEFAULT_SCHEMA, Object};
 
 const LOOKUPS_IN_FLIGHT: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Schema {
-    /// As it is stored.
+    /// The schema's name, in the letter case in which it is stored.
     pub name: String,
     pub folder: TableStore,
     root: TableStore,
@@ -32,9 +32,10 @@ impl Schema {
         EntryFile::new(&self.root, &[&self.name, name])
     }
 
-    /// An entry in the catalog hides a folder of its name.
+    /// Looks up a table or view. An entry in `_catalog` takes precedence over a folder of the same
+    /// name.
     pub(super) async fn find(&self, name: &str) -> Result<Option<Object>> {
-        if is_plain(name)
+        if is_valid_name(name)
             && let Some(entry) = self.entry_file(name)?.read().await?
         {
             return Ok(object_of(entry));
@@ -42,14 +43,15 @@ impl Schema {
         self.find_folder(name).await
     }
 
-    /// The table in the folder of this name, whatever the catalog says.
+    /// Looks up a table by its folder name, ignoring the entries in `_catalog`.
     async fn find_folder(&self, name: &str) -> Result<Option<Object>> {
-        if is_plain(name)
+        if is_valid_name(name)
             && let Some(object) = self.managed(name.to_owned()).await?
         {
             return Ok(Some(object));
         }
-        // Only listed names are joined, so a name cannot lead out of the folder.
+        // Build paths only from listed folder names, so that `name` cannot escape the schema's
+        // folder.
         for folder in self.folders().await? {
             if same_name(&folder, name)
                 && let Some(object) = self.managed(folder).await?
@@ -57,12 +59,13 @@ impl Schema {
                 return Ok(Some(object));
             }
         }
-        let own = self.own_table().await?.filter(|(own, _)| same_name(own, name));
+        let own = self.root_table().await?.filter(|(own, _)| same_name(own, name));
         Ok(own.map(|(_, object)| object))
     }
 
-    /// A warehouse that is itself a table has that one, named after its folder.
-    async fn own_table(&self) -> Result<Option<(String, Object)>> {
+    /// If the warehouse folder is itself a Delta table, returns it as a table of the default
+    /// schema, named after the folder.
+    async fn root_table(&self) -> Result<Option<(String, Object)>> {
         if self.name != DEFAULT_SCHEMA || !delta_log::has_log(&self.root).await? {
             return Ok(None);
         }
@@ -81,7 +84,7 @@ impl Schema {
     }
 
     async fn managed(&self, folder: String) -> Result<Option<Object>> {
-        // A folder whose name no URL can hold is no table.
+        // A folder whose name cannot be part of a URL is not a table.
         let Ok(table) = self.folder.child(&folder) else { return Ok(None) };
         Ok(delta_log::has_log(&table).await?.then_some(Object::Managed { folder, table }))
     }
@@ -100,7 +103,7 @@ impl Schema {
             .collect())
     }
 
-    /// Ordered by name.
+    /// Returns the schema's tables and views, sorted by name.
     pub(super) async fn objects(&self) -> Result<Vec<(String, Object)>> {
         let entries = self.entries().await?;
         let mut folders = self.folders().await?;
@@ -129,22 +132,25 @@ impl Schema {
                 .into_iter()
                 .flatten(),
         );
-        objects.extend(self.own_table().await?);
+        objects.extend(self.root_table().await?);
         objects.sort_by(|left, right| left.0.cmp(&right.0));
         Ok(objects)
     }
 
-    /// The folder for a new table. It is in lower case, as in Spark, so that two processes that
-    /// spell one name differently race for one folder.
-    pub(super) async fn place(&self, name: &str) -> Result<TableStore> {
+    /// Validates `name` and returns the folder for a new table. As in Spark, the folder name is in
+    /// lower case, so processes that create the same name in different case compete for the same
+    /// folder.
+    pub(super) async fn new_table_folder(&self, name: &str) -> Result<TableStore> {
         check_not_a_table(&self.root).await?;
         check_new_name(name, "table")?;
         Ok(self.folder.child(&name.to_lowercase())?)
     }
 
-    /// The [place](Self::place) of a new table that has no LOCATION, unless one with a LOCATION is there.
-    pub(super) async fn claim(&self, name: &str) -> Result<TableStore> {
-        let place = self.place(name).await?;
+    /// Returns the [folder](Self::new_table_folder) for a new managed table, and clears any
+    /// [`Entry::Unowned`] marker on it. Fails if the folder still holds a table that was created
+    /// with a LOCATION.
+    pub(super) async fn reserve(&self, name: &str) -> Result<TableStore> {
+        let folder = self.new_table_folder(name).await?;
         let file = self.entry_file(name)?;
         if file.read().await? == Some(Entry::Unowned) {
             if let Some(Object::Managed { table, .. }) = self.find_folder(name).await? {
@@ -155,13 +161,13 @@ impl Schema {
             }
             file.delete().await?;
         }
-        Ok(place)
+        Ok(folder)
     }
 
-    /// Returns false if the name is taken.
+    /// Adds the entry for a view or an external table. Returns false if the name is taken.
     pub(super) async fn add(&self, name: &str, entry: &Entry) -> Result<bool> {
         check_new_name(name, "table or view")?;
-        let rival = self.place(name).await?;
+        let managed_folder = self.new_table_folder(name).await?;
         self.storage.check_writable(&self.root).await?;
         let file = self.entry_file(name)?;
         if !file.create(entry).await? {
@@ -171,27 +177,29 @@ impl Schema {
             }
             return Ok(is_free);
         }
-        // The entry must not hide a table that was created at the same moment.
+        // The new entry must not hide a managed table that was created concurrently.
         let is_itself =
-            matches!(entry, Entry::Table { location } if location == rival.url().as_str());
-        let is_taken = !is_itself && delta_log::has_log(&rival).await?;
+            matches!(entry, Entry::Table { location } if location == managed_folder.url().as_str());
+        let is_taken = !is_itself && delta_log::has_log(&managed_folder).await?;
         if is_taken {
             file.delete().await?;
         }
         Ok(!is_taken)
     }
 
-    /// Frees the name of a view, or of a table with a LOCATION.
-    pub(super) async fn forget(&self, name: &str) -> Result<()> {
+    /// Removes a view or an external table from the catalog, without deleting any data.
+    pub(super) async fn unregister(&self, name: &str) -> Result<()> {
         let file = self.entry_file(name)?;
         match self.find_folder(name).await? {
-            // Without an entry the folder would become a table of the warehouse, which DROP deletes.
+            // Without a marker, the folder would become a managed table, whose files DROP deletes.
             Some(_) => file.replace(&Entry::Unowned).await,
             None => file.delete().await,
         }
     }
 }
 
+/// Fails if the warehouse folder is itself a Delta table, in which nothing may be created or
+/// dropped.
 pub(super) async fn check_not_a_table(warehouse: &TableStore) -> Result<()> {
     if !delta_log::has_log(&warehouse).await? {
         return Ok(());

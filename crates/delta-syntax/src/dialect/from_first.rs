@@ -1,4 +1,5 @@
-//! `FROM t WHERE ..` without a select list, which sqlparser ends after the table.
+//! Supports queries without a select list, such as `FROM t WHERE ..`. sqlparser alone would stop
+//! parsing after the table.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -7,23 +8,24 @@ use crate::dialect::tokens::is_word;
 /// Statements in which FROM does not start a query.
 const OTHER_USES: [&str; 6] = ["DELETE", "ERASE", "SHOW", "COPY", "UPDATE", "MERGE"];
 
-/// What is known of the text between a pair of brackets.
+/// The state of the scan at one nesting level of parentheses.
 #[derive(Default)]
 struct Level {
     may_be_query: bool,
     has_select: bool,
-    /// The position of a FROM that no SELECT has come before.
+    /// The token index of the query's first FROM.
     from: Option<usize>,
 }
 
 impl Level {
+    /// Ends the current query. Returns the token index of its FROM if the query had no SELECT.
     fn end_query(&mut self) -> Option<usize> {
         let has_select = std::mem::take(&mut self.has_select);
         self.from.take().filter(|_| !has_select)
     }
 }
 
-/// Puts `SELECT *` before each query that has only a FROM.
+/// Inserts `SELECT *` before each query that has a FROM but no SELECT.
 pub(crate) fn add_select_lists(tokens: &mut Vec<TokenWithSpan>) {
     let is = |at: usize, words: &[&str]| {
         tokens.get(at).is_some_and(|token| words.iter().any(|word| is_word(&token.token, word)))
@@ -47,7 +49,7 @@ pub(crate) fn add_select_lists(tokens: &mut Vec<TokenWithSpan>) {
                 level = outer.pop().unwrap_or_default();
             }
             _ if is(at, &["SELECT"]) => level.has_select = true,
-            // As in `* EXCEPT (a)`.
+            // The EXCEPT in `* EXCEPT (a)` is not a set operation.
             _ if tokens.get(before).is_some_and(|token| token.token == Token::Mul) => {}
             _ if is(at, &["UNION", "INTERSECT", "EXCEPT"]) => {
                 places.extend(level.end_query());

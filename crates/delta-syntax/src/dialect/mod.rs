@@ -1,4 +1,4 @@
-//! Spark SQL, with a few conveniences that DataFusion users expect.
+//! The sqlparser dialect: Spark SQL, with a few conveniences that DataFusion users expect.
 
 pub(crate) mod from_first;
 pub(crate) mod quotes;
@@ -14,36 +14,38 @@ use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use crate::dialect::quotes::{Quotes, text_at};
+use crate::dialect::quotes::{Quotes, string_at};
 use crate::dialect::tokens::is_word;
 
-/// Ordinary statements start an expression less than once for each token.
+/// The budget of attempts to parse an expression, per token. Ordinary statements need fewer than
+/// one attempt per token.
 const ATTEMPTS_PER_TOKEN: usize = 100;
 
 #[derive(Debug)]
 pub(crate) struct DeltaDialect {
-    /// sqlparser backtracks, and around a mistake it tries twice as much at each level of brackets.
+    /// How many more times the parser may start an expression. sqlparser backtracks, so without a
+    /// limit a syntax error would double its work at each level of parentheses.
     attempts_left: Cell<usize>,
     pub quotes: Quotes,
-    /// Where the tokens start that have been read as text.
-    texts: RefCell<HashSet<Location>>,
+    /// The start locations of the tokens that [`Self::parse_string`] has parsed as string literals.
+    string_starts: RefCell<HashSet<Location>>,
 }
 
 impl DeltaDialect {
     pub(crate) fn new(quotes: Quotes, token_count: usize) -> Self {
         let attempts_left = Cell::new(token_count.saturating_mul(ATTEMPTS_PER_TOKEN));
-        Self { attempts_left, quotes, texts: RefCell::default() }
+        Self { attempts_left, quotes, string_starts: RefCell::default() }
     }
 
-    /// Whether a word in double quotes has turned out to be text.
-    pub(crate) fn has_read_as_text(&self, token: &TokenWithSpan) -> bool {
-        self.texts.borrow().contains(&token.span.start)
+    /// Returns whether a double-quoted token was parsed as a string literal, not as an identifier.
+    pub(crate) fn was_parsed_as_string(&self, token: &TokenWithSpan) -> bool {
+        self.string_starts.borrow().contains(&token.span.start)
     }
 
-    /// Parses adjacent literals as one text, if any of them is in double quotes.
-    fn parse_text(&self, parser: &mut Parser) -> Option<Expr> {
+    /// Parses a run of adjacent string literals as one string, if at least one is double-quoted.
+    fn parse_string(&self, parser: &mut Parser) -> Option<Expr> {
         let first = parser.index();
-        let parts: Vec<_> = (first..).map_while(|index| text_at(parser, index)).collect();
+        let parts: Vec<_> = (first..).map_while(|index| string_at(parser, index)).collect();
         let indexes = first..first + parts.len();
         if !indexes.clone().any(|index| matches!(parser.token_at(index).token, Token::Word(_))) {
             return None;
@@ -53,12 +55,12 @@ impl DeltaDialect {
         } else {
             Value::SingleQuotedString(parts.concat())
         };
-        self.texts.borrow_mut().extend(indexes.map(|_| parser.next_token().span.start));
+        self.string_starts.borrow_mut().extend(indexes.map(|_| parser.next_token().span.start));
         Some(Expr::value(value))
     }
 }
 
-/// Parses `[NOT] IN ((query), ..)`, whose first item sqlparser would take for all that is in brackets.
+/// Parses `[NOT] IN ((query), ..)`. sqlparser would treat the first subquery as the whole list.
 fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<Expr>, ParserError> {
     let negated = parser.peek_keyword(Keyword::NOT);
     let token = |offset| &parser.token_at(parser.index() + usize::from(negated) + offset).token;
@@ -73,7 +75,7 @@ fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<E
         while let Some(Expr::Nested(inner)) = only {
             only = Some(inner);
         }
-        // One query in double brackets still stands for all of its rows.
+        // `IN ((query))` is still an IN subquery, not a list with one scalar subquery.
         let expr = Box::new(left.clone());
         Ok(match only {
             Some(Expr::Subquery(rows)) => {
@@ -84,8 +86,8 @@ fn parse_list_of_subqueries(parser: &mut Parser, left: &Expr) -> Result<Option<E
     })
 }
 
-/// Whether the tokens from `start` on are `(query) UNION ..` or `(query) LIMIT ..`, whose first part
-/// sqlparser would take for a whole expression.
+/// Returns whether the tokens from `start` on look like `(query) UNION ..` or `(query) LIMIT ..`.
+/// sqlparser would treat the leading `(query)` as a complete expression.
 fn is_compound_query(parser: &Parser, start: usize) -> bool {
     let mut tokens = (start..).map(|index| &parser.token_at(index).token);
     if tokens.next() != Some(&Token::LParen) {
@@ -104,7 +106,8 @@ fn is_compound_query(parser: &Parser, start: usize) -> bool {
     tokens.next().is_some_and(|next| clauses.iter().any(|clause| is_word(next, clause)))
 }
 
-/// Parses such a query in brackets. After ALL, ANY or SOME, sqlparser takes the brackets itself.
+/// Parses a subquery like `((query) UNION ..)`, if one is next. After ALL, ANY or SOME, sqlparser
+/// consumes the outer parentheses itself.
 fn parse_compound_subquery(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
     let start = parser.index();
     let before = |count| &parser.token_at(start.saturating_sub(count)).token;
@@ -144,8 +147,8 @@ impl Dialect for DeltaDialect {
         character == '`' || (character == '"' && self.quotes == Quotes::StoredNames)
     }
 
-    /// sqlparser also asks this after a comma, to find the end of a select list with a trailing one.
-    /// It would end the list at a column named `view`, `offset` or `end`.
+    /// sqlparser also calls this method after a comma, to detect a trailing comma in a select list.
+    /// The default implementation would end the list at a column named `view`, `offset` or `end`.
     fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
         let next = &parser.peek_token_ref().token;
         let starts_clause = match keyword {
@@ -173,15 +176,15 @@ impl Dialect for DeltaDialect {
         if self.attempts_left.get() == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
-        if self.quotes.are_text()
-            && let Some(text) = self.parse_text(parser)
+        if self.quotes.are_strings()
+            && let Some(text) = self.parse_string(parser)
         {
             return Some(Ok(text));
         }
         if let Some(subquery) = parse_compound_subquery(parser).transpose() {
             return Some(subquery);
         }
-        // sqlparser would take a column of this name for a call.
+        // sqlparser would parse a column named `user` as a function call.
         is_word(&parser.peek_token_ref().token, "USER")
             .then(|| parser.parse_identifier().map(Expr::Identifier))
     }
@@ -190,7 +193,8 @@ impl Dialect for DeltaDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
-            // The path of `v:a.b` binds as tightly as a field does. With a space before it, `:a` is a variable.
+            // The `:` in the variant path `v:a.b` binds as tightly as field access. After a space,
+            // `:a` is a variable instead.
             Token::Colon
                 if parser.get_current_token().span.end == parser.peek_token_ref().span.start
                     && matches!(

@@ -1,7 +1,8 @@
-//! What double quotes mean.
+//! Decides whether double-quoted text is an identifier or a string literal.
 //!
-//! The tokenizer makes each `"x"` a quoted word, so that it is a name wherever the grammar expects
-//! one. Where an expression starts, the dialect asks [`text_at`] whether it is text instead.
+//! The tokenizer turns each `"x"` into a quoted word, so it is an identifier wherever the grammar
+//! expects one. At the start of an expression, the dialect calls [`string_at`] to check whether the
+//! word is a string literal instead.
 
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
@@ -11,25 +12,25 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use crate::dialect::tokens::{is_word, unescape};
 use crate::names::quote_text;
 
-/// The setting that says whether `"x"` is a name or text.
+/// The setting that decides whether `"x"` in an expression is an identifier or a string literal.
 pub const DOUBLE_QUOTED_NAMES: &str = "spark.sql.ansi.doubleQuotedIdentifiers";
 
 /// The meaning of `"x"` in an expression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Quotes {
-    /// Text.
+    /// A string literal.
     Text,
-    /// Text that is refused if it spells a column in scope. It stays a `DoubleQuotedString` in the
-    /// tree until the binder has checked that.
+    /// A string literal that is rejected as ambiguous if it matches a column in scope. It stays a
+    /// `DoubleQuotedString` in the syntax tree until the binder has checked it.
     CheckedText,
-    /// A name.
+    /// An identifier.
     Names,
-    /// A name in which a backslash escapes nothing, as in stored views and in SQL that we write.
+    /// An identifier in which backslashes are not escapes. Used for stored views and generated SQL.
     StoredNames,
 }
 
 impl Quotes {
-    pub(crate) fn are_text(self) -> bool {
+    pub(crate) fn are_strings(self) -> bool {
         matches!(self, Self::Text | Self::CheckedText)
     }
 }
@@ -38,7 +39,8 @@ impl Quotes {
 const BEFORE_LITERALS: [&str; 8] =
     ["DATE", "TIME", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "INTERVAL", "ESCAPE", "OF"];
 
-/// The token for `raw`, which stands between double quotes, and between two other tokens.
+/// Returns the token for a double-quoted string with the content `raw`. Whether it is a literal or
+/// a word depends on its neighbors `before` and `after`.
 pub(crate) fn token(
     raw: &str,
     before: Option<&TokenWithSpan>,
@@ -49,15 +51,15 @@ pub(crate) fn token(
     let follows = |word: &&str| before.is_some_and(|before| is_word(&before.token, word));
     if !is_in_path && BEFORE_LITERALS.iter().any(follows) {
         Token::SingleQuotedString(unescape(raw, '"'))
-    } else if quotes.are_text() && !is_in_path {
+    } else if quotes.are_strings() && !is_in_path {
         Token::make_word(&unescape(raw, '"'), Some('"'))
     } else {
         Token::make_word(&raw.replace("\"\"", "\""), Some('"'))
     }
 }
 
-/// The value of the token at `index`, if it is text when it starts or continues an expression.
-pub(crate) fn text_at<'a>(parser: &'a Parser, index: usize) -> Option<&'a str> {
+/// Returns the value of the token at `index` if, in an expression, that token is a string literal.
+pub(crate) fn string_at<'a>(parser: &'a Parser, index: usize) -> Option<&'a str> {
     let (own, next) = (parser.token_at(index), parser.token_at(index + 1));
     let before = |distance| index.checked_sub(distance).map(|at| &parser.token_at(at).token);
     match &own.token {
@@ -80,7 +82,10 @@ pub(crate) fn in_backticks(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// Fails if `text`, which stood in double quotes, spells one of `columns`.
+/// Checks that `text`, a string literal written in double quotes, cannot be mistaken for a column.
+///
+/// # Errors
+/// If `text` matches one of `columns`, ignoring case.
 pub fn check_text<'a>(text: &str, columns: impl IntoIterator<Item = &'a str>) -> Result<()> {
     if !columns.into_iter().any(|column| same_name(column, text)) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Tokenizes a statement, enforces the limits on its size, and respells what sqlparser would
+//! Tokenizes a statement, enforces the limits on its size, and rewrites tokens that sqlparser would
 //! reject or misread.
 
 use delta_error::{Error, ErrorClass, Result};
@@ -9,16 +9,18 @@ use crate::dialect::DeltaDialect;
 use crate::dialect::from_first::add_select_lists;
 use crate::dialect::quotes::{self, Quotes};
 
-/// Marks the name of an embedded statement. No user can type an identifier with this quote.
+/// The quote character of the placeholder name that replaces an embedded statement, as in
+/// `FROM (DESCRIBE t)`. Users cannot write an identifier with this quote.
 pub const EMBEDDED_QUOTE: char = '[';
 
-/// Planning recurses over brackets, operators and tables, so these bound its stack.
+/// Planning recurses over brackets, operators and joins, so this limit and the two below bound its
+/// stack depth.
 pub(crate) const MAX_BRACKET_DEPTH: usize = 64;
 const MAX_OPERATORS: usize = 1_000;
 const MAX_JOINS: usize = 500;
 
 pub(crate) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> {
-    // Escapes are resolved below: sqlparser's rules are not Spark's.
+    // Unescape strings below instead, because sqlparser's escape rules differ from Spark's.
     let tokens = Tokenizer::new(&DeltaDialect::new(quotes, 0), sql)
         .with_unescape(false)
         .tokenize_with_location()
@@ -30,7 +32,7 @@ pub(crate) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> 
             Token::DoubleQuotedString(raw) => {
                 (vec![quotes::token(raw, plain.last(), rest.get(1), quotes)], 1)
             }
-            _ => respell(rest)?,
+            _ => rewrite_tokens(rest)?,
         };
         let span = first.span.union(&rest[used - 1].span);
         plain.extend(replacement.into_iter().map(|token| TokenWithSpan::new(token, span)));
@@ -42,8 +44,9 @@ pub(crate) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> 
     Ok(plain)
 }
 
-/// Returns what stands for the first tokens, and how many these are.
-fn respell(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
+/// Rewrites the start of `tokens`. Returns the replacement and the number of tokens that it
+/// replaces.
+fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
     let next = tokens.get(1).map(|next| &next.token);
     let next_word = match next {
         Some(Token::Word(Word { value, quote_style: None, .. })) => {
@@ -113,6 +116,7 @@ fn starts_with_number(tokens: &[TokenWithSpan]) -> bool {
     first.is_some_and(|first| matches!(first.token, Token::Number(..)))
 }
 
+/// Returns the tokens of `CAST('digits' AS data_type)`.
 fn typed(digits: &str, data_type: &str) -> Vec<Token> {
     let word = Token::make_keyword;
     vec![
@@ -133,16 +137,15 @@ pub(crate) fn is_word(token: &Token, text: &str) -> bool {
     matches!(token, Token::Word(Word { value, quote_style: None, .. }) if value.eq_ignore_ascii_case(text))
 }
 
-/// Reduces `[FOR] SYSTEM_VERSION AS OF '5'` and its like to the two forms that sqlparser knows.
+/// Normalizes variants like `[FOR] SYSTEM_VERSION AS OF '5'` to the two forms that sqlparser
+/// supports, `VERSION AS OF` and `TIMESTAMP AS OF`.
 fn simplify_time_travel(tokens: &mut Vec<TokenWithSpan>) {
     for at in (1..tokens.len().saturating_sub(3)).rev() {
         let is = |offset: usize, text| {
             tokens.get(at + offset).is_some_and(|token| is_word(&token.token, text))
         };
-        let (is_version, is_time) = (
-            is(0, "VERSION") || is(0, "SYSTEM_VERSION"),
-            is(0, "TIMESTAMP") || is(0, "SYSTEM_TIME"),
-        );
+        let is_version = is(0, "VERSION") || is(0, "SYSTEM_VERSION");
+        let is_time = is(0, "TIMESTAMP") || is(0, "SYSTEM_TIME");
         if !(is(1, "AS") && is(2, "OF") && (is_version || is_time)) {
             continue;
         }
@@ -156,11 +159,14 @@ fn simplify_time_travel(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
+/// Resolves Spark's backslash escapes and doubled quotes in the content of a string literal.
 pub(crate) fn unescape(raw: &str, quote: char) -> String {
-    let (mut text, mut rest) = (String::with_capacity(raw.len()), raw);
+    let mut text = String::with_capacity(raw.len());
+    let mut rest = raw;
     while let Some(at) = rest.find(['\\', quote]) {
         text.push_str(&rest[..at]);
-        let (is_quote, after) = (rest[at..].starts_with(quote), &rest[at + 1..]);
+        let is_quote = rest[at..].starts_with(quote);
+        let after = &rest[at + 1..];
         let code = |digits: std::ops::Range<usize>, radix| {
             let number = after.get(digits.clone()).filter(|digits| !digits.starts_with('+'))?;
             Some((char::from_u32(u32::from_str_radix(number, radix).ok()?)?, digits.end))
@@ -179,7 +185,7 @@ pub(crate) fn unescape(raw: &str, quote: char) -> String {
             Some('r') => ('\r', 1),
             Some('t') => ('\t', 1),
             Some('Z') => ('\u{1a}', 1),
-            // These keep their backslash, for LIKE.
+            // `\%` and `\_` keep their backslash, so that LIKE sees the escape.
             Some('%' | '_') => ('\\', 0),
             Some(other) => (other, other.len_utf8()),
         };
@@ -189,7 +195,8 @@ pub(crate) fn unescape(raw: &str, quote: char) -> String {
     text + rest
 }
 
-/// Reads `uD83D\uDE08`.
+/// Decodes a UTF-16 surrogate pair like `uD83D\uDE08`, whose first backslash is already consumed.
+/// Returns the character and the number of bytes read.
 fn surrogate_pair(text: &str) -> Option<(char, usize)> {
     let unit = |digits| u16::from_str_radix(text.get(digits)?, 16).ok();
     let units = [unit(1..5)?, unit(7..11).filter(|_| text.get(5..7) == Some("\\u"))?];
@@ -197,7 +204,7 @@ fn surrogate_pair(text: &str) -> Option<(char, usize)> {
 }
 
 fn check_size(tokens: &[TokenWithSpan]) -> Result<()> {
-    // The operators since the last comma, for each open bracket.
+    // For each open bracket, the number of operators since the last comma, WHEN or SELECT.
     let mut operators = vec![0];
     let mut joins = 0;
     for TokenWithSpan { token, .. } in tokens {

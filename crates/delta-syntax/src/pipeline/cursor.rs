@@ -1,4 +1,5 @@
-//! Walks over a statement's tokens, and cuts out the parts that the engine will parse.
+//! A cursor over a statement's tokens, which extracts the SQL fragments that the engine parses
+//! later.
 
 use delta_error::{Error, Result, suggestion};
 
@@ -24,7 +25,7 @@ impl<'a> Cursor<'a> {
         self.tokens.get(self.at)
     }
 
-    /// Whether these words come next. They are separated by spaces.
+    /// Returns whether the next tokens match the space-separated `words`, ignoring case.
     pub(super) fn is_at(&self, words: &str) -> bool {
         let mut rest = self.tokens[self.at..].iter();
         words
@@ -42,7 +43,7 @@ impl<'a> Cursor<'a> {
         choices.iter().copied().find(|words| self.accept(words))
     }
 
-    /// An error for something other than one of the `choices` coming next.
+    /// Returns a syntax error saying that one of `choices` was expected at the cursor.
     pub(super) fn expected(&self, choices: &[&str]) -> Error {
         let wanted = choices.join(" or ");
         Error::syntax(match self.peek() {
@@ -83,7 +84,7 @@ impl<'a> Cursor<'a> {
         Ok(name)
     }
 
-    /// `a.b.c`
+    /// Parses a dotted name like `a.b.c` into its parts.
     pub(super) fn path(&mut self) -> Result<Vec<String>> {
         let mut parts = vec![self.name()?];
         while self.accept(".") {
@@ -92,16 +93,17 @@ impl<'a> Cursor<'a> {
         Ok(parts)
     }
 
-    /// Names, with or without brackets around them.
+    /// Parses a comma-separated list of names, optionally in parentheses.
     pub(super) fn names(&mut self) -> Result<Vec<String>> {
-        let (has_brackets, mut names) = (self.accept("("), vec![self.name()?]);
+        let has_brackets = self.accept("(");
+        let mut names = vec![self.name()?];
         while self.accept(",") {
             names.push(self.name()?);
         }
         if has_brackets { self.expect(")").map(|()| names) } else { Ok(names) }
     }
 
-    /// The text of the tokens from a position up to the cursor.
+    /// Returns the source text from the token at index `start` up to the cursor.
     pub(super) fn since(&self, start: usize) -> &'a str {
         let taken = &self.tokens[start..self.at];
         taken
@@ -110,9 +112,11 @@ impl<'a> Cursor<'a> {
             .map_or("", |(first, last)| &self.text[first.range.start..last.range.end])
     }
 
-    /// The text up to one of `ends` outside of brackets, to a bracket that closes, or to the end.
+    /// Consumes and returns the text before the first of: one of `ends` outside parentheses, an
+    /// unmatched `)`, or the end of the input.
     pub(super) fn until(&mut self, ends: &[&str]) -> &'a str {
-        let (start, mut depth) = (self.at, 0_usize);
+        let start = self.at;
+        let mut depth = 0_usize;
         while let Some(token) =
             self.peek().filter(|_| depth > 0 || !ends.iter().any(|end| self.is_at(end)))
         {
@@ -127,19 +131,20 @@ impl<'a> Cursor<'a> {
         self.since(start)
     }
 
-    /// The same, which must not be empty.
+    /// Like [`Self::until`], but fails with "expected `what`" if the text is empty.
     pub(super) fn part(&mut self, what: &str, ends: &[&str]) -> Result<&'a str> {
         Some(self.until(ends)).filter(|text| !text.is_empty()).ok_or_else(|| self.expected(&[what]))
     }
 
-    /// What stands in the brackets that come next.
+    /// Consumes `( .. )` and returns the text between the parentheses.
     pub(super) fn bracketed(&mut self) -> Result<&'a str> {
         self.expect("(")?;
         let inside = self.until(&[]);
         self.expect(")").map(|()| inside)
     }
 
-    /// `key = value, ..` up to the end, each value as it is written. A key alone is true.
+    /// Parses the remaining input as `key = value, ..`. Values keep their quotes, and a key without
+    /// a value gets `true`.
     pub(super) fn pairs(&mut self) -> Result<Vec<(String, String)>> {
         let mut pairs = Vec::new();
         while let Some(first) = self.peek().cloned() {

@@ -1,4 +1,5 @@
-//! The statements of a pipeline. Queries, expressions and columns stay text, for the engine.
+//! Parses pipeline statements. Queries, expressions and column definitions are kept as text, which
+//! the engine parses later.
 
 mod cursor;
 mod streams;
@@ -8,7 +9,7 @@ use delta_error::{Error, Result};
 
 use crate::names::quote_name;
 use cursor::Cursor;
-use streams::respell;
+use streams::rewrite_streams;
 
 pub use tree::{Action, CdcClauses, Columns, Declaration, Definition, Expectation, Kind};
 
@@ -22,23 +23,28 @@ const VIEWS: [&str; 6] = [
     "STREAMING LIVE VIEW",
     "LIVE VIEW",
 ];
-const CDC_HEADS: [&str; 2] = ["AUTO CDC INTO", "APPLY CHANGES INTO"];
+const CDC_KEYWORDS: [&str; 2] = ["AUTO CDC INTO", "APPLY CHANGES INTO"];
 
+/// Parses one statement of a pipeline file.
+///
+/// # Errors
+/// If the statement has a syntax error or is not supported in a pipeline.
 pub fn parse(sql: &str) -> Result<Declaration> {
     let cursor = &mut Cursor::new(sql);
-    let declaration = match cursor.expect_any(&["CREATE", CDC_HEADS[0], CDC_HEADS[1], "SET"])? {
-        "CREATE" => create(cursor)?,
-        "SET" if cursor.is_at("pipelines .") => {
-            let (key, value) = cursor.pairs()?.into_iter().next().unwrap_or_default();
-            Declaration::Setting(key, literal(&value))
-        }
-        "SET" => return Ok(Declaration::Statement),
-        _ => changes(cursor, None)?,
-    };
+    let declaration =
+        match cursor.expect_any(&["CREATE", CDC_KEYWORDS[0], CDC_KEYWORDS[1], "SET"])? {
+            "CREATE" => create(cursor)?,
+            "SET" if cursor.is_at("pipelines .") => {
+                let (key, value) = cursor.pairs()?.into_iter().next().unwrap_or_default();
+                Declaration::Setting(key, literal(&value))
+            }
+            "SET" => return Ok(Declaration::Statement),
+            _ => changes(cursor, None)?,
+        };
     cursor.expect_end().map(|()| declaration)
 }
 
-/// A value without any quotes.
+/// Removes the quotes from `value` if it is a single quoted token.
 fn literal(value: &str) -> String {
     match &Cursor::new(value).tokens[..] {
         [only] => only.unquoted(),
@@ -55,7 +61,7 @@ fn create(cursor: &mut Cursor) -> Result<Declaration> {
     };
     if head == "FLOW" || VIEWS.contains(&head) {
         let name = cursor.name()?;
-        // Nothing is stored that could keep it.
+        // Skip the comment: flows and temporary views have no stored metadata to hold it.
         if cursor.accept("COMMENT") {
             cursor.at += usize::from(cursor.peek().is_some());
         }
@@ -63,7 +69,7 @@ fn create(cursor: &mut Cursor) -> Result<Declaration> {
         if head != "FLOW" {
             return Ok(Declaration::View { name, query: query(cursor)? });
         }
-        if cursor.expect_any(&["INSERT INTO", CDC_HEADS[0], CDC_HEADS[1]])? != "INSERT INTO" {
+        if cursor.expect_any(&["INSERT INTO", CDC_KEYWORDS[0], CDC_KEYWORDS[1]])? != "INSERT INTO" {
             return changes(cursor, Some(name));
         }
         if cursor.is_at("ONCE") && !cursor.is_at("ONCE BY") {
@@ -76,17 +82,18 @@ fn create(cursor: &mut Cursor) -> Result<Declaration> {
         return Ok(Declaration::Flow { name: Some(name), table, query: query(cursor)?, cdc: None });
     }
     let kind = if STREAMING.contains(&head) { Kind::Streaming } else { Kind::Materialized };
-    let (name, definition) = (table_name(cursor)?, definition(cursor)?);
+    let name = table_name(cursor)?;
+    let definition = definition(cursor)?;
     let has_query = kind == Kind::Materialized || cursor.peek().is_some();
     let query = has_query.then(|| cursor.expect("AS").and_then(|()| query(cursor))).transpose()?;
     Ok(Declaration::Table { name, kind, definition, query })
 }
 
 fn query(cursor: &mut Cursor) -> Result<String> {
-    respell(cursor.part("a query", &[])?)
+    rewrite_streams(cursor.part("a query", &[])?)
 }
 
-/// As SQL.
+/// Parses a dataset name and returns it as SQL, quoted where needed and without a `LIVE.` prefix.
 fn table_name(cursor: &mut Cursor) -> Result<String> {
     cursor.accept("LIVE .");
     let parts = cursor.path()?;
@@ -101,16 +108,18 @@ fn table_name(cursor: &mut Cursor) -> Result<String> {
 fn definition(cursor: &mut Cursor) -> Result<Definition> {
     let mut definition = Definition::default();
     if cursor.is_at("(") {
-        let (mut inside, mut columns) = (Cursor::new(cursor.bracketed()?), Vec::new());
+        let mut inside = Cursor::new(cursor.bracketed()?);
+        let mut columns = Vec::new();
         while inside.peek().is_some() {
             let is_expectation = inside
                 .tokens
                 .get(inside.at + 2)
                 .is_some_and(|word| word.text.eq_ignore_ascii_case("EXPECT"));
-            match is_expectation && inside.accept("CONSTRAINT") {
-                true => definition.expectations.push(expectation(&mut inside)?),
-                // The commas inside of `STRUCT<..>` come back when the parts are joined.
-                false => columns.push(inside.part("a column", &[","])?),
+            if is_expectation && inside.accept("CONSTRAINT") {
+                definition.expectations.push(expectation(&mut inside)?);
+            } else {
+                // This also splits at commas inside `STRUCT<..>`; the join below restores them.
+                columns.push(inside.part("a column", &[","])?);
             }
             if !inside.accept(",") && inside.peek().is_some() {
                 return Err(inside.expected(&["a comma"]));
@@ -174,14 +183,13 @@ fn expectation(cursor: &mut Cursor) -> Result<Expectation> {
 }
 
 fn columns(cursor: &mut Cursor) -> Result<Columns> {
-    Ok(match cursor.accept("*") {
-        true if cursor.accept("EXCEPT") => Columns::Except(cursor.names()?),
-        true => Columns::default(),
-        false => Columns::Only(cursor.names()?),
-    })
+    if !cursor.accept("*") {
+        return Ok(Columns::Only(cursor.names()?));
+    }
+    Ok(if cursor.accept("EXCEPT") { Columns::Except(cursor.names()?) } else { Columns::default() })
 }
 
-/// What follows `AUTO CDC INTO`.
+/// Parses what follows `AUTO CDC INTO`. `name` is the flow's name, if it has one.
 fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
     const CLAUSES: [&str; 7] = [
         "IGNORE NULL UPDATES",
@@ -194,10 +202,11 @@ fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
     ];
     let table = table_name(cursor)?;
     cursor.expect("FROM")?;
-    let query = respell(&format!("SELECT * FROM {}", cursor.part("a stream", &["KEYS ("])?))?;
+    let query =
+        rewrite_streams(&format!("SELECT * FROM {}", cursor.part("a stream", &["KEYS ("])?))?;
     cursor.expect("KEYS")?;
-    let (mut cdc, mut seen) =
-        (CdcClauses { keys: cursor.names()?, ..CdcClauses::default() }, Vec::new());
+    let mut cdc = CdcClauses { keys: cursor.names()?, ..CdcClauses::default() };
+    let mut seen = Vec::new();
     while let Some(clause) = cursor.accept_any(&CLAUSES) {
         if seen.contains(&clause) {
             return Err(Error::syntax(format!("{clause} is given twice")));

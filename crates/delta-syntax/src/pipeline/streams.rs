@@ -1,5 +1,5 @@
-//! Respells a pipeline's query in the one form of STREAM that the engine knows:
-//! `stream(source, option => value, ..)`.
+//! Rewrites the various STREAM syntaxes in a pipeline query to the single form that the engine
+//! supports: `stream(source, option => value, ..)`.
 
 use delta_error::Result;
 
@@ -7,15 +7,19 @@ use super::cursor::{Cursor, is_name};
 use crate::lexer::{Token, TokenKind};
 use crate::names::quote_name;
 
-/// After these, `stream` is a table's own name.
+/// If one of these keywords follows `stream`, then `stream` is a table name and not the STREAM
+/// keyword.
 const CLAUSES: [&str; 17] = [
     "AS", "WHERE", "JOIN", "ON", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "LEFT", "RIGHT",
     "INNER", "FULL", "CROSS", "SELECT", "QUALIFY", "VERSION",
 ];
 
-pub(super) fn respell(query: &str) -> Result<String> {
+/// Returns `query` without `LIVE.` prefixes and with each stream written as `stream(..)`.
+pub(super) fn rewrite_streams(query: &str) -> Result<String> {
     let query = without_live(query);
-    let (mut cursor, mut respelled, mut copied) = (Cursor::new(&query), String::new(), 0);
+    let mut cursor = Cursor::new(&query);
+    let mut rewritten = String::new();
+    let mut copied = 0;
     while let Some(token) = cursor.peek().cloned() {
         let before = cursor
             .at
@@ -29,16 +33,17 @@ pub(super) fn respell(query: &str) -> Result<String> {
         };
         match stream {
             Some(stream) => {
-                respelled.extend([&query[copied..token.range.start], &stream]);
+                rewritten.extend([&query[copied..token.range.start], &stream]);
                 copied = cursor.tokens[cursor.at - 1].range.end;
             }
             None => cursor.at = start + 1,
         }
     }
-    Ok(respelled + &query[copied..])
+    Ok(rewritten + &query[copied..])
 }
 
-/// Whether a table's name stands at this position: after FROM, JOIN or STREAM, or in the list of a FROM.
+/// Returns whether the token at index `at` is in the position of a table name: after FROM, JOIN or
+/// STREAM, or after a comma in a FROM clause.
 fn is_at_table(tokens: &[Token], at: usize) -> bool {
     let is = |at: Option<usize>, words: &[&str]| {
         at.is_some_and(|at| words.iter().any(|word| tokens[at].text.eq_ignore_ascii_case(word)))
@@ -51,7 +56,7 @@ fn is_at_table(tokens: &[Token], at: usize) -> bool {
     if !is(before, &["FROM", ","]) || is(at.checked_sub(2), &["DISTINCT"]) {
         return false;
     }
-    // Back through this level of brackets, to the word that starts the clause.
+    // Scan backwards at this nesting level for the keyword that starts the clause.
     let (mut depth, mut is_in_from) = (0, false);
     for at in (0..at).rev() {
         match tokens[at].text {
@@ -72,7 +77,8 @@ fn is_at_table(tokens: &[Token], at: usize) -> bool {
     is_in_from
 }
 
-/// `LIVE.t` is the older way to name a dataset, also in `LIVE.t.column`. Any other `live` is a name.
+/// Removes the legacy `LIVE.` prefix from dataset names, including in `LIVE.t.column`. Any other
+/// `live` is an ordinary identifier and stays.
 fn without_live(query: &str) -> String {
     let tokens = Cursor::new(query).tokens;
     let prefixes = tokens.windows(3).enumerate().filter(|(at, three)| {
@@ -97,7 +103,7 @@ fn without_live(query: &str) -> String {
     kept + &query[copied..]
 }
 
-/// Consumes a stream, if one is next.
+/// Consumes a stream source, if one is next, and returns it in the form `stream(..)`.
 fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
     let is_marked = cursor.accept("STREAM");
     let starts_source = cursor.peek().is_some_and(|next| match next.kind {
@@ -124,7 +130,7 @@ fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
     } else {
         return Ok(None);
     };
-    // Options come before an alias or after it.
+    // The options may come before or after the alias.
     let start = cursor.at;
     let length = (0..=2).find(|length| {
         cursor.at = (start + length).min(cursor.tokens.len());
@@ -146,6 +152,7 @@ fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
     Ok(Some(format!("stream({source}{options}) {alias}")))
 }
 
+/// Formats `options` as named arguments, each with a leading comma.
 fn named(options: Vec<(String, String)>) -> String {
     options
         .iter()
@@ -155,7 +162,8 @@ fn named(options: Vec<(String, String)>) -> String {
         .collect()
 }
 
-/// `cloud_files(path, format [, map(key, value, ..)])`, after its name.
+/// Parses the arguments of `cloud_files(path, format [, map(key, value,
+/// ..)])` and returns the equivalent `read_files` call.
 fn cloud_files(cursor: &mut Cursor) -> Result<String> {
     let mut arguments = Cursor::new(cursor.bracketed()?);
     let path = arguments.part("a path", &[","])?;

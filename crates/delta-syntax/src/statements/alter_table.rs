@@ -1,4 +1,4 @@
-//! `ALTER TABLE` and `COMMENT ON`
+//! Parses `ALTER TABLE` and `COMMENT ON`.
 
 use delta_error::{Error, Result};
 use delta_log::{ColumnPosition, TableChange};
@@ -17,10 +17,13 @@ use super::words::{
 use crate::dialect::tokens::is_word;
 use crate::names::TableName;
 
+/// The metadata changes that an `ALTER TABLE` or `COMMENT ON` statement requests.
 #[derive(Debug, Clone)]
 pub struct Alteration {
+    /// The changes, in the order in which they apply.
     pub changes: Vec<TableChange>,
-    /// Whether to pass over what is to be dropped and is not there, or to be added and is.
+    /// Whether `IF EXISTS` or `IF NOT EXISTS` was given, so that dropping a missing item or adding
+    /// an existing column is skipped instead of failing.
     pub if_exists: bool,
 }
 
@@ -102,7 +105,7 @@ fn alteration(parser: &mut Parser, source: &Source) -> Result<Alteration> {
     Ok(Alteration { changes, if_exists })
 }
 
-/// A list, in brackets or not.
+/// Parses a comma-separated list, optionally in parentheses.
 fn items<T>(parser: &mut Parser, item: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
     if is_at_bracket(parser) { bracketed(parser, item) } else { list(parser, item) }
 }

@@ -1,4 +1,4 @@
-//! Schemas, views and `DROP`
+//! Parses `CREATE SCHEMA`, `CREATE VIEW` and `DROP`.
 
 use delta_error::{Error, Result};
 use sqlparser::parser::Parser;
@@ -11,30 +11,65 @@ use super::words::{
 use super::{IfExists, QueryText};
 use crate::names::TableName;
 
+/// A statement that creates or drops a catalog object, or changes the current schema.
 #[derive(Debug, Clone)]
 pub enum CatalogChange {
-    CreateSchema { name: String, if_exists: IfExists, comment: Option<String> },
-    DropSchema { name: String, if_exists: bool, cascade: bool },
+    /// `CREATE SCHEMA`.
+    CreateSchema {
+        /// The schema's name.
+        name: String,
+        /// What to do if the schema already exists.
+        if_exists: IfExists,
+        /// The text of the `COMMENT` clause.
+        comment: Option<String>,
+    },
+    /// `DROP SCHEMA`.
+    DropSchema {
+        /// The schema's name.
+        name: String,
+        /// Whether a missing schema is ignored.
+        if_exists: bool,
+        /// Whether the schema's tables and views are dropped too.
+        cascade: bool,
+    },
+    /// `CREATE VIEW`.
     CreateView(Box<CreateView>),
-    Drop { name: TableName, is_view: bool, if_exists: bool },
+    /// `DROP TABLE` or `DROP VIEW`.
+    Drop {
+        /// The table or view to drop.
+        name: TableName,
+        /// Whether the statement is `DROP VIEW`.
+        is_view: bool,
+        /// Whether a missing table or view is ignored.
+        if_exists: bool,
+    },
+    /// `USE schema`.
     Use(String),
 }
 
+/// A `CREATE VIEW` statement.
 #[derive(Debug, Clone)]
 pub struct CreateView {
+    /// The view's name.
     pub name: TableName,
+    /// What to do if the name is taken.
     pub if_exists: IfExists,
+    /// Whether `TEMPORARY` was given.
     pub is_temporary: bool,
-    /// Names and comments.
+    /// The name and comment of each column in the column list. Empty if there is no list.
     pub columns: Vec<(String, Option<String>)>,
+    /// The text of the view's `COMMENT` clause.
     pub comment: Option<String>,
+    /// The parsed query.
     pub query: QueryText,
+    /// The query's SQL text for storing, with double quotes replaced by single quotes or backticks.
     pub text: String,
 }
 
 pub(super) fn parse_schema(parser: &mut Parser) -> Result<CatalogChange> {
-    let (if_exists, name, comment) =
-        (IfExists::parse(parser, false)?, name(parser)?, comment(parser)?);
+    let if_exists = IfExists::parse(parser, false)?;
+    let name = name(parser)?;
+    let comment = comment(parser)?;
     match accept_any(parser, &["LOCATION", "MANAGED", "WITH"]) {
         Some(clause) => Err(Error::unsupported(format!("{clause} in CREATE SCHEMA"))),
         None => Ok(CatalogChange::CreateSchema { name, if_exists, comment }),
@@ -47,7 +82,8 @@ pub(super) fn parse_view(
     replaces: bool,
     is_temporary: bool,
 ) -> Result<CatalogChange> {
-    let (if_exists, view) = (IfExists::parse(parser, replaces)?, table_name(parser)?);
+    let if_exists = IfExists::parse(parser, replaces)?;
+    let view = table_name(parser)?;
     let column = |parser: &mut Parser| Ok((name(parser)?, comment(parser)?));
     let columns = if is_at_bracket(parser) { bracketed(parser, column)? } else { Vec::new() };
     let comment = comment(parser)?;
@@ -79,7 +115,7 @@ pub(super) fn parse_drop(parser: &mut Parser) -> Result<CatalogChange> {
         });
     }
     let name = table_name(parser)?;
-    // It asks to skip a trash folder, and there is none.
+    // PURGE asks to bypass the trash folder. There is no trash folder, so it is ignored.
     let _ = kind == "TABLE" && accept(parser, "PURGE");
     Ok(CatalogChange::Drop { name, is_view: kind == "VIEW", if_exists })
 }

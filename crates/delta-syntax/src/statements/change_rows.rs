@@ -1,4 +1,4 @@
-//! `DELETE`, `UPDATE`, `MERGE` and `RESTORE`
+//! Parses `DELETE`, `UPDATE`, `MERGE` and `RESTORE`.
 
 use delta_error::{Error, ErrorClass, Result};
 use sqlparser::ast::{Expr, Ident, TableFactor, TableVersion, With};
@@ -14,69 +14,103 @@ use super::words::{
 use crate::dialect::tokens::is_word;
 use crate::names::TableName;
 
+/// A `DELETE`, `UPDATE` or `MERGE` statement.
 #[derive(Debug, Clone)]
 pub struct ChangeRows {
+    /// The target table.
     pub table: TableName,
-    /// What the statement calls the table.
+    /// The target's alias, or its default alias if the statement gives none.
     pub alias: Ident,
+    /// The `WITH` clause that precedes the statement.
     pub with: Option<With>,
+    /// The statements used as subqueries; see [`QueryText::embedded`](crate::QueryText::embedded).
     pub embedded: Vec<Statement>,
+    /// The operation and its clauses.
     pub change: Change,
 }
 
+/// The operation of a [`ChangeRows`] statement.
 #[derive(Debug, Clone)]
 pub enum Change {
+    /// `DELETE`, with its `WHERE` predicate.
     Delete(Option<Predicate>),
+    /// `UPDATE`, with its assignments and its `WHERE` predicate.
     Update(Vec<SetClause>, Option<Predicate>),
+    /// `MERGE`.
     Merge(Box<MergeClauses>),
 }
 
+/// A condition, both parsed and as text.
 #[derive(Debug, Clone)]
 pub struct Predicate {
+    /// The parsed condition.
     pub expr: Expr,
+    /// The condition's SQL text, with double quotes replaced by single quotes or backticks. For
+    /// `ERASE`, a placeholder that hides the condition.
     pub text: String,
 }
 
-/// A column's path, and its new value.
+/// An assignment: the path of a column or nested field, and its new value.
 pub type SetClause = (Vec<String>, Expr);
 
+/// The clauses of a `MERGE` statement.
 #[derive(Debug, Clone)]
 pub struct MergeClauses {
+    /// Whether `WITH SCHEMA EVOLUTION` was given.
     pub evolves_schema: bool,
+    /// The table or subquery after `USING`.
     pub source: TableFactor,
+    /// The condition that matches source rows to target rows.
     pub on: Predicate,
+    /// The `WHEN` clauses, in order.
     pub clauses: Vec<WhenClause>,
 }
 
+/// One `WHEN .. THEN ..` clause of a `MERGE`.
 #[derive(Debug, Clone)]
 pub struct WhenClause {
+    /// The rows to which the clause applies.
     pub when: When,
+    /// The additional condition after `AND`.
     pub condition: Option<Predicate>,
+    /// The action after `THEN`.
     pub action: Action,
 }
 
+/// The rows to which a `MERGE` clause applies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum When {
+    /// `WHEN MATCHED`: target rows that match a source row.
     Matched,
+    /// `WHEN NOT MATCHED [BY TARGET]`: source rows that match no target row.
     NotMatched,
+    /// `WHEN NOT MATCHED BY SOURCE`: target rows that match no source row.
     NotMatchedBySource,
 }
 
+/// The action of a `MERGE` clause.
 #[derive(Debug, Clone)]
 pub enum Action {
+    /// `DELETE`.
     Delete,
-    /// `SET *` or `INSERT *`
+    /// `UPDATE SET *` or `INSERT *`.
     All,
+    /// `UPDATE SET column = value, ..` or `INSERT (columns) VALUES (..)`.
     Set(Vec<SetClause>),
-    /// `INSERT VALUES (..)`, for all columns.
+    /// `INSERT VALUES (..)` without a column list, which gives a value for every column.
     Values(Vec<Expr>),
 }
 
+/// A `RESTORE` statement.
 #[derive(Debug, Clone)]
 pub struct Restore {
+    /// The table to restore.
     pub table: TableName,
+    /// The version or timestamp to go back to.
     pub version: TableVersion,
+    /// The statements used as subqueries; see [`QueryText::embedded`](crate::QueryText::embedded).
     pub embedded: Vec<Statement>,
+    /// Whether `DRY RUN` was given.
     pub is_dry_run: bool,
 }
 
@@ -104,9 +138,10 @@ pub(super) fn parse(
         && !["SET", "WHERE", "USING", "LIMIT", "ORDER", "RETURNING"]
             .iter()
             .any(|word| is_word(next, word));
-    let alias = match accept(parser, "AS") || has_alias {
-        true => parser.parse_identifier()?,
-        false => Ident::with_quote('`', table.default_alias()),
+    let alias = if accept(parser, "AS") || has_alias {
+        parser.parse_identifier()?
+    } else {
+        Ident::with_quote('`', table.default_alias())
     };
     let change = match verb {
         "DELETE" => Change::Delete(filter(parser, source)?),
@@ -154,10 +189,12 @@ fn merge(parser: &mut Parser, source: &Source, evolves_schema: bool) -> Result<M
     while accept(parser, "WHEN") {
         let is_negated = accept(parser, "NOT");
         expect(parser, "MATCHED")?;
-        let when = match is_negated {
-            false => When::Matched,
-            true if accept_all(parser, &["BY", "SOURCE"]) => When::NotMatchedBySource,
-            true => When::NotMatched,
+        let when = if !is_negated {
+            When::Matched
+        } else if accept_all(parser, &["BY", "SOURCE"]) {
+            When::NotMatchedBySource
+        } else {
+            When::NotMatched
         };
         let _ = when == When::NotMatched && accept_all(parser, &["BY", "TARGET"]);
         let condition = accept(parser, "AND").then(|| predicate(parser, source)).transpose()?;

@@ -1,4 +1,4 @@
-//! `CREATE TABLE`
+//! Parses `CREATE TABLE`.
 
 use delta_error::{Error, Result};
 use delta_log::Field;
@@ -20,37 +20,54 @@ use crate::names::TableName;
 /// The precedence of `IS NULL` and `NOT NULL` in sqlparser.
 const ABOVE_IS: u8 = 17;
 
+/// A `CREATE TABLE` or `REPLACE TABLE` statement.
 #[derive(Debug, Clone)]
 pub struct CreateTable {
+    /// The table's name or path.
     pub table: TableName,
+    /// What to do if the table already exists.
     pub if_exists: IfExists,
+    /// The declared columns, including any that `PARTITIONED BY` declares with a type.
     pub columns: Vec<Field>,
-    /// Names, and conditions in Spark SQL.
+    /// The CHECK constraints, each as its name and its condition in Spark SQL.
     pub constraints: Vec<(String, String)>,
+    /// The column names in `PARTITIONED BY`.
     pub partition_columns: Vec<String>,
+    /// The path of each column or nested field in `CLUSTER BY`.
     pub clustering_keys: Vec<Vec<String>>,
+    /// The path or URL in `LOCATION`.
     pub location: Option<String>,
+    /// The text of the table's `COMMENT` clause.
     pub comment: Option<String>,
+    /// The keys and values in `TBLPROPERTIES`.
     pub properties: Vec<(String, String)>,
+    /// The query of `CREATE TABLE .. AS`.
     pub rows: Option<QueryText>,
+    /// The source of `SHALLOW CLONE`.
     pub clone: Option<CloneSource>,
 }
 
-/// What follows SHALLOW CLONE.
+/// The source table of a `SHALLOW CLONE`.
 #[derive(Debug, Clone)]
 pub struct CloneSource {
+    /// The table to clone.
     pub table: TableName,
+    /// The version or timestamp to clone, or `None` for the latest version.
     pub version: Option<TableVersion>,
+    /// The statements used as subqueries; see [`QueryText::embedded`].
     pub embedded: Vec<Statement>,
 }
 
 /// What to do if the name is taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IfExists {
+    /// Fail. This is the default.
     Fail,
+    /// `IF NOT EXISTS`: keep the existing object.
     Keep,
+    /// `OR REPLACE`: replace the existing object.
     Replace,
-    /// The same, and it has to be.
+    /// `REPLACE TABLE`: replace the existing table, and fail if there is none.
     MustReplace,
 }
 
@@ -67,7 +84,7 @@ impl IfExists {
     }
 }
 
-/// Parses from the table's name on.
+/// Parses the rest of the statement, starting at the table's name.
 pub(super) fn parse(
     parser: &mut Parser,
     source: &Source,
@@ -159,7 +176,7 @@ pub(super) fn clustering_keys(parser: &mut Parser) -> Result<Vec<Vec<String>>> {
     }
 }
 
-/// A column, or `CONSTRAINT name CHECK (condition)`.
+/// Parses a column definition or `CONSTRAINT name CHECK (condition)`, and adds it to `create`.
 fn element(parser: &mut Parser, source: &Source, create: &mut CreateTable) -> Result<()> {
     if is_word(&parser.peek_nth_token_ref(2).token, "CHECK") && accept(parser, "CONSTRAINT") {
         create.constraints.push(constraint(parser, source)?);
@@ -169,7 +186,7 @@ fn element(parser: &mut Parser, source: &Source, create: &mut CreateTable) -> Re
     Ok(())
 }
 
-/// `name CHECK (condition)`
+/// Parses `name CHECK (condition)`, and returns the name and the condition in Spark SQL.
 pub(super) fn constraint(parser: &mut Parser, source: &Source) -> Result<(String, String)> {
     let name = name(parser)?;
     if let Some(kind) = accept_any(parser, &["PRIMARY", "FOREIGN", "UNIQUE"]) {
@@ -180,7 +197,7 @@ pub(super) fn constraint(parser: &mut Parser, source: &Source) -> Result<(String
     Ok((name, source.bracketed_expr(parser)?))
 }
 
-/// What follows a column's name.
+/// Parses the type and options that follow a column's name.
 pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Result<Field> {
     let mut field = parse_column(name, parser)?;
     loop {
@@ -211,7 +228,7 @@ pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Resu
 
 /// Parses what follows `DEFAULT`.
 pub(super) fn default_value(parser: &mut Parser, source: &Source) -> Result<String> {
-    // A following NOT NULL belongs to the column.
+    // Stop before a following NOT NULL, which constrains the column and is not part of the default.
     source.constant(parser, |parser| Ok(parser.parse_subexpr(ABOVE_IS)?))
 }
 
@@ -244,7 +261,8 @@ fn identity(field: Field, parser: &mut Parser) -> Result<Field> {
     Ok(field.as_identity(numbers[0].unwrap_or(1), numbers[1].unwrap_or(1), allows_values))
 }
 
-/// In Hive's style, a partition column with a type is one more column.
+/// Parses one item of `PARTITIONED BY` and returns its name. As in Hive, an item with a type also
+/// declares a new column, which is added to `columns`.
 fn partition_column(
     parser: &mut Parser,
     source: &Source,

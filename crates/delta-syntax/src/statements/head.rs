@@ -1,4 +1,4 @@
-//! Parses the head of each statement.
+//! The parser's entry points, and dispatch on a statement's leading keywords.
 
 use std::cell::RefCell;
 
@@ -24,7 +24,8 @@ use crate::names::TableName;
 /// The setting that `SET TIME ZONE` changes.
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
-const HEADS: [&str; 29] = [
+/// The keywords that can start a statement, used for typo suggestions.
+const FIRST_KEYWORDS: [&str; 29] = [
     "COPY",
     "CONVERT",
     "FROM",
@@ -58,16 +59,23 @@ const HEADS: [&str; 29] = [
 
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
 
-/// Statements of Delta Lake and of SQL that are recognised in order to be refused clearly.
-const LACKING: [&str; 3] = ["ANALYZE", "BEGIN", "COMMIT"];
+/// Unsupported statements that are recognized only to give a clear error.
+const UNSUPPORTED: [&str; 3] = ["ANALYZE", "BEGIN", "COMMIT"];
 
-/// A statement of the user's.
+/// The result of [`parse_with`].
 pub struct Parsed {
+    /// The parsed statement.
     pub statement: Statement,
-    /// What stood in double quotes in its stored conditions, and must not spell a column of its table.
+    /// The double-quoted string literals in expressions that will be stored as text, such as CHECK
+    /// constraints. The caller must pass each to [`check_text`](crate::check_text) with the table's
+    /// columns.
     pub unchecked_texts: Vec<String>,
 }
 
+/// Parses one statement. `quotes` decides what `"x"` means in an expression.
+///
+/// # Errors
+/// If the statement has a syntax error, is unsupported, or exceeds a size limit.
 pub fn parse_with(sql: &str, quotes: Quotes) -> Result<Parsed> {
     match set_without_quotes(sql) {
         Some(statement) => Ok(Parsed { statement, unchecked_texts: Vec::new() }),
@@ -75,25 +83,41 @@ pub fn parse_with(sql: &str, quotes: Quotes) -> Result<Parsed> {
     }
 }
 
-/// Parses a statement whose meaning no setting changes, such as the query of a stored view.
+/// Parses a statement whose meaning must not depend on settings, such as the query of a stored
+/// view. `"x"` is an identifier.
+///
+/// # Errors
+/// If the statement has a syntax error, is unsupported, or exceeds a size limit.
 pub fn parse(sql: &str) -> Result<Statement> {
     Ok(parse_with(sql, Quotes::StoredNames)?.statement)
 }
 
+/// Parses a query in which `"x"` is an identifier.
+///
+/// # Errors
+/// If `sql` is not exactly one valid query, or exceeds a size limit.
 pub fn parse_query(sql: &str) -> Result<Box<Query>> {
     parse_all(sql, |parser| Ok(parser.parse_query()?))
 }
 
+/// Parses an expression in which `"x"` is an identifier.
+///
+/// # Errors
+/// If `sql` is not exactly one valid expression, or exceeds a size limit.
 pub fn parse_expr(sql: &str) -> Result<Expr> {
     parse_all(sql, |parser| Ok(parser.parse_expr()?))
 }
 
-/// Parses an expression from a table's log, which is Spark SQL: `"x"` is text there.
+/// Parses an expression stored in a table's log. The log uses Spark SQL, so `"x"` is a string
+/// literal.
+///
+/// # Errors
+/// If `sql` is not exactly one valid expression, or exceeds a size limit.
 pub fn parse_stored_expr(sql: &str) -> Result<Expr> {
     consume_all(tokenize(sql, Quotes::Text)?, Quotes::Text, |parser, _| Ok(parser.parse_expr()?))
 }
 
-/// Reads the argument of a table function, which is a table's name or else a path.
+/// Parses the argument of a table function as a table name, or else treats it as a path.
 pub fn parse_table_name(text: &str) -> TableName {
     parse_all(text, table_name)
         .unwrap_or_else(|_| TableName::Path { format: None, path: text.to_owned() })
@@ -110,7 +134,7 @@ fn consume_all<T>(
     parse: impl FnOnce(&mut Parser, &DeltaDialect) -> Result<T>,
 ) -> Result<T> {
     let dialect = DeltaDialect::new(quotes, tokens.len());
-    // The parser counts a subquery several times.
+    // Each nested subquery uses several levels of sqlparser's recursion limit.
     let mut parser = Parser::new(&dialect)
         .with_recursion_limit(4 * MAX_BRACKET_DEPTH)
         .with_tokens_with_locations(tokens);
@@ -131,7 +155,8 @@ fn parse_tokens(sql: &str, mut tokens: Vec<TokenWithSpan>, quotes: Quotes) -> Re
     Ok(Parsed { statement, unchecked_texts: unchecked_texts.take() })
 }
 
-/// Replaces each `(DESCRIBE ..)`, `(SHOW ..)` and `(EXPLAIN ..)` that stands as a table by a name.
+/// Replaces each `(DESCRIBE ..)`, `(SHOW ..)`, `(SUMMARIZE ..)` or `(EXPLAIN ..)` that is used as a
+/// table with a placeholder name. Returns the replaced statements, parsed.
 fn extract_embedded(
     sql: &str,
     tokens: &mut Vec<TokenWithSpan>,
@@ -178,12 +203,9 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
                     .replace(with)
                     .map(|own| own.cte_tables)
                     .unwrap_or_default();
-                insert
-                    .rows
-                    .query
-                    .with
-                    .iter_mut()
-                    .for_each(|with| with.cte_tables.extend(own.clone()));
+                if let Some(with) = &mut insert.rows.query.with {
+                    with.cte_tables.extend(own);
+                }
                 Ok(Statement::Write(Write::Insert(Box::new(insert))))
             }
             verb => Ok(Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(
@@ -249,15 +271,15 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
         }
         "SET" => set(parser)?,
         "RESET" => Statement::Set { key: dotted_name(parser)?, value: None },
-        word if LACKING.contains(&word) => return Err(Error::unsupported(word)),
+        word if UNSUPPORTED.contains(&word) => return Err(Error::unsupported(word)),
         word => {
-            let advice = suggestion(word, HEADS);
+            let advice = suggestion(word, FIRST_KEYWORDS);
             return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}")));
         }
     })
 }
 
-/// Consumes a WITH clause if it leads a statement that writes.
+/// Consumes a WITH clause if it precedes INSERT, DELETE, UPDATE or MERGE.
 fn leading_with(parser: &mut Parser) -> Result<Option<With>> {
     let mut depth = 0;
     let tokens = (0..)
@@ -319,11 +341,13 @@ fn set(parser: &mut Parser) -> Result<Statement> {
     Ok(Statement::Set { key, value: Some(value(parser)?) })
 }
 
-/// Spark takes a value without quotes as it is, though it may not be SQL: `SET key = Europe/Vienna`
+/// Parses `SET key = value` with an unquoted value. As in Spark, the value is taken verbatim and
+/// need not be valid SQL: `SET key = Europe/Vienna`.
 fn set_without_quotes(sql: &str) -> Option<Statement> {
     let (head, rest) = sql.trim().split_once(char::is_whitespace)?;
     let (key, value) = rest.split_once('=').filter(|_| head.eq_ignore_ascii_case("SET"))?;
-    let (key, value) = (key.trim(), value.trim_end_matches(';').trim());
+    let key = key.trim();
+    let value = value.trim_end_matches(';').trim();
     let is_plain = key
         .chars()
         .all(|character| character.is_alphanumeric() || "._".contains(character))

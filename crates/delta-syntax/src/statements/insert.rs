@@ -1,4 +1,4 @@
-//! `INSERT`
+//! Parses `INSERT`.
 
 use delta_error::{Error, Result};
 use sqlparser::parser::Parser;
@@ -9,29 +9,43 @@ use super::source::Source;
 use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name};
 use crate::names::TableName;
 
+/// An `INSERT` statement.
 #[derive(Debug, Clone)]
 pub struct Insert {
+    /// The target table.
     pub table: TableName,
+    /// Whether `WITH SCHEMA EVOLUTION` was given.
     pub evolves_schema: bool,
+    /// Which existing rows, if any, are replaced.
     pub mode: InsertMode,
-    /// Partition columns, each with its constant in Spark SQL if it has one.
+    /// The columns of the `PARTITION` clause, each with its static value in Spark SQL if one is
+    /// given.
     pub partition: Vec<(String, Option<String>)>,
+    /// How the query's columns map to the table's columns.
     pub columns: InsertColumns,
+    /// The query that produces the new rows.
     pub rows: QueryText,
 }
 
+/// What an `INSERT` does with the table's existing rows.
 #[derive(Debug, Clone)]
 pub enum InsertMode {
+    /// `INSERT INTO`: keep all existing rows.
     Append,
+    /// `INSERT OVERWRITE`: replace the rows of the table or of some partitions.
     Overwrite,
-    /// The condition is in Spark SQL.
+    /// `REPLACE WHERE`: replace the rows that match this Spark SQL predicate.
     ReplaceWhere(String),
 }
 
+/// How an `INSERT` maps the query's columns to the table's columns.
 #[derive(Debug, Clone)]
 pub enum InsertColumns {
+    /// By position. This is the default.
     ByPosition,
+    /// By position in an explicit column list.
     Listed(Vec<String>),
+    /// `BY NAME`: by matching column names.
     ByName,
 }
 

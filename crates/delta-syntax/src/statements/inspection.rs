@@ -1,4 +1,4 @@
-//! `DESCRIBE` and `SHOW`
+//! Parses `DESCRIBE`, `SUMMARIZE` and `SHOW`.
 
 use delta_error::{Error, Result};
 use sqlparser::ast::SetExpr;
@@ -46,7 +46,8 @@ pub(super) fn summarize(parser: &mut Parser, source: &Source) -> Result<Inspecti
         return source.query(parser).map(Inspection::Summarize);
     }
     modifier(parser, "TABLE");
-    let (table, mut query) = (parser.parse_table_factor()?, parse_query("SELECT * FROM t")?);
+    let table = parser.parse_table_factor()?;
+    let mut query = parse_query("SELECT * FROM t")?;
     if let SetExpr::Select(select) = query.body.as_mut() {
         select.from[0].relation = table;
     }

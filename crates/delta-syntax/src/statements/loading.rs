@@ -1,4 +1,4 @@
-//! `COPY INTO`, `COPY .. TO` and `CONVERT TO DELTA`
+//! Parses `COPY INTO`, `COPY .. TO` and `CONVERT TO DELTA`.
 
 use std::ops::ControlFlow;
 
@@ -17,38 +17,54 @@ use super::words::{
 use super::{QueryText, Statement};
 use crate::names::{FileFormat, TableName};
 
-/// The table that stands for the files in a [`CopyInto`]'s query.
+/// The placeholder table name that replaces the source path in [`CopyInto::query`].
 pub const COPIED_FILES: &str = "\0files";
 
 type Options = Vec<(String, String)>;
 
+/// A `COPY INTO` statement, which loads files into a table.
 #[derive(Debug, Clone)]
 pub struct CopyInto {
+    /// The target table.
     pub table: TableName,
+    /// The path or URL of the source files.
     pub path: String,
+    /// The query that transforms the files' rows, if any. It refers to the files as
+    /// [`COPIED_FILES`].
     pub query: Option<QueryText>,
+    /// The `PATTERN` that selects the files to load.
     pub pattern: Option<String>,
+    /// The `FILES` to load. Cannot be combined with `pattern`.
     pub files: Option<Vec<String>>,
-    /// FILEFORMAT is among them, as `format`.
+    /// The `FORMAT_OPTIONS`, plus the `FILEFORMAT` under the key `format`.
     pub format_options: Options,
+    /// The `COPY_OPTIONS`.
     pub copy_options: Options,
 }
 
+/// A `COPY .. TO` statement, which exports rows to files.
 #[derive(Debug, Clone)]
 pub struct CopyTo {
+    /// The rows to export. A table name becomes `SELECT * FROM table`.
     pub query: QueryText,
+    /// The destination path or URL.
     pub path: String,
+    /// The export options, as keys and values.
     pub options: Options,
 }
 
+/// A `CONVERT TO DELTA` statement.
 #[derive(Debug, Clone)]
 pub struct Convert {
+    /// The folder of Parquet files to convert.
     pub path: String,
+    /// Whether to collect file statistics. False if `NO STATISTICS` was given.
     pub has_statistics: bool,
+    /// The columns of the `PARTITIONED BY` clause, if there is one.
     pub partition_columns: Option<Vec<Field>>,
 }
 
-/// `key value`, `key = value` or `key => value`. A key alone is true.
+/// Parses `key value`, `key = value` or `key => value`. A key without a value gets `true`.
 fn option(parser: &mut Parser) -> Result<(String, String)> {
     let key = dotted_name(parser)?;
     if matches!(parser.peek_token_ref().token, Token::Comma | Token::RParen) {
@@ -58,7 +74,8 @@ fn option(parser: &mut Parser) -> Result<(String, String)> {
     Ok((key, value(parser)?))
 }
 
-/// Puts [`COPIED_FILES`] in the place of each bare path, and collects those.
+/// A visitor that replaces each table written as `'path'` with [`COPIED_FILES`], and collects the
+/// paths.
 struct Paths(Vec<String>);
 
 impl VisitorMut for Paths {
@@ -86,7 +103,8 @@ pub(super) fn copy_into(parser: &mut Parser, source: &Source) -> Result<Statemen
     let table = table_name(parser)?;
     expect(parser, "FROM")?;
     let (path, query) = if parser.consume_token(&Token::LParen) {
-        let (mut query, mut paths) = (source.query(parser)?, Paths(Vec::new()));
+        let mut query = source.query(parser)?;
+        let mut paths = Paths(Vec::new());
         parser.expect_token(&Token::RParen)?;
         let ControlFlow::Continue(()) = query.query.visit(&mut paths);
         let [path] = <[_; 1]>::try_from(paths.0).map_err(|_| {

@@ -1,4 +1,4 @@
-//! `OPTIMIZE`, `REORG`, `VACUUM`, `FSCK` and `ERASE`
+//! Parses `OPTIMIZE`, `REORG`, `VACUUM`, `FSCK` and `ERASE`.
 
 use std::time::Duration;
 
@@ -14,27 +14,46 @@ use super::words::{
 use super::{Change, ChangeRows, Statement, change_rows};
 use crate::names::TableName;
 
+/// A maintenance operation on one table.
 #[derive(Debug, Clone)]
 pub enum Maintenance {
-    /// The condition is in Spark SQL.
+    /// `OPTIMIZE` or `REORG .. APPLY (PURGE)`, which rewrite data files.
     Rewrite {
+        /// The `WHERE` predicate that selects partitions, in Spark SQL.
         partitions: Option<String>,
+        /// The kind of rewrite.
         goal: Rewrite,
     },
+    /// `VACUUM`, which deletes files that the table no longer needs.
     Vacuum {
+        /// The period in `RETAIN n HOURS`, or `None` to use the table's retention period.
         retention: Option<Duration>,
+        /// Whether `LITE` was given, so that files are found from the log and not by listing the
+        /// folder.
         is_lite: bool,
+        /// Whether `DRY RUN` was given.
         is_dry_run: bool,
     },
+    /// `FSCK REPAIR TABLE`, which removes missing files from the table.
     Repair {
+        /// Whether `DRY RUN` was given.
         is_dry_run: bool,
     },
+    /// `REORG .. APPLY (UPGRADE UNIFORM (..))`, which makes the table compatible with Iceberg.
     UpgradeUniform,
 }
 
+/// The purpose for which data files are rewritten.
 #[derive(Debug, Clone)]
 pub enum Rewrite {
-    Optimize { is_full: bool, zorder: Vec<Vec<String>> },
+    /// `OPTIMIZE`, which compacts or clusters files.
+    Optimize {
+        /// Whether `FULL` was given, which reclusters all files.
+        is_full: bool,
+        /// The path of each column or nested field in `ZORDER BY`.
+        zorder: Vec<Vec<String>>,
+    },
+    /// `REORG .. APPLY (PURGE)`, which physically removes soft-deleted data.
     Purge,
 }
 
@@ -54,11 +73,14 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
     };
     let maintenance = match verb {
         "OPTIMIZE" => {
-            let (is_full, partitions) = (accept(parser, "FULL"), partitions(parser)?);
-            let zorder = match accept_all(parser, &["ZORDER", "BY"]) {
-                true if is_at_bracket(parser) => bracketed(parser, path)?,
-                true => list(parser, path)?,
-                false => Vec::new(),
+            let is_full = accept(parser, "FULL");
+            let partitions = partitions(parser)?;
+            let zorder = if !accept_all(parser, &["ZORDER", "BY"]) {
+                Vec::new()
+            } else if is_at_bracket(parser) {
+                bracketed(parser, path)?
+            } else {
+                list(parser, path)?
             };
             Maintenance::Rewrite { partitions, goal: Rewrite::Optimize { is_full, zorder } }
         }
@@ -66,13 +88,13 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
             let partitions = partitions(parser)?;
             expect(parser, "APPLY")?;
             parser.expect_token(&Token::LParen)?;
-            let maintenance = match accept_all(parser, &["UPGRADE", "UNIFORM"]) {
-                true if partitions.is_some() => {
+            let maintenance = if accept_all(parser, &["UPGRADE", "UNIFORM"]) {
+                if partitions.is_some() {
                     return Err(Error::invalid(
                         "UPGRADE UNIFORM is for a whole table. Leave out WHERE",
                     ));
                 }
-                true => match &bracketed(parser, property)?[..] {
+                match &bracketed(parser, property)?[..] {
                     [(key, version)]
                         if key.eq_ignore_ascii_case("ICEBERG_COMPAT_VERSION") && version == "2" =>
                     {
@@ -82,11 +104,11 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
                         return Err(Error::unsupported("this form of UniForm")
                             .with_advice("Write (ICEBERG_COMPAT_VERSION = 2)"));
                     }
-                },
-                false if accept(parser, "PURGE") => {
-                    Maintenance::Rewrite { partitions, goal: Rewrite::Purge }
                 }
-                false => return Err(unsupported_next("REORG with", parser)),
+            } else if accept(parser, "PURGE") {
+                Maintenance::Rewrite { partitions, goal: Rewrite::Purge }
+            } else {
+                return Err(unsupported_next("REORG with", parser));
             };
             parser.expect_token(&Token::RParen)?;
             maintenance
@@ -97,7 +119,7 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
     Ok(Statement::Maintenance(table, maintenance))
 }
 
-/// Like Spark, it takes its clauses in any order.
+/// Parses the clauses of `VACUUM`. As in Spark, they may come in any order.
 fn vacuum(parser: &mut Parser) -> Result<Maintenance> {
     let (mut retention, mut mode, mut is_dry_run) = (None, None, false);
     loop {
@@ -134,7 +156,7 @@ pub(super) fn parse_erase(parser: &mut Parser, source: &Source) -> Result<Statem
             "ERASE needs a WHERE clause. To erase all rows, write WHERE true",
         ));
     };
-    // The condition usually holds the very value that is to go.
+    // Hide the condition's text, which usually contains the very value that is being erased.
     delta_log::Erasure::HIDDEN_CONDITION.clone_into(&mut predicate.text);
     Ok(Statement::Erase { rows: Box::new(rows), is_dry_run: dry_run(parser) })
 }

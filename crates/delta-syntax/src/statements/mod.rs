@@ -1,7 +1,7 @@
-//! SQL text to statements.
+//! Parses SQL text into a [`Statement`].
 //!
-//! No sqlparser dialect covers Delta's statements, so their heads are parsed here. Queries and
-//! expressions are left to sqlparser.
+//! No sqlparser dialect covers Delta Lake's statements, so their keywords and clauses are parsed
+//! here. Queries and expressions are left to sqlparser.
 
 mod alter_table;
 mod catalog;
@@ -35,85 +35,172 @@ pub use maintenance::{Maintenance, Rewrite};
 pub(crate) use source::offset;
 pub use types::{parse_columns, parse_type};
 
+/// A parsed SQL statement.
 #[derive(Debug, Clone)]
 pub enum Statement {
+    /// A query.
     Query(QueryText),
+    /// `EXPLAIN`.
     Explain {
+        /// Whether `ANALYZE` was given, which runs the statement.
         analyze: bool,
+        /// Whether `VERBOSE` or `EXTENDED` was given.
         verbose: bool,
+        /// The statement to explain.
         statement: Box<Statement>,
     },
+    /// A statement that writes rows to a table.
     Write(Write),
+    /// `ALTER TABLE` or `COMMENT ON`, except for the forms that have their own variant.
     Alter(TableName, Alteration),
+    /// `CHECKPOINT`, which writes a checkpoint of the table's log.
     Checkpoint(TableName),
+    /// `ALTER TABLE .. CLUSTER BY`, with the path of each key. `NONE` gives an empty list.
     ClusterBy(TableName, Vec<Vec<String>>),
+    /// `ALTER TABLE .. ALTER COLUMN .. SYNC IDENTITY`, with the column's name.
     SyncIdentity(TableName, String),
+    /// `ALTER TABLE .. DROP FEATURE`.
     DropFeature {
+        /// The table to alter.
         table: TableName,
+        /// The name of the table feature to drop.
         feature: String,
+        /// Whether `TRUNCATE HISTORY` was given.
         truncates: bool,
     },
+    /// `OPTIMIZE`, `REORG`, `VACUUM` or `FSCK REPAIR TABLE`.
     Maintenance(TableName, Maintenance),
+    /// `ERASE`, which deletes rows from a table and from its history.
     Erase {
+        /// The rows to erase, expressed as a `DELETE` with a predicate.
         rows: Box<ChangeRows>,
+        /// Whether `DRY RUN` was given.
         is_dry_run: bool,
     },
+    /// `RESTORE`.
     Restore(Box<Restore>),
+    /// `COPY INTO`.
     CopyInto(Box<CopyInto>),
+    /// `COPY .. TO`.
     CopyTo(Box<CopyTo>),
+    /// `CONVERT TO DELTA`.
     Convert(Convert),
+    /// `CREATE SCHEMA`, `CREATE VIEW`, `DROP` or `USE`.
     Catalog(CatalogChange),
+    /// `DESCRIBE`, `SHOW`, `SUMMARIZE`, or a `SET` that only shows settings.
     Inspect(Inspection),
-    /// Without a value, it is RESET.
+    /// `SET key = value`, `SET TIME ZONE` or `RESET key`.
     Set {
+        /// The setting's name.
         key: String,
+        /// The new value, or `None` for `RESET`.
         value: Option<String>,
     },
 }
 
-/// A statement that changes a table's rows, and has a plan.
+/// A statement that changes a table's rows by running a query plan.
 #[derive(Debug, Clone)]
 pub enum Write {
+    /// `CREATE TABLE` or `REPLACE TABLE`.
     Create(Box<CreateTable>),
+    /// `INSERT`.
     Insert(Box<Insert>),
+    /// `TRUNCATE TABLE`.
     Truncate(TableName),
+    /// `DELETE`, `UPDATE` or `MERGE`.
     ChangeRows(Box<ChangeRows>),
 }
 
-/// A statement that reports on the warehouse or the session.
+/// A read-only statement that reports on tables, the catalog or the session's settings.
 #[derive(Debug, Clone)]
 pub enum Inspection {
-    Describe { table: TableName, version: Option<Box<TableVersion>>, extended: bool },
+    /// `DESCRIBE TABLE`.
+    Describe {
+        /// The table to describe.
+        table: TableName,
+        /// The version or timestamp to describe, or `None` for the latest version.
+        version: Option<Box<TableVersion>>,
+        /// Whether `EXTENDED` or `FORMATTED` was given.
+        extended: bool,
+    },
+    /// `DESCRIBE QUERY`.
     DescribeQuery(QueryText),
+    /// `SUMMARIZE`. A table name becomes `SELECT * FROM table`.
     Summarize(QueryText),
-    History { table: TableName, limit: Option<usize> },
+    /// `DESCRIBE HISTORY`.
+    History {
+        /// The table whose commits are listed.
+        table: TableName,
+        /// The maximum number of commits to list.
+        limit: Option<usize>,
+    },
+    /// `DESCRIBE DETAIL`.
     Detail(TableName),
+    /// `DESCRIBE HEALTH`.
     Health(TableName),
-    Tables { schema: Option<String>, pattern: Option<String> },
-    Views { schema: Option<String>, pattern: Option<String> },
-    Schemas { pattern: Option<String> },
+    /// `SHOW TABLES`.
+    Tables {
+        /// The schema to list, or `None` for the current schema.
+        schema: Option<String>,
+        /// The `LIKE` pattern that table names must match.
+        pattern: Option<String>,
+    },
+    /// `SHOW VIEWS`.
+    Views {
+        /// The schema to list, or `None` for the current schema.
+        schema: Option<String>,
+        /// The `LIKE` pattern that view names must match.
+        pattern: Option<String>,
+    },
+    /// `SHOW SCHEMAS`.
+    Schemas {
+        /// The `LIKE` pattern that schema names must match.
+        pattern: Option<String>,
+    },
+    /// `SHOW COLUMNS`.
     Columns(TableName),
+    /// `SHOW PARTITIONS`.
     Partitions(TableName),
-    Properties { table: TableName, key: Option<String> },
+    /// `SHOW TBLPROPERTIES`.
+    Properties {
+        /// The table whose properties are shown.
+        table: TableName,
+        /// The property to show, or `None` for all properties.
+        key: Option<String>,
+    },
+    /// `SHOW CREATE TABLE`.
     CreateStatement(TableName),
-    Settings { key: Option<String> },
+    /// `SET` without a value, which shows settings.
+    Settings {
+        /// The setting to show, or `None` to list the settings.
+        key: Option<String>,
+    },
 }
 
-/// A query, with the statements that stand in it as tables: `FROM (DESCRIBE HISTORY t)`.
+/// A parsed query, together with the statements that it uses as tables, as in
+/// `FROM (DESCRIBE HISTORY t)`.
 #[derive(Debug, Clone)]
 pub struct QueryText {
+    /// The query's syntax tree.
     pub query: Box<Query>,
-    /// In the query, each is a table whose name is its position, in [`EMBEDDED_QUOTE`]s.
+    /// The statements used as tables. The query refers to each by a placeholder name: its index in
+    /// this list, quoted with [`EMBEDDED_QUOTE`](crate::EMBEDDED_QUOTE).
     pub embedded: Vec<Statement>,
 }
 
 impl QueryText {
-    /// `SELECT * FROM table`
+    /// Builds the query `SELECT * FROM table`.
+    ///
+    /// # Errors
+    /// If the table's name, formatted as SQL, does not parse.
     pub fn all_of(table: &TableName) -> delta_error::Result<Self> {
         Ok(Self { query: parse_query(&format!("SELECT * FROM {table}"))?, embedded: Vec::new() })
     }
 
-    /// `SELECT expr`
+    /// Builds the query `SELECT expr`. `embedded` holds the statements that `expr` uses as tables.
+    ///
+    /// # Errors
+    /// Only if the fixed query that serves as a template does not parse, which would be a bug.
     pub fn selecting(expr: Expr, embedded: Vec<Statement>) -> delta_error::Result<Self> {
         use sqlparser::ast::{SelectItem, SetExpr};
         let mut query = parse_query("SELECT 0")?;

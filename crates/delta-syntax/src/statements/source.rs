@@ -1,4 +1,5 @@
-//! The text of a statement, for the parts of it that are stored as text.
+//! Extracts the source text of the parts of a statement that are stored as SQL, such as view
+//! queries and constraints.
 
 use std::cell::RefCell;
 
@@ -11,11 +12,13 @@ use crate::dialect::DeltaDialect;
 use crate::dialect::quotes::{Quotes, in_backticks};
 use crate::names::quote_text;
 
+/// The text of the statement being parsed, and the state that its clause parsers share.
 pub(super) struct Source<'a> {
     pub sql: &'a str,
     pub embedded: Vec<Statement>,
     pub dialect: &'a DeltaDialect,
-    /// What stood in double quotes in expressions on a table's row, and must not spell a column.
+    /// Collects the double-quoted string literals in stored expressions. They must later be checked
+    /// for ambiguity with the table's column names.
     pub unchecked_texts: &'a RefCell<Vec<String>>,
 }
 
@@ -24,8 +27,9 @@ impl Source<'_> {
         Ok(QueryText { query: parser.parse_query()?, embedded: self.embedded.clone() })
     }
 
-    /// Also returns the text that `parse` has consumed. Single quotes and backticks take the place of
-    /// its double quotes, so it means the same under every setting, and to Spark.
+    /// Runs `parse` and returns its result with the source text that it consumed. Double quotes in
+    /// that text become single quotes or backticks, so the text means the same under every setting
+    /// and to Spark.
     pub(super) fn with_text<T>(
         &self,
         parser: &mut Parser,
@@ -41,10 +45,11 @@ impl Source<'_> {
             let written = reader.read_to(token.span.end);
             text.push_str(&match &token.token {
                 _ if !written.starts_with('"') => written.to_owned(),
-                Token::Word(Word { value, .. }) if !self.dialect.has_read_as_text(token) => {
+                Token::Word(Word { value, .. }) if !self.dialect.was_parsed_as_string(token) => {
                     in_backticks(value)
                 }
-                // Without a space, a quote or a letter before it would make another token of it.
+                // Add a space, or the literal would merge with a preceding quote or letter into a
+                // different token.
                 Token::Word(Word { value, .. }) | Token::SingleQuotedString(value)
                     if text.ends_with(|last: char| last == '\'' || last.is_alphanumeric()) =>
                 {
@@ -59,14 +64,15 @@ impl Source<'_> {
         Ok((parsed, text))
     }
 
-    /// Parses an expression on a table's row and returns it as Spark SQL, the language of the log.
+    /// Parses an expression over a table's columns and returns it as Spark SQL, the form in which
+    /// the log stores expressions.
     pub(super) fn stored_expr(&self, parser: &mut Parser) -> Result<String> {
         let first = parser.index();
         let sql = self.stored(parser, |parser| Ok(parser.parse_expr()?))?;
         for token in (first..parser.index()).map(|index| parser.token_at(index)) {
             if let Token::Word(word) = &token.token
                 && self.dialect.quotes == Quotes::CheckedText
-                && self.dialect.has_read_as_text(token)
+                && self.dialect.was_parsed_as_string(token)
             {
                 self.unchecked_texts.borrow_mut().push(word.value.clone());
             }
@@ -74,7 +80,8 @@ impl Source<'_> {
         Ok(sql)
     }
 
-    /// Returns what `parse` consumes as Spark SQL.
+    /// Runs `parse` and returns the consumed text as Spark SQL, with string literals normalized and
+    /// comments removed.
     pub(super) fn stored<T>(
         &self,
         parser: &mut Parser,
@@ -82,8 +89,9 @@ impl Source<'_> {
     ) -> Result<String> {
         let (_, text) = self.with_text(parser, parse)?;
         let tokens = Tokenizer::new(self.dialect, &text).with_unescape(false).tokenize();
-        let respelled = tokens.map_err(ParserError::from)?.into_iter().map(|token| match token {
-            // Spark has read a doubled quote in several ways over time.
+        let rewritten = tokens.map_err(ParserError::from)?.into_iter().map(|token| match token {
+            // Escape quotes with a backslash, because Spark versions disagree on what a doubled
+            // quote means.
             Token::SingleQuotedString(raw) => {
                 quote_text(&crate::dialect::tokens::unescape(&raw, '\''))
             }
@@ -94,24 +102,27 @@ impl Source<'_> {
             ) => " ".to_owned(),
             other => other.to_string(),
         });
-        Ok(respelled.collect())
+        Ok(rewritten.collect())
     }
 
-    /// Where only a constant can stand, double quotes make text under every setting.
+    /// Parses a constant with `parse` and returns it as Spark SQL. No column is allowed here, so
+    /// `"x"` is a string literal under every setting.
     pub(super) fn constant<T>(
         &self,
         parser: &mut Parser,
         parse: impl FnOnce(&mut Parser) -> Result<T>,
     ) -> Result<String> {
         match &parser.peek_token_ref().token {
-            Token::Word(Word { quote_style: Some('"'), .. }) if !self.dialect.quotes.are_text() => {
+            Token::Word(Word { quote_style: Some('"'), .. })
+                if !self.dialect.quotes.are_strings() =>
+            {
                 Ok(quote_text(&super::words::text(parser)?))
             }
             _ => self.stored(parser, parse),
         }
     }
 
-    /// `(expression)`
+    /// Parses `(expression)` and returns the expression as Spark SQL.
     pub(super) fn bracketed_expr(&self, parser: &mut Parser) -> Result<String> {
         parser.expect_token(&Token::LParen)?;
         let sql = self.stored_expr(parser)?;
@@ -120,7 +131,8 @@ impl Source<'_> {
     }
 }
 
-/// Cuts a text at locations, whose lines and columns count characters from 1.
+/// Reads a text in slices that end at sqlparser locations, whose lines and columns count characters
+/// from 1.
 struct Reader<'a> {
     rest: &'a str,
     at: Location,
@@ -131,7 +143,8 @@ impl<'a> Reader<'a> {
         Self { rest: text, at: Location::new(1, 1) }
     }
 
-    /// The text up to `end`. It is empty if that has been passed.
+    /// Consumes and returns the text up to `end`. Returns an empty string if the reader is already
+    /// past `end`.
     fn read_to(&mut self, end: Location) -> &'a str {
         let mut characters = self.rest.chars();
         while self.at < end
@@ -149,7 +162,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The byte at a location.
+/// Converts a sqlparser line and column to a byte offset in `sql`.
 pub(crate) fn offset(sql: &str, location: Location) -> usize {
     Reader::new(sql).read_to(location).len()
 }

@@ -11,8 +11,9 @@ use super::words::text;
 use crate::dialect::tokens::MAX_BRACKET_DEPTH;
 use crate::names::quote_name;
 
-/// Padding makes a longer CHAR a way to fill the memory.
-const MAX_CHAR: u64 = 65_535;
+/// The maximum length of `CHAR(n)`. Values are padded to that length, so a huge length could
+/// exhaust memory.
+const MAX_CHAR_LENGTH: u64 = 65_535;
 
 const NAMES: &[(&str, DataType)] = &[
     ("BOOLEAN", DataType::Boolean),
@@ -40,11 +41,18 @@ const NAMES: &[(&str, DataType)] = &[
     ("VOID", DataType::Void),
 ];
 
+/// Parses a Spark SQL data type, such as `ARRAY<INT>`.
+///
+/// # Errors
+/// If the type is malformed, unknown or nested too deeply.
 pub fn parse_type(sql: &str) -> Result<DataType> {
     parse_all(sql, |parser| Ok(TypeParser::new(parser).data_type()?.0))
 }
 
-/// `name type, ..`
+/// Parses a list of column definitions: `name type, ..`.
+///
+/// # Errors
+/// If a definition is invalid, or two columns have the same name.
 pub fn parse_columns(sql: &str) -> Result<Vec<Field>> {
     let DataType::Struct(fields) = parse_type(&format!("STRUCT<{sql} >"))? else {
         return Ok(Vec::new());
@@ -62,7 +70,7 @@ pub fn parse_columns(sql: &str) -> Result<Vec<Field>> {
     }
 }
 
-/// What follows a column's name: `type [NOT NULL] [COMMENT 'text']`
+/// Parses what follows a column's name: `type [NOT NULL] [COMMENT 'text']`.
 pub(super) fn parse_column(name: String, parser: &mut Parser) -> Result<Field> {
     let mut types = TypeParser::new(parser);
     let (field, declared) = types.field_named(name)?;
@@ -75,9 +83,9 @@ pub(super) fn parse_column(name: String, parser: &mut Parser) -> Result<Field> {
 struct TypeParser<'a, 'b> {
     parser: &'a mut Parser<'b>,
     depth: usize,
-    /// `>>` is one token that closes two brackets.
+    /// Whether the second `>` of a `>>` token, which closes two nested types, is still to be used.
     pending_close: bool,
-    /// Whether there was a CHAR(n) or VARCHAR(n).
+    /// Whether the type parsed so far contains a `CHAR(n)` or `VARCHAR(n)`.
     has_length: bool,
 }
 
@@ -86,7 +94,8 @@ impl<'a, 'b> TypeParser<'a, 'b> {
         Self { parser, depth: 0, pending_close: false, has_length: false }
     }
 
-    /// Also returns the type as it was declared, in Spark's spelling.
+    /// Parses a struct field. Also returns its declared type in Spark's format, which keeps the
+    /// lengths of CHAR and VARCHAR.
     fn field(&mut self) -> Result<(Field, String)> {
         let name = self.parser.parse_identifier()?.value;
         self.field_named(name)
@@ -114,7 +123,7 @@ impl<'a, 'b> TypeParser<'a, 'b> {
             "ARRAY" | "MAP" | "STRUCT" => return self.nested(&name),
             "VARCHAR" | "CHAR" | "CHARACTER" => match self.numbers()?[..] {
                 [] => DataType::String,
-                [length] if name == "VARCHAR" || length <= MAX_CHAR => {
+                [length] if name == "VARCHAR" || length <= MAX_CHAR_LENGTH => {
                     self.has_length = true;
                     return Ok((
                         DataType::String,
@@ -123,7 +132,7 @@ impl<'a, 'b> TypeParser<'a, 'b> {
                 }
                 _ => {
                     return Err(Error::invalid(format!(
-                        "{name} takes one length, and CHAR one of at most {MAX_CHAR}"
+                        "{name} takes one length, and CHAR one of at most {MAX_CHAR_LENGTH}"
                     )));
                 }
             },

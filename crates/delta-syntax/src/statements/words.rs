@@ -1,4 +1,4 @@
-//! The small pieces that statements are made of.
+//! Helpers that parse the small parts of statements: keywords, names, literals and lists.
 
 use delta_error::{Error, Result};
 use sqlparser::parser::Parser;
@@ -15,7 +15,7 @@ pub(super) fn starts_query(parser: &Parser) -> bool {
     })
 }
 
-/// Consumes a word, which need not be one of sqlparser's keywords.
+/// Consumes `word` if it is next, and returns whether it was. It need not be a sqlparser keyword.
 pub(super) fn accept(parser: &mut Parser, word: &str) -> bool {
     let found = is_word(&parser.peek_token_ref().token, word);
     if found {
@@ -28,7 +28,7 @@ pub(super) fn table_name(parser: &mut Parser) -> Result<TableName> {
     TableName::new(&parser.parse_object_name(false)?)
 }
 
-/// `(item, ..)`
+/// Parses a comma-separated list in parentheses.
 pub(super) fn bracketed<T>(
     parser: &mut Parser,
     item: impl FnMut(&mut Parser) -> Result<T>,
@@ -39,7 +39,7 @@ pub(super) fn bracketed<T>(
     Ok(items)
 }
 
-/// A string. Where only a literal can stand, double quotes make one too.
+/// Parses a string literal. No identifier is allowed here, so double quotes are accepted too.
 pub(super) fn text(parser: &mut Parser) -> Result<String> {
     let found = parser.next_token();
     match found.token {
@@ -49,12 +49,12 @@ pub(super) fn text(parser: &mut Parser) -> Result<String> {
     }
 }
 
-/// `a.b.c` or `'a.b.c'`
+/// Parses a key written as `a.b.c` or `'a.b.c'`.
 pub(super) fn dotted_name(parser: &mut Parser) -> Result<String> {
     Ok(path(parser)?.join("."))
 }
 
-/// The value of a property or setting: a string, a number or a word.
+/// Parses the value of a property or setting: a string, a number or a word.
 pub(super) fn value(parser: &mut Parser) -> Result<String> {
     let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
     let found = parser.next_token();
@@ -66,7 +66,7 @@ pub(super) fn value(parser: &mut Parser) -> Result<String> {
     }
 }
 
-/// Consumes all of the words, or none.
+/// Consumes the sequence `words` if all of it is next. Otherwise consumes nothing.
 pub(super) fn accept_all(parser: &mut Parser, words: &[&str]) -> bool {
     let found = words
         .iter()
@@ -75,7 +75,7 @@ pub(super) fn accept_all(parser: &mut Parser, words: &[&str]) -> bool {
     found && words.iter().all(|word| accept(parser, word))
 }
 
-/// Consumes whichever of the words is next.
+/// Consumes and returns whichever of `words` is next.
 pub(super) fn accept_any<'a>(parser: &mut Parser, words: &[&'a str]) -> Option<&'a str> {
     words.iter().copied().find(|word| accept(parser, word))
 }
@@ -84,12 +84,15 @@ pub(super) fn expect(parser: &mut Parser, word: &str) -> Result<()> {
     if accept(parser, word) { Ok(()) } else { Ok(parser.expected(word, parser.peek_token())?) }
 }
 
-/// Consumes a word unless it is the name that must follow: a table may be called `history`.
+/// Consumes the optional keyword `word` before a name, unless the word is itself that name:
+/// `DESCRIBE history` describes a table called `history`.
 pub(super) fn modifier(parser: &mut Parser, word: &str) -> bool {
     !matches!(parser.peek_nth_token_ref(1).token, Token::EOF | Token::SemiColon | Token::Period)
         && accept(parser, word)
 }
 
+/// Returns an error saying that the keywords `before`, followed by the next token, are not
+/// supported.
 pub(super) fn unsupported_next(before: &str, parser: &Parser) -> Error {
     Error::unsupported(format!("{before} {}", parser.peek_token().to_string().to_uppercase()))
 }
@@ -98,7 +101,7 @@ pub(super) fn name(parser: &mut Parser) -> Result<String> {
     Ok(parser.parse_identifier()?.value)
 }
 
-/// `a.b.c`
+/// Parses a dotted name like `a.b.c` into its parts.
 pub(super) fn path(parser: &mut Parser) -> Result<Vec<String>> {
     let mut parts = vec![name(parser)?];
     while parser.consume_token(&Token::Period) {
@@ -107,7 +110,7 @@ pub(super) fn path(parser: &mut Parser) -> Result<Vec<String>> {
     Ok(parts)
 }
 
-/// `item, ..`
+/// Parses a comma-separated list of at least one item.
 pub(super) fn list<T>(
     parser: &mut Parser,
     mut item: impl FnMut(&mut Parser) -> Result<T>,
@@ -119,18 +122,19 @@ pub(super) fn list<T>(
     Ok(items)
 }
 
+/// Returns whether the next token is a `(` that does not start a query.
 pub(super) fn is_at_bracket(parser: &Parser) -> bool {
     parser.peek_token_ref().token == Token::LParen && !starts_query(parser)
 }
 
-/// `'key' = 'value'`
+/// Parses a table property: `'key' [=] 'value'`.
 pub(super) fn property(parser: &mut Parser) -> Result<(String, String)> {
     let key = dotted_name(parser)?;
     let _ = parser.consume_token(&Token::Eq);
     Ok((key, value(parser)?))
 }
 
-/// `[COMMENT 'text']`
+/// Parses an optional `COMMENT 'text'` clause.
 pub(super) fn comment(parser: &mut Parser) -> Result<Option<String>> {
     accept(parser, "COMMENT").then(|| text(parser)).transpose()
 }
