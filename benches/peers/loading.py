@@ -1,4 +1,4 @@
-"""Loading a large CSV file, and finding that nothing is new among many small ones."""
+"""Times loading a large CSV file, and a COPY INTO that finds nothing new among many small files."""
 
 import shutil
 import sys
@@ -11,7 +11,7 @@ from deltalake import write_deltalake
 from fixtures import duck
 from timing import Run, Setup, check, compare, timed, with_peak
 
-# About 1 GB, in the shape of TPC-H's lineitem.
+# This many rows make about 1 GB of CSV, with columns like those of TPC-H's lineitem.
 ROWS = 7_600_000
 COLUMNS = """
     i // 4 AS orderkey, hash(i, 1) % 200000 AS partkey, hash(i, 2) % 10000 AS suppkey, i % 4 AS line,
@@ -80,7 +80,7 @@ def nothing_new(setup: Setup) -> None:
 
 
 def load_as_the_peers_do(file: str, table: str) -> None:
-    """Prints its seconds, which leave out the start of Python."""
+    """Loads a CSV file with DuckDB and delta-rs, and prints the seconds taken, excluding Python's startup."""
     connection, started = duck(), time.perf_counter()
     write_deltalake(table, connection.read_csv(file).to_arrow_reader(122_880))
     print(time.perf_counter() - started)

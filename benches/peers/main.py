@@ -1,4 +1,4 @@
-"""Times delta-sql beside DuckDB, delta-rs and Polars, on data that it generates, and checks every answer."""
+"""Times delta-sql against DuckDB, delta-rs and Polars on generated data, and checks every answer."""
 
 import argparse
 import tempfile

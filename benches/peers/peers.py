@@ -1,4 +1,4 @@
-"""Runs one job on one peer, in a process of its own: `peers.py PEER JOB_JSON RESULT_FILE`.
+"""Runs one job on a competing engine, in a separate process: `peers.py PEER JOB_JSON RESULT_FILE`.
 
 Prints the seconds that the job took. Imports and connection set-up are outside the timer.
 """

@@ -1,4 +1,4 @@
-"""What one new file costs a pipeline, by the size of the tables that it already holds."""
+"""Times a pipeline run that loads one new file, for different sizes of the existing tables."""
 
 from collections.abc import Callable
 from itertools import count

@@ -18,7 +18,7 @@ from workloads import WORKLOADS, Job, Rows, live_bytes
 
 OURS = "delta-sql"
 
-# Time saved by giving up compression does not count.
+# The maximum size of a written table relative to its input, so that we cannot win by compressing less.
 MAX_GROWTH = 1.15
 
 

@@ -1,4 +1,4 @@
-"""The time from starting a process to its first answer."""
+"""Measures the time from starting a process to its first answer."""
 
 from importlib.resources import files
 
@@ -12,7 +12,7 @@ def cold_start(setup: Setup) -> None:
         check(run.output, "n\n1\n")
         return run
 
-    # The program itself: the `duckdb` on the path would start Python first.
+    # Use the native binary, because the `duckdb` on the PATH is a wrapper that starts Python first.
     duckdb = str(files("duckdb_cli") / "duckdb")
     jobs = {
         "delta-sql": lambda: answer(timed(setup.sql("none", "SELECT 1 AS n"))),

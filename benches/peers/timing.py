@@ -1,4 +1,4 @@
-"""Runs a process, and measures it."""
+"""Runs a process, and measures its time and peak memory."""
 
 import statistics
 import subprocess
@@ -39,14 +39,14 @@ def timed(command: Sequence[str | Path], output: Path | None = None) -> Run:
 
 
 def with_peak(command: Sequence[str | Path], output: Path | None = None) -> Run:
-    """A child of this process would inherit its peak, so GNU time starts it."""
+    """Times a command and measures its peak memory, through GNU time: a direct child inherits our peak."""
     with tempfile.NamedTemporaryFile("r") as report:
         run = timed(["time", "--format=%M", f"--output={report.name}", *command], output)
         return Run(run.seconds, run.output, int(report.read()) / 1024)
 
 
 def compare(title: str, jobs: Mapping[str, Callable[[], Run]], runs: int) -> list[float]:
-    """The jobs take turns. Their median seconds are printed and returned."""
+    """Runs the jobs in turn `runs` times, and prints and returns each job's median time in seconds."""
     results = [[job() for job in jobs.values()] for _ in range(runs)]
     print(title)
     medians = []

@@ -1,4 +1,4 @@
-"""delta-sql beside itself: with and without deletion vectors, and with and without workers."""
+"""Compares delta-sql with itself: with and without deletion vectors, and with and without workers."""
 
 import os
 import shutil
@@ -38,7 +38,7 @@ def cpu_seconds(process: subprocess.Popen[str]) -> float:
 
 
 def workers(setup: Setup) -> None:
-    """Two workers share the cores that one process has to itself."""
+    """Compares one process with two workers that share the same cores."""
     with ExitStack() as stack:
         processes, addresses = [], []
         for _ in range(2):

@@ -1,4 +1,4 @@
-"""delta-sql and its peers, each giving rows in one comparable form."""
+"""Runs SQL on delta-sql, Spark, delta-rs and DuckDB, and returns the rows in one comparable form."""
 
 import os
 import subprocess
@@ -25,7 +25,7 @@ class StatementError(Exception):
 
 
 def rows_of(table: pa.Table) -> Rows:
-    """Sorted, and with NaN equal to itself."""
+    """Returns the table's rows sorted, with NaN replaced by a string so that it equals itself."""
     columns = [[_plain(value) for value in column.to_pylist()] for column in table.columns]
     return sorted(zip(*columns, strict=True), key=str)
 
@@ -33,13 +33,13 @@ def rows_of(table: pa.Table) -> Rows:
 def _plain(value: Any) -> Any:
     if isinstance(value, float) and value != value:
         return "NaN"
-    # Zones and their names differ between engines, and instants do not.
+    # Compare timestamps as ISO text, because engines name the same time zone differently.
     return value.isoformat() if hasattr(value, "tzinfo") else value
 
 
 @dataclass
 class Ours:
-    """The binary, with no more of the environment than it is given."""
+    """Runs the delta-sql binary, which inherits no environment variables and gets only `environment`."""
 
     warehouse: str
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -127,14 +127,17 @@ class Spark:
         self._log(path).checkpoint()
 
     def checksum_holds(self, path: str) -> bool:
-        """Whether the newest version has a checksum, and replaying the log gives its totals."""
+        """Returns whether the newest version has a checksum file that agrees with a replay of the log."""
         java: Any = self.session._jvm
         snapshot = self._snapshot(path)
         no_context = getattr(java.scala.collection.immutable, "Map$").__getattr__("MODULE$").empty()
         return bool(snapshot.checksumOpt().isDefined() and snapshot.validateChecksum(no_context))
 
     def create_generated(self, path: str, columns: Mapping[str, tuple[str, str | None]]) -> None:
-        """Open-source Spark has generated columns only in its builder. Each is a type and an expression."""
+        """Creates a table with generated columns, which open-source Spark allows only in its builder API.
+
+        `columns` maps each name to a type and an optional generation expression.
+        """
         java: Any = self.session._jvm
         tables, session = java.io.delta.tables.DeltaTable, self.session._jsparkSession
         table = tables.create(session).location(path)
@@ -145,13 +148,13 @@ class Spark:
 
 
 def delta_rs_rows(path: str, sql: str, options: dict[str, str] | None = None) -> Rows:
-    """The table is `t`."""
+    """Runs a query in delta-rs, with the table at `path` registered as `t`."""
     result = QueryBuilder().register("t", DeltaTable(path, storage_options=options)).execute(sql)
     return rows_of(pa.table(result.read_all()))
 
 
 def duckdb_with(extension: str) -> duckdb.DuckDBPyConnection:
-    """Nothing is downloaded."""
+    """Returns a DuckDB connection with `extension` loaded, without downloading anything."""
     offline: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(config={**offline, "extension_directory": str(TOOLS / "duckdb")})
     import_extension(extension, con=connection)
@@ -160,7 +163,7 @@ def duckdb_with(extension: str) -> duckdb.DuckDBPyConnection:
 
 
 def duckdb_rows(path: str, sql: str) -> Rows:
-    """The table is `t`."""
+    """Runs a query in DuckDB, with the table at `path` available as `t`."""
     with duckdb_with("delta") as connection:
         connection.execute("SET TimeZone = 'UTC'")
         return rows_of(connection.execute(f"WITH t AS (FROM delta_scan(?)) {sql}", [path]).to_arrow_table())

@@ -10,18 +10,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-PIECE_BYTES = 64 * 1024
+CHUNK_BYTES = 64 * 1024
 
 
 @dataclass
 class Fault:
-    """What happens to one request. With a `status`, the store never sees it."""
+    """A fault to inject into one request. With a `status`, the proxy answers without asking the store."""
 
     status: int | None = None
     headers: dict[str, str] = field(default_factory=dict)
-    # The pause after each piece of the request's body and of the answer's.
+    # The pause after each chunk of the request body and of the response body.
     pause_seconds: float = 0
-    # Whether the connection falls silent: before the answer's head, or halfway through its body.
+    # Where the response stalls, if at all: "head" is before the headers, "body" is halfway through the body.
     stalls_at: str | None = None
 
 
@@ -40,7 +40,7 @@ class Proxy(ThreadingHTTPServer):
         return sum(all(part in request for part in parts) for request in self.requests)
 
     def handle_error(self, *_: Any) -> None:
-        """Clients hang up on requests that stall."""
+        """Ignores errors, which are expected because clients disconnect from stalled requests."""
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -51,8 +51,8 @@ class _Relay(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         fault = self.server.fault(request) or Fault()
         size, body = int(self.headers.get("Content-Length", 0)), bytearray()
-        for start in range(0, size, PIECE_BYTES):
-            body += self.rfile.read(min(PIECE_BYTES, size - start))
+        for start in range(0, size, CHUNK_BYTES):
+            body += self.rfile.read(min(CHUNK_BYTES, size - start))
             time.sleep(fault.pause_seconds)
         if fault.stalls_at == "head":
             self.server.has_ended.wait()
@@ -74,8 +74,8 @@ class _Relay(BaseHTTPRequestHandler):
             self.wfile.write(body[: len(body) // 2])
             self.server.has_ended.wait()
             return
-        for start in range(0, len(body), PIECE_BYTES):
-            self.wfile.write(body[start : start + PIECE_BYTES])
+        for start in range(0, len(body), CHUNK_BYTES):
+            self.wfile.write(body[start : start + CHUNK_BYTES])
             time.sleep(fault.pause_seconds)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

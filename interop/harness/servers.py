@@ -1,4 +1,4 @@
-"""Object stores on loopback, with dummy keys."""
+"""Starts MinIO and Azurite on loopback, with dummy credentials."""
 
 import base64
 import socket
@@ -21,7 +21,7 @@ START_SECONDS = 60
 
 @dataclass
 class Server:
-    """`url` is a bucket, which the variables in `environment` lead to."""
+    """A running object store. `url` names a bucket, and `environment` has the endpoint and credentials."""
 
     url: str
     environment: dict[str, str]

@@ -1,4 +1,4 @@
-"""Worker processes of delta-sql on loopback."""
+"""Starts worker processes of delta-sql on loopback."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Worker:
-    """It has no more of the environment than it is given."""
+    """A worker process, which inherits no environment variables and gets only `environment`."""
 
     def __init__(
         self, *options: str | Path, environment: Mapping[str, str] | None = None, binary: Path | None = None
@@ -33,6 +33,6 @@ class Worker:
 
 
 def forced(sql: str, workers: list[Worker]) -> list[str]:
-    """The arguments of `Ours.sql` that run even a small statement on the workers."""
+    """Returns the arguments for `Ours.sql` that run even a small statement on the workers."""
     addresses = ",".join(worker.address for worker in workers)
     return [f"SET cluster.always = true; {sql}", "--workers", addresses]

@@ -1,3 +1,5 @@
+"""Fixtures for the engines and object stores."""
+
 import uuid
 
 import pytest
@@ -15,7 +17,7 @@ def jvm(tmp_path_factory):
 
 @pytest.fixture
 def spark(jvm):
-    """Spark in a new, empty schema. `spark.path(t)` is the folder of a table in it."""
+    """Returns Spark with a new, empty current schema. `spark.path(t)` gives the folder of its table `t`."""
     schema = f"s{uuid.uuid4().hex}"
     jvm.sql(f"CREATE SCHEMA {schema}")
     jvm.sql(f"USE {schema}")
@@ -42,7 +44,7 @@ def azurite(tmp_path_factory):
 
 @pytest.fixture
 def ours_on(request, ours):
-    """Gives delta-sql an empty warehouse on "disk", "minio" or "azurite"."""
+    """Returns a function that gives delta-sql an empty warehouse on "disk", "minio" or "azurite"."""
 
     def on(store):
         if store == "disk":

@@ -1,4 +1,4 @@
-"""DELETE, UPDATE, MERGE and RESTORE leave the same rows, feed and counts as Spark's."""
+"""DELETE, UPDATE, MERGE and RESTORE produce the same rows, change feed and metrics as in Spark."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ ROWS = """
         named_struct('a', id, 'b', string(id)) AS s
     FROM range({}, {})"""
 
-# Each statement makes the next version, and has the metrics that both engines must count alike.
+# Each statement commits one version, and is paired with the metrics that must match between the engines.
 STATEMENTS = [
     ("DELETE FROM t WHERE n = 1", ["numDeletedRows"]),
     ("UPDATE t x SET s.b = 'new', n = x.n * 10 WHERE NOT x.n <= 4", ["numUpdatedRows"]),
@@ -52,7 +52,7 @@ def test_the_same_statements_have_the_same_effects(mode, spark, ours):
     paths = [spark.path("t"), ours.path("t")]
     for engine in [spark, ours]:
         engine.sql(f"CREATE TABLE t ({COLUMNS}) PARTITIONED BY (p) TBLPROPERTIES ({PROPERTIES[mode]})")
-    # Spark's insert starts the version checksums, which we must then keep right.
+    # Spark's INSERT writes the first version checksum, which delta-sql must then keep correct.
     for path in paths:
         spark.sql(f"INSERT INTO delta.`{path}` {ROWS.format(0, 30)}")
     for sql, _ in STATEMENTS:

@@ -1,4 +1,4 @@
-"""A coordinator and worker processes, on loopback."""
+"""Tests of a coordinator with worker processes on loopback."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ TOKEN = "DELTA_SQL_CLUSTER_TOKEN"
 
 @pytest.fixture
 def start():
-    """Starts two workers."""
+    """Returns a function that starts two workers, which are killed after the test."""
     started = []
 
     def start(*options, **settings):
@@ -44,7 +44,7 @@ def is_idle(worker):
     return worker.cpu_seconds() - before < 0.05
 
 
-def in_full_swing(ours, sql, workers):
+def start_until_busy(ours, sql, workers):
     ours.sql("CREATE TABLE big AS FROM range(500000); INSERT INTO big FROM big")
     process = ours.start(*forced(sql, workers))
     wait_until(lambda: all(worker.cpu_seconds() > 0.5 for worker in workers))
@@ -126,7 +126,7 @@ def test_a_worker_of_another_version_is_named(start, ours, tmp_path):
 def test_a_worker_that_dies_leaves_no_rows_and_no_commit(start, ours, sql, fate):
     ours.sql(TABLE)
     workers = start()
-    process = in_full_swing(ours, sql, workers)
+    process = start_until_busy(ours, sql, workers)
     workers[1].process.send_signal(fate)
     with pytest.raises(StatementError, match=f"worker {workers[1].address} does not answer"):
         finish(process)
@@ -139,7 +139,7 @@ def test_a_worker_that_dies_leaves_no_rows_and_no_commit(start, ours, sql, fate)
 def test_tasks_end_with_their_coordinator(start, ours, ending):
     ours.sql(TABLE)
     workers = start()
-    process = in_full_swing(ours, f"INSERT INTO t SELECT count(*) {ENDLESS}", workers)
+    process = start_until_busy(ours, f"INSERT INTO t SELECT count(*) {ENDLESS}", workers)
     process.send_signal(ending)
     assert process.wait(60) in (130, -signal.SIGKILL)
     wait_until(lambda: all(map(is_idle, workers)))

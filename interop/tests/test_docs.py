@@ -1,4 +1,4 @@
-"""The examples in the documentation run."""
+"""Runs the examples in the documentation."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-# What the examples speak of.
+# Creates the tables and files that the examples refer to.
 SETUP = (
     """
     CREATE TABLE orders (id INT, city STRING, amount DECIMAL(10, 2), note STRING);

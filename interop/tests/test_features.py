@@ -7,7 +7,7 @@ from deltalake import DeltaTable
 
 from harness.engines import StatementError, delta_rs_rows
 
-# Each has a column, a clause or a property.
+# Maps each table feature to the column, clause or property that enables it.
 FEATURES = {
     "appendOnly": {"property": "delta.appendOnly = true"},
     "invariants": {"column": "required INT NOT NULL", "value": "1"},
@@ -70,7 +70,7 @@ def test_taking_turns(spark, ours, case):
         rows = ", ".join(f"({', '.join([str(k), '0', *parts('value')])})" for k in range(first, first + 3))
         engine.sql(f"INSERT INTO {t} ({', '.join(['k', 'n', *given])}) VALUES {rows}")
         expected |= dict.fromkeys(range(first, first + 3), 0)
-        # Each changes a row that the other wrote.
+        # After the first turn, each engine updates a row that the other engine wrote.
         changed = max(first - 2, 1)
         if "appendOnly" not in names:
             engine.sql(
@@ -100,7 +100,7 @@ def test_racing_writers_never_share_an_identity_or_a_row_id(ours):
     )
 
     def write(writer):
-        # Those that bring their own values never conflict.
+        # Odd-numbered writers supply explicit identity values, and so never conflict.
         values = f"(id, n) SELECT -100 * {writer} - id, 0" if writer % 2 else "(n) SELECT id"
         try:
             ours.sql(f"INSERT INTO t {values} FROM range(50)")

@@ -1,4 +1,4 @@
-"""Plain files and data files as other programs write them."""
+"""delta-sql reads the plain files and table data files that other programs write."""
 
 import duckdb
 import pyarrow as pa

@@ -1,6 +1,7 @@
 """Generated statements give the same answers as in DuckDB and Spark.
 
-`delta-generate` makes, judges and shrinks the statements. These tests only answer its lines of SQL.
+`delta-generate` generates statements, compares the results and shrinks failing cases. These tests only
+run each line of SQL that it prints on the other engine, and send the result back.
 """
 
 import json
@@ -26,7 +27,10 @@ def as_text(value):
 
 
 def compare(engine, execute, *options):
-    """`execute` gives the rows of a statement. Options in GENERATE_OPTIONS override the others."""
+    """Runs delta-generate against `execute`, which returns a statement's rows on `engine`.
+
+    Options in the environment variable GENERATE_OPTIONS override `options`.
+    """
     generator = Path(os.environ["DELTA_SQL"]).with_name("delta-generate")
     command = [generator, "--against", engine, *options, *os.environ.get("GENERATE_OPTIONS", "").split()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as run:
@@ -44,7 +48,7 @@ def test_duckdb_gives_the_same_answers():
     with duckdb.connect(config={**offline, "threads": 1}) as connection:
 
         def execute(sql):
-            # DuckDB's optimizer is one more source of faults, but some MERGE statements need it.
+            # DuckDB's optimizer could add bugs of its own, so enable it only for MERGE, which may need it.
             switch = "enable" if sql.startswith("MERGE") else "disable"
             return connection.execute(f"PRAGMA {switch}_optimizer").execute(sql).fetchall()
 
@@ -57,7 +61,7 @@ def test_spark_gives_the_same_answers(spark):
         columns = result.toArrow().columns if result.columns else []
         return zip(*(column.to_pylist() for column in columns), strict=True)
 
-    # Spark's own operators, and not Parquet's filters, are the reference for NaN and the two zeros.
+    # Disable pushdown, because Spark's operators are the reference for NaN and -0.0, not Parquet's filters.
     spark.sql("SET spark.sql.parquet.filterPushdown = false")
     try:
         # Spark takes about a second for a statement, and refuses many kinds of subqueries.

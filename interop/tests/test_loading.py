@@ -1,4 +1,4 @@
-"""Loads beside other engines, and from stores."""
+"""Tests of COPY INTO and CONVERT TO DELTA, together with other engines and on object stores."""
 
 import pytest
 from deltalake import DeltaTable

@@ -1,4 +1,4 @@
-"""Spark and delta-sql carry on with the tables that the other has clustered, purged or erased."""
+"""Spark and delta-sql can each keep using a table that the other has clustered, purged or erased."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def test_each_clusters_the_others_table(creator, spark, ours, tmp_path):
     for turn, engine in enumerate([first, second, first]):
         engine.sql(f"INSERT INTO {table} {ROWS.format(100 * turn, 100 * turn + 100)}")
         engine.sql(f"OPTIMIZE {table}")
-        # Each takes the other's small clustered file for one of its own, and merges it.
+        # Each engine must recognize the other engine's small clustered file, and compact it.
         assert ours.sql(f"SELECT numFiles, clusteringColumns FROM (DESCRIBE DETAIL {table})") == [
             (1, ["s.k", "id"])
         ]

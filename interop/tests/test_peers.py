@@ -1,4 +1,4 @@
-"""delta-rs and DuckDB read what we write."""
+"""delta-rs and DuckDB read the tables that delta-sql writes."""
 
 from pathlib import Path
 

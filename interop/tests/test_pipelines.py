@@ -1,4 +1,4 @@
-"""Pipelines on the tables of other engines, and their report in a browser."""
+"""Tests of pipelines that read other engines' tables, and of the pipeline report in a browser."""
 
 import shutil
 
@@ -58,7 +58,7 @@ def test_spark_s_change_feed_becomes_a_plain_table(spark, ours_on, store, tmp_pa
 @pytest.fixture
 def page():
     with sync_playwright() as playwright:
-        # No name resolves, so the browser's own services stay silent.
+        # Make every DNS lookup fail, so that the browser's background services cannot reach the network.
         offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
         yield browser.new_page(viewport={"width": 1000, "height": 800})

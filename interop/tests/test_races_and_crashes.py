@@ -1,4 +1,4 @@
-"""Real processes that race, die and run out of disk."""
+"""Tests with real processes that write concurrently, are killed, or run out of disk space."""
 
 import os
 import subprocess
@@ -35,7 +35,7 @@ def test_eight_processes_and_delta_rs_append_at_once(store, ours_on):
 
     expected = sorted(((writer, n) for writer in range(PROCESSES + 1) for n in range(COMMITS)), key=str)
     assert ours.sql("FROM t") == delta_rs_rows(ours.path("t"), "SELECT * FROM t", options) == expected
-    # The writers did overlap: some commit came after others that it had not read.
+    # Check that the writers overlapped: some commit must follow versions that its writer had not read.
     [(last, overtaken)] = ours.sql(
         "SELECT max(version), count_if(version > readVersion + 1) FROM (DESCRIBE HISTORY t)"
     )
@@ -66,7 +66,7 @@ def test_a_killed_load_leaves_the_old_version_or_the_new_one(ours):
         if attempt <= 30:
             time.sleep(duration * attempt / 30)
         else:
-            # The commit and the checkpoint take too little time to be hit by chance.
+            # The commit and the checkpoint are too brief to hit by timing, so wait for a new log file.
             while len(os.listdir(log)) < before + 1 + attempt % 2 and process.poll() is None:
                 pass
         process.kill()

@@ -1,4 +1,4 @@
-"""Each script in `scripts/` runs on both engines. It must leave a table `t`.
+"""Runs each script in `scripts/` on Spark and on delta-sql. Each script must leave a table `t`.
 
 A statement after the line `-- fails` must fail on both.
 """
@@ -18,7 +18,7 @@ def operations(engine, path):
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_a_script_has_the_same_effects(script, spark, ours):
-    # Each of our statements is a process of its own, so it gets the settings again.
+    # delta-sql runs each statement in a new process, so earlier SET statements are repeated before it.
     settings = ""
     for text in script.read_text().split(";\n")[:-1]:
         sql = "\n".join(line for line in text.splitlines() if not line.startswith("--"))

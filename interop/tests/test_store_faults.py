@@ -1,4 +1,4 @@
-"""Stores that are slow, busy or elsewhere, and what a failed write leaves in them."""
+"""Tests of object stores that stall, throttle, are down or redirect, and of cleanup after failed writes."""
 
 import socket
 import uuid
@@ -25,7 +25,7 @@ def proxied(minio, proxy):
 
 
 def first(faults, *parts):
-    """Gives the faults to the first requests that have all of the parts."""
+    """Returns a `Proxy.fault` function that applies `faults` to the first requests containing all `parts`."""
     left = iter(faults)
     return lambda request: next(left, None) if all(part in request for part in parts) else None
 
@@ -94,7 +94,7 @@ def test_vacuum_deletes_with_one_request(proxied, proxy):
     proxied.sql("CREATE TABLE t PARTITIONED BY (p) AS SELECT id, id AS p FROM range(30); DELETE FROM t")
     proxy.requests.clear()
     proxied.sql("SET spark.databricks.delta.retentionDurationCheck.enabled = false; VACUUM t RETAIN 0 HOURS")
-    # The other request deletes the file that tests for conditional puts.
+    # A second bulk delete may remove the probe file that tests for conditional puts.
     assert proxy.count("POST", "?delete") <= 2 and proxy.count("DELETE") == 0
     with pytest.raises(StatementError, match="VACUUM"):
         proxied.sql("SELECT sum(id) FROM t VERSION AS OF 0")

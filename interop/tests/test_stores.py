@@ -1,4 +1,4 @@
-"""Tables on real object stores."""
+"""Tests of tables and files on object stores, using MinIO and Azurite."""
 
 import json
 import sys
@@ -159,7 +159,7 @@ def test_a_tilde_is_the_home_folder_unless_a_folder_has_that_name(tmp_path, monk
 
 
 class ForgetfulStore(BaseHTTPRequestHandler):
-    """An empty S3 bucket that accepts every put, whatever its condition."""
+    """An empty S3 bucket that accepts every put, ignoring preconditions such as If-None-Match."""
 
     puts = []
 

@@ -1,4 +1,4 @@
-"""Spark and delta-sql carry on with each other's tables."""
+"""Spark and delta-sql read and write each other's tables."""
 
 import shutil
 from pathlib import Path
@@ -18,7 +18,10 @@ FEATURES = {
 
 
 def checkpoint_alone(path, copy):
-    """A copy whose log has only the newest checkpoint. Spark wants that version's commit beside it."""
+    """Copies a table without the log before its newest checkpoint, and returns the copy's SQL name.
+
+    The commit of the checkpoint's version is kept, because Spark needs it.
+    """
     shutil.copytree(path, copy)
     log = copy / "_delta_log"
     newest = max(file.name[:20] for file in log.glob("*.checkpoint.*"))

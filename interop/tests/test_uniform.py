@@ -40,7 +40,7 @@ def test_every_statement_shows_in_iceberg(ours_on, store):
         "CREATE TABLE t (id INT NOT NULL, `the city` STRING, s STRUCT<a:INT, l:ARRAY<STRUCT<x:STRING>>>, "
         f"m MAP<STRING, ARRAY<INT>>) PARTITIONED BY (`the city`) {UNIFORM}",
         "INSERT INTO t VALUES (1, 'a b/%', struct(1, array(struct('x'))), map('k', array(1))), "
-        # No list of structs is NULL, because pyiceberg reads that as empty.
+        # Avoid a NULL list of structs, because pyiceberg reads it as an empty list.
         "(2, NULL, struct(NULL, array()), NULL), (3, 'Pécs', struct(3, array()), NULL)",
         "INSERT INTO t (id, `the city`, s) SELECT id, 'Pécs', struct(0, array()) FROM range(4, 6)",
         "UPDATE t SET `the city` = 'Wien' WHERE id = 4",
@@ -109,7 +109,7 @@ def test_the_metadata_heals_after_races_and_crashes(ours):
         list(pool.map(lambda n: ours.sql(f"INSERT INTO t VALUES ({n})"), range(18)))
     agree(ours)
 
-    # As if a writer had died between the two commits, at each of its steps.
+    # Simulate a writer that died after its Delta commit, at each step of writing the Iceberg metadata.
     folder = Path(ours.path("t")) / "metadata"
     for lost in ["", "*.json", "*"]:
         hint, before = (folder / "version-hint.text").read_text(), set(folder.iterdir())

@@ -1,4 +1,4 @@
-//! The engine's scans and writers on the wire.
+//! Serializes this workspace's physical operators, so that plans can be sent to workers.
 
 use std::sync::Arc;
 
@@ -20,17 +20,19 @@ use delta_exec::{Opaque, ReadOnce};
 use delta_provider::remote::Packed;
 use prost::Message;
 
-use crate::operators::{Plan, pack, unpack};
+use crate::operators::{Plan, deserialize_operator, serialize_operator};
 use crate::pacing::Paced;
 
-/// No [`Operator`] starts like these.
+/// Tags of the wrapper operators that have no parameters. No encoded [`Operator`] starts with a
+/// zero byte, so a tag cannot be mistaken for one.
 const PACED: &[u8] = b"\0paced";
 const OPAQUE: &[u8] = b"\0opaque";
 const READ_ONCE: &[u8] = b"\0once";
 
+/// The protobuf message for a scan or a writer.
 #[derive(Message)]
 struct Operator {
-    /// JSON.
+    /// The operator's parameters, as JSON.
     #[prost(bytes, tag = "1")]
     spec: Vec<u8>,
     #[prost(message, optional, tag = "2")]
@@ -39,13 +41,15 @@ struct Operator {
     exprs: Vec<protobuf::PhysicalExprNode>,
 }
 
+/// The `datafusion-proto` extension codec for the plans of one statement.
 #[derive(Debug)]
 pub(crate) struct Codec {
     statement: Arc<StatementContext>,
+    /// Whether an encoded scan includes its list of files. A trial round trip leaves the list out.
     with_files: bool,
 }
 
-fn damaged(error: impl std::fmt::Display) -> DataFusionError {
+fn codec_error(error: impl std::fmt::Display) -> DataFusionError {
     internal_datafusion_err!("a plan cannot be sent or received: {error}")
 }
 
@@ -54,8 +58,9 @@ impl Codec {
         Self { statement, with_files: true }
     }
 
-    /// Whether a plan survives the trip, which is found out by taking it there and back.
-    pub(crate) fn can_carry(statement: &Arc<StatementContext>, plan: &Plan) -> bool {
+    /// Returns whether `plan` can be sent to a worker, by serializing and deserializing it and
+    /// comparing the column types and the fetch limit.
+    pub(crate) fn can_serialize(statement: &Arc<StatementContext>, plan: &Plan) -> bool {
         let codec = Self { statement: Arc::clone(statement), with_files: false };
         let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(plan), &codec);
         let copy = bytes.and_then(|bytes| {
@@ -68,11 +73,12 @@ impl Codec {
         let types = |plan: &Plan| {
             plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
         };
-        // A series forgets that none of its columns is wanted, which its schema does not show.
-        let is_bare_series =
+        // A `generate_series` scan loses an empty projection in serialization, and comparing the
+        // schemas does not reveal that.
+        let is_series_without_columns =
             |node: &Plan| Ok(node.is::<LazyMemoryExec>() && node.schema().fields().is_empty());
         copy.is_ok_and(|copy| types(&copy) == types(plan) && copy.fetch() == plan.fetch())
-            && plan.exists(is_bare_series).is_ok_and(|found| !found)
+            && plan.exists(is_series_without_columns).is_ok_and(|found| !found)
     }
 }
 
@@ -92,17 +98,17 @@ impl PhysicalExtensionCodec for Codec {
             bytes.extend(tag);
             return Ok(());
         }
-        let Packed { spec, schema, exprs } = pack(node.as_ref(), self.with_files)
+        let Packed { spec, schema, exprs } = serialize_operator(node.as_ref(), self.with_files)
             .ok_or_else(|| not_impl_datafusion_err!("{} cannot run on a worker", node.name()))?;
         let operator = Operator {
-            spec: serde_json::to_vec(&spec).map_err(damaged)?,
+            spec: serde_json::to_vec(&spec).map_err(codec_error)?,
             schema: Some(schema.as_ref().try_into()?),
             exprs: exprs
                 .iter()
                 .map(|expr| converter.physical_expr_to_proto(expr, self))
                 .collect::<Result<_>>()?,
         };
-        operator.encode(bytes).map_err(damaged)
+        operator.encode(bytes).map_err(codec_error)
     }
 
     fn try_decode(
@@ -118,19 +124,17 @@ impl PhysicalExtensionCodec for Codec {
             (READ_ONCE, [input]) => return Ok(ReadOnce::of(input)),
             _ => {}
         }
-        let Operator { spec, schema, exprs } = Operator::decode(bytes).map_err(damaged)?;
-        let (schema, context) = (
-            Schema::try_from(&schema.unwrap_or_default())?,
-            PhysicalPlanDecodeContext::new(context, self),
-        );
+        let Operator { spec, schema, exprs } = Operator::decode(bytes).map_err(codec_error)?;
+        let schema = Schema::try_from(&schema.unwrap_or_default())?;
+        let context = PhysicalPlanDecodeContext::new(context, self);
         let exprs = exprs
             .iter()
             .map(|expr| converter.proto_to_physical_expr(expr, &schema, &context))
             .collect::<Result<_>>()?;
-        Ok(unpack(
+        Ok(deserialize_operator(
             &self.statement,
             Packed {
-                spec: serde_json::from_slice(&spec).map_err(damaged)?,
+                spec: serde_json::from_slice(&spec).map_err(codec_error)?,
                 schema: Arc::new(schema),
                 exprs,
             },

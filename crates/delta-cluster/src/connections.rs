@@ -1,4 +1,5 @@
-//! Connections to workers. Their failures name the worker, and come within seconds.
+//! Connections to workers. A connection that fails does so within seconds, with an error that names
+//! the worker.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,10 +26,13 @@ use crate::error::{Result, root_cause};
 use crate::network::Threads;
 use crate::security::{Security, TOKEN_HEADER};
 
-/// A process that has died closes its connections at once. These are for a machine that falls silent.
+/// How often a connection is pinged. A process that dies closes its connections at once, so pings
+/// are only needed to detect a machine that stops responding.
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(2);
-pub(crate) const PATIENCE: Duration = Duration::from_secs(6);
+/// How long to wait for a connection, or for another process to answer a ping or a short request.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(6);
 
+/// A cache of gRPC channels, one for each worker.
 #[derive(Debug, Clone)]
 pub(crate) struct Connections {
     security: Security,
@@ -49,8 +53,9 @@ fn failure(url: &Url, problem: impl std::fmt::Display) -> DataFusionError {
     DataFusionError::Execution(format!("the worker {} {problem}", address_of(url)))
 }
 
-/// Errors of the statement itself come through as they are.
-fn named(url: &Url, error: DataFusionError) -> DataFusionError {
+/// Replaces a gRPC error by an error that names the worker. Errors of the statement itself are
+/// returned unchanged.
+fn with_worker_address(url: &Url, error: DataFusionError) -> DataFusionError {
     let status = match error.find_root() {
         DataFusionError::External(inner) => inner.downcast_ref::<tonic::Status>(),
         _ => None,
@@ -79,12 +84,13 @@ impl Connections {
         Ok(Self {
             token: security.token_header()?,
             security,
-            network: Threads::of_network()?,
+            network: Threads::for_network()?,
             channels: Arc::default(),
         })
     }
 
-    /// It connects when it is first used, and again after a failure.
+    /// Returns the channel to a worker. The channel connects on first use, and reconnects after a
+    /// failure.
     fn channel(&self, url: &Url) -> DataFusionResult<Channel> {
         let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(channel) = channels.get(url) {
@@ -99,20 +105,21 @@ impl Connections {
         }
         let endpoint = endpoint
             .executor(self.network.clone())
-            .connect_timeout(PATIENCE)
+            .connect_timeout(TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PATIENCE);
+            .keep_alive_timeout(TIMEOUT);
         Ok(channels
             .entry(url.clone())
             .or_insert(endpoint.http2_adaptive_window(true).connect_lazy())
             .clone())
     }
 
-    /// Fails unless the worker is there, lets us in, and has our version.
+    /// Fails unless the worker is reachable, accepts the token, and runs the same version as this
+    /// process.
     pub(crate) async fn check(&self, url: &Url) -> DataFusionResult<()> {
         let mut client = self.get_worker_client_for_url(url).await?;
         let answer =
-            tokio::time::timeout(PATIENCE, client.get_worker_info(GetWorkerInfoRequest {})).await;
+            tokio::time::timeout(TIMEOUT, client.get_worker_info(GetWorkerInfoRequest {})).await;
         match answer
             .map_err(|_| failure(url, "does not answer. Start it, or leave it out of --workers"))??
             .version
@@ -150,18 +157,19 @@ impl ChannelResolver for Connections {
     }
 }
 
+/// A worker client that adds the worker's address to connection errors.
 struct Client {
     url: Url,
     inner: Box<dyn WorkerChannel>,
 }
 
 impl Client {
-    fn naming<T: 'static>(
+    fn with_address_in_errors<T: 'static>(
         &self,
         stream: BoxStream<'static, DataFusionResult<T>>,
     ) -> BoxStream<'static, DataFusionResult<T>> {
         let url = self.url.clone();
-        stream.map_err(move |error| named(&url, error)).boxed()
+        stream.map_err(move |error| with_worker_address(&url, error)).boxed()
     }
 }
 
@@ -177,7 +185,9 @@ impl WorkerChannel for Client {
     ) -> DataFusionResult<BoxStream<'static, DataFusionResult<WorkerToCoordinatorMsg>>> {
         let answers =
             self.inner.coordinator_channel(headers, request, messages, metrics, context).await;
-        Ok(self.naming(answers.map_err(|error| named(&self.url, error))?))
+        Ok(self.with_address_in_errors(
+            answers.map_err(|error| with_worker_address(&self.url, error))?,
+        ))
     }
 
     async fn execute_task(
@@ -189,9 +199,9 @@ impl WorkerChannel for Client {
     ) -> DataFusionResult<Vec<BoxStream<'static, DataFusionResult<RecordBatch>>>> {
         let partitions = self.inner.execute_task(headers, request, metrics, context).await;
         Ok(partitions
-            .map_err(|error| named(&self.url, error))?
+            .map_err(|error| with_worker_address(&self.url, error))?
             .into_iter()
-            .map(|rows| self.naming(rows))
+            .map(|rows| self.with_address_in_errors(rows))
             .collect())
     }
 
@@ -199,6 +209,9 @@ impl WorkerChannel for Client {
         &mut self,
         request: GetWorkerInfoRequest,
     ) -> DataFusionResult<GetWorkerInfoResponse> {
-        self.inner.get_worker_info(request).await.map_err(|error| named(&self.url, error))
+        self.inner
+            .get_worker_info(request)
+            .await
+            .map_err(|error| with_worker_address(&self.url, error))
     }
 }

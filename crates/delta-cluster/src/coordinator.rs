@@ -1,4 +1,5 @@
-//! Chooses the parts of a plan that run on workers, and has `datafusion-distributed` cut them into stages.
+//! Chooses the parts of a plan that run on workers, and has `datafusion-distributed` split those
+//! parts into stages.
 
 use std::sync::Arc;
 
@@ -34,11 +35,12 @@ use crate::connections::Connections;
 use crate::error::{Error, Result};
 use crate::functions::{PortablePlanner, with_plan_functions};
 use crate::on_workers::OnWorkers;
-use crate::operators::{Plan, scanned_bytes, shares};
+use crate::operators::{Plan, scanned_bytes, split_scan};
 use crate::pacing::make_stoppable;
 use crate::security::Security;
 
-/// A scan gets a task for each of these. One task is no faster than the coordinator itself.
+/// A scan gets one task per this many bytes. A smaller scan stays on the coordinator, because a
+/// single task on a worker would be no faster.
 const BYTES_PER_TASK: u64 = 32 * 1024 * 1024;
 
 /// The workers that a session's larger queries and loads run on.
@@ -49,8 +51,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Each address is `HOST:PORT`, as the workers reach one another too. With `https://` before it, or
-    /// with an authority in `security`, connections use TLS. Nothing is contacted yet.
+    /// Creates a cluster of the workers at `addresses`, without contacting them yet.
+    ///
+    /// Each address is `HOST:PORT`, and the workers must be able to reach one another there too.
+    /// Connections use TLS if the address starts with `https://`, or if `security` has a
+    /// certificate authority or an identity.
+    ///
+    /// # Errors
+    /// Fails if there is no address, an address is malformed, repeated or would be reached without
+    /// the required encryption, the token is malformed, or the network threads cannot start.
     pub fn new(
         addresses: impl IntoIterator<Item = impl AsRef<str>>,
         security: Security,
@@ -82,7 +91,7 @@ impl Cluster {
         Ok(Self { workers: workers.into(), connections: Connections::new(security)? })
     }
 
-    /// Makes a session its coordinator.
+    /// Makes the session that is being built the coordinator of this cluster.
     pub fn attach(self, session: SessionBuilder) -> SessionBuilder {
         session.with_distributor(Arc::new(self))
     }
@@ -113,12 +122,14 @@ impl Distributor for Cluster {
     }
 }
 
+/// Distributes the plan of one statement.
 struct Planning<'a> {
     cluster: &'a Cluster,
     statement: Arc<StatementContext>,
     is_analyzed: bool,
 }
 
+/// Returns whether every input of `node` is a hash repartition.
 fn has_shuffled_input(node: &dyn ExecutionPlan) -> bool {
     let is_shuffle = |input: &&Plan| {
         input.is::<RepartitionExec>()
@@ -127,7 +138,9 @@ fn has_shuffled_input(node: &dyn ExecutionPlan) -> bool {
     node.children().iter().all(is_shuffle)
 }
 
-/// How many tasks a scan is worth. One with a single partition may be relied on to see all rows.
+/// Returns how many tasks a scan should be split into, or `None` if `node` is not a scan that can
+/// be split. A scan with a single partition is never split, because the operators above may rely on
+/// that partition having all rows.
 fn tasks_for(node: &dyn ExecutionPlan, always: bool) -> Option<usize> {
     let wanted =
         if always { u64::from(u16::MAX) } else { scanned_bytes(node)?.div_ceil(BYTES_PER_TASK) };
@@ -137,7 +150,9 @@ fn tasks_for(node: &dyn ExecutionPlan, always: bool) -> Option<usize> {
 }
 
 impl Planning<'_> {
-    fn is_worth_it(&self, plan: &Plan) -> DataFusionResult<bool> {
+    /// Returns whether `plan` has a scan that is large enough for the workers. With
+    /// `cluster.always`, any scan or writer qualifies.
+    fn is_worth_distributing(&self, plan: &Plan) -> DataFusionResult<bool> {
         let always = self.statement.always_distributes();
         plan.exists(|node| {
             Ok(scanned_bytes(node.as_ref()).is_some_and(|bytes| always || bytes > BYTES_PER_TASK)
@@ -145,35 +160,37 @@ impl Planning<'_> {
         })
     }
 
-    /// Moves the largest parts that can run elsewhere.
+    /// Replaces the largest subtrees of `plan` that can run on workers with [`OnWorkers`]
+    /// operators.
     fn place(&self, plan: Plan) -> BoxFuture<'_, DataFusionResult<Plan>> {
         async move {
-            // The terms of a recursion run many times.
-            if !self.is_worth_it(&plan)? || plan.is::<RecursiveQueryExec>() {
+            // A recursive query stays on the coordinator, because it executes its terms many times.
+            if !self.is_worth_distributing(&plan)? || plan.is::<RecursiveQueryExec>() {
                 return Ok(plan);
             }
-            // The result comes back as one stream, so nothing above may rely on what is in which partition.
+            // The workers' result arrives as one stream, so the operators above must not rely on
+            // its hash partitioning or on the order within its partitions.
             let partitions = plan.output_partitioning().partition_count();
-            let is_loose = partitions == 1
+            let can_merge_partitions = partitions == 1
                 || (plan.output_ordering().is_none()
                     && !matches!(plan.output_partitioning(), Partitioning::Hash(..)));
             // A scalar subquery's value reaches only the stage that has computed it.
             let has_subquery = plan.exists(|node| Ok(node.is::<ScalarSubqueryExec>()))?;
-            if is_loose && !has_subquery && Codec::can_carry(&self.statement, &plan) {
+            if can_merge_partitions && !has_subquery && Codec::can_serialize(&self.statement, &plan)
+            {
                 return self.stages(plan).await;
             }
             let mut children = Vec::new();
             for child in plan.children() {
-                let (placed, partitions) = (
-                    self.place(Arc::clone(child)).await?,
-                    child.output_partitioning().partition_count(),
-                );
-                children.push(match placed.output_partitioning().partition_count() == partitions {
-                    true => placed,
-                    false => Arc::new(RepartitionExec::try_new(
+                let placed = self.place(Arc::clone(child)).await?;
+                let partitions = child.output_partitioning().partition_count();
+                children.push(if placed.output_partitioning().partition_count() == partitions {
+                    placed
+                } else {
+                    Arc::new(RepartitionExec::try_new(
                         placed,
                         Partitioning::RoundRobinBatch(partitions),
-                    )?),
+                    )?)
                 });
             }
             replace_children_if_necessary(plan, children)
@@ -181,6 +198,8 @@ impl Planning<'_> {
         .boxed()
     }
 
+    /// Splits `plan` into stages under an [`OnWorkers`] operator. Returns `plan` unchanged if
+    /// `datafusion-distributed` does not distribute it.
     async fn stages(&self, plan: Plan) -> DataFusionResult<Plan> {
         let state = self.state_for(make_stoppable(self.with_shuffle_before_writer(&plan)?)?)?;
         let staged =
@@ -199,17 +218,20 @@ impl Planning<'_> {
         )))
     }
 
-    /// A writer whose rows come from one task would be left on the coordinator.
+    /// If `plan` is a writer whose input would be a single task, adds a hash repartition below the
+    /// writer. Without that stage boundary, the writer would stay on the coordinator.
     fn with_shuffle_before_writer(&self, plan: &Plan) -> DataFusionResult<Plan> {
-        let (children, always) = (plan.children(), self.statement.always_distributes());
+        let children = plan.children();
+        let always = self.statement.always_distributes();
         let [input] = children[..] else { return Ok(Arc::clone(plan)) };
         let partitions = input.output_partitioning().partition_count();
-        let is_shared_out = partitions > 1
+        let has_several_tasks = partitions > 1
             && input.exists(|node| Ok(tasks_for(node.as_ref(), always) > Some(1)))?;
-        if !is_writer(plan.as_ref()) || is_shared_out || has_shuffled_input(plan.as_ref()) {
+        if !is_writer(plan.as_ref()) || has_several_tasks || has_shuffled_input(plan.as_ref()) {
             return Ok(Arc::clone(plan));
         }
-        // Few rows stay together, and so do those of one partition, which may be in order.
+        // A constant hash key keeps all rows together. That suits a small input, and an input with
+        // a single partition, whose rows may be sorted.
         let is_spread = partitions > 1
             && input.exists(|node| Ok(scanned_bytes(node.as_ref()) > Some(BYTES_PER_TASK)))?;
         let schema = input.schema();
@@ -228,10 +250,11 @@ impl Planning<'_> {
         replace_children_if_necessary(Arc::clone(plan), vec![Arc::new(shuffle)])
     }
 
-    /// A state whose planner cuts `plan` into stages, and whose configuration runs them.
+    /// Returns a session state whose planner splits `plan` into stages, and whose configuration can
+    /// execute those stages.
     fn state_for(&self, plan: Plan) -> DataFusionResult<SessionState> {
-        let (always, most_tasks) =
-            (self.statement.always_distributes(), self.cluster.workers.len().max(2));
+        let always = self.statement.always_distributes();
+        let max_tasks = self.cluster.workers.len().max(2);
         let task_settings =
             hex::encode(serde_json::json!(self.statement.task_settings()).to_string());
         let task_settings = HeaderValue::try_from(task_settings)
@@ -239,13 +262,13 @@ impl Planning<'_> {
         let task_count = move |event: DesiredTaskCountEvent<'_>| {
             let node = event.plan.as_ref();
             let tasks = tasks_for(node, always)
-                .or((is_writer(node) && has_shuffled_input(node)).then_some(most_tasks))?;
+                .or((is_writer(node) && has_shuffled_input(node)).then_some(max_tasks))?;
             Some(Ok(DesiredTaskCountEventResponse::desired(tasks)))
         };
-        let share_out = |event: ScaleUpLeafNodeEvent<'_>| {
+        let split_leaf = |event: ScaleUpLeafNodeEvent<'_>| {
             let leaf = DistributedLeafExec::try_new(
                 Arc::clone(event.plan),
-                shares(event.plan.as_ref(), event.task_count)?,
+                split_scan(event.plan.as_ref(), event.task_count)?,
             );
             Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
         };
@@ -258,9 +281,9 @@ impl Planning<'_> {
             .with_distributed_channel_resolver(self.cluster.connections.clone())
             .with_distributed_user_codec(Codec::new(Arc::clone(&self.statement)))
             .with_distributed_desired_task_count_handler(task_count)
-            .with_distributed_scale_up_leaf_node_handler(share_out)
+            .with_distributed_scale_up_leaf_node_handler(split_leaf)
             .with_distributed_route_tasks_handler(self.cluster.clone())
-            .with_distributed_max_tasks_per_stage(most_tasks)?
+            .with_distributed_max_tasks_per_stage(max_tasks)?
             .with_distributed_metrics_collection(self.is_analyzed)?
             .with_distributed_passthrough_headers(HeaderMap::from_iter([(
                 HeaderName::from_static(crate::protocol::TASK_SETTINGS),
@@ -270,7 +293,7 @@ impl Planning<'_> {
     }
 }
 
-/// Task n goes to worker n, so that a plan's display tells which worker did what.
+/// Routes task n to worker n, so that EXPLAIN output shows which worker did what.
 impl RouteTasksHandler for Cluster {
     fn handle(&self, event: RouteTasksEvent) -> Option<DataFusionResult<RouteTasksEventResponse>> {
         Some(Ok(RouteTasksEventResponse::new(
@@ -279,7 +302,8 @@ impl RouteTasksHandler for Cluster {
     }
 }
 
-/// Hands a finished plan to the planner of `datafusion-distributed`, which expects to make its own.
+/// A query planner that returns an existing physical plan. `datafusion-distributed` only
+/// distributes plans that it gets from a query planner.
 #[derive(Debug)]
 struct Planned(Plan);
 

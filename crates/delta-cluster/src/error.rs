@@ -1,4 +1,4 @@
-//! Why a cluster cannot be set up, or a worker not serve.
+//! Errors from setting up a cluster or running a worker.
 
 /// The result of setting up a coordinator or a worker.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,13 +10,13 @@ pub enum Error {
     /// An address, token or certificate is not acceptable.
     #[error("{0}")]
     Invalid(String),
-    /// A worker cannot listen, or has stopped to.
+    /// A worker cannot listen on its address, or has stopped listening.
     #[error("cannot listen on {address}: {problem}")]
     #[non_exhaustive]
     Listen {
-        /// As it was given.
+        /// The address that the worker was to listen on.
         address: String,
-        /// The reason.
+        /// Why listening failed.
         problem: String,
     },
     /// The session cannot be used.
@@ -24,7 +24,8 @@ pub enum Error {
     Engine(#[from] delta_engine::Error),
 }
 
-/// Transport errors say little but in their last source.
+/// Returns the message of the innermost source of `error`. The outer messages of transport errors
+/// say little.
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -1,7 +1,8 @@
-//! Makes each function of a plan one that a worker finds by its name.
+//! Rewrites the function calls of a plan so that a worker resolves each to the right function.
 //!
-//! datafusion-proto sends only names. That would lose the parameters of our kernels, and give Spark's
-//! `round` where DataFusion's is meant. Such calls become `__call(description, arguments)`.
+//! `datafusion-proto` serializes only a function's name. That would lose the parameters of a
+//! [`Kernel`], and would resolve to Spark's `round` where DataFusion's is meant. Such calls are
+//! rewritten to `__call(description, arguments)`, whose first argument identifies the function.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::operators::Plan;
 
+/// DataFusion's built-in scalar functions, by name.
 static DATAFUSION: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     SessionStateDefaults::default_scalar_functions()
         .into_iter()
@@ -35,7 +37,9 @@ static DATAFUSION: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| 
         .collect()
 });
 
-/// A session may have one of these under an alias only, and another function under its name.
+/// DataFusion's scalar functions, with the corrected versions from `delta_exec::functions`
+/// registered over them. A session may have such a function only under an alias, and a different
+/// function under the original name.
 static CORRECTED: LazyLock<Option<MemoryFunctionRegistry>> = LazyLock::new(|| {
     let mut registry = MemoryFunctionRegistry::new();
     for function in DATAFUSION.values() {
@@ -48,6 +52,7 @@ fn corrected(name: &str) -> Option<Arc<ScalarUDF>> {
     CORRECTED.as_ref()?.udf(name).ok()
 }
 
+/// Identifies the function that `__call` invokes.
 #[derive(Serialize, Deserialize)]
 enum Description {
     Kernel(Kernel),
@@ -55,41 +60,47 @@ enum Description {
     Corrected(String),
 }
 
+/// Returns whether two functions are implemented by the same Rust type.
 fn is_same_kind(left: &ScalarUDF, right: &ScalarUDF) -> bool {
     let kind = |function: &ScalarUDF| (function.inner().as_ref() as &dyn Any).type_id();
     kind(left) == kind(right)
 }
 
+/// Rewrites a function call to `__call`, if a lookup by name in `registered` would not find the
+/// same function.
 fn portable(expr: Expr, registered: &HashMap<String, Arc<ScalarUDF>>) -> Result<Transformed<Expr>> {
-    let Expr::ScalarFunction(own) = &expr else { return Ok(Transformed::no(expr)) };
-    let is_own =
-        |known: Option<&Arc<ScalarUDF>>| known.is_some_and(|known| is_same_kind(known, &own.func));
-    let known = registered.get(own.name());
+    let Expr::ScalarFunction(original) = &expr else { return Ok(Transformed::no(expr)) };
+    let is_original = |known: Option<&Arc<ScalarUDF>>| {
+        known.is_some_and(|known| is_same_kind(known, &original.func))
+    };
+    let known = registered.get(original.name());
     let description = match Kernel::of(&expr) {
-        _ if known == Some(&own.func) => return Ok(Transformed::no(expr)),
+        _ if known == Some(&original.func) => return Ok(Transformed::no(expr)),
         Some((kernel, _)) => Description::Kernel(kernel.clone()),
-        // One that no worker has keeps its part of the plan on the coordinator.
-        None if known.is_none() || is_own(known) => return Ok(Transformed::no(expr)),
-        None if is_own(DATAFUSION.get(own.name())) => {
-            Description::DataFusion(own.name().to_owned())
+        // An unregistered function fails to deserialize, which keeps its part of the plan on the
+        // coordinator.
+        None if known.is_none() || is_original(known) => return Ok(Transformed::no(expr)),
+        None if is_original(DATAFUSION.get(original.name())) => {
+            Description::DataFusion(original.name().to_owned())
         }
-        None if is_own(corrected(own.name()).as_ref()) => {
-            Description::Corrected(own.name().to_owned())
+        None if is_original(corrected(original.name()).as_ref()) => {
+            Description::Corrected(original.name().to_owned())
         }
         None => {
             return internal_err!(
                 "a worker would mistake the function `{}` for another",
-                own.name()
+                original.name()
             );
         }
     };
     let description = lit(serde_json::json!(description).to_string());
     Ok(Transformed::yes(
-        call().call([description].into_iter().chain(own.args.iter().cloned()).collect()),
+        call().call([description].into_iter().chain(original.args.iter().cloned()).collect()),
     ))
 }
 
-/// It comes after the optimizer, which knows functions by their names too.
+/// A query planner that rewrites ambiguous function calls before physical planning. The rewrite
+/// must follow the optimizer, which also recognizes functions by name.
 #[derive(Debug)]
 pub(crate) struct PortablePlanner;
 
@@ -120,7 +131,7 @@ impl QueryPlanner for PortablePlanner {
     }
 }
 
-/// Adds the functions that plans may have, and that SQL cannot name.
+/// Registers the internal functions that a serialized plan may refer to, but that SQL cannot call.
 pub(crate) fn with_plan_functions(mut statement: StatementContext) -> Result<StatementContext> {
     statement.state_mut().register_udf(call())?;
     for function in delta_spark::unlisted_aggregates() {
@@ -133,9 +144,11 @@ fn call() -> Arc<ScalarUDF> {
     Arc::new(ScalarUDF::from(Call(Signature::variadic_any(Volatility::Immutable))))
 }
 
+/// The function `__call`, which invokes the function that its first argument describes.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Call(Signature);
 
+/// Returns the function that a [`Description`] in JSON identifies.
 fn described(description: Option<&ScalarValue>) -> Result<Arc<ScalarUDF>> {
     let function = match description.and_then(|text| serde_json::from_str(text.try_as_str()??).ok())
     {

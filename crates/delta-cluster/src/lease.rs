@@ -1,7 +1,8 @@
-//! Ends a worker's task when its coordinator hangs up.
+//! Cancels a worker's task when its coordinator disconnects.
 //!
-//! `datafusion-distributed` only forgets the task's plan, some time later, and until then the plan's
-//! repartitions go on computing. So the request that brought the plan holds a lease, and the plan checks it.
+//! `datafusion-distributed` only drops the task's plan some time later, and until then the plan's
+//! repartitions keep computing. So the request that delivered the plan holds a lease, and the
+//! plan's streams check that lease on every poll.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -33,6 +34,7 @@ tokio::task_local! {
     static CURRENT: Lease;
 }
 
+/// A weak reference that expires when the body of the coordinator's request is dropped.
 #[derive(Debug, Clone)]
 pub(crate) struct Lease(Weak<()>);
 
@@ -53,11 +55,12 @@ impl Lease {
         CURRENT.scope(lease, answer(request))
     }
 
-    /// That of the request which is being answered.
+    /// Returns the lease of the request that the current Tokio task is answering.
     pub(crate) fn current() -> Option<Self> {
         CURRENT.try_with(Self::clone).ok()
     }
 
+    /// Wraps `plan` so that its streams fail once this lease has expired.
     fn over(&self, plan: &Plan) -> Plan {
         Arc::new(Leased { plan: Arc::clone(plan), lease: self.clone() })
     }
@@ -80,7 +83,9 @@ impl WorkerPlanRewriteHandler for Lease {
     }
 }
 
-/// Stands in for an operator, and not above it, because metrics are matched up by their place in the plan.
+/// An operator whose streams fail once a lease has expired. The wrapper takes the wrapped
+/// operator's place in the tree instead of becoming its parent, because metrics are matched to
+/// operators by position.
 #[derive(Debug)]
 struct Leased {
     plan: Plan,
@@ -130,8 +135,10 @@ impl ExecutionPlan for Leased {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (mut rows, lease) = (self.plan.execute(partition, context)?, self.lease.clone());
-        // An error, so that nothing above takes the rows so far for all of them.
+        let mut rows = self.plan.execute(partition, context)?;
+        let lease = self.lease.clone();
+        // End with an error, so that the operators above do not mistake a partial result for a
+        // complete one.
         let checked = stream::poll_fn(move |task| match lease.0.strong_count() {
             0 => Poll::Ready(Some(exec_err!("a worker has lost its coordinator"))),
             _ => rows.poll_next_unpin(task).map_err(serialize_error),

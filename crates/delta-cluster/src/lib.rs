@@ -10,7 +10,8 @@
 //! use delta_engine::Session;
 //!
 //! # fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let cluster = Cluster::new(["10.0.0.1:7070", "10.0.0.2:7070"], Security::default().with_token("secret"))?;
+//! let security = Security::default().with_token("secret");
+//! let cluster = Cluster::new(["10.0.0.1:7070", "10.0.0.2:7070"], security)?;
 //! let session = cluster.attach(Session::builder("s3://lake")).build()?;
 //! # Ok(())
 //! # }

@@ -1,4 +1,5 @@
-//! Connections have threads of their own, so that a process that is busy still answers pings.
+//! A separate Tokio runtime for connections, so that a process that is busy computing still answers
+//! pings.
 
 use std::future::Future;
 use std::sync::LazyLock;
@@ -18,18 +19,20 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         .build()
 });
 
+/// A handle to a Tokio runtime, which hyper can use as its executor.
 #[derive(Debug, Clone)]
 pub(crate) struct Threads(pub Handle);
 
 impl Threads {
-    pub(crate) fn of_network() -> Result<Self> {
+    /// Returns the process-wide runtime for connections, starting it on first use.
+    pub(crate) fn for_network() -> Result<Self> {
         match &*RUNTIME {
             Ok(runtime) => Ok(Self(runtime.handle().clone())),
             Err(error) => Err(Error::Invalid(format!("cannot start a thread: {error}"))),
         }
     }
 
-    /// The task ends when its handle is dropped.
+    /// Spawns `task` on this runtime. Dropping the returned handle aborts the task.
     pub(crate) fn spawn<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,

@@ -1,4 +1,4 @@
-//! The operator that stands for a part of a plan which runs in stages on workers.
+//! The leaf operator that represents, in the coordinator's plan, the stages that run on workers.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -15,18 +15,20 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use url::Url;
 
-use crate::connections::{Connections, PATIENCE, address_of};
+use crate::connections::{Connections, TIMEOUT, address_of};
 use crate::operators::Plan;
 use crate::protocol::deserialize_error;
 
 #[derive(Debug, Clone)]
 pub(crate) struct OnWorkers {
     stages: Plan,
-    /// It knows the workers, which the statement's own does not.
+    /// The context for executing `stages`. Unlike the statement's context, this context has the
+    /// cluster's configuration.
     context: Arc<TaskContext>,
     workers: Arc<[Url]>,
     connections: Connections,
-    /// Under EXPLAIN ANALYZE, the stages with their metrics once they have run.
+    /// Set only under EXPLAIN ANALYZE. Receives the text of the stages with their metrics, once the
+    /// stages have run.
     analysis: Option<Arc<OnceLock<String>>>,
 }
 
@@ -47,10 +49,11 @@ impl OnWorkers {
     }
 
     async fn analyze(self) -> Result<()> {
-        // A worker that has died since will never send its metrics.
+        // Use a timeout, because a worker that died after finishing its tasks never sends its
+        // metrics.
         if let Some(analysis) = &self.analysis
             && let Ok(text) = tokio::time::timeout(
-                PATIENCE,
+                TIMEOUT,
                 explain_analyze(self.stages, DistributedMetricsFormat::PerTask),
             )
             .await

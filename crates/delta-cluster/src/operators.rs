@@ -1,4 +1,5 @@
-//! Turns the scans and writers of our crates into plain data and back, and divides scans among tasks.
+//! Converts this workspace's scans and writers to and from serializable data, and splits scans
+//! among tasks.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
-/// A scan or a writer, as plain data.
+/// The serializable parameters of a scan or a writer.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Spec(Operator);
 
@@ -26,8 +27,12 @@ fn as_file_scan(node: &dyn ExecutionPlan) -> Option<&FileScan> {
     node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-/// `None` unless the operator is one of ours that can run elsewhere. A scan has its files only `with_files`.
-pub(crate) fn pack(node: &dyn ExecutionPlan, with_files: bool) -> Option<Packed<Spec>> {
+/// Returns the serializable parts of `node`, or `None` unless `node` is a scan or a writer that can
+/// run on a worker. A scan's list of files is included only if `with_files` is true.
+pub(crate) fn serialize_operator(
+    node: &dyn ExecutionPlan,
+    with_files: bool,
+) -> Option<Packed<Spec>> {
     match as_file_scan(node) {
         Some(scan) => {
             let (spec, schema, exprs) = scan.to_spec(with_files);
@@ -37,13 +42,15 @@ pub(crate) fn pack(node: &dyn ExecutionPlan, with_files: bool) -> Option<Packed<
     }
 }
 
-/// The size of a scan's files.
+/// Returns the total size of a scan's files, or `None` if `node` is not a table scan or a file
+/// scan.
 pub(crate) fn scanned_bytes(node: &dyn ExecutionPlan) -> Option<u64> {
     as_file_scan(node).map(FileScan::bytes).or_else(|| remote::scanned_bytes(node))
 }
 
-/// Scans that together read what this one does, each with as many partitions.
-pub(crate) fn shares(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>> {
+/// Splits a scan into `count` scans that together read the same rows, each with as many partitions
+/// as the original. Returns `None` if `node` is not a scan.
+pub(crate) fn split_scan(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>> {
     let Some(scan) = as_file_scan(node) else { return remote::shares(node, count) };
     Some(
         scan.divide(count)
@@ -53,8 +60,9 @@ pub(crate) fn shares(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>
     )
 }
 
-/// Undoes [`pack`]. The operator reaches its files with the credentials of `statement`.
-pub(crate) fn unpack(
+/// Rebuilds an operator from the result of [`serialize_operator`]. The operator accesses its files
+/// with the credentials of `statement`.
+pub(crate) fn deserialize_operator(
     statement: &StatementContext,
     packed: Packed<Spec>,
     inputs: &[Plan],

@@ -1,4 +1,5 @@
-//! A task stops only between polls, and one poll of a join can take hours. This keeps them short.
+//! Makes joins yield often, so that they can be cancelled. A task can only be cancelled between
+//! polls, and one poll of a join could otherwise take hours.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,13 +21,14 @@ use futures::{TryStreamExt, stream};
 
 use crate::operators::Plan;
 
-/// How long a join should be busy with one slice.
+/// The time that a join should spend on one slice of its input.
 const STEP: Duration = Duration::from_millis(100);
 
+/// Rewrites the joins in `plan` so that they regularly yield to the runtime.
 pub(crate) fn make_stoppable(plan: Plan) -> Result<Plan> {
     let rewrite = |node: Plan| {
         Ok(if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
-            // It may find no row for a long time, so its input has to do the yielding.
+            // A nested loop join may produce no row for a long time, so its input has to yield.
             let sides = vec![Arc::clone(join.left()), Arc::new(Paced(Arc::clone(join.right())))];
             Transformed::yes(replace_children_if_necessary(node, sides)?)
         } else if node.is::<CrossJoinExec>() || node.is::<HashJoinExec>() {
@@ -38,7 +40,8 @@ pub(crate) fn make_stoppable(plan: Plan) -> Result<Plan> {
     plan.transform_up(rewrite).data()
 }
 
-/// Hands out its input in slices that the consumer gets through quickly, and yields between them.
+/// An operator that slices its input batches and yields before each slice. The slice size adapts,
+/// so that the consumer spends about [`STEP`] on a slice.
 #[derive(Debug)]
 pub(crate) struct Paced(pub Plan);
 
@@ -51,9 +54,10 @@ struct Slices {
 
 impl Slices {
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
-        self.size = match self.handed_out.elapsed() < STEP {
-            true => self.size.saturating_mul(2).min(usize::from(u16::MAX)),
-            false => self.size.div_ceil(2),
+        self.size = if self.handed_out.elapsed() < STEP {
+            self.size.saturating_mul(2).min(usize::from(u16::MAX))
+        } else {
+            self.size.div_ceil(2)
         };
         tokio::task::yield_now().await;
         while self.rest.num_rows() == 0 {

@@ -1,9 +1,10 @@
-//! What a coordinator and its workers must agree on, beside plans.
+//! The version, header and error encoding that a coordinator and its workers share.
 
 use datafusion::error::DataFusionError;
 use delta_error::{Error, ErrorClass};
 
-/// Plans are not a stored format, so all processes of a cluster must agree in this.
+/// Returns the version that all processes of a cluster must share, because serialized plans are not
+/// compatible between releases.
 pub(crate) fn version() -> String {
     format!("{} on DataFusion {}", env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION)
 }
@@ -11,13 +12,14 @@ pub(crate) fn version() -> String {
 /// The header that carries a statement's [`delta_engine::internal::TaskSettings`].
 pub(crate) const TASK_SETTINGS: &str = "delta-sql-task-settings";
 
-/// Puts an error into a form that keeps its class on the wire, where a `dyn Error` becomes bare text.
+/// Encodes an error so that its [`ErrorClass`] survives serialization, which reduces a `dyn Error`
+/// to its message.
 pub(crate) fn serialize_error(error: DataFusionError) -> DataFusionError {
     let error = Error::from(deserialize_error(error));
     DataFusionError::Execution(error.to_string()).context(error.class().name())
 }
 
-/// Undoes [`serialize_error`]. Any other error stays as it is.
+/// Decodes an error that [`serialize_error`] has encoded. Returns any other error unchanged.
 pub(crate) fn deserialize_error(error: DataFusionError) -> DataFusionError {
     let mut layer = &error;
     loop {

@@ -1,4 +1,4 @@
-//! How the processes of a cluster know and trust one another.
+//! Authentication and encryption between the processes of a cluster.
 
 use std::fmt;
 
@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 
 pub(crate) const TOKEN_HEADER: &str = "authorization";
 
-/// A shared token and TLS. By default there is neither, which does only for loopback.
+/// The shared token and the TLS settings of a process. The default has neither, which is only
+/// accepted for loopback addresses.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Security {
@@ -31,28 +32,30 @@ impl fmt::Debug for Security {
 }
 
 impl Security {
-    /// Sends this with each request, and as a worker refuses requests without it.
+    /// Sets the token that is sent with each request. A worker refuses requests without this token.
     pub fn with_token(self, token: impl Into<String>) -> Self {
         Self { token: Some(token.into()), ..self }
     }
 
-    /// Connects by TLS, and trusts only the workers whose certificates these have signed. It is PEM.
+    /// Connects to workers by TLS, and trusts only the certificate authorities in `certificates`,
+    /// which is PEM.
     pub fn with_authority(self, certificates: impl Into<Vec<u8>>) -> Self {
         Self { authority: Some(certificates.into()), ..self }
     }
 
-    /// As a worker, accepts only TLS, with this certificate and private key. Both are PEM.
+    /// Makes a worker accept only TLS, with this certificate and private key. Both are PEM.
     pub fn with_identity(self, certificate: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
         Self { identity: Some(Identity::from_pem(certificate, key)), ..self }
     }
 
-    /// Whether addresses other than loopback may do without TLS, so that anyone on the network can
-    /// read the token and the rows. By default they may not.
+    /// Sets whether connections beyond loopback may be unencrypted, which lets anyone on the
+    /// network read the token and the rows. The default is `false`.
     pub fn with_plaintext_allowed(self, is_allowed: bool) -> Self {
         Self { allows_plaintext: is_allowed, ..self }
     }
 
-    /// Why a worker with these settings must not listen beyond loopback, if it must not.
+    /// Returns why a worker with these settings must not listen beyond loopback, or `None` if the
+    /// worker may.
     pub(crate) fn risk_of_listening(&self) -> Option<&'static str> {
         if self.token.is_none() {
             Some(
@@ -67,7 +70,8 @@ impl Security {
         }
     }
 
-    /// Fails if requests to this worker could be read on the network, unless that was allowed.
+    /// Fails if requests to `worker` would cross the network unencrypted, unless plaintext is
+    /// allowed.
     pub(crate) fn check_encrypted(&self, worker: &Url) -> Result<()> {
         let is_loopback = match worker.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -114,11 +118,11 @@ impl Security {
         self.identity.clone().map(|identity| ServerTlsConfig::new().identity(identity))
     }
 
-    /// What every request to a worker has to pass.
-    pub(crate) fn gate(
+    /// Returns the gRPC interceptor that rejects requests without the right token.
+    pub(crate) fn token_interceptor(
         &self,
     ) -> Result<impl Fn(Request<()>) -> Result<Request<()>, Status> + Clone + use<>> {
-        // These hashes compare in constant time.
+        // Compare hashes instead of tokens, because BLAKE3 hashes compare in constant time.
         let expected = self.token_header()?.map(|header| blake3::hash(header.as_bytes()));
         Ok(move |request: Request<()>| {
             let given =

@@ -22,7 +22,7 @@ use tower::layer::layer_fn;
 use tower::{BoxError, ServiceExt, service_fn};
 
 use crate::codec::Codec;
-use crate::connections::{Connections, PATIENCE, PING_INTERVAL};
+use crate::connections::{Connections, PING_INTERVAL, TIMEOUT};
 use crate::error::{Error, Result, root_cause};
 use crate::functions::with_plan_functions;
 use crate::lease::Lease;
@@ -40,8 +40,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Tasks have the session's memory limit and storage credentials. Fails without a token and
-    /// TLS, unless the address is one of loopback.
+    /// Binds a worker to `address`. The worker's tasks will use the memory limit and the storage
+    /// credentials of `session`.
+    ///
+    /// # Errors
+    /// Fails if the address cannot be resolved or bound, the token or certificate is malformed, or
+    /// the address is not loopback and `security` lacks a token or the required TLS.
     pub async fn listen(address: &str, session: &Session, security: Security) -> Result<Self> {
         let refuse = |problem: String| Error::Listen { address: address.to_owned(), problem };
         let candidates: Vec<_> = lookup_host(address)
@@ -56,7 +60,7 @@ impl Worker {
         security.token_header()?;
         let mut server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
-            .http2_keepalive_timeout(Some(PATIENCE))
+            .http2_keepalive_timeout(Some(TIMEOUT))
             .http2_adaptive_window(Some(true));
         if let Some(tls) = security.server_tls() {
             server = server.tls_config(tls).map_err(|error| {
@@ -76,17 +80,20 @@ impl Worker {
         Ok(Self { listener, address: bound, server, statement: Arc::new(statement), security })
     }
 
-    /// Where it listens, with the port that it got for 0.
+    /// Returns the address that the worker listens on. If port 0 was requested, the address has the
+    /// port that the system chose.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Runs tasks until it is dropped. Its threads need [`delta_engine::STACK_SIZE`].
+    /// Runs the tasks that coordinators send, until the returned future is dropped. The threads of
+    /// the calling runtime need stacks of [`delta_engine::STACK_SIZE`].
+    ///
+    /// # Errors
+    /// Fails if the network threads cannot start, or the server stops accepting connections.
     pub async fn serve(self) -> Result<()> {
-        let (runtime, connections) = (
-            Arc::clone(self.statement.state().runtime_env()),
-            Connections::new(self.security.clone())?,
-        );
+        let runtime = Arc::clone(self.statement.state().runtime_env());
+        let connections = Connections::new(self.security.clone())?;
         let statement = self.statement;
         let tasks = datafusion_distributed::Worker::from_session_builder(move |task| {
             std::future::ready(state_for(task, &statement, &connections))
@@ -95,8 +102,8 @@ impl Worker {
             .with_runtime_env(runtime)
             .with_version(crate::protocol::version())
             .into_worker_server();
-        let (service, computing) =
-            (InterceptedService::new(service, self.security.gate()?), Threads(Handle::current()));
+        let service = InterceptedService::new(service, self.security.token_interceptor()?);
+        let computing = Threads(Handle::current());
         let mut server = self.server.layer(layer_fn(move |routes: Routes| {
             let computing = computing.clone();
             service_fn(move |request| {
@@ -108,7 +115,7 @@ impl Worker {
                 })
             })
         }));
-        let serving = Threads::of_network()?.spawn(async move {
+        let serving = Threads::for_network()?.spawn(async move {
             let incoming =
                 TcpIncoming::from(TcpListener::from_std(self.listener)?).with_nodelay(Some(true));
             Ok::<_, BoxError>(server.add_service(service).serve_with_incoming(incoming).await?)
@@ -120,6 +127,7 @@ impl Worker {
     }
 }
 
+/// Builds the session state for one task, from the task settings in the request's headers.
 fn state_for(
     mut task: WorkerQueryContext,
     statement: &StatementContext,
@@ -133,7 +141,8 @@ fn state_for(
         exec_datafusion_err!("the task is not from delta-sql {}", crate::protocol::version())
     })?;
     let statement = Arc::new(statement.for_task(&task_settings)?);
-    // The task's configuration says which task it is. The options are the engine's.
+    // Keep the extensions of the task's configuration, which identify the task, and take all other
+    // options from the statement.
     let mut config = task.builder.config().take().unwrap_or_default();
     let extensions = config.options().extensions.clone();
     *config.options_mut() = statement.state().config_options().as_ref().clone();

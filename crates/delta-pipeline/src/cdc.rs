@@ -1,11 +1,13 @@
-//! AUTO CDC: the SQL that turns change events into a table of type 1 or 2.
+//! Generates the SQL for AUTO CDC, which turns change events into a slowly changing dimension (SCD)
+//! table of type 1 or 2.
 //!
 //! ```text
-//! source ── append ──▶ all events so far ── those of the keys with new ones ── MERGE ──▶ target
+//! source ── append ──▶ stored events ── all events of each changed key ── MERGE ──▶ target
 //! ```
 //!
-//! A key's rows are always computed from all of its events, so their order and batching cannot matter.
-//! The events are a table of their own, and the target needs no tombstones or hidden columns.
+//! A key's rows are always computed from all of that key's events, so the order and batching of
+//! events cannot matter. The events are stored in a separate table, so the target needs no
+//! tombstones or hidden columns.
 
 use std::ops::Deref;
 
@@ -20,6 +22,7 @@ use delta_syntax::quote_name;
 use crate::error::{Error, Result};
 use crate::flow::comparable;
 
+/// The column of a stored event that says whether the event deletes its key.
 pub(crate) const IS_DELETE: &str = "__is_delete";
 
 /// The clauses of an AUTO CDC flow, with the methods that turn them into SQL.
@@ -36,19 +39,22 @@ impl Deref for Cdc {
 
 /// The stored events of one target.
 pub(crate) struct Events {
-    /// As SQL, their table, and the stream of those that the target has not had.
+    /// The SQL name of the table of all events.
     pub all: String,
+    /// The SQL for the stream of events that have not been applied to the target yet.
     pub new: String,
     pub columns: SchemaRef,
-    /// Whether they are of a Delta change feed, in which one commit has several for a key.
-    pub are_of_feed: bool,
+    /// Whether the events come from a Delta change feed, in which one commit can have several
+    /// events for a key.
+    pub is_change_feed: bool,
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", ")
 }
 
-/// The first row of a batch of events that has no place in their order, and what to say of it.
+/// Finds an event whose SEQUENCE BY value is or contains NULL. Returns its row index and an error
+/// message.
 pub(crate) fn event_without_sequence(events: &RecordBatch) -> Option<(usize, String)> {
     let sequence = events.column_by_name(SEQUENCE)?;
     let parts = sequence.as_struct_opt().map_or(&[][..], |parts| parts.columns());
@@ -60,14 +66,12 @@ pub(crate) fn event_without_sequence(events: &RecordBatch) -> Option<(usize, Str
 }
 
 impl Cdc {
-    /// What the flows into one table must agree on.
+    /// Returns the clauses that all flows into one table must share, as normalized text.
     pub(crate) fn rules(&self) -> String {
         let mut tracked = self.tracked.names().to_vec();
         tracked.sort_unstable();
-        let (kind, way) = (
-            1 + u8::from(self.keeps_history),
-            if self.tracked.has("") { "except" } else { "only" },
-        );
+        let kind = 1 + u8::from(self.keeps_history);
+        let way = if self.tracked.has("") { "except" } else { "only" };
         format!(
             "keys {} type {kind} track {way} {} nulls {}",
             list(&self.keys),
@@ -77,7 +81,7 @@ impl Cdc {
         .to_lowercase()
     }
 
-    /// The select list that makes events of the source's rows.
+    /// Returns the select list that turns the source's rows into events.
     pub(crate) fn event_columns(&self) -> String {
         let columns = match &self.columns {
             Columns::Only(names) => {
@@ -96,7 +100,8 @@ impl Cdc {
         )
     }
 
-    /// The columns of events that are neither keys nor helpers. Fails if the rules name one that they lack.
+    /// Returns the value columns of `events`: all but the keys, the sequence and the delete flag.
+    /// Fails if KEYS or TRACK HISTORY names a column that `events` lacks.
     fn values<'a>(&self, events: &'a Schema) -> Result<Vec<&'a Field>> {
         let fields = || {
             events
@@ -135,7 +140,7 @@ impl Cdc {
             .collect()
     }
 
-    /// The target's columns, for events with these.
+    /// Returns the target's schema, given the schema of the events.
     pub(crate) fn target_schema(&self, events: &Schema) -> Result<Schema> {
         self.values(events)?;
         let field = |name: String| {
@@ -150,28 +155,32 @@ impl Cdc {
         ))
     }
 
-    /// The target's rows for each key with new events. Those with `__gone` must not be there.
+    /// Returns a query for the target's rows of each key that has new events. A row whose `__gone`
+    /// column is true must be absent from the target.
     fn touched_rows(&self, events: &Events) -> Result<String> {
-        let Events { all, new, columns, are_of_feed } = events;
+        let Events { all, new, columns, is_change_feed } = events;
         let chosen = format!(
             "SELECT e.* FROM (SELECT DISTINCT {} FROM {new}) AS t JOIN {all} AS e ON {}",
             list(&self.keys),
             same_keys(&self.keys, "t", "e")
         );
-        self.rows(&chosen, columns, *are_of_feed)
+        self.rows(&chosen, columns, *is_change_feed)
     }
 
-    /// The rows that the events of the query `chosen` make, with `__gone`.
-    fn rows(&self, chosen: &str, events: &Schema, are_of_feed: bool) -> Result<String> {
-        let (keys, values) = (list(&self.keys), self.values(events)?);
+    /// Returns a query that computes target rows from the events that the query `chosen` selects.
+    /// The extra column `__gone` is true for rows that must be absent from the target.
+    fn rows(&self, chosen: &str, events: &Schema, is_change_feed: bool) -> Result<String> {
+        let keys = list(&self.keys);
+        let values = self.values(events)?;
         let each = |item: &dyn Fn(&Field, String) -> String| {
             values.iter().map(|field| item(field, quote_name(field.name()))).collect::<String>()
         };
-        // The default frame cannot order by a struct.
+        // Use a ROWS frame, because the default RANGE frame cannot order by a struct.
         let in_order = format!("PARTITION BY {keys} ORDER BY {SEQUENCE} ROWS UNBOUNDED PRECEDING");
-        // Of events with one sequence, a delete wins, and then the greatest values, whichever came first.
-        // In a change feed, a commit that deletes a key and inserts it has replaced the row.
-        let deletes = if are_of_feed { "ASC" } else { "DESC" };
+        // Among a key's events with the same sequence value, a delete wins, and otherwise the
+        // greatest values, regardless of arrival order. In a change feed the insert wins instead,
+        // because a commit that deletes and inserts a key has replaced the row.
+        let deletes = if is_change_feed { "ASC" } else { "DESC" };
         let ties = each(&|field, _| format!(", {} DESC", comparable("", field)));
         let mut sql = format!(
             "WITH __all AS ({chosen}), \
@@ -201,7 +210,8 @@ impl Cdc {
                 (true, value) => format!(" OR NOT (lag({value}) OVER ({in_order}) <=> {value})"),
                 (false, _) => String::new(),
             });
-        // Any event may once have started a row, so each one yields a row or says that there is none.
+        // In an earlier run, any event may have started a period. So each event yields either a
+        // row, or a `__gone` row that removes such a period.
         let period = format!(
             "PARTITION BY {keys}, __period ORDER BY {SEQUENCE} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
         );
@@ -215,7 +225,7 @@ impl Cdc {
         ))
     }
 
-    /// The query for a new target.
+    /// Returns the query that fills a new target.
     pub(crate) fn all_rows(&self, events: &Events) -> Result<String> {
         Ok(format!(
             "SELECT {} FROM ({}) AS s WHERE NOT __gone",
@@ -224,15 +234,16 @@ impl Cdc {
         ))
     }
 
-    /// The statement that brings a target with these columns up to date.
+    /// Returns the MERGE statement that applies the new events to `target`, whose current schema is
+    /// `existing`.
     pub(crate) fn merge(
         &self,
         target: &str,
         existing: &delta_log::Schema,
         events: &Events,
     ) -> Result<String> {
-        let (columns, schema) =
-            (self.target_columns(&events.columns), self.target_schema(&events.columns)?);
+        let columns = self.target_columns(&events.columns);
+        let schema = self.target_schema(&events.columns)?;
         let each = |item: &dyn Fn(&Field, String) -> String, separator| {
             schema
                 .fields()
@@ -241,7 +252,8 @@ impl Cdc {
                 .collect::<Vec<_>>()
                 .join(separator)
         };
-        // A row that stays as it is should not show up in the target's change feed.
+        // Update only rows that differ, so that unchanged rows stay out of the target's change
+        // feed.
         let differs = |field: &Field, _| match existing.index_of(field.name()) {
             Some(_) => format!("NOT ({} <=> {})", comparable("t.", field), comparable("s.", field)),
             None => format!("s.{} IS NOT NULL", quote_name(field.name())),
@@ -264,22 +276,26 @@ impl Cdc {
         ))
     }
 
-    /// The statement that makes the stored events agree with a target that something else has changed.
+    /// Returns the MERGE statement that rewrites the stored events to match a target that was
+    /// edited outside of the pipeline.
     ///
-    /// For each key whose rows differ from what its applied events give, every event gets the values of the
-    /// row that holds at its sequence, or becomes a delete if none does. Each period gets events at its ends.
+    /// The statement affects each key whose target rows differ from the result of its applied
+    /// events. Every event of such a key gets the values of the target row that is valid at the
+    /// event's sequence value, or becomes a delete if no row is. For SCD type 2, events are also
+    /// added at the start and end of each period.
     pub(crate) fn follow(
         &self,
         target: &str,
         existing: &delta_log::Schema,
         events: &Events,
     ) -> Result<String> {
-        let Events { all, new, columns, are_of_feed } = events;
+        let Events { all, new, columns, is_change_feed } = events;
         let is_shared =
             |name: &str| [SEQUENCE, IS_DELETE].contains(&name) || existing.index_of(name).is_some();
         let shared = columns.fields().iter().filter(|field| is_shared(field.name())).cloned();
         let columns = Schema::new(shared.collect::<Vec<_>>());
-        let (keys, sequence) = (list(&self.keys), columns.field_with_name(SEQUENCE)?);
+        let keys = list(&self.keys);
+        let sequence = columns.field_with_name(SEQUENCE)?;
         let is_same_event = |other: &str| {
             let sequences =
                 [comparable("e.", sequence), comparable(&format!("{other}."), sequence)];
@@ -291,8 +307,8 @@ impl Cdc {
             .iter()
             .map(|field| format!("{} <=> {}", comparable("t.", field), comparable("s.", field)));
         let is_same_row = is_same_row.collect::<Vec<_>>().join(" AND ");
-        let (mut points, mut holds) =
-            (format!("SELECT {keys}, {SEQUENCE} FROM __applied"), same_keys(&self.keys, "e", "t"));
+        let mut points = format!("SELECT {keys}, {SEQUENCE} FROM __applied");
+        let mut holds = same_keys(&self.keys, "e", "t");
         if self.keeps_history {
             for end in ["__START_AT", "__END_AT"] {
                 points += &format!(
@@ -318,7 +334,7 @@ impl Cdc {
              ) AS s ON {is_stored} WHEN MATCHED THEN UPDATE SET e.{IS_DELETE} = s.{IS_DELETE}{set} \
              WHEN NOT MATCHED THEN INSERT ({keys}, {SEQUENCE}, {IS_DELETE}{names}) VALUES ({keys}, {SEQUENCE}, {IS_DELETE}{names})",
             is_pending = is_same_event("p"),
-            rows = self.rows("SELECT * FROM __applied", &columns, *are_of_feed)?,
+            rows = self.rows("SELECT * FROM __applied", &columns, *is_change_feed)?,
             is_edited = same_keys(&self.keys, "e", "k"),
             own = own.join(", "),
             taken = each(&|name| format!(", t.{name}")),

@@ -10,32 +10,36 @@ use crate::cdc::Cdc;
 use crate::error::Place;
 use crate::settings::{RESET_ALLOWED, Settings};
 
-/// A query that feeds a dataset.
+/// The declaration of a flow, which is a query that writes to a dataset.
 #[derive(Debug, Clone)]
-pub(crate) struct Feed {
-    /// In lower case. Its record of loads goes by this name.
+pub(crate) struct FlowSpec {
+    /// The flow's name in lower case. The table's record of loads stores the flow's position under
+    /// this name.
     pub name: String,
     pub query: String,
     pub cdc: Option<Cdc>,
     pub place: Place,
 }
 
+/// A streaming table or materialized view, as the pipeline declares it.
 #[derive(Debug, Clone)]
 pub(crate) struct Dataset {
-    /// As SQL.
+    /// The table's name as SQL, with any quotes.
     pub name: String,
-    /// What all spellings of the name have in common.
+    /// The normalized name, `schema.table` in lower case, by which datasets are compared.
     pub key: String,
     pub kind: Kind,
     pub definition: Definition,
-    pub feeds: Vec<Feed>,
+    pub flows: Vec<FlowSpec>,
     pub settings: Settings,
-    /// Whether it takes the rows that its expectations would drop, and no others.
+    /// Whether this is a quarantine table, which keeps only the rows that the expectations would
+    /// drop.
     pub is_quarantine: bool,
     pub place: Place,
-    /// The positions of the datasets that it reads, and the names of the other tables.
+    /// The indexes in `Graph::datasets` of the datasets that this dataset reads.
     pub inputs: Vec<usize>,
-    pub outside: Vec<String>,
+    /// The names of the tables and paths outside of the pipeline that this dataset reads.
+    pub external_inputs: Vec<String>,
 }
 
 pub(crate) fn short_hash(text: &str) -> String {
@@ -43,9 +47,10 @@ pub(crate) fn short_hash(text: &str) -> String {
 }
 
 impl Dataset {
-    /// How its feeds apply changes, if they do. They agree on that.
+    /// Returns the AUTO CDC clauses of the first flow, if the dataset is an AUTO CDC target. All
+    /// flows of a target agree on keys, SCD type and history tracking.
     pub(crate) fn cdc(&self) -> Option<&Cdc> {
-        self.feeds.first()?.cdc.as_ref()
+        self.flows.first()?.cdc.as_ref()
     }
 
     pub(crate) fn kind_name(&self) -> &'static str {
@@ -67,7 +72,7 @@ impl Dataset {
         pairs.collect::<Vec<_>>().join(", ")
     }
 
-    /// The statement that creates it, without a query.
+    /// Returns the CREATE TABLE statement for this dataset, without an AS query.
     pub(crate) fn create_statement(&self, replaces: bool) -> String {
         let Definition { columns, partitions, clustering, location, comment, .. } =
             &self.definition;
@@ -90,9 +95,11 @@ impl Dataset {
         sql
     }
 
-    /// The statements that give an existing table the clauses that can change.
+    /// Returns the statements that apply the declared clustering, comment and properties to an
+    /// existing table.
     pub(crate) fn alter_statements(&self) -> Vec<String> {
-        let (name, Definition { clustering, comment, .. }) = (&self.name, &self.definition);
+        let name = &self.name;
+        let Definition { clustering, comment, .. } = &self.definition;
         let properties = Some(self.property_list()).filter(|list| !list.is_empty());
         vec![
             format!(
@@ -106,7 +113,8 @@ impl Dataset {
         .collect()
     }
 
-    /// As SQL, what cannot change without a full refresh.
+    /// Returns the parts of the definition that only a full refresh can change: the columns, the
+    /// partitioning and the AUTO CDC rules.
     pub(crate) fn layout(&self) -> String {
         let Definition { columns, partitions, .. } = &self.definition;
         let mut text = format!("{columns};{};", partitions.as_deref().unwrap_or_default());
@@ -114,35 +122,41 @@ impl Dataset {
         text
     }
 
-    /// For each flow, the SQL by which it makes events.
-    pub(crate) fn flows(&self) -> BTreeMap<String, String> {
-        let rules = |feed: &Feed| feed.cdc.as_ref().map(Cdc::event_columns);
-        self.feeds.iter().map(|feed| (feed.name.clone(), rules(feed).unwrap_or_default())).collect()
+    /// Maps each flow's name to the select list that produces its change events, which is empty for
+    /// a flow without AUTO CDC.
+    pub(crate) fn event_columns_by_flow(&self) -> BTreeMap<String, String> {
+        let rules = |flow: &FlowSpec| flow.cdc.as_ref().map(Cdc::event_columns);
+        self.flows.iter().map(|flow| (flow.name.clone(), rules(flow).unwrap_or_default())).collect()
     }
 
-    /// Whether a property that ALTER TABLE has set keeps a full refresh off. The definition's own counts first.
-    pub(crate) fn is_spared_by<'a>(
+    /// Returns whether the table's `properties` exempt it from a full refresh, as they can after
+    /// ALTER TABLE. Returns `false` if the declaration sets `pipelines.reset.allowed`, which takes
+    /// precedence.
+    pub(crate) fn is_refresh_disabled_by<'a>(
         &self,
         mut properties: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> bool {
-        let is_it = |key: &str| key.eq_ignore_ascii_case(RESET_ALLOWED);
-        !self.definition.properties.iter().any(|(key, ..)| is_it(key))
-            && properties.any(|(key, value)| is_it(key) && value.eq_ignore_ascii_case("false"))
+        let is_reset_key = |key: &str| key.eq_ignore_ascii_case(RESET_ALLOWED);
+        !self.definition.properties.iter().any(|(key, ..)| is_reset_key(key))
+            && properties
+                .any(|(key, value)| is_reset_key(key) && value.eq_ignore_ascii_case("false"))
     }
 
-    /// Whether an update can be refused for its rows.
-    pub(crate) fn can_refuse(&self) -> bool {
+    /// Returns whether rows can fail an update, through a FAIL UPDATE expectation or
+    /// `pipelines.maxDroppedFraction`.
+    pub(crate) fn can_reject_rows(&self) -> bool {
         let fails = |expectation: &Expectation| expectation.action == Action::Fail;
-        self.settings.most_dropped.is_some() || self.definition.expectations.iter().any(fails)
+        self.settings.max_dropped_fraction.is_some()
+            || self.definition.expectations.iter().any(fails)
     }
 
-    /// The table that keeps what this one drops.
+    /// Returns the quarantine dataset, which keeps the rows that this dataset's expectations drop.
     pub(crate) fn quarantine(&self) -> Self {
         let name = match self.name.strip_suffix('`') {
             Some(open) => format!("{open}{QUARANTINE}`"),
             None => format!("{}{QUARANTINE}", self.name),
         };
-        let feeds = self.feeds.iter().map(|feed| Feed { cdc: None, ..feed.clone() }).collect();
+        let flows = self.flows.iter().map(|flow| FlowSpec { cdc: None, ..flow.clone() }).collect();
         let exempt = self.cdc().and_then(|cdc| cdc.delete_when.as_deref());
         let expectations = self
             .definition
@@ -155,7 +169,7 @@ impl Dataset {
             name,
             key: format!("{}{QUARANTINE}", self.key),
             definition,
-            feeds,
+            flows,
             is_quarantine: true,
             ..self.clone()
         }

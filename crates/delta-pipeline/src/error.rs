@@ -1,4 +1,4 @@
-//! Why a pipeline cannot be loaded, or a dataset not be updated.
+//! Errors from loading a pipeline or updating a dataset.
 
 use std::fmt;
 
@@ -8,14 +8,15 @@ use delta_log::ErrorKind::{CommitUnknown, Conflict, MissingFile, Storage};
 /// The result of loading, checking or running a pipeline.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with the place in the pipeline's files that it is about.
+/// A pipeline error, with the file and line of the declaration that caused it, if known.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{}{cause}", .place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default())]
 pub struct Error {
     place: Option<Place>,
     cause: Cause,
-    /// Whether it arose while rows were on their way, so that its text may quote them.
-    is_of_rows: bool,
+    /// Whether the error arose while rows were being processed, so that its message may quote data
+    /// values.
+    may_quote_values: bool,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -30,6 +31,7 @@ enum Cause {
     HeldBack { files: String, cause: Box<Cause> },
 }
 
+/// The file and line of a declaration.
 #[derive(Debug, Clone)]
 pub(crate) struct Place {
     pub file: String,
@@ -54,13 +56,13 @@ impl Cause {
 }
 
 impl Error {
-    /// What went wrong. The class also gives the SQLSTATE.
+    /// Returns the error's class, which also determines the SQLSTATE.
     pub fn class(&self) -> ErrorClass {
         self.cause.class()
     }
 
     fn new(cause: Cause) -> Self {
-        Self { place: None, cause, is_of_rows: false }
+        Self { place: None, cause, may_quote_values: false }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -71,20 +73,23 @@ impl Error {
         Self::new(Cause::Violation { problem, row })
     }
 
+    /// Creates the error that reports `files` as not loaded because of `error`.
     pub(crate) fn held_back(files: String, error: Self) -> Self {
         Self::new(Cause::HeldBack { files, cause: Box::new(error.cause) })
     }
 
-    pub(crate) fn of_rows(self) -> Self {
-        Self { is_of_rows: true, ..self }
+    /// Marks the error as raised while processing rows, which keeps its message out of the event
+    /// log.
+    pub(crate) fn during_row_processing(self) -> Self {
+        Self { may_quote_values: true, ..self }
     }
 
-    /// Whether a value or a file's content is to blame.
-    pub(crate) fn is_of_data(&self) -> bool {
+    /// Returns whether the error was caused by a data value or by a file's content.
+    pub(crate) fn is_data_error(&self) -> bool {
         self.kind() == Some(ErrorKind::Execution)
     }
 
-    /// Unless it has a place already.
+    /// Attaches a file and line to the error, unless the error already has them.
     pub(crate) fn at(self, place: &Place) -> Self {
         Self { place: self.place.or_else(|| Some(place.clone())), ..self }
     }
@@ -97,15 +102,17 @@ impl Error {
         self.kind() == Some(ErrorKind::Table(Conflict))
     }
 
-    /// A commit whose outcome is unknown can be tried again, since the next attempt reads its record.
-    pub(crate) fn may_pass(&self) -> bool {
+    /// Returns whether a retry may succeed. A commit with an unknown outcome is safe to retry,
+    /// because the next attempt reads the flow's position from the table's log.
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(
             self.kind(),
             Some(ErrorKind::Table(Storage | CommitUnknown | MissingFile) | ErrorKind::FileChanged)
         )
     }
 
-    pub(crate) fn is_not_yet(&self) -> bool {
+    /// Returns whether the input has no data yet from which to infer a schema.
+    pub(crate) fn is_waiting_for_input(&self) -> bool {
         self.kind() == Some(ErrorKind::NotYet)
     }
 
@@ -113,12 +120,13 @@ impl Error {
         self.cause.to_string()
     }
 
-    /// For the event log, which should not become another copy of personal data.
+    /// Returns the message without any data values, so that the event log does not become another
+    /// copy of personal data.
     pub(crate) fn without_values(&self) -> String {
         let message = match &self.cause {
             Cause::Violation { problem, .. } => return problem.clone(),
             Cause::HeldBack { files, .. } => format!("held back {files}"),
-            _ if self.is_of_rows || self.is_of_data() => {
+            _ if self.may_quote_values || self.is_data_error() => {
                 "the rows could not be read, computed or written".to_owned()
             }
             _ => return self.to_string(),

@@ -20,13 +20,13 @@ fn log_table(session: &Session) -> Result<String> {
     Ok(quote_text(lookup(session).warehouse().event_log()?.url().as_str()))
 }
 
-/// The event log as SQL, if there is one.
+/// Returns the SQL name of the event log table, or `None` if that table does not exist yet.
 pub(crate) async fn existing_log(session: &Session) -> Result<Option<String>> {
     let table = log_table(session)?;
     Ok(find_table(session, &table).await?.map(|_| table))
 }
 
-/// The rows of a query on the event log.
+/// Runs a query, usually on the event log, and deserializes each row into a `T`.
 pub(crate) async fn query<T: serde::de::DeserializeOwned>(
     graph: &Graph,
     sql: &str,
@@ -45,7 +45,8 @@ pub(crate) async fn query<T: serde::de::DeserializeOwned>(
     Ok(all)
 }
 
-/// Notices on files show examples of values in single quotes.
+/// Removes the example values from a notice about input files. Such notices put values in single
+/// quotes.
 fn without_examples(notice: &str) -> String {
     match notice.find('\'').zip(notice.rfind('\'')) {
         Some((first, last)) if first < last => {
@@ -55,10 +56,11 @@ fn without_examples(notice: &str) -> String {
     }
 }
 
+/// Buffers the events of one run, and appends them to the event log.
 pub(crate) struct EventLog<'a> {
     graph: &'a Graph,
     run_id: String,
-    /// Rows of VALUES.
+    /// The events that have not been written yet, each as a row of a SQL VALUES clause.
     pending: Vec<String>,
 }
 
@@ -84,7 +86,8 @@ impl<'a> EventLog<'a> {
         details: &Value,
     ) {
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
-        let (json, expectation) = (details.to_string(), details["expectation"].as_str());
+        let json = details.to_string();
+        let expectation = details["expectation"].as_str();
         let texts = [
             Some(&*self.graph.name),
             Some(&self.run_id),
@@ -167,7 +170,8 @@ impl<'a> EventLog<'a> {
         let mut session = self.graph.session.fork();
         let table = log_table(&session)?;
         if find_table(&session, &table).await?.is_none() {
-            // Unlike format 1, this one quotes no values.
+            // Format 2 marks an event log whose messages quote no data values. Messages in format 1
+            // may quote them.
             let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 2";
             session
                 .execute(&format!(

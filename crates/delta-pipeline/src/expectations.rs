@@ -1,6 +1,8 @@
-//! Counts, drops and refuses rows on their way from a query to a table.
+//! Applies expectations to the rows between a query and its table: counts violations, drops rows,
+//! or fails the update.
 //!
-//! The query gets one more column for each expectation. Those are taken off again here.
+//! The query is extended by one Boolean column per expectation. [`RowChecker`] reads these columns
+//! and removes them.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,12 +15,13 @@ use delta_sources::stored::{RESCUED, VIOLATIONS};
 use delta_syntax::pipeline::{Action, Expectation};
 use futures::StreamExt;
 
-use crate::dataset::{Dataset, Feed};
+use crate::dataset::{Dataset, FlowSpec};
+use crate::erasure_filter::ErasureFilter;
 use crate::error::{Error, Result};
 use crate::flow::Batches;
-use crate::sieve::Sieve;
 
-const MAX_ROW: usize = 1_000;
+/// The maximum number of bytes of a violating row that an error message quotes.
+const MAX_ROW_BYTES: usize = 1_000;
 
 pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
     let repeated = all.iter().enumerate().find(|(at, own)| {
@@ -29,54 +32,58 @@ pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
     })
 }
 
-/// A feed's query, with a last column for each expectation.
+/// Returns a flow's query, extended by one trailing Boolean column per expectation.
 ///
-/// An event that deletes has few values, and dropping it would keep its key alive. So it passes.
-/// Of a change feed, the pre-images are left out.
-pub(crate) fn checked_query(dataset: &Dataset, feed: &Feed, is_change_feed: bool) -> String {
-    let exempt = feed.cdc.as_ref().and_then(|cdc| cdc.delete_when.as_deref());
+/// A delete event passes every expectation, because such an event has few values and dropping it
+/// would keep its key in the target. If `is_change_feed` is true, pre-images are filtered out.
+pub(crate) fn checked_query(dataset: &Dataset, flow: &FlowSpec, is_change_feed: bool) -> String {
+    let exempt = flow.cdc.as_ref().and_then(|cdc| cdc.delete_when.as_deref());
     let checks = dataset.definition.expectations.iter().enumerate();
     let checks: String = checks
         .map(|(at, own)| format!(", ({}) IS TRUE AS __met_{at}", own.unless(exempt).condition))
         .collect();
-    let columns = feed.cdc.as_ref().map_or("*".to_owned(), |cdc| cdc.event_columns());
+    let columns = flow.cdc.as_ref().map_or("*".to_owned(), |cdc| cdc.event_columns());
     let filter = if is_change_feed {
         " WHERE NOT (CAST(_change_type AS STRING) <=> 'update_preimage')"
     } else {
         ""
     };
-    match checks.is_empty() && feed.cdc.is_none() {
-        true => feed.query.clone(),
-        false => format!("SELECT {columns}{checks} FROM ({}) AS __rows{filter}", feed.query),
+    if checks.is_empty() && flow.cdc.is_none() {
+        flow.query.clone()
+    } else {
+        format!("SELECT {columns}{checks} FROM ({}) AS __rows{filter}", flow.query)
     }
 }
 
-/// What has gone by.
+/// Statistics about the rows that a [`RowChecker`] has seen.
 #[derive(Debug, Default, Clone)]
 pub(crate) struct Counts {
     pub rows: u64,
     pub dropped: u64,
     /// How many rows have a rescued value.
     pub rescued: u64,
-    /// For each expectation.
+    /// The number of violating rows for each expectation, in declaration order.
     pub failed: Vec<u64>,
-    /// Why the rows were stopped.
+    /// The error with which the checker ended the stream, if any.
     pub refusal: Option<Error>,
 }
 
+/// Applies a dataset's expectations and its [`ErasureFilter`] to a stream of rows. Clones share
+/// their counts.
 #[derive(Clone)]
-pub(crate) struct Gate {
+pub(crate) struct RowChecker {
     dataset: Arc<Dataset>,
     counts: Arc<Mutex<Counts>>,
-    sieve: Arc<Mutex<Option<Sieve>>>,
-    /// Of the rows that come out.
+    erasure_filter: Arc<Mutex<Option<ErasureFilter>>>,
+    /// The schema of the output rows.
     pub schema: SchemaRef,
-    /// How many columns of the query are not expectations.
+    /// The number of the query's columns that precede the expectation columns.
     width: usize,
 }
 
-impl Gate {
-    /// `query` has the columns of [`checked_query`].
+impl RowChecker {
+    /// Creates a checker for rows with the schema `query`, which must come from a
+    /// [`checked_query`]. Fails if two output columns have the same name.
     pub(crate) fn new(dataset: &Dataset, query: &Schema) -> Result<Self> {
         let expectations = dataset.definition.expectations.len();
         let width = query.fields().len() - expectations;
@@ -102,57 +109,62 @@ impl Gate {
         Ok(Self {
             dataset: Arc::new(dataset.clone()),
             counts,
-            sieve: Arc::default(),
+            erasure_filter: Arc::default(),
             schema: Arc::new(Schema::new(fields)),
             width,
         })
     }
 
-    pub(crate) fn with_sieve(self, sieve: Option<Sieve>) -> Self {
-        Self { sieve: Arc::new(Mutex::new(sieve)), ..self }
+    pub(crate) fn with_erasure_filter(self, erasure_filter: Option<ErasureFilter>) -> Self {
+        Self { erasure_filter: Arc::new(Mutex::new(erasure_filter)), ..self }
     }
 
-    fn sieve(&self) -> MutexGuard<'_, Option<Sieve>> {
-        self.sieve.lock().unwrap_or_else(PoisonError::into_inner)
+    fn erasure_filter(&self) -> MutexGuard<'_, Option<ErasureFilter>> {
+        self.erasure_filter.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn take_sieve(&self) -> Option<Sieve> {
-        self.sieve().take()
+    pub(crate) fn take_erasure_filter(&self) -> Option<ErasureFilter> {
+        self.erasure_filter().take()
     }
 
-    fn sift(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        match self.sieve().as_mut() {
-            Some(sieve) => sieve.filter(&batch),
+    fn filter_erased(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        match self.erasure_filter().as_mut() {
+            Some(erasure_filter) => erasure_filter.filter(&batch),
             None => Ok(batch),
         }
     }
 
     fn finish(&self) -> Result<()> {
-        self.check_share()?;
-        self.sieve().iter().try_for_each(Sieve::check)
+        self.check_dropped_fraction()?;
+        self.erasure_filter().as_ref().map_or(Ok(()), ErasureFilter::check)
     }
 
     pub(crate) fn counts(&self) -> MutexGuard<'_, Counts> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The rows that pass. A refusal ends them with an error, so that they are not committed.
+    /// Returns the stream of rows to write. If a check fails, the stream ends with an error, so
+    /// that nothing is committed.
     pub(crate) fn pass(&self, rows: Rows) -> Batches {
         let batches =
-            futures::stream::try_unfold((self.clone(), rows), |(gate, mut rows)| async move {
+            futures::stream::try_unfold((self.clone(), rows), |(checker, mut rows)| async move {
                 let passed = match rows.next_batch().await? {
-                    Some(batch) => gate.filter(&batch).and_then(|kept| gate.sift(kept)).map(Some),
-                    None => gate.finish().map(|()| None),
+                    Some(batch) => checker
+                        .filter(&batch)
+                        .and_then(|kept| checker.filter_erased(kept))
+                        .map(Some),
+                    None => checker.finish().map(|()| None),
                 };
                 let passed =
-                    passed.inspect_err(|error| gate.counts().refusal = Some(error.clone()))?;
-                Ok(passed.map(|batch| (batch, (gate, rows))))
+                    passed.inspect_err(|error| checker.counts().refusal = Some(error.clone()))?;
+                Ok(passed.map(|batch| (batch, (checker, rows))))
             });
         batches.boxed()
     }
 
     fn filter(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let (expectations, rows) = (&self.dataset.definition.expectations, batch.num_rows());
+        let expectations = &self.dataset.definition.expectations;
+        let rows = batch.num_rows();
         let own = batch.project(&(0..self.width).collect::<Vec<_>>())?;
         let met: Vec<_> = batch.columns()[self.width..]
             .iter()
@@ -183,11 +195,9 @@ impl Gate {
             own.column_by_name(RESCUED).map_or(0, |values| rows - values.logical_null_count())
                 as u64;
         counts.dropped += (rows - is_kept.count_set_bits()) as u64;
-        counts
-            .failed
-            .iter_mut()
-            .zip(&met)
-            .for_each(|(failed, met)| *failed += (rows - met.count_set_bits()) as u64);
+        for (failed, met) in counts.failed.iter_mut().zip(&met) {
+            *failed += (rows - met.count_set_bits()) as u64;
+        }
         drop(counts);
         let failing = expectations
             .iter()
@@ -204,22 +214,20 @@ impl Gate {
             refusals.next().or_else(|| crate::cdc::event_without_sequence(&own))
         {
             let mut text = to_json(&own.slice(row, 1))?.concat();
-            if text.len() > MAX_ROW {
-                text = format!("{}…", &text[..text.floor_char_boundary(MAX_ROW)]);
+            if text.len() > MAX_ROW_BYTES {
+                text = format!("{}…", &text[..text.floor_char_boundary(MAX_ROW_BYTES)]);
             }
             return Err(Error::violation(format!("{problem}, so nothing was committed"), text));
         }
         Ok(filter_record_batch(&own, &BooleanArray::from(is_kept))?)
     }
 
-    fn check_share(&self) -> Result<()> {
+    fn check_dropped_fraction(&self) -> Result<()> {
         let Counts { rows, dropped, .. } = *self.counts();
-        match self.dataset.settings.most_dropped {
-            Some(most) if dropped as f64 / rows.max(1) as f64 > most => {
-                Err(Error::invalid(format!(
-                    "expectations would drop {dropped} of {rows} rows, and pipelines.maxDroppedFraction is {most}, so nothing was committed"
-                )))
-            }
+        match self.dataset.settings.max_dropped_fraction {
+            Some(max) if dropped as f64 / rows.max(1) as f64 > max => Err(Error::invalid(format!(
+                "expectations would drop {dropped} of {rows} rows, and pipelines.maxDroppedFraction is {max}, so nothing was committed"
+            ))),
             _ => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! Runs a pipeline's queries and writes on the engine.
 //!
-//! A [`Flow`] is one write to one table. All of its queries see the same versions, and what its
-//! streams have read commits with its rows.
+//! A [`Flow`] is one write to one table. All queries of a flow see the same table snapshots, and
+//! the positions of the flow's streams are committed together with its rows.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,41 +25,44 @@ use delta_syntax::{self, QueryText, Statement, Write, quote_name};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-/// The table by which a statement reads the rows that are given to [`Flow::write`].
+/// The table name under which a statement reads the rows that are passed to [`Flow::write`].
 pub(crate) const ROWS: &str = "`\0rows`";
 
-/// Rows on their way to a table. An error stops the write before its commit.
+/// A stream of rows to write to a table. An error in the stream stops the write before its commit.
 pub(crate) type Batches =
     BoxStream<'static, Result<RecordBatch, Box<dyn std::error::Error + Send + Sync>>>;
 
 /// How a flow runs.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FlowOptions {
-    /// Its record of loads goes by this name.
+    /// The name under which the table's record of loads stores the flow's position.
     pub name: String,
-    /// The table that it writes.
+    /// The SQL name of the target table.
     pub table: String,
-    /// The statement that would create that table, without a query.
+    /// The CREATE TABLE statement for the target, without an AS query.
     pub definition: String,
-    /// Whether it replaces the table, and so has read nothing yet.
+    /// Whether the flow replaces the target, and so reads its streams from the beginning.
     pub is_from_scratch: bool,
     /// Temporary views, as names and queries.
     pub views: Vec<(String, String)>,
-    /// Tables without rows in the place of others, by [`key_of`](crate::tables::key_of).
+    /// For a dry run, the schemas of empty tables that substitute for real ones, keyed by
+    /// [`key_of`](crate::tables::key_of).
     pub stand_ins: HashMap<String, SchemaRef>,
-    /// New files that its streams leave for a later run, as [`Flow::new_files`] names them.
+    /// New files that the flow must leave for a later run, named as in [`Flow::new_files`].
     pub skipped_files: HashSet<String>,
-    /// Whether its streams have the column [`RESCUED`] even if the table is there without it.
+    /// Whether streams of files have the column [`RESCUED`], even if the existing target lacks that
+    /// column.
     pub rescues: bool,
 }
 
-/// A form of a column's value that can be tested for equality. `table` is empty, or ends in a dot.
+/// Returns a SQL expression for a column that can be compared for equality, even if its type is
+/// nested. `table` is a qualifier that ends in a dot, or is empty.
 pub(crate) fn comparable(table: &str, field: &arrow::datatypes::Field) -> String {
     let column = format!("{table}{}", quote_name(field.name()));
     if field.data_type().is_nested() { format!("__identity({column})") } else { column }
 }
 
-/// The error of a write that can start again, because another has made or replaced its table.
+/// Returns the retryable error for a write whose target another run has just created or replaced.
 pub(crate) fn conflict(table: &str) -> Error {
     Error::new(
         ErrorClass::DeltaConcurrentWrite,
@@ -88,7 +91,7 @@ pub(crate) struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    /// Starts a flow as the statement of `context`, to which it adds the pipeline's views.
+    /// Starts a flow in `context`, and defines the pipeline's temporary views there.
     pub(crate) async fn new(
         context: &'a mut StatementContext,
         options: FlowOptions,
@@ -122,25 +125,26 @@ impl<'a> Flow<'a> {
         Ok(Self { binder, table, query: None })
     }
 
-    /// The table as it is before the flow, if it exists.
+    /// Returns the target's snapshot from before this flow, if the target exists.
     pub(crate) fn existing(&self) -> Option<&Snapshot> {
         self.binder.flow.as_ref()?.existing.as_ref()
     }
 
-    /// The columns that the table has, or is declared to have if the flow makes it.
+    /// Returns the target's columns, or the declared columns if this flow creates the target.
     pub(crate) fn columns(&self) -> Vec<FieldRef> {
         let columns = self.binder.flow.iter().flat_map(|flow| &flow.columns);
         columns.map(|column| Arc::new(column.to_arrow(self.binder.context.time_zone()))).collect()
     }
 
-    /// Sets a table property with the commit.
+    /// Sets a table property as part of the flow's commit.
     pub(crate) fn set_property(&mut self, key: &str, value: &str) {
         if let Some(flow) = &mut self.binder.flow {
             flow.properties.insert(key.to_owned(), value.to_owned());
         }
     }
 
-    /// Plans the query whose rows [`Self::rows`] gives, and returns its columns.
+    /// Plans the query that [`Self::rows`] will execute, and returns its schema. Fails unless the
+    /// query reads a stream exactly if `is_streaming` is true.
     pub(crate) async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
         let context = self.binder.context;
         self.binder.inputs.add_text(&context.with_variables(sql));
@@ -159,31 +163,39 @@ impl<'a> Flow<'a> {
             (_, false) => Some("a materialized view reads its input whole. Leave out STREAM, or make it a STREAMING TABLE".to_owned()),
         };
         problem.map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
-        self.binder.flow.iter().try_for_each(FlowState::check_sources)?;
+        if let Some(flow) = &self.binder.flow {
+            flow.check_sources()?;
+        }
         let query = self
             .query
             .insert(BoundQuery { plan: delta_spark::analyze(plan, context.time_zone())?, names });
         let columns = query.named(query.plan.schema().as_arrow());
-        self.binder.flow.iter().try_for_each(|flow| flow.check_renamed_columns(&columns))?;
+        if let Some(flow) = &self.binder.flow {
+            flow.check_renamed_columns(&columns)?;
+        }
         Ok(columns)
     }
 
-    /// Whether its streams have read nothing before, and so may meet rows that were erased since.
+    /// Returns whether the flow reads its input from the beginning, and so may see rows that ERASE
+    /// has removed from the target.
     pub(crate) fn is_first_read(&self) -> bool {
         self.binder.flow.as_ref().is_some_and(FlowState::is_first_read)
     }
 
-    /// The files that its streams take, also after planning has failed.
+    /// Returns the new files that the flow reads. The list is available even if planning has
+    /// failed.
     pub(crate) fn new_files(&self) -> Vec<String> {
         self.binder.flow.iter().flat_map(|flow| flow.new_files.clone()).collect()
     }
 
-    /// The files that have changed since its streams loaded them.
+    /// Returns the files that have changed since this flow loaded them.
     pub(crate) fn changed_files(&self) -> Vec<String> {
         self.binder.flow.iter().flat_map(|flow| flow.changed_files.clone()).collect()
     }
 
-    /// Whether another statement may have changed the table's rows since the last flow that asked this.
+    /// Returns whether another statement may have changed the target's rows since the last commit
+    /// of a flow that called this method. Calling it makes this flow's commit record the target's
+    /// version.
     ///
     /// # Errors
     /// If the table's log cannot be read.
@@ -194,37 +206,40 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// Runs a statement that writes another table. It sees the flow's streams, and records nothing.
+    /// Runs a statement that writes to a table other than the target. The statement can read the
+    /// flow's streams, but their positions are not recorded.
     ///
-    /// # Errors
-    /// Those of the statement.
+    /// If the statement fails.
     pub(crate) async fn write_elsewhere(mut self, sql: &str) -> Result<Report> {
-        self.binder.flow.iter_mut().for_each(FlowState::record_nothing);
+        if let Some(flow) = &mut self.binder.flow {
+            flow.record_nothing();
+        }
         self.write(sql, None).await
     }
 
-    /// Whether a stream has something to record.
-    pub(crate) fn has_news(&self) -> bool {
+    /// Returns whether any stream has a new position to commit.
+    pub(crate) fn has_new_input(&self) -> bool {
         self.binder.flow.as_ref().is_some_and(|flow| flow.has_news)
     }
 
-    /// Whether the result may differ on the same inputs.
+    /// Returns whether the query's result may differ between runs on the same inputs.
     pub(crate) fn is_volatile(&self) -> bool {
         self.binder.inputs.is_volatile
     }
 
-    /// Stands for the definition and the inputs.
+    /// Returns a fingerprint of the dataset's definition and of the inputs that the query reads.
     pub(crate) fn fingerprint(&self) -> String {
         self.binder.fingerprint()
     }
 
-    /// Whether definition and inputs are as at an earlier fingerprint, and the table as at a version.
+    /// Returns whether the definition and inputs still match `fingerprint`, and the target still
+    /// has the same rows as at `version`.
     pub(crate) async fn is_current(&self, fingerprint: &str, version: Option<u64>) -> bool {
         let Some(existing) = self.existing() else { return false };
         has_same_rows(existing, version).await && self.binder.has_fingerprint(fingerprint).await
     }
 
-    /// What reading files has detected and skipped, since the last call.
+    /// Returns the notices since the last call about what was detected and skipped in input files.
     pub(crate) fn take_notices(&self) -> Vec<String> {
         self.binder.context.notices.take()
     }
@@ -235,7 +250,8 @@ impl<'a> Flow<'a> {
         start_query(self.binder.context, query).await
     }
 
-    /// Runs a statement that writes the table. It may read `rows` as [`ROWS`], once.
+    /// Runs a statement that writes to the target. The statement may scan `rows` once, as the table
+    /// [`ROWS`].
     pub(crate) async fn write(
         &mut self,
         sql: &str,
@@ -251,7 +267,8 @@ impl<'a> Flow<'a> {
         let Statement::Write(statement) = context.parse(sql)? else {
             return Err(Error::invalid("a flow's statement must write rows"));
         };
-        // Whatever came before has given the names, so the table takes any.
+        // The columns may have names that need column mapping, so treat them like columns read from
+        // files.
         self.binder.has_read_files = true;
         let outcome = Box::pin(write(&mut self.binder, statement)).await;
         if outcome.is_err()
@@ -261,13 +278,15 @@ impl<'a> Flow<'a> {
             return Err(conflict(&self.table));
         }
         if outcome.is_ok() && self.binder.flow.as_ref().is_some_and(FlowState::frees_unread_rows) {
-            // The commit stands, and the next ERASE removes what is left.
+            // Ignore a failed cleanup: the commit has succeeded, and the next ERASE removes the
+            // leftovers.
             let _ = Box::pin(Unread::remove_unneeded(context.warehouse())).await;
         }
         outcome
     }
 }
 
+/// A table partition that can be scanned only once.
 struct Once {
     schema: SchemaRef,
     batches: Mutex<Option<Batches>>,

@@ -1,4 +1,5 @@
-//! Puts a pipeline's declarations together, and orders its datasets by their references.
+//! Builds the dependency graph from a pipeline's declarations, and sorts the datasets
+//! topologically.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,30 +10,32 @@ use delta_sources::stored::QUARANTINE;
 use delta_syntax::pipeline::{Action, Declaration, Kind};
 
 use crate::cdc::Cdc;
-use crate::dataset::{Dataset, Feed};
+use crate::dataset::{Dataset, FlowSpec};
 use crate::error::{Error, Place, Result};
 use crate::expectations;
 use crate::settings::Settings;
 use crate::tables::{key_of, lookup, references};
 
-/// Views are expanded where they are read, and the search for cycles recurses.
+/// The maximum number of statements in a pipeline. There is a limit because views are expanded
+/// wherever they are read, and cycle detection is recursive.
 const MAX_DECLARATIONS: usize = 2_000;
 
+/// A parsed pipeline, with the dependencies between its datasets resolved.
 #[derive(Debug)]
 pub(crate) struct Graph {
     pub name: String,
-    /// The canonical paths of the scripts that are files, by their names.
+    /// Maps a script's name to its canonical path, for each script that is a file.
     pub files: HashMap<String, PathBuf>,
-    /// With the pipeline's SET statements.
+    /// The session in which the pipeline's SET statements have been applied.
     pub session: Session,
     pub settings: Settings,
-    /// Each after those that it reads.
+    /// The datasets in dependency order: each comes after the datasets that it reads.
     pub datasets: Vec<Dataset>,
-    /// Names and queries.
+    /// The temporary views, as pairs of name and query.
     pub views: Vec<(String, String)>,
 }
 
-/// What a dataset or a view reads.
+/// A dataset or temporary view, with the keys of the tables that it reads.
 struct Node {
     name: String,
     place: Place,
@@ -78,7 +81,7 @@ impl Graph {
             views: Vec::new(),
         };
         let mut all = declarations(scripts)?;
-        // Their order must not matter.
+        // Process settings first and flows last, so that the order of declarations does not matter.
         all.sort_by_key(|(declaration, ..)| match declaration {
             Declaration::Setting(..) | Declaration::Statement => 0,
             Declaration::Table { .. } | Declaration::View { .. } => 1,
@@ -108,7 +111,8 @@ impl Graph {
             graph
                 .declare(&quarantine.name, &quarantine.place, &mut nodes)
                 .map_err(|error| error.at(&quarantine.place))?;
-            // It follows its table, so that it keeps nothing of an update that fails.
+            // Make the quarantine depend on its table, so that it keeps no rows from an update that
+            // fails.
             let table = quarantine.key.strip_suffix(QUARANTINE).map(str::to_owned);
             nodes.entry(quarantine.key.clone()).and_modify(|node| node.reads.extend(table));
             graph.datasets.push(quarantine);
@@ -155,8 +159,8 @@ impl Graph {
                 self.views.push((name, query));
             }
             Declaration::Table { name, kind, definition, query } => {
-                let (key, mut settings) =
-                    (self.declare(&name, place, nodes)?, self.settings.clone());
+                let key = self.declare(&name, place, nodes)?;
+                let mut settings = self.settings.clone();
                 for (key, value, _) in definition
                     .properties
                     .iter()
@@ -165,22 +169,29 @@ impl Graph {
                     settings.set(key, value, true)?;
                 }
                 expectations::check_names(&definition.expectations)?;
-                let feeds = query
-                    .map(|query| Feed { name: key.clone(), query, cdc: None, place: place.clone() })
+                let flows = query
+                    .map(|query| FlowSpec {
+                        name: key.clone(),
+                        query,
+                        cdc: None,
+                        place: place.clone(),
+                    })
                     .into_iter()
                     .collect();
-                let (inputs, outside, place) = (Vec::new(), Vec::new(), place.clone());
+                let inputs = Vec::new();
+                let external_inputs = Vec::new();
+                let place = place.clone();
                 let dataset = Dataset {
                     name,
                     key,
                     kind,
                     definition,
-                    feeds,
+                    flows,
                     settings,
                     is_quarantine: false,
                     place,
                     inputs,
-                    outside,
+                    external_inputs,
                 };
                 lookup(&self.session).parse(&dataset.create_statement(false))?;
                 self.datasets.push(dataset);
@@ -188,7 +199,8 @@ impl Graph {
             Declaration::Flow { name, table, query, cdc } => {
                 let cdc = cdc.map(Cdc);
                 let key = self.key(&table)?;
-                // A flow that is named after its table carries on from that table's own query.
+                // A flow that is named after its table gets the same name as the table's AS query,
+                // and so continues from that query's position.
                 let name =
                     self.key(&name.as_deref().map_or(table.clone(), delta_syntax::quote_name))?;
                 let advice =
@@ -200,22 +212,22 @@ impl Graph {
                 let dataset = dataset.ok_or_else(|| {
                     Error::invalid(format!("the pipeline has no STREAMING TABLE {table}{advice}"))
                 })?;
-                if dataset.feeds.iter().any(|feed| feed.name == name) {
+                if dataset.flows.iter().any(|flow| flow.name == name) {
                     return Err(Error::invalid(format!(
                         "{table} has a flow of this name already. Give each its own with CREATE FLOW"
                     )));
                 }
                 if dataset
-                    .feeds
+                    .flows
                     .iter()
-                    .any(|feed| feed.cdc.as_ref().map(Cdc::rules) != cdc.as_ref().map(Cdc::rules))
+                    .any(|flow| flow.cdc.as_ref().map(Cdc::rules) != cdc.as_ref().map(Cdc::rules))
                 {
                     return Err(Error::invalid(format!(
                         "the flows into {table} must all append, or all apply changes with the same keys, type and history"
                     )));
                 }
-                dataset.feeds.push(Feed { name, query, cdc, place: place.clone() });
-                dataset.feeds.sort_by(|left, right| left.name.cmp(&right.name));
+                dataset.flows.push(FlowSpec { name, query, cdc, place: place.clone() });
+                dataset.flows.sort_by(|left, right| left.name.cmp(&right.name));
             }
         }
         Ok(())
@@ -232,16 +244,16 @@ impl Graph {
             );
         }
         for dataset in &self.datasets {
-            if dataset.feeds.is_empty() {
+            if dataset.flows.is_empty() {
                 let problem =
                     format!("nothing feeds {}. Give it AS query, or a flow", dataset.name);
                 return Err(Error::invalid(problem).at(&dataset.place));
             }
-            queries.extend(dataset.feeds.iter().map(|feed| {
+            queries.extend(dataset.flows.iter().map(|flow| {
                 (
                     dataset.key.clone(),
-                    expectations::checked_query(dataset, feed, false),
-                    feed.place.clone(),
+                    expectations::checked_query(dataset, flow, false),
+                    flow.place.clone(),
                 )
             }));
         }
@@ -268,32 +280,33 @@ impl Graph {
             .map(|(at, dataset)| (dataset.key.clone(), at))
             .collect();
         for dataset in &mut self.datasets {
-            let (mut pending, mut seen) = (
-                nodes.get(&dataset.key).map(|node| node.reads.clone()).unwrap_or_default(),
-                Vec::new(),
-            );
+            let mut pending =
+                nodes.get(&dataset.key).map(|node| node.reads.clone()).unwrap_or_default();
+            let mut seen = Vec::new();
             while let Some(key) = pending.pop() {
                 match (positions.get(&key), nodes.get(&key)) {
                     _ if seen.contains(&key) => {}
                     (Some(position), _) => dataset.inputs.push(*position),
                     (None, Some(view)) => pending.extend(view.reads.iter().cloned()),
                     (None, None) => dataset
-                        .outside
+                        .external_inputs
                         .push(key.strip_prefix("default.").unwrap_or(&key).to_owned()),
                 }
                 seen.push(key);
             }
             dataset.inputs.sort_unstable();
-            dataset.outside.sort_unstable();
+            dataset.external_inputs.sort_unstable();
         }
         Ok(())
     }
 
-    /// One line for each dataset, with what it reads and any note.
+    /// Returns the graph as text: a line for each dataset with its inputs, followed by the
+    /// dataset's entry in `notes`, if any.
     pub(crate) fn describe(&self, notes: &[Option<String>]) -> String {
         let lines = self.datasets.iter().zip(notes).map(|(dataset, note)| {
             let inputs = dataset.inputs.iter().map(|input| self.datasets[*input].name.as_str());
-            let reads: Vec<_> = inputs.chain(dataset.outside.iter().map(String::as_str)).collect();
+            let reads: Vec<_> =
+                inputs.chain(dataset.external_inputs.iter().map(String::as_str)).collect();
             let reads =
                 if reads.is_empty() { String::new() } else { format!(" <- {}", reads.join(", ")) };
             let note = note
@@ -306,7 +319,7 @@ impl Graph {
     }
 }
 
-/// Depth first, so that each key comes after what it reads.
+/// Appends `key` to `order` after everything that `key` reads, depth first. Fails on a cycle.
 fn visit<'a>(
     key: &'a str,
     nodes: &'a BTreeMap<String, Node>,

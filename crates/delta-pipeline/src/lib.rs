@@ -1,12 +1,13 @@
 //! Declarative pipelines: streaming tables, materialized views, expectations and AUTO CDC.
 //!
 //! ```text
-//! .sql files ── syntax ──▶ declarations ── graph ──▶ datasets in order ── run ──▶ update ──▶ one commit
-//!                                                                          └──▶ event log ──▶ report
+//! .sql files ──▶ declarations ──▶ datasets in dependency order ── run ──▶ a commit per flow
+//!                                                                  └──▶ event log ──▶ report
 //! ```
 //!
-//! A pipeline keeps no state of its own. What each flow has read is in the log of the table that it
-//! writes, in the same commit as the rows, so a run can be killed or repeated at any point.
+//! A pipeline keeps no state outside of its tables. Each flow's position in its input is stored in
+//! the target table's log, in the same commit as the rows, so a run can be killed or repeated at
+//! any point.
 //!
 //! ```no_run
 //! use delta_engine::Session;
@@ -25,6 +26,7 @@
 
 mod cdc;
 mod dataset;
+mod erasure_filter;
 mod error;
 mod events;
 mod expectations;
@@ -34,7 +36,6 @@ mod report;
 mod run;
 mod same_sql;
 mod settings;
-mod sieve;
 mod status;
 mod tables;
 mod update;
@@ -52,30 +53,48 @@ pub use status::{State, Update};
 pub struct Pipeline(Arc<graph::Graph>);
 
 impl Pipeline {
-    /// Parses scripts, each given as its name and its text, and checks their names and references.
-    /// The event log knows the pipeline by `name`. A table belongs to the script that declares it, if the
-    /// script's name is the path of its file, and otherwise to the pipeline of this `name`.
+    /// Parses a pipeline from `scripts`, each a pair of name and SQL text, and resolves its
+    /// dependencies.
+    ///
+    /// `name` identifies the pipeline in the event log. If a script's name is the path of a file,
+    /// that file owns the tables that the script declares. Otherwise the pipeline called `name`
+    /// owns them.
+    ///
+    /// # Errors
+    /// Fails if a statement or setting is invalid, a name is unknown or declared twice, the
+    /// pipeline has no dataset, or the dependencies form a cycle.
     pub async fn load(session: &Session, name: &str, scripts: &[(&str, &str)]) -> Result<Self> {
         graph::Graph::build(session.fork(), name, scripts).await.map(Arc::new).map(Self)
     }
 
-    /// The names of the datasets, each after those that it reads.
+    /// Returns the names of the datasets in dependency order.
     pub fn datasets(&self) -> impl Iterator<Item = &str> {
         self.0.datasets.iter().map(|dataset| dataset.name.as_str())
     }
 
-    /// Plans every query, and writes nothing. Returns the graph as text.
+    /// Plans every query without writing anything, and returns the dependency graph as text.
+    ///
+    /// # Errors
+    /// Fails if a query cannot be planned, or an existing table has another owner or needs a full
+    /// refresh.
     pub async fn check(&self) -> Result<String> {
         update::check_all(&self.0).await.map(|notes| self.0.describe(&notes))
     }
 
-    /// Brings the datasets up to date, and returns how each has fared. A dataset's failure is among
-    /// those results, and is no error of this call.
+    /// Brings the datasets up to date, and returns the outcome for each dataset. A dataset that
+    /// fails is reported in its [`Update`].
+    ///
+    /// # Errors
+    /// Fails only if the event log cannot be written.
     pub async fn run(&self, options: Run) -> Result<Vec<Update>> {
         run::run(&self.0, options).await
     }
 
-    /// One HTML page that needs nothing else, with the graph and what the event log says of it.
+    /// Returns a self-contained HTML page with the lineage graph and the pipeline's history from
+    /// the event log.
+    ///
+    /// # Errors
+    /// Fails if the event log cannot be read.
     pub async fn report(&self) -> Result<String> {
         report::page(&self.0).await
     }

@@ -1,4 +1,4 @@
-//! Runs each dataset once those that it reads are done, and in continuous mode does so again and again.
+//! Schedules a run: updates each dataset after its inputs, and repeats that in continuous mode.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,23 +17,28 @@ use crate::events::EventLog;
 use crate::graph::Graph;
 use crate::status::{State, Update};
 use crate::tables::find_table;
-use crate::update::Work;
+use crate::update::Updater;
 
-/// Each has a share of the session's threads and memory.
-const DATASETS_AT_ONCE: usize = 4;
+/// The maximum number of concurrent dataset updates, which share the session's threads and memory.
+const MAX_CONCURRENT_DATASETS: usize = 4;
 
-/// Each conflict means that another run has done some of the work.
+/// How often an update is retried after a commit conflict. Each conflict means that another run has
+/// done some of the work.
 const MAX_CONFLICTS: usize = 30;
-const PAUSES_AFTER_FAULTS: [Duration; 3] =
+/// The pause before each retry after a transient error.
+const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 
+/// How often a run reports progress and checks for a stop request.
 const TICK: Duration = Duration::from_millis(100);
 
-/// The pause of a continuous run doubles while nothing is new, up to the second of these.
+/// The shortest and longest pause between the polls of a continuous run. The pause doubles while
+/// there is no new input.
 const IDLE_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(4));
 
-/// How often a continuous run tries a failed dataset again, and computes a volatile view.
+/// How long a continuous run waits before it retries a failed dataset.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// How long a continuous run waits before it recomputes a volatile view.
 const PAUSE_OF_VOLATILE_VIEWS: Duration = Duration::from_secs(60);
 
 /// Stops a run from another thread or a signal handler. A commit that is under way is completed.
@@ -60,7 +65,7 @@ impl From<Arc<AtomicBool>> for Stop {
 
 type Observer = Arc<dyn Fn(&Update) + Send + Sync>;
 
-/// How a pipeline runs. By default it takes what is new, once.
+/// Options for running a pipeline. By default, a run processes the new input once and ends.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Run {
@@ -81,40 +86,43 @@ impl fmt::Debug for Run {
 }
 
 impl Run {
-    /// Replaces each table with what its whole input gives now.
+    /// Sets whether each table is rebuilt from all of its current input.
     pub fn full_refresh(self, is_full_refresh: bool) -> Self {
         Self { is_full_refresh, ..self }
     }
 
-    /// Keeps looking for new input until it is stopped.
+    /// Sets whether the run keeps polling for new input until it is stopped.
     pub fn continuous(self, is_continuous: bool) -> Self {
         Self { is_continuous, ..self }
     }
 
-    /// Makes the tables of its datasets this pipeline's, also those that belong to another so far.
+    /// Sets whether this pipeline becomes the owner of its datasets' tables, even if they belong to
+    /// another pipeline.
     pub fn take_over(self, takes_over: bool) -> Self {
         Self { takes_over, ..self }
     }
 
-    /// Sets what stops it.
+    /// Sets the handle that can stop the run.
     pub fn with_stop(self, stop: Stop) -> Self {
         Self { stop, ..self }
     }
 
-    /// Has a function called as datasets make progress and end. After its first round, a continuous run
-    /// tells only of those that change.
+    /// Sets a callback for the progress and outcome of each dataset. After the first round of a
+    /// continuous run, a dataset with nothing new is reported as [`State::Idle`].
     pub fn with_observer(self, observer: impl Fn(&Update) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
-    fn tell(&self, update: &Update) {
-        self.observer.iter().for_each(|observer| observer(update));
+    fn notify(&self, update: &Update) {
+        if let Some(observer) = &self.observer {
+            observer(update);
+        }
     }
 }
 
-/// What a continuous run remembers of a dataset.
+/// What a continuous run remembers about one dataset between rounds.
 #[derive(Clone, Default)]
-struct Memory {
+struct PollState {
     last: Option<Update>,
     failed_at: Option<Instant>,
     updated_at: Option<Instant>,
@@ -122,14 +130,15 @@ struct Memory {
 }
 
 pub(crate) async fn run(graph: &Arc<Graph>, options: Run) -> Result<Vec<Update>> {
-    let mut memory = vec![
-        Memory { needs_refresh: options.is_full_refresh, ..Memory::default() };
-        graph.datasets.len()
-    ];
+    let mut poll_state =
+        vec![
+            PollState { needs_refresh: options.is_full_refresh, ..PollState::default() };
+            graph.datasets.len()
+        ];
     let mut pause = IDLE_PAUSES.0;
     loop {
-        let (updates, has_news) = round(graph, &options, &mut memory).await?;
-        pause = if has_news { IDLE_PAUSES.0 } else { (pause * 2).min(IDLE_PAUSES.1) };
+        let (updates, has_changes) = round(graph, &options, &mut poll_state).await?;
+        pause = if has_changes { IDLE_PAUSES.0 } else { (pause * 2).min(IDLE_PAUSES.1) };
         let until = Instant::now() + graph.settings.interval.unwrap_or(pause);
         while options.is_continuous && !options.stop.is_requested() && Instant::now() < until {
             sleep(TICK.min(until.saturating_duration_since(Instant::now()))).await;
@@ -140,7 +149,7 @@ pub(crate) async fn run(graph: &Arc<Graph>, options: Run) -> Result<Vec<Update>>
     }
 }
 
-/// Gives up its dataset's work if the run is dropped.
+/// A spawned dataset update, which is aborted if the run is dropped.
 struct Task(JoinHandle<Update>);
 
 impl Drop for Task {
@@ -149,32 +158,33 @@ impl Drop for Task {
     }
 }
 
-/// Also returns whether there was anything to tell.
+/// Updates every dataset once. Returns the outcomes, and whether any of them was worth reporting.
 async fn round(
     graph: &Arc<Graph>,
     options: &Run,
-    memory: &mut [Memory],
+    poll_state: &mut [PollState],
 ) -> Result<(Vec<Update>, bool)> {
-    let mut log = EventLog::new(graph, memory.iter().any(|memory| memory.needs_refresh));
-    let (mut done, mut is_started) =
-        (vec![None::<Update>; memory.len()], vec![false; memory.len()]);
-    let (mut running, mut has_news) = (FuturesUnordered::new(), false);
+    let mut log = EventLog::new(graph, poll_state.iter().any(|state| state.needs_refresh));
+    let mut done = vec![None::<Update>; poll_state.len()];
+    let mut is_started = vec![false; poll_state.len()];
+    let mut running = FuturesUnordered::new();
+    let mut has_changes = false;
     loop {
         for (position, dataset) in graph.datasets.iter().enumerate() {
             let inputs: Option<Vec<_>> =
                 dataset.inputs.iter().map(|input| done[*input].clone()).collect();
             if let Some(inputs) =
-                inputs.filter(|_| !is_started[position] && running.len() < DATASETS_AT_ONCE)
+                inputs.filter(|_| !is_started[position] && running.len() < MAX_CONCURRENT_DATASETS)
             {
                 is_started[position] = true;
-                let work = update(
+                let future = update(
                     Arc::clone(graph),
                     position,
                     inputs,
                     options.clone(),
-                    memory[position].clone(),
+                    poll_state[position].clone(),
                 );
-                let mut task = Task(tokio::spawn(work));
+                let mut task = Task(tokio::spawn(future));
                 running.push(async move { (position, (&mut task.0).await) });
             }
         }
@@ -188,31 +198,33 @@ async fn round(
                 ..Update::new(&graph.datasets[position].name, State::Failed)
             }
         });
-        if memory[position].remember(&update) {
-            has_news = true;
-            options.tell(&update);
+        if poll_state[position].remember(&update) {
+            has_changes = true;
+            options.notify(&update);
             log.dataset(&update);
-            // Unlike the rest, these counts could not be found again after a crash.
+            // Write expectation counts at once, because unlike the other events they could not be
+            // recovered after a crash.
             if !update.results.is_empty() {
                 log.flush().await?;
             }
         } else {
-            options.tell(&Update::new(&update.dataset, State::Idle));
+            options.notify(&Update::new(&update.dataset, State::Idle));
         }
         done[position] = Some(update);
     }
     let updates: Vec<_> = done.into_iter().flatten().collect();
-    if has_news {
+    if has_changes {
         log.end(&updates);
         log.flush().await?;
     }
-    Ok((updates, has_news))
+    Ok((updates, has_changes))
 }
 
-impl Memory {
-    /// Returns whether the update is worth telling.
+impl PollState {
+    /// Stores the outcome of an update, and returns whether that outcome is new enough to report
+    /// and log.
     fn remember(&mut self, update: &Update) -> bool {
-        let is_news = self.last.as_ref().is_none_or(|last| match update.state {
+        let is_new = self.last.as_ref().is_none_or(|last| match update.state {
             State::Updated => true,
             State::Stopped => false,
             State::Unchanged if matches!(last.state, State::Updated | State::Unchanged) => {
@@ -227,16 +239,18 @@ impl Memory {
             _ => {}
         }
         self.last = Some(update.clone());
-        is_news
+        is_new
     }
 }
 
+/// Updates the dataset at `position` in the graph, given the outcomes of its `inputs` in this
+/// round.
 async fn update(
     graph: Arc<Graph>,
     position: usize,
     inputs: Vec<Update>,
     options: Run,
-    memory: Memory,
+    poll_state: PollState,
 ) -> Update {
     let dataset = &graph.datasets[position];
     let ended = |state, cause: String| Update {
@@ -263,19 +277,20 @@ async fn update(
             _ => {}
         }
     }
-    if let Some(last) = memory
+    if let Some(last) = poll_state
         .last
-        .filter(|_| memory.failed_at.is_some_and(|time| time.elapsed() < PAUSE_AFTER_FAILURE))
+        .filter(|_| poll_state.failed_at.is_some_and(|time| time.elapsed() < PAUSE_AFTER_FAILURE))
     {
         return Update { time: Duration::ZERO, ..last };
     }
 
-    let (started, progress) = (Instant::now(), Progress::default());
-    let mut work = Work::new(&graph, dataset, progress.clone(), memory.needs_refresh);
-    work.takes_over = options.takes_over;
-    work.refreshes_volatile =
-        memory.updated_at.is_none_or(|time| time.elapsed() >= PAUSE_OF_VOLATILE_VIEWS);
-    let mut attempts = Box::pin(attempt_until_done(&mut work));
+    let started = Instant::now();
+    let progress = Progress::default();
+    let mut updater = Updater::new(&graph, dataset, progress.clone(), poll_state.needs_refresh);
+    updater.takes_over = options.takes_over;
+    updater.refreshes_volatile =
+        poll_state.updated_at.is_none_or(|time| time.elapsed() >= PAUSE_OF_VOLATILE_VIEWS);
+    let mut attempts = Box::pin(attempt_until_done(&mut updater));
     let outcome = loop {
         if let Ok(outcome) = timeout(TICK, &mut attempts).await {
             break Some(outcome);
@@ -286,19 +301,21 @@ async fn update(
                 break None;
             }
         }
-        options.tell(&Update {
+        options.notify(&Update {
             time: started.elapsed(),
             fraction: progress.status().fraction,
             ..Update::new(&dataset.name, State::Running)
         });
     };
     drop(attempts);
-    let mut update = Update { time: started.elapsed(), ..work.update };
+    let mut update = Update { time: started.elapsed(), ..updater.update };
     match outcome {
         Some(Ok(())) => {}
         Some(Err(error)) if !options.stop.is_requested() => {
-            (update.state, update.error) =
-                (if error.is_not_yet() { State::Waiting } else { State::Failed }, Some(error));
+            (update.state, update.error) = (
+                if error.is_waiting_for_input() { State::Waiting } else { State::Failed },
+                Some(error),
+            );
         }
         _ => update.state = State::Stopped,
     }
@@ -318,13 +335,15 @@ async fn update(
     update
 }
 
-async fn attempt_until_done(work: &mut Work<'_>) -> Result<()> {
-    let (mut conflicts, mut pauses) = (0, PAUSES_AFTER_FAULTS.into_iter());
+/// Runs an update, and retries it after commit conflicts and transient errors.
+async fn attempt_until_done(updater: &mut Updater<'_>) -> Result<()> {
+    let mut conflicts = 0;
+    let mut pauses = RETRY_PAUSES.into_iter();
     loop {
-        match work.attempt().await {
+        match updater.attempt().await {
             Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
             Err(error)
-                if error.may_pass()
+                if error.is_transient()
                     && let Some(pause) = pauses.next() =>
             {
                 sleep(pause).await

@@ -1,11 +1,12 @@
-//! Whether two tokens of SQL say the same. White space, comments, the case of names and the choice of
-//! quotes do not count. The case of a literal does.
+//! Compares two SQL texts, ignoring white space, comments, the case of names and the kind of
+//! quotes. The case of a literal is significant.
 
 use delta_syntax::{Token, code};
 
 use crate::dataset::short_hash;
 
-/// With more quoted parts than this, only requoting all of one kind is recognised in format 1.
+/// Up to this many quoted tokens, [`has_hash_of_format_1`] tries every combination of changed
+/// quotes. With more, it only tries changing all quotes of one kind together.
 const MAX_SINGLY_REQUOTED: usize = 10;
 
 fn content(token: &Token) -> String {
@@ -13,10 +14,11 @@ fn content(token: &Token) -> String {
 }
 
 pub(crate) fn is_same_sql(left: &str, right: &str) -> bool {
-    // Double quotes may be around either.
+    // A token in double quotes may be a string or a name.
     let may_be_text = |token: &Token| token.text.starts_with(['\'', '"']);
     let may_be_name = |token: &Token| !token.text.starts_with('\'');
-    let (left, right) = (code(left), code(right));
+    let left = code(left);
+    let right = code(right);
     left.len() == right.len()
         && left.iter().zip(&right).all(|(left, right)| {
             if may_be_text(left) && may_be_text(right) {
@@ -28,8 +30,9 @@ pub(crate) fn is_same_sql(left: &str, right: &str) -> bool {
         })
 }
 
-/// Whether format 1 gave this hash to the SQL, or to the SQL with double quotes in place of others.
-/// It hashed the tokens in lower case, with their quotes.
+/// Returns whether `hash`, as stored by `pipeline.format` 1, is the hash of `sql`, or of `sql` with
+/// some of its quotes changed to double quotes. Format 1 hashed the tokens in lower case, including
+/// their quotes.
 pub(crate) fn has_hash_of_format_1(sql: &str, hash: &str) -> bool {
     let tokens = code(sql);
     let quoted: Vec<_> =

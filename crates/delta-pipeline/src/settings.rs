@@ -1,4 +1,4 @@
-//! The settings that `SET pipelines.*` gives to all datasets, and TBLPROPERTIES to one.
+//! The `pipelines.*` settings, which SET applies to all datasets and TBLPROPERTIES to one dataset.
 
 use std::time::Duration;
 
@@ -13,15 +13,15 @@ const INTERVAL: &str = "pipelines.trigger.interval";
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
-    pub most_dropped: Option<f64>,
+    pub max_dropped_fraction: Option<f64>,
     pub has_quarantine: bool,
-    pub is_spared_by_refresh: bool,
-    /// Between two looks for new input in a continuous run.
+    pub skips_full_refresh: bool,
+    /// The fixed pause between the polls of a continuous run, if one is set.
     pub interval: Option<Duration>,
 }
 
 impl Settings {
-    pub(crate) fn set(&mut self, key: &str, value: &str, is_of_table: bool) -> Result<()> {
+    pub(crate) fn set(&mut self, key: &str, value: &str, is_table_property: bool) -> Result<()> {
         let wrong =
             |expected: &str| Error::invalid(format!("`{key}` must be {expected}, not '{value}'"));
         let flag = || value.to_lowercase().parse::<bool>().map_err(|_| wrong("true or false"));
@@ -29,11 +29,11 @@ impl Settings {
         match known.into_iter().find(|known| known.eq_ignore_ascii_case(key)) {
             Some(MAX_DROPPED) => {
                 let share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-                self.most_dropped = Some(share.ok_or_else(|| wrong("from 0 to 1"))?);
+                self.max_dropped_fraction = Some(share.ok_or_else(|| wrong("from 0 to 1"))?);
             }
             Some(QUARANTINE) => self.has_quarantine = flag()?,
-            Some(RESET_ALLOWED) => self.is_spared_by_refresh = !flag()?,
-            Some(_) if is_of_table => {
+            Some(RESET_ALLOWED) => self.skips_full_refresh = !flag()?,
+            Some(_) if is_table_property => {
                 return Err(Error::invalid(format!(
                     "`{key}` holds for a whole pipeline. Give it with SET"
                 )));

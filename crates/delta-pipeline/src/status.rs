@@ -1,4 +1,4 @@
-//! How a dataset fares in a run.
+//! The progress and outcome of a dataset's update.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,25 +7,25 @@ use delta_syntax::pipeline::Action;
 
 use crate::error::Error;
 
-/// Where a dataset stands.
+/// The state of a dataset in a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum State {
-    /// It is being updated.
+    /// The dataset is being updated.
     Running,
-    /// A continuous run has looked again, and has nothing new to tell of it.
+    /// A continuous run has polled the dataset again, and has nothing new to report.
     Idle,
-    /// It has a new version.
+    /// The run has committed a new version of the dataset's table.
     Updated,
-    /// It was up to date.
+    /// The dataset was already up to date.
     Unchanged,
-    /// Its input has nothing yet that would tell its columns.
+    /// The dataset's input has no data yet from which to infer a schema.
     Waiting,
-    /// It could not be updated.
+    /// The update has failed.
     Failed,
-    /// A dataset that it reads has failed.
+    /// The dataset was not updated, because a dataset that it depends on has failed.
     Skipped,
-    /// The run was stopped before it was done.
+    /// The run was stopped before the update finished.
     Stopped,
 }
 
@@ -35,35 +35,36 @@ impl fmt::Display for State {
     }
 }
 
-/// One dataset in one run. It displays as a line.
+/// The progress or outcome of one dataset in one run. `Display` formats it as a summary line.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Update {
     /// The dataset's name.
     pub dataset: String,
-    /// Where it stands.
+    /// The dataset's state.
     pub state: State,
-    /// How many rows were written, or by AUTO CDC changed.
+    /// How many rows were written, or for AUTO CDC, how many target rows were changed.
     pub rows: u64,
     /// How many rows expectations have dropped.
     pub dropped_rows: u64,
-    /// How long it has been at work.
+    /// How long the update has taken so far.
     pub time: Duration,
-    /// While it runs, the share of its current step that is done, if that is known.
+    /// While the update runs, the completed fraction of its current step, if known.
     pub fraction: Option<f64>,
-    /// Why it failed, or what it waits for.
+    /// Why the dataset has failed, was skipped or is waiting.
     pub error: Option<Error>,
-    /// What was detected and skipped in its files, and which expectations have warned.
+    /// Messages about what was detected or skipped in input files, and warnings such as violated
+    /// expectations.
     pub notices: Vec<String>,
-    /// Input that the table lacks, though the rest has been loaded: files that were held back, or that
-    /// have changed since they were loaded.
+    /// Errors about input that was not loaded although the rest was: files that were held back, and
+    /// files that have changed since they were loaded.
     pub omissions: Vec<Error>,
-    pub(crate) results: Vec<Outcome>,
+    pub(crate) results: Vec<ExpectationResult>,
 }
 
-/// Of one expectation.
+/// How many rows passed and failed one expectation.
 #[derive(Debug, Clone)]
-pub(crate) struct Outcome {
+pub(crate) struct ExpectationResult {
     pub name: String,
     pub action: Action,
     pub passed: u64,
@@ -86,7 +87,7 @@ impl Update {
         }
     }
 
-    /// What has become of the dataset, without its name.
+    /// Returns the outcome as text, without the dataset's name.
     pub(crate) fn summary(&self) -> String {
         match (self.state, &self.error) {
             (State::Updated, _) => {

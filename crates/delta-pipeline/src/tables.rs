@@ -10,12 +10,13 @@ use delta_syntax::{parse_table_name, quote_text};
 
 use crate::flow::query_text;
 
-/// Returns the context for a short lookup, whose progress nobody follows.
+/// Returns a statement context for a short lookup that reports no progress.
 pub(crate) fn lookup(session: &Session) -> StatementContext {
     session.begin_statement(Progress::default())
 }
 
-/// Returns `schema.name` in lower case, which all spellings of a table's name share. A path has no key.
+/// Returns the normalized name of `table`, which is `schema.name` in lower case, or `None` if
+/// `table` is a path.
 pub(crate) fn key_of(session: &Session, table: &str) -> Option<String> {
     parse_table_name(table).key(lookup(session).default_schema())
 }
@@ -31,8 +32,8 @@ pub(crate) fn local_warehouse(session: &Session) -> Option<PathBuf> {
     inside.url().join("..").ok()?.to_file_path().ok()
 }
 
-/// Returns the keys of the tables that a query reads, and its paths in quotes. Fails if a table is neither
-/// in the warehouse nor among the `known` keys.
+/// Returns what a query reads: the key of each table, and each path in quotes. Fails if a table is
+/// neither in the warehouse nor among the `known` keys.
 pub(crate) async fn references(
     session: &Session,
     query: &str,

@@ -1,4 +1,4 @@
-//! What the event log says of a pipeline's datasets.
+//! Reads the history of a pipeline's runs and datasets from the event log.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::events::query;
 use crate::graph::Graph;
 
-/// How many of its runs the report shows for each expectation, and how many runs in all.
+/// How many recent runs the report shows, for the pipeline and for each expectation.
 const RECENT_RUNS: usize = 30;
 
 #[derive(Clone, Deserialize)]
@@ -37,7 +37,7 @@ impl Event {
         serde_json::from_str(&self.details).unwrap_or_default()
     }
 
-    /// The end of its type: `updated`, `failed` and so on.
+    /// Returns the last word of the event type, such as `updated` or `failed`.
     pub(super) fn state(&self) -> &str {
         self.event_type.rsplit('_').next().unwrap_or_default()
     }
@@ -47,15 +47,15 @@ impl Event {
 pub(super) struct DatasetHistory {
     pub last: Option<Event>,
     pub last_update: Option<Event>,
-    /// By expectation, oldest first.
+    /// The results of each expectation, by its name, oldest first.
     pub results: BTreeMap<String, Vec<Event>>,
-    /// The rows that its table has now.
+    /// The current row count of the dataset's table, if the table can be read.
     pub rows: Option<u64>,
 }
 
 pub(super) struct History {
     pub datasets: Vec<DatasetHistory>,
-    /// How each ended, oldest first.
+    /// The final event of each recent run, oldest first.
     pub runs: Vec<Event>,
 }
 

@@ -1,4 +1,4 @@
-//! Draws the graph from left to right, as SVG.
+//! Draws the lineage graph from left to right, as SVG.
 
 use super::history::History;
 use super::{escaped, grouped, state_of};
@@ -25,11 +25,13 @@ impl Node<'_> {
     }
 }
 
-/// The tables and files from outside come first, so that each node is after its inputs.
+/// Returns the nodes to draw. External tables and files come first, so that each node follows its
+/// inputs.
 fn nodes<'a>(graph: &'a Graph, history: &'a History) -> Vec<Node<'a>> {
-    let mut outside: Vec<_> = graph.datasets.iter().flat_map(|dataset| &dataset.outside).collect();
-    outside.sort_unstable();
-    outside.dedup();
+    let mut external_inputs: Vec<_> =
+        graph.datasets.iter().flat_map(|dataset| &dataset.external_inputs).collect();
+    external_inputs.sort_unstable();
+    external_inputs.dedup();
     let source = |name: &&'a String| {
         let kind = if name.starts_with('\'') { "files" } else { "table" };
         Node {
@@ -42,11 +44,15 @@ fn nodes<'a>(graph: &'a Graph, history: &'a History) -> Vec<Node<'a>> {
             row: 0,
         }
     };
-    let mut nodes: Vec<_> = outside.iter().map(source).collect();
+    let mut nodes: Vec<_> = external_inputs.iter().map(source).collect();
     for (dataset, own) in graph.datasets.iter().zip(&history.datasets) {
-        let sources = dataset.outside.iter().filter_map(|name| outside.binary_search(&name).ok());
-        let inputs: Vec<_> =
-            sources.chain(dataset.inputs.iter().map(|input| outside.len() + input)).collect();
+        let sources = dataset
+            .external_inputs
+            .iter()
+            .filter_map(|name| external_inputs.binary_search(&name).ok());
+        let inputs: Vec<_> = sources
+            .chain(dataset.inputs.iter().map(|input| external_inputs.len() + input))
+            .collect();
         let column = inputs.iter().map(|input| nodes[*input].column + 1).max().unwrap_or(0);
         let rows = own
             .rows
@@ -66,7 +72,8 @@ fn nodes<'a>(graph: &'a Graph, history: &'a History) -> Vec<Node<'a>> {
     nodes
 }
 
-/// Each node goes near its inputs. An arrow that skips columns keeps its row free in them.
+/// Assigns each node a row near its inputs. An arrow that skips columns reserves its row in those
+/// columns.
 fn arrange(nodes: &mut [Node]) {
     let mut taken = std::collections::HashSet::new();
     let last_reader: Vec<_> = (0..nodes.len())
@@ -108,8 +115,10 @@ pub(super) fn draw(graph: &Graph, history: &History) -> String {
     for node in &nodes {
         let (x, y) = node.corner();
         for (from_x, from_y) in node.inputs.iter().map(|input| nodes[*input].corner()) {
-            let (from_y, y, turn, middle) =
-                (from_y + HEIGHT / 2, y + HEIGHT / 2, x - GAP.0, x - GAP.0 / 2);
+            let from_y = from_y + HEIGHT / 2;
+            let y = y + HEIGHT / 2;
+            let turn = x - GAP.0;
+            let middle = x - GAP.0 / 2;
             svg += &format!(
                 "<path class=\"edge\" d=\"M{} {from_y}H{turn}C{middle} {from_y} {} {y} {} {y}H{x}\"/>\n",
                 from_x + WIDTH,
@@ -117,7 +126,7 @@ pub(super) fn draw(graph: &Graph, history: &History) -> String {
                 x - 8
             );
         }
-        // The end of a path says more than its start.
+        // Shorten a long name at the front, because the end of a path is more informative.
         let surplus = node.name.chars().count().saturating_sub(MAX_NAME);
         let short = if surplus > 0 {
             format!("…{}", node.name.chars().skip(surplus + 1).collect::<String>())

@@ -1,4 +1,5 @@
-//! The report: one page without scripts or links, in which every name and message stays text.
+//! Renders the pipeline report: one HTML page without scripts or links, in which all names and
+//! messages are escaped.
 
 mod history;
 mod lineage;
@@ -18,7 +19,7 @@ fn escaped(text: &str) -> String {
         .replace('\'', "&#39;")
 }
 
-/// `1,200`
+/// Formats a number with thousands separators, as in `1,200`.
 fn grouped(number: u64) -> String {
     let digits = number.to_string().into_bytes();
     digits.rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
@@ -37,12 +38,13 @@ pub(crate) async fn page(graph: &Graph) -> Result<String> {
     let both = || graph.datasets.iter().zip(&history.datasets);
     let expectations: String =
         both().map(|(dataset, own)| expectation_rows(dataset, own)).collect();
-    let expectations = match expectations.is_empty() {
-        true => "<p class=\"faint\">The pipeline has none.</p>".to_owned(),
-        false => format!(
+    let expectations = if expectations.is_empty() {
+        "<p class=\"faint\">The pipeline has none.</p>".to_owned()
+    } else {
+        format!(
             "<div class=\"wide\"><table id=\"expectations\"><thead><tr><th>Dataset<th>Expectation<th>On violation<th class=\"number\">Passed<th class=\"number\">Failed\
              <th class=\"number\">Pass rate<th>Past runs, oldest first</thead><tbody>\n{expectations}</tbody></table></div>"
-        ),
+        )
     };
     Ok(format!(
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -106,7 +108,8 @@ fn dataset_row(dataset: &Dataset, history: &DatasetHistory) -> String {
     )
 }
 
-/// In percent, rounded down, so that one failure never reads as 100.
+/// Returns an expectation's pass rate in percent, or `None` if there were no rows. The rate is
+/// rounded down, so that a run with a failure never shows 100%.
 fn pass_rate(event: &Event) -> Option<f64> {
     let details = event.details();
     let all = details.passed_records + details.failed_records;

@@ -1,26 +1,30 @@
-//! Updates an AUTO CDC target: new events go to its table of events, and from there into the target.
+//! Updates an AUTO CDC target: appends new events to a separate table of events, and merges them
+//! from there into the target.
 
 use delta_log::{Snapshot, TableStore, same_name};
 use delta_sources::stored::EVENTS;
 use delta_syntax::quote_text;
 
-use super::{Work, property};
+use super::{Updater, property};
 use crate::cdc::{Cdc, Events};
-use crate::dataset::Feed;
+use crate::dataset::FlowSpec;
 use crate::error::{Error, Result};
 use crate::flow::{Flow, conflict};
 use crate::status::State;
 use crate::tables::{find_table, lookup};
 
-/// The flow from the events to the target.
+/// The name of the internal flow that reads the stored events and writes the target.
 const FLOW: &str = "AUTO CDC";
 
+/// Returns the name of the folder that holds a target's events.
 fn events_of(table: Option<&Snapshot>) -> Option<String> {
     Some(property(table?, EVENTS)?.to_owned())
 }
 
-impl Work<'_> {
-    /// A target that is made or replaced gets a new folder of events, so that starting over is one commit.
+impl Updater<'_> {
+    /// Stores the new change events and applies them to the target. A target that is created or
+    /// replaced gets a new folder of events, so that a single commit switches both the rows and the
+    /// events.
     pub(super) async fn apply_changes(
         &mut self,
         cdc: &Cdc,
@@ -30,7 +34,7 @@ impl Work<'_> {
         let before = events_of(existing.as_ref());
         let own = before
             .clone()
-            .filter(|_| !self.starts_over)
+            .filter(|_| !self.must_replace)
             .unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
         let sql_of = |name: &str| Ok::<_, Error>(quote_text(folder.child(name)?.url().as_str()));
         self.earlier_rows = before.as_deref().map(sql_of).transpose()?;
@@ -43,16 +47,21 @@ impl Work<'_> {
         if current.as_ref() == Some(&own) {
             return outcome.and(remove_all_but(&folder, &own).await);
         }
-        // Another run got there first, or this one has failed, and no table will name these events.
-        let is_overtaken = current != before;
-        if outcome.as_ref().is_err_and(|error| is_overtaken || !error.may_pass()) {
+        // The target does not refer to this run's events, because another run committed first or
+        // this run has failed. Delete the events, unless the error is transient and no other run
+        // has won.
+        let has_lost_race = current != before;
+        if outcome.as_ref().is_err_and(|error| has_lost_race || !error.is_transient()) {
             delta_log::delete_folder(&folder, &own).await?;
         }
-        outcome
-            .map_err(|error| if is_overtaken { conflict(&self.dataset.name).into() } else { error })
+        outcome.map_err(
+            |error| if has_lost_race { conflict(&self.dataset.name).into() } else { error },
+        )
     }
 
-    /// `log` is SQL for the table of events in the folder `own`. So far the target names the folder `before`.
+    /// Appends the new events to the table `log`, and merges them into the target. `log` is the SQL
+    /// name of the table in the folder `own`, and `before` is the folder that the target has
+    /// referred to so far.
     async fn apply_through(
         &mut self,
         cdc: &Cdc,
@@ -61,9 +70,9 @@ impl Work<'_> {
         before: Option<&str>,
     ) -> Result<()> {
         self.change_feeds.clear();
-        for feed in &self.dataset.feeds {
-            if self.is_change_feed(feed, log).await.map_err(|error| error.at(&feed.place))? {
-                self.change_feeds.push(feed.name.clone());
+        for spec in &self.dataset.flows {
+            if self.is_change_feed(spec, log).await.map_err(|error| error.at(&spec.place))? {
+                self.change_feeds.push(spec.name.clone());
             }
         }
         let followed = if before == Some(own) { self.follow_edits(cdc, log).await? } else { None };
@@ -79,8 +88,8 @@ impl Work<'_> {
             return Err(conflict(&self.dataset.name).into());
         }
         let events = self.plan_events(&mut flow, log).await?;
-        let sql = match flow.existing().filter(|_| !self.starts_over) {
-            Some(_) if !flow.has_news() && !is_edited => return Ok(()),
+        let sql = match flow.existing().filter(|_| !self.must_replace) {
+            Some(_) if !flow.has_new_input() && !is_edited => return Ok(()),
             Some(table) => cdc.merge(&self.dataset.name, table.schema(), &events)?,
             None => format!(
                 "{} AS {}",
@@ -88,22 +97,32 @@ impl Work<'_> {
                 cdc.all_rows(&events)?
             ),
         };
-        self.mark_as_own(&mut flow);
+        self.set_state_properties(&mut flow);
         flow.set_property(EVENTS, own);
-        let report = flow.write(&sql, None).await.map_err(|error| Error::from(error).of_rows())?;
-        self.count(&report);
+        let report = flow
+            .write(&sql, None)
+            .await
+            .map_err(|error| Error::from(error).during_row_processing())?;
+        self.record_commit(&report);
         Ok(())
     }
 
     async fn plan_events(&self, flow: &mut Flow<'_>, log: &str) -> Result<Events> {
-        // Only ERASE and `follow_edits` change stored events, and they leave the target as it should be.
+        // Change commits can be skipped: only ERASE and `follow_edits` change stored events, and
+        // after both the target already matches the events.
         let new = format!("stream({log}, skipChangeCommits => true)");
         let columns = flow.plan(&format!("FROM {new}"), true).await?;
-        Ok(Events { all: log.to_owned(), new, columns, are_of_feed: !self.change_feeds.is_empty() })
+        Ok(Events {
+            all: log.to_owned(),
+            new,
+            columns,
+            is_change_feed: !self.change_feeds.is_empty(),
+        })
     }
 
-    /// Rewrites the stored events of the keys whose rows another statement has changed, so that their next
-    /// event does not undo that. Returns the version of the target, if it may have been changed.
+    /// Rewrites the stored events of the keys whose target rows another statement has changed, so
+    /// that a later event does not undo the edit. Returns the target's version if the target may
+    /// have been edited.
     async fn follow_edits(&self, cdc: &Cdc, log: &str) -> Result<Option<u64>> {
         let mut context = self.begin_statement();
         let mut flow = Flow::new(&mut context, self.options(FLOW)).await?;
@@ -111,26 +130,30 @@ impl Work<'_> {
         let Some(target) = flow.existing().filter(|_| is_edited).cloned() else { return Ok(None) };
         let events = self.plan_events(&mut flow, log).await?;
         let sql = cdc.follow(&self.dataset.name, target.schema(), &events)?;
-        flow.write_elsewhere(&sql).await.map_err(|error| Error::from(error).of_rows())?;
+        flow.write_elsewhere(&sql)
+            .await
+            .map_err(|error| Error::from(error).during_row_processing())?;
         Ok(Some(target.version()))
     }
 
-    /// Whether a feed's rows have the column `_change_type`, as a Delta change feed has.
-    async fn is_change_feed(&self, feed: &Feed, log: &str) -> Result<bool> {
-        // The start of each file mostly tells its columns.
+    /// Returns whether a flow's rows have the column `_change_type`, which marks a Delta change
+    /// feed.
+    async fn is_change_feed(&self, spec: &FlowSpec, log: &str) -> Result<bool> {
+        // First infer the schema from the start of each file, which is usually enough. Read whole
+        // files only if that fails.
         for max_sample_files in [Some(usize::MAX), None] {
             let mut context = self.begin_statement();
             context.max_sample_files = max_sample_files;
-            let options = self.options_of(feed, Some(log));
+            let options = self.options_of(spec, Some(log));
             let mut flow = Flow::new(&mut context, options).await?;
-            match flow.plan(&feed.query, true).await.map_err(Error::from) {
+            match flow.plan(&spec.query, true).await.map_err(Error::from) {
                 Ok(columns) => {
                     return Ok(columns
                         .fields()
                         .iter()
                         .any(|own| same_name(own.name(), "_change_type")));
                 }
-                Err(error) if error.is_not_yet() => break,
+                Err(error) if error.is_waiting_for_input() => break,
                 Err(error) if max_sample_files.is_none() => return Err(error),
                 Err(_) => {}
             }

@@ -8,24 +8,26 @@ use delta_engine::Progress;
 use delta_log::same_name;
 use delta_syntax::pipeline::Kind;
 
-use super::Work;
+use super::Updater;
 use crate::error::{Error, Result};
-use crate::expectations::{Gate, checked_query};
+use crate::expectations::{RowChecker, checked_query};
 use crate::flow::Flow;
 use crate::graph::Graph;
 
-/// For each dataset, why its columns could not be checked, if they could not.
+/// Plans the queries of all datasets. Returns for each dataset the reason why its columns could not
+/// be checked, or `None` if they were checked.
 pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
-    let (mut stand_ins, mut notes) = (HashMap::new(), Vec::<Option<String>>::new());
+    let mut stand_ins = HashMap::new();
+    let mut notes = Vec::<Option<String>>::new();
     for dataset in &graph.datasets {
         if let Some(input) = dataset.inputs.iter().find(|input| notes[**input].is_some()) {
             notes.push(Some(format!("those of {} are not known", graph.datasets[*input].name)));
             continue;
         }
         notes.push(
-            match Work::new(graph, dataset, Progress::default(), false).check(&stand_ins).await {
+            match Updater::new(graph, dataset, Progress::default(), false).check(&stand_ins).await {
                 Ok(schema) => stand_ins.insert(dataset.key.clone(), schema).and(None),
-                Err(error) if error.is_not_yet() => Some(error.without_place()),
+                Err(error) if error.is_waiting_for_input() => Some(error.without_place()),
                 Err(error) => return Err(error.at(&dataset.place)),
             },
         );
@@ -33,37 +35,40 @@ pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
     Ok(notes)
 }
 
-impl Work<'_> {
-    /// Plans the dataset's queries on stand-ins for those that it reads, and returns its columns.
+impl Updater<'_> {
+    /// Plans the dataset's queries and returns its schema. The datasets that it reads are replaced
+    /// by empty tables with the schemas in `stand_ins`.
     async fn check(&mut self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
-        let (dataset, existing) = (self.dataset, self.existing().await?);
+        let dataset = self.dataset;
+        let existing = self.existing().await?;
         let is_streaming = dataset.kind == Kind::Streaming;
         let kept = existing.filter(|_| is_streaming).map(|table| table.schema().to_arrow("UTC"));
         let mut fields = kept.map(|schema| schema.fields().to_vec()).unwrap_or_default();
-        for feed in &dataset.feeds {
-            let (mut context, mut options) = (self.begin_statement(), self.options(&feed.name));
+        for spec in &dataset.flows {
+            let mut context = self.begin_statement();
+            let mut options = self.options(&spec.name);
             (context.max_sample_files, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
-            options.is_from_scratch = !is_streaming || feed.cdc.is_some();
+            options.is_from_scratch = !is_streaming || spec.cdc.is_some();
             let planned = async {
                 let mut flow = Flow::new(&mut context, options).await?;
-                let rows = Gate::new(
+                let rows = RowChecker::new(
                     dataset,
-                    &*flow.plan(&checked_query(dataset, feed, false), is_streaming).await?,
+                    &*flow.plan(&checked_query(dataset, spec, false), is_streaming).await?,
                 )?
                 .schema;
-                let rows = feed
+                let rows = spec
                     .cdc
                     .as_ref()
                     .map_or(Ok(Schema::clone(&rows)), |cdc| cdc.target_schema(&rows))?;
                 Ok::<_, Error>(
                     flow.columns()
                         .into_iter()
-                        .filter(|_| feed.cdc.is_some() || fields.is_empty())
+                        .filter(|_| spec.cdc.is_some() || fields.is_empty())
                         .chain(rows.fields().iter().cloned())
                         .collect::<Vec<_>>(),
                 )
             };
-            for field in planned.await.map_err(|error| error.at(&feed.place))? {
+            for field in planned.await.map_err(|error| error.at(&spec.place))? {
                 if !fields.iter().any(|known| same_name(known.name(), field.name())) {
                     fields.push(field);
                 }

@@ -2,10 +2,10 @@
 
 mod append;
 mod changes;
-mod cut_values;
 mod dry_run;
-mod marks;
 mod owner;
+mod properties;
+mod truncation;
 
 use std::sync::Arc;
 
@@ -17,57 +17,58 @@ use delta_sources::stored::{INPUTS, RESCUED};
 use delta_syntax::pipeline::Kind;
 
 use crate::dataset::Dataset;
+use crate::erasure_filter::ErasureFilter;
 use crate::error::{Error, Result};
-use crate::expectations::{Gate, checked_query};
+use crate::expectations::{RowChecker, checked_query};
 use crate::flow::{Flow, FlowOptions, ROWS, conflict};
 use crate::graph::Graph;
-use crate::sieve::Sieve;
-use crate::status::{Outcome, State, Update};
+use crate::status::{ExpectationResult, State, Update};
 
 pub(crate) use dry_run::check_all;
 
 const VERSION: &str = "pipeline.version";
 
-/// To tell whether a view's inputs have changed, the start of this many files will mostly do.
+/// When checking whether a view's inputs have changed, first infer schemas from the start of at
+/// most this many files, which is usually enough.
 const MAX_SAMPLE_FILES: usize = 8;
 
 fn property<'a>(table: &'a Snapshot, key: &str) -> Option<&'a str> {
     table.metadata().properties.get(key)
 }
 
-/// One dataset's work in one run, over all of its attempts.
-pub(crate) struct Work<'a> {
+/// The state of one dataset's update in one run, which is kept across retries.
+pub(crate) struct Updater<'a> {
     graph: &'a Graph,
     dataset: &'a Dataset,
     progress: Progress,
-    /// Whether the table is still to be replaced.
-    starts_over: bool,
-    /// Whether the table has been found to be this pipeline's, or been made by it.
+    /// Whether a full refresh still has to replace the table.
+    must_replace: bool,
+    /// Whether the table is known to exist and to belong to this pipeline.
     has_table: bool,
-    /// As SQL, the rows or change events that the dataset had before this update.
+    /// The SQL name of the dataset's rows, or of its change events, from before this update.
     earlier_rows: Option<String>,
-    /// The names of the feeds whose rows are a Delta change feed.
+    /// The names of the flows that read a Delta change feed.
     change_feeds: Vec<String>,
-    /// Whether the table may be another pipeline's so far.
+    /// Whether to take ownership of the table even if it belongs to another pipeline.
     pub takes_over: bool,
-    /// Whether a view is computed again only because its query is volatile.
+    /// Whether to recompute a view with a volatile query even if its inputs are unchanged.
     pub refreshes_volatile: bool,
     pub update: Update,
 }
 
-impl<'a> Work<'a> {
+impl<'a> Updater<'a> {
     pub(crate) fn new(
         graph: &'a Graph,
         dataset: &'a Dataset,
         progress: Progress,
         is_full_refresh: bool,
     ) -> Self {
-        let starts_over = is_full_refresh && !dataset.settings.is_spared_by_refresh;
+        let must_replace = is_full_refresh && !dataset.settings.skips_full_refresh;
         Self {
             graph,
             dataset,
             progress,
-            starts_over,
+            must_replace,
             has_table: false,
             earlier_rows: None,
             change_feeds: Vec::new(),
@@ -82,21 +83,22 @@ impl<'a> Work<'a> {
             name: flow.to_owned(),
             table: self.dataset.name.clone(),
             definition: self.dataset.create_statement(false),
-            is_from_scratch: self.starts_over,
+            is_from_scratch: self.must_replace,
             views: self.graph.views.clone(),
             ..FlowOptions::default()
         }
     }
 
-    /// Makes the context of one of this update's flows, which reports to the update's progress.
+    /// Returns a statement context for one flow, which reports to this update's progress.
     fn begin_statement(&self) -> StatementContext {
         self.graph.session.begin_statement(self.progress.clone())
     }
 
-    /// Can be repeated after any failure, and then does what is left.
+    /// Makes one attempt to update the dataset. After any failure, another call does the remaining
+    /// work.
     pub(crate) async fn attempt(&mut self) -> Result<()> {
-        let (dataset, existing) =
-            (self.dataset, self.existing().await.map_err(|error| error.at(&self.dataset.place))?);
+        let dataset = self.dataset;
+        let existing = self.existing().await.map_err(|error| error.at(&self.dataset.place))?;
         self.has_table = existing.is_some();
         self.update.omissions.clear();
         if self.update.state != State::Updated {
@@ -116,7 +118,7 @@ impl<'a> Work<'a> {
                 .await
                 .map_err(|error| error.at(&dataset.place));
         }
-        if let Some(table) = existing.as_ref().filter(|_| !self.starts_over) {
+        if let Some(table) = existing.as_ref().filter(|_| !self.must_replace) {
             self.alter(table).await.map_err(|error| error.at(&dataset.place))?;
         }
         match dataset.cdc() {
@@ -127,49 +129,54 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Fails if the table has appeared since this attempt began, and so may be another pipeline's.
-    fn check_not_overtaken(&self, flow: &Flow) -> Result<()> {
+    /// Fails with a retryable conflict if the table was created after this attempt began, because
+    /// the table may then belong to another pipeline.
+    fn check_not_created_meanwhile(&self, flow: &Flow) -> Result<()> {
         if flow.existing().is_some() && !self.has_table {
             return Err(conflict(&self.dataset.name).into());
         }
         Ok(())
     }
 
-    fn count(&mut self, report: &Report) {
-        (self.update.state, self.starts_over, self.has_table) = (State::Updated, false, true);
+    /// Records a successful commit and the number of rows that it wrote.
+    fn record_commit(&mut self, report: &Report) {
+        (self.update.state, self.must_replace, self.has_table) = (State::Updated, false, true);
         self.update.rows += report.rows;
     }
 
-    /// What a planned query's rows pass through: the expectations, and the record of erased rows.
-    async fn gate(&self, flow: &Flow<'_>, query: &Schema) -> Result<Gate> {
-        let (gate, earlier) = (Gate::new(self.dataset, query)?, self.earlier_rows.as_deref());
-        let sieve =
-            Sieve::new(&self.graph.session, self.dataset, flow, &gate.schema, earlier).await?;
-        Ok(gate.with_sieve(sieve))
+    /// Returns the checker that applies the expectations and the erasure filter to the rows of a
+    /// planned query.
+    async fn row_checker(&self, flow: &Flow<'_>, query: &Schema) -> Result<RowChecker> {
+        let checker = RowChecker::new(self.dataset, query)?;
+        let earlier = self.earlier_rows.as_deref();
+        let erasure_filter =
+            ErasureFilter::new(&self.graph.session, self.dataset, flow, &checker.schema, earlier)
+                .await?;
+        Ok(checker.with_erasure_filter(erasure_filter))
     }
 
-    /// Writes the planned query's rows through the gate.
+    /// Runs the write statement `sql` on those rows of the planned query that pass the checks.
     async fn write(&mut self, flow: &mut Flow<'_>, sql: &str, query: &Schema) -> Result<Report> {
-        let gate = self.gate(flow, query).await?;
-        let rows = gate.pass(flow.rows().await?);
-        let outcome = flow.write(sql, Some((Arc::clone(&gate.schema), rows))).await;
-        self.record(&gate, outcome.is_ok())?;
-        let report = outcome.map_err(|error| Error::from(error).of_rows())?;
-        let rescued = gate.counts().rescued;
+        let checker = self.row_checker(flow, query).await?;
+        let rows = checker.pass(flow.rows().await?);
+        let outcome = flow.write(sql, Some((Arc::clone(&checker.schema), rows))).await;
+        self.record(&checker, outcome.is_ok())?;
+        let report = outcome.map_err(|error| Error::from(error).during_row_processing())?;
+        let rescued = checker.counts().rescued;
         if rescued > 0 && !flow.new_files().is_empty() {
             self.update.notices.push(format!(
                 "Warning: some values do not fit their columns, and are kept in `{RESCUED}`. Rows with such values: {rescued}."
             ));
         }
-        let Some(sieve) = gate.take_sieve() else { return Ok(report) };
-        if sieve.left_out > 0 {
+        let Some(erasure_filter) = checker.take_erasure_filter() else { return Ok(report) };
+        if erasure_filter.left_out > 0 {
             self.update.notices.push(format!(
                 "Warning: the input still has rows that were erased from this table. Left out: {}.",
-                sieve.left_out
+                erasure_filter.left_out
             ));
         }
         if self.dataset.kind == Kind::Materialized {
-            let unused: Vec<_> = sieve.unused().collect();
+            let unused: Vec<_> = erasure_filter.unused().collect();
             for record in unused {
                 record.forget(self.begin_statement().warehouse(), &self.dataset.key).await?;
             }
@@ -177,14 +184,15 @@ impl<'a> Work<'a> {
         Ok(report)
     }
 
-    /// Takes over the counts of rows that were committed or refused, and returns any refusal.
-    fn record(&mut self, gate: &Gate, is_committed: bool) -> Result<()> {
-        let counts = gate.counts().clone();
+    /// Adds the checker's counts to the update, if the rows were committed or a check rejected
+    /// them. Returns the error of a failed check.
+    fn record(&mut self, checker: &RowChecker, is_committed: bool) -> Result<()> {
+        let counts = checker.counts().clone();
         if !self.dataset.is_quarantine && (is_committed || counts.refusal.is_some()) {
             self.update.dropped_rows += counts.dropped;
             let new = self.dataset.definition.expectations.iter().skip(self.update.results.len());
             let new: Vec<_> = new
-                .map(|own| Outcome {
+                .map(|own| ExpectationResult {
                     name: own.name.clone(),
                     action: own.action,
                     passed: 0,
@@ -200,7 +208,8 @@ impl<'a> Work<'a> {
         counts.refusal.map_or(Ok(()), Err)
     }
 
-    fn note(&mut self, flow: &Flow) {
+    /// Adds the flow's notices to the update, without duplicates.
+    fn collect_notices(&mut self, flow: &Flow) {
         let new: Vec<_> = flow
             .take_notices()
             .into_iter()
@@ -209,6 +218,7 @@ impl<'a> Work<'a> {
         self.update.notices.extend(new);
     }
 
+    /// Returns whether the materialized view in `table` is up to date with `query` and its inputs.
     async fn is_current(
         &self,
         table: &Snapshot,
@@ -226,14 +236,15 @@ impl<'a> Work<'a> {
             && flow.is_current(property(table, INPUTS).unwrap_or_default(), version).await)
     }
 
+    /// Recomputes a materialized view, unless it is up to date.
     async fn materialize(&mut self, existing: Option<&Snapshot>) -> Result<()> {
         let query = self
             .dataset
-            .feeds
+            .flows
             .iter()
-            .map(|feed| checked_query(self.dataset, feed, false))
+            .map(|spec| checked_query(self.dataset, spec, false))
             .collect::<String>();
-        if let Some(table) = existing.filter(|_| !self.starts_over) {
+        if let Some(table) = existing.filter(|_| !self.must_replace) {
             let is_current = match self.is_current(table, &query, Some(MAX_SAMPLE_FILES)).await {
                 Err(_) => self.is_current(table, &query, None).await?,
                 Ok(is_current) => is_current,
@@ -246,9 +257,9 @@ impl<'a> Work<'a> {
         let mut flow =
             Flow::new(&mut context, FlowOptions { is_from_scratch: true, ..self.options("") })
                 .await?;
-        self.check_not_overtaken(&flow)?;
+        self.check_not_created_meanwhile(&flow)?;
         let columns = flow.plan(&query, false).await?;
-        self.mark_as_own(&mut flow);
+        self.set_state_properties(&mut flow);
         flow.set_property(INPUTS, &flow.fingerprint());
         flow.set_property(
             VERSION,
@@ -259,8 +270,8 @@ impl<'a> Work<'a> {
             self.dataset.create_statement(flow.existing().is_some())
         );
         let report = self.write(&mut flow, &sql, &columns).await?;
-        self.count(&report);
-        self.note(&flow);
+        self.record_commit(&report);
+        self.collect_notices(&flow);
         Ok(())
     }
 }

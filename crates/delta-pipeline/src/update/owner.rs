@@ -1,7 +1,8 @@
-//! Keeps a pipeline from writing to the table of another.
+//! Keeps a pipeline from writing to another pipeline's table.
 //!
-//! A table belongs to the file that declares it. Once that file is gone, it belongs to a pipeline of the
-//! same name, which has moved, or to one with the same declaration, which was renamed.
+//! A table belongs to the file that declares it. If that file no longer exists, the table belongs
+//! to a pipeline with the same name (the pipeline was moved), or with the same declaration (the
+//! pipeline was renamed).
 
 use std::path::{Component, Path, PathBuf};
 
@@ -9,7 +10,7 @@ use delta_log::Snapshot;
 use delta_syntax::quote_text;
 use serde::Deserialize;
 
-use super::{Work, property};
+use super::{Updater, property};
 use crate::dataset::short_hash;
 use crate::error::{Error, Result};
 use crate::events::query;
@@ -19,7 +20,7 @@ const OWNER: &str = "pipeline.owner";
 const FILE: &str = "pipeline.file";
 const DEFINITION: &str = "pipeline.definition";
 
-/// The way from a folder to a file. Both paths are absolute.
+/// Returns the path of `file` relative to `folder`. Both arguments must be absolute.
 fn relative_to(folder: &Path, file: &Path) -> PathBuf {
     let shared = folder
         .components()
@@ -33,8 +34,10 @@ fn relative_to(folder: &Path, file: &Path) -> PathBuf {
     up.chain(file.components().skip(shared)).collect()
 }
 
-impl Work<'_> {
-    /// Relative to a local warehouse, so that the two can move together. Empty if the script is no file.
+impl Updater<'_> {
+    /// Returns the path of the file that declares the dataset, or an empty string if the script is
+    /// not a file. The path is relative to a local warehouse, so that project and warehouse can
+    /// move together.
     fn declaring_file(&self) -> String {
         let Some(file) = self.graph.files.get(&self.dataset.place.file) else {
             return String::new();
@@ -45,11 +48,11 @@ impl Work<'_> {
 
     fn definition_hash(&self) -> String {
         let mut text = self.dataset.create_statement(false);
-        text.extend(self.dataset.feeds.iter().map(|feed| format!("\0{}", feed.query)));
+        text.extend(self.dataset.flows.iter().map(|spec| format!("\0{}", spec.query)));
         short_hash(&text)
     }
 
-    pub(super) fn owner_marks(&self) -> [(&'static str, String); 3] {
+    pub(super) fn owner_properties(&self) -> [(&'static str, String); 3] {
         [
             (OWNER, self.graph.name.clone()),
             (FILE, self.declaring_file()),
@@ -57,13 +60,14 @@ impl Work<'_> {
         ]
     }
 
-    pub(super) fn is_marked_as_own(&self, table: &Snapshot) -> bool {
+    pub(super) fn has_owner_properties(&self, table: &Snapshot) -> bool {
         let file = self.declaring_file();
         property(table, FILE) == Some(&file)
             && (!file.is_empty() || property(table, OWNER) == Some(&self.graph.name))
     }
 
-    /// A table of format 1 names no owner, and the event log tells which pipeline ran it last.
+    /// Returns the pipeline that last ran this dataset, according to the event log. This serves as
+    /// the owner of a table in format 1, which stores no owner.
     async fn last_writer(&self) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Row {

@@ -1,4 +1,4 @@
-//! AUTO CDC. `CDC_SEEDS=0..200` runs more seeds of the property test.
+//! Tests of AUTO CDC. `CDC_SEEDS=0..200` runs the property test with more seeds.
 
 use std::collections::BTreeMap;
 
@@ -63,14 +63,15 @@ async fn events_may_be_nested_ordered_by_two_columns_checked_and_grow() {
 
 type Value = Option<u8>;
 
-/// By key and sequence: the tracked and the other value, or `None` for a delete.
+/// Maps a key and sequence value to the event's columns `a` and `b`, or to `None` for a delete.
 type Events = BTreeMap<(Value, u8), Option<[Value; 2]>>;
 
 fn shown(value: Value) -> String {
     value.map_or("NULL".to_owned(), |value| value.to_string())
 }
 
-/// Applies the events one by one in their order, and returns the tables of type 1 and 2.
+/// The reference model: applies the events in sequence order, and returns the expected tables of
+/// SCD type 1 and 2.
 fn model(events: &Events, ignores_nulls: bool, tracks_both: bool) -> [String; 2] {
     let mut rows: Vec<(Value, [Value; 2], u8, Value)> = Vec::new();
     for (&(key, sequence), event) in events {
@@ -84,7 +85,9 @@ fn model(events: &Events, ignores_nulls: bool, tracks_both: bool) -> [String; 2]
                 row.1 = new
             }
             (open, new) => {
-                open.into_iter().for_each(|row| row.3 = Some(sequence));
+                if let Some(row) = open {
+                    row.3 = Some(sequence);
+                }
                 rows.extend(new.map(|new| (key, new, sequence, None)));
             }
         }
@@ -107,8 +110,10 @@ async fn any_order_and_batching_gives_the_same_table() {
     let seeds = std::env::var("CDC_SEEDS").unwrap_or("0..8".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
-        let (random, lake) = (&mut Rng::with_seed(seed), Lake::new());
-        let (ignores_nulls, tracks_both) = (seed % 2 == 1, seed % 4 < 2);
+        let random = &mut Rng::with_seed(seed);
+        let lake = Lake::new();
+        let ignores_nulls = seed % 2 == 1;
+        let tracks_both = seed % 4 < 2;
         let value = |random: &mut Rng| random.u8(..3).checked_sub(1);
         let event = |random: &mut Rng| {
             (
@@ -119,7 +124,8 @@ async fn any_order_and_batching_gives_the_same_table() {
         let mut sent: Vec<_> = (0..20).map(|_| event(random)).collect();
         sent.extend_from_within(..4);
         random.shuffle(&mut sent);
-        // Of events with one sequence, a delete wins, and then the greatest values.
+        // Among a key's events with the same sequence value, a delete wins, and otherwise the
+        // greatest values.
         let mut ranked = sent.clone();
         ranked.sort_by_key(|(_, event)| (event.is_none(), *event));
         let expected = model(&ranked.into_iter().collect(), ignores_nulls, tracks_both);

@@ -1,4 +1,4 @@
-//! Edits of a pipeline that its tables cannot follow.
+//! Tests of how a run handles edits to a pipeline's definition.
 
 use crate::lake::{Lake, assert_has};
 

@@ -1,4 +1,4 @@
-//! ERASE on the tables of pipelines, and on their sources.
+//! Tests of ERASE on the tables of pipelines, and on their sources.
 
 use std::path::Path;
 
@@ -8,12 +8,13 @@ use crate::lake::{Lake, assert_has};
 
 const SECRET: &str = "zzsecret";
 
-/// The Parquet files and logs below a folder that hold the secret. Statistics show it even if pages are packed.
-fn holders(folder: &Path) -> Vec<String> {
+/// Returns the files below `folder` that contain [`SECRET`], except for input files. Parquet
+/// statistics reveal the value even if the pages are compressed.
+fn files_with_secret(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let found = entries.flat_map(|path| {
         if path.is_dir() {
-            return if path.ends_with("in") { Vec::new() } else { holders(&path) };
+            return if path.ends_with("in") { Vec::new() } else { files_with_secret(&path) };
         }
         let holds = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(SECRET);
         holds.then(|| path.display().to_string()).into_iter().collect()
@@ -23,7 +24,7 @@ fn holders(folder: &Path) -> Vec<String> {
 
 #[track_caller]
 fn assert_gone(lake: &Lake) {
-    assert_eq!(holders(lake.folder.path()), Vec::<String>::new());
+    assert_eq!(files_with_secret(lake.folder.path()), Vec::<String>::new());
 }
 
 fn applied(table: &str, clauses: &str) -> String {
@@ -33,12 +34,13 @@ fn applied(table: &str, clauses: &str) -> String {
 }
 
 #[tokio::test]
-async fn streams_go_on_wherever_they_stood() {
+async fn streams_continue_from_any_position_after_an_erasure() {
     let lake = Lake::new();
     let stream = |name: &str, source: &str| {
         format!("CREATE STREAMING TABLE {name} AS SELECT * EXCEPT (mail) FROM STREAM {source};")
     };
-    let (current, feed) = (stream("current", "s"), stream("feed", "table_changes('s')"));
+    let current = stream("current", "s");
+    let feed = stream("feed", "table_changes('s')");
     let all = [current.clone(), feed, stream("behind", "s")].concat();
     lake.sql("CREATE TABLE s TBLPROPERTIES (delta.enableChangeDataFeed = true) AS FROM VALUES (1, 'zzsecret'), (2, 'b') AS v(id, mail)").await;
     lake.run(&all).await;
@@ -113,7 +115,8 @@ async fn a_time_of_loading_does_not_disguise_an_erased_row() {
 
 #[tokio::test]
 async fn a_view_leaves_erased_rows_out_until_its_input_has_none() {
-    let (lake, sql) = (Lake::new(), "CREATE MATERIALIZED VIEW v AS FROM s");
+    let lake = Lake::new();
+    let sql = "CREATE MATERIALIZED VIEW v AS FROM s";
     lake.sql("CREATE TABLE s AS FROM range(2)").await;
     for (change, expected) in [
         ("", "0; 1"),
@@ -145,7 +148,7 @@ async fn change_events_go_with_their_rows() {
     }
     assert_gone(&lake);
 
-    // Late events, and one that was erased and is delivered again.
+    // Deliver a late event, and deliver an erased event again.
     lake.put("in/2.csv", "id,mail,op,seq\n2,e,U,5\n1,zzsecret,U,20\n");
     lake.run(&sql).await;
     assert_eq!(lake.sql("FROM one").await, "2 c");

@@ -1,4 +1,4 @@
-//! Expectations.
+//! Tests of expectations and quarantine tables.
 
 use crate::lake::{Lake, assert_has};
 

@@ -1,4 +1,4 @@
-//! Order, mistakes and failures.
+//! Tests of dependency order, errors in declarations, and datasets that fail.
 
 use std::sync::{Arc, Mutex};
 
@@ -106,8 +106,9 @@ async fn a_failure_stops_only_what_depends_on_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn independent_datasets_run_side_by_side_and_stop_without_a_commit() {
-    let (lake, stop, running) =
-        (Lake::new(), Stop::default(), Arc::new(Mutex::new(std::collections::HashSet::new())));
+    let lake = Lake::new();
+    let stop = Stop::default();
+    let running = Arc::new(Mutex::new(std::collections::HashSet::new()));
     let endless = "AS SELECT sum(id % 7) AS n FROM range(1000000000000)";
     let options = Run::default().with_stop(stop.clone()).with_observer(move |update| {
         let mut running = running.lock().unwrap();
@@ -122,7 +123,7 @@ async fn independent_datasets_run_side_by_side_and_stop_without_a_commit() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_passing_fault_is_tried_again() {
+async fn a_transient_error_is_retried() {
     let lake = Lake::new();
     lake.sql("CREATE TABLE source AS FROM range(1)").await;
     let file = lake
@@ -132,7 +133,7 @@ async fn a_passing_fault_is_tried_again() {
         .join(lake.sql("SELECT path FROM delta_files('source')").await);
     let away = lake.folder.path().join("away");
     std::fs::rename(&file, &away).unwrap();
-    // It comes back once the dataset has been at work for a while.
+    // Restore the missing data file once the update has been running for a while.
     let options = Run::default().with_observer(move |update| {
         if update.time.as_millis() > 500 {
             let _ = std::fs::rename(&away, &file);

@@ -1,4 +1,4 @@
-//! A scratch warehouse, which SQL names as `@/`.
+//! A temporary warehouse for tests. In SQL, `@/` expands to the warehouse's folder.
 
 use std::fs;
 use std::path::Path;
@@ -29,10 +29,11 @@ impl Lake {
         fs::write(path, content).unwrap();
     }
 
-    /// The last statement's rows, sorted, with `; ` between them.
+    /// Runs a script, and returns the last statement's rows, sorted and joined by `; `.
     pub(crate) async fn sql(&self, script: &str) -> String {
-        let (script, mut session, mut lines) =
-            (self.rooted(script), self.session.fork(), Vec::new());
+        let script = self.rooted(script);
+        let mut session = self.session.fork();
+        let mut lines = Vec::new();
         for statement in Script::new(&script).statements() {
             lines.clear();
             let output = session.execute(statement.sql).await;
@@ -56,7 +57,7 @@ impl Lake {
         lines.join("; ")
     }
 
-    /// What a statement without rows says.
+    /// Runs a statement that returns no rows, and returns its report as text.
     pub(crate) async fn report(&self, sql: &str) -> String {
         match self.session.fork().execute(&self.rooted(sql)).await.unwrap() {
             Output::Done(report) => report.to_string(),
@@ -76,7 +77,7 @@ impl Lake {
         self.load(sql).await.unwrap_or_else(|error| panic!("{error}")).run(options).await.unwrap()
     }
 
-    /// Each dataset's state, of which none may be a failure.
+    /// Runs a pipeline, and returns each dataset's state. Panics if a dataset fails.
     pub(crate) async fn run(&self, sql: &str) -> String {
         states(&self.run_with(sql, Run::default()).await, false)
     }
@@ -85,7 +86,7 @@ impl Lake {
         states(&self.run_with(sql, Run::default().full_refresh(true)).await, false)
     }
 
-    /// The message of the first dataset that fails.
+    /// Runs a pipeline, and returns the message of the first dataset that fails.
     pub(crate) async fn failure(&self, sql: &str) -> String {
         let updates = self.run_with(sql, Run::default()).await;
         updates.iter().find(|update| update.state == State::Failed).unwrap().to_string()

@@ -1,4 +1,4 @@
-//! Pipelines on scratch warehouses.
+//! Integration tests that run pipelines on temporary warehouses.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod changes;

@@ -1,15 +1,17 @@
-//! Which pipeline a table belongs to.
+//! Tests of which pipeline owns a table.
 
 use delta_pipeline::{Pipeline, Run};
 
 use crate::lake::{Lake, assert_has};
 
-/// Runs the pipeline in a file, which is named after that file, and tells how its one dataset has fared.
+/// Writes a pipeline with one view to `file`, runs it under the file's name, and returns the view's
+/// outcome.
 async fn run(lake: &Lake, file: &str, id: u8, options: Run) -> String {
     let sql = format!("CREATE MATERIALIZED VIEW v AS SELECT {id} AS id");
     lake.put(file, &sql);
     let path = lake.folder.path().join(file);
-    let (name, path) = (path.file_stem().unwrap().to_str().unwrap(), path.to_str().unwrap());
+    let name = path.file_stem().unwrap().to_str().unwrap();
+    let path = path.to_str().unwrap();
     let pipeline = Pipeline::load(&lake.session, name, &[(path, &sql)]).await.unwrap();
     pipeline.run(options).await.unwrap()[0].to_string()
 }

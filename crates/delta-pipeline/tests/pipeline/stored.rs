@@ -1,5 +1,6 @@
-//! What releases have stored must open whole. Each folder `stored/format_*` is a warehouse that one of them
-//! made, from `sources.sql` and `p.sql` or by `edited/make.sh`. Never change one: a new format gets a new folder.
+//! Tests that warehouses written by earlier releases still work. Each folder `stored/format_*` is
+//! such a warehouse, made from `sources.sql` and `p.sql` or by `edited/make.sh`. Never change these
+//! folders: a new format gets a new folder.
 
 use std::path::Path;
 
@@ -21,12 +22,13 @@ async fn a_pipeline_carries_on_in_a_warehouse_of_format_1() {
     let lake = opened("format_1");
     assert_eq!(lake.sql("SELECT person, place FROM raw.moves").await, "1 Linz; 1 Wien; 2 Pécs");
 
-    // The view is computed once more, and the target is checked against its events.
+    // Migration recomputes the view, and checks the AUTO CDC target against its events.
     assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes updated, total updated");
     assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes unchanged, total unchanged");
     assert_eq!(lake.sql("FROM total").await, "4");
 
-    // Late events fit in only if the earlier ones, the delete too, are still known.
+    // Late events give the right periods only if all earlier events, including the delete, are
+    // still stored.
     lake.sql("INSERT INTO raw.events VALUES (1, 'Graz', 'U', 20), (2, 'Győr', 'U', 25)").await;
     lake.run(PIPELINE).await;
     assert_eq!(

@@ -1,4 +1,4 @@
-//! Streaming tables.
+//! Tests of streaming tables.
 
 use delta_pipeline::Run;
 
@@ -111,7 +111,8 @@ async fn compaction_yields_nothing_and_a_change_stops_the_flow_with_three_ways_o
 
 #[tokio::test]
 async fn a_source_that_was_made_again_is_not_read_twice() {
-    let (lake, sql) = (Lake::new(), "CREATE STREAMING TABLE t AS FROM STREAM s");
+    let lake = Lake::new();
+    let sql = "CREATE STREAMING TABLE t AS FROM STREAM s";
     lake.sql("CREATE TABLE s AS FROM range(2)").await;
     lake.run(sql).await;
     lake.sql("DROP TABLE s; CREATE TABLE s AS FROM range(3)").await;

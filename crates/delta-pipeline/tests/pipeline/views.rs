@@ -1,4 +1,4 @@
-//! Materialized views.
+//! Tests of materialized views.
 
 use crate::lake::Lake;
 

@@ -1,7 +1,9 @@
-//! Leaves out the rows that ERASE has taken from a dataset, when its input is read again.
+//! Filters out the rows that ERASE has removed from a dataset, when the dataset's input is read
+//! again.
 //!
-//! An erased row is known by the columns that the condition named. A row that came later may have the
-//! same values there. It stays if the table has it. Where that does not settle it, the update is refused.
+//! An erased row is recognized by a digest of the columns that the ERASE condition named. A row
+//! that arrived after the ERASE may have the same values in those columns, and is kept if the table
+//! contains it. If erased and later rows cannot be told apart that way, the update fails.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,32 +21,39 @@ use crate::error::{Error, Result};
 use crate::flow::Flow;
 use crate::tables::lookup;
 
-/// The rows that have the values of one erased row.
+/// Statistics about the rows that match one digest of an ERASE record.
 #[derive(Default)]
-struct Lookalikes {
+struct MatchCounts {
+    /// How many rows with this digest were erased.
     erased: u64,
+    /// How many input rows with this digest were filtered out.
     left_out: u64,
+    /// Whether the table has a row with this digest, which must have arrived after the ERASE.
     is_in_table: bool,
     has_kept_one: bool,
 }
 
-/// Which erasures one row resembles.
+/// The ERASE records that one row matches.
 #[derive(Default, Clone, Copy)]
 struct Match {
     is_erased_event: bool,
-    /// The position of the first record of a condition, and the row's digest for it.
+    /// The index of the first matching record of an ERASE condition, and the row's digest for that
+    /// record.
     first: Option<(usize, Digest)>,
     erased: u64,
 }
 
-pub(crate) struct Sieve {
+/// Removes previously erased rows from the input of one flow.
+pub(crate) struct ErasureFilter {
     records: Vec<ErasedRows>,
-    /// The positions of the records that have matched a row.
+    /// The indexes of the records that have matched a row.
     used: HashSet<usize>,
-    lookalikes: HashMap<(usize, Digest), Lookalikes>,
-    /// The lookalikes that the table has, by all the columns that it shares with the query.
+    match_counts: HashMap<(usize, Digest), MatchCounts>,
+    /// The table's rows that match a record, and so arrived after the ERASE. These digests cover
+    /// all columns that the table shares with the query.
     later_rows: Option<ErasedRows>,
-    /// A materialized view leaves out all lookalikes, until its input has none.
+    /// Whether the dataset is a materialized view, which filters out every matching row until its
+    /// input has none left.
     is_view: bool,
     is_volatile: bool,
     pub left_out: u64,
@@ -64,9 +73,10 @@ fn refusal(record: &ErasedRows, problem: &str) -> Error {
     ))
 }
 
-impl Sieve {
-    /// `None` if no erasure bears on the flow. `table` is SQL for the rows that the dataset had before
-    /// this update, and `columns` are those of the new rows.
+impl ErasureFilter {
+    /// Creates the filter for a flow, or returns `None` if no ERASE affects the flow. `table` is
+    /// the SQL name of the dataset's rows before this update, and `columns` is the schema of the
+    /// new rows.
     pub(crate) async fn new(
         session: &Session,
         dataset: &Dataset,
@@ -89,16 +99,16 @@ impl Sieve {
         if records.is_empty() {
             return Ok(None);
         }
-        let mut sieve = Self {
+        let mut erasure_filter = Self {
             records,
             used: HashSet::new(),
-            lookalikes: HashMap::new(),
+            match_counts: HashMap::new(),
             later_rows: None,
             is_view: dataset.kind == Kind::Materialized,
             is_volatile: flow.is_volatile(),
             left_out: 0,
         };
-        if let Some(table) = table.filter(|_| flow.is_first_read() && !sieve.is_view)
+        if let Some(table) = table.filter(|_| flow.is_first_read() && !erasure_filter.is_view)
             && let Output::Rows(mut rows) = session.fork().execute(&format!("FROM {table}")).await?
         {
             let shared = rows.schema().fields().iter().filter(|field| has(field.name()));
@@ -106,12 +116,12 @@ impl Sieve {
             let mut later_rows =
                 ErasedRows::new(context.warehouse(), Recognition::Condition, shared);
             while let Some(batch) = rows.next_batch().await? {
-                sieve.note_later_rows(&batch, &mut later_rows)?;
+                erasure_filter.note_later_rows(&batch, &mut later_rows)?;
             }
-            sieve.used.clear();
-            sieve.later_rows = Some(later_rows).filter(|rows| !rows.counts.is_empty());
+            erasure_filter.used.clear();
+            erasure_filter.later_rows = Some(later_rows).filter(|rows| !rows.counts.is_empty());
         }
-        Ok(Some(sieve))
+        Ok(Some(erasure_filter))
     }
 
     fn matches(&mut self, batch: &RecordBatch) -> Result<Vec<Match>> {
@@ -136,12 +146,13 @@ impl Sieve {
         if matches.iter().all(|found| found.first.is_none()) {
             return Ok(());
         }
-        // Some deleting events stand for edits of the target, and are not in the input.
+        // Some stored delete events were generated from edits of the target, and do not occur in
+        // the input.
         let deletes = batch.column_by_name(IS_DELETE).and_then(|column| column.as_boolean_opt());
         for (row, (found, digest)) in matches.iter().zip(later_rows.digests(batch)?).enumerate() {
             let Some(first) = found.first else { continue };
             *later_rows.counts.entry(digest).or_default() += 1;
-            self.lookalikes.entry(first).or_default().is_in_table |=
+            self.match_counts.entry(first).or_default().is_in_table |=
                 !deletes.is_some_and(|deletes| deletes.value(row));
         }
         Ok(())
@@ -165,10 +176,10 @@ impl Sieve {
                     Some(count) => *count -= 1,
                     None => is_kept = false,
                 }
-                let lookalikes = self.lookalikes.entry(first).or_default();
-                lookalikes.erased = lookalikes.erased.max(found.erased);
-                lookalikes.left_out += u64::from(!is_kept);
-                lookalikes.has_kept_one |= is_kept;
+                let match_counts = self.match_counts.entry(first).or_default();
+                match_counts.erased = match_counts.erased.max(found.erased);
+                match_counts.left_out += u64::from(!is_kept);
+                match_counts.has_kept_one |= is_kept;
             }
             self.left_out += u64::from(!is_kept);
             kept.push(is_kept);
@@ -176,15 +187,19 @@ impl Sieve {
         Ok(filter_record_batch(batch, &BooleanArray::from(kept))?)
     }
 
-    /// After the last row: fails if later rows may have been left out, or erased ones been let through.
+    /// Fails if rows that arrived after the ERASE may have been filtered out, or erased rows may
+    /// have been kept. Call this after the last batch.
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_view {
             return Ok(());
         }
-        let is_unclear = |own: &Lookalikes| {
-            own.left_out > own.erased || (own.left_out > 0 && own.is_in_table && !own.has_kept_one)
+        let is_unclear = |counts: &MatchCounts| {
+            counts.left_out > counts.erased
+                || (counts.left_out > 0 && counts.is_in_table && !counts.has_kept_one)
         };
-        if let Some(((position, _), _)) = self.lookalikes.iter().find(|(_, own)| is_unclear(own)) {
+        if let Some(((position, _), _)) =
+            self.match_counts.iter().find(|(_, counts)| is_unclear(counts))
+        {
             let problem = "later rows with the same values cannot be told from them";
             return Err(refusal(&self.records[*position], problem));
         }
@@ -203,7 +218,7 @@ impl Sieve {
         }
     }
 
-    /// The records that no row has matched.
+    /// Returns the ERASE records that no row has matched.
     pub(crate) fn unused(&self) -> impl Iterator<Item = &ErasedRows> {
         let all = self.records.iter().enumerate();
         all.filter(|(position, _)| !self.used.contains(position)).map(|(_, record)| record)

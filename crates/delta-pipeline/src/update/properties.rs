@@ -1,18 +1,22 @@
-//! The properties by which a table says which definition has made it. The first is their version.
+//! The table properties that record which pipeline and definition created a table.
+//! `pipeline.format` is the version of these properties.
 //!
 //! | Property | Holds |
 //! |---|---|
 //! | `pipeline.format` | `2` |
-//! | `pipeline.owner`, `pipeline.file` | The pipeline's name, and the file that declares the dataset |
-//! | `pipeline.definition` | A hash of the whole declaration, by which a renamed pipeline is known |
-//! | `pipeline.layout` | `view`, or as SQL what a streaming table cannot change |
-//! | `pipeline.clauses` | A hash of what it can change |
-//! | `pipeline.flows` | As JSON, the names of its flows, each with the SQL by which it makes change events |
-//! | `pipeline.inputs`, `pipeline.version` | What a materialized view was computed from, and in which of its versions |
-//! | `pipeline.events`, `pipeline.keys` | The folder with the events of an AUTO CDC target, and its keys |
-//! | `pipeline.files.*`, `pipeline.place.*` | The columns of a stream's files so far, and a hash of where they are |
+//! | `pipeline.owner`, `pipeline.file` | The pipeline's name, and the declaring file |
+//! | `pipeline.definition` | A hash of the declaration, to recognize a renamed pipeline |
+//! | `pipeline.layout` | `view`, or a streaming table's columns, partitioning and CDC rules |
+//! | `pipeline.clauses` | A hash of the clustering, comment, properties and flows |
+//! | `pipeline.flows` | JSON that maps each flow's name to the select list of its change events |
+//! | `pipeline.inputs` | A fingerprint of the inputs that a materialized view was computed from |
+//! | `pipeline.version` | The table version that holds a materialized view's last result |
+//! | `pipeline.events`, `pipeline.keys` | An AUTO CDC target's folder of events, and its keys |
+//! | `pipeline.files.*` | The columns found so far in a stream's files |
+//! | `pipeline.place.*` | A hash of the location of a stream's files |
 //!
-//! Format 1 has no owner or keys, and has hashes in place of SQL. The first run migrates it.
+//! Format 1 has no owner or keys, and stores hashes instead of SQL. The first run on such a table
+//! migrates it.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +25,7 @@ use delta_sources::stored::{FORMAT, KEYS};
 use delta_syntax::pipeline::Kind;
 use delta_syntax::quote_text;
 
-use super::{Work, property};
+use super::{Updater, property};
 use crate::dataset::short_hash;
 use crate::error::{Error, Result};
 use crate::flow::Flow;
@@ -35,11 +39,11 @@ const LAYOUT: &str = "pipeline.layout";
 const CLAUSES: &str = "pipeline.clauses";
 const FLOWS: &str = "pipeline.flows";
 
-/// The layout of each materialized view.
+/// The value of `pipeline.layout` for every materialized view.
 const VIEW: &str = "view";
 
-/// Whether a table's property stands for this SQL.
-fn stands_for(table: &Snapshot, stored: &str, sql: &str) -> bool {
+/// Returns whether the property value `stored` matches `sql`. In format 1, the value is a hash.
+fn matches_stored(table: &Snapshot, stored: &str, sql: &str) -> bool {
     if property(table, FORMAT) == Some("1") && !sql.is_empty() {
         has_hash_of_format_1(sql, stored)
     } else {
@@ -47,48 +51,53 @@ fn stands_for(table: &Snapshot, stored: &str, sql: &str) -> bool {
     }
 }
 
-impl Work<'_> {
+impl Updater<'_> {
     fn clauses(&self, flows: &str) -> String {
         short_hash(&(self.dataset.alter_statements().concat() + flows))
     }
 
-    fn marks(&self) -> Vec<(&'static str, String)> {
+    /// Returns the `pipeline.*` properties that describe the dataset's current definition and
+    /// owner.
+    fn state_properties(&self) -> Vec<(&'static str, String)> {
         let dataset = self.dataset;
-        let flows = serde_json::json!(dataset.flows()).to_string();
+        let flows = serde_json::json!(dataset.event_columns_by_flow()).to_string();
         let is_view = dataset.kind == Kind::Materialized;
-        let mut marks = vec![
+        let mut state_properties = vec![
             (FORMAT, CURRENT_FORMAT.to_owned()),
             (LAYOUT, if is_view { VIEW.to_owned() } else { dataset.layout() }),
             (CLAUSES, self.clauses(&flows)),
             (FLOWS, flows),
         ];
-        marks.extend(dataset.cdc().map(|cdc| (KEYS, serde_json::json!(cdc.keys).to_string())));
-        marks.extend(self.owner_marks());
-        marks
+        state_properties
+            .extend(dataset.cdc().map(|cdc| (KEYS, serde_json::json!(cdc.keys).to_string())));
+        state_properties.extend(self.owner_properties());
+        state_properties
     }
 
-    pub(super) fn mark_as_own(&self, flow: &mut Flow) {
-        for (key, value) in self.marks() {
+    pub(super) fn set_state_properties(&self, flow: &mut Flow) {
+        for (key, value) in self.state_properties() {
             flow.set_property(key, &value);
         }
     }
 
     fn has_layout(&self, table: &Snapshot) -> bool {
-        let (stored, layout) = (property(table, LAYOUT).unwrap_or_default(), self.dataset.layout());
+        let stored = property(table, LAYOUT).unwrap_or_default();
+        let layout = self.dataset.layout();
         if self.dataset.kind == Kind::Materialized {
             return stored == VIEW;
         }
         // For AUTO CDC, format 1 also hashed whether the source was a change feed.
         ["", " feed false", " feed true"]
             .iter()
-            .any(|ending| stands_for(table, stored, &format!("{layout}{ending}")))
+            .any(|ending| matches_stored(table, stored, &format!("{layout}{ending}")))
     }
 
-    /// Fails if what the table's flows have read would be read again, or was read by other rules.
+    /// Fails if a flow seems to have been renamed, which would read its input again, or if a flow's
+    /// AUTO CDC clauses differ from the clauses that produced its stored events.
     fn check_flows(&self, table: &Snapshot) -> Result<()> {
         let old: BTreeMap<String, String> =
             serde_json::from_str(property(table, FLOWS).unwrap_or_default()).unwrap_or_default();
-        let new = self.dataset.flows();
+        let new = self.dataset.event_columns_by_flow();
         let gone = old.keys().find(|name| !new.contains_key(*name));
         if let Some((gone, added)) = gone.zip(new.keys().find(|name| !old.contains_key(*name))) {
             return Err(Error::invalid(format!(
@@ -97,7 +106,7 @@ impl Work<'_> {
             )));
         }
         let differs = |(name, rules): &(&String, &String)| {
-            old.get(*name).is_some_and(|old| !stands_for(table, old, rules))
+            old.get(*name).is_some_and(|old| !matches_stored(table, old, rules))
         };
         match new.iter().find(differs) {
             Some((name, _)) => Err(Error::invalid(format!(
@@ -107,7 +116,8 @@ impl Work<'_> {
         }
     }
 
-    /// The dataset's table, if there is one. Fails if the pipeline must not write to it as it is.
+    /// Returns the dataset's table, if it exists. Fails if this pipeline does not own the table, or
+    /// if the definition has changed in a way that needs a full refresh.
     pub(super) async fn existing(&mut self) -> Result<Option<Snapshot>> {
         let name = &self.dataset.name;
         let Some(table) = find_table(&self.graph.session, name).await? else { return Ok(None) };
@@ -121,13 +131,15 @@ impl Work<'_> {
                 );
             }
         }
-        if self.starts_over && self.dataset.is_spared_by(table.metadata().properties.iter()) {
-            self.starts_over = false;
+        if self.must_replace
+            && self.dataset.is_refresh_disabled_by(table.metadata().properties.iter())
+        {
+            self.must_replace = false;
             self.update.notices.push(format!(
                 "Warning: the table's property {RESET_ALLOWED} spares it the full refresh. ALTER TABLE can unset that."
             ));
         }
-        if !self.starts_over {
+        if !self.must_replace {
             if !self.has_layout(&table) {
                 return refusal(
                     "its kind, columns, partitions or rules for changes differ from the table's. Run the pipeline with --full-refresh",
@@ -138,27 +150,28 @@ impl Work<'_> {
         Ok(Some(table))
     }
 
-    /// Gives a table that is not replaced the clauses, flows and owner of the definition.
+    /// Updates an existing table's clauses, flow names and owner to match the definition, without
+    /// changing its rows.
     pub(super) async fn alter(&mut self, table: &Snapshot) -> Result<()> {
         let flows = property(table, FLOWS).unwrap_or_default();
         let has_clauses = property(table, CLAUSES) == Some(&self.clauses(flows));
         let old: BTreeMap<String, String> = serde_json::from_str(flows).unwrap_or_default();
         let is_current = has_clauses
-            && old.keys().eq(self.dataset.flows().keys())
+            && old.keys().eq(self.dataset.event_columns_by_flow().keys())
             && property(table, FORMAT) == Some(CURRENT_FORMAT)
-            && self.is_marked_as_own(table);
+            && self.has_owner_properties(table);
         if is_current {
             return Ok(());
         }
         let mut statements = if has_clauses { Vec::new() } else { self.dataset.alter_statements() };
-        let marks = self
-            .marks()
+        let state_properties = self
+            .state_properties()
             .into_iter()
             .map(|(key, value)| format!("'{key}' = {}", quote_text(&value)));
         statements.push(format!(
             "ALTER TABLE {} SET TBLPROPERTIES ({})",
             self.dataset.name,
-            marks.collect::<Vec<_>>().join(", ")
+            state_properties.collect::<Vec<_>>().join(", ")
         ));
         let mut session = self.graph.session.fork();
         for sql in statements {
