@@ -14,8 +14,9 @@ use crate::analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL};
 use crate::expr::kernel::Kernel;
 use crate::templates::template_names;
 
-/// Names that both have, and for which Spark's result differs. For the other shared names
-/// DataFusion's function stays, because its optimizer knows it.
+/// Functions for which `datafusion-spark`'s version replaces DataFusion's, because the results
+/// differ. For other names that both define, DataFusion's function stays, since its optimizer knows
+/// that function.
 const OVERRIDES: &[&str] = &[
     "array_contains",
     "array_repeat",
@@ -29,6 +30,11 @@ const OVERRIDES: &[&str] = &[
     "substring",
 ];
 
+/// Registers Spark's scalar and aggregate functions, and the markers that the analysis removes.
+///
+/// # Errors
+///
+/// Fails if `state` refuses to register a function.
 pub fn register_functions(state: &mut SessionState) -> Result<()> {
     for function in datafusion_spark::all_default_scalar_functions() {
         if OVERRIDES.contains(&function.name())
@@ -38,7 +44,8 @@ pub fn register_functions(state: &mut SessionState) -> Result<()> {
         }
     }
     crate::expr::aggregates::register(state)?;
-    // The corrections cover the functions of the Spark library too, so they come after those.
+    // `delta-exec` also corrects functions of `datafusion-spark`, so those must be registered
+    // first.
     delta_exec::functions::register(state)?;
     for builtin in crate::expr::builtins::all() {
         state.register_udf(Arc::new(builtin))?;
@@ -71,10 +78,10 @@ pub fn register_functions(state: &mut SessionState) -> Result<()> {
     Ok(())
 }
 
-/// Calls that are planned without a registered function.
+/// Functions that SQL can call although they are not registered, because planning rewrites them.
 const PLANNED: [&str; 5] = ["unnest", "make_map", "struct", "variant_get", "try_variant_get"];
 
-/// The functions that a user can call, in no order.
+/// Returns the names of the functions that a user can call, in no particular order.
 pub fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {
     let registered = state
         .scalar_functions()
@@ -88,14 +95,17 @@ pub fn function_names(state: &SessionState) -> impl Iterator<Item = &str> {
     registered.chain(PLANNED).chain(template_names().map(|name| -> &str { name }))
 }
 
+/// Returns whether `name` is a registered function, a template, or a function that planning
+/// rewrites. The name must be in lower case.
 pub fn has_function(state: &SessionState, name: &str) -> bool {
-    // Asked for every call of a statement, so the common answers come from the maps.
+    // This runs for every call in a statement, so try the hash maps before the linear search.
     state.scalar_functions().contains_key(name)
         || state.aggregate_functions().contains_key(name)
         || function_names(state).any(|known| known == name)
 }
 
-/// A marker that the analysis removes. See [`VALUES_CELL`].
+/// A placeholder function that the analysis removes, and that fails if it is ever evaluated. See
+/// [`VALUES_CELL`], [`STORED_CELL`] and [`NAMED_CAST`].
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Marker {
     name: &'static str,

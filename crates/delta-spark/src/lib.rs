@@ -1,8 +1,7 @@
-//! Spark 4's meaning of types, arithmetic and functions, where DataFusion's differs.
+//! Spark 4's semantics for types, arithmetic and functions, where DataFusion's differ.
 //!
-//! [`analyze`] walks a plan from its leaves. At each expression it applies Spark's rules for
-//! operand types, lets DataFusion coerce the rest, and then swaps in operators that fail where
-//! Spark's do.
+//! [`analyze`] rewrites a plan bottom-up. For each expression it applies Spark's rules for operand
+//! types, lets DataFusion coerce the rest, and substitutes operators that fail where Spark's do.
 
 mod analysis;
 mod convert;

@@ -1,4 +1,5 @@
-//! Spark functions that are defined in terms of others.
+//! Templates: Spark functions that are defined as SQL expressions over other functions, and are
+//! expanded in the syntax tree before planning.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -10,8 +11,10 @@ use datafusion::sql::sqlparser::ast::{
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_syntax::parse_expr;
 
-/// Name, number of arguments, and definition. `$1` is the first argument. Functions in a definition
-/// are never templates themselves. An argument that stood twice would be evaluated twice.
+/// The scalar templates, as name, number of arguments and definition. `$1` is the first argument.
+///
+/// Calls inside a definition are not expanded again. An argument that a definition uses twice is
+/// evaluated twice.
 const SCALARS: &[(&str, usize, &str)] = &[
     ("year", 1, "date_part('year', CAST($1 AS DATE))"),
     ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),
@@ -75,7 +78,8 @@ const SCALARS: &[(&str, usize, &str)] = &[
     (
         "log",
         2,
-        "ln(nullif(greatest(CAST($2 AS DOUBLE), 0), 0)) / ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))",
+        "ln(nullif(greatest(CAST($2 AS DOUBLE), 0), 0)) \
+         / ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))",
     ),
     ("sqrt", 1, "sqrt(CAST($1 AS DOUBLE))"),
     ("power", 2, "power(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"),
@@ -107,7 +111,7 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("regexp_instr", 3, "__regexp_instr($1, $2, $3)"),
     ("regexp_replace", 3, "__regexp_replace($1, $2, $3)"),
     ("regexp_replace", 4, "__regexp_replace($1, $2, $3, $4)"),
-    // Spark lacks these forms, so DataFusion computes them.
+    // Spark lacks the following `regexp_*` signatures, so DataFusion's functions compute them.
     ("regexp_like", 3, "regexp_like($1, __rust_regex($2, $3), $3)"),
     ("regexp_match", 2, "regexp_match($1, __rust_regex($2, ''))"),
     ("regexp_match", 3, "regexp_match($1, __rust_regex($2, $3), $3)"),
@@ -129,7 +133,8 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("explode", 1, "unnest($1)"),
 ];
 
-/// The same for aggregates. DISTINCT, FILTER and OVER pass to the definition, which is one call.
+/// The aggregate templates, in the format of [`SCALARS`]. Each definition is a single call, which
+/// inherits the original call's DISTINCT, FILTER and OVER.
 const AGGREGATES: &[(&str, usize, &str)] = &[
     ("count_if", 1, "count(nullif($1, false))"),
     ("first", 1, "first_value($1)"),
@@ -150,14 +155,18 @@ const AGGREGATES: &[(&str, usize, &str)] = &[
     ("std", 1, "stddev($1)"),
 ];
 
-/// A definition that repeats an argument doubles it at every level of nesting, up to this length.
+/// The maximum length of the SQL text of an argument that a definition uses more than once. Without
+/// a limit, nested calls would double the expression's size at every level.
 const MAX_REPEATED_ARGUMENT: usize = 20_000;
 
+/// Returns the names of all templates, which are the functions that [`expand_template`] replaces
+/// with SQL. A name appears once for each number of arguments that it takes.
 pub fn template_names() -> impl Iterator<Item = &'static str> {
     SCALARS.iter().chain(AGGREGATES).map(|(name, ..)| *name)
 }
 
-/// The numbers of arguments for which a name is a template, if there are any.
+/// Returns the argument counts for which the function `name` has a template, or `None` if it has no
+/// template.
 pub fn template_arities(name: &str) -> Option<Vec<usize>> {
     let counts = SCALARS
         .iter()
@@ -167,14 +176,17 @@ pub fn template_arities(name: &str) -> Option<Vec<usize>> {
     Some(counts.collect::<Vec<_>>()).filter(|counts| !counts.is_empty())
 }
 
+/// Returns whether `name` has a template that is not an aggregate.
 pub fn is_scalar_template(name: &str) -> bool {
     SCALARS.iter().any(|(known, ..)| *known == name)
 }
 
+/// Builds the syntax tree of a single-quoted string literal.
 pub fn text_literal(text: String) -> Expr {
     Expr::value(Value::SingleQuotedString(text))
 }
 
+/// Builds the syntax tree of the function call `name(arguments)`.
 pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments
         .into_iter()
@@ -196,6 +208,7 @@ pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     })
 }
 
+/// Returns a call's arguments, or `None` unless all of them are unnamed expressions.
 fn arguments(function: &Function) -> Option<Vec<&Expr>> {
     let FunctionArguments::List(list) = &function.args else { return None };
     let plain = list.args.iter().map(|argument| match argument {
@@ -205,7 +218,12 @@ fn arguments(function: &Function) -> Option<Vec<&Expr>> {
     plain.collect()
 }
 
-/// The definition of a call, if its function is a template.
+/// Returns the SQL definition of a call with its arguments substituted, or `None` if no template
+/// matches the call.
+///
+/// # Errors
+///
+/// Fails if an argument that the definition uses more than once is too long.
 pub fn expand_template(function: &Function) -> Result<Option<Expr>> {
     let name = function.name.to_string().to_lowercase();
     let Some(given) = arguments(function) else { return Ok(None) };
@@ -250,6 +268,7 @@ pub fn expand_template(function: &Function) -> Result<Option<Expr>> {
     Ok(Some(expanded))
 }
 
+/// Returns whether an expression contains a call to a random function.
 fn is_random(argument: &Expr) -> bool {
     const RANDOM: [&str; 4] = ["rand", "random", "shuffle", "uuid"];
     let outcome = visit_expressions(argument, |part| match part {
@@ -261,18 +280,25 @@ fn is_random(argument: &Expr) -> bool {
     outcome.is_break()
 }
 
+/// Returns the SQL definition for a call. A few depend on the arguments, not just on their number.
 fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
-    let is_text = |argument: &Expr| matches!(argument, Expr::Value(own) if matches!(own.value, Value::SingleQuotedString(_)));
-    let is_nonzero = |argument: &Expr| argument.to_string().parse::<u64>().is_ok_and(|own| own > 0);
+    let is_text = |argument: &Expr| match argument {
+        Expr::Value(literal) => matches!(literal.value, Value::SingleQuotedString(_)),
+        _ => false,
+    };
+    let is_nonzero =
+        |argument: &Expr| argument.to_string().parse::<u64>().is_ok_and(|number| number > 0);
     match (name, arguments) {
         ("trunc", [_, unit]) if is_text(unit) => Some("__trunc(CAST($1 AS DATE), $2)"),
-        // DataFusion's form, with flags in place of Spark's position.
+        // A string as the fourth argument selects DataFusion's signature, which has flags where
+        // Spark's has a position.
         ("regexp_replace", [_, _, _, flags]) if is_text(flags) => {
             Some("regexp_replace($1, __rust_regex($2, $4), $3, $4)")
         }
-        // The scale of a decimal quotient depends on the digits of a literal.
+        // Leave a nonzero literal divisor as it is, because its number of digits determines the
+        // scale of a decimal quotient.
         ("try_divide", [_, divisor]) if is_nonzero(divisor) => Some("$1 / $2"),
-        // Their usual definitions would draw twice.
+        // The usual definitions of these aggregates would evaluate the random argument twice.
         ("array_agg", [value]) if is_random(value) => Some("array_agg($1) IGNORE NULLS"),
         ("max_by" | "min_by", [_, key]) if is_random(key) => None,
         _ => SCALARS

@@ -1,13 +1,13 @@
-//! Spark's types as Arrow's, and their names in SQL.
+//! Maps Spark's types to Arrow's, and Arrow's types to their SQL names.
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-/// Spark's TIMESTAMP.
+/// Returns the Arrow type of Spark's TIMESTAMP in the given time zone.
 pub fn timestamp(time_zone: &str) -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some(time_zone.into()))
 }
 
-/// The type of a column, as SQL names it.
+/// Returns the SQL name of a field's type.
 pub fn type_name(field: &arrow::datatypes::Field) -> String {
     match (delta_log::Field::from_arrow(field), field.data_type()) {
         (Ok(field), _) => field.data_type().to_string(),
@@ -17,11 +17,13 @@ pub fn type_name(field: &arrow::datatypes::Field) -> String {
     }
 }
 
+/// Returns the SQL name of an Arrow type.
 pub fn name_of(data_type: &DataType) -> String {
     type_name(&arrow::datatypes::Field::new("", data_type.clone(), true))
 }
 
-/// The precision and scale of the decimal that holds every value of a type.
+/// Returns the precision and scale of a decimal type that holds every value of the type `number`,
+/// or `None` unless that is an integer, `Decimal128` or `Null`.
 pub(crate) fn digits_of(number: &DataType) -> Option<(u8, i8)> {
     Some(match number {
         DataType::Decimal128(precision, scale) => (*precision, *scale),

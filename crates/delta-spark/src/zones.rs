@@ -1,6 +1,6 @@
-//! Time zones as Java has them: their names, and the instants of their wall-clock times.
+//! Parses time zone names and converts between instants and wall-clock times, as Java does.
 //!
-//! Instants and wall-clock times are microseconds since 1970.
+//! Instants and wall-clock times are both represented as microseconds since 1970.
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::DataType;
@@ -42,7 +42,8 @@ const SHORT_NAMES: [(&str, &str); 28] = [
     ("VST", "Asia/Ho_Chi_Minh"),
 ];
 
-/// Reads a region, a short name such as `PST`, or an offset such as `+1`, `-0530` or `GMT+8`.
+/// Parses a time zone: a region, a short name such as `PST`, or an offset such as `+1`, `-0530` or
+/// `GMT+8`.
 pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
     let offset = ["UTC", "GMT", "UT"].iter().find_map(|prefix| name.strip_prefix(prefix));
     let offset = offset.unwrap_or(name);
@@ -58,12 +59,16 @@ pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
         None if digits.len() == 4 => digits.split_at_checked(2)?,
         None => (digits, "0"),
     };
-    let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+    let hours = hours.parse::<u8>().ok()?;
+    let minutes = minutes.parse::<u8>().ok()?;
     let is_valid = minutes < 60 && (hours, minutes) <= (18, 0);
     format!("{}{hours:02}:{minutes:02}", &offset[..1]).parse().ok().filter(|_| is_valid)
 }
 
-/// A wall-clock time that is skipped or repeated takes the offset from before the change.
+/// Converts a wall-clock time in `zone` to an instant, both in microseconds since 1970. Returns
+/// `None` if the time is out of range.
+///
+/// A time that a clock change skips or repeats uses the UTC offset from before the change.
 pub fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
     let local = DateTime::from_timestamp_micros(wall_clock)?.naive_utc();
     let day_before = || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
@@ -71,7 +76,8 @@ pub fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
     wall_clock.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
 }
 
-/// The zone of a timestamp. It is `None` where instants and wall-clock times are the same numbers.
+/// The time zone of a timestamp type. It holds `None` for UTC and for types without a zone, where
+/// instants and wall-clock times need no conversion.
 #[derive(Clone, Copy)]
 pub(crate) struct Zone(pub(crate) Option<Tz>);
 
@@ -83,6 +89,7 @@ impl Zone {
         }))
     }
 
+    /// Converts an instant to the wall-clock time in this zone, or `None` if it is out of range.
     pub(crate) fn wall_clock(self, instant: i64) -> Option<i64> {
         let Some(zone) = self.0 else { return Some(instant) };
         let utc = DateTime::from_timestamp_micros(instant)?.naive_utc();
@@ -90,11 +97,13 @@ impl Zone {
         instant.checked_add(i64::from(seconds) * MICROS_PER_SECOND)
     }
 
+    /// Converts a wall-clock time in this zone to an instant, or `None` if it is out of range.
     pub(crate) fn instant(self, wall_clock: i64) -> Option<i64> {
         self.0.map_or(Some(wall_clock), |zone| instant_of(wall_clock, &zone))
     }
 
-    /// Changes the wall-clock time of an instant. In a repeated hour the offset stays, if it can.
+    /// Applies `change` to an instant's wall-clock time, and returns the resulting instant. If the
+    /// new time falls in a repeated hour, the original UTC offset is kept where it is valid.
     pub(crate) fn change_wall_clock(
         self,
         instant: i64,

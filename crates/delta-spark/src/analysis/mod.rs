@@ -1,4 +1,5 @@
-//! The walk over a plan that applies Spark's rules. Types settle from the leaves up.
+//! Rewrites a logical plan bottom-up to follow Spark's rules, so that each node sees the final
+//! types of its inputs.
 
 mod set_operations;
 mod sorted_input;
@@ -26,30 +27,53 @@ use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingF
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use delta_error::{Error, ErrorClass};
 
+use crate::convert::variant::is_variant;
 use crate::expr::casts::{self, cast_to};
 use crate::expr::coercion::{common_type, match_both_zeros, unify, unify_operands};
 use crate::expr::elements::null_fields;
 use crate::expr::{aggregates, arithmetic, overloads};
 use crate::types::{name_of, timestamp};
 
-/// Wraps each cell of VALUES, to tell the casts that DataFusion adds from the user's.
+/// The name of a marker function that wraps each cell of VALUES, so that the analysis can tell the
+/// casts that DataFusion adds (outside the marker) from the user's (inside it).
 pub const VALUES_CELL: &str = "values_cell";
-/// The same for cells that go straight into a table. It hides their types from DataFusion, which
-/// would refuse some mixtures.
+/// The name of a marker function that replaces [`VALUES_CELL`] when the VALUES are written straight
+/// into a table. It also hides the cells' types from DataFusion, which would reject some mixtures
+/// of types in one column.
 pub const STORED_CELL: &str = "stored_cell";
 
-/// Wraps a cast, with its type as a second argument. DataFusion names a cast after its operand, so
-/// `min(x)` and `min(CAST(x AS DATE))` would be one column.
+/// The name of a marker function that wraps a cast, with the target type as a second argument to
+/// make the expression's name unique. The analysis removes the marker.
+///
+/// DataFusion names a cast after its operand, so `min(x)` and `min(CAST(x AS DATE))` would
+/// otherwise be the same column.
+///
+/// The marker also gives subqueries unique names, and hides unsigned types from DataFusion's check
+/// of a negated operand.
 pub const NAMED_CAST: &str = "named_cast";
 
+/// Rewrites a plan to use Spark's type coercion, casts, arithmetic and function results.
+/// `time_zone` is the session's time zone.
+///
+/// # Errors
+///
+/// Fails if the plan is invalid under Spark's rules, for example because of a cast that is not
+/// allowed or operands that cannot be compared.
 pub fn analyze(plan: LogicalPlan, time_zone: &str) -> Result<LogicalPlan> {
-    // grouping(e) finds its key by comparing expressions, so that comes before they are rewritten.
+    // `grouping(e)` finds its key by comparing expressions, so resolve it before rewriting them.
     let plan = ResolveGroupingFunction::new().analyze(plan, &ConfigOptions::default())?;
     Analysis { time_zone, outer: Vec::new(), stored_as: None }.plan(plan)
 }
 
-/// For a plan that is nothing but VALUES: casts each cell straight to its column's type. A common
-/// type could lose digits, and 'x' and 1 have none.
+/// Like [`analyze`], for a plan that consists only of VALUES, but casts each cell directly to its
+/// target column in `types`. A column whose entry is `None` gets its cells' common type.
+///
+/// Casting to a common type first could lose digits, and cells such as `'x'` and `1` have no common
+/// type.
+///
+/// # Errors
+///
+/// Fails where [`analyze`] does, or if a cell's type cannot be stored in its target column.
 pub fn analyze_values_as(
     plan: LogicalPlan,
     types: &[Option<Field>],
@@ -60,12 +84,14 @@ pub fn analyze_values_as(
 
 struct Analysis<'a> {
     time_zone: &'a str,
-    /// The inputs of enclosing queries, innermost last.
+    /// The input schemas of the enclosing queries, innermost last.
     outer: Vec<DFSchemaRef>,
+    /// The target columns for the cells of VALUES. See [`analyze_values_as`].
     stored_as: Option<&'a [Option<Field>]>,
 }
 
 impl Analysis<'_> {
+    /// Returns the analysis for a subquery that can refer to the outer columns in `schema`.
     fn inside(&self, schema: DFSchemaRef) -> Self {
         Self {
             time_zone: self.time_zone,
@@ -75,7 +101,7 @@ impl Analysis<'_> {
     }
 
     fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        // The right side of a lateral join refers to the left.
+        // The right side of a lateral join can refer to the columns of the left side.
         let mut left: Option<DFSchemaRef> = None;
         let is_join = matches!(plan, LogicalPlan::Join(_));
         let declared = Arc::clone(plan.schema());
@@ -93,13 +119,16 @@ impl Analysis<'_> {
             plan @ LogicalPlan::TableScan(_) => Ok(plan),
             LogicalPlan::Values(values) => self.values(values),
             LogicalPlan::Union(union) => self.union(union),
-            // The work table has been given its types already.
+            // The recursive query's work table already has its column types, so both terms must
+            // keep them.
             plan @ LogicalPlan::RecursiveQuery(_) => {
                 plan.map_children(|term| keep_types(term, &declared).map(Transformed::yes)).data()
             }
             plan => match self.expressions_of(plan)? {
-                LogicalPlan::Join(join) => set_operations::count_copies(join),
-                LogicalPlan::Aggregate(all) => aggregates::finish(sorted_input::follow(all)?),
+                LogicalPlan::Join(join) => set_operations::pair_duplicates(join),
+                LogicalPlan::Aggregate(all) => {
+                    aggregates::finish(sorted_input::preserve_order(all)?)
+                }
                 plan => aggregates::finish(plan),
             },
         }
@@ -193,12 +222,16 @@ impl Analysis<'_> {
 
     fn expr(&self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
         let lambdas_last = |expr| match expr {
-            // A lambda's parameters take their types from the other arguments.
+            // A lambda's parameters take their types from the call's other arguments, so rewrite
+            // the lambdas last.
             Expr::HigherOrderFunction(_) => {
                 let of_kind = |lambda| {
-                    move |argument: Expr| match matches!(argument, Expr::Lambda(_)) == lambda {
-                        true => self.expr(argument, schema).map(Transformed::yes),
-                        false => Ok(Transformed::no(argument)),
+                    move |argument: Expr| {
+                        if matches!(argument, Expr::Lambda(_)) == lambda {
+                            self.expr(argument, schema).map(Transformed::yes)
+                        } else {
+                            Ok(Transformed::no(argument))
+                        }
                     }
                 };
                 let expr = expr.map_children(of_kind(false))?.data;
@@ -215,7 +248,7 @@ impl Analysis<'_> {
             .data()
     }
 
-    /// Rewrites one expression whose children are done.
+    /// Rewrites one expression whose children have already been rewritten.
     fn node(&self, mut expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
         variants::check_expr(&expr, schema)?;
         unify_operands(&mut expr, schema, self.time_zone)?;
@@ -278,7 +311,7 @@ impl Analysis<'_> {
             Expr::WindowFunction(call) => {
                 delta_exec::analyzer::make_window_keys_comparable(&mut call.params, schema, true)?
             }
-            // DataFusion answers a count from statistics only if it has exactly this argument.
+            // DataFusion answers `count(1)` from statistics only if the 1 is an `Int64`.
             Expr::AggregateFunction(call)
                 if call.func.name() == "count" && call.params.args == [lit(1_i32)] =>
             {
@@ -304,7 +337,10 @@ impl Analysis<'_> {
         Ok(())
     }
 
-    /// DataFusion's functions return some types that Spark lacks.
+    /// Adjusts the result of a scalar function or CASE to Spark's types and values.
+    ///
+    /// Timestamps become microseconds, unsigned integers become BIGINT, NaN loses its sign, and the
+    /// fields of a NULL struct become NULL.
     fn function_result(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let may_hide_fields = match &expr {
             Expr::ScalarFunction(call) => {
@@ -313,12 +349,12 @@ impl Analysis<'_> {
             other => matches!(other, Expr::Case(_)),
         };
         if may_hide_fields
-            && matches!(expr.get_type(schema)?, own @ DataType::Struct(_) if !crate::convert::variant::is_variant(&own))
+            && matches!(expr.get_type(schema)?, to @ DataType::Struct(_) if !is_variant(&to))
         {
             return Ok(null_fields(expr));
         }
         let Expr::ScalarFunction(call) = &expr else { return Ok(expr) };
-        let reads_a_part = call.name() == "get_field";
+        let is_field_access = call.name() == "get_field";
         match expr.get_type(schema)? {
             DataType::Timestamp(unit, zone) if unit != TimeUnit::Microsecond => {
                 let takes_ntz = call.args.iter().any(|argument| match argument {
@@ -335,7 +371,7 @@ impl Analysis<'_> {
                 cast_to(expr, &to, schema)
             }
             unsigned if unsigned.is_unsigned_integer() => cast_to(expr, &DataType::Int64, schema),
-            float if float.is_floating() && !reads_a_part && call.name() != "plain_nan" => {
+            float if float.is_floating() && !is_field_access && call.name() != "plain_nan" => {
                 Ok(arithmetic::plain_nan(expr))
             }
             _ => Ok(expr),
@@ -343,7 +379,8 @@ impl Analysis<'_> {
     }
 }
 
-/// Spark's type for a number, if it is not DataFusion's.
+/// Converts a numeric literal to the type that Spark gives it, or returns `None` to keep
+/// DataFusion's type.
 fn literal(value: &ScalarValue) -> Result<Option<ScalarValue>> {
     Ok(match value {
         ScalarValue::Int64(Some(number)) => i32::try_from(*number).ok().map(ScalarValue::from),
@@ -352,7 +389,8 @@ fn literal(value: &ScalarValue) -> Result<Option<ScalarValue>> {
         }
         ScalarValue::Decimal256(..) => {
             return plan_err!(
-                "a decimal has at most 38 digits. Write a longer number with an exponent, as in 1e40"
+                "a decimal has at most 38 digits. \
+                 Write a longer number with an exponent, as in 1e40"
             );
         }
         _ => None,
@@ -372,6 +410,7 @@ fn without_subquery(cell: Expr) -> Result<Expr> {
     Ok(cell)
 }
 
+/// Strips the marker function, and any casts that DataFusion put around it, from a cell of VALUES.
 fn unwrapped(cell: Expr) -> Expr {
     match cell {
         Expr::Cast(cast) => unwrapped(*cast.expr),
@@ -382,7 +421,7 @@ fn unwrapped(cell: Expr) -> Expr {
     }
 }
 
-/// Casts the columns for which there is a type.
+/// Casts each of a plan's columns to its entry in `types`. `None` leaves the column unchanged.
 fn with_types(plan: LogicalPlan, types: &[Option<DataType>]) -> Result<LogicalPlan> {
     if types.iter().all(Option::is_none) {
         return Ok(plan);
@@ -396,15 +435,21 @@ fn with_types(plan: LogicalPlan, types: &[Option<DataType>]) -> Result<LogicalPl
     LogicalPlanBuilder::from(plan).project(columns)?.build()
 }
 
+/// Casts one term of a recursive query to the query's `declared` column types. Fails if that would
+/// turn a float or decimal into an integer.
 fn keep_types(term: LogicalPlan, declared: &DFSchema) -> Result<LogicalPlan> {
     for (field, declared) in term.schema().fields().iter().zip(declared.fields()) {
         if declared.data_type().is_integer()
             && field.data_type().is_numeric()
             && !field.data_type().is_integer()
         {
-            return Err(Error::new(ErrorClass::DatatypeMismatch, format!("the recursive column `{}` starts as an integer and becomes {}. Cast its first value",
+            let message = format!(
+                "the recursive column `{}` starts as an integer and becomes {}. \
+                 Cast its first value",
                 declared.name(),
-                name_of(field.data_type()))).into());
+                name_of(field.data_type())
+            );
+            return Err(Error::new(ErrorClass::DatatypeMismatch, message).into());
         }
     }
     with_types(

@@ -1,7 +1,7 @@
-//! EXCEPT ALL and INTERSECT ALL, which count copies of a row.
+//! Makes EXCEPT ALL and INTERSECT ALL respect the number of duplicates of each row.
 //!
-//! DataFusion plans them as joins, in which one copy on the right matches every copy on the left.
-//! Numbering the copies on both sides pairs them one to one.
+//! DataFusion plans them as joins, in which one row on the right matches all its duplicates on the
+//! left. Numbering the duplicates on both sides pairs them one to one.
 
 use std::sync::Arc;
 
@@ -10,7 +10,9 @@ use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder};
 
-pub(crate) fn count_copies(join: Join) -> Result<LogicalPlan> {
+/// Adds the duplicates' row numbers to the keys of a join that implements EXCEPT ALL or INTERSECT
+/// ALL. Returns any other join unchanged.
+pub(crate) fn pair_duplicates(join: Join) -> Result<LogicalPlan> {
     // Before optimization, only set operations are joins on which NULLs match.
     let is_set_operation = join.null_equality == NullEquality::NullEqualsNull
         && matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti);
@@ -33,8 +35,8 @@ pub(crate) fn count_copies(join: Join) -> Result<LogicalPlan> {
         let number = row_number().partition_by(keys).build()?.alias(name);
         LogicalPlanBuilder::from(side).window([number])?.build().map(Arc::new)
     };
-    let (left, right) =
-        (numbered(left, left_keys, "__left_copy")?, numbered(right, right_keys, "__right_copy")?);
+    let left = numbered(left, left_keys, "__left_copy")?;
+    let right = numbered(right, right_keys, "__right_copy")?;
     on.push((
         Column::new_unqualified("__left_copy").into(),
         Column::new_unqualified("__right_copy").into(),

@@ -1,7 +1,8 @@
-//! Makes `collect_list`, `first` and their like follow the ORDER BY of the subquery that they read.
+//! Makes order-sensitive aggregates, such as `collect_list` and `first`, follow the ORDER BY of the
+//! subquery that they read.
 //!
-//! DataFusion would drop that sort, or spread its rows over several threads. So the rows are numbered, and
-//! each such call is ordered by the number.
+//! DataFusion would drop the subquery's sort, or spread its rows over several partitions. So the
+//! rows are numbered in sort order, and each such aggregate is ordered by the row number.
 
 use std::sync::Arc;
 
@@ -18,23 +19,28 @@ const ORDER_SENSITIVE: [&str; 5] =
     ["array_agg", "collect_list", "first_value", "last_value", "string_agg"];
 const POSITION: &str = "__position";
 
-pub(crate) fn follow(aggregate: Aggregate) -> Result<LogicalPlan> {
-    let sorted = match aggregate.aggr_expr.iter().any(|call| unordered_call(call).is_some()) {
-        true => with_keys(&aggregate.input)?,
-        false => None,
+/// Orders the order-sensitive calls of `aggregate` by the sort keys of its input, if the input is
+/// sorted.
+pub(crate) fn preserve_order(aggregate: Aggregate) -> Result<LogicalPlan> {
+    let sorted = if aggregate.aggr_expr.iter().any(|call| unordered_call(call).is_some()) {
+        with_keys(&aggregate.input)?
+    } else {
+        None
     };
     let Some((input, keys)) = sorted else { return Ok(LogicalPlan::Aggregate(aggregate)) };
     let position = row_number().order_by(keys).build()?.alias(POSITION);
     let input = LogicalPlanBuilder::from(input).window([position])?.build()?;
     let calls = aggregate.aggr_expr.into_iter().map(|call| match unordered_call(&call) {
-        Some(own) => NamePreserver::new_for_projection().save(&call).restore(ordered(own.clone())),
+        Some(unordered) => {
+            NamePreserver::new_for_projection().save(&call).restore(ordered(unordered.clone()))
+        }
         None => call,
     });
     Aggregate::try_new(Arc::new(input), aggregate.group_expr, calls.collect())
         .map(LogicalPlan::Aggregate)
 }
 
-/// The call, if its result depends on an order that it does not give.
+/// Returns the aggregate call in `expr` if it is order-sensitive and has no ORDER BY or DISTINCT.
 fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
     match expr {
         Expr::Alias(alias) => unordered_call(&alias.expr),
@@ -50,7 +56,7 @@ fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
 }
 
 fn ordered(mut call: AggregateFunction) -> Expr {
-    // `collect_list` would ignore an ORDER BY.
+    // `collect_list` would ignore an ORDER BY, so use the equivalent `array_agg`.
     if call.func.name() == "collect_list" {
         call.params.null_treatment = Some(NullTreatment::IgnoreNulls);
         call.func = array_agg_udaf();
@@ -59,7 +65,8 @@ fn ordered(mut call: AggregateFunction) -> Expr {
     Expr::AggregateFunction(call)
 }
 
-/// If a plan's rows come from a sort: the plan with its keys as further columns, and the order by those.
+/// If a plan's rows come from a sort, returns the plan with the sort keys appended as columns, and
+/// the sort expressions over those columns.
 fn with_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
     let name = |index| format!("__order{index}");
     let (keyed, keys) = match plan {

@@ -1,4 +1,5 @@
-//! Refuses to compare variants, as Spark does. Equal values can differ in their bytes.
+//! Rejects comparing, grouping and sorting variants, as Spark does, because equal variants can have
+//! different bytes.
 
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
@@ -8,22 +9,26 @@ use delta_error::{Error, ErrorClass};
 use crate::convert::variant::holds_variant;
 
 fn check<'a>(keys: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) -> Result<()> {
-    match keys.into_iter().any(|key| key.get_type(schema).is_ok_and(|own| holds_variant(&own))) {
-        true => Err(Error::new(
+    if keys
+        .into_iter()
+        .any(|key| key.get_type(schema).is_ok_and(|key_type| holds_variant(&key_type)))
+    {
+        return Err(Error::new(
             ErrorClass::DatatypeMismatch,
             "VARIANT values cannot be compared, grouped or sorted. Cast them first, as in v:a::INT",
         )
-        .into()),
-        false => Ok(()),
+        .into());
     }
+    Ok(())
 }
 
 pub(crate) fn check_expr(expr: &Expr, schema: &DFSchema) -> Result<()> {
-    // Only these can be a variant, and asking others for their type takes long in deep expressions.
-    let may_be_one = |expr: &&Expr| !matches!(expr, Expr::BinaryExpr(_) | Expr::Literal(..));
+    // Skip binary expressions and literals, which are never variants, because `get_type` is slow on
+    // deep expressions.
+    let may_be_variant = |expr: &&Expr| !matches!(expr, Expr::BinaryExpr(_) | Expr::Literal(..));
     match expr {
         Expr::BinaryExpr(binary) => {
-            check([&*binary.left, &*binary.right].into_iter().filter(may_be_one), schema)
+            check([&*binary.left, &*binary.right].into_iter().filter(may_be_variant), schema)
         }
         Expr::InList(list) => check([&*list.expr], schema),
         Expr::InSubquery(test) => check([&*test.expr], schema),

@@ -1,4 +1,5 @@
-//! Runs Spark's ANSI casts. Arrow's kernels do most of the work, once the values are prepared.
+//! Evaluates Spark's ANSI casts on arrays. Most cases prepare the values and then call Arrow's cast
+//! kernel.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use arrow::array::{
     StructArray, make_array, new_null_array,
 };
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{can_cast_types, cast as lenient, is_not_null};
+use arrow::compute::{can_cast_types, cast as arrow_cast, is_not_null};
 use arrow::datatypes::{
     DataType, Decimal128Type, Decimal256Type, DurationMicrosecondType, Field, FieldRef,
     Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType, i256,
@@ -23,10 +24,11 @@ use crate::zones::{MICROS_PER_SECOND, Zone, instant_of, parse_zone};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-/// A value that cannot be cast. It is a type of its own, since the way out differs for a stored value.
+/// The error for a value that cannot be cast. It is a separate type so that [`store`] can recognize
+/// it and drop the advice to use TRY_CAST.
 #[derive(Debug, thiserror::Error)]
 #[error("{problem}. Use TRY_CAST to get NULL instead")]
-struct UnfitValue {
+struct CastFailure {
     problem: String,
     #[source]
     class: ErrorClass,
@@ -35,7 +37,12 @@ struct UnfitValue {
 const BOOLEANS: [&str; 10] = ["t", "true", "y", "yes", "1", "f", "false", "n", "no", "0"];
 const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
-/// Applies Spark's ANSI cast to a column. With `or_null`, what does not fit becomes NULL.
+/// Applies Spark's ANSI cast to an array. With `or_null`, values that cannot be cast become NULL.
+///
+/// # Errors
+///
+/// Fails if the cast between the two types is not allowed or, without `or_null`, if a value cannot
+/// be cast.
 pub fn try_cast(values: &ArrayRef, to: &DataType, or_null: bool) -> delta_error::Result<ArrayRef> {
     let from = values.data_type();
     if from != to && !is_allowed(from, to) {
@@ -47,13 +54,15 @@ pub fn try_cast(values: &ArrayRef, to: &DataType, or_null: bool) -> delta_error:
     Ok(cast(values, &Field::new("", from.clone(), true), to, or_null)?)
 }
 
+/// Returns whether a cast between two types is allowed, whatever the values.
 pub(crate) fn is_allowed(from: &DataType, to: &DataType) -> bool {
     use DataType::{Boolean, Date32, FixedSizeList, LargeList, List, Map, Null, Struct, Timestamp};
     match (from, to) {
         (Null, _) => true,
         (_, to) if to.is_string() => true,
         _ if is_variant(from) => true,
-        // As in Spark, these need to_variant_object, since an object's keys have no order.
+        // As in Spark, structs and maps need `to_variant_object`, since a variant object's keys
+        // have no order.
         (Struct(_) | Map(..), _) if is_variant(to) => false,
         _ if is_variant(to) => true,
         (Struct(from), Struct(to)) => {
@@ -77,7 +86,8 @@ pub(crate) fn is_allowed(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// A value that does not fit is an error, or with `or_null` becomes NULL.
+/// Casts an array that `field` describes, without checking [`is_allowed`]. A value that cannot be
+/// cast is an error, or becomes NULL with `or_null`.
 pub(crate) fn cast(
     values: &ArrayRef,
     field: &Field,
@@ -92,19 +102,20 @@ pub(crate) fn cast(
         return Ok(converted);
     }
     let texts = format(values, field, Style::Display)?;
-    let culprit =
+    let invalid =
         texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| converted.is_null(row)));
-    let culprit: String = culprit.unwrap_or_default().chars().take(100).collect();
+    let invalid: String = invalid.unwrap_or_default().chars().take(100).collect();
     let from = values.data_type();
     let class = match to {
         _ if from.is_string() => ErrorClass::CastInvalidInput,
         DataType::Decimal128(..) => ErrorClass::NumericValueOutOfRange,
         _ => ErrorClass::CastOverflow,
     };
-    let problem = format!("the {} '{culprit}' cannot be cast to {}", name_of(from), name_of(to));
-    Err(ArrowError::ExternalError(Box::new(UnfitValue { problem, class })))
+    let problem = format!("the {} '{invalid}' cannot be cast to {}", name_of(from), name_of(to));
+    Err(ArrowError::ExternalError(Box::new(CastFailure { problem, class })))
 }
 
+/// Casts values for writing to the table column `column`, which any error names.
 pub(crate) fn store(
     values: &ArrayRef,
     field: &Field,
@@ -114,7 +125,7 @@ pub(crate) fn store(
     cast(values, field, to, false).map_err(|error| {
         let error = match &error {
             ArrowError::ExternalError(inner)
-                if let Some(UnfitValue { problem, class }) = inner.downcast_ref() =>
+                if let Some(CastFailure { problem, class }) = inner.downcast_ref() =>
             {
                 Error::new(*class, problem)
             }
@@ -126,25 +137,27 @@ pub(crate) fn store(
     })
 }
 
-/// Values that do not fit become NULL.
+/// Converts an array to the type `to`, with NULL for values that cannot be converted. `or_null`
+/// only applies to the children of nested values.
 fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Timestamp};
     match (values.data_type(), to) {
         (from, _) if from == to => Ok(Arc::clone(values)),
         (DataType::Null, _) => Ok(new_null_array(to, values.len())),
         _ if variant::is_variant(to) => variant::from_values(values),
-        (from, _) if from.is_string() && to.is_string() => lenient(values, to),
+        (from, _) if from.is_string() && to.is_string() => arrow_cast(values, to),
         (DataType::Duration(TimeUnit::Microsecond), _) if to.is_string() => {
             let spans = values.as_primitive::<DurationMicrosecondType>().iter();
-            lenient(&spans.map(|span| span.map(day_to_second)).collect::<StringArray>(), to)
+            arrow_cast(&spans.map(|span| span.map(day_to_second)).collect::<StringArray>(), to)
         }
-        (_, _) if to.is_string() => lenient(&format(values, field, Style::Cast)?, to),
+        (_, _) if to.is_string() => arrow_cast(&format(values, field, Style::Cast)?, to),
         (from, _) if from.is_nested() => nested(values, to, or_null),
         (from, _) if from.is_string() && !to.is_binary() => {
-            from_text(lenient(values, &DataType::Utf8)?.as_string(), to)
+            from_text(arrow_cast(values, &DataType::Utf8)?.as_string(), to)
         }
-        (Float32, Decimal128(..)) => convert(&lenient(values, &Float64)?, field, to, or_null),
-        // The shortest digits of a double are what its writer meant: 1.005 rounds up.
+        (Float32, Decimal128(..)) => convert(&arrow_cast(values, &Float64)?, field, to, or_null),
+        // Go through the double's shortest decimal text, which is what the user wrote, so that
+        // 1.005 rounds up.
         (Float64, Decimal128(..)) => from_text(
             &values
                 .as_primitive::<Float64Type>()
@@ -154,7 +167,7 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
             to,
         ),
         (Decimal128(_, scale), Float64) if !is_exact_in_a_double(values, *scale) => {
-            lenient(&lenient(values, &DataType::Utf8)?, to)
+            arrow_cast(&arrow_cast(values, &DataType::Utf8)?, to)
         }
         (Decimal128(precision, scale), _) if *to == DataType::Decimal256(*precision, *scale) => {
             Ok(Arc::new(
@@ -165,9 +178,9 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
             ))
         }
         (DataType::Date32 | Timestamp(_, None), Timestamp(TimeUnit::Microsecond, Some(zone))) => {
-            in_zone(&lenient(values, &NTZ)?, zone)
+            in_zone(&arrow_cast(values, &NTZ)?, zone)
         }
-        (Boolean, Decimal128(..)) => lenient(&lenient(values, &Int8)?, to),
+        (Boolean, Decimal128(..)) => arrow_cast(&arrow_cast(values, &Int8)?, to),
         (Decimal128(..), Boolean) => {
             Ok(Arc::new(BooleanArray::from_unary(values.as_primitive::<Decimal128Type>(), |x| {
                 x != 0
@@ -175,24 +188,25 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
         }
         (from @ Timestamp(_, Some(name)), Timestamp(_, None)) => {
             let instants =
-                lenient(values, &Timestamp(TimeUnit::Microsecond, Some(Arc::clone(name))))?;
-            let (instants, zone) =
-                (instants.as_primitive::<TimestampMicrosecondType>(), Zone::of(from)?);
-            lenient(
-                &instants.unary_opt::<_, TimestampMicrosecondType>(|own| zone.wall_clock(own)),
+                arrow_cast(values, &Timestamp(TimeUnit::Microsecond, Some(Arc::clone(name))))?;
+            let instants = instants.as_primitive::<TimestampMicrosecondType>();
+            let zone = Zone::of(from)?;
+            arrow_cast(
+                &instants
+                    .unary_opt::<_, TimestampMicrosecondType>(|instant| zone.wall_clock(instant)),
                 to,
             )
         }
-        // As a number, the difference of two timestamps is in seconds.
+        // A duration, which is the difference of two timestamps, is cast to a number of seconds.
         (DataType::Duration(TimeUnit::Microsecond), _) if to.is_numeric() => {
             let micros = values.as_primitive::<DurationMicrosecondType>();
             convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
         }
-        // As a number, an instant is in seconds.
+        // A timestamp is cast to its number of seconds since 1970.
         (Timestamp(TimeUnit::Microsecond, _), _) if to.is_numeric() => {
             let micros = values.as_primitive::<TimestampMicrosecondType>();
             if to.is_integer() {
-                return lenient(
+                return arrow_cast(
                     &micros.unary::<_, Int64Type>(|micros| micros.div_euclid(MICROS_PER_SECOND)),
                     to,
                 );
@@ -200,25 +214,27 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
             convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
         }
         (from, Timestamp(TimeUnit::Microsecond, _)) if from.is_numeric() => {
-            lenient(&micros_of_seconds(values)?, to)
+            arrow_cast(&micros_of_seconds(values)?, to)
         }
-        _ => lenient(values, to),
+        _ => arrow_cast(values, to),
     }
 }
 
+/// Converts microseconds to decimal seconds.
 fn seconds(micros: &Int64Array) -> Result<ArrayRef> {
     Ok(Arc::new(micros.unary::<_, Decimal128Type>(i128::from).with_precision_and_scale(19, 6)?))
 }
 
-/// As in Spark, what is less than a microsecond is cut off.
+/// Converts numbers of seconds to microseconds, truncating any smaller fraction as Spark does.
 fn micros_of_seconds(seconds: &ArrayRef) -> Result<Int64Array> {
     if seconds.data_type().is_floating() {
-        let seconds = lenient(seconds, &DataType::Float64)?;
-        let micros = seconds.as_primitive::<Float64Type>().unary::<_, Float64Type>(|own| own * 1e6);
-        return Ok(lenient(&micros, &DataType::Int64)?.as_primitive().clone());
+        let seconds = arrow_cast(seconds, &DataType::Float64)?;
+        let micros =
+            seconds.as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| value * 1e6);
+        return Ok(arrow_cast(&micros, &DataType::Int64)?.as_primitive().clone());
     }
     let scale = digits_of(seconds.data_type()).map_or(0, |(_, scale)| scale.max(0));
-    let seconds = lenient(seconds, &DataType::Decimal128(38, scale))?;
+    let seconds = arrow_cast(seconds, &DataType::Decimal128(38, scale))?;
     let factor = 10_i128.pow(scale.abs_diff(6).into());
     Ok(seconds.as_primitive::<Decimal128Type>().unary_opt(|digits| {
         let micros = if scale > 6 { digits / factor } else { digits.checked_mul(factor)? };
@@ -226,10 +242,12 @@ fn micros_of_seconds(seconds: &ArrayRef) -> Result<Int64Array> {
     }))
 }
 
-/// Spark's text for the difference of two timestamps.
+/// Formats a duration as Spark does, such as `INTERVAL '1 02:03:04' DAY TO SECOND`.
 fn day_to_second(micros: i64) -> String {
-    let (sign, size) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs());
-    let (seconds, fraction) = (size / 1_000_000, format!(".{:06}", size % 1_000_000));
+    let sign = if micros < 0 { "-" } else { "" };
+    let size = micros.unsigned_abs();
+    let seconds = size / 1_000_000;
+    let fraction = format!(".{:06}", size % 1_000_000);
     format!(
         "INTERVAL '{sign}{} {:02}:{:02}:{:02}{}' DAY TO SECOND",
         seconds / 86_400,
@@ -249,38 +267,41 @@ fn is_exact_in_a_double(decimals: &ArrayRef, scale: i8) -> bool {
             .all(|value| value.unsigned_abs() < 1 << 53)
 }
 
+/// Parses strings as the type `to` by Spark's rules, with NULL for invalid strings.
 fn from_text(texts: &StringArray, to: &DataType) -> Result<ArrayRef> {
     let prepared = texts.iter().map(|text| {
         let text = text?.trim_matches(|character: char| character <= ' ');
         match to {
-            // Arrow reads the empty string as 0, and knows no exponents.
+            // Arrow would parse the empty string as 0, and does not support exponents.
             DataType::Decimal128(..) if !text.bytes().any(|byte| byte.is_ascii_digit()) => None,
             DataType::Decimal128(_, scale) if text.contains(['e', 'E']) => {
                 Some(with_digits_to_round(&without_exponent(text)?, *scale).to_owned().into())
             }
             DataType::Decimal128(_, scale) => Some(with_digits_to_round(text, *scale).into()),
-            // Arrow also reads `on`, `off` and every start of a word.
+            // Arrow would also accept `on`, `off` and prefixes such as `tru`.
             DataType::Boolean => {
                 BOOLEANS.iter().any(|word| word.eq_ignore_ascii_case(text)).then_some(text.into())
             }
             DataType::Float32 | DataType::Float64 => Some(without_type_suffix(text).into()),
-            DataType::Date32 | DataType::Timestamp(..) => in_full(text, to),
+            DataType::Date32 | DataType::Timestamp(..) => expand_datetime(text, to),
             _ => Some(std::borrow::Cow::Borrowed(text)),
         }
     });
     let prepared: StringArray = prepared.collect();
-    let parsed = lenient(&prepared, to)?;
+    let parsed = arrow_cast(&prepared, to)?;
     match to {
-        // Arrow refuses a local time that a change of clocks skips or repeats.
+        // Arrow returns NULL for a local time that a clock change skips or repeats, so convert such
+        // rows separately.
         DataType::Timestamp(TimeUnit::Microsecond, Some(zone))
             if parsed.null_count() > prepared.null_count() =>
         {
-            zip(&is_not_null(&parsed)?, &parsed, &in_zone(&lenient(&prepared, &NTZ)?, zone)?)
+            zip(&is_not_null(&parsed)?, &parsed, &in_zone(&arrow_cast(&prepared, &NTZ)?, zone)?)
         }
         _ => Ok(parsed),
     }
 }
 
+/// Converts wall-clock times to instants in the time zone `name`.
 fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
     let zone: Tz = name.parse()?;
     let instants = wall_clock
@@ -289,15 +310,16 @@ fn in_zone(wall_clock: &ArrayRef, name: &Arc<str>) -> Result<ArrayRef> {
     Ok(Arc::new(instants.with_timezone(Arc::clone(name))))
 }
 
-/// Java reads `1.5d` and `1.5f`.
+/// Strips the type suffix that Java accepts on a float, as in `1.5d` and `1.5f`.
 fn without_type_suffix(number: &str) -> &str {
     let digits = number.strip_suffix(['d', 'D', 'f', 'F']);
     digits
-        .filter(|own| own.ends_with(|last: char| last.is_ascii_digit() || last == '.'))
+        .filter(|number| number.ends_with(|last: char| last.is_ascii_digit() || last == '.'))
         .unwrap_or(number)
 }
 
-/// Drops the digits that cannot matter for rounding half up. Arrow fails on a very long fraction.
+/// Drops the fraction digits that cannot affect rounding half up to `scale`, because Arrow fails on
+/// a very long fraction.
 fn with_digits_to_round(number: &str, scale: i8) -> &str {
     let end = number.find('.').map(|point| point + 2 + usize::from(scale.unsigned_abs()));
     match end.and_then(|end| number.split_at_checked(end)) {
@@ -306,11 +328,12 @@ fn with_digits_to_round(number: &str, scale: i8) -> &str {
     }
 }
 
+/// Rewrites a number in scientific notation as a plain decimal.
 fn without_exponent(number: &str) -> Option<String> {
     let (mantissa, exponent) = number.split_once(['e', 'E'])?;
     let (sign, digits) = mantissa.split_at(usize::from(mantissa.starts_with(['-', '+'])));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let exponent = exponent.parse::<i16>().ok().filter(|own| own.unsigned_abs() <= 400)?;
+    let exponent = exponent.parse::<i16>().ok().filter(|power| power.unsigned_abs() <= 400)?;
     let zeros = "0".repeat(exponent.unsigned_abs().into());
     let padded = format!("{zeros}{whole}{fraction}{zeros}");
     let (whole, fraction) = padded
@@ -318,9 +341,12 @@ fn without_exponent(number: &str) -> Option<String> {
     Some(format!("{sign}0{}.{fraction}", whole.trim_start_matches('0')))
 }
 
-/// Spark accepts `2024-1`, `2024-1-5 9:30` and the like. Arrow wants every part, padded. A date
-/// ignores what follows its day, and a time without a zone ignores the zone.
-fn in_full<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<'a, str>> {
+/// Expands a short date or timestamp that Spark accepts, such as `2024-1` or `2024-1-5 9:30`, to
+/// the complete, zero-padded form that Arrow needs. Returns `None` for text that Arrow must not
+/// accept.
+///
+/// A cast to DATE ignores whatever follows the day, and a cast to TIMESTAMP_NTZ ignores the zone.
+fn expand_datetime<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<'a, str>> {
     let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
     let (clock, zone) = rest.split_at(
         rest.find(|character: char| !character.is_ascii_digit() && !":.".contains(character))
@@ -349,7 +375,7 @@ fn in_full<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<'a, str>
                 "" => None,
                 name => Some(parse_zone(name)?),
             };
-            // Arrow would read a leap second.
+            // Arrow would accept second 60 as a leap second.
             if second >= 60 {
                 return None;
             }
@@ -366,12 +392,13 @@ fn in_full<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<'a, str>
     })
 }
 
-/// Struct fields go by position, as in Spark.
+/// Casts a struct, list or map by casting its children. Struct fields are matched by position, as
+/// in Spark.
 fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let part = |values: &ArrayRef, from: &FieldRef, to: &FieldRef| {
         cast(values, from, to.data_type(), or_null)
     };
-    // Values behind a NULL or outside of a slice must not fail the cast.
+    // Drop the child values under a NULL or outside of a slice, which must not fail the cast.
     let dense = || {
         arrow::compute::take(
             values,
@@ -409,7 +436,7 @@ fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
             )?)
         }
         (DataType::LargeList(element) | DataType::FixedSizeList(element, _), DataType::List(_)) => {
-            nested(&lenient(values, &DataType::List(Arc::clone(element)))?, to, or_null)?
+            nested(&arrow_cast(values, &DataType::List(Arc::clone(element)))?, to, or_null)?
         }
         (DataType::Map(from, _), DataType::Map(target, sorted)) => {
             let (_, offsets, entries, nulls, _) = dense()?.as_map().clone().into_parts();
@@ -422,6 +449,6 @@ fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
                 *sorted,
             )?)
         }
-        _ => lenient(values, to)?,
+        _ => arrow_cast(values, to)?,
     })
 }

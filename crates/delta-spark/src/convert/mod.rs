@@ -1,6 +1,7 @@
-//! Converts columns of values between types.
+//! Converts arrays between types.
 //!
-//! Casts, text and variants are one subject, since each can be nested in the others.
+//! Casts, text formatting and variants share this module because they call each other for nested
+//! values.
 
 pub(crate) mod cast_kernel;
 pub mod text;

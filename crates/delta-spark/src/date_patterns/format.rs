@@ -1,13 +1,13 @@
-//! Writes a time by a pattern.
+//! Formats a timestamp with a date pattern.
 
 use std::fmt::{self, Write};
 
 use chrono::{Datelike, NaiveDateTime, Timelike};
 use delta_error::{Error, Result};
 
-use super::{DatePattern, Token, names, spelled};
+use super::{DatePattern, Token, abbreviate, names};
 
-/// The name of a zone, and its offset in seconds.
+/// A time zone's name and UTC offset in seconds, or `None` for a timestamp without a zone.
 type Zone<'a> = Option<(&'a str, i64)>;
 
 impl DatePattern {
@@ -24,7 +24,8 @@ impl DatePattern {
     }
 }
 
-/// Fails on a zone that cannot be written.
+/// Writes `time` as the tokens describe. Fails on the unsupported field `z`, and on any other zone
+/// or offset field if `zone` is `None`.
 fn write_tokens(
     tokens: &[Token],
     time: NaiveDateTime,
@@ -71,7 +72,7 @@ fn write_field(
     count: usize,
     out: &mut impl Write,
 ) -> fmt::Result {
-    let name = |index: u32| spelled(names(letter)[index as usize], count);
+    let name = |index: u32| abbreviate(names(letter)[index as usize], count);
     let quarter = time.month0() / 3;
     let number = match (letter, count) {
         ('a', _) => return out.write_str(name(time.hour() / 12)),
@@ -102,8 +103,11 @@ fn write_field(
 }
 
 fn write_offset(offset: i64, letter: char, count: usize, out: &mut impl Write) -> fmt::Result {
-    let (sign, size) = (if offset < 0 { '-' } else { '+' }, offset.abs());
-    let (hours, minutes, seconds) = (size / 3_600, size / 60 % 60, size % 60);
+    let sign = if offset < 0 { '-' } else { '+' };
+    let size = offset.abs();
+    let hours = size / 3_600;
+    let minutes = size / 60 % 60;
+    let seconds = size % 60;
     match (letter, count) {
         ('X', _) | ('Z', 5) if offset == 0 => out.write_char('Z'),
         ('O', _) | ('Z', 4) if offset == 0 => out.write_str("GMT"),

@@ -1,4 +1,4 @@
-//! Spark's date patterns, which are Java's: `yyyy-MM-dd['T'HH:mm]`.
+//! Spark's date patterns, which use Java's syntax, as in `yyyy-MM-dd['T'HH:mm]`.
 
 mod format;
 mod parse;
@@ -44,9 +44,9 @@ const STRFTIME_FIELDS: &[(&str, &str)] = &[
 
 enum Token {
     Character(char),
-    /// A letter, and how often it is repeated.
+    /// A pattern letter and its repeat count, such as `('y', 4)` for `yyyy`.
     Field(char, usize),
-    /// A part in square brackets. It is always written, and may be missing when parsing.
+    /// A section in square brackets. Formatting always writes it, but parsed text may omit it.
     Optional(Vec<Token>),
 }
 
@@ -85,7 +85,8 @@ fn eat(rest: &mut Chars, expected: char) -> bool {
     rest.as_str().starts_with(expected) && rest.next().is_some()
 }
 
-/// Reads to the end of the pattern, or of the optional part that `depth` says is open.
+/// Tokenizes `rest` up to its end or, if `depth` is above 0, up to the `]` that closes the current
+/// optional section.
 fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
     let invalid = |problem| {
         Error::new(
@@ -93,10 +94,11 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
             format!("the date pattern '{pattern}' has {problem}"),
         )
     };
-    let (mut all, mut is_quoted) = (Vec::new(), false);
+    let mut all = Vec::new();
+    let mut is_quoted = false;
     while let Some(first) = rest.next() {
         all.push(match first {
-            // Three quotes open a text that starts with a quote.
+            // In `'''`, the first quote opens quoted text, and the other two are an escaped quote.
             '\'' if !is_quoted && rest.as_str().starts_with("''") => {
                 is_quoted = true;
                 continue;
@@ -113,9 +115,13 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
                 return Err(invalid(format!("a `{first}` that must be in quotes")));
             }
             '%' if rest.as_str().starts_with(|next: char| next.is_ascii_alphabetic()) => {
-                return Err(Error::new(ErrorClass::InvalidDatetimePattern, format!(
-                    "'{pattern}' is not one of Spark's date patterns. Write it like 'yyyy-MM-dd HH:mm:ss'"
-                )));
+                return Err(Error::new(
+                    ErrorClass::InvalidDatetimePattern,
+                    format!(
+                        "'{pattern}' is not one of Spark's date patterns. \
+                         Write it like 'yyyy-MM-dd HH:mm:ss'"
+                    ),
+                ));
             }
             letter if letter.is_ascii_alphabetic() => {
                 let mut count = 1;
@@ -133,7 +139,12 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
     if is_quoted { Err(invalid("an unclosed quote".to_owned())) } else { Ok(all) }
 }
 
-/// The pattern in the syntax of `strftime`, which has fewer fields and no optional parts.
+/// Translates a Spark date pattern to the syntax of `strftime`.
+///
+/// # Errors
+///
+/// Fails if the pattern is invalid, or has an optional section or a field with no `strftime`
+/// equivalent.
 pub fn to_strftime(pattern: &str) -> Result<String> {
     let mut format = String::new();
     for token in DatePattern::new(pattern)?.tokens {
@@ -142,7 +153,8 @@ pub fn to_strftime(pattern: &str) -> Result<String> {
             Token::Character(other) => format.push(other),
             Token::Field(letter, count) => {
                 let mut known = STRFTIME_FIELDS.iter();
-                let found = known.find(|(own, _)| own.starts_with(letter) && own.len() == count);
+                let found =
+                    known.find(|(field, _)| field.starts_with(letter) && field.len() == count);
                 format.push_str(found.ok_or_else(|| unsupported_field(pattern, letter, count))?.1);
             }
             Token::Optional(_) => {
@@ -155,7 +167,8 @@ pub fn to_strftime(pattern: &str) -> Result<String> {
     Ok(format)
 }
 
-/// The English names that a text field chooses from, starting with the one for its lowest value.
+/// Returns the English names for the values of a text field, in order: AM and PM for `a`, weekdays
+/// for `E`, and months otherwise.
 fn names(letter: char) -> &'static [&'static str] {
     match letter {
         'a' => &["AM", "PM"],
@@ -177,7 +190,7 @@ fn names(letter: char) -> &'static [&'static str] {
     }
 }
 
-/// A name as a field of `count` letters spells it.
-fn spelled(name: &str, count: usize) -> &str {
+/// Abbreviates a name to three letters, unless its pattern letter is repeated at least four times.
+fn abbreviate(name: &str, count: usize) -> &str {
     if count < 4 { name.get(..3).unwrap_or(name) } else { name }
 }

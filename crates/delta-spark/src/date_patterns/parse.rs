@@ -1,4 +1,4 @@
-//! Reads a time by a pattern, as strictly as Spark does: `yyyy` does not take `24`.
+//! Parses a timestamp with a date pattern, as strictly as Spark does: `yyyy` does not match `24`.
 
 use std::ops::RangeInclusive;
 
@@ -7,12 +7,14 @@ use chrono::format::Parsed;
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Weekday};
 use delta_error::{Error, ErrorClass, Result};
 
-use super::{DatePattern, Token, names, spelled};
+use super::{DatePattern, Token, abbreviate, names};
 use crate::zones::{instant_of, parse_zone};
 
 impl DatePattern {
-    /// Returns the time in ISO 8601, with a `Z` if the text had a zone. Missing fields are those of
-    /// 1970-01-01 00:00:00, and a two-digit year is after 2000.
+    /// Parses `text`, and returns the timestamp as an ISO 8601 string. If the text has a zone, the
+    /// result is in UTC and ends in `Z`.
+    ///
+    /// Missing fields default to 1970-01-01 00:00:00, and a two-digit year is from 2000 to 2099.
     pub(crate) fn parse(&self, text: &str) -> Result<String> {
         let mut reader = Reader { rest: text, fields: Parsed::new(), zone: None };
         let time = reader.read(&self.tokens).and_then(|()| reader.finish());
@@ -33,7 +35,7 @@ struct Reader<'a> {
     zone: Option<Tz>,
 }
 
-/// How many digits a token takes, if it is a number.
+/// Returns how many digits a numeric field accepts, or `None` for any other token.
 fn digit_counts(token: &Token) -> Option<RangeInclusive<usize>> {
     let Token::Field(letter, count) = *token else { return None };
     Some(match (letter, count) {
@@ -63,10 +65,11 @@ impl<'a> Reader<'a> {
                 }
                 Token::Field(letter, count) => match digit_counts(token) {
                     Some(counts) => {
-                        // In `Mddyyyy`, the month leaves the other fields their digits.
+                        // Reserve digits for directly following numeric fields, such as `ddyyyy` in
+                        // `Mddyyyy`.
                         let following = tokens[index + 1..].iter().map_while(digit_counts);
                         let digits =
-                            self.digits(counts, following.map(|own| *own.start()).sum())?;
+                            self.digits(counts, following.map(|range| *range.start()).sum())?;
                         self.set_number(letter, count, digits)?;
                     }
                     None => self.read_text(letter, count)?,
@@ -89,7 +92,8 @@ impl<'a> Reader<'a> {
     }
 
     fn set_number(&mut self, letter: char, count: usize, digits: &str) -> Option<()> {
-        let (number, fields) = (digits.parse::<i64>().ok()?, &mut self.fields);
+        let number = digits.parse::<i64>().ok()?;
+        let fields = &mut self.fields;
         let outcome = match (letter, number) {
             ('y', _) => fields.set_year(if count == 2 { 2000 + number } else { number }),
             ('M' | 'L', _) => fields.set_month(number),
@@ -116,10 +120,10 @@ impl<'a> Reader<'a> {
             'G' => &["AD"],
             _ => return None,
         };
-        let index = choices.iter().map(|name| spelled(name, count)).position(|name| {
+        let index = choices.iter().map(|name| abbreviate(name, count)).position(|name| {
             self.rest.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
         })?;
-        self.take(spelled(choices[index], count).len());
+        self.take(abbreviate(choices[index], count).len());
         match letter {
             'a' => self.fields.set_ampm(index == 1).ok(),
             'E' => self.fields.set_weekday(Weekday::try_from(index as u8).ok()?).ok(),
@@ -128,7 +132,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Takes the longest start of the text that is a zone.
+    /// Consumes the longest prefix of the remaining text that is a valid time zone.
     fn read_zone(&mut self, letter: char) -> Option<()> {
         const MAX_LENGTH: usize = 32;
         let is_offset = matches!(letter, 'X' | 'x' | 'Z');
@@ -154,7 +158,9 @@ impl<'a> Reader<'a> {
 
     fn wall_clock(&self) -> Option<NaiveDateTime> {
         let fields = &self.fields;
-        let (year, month, day) = (fields.year().unwrap_or(1970), fields.month(), fields.day());
+        let year = fields.year().unwrap_or(1970);
+        let month = fields.month();
+        let day = fields.day();
         let date = match fields.ordinal() {
             Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal)?,
             None => NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1))?,

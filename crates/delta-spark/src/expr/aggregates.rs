@@ -1,4 +1,7 @@
-//! Aggregates and window functions whose results need one more step to be Spark's.
+//! Rewrites aggregate and window functions whose results in DataFusion differ from Spark's.
+//!
+//! Such a call is split into one or more DataFusion calls, and a projection computes Spark's result
+//! from them.
 
 use std::sync::Arc;
 
@@ -34,21 +37,22 @@ pub(crate) fn register(state: &mut SessionState) -> Result<()> {
     Ok(())
 }
 
-/// How the value of an aggregate is made from those of its parts.
+/// How to compute a function's final result from the calls that [`split`] replaced it with.
 enum Finish {
     Keep,
     Cast(DataType),
     PlainNan,
     FromOrderKey(DataType),
-    /// An empty array of this element in the place of NULL.
+    /// Replaces NULL with an empty array that has this element field.
     OrEmpty(FieldRef),
-    /// `regr_r2`, or 1 if only its first argument is constant.
-    Fit,
-    /// The sum over the count, rounded to this precision and scale.
+    /// The result of `regr_r2`, or 1 if its first argument is constant and its second is not.
+    RSquared,
+    /// The sum divided by the count, rounded to this precision and scale.
     Mean(u8, i8),
 }
 
-/// Splits the functions of an Aggregate or Window node, and finishes them in a projection above it.
+/// Splits the calls of an `Aggregate` or `Window` node, and adds a projection that computes their
+/// final results. Returns the plan unchanged if no call needs that.
 pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
     let (functions, input) = match &plan {
         LogicalPlan::Aggregate(Aggregate { aggr_expr, input, .. }) => (aggr_expr, input),
@@ -62,14 +66,15 @@ pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
     if splits.iter().all(|(_, finish)| matches!(finish, Finish::Keep)) {
         return Ok(plan);
     }
-    // `avg(x)` and `sum(x)` share their sum.
+    // Compute identical calls once, such as the sum that both `avg(x)` and `sum(x)` need.
     let mut parts: Vec<&Expr> = Vec::new();
     for part in splits.iter().flat_map(|(parts, _)| parts) {
         if !parts.contains(&part) {
             parts.push(part);
         }
     }
-    // Stacked Window nodes pass each other's columns on, so the names include the input's width.
+    // A `Window` node passes on the columns of the one below it, so the input's column count keeps
+    // the names unique.
     let name = |part: &Expr| {
         format!(
             "__part_{}_{}",
@@ -104,14 +109,14 @@ pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
             Finish::Keep => values.next().unwrap_or_default(),
             Finish::Cast(to) => cast_to(values.next().unwrap_or_default(), to, below.schema())?,
             Finish::PlainNan => plain_nan(values.next().unwrap_or_default()),
-            Finish::Fit => {
+            Finish::RSquared => {
                 let fit = values.next().unwrap_or_default();
                 let has_spread = values.next().unwrap_or_default().gt(lit(0.0_f64));
                 when(fit.clone().is_null().and(has_spread), lit(1.0_f64)).otherwise(fit)?
             }
             Finish::OrEmpty(element) => {
-                let (list, none) =
-                    (values.next().unwrap_or_default(), new_empty_array(element.data_type()));
+                let list = values.next().unwrap_or_default();
+                let none = new_empty_array(element.data_type());
                 let empty = ListArray::try_new(
                     Arc::clone(element),
                     OffsetBuffer::new_zeroed(1),
@@ -130,6 +135,8 @@ pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
     Projection::try_new(output, Arc::new(below)).map(LogicalPlan::Projection)
 }
 
+/// Returns the calls that DataFusion should compute for `function`, and how to combine their
+/// results.
 fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
     let function = function.clone().unalias_nested().data;
     let (name, argument) = match &function {
@@ -139,7 +146,8 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
     };
     let with = |udaf, argument: Expr| with_function(function.clone(), udaf, argument);
     Ok(match (name, argument, function.get_type(schema)?) {
-        // A sum of BIGINTs would wrap. One of narrower integers needs billions of rows to.
+        // A sum of BIGINTs would wrap around on overflow, so compute it as a decimal. A sum of
+        // narrower integers needs billions of rows to overflow.
         ("sum", Some(argument), DataType::Int64) if !matches!(argument, Expr::Cast(_)) => (
             vec![with(
                 sum_udaf(),
@@ -160,7 +168,8 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
             ],
             Finish::Mean(precision, scale),
         ),
-        // Within groups, DataFusion's extremes miss NaN and stop short of infinity.
+        // With GROUP BY, DataFusion's `min` and `max` of floats miss NaN and infinity, so compare
+        // integer keys instead.
         ("min" | "max", Some(argument), float) if float.is_floating() => {
             let extreme = if name == "min" { min_udaf() } else { max_udaf() };
             (
@@ -170,7 +179,7 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
         }
         ("regr_r2", ..) => {
             let spread = with_other_function(function.clone(), corrected(regr_sxx_udaf()));
-            (vec![function, spread], Finish::Fit)
+            (vec![function, spread], Finish::RSquared)
         }
         ("array_agg", _, DataType::List(element)) => (vec![function], Finish::OrEmpty(element)),
         ("row_number" | "rank" | "dense_rank" | "ntile", ..) => {
@@ -179,16 +188,23 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
         (_, _, unsigned) if unsigned.is_unsigned_integer() => {
             (vec![function], Finish::Cast(DataType::Int64))
         }
-        ("sum" | "avg", Some(argument), DataType::Float64) if matches!(&function, Expr::WindowFunction(call) if !call.params.window_frame.is_ever_expanding() && !call.params.distinct) => {
+        ("sum" | "avg", Some(argument), DataType::Float64) if is_sliding(&function) => {
             (vec![with(sliding_sum::function(name == "avg"), argument.clone())], Finish::PlainNan)
         }
-        // Infinity minus infinity is a NaN with its sign set.
+        // Infinity minus infinity gives a NaN with the sign bit set, which has to be cleared.
         ("sum" | "avg", _, DataType::Float64) => (vec![function], Finish::PlainNan),
         _ => (vec![function], Finish::Keep),
     })
 }
 
-/// A sum gets ten more digits than its values. Where 128 bits lack them, it would wrap.
+/// Returns whether `function` is a window call without DISTINCT whose frame start moves.
+fn is_sliding(function: &Expr) -> bool {
+    let Expr::WindowFunction(call) = function else { return false };
+    !call.params.window_frame.is_ever_expanding() && !call.params.distinct
+}
+
+/// Casts the argument of a decimal sum to `Decimal256` if the sum could wrap around in 128 bits,
+/// and otherwise returns `None`. A sum needs ten more digits than its argument.
 fn widened(decimal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     match decimal.get_type(schema)? {
         DataType::Decimal128(precision @ 29.., scale) => {
@@ -198,7 +214,7 @@ fn widened(decimal: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     }
 }
 
-/// The same DISTINCT, FILTER and OVER around another function and argument.
+/// Replaces a call's function and argument, keeping its DISTINCT, FILTER and OVER.
 fn with_function(mut call: Expr, function: Arc<AggregateUDF>, argument: Expr) -> Expr {
     match &mut call {
         Expr::AggregateFunction(call) => call.params.args = vec![argument],

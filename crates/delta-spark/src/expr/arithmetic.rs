@@ -21,14 +21,17 @@ use crate::expr::kernel::Kernel;
 use crate::types::{digits_of, name_of};
 
 const MAX_DIGITS: i16 = 38;
-/// When a decimal result has too many digits, its fraction is cut, but to no fewer than these.
+/// When a decimal result needs more than [`MAX_DIGITS`], its scale is reduced, but not below this.
 const MIN_SCALE: i16 = 6;
 
-/// Each is a function call, and planning time is cubic in their depth.
+/// The maximum depth of nested decimal operations that are planned as function calls. DataFusion's
+/// planning time is cubic in the depth of nested calls.
 const MAX_DECIMAL_CHAIN: usize = 64;
+/// The maximum number of nodes in an expression that [`is_small`].
 const SMALL_EXPRESSION: usize = 16;
 
-/// Plans `left operator right` on numbers. Anything else is left to DataFusion.
+/// Plans `left op right` by Spark's rules if both operands are numbers, and otherwise leaves the
+/// expression to DataFusion.
 pub(crate) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Result<Expr> {
     let types = [left.get_type(schema)?, right.get_type(schema)?];
     let is_number = |data_type: &DataType| data_type.is_numeric() || data_type.is_null();
@@ -37,13 +40,18 @@ pub(crate) fn plan(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema
     }
     if is_decimal_operation(&types) {
         if call_depth(&left) > MAX_DECIMAL_CHAIN {
-            return Err(Error::new(ErrorClass::ExceedStatementLimit, format!("more than {MAX_DECIMAL_CHAIN} decimal operations round one after another. Compute a part in a subquery")).into());
+            let message = format!(
+                "more than {MAX_DECIMAL_CHAIN} decimal operations round one after another. \
+                 Compute a part in a subquery"
+            );
+            return Err(Error::new(ErrorClass::ExceedStatementLimit, message).into());
         }
         return Ok(plan_decimal(as_decimal(*left, schema)?, op, as_decimal(*right, schema)?));
     }
     let common =
         if op == Operator::Divide { DataType::Float64 } else { operand_type(&types[0], &types[1]) };
-    let (left, right) = (cast_to(*left, &common, schema)?, cast_to(*right, &common, schema)?);
+    let left = cast_to(*left, &common, schema)?;
+    let right = cast_to(*right, &common, schema)?;
     let left = match Kernel::of(&left) {
         Some((Kernel::PlainNan, [inner])) => inner,
         _ => &left,
@@ -61,7 +69,8 @@ pub(crate) fn is_decimal_operation(types: &[DataType]) -> bool {
     types.iter().any(DataType::is_decimal) && !types.iter().any(DataType::is_floating)
 }
 
-/// The type in which an operation on two numbers is computed, unless it is one on decimals.
+/// Returns the type in which to compute an operation on two numbers. It does not cover the cases
+/// for which [`is_decimal_operation`] is true.
 pub(crate) fn operand_type(left: &DataType, right: &DataType) -> DataType {
     match (left, right) {
         (DataType::Null, DataType::Null) => DataType::Float64,
@@ -102,6 +111,7 @@ pub(crate) fn negate(value: Expr, schema: &DFSchema) -> Result<Expr> {
     })
 }
 
+/// Wraps a float expression so that any NaN it returns has its sign bit cleared.
 pub(crate) fn plain_nan(value: Expr) -> Expr {
     Kernel::PlainNan.call([value])
 }
@@ -109,18 +119,19 @@ pub(crate) fn plain_nan(value: Expr) -> Expr {
 /// A decimal expression with its precision and scale.
 type Decimal = (Expr, i16, i16);
 
+/// Casts an integer or decimal operand to the decimal type that Spark uses for it in arithmetic.
 pub(crate) fn as_decimal(value: Expr, schema: &DFSchema) -> Result<Decimal> {
-    let own = value.get_type(schema)?;
-    let (precision, scale) = match (&value, digits_of(&own)) {
+    let from = value.get_type(schema)?;
+    let (precision, scale) = match (&value, digits_of(&from)) {
         // An integer literal has only the digits that it needs.
-        (Expr::Literal(number, _), _) if own.is_integer() && !number.is_null() => {
+        (Expr::Literal(number, _), _) if from.is_integer() && !number.is_null() => {
             (number.to_string().trim_start_matches('-').len() as u8, 0)
         }
         (_, Some(digits)) => digits,
         (_, None) => {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
-                format!("arithmetic on {} is not supported", name_of(&own)),
+                format!("arithmetic on {} is not supported", name_of(&from)),
             )
             .into());
         }
@@ -137,7 +148,8 @@ fn plan_decimal((left, p1, s1): Decimal, op: Operator, (right, p2, s2): Decimal)
         _ => return binary_expr(left, op, right),
     };
     let kept_scale = scale.min((MAX_DIGITS - whole_digits).max(scale.min(MIN_SCALE)));
-    // Calls are faster to run, and operators to plan.
+    // A kernel call runs faster, but DataFusion's operator plans faster, so use the operator for
+    // large expressions that need no rounding.
     if op != Operator::Divide && kept_scale == scale && !(is_small(&left) && is_small(&right)) {
         return binary_expr(left, op, right);
     }
@@ -160,9 +172,11 @@ pub(crate) fn checked(
     })
 }
 
-/// Arrow gives infinity or NaN for these. NULL divided by zero is NULL.
+/// Returns whether any row divides by a float zero, for which Arrow would return infinity or NaN
+/// instead of failing. NULL divided by zero does not count, since its result is NULL.
 fn divides_by_float_zero(left: &dyn Datum, right: &dyn Datum) -> Result<bool, ArrowError> {
-    let ((left, left_is_scalar), (right, right_is_scalar)) = (left.get(), right.get());
+    let (left, left_is_scalar) = left.get();
+    let (right, right_is_scalar) = right.get();
     if !right.data_type().is_floating() {
         return Ok(false);
     }
@@ -219,7 +233,8 @@ fn power_of_ten(exponent: i32) -> Option<i256> {
     i256::from_i128(10).checked_pow(exponent.max(0).unsigned_abs())
 }
 
-/// Computes in 256 bits, so that only the final result is rounded.
+/// Applies an arithmetic operator to two arrays of decimals or integers. Computes in 256 bits, so
+/// that only the final result is rounded.
 pub(crate) fn decimal(
     operator: Operator,
     left: &ArrayRef,
@@ -227,7 +242,9 @@ pub(crate) fn decimal(
     precision: u8,
     scale: i8,
 ) -> Result<ArrayRef> {
-    let ((left, s1), (right, s2), target) = (decimals(left)?, decimals(right)?, i32::from(scale));
+    let (left, s1) = decimals(left)?;
+    let (right, s2) = decimals(right)?;
+    let target = i32::from(scale);
     // The result is (a * shift_a OP b * shift_b) / divisor. For a division, b is the divisor.
     let (shift_a, shift_b, divisor) = match operator {
         Operator::Plus | Operator::Minus => (s2 - s1, s1 - s2, s1.max(s2) - target),
@@ -238,8 +255,8 @@ pub(crate) fn decimal(
     let factors = [shift_a, shift_b, divisor, precision.into()].map(power_of_ten);
     let compute = |a: i128, b: i128| {
         let [shift_a, shift_b, divisor, limit] = factors;
-        let (a, b) =
-            (i256::from_i128(a).checked_mul(shift_a?)?, i256::from_i128(b).checked_mul(shift_b?)?);
+        let a = i256::from_i128(a).checked_mul(shift_a?)?;
+        let b = i256::from_i128(b).checked_mul(shift_b?)?;
         let result = match operator {
             Operator::Plus => divide_half_up(a.checked_add(b)?, divisor?),
             Operator::Minus => divide_half_up(a.checked_sub(b)?, divisor?),
@@ -262,8 +279,8 @@ pub(crate) fn decimal(
 }
 
 fn divide_half_up(dividend: i256, divisor: i256) -> Option<i256> {
-    let (quotient, rest) =
-        (dividend.checked_div(divisor)?, dividend.checked_rem(divisor)?.checked_abs()?);
+    let quotient = dividend.checked_div(divisor)?;
+    let rest = dividend.checked_rem(divisor)?.checked_abs()?;
     let rounds_away = rest >= divisor.checked_abs()?.checked_sub(rest)?;
     quotient.checked_add(if rounds_away {
         dividend.signum().checked_mul(divisor.signum())?
@@ -272,7 +289,8 @@ fn divide_half_up(dividend: i256, divisor: i256) -> Option<i256> {
     })
 }
 
-pub(crate) fn whole_division(left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef> {
+/// Evaluates `left DIV right`: the quotient truncated to a BIGINT.
+pub(crate) fn integer_division(left: &ArrayRef, right: &ArrayRef) -> Result<ArrayRef> {
     if left.data_type().is_integer() && right.data_type().is_integer() {
         let long = |values| {
             cast_with_options(
@@ -283,8 +301,10 @@ pub(crate) fn whole_division(left: &ArrayRef, right: &ArrayRef) -> Result<ArrayR
         };
         return Ok(numeric::div(&long(left)?, &long(right)?)?);
     }
-    let ((left, s1), (right, s2)) = (decimals(left)?, decimals(right)?);
-    let (shift_a, shift_b) = (power_of_ten(s2 - s1), power_of_ten(s1 - s2));
+    let (left, s1) = decimals(left)?;
+    let (right, s2) = decimals(right)?;
+    let shift_a = power_of_ten(s2 - s1);
+    let shift_b = power_of_ten(s1 - s2);
     let divide = |a, b| {
         let quotient = i256::from_i128(a)
             .checked_mul(shift_a?)?

@@ -31,7 +31,7 @@ pub(crate) fn draw(arguments: [&ArrayRef; 4]) -> Result<ArrayRef> {
             .into());
         }
         let share = if value >= high && value > low { 1.0 } else { (value - low) / (high - low) };
-        // NaN becomes no bar.
+        // A NaN share is cast to 0, which draws no bar.
         let eighths = (share.clamp(0.0, 1.0) * width * 8.0) as usize;
         Ok(Some("█".repeat(eighths / 8) + EIGHTHS[eighths % 8]))
     };

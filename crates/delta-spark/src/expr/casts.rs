@@ -1,8 +1,9 @@
 //! Plans casts.
 //!
 //! DataFusion's optimizer strips a cast from a comparison even where the cast changes values, as in
-//! `CAST(1.75 AS INT) = 1`. So its cast node is used only where that is harmless and Arrow's result
-//! is Spark's. Those are also the casts that file skipping sees through.
+//! `CAST(1.75 AS INT) = 1`. So `Expr::Cast` is used only where stripping it is harmless and Arrow's
+//! result matches Spark's. Other casts become calls of [`Kernel::Cast`], which file skipping cannot
+//! see through.
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -15,16 +16,29 @@ use crate::convert::variant::is_variant;
 use crate::expr::kernel::Kernel;
 use crate::types::{digits_of, name_of};
 
-/// Spark's ANSI cast.
+/// Returns an expression that casts `value` to the type `to`, by Spark's ANSI rules.
+///
+/// # Errors
+///
+/// Fails if `value` does not resolve against `schema`, or its type cannot be cast to `to`.
 pub fn cast_to(value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
     plan(value, to, false, schema)
 }
 
-/// The same cast, whose errors name the column that the value is for.
+/// Like [`cast_to`], for a value that is written to the table column `column`, which any error
+/// names.
+///
+/// # Errors
+///
+/// Fails where [`cast_to`] does, or if a string would be stored in a VARIANT column.
 pub fn store_as(value: Expr, to: &DataType, schema: &DFSchema, column: &str) -> Result<Expr> {
     let from = value.get_type(schema)?;
     if is_variant(to) && from.is_string() {
-        return Err(Error::new(ErrorClass::DatatypeMismatch, format!("the column `{column}` is VARIANT, and the value is text. Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string")).about(column).into());
+        let message = format!(
+            "the column `{column}` is VARIANT, and the value is text. \
+             Write parse_json(..) for JSON, or CAST(.. AS VARIANT) for a string"
+        );
+        return Err(Error::new(ErrorClass::DatatypeMismatch, message).about(column).into());
     }
     if from != *to && !is_allowed(&from, to) {
         return Err(Error::new(
@@ -46,6 +60,7 @@ pub fn store_as(value: Expr, to: &DataType, schema: &DFSchema, column: &str) -> 
     })
 }
 
+/// Plans a CAST, or a TRY_CAST with `or_null`.
 pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema) -> Result<Expr> {
     let from = value.get_type(schema)?;
     if from == *to {
@@ -58,7 +73,8 @@ pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
         )
         .into());
     }
-    // A literal that does not fit fails only if it is evaluated. A variant needs the session's zone.
+    // Cast a literal now if possible. An invalid literal must fail only when it is evaluated, and a
+    // variant needs the session's time zone, so both are left for run time.
     if let Expr::Literal(literal, _) = &value
         && !is_variant(&from)
         && let Ok(converted) = cast_scalar(literal, to)
@@ -72,11 +88,18 @@ pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
     })
 }
 
+/// Casts a single value by Spark's ANSI rules.
+///
+/// # Errors
+///
+/// Fails if the value is invalid or out of range for the type `to`.
 pub fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
     let field = Field::new("", value.data_type(), true);
     ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
 }
 
+/// Returns whether a cast can be planned as DataFusion's `Expr::Cast`. See the module's
+/// documentation.
 fn is_native(from: &DataType, to: &DataType) -> bool {
     use DataType::{Date32, Decimal128, Float32, Float64, Null, Timestamp};
     let digits = |number: &DataType| {
@@ -84,10 +107,10 @@ fn is_native(from: &DataType, to: &DataType) -> bool {
     };
     match (from, to) {
         (Null, _) | (Float32, Float64) | (Timestamp(..), Date32) => true,
-        // Elsewhere a change of clocks may skip midnight.
+        // In zones other than UTC, a clock change may skip midnight.
         (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(|zone| zone == "UTC"),
         (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
-        // Arrow divides by a power of ten, which is exact only for short numbers.
+        // Arrow divides by a power of ten, which is accurate only for up to 15 digits.
         (Decimal128(precision, _), Float64) => *precision <= 15,
         (_, Float64) => from.is_integer(),
         (_, Decimal128(..)) => {

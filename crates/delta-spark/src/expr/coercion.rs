@@ -1,5 +1,5 @@
-//! Finds the one type for values that are compared or that stand in for each other, where Spark's
-//! choice differs from DataFusion's.
+//! Coerces values to a common type where Spark's rules differ from DataFusion's: the operands of
+//! comparisons, the branches of CASE, and the arguments of functions such as `coalesce`.
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
@@ -18,11 +18,11 @@ use crate::expr::casts::cast_to;
 use crate::expr::{overloads, time_arithmetic};
 use crate::types::{name_of, timestamp};
 
-/// Marks a CHAR(n) column in Arrow metadata, with its declared type as the value.
+/// The Arrow metadata key that holds a column's declared type, such as `char(5)`.
 pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
-/// Functions with the position from which their arguments share a type.
-const ALIKE_FROM: [(&str, usize); 10] = [
+/// Functions whose arguments must share a type, each with the index of the first such argument.
+const SAME_TYPE_ARGUMENTS: [(&str, usize); 10] = [
     ("coalesce", 0),
     ("nvl", 0),
     ("array_union", 0),
@@ -35,11 +35,12 @@ const ALIKE_FROM: [(&str, usize); 10] = [
     ("nvl2", 1),
 ];
 
-/// Returns `None` where DataFusion's rules will do.
+/// Returns Spark's common type for `types`, or `None` to leave the choice to DataFusion.
 pub(crate) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataType> {
     let known: Vec<_> = types.iter().filter(|data_type| !data_type.is_null()).collect();
     let others: Vec<_> = known.iter().copied().filter(|data_type| !data_type.is_string()).collect();
-    let (&first, has_text) = (others.first()?, others.len() < known.len());
+    let &first = others.first()?;
+    let has_text = others.len() < known.len();
     if known.iter().all(|data_type| *data_type == first) {
         return None;
     }
@@ -48,7 +49,7 @@ pub(crate) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataTyp
     }
     if let DataType::List(element) = first {
         let elements = known.iter().map(|list| match list {
-            DataType::List(own) => Some(own.data_type().clone()),
+            DataType::List(element) => Some(element.data_type().clone()),
             _ => None,
         });
         let common = common_type(&elements.collect::<Option<Vec<_>>>()?, time_zone)?;
@@ -75,37 +76,40 @@ pub(crate) fn common_type(types: &[DataType], time_zone: &str) -> Option<DataTyp
     all(|data_type| *data_type == DataType::Boolean).then_some(DataType::Boolean)
 }
 
-/// The common type by Spark's rules or else DataFusion's. A timestamp among `types` gives the zone.
+/// Returns the common type by Spark's rules, or else by DataFusion's. The time zone is taken from a
+/// timestamp among `types`, and defaults to UTC.
 pub(crate) fn any_common_type(types: &[DataType]) -> Option<DataType> {
-    let zone = types.iter().find_map(|own| match own {
+    let zone = types.iter().find_map(|data_type| match data_type {
         DataType::Timestamp(_, zone) => zone.as_deref(),
         _ => None,
     });
     common_type(types, zone.unwrap_or("UTC")).or_else(|| type_union_resolution(types))
 }
 
-/// Casts `peers` to their common type.
+/// Casts `operands` to their common type, if [`common_type`] finds one.
 pub(crate) fn unify<'a>(
-    peers: impl IntoIterator<Item = &'a mut Expr>,
+    operands: impl IntoIterator<Item = &'a mut Expr>,
     schema: &DFSchema,
     time_zone: &str,
 ) -> Result<()> {
-    let peers: Vec<_> = peers.into_iter().collect();
-    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let operands: Vec<_> = operands.into_iter().collect();
+    let types =
+        operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
     if let Some(common) = common_type(&types, time_zone) {
-        for peer in peers {
-            *peer = cast_to(std::mem::take(peer), &common, schema)?;
+        for operand in operands {
+            *operand = cast_to(std::mem::take(operand), &common, schema)?;
         }
     }
     Ok(())
 }
 
+/// Applies Spark's coercion rules and checks to the direct operands of `expr`.
 pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
-    let compared = |mut peers: Vec<&mut Expr>, by_bits: bool| {
-        check_comparable(&peers, schema)?;
-        pad_for_char(&mut peers, schema);
-        unify(peers.iter_mut().map(|peer| &mut **peer), schema, time_zone)?;
-        normalize(peers, by_bits, schema)
+    let compared = |mut operands: Vec<&mut Expr>, by_bits: bool| {
+        check_comparable(&operands, schema)?;
+        pad_for_char(&mut operands, schema);
+        unify(operands.iter_mut().map(|operand| &mut **operand), schema, time_zone)?;
+        normalize(operands, by_bits, schema)
     };
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
@@ -119,7 +123,8 @@ pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             compared(vec![expr, low, high], false)
         }
         Expr::InList(InList { expr, list, negated: _ }) => {
-            // A list of literals gets both zeros instead, so that files can be skipped by it.
+            // A list of literals is not normalized, so that it stays usable for file skipping.
+            // `match_both_zeros` adds the other zero to it instead.
             let by_bits = list.iter().any(|item| item.as_literal().is_none());
             compared([&mut **expr].into_iter().chain(list).collect(), by_bits)
         }
@@ -144,7 +149,7 @@ pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             )
         }
         Expr::ScalarFunction(ScalarFunction { func, args }) => {
-            match ALIKE_FROM.iter().find(|(name, _)| *name == func.name()) {
+            match SAME_TYPE_ARGUMENTS.iter().find(|(name, _)| *name == func.name()) {
                 Some((_, first)) => unify(args.iter_mut().skip(*first), schema, time_zone),
                 None => Ok(()),
             }?;
@@ -154,38 +159,46 @@ pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
     }
 }
 
-/// Gives values that are equal the same bits. DataFusion compares intervals, and floats inside of
-/// nested values, by their bits. With `by_bits`, it does so with plain floats too.
-fn normalize(peers: Vec<&mut Expr>, by_bits: bool, schema: &DFSchema) -> Result<()> {
-    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
-    let has_interval = types.iter().any(|own| matches!(own, DataType::Interval(_)));
-    for (peer, own) in peers.into_iter().zip(&types) {
-        if has_interval && matches!(own, DataType::Interval(_) | DataType::Duration(_)) {
-            *peer = NORMAL_INTERVAL.call([std::mem::take(peer)]);
-        } else if holds_floats(own) && (by_bits || own.is_nested()) {
-            *peer = NORMAL_FLOATS.call([std::mem::take(peer)]);
+/// Normalizes compared operands so that equal values have equal bits.
+///
+/// DataFusion compares intervals, and floats inside nested values, by their bits. `by_bits` says
+/// that it also compares top-level floats that way in this kind of expression.
+fn normalize(operands: Vec<&mut Expr>, by_bits: bool, schema: &DFSchema) -> Result<()> {
+    let types =
+        operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let has_interval = types.iter().any(|data_type| matches!(data_type, DataType::Interval(_)));
+    for (operand, data_type) in operands.into_iter().zip(&types) {
+        if has_interval && matches!(data_type, DataType::Interval(_) | DataType::Duration(_)) {
+            *operand = NORMAL_INTERVAL.call([std::mem::take(operand)]);
+        } else if holds_floats(data_type) && (by_bits || data_type.is_nested()) {
+            *operand = NORMAL_FLOATS.call([std::mem::take(operand)]);
         }
     }
     Ok(())
 }
 
-/// DataFusion would drop a backslash that escapes nothing, as in `'C:\temp%'`.
+/// Rejects a literal LIKE pattern with an escape character that escapes nothing, as in
+/// `'C:\temp%'`. DataFusion would silently drop the backslash.
 fn check_escapes(like: &Like) -> Result<()> {
     let Some(pattern) = overloads::literal_text(&like.pattern) else { return Ok(()) };
-    let (escape, mut rest) = (like.escape_char.unwrap_or('\\'), pattern.chars());
+    let escape = like.escape_char.unwrap_or('\\');
+    let mut rest = pattern.chars();
     while rest.any(|character| character == escape) {
         if !rest.next().is_some_and(|next| ['%', '_', escape].contains(&next)) {
             return plan_err!(
-                "in the LIKE pattern '{pattern}', `{escape}` must stand before `%`, `_` or another `{escape}`. Double it to match it"
+                "in the LIKE pattern '{pattern}', `{escape}` must stand before `%`, `_` or \
+                 another `{escape}`. Double it to match it"
             );
         }
     }
     Ok(())
 }
 
-/// DataFusion would compare the days since 1970 in `day > 20240101`.
-fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
-    let types = peers.iter().map(|peer| peer.get_type(schema)).collect::<Result<Vec<_>>>()?;
+/// Rejects comparing a date or timestamp with a number. For `day > 20240101`, DataFusion would
+/// compare the number of days since 1970.
+fn check_comparable(operands: &[&mut Expr], schema: &DFSchema) -> Result<()> {
+    let types =
+        operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
     let time = types.iter().find(|kind| matches!(kind, DataType::Date32 | DataType::Timestamp(..)));
     match time.zip(types.iter().find(|kind| kind.is_numeric())) {
         Some((time, number)) => Err(Error::new(
@@ -201,7 +214,8 @@ fn check_comparable(peers: &[&mut Expr], schema: &DFSchema) -> Result<()> {
     }
 }
 
-/// Fields go by position and take the first struct's names. DataFusion would match them by name.
+/// Returns the common type of structs. Fields are matched by position, where DataFusion would match
+/// them by name, and take their names from the first struct.
 fn common_struct(types: &[&DataType], time_zone: &str) -> Option<DataType> {
     let DataType::Struct(first) = types.first()? else { return None };
     let fields = first.iter().enumerate().map(|(index, field)| {
@@ -223,11 +237,12 @@ fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
-/// A CHAR(n) column holds padded values, so literals and shorter CHARs are padded to compare with it.
-fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) {
-    let length_of = |peer: &Expr| {
-        let field = match peer {
-            Expr::Column(_) | Expr::OuterReferenceColumn(..) => peer.to_field(schema).ok()?.1,
+/// Pads string literals and shorter CHAR columns among `operands` to the length of the longest
+/// CHAR(n) column, because such a column stores padded values.
+fn pad_for_char(operands: &mut [&mut Expr], schema: &DFSchema) {
+    let length_of = |operand: &Expr| {
+        let field = match operand {
+            Expr::Column(_) | Expr::OuterReferenceColumn(..) => operand.to_field(schema).ok()?.1,
             _ => return None,
         };
         field
@@ -238,23 +253,26 @@ fn pad_for_char(peers: &mut [&mut Expr], schema: &DFSchema) {
             .parse::<usize>()
             .ok()
     };
-    let length = peers.iter().filter_map(|peer| length_of(peer)).max();
-    for peer in peers {
-        if let Some((own, length)) = length_of(peer).zip(length)
-            && own < length
+    let length = operands.iter().filter_map(|operand| length_of(operand)).max();
+    for operand in operands {
+        if let Some((operand_length, length)) = length_of(operand).zip(length)
+            && operand_length < length
         {
-            **peer = datafusion::functions::unicode::rpad()
-                .call(vec![std::mem::take(*peer), lit(length as i64)]);
+            **operand = datafusion::functions::unicode::rpad()
+                .call(vec![std::mem::take(*operand), lit(length as i64)]);
         }
-        if let (Some(length), Expr::Literal(ScalarValue::Utf8(Some(text)), _)) = (length, &**peer) {
+        if let (Some(length), Expr::Literal(ScalarValue::Utf8(Some(text)), _)) =
+            (length, &**operand)
+        {
             let text = text.trim_end_matches(' ');
-            **peer =
+            **operand =
                 lit(text.to_owned() + &" ".repeat(length.saturating_sub(text.chars().count())));
         }
     }
 }
 
-/// A long IN list is a set of bit patterns, in which the two zeros differ.
+/// Adds the zero of the opposite sign to an IN list that contains a float zero. DataFusion
+/// evaluates a long IN list as a set of bit patterns, in which 0.0 and -0.0 differ.
 pub(crate) fn match_both_zeros(list: &mut Vec<Expr>) {
     let other_zero = |item: &Expr| match item {
         Expr::Literal(ScalarValue::Float32(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),

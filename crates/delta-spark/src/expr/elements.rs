@@ -1,4 +1,5 @@
-//! Access to the parts of nested values: field names ignore case, and `a[0]` is the first element.
+//! Plans and evaluates access to struct fields, array elements and map values. Field names are
+//! case-insensitive, and `a[0]` is an array's first element.
 
 use std::sync::Arc;
 
@@ -26,17 +27,17 @@ use crate::expr::kernel::Kernel;
 use crate::expr::overloads::has_fraction;
 use crate::types::name_of;
 
-/// These come before DataFusion's own.
+/// Returns the expression planners for Spark's syntax. They must run before DataFusion's planners.
 pub fn expression_planners() -> Vec<Arc<dyn ExprPlanner>> {
-    vec![Arc::new(Parts), Arc::new(SparkFunctionPlanner)]
+    vec![Arc::new(NestedAccessPlanner), Arc::new(SparkFunctionPlanner)]
 }
 
 #[derive(Debug)]
-struct Parts;
+struct NestedAccessPlanner;
 
 const SUBSCRIPT: Kernel = Kernel::Element { first: 0, or_null: false };
 
-impl ExprPlanner for Parts {
+impl ExprPlanner for NestedAccessPlanner {
     fn plan_field_access(
         &self,
         access: RawFieldAccessExpr,
@@ -57,13 +58,15 @@ impl ExprPlanner for Parts {
         }))
     }
 
-    /// DataFusion's `||` would skip a NULL array.
+    /// Plans `||` on two arrays as Spark's `concat`, which returns NULL if either is NULL.
+    /// DataFusion's operator would skip a NULL array.
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        let depth = |operand: &Expr| operand.get_type(schema).map(|own| list_ndims(&own));
+        let depth =
+            |operand: &Expr| operand.get_type(schema).map(|data_type| list_ndims(&data_type));
         if expr.op == BinaryOperator::StringConcat
             && let left @ 1.. = depth(&expr.left)?
             && left == depth(&expr.right)?
@@ -88,6 +91,7 @@ impl ExprPlanner for Parts {
     }
 }
 
+/// Plans `parent.name` for a struct or map, and returns the expression with its type.
 fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataType)> {
     let DataType::Struct(fields) = data_type else {
         return match data_type {
@@ -120,6 +124,7 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
     }
 }
 
+/// Returns the field of an array's elements or of a map's values.
 pub(crate) fn element_field(container: &DataType) -> Result<&FieldRef> {
     match container {
         DataType::List(element) => Ok(element),
@@ -137,6 +142,7 @@ pub(crate) fn element_field(container: &DataType) -> Result<&FieldRef> {
     }
 }
 
+/// Looks up each row's key in a map, or its index in an array. See [`Kernel::Element`].
 pub(crate) fn element(
     container: &ArrayRef,
     keys: &ArrayRef,
@@ -156,44 +162,57 @@ pub(crate) fn element(
         .into());
     }
     if let Some(map) = container.as_map_opt() {
-        // In the type of the map's keys, a time would lose its hours, and a decimal its last digits.
-        // As in Spark, square brackets do cast to that type.
+        // `element_at` compares keys in a common type, because casting to the map's key type could
+        // drop a timestamp's hours or a decimal's last digits. As in Spark, `map[key]` does cast to
+        // the key type.
         let is_widened =
             first == 1 && !given.is_string() && !wanted.is_string() && !given.is_integer();
         let common = any_common_type(&[wanted.clone(), given.clone()]).filter(|_| is_widened);
         let common = common.as_ref().unwrap_or(wanted);
-        let [own, keys] =
+        let [map_keys, keys] =
             [map.keys(), keys].map(|keys| normalize_floats(&cast(keys, common, true)?));
-        let order = make_comparator(&own?, &keys?, SortOptions::default())?;
+        let order = make_comparator(&map_keys?, &keys?, SortOptions::default())?;
         let entries = map.value_offsets().windows(2).enumerate().map(|(row, range)| {
             (range[0] as u32..range[1] as u32)
                 .find(|&entry| map.is_valid(row) && order(entry as usize, row).is_eq())
         });
         return Ok(take(map.values(), &entries.collect::<UInt32Array>(), None)?);
     }
-    let (list, indexes) = (container.as_list::<i32>(), cast(keys, &DataType::Int64, false)?);
+    let list = container.as_list::<i32>();
+    let indexes = cast(keys, &DataType::Int64, false)?;
     let positions = indexes.as_primitive::<Int64Type>().iter().enumerate().map(|(row, index)| {
         let Some(index) = index.filter(|_| list.is_valid(row)) else { return Ok(None) };
         if (first, index) == (1, 0) {
-            return Err(Error::new(ErrorClass::InvalidIndexOfZero, "the index 0 is not valid, since element_at counts from 1").into());
+            return Err(Error::new(
+                ErrorClass::InvalidIndexOfZero,
+                "the index 0 is not valid, since element_at counts from 1",
+            )
+            .into());
         }
         let length = i64::from(list.value_length(row));
-        // Where counting starts at 1, a negative index counts from the end.
-        let offset = if first == 1 && index < 0 { length + index } else { index.saturating_sub(first) };
-        match (0..length).contains(&offset) {
-            true => Ok(Some((i64::from(list.value_offsets()[row]) + offset) as u32)),
-            false if or_null => Ok(None),
-            false => {
-                let lenient = if first == 0 { "get" } else { "try_element_at" };
-                Err(Error::new(ErrorClass::InvalidArrayIndex, format!("the index {index} is outside of an array of {length}, counted from {first}. Use {lenient}() to get NULL instead")).into())
-            }
+        // For `element_at`, which counts from 1, a negative index counts from the end.
+        let offset =
+            if first == 1 && index < 0 { length + index } else { index.saturating_sub(first) };
+        if (0..length).contains(&offset) {
+            Ok(Some((i64::from(list.value_offsets()[row]) + offset) as u32))
+        } else if or_null {
+            Ok(None)
+        } else {
+            let lenient = if first == 0 { "get" } else { "try_element_at" };
+            let message = format!(
+                "the index {index} is outside of an array of {length}, counted from {first}. \
+                 Use {lenient}() to get NULL instead"
+            );
+            Err(Error::new(ErrorClass::InvalidArrayIndex, message).into())
         }
     });
     Ok(take(list.values(), &positions.collect::<Result<UInt32Array>>()?, None)?)
 }
 
-/// DataFusion reads a field without asking whether its struct is NULL. So whatever can hide values
-/// behind a NULL struct must pass through this.
+/// Wraps a struct expression so that the fields of a NULL struct are NULL too.
+///
+/// DataFusion reads a field without checking whether its struct is NULL, so every expression that
+/// can leave values under a NULL struct needs this wrapper.
 pub(crate) fn null_fields(value: Expr) -> Expr {
     Kernel::NullFields.call([value])
 }

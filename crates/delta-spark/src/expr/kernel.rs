@@ -1,4 +1,5 @@
-//! The operations that DataFusion has no expression for, as one kind of scalar function.
+//! [`Kernel`]: the operations that DataFusion has no expression for, all implemented by one scalar
+//! UDF type.
 
 use std::sync::Arc;
 
@@ -15,59 +16,83 @@ use serde::{Deserialize, Serialize};
 use crate::convert::{cast_kernel, variant};
 use crate::expr::{arithmetic, bar, elements, scalar_kernels, short_decimals, wire};
 
+/// The name of the function that extracts the value at a path from a variant or a JSON string.
 pub const VARIANT_PATH: &str = "__variant_path";
 
+/// An operation with Spark's semantics that a plan calls as a scalar function. It is serializable,
+/// so that a worker can rebuild the function with its parameters.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kernel {
     /// Operators between values of one type, applied from left to right. They fail on overflow
     /// and on division by zero. A chain is one call because DataFusion's planning time is cubic
     /// in the depth of nested calls.
     Checked(#[serde(with = "wire::operators")] Vec<Operator>),
-    /// An operator on two decimals, rounded half up to this precision and scale.
+    /// An operator on two decimals, with the result rounded half up to this precision and scale.
     Decimal(#[serde(with = "wire::operator")] Operator, u8, i8),
-    /// `a DIV b`
+    /// `a DIV b`: the quotient truncated to a BIGINT.
     WholeDivision,
-    /// Clears the sign of NaN, with which Arrow would sort it below every number.
+    /// Clears the sign bit of NaN. Arrow would sort a negative NaN below every number.
     PlainNan,
-    /// An integer that orders as a float does, and the way back.
+    /// Maps a float to a BIGINT that has the same sort order.
     OrderKey,
+    /// The inverse of [`Self::OrderKey`], which returns a DOUBLE.
     FromOrderKey,
+    /// `sqrt(x)`, which returns NaN for a negative number.
     SquareRoot,
+    /// `power(base, exponent)`, with Java's results in the edge cases.
     Power,
+    /// `initcap(text)`, where only a space starts a new word.
     InitCap,
+    /// `round(x, places)` for a float, which rounds its decimal representation half up.
     RoundFloat,
+    /// `bar(value, min, max, width)`, which draws a bar of block characters.
     Bar,
-    /// Text that is the same for two values only if they are equal, whatever their type.
+    /// Formats a value of any type as a string that can serve as a key: two values get the same
+    /// string only if they are equal.
     Identity,
+    /// `parse_json(text)`, which returns a variant.
     ParseJson {
+        /// Whether invalid JSON gives NULL instead of an error, as in `try_parse_json`.
         or_null: bool,
     },
+    /// `to_variant_object(x)`, which converts a value to a variant.
     ToVariant,
-    /// The variant at a path. In JSON text, it is the text there.
+    /// Extracts the value at a path: a variant from a variant, or a string from a JSON string.
     VariantPath,
+    /// `is_variant_null(v)`: whether a variant is JSON's `null`.
     IsVariantNull,
     /// Makes the fields of a NULL struct NULL.
     NullFields,
-    /// Replaced by a literal once its argument's type is known.
+    /// `typeof(x)`. The analysis replaces the call with a literal once the argument's type is
+    /// known.
     TypeOf,
+    /// Spark's ANSI cast.
     Cast {
+        /// The target type.
         #[serde(with = "wire::data_type")]
         to: DataType,
+        /// Whether a value that cannot be cast gives NULL instead of an error, as in TRY_CAST.
         or_null: bool,
     },
+    /// Spark's ANSI cast of a value that is written to a table column.
     Store {
+        /// The column's type.
         #[serde(with = "wire::data_type")]
         to: DataType,
+        /// The column's name, for error messages.
         column: String,
     },
-    /// An element of an array, counted from `first`, or a value of a map.
+    /// Looks up an array element by index, or a map value by key.
     Element {
+        /// The index of an array's first element: 0 for `a[i]` and `get`, and 1 for `element_at`.
         first: i64,
+        /// Whether an array index that is out of bounds gives NULL instead of an error.
         or_null: bool,
     },
 }
 
 impl Kernel {
+    /// Returns the scalar UDF that evaluates this kernel.
     pub fn function(self) -> ScalarUDF {
         ScalarUDF::from(Function {
             kernel: self,
@@ -75,7 +100,8 @@ impl Kernel {
         })
     }
 
-    /// The kernel and the arguments of an expression that calls one.
+    /// Returns the kernel that `expr` calls and its arguments, or `None` if `expr` is not a kernel
+    /// call.
     pub fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
         let Expr::ScalarFunction(call) = expr else { return None };
         Some((&call.func.inner().downcast_ref::<Function>()?.kernel, &call.args))
@@ -128,7 +154,8 @@ impl ScalarUDFImpl for Function {
         }
     }
 
-    /// Calls of different kernels must not share a column name.
+    /// Includes the kernel's parameters in the column name, since different kernels can have the
+    /// same function name.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         let arguments: Vec<_> =
             arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
@@ -164,7 +191,7 @@ impl ScalarUDFImpl for Function {
             arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
         let field = Field::new(self.name(), self.return_type(&types)?, true);
         Ok(Arc::new(match (&self.kernel, types.first()) {
-            // The metadata says whether the element is a variant.
+            // Keep the element's metadata, which says whether it is a variant.
             (Kernel::Element { .. }, Some(container)) => {
                 field.with_metadata(elements::element_field(container)?.metadata().clone())
             }
@@ -176,7 +203,8 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        // A CASE runs its branch on an empty batch, where constants must not fail.
+        // CASE can evaluate a branch on an empty batch, and constant arguments must not cause an
+        // error then.
         let no_rows = (call.number_rows == 0).then(|| new_empty_array(call.return_type()));
         self.compute(call).or_else(|error| no_rows.map(ColumnarValue::Array).ok_or(error))
     }
@@ -206,7 +234,7 @@ impl Function {
             (Kernel::Decimal(operator, precision, scale), [left, right]) => {
                 arithmetic::decimal(*operator, left, right, *precision, *scale)?
             }
-            (Kernel::WholeDivision, [left, right]) => arithmetic::whole_division(left, right)?,
+            (Kernel::WholeDivision, [left, right]) => arithmetic::integer_division(left, right)?,
             (Kernel::PlainNan, [values]) => arithmetic::with_plain_nan(values),
             (Kernel::NullFields, [values]) => elements::with_null_fields(values)?,
             (Kernel::OrderKey, [values]) => scalar_kernels::to_order_key(values)?,

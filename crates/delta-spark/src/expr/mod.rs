@@ -1,4 +1,4 @@
-//! Builds and evaluates the expressions that have Spark's meaning.
+//! Plans and evaluates expressions with Spark's semantics.
 
 pub(crate) mod aggregates;
 pub(crate) mod arithmetic;

@@ -24,7 +24,8 @@ use crate::expr::coercion::common_type;
 use crate::expr::kernel::Kernel;
 use crate::types::{name_of, timestamp, type_name};
 
-/// DataFusion computes these in single precision for a FLOAT.
+/// Functions that Spark computes on doubles, but DataFusion computes in single precision for a
+/// FLOAT argument.
 const ON_DOUBLES: [&str; 19] = [
     "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "cot",
     "degrees", "exp", "expm1", "radians", "sin", "sinh", "tan", "tanh",
@@ -34,7 +35,8 @@ pub(crate) fn literal_text(expr: &Expr) -> Option<&str> {
     expr.as_literal()?.try_as_str()?
 }
 
-/// Gives the arguments of a call Spark's types. The analysis goes on with whatever `expr` becomes.
+/// Casts and checks the arguments of a scalar function call as Spark does. It may replace `expr`
+/// entirely, and the analysis then continues with the replacement.
 pub(crate) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
     let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return Ok(()) };
     let cast = |value: &mut Expr, to: &DataType| cast_to(std::mem::take(value), to, schema);
@@ -83,10 +85,10 @@ pub(crate) fn adapt(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resu
         ("format_string", [format, values @ ..]) => {
             prepare_formatted(literal_text(format), values, schema)?;
         }
-        // A negative length stands for that of the replacement.
+        // A negative length means the replacement's length, which is also the default.
         ("overlay", [_, _, _, Expr::Literal(ScalarValue::Int32(Some(..0)), _)]) => args.truncate(3),
         (name, [time]) if name == WALL_CLOCK.name => {
-            // A text may have an offset, which a cast to TIMESTAMP_NTZ would drop.
+            // A string may have a UTC offset, which a direct cast to TIMESTAMP_NTZ would drop.
             if time.get_type(schema)?.is_string() {
                 *time = cast(time, &timestamp(time_zone))?;
             }
@@ -107,19 +109,27 @@ static SPECIFIER: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"%(?<index>[0-9]+\$)?[-#+ 0,(<]*[0-9]*(?:\.(?<places>[0-9]+))?(?<kind>.)").ok()
 });
 
-/// Java rounds half up for `%f`, and writes a value for `%s` as a cast does. DataFusion's
-/// `format_string` does neither, so its arguments are rounded and cast first.
+/// Rounds and casts the float and decimal arguments of `format_string`. Java rounds half up for
+/// `%f`, and formats a value for `%s` as a cast to STRING does. DataFusion does neither.
 fn prepare_formatted(format: Option<&str>, values: &mut [Expr], schema: &DFSchema) -> Result<()> {
     let specifiers =
         SPECIFIER.iter().zip(format).flat_map(|(regex, text)| regex.captures_iter(text));
-    let specifiers: Vec<_> = specifiers.filter(|own| !["%", "n"].contains(&&own["kind"])).collect();
-    // Then it is not known how a value is written, or it may be written in several ways.
+    let specifiers: Vec<_> =
+        specifiers.filter(|specifier| !["%", "n"].contains(&&specifier["kind"])).collect();
+    // Without a literal format, each value's specifier is unknown. With `$` or `<`, a value may
+    // have several specifiers.
     if format.is_none()
-        || specifiers.iter().any(|own| own.name("index").is_some() || own[0].contains('<'))
+        || specifiers
+            .iter()
+            .any(|specifier| specifier.name("index").is_some() || specifier[0].contains('<'))
     {
-        if values.iter().any(|value| value.get_type(schema).is_ok_and(|own| has_fraction(&own))) {
+        if values
+            .iter()
+            .any(|value| value.get_type(schema).is_ok_and(|data_type| has_fraction(&data_type)))
+        {
             return plan_err!(
-                "`format_string` takes a float or a decimal only with a literal format that has no `$` or `<`. Round the number, and CAST it to STRING"
+                "`format_string` takes a float or a decimal only with a literal format that has \
+                 no `$` or `<`. Round the number, and CAST it to STRING"
             );
         }
         return Ok(());
@@ -128,10 +138,10 @@ fn prepare_formatted(format: Option<&str>, values: &mut [Expr], schema: &DFSchem
         let places = specifier.name("places").and_then(|digits| digits.as_str().parse().ok());
         let places: i32 = places.unwrap_or(6);
         *value = match (&specifier["kind"], value.get_type(schema)?) {
-            ("s" | "S", own) if has_fraction(&own) => {
+            ("s" | "S", data_type) if has_fraction(&data_type) => {
                 cast_to(std::mem::take(value), &DataType::Utf8, schema)?
             }
-            ("f", own) if has_fraction(&own) => {
+            ("f", data_type) if has_fraction(&data_type) => {
                 let double = cast_to(std::mem::take(value), &DataType::Float64, schema)?;
                 Kernel::RoundFloat.call([double, lit(places)])
             }
@@ -152,7 +162,7 @@ fn round_decimal(
     schema: &DFSchema,
 ) -> Result<Expr> {
     let value = call.args[0].clone();
-    // One more digit, for 9.9 to become 10.
+    // Allow one more digit, since rounding can carry: 9.9 becomes 10.
     let with_scale = |kept: i8| precision.saturating_add_signed(1 + kept - scale).min(38);
     let places = match call.args.get(1).unwrap_or(&lit(0)) {
         Expr::Literal(ScalarValue::Int32(Some(places)), _) => (*places).clamp(-37, scale.into()),
@@ -171,7 +181,8 @@ fn round_decimal(
     Ok(Kernel::Decimal(Operator::Multiply, precision, 0).call([steps, step]))
 }
 
-/// What to compute instead of `call`, if anything. DataFusion has not coerced the result yet.
+/// Returns the expression that replaces `call` for its argument types, or `None` to keep the call.
+/// The caller must still apply DataFusion's type coercion to the replacement.
 pub(crate) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {
     let arguments = call.args.as_slice();
     let Some(first) = arguments.first() else { return Ok(None) };
@@ -192,8 +203,8 @@ pub(crate) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
         ("round", DataType::Decimal128(precision, scale)) => {
             round_decimal(call, precision, scale, schema)?
         }
-        ("greatest", own) if own.is_floating() || own.is_nested() => GREATEST.call(arguments),
-        ("least", own) if own.is_floating() || own.is_nested() => LEAST.call(arguments),
+        ("greatest", kind) if kind.is_floating() || kind.is_nested() => GREATEST.call(arguments),
+        ("least", kind) if kind.is_floating() || kind.is_nested() => LEAST.call(arguments),
         (name, DataType::List(element)) if element.data_type().is_nested() => {
             let options: Vec<_> = arguments[1..].iter().map(literal_text).collect();
             match (name, options.as_slice()) {
@@ -205,14 +216,15 @@ pub(crate) fn resolve(call: &ScalarFunction, schema: &DFSchema) -> Result<Option
                 _ => return Ok(None),
             }
         }
-        // Spark's function would declare an INT, and return DataFusion's DOUBLE.
+        // For `epoch`, the `date_part` of `datafusion-spark` would declare an INT but return a
+        // DOUBLE, so call DataFusion's directly.
         ("date_part", _)
             if let (Some(part), Some(time)) = (literal_text(first), arguments.get(1))
                 && part.eq_ignore_ascii_case("epoch") =>
         {
             date_part(lit(part), time.clone())
         }
-        // Files can be skipped by a LIKE.
+        // Rewrite the regex `^prefix` as a LIKE, which file skipping can use.
         (name, text)
             if name == regexps::LIKE.name
                 && text.is_string()

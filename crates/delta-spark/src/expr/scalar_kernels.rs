@@ -11,21 +11,23 @@ fn doubles(values: &ArrayRef) -> Result<Float64Array> {
     Ok(cast(values, &DataType::Float64)?.as_primitive().clone())
 }
 
-/// Where DataFusion fails, Spark gives NaN.
+/// Computes square roots. A negative number gives NaN as in Spark, where DataFusion fails.
 pub(crate) fn square_root(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(doubles(values)?.unary::<_, Float64Type>(f64::sqrt)))
 }
 
-/// Where DataFusion fails, Spark gives infinity.
+/// Raises each base to its exponent. Zero to a negative power gives infinity as in Spark, where
+/// DataFusion fails.
 pub(crate) fn power(bases: &ArrayRef, exponents: &ArrayRef) -> Result<ArrayRef> {
-    // Java has no result for 1 to the power of NaN or infinity, where C has 1.
+    // For 1 or -1 to the power of NaN or infinity, Java returns NaN, where `powf` can return 1.
     let power = |base: f64, exponent: f64| {
         if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
     };
     Ok(Arc::new(binary::<_, _, _, Float64Type>(&doubles(bases)?, &doubles(exponents)?, power)?))
 }
 
-/// Flips the bits of negative floats, so that they order as integers. It is its own inverse.
+/// Flips all bits but the sign of a negative float, so that floats sort correctly as signed
+/// integers. The function is its own inverse.
 fn flip(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
 }
@@ -43,15 +45,18 @@ pub(crate) fn from_order_key(keys: &ArrayRef) -> ArrayRef {
     )
 }
 
-/// Rounds the digits that a float is shown with, so that 1.005 becomes 1.01.
+/// Rounds floats half up by their decimal representation rather than their binary value, so that
+/// 1.005 becomes 1.01.
 pub(crate) fn round(values: &ArrayRef, places: &ArrayRef) -> Result<ArrayRef> {
     let shifted = |digits: &str, places: i64| {
         format!("{digits}e{places}").parse::<f64>().ok().filter(|value| value.is_finite())
     };
-    let (texts, places) = (cast(values, &DataType::Utf8)?, cast(places, &DataType::Int32)?);
+    let texts = cast(values, &DataType::Utf8)?;
+    let places = cast(places, &DataType::Int32)?;
     let rounded = texts.as_string::<i32>().iter().zip(places.as_primitive::<Int32Type>()).map(
         |(text, places)| {
-            let (value, places) = (text?.parse::<f64>().ok()?, i64::from(places?));
+            let value = text?.parse::<f64>().ok()?;
+            let places = i64::from(places?);
             let whole = shifted(&value.to_string(), places).map(f64::round);
             // Adding zero turns -0.0 into 0.0.
             Some(
@@ -62,11 +67,12 @@ pub(crate) fn round(values: &ArrayRef, places: &ArrayRef) -> Result<ArrayRef> {
     Ok(cast(&rounded.collect::<Float64Array>(), values.data_type())?)
 }
 
-/// Only a space starts a new word.
+/// Capitalizes each word and lowercases the rest of it. Only a space starts a new word.
 pub(crate) fn initcap(texts: &ArrayRef) -> Result<ArrayRef> {
     let capitalized = |word: &str| {
         let (first, rest) = word.split_at(word.ceil_char_boundary(1));
-        // `ß` becomes `Ss`.
+        // A letter's upper case can be several letters. Only the first stays a capital: `ß` becomes
+        // `Ss`.
         let upper = first.to_uppercase();
         let (capital, more) = upper.split_at(upper.ceil_char_boundary(1));
         [capital, &more.to_lowercase(), &rest.to_lowercase()].concat()

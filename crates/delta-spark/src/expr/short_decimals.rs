@@ -1,6 +1,7 @@
-//! Sums, differences and products of decimals whose digits fit in 64 bits, as nearly all do.
+//! A fast path for adding, subtracting and multiplying decimals whose unscaled values fit in 64
+//! bits, as nearly all do.
 //!
-//! Their results cannot overflow 38 digits, so no single value needs a check.
+//! The results cannot overflow 38 digits, so they need no overflow check.
 
 use std::sync::Arc;
 
@@ -11,40 +12,44 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 
 enum Operand<'a> {
-    Many(&'a Decimal128Array),
-    One(i128),
+    Array(&'a Decimal128Array),
+    Scalar(i128),
 }
 
 impl<'a> Operand<'a> {
-    /// With its scale.
+    /// Returns the operand and its scale, or `None` if `value` is not a decimal or is a NULL
+    /// scalar.
     fn of(value: &'a ColumnarValue) -> Option<(Self, i8)> {
         match value {
             ColumnarValue::Array(values) => {
                 let values = values.as_primitive_opt::<Decimal128Type>()?;
-                Some((Self::Many(values), values.scale()))
+                Some((Self::Array(values), values.scale()))
             }
             ColumnarValue::Scalar(ScalarValue::Decimal128(value, _, scale)) => {
-                Some((Self::One((*value)?), *scale))
+                Some((Self::Scalar((*value)?), *scale))
             }
             ColumnarValue::Scalar(_) => None,
         }
     }
 }
 
-/// `None` if a value is too long, or the result has to be rounded.
+/// Applies `operator` to two decimals. Returns `None` if the fast path does not apply, for example
+/// because a value exceeds 64 bits or the result needs rounding.
 pub(crate) fn compute(
     operator: Operator,
     [left, right]: [&ColumnarValue; 2],
     precision: u8,
     scale: i8,
 ) -> Option<ArrayRef> {
-    let ((left, s1), (right, s2)) = (Operand::of(left)?, Operand::of(right)?);
-    let shift = |own: i8| 10_i64.checked_pow(u32::try_from(scale.checked_sub(own)?).ok()?);
+    let (left, s1) = Operand::of(left)?;
+    let (right, s2) = Operand::of(right)?;
+    let shift = |from: i8| 10_i64.checked_pow(u32::try_from(scale.checked_sub(from)?).ok()?);
     let product = |a: i64, b: i64| i128::from(a) * i128::from(b);
     let values = match operator {
         Operator::Multiply if s1.checked_add(s2) == Some(scale) => combine(&left, &right, product),
         Operator::Plus | Operator::Minus => {
-            let (x, y) = (shift(s1)?, shift(s2)? * if operator == Operator::Plus { 1 } else { -1 });
+            let x = shift(s1)?;
+            let y = shift(s2)? * if operator == Operator::Plus { 1 } else { -1 };
             combine(&left, &right, |a, b| product(a, x) + product(b, y))
         }
         _ => None,
@@ -63,14 +68,14 @@ fn combine(
         operation(a as i64, b as i64)
     };
     let (values, nulls): (Vec<_>, _) = match (left, right) {
-        (Operand::Many(a), Operand::Many(b)) if a.len() == b.len() => (
+        (Operand::Array(a), Operand::Array(b)) if a.len() == b.len() => (
             a.values().iter().zip(b.values().iter()).map(|(a, b)| apply(*a, *b)).collect(),
             NullBuffer::union(a.nulls(), b.nulls()),
         ),
-        (Operand::Many(a), Operand::One(b)) => {
+        (Operand::Array(a), Operand::Scalar(b)) => {
             (a.values().iter().map(|a| apply(*a, *b)).collect(), a.nulls().cloned())
         }
-        (Operand::One(a), Operand::Many(b)) => {
+        (Operand::Scalar(a), Operand::Array(b)) => {
             (b.values().iter().map(|b| apply(*a, *b)).collect(), b.nulls().cloned())
         }
         _ => return None,

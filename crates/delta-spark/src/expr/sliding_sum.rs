@@ -1,7 +1,8 @@
 //! `sum` and `avg` of floats over a window frame whose start moves.
 //!
-//! DataFusion subtracts the rows that leave the frame. That cannot undo a NaN, an infinity, or the
-//! digits that a large value swallowed. This adds the frame up again for each row, as Spark does.
+//! DataFusion subtracts the rows that leave the frame, which cannot undo a NaN, an infinity, or the
+//! precision lost to a large value. This accumulator sums the whole frame again for each row, as
+//! Spark does.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -10,22 +10,26 @@ use crate::expr::casts::cast_to;
 use crate::expr::coercion::unify;
 use crate::types::timestamp;
 
-/// Rewrites a sum or a difference, if it is one of times.
+/// Rewrites `expr` in place by Spark's rules if it is a `+` or `-` whose left operand is a date,
+/// timestamp or interval.
 pub(crate) fn plan(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return Ok(()) };
-    let (left, op, right) = (&mut **left, *op, &mut **right);
+    let left = &mut **left;
+    let op = *op;
+    let right = &mut **right;
     if !left.get_type(schema)?.is_temporal() {
         return Ok(());
     }
-    keep_hours(left, right, schema, time_zone)?;
-    keep_hours(right, left, schema, time_zone)?;
-    // DataFusion would take the difference of two kinds of time in nanoseconds.
+    promote_date(left, right, schema, time_zone)?;
+    promote_date(right, left, schema, time_zone)?;
+    // DataFusion would subtract two different date or timestamp types in nanoseconds.
     unify([&mut *left, &mut *right], schema, time_zone)?;
     *expr = match (&left.get_type(schema)?, op, &right.get_type(schema)?) {
         (DataType::Date32, Operator::Minus, DataType::Date32) => {
             DAYS_BETWEEN.call([left, right].map(std::mem::take))
         }
-        // As in Spark, the difference is that of the wall clocks, so that adding it leads back.
+        // As in Spark, subtract the wall-clock times, so that `b + (a - b)` is `a` across a clock
+        // change.
         (time, Operator::Minus, DataType::Timestamp(..)) if may_change_clocks(time) => {
             for operand in [left, right] {
                 let to = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -33,10 +37,10 @@ pub(crate) fn plan(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resul
             }
             return Ok(());
         }
-        (time, _, span) if may_change_clocks(time) && is_span(span) => {
+        (time, _, span) if may_change_clocks(time) && is_interval(span) => {
             add(left, right, if op == Operator::Plus { 1 } else { -1 })
         }
-        (span, Operator::Plus, time) if may_change_clocks(time) && is_span(span) => {
+        (span, Operator::Plus, time) if may_change_clocks(time) && is_interval(span) => {
             add(right, left, 1)
         }
         _ => return Ok(()),
@@ -54,16 +58,25 @@ fn may_change_clocks(time: &DataType) -> bool {
     matches!(time, DataType::Timestamp(_, Some(zone)) if **zone != *"UTC")
 }
 
-fn is_span(data_type: &DataType) -> bool {
+fn is_interval(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Interval(_) | DataType::Duration(_))
 }
 
-/// DataFusion would add only the whole days of an interval to a date.
-fn keep_hours(date: &mut Expr, interval: &Expr, schema: &DFSchema, time_zone: &str) -> Result<()> {
-    let is_whole_days = matches!(interval, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
+/// Casts `date` to a timestamp unless `interval` is a literal of whole days or months. DataFusion
+/// would add only the whole days of an interval to a date.
+fn promote_date(
+    date: &mut Expr,
+    interval: &Expr,
+    schema: &DFSchema,
+    time_zone: &str,
+) -> Result<()> {
+    let is_whole_days = matches!(
+        interval,
+        Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0
+    );
     if !is_whole_days
         && date.get_type(schema)? == DataType::Date32
-        && is_span(&interval.get_type(schema)?)
+        && is_interval(&interval.get_type(schema)?)
     {
         *date = cast_to(std::mem::take(date), &timestamp(time_zone), schema)?;
     }

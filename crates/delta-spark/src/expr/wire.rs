@@ -1,4 +1,5 @@
-//! Serde for the parameters of kernels, which a plan takes to other processes.
+//! Serializes the operators and data types inside a `Kernel`, so that a plan can be sent to other
+//! processes.
 
 use datafusion::logical_expr::Operator;
 use serde::de::Error;
@@ -46,7 +47,8 @@ pub(crate) mod operators {
     }
 }
 
-/// A nested type goes as an IPC schema, since its text does not keep every name and all metadata.
+/// Serializes a data type as its display text. A nested type is serialized as a hex-encoded IPC
+/// schema instead, since its text loses some field names and metadata.
 pub(crate) mod data_type {
     use arrow::datatypes::{DataType, Field, Schema};
     use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
@@ -63,10 +65,8 @@ pub(crate) mod data_type {
         if !data_type.is_nested() {
             return serializer.collect_str(data_type);
         }
-        let (schema, mut tracker) = (
-            Schema::new(vec![Field::new("", data_type.clone(), true)]),
-            DictionaryTracker::new(false),
-        );
+        let schema = Schema::new(vec![Field::new("", data_type.clone(), true)]);
+        let mut tracker = DictionaryTracker::new(false);
         let encoded =
             IpcSchemaEncoder::new().with_dictionary_tracker(&mut tracker).schema_to_fb(&schema);
         serializer.serialize_str(&format!("{IPC}{}", hex::encode(encoded.finished_data())))

@@ -1,4 +1,4 @@
-//! Java's regular expressions, which are Spark's, on top of the `regex` crate.
+//! Implements Java's regular expressions, which Spark uses, on top of the `regex` crate.
 
 mod replacement;
 mod syntax;
@@ -16,20 +16,27 @@ pub(crate) use replacement::Replacement;
 
 pub(crate) struct JavaRegex {
     source: String,
+    /// The pattern translated to the syntax of the `regex` crate.
     plain: Regex,
-    /// Java's `$` also matches before a line end that ends the text, and `(?m)^` never at the end.
-    /// For such texts this form marks those places with groups, since the crate cannot look ahead.
+    /// A second translation, for texts that are empty or end in a line terminator, if the pattern
+    /// needs one.
+    ///
+    /// Java's `$` also matches before a final line terminator, and its `(?m)^` never matches at the
+    /// end of the text. The `regex` crate has no look-ahead, so this translation records where
+    /// these anchors matched in empty marker groups, and [`find_marked`] corrects the match.
     marked: Option<Regex>,
 }
 
 pub(crate) struct Match {
     pub(crate) range: Range<usize>,
-    /// Starts with the whole match. It may be empty if the groups were not asked for.
+    /// The capture groups' ranges, with the whole match at index 0. May be empty if the caller did
+    /// not ask for groups.
     groups: Vec<Option<Range<usize>>>,
 }
 
 impl Match {
-    /// Returns `None` if the pattern has no such group. A group that took no part is empty.
+    /// Returns the text of a capture group, or `None` if the pattern has no such group. A group
+    /// that did not participate in the match is the empty string.
     pub(crate) fn group<'a>(&self, text: &'a str, number: usize) -> Option<&'a str> {
         Some(self.groups.get(number)?.clone().map_or("", |range| &text[range]))
     }
@@ -42,7 +49,8 @@ fn invalid(pattern: &str, problem: impl fmt::Display) -> DataFusionError {
     ))
 }
 
-/// The pattern in the syntax of the `regex` crate, with `$` for the very end of the text.
+/// Translates a Java pattern to the syntax of the `regex` crate. Unlike Java's, the result's `$`
+/// does not match before a final line terminator.
 pub(crate) fn to_rust_syntax(pattern: &str) -> Result<String> {
     translate(pattern, false).map_err(|problem| invalid(pattern, problem))
 }
@@ -51,7 +59,8 @@ impl JavaRegex {
     pub(crate) fn new(pattern: &str) -> Result<Self> {
         let compile = |translated: &str| {
             Regex::new(translated).map_err(|error| {
-                // The lines before the last would quote the translation.
+                // Keep only the last line of the message, since the others quote the translated
+                // pattern.
                 let message = error.to_string();
                 let problem = message.lines().last().unwrap_or_default();
                 invalid(pattern, problem.trim_start_matches("error: "))
@@ -77,7 +86,8 @@ impl JavaRegex {
         }
     }
 
-    /// All matches. Unlike the crate, Java finds an empty one right after another match.
+    /// Returns all matches in `text`. As in Java, and unlike in the `regex` crate, an empty match
+    /// may directly follow another match.
     pub(crate) fn matches(&self, text: &str, with_groups: bool) -> impl Iterator<Item = Match> {
         let mut next = Some(0);
         std::iter::from_fn(move || {
@@ -101,8 +111,9 @@ impl JavaRegex {
         Some(Match { range: captures.get(0)?.range(), groups })
     }
 
-    /// At most `limit` parts. An empty match at the start makes no empty part, and Spark's empty
-    /// pattern makes none at the end either.
+    /// Splits `text` at the matches, into at most `limit` parts. An empty match at the start
+    /// produces no empty first part. As in Spark, the empty pattern produces no empty last part
+    /// either.
     pub(crate) fn split<'a>(&self, text: &'a str, limit: usize) -> impl Iterator<Item = &'a str> {
         let is_cut = move |cut: &Range<usize>| {
             cut.end > 0 && !(self.source.is_empty() && cut.start == text.len())
@@ -113,7 +124,7 @@ impl JavaRegex {
     }
 
     fn group_number(&self, name: &str) -> Option<usize> {
-        self.plain.capture_names().position(|own| own == Some(name))
+        self.plain.capture_names().position(|group| group == Some(name))
     }
 }
 
@@ -127,11 +138,15 @@ fn after_character(text: &str, at: usize) -> Option<usize> {
     Some(at + text[at..].chars().next()?.len_utf8())
 }
 
+/// Finds the next match of a regex with marker groups. The match is cut off where `$` matched, and
+/// skipped if `(?m)^` matched at the end of the text.
 fn find_marked(regex: &Regex, text: &str, mut from: usize) -> Option<Match> {
     loop {
         let captures = regex.captures_at(text, from)?;
         let whole = captures.get(0)?.range();
-        let (mut groups, mut end, mut starts_at_end) = (Vec::new(), whole.end, false);
+        let mut groups = Vec::new();
+        let mut end = whole.end;
+        let mut starts_at_end = false;
         for (name, group) in regex.capture_names().zip(captures.iter()) {
             let name = name.unwrap_or_default();
             if name.starts_with(END_MARK) {

@@ -1,4 +1,5 @@
-//! The replacement of `regexp_replace`: `$1` and `${name}` are groups, and a backslash escapes.
+//! Parses and expands the replacement string of `regexp_replace`, in which `$1` and `${name}` refer
+//! to groups, and a backslash escapes the next character.
 
 use datafusion::error::{DataFusionError, Result};
 use delta_error::{Error, ErrorClass};
@@ -7,7 +8,8 @@ use super::{JavaRegex, Match};
 
 enum Part {
     Character(char),
-    /// The digits after a `$`. As many of them count as still name a group.
+    /// The digits after a `$`. The longest prefix that is an existing group's number refers to that
+    /// group, and the remaining digits are literal.
     Numbered(String),
     Named(String),
 }
@@ -16,7 +18,8 @@ pub(crate) struct Replacement(Vec<Part>);
 
 impl Replacement {
     pub(crate) fn new(text: &str) -> Result<Self> {
-        let (mut parts, mut rest) = (Vec::new(), text.chars());
+        let mut parts = Vec::new();
+        let mut rest = text.chars();
         while let Some(first) = rest.next() {
             let part = match first {
                 '\\' => rest.next().map(Part::Character),
@@ -27,7 +30,11 @@ impl Replacement {
                 other => Some(Part::Character(other)),
             };
             parts.push(part.ok_or_else(|| {
-                DataFusionError::from(Error::new(ErrorClass::InvalidParameterValue, format!("the replacement '{text}' has a `{first}` that starts neither a group nor an escape. Put a backslash before it")))
+                let message = format!(
+                    "the replacement '{text}' has a `{first}` that starts neither a group nor an \
+                     escape. Put a backslash before it"
+                );
+                DataFusionError::from(Error::new(ErrorClass::InvalidParameterValue, message))
             })?);
         }
         Ok(Self(parts))
@@ -58,7 +65,8 @@ impl Replacement {
                     (longest, digits)
                 }
                 Part::Named(name) => {
-                    let group = regex.group_number(name).and_then(|own| found.group(text, own));
+                    let group =
+                        regex.group_number(name).and_then(|number| found.group(text, number));
                     (group.map(|group| [group, ""]), name)
                 }
             };
@@ -77,7 +85,7 @@ impl Replacement {
     }
 }
 
-/// Reads what follows a `$`, and returns the rest too.
+/// Parses the group reference that follows a `$`, and returns it with the remaining text.
 fn group(text: &str) -> Option<(Part, &str)> {
     if let Some(braced) = text.strip_prefix('{') {
         let (name, rest) = braced.split_once('}')?;

@@ -1,11 +1,12 @@
 //! Translates a pattern from Java's syntax to that of the `regex` crate.
 //!
-//! The two look alike and differ in meaning. In Java `\d`, `\w`, `\s`, `\p{Alpha}` and `(?i)` know
-//! only ASCII, `.` stops at five kinds of line end, and `\<`, `--` and `~~` are plain characters.
-//! So every literal is escaped, and every flag is applied here.
+//! The two syntaxes look alike but differ in meaning. In Java, `\d`, `\w`, `\s`, `\p{Alpha}` and
+//! `(?i)` cover only ASCII, `.` stops at five kinds of line terminator, and `\<`, `--` and `~~` are
+//! literal characters. So the translation escapes every literal, and applies every flag itself.
 
-/// The start of the names of the empty groups that stand where `$` or `(?m)^` matched.
+/// The name prefix of the empty marker groups that record where `$` matched.
 pub(super) const END_MARK: &str = "__end";
+/// The name prefix of the empty marker groups that record where `(?m)^` matched.
 pub(super) const START_MARK: &str = "__start";
 
 pub(super) const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
@@ -19,7 +20,7 @@ const POSIX_CLASSES: [&str; 13] = [
 ];
 const MAX_CLASS_DEPTH: usize = 32;
 
-/// The error is what is wrong with the pattern.
+/// A result whose error describes what is wrong with the pattern.
 type Result<T> = std::result::Result<T, String>;
 
 #[derive(Clone, Copy, Default)]
@@ -33,7 +34,7 @@ struct Flags {
     unix_lines: bool,
 }
 
-/// A character, or a class in the crate's syntax.
+/// A single character, or a character class in the syntax of the `regex` crate.
 enum Atom {
     Character(char),
     Class(String),
@@ -43,11 +44,13 @@ struct Translator<'a> {
     rest: &'a str,
     out: String,
     flags: Flags,
-    /// The flags that hold again after each open group.
+    /// For each open group, the flags to restore when it closes.
     outer: Vec<Flags>,
     with_marks: bool,
 }
 
+/// Translates a Java pattern. With `with_marks`, adds the marker groups [`END_MARK`] and
+/// [`START_MARK`].
 pub(super) fn translate(pattern: &str, with_marks: bool) -> Result<String> {
     let pattern = without_quotes(pattern);
     let mut translator = Translator {
@@ -63,9 +66,10 @@ pub(super) fn translate(pattern: &str, with_marks: bool) -> Result<String> {
     Ok(translator.out)
 }
 
-/// Turns what stands between `\Q` and `\E` into escapes.
+/// Replaces each quoted section, `\Q..\E`, with its characters escaped one by one.
 fn without_quotes(pattern: &str) -> String {
-    let (mut plain, mut rest) = (String::new(), pattern.chars());
+    let mut plain = String::new();
+    let mut rest = pattern.chars();
     while let Some(first) = rest.next() {
         if let ('\\', Some(quoted)) = (first, rest.as_str().strip_prefix('Q')) {
             let (text, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
@@ -96,7 +100,7 @@ impl<'a> Translator<'a> {
         Some(first)
     }
 
-    /// The next character that is not white space or a comment of the flag `x`.
+    /// Consumes the next character, skipping white space and comments if the flag `x` is set.
     fn next_token(&mut self) -> Option<char> {
         loop {
             match self.next_character()? {
@@ -148,7 +152,7 @@ impl<'a> Translator<'a> {
             }
             other => {
                 let class = match self.atom(other, 0)? {
-                    Atom::Character(own) => format!("[{}]", self.range(own, own)),
+                    Atom::Character(literal) => format!("[{}]", self.range(literal, literal)),
                     Atom::Class(class) => class,
                 };
                 let ignores_any_case = self.flags.ignore_case && self.flags.unicode_case;
@@ -164,7 +168,8 @@ impl<'a> Translator<'a> {
     }
 
     fn end_of_text(&self) -> Result<String> {
-        // The marked form takes the final line end, so nothing after it could.
+        // With marker groups, `$` consumes the final line terminator, so the rest of the pattern
+        // could not match the terminator.
         if [r"\n", r"\r", r"\R", "\n", "\r"].iter().any(|end| self.rest.starts_with(end)) {
             return unsupported("line ends after `$`");
         }
@@ -217,7 +222,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// `depth` counts the classes around the atom.
+    /// Parses a character, an escape or a class that starts with `first`. `depth` is the number of
+    /// enclosing character classes.
     fn atom(&mut self, first: char, depth: usize) -> Result<Atom> {
         match first {
             '\\' => self.escape(),
@@ -227,17 +233,19 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// A range for a class, with the other case of its ASCII letters if case is ignored.
+    /// Returns the range `low-high` for use in a character class. If case is ignored, adds both
+    /// cases of the ASCII letters in the range.
     fn range(&self, low: char, high: char) -> String {
         let letters = ('A'..='Z').chain('a'..='z');
-        let letters = letters.filter(|own| self.flags.ignore_case && (low..=high).contains(own));
+        let letters =
+            letters.filter(|letter| self.flags.ignore_case && (low..=high).contains(letter));
         let other_case =
-            letters.flat_map(|own| [own.to_ascii_lowercase(), own.to_ascii_uppercase()]);
+            letters.flat_map(|letter| [letter.to_ascii_lowercase(), letter.to_ascii_uppercase()]);
         format!("{}-{}{}", escaped(low), escaped(high), other_case.collect::<String>())
     }
 
     fn class(&mut self, depth: usize) -> Result<String> {
-        // Java would take the letters of the name, which nobody means.
+        // Reject `[[:alpha:]]`. Java would match the letters of the name, which is never intended.
         let name = self.rest.strip_prefix(':').and_then(|rest| Some(rest.split_once(":]")?.0));
         let is_named = |class: &&&str| name.is_some_and(|name| class.eq_ignore_ascii_case(name));
         if let Some(class) = POSIX_CLASSES.iter().find(is_named).filter(|_| depth > 1) {
@@ -279,7 +287,7 @@ impl<'a> Translator<'a> {
     fn escape(&mut self) -> Result<Atom> {
         let letter = self.next_character().ok_or("it ends in a backslash")?;
         let members = match letter.to_ascii_lowercase() {
-            own @ ('d' | 's' | 'w') if self.flags.unicode_classes => format!(r"\{own}"),
+            class @ ('d' | 's' | 'w') if self.flags.unicode_classes => format!(r"\{class}"),
             'd' => "0-9".to_owned(),
             's' => r"\t-\r\x20".to_owned(),
             'w' => "0-9A-Za-z_".to_owned(),
@@ -318,7 +326,7 @@ impl<'a> Translator<'a> {
             'r' => Some(0x0d),
             'a' => Some(0x07),
             'e' => Some(0x1b),
-            'c' => self.next_character().map(|own| u32::from(own) ^ 0x40),
+            'c' => self.next_character().map(|control| u32::from(control) ^ 0x40),
             '0' => {
                 let digits = if self.rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
                 (1..=digits).rev().find_map(|digits| self.number(digits, 8))

@@ -1,4 +1,5 @@
-//! Rows as CSV or TSV. CSV crates cannot write NULL and the empty string differently.
+//! Formats rows as CSV or TSV. The CSV crates are not used because they cannot write NULL and the
+//! empty string differently.
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::Schema;
@@ -10,29 +11,34 @@ use super::to_text;
 #[derive(Debug, Clone)]
 pub struct Delimited {
     separator: char,
-    /// Further characters for which a value is quoted.
+    /// Characters that make a value need quotes, besides the separator, quotes and line breaks.
     specials: &'static [char],
 }
 
 impl Delimited {
-    /// With this between the values.
+    /// Creates a writer that puts `separator` between values.
     pub fn new(separator: char) -> Self {
         Self { separator, specials: &[] }
     }
 
-    /// For a file whose separator will have to be detected.
+    /// Also quotes values that contain any other common separator, so that a reader can detect
+    /// which separator the file uses.
     pub fn quoting_all_separators(self) -> Self {
         Self { specials: &[',', ';', '\t', '|'], ..self }
     }
 
-    /// The line with the columns' names.
+    /// Returns the header line, which holds the column names.
     pub fn header(&self, schema: &Schema) -> String {
         let mut text = String::new();
         self.line(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut text);
         text
     }
 
-    /// One line for each row.
+    /// Formats a batch as one line for each row.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a value cannot be formatted as text.
     pub fn rows(&self, batch: &RecordBatch) -> Result<String> {
         let columns = batch.columns().iter().zip(batch.schema_ref().fields());
         let columns =
@@ -47,6 +53,7 @@ impl Delimited {
         Ok(text)
     }
 
+    /// Appends one line to `out`, quoting the fields where needed. `None` stands for NULL.
     pub fn line<'a>(&self, fields: impl Iterator<Item = Option<&'a str>>, out: &mut String) {
         for (index, field) in fields.enumerate() {
             out.extend((index > 0).then_some(self.separator));

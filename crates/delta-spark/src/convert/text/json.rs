@@ -1,4 +1,4 @@
-//! Rows as JSON.
+//! Formats rows and values as JSON.
 //!
 //! Arrow's writer is not used: it turns NaN and infinity into null, and refuses maps whose keys
 //! are not strings.
@@ -13,8 +13,14 @@ use serde_json::Value;
 
 use super::{is_variant, to_text};
 
-/// Each row as one JSON object. Decimals keep all digits, NaN and infinity are strings, times are
-/// ISO 8601, bytes are base64, and the keys of maps are strings.
+/// Formats each row of a batch as one JSON object.
+///
+/// Decimals keep all their digits, NaN and infinity are strings, timestamps are ISO 8601, binary
+/// values are base64, and map keys are strings.
+///
+/// # Errors
+///
+/// Fails if a value cannot be formatted, such as a malformed variant.
 pub fn to_json(batch: &RecordBatch) -> Result<Vec<String>> {
     let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
     to_json_values(&rows, &Field::new("", rows.data_type().clone(), true))
@@ -24,7 +30,8 @@ fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// The text of each value, before any quotes.
+/// Returns each value's text before JSON quoting: base64 for binary values, and [`to_text`] for
+/// others.
 pub(crate) fn json_contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     if !values.data_type().is_binary() {
         return to_text(values, field);
@@ -33,7 +40,11 @@ pub(crate) fn json_contents(values: &ArrayRef, field: &Field) -> Result<StringAr
     Ok(bytes.as_binary::<i32>().iter().map(|bytes| Some(BASE64_STANDARD.encode(bytes?))).collect())
 }
 
-/// The JSON text of each value.
+/// Formats each value of an array as JSON, by the rules of [`to_json`]. NULL becomes `null`.
+///
+/// # Errors
+///
+/// Fails if a value cannot be formatted, such as a malformed variant.
 pub fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
     let each = |json: &dyn Fn(usize) -> String| {
         (0..values.len())
@@ -65,8 +76,8 @@ pub fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let (keys, items) =
-                (json_contents(map.keys(), key)?, to_json_values(map.values(), value)?);
+            let keys = json_contents(map.keys(), key)?;
+            let items = to_json_values(map.values(), value)?;
             each(&|row| {
                 object(
                     range(map.value_offsets(), row)
@@ -76,7 +87,7 @@ pub fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
             })
         }
         DataType::Timestamp(..) => {
-            // ISO 8601, with the offset of an instant.
+            // Arrow writes ISO 8601, and includes the UTC offset if the type has a time zone.
             let texts = arrow::compute::cast(values, &DataType::Utf8)?;
             each(&|row| quoted(texts.as_string::<i32>().value(row)))
         }
@@ -101,9 +112,10 @@ pub fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
     })
 }
 
-/// The same, with NULL in place of `null` for a value that is NULL as a whole.
+/// Like [`to_json_values`], but a top-level NULL stays NULL instead of becoming the text `null`.
 pub(crate) fn to_json_or_null(values: &ArrayRef, field: &Field) -> Result<StringArray> {
-    let (texts, nulls) = (to_json_values(values, field)?, values.logical_nulls());
+    let texts = to_json_values(values, field)?;
+    let nulls = values.logical_nulls();
     Ok(texts
         .iter()
         .enumerate()

@@ -1,4 +1,4 @@
-//! Values as text, for display and for casts to STRING.
+//! Formats values as text, for display and for casts to STRING.
 
 mod delimited;
 mod json;
@@ -22,18 +22,22 @@ const TIME_FORMAT: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Style {
-    /// Structs show their field names, and bytes are hexadecimal.
+    /// For display: structs show their field names, and binary values are hexadecimal.
     Display,
     /// Spark's result of `CAST(.. AS STRING)`.
     Cast,
 }
 
-/// Formats a column of a result for people. NULL stays NULL, and a variant becomes JSON.
+/// Formats an array for display. NULL stays NULL, and a variant becomes JSON.
+///
+/// # Errors
+///
+/// Fails if a value cannot be formatted, such as a malformed variant.
 pub fn to_text(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     Ok(format(values, field, Style::Display)?)
 }
 
-/// Whether a field holds VARIANT values, which Arrow represents as a struct.
+/// Returns whether a field holds VARIANT values, judging by its struct type or its extension type.
 pub fn is_variant(field: &Field) -> bool {
     crate::convert::variant::is_variant(field.data_type())
         || (field.extension_type_name().is_some()
@@ -85,8 +89,8 @@ pub(crate) fn format(
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let (keys, items) =
-                (format(map.keys(), key, style)?, format(map.values(), value, style)?);
+            let keys = format(map.keys(), key, style)?;
+            let items = format(map.values(), value, style)?;
             let entry = |index| format!("{} -> {}", item(&keys, index), item(&items, index));
             each(&|row| enclose('{', range(map.value_offsets(), row).map(entry), '}'))
         }
@@ -115,8 +119,9 @@ fn primitives(values: &ArrayRef) -> Result<StringArray, ArrowError> {
         .with_timestamp_tz_format(TIME_FORMAT);
     let formatter = ArrayFormatter::try_new(values, &options)?;
     let is_time = matches!(values.data_type(), DataType::Timestamp(..));
-    let (nulls, mut texts, mut text) =
-        (values.logical_nulls(), StringBuilder::new(), String::new());
+    let nulls = values.logical_nulls();
+    let mut texts = StringBuilder::new();
+    let mut text = String::new();
     for row in 0..values.len() {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             texts.append_null();
@@ -133,7 +138,7 @@ fn primitives(values: &ArrayRef) -> Result<StringArray, ArrowError> {
     Ok(texts.finish())
 }
 
-/// Java's spelling: `1.0`, `1.0E10`, `Infinity`.
+/// Formats a float as Java does: `1.0`, `1.0E10`, `Infinity`.
 fn float<T: Into<f64> + Copy + std::fmt::Debug + std::fmt::UpperExp>(value: T) -> String {
     let size = value.into().abs();
     let mut text = String::new();

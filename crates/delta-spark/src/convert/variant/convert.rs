@@ -1,4 +1,4 @@
-//! Casts from and to VARIANT. A value in a variant is cast as one of its own SQL type would be.
+//! Casts from and to VARIANT. A value inside a variant follows the cast rules of its SQL type.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,12 +19,14 @@ use super::{Result, decode, encode, encode_all, holds_variant, is_variant};
 use crate::convert::cast_kernel::try_cast;
 use crate::types::name_of;
 
+/// Converts an array of any type to variants.
 pub(crate) fn from_values(values: &ArrayRef) -> Result<ArrayRef> {
     match values.data_type() {
-        own if is_variant(own) => Ok(Arc::clone(values)),
-        // The inner ones would be taken for structs of bytes.
-        own if holds_variant(own) => {
-            let field = arrow::datatypes::Field::new("", own.clone(), true);
+        from if is_variant(from) => Ok(Arc::clone(values)),
+        // Go through JSON, since `cast_to_variant` would treat nested variants as structs of binary
+        // fields.
+        from if holds_variant(from) => {
+            let field = arrow::datatypes::Field::new("", from.clone(), true);
             let texts = crate::convert::text::to_json_or_null(values, &field)
                 .map_err(|error| ArrowError::CastError(error.to_string()))?;
             super::parse(&(Arc::new(texts) as ArrayRef), false)
@@ -34,8 +36,10 @@ pub(crate) fn from_values(values: &ArrayRef) -> Result<ArrayRef> {
     }
 }
 
-/// With `or_null`, a value that does not fit gives NULL. JSON's `null` always does. A timestamp
-/// becomes text or a date in `zone`.
+/// Casts variants to the type `to`. Timestamps are converted to text or dates in `zone`.
+///
+/// A value that cannot be cast is an error, or becomes NULL with `or_null`. A JSON `null` always
+/// becomes NULL, unless `to` is VARIANT.
 pub(crate) fn to_values(
     values: &ArrayRef,
     to: &DataType,
@@ -83,10 +87,11 @@ impl Cast<'_> {
         if is_variant(to) {
             return encode_all(&values);
         }
-        values
-            .iter_mut()
-            .filter(|value| matches!(value, Some(Variant::Null)))
-            .for_each(|value| *value = None);
+        for value in &mut values {
+            if matches!(value, Some(Variant::Null)) {
+                *value = None;
+            }
+        }
         let objects = || values.iter().map(|value| value.as_ref()?.as_object());
         let has_object = || Some(objects().map(|object| object.is_some()).collect::<NullBuffer>());
         let result: ArrayRef = match to {
@@ -146,27 +151,29 @@ impl Cast<'_> {
             }
             _ => primitives(&values, to, self.zone)?,
         };
-        let unfit = values.iter().enumerate().find_map(|(row, value)| {
+        let invalid = values.iter().enumerate().find_map(|(row, value)| {
             value.as_ref().filter(|_| !self.or_null && result.is_null(row))
         });
-        let Some(unfit) = unfit else { return Ok(result) };
-        let start: String = unfit.to_json_string()?.chars().take(100).collect();
+        let Some(invalid) = invalid else { return Ok(result) };
+        let start: String = invalid.to_json_string()?.chars().take(100).collect();
         Err(ArrowError::from(Error::new(
             ErrorClass::InvalidVariantCast,
             format!(
-                "the variant {start} cannot be cast to {}. Use try_variant_get or TRY_CAST to get NULL instead",
+                "the variant {start} cannot be cast to {}. \
+                 Use try_variant_get or TRY_CAST to get NULL instead",
                 name_of(to)
             ),
         )))
     }
 }
 
-/// What does not fit becomes NULL.
+/// Casts variants to a primitive type, with NULL for values that cannot be cast. The values are
+/// grouped by their SQL type, so that each group is cast as one array.
 fn primitives(values: &[Option<Variant>], to: &DataType, zone: &str) -> Result<ArrayRef> {
-    let (mut groups, mut places) =
-        (HashMap::<DataType, (usize, Vec<ScalarValue>)>::new(), Vec::new());
+    let mut groups = HashMap::<DataType, (usize, Vec<ScalarValue>)>::new();
+    let mut indices = Vec::new();
     for value in values {
-        let own = match value {
+        let typed = match value {
             Some(nested @ (Variant::Object(_) | Variant::List(_))) if to.is_string() => {
                 Some(nested.to_json_string()?.into())
             }
@@ -175,10 +182,11 @@ fn primitives(values: &[Option<Variant>], to: &DataType, zone: &str) -> Result<A
             ) if to.is_string() => Some(number.to_json_string()?.into()),
             other => other.as_ref().and_then(|value| scalar(value, zone)),
         };
-        let (own, next) = (own.unwrap_or(ScalarValue::Null), groups.len());
-        let (group, members) = groups.entry(own.data_type()).or_insert((next, Vec::new()));
-        places.push((*group, members.len()));
-        members.push(own);
+        let typed = typed.unwrap_or(ScalarValue::Null);
+        let next = groups.len();
+        let (group, members) = groups.entry(typed.data_type()).or_insert((next, Vec::new()));
+        indices.push((*group, members.len()));
+        members.push(typed);
     }
     let mut converted = vec![new_null_array(to, 0); groups.len().max(1)];
     for (group, members) in groups.into_values() {
@@ -187,5 +195,5 @@ fn primitives(values: &[Option<Variant>], to: &DataType, zone: &str) -> Result<A
         converted[group] =
             try_cast(&members, to, true).unwrap_or_else(|_| new_null_array(to, members.len()));
     }
-    interleave(&converted.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)
+    interleave(&converted.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &indices)
 }

@@ -1,4 +1,5 @@
-//! Between JSON text and variants. As in Spark, a number without an exponent keeps its digits.
+//! Converts between JSON text and variants. As in Spark, a number without an exponent is parsed as
+//! an exact integer or decimal if it fits one.
 
 use std::collections::HashSet;
 
@@ -27,7 +28,7 @@ pub(crate) fn to_json(values: &ArrayRef) -> Result<StringArray> {
         .collect()
 }
 
-/// With `or_null`, text that is not JSON gives NULL.
+/// Parses JSON strings into variants. Invalid JSON is an error, or becomes NULL with `or_null`.
 pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
     if !texts.data_type().is_string() && !texts.data_type().is_null() {
         return Err(ArrowError::from(Error::new(
@@ -35,17 +36,17 @@ pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
             format!("parse_json takes text, not {}", crate::types::name_of(texts.data_type())),
         )));
     }
-    let (texts, mut all) =
-        (cast(texts, &DataType::Utf8View)?, VariantArrayBuilder::new(texts.len()));
+    let texts = cast(texts, &DataType::Utf8View)?;
+    let mut all = VariantArrayBuilder::new(texts.len());
     for text in texts.as_string_view() {
-        let mut own = VariantBuilder::new();
+        let mut builder = VariantBuilder::new();
         match text.map(|text| {
             serde_json::from_str(text)
                 .map_err(|error| error.to_string())
-                .and_then(|json| append(json, &mut own, 0))
+                .and_then(|json| append(json, &mut builder, 0))
         }) {
             Some(Ok(())) => {
-                let (metadata, value) = own.finish();
+                let (metadata, value) = builder.finish();
                 all.append_variant(Variant::new(&metadata, &value));
             }
             Some(Err(problem)) if !or_null => {
@@ -53,7 +54,8 @@ pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
                 return Err(ArrowError::from(Error::new(
                     ErrorClass::MalformedRecordInParsing,
                     format!(
-                        "'{start}' cannot be parsed as JSON: {problem}. Use try_parse_json to get NULL instead"
+                        "'{start}' cannot be parsed as JSON: {problem}. \
+                         Use try_parse_json to get NULL instead"
                     ),
                 )));
             }
@@ -63,7 +65,7 @@ pub(crate) fn parse(texts: &ArrayRef, or_null: bool) -> Result<ArrayRef> {
     encode(all.build())
 }
 
-/// An object's members in their order, repeated ones too.
+/// A serde visitor that collects a JSON object's members in order, including duplicate keys.
 pub(super) struct Members;
 
 impl<'a> Visitor<'a> for Members {
@@ -83,7 +85,7 @@ fn append(
     builder: &mut impl VariantBuilderExt,
     depth: usize,
 ) -> std::result::Result<(), String> {
-    fn words(error: impl ToString) -> String {
+    fn message(error: impl ToString) -> String {
         error.to_string()
     }
     let text = json.get();
@@ -92,9 +94,11 @@ fn append(
             return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
         }
         Some(b'{') => {
-            let members =
-                serde_json::Deserializer::from_str(text).deserialize_map(Members).map_err(words)?;
-            let (mut object, mut seen) = (builder.try_new_object().map_err(words)?, HashSet::new());
+            let members = serde_json::Deserializer::from_str(text)
+                .deserialize_map(Members)
+                .map_err(message)?;
+            let mut object = builder.try_new_object().map_err(message)?;
+            let mut seen = HashSet::new();
             for (key, value) in &members {
                 if !seen.insert(key) {
                     return Err(format!("the key \"{key}\" is there twice"));
@@ -104,15 +108,15 @@ fn append(
             object.finish();
         }
         Some(b'[') => {
-            let mut list = builder.try_new_list().map_err(words)?;
+            let mut list = builder.try_new_list().map_err(message)?;
             serde_json::from_str::<Vec<&RawValue>>(text)
-                .map_err(words)?
+                .map_err(message)?
                 .into_iter()
                 .try_for_each(|value| append(value, &mut list, depth + 1))?;
             list.finish();
         }
         Some(b'"') => {
-            builder.append_value(serde_json::from_str::<String>(text).map_err(words)?.as_str())
+            builder.append_value(serde_json::from_str::<String>(text).map_err(message)?.as_str())
         }
         Some(b'n') => builder.append_value(Variant::Null),
         Some(first @ (b't' | b'f')) => builder.append_value(*first == b't'),
@@ -123,6 +127,7 @@ fn append(
     Ok(())
 }
 
+/// Parses a JSON number as the narrowest integer that holds it, or else as a decimal or a double.
 fn number(text: &str) -> Option<Variant<'static, 'static>> {
     let whole = || {
         let number = text.parse::<i64>().ok()?;
@@ -133,10 +138,8 @@ fn number(text: &str) -> Option<Variant<'static, 'static>> {
     };
     let decimal = || {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        let (digits, scale) = (
-            format!("{whole}{fraction}").parse::<i128>().ok()?,
-            u8::try_from(fraction.len()).ok()?,
-        );
+        let digits = format!("{whole}{fraction}").parse::<i128>().ok()?;
+        let scale = u8::try_from(fraction.len()).ok()?;
         let short = || Some(VariantDecimal4::try_new(digits.try_into().ok()?, scale).ok()?.into());
         let medium = || Some(VariantDecimal8::try_new(digits.try_into().ok()?, scale).ok()?.into());
         short()

@@ -25,12 +25,14 @@ pub(crate) fn data_type() -> DataType {
     delta_log::DataType::Variant.to_arrow("UTC")
 }
 
-/// No struct that SQL makes has this type, since its fields cannot be NULL.
+/// Returns whether an Arrow type is VARIANT. No struct built in SQL has the same type, because a
+/// variant's fields are not nullable.
 pub fn is_variant(given: &DataType) -> bool {
     matches!(given, DataType::Struct(fields) if fields.len() == 2 && !fields[0].is_nullable())
         && *given == data_type()
 }
 
+/// Returns whether a type is VARIANT or contains one at any depth.
 pub(crate) fn holds_variant(data_type: &DataType) -> bool {
     match data_type {
         DataType::Struct(fields) => {
@@ -41,15 +43,17 @@ pub(crate) fn holds_variant(data_type: &DataType) -> bool {
     }
 }
 
-/// The field with Arrow's extension name if it is a variant. Expressions lose that.
+/// Returns `field` with Arrow's variant extension type if it is a variant, and unchanged otherwise.
+/// Expressions drop the extension type, so it has to be restored.
 pub fn marked(field: &Field) -> Field {
-    match is_variant(field.data_type()) {
-        true => delta_log::Field::new(field.name(), delta_log::DataType::Variant).to_arrow("UTC"),
-        false => field.clone(),
+    if is_variant(field.data_type()) {
+        delta_log::Field::new(field.name(), delta_log::DataType::Variant).to_arrow("UTC")
+    } else {
+        field.clone()
     }
 }
 
-/// Checks each value, since a file may hold anything.
+/// Decodes an array of variants. Each value is validated, since a file may contain arbitrary bytes.
 fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
     if values.data_type().is_null() {
         return Ok(vec![None; values.len()]);
@@ -74,6 +78,7 @@ fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
         .collect()
 }
 
+/// Converts a `VariantArray` to the struct type that [`data_type`] returns.
 fn encode(values: VariantArray) -> Result<ArrayRef> {
     let (values, DataType::Struct(fields)) = (values.into_inner(), data_type()) else {
         return Err(ArrowError::SchemaError("a variant is a struct".to_owned()));
@@ -90,7 +95,12 @@ fn encode(values: VariantArray) -> Result<ArrayRef> {
     )?))
 }
 
-/// Takes variants as a Parquet file holds them: with their parts in any order, and perhaps shredded.
+/// Converts variants as read from a Parquet file, which may be shredded and have their fields in
+/// any order, to plain structs of `metadata` and `value`.
+///
+/// # Errors
+///
+/// Fails if `stored` is not a valid variant array.
 pub fn unshred(stored: &ArrayRef) -> Result<ArrayRef> {
     let whole = unshred_variant(&VariantArray::try_new(stored)?)?;
     let parts = [("metadata", whole.metadata_column()), ("value", whole.value_column())];
@@ -112,7 +122,7 @@ fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {
     encode(builder.build())
 }
 
-/// Whether each value is JSON's `null`. SQL's NULL is not.
+/// Returns whether each variant is JSON's `null`. The result for SQL's NULL is false.
 pub(crate) fn is_null(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(
         decode(values)?

@@ -1,4 +1,4 @@
-//! Paths into variants and JSON text, such as `$.a[0]['b c']`.
+//! Extracts the value at a path, such as `$.a[0]['b c']`, from variants and JSON text.
 
 use std::sync::Arc;
 
@@ -16,13 +16,15 @@ use super::{Result, decode, encode_all};
 
 enum Step<'a> {
     Key(&'a str),
-    /// `[~'a']` is a key that was written as a name, after `:` or `.`. In JSON text it ignores case.
+    /// A key that the SQL wrote as an identifier after `:` or `.`, which a path encodes as
+    /// `[~'a']`. It matches case-insensitively in JSON text.
     Name(&'a str),
     Index(usize),
 }
 
 fn parse(path: &str) -> Option<Vec<Step<'_>>> {
-    let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
+    let mut rest = path.strip_prefix('$')?;
+    let mut steps = Vec::new();
     while !rest.is_empty() {
         let quoted = |open, close| rest.strip_prefix(open)?.split_once(close);
         let (step, after) = if let Some((key, after)) =
@@ -44,7 +46,7 @@ fn parse(path: &str) -> Option<Vec<Step<'_>>> {
     Some(steps)
 }
 
-/// Follows each row's path from its value, one `step` at a time.
+/// Follows each row's path from the row's value, calling `step` for each key or index.
 fn follow<T>(
     values: impl IntoIterator<Item = Option<T>>,
     paths: &ArrayRef,
@@ -68,7 +70,7 @@ fn follow<T>(
     found.collect()
 }
 
-/// The variant at each row's path, or NULL where there is none.
+/// Returns the variant at each row's path, or NULL if the path does not exist.
 pub(crate) fn get(values: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
     encode_all(&follow(decode(values)?, paths, |value, step| match step {
         Step::Key(key) | Step::Name(key) => value.get_object_field(key),
@@ -76,7 +78,8 @@ pub(crate) fn get(values: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
     })?)
 }
 
-/// The text at each row's path in JSON text. Numbers and the order of keys stay as they are.
+/// Returns the text at each row's path in a JSON string. Numbers and the order of keys are
+/// preserved.
 pub(crate) fn get_in_text(texts: &ArrayRef, paths: &ArrayRef) -> Result<ArrayRef> {
     let texts = cast(texts, &DataType::Utf8View)?;
     let documents = texts.as_string_view().iter().map(|text| serde_json::from_str(text?).ok());
@@ -97,13 +100,14 @@ fn json_part<'a>(json: &'a RawValue, step: &Step) -> Option<&'a RawValue> {
         }
     };
     let members = serde_json::Deserializer::from_str(json.get()).deserialize_map(Members).ok()?;
-    let exact = members.iter().find(|(own, _)| own == key);
-    let similar = || members.iter().find(|(own, _)| ignores_case && same_name(own, key));
+    let exact = members.iter().find(|(name, _)| name == key);
+    let similar = || members.iter().find(|(name, _)| ignores_case && same_name(name, key));
     Some(exact.or_else(similar)?.1)
 }
 
 fn without_white_space(json: &str) -> String {
-    let (mut is_in_string, mut is_escaped) = (false, false);
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     let kept = json.chars().filter(|&character| {
         is_in_string ^= character == '"' && !is_escaped;
         is_escaped = character == '\\' && !is_escaped;

@@ -1,4 +1,5 @@
-//! Functions on arrays. A NULL array gives NULL, and floats are equal as they are for `=`.
+//! Functions on arrays. A NULL array gives NULL, and float elements are compared as `=` compares
+//! them.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -42,7 +43,7 @@ pub(super) const ALL: &[Builtin] = &[
     Builtin { name: "size", types: size_types, compute: size },
 ];
 
-/// Of arrays, texts or bytes.
+/// Spark's `concat`, for arrays, strings or binary values.
 pub(crate) const CONCAT: Builtin = Builtin { name: "concat", types: concat_types, compute: concat };
 
 fn element_of(array: &DataType) -> Option<FieldRef> {
@@ -55,7 +56,8 @@ fn element_of(array: &DataType) -> Option<FieldRef> {
     }
 }
 
-/// The type of an array that can hold the elements of all `arrays`, and `value`.
+/// Returns an array type that can hold the elements of all `arrays`, and values of the type
+/// `value`.
 fn common_array(arrays: &[DataType], value: &DataType) -> Option<DataType> {
     let elements = arrays.iter().map(element_of).collect::<Option<Vec<_>>>()?;
     let types = elements.iter().map(|element| element.data_type()).chain([value]);
@@ -75,47 +77,51 @@ fn two_arrays(given: &[DataType]) -> Option<Types> {
     Some((vec![array.clone(); 2], array))
 }
 
+/// Returns the argument at `index` as a list array without unused child values.
 pub(super) fn lists(call: &Call, index: usize) -> Result<ListArray> {
     Ok(compact_lists(&call.array(index)?)?.as_list().clone())
 }
 
-/// Collects the result of a function that returns arrays: for each row, where its elements are.
-pub(super) struct Picks<T> {
-    places: Vec<T>,
+/// Builds a list array from the indices of the source elements that make up each row.
+pub(super) struct ListIndices<T> {
+    /// The source index of every element of the result, row after row.
+    indices: Vec<T>,
+    /// The number of elements in each row, or `None` for a NULL array.
     lengths: Vec<Option<usize>>,
 }
 
-impl<T> Picks<T> {
-    /// A row of `None` is a NULL array.
+impl<T> ListIndices<T> {
+    /// Collects each row's element indices. A row of `None` is a NULL array.
     pub(super) fn of<I: Iterator<Item = T>>(rows: impl Iterator<Item = Option<I>>) -> Self {
-        let mut places = Vec::new();
+        let mut indices = Vec::new();
         let lengths = rows.map(|row| {
-            let start = places.len();
-            places.extend(row?);
-            Some(places.len() - start)
+            let start = indices.len();
+            indices.extend(row?);
+            Some(indices.len() - start)
         });
         let lengths = lengths.collect();
-        Self { places, lengths }
+        Self { indices, lengths }
     }
 
     fn with_elements(&self, call: &Call, elements: ArrayRef) -> Result<ArrayRef> {
         let DataType::List(field) = call.result_type() else {
             return internal_err!("the result is not an array");
         };
-        let offsets = OffsetBuffer::from_lengths(self.lengths.iter().map(|own| own.unwrap_or(0)));
+        let offsets =
+            OffsetBuffer::from_lengths(self.lengths.iter().map(|length| length.unwrap_or(0)));
         let nulls: NullBuffer = self.lengths.iter().map(Option::is_some).collect();
         Ok(Arc::new(ListArray::try_new(Arc::clone(field), offsets, elements, Some(nulls))?))
     }
 }
 
-impl Picks<usize> {
+impl ListIndices<usize> {
     pub(super) fn take_from(&self, call: &Call, elements: &ArrayRef) -> Result<ArrayRef> {
-        let places: UInt32Array = self.places.iter().map(|&place| place as u32).collect();
-        self.with_elements(call, take(elements, &places, None)?)
+        let indices: UInt32Array = self.indices.iter().map(|&index| index as u32).collect();
+        self.with_elements(call, take(elements, &indices, None)?)
     }
 }
 
-/// The positions of a row's elements, or `None` for a NULL array.
+/// Returns the range of a row's elements in the child array, or `None` for a NULL array.
 pub(super) fn range_at(lists: &ListArray, row: usize) -> Option<Range<usize>> {
     let offsets = lists.value_offsets();
     lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
@@ -139,31 +145,32 @@ fn concat(call: &Call) -> Result<ArrayRef> {
     texts.into_array(call.rows())
 }
 
-/// Strings together the arguments in the given order. Each is an array or a single element.
+/// Concatenates the arguments whose indices `order` lists. Each is an array or a single element.
 fn join(call: &Call, order: impl IntoIterator<Item = usize>) -> Result<ArrayRef> {
     let parts = order.into_iter().map(|index| call.array(index)).collect::<Result<Vec<_>>>()?;
     let arrays: Vec<Option<&ListArray>> = parts
         .iter()
         .map(|part| (part.data_type() == call.result_type()).then(|| part.as_list()))
         .collect();
-    let picks = Picks::of((0..call.rows()).map(|row| {
+    let selection = ListIndices::of((0..call.rows()).map(|row| {
         let ranges = arrays.iter().map(move |array| match array {
             Some(array) => range_at(array, row),
             None => Some(row..row + 1),
         });
         let is_known = ranges.clone().all(|range| range.is_some());
-        let places = ranges.flatten().enumerate();
-        is_known.then(|| places.flat_map(|(part, range)| range.map(move |at| (part, at))))
+        let indices = ranges.flatten().enumerate();
+        is_known.then(|| indices.flat_map(|(part, range)| range.map(move |at| (part, at))))
     }));
     let sources: Vec<&dyn Array> = parts
         .iter()
         .zip(&arrays)
         .map(|(part, array)| array.map_or(part, ListArray::values).as_ref())
         .collect();
-    picks.with_elements(call, interleave(&sources, &picks.places)?)
+    selection.with_elements(call, interleave(&sources, &selection.indices)?)
 }
 
-/// For a function that searches its first argument for its second.
+/// The prepared arguments of a function that searches an array (its first argument) for a value
+/// (its second).
 struct Search {
     lists: ListArray,
     wanted: Option<NullBuffer>,
@@ -172,13 +179,14 @@ struct Search {
 
 impl Search {
     fn new(call: &Call) -> Result<Self> {
-        let (lists, wanted) = (lists(call, 0)?, normalize_floats(&call.array(1)?)?);
+        let lists = lists(call, 0)?;
+        let wanted = normalize_floats(&call.array(1)?)?;
         let order =
             make_comparator(&normalize_floats(lists.values())?, &wanted, SortOptions::default())?;
         Ok(Self { lists, wanted: wanted.logical_nulls(), order })
     }
 
-    /// The positions to search, or `None` if either argument is NULL.
+    /// Returns the range of elements to search in `row`, or `None` if either argument is NULL.
     fn range(&self, row: usize) -> Option<Range<usize>> {
         range_at(&self.lists, row).filter(|_| is_valid(self.wanted.as_ref(), row))
     }
@@ -201,10 +209,10 @@ fn remove(call: &Call) -> Result<ArrayRef> {
     let search = &Search::new(call)?;
     let kept = (0..call.rows())
         .map(|row| Some(search.range(row)?.filter(move |&at| (search.order)(at, row).is_ne())));
-    Picks::of(kept).take_from(call, search.lists.values())
+    ListIndices::of(kept).take_from(call, search.lists.values())
 }
 
-/// Arrays, with their elements in a form that can be hashed.
+/// A list array, together with its elements in Arrow's row format so that they can be hashed.
 struct Keyed {
     lists: ListArray,
     keys: Rows,
@@ -212,7 +220,8 @@ struct Keyed {
 
 impl Keyed {
     fn both(call: &Call) -> Result<[Self; 2]> {
-        let (left, right) = (lists(call, 0)?, lists(call, 1)?);
+        let left = lists(call, 0)?;
+        let right = lists(call, 1)?;
         let converter = RowConverter::new(vec![SortField::new(left.value_type())])?;
         let keyed = |lists: ListArray| -> Result<Self> {
             let keys = converter.convert_columns(&[normalize_floats(lists.values())?])?;
@@ -226,22 +235,24 @@ impl Keyed {
     }
 }
 
-/// The result has the order of the first array.
+/// Evaluates `array_intersect`. The result keeps the order of the first array.
 fn intersect(call: &Call) -> Result<ArrayRef> {
     let [left, right] = &Keyed::both(call)?;
     let shared = (0..call.rows()).map(|row| {
         let mut unseen = right.set(range_at(&right.lists, row)?);
         Some(range_at(&left.lists, row)?.filter(move |&at| unseen.remove(&left.keys.row(at))))
     });
-    Picks::of(shared).take_from(call, &normalize_floats(left.lists.values())?)
+    ListIndices::of(shared).take_from(call, &normalize_floats(left.lists.values())?)
 }
 
-/// Without a shared value, a NULL element makes the result unknown, unless an array is empty.
+/// Evaluates `arrays_overlap`. If two non-empty arrays share no value and either has a NULL
+/// element, the result is NULL.
 fn overlap(call: &Call) -> Result<ArrayRef> {
     let [left, right] = &Keyed::both(call)?;
     let [left_nulls, right_nulls] = [left, right].map(|side| side.lists.values().logical_nulls());
     let results = (0..call.rows()).map(|row| {
-        let (mut ours, mut theirs) = (range_at(&left.lists, row)?, range_at(&right.lists, row)?);
+        let mut ours = range_at(&left.lists, row)?;
+        let mut theirs = range_at(&right.lists, row)?;
         if ours.is_empty() || theirs.is_empty() {
             return Some(false);
         }
@@ -263,9 +274,10 @@ fn array_join_types(given: &[DataType]) -> Option<Types> {
     Some(([vec![array], texts].concat(), result))
 }
 
-/// `array_join(array, separator [, replacement of NULL])`
+/// Evaluates `array_join(array, separator [, null_replacement])`.
 fn array_join(call: &Call) -> Result<ArrayRef> {
-    let (lists, separators) = (lists(call, 0)?, call.texts(1)?);
+    let lists = lists(call, 0)?;
+    let separators = call.texts(1)?;
     let replacements = (call.arity() > 2).then(|| call.texts(2)).transpose()?;
     let texts = lists.values().as_string::<i32>();
     let joined = separators.iter().enumerate().map(|(row, separator)| {
@@ -280,7 +292,10 @@ fn array_join(call: &Call) -> Result<ArrayRef> {
 }
 
 fn zip_fields(elements: impl Iterator<Item = DataType>) -> Fields {
-    elements.enumerate().map(|(index, own)| Field::new(index.to_string(), own, true)).collect()
+    elements
+        .enumerate()
+        .map(|(index, element)| Field::new(index.to_string(), element, true))
+        .collect()
 }
 
 fn zip_types(given: &[DataType]) -> Option<Types> {
@@ -292,23 +307,28 @@ fn zip_types(given: &[DataType]) -> Option<Types> {
 
 fn zip(call: &Call) -> Result<ArrayRef> {
     let arrays = (0..call.arity()).map(|index| lists(call, index)).collect::<Result<Vec<_>>>()?;
-    let picks = Picks::of((0..call.rows()).map(|row| {
+    let selection = ListIndices::of((0..call.rows()).map(|row| {
         let mut ranges = arrays.iter().map(|array| range_at(array, row));
         let longest =
             ranges.try_fold(0, |longest: usize, range| Some(longest.max(range?.len())))?;
         Some((0..longest).map(move |index| (row, index)))
     }));
     let columns = arrays.iter().map(|array| {
-        let place = |&(row, index): &(usize, usize)| Some(range_at(array, row)?.nth(index)? as u32);
-        take(array.values(), &picks.places.iter().map(place).collect::<UInt32Array>(), None)
+        let source_index =
+            |&(row, index): &(usize, usize)| Some(range_at(array, row)?.nth(index)? as u32);
+        take(
+            array.values(),
+            &selection.indices.iter().map(source_index).collect::<UInt32Array>(),
+            None,
+        )
     });
     let structs = StructArray::try_new_with_length(
         zip_fields(arrays.iter().map(ListArray::value_type)),
         columns.collect::<Result<_, _>>()?,
         None,
-        picks.places.len(),
+        selection.indices.len(),
     )?;
-    picks.with_elements(call, Arc::new(structs))
+    selection.with_elements(call, Arc::new(structs))
 }
 
 fn flatten_types(given: &[DataType]) -> Option<Types> {
@@ -327,7 +347,7 @@ fn flatten(call: &Call) -> Result<ArrayRef> {
         let offsets = inner.value_offsets();
         is_known.then(|| offsets[parts.start] as usize..offsets[parts.end] as usize)
     });
-    Picks::of(rows).take_from(call, inner.values())
+    ListIndices::of(rows).take_from(call, inner.values())
 }
 
 fn size_types(given: &[DataType]) -> Option<Types> {

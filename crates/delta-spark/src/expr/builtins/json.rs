@@ -1,4 +1,5 @@
-//! `to_json`. Unlike an export, it leaves out NULL fields and writes times in milliseconds.
+//! The SQL function `to_json`. Unlike a JSON export, it omits NULL struct fields and writes
+//! timestamps with millisecond precision.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub(super) const ALL: &[Builtin] = &[Builtin {
     compute: |call| Ok(Arc::new(to_json(&call.array(0)?, &call.0.arg_fields[0])?)),
 }];
 
-/// The JSON text of each value that is not NULL.
+/// Formats each value as JSON. NULL stays NULL.
 fn to_json(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     let values = &compact_lists(values)?;
     let known = |(row, json): (usize, String)| values.is_valid(row).then_some(json);
@@ -48,7 +49,8 @@ fn to_json(values: &ArrayRef, field: &Field) -> Result<StringArray> {
         DataType::Map(..) => {
             let maps = values.as_map();
             let (key, value) = maps.entries_fields();
-            let (keys, texts) = (json_contents(maps.keys(), key)?, to_json(maps.values(), value)?);
+            let keys = json_contents(maps.keys(), key)?;
+            let texts = to_json(maps.values(), value)?;
             let member = |at| format!("{}:{}", Value::from(keys.value(at)), or_null(&texts, at));
             let object = |ends: &[i32]| {
                 let members = (ends[0] as usize..ends[1] as usize).map(member);

@@ -1,8 +1,8 @@
-//! Spark's scalar functions that DataFusion lacks or computes differently, each as a table entry
-//! with its name, its types and its kernel.
+//! Spark's scalar functions that DataFusion lacks or computes differently. Each is a [`Builtin`]: a
+//! name, a type rule and an implementation.
 //!
-//! All are registered, so a worker finds each by its name. One whose name starts with `__` is
-//! reached only through a template or the analysis.
+//! All of them are registered, so that a worker can find each by name. Those whose names start with
+//! `__` are internal, and are called only by rewritten SQL, such as templates, or by the analysis.
 
 pub(crate) mod arrays;
 mod json;
@@ -65,7 +65,7 @@ impl Hash for Builtin {
     }
 }
 
-/// A parameter of a function whose parameters do not depend on each other.
+/// The kind of a parameter, for functions whose parameter types do not depend on each other.
 #[derive(Clone, Copy)]
 enum Parameter {
     Text,
@@ -74,7 +74,8 @@ enum Parameter {
     Timestamp,
 }
 
-/// The types of such a function, whose last `optional` parameters may be left out.
+/// Matches the `given` argument types against a fixed list of parameters, of which the last
+/// `optional` may be omitted. Returns `None` if they do not match.
 fn fixed(
     given: &[DataType],
     parameters: &[Parameter],
@@ -149,7 +150,8 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-/// The arguments of a call for one batch of rows. They have the types that the function asked for.
+/// The arguments of a call for one batch of rows, already coerced to the function's parameter
+/// types.
 struct Call(ScalarFunctionArgs);
 
 impl Call {
@@ -177,7 +179,7 @@ impl Call {
         Ok(cast(&self.array(index)?, &DataType::Utf8View)?.as_string_view().clone())
     }
 
-    /// A text argument that has to be parsed, such as a pattern or a zone.
+    /// Returns a lazy parser for the string argument at `index`, such as a pattern or a time zone.
     fn parsed<T>(&self, index: usize, parse: fn(&str) -> Result<T>) -> Result<Parsed<T>> {
         let texts = match &self.0.args[index] {
             ColumnarValue::Array(texts) => cast(texts, &DataType::Utf8View)?,
@@ -187,9 +189,10 @@ impl Call {
     }
 }
 
-/// Parses a text only when a row needs it, and only if it differs from the one before.
+/// A string argument that is parsed lazily by row. The last result is cached, so consecutive equal
+/// strings are parsed once.
 struct Parsed<T> {
-    /// One for each row, or one for all.
+    /// One string for each row, or a single string for all rows.
     texts: StringViewArray,
     parse: fn(&str) -> Result<T>,
     last: Option<(usize, T)>,
@@ -200,7 +203,7 @@ impl<T> Parsed<T> {
         Self { texts: StringViewArray::from(vec![text]), parse, last: None }
     }
 
-    /// Returns `None` for NULL.
+    /// Returns the parsed value for `row`, or `None` if its string is NULL.
     fn get(&mut self, row: usize) -> Result<Option<&T>> {
         let row = if self.texts.len() == 1 { 0 } else { row };
         if self.texts.is_null(row) {

@@ -27,42 +27,51 @@ pub(super) const ALL: &[Builtin] = &[
         name: "__not_negative",
         types: |given| fixed(given, &[Parameter::Int], 0, DataType::Int32),
         compute: |call| {
-            Ok(Arc::new(call.primitives::<Int32Type>(0)?.unary::<_, Int32Type>(|own| own.max(0))))
+            Ok(Arc::new(
+                call.primitives::<Int32Type>(0)?.unary::<_, Int32Type>(|number| number.max(0)),
+            ))
         },
     },
 ];
 
-/// The value in a form that Arrow compares as SQL does.
+/// Normalizes the floats in a value, so that Arrow's bitwise comparison agrees with SQL's equality.
 pub(crate) const NORMAL_FLOATS: Builtin = Builtin {
     name: "__normal_floats",
     types: as_first,
     compute: |call| normalize_floats(&call.array(0)?),
 };
 
-/// Compares in the type of the second argument, and returns the type of the first.
+/// `nullif` for arguments of different types. It compares in the type of the second argument, and
+/// returns the type of the first.
 pub(crate) const NULL_IF: Builtin = Builtin {
     name: "__nullif",
     types: |given| as_first(given).filter(|_| given.len() == 2),
     compute: |call| {
-        let (values, others) = (call.array(0)?, call.array(1)?);
+        let values = call.array(0)?;
+        let others = call.array(1)?;
         let comparable =
             cast_kernel::cast(&values, &call.0.arg_fields[0], others.data_type(), false)?;
         Ok(nullif(&values, &compare(&comparable, Operator::Eq, &others)?)?)
     },
 };
 
-/// For floats and nested values. Of equal ones, such as the two zeros, the first is the result.
-pub(crate) const GREATEST: Builtin =
-    Builtin { name: "__greatest", types: all_alike, compute: |call| extreme(call, Operator::Gt) };
+/// `greatest` for floats and nested values. Among equal values, such as 0.0 and -0.0, it returns
+/// the first.
+pub(crate) const GREATEST: Builtin = Builtin {
+    name: "__greatest",
+    types: common_types,
+    compute: |call| extreme(call, Operator::Gt),
+};
 
+/// `least` for floats and nested values, which breaks ties as [`GREATEST`] does.
 pub(crate) const LEAST: Builtin =
-    Builtin { name: "__least", types: all_alike, compute: |call| extreme(call, Operator::Lt) };
+    Builtin { name: "__least", types: common_types, compute: |call| extreme(call, Operator::Lt) };
 
 fn as_first(given: &[DataType]) -> Option<Types> {
     Some((given.to_vec(), given.first()?.clone()))
 }
 
-fn all_alike(given: &[DataType]) -> Option<Types> {
+fn common_types(given: &[DataType]) -> Option<Types> {
     let common = any_common_type(given)?;
     Some((vec![common.clone(); given.len()], common))
 }
@@ -83,14 +92,15 @@ fn extreme(call: &Call, beats: Operator) -> Result<ArrayRef> {
 
 fn pmod_types(given: &[DataType]) -> Option<Types> {
     let [left, right] = given else { return None };
-    if !given.iter().all(|own| own.is_numeric() || own.is_null()) {
+    if !given.iter().all(|kind| kind.is_numeric() || kind.is_null()) {
         return None;
     }
     if !arithmetic::is_decimal_operation(given) {
         let common = arithmetic::operand_type(left, right);
         return Some((vec![common.clone(); 2], common));
     }
-    let ((p1, s1), (p2, s2)) = (crate::types::digits_of(left)?, crate::types::digits_of(right)?);
+    let (p1, s1) = crate::types::digits_of(left)?;
+    let (p2, s2) = crate::types::digits_of(right)?;
     let scale = s1.max(s2);
     let whole_digits = p1.saturating_add_signed(-s1).min(p2.saturating_add_signed(-s2));
     Some((
@@ -105,7 +115,7 @@ fn pmod(call: &Call) -> Result<ArrayRef> {
             arithmetic::decimal(operator, left, right, precision, scale)
         }
         _ => {
-            let [left, right] = [left, right].map(|own| ColumnarValue::Array(Arc::clone(own)));
+            let [left, right] = [left, right].map(|side| ColumnarValue::Array(Arc::clone(side)));
             arithmetic::checked(operator, &left, &right)?.into_array(call.rows())
         }
     };
@@ -114,13 +124,13 @@ fn pmod(call: &Call) -> Result<ArrayRef> {
         compare(values, operator, &zeros)
     };
     let divisors = call.array(1)?;
-    let rests = apply(&call.array(0)?, Operator::Modulo, &divisors)?;
-    let is_low =
-        and(&against_zero(&rests, Operator::Lt)?, &against_zero(&divisors, Operator::Gt)?)?;
-    if is_low.true_count() == 0 {
-        return Ok(rests);
+    let remainders = apply(&call.array(0)?, Operator::Modulo, &divisors)?;
+    let needs_shift =
+        and(&against_zero(&remainders, Operator::Lt)?, &against_zero(&divisors, Operator::Gt)?)?;
+    if needs_shift.true_count() == 0 {
+        return Ok(remainders);
     }
-    // The sum is computed only where it is needed, since elsewhere it could overflow.
-    let raised = apply(&nullif(&rests, &not(&is_low)?)?, Operator::Plus, &divisors)?;
-    Ok(zip(&is_low, &apply(&raised, Operator::Modulo, &divisors)?, &rests)?)
+    // Add the divisor only in the rows that need it, since the sum could overflow in the others.
+    let raised = apply(&nullif(&remainders, &not(&needs_shift)?)?, Operator::Plus, &divisors)?;
+    Ok(zip(&needs_shift, &apply(&raised, Operator::Modulo, &divisors)?, &remainders)?)
 }

@@ -1,4 +1,5 @@
-//! Functions that order arrays or structs. A NULL inside of one is the least value, as for `<`.
+//! `array_min`, `array_max` and `array_sort` for arrays whose elements are arrays or structs. A
+//! NULL inside an element sorts first, as it does for `<`.
 
 use arrow::array::{Array, ArrayRef, DynComparator, ListArray, UInt32Array, make_comparator};
 use arrow::compute::{SortOptions, take};
@@ -6,7 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use delta_exec::functions::{element_ranges, normalize_floats};
 
-use super::arrays::{Picks, lists, range_at};
+use super::arrays::{ListIndices, lists, range_at};
 use super::{Builtin, Call, Types};
 
 pub(super) const ALL: &[Builtin] = &[ARRAY_MAX, ARRAY_MIN, ARRAY_SORT];
@@ -17,7 +18,7 @@ pub(crate) const ARRAY_MAX: Builtin =
 pub(crate) const ARRAY_MIN: Builtin =
     Builtin { name: "__array_min", types: element_types, compute: |call| extreme(call, false) };
 
-/// Elements that are NULL as a whole come last.
+/// Sorts an array in ascending order, with NULL elements last.
 pub(crate) const ARRAY_SORT: Builtin = Builtin {
     name: "__array_sort",
     types: |given| element_types(given).map(|(types, _)| (types, given[0].clone())),
@@ -46,11 +47,12 @@ fn extreme(call: &Call, is_max: bool) -> Result<ArrayRef> {
 
 fn sort(call: &Call) -> Result<ArrayRef> {
     let lists = lists(call, 0)?;
-    let (order, elements) = (order_of(&lists)?, lists.values());
+    let order = order_of(&lists)?;
+    let elements = lists.values();
     let sorted = (0..call.rows()).map(|row| {
-        let mut places: Vec<usize> = range_at(&lists, row)?.collect();
-        places.sort_by(|&a, &b| elements.is_null(a).cmp(&elements.is_null(b)).then(order(a, b)));
-        Some(places.into_iter())
+        let mut indices: Vec<usize> = range_at(&lists, row)?.collect();
+        indices.sort_by(|&a, &b| elements.is_null(a).cmp(&elements.is_null(b)).then(order(a, b)));
+        Some(indices.into_iter())
     });
-    Picks::of(sorted).take_from(call, elements)
+    ListIndices::of(sorted).take_from(call, elements)
 }

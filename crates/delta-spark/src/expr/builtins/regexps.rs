@@ -1,4 +1,4 @@
-//! Functions that take one of Java's regular expressions.
+//! Functions that take a regular expression in Java's syntax.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -68,12 +68,14 @@ pub(crate) const LIKE: Builtin = Builtin {
     },
 };
 
-/// Calls `each` with the row, text and pattern of every row that has both. The others give NULL.
+/// Builds a result array by calling `each` with every row's index, text (argument 0) and regex
+/// (argument 1). A row whose text or regex is NULL gives NULL.
 fn collect<T, A: Array + FromIterator<Option<T>> + 'static>(
     call: &Call,
     mut each: impl FnMut(usize, &str, &JavaRegex) -> Result<Option<T>>,
 ) -> Result<ArrayRef> {
-    let (texts, mut patterns) = (call.texts(0)?, call.parsed(1, JavaRegex::new)?);
+    let texts = call.texts(0)?;
+    let mut patterns = call.parsed(1, JavaRegex::new)?;
     let results = texts.iter().enumerate().map(|(row, text)| {
         let Some(text) = text else { return Ok(None) };
         patterns.get(row)?.map_or(Ok(None), |regex| each(row, text, regex))
@@ -81,7 +83,8 @@ fn collect<T, A: Array + FromIterator<Option<T>> + 'static>(
     Ok(Arc::new(results.collect::<Result<A>>()?))
 }
 
-/// Reads an optional integer argument by row.
+/// Returns a function from a row to the integer argument at `index`, or to `default` if the call
+/// omits that argument.
 fn numbers(call: &Call, index: usize, default: i32) -> Result<impl Fn(usize) -> Option<i32>> {
     let given = (index < call.arity()).then(|| call.primitives::<Int32Type>(index)).transpose()?;
     Ok(move |row| match &given {
@@ -90,7 +93,8 @@ fn numbers(call: &Call, index: usize, default: i32) -> Result<impl Fn(usize) -> 
     })
 }
 
-/// As in Spark, the third argument does not change the position.
+/// Evaluates `regexp_instr`: the position of the first match, counted from 1, or 0 if there is
+/// none. As in Spark, the group index in the third argument does not affect the position.
 fn instr(call: &Call) -> Result<ArrayRef> {
     let groups = numbers(call, 2, 0)?;
     collect::<_, Int32Array>(call, |row, text, regex| {
@@ -100,7 +104,7 @@ fn instr(call: &Call) -> Result<ArrayRef> {
     })
 }
 
-/// The result is empty where nothing matches.
+/// Evaluates `regexp_extract`, which returns the empty string if the pattern does not match.
 fn extract(call: &Call) -> Result<ArrayRef> {
     let groups = numbers(call, 2, 1)?;
     collect::<_, StringArray>(call, |row, text, regex| {
@@ -120,7 +124,8 @@ fn extract(call: &Call) -> Result<ArrayRef> {
 }
 
 fn replace(call: &Call) -> Result<ArrayRef> {
-    let (mut replacements, starts) = (call.parsed(2, Replacement::new)?, numbers(call, 3, 1)?);
+    let mut replacements = call.parsed(2, Replacement::new)?;
+    let starts = numbers(call, 3, 1)?;
     collect::<_, StringArray>(call, |row, text, regex| {
         let Some((replacement, start)) = replacements.get(row)?.zip(starts(row)) else {
             return Ok(None);
@@ -135,9 +140,10 @@ fn replace(call: &Call) -> Result<ArrayRef> {
         let Some(from) = from.or((skipped == 0).then_some(0)) else {
             return Ok(Some(text.to_owned()));
         };
-        // As in Java, `^` matches at the position.
+        // Search only the text from the start position on, so that `^` matches there, as in Java.
         let (before, text) = text.split_at(from);
-        let (mut result, mut copied) = (before.to_owned(), 0);
+        let mut result = before.to_owned();
+        let mut copied = 0;
         for found in regex.matches(text, replacement.has_groups()) {
             result.push_str(&text[copied..found.range.start]);
             replacement.write(regex, &found, text, &mut result)?;
@@ -148,7 +154,8 @@ fn replace(call: &Call) -> Result<ArrayRef> {
 }
 
 fn split(call: &Call) -> Result<ArrayRef> {
-    let (texts, limits) = (call.texts(0)?, numbers(call, 2, -1)?);
+    let texts = call.texts(0)?;
+    let limits = numbers(call, 2, -1)?;
     let mut patterns = call.parsed(1, JavaRegex::new)?;
     let mut lists = ListBuilder::with_capacity(StringBuilder::new(), call.rows());
     for (row, text) in texts.iter().enumerate() {
@@ -165,13 +172,14 @@ fn split(call: &Call) -> Result<ArrayRef> {
 }
 
 fn text_map() -> DataType {
-    let (key, value) =
-        (Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Utf8, true));
+    let key = Field::new("key", DataType::Utf8, false);
+    let value = Field::new("value", DataType::Utf8, true);
     Field::new_map("", "entries", key, value, false, true).data_type().clone()
 }
 
 fn str_to_map(call: &Call) -> Result<ArrayRef> {
-    let (mut outer, mut inner) = (call.parsed(1, JavaRegex::new)?, call.parsed(2, JavaRegex::new)?);
+    let mut outer = call.parsed(1, JavaRegex::new)?;
+    let mut inner = call.parsed(2, JavaRegex::new)?;
     let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
     for (row, text) in call.texts(0)?.iter().enumerate() {
         let (Some(text), Some(outer), Some(inner)) = (text, outer.get(row)?, inner.get(row)?)
@@ -198,10 +206,11 @@ fn str_to_map(call: &Call) -> Result<ArrayRef> {
     Ok(cast(&maps.finish(), call.result_type())?)
 }
 
-/// Translates a pattern for those of DataFusion's functions that Spark lacks. The second argument
-/// is their flags.
+/// Translates Java patterns to Rust's syntax, for the `regexp_*` signatures that only DataFusion
+/// has. The second argument holds the flags of the DataFusion call.
 fn rust_regex(call: &Call) -> Result<ArrayRef> {
-    let (patterns, flags) = (call.texts(0)?, call.texts(1)?);
+    let patterns = call.texts(0)?;
+    let flags = call.texts(1)?;
     let translated = patterns.iter().zip(&flags).map(|(pattern, flags)| {
         let flags = flags.unwrap_or_default().replace(|flag| !"imsx".contains(flag), "");
         pattern.map(|pattern| to_rust_syntax(&format!("(?{flags}){pattern}"))).transpose()

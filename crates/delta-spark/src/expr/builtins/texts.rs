@@ -1,4 +1,4 @@
-//! Functions on text and bytes.
+//! Functions on strings and binary values: base64 and URL parsing.
 
 use std::sync::Arc;
 
@@ -24,11 +24,12 @@ pub(super) const ALL: &[Builtin] = &[
 ];
 
 fn base64_types(given: &[DataType]) -> Option<Types> {
-    matches!(given, [own] if own.is_binary() || own.is_string() || own.is_null())
+    matches!(given, [kind] if kind.is_binary() || kind.is_string() || kind.is_null())
         .then(|| (vec![DataType::Binary], DataType::Utf8))
 }
 
-/// As in Spark, the text has MIME's lines of 76 characters.
+/// Encodes binary values as base64. As in Spark, the result is broken into MIME lines of 76
+/// characters.
 fn base64(call: &Call) -> Result<ArrayRef> {
     const BYTES_PER_LINE: usize = 57;
     let encode = |bytes: &[u8]| {
@@ -63,7 +64,8 @@ fn url_types(given: &[DataType]) -> Option<Types> {
 }
 
 fn parse_url(call: &Call, or_null: bool) -> Result<ArrayRef> {
-    let (urls, parts) = (call.texts(0)?, call.texts(1)?);
+    let urls = call.texts(0)?;
+    let parts = call.texts(1)?;
     let keys = (call.arity() > 2).then(|| call.texts(2)).transpose()?;
     let found = urls.iter().zip(&parts).enumerate().map(|(row, (text, part))| {
         let Some((text, part)) = text.zip(part) else { return Ok(None) };
@@ -85,12 +87,12 @@ fn parse_url(call: &Call, or_null: bool) -> Result<ArrayRef> {
     Ok(Arc::new(found.collect::<Result<StringArray>>()?))
 }
 
-/// A URL, cut into its parts as Java does. The `url` crate would change them: it lowers the host,
-/// drops a default port, and resolves `..`.
+/// A URL split into its parts as Java splits it. The `url` crate is not used because it normalizes
+/// them: it lowercases the host, drops a default port, and resolves `..`.
 struct Url<'a> {
     scheme: Option<&'a str>,
     authority: Option<&'a str>,
-    /// The path with the query. `mailto:a@b` has none.
+    /// The path and query, or `None` for an opaque URL such as `mailto:a@b`.
     file: Option<&'a str>,
     fragment: Option<&'a str>,
 }
@@ -101,8 +103,7 @@ fn split_off(text: &str, separator: char) -> (&str, Option<&str>) {
 
 impl<'a> Url<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let is_banned =
-            |own: char| own.is_whitespace() || own.is_control() || "\"<>\\^`{|}".contains(own);
+        let is_banned = |c: char| c.is_whitespace() || c.is_control() || "\"<>\\^`{|}".contains(c);
         let is_escape =
             |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
         let (rest, fragment) = split_off(text, '#');
@@ -115,7 +116,7 @@ impl<'a> Url<'a> {
         let (scheme, rest) = match rest.split_once(':') {
             Some((scheme, after)) if !scheme.contains(['/', '?']) => {
                 let is_valid = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-                    && scheme.chars().all(|own| own.is_ascii_alphanumeric() || "+-.".contains(own));
+                    && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
                 (is_valid && !after.is_empty()).then_some((Some(scheme), after))?
             }
             _ => (None, rest),
@@ -133,7 +134,7 @@ impl<'a> Url<'a> {
         })
     }
 
-    /// The user and the host, if the authority names a valid host.
+    /// Returns the user info and the host, or `None` if the authority has no valid host.
     fn server(&self) -> Option<(Option<&'a str>, &'a str)> {
         let authority = self.authority?;
         let (user, address) =
@@ -143,7 +144,7 @@ impl<'a> Url<'a> {
         let is_label = |label: &str| {
             !label.is_empty()
                 && label.trim_matches('-') == label
-                && label.chars().all(|own| own.is_ascii_alphanumeric() || own == '-')
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
         let is_name = host.strip_suffix('.').unwrap_or(host).split('.').all(is_label);
         (is_name || (host.starts_with('[') && host.ends_with(']'))).then_some((user, host))

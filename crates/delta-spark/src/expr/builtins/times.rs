@@ -57,34 +57,38 @@ pub(super) const ALL: &[Builtin] = &[
     Builtin { name: "unix_micros", types: unix_types, compute: unix::<1> },
 ];
 
-/// `time + sign * span`, for a timestamp in a zone whose clocks may change. Months and whole days
-/// move the wall clock, also if the days are written as 24 hours each. The rest is time that passes.
+/// `time + sign * interval`, for a timestamp in a zone with clock changes. Months and whole days
+/// are added to the wall-clock time, where every 24 hours count as a day. The remainder is added as
+/// elapsed time.
 pub(crate) const ADD_INTERVAL: Builtin =
     Builtin { name: "__add_interval", types: add_types, compute: |call| add(call, true) };
 
-/// The same for a result of `make_interval`, whose hours never count as days.
+/// Like [`ADD_INTERVAL`], for a result of `make_interval`, whose hours never count as days.
 pub(crate) const ADD_CALENDAR_INTERVAL: Builtin =
     Builtin { name: "__add_calendar_interval", types: add_types, compute: |call| add(call, false) };
 
-/// The interval with less than a day beside its days. Arrow compares intervals part by part.
+/// Normalizes an interval by carrying every 24 hours into its days, because Arrow compares
+/// intervals field by field.
 pub(crate) const NORMAL_INTERVAL: Builtin = Builtin {
     name: "__normal_interval",
     types: |given| (given.len() == 1).then(|| (given.to_vec(), INTERVAL)),
     compute: |call| Ok(Arc::new(normal_intervals(&call.array(0)?)?)),
 };
 
-/// `date - date`. DataFusion's filters fail on its own operator.
+/// `date - date`, in days. DataFusion's operator for this fails when it is used in a filter.
 pub(crate) const DAYS_BETWEEN: Builtin = Builtin {
     name: "__days_between",
     types: |given| fixed(given, &[Date, Date], 0, DataType::Int64),
     compute: |call| {
-        let (ends, starts) = (call.primitives::<Date32Type>(0)?, call.primitives::<Date32Type>(1)?);
+        let ends = call.primitives::<Date32Type>(0)?;
+        let starts = call.primitives::<Date32Type>(1)?;
         let difference = |end: i32, start: i32| i64::from(end) - i64::from(start);
         Ok(Arc::new(binary::<_, _, _, Int64Type>(&ends, &starts, difference)?))
     },
 };
 
-/// A time or a text as the session's clocks show it. The analysis replaces it with casts.
+/// Converts a timestamp, date or string to the wall-clock time in the session's zone. It is never
+/// evaluated, because the analysis replaces it with casts.
 pub(crate) const WALL_CLOCK: Builtin = Builtin {
     name: "__wall_clock",
     types: |given| {
@@ -94,20 +98,22 @@ pub(crate) const WALL_CLOCK: Builtin = Builtin {
     compute: |_| internal_err!("the analysis should have replaced `__wall_clock`"),
 };
 
+/// Formats a timestamp with a Spark date pattern.
 pub(crate) const FORMAT_TIME: Builtin = Builtin {
     name: "__date_format",
     types: |given| fixed(given, &[Timestamp, Text], 0, DataType::Utf8),
     compute: |call| Ok(Arc::new(format_times(&call.primitives(0)?, call.parsed(1, pattern)?)?)),
 };
 
-/// Gives the time in ISO 8601, for a cast to put it into the session's zone.
+/// Parses a string with a Spark date pattern. The result is an ISO 8601 string, which an enclosing
+/// cast converts to a timestamp in the session's zone.
 pub(crate) const PARSE_TIME: Builtin = Builtin {
     name: "__to_timestamp",
     types: |given| fixed(given, &[Text, Text], 0, DataType::Utf8),
     compute: parse_time,
 };
 
-/// Gives the result the type of an argument.
+/// Replaces the result type in `types` with the type of the argument at `index`.
 fn with_type_of(index: usize, types: Option<Types>) -> Option<Types> {
     let (arguments, _) = types?;
     let result = arguments.get(index)?.clone();
@@ -123,7 +129,8 @@ fn in_range<T>(time: Option<T>) -> Result<T> {
     })
 }
 
-/// Changes each timestamp of the argument at `index` that is not NULL.
+/// Applies `change` to the row index and value of each non-NULL timestamp in the argument at
+/// `index`.
 fn map_timestamps(
     call: &Call,
     index: usize,
@@ -136,16 +143,18 @@ fn map_timestamps(
     Ok(Arc::new(changed.with_data_type(times.data_type().clone())))
 }
 
+/// A unit that `date_trunc` and `trunc` truncate to.
 #[derive(Clone, Copy)]
 enum Unit {
-    /// A day or a part of it, in microseconds.
+    /// A unit of at most one day, with its length in microseconds.
     Fixed(i64),
     Week,
     Months(u32),
 }
 
 impl Unit {
-    /// As in Spark, an unknown unit gives NULL.
+    /// Parses a unit's name. An unknown name gives `None`, so that the function returns NULL as in
+    /// Spark.
     fn parse(name: &str) -> Result<Option<Self>> {
         Ok(Some(match name.to_lowercase().as_str() {
             "microsecond" => Self::Fixed(1),
@@ -162,7 +171,8 @@ impl Unit {
         }))
     }
 
-    /// The first day of the period that holds `day`, which counts from 1970.
+    /// Returns the first day of the period of this unit that contains `day`. Both count days since
+    /// 1970.
     fn first_day(self, day: i32) -> Option<i32> {
         match self {
             Self::Fixed(_) => Some(day),
@@ -176,6 +186,7 @@ impl Unit {
         }
     }
 
+    /// Truncates an instant to this unit, by the wall-clock time in `zone`.
     fn start(self, instant: i64, zone: Zone) -> Option<i64> {
         if let Self::Fixed(length) = self {
             return zone
@@ -187,7 +198,8 @@ impl Unit {
 }
 
 fn date_trunc(call: &Call) -> Result<ArrayRef> {
-    let (mut units, zone) = (call.parsed(0, Unit::parse)?, Zone::of(call.result_type())?);
+    let mut units = call.parsed(0, Unit::parse)?;
+    let zone = Zone::of(call.result_type())?;
     map_timestamps(call, 1, |row, time| {
         let unit = units.get(row)?.copied().flatten();
         unit.map(|unit| in_range(unit.start(time, zone))).transpose()
@@ -195,7 +207,8 @@ fn date_trunc(call: &Call) -> Result<ArrayRef> {
 }
 
 fn trunc(call: &Call) -> Result<ArrayRef> {
-    let (days, mut units) = (call.primitives::<Date32Type>(0)?, call.parsed(1, Unit::parse)?);
+    let days = call.primitives::<Date32Type>(0)?;
+    let mut units = call.parsed(1, Unit::parse)?;
     let starts = days.iter().enumerate().map(|(row, day)| {
         let unit =
             units.get(row)?.copied().flatten().filter(|unit| !matches!(unit, Unit::Fixed(_)));
@@ -211,7 +224,11 @@ fn shift_types(given: &[DataType]) -> Option<Types> {
 fn shift(call: &Call, change: fn(Zone, i64) -> Option<i64>) -> Result<ArrayRef> {
     let mut zones = call.parsed(1, |name| {
         parse_zone(name).map(|zone| Zone(Some(zone))).ok_or_else(|| {
-            DataFusionError::from(Error::new(ErrorClass::InvalidTimezone, format!("'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset such as '+02:00'")))
+            let message = format!(
+                "'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset \
+                 such as '+02:00'"
+            );
+            DataFusionError::from(Error::new(ErrorClass::InvalidTimezone, message))
         })
     })?;
     map_timestamps(call, 0, |row, time| {
@@ -255,11 +272,13 @@ fn add(call: &Call, counts_hours_as_days: bool) -> Result<ArrayRef> {
         Some(spans) => spans.clone(),
         None => normal_intervals(&spans)?,
     };
-    let (signs, zone) = (call.primitives::<Int32Type>(2)?, Zone::of(call.result_type())?);
+    let signs = call.primitives::<Int32Type>(2)?;
+    let zone = Zone::of(call.result_type())?;
     let later = |time: i64, span: IntervalMonthDayNano, sign: i32| {
         let micros = i64::from(sign) * (span.nanoseconds / 1_000);
         let total = (i64::from(sign) * i64::from(span.days)).checked_mul(MICROS_PER_DAY)?;
-        let (months, total) = (span.months.checked_mul(sign)?, total.checked_add(micros)?);
+        let months = span.months.checked_mul(sign)?;
+        let total = total.checked_add(micros)?;
         let elapsed = if counts_hours_as_days { total % MICROS_PER_DAY } else { micros };
         let on_the_clock = |time| add_months(time, months)?.checked_add(total - elapsed);
         zone.change_wall_clock(time, on_the_clock)?.checked_add(elapsed)
