@@ -22,7 +22,7 @@ impl Notices {
     /// Returns an empty list for the next statement, which shares the record of notices already
     /// shown in this session.
     #[must_use]
-    pub fn renewed(&self) -> Self {
+    pub fn for_next_statement(&self) -> Self {
         Self { pending: Arc::default(), shown: Arc::clone(&self.shown) }
     }
 

@@ -12,7 +12,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
 use delta_engine::{Output, Session};
 use delta_log::{DataType, Field, same_name};
-use delta_sources::{Digest, ErasedRows, Recognition};
+use delta_sources::{Digest, ErasedRows, MatchedBy};
 use delta_syntax::pipeline::Kind;
 
 use crate::cdc::IS_DELETE;
@@ -86,7 +86,7 @@ impl ErasureFilter {
     ) -> Result<Option<Self>> {
         let context = lookup(session);
         let mut records = ErasedRows::of_dataset(context.warehouse(), &dataset.key).await?;
-        records.retain(|record| record.recognition == Recognition::Event || flow.is_first_read());
+        records.retain(|record| record.recognition == MatchedBy::Event || flow.is_first_read());
         let has = |name: &str| columns.fields().iter().any(|field| same_name(field.name(), name));
         for record in &records {
             if let Some(column) = record.columns().iter().find(|column| !has(column.name())) {
@@ -113,8 +113,7 @@ impl ErasureFilter {
         {
             let shared = rows.schema().fields().iter().filter(|field| has(field.name()));
             let shared = shared.map(|field| Field::from_arrow(field)).collect::<Result<_, _>>()?;
-            let mut later_rows =
-                ErasedRows::new(context.warehouse(), Recognition::Condition, shared);
+            let mut later_rows = ErasedRows::new(context.warehouse(), MatchedBy::Condition, shared);
             while let Some(batch) = rows.next_batch().await? {
                 erasure_filter.note_later_rows(&batch, &mut later_rows)?;
             }
@@ -130,7 +129,7 @@ impl ErasureFilter {
             for (found, digest) in matches.iter_mut().zip(record.digests(batch)?) {
                 let Some(erased) = record.counts.get(&digest) else { continue };
                 self.used.insert(position);
-                if record.recognition == Recognition::Event {
+                if record.recognition == MatchedBy::Event {
                     found.is_erased_event = true;
                 } else {
                     found.first.get_or_insert((position, digest));
@@ -210,7 +209,7 @@ impl ErasureFilter {
             )
         };
         let by_time = self.unused().find(|record| {
-            record.recognition == Recognition::Condition && record.columns().iter().any(is_time)
+            record.recognition == MatchedBy::Condition && record.columns().iter().any(is_time)
         });
         match by_time.filter(|_| self.is_volatile) {
             Some(record) => Err(refusal(record, "the query may give them another time now")),

@@ -47,7 +47,7 @@ pub(crate) struct FlowOptions {
     pub views: Vec<(String, String)>,
     /// For a dry run, the schemas of empty tables that substitute for real ones, keyed by
     /// [`key_of`](crate::tables::key_of).
-    pub stand_ins: HashMap<String, SchemaRef>,
+    pub placeholders: HashMap<String, SchemaRef>,
     /// New files that the flow must leave for a later run, named as in [`Flow::new_files`].
     pub skipped_files: HashSet<String>,
     /// Whether streams of files have the column [`RESCUED`], even if the existing target lacks that
@@ -102,7 +102,7 @@ impl<'a> Flow<'a> {
             definition,
             is_from_scratch,
             views,
-            stand_ins,
+            placeholders,
             skipped_files,
             mut rescues,
         } = options;
@@ -117,7 +117,7 @@ impl<'a> Flow<'a> {
             _ => Vec::new(),
         };
         let mut state = FlowState::new(name, existing, is_from_scratch, declared).await?;
-        state.stand_ins = stand_ins;
+        state.placeholders = placeholders;
         state.skipped_files = skipped_files;
         state.rescues |= rescues;
         binder.inputs.add_text(&definition);
@@ -219,7 +219,7 @@ impl<'a> Flow<'a> {
 
     /// Returns whether any stream has a new position to commit.
     pub(crate) fn has_new_input(&self) -> bool {
-        self.binder.flow.as_ref().is_some_and(|flow| flow.has_news)
+        self.binder.flow.as_ref().is_some_and(|flow| flow.has_new_input)
     }
 
     /// Returns whether the query's result may differ between runs on the same inputs.

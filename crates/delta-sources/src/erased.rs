@@ -25,7 +25,7 @@ pub type Digest = u128;
 /// How an erased row is recognized when the input is read again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Recognition {
+pub enum MatchedBy {
     /// By the columns that the ERASE predicate referenced. A row that arrives later may have the
     /// same values.
     Condition,
@@ -38,7 +38,7 @@ pub enum Recognition {
 pub struct ErasedRows {
     version: u64,
     /// How the erased rows are recognized.
-    pub recognition: Recognition,
+    pub recognition: MatchedBy,
     salt: String,
     columns: Vec<Field>,
     /// How many rows had each digest.
@@ -57,7 +57,7 @@ fn folder(warehouse: Warehouse<'_>, key: &str) -> Result<TableStore> {
 
 impl ErasedRows {
     /// Creates an empty record, with a new salt, that identifies rows by `columns`.
-    pub fn new(warehouse: Warehouse<'_>, recognition: Recognition, columns: Vec<Field>) -> Self {
+    pub fn new(warehouse: Warehouse<'_>, recognition: MatchedBy, columns: Vec<Field>) -> Self {
         Self {
             version: FORMAT_VERSION,
             recognition,

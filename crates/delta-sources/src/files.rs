@@ -53,7 +53,7 @@ pub async fn stream_files(
         options.rescued_column = Some(RESCUED.to_owned());
         options.rescues_by_default = true;
     }
-    flow.has_news |= !set.files.is_empty();
+    flow.has_new_input |= !set.files.is_empty();
     flow.files.extend(load_check.record);
     let table = set.into_table(context, options).await?;
     if !table.has_columns() {

@@ -38,7 +38,7 @@ pub struct FlowState {
     pub columns: Vec<Field>,
     /// The schemas of empty placeholder tables that a dry run reads instead of real datasets, by
     /// `schema.name` in lower case.
-    pub stand_ins: HashMap<String, SchemaRef>,
+    pub placeholders: HashMap<String, SchemaRef>,
     /// The names of the columns that the target's definition declares.
     pub declared: Vec<String>,
     /// Whether streams of CSV and JSON files get the [`RESCUED`] column, for values that do not fit
@@ -48,7 +48,7 @@ pub struct FlowState {
     /// columns.
     pub targets: Targets,
     /// Whether any stream has new input.
-    pub has_news: bool,
+    pub has_new_input: bool,
     /// Whether the query streams from files.
     pub streams_files: bool,
     /// Whether a stream starts with [`Unread`](crate::Unread) rows that ERASE saved for it.
@@ -108,7 +108,7 @@ impl FlowState {
     ///
     /// # Errors
     /// If the table properties cannot be set.
-    pub fn recorded_in(&self, mut write: DeltaWrite) -> Result<DeltaWrite> {
+    pub fn record_in(&self, mut write: DeltaWrite) -> Result<DeltaWrite> {
         if self.records_nothing {
             return Ok(write);
         }
@@ -134,7 +134,7 @@ impl FlowState {
         Ok(if changes.is_empty() { write } else { write.alter(changes)? }.with_load(&record))
     }
 
-    /// Makes [`Self::recorded_in`] leave the write unchanged, so that the commit does not advance
+    /// Makes [`Self::record_in`] leave the write unchanged, so that the commit does not advance
     /// the flow's offsets.
     pub fn record_nothing(&mut self) {
         self.records_nothing = true;

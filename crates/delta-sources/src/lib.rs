@@ -20,7 +20,7 @@ mod table;
 mod unread;
 mod warehouse;
 
-pub use erased::{Digest, ErasedRows, Recognition};
+pub use erased::{Digest, ErasedRows, MatchedBy};
 pub use files::stream_files;
 pub use fingerprint::{Fingerprint, has_same_rows};
 pub use flow::FlowState;

@@ -124,7 +124,7 @@ pub async fn stream_table(
     if let Some(position) = position.filter(|_| increment.is_redefined) {
         flow.note_renamed_columns(&snapshot, position).await?;
     }
-    flow.has_news |= increment.is_new || unread.is_some();
+    flow.has_new_input |= increment.is_new || unread.is_some();
     flow.positions.insert(snapshot.metadata().id.clone(), increment.version);
     let rows = scan(STREAM, increment.rows)?;
     let Some(unread) = unread else { return Ok(rows) };

@@ -1,6 +1,6 @@
 //! The tables and views of one schema.
 
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{TableStore, same_name};
 use delta_storage::cloud::Storage;
 use futures::{StreamExt, TryStreamExt};

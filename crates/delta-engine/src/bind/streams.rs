@@ -23,7 +23,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn placeholder(&self, table: &TableName) -> Option<RecordBatch> {
-        let schema = self.flow.as_ref()?.stand_ins.get(&table.key(self.schema_name(None))?)?;
+        let schema = self.flow.as_ref()?.placeholders.get(&table.key(self.schema_name(None))?)?;
         Some(RecordBatch::new_empty(Arc::clone(schema)))
     }
 

@@ -86,7 +86,7 @@ pub(super) fn configured(binder: &Binder<'_>, write: DeltaWrite) -> Result<Delta
     let note = binder.context.session.settings.get(settings::USER_METADATA);
     let write = note.into_iter().fold(write, DeltaWrite::with_user_metadata);
     match &binder.flow {
-        Some(flow) => flow.recorded_in(write),
+        Some(flow) => flow.record_in(write),
         None => Ok(write),
     }
 }

@@ -58,7 +58,7 @@ pub struct StatementContext {
 impl StatementContext {
     pub(crate) fn new(session: &SessionData, progress: Progress) -> Self {
         let mut session = session.clone();
-        let notices = session.shown_notices.renewed();
+        let notices = session.shown_notices.for_next_statement();
         session.storage = session.storage.with_progress(progress);
         session.catalog = session.catalog.for_statement(session.storage.clone(), notices.clone());
         // Record the start time, which `now()` returns throughout the statement.

@@ -14,12 +14,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("CREATE TABLE t (a INT)", "TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", ""),
     ("CREATE SCHEMA default", "SCHEMA_ALREADY_EXISTS", "42P06", ""),
     ("INSERT INTO t VALUES (1)", "INSERT_COLUMN_ARITY_MISMATCH", "21S01", ""),
-    (
-        "ALTER TABLE t ALTER COLUMN nope COMMENT 'x'",
-        "DELTA_COLUMN_NOT_FOUND_IN_SCHEMA",
-        "42703",
-        "nope",
-    ),
+    ("ALTER TABLE t ALTER COLUMN nope COMMENT 'x'", "UNRESOLVED_COLUMN", "42703", "nope"),
     ("SET nope = 1", "SQL_CONF_NOT_FOUND", "42K0I", "nope"),
     ("FROM t VERSION AS OF 99", "DELTA_VERSION_NOT_FOUND", "22003", ""),
     ("ANALYZE TABLE t", "UNSUPPORTED_FEATURE", "0A000", ""),

@@ -86,6 +86,11 @@ const KNOWN_MESSAGES: &[(&str, &str, ErrorClass)] = &[
         ErrorClass::OrderByPosOutOfRange,
     ),
     (
+        r"^Scalar subquery returned more than one row",
+        "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max",
+        ErrorClass::ScalarSubqueryTooManyRows,
+    ),
+    (
         r"^regex parse error:.*error: (.*)",
         "the regular expression is not valid: $1",
         ErrorClass::InvalidParameterValue,

@@ -319,14 +319,14 @@ impl Transaction {
     ) -> Result<Option<Committed>> {
         let domains = self.changed_domains().await?;
         let loads = self.changed_loads().await?;
-        let has_news = !changes.actions.is_empty()
+        let has_new_input = !changes.actions.is_empty()
             || !loads.is_empty()
             || !domains.is_empty()
             || self.is_marker
             || self.app.is_some()
             || self.changes_metadata()
             || self.changes_protocol();
-        if !has_news || self.is_repeat().await? {
+        if !has_new_input || self.is_repeat().await? {
             return Ok(None);
         }
         if changes

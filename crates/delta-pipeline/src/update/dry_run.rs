@@ -17,7 +17,7 @@ use crate::graph::Graph;
 /// Plans the queries of all datasets. Returns for each dataset the reason why its columns could not
 /// be checked, or `None` if they were checked.
 pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
-    let mut stand_ins = HashMap::new();
+    let mut placeholders = HashMap::new();
     let mut notes = Vec::<Option<String>>::new();
     for dataset in &graph.datasets {
         if let Some(input) = dataset.inputs.iter().find(|input| notes[**input].is_some()) {
@@ -25,8 +25,11 @@ pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
             continue;
         }
         notes.push(
-            match Updater::new(graph, dataset, Progress::default(), false).check(&stand_ins).await {
-                Ok(schema) => stand_ins.insert(dataset.key.clone(), schema).and(None),
+            match Updater::new(graph, dataset, Progress::default(), false)
+                .check(&placeholders)
+                .await
+            {
+                Ok(schema) => placeholders.insert(dataset.key.clone(), schema).and(None),
                 Err(error) if error.is_waiting_for_input() => Some(error.without_place()),
                 Err(error) => return Err(error.at(&dataset.place)),
             },
@@ -37,8 +40,8 @@ pub(crate) async fn check_all(graph: &Graph) -> Result<Vec<Option<String>>> {
 
 impl Updater<'_> {
     /// Plans the dataset's queries and returns its schema. The datasets that it reads are replaced
-    /// by empty tables with the schemas in `stand_ins`.
-    async fn check(&mut self, stand_ins: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
+    /// by empty tables with the schemas in `placeholders`.
+    async fn check(&mut self, placeholders: &HashMap<String, SchemaRef>) -> Result<SchemaRef> {
         let dataset = self.dataset;
         let existing = self.existing().await?;
         let is_streaming = dataset.kind == Kind::Streaming;
@@ -47,7 +50,8 @@ impl Updater<'_> {
         for spec in &dataset.flows {
             let mut context = self.begin_statement();
             let mut options = self.options(&spec.name);
-            (context.max_sample_files, options.stand_ins) = (Some(usize::MAX), stand_ins.clone());
+            (context.max_sample_files, options.placeholders) =
+                (Some(usize::MAX), placeholders.clone());
             options.is_from_scratch = !is_streaming || spec.cdc.is_some();
             let planned = async {
                 let mut flow = Flow::new(&mut context, options).await?;

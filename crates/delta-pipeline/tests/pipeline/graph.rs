@@ -81,6 +81,7 @@ async fn a_check_names_each_mistake_and_its_place() {
                 .to_owned(),
             "no column `key`",
         ),
+        ("SET pipelines.quarantine = true, b = 2".to_owned(), "SET takes one setting"),
         ("SET pipelines.quarantene = true".to_owned(), "Did you mean `pipelines.quarantine`?"),
     ] {
         let sql = format!("CREATE STREAMING TABLE alpha AS FROM STREAM source;\n{sql}");

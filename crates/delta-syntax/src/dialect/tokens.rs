@@ -77,7 +77,9 @@ fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
             (vec![Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })], 1)
         }
         (Token::Number(digits, false), Some("BD")) => {
-            (vec![Token::Number(digits.clone(), false)], 2)
+            // Only a point makes whole digits a decimal.
+            let point = if digits.contains(['.', 'e', 'E']) { "" } else { "." };
+            (vec![Token::Number(format!("{digits}{point}"), false)], 2)
         }
         (Token::Number(digits, false), Some(suffix)) => match suffix {
             "Y" => (typed(digits, "TINYINT"), 2),

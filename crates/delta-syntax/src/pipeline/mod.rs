@@ -35,7 +35,9 @@ pub fn parse(sql: &str) -> Result<Declaration> {
         match cursor.expect_any(&["CREATE", CDC_KEYWORDS[0], CDC_KEYWORDS[1], "SET"])? {
             "CREATE" => create(cursor)?,
             "SET" if cursor.is_at("pipelines .") => {
-                let (key, value) = cursor.pairs()?.into_iter().next().unwrap_or_default();
+                let Ok([(key, value)]) = <[_; 1]>::try_from(cursor.pairs()?) else {
+                    return Err(Error::syntax("SET takes one setting. Write a statement for each"));
+                };
                 Declaration::Setting(key, literal(&value))
             }
             "SET" => return Ok(Declaration::Statement),

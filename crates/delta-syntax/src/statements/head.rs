@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use delta_error::{Error, Result, suggestion};
-use sqlparser::ast::{Expr, Query, With};
+use sqlparser::ast::{Expr, Query, SetExpr, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -196,16 +196,12 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
         return match accept_any(parser, &WRITES).unwrap_or_default() {
             "INSERT" => {
                 let mut insert = insert::parse(parser, source)?;
-                let own = insert
-                    .rows
-                    .query
-                    .with
-                    .replace(with)
-                    .map(|own| own.cte_tables)
-                    .unwrap_or_default();
-                if let Some(with) = &mut insert.rows.query.with {
-                    with.cte_tables.extend(own);
+                if insert.rows.query.with.is_some() {
+                    // Each WITH keeps its own scope, and its own RECURSIVE.
+                    let inner = std::mem::replace(&mut insert.rows.query, parse_query("SELECT 0")?);
+                    *insert.rows.query.body = SetExpr::Query(inner);
                 }
+                insert.rows.query.with = Some(with);
                 Ok(Statement::Write(Write::Insert(Box::new(insert))))
             }
             verb => Ok(Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::sql::sqlparser::ast::{Expr, SetExpr, visit_expressions, visit_expressions_mut};
-use delta_error::{Error, ErrorKind, Result};
+use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_log::ErrorKind::{Cancelled, Storage};
 use delta_log::{
     Changes, Field, Operation, Snapshot, TableChange, TableStore, Transaction, same_name,
@@ -17,7 +17,7 @@ use delta_provider::DeltaStream;
 use delta_sources::stored::{
     EVENTS, FORMAT, IN_PERIOD, INPUTS, KEYS, QUARANTINE, SEQUENCE, VIOLATIONS, same_keys,
 };
-use delta_sources::{Digest, ErasedRows, Lineage, Recognition, scan};
+use delta_sources::{Digest, ErasedRows, Lineage, MatchedBy, scan};
 use delta_syntax::{
     self, Change, ChangeRows, QueryText, Statement, TableName, parse_query, quote_name, quote_text,
 };
@@ -129,7 +129,7 @@ impl<'a> Condition<'a> {
             columns = table.schema().fields().iter().filter(|own| is_given(own)).cloned().collect();
         }
         let mut record =
-            ErasedRows::new(self.context.warehouse(), Recognition::Condition, columns.clone());
+            ErasedRows::new(self.context.warehouse(), MatchedBy::Condition, columns.clone());
         let mut counts =
             count(self.context, &record, self.select_live(&columns, table).await?).await?;
         if table.metadata().properties.get(INPUTS).is_none() {
@@ -143,7 +143,10 @@ impl<'a> Condition<'a> {
                 count(self.context, &record, self.select(&columns, rows).await?).await
             };
             let appended = match appended.await {
-                Err(error) if matches!(error.kind(), ErrorKind::Table(Storage | Cancelled)) => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Table(Storage | Cancelled))
+                        || error.class() == ErrorClass::InvalidStorageConfiguration =>
+                {
                     return Err(error);
                 }
                 appended => appended.unwrap_or_default(),
@@ -342,7 +345,7 @@ async fn delete_events_of_rows(
         binder
     };
 
-    let mut record = ErasedRows::new(context.warehouse(), Recognition::Event, identity.clone());
+    let mut record = ErasedRows::new(context.warehouse(), MatchedBy::Event, identity.clone());
     let query = parse_query(&format!(
         "SELECT {}, {SEQUENCE} FROM {log} AS e LEFT SEMI JOIN {rows} AS t ON {on}",
         list.join(", ")

@@ -180,6 +180,8 @@ pub(super) struct Tokenizer<'a> {
     dialect: Dialect,
     /// Where the next record starts.
     pub at: usize,
+    /// Whether the text has ended inside of a quoted field.
+    pub ends_in_quotes: bool,
     unescaped: String,
     ends: Ends,
 }
@@ -188,7 +190,8 @@ impl<'a> Tokenizer<'a> {
     pub(super) fn new(text: &'a str, dialect: Dialect) -> Self {
         let ends =
             Ends { separator: dialect.first_byte().unwrap_or(b'\n'), found: 0, next_block: 0 };
-        let mut tokenizer = Self { text, dialect, at: 0, unescaped: String::new(), ends };
+        let mut tokenizer =
+            Self { text, dialect, at: 0, ends_in_quotes: false, unescaped: String::new(), ends };
         tokenizer.skip_comments();
         tokenizer
     }
@@ -273,8 +276,10 @@ impl<'a> Tokenizer<'a> {
     fn quoted(&mut self, open: usize, cells: &mut Vec<Cell>) -> Result<usize, Fault> {
         let bytes = self.text.as_bytes();
         let closing = self.dialect.closing(bytes, open);
-        let (close, has_escapes) =
-            closing.ok_or_else(|| quote_fault(open, "a quote is never closed"))?;
+        let Some((close, has_escapes)) = closing else {
+            self.ends_in_quotes = true;
+            return Err(quote_fault(open, "a quote is never closed"));
+        };
         let mut cell = Cell { start: open as u32 + 1, length: (close - open - 1) as u32 | QUOTED };
         if has_escapes {
             let start = self.unescaped.len();

@@ -84,9 +84,9 @@ impl Sample {
         while !tokenizer.is_at_end() && records.len() < SAMPLE_RECORDS {
             let start = tokenizer.at;
             let mut cells = Vec::new();
-            if let Err(fault) = tokenizer.record(&mut cells) {
+            if tokenizer.record(&mut cells).is_err() {
                 // A quote may be closed beyond the preview.
-                is_broken = is_all || !fault.1.contains("never closed");
+                is_broken = is_all || !tokenizer.ends_in_quotes;
                 break;
             }
             let cells: Vec<_> = cells.iter().map(|cell| tokenizer.text(*cell).to_owned()).collect();
