@@ -106,7 +106,7 @@ impl TableName {
                     "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
                 ),
             )
-            .about(&name)),
+            .about(name)),
         }
     }
 

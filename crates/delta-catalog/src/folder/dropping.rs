@@ -102,7 +102,7 @@ async fn remove(
         None => delta_log::delete_folder(&schema.folder, folder).await?,
     }
     delete_events(catalog, schema, folder).await?;
-    Ok(delta_log::finish_drop(&table).await?)
+    Ok(delta_log::finish_drop(table).await?)
 }
 
 async fn finish_drop(catalog: &FolderCatalog, schema: &Schema, folder: &str) -> Result<bool> {
@@ -186,7 +186,7 @@ async fn delete_renamed_folders(parent: &TableStore) -> Result<Vec<String>> {
     for entry in parent.entries().await? {
         let id = entry.name.strip_prefix(".dropped-");
         if id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok()) {
-            delta_log::delete_folder(&parent, &entry.name).await?;
+            delta_log::delete_folder(parent, &entry.name).await?;
         } else {
             others.push(entry.name);
         }

@@ -201,7 +201,7 @@ impl Schema {
 /// Fails if the warehouse folder is itself a Delta table, in which nothing may be created or
 /// dropped.
 pub(super) async fn check_not_a_table(warehouse: &TableStore) -> Result<()> {
-    if !delta_log::has_log(&warehouse).await? {
+    if !delta_log::has_log(warehouse).await? {
         return Ok(());
     }
     Err(Error::invalid(format!(

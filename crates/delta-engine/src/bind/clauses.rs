@@ -166,7 +166,7 @@ impl Visitor for Checker<'_> {
                 Expr::Value(value) if let Value::Placeholder(name) = &value.value => {
                     VisitControl::Break(Error::new(ErrorClass::UnboundSqlParameter, format!(
                         "`{name}` has no value. Write :name, and give it one with --var name=value"
-                    )).about(&name))
+                    )).about(name))
                 }
                 _ => VisitControl::Continue(()),
             };

@@ -266,7 +266,7 @@ impl Binder<'_> {
             };
         instant.ok_or_else(|| {
             Error::invalid(format!("`{time}` is not a time. Write one as '2024-01-15 10:00:00'"))
-                .about(&time)
+                .about(time)
         })
     }
 

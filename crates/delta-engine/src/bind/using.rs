@@ -211,12 +211,12 @@ fn take_key(columns: &mut Vec<Named>, name: &str, side: &str) -> Result<Named> {
             ErrorClass::AmbiguousReference,
             format!("the join key `{name}` is ambiguous on the {side} side. Join with ON"),
         )
-        .about(&name)),
+        .about(name)),
         (None, _) => Err(Error::new(
             ErrorClass::UnresolvedUsingColumnForJoin,
             format!("the {side} side of the join has no column `{name}`"),
         )
-        .about(&name)),
+        .about(name)),
     }
 }
 

@@ -128,7 +128,7 @@ pub(super) async fn sync_identity(
         .index_of(column)
         .and_then(|index| Some((index, snapshot.schema().fields()[index].identity()?)));
     let (index, identity) = found.ok_or_else(|| {
-        Error::invalid(format!("{table} has no identity column `{column}`")).about(&column)
+        Error::invalid(format!("{table} has no identity column `{column}`")).about(column)
     })?;
     let state = binder.context.state();
     let values = ident(snapshot.schema().fields()[index].name());
@@ -279,7 +279,7 @@ fn check_expressions(
     {
         Some((what, sql)) => Err(Error::new(ErrorClass::DeltaConstraintDependentColumnChange, format!(
             "`{column}` cannot be renamed or dropped while {what} needs it, in ({sql}). Drop that first"
-        )).about(&column)),
+        )).about(column)),
         None => Ok(()),
     }
 }

@@ -238,7 +238,7 @@ fn view_columns(
             ErrorClass::ColumnAlreadyExists,
             format!("the view would have two columns named `{name}`. Rename one with AS"),
         )
-        .about(&name));
+        .about(name));
     }
     Ok(declared
         .into_iter()

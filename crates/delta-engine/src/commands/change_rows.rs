@@ -206,7 +206,7 @@ impl<'a> Scope<'a> {
                     suggestion(name, self.schema.fields().iter().map(Field::name))
                 ),
             )
-            .about(&name)),
+            .about(name)),
             None => Ok(path),
         }
     }
@@ -291,7 +291,7 @@ impl<'a> Scope<'a> {
                 ErrorClass::ColumnAlreadyExists,
                 format!("the source has two columns named `{name}`. Rename one with AS"),
             )
-            .about(&name));
+            .about(name));
         }
         let numbered = |index| format!("{SOURCE}{index}");
         let columns = query

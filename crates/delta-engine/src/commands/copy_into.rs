@@ -140,7 +140,7 @@ async fn plan_rows(
         query.names.iter().find(|name| !evolves && schema.index_of(name).is_none())
     {
         let nearest = suggestion(unknown, schema.fields().iter().map(Field::name));
-        return Err(Error::new(ErrorClass::UnresolvedColumn, format!("{table} has no column `{unknown}`{nearest}")).about(&unknown).with_advice(
+        return Err(Error::new(ErrorClass::UnresolvedColumn, format!("{table} has no column `{unknown}`{nearest}")).about(unknown).with_advice(
             "To add it, give COPY_OPTIONS ('mergeSchema' = 'true'). To choose and rename columns, load FROM (SELECT .. FROM 'path')",
         ));
     }

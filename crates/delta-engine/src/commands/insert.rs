@@ -79,14 +79,14 @@ fn constant_columns<'a>(
         else {
             return Err(Error::invalid(format!(
                 "`{name}` is not a partition column of {table}. To replace rows by another column, use REPLACE WHERE"
-            )).about(&name));
+            )).about(name));
         };
         if seen.contains(&index) {
             return Err(Error::new(
                 ErrorClass::ColumnAlreadyExists,
                 format!("the column `{name}` is given twice"),
             )
-            .about(&name));
+            .about(name));
         }
         seen.push(index);
         let field = &schema.fields()[index];

@@ -81,7 +81,7 @@ impl Export {
                         ErrorClass::InvalidOptions,
                         format!("the option `{key}` cannot be '{value}' for {format} files"),
                     )
-                    .about(&key));
+                    .about(key));
                 }
             }
         }

@@ -45,7 +45,7 @@ async fn is_in_remote_table(storage: &Storage, folder: &TableStore) -> Result<bo
     let above = urls.skip(1).map(|url| storage.folder(url.as_str()));
     let above = above.collect::<Result<Vec<_>>>()?;
     let (own, above) = futures::join!(
-        delta_log::has_log(&folder),
+        delta_log::has_log(folder),
         futures::future::join_all(above.iter().map(delta_log::has_log))
     );
     // Credentials are often limited to a prefix, and then cannot list the folders above it.
