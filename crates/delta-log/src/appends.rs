@@ -145,6 +145,7 @@ impl Snapshot {
     /// # Errors
     /// If a commit cannot be read.
     pub async fn last_change(&self) -> Result<u64> {
+        self.check_committed()?;
         let (table, mut version) = (self.table(), self.version());
         let mut files = Listing::from_version(table, 0).await?.commits;
         files.retain(|file| file.version <= version);

@@ -174,6 +174,18 @@ impl Error {
         }
     }
 
+    /// Returns the error of a custom log source, committer or hook whose request has failed.
+    /// The message reads "cannot `action` `subject`: `source`".
+    pub fn request_failed(
+        action: &'static str,
+        subject: impl Into<String>,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        let cause =
+            delta_storage::Cause::Request { action, file: subject.into(), source: source.into() };
+        Cause::Storage(cause).into()
+    }
+
     /// Returns how the commit lost to another writer, if the kind is [`ErrorKind::Conflict`].
     pub fn conflict(&self) -> Option<Conflict> {
         match *self.cause {

@@ -39,6 +39,7 @@ struct Timeline {
 
 impl Timeline {
     async fn of(snapshot: &Snapshot) -> Result<Self> {
+        snapshot.check_committed()?;
         let table = snapshot.table().clone();
         let listing = Listing::from_version(&table, 0).await?;
         let earliest_readable = listing.earliest().ok_or(Cause::NotATable)?;
@@ -221,6 +222,7 @@ impl Snapshot {
 
     /// Every action of those commits, oldest first, as its version, its kind and its JSON.
     pub async fn logged_actions(&self) -> Result<Vec<(u64, String, String)>> {
+        self.check_committed()?;
         let table = self.table();
         let mut commits = Listing::from_version(table, 0).await?.commits;
         commits.retain(|commit| commit.version <= self.version());

@@ -75,6 +75,15 @@ impl LogFile {
         Some(Self { name, version: start, kind, status })
     }
 
+    pub(crate) fn is_commit_of(&self, version: u64) -> bool {
+        self.kind == Kind::Commit && self.version == version
+    }
+
+    /// Returns false for a commit that only a log source knows, and no listing shows.
+    pub(crate) fn is_published(&self) -> bool {
+        self.kind != Kind::Commit || self.name == commit_name(self.version)
+    }
+
     /// The newest version that the file covers.
     pub(crate) fn end(&self) -> u64 {
         if let Kind::Compaction { end } = self.kind { end } else { self.version }

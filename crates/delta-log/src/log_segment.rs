@@ -6,7 +6,8 @@ use delta_storage::TableStore;
 
 use crate::error::{Cause, Result};
 use crate::log_file::{Kind, LogFile};
-use crate::log_folder::{LOG_FOLDER, log_file};
+use crate::log_folder::log_file;
+use crate::log_source::source_of;
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
@@ -35,7 +36,7 @@ pub(crate) struct LogSegment {
 
 impl Listing {
     pub(crate) async fn from_version(table: &TableStore, from: u64) -> Result<Self> {
-        Ok(Self::new(list(table, from).await?))
+        Ok(Self::new(source_of(table).commits_after(table, from.checked_sub(1)).await?.files))
     }
 
     /// Lists no more than `version` needs, where `_last_checkpoint` allows that.
@@ -152,15 +153,6 @@ impl Listing {
         }
         Ok(files)
     }
-}
-
-/// The log's files from a version on, ordered by name and so by version.
-pub(crate) async fn list(table: &TableStore, from: u64) -> Result<Vec<LogFile>> {
-    let listed = table.list_after(LOG_FOLDER, format!("{from:020}")).await?.into_iter();
-    let mut files: Vec<_> =
-        listed.filter_map(|(name, status)| LogFile::parse(name, status)).collect();
-    files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-    Ok(files)
 }
 
 fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {

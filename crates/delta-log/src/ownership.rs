@@ -47,6 +47,13 @@ pub(crate) fn has_our_name(path: &str) -> bool {
     })
 }
 
+/// Whether an attempt to create a table could have written a file, in several statements.
+fn is_of_a_creation(path: &str) -> bool {
+    let name = last_name(path);
+    let is_auxiliary = name.starts_with("deletion_vector_") || name.starts_with("cdc-");
+    has_our_name(path) || (is_auxiliary && has_writers_name(path))
+}
+
 pub(crate) fn is_iceberg_metadata(path: &str) -> bool {
     path.strip_prefix("metadata/").is_some_and(|name| {
         name == "version-hint.text" || name.ends_with(".metadata.json") || name.ends_with(".avro")
@@ -81,18 +88,18 @@ pub async fn check_vacant(table: &TableStore) -> Result<()> {
 async fn first_occupant(table: &TableStore) -> Result<Option<String>> {
     // The top level comes first, since a folder chosen by mistake may be too large to list.
     let mut entries = table.entries().await?;
-    entries.retain(|entry| !is_always_hidden(&entry.name) && !has_our_name(&entry.name));
+    entries.retain(|entry| !is_always_hidden(&entry.name) && !is_of_a_creation(&entry.name));
     if entries.is_empty() {
         return Ok(None);
     }
-    if let Some(entry) =
-        entries.into_iter().find(|entry| !(entry.is_folder && entry.name.contains('=')))
-    {
+    if let Some(entry) = entries.into_iter().find(|entry| {
+        !(entry.is_folder && (entry.name.contains('=') || entry.name == "_change_data"))
+    }) {
         return Ok(Some(entry.name));
     }
     let all = table.inventory(LOG_FOLDER).await?;
     let mut paths = all.files.into_keys().chain(all.foreign);
-    Ok(paths.find(|path| !path.split('/').any(is_always_hidden) && !has_our_name(path)))
+    Ok(paths.find(|path| !path.split('/').any(is_always_hidden) && !is_of_a_creation(path)))
 }
 
 #[cfg(test)]

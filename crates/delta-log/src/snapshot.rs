@@ -39,10 +39,18 @@ pub(crate) struct DecodedLog {
     checkpoint: Arc<Checkpoint>,
     /// Oldest first.
     commits: Vec<Arc<Actions>>,
-    /// The newest log file. If it changes or goes, the table was dropped or its log cleaned.
-    anchor: (LogFile, FileStatus),
+    origin: Origin,
     has_checksums: bool,
     replay: OnceLock<Arc<Replay>>,
+}
+
+/// What made a snapshot's version.
+#[derive(Debug, Clone)]
+enum Origin {
+    /// The newest log file. If it changes or goes, the table was dropped or its log cleaned.
+    Log(LogFile, FileStatus),
+    /// A transaction that has not committed, by its preview id.
+    Preview(u64),
 }
 
 impl DecodedLog {
@@ -165,7 +173,7 @@ impl Snapshot {
         segment: LogSegment,
     ) -> Result<Self> {
         let version = segment.version;
-        let anchor = (segment.newest.clone(), segment.newest.status(table).await?);
+        let origin = Origin::Log(segment.newest.clone(), segment.newest.status(table).await?);
         let new = commit_files::read(table, &segment.commits).await?;
         let commits = [earlier.map_or(&[][..], |earlier| &earlier.log.commits), &new].concat();
 
@@ -191,16 +199,76 @@ impl Snapshot {
             state: TableState { protocol, metadata, schema },
             checkpoint,
             commits,
-            anchor,
+            origin,
             has_checksums: segment.has_checksums,
             replay: OnceLock::new(),
         };
         Ok(Self::attach(table, Arc::new(log)))
     }
 
+    /// Returns the version by which a preview's actions are ordered. It rises with each preview
+    /// of a preview, since a remove hides only the adds of lower versions.
+    pub(crate) fn preview_order(base: Option<&Self>) -> u64 {
+        base.map_or(0, |base| base.version() + 1 + base.log.commits.len() as u64)
+    }
+
+    /// Returns `base` with actions that are not committed. It has the version that they would get.
+    pub(crate) async fn preview(
+        table: &TableStore,
+        base: Option<&Self>,
+        state: &TableState,
+        actions: Actions,
+        id: u64,
+    ) -> Result<Self> {
+        let (version, checkpoint, mut commits) = match base {
+            Some(base) => (
+                base.version() + u64::from(!base.is_preview()),
+                Arc::clone(&base.log.checkpoint),
+                base.log.commits.clone(),
+            ),
+            None => (0, Arc::new(Checkpoint::open(table, Vec::new()).await?), Vec::new()),
+        };
+        commits.push(Arc::new(actions));
+        let schema = read_schema(&state.protocol, &state.metadata)?;
+        let log = DecodedLog {
+            version,
+            state: TableState { schema, ..state.clone() },
+            checkpoint,
+            commits,
+            origin: Origin::Preview(id),
+            has_checksums: false,
+            replay: OnceLock::new(),
+        };
+        Ok(Self::attach(table, Arc::new(log)))
+    }
+
+    /// Returns whether this shows changes that are not committed. Such a snapshot has no history,
+    /// must not be cached by its version, and loses the changes when it is refreshed.
+    pub fn is_preview(&self) -> bool {
+        self.preview_id().is_some()
+    }
+
+    pub(crate) fn preview_id(&self) -> Option<u64> {
+        if let Origin::Preview(id) = self.log.origin { Some(id) } else { None }
+    }
+
+    /// Fails for a preview, whose version the log lacks or has given to another commit.
+    pub(crate) fn check_committed(&self) -> Result<()> {
+        if !self.is_preview() {
+            return Ok(());
+        }
+        let refusal = "this needs a committed version, and was given a preview. Commit the staged write first";
+        Err(Error::invalid_input(refusal).in_table(self.table()))
+    }
+
+    /// Returns whether a listing of `_delta_log` shows this version.
+    pub(crate) fn is_published(&self) -> bool {
+        matches!(&self.log.origin, Origin::Log(file, _) if file.is_published())
+    }
+
     /// Whether the file that made this version is still the one in the log.
     pub(crate) async fn is_still_in_log(&self) -> Result<bool> {
-        let (file, status) = &self.log.anchor;
+        let Origin::Log(file, status) = &self.log.origin else { return Ok(false) };
         let current = if_present(file.location(self.table())?.status().await)?;
         Ok(current.is_some_and(|current| current.is_same_file(status)))
     }

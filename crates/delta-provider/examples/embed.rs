@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionContext, col, lit};
 use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
 use delta_provider::{DeltaSchema, DeltaTable, DeltaWrite};
 
@@ -18,10 +18,33 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // One table, which follows its log.
     let context = SessionContext::new();
     delta_provider::install(&context)?;
-    context.register_table("cities", Arc::new(DeltaTable::open(&path).await?))?;
+    let table = DeltaTable::open(&path).await?;
+    context.register_table("cities", Arc::new(table.clone()))?;
     context.sql("INSERT INTO cities VALUES ('Wien', 2000000)").await?.collect().await?;
     context.sql("INSERT INTO cities VALUES ('Graz', 300000)").await?.collect().await?;
     context.sql("SELECT * FROM cities WHERE people > 1000000").await?.show().await?;
+
+    // Changes from Rust. Each is one commit on the newest version.
+    let grown = table.update().set("people", col("people") + lit(5000));
+    grown.filter(col("name").eq(lit("Graz"))).execute(&context).await?;
+    let news = context.sql("SELECT 'Linz' AS name, 210000 AS people").await?;
+    table
+        .merge(news, col("target.name").eq(col("source.name")))
+        .when_matched_update_all(None)
+        .when_not_matched_insert_all(None)
+        .execute(&context)
+        .await?;
+
+    // Two changes in one commit. The second works on a preview of the first.
+    let villages = context.sql("SELECT 'Hallstatt' AS name, 700 AS people").await?;
+    let written = table.write(villages).stage(&context).await?;
+    let preview = DeltaTable::from_snapshot(written.preview().await?);
+    let deleted = preview.delete().filter(col("people").lt(lit(250_000))).stage(&context).await?;
+    let report = written.then(deleted)?.commit().await?;
+    println!("Version {:?} deleted {} rows.", report.version, report.rows_deleted);
+
+    table.optimize().execute(&context).await?;
+    table.vacuum().execute().await?;
 
     // The same table as it was.
     let earlier = DeltaTable::builder(&path).with_version(1).open().await?;

@@ -51,7 +51,6 @@ mod write;
 
 pub use changes::{DeltaStream, Increment, table_changes, table_diff};
 pub use delta_exec::physical_optimizer_rules;
-pub use delta_iceberg;
 pub use delta_log;
 pub use dml::DeltaDml;
 pub use error::{Error, Result};

@@ -162,7 +162,7 @@ async fn commit(
     commit.reads = binder.reads.reads_of(snapshot.table());
     let note = binder.context.session.settings.get(settings::USER_METADATA);
     let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
-    let committed = delta_iceberg::commit(&transaction, &operation, &commit).await?;
+    let committed = transaction.commit(&operation, &commit).await?;
     let report = Report::of_committed(&format!("Altered table {table}"), committed)
         .undone_by_restoring(table);
     Ok(report.noting_protocol(snapshot.protocol(), transaction.state().protocol()))

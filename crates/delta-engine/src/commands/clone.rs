@@ -63,7 +63,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         .get(USER_METADATA)
         .into_iter()
         .fold(operation, Operation::with_user_metadata);
-    let committed = delta_iceberg::commit(&transaction, &operation, &changes).await?;
+    let committed = transaction.commit(&operation, &changes).await?;
     if let Some(registration) = registration {
         registration.complete(binder.context.catalog()).await?;
     }

@@ -34,13 +34,13 @@ pub(super) async fn drop_feature(
     if downgrade.needs_purge() {
         (snapshot, files) = purge(binder.context, &snapshot).await?;
     }
-    let version = downgrade.finish(&snapshot).await?;
+    let committed = downgrade.finish(&snapshot).await?;
     let last = snapshot.refresh().await?;
     let protocol = last.protocol();
     let mut report = Report::of_commit(
         &format!("Dropped the feature {feature} of {table}, rewriting {}", counted(files, "file")),
         0,
-        Some(version),
+        Some(committed.version),
     )
     .noting(&format!(
         "It now needs reader version {} and writer version {}.",
@@ -51,9 +51,7 @@ pub(super) async fn drop_feature(
             "Writers must know checkpointProtection, which guards the older versions. To give those up: ALTER TABLE {table} DROP FEATURE checkpointProtection TRUNCATE HISTORY"
         ));
     }
-    Ok(report.noting_maintenance(
-        delta_iceberg::update(&last).await.err().map(|error| error.to_string()),
-    ))
+    Ok(report.noting_maintenance(committed.maintenance_error.map(|error| error.to_string())))
 }
 
 fn setting(snapshot: &Snapshot, properties: &[(&str, &str)]) -> Result<Transaction> {
@@ -87,7 +85,10 @@ pub(super) async fn upgrade_uniform(
     let (snapshot, files) = purge(context, &snapshot.refresh().await?).await?;
     let last = setting(&snapshot, &[("delta.universalFormat.enabledFormats", "iceberg")])?;
     let committed = last.commit(&operation, &none).await?;
-    delta_iceberg::update(&snapshot.refresh().await?).await?;
+    // A second run has nothing to commit, and may still have to write the metadata.
+    if committed.is_none() {
+        snapshot.catch_up_hooks().await?;
+    }
     let what = format!("Turned on UniForm for {table}, rewriting {}", counted(files, "file"));
     Ok(Report::of_committed(&what, committed)
         .noting_protocol(first.protocol(), last.state().protocol()))

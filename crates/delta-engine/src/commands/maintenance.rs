@@ -118,11 +118,6 @@ async fn vacuum(
     is_dry_run: bool,
 ) -> Result<Output> {
     let mut vacuum = snapshot.plan_vacuum(options).await?;
-    // Update the Iceberg metadata first, or it could refer to files that are about to be deleted.
-    if !is_dry_run {
-        delta_iceberg::update(vacuum.snapshot()).await?;
-    }
-    delta_iceberg::add_expired(&mut vacuum).await?;
     vacuum.check()?;
     let mut notes = keep_clone_files(context, &mut vacuum).await?;
     notes.extend(vacuum.foreign.first().map(|first| {
@@ -174,8 +169,7 @@ async fn repair(table: &TableName, snapshot: &Snapshot, is_dry_run: bool) -> Res
     let mut changes = Changes::default();
     changes.actions = files.iter().map(|file| file.removal()).collect();
     let operation = Operation::new("FSCK").with_metric("numRemovedFiles", files.len() as u64);
-    let committed =
-        delta_iceberg::commit(&Transaction::new(snapshot)?, &operation, &changes).await?;
+    let committed = Transaction::new(snapshot)?.commit(&operation, &changes).await?;
     let what = format!(
         "Repaired {table}: gave up the rows of {}",
         counted(files.len() as u64, "unreadable file")

@@ -149,7 +149,6 @@ async fn copy_to(
 async fn checkpoint(binder: &mut Binder<'_>, table: &TableName) -> Result<Report> {
     let snapshot = binder.writable(table).await?;
     let deleted = counted(snapshot.checkpoint().await? as u64, "expired log file");
-    delta_iceberg::update(&snapshot).await?;
     Ok(Report::new(format!(
         "Checkpointed {table} at version {}, and deleted {deleted}.",
         snapshot.version()

@@ -17,7 +17,8 @@ use crate::appends::{self, LAST_CHANGE};
 use crate::error::{Conflict, Error, Result};
 use crate::file_list::FileList;
 use crate::log_folder::LOG_FOLDER;
-use crate::log_segment::{self, LAST_CHECKPOINT};
+use crate::log_segment::LAST_CHECKPOINT;
+use crate::log_source::{LogTail, check_owns_log};
 use crate::maintenance::checkpoints;
 use crate::snapshot::Snapshot;
 use crate::transaction::{Changes, Operation, Transaction};
@@ -61,6 +62,8 @@ fn is_data_checksum(path: &str) -> bool {
 impl Snapshot {
     /// Lists what would go with the table's history.
     pub async fn plan_erasure(&self) -> Result<Erasure> {
+        self.check_committed()?;
+        check_owns_log(self.table())?;
         Transaction::new(self)?.check_removable()?;
         let (table, live) = (self.table(), self.files(None).await?);
         let (mut inventory, mut usage) =
@@ -148,7 +151,8 @@ impl Erasure {
                 .in_table(table));
         }
         // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
-        for file in log_segment::list(table, 0).await?.iter().filter(|file| file.version < version)
+        for file in
+            LogTail::listed(table, None).await?.files.iter().filter(|file| file.version < version)
         {
             file.location(table)?.delete().await?;
         }
@@ -157,6 +161,8 @@ impl Erasure {
         vacuum::delete(table, &self.inventory, doomed, i64::MAX).await?;
         let first = Snapshot::at_version(table, version).await?;
         self.verify(&first).await?;
+        // The old Iceberg metadata, with its bounds, has gone with the history.
+        first.catch_up_hooks().await?;
         Ok(first)
     }
 
@@ -174,8 +180,9 @@ impl Erasure {
     async fn verify(&self, first: &Snapshot) -> Result<()> {
         let (table, live) = (first.table(), first.files(None).await?);
         let left = table.inventory(LOG_FOLDER).await?.files;
-        let stale = log_segment::list(table, 0)
+        let stale = LogTail::listed(table, None)
             .await?
+            .files
             .into_iter()
             .find(|file| file.version < first.version());
         let survivor = self

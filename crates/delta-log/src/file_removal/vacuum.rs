@@ -8,6 +8,7 @@ use delta_storage::{Inventory, TableStore, tasks};
 
 use super::usage::{Usage, checksum_of, is_hidden, is_own_folder};
 use crate::error::{Cause, Conflict, Error, ErrorKind, Result, if_present};
+use crate::hooks::hooks_of;
 use crate::log_folder::LOG_FOLDER;
 use crate::snapshot::Snapshot;
 use crate::transaction::{Operation, Transaction};
@@ -76,6 +77,7 @@ fn retention(snapshot: &Snapshot, options: &VacuumOptions) -> Result<i64> {
 
 impl Vacuum {
     async fn plan(first: &Snapshot, options: &VacuumOptions) -> Result<Self> {
+        first.check_committed()?;
         let table = first.table();
         let retention = retention(first, options)?;
         let cutoff = table.environment().now().saturating_sub(retention);
@@ -125,6 +127,19 @@ impl Vacuum {
                 used => kept.push((status.size, used.saturating_add(retention))),
             }
         }
+        for hook in hooks_of(table) {
+            for path in hook.expired_files(&snapshot, cutoff).await? {
+                let is_tables =
+                    usage.is_live(&path) || usage.is_logged(&path) || path.starts_with(LOG_FOLDER);
+                if let Some(status) = inventory.files.get(&path)
+                    && status.modified_millis() <= cutoff
+                    && !is_tables
+                {
+                    foreign.retain(|other| *other != path);
+                    expired.insert(path, status.size);
+                }
+            }
+        }
         inventory.folders.retain(|path, _| is_own_folder(path, snapshot.schema()));
         let is_lost = |path: &String| {
             !usage.is_live(path)
@@ -159,20 +174,6 @@ impl Vacuum {
         &self.snapshot
     }
 
-    /// What was last needed at this time or before has expired. In milliseconds since 1970.
-    pub fn cutoff(&self) -> i64 {
-        self.cutoff
-    }
-
-    /// Also deletes the listed files of this description that are old enough, such as Iceberg metadata.
-    pub fn expire_where(&mut self, is_unneeded: impl Fn(&str) -> bool) {
-        let old =
-            self.inventory.files.iter().filter(|(path, status)| {
-                status.modified_millis() <= self.cutoff && is_unneeded(path)
-            });
-        self.expired.extend(old.map(|(path, status)| (path.clone(), status.size)));
-    }
-
     /// Fails if files of the newest version are missing, since the listing is then in doubt.
     pub fn check(&self) -> Result<()> {
         self.missing.first().map_or(Ok(()), |file| Err(not_listed(self.snapshot.table(), file)))
@@ -181,6 +182,8 @@ impl Vacuum {
     /// Deletes the expired files, between two commits that record it. Returns the second's version.
     pub async fn execute(&self) -> Result<Option<u64>> {
         self.check()?;
+        // Stale Iceberg metadata would name files that are about to go.
+        self.snapshot.catch_up_hooks().await?;
         if self.expired.is_empty() {
             return Ok(None);
         }

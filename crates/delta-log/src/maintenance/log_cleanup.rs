@@ -7,7 +7,8 @@ use delta_storage::TableStore;
 use crate::checkpoint::Checkpoint;
 use crate::error::{Result, if_present};
 use crate::history::read_commit;
-use crate::log_segment::{self, Listing};
+use crate::log_segment::Listing;
+use crate::log_source::LogTail;
 use crate::properties::PROTECTED_BEFORE;
 use crate::snapshot::Snapshot;
 
@@ -24,7 +25,7 @@ pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     if retention == i64::MAX {
         return Ok(0);
     }
-    let files = log_segment::list(table, 0).await?;
+    let files = LogTail::listed(table, None).await?.files;
     let listing = Listing::new(files.clone());
     let Some(expired) = last_expired(snapshot, &listing, retention).await? else { return Ok(0) };
     let protected = properties.get(PROTECTED_BEFORE).and_then(|version| version.parse().ok());

@@ -21,6 +21,7 @@ impl Transaction {
         table: TableStore,
         replaced: Option<&Snapshot>,
     ) -> Result<(Self, Changes)> {
+        source.check_committed()?;
         source.protocol().check_writable().map_err(|error| error.in_table(source.table()))?;
         if table.url() == source.table().url() {
             return Err(Error::refused(

@@ -10,9 +10,8 @@ use crate::commit_files::{Actions, CommitInfo};
 use crate::error::{Cause, Conflict, Error, Result, if_present};
 use crate::file_list::may_match;
 use crate::loads::loader_of;
-use crate::log_file::commit_name;
-use crate::log_folder::log_file;
 use crate::log_segment::Listing;
+use crate::log_source::source_of;
 use crate::paths::identity;
 use crate::snapshot::{Snapshot, read_schema};
 use crate::table_state::TableState;
@@ -38,7 +37,9 @@ struct Winner {
 
 impl Winner {
     async fn read(table: TableStore, version: u64) -> Result<Option<Self>> {
-        let file = log_file(&table, &commit_name(version))?;
+        let Some(file) = source_of(&table).find_commit(&table, version).await? else {
+            return Ok(None);
+        };
         let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
         let (info, actions) =
             (CommitInfo::parse(&file, &bytes)?, Actions::of_commit(&file, &bytes, version)?);
@@ -228,7 +229,10 @@ impl Pending<'_> {
         if self.transaction.state.metadata.properties.in_commit_timestamps_since().is_none() {
             return Ok(None);
         }
-        let file = log_file(previous.table(), &commit_name(previous.version()))?;
+        let table = previous.table();
+        let Some(file) = source_of(table).find_commit(table, previous.version()).await? else {
+            return Ok(None);
+        };
         // If the file is gone, this slot is too, and publishing will show that.
         if previous.metadata().properties.in_commit_timestamps_since().is_none() {
             return Ok(if_present(file.status().await)?.map(|status| status.modified_millis()));

@@ -12,14 +12,15 @@ use std::collections::{BTreeSet, HashSet};
 use arrow::array::Array;
 use delta_error::ErrorClass;
 
-use super::{Changes, Operation, Transaction};
+use super::{Changes, Committed, Operation, Transaction};
 use crate::actions::{FileAction, FileEntry, Metadata, Protocol};
 use crate::commit_files;
 use crate::error::{Conflict, Error, Result};
 use crate::file_batch::FileBatch;
 use crate::file_list::FileList;
 use crate::log_segment::Listing;
-use crate::maintenance::log_cleanup;
+use crate::log_source::check_owns_log;
+use crate::maintenance::{self, log_cleanup};
 use crate::properties::{
     CHECKPOINT_POLICY, DELETION_VECTORS, IN_COMMIT_TIMESTAMPS, PROTECTED_BEFORE,
     TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION, TYPE_WIDENING,
@@ -125,6 +126,9 @@ impl Downgrade {
 
     /// Keeps writers from using the feature, and returns the newest version.
     pub async fn turn_off(&self, table: &Snapshot) -> Result<Snapshot> {
+        if self.feature.marks_history || self.truncates {
+            check_owns_log(table.table())?;
+        }
         let mut transaction = Transaction::new(table)?;
         let keys = if self.feature.name == PROTECTION { &[] } else { self.feature.properties };
         keys.iter().for_each(|key| drop(transaction.state.metadata.properties.remove(key)));
@@ -134,8 +138,8 @@ impl Downgrade {
         table.refresh().await
     }
 
-    /// Lowers the protocol, and returns the version that does. In `purged`, no file needs the feature.
-    pub async fn finish(&self, purged: &Snapshot) -> Result<u64> {
+    /// Lowers the protocol, and returns the commit that does. In `purged`, no file needs the feature.
+    pub async fn finish(&self, purged: &Snapshot) -> Result<Committed> {
         let operation = Operation::new("DROP FEATURE")
             .with_parameter("featureName", self.feature.name)
             .with_parameter("truncateHistory", self.truncates.to_string());
@@ -144,7 +148,7 @@ impl Downgrade {
         for _ in 0..if protects { BARRIERS } else { usize::from(self.truncates) } {
             Transaction::mark(&table, &Operation::new("Empty Commit")).await?;
             table = table.refresh().await?;
-            table.checkpoint().await?;
+            maintenance::checkpoint(&table).await?;
         }
         if self.truncates {
             self.truncate(&table).await?;
@@ -177,11 +181,13 @@ impl Downgrade {
         let committed = transaction
             .commit(&operation, &Changes { reads: vec![live], ..Changes::default() })
             .await?;
-        let version = committed.map_or(table.version(), |committed| committed.version);
+        let committed =
+            committed.unwrap_or(Committed { version: table.version(), maintenance_error: None });
         if self.feature.marks_history {
-            Snapshot::at_version(table.table(), version).await?.checkpoint().await?;
+            maintenance::checkpoint(&Snapshot::at_version(table.table(), committed.version).await?)
+                .await?;
         }
-        Ok(version)
+        Ok(committed)
     }
 
     async fn remove_traces(&self, purged: &Snapshot) -> Result<Snapshot> {

@@ -1,12 +1,13 @@
 //! The one commit path.
 //!
 //! ```text
-//! new files ──▶ catch up with the log ──▶ put N.json, if absent ──▶ won ──▶ checksum, checkpoint
+//! new files ──▶ catch up with the log ──▶ the table's Committer ──▶ won ──▶ its hooks
 //!                 ▲     conflicts                publish             │
 //!                 └──────────────────────── lost ◀───────────────────┘
 //! ```
 
 mod cloning;
+mod combine;
 mod conflicts;
 mod downgrade;
 mod iceberg;
@@ -29,8 +30,9 @@ use crate::clustering::{DOMAIN as CLUSTERING, NO_KEYS as NOT_CLUSTERED};
 use crate::definition::{self, TableChange, TableDefinition};
 use crate::error::{Conflict, Error, ErrorKind, Result};
 use crate::file_list::FileList;
+use crate::hooks;
 use crate::loads::{self, LoadRecord};
-use crate::maintenance;
+use crate::maintenance::NewCommit;
 use crate::ownership::check_vacant;
 use crate::properties::{
     APPEND_ONLY, ERASED_BEFORE, TIMESTAMPS_SINCE_TIME, TIMESTAMPS_SINCE_VERSION,
@@ -65,6 +67,10 @@ pub struct Transaction {
     restores: bool,
     /// Whether the files that the folder of a new table holds are meant to become its own.
     converts: bool,
+    /// Whether it holds several statements, so that some of its new files may be superseded.
+    is_combined: bool,
+    /// Tells this transaction's previews from those of all others.
+    preview_id: u64,
     /// The new content of the clustering domain, if the table has that.
     clustering: Option<String>,
     app: Option<(String, i64)>,
@@ -90,7 +96,7 @@ pub struct Changes {
 pub struct Committed {
     /// The new version.
     pub version: u64,
-    /// Why the checksum, checkpoint or log clean-up after it failed. The commit stands.
+    /// Why a hook, such as the checkpoint or UniForm, failed after it. The commit stands.
     pub maintenance_error: Option<Error>,
 }
 
@@ -141,6 +147,8 @@ impl Transaction {
             is_marker: false,
             restores: false,
             converts: false,
+            is_combined: false,
+            preview_id: combine::new_preview_id(),
             clustering: None,
             app: None,
             loads: Vec::new(),
@@ -276,14 +284,28 @@ impl Transaction {
     /// nothing to commit. A transaction commits once.
     ///
     /// After a failure its new files are deleted, unless the kind is [`ErrorKind::CommitUnknown`].
+    #[tracing::instrument(
+        skip_all,
+        fields(
+            read_version = self.base.as_ref().map(Snapshot::version),
+            actions = changes.actions.len(),
+            attempts,
+            version,
+        )
+    )]
     pub async fn commit(
         &self,
         operation: &Operation,
         changes: &Changes,
     ) -> Result<Option<Committed>> {
+        if self.base.as_ref().is_some_and(Snapshot::is_preview) {
+            let refusal = "a write on a preview cannot commit by itself. Combine it with the staged write, with `then`";
+            return Err(Error::invalid_input(refusal).in_table(&self.table));
+        }
         let committing = self.table.progress().begin_commit()?;
         // From here on the files outlive a cancellation, since the commit may have landed.
-        let files = self.files.take()?;
+        let (files, superseded) = self.split_superseded(self.files.take()?, changes);
+        new_files::discard(superseded).await;
         let outcome = async {
             if self.base.is_none() && !self.converts {
                 check_vacant(&self.table).await?;
@@ -352,6 +374,7 @@ impl Transaction {
         };
         let mut seen = self.base.clone();
         for attempt in 0..MAX_ATTEMPTS {
+            tracing::Span::current().record("attempts", attempt + 1);
             let slot = pending.catch_up(seen.as_ref()).await?;
             let (head, state, time) = pending.head(&slot);
             let mut actions = Cow::Borrowed(&changes.actions[..]);
@@ -366,7 +389,9 @@ impl Transaction {
             committing.check()?;
             if pending.publish(&slot, text.into()).await? {
                 committing.landed(slot.version);
-                let commit = maintenance::NewCommit {
+                tracing::Span::current().record("version", slot.version);
+                let commit = NewCommit {
+                    table: &self.table,
                     version: slot.version,
                     previous: slot.previous.as_ref(),
                     state: &state,
@@ -377,8 +402,11 @@ impl Transaction {
                             && !self.restores
                             && (!self.is_marker || changes.actions.is_empty())
                     }),
+                    is_mark: self.is_marker
+                        && changes.actions.is_empty()
+                        && !self.changes_metadata(),
                 };
-                let maintenance_error = maintenance::after(&self.table, &commit).await.err();
+                let maintenance_error = hooks::run(&commit).await.err();
                 return Ok(Some(Committed { version: slot.version, maintenance_error }));
             }
             seen = slot.previous;

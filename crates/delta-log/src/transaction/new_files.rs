@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use bytes::Bytes;
 use delta_storage::{FileLocation, FileSink, TableStore, uri};
 use futures::StreamExt;
+use object_store::path::Path;
 use roaring::RoaringTreemap;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -31,7 +32,7 @@ pub(super) struct Uncommitted(Mutex<Option<Vec<FileLocation>>>);
 
 impl Default for Uncommitted {
     fn default() -> Self {
-        Self(Mutex::new(Some(Vec::new())))
+        Self::of(Vec::new())
     }
 }
 
@@ -40,6 +41,16 @@ fn ended() -> Error {
 }
 
 impl Uncommitted {
+    pub(super) fn of(files: Vec<FileLocation>) -> Self {
+        Self(Mutex::new(Some(files)))
+    }
+
+    pub(super) fn paths(&self) -> Result<HashSet<Path>> {
+        let mut paths = HashSet::new();
+        self.edit(|files| paths.extend(files.iter().map(|file| file.path().clone())))?;
+        Ok(paths)
+    }
+
     /// Creates the file under the lock, so that a roll-back cannot miss it.
     fn create(&self, location: FileLocation) -> Result<FileSink> {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -47,7 +58,7 @@ impl Uncommitted {
         Ok(FileSink::create(location)?)
     }
 
-    fn edit(&self, edit: impl FnOnce(&mut Vec<FileLocation>)) -> Result<()> {
+    pub(super) fn edit(&self, edit: impl FnOnce(&mut Vec<FileLocation>)) -> Result<()> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(edit).ok_or_else(ended)
     }
 

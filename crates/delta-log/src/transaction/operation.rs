@@ -19,6 +19,23 @@ impl Operation {
         Self { name: name.into(), parameters: Map::new(), metrics: Map::new(), user_metadata: None }
     }
 
+    /// Returns the operation of a commit that holds these statements. Several are a `TRANSACTION`,
+    /// whose parameter `statements` lists them and whose note is the last one given.
+    pub fn of_statements(mut statements: Vec<Self>) -> Self {
+        if statements.len() == 1 {
+            return statements.remove(0);
+        }
+        let described = statements.iter().map(|statement| {
+            let Self { name, parameters, metrics, user_metadata: _ } = statement;
+            json!({"operation": name, "operationParameters": parameters, "operationMetrics": metrics})
+        });
+        let operation = Self::new("TRANSACTION")
+            .with_parameter("statements", described.collect::<Value>().to_string());
+        let user_metadata =
+            statements.into_iter().rev().find_map(|statement| statement.user_metadata);
+        Self { user_metadata, ..operation }
+    }
+
     /// Adds an entry to `operationParameters`.
     #[must_use]
     pub fn with_parameter(mut self, name: &str, value: impl Into<String>) -> Self {

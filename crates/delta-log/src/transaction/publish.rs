@@ -6,15 +6,16 @@
 //! the oldest files first, so that cannot have happened while the version before is still there.
 
 use bytes::Bytes;
-use delta_storage::{Created, FileLocation};
 
 use super::Pending;
 use super::conflicts::Slot;
 use crate::commit_files::CommitInfo;
+use crate::committer::{Outcome, committer_of};
 use crate::error::{Cause, Error, Result};
 use crate::log_file::commit_name;
 use crate::log_folder::log_file;
 use crate::log_segment::Listing;
+use crate::log_source::source_of;
 use crate::snapshot::Snapshot;
 
 /// How often a request is repeated while its outcome is in doubt.
@@ -27,18 +28,21 @@ impl Pending<'_> {
     pub(super) async fn publish(&self, slot: &Slot, content: Bytes) -> Result<bool> {
         let table = &self.transaction.table;
         let unknown = |source| Error::from(Cause::CommitUnknown { version: slot.version, source });
-        let file = log_file(table, &commit_name(slot.version))?;
-        if slot.previous.is_none() {
-            file.create_folders()?;
-        }
+        let committer = committer_of(table);
         let started = table.environment().now();
-        let answer = file.create(content.clone()).await?;
-        let is_ours = self.settle(&file, content, answer).await.map_err(unknown)?;
+        let answer = committer.commit(table, slot.version, content.clone()).await?;
+        let is_ours = self.settle(slot.version, content, answer).await.map_err(unknown)?;
+        if !committer.reuses_versions() {
+            return Ok(is_ours);
+        }
         let mut failure = None;
         for attempt in 0..TRIES {
             match self.confirm(slot, is_ours, started).await {
                 Ok(Some(won)) => {
-                    if is_ours && !won {
+                    if is_ours
+                        && !won
+                        && let Ok(file) = log_file(table, &commit_name(slot.version))
+                    {
                         // It lies before the oldest checkpoint, or at the end of another table's log.
                         let _ = file.delete().await;
                     }
@@ -56,36 +60,41 @@ impl Pending<'_> {
     /// S3 also answers "exists" while two writes race that may both fail.
     async fn settle(
         &self,
-        file: &FileLocation,
+        version: u64,
         content: Bytes,
-        mut answer: Created,
+        mut answer: Outcome,
     ) -> Result<bool, Source> {
+        let table = &self.transaction.table;
         let mut attempt = 0;
         loop {
             let mut doubt = match answer {
-                Created::Yes => return Ok(true),
-                Created::Exists => "the store keeps reporting a conflict".into(),
-                // The link is there, but a power cut could undo it.
-                Created::Unknown(source) if self.transaction.table.is_local() => {
-                    return Err(source);
-                }
-                Created::Unknown(source) => source,
+                Outcome::Won => return Ok(true),
+                Outcome::Lost => "the store keeps reporting a conflict".into(),
+                Outcome::Unknown(source) => source,
             };
-            match file.read_if_present().await {
-                Ok(Some(bytes)) => {
-                    let info = CommitInfo::parse(file, &bytes).unwrap_or_default();
-                    return Ok(info.text("txnId") == Some(&self.id));
-                }
+            match self.read_back(version).await {
+                Ok(Some(is_ours)) => return Ok(is_ours),
                 Ok(None) => {}
                 Err(error) => doubt = error.into(),
             }
             if attempt == TRIES {
                 return Err(doubt);
             }
-            self.transaction.table.environment().back_off(attempt).await;
+            table.environment().back_off(attempt).await;
             attempt += 1;
-            answer = file.create(content.clone()).await?;
+            answer = committer_of(table).commit(table, version, content.clone()).await?;
         }
+    }
+
+    /// Returns whether the commit of a version is this one, or `None` if there is no such commit.
+    async fn read_back(&self, version: u64) -> Result<Option<bool>> {
+        let table = &self.transaction.table;
+        let Some(file) = source_of(table).find_commit(table, version).await? else {
+            return Ok(None);
+        };
+        let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
+        let info = CommitInfo::parse(&file, &bytes).unwrap_or_default();
+        Ok(Some(info.text("txnId") == Some(&self.id)))
     }
 
     /// Whether the commit is part of the table, or `None` if nothing shows that any more.

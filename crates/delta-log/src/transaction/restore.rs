@@ -51,6 +51,8 @@ impl Transaction {
     /// Starts to make a table what it was at an older version, and returns the changes to commit.
     /// Fails if a file of that version is gone. The protocol is never lowered.
     pub async fn restore(base: &Snapshot, old: &Snapshot) -> Result<(Self, Changes)> {
+        base.check_committed()?;
+        old.check_committed()?;
         if old.version() < base.metadata().properties.erased_before() {
             return Err(Error::invalid_input(format!(
                 "version {} has been erased. Choose a newer one",

@@ -47,6 +47,7 @@ impl FileScan {
             Arc::clone(schema),
             files.clone(),
         );
+        files.is_preview = snapshot.is_preview();
         files.chosen = chosen;
         let mut scan = DeltaScan::new(
             files,

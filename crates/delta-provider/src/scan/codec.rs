@@ -20,6 +20,7 @@ use crate::packed::Packed;
 pub(crate) struct ScanSpec {
     pub url: String,
     version: u64,
+    is_preview: bool,
     table: Schema,
     files: Vec<FileEntry>,
     /// For some files: whether only these rows are read or all others, and the rows as a bitmap.
@@ -64,6 +65,7 @@ impl DeltaScan {
         let spec = ScanSpec {
             url: list.table().url().to_string(),
             version: *version,
+            is_preview: self.files.is_preview,
             table: table.clone(),
             files,
             chosen: bitmaps,
@@ -94,6 +96,7 @@ impl ScanSpec {
             schema,
             FileList::of_entries(&store, &self.files)?,
         );
+        files.is_preview = self.is_preview;
         for (position, is_only, bytes) in self.chosen {
             let rows = RoaringTreemap::deserialize_from(&bytes[..])
                 .map_err(|error| Error::InvalidInput(format!("a plan is damaged: {error}")))?;

@@ -129,10 +129,10 @@ impl Request<'_> {
         let (exact, inexact) =
             (self.compile(schema, is_exact)?, self.compile(schema, |filter| !is_exact(filter))?);
         let files = matching_files(snapshot, schema, &exact, &inexact).await?;
-        Ok((
-            ScanFiles::new(snapshot.schema(), snapshot.version(), Arc::clone(schema), files),
-            inexact,
-        ))
+        let mut files =
+            ScanFiles::new(snapshot.schema(), snapshot.version(), Arc::clone(schema), files);
+        files.is_preview = snapshot.is_preview();
+        Ok((files, inexact))
     }
 
     pub(crate) fn scan(

@@ -294,6 +294,10 @@ impl Source<'_> {
             table.tracking_columns().into_iter().flat_map(|first| &table.fields()[first..]);
         for (field, is_id) in tracked.zip([true, false]) {
             let Some((column, _)) = schema.column_with_name(field.name()) else { continue };
+            // The commit will number these rows. Until then they have NULL, also when copied.
+            if self.tracking.is_none() && context.files.is_preview {
+                continue;
+            }
             let (first_id, version) = self.tracking.ok_or_else(|| {
                 self.file
                     .location()

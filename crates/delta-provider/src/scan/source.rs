@@ -49,6 +49,8 @@ pub(crate) struct ScanFiles {
     pub chosen: HashMap<usize, Rows>,
     /// The number that the first file has in row ids.
     pub first_number: usize,
+    /// Whether the files are those of a preview, so that some may have no row ids yet.
+    pub is_preview: bool,
     parsed: Mutex<Vec<(Vec<Leaf>, FileStats)>>,
     partitions: Mutex<Option<RecordBatch>>,
 }
@@ -64,6 +66,7 @@ impl ScanFiles {
             table: table.clone(),
             version,
             first_number: 0,
+            is_preview: false,
             schema,
             list,
             chosen: HashMap::new(),

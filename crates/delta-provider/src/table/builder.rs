@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use datafusion::error::DataFusionError;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use delta_log::{Snapshot, TableStore};
+use delta_log::{CommitPath, Committer, LogSource, PostCommitHook, Snapshot, TableStore};
 use object_store::ObjectStore;
 use url::Url;
 
@@ -30,13 +30,23 @@ pub struct DeltaTableBuilder {
     location: String,
     store: Option<Arc<dyn ObjectStore>>,
     runtime: Option<Arc<RuntimeEnv>>,
+    log: Option<(Arc<dyn LogSource>, Arc<dyn Committer>)>,
+    hooks: Vec<Arc<dyn PostCommitHook>>,
     version: Option<u64>,
     timestamp: Option<DateTime<Utc>>,
 }
 
 impl DeltaTableBuilder {
     pub(crate) fn new(location: String) -> Self {
-        Self { location, store: None, runtime: None, version: None, timestamp: None }
+        Self {
+            location,
+            store: None,
+            runtime: None,
+            log: None,
+            hooks: Vec::new(),
+            version: None,
+            timestamp: None,
+        }
     }
 
     /// Reads through this store. The location's path is the table's prefix in it.
@@ -49,6 +59,19 @@ impl DeltaTableBuilder {
     /// [`Self::with_store`] gave it, and those of files that the log names in other buckets.
     pub fn with_runtime(mut self, runtime: Arc<RuntimeEnv>) -> Self {
         self.runtime = Some(runtime);
+        self
+    }
+
+    /// Finds and makes commits through a catalog, in place of listing `_delta_log` and creating
+    /// files there.
+    pub fn with_log(mut self, source: Arc<dyn LogSource>, committer: Arc<dyn Committer>) -> Self {
+        self.log = Some((source, committer));
+        self
+    }
+
+    /// Runs a hook after each commit, after those for checkpoints and UniForm.
+    pub fn with_hook(mut self, hook: Arc<dyn PostCommitHook>) -> Self {
+        self.hooks.push(hook);
         self
     }
 
@@ -95,7 +118,7 @@ impl DeltaTableBuilder {
         let registry =
             self.runtime.as_ref().map(|runtime| Arc::clone(&runtime.object_store_registry));
 
-        let table = match (url, &self.store) {
+        let mut table = match (url, &self.store) {
             (Some(url), Some(store)) => TableStore::new(Arc::clone(store), url)?,
             (None, Some(store)) => {
                 let mut url =
@@ -116,6 +139,10 @@ impl DeltaTableBuilder {
                 TableStore::new(store, url)?
             }
         };
+        if let Some((source, committer)) = self.log.clone() {
+            table = table.with_log(source, committer);
+        }
+        let table = self.hooks.iter().cloned().fold(table, TableStore::with_hook);
         Ok(match registry {
             Some(registry) => table.with_other_stores(move |url| Ok(registered(&*registry, url)?)),
             None => table,

@@ -132,6 +132,9 @@ impl DeltaTable {
     /// Returns the version that an operation such as [`Self::delete`] works on.
     async fn newest(&self) -> Result<Snapshot> {
         self.check_writable()?;
+        if self.snapshot.is_preview() {
+            return Ok(self.snapshot.clone());
+        }
         let Mode::Following(statements) = &self.mode else {
             return Ok(self.snapshot.refresh().await?);
         };

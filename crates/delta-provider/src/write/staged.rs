@@ -1,6 +1,6 @@
 //! A write whose files are complete, and which its caller commits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
@@ -14,12 +14,33 @@ use crate::read_log::ReadLog;
 
 /// A write whose files are complete, and which no reader sees until [`Self::commit`].
 ///
-/// Dropping it deletes its files.
+/// Dropping it deletes its files. Several writes become one commit if each is made on the
+/// [preview](Self::preview) of those before, and combined with them by [`Self::then`].
+///
+/// ```
+/// # use datafusion::prelude::*;
+/// # use delta_provider::{DeltaTable, DeltaWrite};
+/// # use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let (folder, context) = (tempfile::tempdir()?, SessionContext::new());
+/// let definition = TableDefinition::new(vec![Field::new("id", DataType::Long)]);
+/// let rows = context.sql("SELECT value AS id FROM range(10)").await?.execute_stream().await?;
+/// let create = DeltaWrite::create(TableStore::local(folder.path())?, definition)?;
+/// let created = create.plan_stream(rows)?.stage(context.task_ctx()).await?;
+///
+/// let table = DeltaTable::from_snapshot(created.preview().await?);
+/// let deleted = table.delete().filter(col("id").lt(lit(3))).stage(&context).await?;
+///
+/// let report = created.then(deleted)?.commit().await?;
+/// assert_eq!((report.version, report.rows_inserted, report.rows_deleted), (Some(0), 10, 3));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "a staged write is discarded unless it is committed"]
 pub struct StagedWrite {
     transaction: Transaction,
-    /// One for each statement that has changed something.
+    /// One for each statement.
     operations: Vec<Operation>,
     changes: Changes,
     /// By path, the deleted or updated rows of each file that gets a new deletion vector.
@@ -37,7 +58,7 @@ impl StagedWrite {
     /// Fails if the transaction has ended.
     pub fn new(transaction: Transaction, operation: Operation, changes: Changes) -> Result<Self> {
         Ok(Self {
-            transaction,
+            transaction: transaction.detach()?,
             operations: vec![operation],
             changes,
             touched: HashMap::new(),
@@ -87,6 +108,73 @@ impl StagedWrite {
         })
     }
 
+    /// Returns the table as it would be after the commit, for the next statement to read.
+    ///
+    /// Under row tracking, rows that only the commit will number have NULL for an id and version.
+    /// The preview has no history or change feed, and can be read while the new files exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table's checkpoint cannot be read.
+    pub async fn preview(&self) -> Result<Snapshot> {
+        Ok(self.transaction.preview(&self.changes).await?)
+    }
+
+    /// Checks that [`Self::then`] would accept `next`, and gives up neither write.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `next` was not made on this write's preview, or one commit cannot hold both: one is
+    /// a RESTORE, one is an OPTIMIZE and the other changes files, or they name two applications.
+    pub fn check_next(&self, next: &Self) -> Result<()> {
+        Ok(self.transaction.check_next(&self.changes, &next.transaction, &next.changes)?)
+    }
+
+    /// Combines this write with one that was made on its [preview](Self::preview).
+    ///
+    /// The report sums the rows of both, and counts the files that are left. If both change files,
+    /// the change data feed shows their net effect as deletes and inserts.
+    ///
+    /// # Errors
+    ///
+    /// Fails where [`Self::check_next`] does. The files of both writes are then deleted.
+    pub fn then(self, next: Self) -> Result<Self> {
+        let (transaction, changes) =
+            self.transaction.then(self.changes, next.transaction, next.changes)?;
+        let (mut added, mut removed) = (HashMap::new(), HashSet::new());
+        for action in &changes.actions {
+            match action {
+                FileAction::Add(file) => drop(added.insert(file.path(), file.size())),
+                FileAction::Remove(file) => drop(removed.insert(file.path())),
+                _ => {}
+            }
+        }
+        let mut touched = self.touched;
+        for (path, rows) in next.touched {
+            *touched.entry(path).or_default() |= rows;
+        }
+        touched
+            .retain(|path, _| removed.contains(path.as_str()) && added.contains_key(path.as_str()));
+        let new_sizes =
+            || added.iter().filter(|(path, _)| !removed.contains(*path)).map(|(_, size)| size);
+        let report = WriteReport {
+            rows_inserted: self.report.rows_inserted + next.report.rows_inserted,
+            rows_updated: self.report.rows_updated + next.report.rows_updated,
+            rows_deleted: self.report.rows_deleted + next.report.rows_deleted,
+            files_added: new_sizes().count() as u64,
+            bytes_added: new_sizes().sum(),
+            files_removed: removed.iter().filter(|path| !added.contains_key(*path)).count() as u64,
+            is_repeat: self.report.is_repeat && next.report.is_repeat,
+            ..WriteReport::default()
+        };
+        // A repeat has done nothing, so the history leaves it out.
+        let statements = [(self.operations, self.report), (next.operations, next.report)];
+        let done = statements.into_iter().filter(|(_, report)| !report.is_repeat);
+        let operations = done.flat_map(|(operations, _)| operations).collect();
+        let compaction = next.compaction.or(self.compaction);
+        Ok(Self { transaction, operations, changes, touched, report, compaction })
+    }
+
     /// Commits, and then packs small files if the table asks for that.
     ///
     /// # Errors
@@ -99,7 +187,7 @@ impl StagedWrite {
         if report.is_repeat {
             return Ok(report);
         }
-        let outcome = delta_iceberg::commit(&transaction, &operations[0], &changes).await;
+        let outcome = transaction.commit(&Operation::of_statements(operations), &changes).await;
         if outcome.is_err() {
             transaction.roll_back().await;
         }

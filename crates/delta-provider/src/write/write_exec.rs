@@ -24,6 +24,7 @@ use super::codec::{Role, WriteSpec};
 use super::job::Job;
 use super::table_writer::{ChangeType, TableWriter};
 use crate::column_path::ExprRef;
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(crate) struct WriteExec {
@@ -149,7 +150,7 @@ impl ExecutionPlan for WriteExec {
             if is_remote {
                 job.transaction
                     .hand_over(&files.iter().map(|(action, _)| action.clone()).collect::<Vec<_>>())
-                    .map_err(crate::Error::from)?;
+                    .map_err(Error::from)?;
             }
             let adds = StringArray::from_iter_values(
                 files.iter().map(|(action, _)| serde_json::json!(action).to_string()),

@@ -11,6 +11,7 @@ mod sink;
 mod staged;
 mod upload;
 
+use std::any::Any;
 use std::fmt;
 use std::path::{Path as FsPath, PathBuf};
 use std::sync::Arc;
@@ -48,6 +49,7 @@ pub struct TableStore {
     other_stores: Option<Arc<StoreLookup>>,
     environment: Arc<dyn Environment>,
     progress: Progress,
+    extensions: Option<Arc<[Arc<dyn Any + Send + Sync>]>>,
 }
 
 impl TableStore {
@@ -78,6 +80,7 @@ impl TableStore {
             other_stores: None,
             environment: Arc::new(System),
             progress: Progress::default(),
+            extensions: None,
         })
     }
 
@@ -101,6 +104,7 @@ impl TableStore {
             other_stores: None,
             environment: Arc::new(System),
             progress: Progress::default(),
+            extensions: None,
         })
     }
 
@@ -130,6 +134,21 @@ impl TableStore {
     pub fn with_progress(mut self, progress: Progress) -> Self {
         self.progress = progress;
         self
+    }
+
+    /// Attaches a value that a higher layer keeps with the table, in place of any of its type.
+    /// The folders inside of the table do not inherit it.
+    #[must_use]
+    pub fn with_extension<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        let old = self.extensions.as_deref().unwrap_or_default();
+        let others = old.iter().filter(|old| !old.is::<T>()).cloned();
+        self.extensions = Some(others.chain([Arc::new(value) as _]).collect());
+        self
+    }
+
+    /// Returns the attached value of this type.
+    pub fn extension<T: Any>(&self) -> Option<&T> {
+        self.extensions.as_deref()?.iter().find_map(|value| value.downcast_ref())
     }
 
     /// Returns the progress tracker for work on this table.

@@ -213,9 +213,6 @@ fn erase_table<'a>(
         if latest.version() != first.version() {
             verify(context, statement, &latest).await?;
         }
-        // Write new Iceberg metadata. The old metadata, whose column bounds could hold erased
-        // values, was deleted with the history.
-        delta_iceberg::update(&latest).await?;
         Ok(Erased { deleted, erasure, first, rows_left })
     }
     .boxed()

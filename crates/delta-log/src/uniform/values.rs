@@ -6,8 +6,9 @@ use arrow::datatypes::{
     DataType as Arrow, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
     Int32Type, Int64Type, TimestampMicrosecondType,
 };
-use delta_log::DataType;
 use serde_json::{Value as Json, json};
+
+use crate::schema::DataType;
 
 /// The fewest bytes that hold every decimal of a precision.
 fn decimal_size(precision: u8) -> usize {
@@ -15,7 +16,7 @@ fn decimal_size(precision: u8) -> usize {
 }
 
 /// The type of the partition field with this id.
-pub(crate) fn avro_type(data_type: &DataType, id: i64) -> Json {
+pub(super) fn avro_type(data_type: &DataType, id: i64) -> Json {
     match data_type {
         DataType::Boolean => json!("boolean"),
         DataType::Byte | DataType::Short | DataType::Integer => json!("int"),
@@ -36,7 +37,7 @@ pub(crate) fn avro_type(data_type: &DataType, id: i64) -> Json {
 }
 
 /// `None` for NULL.
-pub(crate) fn at(values: &ArrayRef, row: usize) -> Option<Value> {
+pub(super) fn at(values: &ArrayRef, row: usize) -> Option<Value> {
     Some(match values.data_type() {
         _ if values.is_null(row) => return None,
         Arrow::Boolean => Value::Boolean(values.as_boolean().value(row)),
@@ -63,13 +64,13 @@ pub(crate) fn at(values: &ArrayRef, row: usize) -> Option<Value> {
     })
 }
 
-pub(crate) fn is_nan(value: &Value) -> bool {
+pub(super) fn is_nan(value: &Value) -> bool {
     matches!(value, Value::Float(number) if number.is_nan())
         || matches!(value, Value::Double(number) if number.is_nan())
 }
 
 /// A value in the binary form of bounds. Iceberg orders -0.0 before 0.0, and the log does not.
-pub(crate) fn bound(value: Value, is_upper: bool) -> Option<Value> {
+pub(super) fn bound(value: Value, is_upper: bool) -> Option<Value> {
     let zero = if is_upper { 0.0 } else { -0.0 };
     Some(Value::Bytes(match value {
         _ if is_nan(&value) => return None,
@@ -92,7 +93,7 @@ pub(crate) fn bound(value: Value, is_upper: bool) -> Option<Value> {
 }
 
 /// The log's maximum of a string may be cut. This is above everything that starts with it.
-pub(crate) fn above_prefix(value: Value) -> Option<Value> {
+pub(super) fn above_prefix(value: Value) -> Option<Value> {
     let Value::String(mut text) = value else { return Some(value) };
     loop {
         if let Some(next) = (text.pop()?..=char::MAX).nth(1) {

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use arrow::buffer::BooleanBuffer;
-use delta_log::{FileAction, FileList, Result, Snapshot};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::manifest::Manifest;
-use crate::metadata::{self, Metadata};
+use super::manifest::Manifest;
+use super::metadata::{self, Metadata};
+use crate::actions::FileAction;
+use crate::error::Result;
+use crate::file_list::FileList;
+use crate::snapshot::Snapshot;
 
 const FILES_IN_A_MANIFEST: usize = 10_000;
 
@@ -16,7 +19,7 @@ const MAX_SMALL_MANIFESTS: usize = 100;
 const READS_IN_FLIGHT: usize = 8;
 
 /// `actions` are those of the version's own commit, if they are at hand.
-pub(crate) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> Result<()> {
+pub(super) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> Result<()> {
     let table = snapshot.table();
     if !snapshot.metadata().properties.has_iceberg_metadata() {
         return Ok(());

@@ -1,54 +1,56 @@
 //! The files of the `metadata` folder, and the one among them that describes a version.
 
-use delta_log::{FileLocation, Result, Snapshot, TableStore};
+use delta_storage::{FileLocation, TableStore};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::schema;
+use super::schema;
+use crate::error::Result;
+use crate::snapshot::Snapshot;
 
-pub(crate) const FOLDER: &str = "metadata";
+pub(super) const FOLDER: &str = "metadata";
 const AVRO_PREFIX: &str = "delta-sql-";
 
 /// The property that tells which manifests can be used again: their format's version, and the types of their partitions.
 const LAYOUT: &str = "delta-sql.manifest-layout";
 
-pub(crate) fn file(table: &TableStore, name: &str) -> Result<FileLocation> {
+pub(super) fn file(table: &TableStore, name: &str) -> Result<FileLocation> {
     Ok(table.file(&format!("{FOLDER}/{name}"))?)
 }
 
-pub(crate) fn hint(table: &TableStore) -> Result<FileLocation> {
+pub(super) fn hint(table: &TableStore) -> Result<FileLocation> {
     file(table, "version-hint.text")
 }
 
 /// Iceberg's paths are absolute and not encoded.
-pub(crate) fn uri(table: &TableStore, logged: &str) -> String {
+pub(super) fn uri(table: &TableStore, logged: &str) -> String {
     percent_decode_str(&table.absolute(logged)).decode_utf8_lossy().into_owned()
 }
 
-pub(crate) fn uri_of(table: &TableStore, name: &str) -> String {
+pub(super) fn uri_of(table: &TableStore, name: &str) -> String {
     uri(table, &format!("{FOLDER}/{name}"))
 }
 
-pub(crate) fn last_name(uri: &str) -> &str {
+pub(super) fn last_name(uri: &str) -> &str {
     uri.rsplit('/').next().unwrap_or(uri)
 }
 
 /// For an Avro file, with the random bits in it.
-pub(crate) fn new_name(table: &TableStore, kind: &str) -> (String, u128) {
+pub(super) fn new_name(table: &TableStore, kind: &str) -> (String, u128) {
     let random = table.environment().random();
     (format!("{AVRO_PREFIX}{kind}-{random:032x}.avro"), random)
 }
 
-pub(crate) fn name_of(number: u64) -> String {
+pub(super) fn name_of(number: u64) -> String {
     format!("v{number}.metadata.json")
 }
 
-pub(crate) fn number_of(name: &str) -> Option<u64> {
+pub(super) fn number_of(name: &str) -> Option<u64> {
     name.strip_prefix('v')?.strip_suffix(".metadata.json")?.parse().ok()
 }
 
 /// Spark keeps metadata of its own in the same folder, under other names.
-pub(crate) fn is_own(name: &str) -> bool {
+pub(super) fn is_own(name: &str) -> bool {
     name.starts_with(AVRO_PREFIX) || number_of(name).is_some()
 }
 
@@ -56,23 +58,23 @@ fn parse_hint(bytes: &[u8]) -> Option<u64> {
     str::from_utf8(bytes).ok()?.trim().parse().ok()
 }
 
-pub(crate) async fn hinted_number(table: &TableStore) -> Result<Option<u64>> {
+pub(super) async fn hinted_number(table: &TableStore) -> Result<Option<u64>> {
     Ok(hint(table)?.read_if_present().await?.and_then(|bytes| parse_hint(&bytes)))
 }
 
 /// A manifest list that has been written, with the totals of its manifests.
-pub(crate) struct ManifestList {
+pub(super) struct ManifestList {
     pub name: String,
     pub file_count: usize,
     pub row_count: i64,
 }
 
 /// A table metadata file with one schema, one partition spec and one snapshot.
-pub(crate) struct Metadata(Value);
+pub(super) struct Metadata(Value);
 
 impl Metadata {
     /// As yet without its manifest list.
-    pub(crate) fn new(table: &Snapshot, previous: Option<&Self>) -> Result<Self> {
+    pub(super) fn new(table: &Snapshot, previous: Option<&Self>) -> Result<Self> {
         let (store, columns, number) = (table.table(), table.schema(), table.version() + 1);
         let Some(fields) = schema::fields(columns.fields()) else {
             return Err(hint(store)?
@@ -125,7 +127,7 @@ impl Metadata {
     }
 
     /// `None` if it is gone or damaged.
-    pub(crate) async fn read(table: &TableStore, number: u64) -> Result<Option<Self>> {
+    pub(super) async fn read(table: &TableStore, number: u64) -> Result<Option<Self>> {
         let bytes = file(table, &name_of(number))?.read_if_present().await?;
         Ok(bytes
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
@@ -134,32 +136,32 @@ impl Metadata {
     }
 
     /// The Delta version and 1.
-    pub(crate) fn number(&self) -> u64 {
+    pub(super) fn number(&self) -> u64 {
         self.0["last-sequence-number"].as_u64().unwrap_or(0)
     }
 
-    pub(crate) fn snapshot_id(&self) -> i64 {
+    pub(super) fn snapshot_id(&self) -> i64 {
         self.0["current-snapshot-id"].as_i64().unwrap_or(0)
     }
 
-    pub(crate) fn written_at(&self) -> i64 {
+    pub(super) fn written_at(&self) -> i64 {
         self.0["last-updated-ms"].as_i64().unwrap_or(i64::MAX)
     }
 
     /// Whether both are of one table, in one place.
-    pub(crate) fn has_table_of(&self, other: &Self) -> bool {
+    pub(super) fn has_table_of(&self, other: &Self) -> bool {
         ["table-uuid", "location"].iter().all(|key| self.0[key] == other.0[key])
     }
 
-    pub(crate) fn can_share_manifests_with(&self, other: &Self) -> bool {
+    pub(super) fn can_share_manifests_with(&self, other: &Self) -> bool {
         self.has_table_of(other) && self.0["properties"][LAYOUT] == other.0["properties"][LAYOUT]
     }
 
-    pub(crate) fn list_name(&self) -> &str {
+    pub(super) fn list_name(&self) -> &str {
         last_name(self.0["snapshots"][0]["manifest-list"].as_str().unwrap_or("none"))
     }
 
-    pub(crate) fn manifest_header(&self) -> [(&'static str, String); 5] {
+    pub(super) fn manifest_header(&self) -> [(&'static str, String); 5] {
         [
             ("schema", self.0["schemas"][0].to_string()),
             ("schema-id", self.0["current-schema-id"].to_string()),
@@ -170,7 +172,7 @@ impl Metadata {
     }
 
     /// Writes it, and makes it current unless a later version is. `stale` is a hint that is to go whatever it says.
-    pub(crate) async fn publish(
+    pub(super) async fn publish(
         mut self,
         table: &TableStore,
         list: &ManifestList,

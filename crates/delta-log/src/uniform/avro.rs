@@ -3,36 +3,38 @@
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{AvroResult, Codec, DeflateSettings, Reader, Schema, Writer};
-use delta_log::{FileLocation, Result};
+use delta_storage::FileLocation;
 use serde_json::{Value as Json, json};
 
-pub(crate) fn required(id: i64, name: &str, data_type: Json) -> Json {
+use crate::error::Result;
+
+pub(super) fn required(id: i64, name: &str, data_type: Json) -> Json {
     json!({"name": name, "type": data_type, "field-id": id})
 }
 
-pub(crate) fn optional(id: i64, name: &str, data_type: Json) -> Json {
+pub(super) fn optional(id: i64, name: &str, data_type: Json) -> Json {
     json!({"name": name, "type": ["null", data_type], "default": null, "field-id": id})
 }
 
-pub(crate) fn record_type(name: &str, fields: Vec<Json>) -> Json {
+pub(super) fn record_type(name: &str, fields: Vec<Json>) -> Json {
     json!({"type": "record", "name": name, "fields": fields})
 }
 
-pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+pub(super) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     Value::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
 /// The value of an [`optional`] field.
-pub(crate) fn maybe(value: Option<Value>) -> Value {
+pub(super) fn maybe(value: Option<Value>) -> Value {
     Value::Union(value.is_some().into(), Box::new(value.unwrap_or(Value::Null)))
 }
 
-pub(crate) fn field<'a>(record: &'a Value, name: &str) -> Option<&'a Value> {
+pub(super) fn field<'a>(record: &'a Value, name: &str) -> Option<&'a Value> {
     let Value::Record(fields) = record else { return None };
     fields.iter().find(|(own, _)| own == name).map(|(_, value)| value)
 }
 
-pub(crate) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
+pub(super) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
     if let Value::String(text) = field(record, name)? { Some(text) } else { None }
 }
 
@@ -82,7 +84,7 @@ fn encode(
 }
 
 /// Returns the file's size. `random` separates its blocks.
-pub(crate) async fn write(
+pub(super) async fn write(
     file: &FileLocation,
     schema: &Json,
     about: &[(&str, String)],
@@ -98,7 +100,7 @@ pub(crate) async fn write(
 }
 
 /// `None` if the file is gone or damaged, since everything here can be made again.
-pub(crate) async fn read(file: &FileLocation) -> Result<Option<Vec<Value>>> {
+pub(super) async fn read(file: &FileLocation) -> Result<Option<Vec<Value>>> {
     Ok(file
         .read_if_present()
         .await?

@@ -1,13 +1,14 @@
 //! A Delta schema as an Iceberg schema and partition spec. The ids are those of column mapping.
 
-use delta_log::{DataType, Field, Leaf, Schema};
 use serde_json::{Value, json};
 
+use crate::schema::{DataType, Field, Leaf, Schema};
+
 /// Where Iceberg starts to number partition fields.
-pub(crate) const FIRST_PARTITION_ID: i64 = 1000;
+pub(super) const FIRST_PARTITION_ID: i64 = 1000;
 
 /// `None` if a field lacks an id, or has a type that Iceberg lacks.
-pub(crate) fn fields(fields: &[Field]) -> Option<Value> {
+pub(super) fn fields(fields: &[Field]) -> Option<Value> {
     let member = |field: &Field| {
         let mut member = json!({"id": field.id()?, "name": field.name(), "required": !field.is_nullable(), "type": data_type(field.data_type())?});
         field.comment().into_iter().for_each(|comment| member["doc"] = comment.into());
@@ -41,7 +42,7 @@ fn data_type(delta: &DataType) -> Option<Value> {
     })
 }
 
-pub(crate) fn last_id<'a>(fields: impl IntoIterator<Item = &'a Field>) -> i64 {
+pub(super) fn last_id<'a>(fields: impl IntoIterator<Item = &'a Field>) -> i64 {
     fields
         .into_iter()
         .map(|field| field.id().unwrap_or(0).max(last_id(field.data_type().children())))
@@ -49,13 +50,13 @@ pub(crate) fn last_id<'a>(fields: impl IntoIterator<Item = &'a Field>) -> i64 {
         .unwrap_or(0)
 }
 
-pub(crate) fn partition_spec(schema: &Schema) -> Value {
+pub(super) fn partition_spec(schema: &Schema) -> Value {
     let fields = schema.partition_fields().zip(FIRST_PARTITION_ID..);
     fields.map(|(field, id)| json!({"name": field.name(), "transform": "identity", "source-id": field.id(), "field-id": id})).collect()
 }
 
 /// The columns and struct fields that can have bounds, each with its id.
-pub(crate) fn leaves(schema: &Schema) -> Vec<(i64, Leaf)> {
+pub(super) fn leaves(schema: &Schema) -> Vec<(i64, Leaf)> {
     let mut pending: Vec<_> =
         schema.fields().iter().rev().map(|field| (field, vec![field.name()])).collect();
     let mut leaves = Vec::new();

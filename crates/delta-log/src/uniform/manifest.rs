@@ -3,19 +3,23 @@
 use apache_avro::types::Value;
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::sort_to_indices;
-use delta_log::{ColumnStats, FileList, Result, Snapshot, TableStore};
+use delta_storage::TableStore;
 use serde_json::{Value as Json, json};
 
-use crate::avro::{self, field, maybe, optional, record, record_type, required};
-use crate::metadata::{self, ManifestList, Metadata};
-use crate::schema::{self, FIRST_PARTITION_ID};
-use crate::values::{self, bound};
+use super::avro::{self, field, maybe, optional, record, record_type, required};
+use super::metadata::{self, ManifestList, Metadata};
+use super::schema::{self, FIRST_PARTITION_ID};
+use super::values::{self, bound};
+use crate::error::Result;
+use crate::file_list::FileList;
+use crate::snapshot::Snapshot;
+use crate::stats::ColumnStats;
 
 const ADDED: i32 = 1;
 
 /// An entry of a manifest list.
 #[derive(Clone)]
-pub(crate) struct Manifest(Value);
+pub(super) struct Manifest(Value);
 
 fn map_by_id(id: i64, name: &str, key_id: i64, value_type: &str) -> Json {
     let pair = vec![
@@ -119,7 +123,6 @@ fn metrics(ids: &[i64], columns: &[ColumnStats], row: usize, rows: i64) -> [Valu
                 values::at(lower, row),
                 values::at(upper, row).and_then(values::above_prefix),
             ),
-            _ => continue,
         };
         let known = [
             nulls.map(|_| Value::Long(rows)),
@@ -138,7 +141,7 @@ fn metrics(ids: &[i64], columns: &[ColumnStats], row: usize, rows: i64) -> [Valu
 
 impl Manifest {
     /// Describes `files` as added by the snapshot of `metadata`.
-    pub(crate) async fn write(
+    pub(super) async fn write(
         table: &Snapshot,
         files: &FileList,
         metadata: &Metadata,
@@ -233,11 +236,11 @@ impl Manifest {
         ])))
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         metadata::last_name(avro::text(&self.0, "manifest_path").unwrap_or_default())
     }
 
-    pub(crate) fn file_count(&self) -> usize {
+    pub(super) fn file_count(&self) -> usize {
         if let Some(Value::Int(count)) = field(&self.0, "added_files_count") {
             *count as usize
         } else {
@@ -245,12 +248,12 @@ impl Manifest {
         }
     }
 
-    pub(crate) fn row_count(&self) -> i64 {
+    pub(super) fn row_count(&self) -> i64 {
         if let Some(Value::Long(count)) = field(&self.0, "added_rows_count") { *count } else { 0 }
     }
 
     /// The URIs of its data files, unless it cannot be read.
-    pub(crate) async fn data_files(&self, table: &TableStore) -> Result<Option<Vec<String>>> {
+    pub(super) async fn data_files(&self, table: &TableStore) -> Result<Option<Vec<String>>> {
         let path =
             |entry: &Value| Some(avro::text(field(entry, "data_file")?, "file_path")?.to_owned());
         Ok(avro::read(&metadata::file(table, self.name())?)
@@ -258,7 +261,7 @@ impl Manifest {
             .and_then(|entries| entries.iter().map(path).collect()))
     }
 
-    pub(crate) async fn read_list(
+    pub(super) async fn read_list(
         table: &TableStore,
         metadata: &Metadata,
     ) -> Result<Option<Vec<Self>>> {
@@ -267,7 +270,7 @@ impl Manifest {
             .map(|entries| entries.into_iter().map(Self).collect()))
     }
 
-    pub(crate) async fn write_list(
+    pub(super) async fn write_list(
         table: &TableStore,
         manifests: &[Self],
         metadata: &Metadata,
@@ -289,7 +292,7 @@ impl Manifest {
 }
 
 /// Returns the names of a metadata file, its manifest list and its manifests.
-pub(crate) async fn file_names(table: &TableStore, metadata: &Metadata) -> Result<Vec<String>> {
+pub(super) async fn file_names(table: &TableStore, metadata: &Metadata) -> Result<Vec<String>> {
     let manifests = Manifest::read_list(table, metadata).await?.unwrap_or_default();
     let names = manifests.iter().map(Manifest::name).chain([metadata.list_name()]);
     Ok(names.map(str::to_owned).chain([metadata::name_of(metadata.number())]).collect())

@@ -1,0 +1,105 @@
+//! Where a table's commits are found: in `_delta_log`, or with a catalog that owns the newest.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use delta_storage::{FileLocation, TableStore};
+
+use crate::error::Result;
+use crate::log_file::{Kind, LogFile, commit_name};
+use crate::log_folder::{LOG_FOLDER, log_file};
+
+/// Tells which commits a table has. The default is [`ListedLog`].
+///
+/// A catalog that owns the newest commits asks its service first, then calls [`LogTail::listed`]
+/// and adds its own. In that order no commit is missed while it moves into `_delta_log`.
+#[async_trait]
+pub trait LogSource: fmt::Debug + Send + Sync {
+    /// Returns the log after a version, or with `None` all of it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store or the catalog cannot be asked.
+    async fn commits_after(&self, table: &TableStore, version: Option<u64>) -> Result<LogTail>;
+
+    /// Returns where the commit of a version lies, if there is one. The file may not exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store or the catalog cannot be asked.
+    async fn find_commit(&self, table: &TableStore, version: u64) -> Result<Option<FileLocation>> {
+        let tail = self.commits_after(table, version.checked_sub(1)).await?;
+        let commit = tail.files.iter().find(|file| file.is_commit_of(version));
+        commit.map(|file| file.location(table)).transpose()
+    }
+}
+
+/// The commits and checkpoints of a table after some version.
+#[derive(Debug)]
+pub struct LogTail {
+    first_version: u64,
+    /// In order of version.
+    pub(crate) files: Vec<LogFile>,
+}
+
+impl LogTail {
+    /// Lists what `_delta_log` holds after a version, or with `None` all that it holds.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the disk or the store refuses the request.
+    pub async fn listed(table: &TableStore, version: Option<u64>) -> Result<Self> {
+        let first_version = version.map_or(0, |version| version.saturating_add(1));
+        let listed = table.list_after(LOG_FOLDER, format!("{first_version:020}")).await?;
+        let mut files: Vec<_> =
+            listed.into_iter().filter_map(|(name, status)| LogFile::parse(name, status)).collect();
+        files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+        Ok(Self { first_version, files })
+    }
+
+    /// Adds a commit that lies at `path` below `_delta_log`, such as `_staged_commits/7.json`. It
+    /// replaces a listed commit of its version. A version before the tail's start is left out.
+    #[must_use]
+    pub fn with_commit(mut self, version: u64, path: impl Into<String>) -> Self {
+        if version < self.first_version {
+            return self;
+        }
+        let commit = LogFile { name: path.into(), version, kind: Kind::Commit, status: None };
+        self.files.retain(|file| !file.is_commit_of(version));
+        let position = self.files.partition_point(|file| file.version <= version);
+        self.files.insert(position, commit);
+        self
+    }
+}
+
+/// The default [`LogSource`]: the listing of `_delta_log`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ListedLog;
+
+#[async_trait]
+impl LogSource for ListedLog {
+    async fn commits_after(&self, table: &TableStore, version: Option<u64>) -> Result<LogTail> {
+        LogTail::listed(table, version).await
+    }
+
+    async fn find_commit(&self, table: &TableStore, version: u64) -> Result<Option<FileLocation>> {
+        log_file(table, &commit_name(version)).map(Some)
+    }
+}
+
+/// The extension of a `TableStore` that holds a log source other than the default.
+pub(crate) struct CustomSource(pub Arc<dyn LogSource>);
+
+pub(crate) fn source_of(table: &TableStore) -> &dyn LogSource {
+    table.extension::<CustomSource>().map_or(&ListedLog, |custom| custom.0.as_ref())
+}
+
+/// Fails for a table with a custom log source, whose old commits this crate cannot delete.
+pub(crate) fn check_owns_log(table: &TableStore) -> Result<()> {
+    if table.extension::<CustomSource>().is_none() {
+        return Ok(());
+    }
+    let refusal = "this rewrites the table's history, which its catalog owns. Ask the catalog";
+    Err(crate::error::Error::invalid_input(refusal).in_table(table))
+}
