@@ -5,18 +5,17 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{Seek, SeekFrom};
+use std::io::{BufWriter, Seek, SeekFrom};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::interleave_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::Schema;
 use arrow::ipc::reader::StreamReader;
-use datafusion::error::{DataFusionError, Result as DataFusionResult};
-use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_plan::SpillManager;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use arrow::ipc::writer::StreamWriter;
+use datafusion::error::DataFusionError;
+use datafusion::execution::spill_file::{SpillFile, SpillWriter};
+use datafusion::execution::{DiskManager, TaskContext};
 
 use super::data_file::size_of_values;
 use crate::error::{Error, Result};
@@ -105,44 +104,37 @@ pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
 
 /// Runs of rows, each ordered by partition, in one spill file of the session's `DiskManager`.
 ///
-/// `SpillManager` writes the file, and could read it only from its start. A file for each run would
-/// keep thousands of files open, so the chunks are read here, by their offsets.
+/// `SpillManager` does not fit. It reads a file only from its start, so each of thousands of runs
+/// would keep a file open, and it makes several system calls for each column of a small chunk.
 pub(super) struct Spilled {
-    runtime: Arc<RuntimeEnv>,
-    file: Option<SpillFile>,
+    disk: Arc<DiskManager>,
+    file: Option<ChunkFile>,
     runs: Vec<Run>,
 }
 
-type Append = dyn FnMut(&RecordBatch) -> DataFusionResult<()> + Send;
-
-struct SpillFile {
-    /// Owns DataFusion's writer, whose type has no public name. Dropping it deletes the file.
-    append: Box<Append>,
-    metrics: SpillMetrics,
+/// One Arrow stream, whose batches are read by their offsets.
+struct ChunkFile {
+    writer: StreamWriter<BufWriter<Box<dyn SpillWriter>>>,
     reader: StreamReader<File>,
+    /// Counts the file against the session's limit, and deletes it when dropped.
+    file: Arc<dyn SpillFile>,
 }
 
-impl SpillFile {
-    /// Starts a file with a batch without rows, so that the reader finds the schema.
-    fn create(runtime: &Arc<RuntimeEnv>, schema: SchemaRef) -> Result<Self> {
-        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        let manager = SpillManager::new(Arc::clone(runtime), metrics.clone(), Arc::clone(&schema));
-        let mut writer = manager.create_in_progress_file("sorting rows for a Delta table")?;
-        let path = writer.file().and_then(|file| Some(file.path()?.to_owned()));
-        let path = path.ok_or_else(|| failed("the session's spill files are not local"))?;
-        let mut append: Box<Append> = Box::new(move |batch: &RecordBatch| {
-            writer.append_batch(batch)?;
-            writer.flush()
-        });
-        append(&RecordBatch::new_empty(schema)).map_err(failed)?;
+impl ChunkFile {
+    fn create(disk: &Arc<DiskManager>, schema: &Schema) -> Result<Self> {
+        let file = disk.create_tmp_file("sorting rows for a Delta table").map_err(failed)?;
+        let path = file.path().ok_or_else(|| failed("the session's spill files are not local"))?;
+        let sink = BufWriter::with_capacity(CHUNK_BYTES, file.open_writer().map_err(failed)?);
+        let mut writer = StreamWriter::try_new(sink, schema).map_err(failed)?;
+        writer.flush().map_err(failed)?;
         let reader = StreamReader::try_new(File::open(path).map_err(failed)?, None);
-        Ok(Self { append, metrics, reader: reader.map_err(failed)? })
+        Ok(Self { writer, reader: reader.map_err(failed)?, file })
     }
 
     /// Appends a chunk, and returns its offset.
     fn write(&mut self, chunk: &RecordBatch) -> Result<u64> {
-        let offset = self.metrics.spilled_bytes.value() as u64;
-        (self.append)(chunk).map_err(failed)?;
+        let offset = self.file.size().ok_or_else(|| failed("its size is unknown"))?;
+        self.writer.write(chunk).and_then(|()| self.writer.flush()).map_err(failed)?;
         Ok(offset)
     }
 
@@ -170,7 +162,7 @@ fn failed(error: impl std::fmt::Display) -> Error {
 
 impl Spilled {
     pub(super) fn new(context: &TaskContext) -> Self {
-        Self { runtime: context.runtime_env(), file: None, runs: Vec::new() }
+        Self { disk: Arc::clone(&context.runtime_env().disk_manager), file: None, runs: Vec::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -193,7 +185,7 @@ impl Spilled {
             let chunk = waiting.gather(rows)?;
             let file = match &mut self.file {
                 Some(file) => file,
-                none => none.insert(SpillFile::create(&self.runtime, chunk.schema())?),
+                none => none.insert(ChunkFile::create(&self.disk, chunk.schema_ref())?),
             };
             run.chunk_offsets.push_back(file.write(&chunk)?);
         }
