@@ -6,14 +6,14 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::properties::Properties;
 
-/// What a client must support in order to read or write a table.
+/// The `protocol` action: what a client must support in order to read or write a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Protocol {
     /// The lowest reader version that may read the table.
     pub min_reader_version: u32,
-    /// The lowest writer version that may write to it.
+    /// The lowest writer version that may write to the table.
     pub min_writer_version: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) reader_features: Option<Vec<String>>,
@@ -21,14 +21,14 @@ pub struct Protocol {
     pub(crate) writer_features: Option<Vec<String>>,
 }
 
-/// A table's identity and settings.
+/// The `metaData` action: a table's id, schema, partition columns and properties.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metadata {
-    /// Stays the same for the table's whole life.
+    /// The table's unique id, which stays the same for the table's whole life.
     pub id: String,
-    /// The name that its creator gave it.
+    /// The name that the table's creator gave the table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The table's comment.
@@ -69,7 +69,8 @@ where
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Where to find the rows that were deleted from a data file.
+/// The descriptor of a deletion vector, which tells where to find the positions of the rows that
+/// were deleted from a data file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionVector {
@@ -82,14 +83,15 @@ pub struct DeletionVector {
 }
 
 impl DeletionVector {
-    /// With the data file's path, this identifies a logical file.
+    /// Returns the deletion vector's id. This id and the data file's path together identify a
+    /// logical file.
     pub(crate) fn unique_id(&self) -> String {
         let offset = self.offset.map(|offset| format!("@{offset}")).unwrap_or_default();
         format!("{}{}{offset}", self.storage_type, self.path_or_inline_dv)
     }
 }
 
-/// What a commit does with one file. It serializes as the protocol's action.
+/// An action that a commit performs on one file. Serializes to the JSON of the Delta protocol.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -103,14 +105,14 @@ pub enum FileAction {
 }
 
 impl FileAction {
-    /// The file.
+    /// Returns the file that the action applies to.
     pub fn file(&self) -> &FileEntry {
         let (Self::Add(file) | Self::Remove(file) | Self::Cdc(file)) = self;
         file
     }
 }
 
-/// A file as the log describes it.
+/// The fields of an `add`, `remove` or `cdc` action, which describe one file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FileEntry {
@@ -150,23 +152,24 @@ fn changes_data() -> bool {
 }
 
 impl FileEntry {
-    /// The path as the log spells it. [`crate::TableStore::locate`] finds the file.
+    /// Returns the URI-encoded path from the log. [`crate::TableStore::locate`] resolves the path
+    /// to a location.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// The file's size in bytes.
+    /// Returns the file's size in bytes.
     pub fn size(&self) -> u64 {
         self.size
     }
 
-    /// The value of a partition column, given its physical name.
+    /// Returns the logged value of a partition column, given the column's physical name.
     pub fn partition_value(&self, column: &str) -> Option<&str> {
         self.partition_values.get(column)?.as_deref()
     }
 }
 
-/// The protocol's `txn`: the last write of an application.
+/// The `txn` action: the last version that an application has recorded, for idempotent writes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct AppVersion {

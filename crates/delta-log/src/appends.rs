@@ -1,4 +1,4 @@
-//! The rows that a range of commits has appended, for readers that follow a table.
+//! Finds the rows that a range of commits has appended, for readers that use a table as a stream.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use delta_storage::{TableStore, tasks};
 use serde::Deserialize;
 
 use crate::actions::{FileEntry, Metadata};
-use crate::changed_rows::{ChangedRows, labelled};
+use crate::changed_rows::{ChangedRows, with_feed_values};
 use crate::commit_files::{CommitInfo, parse_lines};
 use crate::error::{Error, Result};
 use crate::file_list::FileList;
@@ -15,26 +15,30 @@ use crate::log_segment::Listing;
 use crate::snapshot::Snapshot;
 use crate::{history, loads};
 
-/// The parameter of an erasure's commit that holds [`Snapshot::last_change`].
+/// The operation parameter in which the history-erasing commit of an ERASE statement saves
+/// [`Snapshot::last_change`], since the older commits are then deleted.
 pub(crate) const LAST_CHANGE: &str = "lastChangeVersion";
 
-/// What the DELETE of an erasure logs in place of its condition.
+/// The placeholder that ERASE logs as the predicate of its DELETE commit, instead of the real
+/// condition.
 pub(crate) const HIDDEN_CONDITION: &str = "(not recorded)";
 
-/// What a range of commits did to a table's rows. Compaction does nothing to them.
+/// A summary of how a range of commits changed a table's rows. Compaction does not count as a
+/// change.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Appends {
-    /// The rows of the commits that only added some.
+    /// The rows added by the commits that removed no rows.
     pub rows: ChangedRows,
-    /// The first commit that updated or deleted rows, with the name of its operation.
+    /// The version and operation name of the first commit that updated or deleted rows.
     pub first_change: Option<(u64, String)>,
-    /// Whether ERASE has deleted rows, which `first_change` leaves out.
+    /// Whether an ERASE statement has deleted rows. `first_change` ignores such deletions.
     pub has_erasure: bool,
     /// Whether a commit has changed the table's columns or properties.
     pub is_redefined: bool,
-    /// Whether the first commit is halfway to being cleaned from the log. A reader should then move past
-    /// the range, even if it has no rows.
+    /// Whether the range's first commit is older than half of the log retention period. A reader
+    /// should then advance its position past the range, even if the range has no rows, before log
+    /// clean-up deletes the commit.
     pub is_ageing: bool,
 }
 
@@ -81,14 +85,20 @@ impl Commit {
         self.info.0.get("operationParameters")?.get(name)?.as_str()
     }
 
-    /// Whether this is the DELETE with which an erasure starts.
+    /// Returns whether this is the DELETE commit with which an ERASE statement starts.
     fn erases_rows(&self) -> bool {
         self.parameter("predicate") == Some(&format!("[\"{HIDDEN_CONDITION}\"]"))
     }
 }
 
 impl Snapshot {
-    /// What the commits from the version `first` up to this one did, with this one's columns.
+    /// Returns how the commits from version `first` up to this snapshot changed the table's rows.
+    /// The appended rows have this snapshot's schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a commit in the range is missing or unreadable, or if rows were appended with a
+    /// schema or partitioning that is incompatible with this snapshot's.
     pub async fn appends_since(&self, first: u64) -> Result<Appends> {
         self.appends(first).await.map_err(|error| error.in_table(self.table()))
     }
@@ -110,9 +120,11 @@ impl Snapshot {
             commits.first().and_then(|commit| commit.time).is_some_and(|time| time < halfway);
         let has_erasure = commits.iter().any(Commit::erases_rows);
         let is_redefined = commits.iter().any(|commit| commit.metadata.is_some());
-        let (mut added, mut first_change) = (Vec::new(), None);
+        let mut added = Vec::new();
+        let mut first_change = None;
         for commit in commits.into_iter().filter(|commit| !commit.erases_rows()) {
-            // The files that were added before may not have these columns.
+            // This commit changes the metadata, so the files collected so far may be incompatible
+            // with the snapshot's schema.
             if commit.metadata.is_some() && !added.is_empty() {
                 self.check_columns(
                     Self::at_version(table, commit.version - 1).await?.metadata(),
@@ -134,19 +146,22 @@ impl Snapshot {
         Ok(Appends { rows, first_change, has_erasure, is_redefined, is_ageing })
     }
 
-    /// The first version that an erasure has left, or 0 if there has been none.
+    /// Returns the version before which ERASE has deleted the table's history, or 0 if the history
+    /// has never been erased.
     pub fn erased_before(&self) -> u64 {
         self.metadata().properties.erased_before()
     }
 
-    /// The last version that may have changed rows, not counting what ERASE deleted. A reader that
-    /// has come that far misses nothing when the history goes.
+    /// Returns the last version that may have changed rows, ignoring deletions by ERASE. A stream
+    /// that has read up to that version misses nothing when the history is erased.
     ///
     /// # Errors
-    /// If a commit cannot be read.
+    ///
+    /// Fails if this snapshot is an uncommitted preview, or if a commit cannot be read.
     pub async fn last_change(&self) -> Result<u64> {
         self.check_committed()?;
-        let (table, mut version) = (self.table(), self.version());
+        let table = self.table();
+        let mut version = self.version();
         let mut files = Listing::from_version(table, 0).await?.commits;
         files.retain(|file| file.version <= version);
         while let Some(file) = files.pop().filter(|file| file.version == version && version > 0) {
@@ -163,11 +178,12 @@ impl Snapshot {
         Ok(version)
     }
 
-    /// The version at which a reader goes on that wants `next`. That is a later one if an erasure
-    /// has taken commits away that changed no rows.
+    /// Returns the version at which a stream should resume, given the `next` version that it has
+    /// not read. The result is later than `next` if ERASE has deleted commits that changed no rows.
     ///
     /// # Errors
-    /// If commits with rows are gone, or the log cannot be read.
+    ///
+    /// Fails if ERASE has deleted unread commits that changed rows, or if the log cannot be read.
     pub async fn resume_at(&self, next: u64) -> Result<u64> {
         let first = self.erased_before();
         if next >= first {
@@ -177,16 +193,18 @@ impl Snapshot {
             return Ok(first);
         }
         Err(Error::invalid_input(format!(
-            "the stream is to go on at version {next}, and ERASE has removed the versions before {first}"
+            "the stream is to go on at version {next}, and ERASE has removed the versions \
+             before {first}"
         ))
         .in_table(self.table()))
     }
 
-    /// For each loader of this table: the ids of the tables that it reads, and the version up to
-    /// which it has read each.
+    /// Returns the id of each source table that is loaded into this table, with the version up to
+    /// which the source has been read. A source appears once for each loader that reads it.
     ///
     /// # Errors
-    /// If the log cannot be read.
+    ///
+    /// Fails if the log cannot be read.
     pub async fn source_positions(&self) -> Result<Vec<(String, u64)>> {
         let positions = self.apps().await?.into_iter().filter_map(|app| {
             let id = app.app_id.strip_prefix(loads::loader_of(&app)?)?.strip_prefix('t')?;
@@ -195,13 +213,19 @@ impl Snapshot {
         Ok(positions.collect())
     }
 
-    /// The change data feed of a table that had got all of its rows in this version.
+    /// Returns all rows of this snapshot as a change data feed, as if this version had inserted
+    /// them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the change data feed is off at this version, or if the log cannot be read.
     pub async fn as_inserts(&self) -> Result<ChangedRows> {
         self.check_feed(self.metadata(), self.version())?;
         let time = history::time_of(self).await?;
         let files = self.files(None).await?;
-        let entries =
-            files.iter().map(|file| labelled(file.entry(), Some("insert"), self.version(), time));
+        let entries = files
+            .iter()
+            .map(|file| with_feed_values(file.entry(), Some("insert"), self.version(), time));
         let files = FileList::of_entries(self.table(), &entries.collect::<Vec<_>>())?;
         Ok(ChangedRows {
             schema: self.schema().with_feed_columns(false),
@@ -210,7 +234,11 @@ impl Snapshot {
         })
     }
 
-    /// A change data feed without rows.
+    /// Returns an empty change data feed with this snapshot's schema.
+    ///
+    /// # Errors
+    ///
+    /// Does not fail in practice, since there are no file entries to convert.
     pub fn no_changes(&self) -> Result<ChangedRows> {
         let files = FileList::of_entries(self.table(), &[])?;
         Ok(ChangedRows {

@@ -21,20 +21,23 @@ use crate::properties::CHANGE_DATA_FEED;
 use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, Field, Schema};
 use crate::snapshot::{Snapshot, read_schema};
 
-/// Some rows of some files.
+/// A set of changed rows, given as data files and optional row selections within them.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ChangedRows {
-    /// How to read the files. For the feed, it ends in the three columns that describe a change.
+    /// The schema with which to read the files. For the change data feed, the last three columns
+    /// are the change type, commit version and commit timestamp.
     pub schema: Schema,
-    /// The files. Each yields its live rows, unless `only` has its position.
+    /// The files to read. All live rows of a file are selected, unless `only` has an entry for the
+    /// file.
     pub files: FileList,
-    /// Physical row numbers, which count whatever the file's deletion vector says.
+    /// The physical row numbers to read, keyed by the file's index in `files`. These rows are
+    /// selected regardless of the file's deletion vector.
     pub only: HashMap<usize, RoaringTreemap>,
 }
 
-/// The rows that the first of two deletion vectors shows and the second hides.
-async fn hidden_between(
+/// Returns the row numbers that are in the deletion vector `after` but not in `before`.
+async fn deleted_between(
     table: &TableStore,
     before: Option<&DeletionVector>,
     after: Option<&DeletionVector>,
@@ -51,19 +54,26 @@ async fn hidden_between(
 }
 
 impl Snapshot {
-    /// The stored rows of this version that `other` lacks. A row that was copied to another file is
-    /// among them, and its copy among those of `other`.
+    /// Returns the physical rows that are live in this snapshot but not in `other`. Rows are
+    /// compared by file and position, so a row that was copied to another file counts as different.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the log or a deletion vector of either snapshot cannot be read.
     pub async fn rows_not_in(&self, other: &Self) -> Result<ChangedRows> {
-        let (own, others) = (self.files(None).await?, other.files(None).await?);
+        let own = self.files(None).await?;
+        let others = other.files(None).await?;
         let vectors: HashMap<_, _> = others
             .iter()
             .map(|file| (identity(file.batch.path(file.row)), file.deletion_vector()))
             .collect();
-        let (mut differs, mut only, mut kept) = (Vec::with_capacity(own.len()), HashMap::new(), 0);
+        let mut differs = Vec::with_capacity(own.len());
+        let mut only = HashMap::new();
+        let mut kept = 0;
         for file in own.iter() {
             let rows = match vectors.get(identity(file.path())) {
                 Some(vector) => Some(
-                    hidden_between(self.table(), file.deletion_vector().as_ref(), vector.as_ref())
+                    deleted_between(self.table(), file.deletion_vector().as_ref(), vector.as_ref())
                         .await?,
                 ),
                 None => None,
@@ -80,18 +90,26 @@ impl Snapshot {
         })
     }
 
-    /// The change data feed from the version `first` up to this one, with this one's columns.
+    /// Returns the change data feed from version `first` up to this snapshot, with this snapshot's
+    /// schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `first` is after this version, if the feed was off or the schema was incompatible
+    /// within the range, or if a commit or deletion vector cannot be read.
     pub async fn changes_since(&self, first: u64) -> Result<Vec<ChangedRows>> {
         self.feed(first).await.map_err(|error| error.in_table(self.table()))
     }
 
     async fn feed(&self, first: u64) -> Result<Vec<ChangedRows>> {
-        let (table, last) = (self.table(), self.version());
+        let table = self.table();
+        let last = self.version();
         if first > last {
             return Err(Error::refused(
                 ErrorClass::DeltaInvalidCdcRange,
                 format!(
-                    "the range of changes starts at version {first}, after its end at version {last}"
+                    "the range of changes starts at version {first}, after its end at \
+                     version {last}"
                 ),
             ));
         }
@@ -104,11 +122,14 @@ impl Snapshot {
             .map(|(file, time)| CommitChanges::read(table.clone(), file, time));
         let commits = tasks::in_parallel(reads.collect(), table.concurrency()).await?;
 
-        let (mut recorded, mut derived, mut only) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut recorded = Vec::new();
+        let mut derived = Vec::new();
+        let mut only = HashMap::new();
         for commit in commits {
             if let Some(metadata) = &commit.metadata {
                 self.check_feed(metadata, commit.version)?;
-                // Its removed files have the columns of the version before.
+                // The files that this commit removes have the previous version's schema, so that
+                // schema must be compatible too.
                 if commit.version == first
                     && first > 0
                     && !commit.derived.is_empty()
@@ -149,6 +170,8 @@ impl Snapshot {
         ])
     }
 
+    /// Fails unless `metadata`, the metadata at `version`, has the change data feed on and a schema
+    /// that is compatible with this snapshot's.
     pub(crate) fn check_feed(&self, metadata: &Metadata, version: u64) -> Result<()> {
         if !metadata.properties.is_on(CHANGE_DATA_FEED) {
             return Err(Error::refused(
@@ -162,24 +185,28 @@ impl Snapshot {
         self.check_columns(metadata, version)
     }
 
-    /// Added, renamed and dropped columns are no obstacle. The files of a replaced table are.
+    /// Fails unless files written under `metadata`, the metadata at `version`, can be read with
+    /// this snapshot's schema. Added, renamed and dropped columns are compatible. Other partition
+    /// columns, or the unrelated columns of a replaced table, are not.
     pub(crate) fn check_columns(&self, metadata: &Metadata, version: u64) -> Result<()> {
-        let (old, new) = (read_schema(self.protocol(), metadata)?, self.schema());
+        let old = read_schema(self.protocol(), metadata)?;
+        let new = self.schema();
         let names = |schema: &Schema, fields: &mut dyn Iterator<Item = &Field>| {
             fields
                 .map(|field| field.physical_name(schema.mapping()).to_lowercase())
                 .collect::<Vec<_>>()
         };
-        let (before, after) =
-            (names(&old, &mut old.fields().iter()), names(new, &mut new.fields().iter()));
+        let before = names(&old, &mut old.fields().iter());
+        let after = names(new, &mut new.fields().iter());
         let mut kept = before.iter().map(|name| after.contains(name));
-        let is_continued = if new.mapping() == ColumnMapping::None {
-            // A RESTORE takes added columns away again.
+        let is_compatible = if new.mapping() == ColumnMapping::None {
+            // The new schema may be a subset of the old, because RESTORE can undo the addition of
+            // columns.
             kept.all(|kept| kept) || after.iter().all(|name| before.contains(name))
         } else {
             kept.any(|kept| kept)
         };
-        if is_continued
+        if is_compatible
             && names(&old, &mut old.partition_fields()) == names(new, &mut new.partition_fields())
         {
             return Ok(());
@@ -187,16 +214,17 @@ impl Snapshot {
         Err(Error::refused(
             ErrorClass::DeltaChangeDataFeedIncompatibleSchemaChange,
             format!(
-                "version {version} has other columns or partitions than version {}, so one feed cannot span them. \
-             Read the changes before and after the replacement separately",
+                "version {version} has other columns or partitions than version {}, so one feed \
+                 cannot span them. Read the changes before and after the replacement separately",
                 self.version()
             ),
         ))
     }
 }
 
-/// Puts the feed's constants among a file's partition values.
-pub(crate) fn labelled(
+/// Adds the change type, commit version and commit timestamp to a file's partition values, so that
+/// a scan returns them as constant columns.
+pub(crate) fn with_feed_values(
     mut file: FileEntry,
     change: Option<&str>,
     version: u64,
@@ -211,14 +239,15 @@ pub(crate) fn labelled(
     file
 }
 
-/// One commit's share of the feed.
+/// The part of the change data feed that comes from one commit.
 struct CommitChanges {
     version: u64,
     metadata: Option<Metadata>,
     removes_files: bool,
-    /// Change files.
+    /// The change data files that the commit's `cdc` actions name.
     recorded: Vec<FileEntry>,
-    /// Where there are none: added and removed files, or some of their rows.
+    /// If the commit has no change data files: the files that it added or removed, each with the
+    /// changed row numbers if only the file's deletion vector changed.
     derived: Vec<(FileEntry, Option<RoaringTreemap>)>,
 }
 
@@ -232,7 +261,8 @@ impl CommitChanges {
             cdc: Option<FileEntry>,
             meta_data: Option<Metadata>,
         }
-        let (version, location) = (file.version, file.location(&table)?);
+        let version = file.version;
+        let location = file.location(&table)?;
         let bytes = location.read().await?;
         let time = match file_time {
             Some(time) => Some(time),
@@ -241,10 +271,12 @@ impl CommitChanges {
         let time = time
             .and_then(DateTime::from_timestamp_millis)
             .ok_or_else(|| location.damaged("it lacks its in-commit timestamp"))?;
-        let labelled = |file, change| labelled(file, change, version, time);
+        let with_feed_values = |file, change| with_feed_values(file, change, version, time);
 
-        let (mut adds, mut removes, mut recorded, mut metadata) =
-            (Vec::new(), BTreeMap::new(), Vec::new(), None);
+        let mut adds = Vec::new();
+        let mut removes = BTreeMap::new();
+        let mut recorded = Vec::new();
+        let mut metadata = None;
         for line in parse_lines(&location, &bytes)? {
             let Line { add, remove, cdc, meta_data } = line?;
             adds.extend(add.filter(|file| file.data_change));
@@ -253,7 +285,7 @@ impl CommitChanges {
                 ..file
             });
             removes.extend(remove.map(|file| (identity(&file.path).to_owned(), file)));
-            recorded.extend(cdc.map(|file| labelled(file, None)));
+            recorded.extend(cdc.map(|file| with_feed_values(file, None)));
             metadata = meta_data.or(metadata);
         }
         let mut changes = Self {
@@ -268,23 +300,25 @@ impl CommitChanges {
         }
         for add in adds {
             let Some(remove) = removes.remove(identity(&add.path)) else {
-                changes.derived.push((labelled(add, Some("insert")), None));
+                changes.derived.push((with_feed_values(add, Some("insert")), None));
                 continue;
             };
-            let (old, new) = (remove.deletion_vector.as_ref(), add.deletion_vector.as_ref());
-            let (deleted, restored) =
-                (hidden_between(&table, old, new).await?, hidden_between(&table, new, old).await?);
-            // The add's bounds may cover only the rows that are left.
+            let old = remove.deletion_vector.as_ref();
+            let new = add.deletion_vector.as_ref();
+            let deleted = deleted_between(&table, old, new).await?;
+            let restored = deleted_between(&table, new, old).await?;
+            // Use the statistics of the `remove` for the deleted rows, since the bounds of the
+            // `add` may cover only the remaining rows.
             let before = FileEntry { stats: remove.stats, ..add.clone() };
             for (file, change, rows) in [(before, "delete", deleted), (add, "insert", restored)] {
-                changes
-                    .derived
-                    .extend((!rows.is_empty()).then(|| (labelled(file, Some(change)), Some(rows))));
+                changes.derived.extend(
+                    (!rows.is_empty()).then(|| (with_feed_values(file, Some(change)), Some(rows))),
+                );
             }
         }
-        changes
-            .derived
-            .extend(removes.into_values().map(|file| (labelled(file, Some("delete")), None)));
+        changes.derived.extend(
+            removes.into_values().map(|file| (with_feed_values(file, Some("delete")), None)),
+        );
         Ok(changes)
     }
 }

@@ -1,8 +1,9 @@
-//! Reads checkpoints lazily. Opening one reads footers; a query then makes two passes.
+//! Reads checkpoints lazily. Opening a checkpoint reads the Parquet footers. Listing the data files
+//! for a query then takes two passes:
 //!
 //! ```text
 //! 1. all rows, only the columns that the filter names  ──▶  rows that may match
-//! 2. those rows, all columns that a scan needs         ──▶  minus what later commits hide
+//! 2. those rows, all columns that a scan needs         ──▶  minus files superseded by commits
 //! ```
 
 use std::ops::Range;
@@ -20,7 +21,7 @@ use crate::actions::Sidecar;
 use crate::commit_files::{self, Actions};
 use crate::error::Result;
 use crate::file_batch::FileBatch;
-use crate::file_list::{FileFilter, Survivors, may_match};
+use crate::file_list::{FileFilter, FilteredFiles, may_match};
 use crate::log_file::LogFile;
 use crate::log_folder::sidecar;
 use crate::replay::Replay;
@@ -28,7 +29,8 @@ use crate::schema::{Leaf, same_name};
 
 const BATCH_ROWS: usize = 4096;
 
-/// Rows for one task, where a page index lets tasks share a row group.
+/// The number of checkpoint rows that one task reads, if a page index allows a row group to be
+/// split between tasks.
 const TASK_ROWS: usize = 64 * 1024;
 
 /// The fields of `add` that scans and writers need, apart from statistics.
@@ -44,16 +46,17 @@ const FILE_FIELDS: [&str; 9] = [
     "clusteringProvider",
 ];
 
-/// A snapshot reads its checkpoint again for each query, so this much of each file stays in memory.
+/// The maximum number of bytes of each checkpoint file to cache in memory. A snapshot reads its
+/// checkpoint again for each query.
 const CACHE_BYTES: u64 = 256 * 1024 * 1024;
 
-/// An open checkpoint. It holds no store, so each read names the table to read through.
+/// An open checkpoint. It holds no object store, so each method that reads takes a `TableStore`.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
     pub parts: Vec<LogFile>,
-    /// The content of a V2 checkpoint in JSON.
+    /// The parsed actions, if this is a V2 checkpoint in JSON format.
     pub json: Option<Arc<Actions>>,
-    /// One for each of `parts`, unless the checkpoint is JSON.
+    /// The Parquet file for each of `parts`. Empty if the checkpoint is JSON.
     parquet: Vec<DetachedFile>,
     sidecars: Vec<Sidecar>,
 }
@@ -73,7 +76,8 @@ impl Checkpoint {
             checkpoint.parquet = files.iter().map(ParquetFile::detach).collect();
             checkpoint.actions(table, "sidecar", "path").await?
         };
-        // An illegal path has to fail here, where an older checkpoint can still take over.
+        // Validate the sidecar paths now, while the caller can still fall back to an older
+        // checkpoint.
         checkpoint.sidecars(table)?;
         Ok(checkpoint)
     }
@@ -95,7 +99,8 @@ impl Checkpoint {
         sidecars.map(|file| Ok((sidecar(table, &file.path)?, file.size_in_bytes))).collect()
     }
 
-    /// The actions of one kind in the Parquet parts. `required` is a field that each of them has.
+    /// Returns the actions of one `kind`, such as `txn`, from the Parquet parts. `required` names a
+    /// field that is non-null in every such action.
     pub(crate) async fn actions<T: DeserializeOwned>(
         &self,
         table: &TableStore,
@@ -113,7 +118,7 @@ impl Checkpoint {
         Ok(actions)
     }
 
-    /// All of the checkpoint's `remove` actions.
+    /// Returns all of the checkpoint's `remove` actions.
     pub(crate) async fn removes(&self, table: &TableStore) -> Result<Vec<FileBatch>> {
         let logged = self.json.iter().flat_map(|actions| &actions.removes);
         let mut removes: Vec<_> = logged.map(|removes| removes.files.clone()).collect();
@@ -130,13 +135,13 @@ impl Checkpoint {
         open_all(table, self.sidecars(table)?).await
     }
 
-    /// The live files that may match `filter`, in the checkpoint's order.
+    /// Returns the live data files that may match `filter`, in the checkpoint's order.
     pub(crate) async fn files(
         &self,
         table: &TableStore,
         replay: &Arc<Replay>,
         filter: Option<&Arc<dyn FileFilter>>,
-    ) -> Result<Vec<Survivors>> {
+    ) -> Result<Vec<FilteredFiles>> {
         let sidecars = self.open_sidecars(table).await?;
         let mut tasks = Vec::new();
         for file in self.parquet(table)?.iter().chain(&sidecars) {
@@ -160,7 +165,7 @@ impl Checkpoint {
         }
         let mut found = tasks::in_parallel(tasks, table.concurrency()).await?;
         for adds in self.json.iter().flat_map(|actions| &actions.adds) {
-            found.push(Survivors::of(
+            found.push(FilteredFiles::of(
                 &adds.files,
                 &replay.live_in_checkpoint(&adds.files),
                 filter,
@@ -170,7 +175,7 @@ impl Checkpoint {
     }
 }
 
-/// The struct column `kind`, in the rows where it has the field `required`.
+/// Reads the struct column `kind`, keeping only the rows in which its field `required` is not null.
 async fn rows_of_kind(file: &ParquetFile, kind: &str, required: &str) -> Result<Vec<RecordBatch>> {
     let marker = leaves(file, |path| path == [kind, required]);
     let all = leaves(file, |path| path[0] == kind);
@@ -218,8 +223,8 @@ impl Slice {
         self,
         replay: Arc<Replay>,
         filter: Option<Arc<dyn FileFilter>>,
-    ) -> Result<Survivors> {
-        let mut found = Survivors::default();
+    ) -> Result<FilteredFiles> {
+        let mut found = FilteredFiles::default();
         let mut wanted = BooleanBuffer::new_set(self.rows.len());
         if let Some(filter) = &filter {
             let mut matching = BooleanBufferBuilder::new(self.rows.len());
@@ -248,7 +253,8 @@ impl Slice {
         Ok(found)
     }
 
-    /// Yields batches, each with a mask of the rows that are adds.
+    /// Reads the selected `rows` of the leaf `columns`. Each batch comes with a mask of the rows
+    /// that are `add` actions.
     async fn read(
         &self,
         columns: &[usize],
@@ -266,6 +272,8 @@ impl Slice {
         }))
     }
 
+    /// Returns the Parquet leaf columns needed to evaluate a filter on the table columns `wanted`.
+    /// With `identify`, this includes the path and deletion vector, which identify a logical file.
     fn columns_to_filter(&self, wanted: &[Leaf], identify: bool) -> Vec<usize> {
         let file = &self.file;
         let group = file.metadata().row_group(self.row_group);
@@ -320,13 +328,15 @@ fn present(array: &dyn Array) -> BooleanBuffer {
     array.nulls().map_or_else(|| BooleanBuffer::new_set(array.len()), |nulls| nulls.inner().clone())
 }
 
-/// Selects the set bits of `rows`, which begins at the row `start` of a row group.
+/// Converts the mask `rows` to a row selection. The mask's first bit is row `start` of the row
+/// group.
 fn selection(start: usize, rows: &BooleanBuffer) -> RowSelection {
     let ranges = rows.set_slices().map(|(from, to)| start + from..start + to);
     RowSelection::from_consecutive_ranges(ranges, start + rows.len())
 }
 
-/// Goes through JSON, so that checkpoints and commits share one definition of each action.
+/// Deserializes the struct column `kind` into actions. The conversion goes through JSON, so that
+/// checkpoints and commits share one definition of each action.
 fn deserialize<T: DeserializeOwned>(
     batch: &RecordBatch,
     kind: &str,

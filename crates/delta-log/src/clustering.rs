@@ -1,4 +1,5 @@
-//! The keys by which a table's rows are laid out, stored as Spark's liquid clustering stores them.
+//! Clustering keys and the file tags that OPTIMIZE writes, in the format of Spark's liquid
+//! clustering.
 
 use delta_error::ErrorClass;
 use serde_json::{Value, json};
@@ -13,10 +14,11 @@ use crate::table_state::TableState;
 
 pub(crate) const DOMAIN: &str = "delta.clustering";
 
-/// A table with the clustering feature must keep its domain.
+/// The domain metadata of a table without clustering keys. A table with the `clustering` feature
+/// must keep the domain even then.
 pub(crate) const NO_KEYS: &str = r#"{"clusteringColumns":[]}"#;
 
-/// Spark's limit.
+/// The maximum number of clustering keys, as in Spark.
 const MAX_KEYS: usize = 4;
 
 const PROVIDER: &str = "liquid";
@@ -24,24 +26,27 @@ const RUN_TAG: &str = "ZCUBE_ID";
 const KEYS_TAG: &str = "ZCUBE_ZORDER_BY";
 const SIZE_TAG: &str = "OPTIMIZE_TARGET_SIZE";
 
-/// What OPTIMIZE has recorded about a file that it wrote.
+/// The tags that OPTIMIZE has recorded about a file that it wrote: how the rows were ordered and
+/// how the file was sized.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layout {
-    /// The columns by which its rows were chosen, each a path with dots.
+    /// The columns by which the file's rows were clustered or Z-ordered, each as a dot-separated
+    /// path.
     pub keys: Vec<String>,
-    /// Files that were ordered together share this.
+    /// An id shared by all files whose rows were ordered together (Spark's Z-cube id).
     pub run: Option<String>,
-    /// The target size that it was filled to.
+    /// The target file size in bytes, if OPTIMIZE filled the file up to that size.
     pub filled_to: Option<u64>,
-    /// Whether a kind of clustering has claimed it that is neither Spark's nor ours.
+    /// Whether the file names a clustering provider other than `liquid`, which Spark and delta-sql
+    /// use.
     pub is_foreign: bool,
-    /// Whether clustering ordered it, and not ZORDER BY.
+    /// Whether the file was ordered by clustering, as opposed to ZORDER BY.
     pub is_clustered: bool,
 }
 
 impl DataFile<'_> {
-    /// What OPTIMIZE has recorded about the file.
+    /// Returns the tags that OPTIMIZE has recorded about the file.
     pub fn layout(&self) -> Layout {
         if self.batch.tags.is_none() && self.batch.clustering_provider.is_none() {
             return Layout::default();
@@ -61,7 +66,8 @@ impl DataFile<'_> {
 }
 
 impl FileAction {
-    /// The same action in a commit that only moves rows between files.
+    /// Marks the action as only moving rows between files (`dataChange = false`). An `add` is also
+    /// tagged with `layout`.
     #[must_use]
     pub fn rearranging(mut self, layout: &Layout) -> Self {
         let (Self::Add(file) | Self::Remove(file) | Self::Cdc(file)) = &mut self;
@@ -81,7 +87,13 @@ impl FileAction {
 }
 
 impl TableState {
-    /// Fails unless ordering rows by these columns helps to skip files. Returns their own spelling.
+    /// Validates `columns` as clustering or Z-order keys, and returns their paths in the letter
+    /// case of the schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column is listed twice, does not exist, is a partition column, or gets no min/max
+    /// statistics.
     pub fn layout_keys(&self, columns: &[Vec<String>]) -> Result<Vec<Vec<String>>> {
         let mut keys = Vec::new();
         for column in columns {
@@ -120,7 +132,8 @@ impl TableState {
         .about(column.join(".")))
     }
 
-    /// The content of the domain for these keys.
+    /// Validates `columns` as clustering keys, and returns the JSON for the `delta.clustering`
+    /// domain.
     pub(crate) fn clustering_domain(&self, columns: &[Vec<String>]) -> Result<String> {
         if columns.len() > MAX_KEYS {
             return Err(Error::refused(
@@ -133,17 +146,19 @@ impl TableState {
         Ok(json!({"clusteringColumns": paths.collect::<Result<Vec<_>>>()?}).to_string())
     }
 
-    /// The keys in the content of a domain.
+    /// Returns the logical paths of the clustering keys in the JSON of a `delta.clustering` domain.
     pub(crate) fn keys_in(&self, domain: &str) -> Vec<Vec<String>> {
         physical_paths(domain).iter().filter_map(|path| logical_path(&self.schema, path)).collect()
     }
 
-    /// Fails if a change to the definition has made the clustering invalid.
+    /// Fails if the table is partitioned, or if a clustering key in `domain` has been dropped or is
+    /// no longer a valid key.
     pub(crate) fn check_clustering(&self, domain: &str) -> Result<()> {
         if !self.schema.partition_columns().is_empty() {
             return Err(Error::refused(
                 ErrorClass::DeltaClusterByWithPartitionedBy,
-                "a table cannot be partitioned if it is clustered, or ever was. Choose one, for a new table if need be",
+                "a table cannot be partitioned if it is clustered, or ever was. Choose one, \
+                 for a new table if need be",
             ));
         }
         let gone = || {
@@ -159,7 +174,11 @@ impl TableState {
 }
 
 impl Snapshot {
-    /// The columns of CLUSTER BY, each as a path of names.
+    /// Returns the table's CLUSTER BY columns, each as a path of field names.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the domain metadata cannot be read from the checkpoint.
     pub async fn clustering_keys(&self) -> Result<Vec<Vec<String>>> {
         if !self.protocol().supports("clustering") {
             return Ok(Vec::new());
@@ -168,7 +187,9 @@ impl Snapshot {
     }
 }
 
-/// Spark writes each key as a list of names, and the protocol's example has one name.
+/// Parses the physical paths of the clustering keys from a `delta.clustering` domain. Spark writes
+/// each key as a list of names, while the protocol's example uses a plain string, so both are
+/// accepted.
 fn physical_paths(domain: &str) -> Vec<Vec<String>> {
     let domain: Value = serde_json::from_str(domain).unwrap_or_default();
     let path = |key: &Value| match key {
@@ -179,7 +200,8 @@ fn physical_paths(domain: &str) -> Vec<Vec<String>> {
 }
 
 fn logical_path(schema: &Schema, physical: &[String]) -> Option<Vec<String>> {
-    let (mut fields, mut names) = (schema.fields(), Vec::new());
+    let mut fields = schema.fields();
+    let mut names = Vec::new();
     for name in physical {
         let field = fields.iter().find(|field| name == field.physical_name(schema.mapping()))?;
         names.push(field.name().to_owned());

@@ -13,7 +13,8 @@ use crate::file_batch_builder::{FileBatchBuilder, LoggedFile};
 use crate::log_file::{Kind, LogFile, commit_name};
 use crate::log_folder::log_file;
 
-/// Local files that one task reads. Remote files get a task each, to overlap their requests.
+/// The number of local log files that one task reads. Remote files get a task each, so that their
+/// requests overlap.
 const LOCAL_FILES_PER_TASK: usize = 256;
 const TEXT_BYTES_PER_BATCH: usize = 64 * 1024 * 1024;
 
@@ -22,9 +23,10 @@ const TEXT_BYTES_PER_BATCH: usize = 64 * 1024 * 1024;
 pub(crate) struct Actions {
     pub adds: Vec<Files>,
     pub removes: Vec<Files>,
-    /// Whether some add re-adds a file, as when statistics are recomputed.
+    /// Whether any `add` has `dataChange = false`. Such an action may re-add an existing file, as
+    /// when statistics are recomputed.
     pub has_rearranging_add: bool,
-    /// Whether some add brings rows that the table did not have.
+    /// Whether any `add` changes data, and so may bring new rows.
     pub has_new_rows: bool,
     pub apps: Vec<AppVersion>,
     pub protocol: Option<Protocol>,
@@ -33,6 +35,7 @@ pub(crate) struct Actions {
     pub sidecars: Vec<Sidecar>,
 }
 
+/// A batch of file actions, with the commit version of each row.
 #[derive(Debug)]
 pub(crate) struct Files {
     pub files: FileBatch,
@@ -47,7 +50,7 @@ impl Actions {
     }
 }
 
-/// Reads files in parallel and keeps their order.
+/// Reads and parses log files in parallel, and returns their actions in the order of `files`.
 pub(crate) async fn read(table: &TableStore, files: &[LogFile]) -> Result<Vec<Arc<Actions>>> {
     let per_task = if table.is_local() { LOCAL_FILES_PER_TASK } else { 1 };
     let tasks = files.chunks(per_task).map(|files| read_in_order(table.clone(), files.to_vec()));
@@ -73,13 +76,16 @@ async fn read_in_order(table: TableStore, files: Vec<LogFile>) -> Result<Arc<Act
     Ok(Arc::new(parser.finish()))
 }
 
-/// A compaction has no versions to order its actions by, so it can stand in for its commits only
-/// if nothing in it contradicts anything else. Some writers merely concatenate the commits.
+/// Returns whether a log compaction file is free of contradictory actions. A compaction has no
+/// versions to order its actions by, so only then can it replace the commits that it covers. Some
+/// writers merely concatenate the commits.
 fn is_reconciled(location: &FileLocation, bytes: &[u8]) -> bool {
-    let (mut added, mut logical_files) = (HashSet::new(), HashSet::new());
-    let (mut protocols, mut metadata) = (0, 0);
+    let mut added = HashSet::new();
+    let mut logical_files = HashSet::new();
+    let mut protocols = 0;
+    let mut metadata = 0;
     let id = |vector: Option<DeletionVector>| vector.map(|vector| vector.unique_id());
-    let is_news = |line: Result<Line>| {
+    let is_consistent = |line: Result<Line>| {
         let Ok(Line { add, remove, protocol, meta_data, .. }) = line else { return false };
         protocols += usize::from(protocol.is_some());
         metadata += usize::from(meta_data.is_some());
@@ -92,10 +98,11 @@ fn is_reconciled(location: &FileLocation, bytes: &[u8]) -> bool {
         });
         is_new_add && is_new_remove && protocols <= 1 && metadata <= 1
     };
-    parse_lines(location, bytes).is_ok_and(|mut lines| lines.all(is_news))
+    parse_lines(location, bytes).is_ok_and(|mut lines| lines.all(is_consistent))
 }
 
-/// The lines of a log file. Every writer logs at least one action, so an empty file was torn.
+/// Parses each line of a JSON log file as a `T`. An empty file is reported as damaged, since every
+/// writer logs at least one action.
 pub(crate) fn parse_lines<'a, T: Deserialize<'a>>(
     location: &FileLocation,
     bytes: &'a [u8],
@@ -193,7 +200,7 @@ impl Parser {
     }
 }
 
-/// A commit's `commitInfo` action. Empty if it has none.
+/// The fields of a commit's `commitInfo` action. Empty if the commit has no such action.
 #[derive(Debug, Default)]
 pub(crate) struct CommitInfo(pub serde_json::Map<String, serde_json::Value>);
 

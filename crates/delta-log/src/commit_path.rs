@@ -1,4 +1,4 @@
-//! Gives a table its log source, committer and hooks.
+//! Configures a table with a custom log source, committer and post-commit hooks.
 
 use std::sync::Arc;
 
@@ -8,15 +8,15 @@ use crate::committer::{Committer, CustomCommitter};
 use crate::hooks::{CustomHooks, PostCommitHook};
 use crate::log_source::{CustomSource, LogSource};
 
-/// Sets how a [`TableStore`] is read and committed to. Each snapshot and transaction that starts
-/// from the result does the same.
+/// Customizes how the log of a [`TableStore`] is read and committed to. Every snapshot and
+/// transaction created from the returned store inherits the customization.
 pub trait CommitPath: Sized {
-    /// Replaces the listing of `_delta_log` and put-if-absent. The two come as a pair, because a
-    /// commit that the committer has accepted must be found by the source.
+    /// Replaces the default log source (listing `_delta_log`) and committer (put-if-absent). They
+    /// are set together, because the source must find every commit that the committer has accepted.
     #[must_use]
     fn with_log(self, source: Arc<dyn LogSource>, committer: Arc<dyn Committer>) -> Self;
 
-    /// Adds a hook after those that the table has.
+    /// Adds a post-commit hook, which runs after the table's existing hooks.
     #[must_use]
     fn with_hook(self, hook: Arc<dyn PostCommitHook>) -> Self;
 }

@@ -1,4 +1,5 @@
-//! Who decides which commit gets a version: the store, or a catalog.
+//! The [`Committer`] trait, through which the object store or a catalog decides which commit gets a
+//! version.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,32 +12,36 @@ use crate::error::{Cause, Result};
 use crate::log_file::commit_name;
 use crate::log_folder::log_file;
 
-/// What a [`Committer`] has heard about one attempt.
+/// The outcome of one commit attempt by a [`Committer`].
 #[derive(Debug)]
 pub enum Outcome {
-    /// The actions have become the version.
+    /// The actions were committed as the requested version.
     Won,
-    /// The version was taken already.
+    /// The requested version already exists.
     Lost,
-    /// The request may or may not have landed, as after a timeout.
+    /// The commit may or may not have happened, as after a timeout.
     Unknown(Box<dyn std::error::Error + Send + Sync>),
 }
 
-/// Makes actions a version of a table, unless that version exists. The default is [`PutIfAbsent`].
+/// Commits actions as a given version of a table, unless that version exists. The default is
+/// [`PutIfAbsent`].
 ///
-/// The transaction checks for conflicts and retries. After anything but a win it reads the version
-/// back through the table's log source, so it may send the same attempt again.
+/// The calling transaction handles conflict checks and retries. After any outcome other than
+/// [`Outcome::Won`], the transaction reads the version back through the table's log source, and may
+/// then repeat the same attempt.
 #[async_trait]
 pub trait Committer: fmt::Debug + Send + Sync {
-    /// Makes one attempt. `actions` is the content of a commit file.
+    /// Tries once to commit `actions`, the content of a commit file, as `version`.
     ///
     /// # Errors
     ///
-    /// Fails only if the commit has certainly not happened. Its files are then deleted.
+    /// Must fail only if the commit has certainly not happened, because the transaction's data
+    /// files are then deleted.
     async fn commit(&self, table: &TableStore, version: u64, actions: Bytes) -> Result<Outcome>;
 
-    /// Returns whether a version can be won again once log clean-up or DROP has deleted its file.
-    /// The transaction then confirms each outcome by the version before.
+    /// Returns whether a version number can be committed again after log clean-up or DROP has
+    /// deleted its commit file. If so, the transaction confirms each outcome by checking the
+    /// previous version.
     fn reuses_versions(&self) -> bool {
         false
     }
@@ -56,7 +61,8 @@ impl Committer for PutIfAbsent {
         Ok(match file.create(actions).await? {
             Created::Yes => Outcome::Won,
             Created::Exists => Outcome::Lost,
-            // The link is there, but a power cut could undo it, so reading it back proves nothing.
+            // The local commit file is visible, but a power failure could still undo its creation,
+            // so reading it back would prove nothing.
             Created::Unknown(source) if table.is_local() => {
                 return Err(Cause::CommitUnknown { version, source }.into());
             }

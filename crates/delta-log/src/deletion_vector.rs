@@ -1,4 +1,5 @@
-//! Deletion vectors: the physical row numbers that a data file no longer contributes.
+//! Reads and writes deletion vectors, which hold the physical row numbers of a data file's deleted
+//! rows.
 
 use delta_storage::{FileLocation, RangeReader, TableStore, uri};
 use roaring::{RoaringBitmap, RoaringTreemap};
@@ -8,22 +9,30 @@ use crate::error::{Error, Result};
 
 const FORMAT_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
-/// An older layout, with a length before each 32-bit bitmap, that Spark still reads.
+/// The magic number of an older format, which has a length before each 32-bit bitmap. Spark still
+/// reads this format.
 const NATIVE_MAGIC: u32 = 1_681_511_376;
 const ENCODED_UUID_LENGTH: usize = 20;
 
 impl DeletionVector {
     /// Reads and verifies the deleted row numbers.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the deletion vector cannot be read, is malformed, or has the wrong size, checksum
+    /// or cardinality.
     pub async fn load(&self, table: &TableStore) -> Result<RoaringTreemap> {
         self.read(table).await.map_err(|error| error.in_table(table))
     }
 
-    /// The file that holds the vector, unless the log itself does.
+    /// Returns the location of the deletion vector's file, or `None` if the vector is inline in the
+    /// log.
     pub(crate) fn location(&self, table: &TableStore) -> Result<Option<FileLocation>> {
         Ok(self.logged_path()?.map(|path| table.locate(&path)).transpose()?)
     }
 
-    /// The same, spelled as the log spells the path of a data file.
+    /// Returns the path of the deletion vector's file, URI-encoded like the logged path of a data
+    /// file, or `None` if the vector is inline.
     pub(crate) fn logged_path(&self) -> Result<Option<String>> {
         let invalid = |detail| {
             Error::invalid_log(format!("the deletion vector `{}` {detail}", self.unique_id()))
@@ -43,7 +52,8 @@ impl DeletionVector {
         format!("deletion_vector_{id}.bin")
     }
 
-    /// Adds a vector to the content of the file that has this id.
+    /// Serializes `rows` onto the end of `content`, the bytes of the deletion vector file with this
+    /// `id`, and returns the new vector's descriptor.
     pub(crate) fn append(
         content: &mut Vec<u8>,
         id: uuid::Uuid,
@@ -147,7 +157,8 @@ fn decode_native(bytes: &[u8], number: fn([u8; 4]) -> u32) -> Option<RoaringTree
     Some(RoaringTreemap::from_bitmaps(bitmaps))
 }
 
-/// The text is an optional folder name followed by a UUID in Z85.
+/// Decodes the relative path of a deletion vector file from `text`, which is an optional folder
+/// name followed by a Z85-encoded UUID.
 fn relative_path(text: &str) -> Option<String> {
     let (folder, encoded) = text.split_at_checked(text.len().checked_sub(ENCODED_UUID_LENGTH)?)?;
     let id = uuid::Uuid::from_slice(&z85::decode(encoded).ok()?).ok()?;

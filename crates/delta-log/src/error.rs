@@ -1,4 +1,4 @@
-//! Every way to fail, with the words that the user reads.
+//! This crate's error type and its messages to users.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use delta_storage::FileLocation;
 /// The result of an operation on a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with a message that names the table, the cause and the way out.
+/// An error from a table operation. The message names the table, the cause and the remedy.
 #[derive(Debug)]
 pub struct Error {
     table: Option<String>,
@@ -18,7 +18,8 @@ pub struct Error {
     cause: Box<Cause>,
 }
 
-/// How a commit lost to another writer. Nothing was committed, and the operation can be repeated.
+/// The kind of conflict with a concurrent commit (the winner). Nothing was committed, and the
+/// operation can be retried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Conflict {
@@ -34,7 +35,7 @@ pub enum Conflict {
     ProtocolChanged,
     /// The winner wrote for the same application, loader or metadata domain.
     ConcurrentTransaction,
-    /// Another writer got in first, in a way that no other variant names.
+    /// Another writer committed first, and no other variant describes the conflict.
     ConcurrentWrite,
 }
 
@@ -53,7 +54,7 @@ impl Conflict {
     }
 }
 
-/// The use of a table that needs something unsupported.
+/// The kind of access to a table that needs an unsupported feature.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Access {
     Reading,
@@ -107,12 +108,13 @@ pub(crate) enum Cause {
     #[error("VACUUM removed the file `{file}`, in version {by} or before. Read a newer version")]
     Vacuumed { file: String, by: u64 },
     #[error(
-        "version {version} cannot be restored, because {missing} of its files are gone, such as `{file}`. \
-         VACUUM removes the files of old versions: choose a newer one"
+        "version {version} cannot be restored, because {missing} of its files are gone, such \
+         as `{file}`. VACUUM removes the files of old versions: choose a newer one"
     )]
     Unrestorable { version: u64, missing: usize, file: String },
     #[error(
-        "the log is not valid: {0}. Repair the table with the engine that wrote it, or read an earlier version"
+        "the log is not valid: {0}. Repair the table with the engine that wrote it, or read an \
+         earlier version"
     )]
     InvalidLog(String),
     #[error(
@@ -138,7 +140,8 @@ pub(crate) enum Cause {
 }
 
 impl Error {
-    /// What went wrong, by Delta's name for it where there is one.
+    /// Returns the error class, which has the same name as in Delta Spark if an equivalent exists
+    /// there.
     pub fn class(&self) -> ErrorClass {
         match &*self.cause {
             Cause::NotATable => ErrorClass::DeltaMissingDeltaTable,
@@ -163,7 +166,7 @@ impl Error {
         }
     }
 
-    /// The broad group of the class.
+    /// Returns the broad category that the error's class belongs to.
     pub fn kind(&self) -> ErrorKind {
         if let Cause::Storage(cause) = &*self.cause {
             return cause.kind();
@@ -174,8 +177,8 @@ impl Error {
         }
     }
 
-    /// Returns the error of a custom log source, committer or hook whose request has failed.
-    /// The message reads "cannot `action` `subject`: `source`".
+    /// Creates the error for a failed request of a custom log source, committer or hook. The
+    /// message reads "cannot `action` `subject`: `source`".
     pub fn request_failed(
         action: &'static str,
         subject: impl Into<String>,
@@ -186,7 +189,7 @@ impl Error {
         Cause::Storage(cause).into()
     }
 
-    /// Returns how the commit lost to another writer, if the kind is [`ErrorKind::Conflict`].
+    /// Returns the kind of conflict, if the error's kind is [`ErrorKind::Conflict`].
     pub fn conflict(&self) -> Option<Conflict> {
         match *self.cause {
             Cause::Conflict { conflict, .. } => Some(conflict),
@@ -194,17 +197,18 @@ impl Error {
         }
     }
 
-    /// Makes the error for a user's mistake that has a class of its own.
+    /// Creates an error of the given class for a user's mistake.
     pub(crate) fn refused(class: ErrorClass, message: impl Into<String>) -> Self {
         Cause::Refused(class, message.into()).into()
     }
 
-    /// Makes the error for a user's mistake that has no narrower class.
+    /// Creates an error for a user's mistake that has no specific error class.
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::refused(ErrorClass::InvalidTableOperation, message)
     }
 
-    /// Names the column, property or the like that the error is about, for a shell to point at.
+    /// Records the name of the column, property or other object that the error is about, so that a
+    /// SQL shell can point at the name in the statement.
     pub(crate) fn about(self, name: impl AsRef<str>) -> Self {
         Self { name: Some(name.as_ref().into()), ..self }
     }
@@ -213,7 +217,8 @@ impl Error {
         Cause::InvalidLog(message.to_string()).into()
     }
 
-    /// Makes the error for a conflict with the commit of `version`, which did `what`.
+    /// Creates the error for a conflict with the commit of `version`. `what` describes what that
+    /// commit did.
     pub(crate) fn lost(conflict: Conflict, version: u64, what: &'static str) -> Self {
         Cause::Conflict { conflict, version, by: None, what }.into()
     }
@@ -244,7 +249,8 @@ impl From<Cause> for Error {
 }
 
 impl From<delta_storage::Error> for Error {
-    /// Tells damage to the log from damage to a data file, since the remedies differ.
+    /// Converts a storage error. A damaged log file gets a different message from a damaged data
+    /// file, since the remedies differ.
     fn from(error: delta_storage::Error) -> Self {
         let (table, cause) = error.into_parts();
         let cause = match cause {
@@ -261,7 +267,7 @@ impl From<delta_storage::Error> for Error {
     }
 }
 
-/// Turns the error of a missing file into `None`.
+/// Converts a missing-file error to `Ok(None)`, and a success to `Ok(Some(..))`.
 pub(crate) fn if_present<T>(outcome: Result<T, impl Into<Error>>) -> Result<Option<T>> {
     match outcome.map_err(Into::into) {
         Err(error) if error.kind() == ErrorKind::MissingFile => Ok(None),

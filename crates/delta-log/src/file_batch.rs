@@ -1,4 +1,4 @@
-//! `add` or `remove` actions as Arrow columns, in the shape that checkpoints give them.
+//! `add` or `remove` actions as Arrow columns, laid out as in a checkpoint.
 
 use std::sync::Arc;
 
@@ -15,13 +15,14 @@ use crate::error::{Error, Result};
 use crate::paths::identity;
 use crate::schema::same_name;
 
-/// Some rows of `add` or `remove` actions. A column is `None` if the log lacks it or it was not read.
+/// A batch of `add` or `remove` actions, one per row. A column is `None` if the log lacks it or it
+/// was not read.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FileBatch {
     pub len: usize,
     pub path: Option<StringArray>,
     pub size: Option<Int64Array>,
-    /// For a `remove`, the time of the removal.
+    /// The modification time of an `add`, or the deletion timestamp of a `remove`.
     pub modification_time: Option<Int64Array>,
     pub partition_values: Option<MapArray>,
     pub stats: Option<StringArray>,
@@ -65,7 +66,8 @@ pub(crate) fn number_at(column: &Option<Int64Array>, row: usize) -> Option<i64> 
 }
 
 impl FileBatch {
-    /// Takes the columns of a checkpoint's `add` or `remove` struct, and settles their types.
+    /// Creates a batch from a checkpoint's `add` or `remove` struct, casting the columns to the
+    /// expected types.
     pub(crate) fn from_checkpoint(add: &StructArray) -> Result<Self, ArrowError> {
         let text = |name| {
             Ok::<_, ArrowError>(
@@ -176,7 +178,8 @@ impl FileBatch {
         self.stats.as_ref().filter(|stats| stats.is_valid(row)).map(|stats| stats.value(row))
     }
 
-    /// The statistics as JSON, in whichever form the log has them.
+    /// Returns a row's statistics as JSON, converting from `stats_parsed` if the log has no JSON
+    /// statistics.
     pub(crate) fn stats_as_json(&self, row: usize) -> Option<String> {
         if let Some(json) = self.json_stats(row) {
             return Some(json.to_owned());
@@ -190,12 +193,13 @@ impl FileBatch {
         String::from_utf8(json).ok()
     }
 
-    /// What identifies a logical file: its path and its deletion vector.
+    /// Returns the key of a logical file: its normalized path and the id of its deletion vector.
     pub(crate) fn identity(&self, row: usize) -> (&str, Option<String>) {
         (identity(self.path(row)), self.deletion_vector(row).map(|vector| vector.unique_id()))
     }
 
-    /// Everything that a later action on the same file must repeat.
+    /// Converts a row to a [`FileEntry`], with all fields that a later action on the same file must
+    /// repeat.
     pub(crate) fn entry(&self, row: usize) -> FileEntry {
         let entries = |map: &Option<MapArray>| {
             let pairs = map.as_ref().filter(|map| map.is_valid(row)).map(|map| map.value(row));
@@ -224,7 +228,7 @@ impl FileBatch {
         }
     }
 
-    /// Each row's value for one partition column.
+    /// Returns each row's value for one partition column.
     pub(crate) fn partition_column<'a>(
         &'a self,
         physical_name: &'a str,
@@ -240,7 +244,8 @@ impl FileBatch {
         self.partition_lookup(physical_name)(row)
     }
 
-    /// Finds a row's value for one partition column. An absent key and an empty string are NULL.
+    /// Returns a function from a row index to that row's value for one partition column. An absent
+    /// key and an empty string are NULL.
     fn partition_lookup<'a>(&'a self, physical_name: &'a str) -> impl Fn(usize) -> Option<&'a str> {
         let map = self.partition_values.as_ref();
         let map = map.map(|map| {
@@ -265,7 +270,8 @@ impl FileBatch {
             size_in_bytes: integers(3).value(row),
             cardinality: vectors.column(4).as_primitive::<Int64Type>().value(row),
         };
-        // Old delta-rs checkpoints hold a struct of defaults where there is no vector.
+        // Old delta-rs checkpoints hold a struct of default values for a file without a deletion
+        // vector.
         (!vector.storage_type.is_empty() || vector.cardinality != 0).then_some(vector)
     }
 }

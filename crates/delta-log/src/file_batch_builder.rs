@@ -99,7 +99,8 @@ pub(crate) struct FileBatchBuilder {
 }
 
 impl FileBatchBuilder {
-    /// The bytes of text so far. String columns hold at most 2 GiB.
+    /// Returns the number of bytes in the path and statistics columns so far. Callers must limit
+    /// this, since an Arrow string column holds at most 2 GiB.
     pub(crate) fn text_bytes(&self) -> usize {
         self.path.values_slice().len()
             + self.stats.values_slice().len()
@@ -125,7 +126,7 @@ impl FileBatchBuilder {
         self.tags.push(file.tags)
     }
 
-    /// Columns that most tables never use are left out where they are all NULL.
+    /// Builds the batch. Rarely used columns are omitted if all of their values are NULL.
     pub(crate) fn finish(mut self) -> FileBatch {
         fn if_used<T: arrow::array::Array>(column: T) -> Option<T> {
             (column.null_count() < column.len()).then_some(column)

@@ -1,4 +1,4 @@
-//! The data files of a snapshot, kept as columns.
+//! The data files of a snapshot, stored as Arrow columns.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,43 +17,46 @@ use crate::schema::{DataType, Leaf, Schema, Zone};
 use crate::stats::{self, ColumnStats, FileStats, StatsEncoder};
 use crate::table_state::TableState;
 
-/// Rules out files by their partition values and statistics.
+/// A predicate that skips data files by their partition values and statistics.
 pub trait FileFilter: Send + Sync {
-    /// The columns that [`Self::may_match`] looks at. Nothing else is decoded.
+    /// Returns the columns that [`Self::may_match`] needs. Statistics of other columns are not
+    /// decoded.
     fn columns(&self) -> &[Leaf];
 
-    /// One bit for each file. It may be clear only if no row of the file can match.
+    /// Returns one bit for each file in `stats`. A bit may be false only if no row of the file can
+    /// match.
     fn may_match(&self, stats: &FileStats) -> BooleanBuffer;
 }
 
 pub(crate) fn may_match(filter: &dyn FileFilter, files: &FileBatch) -> BooleanBuffer {
     match stats::read(files, filter.columns()) {
         Ok(stats) => filter.may_match(&stats),
-        // The bad partition value may belong to a removed file. If not, its reader reports it.
+        // A partition value is invalid, but may belong to a removed file, so keep all files. If the
+        // file is live, the scan reports the error.
         Err(_) => BooleanBuffer::new_set(files.len),
     }
 }
 
-/// What a filter left of some part of the log.
+/// The files that passed a filter in one part of the log, with totals for the skipped files.
 #[derive(Debug, Default)]
-pub(crate) struct Survivors {
+pub(crate) struct FilteredFiles {
     batches: Vec<FileBatch>,
     skipped_files: u64,
     skipped_bytes: u64,
 }
 
-impl Survivors {
+impl FilteredFiles {
     pub(crate) fn of(
         files: &FileBatch,
         live: &BooleanBuffer,
         filter: Option<&Arc<dyn FileFilter>>,
     ) -> Result<Self> {
-        let mut survivors = Self::default();
+        let mut filtered = Self::default();
         let matches =
             filter.map_or_else(|| live.clone(), |filter| live & &may_match(filter.as_ref(), files));
-        survivors.skip(files, &(live & &!&matches));
-        survivors.keep(files, &matches)?;
-        Ok(survivors)
+        filtered.skip(files, &(live & &!&matches));
+        filtered.keep(files, &matches)?;
+        Ok(filtered)
     }
 
     pub(crate) fn skip(&mut self, files: &FileBatch, rows: &BooleanBuffer) {
@@ -69,14 +72,15 @@ impl Survivors {
     }
 }
 
-/// Data files, oldest first. A file is identified by its position.
+/// A list of data files, oldest first. A file is identified by its index in the list.
 #[derive(Clone)]
 pub struct FileList {
     table: TableStore,
-    /// What chose the files, and so tells whether a newer file would have been among them.
+    /// The filter that selected the files. Conflict detection uses it to tell whether a
+    /// concurrently added file would have been selected too.
     pub(crate) filter: Option<Arc<dyn FileFilter>>,
     batches: Vec<FileBatch>,
-    /// The position after each batch's last file.
+    /// For each batch, the list index just past the batch's last file.
     ends: Vec<usize>,
     skipped_files: u64,
     skipped_bytes: u64,
@@ -97,7 +101,7 @@ pub struct DataFile<'a> {
 }
 
 impl FileList {
-    pub(crate) fn new(table: TableStore, parts: impl IntoIterator<Item = Survivors>) -> Self {
+    pub(crate) fn new(table: TableStore, parts: impl IntoIterator<Item = FilteredFiles>) -> Self {
         let mut list = Self {
             table,
             filter: None,
@@ -117,9 +121,13 @@ impl FileList {
         list
     }
 
-    /// The files that some actions describe.
+    /// Creates a list of the files that `entries` describe.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an entry cannot be converted to Arrow columns, as when its size exceeds `i64::MAX`.
     pub fn of_entries(table: &TableStore, entries: &[FileEntry]) -> Result<Self> {
-        let mut survivors = Survivors::default();
+        let mut filtered = FilteredFiles::default();
         for entries in entries.chunks(4096) {
             let mut batch = FileBatchBuilder::default();
             for entry in entries {
@@ -128,16 +136,17 @@ impl FileList {
                     .push(serde_json::from_str(&json).map_err(Error::invalid_log)?)
                     .map_err(Error::invalid_log)?;
             }
-            survivors.batches.push(batch.finish());
+            filtered.batches.push(batch.finish());
         }
-        Ok(Self::new(table.clone(), [survivors]))
+        Ok(Self::new(table.clone(), [filtered]))
     }
 
-    /// This list's files, then those of another list of the same table.
+    /// Appends the files of `other`, which must belong to the same table. The result has no filter
+    /// and counts no skipped files.
     #[must_use]
     pub fn followed_by(self, other: Self) -> Self {
         let parts = [self.batches, other.batches]
-            .map(|batches| Survivors { batches, ..Survivors::default() });
+            .map(|batches| FilteredFiles { batches, ..FilteredFiles::default() });
         Self::new(self.table, parts)
     }
 
@@ -145,44 +154,44 @@ impl FileList {
         &self.batches
     }
 
-    /// The table that the files belong to.
+    /// Returns the table that the files belong to.
     pub fn table(&self) -> &TableStore {
         &self.table
     }
 
-    /// The number of files.
+    /// Returns the number of files.
     pub fn len(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
     }
 
-    /// Whether there is no file.
+    /// Returns whether the list has no files.
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
 
-    /// The files' total size.
+    /// Returns the files' total size in bytes.
     pub fn bytes(&self) -> u64 {
         self.iter().fold(0, |total, file| total.saturating_add(file.size()))
     }
 
-    /// How many live files were filtered out.
+    /// Returns how many live files were filtered out.
     pub fn skipped_files(&self) -> u64 {
         self.skipped_files
     }
 
-    /// The total size of the live files that were filtered out.
+    /// Returns the total size in bytes of the live files that were filtered out.
     pub fn skipped_bytes(&self) -> u64 {
         self.skipped_bytes
     }
 
-    /// The file at a position.
+    /// Returns the file at `index`, or `None` if the index is out of range.
     pub fn get(&self, index: usize) -> Option<DataFile<'_>> {
         let position = self.ends.partition_point(|&end| end <= index);
         let batch = self.batches.get(position)?;
         Some(DataFile { table: &self.table, batch, row: index + batch.len - self.ends[position] })
     }
 
-    /// All files, in order.
+    /// Iterates over the files in order.
     pub fn iter(&self) -> impl Iterator<Item = DataFile<'_>> {
         let table = &self.table;
         self.batches
@@ -190,7 +199,11 @@ impl FileList {
             .flat_map(move |batch| (0..batch.len).map(move |row| DataFile { table, batch, row }))
     }
 
-    /// Parses the row counts, and the statistics or partition values of `columns`.
+    /// Parses each file's row count, and its statistics or partition values for `columns`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a logged partition value is not valid for its column's type.
     pub fn stats(&self, columns: &[Leaf]) -> Result<FileStats> {
         let empty = [FileBatch::default()];
         let batches = if self.is_empty() { &empty } else { self.batches.as_slice() };
@@ -199,26 +212,34 @@ impl FileList {
         parts.and_then(FileStats::concat).map_err(|error| error.in_table(&self.table))
     }
 
-    /// Keeps the files whose bit is set, and counts the others as skipped.
+    /// Keeps the files whose bit in `keep` is set, and counts the others as skipped.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless `keep` has exactly one bit for each file.
     pub fn retain(self, keep: &BooleanBuffer) -> Result<Self> {
         if keep.len() != self.len() {
             return Err(Error::invalid_input("the mask must have one bit for each file"));
         }
-        let mut survivors = Survivors {
+        let mut filtered = FilteredFiles {
             batches: Vec::new(),
             skipped_files: self.skipped_files,
             skipped_bytes: self.skipped_bytes,
         };
         for (batch, end) in self.batches.iter().zip(&self.ends) {
             let rows = keep.slice(end - batch.len, batch.len);
-            survivors.skip(batch, &!&rows);
-            survivors.keep(batch, &rows)?;
+            filtered.skip(batch, &!&rows);
+            filtered.keep(batch, &rows)?;
         }
-        Ok(Self { filter: self.filter, ..Self::new(self.table, [survivors]) })
+        Ok(Self { filter: self.filter, ..Self::new(self.table, [filtered]) })
     }
 
-    /// For each file, whether it lacks a row count, or says nothing about the columns that should
-    /// have statistics. Only the first and the last of these are looked at.
+    /// Returns for each file whether it lacks a row count or lacks column statistics. Of the
+    /// columns that should have statistics, only the first and the last are checked.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the logged statistics cannot be decoded.
     pub fn lack_statistics(&self, table: &TableState) -> Result<Vec<bool>> {
         let indexed = StatsEncoder::new(table).columns;
         let leaf = |(path, data_type): &(Vec<String>, DataType)| Leaf {
@@ -231,17 +252,25 @@ impl FileList {
         };
         let ends = indexed.first().into_iter().chain(indexed.iter().skip(1).last());
         let stats = self.stats(&ends.map(leaf).collect::<Vec<_>>())?;
-        let is_silent = |file| {
-            stats.columns().iter().all(|column| matches!(column, ColumnStats::Bounds { lower, null_count, .. } if lower.is_null(file) && null_count.is_null(file)))
+        let lacks_column_stats = |file| {
+            stats.columns().iter().all(|column| {
+                matches!(column, ColumnStats::Bounds { lower, null_count, .. }
+                    if lower.is_null(file) && null_count.is_null(file))
+            })
         };
         Ok((0..self.len())
             .map(|file| {
-                stats.num_records().is_null(file) || (!indexed.is_empty() && is_silent(file))
+                stats.num_records().is_null(file)
+                    || (!indexed.is_empty() && lacks_column_stats(file))
             })
             .collect())
     }
 
-    /// The files that do not exist, or whose deletion vectors do not.
+    /// Returns the files that are missing from storage, or whose deletion vector files are missing.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a logged path is invalid or a request to the store fails.
     pub async fn missing(&self) -> Result<Self> {
         let listed = self.table.inventory(LOG_FOLDER).await?.files;
         let mut lost = Vec::with_capacity(self.len());
@@ -250,7 +279,8 @@ impl FileList {
                 file.deletion_vector().map(|vector| vector.location(&self.table)).transpose()?;
             let mut is_lost = false;
             for location in [file.location()?].into_iter().chain(vector.flatten()) {
-                // A listing lacks what lies elsewhere, or behind a link.
+                // The listing omits files outside the table's folder or behind a symbolic link, so
+                // check an unlisted file directly.
                 let is_listed =
                     self.table.relative(&location).is_some_and(|path| listed.contains_key(&path));
                 is_lost |= !is_listed && if_present(location.status().await)?.is_none();
@@ -260,7 +290,7 @@ impl FileList {
         self.clone().retain(&lost.into())
     }
 
-    /// Each file's rows without the deleted ones, or NULL where the log does not say.
+    /// Returns each file's row count minus its deleted rows, or NULL if the log has no valid count.
     pub fn live_rows(&self, stats: &FileStats) -> Int64Array {
         let files = stats.num_records().iter().zip(self.iter());
         let live = files
@@ -270,58 +300,64 @@ impl FileList {
 }
 
 impl DataFile<'_> {
-    /// The path as the log spells it: URI-encoded, and usually relative.
+    /// Returns the file's path as logged: URI-encoded, and usually relative to the table's folder.
     pub fn path(&self) -> &str {
         self.batch.path(self.row)
     }
 
-    /// Where the file is.
+    /// Resolves the logged path to the file's location.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the path is invalid or its store cannot be opened.
     pub fn location(&self) -> Result<FileLocation> {
         Ok(self.table.locate(self.path())?)
     }
 
-    /// The size in bytes.
+    /// Returns the file's size in bytes.
     pub fn size(&self) -> u64 {
         self.batch.size(self.row)
     }
 
-    /// When it was written, in milliseconds since 1970.
+    /// Returns when the file was written, in milliseconds since 1970.
     pub fn modification_time(&self) -> Option<i64> {
         number_at(&self.batch.modification_time, self.row)
     }
 
-    /// The rows that are no longer part of the table.
+    /// Returns the descriptor of the file's deletion vector, if the file has one.
     pub fn deletion_vector(&self) -> Option<DeletionVector> {
         self.batch.deletion_vector(self.row)
     }
 
-    /// How many rows the deletion vector hides.
+    /// Returns how many rows the file's deletion vector marks as deleted.
     pub fn deleted_rows(&self) -> i64 {
         self.deletion_vector().map_or(0, |vector| vector.cardinality)
     }
 
-    /// The statistics as JSON, with physical column names.
+    /// Returns the file's statistics as JSON, with physical column names.
     pub fn stats_json(&self) -> Option<String> {
         self.batch.stats_as_json(self.row)
     }
 
-    /// The id of the first row and the commit version of all, for rows that hold none of their own.
+    /// Returns the file's `baseRowId` and `defaultRowCommitVersion`. Row tracking uses these for
+    /// rows whose id and commit version are not stored in the file.
     pub fn tracking_defaults(&self) -> Option<(i64, i64)> {
         number_at(&self.batch.base_row_id, self.row)
             .zip(number_at(&self.batch.default_row_commit_version, self.row))
     }
 
-    /// The times without a zone among its partition values, as read in `time_zone`.
+    /// Returns the file's TIMESTAMP partition values that were logged without a time zone,
+    /// interpreted in `time_zone`.
     pub fn local_times(&self, schema: &Schema, time_zone: &str) -> LocalTimes {
         LocalTimes::of(self.batch, self.row, schema, time_zone)
     }
 
-    /// All that the log says about it.
+    /// Returns the fields of the file's `add` action.
     pub fn entry(&self) -> FileEntry {
         self.batch.entry(self.row)
     }
 
-    /// The action that takes this file, with its deletion vector, out of the table.
+    /// Returns the `remove` action for this file and its deletion vector.
     pub fn removal(&self) -> FileAction {
         FileAction::Remove(FileEntry {
             modification_time: None,

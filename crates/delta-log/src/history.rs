@@ -1,7 +1,7 @@
-//! Commits and their times.
+//! A table's commit history, and time travel by timestamp.
 //!
-//! A commit's time is its file's modification time, made strictly increasing, or from the version
-//! that enabled them on, its in-commit timestamp.
+//! A commit's time is the modification time of its file, adjusted to be strictly increasing. From
+//! the version that enabled in-commit timestamps, the in-commit timestamp is used instead.
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -19,20 +19,21 @@ use crate::snapshot::Snapshot;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Commit {
-    /// The version that it made.
+    /// The version that the commit created.
     pub version: u64,
-    /// Its time as time travel sees it, in milliseconds since 1970.
+    /// The commit's time as used for time travel, in milliseconds since 1970.
     pub timestamp: i64,
-    /// Its `commitInfo` action. Empty if it has none.
+    /// The fields of the commit's `commitInfo` action. Empty if the commit has no such action.
     pub info: Map<String, Value>,
 }
 
 /// The commit files up to a snapshot's version.
 struct Timeline {
     table: TableStore,
-    /// Oldest first.
+    /// The commit files, oldest first.
     commits: Vec<LogFile>,
-    /// The times of the commits that do not carry their own, which come first.
+    /// The adjusted modification times of the leading `commits`, which predate in-commit
+    /// timestamps.
     file_times: Vec<i64>,
     earliest_readable: u64,
 }
@@ -56,9 +57,10 @@ impl Timeline {
         Ok(Self { table, commits, file_times, earliest_readable })
     }
 
-    /// The position and time of the first commit that carries its own time. Copying a table gives
-    /// the commits before it later times, so those must not be searched for a time from then on.
-    async fn first_with_own_time(&self) -> Result<Option<(usize, i64)>> {
+    /// Returns the index and time of the first commit with an in-commit timestamp, if the log has
+    /// commits both with and without one. Copying a table gives the earlier commits newer
+    /// modification times, so a search for this time or a later time must exclude those commits.
+    async fn first_in_commit_timestamp(&self) -> Result<Option<(usize, i64)>> {
         let index = self.file_times.len();
         if index == 0 || index == self.commits.len() {
             return Ok(None);
@@ -95,7 +97,8 @@ pub(crate) async fn read_commit(
     Ok(Commit { version: file.version, timestamp, info: info.0 })
 }
 
-/// The commits from `first` up to a snapshot, each with its time unless it carries that itself.
+/// Returns the commit files from version `first` up to `snapshot`. Each comes with its adjusted
+/// modification time, or with `None` if the commit has an in-commit timestamp.
 pub(crate) async fn commits_since(
     snapshot: &Snapshot,
     first: u64,
@@ -111,7 +114,7 @@ pub(crate) async fn commits_since(
     }
 }
 
-/// When a version was committed.
+/// Returns when the snapshot's version was committed.
 pub(crate) async fn time_of(snapshot: &Snapshot) -> Result<DateTime<Utc>> {
     let timeline = Timeline::of(snapshot).await?;
     let last = timeline
@@ -132,13 +135,14 @@ async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
         ));
     };
     let wanted = time.timestamp_millis();
-    if let Some((index, own_time)) = timeline.first_with_own_time().await?
+    if let Some((index, in_commit_time)) = timeline.first_in_commit_timestamp().await?
         && index > first
-        && (own_time <= wanted || own_time < timeline.time(first).await?)
+        && (in_commit_time <= wanted || in_commit_time < timeline.time(first).await?)
     {
         first = index;
     }
-    let (first_time, last_time) = (timeline.time(first).await?, timeline.time(last).await?);
+    let first_time = timeline.time(first).await?;
+    let last_time = timeline.time(last).await?;
     if !(first_time..=last_time).contains(&wanted) {
         return Err(Cause::TimeOutOfRange {
             wanted: show_time(wanted),
@@ -148,7 +152,8 @@ async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
         }
         .into());
     }
-    let (mut low, mut high) = (first, last);
+    let mut low = first;
+    let mut high = last;
     while low < high {
         let middle = (low + high).div_ceil(2);
         if timeline.time(middle).await? <= wanted { low = middle } else { high = middle - 1 }
@@ -172,7 +177,12 @@ fn show_time(millis: i64) -> String {
 }
 
 impl Snapshot {
-    /// The table as of the last commit at or before `time`.
+    /// Loads the table as of the last commit at or before `time`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `time` is before the earliest readable commit or after the latest commit, or if the
+    /// log cannot be read.
     pub async fn at_time(table: &TableStore, time: DateTime<Utc>) -> Result<Self> {
         let latest = Self::latest(table).await?;
         match version_at(&latest, time).await.map_err(|error| error.in_table(table))? {
@@ -181,8 +191,12 @@ impl Snapshot {
         }
     }
 
-    /// The last version at or before a time, which is this one for any later time. For a time that
-    /// is too early, the error gives the range.
+    /// Returns the last version committed at or before `time`, up to this snapshot's version.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the log cannot be read, or if `time` is before the earliest readable commit, in
+    /// which case the message gives the valid range.
     pub async fn version_at(&self, time: DateTime<Utc>) -> Result<u64> {
         match self.history(Some(1)).await?.first() {
             Some(newest) if newest.timestamp <= time.timestamp_millis() => Ok(self.version()),
@@ -190,17 +204,21 @@ impl Snapshot {
         }
     }
 
-    /// The first version that was committed at or after a time, or `None` if all are older.
+    /// Returns the first version committed at or after `time`, or `None` if all versions are older.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the log cannot be read or no longer reaches back to `time`.
     pub async fn first_version_since(&self, time: DateTime<Utc>) -> Result<Option<u64>> {
         let timeline = Timeline::of(self).await?;
-        let own_times = timeline.first_with_own_time().await?;
-        if let Some((index, _)) =
-            own_times.filter(|(_, since)| since.saturating_mul(1_000) == time.timestamp_micros())
+        let first_in_commit = timeline.first_in_commit_timestamp().await?;
+        if let Some((index, _)) = first_in_commit
+            .filter(|(_, since)| since.saturating_mul(1_000) == time.timestamp_micros())
         {
             return Ok(Some(timeline.commits[index].version));
         }
-        // Before a table's first commit there is nothing to miss.
-        if own_times.is_none_or(|(_, since)| time.timestamp_millis() < since)
+        // A time before version 0 is valid, since no earlier commit can have been cleaned up.
+        if first_in_commit.is_none_or(|(_, since)| time.timestamp_millis() < since)
             && timeline.commits.first().is_some_and(|first| first.version == 0)
             && timeline.time(0).await? >= time.timestamp_millis()
         {
@@ -210,7 +228,12 @@ impl Snapshot {
         Ok((before < self.version()).then_some(before + 1))
     }
 
-    /// The commits up to this version that are still in the log, newest first.
+    /// Returns the commits up to this version that are still in the log, newest first, and at most
+    /// `limit` of them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if this snapshot is an uncommitted preview, or if a commit cannot be read.
     pub async fn history(&self, limit: Option<usize>) -> Result<Vec<Commit>> {
         let Timeline { table, commits, file_times, .. } =
             Timeline::of(self).await.map_err(|error| error.in_table(self.table()))?;
@@ -220,7 +243,12 @@ impl Snapshot {
         tasks::in_parallel(reads.collect(), table.concurrency()).await
     }
 
-    /// Every action of those commits, oldest first, as its version, its kind and its JSON.
+    /// Returns every action of the commits up to this version that are still in the log, oldest
+    /// first. Each item is the commit version, the action's name and its JSON.
+    ///
+    /// # Errors
+    ///
+    /// Fails if this snapshot is an uncommitted preview, or if a commit cannot be read.
     pub async fn logged_actions(&self) -> Result<Vec<(u64, String, String)>> {
         self.check_committed()?;
         let table = self.table();

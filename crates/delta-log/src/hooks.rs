@@ -1,4 +1,4 @@
-//! What follows each commit: checkpoints, UniForm, and the hooks that a table was given.
+//! Hooks that run after each commit: checkpoints, UniForm, and a table's custom hooks.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,21 +14,22 @@ use crate::uniform;
 
 /// Keeps something outside of the log up to date with a table.
 ///
-/// Every table has the hooks for checkpoints and UniForm, and runs any others after those.
+/// Every table has built-in hooks for checkpoints and UniForm. Custom hooks run after the built-in
+/// hooks.
 #[async_trait]
 pub trait PostCommitHook: fmt::Debug + Send + Sync {
     /// Returns the hook's name in traces.
     fn name(&self) -> &'static str;
 
-    /// Runs after a commit has won.
+    /// Runs after a successful commit.
     ///
     /// # Errors
     ///
     /// An error becomes the commit's `maintenance_error`. The commit stands, and later hooks run.
     async fn run(&self, commit: &NewCommit<'_>) -> Result<()>;
 
-    /// Makes up for commits that the hook has missed, such as those of other engines. It runs
-    /// before VACUUM deletes files, after an erasure, and with [`Snapshot::checkpoint`].
+    /// Processes commits that the hook has missed, such as commits by other engines. Runs before
+    /// VACUUM deletes files, after ERASE, and in [`Snapshot::checkpoint`].
     ///
     /// # Errors
     ///
@@ -37,9 +38,10 @@ pub trait PostCommitHook: fmt::Debug + Send + Sync {
         Ok(())
     }
 
-    /// Returns the hook's own files that nobody has needed since `cutoff`, by their paths below
-    /// the table's root. VACUUM deletes those that are as old. `cutoff` is in milliseconds since
-    /// 1970. This also runs for a dry run, so it must change nothing.
+    /// Returns the files written by this hook that have not been needed since `cutoff`, as paths
+    /// relative to the table's root. VACUUM deletes each such file if it is also older than
+    /// `cutoff`, which is in milliseconds since 1970. A dry run calls this method too, so it must
+    /// change nothing.
     ///
     /// # Errors
     ///
@@ -87,7 +89,7 @@ impl PostCommitHook for UniForm {
     }
 }
 
-/// The extension of a `TableStore` that holds the hooks it was given.
+/// The extension of a `TableStore` that holds the table's custom hooks.
 #[derive(Clone, Default)]
 pub(crate) struct CustomHooks(pub Vec<Arc<dyn PostCommitHook>>);
 
@@ -111,26 +113,28 @@ pub(crate) async fn run(commit: &NewCommit<'_>) -> Result<()> {
 }
 
 impl Snapshot {
-    /// Writes a checkpoint of this version unless it has one, and then deletes the log files that
-    /// are older than the table's retention. Returns how many those were. Writes none if the
-    /// version is not in `_delta_log`: after clean-up or DROP, or while a catalog owns its commit.
-    /// Afterwards the hooks [catch up](Self::catch_up_hooks).
+    /// Writes a checkpoint of this version unless one exists, deletes the log files that are older
+    /// than the log retention, and lets the hooks [catch up](Self::catch_up_hooks). Returns the
+    /// number of deleted log files.
+    ///
+    /// No checkpoint is written if the version is not in `_delta_log`, as after log clean-up or
+    /// DROP, or while only a catalog holds the commit.
     ///
     /// # Errors
     ///
-    /// Fails if the table needs a writer feature that is lacking, or if the store or a hook fails.
+    /// Fails if the table needs an unsupported writer feature, or if the store or a hook fails.
     pub async fn checkpoint(&self) -> Result<usize> {
         let deleted = maintenance::checkpoint(self).await?;
         self.catch_up_hooks().await?;
         Ok(deleted)
     }
 
-    /// Lets the table's hooks make up for missed commits. For UniForm, this writes the Iceberg
-    /// metadata of the newest version.
+    /// Lets the table's hooks process the commits that they have missed. For UniForm, this writes
+    /// the Iceberg metadata of the newest version.
     ///
     /// # Errors
     ///
-    /// Fails if this is a preview, or if a hook fails.
+    /// Fails if this snapshot is an uncommitted preview, or if a hook fails.
     pub async fn catch_up_hooks(&self) -> Result<()> {
         self.check_committed()?;
         for hook in hooks_of(self.table()) {

@@ -1,4 +1,4 @@
-//! The Delta Lake protocol: what a table's log says, and how to add to it.
+//! The Delta Lake protocol: reads a table's transaction log and commits new versions to it.
 //!
 //! ```text
 //! TableStore ── list ──▶ LogSegment ──▶ Snapshot ── files(filter) ──▶ FileList ──▶ DataFile
@@ -8,11 +8,11 @@
 //!                                          └──▶ Transaction ── commit ──▶ next version
 //! ```
 //!
-//! This crate knows Arrow and Parquet but no query engine. To query a table, use
+//! This crate depends on Arrow and Parquet, but on no query engine. To query a table, use
 //! `delta-provider`. Async functions must run inside a Tokio runtime.
 //!
-//! The feature `internal-api` exports what only this project's other crates need. Those items may
-//! change in any release.
+//! The Cargo feature `internal-api` exports items that only the other delta-sql crates need. These
+//! items may change in any release.
 #![cfg_attr(
     not(feature = "internal-api"),
     allow(dead_code, unreachable_pub, unused_imports, reason = "only the feature exports them")

@@ -1,17 +1,19 @@
-//! The record of what has been loaded into a table: files, and versions of other tables.
+//! Records which files, and which versions of other tables, have been loaded into a table. Each
+//! loader, identified by a name, has a separate record.
 //!
-//! It consists of `txn` actions, which commit with the rows, and which every engine keeps in its
-//! checkpoints without a table feature. Their application ids are
+//! The record consists of `txn` actions, because these commit atomically with the rows and every
+//! engine keeps them in checkpoints without a table feature. Their application ids are
 //!
 //! ```text
-//! delta-sql.load.1/<loader>/f<entries>     version 1: up to 256 entries, each 20 characters of Z85
-//! delta-sql.load.1/<loader>/t<table id>    version n: that table has been read up to its version n
+//! delta-sql.load.1/<loader>/f<entries>     version 1: up to 256 entries of 20 Z85 characters
+//! delta-sql.load.1/<loader>/t<table id>    version n: the table has been read up to version n
 //! ```
 //!
-//! `1` is the format, and the loader is 20 characters of Z85 too, from the BLAKE3 hash of its name.
-//! An entry is 12 bytes of the hash of a file's URL, and 4 of the hash of its size and time.
-//! A file may have more entries, under other names by which a loader wants to recognize it.
-//! An action cannot be removed, so the version -1 takes it back.
+//! The `1` is the format version. `<loader>` is 20 characters of Z85 from the BLAKE3 hash of the
+//! loader's name. An entry is 12 bytes of the hash of a file's URL, followed by 4 bytes of the hash
+//! of the file's size and modification time. A file may have further entries, under other names by
+//! which a loader wants to recognize it. A `txn` action cannot be removed, so it is revoked by
+//! setting its version to -1.
 
 use std::collections::BTreeMap;
 
@@ -21,16 +23,18 @@ use crate::actions::AppVersion;
 use crate::error::{Access, Cause, Error, Result};
 use crate::snapshot::Snapshot;
 
-const FAMILY: &str = "delta-sql.load.";
-const FORMAT: &str = "delta-sql.load.1/";
-const LOADER_LENGTH: usize = FORMAT.len() + 21;
-const FILES_IN_AN_ACTION: usize = 256;
-const TAKEN_BACK: i64 = -1;
+const ANY_FORMAT_PREFIX: &str = "delta-sql.load.";
+const FORMAT_PREFIX: &str = "delta-sql.load.1/";
+const LOADER_LENGTH: usize = FORMAT_PREFIX.len() + 21;
+const MAX_FILES_PER_ACTION: usize = 256;
+const REVOKED: i64 = -1;
 
-/// The last millisecond of the year 9999, so that `delta.setTransactionRetentionDuration` spares the record.
+/// The `lastUpdated` time of load records: the last millisecond of the year 9999, so that
+/// `delta.setTransactionRetentionDuration` never expires them.
 const NEVER_EXPIRES: i64 = 253_402_300_799_999;
 
-/// A file at one moment. It holds only hashes, so the log gives no name away.
+/// Identifies a source file by its name, size and modification time. Only hashes are stored, so the
+/// log does not reveal file names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileVersion {
     name: [u8; 12],
@@ -43,7 +47,8 @@ fn hash<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 impl FileVersion {
-    /// The URL, or whatever else names the file, must be spelled the same way each time.
+    /// Hashes a file's URL, size and modification time. `url` may be any name for the file, but
+    /// must be exactly the same text each time.
     pub fn new(url: &str, size: u64, modified_micros: i64) -> Self {
         Self {
             name: hash(url.as_bytes()),
@@ -56,15 +61,15 @@ impl FileVersion {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoadState {
-    /// It has not.
+    /// The file has not been loaded.
     New,
-    /// It has, as it is now.
+    /// The file has been loaded with its current size and modification time.
     Loaded,
-    /// It has, and has changed since.
+    /// The file has been loaded, but its size or modification time has changed since.
     Changed,
 }
 
-/// What one loader has loaded into a table.
+/// The files and source table versions that one loader has loaded into a table.
 #[derive(Debug, Default)]
 pub struct Loads {
     files: HashSet<FileVersion>,
@@ -73,41 +78,49 @@ pub struct Loads {
 }
 
 impl Loads {
-    /// Whether this file has been loaded.
+    /// Returns whether `file` has been loaded, and whether it has changed since.
     pub fn state_of(&self, file: &FileVersion) -> LoadState {
-        match self.files.contains(file) {
-            true => LoadState::Loaded,
-            false if self.names.contains(&file.name) => LoadState::Changed,
-            false => LoadState::New,
+        if self.files.contains(file) {
+            LoadState::Loaded
+        } else if self.names.contains(&file.name) {
+            LoadState::Changed
+        } else {
+            LoadState::New
         }
     }
 
-    /// Whether any file has been loaded.
+    /// Returns whether any file has been loaded.
     pub fn has_files(&self) -> bool {
         !self.files.is_empty()
     }
 
-    /// The version up to which the table with this id has been read.
+    /// Returns the version up to which the source table with this id has been read.
     pub fn position(&self, table_id: &str) -> Option<u64> {
         self.positions.get(table_id).copied()
     }
 
-    /// The ids of the tables that have been read.
+    /// Returns the ids of the source tables that have been read.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.positions.keys().map(String::as_str)
     }
 }
 
 fn prefix(loader: &str) -> String {
-    format!("{FORMAT}{}/", z85::encode(hash::<16>(loader.as_bytes())))
+    format!("{FORMAT_PREFIX}{}/", z85::encode(hash::<16>(loader.as_bytes())))
 }
 
 impl Snapshot {
-    /// What has been recorded with [`crate::Transaction::with_load`] under a loader's name.
+    /// Returns the loads that [`crate::Transaction::with_load`] has recorded under the name
+    /// `loader`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the log cannot be read, or if the record is damaged or has a newer format.
     pub async fn loads(&self, loader: &str) -> Result<Loads> {
-        let (prefix, mut loads) = (prefix(loader), Loads::default());
-        for app in self.apps().await?.into_iter().filter(|app| app.version != TAKEN_BACK) {
-            if app.app_id.starts_with(FAMILY) && !app.app_id.starts_with(FORMAT) {
+        let prefix = prefix(loader);
+        let mut loads = Loads::default();
+        for app in self.apps().await?.into_iter().filter(|app| app.version != REVOKED) {
+            if app.app_id.starts_with(ANY_FORMAT_PREFIX) && !app.app_id.starts_with(FORMAT_PREFIX) {
                 let what = "a newer format of the record of loaded files".to_owned();
                 return Err(Error::from(Cause::Unsupported { action: Access::Loading, what })
                     .in_table(self.table()));
@@ -121,11 +134,10 @@ impl Snapshot {
                 .map(|rest| rest.split_at_checked(1).unwrap_or_default())
             {
                 None => {}
-                Some(("t", id)) => drop(
-                    loads
-                        .positions
-                        .insert(id.to_owned(), app.version.try_into().map_err(|_| damaged())?),
-                ),
+                Some(("t", id)) => {
+                    let version = app.version.try_into().map_err(|_| damaged())?;
+                    loads.positions.insert(id.to_owned(), version);
+                }
                 Some(("f", entries)) if entries.len() % 20 == 0 => {
                     for entry in z85::decode(entries).map_err(|_| damaged())?.as_chunks::<16>().0 {
                         let [name @ .., a, b, c, d] = *entry;
@@ -140,7 +152,7 @@ impl Snapshot {
     }
 }
 
-/// What one commit loads.
+/// The files and source table versions that one commit loads.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct LoadRecord {
@@ -150,25 +162,26 @@ pub struct LoadRecord {
 }
 
 impl LoadRecord {
-    /// Each loader has a record of its own. Two commits of one loader always conflict.
+    /// Creates an empty record for the loader with this name. Each loader's loads are tracked
+    /// separately, and two concurrent commits of the same loader always conflict.
     pub fn new(loader: &str) -> Self {
         Self { prefix: prefix(loader), files: Vec::new(), positions: BTreeMap::new() }
     }
 
-    /// Adds files.
+    /// Records that `files` have been loaded.
     pub fn with_files(mut self, files: impl IntoIterator<Item = FileVersion>) -> Self {
         self.files.extend(files);
         self
     }
 
-    /// Adds that the table with this id has been read up to a version.
+    /// Records that the source table with this id has been read up to `version`.
     pub fn with_position(mut self, table_id: &str, version: u64) -> Self {
         self.positions.insert(table_id.to_owned(), version);
         self
     }
 
     pub(crate) fn actions(&self) -> impl Iterator<Item = AppVersion> {
-        let files = self.files.chunks(FILES_IN_AN_ACTION).map(|files| {
+        let files = self.files.chunks(MAX_FILES_PER_ACTION).map(|files| {
             let bytes: Vec<_> =
                 files.iter().flat_map(|file| file.name.into_iter().chain(file.content)).collect();
             (format!("f{}", z85::encode(bytes)), 1)
@@ -185,12 +198,14 @@ fn action(app_id: String, version: i64) -> AppVersion {
     AppVersion { app_id, version, last_updated: Some(NEVER_EXPIRES) }
 }
 
-/// What all of one loader's ids start with.
+/// Returns the prefix of the application id that identifies a loader, or `None` if `app` is not a
+/// load record.
 pub(crate) fn loader_of(app: &AppVersion) -> Option<&str> {
-    app.app_id.get(..LOADER_LENGTH).filter(|start| start.starts_with(FORMAT))
+    app.app_id.get(..LOADER_LENGTH).filter(|start| start.starts_with(FORMAT_PREFIX))
 }
 
-/// The actions that make the record what it was in `old`, or empty.
+/// Returns the `txn` actions that reset the load records of `base` to their state in `old`, or that
+/// clear them if `old` is `None`.
 pub(crate) async fn rewind(base: &Snapshot, old: Option<&Snapshot>) -> Result<Vec<AppVersion>> {
     let mut wanted = HashMap::default();
     if let Some(old) = old {
@@ -198,7 +213,7 @@ pub(crate) async fn rewind(base: &Snapshot, old: Option<&Snapshot>) -> Result<Ve
     }
     let own = base.apps().await?.into_iter().filter(|app| loader_of(app).is_some());
     let changed = own.filter_map(|app| {
-        let version = wanted.get(&app.app_id).copied().unwrap_or(TAKEN_BACK);
+        let version = wanted.get(&app.app_id).copied().unwrap_or(REVOKED);
         (version != app.version).then(|| action(app.app_id, version))
     });
     Ok(changed.collect())

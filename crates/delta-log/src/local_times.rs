@@ -1,7 +1,8 @@
-//! Partition values of the type TIMESTAMP that name no zone, as older releases of Spark log them.
+//! Handles TIMESTAMP partition values without a time zone, as older releases of Spark log them.
 //!
-//! Each reader takes such a value in the zone of its own session. A rewrite has to keep the text,
-//! since logging the instant would move the rows for the readers in all other zones.
+//! Each reader interprets such a value in its session's time zone. Rewriting a file must keep the
+//! logged text, since logging the UTC instant would change the value for readers in all other
+//! zones.
 
 use arrow::array::TimestampMicrosecondArray;
 use arrow::array::timezone::Tz;
@@ -16,7 +17,8 @@ fn names_a_zone(text: &str) -> bool {
     text.split_once([' ', 'T']).is_some_and(|(_, time)| time.contains(is_of_zone))
 }
 
-/// As in Spark, a time that occurs twice is the earlier one, and a skipped time moves forward.
+/// Converts a local time in `zone` to UTC microseconds. As in Spark, an ambiguous time resolves to
+/// the earlier instant, and a time in a daylight saving gap moves forward.
 fn instant(local_micros: i64, zone: Tz) -> Option<i64> {
     let local = DateTime::from_timestamp_micros(local_micros)?.naive_utc();
     let offset = match zone.offset_from_local_datetime(&local).earliest() {
@@ -27,7 +29,8 @@ fn instant(local_micros: i64, zone: Tz) -> Option<i64> {
 }
 
 impl Zone {
-    /// Corrects `times`, which are `texts` read as UTC.
+    /// Reinterprets in this zone each timestamp whose text has no zone. `times` holds `texts`
+    /// parsed as UTC. If this zone is unknown, such timestamps become NULL.
     pub(crate) fn apply<'a>(
         &self,
         times: &TimestampMicrosecondArray,
@@ -46,7 +49,7 @@ impl Zone {
     }
 }
 
-/// The partition values of one file that are times without a zone.
+/// The TIMESTAMP partition values of one file that were logged without a time zone.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LocalTimes(Vec<LocalTime>);
 
@@ -54,14 +57,15 @@ pub struct LocalTimes(Vec<LocalTime>);
 struct LocalTime {
     /// The column's position in partitioning order.
     column: usize,
-    /// What a writer would log for the value that was read.
+    /// The text that a writer would log for the value: the instant in UTC.
     formatted: String,
+    /// The original text from the log.
     text: String,
 }
 
 impl LocalTimes {
-    /// Gives the formatted partition values of the file's rows their logged text back, unless they
-    /// have changed.
+    /// Restores the originally logged text in `partition`, the formatted partition values of rows
+    /// rewritten from this file. Values that have changed are left alone.
     pub fn restore_text(&self, partition: &mut [Option<String>]) {
         for time in &self.0 {
             if let Some(Some(value)) = partition.get_mut(time.column)
@@ -72,7 +76,7 @@ impl LocalTimes {
         }
     }
 
-    /// Finds the times without a zone among the partition values of the file at `row`.
+    /// Finds the timestamps without a zone among the partition values of the file at `row`.
     pub(crate) fn of(files: &FileBatch, row: usize, schema: &Schema, time_zone: &str) -> Self {
         let columns = schema.partition_fields().enumerate();
         let columns = columns.filter(|(_, field)| *field.data_type() == DataType::Timestamp);

@@ -1,4 +1,4 @@
-//! What the names in `_delta_log` mean.
+//! Parses and builds the names of the files in `_delta_log`.
 
 use delta_storage::{FileLocation, FileStatus, TableStore};
 
@@ -8,7 +8,7 @@ use crate::log_folder::log_file;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Commit,
-    /// The reconciled commits from the file's version up to `end`.
+    /// A log compaction, which holds the reconciled commits from the file's version up to `end`.
     Compaction {
         end: u64,
     },
@@ -17,7 +17,7 @@ pub(crate) enum Kind {
         part: u32,
         parts: u32,
     },
-    /// Totals that let a reader check a version.
+    /// A version checksum (`N.crc`), whose totals let a reader validate a version.
     Checksum,
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct LogFile {
     pub name: String,
     pub version: u64,
     pub kind: Kind,
-    /// Known if the listing gave it.
+    /// The file's size and modification time, if the listing provided them.
     pub status: Option<FileStatus>,
 }
 
@@ -43,13 +43,13 @@ fn digits<T: std::str::FromStr>(text: &str, length: usize) -> Option<T> {
         .then(|| text.parse().ok())?
 }
 
-/// Versions are signed 64-bit numbers in the protocol.
+/// Parses a version of 20 digits. The protocol limits versions to signed 64-bit numbers.
 fn version(text: &str) -> Option<u64> {
     digits::<i64>(text, 20).map(i64::cast_unsigned)
 }
 
 impl LogFile {
-    /// Returns `None` for files that a reader ignores.
+    /// Parses the name of a file in `_delta_log`. Returns `None` for files that a reader ignores.
     pub(crate) fn parse(name: String, status: Option<FileStatus>) -> Option<Self> {
         let (first, rest) = name.split_once('.')?;
         let start = version(first)?;
@@ -79,12 +79,13 @@ impl LogFile {
         self.kind == Kind::Commit && self.version == version
     }
 
-    /// Returns false for a commit that only a log source knows, and no listing shows.
+    /// Returns whether a listing of `_delta_log` shows this file. False for a staged commit that
+    /// only a custom log source knows.
     pub(crate) fn is_published(&self) -> bool {
         self.kind != Kind::Commit || self.name == commit_name(self.version)
     }
 
-    /// The newest version that the file covers.
+    /// Returns the newest version that the file covers.
     pub(crate) fn end(&self) -> u64 {
         if let Kind::Compaction { end } = self.kind { end } else { self.version }
     }

@@ -1,4 +1,4 @@
-//! Where `_delta_log` lies in a table's folder, and what follows from that for listing and deleting.
+//! Locates files in a table's `_delta_log` folder, and deletes tables in a safe order.
 
 use delta_storage::{FileLocation, TableStore};
 use object_store::path::Path;
@@ -27,10 +27,11 @@ pub async fn has_log(table: &TableStore) -> Result<bool> {
     Ok(table.has_folder(LOG_FOLDER, "json").await?)
 }
 
-/// Deletes the folder of this name with all that it holds. Of a link, only the link is deleted.
+/// Deletes the folder `name` in `parent` recursively. For a symbolic link, only the link is
+/// deleted.
 ///
-/// If this is interrupted, a table in it is whole, gone or unreadable, but never an older
-/// version of itself.
+/// If the deletion is interrupted, a table in the folder is intact, gone or unreadable, but never
+/// appears to be at an older version.
 ///
 /// # Errors
 ///
@@ -39,8 +40,9 @@ pub async fn delete_folder(parent: &TableStore, name: &str) -> Result<()> {
     Ok(parent.delete_child(name, deletion_stage).await?)
 }
 
-/// Orders a deletion: version 0 and the checkpoints, then the rest of each log, then the data.
-/// With its first commit and its checkpoints gone, no part of a log passes for a table.
+/// Returns the stage in which a file is deleted: 0 for version 0 and checkpoints, 1 for the rest of
+/// a log, and 2 for data. Once the first commit and the checkpoints are gone, the rest of a log
+/// cannot be mistaken for a valid table.
 fn deletion_stage(path: &Path) -> u8 {
     if !path.parts().any(|part| part.as_ref() == LOG_FOLDER) {
         return 2;

@@ -14,7 +14,7 @@ pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 /// The files in `_delta_log`, from some version on.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
-    /// In order of version.
+    /// The commit files, in order of version.
     pub commits: Vec<LogFile>,
     compactions: Vec<LogFile>,
     /// The parts of each complete checkpoint, oldest first.
@@ -22,6 +22,7 @@ pub(crate) struct Listing {
     pub has_checksums: bool,
 }
 
+/// The log files from which one version of a table is built.
 #[derive(Debug)]
 pub(crate) struct LogSegment {
     pub version: u64,
@@ -29,7 +30,8 @@ pub(crate) struct LogSegment {
     pub checkpoint: Vec<LogFile>,
     /// Commits and compactions after the checkpoint, oldest first.
     pub commits: Vec<LogFile>,
-    /// The file that log clean-up deletes last among those of this version.
+    /// Of the files for this version, the file that log clean-up deletes last. A snapshot checks
+    /// this file to tell whether it is still valid.
     pub newest: LogFile,
     pub has_checksums: bool,
 }
@@ -39,7 +41,8 @@ impl Listing {
         Ok(Self::new(source_of(table).commits_after(table, from.checked_sub(1)).await?.files))
     }
 
-    /// Lists no more than `version` needs, where `_last_checkpoint` allows that.
+    /// Lists the log files needed for `version`, or for the latest version if `None`. On a remote
+    /// store, the listing starts at the version in `_last_checkpoint` if possible.
     pub(crate) async fn for_version(table: &TableStore, version: Option<u64>) -> Result<Self> {
         // A local folder can only be listed whole.
         if !table.is_local()
@@ -93,7 +96,7 @@ impl Listing {
             .max()
     }
 
-    /// The oldest version that can be rebuilt.
+    /// Returns the oldest version that can be reconstructed.
     pub(crate) fn earliest(&self) -> Option<u64> {
         let first_commit = self.commits.first().filter(|commit| commit.version == 0);
         let compactions = self.compactions.iter().filter(|compaction| compaction.version == 0);
@@ -101,7 +104,7 @@ impl Listing {
         first_commit.into_iter().chain(compactions).chain(checkpoint).map(LogFile::end).min()
     }
 
-    /// Stops considering a checkpoint, given by its parts.
+    /// Removes a checkpoint, given by its parts, from the listing.
     pub(crate) fn discard(&mut self, checkpoint: &[LogFile]) {
         let name = checkpoint.first().map(|part| &part.name);
         self.checkpoints.retain(|parts| Some(&parts[0].name) != name);
@@ -138,7 +141,7 @@ impl Listing {
         })
     }
 
-    /// Files that cover exactly the versions `first..=last`, preferring long compactions.
+    /// Returns files that cover exactly the versions `first..=last`, preferring long compactions.
     pub(crate) fn commits_between(&self, first: u64, last: u64) -> Result<Vec<LogFile>> {
         let mut files = Vec::new();
         let mut next = first;
@@ -160,7 +163,7 @@ fn starting_at(sorted: &[LogFile], version: u64) -> &[LogFile] {
     &rest[..rest.partition_point(|file| file.version == version)]
 }
 
-/// The file is only a hint, so any trouble with it means that there is none.
+/// Returns the version in `_last_checkpoint`. The file is only a hint, so any error gives `None`.
 async fn last_checkpoint(table: &TableStore) -> Option<u64> {
     hinted_version(&log_file(table, LAST_CHECKPOINT).ok()?.read().await.ok()?)
 }

@@ -1,4 +1,5 @@
-//! Where a table's commits are found: in `_delta_log`, or with a catalog that owns the newest.
+//! The [`LogSource`] trait, which finds a table's commits in `_delta_log` or asks a catalog that
+//! owns the newest commits.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,20 +11,22 @@ use crate::error::Result;
 use crate::log_file::{Kind, LogFile, commit_name};
 use crate::log_folder::{LOG_FOLDER, log_file};
 
-/// Tells which commits a table has. The default is [`ListedLog`].
+/// Lists a table's commits. The default is [`ListedLog`].
 ///
-/// A catalog that owns the newest commits asks its service first, then calls [`LogTail::listed`]
-/// and adds its own. In that order no commit is missed while it moves into `_delta_log`.
+/// An implementation for a catalog that owns the newest commits should query the catalog first,
+/// then call [`LogTail::listed`], and add the catalog's commits to the result. In that order, no
+/// commit is missed while it is being published to `_delta_log`.
 #[async_trait]
 pub trait LogSource: fmt::Debug + Send + Sync {
-    /// Returns the log after a version, or with `None` all of it.
+    /// Returns the log files after `version`, or the whole log if `version` is `None`.
     ///
     /// # Errors
     ///
     /// Fails if the store or the catalog cannot be asked.
     async fn commits_after(&self, table: &TableStore, version: Option<u64>) -> Result<LogTail>;
 
-    /// Returns where the commit of a version lies, if there is one. The file may not exist.
+    /// Returns the location of the commit file for `version`, or `None` if there is no such commit.
+    /// A returned location is not guaranteed to exist.
     ///
     /// # Errors
     ///
@@ -39,12 +42,12 @@ pub trait LogSource: fmt::Debug + Send + Sync {
 #[derive(Debug)]
 pub struct LogTail {
     first_version: u64,
-    /// In order of version.
+    /// The log files, in order of version.
     pub(crate) files: Vec<LogFile>,
 }
 
 impl LogTail {
-    /// Lists what `_delta_log` holds after a version, or with `None` all that it holds.
+    /// Lists the files in `_delta_log` after `version`, or all files if `version` is `None`.
     ///
     /// # Errors
     ///
@@ -58,8 +61,9 @@ impl LogTail {
         Ok(Self { first_version, files })
     }
 
-    /// Adds a commit that lies at `path` below `_delta_log`, such as `_staged_commits/7.json`. It
-    /// replaces a listed commit of its version. A version before the tail's start is left out.
+    /// Adds a commit stored at `path` below `_delta_log`, such as `_staged_commits/7.json`,
+    /// replacing any listed commit of the same version. A version before the start of this tail is
+    /// ignored.
     #[must_use]
     pub fn with_commit(mut self, version: u64, path: impl Into<String>) -> Self {
         if version < self.first_version {

@@ -1,7 +1,7 @@
-//! Tells the files that a Delta writer left from those that somebody else put into a folder.
+//! Distinguishes files written by Delta writers from unrelated files in a table's folder.
 //!
-//! The log settles this for every file that it names. A failed write leaves files that it does not
-//! name, and those are known by the names that writers give.
+//! A file that the log names belongs to the table. A failed write leaves files that the log does
+//! not name, and these are recognized by the naming patterns of Delta writers.
 
 use delta_error::ErrorClass;
 use delta_storage::TableStore;
@@ -19,7 +19,7 @@ pub(crate) fn last_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Whether writers put data files into folders of this name.
+/// Returns whether Delta writers put data files into folders with this name.
 pub(crate) fn is_data_folder(name: &str) -> bool {
     name.contains('=')
         || ["_change_data", "_delta_index"].contains(&name)
@@ -31,7 +31,8 @@ pub(crate) fn is_in_data_folder(path: &str) -> bool {
     path.split('/').rev().skip(1).all(is_data_folder)
 }
 
-/// Whether a file is named as Delta writers name theirs. Each of them puts a UUID into the name.
+/// Returns whether a file's name follows the pattern of a Delta writer. All such writers put a UUID
+/// into the name.
 pub(crate) fn has_writers_name(path: &str) -> bool {
     let name = last_name(path);
     let mut parts = name.as_bytes().windows(Hyphenated::LENGTH);
@@ -39,7 +40,8 @@ pub(crate) fn has_writers_name(path: &str) -> bool {
         && parts.any(|part| Uuid::try_parse_ascii(part).is_ok())
 }
 
-/// Whether a file is named as [`crate::Transaction::new_file`] names a data file.
+/// Returns whether a file's name follows the pattern that [`crate::Transaction::new_file`] uses for
+/// data files.
 pub(crate) fn has_our_name(path: &str) -> bool {
     let name = last_name(path).strip_prefix("part-").and_then(|rest| rest.split_once('.'));
     name.is_some_and(|(id, rest)| {
@@ -47,8 +49,9 @@ pub(crate) fn has_our_name(path: &str) -> bool {
     })
 }
 
-/// Whether an attempt to create a table could have written a file, in several statements.
-fn is_of_a_creation(path: &str) -> bool {
+/// Returns whether a file could come from an uncommitted attempt to create the table. Such an
+/// attempt may span several statements, and so may also write deletion vectors and change data.
+fn is_from_create_attempt(path: &str) -> bool {
     let name = last_name(path);
     let is_auxiliary = name.starts_with("deletion_vector_") || name.starts_with("cdc-");
     has_our_name(path) || (is_auxiliary && has_writers_name(path))
@@ -60,20 +63,21 @@ pub(crate) fn is_iceberg_metadata(path: &str) -> bool {
     })
 }
 
-/// Whether no table would ever take a file or folder of this name for its own.
+/// Returns whether a file or folder with this name is hidden, so that no table would treat it as
+/// data.
 fn is_always_hidden(name: &str) -> bool {
     name.starts_with(['_', '.']) && !is_data_folder(name)
 }
 
-/// Checks that a new table would not take over anybody's files. Hidden files are tolerated,
-/// and so are the data files of another attempt to create the table.
+/// Checks that a new table's folder holds no unrelated files. Hidden files are allowed, and so are
+/// the data files of another attempt to create the table.
 ///
 /// # Errors
 ///
 /// Fails if the folder holds any other file and is not a table, or if it cannot be listed.
 pub async fn check_vacant(table: &TableStore) -> Result<()> {
-    let Some(path) = first_occupant(table).await? else { return Ok(()) };
-    // A rival has created the table meanwhile, which the commit reports as a conflict.
+    let Some(path) = first_unrelated_path(table).await? else { return Ok(()) };
+    // Another writer has created the table meanwhile. The commit will report that as a conflict.
     if Listing::from_version(table, 0).await?.latest().is_some() {
         return Ok(());
     }
@@ -85,10 +89,11 @@ pub async fn check_vacant(table: &TableStore) -> Result<()> {
     ))
 }
 
-async fn first_occupant(table: &TableStore) -> Result<Option<String>> {
-    // The top level comes first, since a folder chosen by mistake may be too large to list.
+async fn first_unrelated_path(table: &TableStore) -> Result<Option<String>> {
+    // Check the top level first, since a folder chosen by mistake may be too large to list
+    // recursively.
     let mut entries = table.entries().await?;
-    entries.retain(|entry| !is_always_hidden(&entry.name) && !is_of_a_creation(&entry.name));
+    entries.retain(|entry| !is_always_hidden(&entry.name) && !is_from_create_attempt(&entry.name));
     if entries.is_empty() {
         return Ok(None);
     }
@@ -99,7 +104,7 @@ async fn first_occupant(table: &TableStore) -> Result<Option<String>> {
     }
     let all = table.inventory(LOG_FOLDER).await?;
     let mut paths = all.files.into_keys().chain(all.foreign);
-    Ok(paths.find(|path| !path.split('/').any(is_always_hidden) && !is_of_a_creation(path)))
+    Ok(paths.find(|path| !path.split('/').any(is_always_hidden) && !is_from_create_attempt(path)))
 }
 
 #[cfg(test)]

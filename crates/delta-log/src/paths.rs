@@ -6,15 +6,16 @@
 
 const NULL_DIRECTORY: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// Most file systems allow 255 bytes in a name.
+/// The maximum length in bytes of a partition directory's name. Most file systems allow 255.
 const MAX_DIRECTORY: usize = 240;
 
-/// The directory for one partition column's value.
+/// Returns the Hive-style directory name, `column=value`, for one partition value.
 pub(crate) fn partition_directory(column: &str, value: Option<&str>) -> String {
     let mut name = hive_escape(column);
     name.push('=');
     name.push_str(&value.map_or_else(|| NULL_DIRECTORY.to_owned(), hive_escape));
-    // Readers take values from the log, and file names are unique, so a cut name loses nothing.
+    // Truncation is safe, because readers take partition values from the log and file names are
+    // unique.
     name.truncate(name.floor_char_boundary(MAX_DIRECTORY));
     name
 }
@@ -34,8 +35,8 @@ fn hive_escape(text: &str) -> String {
     escaped
 }
 
-/// What identifies a file in log replay: its logged text, except that, as in Spark, `/a`,
-/// `file:/a` and `file:///a` are one file.
+/// Normalizes a logged path for comparison in log replay. The path is unchanged, except that, as in
+/// Spark, `/a`, `file:/a` and `file:///a` are the same file.
 pub(crate) fn identity(logged: &str) -> &str {
     match logged.strip_prefix("file:") {
         Some(rest) if rest.starts_with("///") => &rest[2..],

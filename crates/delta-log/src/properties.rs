@@ -28,11 +28,13 @@ pub(crate) const STATS_AS_STRUCT: &str = "delta.checkpoint.writeStatsAsStruct";
 pub(crate) const READER_VERSION: &str = "delta.minReaderVersion";
 pub(crate) const WRITER_VERSION: &str = "delta.minWriterVersion";
 pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
-/// Set by an erasure. No version before this one may come back, nor may its files be named.
+/// The property in which ERASE records the first version that it kept. No earlier version may be
+/// restored, nor may the log name the files of such a version.
 pub(crate) const ERASED_BEFORE: &str = "delta-sql.erasedBefore";
 pub(crate) const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub(crate) const ROW_TRACKING_SUSPENDED: &str = "delta.rowTrackingSuspended";
-/// They name the columns in which files keep the ids and the commit versions of rows that have moved.
+/// The properties that name the hidden columns in which data files store the row ids and commit
+/// versions of rewritten rows.
 pub(crate) const TRACKING_COLUMNS: [&str; 2] = [
     "delta.rowTracking.materializedRowIdColumnName",
     "delta.rowTracking.materializedRowCommitVersionColumnName",
@@ -52,8 +54,9 @@ const LOG_RETENTION: &str = "delta.logRetentionDuration";
 const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 const APP_RETENTION: &str = "delta.setTransactionRetentionDuration";
 
-/// Spark does not know this key, and refuses to copy a table's definition that has it. So the log
-/// holds it under a name outside of `delta.*`.
+/// The property that turns on schema evolution for every write. Spark does not know this key, and
+/// refuses to copy a table definition that has it, so the log stores it as `STORED_AUTO_MERGE`,
+/// outside of `delta.*`.
 const AUTO_MERGE: &str = "delta.autoMerge.enabled";
 const STORED_AUTO_MERGE: &str = "delta-sql.autoMerge.enabled";
 
@@ -78,7 +81,7 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (APP_RETENTION, Accepts::Interval),
     (AUTO_COMPACT, Accepts::Boolean),
     (AUTO_MERGE, Accepts::Boolean),
-    // Writes always gather each partition's rows, which is what this asks for.
+    // Accepted but ignored, because writes always group the rows of each partition anyway.
     ("delta.autoOptimize.optimizeWrite", Accepts::Boolean),
     (CHECKPOINT_INTERVAL, Accepts::AtLeast(1)),
     (CHECKPOINT_POLICY, Accepts::OneOf(&["classic", "v2"])),
@@ -106,8 +109,9 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (TRUNCATION_RETENTION, Accepts::Interval),
 ];
 
-/// How the names of Spark's other properties start, after `delta.`.
-const LACKING: &str = "checkpointRetention compatibility dataSkippingStringPrefix enableIceberg random rowTracking universalFormat";
+/// Space-separated prefixes, after `delta.`, of the Spark properties that are not supported.
+const UNSUPPORTED_PREFIXES: &str = "checkpointRetention compatibility \
+    dataSkippingStringPrefix enableIceberg random rowTracking universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -121,40 +125,40 @@ impl<'de> Deserialize<'de> for Properties {
 }
 
 impl Properties {
-    /// The `delta.*` properties that a user may set.
+    /// Returns the keys of the `delta.*` properties that a user may set.
     pub fn settable() -> impl Iterator<Item = &'static str> {
         SETTABLE.iter().map(|(key, _)| *key)
     }
 
-    /// Whether rows may only be added.
+    /// Returns whether the table is append-only (`delta.appendOnly`).
     pub fn is_append_only(&self) -> bool {
         self.is_on(APPEND_ONLY)
     }
 
-    /// A property's value.
+    /// Returns the value of the property `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
         let stored = (key == AUTO_MERGE).then(|| self.0.get(STORED_AUTO_MERGE)).flatten();
         stored.or_else(|| self.0.get(key)).map(String::as_str)
     }
 
-    /// All properties.
+    /// Iterates over the keys and values of all properties.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| {
             (if key == STORED_AUTO_MERGE { AUTO_MERGE } else { key }, value.as_str())
         })
     }
 
-    /// The CHECK constraints, as names and conditions in Spark SQL.
+    /// Returns the name and the Spark SQL condition of each CHECK constraint.
     pub fn constraints(&self) -> impl Iterator<Item = (&str, &str)> {
         self.iter().filter_map(|(key, sql)| Some((without_prefix(key, CONSTRAINT_PREFIX)?, sql)))
     }
 
-    /// Whether every write may add columns.
+    /// Returns whether every write may add columns (`delta.autoMerge.enabled`).
     pub fn evolves_schema(&self) -> bool {
         self.is_on(AUTO_MERGE)
     }
 
-    /// Whether small files are packed after a write.
+    /// Returns whether small files are compacted after a write (`delta.autoOptimize.autoCompact`).
     pub fn compacts_itself(&self) -> bool {
         self.is_on(AUTO_COMPACT)
     }
@@ -173,12 +177,13 @@ impl Properties {
         self.get(ERASED_BEFORE).and_then(|version| version.parse().ok()).unwrap_or(0)
     }
 
-    /// How new Parquet files are compressed.
+    /// Returns the compression codec for new Parquet files.
     pub fn compression(&self) -> Compression {
         self.codec().0
     }
 
-    /// Also returns the part of a file's name that tells the codec.
+    /// Returns the compression codec for new Parquet files, and the codec's part of the file name,
+    /// such as `.snappy`.
     pub(crate) fn codec(&self) -> (Compression, &'static str) {
         match self.get(CODEC).map(str::to_ascii_lowercase).as_deref() {
             Some("uncompressed" | "none") => (Compression::UNCOMPRESSED, ""),
@@ -197,13 +202,14 @@ impl Properties {
         self.is(CHECKPOINT_POLICY, "v2")
     }
 
-    /// How many commits lie between checkpoints.
+    /// Returns the number of commits between checkpoints.
     pub fn checkpoint_interval(&self) -> u64 {
         let interval = self.get(CHECKPOINT_INTERVAL).and_then(|interval| interval.parse().ok());
         interval.filter(|interval| *interval > 0).unwrap_or(DEFAULT_CHECKPOINT_INTERVAL)
     }
 
-    /// In milliseconds, like the other durations. What cannot be understood keeps everything.
+    /// Returns how long log files are kept, in milliseconds. Returns `i64::MAX` if log clean-up is
+    /// off or the property cannot be parsed.
     pub(crate) fn log_retention(&self) -> i64 {
         if self.is(LOG_CLEANUP, "false") {
             i64::MAX
@@ -216,12 +222,13 @@ impl Properties {
         self.duration(FILE_RETENTION).unwrap_or(7 * DAY)
     }
 
-    /// What TRUNCATE HISTORY spares, so that no running writer commits into the gap.
+    /// Returns how many milliseconds of recent history TRUNCATE HISTORY keeps, so that no running
+    /// writer commits a version that has been deleted.
     pub(crate) fn truncation_retention(&self) -> i64 {
         self.duration(TRUNCATION_RETENTION).unwrap_or(DAY)
     }
 
-    /// Whether each version is to have Iceberg metadata too.
+    /// Returns whether UniForm is on, so that Iceberg metadata is written for each version.
     pub fn has_iceberg_metadata(&self) -> bool {
         let formats = self.get(UNIVERSAL_FORMATS).unwrap_or_default();
         self.is_on(ICEBERG_COMPAT) && formats.split(',').any(|format| format.trim() == "iceberg")
@@ -231,6 +238,8 @@ impl Properties {
         self.duration(APP_RETENTION)
     }
 
+    /// Returns an interval property in milliseconds. A value that cannot be parsed gives
+    /// `i64::MAX`, so that nothing expires.
     fn duration(&self, key: &str) -> Option<i64> {
         self.get(key).map(|text| parse_interval(text).unwrap_or(i64::MAX))
     }
@@ -239,7 +248,7 @@ impl Properties {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(expected))
     }
 
-    /// The size in bytes at which a writer starts a new file.
+    /// Returns the size in bytes at which a writer starts a new file.
     pub fn target_file_size(&self) -> u64 {
         self.get(TARGET_FILE_SIZE).and_then(parse_bytes).unwrap_or(DEFAULT_FILE_SIZE)
     }
@@ -260,22 +269,26 @@ impl Properties {
         }
     }
 
-    /// How many leaf columns get statistics, unless they are listed by name.
+    /// Returns how many leaf columns get statistics if `delta.dataSkippingStatsColumns` is not set.
     pub(crate) fn indexed_columns(&self) -> usize {
         let count = self.get(INDEXED_COLUMNS).and_then(|count| count.parse::<i64>().ok());
         count.map_or(DEFAULT_INDEXED_COLUMNS, |count| usize::try_from(count).unwrap_or(usize::MAX))
     }
 
-    /// The first version whose commit holds its own time, if the table records these.
+    /// Returns the first version with an in-commit timestamp, or `None` if in-commit timestamps are
+    /// off.
     pub(crate) fn in_commit_timestamps_since(&self) -> Option<u64> {
         let since = self.get(TIMESTAMPS_SINCE_VERSION);
         self.is_on(IN_COMMIT_TIMESTAMPS)
             .then(|| since.and_then(|version| version.parse().ok()).unwrap_or(0))
     }
 
-    /// The paths of the columns that get statistics, if they are listed by name.
+    /// Returns the column paths listed in `delta.dataSkippingStatsColumns`, if that property is
+    /// set.
     pub(crate) fn stats_columns(&self) -> Option<Vec<Vec<String>>> {
-        let (mut columns, mut path, mut name) = (Vec::new(), Vec::new(), String::new());
+        let mut columns = Vec::new();
+        let mut path = Vec::new();
+        let mut name = String::new();
         let mut quoted = false;
         let mut characters = self.get(STATS_COLUMNS)?.chars().chain([',']).peekable();
         while let Some(character) = characters.next() {
@@ -342,7 +355,7 @@ impl Properties {
                     .to_owned()
             }
             _ => {
-                // Spark takes a choice only in its own spelling.
+                // Store the choice in its canonical letter case, the only form that Spark accepts.
                 let choices = if let Accepts::OneOf(choices) = accepts { choices } else { &[] };
                 let value = choices
                     .iter()
@@ -363,7 +376,9 @@ impl Properties {
     }
 }
 
-/// The proper spelling of a `delta.*` key, and what it accepts. Other keys accept anything.
+/// Returns a `delta.*` key in its canonical letter case, with the values that it accepts. Returns
+/// `None` for a key outside of `delta.*`, which accepts any value. Fails if users may not set the
+/// key.
 fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
     if key == ERASED_BEFORE {
         return Err(Error::refused(
@@ -376,7 +391,7 @@ fn settable(key: &str) -> Result<Option<(&'static str, Accepts)>> {
     if let Some(known) = SETTABLE.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
         return Ok(Some(*known));
     }
-    if LACKING.split(' ').any(|lacking| without_prefix(name, lacking).is_some()) {
+    if UNSUPPORTED_PREFIXES.split(' ').any(|prefix| without_prefix(name, prefix).is_some()) {
         return Err(Error::invalid_input(format!(
             "Spark's property `{key}` is not supported. Leave it out"
         ))
@@ -401,7 +416,8 @@ pub(crate) fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> 
         .map(|(_, rest)| rest)
 }
 
-/// Milliseconds. Months and years have no fixed length, and Spark refuses them too.
+/// Parses an interval such as `interval 30 days` into milliseconds. As in Spark, months and years
+/// are rejected, since they have no fixed length.
 fn parse_interval(text: &str) -> Option<i64> {
     let text = text.to_ascii_lowercase();
     let words: Vec<_> = text.split_whitespace().collect();

@@ -1,8 +1,8 @@
 //! Decides which `add` actions are live, given the commits after the checkpoint.
 //!
-//! An add is dead if a later commit adds the same path, or removes the same path with the same
-//! deletion vector. Order inside a commit means nothing, so a remove never kills an add of its own
-//! version. The indexes point into the commits' columns and copy no path.
+//! An add is superseded if a later commit adds the same path, or removes the same path with the
+//! same deletion vector. Actions within a commit are unordered, so a remove never cancels an add of
+//! the same version. The hash indexes point into the commits' Arrow columns, so no path is copied.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -15,18 +15,21 @@ use crate::commit_files::{Actions, Files};
 use crate::file_batch::FileBatch;
 use crate::paths::identity;
 
-/// A batch and a row in it.
+/// The index of a batch, and the index of a row in that batch.
 type Position = (u32, u32);
 
+/// An index of the `add` and `remove` actions in the commits after a checkpoint.
 #[derive(Debug)]
 pub(crate) struct Replay {
-    /// Oldest first, with each row's version.
+    /// The batches of `add` actions, oldest first. Each is given as an `Actions` and an index into
+    /// its `adds`.
     adds: Vec<(Arc<Actions>, usize)>,
     removes: Vec<(Arc<Actions>, usize)>,
     hasher: RandomState,
     newest_add: HashTable<Position>,
     all_removes: HashTable<Position>,
-    /// Whether the commits remove or rewrite files, and so are likely to hide some of the checkpoint's.
+    /// Whether the commits remove or re-add files, and so are likely to supersede some of the
+    /// checkpoint's `add` actions.
     pub hides_older_files: bool,
 }
 
@@ -83,7 +86,7 @@ impl Replay {
         index
     }
 
-    /// The adds of the commits, oldest first.
+    /// Returns the commits' batches of `add` actions, oldest first.
     pub(crate) fn batches(&self) -> impl Iterator<Item = &Files> {
         self.adds.iter().map(|(actions, index)| &actions.adds[*index])
     }
@@ -98,7 +101,7 @@ impl Replay {
         (&actions.removes[*index], row as usize)
     }
 
-    /// Which rows of the `batch`th of [`Self::batches`] are live.
+    /// Returns a mask of the live rows in the batch at index `batch` of [`Self::batches`].
     pub(crate) fn live_in_commits(&self, batch: usize) -> BooleanBuffer {
         let (actions, index) = &self.adds[batch];
         let Files { files, versions } = &actions.adds[*index];
@@ -107,7 +110,7 @@ impl Replay {
         })
     }
 
-    /// Which of a checkpoint's adds are live.
+    /// Returns a mask of the live rows in `files`, a batch of a checkpoint's `add` actions.
     pub(crate) fn live_in_checkpoint(&self, files: &FileBatch) -> BooleanBuffer {
         if self.newest_add.is_empty() && self.all_removes.is_empty() {
             return BooleanBuffer::new_set(files.len);
@@ -119,11 +122,12 @@ impl Replay {
         let path = identity(files.path(row));
         let hash = self.hasher.hash_one(path);
         let newest = self.newest_add.find(hash, |at| self.added_path(*at) == path);
-        let kills = |at: &Position| {
+        let cancels_add = |at: &Position| {
             let (Files { files: removed, versions }, removal) = self.removed(*at);
             origin.is_none_or(|(_, added)| versions[removal] > added)
                 && removed.identity(removal) == files.identity(row)
         };
-        newest.copied() == origin.map(|(at, _)| at) && self.all_removes.find(hash, kills).is_none()
+        newest.copied() == origin.map(|(at, _)| at)
+            && self.all_removes.find(hash, cancels_add).is_none()
     }
 }

@@ -11,64 +11,69 @@ use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
 use crate::error::{Access, Cause, Error, ErrorKind, Result, if_present};
 use crate::file_batch::{FileBatch, number_at};
-use crate::file_list::{FileFilter, FileList, Survivors};
+use crate::file_list::{FileFilter, FileList, FilteredFiles};
 use crate::log_file::LogFile;
 use crate::log_segment::{Listing, LogSegment};
 use crate::replay::Replay;
 use crate::schema::{ColumnMapping, Schema};
 use crate::table_state::TableState;
 
-/// How often a version is looked for again when log clean-up takes its files away meanwhile.
+/// The maximum number of attempts to load a snapshot, since concurrent log clean-up can delete
+/// files after they have been listed.
 const LOAD_ATTEMPTS: usize = 3;
 
 /// A table at one version. It never changes, and is cheap to clone.
 ///
-/// It holds the commits since the last checkpoint as Arrow columns. The checkpoint's files are not
-/// read until [`Snapshot::files`] asks for them.
+/// A snapshot holds the commits since the last checkpoint as Arrow columns. The checkpoint's `add`
+/// actions are not read until [`Snapshot::files`] is called.
 #[derive(Debug, Clone)]
 pub struct Snapshot {
     table: Arc<TableStore>,
     log: Arc<DecodedLog>,
 }
 
-/// What has been read of a table's log. It holds no store, and so no credentials and no progress.
+/// The parsed log of a table at one version. It holds no object store, credentials or progress
+/// reporter, so it can be shared between users.
 #[derive(Debug, Clone)]
 pub(crate) struct DecodedLog {
     version: u64,
     state: TableState,
     checkpoint: Arc<Checkpoint>,
-    /// Oldest first.
+    /// The actions of the commits after the checkpoint, oldest first.
     commits: Vec<Arc<Actions>>,
     origin: Origin,
     has_checksums: bool,
     replay: OnceLock<Arc<Replay>>,
 }
 
-/// What made a snapshot's version.
+/// The source of a snapshot's version.
 #[derive(Debug, Clone)]
 enum Origin {
-    /// The newest log file. If it changes or goes, the table was dropped or its log cleaned.
+    /// The snapshot's newest log file. If that file changes or disappears, the table was dropped or
+    /// its log was cleaned up.
     Log(LogFile, FileStatus),
-    /// A transaction that has not committed, by its preview id.
+    /// An uncommitted transaction, identified by its preview id.
     Preview(u64),
 }
 
 impl DecodedLog {
-    /// Returns the size of the commits' file actions in memory. It takes a pass over their batches.
+    /// Returns the memory size of the commits' file actions. This iterates over all of their
+    /// batches.
     pub(crate) fn commit_bytes(&self) -> u64 {
         let actions = self.checkpoint.json.iter().chain(&self.commits);
         let batches = actions.flat_map(|actions| actions.adds.iter().chain(&actions.removes));
         batches.map(|batch| batch.files.memory_size() as u64).sum()
     }
 
-    /// Returns how many bytes of the checkpoint are kept in memory. Queries add to them.
+    /// Returns how many bytes of the checkpoint are cached in memory. The number grows as queries
+    /// read the checkpoint.
     pub(crate) fn checkpoint_bytes(&self) -> u64 {
         self.checkpoint.cached_bytes()
     }
 }
 
 impl Snapshot {
-    /// Returns the version that `log` describes, to be read further through `table`.
+    /// Creates a snapshot from an already decoded `log`. Further reads go through `table`.
     pub(crate) fn attach(table: &TableStore, log: Arc<DecodedLog>) -> Self {
         Self { table: Arc::new(table.clone()), log }
     }
@@ -77,25 +82,34 @@ impl Snapshot {
         &self.log
     }
 
-    /// The table's newest version.
+    /// Loads the table's latest version.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no Delta table, if the log is damaged or cannot be read, or if the table
+    /// needs an unsupported reader feature.
     pub async fn latest(table: &TableStore) -> Result<Self> {
         Self::load(table, None).await.map_err(|error| error.in_table(table))
     }
 
-    /// The table as of a version.
+    /// Loads the table as of `version`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `version` is not in the log, or for the same reasons as [`Self::latest`].
     pub async fn at_version(table: &TableStore, version: u64) -> Result<Self> {
         Self::load(table, Some(version)).await.map_err(|error| error.in_table(table))
     }
 
-    /// The same version, with the work on it reported elsewhere.
+    /// Returns a copy of this snapshot that reports its work to `progress`.
     #[must_use]
     pub fn with_progress(&self, progress: Progress) -> Self {
         let table = self.table().clone().with_progress(progress);
         Self { table: Arc::new(table), log: Arc::clone(&self.log) }
     }
 
-    /// The same version with two more columns, each row's id and commit version, if the table tracks
-    /// rows. It is for reading only.
+    /// Returns a copy of this snapshot with two more columns, each row's id and commit version, or
+    /// `None` if row tracking is off. The copy must only be used for reading.
     pub fn with_row_tracking(&self) -> Option<Self> {
         let schema = self.schema().with_tracking_columns(self.state().tracking_columns()?);
         let state = TableState { schema, ..self.state().clone() };
@@ -103,7 +117,12 @@ impl Snapshot {
         Some(Self { table: Arc::clone(&self.table), log })
     }
 
-    /// The table's newest version. Reads only the commits that this snapshot lacks.
+    /// Loads the table's latest version, reading only the commits after this snapshot where
+    /// possible.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`Self::latest`].
     pub async fn refresh(&self) -> Result<Self> {
         match if_present(self.extend().await).map_err(|error| error.in_table(self.table()))? {
             Some(Some(snapshot)) => Ok(snapshot),
@@ -134,16 +153,20 @@ impl Snapshot {
                 }
                 Err(error) => return Err(error),
             };
-            // A checkpoint only repeats the log, so an older one serves if the commits are there.
+            // A checkpoint is redundant, so fall back to an older checkpoint if the commits after
+            // it still exist.
             damaged.push(segment.checkpoint);
             listing = Listing::from_version(table, 0).await?;
-            damaged.iter().for_each(|parts| listing.discard(parts));
+            for parts in &damaged {
+                listing.discard(parts);
+            }
             segment = listing.segment(Some(segment.version)).map_err(|_| error)?;
         };
         Self::build(table, Arc::new(checkpoint), None, segment).await
     }
 
-    /// Returns `None` where starting afresh is necessary or cheaper.
+    /// Applies the newer commits to this snapshot. Returns `None` if loading from scratch is
+    /// necessary or cheaper.
     async fn extend(&self) -> Result<Option<Self>> {
         let table = self.table();
         let DecodedLog { version, checkpoint, .. } = &*self.log;
@@ -206,13 +229,15 @@ impl Snapshot {
         Ok(Self::attach(table, Arc::new(log)))
     }
 
-    /// Returns the version by which a preview's actions are ordered. It rises with each preview
-    /// of a preview, since a remove hides only the adds of lower versions.
+    /// Returns the version to assign, in log replay, to uncommitted actions that are previewed on
+    /// top of `base`. The number rises with each stacked preview, since a `remove` cancels only the
+    /// `add` actions of lower versions.
     pub(crate) fn preview_order(base: Option<&Self>) -> u64 {
         base.map_or(0, |base| base.version() + 1 + base.log.commits.len() as u64)
     }
 
-    /// Returns `base` with actions that are not committed. It has the version that they would get.
+    /// Returns a preview: a snapshot of `base` with the uncommitted `actions` applied. The preview
+    /// has the version that the actions would get when committed.
     pub(crate) async fn preview(
         table: &TableStore,
         base: Option<&Self>,
@@ -242,8 +267,9 @@ impl Snapshot {
         Ok(Self::attach(table, Arc::new(log)))
     }
 
-    /// Returns whether this shows changes that are not committed. Such a snapshot has no history,
-    /// must not be cached by its version, and loses the changes when it is refreshed.
+    /// Returns whether this snapshot is a preview, which includes uncommitted changes. A preview
+    /// has no history, must not be cached by its version, and loses the changes when it is
+    /// refreshed.
     pub fn is_preview(&self) -> bool {
         self.preview_id().is_some()
     }
@@ -252,12 +278,14 @@ impl Snapshot {
         if let Origin::Preview(id) = self.log.origin { Some(id) } else { None }
     }
 
-    /// Fails for a preview, whose version the log lacks or has given to another commit.
+    /// Fails if this snapshot is an uncommitted preview, whose version is either absent from the
+    /// log or belongs to another commit.
     pub(crate) fn check_committed(&self) -> Result<()> {
         if !self.is_preview() {
             return Ok(());
         }
-        let refusal = "this needs a committed version, and was given a preview. Commit the staged write first";
+        let refusal = "this needs a committed version, and was given a preview. Commit the \
+                       staged write first";
         Err(Error::invalid_input(refusal).in_table(self.table()))
     }
 
@@ -266,14 +294,14 @@ impl Snapshot {
         matches!(&self.log.origin, Origin::Log(file, _) if file.is_published())
     }
 
-    /// Whether the file that made this version is still the one in the log.
+    /// Returns whether this snapshot's newest log file still exists unchanged. False for a preview.
     pub(crate) async fn is_still_in_log(&self) -> Result<bool> {
         let Origin::Log(file, status) = &self.log.origin else { return Ok(false) };
         let current = if_present(file.location(self.table())?.status().await)?;
         Ok(current.is_some_and(|current| current.is_same_file(status)))
     }
 
-    /// The version of the checkpoint that this one was read from.
+    /// Returns the version of the checkpoint that this snapshot was loaded from, if any.
     pub fn checkpoint_version(&self) -> Option<u64> {
         self.log.checkpoint.parts.first().map(|part| part.version)
     }
@@ -282,37 +310,42 @@ impl Snapshot {
         self.log.has_checksums
     }
 
-    /// Where the table is.
+    /// Returns the table's location and store.
     pub fn table(&self) -> &TableStore {
         &self.table
     }
 
-    /// The version.
+    /// Returns the table version of this snapshot.
     pub fn version(&self) -> u64 {
         self.log.version
     }
 
-    /// The protocol, metadata and schema at this version.
+    /// Returns the protocol, metadata and schema at this version.
     pub fn state(&self) -> &TableState {
         &self.log.state
     }
 
-    /// What readers and writers must support.
+    /// Returns the protocol versions and features that readers and writers must support.
     pub fn protocol(&self) -> &Protocol {
         &self.log.state.protocol
     }
 
-    /// The table's identity and properties.
+    /// Returns the table's metadata, such as its id and properties.
     pub fn metadata(&self) -> &Metadata {
         &self.log.state.metadata
     }
 
-    /// The columns.
+    /// Returns the table's schema.
     pub fn schema(&self) -> &Schema {
         &self.log.state.schema
     }
 
-    /// The configuration of a metadata domain, such as `delta.clustering`.
+    /// Returns the configuration of a metadata domain, such as `delta.clustering`, if the table has
+    /// that domain.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the checkpoint cannot be read.
     pub async fn domain(&self, name: &str) -> Result<Option<String>> {
         let domain = self.domains().await?.into_iter().find(|action| action.domain == name);
         Ok(domain.map(|action| action.configuration))
@@ -327,7 +360,12 @@ impl Snapshot {
         Ok(newest.into_values().filter(|action| !action.removed).collect())
     }
 
-    /// The last version that an application has recorded with [`crate::Transaction::with_app_version`].
+    /// Returns the last version that the application `app_id` has recorded with
+    /// [`crate::Transaction::with_app_version`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the checkpoint cannot be read.
     pub async fn app_version(&self, app_id: &str) -> Result<Option<i64>> {
         let app = self.apps().await?.into_iter().find(|app| app.app_id == app_id);
         Ok(app.map(|app| app.version))
@@ -347,7 +385,8 @@ impl Snapshot {
             .collect())
     }
 
-    /// The actions that came from JSON, oldest first.
+    /// Returns the actions parsed from JSON files (a JSON checkpoint and the commits), oldest
+    /// first.
     fn parsed(&self) -> impl DoubleEndedIterator<Item = &Arc<Actions>> {
         self.log.checkpoint.json.iter().chain(&self.log.commits)
     }
@@ -356,7 +395,8 @@ impl Snapshot {
         self.log.checkpoint.removes(self.table()).await
     }
 
-    /// The files that were removed after `since` and any erasure, and are not among the `live` ones again.
+    /// Returns the files that were removed after the time `since` and have not been added back to
+    /// `live`. Files removed before the last ERASE are left out.
     pub(crate) async fn tombstones(&self, live: &FileList, since: i64) -> Result<FileList> {
         let table = self.table();
         let DecodedLog { checkpoint, commits, .. } = &*self.log;
@@ -387,19 +427,29 @@ impl Snapshot {
         let parts = removes
             .iter()
             .zip(kept)
-            .map(|(files, kept)| Survivors::of(files, &BooleanBuffer::from(kept), None));
+            .map(|(files, kept)| FilteredFiles::of(files, &BooleanBuffer::from(kept), None));
         Ok(FileList::new(table.clone(), parts.collect::<Result<Vec<_>>>()?))
     }
 
-    /// The live data files that `filter` does not rule out.
+    /// Returns the live data files that may match `filter`, or all live files if there is no
+    /// filter.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the checkpoint cannot be read or the operation is cancelled.
     pub async fn files(&self, filter: Option<Arc<dyn FileFilter>>) -> Result<FileList> {
         let table = self.table();
         let DecodedLog { checkpoint, commits, replay, .. } = &*self.log;
         table.progress().check()?;
         let replay = replay.get_or_init(|| Arc::new(Replay::new(commits)));
         let from_commits = replay.batches().enumerate().map(|(index, adds)| {
-            let (files, replay, filter) = (adds.files.clone(), Arc::clone(replay), filter.clone());
-            async move { Survivors::of(&files, &replay.live_in_commits(index), filter.as_ref()) }
+            let files = adds.files.clone();
+            let replay = Arc::clone(replay);
+            let filter = filter.clone();
+            async move {
+                let live = replay.live_in_commits(index);
+                FilteredFiles::of(&files, &live, filter.as_ref())
+            }
         });
         let from_commits: Vec<_> = from_commits.collect();
         let found = async {
@@ -423,7 +473,7 @@ pub(crate) fn read_schema(protocol: &Protocol, metadata: &Metadata) -> Result<Sc
     let supports_mapping =
         protocol.min_reader_version == 2 || protocol.features().contains(&"columnMapping");
     match parse(metadata.properties.column_mapping()?) {
-        // Some writers store the property without acting on it.
+        // Some writers set the column mapping property without actually mapping the columns.
         Err(_) if !supports_mapping => parse(ColumnMapping::None),
         schema => schema,
     }

@@ -1,4 +1,5 @@
-//! Keeps the newest snapshots of tables between statements, so that each reads only new commits.
+//! Caches the latest snapshot of each table, so that a statement reads only the commits that are
+//! new.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,15 +11,17 @@ use url::Url;
 use crate::error::{ErrorKind, Result};
 use crate::snapshot::{DecodedLog, Snapshot};
 
-/// An entry keeps its local checkpoint open, so the limit on open files calls for a modest number.
+/// The default number of cached tables. Each entry keeps its local checkpoint file open, so this
+/// must stay well below the limit on open files.
 const DEFAULT_MAX_TABLES: usize = 128;
 const DEFAULT_MAX_BYTES: u64 = 1024 * 1024 * 1024;
 
-/// The decoded logs of the tables that were used last. Clones share their entries.
+/// An LRU cache of decoded table logs. Clones share the same entries.
 ///
-/// Users with different credentials can share a cache. It holds no store and no progress, and an
-/// entry is used only after the caller's own store has listed the log and has shown that the entry's
-/// newest log file is still there, by its ETag or else by its size and time.
+/// Users with different credentials can share a cache, because it holds no object store and no
+/// progress reporter. An entry is used only after the caller's store has listed the log and
+/// confirmed that the entry's newest log file is unchanged, by ETag or else by size and
+/// modification time.
 #[derive(Clone)]
 pub struct SnapshotCache {
     entries: Arc<Mutex<LruCache<Key, Entry>>>,
@@ -42,7 +45,7 @@ impl Entry {
 }
 
 impl Default for SnapshotCache {
-    /// Holds up to 128 tables and about 1 GiB.
+    /// Creates a cache that holds up to 128 tables and about 1 GiB.
     fn default() -> Self {
         Self::new(DEFAULT_MAX_TABLES, DEFAULT_MAX_BYTES)
     }
@@ -55,17 +58,18 @@ impl fmt::Debug for SnapshotCache {
 }
 
 impl SnapshotCache {
-    /// Makes a cache of at most `max_tables`, whose file actions and fetched checkpoint pages take
-    /// about `max_bytes` at most. The table that was used last stays whatever its size.
+    /// Creates a cache of at most `max_tables` tables, whose file actions and fetched checkpoint
+    /// pages take at most about `max_bytes`. The most recently used table is kept regardless of its
+    /// size.
     pub fn new(max_tables: usize, max_bytes: u64) -> Self {
         Self { entries: Arc::new(Mutex::new(LruCache::unbounded())), max_tables, max_bytes }
     }
 
-    /// Returns the table's newest version, which reads through `table` and reports to its progress.
+    /// Returns the table's latest snapshot, which uses the store and progress reporter of `table`.
     ///
     /// # Errors
     ///
-    /// Fails as [`Snapshot::latest`] does, even if the table has an entry.
+    /// Fails as [`Snapshot::latest`] does, even if the table is cached.
     pub async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
         let key = (table.url().clone(), table.is_local());
         let earlier = self.entries().peek(&key).cloned();
@@ -81,7 +85,8 @@ impl SnapshotCache {
                 self.insert(key, unchanged.unwrap_or_else(changed));
             }
             Err(error) if error.kind() == ErrorKind::NotATable => drop(self.entries().pop(&key)),
-            // A user who is denied or cancels does not take the entry from the others.
+            // Keep the entry: one user's permission error or cancellation must not evict it for
+            // other users.
             Err(_) => {}
         }
         outcome

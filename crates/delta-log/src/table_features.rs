@@ -1,4 +1,5 @@
-//! The one table of protocol features. What it does not allow is refused.
+//! The list of supported table features, and the protocol checks and upgrades based on it. Features
+//! that are not listed here are rejected.
 
 use std::collections::BTreeSet;
 
@@ -12,29 +13,32 @@ use crate::properties::{
 };
 use crate::schema::{ColumnMapping, DataType, Field, Schema};
 
-/// From these versions on, a protocol lists its features by name.
-const LISTING_READER: u32 = 3;
-const LISTING_WRITER: u32 = 7;
+/// The reader version from which a protocol lists its reader features by name.
+const FEATURES_READER_VERSION: u32 = 3;
+/// The writer version from which a protocol lists its writer features by name.
+const FEATURES_WRITER_VERSION: u32 = 7;
 
+/// A function that tells whether a table's schema or properties use a feature.
 type InUse = fn(&Schema, &Properties) -> bool;
 
 struct Feature {
     name: &'static str,
-    /// Whether readers must know it. All that are in the table can be read.
+    /// Whether readers, and not only writers, must support the feature. This crate can read every
+    /// feature in `FEATURES`.
     for_readers: bool,
-    /// The writer version that implies it, for features older than the lists.
+    /// For a legacy feature, the lowest writer version that implies the feature without listing it.
     implied_by: Option<u32>,
     in_use: InUse,
-    /// A feature that a protocol with this one must have too.
+    /// Another feature that the protocol must have whenever it has this feature.
     prerequisite: Option<&'static str>,
 }
 
-const fn writers(name: &'static str, in_use: InUse) -> Feature {
+const fn writer_only(name: &'static str, in_use: InUse) -> Feature {
     Feature { name, for_readers: false, implied_by: None, in_use, prerequisite: None }
 }
 
-const fn everyone(name: &'static str, in_use: InUse) -> Feature {
-    Feature { for_readers: true, ..writers(name, in_use) }
+const fn reader_writer(name: &'static str, in_use: InUse) -> Feature {
+    Feature { for_readers: true, ..writer_only(name, in_use) }
 }
 
 impl Feature {
@@ -47,46 +51,50 @@ impl Feature {
     }
 }
 
-/// What an early draft of the protocol called `timestampNtz`. Some writers have logged it.
+/// The name of `timestampNtz` in an early draft of the protocol. Some writers have logged this
+/// name.
 const OLD_NAME_OF_NTZ: &str = "timestampWithoutTimezone";
 
-/// For features that no column or property turns on, and that ask nothing more of a writer.
+/// The `in_use` test for features that no column or property turns on.
 const NEVER: InUse = |_, _| false;
 
 const FEATURES: &[Feature] = &[
-    writers("appendOnly", |_, properties| properties.is_on(APPEND_ONLY)).since(2),
+    writer_only("appendOnly", |_, properties| properties.is_on(APPEND_ONLY)).since(2),
     // Spark enforces NOT NULL through this feature and refuses a table that lacks it.
-    writers("invariants", |schema, _| {
+    writer_only("invariants", |schema, _| {
         has_metadata(schema, "delta.invariants")
             || schema.structs().iter().copied().flatten().any(|field| !field.is_nullable())
     })
     .since(2),
-    writers("checkConstraints", |_, properties| properties.constraints().next().is_some()).since(3),
-    writers("changeDataFeed", |_, properties| properties.is_on(CHANGE_DATA_FEED)).since(4),
-    writers("generatedColumns", |schema, _| has_metadata(schema, "delta.generationExpression"))
+    writer_only("checkConstraints", |_, properties| properties.constraints().next().is_some())
+        .since(3),
+    writer_only("changeDataFeed", |_, properties| properties.is_on(CHANGE_DATA_FEED)).since(4),
+    writer_only("generatedColumns", |schema, _| has_metadata(schema, "delta.generationExpression"))
         .since(4),
-    everyone("columnMapping", |schema, _| schema.mapping() != ColumnMapping::None).since(5),
-    writers("identityColumns", |schema, _| has_metadata(schema, "delta.identity.start")).since(6),
-    writers("allowColumnDefaults", |schema, _| has_metadata(schema, "CURRENT_DEFAULT")),
-    everyone("deletionVectors", |_, properties| properties.is_on(DELETION_VECTORS)),
-    everyone("timestampNtz", |schema, _| has_type(schema, &DataType::TimestampNtz)),
-    everyone("variantType", |schema, _| has_type(schema, &DataType::Variant)),
-    everyone("variantType-preview", NEVER),
-    everyone("variantShredding", |_, properties| properties.is_on(VARIANT_SHREDDING))
+    reader_writer("columnMapping", |schema, _| schema.mapping() != ColumnMapping::None).since(5),
+    writer_only("identityColumns", |schema, _| has_metadata(schema, "delta.identity.start"))
+        .since(6),
+    writer_only("allowColumnDefaults", |schema, _| has_metadata(schema, "CURRENT_DEFAULT")),
+    reader_writer("deletionVectors", |_, properties| properties.is_on(DELETION_VECTORS)),
+    reader_writer("timestampNtz", |schema, _| has_type(schema, &DataType::TimestampNtz)),
+    reader_writer("variantType", |schema, _| has_type(schema, &DataType::Variant)),
+    reader_writer("variantType-preview", NEVER),
+    reader_writer("variantShredding", |_, properties| properties.is_on(VARIANT_SHREDDING))
         .needs("variantType"),
-    everyone("variantShredding-preview", NEVER).needs("variantType"),
-    everyone("typeWidening", |_, properties| properties.is_on(TYPE_WIDENING)),
-    everyone("typeWidening-preview", NEVER),
-    everyone("v2Checkpoint", |_, properties| properties.wants_v2_checkpoints()),
-    everyone("vacuumProtocolCheck", NEVER),
-    writers("inCommitTimestamp", |_, properties| properties.is_on(IN_COMMIT_TIMESTAMPS)),
-    writers("domainMetadata", NEVER),
-    writers("clustering", NEVER).needs("domainMetadata"),
-    writers("checkpointProtection", NEVER),
-    writers("rowTracking", |_, properties| properties.is_on(ROW_TRACKING)).needs("domainMetadata"),
-    writers("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT))
+    reader_writer("variantShredding-preview", NEVER).needs("variantType"),
+    reader_writer("typeWidening", |_, properties| properties.is_on(TYPE_WIDENING)),
+    reader_writer("typeWidening-preview", NEVER),
+    reader_writer("v2Checkpoint", |_, properties| properties.wants_v2_checkpoints()),
+    reader_writer("vacuumProtocolCheck", NEVER),
+    writer_only("inCommitTimestamp", |_, properties| properties.is_on(IN_COMMIT_TIMESTAMPS)),
+    writer_only("domainMetadata", NEVER),
+    writer_only("clustering", NEVER).needs("domainMetadata"),
+    writer_only("checkpointProtection", NEVER),
+    writer_only("rowTracking", |_, properties| properties.is_on(ROW_TRACKING))
+        .needs("domainMetadata"),
+    writer_only("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT))
         .needs("columnMapping"),
-    writers("materializePartitionColumns", NEVER),
+    writer_only("materializePartitionColumns", NEVER),
 ];
 
 fn has_metadata(schema: &Schema, key: &str) -> bool {
@@ -116,10 +124,11 @@ fn refuse_features(action: Access, names: &[&str]) -> Result<()> {
 }
 
 impl Protocol {
-    /// The features that the table supports, whether listed or implied by its versions.
+    /// Returns the features that the table supports, whether listed or implied by the protocol
+    /// versions.
     pub fn features(&self) -> Vec<&str> {
         let implies = |feature: &&Feature| {
-            self.min_writer_version < LISTING_WRITER
+            self.min_writer_version < FEATURES_WRITER_VERSION
                 && feature.implied_by.is_some_and(|version| version <= self.min_writer_version)
         };
         let listed = self.reader_features.iter().chain(&self.writer_features).flatten();
@@ -130,7 +139,8 @@ impl Protocol {
         names
     }
 
-    /// Whether a reader that supports just `older` cannot read a table with this protocol.
+    /// Returns whether this protocol needs a higher reader version than `older`, or a reader
+    /// feature that `older` lacks.
     pub fn locks_out_readers_of(&self, older: &Self) -> bool {
         let is_new = |name: &String| !older.supports(name);
         self.min_reader_version > older.min_reader_version
@@ -138,7 +148,7 @@ impl Protocol {
     }
 
     pub(crate) fn check_readable(&self) -> Result<()> {
-        if self.min_reader_version > LISTING_READER {
+        if self.min_reader_version > FEATURES_READER_VERSION {
             return Err(refuse(
                 Access::Reading,
                 format!("reader version {}", self.min_reader_version),
@@ -156,7 +166,8 @@ impl Protocol {
         is_readable && self.features().contains(&name)
     }
 
-    /// The same for a feature that had a preview, which means the same.
+    /// Returns whether the protocol supports the feature `name`, either under that name or under an
+    /// equivalent preview or draft name.
     pub(crate) fn supports_any_form(&self, name: &str) -> bool {
         self.supports(name)
             || self.supports(&format!("{name}-preview"))
@@ -164,7 +175,7 @@ impl Protocol {
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        if self.min_writer_version > LISTING_WRITER {
+        if self.min_writer_version > FEATURES_WRITER_VERSION {
             return Err(refuse(
                 Access::Writing,
                 format!("writer version {}", self.min_writer_version),
@@ -175,7 +186,8 @@ impl Protocol {
         refuse_features(Access::Writing, &unknown)
     }
 
-    /// The lowest protocol with just these features. As in Spark, only an exact match has no list.
+    /// Returns the lowest protocol with exactly these features. As in Spark, a legacy protocol
+    /// without feature lists is used only if it implies exactly these features.
     pub(crate) fn of_features(names: &BTreeSet<&str>) -> Self {
         let legacy = |writer| Self {
             min_reader_version: if names.contains("columnMapping") { 2 } else { 1 },
@@ -183,25 +195,27 @@ impl Protocol {
             reader_features: None,
             writer_features: None,
         };
-        if let Some(exact) =
-            (1..LISTING_WRITER).map(legacy).find(|protocol| protocol.features().iter().eq(names))
+        if let Some(exact) = (1..FEATURES_WRITER_VERSION)
+            .map(legacy)
+            .find(|protocol| protocol.features().iter().eq(names))
         {
             return exact;
         }
         let for_readers =
             || names.iter().filter_map(|name| feature(name)).filter(|feature| feature.for_readers);
-        let mut protocol = legacy(LISTING_WRITER);
+        let mut protocol = legacy(FEATURES_WRITER_VERSION);
         protocol.writer_features = Some(names.iter().map(|name| (*name).to_owned()).collect());
         if for_readers().any(|feature| feature.implied_by.is_none()) {
-            protocol.min_reader_version = LISTING_READER;
+            protocol.min_reader_version = FEATURES_READER_VERSION;
             protocol.reader_features =
                 Some(for_readers().map(|feature| feature.name.to_owned()).collect());
         }
         protocol
     }
 
-    /// The lowest protocol that serves a table and is not below `current`. Like Spark's, a new
-    /// table's starts at writer version 2.
+    /// Returns the lowest protocol that supports `schema`, `properties` and `request`, and is not
+    /// below `current`. As in Spark, a new table gets at least writer version 2, unless `request`
+    /// gives a writer version.
     pub(crate) fn lowest_for(
         current: Option<&Self>,
         request: &ProtocolRequest,
@@ -229,11 +243,12 @@ impl Protocol {
         let reader_for = |feature: &&Feature| match (feature.for_readers, feature.implied_by) {
             (false, _) => 1,
             (true, Some(_)) => 2,
-            (true, None) => LISTING_READER,
+            (true, None) => FEATURES_READER_VERSION,
         };
         let reader = needed.iter().map(reader_for).chain(request.reader).fold(old_reader, u32::max);
-        let writers = needed.iter().map(|feature| feature.implied_by.unwrap_or(LISTING_WRITER));
-        let for_reader = (reader == LISTING_READER).then_some(LISTING_WRITER);
+        let writers =
+            needed.iter().map(|feature| feature.implied_by.unwrap_or(FEATURES_WRITER_VERSION));
+        let for_reader = (reader == FEATURES_READER_VERSION).then_some(FEATURES_WRITER_VERSION);
         let writer = writers.chain(request.writer).chain(for_reader).fold(old_writer, u32::max);
         if let Some(current) =
             current.filter(|_| needed.is_empty() && (reader, writer) == (old_reader, old_writer))
@@ -241,7 +256,8 @@ impl Protocol {
             return current.clone();
         }
 
-        // A list has to name what the old versions implied.
+        // An explicit feature list must also name the features that the old protocol versions
+        // implied.
         let kept = current.iter().flat_map(|current| {
             current.features().into_iter().filter(|name| current.supports(name))
         });
@@ -255,13 +271,13 @@ impl Protocol {
         Self {
             min_reader_version: reader,
             min_writer_version: writer,
-            reader_features: (reader == LISTING_READER).then(|| listed(true)),
-            writer_features: (writer == LISTING_WRITER).then(|| listed(false)),
+            reader_features: (reader == FEATURES_READER_VERSION).then(|| listed(true)),
+            writer_features: (writer == FEATURES_WRITER_VERSION).then(|| listed(false)),
         }
     }
 }
 
-/// What a user asks of the protocol, beyond what the table needs.
+/// The protocol versions and features that a user requests, beyond what the table needs.
 #[derive(Debug, Default)]
 pub(crate) struct ProtocolRequest {
     pub reader: Option<u32>,
@@ -274,7 +290,7 @@ impl ProtocolRequest {
         Self { features: vec!["clustering"], ..Self::default() }
     }
 
-    /// For all that another table's protocol has.
+    /// Returns a request for every known feature that `protocol` supports.
     pub(crate) fn of(protocol: &Protocol) -> Self {
         let names = protocol.features().into_iter().filter(|name| protocol.supports(name));
         Self {
@@ -286,7 +302,8 @@ impl ProtocolRequest {
     pub(crate) fn add_feature(&mut self, name: &str) -> Result<()> {
         let unknown = || refuse(Access::Writing, format!("the table feature `{name}`"));
         let feature = feature(name).ok_or_else(unknown)?;
-        // Without its domain, a clustered table is not valid.
+        // A clustered table is invalid without the `delta.clustering` domain, which a property
+        // cannot create.
         if feature.name == "clustering" {
             return Err(Error::invalid_input(
                 "the feature `clustering` cannot be turned on by a property. Use CLUSTER BY",

@@ -1,4 +1,4 @@
-//! What a table is, apart from its files.
+//! A table's protocol, metadata and schema, and the write behavior that follows from them.
 
 use delta_error::ErrorClass;
 
@@ -10,7 +10,7 @@ use crate::properties::{
 };
 use crate::schema::{DataType, Field, Schema};
 
-/// What a table is, apart from its files.
+/// A table's protocol, metadata and schema, without its list of files.
 #[derive(Debug, Clone)]
 pub struct TableState {
     pub(crate) protocol: Protocol,
@@ -19,33 +19,38 @@ pub struct TableState {
 }
 
 impl TableState {
-    /// What readers and writers must support.
+    /// Returns the protocol versions and features that readers and writers must support.
     pub fn protocol(&self) -> &Protocol {
         &self.protocol
     }
 
-    /// The table's identity and properties.
+    /// Returns the table's metadata, such as its id and properties.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// The columns.
+    /// Returns the table's schema.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
-    /// Whether writers must record changed rows for the change data feed.
+    /// Returns whether writers must record changed rows for the change data feed.
     pub fn records_changes(&self) -> bool {
         self.metadata.properties.is_on(CHANGE_DATA_FEED) && self.protocol.supports("changeDataFeed")
     }
 
-    /// Whether writers may hide rows with deletion vectors.
+    /// Returns whether writers may delete rows with deletion vectors.
     pub fn allows_deletion_vectors(&self) -> bool {
         self.metadata.properties.is_on(DELETION_VECTORS)
             && self.protocol.supports("deletionVectors")
     }
 
-    /// Fails if the schema has a shape that Parquet files cannot hold.
+    /// Checks that Parquet files can store the table's schema.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an array or map holds the VOID type, a struct has only VOID fields, or no column is
+    /// left to store in data files.
     pub fn check_storable(&self) -> Result<()> {
         let is_void = |field: &&Field| *field.data_type() == DataType::Void;
         let unstorable =
@@ -59,42 +64,49 @@ impl TableState {
             .first()
             .filter(|_| self.schema.to_file_schema(false).fields().is_empty()));
         column.map_or(Ok(()), |column| {
-            Err(Error::refused(ErrorClass::DeltaUnsupportedDataTypes, format!(
-                "`{}` has the type {}, which cannot be stored. Give its NULLs a type, as in CAST(NULL AS INT)",
-                column.name(),
-                column.data_type()
-            )).about(column.name()))
+            Err(Error::refused(
+                ErrorClass::DeltaUnsupportedDataTypes,
+                format!(
+                    "`{}` has the type {}, which cannot be stored. Give its NULLs a type, \
+                 as in CAST(NULL AS INT)",
+                    column.name(),
+                    column.data_type()
+                ),
+            )
+            .about(column.name()))
         })
     }
 
-    /// Whether types may be widened.
+    /// Returns whether column types may be widened.
     pub fn allows_widening(&self) -> bool {
         self.metadata.properties.is_on(TYPE_WIDENING)
             && self.protocol.supports_any_form("typeWidening")
     }
 
-    /// Whether writers may store the common fields of variants as columns of their own.
+    /// Returns whether writers may shred variants, which stores their common fields as separate
+    /// Parquet columns.
     pub fn shreds_variants(&self) -> bool {
         self.metadata.properties.is_on(VARIANT_SHREDDING)
             && self.protocol.supports_any_form("variantShredding")
     }
 
-    /// Whether data files hold the partition columns too.
+    /// Returns whether data files hold the partition columns too.
     pub fn stores_partition_columns(&self) -> bool {
         self.is_iceberg_compatible() || self.protocol.supports("materializePartitionColumns")
     }
 
-    /// The columns that a new data file holds.
+    /// Returns the Arrow schema of a new data file.
     pub fn file_schema(&self) -> arrow::datatypes::Schema {
         self.schema.to_file_schema(self.stores_partition_columns())
     }
 
-    /// Whether new files must suit Iceberg readers.
+    /// Returns whether new files must be readable by Iceberg readers.
     pub fn is_iceberg_compatible(&self) -> bool {
         self.metadata.properties.is_on(ICEBERG_COMPAT) && self.protocol.supports("icebergCompatV2")
     }
 
-    /// If rows keep their ids: the columns in which files hold the ids and the commit versions.
+    /// Returns the names of the columns in which data files store row ids and row commit versions,
+    /// or `None` if row tracking is off.
     pub fn tracking_columns(&self) -> Option<[&str; 2]> {
         let properties = &self.metadata.properties;
         let [id, version] = TRACKING_COLUMNS.map(|key| properties.get(key));
@@ -102,6 +114,7 @@ impl TableState {
             .then_some([id?, version?])
     }
 
+    /// Returns whether commits must assign row ids to new files.
     pub(crate) fn numbers_rows(&self) -> bool {
         self.protocol.supports("rowTracking")
             && !self.metadata.properties.is_on(ROW_TRACKING_SUSPENDED)
@@ -111,11 +124,13 @@ impl TableState {
         self.protocol.check_writable()
     }
 
-    /// Takes columns that differ from the present ones in their metadata alone.
+    /// Applies `edit` to the schema's fields, and updates the schema string to match. `edit` must
+    /// change only field metadata.
     pub(crate) fn edit_columns(&mut self, edit: impl FnOnce(&mut [Field])) {
         let old = self.schema.to_json();
         edit(self.schema.fields_mut());
-        // The old text may say more than was understood.
+        // Keep the original schema string if nothing changed, since it may hold details that the
+        // parser dropped.
         if self.schema.to_json() != old {
             self.metadata.schema_string = self.schema.to_json();
         }

@@ -1,4 +1,4 @@
-//! Typed values to and from the text of partition values and statistics.
+//! Converts between Arrow values and the text of partition values and statistics.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ pub(crate) enum Rounding {
     Refuse,
 }
 
-/// Parses a column of texts. What cannot be parsed becomes NULL. Times without a zone are UTC.
+/// Parses strings into an array of `data_type`. A string that cannot be parsed becomes NULL, and a
+/// timestamp without a zone is read as UTC.
 pub(crate) fn parse_column<T: AsRef<str>>(
     texts: impl Iterator<Item = Option<T>>,
     data_type: &DataType,
@@ -91,7 +92,8 @@ pub(crate) fn parse_timestamp(text: &str) -> Option<i64> {
     )
 }
 
-/// The unscaled value of a number such as `-1.50` or `1.2e+19`, without passing through a float.
+/// Parses a number such as `-1.50` or `1.2e+19` into an unscaled decimal value, without passing
+/// through a float.
 fn parse_decimal(text: &str, scale: u8, rounding: Rounding) -> Option<i128> {
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
@@ -104,7 +106,8 @@ fn parse_decimal(text: &str, scale: u8, rounding: Rounding) -> Option<i128> {
         return None;
     }
     let mut places_left = i64::try_from(whole.len()).ok()? + i64::from(exponent) + i64::from(scale);
-    let (mut value, mut inexact) = (0_i128, false);
+    let mut value = 0_i128;
+    let mut inexact = false;
     for digit in whole.chars().chain(fraction.chars()) {
         let digit = digit.to_digit(10)?;
         if places_left > 0 {
@@ -127,7 +130,12 @@ fn parse_decimal(text: &str, scale: u8, rounding: Rounding) -> Option<i128> {
     Some(if negative { -value } else { value })
 }
 
-/// A value as it is logged in `partitionValues`. NULL and the empty string give `None`.
+/// Formats the value at `row` as it is logged in `partitionValues`. NULL and the empty string give
+/// `None`.
+///
+/// # Errors
+///
+/// Fails for a date or timestamp that is out of range, or for binary data that is not UTF-8.
 pub fn format_partition_value(
     column: &str,
     values: &dyn Array,
