@@ -1,4 +1,4 @@
-//! The outcomes of a commit (won, lost and unknown), its errors, cancellation and the snapshot cache.
+//! Tests of commit outcomes (won, lost and unknown), errors, cancellation and the snapshot cache.
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail loudly")]
 
 use std::collections::VecDeque;
@@ -21,17 +21,18 @@ use object_store::{
 
 #[derive(Debug, Clone, Copy)]
 struct Fault {
+    /// Whether the write takes effect despite the error.
     lands: bool,
-    /// Whether the answer is "exists" and not a server error.
+    /// Whether the error is "already exists" instead of a server error.
     claims_conflict: bool,
 }
 
-/// Answers each of the next commits with a fault.
+/// An in-memory store that fails the next commit writes, one for each entry of `faults`.
 #[derive(Debug, Default)]
 struct FaultyStore {
     inner: InMemory,
     faults: Mutex<VecDeque<Fault>>,
-    /// Is cancelled when a fault occurs.
+    /// The progress handle that is cancelled when a fault occurs.
     cancels: Mutex<Progress>,
     /// The paths that were downloaded.
     reads: Mutex<Vec<String>>,
@@ -62,11 +63,10 @@ impl ObjectStore for FaultyStore {
         if fault.lands {
             self.inner.put_opts(path, payload, options).await?;
         }
-        Err(match fault.claims_conflict {
-            true => {
-                object_store::Error::AlreadyExists { path: path.to_string(), source: "409".into() }
-            }
-            false => object_store::Error::Generic { store: "faulty", source: "503".into() },
+        Err(if fault.claims_conflict {
+            object_store::Error::AlreadyExists { path: path.to_string(), source: "409".into() }
+        } else {
+            object_store::Error::Generic { store: "faulty", source: "503".into() }
         })
     }
 
@@ -80,7 +80,8 @@ impl ObjectStore for FaultyStore {
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Answer<GetResult> {
         if self.denies_reads {
-            let (path, source) = (path.to_string(), "403".into());
+            let path = path.to_string();
+            let source = "403".into();
             return Err(object_store::Error::PermissionDenied { path, source });
         }
         self.reads.lock().unwrap().extend((!options.head).then(|| path.to_string()));
@@ -119,7 +120,8 @@ async fn create(table: &TableStore, definition: TableDefinition) -> Result<Snaps
 }
 
 async fn append(base: &Snapshot) -> Result<u64> {
-    let (transaction, mut changes) = (Transaction::new(base)?, Changes::default());
+    let transaction = Transaction::new(base)?;
+    let mut changes = Changes::default();
     changes.actions.push(transaction.new_file(FileKind::Data, &[])?.finish(None).await?);
     Ok(transaction.commit(&Operation::new("WRITE"), &changes).await?.unwrap().version)
 }
@@ -215,7 +217,8 @@ async fn table_with_a_file(definition: TableDefinition) -> (Arc<FaultyStore>, Sn
 
 /// Commits to `base` in the way that `action` names.
 async fn act(base: &Snapshot, action: &str) -> Result<()> {
-    let (mut transaction, mut changes) = (Transaction::new(base)?, Changes::default());
+    let mut transaction = Transaction::new(base)?;
+    let mut changes = Changes::default();
     let files = base.files(None).await?;
     let set = |key: &str, value: &str| [TableChange::SetProperty(key.into(), value.into())];
     match action {
@@ -340,7 +343,8 @@ async fn a_clone_reports_why_its_source_cannot_be_reached_and_can_be_dropped() {
     delta_log::plan_drop(&table).await.unwrap();
 }
 
-/// Another user's client for the objects of `store`, and the table `name` in it.
+/// Returns a separate client for the objects of `store`, as another user would have, and the table
+/// `name` opened through it.
 fn client(store: &FaultyStore, name: &str, denies_reads: bool) -> (Arc<FaultyStore>, TableStore) {
     let client = FaultyStore { inner: store.inner.clone(), denies_reads, ..FaultyStore::default() };
     let client = Arc::new(client);
@@ -400,7 +404,8 @@ async fn the_cache_evicts_by_tables_and_by_bytes() {
 #[tokio::test]
 async fn the_cache_notices_a_table_that_was_made_again() {
     let folder = tempfile::tempdir().unwrap();
-    let (cache, table) = (SnapshotCache::default(), TableStore::local(folder.path()).unwrap());
+    let cache = SnapshotCache::default();
+    let table = TableStore::local(folder.path()).unwrap();
     for comment in ["old", "another"] {
         create(&table, definition().with_comment(comment)).await.unwrap();
         let latest = cache.latest(&table).await.unwrap();

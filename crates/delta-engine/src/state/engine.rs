@@ -54,7 +54,8 @@ impl Engine {
                 .with_extension(Arc::new(DistributeTextFiles));
             state = state.with_query_planner(distributor.query_planner());
         }
-        let mut runtime = RuntimeEnvBuilder::new();
+        // By default DataFusion stops spilling at 100 GB. Here only the disk limits a sort or a write.
+        let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
         if let Some(bytes) = memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }

@@ -16,14 +16,15 @@ use crate::table_state::TableState;
 /// One change to a table's definition.
 ///
 /// A column is named by its path, in which `element`, `key` and `value` lead into arrays and maps.
-/// Whoever adds a constraint or NOT NULL has to check the rows, and whoever renames or drops a
-/// column has to check that no expression uses it.
+/// The caller must check existing rows before adding a constraint or NOT NULL, and must check that
+/// no expression uses a column before renaming or dropping it.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum TableChange {
-    /// Adds a field to the struct at a path, which is empty for a column.
+    /// Adds a field to the struct at a path. An empty path adds a top-level column.
     AddColumn(Vec<String>, Field, ColumnPosition),
-    /// Adds whatever columns and nested fields these have and the table lacks, and widens types if it may.
+    /// Adds the given columns and nested fields that the table lacks, and widens types if type
+    /// widening is enabled.
     MergeColumns(Vec<Field>),
     /// Gives a column a new name. Needs column mapping.
     RenameColumn(Vec<String>, String),
@@ -35,7 +36,7 @@ pub enum TableChange {
     SetColumnComment(Vec<String>, Option<String>),
     /// Sets whether a column may be NULL.
     SetNullable(Vec<String>, bool),
-    /// Gives a column the type of a field. A string's length may grow, and with
+    /// Changes a column's type to that of the given field. A string's length may grow, and with
     /// `delta.enableTypeWidening` a type may widen.
     SetType(Vec<String>, Field),
     /// Sets or removes a column's default, in Spark SQL.
@@ -58,7 +59,7 @@ pub enum TableChange {
 pub enum ColumnPosition {
     /// Before all others.
     First,
-    /// After the one of this name.
+    /// After the sibling with this name.
     After(String),
     /// After all others.
     Last,
@@ -77,7 +78,8 @@ pub(crate) fn alter(
     draft.imply_properties(&old.metadata.properties)?;
     match (was_mapped, draft.metadata.properties.column_mapping()?) {
         (old, new) if old == new => {}
-        // The files have today's names, and no ids.
+        // Existing files use the current column names and have no field ids, so those names become
+        // the physical names.
         (ColumnMapping::None, ColumnMapping::Name) => {
             draft.map_columns(&|field| field.name().to_owned())
         }
@@ -90,7 +92,7 @@ pub(crate) fn alter(
         }
     }
     let mut new = draft.finish(Some(&old.protocol), environment)?;
-    // The same columns keep their text, so that a change of nothing commits nothing.
+    // Keep the logged text of an unchanged schema, so that a no-op ALTER commits nothing.
     if new.schema == old.schema {
         new.metadata.schema_string.clone_from(&old.metadata.schema_string);
         new.metadata.partition_columns.clone_from(&old.metadata.partition_columns);
@@ -117,7 +119,7 @@ impl Draft {
             TableChange::MergeColumns(columns) => {
                 for new in &columns {
                     let may_widen = self.metadata.properties.is_on(TYPE_WIDENING)
-                        && self.user_of(new.name()).is_none();
+                        && self.dependent_of(new.name()).is_none();
                     merge(&mut self.columns, std::slice::from_ref(new), may_widen);
                 }
             }
@@ -140,7 +142,7 @@ impl Draft {
                     .about(&name));
                 }
                 fields[index].rename(&name);
-                self.follow_column(&path, Some(&name));
+                self.update_column_references(&path, Some(&name));
             }
             TableChange::DropColumn(path) => {
                 check_mapped(mapping, "dropping", ErrorClass::DeltaUnsupportedDropColumn)?;
@@ -160,7 +162,7 @@ impl Draft {
                     .about(path.join(".")));
                 }
                 fields.remove(index);
-                self.follow_column(&path, None);
+                self.update_column_references(&path, None);
             }
             TableChange::MoveColumn(path, place) => {
                 let (fields, index) = locate(&mut self.columns, &path)?;
@@ -245,9 +247,10 @@ impl Draft {
 
     fn set_type(&mut self, path: &[String], wanted: &Field) -> Result<()> {
         let is_allowed = self.metadata.properties.is_on(TYPE_WIDENING);
-        let user = path.first().and_then(|column| self.user_of(column));
+        let user = path.first().and_then(|column| self.dependent_of(column));
         let field = descend(&mut self.columns, path)?;
-        let (old, name) = (field.data_type().clone(), path.join("."));
+        let old = field.data_type().clone();
+        let name = path.join(".");
         let is_widened = field.widen_like(wanted) && old != DataType::Void;
         field.lengthen(wanted)?;
         match user {
@@ -263,8 +266,9 @@ impl Draft {
         }
     }
 
-    /// In words, an expression whose result could change with a column's type.
-    fn user_of(&self, column: &str) -> Option<String> {
+    /// Describes, for an error message, a generated column or constraint that depends on the type
+    /// of `column`.
+    fn dependent_of(&self, column: &str) -> Option<String> {
         let own = &self.columns[position(&self.columns, column)?];
         let mentions = |sql: &str| own.is_named_in(sql);
         let generated = self.columns.iter().find(|field| {
@@ -278,8 +282,9 @@ impl Draft {
             .or(constraint.map(|(name, _)| format!("the constraint `{name}`")))
     }
 
-    /// Keeps the lists that name a column in step with its new name, or with its end.
-    fn follow_column(&mut self, path: &[String], new_name: Option<&str>) {
+    /// Updates the partition columns and the statistics columns after the column at `path` is
+    /// renamed to `new_name`, or dropped if `new_name` is `None`.
+    fn update_column_references(&mut self, path: &[String], new_name: Option<&str>) {
         let follow = |mut listed: Vec<String>| {
             if listed.len() >= path.len()
                 && path.iter().zip(&listed).all(|(left, right)| same_name(left, right))
@@ -408,7 +413,7 @@ fn merge_type(known: &mut Field, given: &DataType, may_widen: bool) {
     }
     match (known.data_type_mut(), given) {
         (DataType::Struct(fields), DataType::Struct(given)) => merge(fields, given, may_widen),
-        // No file stores such a column, so it can take any type.
+        // No file stores a void column, so it can take any type.
         (known @ DataType::Void, _) => *known = given.clone(),
         (known, _) if std::mem::discriminant(known) == std::mem::discriminant(given) => {
             for (known, given) in known.children_mut().into_iter().zip(given.children()) {

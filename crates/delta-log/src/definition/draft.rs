@@ -15,23 +15,27 @@ use crate::schema::{CHANGE_FEED_COLUMNS, ColumnMapping, DataType, Field, Schema}
 use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
 
-/// Deeper schemas exceed the nesting limit of JSON parsers, ours included.
+/// The maximum nesting depth of a type. Deeper schemas exceed the recursion limit of JSON parsers,
+/// including ours.
 const MAX_TYPE_DEPTH: usize = 32;
 
-/// Spark refuses these in a column's name unless the column is mapped.
+/// The characters that Spark allows in a column name only with column mapping.
 const NEEDS_MAPPING: &[char] = &[' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
 
 impl Field {
-    /// Whether its name, or that of a field inside of it, can be stored only with column mapping.
+    /// Returns whether the field's name, or a nested field's name, can be stored only with column
+    /// mapping.
     pub fn needs_mapping(&self) -> bool {
         self.name().contains(NEEDS_MAPPING)
             || self.data_type().children().into_iter().any(Self::needs_mapping)
     }
 }
 
+/// A table definition that is being edited and has not been validated yet.
 pub(super) struct Draft {
     pub metadata: Metadata,
-    /// Each string has its own declared length here, so that fields can come and go.
+    /// The columns, with each declared CHAR or VARCHAR length kept on its own string field, so that
+    /// fields can be added and removed.
     pub columns: Vec<Field>,
     request: ProtocolRequest,
 }
@@ -42,7 +46,8 @@ impl Draft {
         Self { metadata, columns, request: ProtocolRequest::default() }
     }
 
-    /// Some keys are not stored: they stand for the comment, or ask for a protocol.
+    /// Sets a table property. `comment`, `delta.feature.*` and the protocol version keys are not
+    /// stored as properties: they set the table's comment or request a protocol.
     pub(super) fn set_property(&mut self, key: &str, value: &str) -> Result<()> {
         let properties = &mut self.metadata.properties;
         if let Some(name) = without_prefix(key, "delta.feature.") {
@@ -67,7 +72,8 @@ impl Draft {
     }
 
     pub(super) fn add_constraint(&mut self, name: &str, condition: &str) -> Result<()> {
-        let (properties, name) = (&mut self.metadata.properties, name.to_lowercase());
+        let properties = &mut self.metadata.properties;
+        let name = name.to_lowercase();
         if let Some((_, condition)) =
             properties.constraints().find(|(known, _)| known.to_lowercase() == name)
         {
@@ -79,7 +85,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Sets what the features that have been turned on since `old` depend on.
+    /// Sets the properties required by the features that are enabled now but were not enabled in
+    /// `old`.
     pub(super) fn imply_properties(&mut self, old: &Properties) -> Result<()> {
         let properties = &mut self.metadata.properties;
         let is_new = |key| properties.get(key).is_some() && old.get(key).is_none();
@@ -98,7 +105,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Gives the fields that have none an id and a physical name.
+    /// Assigns an id and a physical name to each field that has none.
     pub(super) fn map_columns(&mut self, physical_name: &dyn Fn(&Field) -> String) {
         let properties = &mut self.metadata.properties;
         let recorded = properties.get(MAX_COLUMN_ID).and_then(|id| id.parse().ok());
@@ -140,7 +147,8 @@ impl Draft {
     }
 }
 
-/// Spark refuses every later change to the schema of a table that has such a field.
+/// Fails if a struct field inside an array or map is NOT NULL. Spark refuses every later schema
+/// change to a table that has such a field.
 pub(super) fn check_no_nested_not_null(field: &Field, is_in_collection: bool) -> Result<()> {
     let is_struct = matches!(field.data_type(), DataType::Struct(_));
     for child in field.data_type().children() {
@@ -160,7 +168,7 @@ pub(super) fn check_no_nested_not_null(field: &Field, is_in_collection: bool) ->
 }
 
 fn check_columns(schema: &Schema, properties: &Properties) -> Result<()> {
-    // One with no columns at all waits for its first load.
+    // A table without any columns is allowed, because its first load supplies them.
     if !schema.fields().is_empty() && schema.fields().len() == schema.partition_columns().len() {
         return Err(Error::refused(
             ErrorClass::DeltaCannotUseAllColumnsForPartition,
@@ -194,7 +202,7 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<()> {
             )).about(field.name()));
         }
     }
-    (0..schema.fields().len()).try_for_each(|index| check_origin(schema, index))?;
+    (0..schema.fields().len()).try_for_each(|index| check_value_source(schema, index))?;
     if properties.is_on(CHANGE_DATA_FEED)
         && let Some(name) = CHANGE_FEED_COLUMNS.iter().find(|name| schema.index_of(name).is_some())
     {
@@ -220,8 +228,9 @@ fn check_columns(schema: &Schema, properties: &Properties) -> Result<()> {
     Ok(())
 }
 
-/// A column's values have at most one other origin than the statement.
-fn check_origin(schema: &Schema, index: usize) -> Result<()> {
+/// Checks that a column has at most one of DEFAULT, GENERATED and IDENTITY, and that an identity
+/// column is valid.
+fn check_value_source(schema: &Schema, index: usize) -> Result<()> {
     let field = &schema.fields()[index];
     let origins = [
         field.identity().is_some(),

@@ -1,4 +1,5 @@
-//! What `icebergCompatV2` forbids, so that Iceberg metadata can describe the table.
+//! Checks the restrictions of `icebergCompatV2`, which ensure that Iceberg metadata can describe
+//! the table.
 
 use delta_error::ErrorClass;
 
@@ -8,16 +9,18 @@ use crate::schema::{ColumnMapping, DataType, Field};
 use crate::table_state::TableState;
 
 pub(super) fn check(state: &TableState) -> Result<()> {
-    let (schema, properties) = (&state.schema, &state.metadata.properties);
+    let schema = &state.schema;
+    let properties = &state.metadata.properties;
     if !state.is_iceberg_compatible() {
         let needs_it =
             properties.get(UNIVERSAL_FORMATS).is_some_and(|formats| formats.contains("iceberg"));
-        return match needs_it {
-            true => Err(Error::refused(
+        return if needs_it {
+            Err(Error::refused(
                 ErrorClass::DeltaIcebergCompatViolation,
                 format!("`{UNIVERSAL_FORMATS}` needs `{ICEBERG_COMPAT}`. Unset both, or neither"),
-            )),
-            false => Ok(()),
+            ))
+        } else {
+            Ok(())
         };
     }
     let is_foreign =
@@ -44,7 +47,8 @@ pub(super) fn check(state: &TableState) -> Result<()> {
 }
 
 pub(super) fn check_same_partitions(old: &TableState, new: &TableState) -> Result<()> {
-    let (before, after) = (&old.metadata.partition_columns, &new.metadata.partition_columns);
+    let before = &old.metadata.partition_columns;
+    let after = &new.metadata.partition_columns;
     if !old.is_iceberg_compatible()
         || !new.is_iceberg_compatible()
         || before.is_empty()

@@ -1,4 +1,4 @@
-//! From what a user declares or alters to a table's protocol and metadata.
+//! Builds a table's protocol and metadata from a new definition or a list of changes.
 
 mod change;
 mod draft;
@@ -49,7 +49,8 @@ impl TableDefinition {
         self
     }
 
-    /// Has OPTIMIZE lay out the rows by these columns, each given as a path of names.
+    /// Sets the clustering keys, by which OPTIMIZE arranges rows. Each key is a path of field
+    /// names.
     #[must_use]
     pub fn clustered_by(mut self, columns: Vec<Vec<String>>) -> Self {
         self.clustering_keys = columns;
@@ -63,6 +64,10 @@ impl TableDefinition {
         self
     }
 
+    /// Validates a table property without setting it.
+    ///
+    /// # Errors
+    ///
     /// Fails if a `delta.*` property is unknown or cannot have this value.
     pub fn check_property(key: &str, value: &str) -> Result<()> {
         Properties::default().set(key, value)
@@ -75,14 +80,16 @@ impl TableDefinition {
         self
     }
 
-    /// Says that data files exist already, so that column mapping keeps the columns' names.
+    /// Declares that the table is created from existing data files. Its folder then need not be
+    /// empty, and column mapping uses the column names as physical names.
     #[must_use]
     pub fn of_existing_files(mut self) -> Self {
         self.has_files = true;
         self
     }
 
-    /// With `replaced`, the table takes the place and the identity of that one.
+    /// Validates the definition and builds the table's state. If the definition replaces a table,
+    /// the result keeps the table id of `replaced` and never lowers its protocol.
     pub(crate) fn into_state(
         self,
         replaced: Option<&TableState>,
@@ -103,7 +110,8 @@ impl TableDefinition {
             .iter()
             .try_for_each(|column| draft::check_no_nested_not_null(column, false))?;
         let mut draft = Draft::new(metadata, self.columns);
-        // Old commits keep their times, old checkpoints their protection, and old columns their ids.
+        // A replaced table keeps its history, so keep the properties that describe commit
+        // timestamps, protected checkpoints, erased versions and used column ids.
         let lasting = [
             IN_COMMIT_TIMESTAMPS,
             TIMESTAMPS_SINCE_VERSION,

@@ -1,4 +1,5 @@
-//! The files that a table uses in the folder of another, as a shallow clone does.
+//! Finds the files that a table borrows, that is, uses from another table's folder, as a shallow
+//! clone does.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +9,14 @@ use crate::error::Result;
 use crate::file_list::DataFile;
 use crate::snapshot::Snapshot;
 
-/// Data files and deletion vectors, by their paths below the root of the table that owns them.
+/// The data files and deletion vectors that one table, the borrower, uses from another table's
+/// folder. Paths are relative to that folder.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct BorrowedFiles {
     /// The files that the borrower's newest version needs.
     pub live: BTreeSet<String>,
-    /// The files that its older versions need, as far as its retention keeps those readable.
+    /// The files that the borrower's older versions need, within its retention period.
     pub retained: BTreeSet<String>,
 }
 
@@ -24,7 +26,7 @@ impl BorrowedFiles {
         self.live.is_empty() && self.retained.is_empty()
     }
 
-    /// All of the files. One may come twice.
+    /// Iterates over the live and the retained files. A file that is in both sets appears twice.
     pub fn iter(&self) -> impl Iterator<Item = &String> {
         self.live.iter().chain(&self.retained)
     }
@@ -48,7 +50,7 @@ impl Snapshot {
         for (file, is_live) in live.chain(removed.iter().map(|file| (file, false))) {
             for url in urls_elsewhere(table, file)? {
                 for (owner, files) in owners.iter().zip(&mut borrowed) {
-                    // A URL that the owner cannot reach is none of its files.
+                    // A URL that the owner's store cannot resolve is not one of the owner's files.
                     let path = owner.locate(&url).ok().and_then(|file| owner.relative(&file));
                     let files = if is_live { &mut files.live } else { &mut files.retained };
                     files.extend(path);
@@ -59,7 +61,8 @@ impl Snapshot {
     }
 }
 
-/// The URLs of a data file and its deletion vector, where they may lead out of the table's folder.
+/// Returns the URLs of a data file and its deletion vector, omitting paths that cannot lead outside
+/// the table's folder.
 fn urls_elsewhere(table: &TableStore, file: DataFile<'_>) -> Result<Vec<String>> {
     let vector = file.deletion_vector().map(|vector| vector.logged_path()).transpose()?.flatten();
     let may_leave = |path: &&str| {

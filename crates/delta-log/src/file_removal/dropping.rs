@@ -4,7 +4,8 @@
 //! list the files in a marker ──▶ delete the log ──▶ delete the listed files ──▶ delete the marker
 //! ```
 //!
-//! The table is gone with its log. The marker lets a later run complete one that was interrupted.
+//! The table ceases to exist when its log is deleted. The marker file lets a later run complete an
+//! interrupted drop.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +23,8 @@ use crate::snapshot::Snapshot;
 const MARKER: &str = "_unfinished_drop.json";
 const MARKER_VERSION: u64 = 1;
 
-/// The names of features by which a catalog, and not the folder, holds a table's newest commits.
+/// Name prefixes of the table features under which a catalog, and not the log folder, holds the
+/// newest commits.
 const CATALOG_FEATURES: [&str; 3] = ["catalog", "coordinatedCommits", "managedCommit"];
 
 #[derive(Serialize, Deserialize)]
@@ -38,12 +40,13 @@ pub struct PlannedDrop {
     /// The files and links in the folder that the table did not write. They stay.
     pub foreign: Vec<String>,
     table: TableStore,
-    /// `None` if the log is damaged.
+    /// The version that the plan is based on, or `None` if the log is damaged.
     snapshot: Option<Snapshot>,
     own: BTreeSet<String>,
 }
 
-/// Finds the files that go with the table. Those of a damaged table are known by their names.
+/// Finds the files that dropping the table would delete. If the log is damaged, the table's files
+/// are recognized by their names.
 ///
 /// # Errors
 ///
@@ -86,7 +89,7 @@ pub async fn plan_drop(table: &TableStore) -> Result<PlannedDrop> {
 ///
 /// # Errors
 ///
-/// Fails if the store does.
+/// Fails on a storage error, or if the marker file of the drop is damaged.
 pub async fn has_unfinished_drop(table: &TableStore) -> Result<bool> {
     Ok(read_marker(table).await?.is_some() && !has_log(table).await?)
 }
@@ -96,7 +99,8 @@ pub async fn has_unfinished_drop(table: &TableStore) -> Result<bool> {
 ///
 /// # Errors
 ///
-/// Fails if the store does. A second run then completes the first.
+/// Fails on a storage error, or if the marker file of the drop is damaged. After a storage error, a
+/// second call completes the work.
 pub async fn finish_drop(table: &TableStore) -> Result<()> {
     let Some(files) = read_marker(table).await? else { return Ok(()) };
     if has_log(table).await? {
@@ -104,8 +108,8 @@ pub async fn finish_drop(table: &TableStore) -> Result<()> {
     }
     let inventory = table.inventory(LOG_FOLDER).await?;
     let listed = inventory.files.keys();
-    let doomed = listed.filter(|path| files.contains(*path) || is_in_renamed_log(path));
-    vacuum::delete(table, &inventory, doomed, i64::MAX).await?;
+    let to_delete = listed.filter(|path| files.contains(*path) || is_in_renamed_log(path));
+    vacuum::delete(table, &inventory, to_delete, i64::MAX).await?;
     table.file(MARKER)?.delete().await?;
     table.remove_root_if_empty().await;
     Ok(())
@@ -122,17 +126,17 @@ async fn read_marker(table: &TableStore) -> Result<Option<BTreeSet<String>>> {
 }
 
 impl PlannedDrop {
-    /// Ends the table by deleting its log. [`finish_drop`] then deletes its files.
+    /// Drops the table by deleting its log. [`finish_drop`] then deletes its files.
     ///
     /// # Errors
     ///
-    /// Fails if the store does. The table is then whole, gone or unreadable, and never an older
-    /// version of itself.
+    /// Fails on a storage error. The table is then intact, gone or unreadable, but never reverts to
+    /// an older version.
     pub async fn commit(self) -> Result<()> {
         let Self { table, snapshot, mut own, .. } = self;
         if let Some(planned) = snapshot {
             let latest = match planned.refresh().await {
-                // A rival has dropped the table.
+                // A concurrent statement has already dropped the table.
                 Err(error) if error.kind() == ErrorKind::NotATable => return Ok(()),
                 latest => latest?,
             };
@@ -159,7 +163,8 @@ async fn read_usage(table: &TableStore) -> Result<(Snapshot, Usage)> {
     Ok((snapshot, usage))
 }
 
-/// A table must be droppable even if its log makes no sense.
+/// Returns whether `error` means that the log is damaged, which must not prevent dropping the
+/// table.
 fn is_damage(error: &Error) -> bool {
     // A shallow clone can be dropped without credentials for the store of its source.
     matches!(error.cause(), Cause::Storage(Unreachable { .. } | Internal(_)))
@@ -169,7 +174,8 @@ fn is_damage(error: &Error) -> bool {
         )
 }
 
-/// On a local disk, [`delete_folder`] renames the log before it deletes it.
+/// Returns whether `path` is in a partly deleted log. On a local disk, [`delete_folder`] renames
+/// the log folder before deleting it.
 fn is_in_renamed_log(path: &str) -> bool {
     path.starts_with(".dropped-")
 }
@@ -178,7 +184,8 @@ fn is_bookkeeping(path: &str) -> bool {
     path == MARKER || path.split('/').next() == Some(LOG_FOLDER) || is_in_renamed_log(path)
 }
 
-/// The file that a checksum of Hadoop's belongs to.
+/// If `path` is a Hadoop checksum file (`.<name>.crc`), returns the path of the file that it
+/// covers.
 fn checksummed_file(path: &str) -> Option<String> {
     let name = last_name(path);
     let folder = path.strip_suffix(name)?;

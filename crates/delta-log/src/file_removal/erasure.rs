@@ -1,11 +1,12 @@
-//! Gives up a table's history, so that nothing is left of the rows that it no longer has.
+//! ERASE: deletes a table's history, so that no trace of deleted rows remains.
 //!
 //! ```text
-//! list ──▶ commit ──▶ checkpoint ──▶ delete the older log ──▶ delete what was listed and is not live
+//! list ──▶ commit ──▶ checkpoint ──▶ delete the older log ──▶ delete listed files that are not live
 //! ```
 //!
-//! The commit changes a property, so every writer that started before it conflicts. Only their files
-//! can be in the listing. Each step leaves a valid table, and a second run completes a first.
+//! The commit changes a table property, so every writer that started before it fails with a
+//! conflict. Any uncommitted file in the listing belongs to such a writer, and is safe to delete.
+//! Each step leaves a valid table, and running ERASE again completes an interrupted run.
 
 use std::collections::HashSet;
 
@@ -25,7 +26,7 @@ use crate::transaction::{Changes, Operation, Transaction};
 
 const LOG: &str = "_delta_log/";
 
-/// The loss of all versions so far. Nothing changes until it is executed.
+/// A plan to erase all earlier versions of a table. Nothing changes until it is executed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Erasure {
@@ -33,22 +34,25 @@ pub struct Erasure {
     pub oldest_version: u64,
     /// How many data, vector and change files the newest version does not need.
     pub old_files: u64,
-    /// Their total size.
+    /// The total size of the files counted in `old_files`.
     pub old_bytes: u64,
-    /// What lies in the table's folder and is not the table's: hidden files, links and other tables.
+    /// The paths in the table's folder that do not belong to the table and are not erased, such as
+    /// hidden files, links and other tables.
     pub out_of_reach: Vec<String>,
-    /// The partition folders that lose their last data file, and stay for what else they hold.
+    /// The partition folders that have no live data file, but remain because they hold files that
+    /// are not the table's.
     pub kept_partitions: Vec<String>,
     snapshot: Snapshot,
     live: FileList,
     inventory: Inventory,
-    /// In order.
+    /// The paths of the files counted in `old_files`, sorted for binary search.
     old: Vec<String>,
-    /// Hadoop's checksums of data files that are gone. They would keep a partition's folder.
+    /// Hadoop checksum files whose data files are gone. They would prevent the removal of a
+    /// partition's folder.
     stray_checksums: Vec<String>,
 }
 
-/// The partition folders on the way to a file, outermost first.
+/// Returns the partition folders that contain `path`, outermost first.
 fn partitions_of(path: &str) -> impl Iterator<Item = &str> {
     let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
     folders.filter(|folder| folder.rsplit('/').next().is_some_and(|name| name.contains('=')))
@@ -60,14 +64,20 @@ fn is_data_checksum(path: &str) -> bool {
 }
 
 impl Snapshot {
-    /// Lists what would go with the table's history.
+    /// Finds the files that erasing the table's history would delete.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the snapshot is a preview, if the table is append-only, not writable or managed by
+    /// a catalog, if a live file is missing, or on a storage error.
     pub async fn plan_erasure(&self) -> Result<Erasure> {
         self.check_committed()?;
         check_owns_log(self.table())?;
         Transaction::new(self)?.check_removable()?;
-        let (table, live) = (self.table(), self.files(None).await?);
-        let (mut inventory, mut usage) =
-            (table.inventory(LOG_FOLDER).await?, Usage::of_live(&live)?);
+        let table = self.table();
+        let live = self.files(None).await?;
+        let mut inventory = table.inventory(LOG_FOLDER).await?;
+        let mut usage = Usage::of_live(&live)?;
         if let Some(file) = usage.live.iter().find(|path| !inventory.files.contains_key(*path)) {
             return Err(vacuum::not_listed(table, file));
         }
@@ -76,7 +86,7 @@ impl Snapshot {
             inventory.files.keys().filter(|path| !usage.is_live(path) && !path.starts_with(LOG));
         let (hidden, old): (Vec<_>, Vec<_>) =
             others.cloned().partition(|path| usage.is_foreign(path, self.schema()));
-        // Hadoop's checksums hold no values.
+        // Hadoop checksum files contain no row values, so they need not be reported.
         let (checksums, mut out_of_reach): (Vec<_>, Vec<_>) =
             hidden.into_iter().partition(|path| path.ends_with(".crc"));
         out_of_reach.extend(inventory.foreign.iter().cloned());
@@ -117,16 +127,23 @@ impl Snapshot {
 }
 
 impl Erasure {
-    /// What the DELETE of an erasure logs in place of its condition. Streams pass over such a commit.
+    /// The placeholder that ERASE logs instead of the condition of its DELETE. Streams skip a
+    /// commit with this condition.
     pub const HIDDEN_CONDITION: &str = appends::HIDDEN_CONDITION;
 
-    /// Whether this file, by its path below the table's root, goes with the history.
+    /// Returns whether the erasure deletes the file at `path`, which is relative to the table's
+    /// root.
     pub fn deletes(&self, path: &str) -> bool {
         self.old.binary_search_by(|old| old.as_str().cmp(path)).is_ok()
     }
 
-    /// Returns the version that is now the table's first. Rows that deletion vectors hide must have
-    /// been purged. Any concurrent change to the table's files is a conflict.
+    /// Erases the history, and returns the version that is now the table's oldest. Rows hidden by
+    /// deletion vectors must have been purged first.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file still has a deletion vector, if the table's files were changed concurrently,
+    /// if an old file remains afterwards, or on a storage error.
     pub async fn execute(&self, operation: &Operation) -> Result<Snapshot> {
         let table = self.snapshot.table();
         if self.live.iter().any(|file| file.deletion_vector().is_some()) {
@@ -150,23 +167,26 @@ impl Erasure {
             return Err(Error::lost(Conflict::ConcurrentWrite, version + 1, "has cleaned the log")
                 .in_table(table));
         }
-        // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
+        // Delete strictly oldest first. A writer relies on the previous version's file to prove
+        // that its commit did not reuse a deleted version.
         for file in
             LogTail::listed(table, None).await?.files.iter().filter(|file| file.version < version)
         {
             file.location(table)?.delete().await?;
         }
-        let doomed =
+        let to_delete =
             self.old.iter().chain(&self.stray_checksums).chain(self.old_log_files(version));
-        vacuum::delete(table, &self.inventory, doomed, i64::MAX).await?;
+        vacuum::delete(table, &self.inventory, to_delete, i64::MAX).await?;
         let first = Snapshot::at_version(table, version).await?;
         self.verify(&first).await?;
-        // The old Iceberg metadata, with its bounds, has gone with the history.
+        // The old Iceberg metadata, which held column bounds, has been deleted too, so write it
+        // again.
         first.catch_up_hooks().await?;
         Ok(first)
     }
 
-    /// Sidecars and what crashed writers left are among them.
+    /// Returns the listed log files that precede `first_version` or have no version, such as
+    /// sidecars and the leftovers of crashed writers. `_last_checkpoint` is excluded.
     fn old_log_files(&self, first_version: u64) -> impl Iterator<Item = &String> {
         self.inventory.files.keys().filter(move |path| {
             path.strip_prefix(LOG).is_some_and(|name| {
@@ -176,9 +196,11 @@ impl Erasure {
         })
     }
 
-    /// Lists the folder and decodes the log again. Neither may have a file but the live ones.
+    /// Lists the folder and reads the log again, and fails if either still has a file of an older
+    /// version.
     async fn verify(&self, first: &Snapshot) -> Result<()> {
-        let (table, live) = (first.table(), first.files(None).await?);
+        let table = first.table();
+        let live = first.files(None).await?;
         let left = table.inventory(LOG_FOLDER).await?.files;
         let stale = LogTail::listed(table, None)
             .await?
@@ -190,7 +212,8 @@ impl Erasure {
             .iter()
             .chain(self.old_log_files(first.version()))
             .find(|path| left.contains_key(*path));
-        // A writer that the erasure has overtaken may have copied rows after the first listing.
+        // A concurrent writer whose commit will now fail may have copied rows to new files after
+        // the first listing.
         let mut usage = Usage::of_live(&live)?;
         usage.add_live(&first.refresh().await?.files(None).await?)?;
         let stray = left.keys().find(|path| {

@@ -1,4 +1,5 @@
-//! The operations that delete a table's data files: VACUUM, ERASE and DROP. They run only when asked.
+//! The operations that delete a table's data files: VACUUM, ERASE and DROP. They never run
+//! automatically.
 
 mod borrowing;
 mod dropping;

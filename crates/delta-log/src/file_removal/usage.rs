@@ -1,4 +1,4 @@
-//! Which files the versions of a table need, and until when they did.
+//! Tracks which files a table's versions need, and when each removed file was last needed.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,11 +18,12 @@ use crate::ownership::{
 use crate::schema::Schema;
 use crate::snapshot::Snapshot;
 
-/// Keyed by paths relative to the table's root.
+/// The files that a table's log refers to, by their paths relative to the table's root.
 #[derive(Debug, Default)]
 pub(super) struct Usage {
     pub live: HashSet<String>,
-    /// The last names of live files outside of the root. A link or mount may lead back into it.
+    /// The file names of live files outside the table's root. A link or mount may make such a file
+    /// appear inside the root too.
     live_elsewhere: HashSet<String>,
     pub removed: HashMap<String, Removal>,
     pub change_files: HashSet<String>,
@@ -35,7 +36,7 @@ pub(super) struct Usage {
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Removal {
     pub time: i64,
-    /// The first version after the last that needs the file, or 0 if the log no longer says.
+    /// The version that last removed the file, or 0 if that commit is no longer in the log.
     pub version: u64,
 }
 
@@ -53,11 +54,13 @@ struct Line {
     cdc: Option<FileEntry>,
 }
 
-/// With the commit's version and time.
+/// Reads a commit's version, its modification time, and its `remove`, `cdc` and `metaData` actions.
+/// Returns `None` if the commit file is gone.
 async fn read(table: TableStore, commit: LogFile) -> Result<Option<(u64, i64, Vec<Line>)>> {
     let read = async {
         let file = commit.location(&table)?;
-        let (time, bytes) = (commit.status(&table).await?.modified_millis(), file.read().await?);
+        let time = commit.status(&table).await?.modified_millis();
+        let bytes = file.read().await?;
         let mut lines: Vec<Line> = parse_lines(&file, &bytes)?.collect::<Result<_>>()?;
         lines
             .retain(|line| line.remove.is_some() || line.cdc.is_some() || line.meta_data.is_some());
@@ -66,7 +69,8 @@ async fn read(table: TableStore, commit: LogFile) -> Result<Option<(u64, i64, Ve
     if_present(read.await)
 }
 
-/// Names that other tools keep beside a table's data.
+/// Returns whether a component of `path` starts with `_` or `.`, as the files of other tools do.
+/// Partition folders, `_change_data` and `_delta_index` do not count as hidden.
 pub(super) fn is_hidden(path: &str, schema: &Schema) -> bool {
     let is_partition = |name: &str| {
         let column = name.split_once('=').map(|(column, _)| column);
@@ -80,7 +84,7 @@ pub(super) fn is_hidden(path: &str, schema: &Schema) -> bool {
 }
 
 impl Usage {
-    /// For a table whose log cannot be read.
+    /// Returns the usage to assume for a table whose log cannot be read.
     pub(super) fn of_unknown_table() -> Self {
         Self { may_have_iceberg_metadata: true, ..Self::default() }
     }
@@ -107,7 +111,8 @@ impl Usage {
         Ok(())
     }
 
-    /// Reads the commits as well, since a checkpoint forgets removals that a longer retention needs.
+    /// Adds the removed files and the change files. Reads the commits as well as the tombstones,
+    /// since a checkpoint drops old tombstones that a longer retention still needs.
     pub(super) async fn add_history(&mut self, snapshot: &Snapshot, live: &FileList) -> Result<()> {
         let table = snapshot.table();
         self.may_have_iceberg_metadata =
@@ -145,7 +150,7 @@ impl Usage {
         vector: Option<DeletionVector>,
         new: Removal,
     ) {
-        // A path that leads nowhere is none of the table's files.
+        // A path that cannot be resolved is not one of the table's files.
         let vector = vector.and_then(|vector| vector.location(table).ok().flatten());
         for path in
             table.locate(path).into_iter().chain(vector).filter_map(|file| table.relative(&file))
@@ -161,8 +166,8 @@ impl Usage {
         self.removed.contains_key(path) || self.change_files.contains(path)
     }
 
-    /// Whether a file's path shows that the table did not write it. One that the log names is the
-    /// table's, whatever it is called.
+    /// Returns whether `path` shows that the table did not write the file. A file that the log
+    /// names as removed or as a change file always belongs to the table.
     pub(super) fn is_foreign(&self, path: &str, schema: &Schema) -> bool {
         let is_named_as_own = (is_in_data_folder(path) && has_writers_name(path))
             || (self.may_have_iceberg_metadata && is_iceberg_metadata(path));
@@ -174,7 +179,8 @@ impl Usage {
         if is_iceberg_metadata(path) {
             return self.may_have_iceberg_metadata;
         }
-        // Spark gives plain Parquet files the same names as a table's, so only their age tells.
+        // Spark names plain Parquet files like a Delta table's files, so only their age tells them
+        // apart.
         let is_older_than_table = self.created.is_some_and(|time| status.modified_millis() < time);
         let is_empty_stub = status.size == 0 && path.ends_with(".parquet");
         is_in_data_folder(path)
@@ -189,13 +195,14 @@ impl Usage {
     }
 }
 
-/// Whether a folder may go once it is empty. Those of former partition columns may look hidden.
+/// Returns whether a folder belongs to the table, and so may be deleted once it is empty. This
+/// includes the folders of former partition columns, which may look hidden.
 pub(super) fn is_own_folder(path: &str, schema: &Schema) -> bool {
     path.split('/').all(is_data_folder)
         && (!is_hidden(path, schema) || (last_name(path).contains('=') && !path.starts_with('.')))
 }
 
-/// The checksum that Hadoop keeps beside a local file.
+/// Returns the path of the checksum file that Hadoop keeps beside a local file.
 pub(super) fn checksum_of(path: &str) -> String {
     let name = last_name(path);
     format!("{}.{name}.crc", &path[..path.len() - name.len()])

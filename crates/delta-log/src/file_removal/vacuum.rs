@@ -14,14 +14,14 @@ use crate::snapshot::Snapshot;
 use crate::transaction::{Operation, Transaction};
 use crate::vacuum_runs::{ENDED, START_VERSION, STARTED};
 
-/// How a table is vacuumed. By default, all of its folder is, with its own retention.
+/// Options for VACUUM. By default it lists the whole folder and uses the table's retention period.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct VacuumOptions {
-    /// How long files stay after their last use.
+    /// How long files are kept after their last use. `None` means the table's retention period.
     pub retention: Option<Duration>,
-    /// Whether that may be less than `delta.deletedFileRetentionDuration`. Running writers and
-    /// readers then lose their files.
+    /// Whether `retention` may be shorter than `delta.deletedFileRetentionDuration`. Running
+    /// writers and readers may then lose their files.
     pub allows_short_retention: bool,
     /// Whether to look only at the files that the log names, without listing the folder.
     pub is_lite: bool,
@@ -31,17 +31,19 @@ pub struct VacuumOptions {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Vacuum {
-    /// The paths below the table's root and the sizes of the files to delete.
+    /// The size of each file to delete, by its path relative to the table's root.
     pub expired: BTreeMap<String, u64>,
-    /// How many files only older versions or running writers need.
+    /// The number of files that are kept only because older versions or running writers may need
+    /// them.
     pub kept_files: u64,
-    /// Their total size.
+    /// The total size of the files counted in `kept_files`.
     pub kept_bytes: u64,
-    /// When the last of them expires, in milliseconds since 1970.
+    /// When the last of the kept files expires, in milliseconds since the Unix epoch.
     pub kept_until: Option<i64>,
-    /// The version from which on all stay readable.
+    /// The oldest version that stays readable, along with all later versions.
     pub oldest_version: u64,
-    /// Files of the newest version that the listing lacks. With any, nothing is deleted.
+    /// The files of the newest version that are missing from the folder's listing. If there are
+    /// any, nothing is deleted.
     pub missing: Vec<String>,
     /// The files that stay because the table did not write them, apart from hidden ones.
     pub foreign: Vec<String>,
@@ -52,7 +54,12 @@ pub struct Vacuum {
 }
 
 impl Snapshot {
-    /// Finds the files that are past their retention.
+    /// Plans a VACUUM by finding the files that are past their retention period.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the retention is too short, if the snapshot is a preview, if the table needs an
+    /// unsupported writer feature, or on a storage error.
     pub async fn plan_vacuum(&self, options: &VacuumOptions) -> Result<Vacuum> {
         Vacuum::plan(self, options).await.map_err(|error| error.in_table(self.table()))
     }
@@ -92,7 +99,7 @@ impl Vacuum {
         let mut missing: Vec<_> = usage.live.iter().filter(is_missing).cloned().collect();
         missing.sort_unstable();
 
-        // A file may have been committed while it was being listed.
+        // A file may have been committed while the folder was being listed.
         let snapshot = first.refresh().await?;
         snapshot.protocol().check_writable()?;
         if snapshot.version() != first.version() {
@@ -104,7 +111,8 @@ impl Vacuum {
             inventory = look_up(table, &usage).await?;
         }
 
-        let (mut expired, mut kept) = (BTreeMap::new(), Vec::new());
+        let mut expired = BTreeMap::new();
+        let mut kept = Vec::new();
         let keeps_iceberg =
             snapshot.metadata().properties.get(crate::properties::UNIVERSAL_FORMATS).is_some();
         let mut foreign = Vec::new();
@@ -169,20 +177,31 @@ impl Vacuum {
         })
     }
 
-    /// The version that it keeps.
+    /// Returns the table version that the plan is based on, whose files are all kept.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    /// Fails if files of the newest version are missing, since the listing is then in doubt.
+    /// Checks that the plan is safe to execute.
+    ///
+    /// # Errors
+    ///
+    /// Fails if files of the newest version are missing, since the listing may then be incomplete.
     pub fn check(&self) -> Result<()> {
         self.missing.first().map_or(Ok(()), |file| Err(not_listed(self.snapshot.table(), file)))
     }
 
-    /// Deletes the expired files, between two commits that record it. Returns the second's version.
+    /// Deletes the expired files between a `VACUUM START` and a `VACUUM END` commit. Returns the
+    /// version of `VACUUM END`, or `None` if nothing has expired or that commit has a conflict.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`Self::check`] does, if a concurrent commit conflicts or needs an expired file, or
+    /// on a storage error.
     pub async fn execute(&self) -> Result<Option<u64>> {
         self.check()?;
-        // Stale Iceberg metadata would name files that are about to go.
+        // Update the Iceberg metadata first, since stale metadata would refer to files that are
+        // about to be deleted.
         self.snapshot.catch_up_hooks().await?;
         if self.expired.is_empty() {
             return Ok(None);
@@ -228,7 +247,8 @@ pub(super) fn not_listed(table: &TableStore, file: &str) -> Error {
     .in_table(table)
 }
 
-/// The files that the log names and the newest version does not need, if they still exist.
+/// Builds the inventory for VACUUM LITE: the existing files that the log names and the newest
+/// version does not need.
 async fn look_up(table: &TableStore, usage: &Usage) -> Result<Inventory> {
     let paths = usage.removed.keys().chain(&usage.change_files).filter(|path| !usage.is_live(path));
     let lookups = paths.cloned().map(|path| {
@@ -244,7 +264,8 @@ async fn look_up(table: &TableStore, usage: &Usage) -> Result<Inventory> {
     Ok(Inventory { files: files.into_iter().flatten().collect(), ..Inventory::default() })
 }
 
-/// Also deletes the folders that are left empty and were not in use after `cutoff`, and counts them.
+/// Deletes `paths` with their Hadoop checksum files, and then the empty folders that were not
+/// modified after `cutoff`. Returns the number of deleted folders.
 pub(super) async fn delete<'a>(
     table: &TableStore,
     inventory: &Inventory,
@@ -265,7 +286,8 @@ pub(super) async fn delete<'a>(
         .count() as u64)
 }
 
-/// Says in an error from reading `version` that VACUUM removed the missing file, if the log shows that.
+/// Replaces a missing-file error from reading `version` with an error that names the VACUUM that
+/// deleted the file, if the log shows such a VACUUM. Returns other errors unchanged.
 pub async fn explain_missing_file(table: &TableStore, error: Error, version: u64) -> Error {
     let Cause::Storage(delta_storage::Cause::MissingFile(file)) = error.cause() else {
         return error;

@@ -1,4 +1,4 @@
-//! Actions as the rows of a checkpoint, in exactly the types that the protocol prescribes.
+//! Converts actions to the rows of a checkpoint, in exactly the types that the protocol prescribes.
 
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ use crate::table_state::TableState;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// The Arrow schema of a checkpoint file, with methods that convert actions to batches of that
+/// schema.
 pub(super) struct Layout<'a> {
     table: &'a TableState,
     schema: SchemaRef,
@@ -31,7 +33,8 @@ fn record<const N: usize>(name: &str, members: [(&str, DataType); N]) -> Field {
 }
 
 fn text_map() -> DataType {
-    let (key, value) = (Field::new("key", Utf8, false), Field::new("value", Utf8, true));
+    let key = Field::new("key", Utf8, false);
+    let value = Field::new("value", Utf8, true);
     Field::new_map("", "key_value", key, value, false, true).data_type().clone()
 }
 
@@ -67,7 +70,8 @@ fn other_actions() -> [Field; 4] {
 }
 
 impl<'a> Layout<'a> {
-    /// A sidecar has no columns for other actions than those on files.
+    /// Builds the schema. `with_others` adds the columns for non-file actions, which a sidecar does
+    /// not have.
     pub(super) fn new(table: &'a TableState, with_others: bool) -> Result<Self> {
         let none = FileBatch::default();
         let mut fields = vec![
@@ -114,7 +118,8 @@ type Members<'a> = Vec<(&'a str, ArrayRef)>;
 
 fn add_struct(files: &FileBatch, table: &TableState) -> Result<ArrayRef> {
     let properties = &table.metadata.properties;
-    // Spark writes the struct unless it is told not to, and some form must keep the row counts.
+    // Spark writes `stats_parsed` unless it is disabled, so the struct replaces disabled JSON
+    // statistics. If both forms are disabled, JSON is written anyway to keep the row counts.
     let as_json = !properties.is(STATS_AS_JSON, "false") || properties.is(STATS_AS_STRUCT, "false");
     let times = (0..files.len).map(|row| number_at(&files.modification_time, row).unwrap_or(0));
     let mut members = shared_members(files)?;
@@ -169,7 +174,8 @@ fn remove_struct(files: &FileBatch) -> Result<ArrayRef> {
 }
 
 fn shared_members(files: &FileBatch) -> Result<Members<'static>> {
-    // An absent vector must be a NULL struct, whatever the last checkpoint made of it.
+    // A missing deletion vector must be written as a NULL struct, however the previous checkpoint
+    // represented it.
     let vectors = column(files, &files.deletion_vector, &DataType::Struct(vector_fields()))?;
     let has_vector: NullBuffer =
         (0..files.len).map(|row| files.deletion_vector(row).is_some()).collect();

@@ -1,4 +1,5 @@
-//! Writes checkpoints: one Parquet file, or for V2 a JSON file with its files in a sidecar.
+//! Writes checkpoints. A classic checkpoint is one Parquet file, and a V2 checkpoint is a JSON file
+//! with its file actions in a sidecar.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -18,23 +19,26 @@ use crate::log_segment::{LAST_CHECKPOINT, hinted_version};
 use crate::ownership::has_writers_name;
 use crate::snapshot::Snapshot;
 
-/// Readers decode row groups in parallel.
+/// The maximum rows in a checkpoint's row group. Readers decode row groups in parallel.
 const ROW_GROUP_ROWS: usize = 128 * 1024;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// Returns false if the version has left the log meanwhile.
+/// Writes a checkpoint of `snapshot` and updates `_last_checkpoint`. Returns false if the version
+/// is no longer in the log.
 pub(crate) async fn write(snapshot: &Snapshot) -> Result<bool> {
     if snapshot.checkpoint_version() == Some(snapshot.version()) {
         return snapshot.is_still_in_log().await;
     }
-    let (table, version, properties) =
-        (snapshot.table(), snapshot.version(), &snapshot.metadata().properties);
+    let table = snapshot.table();
+    let version = snapshot.version();
+    let properties = &snapshot.metadata().properties;
     let environment = table.environment();
     let live = snapshot.files(None).await?;
     let since = environment.now().saturating_sub(properties.deleted_file_retention());
     let removed = snapshot.tombstones(&live, i64::MIN).await?;
-    // Only its tombstone shows that a file with another name, as from CONVERT, is the table's.
+    // Keep the expired tombstone of a file that is not named as Delta writers name files, as after
+    // CONVERT. Nothing else shows that the file belongs to the table.
     let is_kept = |file: DataFile| {
         file.modification_time().unwrap_or(0) > since || !has_writers_name(file.path())
     };
@@ -62,7 +66,8 @@ pub(crate) async fn write(snapshot: &Snapshot) -> Result<bool> {
         if !snapshot.is_still_in_log().await? {
             return Ok(false);
         }
-        // Its name is unique, so a store that calls it taken may not have written it at all.
+        // The sidecar's name is unique, so "already exists" may mean that the store did not write
+        // it at all.
         if !sidecar.create_new(content.clone()).await? {
             sidecar.replace(content, |_| false).await?;
         }
@@ -85,8 +90,9 @@ pub(crate) async fn write(snapshot: &Snapshot) -> Result<bool> {
     Ok(true)
 }
 
-/// Encoding takes long enough for the table to be dropped and made again. In the new table's log,
-/// this checkpoint would replace its rows.
+/// Writes the checkpoint file, and returns false if the version is no longer in the log. The table
+/// may have been dropped and recreated during encoding, and a stale checkpoint would then replace
+/// the new table's rows.
 async fn publish(snapshot: &Snapshot, file: &FileLocation, content: Bytes) -> Result<bool> {
     if !snapshot.is_still_in_log().await? {
         return Ok(false);
@@ -97,14 +103,16 @@ async fn publish(snapshot: &Snapshot, file: &FileLocation, content: Bytes) -> Re
             return Ok(false);
         }
         Created::Yes => {}
-        // It is a racing writer's and says the same, or it is damaged.
+        // The existing file is either an equivalent checkpoint from a concurrent writer or damaged,
+        // so replacing it is safe.
         Created::Exists => file.replace(content, |_| false).await?,
         Created::Unknown(source) => return Err(file.write_failed(source).into()),
     }
     Ok(true)
 }
 
-/// Each kind of action gets row groups of its own, so that a reader can pass over the others.
+/// Encodes the actions as Parquet. Adds, removes and other actions get separate row groups, so that
+/// a reader can skip the kinds that it does not need.
 fn encode(
     snapshot: &Snapshot,
     others: &[Value],

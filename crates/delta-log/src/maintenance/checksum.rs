@@ -1,4 +1,5 @@
-//! `N.crc`: totals by which Spark checks a version, and opens it faster.
+//! Writes the version checksum file `N.crc`, whose totals Spark uses to validate a version and to
+//! load it faster.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! Deletes what is older than the newest checkpoint that has outlived the log's retention.
+//! Log clean-up: deletes the log files before the newest checkpoint that is older than the log
+//! retention period.
 
 use std::collections::HashSet;
 
@@ -14,14 +15,19 @@ use crate::snapshot::Snapshot;
 
 const SIDECARS: &str = "_delta_log/_sidecars";
 
-/// A younger sidecar may belong to a checkpoint that is still being written.
+/// The minimum age of an unused sidecar before it is deleted. A newer sidecar may belong to a
+/// checkpoint that is still being written.
 const SIDECAR_GRACE_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
-/// Each is a request of its own, and a statement is waiting. The next checkpoint goes on.
+/// The maximum number of log files that one clean-up deletes from a remote store. Each delete is a
+/// separate request that the statement waits for. The clean-up after the next checkpoint continues
+/// the work.
 const MAX_REMOTE_DELETES: usize = 1_000;
 
+/// Cleans up the log with a retention in milliseconds, and returns the number of deleted files.
 pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
-    let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
+    let table = snapshot.table();
+    let properties = &snapshot.metadata().properties;
     if retention == i64::MAX {
         return Ok(0);
     }
@@ -42,37 +48,40 @@ pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     if old.is_empty() {
         return Ok(0);
     }
-    // All that is kept will rest on this checkpoint. If it is gone, another clean-up got further.
+    // The remaining versions will depend on this checkpoint, so check that it is readable. If it is
+    // gone, a concurrent clean-up has already deleted more.
     let readable =
         async { Checkpoint::open(table, parts.clone()).await?.open_sidecars(table).await };
     if if_present(readable.await)?.is_none() {
         return Ok(0);
     }
-    let most =
+    let max_deletes =
         if table.is_local() || protected.is_some() { usize::MAX } else { MAX_REMOTE_DELETES };
-    // Strictly oldest first: a commit proves by its predecessor that it has not landed in a gap.
-    for file in old.iter().take(most) {
+    // Delete strictly oldest first. A writer relies on the previous version's file to prove that
+    // its commit did not reuse a deleted version.
+    for file in old.iter().take(max_deletes) {
         file.location(table)?.delete().await?;
     }
-    Ok(old.len().min(most) + delete_unused_sidecars(table).await?)
+    Ok(old.len().min(max_deletes) + delete_unused_sidecars(table).await?)
 }
 
-/// The last version of the run of oldest commits that are past the retention.
+/// Returns the newest version whose commit, like all commits before it, is older than `retention`.
 async fn last_expired(
     snapshot: &Snapshot,
     listing: &Listing,
     retention: i64,
 ) -> Result<Option<u64>> {
-    let (table, properties) = (snapshot.table(), &snapshot.metadata().properties);
+    let table = snapshot.table();
+    let properties = &snapshot.metadata().properties;
     let cutoff = table.environment().now().saturating_sub(retention);
     let since = properties.in_commit_timestamps_since().unwrap_or(u64::MAX);
-    let (mut expired, mut time) = (None, i64::MIN);
+    let mut expired = None;
+    let mut time = i64::MIN;
     for commit in listing.commits.iter().take_while(|commit| commit.version <= snapshot.version()) {
-        let own = match commit.version >= since {
-            true => read_commit(table.clone(), commit.clone(), None)
-                .await
-                .map(|commit| commit.timestamp),
-            false => commit.status(table).await.map(|status| status.modified_millis()),
+        let own = if commit.version >= since {
+            read_commit(table.clone(), commit.clone(), None).await.map(|commit| commit.timestamp)
+        } else {
+            commit.status(table).await.map(|status| status.modified_millis())
         };
         let Some(own) = if_present(own)? else { continue };
         time = own.max(time.saturating_add(1));

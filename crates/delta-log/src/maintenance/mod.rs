@@ -1,5 +1,5 @@
-//! What follows a commit: a checksum, a checkpoint, and clean-up of the log. None of it changes
-//! the table, so none of it can fail a commit.
+//! Maintenance after a commit: the version checksum, checkpoints and log clean-up. These steps do
+//! not change the table's contents, so their failure does not fail the commit.
 
 mod checkpoint_rows;
 pub(crate) mod checkpoints;
@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::snapshot::Snapshot;
 use crate::table_state::TableState;
 
-/// A commit that has just won, as a [`crate::PostCommitHook`] sees it.
+/// A commit that has just succeeded, as passed to a [`crate::PostCommitHook`].
 #[derive(Debug)]
 pub struct NewCommit<'a> {
     pub(crate) table: &'a TableStore,
@@ -21,16 +21,17 @@ pub struct NewCommit<'a> {
     pub(crate) previous: Option<&'a Snapshot>,
     pub(crate) state: &'a TableState,
     pub(crate) id: &'a str,
-    /// Its in-commit timestamp.
+    /// The commit's in-commit timestamp, if the table has them enabled.
     pub(crate) time: Option<i64>,
-    /// `None` if they may add a file that the table has, or remove one that it lacks.
+    /// The commit's file actions, or `None` if they may re-add a live file or remove a file that is
+    /// not live.
     pub(crate) actions: Option<&'a [FileAction]>,
     /// Whether the commit is nothing but an entry in the history.
     pub(crate) is_mark: bool,
 }
 
 impl NewCommit<'_> {
-    /// Returns where the table is.
+    /// Returns the table's storage location.
     pub fn table(&self) -> &TableStore {
         self.table
     }
@@ -75,7 +76,8 @@ pub(crate) async fn checkpoint(snapshot: &Snapshot) -> Result<usize> {
     let done = async {
         snapshot.check_committed()?;
         snapshot.protocol().check_writable()?;
-        // Readers that list the log would see a gap before a checkpoint of a catalog's commit.
+        // A commit that only the catalog holds gets no checkpoint, since readers that list the log
+        // would see a gap before it.
         if snapshot.is_published() && checkpoints::write(snapshot).await? {
             log_cleanup::run(snapshot, snapshot.metadata().properties.log_retention()).await
         } else {

@@ -1,4 +1,4 @@
-//! Delta types as Arrow types, and back.
+//! Conversion between Delta types and Arrow types.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,17 +15,18 @@ use crate::error::{Error, Result};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 
+/// The purpose of an Arrow schema, which decides its names, metadata and nested types.
 #[derive(Clone, Copy)]
-enum Shape<'a> {
-    /// What queries see. Everything may be NULL, as in Spark: writers have not always kept the
-    /// schema's promises, and a column may be missing from an old file.
+enum Target<'a> {
+    /// The schema that queries see. Every column is nullable, as in Spark: writers have not always
+    /// enforced NOT NULL, and a column may be missing from an old file.
     Query { time_zone: &'a str },
-    /// What data files hold: physical names and ids, and no void fields.
+    /// The schema of data files, which has physical names and field ids, and no void fields.
     File(ColumnMapping),
 }
 
 impl Schema {
-    /// The columns as queries see them. Instants are labelled with `time_zone`.
+    /// Returns the Arrow schema that queries see. TIMESTAMP columns get the zone `time_zone`.
     pub fn to_arrow(&self, time_zone: &str) -> ArrowSchema {
         ArrowSchema::new(
             self.fields.iter().map(|field| field.to_arrow(time_zone)).collect::<Fields>(),
@@ -38,27 +39,32 @@ impl Schema {
             .filter(|(index, _)| with_partition_columns || !self.partition_columns.contains(index));
         ArrowSchema::new(struct_fields(
             data.map(|(_, field)| field),
-            Shape::File(self.mapping),
+            Target::File(self.mapping),
             true,
         ))
     }
 }
 
 impl DataType {
-    /// The Arrow type of a column of this type. Instants are labelled with `time_zone`.
+    /// Returns the Arrow type of a top-level column of this type. A TIMESTAMP gets the zone
+    /// `time_zone`.
     pub fn to_arrow(&self, time_zone: &str) -> Arrow {
-        arrow_type(self, Shape::Query { time_zone }, true)
+        arrow_type(self, Target::Query { time_zone }, true)
     }
 }
 
 impl Field {
-    /// The column as queries see it. Instants are labelled with `time_zone`.
+    /// Returns the Arrow field that queries see. A TIMESTAMP gets the zone `time_zone`.
     pub fn to_arrow(&self, time_zone: &str) -> ArrowField {
-        arrow_field(self, Shape::Query { time_zone }, true)
+        arrow_field(self, Target::Query { time_zone }, true)
     }
 
-    /// The nullable Delta field that holds an Arrow field's values. Unsigned integers take the
-    /// next wider type, and timestamps become microseconds.
+    /// Returns the nullable Delta field that can hold an Arrow field's values. Unsigned integers
+    /// take the next wider type, and timestamps become microseconds.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the field has a type that Delta cannot store, such as an interval.
     pub fn from_arrow(field: &ArrowField) -> Result<Self> {
         let data_type = delta_type(field).map_err(|inner| {
             Error::refused(ErrorClass::DeltaUnsupportedDataTypes, format!(
@@ -71,20 +77,21 @@ impl Field {
     }
 }
 
-fn struct_fields<'a>(fields: impl Iterator<Item = &'a Field>, shape: Shape, top: bool) -> Fields {
+fn struct_fields<'a>(fields: impl Iterator<Item = &'a Field>, target: Target, top: bool) -> Fields {
     let is_stored = |field: &&Field| field.data_type != DataType::Void;
-    let fields = fields.filter(|field| matches!(shape, Shape::Query { .. }) || is_stored(field));
-    fields.map(|field| arrow_field(field, shape, top)).collect()
+    let fields = fields.filter(|field| matches!(target, Target::Query { .. }) || is_stored(field));
+    fields.map(|field| arrow_field(field, target, top)).collect()
 }
 
-fn arrow_field(field: &Field, shape: Shape, top: bool) -> ArrowField {
+fn arrow_field(field: &Field, target: Target, top: bool) -> ArrowField {
     let mut metadata = HashMap::new();
-    let name = match shape {
-        Shape::Query { .. } => {
+    let name = match target {
+        Target::Query { .. } => {
             if field.data_type == DataType::Variant {
                 metadata.insert(EXTENSION_KEY.to_owned(), ParquetFile::VARIANT.to_owned());
             }
-            // Queries pad what they compare with a CHAR(n).
+            // Queries need the declared length to pad the values that they compare with a CHAR(n)
+            // column.
             if let Some(declared) =
                 field.declared_type().filter(|declared| top && declared.starts_with("char("))
             {
@@ -92,17 +99,17 @@ fn arrow_field(field: &Field, shape: Shape, top: bool) -> ArrowField {
             }
             &field.name
         }
-        Shape::File(mapping) => {
+        Target::File(mapping) => {
             if let Some(id) = field.id().filter(|_| mapping != ColumnMapping::None) {
                 metadata.insert(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string());
             }
             field.physical_name(mapping)
         }
     };
-    ArrowField::new(name, arrow_type(&field.data_type, shape, top), true).with_metadata(metadata)
+    ArrowField::new(name, arrow_type(&field.data_type, target, top), true).with_metadata(metadata)
 }
 
-fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
+fn arrow_type(data_type: &DataType, target: Target, top: bool) -> Arrow {
     match data_type {
         DataType::Void => Arrow::Null,
         DataType::Boolean => Arrow::Boolean,
@@ -113,13 +120,14 @@ fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
         DataType::Float => Arrow::Float32,
         DataType::Double => Arrow::Float64,
         DataType::Decimal(precision, scale) => Arrow::Decimal128(*precision, scale.cast_signed()),
-        // Views decode and filter faster, but functions on nested values know plain strings best.
+        // String views decode and filter faster, but functions on nested values support `Utf8`
+        // better.
         DataType::String if top => Arrow::Utf8View,
         DataType::String => Arrow::Utf8,
         DataType::Binary => Arrow::Binary,
         DataType::Date => Arrow::Date32,
         DataType::Timestamp => {
-            let zone = if let Shape::Query { time_zone } = shape { time_zone } else { "UTC" };
+            let zone = if let Target::Query { time_zone } = target { time_zone } else { "UTC" };
             Arrow::Timestamp(TimeUnit::Microsecond, Some(zone.into()))
         }
         DataType::TimestampNtz => Arrow::Timestamp(TimeUnit::Microsecond, None),
@@ -130,8 +138,8 @@ fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
                 .collect(),
         ),
         DataType::Array(element) => {
-            let field = arrow_field(element, shape, false);
-            let name = if let Shape::File(_) = shape {
+            let field = arrow_field(element, target, false);
+            let name = if let Target::File(_) = target {
                 "element"
             } else {
                 ArrowField::LIST_FIELD_DEFAULT_NAME
@@ -140,22 +148,24 @@ fn arrow_type(data_type: &DataType, shape: Shape, top: bool) -> Arrow {
         }
         DataType::Map(key, value) => {
             let entry = [
-                arrow_field(key, shape, false).with_nullable(false),
-                arrow_field(value, shape, false),
+                arrow_field(key, target, false).with_nullable(false),
+                arrow_field(value, target, false),
             ];
-            let name = if let Shape::File(_) = shape { "key_value" } else { "entries" };
+            let name = if let Target::File(_) = target { "key_value" } else { "entries" };
             Arrow::Map(
                 Arc::new(ArrowField::new(name, Arrow::Struct(entry.into_iter().collect()), false)),
                 false,
             )
         }
-        DataType::Struct(fields) => Arrow::Struct(struct_fields(fields.iter(), shape, false)),
+        DataType::Struct(fields) => Arrow::Struct(struct_fields(fields.iter(), target, false)),
     }
 }
 
-/// Fails with the innermost type that has no counterpart.
+/// Converts an Arrow field's type to a Delta type. The error is the innermost Arrow type that Delta
+/// cannot store.
 fn delta_type(field: &ArrowField) -> Result<DataType, Arrow> {
-    // An expression loses the mark. No struct that SQL makes has fields that cannot be NULL.
+    // An expression drops the variant extension name, so a variant is also recognized by its struct
+    // type. This is unambiguous, since structs built in SQL have only nullable fields.
     if field.extension_type_name() == Some(ParquetFile::VARIANT)
         || *field.data_type() == DataType::Variant.to_arrow("")
     {

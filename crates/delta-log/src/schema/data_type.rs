@@ -85,13 +85,14 @@ impl DataType {
         }
     }
 
-    /// The type as Spark SQL. A string is spelled as `own` says, or inside as `declared` says.
-    pub(super) fn spelled(
+    /// Formats the type as Spark SQL. If this type is a string, `own` replaces the name `string`,
+    /// as in `varchar(3)`. `declared` returns that replacement for each nested field.
+    pub(super) fn to_sql(
         &self,
         own: Option<&str>,
         declared: &dyn Fn(&Field) -> Option<&str>,
     ) -> String {
-        let of = |field: &Field| field.data_type.spelled(declared(field), declared);
+        let of = |field: &Field| field.data_type.to_sql(declared(field), declared);
         match self {
             Self::Byte => "tinyint".to_owned(),
             Self::Short => "smallint".to_owned(),
@@ -101,13 +102,12 @@ impl DataType {
             Self::Array(element) => format!("array<{}>", of(element)),
             Self::Map(key, value) => format!("map<{},{}>", of(key), of(value)),
             Self::Struct(fields) => {
-                let member = |field: &Field| match field
-                    .name
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || c == '_')
-                {
-                    true => format!("{}:{}", field.name, of(field)),
-                    false => format!("`{}`:{}", field.name.replace('`', "``"), of(field)),
+                let member = |field: &Field| {
+                    if field.name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                        format!("{}:{}", field.name, of(field))
+                    } else {
+                        format!("`{}`:{}", field.name.replace('`', "``"), of(field))
+                    }
                 };
                 format!("struct<{}>", fields.iter().map(member).collect::<Vec<_>>().join(","))
             }
@@ -126,6 +126,6 @@ impl DataType {
 
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.spelled(None, &|_| None))
+        f.write_str(&self.to_sql(None, &|_| None))
     }
 }

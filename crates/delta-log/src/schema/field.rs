@@ -1,10 +1,10 @@
-//! A column, with what its metadata says about it.
+//! A column or nested field, with accessors for its Delta metadata.
 
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::json::Unread;
+use super::json::ExtraJson;
 use super::{CHAR_VARCHAR, ColumnMapping, DataType, FIELD_ID, PHYSICAL_NAME, identity, same_name};
 
 const GENERATION: &str = "delta.generationExpression";
@@ -18,17 +18,18 @@ pub struct Field {
     pub(super) data_type: DataType,
     pub(super) nullable: bool,
     pub(super) metadata: Map<String, Value>,
-    /// What the log says about the field beyond all that, for a change of schema to keep.
-    pub(super) unread: Option<Arc<Unread>>,
+    /// The parts of the field's JSON that are not interpreted, kept so that a schema change can
+    /// write them back.
+    pub(super) extra_json: Option<Arc<ExtraJson>>,
 }
 
-/// How far an identity column has counted is no part of what the column is.
+/// Equality ignores the high-water mark of an identity column, which changes with ordinary writes.
 impl PartialEq for Field {
     fn eq(&self, other: &Self) -> bool {
         let is_within = |left: &Self, right: &Self| {
-            left.metadata
-                .iter()
-                .all(|(key, value)| key == identity::MARK || right.metadata.get(key) == Some(value))
+            left.metadata.iter().all(|(key, value)| {
+                key == identity::HIGH_WATER_MARK || right.metadata.get(key) == Some(value)
+            })
         };
         (&self.name, &self.data_type, self.nullable)
             == (&other.name, &other.data_type, other.nullable)
@@ -38,9 +39,15 @@ impl PartialEq for Field {
 }
 
 impl Field {
-    /// A field that may be NULL.
+    /// Creates a nullable field without metadata.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type, nullable: true, metadata: Map::new(), unread: None }
+        Self {
+            name: name.into(),
+            data_type,
+            nullable: true,
+            metadata: Map::new(),
+            extra_json: None,
+        }
     }
 
     /// Sets whether the field may be NULL.
@@ -57,14 +64,15 @@ impl Field {
         self
     }
 
-    /// Makes the column generated: writers compute it from other columns, by Spark SQL.
+    /// Makes this a generated column, which writers compute from other columns with a Spark SQL
+    /// expression.
     #[must_use]
     pub fn generated_as(mut self, expression: impl Into<String>) -> Self {
         self.metadata.insert(GENERATION.to_owned(), expression.into().into());
         self
     }
 
-    /// Sets the value that writers store if they are given none, as Spark SQL.
+    /// Sets the column's default value, as a Spark SQL expression.
     #[must_use]
     pub fn with_default(mut self, expression: impl Into<String>) -> Self {
         self.set_default(Some(expression.into()));
@@ -98,17 +106,17 @@ impl Field {
         self.metadata.get(COMMENT)?.as_str()
     }
 
-    /// See [`Self::generated_as`].
+    /// Returns the Spark SQL expression that computes the column, if it is a generated column.
     pub fn generation_expression(&self) -> Option<&str> {
         self.metadata.get(GENERATION)?.as_str()
     }
 
-    /// See [`Self::with_default`].
+    /// Returns the column's default value, as a Spark SQL expression.
     pub fn default_expression(&self) -> Option<&str> {
         self.metadata.get(DEFAULT)?.as_str()
     }
 
-    /// See [`Self::with_declared_type`].
+    /// Returns the type as it was declared, if that contains `char(n)` or `varchar(n)`.
     pub fn declared_type(&self) -> Option<&str> {
         self.metadata.get(CHAR_VARCHAR)?.as_str()
     }
@@ -136,14 +144,14 @@ impl Field {
             || matches!(&self.data_type, DataType::Struct(fields) if fields.iter().any(Self::has_not_null))
     }
 
-    /// Whether an expression may refer to the field. It is enough that the name is in it.
+    /// Returns whether the expression `sql` may refer to this field. It only searches the text for
+    /// the field's name, so there can be false positives.
     pub(crate) fn is_named_in(&self, sql: &str) -> bool {
         let is_plain = |character: char| character.is_alphanumeric() || character == '_';
-        match self.name.chars().all(is_plain) {
-            true => {
-                sql.split(|character| !is_plain(character)).any(|word| same_name(word, &self.name))
-            }
-            false => sql.to_lowercase().contains(&self.name.to_lowercase()),
+        if self.name.chars().all(is_plain) {
+            sql.split(|character| !is_plain(character)).any(|word| same_name(word, &self.name))
+        } else {
+            sql.to_lowercase().contains(&self.name.to_lowercase())
         }
     }
 

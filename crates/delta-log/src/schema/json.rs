@@ -1,4 +1,4 @@
-//! The `schemaString` format.
+//! Parses and serializes the JSON in the `schemaString` of a table's metadata.
 
 use std::sync::Arc;
 
@@ -29,44 +29,47 @@ const FIELD_KEYS: [&str; 4] = ["name", "type", "nullable", "metadata"];
 const TYPE_KEYS: [&str; 7] =
     ["type", "fields", "elementType", "containsNull", "keyType", "valueType", "valueContainsNull"];
 
-/// The parts of a field's JSON that have no bearing on how it is read.
+/// The parts of a field's JSON that do not affect reading, but must survive a schema change.
 #[derive(Debug)]
-pub(super) struct Unread {
+pub(super) struct ExtraJson {
     field_keys: Map<String, Value>,
     type_keys: Map<String, Value>,
-    /// A user-defined type or an unusual spelling of a type, and the type that it was read as.
+    /// The logged JSON of a user-defined type or a non-canonical type name, and the type that it
+    /// was parsed as.
     alias: Option<(Value, DataType)>,
 }
 
-fn keys_beyond(object: &Value, known: &[&str]) -> Map<String, Value> {
+fn unknown_keys(object: &Value, known: &[&str]) -> Map<String, Value> {
     let members = object.as_object().into_iter().flatten();
     let unknown = members.filter(|(key, _)| !known.contains(&key.as_str()));
     unknown.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 impl Field {
-    /// A nullable field of a logged type.
+    /// Creates a nullable field whose type is parsed from `logged`, the type's JSON in the log.
     fn of_json(name: &str, logged: &Value, field_keys: Map<String, Value>) -> Result<Self> {
         let data_type = parse_type(logged)?;
         let is_alias = logged["type"] == "udt"
             || logged.as_str().is_some_and(|name| name != primitive_name(&data_type));
         let alias = is_alias.then(|| (logged.clone(), data_type.clone()));
-        let type_keys = if is_alias { Map::new() } else { keys_beyond(logged, &TYPE_KEYS) };
-        let has_unread = is_alias || !field_keys.is_empty() || !type_keys.is_empty();
-        let unread = has_unread.then(|| Arc::new(Unread { field_keys, type_keys, alias }));
-        Ok(Self { unread, ..Self::new(name, data_type) })
+        let type_keys = if is_alias { Map::new() } else { unknown_keys(logged, &TYPE_KEYS) };
+        let has_extra_json = is_alias || !field_keys.is_empty() || !type_keys.is_empty();
+        let extra_json =
+            has_extra_json.then(|| Arc::new(ExtraJson { field_keys, type_keys, alias }));
+        Ok(Self { extra_json, ..Self::new(name, data_type) })
     }
 
     fn alias(&self) -> Option<&(Value, DataType)> {
-        self.unread.as_ref()?.alias.as_ref()
+        self.extra_json.as_ref()?.alias.as_ref()
     }
 
-    /// Whether the log gives it one of Spark's user-defined types, such as that of ML vectors.
+    /// Returns whether the field has one of Spark's user-defined types, such as an ML vector.
     pub(crate) fn is_user_defined(&self) -> bool {
         self.alias().is_some_and(|(logged, _)| logged.is_object())
     }
 
-    /// Whether it still has the type that the log gave it, if that was a user-defined one.
+    /// Returns false if the field was logged with a user-defined type and its type has since been
+    /// changed.
     pub(crate) fn keeps_user_defined_type(&self) -> bool {
         self.alias().is_none_or(|(logged, read)| !logged.is_object() || *read == self.data_type)
     }
@@ -75,7 +78,7 @@ impl Field {
         if let Some((logged, _)) = self.alias().filter(|(_, read)| *read == self.data_type) {
             return logged.clone();
         }
-        let keys = self.unread.as_ref().map(|unread| &unread.type_keys);
+        let keys = self.extra_json.as_ref().map(|extra_json| &extra_json.type_keys);
         with_keys(type_to_json(&self.data_type), keys)
     }
 }
@@ -102,7 +105,7 @@ fn parse_fields(parent: &Value) -> Result<Vec<Field>> {
             Ok(Field {
                 nullable: field["nullable"].as_bool().unwrap_or(true),
                 metadata: field["metadata"].as_object().cloned().unwrap_or_default(),
-                ..Field::of_json(name, &field["type"], keys_beyond(field, &FIELD_KEYS))?
+                ..Field::of_json(name, &field["type"], unknown_keys(field, &FIELD_KEYS))?
             })
         })
         .collect()
@@ -170,7 +173,7 @@ pub(super) fn struct_to_json(fields: &[Field]) -> Value {
             "nullable": field.nullable,
             "metadata": field.metadata,
         });
-        with_keys(known, field.unread.as_ref().map(|unread| &unread.field_keys))
+        with_keys(known, field.extra_json.as_ref().map(|extra_json| &extra_json.field_keys))
     });
     json!({"type": "struct", "fields": fields.collect::<Vec<_>>()})
 }
@@ -193,7 +196,7 @@ fn type_to_json(data_type: &DataType) -> Value {
     }
 }
 
-/// As the protocol spells a field.
+/// Serializes a field in the JSON format of the Delta protocol.
 impl Serialize for Field {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         struct_to_json(std::slice::from_ref(self))["fields"][0].serialize(serializer)

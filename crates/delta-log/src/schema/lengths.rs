@@ -7,15 +7,17 @@ use super::{CHAR_VARCHAR, DataType, Field};
 use crate::error::{Error, Result};
 
 impl Field {
-    /// This field with a [`Self::declared_type`] on each string that has a length, and nowhere else.
+    /// Returns a copy in which each CHAR(n) or VARCHAR(n) string, however deeply nested, has its
+    /// own [`Self::declared_type`], and no other field has a declared type.
     #[must_use]
     pub fn with_lengths_on_strings(&self) -> Self {
         let mut field = self.clone();
-        field.hand_down(&mut std::iter::empty());
+        field.push_down_lengths(&mut std::iter::empty());
         field
     }
 
-    /// The `n` of a string that is declared CHAR(n). Spark stores such values short, and pads them on reading.
+    /// Returns the `n` of a CHAR(n) field. Spark may store such values unpadded, and pads them on
+    /// reading.
     pub fn padded_length(&self) -> Option<usize> {
         self.declared_type()?
             .strip_prefix("char(")?
@@ -25,8 +27,9 @@ impl Field {
             .map(usize::from)
     }
 
-    /// `inherited` has an entry for each string that is still to come in a walk through the type.
-    fn hand_down(&mut self, inherited: &mut dyn Iterator<Item = Option<String>>) {
+    /// Moves declared lengths from this field down to the strings in it. `inherited` yields the
+    /// type that an ancestor declared for each remaining string, in depth-first order.
+    fn push_down_lengths(&mut self, inherited: &mut dyn Iterator<Item = Option<String>>) {
         let own = self.metadata.shift_remove(CHAR_VARCHAR);
         let mut own = own
             .as_ref()
@@ -37,15 +40,19 @@ impl Field {
         let lengths =
             &mut std::iter::from_fn(|| Some(own.next().flatten().or(inherited.next().flatten())));
         if self.data_type != DataType::String {
-            self.data_type.children_mut().into_iter().for_each(|child| child.hand_down(lengths));
+            self.data_type
+                .children_mut()
+                .into_iter()
+                .for_each(|child| child.push_down_lengths(lengths));
         } else if let Some(declared) = lengths.next().flatten() {
             self.metadata.insert(CHAR_VARCHAR.to_owned(), declared.into());
         }
     }
 
-    /// Undoes [`Self::with_lengths_on_strings`].
+    /// Moves the declared lengths of nested strings back to the column, where the log stores them.
+    /// This undoes [`Self::with_lengths_on_strings`].
     pub(crate) fn with_lengths_on_column(mut self) -> Self {
-        let declared = self.data_type.spelled(self.declared_type(), &Self::declared_type);
+        let declared = self.data_type.to_sql(self.declared_type(), &Self::declared_type);
         let has_length = declared != self.data_type.to_string();
         self.forget_lengths();
         if has_length { self.with_declared_type(declared) } else { self }
@@ -56,11 +63,13 @@ impl Field {
         self.data_type.children_mut().into_iter().for_each(Self::forget_lengths);
     }
 
-    /// Takes the type of `wanted`, if every stored value fits it as it is.
+    /// Changes a string's declared type to that of `wanted`, which must be STRING or a VARCHAR that
+    /// is at least as long. Fails if the two types differ in any other way.
     pub(crate) fn lengthen(&mut self, wanted: &Self) -> Result<()> {
-        let spelled =
-            |field: &Self| field.data_type.spelled(field.declared_type(), &Self::declared_type);
-        let (old, new) = (spelled(self), spelled(&wanted.with_lengths_on_strings()));
+        let to_sql =
+            |field: &Self| field.data_type.to_sql(field.declared_type(), &Self::declared_type);
+        let old = to_sql(self);
+        let new = to_sql(&wanted.with_lengths_on_strings());
         let length =
             |declared: &str| declared.strip_suffix(')')?.split_once('(')?.1.parse::<u64>().ok();
         let grows = self.data_type == DataType::String
@@ -79,9 +88,10 @@ impl Field {
     }
 }
 
-/// For each string in a declared type, its own type if that has a length.
+/// Returns an entry for each string in a declared type: `char(n)` or `varchar(n)`, or `None` for a
+/// plain string.
 fn strings_in(declared: &str) -> Vec<Option<String>> {
-    // Every other piece between backticks is a quoted name.
+    // Drop quoted field names, which are every second part when splitting at backticks.
     let unquoted: String = declared.split('`').step_by(2).collect();
     let types =
         unquoted.split(['<', '>', ',']).filter_map(|part| part.rsplit(':').next()).map(str::trim);

@@ -60,20 +60,21 @@ pub struct Leaf {
     pub(crate) physical_path: Vec<String>,
     pub(crate) data_type: DataType,
     pub(crate) is_partition: bool,
-    /// Old statistics of such a DOUBLE have only the digits of a FLOAT.
+    /// Whether the column was widened from FLOAT to DOUBLE, so that old statistics have only FLOAT
+    /// precision.
     pub(crate) was_float: bool,
     /// The length of a CHAR(n) partition column.
     pub(crate) padded_to: Option<usize>,
     pub(crate) zone: Zone,
 }
 
-/// How a partition column's times without a zone are read.
+/// The time zone in which to read TIMESTAMP partition values that were logged without a zone.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) enum Zone {
     #[default]
     Utc,
     Named(Arc<str>),
-    /// They are NULL, since the writer's zone is unknown.
+    /// The writer's zone is unknown, so values without a zone are read as NULL.
     Unknown,
 }
 
@@ -88,13 +89,14 @@ impl Leaf {
         self.is_partition
     }
 
-    /// Reads a partition value that is a time without a zone in this zone, and not as UTC.
+    /// Sets the time zone for TIMESTAMP partition values that were logged without a zone. The
+    /// default is UTC.
     #[must_use]
     pub fn in_time_zone(self, time_zone: &str) -> Self {
         self.with_zone(if time_zone == "UTC" { Zone::Utc } else { Zone::Named(time_zone.into()) })
     }
 
-    /// Reads a partition value that is a time without a zone as NULL.
+    /// Makes TIMESTAMP partition values that were logged without a zone read as NULL.
     #[must_use]
     pub fn without_local_times(self) -> Self {
         self.with_zone(Zone::Unknown)
@@ -106,8 +108,9 @@ impl Leaf {
     }
 }
 
-/// Visits the fields of a struct and of all structs inside, parents first. As in Spark, a
-/// user-defined type is not entered.
+/// Visits the struct fields at every depth, parents first. `fields` themselves are visited only if
+/// `are_members` is true, which it is not for array elements and map keys and values. As in Spark,
+/// the fields of a user-defined type are skipped.
 fn for_each_member(fields: Vec<&mut Field>, are_members: bool, visit: &mut dyn FnMut(&mut Field)) {
     for field in fields {
         if are_members {
@@ -133,7 +136,8 @@ pub(crate) fn position(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 impl Schema {
-    /// Builds a schema, or says in a few words what is wrong with it.
+    /// Builds a schema. Fails on an invalid partition column, a duplicate name, or a field that
+    /// lacks the physical name or id that `mapping` needs.
     pub(crate) fn new(
         fields: Vec<Field>,
         mapping: ColumnMapping,
@@ -141,7 +145,7 @@ impl Schema {
     ) -> Result<Self> {
         let mut schema =
             Self { fields, mapping, partition_columns: Vec::new(), tracking_columns: None };
-        nested_ids::hand_down(&mut schema.fields);
+        nested_ids::copy_to_parts(&mut schema.fields);
         for name in partition_columns {
             let index = position(&schema.fields, name).ok_or_else(|| {
                 Error::refused(
@@ -217,7 +221,8 @@ impl Schema {
         Ok(schema)
     }
 
-    /// Gives each field that lacks them a physical name and an unused id. Returns the highest id.
+    /// Assigns a physical name and an unused id to each field that has none. Returns the highest id
+    /// in use.
     pub(crate) fn assign_mapping(
         fields: &mut [Field],
         mut last_id: i64,
@@ -237,11 +242,11 @@ impl Schema {
         last_id
     }
 
-    /// Appends the columns of the change data feed. They are the same throughout a file, like
-    /// partition columns, except for the type of change in a change file.
+    /// Returns the schema with the change data feed columns appended. They are treated as partition
+    /// columns because they are constant within a file, except for `_change_type` in a change file.
     pub(crate) fn with_feed_columns(&self, of_change_files: bool) -> Self {
-        let (mut schema, types) =
-            (self.clone(), [DataType::String, DataType::Long, DataType::Timestamp]);
+        let mut schema = self.clone();
+        let types = [DataType::String, DataType::Long, DataType::Timestamp];
         schema.fields.extend(
             CHANGE_FEED_COLUMNS
                 .into_iter()
@@ -254,7 +259,8 @@ impl Schema {
         schema
     }
 
-    /// Appends the id and the commit version of each row, under the names that files keep them by.
+    /// Returns the schema with the row id and row commit version columns appended. `names` are
+    /// their names in data files.
     pub(crate) fn with_tracking_columns(&self, names: [&str; 2]) -> Self {
         let mut schema = self.clone();
         schema.tracking_columns = Some(self.fields.len());
@@ -262,7 +268,8 @@ impl Schema {
         schema
     }
 
-    /// The position of the row id, which the commit version follows. See [`crate::Snapshot::with_row_tracking`].
+    /// Returns the index of the row id column, if the schema has the row tracking columns. The
+    /// commit version is the next column. See [`crate::Snapshot::with_row_tracking`].
     pub fn tracking_columns(&self) -> Option<usize> {
         self.tracking_columns
     }
@@ -300,12 +307,13 @@ impl Schema {
         self.partition_columns.iter().map(|&index| &self.fields[index])
     }
 
-    /// The same, as [`crate::FileList::stats`] takes them.
+    /// Returns the partition columns as leaves, for use with [`crate::FileList::stats`].
     pub fn partition_leaves(&self) -> Vec<Leaf> {
         self.partition_fields().filter_map(|field| self.leaf(&[field.name()])).collect()
     }
 
-    /// The columns with a string whose collation is not that of its bytes.
+    /// Returns the names of the columns that contain a string with a collation other than
+    /// `UTF8_BINARY`.
     pub fn collated_columns(&self) -> Vec<&str> {
         fn is_collated(field: &Field) -> bool {
             let collations = field.metadata("__COLLATIONS").and_then(Value::as_object);
@@ -316,7 +324,12 @@ impl Schema {
         self.fields.iter().filter(|field| is_collated(field)).map(Field::name).collect()
     }
 
-    /// The invariants, an older kind of constraint: each field's name, and its condition in Spark SQL.
+    /// Returns the column invariants, an older kind of constraint, as pairs of a field name and a
+    /// Spark SQL condition.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an invariant's JSON is malformed.
     pub fn invariants(&self) -> Result<Vec<(&str, String)>> {
         let invariants = self.all_fields().into_iter().filter_map(|field| {
             let text = field.metadata("delta.invariants")?.as_str()?;
@@ -334,7 +347,8 @@ impl Schema {
     /// The primitive column or struct field at a path of names.
     pub fn leaf(&self, path: &[impl AsRef<str>]) -> Option<Leaf> {
         let (first, rest) = path.split_first()?;
-        // What a file stores of the tracking columns is not all of their values.
+        // Data files store only some values of the row tracking columns, so these columns have no
+        // usable statistics.
         let column = self
             .index_of(first.as_ref())
             .filter(|column| self.tracking_columns.is_none_or(|first| *column < first))?;
@@ -366,7 +380,7 @@ impl Schema {
         fields
     }
 
-    /// The columns, and the fields of every struct.
+    /// Returns every list of sibling fields: the top-level columns, and the fields of each struct.
     pub(crate) fn structs(&self) -> Vec<&[Field]> {
         let nested = self.all_fields().into_iter().filter_map(|field| match &field.data_type {
             DataType::Struct(fields) => Some(fields.as_slice()),

@@ -1,5 +1,6 @@
-//! The ids of elements, keys and values, which Iceberg needs. The log keeps them with the nearest
-//! struct field, by path. In memory each part has its own as well.
+//! Field ids for array elements, map keys and map values, which Iceberg needs. The log stores these
+//! ids by path in the metadata of the nearest enclosing struct field. In memory, each element, key
+//! and value also carries its id.
 
 use serde_json::{Map, Value};
 
@@ -7,7 +8,8 @@ use super::{ColumnMapping, DataType, FIELD_ID, Field, Schema, for_each_member};
 
 const NESTED_IDS: &str = "delta.columnMapping.nested.ids";
 
-/// Visits the parts of arrays and maps down to the next struct, each with its path below `prefix`.
+/// Visits the array elements, map keys and map values in `field`, without entering structs. `visit`
+/// also gets each one's dotted path, which starts with `prefix`.
 pub(super) fn for_each_part(
     field: &mut Field,
     prefix: &str,
@@ -32,7 +34,8 @@ pub(super) fn all_of(field: &Field) -> impl Iterator<Item = i64> {
     stored(field).into_iter().flat_map(Map::values).filter_map(Value::as_i64)
 }
 
-pub(super) fn hand_down(fields: &mut [Field]) {
+/// Copies the nested ids from each struct field's metadata to its elements, keys and values.
+pub(super) fn copy_to_parts(fields: &mut [Field]) {
     for_each_member(fields.iter_mut().collect(), true, &mut |field| {
         let Some(ids) = stored(field).cloned() else { return };
         let name = field.physical_name(ColumnMapping::Name).to_owned();
@@ -43,7 +46,8 @@ pub(super) fn hand_down(fields: &mut [Field]) {
 }
 
 impl Schema {
-    /// Gives each part that lacks one an id after `last_id`. Returns the highest.
+    /// Assigns an id above `last_id` to each array element, map key and map value that has none.
+    /// Returns the highest id.
     pub(crate) fn assign_nested_ids(fields: &mut [Field], mut last_id: i64) -> i64 {
         for_each_member(fields.iter_mut().collect(), true, &mut |field| {
             let mut ids = stored(field).cloned().unwrap_or_default();

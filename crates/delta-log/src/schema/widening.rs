@@ -1,4 +1,5 @@
-//! Type widening, and the record of it that tells readers to expect narrower values in old files.
+//! Type widening, and the `delta.typeChanges` metadata that tells readers to expect narrower types
+//! in old files.
 
 use serde_json::{Value, json};
 
@@ -30,8 +31,9 @@ impl DataType {
         }
     }
 
-    /// The wider type that schema evolution gives a column for `given` values. As in Spark, an
-    /// integer never becomes a fraction this way.
+    /// Returns the type to which schema evolution widens a column of this type when values of the
+    /// type `given` are written, if any. As in Spark, an integer is never widened to a decimal or
+    /// double this way.
     pub fn evolved_for(&self, given: &Self) -> Option<Self> {
         let wider = match (self, given) {
             (Self::Decimal(precision, scale), Self::Decimal(other_precision, other_scale)) => {
@@ -58,7 +60,8 @@ impl DataType {
 }
 
 impl Field {
-    /// From and to, for this field and the arrays and maps in it.
+    /// Returns the old and new type name of each recorded type change of this field, including
+    /// changes to its array elements, map keys and map values.
     pub(super) fn type_changes(&self) -> impl Iterator<Item = (&str, &str)> {
         let changes = self.metadata.get(TYPE_CHANGES).and_then(Value::as_array);
         changes.into_iter().flatten().map(|change| {
@@ -67,7 +70,7 @@ impl Field {
         })
     }
 
-    /// Whether its type, or one inside of it, has been widened.
+    /// Returns whether the field's type, or a type nested in it, has been widened.
     pub fn was_widened(&self) -> bool {
         self.type_changes().next().is_some()
             || self.data_type.children().into_iter().any(Self::was_widened)
@@ -79,7 +82,8 @@ impl Field {
         }
     }
 
-    /// For an element, key or value, [`Schema::gather_type_changes`] has to follow.
+    /// Changes the field's type to `wider` and records the change. After widening an array element,
+    /// map key or map value, call [`Schema::gather_type_changes`].
     pub(crate) fn widen(&mut self, wider: DataType) {
         if self.data_type != DataType::Void {
             self.record(json!({"fromType": json::primitive_name(&self.data_type), "toType": json::primitive_name(&wider)}));
@@ -87,7 +91,8 @@ impl Field {
         self.data_type = wider;
     }
 
-    /// Widens each type inside of the field that `wanted` has wider. Returns whether there was one.
+    /// Widens this field, or the fields nested in it, wherever `wanted` has a wider type. Returns
+    /// whether any type changed.
     pub(crate) fn widen_like(&mut self, wanted: &Self) -> bool {
         if self.data_type != wanted.data_type && self.data_type.widens_to(&wanted.data_type) {
             self.widen(wanted.data_type.clone());
@@ -101,7 +106,8 @@ impl Field {
 }
 
 impl Schema {
-    /// Moves the records of elements, keys and values to the nearest struct field.
+    /// Moves the type changes recorded on array elements, map keys and map values to the nearest
+    /// enclosing struct field, where the protocol stores them.
     pub(crate) fn gather_type_changes(fields: &mut [Field]) {
         for_each_member(fields.iter_mut().collect(), true, &mut |field| {
             let mut changes = Vec::new();
@@ -120,11 +126,12 @@ impl Schema {
 
     pub(crate) fn forget_type_changes(fields: &mut [Field]) {
         for_each_member(fields.iter_mut().collect(), true, &mut |field| {
-            drop(field.metadata.shift_remove(TYPE_CHANGES))
+            field.metadata.shift_remove(TYPE_CHANGES);
         });
     }
 
-    /// In words, a change that Iceberg has no way to express.
+    /// Describes, for an error message, the first recorded type change that Iceberg does not
+    /// support.
     pub(crate) fn change_beyond_iceberg(&self) -> Option<String> {
         self.all_fields().into_iter().find_map(|field| {
             let is_beyond = |(from, to): &(&str, &str)| {

@@ -1,5 +1,5 @@
-//! The `stats` of a new data file. The Parquet writer has already found the minima and maxima, so
-//! they are taken from its footer.
+//! Builds the `stats` JSON of a new data file. The Parquet writer has already computed the minima
+//! and maxima, so they are taken from the file's footer.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ use parquet::file::metadata::ParquetMetaData;
 use crate::schema::{DataType, Field, same_name};
 use crate::table_state::TableState;
 
-/// Spark's limit, in characters.
+/// The number of characters to which string statistics are truncated, as in Spark.
 const STRING_PREFIX: usize = 32;
 
 /// Produces the statistics of one new data file.
@@ -26,21 +26,24 @@ const STRING_PREFIX: usize = 32;
 pub struct StatsEncoder {
     /// The physical path and type of each column that gets statistics, in schema order.
     pub(crate) columns: Vec<(Vec<String>, DataType)>,
-    /// Columns that hold NaN, which a footer leaves out.
+    /// The indices in `columns` of the columns that contain NaN, which Parquet statistics ignore.
     with_nan: HashSet<usize>,
 }
 
 impl StatsEncoder {
     /// An encoder for the columns that the table's properties select.
     pub fn new(table: &TableState) -> Self {
-        let (schema, properties) = (table.schema(), &table.metadata().properties);
+        let schema = table.schema();
+        let properties = &table.metadata().properties;
         let mut leaves = Vec::new();
         for (index, field) in schema.fields().iter().enumerate() {
             if !schema.partition_columns().contains(&index) {
                 collect_leaves(field, &mut Vec::new(), &mut leaves);
             }
         }
-        // Other engines infer partitions from a filter on these. Their bounds do that in any time zone.
+        // Always collect statistics for the source columns of generated partition columns. Other
+        // engines derive partition filters from filters on them, but bounds allow the same skipping
+        // in any time zone.
         let sources = |path: &&Vec<&Field>| {
             schema
                 .partition_fields()
@@ -71,7 +74,8 @@ impl StatsEncoder {
         Self { columns: columns.collect(), with_nan: HashSet::new() }
     }
 
-    /// Looks at rows that go into the file, in the file's schema.
+    /// Records which columns of `batch` contain NaN. Call it for each batch written to the file, in
+    /// the file's schema.
     pub fn observe(&mut self, batch: &RecordBatch) {
         for (index, (path, data_type)) in self.columns.iter().enumerate() {
             let has_nan = match (data_type, || nested_column(batch, path)) {
@@ -96,7 +100,8 @@ impl StatsEncoder {
         })
     }
 
-    /// The `stats` string for a file that another program wrote, with the bounds that can be trusted.
+    /// Returns the `stats` JSON for a file that another program wrote, omitting bounds that cannot
+    /// be trusted.
     pub fn of_foreign(&self, file: &ParquetFile) -> String {
         self.encode(file.metadata(), |index, leaf, _| {
             let (first, rest) = self.columns[index].0.split_first()?;
@@ -111,14 +116,18 @@ impl StatsEncoder {
         })
     }
 
-    /// For a column and its leaf, `stored` gives the type in the file and whether it gets bounds.
+    /// Builds the `stats` JSON from a footer. `stored` takes a column's index in `columns`, its
+    /// Parquet leaf index and its Delta type, and returns its Arrow type in the file and whether to
+    /// write its bounds.
     fn encode(
         &self,
         footer: &ParquetMetaData,
         stored: impl Fn(usize, usize, &DataType) -> Option<(Arrow, bool)>,
     ) -> String {
         let leaves = footer.file_metadata().schema_descr().columns();
-        let (mut minima, mut maxima, mut null_counts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut minima = Vec::new();
+        let mut maxima = Vec::new();
+        let mut null_counts = Vec::new();
         for (index, (path, data_type)) in self.columns.iter().enumerate() {
             let Some(leaf) = leaves.iter().position(|leaf| leaf.path().parts() == path) else {
                 continue;
@@ -166,6 +175,7 @@ fn nested_column<'a>(batch: &'a RecordBatch, path: &[String]) -> Option<&'a Arra
     })
 }
 
+/// A column's statistics, combined over all row groups of a file.
 struct Summary {
     nulls: u64,
     /// The minimum and maximum, as arrays of one value.
@@ -179,7 +189,8 @@ impl Summary {
         stored: Arrow,
         data_type: &DataType,
     ) -> Option<Self> {
-        let (schema, groups) = (footer.file_metadata().schema_descr(), footer.row_groups());
+        let schema = footer.file_metadata().schema_descr();
+        let groups = footer.row_groups();
         let field = ArrowField::new("", stored, true);
         let converter = StatisticsConverter::from_column_index(index, &field, schema).ok()?;
         let nulls =
@@ -213,7 +224,7 @@ impl Summary {
     }
 }
 
-/// Returns `None` where a bound could mislead some reader.
+/// Formats a minimum or maximum as JSON. Returns `None` for a bound that could mislead some reader.
 fn to_json(value: &ArrayRef, data_type: &DataType, is_max: bool) -> Option<String> {
     let has_four_digits = |year: i32| (1..=9999).contains(&year);
     match data_type {
@@ -226,7 +237,7 @@ fn to_json(value: &ArrayRef, data_type: &DataType, is_max: bool) -> Option<Strin
             array_value_to_string(value, 0).ok().filter(|text| !text.ends_with("inf"))
         }
         DataType::String => {
-            serde_json::to_string(&cut(value.as_string_view().value(0), is_max)?).ok()
+            serde_json::to_string(&truncate_bound(value.as_string_view().value(0), is_max)?).ok()
         }
         DataType::Date => {
             let date = value.as_primitive::<Date32Type>().value_as_date(0)?;
@@ -243,8 +254,10 @@ fn to_json(value: &ArrayRef, data_type: &DataType, is_max: bool) -> Option<Strin
     }
 }
 
-/// A minimum is cut to a prefix. A maximum also gets a character above the first one cut off.
-fn cut(text: &str, is_max: bool) -> Option<String> {
+/// Truncates a string bound to [`STRING_PREFIX`] characters. To remain an upper bound, a maximum
+/// gets a suffix that sorts above the first removed character. Returns `None` if there is no such
+/// suffix.
+fn truncate_bound(text: &str, is_max: bool) -> Option<String> {
     let Some((end, next)) = text.char_indices().nth(STRING_PREFIX) else {
         return Some(text.to_owned());
     };
@@ -257,7 +270,7 @@ fn cut(text: &str, is_max: bool) -> Option<String> {
     }
 }
 
-/// Nests values, which are in schema order, by their paths.
+/// Builds a nested JSON object from pairs of a path and a value, which must be in schema order.
 fn object(values: &[(&[String], String)], depth: usize) -> String {
     let members = values.chunk_by(|left, right| left.0[depth] == right.0[depth]).map(|group| {
         let (path, value) = &group[0];

@@ -1,23 +1,24 @@
-//! Picks a few values out of a `stats` string without building anything.
+//! Extracts a few values from a `stats` JSON string without building a JSON tree.
 //!
-//! A query on a million files runs this a million times, and wants perhaps four of each string's
-//! values. A general parser spends most of its time on the others. Neighbouring strings mostly differ
-//! in their values alone, so what stands between those is compared with the last string's, not parsed.
+//! A query on a million files scans a million strings, and needs perhaps four values of each. A
+//! general parser spends most of its time on the other values. Consecutive strings usually differ
+//! only in their values, so the text between values is compared with the previous string's instead
+//! of being parsed.
 
 /// The wanted paths, as a tree of keys.
 #[derive(Debug, Default)]
 pub(super) struct Scanner {
     children: Vec<(String, Scanner)>,
-    /// Where the value at this path goes.
+    /// The indices of the output slots that receive the value at this path.
     slots: Vec<usize>,
 }
 
-/// The last string that was parsed, as far as it was needed.
+/// The structure of the last parsed string, up to the point where parsing stopped.
 #[derive(Default)]
 pub(super) struct Layout<'a> {
-    /// For each value, the text before it and the slots that it goes to.
+    /// For each scalar value, the text since the previous value and the output slots that it fills.
     values: Vec<(&'a [u8], &'a [usize])>,
-    /// What follows the last of them. `None` if the string was malformed.
+    /// The parsed text after the last value, or `None` if the string was malformed.
     end: Option<&'a [u8]>,
 }
 
@@ -53,7 +54,8 @@ impl Scanner {
         root
     }
 
-    /// Stores the JSON token of each wanted value that is there. Stops at anything malformed.
+    /// Stores the JSON token of each wanted value in its slot. Stops at malformed JSON. `layout`
+    /// caches the string's structure for the next call.
     pub(super) fn scan<'a>(
         &'a self,
         json: &'a str,
@@ -85,9 +87,10 @@ impl Scanner {
 }
 
 impl<'a> Layout<'a> {
-    /// `None` if the string has another layout.
+    /// Fills `slots` from `json`, assuming that it has this layout. Returns `None` if it does not.
     fn apply(&self, json: &'a str, slots: &mut [Option<&'a str>]) -> Option<()> {
-        let (end, mut cursor) = (self.end?, Cursor { text: json, at: 0 });
+        let end = self.end?;
+        let mut cursor = Cursor { text: json, at: 0 };
         for (before, own) in &self.values {
             cursor.pass(before)?;
             let token = cursor.scalar()?;
@@ -97,7 +100,8 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Its methods return `None` at anything malformed, and once all slots are filled.
+/// The parser's methods return `None` to stop early: at malformed JSON, or once all slots are
+/// filled.
 impl<'a> Parser<'a, '_> {
     fn object(&mut self, wanted: &'a Scanner) -> Option<()> {
         self.cursor.expect(b'{')?;
@@ -148,12 +152,13 @@ impl<'a> Parser<'a, '_> {
     }
 }
 
-/// Tests eight bytes at a time. These strings are too short for `memchr` to pay for its call.
+/// Returns the position of the first quote or backslash, testing eight bytes at a time. The strings
+/// are too short to make up for the overhead of calling `memchr`.
 fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     let (words, rest) = bytes.as_chunks::<8>();
     for (index, word) in words.iter().enumerate() {
-        // The lowest zero byte gets its top bit set, and none below it.
+        // Sets the top bit of the lowest zero byte, and no bit of the bytes below that byte.
         let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
         let find = |byte: u8| zeros(u64::from_le_bytes(*word) ^ (ONES * u64::from(byte)));
         let found = find(b'"') | find(b'\\');
@@ -165,7 +170,7 @@ fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Cursor<'a> {
-    /// The next byte that is not white space.
+    /// Skips white space, and returns the next byte without consuming it.
     fn peek(&mut self) -> Option<u8> {
         loop {
             let byte = *self.text.as_bytes().get(self.at)?;
@@ -180,11 +185,12 @@ impl<'a> Cursor<'a> {
         (self.peek()? == byte).then(|| self.at += 1)
     }
 
-    /// A string with its quotes, and whether it has escapes.
+    /// Consumes a string. Returns it with its quotes, and whether it contains escapes.
     #[inline(always)]
     fn string(&mut self) -> Option<(&'a str, bool)> {
         self.expect(b'"')?;
-        let (start, bytes) = (self.at - 1, self.text.as_bytes());
+        let start = self.at - 1;
+        let bytes = self.text.as_bytes();
         let mut has_escapes = false;
         loop {
             self.at += quote_or_escape(bytes.get(self.at..)?)? + 1;
@@ -196,7 +202,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// A string, or a number or word that something follows, so that a cut-off number is refused.
+    /// Consumes a string, number, boolean or null. An unquoted token must be followed by a
+    /// delimiter, so that a truncated number is rejected.
     #[inline(always)]
     fn scalar(&mut self) -> Option<&'a str> {
         match self.peek()? {
@@ -258,8 +265,10 @@ mod tests {
         ) {
             let text = if pretty { format!("{value:#}") } else { value.to_string() };
             let scanner = Scanner::new(paths.iter().map(Vec::as_slice));
-            let (mut whole, mut partial) = (vec![None; paths.len()], vec![None; paths.len()]);
-            let (similar, mut layout) = (text.replace(from, to), Layout::default());
+            let mut whole = vec![None; paths.len()];
+            let mut partial = vec![None; paths.len()];
+            let similar = text.replace(from, to);
+            let mut layout = Layout::default();
             scanner.scan(&similar, &mut whole.clone(), &mut layout);
             scanner.scan(&text, &mut whole, &mut layout);
             scanner.scan(&text[..text.floor_char_boundary(cut.index(text.len()))], &mut partial, &mut layout);

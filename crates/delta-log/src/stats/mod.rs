@@ -1,4 +1,5 @@
-//! File statistics: from the log to bounds that are safe to skip by, and from a new file to the log.
+//! File statistics: reads them from the log as bounds that are safe for file skipping, and encodes
+//! them for new files.
 
 mod encode;
 mod json_scan;
@@ -24,22 +25,25 @@ use crate::schema::Zone;
 use crate::schema::{DataType, Leaf, same_name};
 use crate::values::{Rounding, parse_column};
 
-/// What is known about one column in each of several files. Instants are labelled UTC.
+/// The statistics of one column, with one array entry for each file. TIMESTAMP arrays have the zone
+/// UTC.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum ColumnStats {
-    /// The true value of every row, which partition columns have.
+    /// The exact value of all rows in each file, as for a partition column.
     Value(ArrayRef),
-    /// Limits that no live row passes, though no row need reach them. NULL means unknown.
+    /// Bounds on the values of each file's live rows. They need not be tight, and NULL means
+    /// unknown.
     ///
-    /// Two types have exceptions. A string may be greater than `upper` if it starts with it, and
-    /// a float may be NaN whatever `upper` says.
+    /// There are two exceptions. A string may be greater than `upper` if it starts with `upper`,
+    /// and a float may be NaN regardless of `upper`.
     Bounds {
-        /// No value is smaller.
+        /// The lower bound of each file.
         lower: ArrayRef,
-        /// No value is greater.
+        /// The upper bound of each file.
         upper: ArrayRef,
-        /// Deleted rows may be counted, so only 0 and the file's number of records prove anything.
+        /// The number of nulls in each file. It may include deleted rows, so it is conclusive only
+        /// if it is 0 or equals the file's row count.
         null_count: Int64Array,
     },
 }
@@ -52,17 +56,17 @@ pub struct FileStats {
 }
 
 impl FileStats {
-    /// Statistics from another source than the log, such as row groups.
+    /// Creates statistics from a source other than the log, such as Parquet row groups.
     pub fn new(num_records: Int64Array, columns: Vec<ColumnStats>) -> Self {
         Self { num_records, columns }
     }
 
-    /// Each file's rows, including deleted ones, or NULL if unknown.
+    /// Returns each file's row count, including deleted rows, or NULL if unknown.
     pub fn num_records(&self) -> &Int64Array {
         &self.num_records
     }
 
-    /// The columns, in the order in which they were asked for.
+    /// Returns the statistics of each column, in the order in which the columns were requested.
     pub fn columns(&self) -> &[ColumnStats] {
         &self.columns
     }
@@ -91,8 +95,8 @@ impl FileStats {
         let mut next =
             || joined.next().unwrap_or_else(|| Err(Error::invalid_log("statistics are missing")));
         let num_records = next()?.as_primitive().clone();
-        let shape = parts.first().map_or(&[][..], Self::columns);
-        let columns = shape.iter().map(|column| {
+        let first_columns = parts.first().map_or(&[][..], Self::columns);
+        let columns = first_columns.iter().map(|column| {
             Ok(match column {
                 ColumnStats::Value(_) => ColumnStats::Value(next()?),
                 ColumnStats::Bounds { .. } => ColumnStats::Bounds {
@@ -136,7 +140,8 @@ impl Wanted {
     }
 }
 
-/// Fails only on a partition value that does not fit its type. Bad statistics are just unknown.
+/// Reads the statistics of `columns` for each file. Invalid statistics become NULL, but a partition
+/// value that is not valid for its type is an error.
 pub(crate) fn read(files: &FileBatch, columns: &[Leaf]) -> Result<FileStats> {
     let mut wanted = vec![Wanted::new("numRecords", &[], &DataType::Long, Rounding::Refuse)];
     for Leaf { physical_path, data_type, .. } in columns.iter().filter(|leaf| !leaf.is_partition) {
@@ -182,7 +187,8 @@ fn partition_values(files: &FileBatch, leaf: &Leaf) -> Result<ArrayRef> {
     }
 }
 
-/// Prefers `stats_parsed`, and parses JSON only for rows in which that leaves something out.
+/// Returns an array for each wanted statistic. Uses `stats_parsed` where possible, and parses the
+/// `stats` JSON only for files that lack a value there.
 fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
     let parsed = files.stats_parsed.as_ref();
     let parsed: Vec<_> = wanted.iter().map(|wanted| from_struct(parsed?, wanted)).collect();
@@ -209,10 +215,11 @@ fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
     columns.collect()
 }
 
-/// The content of a JSON token, if it is of a kind that can bound the type.
+/// Returns the unquoted text of a JSON token, or `None` if the token cannot be a bound of
+/// `data_type`.
 fn text_of<'a>(token: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
     match token.strip_prefix('"').and_then(|token| token.strip_suffix('"')) {
-        // Writers disagree on how to spell bytes.
+        // Writers disagree on how to encode binary values.
         _ if matches!(data_type, DataType::Binary) => None,
         Some(text) if text.contains('\\') => serde_json::from_str(token).ok().map(Cow::Owned),
         Some(text) => Some(Cow::Borrowed(text)),
@@ -221,7 +228,9 @@ fn text_of<'a>(token: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
 }
 
 fn from_struct(stats: &StructArray, wanted: &Wanted) -> Option<ArrayRef> {
-    let (mut parent, mut nulls, mut values) = (Some(stats), stats.nulls().cloned(), None);
+    let mut parent = Some(stats);
+    let mut nulls = stats.nulls().cloned();
+    let mut values = None;
     for name in &wanted.path {
         let index = parent?.fields().iter().position(|field| same_name(field.name(), name))?;
         let child = parent?.column(index);
@@ -231,7 +240,8 @@ fn from_struct(stats: &StructArray, wanted: &Wanted) -> Option<ArrayRef> {
     let values = values?;
     let target = wanted.data_type.to_arrow("UTC");
     let values = match (values.data_type(), &target) {
-        // INT96 and sloppy writers label times wrongly, but the numbers are right.
+        // INT96 columns and some writers give timestamps the wrong zone, but the numeric values are
+        // right.
         (Arrow::Timestamp(unit, _), Arrow::Timestamp(_, zone)) => {
             let numbers = cast(values, &Arrow::Int64).ok()?;
             cast(&numbers, &Arrow::Timestamp(*unit, zone.clone())).ok()?

@@ -11,7 +11,8 @@ use crate::file_batch::FileBatch;
 use crate::schema::DataType;
 use crate::table_state::TableState;
 
-/// The type of the result depends on the table alone.
+/// Builds the `stats_parsed` column for `files`. Its type depends only on the table, not on the
+/// files.
 pub(crate) fn as_struct(files: &FileBatch, table: &TableState) -> Result<ArrayRef> {
     let columns = StatsEncoder::new(table).columns;
     let ordered = || {
@@ -40,7 +41,7 @@ pub(crate) fn as_struct(files: &FileBatch, table: &TableState) -> Result<ArrayRe
     Ok(nested(&values, 0))
 }
 
-/// Nests values, which are in schema order, by their paths.
+/// Builds a nested struct array from pairs of a path and an array, which must be in schema order.
 fn nested(values: &[(&[String], ArrayRef)], depth: usize) -> ArrayRef {
     let members = values.chunk_by(|left, right| left.0[depth] == right.0[depth]).map(|group| {
         let (path, values) = &group[0];

@@ -7,10 +7,11 @@ use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, TimestampMicros
 
 use crate::schema::{DataType, Leaf};
 
-/// A double holds this many decimal digits for certain.
+/// Integers below this limit (15 digits) survive a round trip through a double.
 const EXACT_IN_A_DOUBLE: i128 = 10_i128.pow(15);
 
-/// What writers append to a maximum that they cut. The old one, U+FFFD, sorts below emoji.
+/// The characters that writers append to a truncated string maximum. Older writers use U+FFFD,
+/// which sorts below emoji and so does not give a true upper bound.
 const TIE_BREAKERS: [char; 3] = ['\u{7f}', '\u{fffd}', char::MAX];
 
 pub(super) fn lower(minima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
@@ -19,7 +20,7 @@ pub(super) fn lower(minima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
 
 pub(super) fn upper(maxima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
     match leaf.data_type {
-        // Times are floored to milliseconds.
+        // Writers round timestamps down to milliseconds.
         DataType::Timestamp | DataType::TimestampNtz => {
             let times = maxima.as_primitive::<TimestampMicrosecondType>();
             let later =

@@ -1,4 +1,4 @@
-//! SHALLOW CLONE: a table whose log names the files of another.
+//! SHALLOW CLONE, which creates a table whose log refers to another table's data files.
 
 use std::collections::HashSet;
 
@@ -14,8 +14,14 @@ use crate::snapshot::Snapshot;
 use crate::table_features::ProtocolRequest;
 
 impl Transaction {
-    /// Starts to make `table` a copy of `source` that shares its files, and returns the changes to
-    /// commit. `replaced` is the newest version of `table`, if that exists. Rows get new ids.
+    /// Starts a transaction that makes `table` a shallow clone of `source`, and returns it with the
+    /// changes to commit. `replaced` is the newest version of `table`, if the table exists. Rows
+    /// get new row ids.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `source` is a preview or is `table` itself, if either table has an unsupported
+    /// writer feature, if `replaced` is append-only, or if a log cannot be read.
     pub async fn shallow_clone(
         source: &Snapshot,
         table: TableStore,
@@ -29,11 +35,14 @@ impl Transaction {
                 "a table cannot be a clone of itself. To go back to a version, use RESTORE",
             ));
         }
-        let (mut state, environment) = (source.state().clone(), table.environment());
+        let mut state = source.state().clone();
+        let environment = table.environment();
         (state.metadata.id, state.metadata.name) = (environment.new_id().to_string(), None);
         state.metadata.created_time = Some(environment.now());
         state.continue_from(replaced.map(Snapshot::state));
-        TRACKING_COLUMNS.into_iter().for_each(|key| drop(state.metadata.properties.remove(key)));
+        for key in TRACKING_COLUMNS {
+            state.metadata.properties.remove(key);
+        }
         state.metadata.properties.name_tracking_columns(environment);
         if let Some(base) = replaced {
             Self::new(base)?.check_removable()?;
@@ -50,7 +59,7 @@ impl Transaction {
         transaction.clustering =
             Some(source.domain(CLUSTERING).await?.unwrap_or(NOT_CLUSTERED.to_owned()));
 
-        let mut entries = borrowed(&source.files(None).await?)?;
+        let mut entries = absolute_entries(&source.files(None).await?)?;
         let mut changes = Changes::default();
         if let Some(base) = replaced {
             // One commit cannot both add and remove a file.
@@ -71,9 +80,11 @@ impl Transaction {
     }
 }
 
-/// The files as another table has to name them.
-fn borrowed(files: &FileList) -> Result<Vec<FileEntry>> {
-    // Spark changes a local file only if the log spells it with one slash.
+/// Returns the log entries by which a clone refers to `files`: with absolute paths, and without row
+/// ids.
+fn absolute_entries(files: &FileList) -> Result<Vec<FileEntry>> {
+    // Spark can modify the rows of a local file only if its logged URL has a single slash
+    // (`file:/path`).
     let absolute = |path: &str| {
         let url = files.table().absolute(path);
         url.strip_prefix("file:///").map_or_else(|| url.clone(), |path| format!("file:/{path}"))

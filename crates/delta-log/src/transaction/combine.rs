@@ -1,5 +1,5 @@
-//! Several statements as one commit: each works on a preview of those before, and their actions
-//! are reduced to the net change.
+//! Combines several statements into one commit. Each statement runs on a preview (an uncommitted
+//! snapshot) of the earlier ones, and their actions are reduced to the net change.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -59,12 +59,14 @@ impl Transaction {
 
     /// Returns the table as it would be after a commit of these changes, and writes nothing.
     ///
-    /// The preview can be scanned and written to. Such a write is committed through [`Self::then`].
-    /// Rows that the commit has yet to number have no row id and no commit version.
+    /// The preview can be scanned and written to. To commit such a write, combine it with this
+    /// transaction through [`Self::then`]. Rows that get their row ids only at commit time have no
+    /// row id or commit version in the preview.
     ///
     /// # Errors
     ///
-    /// Fails if the checkpoint cannot be read, or the new definition does not suit the clustering.
+    /// Fails if the checkpoint cannot be read, or if the clustering keys are invalid for the new
+    /// schema.
     pub async fn preview(&self, changes: &Changes) -> Result<Snapshot> {
         let version = Snapshot::preview_order(self.base.as_ref());
         let lines = changes.actions.iter().map(|action| format!("{}\n", json!(action)));
@@ -115,10 +117,12 @@ impl Transaction {
             return refuse("one commit records one txnAppId. Commit the first write by itself");
         }
 
-        let (added, removed) = (paths(changes, is_add), paths(changes, is_remove));
-        let (added_later, removed_later) = (paths(later, is_add), paths(later, is_remove));
+        let added = paths(changes, is_add);
+        let removed = paths(changes, is_remove);
+        let added_later = paths(later, is_add);
+        let removed_later = paths(later, is_remove);
         let own = self.files.paths()?;
-        // A file that the transaction has not written may be in the table already.
+        // A file that the transaction did not write may already be in the table.
         let is_new = |action: &FileAction| {
             self.base.is_none()
                 || self
@@ -159,14 +163,14 @@ impl Transaction {
 
     /// Combines this transaction with one that was made on its [preview](Self::preview).
     ///
-    /// A file that is added and then removed cancels out, and the later deletion vector and
-    /// definition hold. If both change files, their change data files are dropped, so readers of
-    /// the feed take the net change from the data files. The changes of each statement would have
-    /// one version, and so no order.
+    /// A file that is added and then removed cancels out, and the later deletion vector and table
+    /// definition win. If both transactions change files, their change data files are dropped, so
+    /// that readers of the change feed derive the net change from the data files. Otherwise the
+    /// changes of both statements would share one version, and could not be ordered.
     ///
     /// # Errors
     ///
-    /// Fails where [`Self::check_next`] does, or if either transaction has ended.
+    /// Fails if [`Self::check_next`] does, or if either transaction has ended.
     pub fn then(self, changes: Changes, next: Self, later: Changes) -> Result<(Self, Changes)> {
         self.check_next(&changes, &next, &later)?;
         let keeps_feed = self.base.is_some()
@@ -187,7 +191,7 @@ impl Transaction {
         let combined =
             Changes { actions: actions.collect(), reads: [changes.reads, later.reads].concat() };
 
-        // A table that is replaced has loaded nothing.
+        // Replacing a table discards its earlier load records.
         let mut loads = if next.replaces { Vec::new() } else { self.loads };
         let newer: HashSet<_> = next.loads.iter().map(|load| &load.app_id).collect();
         loads.retain(|load| !newer.contains(&load.app_id));
@@ -206,7 +210,8 @@ impl Transaction {
             clustering: next.clustering.or(self.clustering),
             app: next.app.or(self.app),
             loads,
-            // Both show the same table, so a write on the preview of `next` may follow the result.
+            // The combined transaction has the same preview as `next`, so a write on that preview
+            // can be combined with it.
             preview_id: next.preview_id,
         };
         let later_files = next.files.take()?;
@@ -214,8 +219,8 @@ impl Transaction {
         Ok((transaction, combined))
     }
 
-    /// Splits the new files into those that the actions name, and those that a later statement
-    /// has superseded.
+    /// Splits the transaction's new files into those that the actions refer to, and those that a
+    /// later statement has superseded.
     pub(super) fn split_superseded(
         &self,
         files: Vec<FileLocation>,
@@ -232,7 +237,8 @@ impl Transaction {
             }
             Ok::<_, Error>(named)
         };
-        // When in doubt every file stays, and VACUUM deletes what is left over.
+        // If a path cannot be resolved, keep every file. VACUUM deletes the unreferenced files
+        // later.
         match self.is_combined.then(named) {
             Some(Ok(named)) => files.into_iter().partition(|file| named.contains(file.path())),
             _ => (files, Vec::new()),

@@ -1,4 +1,5 @@
-//! Checks a commit against those that won since its base.
+//! Conflict detection: checks a commit against the winners, which are the concurrent commits made
+//! since the transaction's base version.
 
 use std::collections::HashSet;
 
@@ -17,18 +18,20 @@ use crate::snapshot::{Snapshot, read_schema};
 use crate::table_state::TableState;
 use crate::vacuum_runs::STARTED as VACUUM_STARTED;
 
-/// How many winners are held in memory at once.
+/// How many concurrent commits are read into memory at once.
 const WINNERS_PER_STEP: usize = 64;
 
 /// The next free version.
 pub(super) struct Slot {
     pub version: u64,
-    /// The version before it, unless the table is new.
+    /// The snapshot of the preceding version, or `None` for a new table.
     pub previous: Option<Snapshot>,
-    /// That version's time, where an in-commit timestamp has to follow it.
+    /// The preceding version's commit time, which an in-commit timestamp must exceed. `None` if the
+    /// time is not needed or not known.
     pub previous_time: Option<i64>,
 }
 
+/// A concurrent commit that was published after the transaction's base version.
 struct Winner {
     version: u64,
     info: CommitInfo,
@@ -41,8 +44,8 @@ impl Winner {
             return Ok(None);
         };
         let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
-        let (info, actions) =
-            (CommitInfo::parse(&file, &bytes)?, Actions::of_commit(&file, &bytes, version)?);
+        let info = CommitInfo::parse(&file, &bytes)?;
+        let actions = Actions::of_commit(&file, &bytes, version)?;
         Ok(Some(Self { version, info, actions }))
     }
 
@@ -56,8 +59,9 @@ impl Winner {
 }
 
 impl Pending<'_> {
-    /// Checks the commits after `seen`, and finds the first free version. A name that is merely
-    /// absent will not do: clean-up or DROP may have freed it.
+    /// Checks the commits after `seen` for conflicts, and returns the version after the latest. A
+    /// missing commit file does not prove that a version is free, since log clean-up or DROP TABLE
+    /// may have deleted it.
     pub(super) async fn catch_up(&self, seen: Option<&Snapshot>) -> Result<Slot> {
         let table = &self.transaction.table;
         let Some(seen) = seen else {
@@ -91,17 +95,20 @@ impl Pending<'_> {
     }
 
     fn check_against(&self, winner: &Winner) -> Result<()> {
-        let (transaction, actions) = (self.transaction, &winner.actions);
+        let transaction = self.transaction;
+        let actions = &winner.actions;
         let breaks_protocol =
             actions.protocol.as_ref().is_some_and(|protocol| !self.holds_under(protocol));
-        let has_counted =
-            actions.metadata.as_ref().is_some_and(|metadata| self.differs_only_in_marks(metadata));
-        let (conflict, what) = if has_counted && transaction.changes_metadata() {
+        let only_advanced_identity = actions
+            .metadata
+            .as_ref()
+            .is_some_and(|metadata| self.differs_only_in_identity_marks(metadata));
+        let (conflict, what) = if only_advanced_identity && transaction.changes_metadata() {
             (
                 Conflict::MetadataChanged,
                 "took values of an identity column, which one writer can do at a time",
             )
-        } else if actions.metadata.is_some() && !has_counted {
+        } else if actions.metadata.is_some() && !only_advanced_identity {
             (Conflict::MetadataChanged, "changed the table's schema or properties")
         } else if breaks_protocol {
             (Conflict::ProtocolChanged, "changed the table's protocol")
@@ -131,12 +138,13 @@ impl Pending<'_> {
         Err(winner.conflict(conflict, what))
     }
 
-    /// Whether the commit would have been the same under a winner's protocol.
+    /// Returns whether this commit is still valid under `protocol`, which a concurrent commit has
+    /// set.
     fn holds_under(&self, protocol: &Protocol) -> bool {
         let old = &self.transaction.state;
         let new = TableState { protocol: protocol.clone(), ..old.clone() };
         let loses = |name: &&str| old.protocol.supports(name) && !protocol.supports(name);
-        // A feature also wakes a property that the table had set without it.
+        // Adding a feature can activate a table property that was already set but had no effect.
         let demands = |state: &TableState| {
             [
                 state.records_changes(),
@@ -153,7 +161,8 @@ impl Pending<'_> {
                 .is_ok_and(|schema| schema.mapping() == old.schema.mapping())
     }
 
-    fn differs_only_in_marks(&self, theirs: &Metadata) -> bool {
+    /// Returns whether `theirs` differs from the base metadata only in identity high-water marks.
+    fn differs_only_in_identity_marks(&self, theirs: &Metadata) -> bool {
         self.transaction.base.as_ref().is_some_and(|base| {
             let own = base.metadata();
             theirs.schema_string != own.schema_string
@@ -163,13 +172,15 @@ impl Pending<'_> {
         })
     }
 
+    /// Returns whether `winner` changed load records that this commit also changes or resets.
     fn shares_a_loader_with(&self, winner: &Actions) -> bool {
         let own: HashSet<_> = self.loads.iter().filter_map(loader_of).collect();
         let starts_over = self.transaction.replaces || self.transaction.restores;
         winner.apps.iter().filter_map(loader_of).any(|loader| starts_over || own.contains(loader))
     }
 
-    /// Compares paths alone: a new deletion vector changes the file's rows too.
+    /// Returns the conflict if `winner` removed a file that this commit read or removes. Only paths
+    /// are compared, because a new deletion vector also changes a file's rows.
     fn loses_files_to(&self, winner: &Actions) -> Option<Conflict> {
         if winner.removes.is_empty() || self.is_blind_append() {
             return None;
@@ -188,7 +199,8 @@ impl Pending<'_> {
             .then_some(Conflict::ConcurrentDeleteDelete)
     }
 
-    /// The only test in which the isolation levels differ.
+    /// Returns whether `winner` added rows that may match what this transaction read. This is the
+    /// only check that depends on the isolation level.
     fn misses_rows_of(&self, winner: &Winner) -> bool {
         let transaction = self.transaction;
         let may_come_later = transaction.state.metadata.properties.is_write_serializable()
@@ -207,7 +219,8 @@ impl Pending<'_> {
         })
     }
 
-    /// With the winners cleaned from the log, only a blind append can tell that it is still valid.
+    /// Checks for conflicts when log clean-up has deleted the concurrent commits. Only a blind
+    /// append can be validated without them.
     async fn check_without_commits(&self, seen: &Snapshot, latest: &Snapshot) -> Result<()> {
         let same_app = match &self.transaction.app {
             Some((id, _)) => latest.app_version(id).await? == seen.app_version(id).await?,
@@ -233,7 +246,8 @@ impl Pending<'_> {
         let Some(file) = source_of(table).find_commit(table, previous.version()).await? else {
             return Ok(None);
         };
-        // If the file is gone, this slot is too, and publishing will show that.
+        // If the previous commit file is gone, the next version is no longer free either, which
+        // publishing detects.
         if previous.metadata().properties.in_commit_timestamps_since().is_none() {
             return Ok(if_present(file.status().await)?.map(|status| status.modified_millis()));
         }

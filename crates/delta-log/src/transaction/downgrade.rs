@@ -1,11 +1,11 @@
-//! DROP FEATURE: lets engines back in that lack a feature.
+//! DROP FEATURE, which lets engines that lack a table feature use the table again.
 //!
 //! ```text
-//! turn it off ──▶ the caller rewrites files ──▶ hide the history behind checkpoints ──▶ lower the protocol
-//!                                          └──▶ or delete the history ─────────────┘
+//! disable the feature ──▶ the caller rewrites files ──▶ write checkpoints ──────▶ lower protocol
+//!                                                  └──▶ or delete the history ──┘
 //! ```
 //!
-//! Each step leaves a valid table, and a second run completes a first.
+//! Each step leaves a valid table, and running the statement again completes an interrupted run.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -30,31 +30,33 @@ use crate::snapshot::{Snapshot, read_schema};
 
 const PROTECTION: &str = "checkpointProtection";
 
-/// Spark falls back on up to two older checkpoints, and must meet none that has the feature.
-const BARRIERS: usize = 3;
+/// How many checkpoints are written before the protocol is lowered. Spark falls back on up to two
+/// older checkpoints, and none of those may use the feature.
+const BARRIER_CHECKPOINTS: usize = 3;
 
+/// A table feature that can be dropped.
 #[derive(Debug)]
 struct Removable {
     name: &'static str,
-    /// The properties that go with it, of which the first turns it on.
+    /// The feature's table properties. The first is the property that enables it.
     properties: &'static [&'static str],
-    /// Whether readers that lack it must be kept from older versions.
-    marks_history: bool,
+    /// Whether readers that lack the feature must be kept from reading older versions.
+    affects_history: bool,
 }
 
 const REMOVABLE: &[Removable] = &[
-    Removable { name: "checkConstraints", properties: &[], marks_history: false },
-    Removable { name: PROTECTION, properties: &[PROTECTED_BEFORE], marks_history: false },
-    Removable { name: "deletionVectors", properties: &[DELETION_VECTORS], marks_history: true },
+    Removable { name: "checkConstraints", properties: &[], affects_history: false },
+    Removable { name: PROTECTION, properties: &[PROTECTED_BEFORE], affects_history: false },
+    Removable { name: "deletionVectors", properties: &[DELETION_VECTORS], affects_history: true },
     Removable {
         name: "inCommitTimestamp",
         properties: &[IN_COMMIT_TIMESTAMPS, TIMESTAMPS_SINCE_VERSION, TIMESTAMPS_SINCE_TIME],
-        marks_history: false,
+        affects_history: false,
     },
-    Removable { name: "typeWidening", properties: &[TYPE_WIDENING], marks_history: true },
-    Removable { name: "typeWidening-preview", properties: &[TYPE_WIDENING], marks_history: true },
-    Removable { name: "v2Checkpoint", properties: &[CHECKPOINT_POLICY], marks_history: true },
-    Removable { name: "vacuumProtocolCheck", properties: &[], marks_history: false },
+    Removable { name: "typeWidening", properties: &[TYPE_WIDENING], affects_history: true },
+    Removable { name: "typeWidening-preview", properties: &[TYPE_WIDENING], affects_history: true },
+    Removable { name: "v2Checkpoint", properties: &[CHECKPOINT_POLICY], affects_history: true },
+    Removable { name: "vacuumProtocolCheck", properties: &[], affects_history: false },
 ];
 
 /// The removal of a feature from a table's protocol.
@@ -65,7 +67,13 @@ pub struct Downgrade {
 }
 
 impl Downgrade {
-    /// With `truncates`, older versions are deleted. Otherwise they stay, under `checkpointProtection`.
+    /// Prepares to drop `feature` from the table. If `truncates` is true, older versions are
+    /// deleted. Otherwise they are kept, under `checkpointProtection` where necessary.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is not writable or lacks the feature, if the feature cannot be dropped or
+    /// still has constraints, or if `truncates` is not valid for the feature.
     pub fn new(table: &Snapshot, feature: &str, truncates: bool) -> Result<Self> {
         Transaction::new(table)?;
         let present = table.protocol().features();
@@ -96,7 +104,7 @@ impl Downgrade {
                 format!("it has the constraint `{constraint}`. Drop its constraints first"),
             );
         }
-        match (truncates, feature.marks_history, *name == PROTECTION) {
+        match (truncates, feature.affects_history, *name == PROTECTION) {
             (false, _, true) => refuse(
                 ErrorClass::DeltaFeatureCanOnlyDropCheckpointProtectionWithHistoryTruncation,
                 format!("`{name}` can be dropped only with TRUNCATE HISTORY"),
@@ -111,41 +119,56 @@ impl Downgrade {
         }
     }
 
-    fn hides_rows(&self) -> bool {
+    fn is_deletion_vectors(&self) -> bool {
         self.feature.name == "deletionVectors"
     }
 
-    fn widens(&self) -> bool {
+    fn is_type_widening(&self) -> bool {
         self.feature.name.starts_with("typeWidening")
     }
 
-    /// Whether the files have to be purged between [`Self::turn_off`] and [`Self::finish`].
+    /// Returns whether the caller must rewrite the files that use the feature, between
+    /// [`Self::turn_off`] and [`Self::finish`].
     pub fn needs_purge(&self) -> bool {
-        self.hides_rows() || self.widens()
+        self.is_deletion_vectors() || self.is_type_widening()
     }
 
-    /// Keeps writers from using the feature, and returns the newest version.
+    /// Unsets the feature's table properties so that writers stop using it, and returns the newest
+    /// version.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the drop must change the history of a log that a catalog manages, or if the commit
+    /// fails.
     pub async fn turn_off(&self, table: &Snapshot) -> Result<Snapshot> {
-        if self.feature.marks_history || self.truncates {
+        if self.feature.affects_history || self.truncates {
             check_owns_log(table.table())?;
         }
         let mut transaction = Transaction::new(table)?;
         let keys = if self.feature.name == PROTECTION { &[] } else { self.feature.properties };
-        keys.iter().for_each(|key| drop(transaction.state.metadata.properties.remove(key)));
+        for key in keys {
+            transaction.state.metadata.properties.remove(key);
+        }
         let operation = Operation::new("UNSET TBLPROPERTIES")
             .with_parameter("properties", serde_json::json!(keys).to_string());
         transaction.commit(&operation, &Changes::default()).await?;
         table.refresh().await
     }
 
-    /// Lowers the protocol, and returns the commit that does. In `purged`, no file needs the feature.
+    /// Lowers the protocol, and returns the commit that does so. No data file of `purged` may still
+    /// need the feature.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the feature is in use again, if versions that use it are too recent to truncate, or
+    /// if a commit or checkpoint fails.
     pub async fn finish(&self, purged: &Snapshot) -> Result<Committed> {
         let operation = Operation::new("DROP FEATURE")
             .with_parameter("featureName", self.feature.name)
             .with_parameter("truncateHistory", self.truncates.to_string());
         let mut table = self.remove_traces(purged).await?;
-        let protects = self.feature.marks_history && !self.truncates;
-        for _ in 0..if protects { BARRIERS } else { usize::from(self.truncates) } {
+        let protects = self.feature.affects_history && !self.truncates;
+        for _ in 0..if protects { BARRIER_CHECKPOINTS } else { usize::from(self.truncates) } {
             Transaction::mark(&table, &Operation::new("Empty Commit")).await?;
             table = table.refresh().await?;
             maintenance::checkpoint(&table).await?;
@@ -155,7 +178,8 @@ impl Downgrade {
             table = table.refresh().await?;
         }
 
-        let (mut transaction, live) = (Transaction::new(&table)?, table.files(None).await?);
+        let mut transaction = Transaction::new(&table)?;
+        let live = table.files(None).await?;
         if self.is_used(table.protocol(), table.metadata(), live.batches()) {
             return Err(Error::lost(
                 Conflict::MetadataChanged,
@@ -174,7 +198,9 @@ impl Downgrade {
         names.extend(protects.then_some(PROTECTION));
         transaction.state.protocol = Protocol::of_features(&names);
         let properties = &mut transaction.state.metadata.properties;
-        self.feature.properties.iter().for_each(|key| drop(properties.remove(key)));
+        for key in self.feature.properties {
+            properties.remove(key);
+        }
         if protects {
             properties.insert(PROTECTED_BEFORE, (table.version() + 1).to_string());
         }
@@ -183,19 +209,22 @@ impl Downgrade {
             .await?;
         let committed =
             committed.unwrap_or(Committed { version: table.version(), maintenance_error: None });
-        if self.feature.marks_history {
+        if self.feature.affects_history {
             maintenance::checkpoint(&Snapshot::at_version(table.table(), committed.version).await?)
                 .await?;
         }
         Ok(committed)
     }
 
+    /// Commits the removal of type change metadata, or tombstones for old deletion vector files.
+    /// Returns the newest version.
     async fn remove_traces(&self, purged: &Snapshot) -> Result<Snapshot> {
-        let (mut transaction, mut changes) = (Transaction::new(purged)?, Changes::default());
+        let mut transaction = Transaction::new(purged)?;
+        let mut changes = Changes::default();
         let mut name = "UPDATE COLUMN METADATA";
-        if self.widens() {
+        if self.is_type_widening() {
             transaction.state.edit_columns(Schema::forget_type_changes);
-        } else if self.hides_rows() {
+        } else if self.is_deletion_vectors() {
             (changes.actions, name) = (
                 vector_tombstones(purged, &purged.files(None).await?).await?,
                 "Deletion Vector Tombstones",
@@ -217,15 +246,17 @@ impl Downgrade {
         self.feature.properties.first().is_some_and(is_on)
             || (self.feature.name == "checkConstraints"
                 && metadata.properties.constraints().next().is_some())
-            || (self.widens()
+            || (self.is_type_widening()
                 && read_schema(protocol, metadata)
                     .is_ok_and(|schema| schema.fields().iter().any(Field::was_widened)))
-            || (self.hides_rows() && files.into_iter().any(has_vector))
+            || (self.is_deletion_vectors() && files.into_iter().any(has_vector))
     }
 
-    /// Deletes what has outlived a short retention, and fails if a version that is left needs the feature.
+    /// Deletes the log files that are older than the history truncation retention. Fails if a
+    /// remaining version still needs the feature.
     async fn truncate(&self, latest: &Snapshot) -> Result<()> {
-        let (table, properties) = (latest.table(), &latest.metadata().properties);
+        let table = latest.table();
+        let properties = &latest.metadata().properties;
         let retention = properties.truncation_retention();
         while log_cleanup::run(latest, retention).await? > 0 {}
         let listing = Listing::from_version(table, 0).await?;
@@ -264,7 +295,8 @@ fn has_vector(files: &FileBatch) -> bool {
     })
 }
 
-/// A VACUUM that knows no vectors would take the files of old versions' vectors for strays.
+/// Returns tombstones for the deletion vector files of older versions. Without them, a VACUUM that
+/// does not support deletion vectors would delete these files as untracked.
 async fn vector_tombstones(table: &Snapshot, live: &FileList) -> Result<Vec<FileAction>> {
     let now = table.table().environment().now();
     let removed = table

@@ -1,4 +1,5 @@
-//! Makes sure that a table's files suit Iceberg readers before it promises so.
+//! Checks that a table's data files are readable by Iceberg before a commit enables Iceberg
+//! compatibility or UniForm.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,7 @@ use crate::actions::{FileAction, FileEntry};
 use crate::error::{Error, Result};
 use crate::file_list::DataFile;
 
-/// Spark's mark on a file that was written under `icebergCompatV2`.
+/// The tag that Spark sets on a file written under `icebergCompatV2`.
 pub(super) const TAG: &str = "ICEBERG_COMPAT_VERSION";
 
 fn is_tagged(file: &FileEntry) -> bool {
@@ -18,14 +19,16 @@ fn is_tagged(file: &FileEntry) -> bool {
 }
 
 impl DataFile<'_> {
-    /// Whether it was written with all that Iceberg readers need: field ids, partition values and a row count.
+    /// Returns whether the file has what Iceberg readers need (field ids, partition values and a
+    /// row count), and has no deletion vector.
     pub fn suits_iceberg(&self) -> bool {
         is_tagged(&self.entry())
     }
 }
 
 impl Transaction {
-    /// Returns the changes with what was read, if the commit turns on compatibility or its metadata.
+    /// If the commit enables Iceberg compatibility or UniForm, checks the table's files and returns
+    /// `changes` with those files added to its reads. Otherwise returns `None`.
     pub(super) async fn check_for_iceberg(&self, changes: &Changes) -> Result<Option<Changes>> {
         let base = self.base.as_ref();
         let starts_metadata = self.state.metadata.properties.has_iceberg_metadata()
@@ -38,7 +41,9 @@ impl Transaction {
         let is_unfit = |file: &FileEntry| {
             if starts_metadata { !is_tagged(file) } else { file.deletion_vector.is_some() }
         };
-        let (mut removed, mut has_unfit, mut all) = (HashSet::new(), false, changes.clone());
+        let mut removed = HashSet::new();
+        let mut has_unfit = false;
+        let mut all = changes.clone();
         for action in &changes.actions {
             match action {
                 FileAction::Add(file) => has_unfit |= is_unfit(file),
@@ -51,12 +56,13 @@ impl Transaction {
                 live.iter().any(|file| !removed.contains(file.path()) && is_unfit(&file.entry()));
             all.reads.push(live);
         }
-        match has_unfit {
-            true => Err(Error::refused(
+        if has_unfit {
+            Err(Error::refused(
                 ErrorClass::DeltaIcebergCompatViolation,
                 "its files were not written for Iceberg readers. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites them, and turns UniForm on",
-            )),
-            false => Ok(Some(all)),
+            ))
+        } else {
+            Ok(Some(all))
         }
     }
 }

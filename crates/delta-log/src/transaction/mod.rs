@@ -1,4 +1,4 @@
-//! The one commit path.
+//! Transactions, through which every commit is made.
 //!
 //! ```text
 //! new files ──▶ catch up with the log ──▶ the table's Committer ──▶ won ──▶ its hooks
@@ -47,60 +47,65 @@ pub use downgrade::Downgrade;
 pub use new_files::{FileKind, NewFile};
 pub use operation::Operation;
 
-/// Every loss means that another writer got through, so only a starved writer comes this far.
+/// The maximum number of commit attempts. Each lost attempt means that another writer committed, so
+/// only a starved writer reaches this limit.
 const MAX_ATTEMPTS: u32 = 1_000;
 
-/// Changes that become one new version, or leave no trace.
+/// A set of changes that is committed atomically as one new table version.
 ///
-/// Its clones share its new files. If the last one is dropped without a commit, these are deleted.
-/// The rules on rows (NOT NULL, constraints, generated columns) are the caller's to enforce.
+/// Clones of a transaction share its new files, which are deleted if the last clone is dropped
+/// without a commit. The caller must enforce NOT NULL, constraints and generated columns.
 #[derive(Debug, Clone)]
 pub struct Transaction {
     table: TableStore,
     state: TableState,
-    /// `None` while creating the table.
+    /// The version that the transaction started from, or `None` if it creates the table.
     base: Option<Snapshot>,
+    /// Whether the transaction replaces the table's definition and all of its rows.
     replaces: bool,
-    /// Whether it commits even without a change, to leave its operation in the history.
+    /// Whether to commit even without changes, in order to record the operation in the history.
     is_marker: bool,
-    /// Whether it brings back files that VACUUM could be deleting.
+    /// Whether this is a RESTORE, which re-adds files that a concurrent VACUUM could be deleting.
     restores: bool,
-    /// Whether the files that the folder of a new table holds are meant to become its own.
+    /// Whether the new table is converted from data files that are already in its folder.
     converts: bool,
-    /// Whether it holds several statements, so that some of its new files may be superseded.
+    /// Whether the transaction combines several statements, so that some of its new files may be
+    /// superseded.
     is_combined: bool,
-    /// Tells this transaction's previews from those of all others.
+    /// Distinguishes this transaction's previews from those of other transactions.
     preview_id: u64,
-    /// The new content of the clustering domain, if the table has that.
+    /// The new configuration of the clustering metadata domain, if the transaction sets it.
     clustering: Option<String>,
     app: Option<(String, i64)>,
-    /// The changes to the record of loads.
+    /// The `txn` actions that update the table's record of loaded files.
     loads: Vec<AppVersion>,
     files: Arc<Uncommitted>,
 }
 
-/// What a commit does to a table's files, and what it took for granted.
+/// The file actions of a commit, and the reads that they depend on.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Changes {
     /// The files to add and to remove.
     pub actions: Vec<FileAction>,
-    /// What was read from the table. The commit fails if another has meanwhile removed one of
-    /// these files, or added one that would have been among them. An empty list counts too.
+    /// The results of the transaction's file listings. The commit fails if a concurrent commit
+    /// removed one of these files, or added a file that matches a listing's filter. Empty listings
+    /// must be included too.
     pub reads: Vec<FileList>,
 }
 
-/// A commit that won.
+/// The result of a successful commit.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Committed {
     /// The new version.
     pub version: u64,
-    /// Why a hook, such as the checkpoint or UniForm, failed after it. The commit stands.
+    /// The error of a post-commit hook, such as checkpointing or UniForm. The commit itself has
+    /// still succeeded.
     pub maintenance_error: Option<Error>,
 }
 
-/// Everything that goes into a commit, whichever version it gets.
+/// The contents of a commit that stay the same across attempts at different versions.
 struct Pending<'a> {
     transaction: &'a Transaction,
     operation: &'a Operation,
@@ -108,13 +113,18 @@ struct Pending<'a> {
     domains: Vec<DomainMetadata>,
     loads: Vec<AppVersion>,
     id: String,
-    /// The path of a data file that no other commit can have added.
-    witness: Option<&'a str>,
+    /// The path of a data file that no other commit can have added. Finding it in the table proves
+    /// that this commit succeeded.
+    unique_file: Option<&'a str>,
 }
 
 impl Transaction {
-    /// Starts to create a table. The commit fails unless the folder is
-    /// [vacant](check_vacant), or the definition is of the files that it holds.
+    /// Starts a transaction that creates a table. The commit fails unless the folder is
+    /// [vacant](check_vacant) or the definition uses [`TableDefinition::of_existing_files`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the definition has invalid columns, properties or clustering keys.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         let keys = definition.clustering_keys.clone();
         let converts = definition.has_files;
@@ -122,14 +132,24 @@ impl Transaction {
         Self { converts, ..Self::start(table, state, None) }.cluster_by(&keys)
     }
 
-    /// Starts to change a table. Fails if it demands something of writers that is not implemented.
+    /// Starts a transaction that changes the table at the version `base`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table needs a writer feature that is not supported.
     pub fn new(base: &Snapshot) -> Result<Self> {
-        let (table, state) = (base.table().clone(), base.state().clone());
+        let table = base.table().clone();
+        let state = base.state().clone();
         state.check_writable().map_err(|error| error.in_table(&table))?;
         Ok(Self::start(table, state, Some(base.clone())))
     }
 
-    /// Starts to give a table a new definition. The commit must remove all of its files.
+    /// Starts a transaction that replaces a table's definition. The commit must remove all of the
+    /// table's files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table needs an unsupported writer feature, or if the definition is invalid.
     pub fn replace(base: &Snapshot, definition: TableDefinition) -> Result<Self> {
         let table = base.table().clone();
         base.protocol().check_writable().map_err(|error| error.in_table(&table))?;
@@ -156,7 +176,11 @@ impl Transaction {
         }
     }
 
-    /// Changes the table's definition, and raises its protocol as far as that needs.
+    /// Changes the table's definition, and raises its protocol as far as the changes need.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a change is not allowed or leaves an invalid definition.
     pub fn alter(mut self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
         self.state = definition::alter(
             &self.state,
@@ -166,7 +190,12 @@ impl Transaction {
         Ok(self)
     }
 
-    /// Sets the columns by which OPTIMIZE lays out rows, each a path of names. There may be none.
+    /// Sets the clustering keys, by which OPTIMIZE arranges rows. Each key is a path of field
+    /// names, and an empty list removes the keys.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be clustered, or if the columns are not valid clustering keys.
     pub fn cluster_by(mut self, columns: &[Vec<String>]) -> Result<Self> {
         let state = &mut self.state;
         if columns.is_empty() && !state.protocol.supports("clustering") {
@@ -189,7 +218,7 @@ impl Transaction {
         self.state.keys_in(self.clustering.as_deref().unwrap_or_default())
     }
 
-    /// Commits nothing but an entry in the history. Returns its version.
+    /// Commits `operation` as a history entry without any changes, and returns the new version.
     pub(crate) async fn mark(base: &Snapshot, operation: &Operation) -> Result<Option<u64>> {
         let start = Self::start(base.table().clone(), base.state().clone(), Some(base.clone()));
         let committed =
@@ -197,17 +226,20 @@ impl Transaction {
         Ok(committed.map(|committed| committed.version))
     }
 
+    /// Sets the table property which records that all versions before this commit are erased.
     pub(crate) fn erasing_history(mut self) -> Self {
         let next = self.base.as_ref().map_or(0, |base| base.version() + 1);
         self.state.metadata.properties.insert(ERASED_BEFORE, next.to_string());
         self
     }
 
-    /// Records that an identity column has given out values up to this one.
+    /// Advances the high-water mark of the identity column at index `column` to `value`.
     #[must_use]
     pub fn with_identity_mark(mut self, column: usize, value: i64) -> Self {
         self.state.edit_columns(|columns| {
-            columns.get_mut(column).into_iter().for_each(|column| column.advance_identity(value))
+            if let Some(column) = columns.get_mut(column) {
+                column.advance_identity(value);
+            }
         });
         self
     }
@@ -217,21 +249,27 @@ impl Transaction {
         self.table.environment().new_id().to_string()
     }
 
-    /// Records with the commit that an application has come to a version. See [`Self::is_repeat`].
+    /// Records an application's transaction version with the commit, which makes the write
+    /// idempotent. See [`Self::is_repeat`].
     #[must_use]
     pub fn with_app_version(mut self, app_id: impl Into<String>, version: i64) -> Self {
         self.app = Some((app_id.into(), version));
         self
     }
 
-    /// Records with the commit what it loads. See [`Snapshot::loads`].
+    /// Adds `record` to the table's record of loads as part of the commit. See [`Snapshot::loads`].
     #[must_use]
     pub fn with_load(mut self, record: &LoadRecord) -> Self {
         self.loads.extend(record.actions());
         self
     }
 
-    /// Whether the application has recorded this version or a later one, so that nothing is committed.
+    /// Returns whether the table already has the version given to [`Self::with_app_version`], or a
+    /// later one. If so, committing does nothing.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the log cannot be read.
     pub async fn is_repeat(&self) -> Result<bool> {
         let Some(((app_id, version), base)) = self.app.as_ref().zip(self.base.as_ref()) else {
             return Ok(false);
@@ -239,7 +277,7 @@ impl Transaction {
         Ok(base.app_version(app_id).await? >= Some(*version))
     }
 
-    /// Where the table is.
+    /// Returns the table's storage location.
     pub fn table(&self) -> &TableStore {
         &self.table
     }
@@ -249,12 +287,16 @@ impl Transaction {
         self.base.as_ref()
     }
 
-    /// What the table will be after the commit.
+    /// Returns the protocol, metadata and schema that the table will have after the commit.
     pub fn state(&self) -> &TableState {
         &self.state
     }
 
-    /// Fails if rows may only be added to the table.
+    /// Checks that rows may be changed or removed.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is append-only.
     pub fn check_removable(&self) -> Result<()> {
         if !self.base.as_ref().is_some_and(|base| base.metadata().properties.is_append_only()) {
             return Ok(());
@@ -280,10 +322,16 @@ impl Transaction {
         self.base.as_ref().is_none_or(|base| *base.protocol() != self.state.protocol)
     }
 
-    /// Commits, after any concurrent commits that do not conflict. Returns `None` if there is
-    /// nothing to commit. A transaction commits once.
+    /// Commits the changes, retrying after concurrent commits that do not conflict. Returns `None`
+    /// if there is nothing to commit. A transaction can commit only once.
     ///
-    /// After a failure its new files are deleted, unless the kind is [`ErrorKind::CommitUnknown`].
+    /// After a failure the new files are deleted, unless the error's kind is
+    /// [`ErrorKind::CommitUnknown`].
+    ///
+    /// # Errors
+    ///
+    /// Fails on a conflict, a storage error or cancellation, if the table's rules forbid the
+    /// changes, or if the transaction has ended or is based on a preview.
     #[tracing::instrument(
         skip_all,
         fields(
@@ -303,7 +351,8 @@ impl Transaction {
             return Err(Error::invalid_input(refusal).in_table(&self.table));
         }
         let committing = self.table.progress().begin_commit()?;
-        // From here on the files outlive a cancellation, since the commit may have landed.
+        // From here on, a cancellation must not delete the new files, since the commit may have
+        // succeeded.
         let (files, superseded) = self.split_superseded(self.files.take()?, changes);
         new_files::discard(superseded).await;
         let outcome = async {
@@ -327,7 +376,7 @@ impl Transaction {
         outcome
     }
 
-    /// Gives up, and deletes the new files.
+    /// Aborts the transaction and deletes its new files.
     pub async fn roll_back(&self) {
         new_files::discard(self.files.take().unwrap_or_default()).await;
     }
@@ -341,14 +390,14 @@ impl Transaction {
     ) -> Result<Option<Committed>> {
         let domains = self.changed_domains().await?;
         let loads = self.changed_loads().await?;
-        let has_new_input = !changes.actions.is_empty()
+        let has_changes = !changes.actions.is_empty()
             || !loads.is_empty()
             || !domains.is_empty()
             || self.is_marker
             || self.app.is_some()
             || self.changes_metadata()
             || self.changes_protocol();
-        if !has_new_input || self.is_repeat().await? {
+        if !has_changes || self.is_repeat().await? {
             return Ok(None);
         }
         if changes
@@ -370,7 +419,7 @@ impl Transaction {
             domains,
             loads,
             id: environment.new_id().to_string(),
-            witness: added.map(|action| action.file().path()).find(is_own),
+            unique_file: added.map(|action| action.file().path()).find(is_own),
         };
         let mut seen = self.base.clone();
         for attempt in 0..MAX_ATTEMPTS {
@@ -420,7 +469,8 @@ impl Transaction {
         ))
     }
 
-    /// A table that is replaced has loaded nothing.
+    /// Returns the `txn` actions that update the record of loads. Replacing a table also resets its
+    /// existing records.
     async fn changed_loads(&self) -> Result<Vec<AppVersion>> {
         let Some(base) = self.base.as_ref().filter(|_| self.replaces) else {
             return Ok(self.loads.clone());
@@ -455,14 +505,16 @@ impl Transaction {
 }
 
 impl Pending<'_> {
-    /// The actions that depend on the version, with the state and the in-commit timestamp they set.
+    /// Returns the JSON lines of the non-file actions for a commit at `slot`, the resulting table
+    /// state, and the in-commit timestamp.
     fn head(&self, slot: &Slot) -> (String, TableState, Option<i64>) {
         let Self { transaction, domains, .. } = self;
-        let (mut state, now) = (transaction.state.clone(), transaction.table.environment().now());
+        let mut state = transaction.state.clone();
+        let now = transaction.table.environment().now();
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_protocol()) {
             state.protocol = previous.protocol().clone();
         }
-        // A commit that got in first may have moved the mark of an identity column.
+        // A concurrent commit may have advanced the high-water mark of an identity column.
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_metadata()) {
             (state.metadata, state.schema) =
                 (previous.metadata().clone(), previous.schema().clone());
@@ -493,7 +545,8 @@ impl Pending<'_> {
         reads.is_empty() && actions.iter().all(|action| matches!(action, FileAction::Add(_)))
     }
 
-    /// Whether the commit only moves rows between files, which no other commit's rows bear on.
+    /// Returns whether the commit only moves rows between files, so that concurrently added rows
+    /// cannot conflict with it.
     fn only_rearranges(&self) -> bool {
         let actions = &self.changes.actions;
         !actions.is_empty()

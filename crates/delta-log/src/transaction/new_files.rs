@@ -23,9 +23,11 @@ use crate::table_state::TableState;
 
 const DELETES_IN_FLIGHT: usize = 32;
 
-/// A file of deletion vectors takes no more once it has this size. Offsets in it are 32 bits.
+/// The size at which a new deletion vector file is started. Offsets in such a file have only 32
+/// bits.
 const VECTOR_FILE_BYTES: usize = 8 * 1024 * 1024;
 
+/// The files that a transaction has written but not committed, which are deleted on drop. Holds
 /// `None` once the transaction has ended.
 #[derive(Debug)]
 pub(super) struct Uncommitted(Mutex<Option<Vec<FileLocation>>>);
@@ -79,11 +81,12 @@ impl Drop for Uncommitted {
     }
 }
 
-/// No commit names these files, so whatever stays behind is harmless.
+/// Deletes uncommitted files and ignores failures. No commit refers to the files, so leftovers are
+/// harmless.
 pub(super) async fn discard(mut files: Vec<FileLocation>) {
     files.retain(|file| !file.discard_local());
     let deletes = futures::stream::iter(files).map(|file| async move { file.delete().await });
-    // A store that refuses one is not asked for the rest.
+    // Stop at the first delete that fails.
     deletes.buffer_unordered(DELETES_IN_FLIGHT).all(|outcome| async move { outcome.is_ok() }).await;
 }
 
@@ -117,13 +120,21 @@ impl NewFile {
         &self.sink.location
     }
 
-    /// Appends bytes.
+    /// Appends bytes to the file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write fails or the work has been cancelled.
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.entry.size += bytes.len() as u64;
         Ok(self.sink.write(bytes).await?)
     }
 
     /// Makes the file durable, and returns the action that adds it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be written to storage.
     pub async fn finish(self, stats: Option<String>) -> Result<FileAction> {
         self.sink.finish().await?;
         let modification_time = Some(self.table.environment().now());
@@ -140,8 +151,12 @@ impl NewFile {
 }
 
 impl Transaction {
-    /// Starts a file with a unique name in a partition, which is given as formatted values in
-    /// partitioning order.
+    /// Creates a Parquet file with a unique name. `partition` holds the formatted partition values,
+    /// in partitioning order.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the transaction has ended or been cancelled, or if the file cannot be created.
     pub fn new_file(&self, kind: FileKind, partition: &[Option<String>]) -> Result<NewFile> {
         let partition: Vec<_> = self.partition_values(partition).collect();
         let (mut path, prefix) = match kind {
@@ -170,13 +185,22 @@ impl Transaction {
         })
     }
 
-    /// Starts a transaction that only writes files, for one in another process to commit.
+    /// Starts a transaction that only writes files, which a transaction in another process commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the schema in `metadata` is invalid.
     pub fn for_files(table: TableStore, protocol: Protocol, metadata: Metadata) -> Result<Self> {
         let schema = read_schema(&protocol, &metadata)?;
         Ok(Self::start(table, TableState { protocol, metadata, schema }, None))
     }
 
-    /// Leaves files to the transaction that calls [`Self::take_over`], and so will not delete them.
+    /// Gives up ownership of the files in `actions`, so that this transaction will not delete them.
+    /// Another transaction claims them with [`Self::take_over`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if a path is invalid or the transaction has ended.
     pub fn hand_over(&self, actions: &[FileAction]) -> Result<()> {
         let paths = actions
             .iter()
@@ -185,7 +209,12 @@ impl Transaction {
         self.files.edit(|files| files.retain(|file| !paths.contains(file.path())))
     }
 
-    /// Makes another transaction's files its own, to be committed or deleted.
+    /// Takes ownership of files that another transaction wrote. They are deleted unless this
+    /// transaction commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a path is invalid or the transaction has ended.
     pub fn take_over(&self, actions: &[FileAction]) -> Result<()> {
         let new = actions
             .iter()
@@ -204,7 +233,8 @@ impl Transaction {
         columns.zip(partition.iter().cloned())
     }
 
-    /// The action that adds a file which lies in the table's folder already. Its path is not encoded.
+    /// Returns the action that adds a file which is already in the table's folder. `path` must not
+    /// be URL-encoded.
     pub fn adopt_file(
         &self,
         path: &str,
@@ -224,13 +254,19 @@ impl Transaction {
         })
     }
 
-    /// Gives files new deletion vectors, and returns the actions that do so. Each file comes with
-    /// its number of physical rows, and with all rows to hide: those of its old vector too.
+    /// Writes new deletion vectors, and returns the actions that attach them to their files. Each
+    /// entry holds a file, its physical row count, and all of its deleted rows, including those of
+    /// its old vector.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a vector cannot be serialized or written, or if the transaction has ended.
     pub async fn hide_rows(
         &self,
         files: Vec<(DataFile<'_>, u64, RoaringTreemap)>,
     ) -> Result<Vec<FileAction>> {
-        let (mut actions, mut files) = (Vec::new(), files.into_iter().peekable());
+        let mut actions = Vec::new();
+        let mut files = files.into_iter().peekable();
         while files.peek().is_some() {
             let id = self.table.environment().new_id();
             let mut content = Vec::new();
@@ -239,7 +275,7 @@ impl Transaction {
             {
                 let mut entry = file.entry();
                 entry.deletion_vector = Some(DeletionVector::append(&mut content, id, hidden)?);
-                entry.stats = Some(loosened(entry.stats.as_deref(), rows));
+                entry.stats = Some(with_loose_bounds(entry.stats.as_deref(), rows));
                 actions.extend([file.removal(), FileAction::Add(entry)]);
             }
             let mut sink = self.files.create(self.table.file(&DeletionVector::file_name(id))?)?;
@@ -250,8 +286,9 @@ impl Transaction {
     }
 }
 
-/// Statistics for a file whose bounds no row need reach. Values are copied as text, to keep their digits.
-fn loosened(stats: Option<&str>, physical_rows: u64) -> String {
+/// Returns `stats` with `tightBounds` set to false and `numRecords` set to `physical_rows`. Other
+/// values are copied as text, so that numbers keep their precision.
+fn with_loose_bounds(stats: Option<&str>, physical_rows: u64) -> String {
     let members = stats.and_then(|stats| serde_json::from_str(stats).ok());
     let mut members: std::collections::BTreeMap<String, Box<RawValue>> =
         members.unwrap_or_default();

@@ -19,8 +19,9 @@ impl Operation {
         Self { name: name.into(), parameters: Map::new(), metrics: Map::new(), user_metadata: None }
     }
 
-    /// Returns the operation of a commit that holds these statements. Several are a `TRANSACTION`,
-    /// whose parameter `statements` lists them and whose note is the last one given.
+    /// Returns the operation for a commit that combines `statements`. Several statements become a
+    /// `TRANSACTION`, which lists them in its parameter `statements` and takes the last
+    /// `userMetadata` among them.
     pub fn of_statements(mut statements: Vec<Self>) -> Self {
         if statements.len() == 1 {
             return statements.remove(0);
@@ -58,7 +59,7 @@ impl Operation {
             .fold(self, |operation, (name, value)| operation.with_metric(name, value))
     }
 
-    /// Sets `userMetadata`, a note of the writer's own.
+    /// Sets `userMetadata`, a free-form note from the user.
     #[must_use]
     pub fn with_user_metadata(mut self, note: impl Into<String>) -> Self {
         self.user_metadata = Some(note.into());

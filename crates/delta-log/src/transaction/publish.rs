@@ -1,9 +1,13 @@
-//! One attempt to write `N.json`, which is won, lost or unknown.
+//! One attempt to write the commit file `N.json`. The attempt wins, loses, or has an unknown
+//! outcome.
 //!
-//! A store's answer alone does not tell which. A client may retry a request that had landed, and
-//! then hear "exists". So each commit carries a unique id, and is read back after anything but a
-//! plain success. And a success means nothing if log clean-up had freed the name. Clean-up deletes
-//! the oldest files first, so that cannot have happened while the version before is still there.
+//! The store's response alone does not settle the outcome. A client may retry a request that had
+//! succeeded, and then get "already exists". So each commit carries a unique id, and is read back
+//! after any response but success.
+//!
+//! Even a success is void if log clean-up had deleted an earlier file of that name. Clean-up
+//! deletes the oldest files first, so this cannot have happened while the previous version still
+//! exists.
 
 use bytes::Bytes;
 
@@ -24,7 +28,8 @@ const TRIES: u32 = 6;
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
 impl Pending<'_> {
-    /// Returns whether the commit won. Fails for certain unless the error says that it is unknown.
+    /// Tries to publish the commit at `slot`, and returns whether it won. After any error but
+    /// `CommitUnknown`, the commit has certainly not been made.
     pub(super) async fn publish(&self, slot: &Slot, content: Bytes) -> Result<bool> {
         let table = &self.transaction.table;
         let unknown = |source| Error::from(Cause::CommitUnknown { version: slot.version, source });
@@ -43,7 +48,8 @@ impl Pending<'_> {
                         && !won
                         && let Ok(file) = log_file(table, &commit_name(slot.version))
                     {
-                        // It lies before the oldest checkpoint, or at the end of another table's log.
+                        // The commit file is void: it precedes the oldest checkpoint, or was added
+                        // to the log of a recreated table.
                         let _ = file.delete().await;
                     }
                     return Ok(won);
@@ -56,8 +62,9 @@ impl Pending<'_> {
         Err(unknown(failure.unwrap_or_else(|| "the store does not answer".into())))
     }
 
-    /// Finds out whether the file is this commit, and repeats the request while there is none.
-    /// S3 also answers "exists" while two writes race that may both fail.
+    /// Returns whether the commit file of `version` holds this commit, and repeats the write while
+    /// no such file exists. S3 also responds "already exists" during a race between two writes that
+    /// may both fail.
     async fn settle(
         &self,
         version: u64,
@@ -86,7 +93,8 @@ impl Pending<'_> {
         }
     }
 
-    /// Returns whether the commit of a version is this one, or `None` if there is no such commit.
+    /// Reads the commit file of `version`, and returns whether it holds this commit, or `None` if
+    /// there is no file.
     async fn read_back(&self, version: u64) -> Result<Option<bool>> {
         let table = &self.transaction.table;
         let Some(file) = source_of(table).find_commit(table, version).await? else {
@@ -97,7 +105,8 @@ impl Pending<'_> {
         Ok(Some(info.text("txnId") == Some(&self.id)))
     }
 
-    /// Whether the commit is part of the table, or `None` if nothing shows that any more.
+    /// Returns whether the commit is part of the table's history, allowing for a concurrent log
+    /// clean-up or DROP TABLE. Returns `None` if the log no longer shows the answer.
     async fn confirm(&self, slot: &Slot, is_ours: bool, started: i64) -> Result<Option<bool>> {
         let table = &self.transaction.table;
         let Some(previous) = &slot.previous else {
@@ -112,20 +121,21 @@ impl Pending<'_> {
             return Ok(Some(is_ours));
         }
 
-        // Clean-up leaves a checkpoint. Without one, the table was dropped, and may have been made again.
+        // Log clean-up always leaves a checkpoint. If there is none, the table was dropped and
+        // possibly recreated.
         let later = Listing::from_version(table, slot.version).await?;
         if later.checkpoints.is_empty() {
             return Ok((later.latest() <= Some(slot.version)).then_some(false));
         }
-        // A file of this commit, live or removed since, is the only other proof.
-        let Some(witness) = self.witness else { return Ok(None) };
+        // The only remaining evidence is a data file of this commit, either live or as a tombstone.
+        let Some(unique_file) = self.unique_file else { return Ok(None) };
         let latest = Snapshot::latest(table).await?;
         let live = latest.files(None).await?;
         let removed = latest.tombstones(&live, i64::MIN).await?;
-        if live.iter().chain(removed.iter()).any(|file| file.path() == witness) {
+        if live.iter().chain(removed.iter()).any(|file| file.path() == unique_file) {
             return Ok(Some(true));
         }
-        // An erasure keeps no tombstones.
+        // ERASE drops all tombstones, so a missing tombstone proves nothing.
         if latest.metadata().properties.erased_before() > slot.version {
             return Ok(None);
         }

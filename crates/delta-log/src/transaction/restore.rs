@@ -18,8 +18,9 @@ use crate::table_state::TableState;
 use crate::vacuum_runs::check_not_expiring;
 
 impl TableState {
-    /// For a definition from another version or table. What describes the log, and the ids and values
-    /// that have been used, neither goes back nor comes from elsewhere.
+    /// Adapts a state copied from another version or table so that it can follow `base`. The table
+    /// id and the properties that describe the log come from `base`, and the highest column id and
+    /// identity high-water marks never move back.
     pub(super) fn continue_from(&mut self, base: Option<&TableState>) {
         for key in [
             IN_COMMIT_TIMESTAMPS,
@@ -48,8 +49,13 @@ impl TableState {
 }
 
 impl Transaction {
-    /// Starts to make a table what it was at an older version, and returns the changes to commit.
-    /// Fails if a file of that version is gone. The protocol is never lowered.
+    /// Starts a transaction that restores the table to the version `old`, and returns it with the
+    /// changes to commit. The protocol is never lowered.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `old` has been erased, if one of its files is missing or may be deleted by a
+    /// running VACUUM, if either snapshot is a preview, or if the table does not allow the change.
     pub async fn restore(base: &Snapshot, old: &Snapshot) -> Result<(Self, Changes)> {
         base.check_committed()?;
         old.check_committed()?;
@@ -78,7 +84,8 @@ impl Transaction {
 
         transaction.loads = loads::rewind(base, Some(old)).await?;
 
-        let (current, wanted) = (base.files(None).await?, old.files(None).await?);
+        let current = base.files(None).await?;
+        let wanted = old.files(None).await?;
         let [has, wants] = [&current, &wanted].map(|files| {
             let ids =
                 files.iter().map(|file| (file.batch.identity(file.row), file.tracking_defaults()));
@@ -92,7 +99,8 @@ impl Transaction {
         let mut needed = Vec::new();
         for file in wanted.iter() {
             if let Some(present) = has.get(&file.batch.identity(file.row)) {
-                // A file that came back from before row tracking has been numbered anew.
+                // Restoring a version from before row tracking gave this file new row ids, so
+                // re-add it with the ids that it has in `old`.
                 if file.tracking_defaults().is_some_and(|ids| Some(ids) != *present) {
                     actions.push(FileAction::Add(FileEntry { data_change: false, ..file.entry() }));
                 }

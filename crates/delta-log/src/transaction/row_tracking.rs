@@ -1,7 +1,8 @@
 //! Row tracking: each row has an id, and the version that last changed it.
 //!
-//! A commit gives each new file a range of ids and its own version. A row that moves to another file
-//! takes both along, in two hidden columns that are NULL where the file's values hold.
+//! A commit gives each new file a range of row ids and a default commit version. A row that is
+//! copied to another file keeps its id and version in two hidden columns, which are NULL where the
+//! file's defaults apply.
 
 use std::collections::HashSet;
 
@@ -17,11 +18,13 @@ use crate::paths::identity;
 use crate::snapshot::Snapshot;
 
 const DOMAIN: &str = "delta.rowTracking";
-const MARK: &str = "rowIdHighWaterMark";
+const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 
-/// Adds the files without ids again, so that the commit which turns tracking on gives them some.
+/// Returns `changes` extended to re-add every live file that has no row ids, so that the commit
+/// which enables row tracking assigns ids to those files.
 pub(super) async fn with_backfill(base: &Snapshot, changes: &Changes) -> Result<Changes> {
-    let (live, mut all) = (base.files(None).await?, changes.clone());
+    let live = base.files(None).await?;
+    let mut all = changes.clone();
     let touched: HashSet<_> =
         changes.actions.iter().map(|action| identity(action.file().path())).collect();
     let lacking = live.iter().filter(|file| {
@@ -50,7 +53,8 @@ async fn count_rows(table: &TableStore, file: &FileEntry) -> Result<i64> {
     })
 }
 
-/// Numbers the rows of new files for the commit after `previous`. Returns the action that records the last id.
+/// Assigns row ids and the commit version to the files added by the commit after `previous`.
+/// Returns the domain metadata with the new high-water mark, if any ids were assigned.
 pub(super) async fn assign(
     table: &TableStore,
     previous: Option<&Snapshot>,
@@ -64,7 +68,7 @@ pub(super) async fn assign(
     let parse = |text: String| {
         serde_json::from_str::<Value>(&text)
             .ok()
-            .and_then(|domain| domain[MARK].as_i64())
+            .and_then(|domain| domain[HIGH_WATER_MARK].as_i64())
             .ok_or_else(damaged)
     };
     let before = recorded.map_or(Ok(-1), parse)?;
@@ -79,7 +83,7 @@ pub(super) async fn assign(
     }
     Ok((last > before).then(|| DomainMetadata {
         domain: DOMAIN.to_owned(),
-        configuration: json!({MARK: last}).to_string(),
+        configuration: json!({HIGH_WATER_MARK: last}).to_string(),
         removed: false,
     }))
 }

@@ -1,4 +1,5 @@
-//! Avro files whose header keeps Iceberg's field ids and logical types exactly as they are given.
+//! Reads and writes Avro files. The header is written by hand, so that it keeps Iceberg's field ids
+//! and logical types exactly as given.
 
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
@@ -38,7 +39,7 @@ pub(super) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
     if let Value::String(text) = field(record, name)? { Some(text) } else { None }
 }
 
-/// Values are given as they are stored, so the encoder sees no logical types.
+/// Returns `schema` without logical types. Values are passed to the encoder in their physical form.
 fn physical(schema: &Json) -> Json {
     match schema {
         Json::Array(parts) => parts.iter().map(physical).collect(),
@@ -83,7 +84,8 @@ fn encode(
     writer.into_inner()
 }
 
-/// Returns the file's size. `random` separates its blocks.
+/// Writes an Avro file and returns its size. `about` is extra header metadata, and `random` becomes
+/// the sync marker between blocks.
 pub(super) async fn write(
     file: &FileLocation,
     schema: &Json,
@@ -94,12 +96,14 @@ pub(super) async fn write(
     let bytes = encode(schema, about, records, random.to_le_bytes())
         .map_err(|error| file.write_failed(error.to_string()))?;
     let size = bytes.len();
-    // The name is random, so if it is taken, that was an earlier attempt of this request.
+    // The name is random, so a file that already exists comes from an earlier attempt of this
+    // request.
     file.create_new(bytes.into()).await?;
     Ok(size)
 }
 
-/// `None` if the file is gone or damaged, since everything here can be made again.
+/// Reads the records of an Avro file. A missing or damaged file gives `None` instead of an error,
+/// since all Iceberg metadata can be regenerated.
 pub(super) async fn read(file: &FileLocation) -> Result<Option<Vec<Value>>> {
     Ok(file
         .read_if_present()

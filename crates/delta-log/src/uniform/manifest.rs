@@ -93,7 +93,8 @@ fn list_schema() -> Json {
     )
 }
 
-/// What a manifest's files have in one partition column.
+/// Returns the manifest list's summary of one partition column: its bounds, and whether it has
+/// nulls or NaN.
 fn summary(partitions: &ArrayRef) -> Value {
     let order = sort_to_indices(partitions, None, None)
         .map(|order| order.values().to_vec())
@@ -108,7 +109,8 @@ fn summary(partitions: &ArrayRef) -> Value {
     ])
 }
 
-/// One file's counts of values and of NULLs, and its lower and upper bounds.
+/// Returns the value counts, null counts, lower bounds and upper bounds of the file at index `row`,
+/// each as a map by field id.
 fn metrics(ids: &[i64], columns: &[ColumnStats], row: usize, rows: i64) -> [Value; 4] {
     let mut maps: [Vec<Value>; 4] = Default::default();
     for (id, column) in ids.iter().zip(columns) {
@@ -140,16 +142,17 @@ fn metrics(ids: &[i64], columns: &[ColumnStats], row: usize, rows: i64) -> [Valu
 }
 
 impl Manifest {
-    /// Describes `files` as added by the snapshot of `metadata`.
+    /// Writes a manifest that lists `files` as added by the Iceberg snapshot in `metadata`.
     pub(super) async fn write(
         table: &Snapshot,
         files: &FileList,
         metadata: &Metadata,
     ) -> Result<Self> {
-        let (store, schema) = (table.table(), table.schema());
+        let store = table.table();
+        let schema = table.schema();
         let (ids, leaves): (Vec<_>, Vec<_>) = schema::leaves(schema).into_iter().unzip();
-        let (stats, partition_stats) =
-            (files.stats(&leaves)?, files.stats(&schema.partition_leaves())?);
+        let stats = files.stats(&leaves)?;
+        let partition_stats = files.stats(&schema.partition_leaves())?;
         let partitions: Vec<_> = partition_stats
             .columns()
             .iter()
@@ -157,15 +160,17 @@ impl Manifest {
                 |column| if let ColumnStats::Value(values) = column { Some(values) } else { None },
             )
             .collect();
-        // Readers go by the ids. A column's own name may not be one that Avro allows.
+        // Readers match partition fields by id. Generated names are used because a column's name
+        // may not be valid in Avro.
         let names: Vec<_> = (FIRST_PARTITION_ID..)
             .take(partitions.len())
             .map(|id| format!("partition_{id}"))
             .collect();
-        let (snapshot_id, sequence) =
-            (Value::Long(metadata.snapshot_id()), Value::Long(metadata.number().cast_signed()));
+        let snapshot_id = Value::Long(metadata.snapshot_id());
+        let sequence = Value::Long(metadata.number().cast_signed());
 
-        let (mut entries, mut total) = (Vec::new(), 0_i64);
+        let mut entries = Vec::new();
+        let mut total = 0_i64;
         for (row, (file, rows)) in files.iter().zip(stats.num_records()).enumerate() {
             let Some(rows) = rows.filter(|_| file.deletion_vector().is_none()) else {
                 return Err(file.location()?.damaged("Iceberg needs its row count, and knows no deletion vectors. REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites it").into());
@@ -252,7 +257,8 @@ impl Manifest {
         if let Some(Value::Long(count)) = field(&self.0, "added_rows_count") { *count } else { 0 }
     }
 
-    /// The URIs of its data files, unless it cannot be read.
+    /// Returns the URIs of the manifest's data files, or `None` if the manifest is missing or
+    /// damaged.
     pub(super) async fn data_files(&self, table: &TableStore) -> Result<Option<Vec<String>>> {
         let path =
             |entry: &Value| Some(avro::text(field(entry, "data_file")?, "file_path")?.to_owned());

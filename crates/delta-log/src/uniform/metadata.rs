@@ -1,4 +1,5 @@
-//! The files of the `metadata` folder, and the one among them that describes a version.
+//! File names in the Iceberg `metadata` folder, and the table metadata file that describes one
+//! version.
 
 use delta_storage::{FileLocation, TableStore};
 use percent_encoding::percent_decode_str;
@@ -11,7 +12,8 @@ use crate::snapshot::Snapshot;
 pub(super) const FOLDER: &str = "metadata";
 const AVRO_PREFIX: &str = "delta-sql-";
 
-/// The property that tells which manifests can be used again: their format's version, and the types of their partitions.
+/// The Iceberg table property that decides whether manifests can be reused. It holds a format
+/// version, and the ids and types of the partition columns.
 const LAYOUT: &str = "delta-sql.manifest-layout";
 
 pub(super) fn file(table: &TableStore, name: &str) -> Result<FileLocation> {
@@ -22,7 +24,7 @@ pub(super) fn hint(table: &TableStore) -> Result<FileLocation> {
     file(table, "version-hint.text")
 }
 
-/// Iceberg's paths are absolute and not encoded.
+/// Converts a path from the Delta log to an Iceberg URI, which is absolute and not percent-encoded.
 pub(super) fn uri(table: &TableStore, logged: &str) -> String {
     percent_decode_str(&table.absolute(logged)).decode_utf8_lossy().into_owned()
 }
@@ -35,7 +37,7 @@ pub(super) fn last_name(uri: &str) -> &str {
     uri.rsplit('/').next().unwrap_or(uri)
 }
 
-/// For an Avro file, with the random bits in it.
+/// Returns a unique name for a new Avro file, and the random number that the name contains.
 pub(super) fn new_name(table: &TableStore, kind: &str) -> (String, u128) {
     let random = table.environment().random();
     (format!("{AVRO_PREFIX}{kind}-{random:032x}.avro"), random)
@@ -49,7 +51,8 @@ pub(super) fn number_of(name: &str) -> Option<u64> {
     name.strip_prefix('v')?.strip_suffix(".metadata.json")?.parse().ok()
 }
 
-/// Spark keeps metadata of its own in the same folder, under other names.
+/// Returns whether `name` is a metadata file that this crate writes. Spark keeps its Iceberg
+/// metadata in the same folder, under other names.
 pub(super) fn is_own(name: &str) -> bool {
     name.starts_with(AVRO_PREFIX) || number_of(name).is_some()
 }
@@ -73,9 +76,11 @@ pub(super) struct ManifestList {
 pub(super) struct Metadata(Value);
 
 impl Metadata {
-    /// As yet without its manifest list.
+    /// Builds the metadata for a Delta version. [`Self::publish`] adds the manifest list later.
     pub(super) fn new(table: &Snapshot, previous: Option<&Self>) -> Result<Self> {
-        let (store, columns, number) = (table.table(), table.schema(), table.version() + 1);
+        let store = table.table();
+        let columns = table.schema();
+        let number = table.version() + 1;
         let Some(fields) = schema::fields(columns.fields()) else {
             return Err(hint(store)?
                 .write_failed("a column has no field id, or a type that Iceberg lacks")
@@ -85,8 +90,8 @@ impl Metadata {
             old.0["current-schema-id"].as_i64().unwrap_or(0)
                 + i64::from(old.0["schemas"][0]["fields"] != fields)
         });
-        let (now, snapshot_id) =
-            (store.environment().now(), (store.environment().random() as i64) & i64::MAX);
+        let now = store.environment().now();
+        let snapshot_id = (store.environment().random() as i64) & i64::MAX;
         let partitions: Vec<_> = columns
             .partition_fields()
             .map(|field| format!("{} {}", field.id().unwrap_or(0), field.data_type()))
@@ -114,7 +119,8 @@ impl Metadata {
                 "delta-version": table.version().to_string(),
                 // Iceberg's own maintenance would delete files that the Delta table needs.
                 "gc.enabled": "false",
-                // Bounds from the log are safe to skip by, but too wide to answer MIN and MAX.
+                // Bounds from the Delta log are safe for file skipping, but too wide to answer MIN
+                // and MAX.
                 "write.metadata.metrics.default": "counts",
                 LAYOUT: format!("1;{}", partitions.join(";")),
             },
@@ -126,7 +132,7 @@ impl Metadata {
         })))
     }
 
-    /// `None` if it is gone or damaged.
+    /// Reads `v<number>.metadata.json`. Returns `None` if the file is missing or damaged.
     pub(super) async fn read(table: &TableStore, number: u64) -> Result<Option<Self>> {
         let bytes = file(table, &name_of(number))?.read_if_present().await?;
         Ok(bytes
@@ -135,7 +141,7 @@ impl Metadata {
             .filter(|own| own.number() == number))
     }
 
-    /// The Delta version and 1.
+    /// Returns the number in the metadata file's name, which is the Delta version plus 1.
     pub(super) fn number(&self) -> u64 {
         self.0["last-sequence-number"].as_u64().unwrap_or(0)
     }
@@ -148,7 +154,7 @@ impl Metadata {
         self.0["last-updated-ms"].as_i64().unwrap_or(i64::MAX)
     }
 
-    /// Whether both are of one table, in one place.
+    /// Returns whether `self` and `other` have the same table id and location.
     pub(super) fn has_table_of(&self, other: &Self) -> bool {
         ["table-uuid", "location"].iter().all(|key| self.0[key] == other.0[key])
     }
@@ -171,7 +177,8 @@ impl Metadata {
         ]
     }
 
-    /// Writes it, and makes it current unless a later version is. `stale` is a hint that is to go whatever it says.
+    /// Writes the metadata file, and points `version-hint.text` to it unless the hint already names
+    /// this version or a later one. A hint equal to `stale` is always replaced.
     pub(super) async fn publish(
         mut self,
         table: &TableStore,
@@ -189,7 +196,8 @@ impl Metadata {
             "total-position-deletes": "0",
             "total-equality-deletes": "0",
         });
-        // Another writer's file for this version is as good, and may have readers.
+        // Keep another writer's file for this version: it is equivalent, and readers may be using
+        // it.
         let text = self.0.to_string();
         let is_as_good = move |bytes: &[u8]| {
             serde_json::from_slice(bytes).is_ok_and(|other| self.has_table_of(&Self(other)))

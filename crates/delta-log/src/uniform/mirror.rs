@@ -1,4 +1,4 @@
-//! Brings the metadata up to a Delta version, with as few new manifests as will do.
+//! Updates the Iceberg metadata to a Delta version, reusing as many manifests as possible.
 
 use std::collections::HashMap;
 
@@ -14,11 +14,12 @@ use crate::snapshot::Snapshot;
 
 const FILES_IN_A_MANIFEST: usize = 10_000;
 
-/// Beyond this many, the manifests that are under half full are merged.
+/// Once this many manifests are under half full, they are merged.
 const MAX_SMALL_MANIFESTS: usize = 100;
 const READS_IN_FLIGHT: usize = 8;
 
-/// `actions` are those of the version's own commit, if they are at hand.
+/// Writes the Iceberg metadata for `snapshot`, unless it is up to date. `actions` are the file
+/// actions of the snapshot's commit, if known, and let an append skip reading the old manifests.
 pub(super) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> Result<()> {
     let table = snapshot.table();
     if !snapshot.metadata().properties.has_iceberg_metadata() {
@@ -39,7 +40,7 @@ pub(super) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
         None => None,
     };
     let is_small = |manifest: &Manifest| manifest.file_count() < FILES_IN_A_MANIFEST / 2;
-    let is_crowded =
+    let needs_merge =
         old.iter().flatten().filter(|manifest| is_small(manifest)).count() >= MAX_SMALL_MANIFESTS;
     let is_append = hinted == Some(snapshot.version())
         && actions.is_some_and(|actions| {
@@ -47,7 +48,7 @@ pub(super) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
         });
 
     let (mut manifests, files) = match old {
-        Some(old) if is_append && !is_crowded => {
+        Some(old) if is_append && !needs_merge => {
             let adds =
                 actions.into_iter().flatten().filter(|action| matches!(action, FileAction::Add(_)));
             (
@@ -60,22 +61,26 @@ pub(super) async fn run(snapshot: &Snapshot, actions: Option<&[FileAction]>) -> 
         }
         old => {
             let worth_keeping =
-                old.into_iter().flatten().filter(|manifest| !(is_crowded && is_small(manifest)));
-            still_true(worth_keeping.collect(), snapshot.files(None).await?).await?
+                old.into_iter().flatten().filter(|manifest| !(needs_merge && is_small(manifest)));
+            reusable_manifests(worth_keeping.collect(), snapshot.files(None).await?).await?
         }
     };
     for first in (0..files.len()).step_by(FILES_IN_A_MANIFEST) {
-        let share = BooleanBuffer::collect_bool(files.len(), |file| {
+        let chunk = BooleanBuffer::collect_bool(files.len(), |file| {
             (first..first + FILES_IN_A_MANIFEST).contains(&file)
         });
-        manifests.push(Manifest::write(snapshot, &files.clone().retain(&share)?, &new).await?);
+        manifests.push(Manifest::write(snapshot, &files.clone().retain(&chunk)?, &new).await?);
     }
     let list = Manifest::write_list(table, &manifests, &new).await?;
     new.publish(table, &list, is_append, hinted.filter(|_| previous.is_none())).await
 }
 
-/// The manifests whose files are all live, and the live files that they lack.
-async fn still_true(manifests: Vec<Manifest>, live: FileList) -> Result<(Vec<Manifest>, FileList)> {
+/// Returns the manifests whose files are all still live, and the live files that those manifests do
+/// not list.
+async fn reusable_manifests(
+    manifests: Vec<Manifest>,
+    live: FileList,
+) -> Result<(Vec<Manifest>, FileList)> {
     let table = live.table().clone();
     let mut lacking: HashMap<_, _> = live
         .iter()
@@ -86,7 +91,8 @@ async fn still_true(manifests: Vec<Manifest>, live: FileList) -> Result<(Vec<Man
         let table = table.clone();
         async move { manifest.data_files(&table).await.map(|files| (manifest, files)) }
     });
-    let (mut contents, mut kept) = (contents.buffered(READS_IN_FLIGHT), Vec::new());
+    let mut contents = contents.buffered(READS_IN_FLIGHT);
+    let mut kept = Vec::new();
     while let Some((manifest, files)) = contents.try_next().await? {
         if let Some(files) =
             files.filter(|files| files.iter().all(|file| lacking.contains_key(file)))

@@ -1,12 +1,12 @@
 //! UniForm: Iceberg 2 metadata over the Parquet files of a Delta table.
 //!
 //! ```text
-//! Delta commit ──▶ manifests ──▶ manifest list ──▶ v<version + 1>.metadata.json ──▶ version-hint.text
+//! commit ──▶ manifests ──▶ manifest list ──▶ v<version + 1>.metadata.json ──▶ version-hint.text
 //! ```
 //!
-//! The Delta log is the truth, and nothing here writes to it. Each metadata file describes one Delta
-//! version whole, and depends on an older one only for the manifests that it can use again. So after
-//! a crash or a race, the next write brings the metadata up to date.
+//! The Delta log is the source of truth, and this module never writes to it. Each metadata file
+//! fully describes one Delta version, and depends on older metadata only for the manifests that it
+//! reuses. So after a crash or a race, the next write brings the metadata up to date.
 
 mod avro;
 mod manifest;
@@ -22,20 +22,23 @@ use crate::maintenance::NewCommit;
 use crate::snapshot::Snapshot;
 use metadata::Metadata;
 
-/// Writes the table's Iceberg metadata after a commit, if it has any.
+/// Writes the table's Iceberg metadata after a commit, if UniForm is enabled.
 pub(crate) async fn after(commit: &NewCommit<'_>) -> Result<()> {
     let properties = &commit.state.metadata().properties;
     let before = commit.previous.map(|previous| &previous.metadata().properties);
     if !properties.has_iceberg_metadata() {
         if before.is_some_and(|before| before.has_iceberg_metadata()) {
-            // Readers should find no table, rather than one that has stopped in time.
+            // UniForm was turned off. Iceberg readers should find no table instead of a stale
+            // version.
             metadata::hint(commit.table)?.delete().await?;
         }
         return Ok(());
     }
-    // An erasure goes on to delete the manifests that new metadata would use, and then catches up.
+    // ERASE is about to delete the manifests that new metadata would reuse, and writes the metadata
+    // itself afterwards.
     let erases = before.is_some_and(|before| before.erased_before() < properties.erased_before());
-    // Metadata for the marks of a VACUUM would leave files for the next VACUUM, without end.
+    // Writing metadata for VACUUM's own commits would leave new files for every following VACUUM to
+    // delete.
     if erases || commit.is_mark {
         return Ok(());
     }
@@ -46,7 +49,8 @@ pub(crate) async fn after(commit: &NewCommit<'_>) -> Result<()> {
     mirror::run(&latest, commit.actions.filter(|_| latest.version() == commit.version)).await
 }
 
-/// Writes the Iceberg metadata of the newest version, unless the table has none or has it already.
+/// Writes the Iceberg metadata of the newest version, unless UniForm is off or the metadata is up
+/// to date.
 pub(crate) async fn catch_up(snapshot: &Snapshot) -> Result<()> {
     if !snapshot.metadata().properties.has_iceberg_metadata() {
         return Ok(());
@@ -54,7 +58,8 @@ pub(crate) async fn catch_up(snapshot: &Snapshot) -> Result<()> {
     mirror::run(&snapshot.refresh().await?, None).await
 }
 
-/// Returns the paths of the metadata that was last current before `cutoff`.
+/// Returns the paths of the Iceberg metadata files that no version current at or after `cutoff`
+/// needs.
 pub(crate) async fn expired_files(snapshot: &Snapshot, cutoff: i64) -> Result<Vec<String>> {
     let table = snapshot.table();
     if !snapshot.metadata().properties.has_iceberg_metadata() {

@@ -7,11 +7,14 @@ use crate::schema::{DataType, Field, Leaf, Schema};
 /// Where Iceberg starts to number partition fields.
 pub(super) const FIRST_PARTITION_ID: i64 = 1000;
 
-/// `None` if a field lacks an id, or has a type that Iceberg lacks.
+/// Converts Delta fields to Iceberg fields. Returns `None` if a field has no id, or has a type that
+/// Iceberg lacks.
 pub(super) fn fields(fields: &[Field]) -> Option<Value> {
     let member = |field: &Field| {
         let mut member = json!({"id": field.id()?, "name": field.name(), "required": !field.is_nullable(), "type": data_type(field.data_type())?});
-        field.comment().into_iter().for_each(|comment| member["doc"] = comment.into());
+        if let Some(comment) = field.comment() {
+            member["doc"] = comment.into();
+        }
         Some(member)
     };
     fields.iter().map(member).collect()

@@ -1,4 +1,4 @@
-//! Single values, as manifests hold them in partitions and in bounds.
+//! Converts single values to the forms that manifests use for partition values and bounds.
 
 use apache_avro::types::Value;
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -15,7 +15,7 @@ fn decimal_size(precision: u8) -> usize {
     (1..16).find(|bytes| 10_u128.pow(precision.into()) <= 1 << (8 * bytes - 1)).unwrap_or(16)
 }
 
-/// The type of the partition field with this id.
+/// Returns the Avro type of a partition field. `id` makes the name of a decimal type unique.
 pub(super) fn avro_type(data_type: &DataType, id: i64) -> Json {
     match data_type {
         DataType::Boolean => json!("boolean"),
@@ -36,7 +36,7 @@ pub(super) fn avro_type(data_type: &DataType, id: i64) -> Json {
     }
 }
 
-/// `None` for NULL.
+/// Returns the value at `row` as an Avro value, or `None` for NULL or an unsupported type.
 pub(super) fn at(values: &ArrayRef, row: usize) -> Option<Value> {
     Some(match values.data_type() {
         _ if values.is_null(row) => return None,
@@ -52,10 +52,8 @@ pub(super) fn at(values: &ArrayRef, row: usize) -> Option<Value> {
         Arrow::Float32 => Value::Float(values.as_primitive::<Float32Type>().value(row)),
         Arrow::Float64 => Value::Double(values.as_primitive::<Float64Type>().value(row)),
         Arrow::Decimal128(precision, _) => {
-            let (bytes, size) = (
-                values.as_primitive::<Decimal128Type>().value(row).to_be_bytes(),
-                decimal_size(*precision),
-            );
+            let bytes = values.as_primitive::<Decimal128Type>().value(row).to_be_bytes();
+            let size = decimal_size(*precision);
             Value::Fixed(size, bytes[16 - size..].to_vec())
         }
         Arrow::Utf8View => Value::String(values.as_string_view().value(row).to_owned()),
@@ -69,7 +67,8 @@ pub(super) fn is_nan(value: &Value) -> bool {
         || matches!(value, Value::Double(number) if number.is_nan())
 }
 
-/// A value in the binary form of bounds. Iceberg orders -0.0 before 0.0, and the log does not.
+/// Encodes a lower or upper bound in Iceberg's binary form. A zero gets the sign that widens the
+/// bound, because Iceberg orders -0.0 before 0.0 and the Delta log does not.
 pub(super) fn bound(value: Value, is_upper: bool) -> Option<Value> {
     let zero = if is_upper { 0.0 } else { -0.0 };
     Some(Value::Bytes(match value {
@@ -92,7 +91,8 @@ pub(super) fn bound(value: Value, is_upper: bool) -> Option<Value> {
     }))
 }
 
-/// The log's maximum of a string may be cut. This is above everything that starts with it.
+/// Turns a string maximum, which the log may have truncated, into a string above all strings with
+/// that prefix. Values of other types are unchanged.
 pub(super) fn above_prefix(value: Value) -> Option<Value> {
     let Value::String(mut text) = value else { return Some(value) };
     loop {
