@@ -1,4 +1,5 @@
-//! The part of Spark SQL whose meaning is beyond doubt, for sessions that have no Spark dialect.
+//! Compiles the subset of Spark SQL that means the same in DataFusion. A write uses this compiler
+//! unless it is given a full Spark compiler.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,13 +22,14 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::SqlCompiler;
 use super::columns::position_in;
 
-/// Chains of operators are compiled by recursion.
+/// The longest SQL text, in bytes. This bounds the recursion over chains of operators.
 const MAX_TEXT: usize = 4096;
 
+/// The default [`SqlCompiler`], which accepts only literals and simple predicates.
 #[derive(Debug)]
 pub(super) struct BasicSql;
 
-fn beyond() -> DataFusionError {
+fn unsupported() -> DataFusionError {
     plan_datafusion_err!(
         "it needs Spark's meaning of SQL. Give the write a compiler with DeltaWrite::with_compiler"
     )
@@ -40,18 +42,19 @@ impl SqlCompiler for BasicSql {
         columns: &SchemaRef,
         result: &DataType,
     ) -> Result<Arc<dyn PhysicalExpr>> {
-        // Escapes and double quotes mean something else to this parser.
+        // This parser treats backslash escapes and double quotes differently from Spark.
         if sql.len() > MAX_TEXT || sql.contains(['\\', '"']) {
-            return Err(beyond());
+            return Err(unsupported());
         }
-        let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).map_err(|_| beyond())?;
+        let mut parser =
+            Parser::new(&GenericDialect).try_with_sql(sql).map_err(|_| unsupported())?;
         let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token() == Token::EOF);
         let condition = |parsed: &ast::Expr| {
             Columns(columns).condition(parsed).filter(|_| *result == DataType::Boolean)
         };
         let condition = parsed
             .and_then(|parsed| constant(&parsed, result).or_else(|| condition(&parsed)))
-            .ok_or_else(beyond)?;
+            .ok_or_else(unsupported)?;
         create_physical_expr(
             &condition,
             &DFSchema::try_from(Arc::clone(columns))?,
@@ -61,10 +64,13 @@ impl SqlCompiler for BasicSql {
     }
 }
 
-/// For DataFusion's INSERT, by column. A default that is more than a literal fails once it is needed.
+/// Returns the default of each column that has one, by column name, for DataFusion's INSERT. A
+/// default that is not a literal becomes an expression that fails when it is evaluated.
 pub(crate) fn column_defaults(table: &delta_log::Schema) -> HashMap<String, Expr> {
     let defaults = table.fields().iter().filter_map(|field| {
-        let (sql, name, data_type) = (field.default_expression()?, field.name().to_owned(), field.data_type().to_arrow("UTC"));
+        let sql = field.default_expression()?;
+        let name = field.name().to_owned();
+        let data_type = field.data_type().to_arrow("UTC");
         let refusal = format!("the default of `{name}` is ({sql}), which needs Spark's meaning of SQL. Give the column a value");
         let value = super::rules::constant(&BasicSql, sql, &data_type).map(lit).unwrap_or_else(|_| {
             let refuse = Arc::new(move |_: &[ColumnarValue]| Err(plan_datafusion_err!("{refusal}")));
@@ -75,6 +81,7 @@ pub(crate) fn column_defaults(table: &delta_log::Schema) -> HashMap<String, Expr
     defaults.collect()
 }
 
+/// Translates predicates over a schema. Each method returns `None` for unsupported SQL.
 struct Columns<'a>(&'a SchemaRef);
 
 impl Columns<'_> {
@@ -111,12 +118,15 @@ impl Columns<'_> {
         })
     }
 
-    /// Both sides must have one type without a cast that could change a value.
+    /// Translates a comparison, if both sides have the same type without a cast that could change a
+    /// value.
     fn compare(&self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Option<Expr> {
         let (left, right) = match (self.column(left), self.column(right)) {
-            (Some(left), Some(right)) if left.1 == right.1 => (plain(left)?, plain(right)?),
-            (Some(left), None) => (plain(left.clone())?, constant(right, &left.1)?),
-            (None, Some(right)) => (constant(left, &right.1)?, plain(right)?),
+            (Some(left), Some(right)) if left.1 == right.1 => {
+                (comparable(left)?, comparable(right)?)
+            }
+            (Some(left), None) => (comparable(left.clone())?, constant(right, &left.1)?),
+            (None, Some(right)) => (constant(left, &right.1)?, comparable(right)?),
             _ => return None,
         };
         Some(binary_expr(left, operator, right))
@@ -136,7 +146,8 @@ impl Columns<'_> {
             field = &fields[position_in(fields, &name.value)?];
             value = value.field(field.name().as_str());
         }
-        // Only CHAR(n), which compares padded, and VARIANT have metadata.
+        // CHAR(n), which compares with padding, and VARIANT are unsupported. They are the only
+        // types whose fields have metadata.
         field.metadata().is_empty().then(|| (value, field.data_type().clone()))
     }
 }
@@ -154,8 +165,9 @@ fn comparison(operator: &BinaryOperator) -> Option<Operator> {
     })
 }
 
-/// In Spark -0.0 equals 0.0, and every NaN is above all numbers.
-fn plain((value, data_type): (Expr, DataType)) -> Option<Expr> {
+/// Normalizes a value so that it compares as in Spark, where -0.0 equals 0.0 and every NaN is
+/// greater than all numbers. Returns `None` for nested types.
+fn comparable((value, data_type): (Expr, DataType)) -> Option<Expr> {
     match data_type {
         DataType::Float64 => Some(nanvl(value + lit(0_f64), lit(f64::NAN))),
         DataType::Float32 => Some(nanvl(value + lit(0_f32), lit(f32::NAN))),
@@ -163,6 +175,7 @@ fn plain((value, data_type): (Expr, DataType)) -> Option<Expr> {
     }
 }
 
+/// Translates a literal to `data_type`. Returns `None` if the conversion could differ from Spark's.
 fn constant(sql: &ast::Expr, data_type: &DataType) -> Option<Expr> {
     let (sign, value) = match sql {
         ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr }

@@ -1,4 +1,4 @@
-//! The options of a write, and the plan that they lead to.
+//! The [`DeltaWrite`] builder, which collects the options of a write and plans it.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -31,8 +31,8 @@ use crate::read_log::ReadLog;
 
 /// Creates a table or writes rows to one, in one atomic commit.
 ///
-/// Columns and struct fields are matched by name. One that the input lacks is NULL, or is computed
-/// if it is generated.
+/// Columns and struct fields are matched by name. A column that the input lacks gets its default,
+/// its generated value or NULL.
 ///
 /// ```no_run
 /// # use datafusion::prelude::SessionContext;
@@ -54,12 +54,13 @@ pub struct DeltaWrite {
     mode: Mode,
     pub(super) compiler: Arc<dyn SqlCompiler>,
     pub(super) reads: ReadLog,
+    /// Whether schema evolution is on, by the caller's request or by the table's property.
     pub(super) evolves: bool,
-    /// Whether the caller has turned on schema evolution, and not just the table's property.
+    /// Whether the caller itself has turned on schema evolution.
     pub(super) asks_for_evolution: bool,
     /// Whether [`Self::alter`] has changed the name or position of a column.
     moves_columns: bool,
-    /// Whether a NULL in a generated column stands for a value that was left out.
+    /// Whether a NULL in a generated column means that the value was omitted and must be computed.
     computes_nulls: bool,
     pub(super) user_metadata: Option<String>,
     operation_name: Option<String>,
@@ -86,7 +87,8 @@ fn invalid<T>(message: &str) -> Result<T> {
     Err(Error::InvalidInput(message.to_owned()))
 }
 
-/// Old rows are read and copied by the names and positions of the columns before the change.
+/// Returns whether a change renames, drops or moves a column. Such a change cannot be combined with
+/// rewriting existing rows, which are read and copied by their old column names and positions.
 fn moves_a_column(change: &TableChange) -> bool {
     match change {
         TableChange::AddColumn(_, _, position) => *position != ColumnPosition::Last,
@@ -114,13 +116,22 @@ impl DeltaWrite {
         }
     }
 
-    /// Prepares to create a table. The commit fails if one exists there by then, or if the folder
-    /// holds somebody's files.
+    /// Prepares to create a table. The commit fails if a table exists at the location by then, or
+    /// if the folder holds other files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table definition is invalid.
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         Ok(Self::new(Transaction::create(table, definition)?, Mode::Create))
     }
 
-    /// Prepares to replace a table's definition and rows. Its history stays.
+    /// Prepares to replace a table's definition and rows. The table keeps its history.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the definition is invalid, or the table is append-only or needs an unsupported
+    /// writer feature.
     pub fn replace(snapshot: &Snapshot, definition: TableDefinition) -> Result<Self> {
         let transaction = Transaction::replace(snapshot, definition)?;
         transaction.check_removable()?;
@@ -128,11 +139,19 @@ impl DeltaWrite {
     }
 
     /// Prepares to add rows to a table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table needs an unsupported writer feature.
     pub fn append(snapshot: &Snapshot) -> Result<Self> {
         Ok(Self::new(Transaction::new(snapshot)?, Mode::Append))
     }
 
     /// Prepares to remove all of a table's rows. Run it with [`Self::execute_empty`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is append-only or needs an unsupported writer feature.
     pub fn truncate(snapshot: &Snapshot) -> Result<Self> {
         Self::append(snapshot)?.removing(Mode::Truncate)
     }
@@ -160,12 +179,21 @@ impl DeltaWrite {
         invalid(refusal)
     }
 
-    /// Makes the new rows take the place of all rows.
+    /// Makes the write replace all existing rows.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write is not a plain append, or the table is append-only.
     pub fn overwrite(self) -> Result<Self> {
         self.removing(Mode::Overwrite)
     }
 
-    /// Makes the new rows take the place of the partitions that they fall into.
+    /// Makes the write replace the partitions that receive a new row. In an unpartitioned table,
+    /// the write replaces all rows.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write is not a plain append, or the table is append-only.
     pub fn overwrite_partitions(self) -> Result<Self> {
         match self.state().schema().partition_columns() {
             [] => self.overwrite(),
@@ -173,8 +201,12 @@ impl DeltaWrite {
         }
     }
 
-    /// Makes the new rows take the place of those for which a condition in Spark SQL is true. It
-    /// must be true for each new row as well.
+    /// Makes the write replace the rows that match a predicate in Spark SQL. Every new row must
+    /// also match the predicate.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write is not a plain append, or the table is append-only.
     pub fn replace_where(self, condition: impl Into<String>) -> Result<Self> {
         self.removing(Mode::ReplaceWhere(condition.into()))
     }
@@ -190,19 +222,23 @@ impl DeltaWrite {
         Self { transaction: self.transaction.with_app_version(app_id, version), ..self }
     }
 
-    /// Records with the commit what it loads. See [`Snapshot::loads`].
+    /// Records in the commit which source files the write loads. See [`Snapshot::loads`].
     pub fn with_load(self, record: &LoadRecord) -> Self {
         Self { transaction: self.transaction.with_load(record), ..self }
     }
 
     /// Changes the table's definition in the same commit.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a change is not valid for this table.
     pub fn alter(self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
         let changes: Vec<_> = changes.into_iter().collect();
         let moves_columns = self.moves_columns || changes.iter().any(moves_a_column);
         Ok(Self { transaction: self.transaction.alter(changes)?, moves_columns, ..self })
     }
 
-    /// Sets what the history calls an append, in place of `WRITE`.
+    /// Sets the operation name that the table's history shows for an append, instead of `WRITE`.
     pub fn with_operation_name(self, name: impl Into<String>) -> Self {
         Self { operation_name: Some(name.into()), ..self }
     }
@@ -212,27 +248,27 @@ impl DeltaWrite {
         Self { user_metadata: Some(note.into()), ..self }
     }
 
-    /// Sets what evaluates the table's constraints and generated columns.
+    /// Sets the compiler for the Spark SQL in constraints, defaults and generated columns.
     pub fn with_compiler(self, compiler: Arc<dyn SqlCompiler>) -> Self {
         Self { compiler, ..self }
     }
 
-    /// Counts what is in this log as read by the statement, beside the scans in the input.
+    /// Includes the reads in `reads` in conflict detection, in addition to the scans in the input.
     pub fn with_read_log(self, reads: ReadLog) -> Self {
         Self { reads, ..self }
     }
 
-    /// Where the table is.
+    /// Returns the table's storage location.
     pub fn table(&self) -> &TableStore {
         self.transaction.table()
     }
 
-    /// The table that rows are written to.
+    /// Returns the protocol, metadata and schema that the table will have after the commit.
     pub fn state(&self) -> &TableState {
         self.transaction.state()
     }
 
-    /// Adds to the table what these columns have and it lacks, if its schema may evolve.
+    /// Adds the columns and struct fields that the table lacks, if schema evolution is on.
     pub(super) fn evolve(mut self, columns: &arrow::datatypes::Schema) -> Result<Self> {
         if self.evolves {
             let columns = columns.fields().iter().map(|field| Field::from_arrow(field));
@@ -246,6 +282,11 @@ impl DeltaWrite {
     }
 
     /// Turns the write into a DELETE, UPDATE or MERGE with the same options.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write is not a plain append, has an operation name, or renames, drops or moves
+    /// a column.
     pub fn change_rows(self) -> Result<RowChange> {
         let compiler = Arc::clone(&self.compiler);
         self.change_rows_in(compiler.time_zone())
@@ -266,16 +307,30 @@ impl DeltaWrite {
     }
 
     /// Commits without new rows.
+    ///
+    /// # Errors
+    ///
+    /// Fails if planning fails as in [`Self::plan_empty`], another commit conflicts, or the store
+    /// fails.
     pub async fn execute_empty(self) -> Result<WriteReport> {
         self.plan_empty()?.commit(Arc::default()).await
     }
 
-    /// The plan that [`Self::execute_empty`] runs.
+    /// Returns the plan that [`Self::execute_empty`] runs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the options contradict each other, or a SQL expression that the write needs cannot
+    /// be compiled.
     pub fn plan_empty(self) -> Result<WritePlan> {
         self.build(Arc::new(EmptyExec::new(Arc::new(arrow::datatypes::Schema::empty()))), false)
     }
 
-    /// Writes a stream's rows and commits. The context gives the memory pool.
+    /// Writes a stream's rows and commits. The context provides the memory pool.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`Self::plan_stream`] or [`WritePlan::commit`] fails.
     pub async fn execute_stream(
         self,
         rows: SendableRecordBatchStream,
@@ -303,6 +358,10 @@ impl DeltaWrite {
     }
 
     /// Writes a plan's rows and commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`Self::plan`] or [`WritePlan::commit`] fails.
     pub async fn execute(
         self,
         input: Arc<dyn ExecutionPlan>,
@@ -311,7 +370,12 @@ impl DeltaWrite {
         self.plan(input)?.commit(context).await
     }
 
-    /// The plan that [`Self::execute`] runs. It can run once.
+    /// Returns the plan that [`Self::execute`] runs. The plan can run only once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the input's columns do not fit the table, the options contradict each other, or a
+    /// constraint or generated column cannot be compiled.
     pub fn plan(self, input: Arc<dyn ExecutionPlan>) -> Result<WritePlan> {
         if matches!(self.mode, Mode::Truncate) {
             return invalid("truncate writes no rows. Use execute_empty, or append with overwrite");
@@ -320,7 +384,8 @@ impl DeltaWrite {
         self.evolve(&input.schema())?.build(input, true)
     }
 
-    /// DataFusion gives an INSERT every column, and expects a count of it.
+    /// Plans DataFusion's INSERT as a plan that commits and yields the number of inserted rows.
+    /// DataFusion supplies every column, so a NULL in a generated column counts as omitted.
     pub(crate) fn plan_insert(
         self,
         input: Arc<dyn ExecutionPlan>,
@@ -346,8 +411,8 @@ impl DeltaWrite {
         Ok(WritePlan::new(Arc::new(writer), Arc::new(NewRows { job })))
     }
 
-    /// The part of a write that makes its files.
-    pub(super) fn of_files(
+    /// Creates a write that only produces files, on a worker. Another process commits the files.
+    pub(super) fn for_files(
         transaction: Transaction,
         replace_where: Option<String>,
         computes_nulls: bool,
@@ -358,6 +423,8 @@ impl DeltaWrite {
         }
     }
 
+    /// Compiles the state that the write's operators share. Also returns the spec for running the
+    /// writer on a worker, if that is possible.
     pub(super) fn job(
         self,
         input: &Arc<dyn ExecutionPlan>,
@@ -396,13 +463,15 @@ impl DeltaWrite {
         Ok((job, spec))
     }
 
-    /// Spark's names and parameters.
+    /// Returns the operation for the table's history, with the names and parameters that Spark
+    /// uses.
     fn operation(&self, has_rows: bool) -> Operation {
         let write = |mode| {
             Operation::new("WRITE").with_parameter("mode", mode).with_parameter("partitionBy", "[]")
         };
         let definition = |name: &str| {
-            let (schema, metadata) = (self.state().schema(), self.state().metadata());
+            let schema = self.state().schema();
+            let metadata = self.state().metadata();
             let properties: Map<_, _> = metadata
                 .properties
                 .iter()
@@ -437,13 +506,14 @@ impl DeltaWrite {
     }
 }
 
-/// Sends each of the table's partitions to one writer, so that it gets one file and not one for
-/// each core.
+/// Repartitions the input by the table's partition columns, so that each table partition gets one
+/// file instead of one per core. Sorted input is left as it is.
 fn by_partition(
     input: Arc<dyn ExecutionPlan>,
     table: &TableState,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (schema, writers) = (input.schema(), input.output_partitioning().partition_count());
+    let schema = input.schema();
+    let writers = input.output_partitioning().partition_count();
     let given = table
         .schema()
         .partition_fields()
@@ -457,7 +527,7 @@ fn by_partition(
     Ok(Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?))
 }
 
-/// A stream as the one partition of a plan.
+/// Adapts a stream to the single partition of a plan. Only the first execution yields rows.
 struct Once {
     schema: SchemaRef,
     rows: Mutex<Option<SendableRecordBatchStream>>,

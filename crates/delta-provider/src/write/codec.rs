@@ -1,4 +1,4 @@
-//! A writer as plain data, from which another process compiles the same rules.
+//! Serializes a [`WriteExec`], so that a worker process can rebuild it with the same rules.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{DeltaWrite, SqlCompiler, WriteExec};
 use crate::error::{Error, Result};
 
+/// Everything that a worker needs to rebuild a [`WriteExec`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct WriteSpec {
     pub url: String,
@@ -19,7 +20,8 @@ pub(crate) struct WriteSpec {
 }
 
 impl WriteSpec {
-    /// `None` for a table with an identity column, whose writers share one counter.
+    /// Returns the spec of a write, or `None` if the table has an identity column. The writers of
+    /// such a table share one counter, so they must run in one process.
     pub(super) fn new(
         transaction: &Transaction,
         replace_where: Option<String>,
@@ -35,6 +37,7 @@ impl WriteSpec {
         })
     }
 
+    /// Rebuilds the [`WriteExec`] on a worker, on top of its deserialized input.
     pub(crate) fn unpack(
         self,
         table: TableStore,
@@ -45,17 +48,18 @@ impl WriteSpec {
             return Err(Error::InvalidInput("a writer has one input".to_owned()));
         };
         let transaction = Transaction::for_files(table, self.protocol, self.metadata)?;
-        let write = DeltaWrite::of_files(transaction, self.replace_where, self.computes_nulls)
+        let write = DeltaWrite::for_files(transaction, self.replace_where, self.computes_nulls)
             .with_compiler(compiler);
         let (job, _) = write.job(input, true)?;
         Ok(Arc::new(WriteExec::new(Arc::clone(input), job, Role::Remote)))
     }
 }
 
-/// Where a writer is, in relation to its commit.
+/// Whether a [`WriteExec`] runs in the process that commits its files.
 #[derive(Debug, Clone)]
 pub(super) enum Role {
-    /// In the same process, which it can leave if it has a spec.
+    /// The writer is in the committing process. With a spec, it can be sent to a worker.
     Local(Option<Box<WriteSpec>>),
+    /// The writer is on a worker, and hands its files over to the committing process.
     Remote,
 }

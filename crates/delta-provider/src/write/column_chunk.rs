@@ -1,4 +1,4 @@
-//! One of the table's columns in an open row group.
+//! Encodes one top-level column of an open Parquet row group.
 
 use arrow::array::RecordBatch;
 use delta_parquet::FlatColumn;
@@ -9,14 +9,16 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use super::dictionaries::Dictionaries;
 
 pub(super) enum ColumnChunk {
+    /// A non-nested column, which uses the encoder of `delta_parquet`.
     Flat(Box<FlatColumn>),
-    /// A writer for each leaf.
+    /// Any other column, with one Arrow column writer for each Parquet leaf column.
     Leaves(Vec<ArrowColumnWriter>),
 }
 
 impl ColumnChunk {
-    pub(super) fn encode(mut self, slab: &[RecordBatch], index: usize) -> Result<Self> {
-        for batch in slab {
+    /// Encodes the column at `index` of each batch.
+    pub(super) fn encode(mut self, batches: &[RecordBatch], index: usize) -> Result<Self> {
+        for batch in batches {
             match &mut self {
                 Self::Flat(column) => column.write(batch.column(index))?,
                 Self::Leaves(leaves) => {
@@ -32,7 +34,7 @@ impl ColumnChunk {
         Ok(self)
     }
 
-    /// About its size on disk, and in memory.
+    /// Returns the estimated encoded size and the memory use, in bytes.
     pub(super) fn size(&self) -> (usize, usize) {
         match self {
             Self::Flat(column) => column.size(),

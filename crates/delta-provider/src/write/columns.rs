@@ -1,5 +1,5 @@
-//! Gives values the type of their column, with struct fields matched by name, and then the names
-//! that files store.
+//! Converts values to their column's type, matching struct fields by name, and renames fields to
+//! the physical names that data files use.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -23,17 +23,19 @@ pub(super) enum Checks {
     None,
 }
 
+/// Returns the error for a row whose value in `column` is invalid.
 pub(super) fn rejected(class: ErrorClass, column: &str, problem: String) -> Error {
     Error::RowRejected { column: column.to_owned(), problem, class }
 }
 
-/// Names ignore case.
+/// Returns the position of the field named `name`. Case is ignored unless there is an exact match.
 pub(super) fn position_in(fields: &Fields, name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| field.name() == name);
     exact.or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
 }
 
-/// Fails unless the `given` fields can be stored without a decision about their meaning.
+/// Checks that each `given` field matches exactly one field of `table`, and has the same type or a
+/// type that widens to it. `parent` is the path prefix for error messages.
 pub(super) fn check_fit(given: &[Field], table: &[Field], parent: &str) -> Result<()> {
     let same = |left: &Field, right: &Field| same_name(left.name(), right.name());
     for (index, field) in given.iter().enumerate() {
@@ -52,7 +54,7 @@ pub(super) fn check_fit(given: &[Field], table: &[Field], parent: &str) -> Resul
 }
 
 fn check_type(given: &DataType, needed: &DataType, path: &str) -> Result<()> {
-    // An expression loses the mark that tells a variant from the struct that holds it.
+    // Expressions drop the field metadata that marks a struct as a VARIANT, so check its fields.
     let is_variant = |parts: &[Field]| {
         parts
             .iter()
@@ -81,7 +83,7 @@ fn check_type(given: &DataType, needed: &DataType, path: &str) -> Result<()> {
     }
 }
 
-/// In a partition column, empty text or bytes are NULL.
+/// Replaces empty strings and empty binary values with NULL, as partition columns require.
 pub(super) fn without_empty(values: &ArrayRef) -> Result<ArrayRef> {
     let (Arrow::Dictionary(_, _)
     | Arrow::Utf8
@@ -99,7 +101,8 @@ pub(super) fn without_empty(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(if is_empty.true_count() == 0 { Arc::clone(values) } else { nullif(values, &is_empty)? })
 }
 
-/// `field` has its lengths on its strings, and `target` is its type as queries see it.
+/// Converts `values` to `target`, which is the Arrow type that queries see for `field`. String
+/// lengths are only enforced if `field` comes from [`Field::with_lengths_on_strings`].
 pub(super) fn convert(
     values: &ArrayRef,
     field: &Field,
@@ -113,6 +116,7 @@ pub(super) fn convert(
     )
 }
 
+/// The conversion of one column or nested field.
 struct Conversion<'a> {
     field: &'a Field,
     path: String,
@@ -131,7 +135,8 @@ impl<'a> Conversion<'a> {
         }
     }
 
-    /// `present` marks the values that count, which those of a NULL array or map do not.
+    /// Converts `values` to `target`. Only the positions set in `present` are checked, which
+    /// excludes the children of a NULL array or map.
     fn run(&self, values: &ArrayRef, target: &Arrow, present: &BooleanBuffer) -> Result<ArrayRef> {
         let values = &if values.data_type().is_null() {
             new_null_array(target, values.len())
@@ -147,7 +152,8 @@ impl<'a> Conversion<'a> {
                 "is NOT NULL, and a row has NULL there".to_owned(),
             ));
         }
-        // As in Spark, a NULL struct breaks the NOT NULL of its fields. In arrays and maps it does not.
+        // As in Spark, a NULL struct violates NOT NULL on its fields, unless the struct is inside
+        // an array or map.
         let for_fields = if self.is_in_collection { &valid } else { present };
         match (self.field.data_type(), target) {
             (DataType::Struct(children), Arrow::Struct(targets))
@@ -157,7 +163,7 @@ impl<'a> Conversion<'a> {
                     let values = match position_in(parent.fields(), child.name())
                         .map(|index| parent.column(index))
                     {
-                        // A rule on `s.a` must see NULL where `s` is NULL.
+                        // A constraint on `s.a` must see NULL where `s` is NULL.
                         Some(values)
                             if parent.null_count() > 0 && !values.data_type().is_null() =>
                         {
@@ -177,7 +183,7 @@ impl<'a> Conversion<'a> {
             }
             (DataType::Array(element), Arrow::List(target)) => {
                 let (_, offsets, elements, nulls) = plain_list(values)?.into_parts();
-                let present = spread(&valid, &offsets, elements.len());
+                let present = child_validity(&valid, &offsets, elements.len());
                 let elements = self.of(element).run(&elements, target.data_type(), &present)?;
                 Ok(Arc::new(ListArray::try_new(Arc::clone(target), offsets, elements, nulls)?))
             }
@@ -185,7 +191,7 @@ impl<'a> Conversion<'a> {
                 if let (Some(map), Arrow::Struct(targets)) =
                     (values.as_map_opt(), entries.data_type()) =>
             {
-                let present = spread(&valid, map.offsets(), map.keys().len());
+                let present = child_validity(&valid, map.offsets(), map.keys().len());
                 let parts = [(map.keys(), key), (map.values(), value)].into_iter().zip(targets);
                 let parts = parts.map(|((values, part), target)| {
                     self.of(part).run(values, target.data_type(), &present)
@@ -224,7 +230,7 @@ impl<'a> Conversion<'a> {
             &CastOptions { safe: false, ..CastOptions::default() },
         )
         .map_err(unfit)?;
-        // Decimal arithmetic checks 128 bits, not the declared digits.
+        // Decimal arithmetic only detects overflow of 128 bits, not of the declared precision.
         if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
             decimals.validate_decimal_precision(decimals.precision()).map_err(unfit)?;
         }
@@ -232,14 +238,15 @@ impl<'a> Conversion<'a> {
     }
 }
 
-/// Returns what files store of rows with the table's columns, and the partition columns. Any
-/// further columns are stored as far as `file_schema` has fields.
+/// Splits a batch with the table's columns into the columns for a data file and the partition
+/// columns. Extra trailing columns, such as row ids, are kept if `file_schema` has fields for them.
 pub(super) fn to_stored(
     batch: &RecordBatch,
     table: &TableState,
     file_schema: &[FieldRef],
 ) -> Result<(Vec<ArrayRef>, Vec<ArrayRef>)> {
-    let (stores_all, table) = (table.stores_partition_columns(), table.schema());
+    let stores_all = table.stores_partition_columns();
+    let table = table.schema();
     let columns = batch
         .columns()
         .iter()
@@ -252,7 +259,8 @@ pub(super) fn to_stored(
     ))
 }
 
-/// Files have no void fields.
+/// Gives columns the nested field names and types of `targets`. VOID columns are dropped, because
+/// data files do not store them.
 fn renamed<'a>(
     columns: impl Iterator<Item = &'a ArrayRef>,
     targets: &[FieldRef],
@@ -309,8 +317,9 @@ fn plain_list(values: &ArrayRef) -> Result<ListArray> {
     Ok(cast(values, &Arrow::List(element))?.as_list::<i32>().clone())
 }
 
-/// Marks the `len` children of a list or map that belong to a valid row.
-fn spread(valid: &BooleanBuffer, offsets: &OffsetBuffer<i32>, len: usize) -> BooleanBuffer {
+/// Expands the validity of lists or maps to their `len` child values. A child is set if it belongs
+/// to a valid row.
+fn child_validity(valid: &BooleanBuffer, offsets: &OffsetBuffer<i32>, len: usize) -> BooleanBuffer {
     let mut children = BooleanBufferBuilder::new(len);
     children.append_n(offsets[0] as usize, false);
     for (length, valid) in offsets.lengths().zip(valid) {
@@ -320,7 +329,8 @@ fn spread(valid: &BooleanBuffer, offsets: &OffsetBuffer<i32>, len: usize) -> Boo
     children.finish()
 }
 
-/// `declared` is `varchar(n)`, or `char(n)`, which is padded with spaces.
+/// Enforces the `declared` type `varchar(n)` or `char(n)`. Excess trailing spaces are trimmed, any
+/// other excess is an error, and `char(n)` values are padded with spaces.
 fn fit_length(
     values: &ArrayRef,
     declared: &str,

@@ -1,6 +1,7 @@
-//! One Parquet file while it is being written.
+//! Writes one Parquet file.
 //!
-//! Rows gather into slabs. A slab's columns are encoded by parallel tasks while the next one fills.
+//! Rows are buffered up to a size limit. Parallel tasks then encode the buffer, one per column,
+//! while the next buffer fills.
 
 use std::sync::Arc;
 
@@ -21,19 +22,21 @@ use super::dictionaries::Dictionaries;
 use super::shredding::Shredding;
 use crate::error::Result;
 
-/// Parquet's customary limits. The bytes are also the most that one file keeps in memory.
+/// Parquet's customary row group limits. The byte limit also bounds the memory of one open file.
 const ROW_GROUP_BYTES: usize = 128 * 1024 * 1024;
 const ROW_GROUP_ROWS: usize = 1024 * 1024;
 
-/// In Arrow's bytes. A smaller slab than the second is not worth tasks of its own.
-const SLAB_BYTES: usize = 4 * 1024 * 1024;
+/// The maximum size of the row buffer, measured in Arrow memory.
+const MAX_BUFFER_BYTES: usize = 4 * 1024 * 1024;
+/// A buffer smaller than this is encoded inline, because spawning tasks would not pay off.
 const PARALLEL_BYTES: usize = 256 * 1024;
 
-/// A slab is at most this part of the target size, which is how far a file can overshoot it.
-const SLABS_PER_FILE: u64 = 8;
-const MIN_SLAB_ROWS: usize = 256;
+/// The buffer holds at most the target file size divided by this number, which bounds how far a
+/// file can exceed the target.
+const BUFFERS_PER_FILE: u64 = 8;
+const MIN_BUFFER_ROWS: usize = 256;
 
-/// The values of the partition columns, as the log spells them.
+/// The values of the partition columns, formatted as in the Delta log.
 pub(super) type PartitionValues = Vec<Option<String>>;
 
 pub(super) struct DataFileWriter {
@@ -44,20 +47,21 @@ pub(super) struct DataFileWriter {
     compression: Compression,
     dictionaries: Dictionaries,
     stats: Option<StatsEncoder>,
-    slab: Vec<RecordBatch>,
-    slab_bytes: usize,
-    slab_limit: usize,
-    /// The open row group. Each column is either here or being encoded.
+    buffer: Vec<RecordBatch>,
+    buffer_bytes: usize,
+    buffer_limit: usize,
+    /// The columns of the open row group. They move to `encoding` while tasks encode them.
     columns: Vec<ColumnChunk>,
     encoding: Vec<SpawnedTask<Result<ColumnChunk, ParquetError>>>,
     encoding_bytes: usize,
     group_rows: usize,
-    /// The open row group's size on disk and in memory, as of the last slab that is done.
+    /// The open row group's encoded size and memory use, as of the last buffer that was encoded.
     group_size: (usize, usize),
     rows: u64,
 }
 
-/// The bytes that the values take, without what their buffers hold for other batches.
+/// Returns the size of a batch's values in bytes, excluding the parts of shared Arrow buffers that
+/// belong to other batches.
 pub(super) fn size_of_values(batch: &RecordBatch) -> usize {
     let size = |column: &dyn Array| match column.as_string_view_opt() {
         Some(views) => views.len() * size_of::<u128>() + views.total_buffer_bytes_used(),
@@ -69,9 +73,10 @@ pub(super) fn size_of_values(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| size(column)).sum()
 }
 
-/// How many rows of a batch of `bytes` make about `limit` bytes.
+/// Estimates how many rows fit in `limit` bytes, given that `rows` rows take `bytes`. The result is
+/// at least [`MIN_BUFFER_ROWS`].
 fn rows_within(limit: usize, rows: usize, bytes: usize) -> usize {
-    (limit / bytes.div_ceil(rows.max(1)).max(1)).max(MIN_SLAB_ROWS)
+    (limit / bytes.div_ceil(rows.max(1)).max(1)).max(MIN_BUFFER_ROWS)
 }
 
 impl DataFileWriter {
@@ -97,10 +102,10 @@ impl DataFileWriter {
             compression,
             dictionaries,
             stats: (kind == FileKind::Data).then(|| StatsEncoder::new(transaction.state())),
-            slab: Vec::new(),
-            slab_bytes: 0,
-            slab_limit: (properties.target_file_size() / SLABS_PER_FILE).min(SLAB_BYTES as u64)
-                as usize,
+            buffer: Vec::new(),
+            buffer_bytes: 0,
+            buffer_limit: (properties.target_file_size() / BUFFERS_PER_FILE)
+                .min(MAX_BUFFER_BYTES as u64) as usize,
             columns: Vec::new(),
             encoding: Vec::new(),
             encoding_bytes: 0,
@@ -110,52 +115,55 @@ impl DataFileWriter {
         })
     }
 
-    /// The size of what has been encoded so far.
+    /// Returns the size in bytes of the data that has been encoded so far.
     pub(super) fn size(&self) -> u64 {
         (self.output.bytes_written() + self.group_size.0) as u64
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.slab_bytes + self.encoding_bytes + self.group_size.1
+        self.buffer_bytes + self.encoding_bytes + self.group_size.1
     }
 
-    /// Takes at most a slab from the front of `rows`, whose values have `bytes`. Returns how many.
+    /// Writes at most one buffer's worth of rows from the start of `rows`, and returns how many it
+    /// wrote. `bytes` is the size of all of `rows`.
     pub(super) async fn write(&mut self, rows: &RecordBatch, bytes: usize) -> Result<usize> {
-        let room = rows_within(self.slab_limit, rows.num_rows(), bytes)
+        let room = rows_within(self.buffer_limit, rows.num_rows(), bytes)
             .min(ROW_GROUP_ROWS - self.group_rows);
         let taken = rows.slice(0, room.min(rows.num_rows()));
         let count = taken.num_rows();
         if let Some(stats) = &mut self.stats {
             stats.observe(&taken);
         }
-        self.slab_bytes += bytes * count / rows.num_rows().max(1);
+        self.buffer_bytes += bytes * count / rows.num_rows().max(1);
         self.group_rows += count;
         self.rows += count as u64;
-        self.slab.push(self.shredding.apply(&taken)?);
+        self.buffer.push(self.shredding.apply(&taken)?);
         if self.group_rows == ROW_GROUP_ROWS || self.group_size.0 >= ROW_GROUP_BYTES {
             self.flush().await?;
-        } else if self.slab_bytes >= self.slab_limit {
+        } else if self.buffer_bytes >= self.buffer_limit {
             self.encode().await?;
         }
         Ok(count)
     }
 
+    /// Starts to encode the buffered rows, after waiting for the previous encoding tasks.
     async fn encode(&mut self) -> Result<()> {
         self.join().await?;
         if self.columns.is_empty() {
             self.columns =
                 self.open_row_group().map_err(|error| self.file.location().write_failed(error))?;
         }
-        let (slab, bytes) =
-            (Arc::new(std::mem::take(&mut self.slab)), std::mem::take(&mut self.slab_bytes));
+        let buffer = Arc::new(std::mem::take(&mut self.buffer));
+        let bytes = std::mem::take(&mut self.buffer_bytes);
         for (index, column) in std::mem::take(&mut self.columns).into_iter().enumerate() {
-            let slab = Arc::clone(&slab);
+            let buffer = Arc::clone(&buffer);
             if bytes < PARALLEL_BYTES {
-                let encoded = column.encode(&slab, index);
+                let encoded = column.encode(&buffer, index);
                 self.columns
                     .push(encoded.map_err(|error| self.file.location().write_failed(error))?);
             } else {
-                self.encoding.push(SpawnedTask::spawn(async move { column.encode(&slab, index) }));
+                self.encoding
+                    .push(SpawnedTask::spawn(async move { column.encode(&buffer, index) }));
             }
         }
         if self.encoding.is_empty() {
@@ -185,12 +193,15 @@ impl DataFileWriter {
     }
 
     fn open_row_group(&self) -> Result<Vec<ColumnChunk>, ParquetError> {
-        // A factory's settings are fixed, and more may be known by now.
+        // A factory's settings are fixed, so make a new factory to disable the dictionaries that
+        // have proved useless since the last row group.
         let (_, factory) = start_file(&self.schema, self.compression, &self.dictionaries)?;
         let writers = factory.create_column_writers(self.output.flushed_row_groups().len())?;
-        let (stored, mut columns) = (self.output.schema_descr(), Vec::new());
+        let stored = self.output.schema_descr();
+        let mut columns = Vec::new();
         for (leaf, writer) in writers.into_iter().enumerate() {
-            let (root, column) = (stored.get_column_root_idx(leaf), stored.column(leaf));
+            let root = stored.get_column_root_idx(leaf);
+            let column = stored.column(leaf);
             if let Some(ColumnChunk::Leaves(leaves)) = columns.get_mut(root) {
                 leaves.push(writer);
                 continue;
@@ -210,14 +221,15 @@ impl DataFileWriter {
         Ok(columns)
     }
 
-    /// Ends the row group, which frees its memory.
+    /// Writes out the open row group, which frees its memory.
     pub(super) async fn flush(&mut self) -> Result<()> {
         if self.group_rows == 0 {
             return Ok(());
         }
         self.encode().await?;
         self.join().await?;
-        let (columns, output) = (std::mem::take(&mut self.columns), &mut self.output);
+        let columns = std::mem::take(&mut self.columns);
+        let output = &mut self.output;
         output.inner_mut().reserve(self.group_size.0);
         let appended = output.next_row_group().and_then(|mut group| {
             columns
@@ -251,7 +263,8 @@ fn start_file(
 ) -> Result<(SerializedFileWriter<Vec<u8>>, ArrowRowGroupWriterFactory), ParquetError> {
     let properties =
         dictionaries.apply(WriterProperties::builder().set_compression(compression)).build();
-    // The table's schema is in its log. An Arrow schema would make others see our string views.
+    // The table's schema is in its log. An embedded Arrow schema would make other readers load
+    // strings as string views.
     let options =
         ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
     ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(schema), options)?

@@ -1,4 +1,4 @@
-//! Gives new rows their values in an identity column.
+//! Generates the values of identity columns for new rows.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,8 +12,8 @@ use delta_log::Identity;
 use super::columns::rejected;
 use crate::error::Result;
 
-/// All writers of one statement share it. Its commit records the last value, and so conflicts with
-/// any other that has counted from the same one.
+/// The value generator of one identity column, shared by all writers of a statement. The commit
+/// records the last value, so it conflicts with any concurrent commit that also generated values.
 #[derive(Debug)]
 pub(super) struct Counter {
     pub column: usize,
@@ -27,7 +27,7 @@ impl Counter {
         Self { column, name: name.to_owned(), identity, taken: AtomicU64::new(0) }
     }
 
-    /// Replaces NULL in the rows that are new.
+    /// Replaces NULL with a generated value in the rows that `is_new` marks as inserted.
     pub(super) fn fill(&self, given: &ArrayRef, is_new: &BooleanBuffer) -> Result<ArrayRef> {
         let lacks_value = given.nulls().map_or_else(
             || BooleanBuffer::new_unset(given.len()),
@@ -59,7 +59,7 @@ impl Counter {
         Ok(Arc::new(values.collect::<Result<Int64Array>>()?))
     }
 
-    /// The last value that has been given out.
+    /// Returns the last generated value, or `None` if no value has been generated.
     pub(super) fn mark(&self) -> Option<i64> {
         self.identity.next(self.taken.load(Ordering::Relaxed).checked_sub(1)?)
     }

@@ -1,4 +1,4 @@
-//! What the operators of one write have in common, and its last step.
+//! The state that the operators of one write share, and the step that stages the write.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use super::{StagedWrite, WriteReport};
 use crate::error::Result;
 use crate::read_log::ReadLog;
 
+/// The state that all operators and tasks of one write share.
 #[derive(Debug)]
 pub(super) struct Job {
     pub transaction: Transaction,
@@ -21,12 +22,12 @@ pub(super) struct Job {
     pub removal: Removal,
     pub operation: Operation,
     pub reads: ReadLog,
-    /// Whether there is an input, though it may be empty.
+    /// Whether the write has an input plan, even if that plan yields no rows.
     pub has_rows: bool,
     pub dictionaries: Dictionaries,
 }
 
-/// The files of a commit, counted as its history does.
+/// The file counts of a commit, as the operation metrics in the table's history report them.
 #[derive(Debug, Default)]
 pub(super) struct FileCounts {
     pub added: u64,
@@ -37,19 +38,20 @@ pub(super) struct FileCounts {
 }
 
 impl FileCounts {
-    /// A file that only gets a new deletion vector is neither added nor removed.
+    /// Counts the files in `edits`. A file that only gets a new deletion vector counts as neither
+    /// added nor removed.
     pub(super) fn of(edits: &Edits) -> Self {
         let mut counts = Self::default();
         for action in &edits.actions {
             let size = action.file().size();
             match action {
                 FileAction::Add(_) => {
-                    (counts.added, counts.added_bytes) =
-                        (counts.added + 1, counts.added_bytes + size)
+                    counts.added += 1;
+                    counts.added_bytes += size;
                 }
                 FileAction::Remove(_) => {
-                    (counts.removed, counts.removed_bytes) =
-                        (counts.removed + 1, counts.removed_bytes + size)
+                    counts.removed += 1;
+                    counts.removed_bytes += size;
                 }
                 _ => counts.change_files += 1,
             }
@@ -59,7 +61,8 @@ impl FileCounts {
 }
 
 impl Job {
-    /// Runs a write, unless it is a repeat. After a failure nothing is left of it.
+    /// Runs `write`, unless the table has already recorded the write's application version. If the
+    /// write fails, its files are deleted.
     #[tracing::instrument(
         skip_all,
         fields(
@@ -78,7 +81,7 @@ impl Job {
         if let Some(base) = self.transaction.base()
             && self.transaction.is_repeat().await?
         {
-            // A repeat also leaves the table's definition as it is.
+            // Use a fresh transaction, so that a skipped write does not alter the table either.
             let nothing = StagedWrite::new(
                 Transaction::new(base)?,
                 self.operation.clone(),
@@ -103,20 +106,21 @@ impl Job {
         outcome
     }
 
-    /// A version as rewriting reads it: with the ids of its rows, if it tracks them.
+    /// Returns the snapshot and schema for reading rows that will be rewritten. They include the
+    /// row tracking columns if the table has row tracking.
     pub(super) fn stored(&self, snapshot: &Snapshot) -> (Snapshot, SchemaRef) {
         let snapshot = snapshot.with_row_tracking().unwrap_or_else(|| snapshot.clone());
         let schema = Arc::new(snapshot.schema().to_arrow(self.rules.time_zone()));
         (snapshot, schema)
     }
 
-    /// Whether new rows go to the change data feed as well. Once a commit has one change file,
-    /// readers take all of its changes from those.
+    /// Returns whether inserted rows must also be written to change data files. Once a commit has
+    /// any change file, readers take all of the commit's changes from change files.
     pub(super) fn records_inserts(&self) -> bool {
         self.transaction.state().records_changes() && matches!(self.removal, Removal::Rows(_))
     }
 
-    /// Ends a write whose files are complete.
+    /// Builds the [`StagedWrite`] after all files have been written.
     pub(super) fn staged(
         &self,
         operation: Operation,

@@ -1,12 +1,12 @@
-//! The one writer and its commit step.
+//! Writes to Delta tables: producing data files, then staging and committing them.
 //!
 //! ```text
-//! input ──▶ WriteExec, one for each partition ── file actions as rows ──▶ WritePlan ──▶ StagedWrite
-//!           rules, then files                                             removal       commit
+//! input ──▶ WriteExec, one per partition ── file actions as rows ──▶ WritePlan ──▶ StagedWrite
+//!           rules, then files                                        removal       commit
 //! ```
 //!
-//! DELETE, UPDATE and MERGE, in [`change`], use the same rules, writer and commit. Until the commit,
-//! readers see none of the files.
+//! DELETE, UPDATE and MERGE, in [`change`], share the row validation, file writer and commit with
+//! inserts. Readers see none of the new files until the commit.
 
 mod basic_sql;
 mod builder;

@@ -1,4 +1,4 @@
-//! Gathers the writers' actions, and adds those for the rows that the new ones replace.
+//! Collects the file actions from the writers, and adds the actions that remove overwritten rows.
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,14 +27,15 @@ impl NewRows {
         let job = &self.job;
         let mut writers = JoinSet::new();
         for partition in 0..input.output_partitioning().partition_count() {
-            let (mut actions, job) =
-                (input.execute(partition, Arc::clone(context))?, Arc::clone(job));
-            let are_own = input.is::<WriteExec>();
+            let mut actions = input.execute(partition, Arc::clone(context))?;
+            let job = Arc::clone(job);
+            let is_local = input.is::<WriteExec>();
             writers.spawn(async move {
                 let mut batches = Vec::new();
                 while let Some(batch) = actions.try_next().await? {
-                    // At once, so that they are deleted if another writer fails.
-                    if !are_own {
+                    // Take ownership of a worker's files immediately, so that they are deleted if
+                    // another writer fails.
+                    if !is_local {
                         job.transaction.take_over(&decode_actions([&batch].into_iter())?.0)?;
                     }
                     batches.push(batch);

@@ -1,4 +1,4 @@
-//! A write that has been planned: the last operator of its plan, which stages it.
+//! [`WritePlan`], the root operator of a write, which runs its input and stages the result.
 
 use std::fmt;
 use std::sync::Arc;
@@ -49,7 +49,8 @@ pub(super) trait Stage: fmt::Debug + Send + Sync {
 pub struct WritePlan {
     input: Plan,
     stage: Arc<dyn Stage>,
-    /// For DataFusion's own SQL: makes `execute` commit, and picks the count that it yields.
+    /// If set, `execute` commits and yields the count that this function takes from the report, as
+    /// DataFusion's DML statements expect.
     count: Option<fn(&WriteReport) -> u64>,
     properties: Arc<PlanProperties>,
 }
@@ -60,7 +61,7 @@ impl WritePlan {
         Self { input, stage, count: None, properties }
     }
 
-    /// Takes a write back from a rewrite of its plan, such as one that moves inputs to workers.
+    /// Recovers the write from a rewritten plan, such as one whose inputs were moved to workers.
     ///
     /// # Errors
     ///
@@ -70,12 +71,12 @@ impl WritePlan {
         write.ok_or_else(|| Error::InvalidInput(format!("{} is not a write", plan.name())))
     }
 
-    /// Writes the files and commits nothing. The context gives the threads and the memory pool.
+    /// Writes the files without committing. The context provides the parallelism and memory pool.
     ///
     /// # Errors
     ///
-    /// Fails, and deletes the new files, if the input fails, a row breaks a rule of the table, or
-    /// a clone of this plan has run already.
+    /// Fails, and deletes the new files, if the input fails, a row violates a constraint of the
+    /// table, or a clone of this plan has already run.
     pub async fn stage(self, context: Arc<TaskContext>) -> Result<StagedWrite> {
         let write = self.stage.run(&self.input, &context);
         let staged = self.stage.job().stage(write).await?;
@@ -86,7 +87,7 @@ impl WritePlan {
     ///
     /// # Errors
     ///
-    /// Fails where [`Self::stage`] or [`StagedWrite::commit`] does.
+    /// Fails if [`Self::stage`] or [`StagedWrite::commit`] fails.
     pub async fn commit(self, context: Arc<TaskContext>) -> Result<WriteReport> {
         self.stage(context).await?.commit().await
     }

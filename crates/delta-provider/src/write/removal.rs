@@ -1,4 +1,4 @@
-//! Finds the rows whose place a write takes.
+//! Finds and removes the existing rows that an overwrite replaces.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,31 +19,34 @@ use crate::column_path::ExprRef;
 use crate::error::Result;
 use crate::scan::{self, FileScan, split_row_id, with_row_id};
 
+/// Which existing rows a write removes.
 #[derive(Debug)]
 pub(super) enum Removal {
     None,
     All,
-    /// The partitions that the new rows fall into.
+    /// The partitions that receive a new row.
     WrittenPartitions,
-    /// The partitions that pass a condition.
+    /// The partitions that match a predicate on partition columns only.
     Partitions(ExprRef),
-    /// The rows that pass a condition.
+    /// The rows that match a predicate.
     Rows(ExprRef),
 }
 
 impl Removal {
     pub(super) fn matching(condition: ExprRef, table: &Schema) -> Self {
         let columns = collect_columns(&condition);
-        match !columns.is_empty()
+        if !columns.is_empty()
             && columns.iter().all(|column| table.partition_columns().contains(&column.index()))
         {
-            true => Self::Partitions(condition),
-            false => Self::Rows(condition),
+            Self::Partitions(condition)
+        } else {
+            Self::Rows(condition)
         }
     }
 }
 
-/// `written` are the actions for the new rows.
+/// Returns the edits that carry out the job's [`Removal`]. `written` holds the actions of the newly
+/// written files.
 pub(super) async fn resolve(
     job: &Arc<Job>,
     written: &[FileAction],
@@ -56,7 +59,8 @@ pub(super) async fn resolve(
         Removal::WrittenPartitions => {
             let filter = Arc::new(InPartitions::of(written, base.schema(), job.rules.time_zone()));
             let files = base.files(Some(Arc::clone(&filter) as _)).await?;
-            // Skipping keeps a file whose partition values it cannot read. Here that is an error.
+            // File skipping keeps a file whose partition values cannot be parsed. Filter again, so
+            // that such a file causes an error instead of being removed.
             let keep = filter.may_match(&files.stats(filter.columns())?);
             files.retain(&keep)?
         }
@@ -91,7 +95,8 @@ async fn matching_rows(
     let searches = (0..files.len()).map(|file| {
         let scan = scan.clone();
         async move {
-            let (mut rows, mut touched) = (scan.read(&[file])?, Touched::default());
+            let mut rows = scan.read(&[file])?;
+            let mut touched = Touched::default();
             while let Some(batch) = rows.next().await? {
                 let ids = batch.column(0).as_primitive::<Int64Type>().values();
                 touched.deleted.extend(ids.iter().map(|id| split_row_id(*id).1));
@@ -106,7 +111,8 @@ async fn matching_rows(
     rewrite::apply(job, &files, touched.collect(), &mut None, context).await
 }
 
-/// Compares typed values, since writers spell one value in several ways.
+/// Selects the files in a set of partitions. It compares parsed values, because different writers
+/// format the same partition value differently.
 struct InPartitions {
     columns: Vec<Leaf>,
     partitions: HashSet<PartitionValues>,

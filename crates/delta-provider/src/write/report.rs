@@ -1,32 +1,34 @@
-//! What a write did.
+//! The result of a write.
 
 use delta_log::Protocol;
 use serde::{Deserialize, Serialize};
 
-/// What a write did.
+/// The outcome of a write: the committed version, and counts of rows and files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WriteReport {
-    /// The new version. A write that changes nothing makes none.
+    /// The committed version, or `None` if nothing was committed.
     pub version: Option<u64>,
     /// The number of new rows.
     pub rows_inserted: u64,
     /// The number of rows that were given new values.
     pub rows_updated: u64,
-    /// The number of rows that were taken out.
+    /// The number of deleted rows.
     pub rows_deleted: u64,
     /// The number of new data files.
     pub files_added: u64,
-    /// Their total size.
+    /// The total size of the new data files, in bytes.
     pub bytes_added: u64,
-    /// The number of data files that left the table.
+    /// The number of data files that were removed from the table.
     pub files_removed: u64,
     /// The table's protocol, if the write raised it.
     pub new_protocol: Option<Protocol>,
-    /// Whether the write was skipped, because its application had recorded its version already.
+    /// Whether the write was skipped because the table had already recorded its application
+    /// version.
     pub is_repeat: bool,
-    /// The version in which small files were packed after the write, if the table asks for that.
+    /// The version that auto compaction committed after the write, if any.
     pub compacted_in: Option<u64>,
-    /// Why the checkpoint, log clean-up or compaction after the commit failed. The commit stands.
+    /// The error of a failed checkpoint, log cleanup or compaction after the commit. The commit
+    /// itself has succeeded.
     pub maintenance_error: Option<String>,
 }

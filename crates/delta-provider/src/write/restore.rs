@@ -1,4 +1,4 @@
-//! RESTORE.
+//! Restores a table to an earlier version.
 
 use delta_log::{Changes, FileAction, Operation, Snapshot, TableState, Transaction};
 
@@ -6,7 +6,7 @@ use super::rewrite::count_live_rows;
 use super::{StagedWrite, WriteReport};
 use crate::error::Result;
 
-/// Makes a table what it was at an older version, in a new commit. No data is copied.
+/// Restores a table to an earlier version, in a new commit. No data is copied.
 #[derive(Debug)]
 #[must_use]
 pub struct DeltaRestore {
@@ -17,13 +17,19 @@ pub struct DeltaRestore {
 }
 
 impl DeltaRestore {
-    /// Changes nothing yet. Fails if a file of the `old` version is gone.
+    /// Prepares to restore the table from `current` to `old`, without changing anything yet.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file of the `old` version no longer exists, or the log cannot be read.
     pub async fn prepare(current: &Snapshot, old: &Snapshot) -> Result<Self> {
         let (transaction, changes) = Transaction::restore(current, old).await?;
-        let (before, after) = (current.files(None).await?, old.files(None).await?);
+        let before = current.files(None).await?;
+        let after = old.files(None).await?;
         let rows = (count_live_rows(&before).await?, count_live_rows(&after).await?);
         let restore = Self { transaction, changes, operation: Operation::new("RESTORE"), rows };
-        let (restored, removed) = (restore.totals(true), restore.totals(false));
+        let restored = restore.totals(true);
+        let removed = restore.totals(false);
         let operation = (restore.operation.with_parameter("version", old.version().to_string()))
             .with_metric("tableSizeAfterRestore", after.bytes())
             .with_metric("numOfFilesAfterRestore", after.len() as u64)
@@ -39,21 +45,24 @@ impl DeltaRestore {
         Self { operation: self.operation.with_user_metadata(note), ..self }
     }
 
-    /// What the table will be.
+    /// Returns the protocol, metadata and schema that the table will have after the restore.
     pub fn state(&self) -> &TableState {
         self.transaction.state()
     }
 
-    /// How many rows the table has, and how many it will have.
+    /// Returns the table's row counts before and after the restore.
     pub fn rows(&self) -> (u64, u64) {
         self.rows
     }
 
-    /// How many files come back, and how many go. One that gets another deletion vector is in both.
+    /// Returns the numbers of restored and removed files. A file whose deletion vector changes
+    /// counts as both.
     pub fn files(&self) -> (u64, u64) {
         (self.totals(true).0, self.totals(false).0)
     }
 
+    /// Returns the number and total size of the added files if `of_adds`, else of the removed
+    /// files.
     fn totals(&self, of_adds: bool) -> (u64, u64) {
         let files = self
             .changes
@@ -63,16 +72,21 @@ impl DeltaRestore {
         files.fold((0, 0), |(count, bytes), action| (count + 1, bytes + action.file().size()))
     }
 
-    /// Commits. The report counts files only: [`crate::table_diff`] tells which rows changed.
+    /// Commits the restore. The report counts only files; use [`crate::table_diff`] to find the
+    /// changed rows.
+    ///
+    /// # Errors
+    ///
+    /// Fails if another commit conflicts or the store fails.
     pub async fn execute(self) -> Result<WriteReport> {
         self.stage()?.commit().await
     }
 
-    /// Leaves the commit to the caller.
+    /// Stages the restore for the caller to commit.
     ///
     /// # Errors
     ///
-    /// Fails where [`StagedWrite::new`] does.
+    /// Fails if [`StagedWrite::new`] fails.
     pub fn stage(self) -> Result<StagedWrite> {
         let (files_added, bytes_added) = self.totals(true);
         let (files_removed, _) = self.totals(false);

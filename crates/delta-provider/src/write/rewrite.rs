@@ -1,5 +1,5 @@
-//! The one way to take rows out of files. A bitmap of touched rows for each file becomes a deletion
-//! vector, or selects the rows to copy.
+//! Removes rows from data files, for every kind of write. Each file's bitmap of deleted and updated
+//! rows either becomes a deletion vector, or determines which rows are copied to a new file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,31 +16,34 @@ use super::table_writer::{ChangeType, TableWriter};
 use crate::error::{Error, Result};
 use crate::scan::{FileScan, Rows};
 
-/// Physical row numbers of one file.
+/// The deleted and updated rows of one data file, by their position in the Parquet file.
 #[derive(Debug, Default)]
 pub(super) struct Touched {
     pub deleted: RoaringTreemap,
-    /// Their new values are written elsewhere.
+    /// The old versions of updated rows. The caller writes the new versions.
     pub updated: RoaringTreemap,
 }
 
-/// What has to be committed, apart from new rows.
+/// The file actions and metrics that result from removing rows. Callers add the actions of their
+/// new files.
 #[derive(Debug, Default)]
 pub(super) struct Edits {
     pub actions: Vec<FileAction>,
     /// A `remove` and an `add` for each file that gets a new deletion vector.
     pub vector_actions: Vec<FileAction>,
-    /// By path, the rows that each of the new deletion vectors adds to the old one.
+    /// For each file that gets a new deletion vector, by path: the rows that are newly hidden.
     pub touched: HashMap<String, RoaringTreemap>,
-    /// How many files had a deletion vector and were removed, or got another.
+    /// The number of existing deletion vectors that were removed with their file or replaced.
     pub vectors_removed: u64,
+    /// The number of existing deletion vectors that were replaced.
     pub vectors_updated: u64,
     pub rows_deleted: u64,
     pub rows_copied: u64,
 }
 
 impl Edits {
-    /// Removes whole files, which opens none of them unless its statistics lack a count.
+    /// Returns the edits that remove whole files. A file is opened only if its statistics lack a
+    /// row count.
     pub(super) async fn removing(files: &FileList) -> Result<Self> {
         Ok(Self {
             actions: files.iter().map(|file| file.removal()).collect(),
@@ -52,7 +55,7 @@ impl Edits {
     }
 }
 
-/// Runs tasks on all of the session's threads, and returns their results in order.
+/// Runs up to `target_partitions` tasks at a time, and returns their results in input order.
 pub(super) async fn in_parallel<T, F>(tasks: Vec<F>, context: &TaskContext) -> Result<Vec<T>>
 where
     T: Send + 'static,
@@ -76,12 +79,14 @@ async fn physical_rows((file, size): (FileLocation, u64)) -> Result<u64> {
         .cast_unsigned())
 }
 
+/// Returns the number of rows in `files`, excluding the rows that deletion vectors hide.
 pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
-    let (stats, mut total) = (files.stats(&[])?, 0_u64);
+    let stats = files.stats(&[])?;
+    let mut total = 0_u64;
     for (file, logged) in files.iter().zip(stats.num_records()) {
         let rows = match logged {
             Some(rows) => rows.cast_unsigned(),
-            // A file that is gone can still be removed, which is how a table is repaired.
+            // Ignore errors, because removing a missing file is how a table is repaired.
             None => physical_rows((file.location()?, file.size())).await.unwrap_or(0),
         };
         total = total.saturating_add(rows.saturating_sub(file.deleted_rows().cast_unsigned()));
@@ -89,10 +94,12 @@ pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
     Ok(total)
 }
 
-/// A touched file, with all rows that are no longer to be seen in it.
+/// A file that loses rows.
 struct Affected {
     index: usize,
+    /// The number of rows in the Parquet file, including hidden rows.
     rows: u64,
+    /// The rows that this write removes, plus those in the file's existing deletion vector.
     hidden: RoaringTreemap,
 }
 
@@ -106,12 +113,14 @@ async fn inspect(
     if let Some(vector) = old {
         hidden |= vector.load(job.transaction.table()).await?;
     }
-    // The footer and not the log, since a count that is too low would remove a file with live rows.
+    // Take the row count from the footer rather than the log, since a count that is too low would
+    // remove a file with live rows.
     Ok(Affected { index, rows: physical_rows(file).await?, hidden })
 }
 
-/// `touched` is keyed by position in `files`. If few rows are to be copied, `open` takes them and
-/// is finished, so that a small change does not split a file in two.
+/// Removes the `touched` rows, which are keyed by position in `files`, and writes them to the
+/// change data feed if it is enabled. If few rows must be copied, the writer in `open` is taken,
+/// used for them and finished, so that a small change does not split a file in two.
 pub(super) async fn apply(
     job: &Arc<Job>,
     files: &FileList,
@@ -149,7 +158,8 @@ pub(super) async fn apply(
         }
     }
     if state.records_changes() {
-        let (mut deleted, mut updated) = (HashMap::new(), HashMap::new());
+        let mut deleted = HashMap::new();
+        let mut updated = HashMap::new();
         for (index, rows) in touched {
             deleted.extend((!rows.deleted.is_empty()).then_some((index, Rows::Only(rows.deleted))));
             updated.extend((!rows.updated.is_empty()).then_some((index, Rows::Only(rows.updated))));
@@ -161,7 +171,8 @@ pub(super) async fn apply(
             copy(job, files, updated, Some(ChangeType::UpdatePreimage), &mut None, context).await?,
         );
     }
-    let (mut vectors, mut survivors) = (Vec::new(), HashMap::new());
+    let mut vectors = Vec::new();
+    let mut survivors = HashMap::new();
     for Affected { index, rows, hidden } in affected {
         let left = rows.saturating_sub(hidden.len());
         let had_vector = u64::from(file(index)?.deletion_vector().is_some());
@@ -180,7 +191,7 @@ pub(super) async fn apply(
     Ok(edits)
 }
 
-/// Writes chosen rows to new data files, or with a change type to the change data feed.
+/// Copies the `chosen` rows to new data files, or to change data files if `change` is set.
 async fn copy(
     job: &Arc<Job>,
     files: &FileList,
@@ -192,10 +203,10 @@ async fn copy(
     let Some(base) = job.transaction.base().filter(|_| !chosen.is_empty()) else {
         return Ok(Vec::new());
     };
-    let groups = neighbours(job, files, &chosen, context);
+    let groups = group_adjacent_files(job, files, &chosen, context);
     let bytes = chosen.keys().filter_map(|index| Some(files.get(*index)?.size())).sum();
     files.table().progress().begin("rewriting", bytes);
-    // The base's columns: evolution may have added some, which the writer fills with NULL.
+    // Read with the old schema. Columns that schema evolution has added are filled with NULL.
     let (base, schema) = job.stored(base);
     let columns: Vec<_> = (0..schema.fields().len()).collect();
     let scan = FileScan::new(
@@ -215,8 +226,10 @@ async fn copy(
         for index in group {
             by_times.entry(local_times(index).unwrap_or_default()).or_default().push(index);
         }
-        let (job, scan, context, open) =
-            (Arc::clone(job), scan.clone(), Arc::clone(context), open.take());
+        let job = Arc::clone(job);
+        let scan = scan.clone();
+        let context = Arc::clone(context);
+        let open = open.take();
         async move {
             let mut writer =
                 open.unwrap_or_else(|| TableWriter::new(&job, kind, &context).keeping_row_ids());
@@ -238,15 +251,15 @@ async fn copy(
         .collect())
 }
 
-/// Groups files that follow one another, so that new files keep the order and the narrow bounds of
-/// the old, while small ones are joined.
-fn neighbours(
+/// Groups adjacent files to be rewritten together. This merges small files, while the new files
+/// keep the row order and narrow min/max statistics of the old ones.
+fn group_adjacent_files(
     job: &Job,
     files: &FileList,
     chosen: &HashMap<usize, Rows>,
     context: &TaskContext,
 ) -> Vec<Vec<usize>> {
-    /// Less work than this is not worth a file of its own.
+    /// A group smaller than this many bytes is not worth a separate task and output file.
     const MIN_GROUP: u64 = 4 * 1024 * 1024;
     let mut sized: Vec<_> =
         chosen.keys().filter_map(|&index| Some((index, files.get(index)?.size()))).collect();
@@ -255,7 +268,8 @@ fn neighbours(
         / (4 * context.session_config().target_partitions().max(1) as u64);
     let limit =
         share.max(MIN_GROUP).min(job.transaction.state().metadata().properties.target_file_size());
-    let (mut groups, mut bytes) = (Vec::<Vec<usize>>::new(), 0);
+    let mut groups = Vec::<Vec<usize>>::new();
+    let mut bytes = 0;
     for (index, size) in sized {
         match groups.last_mut().filter(|_| bytes + size <= limit) {
             Some(group) => group.push(index),

@@ -1,4 +1,5 @@
-//! The rules that every new row must keep: types, NOT NULL, generated columns and constraints.
+//! Converts and validates rows before they are written: types, defaults, NOT NULL, generated
+//! columns and constraints.
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,17 +27,21 @@ use super::identity::Counter;
 use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
 
-/// How much of a value an error shows.
+/// The maximum number of characters of a value that an error message shows.
 const MAX_SHOWN: usize = 100;
 
-/// Gives meaning to the Spark SQL in a table's constraints, defaults and generated columns.
+/// Compiles the Spark SQL in a table's constraints, defaults and generated columns.
 ///
 /// DataFusion's SQL differs from Spark's in ways that change results. So by default a write
 /// understands only comparisons of columns with constants and with one another, NULL tests, IN,
 /// BETWEEN, AND, OR and NOT, and refuses a table that needs more. `delta_engine::Session::compiler`
-/// has the rest.
+/// returns a compiler for the rest of Spark SQL.
 pub trait SqlCompiler: fmt::Debug + Send + Sync {
-    /// Compiles an expression on `columns`, whose value is to have the type `result`.
+    /// Compiles `sql` to an expression over `columns` that returns the type `result`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the SQL is invalid, or uses something that this compiler does not support.
     fn compile(
         &self,
         sql: &str,
@@ -44,33 +49,39 @@ pub trait SqlCompiler: fmt::Debug + Send + Sync {
         result: &DataType,
     ) -> DataFusionResult<Arc<dyn PhysicalExpr>>;
 
-    /// The zone in which instants become dates and text.
+    /// Returns the time zone for converting timestamps to dates and strings.
     fn time_zone(&self) -> &str {
         "UTC"
     }
 }
 
+/// The conversions and checks that a table applies to every inserted or updated row.
 #[derive(Debug)]
 pub(super) struct Rules {
     table: TableState,
     time_zone: String,
     /// The table's columns as queries see them.
     schema: SchemaRef,
-    /// The same, with each string's length on the string.
+    /// The table's Delta fields, with each CHAR or VARCHAR length on the string field that it
+    /// limits.
     fields: Vec<Field>,
-    /// The same as `schema`, and then the id and commit version that a row takes along if it moves.
+    /// The columns of `schema`, followed by the row id and commit version if the table has row
+    /// tracking.
     stored_schema: SchemaRef,
+    /// The position and expression of each generated column.
     generated: Vec<(usize, ExprRef)>,
     counters: Vec<Counter>,
-    /// For each column. One that cannot be evaluated matters only if it is needed.
+    /// The default of each column. An evaluation error is reported only when that default is
+    /// needed.
     defaults: Vec<Option<Result<ScalarValue, Arc<DataFusionError>>>>,
     computes_nulls: bool,
-    /// Each with its description, and the class of its error.
+    /// The predicates that each row must satisfy, each with a description and an error class.
     checks: Vec<(String, ExprRef, ErrorClass)>,
 }
 
 impl Rules {
-    /// Rules that are not compiled yet, and can only conform rows that the table has.
+    /// Creates rules without compiling any SQL. Until [`Self::compile`] is called, they are only
+    /// fit for copying existing rows.
     pub(super) fn new(table: &TableState, compiler: &dyn SqlCompiler) -> Self {
         let schema = table.schema().to_arrow(compiler.time_zone());
         let stored = schema.fields().iter().cloned().chain(tracking_fields(table));
@@ -88,7 +99,8 @@ impl Rules {
         }
     }
 
-    /// With `computes_nulls`, a NULL in a generated column stands for a value that was left out.
+    /// Compiles the table's constraints, defaults and generated columns. With `computes_nulls`, a
+    /// NULL in a generated column means that the value was omitted and must be computed.
     pub(super) fn compile(
         &mut self,
         compiler: &dyn SqlCompiler,
@@ -148,7 +160,7 @@ impl Rules {
         &self.stored_schema
     }
 
-    /// What a new row has in a column that it was given no value for, unless that is NULL or computed.
+    /// Returns the default of the column at `index`, or `None` if the column declares no default.
     pub(super) fn default_of(&self, index: usize) -> Result<Option<ScalarValue>> {
         self.defaults.get(index).cloned().flatten().transpose().map_err(|source| {
             Error::RuleUnusable {
@@ -158,7 +170,7 @@ impl Rules {
         })
     }
 
-    /// For each identity column that has given out values: its position, and the last one.
+    /// Returns the position and last value of each identity column that has generated values.
     pub(super) fn identity_marks(&self) -> impl Iterator<Item = (usize, i64)> {
         self.counters.iter().filter_map(|counter| Some((counter.column, counter.mark()?)))
     }
@@ -173,7 +185,8 @@ impl Rules {
         columns::check_fit(&given.collect::<Result<Vec<_>, _>>()?, &self.fields, "")
     }
 
-    /// Gives rows that the table has already the columns that it is about to have.
+    /// Converts existing rows to [`Self::stored_schema`], without checking constraints. Missing
+    /// columns are filled with NULL.
     pub(super) fn conform_stored(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         if batch.schema_ref() == &self.stored_schema {
             return Ok(batch.clone());
@@ -190,8 +203,8 @@ impl Rules {
         Ok(RecordBatch::try_new(Arc::clone(&self.stored_schema), columns.collect::<Result<_>>()?)?)
     }
 
-    /// Returns the rows with exactly the table's columns, or the first rule that one breaks. Those
-    /// that are not new are updated.
+    /// Converts `input` to the table's schema, fills in omitted values and checks all constraints.
+    /// `is_new` marks the inserted rows; the other rows are updated ones.
     pub(super) fn apply(&self, input: &RecordBatch, is_new: &BooleanBuffer) -> Result<RecordBatch> {
         let is_generated = |index| self.generated.iter().any(|(generated, _)| *generated == index);
         let columns = (0..self.fields.len()).map(|index| {
@@ -244,6 +257,8 @@ impl Rules {
         columns::convert(&values, &self.fields[index], self.schema.field(index).data_type(), checks)
     }
 
+    /// Computes the generated column at `index`. If `is_given`, the input has that column too, and
+    /// its values must equal the computed ones.
     fn generate(
         &self,
         batch: &RecordBatch,
@@ -290,9 +305,11 @@ fn given(input: &RecordBatch, field: &ArrowField) -> Option<ArrayRef> {
         .map(|position| Arc::clone(input.column(position)))
 }
 
-/// What Iceberg reserves for a row's id and version. Its readers refuse a file in which only some columns have ids.
+/// The field ids that Iceberg reserves for a row's id and commit version. Iceberg readers refuse a
+/// file in which only some columns have field ids.
 const TRACKING_IDS: [i32; 2] = [i32::MAX - 107, i32::MAX - 108];
 
+/// Returns the fields in which data files store row ids and commit versions, if the table has any.
 pub(super) fn tracking_fields(table: &TableState) -> impl Iterator<Item = FieldRef> {
     let has_ids = table.schema().mapping() != ColumnMapping::None;
     table.tracking_columns().into_iter().flatten().zip(TRACKING_IDS).map(move |(name, id)| {
@@ -303,7 +320,7 @@ pub(super) fn tracking_fields(table: &TableState) -> impl Iterator<Item = FieldR
     })
 }
 
-/// The value of an expression that names no column.
+/// Evaluates a SQL expression that refers to no column.
 pub(super) fn constant(
     compiler: &dyn SqlCompiler,
     sql: &str,
@@ -318,7 +335,8 @@ pub(super) fn constant(
     )
 }
 
-/// Unlike in standard SQL, NULL breaks a constraint.
+/// Returns the first row whose result is false or NULL. Unlike in standard SQL, NULL violates a
+/// Delta constraint.
 fn first_not_true(results: &ArrayRef) -> Option<usize> {
     let none = BooleanArray::new_null(results.len());
     let results = results.as_boolean_opt().unwrap_or(&none);
@@ -338,6 +356,7 @@ fn describe_row(batch: &RecordBatch, expr: &ExprRef, row: usize) -> String {
     }
 }
 
+/// Formats one value for an error message.
 pub(super) fn shown(values: &ArrayRef, row: usize) -> String {
     let options = FormatOptions::new().with_null("NULL");
     let text = ArrayFormatter::try_new(values, &options)

@@ -1,7 +1,8 @@
 //! Stores the common fields of VARIANT objects as typed columns, which compress and read better.
 //!
-//! A file's first rows choose the fields. A value is typed only if it has exactly its column's type.
-//! `parquet_variant_compute::shred_variant` would cast the others, and so turn 1.5 into 1.
+//! The fields to shred are chosen from a file's first rows. A value goes into a typed column only
+//! if it has exactly that type. `parquet_variant_compute::shred_variant` is not used because it
+//! casts other values, turning 1.5 into 1.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -43,13 +44,15 @@ fn kind_of(value: &Variant) -> Option<Kind> {
     }
 }
 
-/// For each column that is shredded: its position, and its typed fields.
+/// The shredding layout of one file: the position of each shredded column, with the names and types
+/// of its typed fields.
 #[derive(Debug, Default)]
 pub(super) struct Shredding(Vec<(usize, BTreeMap<String, Kind>)>);
 
 fn variants(column: &StructArray) -> impl Iterator<Item = Result<Option<Variant<'_, '_>>>> {
     let part = |index: usize| -> &BinaryArray { column.column(index).as_binary() };
-    let (metadata, values) = (part(0), part(1));
+    let metadata = part(0);
+    let values = part(1);
     (0..column.len()).map(move |row| {
         column
             .is_valid(row)
@@ -58,15 +61,15 @@ fn variants(column: &StructArray) -> impl Iterator<Item = Result<Option<Variant<
     })
 }
 
-/// The fields that a tenth of the rows have with one type.
+/// Returns the object fields that occur with the same type in at least a tenth of the sampled rows.
 fn common_fields(sample: &StructArray) -> BTreeMap<String, Kind> {
     let mut counts = BTreeMap::<_, usize>::new();
     for row in variants(sample).flatten().flatten() {
         let Variant::Object(object) = row else { continue };
         for (name, value) in object.iter() {
-            kind_of(&value)
-                .into_iter()
-                .for_each(|kind| *counts.entry((name, kind)).or_default() += 1);
+            if let Some(kind) = kind_of(&value) {
+                *counts.entry((name, kind)).or_default() += 1;
+            }
         }
     }
     let mut common: Vec<_> = counts
@@ -102,8 +105,8 @@ impl Shredding {
         if self.0.is_empty() {
             return Ok(rows.clone());
         }
-        let (mut fields, mut columns) =
-            (rows.schema_ref().fields().to_vec(), rows.columns().to_vec());
+        let mut fields = rows.schema_ref().fields().to_vec();
+        let mut columns = rows.columns().to_vec();
         for (index, typed) in &self.0 {
             columns[*index] = shred(columns[*index].as_struct(), typed)?;
             fields[*index] = Arc::new(

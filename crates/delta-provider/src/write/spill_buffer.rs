@@ -1,7 +1,7 @@
-//! The spill buffer: rows that wait for their partition's file, in memory and then on disk.
+//! Buffers rows by partition until they can be written, in memory at first and then on disk.
 //!
-//! An open Parquet file costs far more memory than a few rows do. With the rows kept here, any
-//! number of partitions can be written one after another, each to one file.
+//! An open Parquet file costs far more memory than a few rows do. Buffering lets a writer handle
+//! any number of partitions one after another, with one file for each.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -20,22 +20,22 @@ use datafusion::execution::{DiskManager, TaskContext};
 use super::data_file::size_of_values;
 use crate::error::{Error, Result};
 
-/// One chunk of each spilled run is in memory while they are merged.
+/// The size of the chunks in which rows are spilled. Merging holds one chunk of each run in memory.
 const CHUNK_BYTES: usize = 128 * 1024;
 
-/// Each waiting row has a partition number, and an entry in the sorted order.
+/// The bytes that a buffered row needs for its index entry and the sorted copy of that entry.
 const OVERHEAD_PER_ROW: usize = 24;
 
-/// Rows in arrival order, each with the number of its partition.
+/// Rows buffered in memory, each with the number of its partition.
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(super) struct RowBuffer {
     batches: Vec<RecordBatch>,
-    /// Partition, batch and row.
+    /// For each row: its partition number, its index in `batches`, and its index in that batch.
     rows: Vec<(u32, u32, u32)>,
     bytes: usize,
 }
 
-impl Waiting {
+impl RowBuffer {
     pub(super) fn push(&mut self, batch: RecordBatch, partitions: &[u32]) -> Result<()> {
         let position = self.batches.len() as u32;
         self.rows
@@ -53,12 +53,14 @@ impl Waiting {
         self.bytes.div_ceil(self.rows.len().max(1)).max(1)
     }
 
-    /// Takes all rows out, ordered by partition.
+    /// Empties the buffer and returns its rows, sorted by partition.
     pub(super) fn take_sorted(&mut self) -> Self {
-        // They are in arrival order, which counting keeps.
+        // A counting sort, which keeps the arrival order within each partition.
         let partitions = self.rows.iter().map(|row| row.0 as usize + 1).max().unwrap_or(0);
         let mut next = vec![0; partitions];
-        self.rows.iter().for_each(|row| next[row.0 as usize] += 1);
+        for row in &self.rows {
+            next[row.0 as usize] += 1;
+        }
         next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         let mut sorted = vec![(0, 0, 0); self.rows.len()];
         for row in &self.rows {
@@ -69,14 +71,18 @@ impl Waiting {
         std::mem::take(self)
     }
 
-    /// Of sorted rows: each partition with its rows.
+    /// Returns each partition number with its rows. The rows must have been sorted by
+    /// [`Self::take_sorted`].
     pub(super) fn partitions(&self) -> impl Iterator<Item = (u32, &[(u32, u32, u32)])> {
         self.rows.chunk_by(|left, right| left.0 == right.0).map(|rows| (rows[0].0, rows))
     }
 
+    /// Copies the given rows into one batch.
     pub(super) fn gather(&self, rows: &[(u32, u32, u32)]) -> Result<RecordBatch> {
-        // Only the batches in use: the kernel's work grows with their number.
-        let (mut batches, mut places) = (Vec::new(), vec![None; self.batches.len()]);
+        // Pass only the referenced batches, because the cost of interleaving grows with their
+        // number.
+        let mut batches = Vec::new();
+        let mut places = vec![None; self.batches.len()];
         let place = |&(_, batch, row): &(u32, u32, u32)| {
             let place = places[batch as usize].get_or_insert_with(|| {
                 batches.push(&self.batches[batch as usize]);
@@ -89,7 +95,8 @@ impl Waiting {
     }
 }
 
-/// A few string views would otherwise keep all the text of their batch alive.
+/// Copies string views into compact buffers. Otherwise a few rows would keep all the string data of
+/// their original batch alive.
 pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     let (schema, columns, rows) = batch.into_parts();
     let columns = columns.into_iter().map(|column| {
@@ -104,15 +111,16 @@ pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
 
 /// Runs of rows, each ordered by partition, in one spill file of the session's `DiskManager`.
 ///
-/// `SpillManager` does not fit. It reads a file only from its start, so each of thousands of runs
-/// would keep a file open, and it makes several system calls for each column of a small chunk.
-pub(super) struct Spilled {
+/// DataFusion's `SpillManager` is unsuitable here. It reads a file only from its start, so each of
+/// thousands of runs would keep a file open, and it makes several system calls for each column of a
+/// small chunk.
+pub(super) struct SpilledRuns {
     disk: Arc<DiskManager>,
     file: Option<ChunkFile>,
     runs: Vec<Run>,
 }
 
-/// One Arrow stream, whose batches are read by their offsets.
+/// A spill file that holds one Arrow IPC stream, whose batches are read back by byte offset.
 struct ChunkFile {
     writer: StreamWriter<BufWriter<Box<dyn SpillWriter>>>,
     reader: StreamReader<File>,
@@ -146,10 +154,10 @@ impl ChunkFile {
 
 #[derive(Default)]
 struct Run {
-    /// How many rows each partition has, in order.
+    /// The number and unread row count of each remaining partition, in partition order.
     partitions: VecDeque<(u32, usize)>,
     chunk_offsets: VecDeque<u64>,
-    /// What is left of the chunk that was read last.
+    /// The unread rows of the chunk that was read last.
     chunk: Option<RecordBatch>,
 }
 
@@ -160,7 +168,7 @@ fn failed(error: impl std::fmt::Display) -> Error {
     .into()
 }
 
-impl Spilled {
+impl SpilledRuns {
     pub(super) fn new(context: &TaskContext) -> Self {
         Self { disk: Arc::clone(&context.runtime_env().disk_manager), file: None, runs: Vec::new() }
     }
@@ -169,12 +177,12 @@ impl Spilled {
         self.runs.is_empty()
     }
 
-    pub(super) fn add_all(&mut self, sorted: &Waiting) -> Result<()> {
+    pub(super) fn add_all(&mut self, sorted: &RowBuffer) -> Result<()> {
         self.add_run(sorted, &sorted.rows)
     }
 
-    /// `rows` are some of the sorted rows of `waiting`.
-    pub(super) fn add_run(&mut self, waiting: &Waiting, rows: &[(u32, u32, u32)]) -> Result<()> {
+    /// Spills `rows` as one run. They must be rows of `waiting`, sorted by partition.
+    pub(super) fn add_run(&mut self, waiting: &RowBuffer, rows: &[(u32, u32, u32)]) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
@@ -193,7 +201,8 @@ impl Spilled {
         Ok(())
     }
 
-    /// More rows of a partition, or `None` after its last. Partitions must be taken in order.
+    /// Returns the next spilled rows of a partition, or `None` if it has no more. Partitions must
+    /// be read in ascending order.
     pub(super) fn next_rows(&mut self, partition: u32) -> Result<Option<RecordBatch>> {
         let has_rows =
             |run: &&mut Run| run.partitions.front().is_some_and(|(next, _)| *next == partition);

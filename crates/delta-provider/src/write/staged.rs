@@ -14,8 +14,8 @@ use crate::read_log::ReadLog;
 
 /// A write whose files are complete, and which no reader sees until [`Self::commit`].
 ///
-/// Dropping it deletes its files. Several writes become one commit if each is made on the
-/// [preview](Self::preview) of those before, and combined with them by [`Self::then`].
+/// Dropping a staged write deletes its files. To commit several writes together, make each on the
+/// [preview](Self::preview) of the earlier writes and combine them with [`Self::then`].
 ///
 /// ```
 /// # use datafusion::prelude::*;
@@ -40,18 +40,18 @@ use crate::read_log::ReadLog;
 #[must_use = "a staged write is discarded unless it is committed"]
 pub struct StagedWrite {
     transaction: Transaction,
-    /// One for each statement.
+    /// The history entry of each statement in this write.
     operations: Vec<Operation>,
     changes: Changes,
     /// By path, the deleted or updated rows of each file that gets a new deletion vector.
     touched: HashMap<String, RoaringTreemap>,
     report: WriteReport,
-    /// Runs the compaction after the commit, if the table asks for one.
+    /// The context for running auto compaction after the commit, if the table enables it.
     compaction: Option<Arc<TaskContext>>,
 }
 
 impl StagedWrite {
-    /// Stages a transaction that was put together by hand, such as an ALTER TABLE.
+    /// Stages a transaction that the caller has built, such as an ALTER TABLE.
     ///
     /// # Errors
     ///
@@ -83,7 +83,8 @@ impl StagedWrite {
         Self { compaction: Some(context), ..self }
     }
 
-    /// Counts what is in this log as read too, so that a commit which changes it is a conflict.
+    /// Includes the reads in `reads` in conflict detection, so that this write fails if a
+    /// concurrent commit changes the data that was read.
     pub fn with_read_log(mut self, reads: &ReadLog) -> Self {
         self.changes.reads.extend(reads.reads_of(self.transaction.table()));
         self
@@ -94,7 +95,7 @@ impl StagedWrite {
         &self.report
     }
 
-    /// Returns what the table will be after the commit.
+    /// Returns the protocol, metadata and schema that the table will have after the commit.
     pub fn state(&self) -> &TableState {
         self.transaction.state()
     }
@@ -110,8 +111,9 @@ impl StagedWrite {
 
     /// Returns the table as it would be after the commit, for the next statement to read.
     ///
-    /// Under row tracking, rows that only the commit will number have NULL for an id and version.
-    /// The preview has no history or change feed, and can be read while the new files exist.
+    /// With row tracking, rows whose id and commit version are assigned at commit have NULL for
+    /// both. The preview has no history or change data feed, and is readable only while the staged
+    /// files exist.
     ///
     /// # Errors
     ///
@@ -120,28 +122,29 @@ impl StagedWrite {
         Ok(self.transaction.preview(&self.changes).await?)
     }
 
-    /// Checks that [`Self::then`] would accept `next`, and gives up neither write.
+    /// Checks that [`Self::then`] would accept `next`, without consuming either write.
     ///
     /// # Errors
     ///
-    /// Fails if `next` was not made on this write's preview, or one commit cannot hold both: one is
-    /// a RESTORE, one is an OPTIMIZE and the other changes files, or they name two applications.
+    /// Fails if `next` was not made on this write's preview, either write is a RESTORE, one is an
+    /// OPTIMIZE and the other changes files, or the two have different application ids.
     pub fn check_next(&self, next: &Self) -> Result<()> {
         Ok(self.transaction.check_next(&self.changes, &next.transaction, &next.changes)?)
     }
 
     /// Combines this write with one that was made on its [preview](Self::preview).
     ///
-    /// The report sums the rows of both, and counts the files that are left. If both change files,
-    /// the change data feed shows their net effect as deletes and inserts.
+    /// The combined report sums the row counts, and counts the net added and removed files. If both
+    /// writes change files, the change data feed shows their net effect as deletes and inserts.
     ///
     /// # Errors
     ///
-    /// Fails where [`Self::check_next`] does. The files of both writes are then deleted.
+    /// Fails if [`Self::check_next`] fails. The files of both writes are then deleted.
     pub fn then(self, next: Self) -> Result<Self> {
         let (transaction, changes) =
             self.transaction.then(self.changes, next.transaction, next.changes)?;
-        let (mut added, mut removed) = (HashMap::new(), HashSet::new());
+        let mut added = HashMap::new();
+        let mut removed = HashSet::new();
         for action in &changes.actions {
             match action {
                 FileAction::Add(file) => drop(added.insert(file.path(), file.size())),
@@ -167,7 +170,7 @@ impl StagedWrite {
             is_repeat: self.report.is_repeat && next.report.is_repeat,
             ..WriteReport::default()
         };
-        // A repeat has done nothing, so the history leaves it out.
+        // A write that was skipped as a retry did nothing, so omit it from the history.
         let statements = [(self.operations, self.report), (next.operations, next.report)];
         let done = statements.into_iter().filter(|(_, report)| !report.is_repeat);
         let operations = done.flat_map(|(operations, _)| operations).collect();
@@ -175,7 +178,7 @@ impl StagedWrite {
         Ok(Self { transaction, operations, changes, touched, report, compaction })
     }
 
-    /// Commits, and then packs small files if the table asks for that.
+    /// Commits, and then compacts small files if the table enables auto compaction.
     ///
     /// # Errors
     ///
@@ -206,7 +209,7 @@ impl StagedWrite {
         {
             match compact(&transaction, context).await {
                 Ok(compacted) => report.compacted_in = compacted.version,
-                // Another writer is at the same files, and the next write tries again.
+                // Another writer changed the same files. The next write retries the compaction.
                 Err(Error::Log(error)) if error.kind() == ErrorKind::Conflict => {}
                 Err(error) => drop(report.maintenance_error.get_or_insert(error.to_string())),
             }
@@ -215,7 +218,8 @@ impl StagedWrite {
     }
 }
 
-/// Packs the table's small files. The future is boxed because the compaction commits too.
+/// Compacts the table's small files. The future is boxed because it is recursive: the compaction
+/// calls [`StagedWrite::commit`] too.
 fn compact(
     transaction: &Transaction,
     context: Arc<TaskContext>,

@@ -19,19 +19,21 @@ use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
 use super::dictionaries::Dictionaries;
 use super::job::Job;
 use super::rules::tracking_fields;
-use super::spill_buffer::{Spilled, Waiting};
+use super::spill_buffer::{RowBuffer, SpilledRuns};
 use crate::error::Result;
 
-/// What one writer holds at most, even if the session has no memory limit.
+/// The memory limit of one writer in bytes, which applies even if the session has no limit.
 const MAX_MEMORY: usize = 512 * 1024 * 1024;
+/// The maximum size in bytes of the rows that are buffered in memory.
 const MAX_WAITING: usize = 64 * 1024 * 1024;
 
 const MAX_OPEN_FILES: usize = 32;
 
-/// A partition gets an open file once it has this many bytes among the waiting rows.
+/// When the buffer is drained, a partition with at least this many bytes in it gets an open file.
 const BYTES_TO_OPEN: usize = 1024 * 1024;
 
-/// Small files mostly wait for the store, so several are finished at once.
+/// How many files may be finished concurrently. Finishing a small file is mostly waiting for the
+/// store.
 const MAX_FINISHING: usize = 16;
 const SMALL_FILE_MEMORY: usize = 512 * 1024;
 
@@ -48,6 +50,7 @@ pub(super) enum ChangeType {
 /// A file's action and its number of rows.
 pub(super) type Written = (FileAction, u64);
 
+/// Writes rows to data files or change data files, split by partition and by target file size.
 pub(super) struct TableWriter {
     transaction: Transaction,
     dictionaries: Dictionaries,
@@ -55,15 +58,17 @@ pub(super) struct TableWriter {
     file_schema: SchemaRef,
     file_size: u64,
     reservation: MemoryReservation,
-    /// Partitions are numbered in the order of their first rows.
+    /// The values of each partition, indexed by partition number. Partitions are numbered in order
+    /// of first appearance.
     partitions: Vec<PartitionValues>,
     numbers: HashMap<PartitionValues, u32>,
-    /// The same by the encoded values, for rows with the current `local_times`.
+    /// A cache of partition numbers by key in Arrow's row format. It is valid only for the current
+    /// `local_times`.
     encoded_numbers: HashMap<Box<[u8]>, u32>,
     local_times: LocalTimes,
     open: BTreeMap<u32, DataFileWriter>,
-    waiting: Waiting,
-    spilled: Spilled,
+    waiting: RowBuffer,
+    spilled: SpilledRuns,
     finishing: FuturesOrdered<SpawnedTask<Result<Written>>>,
     finished: Vec<Written>,
 }
@@ -90,14 +95,15 @@ impl TableWriter {
             encoded_numbers: HashMap::new(),
             local_times: LocalTimes::default(),
             open: BTreeMap::new(),
-            waiting: Waiting::default(),
-            spilled: Spilled::new(context),
+            waiting: RowBuffer::default(),
+            spilled: SpilledRuns::new(context),
             finishing: FuturesOrdered::new(),
             finished: Vec::new(),
         }
     }
 
-    /// Makes data files keep the ids of their rows, which must then have [`super::rules::Rules::stored_schema`].
+    /// Makes data files store the row tracking columns. Input batches must then have the schema
+    /// [`super::rules::Rules::stored_schema`].
     pub(super) fn keeping_row_ids(self) -> Self {
         let tracking =
             tracking_fields(self.transaction.state()).filter(|_| self.kind == FileKind::Data);
@@ -105,12 +111,13 @@ impl TableWriter {
         Self { file_schema: Arc::new(Schema::new(fields)), ..self }
     }
 
-    /// Starts new files at another size than the table's target.
+    /// Overrides the table's target file size.
     pub(super) fn with_file_size(self, file_size: u64) -> Self {
         Self { file_size, ..self }
     }
 
-    /// Says that the next rows come from files with these partition values, which keep their text.
+    /// Sets the zoneless timestamp partition values of the files that the next rows come from. Rows
+    /// that keep such a value are written with its original text from the log.
     pub(super) fn keep_local_times(&mut self, times: &LocalTimes) {
         if self.local_times != *times {
             self.local_times = times.clone();
@@ -118,7 +125,8 @@ impl TableWriter {
         }
     }
 
-    /// Takes rows with exactly the table's columns, and for the change data feed their change.
+    /// Writes a batch that has the table's columns. `change` must be set if, and only if, this
+    /// writer produces change data files.
     pub(super) async fn write(
         &mut self,
         batch: &RecordBatch,
@@ -146,16 +154,18 @@ impl TableWriter {
             self.encode(0, data).await?;
         } else {
             let numbers = self.number(&keys)?;
-            match numbers.iter().all(|number| *number == numbers[0])
+            if numbers.iter().all(|number| *number == numbers[0])
                 && self.open.contains_key(&numbers[0])
             {
-                true => self.encode(numbers[0], data).await?,
-                false => self.waiting.push(data, &numbers)?,
+                self.encode(numbers[0], data).await?;
+            } else {
+                self.waiting.push(data, &numbers)?;
             }
         }
         self.stay_within_limits().await
     }
 
+    /// Returns the partition number of each row, and assigns numbers to new partitions.
     fn number(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let converter = RowConverter::new(
             keys.iter().map(|key| SortField::new(key.data_type().clone())).collect(),
@@ -229,13 +239,16 @@ impl TableWriter {
         Ok(())
     }
 
+    /// Tries to reserve the memory that the writer now uses, and returns whether it is within
+    /// limits.
     fn fits(&mut self) -> bool {
         let memory =
             self.waiting.memory() + self.open.values().map(DataFileWriter::memory).sum::<usize>();
         memory <= MAX_MEMORY && self.reservation.try_resize(memory).is_ok()
     }
 
-    /// Ends the largest row groups early, until the rest fits.
+    /// Flushes the largest open row groups until the writer is within its memory limit, or only
+    /// small row groups remain.
     async fn flush_until_fitting(&mut self) -> Result<()> {
         while !self.fits() {
             let largest = self.open.values_mut().max_by_key(|file| file.memory());
@@ -256,7 +269,8 @@ impl TableWriter {
         self.flush_until_fitting().await
     }
 
-    /// Moves the waiting rows of large partitions to their files, and the others to disk.
+    /// Empties the in-memory buffer. Rows of large or already open partitions go to their files,
+    /// and the other rows are spilled to disk.
     async fn clear_waiting(&mut self) -> Result<()> {
         let waiting = self.waiting.take_sorted();
         let active: Vec<_> = waiting.partitions().map(|(partition, _)| partition).collect();
@@ -265,7 +279,7 @@ impl TableWriter {
             let is_large = rows.len() * waiting.bytes_per_row() >= BYTES_TO_OPEN;
             if is_large && self.open.len() >= MAX_OPEN_FILES && !self.open.contains_key(&partition)
             {
-                // With sorted input, a partition that has fallen silent is complete.
+                // With sorted input, an open partition that got no new rows is complete.
                 let idle =
                     self.open.keys().copied().find(|open| active.binary_search(open).is_err());
                 if let Some(idle) = idle {
@@ -284,7 +298,8 @@ impl TableWriter {
         self.spilled.add_run(&waiting, &rest)
     }
 
-    /// Whether so little has been written that more rows should join it.
+    /// Returns whether the output is still so small that copied rows should be added to the same
+    /// files.
     pub(super) fn is_small(&self) -> bool {
         let open: usize = self.open.values().map(|file| file.memory() + file.size() as usize).sum();
         self.finishing.is_empty()
@@ -296,7 +311,7 @@ impl TableWriter {
     /// Completes all files.
     pub(super) async fn finish(mut self) -> Result<Vec<Written>> {
         let mut waiting = self.waiting.take_sorted();
-        // Rows that stayed in memory would crowd out the row groups of the files they go to.
+        // Spill the buffered rows too, so that their memory is free for the row groups.
         if !self.spilled.is_empty() {
             let rows: Vec<_> = waiting.partitions().flat_map(|(_, rows)| rows).copied().collect();
             self.spilled.add_run(&std::mem::take(&mut waiting), &rows)?;

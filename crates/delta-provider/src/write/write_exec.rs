@@ -26,6 +26,8 @@ use super::table_writer::{ChangeType, TableWriter};
 use crate::column_path::ExprRef;
 use crate::error::Error;
 
+/// Writes each input partition to files, and yields a row for each file: its action as JSON, and
+/// the number of rows that it adds to the table.
 #[derive(Debug)]
 pub(crate) struct WriteExec {
     role: Role,
@@ -34,7 +36,7 @@ pub(crate) struct WriteExec {
     properties: Arc<PlanProperties>,
 }
 
-/// The properties of an operator that yields a little at the very end.
+/// Returns the properties of an operator that emits bounded output only after consuming its input.
 pub(super) fn final_output(fields: Vec<Field>, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::new(
         EquivalenceProperties::new(Arc::new(Schema::new(fields))),
@@ -44,11 +46,12 @@ pub(super) fn final_output(fields: Vec<Field>, partitions: usize) -> Arc<PlanPro
     ))
 }
 
-/// The actions in the operator's output, and the number of rows that they add to the table.
+/// Decodes the output of [`WriteExec`] into file actions and the total number of inserted rows.
 pub(super) fn decode_actions<'a>(
     batches: impl Iterator<Item = &'a RecordBatch>,
 ) -> Result<(Vec<FileAction>, u64)> {
-    let (mut actions, mut rows) = (Vec::new(), 0);
+    let mut actions = Vec::new();
+    let mut rows = 0;
     for batch in batches {
         for json in batch.column(0).as_string::<i32>().iter().flatten() {
             actions.push(
@@ -62,6 +65,7 @@ pub(super) fn decode_actions<'a>(
 }
 
 impl WriteExec {
+    /// Returns the spec for rebuilding this operator on a worker, or `None` if it cannot be moved.
     pub(crate) fn pack(&self) -> Option<WriteSpec> {
         if let Role::Local(spec) = &self.role { spec.as_deref().cloned() } else { None }
     }
@@ -99,7 +103,8 @@ impl ExecutionPlan for WriteExec {
         vec![&self.input]
     }
 
-    /// Rows sorted by the user make for good statistics, so the sort must stay.
+    /// Requires the input's existing order, so that the optimizer keeps a user's sort. Sorted rows
+    /// give narrow file statistics.
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         vec![self.input.output_ordering().cloned().map(Into::into)]
     }
@@ -129,13 +134,14 @@ impl ExecutionPlan for WriteExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (job, schema) = (Arc::clone(&self.job), self.schema());
+        let job = Arc::clone(&self.job);
+        let schema = self.schema();
         let is_remote = matches!(self.role, Role::Remote);
         let mut input = self.input.execute(partition, Arc::clone(&context))?;
         let actions = async move {
             let writer = |kind| TableWriter::new(&job, kind, &context);
-            let (mut data, mut feed) =
-                (writer(FileKind::Data), job.records_inserts().then(|| writer(FileKind::Changes)));
+            let mut data = writer(FileKind::Data);
+            let mut feed = job.records_inserts().then(|| writer(FileKind::Changes));
             while let Some(batch) = input.try_next().await? {
                 let batch = job.rules.apply(&batch, &BooleanBuffer::new_set(batch.num_rows()))?;
                 data.write(&batch, None).await?;

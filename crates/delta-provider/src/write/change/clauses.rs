@@ -1,4 +1,4 @@
-//! What a DELETE, UPDATE or MERGE asks for.
+//! The clauses of a DELETE, UPDATE or MERGE: conditions, assignments and actions.
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use delta_log::Operation;
@@ -10,22 +10,23 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Assignment {
-    /// The names that lead to the column or field.
+    /// The column name, followed by the names of any nested struct fields.
     pub path: Vec<String>,
-    /// The value.
+    /// The expression for the new value.
     pub value: Expr,
-    /// Where `*` has taken a struct apart: the source's value at each step of the path.
+    /// If `*` was expanded into the fields of a struct, the source's enclosing structs, outermost
+    /// first. They are needed to keep a NULL struct NULL.
     pub(super) parents: Vec<Expr>,
 }
 
 impl Assignment {
-    /// `SET path = value`
+    /// Creates the assignment `SET path = value`.
     pub fn new(path: impl IntoIterator<Item = impl Into<String>>, value: Expr) -> Self {
         Self { path: path.into_iter().map(Into::into).collect(), value, parents: Vec::new() }
     }
 }
 
-/// A condition, with the words for it in the table's history.
+/// A predicate, together with the text that the table's history shows for it.
 #[derive(Debug, Clone)]
 pub struct Condition {
     pub(super) expr: Expr,
@@ -33,7 +34,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A condition that the history shows as `text`.
+    /// Creates a condition that the table's history shows as `text`.
     pub fn new(expr: Expr, text: impl Into<String>) -> Self {
         Self { expr, text: text.into() }
     }
@@ -46,19 +47,20 @@ impl From<Expr> for Condition {
     }
 }
 
-/// What happens to a row of the table.
+/// What a MERGE clause does to a target row.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum MergeAction {
-    /// It gets new values.
+    /// Updates the row with these assignments.
     Update(Vec<Assignment>),
-    /// It goes.
+    /// Deletes the row.
     Delete,
 }
 
+/// The kind of row that a clause applies to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum When {
-    /// The one clause of a DELETE or UPDATE.
+    /// Every row that a DELETE or UPDATE selects. These statements have exactly one clause.
     Selected,
     Matched,
     NotMatched,
@@ -89,7 +91,8 @@ impl Clause {
     }
 }
 
-/// The parts of a MERGE. Of each kind of clause, the first whose condition is true applies.
+/// A description of a MERGE. For each row, the first applicable clause whose condition is true is
+/// used.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Merge {
@@ -99,6 +102,7 @@ pub struct Merge {
     pub(super) clauses: Vec<Clause>,
 }
 
+/// Each kind of MERGE clause, with its SQL keywords and its parameter name in the table's history.
 const KINDS: [(When, &str, &str); 3] = [
     (When::Matched, "WHEN MATCHED", "matchedPredicates"),
     (When::NotMatched, "WHEN NOT MATCHED", "notMatchedPredicates"),
@@ -106,23 +110,24 @@ const KINDS: [(When, &str, &str); 3] = [
 ];
 
 impl Merge {
-    /// `target` comes from [`crate::RowChange::rows`]. The source is evaluated once.
+    /// Creates a MERGE without clauses. `target` must come from [`crate::RowChange::rows`]. The
+    /// source is evaluated once.
     pub fn new(target: LogicalPlan, source: LogicalPlan, on: impl Into<Condition>) -> Self {
         Self { target, source, on: on.into(), clauses: Vec::new() }
     }
 
-    /// `WHEN MATCHED [AND condition] THEN action`
+    /// Adds the clause `WHEN MATCHED [AND condition] THEN action`.
     pub fn when_matched(self, condition: Option<Condition>, action: MergeAction) -> Self {
         self.with(Clause { when: When::Matched, condition, action: action.into() })
     }
 
-    /// `WHEN NOT MATCHED [AND condition] THEN INSERT`. A column without a value is NULL, or is
-    /// computed if it is generated.
+    /// Adds the clause `WHEN NOT MATCHED [AND condition] THEN INSERT`. A column without a value
+    /// gets its default, its generated value or NULL.
     pub fn when_not_matched(self, condition: Option<Condition>, values: Vec<Assignment>) -> Self {
         self.with(Clause { when: When::NotMatched, condition, action: Some(values) })
     }
 
-    /// `WHEN NOT MATCHED BY SOURCE [AND condition] THEN action`
+    /// Adds the clause `WHEN NOT MATCHED BY SOURCE [AND condition] THEN action`.
     pub fn when_not_matched_by_source(
         self,
         condition: Option<Condition>,
@@ -173,7 +178,7 @@ impl Merge {
         Ok(())
     }
 
-    /// With Spark's parameters.
+    /// Returns the operation for the table's history, with the parameters that Spark uses.
     pub(super) fn operation(&self) -> Operation {
         let describe = |clause: &Clause| {
             let action = match (clause.when, &clause.action) {

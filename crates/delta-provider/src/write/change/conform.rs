@@ -1,4 +1,4 @@
-//! The expression that gives a value exactly the type of its column.
+//! A scalar function that converts a value to the exact type of its column.
 
 use std::hash::{Hash, Hasher};
 
@@ -14,7 +14,8 @@ use delta_log::Field;
 
 use crate::write::columns::{Checks, convert};
 
-/// Struct fields go by name, and a missing one is NULL. `to` is the type of `field` in queries.
+/// Returns an expression that converts `value` to `to`, the Arrow type that queries see for
+/// `field`. Struct fields are matched by name, and missing fields become NULL.
 pub(crate) fn conformed(
     value: Expr,
     field: &Field,

@@ -1,9 +1,9 @@
 //! Joins a MERGE's source with its target, in bounded memory.
 //!
-//! The source runs once, and is taken in chunks that fit in memory. Each chunk is the build side
-//! of a join with the files that its keys may match. That finds its matched and unmatched rows
-//! whatever the other chunks hold. The bitmaps of matched target rows span all chunks: they
-//! show a second match, and afterwards which rows the source has not matched.
+//! The source runs once, and is split into chunks that fit in memory. Each chunk is the build side
+//! of a join with the target files that its keys may match. Whether a source row is matched does
+//! not depend on other chunks. Bitmaps of the matched target rows are kept across chunks, to detect
+//! a second match and to find the rows for WHEN NOT MATCHED BY SOURCE.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -33,13 +33,15 @@ use crate::error::Result;
 use crate::write::data_file::size_of_values;
 use crate::write::spill_buffer::compact;
 
-/// A join holds its build side twice over, beside a hash table, and the writer needs room too.
+/// A source chunk may use the memory limit divided by this number. A join holds two copies of its
+/// build side plus a hash table, and the writer needs memory too.
 const CHUNKS_IN_MEMORY_LIMIT: usize = 8;
 const MAX_CHUNK: usize = 1024 * 1024 * 1024;
 
-/// What a row costs in the join beyond its values.
+/// The bytes that the join needs for each row, in addition to the row's values.
 const JOIN_BYTES_PER_ROW: usize = 16;
 
+/// Plans and runs the joins of one MERGE.
 #[derive(Debug)]
 pub(super) struct Joins {
     merge: Merge,
@@ -50,7 +52,7 @@ pub(super) struct Joins {
     ran: Mutex<Vec<String>>,
 }
 
-/// An equality in ON between the two sides.
+/// An equality between a source and a target expression in the ON condition.
 #[derive(Debug)]
 struct Key {
     source: Expr,
@@ -60,8 +62,8 @@ struct Key {
 
 impl Joins {
     pub(super) fn new(merge: Merge, values: Values, mut state: SessionState) -> Result<Self> {
-        // A chunk is in memory already, so one hash table serves at any size. With one for each
-        // partition, the filter that reaches the scan costs more than the scan does.
+        // A chunk is already in memory, so use a single hash table at any size. With one per
+        // partition, the dynamic filter pushed into the scan costs more than the scan itself.
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.hash_join_single_partition_threshold = usize::MAX;
         optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
@@ -111,7 +113,7 @@ impl Joins {
         self.merge.of_kind(when).next().is_some()
     }
 
-    /// Returns the number of source rows.
+    /// Applies all clauses of the MERGE, and returns the number of source rows.
     pub(super) async fn run(
         &self,
         source: &Arc<dyn ExecutionPlan>,
@@ -124,8 +126,9 @@ impl Joins {
             _ => MAX_CHUNK,
         };
         let memory = MemoryConsumer::new("DeltaMerge").register(context.memory_pool());
-        let (mut batches, mut chunk, mut rows) =
-            (execute_stream(Arc::clone(source), Arc::clone(context))?, Vec::new(), 0);
+        let mut batches = execute_stream(Arc::clone(source), Arc::clone(context))?;
+        let mut chunk = Vec::new();
+        let mut rows = 0;
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows() as u64;
             memory.grow(size_of_values(&batch) + JOIN_BYTES_PER_ROW * batch.num_rows());
@@ -169,7 +172,8 @@ impl Joins {
             .join_on(candidates.build()?, kind, [on.expr.clone()])?
             .build()?;
 
-        // As in Spark, two matches do no harm only where the row is deleted either way.
+        // As in Spark, a target row may match several source rows only if there is no WHEN MATCHED
+        // clause, or just an unconditional DELETE.
         let matched: Vec<_> = self.merge.of_kind(When::Matched).collect();
         let must_be_unique = !matches!(matched[..], [])
             && !matches!(matched[..], [only] if only.condition.is_none() && only.action.is_none());
@@ -215,7 +219,7 @@ impl Joins {
         Ok(())
     }
 
-    /// A chunk under the source's names.
+    /// Returns a plan that scans `chunk` under the source's column names, or `None` if it is empty.
     fn in_memory(&self, chunk: Vec<RecordBatch>) -> Result<Option<LogicalPlan>> {
         let Some(first) = chunk.first() else { return Ok(None) };
         let fields = first.schema_ref().fields().iter().enumerate();
@@ -239,8 +243,9 @@ impl Joins {
         ))
     }
 
-    /// What a target row must satisfy to match some row of a chunk. Unlike the join's own dynamic
-    /// filter, this is known while the log is read, and tells which concurrent commits matter.
+    /// Returns a predicate that restricts target rows to the key ranges of the chunk `source`.
+    /// Unlike the join's dynamic filter, it is known at planning time, so it skips files in the log
+    /// and narrows which concurrent commits conflict.
     async fn bounds(&self, source: &LogicalPlan) -> Result<Option<Expr>> {
         if self.keys.is_empty() {
             return Ok(None);
@@ -282,7 +287,8 @@ impl Joins {
     }
 }
 
-/// Whether the bounds of one type hold for equal values of the other. Those of floats leave NaN in doubt.
+/// Returns whether the min and max of `source` values also bound the equal `target` values. Floats
+/// are excluded because of NaN.
 fn orders_alike(source: &DataType, target: &DataType) -> bool {
     let is_exact = |data_type: &DataType| data_type.is_integer() || data_type.is_decimal();
     (is_exact(source) && is_exact(target))

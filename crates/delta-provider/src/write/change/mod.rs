@@ -1,14 +1,15 @@
-//! DELETE, UPDATE and MERGE, which are one mechanism.
+//! DELETE, UPDATE and MERGE, which share one implementation.
 //!
 //! ```text
-//!                                              ┌─▶ new values ──▶ rules ──▶ writer ──────┐
-//! a query on the target ──▶ row id, clause ────┤                                         ├─▶ commit
-//!                                              └─▶ a bitmap for each file ──▶ rewrite ───┘
+//!                                              ┌─▶ new values ──▶ rules ──▶ writer ────┐
+//! a query on the target ──▶ row id, clause ────┤                                       ├─▶ commit
+//!                                              └─▶ a bitmap for each file ──▶ rewrite ─┘
 //! ```
 //!
-//! The query is an ordinary one, so it has subqueries and skipping for free, and reads only the
-//! columns that the clauses use. `TableProvider::delete_from` and `update` are left unimplemented:
-//! DataFusion gives them no filter, meaning all rows, whenever it has folded or moved the predicate.
+//! The query is an ordinary DataFusion query, so it supports subqueries and file skipping, and
+//! reads only the columns that the clauses use. `TableProvider::delete_from` and `update` are left
+//! unimplemented: whenever DataFusion has folded or moved the predicate, it passes them no filter,
+//! which would mean all rows.
 
 mod clauses;
 mod conform;
@@ -74,12 +75,17 @@ impl RowChange {
         Self { write, target }
     }
 
-    /// The table as it is before the change.
+    /// Returns the table's protocol, metadata and schema before the change.
     pub fn state(&self) -> &TableState {
         self.target.snapshot().state()
     }
 
-    /// The table's rows under a name: its columns, and then some that identify the row.
+    /// Returns a scan of the table with the alias `name`. The table's columns are followed by
+    /// columns that identify each row.
+    ///
+    /// # Errors
+    ///
+    /// Fails if DataFusion cannot build the scan, for example because `name` is empty.
     pub fn rows(&self, name: &str) -> Result<LogicalPlan> {
         self.rows_as(TableReference::bare(name))
     }
@@ -88,12 +94,23 @@ impl RowChange {
         self.target.plan(name)
     }
 
-    /// What `SET *` and `INSERT *` stand for: each column from the source's column of its name.
+    /// Expands `SET *` or `INSERT *`, assigning each column from the source column of the same
+    /// name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if schema evolution is off and the source lacks a column that has no default or
+    /// generated value.
     pub fn assign_all(&self, source: &LogicalPlan) -> Result<Vec<Assignment>> {
         values::assign_all(self.state().schema(), source.schema(), self.write.evolves)
     }
 
-    /// Deletes the rows for which a condition is true.
+    /// Deletes the rows for which `condition` is true, and commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the condition is invalid, or if [`Self::plan_delete`] or [`WritePlan::commit`]
+    /// fails.
     pub async fn delete(self, state: &SessionState, condition: Expr) -> Result<WriteReport> {
         self.stage_delete(state, condition).await?.commit().await
     }
@@ -103,11 +120,16 @@ impl RowChange {
         state: &SessionState,
         condition: Expr,
     ) -> Result<StagedWrite> {
-        let (text, rows) = self.such_that(condition)?;
+        let (text, rows) = self.filtered_rows(condition)?;
         self.plan_delete(state, rows, Some(&text)).await?.stage(state.task_ctx()).await
     }
 
-    /// Gives new values to the rows for which a condition is true.
+    /// Updates the rows for which `condition` is true, and commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `set` is empty, the condition is invalid, or [`Self::plan_update`] or
+    /// [`WritePlan::commit`] fails.
     pub async fn update(
         self,
         state: &SessionState,
@@ -126,24 +148,35 @@ impl RowChange {
         if set.is_empty() {
             return Err(Error::InvalidInput("an update needs a column to set".to_owned()));
         }
-        let (text, rows) = self.such_that(condition)?;
+        let (text, rows) = self.filtered_rows(condition)?;
         self.plan_update(state, rows, set, Some(&text)).await?.stage(state.task_ctx()).await
     }
 
-    /// Merges a source into the table.
+    /// Merges a source into the table, and commits.
+    ///
+    /// # Errors
+    ///
+    /// Fails if several source rows ambiguously match one target row, or if [`Self::plan_merge`] or
+    /// [`WritePlan::commit`] fails.
     pub async fn merge(self, state: &SessionState, merge: Merge) -> Result<WriteReport> {
         self.plan_merge(state, merge).await?.commit(state.task_ctx()).await
     }
 
-    fn such_that(&self, condition: Expr) -> Result<(String, LogicalPlan)> {
+    /// Returns the text of `condition` for the history, and a plan for the rows that match it.
+    fn filtered_rows(&self, condition: Expr) -> Result<(String, LogicalPlan)> {
         Ok((
             Condition::from(condition.clone()).text,
             LogicalPlanBuilder::from(self.rows("target")?).filter(condition)?.build()?,
         ))
     }
 
-    /// Plans to delete `rows`, which are some of [`Self::rows`]. The history shows `predicate`.
-    /// The plan can run once.
+    /// Plans the deletion of `rows`, which must be a filtered [`Self::rows`]. The table's history
+    /// shows `predicate`. The plan can run only once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `rows` does not have the columns of [`Self::rows`], the table is append-only, or
+    /// schema evolution was requested.
     pub async fn plan_delete(
         self,
         state: &SessionState,
@@ -153,7 +186,13 @@ impl RowChange {
         self.plan_filtered(state, rows, MergeAction::Delete, "DELETE", predicate).await
     }
 
-    /// The same for an update. Each value sees the row as it was.
+    /// Plans an update of `rows`, with the same requirements as [`Self::plan_delete`]. The
+    /// expressions in `set` see the row's old values.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`Self::plan_delete`], or if an assignment does not fit the
+    /// table's columns.
     pub async fn plan_update(
         self,
         state: &SessionState,
@@ -181,28 +220,32 @@ impl RowChange {
         let clauses = vec![Clause { when: When::Selected, condition: None, action: action.into() }];
         let operation = Operation::new(name)
             .with_parameter("predicate", json!(predicate.as_slice()).to_string());
-        let (target, (job, values)) =
-            (Arc::clone(&self.target), self.job(operation, &clauses, &rows, rows.schema())?);
+        let target = Arc::clone(&self.target);
+        let (job, values) = self.job(operation, &clauses, &rows, rows.schema())?;
         let query = values.query(rows, &[When::Selected], Vec::new())?;
         let input = state.create_physical_plan(&query).await?;
         let search = Search::Filtered(Box::new(values));
         Ok(WritePlan::new(input, Arc::new(Change { job, target, search })))
     }
 
-    /// Plans a merge. The plan can run once.
+    /// Plans a merge. The plan can run only once.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the clauses are invalid or do not fit the table's columns, or if they would update
+    /// or delete rows of an append-only table.
     pub async fn plan_merge(self, state: &SessionState, merge: Merge) -> Result<WritePlan> {
         merge.check()?;
         let both = merge.source.schema().join(merge.target.schema())?;
-        let (target, (job, values)) = (
-            Arc::clone(&self.target),
-            self.job(merge.operation(), &merge.clauses, &merge.target, &both)?,
-        );
+        let target = Arc::clone(&self.target);
+        let (job, values) = self.job(merge.operation(), &merge.clauses, &merge.target, &both)?;
         let source = state.create_physical_plan(&merge.source).await?;
         let search = Search::Merge(Box::new(merge::Joins::new(merge, values, state.clone())?));
         Ok(WritePlan::new(source, Arc::new(Change { job, target, search })))
     }
 
-    /// `input` is the schema that the clauses' expressions refer to.
+    /// Applies schema evolution, compiles the table's rules and plans the clauses. `input` is the
+    /// schema that the clauses' expressions refer to.
     fn job(
         self,
         operation: Operation,

@@ -26,12 +26,13 @@ use crate::write::staged::StagedWrite;
 /// How the rows to change are found.
 #[derive(Debug)]
 pub(super) enum Search {
-    /// The input is the query that yields them.
+    /// DELETE or UPDATE: the input plan yields the rows to change.
     Filtered(Box<Values>),
-    /// The input is the source.
+    /// MERGE: the input plan is the source, which is joined with the target at run time.
     Merge(Box<Joins>),
 }
 
+/// Stages a DELETE, UPDATE or MERGE.
 #[derive(Debug)]
 pub(super) struct Change {
     pub job: Arc<Job>,
@@ -47,7 +48,8 @@ impl Change {
         }
     }
 
-    /// The files of a DELETE that leaves no row in any of them, as one by partitions does.
+    /// Returns the scanned files if this is a DELETE of all their rows, such as a DELETE with only
+    /// a partition filter. Those files can be removed without being read.
     fn whole_files<'a>(&self, input: &'a Plan) -> Option<&'a FileList> {
         let mut node = input;
         while node.is::<ProjectionExec>()
@@ -63,7 +65,8 @@ impl Change {
     }
 
     async fn apply(&self, input: &Plan, context: &Arc<TaskContext>) -> Result<StagedWrite> {
-        let (started, values) = (Instant::now(), self.values());
+        let started = Instant::now();
+        let values = self.values();
         let mut progress = Progress::new(&self.job, &self.target, values, context);
         let mut source_rows = None;
         match &self.search {
@@ -74,7 +77,8 @@ impl Change {
                 source_rows = Some(joins.run(input, &self.target, &mut progress, context).await?);
             }
         }
-        let (scan_time, counts) = (started.elapsed(), std::mem::take(&mut progress.counts));
+        let scan_time = started.elapsed();
+        let counts = std::mem::take(&mut progress.counts);
         let edits = match self.whole_files(input) {
             Some(files) => Edits::removing(files).await?,
             None => progress.finish().await?,
@@ -91,8 +95,9 @@ impl Change {
         let inserted = count(&[When::NotMatched], true);
         let updated = count(&[When::Selected, When::Matched, When::NotMatchedBySource], true);
 
-        // Spark's names: those of a DELETE or UPDATE, and those of a MERGE.
-        let (files, vectors) = (FileCounts::of(&edits), edits.vector_actions.len() as u64 / 2);
+        // Each metric has Spark's name for a DELETE or UPDATE, and then its name for a MERGE.
+        let files = FileCounts::of(&edits);
+        let vectors = edits.vector_actions.len() as u64 / 2;
         let shared = [
             ("numAddedFiles", "numTargetFilesAdded", files.added),
             ("numAddedBytes", "numTargetBytesAdded", files.added_bytes),

@@ -1,4 +1,5 @@
-//! The table as a statement's target: its rows with their ids, and the way from an id to its file.
+//! The target table of a DELETE, UPDATE or MERGE. It scans rows with their ids, and maps an id back
+//! to its file.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,7 +24,7 @@ use crate::scan::{self, MAX_FILES, ROW_ID, Request, Rows, with_row_id};
 #[derive(Debug)]
 pub(super) struct Target {
     snapshot: Snapshot,
-    /// The same with the ids that it tracks rows by, if it does.
+    /// `snapshot` with the row tracking columns, if the table has row tracking.
     stored: Snapshot,
     schema: SchemaRef,
     time_zone: String,
@@ -31,15 +32,17 @@ pub(super) struct Target {
     scans: Mutex<Scans>,
 }
 
-/// The files of all scans are numbered in one series, so a file may have several numbers.
+/// The files of all scans of the target. Files are numbered consecutively across scans, so a file
+/// that is scanned twice has two numbers.
 #[derive(Debug, Default)]
 struct Scans {
-    /// By the number of their first file.
+    /// The files of each scan, keyed by the number of the scan's first file.
     lists: BTreeMap<usize, FileList>,
     next_number: usize,
-    /// The one number that stands for each file that has been asked for.
+    /// The canonical number of each file by path, which is the first of its numbers to be looked
+    /// up.
     canonical: HashMap<String, usize>,
-    /// Rows that scans leave out, by canonical number.
+    /// The rows that later scans skip, by canonical file number.
     hidden: HashMap<usize, RoaringTreemap>,
 }
 
@@ -89,6 +92,7 @@ impl Target {
         Ok(self.schema.fields().iter().map(|field| field.name().clone()).zip(columns).collect())
     }
 
+    /// Maps a file number from any scan to the single number that identifies the file in all scans.
     pub(super) fn canonical_number(&self, number: usize) -> Result<usize> {
         let Scans { lists, canonical, .. } = &mut *self.scans();
         Ok(*canonical.entry(numbered_file(lists, number)?.path().to_owned()).or_insert(number))
@@ -100,12 +104,12 @@ impl Target {
             .local_times(self.snapshot.schema(), &self.time_zone))
     }
 
-    /// Makes later scans leave these rows out.
+    /// Makes later scans skip `rows`, which are keyed by canonical file number.
     pub(super) fn hide(&self, rows: HashMap<usize, RoaringTreemap>) {
         self.scans().hidden = rows;
     }
 
-    /// The files of these canonical numbers, in their order.
+    /// Returns the files whose canonical numbers are the keys of `wanted`, in key order.
     pub(super) fn files<T>(&self, wanted: &BTreeMap<usize, T>) -> Result<Option<FileList>> {
         let scans = self.scans();
         let parts = scans.lists.iter().map(|(first, list)| {

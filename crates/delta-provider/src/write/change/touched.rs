@@ -1,4 +1,5 @@
-//! Takes in the rows of a change's queries: marks the old rows, and writes the new ones.
+//! Consumes the query results of a DELETE, UPDATE or MERGE: marks old rows for removal, and writes
+//! new rows.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -22,15 +23,18 @@ use crate::write::rewrite::{self, Edits, Touched};
 use crate::write::rules::shown;
 use crate::write::table_writer::{ChangeType, TableWriter};
 
-/// What to do about the target rows that a query yields, apart from applying its clauses.
+/// Whether to track the target rows that a query matches.
 #[derive(Clone, Copy)]
 pub(super) enum Matches<'a> {
     Ignored,
+    /// Matched rows are recorded, for WHEN NOT MATCHED BY SOURCE.
     Recorded,
-    /// A row that comes twice is an error, which shows the query's extras under these names.
+    /// Matched rows are recorded, and a second match is an error. The error shows the query's
+    /// trailing key columns under these names.
     Unique(&'a [String]),
 }
 
+/// The state of a running DELETE, UPDATE or MERGE: its open writers and the rows marked so far.
 pub(super) struct Progress<'a> {
     job: &'a Arc<Job>,
     target: &'a Target,
@@ -38,8 +42,9 @@ pub(super) struct Progress<'a> {
     context: &'a Arc<TaskContext>,
     data: TableWriter,
     feed: Option<TableWriter>,
-    /// Both by canonical file number.
+    /// The deleted and updated rows, by canonical file number.
     touched: BTreeMap<usize, Touched>,
+    /// The target rows that a source row has matched, by canonical file number.
     pub matched: HashMap<usize, RoaringTreemap>,
     /// The number of rows that each clause has applied to.
     pub counts: Vec<u64>,
@@ -53,7 +58,7 @@ impl<'a> Progress<'a> {
         context: &'a Arc<TaskContext>,
     ) -> Self {
         let writer = |kind| TableWriter::new(job, kind, context);
-        // The feed of a commit that only adds rows is its data files.
+        // An insert-only commit needs no change files, since readers use its added data files.
         let only_inserts = values.clauses.iter().all(|clause| clause.when == When::NotMatched);
         Self {
             job,
@@ -91,7 +96,7 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    /// Splits rows by the times without a zone that their files have as partition values.
+    /// Groups rows by the zoneless timestamp partition values of the files that they come from.
     fn by_local_times(&self, batch: RecordBatch) -> Result<Vec<(LocalTimes, RecordBatch)>> {
         let mut partitions = self.target.snapshot().schema().partition_fields();
         if !partitions.any(|field| *field.data_type() == delta_log::DataType::Timestamp) {
@@ -118,6 +123,7 @@ impl<'a> Progress<'a> {
         parts.collect()
     }
 
+    /// Records which target rows `batch` matches, updates and deletes, and counts rows by clause.
     fn mark(&mut self, batch: &RecordBatch, matches: Matches) -> Result<()> {
         let ids = batch.column(ROW_ID_COLUMN).as_primitive::<Int64Type>();
         let clauses = batch.column(CLAUSE_COLUMN).as_primitive::<Int32Type>();
@@ -125,7 +131,9 @@ impl<'a> Progress<'a> {
         for (index, (id, clause)) in ids.iter().zip(clauses).enumerate() {
             let clause = clause.map(|clause| clause as usize);
             let Some((number, row)) = id.map(split_row_id) else {
-                clause.into_iter().for_each(|clause| self.counts[clause] += 1);
+                if let Some(clause) = clause {
+                    self.counts[clause] += 1;
+                }
                 continue;
             };
             let file = match last_file {
@@ -161,12 +169,14 @@ impl<'a> Progress<'a> {
             .collect();
         let batch = filter_record_batch(batch, &has_row)?;
         let columns = &batch.columns()[FIRST_VALUE_COLUMN..][..values.schema.fields().len()];
-        let (rules, is_new) = (&self.job.rules, is_null(batch.column(ROW_ID_COLUMN))?);
+        let rules = &self.job.rules;
+        let is_new = is_null(batch.column(ROW_ID_COLUMN))?;
         let rows = rules.apply(
             &RecordBatch::try_new(Arc::clone(&values.schema), columns.to_vec())?,
             is_new.values(),
         )?;
-        // An updated row keeps its id, and gets this commit's version as a new one does.
+        // An updated row keeps its row id. Its commit version is left NULL, like that of an
+        // inserted row, so that it gets this commit's version.
         let mut stored = rows.columns().to_vec();
         stored.extend(
             values
@@ -193,7 +203,7 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    /// Takes the marked rows out of their files, and completes the new files.
+    /// Removes the marked rows from their files, and finishes the new files.
     pub(super) async fn finish(self) -> Result<Edits> {
         let Self { job, target, context, data, feed, touched, .. } = self;
         let mut written = match feed {

@@ -20,16 +20,18 @@ use crate::write::rules::Rules;
 
 const CLAUSE: &str = "__delta_clause";
 
-/// The query's first columns. The new values follow, if any clause has some, and then the extras.
+/// The positions of the columns in the output of [`Values::query`]. The new values are present only
+/// if some clause writes rows, and any extra columns come last.
 pub(super) const ROW_ID_COLUMN: usize = 0;
 pub(super) const CLAUSE_COLUMN: usize = 1;
 pub(super) const FIRST_VALUE_COLUMN: usize = 2;
 
+/// The planned clauses of a statement, from which the queries for its new values are built.
 #[derive(Debug, Clone)]
 pub(super) struct Values {
     pub clauses: Vec<PlannedClause>,
     row_id: Column,
-    /// The id that an updated row keeps, in a table that tracks rows. It follows the new values.
+    /// The row tracking id, which an updated row keeps. In the query, it follows the new values.
     pub tracked_id: Option<Column>,
     /// The table's columns after the change.
     pub schema: SchemaRef,
@@ -39,7 +41,7 @@ pub(super) struct Values {
 pub(super) struct PlannedClause {
     pub when: When,
     condition: Option<Expr>,
-    /// One for each column, or `None` to delete.
+    /// The new value of each table column, or `None` if the clause deletes the row.
     pub row: Option<Vec<Expr>>,
 }
 
@@ -52,7 +54,8 @@ fn null_of(data_type: &Arrow) -> Result<Expr> {
 }
 
 impl Values {
-    /// `old` has the target's columns by their names in the table, and then the row id.
+    /// Plans the clauses. `old` pairs the name of each target column with its column in the plan,
+    /// and ends with the row id.
     pub(super) fn new(
         clauses: &[Clause],
         mut old: Vec<(String, Column)>,
@@ -62,7 +65,8 @@ impl Values {
     ) -> Result<Self> {
         let (_, row_id) =
             old.pop().ok_or_else(|| Error::InvalidInput("the target has no row id".to_owned()))?;
-        let (table, schema) = (state.schema(), rules.schema());
+        let table = state.schema();
+        let schema = rules.schema();
         let tracked_id = state
             .tracking_columns()
             .and_then(|[id, _]| Some(old.iter().find(|(name, _)| name == id)?.1.clone()));
@@ -89,7 +93,7 @@ impl Values {
             let set: Vec<_> =
                 set.iter().map(|assignment| (assignment.path.as_slice(), assignment)).collect();
             let old_value = |field: &Field| {
-                // A generated column is computed again where it is NULL.
+                // Leave generated columns NULL, so that they are recomputed.
                 let keeps =
                     clause.when != When::NotMatched && field.generation_expression().is_none();
                 old.iter()
@@ -125,7 +129,8 @@ impl Values {
         self.clauses.iter().any(|clause| clause.row.is_some())
     }
 
-    /// The query that applies the clauses of some kinds to `rows`. The clause is NULL where none does.
+    /// Builds the query that applies the clauses of the given `kinds` to `rows`. It yields each
+    /// row's id, the index of its clause or NULL if none applies, its new values, and `extras`.
     pub(super) fn query(
         &self,
         rows: LogicalPlan,
@@ -139,7 +144,7 @@ impl Values {
             .zip(0_i32..)
             .filter(|(clause, _)| kinds.contains(&clause.when))
             .collect();
-        // Whether a row is matched shows in its id, never in its keys, which may be NULL.
+        // Test the row id to tell whether a row matched, because join keys may be NULL.
         let choices = clauses.iter().map(|(clause, number)| {
             let presence = match clause.when {
                 When::Matched => Some(row_id().is_not_null()),
@@ -147,7 +152,8 @@ impl Values {
                 _ => None,
             };
             let chosen = match (presence, clause.condition.clone()) {
-                // Unlike AND, CASE promises not to evaluate the condition on the other kind of row.
+                // Unlike AND, CASE guarantees that the condition is evaluated only for the kind of
+                // row that the clause is for.
                 (Some(presence), Some(condition)) => case(vec![(presence, condition)]),
                 (presence, condition) => presence.or(condition).unwrap_or(lit(true)),
             };
@@ -168,7 +174,8 @@ impl Values {
                     Some((ident(CLAUSE).eq(lit(*number)), clause.row.as_ref()?[index].clone()))
                 })
                 .collect();
-            // A value is computed only for the rows that get it, unless computing it cannot fail.
+            // Use CASE so that a value is computed only for the rows of its clause. That is
+            // unnecessary if all rows get the value, or if it is a plain column.
             columns.push(match values.first() {
                 None => null_of(field.data_type())?,
                 Some((_, first))
@@ -190,7 +197,8 @@ impl Values {
         Ok(chosen.project(named)?.build()?)
     }
 
-    /// Holds for the rows to which some clause of a kind applies, if that is safe to ask of any row.
+    /// Returns the OR of the conditions of all `when` clauses, for use as a scan filter. Returns
+    /// `None` if a clause is unconditional, or a condition is unsafe to evaluate on every row.
     pub(super) fn any_condition(&self, when: When) -> Option<Expr> {
         let conditions = self
             .clauses
@@ -201,8 +209,8 @@ impl Values {
     }
 }
 
-/// Whether a condition gives the same answer twice and fails for no row. A scan also evaluates its
-/// filter for the rows that a clause never sees.
+/// Returns whether a condition is deterministic and cannot fail for any row. A scan filter must be
+/// both, because it is also evaluated for rows that the clause never sees.
 fn only_compares(condition: &Expr) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
     let computes = |expr: &Expr| match expr {
@@ -225,16 +233,18 @@ fn case(branches: Vec<(Expr, Expr)>) -> Expr {
     ))
 }
 
-/// Paths below some field, each with its value.
+/// Assignments within one struct or row, each with the remainder of its path from there.
 type Set<'a> = [(&'a [String], &'a Assignment)];
 
+/// Builds the expression for a column's new value from assignments to it or to its nested fields.
 struct Composer<'a> {
     input: &'a DFSchema,
     evolves: bool,
 }
 
 impl Composer<'_> {
-    /// The new values of a row's columns or a struct's fields.
+    /// Returns the new values of a row's columns or a struct's fields. `old` gives the value that
+    /// an unassigned field keeps.
     fn members(
         &self,
         fields: &[Field],
@@ -288,7 +298,7 @@ impl Composer<'_> {
                 return invalid(format!("`{path}` is given two values"));
             }
             (_, DataType::Struct(fields), Arrow::Struct(types)) => {
-                // Evolution may have given the struct fields that its old value lacks.
+                // Schema evolution may have added fields that the old struct value lacks.
                 let old = old.map(|old| conformed(old, field, to, self.input)).transpose()?;
                 let members = self.members(
                     fields,
@@ -302,7 +312,8 @@ impl Composer<'_> {
                     .zip(members)
                     .flat_map(|(member, value)| [lit(member.name()), value]);
                 let built = conformed(named_struct(members.collect()), field, to, self.input)?;
-                // A NULL struct stays NULL, unless the old one has values to keep.
+                // When `*` copies a NULL struct, the result is NULL too, unless the old struct has
+                // values to keep.
                 let given = set
                     .first()
                     .and_then(|(rest, own)| own.parents.get(own.path.len() - rest.len() - 1));
@@ -324,7 +335,8 @@ impl Composer<'_> {
         Ok(conformed(value, field, to, self.input)?)
     }
 
-    /// A field without a counterpart would be lost, or would wipe out a value.
+    /// Checks that the struct fields in `given` and `needed` match. An extra field would be lost. A
+    /// missing field would become NULL, which is allowed only with schema evolution.
     fn check_fields(&self, given: &Arrow, needed: &DataType, path: &str) -> Result<()> {
         match (given, needed) {
             (Arrow::Struct(members), DataType::Struct(fields)) => {
@@ -379,7 +391,7 @@ impl Composer<'_> {
     }
 }
 
-/// One column for each assignment, from which evolution takes what is new.
+/// Returns a schema with one column for each assignment, as the input to schema evolution.
 pub(super) fn assigned_columns(clauses: &[Clause], input: &DFSchema) -> Result<ArrowSchema> {
     let column = |Assignment { path, value, .. }: &Assignment| {
         let Some((name, parents)) = path.split_last() else {
@@ -399,6 +411,7 @@ pub(super) fn assigned_columns(clauses: &[Clause], input: &DFSchema) -> Result<A
     ))
 }
 
+/// Expands `SET *` or `INSERT *` into assignments from the source's columns.
 pub(super) fn assign_all(
     table: &Schema,
     source: &DFSchema,
@@ -433,7 +446,8 @@ pub(super) fn assign_all(
     Ok(all)
 }
 
-/// Where the table's struct has more fields than the source's, an update keeps their values.
+/// Appends `whole` to `all`. If the table's struct has fields that the source's lacks, the
+/// assignment is split by field, so that an update keeps the values of those fields.
 fn assign_fields(
     whole: Assignment,
     given: &Arrow,

@@ -1,4 +1,4 @@
-//! OPTIMIZE and REORG: the same rows in other files.
+//! OPTIMIZE and REORG, which rewrite a table's files without changing its rows.
 
 mod ordering;
 mod outdated;
@@ -28,16 +28,18 @@ use crate::error::{Error, Result};
 use crate::scan::{self, FileScan};
 use selection::{Candidate, Goal};
 
-/// Rewrites a table's files without changing its rows, in one commit that racing appends do not disturb.
+/// Rewrites a table's files without changing its rows, in one commit that does not conflict with
+/// concurrent appends.
 ///
-/// By default it packs small files and those with many deleted rows. On a clustered table it also
-/// clusters the files that are new.
+/// By default it compacts small files and files with many deleted rows. On a clustered table it
+/// also clusters the files that are not clustered yet.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct DeltaOptimize {
     snapshot: Snapshot,
     goal: Goal,
-    /// Whether [`Self::purge`], which cannot fail, has followed another goal.
+    /// Whether [`Self::purge`] was called after another goal was set. `purge` cannot return an
+    /// error, so the error is reported later.
     has_two_goals: bool,
     compiler: Arc<dyn SqlCompiler>,
     partitions: Option<String>,
@@ -48,11 +50,11 @@ pub struct DeltaOptimize {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct OptimizeEstimate {
-    /// The number of files.
+    /// The number of files that would be rewritten.
     pub files: u64,
-    /// How many of them are small.
+    /// The number of small files among the files that would be rewritten.
     pub small_files: u64,
-    /// How many partitions were looked at.
+    /// The number of partitions that were considered.
     pub partitions: u64,
 }
 
@@ -64,6 +66,10 @@ fn invalid<T>(message: &str) -> Result<T> {
 
 impl DeltaOptimize {
     /// Prepares to optimize a table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table's clustering keys cannot be read from its log.
     pub async fn new(snapshot: &Snapshot) -> Result<Self> {
         let keys = snapshot.clustering_keys().await?;
         Ok(Self {
@@ -80,7 +86,12 @@ impl DeltaOptimize {
         })
     }
 
-    /// Lays out all rows of each partition by columns, each given as a path of names.
+    /// Z-orders the rows of each partition by `columns`. Each column is a path of field names.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is clustered, another goal is set, or `columns` is empty or names a
+    /// column that cannot be used for file skipping.
     pub fn zorder_by(self, columns: &[Vec<String>]) -> Result<Self> {
         match self.goal {
             Goal::Cluster { .. } => {
@@ -94,7 +105,11 @@ impl DeltaOptimize {
         }
     }
 
-    /// Clusters all files together, also those that have been clustered before.
+    /// Reclusters all files, including those that are already clustered.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is not clustered, or [`Self::purge`] was called.
     pub fn full(self) -> Result<Self> {
         match self.goal {
             Goal::Cluster { keys, .. } => {
@@ -105,15 +120,15 @@ impl DeltaOptimize {
         }
     }
 
-    /// Rewrites only the files that hold deleted rows, dropped columns or types that have been
-    /// widened, or that lack what the table has promised to Iceberg readers.
+    /// Rewrites only the files that hold deleted rows, dropped columns or columns whose type has
+    /// since been widened, or that do not meet the table's Iceberg compatibility requirements.
     pub fn purge(self) -> Self {
         let has_two_goals = self.has_two_goals
             || matches!(self.goal, Goal::ZOrder(_) | Goal::Cluster { is_full: true, .. });
         Self { goal: Goal::Purge(HashSet::new()), has_two_goals, ..self }
     }
 
-    /// Keeps to the partitions for which a condition in Spark SQL is true.
+    /// Restricts the rewrite to the partitions that match a predicate in Spark SQL.
     pub fn in_partitions(
         self,
         condition: impl Into<String>,
@@ -127,7 +142,8 @@ impl DeltaOptimize {
         Self { user_metadata: Some(note.into()), ..self }
     }
 
-    /// What follows a write to a table with `delta.autoOptimize.autoCompact`.
+    /// Prepares the compaction that follows a write to a table with
+    /// `delta.autoOptimize.autoCompact`.
     pub(super) async fn automatic(snapshot: &Snapshot) -> Result<Self> {
         Ok(Self { goal: Goal::Pack { is_automatic: true }, ..Self::new(snapshot).await? })
     }
@@ -150,7 +166,7 @@ impl DeltaOptimize {
         scan::matching_files(&self.snapshot, rules.schema(), &[condition], &[]).await
     }
 
-    /// Also returns the number of partitions.
+    /// Returns the files to rewrite, grouped by partition, and the number of partitions considered.
     fn groups(&self, files: &FileList) -> Result<(Vec<Vec<Candidate>>, usize)> {
         let target = self.snapshot.metadata().properties.target_file_size();
         let partitions = selection::by_partition(&self.snapshot, files, self.compiler.time_zone())?;
@@ -164,7 +180,13 @@ impl DeltaOptimize {
         ))
     }
 
-    /// Tells from the log alone what would be rewritten.
+    /// Estimates what would be rewritten, from the log alone. For a purge, this counts only the
+    /// files with deletion vectors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a purge was combined with another goal, the partition predicate is invalid, or the
+    /// log cannot be read.
     pub async fn estimate(&self) -> Result<OptimizeEstimate> {
         let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
         let (groups, partitions) = self.groups(&self.files(&rules).await?)?;
@@ -176,7 +198,11 @@ impl DeltaOptimize {
         })
     }
 
-    /// Rewrites the files and commits. The context gives the threads and the memory pool.
+    /// Rewrites the files and commits. The context provides the parallelism and memory pool.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`Self::stage`] or [`StagedWrite::commit`] fails.
     pub async fn execute(self, context: Arc<TaskContext>) -> Result<WriteReport> {
         self.stage(context).await?.commit().await
     }
@@ -215,14 +241,15 @@ impl DeltaOptimize {
             old().map(|file| file.removal().rearranging(&Layout::default())).collect();
         let vectors = old().filter(|file| file.deletion_vector().is_some()).count() as u64;
 
-        // Ordering samples, sorts and writes.
+        // Ordering by keys takes three passes over the data: sampling, sorting and writing.
         let passes = if self.goal.keys().is_empty() { 1 } else { 3 };
         files
             .table()
             .progress()
             .begin("rewriting", passes * old().map(|file| file.size()).sum::<u64>());
 
-        let ((stored, schema), config) = (job.stored(&self.snapshot), context.session_config());
+        let (stored, schema) = job.stored(&self.snapshot);
+        let config = context.session_config();
         let scan = |columns: Vec<usize>| {
             FileScan::new(
                 (&stored, &schema, files),
@@ -272,7 +299,8 @@ impl DeltaOptimize {
         job.staged(job.operation.clone().with_metrics(metrics), edits, 0)
     }
 
-    /// Spark's names and parameters.
+    /// Returns the operation for the table's history, with the names and parameters that Spark
+    /// uses.
     fn operation(&self) -> Operation {
         let optimize = |zorder: Vec<String>, cluster: Vec<String>| {
             Operation::new("OPTIMIZE")
@@ -295,16 +323,16 @@ impl DeltaOptimize {
     }
 }
 
-/// What the tasks of one OPTIMIZE share.
+/// The state that the tasks of one OPTIMIZE share.
 #[derive(Clone)]
 struct Work {
     job: Arc<Job>,
     goal: Arc<Goal>,
     scan: FileScan,
     key_scan: FileScan,
-    /// How many tasks read for one group.
+    /// The number of concurrent read tasks for each group of files.
     readers: usize,
-    /// The same for all files of one group.
+    /// The zoneless timestamp partition values, which all files of the current group share.
     local_times: LocalTimes,
     context: Arc<TaskContext>,
 }

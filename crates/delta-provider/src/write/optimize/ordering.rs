@@ -1,5 +1,6 @@
-//! Lays out a group's rows by keys: a sample of the keys, one pass that sorts runs by cell into
-//! temporary files, and one that writes the cells in order.
+//! Rewrites a group of files in key order, for ZORDER BY and clustering. One pass samples the keys
+//! to build a [`Tree`], a second spills runs of rows sorted by tree cell, and a third writes the
+//! cells in order.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::selection::{Candidate, in_runs};
 use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::write::rewrite::in_parallel;
-use crate::write::spill_buffer::{Spilled, Waiting, compact};
+use crate::write::spill_buffer::{RowBuffer, SpilledRuns, compact};
 
 const ROWS_PER_CELL: u64 = 64 * 1024;
 const MAX_CELLS: u64 = 4096;
@@ -23,10 +24,11 @@ const MAX_SAMPLES: u64 = 1024 * 1024;
 const MAX_RUN: usize = 32 * 1024 * 1024;
 const ROWS_PER_BATCH: usize = 8192;
 
-/// A guess for files without statistics.
+/// The assumed size of a row in a file without statistics.
 const BYTES_PER_ROW: u64 = 32;
 
-/// Returns the new files, and whether they are as large as the target allows.
+/// Rewrites `group` in key order. Returns the new files, and whether they count as filled to the
+/// target size.
 pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<FileAction>, bool)> {
     let bytes: u64 = group.iter().map(|file| file.bytes).sum();
     let rows: u64 = group.iter().map(|file| file.rows.unwrap_or(file.bytes / BYTES_PER_ROW)).sum();
@@ -47,10 +49,13 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
 
     let sorts = shares.into_iter().map(|files| sort_runs(work.clone(), files, Arc::clone(&tree)));
     let mut sorted = in_parallel(sorts.collect(), &work.context).await?;
-    let (mut written, mut finishing, mut cell) = (Vec::new(), None::<SpawnedTask<Result<_>>>, 0);
+    let mut written = Vec::new();
+    let mut finishing = None::<SpawnedTask<Result<_>>>;
+    let mut cell = 0;
     let bytes_per_cell = bytes / tree.file_ends.last().map_or(1, |cells| u64::from(*cells).max(1));
     for &end in &tree.file_ends {
-        // A box may hold more than its share, and a small second file would help nobody.
+        // The sample may underestimate a file's rows. Allow twice the target size, to avoid a small
+        // second file.
         let mut writer = work.writer().with_file_size(work.target_size().saturating_mul(2));
         let mut batches =
             BatchCoalescer::new(Arc::clone(work.job.rules.stored_schema()), ROWS_PER_BATCH);
@@ -81,10 +86,13 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<F
     Ok((written.into_iter().map(|(action, _)| action).collect(), is_full))
 }
 
-/// About one row in `step`, at uneven distances so that periodic data does not mislead.
+/// Samples the keys of about one row in `step`, at random intervals so that periodic data does not
+/// bias the sample.
 async fn sample(work: Work, files: Vec<usize>, step: u64) -> Result<Vec<RecordBatch>> {
-    let (mut rows, mut sample) = (work.key_scan.read(&files)?, Vec::new());
-    let (mut next, mut random) = (0, 1_u64);
+    let mut rows = work.key_scan.read(&files)?;
+    let mut sample = Vec::new();
+    let mut next = 0;
+    let mut random = 1_u64;
     while let Some(batch) = rows.next().await? {
         let mut chosen = Vec::new();
         while next < batch.num_rows() as u64 {
@@ -100,12 +108,14 @@ async fn sample(work: Work, files: Vec<usize>, step: u64) -> Result<Vec<RecordBa
     Ok(sample)
 }
 
-async fn sort_runs(work: Work, files: Vec<usize>, tree: Arc<Tree>) -> Result<Spilled> {
+/// Reads `files`, and spills their rows in runs that are sorted by tree cell.
+async fn sort_runs(work: Work, files: Vec<usize>, tree: Arc<Tree>) -> Result<SpilledRuns> {
     let memory = MemoryConsumer::new("DeltaOptimize")
         .with_can_spill(true)
         .register(work.context.memory_pool());
-    let (mut rows, mut waiting, mut runs) =
-        (work.scan.read(&files)?, Waiting::default(), Spilled::new(&work.context));
+    let mut rows = work.scan.read(&files)?;
+    let mut waiting = RowBuffer::default();
+    let mut runs = SpilledRuns::new(&work.context);
     while let Some(batch) = rows.next().await? {
         let batch = work.job.rules.conform_stored(&batch)?;
         let cells = tree.cells(&work.keys_of(&batch)?)?;

@@ -1,4 +1,4 @@
-//! Finds the files that differ from what a writer would make of the table's columns today.
+//! Finds the files that a purge must rewrite because they do not match the table's current schema.
 
 use std::collections::HashSet;
 
@@ -11,18 +11,20 @@ use crate::error::Result;
 use crate::write::rewrite::in_parallel;
 use crate::write::rules::tracking_fields;
 
-/// By their positions.
+/// Returns the positions in `files` of the files that hold dropped columns or since-widened types,
+/// or that do not meet the table's Iceberg compatibility requirements.
 pub(super) async fn find(
     snapshot: &Snapshot,
     files: &FileList,
     context: &TaskContext,
 ) -> Result<HashSet<usize>> {
-    let (state, schema) = (snapshot.state(), snapshot.schema());
+    let state = snapshot.state();
+    let schema = snapshot.schema();
     let was_widened = schema.fields().iter().any(Field::was_widened);
     if schema.mapping() == ColumnMapping::None && !was_widened {
         return Ok(HashSet::new());
     }
-    // The log spells their values in the old type.
+    // If a partition column was widened, the log may hold values formatted for the old type.
     let has_old_partitions = schema.partition_fields().any(Field::was_widened);
     let known = DataType::Struct(
         state.file_schema().fields().iter().cloned().chain(tracking_fields(state)).collect(),
@@ -30,7 +32,9 @@ pub(super) async fn find(
     let checks = files.iter().enumerate().map(|(index, file)| {
         let is_outdated =
             has_old_partitions || (state.is_iceberg_compatible() && !file.suits_iceberg());
-        let (location, size, known) = (file.location(), file.size(), known.clone());
+        let location = file.location();
+        let size = file.size();
+        let known = known.clone();
         async move {
             if is_outdated {
                 return Ok(Some(index));
@@ -42,7 +46,7 @@ pub(super) async fn find(
     Ok(in_parallel(checks.collect(), context).await?.into_iter().flatten().collect())
 }
 
-/// Whether `stored` has a field that `known` lacks, or a narrower type.
+/// Returns whether `stored` has a field that `known` lacks, or a narrower type.
 fn differs(stored: &DataType, known: &DataType) -> bool {
     let parts = |entries: &DataType| {
         if let DataType::Struct(parts) = entries { parts.clone() } else { Fields::empty() }
@@ -56,7 +60,7 @@ fn differs(stored: &DataType, known: &DataType) -> bool {
         )
     };
     match (stored, known) {
-        // It may be shredded.
+        // A VARIANT may be shredded, so extra fields in the file are expected.
         _ if *known == delta_log::DataType::Variant.to_arrow("UTC") => false,
         (DataType::Struct(stored), DataType::Struct(known)) => stored.iter().any(|field| {
             let own = known.iter().find(|own| delta_log::same_name(own.name(), field.name()));
@@ -66,7 +70,8 @@ fn differs(stored: &DataType, known: &DataType) -> bool {
             differs(stored.data_type(), known.data_type())
         }
         (DataType::Map(stored, _), DataType::Map(known, _)) => {
-            let (stored, known) = (parts(stored.data_type()), parts(known.data_type()));
+            let stored = parts(stored.data_type());
+            let known = parts(known.data_type());
             stored
                 .iter()
                 .zip(&known)

@@ -1,4 +1,4 @@
-//! Copies a group's rows, in their order, into files of the target size.
+//! Compacts a group of files by copying their rows, in order, into files of the target size.
 
 use datafusion::common::runtime::SpawnedTask;
 use delta_log::FileAction;
@@ -8,13 +8,14 @@ use super::Work;
 use super::selection::{Candidate, in_runs};
 use crate::error::{Error, Result};
 
-/// What one task reads while the writer takes the rows before.
+/// How many bytes of files each task reads ahead while the writer consumes earlier rows.
 const BYTES_PER_READER: u64 = 2 * 1024 * 1024;
 const BATCHES_AHEAD: usize = 8;
 
 pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<Vec<FileAction>> {
     let mut starts = in_runs(group, BYTES_PER_READER).into_iter().map(|files| {
-        let (work, (sender, receiver)) = (work.clone(), channel(BATCHES_AHEAD));
+        let work = work.clone();
+        let (sender, receiver) = channel(BATCHES_AHEAD);
         let reader = SpawnedTask::spawn(async move {
             let mut rows =
                 work.scan.read(&files.iter().map(|file| file.index).collect::<Vec<_>>())?;

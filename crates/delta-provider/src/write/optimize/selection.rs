@@ -1,4 +1,4 @@
-//! Which files to rewrite, and which of them together. Decided from the log alone.
+//! Selects the files to rewrite and groups them, using only the log.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -10,7 +10,7 @@ use crate::write::data_file::PartitionValues;
 /// A file with a greater share of deleted rows is rewritten. This is Spark's default.
 const MAX_DELETED: f64 = 0.05;
 
-/// How many small files a partition gathers before they are packed unasked. This is Spark's default.
+/// The number of small files in a partition that triggers auto compaction. This is Spark's default.
 const MIN_FOR_AUTO: usize = 50;
 
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ pub(super) enum Goal {
         keys: Vec<Vec<String>>,
         is_full: bool,
     },
-    /// Files with deletion vectors, and those at these positions.
+    /// Rewrites the files with deletion vectors, and the files at these positions in the file list.
     Purge(HashSet<usize>),
 }
 
@@ -40,22 +40,24 @@ impl Goal {
     }
 }
 
+/// A data file that may be rewritten.
 #[derive(Debug, Clone)]
 pub(super) struct Candidate {
-    /// Its position in the list.
+    /// The file's position in the file list.
     pub index: usize,
-    /// Estimated, without the deleted rows.
+    /// The estimated size of the file without its deleted rows.
     pub bytes: u64,
     pub rows: Option<u64>,
     pub is_small: bool,
     pub local_times: LocalTimes,
     has_vector: bool,
-    /// It has many deleted rows, or no statistics.
-    is_worn: bool,
+    /// Whether the file has many deleted rows or lacks statistics, and so is rewritten at any size.
+    needs_rewrite: bool,
     layout: Layout,
 }
 
-/// A time without a zone is in a partition apart from every instant, since readers disagree on it.
+/// Groups `files` by partition. A timestamp partition value without a zone is never grouped with a
+/// value that has one, since readers disagree on which instant it means.
 pub(super) fn by_partition(
     snapshot: &Snapshot,
     files: &FileList,
@@ -82,26 +84,27 @@ pub(super) fn by_partition(
             bytes: (file.size() as f64 * (1.0 - deleted)) as u64,
             rows: stored
                 .map(|rows| rows.saturating_sub(file.deleted_rows()).max(0).cast_unsigned()),
-            // A writer can only estimate the size, so its word counts that a file was full.
+            // A writer can only estimate a file's size, so a file that it tagged as filled to the
+            // target never counts as small.
             is_small: file.size() < target / 2 && layout.filled_to < Some(target),
             has_vector: file.deletion_vector().is_some(),
-            is_worn: lack_statistics[index] || deleted > MAX_DELETED,
+            needs_rewrite: lack_statistics[index] || deleted > MAX_DELETED,
             layout,
         });
     }
     Ok(partitions.into_values().collect())
 }
 
-/// Those of one partition's files whose rows are to be rearranged. One writer takes them all, so that
-/// only its last file is small and a second run finds nothing to do.
+/// Selects the files of one partition to rewrite, or `None` if there is nothing to do. One writer
+/// takes them all, so that only its last file is small and a second OPTIMIZE has no work.
 pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Option<Vec<Candidate>> {
     let keys = goal.key_names();
     let needs_packing = |files: &[Candidate], fewest| {
-        files.len() >= fewest || files.iter().any(|file| file.is_worn)
+        files.len() >= fewest || files.iter().any(|file| file.needs_rewrite)
     };
     let is_needed = match goal {
         Goal::Pack { is_automatic } => {
-            files.retain(|file| file.is_small || file.is_worn);
+            files.retain(|file| file.is_small || file.needs_rewrite);
             needs_packing(&files, if *is_automatic { MIN_FOR_AUTO } else { 2 })
         }
         Goal::Purge(chosen) => {
@@ -109,11 +112,11 @@ pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Opti
             true
         }
         Goal::Cluster { is_full: false, .. } => {
-            let is_open = |file: &Candidate| {
+            let can_recluster = |file: &Candidate| {
                 !file.layout.is_foreign
-                    && (file.is_worn || (file.is_small && file.layout.keys == keys))
+                    && (file.needs_rewrite || (file.is_small && file.layout.keys == keys))
             };
-            files.retain(|file| !file.layout.is_clustered || is_open(file));
+            files.retain(|file| !file.layout.is_clustered || can_recluster(file));
             needs_packing(&files, 2) || files.iter().any(|file| !file.layout.is_clustered)
         }
         Goal::Cluster { .. } | Goal::ZOrder(_) => !files.iter().all(|file| {
@@ -124,7 +127,7 @@ pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Opti
             let is_marked = file.layout.is_clustered == matches!(goal, Goal::Cluster { .. });
             is_sized
                 && is_marked
-                && !file.is_worn
+                && !file.needs_rewrite
                 && file.layout.keys == keys
                 && file.layout.run == files[0].layout.run
         }),
@@ -134,14 +137,17 @@ pub(super) fn group(mut files: Vec<Candidate>, goal: &Goal, target: u64) -> Opti
 
 /// Splits files, in their order, into runs that end once they have `limit` bytes.
 pub(super) fn in_runs(files: Vec<Candidate>, limit: u64) -> Vec<Vec<Candidate>> {
-    let (mut runs, mut bytes) = (Vec::<Vec<_>>::new(), u64::MAX);
+    let mut runs = Vec::<Vec<_>>::new();
+    let mut bytes = u64::MAX;
     for file in files {
         if bytes >= limit {
             runs.push(Vec::new());
             bytes = 0;
         }
         bytes = bytes.saturating_add(file.bytes);
-        runs.last_mut().into_iter().for_each(|run| run.push(file.clone()));
+        if let Some(run) = runs.last_mut() {
+            run.push(file);
+        }
     }
     runs
 }

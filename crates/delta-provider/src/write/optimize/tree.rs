@@ -1,34 +1,38 @@
-//! A k-d tree that cuts the space of the keys into boxes with equally many rows.
+//! A k-d tree that splits the key space into ranges with equal numbers of rows.
 //!
-//! It compares ranks in a sample, so skew, NULLs and common prefixes do not matter. Unlike the pieces
-//! of a space-filling curve, its boxes do not overlap. The upper levels choose a row's file, and the
-//! lower ones its cell within that file, which keeps the bounds of row groups and pages narrow.
+//! Splits are chosen by rank in a sample, so skew, NULLs and common prefixes do not matter. Unlike
+//! segments of a space-filling curve, the ranges do not overlap. The upper levels choose a row's
+//! file. The lower levels choose its cell, which is a leaf of the tree and a contiguous part of the
+//! file. That keeps the min/max statistics of row groups and pages narrow.
 
 use arrow::array::ArrayRef;
 use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::error::Result;
 
-/// Columns that span at least this share of the widest one take turns.
+/// A column is a candidate for a split if its range of ranks is at least this fraction of the
+/// widest column's range.
 const NEARLY_WIDEST: f64 = 0.7;
 
-/// A cut, or a cell, both of whose sides are itself.
+/// An inner node that splits rows at a pivot, or a leaf. Both `sides` of a leaf point to the leaf
+/// itself.
 #[derive(Debug, Default)]
 struct Node {
     column: usize,
     pivot: Box<[u8]>,
     /// The pivot's [`prefix`].
     prefix: u128,
-    /// Where the rows below the pivot go, and the others.
+    /// The indexes of the child nodes: first for keys below the pivot, then for all other keys.
     sides: [u32; 2],
     cell: u32,
 }
 
-/// Keys whose prefixes differ are ordered as those are.
+/// Returns the first 16 bytes of a key as an integer, padded with zeros. If two prefixes differ,
+/// they compare as their keys do.
 fn prefix(key: &[u8]) -> u128 {
     match (key.first_chunk(), key.first_chunk(), key.last_chunk()) {
         (Some(start), ..) => u128::from_be_bytes(*start),
-        // Two words that overlap.
+        // For 8 to 15 bytes, combine the first and last 8 bytes, which overlap.
         (None, Some(start), Some(end)) => {
             u128::from(u64::from_be_bytes(*start)) << 64
                 | u128::from(u64::from_be_bytes(*end)) << (8 * (16 - key.len()))
@@ -45,12 +49,12 @@ pub(super) struct Tree {
     converters: Vec<RowConverter>,
     nodes: Vec<Node>,
     depth: usize,
-    /// For each file, the number after that of its last cell.
+    /// For each output file, the exclusive end of its range of cell numbers.
     pub file_ends: Vec<u32>,
 }
 
 impl Tree {
-    /// `sample` has one array for each key.
+    /// Builds a tree for at most `files` files. `sample` has one array for each key column.
     pub(super) fn new(sample: &[ArrayRef], files: usize, cells_per_file: usize) -> Result<Self> {
         let converters = sample
             .iter()
@@ -82,13 +86,14 @@ impl Tree {
             .collect::<Result<_, _>>()?)
     }
 
-    /// The cell of each row.
+    /// Returns the cell number of each row.
     pub(super) fn cells(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let keys = self.comparable(keys)?;
         let prefixes: Vec<Vec<_>> =
             keys.iter().map(|key| key.iter().map(|row| prefix(row.data())).collect()).collect();
         let mut places = vec![0; keys.first().map_or(0, Rows::num_rows)];
-        // All rows descend together, so that no step waits for the one before or has to guess a branch.
+        // Move all rows down one level at a time, which avoids data dependencies between steps and
+        // branch mispredictions.
         for _ in 0..self.depth {
             for (row, place) in places.iter_mut().enumerate() {
                 let node = &self.nodes[*place as usize];
@@ -104,18 +109,22 @@ impl Tree {
     }
 }
 
-/// For each row, how many rows are smaller, and how many are not greater.
+/// Returns two ranks for each row: the number of rows with a smaller key, and the number with a
+/// smaller or equal key.
 fn ranks(key: &Rows) -> Vec<(u32, u32)> {
-    // With the prefix at hand, few comparisons have to fetch a key.
+    // Sort by prefix first, so that few comparisons have to read the full key.
     let mut order: Vec<_> = key.iter().map(|row| prefix(row.data())).zip(0..).collect();
     let compare = |left: &(u128, usize), right: &(u128, usize)| {
         left.0.cmp(&right.0).then_with(|| key.row(left.1).cmp(&key.row(right.1)))
     };
     order.sort_unstable_by(compare);
-    let (mut ranks, mut smaller) = (vec![(0, 0); order.len()], 0);
+    let mut ranks = vec![(0, 0); order.len()];
+    let mut smaller = 0;
     for equal in order.chunk_by(|left, right| compare(left, right).is_eq()) {
         let rank = (smaller, smaller + equal.len() as u32);
-        equal.iter().for_each(|(_, row)| ranks[*row] = rank);
+        for (_, row) in equal {
+            ranks[*row] = rank;
+        }
         smaller = rank.1;
     }
     ranks
@@ -125,14 +134,16 @@ struct Builder<'a> {
     tree: &'a mut Tree,
     keys: Vec<Rows>,
     ranks: Vec<Vec<(u32, u32)>>,
-    /// How much skipping each column has been given.
+    /// For each key column, a score of how much file skipping the splits so far give it. The
+    /// candidate with the lowest score is split next.
     gains: Vec<f64>,
     cells_per_file: usize,
     cells: u32,
 }
 
 impl Builder<'_> {
-    /// Divides `rows` into at most `parts` files, or cells of one file. Returns the depth of the cuts.
+    /// Builds the subtree that divides `rows` into at most `parts` files if `are_files`, or else
+    /// cells of one file. Returns the subtree's depth.
     fn grow(&mut self, rows: &mut [usize], parts: usize, are_files: bool) -> usize {
         let Some(column) = (parts > 1).then(|| self.choose_column(rows, are_files)).flatten()
         else {
@@ -150,7 +161,7 @@ impl Builder<'_> {
         let split_at = |rows: &mut [usize], place| {
             *rows.select_nth_unstable_by_key(place, |row| ranks[*row]).1
         };
-        // Equal values stay together, so the cut moves to the nearer end of their run.
+        // Equal values must stay together, so move the split to the nearer end of their run.
         let wanted = rows.len() * (parts / 2) / parts;
         let rank = ranks[split_at(rows, wanted)];
         let ends = [
@@ -161,8 +172,8 @@ impl Builder<'_> {
         let cut = inner.min_by_key(|end| end.abs_diff(wanted)).unwrap_or(1);
         let lower_parts = ((parts * cut + rows.len() / 2) / rows.len()).clamp(1, parts - 1);
 
-        let (at, pivot) =
-            (self.tree.nodes.len(), self.keys[column].row(split_at(rows, cut)).data());
+        let at = self.tree.nodes.len();
+        let pivot = self.keys[column].row(split_at(rows, cut)).data();
         self.tree.nodes.push(Node {
             column,
             pivot: pivot.into(),
@@ -175,10 +186,12 @@ impl Builder<'_> {
         1 + depth.max(self.grow(upper, parts - lower_parts, are_files))
     }
 
-    /// `None` if the rows are all alike.
+    /// Chooses the key column on which to split `rows`, or `None` if all their keys are equal.
     fn choose_column(&mut self, rows: &[usize], are_files: bool) -> Option<usize> {
         let width = |ranks: &Vec<(u32, u32)>| {
-            let (mut least, mut most, mut end) = (u32::MAX, 0, 0);
+            let mut least = u32::MAX;
+            let mut most = 0;
+            let mut end = 0;
             for (smaller, not_greater) in rows.iter().map(|row| ranks[*row]) {
                 (least, most, end) = (least.min(smaller), most.max(smaller), end.max(not_greater));
             }
