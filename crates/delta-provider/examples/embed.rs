@@ -15,7 +15,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .execute_empty()
         .await?;
 
-    // One table, which follows its log.
+    // Register one table. Each statement reads its newest version.
     let context = SessionContext::new();
     delta_provider::install(&context)?;
     let table = DeltaTable::open(&path).await?;
@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     context.sql("INSERT INTO cities VALUES ('Graz', 300000)").await?.collect().await?;
     context.sql("SELECT * FROM cities WHERE people > 1000000").await?.show().await?;
 
-    // Changes from Rust. Each is one commit on the newest version.
+    // Change the table from Rust. Each operation is one commit on the newest version.
     let grown = table.update().set("people", col("people") + lit(5000));
     grown.filter(col("name").eq(lit("Graz"))).execute(&context).await?;
     let news = context.sql("SELECT 'Linz' AS name, 210000 AS people").await?;
@@ -35,7 +35,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .execute(&context)
         .await?;
 
-    // Two changes in one commit. The second works on a preview of the first.
+    // Make two changes in one commit. The delete runs on a preview of the staged write.
     let villages = context.sql("SELECT 'Hallstatt' AS name, 700 AS people").await?;
     let written = table.write(villages).stage(&context).await?;
     let preview = DeltaTable::from_snapshot(written.preview().await?);
@@ -46,11 +46,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     table.optimize().execute(&context).await?;
     table.vacuum().execute().await?;
 
-    // The same table as it was.
+    // Time travel: read the table as of version 1.
     let earlier = DeltaTable::builder(&path).with_version(1).open().await?;
     context.read_table(Arc::new(earlier))?.show().await?;
 
-    // Registered from SQL.
+    // Register a version of the table from SQL.
     let location = path.replace('\'', "''");
     context
         .sql(&format!(
@@ -59,7 +59,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .await?;
     context.sql("SELECT count(*) FROM v2").await?.show().await?;
 
-    // Every table in a folder.
+    // Register every table in a folder as a schema.
     let catalog = context.catalog("datafusion").ok_or("the default catalog is missing")?;
     catalog.register_schema("lake", Arc::new(DeltaSchema::new(lake.path())))?;
     context.sql("SELECT name FROM lake.cities ORDER BY name").await?.show().await?;

@@ -1,8 +1,8 @@
 //! Implements DataFusion's async trait methods without `#[async_trait]`, which is slow to compile.
 //!
-//! That attribute puts an `async` block inside of a method with lifetime bounds. Under such bounds
+//! `#[async_trait]` puts an `async` block inside a method with lifetime bounds. Under such bounds
 //! the compiler cannot use its cache, so for each method it proves again that all of `Expr`,
-//! `LogicalPlan` and sqlparser's AST are `Send`. A plain function proves that once for the crate.
+//! `LogicalPlan` and sqlparser's AST are `Send`. With plain functions it does so once per crate.
 
 /// Defines a method of an `#[async_trait]` trait that returns the `BoxFuture` of a plain function.
 /// Each borrowed argument, `self` first, needs a lifetime in the list.
@@ -23,7 +23,7 @@ macro_rules! boxed_method {
     };
 }
 
-/// Defines `TableProvider::scan` by a plain method that takes a [`crate::scan::Request`].
+/// Defines `TableProvider::scan` as a call to a plain method that takes a [`crate::scan::Request`].
 macro_rules! boxed_scan {
     ($plain:ident) => {
         fn scan<'a, 'b, 'c, 'd, 'future>(

@@ -9,7 +9,8 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 pub(crate) type ExprRef = Arc<dyn PhysicalExpr>;
 
-/// The names from a column of `schema` down to the field that `expr` reads.
+/// Returns the path of the column or struct field that `expr` refers to, such as `["s", "a"]` for
+/// `s.a`. Returns `None` for any other expression.
 pub(crate) fn column_path(expr: &ExprRef, schema: &Schema) -> Option<Vec<String>> {
     path_and_type(expr, schema).map(|(path, _)| path)
 }
@@ -23,7 +24,7 @@ fn path_and_type<'a>(expr: &ExprRef, schema: &'a Schema) -> Option<(Vec<String>,
     let (base, keys) = call.args().split_first()?;
     let (mut path, mut data_type) = path_and_type(base, schema)?;
     for key in keys {
-        // The same function also looks up map keys.
+        // `get_field` also looks up map keys, which are not part of a column path.
         let DataType::Struct(fields) = data_type else { return None };
         let name = key.downcast_ref::<Literal>()?.value().try_as_str()??;
         data_type = fields.find(name)?.1.data_type();
@@ -32,11 +33,15 @@ fn path_and_type<'a>(expr: &ExprRef, schema: &'a Schema) -> Option<(Vec<String>,
     Some((path, data_type))
 }
 
-/// Adds the paths of everything that `expr` reads.
+/// Adds to `paths` each column and struct field that `expr` reads, without duplicates.
 pub(crate) fn collect_paths(expr: &ExprRef, schema: &Schema, paths: &mut Vec<Vec<String>>) {
     match column_path(expr, schema) {
         Some(path) if paths.contains(&path) => {}
         Some(path) => paths.push(path),
-        None => expr.children().into_iter().for_each(|child| collect_paths(child, schema, paths)),
+        None => {
+            for child in expr.children() {
+                collect_paths(child, schema, paths);
+            }
+        }
     }
 }

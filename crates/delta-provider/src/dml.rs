@@ -28,19 +28,20 @@ use crate::write::{Assignment, DeltaWrite, Merge, MergeAction, RowChange, WriteP
 
 /// Lets a session's SQL delete from, update, merge into and truncate Delta tables.
 ///
-/// It takes each statement before the optimizer can fold or move its predicate. The syntax and the
-/// meaning of expressions are DataFusion's. Other kinds of table are left alone.
+/// This analyzer rule intercepts each statement before the optimizer can fold or move its
+/// predicate. The syntax and the meaning of expressions are DataFusion's. Statements on other kinds
+/// of table are not changed.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct DeltaDml;
 
 impl DeltaDml {
-    /// The rule, for `SessionStateBuilder::with_analyzer_rule`.
+    /// Creates the rule, to pass to `SessionStateBuilder::with_analyzer_rule`.
     pub fn new() -> Self {
         Self
     }
 
-    /// Turns the statements on in a context.
+    /// Adds the rule to `context`, unless it is already there.
     pub fn register(context: &SessionContext) {
         if !context.state().analyzer().rules.iter().any(|rule| rule.name() == Self.name()) {
             context.add_analyzer_rule(Arc::new(Self));
@@ -75,7 +76,8 @@ impl AnalyzerRule for DeltaDml {
     }
 }
 
-/// A statement as a table of one row, whose scan runs it.
+/// Wraps a DML statement as a table. Scanning the table runs the statement and returns one row with
+/// the number of affected rows.
 #[derive(Debug)]
 struct Statement {
     table: DeltaTable,
@@ -86,7 +88,7 @@ impl Statement {
     async fn plan(&self, state: &SessionState) -> Result<WritePlan> {
         let DmlStatement { table_name, op, input, .. } = &self.statement;
         let snapshot = self.table.writable(state).await?;
-        // The statement has to select the rows that a query of the table would.
+        // Use the table's time zone, so that the statement selects the same rows as a query would.
         let change = DeltaWrite::append(&snapshot)?.change_rows_in(self.table.time_zone())?;
         let target = change.rows_as(table_name.clone())?;
         Ok(match (op, input.as_ref()) {
@@ -123,7 +125,8 @@ impl Statement {
     }
 }
 
-/// The same rows, with their ids.
+/// Replaces the table scan at the bottom of the plan `rows` with `target`, which also yields row
+/// ids.
 fn on_target(rows: &LogicalPlan, target: LogicalPlan) -> Result<LogicalPlan> {
     match rows {
         LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
@@ -139,11 +142,13 @@ fn on_target(rows: &LogicalPlan, target: LogicalPlan) -> Result<LogicalPlan> {
     }
 }
 
+/// Returns the text of the WHERE clause, if `rows` is a filter.
 fn predicate(rows: &LogicalPlan) -> Option<String> {
     let LogicalPlan::Filter(filter) = rows else { return None };
     Some(filter.predicate.human_display().to_string())
 }
 
+/// Converts DataFusion's MERGE clauses into a [`Merge`].
 fn merge_of(
     change: &RowChange,
     target: LogicalPlan,
@@ -151,9 +156,8 @@ fn merge_of(
     MergeIntoOp { on, clauses }: &MergeIntoOp,
 ) -> Merge {
     let add = |merge: Merge, MergeIntoClause { kind, predicate, action }: MergeIntoClause| {
-        let (condition, assign) = (predicate.map(Into::into), |(name, value): (String, Expr)| {
-            Assignment::new([name], value)
-        });
+        let condition = predicate.map(Into::into);
+        let assign = |(name, value): (String, Expr)| Assignment::new([name], value);
         let action = match action {
             MergeIntoAction::Insert { mut columns, values } => {
                 if columns.is_empty() {
@@ -221,7 +225,8 @@ impl TableProvider for Statement {
     boxed_scan!(plan_scan);
 }
 
-/// Hides a plan that has been optimized from a second pass, which would push its filters again.
+/// Wraps an optimized write plan as an opaque stream. This hides the plan from a second optimizer
+/// pass, which would push its filters down again.
 #[derive(Debug)]
 struct Count {
     schema: SchemaRef,

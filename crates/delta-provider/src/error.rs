@@ -1,3 +1,5 @@
+//! The error type of this crate, and its conversions.
+
 use std::fmt;
 
 use datafusion::error::DataFusionError;
@@ -6,7 +8,8 @@ use delta_error::ErrorClass;
 /// The result of opening or writing a table.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure. Inside of a query it travels as [`DataFusionError::External`].
+/// An error from reading or writing a table. Inside a query it is wrapped in
+/// [`DataFusionError::External`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,27 +26,27 @@ pub enum Error {
         column: String,
         /// The rule and the offending value.
         problem: String,
-        /// The kind of rule.
+        /// The error class for the kind of rule that was broken.
         class: ErrorClass,
     },
     /// A MERGE has two source rows for one row of the table.
     #[non_exhaustive]
     MatchedTwice {
-        /// The target row, by the columns that ON reads.
+        /// The target row, described by the columns that the ON condition reads.
         row: String,
     },
-    /// A [`crate::DeltaStream`] has met a commit that does more than add rows.
+    /// A [`crate::DeltaStream`] has reached a commit that updates or deletes rows.
     #[non_exhaustive]
     NotAnAppend {
-        /// The commit.
+        /// The version of the commit.
         version: u64,
-        /// What the history calls it.
+        /// The commit's operation name in the table's history, such as `DELETE`.
         operation: String,
     },
-    /// Two versions have a column of one name, and no type that holds both of its values.
+    /// A column has incompatible types in the two versions that [`crate::table_diff`] compares.
     #[non_exhaustive]
     Incomparable {
-        /// The column.
+        /// The name of the column.
         column: String,
     },
     /// A constraint or generated column cannot be evaluated, so no row can be checked.
@@ -51,23 +54,23 @@ pub enum Error {
     RuleUnusable {
         /// The rule's name and text.
         rule: String,
-        /// Why not.
+        /// The reason why the rule cannot be evaluated.
         source: DataFusionError,
     },
-    /// A row breaks a CHECK constraint or an invariant, or lies outside of what is being replaced.
+    /// A row violates a CHECK constraint, an invariant, or the condition of a `replace_where`.
     #[non_exhaustive]
     CheckFailed {
         /// The rule's name and condition.
         rule: String,
         /// The values that the condition read.
         row: String,
-        /// The kind of rule.
+        /// The error class for the kind of rule that was broken.
         class: ErrorClass,
     },
 }
 
 impl Error {
-    /// What went wrong, by Spark's or Delta's name for it where there is one.
+    /// Returns the error class, which has Spark's or Delta's name for the error if there is one.
     pub fn class(&self) -> ErrorClass {
         match self {
             Self::Log(error) => error.class(),
@@ -116,7 +119,8 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {
-    /// The [class](Self::class), which thereby survives the way through a plan. The message has the cause.
+    /// Returns the [class](Self::class), so that it can still be found after DataFusion has wrapped
+    /// this error. The underlying cause is part of the message instead.
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         Some(self.class().as_source())
     }

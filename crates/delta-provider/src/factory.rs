@@ -1,4 +1,4 @@
-//! `CREATE EXTERNAL TABLE .. STORED AS DELTA`.
+//! Implements `CREATE EXTERNAL TABLE .. STORED AS DELTA`.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ use crate::table::DeltaTable;
 pub struct DeltaTableFactory;
 
 impl DeltaTableFactory {
-    /// A factory, for `SessionStateBuilder::with_table_factory`.
+    /// Creates the factory, to pass to `SessionStateBuilder::with_table_factory`.
     pub fn new() -> Self {
         Self
     }
@@ -58,7 +58,7 @@ impl DeltaTableFactory {
                 options,
                 constraints,
                 column_defaults,
-                // The session acts on these.
+                // DataFusion's `SessionContext` handles the remaining fields itself.
                 name: _,
                 file_type: _,
                 if_not_exists: _,

@@ -13,7 +13,8 @@ use delta_log::{ErrorKind, Snapshot, TableStore, same_name};
 use crate::error::Result;
 use crate::table::DeltaTable;
 
-/// Every Delta table directly inside of a local folder, by the name of its own folder.
+/// A `SchemaProvider` for the Delta tables directly inside a local folder. Each table is named
+/// after its subfolder.
 ///
 /// Nothing is read until a statement names a table, and each statement sees the tables and
 /// versions that exist when it is planned. Names ignore case.
@@ -41,14 +42,15 @@ fn is_table(folder: &Path) -> bool {
 }
 
 impl DeltaSchema {
-    /// The tables in `folder`, which need not exist yet.
+    /// Creates a schema for the tables in `folder`, which need not exist yet.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into(), seen: Mutex::default() }
     }
 
-    /// The folder of the table with this name, if there is one.
+    /// Returns the folder of the table `name`, if that table exists.
     pub fn locate(&self, name: &str) -> Option<PathBuf> {
-        // Only listed names are joined, so a name cannot lead out of the folder.
+        // Only names from the directory listing are joined to the path, so that a name such as
+        // `../t` cannot escape the folder.
         let names = self.table_names();
         let exact = names.iter().find(|known| *known == name);
         let found = exact.or_else(|| names.iter().find(|known| same_name(known, name)));

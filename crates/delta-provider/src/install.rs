@@ -6,9 +6,11 @@ use datafusion::prelude::SessionContext;
 use crate::dml::DeltaDml;
 use crate::factory::DeltaTableFactory;
 
-/// Makes a context accept `STORED AS DELTA`, DELETE, UPDATE and MERGE, and replaces the optimizer rules
-/// and functions of DataFusion that give wrong results, for all its tables. Rules that were added to
-/// the context stay.
+/// Prepares `context` for Delta tables.
+///
+/// Enables `STORED AS DELTA`, DELETE, UPDATE and MERGE. Also replaces the DataFusion optimizer
+/// rules and functions that give wrong results, for all tables of the context. Rules that the
+/// caller has added are kept.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> datafusion::error::Result<()> {
@@ -22,7 +24,7 @@ use crate::factory::DeltaTableFactory;
 ///
 /// # Errors
 ///
-/// Fails if the context accepts no functions.
+/// Fails if the replacement functions cannot be registered in the context.
 pub fn install(context: &SessionContext) -> Result<()> {
     DeltaTableFactory::register(context);
     DeltaDml::register(context);

@@ -29,8 +29,8 @@
 //! | delete old files | [`DeltaTable::vacuum`] |
 //!
 //! A scan skips files by partition values and statistics, then row groups and pages, and applies
-//! filters while it decodes. A plain session can read and append, and [`install`] also protects it from
-//! the wrong results that DataFusion's optimizer and functions give on any kind of table.
+//! filters while it decodes. A plain session can read and append. [`install`] also replaces the
+//! DataFusion optimizer rules and functions that give wrong results on any kind of table.
 
 mod boxed;
 mod changes;

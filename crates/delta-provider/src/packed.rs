@@ -1,23 +1,24 @@
-//! The form in which an operator travels to another process.
+//! The form of a physical operator that is serialized and sent to another process.
 
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExpr;
 
-/// An operator without its inputs. It names places by URL, and holds no credentials.
+/// A description of an operator, without its inputs. It refers to storage by URL, and holds no
+/// credentials.
 #[derive(Debug)]
 pub struct Packed<T> {
-    /// All that serde can hold.
+    /// The part of the operator that serde can serialize.
     pub spec: T,
-    /// The columns that the expressions refer to.
+    /// The schema that `exprs` refer to.
     pub schema: SchemaRef,
-    /// Its projections and filters.
+    /// The operator's projection and filter expressions.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
 }
 
 impl<T> Packed<T> {
-    /// The same with another spec.
+    /// Applies `wrap` to the spec, and keeps the schema and the expressions.
     pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Packed<U> {
         Packed { spec: wrap(self.spec), schema: self.schema, exprs: self.exprs }
     }

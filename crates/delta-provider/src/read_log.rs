@@ -1,4 +1,4 @@
-//! What a statement has read, so that its commit can tell which other commits matter.
+//! Records the files that a statement has read, so that its commit can detect conflicts.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -7,11 +7,12 @@ use delta_log::{FileList, TableStore};
 
 use crate::scan::as_scan;
 
-/// Collects what the scans of one statement read. Clones share their content.
+/// Collects the files that the scans of one statement read. Clones share their content.
 ///
-/// A write finds the scans in its input by itself. An optimized plan may have lost some, though, as
-/// when a count comes from the log. Give one log to [`crate::DeltaTable::with_read_log`] and to
-/// [`crate::DeltaWrite::with_read_log`] to cover those too.
+/// A write records the scans in its input plan automatically. However, the optimizer may remove a
+/// scan, as when `count(*)` is answered from statistics. Pass the same `ReadLog` to
+/// [`crate::DeltaTable::with_read_log`] and [`crate::DeltaWrite::with_read_log`] to record such
+/// scans too.
 #[derive(Debug, Clone, Default)]
 pub struct ReadLog(Arc<Mutex<Vec<FileList>>>);
 
@@ -24,10 +25,12 @@ impl ReadLog {
         if let Some(scan) = as_scan(plan.as_ref()) {
             self.record(scan.file_list());
         }
-        plan.children().into_iter().for_each(|child| self.record_scans(child));
+        for child in plan.children() {
+            self.record_scans(child);
+        }
     }
 
-    /// What was read from one table.
+    /// Returns the file list of each recorded scan of `table`.
     pub fn reads_of(&self, table: &TableStore) -> Vec<FileList> {
         let reads = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         reads.iter().filter(|files| files.table().url() == table.url()).cloned().collect()

@@ -1,7 +1,8 @@
-//! Scans and writers as plain data, for another process of the same release. It is what `delta-engine`
-//! needs for a cluster, and may change.
+//! Serializes scans and writers for another process of the same release. This module exists for
+//! `delta-cluster`, and is not a stable API.
 //!
-//! datafusion-proto would drop deletion vectors and column mapping, so neither operator lets it try.
+//! These operators do not use datafusion-proto's encoding, which would drop deletion vectors and
+//! column mapping.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ pub use crate::packed::Packed;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// One of this crate's operators.
+/// The serializable description of a Delta scan or writer.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spec(Operator);
 
@@ -29,7 +30,7 @@ enum Operator {
 }
 
 impl Spec {
-    /// The table that it reads or writes.
+    /// Returns the URL of the table that the operator reads or writes.
     pub fn url(&self) -> &str {
         match &self.0 {
             Operator::Scan(scan) => &scan.url,
@@ -38,7 +39,8 @@ impl Spec {
     }
 }
 
-/// `None` unless the operator is a scan or writer that can run elsewhere. A scan has its files only `with_files`.
+/// Describes `node` for another process, or returns `None` if it is not a scan or writer that can
+/// run there. A scan's file list is included only if `with_files` is true.
 pub fn pack(node: &dyn ExecutionPlan, with_files: bool) -> Option<Packed<Spec>> {
     if let Some(scan) = as_scan(node) {
         return Some(scan.pack(with_files)?.map(|scan| Spec(Operator::Scan(Box::new(scan)))));
@@ -51,7 +53,11 @@ pub fn pack(node: &dyn ExecutionPlan, with_files: bool) -> Option<Packed<Spec>> 
     })
 }
 
-/// `table` is the one at [`Spec::url`].
+/// Rebuilds an operator from the result of [`pack`]. `table` must be the table at [`Spec::url`].
+///
+/// # Errors
+///
+/// Fails if the description is damaged, or a writer is not given exactly one input.
 pub fn unpack(
     packed: Packed<Spec>,
     inputs: &[Plan],
@@ -70,12 +76,13 @@ pub fn unpack(
     }
 }
 
-/// The size of a scan's files.
+/// Returns the total size of the files that `node` reads, if it is a Delta scan.
 pub fn scanned_bytes(node: &dyn ExecutionPlan) -> Option<u64> {
     Some(as_scan(node)?.file_list().bytes())
 }
 
-/// Scans that together read what this one does, each with as many partitions.
+/// Divides a Delta scan into `count` scans that together read the same rows. Each has as many
+/// partitions as `node`. Returns `None` for other operators.
 pub fn shares(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>> {
     Some(
         as_scan(node)?
@@ -86,7 +93,7 @@ pub fn shares(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>> {
     )
 }
 
-/// Whether the operator writes data files, and yields their actions.
+/// Returns whether `node` is the operator that writes data files and yields their log actions.
 pub fn is_writer(node: &dyn ExecutionPlan) -> bool {
     node.is::<WriteExec>()
 }

@@ -1,7 +1,7 @@
-//! The rows that differ between two versions, found without a change feed.
+//! Finds the rows that differ between two versions, without using the change data feed.
 //!
-//! Only files and deletion vectors that differ are read. Their rows count +1 on one side and -1 on
-//! the other, so that those which were merely copied cancel out.
+//! Only files and deletion vectors that differ are read. Their rows count +1 in one version and -1
+//! in the other, so rows that were only copied to another file cancel out.
 
 use std::sync::Arc;
 
@@ -27,10 +27,17 @@ use crate::write::conformed;
 
 const CHANGE_TYPE: &str = "_change_type";
 
-/// What turns the rows of `from` into those of `to`: the newer version's columns, then `_change_type`.
+/// Returns the row changes that turn `from` into `to`, as a table.
 ///
-/// That is `insert` or `delete`. Where both kinds share their values in the columns `keys`, it is
-/// `update_postimage` and `update_preimage`. Instants are labelled with `time_zone`, such as `UTC`.
+/// The table has the newer version's columns, then `_change_type`, which is `insert` or `delete`.
+/// If an inserted and a deleted row have equal values in the `keys` columns, their types are
+/// `update_postimage` and `update_preimage`. TIMESTAMP columns get the zone `time_zone`, such as
+/// `UTC`.
+///
+/// # Errors
+///
+/// Fails if a key is not a column, the table has a column `_change_type`, a column's types in the
+/// two versions are incompatible, or the log cannot be read.
 pub async fn table_diff(
     from: &Snapshot,
     to: &Snapshot,
@@ -38,7 +45,8 @@ pub async fn table_diff(
     time_zone: &str,
 ) -> Result<Arc<dyn TableProvider>> {
     let newer = if from.version() > to.version() { from } else { to };
-    let (table, columns) = (newer.schema(), newer.schema().to_arrow(time_zone));
+    let table = newer.schema();
+    let columns = newer.schema().to_arrow(time_zone);
     let key = |name: &String| {
         table.index_of(name).map(numbered).ok_or_else(|| {
             Error::InvalidInput(format!("the key `{name}` is not a column of the table"))
@@ -50,8 +58,8 @@ pub async fn table_diff(
             "the table has a column `{CHANGE_TYPE}`, which a difference needs for itself"
         )));
     }
-    let (gained, lost) =
-        (side(to, from, table, time_zone, 1).await?, side(from, to, table, time_zone, -1).await?);
+    let gained = side(to, from, table, time_zone, 1).await?;
+    let lost = side(from, to, table, time_zone, -1).await?;
     let all = || (0..table.fields().len()).map(numbered);
     let copies = || ident("copies");
     let mut rows = LogicalPlanBuilder::from(gained)
@@ -90,12 +98,14 @@ pub async fn table_diff(
     }))
 }
 
-/// The plan's own names cannot collide with the table's.
+/// Refers to a table column by an alias made from its position, so that the table's names cannot
+/// collide with helper columns such as `sign`.
 fn numbered(index: usize) -> Expr {
     ident(format!("column_{index}"))
 }
 
-/// The stored rows that `other` lacks, with the columns of `table` and a sign.
+/// Plans a scan of the stored rows that `own` has and `other` lacks, with the columns of `table`
+/// and a constant column `sign`.
 async fn side(
     own: &Snapshot,
     other: &Snapshot,
@@ -104,7 +114,8 @@ async fn side(
     sign: i64,
 ) -> Result<LogicalPlan> {
     let mut rows = own.rows_not_in(other).await?;
-    // Read by the newer schema, a renamed column is found and a column that came back is not.
+    // Reading with the newer schema finds a renamed column, and does not confuse a dropped column
+    // with a new column of the same name.
     if is_continued(&rows.schema, table) {
         rows.schema = table.clone();
     }
@@ -158,6 +169,8 @@ fn is_continued(old: &Schema, new: &Schema) -> bool {
         })
 }
 
+/// The table that [`table_diff`] returns. A scan runs `plan` and gives its columns their real
+/// names.
 #[derive(Debug)]
 struct Difference {
     plan: LogicalPlan,
@@ -167,8 +180,8 @@ struct Difference {
 impl Difference {
     fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
         Box::pin(async move {
-            let (all, columns): (Vec<_>, _) =
-                ((0..self.schema.fields().len()).collect(), self.plan.schema().columns());
+            let all: Vec<_> = (0..self.schema.fields().len()).collect();
+            let columns = self.plan.schema().columns();
             let named = request.projection.unwrap_or(&all).iter().map(|&index| {
                 let field = self.schema.field(index);
                 Expr::Column(columns[index].clone())

@@ -1,4 +1,4 @@
-//! What has changed between versions, as tables to query.
+//! Exposes the changes between a table's versions as `TableProvider`s.
 
 mod diff;
 mod stream;
@@ -23,10 +23,15 @@ use crate::skipping::Skipping;
 pub use diff::table_diff;
 pub use stream::{DeltaStream, Increment};
 
-/// The change data feed from the version `first` up to that of `last`, both included.
+/// Returns the change data feed from version `first` to the version of `last`, inclusive.
 ///
-/// It has the columns of `last`, then `_change_type`, `_commit_version` and `_commit_timestamp`.
-/// Filters on any of them skip files. Instants are labelled with `time_zone`, such as `UTC`.
+/// The feed has the columns of `last`, then `_change_type`, `_commit_version` and
+/// `_commit_timestamp`. Filters on any column can skip files. TIMESTAMP columns get the zone
+/// `time_zone`, such as `UTC`.
+///
+/// # Errors
+///
+/// Fails if the change data feed is not available for these versions, or the log cannot be read.
 pub async fn table_changes(
     first: u64,
     last: &Snapshot,
@@ -35,7 +40,7 @@ pub async fn table_changes(
     ChosenRows::provider(last.changes_since(first).await?, last.version(), time_zone)
 }
 
-/// Given rows of given files. All parts have the same columns.
+/// A table that reads selected rows of a fixed set of files. All parts have the same columns.
 #[derive(Debug)]
 struct ChosenRows {
     parts: Vec<ChangedRows>,

@@ -1,4 +1,4 @@
-//! Follows a table, and yields each of its rows once.
+//! Reads a table incrementally, so that each row is returned once.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use super::ChosenRows;
 use crate::error::{Error, Result};
 use crate::table::DeltaTable;
 
-/// A reader's place in a table's commits, whoever writes them.
+/// An incremental reader of a table, which remembers the next version to read. The commits may come
+/// from any writer.
 ///
 /// To copy each row exactly once, commit [`Increment::version`] with the rows that you write:
 ///
@@ -35,13 +36,14 @@ use crate::table::DeltaTable;
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct DeltaStream {
+    /// The next version to read, or `None` to start with the whole table.
     next: Option<u64>,
     skips_changes: bool,
     is_feed: bool,
     time_zone: Option<String>,
 }
 
-/// What a [`DeltaStream`] has found since it was last read.
+/// The result of one [`DeltaStream::read`]: what was committed since the previous read.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Increment {
@@ -49,25 +51,26 @@ pub struct Increment {
     pub rows: Arc<dyn TableProvider>,
     /// The version up to which the table has now been read.
     pub version: u64,
-    /// Whether that version needs to be recorded. It does not after mere compaction.
+    /// Whether the caller should record `version` as its new position. This is false if, for
+    /// example, files were only compacted.
     pub is_new: bool,
     /// Whether the table's columns or properties have changed since the last increment.
     pub is_redefined: bool,
 }
 
 impl DeltaStream {
-    /// A stream whose first increment is the whole table.
+    /// Creates a stream whose first increment is the whole table.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A stream that starts with the commit of this version.
+    /// Creates a stream that starts with the commit of `version`.
     pub fn starting_at(version: u64) -> Self {
         Self { next: Some(version), ..Self::default() }
     }
 
-    /// Passes over the commits that update or delete rows, with all of their rows. They are otherwise
-    /// [`Error::NotAnAppend`].
+    /// Skips commits that update or delete rows, including any rows that they add. By default such
+    /// a commit causes [`Error::NotAnAppend`].
     pub fn skipping_change_commits(self) -> Self {
         Self { skips_changes: true, ..self }
     }
@@ -77,14 +80,21 @@ impl DeltaStream {
         Self { is_feed: true, ..self }
     }
 
-    /// Labels TIMESTAMP columns with a zone other than UTC.
+    /// Sets the time zone of the Arrow type of TIMESTAMP columns. The default is UTC.
     pub fn with_time_zone(self, zone: &str) -> Self {
         Self { time_zone: Some(zone.to_owned()), ..self }
     }
 
-    /// Takes what is new up to the version of `latest`. What ERASE deletes does not stop a stream.
+    /// Returns the new rows up to the version of `latest`, and advances the stream past that
+    /// version. Deletions by the ERASE statement do not make the stream fail.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the stream is ahead of `latest`, a needed commit cannot be read, or a commit
+    /// updates or deletes rows and the stream takes only appends.
     pub async fn read(&mut self, latest: &Snapshot) -> Result<Increment> {
-        let (version, zone) = (latest.version(), self.time_zone.as_deref().unwrap_or("UTC"));
+        let version = latest.version();
+        let zone = self.time_zone.as_deref().unwrap_or("UTC");
         let chosen = |parts| ChosenRows::provider(parts, version, zone);
         let mut is_redefined = false;
         let (rows, is_new) = match self.next {

@@ -1,4 +1,5 @@
-//! The scan as writers use it: given files, one after another, outside of any plan.
+//! Reads given data files one after another, outside any execution plan. Writes use this to read a
+//! table's existing files.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,15 +17,16 @@ use super::splits::{Split, SplitQueue};
 use crate::column_path::ExprRef;
 use crate::error::Result;
 
-/// Physical row numbers of one file.
+/// Selects the rows to read from one file, by physical row number.
 #[derive(Debug, Clone)]
 pub(crate) enum Rows {
-    /// These, whatever its deletion vector says.
+    /// Read exactly these rows, ignoring the file's deletion vector.
     Only(RoaringTreemap),
-    /// Its live rows without these.
+    /// Read all rows except these and the rows in the file's deletion vector.
     Except(RoaringTreemap),
 }
 
+/// A scan whose caller decides which files to read, and in which order.
 #[derive(Clone)]
 pub(crate) struct FileScan {
     scan: DeltaScan,
@@ -32,8 +34,8 @@ pub(crate) struct FileScan {
 }
 
 impl FileScan {
-    /// Reads `columns` of `schema`, in the rows that pass `filters`. A file that is not in `chosen`
-    /// yields its live rows.
+    /// Prepares to read `columns` of `schema`, for the rows that pass `filters`. `chosen` selects
+    /// rows by a file's position in `files`. A file without an entry yields all its live rows.
     pub(crate) fn new(
         (snapshot, schema, files): (&Snapshot, &SchemaRef, &FileList),
         columns: &[usize],
@@ -60,6 +62,7 @@ impl FileScan {
         Ok(Self { scan, batch_size: options.execution.batch_size.into() })
     }
 
+    /// Starts to read the files at these positions in the scan's file list.
     pub(crate) fn read(&self, files: &[usize]) -> Result<FileRows> {
         let splits = files.iter().map(|&file| Split { file, part: 0, parts: 1 }).collect();
         PartitionReader::new(&self.scan, SplitQueue::every_nth(splits, 0, 1), 0, self.batch_size)

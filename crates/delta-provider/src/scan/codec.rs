@@ -1,4 +1,4 @@
-//! Divides a scan among machines, and turns each share into plain data and back.
+//! Divides a scan among machines, and serializes and deserializes the resulting scans.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
 use crate::packed::Packed;
 
+/// The serializable part of a [`DeltaScan`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ScanSpec {
     pub url: String,
@@ -23,28 +24,34 @@ pub(crate) struct ScanSpec {
     is_preview: bool,
     table: Schema,
     files: Vec<FileEntry>,
-    /// For some files: whether only these rows are read or all others, and the rows as a bitmap.
+    /// The row selections: a position in `files`, true for [`Rows::Only`] or false for
+    /// [`Rows::Except`], and the serialized bitmap.
     chosen: Vec<(usize, bool, Vec<u8>)>,
     splits: Vec<Split>,
     partitions: usize,
-    /// The first expressions are the projection, with these names. The rest are filters.
+    /// The names of the projected columns. [`Packed::exprs`] has one expression for each name,
+    /// followed by the filters.
     names: Vec<String>,
     limit: Option<usize>,
 }
 
 impl DeltaScan {
+    /// Divides the scan into `count` scans of about equal size in bytes.
     pub(crate) fn shares(&self, count: usize) -> Vec<Self> {
         let shares = splits::share_out(&self.splits, &self.files.list, count).into_iter();
         shares.map(|splits| Self { splits: splits.into(), ..self.clone() }).collect()
     }
 
-    /// Row ids mean something only to the statement that has numbered the files.
+    /// Describes the scan for another process. Returns `None` if the scan yields row ids, which are
+    /// valid only within the statement that numbered the files.
     pub(crate) fn pack(&self, with_files: bool) -> Option<Packed<ScanSpec>> {
         let ScanFiles { table, version, schema, list, chosen, .. } = &*self.files;
         if schema.column_with_name(ROW_ID).is_some() {
             return None;
         }
-        let (mut positions, mut files, mut splits) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut positions = BTreeMap::new();
+        let mut files = Vec::new();
+        let mut splits = Vec::new();
         for split in self.splits.iter().filter(|_| with_files) {
             let file = list.get(split.file)?;
             let position = *positions.entry(split.file).or_insert_with(|| {
@@ -58,7 +65,8 @@ impl DeltaScan {
         for (position, rows) in
             positions.iter().filter_map(|(old, new)| Some((*new, chosen.get(old)?)))
         {
-            let (mut bytes, Rows::Only(named) | Rows::Except(named)) = (Vec::new(), rows);
+            let (Rows::Only(named) | Rows::Except(named)) = rows;
+            let mut bytes = Vec::new();
             named.serialize_into(&mut bytes).ok()?;
             bitmaps.push((position, matches!(rows, Rows::Only(_)), bytes));
         }

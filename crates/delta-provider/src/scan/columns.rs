@@ -4,9 +4,9 @@ use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields};
 use delta_log::{ColumnMapping, DataType, Field};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-/// The position of a table's field among the fields of a file.
+/// Returns the position of the table's `field` among a data file's `stored` fields.
 pub(super) fn find(field: &Field, stored: &Fields, mapping: ColumnMapping) -> Option<usize> {
-    // Only the change type of the feed has no id.
+    // Every field has an id, except for the change data feed's `_change_type`.
     if mapping == ColumnMapping::Id && field.id().is_some() {
         return stored
             .iter()
@@ -40,14 +40,15 @@ fn leaf_count(data_type: &Arrow) -> usize {
 }
 
 impl<'a> Stored<'a> {
-    /// The `index`th of `fields`, whose leaves start at `first_leaf`.
+    /// Returns the field at `index` in `fields`. `first_leaf` is the first leaf column of
+    /// `fields[0]`.
     pub(super) fn at(fields: &'a Fields, index: usize, first_leaf: usize) -> Self {
         let before: usize = fields[..index].iter().map(|field| leaf_count(field.data_type())).sum();
         Self { field: &fields[index], first_leaf: first_leaf + before }
     }
 
-    /// Adds the leaves to decode for `wanted`, which are paths below `field`. An empty path
-    /// stands for all of it.
+    /// Adds to `leaves` the Parquet leaf columns that are needed to read `wanted`. Each path in
+    /// `wanted` is relative to `field`, and an empty path means the whole field.
     pub(super) fn collect_leaves(
         self,
         field: &Field,
@@ -73,20 +74,22 @@ impl<'a> Stored<'a> {
                     .collect_leaves(child, &below, mapping, leaves);
             }
         }
-        // Only some field's levels tell a NULL struct from a struct of NULLs.
+        // Read at least one child, because only its definition levels distinguish a NULL struct
+        // from a struct of NULLs.
         if let Some(first) = stored.first().filter(|_| leaves.len() == before) {
             leaves.extend(self.first_leaf..self.first_leaf + leaf_count(first.data_type()));
         }
     }
 }
 
-/// Follows a path of logical names to a field of the table and, if the file has it, of the file.
+/// Resolves a path of logical names to the table's field and, if the file has it, the file's field.
 pub(super) fn follow<'a>(
     path: &[String],
     table: &'a delta_log::Schema,
     file: &'a Fields,
 ) -> Option<(&'a Field, Option<Stored<'a>>)> {
-    let (mut fields, mut stored_fields) = (table.fields(), Some((file, 0)));
+    let mut fields = table.fields();
+    let mut stored_fields = Some((file, 0));
     let mut found = None;
     for name in path {
         let field = fields.iter().find(|field| field.name() == name)?;

@@ -1,5 +1,5 @@
-//! Turns a column as a file stores it into the column that the table has today: renames nested
-//! fields, fills missing ones with NULL, and widens types.
+//! Converts a column from its type in a data file to its current type in the table: renames nested
+//! fields, fills missing fields with NULL, and widens types.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ use super::columns::find;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-/// How a file's writer named its columns and counted its days.
+/// The column mapping mode and the calendar (Julian or Gregorian) that a data file was written
+/// with.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Conventions {
     mapping: ColumnMapping,
@@ -31,7 +32,8 @@ impl Conventions {
     }
 }
 
-/// `target` is the Arrow type that queries expect for `field`, which has its lengths on its strings.
+/// Converts `stored` to `target`, the Arrow type that queries expect for `field`. To pad CHAR
+/// values, `field` must come from `Field::with_lengths_on_strings`.
 pub(super) fn conform(
     stored: &ArrayRef,
     field: &Field,
@@ -92,7 +94,8 @@ pub(super) fn conform(
                 texts.as_string_view().iter().map(|text| Some(format!("{:length$}", text?)));
             cast(&padded.collect::<StringViewArray>(), target)?
         }
-        // A date may have been widened to a time, which no calendar applies to.
+        // Convert the calendar before the cast: a date may be widened to a timestamp without a
+        // zone, to which the calendar conversion does not apply.
         (.., Arrow::Date32) => {
             primitive(&writer.calendar.modernize(Arc::clone(stored))?, field, target)?
         }
@@ -100,7 +103,8 @@ pub(super) fn conform(
     })
 }
 
-/// A required field of a NULL struct is decoded as zero or as empty, which `s.a` would return.
+/// Returns a struct's child array, with NULL wherever the struct is NULL. The decoder fills a
+/// required child with zero or empty values there, which `s.a` would otherwise return.
 fn field_of(parent: &StructArray, index: usize) -> Result<ArrayRef> {
     let values = parent.column(index);
     if parent.null_count() == 0 || parent.fields()[index].is_nullable() {
@@ -109,11 +113,13 @@ fn field_of(parent: &StructArray, index: usize) -> Result<ArrayRef> {
     nullif(values, &is_null(parent)?)
 }
 
+/// Casts a non-nested column to `target`, or fails if the cast could change its values.
 fn primitive(stored: &ArrayRef, field: &Field, target: &Arrow) -> Result<ArrayRef> {
     let checked = CastOptions { safe: false, ..CastOptions::default() };
     let keeps_values = match (stored.data_type(), target) {
         (from, to) if from == to => return Ok(Arc::clone(stored)),
-        // The table's schema says whether a time is an instant. Writers mislabel them in files.
+        // The table's schema decides whether a timestamp has a zone, because writers label
+        // timestamps wrongly in files.
         (Arrow::Timestamp(unit, _), Arrow::Timestamp(_, zone)) => {
             let relabelled =
                 cast(&cast(stored, &Arrow::Int64)?, &Arrow::Timestamp(*unit, zone.clone()))?;
@@ -140,14 +146,16 @@ fn widens(from: &Arrow, field: &Field) -> bool {
 }
 
 fn mismatch(stored: &ArrayRef, field: &Field) -> ArrowError {
-    let (name, declared) = (field.name(), field.data_type());
+    let name = field.name();
+    let declared = field.data_type();
     ArrowError::SchemaError(format!(
         "`{name}` is {declared} in the table but {} in the file",
         stored.data_type()
     ))
 }
 
-/// SQL has one NaN, above every number. Arrow sorts a NaN with its sign bit set below them.
+/// Replaces every NaN with the positive NaN. In SQL, NaN is greater than every number, but Arrow
+/// sorts a NaN whose sign bit is set below all numbers.
 fn with_plain_nan(values: ArrayRef) -> ArrayRef {
     macro_rules! plain {
         ($arrow:ty, $nan:expr) => {{
@@ -167,6 +175,7 @@ fn with_plain_nan(values: ArrayRef) -> ArrayRef {
     values
 }
 
+/// Converts a stored VARIANT, shredded or not, to a struct of `metadata` and `value`.
 fn variant(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let mut whole = stored.as_struct().clone();
     if whole.column_by_name("typed_value").is_some() {
@@ -175,7 +184,7 @@ fn variant(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let parts = fields.iter().map(|field| {
         let missing = || ArrowError::SchemaError(format!("a variant has no `{}`", field.name()));
         let bytes = cast(whole.column_by_name(field.name()).ok_or_else(missing)?, &Arrow::Binary)?;
-        // The parts of a NULL variant are empty, not NULL.
+        // In a NULL variant, `metadata` and `value` are empty rather than NULL.
         let (offsets, values, _) = bytes.as_binary::<i32>().clone().into_parts();
         Ok(Arc::new(BinaryArray::try_new(offsets, values, None)?) as ArrayRef)
     });

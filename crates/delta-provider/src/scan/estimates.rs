@@ -1,7 +1,8 @@
 //! Table-level statistics, which decide the order of joins.
 //!
-//! Only the row count is ever exact, and answers `count(*)`. DataFusion would answer MIN and MAX
-//! from exact bounds, and the log's bounds are not true values.
+//! Only the row count is ever marked exact, which lets DataFusion answer `count(*)`. Bounds are
+//! inexact, because DataFusion would answer MIN and MAX from exact bounds, and the log's bounds
+//! need not be values in the data.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::{SortOptions, sort_limit};
@@ -14,13 +15,15 @@ use super::chosen_rows::Rows;
 use super::source::ScanFiles;
 use crate::error::Result;
 
-/// With more files than this, parsing their bounds would delay every query.
+/// The most files for which column bounds are computed. Parsing more would delay every query.
 const MAX_FILES_FOR_BOUNDS: usize = 10_000;
 
-/// Guesses for where the log is silent.
+/// Estimates the row count of a file that has no `numRecords` in the log.
 const BYTES_PER_ROW_ON_DISK: u64 = 32;
+/// The assumed decoded size of a value whose type has no fixed width.
 const BYTES_PER_VALUE: usize = 32;
 
+/// Returns the row count of `files`, and bounds for the integer and date columns among `columns`.
 pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistics> {
     let has_range = |&&index: &&usize| {
         let data_type = files.schema.field(index).data_type();
@@ -66,7 +69,8 @@ pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistic
     Ok(statistics)
 }
 
-/// `None` if any file's bound is unknown.
+/// Returns the least of `bounds`, or the greatest if `descending`. Returns `None` if any file's
+/// bound is unknown.
 fn extreme(bounds: &ArrayRef, descending: bool) -> Option<ScalarValue> {
     let first =
         sort_limit(bounds, Some(SortOptions { descending, nulls_first: true }), Some(1)).ok()?;

@@ -25,11 +25,13 @@ const MIN_ROWS_FOR_PAGE_INDEX: usize = 2048;
 pub(super) struct FileReader {
     file: ParquetFile,
     has_page_index: bool,
-    /// One row with the file's partition values, or no columns.
+    /// One row with the file's partition values. It has no columns if the table is not partitioned.
     partition: RecordBatch,
-    /// The file's number in row ids.
+    /// The file number that goes into the ids made by [`row_id`].
     number: usize,
+    /// Under row tracking, the file's base row id and default commit version.
     tracking: Option<(i64, i64)>,
+    /// The rows to read, combining the deletion vector and [`ScanFiles::chosen`]. `None` means all.
     live: Option<Rows>,
     /// The physical row numbers that belong to this split.
     share: Range<u64>,
@@ -90,11 +92,14 @@ impl FileReader {
         let chunks = || file.metadata().row_groups().iter().flat_map(|group| group.columns());
         let cuts_anywhere = groups.len() < split.parts.into()
             && chunks().all(|chunk| chunk.offset_index_offset().is_some());
-        let boundary = |part: u16| match cuts_anywhere {
-            true => rows * u64::from(part) / u64::from(split.parts),
-            false => groups
-                .get(groups.len() * usize::from(part) / usize::from(split.parts))
-                .map_or(rows, |(_, rows)| rows.start),
+        let boundary = |part: u16| {
+            if cuts_anywhere {
+                rows * u64::from(part) / u64::from(split.parts)
+            } else {
+                groups
+                    .get(groups.len() * usize::from(part) / usize::from(split.parts))
+                    .map_or(rows, |(_, rows)| rows.start)
+            }
         };
         let share = boundary(split.part)..boundary(split.part + 1);
         groups.retain(|(_, rows)| rows.start.max(share.start) < rows.end.min(share.end));
@@ -156,7 +161,8 @@ impl FileReader {
         Ok(None)
     }
 
-    /// The rows of a row group that belong to this split, may match, and are not deleted.
+    /// Returns a mask of the row group's rows that belong to this split, may match the filters, and
+    /// are not deleted.
     async fn wanted_rows(
         &mut self,
         index: usize,
@@ -166,9 +172,12 @@ impl FileReader {
     ) -> Result<BooleanBuffer> {
         let ScanContext { files, metrics, .. } = context;
         let offset = |row: u64| (row.clamp(rows.start, rows.end) - rows.start) as usize;
-        let (len, own) = (offset(rows.end), offset(self.share.start)..offset(self.share.end));
+        let len = offset(rows.end);
+        let own = offset(self.share.start)..offset(self.share.end);
         let candidates = |reader: &Self, by_page| {
-            let (file, partition, table) = (&reader.file, &reader.partition, &files.table);
+            let file = &reader.file;
+            let partition = &reader.partition;
+            let table = &files.table;
             skipping.map(|skipping| {
                 FooterStats { file, table, partition, skipping, row_group: index }
                     .candidate_rows(by_page)
@@ -205,8 +214,11 @@ impl FileReader {
         marked.append_n(len, false);
         let mut named = named.iter();
         named.advance_to(rows.start);
-        named.take_while(|row| *row < rows.end).for_each(|row| marked.set_bit(offset(row), true));
-        let (wanted, marked) = (wanted.finish(), marked.finish());
+        for row in named.take_while(|row| *row < rows.end) {
+            marked.set_bit(offset(row), true);
+        }
+        let wanted = wanted.finish();
+        let marked = marked.finish();
         if matches!(self.live, Some(Rows::Only(_))) {
             return Ok(&wanted & &marked);
         }

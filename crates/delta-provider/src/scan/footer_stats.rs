@@ -1,5 +1,5 @@
-//! Presents a Parquet file's own statistics in the shape of the log's, so that one [`Skipping`]
-//! serves files, row groups and pages.
+//! Converts Parquet row group and page statistics to the log's [`FileStats`] format, so that the
+//! same [`Skipping`] can skip files, row groups and pages.
 
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use super::columns::{Stored, follow};
 use super::conform::{Conventions, conform};
 use crate::skipping::Skipping;
 
+/// Evaluates a skipping predicate on the statistics of one row group.
 pub(super) struct FooterStats<'a> {
     pub file: &'a ParquetFile,
     pub table: &'a delta_log::Schema,
@@ -28,7 +29,8 @@ pub(super) struct FooterStats<'a> {
     pub row_group: usize,
 }
 
-/// One column's statistics over consecutive runs of a row group's rows.
+/// One column's statistics for consecutive ranges of rows: one range per page, or a single range
+/// for the whole row group.
 struct Runs {
     first_rows: Vec<usize>,
     lower: ArrayRef,
@@ -37,13 +39,14 @@ struct Runs {
 }
 
 impl FooterStats<'_> {
-    /// The rows of the row group that may match. With `by_page`, the page index is used as well.
+    /// Returns a mask of the row group's rows that may match. If `by_page` is true, the page index
+    /// is used as well.
     pub(super) fn candidate_rows(&self, by_page: bool) -> BooleanBuffer {
         let rows = self.rows();
         let runs: Vec<_> =
             self.skipping.paths().iter().map(|path| self.runs(path, by_page)).collect();
 
-        // Columns break their pages at different rows, so cut wherever any of them does.
+        // Page boundaries differ between columns, so split the rows at every column's boundaries.
         let mut cuts: Vec<_> = runs
             .iter()
             .flatten()
@@ -87,6 +90,8 @@ impl FooterStats<'_> {
         usize::try_from(self.file.metadata().row_group(self.row_group).num_rows()).unwrap_or(0)
     }
 
+    /// Returns the statistics of the column at `path`, or `None` if they are unusable. A column
+    /// that the file lacks counts as all NULL.
     fn runs(&self, path: &[String], by_page: bool) -> Option<Runs> {
         let (field, stored) = follow(path, self.table, self.file.schema().fields())?;
         let Some(Stored { field: stored, first_leaf: leaf }) = stored else {
@@ -102,7 +107,8 @@ impl FooterStats<'_> {
         let metadata = self.file.metadata();
         let group = metadata.row_group(self.row_group);
         let chunk = group.columns().get(leaf).filter(|_| !stored.data_type().is_nested())?;
-        // Old writers ordered bytes as signed, and INT96 has no order at all.
+        // Ignore unreliable bounds: old writers used signed comparison for bytes and unsigned
+        // integers, and INT96 has no defined order.
         let is_bytes = matches!(
             chunk.column_type(),
             PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY
@@ -131,10 +137,8 @@ impl FooterStats<'_> {
                 .map(|page| usize::try_from(page.first_row_index).ok())
                 .collect::<Option<_>>()?;
             let groups = [self.row_group];
-            let (lower, upper) = (
-                converter.data_page_mins(index, offsets, &groups),
-                converter.data_page_maxes(index, offsets, &groups),
-            );
+            let lower = converter.data_page_mins(index, offsets, &groups);
+            let upper = converter.data_page_maxes(index, offsets, &groups);
             let null_counts = converter.data_page_null_counts(index, offsets, &groups).ok()?;
             Runs::new(
                 first_rows,
@@ -146,8 +150,8 @@ impl FooterStats<'_> {
             )
         };
         of_pages().or_else(|| {
-            let (lower, upper) =
-                (converter.row_group_mins([group]).ok()?, converter.row_group_maxes([group]).ok()?);
+            let lower = converter.row_group_mins([group]).ok()?;
+            let upper = converter.row_group_maxes([group]).ok()?;
             let null_counts = converter.row_group_null_counts([group]).ok()?;
             Runs::new(vec![0], &lower, &upper, null_counts.iter().collect(), field, self)
         })
@@ -171,9 +175,10 @@ impl Runs {
         let typed = |bounds| {
             conform(bounds, field, &target, source.conventions()).ok().filter(|_| is_sound)
         };
-        let (mut lower, mut upper) = (typed(lower)?, typed(upper)?);
+        let mut lower = typed(lower)?;
+        let mut upper = typed(upper)?;
         if target.is_floating() {
-            // A NaN in either bound may have spoilt the other.
+            // If either bound is NaN, the other may be wrong too, so discard both.
             let is_nan = |bounds| {
                 Some(
                     cast(bounds, &Arrow::Float64)
@@ -184,13 +189,14 @@ impl Runs {
                         .collect::<BooleanBuffer>(),
                 )
             };
-            let spoilt = (&is_nan(&lower)? | &is_nan(&upper)?).into();
-            (lower, upper) = (nullif(&lower, &spoilt).ok()?, nullif(&upper, &spoilt).ok()?);
+            let has_nan = (&is_nan(&lower)? | &is_nan(&upper)?).into();
+            (lower, upper) = (nullif(&lower, &has_nan).ok()?, nullif(&upper, &has_nan).ok()?);
         }
         Some(Self { first_rows, lower, upper, null_counts })
     }
 
-    /// The statistics of the pieces between `cuts`, each of which lies inside of one run.
+    /// Returns statistics for each range of rows between two adjacent `cuts`. Each range must lie
+    /// within one run.
     fn at(&self, cuts: &[usize], rows: usize) -> Option<ColumnStats> {
         let run_of = |cut: &[usize]| self.first_rows.partition_point(|first| *first <= cut[0]) - 1;
         let runs: UInt32Array = cuts.windows(2).map(|cut| run_of(cut) as u32).collect();

@@ -1,4 +1,4 @@
-//! What EXPLAIN ANALYZE shows: one count for each step of skipping.
+//! The scan's metrics for EXPLAIN ANALYZE, with a counter for each level of skipping.
 
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
@@ -12,6 +12,7 @@ fn builder(metrics: &ExecutionPlanMetricsSet) -> MetricBuilder<'_> {
     MetricBuilder::new(metrics).with_type(MetricType::Summary)
 }
 
+/// Creates a metrics set with the file and byte counts that are known after planning.
 pub(super) fn after_planning(files: &FileList) -> ExecutionPlanMetricsSet {
     let metrics = ExecutionPlanMetricsSet::new();
     for (name, value) in [
@@ -28,7 +29,7 @@ pub(super) fn after_planning(files: &FileList) -> ExecutionPlanMetricsSet {
 #[derive(Clone)]
 pub(super) struct ScanMetrics {
     pub baseline: BaselineMetrics,
-    /// Adds to what planning skipped.
+    /// Files skipped during execution. They are summed with the files skipped during planning.
     pub files_skipped: Count,
     pub bytes_skipped: Count,
     pub files_opened: Count,

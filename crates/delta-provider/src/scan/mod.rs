@@ -1,4 +1,4 @@
-//! The one scan.
+//! The scan of Delta data files, which queries, change feeds and writes all use.
 //!
 //! ```text
 //! planning    log ── partition values, statistics ──▶ files ──▶ splits, shared by all partitions
@@ -14,8 +14,8 @@ mod estimates;
 mod file_reader;
 mod footer_stats;
 mod metrics;
-mod opening;
 mod partition_reader;
+mod prefetch;
 mod row_filter;
 mod row_group;
 mod row_ids;
@@ -49,7 +49,7 @@ use crate::column_path::ExprRef;
 use crate::error::Result;
 use crate::skipping::{Skipping, in_zone_of};
 
-/// Whether the log alone decides a filter, so that no row needs to be tested.
+/// Returns whether `filter` can be evaluated on partition values alone, without testing any row.
 fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
     let is_partition = |name: &str| {
         table.index_of(name).is_some_and(|index| table.partition_columns().contains(&index))
@@ -57,11 +57,12 @@ fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
     let columns = filter.column_refs();
     !columns.is_empty()
         && columns.iter().all(|column| is_partition(&column.name))
-        && is_plain(filter)
+        && is_known_at_planning(filter)
 }
 
-/// Whether a filter has the same value at planning as at execution.
-fn is_plain(filter: &Expr) -> bool {
+/// Returns whether `filter` can be evaluated during planning: it is not volatile, and has no
+/// subquery, outer reference or placeholder.
+fn is_known_at_planning(filter: &Expr) -> bool {
     let is_late = |expr: &Expr| {
         Ok(matches!(
             expr,
@@ -75,20 +76,24 @@ fn is_plain(filter: &Expr) -> bool {
     !filter.is_volatile() && filter.exists(is_late).is_ok_and(|found| !found)
 }
 
-/// How far the log alone decides each filter.
+/// Implements `TableProvider::supports_filters_pushdown`. Only filters on partition columns are
+/// exact.
 pub(crate) fn filter_support(
     filters: &[&Expr],
     table: &delta_log::Schema,
 ) -> Vec<TableProviderFilterPushDown> {
     // An inexact filter stays in the plan while joins are ordered, where its selectivity counts.
     // The physical optimizer moves it into the scan afterwards.
-    let support = |filter: &&Expr| match selects_partitions(filter, table) {
-        // Its parameter could have the name of a column, which in a scan has no table before it.
-        _ if filter.exists(|part| Ok(matches!(part, Expr::Lambda(_)))).unwrap_or(true) => {
+    let support = |filter: &&Expr| {
+        // A lambda's parameter could be confused with a column of the same name, because columns in
+        // a scan's filters are unqualified.
+        if filter.exists(|part| Ok(matches!(part, Expr::Lambda(_)))).unwrap_or(true) {
             TableProviderFilterPushDown::Unsupported
+        } else if selects_partitions(filter, table) {
+            TableProviderFilterPushDown::Exact
+        } else {
+            TableProviderFilterPushDown::Inexact
         }
-        true => TableProviderFilterPushDown::Exact,
-        false => TableProviderFilterPushDown::Inexact,
     };
     filters.iter().map(support).collect()
 }
@@ -102,14 +107,16 @@ pub(crate) struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The filters that are `wanted` and have their value already.
+    /// Creates physical expressions for the filters that satisfy `wanted` and can be evaluated
+    /// during planning.
     pub(crate) fn compile(
         &self,
         schema: &SchemaRef,
         wanted: impl Fn(&Expr) -> bool,
     ) -> Result<Vec<ExprRef>> {
         let logical_schema = DFSchema::try_from(Arc::clone(schema))?;
-        let filters = self.filters.iter().filter(|filter| is_plain(filter) && wanted(filter));
+        let filters =
+            self.filters.iter().filter(|filter| is_known_at_planning(filter) && wanted(filter));
         filters
             .map(|filter| {
                 Ok(self
@@ -119,15 +126,16 @@ impl Request<'_> {
             .collect()
     }
 
-    /// The files to read, and the filters that their rows have yet to pass.
+    /// Returns the files left after file skipping, and the filters that must still be applied to
+    /// their rows.
     pub(crate) async fn files_of(
         &self,
         snapshot: &Snapshot,
         schema: &SchemaRef,
     ) -> Result<(ScanFiles, Vec<ExprRef>)> {
         let is_exact = |filter: &Expr| selects_partitions(filter, snapshot.schema());
-        let (exact, inexact) =
-            (self.compile(schema, is_exact)?, self.compile(schema, |filter| !is_exact(filter))?);
+        let exact = self.compile(schema, is_exact)?;
+        let inexact = self.compile(schema, |filter| !is_exact(filter))?;
         let files = matching_files(snapshot, schema, &exact, &inexact).await?;
         let mut files =
             ScanFiles::new(snapshot.schema(), snapshot.version(), Arc::clone(schema), files);
@@ -149,12 +157,13 @@ impl Request<'_> {
     }
 }
 
-/// The scan that a plan's node is, if it is one.
+/// Returns the [`DeltaScan`] inside `node`, if `node` is a Delta scan.
 pub(crate) fn as_scan(node: &dyn ExecutionPlan) -> Option<&DeltaScan> {
     node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
-/// The files whose partitions pass the `exact` filters, and whose rows may pass the others.
+/// Returns the files whose partition values pass the `exact` filters, and whose statistics do not
+/// rule out the `inexact` filters.
 #[tracing::instrument(
     name = "skip_files",
     level = "debug",
@@ -177,8 +186,10 @@ pub(crate) async fn matching_files(
     Ok(files)
 }
 
-/// Skipping keeps a file where a filter fails, since the file may have been removed. The filters
-/// that were promised to be exact are therefore applied again, to the live files and with errors.
+/// Keeps the files whose partition values pass `filters`, and reports evaluation errors.
+///
+/// File skipping keeps a file if a filter raises an error, since a later commit may have removed
+/// the file. Filters that were declared exact must therefore be applied again to the live files.
 fn in_partitions(
     files: FileList,
     filters: &[ExprRef],
@@ -193,7 +204,7 @@ fn in_partitions(
     Ok(files.retain(&keep)?)
 }
 
-/// One row for each file, with the table's partition columns in their query types.
+/// Returns one row of partition values per file, cast to the columns' types in `schema`.
 fn partition_values(
     files: &FileList,
     table: &delta_log::Schema,

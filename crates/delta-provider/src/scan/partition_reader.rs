@@ -1,5 +1,5 @@
-//! Runs one partition of a scan: takes splits, skips what dynamic filters now rule out, and
-//! projects the rows of the rest.
+//! Runs one partition of a scan: takes splits from the queue, skips the splits that dynamic filters
+//! rule out, and reads and projects the rows of the others.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use delta_log::FileFilter;
 
 use super::file_reader::FileReader;
 use super::metrics::ScanMetrics;
-use super::opening::Opening;
+use super::prefetch::Prefetcher;
 use super::row_filter::RowFilter;
 use super::row_group::RowGroupReader;
 use super::source::{DeltaScan, ScanFiles};
@@ -22,10 +22,10 @@ use crate::column_path::{ExprRef, collect_paths};
 use crate::error::Result;
 use crate::skipping::Skipping;
 
-/// What the readers of files and row groups share.
+/// The state that one partition's file readers and row group readers share.
 pub(super) struct ScanContext {
     pub files: Arc<ScanFiles>,
-    /// Everything that the projection and the filters read.
+    /// The paths of all columns and struct fields that the projection and the filters read.
     pub paths: Vec<Vec<String>>,
     /// The columns that the projection reads.
     pub output: SchemaRef,
@@ -37,15 +37,16 @@ pub(super) struct ScanContext {
 pub(super) struct PartitionReader {
     context: ScanContext,
     queue: SplitQueue,
-    opening: Opening,
+    prefetch: Prefetcher,
     filters: Vec<ExprRef>,
-    /// The filters for statistics, and the generation of dynamic filters that it stands for.
+    /// The cached skipping predicate, and the generation of the dynamic filters that it was built
+    /// from.
     skipping: Option<(u64, Option<Skipping>)>,
     projector: Projector,
     rows_wanted: usize,
     file: Option<FileReader>,
     row_group: Option<RowGroupReader>,
-    /// The bytes of the current split that do not count as progress yet.
+    /// The bytes of the current split that have not been reported as progress yet.
     unreported: u64,
 }
 
@@ -75,7 +76,7 @@ impl PartitionReader {
                 metrics: ScanMetrics::new(&scan.metrics, partition),
             },
             queue,
-            opening: Opening::default(),
+            prefetch: Prefetcher::default(),
             filters: scan.filters.clone(),
             skipping: None,
             rows_wanted: scan.limit.unwrap_or(usize::MAX),
@@ -98,7 +99,8 @@ impl PartitionReader {
                     }
                 }
             }
-            // Local reads never wait, and a query that matches nothing must still be cancellable.
+            // Yield to the runtime now and then. Local reads never do, and a query that matches no
+            // rows must still be cancellable.
             tokio::task::coop::consume_budget().await;
             self.update_skipping();
             let skipping = self.skipping.as_ref().and_then(|(_, skipping)| skipping.as_ref());
@@ -107,19 +109,20 @@ impl PartitionReader {
                 self.file.take_if(|_| self.row_group.is_none());
                 continue;
             }
-            while self.opening.has_room(&self.context)
+            while self.prefetch.has_room(&self.context)
                 && let Some(split) = self.queue.pop()
             {
                 let files = &self.context.files.list;
                 let bytes =
                     files.get(split.file).map_or(0, |file| file.size() / u64::from(split.parts));
-                match self.skips(split, skipping)? {
-                    true => files.table().progress().advance(bytes),
-                    false => self.opening.push(split, bytes, &self.context),
+                if self.skips(split, skipping)? {
+                    files.table().progress().advance(bytes);
+                } else {
+                    self.prefetch.push(split, bytes, &self.context);
                 }
             }
             self.report(0);
-            let Some((bytes, file)) = self.opening.pop().await? else { break };
+            let Some((bytes, file)) = self.prefetch.pop().await? else { break };
             (self.unreported, self.file) = (bytes, Some(file));
         }
         self.report(0);
@@ -127,7 +130,8 @@ impl PartitionReader {
         Ok(None)
     }
 
-    /// Counts one step of the current split as done.
+    /// Reports progress for one finished row group, by dividing the split's unreported bytes evenly
+    /// between that row group and the `steps_left` remaining row groups.
     fn report(&mut self, steps_left: u64) {
         let share = self.unreported / (steps_left + 1);
         self.unreported -= share;
@@ -140,6 +144,7 @@ impl PartitionReader {
         Ok(self.projector.project_batch(&batch)?.record_output(&self.context.metrics.baseline))
     }
 
+    /// Rebuilds the skipping predicate if a dynamic filter has changed.
     fn update_skipping(&mut self) {
         let generation = self.filters.iter().map(snapshot_generation).fold(0, u64::wrapping_add);
         if self.skipping.as_ref().is_none_or(|(known, _)| *known != generation) {
@@ -148,6 +153,7 @@ impl PartitionReader {
         }
     }
 
+    /// Returns whether the log's statistics rule out the split's file, and updates the metrics.
     fn skips(&self, split: Split, skipping: Option<&Skipping>) -> Result<bool> {
         let ScanContext { files, metrics, .. } = &self.context;
         let Some(skipping) = skipping else { return Ok(false) };

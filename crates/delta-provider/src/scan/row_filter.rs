@@ -18,14 +18,16 @@ use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use crate::column_path::ExprRef;
 use crate::skipping::true_rows;
 
-/// A dynamic filter only saves work, since its join or sort checks the rows again. After this
-/// many rows it is dropped if it passes more than the given share of them.
-const TRIAL_ROWS: usize = 32 * 1024;
+/// After this many rows, a dynamic filter is disabled if its pass rate exceeds
+/// [`USEFUL_PASS_RATE`]. That is safe because the filter's join or sort checks the rows again.
+const SAMPLE_ROWS: usize = 32 * 1024;
+/// The largest fraction of rows that a dynamic filter may pass and still be worth evaluating.
 const USEFUL_PASS_RATE: f64 = 0.5;
 
-/// Once fewer than one row in so many is left, a conjunct is evaluated on those alone.
+/// Once fewer than one in this many rows is still selected, a conjunct is evaluated on the selected
+/// rows only.
 const SPARSE: usize = 4;
-/// The same for plain comparisons, which cost less than picking rows out.
+/// Replaces [`SPARSE`] for simple comparisons, which cost less than extracting the selected rows.
 const SPARSE_FOR_COMPARISON: usize = 64;
 
 pub(super) struct RowFilter {
@@ -33,17 +35,20 @@ pub(super) struct RowFilter {
 }
 
 struct Conjunct {
-    /// Refers to the columns below, in their order.
+    /// The expression, whose column indexes refer to `columns`.
     predicate: ExprRef,
     columns: Vec<String>,
+    /// Either [`SPARSE`] or [`SPARSE_FOR_COMPARISON`].
     sparse: usize,
-    trial: Option<Trial>,
+    /// The observed selectivity, if the conjunct is a dynamic filter.
+    selectivity: Option<Selectivity>,
 }
 
-/// How one value of a dynamic filter has fared.
+/// The observed selectivity of one generation of a dynamic filter.
 #[derive(Default)]
-struct Trial {
+struct Selectivity {
     generation: u64,
+    /// Whether the filter is currently the constant TRUE.
     is_trivial: bool,
     tested: usize,
     passed: usize,
@@ -51,10 +56,13 @@ struct Trial {
 
 impl Conjunct {
     fn is_active(&self) -> bool {
-        self.trial.as_ref().is_none_or(|Trial { is_trivial, tested, passed, .. }| {
-            !is_trivial
-                && (*tested < TRIAL_ROWS || (*passed as f64) <= *tested as f64 * USEFUL_PASS_RATE)
-        })
+        self.selectivity.as_ref().is_none_or(
+            |Selectivity { is_trivial, tested, passed, .. }| {
+                !is_trivial
+                    && (*tested < SAMPLE_ROWS
+                        || (*passed as f64) <= *tested as f64 * USEFUL_PASS_RATE)
+            },
+        )
     }
 }
 
@@ -66,20 +74,26 @@ impl RowFilter {
             let fields = columns.iter().map(|name| schema.field_with_name(name).cloned());
             let own_schema = Schema::new(fields.collect::<Result<Vec<_>, _>>()?);
             let predicate = reassign_expr_columns(Arc::clone(filter), &own_schema)?;
-            let trial = is_dynamic(filter).then(Trial::default);
+            let selectivity = is_dynamic(filter).then(Selectivity::default);
             let sparse = if is_comparison(filter) { SPARSE_FOR_COMPARISON } else { SPARSE };
-            Ok(Conjunct { predicate, columns, sparse, trial })
+            Ok(Conjunct { predicate, columns, sparse, selectivity })
         });
         Ok(Self { conjuncts: conjuncts.collect::<Result<_>>()? })
     }
 
-    /// Gives dynamic filters that have changed a new trial. Returns the columns that
-    /// [`Self::select`] needs until the next call, or `None` if it would select every row.
+    /// Resets the observed selectivity of each dynamic filter that has changed. Returns the columns
+    /// that [`Self::select`] needs until the next call, or `None` if no conjunct is active.
     pub(super) fn refresh(&mut self) -> Option<Vec<&str>> {
-        for Conjunct { predicate, trial, .. } in &mut self.conjuncts {
+        for Conjunct { predicate, selectivity, .. } in &mut self.conjuncts {
             let generation = snapshot_generation(predicate);
-            if let Some(trial) = trial.as_mut().filter(|trial| trial.generation != generation) {
-                *trial = Trial { generation, is_trivial: is_true(predicate), ..Trial::default() };
+            if let Some(selectivity) =
+                selectivity.as_mut().filter(|selectivity| selectivity.generation != generation)
+            {
+                *selectivity = Selectivity {
+                    generation,
+                    is_trivial: is_true(predicate),
+                    ..Selectivity::default()
+                };
             }
         }
         let mut active = self.conjuncts.iter().filter(|conjunct| conjunct.is_active()).peekable();
@@ -87,10 +101,11 @@ impl RowFilter {
         Some(active.flat_map(|conjunct| &conjunct.columns).map(String::as_str).collect())
     }
 
-    /// The rows for which every conjunct is TRUE.
+    /// Returns a mask of the rows for which every active conjunct is TRUE.
     pub(super) fn select(&mut self, batch: &RecordBatch) -> Result<BooleanBuffer> {
         let len = batch.num_rows();
-        let (mut selected, mut count) = (BooleanBuffer::new_set(len), len);
+        let mut selected = BooleanBuffer::new_set(len);
+        let mut count = len;
         for conjunct in self.conjuncts.iter_mut().filter(|conjunct| conjunct.is_active()) {
             if count == 0 {
                 break;
@@ -106,17 +121,19 @@ impl RowFilter {
                 conjunct.predicate.evaluate(&input)
             };
             let outcome = match eager {
-                // The operator that owns a dynamic filter may never see the row that failed here.
-                Err(_) if conjunct.trial.is_some() => Ok(ColumnarValue::Scalar(true.into())),
-                // In `x <> 0 AND 10 / x > 1` and `x = 0 OR 10 / x > 1` the first term shields the second.
+                // Ignore errors in a dynamic filter, because its join or sort might never have seen
+                // the row that caused the error.
+                Err(_) if conjunct.selectivity.is_some() => Ok(ColumnarValue::Scalar(true.into())),
+                // Retry with short-circuit evaluation: in `x <> 0 AND 10 / x > 1` and
+                // `x = 0 OR 10 / x > 1`, the first term must prevent the division by zero.
                 Err(_) => on_selected(&delta_exec::guarded_condition(&conjunct.predicate)?),
                 done => done,
             };
             selected = &selected & &true_rows(outcome?, len)?;
             let before = std::mem::replace(&mut count, selected.count_set_bits());
-            if let Some(trial) = &mut conjunct.trial {
-                trial.tested += before;
-                trial.passed += count;
+            if let Some(selectivity) = &mut conjunct.selectivity {
+                selectivity.tested += before;
+                selectivity.passed += count;
             }
         }
         Ok(selected)

@@ -25,17 +25,18 @@ use super::partition_reader::ScanContext;
 use super::row_ids::{ROW_ID, RowIds, with_row_id};
 use crate::error::Result;
 
-/// Up to this share of matching rows, the other columns are decoded late.
+/// If at most this fraction of the first batch passes the filters, the non-filter columns are
+/// decoded for the matching rows only (late materialization).
 const SELECTIVE: f64 = 0.25;
 
 pub(super) struct RowGroupReader {
     /// The filter columns, or all columns where there is no filter.
     first: Batches,
-    /// The other columns, row for row beside `first`.
+    /// The remaining output columns, for the same rows as `first`.
     rest: Option<Batches>,
     /// Whether the rows still have to be filtered.
     filters: bool,
-    /// Which rows of the first batch match, so that it is not tested twice.
+    /// The filter result for the first batch, kept so that the batch is not evaluated twice.
     sample: Option<BooleanBuffer>,
 }
 
@@ -82,7 +83,7 @@ impl RowGroupReader {
         Ok(Self { rest: Some(rest), ..reader })
     }
 
-    /// The next matching rows, with the columns of [`ScanContext::output`].
+    /// Returns the next batch of matching rows, with the columns of [`ScanContext::output`].
     pub(super) fn next_batch(&mut self, context: &mut ScanContext) -> Result<Option<RecordBatch>> {
         while self.first.rows_left > 0 {
             let first = self.first.take(context.batch_size)?;
@@ -105,6 +106,7 @@ impl RowGroupReader {
     }
 }
 
+/// Converts a mask of rows to a Parquet row selection.
 fn select(rows: BooleanBuffer) -> RowSelection {
     // A few long runs are cheapest as ranges, and many short ones as a mask.
     if rows.set_slices().nth(rows.len() / 256).is_none() {
@@ -128,8 +130,8 @@ fn keep(batch: &RecordBatch, matches: BooleanBuffer, context: &ScanContext) -> R
     Ok(kept)
 }
 
-/// Filters the rest of `columns`, starting with a `batch` whose `matches` are known. Returns what
-/// the output needs of the matching rows, and where they are.
+/// Filters `batch`, whose `matches` are known, and all remaining batches of `columns`. Returns the
+/// matching rows, with only the columns that the output needs, and a mask of their positions.
 fn matching_rows(
     mut columns: Batches,
     mut batch: RecordBatch,
@@ -164,8 +166,8 @@ fn matching_rows(
     Ok((kept, all_matches))
 }
 
-/// A known number of rows, handed out in chunks of any size. The decoder cuts its batches where pages
-/// were skipped, which differs between columns.
+/// Regroups a known number of decoded rows into batches of any requested size. This aligns the
+/// columns, since the decoder ends its batches at skipped pages, which differ between columns.
 struct Batches {
     schema: SchemaRef,
     rows_left: usize,
@@ -206,13 +208,16 @@ impl Batches {
     }
 }
 
+/// The row group to decode, and the per-file values that are added to its rows.
 pub(super) struct Source<'a> {
     pub file: &'a ParquetFile,
     pub row_group: usize,
+    /// One row with the file's partition values.
     pub partition: &'a RecordBatch,
-    /// The row id of the row group's first row.
+    /// The [`ROW_ID`] of the row group's first row.
     pub first_id: i64,
-    /// Under row tracking, the id of that row and the commit version, for rows that hold none.
+    /// Under row tracking, the default id of the row group's first row and the default commit
+    /// version. They apply to rows that store no values of their own.
     pub tracking: Option<(i64, i64)>,
 }
 
@@ -220,9 +225,9 @@ pub(super) struct Source<'a> {
 enum Origin {
     /// The decoded column of this name.
     File { name: String, field: Field },
-    /// One value for all rows.
+    /// A partition value, which is repeated for all rows.
     Partition(ArrayRef),
-    /// The file is older than the column.
+    /// The file lacks the column, so all values are NULL.
     Missing,
 }
 
@@ -235,8 +240,11 @@ impl Source<'_> {
         context: &ScanContext,
     ) -> Result<Batches> {
         let table = &context.files.table;
-        let (mapping, stored) = (table.mapping(), self.file.schema().fields());
-        let (mut fields, mut origins, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
+        let mapping = table.mapping();
+        let stored = self.file.schema().fields();
+        let mut fields = Vec::new();
+        let mut origins = Vec::new();
+        let mut leaves = Vec::new();
         for (field, target) in table
             .fields()
             .iter()
@@ -272,8 +280,9 @@ impl Source<'_> {
         let has_ids = context.files.schema.fields().len() > table.fields().len() && wanted(ROW_ID);
         let schema =
             if has_ids { with_row_id(&stored_schema) } else { Arc::new(stored_schema.clone()) };
-        let (rows_left, batch_size) = (rows.row_count(), context.batch_size);
-        let assembly = Assembly {
+        let rows_left = rows.row_count();
+        let batch_size = context.batch_size;
+        let assembler = BatchAssembler {
             schema: Arc::new(stored_schema),
             origins,
             writer: Conventions::of(self.file, table),
@@ -283,18 +292,19 @@ impl Source<'_> {
             || rows_left == 0
         {
             let rows = batch_of(&Arc::new(Schema::empty()), Vec::new(), batch_size.min(rows_left))?;
-            let constant = assembly.apply(&rows)?;
+            let constant = assembler.apply(&rows)?;
             Box::new(std::iter::repeat_with(move || Ok(constant.clone())))
         } else {
             let rows = (rows.skipped_row_count() > 0).then(|| rows.clone());
             let decoded = self.file.read(self.row_group, &leaves, rows, batch_size).await?;
-            Box::new(decoded.map(move |batch| assembly.apply(&batch?)))
+            Box::new(decoded.map(move |batch| assembler.apply(&batch?)))
         };
         let tracked =
             table.tracking_columns().into_iter().flat_map(|first| &table.fields()[first..]);
         for (field, is_id) in tracked.zip([true, false]) {
             let Some((column, _)) = schema.column_with_name(field.name()) else { continue };
-            // The commit will number these rows. Until then they have NULL, also when copied.
+            // Uncommitted files get their row ids at commit. Until then the tracking columns are
+            // NULL, also when the rows are copied to another file.
             if self.tracking.is_none() && context.files.is_preview {
                 continue;
             }
@@ -316,7 +326,8 @@ impl Source<'_> {
             }));
         }
         if has_ids {
-            let (mut ids, schema) = (RowIds::new(self.first_id, rows), Arc::clone(&schema));
+            let mut ids = RowIds::new(self.first_id, rows);
+            let schema = Arc::clone(&schema);
             more = Box::new(more.map(move |batch| {
                 let (_, mut columns, rows) = batch?.into_parts();
                 columns.push(ids.take(rows));
@@ -327,15 +338,15 @@ impl Source<'_> {
     }
 }
 
-/// Builds the table's columns from what was decoded.
-struct Assembly {
+/// Builds the table's columns from decoded columns, partition values and NULLs.
+struct BatchAssembler {
     schema: SchemaRef,
     origins: Vec<Origin>,
     writer: Conventions,
     file: ParquetFile,
 }
 
-impl Assembly {
+impl BatchAssembler {
     fn apply(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
         let rows = decoded.num_rows();
         let columns =

@@ -1,4 +1,5 @@
-//! Identifies a row by one number: its file's position in the scan, and its own in the file.
+//! Encodes a file's number in the scan and a physical row number into one row id. These ids are
+//! local to a statement, and unrelated to Delta's row tracking.
 
 use std::sync::Arc;
 
@@ -6,10 +7,11 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::RowSelection;
 
-/// The column that a scan can yield after the table's own.
+/// The name of the row id column, which a scan can yield after the table's columns.
 pub(crate) const ROW_ID: &str = "__delta_row_id";
 
-/// This leaves room for 134 million files of 68 billion rows.
+/// The number of low bits that hold the row number. This allows 134 million files of 68 billion
+/// rows each.
 const ROW_BITS: u32 = 36;
 
 pub(crate) const MAX_FILES: usize = 1 << (63 - ROW_BITS);
@@ -23,14 +25,14 @@ pub(super) fn row_id(file: usize, row: u64) -> i64 {
     (((file as u64) << ROW_BITS) | row).cast_signed()
 }
 
-/// The file's position and the physical row number.
+/// Splits a row id into the file's number and the physical row number.
 pub(crate) fn split_row_id(id: i64) -> (usize, u64) {
     let id = id.cast_unsigned();
     ((id >> ROW_BITS) as usize, id & ((1 << ROW_BITS) - 1))
 }
 
-/// The ids of a row group's selected rows. They come from the selection and not from counting
-/// what is decoded, so skipped pages and filters cannot shift them.
+/// Generates the ids of a row group's selected rows. The ids come from the row selection and not
+/// from counting decoded rows, so skipped pages and filters cannot shift them.
 pub(super) struct RowIds(Box<dyn Iterator<Item = i64> + Send>);
 
 impl RowIds {
@@ -44,7 +46,8 @@ impl RowIds {
         Self(Box::new(runs.collect::<Vec<_>>().into_iter().flatten()))
     }
 
-    /// Past the last row, which a constant batch may reach, the ids are zero.
+    /// Returns the next `rows` ids, padded with zeros after the last selected row. A batch of only
+    /// constant columns can be longer than the remaining selection.
     pub(super) fn take(&mut self, rows: usize) -> ArrayRef {
         Arc::new(Int64Array::from_iter_values((0..rows).map(|_| self.0.next().unwrap_or(0))))
     }

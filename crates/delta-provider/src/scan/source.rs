@@ -1,4 +1,4 @@
-//! The scan as DataFusion's optimizer sees it.
+//! Implements DataFusion's `DataSource` for the scan: pushdown, statistics and execution.
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
@@ -37,7 +37,7 @@ use super::{estimates, metrics, partition_values};
 use crate::column_path::{ExprRef, column_path};
 use crate::error::Result;
 
-/// The files that planning left, with what has been parsed about them so far.
+/// The files left after file skipping, with caches of their parsed statistics and partition values.
 #[derive(Debug)]
 pub(crate) struct ScanFiles {
     pub table: delta_log::Schema,
@@ -45,11 +45,11 @@ pub(crate) struct ScanFiles {
     /// All of the table's columns, and perhaps the row id. Expressions in the scan refer to these.
     pub schema: SchemaRef,
     pub list: FileList,
-    /// By position in the list.
+    /// The rows to read from particular files, keyed by position in `list`.
     pub chosen: HashMap<usize, Rows>,
-    /// The number that the first file has in row ids.
+    /// The file number of the first file in row ids. The other files follow consecutively.
     pub first_number: usize,
-    /// Whether the files are those of a preview, so that some may have no row ids yet.
+    /// Whether the snapshot includes uncommitted writes, whose files have no row tracking ids yet.
     pub is_preview: bool,
     parsed: Mutex<Vec<(Vec<Leaf>, FileStats)>>,
     partitions: Mutex<Option<RecordBatch>>,
@@ -94,21 +94,24 @@ impl ScanFiles {
     }
 }
 
+/// The `DataSource` that reads a Delta table's data files.
 #[derive(Clone)]
 pub(crate) struct DeltaScan {
     pub(super) files: Arc<ScanFiles>,
     pub(super) splits: Arc<[Split]>,
     pub(super) partitions: usize,
-    /// Columns and struct fields only.
+    /// The output expressions, which are only columns and struct fields.
     pub(super) projection: ProjectionExprs,
     pub(super) output_schema: SchemaRef,
-    /// The text of the conjuncts that the logical plan has for this table.
+    /// The text of the conjuncts that the logical plan has for this table. [`Self::is_own`] checks
+    /// pushed-down filters against them.
     pub(super) expected_filters: Arc<[String]>,
-    /// Conjuncts. Static ones are applied to every row, dynamic ones where that pays.
+    /// The pushed-down conjuncts. Static filters are applied to every row, and dynamic filters only
+    /// while they are selective enough.
     pub(super) filters: Vec<ExprRef>,
-    /// For each partition.
+    /// The most rows that each partition returns.
     pub(super) limit: Option<usize>,
-    /// Of all of the table's columns, before any filter on rows.
+    /// Statistics for all of the table's columns, before any row filter.
     pub(super) statistics: Arc<Statistics>,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
@@ -122,8 +125,8 @@ impl DeltaScan {
         options: &ConfigOptions,
     ) -> Result<Self> {
         let (splits, partitions) = splits::plan(&files.list, options);
-        let (table, total) =
-            (files.list.table(), files.list.len() as u64 + files.list.skipped_files());
+        let table = files.list.table();
+        let total = files.list.len() as u64 + files.list.skipped_files();
         table.progress().add_source((table.url(), files.version), total);
         Ok(Self {
             statistics: Arc::new(estimates::of_table(&files, &projection.column_indices())?),
@@ -152,8 +155,9 @@ impl DeltaScan {
         self.filters.is_empty() && self.limit.is_none() && self.files.chosen.is_empty()
     }
 
-    /// A session without [`crate::install`] may offer another table's filter. Filters whose
-    /// values come later are not in the logical plan, and have to be trusted.
+    /// Returns whether a pushed-down `filter` belongs to this table. Without [`crate::install`],
+    /// DataFusion may offer another table's filter. Dynamic filters and filters with scalar
+    /// subqueries are not in `expected_filters`, and have to be trusted.
     fn is_own(&self, filter: &ExprRef) -> DataFusionResult<bool> {
         let has_subquery = |conjunct: &ExprRef| {
             conjunct.exists(|part| Ok(part.is::<ScalarSubqueryExpr>())).unwrap_or(false)
@@ -284,7 +288,8 @@ impl DataSource for DeltaScan {
         if projection.expr_iter().any(|expr| column_path(&expr, &self.output_schema).is_none()) {
             return Ok(None);
         }
-        // A sort above may rely on two copies of a column being equal, which only a projection tells.
+        // Refuse to duplicate a column. A sort above may rely on the copies being equal, which a
+        // `ProjectionExec` reports in its equivalence properties and this scan does not.
         let sources: HashSet<_> = projection.expr_iter().collect();
         if sources.len() < projection.expr_iter().count() {
             return Ok(None);
@@ -302,7 +307,8 @@ impl DataSource for DeltaScan {
         let mut scan = self.clone();
         let mut answers = Vec::new();
         for filter in filters {
-            // Below a limit a filter would change which rows count.
+            // The scan filters before it applies its limit, so accepting a filter from above the
+            // limit would change the result.
             let accepted = self.limit.is_none() && !is_volatile(&filter) && self.is_own(&filter)?;
             answers.push(if accepted && !is_dynamic(&filter) {
                 PushedDown::Yes
@@ -319,7 +325,8 @@ impl DataSource for DeltaScan {
         Ok(if changed { propagation.with_updated_node(Arc::new(scan) as _) } else { propagation })
     }
 
-    /// Reads the most promising files first, so that the filter of a TopK skips the others.
+    /// Orders the files by their bounds on the first sort key, so that a TopK's dynamic filter can
+    /// skip the later files.
     fn try_pushdown_sort(
         &self,
         order: &[PhysicalSortExpr],

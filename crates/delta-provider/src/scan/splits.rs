@@ -10,13 +10,15 @@ use delta_log::{ColumnStats, FileList, FileStats};
 
 use crate::error::Result;
 
-/// More splits than partitions let those that finish early take over work.
+/// How many splits to aim for per partition, so that a partition that finishes early can take over
+/// work.
 const SPLITS_PER_PARTITION: u64 = 3;
 
-/// Every split reads the footer and dictionaries again, so small ones do not pay.
-const MIN_SPLIT: u64 = 4 * 1024 * 1024;
+/// The minimum size of a split in bytes. Every split reads the footer and dictionaries again, so
+/// smaller splits are not worthwhile.
+const MIN_SPLIT_BYTES: u64 = 4 * 1024 * 1024;
 
-/// The `part`th of `parts` shares of a file's rows.
+/// A unit of scan work: part number `part` of a file whose rows are divided into `parts` parts.
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(super) struct Split {
     pub file: usize,
@@ -24,22 +26,23 @@ pub(super) struct Split {
     pub parts: u16,
 }
 
-/// Returns the splits and the number of partitions. A small table gets one partition, and so
-/// comes out in the order in which it was written.
+/// Returns the splits and the number of partitions. A small table gets one partition, so its rows
+/// are returned in the order in which they were written.
 pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, usize) {
     let bytes = files.bytes();
     let is_small = bytes < options.optimizer.repartition_file_min_size as u64;
     let partitions = if is_small { 1 } else { options.execution.target_partitions.max(1) };
-    let split_size = match partitions > 1 && options.optimizer.repartition_file_scans {
-        true => (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(MIN_SPLIT),
-        false => u64::MAX,
+    let split_size = if partitions > 1 && options.optimizer.repartition_file_scans {
+        (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(MIN_SPLIT_BYTES)
+    } else {
+        u64::MAX
     };
     let splits = files.iter().enumerate().flat_map(|(index, file)| {
         let parts = u16::try_from((file.size() / split_size).max(1)).unwrap_or(u16::MAX);
         (0..parts).map(move |part| Split { file: index, part, parts })
     });
     let splits: Vec<_> = splits.collect();
-    // Without a least size, even a table of one row is to be treated as a large one.
+    // A `repartition_file_min_size` of 0 asks for all partitions, even for a table of one row.
     let partitions = if options.optimizer.repartition_file_min_size == 0 {
         partitions
     } else {
@@ -48,7 +51,8 @@ pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, us
     (splits, partitions)
 }
 
-/// Gives each split to the share that has the fewest bytes so far, and keeps their order.
+/// Divides `splits` into `count` groups, keeping their order. Each split goes to the group that has
+/// the fewest bytes so far.
 pub(super) fn share_out(splits: &[Split], files: &FileList, count: usize) -> Vec<Vec<Split>> {
     let mut shares = vec![(0, Vec::new()); count];
     for split in splits {
@@ -61,7 +65,8 @@ pub(super) fn share_out(splits: &[Split], files: &FileList, count: usize) -> Vec
     shares.into_iter().map(|(_, own)| own).collect()
 }
 
-/// Orders splits by the best value that the first column of `stats` may have in their files.
+/// Sorts splits by their file's lower bound for the first column of `stats`, or by the upper bound
+/// if `descending`. Files with unknown bounds come first.
 pub(super) fn best_first(
     splits: &[Split],
     stats: &FileStats,
@@ -87,12 +92,13 @@ pub(super) struct SplitQueue {
 }
 
 impl SplitQueue {
-    /// All partitions take from the front.
+    /// Creates a queue that all partitions share, through the common position `next`.
     pub(super) fn shared(splits: Arc<[Split]>, next: Arc<AtomicUsize>) -> Self {
         Self { splits, next, step: 1 }
     }
 
-    /// For partitions that do not run in one process.
+    /// Creates a queue with a fixed round-robin share of the splits, for partitions that cannot
+    /// share a queue, as when they run in different processes.
     pub(super) fn every_nth(splits: Arc<[Split]>, partition: usize, partitions: usize) -> Self {
         Self { splits, next: Arc::new(AtomicUsize::new(partition)), step: partitions }
     }

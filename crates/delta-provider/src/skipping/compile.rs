@@ -1,4 +1,5 @@
-//! From a physical expression to a [`Test`]. Whatever is not understood may match.
+//! Compiles a physical expression to a [`Test`]. An unsupported expression becomes a test that
+//! never skips.
 
 use std::sync::Arc;
 
@@ -20,7 +21,9 @@ use super::evaluate::without_negative_zero;
 use super::{Op, Skipping, Term, Test};
 use crate::column_path::{ExprRef, column_path};
 
+/// The test that always says "may match".
 const UNKNOWN: Test = Test::All(Vec::new());
+/// The test that always says "cannot match".
 const NEVER: Test = Test::Any(Vec::new());
 
 pub(super) fn compile<'a>(
@@ -73,12 +76,14 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    /// Tests whether `expr` may be TRUE, or may be FALSE. NULL is neither.
+    /// Builds a test of whether `expr` may evaluate to `truth` for some row. NULL counts as neither
+    /// TRUE nor FALSE.
     fn may_be(&mut self, expr: &ExprRef, truth: bool) -> Test {
         let known = self.leaves.len();
         let test = self.try_may_be(expr, truth).unwrap_or(UNKNOWN);
         if is_unknown(&test) {
-            // Nobody should parse statistics for a test that was given up.
+            // Forget the columns that the discarded test added, so that their statistics are not
+            // parsed.
             self.leaves.truncate(known);
             self.paths.truncate(known);
         }
@@ -137,6 +142,7 @@ impl Compiler<'_> {
         self.compare(expr, Op::Equal, vec![ScalarValue::Boolean(Some(truth))])
     }
 
+    /// Builds a test that evaluates `expr` directly, if it reads only partition columns.
     fn on_partitions(&mut self, expr: &ExprRef, truth: bool) -> Option<Test> {
         let mut names: Vec<_> =
             collect_columns(expr).iter().map(|column| column.name().to_owned()).collect();
@@ -213,7 +219,8 @@ impl Compiler<'_> {
             _ => false,
         };
         let is_float = self.leaves[term.column].data_type().to_arrow("UTC").is_floating();
-        // No maximum says whether there is a NaN, which is greater than every number.
+        // A logged maximum may leave out NaN, which is greater than every number. These comparisons
+        // can therefore skip only data that is all NULL.
         if values.iter().any(is_nan)
             || (is_float && matches!(op, Op::Greater | Op::GreaterOrEqual | Op::NotEqual))
         {
@@ -228,7 +235,8 @@ impl Compiler<'_> {
         Some(Test::IsNull { column: self.column(column_path(expr, self.schema)?)?, negated })
     }
 
-    /// The first cast is to the column's type in the query, which may have another time zone.
+    /// Parses `expr` as a column inside order-preserving casts. The term's first cast is to the
+    /// column's type in the query, whose time zone may differ from that of the statistics.
     fn term(&mut self, expr: &ExprRef) -> Option<Term> {
         let data_type = expr.data_type(self.schema).ok()?;
         let data_type = if data_type.is_string() { DataType::Utf8View } else { data_type };
@@ -252,7 +260,8 @@ impl Compiler<'_> {
         Some(self.push(in_zone_of(self.table.leaf(&path)?, column), path))
     }
 
-    /// A time without a zone implies nothing about an instant, since the writer's zone is unknown.
+    /// Registers a generated partition column and returns its position. Timestamp values without a
+    /// zone are read as NULL: the writer's zone is unknown, so they imply no bounds.
     fn generated_partition(&mut self, name: String) -> Option<usize> {
         let leaf = self.table.leaf(&[&name])?.without_local_times();
         let known = self.leaves.iter().position(|known| *known == leaf);
@@ -271,7 +280,8 @@ fn keeps_order(from: &DataType, to: &DataType) -> bool {
         (DataType::Timestamp(_, from), DataType::Timestamp(_, to)) => {
             from.is_some() == to.is_some()
         }
-        // Clocks in other zones are sometimes set back across midnight.
+        // Outside UTC, clocks are sometimes set back across midnight, so a later instant can have
+        // an earlier date.
         (DataType::Timestamp(_, zone), DataType::Date32) => {
             zone.as_deref().is_none_or(|zone| zone == "UTC")
         }
@@ -280,7 +290,7 @@ fn keeps_order(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The value of an expression that reads no column, such as a finished scalar subquery.
+/// Evaluates an expression that reads no column, such as a finished scalar subquery.
 fn constant(expr: &ExprRef) -> Option<ScalarValue> {
     if let Some(literal) = expr.downcast_ref::<Literal>() {
         return Some(literal.value().clone());
@@ -294,7 +304,8 @@ fn constant(expr: &ExprRef) -> Option<ScalarValue> {
     ScalarValue::try_from_array(&expr.evaluate(&batch).ok()?.into_array(1).ok()?, 0).ok()
 }
 
-/// The text and the prefix that it must have for `expr` to be `truth`.
+/// For LIKE or `starts_with`, returns the string operand and the prefix that it must have for
+/// `expr` to evaluate to `truth`.
 fn required_prefix(expr: &ExprRef, truth: bool) -> Option<(&ExprRef, String)> {
     let text_of = |expr| Some(constant(expr)?.try_as_str()??.to_owned());
     if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
@@ -307,7 +318,8 @@ fn required_prefix(expr: &ExprRef, truth: bool) -> Option<(&ExprRef, String)> {
         .downcast_ref::<LikeExpr>()
         .filter(|like| !like.case_insensitive() && like.negated() != truth)?;
     let pattern = text_of(like.pattern())?;
-    let (mut characters, mut prefix) = (pattern.chars(), String::new());
+    let mut characters = pattern.chars();
+    let mut prefix = String::new();
     while let Some(character) = characters.next() {
         match character {
             '%' | '_' => break,
@@ -318,7 +330,8 @@ fn required_prefix(expr: &ExprRef, truth: bool) -> Option<(&ExprRef, String)> {
     Some((like.expr(), prefix))
 }
 
-/// Reads a partition column's times without a zone in the zone that the query labels it with.
+/// Makes `leaf` interpret timestamp partition values that have no zone in the time zone of
+/// `column`.
 pub(crate) fn in_zone_of(leaf: Leaf, column: &Field) -> Leaf {
     match column.data_type() {
         DataType::Timestamp(_, Some(zone)) => leaf.in_time_zone(zone),

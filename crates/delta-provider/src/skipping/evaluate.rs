@@ -1,4 +1,5 @@
-//! Applies a [`Test`] to statistics. A bit is clear only on proof; anything unknown keeps it set.
+//! Applies a [`Test`] to statistics. The result has one bit per file, row group or page. A bit is
+//! cleared only if the statistics prove that no row matches.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -63,7 +64,7 @@ impl<'a> Bounds<'a> {
     }
 }
 
-/// SQL takes the two zeros for equal, and Arrow's order does not.
+/// Replaces -0.0 with 0.0, since they are equal in SQL but not in Arrow's ordering.
 pub(super) fn without_negative_zero(values: ArrayRef) -> ArrayRef {
     match values.data_type() {
         DataType::Float32 => {
@@ -86,19 +87,26 @@ fn compare(term: &Term, op: Op, values: &ArrayRef, stats: &FileStats) -> Option<
             .ok()
             .map(without_negative_zero)
     };
-    let (lower, upper) = (converted(bounds.lower)?, converted(bounds.upper)?);
+    let lower = converted(bounds.lower)?;
+    let upper = converted(bounds.upper)?;
     let order = |bound: &ArrayRef| make_comparator(bound, values, SortOptions::default()).ok();
-    let (order_lower, order_upper) = (order(&lower)?, order(&upper)?);
+    let order_lower = order(&lower)?;
+    let order_upper = order(&upper)?;
     let strings = upper.as_string_view_opt().zip(values.as_string_view_opt());
 
-    // How each bound compares to a value. An unknown bound lies beyond every value.
+    // Compare each bound to a value. An unknown bound counts as infinite, and a string maximum may
+    // be a truncated prefix of the true maximum.
     let low =
         |row, value| if lower.is_null(row) { Ordering::Less } else { order_lower(row, value) };
     let high = |row, value| {
-        let is_cut = || {
+        let may_be_truncated = || {
             strings.is_some_and(|(upper, values)| values.value(value).starts_with(upper.value(row)))
         };
-        if upper.is_null(row) || is_cut() { Ordering::Greater } else { order_upper(row, value) }
+        if upper.is_null(row) || may_be_truncated() {
+            Ordering::Greater
+        } else {
+            order_upper(row, value)
+        }
     };
     let in_range = BooleanBuffer::collect_bool(lower.len(), |row| match op {
         Op::Equal => {
@@ -114,9 +122,11 @@ fn compare(term: &Term, op: Op, values: &ArrayRef, stats: &FileStats) -> Option<
     Some(&in_range & &bounds.may_have_values())
 }
 
-/// The first of `0..len` for which `holds` does, given that it holds for all later ones too.
+/// Returns the first index in `0..len` for which `holds` is true, or `len`. This is a binary
+/// search, so `holds` must be true for all later indexes too.
 fn first_where(len: usize, holds: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (0, len);
+    let mut low = 0;
+    let mut high = len;
     while low < high {
         let middle = low.midpoint(high);
         if holds(middle) { high = middle } else { low = middle + 1 }
@@ -150,7 +160,7 @@ fn on_partitions(
     true_rows(predicate.evaluate(&batch).ok()?, batch.num_rows()).ok()
 }
 
-/// The rows for which a predicate is TRUE, not FALSE or NULL.
+/// Returns a mask of the rows for which a predicate's result is TRUE, not FALSE or NULL.
 pub(crate) fn true_rows(outcome: ColumnarValue, len: usize) -> Result<BooleanBuffer> {
     let outcome = outcome.into_array(len)?;
     if outcome.data_type().is_null() {

@@ -1,8 +1,9 @@
-//! Bounds that a generated partition column puts on the column which it is computed from.
+//! Derives bounds for a column from the partition columns that are generated from it.
 //!
-//! A file in the partition `day = CAST(time AS DATE)` has only times of that day, so every test on
-//! `time` can skip by it. The log does not say in which zone the writer cut its days. The bounds of an
-//! instant therefore allow for any, where Spark assumes the reader's and can miss rows.
+//! A file in the partition `day = CAST(time AS DATE)` has only times of that day, so a predicate on
+//! `time` can skip files by `day`. The log does not record the writer's time zone, so bounds for a
+//! TIMESTAMP are widened to allow for any zone. Spark assumes the reader's zone instead, and can
+//! miss rows.
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, TimestampMicrosecondArray};
 use arrow::compute::cast;
@@ -10,7 +11,7 @@ use arrow::datatypes::{DataType as Arrow, TimeUnit};
 use chrono::{Datelike, Months, NaiveDate, TimeDelta};
 use delta_log::{ColumnStats, DataType, FileStats, Schema};
 
-/// No zone has been further from UTC.
+/// An upper limit on the UTC offset of any time zone, past or present.
 const MAX_OFFSET_MICROS: i64 = 16 * 3_600_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,17 +29,20 @@ const UNITS: [(Unit, &str, &str); 4] = [
     (Unit::Hour, "hour", "yyyy-MM-dd-HH"),
 ];
 
+/// How partition values are computed from their source column.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Form {
-    /// The value itself, or the start of a text.
+    /// The partition value is the source value, or a prefix of the source string.
     Prefix,
-    /// Together the partition values spell a year, a month and so on down to this unit.
+    /// The partition values together give a year, a month and so on, down to this unit.
     Period(Unit),
-    /// The same, of a writer's instant that another zone may put into the period before.
+    /// The partition value is a timestamp truncated to this unit in the writer's time zone. In
+    /// another zone, that instant may fall into the previous period.
     Truncated(Unit),
 }
 
-/// By positions among the columns that statistics are read for.
+/// Says that the values of `partitions` imply bounds for `column`. Both are positions among the
+/// columns whose statistics are read.
 #[derive(Debug)]
 pub(super) struct Implication {
     pub column: usize,
@@ -46,26 +50,28 @@ pub(super) struct Implication {
     pub partitions: Vec<usize>,
 }
 
-/// With `$` for the column, and without spaces, quoted names or upper case outside of text.
+/// Normalizes a generation expression for matching. Outside string literals, it replaces `column`
+/// (quoted or not) with `$`, removes spaces, and converts to lower case.
 fn normalized(sql: &str, column: &str) -> String {
     let mut text = String::new();
-    for (index, piece) in sql.split('\'').enumerate() {
+    for (index, segment) in sql.split('\'').enumerate() {
         if index % 2 == 1 {
-            text += &format!("'{piece}'");
+            text += &format!("'{segment}'");
             continue;
         }
-        let piece = piece
+        let segment = segment
             .to_lowercase()
             .replace(&format!("`{column}`"), " $ ")
             .replace('(', "( ")
             .replace(')', " ) ")
             .replace(',', " , ");
-        text.extend(piece.split_whitespace().map(|word| if word == column { "$" } else { word }));
+        text.extend(segment.split_whitespace().map(|word| if word == column { "$" } else { word }));
     }
     text
 }
 
-/// The partition columns that are generated from a column in one of the forms that Spark knows too.
+/// Returns the partition columns that are generated from the column at `path`, for the forms of
+/// expression that Spark also recognizes.
 pub(super) fn partitions_from(path: &[String], table: &Schema) -> Vec<(Form, Vec<String>)> {
     let ([name], Some(leaf)) = (path, table.leaf(path)) else { return Vec::new() };
     let is_time =
@@ -108,7 +114,8 @@ pub(super) fn partitions_from(path: &[String], table: &Schema) -> Vec<(Form, Vec
     found
 }
 
-/// The first and the last microsecond of the period that starts as `text` says, as in `2024-03-31-14`.
+/// Returns the first and last microsecond of the period of one `unit` that starts at `text`, such
+/// as `2024-03-31-14`.
 fn period(text: &str, unit: Unit) -> Option<(i64, i64)> {
     let mut numbers = text
         .split(['-', 'T', ' ', ':'])
@@ -123,14 +130,15 @@ fn period(text: &str, unit: Unit) -> Option<(i64, i64)> {
         Unit::Day => start + TimeDelta::days(1),
         Unit::Hour => start + TimeDelta::hours(1),
     };
-    // Before that, calendars and zones differ between writers.
+    // Before 1900, writers disagree about calendars and zone offsets.
     (1900..=9999)
         .contains(&start.year())
         .then(|| (start.and_utc().timestamp_micros(), end.and_utc().timestamp_micros() - 1))
 }
 
 impl Implication {
-    /// The statistics with the column's bounds replaced by those that the partitions imply.
+    /// Returns `stats` with the source column's bounds replaced by the bounds that the partition
+    /// values imply.
     pub(super) fn apply(&self, stats: &FileStats) -> Option<FileStats> {
         let values = self.partitions.iter().map(|at| {
             if let ColumnStats::Value(values) = stats.columns().get(*at)? {
@@ -157,6 +165,7 @@ impl Implication {
     }
 }
 
+/// Returns the lower and upper bounds that partition values of [`Form::Period`] imply.
 fn periods(values: &[&ArrayRef], unit: Unit, to: &Arrow) -> Option<(ArrayRef, ArrayRef)> {
     let texts =
         values.iter().map(|values| cast(values, &Arrow::Utf8).ok()).collect::<Option<Vec<_>>>()?;
@@ -170,10 +179,12 @@ fn periods(values: &[&ArrayRef], unit: Unit, to: &Arrow) -> Option<(ArrayRef, Ar
     as_bounds(ranges, to)
 }
 
-/// A truncated instant is where its period starts, in whichever zone.
+/// Returns the lower and upper bounds that partition values of [`Form::Truncated`] imply. Each
+/// value is the instant at which its period starts, whatever the writer's zone was.
 fn from_instants(starts: &ArrayRef, unit: Unit, to: &Arrow) -> Option<(ArrayRef, ArrayRef)> {
     let hours: i64 = [366 * 24, 31 * 24, 24, 1][unit as usize];
-    // A change of clocks can make a period longer, and a column without a zone was put into one.
+    // Daylight saving time can lengthen a period by an hour. A source column without a zone was
+    // also converted to the writer's unknown zone before it was truncated.
     let slack = if matches!(to, Arrow::Timestamp(_, Some(_))) {
         3_600_000_000
     } else {

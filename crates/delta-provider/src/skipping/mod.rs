@@ -1,7 +1,7 @@
 //! Proves from statistics that no row of a file, row group or page can match a predicate.
 //!
-//! DataFusion's `PruningPredicate` is not used. It trusts float maxima that leave NaN out, takes a
-//! cut string for a true maximum, and does not see into structs.
+//! DataFusion's `PruningPredicate` is not used, because it trusts float maxima that leave out NaN,
+//! treats a truncated string as a true maximum, and does not support struct fields.
 
 mod compile;
 mod evaluate;
@@ -17,26 +17,28 @@ pub(crate) use evaluate::true_rows;
 
 use crate::column_path::ExprRef;
 
-/// A predicate, reduced to what statistics can say about it.
+/// A predicate, compiled for evaluation on statistics.
 #[derive(Debug)]
 pub(crate) struct Skipping {
     test: Test,
     /// The columns that the tests refer to by position.
     leaves: Vec<Leaf>,
-    /// Their logical paths.
+    /// The logical path of each column in `leaves`.
     paths: Vec<Vec<String>>,
-    /// What generated partition columns say about the others.
+    /// The generated partition columns that imply bounds for columns in `leaves`.
     implications: Vec<generated::Implication>,
 }
 
-/// Whether some row may match. NOT has been pushed to the leaves: "may match" cannot be negated.
+/// A test on statistics of whether some row may match. There is no NOT, since "may match" cannot be
+/// negated: the compiler pushes negations down to the comparisons.
 #[derive(Debug)]
 enum Test {
-    /// Holds if all parts do, so always if there are none.
+    /// True if all parts are true, and so always true if empty.
     All(Vec<Test>),
-    /// Holds if any part does, so never if there are none.
+    /// True if any part is true, and so always false if empty.
     Any(Vec<Test>),
-    /// `values` is sorted and has no NULL. It has more than one value only for [`Op::Equal`].
+    /// Compares `term` to constants. `values` is sorted, has no NULL, and has more than one value
+    /// only for [`Op::Equal`].
     Compare {
         term: Term,
         op: Op,
@@ -50,7 +52,8 @@ enum Test {
         column: usize,
         negated: bool,
     },
-    /// Any expression on partition columns alone, which is evaluated as it is.
+    /// An expression on partition columns only, which is evaluated directly on the partition
+    /// values.
     Partition {
         predicate: ExprRef,
         columns: Vec<usize>,
@@ -58,7 +61,7 @@ enum Test {
     },
 }
 
-/// A column under casts that keep the order of its values.
+/// A column, and the order-preserving casts to apply to its bounds.
 #[derive(Debug)]
 struct Term {
     column: usize,
@@ -76,8 +79,8 @@ enum Op {
 }
 
 impl Skipping {
-    /// Returns `None` if statistics cannot rule anything out. Dynamic filters count with their
-    /// current value.
+    /// Compiles `conjuncts`, using the current value of each dynamic filter. Returns `None` if
+    /// statistics cannot rule anything out.
     pub(crate) fn new<'a>(
         conjuncts: impl IntoIterator<Item = &'a ExprRef>,
         table: &delta_log::Schema,
@@ -86,12 +89,13 @@ impl Skipping {
         compile::compile(conjuncts, table, schema)
     }
 
-    /// The logical path of each of [`FileFilter::columns`].
+    /// Returns the logical path of each of [`FileFilter::columns`].
     pub(crate) fn paths(&self) -> &[Vec<String>] {
         &self.paths
     }
 
-    /// Like [`FileFilter::may_match`] for the parts of one file, whose partition has been judged.
+    /// Like [`FileFilter::may_match`], but for the row groups or pages of one file. Bounds from
+    /// generated partition columns are not used, since they apply to the file as a whole.
     pub(crate) fn may_match_parts(&self, stats: &FileStats) -> BooleanBuffer {
         evaluate::may_match(&self.test, stats)
     }

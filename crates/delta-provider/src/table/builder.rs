@@ -1,4 +1,4 @@
-//! Finds a table's store, and the version to open.
+//! Resolves a table's location to an object store, and opens the requested version.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -55,8 +55,8 @@ impl DeltaTableBuilder {
         self
     }
 
-    /// Looks up stores among those registered with a session: the table's own, unless
-    /// [`Self::with_store`] gave it, and those of files that the log names in other buckets.
+    /// Uses the object stores that are registered in `runtime`. They serve files that the log names
+    /// in other buckets, and the table itself unless [`Self::with_store`] is set.
     pub fn with_runtime(mut self, runtime: Arc<RuntimeEnv>) -> Self {
         self.runtime = Some(runtime);
         self
@@ -69,7 +69,7 @@ impl DeltaTableBuilder {
         self
     }
 
-    /// Runs a hook after each commit, after those for checkpoints and UniForm.
+    /// Adds a hook to run after each commit, following the built-in checkpoint and UniForm hooks.
     pub fn with_hook(mut self, hook: Arc<dyn PostCommitHook>) -> Self {
         self.hooks.push(hook);
         self
@@ -87,7 +87,12 @@ impl DeltaTableBuilder {
         self
     }
 
-    /// Reads the log.
+    /// Reads the log and returns the table.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the location has no readable Delta table, the version or timestamp is out of range,
+    /// or both a version and a timestamp are set.
     pub async fn open(self) -> Result<DeltaTable> {
         let table = self.table_store()?;
         Ok(match (self.version, self.timestamp) {
@@ -104,7 +109,12 @@ impl DeltaTableBuilder {
         })
     }
 
-    /// The table's place, without reading anything. The table need not exist.
+    /// Resolves the location to a [`TableStore`] without reading anything. The table need not
+    /// exist.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the location is not a valid path or URL, or no object store is available for it.
     pub fn table_store(&self) -> Result<TableStore> {
         let location = &self.location;
         let invalid =

@@ -1,4 +1,4 @@
-//! The `TableProvider`.
+//! [`DeltaTable`], the `TableProvider` for a Delta table.
 
 mod builder;
 mod operations;
@@ -28,7 +28,8 @@ use crate::read_log::ReadLog;
 use crate::scan::{self, Request};
 use crate::write::{DeltaWrite, column_defaults};
 
-/// How many statements can be planned at once, each keeping to the version that it saw first.
+/// How many recent statements a table remembers the snapshot of, so that all scans of a statement
+/// read the same version.
 const REMEMBERED_STATEMENTS: usize = 16;
 
 /// A Delta table for DataFusion.
@@ -49,25 +50,34 @@ pub struct DeltaTable {
 /// Recent statements, identified by their start times, with their snapshots. Newest last.
 type Statements = VecDeque<(Option<DateTime<Utc>>, Snapshot)>;
 
+/// Which version a table reads, and whether it can be written to.
 #[derive(Debug, Clone)]
 enum Mode {
+    /// Each statement reads the newest version.
     Following(Arc<Mutex<Statements>>),
+    /// Reads one snapshot, and allows writes.
     Pinned,
+    /// Reads one snapshot, and refuses writes.
     Historic,
 }
 
 impl DeltaTable {
     /// Opens the table in a local folder.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder has no Delta table, or its log is damaged or needs an unsupported
+    /// feature.
     pub async fn open(path: impl Into<String>) -> Result<Self> {
         Self::builder(path).open().await
     }
 
-    /// Starts to open the table at a path or URL.
+    /// Returns a builder that opens the table at a path or URL.
     pub fn builder(location: impl Into<String>) -> DeltaTableBuilder {
         DeltaTableBuilder::new(location.into())
     }
 
-    /// A table that always reads this snapshot.
+    /// Creates a table that always reads `snapshot`.
     pub fn from_snapshot(snapshot: Snapshot) -> Self {
         Self {
             schema: Arc::new(snapshot.schema().to_arrow("UTC")),
@@ -87,9 +97,10 @@ impl DeltaTable {
         Self { mode: Mode::Historic, ..Self::from_snapshot(snapshot) }
     }
 
-    /// Labels TIMESTAMP columns with a zone other than UTC. The instants stay the same, but
-    /// DataFusion displays them and derives dates in that zone. A partition value without a zone is
-    /// read in it too.
+    /// Sets the time zone of the Arrow type of TIMESTAMP columns. The default is UTC.
+    ///
+    /// The instants stay the same, but DataFusion displays them and derives dates in `zone`.
+    /// Partition values that have no zone are also interpreted in `zone`.
     #[must_use]
     pub fn with_time_zone(mut self, zone: &str) -> Self {
         self.schema = Arc::new(self.snapshot.schema().to_arrow(zone));
@@ -101,8 +112,11 @@ impl DeltaTable {
         &self.time_zone
     }
 
-    /// If the table tracks rows: its version at opening, for reading only, with two more columns.
-    /// These are each row's id and the version that last changed it.
+    /// Returns a read-only table with two more columns: each row's id, and the version that last
+    /// changed the row.
+    ///
+    /// The result reads the version at which this table was opened. It is `None` if the table does
+    /// not have row tracking.
     pub fn with_row_tracking(&self) -> Option<Self> {
         let snapshot = self.snapshot.with_row_tracking()?;
         let all = snapshot.schema().to_arrow("UTC");
@@ -111,19 +125,19 @@ impl DeltaTable {
         Some(Self { snapshot, schema, mode: Mode::Historic, ..self.clone() })
     }
 
-    /// Records what each scan reads.
+    /// Records the files of each scan in `reads`, for conflict detection.
     #[must_use]
     pub fn with_read_log(mut self, reads: ReadLog) -> Self {
         self.reads = Some(reads);
         self
     }
 
-    /// The version that the table was opened at.
+    /// Returns the snapshot at which the table was opened.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    /// The version that a statement writes to.
+    /// Returns the snapshot that the session's current statement writes to.
     pub(crate) async fn writable(&self, session: &dyn Session) -> Result<Snapshot> {
         self.check_writable()?;
         self.snapshot_for(session).await
@@ -140,7 +154,8 @@ impl DeltaTable {
         };
         let mut statements = statements.lock().await;
         let snapshot = statements.back().map_or(&self.snapshot, |(_, seen)| seen).refresh().await?;
-        // The next refresh starts here. An entry without a time belongs to no statement.
+        // Cache the snapshot for the next refresh. An entry without a start time belongs to no
+        // statement.
         statements.pop_back_if(|(time, _)| time.is_none());
         statements.push_back((None, snapshot.clone()));
         Ok(snapshot)
@@ -154,6 +169,8 @@ impl DeltaTable {
         Ok(())
     }
 
+    /// Returns the snapshot for the session's current statement. A table that follows the log
+    /// refreshes once per statement, and fails if its schema has changed.
     async fn snapshot_for(&self, session: &dyn Session) -> Result<Snapshot> {
         let Mode::Following(statements) = &self.mode else { return Ok(self.snapshot.clone()) };
         let started = session.execution_props().query_execution_start_time;

@@ -1,4 +1,5 @@
-//! The operations that start at a [`DeltaTable`].
+//! Builders for the operations on a [`DeltaTable`]: write, delete, update, merge, optimize and
+//! vacuum.
 //!
 //! Each builder only collects its arguments. When it runs, it finds the table's newest version and
 //! hands them to [`DeltaWrite`], [`RowChange`], [`DeltaOptimize`] or `Snapshot::plan_vacuum`.
@@ -48,7 +49,7 @@ macro_rules! example_end {
 }
 
 impl DeltaTable {
-    /// Starts to write rows, which are appended unless a mode is chosen. Columns match by name.
+    /// Returns a builder that writes `rows`, by default as an append. Columns match by name.
     ///
     #[doc = example_start!()]
     /// let rows = context.sql("SELECT 4 AS id, 40 AS amount").await?;
@@ -57,10 +58,10 @@ impl DeltaTable {
     /// assert_eq!(context.table("t").await?.count().await?, 4);
     #[doc = example_end!()]
     pub fn write(&self, rows: DataFrame) -> WriteBuilder {
-        WriteBuilder { start: Start::new(self), rows: rows.into_unoptimized_plan() }
+        WriteBuilder { deferred: Deferred::new(self), rows: rows.into_unoptimized_plan() }
     }
 
-    /// Starts to delete rows: all of them, unless there is a filter.
+    /// Returns a builder that deletes rows. Without a filter, it deletes all rows.
     ///
     #[doc = example_start!()]
     /// let report = table.delete().filter(col("amount").gt(lit(15))).execute(&context).await?;
@@ -68,10 +69,10 @@ impl DeltaTable {
     /// assert_eq!(context.table("t").await?.count().await?, 1);
     #[doc = example_end!()]
     pub fn delete(&self) -> DeleteBuilder {
-        DeleteBuilder { start: Start::new(self), filters: Vec::new() }
+        DeleteBuilder { deferred: Deferred::new(self), filters: Vec::new() }
     }
 
-    /// Starts to give rows new values: all rows, unless there is a filter.
+    /// Returns a builder that updates rows. Without a filter, it updates all rows.
     ///
     #[doc = example_start!()]
     /// let update = table.update().set("amount", col("amount") + lit(1));
@@ -80,11 +81,11 @@ impl DeltaTable {
     /// assert_eq!(context.sql("SELECT id FROM t WHERE amount = 21").await?.count().await?, 1);
     #[doc = example_end!()]
     pub fn update(&self) -> UpdateBuilder {
-        UpdateBuilder { start: Start::new(self), filters: Vec::new(), set: Vec::new() }
+        UpdateBuilder { deferred: Deferred::new(self), filters: Vec::new(), set: Vec::new() }
     }
 
-    /// Starts to merge rows into the table. Expressions call the table `target` and the rows
-    /// `source`.
+    /// Returns a builder that merges `source` into the table. Expressions refer to the two sides as
+    /// `target` and `source`.
     ///
     #[doc = example_start!()]
     /// let news = context.sql("SELECT * FROM (VALUES (3, 33), (4, 44)) AS v (id, amount)").await?;
@@ -98,10 +99,11 @@ impl DeltaTable {
     #[doc = example_end!()]
     pub fn merge(&self, source: DataFrame, on: Expr) -> MergeBuilder {
         let source = source.into_unoptimized_plan();
-        MergeBuilder { start: Start::new(self), source, on, clauses: Vec::new() }
+        MergeBuilder { deferred: Deferred::new(self), source, on, clauses: Vec::new() }
     }
 
-    /// Starts to rewrite files without changing rows. By default it packs small files.
+    /// Returns a builder that rewrites files without changing rows. By default it compacts small
+    /// files.
     ///
     #[doc = example_start!()]
     /// context.sql("INSERT INTO t VALUES (4, 40)").await?.collect().await?;
@@ -109,10 +111,10 @@ impl DeltaTable {
     /// assert_eq!((report.files_removed, report.files_added), (2, 1));
     #[doc = example_end!()]
     pub fn optimize(&self) -> OptimizeBuilder {
-        OptimizeBuilder { start: Start::new(self) }
+        OptimizeBuilder { deferred: Deferred::new(self) }
     }
 
-    /// Starts to delete the files that no retained version needs.
+    /// Returns a builder that deletes the files that no retained version needs.
     ///
     #[doc = example_start!()]
     /// table.delete().execute(&context).await?;
@@ -129,18 +131,18 @@ impl DeltaTable {
 type Setter<T> = Box<dyn FnOnce(T) -> Result<T> + Send + Sync>;
 
 /// A table, and the options to apply to a builder `T` once the newest version is known.
-struct Start<T> {
+struct Deferred<T> {
     table: DeltaTable,
     setters: Vec<Setter<T>>,
 }
 
-impl<T> std::fmt::Debug for Start<T> {
+impl<T> std::fmt::Debug for Deferred<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.table.snapshot().table().fmt(f)
     }
 }
 
-impl<T> Start<T> {
+impl<T> Deferred<T> {
     fn new(table: &DeltaTable) -> Self {
         Self { table: table.clone(), setters: Vec::new() }
     }
@@ -154,13 +156,14 @@ impl<T> Start<T> {
     }
 }
 
-impl Start<DeltaWrite> {
+impl Deferred<DeltaWrite> {
     async fn write(self) -> Result<DeltaWrite> {
         let write = DeltaWrite::append(&self.table.newest().await?)?;
         self.apply(write)
     }
 
-    /// A change selects the rows that a query would, so it takes the table's time zone.
+    /// Prepares a DELETE, UPDATE or MERGE. It uses the table's time zone, so that it selects the
+    /// same rows as a query would.
     async fn change(self) -> Result<RowChange> {
         let time_zone = self.table.time_zone().to_owned();
         self.write().await?.change_rows_in(&time_zone)
@@ -173,7 +176,7 @@ macro_rules! commit_methods {
         /// Adds a note to the commit, which the table's history shows.
         pub fn with_user_metadata(mut self, note: impl Into<String>) -> Self {
             let note = note.into();
-            self.start.push(|builder| Ok(builder.with_user_metadata(note)));
+            self.deferred.push(|builder| Ok(builder.with_user_metadata(note)));
             self
         }
 
@@ -196,25 +199,25 @@ macro_rules! write_methods {
         /// Makes the write happen at most once. See [`DeltaWrite::with_app_version`].
         pub fn with_app_version(mut self, app_id: impl Into<String>, version: i64) -> Self {
             let app_id = app_id.into();
-            self.start.push(move |write| Ok(write.with_app_version(app_id, version)));
+            self.deferred.push(move |write| Ok(write.with_app_version(app_id, version)));
             self
         }
 
-        /// Records with the commit what it loads. See [`DeltaWrite::with_load`].
+        /// Stores in the commit a record of what it loaded. See [`DeltaWrite::with_load`].
         pub fn with_load(mut self, record: LoadRecord) -> Self {
-            self.start.push(move |write| Ok(write.with_load(&record)));
+            self.deferred.push(move |write| Ok(write.with_load(&record)));
             self
         }
 
-        /// Sets what evaluates the table's constraints and generated columns.
+        /// Sets the compiler for the SQL in the table's constraints and generated columns.
         pub fn with_compiler(mut self, compiler: Arc<dyn SqlCompiler>) -> Self {
-            self.start.push(|write| Ok(write.with_compiler(compiler)));
+            self.deferred.push(|write| Ok(write.with_compiler(compiler)));
             self
         }
 
-        /// Counts what is in this log as read by the write. See [`DeltaWrite::with_read_log`].
+        /// Includes `reads` in the write's conflict detection. See [`DeltaWrite::with_read_log`].
         pub fn with_read_log(mut self, reads: ReadLog) -> Self {
-            self.start.push(|write| Ok(write.with_read_log(reads)));
+            self.deferred.push(|write| Ok(write.with_read_log(reads)));
             self
         }
     };
@@ -224,34 +227,34 @@ macro_rules! write_methods {
 #[derive(Debug)]
 #[must_use]
 pub struct WriteBuilder {
-    start: Start<DeltaWrite>,
+    deferred: Deferred<DeltaWrite>,
     rows: LogicalPlan,
 }
 
 impl WriteBuilder {
-    /// Makes the new rows take the place of all rows.
+    /// Replaces all of the table's rows with the new rows.
     pub fn overwrite(mut self) -> Self {
-        self.start.push(DeltaWrite::overwrite);
+        self.deferred.push(DeltaWrite::overwrite);
         self
     }
 
-    /// Makes the new rows take the place of the partitions that they fall into.
+    /// Replaces only the partitions that the new rows fall into.
     pub fn overwrite_partitions(mut self) -> Self {
-        self.start.push(DeltaWrite::overwrite_partitions);
+        self.deferred.push(DeltaWrite::overwrite_partitions);
         self
     }
 
-    /// Makes the new rows take the place of those for which a condition in Spark SQL is true. The
-    /// condition must be true for each new row as well.
+    /// Replaces the rows that match `condition`, which is Spark SQL. Every new row must match the
+    /// condition too.
     pub fn replace_where(mut self, condition: impl Into<String>) -> Self {
         let condition = condition.into();
-        self.start.push(|write| write.replace_where(condition));
+        self.deferred.push(|write| write.replace_where(condition));
         self
     }
 
     /// Adds the columns and struct fields that the rows have and the table lacks.
     pub fn with_schema_evolution(mut self) -> Self {
-        self.start.push(|write| Ok(write.with_schema_evolution()));
+        self.deferred.push(|write| Ok(write.with_schema_evolution()));
         self
     }
 
@@ -264,7 +267,7 @@ impl WriteBuilder {
     /// Fails if the table was opened at a version or time, two modes were chosen, or a row does
     /// not fit the table.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
-        let write = self.start.write().await?;
+        let write = self.deferred.write().await?;
         // A new state, so that a scan of the table cannot see an older version than the write.
         let state = context.state();
         let rows = state.create_physical_plan(&self.rows).await?;
@@ -280,7 +283,7 @@ fn all_of(filters: Vec<Expr>) -> Expr {
 #[derive(Debug)]
 #[must_use]
 pub struct DeleteBuilder {
-    start: Start<DeltaWrite>,
+    deferred: Deferred<DeltaWrite>,
     filters: Vec<Expr>,
 }
 
@@ -299,7 +302,7 @@ impl DeleteBuilder {
     ///
     /// Fails if the table was opened at a version or time or is append-only, or a filter fails.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
-        let change = self.start.change().await?;
+        let change = self.deferred.change().await?;
         change.stage_delete(&context.state(), all_of(self.filters)).await
     }
 }
@@ -308,7 +311,7 @@ impl DeleteBuilder {
 #[derive(Debug)]
 #[must_use]
 pub struct UpdateBuilder {
-    start: Start<DeltaWrite>,
+    deferred: Deferred<DeltaWrite>,
     filters: Vec<Expr>,
     set: Vec<Assignment>,
 }
@@ -340,12 +343,12 @@ impl UpdateBuilder {
     /// Fails if the table was opened at a version or time or is append-only, no column is set, or
     /// a new value breaks a rule of the table.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
-        let change = self.start.change().await?;
+        let change = self.deferred.change().await?;
         change.stage_update(&context.state(), all_of(self.filters), self.set).await
     }
 }
 
-/// A WHEN of a merge. Assignments of `None` take each column from the source.
+/// A WHEN clause of a MERGE. `None` in place of assignments means `UPDATE SET *` or `INSERT *`.
 #[derive(Debug)]
 enum Clause {
     Update(Option<Vec<Assignment>>),
@@ -356,11 +359,11 @@ enum Clause {
 
 /// A MERGE. Made by [`DeltaTable::merge`].
 ///
-/// Of each kind of clause, the first whose condition is true or `None` applies.
+/// For each row, the first clause of the relevant kind whose condition is true or `None` applies.
 #[derive(Debug)]
 #[must_use]
 pub struct MergeBuilder {
-    start: Start<DeltaWrite>,
+    deferred: Deferred<DeltaWrite>,
     source: LogicalPlan,
     on: Expr,
     clauses: Vec<(Option<Expr>, Clause)>,
@@ -413,7 +416,7 @@ impl MergeBuilder {
 
     /// Adds the columns and struct fields that the clauses assign and the table lacks.
     pub fn with_schema_evolution(mut self) -> Self {
-        self.start.push(|write| Ok(write.with_schema_evolution()));
+        self.deferred.push(|write| Ok(write.with_schema_evolution()));
         self
     }
 
@@ -426,7 +429,7 @@ impl MergeBuilder {
     /// Fails if the table was opened at a version or time, there is no clause, two source rows
     /// change one row, or a new value breaks a rule of the table.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
-        let change = self.start.change().await?;
+        let change = self.deferred.change().await?;
         let source = LogicalPlanBuilder::from(self.source).alias("source")?.build()?;
         let mut merge = Merge::new(change.rows("target")?, source.clone(), self.on);
         for (condition, clause) in self.clauses {
@@ -446,41 +449,42 @@ impl MergeBuilder {
     }
 }
 
-/// An OPTIMIZE, with at most one goal. Made by [`DeltaTable::optimize`].
+/// An OPTIMIZE, with at most one of `zorder_by`, `full` and `purge`. Made by
+/// [`DeltaTable::optimize`].
 #[derive(Debug)]
 #[must_use]
 pub struct OptimizeBuilder {
-    start: Start<DeltaOptimize>,
+    deferred: Deferred<DeltaOptimize>,
 }
 
 impl OptimizeBuilder {
-    /// Lays out all rows of each partition by columns, each given as a path of names.
+    /// Z-orders all rows of each partition by `columns`. Each column is given as a path of names.
     pub fn zorder_by(mut self, columns: &[Vec<String>]) -> Self {
         let columns = columns.to_vec();
-        self.start.push(move |optimize| optimize.zorder_by(&columns));
+        self.deferred.push(move |optimize| optimize.zorder_by(&columns));
         self
     }
 
-    /// Clusters all files together, also those that have been clustered before.
+    /// Reclusters all files, including files that are already clustered.
     pub fn full(mut self) -> Self {
-        self.start.push(DeltaOptimize::full);
+        self.deferred.push(DeltaOptimize::full);
         self
     }
 
     /// Rewrites only the files that hold outdated data. See [`DeltaOptimize::purge`].
     pub fn purge(mut self) -> Self {
-        self.start.push(|optimize| Ok(optimize.purge()));
+        self.deferred.push(|optimize| Ok(optimize.purge()));
         self
     }
 
-    /// Keeps to the partitions for which a condition in Spark SQL is true.
+    /// Optimizes only the partitions that match `condition`, which is Spark SQL.
     pub fn in_partitions(
         mut self,
         condition: impl Into<String>,
         compiler: Arc<dyn SqlCompiler>,
     ) -> Self {
         let condition = condition.into();
-        self.start.push(|optimize| Ok(optimize.in_partitions(condition, compiler)));
+        self.deferred.push(|optimize| Ok(optimize.in_partitions(condition, compiler)));
         self
     }
 
@@ -490,10 +494,11 @@ impl OptimizeBuilder {
     ///
     /// # Errors
     ///
-    /// Fails if the table was opened at a version or time, or the goal does not suit it.
+    /// Fails if the table was opened at a version or time, or the options conflict with each other
+    /// or with the table's layout.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
-        let optimize = DeltaOptimize::new(&self.start.table.newest().await?).await?;
-        self.start.apply(optimize)?.stage(context.task_ctx()).await
+        let optimize = DeltaOptimize::new(&self.deferred.table.newest().await?).await?;
+        self.deferred.apply(optimize)?.stage(context.task_ctx()).await
     }
 }
 
@@ -533,7 +538,7 @@ impl VacuumBuilder {
         Ok(self.table.newest().await?.plan_vacuum(&self.options).await?)
     }
 
-    /// Deletes the expired files. The result lists them.
+    /// Deletes the expired files, and returns the plan that lists them.
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! DELETE, UPDATE and MERGE in an embedder's own session.
+//! Tests DELETE, UPDATE and MERGE in a plain DataFusion session.
 
 use std::sync::Arc;
 

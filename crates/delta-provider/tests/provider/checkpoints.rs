@@ -1,4 +1,4 @@
-//! Every kind of checkpoint gives the state that the commits would.
+//! Tests that reading each kind of checkpoint gives the same state as replaying the commits.
 
 use std::fs;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use object_store::local::LocalFileSystem;
 use serde_json::{Value, json};
 
 use crate::fixture::{
-    Fixture, assert_mentions, head_of_ids, query, remove, with, write_checkpoint,
+    Fixture, assert_mentions, id_table_actions, query, remove, with, write_checkpoint,
 };
 use crate::log_replay::three_commits;
 
-/// The state of [`three_commits`] at version 2.
+/// Returns the actions that a checkpoint of [`three_commits`] at version 2 holds.
 fn state(table: &Fixture) -> Vec<Value> {
-    [&head_of_ids()[..], &[table.ids("1.parquet", [1]), table.ids("2.parquet", [2])]].concat()
+    [&id_table_actions()[..], &[table.ids("1.parquet", [1]), table.ids("2.parquet", [2])]].concat()
 }
 
 fn part(number: u32) -> String {
@@ -84,7 +84,7 @@ async fn last_checkpoint_is_only_a_hint() {
         ["", "{", r#"{"version":1}"#, r#"{"version":2}"#, r#"{"version":3}"#, r#"{"version":99}"#]
     {
         fs::write(table.path("_delta_log/_last_checkpoint"), hint).unwrap();
-        // Only a store that is not known to be local reads the hint.
+        // `_last_checkpoint` is read only from stores that are not known to be local.
         let opened = DeltaTable::builder(table.location())
             .with_store(Arc::new(LocalFileSystem::new()))
             .open()
@@ -102,7 +102,7 @@ async fn statistics_skip_files_in_either_form() {
     let mut state = state(&table);
     let parsed = json!({"numRecords": 1, "minValues": {"id": 1}, "maxValues": {"id": 1}});
     state[2] = with(&with(&state[2], "stats", Value::Null), "stats_parsed", parsed);
-    // A narrower type than the table's, as after type widening.
+    // The parsed statistics have a narrower type than the table's column, as after type widening.
     let bound = |name| Field::new_struct(name, vec![Field::new("id", DataType::Int32, true)], true);
     let fields = vec![
         Field::new("numRecords", DataType::Int64, true),
@@ -127,20 +127,21 @@ async fn statistics_skip_files_in_either_form() {
 
 #[tokio::test]
 async fn a_large_checkpoint_is_read_in_slices() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     let files = 70_000;
     let absent = |id: i64| {
         let stats =
             format!(r#"{{"numRecords":1,"minValues":{{"id":{id}}},"maxValues":{{"id":{id}}}}}"#);
         json!({"add": {"path": format!("{id}.parquet"), "size": 1, "stats": stats}})
     };
-    // The rows on both sides of the first slice's end.
+    // Only these files exist: the first, the last, and the two at the boundary between the first
+    // two slices of the checkpoint.
     let is_real = |id: i64| [0, 65_535, 65_536, files - 1].contains(&id);
     let adds = (0..files)
         .map(|id| if is_real(id) { table.ids(&format!("{id}.parquet"), [id]) } else { absent(id) });
     write_checkpoint(
         &table.log_path(0, "checkpoint.parquet"),
-        &adds.chain(head_of_ids()).collect::<Vec<_>>(),
+        &adds.chain(id_table_actions()).collect::<Vec<_>>(),
         None,
     );
     table.commit(&[remove(&absent(7))]);
@@ -172,7 +173,7 @@ async fn domains_come_from_the_checkpoint_and_later_commits() {
 #[tokio::test]
 async fn a_checkpoint_that_lands_after_the_clean_up_is_no_gap() {
     let table = three_commits();
-    write_checkpoint(&table.log_path(0, "checkpoint.parquet"), &head_of_ids(), None);
+    write_checkpoint(&table.log_path(0, "checkpoint.parquet"), &id_table_actions(), None);
     write_checkpoint(&table.log_path(2, "checkpoint.parquet"), &state(&table), None);
     table.delete_commits(0..=1);
     let error = DeltaTable::builder(table.location()).with_version(1).open().await.unwrap_err();

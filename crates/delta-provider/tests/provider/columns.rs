@@ -1,4 +1,4 @@
-//! Finding a table's columns in files that were written under another schema or by old writers.
+//! Tests reading columns from files that were written under another schema or by old writers.
 
 use std::collections::HashMap;
 use std::fs::File;

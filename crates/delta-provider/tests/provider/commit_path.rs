@@ -1,4 +1,4 @@
-//! A catalog that owns a table's newest commits, hooks, and UniForm without any set-up.
+//! Tests commits through a catalog, post-commit hooks, and the built-in UniForm hook.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -28,7 +28,8 @@ enum Fault {
     Refused,
 }
 
-/// Keeps in memory which file is each commit, until it is told to publish them.
+/// A mock catalog. It stages each commit in a file and keeps the file's path in memory, until
+/// `publish` moves the commits into the log.
 #[derive(Debug, Default)]
 struct Catalog {
     store: Arc<InMemory>,
@@ -120,7 +121,7 @@ async fn a_catalog_owns_the_newest_commits() {
     catalog.publish().await;
     let second = first.refresh().await.unwrap();
     run(&second, "APPEND: VALUES (2, 2)").await.unwrap();
-    // These two have not seen the commits that only the catalog knows.
+    // The next two writes start from a snapshot that lacks the catalog's unpublished commits.
     assert_eq!(run(&second, "APPEND: VALUES (3, 3)").await.unwrap().version, Some(3));
     let error = run(&second, "OVERWRITE: VALUES (9, 9)").await.unwrap_err();
     assert_mentions(&error, &["version 2 (WRITE", "added rows"]);
@@ -158,7 +159,8 @@ async fn a_commit_through_a_catalog_is_won_lost_or_unknown() {
     assert_eq!(values(catalog.managed()).await, "1; 2");
 }
 
-/// Notes each version, fails at version 2, and has one expired file.
+/// A hook that records each version it runs for and fails at version 2. It reports `old.index` and
+/// all live files as expired.
 #[derive(Debug, Default)]
 struct Index(Mutex<Vec<String>>);
 
@@ -209,7 +211,7 @@ async fn a_hook_follows_commits_and_vacuum_consults_it() {
     assert_eq!(report.version, Some(2));
     assert_mentions(&report.maintenance_error.unwrap(), &["it is locked"]);
 
-    // The live files that the hook names stay.
+    // VACUUM keeps live files, even though the hook reports them as expired.
     let vacuum = table.vacuum().retain(Duration::ZERO).allow_short_retention();
     assert!(vacuum.execute().await.unwrap().expired.keys().eq(["old.index"]));
     assert_eq!(*index.0.lock().unwrap(), ["2", "catch up", "3", "4"]);
@@ -253,7 +255,8 @@ async fn an_embedders_own_commit_and_vacuum_keep_uniform_right() {
     Transaction::new(&base).unwrap().commit(&Operation::new("DELETE"), &changes).await.unwrap();
     assert_eq!(iceberg_view(folder.path()), Some((3, 0)));
 
-    // As after a crash: the metadata still names a file that VACUUM is about to delete.
+    // Simulate a crash before the hook ran: the Iceberg metadata still names a file that VACUUM is
+    // about to delete.
     std::fs::write(folder.path().join("metadata/version-hint.text"), "3").unwrap();
     std::fs::remove_file(folder.path().join("metadata/v4.metadata.json")).unwrap();
     let vacuum = latest().await.plan_vacuum(&at_once()).await.unwrap();

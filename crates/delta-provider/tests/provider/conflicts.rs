@@ -1,4 +1,4 @@
-//! Which of two writes that start from one version may still commit after the other.
+//! Tests conflict detection between two writes that start from the same version.
 
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ pub(crate) async fn run(base: &Snapshot, statement: &str) -> Result<WriteReport>
             .await?;
         return Ok(WriteReport::default());
     }
-    let (context, reads) = (SessionContext::new(), ReadLog::default());
+    let context = SessionContext::new();
+    let reads = ReadLog::default();
     context.register_table(
         "t",
         Arc::new(DeltaTable::from_snapshot(base.clone()).with_read_log(reads.clone())),
@@ -55,7 +56,7 @@ pub(crate) fn numbers() -> TableDefinition {
         .partitioned_by(["p"])
 }
 
-/// The rows (1, 1), (2, 1) and (3, 2), at version 1.
+/// Creates a table with the rows (1, 1), (2, 1) and (3, 2), and returns its version 1.
 async fn table(isolation: &str) -> Snapshot {
     let store =
         DeltaTable::builder("t").with_store(Arc::new(InMemory::new())).table_store().unwrap();
@@ -80,8 +81,9 @@ async fn the_loser_fails_only_where_the_order_matters() {
             "SQL: MERGE INTO t USING (SELECT {key} AS k) s ON n = k WHEN NOT MATCHED THEN INSERT VALUES (k, 1)"
         )
     };
-    // The winner, the loser, and the loser's fate under Serializable and WriteSerializable.
-    for (winner, loser, fates) in [
+    // Each case has the first write, the second write, and the second write's expected error under
+    // Serializable and WriteSerializable. An empty string means success.
+    for (winner, loser, expected_errors) in [
         ("APPEND: VALUES (9, 1)", "APPEND: VALUES (8, 1)", ["", ""]),
         ("OVERWRITE: VALUES (9, 1)", "APPEND: VALUES (8, 1)", ["", ""]),
         ("APPEND: VALUES (9, 1)", "OVERWRITE: VALUES (8, 1)", [ADDED, ""]),
@@ -91,11 +93,11 @@ async fn the_loser_fails_only_where_the_order_matters() {
         ("APPEND: VALUES (9, 2)", "REPLACE p = 1: VALUES (8, 1)", ["", ""]),
         ("DYNAMIC: VALUES (9, 2)", "DYNAMIC: VALUES (8, 1)", ["", ""]),
         ("DYNAMIC: VALUES (9, 1)", "DYNAMIC: VALUES (8, 1)", [REMOVED, REMOVED]),
-        // Neither finds a file, and still both have read.
+        // Neither write finds a file in partition 7, but both count as having read that partition.
         ("DYNAMIC: VALUES (9, 7)", "DYNAMIC: VALUES (8, 7)", [ADDED, ADDED]),
         ("REPLACE n = 7: VALUES (7, 1)", "REPLACE n = 7: VALUES (7, 2)", [ADDED, ADDED]),
         ("REPLACE n = 7: VALUES (7, 1)", "REPLACE n = 8: VALUES (8, 1)", ["", ""]),
-        // Two deletion vectors for one file.
+        // Both writes add a deletion vector to the same file.
         ("REPLACE n = 1: VALUES (1, 3)", "REPLACE n = 2: VALUES (2, 3)", [REMOVED, REMOVED]),
         (
             "SQL: UPDATE t SET n = 0 WHERE n = 1",
@@ -123,19 +125,21 @@ async fn the_loser_fails_only_where_the_order_matters() {
         ("ONCE job: VALUES (9, 1)", "ONCE job: VALUES (9, 1)", [SAME_APP, SAME_APP]),
         ("ONCE job: VALUES (9, 1)", "ONCE other: VALUES (9, 1)", ["", ""]),
     ] {
-        for (isolation, fate) in ["Serializable", "WriteSerializable"].into_iter().zip(fates) {
+        for (isolation, expected) in
+            ["Serializable", "WriteSerializable"].into_iter().zip(expected_errors)
+        {
             let base = table(isolation).await;
             run(&base, winner).await.unwrap();
             match run(&base, loser).await {
-                Ok(_) => assert_eq!(fate, "", "{isolation}: {winner} then {loser}"),
+                Ok(_) => assert_eq!(expected, "", "{isolation}: {winner} then {loser}"),
                 Err(error) => {
-                    assert_ne!(fate, "", "{isolation}: {winner} then {loser}: {error}");
-                    assert_mentions(&error, &["version 2 (", "by delta-sql", fate]);
+                    assert_ne!(expected, "", "{isolation}: {winner} then {loser}: {error}");
+                    assert_mentions(&error, &["version 2 (", "by delta-sql", expected]);
                 }
             }
             assert_eq!(
                 base.refresh().await.unwrap().version(),
-                if fate.is_empty() { 3 } else { 2 }
+                if expected.is_empty() { 3 } else { 2 }
             );
         }
     }
@@ -160,7 +164,7 @@ async fn a_writer_whose_base_was_cleaned_does_not_commit_into_the_gap() {
     for _ in 0..3 {
         run(&base, "APPEND: VALUES (9, 9)").await.unwrap();
     }
-    // Commits within one millisecond count as a millisecond apart.
+    // Let the clock pass all commit times, which are adjusted to be at least a millisecond apart.
     tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     assert_eq!(base.refresh().await.unwrap().checkpoint().await.unwrap(), 5);
     let error = run(&base, "DYNAMIC: VALUES (8, 1)").await.unwrap_err();

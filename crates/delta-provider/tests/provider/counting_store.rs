@@ -20,7 +20,7 @@ pub(crate) struct CountingStore {
     inner: ThrottledStore<InMemory>,
     requests: Mutex<Vec<String>>,
     reading: AtomicUsize,
-    most_reading: AtomicUsize,
+    peak_reads: AtomicUsize,
 }
 
 impl CountingStore {
@@ -29,7 +29,7 @@ impl CountingStore {
             inner: ThrottledStore::new(InMemory::new(), ThrottleConfig::default()),
             requests: Mutex::default(),
             reading: AtomicUsize::new(0),
-            most_reading: AtomicUsize::new(0),
+            peak_reads: AtomicUsize::new(0),
         }
     }
 
@@ -43,10 +43,11 @@ impl CountingStore {
         });
     }
 
-    /// The requests since the last call, such as `GET t/1.parquet`, and the most reads at one time.
+    /// Returns the requests since the last call, such as `GET t/1.parquet`, and the peak number of
+    /// concurrent reads.
     pub(crate) fn take(&self) -> (Vec<String>, usize) {
         let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
-        (std::mem::take(&mut requests), self.most_reading.swap(0, Ordering::Relaxed))
+        (std::mem::take(&mut requests), self.peak_reads.swap(0, Ordering::Relaxed))
     }
 
     fn record(&self, method: &str, path: Option<&Path>) {
@@ -84,7 +85,7 @@ impl ObjectStore for CountingStore {
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         self.record(if options.head { "HEAD" } else { "GET" }, Some(path));
-        self.most_reading
+        self.peak_reads
             .fetch_max(self.reading.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
         let answer = self.inner.get_opts(path, options).await;
         self.reading.fetch_sub(1, Ordering::Relaxed);

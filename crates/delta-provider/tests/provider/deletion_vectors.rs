@@ -1,4 +1,5 @@
-//! Deleted rows never come back, wherever the vector is stored and however the file is read.
+//! Tests that deleted rows stay hidden, wherever the deletion vector is stored and however the data
+//! file is read.
 
 use std::fs;
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
 use crate::fixture::{
-    Fixture, batch, bitmap_bytes, field, head_of_ids, inline_vector, metadata, protocol, remove,
-    with,
+    Fixture, batch, bitmap_bytes, field, id_table_actions, inline_vector, metadata, protocol,
+    remove, with,
 };
 
 const UUID: uuid::Uuid = uuid::uuid!("d2c639aa-8816-431a-aaf6-d3fe2512ff61");
 
-/// Writes a file whose second vector holds `rows`, and returns that one's descriptor.
+/// Writes a file with two deletion vectors. Returns the descriptor of the second, which holds
+/// `rows`.
 fn stored_vector(table: &Fixture, rows: [u64; 2]) -> Value {
     let frame = |bitmap: &[u8]| {
         [&(bitmap.len() as u32).to_be_bytes(), bitmap, &crc32fast::hash(bitmap).to_be_bytes()]
@@ -30,14 +32,14 @@ fn vector_path(table: &Fixture) -> std::path::PathBuf {
     table.path(&format!("ab/deletion_vector_{UUID}.bin"))
 }
 
-/// The ids 0 to 4, under a vector.
+/// Commits a data file with the ids 0 to 4 and the deletion vector `vector`.
 fn hide(table: &mut Fixture, vector: Value) {
     table.commit(&[with(&table.ids("a.parquet", 0..5), "deletionVector", vector)]);
 }
 
 #[tokio::test]
 async fn vectors_are_inline_relative_or_absolute() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     hide(&mut table, inline_vector([0, 4]));
     assert_eq!(table.all_ids().await, "1; 2; 3");
 
@@ -60,7 +62,7 @@ async fn the_older_big_endian_layout_is_read() {
     let bytes =
         [&[1_681_511_376, 1, bitmap.len() as u32].map(u32::to_be_bytes).concat()[..], &bitmap]
             .concat();
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     hide(
         &mut table,
         json!({"storageType": "i", "pathOrInlineDv": z85::encode(&bytes), "sizeInBytes": bytes.len(), "cardinality": 2}),
@@ -70,7 +72,7 @@ async fn the_older_big_endian_layout_is_read() {
 
 #[tokio::test]
 async fn a_logical_file_is_a_path_and_a_vector() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     let whole = table.ids("a.parquet", 1..=3);
     table.commit(std::slice::from_ref(&whole));
     let reduced = with(&whole, "deletionVector", inline_vector([0]));
@@ -89,10 +91,11 @@ async fn a_logical_file_is_a_path_and_a_vector() {
 
 #[tokio::test]
 async fn a_bad_vector_is_an_error_and_never_no_deletes() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     let vector = stored_vector(&table, [1, 2]);
     hide(&mut table, vector.clone());
-    let (path, whole) = (vector_path(&table), fs::read(vector_path(&table)).unwrap());
+    let path = vector_path(&table);
+    let whole = fs::read(vector_path(&table)).unwrap();
     for position in vector["offset"].as_u64().unwrap() as usize..whole.len() {
         let mut flipped = whole.clone();
         flipped[position] ^= 1;
@@ -129,7 +132,7 @@ async fn positions_survive_skipped_row_groups_pages_and_rows() {
     let sql = "SELECT name FROM t WHERE id BETWEEN 14999 AND 15003";
     let found = table.measure(sql, ["row_groups_skipped", "rows_skipped_by_page"]).await;
     assert_eq!(found, ("n14999; n15001; n15002".to_owned(), [2, 8_000]));
-    // A filter that few rows pass and one that most do are read differently.
+    // Cover both decoding strategies: one filter is selective and the other is not.
     for (filter, passes) in [
         ("id % 100 = 1", (|id| id % 100 == 1) as fn(i64) -> bool),
         ("id % 100 <> 1", |id| id % 100 != 1),
@@ -150,7 +153,7 @@ async fn positions_survive_skipped_row_groups_pages_and_rows() {
 async fn a_file_that_is_split_gives_each_live_row_once() {
     let rows = 1_200_000;
     for rows_per_group in [100_000, rows] {
-        let mut table = Fixture::new(&head_of_ids());
+        let mut table = Fixture::new(&id_table_actions());
         let layout = WriterProperties::builder()
             .set_max_row_group_row_count(Some(rows_per_group))
             .set_dictionary_enabled(false);

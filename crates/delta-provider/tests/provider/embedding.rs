@@ -1,4 +1,4 @@
-//! The ways into a `SessionContext`.
+//! Tests the ways to register Delta tables in a `SessionContext`.
 
 use std::fs;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde_json::json;
 
-use crate::fixture::{Fixture, assert_mentions, field, head_of_ids, metadata, query, with};
+use crate::fixture::{Fixture, assert_mentions, field, id_table_actions, metadata, query, with};
 use crate::log_replay::three_commits;
 
 #[tokio::test]
@@ -44,10 +44,10 @@ async fn a_table_that_is_dropped_and_made_again_is_noticed() {
         let table = three_commits();
         let context = table.context().await.unwrap();
         fs::remove_dir_all(table.root().join("_delta_log")).unwrap();
-        table.write_lines(0, "json", &head_of_ids());
-        (1..=new_version).for_each(|version| {
-            table.write_lines(version, "json", &[table.ids("another.parquet", [100])])
-        });
+        table.write_lines(0, "json", &id_table_actions());
+        for version in 1..=new_version {
+            table.write_lines(version, "json", &[table.ids("another.parquet", [100])]);
+        }
         assert_eq!(query(&context, "SELECT id FROM t").await.unwrap(), "100");
     }
 }
@@ -76,7 +76,8 @@ async fn tables_in_the_callers_stores_stay_apart() {
 
 #[tokio::test]
 async fn the_factory_uses_the_sessions_stores() {
-    let (mut table, bucket) = (three_commits(), Arc::new(InMemory::new()));
+    let mut table = three_commits();
+    let bucket = Arc::new(InMemory::new());
     table.commit(&[with(&table.ids("far.parquet", [4]), "path", "s3://bucket/data/far.parquet")]);
     bucket
         .put(&"data/far.parquet".into(), fs::read(table.path("far.parquet")).unwrap().into())
@@ -121,7 +122,8 @@ async fn the_factory_uses_the_sessions_stores() {
 
 #[tokio::test]
 async fn a_folder_is_a_schema() {
-    let (lake, table) = (Fixture::empty(), three_commits());
+    let lake = Fixture::empty();
+    let table = three_commits();
     let context = SessionContext::new();
     let schema = Arc::new(DeltaSchema::new(lake.root()));
     context.catalog("datafusion").unwrap().register_schema("lake", schema.clone()).unwrap();
@@ -142,7 +144,7 @@ async fn a_folder_is_a_schema() {
 async fn a_filter_above_an_outer_join_stays_with_its_own_table() {
     let table = three_commits();
     let context = table.context().await.unwrap();
-    // The larger side comes first, so that DataFusion swaps the two.
+    // The larger input comes first, so that DataFusion swaps the join's inputs.
     let unmatched = "SELECT t.id FROM (VALUES (1), (7), (8), (9), (10), (11), (12), (13)) AS v(id)
         RIGHT JOIN t ON v.id = t.id WHERE v.id IS NULL ORDER BY 1";
     assert_eq!(query(&context, unmatched).await.unwrap(), "2; 3");

@@ -1,4 +1,4 @@
-//! A store in memory whose requests fail, stall and lose their replies, as a seed decides.
+//! An in-memory object store whose requests fail, stall or lose their replies, driven by a seed.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,8 +19,9 @@ use object_store::{
     Result,
 };
 
-/// The store, the clock and the randomness of one run. Time passes only through requests, and
-/// waiting is yielding, so on one thread a seed always gives the same run.
+/// The object store, clock and random numbers of one simulation. The clock advances only with
+/// requests and `advance`, and sleeping only yields, so on one thread a seed always gives the same
+/// run.
 #[derive(Debug, Clone)]
 pub(crate) struct World {
     files: Arc<InMemory>,
@@ -31,7 +32,7 @@ pub(crate) struct World {
 struct State {
     random: fastrand::Rng,
     now: i64,
-    /// Of every hundred requests.
+    /// The percentage of requests that get a fault.
     faults: u32,
     modified: HashMap<Path, i64>,
 }
@@ -39,11 +40,12 @@ struct State {
 enum Fault {
     /// The request never arrives.
     Dropped,
-    /// It takes effect, and the reply is lost.
+    /// The request takes effect, but the reply is lost.
     Unanswered,
-    /// It takes effect, and the client's own retry hears that the file exists.
+    /// The request takes effect, but the client retries it and is told that the file already
+    /// exists.
     Retried,
-    /// S3's 409: the file is said to exist, and nothing has happened.
+    /// The store reports that the file exists although nothing was written, as S3's status 409 can.
     Phantom,
     /// The client gives up, and the request arrives later.
     Late,
@@ -82,7 +84,8 @@ impl World {
         self.state.lock().unwrap().now += millis;
     }
 
-    /// A stall is long enough for the other writers to commit, checkpoint and clean up.
+    /// Simulates latency. Now and then it stalls long enough for other writers to commit,
+    /// checkpoint and clean up the log.
     async fn delay(&self) {
         self.advance(1 + i64::from(self.below(20)));
         wait(if self.below(40) == 0 { self.below(1500) } else { self.below(4) }).await;
@@ -168,7 +171,8 @@ impl ObjectStore for World {
             Some(Fault::Retried) => self.store(path, payload, options).await.and(Err(exists)),
             Some(Fault::Phantom) => Err(exists),
             Some(Fault::Late) => {
-                let (world, path) = (self.clone(), path.clone());
+                let world = self.clone();
+                let path = path.clone();
                 tokio::spawn(async move {
                     wait(world.below(1500)).await;
                     world.store(&path, payload, options).await
@@ -215,7 +219,8 @@ impl ObjectStore for World {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (world, prefix) = (self.clone(), prefix.cloned());
+        let world = self.clone();
+        let prefix = prefix.cloned();
         let listed = async move {
             let request = async {
                 world

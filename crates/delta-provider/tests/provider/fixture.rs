@@ -47,7 +47,7 @@ pub(crate) fn metadata(fields: &[Value], partition_columns: &[&str], properties:
 }
 
 /// The actions that create a table with the one column `id`.
-pub(crate) fn head_of_ids() -> [Value; 2] {
+pub(crate) fn id_table_actions() -> [Value; 2] {
     [
         protocol(&["deletionVectors", "v2Checkpoint"]),
         metadata(&[field("id", "long")], &[], json!({})),
@@ -58,7 +58,7 @@ pub(crate) fn remove(add: &Value) -> Value {
     json!({"remove": {"path": add["add"]["path"], "deletionVector": add["add"]["deletionVector"], "dataChange": true}})
 }
 
-/// The action with one of its fields set.
+/// Returns a copy of the `add` action with the field `name` set to `value`.
 pub(crate) fn with(add: &Value, name: &str, value: impl Into<Value>) -> Value {
     let mut add = add.clone();
     add["add"][name] = value.into();
@@ -81,8 +81,8 @@ pub(crate) fn from_json(fields: Vec<Field>, rows: &[Value]) -> RecordBatch {
 }
 
 pub(crate) fn bitmap_bytes(rows: impl IntoIterator<Item = u64>) -> (Vec<u8>, u64) {
-    let (rows, mut bytes) =
-        (RoaringTreemap::from_iter(rows), 1_681_511_377_u32.to_le_bytes().to_vec());
+    let rows = RoaringTreemap::from_iter(rows);
+    let mut bytes = 1_681_511_377_u32.to_le_bytes().to_vec();
     rows.serialize_into(&mut bytes).unwrap();
     (bytes, rows.len())
 }
@@ -113,7 +113,7 @@ impl Fixture {
         self.root().display().to_string()
     }
 
-    /// The path of a file, with its folder made.
+    /// Returns the absolute path of a file in the table, and creates its parent folder.
     pub(crate) fn path(&self, relative: &str) -> PathBuf {
         let path = self.root().join(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -135,9 +135,9 @@ impl Fixture {
     }
 
     pub(crate) fn delete_commits(&self, versions: impl IntoIterator<Item = u64>) {
-        versions
-            .into_iter()
-            .for_each(|version| fs::remove_file(self.log_path(version, "json")).unwrap());
+        for version in versions {
+            fs::remove_file(self.log_path(version, "json")).unwrap();
+        }
     }
 
     /// Writes a data file and returns its `add`, without statistics.
@@ -160,7 +160,7 @@ impl Fixture {
         self.file_with(name, rows, None)
     }
 
-    /// A file with the column `id`, and true statistics.
+    /// Writes a data file with the column `id`, and returns its `add` action with exact statistics.
     pub(crate) fn ids(&self, name: &str, ids: impl IntoIterator<Item = i64>) -> Value {
         let ids: Vec<_> = ids.into_iter().collect();
         let stats = json!({"numRecords": ids.len(), "minValues": {"id": ids.iter().min()}, "maxValues": {"id": ids.iter().max()}, "nullCount": {"id": 0}});
@@ -230,10 +230,13 @@ pub(crate) fn write_parquet(path: &Path, rows: &RecordBatch, properties: Option<
     writer.close().unwrap();
 }
 
-/// Writes actions as a Parquet checkpoint. `stats_parsed` is the type of that column, if it is wanted.
+/// Writes `actions` as a Parquet checkpoint. If `stats_parsed` is given, the checkpoint has an
+/// `add.stats_parsed` column of that type.
 pub(crate) fn write_checkpoint(path: &Path, actions: &[Value], stats_parsed: Option<DataType>) {
     let of = |data_type: DataType| move |name: &str| Field::new(name, data_type.clone(), true);
-    let (text, int, long) = (of(DataType::Utf8), of(DataType::Int32), of(DataType::Int64));
+    let text = of(DataType::Utf8);
+    let int = of(DataType::Int32);
+    let long = of(DataType::Int64);
     let texts = of(DataType::new_list(DataType::Utf8, true));
     let map = |name: &str| {
         Field::new_map(
@@ -296,7 +299,7 @@ pub(crate) fn write_checkpoint(path: &Path, actions: &[Value], stats_parsed: Opt
     write_parquet(path, &from_json(fields, actions), None);
 }
 
-/// The rows, separated by `; `.
+/// Runs `sql`, and returns its rows as text, separated by semicolons.
 pub(crate) async fn query(context: &SessionContext, sql: &str) -> Result<String> {
     Ok(show(&context.sql(sql).await?.collect().await?))
 }

@@ -1,4 +1,4 @@
-//! Checkpoints, checksums and log clean-up, as they are written.
+//! Tests the writing of checkpoints and checksums, and log clean-up.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl Table {
         assert_eq!(run(&self.latest().await, statement).await.unwrap().maintenance_error, None);
     }
 
-    /// The names in a folder of the log, without their leading zeros.
+    /// Lists the file names in a folder below `_delta_log`, without their leading zeros.
     async fn names(&self, folder: &[&str]) -> Vec<String> {
         let folder = folder.iter().fold(self.store.child("_delta_log").unwrap(), |parent, name| {
             parent.child(name).unwrap()
@@ -64,7 +64,7 @@ impl Table {
         serde_json::from_slice(&self.read(name).await.unwrap()).unwrap()
     }
 
-    /// The actions of a classic checkpoint.
+    /// Reads the actions of the classic checkpoint at `version`.
     async fn checkpoint(&self, version: u64) -> Vec<Value> {
         let file =
             self.store.file(&format!("_delta_log/{version:020}.checkpoint.parquet")).unwrap();
@@ -115,7 +115,8 @@ async fn a_checkpoint_holds_the_whole_state_through_the_next_checkpoint() {
             .collect::<Vec<_>>(),
         [1]
     );
-    // The first tombstone has expired. One of the others is the live file without its vector.
+    // The first tombstone has expired. One of the other two is for a file that is still live, but
+    // now has a deletion vector.
     let removes = of_kind(&actions, "remove");
     assert_eq!(removes.len(), 2);
     assert!(
@@ -240,10 +241,8 @@ async fn checksums_go_on_where_the_table_has_them() {
     for (version, statement) in [(2, "APPEND: VALUES (3, 3)"), (3, "REPLACE p < 3: VALUES (4, 1)")]
     {
         table.run(statement).await;
-        let (checksum, files) = (
-            table.json(&format!("{version:020}.crc")).await,
-            table.latest().await.files(None).await.unwrap(),
-        );
+        let checksum = table.json(&format!("{version:020}.crc")).await;
+        let files = table.latest().await.files(None).await.unwrap();
         assert_eq!(
             (&checksum["numFiles"], &checksum["tableSizeBytes"]),
             (&json!(files.len()), &json!(files.bytes()))

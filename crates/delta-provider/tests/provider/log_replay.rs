@@ -1,14 +1,14 @@
-//! Which files the JSON log makes live, and how a broken log is refused.
+//! Tests which files are live after replaying JSON commits, and the errors for a broken log.
 
 use std::fs;
 
 use serde_json::json;
 
-use crate::fixture::{Fixture, field, head_of_ids, metadata, protocol, remove, with};
+use crate::fixture::{Fixture, field, id_table_actions, metadata, protocol, remove, with};
 
-/// Versions 1 to 3 add the ids 1 to 3.
+/// Creates a table whose versions 1 to 3 each add one file, with the ids 1 to 3.
 pub(crate) fn three_commits() -> Fixture {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     for id in 1..=3 {
         table.commit(&[table.ids(&format!("{id}.parquet"), [id])]);
     }
@@ -17,8 +17,9 @@ pub(crate) fn three_commits() -> Fixture {
 
 #[tokio::test]
 async fn the_newest_action_on_a_file_wins() {
-    let mut table = Fixture::new(&head_of_ids());
-    let (a, b) = (table.ids("a.parquet", [1]), table.ids("b.parquet", [2]));
+    let mut table = Fixture::new(&id_table_actions());
+    let a = table.ids("a.parquet", [1]);
+    let b = table.ids("b.parquet", [2]);
     table.commit(&[a.clone(), b.clone()]);
     table.commit(&[remove(&a), b]);
     assert_eq!(table.all_ids().await, "2");
@@ -28,7 +29,7 @@ async fn the_newest_action_on_a_file_wins() {
 
 #[tokio::test]
 async fn unknown_files_actions_and_fields_are_ignored() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     table.commit(&[
         json!({"novelty": {"x": 1}}),
         with(&table.ids("a.parquet", [1]), "novelty", json!([1])),
@@ -46,7 +47,7 @@ async fn unknown_files_actions_and_fields_are_ignored() {
 
 #[tokio::test]
 async fn paths_are_decoded_exactly_once() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     let escaped =
         with(&table.ids("p=a%2Fb c+d/é.parquet", [1]), "path", "p=a%252Fb%20c+d/%C3%A9.parquet");
     table.commit(&[escaped]);
@@ -55,7 +56,8 @@ async fn paths_are_decoded_exactly_once() {
 
 #[tokio::test]
 async fn absolute_paths_may_lead_out_of_the_table() {
-    let (mut clone, source) = (Fixture::new(&head_of_ids()), Fixture::empty());
+    let mut clone = Fixture::new(&id_table_actions());
+    let source = Fixture::empty();
     let absolute = |id: i64, scheme: &str| {
         with(
             &source.ids(&format!("{id} x.parquet"), [id]),
@@ -85,8 +87,9 @@ async fn a_compaction_stands_in_for_its_commits() {
 
 #[tokio::test]
 async fn a_compaction_that_contradicts_itself_is_not_trusted() {
-    let mut table = Fixture::new(&head_of_ids());
-    let (a, b) = (table.ids("a.parquet", [1]), table.ids("b.parquet", [2]));
+    let mut table = Fixture::new(&id_table_actions());
+    let a = table.ids("a.parquet", [1]);
+    let b = table.ids("b.parquet", [2]);
     table.commit(&[a.clone(), b.clone()]);
     table.commit(&[remove(&a)]);
     table.write_lines(1, &format!("{:020}.compacted.json", 2), &[remove(&a), a, b]);
@@ -103,7 +106,8 @@ async fn a_gap_is_refused() {
 #[tokio::test]
 async fn a_commit_cut_anywhere_is_refused() {
     let table = three_commits();
-    let (path, whole) = (table.log_path(3, "json"), fs::read(table.log_path(3, "json")).unwrap());
+    let path = table.log_path(3, "json");
+    let whole = fs::read(table.log_path(3, "json")).unwrap();
     for length in (0..whole.len()).step_by(7) {
         fs::write(&path, &whole[..length]).unwrap();
         table.assert_refused(&["00000000000000000003.json", "cut short"]).await;
@@ -124,7 +128,7 @@ async fn a_missing_or_damaged_data_file_is_refused() {
 
 #[tokio::test]
 async fn what_is_not_implemented_is_refused_by_name() {
-    let [_, ids] = head_of_ids();
+    let [_, ids] = id_table_actions();
     Fixture::new(&[protocol(&["teleport"]), ids.clone()])
         .assert_refused(&["`teleport`", "does not support"])
         .await;

@@ -1,5 +1,5 @@
-//! The provider on a plain `SessionContext`, over tables that are built by hand as other engines
-//! would write them.
+//! Tests the provider on a plain `SessionContext`. Many of the tables are built by hand, as other
+//! engines would write them.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod changing_rows;

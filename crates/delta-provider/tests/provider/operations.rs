@@ -1,4 +1,4 @@
-//! The operations that start at a table, and the options that they refuse.
+//! Tests the operation builders of `DeltaTable`, and the options that they refuse.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub(crate) async fn empty(definition: TableDefinition) -> (TempDir, DeltaTable, 
     (folder, table, context)
 }
 
-/// The table of the examples in the reference, at version 1.
+/// Creates the table that the rustdoc examples use, with three rows at version 1.
 pub(crate) async fn example(definition: TableDefinition) -> (TempDir, DeltaTable, SessionContext) {
     let (folder, table, context) = empty(definition).await;
     query(&context, "INSERT INTO t VALUES (1, 10), (2, 20), (3, 30)").await.unwrap();

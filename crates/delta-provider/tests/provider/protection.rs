@@ -1,4 +1,4 @@
-//! What `install` does for a session.
+//! Tests that `install` corrects DataFusion's wrong results and keeps the session's own state.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ const TABLES: [&str; 2] = [
     "CREATE TABLE b (n INT, price DECIMAL(5, 2)) AS VALUES (2, 1.5), (2, 3), (NULL, NULL)",
 ];
 
-/// Queries that DataFusion gets wrong, each with the correction that it stands for and its result.
+/// Queries that DataFusion gets wrong. Each entry has the name of the fix, the SQL, and the correct
+/// result.
 const FAULTS: [(&str, &str, &str); 13] = [
     ("simplify", "SELECT count(*) FROM b WHERE coalesce(price, 0) % 1 = 0", "2"),
     ("simplify", "SELECT count(n ^ n) FROM a", "3"),

@@ -1,5 +1,5 @@
-//! Pruning never changes a result: a table gives the rows that filtering them in memory does,
-//! over random types, statistics, NULLs, deleted rows and predicates.
+//! Tests that pruning never changes a result: a filtered scan returns the same rows as filtering in
+//! memory, for random types, statistics, NULLs, deleted rows and predicates.
 
 use std::sync::Arc;
 
@@ -96,16 +96,16 @@ const TIMES: [&str; VALUES] = [
     "2024-01-01T00:00:00.124",
 ];
 
-/// A position among the type's values, or NULL.
+/// An index into the test values of a type, or `None` for NULL.
 type Pick = Option<usize>;
 
 #[derive(Debug, Clone, Copy)]
 enum Stats {
     Absent,
     CountOnly,
-    /// As this project's writer produces them.
+    /// Statistics from this project's `StatsEncoder`.
     Ours,
-    /// With the worst habits of other writers.
+    /// Statistics that are truncated and rounded as by other writers. See `Domain::foreign_bound`.
     Foreign,
 }
 
@@ -238,7 +238,8 @@ impl Domain {
         }
     }
 
-    /// Leaves NaN out, cuts strings without a tie-breaker, floors times and rounds decimals.
+    /// Returns a minimum or maximum as other writers may log it: NaN is left out, strings are
+    /// truncated without a tie-breaker, timestamps are rounded down, and decimals become doubles.
     fn foreign_bound(&self, picks: &[Pick], is_max: bool) -> Value {
         let known = picks.iter().flatten().filter(|index| self.texts[**index] != "NaN");
         let Some(text) =
@@ -338,8 +339,9 @@ async fn check(domain: &Domain, files: &[DataFile], predicates: &[Predicate]) {
     let head =
         [protocol(&["deletionVectors", "timestampNtz"]), metadata(&columns, &["p"], json!({}))];
     let mut table = Fixture::new(&head);
-    let (mut checkpoint, mut commit, mut live) =
-        (head.to_vec(), vec![json!({"commitInfo": {}})], Vec::new());
+    let mut checkpoint = head.to_vec();
+    let mut commit = vec![json!({"commitInfo": {}})];
+    let mut live = Vec::new();
     for (number, file) in files.iter().enumerate() {
         let (add, rows) = write_file(&table, domain, number, file).await;
         if file.is_in_checkpoint {
@@ -356,10 +358,8 @@ async fn check(domain: &Domain, files: &[DataFile], predicates: &[Predicate]) {
     let memory = SessionContext::new().read_batches(live).unwrap();
     for predicate in predicates {
         let filter = domain.expr(predicate);
-        let (found, expected) = (
-            ids(delta.clone().filter(filter.clone()).unwrap()).await,
-            ids(memory.clone().filter(filter.clone()).unwrap()).await,
-        );
+        let found = ids(delta.clone().filter(filter.clone()).unwrap()).await;
+        let expected = ids(memory.clone().filter(filter.clone()).unwrap()).await;
         assert!(
             found == expected,
             "{filter} gives {} rows instead of {}",
@@ -370,7 +370,7 @@ async fn check(domain: &Domain, files: &[DataFile], predicates: &[Predicate]) {
 }
 
 proptest! {
-    // PROPTEST_CASES asks for a longer run.
+    // Set PROPTEST_CASES for a longer run.
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(2020), failure_persistence: None, ..Config::default() })]
 
     #[test]

@@ -1,4 +1,4 @@
-//! What a remote store is asked for.
+//! Tests which requests scans and changes send to a remote store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use delta_provider::{DeltaDml, DeltaTable, DeltaWrite};
 use crate::counting_store::CountingStore;
 use crate::fixture::query;
 
-/// 50 files of two rows, with a checkpoint.
+/// Creates a table `t` with 50 files of two rows each, and a checkpoint.
 async fn table() -> (SessionContext, Arc<CountingStore>) {
     let store = Arc::new(CountingStore::new());
     let builder = DeltaTable::builder("s3://bucket/t").with_store(Arc::clone(&store) as _);

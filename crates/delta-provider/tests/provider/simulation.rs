@@ -1,4 +1,5 @@
-//! Several writers on one table over a faulty store. Whatever they were told must be true.
+//! Simulates concurrent writers on one table over a faulty store. Checks that the outcome reported
+//! to each writer agrees with the table's final content.
 //!
 //! `SIMULATION_SEEDS=0..5000` runs more seeds, and `SIMULATION_SEEDS=7..8` repeats one.
 
@@ -23,10 +24,11 @@ use crate::fixture::query;
 const WRITERS: i64 = 4;
 const STEPS: i64 = 8;
 
-/// Writers take half of their steps, and the rest once the first half's files have expired.
+/// The table's retention for deleted files. The clock jumps past it halfway through the writers'
+/// steps, so that files removed in the first half expire.
 const RETENTION: Duration = Duration::from_secs(3600);
 
-/// Files that are not the table's: beside it, hidden in it, and of a table inside of it.
+/// Files that VACUUM must keep: beside the table, in a hidden folder, and in a nested table.
 const NEIGHBOURS: [&str; 5] = [
     "t.parquet",
     "t2/a.parquet",
@@ -35,13 +37,13 @@ const NEIGHBOURS: [&str; 5] = [
     "t/inner/_delta_log/00000000000000000000.json",
 ];
 
-/// The key of the one row that writers read and raise.
+/// The key of the counter row, which writers read and increment.
 const COUNTER: i64 = -1;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Step {
     Append,
-    /// Repeated until it is acknowledged, under one application version.
+    /// An idempotent append, retried with the same application version until it is acknowledged.
     AppendOnce,
     Increment(Way),
     Alter,
@@ -53,7 +55,7 @@ enum Step {
     ClusterBy,
     Purge,
     Vacuum,
-    /// Gives up the history, and deletes every file that is not live.
+    /// Discards the table's history, and deletes every file that is not live.
     Erase,
 }
 
@@ -79,9 +81,9 @@ fn outcome(result: Result<Option<u64>, Error>, erases: bool) -> Outcome {
         Some(Error::Log(cause)) => match cause.kind() {
             ErrorKind::CommitUnknown => Outcome::Unknown,
             ErrorKind::Conflict | ErrorKind::Storage => Outcome::Failed,
-            // With no retention, clean-up takes the log away from under a slow reader.
+            // With a log retention of zero, clean-up can delete log files that a slow reader needs.
             ErrorKind::MissingFile if cause.to_string().contains("_delta_log") => Outcome::Failed,
-            // An erasure takes files and versions away from under everyone else.
+            // ERASE deletes files and versions that other writers may still be using.
             ErrorKind::MissingFile | ErrorKind::OutOfRange if erases => Outcome::Failed,
             ErrorKind::InvalidInput
                 if erases
@@ -128,8 +130,8 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
                 .version);
         }
         Step::Increment(Way::Merge) => {
-            let (change, source) =
-                (append()?.change_rows()?, format!("SELECT {COUNTER} AS wanted"));
+            let change = append()?.change_rows()?;
+            let source = format!("SELECT {COUNTER} AS wanted");
             let merge = Merge::new(
                 change.rows("t")?,
                 context.sql(&source).await?.into_unoptimized_plan(),
@@ -158,17 +160,18 @@ async fn take_step(step: Step, key: i64, seen: &mut Snapshot) -> Result<Option<u
         }
         Step::Order => {
             let optimize = DeltaOptimize::new(seen).await?;
-            let optimize = match seen.clustering_keys().await?.is_empty() {
-                true => optimize.zorder_by(&keys(&["key", "n"]))?,
-                false => optimize.full()?,
+            let optimize = if seen.clustering_keys().await?.is_empty() {
+                optimize.zorder_by(&keys(&["key", "n"]))?
+            } else {
+                optimize.full()?
             };
             return Ok(optimize.execute(context.task_ctx()).await?.version);
         }
         Step::ClusterBy if !seen.schema().partition_columns().is_empty() => return Ok(None),
         Step::ClusterBy => {
             let keys = keys(&["n", "key", "p"][..(key % 4) as usize]);
-            let (transaction, changes) =
-                (Transaction::new(seen)?.cluster_by(&keys)?, Changes::default());
+            let transaction = Transaction::new(seen)?.cluster_by(&keys)?;
+            let changes = Changes::default();
             let committed = transaction.commit(&Operation::new("CLUSTER BY"), &changes).await?;
             return Ok(committed.map(|commit| commit.version));
         }
@@ -264,7 +267,8 @@ async fn create(world: &World) -> Snapshot {
     Snapshot::latest(&table).await.unwrap()
 }
 
-/// Deletes all that the newest version does not need, however often the store interrupts that.
+/// Vacuums with zero retention, twice with faults and once without, and checks that no unused file
+/// is left.
 async fn vacuum(world: &World, table: &TableStore) {
     let mut options = VacuumOptions::default();
     (options.retention, options.allows_short_retention) = (Some(Duration::ZERO), true);
@@ -284,14 +288,16 @@ async fn rows_at(table: &TableStore, version: u64) -> Result<String, DataFusionE
     query(&context_of(&snapshot, &ReadLog::default()), "SELECT * FROM t ORDER BY key, n, p").await
 }
 
-/// Every version from `retained` on that the log still has is whole, and maintenance has changed no row.
+/// Checks that each version from `retained` on that is still in the log can be read, and that no
+/// maintenance step changed any row.
 async fn check_history(
     seed: u64,
     table: &TableStore,
     retained: u64,
     steps: &[(i64, Step, Outcome)],
 ) {
-    let (latest, mut before) = (Snapshot::latest(table).await.unwrap(), None);
+    let latest = Snapshot::latest(table).await.unwrap();
+    let mut before = None;
     let erased = latest.metadata().properties.get("delta-sql.erasedBefore");
     for version in
         retained.max(erased.map_or(0, |version| version.parse().unwrap()))..=latest.version()
@@ -324,7 +330,8 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
     for path in NEIGHBOURS {
         world.put(&path.into(), "theirs".into()).await.unwrap();
     }
-    let (fault_rate, mut steps) = ([0, 2, 5, 12][world.below(4) as usize], Vec::new());
+    let fault_rate = [0, 2, 5, 12][world.below(4) as usize];
+    let mut steps = Vec::new();
     for half in [0, STEPS / 2] {
         let retained = first.refresh().await.unwrap().version();
         world.advance(2 * RETENTION.as_millis() as i64);
@@ -335,7 +342,7 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
         let taken = futures::future::try_join_all(writers).await;
         steps.extend(taken.unwrap_or_else(|error| panic!("seed {seed}: {error}")).concat());
         world.set_fault_rate(0);
-        // Requests that are still on their way arrive.
+        // Wait for delayed requests to reach the store.
         world.sleep(Duration::from_secs(2)).await;
         check_history(seed, first.table(), retained, &steps).await;
     }
@@ -360,7 +367,8 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
         .map(|(key, sum)| (number(key), number(sum)))
         .collect();
 
-    let (mut versions, mut increments) = (HashSet::new(), 0..=0);
+    let mut versions = HashSet::new();
+    let mut increments = 0..=0;
     for &(key, step, outcome) in &steps {
         let allowed = match outcome {
             Outcome::Committed(version) => {

@@ -1,13 +1,16 @@
-//! Files that cannot match are never opened, and files that can are never skipped.
+//! Tests that files that cannot match are never opened, and files that can match are never skipped.
 
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, field, from_json, head_of_ids, metadata, protocol, struct_of, with};
+use crate::fixture::{
+    Fixture, field, from_json, id_table_actions, metadata, protocol, struct_of, with,
+};
 
-/// A table whose one file has one row, and these statistics for its column `x`.
+/// Creates a table with one file, whose column `x` holds `values` and has the logged bounds `min`
+/// and `max`.
 fn one_file(data_type: &str, arrow_type: &str, values: &[Value], min: &str, max: &str) -> Fixture {
     let mut table =
         Fixture::new(&[protocol(&[]), metadata(&[field("x", data_type)], &[], json!({}))]);
@@ -85,7 +88,7 @@ async fn nothing_is_skipped_without_proof() {
         json!(r#"{"numRecords":2}"#),
         json!(r#"{"minValues":{"id":"x"},"maxValues":{"id":null},"nullCount":7}"#),
     ] {
-        let mut table = Fixture::new(&head_of_ids());
+        let mut table = Fixture::new(&id_table_actions());
         let rows = arrow::array::Int64Array::from(vec![Some(5), None]);
         table.commit(&[with(
             &table.file("a.parquet", &crate::fixture::batch([("id", Arc::new(rows))])),
@@ -158,7 +161,7 @@ async fn no_bound_rules_out_nan() {
 
 #[tokio::test]
 async fn joins_sorts_and_subqueries_skip_files_while_they_run() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     table.commit(
         &(0..10)
             .map(|file| table.ids(&format!("{file}.parquet"), file * 100..file * 100 + 100))
@@ -180,7 +183,7 @@ async fn joins_sorts_and_subqueries_skip_files_while_they_run() {
 
 #[tokio::test]
 async fn an_earlier_conjunct_shields_a_later_one() {
-    let mut table = Fixture::new(&head_of_ids());
+    let mut table = Fixture::new(&id_table_actions());
     table.commit(&[table.ids("a.parquet", 0..10)]);
     assert_eq!(table.query("SELECT id FROM t WHERE id <> 0 AND 10 / id > 4").await, "1; 2");
 }

@@ -1,4 +1,5 @@
-//! Staged writes: several statements as one commit, against the same statements one by one.
+//! Tests staged writes, mainly by comparing several statements in one commit with the same
+//! statements committed one by one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -41,7 +42,7 @@ fn definition(features: &[&str]) -> TableDefinition {
     features.iter().fold(numbers(), |definition, key| definition.with_property(*key, "true"))
 }
 
-/// Stages a step on `base`, which only `Create` lacks.
+/// Stages `step` on the snapshot `base`, which is `None` only for `Create`.
 async fn stage(
     step: Step,
     store: &TableStore,
@@ -102,7 +103,7 @@ async fn rows(snapshot: &Snapshot) -> String {
     select(DeltaTable::from_snapshot(snapshot.clone()), "SELECT * FROM t ORDER BY n, p").await
 }
 
-/// The paths of all files below a folder, apart from the log's.
+/// Returns the paths of all files below `folder`, except for the files in `_delta_log`.
 fn data_files(folder: &Path) -> BTreeSet<String> {
     let mut files = BTreeSet::new();
     for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
@@ -123,7 +124,8 @@ async fn created(features: &[&str]) -> (tempfile::TempDir, TableStore, Snapshot)
     (folder, store, snapshot)
 }
 
-/// Applies the feed of the newest version to the rows before it, and compares with the rows after.
+/// Checks that applying the change data feed of `after`'s version to the rows of `before` gives the
+/// rows of `after`.
 async fn check_feed(before: Option<&Snapshot>, after: &Snapshot) {
     let context = context();
     let feed = table_changes(after.version(), after, "UTC").await.unwrap();
@@ -140,7 +142,8 @@ async fn check_feed(before: Option<&Snapshot>, after: &Snapshot) {
     assert_eq!(query(&context, &wrong).await.unwrap(), "");
 }
 
-/// Runs the steps as one commit and one by one. Unless they create the table, it has six rows.
+/// Runs `steps` as one commit and as separate commits, and compares the results. The table starts
+/// with six rows, unless the first step creates it.
 async fn compare(steps: &[Step], features: &[&str]) {
     let case = format!("{steps:?} with {features:?}");
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
@@ -151,7 +154,8 @@ async fn compare(steps: &[Step], features: &[&str]) {
         }
     }
     let base = Snapshot::latest(&together).await.ok();
-    let (mut staged, mut preview) = (None::<StagedWrite>, base.clone());
+    let mut staged = None::<StagedWrite>;
+    let mut preview = base.clone();
     let mut counts = [0; 3];
     let counts_of =
         |report: &WriteReport| [report.rows_inserted, report.rows_updated, report.rows_deleted];
@@ -261,7 +265,8 @@ async fn random_statements_in_one_commit_give_what_they_give_one_by_one() {
 #[tokio::test]
 async fn a_dropped_write_leaves_no_file_even_while_its_plan_lives() {
     let (folder, _, base) = created(&[]).await;
-    let (before, context) = (data_files(folder.path()), context());
+    let before = data_files(folder.path());
+    let context = context();
     let rows = context.sql("SELECT 9 AS n, 0 AS p").await.unwrap();
     let plan = DeltaWrite::append(&base).unwrap().plan(rows.create_physical_plan().await.unwrap());
     let plan = plan.unwrap();
@@ -346,7 +351,8 @@ async fn a_preview_knows_the_applications_and_loads_of_its_write() {
 async fn what_cannot_be_one_commit_is_refused() {
     let (_folder, store, first) = created(&[]).await;
     stage(Step::Append(6), &store, Some(&first), &[]).await.commit().await.unwrap();
-    let (base, context) = (first.refresh().await.unwrap(), context());
+    let base = first.refresh().await.unwrap();
+    let context = context();
     let staged = stage(Step::Append(12), &store, Some(&base), &[]).await;
     let preview = staged.preview().await.unwrap();
     let table = DeltaTable::from_snapshot(preview.clone());

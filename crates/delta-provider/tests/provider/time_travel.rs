@@ -1,4 +1,4 @@
-//! Opening a table at a version or time.
+//! Tests opening a table at a version or timestamp.
 
 use std::fs::File;
 use std::time::{Duration, UNIX_EPOCH};
@@ -7,7 +7,9 @@ use chrono::DateTime;
 use delta_provider::{DeltaTable, Result};
 use serde_json::json;
 
-use crate::fixture::{Fixture, assert_mentions, field, head_of_ids, metadata, write_checkpoint};
+use crate::fixture::{
+    Fixture, assert_mentions, field, id_table_actions, metadata, write_checkpoint,
+};
 use crate::log_replay::three_commits;
 
 fn set_times(table: &Fixture, millis: &[u64]) {
@@ -61,7 +63,7 @@ async fn in_commit_timestamps_count_from_their_first_version() {
 async fn the_range_starts_at_the_oldest_version_that_can_be_rebuilt() {
     let table = three_commits();
     set_times(&table, &[100, 200, 300, 400]);
-    write_checkpoint(&table.log_path(2, "checkpoint.parquet"), &head_of_ids(), None);
+    write_checkpoint(&table.log_path(2, "checkpoint.parquet"), &id_table_actions(), None);
     table.delete_commits([0]);
     for version in [1, 4] {
         let error =

@@ -1,4 +1,4 @@
-//! What the writer does beyond SQL's view of it.
+//! Tests the writer: file sizes, memory limits, schema evolution, constraints and failed writes.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use serde_json::json;
 
-use crate::fixture::{Fixture, assert_mentions, field, head_of_ids, metadata, query};
+use crate::fixture::{Fixture, assert_mentions, field, id_table_actions, metadata, query};
 
 fn numbers() -> TableDefinition {
     TableDefinition::new(vec![
@@ -130,10 +130,8 @@ async fn reading_the_table_makes_a_concurrent_append_a_conflict() {
     create(&context, numbers()).await;
     query(&context, "INSERT INTO t VALUES (1, 1)").await.unwrap();
     let plan = async |sql| context.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
-    let (blind, reading) = (
-        plan("INSERT INTO t VALUES (2, 2)").await,
-        plan("INSERT INTO t SELECT count(*), 0 FROM t").await,
-    );
+    let blind = plan("INSERT INTO t VALUES (2, 2)").await;
+    let reading = plan("INSERT INTO t SELECT count(*), 0 FROM t").await;
     query(&context, "INSERT INTO t VALUES (3, 3)").await.unwrap();
     let run = |plan| datafusion::physical_plan::collect(plan, context.task_ctx());
     assert_mentions(
@@ -160,7 +158,8 @@ async fn a_plain_session_enforces_simple_rules_and_refuses_the_others() {
         ),
         (checked("id > 0"), "NULL", ["the constraint `rule`", "id = NULL"]),
         (metadata(&[guarded], &[], json!({})), "3", ["the invariant (id > 3)", "id = 3"]),
-        // In Spark this is 3.5, and in DataFusion 3.
+        // `7 / 2` is 3.5 in Spark and 3 in DataFusion, so the provider refuses to evaluate this
+        // constraint.
         (checked("id / 2 = 3"), "7", ["cannot be evaluated", "with_compiler"]),
     ] {
         let table = Fixture::new(&[legacy.clone(), definition]);
@@ -178,7 +177,7 @@ async fn a_plain_session_enforces_simple_rules_and_refuses_the_others() {
 
 #[tokio::test]
 async fn a_writer_feature_that_is_lacking_blocks_writes_and_checkpoints_but_not_reads() {
-    let [_, ids] = head_of_ids();
+    let [_, ids] = id_table_actions();
     let listing = json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["fromTheFuture"]}});
     let table = Fixture::new(&[listing, ids]);
     let context = table.context().await.unwrap();
@@ -205,7 +204,7 @@ async fn a_new_table_does_not_take_over_a_folder() {
 
 #[tokio::test]
 async fn a_new_definition_does_not_keep_old_rows() {
-    let table = Fixture::new(&head_of_ids());
+    let table = Fixture::new(&id_table_actions());
     let table = DeltaTable::open(table.location()).await.unwrap();
     let write = DeltaWrite::replace(table.snapshot(), numbers()).unwrap().replace_where("p = 1");
     assert_mentions(&write.unwrap_err(), &["takes the place of all rows"]);

@@ -12,20 +12,25 @@ use super::partition_reader::ScanContext;
 use super::splits::Split;
 use crate::error::{Error, Result};
 
+/// The most files that one partition opens ahead.
 const MAX_FILES: usize = 32;
 
-/// What one partition has taken, another that is idle cannot take over.
+/// A partition stops opening files ahead once their splits total this many bytes, because an idle
+/// partition cannot take over splits that another has claimed.
 const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
+/// The queue of files that one partition has started to open.
 #[derive(Default)]
-pub(super) struct Opening {
-    /// Each with the bytes of its split.
+pub(super) struct Prefetcher {
+    /// The size in bytes of each split, and the future that opens its file.
     files: VecDeque<(u64, BoxFuture<'static, Result<FileReader>>)>,
+    /// How many files have been popped so far.
     taken: usize,
 }
 
-impl Opening {
-    /// It looks further ahead with each file that is used, since a limit or a sort may need only the first.
+impl Prefetcher {
+    /// Returns whether to start opening another file. The prefetch depth grows with each file that
+    /// is consumed, since a LIMIT or TopK may need only the first file.
     pub(super) fn has_room(&self, context: &ScanContext) -> bool {
         self.files.is_empty()
             || (!context.files.list.table().is_local()
@@ -34,7 +39,8 @@ impl Opening {
     }
 
     pub(super) fn push(&mut self, split: Split, bytes: u64, context: &ScanContext) {
-        let (files, metrics) = (Arc::clone(&context.files), context.metrics.clone());
+        let files = Arc::clone(&context.files);
+        let metrics = context.metrics.clone();
         let file = async move {
             match FileReader::open(split, &files, &metrics).await {
                 Err(Error::Log(error)) => {
@@ -47,9 +53,10 @@ impl Opening {
         };
         self.files.push_back((
             bytes,
-            match context.files.list.table().is_local() {
-                true => file.boxed(),
-                false => SpawnedTask::spawn(file).map(|file| file?).boxed(),
+            if context.files.list.table().is_local() {
+                file.boxed()
+            } else {
+                SpawnedTask::spawn(file).map(|file| file?).boxed()
             },
         ));
     }
