@@ -17,7 +17,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf;
 use delta_engine::internal::StatementContext;
 use delta_exec::{Opaque, ReadOnce};
-use delta_provider::remote::Packed;
+use delta_provider::remote::Serialized;
 use prost::Message;
 
 use crate::operators::{Plan, deserialize_operator, serialize_operator};
@@ -98,7 +98,7 @@ impl PhysicalExtensionCodec for Codec {
             bytes.extend(tag);
             return Ok(());
         }
-        let Packed { spec, schema, exprs } = serialize_operator(node.as_ref(), self.with_files)
+        let Serialized { spec, schema, exprs } = serialize_operator(node.as_ref(), self.with_files)
             .ok_or_else(|| not_impl_datafusion_err!("{} cannot run on a worker", node.name()))?;
         let operator = Operator {
             spec: serde_json::to_vec(&spec).map_err(codec_error)?,
@@ -133,7 +133,7 @@ impl PhysicalExtensionCodec for Codec {
             .collect::<Result<_>>()?;
         Ok(deserialize_operator(
             &self.statement,
-            Packed {
+            Serialized {
                 spec: serde_json::from_slice(&spec).map_err(codec_error)?,
                 schema: Arc::new(schema),
                 exprs,

@@ -8,7 +8,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use delta_engine::internal::{SparkCompiler, StatementContext};
 use delta_error::Result;
 use delta_files::{FileScan, FileScanSpec};
-use delta_provider::remote::{self, Packed};
+use delta_provider::remote::{self, Serialized};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
@@ -32,13 +32,13 @@ fn as_file_scan(node: &dyn ExecutionPlan) -> Option<&FileScan> {
 pub(crate) fn serialize_operator(
     node: &dyn ExecutionPlan,
     with_files: bool,
-) -> Option<Packed<Spec>> {
+) -> Option<Serialized<Spec>> {
     match as_file_scan(node) {
         Some(scan) => {
             let (spec, schema, exprs) = scan.to_spec(with_files);
-            Some(Packed { spec: Spec(Operator::Files(Box::new(spec))), schema, exprs })
+            Some(Serialized { spec: Spec(Operator::Files(Box::new(spec))), schema, exprs })
         }
-        None => Some(remote::pack(node, with_files)?.map(|spec| Spec(Operator::Delta(spec)))),
+        None => Some(remote::serialize(node, with_files)?.map(|spec| Spec(Operator::Delta(spec)))),
     }
 }
 
@@ -64,10 +64,10 @@ pub(crate) fn split_scan(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<P
 /// with the credentials of `statement`.
 pub(crate) fn deserialize_operator(
     statement: &StatementContext,
-    packed: Packed<Spec>,
+    serialized: Serialized<Spec>,
     inputs: &[Plan],
 ) -> Result<Plan> {
-    let Packed { spec, schema, exprs } = packed;
+    let Serialized { spec, schema, exprs } = serialized;
     match spec.0 {
         Operator::Files(spec) => Ok(DataSourceExec::from_data_source(spec.into_scan(
             &statement.files(),
@@ -76,8 +76,8 @@ pub(crate) fn deserialize_operator(
         )?)),
         Operator::Delta(spec) => {
             let table = statement.storage().folder(spec.url())?;
-            Ok(remote::unpack(
-                Packed { spec, schema, exprs },
+            Ok(remote::deserialize(
+                Serialized { spec, schema, exprs },
                 inputs,
                 table,
                 Arc::new(SparkCompiler::new(statement.state().clone())),

@@ -115,7 +115,7 @@ impl TableState {
     }
 
     /// Returns whether commits must assign row ids to new files.
-    pub(crate) fn numbers_rows(&self) -> bool {
+    pub(crate) fn assigns_row_ids(&self) -> bool {
         self.protocol.supports("rowTracking")
             && !self.metadata.properties.is_on(ROW_TRACKING_SUSPENDED)
     }

@@ -74,7 +74,7 @@ impl Calendar {
     ///
     /// Fails for a legacy timestamp before 1900 from a writer outside UTC, or a value that is out
     /// of range.
-    pub fn modernize(self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    pub fn rebase(self, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
         let too_early = || {
             ArrowError::ComputeError("it holds a time before 1900 in Spark's legacy calendar, which only Spark can convert".to_owned())
         };

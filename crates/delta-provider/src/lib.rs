@@ -40,11 +40,11 @@ mod error;
 mod factory;
 mod folder;
 mod install;
-mod packed;
 mod read_log;
 #[doc(hidden)]
 pub mod remote;
 mod scan;
+mod serialized;
 mod skipping;
 mod table;
 mod write;

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::scan::{ScanSpec, as_scan};
 use crate::write::{SqlCompiler, WriteExec, WriteSpec};
 
-pub use crate::packed::Packed;
+pub use crate::serialized::Serialized;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -41,38 +41,38 @@ impl Spec {
 
 /// Describes `node` for another process, or returns `None` if it is not a scan or writer that can
 /// run there. A scan's file list is included only if `with_files` is true.
-pub fn pack(node: &dyn ExecutionPlan, with_files: bool) -> Option<Packed<Spec>> {
+pub fn serialize(node: &dyn ExecutionPlan, with_files: bool) -> Option<Serialized<Spec>> {
     if let Some(scan) = as_scan(node) {
-        return Some(scan.pack(with_files)?.map(|scan| Spec(Operator::Scan(Box::new(scan)))));
+        return Some(scan.to_spec(with_files)?.map(|scan| Spec(Operator::Scan(Box::new(scan)))));
     }
-    let write = node.downcast_ref::<WriteExec>()?.pack()?;
-    Some(Packed {
+    let write = node.downcast_ref::<WriteExec>()?.to_spec()?;
+    Some(Serialized {
         spec: Spec(Operator::Write(Box::new(write))),
         schema: node.schema(),
         exprs: Vec::new(),
     })
 }
 
-/// Rebuilds an operator from the result of [`pack`]. `table` must be the table at [`Spec::url`].
+/// Rebuilds an operator from the result of [`serialize`]. `table` must be the table at [`Spec::url`].
 ///
 /// # Errors
 ///
 /// Fails if the description is damaged, or a writer is not given exactly one input.
-pub fn unpack(
-    packed: Packed<Spec>,
+pub fn deserialize(
+    serialized: Serialized<Spec>,
     inputs: &[Plan],
     table: TableStore,
     compiler: Arc<dyn SqlCompiler>,
     options: &datafusion::config::ConfigOptions,
 ) -> Result<Plan> {
     match packed.spec.0 {
-        Operator::Scan(scan) => Ok(DataSourceExec::from_data_source(scan.unpack(
+        Operator::Scan(scan) => Ok(DataSourceExec::from_data_source(scan.into_operator(
             table,
             packed.schema,
             packed.exprs,
             options,
         )?)),
-        Operator::Write(write) => write.unpack(table, compiler, inputs),
+        Operator::Write(write) => write.into_operator(table, compiler, inputs),
     }
 }
 

@@ -51,6 +51,7 @@ impl StatsEncoder {
                 .any(|sql| path.last().is_some_and(|field| field.is_named_in(sql)))
         };
         let sources: Vec<_> = leaves.iter().filter(sources).cloned().collect();
+        let mut all = leaves.clone();
         match properties.stats_columns() {
             Some(listed) => leaves.retain(|path| {
                 let covers = |listed: &Vec<String>| {
@@ -65,7 +66,11 @@ impl StatsEncoder {
             None => leaves.truncate(properties.indexed_columns()),
         }
         let missing: Vec<_> = sources.into_iter().filter(|path| !leaves.contains(path)).collect();
-        leaves.extend(missing);
+        if !missing.is_empty() {
+            // The JSON nests only adjacent columns, so the schema's order must be kept.
+            all.retain(|path| leaves.contains(path) || missing.contains(path));
+            leaves = all;
+        }
         let columns = leaves.iter().filter_map(|path| {
             let data_type = path.last()?.data_type();
             let names = path.iter().map(|field| field.physical_name(schema.mapping()).to_owned());

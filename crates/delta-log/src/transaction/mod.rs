@@ -428,7 +428,7 @@ impl Transaction {
             let (head, state, time) = pending.head(&slot);
             let mut actions = Cow::Borrowed(&changes.actions[..]);
             let mut text = head;
-            if state.numbers_rows() {
+            if state.assigns_row_ids() {
                 let mark =
                     row_tracking::assign(&self.table, slot.previous.as_ref(), actions.to_mut())
                         .await?;

@@ -87,7 +87,7 @@ impl Pending<'_> {
             "userMetadata": user_metadata,
             "engineInfo": concat!("delta-sql/", env!("CARGO_PKG_VERSION")),
             "txnId": self.id,
-        "tags": self.transaction.state.numbers_rows().then(|| json!({"delta.rowTracking.preserved": self.transaction.state.tracking_columns().is_some().to_string()})),
+        "tags": self.transaction.state.assigns_row_ids().then(|| json!({"delta.rowTracking.preserved": self.transaction.state.tracking_columns().is_some().to_string()})),
         });
         if let Value::Object(members) = &mut info {
             members.retain(|_, value| !value.is_null());

@@ -14,7 +14,7 @@ use super::splits::{self, Split};
 use super::{DeltaScan, ROW_ID, Rows, ScanFiles};
 use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
-use crate::packed::Packed;
+use crate::serialized::Serialized;
 
 /// The serializable part of a [`DeltaScan`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub(crate) struct ScanSpec {
     chosen: Vec<(usize, bool, Vec<u8>)>,
     splits: Vec<Split>,
     partitions: usize,
-    /// The names of the projected columns. [`Packed::exprs`] has one expression for each name,
+    /// The names of the projected columns. [`Serialized::exprs`] has one expression for each name,
     /// followed by the filters.
     names: Vec<String>,
     limit: Option<usize>,
@@ -44,7 +44,7 @@ impl DeltaScan {
 
     /// Describes the scan for another process. Returns `None` if the scan yields row ids, which are
     /// valid only within the statement that numbered the files.
-    pub(crate) fn pack(&self, with_files: bool) -> Option<Packed<ScanSpec>> {
+    pub(crate) fn to_spec(&self, with_files: bool) -> Option<Serialized<ScanSpec>> {
         let ScanFiles { table, version, schema, list, chosen, .. } = &*self.files;
         if schema.column_with_name(ROW_ID).is_some() {
             return None;
@@ -82,7 +82,7 @@ impl DeltaScan {
             names: self.projection.iter().map(|column| column.alias.clone()).collect(),
             limit: self.limit,
         };
-        Some(Packed {
+        Some(Serialized {
             spec,
             schema: Arc::clone(schema),
             exprs: self.projection.expr_iter().chain(self.filters.iter().cloned()).collect(),
@@ -91,7 +91,7 @@ impl DeltaScan {
 }
 
 impl ScanSpec {
-    pub(crate) fn unpack(
+    pub(crate) fn into_operator(
         self,
         store: TableStore,
         schema: SchemaRef,

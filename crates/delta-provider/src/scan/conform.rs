@@ -97,9 +97,9 @@ pub(super) fn conform(
         // Convert the calendar before the cast: a date may be widened to a timestamp without a
         // zone, to which the calendar conversion does not apply.
         (.., Arrow::Date32) => {
-            primitive(&writer.calendar.modernize(Arc::clone(stored))?, field, target)?
+            primitive(&writer.calendar.rebase(Arc::clone(stored))?, field, target)?
         }
-        _ => with_plain_nan(writer.calendar.modernize(primitive(stored, field, target)?)?),
+        _ => with_plain_nan(writer.calendar.rebase(primitive(stored, field, target)?)?),
     })
 }
 

@@ -38,7 +38,7 @@ impl WriteSpec {
     }
 
     /// Rebuilds the [`WriteExec`] on a worker, on top of its deserialized input.
-    pub(crate) fn unpack(
+    pub(crate) fn into_operator(
         self,
         table: TableStore,
         compiler: Arc<dyn SqlCompiler>,

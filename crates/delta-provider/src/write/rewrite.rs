@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
+use delta_error::ErrorKind;
+use delta_log::ErrorKind::{Corrupt, MissingFile};
 use delta_log::{DeletionVector, FileAction, FileKind, FileList, FileLocation};
 use delta_parquet::ParquetFile;
 use futures::{StreamExt, TryStreamExt};
@@ -87,7 +89,14 @@ pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
         let rows = match logged {
             Some(rows) => rows.cast_unsigned(),
             // Ignore errors, because removing a missing file is how a table is repaired.
-            None => physical_rows((file.location()?, file.size())).await.unwrap_or(0),
+            None => match physical_rows((file.location()?, file.size())).await {
+                Err(error)
+                    if matches!(error.class().kind(), ErrorKind::Table(MissingFile | Corrupt)) =>
+                {
+                    0
+                }
+                rows => rows?,
+            },
         };
         total = total.saturating_add(rows.saturating_sub(file.deleted_rows().cast_unsigned()));
     }

@@ -66,7 +66,7 @@ pub(super) fn decode_actions<'a>(
 
 impl WriteExec {
     /// Returns the spec for rebuilding this operator on a worker, or `None` if it cannot be moved.
-    pub(crate) fn pack(&self) -> Option<WriteSpec> {
+    pub(crate) fn to_spec(&self) -> Option<WriteSpec> {
         if let Role::Local(spec) = &self.role { spec.as_deref().cloned() } else { None }
     }
 

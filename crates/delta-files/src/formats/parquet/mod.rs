@@ -206,7 +206,7 @@ impl Reader {
             if to.is_temporal() {
                 values = in_microseconds(&values, may_truncate)?;
             }
-            without_loss(&self.calendar.modernize(values)?, to, !is_nested).map(with_plain_nan)
+            without_loss(&self.calendar.rebase(values)?, to, !is_nested).map(with_plain_nan)
         })?;
         if converted.logical_null_count() > values.logical_null_count() {
             let texts = as_text(values, stored)?;

@@ -8,7 +8,7 @@ use datafusion::physical_expr::PhysicalExpr;
 /// A description of an operator, without its inputs. It refers to storage by URL, and holds no
 /// credentials.
 #[derive(Debug)]
-pub struct Packed<T> {
+pub struct Serialized<T> {
     /// The part of the operator that serde can serialize.
     pub spec: T,
     /// The schema that `exprs` refer to.
@@ -17,9 +17,9 @@ pub struct Packed<T> {
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
 }
 
-impl<T> Packed<T> {
+impl<T> Serialized<T> {
     /// Applies `wrap` to the spec, and keeps the schema and the expressions.
-    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Packed<U> {
-        Packed { spec: wrap(self.spec), schema: self.schema, exprs: self.exprs }
+    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Serialized<U> {
+        Serialized { spec: wrap(self.spec), schema: self.schema, exprs: self.exprs }
     }
 }
