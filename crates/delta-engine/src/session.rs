@@ -20,7 +20,10 @@ use crate::output::Output;
 use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementContext};
 
 /// The stack that threads need for the most deeply nested statement that is accepted.
-pub const STACK_SIZE: usize = 256 * 1024 * 1024;
+///
+/// Most recursion over plans grows the stack by itself. sqlparser's over an expression does not, and takes
+/// about 30 MiB in a debug build for the 1,000 operators that an expression may have.
+pub const STACK_SIZE: usize = 64 * 1024 * 1024;
 
 /// Runs one user's statements against a warehouse, one after another.
 ///

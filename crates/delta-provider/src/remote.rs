@@ -65,11 +65,11 @@ pub fn deserialize(
     compiler: Arc<dyn SqlCompiler>,
     options: &datafusion::config::ConfigOptions,
 ) -> Result<Plan> {
-    match packed.spec.0 {
+    match serialized.spec.0 {
         Operator::Scan(scan) => Ok(DataSourceExec::from_data_source(scan.into_operator(
             table,
-            packed.schema,
-            packed.exprs,
+            serialized.schema,
+            serialized.exprs,
             options,
         )?)),
         Operator::Write(write) => write.into_operator(table, compiler, inputs),

@@ -12,6 +12,7 @@ use crate::scan::STREAM;
 /// # Errors
 /// If a stream feeds an operation that needs all rows at once; the error describes the first such
 /// operation.
+#[recursive::recursive]
 pub fn is_stream(plan: &LogicalPlan) -> Result<bool, &'static str> {
     let mut in_subquery = Ok(false);
     // The closure never fails.

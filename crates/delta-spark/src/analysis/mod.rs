@@ -100,6 +100,7 @@ impl Analysis<'_> {
         }
     }
 
+    #[recursive::recursive]
     fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         // The right side of a lateral join can refer to the columns of the left side.
         let mut left: Option<DFSchemaRef> = None;
