@@ -2,6 +2,8 @@
 
 use delta_log::{Progress, Properties, same_name};
 use delta_syntax::{QueryText, Token, TokenKind, code, keywords, parse_table_name, quote_name};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use crate::bind::TABLE_FUNCTIONS;
 use crate::commands::new_binder;
@@ -54,7 +56,9 @@ impl Session {
     /// Returns the keywords, functions, tables, columns, properties or settings that could complete
     /// the word ending at the byte offset `cursor`. Tables that cannot be read contribute no
     /// columns.
-    pub async fn complete(&self, text: &str, cursor: usize) -> Completion {
+    pub fn complete<'a>(&'a self, text: &'a str, cursor: usize) -> BoxFuture<'a, Completion> {
+        // Boxed, so that the future is compiled once, here, and not in each crate that awaits it.
+        async move {
         let Some(typed) = text.get(..cursor) else { return Completion::default() };
         let mut context = self.begin_statement(Progress::default());
         context.max_sample_files = Some(MAX_FILES);
@@ -101,6 +105,7 @@ impl Session {
         candidates.sort_by_cached_key(|name| name.to_lowercase());
         candidates.dedup_by(|later, earlier| same_name(later, earlier));
         Completion { start, candidates, is_path: false }
+}.boxed()
     }
 }
 

@@ -270,7 +270,7 @@ impl<'a> Flow<'a> {
         // The columns may have names that need column mapping, so treat them like columns read from
         // files.
         self.binder.has_read_files = true;
-        let outcome = Box::pin(write(&mut self.binder, statement)).await;
+        let outcome = write(&mut self.binder, statement).await;
         if outcome.is_err()
             && self.existing().is_none()
             && new_binder(context).find_table(&self.table).await?.is_some()

@@ -43,6 +43,8 @@ mod update;
 use std::sync::Arc;
 
 use delta_engine::Session;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 pub use error::{Error, Result};
 pub use run::{Run, Stop};
@@ -52,6 +54,7 @@ pub use status::{State, Update};
 #[derive(Debug)]
 pub struct Pipeline(Arc<graph::Graph>);
 
+// The futures are boxed, so that they are compiled once, here, and not in each crate that awaits them.
 impl Pipeline {
     /// Parses a pipeline from `scripts`, each a pair of name and SQL text, and resolves its
     /// dependencies.
@@ -63,8 +66,14 @@ impl Pipeline {
     /// # Errors
     /// Fails if a statement or setting is invalid, a name is unknown or declared twice, the
     /// pipeline has no dataset, or the dependencies form a cycle.
-    pub async fn load(session: &Session, name: &str, scripts: &[(&str, &str)]) -> Result<Self> {
+    pub fn load<'a>(
+        session: &'a Session,
+        name: &'a str,
+        scripts: &'a [(&str, &str)],
+    ) -> BoxFuture<'a, Result<Self>> {
+        async move {
         graph::Graph::build(session.fork(), name, scripts).await.map(Arc::new).map(Self)
+}.boxed()
     }
 
     /// Returns the names of the datasets in dependency order.
@@ -77,8 +86,8 @@ impl Pipeline {
     /// # Errors
     /// Fails if a query cannot be planned, or an existing table has another owner or needs a full
     /// refresh.
-    pub async fn check(&self) -> Result<String> {
-        update::check_all(&self.0).await.map(|notes| self.0.describe(&notes))
+    pub fn check(&self) -> BoxFuture<'_, Result<String>> {
+        async move { update::check_all(&self.0).await.map(|notes| self.0.describe(&notes)) }.boxed()
     }
 
     /// Brings the datasets up to date, and returns the outcome for each dataset. A dataset that
@@ -86,8 +95,8 @@ impl Pipeline {
     ///
     /// # Errors
     /// Fails only if the event log cannot be written.
-    pub async fn run(&self, options: Run) -> Result<Vec<Update>> {
-        run::run(&self.0, options).await
+    pub fn run(&self, options: Run) -> BoxFuture<'_, Result<Vec<Update>>> {
+        async move { run::run(&self.0, options).await }.boxed()
     }
 
     /// Returns a self-contained HTML page with the lineage graph and the pipeline's history from
@@ -95,7 +104,7 @@ impl Pipeline {
     ///
     /// # Errors
     /// Fails if the event log cannot be read.
-    pub async fn report(&self) -> Result<String> {
-        report::page(&self.0).await
+    pub fn report(&self) -> BoxFuture<'_, Result<String>> {
+        async move { report::page(&self.0).await }.boxed()
     }
 }

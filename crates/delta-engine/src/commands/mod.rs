@@ -110,13 +110,17 @@ pub(crate) async fn run(
 /// # Errors
 /// If the statement is invalid, a row violates a constraint, the commit conflicts, or storage
 /// fails.
-pub async fn write(binder: &mut Binder<'_>, statement: Write) -> Result<Report> {
-    match statement {
-        Write::Create(create) if create.clone.is_some() => {
-            Box::pin(clone::run(binder, *create)).await
+pub fn write<'a>(binder: &'a mut Binder<'_>, statement: Write) -> BoxFuture<'a, Result<Report>> {
+    // Boxed, so that the future is compiled once, here, and not in each crate that awaits it.
+    async move {
+        match statement {
+            Write::Create(create) if create.clone.is_some() => {
+                Box::pin(clone::run(binder, *create)).await
+            }
+            statement => write::prepare(binder, statement).await?.run(binder.context).await,
         }
-        statement => write::prepare(binder, statement).await?.run(binder.context).await,
     }
+    .boxed()
 }
 
 /// Optimizes a query and starts to run it.

@@ -366,7 +366,7 @@ pub(super) async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
     let Statement::Write(statement) = delta_syntax::parse(sql)? else {
         return Err(Error::invalid("the statement must write rows"));
     };
-    Ok(Box::pin(crate::commands::write(binder, statement)).await?.rows)
+    Ok(crate::commands::write(binder, statement).await?.rows)
 }
 
 /// Returns an ERASE statement that matches no row, and so removes only the table's history.
