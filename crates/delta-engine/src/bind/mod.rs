@@ -66,6 +66,7 @@ use delta_sources::FlowState;
 use delta_syntax::{QueryText, Statement};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tracing::{Instrument, info_span};
 use url::Url;
 
 use crate::state::StatementContext;
@@ -143,7 +144,6 @@ impl<'a> Binder<'a> {
         }
     }
 
-    #[tracing::instrument(name = "bind", skip_all)]
     pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
         let BoundQuery { plan, names } = self.untyped_query(text, false).await?;
         Ok(BoundQuery { plan: delta_spark::analyze(plan, self.context.time_zone())?, names })
@@ -186,6 +186,7 @@ impl<'a> Binder<'a> {
             self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
             Ok(bound)
         }
+        .instrument(info_span!("bind"))
         .boxed()
     }
 

@@ -20,6 +20,7 @@ use delta_syntax::{
     Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
     TableName, When, WhenClause, parse_query, quote_name,
 };
+use tracing::{Instrument, info_span};
 
 use super::assignment::Matching;
 use super::write::{Kind, Prepared, configured, once};
@@ -46,7 +47,12 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
         Change::Delete(filter) => {
             let predicate = text(&filter);
             let (_, selected) = scope.bind(binder, Vec::new(), None, filter).await?;
-            (Kind::Delete, rows.plan_delete(context.state(), selected, predicate.as_deref()).await?)
+            (
+                Kind::Delete,
+                rows.plan_delete(context.state(), selected, predicate.as_deref())
+                    .instrument(info_span!("optimize"))
+                    .await?,
+            )
         }
         Change::Update(mut set, filter) => {
             scope.expand_defaults(&mut set)?;
@@ -59,7 +65,9 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: ChangeRows) -> R
             let set = set.collect::<Result<_>>()?;
             (
                 Kind::Update,
-                rows.plan_update(context.state(), selected, set, predicate.as_deref()).await?,
+                rows.plan_update(context.state(), selected, set, predicate.as_deref())
+                    .instrument(info_span!("optimize"))
+                    .await?,
             )
         }
         Change::Merge(merge) => (Kind::Merge, scope.merge(binder, rows, *merge).await?),
@@ -400,7 +408,10 @@ impl<'a> Scope<'a> {
                 ),
             };
         }
-        Ok(rows.plan_merge(binder.context.state(), merge).await?)
+        Ok(rows
+            .plan_merge(binder.context.state(), merge)
+            .instrument(info_span!("optimize"))
+            .await?)
     }
 
     fn all_columns(&self, values: Vec<ast::Expr>) -> Result<Vec<SetClause>> {

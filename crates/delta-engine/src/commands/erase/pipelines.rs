@@ -133,8 +133,9 @@ impl<'a> Condition<'a> {
         let mut counts =
             count(self.context, &record, self.select_live(&columns, table).await?).await?;
         if table.metadata().properties.get(INPUTS).is_none() {
-            // Also count rows that were deleted earlier, because the pipeline's input still has
-            // them. This may fail if VACUUM has removed their files.
+            // A full refresh would also bring back matching rows that an earlier DELETE removed, since
+            // the pipeline's input still has them. So they are read from the table's history and
+            // recorded too. If VACUUM has removed their files, only the live rows are recorded.
             let appended = async {
                 let stream = DeltaStream::starting_at(table.plan_erasure().await?.oldest_version);
                 let mut stream =

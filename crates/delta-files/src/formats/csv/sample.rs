@@ -117,7 +117,8 @@ impl Sample {
         (self.width() > 1, !self.is_broken, evenness(self.table()), Reverse(self.titles))
     }
 
-    /// Whether a space follows every separator in the first two rows, as in `a, b, c`.
+    /// Whether the first two rows are padded after the separators, as in `a, b, c`: the first cell
+    /// starts without a space, and each other cell is empty or starts with one.
     fn is_spaced(&self) -> bool {
         let is_spaced = |record: &Record| {
             record.cells.len() > 1
