@@ -8,7 +8,6 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use delta_error::Result;
-use futures::{StreamExt, TryStreamExt};
 
 use crate::inferred_type::NameMap;
 use crate::listing::InputFile;
