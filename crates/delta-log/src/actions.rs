@@ -169,7 +169,8 @@ impl FileEntry {
     }
 }
 
-/// The `txn` action: the last version that an application has recorded, for idempotent writes.
+/// The `txn` action: an application's own version number for its last write, by which a repeated
+/// write is recognized.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct AppVersion {

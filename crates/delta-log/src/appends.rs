@@ -32,7 +32,8 @@ pub struct Appends {
     pub rows: ChangedRows,
     /// The version and operation name of the first commit that updated or deleted rows.
     pub first_change: Option<(u64, String)>,
-    /// Whether an ERASE statement has deleted rows. `first_change` ignores such deletions.
+    /// Whether an ERASE statement has deleted rows. `first_change` ignores such deletions, so that
+    /// they do not stop a stream.
     pub has_erasure: bool,
     /// Whether a commit has changed the table's columns or properties.
     pub is_redefined: bool,
@@ -199,8 +200,9 @@ impl Snapshot {
         .in_table(self.table()))
     }
 
-    /// Returns the id of each source table that is loaded into this table, with the version up to
-    /// which the source has been read. A source appears once for each loader that reads it.
+    /// Returns the id of each source table whose rows have been loaded into this table, with the
+    /// version up to which the source has been read. A source appears once for each loader that
+    /// reads it.
     ///
     /// # Errors
     ///

@@ -186,8 +186,8 @@ impl Snapshot {
     }
 
     /// Fails unless files written under `metadata`, the metadata at `version`, can be read with
-    /// this snapshot's schema. Added, renamed and dropped columns are compatible. Other partition
-    /// columns, or the unrelated columns of a replaced table, are not.
+    /// this snapshot's schema. Added, renamed and dropped columns are compatible. A change of
+    /// partition columns is not, nor are the unrelated columns of a replaced table.
     pub(crate) fn check_columns(&self, metadata: &Metadata, version: u64) -> Result<()> {
         let old = read_schema(self.protocol(), metadata)?;
         let new = self.schema();

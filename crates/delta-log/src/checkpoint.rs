@@ -50,7 +50,8 @@ const FILE_FIELDS: [&str; 9] = [
 /// checkpoint again for each query.
 const CACHE_BYTES: u64 = 256 * 1024 * 1024;
 
-/// An open checkpoint. It holds no object store, so each method that reads takes a `TableStore`.
+/// An open checkpoint. It holds no object store, so that users with different credentials can share
+/// it. Each method that reads takes a `TableStore`.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoint {
     pub parts: Vec<LogFile>,

@@ -38,8 +38,8 @@ pub struct Layout {
     pub run: Option<String>,
     /// The target file size in bytes, if OPTIMIZE filled the file up to that size.
     pub filled_to: Option<u64>,
-    /// Whether the file names a clustering provider other than `liquid`, which Spark and delta-sql
-    /// use.
+    /// Whether the file's `clusteringProvider` is set and is not `liquid`, the provider that Spark
+    /// and delta-sql use.
     pub is_foreign: bool,
     /// Whether the file was ordered by clustering, as opposed to ZORDER BY.
     pub is_clustered: bool,

@@ -35,13 +35,13 @@ pub trait Committer: fmt::Debug + Send + Sync {
     ///
     /// # Errors
     ///
-    /// Must fail only if the commit has certainly not happened, because the transaction's data
-    /// files are then deleted.
+    /// Must fail only if the commit has certainly not happened, because any error except one of the
+    /// kind `CommitUnknown` makes the transaction delete its data files.
     async fn commit(&self, table: &TableStore, version: u64, actions: Bytes) -> Result<Outcome>;
 
     /// Returns whether a version number can be committed again after log clean-up or DROP has
-    /// deleted its commit file. If so, the transaction confirms each outcome by checking the
-    /// previous version.
+    /// deleted its commit file. If so, a success may be void, so the transaction also checks that
+    /// the previous version is still in the log.
     fn reuses_versions(&self) -> bool {
         false
     }

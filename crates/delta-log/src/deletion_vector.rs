@@ -92,7 +92,7 @@ impl DeletionVector {
             let bytes = bytes.get(..size).ok_or_else(|| invalid("is too short"))?;
             return self.decode(bytes).map_err(|detail| invalid(&format!("is damaged ({detail})")));
         };
-        // The first byte is the format's version, so no vector can start at 0.
+        // The file's first byte is the format version, so a missing or zero offset is read as 1.
         let offset = u64::try_from(self.offset.unwrap_or(0))
             .map_err(|_| invalid("has a negative offset"))?;
         self.read_from(&file, offset.max(1), size).await

@@ -189,7 +189,7 @@ impl Error {
         Cause::Storage(cause).into()
     }
 
-    /// Returns the kind of conflict, if the error's kind is [`ErrorKind::Conflict`].
+    /// Returns the kind of conflict, if the error is a conflict with a concurrent commit.
     pub fn conflict(&self) -> Option<Conflict> {
         match *self.cause {
             Cause::Conflict { conflict, .. } => Some(conflict),

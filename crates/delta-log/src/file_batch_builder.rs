@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use crate::actions::DeletionVector;
 use crate::file_batch::{FileBatch, vector_fields};
 
-/// An `add` or a `remove`, borrowed from its log file.
+/// An `add` or `remove` action, some of whose strings are borrowed from the log file's text.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct LoggedFile<'a> {

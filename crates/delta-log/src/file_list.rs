@@ -72,7 +72,7 @@ impl FilteredFiles {
     }
 }
 
-/// A list of data files, oldest first. A file is identified by its index in the list.
+/// A list of data files, in the order of the log. A file is identified by its index in the list.
 #[derive(Clone)]
 pub struct FileList {
     table: TableStore,
@@ -234,8 +234,9 @@ impl FileList {
         Ok(Self { filter: self.filter, ..Self::new(self.table, [filtered]) })
     }
 
-    /// Returns for each file whether it lacks a row count or lacks column statistics. Of the
-    /// columns that should have statistics, only the first and the last are checked.
+    /// Returns for each file whether it lacks a row count or lacks column statistics. Only the
+    /// first and last columns that should have statistics are sampled, and the file lacks column
+    /// statistics if neither has a minimum or a null count.
     ///
     /// # Errors
     ///

@@ -160,7 +160,8 @@ async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<u64> {
     }
     let version = commits[low].version;
     match commits.get(low + 1) {
-        // The missing commit may be the one that was asked for.
+        // The next version's commit is missing from the log, and may be the last at or before
+        // `time`.
         Some(next) if next.version != version + 1 => {
             Err(Cause::LogGap { missing: version + 1 }.into())
         }
@@ -217,7 +218,7 @@ impl Snapshot {
         {
             return Ok(Some(timeline.commits[index].version));
         }
-        // A time before version 0 is valid, since no earlier commit can have been cleaned up.
+        // If the log still has version 0, an earlier time is not out of range and gives version 0.
         if first_in_commit.is_none_or(|(_, since)| time.timestamp_millis() < since)
             && timeline.commits.first().is_some_and(|first| first.version == 0)
             && timeline.time(0).await? >= time.timestamp_millis()

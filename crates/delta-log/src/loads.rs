@@ -11,9 +11,9 @@
 //!
 //! The `1` is the format version. `<loader>` is 20 characters of Z85 from the BLAKE3 hash of the
 //! loader's name. An entry is 12 bytes of the hash of a file's URL, followed by 4 bytes of the hash
-//! of the file's size and modification time. A file may have further entries, under other names by
-//! which a loader wants to recognize it. A `txn` action cannot be removed, so it is revoked by
-//! setting its version to -1.
+//! of the file's size and modification time. A loader may add further entries for a file, each with
+//! another name in place of the URL. A `txn` action cannot be removed, so it is revoked by setting
+//! its version to -1.
 
 use std::collections::BTreeMap;
 

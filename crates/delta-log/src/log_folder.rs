@@ -23,7 +23,8 @@ pub(crate) fn sidecar(table: &TableStore, logged: &str) -> Result<FileLocation> 
 ///
 /// Fails if the disk or the store refuses the request.
 pub async fn has_log(table: &TableStore) -> Result<bool> {
-    // An empty JSON file is a damaged commit, and not the marker of a folder.
+    // Pass `json` so that an empty commit file counts as a log. Other empty objects may be mere
+    // folder markers.
     Ok(table.has_folder(LOG_FOLDER, "json").await?)
 }
 

@@ -30,8 +30,8 @@ pub(crate) struct LogSegment {
     pub checkpoint: Vec<LogFile>,
     /// Commits and compactions after the checkpoint, oldest first.
     pub commits: Vec<LogFile>,
-    /// Of the files for this version, the file that log clean-up deletes last. A snapshot checks
-    /// this file to tell whether it is still valid.
+    /// This version's commit file, or else the compaction or checkpoint that ends at this version.
+    /// A snapshot is valid for as long as this file is unchanged.
     pub newest: LogFile,
     pub has_checksums: bool,
 }
@@ -44,7 +44,7 @@ impl Listing {
     /// Lists the log files needed for `version`, or for the latest version if `None`. On a remote
     /// store, the listing starts at the version in `_last_checkpoint` if possible.
     pub(crate) async fn for_version(table: &TableStore, version: Option<u64>) -> Result<Self> {
-        // A local folder can only be listed whole.
+        // A local folder can only be listed whole, so `_last_checkpoint` would save nothing there.
         if !table.is_local()
             && let Some(hint) = last_checkpoint(table).await
             && version.is_none_or(|version| version >= hint)
@@ -120,7 +120,8 @@ impl Listing {
         let checkpoint = self.checkpoints.iter().rfind(|parts| parts[0].version <= wanted);
         let first = checkpoint.map_or(0, |parts| parts[0].version + 1);
         let commits = self.commits_between(first, wanted).map_err(|gap| {
-            // A slow writer's checkpoint can land among versions that have been cleaned up.
+            // A slow writer's checkpoint can land among versions that have been cleaned up. The gap
+            // after such a checkpoint is not damage, so report the version as out of range.
             let is_stray = first > 0 && starting_at(&self.commits, first - 1).is_empty();
             match self.checkpoints.iter().find(|parts| is_stray && parts[0].version > wanted) {
                 Some(later) => {

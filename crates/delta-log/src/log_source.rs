@@ -25,8 +25,8 @@ pub trait LogSource: fmt::Debug + Send + Sync {
     /// Fails if the store or the catalog cannot be asked.
     async fn commits_after(&self, table: &TableStore, version: Option<u64>) -> Result<LogTail>;
 
-    /// Returns the location of the commit file for `version`, or `None` if there is no such commit.
-    /// A returned location is not guaranteed to exist.
+    /// Returns where the commit file for `version` would be, or `None` if the source knows that
+    /// there is no such commit. The file need not exist: the default source does not check.
     ///
     /// # Errors
     ///

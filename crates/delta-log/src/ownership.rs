@@ -77,7 +77,8 @@ fn is_always_hidden(name: &str) -> bool {
 /// Fails if the folder holds any other file and is not a table, or if it cannot be listed.
 pub async fn check_vacant(table: &TableStore) -> Result<()> {
     let Some(path) = first_unrelated_path(table).await? else { return Ok(()) };
-    // Another writer has created the table meanwhile. The commit will report that as a conflict.
+    // If the folder is a table by now, another writer has created it. The commit will report that
+    // as a conflict.
     if Listing::from_version(table, 0).await?.latest().is_some() {
         return Ok(());
     }

@@ -222,8 +222,8 @@ impl Properties {
         self.duration(FILE_RETENTION).unwrap_or(7 * DAY)
     }
 
-    /// Returns how many milliseconds of recent history TRUNCATE HISTORY keeps, so that no running
-    /// writer commits a version that has been deleted.
+    /// Returns how many milliseconds of recent history DROP FEATURE .. TRUNCATE HISTORY keeps,
+    /// because running writers may still be based on those versions.
     pub(crate) fn truncation_retention(&self) -> i64 {
         self.duration(TRUNCATION_RETENTION).unwrap_or(DAY)
     }

@@ -153,8 +153,8 @@ impl Snapshot {
                 }
                 Err(error) => return Err(error),
             };
-            // A checkpoint is redundant, so fall back to an older checkpoint if the commits after
-            // it still exist.
+            // The checkpoint is damaged or gone. Fall back to an older checkpoint or to version 0,
+            // if the commits from there on still exist.
             damaged.push(segment.checkpoint);
             listing = Listing::from_version(table, 0).await?;
             for parts in &damaged {
@@ -361,7 +361,7 @@ impl Snapshot {
     }
 
     /// Returns the last version that the application `app_id` has recorded with
-    /// [`crate::Transaction::with_app_version`].
+    /// [`crate::Transaction::with_app_version`], or `None` if there is none or it has expired.
     ///
     /// # Errors
     ///
@@ -395,8 +395,8 @@ impl Snapshot {
         self.log.checkpoint.removes(self.table()).await
     }
 
-    /// Returns the files that were removed after the time `since` and have not been added back to
-    /// `live`. Files removed before the last ERASE are left out.
+    /// Returns the files that were removed after `since`, in milliseconds since 1970, and are not
+    /// among the `live` files. Files removed before the last ERASE are left out.
     pub(crate) async fn tombstones(&self, live: &FileList, since: i64) -> Result<FileList> {
         let table = self.table();
         let DecodedLog { checkpoint, commits, .. } = &*self.log;

@@ -29,7 +29,7 @@ pub struct SnapshotCache {
     max_bytes: u64,
 }
 
-/// A table's URL, and whether the table is read from the disk directly.
+/// A table's URL, and whether the table is read from the local disk without an object store.
 type Key = (Url, bool);
 
 #[derive(Clone)]

@@ -17,7 +17,7 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use crate::error::{Error, Result};
 use crate::schema::DataType;
 
-/// What to do with a decimal that has more digits than its type.
+/// How to parse a decimal that has more fractional digits than its type's scale.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rounding {
     Down,
@@ -82,7 +82,7 @@ pub(crate) fn parse_timestamp(text: &str) -> Option<i64> {
     if let Ok(time) = string_to_datetime(&Utc, text) {
         return Some(time.timestamp_micros());
     }
-    // Years outside of 0000 to 9999 carry a sign.
+    // Fall back to chrono for years outside of 0000 to 9999, whose sign Arrow's parser rejects.
     let text = text.trim_end_matches('Z').replacen('T', " ", 1);
     Some(
         NaiveDateTime::parse_from_str(&text, "%Y-%m-%d %H:%M:%S%.f")

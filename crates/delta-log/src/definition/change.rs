@@ -345,7 +345,7 @@ fn no_column(name: &str, fields: &[Field]) -> Error {
     .about(name)
 }
 
-/// The field at a path, which may end in an element, key or value.
+/// Returns the field at `path`, in which `element`, `key` and `value` lead into arrays and maps.
 fn descend<'a>(columns: &'a mut [Field], path: &[String]) -> Result<&'a mut Field> {
     let (first, rest) = path.split_first().ok_or_else(|| no_column("", columns))?;
     let index = position(columns, first).ok_or_else(|| no_column(first, columns))?;
@@ -364,7 +364,7 @@ fn descend<'a>(columns: &'a mut [Field], path: &[String]) -> Result<&'a mut Fiel
     Ok(field)
 }
 
-/// The fields of the struct at a path.
+/// Returns the fields of the struct at `path`, or the top-level columns if `path` is empty.
 fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut Vec<Field>> {
     if path.is_empty() {
         return Ok(columns);
@@ -378,7 +378,7 @@ fn members<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<&'a mut V
     }
 }
 
-/// A field's siblings, and its position among them.
+/// Returns the list of fields that contains the field at `path`, and that field's index in it.
 fn locate<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<(&'a mut Vec<Field>, usize)> {
     let (name, parent) = path.split_last().ok_or_else(|| no_column("", columns))?;
     let fields = members(columns, parent)?;

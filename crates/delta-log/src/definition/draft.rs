@@ -85,8 +85,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Sets the properties required by the features that are enabled now but were not enabled in
-    /// `old`.
+    /// Sets the properties that UniForm and Iceberg compatibility need, if these are enabled now
+    /// but not in `old`. Also ends a suspension of row tracking if row tracking is on.
     pub(super) fn imply_properties(&mut self, old: &Properties) -> Result<()> {
         let properties = &mut self.metadata.properties;
         let is_new = |key| properties.get(key).is_some() && old.get(key).is_none();
@@ -105,7 +105,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Assigns an id and a physical name to each field that has none.
+    /// Assigns a column mapping id and a physical name to each field that has none, and records the
+    /// highest id in the table's properties.
     pub(super) fn map_columns(&mut self, physical_name: &dyn Fn(&Field) -> String) {
         let properties = &mut self.metadata.properties;
         let recorded = properties.get(MAX_COLUMN_ID).and_then(|id| id.parse().ok());

@@ -40,7 +40,8 @@ pub struct PlannedDrop {
     /// The files and links in the folder that the table did not write. They stay.
     pub foreign: Vec<String>,
     table: TableStore,
-    /// The version that the plan is based on, or `None` if the log is damaged.
+    /// The version that the plan is based on, or `None` if the log is damaged or names files in a
+    /// store that cannot be reached.
     snapshot: Option<Snapshot>,
     own: BTreeSet<String>,
 }
@@ -163,8 +164,8 @@ async fn read_usage(table: &TableStore) -> Result<(Snapshot, Usage)> {
     Ok((snapshot, usage))
 }
 
-/// Returns whether `error` means that the log is damaged, which must not prevent dropping the
-/// table.
+/// Returns whether `error` must not prevent dropping the table: the log is damaged, or names files
+/// in a store that cannot be reached.
 fn is_damage(error: &Error) -> bool {
     // A shallow clone can be dropped without credentials for the store of its source.
     matches!(error.cause(), Cause::Storage(Unreachable { .. } | Internal(_)))

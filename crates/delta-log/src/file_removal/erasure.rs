@@ -32,12 +32,13 @@ const LOG: &str = "_delta_log/";
 pub struct Erasure {
     /// The oldest version that the log has.
     pub oldest_version: u64,
-    /// How many data, vector and change files the newest version does not need.
+    /// How many of the table's files outside of the log the newest version does not need, such as
+    /// old data, deletion vector and change data files.
     pub old_files: u64,
     /// The total size of the files counted in `old_files`.
     pub old_bytes: u64,
-    /// The paths in the table's folder that do not belong to the table and are not erased, such as
-    /// hidden files, links and other tables.
+    /// The paths in the table's folder that are not erased because the table did not write them,
+    /// such as hidden files, links and other tables.
     pub out_of_reach: Vec<String>,
     /// The partition folders that have no live data file, but remain because they hold files that
     /// are not the table's.
@@ -131,8 +132,8 @@ impl Erasure {
     /// commit with this condition.
     pub const HIDDEN_CONDITION: &str = appends::HIDDEN_CONDITION;
 
-    /// Returns whether the erasure deletes the file at `path`, which is relative to the table's
-    /// root.
+    /// Returns whether the file at `path`, relative to the table's root, is among the `old_files`
+    /// that the erasure deletes. Log files are not among them.
     pub fn deletes(&self, path: &str) -> bool {
         self.old.binary_search_by(|old| old.as_str().cmp(path)).is_ok()
     }
@@ -185,8 +186,9 @@ impl Erasure {
         Ok(first)
     }
 
-    /// Returns the listed log files that precede `first_version` or have no version, such as
-    /// sidecars and the leftovers of crashed writers. `_last_checkpoint` is excluded.
+    /// Returns the log files that were listed during planning and either precede `first_version` or
+    /// have no version, such as sidecars and the leftovers of crashed writers. `_last_checkpoint`
+    /// is excluded.
     fn old_log_files(&self, first_version: u64) -> impl Iterator<Item = &String> {
         self.inventory.files.keys().filter(move |path| {
             path.strip_prefix(LOG).is_some_and(|name| {

@@ -28,7 +28,7 @@ pub(super) struct Usage {
     pub removed: HashMap<String, Removal>,
     pub change_files: HashSet<String>,
     pub earliest_version: u64,
-    /// When the table was created, if the log still has every commit since.
+    /// When the table was created, in milliseconds since 1970, if the log still has version 0.
     created: Option<i64>,
     may_have_iceberg_metadata: bool,
 }
@@ -174,13 +174,14 @@ impl Usage {
         !self.is_logged(path) && (is_hidden(path, schema) || !is_named_as_own)
     }
 
-    /// Whether a file that the log does not name was written for the table nevertheless.
+    /// Returns whether a file that the log does not name belongs to the table anyway, as Iceberg
+    /// metadata or the leftover of a failed write. Judges by the file's name, size and age.
     pub(super) fn is_left_by_a_writer(&self, path: &str, status: &FileStatus) -> bool {
         if is_iceberg_metadata(path) {
             return self.may_have_iceberg_metadata;
         }
-        // Spark names plain Parquet files like a Delta table's files, so only their age tells them
-        // apart.
+        // Spark names plain Parquet files like a Delta table's files, so a file that is older than
+        // the table is taken to be a plain file.
         let is_older_than_table = self.created.is_some_and(|time| status.modified_millis() < time);
         let is_empty_stub = status.size == 0 && path.ends_with(".parquet");
         is_in_data_folder(path)

@@ -45,7 +45,8 @@ pub struct Vacuum {
     /// The files of the newest version that are missing from the folder's listing. If there are
     /// any, nothing is deleted.
     pub missing: Vec<String>,
-    /// The files that stay because the table did not write them, apart from hidden ones.
+    /// The files that stay because the table did not write them. Hidden files, whose names start
+    /// with `_` or `.`, stay too but are not listed.
     pub foreign: Vec<String>,
     snapshot: Snapshot,
     inventory: Inventory,
@@ -99,7 +100,7 @@ impl Vacuum {
         let mut missing: Vec<_> = usage.live.iter().filter(is_missing).cloned().collect();
         missing.sort_unstable();
 
-        // A file may have been committed while the folder was being listed.
+        // Refresh, since a listed file may have been committed after the version `first`.
         let snapshot = first.refresh().await?;
         snapshot.protocol().check_writable()?;
         if snapshot.version() != first.version() {
@@ -213,7 +214,8 @@ impl Vacuum {
         ]);
         let started = Transaction::mark(&self.snapshot, &start).await?;
         let latest = self.snapshot.refresh().await?;
-        // A RESTORE may have brought files back, and a later commit may have removed them again.
+        // Since planning, a RESTORE may have brought expired files back. Check recent tombstones
+        // too, since such a file is retained even if a later commit has removed it again.
         let live = latest.files(None).await?;
         let mut usage = Usage::of_live(&live)?;
         if latest.version() > self.snapshot.version() + 1 {

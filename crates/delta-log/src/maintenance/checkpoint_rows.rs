@@ -118,8 +118,8 @@ type Members<'a> = Vec<(&'a str, ArrayRef)>;
 
 fn add_struct(files: &FileBatch, table: &TableState) -> Result<ArrayRef> {
     let properties = &table.metadata.properties;
-    // Spark writes `stats_parsed` unless it is disabled, so the struct replaces disabled JSON
-    // statistics. If both forms are disabled, JSON is written anyway to keep the row counts.
+    // If JSON statistics are disabled, `stats_parsed` is written instead, as in Spark. If both
+    // forms are disabled, JSON is written anyway to keep the row counts.
     let as_json = !properties.is(STATS_AS_JSON, "false") || properties.is(STATS_AS_STRUCT, "false");
     let times = (0..files.len).map(|row| number_at(&files.modification_time, row).unwrap_or(0));
     let mut members = shared_members(files)?;

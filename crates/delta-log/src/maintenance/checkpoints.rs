@@ -66,8 +66,8 @@ pub(crate) async fn write(snapshot: &Snapshot) -> Result<bool> {
         if !snapshot.is_still_in_log().await? {
             return Ok(false);
         }
-        // The sidecar's name is unique, so "already exists" may mean that the store did not write
-        // it at all.
+        // No other writer has this name, so "already exists" concerns our own request. That answer
+        // does not prove that the write took effect, so write the sidecar again.
         if !sidecar.create_new(content.clone()).await? {
             sidecar.replace(content, |_| false).await?;
         }

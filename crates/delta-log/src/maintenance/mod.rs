@@ -26,7 +26,8 @@ pub struct NewCommit<'a> {
     /// The commit's file actions, or `None` if they may re-add a live file or remove a file that is
     /// not live.
     pub(crate) actions: Option<&'a [FileAction]>,
-    /// Whether the commit is nothing but an entry in the history.
+    /// Whether the commit only adds an entry to the history, such as `VACUUM START`, and changes
+    /// neither files nor metadata.
     pub(crate) is_mark: bool,
 }
 
@@ -41,7 +42,7 @@ impl NewCommit<'_> {
         self.version
     }
 
-    /// Returns the version before, unless the commit has created the table.
+    /// Returns the snapshot of the previous version, or `None` if the commit created the table.
     pub fn previous(&self) -> Option<&Snapshot> {
         self.previous
     }
@@ -51,8 +52,8 @@ impl NewCommit<'_> {
         self.state
     }
 
-    /// Returns the files that were added and removed. It is `None` if the actions are not an exact
-    /// difference, as in a RESTORE. Compare the two versions' files then.
+    /// Returns the commit's file actions, or `None` if they may not be the exact difference from
+    /// the previous version, as in a RESTORE. In that case, compare the two versions' files.
     pub fn actions(&self) -> Option<&[FileAction]> {
         self.actions
     }

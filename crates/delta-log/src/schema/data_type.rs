@@ -60,7 +60,8 @@ impl DataType {
         )
     }
 
-    /// A decimal type, if Delta allows these numbers.
+    /// Returns a decimal type, or `None` unless `precision` is 1 to 38 and `scale` is at most
+    /// `precision`.
     pub fn decimal(precision: u64, scale: u64) -> Option<Self> {
         ((1..=38).contains(&precision) && scale <= precision)
             .then_some(Self::Decimal(precision as u8, scale as u8))
@@ -115,7 +116,7 @@ impl DataType {
         }
     }
 
-    /// Whether a value is a single number, text, time or the like.
+    /// Returns whether this is a scalar type: any type but VOID, VARIANT, array, map and struct.
     pub fn is_primitive(&self) -> bool {
         !matches!(
             self,

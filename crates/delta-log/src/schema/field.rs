@@ -79,7 +79,8 @@ impl Field {
         self
     }
 
-    /// Records a declared type with `char(n)` or `varchar(n)` in it, which is stored as `string`.
+    /// Records the type as it was declared, such as `array<varchar(3)>`. The field's own data type
+    /// has `string` in place of each `char(n)` and `varchar(n)`.
     #[must_use]
     pub fn with_declared_type(mut self, declared: impl Into<String>) -> Self {
         self.metadata.insert(CHAR_VARCHAR.to_owned(), declared.into().into());

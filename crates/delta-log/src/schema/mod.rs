@@ -30,7 +30,7 @@ const CHAR_VARCHAR: &str = "__CHAR_VARCHAR_TYPE_STRING";
 pub(crate) const CHANGE_FEED_COLUMNS: [&str; 3] =
     ["_change_type", "_commit_version", "_commit_timestamp"];
 
-/// How a column is found in a data file.
+/// The column mapping mode, which decides how a table's column is found in a data file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ColumnMapping {
@@ -74,7 +74,7 @@ pub(crate) enum Zone {
     #[default]
     Utc,
     Named(Arc<str>),
-    /// The writer's zone is unknown, so values without a zone are read as NULL.
+    /// No zone may be assumed, so values without a zone are read as NULL.
     Unknown,
 }
 
@@ -108,9 +108,9 @@ impl Leaf {
     }
 }
 
-/// Visits the struct fields at every depth, parents first. `fields` themselves are visited only if
-/// `are_members` is true, which it is not for array elements and map keys and values. As in Spark,
-/// the fields of a user-defined type are skipped.
+/// Visits the columns and struct fields at every depth, parents first. Array elements, map keys and
+/// map values are entered but not visited: `are_members` is false if `fields` are such parts. As in
+/// Spark, the fields of a user-defined type are skipped.
 fn for_each_member(fields: Vec<&mut Field>, are_members: bool, visit: &mut dyn FnMut(&mut Field)) {
     for field in fields {
         if are_members {
@@ -344,7 +344,8 @@ impl Schema {
         invariants.collect()
     }
 
-    /// The primitive column or struct field at a path of names.
+    /// Returns the column or struct field at a path of names, or `None` if there is none, its type
+    /// is not primitive, or it is a row tracking column.
     pub fn leaf(&self, path: &[impl AsRef<str>]) -> Option<Leaf> {
         let (first, rest) = path.split_first()?;
         // Data files store only some values of the row tracking columns, so these columns have no

@@ -42,8 +42,8 @@ impl StatsEncoder {
             }
         }
         // Always collect statistics for the source columns of generated partition columns. Other
-        // engines derive partition filters from filters on them, but bounds allow the same skipping
-        // in any time zone.
+        // engines turn a filter on a source column into a partition filter. Here the source
+        // column's bounds skip the same files, and do not depend on the time zone.
         let sources = |path: &&Vec<&Field>| {
             schema
                 .partition_fields()
@@ -67,7 +67,8 @@ impl StatsEncoder {
         }
         let missing: Vec<_> = sources.into_iter().filter(|path| !leaves.contains(path)).collect();
         if !missing.is_empty() {
-            // The JSON nests only adjacent columns, so the schema's order must be kept.
+            // Keep the schema's order, since `object` nests a struct's fields only if they are
+            // adjacent.
             all.retain(|path| leaves.contains(path) || missing.contains(path));
             leaves = all;
         }
@@ -229,7 +230,8 @@ impl Summary {
     }
 }
 
-/// Formats a minimum or maximum as JSON. Returns `None` for a bound that could mislead some reader.
+/// Formats a minimum or maximum as JSON. Returns `None` for a bound that readers could misread,
+/// such as an infinity or a date outside the years 1 to 9999, and for BOOLEAN and BINARY.
 fn to_json(value: &ArrayRef, data_type: &DataType, is_max: bool) -> Option<String> {
     let has_four_digits = |year: i32| (1..=9999).contains(&year);
     match data_type {

@@ -219,7 +219,7 @@ fn look_up(files: &FileBatch, wanted: &[Wanted]) -> Result<Vec<ArrayRef>> {
 /// `data_type`.
 fn text_of<'a>(token: &'a str, data_type: &DataType) -> Option<Cow<'a, str>> {
     match token.strip_prefix('"').and_then(|token| token.strip_suffix('"')) {
-        // Writers disagree on how to encode binary values.
+        // Ignore binary bounds, since writers disagree on how to encode them.
         _ if matches!(data_type, DataType::Binary) => None,
         Some(text) if text.contains('\\') => serde_json::from_str(token).ok().map(Cow::Owned),
         Some(text) => Some(Cow::Borrowed(text)),

@@ -20,7 +20,7 @@ pub(super) fn lower(minima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
 
 pub(super) fn upper(maxima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
     match leaf.data_type {
-        // Writers round timestamps down to milliseconds.
+        // Writers round timestamps down to milliseconds, so add one millisecond to the maximum.
         DataType::Timestamp | DataType::TimestampNtz => {
             let times = maxima.as_primitive::<TimestampMicrosecondType>();
             let later =
@@ -40,7 +40,7 @@ pub(super) fn upper(maxima: &ArrayRef, leaf: &Leaf) -> ArrayRef {
 
 fn widen(values: &ArrayRef, leaf: &Leaf, direction: i8) -> ArrayRef {
     match leaf.data_type {
-        // delta-rs logs decimals as doubles.
+        // delta-rs logs decimals as doubles, so widen long values by the possible rounding error.
         DataType::Decimal(..) => {
             let widened =
                 values.as_primitive::<Decimal128Type>().unary::<_, Decimal128Type>(|value| {

@@ -62,7 +62,8 @@ impl Transaction {
         let mut entries = absolute_entries(&source.files(None).await?)?;
         let mut changes = Changes::default();
         if let Some(base) = replaced {
-            // One commit cannot both add and remove a file.
+            // One commit cannot both add and remove a file, so a file that the replaced table
+            // already shares with the source gets neither action.
             let identity = |file: &FileEntry| {
                 (file.path.clone(), file.deletion_vector.as_ref().map(DeletionVector::unique_id))
             };

@@ -39,15 +39,15 @@ fn paths(changes: &Changes, wanted: fn(&FileAction) -> bool) -> HashSet<&str> {
     changes.actions.iter().filter(|action| wanted(action)).map(path_of).collect()
 }
 
-/// Whether some action moves or describes rows without changing them, as those of OPTIMIZE do.
+/// Returns whether some `add` or `remove` has `dataChange = false`, as those of OPTIMIZE do.
 fn rearranges(changes: &Changes) -> bool {
     let mut of_data = changes.actions.iter().filter(|action| is_add(action) || is_remove(action));
     of_data.any(|action| !action.file().data_change)
 }
 
 impl Transaction {
-    /// Ends this transaction and all its clones, and returns one that alone owns the new files.
-    /// Dropping the result deletes them.
+    /// Ends this transaction and all its clones, and returns a copy that is the sole owner of the
+    /// uncommitted files. Dropping the copy without a commit deletes those files.
     ///
     /// # Errors
     ///

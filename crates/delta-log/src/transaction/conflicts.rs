@@ -21,7 +21,7 @@ use crate::vacuum_runs::STARTED as VACUUM_STARTED;
 /// How many concurrent commits are read into memory at once.
 const WINNERS_PER_STEP: usize = 64;
 
-/// The next free version.
+/// The version at which to attempt a commit, with what the commit needs from the version before.
 pub(super) struct Slot {
     pub version: u64,
     /// The snapshot of the preceding version, or `None` for a new table.
@@ -246,8 +246,8 @@ impl Pending<'_> {
         let Some(file) = source_of(table).find_commit(table, previous.version()).await? else {
             return Ok(None);
         };
-        // If the previous commit file is gone, the next version is no longer free either, which
-        // publishing detects.
+        // A missing commit file gives no time. That is safe, since `publish` also notices that the
+        // previous version is gone.
         if previous.metadata().properties.in_commit_timestamps_since().is_none() {
             return Ok(if_present(file.status().await)?.map(|status| status.modified_millis()));
         }

@@ -40,7 +40,8 @@ struct Removable {
     name: &'static str,
     /// The feature's table properties. The first is the property that enables it.
     properties: &'static [&'static str],
-    /// Whether readers that lack the feature must be kept from reading older versions.
+    /// Whether older versions stay unreadable without the feature after it is dropped. They must
+    /// then be deleted, or be followed by protected checkpoints.
     affects_history: bool,
 }
 
@@ -72,8 +73,9 @@ impl Downgrade {
     ///
     /// # Errors
     ///
-    /// Fails if the table is not writable or lacks the feature, if the feature cannot be dropped or
-    /// still has constraints, or if `truncates` is not valid for the feature.
+    /// Fails if the table is not writable or lacks the feature, if the feature cannot be dropped,
+    /// if it is `checkConstraints` and the table still has a constraint, or if `truncates` is not
+    /// valid for the feature.
     pub fn new(table: &Snapshot, feature: &str, truncates: bool) -> Result<Self> {
         Transaction::new(table)?;
         let present = table.protocol().features();
@@ -216,8 +218,8 @@ impl Downgrade {
         Ok(committed)
     }
 
-    /// Commits the removal of type change metadata, or tombstones for old deletion vector files.
-    /// Returns the newest version.
+    /// For type widening, commits the removal of the type change metadata. For deletion vectors,
+    /// commits tombstones for the old vector files. Returns the newest version.
     async fn remove_traces(&self, purged: &Snapshot) -> Result<Snapshot> {
         let mut transaction = Transaction::new(purged)?;
         let mut changes = Changes::default();

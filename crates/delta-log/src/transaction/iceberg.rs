@@ -19,8 +19,8 @@ fn is_tagged(file: &FileEntry) -> bool {
 }
 
 impl DataFile<'_> {
-    /// Returns whether the file has what Iceberg readers need (field ids, partition values and a
-    /// row count), and has no deletion vector.
+    /// Returns whether the file has no deletion vector and is tagged as written under
+    /// `icebergCompatV2`, which promises field ids, stored partition columns and a row count.
     pub fn suits_iceberg(&self) -> bool {
         is_tagged(&self.entry())
     }
@@ -28,7 +28,8 @@ impl DataFile<'_> {
 
 impl Transaction {
     /// If the commit enables Iceberg compatibility or UniForm, checks the table's files and returns
-    /// `changes` with those files added to its reads. Otherwise returns `None`.
+    /// `changes` with those files added to its reads, so that a concurrent change of files
+    /// conflicts. Otherwise returns `None`.
     pub(super) async fn check_for_iceberg(&self, changes: &Changes) -> Result<Option<Changes>> {
         let base = self.base.as_ref();
         let starts_metadata = self.state.metadata.properties.has_iceberg_metadata()

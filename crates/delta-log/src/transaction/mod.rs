@@ -47,7 +47,7 @@ pub use downgrade::Downgrade;
 pub use new_files::{FileKind, NewFile};
 pub use operation::Operation;
 
-/// The maximum number of commit attempts. Each lost attempt means that another writer committed, so
+/// The maximum number of commit attempts. An attempt is lost when another writer commits first, so
 /// only a starved writer reaches this limit.
 const MAX_ATTEMPTS: u32 = 1_000;
 
@@ -89,8 +89,8 @@ pub struct Changes {
     /// The files to add and to remove.
     pub actions: Vec<FileAction>,
     /// The results of the transaction's file listings. The commit fails if a concurrent commit
-    /// removed one of these files, or added a file that matches a listing's filter. Empty listings
-    /// must be included too.
+    /// removed one of these files, or added a file that matches a listing's filter. Include empty
+    /// listings too, since their filters may match a new file.
     pub reads: Vec<FileList>,
 }
 
@@ -514,7 +514,8 @@ impl Pending<'_> {
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_protocol()) {
             state.protocol = previous.protocol().clone();
         }
-        // A concurrent commit may have advanced the high-water mark of an identity column.
+        // Take the latest metadata, since a concurrent commit may have advanced the high-water mark
+        // of an identity column without causing a conflict.
         if let Some(previous) = slot.previous.as_ref().filter(|_| !transaction.changes_metadata()) {
             (state.metadata, state.schema) =
                 (previous.metadata().clone(), previous.schema().clone());

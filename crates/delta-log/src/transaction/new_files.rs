@@ -23,8 +23,8 @@ use crate::table_state::TableState;
 
 const DELETES_IN_FLIGHT: usize = 32;
 
-/// The size at which a new deletion vector file is started. Offsets in such a file have only 32
-/// bits.
+/// The size in bytes at which a deletion vector file is closed and the next is started. It must
+/// stay below 2 GiB, since offsets in the file are signed 32-bit numbers.
 const VECTOR_FILE_BYTES: usize = 8 * 1024 * 1024;
 
 /// The files that a transaction has written but not committed, which are deleted on drop. Holds
@@ -53,7 +53,8 @@ impl Uncommitted {
         Ok(paths)
     }
 
-    /// Creates the file under the lock, so that a roll-back cannot miss it.
+    /// Creates a file and records it as uncommitted. Both happen under the lock, so that a
+    /// concurrent roll-back cannot miss the file.
     fn create(&self, location: FileLocation) -> Result<FileSink> {
         let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         files.as_mut().ok_or_else(ended)?.push(location.clone());
@@ -81,8 +82,8 @@ impl Drop for Uncommitted {
     }
 }
 
-/// Deletes uncommitted files and ignores failures. No commit refers to the files, so leftovers are
-/// harmless.
+/// Deletes uncommitted files without reporting failures. No commit refers to the files, so
+/// leftovers are harmless.
 pub(super) async fn discard(mut files: Vec<FileLocation>) {
     files.retain(|file| !file.discard_local());
     let deletes = futures::stream::iter(files).map(|file| async move { file.delete().await });

@@ -6,7 +6,7 @@
 //! after any response but success.
 //!
 //! Even a success is void if log clean-up had deleted an earlier file of that name. Clean-up
-//! deletes the oldest files first, so this cannot have happened while the previous version still
+//! deletes the oldest files first, so a success is valid if the previous version's file still
 //! exists.
 
 use bytes::Bytes;
@@ -22,7 +22,8 @@ use crate::log_segment::Listing;
 use crate::log_source::source_of;
 use crate::snapshot::Snapshot;
 
-/// How often a request is repeated while its outcome is in doubt.
+/// The limit on retries while a commit's outcome is in doubt. It applies separately to writing the
+/// commit and to confirming it.
 const TRIES: u32 = 6;
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
@@ -63,8 +64,8 @@ impl Pending<'_> {
     }
 
     /// Returns whether the commit file of `version` holds this commit, and repeats the write while
-    /// no such file exists. S3 also responds "already exists" during a race between two writes that
-    /// may both fail.
+    /// no such file exists. The file can be absent even after "already exists", which S3 also
+    /// answers when two writes race and both fail.
     async fn settle(
         &self,
         version: u64,
@@ -113,7 +114,8 @@ impl Pending<'_> {
             if Listing::from_version(table, 1).await?.latest().is_none() {
                 return Ok(Some(is_ours));
             }
-            // A table keeps its id, even when it is replaced.
+            // This commit creates the table, and later versions exist. A table keeps its id even
+            // when it is replaced, so the id shows whether they follow this commit.
             let id = Snapshot::latest(table).await?.metadata().id.clone();
             return Ok((is_ours == (id == self.transaction.state.metadata.id)).then_some(is_ours));
         };

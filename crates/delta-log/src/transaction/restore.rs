@@ -99,8 +99,8 @@ impl Transaction {
         let mut needed = Vec::new();
         for file in wanted.iter() {
             if let Some(present) = has.get(&file.batch.identity(file.row)) {
-                // Restoring a version from before row tracking gave this file new row ids, so
-                // re-add it with the ids that it has in `old`.
+                // A live file can have other row ids than in `old`, if an earlier RESTORE went back
+                // to before row tracking. Re-add such a file with the ids that it has in `old`.
                 if file.tracking_defaults().is_some_and(|ids| Some(ids) != *present) {
                     actions.push(FileAction::Add(FileEntry { data_change: false, ..file.entry() }));
                 }

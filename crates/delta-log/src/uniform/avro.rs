@@ -96,8 +96,8 @@ pub(super) async fn write(
     let bytes = encode(schema, about, records, random.to_le_bytes())
         .map_err(|error| file.write_failed(error.to_string()))?;
     let size = bytes.len();
-    // The name is random, so a file that already exists comes from an earlier attempt of this
-    // request.
+    // Ignore "already exists". The name is random, so such a file comes from an earlier attempt of
+    // this request.
     file.create_new(bytes.into()).await?;
     Ok(size)
 }

@@ -119,8 +119,8 @@ impl Metadata {
                 "delta-version": table.version().to_string(),
                 // Iceberg's own maintenance would delete files that the Delta table needs.
                 "gc.enabled": "false",
-                // Bounds from the Delta log are safe for file skipping, but too wide to answer MIN
-                // and MAX.
+                // Declare only counts, so that readers do not answer MIN and MAX from the bounds.
+                // Those come from the Delta log, and are safe for file skipping but not exact.
                 "write.metadata.metrics.default": "counts",
                 LAYOUT: format!("1;{}", partitions.join(";")),
             },
@@ -178,7 +178,8 @@ impl Metadata {
     }
 
     /// Writes the metadata file, and points `version-hint.text` to it unless the hint already names
-    /// this version or a later one. A hint equal to `stale` is always replaced.
+    /// this version or a later one. `stale` is a hinted number whose metadata is unreadable or of
+    /// another table. Such a hint is always replaced.
     pub(super) async fn publish(
         mut self,
         table: &TableStore,

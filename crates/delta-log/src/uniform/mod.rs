@@ -34,11 +34,11 @@ pub(crate) async fn after(commit: &NewCommit<'_>) -> Result<()> {
         }
         return Ok(());
     }
-    // ERASE is about to delete the manifests that new metadata would reuse, and writes the metadata
-    // itself afterwards.
+    // Skip the commit of ERASE, which is about to delete the manifests that new metadata would
+    // reuse, and writes the metadata itself afterwards.
     let erases = before.is_some_and(|before| before.erased_before() < properties.erased_before());
-    // Writing metadata for VACUUM's own commits would leave new files for every following VACUUM to
-    // delete.
+    // Also skip commits that only add a history entry, such as VACUUM's. Otherwise each VACUUM
+    // would leave outdated metadata files for the next to delete.
     if erases || commit.is_mark {
         return Ok(());
     }
@@ -58,8 +58,8 @@ pub(crate) async fn catch_up(snapshot: &Snapshot) -> Result<()> {
     mirror::run(&snapshot.refresh().await?, None).await
 }
 
-/// Returns the paths of the Iceberg metadata files that no version current at or after `cutoff`
-/// needs.
+/// Returns the paths of the Iceberg metadata files that this crate wrote and that were last needed
+/// before `cutoff`, which is in milliseconds since 1970.
 pub(crate) async fn expired_files(snapshot: &Snapshot, cutoff: i64) -> Result<Vec<String>> {
     let table = snapshot.table();
     if !snapshot.metadata().properties.has_iceberg_metadata() {
