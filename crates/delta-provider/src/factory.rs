@@ -58,7 +58,7 @@ impl DeltaTableFactory {
                 options,
                 constraints,
                 column_defaults,
-                // DataFusion's `SessionContext` handles the remaining fields itself.
+                // DataFusion's `SessionContext` handles the fields below itself.
                 name: _,
                 file_type: _,
                 if_not_exists: _,

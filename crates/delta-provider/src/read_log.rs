@@ -7,7 +7,8 @@ use delta_log::{FileList, TableStore};
 
 use crate::scan::as_scan;
 
-/// Collects the files that the scans of one statement read. Clones share their content.
+/// Collects the files that the scans of one statement read. Clones of a `ReadLog` record into one
+/// shared list.
 ///
 /// A write records the scans in its input plan automatically. However, the optimizer may remove a
 /// scan, as when `count(*)` is answered from statistics. Pass the same `ReadLog` to

@@ -82,7 +82,7 @@ pub fn scanned_bytes(node: &dyn ExecutionPlan) -> Option<u64> {
 }
 
 /// Divides a Delta scan into `count` scans that together read the same rows. Each has as many
-/// partitions as `node`. Returns `None` for other operators.
+/// output partitions as `node`. Returns `None` for other operators.
 pub fn shares(node: &dyn ExecutionPlan, count: usize) -> Option<Vec<Plan>> {
     Some(
         as_scan(node)?

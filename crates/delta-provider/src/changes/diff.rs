@@ -142,7 +142,8 @@ async fn side(
     Ok(scan.project(columns)?.build()?)
 }
 
-/// Whether every value of the `old` type keeps its meaning in the `new`.
+/// Returns whether values of type `old` can be read as type `new`: the types are equal, or `old` is
+/// VOID or widens to `new`. Nested fields that only one type has are ignored.
 fn holds(new: &Type, old: &Type) -> bool {
     match (new, old) {
         (Type::Struct(_), Type::Struct(_))
@@ -157,7 +158,8 @@ fn holds(new: &Type, old: &Type) -> bool {
     }
 }
 
-/// Whether `new` came from `old` by ALTER TABLE under column mapping, and not by a replacement.
+/// Returns whether `new` came from `old` by ALTER TABLE under column mapping, and not by replacing
+/// the table. The sign of that is a physical column name that both schemas have.
 fn is_continued(old: &Schema, new: &Schema) -> bool {
     let physical =
         |schema: &Schema, field: &Field| field.physical_name(schema.mapping()).to_owned();

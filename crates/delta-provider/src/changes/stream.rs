@@ -51,8 +51,9 @@ pub struct Increment {
     pub rows: Arc<dyn TableProvider>,
     /// The version up to which the table has now been read.
     pub version: u64,
-    /// Whether the caller should record `version` as its new position. This is false if, for
-    /// example, files were only compacted.
+    /// Whether the caller should record `version` as its new position. This is usually false if no
+    /// row has changed, as after a compaction. It is true even then if log clean-up may soon delete
+    /// the commits that were read, or if ERASE has removed commits that were unread.
     pub is_new: bool,
     /// Whether the table's columns or properties have changed since the last increment.
     pub is_redefined: bool,

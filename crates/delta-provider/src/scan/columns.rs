@@ -6,7 +6,8 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// Returns the position of the table's `field` among a data file's `stored` fields.
 pub(super) fn find(field: &Field, stored: &Fields, mapping: ColumnMapping) -> Option<usize> {
-    // Every field has an id, except for the change data feed's `_change_type`.
+    // Even in id mode, a field that is not one of the table's own columns, such as the change data
+    // feed's `_change_type`, has no id and is found by name.
     if mapping == ColumnMapping::Id && field.id().is_some() {
         return stored
             .iter()

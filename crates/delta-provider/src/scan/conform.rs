@@ -128,7 +128,8 @@ fn primitive(stored: &ArrayRef, field: &Field, target: &Arrow) -> Result<ArrayRe
         (Arrow::Decimal128(_, from) | Arrow::Decimal256(_, from), Arrow::Decimal128(_, to)) => {
             from <= to
         }
-        // Old writers leave out the annotations of small integers and of strings.
+        // Old writers leave out Parquet's logical type, so a TINYINT may be stored as a plain
+        // INT32, and a string as binary.
         (from, to) if from.is_integer() => to.is_integer() || widens(from, field),
         (from, to) if from.is_binary() || from.is_string() => to.is_binary() || to.is_string(),
         (from, _) => widens(from, field),
@@ -184,7 +185,8 @@ fn variant(stored: &ArrayRef, fields: &Fields) -> Result<ArrayRef> {
     let parts = fields.iter().map(|field| {
         let missing = || ArrowError::SchemaError(format!("a variant has no `{}`", field.name()));
         let bytes = cast(whole.column_by_name(field.name()).ok_or_else(missing)?, &Arrow::Binary)?;
-        // In a NULL variant, `metadata` and `value` are empty rather than NULL.
+        // Drop the child's null buffer, because `metadata` and `value` are not nullable. Only the
+        // enclosing struct marks a NULL variant.
         let (offsets, values, _) = bytes.as_binary::<i32>().clone().into_parts();
         Ok(Arc::new(BinaryArray::try_new(offsets, values, None)?) as ArrayRef)
     });

@@ -15,10 +15,12 @@ use super::chosen_rows::Rows;
 use super::source::ScanFiles;
 use crate::error::Result;
 
-/// The most files for which column bounds are computed. Parsing more would delay every query.
+/// A scan of more files than this gets no column bounds, because parsing their statistics would
+/// delay planning.
 const MAX_FILES_FOR_BOUNDS: usize = 10_000;
 
-/// Estimates the row count of a file that has no `numRecords` in the log.
+/// The assumed size of a stored row, for estimating the row count of a file that has no
+/// `numRecords` in the log.
 const BYTES_PER_ROW_ON_DISK: u64 = 32;
 /// The assumed decoded size of a value whose type has no fixed width.
 const BYTES_PER_VALUE: usize = 32;

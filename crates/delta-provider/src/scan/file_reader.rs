@@ -19,7 +19,8 @@ use super::splits::Split;
 use crate::error::{Error, Result};
 use crate::skipping::Skipping;
 
-/// Decoding a smaller row group is cheaper than fetching its page index.
+/// The page index is not fetched for a row group with fewer rows than this, because decoding the
+/// whole row group is cheaper.
 const MIN_ROWS_FOR_PAGE_INDEX: usize = 2048;
 
 pub(super) struct FileReader {

@@ -82,8 +82,8 @@ pub(crate) fn filter_support(
     filters: &[&Expr],
     table: &delta_log::Schema,
 ) -> Vec<TableProviderFilterPushDown> {
-    // An inexact filter stays in the plan while joins are ordered, where its selectivity counts.
-    // The physical optimizer moves it into the scan afterwards.
+    // Other filters are declared inexact so that they stay in the plan, and their selectivity
+    // counts when joins are ordered. The physical optimizer moves them into the scan afterwards.
     let support = |filter: &&Expr| {
         // A lambda's parameter could be confused with a column of the same name, because columns in
         // a scan's filters are unqualified.
@@ -188,8 +188,9 @@ pub(crate) async fn matching_files(
 
 /// Keeps the files whose partition values pass `filters`, and reports evaluation errors.
 ///
-/// File skipping keeps a file if a filter raises an error, since a later commit may have removed
-/// the file. Filters that were declared exact must therefore be applied again to the live files.
+/// File skipping runs while the log is read, so it also sees files that a later commit removed. It
+/// therefore ignores a filter's errors and keeps the files. DataFusion does not recheck filters
+/// that were declared exact, so they are applied again here, to the live files.
 fn in_partitions(
     files: FileList,
     filters: &[ExprRef],

@@ -99,8 +99,8 @@ impl PartitionReader {
                     }
                 }
             }
-            // Yield to the runtime now and then. Local reads never do, and a query that matches no
-            // rows must still be cancellable.
+            // Yield to the runtime now and then. Reads of local files never yield, and a query that
+            // matches no rows must still be cancellable.
             tokio::task::coop::consume_budget().await;
             self.update_skipping();
             let skipping = self.skipping.as_ref().and_then(|(_, skipping)| skipping.as_ref());

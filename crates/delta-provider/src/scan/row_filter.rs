@@ -27,7 +27,8 @@ const USEFUL_PASS_RATE: f64 = 0.5;
 /// Once fewer than one in this many rows is still selected, a conjunct is evaluated on the selected
 /// rows only.
 const SPARSE: usize = 4;
-/// Replaces [`SPARSE`] for simple comparisons, which cost less than extracting the selected rows.
+/// The value of [`SPARSE`] for simple comparisons. It is higher because comparing all rows usually
+/// costs less than extracting the selected rows.
 const SPARSE_FOR_COMPARISON: usize = 64;
 
 pub(super) struct RowFilter {

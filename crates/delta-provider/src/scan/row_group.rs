@@ -30,11 +30,13 @@ use crate::error::Result;
 const SELECTIVE: f64 = 0.25;
 
 pub(super) struct RowGroupReader {
-    /// The filter columns, or all columns where there is no filter.
+    /// The columns that are decoded first: the filter columns, or all output columns if no filter
+    /// is active.
     first: Batches,
     /// The remaining output columns, for the same rows as `first`.
     rest: Option<Batches>,
-    /// Whether the rows still have to be filtered.
+    /// Whether `next_batch` must filter the rows. This is false if no filter is active, or if
+    /// `open` has already filtered the whole row group.
     filters: bool,
     /// The filter result for the first batch, kept so that the batch is not evaluated twice.
     sample: Option<BooleanBuffer>,

@@ -42,12 +42,14 @@ use crate::error::Result;
 pub(crate) struct ScanFiles {
     pub table: delta_log::Schema,
     pub version: u64,
-    /// All of the table's columns, and perhaps the row id. Expressions in the scan refer to these.
+    /// All of the table's columns, followed by the row id column if the scan finds rows for a write
+    /// to delete or update. Expressions in the scan refer to these.
     pub schema: SchemaRef,
     pub list: FileList,
     /// The rows to read from particular files, keyed by position in `list`.
     pub chosen: HashMap<usize, Rows>,
-    /// The file number of the first file in row ids. The other files follow consecutively.
+    /// The file number that row ids use for the first file of `list`. The other files are numbered
+    /// consecutively.
     pub first_number: usize,
     /// Whether the snapshot includes uncommitted writes, whose files have no row tracking ids yet.
     pub is_preview: bool,
@@ -109,7 +111,7 @@ pub(crate) struct DeltaScan {
     /// The pushed-down conjuncts. Static filters are applied to every row, and dynamic filters only
     /// while they are selective enough.
     pub(super) filters: Vec<ExprRef>,
-    /// The most rows that each partition returns.
+    /// The most rows that each output partition returns.
     pub(super) limit: Option<usize>,
     /// Statistics for all of the table's columns, before any row filter.
     pub(super) statistics: Arc<Statistics>,

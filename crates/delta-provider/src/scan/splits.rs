@@ -1,4 +1,4 @@
-//! Divides the files among partitions.
+//! Cuts a scan's files into splits, and divides the splits among the scan's output partitions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

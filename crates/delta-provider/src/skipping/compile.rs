@@ -219,8 +219,8 @@ impl Compiler<'_> {
             _ => false,
         };
         let is_float = self.leaves[term.column].data_type().to_arrow("UTC").is_floating();
-        // A logged maximum may leave out NaN, which is greater than every number. These comparisons
-        // can therefore skip only data that is all NULL.
+        // A maximum in the statistics may leave out NaN, which is greater than every number. So a
+        // comparison with NaN, or `>`, `>=` or `<>` on floats, can skip only data that is all NULL.
         if values.iter().any(is_nan)
             || (is_float && matches!(op, Op::Greater | Op::GreaterOrEqual | Op::NotEqual))
         {

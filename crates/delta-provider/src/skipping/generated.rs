@@ -34,7 +34,8 @@ const UNITS: [(Unit, &str, &str); 4] = [
 pub(super) enum Form {
     /// The partition value is the source value, or a prefix of the source string.
     Prefix,
-    /// The partition values together give a year, a month and so on, down to this unit.
+    /// The partition values name one calendar period of this unit, either in one column (`2024-03`)
+    /// or in separate columns for the year, the month and so on.
     Period(Unit),
     /// The partition value is a timestamp truncated to this unit in the writer's time zone. In
     /// another zone, that instant may fall into the previous period.
@@ -130,7 +131,8 @@ fn period(text: &str, unit: Unit) -> Option<(i64, i64)> {
         Unit::Day => start + TimeDelta::days(1),
         Unit::Hour => start + TimeDelta::hours(1),
     };
-    // Before 1900, writers disagree about calendars and zone offsets.
+    // Derive no bounds for years before 1900, for which writers disagree about calendars and zone
+    // offsets.
     (1900..=9999)
         .contains(&start.year())
         .then(|| (start.and_utc().timestamp_micros(), end.and_utc().timestamp_micros() - 1))

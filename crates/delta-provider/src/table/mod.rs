@@ -143,7 +143,8 @@ impl DeltaTable {
         self.snapshot_for(session).await
     }
 
-    /// Returns the version that an operation such as [`Self::delete`] works on.
+    /// Returns the snapshot that an operation such as [`Self::delete`] works on: the newest
+    /// version, even if the table is pinned. A preview of uncommitted writes is returned as it is.
     async fn newest(&self) -> Result<Snapshot> {
         self.check_writable()?;
         if self.snapshot.is_preview() {

@@ -203,7 +203,8 @@ macro_rules! write_methods {
             self
         }
 
-        /// Stores in the commit a record of what it loaded. See [`DeltaWrite::with_load`].
+        /// Records in the commit which source files or stream positions the write loads. See
+        /// [`DeltaWrite::with_load`].
         pub fn with_load(mut self, record: LoadRecord) -> Self {
             self.deferred.push(move |write| Ok(write.with_load(&record)));
             self
@@ -223,7 +224,8 @@ macro_rules! write_methods {
     };
 }
 
-/// Rows to write to a table, in at most one mode. Made by [`DeltaTable::write`].
+/// A write of rows to a table. It appends, unless one of `overwrite`, `overwrite_partitions` and
+/// `replace_where` is chosen. Made by [`DeltaTable::write`].
 #[derive(Debug)]
 #[must_use]
 pub struct WriteBuilder {
@@ -264,11 +266,12 @@ impl WriteBuilder {
     ///
     /// # Errors
     ///
-    /// Fails if the table was opened at a version or time, two modes were chosen, or a row does
-    /// not fit the table.
+    /// Fails if the table was opened at a version or time, more than one way of overwriting was
+    /// chosen, or a row does not fit the table.
     pub async fn stage(self, context: &SessionContext) -> Result<StagedWrite> {
         let write = self.deferred.write().await?;
-        // A new state, so that a scan of the table cannot see an older version than the write.
+        // Take the session state only now. Its new start time makes a table that follows the log
+        // refresh, so a scan of that table cannot see an older version than the write.
         let state = context.state();
         let rows = state.create_physical_plan(&self.rows).await?;
         write.plan(rows)?.stage(state.task_ctx()).await
@@ -359,7 +362,8 @@ enum Clause {
 
 /// A MERGE. Made by [`DeltaTable::merge`].
 ///
-/// For each row, the first clause of the relevant kind whose condition is true or `None` applies.
+/// Each row is matched, not matched, or not matched by source. Of the clauses for that case, the
+/// first whose condition is true or `None` applies.
 #[derive(Debug)]
 #[must_use]
 pub struct MergeBuilder {
@@ -511,7 +515,8 @@ pub struct VacuumBuilder {
 }
 
 impl VacuumBuilder {
-    /// Keeps files for this long after their last use, in place of the table's retention.
+    /// Keeps files for this long after they were removed from the table, in place of the table's
+    /// own retention period.
     pub fn retain(mut self, retention: Duration) -> Self {
         self.options.retention = Some(retention);
         self

@@ -216,13 +216,14 @@ impl DeltaWrite {
         Self { evolves: true, asks_for_evolution: true, ..self }
     }
 
-    /// Makes the write happen at most once: it is skipped if the table has recorded this version
-    /// of the application, or a later one.
+    /// Makes the write happen at most once: the commit records `version` for `app_id`, and the
+    /// write is skipped if the table already has that version or a later one for `app_id`.
     pub fn with_app_version(self, app_id: impl Into<String>, version: i64) -> Self {
         Self { transaction: self.transaction.with_app_version(app_id, version), ..self }
     }
 
-    /// Records in the commit which source files the write loads. See [`Snapshot::loads`].
+    /// Records in the commit which source files or stream positions the write loads. See
+    /// [`Snapshot::loads`].
     pub fn with_load(self, record: &LoadRecord) -> Self {
         Self { transaction: self.transaction.with_load(record), ..self }
     }
@@ -507,7 +508,8 @@ impl DeltaWrite {
 }
 
 /// Repartitions the input by the table's partition columns, so that each table partition gets one
-/// file instead of one per core. Sorted input is left as it is.
+/// file instead of one per core. Sorted input is left as it is, because repartitioning would lose
+/// its order.
 fn by_partition(
     input: Arc<dyn ExecutionPlan>,
     table: &TableState,

@@ -28,7 +28,8 @@ pub(super) fn rejected(class: ErrorClass, column: &str, problem: String) -> Erro
     Error::RowRejected { column: column.to_owned(), problem, class }
 }
 
-/// Returns the position of the field named `name`. Case is ignored unless there is an exact match.
+/// Returns the position of the field named `name`. An exact match is preferred to one that differs
+/// in case.
 pub(super) fn position_in(fields: &Fields, name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| field.name() == name);
     exact.or_else(|| fields.iter().position(|field| same_name(field.name(), name)))
@@ -54,7 +55,8 @@ pub(super) fn check_fit(given: &[Field], table: &[Field], parent: &str) -> Resul
 }
 
 fn check_type(given: &DataType, needed: &DataType, path: &str) -> Result<()> {
-    // Expressions drop the field metadata that marks a struct as a VARIANT, so check its fields.
+    // Expressions drop the field metadata that marks a struct as a VARIANT, so recognize a VARIANT
+    // by its two binary fields.
     let is_variant = |parts: &[Field]| {
         parts
             .iter()
@@ -83,7 +85,8 @@ fn check_type(given: &DataType, needed: &DataType, path: &str) -> Result<()> {
     }
 }
 
-/// Replaces empty strings and empty binary values with NULL, as partition columns require.
+/// Replaces empty strings and empty binary values with NULL. This is for partition columns, since
+/// Delta reads an empty partition value as NULL.
 pub(super) fn without_empty(values: &ArrayRef) -> Result<ArrayRef> {
     let (Arrow::Dictionary(_, _)
     | Arrow::Utf8

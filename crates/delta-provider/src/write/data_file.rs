@@ -1,6 +1,6 @@
 //! Writes one Parquet file.
 //!
-//! Rows are buffered up to a size limit. Parallel tasks then encode the buffer, one per column,
+//! Rows are buffered up to a size limit. Parallel tasks, one per column, then encode the buffer
 //! while the next buffer fills.
 
 use std::sync::Arc;

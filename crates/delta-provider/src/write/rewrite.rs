@@ -88,7 +88,8 @@ pub(super) async fn count_live_rows(files: &FileList) -> Result<u64> {
     for (file, logged) in files.iter().zip(stats.num_records()) {
         let rows = match logged {
             Some(rows) => rows.cast_unsigned(),
-            // Ignore errors, because removing a missing file is how a table is repaired.
+            // Count a missing or corrupt file as empty instead of failing, because removing such a
+            // file is how a table is repaired.
             None => match physical_rows((file.location()?, file.size())).await {
                 Err(error)
                     if matches!(error.class().kind(), ErrorKind::Table(MissingFile | Corrupt)) =>
@@ -128,8 +129,9 @@ async fn inspect(
 }
 
 /// Removes the `touched` rows, which are keyed by position in `files`, and writes them to the
-/// change data feed if it is enabled. If few rows must be copied, the writer in `open` is taken,
-/// used for them and finished, so that a small change does not split a file in two.
+/// change data feed if it is enabled. `open` may hold the writer of the statement's new rows. If
+/// the surviving rows are few enough for one task to copy, that writer is taken, given them too and
+/// finished, so that a small change does not split a file in two.
 pub(super) async fn apply(
     job: &Arc<Job>,
     files: &FileList,

@@ -62,8 +62,8 @@ pub(super) struct Rules {
     time_zone: String,
     /// The table's columns as queries see them.
     schema: SchemaRef,
-    /// The table's Delta fields, with each CHAR or VARCHAR length on the string field that it
-    /// limits.
+    /// The table's Delta fields, in which each CHAR(n) or VARCHAR(n) string, however deeply nested,
+    /// carries its own declared length.
     fields: Vec<Field>,
     /// The columns of `schema`, followed by the row id and commit version if the table has row
     /// tracking.

@@ -79,7 +79,8 @@ fn common_fields(sample: &StructArray) -> BTreeMap<String, Kind> {
     common.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     let mut fields = BTreeMap::<String, _>::new();
     for ((name, kind), _) in common.into_iter().take(MAX_FIELDS) {
-        // Some readers match the columns of a file without regard to case.
+        // Skip a name that differs from a chosen one only in case, because some readers match a
+        // file's columns without regard to case.
         if !fields.keys().any(|known| delta_log::same_name(known, name)) {
             fields.insert(name.to_owned(), kind);
         }

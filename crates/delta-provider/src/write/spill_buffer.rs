@@ -26,7 +26,8 @@ const CHUNK_BYTES: usize = 128 * 1024;
 /// The bytes that a buffered row needs for its index entry and the sorted copy of that entry.
 const OVERHEAD_PER_ROW: usize = 24;
 
-/// Rows buffered in memory, each with the number of its partition.
+/// Rows buffered in memory, each with the number of its table partition. OPTIMIZE uses the number
+/// of a k-d tree cell as the partition number.
 #[derive(Default)]
 pub(super) struct RowBuffer {
     batches: Vec<RecordBatch>,
@@ -124,7 +125,8 @@ pub(super) struct SpilledRuns {
 struct ChunkFile {
     writer: StreamWriter<BufWriter<Box<dyn SpillWriter>>>,
     reader: StreamReader<File>,
-    /// Counts the file against the session's limit, and deletes it when dropped.
+    /// The `DiskManager`'s handle to the file. It counts the file's bytes toward DataFusion's limit
+    /// on temporary disk space (`max_temp_directory_size`), and deletes the file when dropped.
     file: Arc<dyn SpillFile>,
 }
 
@@ -154,7 +156,8 @@ impl ChunkFile {
 
 #[derive(Default)]
 struct Run {
-    /// The number and unread row count of each remaining partition, in partition order.
+    /// For each partition that still has unread rows in this run: its partition number and how many
+    /// rows are unread. Sorted by partition number.
     partitions: VecDeque<(u32, usize)>,
     chunk_offsets: VecDeque<u64>,
     /// The unread rows of the chunk that was read last.

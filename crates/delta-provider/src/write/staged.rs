@@ -55,7 +55,7 @@ impl StagedWrite {
     ///
     /// # Errors
     ///
-    /// Fails if the transaction has ended.
+    /// Fails if the transaction has ended, as after a commit or a rollback.
     pub fn new(transaction: Transaction, operation: Operation, changes: Changes) -> Result<Self> {
         Ok(Self {
             transaction: transaction.detach()?,
@@ -90,7 +90,8 @@ impl StagedWrite {
         self
     }
 
-    /// Returns the counts of rows and files. The fields that describe a commit are still empty.
+    /// Returns the counts of rows and files. The fields that `commit` fills in, such as `version`,
+    /// are still `None`.
     pub fn report(&self) -> &WriteReport {
         &self.report
     }

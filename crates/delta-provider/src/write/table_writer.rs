@@ -22,14 +22,17 @@ use super::rules::tracking_fields;
 use super::spill_buffer::{RowBuffer, SpilledRuns};
 use crate::error::Result;
 
-/// The memory limit of one writer in bytes, which applies even if the session has no limit.
+/// The memory limit of one writer in bytes, which applies even if the session's memory pool is
+/// unbounded.
 const MAX_MEMORY: usize = 512 * 1024 * 1024;
-/// The maximum size in bytes of the rows that are buffered in memory.
+/// Once the rows in the `waiting` buffer take more bytes than this, they are written to their files
+/// or spilled.
 const MAX_WAITING: usize = 64 * 1024 * 1024;
 
 const MAX_OPEN_FILES: usize = 32;
 
-/// When the buffer is drained, a partition with at least this many bytes in it gets an open file.
+/// When the buffer is drained, a partition with at least this many bytes in it gets an open file,
+/// if `MAX_OPEN_FILES` allows.
 const BYTES_TO_OPEN: usize = 1024 * 1024;
 
 /// How many files may be finished concurrently. Finishing a small file is mostly waiting for the
@@ -279,7 +282,8 @@ impl TableWriter {
             let is_large = rows.len() * waiting.bytes_per_row() >= BYTES_TO_OPEN;
             if is_large && self.open.len() >= MAX_OPEN_FILES && !self.open.contains_key(&partition)
             {
-                // With sorted input, an open partition that got no new rows is complete.
+                // Make room by closing the file of a partition that has no buffered rows. If the
+                // input is sorted by partition, that partition gets no more rows.
                 let idle =
                     self.open.keys().copied().find(|open| active.binary_search(open).is_err());
                 if let Some(idle) = idle {
@@ -298,8 +302,8 @@ impl TableWriter {
         self.spilled.add_run(&waiting, &rest)
     }
 
-    /// Returns whether the output is still so small that copied rows should be added to the same
-    /// files.
+    /// Returns whether this writer has written so little that it should also take the unchanged
+    /// rows of rewritten files, instead of leaving a small file of its own.
     pub(super) fn is_small(&self) -> bool {
         let open: usize = self.open.values().map(|file| file.memory() + file.size() as usize).sum();
         self.finishing.is_empty()
@@ -311,7 +315,8 @@ impl TableWriter {
     /// Completes all files.
     pub(super) async fn finish(mut self) -> Result<Vec<Written>> {
         let mut waiting = self.waiting.take_sorted();
-        // Spill the buffered rows too, so that their memory is free for the row groups.
+        // If some rows were spilled, spill the buffered rows too, so that their memory is free for
+        // encoding row groups.
         if !self.spilled.is_empty() {
             let rows: Vec<_> = waiting.partitions().flat_map(|(_, rows)| rows).copied().collect();
             self.spilled.add_run(&std::mem::take(&mut waiting), &rows)?;

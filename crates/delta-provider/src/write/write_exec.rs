@@ -109,7 +109,8 @@ impl ExecutionPlan for WriteExec {
         vec![self.input.output_ordering().cloned().map(Into::into)]
     }
 
-    /// More partitions would only mean more and smaller files.
+    /// Declines extra input partitions: each has its own writer, so they would only make more and
+    /// smaller files.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
     }

@@ -33,8 +33,8 @@ use crate::error::Result;
 use crate::write::data_file::size_of_values;
 use crate::write::spill_buffer::compact;
 
-/// A source chunk may use the memory limit divided by this number. A join holds two copies of its
-/// build side plus a hash table, and the writer needs memory too.
+/// A source chunk may use the memory pool's limit divided by this number. A join holds two copies
+/// of its build side plus a hash table, and the writer needs memory too.
 const CHUNKS_IN_MEMORY_LIMIT: usize = 8;
 const MAX_CHUNK: usize = 1024 * 1024 * 1024;
 
@@ -62,8 +62,9 @@ struct Key {
 
 impl Joins {
     pub(super) fn new(merge: Merge, values: Values, mut state: SessionState) -> Result<Self> {
-        // A chunk is already in memory, so use a single hash table at any size. With one per
-        // partition, the dynamic filter pushed into the scan costs more than the scan itself.
+        // A chunk is already in memory, so use a single hash table at any size. With a hash table
+        // for each partition, the dynamic filter pushed into the scan costs more than the scan
+        // itself.
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.hash_join_single_partition_threshold = usize::MAX;
         optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
@@ -287,8 +288,8 @@ impl Joins {
     }
 }
 
-/// Returns whether the min and max of `source` values also bound the equal `target` values. Floats
-/// are excluded because of NaN.
+/// Returns whether the two key types sort alike, so that a target key can match only if it lies
+/// between the min and max of the source keys. Floats are excluded because of NaN.
 fn orders_alike(source: &DataType, target: &DataType) -> bool {
     let is_exact = |data_type: &DataType| data_type.is_integer() || data_type.is_decimal();
     (is_exact(source) && is_exact(target))

@@ -95,7 +95,8 @@ impl Change {
         let inserted = count(&[When::NotMatched], true);
         let updated = count(&[When::Selected, When::Matched, When::NotMatchedBySource], true);
 
-        // Each metric has Spark's name for a DELETE or UPDATE, and then its name for a MERGE.
+        // Each entry of `shared` has a metric's name in Spark for a DELETE or UPDATE, its name for
+        // a MERGE, and its value.
         let files = FileCounts::of(&edits);
         let vectors = edits.vector_actions.len() as u64 / 2;
         let shared = [

@@ -39,8 +39,8 @@ struct Scans {
     /// The files of each scan, keyed by the number of the scan's first file.
     lists: BTreeMap<usize, FileList>,
     next_number: usize,
-    /// The canonical number of each file by path, which is the first of its numbers to be looked
-    /// up.
+    /// By path, the canonical number that identifies a file across scans. It is the first of the
+    /// file's numbers that was passed to `Target::canonical_number`.
     canonical: HashMap<String, usize>,
     /// The rows that later scans skip, by canonical file number.
     hidden: HashMap<usize, RoaringTreemap>,

@@ -96,7 +96,8 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    /// Groups rows by the zoneless timestamp partition values of the files that they come from.
+    /// Groups rows by the zoneless timestamp partition values of the files that they come from, so
+    /// that the writer can keep the original text of those values.
     fn by_local_times(&self, batch: RecordBatch) -> Result<Vec<(LocalTimes, RecordBatch)>> {
         let mut partitions = self.target.snapshot().schema().partition_fields();
         if !partitions.any(|field| *field.data_type() == delta_log::DataType::Timestamp) {

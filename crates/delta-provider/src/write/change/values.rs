@@ -174,8 +174,9 @@ impl Values {
                     Some((ident(CLAUSE).eq(lit(*number)), clause.row.as_ref()?[index].clone()))
                 })
                 .collect();
-            // Use CASE so that a value is computed only for the rows of its clause. That is
-            // unnecessary if all rows get the value, or if it is a plain column.
+            // Use CASE so that a value is computed only for the rows of its clause. CASE is
+            // unnecessary for an UPDATE, which has one clause, or if every clause that writes rows
+            // takes the value from the same column.
             columns.push(match values.first() {
                 None => null_of(field.data_type())?,
                 Some((_, first))
@@ -312,8 +313,8 @@ impl Composer<'_> {
                     .zip(members)
                     .flat_map(|(member, value)| [lit(member.name()), value]);
                 let built = conformed(named_struct(members.collect()), field, to, self.input)?;
-                // When `*` copies a NULL struct, the result is NULL too, unless the old struct has
-                // values to keep.
+                // When `*` copies a NULL struct, the result is NULL too, unless the target's old
+                // struct is not NULL: its fields that the source lacks must be kept.
                 let given = set
                     .first()
                     .and_then(|(rest, own)| own.parents.get(own.path.len() - rest.len() - 1));

@@ -38,8 +38,8 @@ use selection::{Candidate, Goal};
 pub struct DeltaOptimize {
     snapshot: Snapshot,
     goal: Goal,
-    /// Whether [`Self::purge`] was called after another goal was set. `purge` cannot return an
-    /// error, so the error is reported later.
+    /// Whether [`Self::purge`] was called after `zorder_by` or `full`, which it cannot be combined
+    /// with. `purge` cannot return an error, so the error is reported later.
     has_two_goals: bool,
     compiler: Arc<dyn SqlCompiler>,
     partitions: Option<String>,
@@ -52,7 +52,8 @@ pub struct DeltaOptimize {
 pub struct OptimizeEstimate {
     /// The number of files that would be rewritten.
     pub files: u64,
-    /// The number of small files among the files that would be rewritten.
+    /// How many of the files that would be rewritten are small, that is, below half of the target
+    /// file size.
     pub small_files: u64,
     /// The number of partitions that were considered.
     pub partitions: u64,
@@ -90,8 +91,8 @@ impl DeltaOptimize {
     ///
     /// # Errors
     ///
-    /// Fails if the table is clustered, another goal is set, or `columns` is empty or names a
-    /// column that cannot be used for file skipping.
+    /// Fails if the table is clustered, `zorder_by` or `purge` was already called, or `columns` is
+    /// empty or names a column that cannot be used for file skipping.
     pub fn zorder_by(self, columns: &[Vec<String>]) -> Result<Self> {
         match self.goal {
             Goal::Cluster { .. } => {
@@ -181,12 +182,13 @@ impl DeltaOptimize {
     }
 
     /// Estimates what would be rewritten, from the log alone. For a purge, this counts only the
-    /// files with deletion vectors.
+    /// files with deletion vectors, because finding dropped or widened columns means opening the
+    /// files.
     ///
     /// # Errors
     ///
-    /// Fails if a purge was combined with another goal, the partition predicate is invalid, or the
-    /// log cannot be read.
+    /// Fails if a purge was combined with `zorder_by` or `full`, the partition predicate is
+    /// invalid, or the log cannot be read.
     pub async fn estimate(&self) -> Result<OptimizeEstimate> {
         let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
         let (groups, partitions) = self.groups(&self.files(&rules).await?)?;
@@ -211,7 +213,8 @@ impl DeltaOptimize {
     ///
     /// # Errors
     ///
-    /// Fails if a purge was combined with another goal, or a file cannot be read or written.
+    /// Fails if a purge was combined with `zorder_by` or `full`, or a file cannot be read or
+    /// written.
     pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
         let job = Arc::new(Job {
             transaction: Transaction::new(&self.snapshot)?,

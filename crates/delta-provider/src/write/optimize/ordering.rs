@@ -27,8 +27,8 @@ const ROWS_PER_BATCH: usize = 8192;
 /// The assumed size of a row in a file without statistics.
 const BYTES_PER_ROW: u64 = 32;
 
-/// Rewrites `group` in key order. Returns the new files, and whether they count as filled to the
-/// target size.
+/// Rewrites `group` in key order. Returns the new files, and whether to tag them as filled to the
+/// target size, so that a later OPTIMIZE does not treat them as small.
 pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<(Vec<FileAction>, bool)> {
     let bytes: u64 = group.iter().map(|file| file.bytes).sum();
     let rows: u64 = group.iter().map(|file| file.rows.unwrap_or(file.bytes / BYTES_PER_ROW)).sum();

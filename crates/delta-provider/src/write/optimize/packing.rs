@@ -8,7 +8,8 @@ use super::Work;
 use super::selection::{Candidate, in_runs};
 use crate::error::{Error, Result};
 
-/// How many bytes of files each task reads ahead while the writer consumes earlier rows.
+/// Each read task is given consecutive files that total about this many bytes. The tasks read ahead
+/// while the writer consumes earlier rows.
 const BYTES_PER_READER: u64 = 2 * 1024 * 1024;
 const BATCHES_AHEAD: usize = 8;
 

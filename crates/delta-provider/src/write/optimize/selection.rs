@@ -7,7 +7,7 @@ use delta_log::{ColumnStats, FileList, Layout, LocalTimes, Snapshot, format_part
 use crate::error::Result;
 use crate::write::data_file::PartitionValues;
 
-/// A file with a greater share of deleted rows is rewritten. This is Spark's default.
+/// A file is rewritten if more than this fraction of its rows is deleted. This is Spark's default.
 const MAX_DELETED: f64 = 0.05;
 
 /// The number of small files in a partition that triggers auto compaction. This is Spark's default.
@@ -84,8 +84,8 @@ pub(super) fn by_partition(
             bytes: (file.size() as f64 * (1.0 - deleted)) as u64,
             rows: stored
                 .map(|rows| rows.saturating_sub(file.deleted_rows()).max(0).cast_unsigned()),
-            // A writer can only estimate a file's size, so a file that it tagged as filled to the
-            // target never counts as small.
+            // OPTIMIZE can only estimate a file's size while writing it. So a file that it tagged
+            // as filled to at least the current target size does not count as small.
             is_small: file.size() < target / 2 && layout.filled_to < Some(target),
             has_vector: file.deletion_vector().is_some(),
             needs_rewrite: lack_statistics[index] || deleted > MAX_DELETED,

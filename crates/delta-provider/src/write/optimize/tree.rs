@@ -134,8 +134,9 @@ struct Builder<'a> {
     tree: &'a mut Tree,
     keys: Vec<Rows>,
     ranks: Vec<Vec<(u32, u32)>>,
-    /// For each key column, a score of how much file skipping the splits so far give it. The
-    /// candidate with the lowest score is split next.
+    /// For each key column, a score of how much file skipping the splits so far give it. Of the
+    /// columns with a wide enough range (see `NEARLY_WIDEST`), the one with the lowest score is
+    /// split next.
     gains: Vec<f64>,
     cells_per_file: usize,
     cells: u32,
