@@ -146,7 +146,7 @@ async fn names(
             names
         }
         [.., last] => {
-            // A name or a value can only be followed by a keyword or an operator.
+            // After a name or a value comes a keyword or an operator, so suggest only keywords.
             let is_after_value =
                 !matches!(last.kind, TokenKind::Keyword | TokenKind::Symbol) || last.text == ")";
             if is_after_value {

@@ -10,8 +10,9 @@ use futures::future::{Either, select};
 
 /// Runs `work` until it ends or `progress` is cancelled. A panic in it becomes an error.
 ///
-/// Once a commit has been started, the work is left to end by itself, since only it can tell whether the
-/// commit has landed. It starts no further commit, and stops at its next file.
+/// If `work` has already attempted a commit, cancellation waits for `work` to end, because only
+/// `work` can tell whether the commit succeeded. It then starts no further commit, and stops at its
+/// next file.
 pub(crate) async fn interruptible<T>(
     progress: &Progress,
     work: impl Future<Output = Result<T>>,

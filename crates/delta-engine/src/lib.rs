@@ -38,8 +38,8 @@ pub use output::{Output, Report, Rows};
 pub use session::{STACK_SIZE, Session, SessionBuilder};
 pub use state::Engine;
 
-/// The steps of a statement, for the crates of this project that build on the engine. They may change in
-/// any release.
+/// The functions and types with which this project's other crates plan and run a statement step by
+/// step. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::bind::{Binder, BoundQuery, SparkCompiler};

@@ -113,8 +113,8 @@ impl fmt::Debug for Rows {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Report {
-    /// The number of inserted rows. For DELETE, UPDATE, MERGE and TRUNCATE, it also includes
-    /// updated and deleted rows.
+    /// The number of rows that the statement inserted, or that COPY TO exported. For DELETE,
+    /// UPDATE, MERGE, TRUNCATE and ERASE, it also includes updated and deleted rows.
     pub rows: u64,
     /// The version that was committed, if any.
     pub version: Option<u64>,

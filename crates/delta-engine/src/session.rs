@@ -19,15 +19,18 @@ use crate::interrupt::interruptible;
 use crate::output::Output;
 use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementContext};
 
-/// The stack that threads need for the most deeply nested statement that is accepted.
+/// The stack size, in bytes, that a thread needs to run the most deeply nested statement that the
+/// parser accepts.
 ///
-/// Most recursion over plans grows the stack by itself. sqlparser's over an expression does not, and takes
-/// about 30 MiB in a debug build for the 1,000 operators that an expression may have.
+/// Most recursion over plans grows the stack on demand. sqlparser's recursion over an expression
+/// does not, and takes about 30 MiB in a debug build for the 1,000 operators that an expression may
+/// have.
 pub const STACK_SIZE: usize = 64 * 1024 * 1024;
 
 /// Runs one user's statements against a warehouse, one after another.
 ///
-/// Each statement sees the newest version of every table, and one version throughout.
+/// A statement reads the newest version of each table unless it asks for an older one. All of its
+/// queries see the same snapshot of a table.
 #[derive(Debug)]
 pub struct Session {
     data: SessionData,
@@ -43,33 +46,37 @@ pub struct SessionBuilder {
 }
 
 impl SessionBuilder {
-    /// Limits the bytes that sorts, joins, aggregates and writers hold. Those that can, spill.
+    /// Limits the memory, in bytes, that sorts, joins, aggregates and writers hold together.
+    /// Operators that support spilling write to disk when they reach the limit.
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.engine.memory_limit = Some(bytes);
         self
     }
 
-    /// Sets how many ways a query is split. The default is the number of cores.
+    /// Sets the number of partitions that a query runs in parallel (DataFusion's
+    /// `target_partitions`). The default is the number of cores.
     pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
         self.engine.threads = Some(threads);
         self
     }
 
-    /// Makes `:name` stand for a value in every statement. It is text, as if it stood in quotes, and a
-    /// number where only one can stand. It never becomes SQL.
+    /// Defines the variable `:name` for every statement. The value is substituted as a string
+    /// literal, or as a number where the syntax needs one. It is never parsed as SQL.
     pub fn with_variable(mut self, name: &str, value: impl Into<String>) -> Self {
         self.variables.insert(name.to_lowercase(), value.into());
         self
     }
 
-    /// See `delta_cluster::Cluster::attach`.
+    /// Makes the engine run parts of its plans on workers, through `distributor`. See
+    /// `delta_cluster::Cluster::attach`.
     #[doc(hidden)]
     pub fn with_distributor(mut self, distributor: Arc<dyn Distributor>) -> Self {
         self.engine.distributor = Some(distributor);
         self
     }
 
-    /// Runs plans as they are written, on one partition. Tests compare results with such a session's.
+    /// Turns off optimizations and runs plans on one partition. Tests use such a session as the
+    /// reference for the results of optimized plans.
     #[doc(hidden)]
     pub fn without_optimizations(mut self) -> Self {
         self.engine.skips_optimizations = true;
@@ -87,8 +94,8 @@ impl SessionBuilder {
 }
 
 impl Engine {
-    /// Starts another session on this engine. It has the default settings, and no credentials but those of
-    /// the environment.
+    /// Starts another session on this engine, with the default settings. Its only credentials are
+    /// those from the environment.
     ///
     /// # Errors
     /// If the warehouse is a file, a malformed URL, or a path that is not UTF-8.
@@ -98,7 +105,8 @@ impl Engine {
 }
 
 impl Session {
-    /// Starts a session on the warehouse at a path or URL. Its folder is made at the first write.
+    /// Returns a builder for a session on the warehouse at a path or URL. The warehouse's folder is
+    /// created on the first write.
     pub fn builder(warehouse: impl Into<PathBuf>) -> SessionBuilder {
         SessionBuilder {
             warehouse: warehouse.into(),
@@ -107,23 +115,26 @@ impl Session {
         }
     }
 
-    /// The engine, on which [further sessions](Engine::session) can share this one's memory and caches.
+    /// Returns this session's engine, on which [further sessions](Engine::session) can share its
+    /// memory pool and snapshot cache.
     pub fn engine(&self) -> &Engine {
         &self.data.engine
     }
 
-    /// Runs one statement. [`crate::Script`] splits text that has several.
+    /// Runs one statement. Use [`crate::Script`] to split a text that has several statements.
     ///
     /// # Errors
-    /// If the statement fails. The error's class says why, and its span where.
+    /// If the statement fails. The error's class gives the kind of failure, and its span, if any,
+    /// the position in `sql`.
     pub async fn execute(&mut self, sql: &str) -> Result<Output> {
         self.execute_with_progress(sql, Progress::default()).await
     }
 
-    /// Runs one statement, which another thread can follow and cancel through a clone of `progress`.
+    /// Runs one statement. Another thread can monitor or cancel it through a clone of `progress`.
     ///
     /// After [`Progress::cancel`], this future and the rows of a query fail with
-    /// [`ErrorClass::StatementCancelled`](crate::ErrorClass). A commit that is under way is completed first.
+    /// [`ErrorClass::StatementCancelled`](crate::ErrorClass). A commit that is under way is
+    /// completed first.
     ///
     /// # Errors
     /// If the statement fails or is cancelled.
@@ -131,7 +142,8 @@ impl Session {
         self.run(sql, progress).await
     }
 
-    /// The future is boxed so that the commands are compiled once, here, and not in each crate that awaits it.
+    /// Parses and runs one statement. The future is boxed so that the commands are compiled once,
+    /// here, and not in each crate that awaits it.
     fn run<'a>(&'a mut self, sql: &'a str, progress: Progress) -> BoxFuture<'a, Result<Output>> {
         let statement = async move {
             let context = self.begin_statement(progress);
@@ -153,7 +165,8 @@ impl Session {
         StatementContext::new(&self.data, progress)
     }
 
-    /// Whether a statement only reads, so that it can be repeated.
+    /// Returns whether `sql` only reads, and so is safe to repeat. Returns false if it does not
+    /// parse.
     pub fn is_query(&self, sql: &str) -> bool {
         use Statement::{Explain, Inspect, Query};
         match self.data.parse(sql).map(|parsed| parsed.statement) {
@@ -162,8 +175,8 @@ impl Session {
         }
     }
 
-    /// Returns the warning that a person should agree to before a statement runs, if the statement destroys
-    /// data for good. Nothing is changed.
+    /// Returns a warning for the user to confirm if `sql` is an ERASE, which destroys data for
+    /// good. Returns `None` for a dry run and for any other statement. Does not run the statement.
     ///
     /// # Errors
     /// If the statement needs a warning and would fail.
@@ -176,20 +189,23 @@ impl Session {
         }
     }
 
-    /// Boxed for the same reason as [`Self::run`].
+    /// Returns the warning for an ERASE statement. The future is boxed so that it is compiled once,
+    /// here, and not in each crate that awaits it.
     fn erase_warning<'a>(&self, rows: &'a ChangeRows) -> BoxFuture<'a, Result<String>> {
         let context = self.begin_statement(Progress::default());
         async move { commands::erase_warning(&context, rows).await }.boxed()
     }
 
-    /// Returns a session on the same engine that starts with this one's schema, settings, credentials and
-    /// temporary views. A later change to either session does not reach the other.
+    /// Returns a session on the same engine that starts with this session's default schema,
+    /// settings, credentials and temporary views. Changing these later in one session does not
+    /// affect the other.
     #[must_use]
     pub fn fork(&self) -> Self {
         Self { data: self.data.clone() }
     }
 
-    /// Returns a compiler with Spark's meaning of SQL, for [`delta_provider::DeltaWrite::with_compiler`].
+    /// Returns a compiler that evaluates constraints and generated columns with Spark's semantics,
+    /// for [`delta_provider::DeltaWrite::with_compiler`].
     pub fn compiler(&self) -> Arc<dyn SqlCompiler> {
         Arc::new(SparkCompiler::new(self.data.state.as_ref().clone()))
     }

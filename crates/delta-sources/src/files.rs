@@ -35,7 +35,8 @@ pub async fn stream_files(
     let existing = flow.existing.as_ref().filter(|_| !flow.is_from_scratch);
     let absolute = std::path::absolute(path).ok().filter(|_| !path.contains("://"));
     let location = hash(&absolute.map_or(path.to_owned(), |path| path.display().to_string()));
-    // A folder that was merely moved still contains files that are recognized as already loaded.
+    // Fail if `path` now resolves to another folder, whose files would all count as new. If some of
+    // its files are recognized as loaded, the folder was merely moved, which is allowed.
     let old_location = existing.and_then(|table| table.metadata().properties.get(&location_key));
     if old_location.is_some_and(|old| old != location) && load_check.skipped == 0 {
         return Err(Error::invalid(format!(

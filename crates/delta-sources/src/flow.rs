@@ -18,8 +18,9 @@ use crate::stored::RESCUED;
 /// The advice in errors that a full refresh resolves.
 pub(crate) const REFRESH: &str = "Run the pipeline with --full-refresh";
 
-/// The loader name and source id of a special load record, whose position is the version of the
-/// target table that a flow last committed.
+/// The name under which a flow's commit stores the version that it creates in the target table, so
+/// that `FlowState::is_edited` can detect later changes by other writers. It serves as both the
+/// loader name and the source id of a `LoadRecord`.
 const OWN_VERSION: &str = "own version";
 
 /// The state of a flow, which is a query that feeds a target table, during one update of that
@@ -44,8 +45,8 @@ pub struct FlowState {
     /// Whether streams of CSV and JSON files get the [`RESCUED`] column, for values that do not fit
     /// the schema.
     pub rescues: bool,
-    /// How the query uses and renames columns, which determines the target types of the files'
-    /// columns.
+    /// How the query uses and renames the columns of its input files, which decides which of them
+    /// are parsed as the type of a column in the target table.
     pub targets: Targets,
     /// Whether any stream has new input.
     pub has_new_input: bool,

@@ -19,7 +19,8 @@ use crate::warehouse::Warehouse;
 
 /// The table property that holds the source version at which a stream resumes after the saved rows.
 const NEXT: &str = "pipeline.next";
-/// The table property that describes the first removed commit that updated or deleted rows.
+/// The table property that describes the first commit which updated or deleted rows, among the
+/// unread commits that ERASE removed from the source.
 const CHANGE: &str = "pipeline.change";
 
 /// A table of rows that ERASE saved for streams that had not read them yet.
@@ -127,8 +128,8 @@ impl Unread {
         Ok(())
     }
 
-    /// Describes the first removed commit that updated or deleted rows, if any. Such a commit fails
-    /// a stream that does not set `skipChangeCommits`.
+    /// Describes the first commit which updated or deleted rows, among the unread commits that
+    /// ERASE removed. Such a commit fails a stream that does not set `skipChangeCommits`.
     pub fn change(&self) -> Option<&str> {
         self.table.metadata().properties.get(CHANGE)
     }

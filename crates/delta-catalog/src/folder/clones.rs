@@ -45,8 +45,9 @@ pub(super) async fn of_each(
     Ok(clones)
 }
 
-/// Records a clone that was created at a path, if the source is a catalog table or either table is
-/// inside the warehouse. Does nothing if the warehouse folder is itself a table.
+/// Records a clone that was created at a path, if the source was given by its catalog name or
+/// either table is inside the warehouse. Does nothing if the warehouse folder is itself a table,
+/// since nothing may be created in such a folder.
 pub(super) async fn note_unnamed(
     catalog: &FolderCatalog,
     clone: &TableStore,

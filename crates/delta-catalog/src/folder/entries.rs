@@ -12,7 +12,8 @@ use crate::object::View;
 
 const FOLDER: &str = "_catalog";
 
-/// The newest format. An entry is written in the oldest format that can express it.
+/// The newest format version of entry files that this release can read. An entry is written in the
+/// oldest format that can express it, so that older releases can still read it.
 const FORMAT_VERSION: u64 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,8 +26,8 @@ pub(super) enum Entry {
         location: String,
     },
     View(View),
-    /// Marks the folder of this name as not being a managed table, because it is or was an external
-    /// table's LOCATION.
+    /// Marks the folder with the entry's name as not being a managed table, because it is or was an
+    /// external table's LOCATION.
     Unowned,
 }
 

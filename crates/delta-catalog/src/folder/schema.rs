@@ -114,7 +114,8 @@ impl Schema {
             .collect();
         let lookups = futures::stream::iter(folders).map(|folder| async move {
             match self.managed(folder.clone()).await {
-                // A local warehouse may hold folders of other users, such as `lost+found`.
+                // Skip folders that cannot be read, because a local warehouse may hold folders of
+                // other users, such as `lost+found`.
                 Err(error)
                     if self.folder.is_local()
                         && error.class() == ErrorClass::StorageAccessDenied =>
@@ -191,7 +192,8 @@ impl Schema {
     pub(super) async fn unregister(&self, name: &str) -> Result<()> {
         let file = self.entry_file(name)?;
         match self.find_folder(name).await? {
-            // Without a marker, the folder would become a managed table, whose files DROP deletes.
+            // A table's folder has this name. Without the `Unowned` marker, it would become a
+            // managed table, whose files DROP deletes.
             Some(_) => file.replace(&Entry::Unowned).await,
             None => file.delete().await,
         }

@@ -29,7 +29,8 @@ pub(super) fn rewrite(function: &mut Function) -> bool {
             function.name = named("array_agg");
             false
         }
-        // The templates of these functions use ORDER BY, which a window call cannot have.
+        // `delta_spark` expands these functions to an aggregate with ORDER BY among its arguments,
+        // which a call with OVER cannot have.
         "max_by" | "min_by" => function.over.is_some(),
         _ => false,
     }

@@ -98,7 +98,8 @@ impl Visitor for Checker<'_> {
             having: _,
             named_window: _,
             qualify: _,
-            // The following fields only record how the text was written. Hints are comments.
+            // The following fields only record how the text was written. Optimizer hints are SQL
+            // comments, so they may be ignored.
             select_token: _,
             optimizer_hints: _,
             top_before_distinct: _,
@@ -204,8 +205,8 @@ impl Visitor for Checker<'_> {
                 .at(Place::Function(name.to_string())),
             );
         }
-        // With OVER, DataFusion does not treat these functions as aggregates, and would ignore
-        // DISTINCT and FILTER.
+        // With OVER, DataFusion runs window functions and `first`, `last` and `any_value` as
+        // non-aggregates, and would ignore DISTINCT and FILTER on them.
         let picks_one_row = over.is_some()
             && (self.state.window_functions().contains_key(&name)
                 || ["first", "last", "any_value"].contains(&name.as_str()));

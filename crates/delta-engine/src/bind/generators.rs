@@ -15,7 +15,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_spark::{NAMED_CAST, call, text_literal};
 
-/// The prefix of a marker's label. The label becomes part of the exploded column's name.
+/// The prefix of the label that `mark` attaches to an `explode` argument. The label becomes part of
+/// the exploded column's name, by which `split_unnests` finds the column.
 const EXPLODE: &str = "\0explode";
 
 /// Wraps the arguments of `explode` in marker calls, in each select list that has several `explode`

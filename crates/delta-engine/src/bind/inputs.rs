@@ -35,8 +35,8 @@ impl Inputs {
     }
 }
 
-/// Part of every fingerprint. Raise it when a release corrects query results, so that each
-/// materialized view is recomputed once.
+/// A version number that is hashed into every materialized view's fingerprint. Raise it when a
+/// release corrects query results, so that each materialized view is recomputed once.
 const RESULTS_VERSION: &str = "2";
 
 pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
@@ -67,7 +67,7 @@ impl Binder<'_> {
     }
 
     /// Returns the pinned snapshots by table id, except that of the table that the pipeline flow
-    /// writes.
+    /// writes. Copies of a table's folder share an id, so a repeated id gets `+` appended.
     fn sources(&self) -> BTreeMap<String, &Snapshot> {
         let own =
             self.flow.as_ref().and_then(|flow| flow.existing.as_ref()).map(|own| own.table().url());

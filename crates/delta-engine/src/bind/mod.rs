@@ -100,7 +100,8 @@ pub struct Binder<'a> {
     collated: collations::Collated,
     /// Plans that the statement's queries can read as tables, under names that a user cannot type.
     pub provided: HashMap<String, LogicalPlan>,
-    /// Whether the rows come from plain files, whose column names may need column mapping.
+    /// Whether the statement reads plain files. If so, a write that creates columns turns on column
+    /// mapping when their names need it.
     pub has_read_files: bool,
     /// What the queries depend on, apart from the newest versions of tables.
     pub inputs: Inputs,
@@ -247,7 +248,7 @@ fn plan_query(
     Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names, naming), plan })
 }
 
-/// Renames the columns of `table` whose names the query already has in another letter case.
+/// Renames the columns of `table` to the letter case that `resolver` has chosen for their names.
 fn with_resolved_names(table: &LogicalPlan, resolver: &mut NameResolver) -> Result<LogicalPlan> {
     let columns: Vec<(Column, String)> = table
         .schema()

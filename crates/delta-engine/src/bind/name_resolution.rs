@@ -27,7 +27,8 @@ impl NameResolver {
     fn idents<'a>(&mut self, idents: impl IntoIterator<Item = &'a mut Ident>) {
         for ident in idents {
             ident.value = self.resolve(&ident.value);
-            // DataFusion lowercases some unquoted names regardless of its settings.
+            // Quote the name, because DataFusion lowercases some unquoted names regardless of its
+            // settings.
             ident.quote_style = Some('`');
         }
     }

@@ -190,7 +190,8 @@ fn make_unique(select: &mut Select, sources: &[Source], renames_clashes: bool) {
         let is_copy = taken.get(&name.to_lowercase()).map(|first| is_same_column(first, expr));
         taken.entry(name.to_lowercase()).or_insert_with(|| expr.clone());
         if is_copy == Some(true) || (is_copy.is_some() && renames_clashes) {
-            // `taken` includes the numbered names from subqueries, so this number is unused.
+            // `taken` also counts the numbered names that `*` brings in from subqueries, so adding
+            // its size gives a number that is not in use yet.
             let number = taken.len() + position;
             let clash = if is_copy == Some(true) { "" } else { CLASH };
             *item = aliased(expr, format!("{name}{REPEAT}{number}{clash}"));
@@ -217,7 +218,8 @@ fn is_column(parts: &[Ident], sources: &[Source]) -> bool {
 /// DataFusion would recompute the key from columns that DISTINCT or an alias has hidden. The
 /// parentheses distinguish the replacement from a name that the user wrote, which may be ambiguous.
 fn refer_to_result(key: &mut Expr, select: &Select, state: &SessionState) {
-    // A number is a column position, and a bare name resolves to an alias before a column.
+    // Leave a number, which is a column position, and any key that may refer to a select alias.
+    // Such a key does not mean the same as an equal expression in the select list.
     if matches!(key, Expr::Value(_) | Expr::Identifier(_)) || uses_an_item(key, select, state) {
         return;
     }

@@ -60,9 +60,9 @@ pub(super) fn resolve(
     })
 }
 
-/// Handles a bare name that two tables of a subquery have as a column, which DataFusion would
-/// resolve to an outer query's column. Returns the table that the select list qualifies the name
-/// with, and fails if the select list does not decide the name.
+/// Resolves a bare name that is a column of two tables in a subquery, since DataFusion would
+/// silently pick an outer query's column. Returns `t` if the select list has `t.name`, and `None`
+/// if the name needs no qualifier. Fails if the name stays ambiguous.
 fn table_of_shared<'a>(name: &Ident, levels: Levels<'a>) -> Result<Option<&'a Ident>> {
     let has_column =
         |source: &&Source| source.columns.iter().any(|own| same_name(own, &name.value));
@@ -107,7 +107,8 @@ fn split(expr: &Expr) -> (Vec<Ident>, &[AccessExpr]) {
 }
 
 struct Reference {
-    /// How many parts of the path name the column.
+    /// How many leading parts of the path name the column: 1 for `column`, and 2 for
+    /// `table.column`. The remaining parts are fields.
     length: usize,
     is_ambiguous: bool,
 }

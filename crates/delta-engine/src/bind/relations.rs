@@ -128,7 +128,9 @@ impl Extractor {
             (None, Ok(position)) if is_embedded => Relation::Embedded(position),
             (None, _) if is_cte => return Ok(()),
             (None, _) => {
-                // A table in `Binder::provided` has an internal name, so its alias is its real
+                // Record the schema of a table without an alias, so that `schema.t.column`
+                // resolves. The target of a DELETE, UPDATE or MERGE counts as one if it has a
+                // schema: its name is internal (it starts with NUL), and its alias is the real
                 // name.
                 if let TableName::Named { schema, name } = &table
                     && (alias.is_none() || (name.starts_with('\0') && schema.is_some()))

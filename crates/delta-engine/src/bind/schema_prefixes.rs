@@ -52,7 +52,8 @@ struct Names<'a> {
     /// Each table's alias, with the table's schema if the alias is just the table's name.
     tables: HashSet<(String, Option<String>)>,
     columns: HashSet<String>,
-    /// The aliases that are referenced with a schema prefix. `bare` has those referenced without.
+    /// The table names that the query uses as `schema.t.column`. `bare` has the names that it uses
+    /// as `t.column`.
     prefixed: HashSet<String>,
     bare: HashSet<String>,
     pass: Pass,

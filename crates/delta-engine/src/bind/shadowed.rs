@@ -163,8 +163,9 @@ impl Renamer<'_> {
             let is_ambiguous =
                 keys.iter().any(|key| !is_an_item(key) && has_part(&key.expr, is_bare))
                     && names.iter().filter(|other| matches_name(other, &name)).count() > 1;
-            // DataFusion matches sort keys against the select expressions, in which the name means
-            // the table's column.
+            // Whether another select item uses the table's column of this name. DataFusion matches
+            // sort keys against the select expressions, so it could confuse that column with the
+            // alias.
             let is_shared = uses.get(&name.to_lowercase()).copied().unwrap_or_default()
                 > usize::from(has_part(expr, is_bare));
             let is_computed_with = |key: &OrderByExpr| {
@@ -198,8 +199,8 @@ impl Renamer<'_> {
 impl VisitorMut for Renamer<'_> {
     type Break = Error;
 
-    /// Renames items before the subqueries are visited, while those still have their original
-    /// column names.
+    /// Renames the query's shadowing select items. This happens before its subqueries are visited,
+    /// while they still have their original column names.
     fn pre_visit_query(&mut self, query: &mut Query) -> VisitControl {
         for definition in query.with.iter().flat_map(|with| &with.cte_tables) {
             self.scopes.define(&definition.alias, &definition.query.body);

@@ -20,7 +20,8 @@ use super::shadowed::restore_items;
 
 #[derive(Debug, Default)]
 pub(super) struct SubqueryColumns {
-    /// Set while a relation is delegated to DataFusion, which first calls this planner again.
+    /// Set when this planner hands a relation back to DataFusion. DataFusion then calls this
+    /// planner again for the same relation, and the flag makes that call decline it.
     is_delegating: AtomicBool,
 }
 

@@ -217,7 +217,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         Expr::UnaryOp { op: UnaryOperator::BangNot, expr } => {
             Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(take(expr)) }
         }
-        // DataFusion refuses to negate unsigned values, such as lengths before the type analysis.
+        // Hide the operand's type in a `NAMED_CAST` marker. DataFusion refuses to negate an
+        // unsigned value, and lengths are unsigned until Spark's type rules are applied.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
             if !matches!(**operand, Expr::Value(_) | Expr::Interval(_)) =>
         {
@@ -239,7 +240,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
         | Expr::Floor { expr, field: CeilFloorKind::Scale(_) } => {
             return Err(Error::unsupported(format!("rounding `{expr}` up or down to a scale")));
         }
-        // DataFusion would convert the timestamp to nanoseconds, which overflow in the year 2262.
+        // DataFusion's AT TIME ZONE would convert the timestamp to nanoseconds, which overflow in
+        // the year 2262.
         Expr::AtTimeZone { timestamp, time_zone } => {
             let instant = cast(take(timestamp), DataType::Timestamp(None, TimezoneInfo::None));
             call("from_utc_timestamp", vec![instant, take(time_zone)])
@@ -266,7 +268,8 @@ fn rewrite_expr(expr: &mut Expr) -> Result<()> {
                 vec![take(expr), delta_spark::text_literal(name.as_str()[..16].to_owned())],
             )
         }
-        // The subquery of ANY or ALL is not a scalar, so undo the wrapping of the previous arm.
+        // The subquery of ANY or ALL is not a scalar, so remove the `NAMED_CAST` marker that the
+        // previous arm put around it.
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
             if let Some(rows) = named_subquery(right) {
                 **right = rows;

@@ -27,7 +27,8 @@ pub(super) fn rewrite(select: &mut Select, scopes: &Scopes) -> Result<Vec<Named>
         .map(|table| joiner.join(table))
         .collect::<Result<Vec<_>>>()?
         .concat();
-    // A key whose name is also a column of another table stays ambiguous.
+    // Treat a name as a merged key only if no other column in FROM has that name. Otherwise a
+    // reference to it must stay ambiguous.
     let is_key = |column: &&Named| {
         joiner.keys.iter().any(|key| same_name(key, &column.name))
             && columns.iter().filter(|other| same_name(&other.name, &column.name)).count() == 1

@@ -66,7 +66,8 @@ impl Binder<'_> {
     ) -> Result<Vec<String>> {
         let context = self.context;
         let mut names = Vec::new();
-        // Only `query` still has the double quotes to check, and `text` decides the column names.
+        // Bind both forms. Only `query` can reveal a double-quoted string that is also a column's
+        // name, and the stored `text`, bound last, decides the column names.
         for query in [query, parse(text, Quotes::StoredNames)?] {
             self.views = Expansion::default();
             let bound = self

@@ -20,7 +20,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use delta_spark::{NAMED_CAST, call, text_literal};
 
-/// The prefix of a marker's label. The label is also the name of the computed column.
+/// The prefix of the label that `mark` attaches to a volatile select item. The label is also the
+/// name of the column that computes the item.
 const LABEL_PREFIX: &str = "\0draw";
 
 /// Wraps the aliased volatile items of each SELECT that has HAVING or QUALIFY in a marker call.

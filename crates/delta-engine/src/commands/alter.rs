@@ -176,7 +176,8 @@ fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -
     .is_some()
 }
 
-/// Returns whether `change` has anything to do. IF EXISTS and IF NOT EXISTS skip the others.
+/// Returns false if IF EXISTS or IF NOT EXISTS should skip `change`, because what it drops is
+/// absent or the column that it adds exists.
 fn applies(change: &TableChange, table: &TableState) -> bool {
     match change {
         TableChange::DropConstraint(name) => {

@@ -229,8 +229,8 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Casts an assigned value as INSERT would, but matches struct fields by name if they have
-    /// explicit names.
+    /// Casts an assigned value to its column's type, as INSERT would. Struct fields are matched by
+    /// name, or by position if they have only automatic names such as `col1`.
     fn typed(&self, mut assignment: Assignment, input: &DFSchema) -> Result<Assignment> {
         let mut fields = self.schema.fields();
         let mut found = None;
@@ -477,8 +477,8 @@ impl VisitorMut for Qualifier<'_> {
             ast::Expr::Lambda(lambda) => {
                 self.parameters.truncate(self.parameters.len() - lambda.params.len())
             }
-            // Undo wrong qualification: the names in an access chain are fields, and its root may
-            // be a table.
+            // The names inside this expression have already been qualified as if they were columns.
+            // Undo that for the fields after a dot, and for a root that is a table's alias.
             ast::Expr::CompoundFieldAccess { root, access_chain } => {
                 if matches!(&**root, ast::Expr::CompoundIdentifier(path) if path.last().is_some_and(is_table))
                     && matches!(access_chain.first(), Some(ast::AccessExpr::Dot(_)))

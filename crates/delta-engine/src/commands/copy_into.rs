@@ -17,7 +17,8 @@ use crate::state::settings::{self, AUTO_MERGE};
 /// The loader name under which all COPY INTO statements on a table record their loaded files.
 const LOADER: &str = "COPY INTO";
 
-/// How often a load is attempted. Each conflict means that a concurrent load has committed.
+/// The most attempts that one COPY INTO makes. It starts over when its commit conflicts, as when a
+/// concurrent load has committed first.
 const MAX_ATTEMPTS: usize = 20;
 
 pub(super) async fn run(context: &StatementContext, copy: &CopyInto) -> Result<Report> {

@@ -85,7 +85,8 @@ pub(super) async fn upgrade_uniform(
     let (snapshot, files) = purge(context, &snapshot.refresh().await?).await?;
     let last = setting(&snapshot, &[("delta.universalFormat.enabledFormats", "iceberg")])?;
     let committed = last.commit(&operation, &none).await?;
-    // A second run has nothing to commit, and may still have to write the metadata.
+    // If UniForm was on already, nothing was committed and so no hook ran. An interrupted earlier
+    // run may still have left the Iceberg metadata unwritten.
     if committed.is_none() {
         snapshot.catch_up_hooks().await?;
     }

@@ -24,7 +24,7 @@ const MAX_COMMITS: u64 = 100;
 const MANY_PARTITIONS: u64 = 100;
 const PARTITIONS_PER_FILE: u64 = 16;
 
-/// The number of files that are sampled to estimate how much clustering key ranges overlap.
+/// The most files that are sampled to estimate how much clustering key ranges overlap.
 const OVERLAP_SAMPLE: usize = 256;
 
 pub(super) async fn describe(

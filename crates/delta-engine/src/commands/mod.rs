@@ -44,7 +44,8 @@ pub fn new_binder(context: &StatementContext) -> Binder<'_> {
     Binder::new(context, embedded)
 }
 
-/// Runs a statement. Only SET, USE, DROP and temporary views change `session`.
+/// Runs a statement. `session` is changed only by SET, RESET, USE, DROP SCHEMA, and creating or
+/// dropping a temporary view.
 pub(crate) async fn run(
     context: &StatementContext,
     session: &mut SessionData,

@@ -26,7 +26,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<O
     let latest =
         if is_dry_run { binder.snapshot(&table).await? } else { binder.writable(&table).await? };
     let old = match version {
-        // Unlike in a query, a timestamp after the last commit selects that commit.
+        // RESTORE takes a timestamp after the last commit to mean that commit, which a query's
+        // TIMESTAMP AS OF does not.
         TableVersion::TimestampAsOf(time) => {
             let time = binder.constant(time, &embedded).await?;
             Snapshot::at_version(latest.table(), latest.version_at(binder.instant(&time)?).await?)

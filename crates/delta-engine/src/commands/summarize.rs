@@ -81,8 +81,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let summaries =
         names.iter().zip(&fields).zip(texts[1..].as_chunks().0).map(|((name, field), summary)| {
             let [min, max, unique, numbers @ .., present]: &[_; 9] = summary;
-            // Round to six significant digits, or large numbers to two decimals. That is more
-            // precise than the estimates, and keeps the output narrow.
+            // Round to six significant digits, or to two decimals from 100,000 on. That keeps the
+            // output narrow, and is still more precise than the approximate percentiles.
             let rounded = |text: &Option<String>| {
                 let number = text.as_deref()?.parse::<f64>().ok()?;
                 if number.abs() >= 1e5 {

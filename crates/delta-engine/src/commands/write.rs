@@ -55,8 +55,9 @@ pub(super) enum Kind {
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     let is_versioned = matches!(settings::app_version(&binder.context.session), Ok(Some(_)));
-    // A pipeline flow resumes where it stopped, so its write is never a retry and needs no
-    // fingerprint.
+    // The statement's text is part of the fingerprint that tells a retry from a different write
+    // with the same `txnVersion`. A pipeline flow resumes where it stopped, so its write is never a
+    // retry and needs no fingerprint.
     let text = (is_versioned && binder.flow.is_none()).then(|| format!("{statement:?}"));
     let prepared = plan(binder, statement).await?;
     let fingerprint = text.zip(prepared.target()).map(|(text, target)| {

@@ -54,7 +54,8 @@ impl Engine {
                 .with_extension(Arc::new(DistributeTextFiles));
             state = state.with_query_planner(distributor.query_planner());
         }
-        // By default DataFusion stops spilling at 100 GB. Here only the disk limits a sort or a write.
+        // Lift DataFusion's default limit of 100 GB on spill files, so that only the disk limits a
+        // sort or a write.
         let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
         if let Some(bytes) = memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));

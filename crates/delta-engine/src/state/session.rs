@@ -30,7 +30,8 @@ pub(crate) struct SessionData {
     pub schema: String,
     /// The temporary views, by their names in lower case.
     pub temporary_views: BTreeMap<String, View>,
-    /// The Spark settings that have been set, apart from the time zone.
+    /// The values given with SET, except for the time zone and DataFusion's options, which are in
+    /// `state`, and the `storage.*` settings.
     pub settings: BTreeMap<String, String>,
     /// The values of the variables that statements write as `:name`, by lower-case name.
     pub variables: BTreeMap<String, String>,

@@ -23,8 +23,8 @@ const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
-/// The Spark and delta-sql settings, each with its allowed values if they are limited. The first
-/// value is the default.
+/// The Spark and delta-sql settings, each with its allowed values, of which the first is the
+/// default (except for `DOUBLE_QUOTED_NAMES`). An empty list means no fixed choices.
 const SPARK: &[(&str, &[&str])] = &[
     (ALWAYS_DISTRIBUTE, &["false", "true"]),
     (APP_ID, &[]),
@@ -86,7 +86,7 @@ pub(crate) fn double_quotes(session: &SessionData) -> Quotes {
     }
 }
 
-/// Returns every setting with its value, in a form that is safe to display.
+/// Returns each setting that has a value or a default, in a form that is safe to display.
 pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
     let entries = session.state.config_options().entries().into_iter();
     let tunable = entries.filter(|entry| TUNABLE.contains(&entry.key.as_str()));
@@ -98,7 +98,8 @@ pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
             .iter()
             .filter_map(|(key, choices)| Some(((*key).to_owned(), (*choices.first()?).to_owned()))),
     );
-    // This setting has no default to show: when unset, it behaves like neither `true` nor `false`.
+    // `DOUBLE_QUOTED_NAMES` has no default to show. When it is unset, `"x"` is a string as with
+    // `false`, but is rejected if a column has that name.
     all.remove(DOUBLE_QUOTED_NAMES);
     all.extend(session.settings.clone());
     all.extend(session.storage.settings());
@@ -175,7 +176,8 @@ pub(crate) fn of_execution(session: &SessionData) -> Vec<(String, String)> {
         .collect()
 }
 
-/// Applies a setting from [`of_execution`] on a worker. A coordinator may not set any other.
+/// Applies a setting from [`of_execution`] on a worker. Fails for any other setting, which a
+/// coordinator may not change.
 pub(crate) fn set_for_execution(session: &mut SessionData, key: &str, value: &str) -> Result<()> {
     match key {
         TIME_ZONE if value == session.time_zone() => Ok(()),

@@ -46,7 +46,8 @@ pub trait Distributor: Debug + Send + Sync {
 /// when the statement is cancelled.
 #[derive(Debug, Clone)]
 pub struct StatementContext {
-    /// A copy of the session. SET, USE and temporary views change the original instead.
+    /// A copy of the session from the start of the statement. Statements that change the session,
+    /// such as SET and USE, change the original and not this copy.
     pub(crate) session: SessionData,
     /// The messages that are shown to the user along with the statement's result.
     pub notices: Notices,

@@ -163,7 +163,8 @@ async fn every_dialect_is_read_without_options() {
         sandbox.write("t.csv", saved(random, &text));
         match sandbox.try_run("SELECT price, count, day, zip, note FROM '@/t.csv'").await {
             Ok(rows) => assert_eq!(rows, expected, "seed {seed}: {text}"),
-            // If a file has hints of both locales, `1.250` or `1,250` is rejected, not guessed.
+            // If a file suggests both German and English number formats, an ambiguous number such
+            // as `1.250` is rejected, not guessed.
             Err(error) if error.to_string().contains("the column `count`") => {
                 let locale = if dialect.number.0 == ',' { "de" } else { "en" };
                 let is_doubtful =

@@ -1,8 +1,10 @@
-//! An error has Spark's class and SQLSTATE, and the span of the text that it is about.
+//! Tests that errors have Spark's class and SQLSTATE, and the span of the SQL text that they are
+//! about.
 
 use crate::sandbox::Sandbox;
 
-/// Each statement with its class, its SQLSTATE and the text of its span, which is empty if it has none.
+/// Failing statements, each with the expected error class, the SQLSTATE, and the text that the
+/// error's span covers (empty if the error has no span).
 const CASES: &[(&str, &str, &str, &str)] = &[
     ("SELECT id FORM t x", "PARSE_SYNTAX_ERROR", "42601", "FORM"),
     ("SELECT 'open", "PARSE_SYNTAX_ERROR", "42601", "'open"),
@@ -18,7 +20,8 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("SET nope = 1", "SQL_CONF_NOT_FOUND", "42K0I", "nope"),
     ("FROM t VERSION AS OF 99", "DELTA_VERSION_NOT_FOUND", "22003", ""),
     ("ANALYZE TABLE t", "UNSUPPORTED_FEATURE", "0A000", ""),
-    // These arise while the plan runs, and travel through DataFusion.
+    // The following errors arise during execution, so their class must survive being wrapped in a
+    // DataFusion error.
     ("SELECT 1 / (id - 1) FROM t", "DIVIDE_BY_ZERO", "22012", ""),
     ("SELECT id + 2147483647 FROM t", "ARITHMETIC_OVERFLOW", "22003", ""),
     ("SELECT CAST(name AS INT) FROM t", "CAST_INVALID_INPUT", "22018", ""),

@@ -47,8 +47,8 @@ fn some_rows(random: &mut Rng) -> (Vec<Row>, String) {
     (rows, format!("SELECT * FROM VALUES {} AS given (k, v, p)", tuples.join(", ")))
 }
 
-/// Returns a random predicate whose columns are prefixed with `table`. Set `with_subqueries` only
-/// for a WHERE clause.
+/// Returns a random predicate whose columns are prefixed with `table`. With `with_subqueries`, it
+/// may contain `[NOT] IN (SELECT ..)`. Set that only for a WHERE clause.
 fn condition(random: &mut Rng, table: &str, with_subqueries: bool) -> Condition {
     let column = random.usize(..3);
     let limit = random.i64(0..6);

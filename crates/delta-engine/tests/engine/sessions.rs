@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use delta_engine::{ErrorClass, Output, Progress, Result, Session, to_text};
 
-/// Reads no file, so only the engine itself can stop it.
+/// A query that runs practically forever. It reads no file, so cancellation must be noticed by the
+/// engine and not by the storage layer.
 const ENDLESS: &str = "SELECT max(id % 7) AS n FROM range(1000000000000000)";
 
 /// Returns the last column of a statement's rows as text.

@@ -27,8 +27,8 @@ pub(super) async fn check(
     }
 }
 
-/// Runs [`check`] before any row is deleted. The files with matching rows are not yet part of
-/// `erasure` then, so this also fails if a clone has matching rows.
+/// Runs [`check`] before any row is deleted. At that point `erasure` does not yet list the files
+/// with matching rows, so this function also fails if a clone has matching rows.
 pub(super) async fn check_before(
     context: &StatementContext,
     condition: &Condition<'_>,
@@ -40,7 +40,7 @@ pub(super) async fn check_before(
         let clone = binder.snapshot(&parse_table_name(&name)).await?;
         let statement = condition.applied_to(clone.table());
         // The predicate may not fit a clone whose schema has changed. Such a clone is still
-        // protected by the check after the DELETE.
+        // protected, because `check` runs again after the rows are deleted.
         let Ok(plan) = change_rows::plan_matches(binder, &statement, &clone, false).await else {
             continue;
         };

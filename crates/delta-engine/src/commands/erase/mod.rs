@@ -195,7 +195,8 @@ fn erase_table<'a>(
         clones::check(context, &purged, &erasure).await?;
         let condition = Condition::new(context, statement, &purged);
         for unread in Box::pin(keep_unread_rows(context, lineage, &purged)).await? {
-            // Rows that were saved before a column was added cannot hold a value of that column.
+            // Skip saved rows that lack one of the predicate's columns, as when they were saved
+            // before that column was added. The predicate cannot be evaluated on them.
             if condition.missing_in(&context.latest(&unread).await?).is_none() {
                 erase_table(context, lineage, &condition.applied_to(&unread)).await?;
             }

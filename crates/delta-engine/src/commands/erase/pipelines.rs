@@ -123,8 +123,8 @@ impl<'a> Condition<'a> {
             column.generation_expression().is_none() && column.identity().is_none()
         };
         let mut columns = self.columns.clone();
-        // A flow's input has no generated or identity columns, so rows cannot be recognized by
-        // them.
+        // A flow's input has no generated or identity columns. If the predicate uses such a column,
+        // or no column at all, recognize rows by all the other columns instead.
         if columns.is_empty() || !columns.iter().all(is_given) {
             columns = table.schema().fields().iter().filter(|own| is_given(own)).cloned().collect();
         }
@@ -133,9 +133,9 @@ impl<'a> Condition<'a> {
         let mut counts =
             count(self.context, &record, self.select_live(&columns, table).await?).await?;
         if table.metadata().properties.get(INPUTS).is_none() {
-            // A full refresh would also bring back matching rows that an earlier DELETE removed, since
-            // the pipeline's input still has them. So they are read from the table's history and
-            // recorded too. If VACUUM has removed their files, only the live rows are recorded.
+            // A full refresh would also bring back matching rows that an earlier DELETE removed,
+            // since the pipeline's input still has them. So they are read from the table's history
+            // and recorded too. If VACUUM has removed their files, only the live rows are recorded.
             let appended = async {
                 let stream = DeltaStream::starting_at(table.plan_erasure().await?.oldest_version);
                 let mut stream =
@@ -182,7 +182,8 @@ async fn count(
 /// The other tables in which a pipeline keeps rows of one of its datasets.
 #[derive(Default)]
 pub(super) struct Copies {
-    /// The dataset's key, or `None` if the table is not a dataset of this warehouse.
+    /// The dataset's `schema.name` in lower case, or `None` if the table is not a dataset of this
+    /// warehouse.
     pub key: Option<String>,
     pub events: Option<Snapshot>,
     pub quarantine: Option<Snapshot>,
@@ -331,8 +332,8 @@ async fn delete_events_of_rows(
     if period.len() > keys.len() {
         on += &format!(" AND {IN_PERIOD}");
     } else if condition.missing_in(events).is_none() {
-        // Also erase all events of a deleted key that has a matching event. Otherwise the key's
-        // older events would recreate the row.
+        // If a key has a matching event but no row in `target`, erase all of its events too.
+        // Otherwise the key's older events would recreate the deleted row.
         given.insert(MATCHING_EVENTS.to_owned(), condition.select_live(&identity, events).await?);
         rows = format!(
             "(SELECT {0} FROM {rows} UNION ALL SELECT {0} FROM `{MATCHING_EVENTS}` AS e LEFT ANTI JOIN {1} AS t ON {on})",

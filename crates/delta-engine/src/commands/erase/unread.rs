@@ -29,7 +29,8 @@ pub(super) async fn keep_unread_rows(
         for is_feed in [false, true] {
             let name = Unread::name_of(source, *position, is_feed);
             match copy_rows(context, source, *position, is_feed, &folder.child(&name)?).await {
-                // A stream that hits one of these errors would have failed even without the ERASE.
+                // A stream at this position would fail with the same error even without the ERASE,
+                // so no rows need to be saved for it.
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -74,7 +75,8 @@ async fn copy_rows(
     Unread::describe_in(&mut flow, increment.version + 1, change);
     binder.flow = Some(flow);
     binder.provided.insert(ROWS.to_owned(), scan("rows", increment.rows)?);
-    // This turns on column mapping if the source's column names need it.
+    // Pretend to have read plain files, so that the write turns on column mapping if the source's
+    // column names need it.
     binder.has_read_files = true;
     let head = match earlier {
         Some(_) => format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME"),
