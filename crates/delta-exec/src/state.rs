@@ -49,7 +49,8 @@ pub fn protect(mut state: SessionState) -> Result<SessionState> {
 pub fn without_optimizations(mut state: SessionState) -> SessionState {
     let execution = &mut state.config_mut().options_mut().execution;
     execution.target_partitions = 1;
-    // Disables perfect hash joins, so that every hash join uses a hash table.
+    // Disable perfect hash joins, which index an array by the key, so that every hash join uses a
+    // hash table.
     execution.perfect_hash_join_small_build_threshold = 0;
     execution.perfect_hash_join_min_key_density = f64::INFINITY;
     with_rules(state, logical::required_rules(), physical::required_rules())
@@ -66,7 +67,8 @@ fn with_rules(
     physical: Vec<physical::Rule>,
 ) -> SessionState {
     let mut builder = builder_of(&state);
-    // These rules run after decorrelation, so they see the joins that subqueries become.
+    // All added rules but `window_keys` go to the end of the list, after decorrelation, so they see
+    // the joins that subqueries become.
     if let Some(own) = builder.analyzer() {
         analyzer::add_rules(&mut own.rules);
     }
@@ -117,8 +119,8 @@ fn configure(options: &mut ConfigOptions) -> Result<()> {
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     // The logical and the physical plan may infer different nullability, and both be valid.
     options.execution.skip_physical_aggregate_schema_check = true;
-    // Avoids a deadlock in a shuffle that spills. The reader waits for its oldest spill file to be
-    // finished, while the batch that it needs may be in a newer file, and the writers wait for the
-    // reader. With this limit, each file is finished after one batch.
+    // Limit spill files to one byte, so that each is finished after one batch. Otherwise a shuffle
+    // that spills can deadlock: the reader waits for its oldest spill file to be finished, while
+    // the batch that it needs may be in a newer file, and the writers wait for the reader.
     options.set("datafusion.execution.max_spill_file_size_bytes", "1")
 }

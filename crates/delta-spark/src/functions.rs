@@ -30,7 +30,8 @@ const OVERRIDES: &[&str] = &[
     "substring",
 ];
 
-/// Registers Spark's scalar and aggregate functions, and the markers that the analysis removes.
+/// Registers Spark's scalar and aggregate functions, and the placeholder functions, such as
+/// `named_cast`, that `analyze` removes from a plan.
 ///
 /// # Errors
 ///
@@ -138,7 +139,8 @@ impl ScalarUDFImpl for Marker {
     }
 }
 
-/// Returns the aggregates that the analysis puts into plans, and that SQL cannot name.
+/// Returns `sliding_sum` and `sliding_avg`, the aggregates that `analyze` puts into plans. They are
+/// not registered, so SQL cannot call them.
 pub fn unlisted_aggregates() -> [std::sync::Arc<datafusion::logical_expr::AggregateUDF>; 2] {
     [false, true].map(crate::expr::sliding_sum::function)
 }

@@ -111,7 +111,8 @@ const SCALARS: &[(&str, usize, &str)] = &[
     ("regexp_instr", 3, "__regexp_instr($1, $2, $3)"),
     ("regexp_replace", 3, "__regexp_replace($1, $2, $3)"),
     ("regexp_replace", 4, "__regexp_replace($1, $2, $3, $4)"),
-    // Spark lacks the following `regexp_*` signatures, so DataFusion's functions compute them.
+    // Spark lacks the `regexp_*` signatures below, so DataFusion's functions compute them, after
+    // `__rust_regex` has translated the pattern from Java's syntax.
     ("regexp_like", 3, "regexp_like($1, __rust_regex($2, $3), $3)"),
     ("regexp_match", 2, "regexp_match($1, __rust_regex($2, ''))"),
     ("regexp_match", 3, "regexp_match($1, __rust_regex($2, $3), $3)"),
@@ -295,8 +296,8 @@ fn definition(name: &str, arguments: &[&Expr]) -> Option<&'static str> {
         ("regexp_replace", [_, _, _, flags]) if is_text(flags) => {
             Some("regexp_replace($1, __rust_regex($2, $4), $3, $4)")
         }
-        // Leave a nonzero literal divisor as it is, because its number of digits determines the
-        // scale of a decimal quotient.
+        // A nonzero literal divisor needs no `nullif`. It must stay a literal, because its number
+        // of digits determines the scale of a decimal quotient.
         ("try_divide", [_, divisor]) if is_nonzero(divisor) => Some("$1 / $2"),
         // The usual definitions of these aggregates would evaluate the random argument twice.
         ("array_agg", [value]) if is_random(value) => Some("array_agg($1) IGNORE NULLS"),

@@ -77,7 +77,8 @@ pub fn make_window_keys_comparable(
             || matches!(data_type, Duration(_) | Interval(_) | Time32(_) | Time64(_))
     };
     if window.order_by.first().is_some_and(|key| is_of_type(&key.expr, schema, is_refused)) {
-        // DataFusion can compare these types, but rejects them as the first ORDER BY key.
+        // DataFusion can compare these types, but rejects them as the first ORDER BY key. So put a
+        // constant key first, which does not change the order.
         window.order_by.insert(0, lit(1_i32).sort(true, true));
     }
     Ok(())

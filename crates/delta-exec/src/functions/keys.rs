@@ -15,7 +15,8 @@ use datafusion::logical_expr::{
 /// An internal function that turns a value into a key that Arrow compares as SQL requires.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
-    /// Normalizes floats at any depth: -0.0 becomes 0.0, and every NaN gets the same bits.
+    /// Normalizes floats, also in lists and structs: -0.0 becomes 0.0, and all NaNs get the same
+    /// bits.
     PlainFloats,
     /// Encodes a nested value as bytes that sort in the value's order. A NULL inside the value
     /// sorts first if `null_is_least`, and otherwise last.
@@ -63,7 +64,7 @@ pub(crate) fn has_floats(data_type: &DataType) -> bool {
 
 /// Replaces -0.0 with 0.0 and every NaN with one NaN, including inside lists and structs.
 pub(super) fn with_plain_floats(values: &ArrayRef) -> Result<ArrayRef> {
-    // -0.0 + 0.0 is 0.0.
+    // Adding zero turns -0.0 into 0.0.
     Ok(match values.data_type() {
         DataType::Float32 => {
             Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(|value| {

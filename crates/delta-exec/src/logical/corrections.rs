@@ -52,7 +52,8 @@ pub(super) fn propagate_empty(
     };
     let inputs = inputs.into_iter().flat_map(branches).filter(has_rows);
     let inputs = inputs.map(|input| match Arc::unwrap_or_clone(input) {
-        // The planner gives a branch the union's schema, though its expressions have other names.
+        // The planner gives this projection the union's schema, though its expressions have other
+        // names. Recompute the schema, so that `renamed` sees the real names.
         branch @ LogicalPlan::Projection(_) => renamed(branch.recompute_schema()?, &schema),
         branch => renamed(branch, &schema),
     });

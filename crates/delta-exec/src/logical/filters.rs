@@ -80,7 +80,8 @@ fn pushable_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
         | LogicalPlan::Repartition(_)
         | LogicalPlan::Distinct(Distinct::All(_)) => Some(vec![true; columns.len()]),
         LogicalPlan::Projection(projection) => Some(repeatable(&projection.expr)),
-        // An aggregate without GROUP BY returns a row even for empty input, so nothing passes it.
+        // Only conditions on plain GROUP BY keys can be pushed. Without GROUP BY, or with grouping
+        // sets, an aggregate can return a row even for empty input.
         LogicalPlan::Aggregate(aggregate) => {
             let keys = &aggregate.group_expr;
             let has_plain_keys = !keys.is_empty()

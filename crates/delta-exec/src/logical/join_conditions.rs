@@ -18,7 +18,7 @@ use crate::exprs::{
 /// One input of a join.
 struct Side {
     schema: Arc<DFSchema>,
-    /// Whether a condition above the join may run on this input instead.
+    /// Whether a condition of a filter above the join may be pushed down to this input.
     takes_where: bool,
     /// Whether an ON condition that reads only this input may be pushed down to it.
     takes_on: bool,

@@ -14,8 +14,8 @@ pub(super) fn rewrite(mut plan: LogicalPlan, config: &dyn OptimizerConfig) -> Re
     for (left, right) in &mut join.on {
         for (key, side) in [(left, &join.left), (right, &join.right)] {
             let data_type = key.get_type(side.schema())?;
-            // A dynamic filter tests one side against an IN list of the other side's keys, and an
-            // IN list distinguishes -0.0 from 0.0.
+            // Normalize float keys, because a dynamic filter tests one side against an IN list of
+            // the other side's keys, and an IN list distinguishes -0.0 from 0.0.
             normalize_float_key(key, &data_type);
             // A sort-merge join cannot compare timestamps that have a time zone.
             if may_merge && matches!(data_type, DataType::Timestamp(_, Some(_))) {

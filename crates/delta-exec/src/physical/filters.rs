@@ -62,9 +62,11 @@ pub(super) fn dynamic(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
         return Ok(plan);
     }
     let mut options = options.clone();
-    // The dynamic filter of `min` hides rows from a `max` in the same aggregate that has no filter.
+    // If an aggregate has a `min` that gets a dynamic filter and a `max` that gets none, the scan
+    // would skip rows that the `max` needs.
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // Comparisons and sorts disagree on the order of NULLs inside arrays and structs.
+    // A top-k filter compares rows with the current sort bound, but comparisons and sorts disagree
+    // on the order of NULLs inside arrays and structs. So disable it for such keys.
     options.optimizer.enable_topk_dynamic_filter_pushdown &= !plan.exists(sorts_nested_values)?;
     remove_blocking_filters(
         fenced(plan, &FilterPushdown::new_post_optimization(), &options)?,
@@ -104,7 +106,8 @@ fn sorts_nested_values(node: &Plan) -> Result<bool> {
     Ok(sort.expr().iter().any(|key| key.expr.data_type(&schema).is_ok_and(|key| key.is_nested())))
 }
 
-/// Runs a rule with a [`Fence`] above each operator that some filter must not enter.
+/// Runs a pushdown rule with a [`Fence`] above each operator into which DataFusion would wrongly
+/// push a filter on some column. The fences are removed afterwards.
 fn fenced(plan: Plan, rule: &FilterPushdown, options: &ConfigOptions) -> Result<Plan> {
     let fence = |input: Plan| {
         let count = input.schema().fields().len();
@@ -141,7 +144,8 @@ fn may_enter(node: &Plan, index: usize) -> bool {
         aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
         // DataFusion also pushes a filter on a semi join's key to the column of the same name on
-        // the side that the join does not output.
+        // the side that the join does not output. That is safe only if there is no such column, or
+        // the join equates the two.
         let hidden = match join.join_type() {
             JoinType::LeftSemi => join.right(),
             JoinType::RightSemi => join.left(),

@@ -39,8 +39,8 @@ pub(super) fn hide_properties(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
 
 /// Inserts [`Opaque`] operators into the subtree of `node`. Returns the new subtree, and whether it
 /// may report an ordering once the required sorts have been added. `is_last` means that only
-/// projections and similar pass-through operators are above `node`, so its properties mislead
-/// nothing.
+/// projections and similar pass-through operators are above `node`, so no operator relies on its
+/// properties and they need not be hidden.
 #[recursive::recursive]
 fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
     let needs_order = node.required_input_ordering().iter().any(Option::is_some);
@@ -77,8 +77,9 @@ fn hide(node: Plan, is_last: bool) -> Result<(Plan, bool)> {
     Ok((node, may_be_sorted))
 }
 
-/// Whether an operator reports a constant column or a column equal to a computed expression, or
-/// projects a volatile expression, two calls of which DataFusion would treat as equal.
+/// Whether `node` has equivalences that could mislead the optimizer: a constant column, a column
+/// equal to a computed expression, or a projected volatile expression, two calls of which
+/// DataFusion would treat as equal.
 fn has_unreliable_equivalences(node: &Plan) -> bool {
     let properties = node.equivalence_properties();
     let is_column = |expr: &PhysicalExprRef| expr.is::<Column>();

@@ -1,8 +1,8 @@
 //! Keeps a nested loop join that runs out of memory from giving wrong rows.
 //!
 //! When memory runs out, DataFusion executes the join's left input a second time, but a scan then
-//! returns only the files that the first execution did not consume. From then on, outer joins also
-//! get unmatched rows wrong.
+//! returns only the files that the first execution did not consume. In that fallback, outer joins
+//! also get unmatched rows wrong. So the second execution is made to fail instead.
 
 use std::collections::HashSet;
 use std::fmt;

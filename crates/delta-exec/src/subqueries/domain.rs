@@ -1,8 +1,8 @@
 //! Computes the domain of a subquery: the distinct values that its outer references take.
 //!
 //! The values come from a second run of the outer query, which must not miss a value of the first
-//! run. If two runs may differ, as with LIMIT or `rand()`, the plan is widened to all possible
-//! values.
+//! run. If two runs may differ, as with a LIMIT or a filter on `rand()`, the second run leaves that
+//! operator out, and so yields a superset. Where no superset is known, the subquery is refused.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -60,7 +60,8 @@ impl Scope<'_> {
             LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Unnest(unnest) => {
                 let rows = self.unnest(&unnest.input)?;
-                // The conditions may read a list that is about to be replaced by its elements.
+                // The pulled-up conditions may read a list that is about to be replaced by its
+                // elements. `project` keeps a copy of the list for them.
                 let rows = self.project(rows, columns_of(&unnest.input))?;
                 let plan = unnest_with_options(
                     rows.plan,

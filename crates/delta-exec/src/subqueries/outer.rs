@@ -84,7 +84,8 @@ impl<'a> Outer<'a> {
                     return self.join(plan, JoinType::LeftSemi, on).map(|()| None);
                 }
                 // NOT IN is faster with a plain equality, which can be a hash key, but the subquery
-                // must then run a second time to check for NULLs.
+                // must then run a second time to check for NULLs. A correlated or volatile subquery
+                // instead runs once, with a join condition that also matches on NULL.
                 let runs_twice = !has_outer_references(&subquery) && !is_volatile(&plan)?;
                 on.push(if runs_twice { is_equal } else { is_equal.is_not_false() });
                 self.join(plan, JoinType::LeftAnti, on)?;

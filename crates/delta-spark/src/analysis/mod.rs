@@ -48,8 +48,8 @@ pub const STORED_CELL: &str = "stored_cell";
 /// DataFusion names a cast after its operand, so `min(x)` and `min(CAST(x AS DATE))` would
 /// otherwise be the same column.
 ///
-/// The marker also gives subqueries unique names, and hides unsigned types from DataFusion's check
-/// of a negated operand.
+/// The marker also wraps subqueries, to give them unique names. And it reports an unsigned operand
+/// as `Int64`, so that DataFusion allows negating it.
 pub const NAMED_CAST: &str = "named_cast";
 
 /// Rewrites a plan to use Spark's type coercion, casts, arithmetic and function results.
@@ -340,8 +340,8 @@ impl Analysis<'_> {
 
     /// Adjusts the result of a scalar function or CASE to Spark's types and values.
     ///
-    /// Timestamps become microseconds, unsigned integers become BIGINT, NaN loses its sign, and the
-    /// fields of a NULL struct become NULL.
+    /// A function's timestamp becomes microseconds, its unsigned integer becomes BIGINT, and its
+    /// NaN loses the sign. For both functions and CASE, the fields of a NULL struct become NULL.
     fn function_result(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let may_hide_fields = match &expr {
             Expr::ScalarFunction(call) => {

@@ -23,8 +23,8 @@ fn check<'a>(keys: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) -> Res
 }
 
 pub(crate) fn check_expr(expr: &Expr, schema: &DFSchema) -> Result<()> {
-    // Skip binary expressions and literals, which are never variants, because `get_type` is slow on
-    // deep expressions.
+    // Do not ask for the type of an operand that is a binary expression or a literal. Neither is a
+    // variant here, and `get_type` is slow on deep expressions.
     let may_be_variant = |expr: &&Expr| !matches!(expr, Expr::BinaryExpr(_) | Expr::Literal(..));
     match expr {
         Expr::BinaryExpr(binary) => {

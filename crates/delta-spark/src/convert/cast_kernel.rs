@@ -137,8 +137,8 @@ pub(crate) fn store(
     })
 }
 
-/// Converts an array to the type `to`, with NULL for values that cannot be converted. `or_null`
-/// only applies to the children of nested values.
+/// Converts an array to the type `to`, with NULL for top-level values that cannot be converted. A
+/// nested value's child that cannot be converted is an error, or becomes NULL with `or_null`.
 fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Timestamp};
     match (values.data_type(), to) {
@@ -156,8 +156,8 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
             from_text(arrow_cast(values, &DataType::Utf8)?.as_string(), to)
         }
         (Float32, Decimal128(..)) => convert(&arrow_cast(values, &Float64)?, field, to, or_null),
-        // Go through the double's shortest decimal text, which is what the user wrote, so that
-        // 1.005 rounds up.
+        // Round the double's shortest decimal text instead of its binary value. So 1.005, which is
+        // stored as 1.00499..., becomes 1.01 at scale 2.
         (Float64, Decimal128(..)) => from_text(
             &values
                 .as_primitive::<Float64Type>()
@@ -375,7 +375,7 @@ fn expand_datetime<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<
                 "" => None,
                 name => Some(parse_zone(name)?),
             };
-            // Arrow would accept second 60 as a leap second.
+            // Reject second 60, which Arrow would accept as a leap second.
             if second >= 60 {
                 return None;
             }
@@ -386,7 +386,7 @@ fn expand_datetime<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<
             )
             .into()
         }
-        // Arrow would read 20240105 as a date.
+        // Reject digits without separators, such as 20240105, which Arrow would read as a date.
         _ if date.bytes().all(|byte| byte.is_ascii_digit()) => return None,
         _ => text.into(),
     })
@@ -398,7 +398,8 @@ fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let part = |values: &ArrayRef, from: &FieldRef, to: &FieldRef| {
         cast(values, from, to.data_type(), or_null)
     };
-    // Drop the child values under a NULL or outside of a slice, which must not fail the cast.
+    // Copy the rows to drop the child values that lie under a NULL or outside of a slice. They
+    // belong to no row, so they must not make the cast fail.
     let dense = || {
         arrow::compute::take(
             values,

@@ -45,7 +45,8 @@ enum Finish {
     FromOrderKey(DataType),
     /// Replaces NULL with an empty array that has this element field.
     OrEmpty(FieldRef),
-    /// The result of `regr_r2`, or 1 if its first argument is constant and its second is not.
+    /// Keeps the result of `regr_r2`, but replaces its NULL with 1 if the first argument is
+    /// constant and the second is not.
     RSquared,
     /// The sum divided by the count, rounded to this precision and scale.
     Mean(u8, i8),
@@ -73,8 +74,8 @@ pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
             parts.push(part);
         }
     }
-    // A `Window` node passes on the columns of the one below it, so the input's column count keeps
-    // the names unique.
+    // Stacked `Window` nodes pass on each other's columns, so their names must differ. Each node
+    // has a different number of input columns, so that number goes into the name.
     let name = |part: &Expr| {
         format!(
             "__part_{}_{}",
@@ -146,8 +147,9 @@ fn split(function: &Expr, schema: &DFSchema) -> Result<(Vec<Expr>, Finish)> {
     };
     let with = |udaf, argument: Expr| with_function(function.clone(), udaf, argument);
     Ok(match (name, argument, function.get_type(schema)?) {
-        // A sum of BIGINTs would wrap around on overflow, so compute it as a decimal. A sum of
-        // narrower integers needs billions of rows to overflow.
+        // A sum of BIGINTs would wrap around on overflow, so compute it as a decimal. An
+        // `Expr::Cast` argument is a widened narrower integer, whose sum needs billions of rows to
+        // overflow.
         ("sum", Some(argument), DataType::Int64) if !matches!(argument, Expr::Cast(_)) => (
             vec![with(
                 sum_udaf(),

@@ -27,7 +27,8 @@ const MIN_SCALE: i16 = 6;
 /// The maximum depth of nested decimal operations that are planned as function calls. DataFusion's
 /// planning time is cubic in the depth of nested calls.
 const MAX_DECIMAL_CHAIN: usize = 64;
-/// The maximum number of nodes in an expression that [`is_small`].
+/// A decimal `+`, `-` or `*` that needs no rounding is planned as a kernel call only if each
+/// operand has at most this many nodes. Larger operands would make planning slow.
 const SMALL_EXPRESSION: usize = 16;
 
 /// Plans `left op right` by Spark's rules if both operands are numbers, and otherwise leaves the
@@ -245,7 +246,8 @@ pub(crate) fn decimal(
     let (left, s1) = decimals(left)?;
     let (right, s2) = decimals(right)?;
     let target = i32::from(scale);
-    // The result is (a * shift_a OP b * shift_b) / divisor. For a division, b is the divisor.
+    // These are exponents of ten. The result is `(a * 10^shift_a OP b * 10^shift_b) / 10^divisor`,
+    // where a negative exponent counts as 0.
     let (shift_a, shift_b, divisor) = match operator {
         Operator::Plus | Operator::Minus => (s2 - s1, s1 - s2, s1.max(s2) - target),
         Operator::Multiply => (0, 0, s1 + s2 - target),

@@ -73,8 +73,8 @@ pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
         )
         .into());
     }
-    // Cast a literal now if possible. An invalid literal must fail only when it is evaluated, and a
-    // variant needs the session's time zone, so both are left for run time.
+    // Cast a literal while planning. Two cases are left for run time: a cast that fails, since no
+    // row may reach it, and a cast of a variant, which needs the session's time zone.
     if let Expr::Literal(literal, _) = &value
         && !is_variant(&from)
         && let Ok(converted) = cast_scalar(literal, to)
@@ -98,8 +98,8 @@ pub fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
     ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
 }
 
-/// Returns whether a cast can be planned as DataFusion's `Expr::Cast`. See the module's
-/// documentation.
+/// Returns whether a cast can be planned as DataFusion's `Expr::Cast`: Arrow's result matches
+/// Spark's, and the optimizer does no harm by stripping the cast from a comparison.
 fn is_native(from: &DataType, to: &DataType) -> bool {
     use DataType::{Date32, Decimal128, Float32, Float64, Null, Timestamp};
     let digits = |number: &DataType| {
@@ -107,7 +107,7 @@ fn is_native(from: &DataType, to: &DataType) -> bool {
     };
     match (from, to) {
         (Null, _) | (Float32, Float64) | (Timestamp(..), Date32) => true,
-        // In zones other than UTC, a clock change may skip midnight.
+        // In zones other than UTC, a clock change may skip midnight, which Arrow cannot convert.
         (Date32, Timestamp(_, zone)) => zone.as_deref().is_none_or(|zone| zone == "UTC"),
         (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
         // Arrow divides by a power of ten, which is accurate only for up to 15 digits.

@@ -123,8 +123,8 @@ pub(crate) fn unify_operands(expr: &mut Expr, schema: &DFSchema, time_zone: &str
             compared(vec![expr, low, high], false)
         }
         Expr::InList(InList { expr, list, negated: _ }) => {
-            // A list of literals is not normalized, so that it stays usable for file skipping.
-            // `match_both_zeros` adds the other zero to it instead.
+            // If all items are literals, their floats are not normalized, so that file skipping can
+            // still use the list. `match_both_zeros` instead makes a zero match both 0.0 and -0.0.
             let by_bits = list.iter().any(|item| item.as_literal().is_none());
             compared([&mut **expr].into_iter().chain(list).collect(), by_bits)
         }
@@ -214,8 +214,8 @@ fn check_comparable(operands: &[&mut Expr], schema: &DFSchema) -> Result<()> {
     }
 }
 
-/// Returns the common type of structs. Fields are matched by position, where DataFusion would match
-/// them by name, and take their names from the first struct.
+/// Returns the common type of structs, with the field names of the first struct. Fields are matched
+/// by position, whereas DataFusion would match them by name.
 fn common_struct(types: &[&DataType], time_zone: &str) -> Option<DataType> {
     let DataType::Struct(first) = types.first()? else { return None };
     let fields = first.iter().enumerate().map(|(index, field)| {

@@ -162,9 +162,10 @@ pub(crate) fn element(
         .into());
     }
     if let Some(map) = container.as_map_opt() {
-        // `element_at` compares keys in a common type, because casting to the map's key type could
-        // drop a timestamp's hours or a decimal's last digits. As in Spark, `map[key]` does cast to
-        // the key type.
+        // Casting the given key to the map's key type could drop a timestamp's hours or a decimal's
+        // last digits, and so match the wrong entry. `element_at` (`first == 1`) therefore compares
+        // in a common type. The given key is still cast if it is an integer, which has no such part
+        // to drop, or if either type is a string. `map[key]` always casts, as in Spark.
         let is_widened =
             first == 1 && !given.is_string() && !wanted.is_string() && !given.is_integer();
         let common = any_common_type(&[wanted.clone(), given.clone()]).filter(|_| is_widened);

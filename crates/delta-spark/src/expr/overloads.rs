@@ -116,8 +116,8 @@ fn prepare_formatted(format: Option<&str>, values: &mut [Expr], schema: &DFSchem
         SPECIFIER.iter().zip(format).flat_map(|(regex, text)| regex.captures_iter(text));
     let specifiers: Vec<_> =
         specifiers.filter(|specifier| !["%", "n"].contains(&&specifier["kind"])).collect();
-    // Without a literal format, each value's specifier is unknown. With `$` or `<`, a value may
-    // have several specifiers.
+    // A float or decimal is prepared for its one specifier, so reject it if that is not known: the
+    // format is not a literal, or has `$` or `<`, which can give a value several specifiers.
     if format.is_none()
         || specifiers
             .iter()

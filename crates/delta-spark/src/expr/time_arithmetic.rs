@@ -22,7 +22,8 @@ pub(crate) fn plan(expr: &mut Expr, schema: &DFSchema, time_zone: &str) -> Resul
     }
     promote_date(left, right, schema, time_zone)?;
     promote_date(right, left, schema, time_zone)?;
-    // DataFusion would subtract two different date or timestamp types in nanoseconds.
+    // Cast both operands to a common type. If their date or timestamp types differed, DataFusion
+    // would subtract them in nanoseconds.
     unify([&mut *left, &mut *right], schema, time_zone)?;
     *expr = match (&left.get_type(schema)?, op, &right.get_type(schema)?) {
         (DataType::Date32, Operator::Minus, DataType::Date32) => {
@@ -62,8 +63,8 @@ fn is_interval(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Interval(_) | DataType::Duration(_))
 }
 
-/// Casts `date` to a timestamp unless `interval` is a literal of whole days or months. DataFusion
-/// would add only the whole days of an interval to a date.
+/// When a date is combined with an interval, casts `date` to a timestamp, because DataFusion would
+/// add only the interval's whole days. A literal of whole days or months needs no cast.
 fn promote_date(
     date: &mut Expr,
     interval: &Expr,

@@ -2,7 +2,8 @@
 //!
 //! The two syntaxes look alike but differ in meaning. In Java, `\d`, `\w`, `\s`, `\p{Alpha}` and
 //! `(?i)` cover only ASCII, `.` stops at five kinds of line terminator, and `\<`, `--` and `~~` are
-//! literal characters. So the translation escapes every literal, and applies every flag itself.
+//! literal characters. So the translation escapes every literal, and applies flags to each item
+//! instead of passing them on.
 
 /// The name prefix of the empty marker groups that record where `$` matched.
 pub(super) const END_MARK: &str = "__end";
@@ -168,8 +169,8 @@ impl<'a> Translator<'a> {
     }
 
     fn end_of_text(&self) -> Result<String> {
-        // With marker groups, `$` consumes the final line terminator, so the rest of the pattern
-        // could not match the terminator.
+        // Reject a line terminator right after `$`. The translation with marker groups makes `$`
+        // consume the text's final terminator, so the pattern could not match it again.
         if [r"\n", r"\r", r"\R", "\n", "\r"].iter().any(|end| self.rest.starts_with(end)) {
             return unsupported("line ends after `$`");
         }

@@ -42,7 +42,8 @@ impl Moments {
 
     fn correlation(&self) -> Option<f64> {
         let product = self.squares_x * self.squares_y;
-        // Multiplying two square roots is less exact, but cannot overflow or underflow.
+        // If the product is zero or out of the normal range, multiply the two square roots instead.
+        // That is less exact, but avoids overflow and underflow.
         let spread = if product.is_normal() {
             product.sqrt()
         } else {

@@ -55,7 +55,8 @@ impl Distinct {
 
 impl Accumulator for Distinct {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        // The keys of an ORDER BY follow the arguments.
+        // `values` holds the arguments and then any ORDER BY keys. DISTINCT applies only to the
+        // arguments.
         let arguments = values.iter().take(self.width).map(with_plain_floats);
         let rows = self.converter.convert_columns(&arguments.collect::<Result<Vec<_>>>()?)?;
         self.add(rows.iter())

@@ -57,14 +57,15 @@ impl AggregateUDFImpl for ExtremeBy {
 struct Extreme {
     is_max: bool,
     value: ScalarValue,
-    /// NULL until a row has a key.
+    /// The best key so far, or NULL if no row has had a non-NULL key.
     key: ScalarValue,
 }
 
 impl Accumulator for Extreme {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let keys = &values[1];
-        // The best key comes first, and NULLs inside of keys are less than all values.
+        // In this order the greatest key comes first for `max_by`, and the least for `min_by`. A
+        // NULL inside a nested key counts as less than all values.
         let order = SortOptions { descending: self.is_max, nulls_first: !self.is_max };
         let compare = make_comparator(keys, keys, order)?;
         let nulls = keys.logical_nulls();

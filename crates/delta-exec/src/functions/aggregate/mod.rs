@@ -48,8 +48,9 @@ const WITH_OWN_DISTINCT: [&str; 8] = [
 /// and can be merged in any order.
 const WITH_SMALL_STATE: [&str; 7] = ["bit_", "bool_", "corr", "covar_", "regr_", "stddev", "var"];
 
-/// Aggregates whose sliding accumulator retracts rows exactly. Others retract by subtraction, which
-/// cannot undo a NaN or the precision that was lost to a large value.
+/// Aggregates whose own sliding accumulator is used, because it retracts rows exactly. Others
+/// cannot retract, or do so by subtraction, which cannot undo a NaN or the precision that was lost
+/// to a large value.
 const WITH_OWN_SLIDING: [&str; 4] = ["array_agg", "collect_list", "collect_set", "median"];
 
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
@@ -74,7 +75,7 @@ impl Corrected {
         is_distinct && !WITH_OWN_DISTINCT.contains(&self.name())
     }
 
-    /// Whether the result lists the values in their order.
+    /// Whether this is `array_agg` or `string_agg`, whose result lists the input values in order.
     fn is_list(&self) -> bool {
         matches!(self.name(), "array_agg" | "string_agg")
     }

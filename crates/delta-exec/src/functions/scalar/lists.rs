@@ -135,8 +135,8 @@ pub(super) fn repeat(original: &ScalarUDF, call: ScalarFunctionArgs) -> Result<C
     Ok(cast(&lists, call.return_type())?.into())
 }
 
-/// Corrects `shuffle`. The original reads an element for each NULL list, and shuffles a constant
-/// list only once for all rows.
+/// Corrects `shuffle`. The original wrongly reads a child value for each NULL list, and shuffles a
+/// constant list only once for all rows.
 pub(super) fn shuffle(original: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let rows = call.number_rows;
     let Some(first) =

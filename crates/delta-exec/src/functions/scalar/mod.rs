@@ -118,7 +118,8 @@ impl ScalarUDFImpl for Corrected {
     }
 
     fn simplify(&self, arguments: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        // `array_has` would become an IN list, which compares floats by their bits.
+        // Do not simplify `array_has` on floats: it would become an IN list, which compares floats
+        // by their bits.
         let has_floats =
             |argument| info.get_data_type(argument).is_ok_and(|own| holds_floats(&own));
         if self.name().starts_with("array_has") && arguments.iter().any(has_floats) {

@@ -66,7 +66,8 @@ fn as_in_list(alternatives: &[Expr]) -> Option<Expr> {
             return None;
         };
         let column = left.try_as_col()?;
-        // An IN list distinguishes -0.0 from 0.0, and `=` does not.
+        // Floats are left as equalities, because an IN list distinguishes -0.0 from 0.0, and `=`
+        // does not.
         if *needle.get_or_insert(column) != column || right.as_literal()?.data_type().is_floating()
         {
             return None;

@@ -40,8 +40,8 @@ pub(super) fn rewrite(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result
     rewrite_exprs(plan, |expr| simplify(expr, &context))
 }
 
-/// The minimal form of [`rewrite`]. It expands the functions that cannot run unsimplified, and
-/// folds the bounds of a LIMIT.
+/// The minimal form of [`rewrite`], for sessions without optimizations. It simplifies only function
+/// calls, some of which cannot run otherwise, IN lists, casts and a LIMIT's bounds.
 pub(super) fn expand_functions(
     plan: LogicalPlan,
     config: &dyn OptimizerConfig,

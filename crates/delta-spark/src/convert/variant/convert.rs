@@ -38,8 +38,8 @@ pub(crate) fn from_values(values: &ArrayRef) -> Result<ArrayRef> {
 
 /// Casts variants to the type `to`. Timestamps are converted to text or dates in `zone`.
 ///
-/// A value that cannot be cast is an error, or becomes NULL with `or_null`. A JSON `null` always
-/// becomes NULL, unless `to` is VARIANT.
+/// A value that cannot be cast is an error, or becomes NULL with `or_null`. A JSON `null` becomes
+/// NULL even without `or_null`, unless `to` is VARIANT.
 pub(crate) fn to_values(
     values: &ArrayRef,
     to: &DataType,

@@ -1,5 +1,5 @@
-//! The SQL function `to_json`. Unlike a JSON export, it omits NULL struct fields and writes
-//! timestamps with millisecond precision.
+//! The SQL function `to_json`. Unlike `text::to_json`, which formats result rows, it omits NULL
+//! struct fields and writes timestamps with millisecond precision.
 
 use std::ops::Range;
 use std::sync::Arc;
