@@ -26,7 +26,7 @@ macro_rules! classes {
                 match self { $(Self::$class => $name,)* }
             }
 
-            /// The five characters by which SQL clients know the failure, such as `42703`.
+            /// Returns the five-character SQLSTATE code, such as `42703`.
             pub fn sqlstate(self) -> &'static str {
                 match self { $(Self::$class => $sqlstate,)* }
             }
@@ -45,10 +45,12 @@ impl ErrorClass {
         Self::ALL.iter().copied().find(|class| class.name() == name)
     }
 
-    /// The class as the [`source`](std::error::Error::source) of another crate's typed error.
+    /// Returns the class as an error, for another crate's error type to return from
+    /// [`source`](std::error::Error::source).
     ///
-    /// An error that comes out of a DataFusion plan is a `dyn Error`. With this source, it keeps its class
-    /// when it is converted to [`crate::Error`], although this crate cannot name its type.
+    /// An error that comes out of a DataFusion plan is a `dyn Error`. With this source, the error
+    /// keeps its class when it is converted to [`crate::Error`], although this crate cannot name
+    /// the error's type.
     pub fn as_source(self) -> &'static (dyn std::error::Error + 'static) {
         &Self::ALL[self as usize]
     }
@@ -60,7 +62,7 @@ classes! {
 
     /// The statement needs something that is not implemented.
     UnsupportedFeature = ("UNSUPPORTED_FEATURE", "0A000", Unsupported),
-    /// A subquery cannot stand where it does.
+    /// A subquery is used in a position where subqueries are not supported.
     UnsupportedSubqueryExpressionCategory = ("UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY", "0A000", Unsupported),
 
     /// The statement cannot run, and no narrower class says why.
@@ -73,7 +75,8 @@ classes! {
     CreateViewColumnArityMismatch = ("CREATE_VIEW_COLUMN_ARITY_MISMATCH", "21S01", Invalid),
     /// A value's type does not fit the operator, function or column.
     DatatypeMismatch = ("DATATYPE_MISMATCH", "42K09", Invalid),
-    /// A constraint or a generated column needs the column.
+    /// A column cannot be renamed, dropped or given another type, because a constraint or a
+    /// generated column depends on it.
     DeltaConstraintDependentColumnChange = ("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", "42K09", Invalid),
     /// An existing row breaks a new constraint.
     DeltaNewCheckConstraintViolation = ("DELTA_NEW_CHECK_CONSTRAINT_VIOLATION", "23512", Invalid),
@@ -81,11 +84,11 @@ classes! {
     DeltaNewNotNullViolation = ("DELTA_NEW_NOT_NULL_VIOLATION", "23512", Invalid),
     /// A stream has met a commit that updates or deletes rows.
     DeltaSourceTableIgnoreChanges = ("DELTA_SOURCE_TABLE_IGNORE_CHANGES", "0A000", Invalid),
-    /// The statement is nested deeper, or is larger, than a stated limit.
+    /// The statement exceeds a limit on its size or nesting, such as on the number of joins.
     ExceedStatementLimit = ("EXCEED_STATEMENT_LIMIT", "54001", Invalid),
     /// A struct has no field of this name.
     FieldNotFound = ("FIELD_NOT_FOUND", "42704", Invalid),
-    /// A view's query no longer has one of its columns.
+    /// A view's query no longer returns one of the view's columns.
     IncompatibleViewSchemaChange = ("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", "51024", Invalid),
     /// The rows have more or fewer values than the table has columns.
     InsertColumnArityMismatch = ("INSERT_COLUMN_ARITY_MISMATCH", "21S01", Invalid),
@@ -95,7 +98,7 @@ classes! {
     InvalidDatetimePattern = ("INVALID_DATETIME_PATTERN", "22007", Invalid),
     /// A name cannot be used for a schema, table or view.
     InvalidIdentifier = ("INVALID_IDENTIFIER", "42602", Invalid),
-    /// The rows of VALUES do not make a table.
+    /// The rows of a VALUES list do not form a valid table.
     InvalidInlineTable = ("INVALID_INLINE_TABLE", "42000", Invalid),
     /// An option is unknown, or its value is not valid.
     InvalidOptions = ("INVALID_OPTIONS", "42K06", Invalid),
@@ -127,7 +130,8 @@ classes! {
     TableOrViewAlreadyExists = ("TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", Invalid),
     /// There is no table or view of this name.
     TableOrViewNotFound = ("TABLE_OR_VIEW_NOT_FOUND", "42P01", Invalid),
-    /// The files tell no columns.
+    /// No schema can be inferred, because the files are empty, have no columns or are of unknown
+    /// format.
     UnableToInferSchema = ("UNABLE_TO_INFER_SCHEMA", "42KD9", Invalid),
     /// A parameter has no value.
     UnboundSqlParameter = ("UNBOUND_SQL_PARAMETER", "42P02", Invalid),
@@ -240,19 +244,20 @@ classes! {
     InvalidTableOperation = ("INVALID_TABLE_OPERATION", "22023", Table(Of::InvalidInput)),
     /// The table is append-only.
     DeltaCannotModifyAppendOnly = ("DELTA_CANNOT_MODIFY_APPEND_ONLY", "42809", Table(Of::InvalidInput)),
-    /// The table has constraints, which need the feature to drop.
+    /// The `checkConstraints` feature cannot be dropped while the table has CHECK constraints.
     DeltaCannotDropCheckConstraintFeature = ("DELTA_CANNOT_DROP_CHECK_CONSTRAINT_FEATURE", "0AKDE", Table(Of::InvalidInput)),
     /// The table property cannot be set or unset by a user.
     DeltaCannotModifyTableProperty = ("DELTA_CANNOT_MODIFY_TABLE_PROPERTY", "42939", Table(Of::InvalidInput)),
     /// Every column is a partition column.
     DeltaCannotUseAllColumnsForPartition = ("DELTA_CANNOT_USE_ALL_COLUMNS_FOR_PARTITION", "428FT", Table(Of::InvalidInput)),
-    /// The columns were replaced within a range of changes.
+    /// The table's columns or partitioning changed incompatibly within the requested versions of
+    /// the change data feed.
     DeltaChangeDataFeedIncompatibleSchemaChange = ("DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE", "0AKDC", Table(Of::InvalidInput)),
     /// CLUSTER BY names too many columns.
     DeltaClusterByInvalidNumColumns = ("DELTA_CLUSTER_BY_INVALID_NUM_COLUMNS", "54000", Table(Of::InvalidInput)),
     /// The table would be both clustered and partitioned.
     DeltaClusterByWithPartitionedBy = ("DELTA_CLUSTER_BY_WITH_PARTITIONED_BY", "42613", Table(Of::InvalidInput)),
-    /// A path leads into a column that is not a struct.
+    /// A nested field is named, as in `a.b`, but its parent is not a struct.
     DeltaColumnPathNotNested = ("DELTA_COLUMN_PATH_NOT_NESTED", "42704", Table(Of::InvalidInput)),
     /// A constraint of this name exists already.
     DeltaConstraintAlreadyExists = ("DELTA_CONSTRAINT_ALREADY_EXISTS", "42710", Table(Of::InvalidInput)),
@@ -264,23 +269,24 @@ classes! {
     DeltaDropColumnOnSingleFieldSchema = ("DELTA_DROP_COLUMN_ON_SINGLE_FIELD_SCHEMA", "0AKDC", Table(Of::InvalidInput)),
     /// Dropping `checkpointProtection` needs TRUNCATE HISTORY.
     DeltaFeatureCanOnlyDropCheckpointProtectionWithHistoryTruncation = ("DELTA_FEATURE_CAN_ONLY_DROP_CHECKPOINT_PROTECTION_WITH_HISTORY_TRUNCATION", "55000", Table(Of::InvalidInput)),
-    /// The table lacks the feature to drop.
+    /// DROP FEATURE names a feature that the table does not have.
     DeltaFeatureDropFeatureNotPresent = ("DELTA_FEATURE_DROP_FEATURE_NOT_PRESENT", "55000", Table(Of::InvalidInput)),
-    /// Dropping the feature needs no TRUNCATE HISTORY.
+    /// DROP FEATURE was given TRUNCATE HISTORY for a feature that does not need it.
     DeltaFeatureDropHistoryTruncationNotAllowed = ("DELTA_FEATURE_DROP_HISTORY_TRUNCATION_NOT_ALLOWED", "42000", Table(Of::InvalidInput)),
     /// The feature cannot be dropped.
     DeltaFeatureDropNonremovableFeature = ("DELTA_FEATURE_DROP_NONREMOVABLE_FEATURE", "0AKDC", Table(Of::InvalidInput)),
-    /// Older versions still need the feature to drop.
+    /// A table feature cannot be dropped yet, because older versions that are still retained use
+    /// it.
     DeltaFeatureDropWaitForRetentionPeriod = ("DELTA_FEATURE_DROP_WAIT_FOR_RETENTION_PERIOD", "22KD0", Table(Of::InvalidInput)),
-    /// The table would not suit Iceberg readers.
+    /// The table would violate the requirements of Iceberg compatibility (UniForm).
     DeltaIcebergCompatViolation = ("DELTA_ICEBERG_COMPAT_VIOLATION", "KD00E", Table(Of::InvalidInput)),
-    /// A range of changes starts after its end.
+    /// The requested range of the change data feed starts after its end.
     DeltaInvalidCdcRange = ("DELTA_INVALID_CDC_RANGE", "22003", Table(Of::InvalidInput)),
     /// A column's name has a character that needs column mapping.
     DeltaInvalidCharactersInColumnNames = ("DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES", "42K05", Table(Of::InvalidInput)),
     /// A column's type cannot partition a table.
     DeltaInvalidPartitionColumnType = ("DELTA_INVALID_PARTITION_COLUMN_TYPE", "42996", Table(Of::InvalidInput)),
-    /// The change data feed was off at a version.
+    /// The change data feed was off at one of the versions whose changes were requested.
     DeltaMissingChangeData = ("DELTA_MISSING_CHANGE_DATA", "KD002", Table(Of::InvalidInput)),
     /// A field inside of an array or map is NOT NULL.
     DeltaNestedNotNullConstraint = ("DELTA_NESTED_NOT_NULL_CONSTRAINT", "0AKDC", Table(Of::InvalidInput)),
@@ -308,7 +314,7 @@ classes! {
     DeltaUnsupportedFeatureStatus = ("DELTA_UNSUPPORTED_FEATURE_STATUS", "0AKDE", Table(Of::InvalidInput)),
     /// Renaming a column needs column mapping.
     DeltaUnsupportedRenameColumn = ("DELTA_UNSUPPORTED_RENAME_COLUMN", "0AKDC", Table(Of::InvalidInput)),
-    /// The retention of a VACUUM is shorter than the table's.
+    /// The retention period given to VACUUM is shorter than the table's retention period.
     DeltaVacuumRetentionPeriodTooShort = ("DELTA_VACUUM_RETENTION_PERIOD_TOO_SHORT", "22003", Table(Of::InvalidInput)),
 
     /// Another commit added files that the statement would have read.
@@ -317,9 +323,10 @@ classes! {
     DeltaConcurrentDeleteDelete = ("DELTA_CONCURRENT_DELETE_DELETE", "2D521", Table(Of::Conflict)),
     /// Another commit removed a file that the statement read.
     DeltaConcurrentDeleteRead = ("DELTA_CONCURRENT_DELETE_READ", "2D521", Table(Of::Conflict)),
-    /// Another commit recorded the same application or load.
+    /// A concurrent commit recorded a transaction with the same application id, or the same load of
+    /// files.
     DeltaConcurrentTransaction = ("DELTA_CONCURRENT_TRANSACTION", "2D521", Table(Of::Conflict)),
-    /// Another writer got in first, in a way that no narrower class names.
+    /// A concurrent commit conflicts with this one, and no narrower class says how.
     DeltaConcurrentWrite = ("DELTA_CONCURRENT_WRITE", "2D521", Table(Of::Conflict)),
     /// Another commit changed the table's definition.
     DeltaMetadataChanged = ("DELTA_METADATA_CHANGED", "2D521", Table(Of::Conflict)),

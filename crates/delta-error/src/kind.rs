@@ -35,7 +35,7 @@ pub enum TableErrorKind {
     MissingFile,
     /// The log or a file violates the Delta protocol.
     Corrupt,
-    /// An argument is not acceptable.
+    /// The table does not allow the operation, or an argument of the operation is not valid.
     InvalidInput,
     /// A concurrent writer committed a conflicting change. Nothing was committed, and the operation
     /// can be retried.

@@ -12,8 +12,8 @@ use tokio::task::JoinError;
 
 use crate::error::Error;
 
-/// How many recent panics are remembered. This exceeds the number that can be raised but not yet
-/// caught at one time.
+/// How many recent panics are remembered. A panic's location is lost if this many others happen
+/// before it is caught.
 const MAX_REMEMBERED: usize = 64;
 
 /// The message and location of the latest panics, the newest first.

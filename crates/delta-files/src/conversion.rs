@@ -72,7 +72,8 @@ fn merged(known: &DataType, found: &DataType) -> Option<DataType> {
 
 fn merge_into(all: &mut Vec<Field>, found: &Field) -> Option<()> {
     match all.iter_mut().find(|known| same_name(known.name(), found.name())) {
-        // Some readers treat a name that differs in case as a missing column.
+        // Refuse names that differ only in case, since some readers would treat the column as
+        // missing.
         Some(known) if known.name() != found.name() => return None,
         Some(known) => {
             *known = Field::new(known.name(), merged(known.data_type(), found.data_type())?)
@@ -132,7 +133,8 @@ impl Conversion {
                     expected.join(", ")
                 )));
             }
-            // Readers take a partition column from the log, even if the file has it too.
+            // Skip any partition column that the file also stores, since readers take its values
+            // from the log.
             for stored in parquet
                 .schema()
                 .fields()

@@ -68,8 +68,8 @@ impl InferredType {
         Ok(())
     }
 
-    /// Converts to a Delta type. If `wanted` is given, returns that type, extended by any further
-    /// struct fields that the data has.
+    /// Converts to a Delta type. If `wanted` is given and is not VOID, returns that type, extended
+    /// by any further struct fields that the data has.
     pub(crate) fn data_type(&self, wanted: Option<&DataType>) -> DataType {
         match (self, wanted) {
             (Self::Object(members), Some(DataType::Struct(fields))) => {

@@ -87,8 +87,8 @@ fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
     Ok((start.clone(), Box::new(Read::chain(Cursor::new(start), input))))
 }
 
-/// Opens a file's raw bytes. Reading fails if the file has changed since it was listed, because a
-/// load records the listed size and modification time.
+/// Opens a file's raw bytes. Fails, at once or while reading, if the file's modification time
+/// differs from the listed one, because the record of loads holds the listed time.
 fn fetch(file: &InputFile) -> Result<Input> {
     if let Some(path) = file.local_path() {
         let opened = std::fs::File::open(path).and_then(|opened| Ok((opened.metadata()?, opened)));

@@ -75,9 +75,9 @@ pub struct ReadOptions {
     pub(crate) keeps_empty_rows: bool,
     pub(crate) allows_short_rows: bool,
     pub(crate) is_all_text: bool,
-    /// Exactly the columns to read.
+    /// The `schema` option: the columns to read, which replace the inferred columns.
     pub(crate) schema: Option<Vec<Field>>,
-    /// The types that the user has given to some columns.
+    /// The `schemaHints` option: types that override the inferred types of some columns.
     pub(crate) hints: Vec<Field>,
     /// The columns of the table that the rows are loaded into.
     pub target: Vec<Field>,
@@ -281,7 +281,7 @@ impl ReadOptions {
         Some(())
     }
 
-    /// Fails if an option would have no effect on the format.
+    /// Fails if the user gave an option that does not apply to `format`, such as `header` for JSON.
     pub(crate) fn check_for(&self, format: FileFormat) -> Result<()> {
         let applies = |key: &&str| match format {
             FileFormat::Csv => true,
@@ -321,12 +321,13 @@ impl ReadOptions {
         self.is_permissive || self.rescued_column.is_some()
     }
 
-    /// The type that the user has given to a column.
+    /// Returns the type that the `schemaHints` or `schema` option gives the column `name`.
     pub(crate) fn declared(&self, name: &str) -> Option<&DataType> {
         type_of(&self.hints, name).or_else(|| type_of(self.schema.as_deref()?, name))
     }
 
-    /// The type that a column has in the options, in the target table or in earlier files.
+    /// Returns the type of the column `name` from the options, or else from the target table, or
+    /// else from previously loaded files.
     pub(crate) fn given_type(&self, name: &str) -> Option<&DataType> {
         let given = self.declared(name).or_else(|| type_of(&self.target, name));
         given.or_else(|| type_of(&self.remembered, name))

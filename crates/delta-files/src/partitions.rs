@@ -29,7 +29,7 @@ pub(crate) fn inferred_types<'a>(
                 }
                 _ => InferredType::of_string(text),
             });
-        // Only types from Parquet schemas can fail to merge.
+        // This merge cannot fail: only types from Parquet schemas can conflict.
         let _ = inferred_types.entry(&key, position).merge(&inferred_type);
     }
     inferred_types

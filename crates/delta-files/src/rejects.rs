@@ -46,7 +46,8 @@ impl Rejects {
             Some(kept) => {
                 let values = kept.entry(row).or_default();
                 let mut key = column.to_owned();
-                // The elements of an array share one path, so number the duplicate keys.
+                // A row can have several rejected values under one name, such as the elements of an
+                // array. Number the later ones: `name#2`, `name#3`.
                 for number in 2.. {
                     if !values.contains_key(&key) {
                         break;

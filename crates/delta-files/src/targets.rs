@@ -61,7 +61,8 @@ impl Visitor for Targets {
                 SelectItem::UnnamedExpr(expr) if !names(expr).is_empty() => continue,
                 SelectItem::ExprWithAlias { expr: Expr::Identifier(old), alias } => {
                     self.computed.extend((lower(old) != lower(alias)).then(|| lower(alias)));
-                    // A column with two aliases may go into table columns of different types.
+                    // A column with two aliases may go into table columns of different types, so
+                    // treat it as computed.
                     let earlier = self.renamed.insert(lower(old), lower(alias));
                     self.computed.extend(
                         earlier.filter(|earlier| *earlier != lower(alias)).map(|_| lower(old)),

@@ -91,7 +91,8 @@ pub fn locate(error: Error, sql: &str) -> Error {
     let (Place::Function(name) | Place::Table(name) | Place::Name(name)) = error.place() else {
         return error;
     };
-    // The shell prints the line that a span points to, which would reveal the credentials.
+    // Add no span if the SQL may hold credentials, since the shell prints the line that a span
+    // points to.
     if may_hold_credentials(sql) {
         return error;
     }

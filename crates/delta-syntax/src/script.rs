@@ -74,8 +74,8 @@ impl<'a> Script<'a> {
         &self.statements
     }
 
-    /// Returns whether every statement ends with a semicolon, so that a shell need not wait for
-    /// more input.
+    /// Returns whether no SQL statement still lacks its semicolon, so that a shell need not wait
+    /// for more input.
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }

@@ -32,12 +32,13 @@ impl Bound {
     }
 }
 
-/// Functions for which a numeric variable is substituted as a number in any argument, because a
-/// string would mean something else.
+/// Variables are normally substituted as string literals. In any argument of these functions, a
+/// value that looks like a number is substituted as one, because a string would mean something
+/// else.
 const NUMERIC_ARGUMENTS: [&str; 6] =
     ["range", "generate_series", "table_changes", "table_diff", "delta_files", "bar"];
-/// Functions for which a numeric variable is substituted as a number in every argument but the
-/// first.
+/// Variables are normally substituted as string literals. In the second and later arguments of
+/// these functions, a value that looks like a number is substituted as one.
 const NUMERIC_AFTER_FIRST_ARGUMENT: [&str; 12] = [
     "round",
     "bround",

@@ -15,7 +15,8 @@ use crate::suggestion::suggestion;
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         match error {
-            // Extracting the panic from a `JoinError` requires ownership, so it is done here.
+            // Extracting the panic from a `JoinError` requires ownership, so the conversion from
+            // `&DataFusionError` cannot do it.
             DataFusionError::ExecutionJoin(error) => (*error).into(),
             error => Self::from(&error),
         }

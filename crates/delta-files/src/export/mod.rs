@@ -263,8 +263,8 @@ impl Export {
     }
 }
 
-/// Returns the schema with its zoned timestamps in UTC. A local time can be ambiguous, and its
-/// offset can have seconds, which ISO 8601 cannot express.
+/// Returns the schema with its zoned timestamps in UTC. Exports avoid local time because it can be
+/// ambiguous, and a zone's offset can have seconds, which ISO 8601 cannot express.
 fn in_utc(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().map(|field| {
         delta_log::Field::from_arrow(field)

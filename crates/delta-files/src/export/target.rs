@@ -48,6 +48,7 @@ async fn is_in_remote_table(storage: &Storage, folder: &TableStore) -> Result<bo
         delta_log::has_log(folder),
         futures::future::join_all(above.iter().map(delta_log::has_log))
     );
-    // Credentials are often limited to a prefix, and then cannot list the folders above it.
+    // Ignore errors from the parent folders: credentials are often limited to a prefix, and cannot
+    // list the folders above that prefix.
     Ok(own? || above.into_iter().any(|has_log| has_log.unwrap_or(false)))
 }

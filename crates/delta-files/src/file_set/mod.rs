@@ -39,7 +39,8 @@ impl FileSet {
     /// Lists the files at `path`. If `format` is `None`, the file extensions determine it.
     ///
     /// When a whole folder is listed, files whose extension does not match the format are skipped
-    /// with a notice. Empty files are always skipped, since they may not have been written yet.
+    /// with a notice. Files without an extension are kept. Empty files are always skipped, since
+    /// they may not have been written yet.
     ///
     /// # Errors
     ///

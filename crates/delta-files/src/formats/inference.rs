@@ -1,7 +1,8 @@
 //! Schema inference, the first pass: reads every text file in full, and the footer of every Parquet
-//! file.
+//! file. A caller that only plans may ask for a sample instead.
 //!
-//! Sampling would be faster, but a later row could then contradict an inferred type or format.
+//! Always sampling would be faster, but a later row could then contradict an inferred type or
+//! format.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -102,8 +102,8 @@ impl InputFile {
         names.into_iter().flatten().map(|name| self.version_as(name)).collect()
     }
 
-    /// Returns the file's entries under its non-canonical URLs. Older records of loads hold the URL
-    /// as it was listed.
+    /// Returns the record entries that the file would have under its non-canonical URLs. They are
+    /// looked up too, because older records of loads hold the URL as it was listed.
     pub(crate) fn other_versions(&self) -> impl Iterator<Item = FileVersion> {
         let equivalent_urls = self.folder.equivalent_urls.iter().skip(1);
         let listed = self.identity.resolved.as_ref().map(|_| self.url());
@@ -111,8 +111,8 @@ impl InputFile {
         urls.map(|url| self.version_as(&url))
     }
 
-    /// Returns an entry that identifies the file's content, if that is cheap: by the hash of a
-    /// small local file, or the ETag of a remote file.
+    /// Returns an entry for the record of loads that identifies the file's content: by the hash of
+    /// a small local file, or the ETag of a remote file. Returns `None` if neither is available.
     pub(crate) fn content_version(&self) -> Option<FileVersion> {
         let digest = match self.local_path() {
             Some(_) if self.size > MAX_HASHED_BYTES => return None,

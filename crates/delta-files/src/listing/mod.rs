@@ -158,8 +158,8 @@ pub(crate) fn split_name(path: &str) -> (&str, &str) {
     path.split_at(path.rfind(std::path::is_separator).map_or(0, |slash| slash + 1))
 }
 
-/// Whether listings skip this name, as they do marker files, checksums, and the lock files of
-/// office programs.
+/// Whether listings skip a file or folder with this name. That leaves out marker files such as
+/// `_SUCCESS`, checksums, and the lock files of office programs.
 fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
@@ -301,7 +301,7 @@ impl Folder {
         }
         let location = self.store.file(relative)?;
         match location.store().head(location.path()).await {
-            // Some stores show a folder as an empty file.
+            // Treat an empty object as no file, because some stores show a folder as one.
             Ok(meta) => Ok((meta.size > 0).then(|| self.remote_file(relative, &meta))),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(self.unreadable(error)),
@@ -378,7 +378,8 @@ impl Folder {
                         let linked = is_linked.then(|| entry.path());
                         files.push(self.local_file(relative, &meta, linked.as_deref()));
                     }
-                    // Ignore a file that has vanished, since its writer may just have renamed it.
+                    // Fail on any error but `NotFound`. A file may vanish during the listing, such
+                    // as when its writer renames it.
                     Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                         return Err(self.unreadable(error));
                     }

@@ -84,8 +84,8 @@ impl FileTable {
         for (name, inferred_type) in
             partitions::inferred_types(files.iter().map(|(file, _)| file)).iter()
         {
-            // A Parquet file may also store the partition column. The stored type then wins a
-            // conflict.
+            // A Parquet file may also store the partition column. If the two types conflict, the
+            // merge fails and leaves the file's type in place.
             let _ = found.entry(name, 0).merge(inferred_type);
         }
         let mut fields = columns(&found, &options);
@@ -145,7 +145,8 @@ impl FileTable {
         let own = &self.schema.fields()[..self.own_columns.len()];
         let is_output =
             |name: &str| output.fields().iter().any(|field| same_name(field.name(), name));
-        // What is rescued from a row must not depend on which other columns are selected.
+        // If the rescued data column is selected, decode all columns, so that its content does not
+        // depend on which other columns are selected.
         let needs_all = self.options.rescued_column.as_deref().is_some_and(is_output);
         let fields: Vec<_> =
             own.iter().filter(|field| needs_all || is_output(field.name())).cloned().collect();

@@ -54,8 +54,8 @@ pub struct FileScan {
 #[derive(Debug)]
 pub struct DistributeTextFiles;
 
-/// The minimum number of rows to aim for per partition. For fewer rows, keeping their order is
-/// worth more than a second thread.
+/// The minimum number of rows to aim for per partition. A smaller input stays in one partition,
+/// since keeping its rows in file order is worth more than a second thread.
 const MIN_PARTITION_ROWS: u64 = 100_000;
 
 impl FileScan {

@@ -6,7 +6,7 @@ const EXACT_IN_A_DOUBLE: u128 = 1 << 53;
 /// The exclusive upper bound of the results of [`Number::signature`].
 pub(crate) const SIGNATURES: usize = 3 * 2 * 16 * 16;
 
-/// A value with a leading plus and at least this many digits is treated as a phone number.
+/// A whole number with a leading plus and at least this many digits is taken for a phone number.
 pub(crate) const PHONE_DIGITS: u16 = 7;
 
 const POWERS_OF_TEN: [f64; 16] =
@@ -161,7 +161,8 @@ impl<'a> Number<'a> {
         number.is_scientific = !exponent.is_empty();
         number.is_code = (number.whole > 1 && whole.starts_with('0'))
             || (text.starts_with('+') && number.scale == 0 && number.whole >= PHONE_DIGITS);
-        // Text whose exponent is beyond a double's range, such as `12e3456`, is an identifier.
+        // Text such as `12e3456`, which is beyond a double's range, is more likely an ID than a
+        // number.
         let is_in_range = || {
             let size = number.float::<f64>().filter(|size| size.is_finite());
             size.is_some_and(|size| size != 0.0 || number.digits == 0)
@@ -236,7 +237,7 @@ impl<'a> Number<'a> {
             |text: &str| text.trim_matches(['+', '-', '0']).trim_end_matches('.').to_owned();
         match self.scale {
             _ if self.is_scientific || self.digits < 10_u128.pow(15) => true,
-            // Longer whole numbers are printed with an exponent.
+            // `%.17g` prints a whole number of more than 17 digits with an exponent.
             0 => self.digits < 10_u128.pow(17) && self.digits as f64 as u128 == self.digits,
             _ => self.double().is_some_and(|value| {
                 let shortest =
@@ -295,7 +296,7 @@ impl Digits {
         self.scale == 0 && !self.is_scientific
     }
 
-    /// The first of BIGINT, DOUBLE, DECIMAL and STRING that keeps every digit.
+    /// Returns the first of BIGINT, DOUBLE, DECIMAL and STRING that keeps every digit.
     pub(crate) fn data_type(&self) -> delta_log::DataType {
         use delta_log::DataType::{Decimal, Double, Long, String};
         match self {

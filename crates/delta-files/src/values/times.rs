@@ -161,7 +161,8 @@ impl<'a> Cursor<'a> {
                 (year, month, day, DateNotation::Other)
             }
             _ if !is_even => return None,
-            // `2024.1.5` is more likely a version.
+            // With dots, require a two-digit month and day: `2024.1.5` is more likely a version
+            // number than a date.
             (Number(year, 4), Number(month, ..=2), Number(day, ..=2), b"-" | b"/")
             | (Number(year, 4), Number(month, 2), Number(day, 2), b".") => {
                 (year, month, day, DateNotation::Other)

@@ -130,7 +130,8 @@ macro_rules! supported {
 }
 
 impl Dialect for DeltaDialect {
-    /// sqlparser ties some syntax, such as UNNEST and `STRUCT<..>`, to a dialect's identity.
+    /// Poses as `GenericDialect`, because sqlparser enables some syntax, such as UNNEST and
+    /// `STRUCT<..>`, only for certain built-in dialects.
     fn dialect(&self) -> TypeId {
         TypeId::of::<GenericDialect>()
     }
@@ -147,8 +148,9 @@ impl Dialect for DeltaDialect {
         character == '`' || (character == '"' && self.quotes == Quotes::StoredNames)
     }
 
-    /// sqlparser also calls this method after a comma, to detect a trailing comma in a select list.
-    /// The default implementation would end the list at a column named `view`, `offset` or `end`.
+    /// Returns whether `keyword` may be a column alias. sqlparser also calls this method after a
+    /// comma, to detect a trailing comma in a select list. The default implementation would end the
+    /// list at a column named `view`, `offset` or `end`.
     fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
         let next = &parser.peek_token_ref().token;
         let starts_clause = match keyword {
@@ -189,7 +191,8 @@ impl Dialect for DeltaDialect {
             .then(|| parser.parse_identifier().map(Expr::Identifier))
     }
 
-    /// sqlparser would bind `||` as tightly as `*`, and shifts more loosely than `&`.
+    /// Corrects the precedence of `||`, shifts and the `:` of a variant path. sqlparser would bind
+    /// `||` as tightly as `*`, and shifts more loosely than `&`.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),

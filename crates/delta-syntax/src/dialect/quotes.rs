@@ -1,8 +1,9 @@
 //! Decides whether double-quoted text is an identifier or a string literal.
 //!
-//! The tokenizer turns each `"x"` into a quoted word, so it is an identifier wherever the grammar
-//! expects one. At the start of an expression, the dialect calls [`string_at`] to check whether the
-//! word is a string literal instead.
+//! The tokenizer turns `"x"` into a quoted word, except after a keyword such as DATE that needs a
+//! literal. So `"x"` is an identifier wherever the grammar expects one. At the start of an
+//! expression, the dialect calls [`string_at`] to check whether the word is a string literal
+//! instead.
 
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
@@ -35,7 +36,8 @@ impl Quotes {
     }
 }
 
-/// Only a literal can follow these words.
+/// After these keywords, double-quoted text is a string literal, as in `DATE "2024-03-31"`, unless
+/// it is part of a dotted name.
 const BEFORE_LITERALS: [&str; 8] =
     ["DATE", "TIME", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "INTERVAL", "ESCAPE", "OF"];
 

@@ -13,14 +13,15 @@ use crate::dialect::quotes::{self, Quotes};
 /// `FROM (DESCRIBE t)`. Users cannot write an identifier with this quote.
 pub const EMBEDDED_QUOTE: char = '[';
 
-/// Planning recurses over brackets, operators and joins, so this limit and the two below bound its
-/// stack depth.
+/// The maximum nesting depth of brackets. Planning recurses over brackets, operators and joins, so
+/// this limit, `MAX_OPERATORS` and `MAX_JOINS` bound its stack depth.
 pub(crate) const MAX_BRACKET_DEPTH: usize = 64;
 const MAX_OPERATORS: usize = 1_000;
 const MAX_JOINS: usize = 500;
 
 pub(crate) fn tokenize(sql: &str, quotes: Quotes) -> Result<Vec<TokenWithSpan>> {
-    // Unescape strings below instead, because sqlparser's escape rules differ from Spark's.
+    // Keep strings raw here and let `unescape` handle them, because sqlparser's escape rules differ
+    // from Spark's.
     let tokens = Tokenizer::new(&DeltaDialect::new(quotes, 0), sql)
         .with_unescape(false)
         .tokenize_with_location()
@@ -77,7 +78,8 @@ fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
             (vec![Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })], 1)
         }
         (Token::Number(digits, false), Some("BD")) => {
-            // Only a point makes whole digits a decimal.
+            // The suffix `BD` marks a DECIMAL. Append a point to `5BD`, or it would be read as an
+            // integer.
             let point = if digits.contains(['.', 'e', 'E']) { "" } else { "." };
             (vec![Token::Number(format!("{digits}{point}"), false)], 2)
         }
@@ -86,7 +88,7 @@ fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
             "S" => (typed(digits, "SMALLINT"), 2),
             "F" => (typed(digits, "FLOAT"), 2),
             "D" => (typed(digits, "DOUBLE"), 2),
-            // `1_000` would otherwise be 1 with an alias.
+            // Refuse any other suffix, or `1_000` would be read as 1 with the alias `_000`.
             _ => {
                 return Err(Error::syntax(format!(
                     "`{digits}{}` is not a number. Put a name like it in backticks",

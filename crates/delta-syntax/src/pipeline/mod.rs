@@ -63,7 +63,7 @@ fn create(cursor: &mut Cursor) -> Result<Declaration> {
     };
     if head == "FLOW" || VIEWS.contains(&head) {
         let name = cursor.name()?;
-        // Skip the comment: flows and temporary views have no stored metadata to hold it.
+        // Ignore a COMMENT clause: flows and temporary views have no stored metadata to hold it.
         if cursor.accept("COMMENT") {
             cursor.at += usize::from(cursor.peek().is_some());
         }

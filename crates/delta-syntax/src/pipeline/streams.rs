@@ -130,7 +130,8 @@ fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
     } else {
         return Ok(None);
     };
-    // The options may come before or after the alias.
+    // Look for `WITH (..)` or `OPTIONS (..)` right after the source, or after an alias of one token
+    // (`s`) or two (`AS s`).
     let start = cursor.at;
     let length = (0..=2).find(|length| {
         cursor.at = (start + length).min(cursor.tokens.len());

@@ -129,7 +129,7 @@ fn column_changes(parser: &mut Parser, source: &Source) -> Result<Vec<TableChang
     let own_name = column.last().cloned().unwrap_or_default();
     let mut changes = Vec::new();
     loop {
-        // Hive's form repeats the name before the type.
+        // Hive's form, `CHANGE COLUMN a a INT`, repeats the column's name before the type.
         let repeats_name =
             changes.is_empty() && matches!(parser.peek_nth_token_ref(1).token, Token::Word(_));
         let column = column.clone();

@@ -19,7 +19,7 @@ use crate::names::TableName;
 pub struct ChangeRows {
     /// The target table.
     pub table: TableName,
-    /// The target's alias, or its default alias if the statement gives none.
+    /// The target's alias. If the statement gives none, the table's unqualified name or its path.
     pub alias: Ident,
     /// The `WITH` clause that precedes the statement.
     pub with: Option<With>,
@@ -114,7 +114,7 @@ pub struct Restore {
     pub is_dry_run: bool,
 }
 
-/// Parses what follows `verb`.
+/// Parses the rest of a statement whose first keyword, `verb`, is DELETE, UPDATE or MERGE.
 pub(super) fn parse(
     verb: &str,
     parser: &mut Parser,

@@ -17,7 +17,8 @@ use crate::dialect::quotes::check_text;
 use crate::dialect::tokens::is_word;
 use crate::names::TableName;
 
-/// The precedence of `IS NULL` and `NOT NULL` in sqlparser.
+/// The precedence of `IS NULL` and `NOT NULL` in sqlparser. An expression parsed at this precedence
+/// takes only operators that bind more tightly, and so ends before those two.
 const ABOVE_IS: u8 = 17;
 
 /// A `CREATE TABLE` or `REPLACE TABLE` statement.

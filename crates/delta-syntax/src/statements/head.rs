@@ -24,7 +24,7 @@ use crate::names::TableName;
 /// The setting that `SET TIME ZONE` changes.
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
-/// The keywords that can start a statement, used for typo suggestions.
+/// The keywords to suggest when a statement starts with an unknown word.
 const FIRST_KEYWORDS: [&str; 29] = [
     "COPY",
     "CONVERT",
@@ -197,7 +197,8 @@ fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
             "INSERT" => {
                 let mut insert = insert::parse(parser, source)?;
                 if insert.rows.query.with.is_some() {
-                    // Each WITH keeps its own scope, and its own RECURSIVE.
+                    // The inserted query has a WITH clause too. Nest that query instead of merging
+                    // the two clauses, so that each keeps its scope and its RECURSIVE flag.
                     let inner = std::mem::replace(&mut insert.rows.query, parse_query("SELECT 0")?);
                     *insert.rows.query.body = SetExpr::Query(inner);
                 }

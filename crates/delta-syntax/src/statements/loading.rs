@@ -42,7 +42,7 @@ pub struct CopyInto {
     pub copy_options: Options,
 }
 
-/// A `COPY .. TO` statement, which exports rows to files.
+/// A `COPY .. TO` statement, which exports rows to one file.
 #[derive(Debug, Clone)]
 pub struct CopyTo {
     /// The rows to export. A table name becomes `SELECT * FROM table`.

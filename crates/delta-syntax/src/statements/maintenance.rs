@@ -61,7 +61,7 @@ fn dry_run(parser: &mut Parser) -> bool {
     accept_all(parser, &["DRY", "RUN"])
 }
 
-/// Parses what follows `verb`.
+/// Parses the rest of a statement whose first keyword, `verb`, is OPTIMIZE, REORG, VACUUM or FSCK.
 pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<Statement> {
     if verb == "FSCK" {
         expect(parser, "REPAIR")?;

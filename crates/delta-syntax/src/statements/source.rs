@@ -28,8 +28,8 @@ impl Source<'_> {
     }
 
     /// Runs `parse` and returns its result with the source text that it consumed. Double quotes in
-    /// that text become single quotes or backticks, so the text means the same under every setting
-    /// and to Spark.
+    /// that text become single quotes or backticks, so its meaning does not depend on the setting
+    /// for double-quoted identifiers, here or in Spark.
     pub(super) fn with_text<T>(
         &self,
         parser: &mut Parser,
@@ -106,7 +106,7 @@ impl Source<'_> {
     }
 
     /// Parses a constant with `parse` and returns it as Spark SQL. No column is allowed here, so
-    /// `"x"` is a string literal under every setting.
+    /// `"x"` is a string literal even if double quotes are set to mean identifiers.
     pub(super) fn constant<T>(
         &self,
         parser: &mut Parser,

@@ -196,7 +196,7 @@ impl<'a, 'b> TypeParser<'a, 'b> {
                 "a type is nested more than {MAX_BRACKET_DEPTH} deep"
             )));
         }
-        // sqlparser prints a map type with round brackets.
+        // Accept `MAP(k, v)` too, which is how sqlparser prints a map type.
         let is_round = name == "MAP" && self.parser.consume_token(&Token::LParen);
         if !is_round {
             self.parser.expect_token(&Token::Lt)?;

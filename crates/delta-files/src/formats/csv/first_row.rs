@@ -15,7 +15,8 @@ use crate::values::{DateOrder, Number, Time, boolean};
 enum Clue {
     /// A word above numbers, dates or booleans.
     Name,
-    /// A year or date above other values, as in a pivot table.
+    /// A year above values that are not years, or a date above numbers, as in a pivot table's
+    /// header.
     Period,
     /// A value that a data row could have in this column.
     Value,
@@ -124,8 +125,8 @@ impl<'a> FirstRow<'a> {
         })
     }
 
-    /// Whether the row's values are consecutive integers, like the months or weeks of a pivot
-    /// table.
+    /// Whether the cells that look like data are two or more consecutive integers, like the months
+    /// or weeks in a pivot table's header.
     fn has_series(&self) -> bool {
         let numbers: Option<Vec<u32>> =
             self.cells_with(Clue::Value).map(|cell| cell.parse().ok()).collect();
@@ -157,7 +158,8 @@ impl<'a> FirstRow<'a> {
         pairs().next().is_some() && pairs().all(fits)
     }
 
-    /// Counts the cells that name a column of the options or the target table.
+    /// Counts the cells that name a known column: one from the `schema` or `schemaHints` option,
+    /// the target table or previously loaded files.
     fn known_names(&self, options: &ReadOptions) -> usize {
         self.cells.iter().filter(|cell| options.given_type(cell.trim()).is_some()).count()
     }
@@ -175,7 +177,8 @@ impl<'a> FirstRow<'a> {
         if values > 0 {
             return self.is_numbered() || names > values || (names > 0 && self.has_series());
         }
-        // A pivot table's first column holds row labels, so a single year in that column is data.
+        // The row is a header unless its only clue is a year or date in the first column. A pivot
+        // table has row labels there, not periods, so that cell is data.
         names > 0 || periods != 1 || self.clues[0] != Clue::Period
     }
 

@@ -25,8 +25,8 @@ pub(super) struct Head {
     pub is_assumed: bool,
 }
 
-/// Detects the dialect and header, and advances `chunker` to the first data row. Adds a message to
-/// `findings` for each deviation from plain comma-separated CSV.
+/// Detects the dialect and header, and advances `chunker` to the first data row. Adds messages to
+/// `findings` about guesses that could surprise the user, such as a separator other than a comma.
 pub(super) fn read(
     chunker: &mut Chunker,
     options: &ReadOptions,
@@ -111,7 +111,8 @@ pub(super) fn read(
         _ => (positional_names(sample.width(), options), Vec::new()),
     };
     let width = names.len();
-    // A schema that shares no name with the header renames its columns, as in Spark.
+    // If the `schema` option has as many columns as the header but none of its names, it renames
+    // the columns by position, as in Spark.
     let is_renamed = options.schema.as_ref().is_some_and(|schema| {
         schema.len() == width && names.iter().all(|name| options.declared(name).is_none())
     });

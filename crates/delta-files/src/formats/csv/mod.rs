@@ -44,7 +44,7 @@ struct Content {
     hex: HexColumns,
     rows: u64,
     empty_rows: u64,
-    /// The line number of the last row, if its label suggests a total of the other rows.
+    /// The line number of the last row, if that row starts with a label such as `Total`.
     total_line: Option<u64>,
 }
 
@@ -183,7 +183,7 @@ pub(crate) async fn infer_schema(
 }
 
 impl CsvLayout {
-    /// Whether two files share no column name while the header of either could be data. This
+    /// Whether two files share no column name, and the header of at least one could be data. This
     /// happens in a folder of part files without headers.
     pub(crate) fn has_ambiguous_header(&self, other: &Self) -> bool {
         let is_shared = |(index, name): (usize, &String)| {

@@ -147,7 +147,8 @@ impl Framing for Dialect {
         if is_last {
             return Ok(all.len());
         }
-        // The last byte is only lookahead, to interpret the byte before it.
+        // Leave the last byte for the next call. It may be the CR of a CRLF or the first of two
+        // quotes, which only the byte after it can show.
         let bytes = &all[..all.len().saturating_sub(1)];
         let mut at = 0;
         let mut end = 0;

@@ -7,8 +7,8 @@ use super::records::{Dialect, Tokenizer};
 use crate::options::ReadOptions;
 use crate::separator::Separator;
 
-/// The candidate separators, with their names for notices. Earlier entries win ties, because they
-/// are less likely to occur in every line by chance.
+/// The candidate separators, with their names for notices. The comma is the default, and gets no
+/// notice. Earlier entries win ties, because they are less likely to occur in every line by chance.
 pub(super) const SEPARATORS: [(u8, &str); 4] =
     [(b'\t', "tabs"), (b';', "semicolons"), (b'|', "pipes"), (b',', "")];
 
@@ -46,12 +46,14 @@ fn evenness(table: &[Record]) -> usize {
 }
 
 /// Whether the record at `start` is the header and all records before it are titles. If the option
-/// `header` is given, it is not enough that those records have fewer fields.
+/// `header` is given, this also needs a blank line above the header, or a word in the header above
+/// a column of numbers, dates or booleans.
 fn is_table_at(records: &[Record], start: usize, options: &ReadOptions) -> bool {
     let (titles, table) = records.split_at(start);
     let header = &table[0];
     let width = table[0].cells.len();
-    // Most files return here, which avoids classifying their values.
+    // Rule out a header that is at least half blank, or a title as wide and as full as the header.
+    // This cheap test settles most files without classifying their values.
     if header.filled * 2 <= width
         || titles.iter().any(|title| title.cells.len() >= width && title.filled >= header.filled)
     {
@@ -85,7 +87,8 @@ impl Sample {
             let start = tokenizer.at;
             let mut cells = Vec::new();
             if tokenizer.record(&mut cells).is_err() {
-                // A quote may be closed beyond the preview.
+                // If `text` is only the start of the file, an open quote is no error, since it may
+                // be closed later.
                 is_broken = is_all || !tokenizer.ends_in_quotes;
                 break;
             }

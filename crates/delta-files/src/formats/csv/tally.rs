@@ -9,8 +9,8 @@ use crate::values::{
 pub(super) const NULL_MARKERS: [&str; 10] =
     ["NULL", "null", "NA", "N/A", "n/a", "#N/A", r"\N", "None", "-", "–"];
 
-/// How many values to sample after the word that makes a column text, to decide whether the word is
-/// an outlier.
+/// A single value that is no number, date or boolean makes a column text. This many later values
+/// are sampled to decide whether that value is an outlier, which a notice then names.
 const VALUES_AFTER_A_WORD: usize = 20;
 
 /// Example values that help to choose between two formats, such as decimal point and decimal comma.
@@ -72,9 +72,9 @@ pub(super) struct Tally {
     pub grouped: Option<String>,
     /// Whether some value looks like an IPv4 address.
     has_addresses: bool,
-    /// The number of non-text values seen before the column turned out to be text.
+    /// The number of numbers, dates and booleans seen. Counting ends once the column is text.
     pub typed: u64,
-    /// Whether most values around the word that made the column text are not text.
+    /// Whether the value that made the column text is an outlier among numbers, dates or booleans.
     pub is_mostly_typed: bool,
     /// The value that made the column text, or else the column's first value, with its line number.
     pub deciding_value: Option<(String, u64)>,
@@ -83,9 +83,9 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    /// Observes a column's values in one chunk. Stops at the first text value unless
-    /// `has_given_type` is set, in which case the format must still be detected. `line` maps a row
-    /// index to its line number.
+    /// Tallies a column's values in one chunk. Stops once the column turns out to be text, unless
+    /// `has_given_type` is set: such a column keeps its type, so its number or date format is still
+    /// needed. `line` maps a row index to its line number.
     pub(super) fn of<'a>(
         values: impl Iterator<Item = Option<&'a str>>,
         options: &ReadOptions,
@@ -132,9 +132,9 @@ impl Tally {
         tally
     }
 
-    /// Whether `word` is an outlier: the values before it and a sample of `later` include at least
-    /// twice as many typed values as words. A code such as `01067` is meant as text, and so is
-    /// never an outlier.
+    /// Whether `word`, the value that made the column text, is an outlier: with the values before
+    /// it and a sample of `later`, there are at least twice as many typed values as text values. A
+    /// code such as `01067` is meant as text, and so is never an outlier.
     fn is_exception<'a>(
         &self,
         word: &str,

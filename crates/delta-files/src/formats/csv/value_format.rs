@@ -11,8 +11,8 @@ use crate::options::ReadOptions;
 use crate::rejects::quoted;
 use crate::values::{DateOrder, DecimalMark};
 
-/// A notice names the word that makes a column text if at least this many typed values precede it.
-/// Fewer values do not show that the column was meant to have a type.
+/// A notice names the value that makes a column text if at least this many numbers, dates or
+/// booleans precede it. With fewer, the notice is given only if `Tally::is_mostly_typed` is set.
 const MIN_TYPED_VALUES: u64 = 10;
 
 /// A column's decimal mark and date order, or the error to raise if a query reads the column.
@@ -30,8 +30,9 @@ pub(super) fn kind_of(data_type: &DataType) -> Kind {
     }
 }
 
-/// Picks format 0 or 1 for a column, or `None` if its values are ambiguous or contradictory.
-/// `given` is the format that an option sets, and `of_file` the one that the whole file suggests.
+/// Picks a column's decimal mark (0 for point, 1 for comma) or date order (0 for day first, 1 for
+/// month first). Returns `None` if the column's values are ambiguous or contradictory. `given` is
+/// the choice that an option makes, and `of_file` the one that the whole file suggests.
 fn choose(own: &Evidence, given: Option<usize>, of_file: Option<usize>) -> Option<usize> {
     given.or(match own.shown() {
         [true, true] => None,
@@ -54,8 +55,8 @@ fn ambiguity(evidence: &Evidence, readings: &str) -> String {
 }
 
 /// Returns the inferred type and the format of each column, and adds messages about them to
-/// `findings`. A file that is not UTF-8 probably comes from a spreadsheet, so `is_utf8` affects
-/// whether a decimal point is assumed.
+/// `findings`. If `is_utf8` is false, the file probably comes from a spreadsheet and follows its
+/// locale, so `1.234` is assumed to have a decimal point only if commas separate the fields.
 pub(super) fn resolve(
     head: &Head,
     tallies: &[Tally],

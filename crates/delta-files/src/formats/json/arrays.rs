@@ -139,8 +139,9 @@ impl Builder<'_> {
         cells.iter().map(part).collect()
     }
 
-    /// Builds one array for each of `fields` from the entries of `objects`. Values of other keys
-    /// are rescued, unless `known` lists the key as a table column that is merely not projected.
+    /// Builds one array for each of `fields` from the entries of `objects`. Values of other keys go
+    /// to the rescued data column if there is one, unless `known` lists the key as a table column
+    /// that is merely not projected.
     pub(super) fn members(
         &mut self,
         objects: Vec<(usize, Option<Entries>)>,

@@ -14,8 +14,8 @@ use crate::options::ReadOptions;
 use crate::rejects::quoted;
 use crate::values::BinaryFormat;
 
-/// Maps the path of each BINARY column or field to its first value, or to `None` once any of its
-/// values is not hexadecimal.
+/// Tracks which BINARY columns have only values that could be hexadecimal. Maps the path of each
+/// column or field to its first value, or to `None` once a value is not hexadecimal.
 #[derive(Default)]
 pub(crate) struct HexColumns(BTreeMap<String, Option<String>>);
 
@@ -30,14 +30,15 @@ fn holds_binary(data_type: &DataType) -> bool {
     }
 }
 
-/// Returns the column's given type, if that contains BINARY and the option `binaryFormat` is not
-/// set.
+/// Returns the type that the column `name` is to be read as, if that type contains BINARY and no
+/// `binaryFormat` option says how the bytes are encoded.
 fn ambiguous_binary_type<'a>(name: &str, options: &'a ReadOptions) -> Option<&'a DataType> {
     options.wanted(name).filter(|wanted| options.binary_format.is_none() && holds_binary(wanted))
 }
 
 impl HexColumns {
-    /// Observes the top-level entries of JSON records. `columns` lists the keys that occur in them.
+    /// Checks the BINARY values in the top-level `entries` of JSON records for being hexadecimal.
+    /// `columns` lists the keys of those entries.
     pub(super) fn of_records<'a, T: Default>(
         entries: impl Iterator<Item = (&'a str, Node<'a>)>,
         columns: &NameMap<T>,
@@ -60,7 +61,8 @@ impl HexColumns {
         found
     }
 
-    /// Observes a CSV column of a nested type, whose cells are JSON. Other columns are ignored.
+    /// Checks the BINARY values in a CSV column's JSON cells for being hexadecimal. Does nothing
+    /// unless the column has a nested type that contains BINARY and `binaryFormat` is not set.
     pub(crate) fn observe_cells<'a>(
         &mut self,
         cells: impl Iterator<Item = Option<&'a str>>,
@@ -125,7 +127,8 @@ impl HexColumns {
         }
     }
 
-    /// Fails if all values of a column in the file are hexadecimal.
+    /// Fails if all values of a BINARY column in the file are valid hexadecimal, since decoding
+    /// them as base64, the default for JSON, could silently give wrong bytes.
     pub(crate) fn check(&self, file: &InputFile) -> Result<()> {
         match self.0.iter().find_map(|(path, example)| Some((path, example.as_ref()?))) {
             Some((path, example)) => Err(file.error(format!(

@@ -2,7 +2,8 @@
 
 use crate::chunks::{Fault, Framing};
 
-/// The maximum nesting depth of JSON values. It is lower than the limit for a table's types.
+/// The maximum nesting depth of JSON values. It is below the depth that `delta-log` allows for a
+/// column's type, so that an inferred type is not too deep for a table.
 pub(super) const MAX_DEPTH: usize = 30;
 
 /// Finds where JSON records end. Replaces the brackets and commas of a top-level array with spaces,

@@ -94,7 +94,8 @@ fn observe(inferred_type: &mut InferredType, node: Node, options: &ReadOptions) 
         let scalar = if !node.is_string() {
             boolean(&text).map(|_| InferredType::Boolean).or_else(number)
         } else if ["NaN", "Infinity", "-Infinity"].contains(&&*text) {
-            // JSON can only represent non-finite numbers as strings.
+            // These strings count as numbers, because JSON has no other way to write NaN and
+            // infinity.
             number()
         } else {
             match options.patterns.iter().find_map(|pattern| pattern.parse(&text)) {
@@ -104,7 +105,7 @@ fn observe(inferred_type: &mut InferredType, node: Node, options: &ReadOptions) 
         };
         scalar.unwrap_or(InferredType::Text)
     };
-    // Only types from Parquet schemas can fail to merge.
+    // This merge cannot fail: only types from Parquet schemas can conflict.
     let _ = inferred_type.merge(&found);
 }
 

@@ -65,7 +65,8 @@ pub(super) fn decode(values: &ArrayRef, stored: &Field) -> Result<ArrayRef> {
 /// bytes.
 pub(super) fn decode_for(values: &ArrayRef, stored: &Field, to: &DataType) -> Result<ArrayRef> {
     match values.as_struct_opt() {
-        // Writers without variant support copy variants as plain structs.
+        // Writers without variant support copy variants as plain structs, so recognize a variant by
+        // its `metadata` field.
         Some(parts) if variant::is_variant(to) && parts.column_by_name("metadata").is_some() => {
             Ok(variant::unshred(values)?)
         }

@@ -63,7 +63,7 @@ fn members(fields: &arrow::datatypes::Fields) -> Result<NameMap<InferredType>, &
 }
 
 /// Maps a Parquet field to its inferred type. Types that Delta lacks become strings. If a struct
-/// has a duplicate field name, returns that name as the error.
+/// has two fields whose names are equal ignoring case, returns that name as the error.
 fn inferred_type(field: &Field) -> Result<InferredType, &str> {
     Ok(match field.data_type() {
         DataType::Null => InferredType::Unknown,
@@ -227,8 +227,9 @@ fn as_text(values: &ArrayRef, stored: &Field) -> Result<StringArray> {
     to_text(&values, &Field::new("", values.data_type().clone(), true))
 }
 
-/// Casts `values` to `to`. Unlike CAST, does not drop a fraction or a time of day, or replace
-/// invalid UTF-8: such a value becomes null if `or_null` is set, and is an error otherwise.
+/// Casts `values` to `to`. Unlike CAST, does not drop a fraction to make an integer or a time of
+/// day to make a date, or replace invalid UTF-8. Such a value becomes null if `or_null` is set, and
+/// is an error otherwise.
 fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     if values.data_type().is_binary() && to.is_string() {
         let options = CastOptions { safe: or_null, ..CastOptions::default() };
