@@ -68,7 +68,8 @@ impl Calendar {
     }
 
     /// Rebases Julian dates and timestamps to the proleptic Gregorian calendar, keeping their year,
-    /// month and day. Other arrays are returned unchanged.
+    /// month and day. A February 29 that only the Julian calendar has becomes March 1. Other arrays
+    /// are returned unchanged.
     ///
     /// # Errors
     ///

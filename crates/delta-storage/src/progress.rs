@@ -22,7 +22,8 @@ pub struct Progress(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    /// Set while `state` is locked, and read without the lock.
+    /// Set while `state` is locked, so that no commit can begin after a cancellation. Read without
+    /// the lock, so that checks are cheap.
     is_cancelled: AtomicBool,
     /// Notified when [`Progress::check`] may have started to fail.
     changed: Notify,
@@ -143,7 +144,8 @@ impl Progress {
         self.with(|state| state.done = state.done.saturating_add(work));
     }
 
-    /// Records the number of files in a scanned source, such as a table. Each name counts once.
+    /// Records the number of files in a scanned source, such as a table. A later call with the same
+    /// `name` replaces that number.
     pub fn add_source(&self, name: impl Hash, files: u64) {
         self.with(|state| {
             if state.sources.len() < MAX_NAMES {
@@ -152,7 +154,8 @@ impl Progress {
         });
     }
 
-    /// Notes that a file was opened. Each name counts once.
+    /// Counts a file as opened, for `Status::files_read`. A repeated `name` is not counted again,
+    /// unless it first came after the set of remembered names was full.
     pub fn add_opened(&self, name: impl Hash) {
         let name = hash(name);
         self.with(|state| {

@@ -21,8 +21,9 @@ use super::values::{Values, gather};
 /// The maximum number of rows to decode at a time, so that their dictionary keys fit in L1 cache.
 const MAX_STEP_ROWS: usize = 4096;
 
-/// The deprecated `BIT_PACKED` level encoding. Spark lists it for levels that a column does not
-/// have, whereas the earliest writers really used it for definition levels.
+/// The deprecated `BIT_PACKED` level encoding, which this decoder cannot read. A footer that lists
+/// it may not use it: Spark lists it for levels that a column does not have, such as a flat
+/// column's repetition levels. The earliest writers did use it for definition levels.
 #[expect(deprecated, reason = "files have it")]
 const PACKED_LEVELS: Encoding = Encoding::BIT_PACKED;
 
@@ -85,8 +86,9 @@ impl FlatColumn {
         };
         let leaf = column.column_descr();
         let listed = column.encodings_mask();
-        // Parquet.Net and parquet-go list the same three encodings whatever they really use. Their
-        // files are recognized by having no page encoding statistics.
+        // Parquet.Net and parquet-go list PLAIN, RLE and BIT_PACKED whatever they really use, and
+        // write no page encoding statistics. So a list with BIT_PACKED is trusted only if the chunk
+        // has those statistics.
         let counts_pages =
             column.page_encoding_stats_mask().is_some() || column.page_encoding_stats().is_some();
         let has_known_levels = leaf.max_def_level() == 0 || listed.is_set(Encoding::RLE);
@@ -155,8 +157,8 @@ impl FlatColumn {
         Ok(())
     }
 
-    /// Advances to row `end` within the current page. Decodes the rows in `picks`, or all rows
-    /// passed if `picks` is `None`.
+    /// Advances to row `end` within the current page. Decodes the rows in `picks`, or every row
+    /// from `next_row` up to `end` if `picks` is `None`.
     fn step(&mut self, end: usize, picks: Option<&[u32]>) -> Result<()> {
         let start = std::mem::replace(&mut self.next_row, end);
         let page = &mut self.page;

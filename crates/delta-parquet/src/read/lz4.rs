@@ -18,7 +18,8 @@ use super::chunk::Chunk;
 use super::hadoop_blocks::{HadoopBlocks, MAX_RATIO};
 use super::pages::{compressed_pages, invalid, outer_levels};
 
-/// An empty page as Arrow's writers frame it. They write one chunk, whereas Hadoop writes none.
+/// An empty page as Arrow's writers frame it: a block of length 0, and then a one-byte chunk.
+/// Hadoop writes no chunk for an empty block, so `HadoopBlocks` cannot read this form.
 const EMPTY_BLOCK: [u8; 9] = [0, 0, 0, 0, 0, 0, 0, 1, 0];
 
 /// Returns a reader of the decompressed pages of a column chunk, for any codec.

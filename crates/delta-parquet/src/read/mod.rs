@@ -71,7 +71,8 @@ impl ParquetFile {
     pub const INTERVAL: &str = "parquet.interval";
     /// The extension name of a field with the 16 bytes of a UUID.
     pub const UUID: &str = "arrow.uuid";
-    /// The extension name of a struct that holds a variant. In a file it may be shredded.
+    /// The extension name of a struct that holds a variant. The struct may be shredded, with parts
+    /// of the variant in a `typed_value` field.
     pub const VARIANT: &str = "arrow.parquet.variant";
 
     /// Opens a file and reads its footer. Passing the file's `size` saves a request to a remote
@@ -143,9 +144,10 @@ impl ParquetFile {
         Calendar::of(self.metadata().file_metadata())
     }
 
-    /// Returns whether the min/max statistics of a leaf column bound all of its values in SQL
-    /// order. They may not, because they omit NaN, old writers compared bytes as signed, and values
-    /// in the legacy calendar change when they are rebased.
+    /// Returns whether the min/max statistics of a leaf column can be trusted to bound all of its
+    /// values in SQL order. They cannot for floats (NaN is omitted), for INT96, for deprecated
+    /// statistics (old writers compared bytes and unsigned integers as signed), or in a file with
+    /// the legacy calendar (rebasing changes the values).
     pub fn has_sound_bounds(&self, leaf: usize) -> bool {
         let footer = self.metadata().file_metadata();
         let column = footer.schema_descr().column(leaf);

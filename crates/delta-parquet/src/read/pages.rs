@@ -44,8 +44,9 @@ pub(super) struct Pages {
 /// An upper bound on Snappy's compression ratio: three bytes expand to at most 64.
 const MAX_SNAPPY_RATIO: usize = 22;
 
-/// Decompresses a Snappy stream. Returns `None` for a corrupt stream, without allocating an
-/// impossible length that it claims. An empty stream gives no bytes.
+/// Decompresses a Snappy stream, or returns `None` if it is corrupt. The length that the stream
+/// claims is checked first, so that a corrupt length cannot cause a huge allocation. An empty
+/// stream gives no bytes.
 pub(super) fn decompress_snappy(stream: &[u8]) -> Option<Vec<u8>> {
     if stream.is_empty() {
         return Some(Vec::new());

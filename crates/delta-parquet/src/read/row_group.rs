@@ -72,7 +72,8 @@ impl ParquetFile {
         let (others, pages) =
             futures::try_join!(others, self.open_pages(row_group, &flat, selection, &wanted))?;
 
-        // The columns of a batch are in the file's order.
+        // A batch has its columns in the file's order, so work out where each flat column goes
+        // among the columns that the `parquet` crate decodes.
         let root = |leaf: &usize| self.metadata.parquet_schema().get_column_root_idx(*leaf);
         let mut other_roots: Vec<_> = leaves.iter().map(root).collect();
         other_roots.dedup();

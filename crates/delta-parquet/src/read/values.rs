@@ -186,7 +186,8 @@ impl Strings {
             let texts =
                 LargeStringArray::try_new(offsets, std::mem::take(&mut self.bytes).into(), None)?;
             let views = StringViewArray::from(&texts);
-            // Comparing and grouping are faster for an array without buffers.
+            // If all strings are inline in their views, `gc` drops the unused data buffer.
+            // Comparing and grouping are faster for an array without data buffers.
             self.parts.push(Arc::new(if is_inline { views.gc() } else { views }));
         }
         Ok(())

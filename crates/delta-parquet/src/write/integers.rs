@@ -27,7 +27,8 @@ pub(super) struct Integers {
 
 fn append<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array, page: &mut Vec<i64>) {
     let array = array.as_primitive::<T>();
-    // A decimal is stored as an integer only if its precision fits.
+    // The cast loses nothing: a decimal is stored as INT32 or INT64 only if it has at most 18
+    // digits.
     let narrow = |value: T::Native| Into::<i128>::into(value) as i64;
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
         None => page.extend(array.values().iter().copied().map(narrow)),

@@ -31,11 +31,12 @@ use strings::Strings;
 
 /// The maximum number of rows in a page, close to Parquet's usual default.
 const PAGE_ROWS: usize = 20 * 1024;
-/// The size limit of a page and of a dictionary, as is usual for Parquet.
+/// The size in bytes at which a page is ended and a dictionary stops growing, as is usual for
+/// Parquet. The last values may take either past this size.
 const PAGE_BYTES: usize = 1024 * 1024;
 
-/// Returns whether to keep dictionary encoding, given the counts from the first page. If nearly all
-/// values are distinct, the dictionary would soon be full.
+/// Returns whether to keep dictionary encoding, given the first page's numbers of distinct values
+/// and of all non-null values. If nearly all are distinct, the dictionary would soon be full.
 fn is_worth_a_dictionary(distinct: usize, values: usize) -> bool {
     distinct * 100 <= values * 93
 }

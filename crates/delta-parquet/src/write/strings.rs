@@ -12,7 +12,7 @@ use super::{
     Bounds, PAGE_BYTES, PageValues, Values, is_worth_a_dictionary, merge_bounds, packed_size,
 };
 
-/// Min/max statistics are truncated to this many bytes, as in the `parquet` crate.
+/// The length in bytes to which min/max statistics are truncated, as in the `parquet` crate.
 const MAX_BOUND: usize = 64;
 
 /// The maximum length of a string that is stored inline in its view. Two inline views are equal

@@ -68,7 +68,8 @@ async fn a_source_larger_than_the_memory_limit_is_merged_in_chunks() {
              WHEN MATCHED THEN UPDATE SET p = 2 WHEN NOT MATCHED THEN INSERT VALUES (k, 3) WHEN NOT MATCHED BY SOURCE THEN DELETE"
         )
     };
-    // The two rows for one key fall into different chunks.
+    // The source has the key 20000 twice, in its first and last rows. MERGE must detect the
+    // duplicate although those rows fall into different chunks.
     let error = query(&context, &merge("UNION ALL SELECT value, '' FROM range(20000, 20001)"))
         .await
         .unwrap_err();

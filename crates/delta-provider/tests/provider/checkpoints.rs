@@ -84,7 +84,8 @@ async fn last_checkpoint_is_only_a_hint() {
         ["", "{", r#"{"version":1}"#, r#"{"version":2}"#, r#"{"version":3}"#, r#"{"version":99}"#]
     {
         fs::write(table.path("_delta_log/_last_checkpoint"), hint).unwrap();
-        // `_last_checkpoint` is read only from stores that are not known to be local.
+        // Pass the file system as an object store, because a table that is opened as a local folder
+        // does not read `_last_checkpoint`.
         let opened = DeltaTable::builder(table.location())
             .with_store(Arc::new(LocalFileSystem::new()))
             .open()
@@ -134,8 +135,8 @@ async fn a_large_checkpoint_is_read_in_slices() {
             format!(r#"{{"numRecords":1,"minValues":{{"id":{id}}},"maxValues":{{"id":{id}}}}}"#);
         json!({"add": {"path": format!("{id}.parquet"), "size": 1, "stats": stats}})
     };
-    // Only these files exist: the first, the last, and the two at the boundary between the first
-    // two slices of the checkpoint.
+    // The checkpoint is decoded in slices of 65,536 rows. Only four of its data files exist: the
+    // first, the last, and the two at the boundary between the first two slices.
     let is_real = |id: i64| [0, 65_535, 65_536, files - 1].contains(&id);
     let adds = (0..files)
         .map(|id| if is_real(id) { table.ids(&format!("{id}.parquet"), [id]) } else { absent(id) });

@@ -12,7 +12,9 @@ use object_store::memory::InMemory;
 
 use crate::fixture::assert_mentions;
 
-/// Runs `VERB [argument]: query` on the table as of `base`.
+/// Runs a test statement of the form `VERB [argument]: text` on the table as of `base`. The text is
+/// a property's value for SET, a whole statement for SQL, and otherwise a query for the rows to
+/// write.
 pub(crate) async fn run(base: &Snapshot, statement: &str) -> Result<WriteReport> {
     let (head, rows) = statement.split_once(": ").unwrap();
     let (verb, argument) = head.split_once(' ').unwrap_or((head, ""));
@@ -116,7 +118,8 @@ async fn the_loser_fails_only_where_the_order_matters() {
             "SET delta.feature.v2Checkpoint: supported",
             ["protocol"; 2],
         ),
-        // The loser's files lack the partition column that the protocol now promises.
+        // The second write conflicts because its files lack the partition column, which the new
+        // feature requires in data files.
         (
             "SET delta.feature.materializePartitionColumns: supported",
             "APPEND: VALUES (8, 1)",
@@ -164,7 +167,8 @@ async fn a_writer_whose_base_was_cleaned_does_not_commit_into_the_gap() {
     for _ in 0..3 {
         run(&base, "APPEND: VALUES (9, 9)").await.unwrap();
     }
-    // Let the clock pass all commit times, which are adjusted to be at least a millisecond apart.
+    // Wait until all commits have expired, so that the checkpoint cleans them from the log. Commit
+    // times are adjusted to be a millisecond apart, and so may lie slightly in the future.
     tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     assert_eq!(base.refresh().await.unwrap().checkpoint().await.unwrap(), 5);
     let error = run(&base, "DYNAMIC: VALUES (8, 1)").await.unwrap_err();

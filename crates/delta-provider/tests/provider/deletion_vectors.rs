@@ -132,7 +132,8 @@ async fn positions_survive_skipped_row_groups_pages_and_rows() {
     let sql = "SELECT name FROM t WHERE id BETWEEN 14999 AND 15003";
     let found = table.measure(sql, ["row_groups_skipped", "rows_skipped_by_page"]).await;
     assert_eq!(found, ("n14999; n15001; n15002".to_owned(), [2, 8_000]));
-    // Cover both decoding strategies: one filter is selective and the other is not.
+    // The scan decodes `name` only for the matching rows if few rows match, and otherwise for all
+    // rows. One filter covers each case.
     for (filter, passes) in [
         ("id % 100 = 1", (|id| id % 100 == 1) as fn(i64) -> bool),
         ("id % 100 <> 1", |id| id % 100 != 1),

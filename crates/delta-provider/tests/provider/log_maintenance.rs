@@ -115,8 +115,8 @@ async fn a_checkpoint_holds_the_whole_state_through_the_next_checkpoint() {
             .collect::<Vec<_>>(),
         [1]
     );
-    // The first tombstone has expired. One of the other two is for a file that is still live, but
-    // now has a deletion vector.
+    // Each REPLACE made one tombstone, and the first has expired. One of the other two is for a
+    // file that is still live, but now has a deletion vector.
     let removes = of_kind(&actions, "remove");
     assert_eq!(removes.len(), 2);
     assert!(

@@ -79,7 +79,8 @@ async fn a_protected_session_is_right_on_any_table() {
     }
 }
 
-/// Fails once an upgrade of DataFusion has made a correction needless.
+/// Checks that plain DataFusion still gets each query in `FAULTS` wrong. A failure after an upgrade
+/// means that the correction for that query may no longer be needed.
 #[tokio::test]
 async fn each_correction_is_still_needed() {
     let context = with_tables(SessionContext::new()).await;

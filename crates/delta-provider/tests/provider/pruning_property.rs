@@ -27,7 +27,8 @@ use crate::fixture::{
 const VALUES: usize = 8;
 const LONG: &str = "abcdefghijklmnopqrstuvwxyzabcdef";
 
-/// A Delta type, its Arrow type, and awkward values in ascending order.
+/// The types under test. Each entry has a Delta type, its Arrow type, and edge-case values in
+/// ascending order. In a value, `~` stands for the string `LONG`.
 const TYPES: [(&str, &str, [&str; VALUES]); 11] = [
     ("byte", "Int8", ["-128", "-1", "0", "1", "2", "9", "10", "127"]),
     (
@@ -238,8 +239,9 @@ impl Domain {
         }
     }
 
-    /// Returns a minimum or maximum as other writers may log it: NaN is left out, strings are
-    /// truncated without a tie-breaker, timestamps are rounded down, and decimals become doubles.
+    /// Returns a minimum or maximum as other writers may log it: NaN is left out, strings are cut
+    /// to 32 characters (so a maximum may be too low), timestamps are cut to milliseconds, and
+    /// decimals become doubles.
     fn foreign_bound(&self, picks: &[Pick], is_max: bool) -> Value {
         let known = picks.iter().flatten().filter(|index| self.texts[**index] != "NaN");
         let Some(text) =
@@ -256,7 +258,8 @@ impl Domain {
     }
 }
 
-/// Writes a file, and returns its action and its live rows with the partition column.
+/// Writes a data file. Returns its `add` action, and its undeleted rows including the partition
+/// column.
 async fn write_file(
     table: &Fixture,
     domain: &Domain,

@@ -51,7 +51,8 @@ enum Step {
     Optimize,
     /// ZORDER BY, or on a clustered table OPTIMIZE FULL.
     Order,
-    /// Gives the table other clustering keys, unless it has partitions.
+    /// Sets the table's clustering keys. Does nothing on a partitioned table, which cannot be
+    /// clustered.
     ClusterBy,
     Purge,
     Vacuum,
@@ -288,8 +289,8 @@ async fn rows_at(table: &TableStore, version: u64) -> Result<String, DataFusionE
     query(&context_of(&snapshot, &ReadLog::default()), "SELECT * FROM t ORDER BY key, n, p").await
 }
 
-/// Checks that each version from `retained` on that is still in the log can be read, and that no
-/// maintenance step changed any row.
+/// Checks that each version from `retained` on can be read, unless it was erased or cleaned from
+/// the log. Also checks that only appends and increments changed any rows.
 async fn check_history(
     seed: u64,
     table: &TableStore,

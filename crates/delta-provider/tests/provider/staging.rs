@@ -202,7 +202,7 @@ async fn compare(steps: &[Step], features: &[&str]) {
         let files = base.as_ref().unwrap().files(None).await.unwrap();
         assert!(files.iter().any(|file| file.path() == path), "{case}");
     }
-    // Each file on disk belongs to the old version or to the new one.
+    // No intermediate file is left on disk: the commit names every file that VACUUM would delete.
     let mut options = VacuumOptions::default();
     (options.retention, options.allows_short_retention) = (Some(Duration::ZERO), true);
     let unused = latest.plan_vacuum(&options).await.unwrap().expired;

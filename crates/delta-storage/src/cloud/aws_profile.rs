@@ -22,7 +22,8 @@ pub(super) const PROCESS: &str = "credential_process";
 pub(super) const FILES: [(&str, &str); 2] =
     [("aws_config_file", "config"), ("aws_shared_credentials_file", "credentials")];
 
-/// Profile settings for authentication methods that only AWS's own tools support.
+/// Profile settings for authentication methods that are not implemented here. A profile with one of
+/// them is refused, except for `role_arn` together with `web_identity_token_file`.
 const UNSUPPORTED: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
 /// The settings in each section of an INI file, keyed by section header. A nested setting has the
@@ -38,8 +39,8 @@ pub(super) fn apply(
 ) -> Result<()> {
     let named = options.remove(PROFILE);
     let name = named.as_deref().unwrap_or("default");
-    // Ignore unreadable files if credentials were given another way, since such a user may have no
-    // access to the home folder.
+    // Ignore unreadable files if no profile is named and credentials were given another way, since
+    // such a user may have no access to the home folder.
     let is_needed = named.is_some() || !has_identity;
     let [config, credentials] = FILES.map(|(variable, _)| {
         read(environment.get(variable))

@@ -102,8 +102,8 @@ pub(super) fn with_address(
     Ok(builder.with_container_name(container))
 }
 
-/// Returns every `scheme://authority` that refers to the URL's container. The first is canonical:
-/// it is the same for all equivalent URLs.
+/// Returns the `scheme://authority` aliases of the URL's container. The first is canonical: it is
+/// the same for all equivalent URLs.
 pub(super) fn origins(url: &Url, options: &Options) -> Vec<String> {
     let Address { container, account, suffix } = Address::new(url, options);
     let mut origins = Vec::new();

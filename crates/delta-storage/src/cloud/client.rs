@@ -19,8 +19,8 @@ use super::options::{Cloud, Options, STALL_TIMEOUT};
 
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The retry policy. A throttling store needs time to scale up, so `max_retries` is high enough
-/// that the timeout is what ends the retries.
+/// The retry policy for requests. A store that throttles requests needs time to scale up, so
+/// `max_retries` is high enough that `retry_timeout` is what ends the retries.
 const RETRY: RetryConfig = RetryConfig {
     max_retries: 600,
     retry_timeout: Duration::from_secs(60),

@@ -24,7 +24,8 @@ fn scheme_of(location: &str) -> Option<String> {
 /// Fails for an unknown scheme, or a URL that has more than a bucket and a path.
 pub fn cloud_url(location: &str) -> Result<Option<Url>> {
     let Some(scheme) = scheme_of(location).filter(|scheme| scheme != "file") else {
-        // Otherwise a URL with a typo at its start, such as a space, would be a local folder.
+        // Refuse `://` without a valid scheme before it. Otherwise a URL with a typo at its start,
+        // such as a space, would be taken for a local folder.
         if location.split_once("://").is_some_and(|(start, _)| !start.eq_ignore_ascii_case("file"))
         {
             return Err(Error::invalid("a URL must start with its scheme, as in s3://bucket/path"));
@@ -70,7 +71,8 @@ pub fn local_path(location: &str) -> Result<PathBuf> {
         }
         return Ok(location.into());
     }
-    // Choosing the home folder silently would hide the tables in a folder that is called `~`.
+    // If the current folder has a subfolder named `~`, the location is ambiguous. Expanding `~` to
+    // the home folder would hide the tables in that subfolder.
     if Path::new(first).is_dir() {
         return Err(invalid(
             "may mean your home or the folder `~` that is here. Give the full path, or start it with `./`",

@@ -130,8 +130,8 @@ impl Storage {
         Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url)?.store))))
     }
 
-    /// Returns every `scheme://authority` that refers to the same bucket or container as `url`. The
-    /// first is canonical: it is the same for all equivalent URLs.
+    /// Returns the `scheme://authority` aliases of the URL's bucket or container, such as `s3://b`
+    /// and `s3a://b`. The first is canonical: it is the same for all equivalent URLs.
     ///
     /// # Errors
     ///
@@ -195,8 +195,8 @@ impl Storage {
         let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
         probe.create_new("1".into()).await?;
         let was_overwritten = probe.create_new("2".into()).await;
-        // Ignore a failure: readers skip the probe file, and a writer may lack permission to
-        // delete.
+        // Ignore a failed deletion: the writer may lack permission to delete, and readers skip a
+        // leftover probe file.
         let _ = probe.delete().await;
         if was_overwritten? {
             return Err(Error::new(

@@ -14,7 +14,7 @@ use object_store::gcp::GoogleConfigKey;
 use super::aws_profile::{self, PROFILE};
 use super::azure::{self, CONNECTION_STRING, ENDPOINT_SUFFIX};
 
-/// Lower-case keys with their values.
+/// A map from lower-case option names to their values.
 pub(super) type Options = BTreeMap<String, String>;
 
 const INSTANCE_CREDENTIALS: &str = "instance_credentials";
@@ -76,7 +76,7 @@ impl Cloud {
             (Self::Azure, CONNECTION_STRING | ENDPOINT_SUFFIX)
             | (Self::S3, PROFILE)
             | (_, STALL_TIMEOUT) => Some(key.to_owned()),
-            // Azure's own tools use these two.
+            // Accept the names that Azure's own tools use for the account and its key.
             (Self::Azure, "azure_storage_account") => self.canonical("azure_storage_account_name"),
             (Self::Azure, "azure_storage_key") => self.canonical("azure_storage_account_key"),
             (Self::S3, _) => {
@@ -113,8 +113,8 @@ impl Cloud {
         }
     }
 
-    /// Returns the boolean options that either authenticate on their own or turn authentication
-    /// off.
+    /// Returns the boolean options that, when true, make credentials unnecessary. They sign in
+    /// through Azure's CLI, select Azure's emulator, or turn request signing off.
     fn auth_flags(self) -> &'static [&'static str] {
         match self {
             Self::S3 => &["aws_skip_signature"],
@@ -203,7 +203,8 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
     let uses_machine_role =
         is_true(settings.get(INSTANCE_CREDENTIALS).or(environment.get(INSTANCE_VARIABLE)));
     if cloud == Cloud::S3 {
-        // A key id without a secret, or the reverse, is a mistake that a profile must not hide.
+        // A key id without a secret, or the reverse, counts as credentials here. The mistake is
+        // then reported, rather than hidden by falling back to a profile's credentials.
         let has_identity = cloud.can_authenticate(&options)
             || options.contains_key("aws_access_key_id")
             || options.contains_key("aws_secret_access_key")

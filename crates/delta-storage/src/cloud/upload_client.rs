@@ -24,7 +24,9 @@ pub(super) const CHUNK_BYTES: usize = 64 * 1024;
 /// sends them.
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 
-/// The socket's send buffer is expected to drain at least this many bytes per stall timeout.
+/// The slowest upload that is not a stall sends this many bytes per stall timeout. Progress is
+/// invisible while the socket's buffer drains, so `send` waits one extra timeout for each such
+/// amount that may be buffered.
 const MIN_DRAINED_BYTES: usize = 512 * 1024;
 
 #[derive(Debug)]

@@ -57,8 +57,9 @@ impl TableStore {
         Ok(())
     }
 
-    /// Removes the root folder if it holds no data. In an object store, this deletes the folder
-    /// markers but no empty files. Failures are ignored, since readers do not see what is left.
+    /// Removes a local root folder if it is empty. In an object store, if all objects below the
+    /// root are empty, deletes those that mark folders and keeps the empty files. Failures are
+    /// ignored, since a leftover folder holds no data.
     pub async fn remove_root_if_empty(&self) {
         if self.is_local() {
             self.remove_empty_folder("");

@@ -142,7 +142,8 @@ impl FileLocation {
         })
     }
 
-    /// Reads the whole file. A local read blocks the thread, as decoding the bytes will anyway.
+    /// Reads the whole file. A local file is read on the calling thread, since the caller will
+    /// block that thread anyway to decode the bytes.
     ///
     /// # Errors
     ///

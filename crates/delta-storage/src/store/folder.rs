@@ -130,8 +130,9 @@ impl TableStore {
     /// Deletes the subfolder `name` and all of its contents. If it is a symbolic link, only the
     /// link is deleted.
     ///
-    /// A local folder is renamed first, so it disappears atomically. In an object store, objects
-    /// are deleted in order of `stage`: each stage is finished before the next higher stage starts.
+    /// A local folder is renamed first, so it disappears atomically. An object store cannot do
+    /// that, so `stage` sets the order there: it gives each object a number, and all objects with a
+    /// lower number are deleted before any with a higher number.
     ///
     /// # Errors
     ///

@@ -17,8 +17,9 @@ use crate::tasks;
 pub struct Inventory {
     /// The files, with their status.
     pub files: BTreeMap<String, FileStatus>,
-    /// The folders, with their modification times in milliseconds since 1970. In an object store
-    /// these are the empty objects, which a listing cannot distinguish from folder markers.
+    /// The folders, with their modification times in milliseconds since 1970. In an object store,
+    /// every empty object is listed here, because a listing cannot tell an empty file from the
+    /// empty object that marks a folder.
     pub folders: BTreeMap<String, i64>,
     /// Paths that must not be entered or deleted: nested tables, symbolic links, special files, and
     /// names that are not UTF-8 or contain control characters.
@@ -26,8 +27,8 @@ pub struct Inventory {
 }
 
 impl TableStore {
-    /// Lists everything under the root. A subfolder that contains `table_marker` is another table,
-    /// and is listed only in [`Inventory::foreign`].
+    /// Lists everything under the root. A subfolder that contains an entry named `table_marker`,
+    /// such as `_delta_log`, is another table, and is listed only in [`Inventory::foreign`].
     ///
     /// # Errors
     ///

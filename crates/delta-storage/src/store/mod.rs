@@ -69,7 +69,8 @@ impl TableStore {
         if url.has_host() {
             return Err(invalid(&"Windows network shares are not supported. Use a local disk"));
         }
-        // On Windows this drops the `\\?\` prefix of a canonical path, which file paths lack.
+        // Convert the URL back to a path. On Windows this drops the `\\?\` prefix of a canonical
+        // path, so that the root is a prefix of the paths of the table's files, which lack it.
         let absolute: PathBuf = url.to_file_path().unwrap_or(absolute).components().collect();
         let root = Path::from_url_path(url.path()).map_err(|error| invalid(&error))?;
         Ok(Self {
@@ -136,8 +137,8 @@ impl TableStore {
         self
     }
 
-    /// Attaches a value that a higher layer keeps with the table, in place of any of its type.
-    /// The folders inside of the table do not inherit it.
+    /// Attaches a value that another crate needs to keep with the table, and replaces any attached
+    /// value of the same type. A store that `child` returns does not inherit the value.
     #[must_use]
     pub fn with_extension<T: Any + Send + Sync>(mut self, value: T) -> Self {
         let old = self.extensions.as_deref().unwrap_or_default();
@@ -146,7 +147,7 @@ impl TableStore {
         self
     }
 
-    /// Returns the attached value of this type.
+    /// Returns the value of type `T` that `with_extension` attached, if any.
     pub fn extension<T: Any>(&self) -> Option<&T> {
         self.extensions.as_deref()?.iter().find_map(|value| value.downcast_ref())
     }

@@ -12,7 +12,8 @@ use super::FileLocation;
 use super::local::read_range;
 use crate::error::Result;
 
-/// A remote file up to this size is fetched whole, which is faster than making a second request.
+/// A remote file up to this size is fetched whole when it is opened, because one larger request is
+/// faster than several small ones. This is also the default size of a reader's cache.
 pub(super) const SMALL_FILE: u64 = 512 * 1024;
 
 /// An open file from which byte ranges can be read.
@@ -25,8 +26,8 @@ pub struct RangeReader {
     source: Arc<Source>,
 }
 
-/// The state of a [`RangeReader`] without its store, so it holds no credentials and no progress
-/// tracker.
+/// The open local file, or the cached remote bytes, of a [`RangeReader`]. It holds no credentials
+/// and no progress tracker, so it can be kept for a later statement.
 #[derive(Debug, Clone)]
 pub struct DetachedReader {
     size: u64,
@@ -114,7 +115,8 @@ impl RangeReader {
         Ok(reader)
     }
 
-    /// Returns the reader's state, which shares the open file or the fetched bytes with the reader.
+    /// Returns a handle that shares this reader's open file or cached bytes, but not its store or
+    /// credentials.
     pub fn detach(&self) -> DetachedReader {
         DetachedReader { size: self.size, source: Arc::clone(&self.source) }
     }

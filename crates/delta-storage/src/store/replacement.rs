@@ -28,7 +28,8 @@ impl fmt::Debug for Replacement {
 }
 
 impl FileLocation {
-    /// Starts to create or replace the file. A local file keeps its permissions.
+    /// Starts to create or replace the file. If a local file is replaced, the new file gets the old
+    /// file's permissions.
     ///
     /// # Errors
     ///
@@ -62,8 +63,8 @@ impl Replacement {
     ///
     /// # Errors
     ///
-    /// Fails if the disk or the store refuses either step, which never leaves a partly written
-    /// file.
+    /// Fails if the disk or the store refuses to store or to publish the content. A failure never
+    /// leaves a partly written file at the path.
     pub async fn finish(self) -> io::Result<()> {
         match self.target {
             Target::Local(file) => {

@@ -86,8 +86,8 @@ impl FileSink {
     }
 }
 
-/// Creates a new file and its parent folders. This retries, because another writer that fails
-/// removes empty folders, perhaps just after they were created here.
+/// Creates a new file and its parent folders. This retries, because the clean-up after another
+/// writer's failure removes empty folders, which may include those just created here.
 fn create_with_folders(path: &Path) -> io::Result<File> {
     for _ in 1..CREATE_ATTEMPTS {
         match File::create_new(path) {
@@ -103,9 +103,9 @@ fn create_with_folders(path: &Path) -> io::Result<File> {
 }
 
 impl FileLocation {
-    /// Synchronously deletes a local file, and any folders in the table that this leaves empty.
-    /// Returns false, and does nothing, for a remote file. Failures are ignored, since readers do
-    /// not see what is left.
+    /// Synchronously deletes an uncommitted local file, and any folders in the table that this
+    /// leaves empty. Returns false, and does nothing, for a remote file. Failures are ignored,
+    /// since no commit refers to the file.
     pub fn discard_local(&self) -> bool {
         let Some((path, root)) = self.local_path().zip(self.table.local.as_ref()) else {
             return false;

@@ -25,8 +25,8 @@ impl StagedFile {
             old => old?,
         };
         let mut options = File::options();
-        // Start private: anyone who opened the file before it got its final permissions could keep
-        // reading it.
+        // Create the file for its owner only. Otherwise another user could open it before it gets
+        // the old file's permissions, and keep reading it afterwards.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let staged = Self::open(path, &mut options)?;
@@ -57,7 +57,8 @@ impl StagedFile {
     /// there. The caller must sync the folder.
     pub(super) fn create(self) -> io::Result<()> {
         self.file.as_file().sync_all()?;
-        // This is a rename that refuses to replace, or else a hard link.
+        // `persist_noclobber` uses a rename that refuses to replace a file, or else a hard link.
+        // Some file systems support neither.
         match self.file.into_temp_path().persist_noclobber(&self.path) {
             Err(refusal) if is_unsupported(&refusal.error) => {
                 rename_under_lock(&refusal.path, &self.path)
@@ -118,11 +119,12 @@ fn copy_access(old: &Metadata, new: &File) {
         .or_else(|_| fchown(new, None, Some(old.gid())))
         .is_ok();
     let mode = old.mode() & if has_group { 0o777 } else { 0o707 };
-    // A file system without modes refuses this call. Any other failure leaves the file private.
+    // Ignore a failure: some file systems have no modes, and on the others the file keeps the
+    // owner-only mode that it was created with.
     let _ = new.set_permissions(fs::Permissions::from_mode(mode));
 }
 
-/// On Windows a new file inherits its access list from the folder.
+/// Does nothing, because on Windows a new file inherits its access list from the folder.
 #[cfg(not(unix))]
 fn copy_access(_old: &Metadata, _new: &File) {}
 
