@@ -31,7 +31,8 @@ impl Case {
         let started = Instant::now();
         let mut attempts = 0..attempts;
         let mut may_try = || attempts.next().is_some() && started.elapsed() < MAX_SHRINK_TIME;
-        // Candidates for the statement share their tables, which take longer to make than to query.
+        // Reuse one pair of sessions for the smaller statements, since creating their tables takes
+        // longer than querying them.
         let mut pair = None;
         loop {
             let mut statement = self.statement.clone();

@@ -119,7 +119,8 @@ fn message_prefix(fault: &Fault) -> String {
         word.len() > 2 && word.trim_end_matches(':').chars().all(|c| c.is_ascii_alphabetic())
     };
     let message = fault.to_string();
-    // Every internal error starts with the same seven words, before the panic's own message.
+    // Take more words of a crash, since internal errors share a fixed prefix before the panic's own
+    // message.
     let words = if matches!(fault, Fault::Crash(_)) { 11 } else { 5 };
     message.split([' ', '"']).filter(is_word).take(words).collect::<Vec<_>>().join(" ")
 }
@@ -159,7 +160,8 @@ impl Pair {
             Statement::Query(query) => query.ordered_columns(),
             Statement::Change { .. } => Vec::new(),
         };
-        // A peer supports a different set of statements, so a refusal by either side is enough.
+        // DuckDB and Spark support other statements than we do, so against them a refusal by only
+        // one side is not a failure.
         let is_peer = self.reference != Reference::Unoptimized;
         match (&actual, &expected) {
             (Ok(actual), Ok(expected)) if actual.equals(expected, &ordered) => {

@@ -1,8 +1,8 @@
 //! The operators and functions that statements are made of. Each is a [`Form`]: a signature, with
 //! a SQL template for each dialect.
 //!
-//! No form fails or overflows on generated values: products and narrowing casts take a remainder
-//! first, and every division is guarded.
+//! No form fails or overflows on generated values: operands that could overflow are first reduced
+//! with `%`, and every division is guarded.
 
 use crate::types::Type;
 
@@ -77,7 +77,8 @@ pub(crate) const SCALARS: &[Form] = &[
     form(3, BOOL, &[ANY, ANY, ANY, ANY, ANY], "({0} NOT IN ({1}, {2}, {3}, {4}))"),
     form(1, BOOL, &[ANY, ANY], "({0} IN ({1}, NULL))"),
     form(1, BOOL, &[ANY, ANY, ANY, ANY], "({0} NOT IN ({1}, {2}, {3}, NULL))"),
-    // Optimizers merge IN lists on the same value, which random choices would seldom produce.
+    // These forms test how the optimizer merges two IN lists on the same value, a pattern that
+    // random choices would seldom produce.
     form(1, BOOL, &[INT, INT], "({0} IN (1, 2, 3, 7) AND {0} NOT IN ({1}, 3, 8, 9))"),
     form(1, BOOL, &[INT, INT], "({0} NOT IN (0, 2, 8, 9) OR {0} NOT IN ({1}, 3, 5, 10))"),
     form(1, BOOL, &[INT, INT], "({0} IN (0, 1, 2, 4) AND {0} IN ({1}, 2, 5, 7))"),
@@ -185,7 +186,8 @@ pub(crate) const AGGREGATES: &[Form] = &[
     form(2, LONG, &[INT], "sum(DISTINCT {0}){s}"),
     form(2, LONG, &[INT, INT], "sum({0} DIV {1}) FILTER (WHERE {1} <> 0)")
         .duckdb("sum({0} // {1}) FILTER (WHERE {1} <> 0)"),
-    // An average is rounded, since a sum of averages would depend on their order.
+    // Turn the average into an integer, since a floating-point sum of averages would depend on the
+    // order of the rows.
     form(2, LONG, &[INT], "CAST(floor(avg({0}){s} * 4) AS BIGINT)"),
     form(8, DEC, &[DEC], "sum({0}){s}"),
     form(2, DEC, &[DEC], "sum(DISTINCT {0}){s}"),

@@ -85,7 +85,7 @@ const ENGINE_THREAD: &str = "engine";
 
 fn main() -> ExitCode {
     let arguments = if cfg!(test) {
-        // `cargo test NAME` passes a filter.
+        // Under `cargo test NAME`, run only if NAME is part of this test's name, "generated".
         let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
         if filter.is_some_and(|filter| !"generated".contains(&filter)) {
             return ExitCode::SUCCESS;
@@ -241,8 +241,8 @@ impl Run<'_> {
                     } else if !failure.is_crash() {
                         continue;
                     }
-                    // Start afresh: a crash leaves a session unusable, and shrinking replaces a
-                    // peer's tables.
+                    // Recreate the sessions and tables: a crash leaves a session unusable, and
+                    // shrinking overwrites the tables in DuckDB or Spark.
                     pair = Pair::new(&setup, reference, &self.runtime)?;
                 }
             }

@@ -35,7 +35,8 @@ fn column(alias: Alias, name: &str) -> String {
 struct Writer {
     dialect: Dialect,
     ctes: Vec<(u32, Vec<Field>)>,
-    /// The columns that together distinguish the distinct input rows of the current SELECT.
+    /// The columns that are appended to a window's ORDER BY to break ties. Input rows of the
+    /// current SELECT that agree in these columns are identical.
     tie_breakers: Vec<String>,
 }
 

@@ -9,6 +9,6 @@ pub(crate) fn chance(rng: &mut Rng, percent: u32) -> bool {
 
 /// Returns a random element of `choices`, which must not be empty.
 pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    // A `usize` would take different random bits on a 32-bit machine.
+    // Draw a `u32`, since a `usize` would give different choices on 32-bit and 64-bit machines.
     choices[rng.u32(..choices.len() as u32) as usize].clone()
 }

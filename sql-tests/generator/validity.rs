@@ -144,7 +144,8 @@ impl Checker<'_> {
         if let Some(Grouping { keys, sets, having }) = grouping {
             self.exprs(keys, Scope::of(&input))?;
             for (index, key) in keys.iter().enumerate() {
-                // In GROUP BY, a literal would be read as a column position.
+                // Each key must use a column, since GROUP BY would read a literal as a column
+                // position.
                 require(key.contains(&Expr::is_column) && !keys[..index].contains(key))?;
                 require(sets.is_none() || key.is_column())?;
             }
@@ -183,7 +184,7 @@ impl Checker<'_> {
             Kind::Literal(_) => Some(()),
             Kind::Column(..) => require(scope.outer.contains(expr)),
             Kind::Scalar(_) => self.exprs(&expr.args, scope),
-            // An aggregate of outer columns would belong to the outer query.
+            // Allow no outer columns in an aggregate, since SQL would assign it to the outer query.
             Kind::Aggregate(_, filter) => {
                 self.exprs(expr.args.iter().chain(filter.as_deref()), Scope::of(scope.aggregated?))
             }
@@ -218,9 +219,10 @@ pub(crate) fn is_qualified(expr: &Expr) -> bool {
     matches!(expr.kind, Kind::Column(Some(_), _))
 }
 
-/// Returns how many windows that depend on the order of ties a select list may have. Only the rows
-/// of tables are unique. Equal rows may swap places in one window without changing the result, but
-/// two windows could order them differently.
+/// Returns how many windows that depend on the order of ties a select list may have. Rows of base
+/// tables have a unique id that breaks all ties. Other inputs may have duplicate rows, which is
+/// harmless for one window, but two windows could order the duplicates differently. A grouped
+/// SELECT cannot sort by its input columns, so it gets none.
 pub(crate) fn max_tie_breaking_windows(select: &Select) -> usize {
     let is_table = |relation: &Relation| matches!(relation.source, Source::Table(_));
     match select.grouping {

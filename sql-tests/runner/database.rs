@@ -36,7 +36,8 @@ impl AsyncDB for Database {
     type Error = Error;
     type ColumnType = DefaultColumnType;
 
-    /// Runs the statements of a record, and returns the result of the last statement.
+    /// Runs the statements of one sqllogictest record, and returns the result of the last
+    /// statement.
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let mut last = DBOutput::StatementComplete(0);
         for statement in Script::new(sql).statements() {

@@ -59,7 +59,7 @@ fn run() -> Outcome<bool> {
     if files.is_empty() {
         return Err("there are no .slt files there".into());
     }
-    // `cargo test NAME` passes a filter.
+    // Under `cargo test NAME`, run only the files whose names contain NAME.
     if let Some(filter) =
         std::env::args().skip(1).find(|argument| cfg!(test) && !argument.starts_with('-'))
     {

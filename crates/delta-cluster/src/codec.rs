@@ -45,7 +45,8 @@ struct Operator {
 #[derive(Debug)]
 pub(crate) struct Codec {
     statement: Arc<StatementContext>,
-    /// Whether an encoded scan includes its list of files. A trial round trip leaves the list out.
+    /// Whether an encoded scan includes its list of files. `can_serialize` leaves the list out,
+    /// because its copy of the plan never runs.
     with_files: bool,
 }
 

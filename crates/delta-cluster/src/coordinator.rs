@@ -138,9 +138,9 @@ fn has_shuffled_input(node: &dyn ExecutionPlan) -> bool {
     node.children().iter().all(is_shuffle)
 }
 
-/// Returns how many tasks a scan should be split into, or `None` if `node` is not a scan that can
-/// be split. A scan with a single partition is never split, because the operators above may rely on
-/// that partition having all rows.
+/// Returns how many tasks a scan should be split into (as many as possible if `always` is true), or
+/// `None` if `node` is not a scan that can be split. A scan with a single partition is never split,
+/// because the operators above may rely on that partition having all rows.
 fn tasks_for(node: &dyn ExecutionPlan, always: bool) -> Option<usize> {
     let wanted =
         if always { u64::from(u16::MAX) } else { scanned_bytes(node)?.div_ceil(BYTES_PER_TASK) };
@@ -174,7 +174,8 @@ impl Planning<'_> {
             let can_merge_partitions = partitions == 1
                 || (plan.output_ordering().is_none()
                     && !matches!(plan.output_partitioning(), Partitioning::Hash(..)));
-            // A scalar subquery's value reaches only the stage that has computed it.
+            // A subtree with a scalar subquery is not split into stages, because the subquery's
+            // value would reach only the stage that computed it.
             let has_subquery = plan.exists(|node| Ok(node.is::<ScalarSubqueryExec>()))?;
             if can_merge_partitions && !has_subquery && Codec::can_serialize(&self.statement, &plan)
             {
@@ -293,7 +294,8 @@ impl Planning<'_> {
     }
 }
 
-/// Routes task n to worker n, so that EXPLAIN output shows which worker did what.
+/// Routes task n to worker n (modulo the number of workers), so that EXPLAIN output shows which
+/// worker did what.
 impl RouteTasksHandler for Cluster {
     fn handle(&self, event: RouteTasksEvent) -> Option<DataFusionResult<RouteTasksEventResponse>> {
         Some(Ok(RouteTasksEventResponse::new(

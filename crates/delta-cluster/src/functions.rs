@@ -77,8 +77,8 @@ fn portable(expr: Expr, registered: &HashMap<String, Arc<ScalarUDF>>) -> Result<
     let description = match Kernel::of(&expr) {
         _ if known == Some(&original.func) => return Ok(Transformed::no(expr)),
         Some((kernel, _)) => Description::Kernel(kernel.clone()),
-        // An unregistered function fails to deserialize, which keeps its part of the plan on the
-        // coordinator.
+        // An unregistered function needs no rewrite either: it fails to deserialize, which keeps
+        // its part of the plan on the coordinator.
         None if known.is_none() || is_original(known) => return Ok(Transformed::no(expr)),
         None if is_original(DATAFUSION.get(original.name())) => {
             Description::DataFusion(original.name().to_owned())

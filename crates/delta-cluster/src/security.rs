@@ -118,7 +118,8 @@ impl Security {
         self.identity.clone().map(|identity| ServerTlsConfig::new().identity(identity))
     }
 
-    /// Returns the gRPC interceptor that rejects requests without the right token.
+    /// Returns the gRPC interceptor that rejects requests without the right token. If no token is
+    /// set, it accepts every request.
     pub(crate) fn token_interceptor(
         &self,
     ) -> Result<impl Fn(Request<()>) -> Result<Request<()>, Status> + Clone + use<>> {

@@ -66,7 +66,8 @@ pub(crate) fn event_without_sequence(events: &RecordBatch) -> Option<(usize, Str
 }
 
 impl Cdc {
-    /// Returns the clauses that all flows into one table must share, as normalized text.
+    /// Returns the keys, SCD type, tracked columns and IGNORE NULL UPDATES as normalized text. All
+    /// flows into one table must agree on these clauses.
     pub(crate) fn rules(&self) -> String {
         let mut tracked = self.tracked.names().to_vec();
         tracked.sort_unstable();
@@ -210,8 +211,8 @@ impl Cdc {
                 (true, value) => format!(" OR NOT (lag({value}) OVER ({in_order}) <=> {value})"),
                 (false, _) => String::new(),
             });
-        // In an earlier run, any event may have started a period. So each event yields either a
-        // row, or a `__gone` row that removes such a period.
+        // A period is one row of SCD type 2 history. An event that starts no period now may have
+        // started one in an earlier run, so it yields a `__gone` row that deletes that period.
         let period = format!(
             "PARTITION BY {keys}, __period ORDER BY {SEQUENCE} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
         );

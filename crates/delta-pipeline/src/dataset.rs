@@ -13,8 +13,8 @@ use crate::settings::{RESET_ALLOWED, Settings};
 /// The declaration of a flow, which is a query that writes to a dataset.
 #[derive(Debug, Clone)]
 pub(crate) struct FlowSpec {
-    /// The flow's name in lower case. The table's record of loads stores the flow's position under
-    /// this name.
+    /// The flow's name in lower case. The table's log records under this name how much of its input
+    /// the flow has read.
     pub name: String,
     pub query: String,
     pub cdc: Option<Cdc>,
@@ -129,9 +129,9 @@ impl Dataset {
         self.flows.iter().map(|flow| (flow.name.clone(), rules(flow).unwrap_or_default())).collect()
     }
 
-    /// Returns whether the table's `properties` exempt it from a full refresh, as they can after
-    /// ALTER TABLE. Returns `false` if the declaration sets `pipelines.reset.allowed`, which takes
-    /// precedence.
+    /// Returns whether the stored table's `properties` set `pipelines.reset.allowed` to false, as
+    /// ALTER TABLE can. Returns `false` if the dataset's declaration has that property too, because
+    /// the declaration takes precedence.
     pub(crate) fn is_refresh_disabled_by<'a>(
         &self,
         mut properties: impl Iterator<Item = (&'a str, &'a str)>,

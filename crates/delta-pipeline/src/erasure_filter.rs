@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::flow::Flow;
 use crate::tables::lookup;
 
-/// Statistics about the rows that match one digest of an ERASE record.
+/// Counts of the rows that share one digest in the stored record of an ERASE.
 #[derive(Default)]
 struct MatchCounts {
     /// How many rows with this digest were erased.
@@ -46,14 +46,14 @@ struct Match {
 /// Removes previously erased rows from the input of one flow.
 pub(crate) struct ErasureFilter {
     records: Vec<ErasedRows>,
-    /// The indexes of the records that have matched a row.
+    /// The indexes in `records` of the ERASE records that have matched an input row.
     used: HashSet<usize>,
     match_counts: HashMap<(usize, Digest), MatchCounts>,
-    /// The table's rows that match a record, and so arrived after the ERASE. These digests cover
-    /// all columns that the table shares with the query.
+    /// Digests of the table's rows that match an ERASE record, and so arrived after the ERASE. The
+    /// digests cover all columns that the table shares with the query.
     later_rows: Option<ErasedRows>,
-    /// Whether the dataset is a materialized view, which filters out every matching row until its
-    /// input has none left.
+    /// Whether the dataset is a materialized view. For a view, every row that matches an ERASE
+    /// record is left out, even a later row, until the view's input has no such row.
     is_view: bool,
     is_volatile: bool,
     pub left_out: u64,
@@ -145,8 +145,8 @@ impl ErasureFilter {
         if matches.iter().all(|found| found.first.is_none()) {
             return Ok(());
         }
-        // Some stored delete events were generated from edits of the target, and do not occur in
-        // the input.
+        // A stored delete event does not set `is_in_table`, because it may have been generated from
+        // an edit of the AUTO CDC target, and then does not occur in the input.
         let deletes = batch.column_by_name(IS_DELETE).and_then(|column| column.as_boolean_opt());
         for (row, (found, digest)) in matches.iter().zip(later_rows.digests(batch)?).enumerate() {
             let Some(first) = found.first else { continue };

@@ -102,8 +102,9 @@ impl Error {
         self.kind() == Some(ErrorKind::Table(Conflict))
     }
 
-    /// Returns whether a retry may succeed. A commit with an unknown outcome is safe to retry,
-    /// because the next attempt reads the flow's position from the table's log.
+    /// Returns whether the error is a storage failure or a missing or changed file, which a retry
+    /// may overcome. A commit with an unknown outcome is safe to retry, because the next attempt
+    /// reads the flow's position from the table's log.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(
             self.kind(),

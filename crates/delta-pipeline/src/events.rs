@@ -170,8 +170,8 @@ impl<'a> EventLog<'a> {
         let mut session = self.graph.session.fork();
         let table = log_table(&session)?;
         if find_table(&session, &table).await?.is_none() {
-            // Format 2 marks an event log whose messages quote no data values. Messages in format 1
-            // may quote them.
+            // `pipeline.format = 2` marks an event log whose messages quote no data values. An
+            // older log's messages may quote values.
             let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 2";
             session
                 .execute(&format!(

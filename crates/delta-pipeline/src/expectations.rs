@@ -34,8 +34,9 @@ pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
 
 /// Returns a flow's query, extended by one trailing Boolean column per expectation.
 ///
-/// A delete event passes every expectation, because such an event has few values and dropping it
-/// would keep its key in the target. If `is_change_feed` is true, pre-images are filtered out.
+/// An AUTO CDC delete event passes every expectation, because most of its columns may be NULL, and
+/// dropping it would leave the deleted row in the target. If `is_change_feed` is true, pre-images
+/// are filtered out.
 pub(crate) fn checked_query(dataset: &Dataset, flow: &FlowSpec, is_change_feed: bool) -> String {
     let exempt = flow.cdc.as_ref().and_then(|cdc| cdc.delete_when.as_deref());
     let checks = dataset.definition.expectations.iter().enumerate();
@@ -60,7 +61,8 @@ pub(crate) fn checked_query(dataset: &Dataset, flow: &FlowSpec, is_change_feed: 
 pub(crate) struct Counts {
     pub rows: u64,
     pub dropped: u64,
-    /// How many rows have a rescued value.
+    /// How many rows have a value in `_rescued_data`, which keeps values that do not fit their
+    /// column's type.
     pub rescued: u64,
     /// The number of violating rows for each expectation, in declaration order.
     pub failed: Vec<u64>,

@@ -35,7 +35,7 @@ pub(crate) type Batches =
 /// How a flow runs.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct FlowOptions {
-    /// The name under which the table's record of loads stores the flow's position.
+    /// The name under which the target's log records how much of its input the flow has read.
     pub name: String,
     /// The SQL name of the target table.
     pub table: String,
@@ -143,8 +143,9 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// Plans the query that [`Self::rows`] will execute, and returns its schema. Fails unless the
-    /// query reads a stream exactly if `is_streaming` is true.
+    /// Plans the query that [`Self::rows`] will execute, and returns its schema. If `is_streaming`
+    /// is true, the query must read a stream and be computable from new rows alone. Otherwise it
+    /// must read no stream.
     pub(crate) async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
         let context = self.binder.context;
         self.binder.inputs.add_text(&context.with_variables(sql));
@@ -193,9 +194,9 @@ impl<'a> Flow<'a> {
         self.binder.flow.iter().flat_map(|flow| flow.changed_files.clone()).collect()
     }
 
-    /// Returns whether another statement may have changed the target's rows since the last commit
-    /// of a flow that called this method. Calling it makes this flow's commit record the target's
-    /// version.
+    /// Returns whether another statement may have changed the target's rows since this flow last
+    /// committed. A call also makes this flow's next commit record the target's version, which is
+    /// what a later call compares with.
     ///
     /// # Errors
     /// If the table's log cannot be read.
@@ -209,7 +210,7 @@ impl<'a> Flow<'a> {
     /// Runs a statement that writes to a table other than the target. The statement can read the
     /// flow's streams, but their positions are not recorded.
     ///
-    /// If the statement fails.
+    /// Fails if the statement cannot be planned, run or committed.
     pub(crate) async fn write_elsewhere(mut self, sql: &str) -> Result<Report> {
         if let Some(flow) = &mut self.binder.flow {
             flow.record_nothing();
@@ -267,8 +268,8 @@ impl<'a> Flow<'a> {
         let Statement::Write(statement) = context.parse(sql)? else {
             return Err(Error::invalid("a flow's statement must write rows"));
         };
-        // The columns may have names that need column mapping, so treat them like columns read from
-        // files.
+        // Treat the rows as if read from files, so that the write turns on column mapping if a
+        // column name needs it.
         self.binder.has_read_files = true;
         let outcome = write(&mut self.binder, statement).await;
         if outcome.is_err()
@@ -278,8 +279,8 @@ impl<'a> Flow<'a> {
             return Err(conflict(&self.table));
         }
         if outcome.is_ok() && self.binder.flow.as_ref().is_some_and(FlowState::frees_unread_rows) {
-            // Ignore a failed cleanup: the commit has succeeded, and the next ERASE removes the
-            // leftovers.
+            // Delete the rows that ERASE saved for streams that had not read them yet. A failure is
+            // ignored: the commit has succeeded, and the next ERASE removes the leftovers.
             let _ = Box::pin(Unread::remove_unneeded(context.warehouse())).await;
         }
         outcome

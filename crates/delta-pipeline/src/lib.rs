@@ -5,9 +5,9 @@
 //!                                                                  └──▶ event log ──▶ report
 //! ```
 //!
-//! A pipeline keeps no state outside of its tables. Each flow's position in its input is stored in
-//! the target table's log, in the same commit as the rows, so a run can be killed or repeated at
-//! any point.
+//! A pipeline needs no separate checkpoints. Each flow's position in its input is stored in the
+//! target table's log, in the same commit as the rows, so a run can be killed or repeated at any
+//! point.
 //!
 //! ```no_run
 //! use delta_engine::Session;
@@ -50,11 +50,12 @@ pub use error::{Error, Result};
 pub use run::{Run, Stop};
 pub use status::{State, Update};
 
-/// A checked graph of datasets on one warehouse.
+/// A parsed pipeline: its streaming tables and materialized views, in dependency order.
 #[derive(Debug)]
 pub struct Pipeline(Arc<graph::Graph>);
 
-// The futures are boxed, so that they are compiled once, here, and not in each crate that awaits them.
+// The methods return boxed futures, so that they are compiled once, here, and not in each crate
+// that awaits them.
 impl Pipeline {
     /// Parses a pipeline from `scripts`, each a pair of name and SQL text, and resolves its
     /// dependencies.

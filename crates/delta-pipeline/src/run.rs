@@ -22,8 +22,8 @@ use crate::update::Updater;
 /// The maximum number of concurrent dataset updates, which share the session's threads and memory.
 const MAX_CONCURRENT_DATASETS: usize = 4;
 
-/// How often an update is retried after a commit conflict. Each conflict means that another run has
-/// done some of the work.
+/// The maximum number of retries of a dataset's update after commit conflicts. It is high because a
+/// conflict usually means that another run has done some of the work.
 const MAX_CONFLICTS: usize = 30;
 /// The pause before each retry after a transient error.
 const RETRY_PAUSES: [Duration; 3] =
@@ -38,7 +38,8 @@ const IDLE_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration:
 
 /// How long a continuous run waits before it retries a failed dataset.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
-/// How long a continuous run waits before it recomputes a volatile view.
+/// How long a continuous run waits before it recomputes a view whose inputs are unchanged but whose
+/// query is volatile, as with `rand()` or `current_date()`.
 const PAUSE_OF_VOLATILE_VIEWS: Duration = Duration::from_secs(60);
 
 /// Stops a run from another thread or a signal handler. A commit that is under way is completed.
@@ -86,7 +87,8 @@ impl fmt::Debug for Run {
 }
 
 impl Run {
-    /// Sets whether each table is rebuilt from all of its current input.
+    /// Sets whether each table is rebuilt from all of its current input. A table with
+    /// `pipelines.reset.allowed = false` is exempt.
     pub fn full_refresh(self, is_full_refresh: bool) -> Self {
         Self { is_full_refresh, ..self }
     }
@@ -158,7 +160,8 @@ impl Drop for Task {
     }
 }
 
-/// Updates every dataset once. Returns the outcomes, and whether any of them was worth reporting.
+/// Updates every dataset once. Returns the outcomes, and whether any of them was more than a repeat
+/// of the previous round.
 async fn round(
     graph: &Arc<Graph>,
     options: &Run,
@@ -202,8 +205,8 @@ async fn round(
             has_changes = true;
             options.notify(&update);
             log.dataset(&update);
-            // Write expectation counts at once, because unlike the other events they could not be
-            // recovered after a crash.
+            // Write expectation counts to the event log now, because the rerun after a crash would
+            // not read the committed rows again to count them.
             if !update.results.is_empty() {
                 log.flush().await?;
             }
@@ -221,8 +224,8 @@ async fn round(
 }
 
 impl PollState {
-    /// Stores the outcome of an update, and returns whether that outcome is new enough to report
-    /// and log.
+    /// Stores the outcome of an update, and returns whether to report and log it. An outcome that
+    /// only repeats the previous round's is not reported.
     fn remember(&mut self, update: &Update) -> bool {
         let is_new = self.last.as_ref().is_none_or(|last| match update.state {
             State::Updated => true,

@@ -5,8 +5,8 @@ use delta_syntax::{Token, code};
 
 use crate::dataset::short_hash;
 
-/// Up to this many quoted tokens, [`has_hash_of_format_1`] tries every combination of changed
-/// quotes. With more, it only tries changing all quotes of one kind together.
+/// For SQL with at most this many quoted tokens, [`has_hash_of_format_1`] tries double quotes on
+/// every subset of those tokens. With more, it changes all quotes of one kind together.
 const MAX_SINGLY_REQUOTED: usize = 10;
 
 fn content(token: &Token) -> String {

@@ -23,10 +23,11 @@ use crate::progress_bar::ProgressBar;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// How long a cancelled statement gets to report a commit that has landed, and then to clean up.
+/// How long to wait for a cancelled statement to report a commit that has succeeded, and again for
+/// the statement to clean up.
 const CANCEL_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
-/// How long the store gets to abort the uploads of a write that failed.
+/// How long the process waits at exit for the object store to abort the uploads of a failed write.
 const UPLOAD_ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Owns the session and the async runtime, and starts statements.
@@ -131,7 +132,8 @@ impl Executor {
             let ending = match session.execute_with_progress(&sql, progress).await? {
                 Output::Done(report) => Ending::Done(report),
                 Output::Rows(mut rows) => {
-                    // A query that fails at once should print nothing.
+                    // Fetch the first batch before sending anything, so that a query that fails at
+                    // once prints no header.
                     let first = rows.next_batch().await?;
                     let is_empty = first.is_none();
                     let mut next =
@@ -139,7 +141,8 @@ impl Executor {
                     while next.is_some_and(|batch| events.send(Ok(Event::Rows(batch))).is_ok())
                         && !is_empty
                     {
-                        // An abort is only noticed between polls, and the stream may never yield.
+                        // Yield so that a cancellation is noticed even if the stream is always
+                        // ready.
                         tokio::task::yield_now().await;
                         next = rows.next_batch().await?;
                     }

@@ -97,7 +97,7 @@ impl Failure {
     pub(crate) fn report(&self) {
         let screen = Screen::of_stderr();
         if self.exit_status() == 130 {
-            // The terminal has echoed ^C.
+            // A terminal has echoed `^C`, so start the message on a new line.
             let start = if screen.width.is_some() { "\n" } else { "" };
             return terminal::print_message(terminal::PLAIN, &format!("{start}{self}"));
         }

@@ -36,7 +36,8 @@ fn main() -> ExitCode {
     // The hook prints nothing, since a panic is caught and reported as an internal error.
     std::panic::set_hook(Box::new(|_| {}));
     delta_error::panic::record_locations();
-    // Each batch that a shuffle spills is an open file. On failure, the old limit stays.
+    // Raise the limit on open files, since a shuffle keeps a file open for each batch that it
+    // spills. If that fails, run with the old limit.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || run(&arguments));
     let outcome = thread.map_err(Failure::Start).and_then(|thread| {
@@ -83,7 +84,8 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         return cluster::serve(&executor(arguments)?, &arguments.cluster, options, arguments.quiet);
     }
     let is_shell = arguments.inputs.is_empty() && std::io::stdin().is_terminal();
-    // A misspelt file name should stop the run before anything has changed.
+    // Read all scripts before running any, so that a misspelt file name stops the run before
+    // anything has changed.
     let init = arguments.init.clone().or_else(|| shell::startup_file().filter(|_| is_shell));
     let init = init.as_deref().map(ScriptFile::read).transpose()?;
     let scripts = arguments.inputs.iter().map(|input| match input {

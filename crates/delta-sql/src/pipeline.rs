@@ -98,8 +98,8 @@ fn find_scripts(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io:
     }
 }
 
-/// Runs the pipeline. Fails if a dataset failed or lacks input, or if a signal cut a single run
-/// short.
+/// Runs the pipeline. Fails if a dataset failed or left some input unloaded, or if a signal stopped
+/// a run that is not continuous.
 async fn update(
     pipeline: &Pipeline,
     options: Run,
@@ -108,7 +108,8 @@ async fn update(
 ) -> Result<(), Failure> {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        // The first signal stops the run. A second ends the process at once, which is also safe.
+        // The first signal stops the run. A second ends the process at once, which is safe because
+        // each flow's rows and position are committed together.
         signal_hook::flag::register_conditional_shutdown(signal, 130, Arc::clone(&stop))
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&stop)))
             .map_err(Failure::Start)?;

@@ -32,7 +32,7 @@ impl ScriptFile {
     fn decode(bytes: std::io::Result<Vec<u8>>, name: String) -> Result<Self, Failure> {
         let bytes =
             bytes.map_err(|error| Failure::Usage(format!("cannot read {name}: {error}")))?;
-        // A byte-order mark overrides UTF-8.
+        // `decode` switches to UTF-16 if the bytes start with its byte-order mark.
         let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
         if is_malformed {
             let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
@@ -42,7 +42,8 @@ impl ScriptFile {
                 encoding.name()
             )));
         }
-        // If lines ended in a bare carriage return, the first `--` comment would never end.
+        // Convert line endings that are bare carriage returns, since a `--` comment ends only at a
+        // line feed.
         let text = if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") };
         Ok(Self { text, name: Some(name) })
     }

@@ -77,8 +77,8 @@ impl Generator<'_> {
             let columns = scope.aggregated.unwrap_or(scope.local);
             slot.is_none_or(|ty| ty == Type::Bool || columns.iter().any(|column| column.ty == ty))
         };
-        // Skip forms whose first parameter has a type that no column has, as they would be
-        // constant.
+        // Skip forms whose first parameter has a type that no column has, since that argument would
+        // likely be a literal.
         let useful = forms::SCALARS.iter().filter(|form| form.params.first().is_none_or(has_input));
         let form = self.form(useful, ty);
         self.call(Kind::Scalar(form), form, ty, depth - 1, scope)
@@ -151,7 +151,8 @@ impl Generator<'_> {
                 if may_narrow && self.chance(10) { any.narrower() } else { param.unwrap_or(any) };
             let is_literal = index > 0 && self.chance(if ty == Type::Bool { 5 } else { 50 });
             let arg = if is_literal { self.literal(ty) } else { self.expr(ty, depth, scope) };
-            // A type often has only one column, which would mostly be compared with itself.
+            // Usually replace a repeated argument with a literal. Often only one column has the
+            // type, and most comparisons would otherwise be like `a = a`.
             let is_repeat = args.contains(&arg) && self.chance(85);
             args.push(if is_repeat { self.literal(ty) } else { arg });
         }

@@ -12,7 +12,8 @@ use crate::tree::{Alias, Statement};
 use crate::types::Field;
 use crate::validity::is_valid;
 
-/// How many tables a statement may read. This bounds the rows of its joins, and so its sums.
+/// How many tables a statement may read. This bounds the number of joined rows, so that sums cannot
+/// overflow.
 const MAX_TABLES: i32 = 5;
 
 /// Generates a valid statement that has exactly one correct result.

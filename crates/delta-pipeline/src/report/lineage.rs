@@ -72,8 +72,8 @@ fn nodes<'a>(graph: &'a Graph, history: &'a History) -> Vec<Node<'a>> {
     nodes
 }
 
-/// Assigns each node a row near its inputs. An arrow that skips columns reserves its row in those
-/// columns.
+/// Assigns each node a row near its inputs. A node also reserves its row in the columns that its
+/// outgoing arrows cross, so that no arrow runs through another node.
 fn arrange(nodes: &mut [Node]) {
     let mut taken = std::collections::HashSet::new();
     let last_reader: Vec<_> = (0..nodes.len())

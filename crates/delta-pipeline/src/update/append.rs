@@ -12,7 +12,7 @@ use crate::expectations::checked_query;
 use crate::flow::{Flow, FlowOptions, ROWS};
 
 /// The maximum number of trial queries in the search for unreadable files. Files that are still
-/// unchecked after that are held back too.
+/// unchecked after that are left for a later run, like the unreadable files.
 const MAX_TRIALS: usize = 64;
 
 /// Names a list of files for a message, as in "`a.csv` and 2 other files".
@@ -74,16 +74,16 @@ impl Updater<'_> {
         let checker = self.row_checker(&flow, &columns).await?;
         let outcome = checker.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
         self.record(&checker, false)?;
-        // Except in a full refresh, an unreadable file is no error here, because `append` holds it
-        // back.
+        // Ignore a read error here, because `append` skips unreadable files and loads the rest. A
+        // full refresh skips no file, so it must fail now.
         if !self.must_replace && !flow.new_files().is_empty() {
             return Ok(());
         }
         outcome.map_err(|error| Error::invalid(error.to_string()).during_row_processing())
     }
 
-    /// Appends the new rows of one flow. Files that cannot be read are held back, and the other
-    /// files are loaded.
+    /// Appends the new rows of one flow. If only some files cannot be read, they are left for a
+    /// later run and the others are loaded, except in a full refresh, which fails.
     async fn append(&mut self, spec: &FlowSpec, events: Option<&str>) -> Result<()> {
         let mut options = self.options_of(spec, events);
         let mut files = Vec::new();
@@ -113,7 +113,8 @@ impl Updater<'_> {
             outcome => return outcome,
         };
         let options = FlowOptions { rescues: true, ..options.clone() };
-        // The extra column may make the query invalid, as in a UNION.
+        // Adding `_rescued_data` may make the query invalid, as in a UNION. Then report the first
+        // error.
         if self.try_query(spec, options.clone()).await.is_err() {
             return Err(error);
         }

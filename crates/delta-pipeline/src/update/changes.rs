@@ -13,7 +13,8 @@ use crate::flow::{Flow, conflict};
 use crate::status::State;
 use crate::tables::{find_table, lookup};
 
-/// The name of the internal flow that reads the stored events and writes the target.
+/// The name of the internal flow that reads the stored change events and writes the AUTO CDC
+/// target.
 const FLOW: &str = "AUTO CDC";
 
 /// Returns the name of the folder that holds a target's events.
@@ -48,8 +49,8 @@ impl Updater<'_> {
             return outcome.and(remove_all_but(&folder, &own).await);
         }
         // The target does not refer to this run's events, because another run committed first or
-        // this run has failed. Delete the events, unless the error is transient and no other run
-        // has won.
+        // this run has failed. On failure, delete the events, unless the error is transient and no
+        // other run has won: then the commit may have landed after all.
         let has_lost_race = current != before;
         if outcome.as_ref().is_err_and(|error| has_lost_race || !error.is_transient()) {
             delta_log::delete_folder(&folder, &own).await?;
@@ -108,8 +109,8 @@ impl Updater<'_> {
     }
 
     async fn plan_events(&self, flow: &mut Flow<'_>, log: &str) -> Result<Events> {
-        // Change commits can be skipped: only ERASE and `follow_edits` change stored events, and
-        // after both the target already matches the events.
+        // Skip commits that update or delete stored events. Only ERASE and `follow_edits` make such
+        // commits, and the target already reflects their changes.
         let new = format!("stream({log}, skipChangeCommits => true)");
         let columns = flow.plan(&format!("FROM {new}"), true).await?;
         Ok(Events {

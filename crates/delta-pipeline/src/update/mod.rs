@@ -45,7 +45,8 @@ pub(crate) struct Updater<'a> {
     must_replace: bool,
     /// Whether the table is known to exist and to belong to this pipeline.
     has_table: bool,
-    /// The SQL name of the dataset's rows, or of its change events, from before this update.
+    /// A SQL table reference to the dataset's rows from before this update, or for AUTO CDC to its
+    /// stored events. The erasure filter reads that table.
     earlier_rows: Option<String>,
     /// The names of the flows that read a Delta change feed.
     change_feeds: Vec<String>,
@@ -94,8 +95,8 @@ impl<'a> Updater<'a> {
         self.graph.session.begin_statement(self.progress.clone())
     }
 
-    /// Makes one attempt to update the dataset. After any failure, another call does the remaining
-    /// work.
+    /// Makes one attempt to update the dataset. It is safe to call again after a failure, because
+    /// committed work is not repeated.
     pub(crate) async fn attempt(&mut self) -> Result<()> {
         let dataset = self.dataset;
         let existing = self.existing().await.map_err(|error| error.at(&self.dataset.place))?;

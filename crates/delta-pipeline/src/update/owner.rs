@@ -67,7 +67,7 @@ impl Updater<'_> {
     }
 
     /// Returns the pipeline that last ran this dataset, according to the event log. This serves as
-    /// the owner of a table in format 1, which stores no owner.
+    /// the owner of a table with `pipeline.format` 1, which stores no owner.
     async fn last_writer(&self) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Row {

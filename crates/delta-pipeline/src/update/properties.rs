@@ -42,7 +42,8 @@ const FLOWS: &str = "pipeline.flows";
 /// The value of `pipeline.layout` for every materialized view.
 const VIEW: &str = "view";
 
-/// Returns whether the property value `stored` matches `sql`. In format 1, the value is a hash.
+/// Returns whether the property value `stored` matches `sql`. With `pipeline.format` 1, the value
+/// is a hash of the SQL.
 fn matches_stored(table: &Snapshot, stored: &str, sql: &str) -> bool {
     if property(table, FORMAT) == Some("1") && !sql.is_empty() {
         has_hash_of_format_1(sql, stored)
@@ -86,7 +87,8 @@ impl Updater<'_> {
         if self.dataset.kind == Kind::Materialized {
             return stored == VIEW;
         }
-        // For AUTO CDC, format 1 also hashed whether the source was a change feed.
+        // With `pipeline.format` 1, the hash of an AUTO CDC layout also covers whether the source
+        // is a change feed, so accept either answer.
         ["", " feed false", " feed true"]
             .iter()
             .any(|ending| matches_stored(table, stored, &format!("{layout}{ending}")))

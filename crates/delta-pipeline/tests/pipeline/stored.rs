@@ -22,7 +22,8 @@ async fn a_pipeline_carries_on_in_a_warehouse_of_format_1() {
     let lake = opened("format_1");
     assert_eq!(lake.sql("SELECT person, place FROM raw.moves").await, "1 Linz; 1 Wien; 2 Pécs");
 
-    // Migration recomputes the view, and checks the AUTO CDC target against its events.
+    // The first run migrates the format: it recomputes the view `total`, and checks the AUTO CDC
+    // target `homes` against its stored events.
     assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes updated, total updated");
     assert_eq!(lake.run(PIPELINE).await, "bronze unchanged, homes unchanged, total unchanged");
     assert_eq!(lake.sql("FROM total").await, "4");

@@ -54,7 +54,7 @@ pub(super) fn rows(batch: &RecordBatch, max_bytes: usize) -> Result<Vec<Row>, Fa
         let cells = columns.iter().map(|column| {
             let text = match column.value(row) {
                 _ if column.is_null(row) => "NULL".to_owned(),
-                // Quotes tell the string from a null where there is no colour, as in a pipe.
+                // Quote the string "NULL", so that it differs from a null even without colour.
                 "NULL" => "'NULL'".to_owned(),
                 text if text.len() > max_bytes => {
                     printable_except(&text[..text.floor_char_boundary(max_bytes)], &['\n'])

@@ -114,7 +114,8 @@ pub(super) fn arrow(schema: &Schema, sink: &Sink) -> Result<Box<dyn Encoder>, Fa
 
 impl Encoder for StreamWriter<Vec<u8>> {
     fn rows(&mut self, batch: &RecordBatch, sink: &mut Sink) -> Result<(), Failure> {
-        // Without compaction, a string view is sent with the whole Parquet page that it points to.
+        // Compact string views, or Arrow IPC would write the whole Parquet pages that they point
+        // into.
         let compact = |column: &ArrayRef| match column.as_string_view_opt() {
             Some(views) => Arc::new(views.gc()) as _,
             None => Arc::clone(column),

@@ -17,7 +17,8 @@ const MIN_TEXT_WIDTH: usize = 12;
 const MIN_NAME_WIDTH: usize = 8;
 const MIN_NAME_WIDTH_IN_PANELS: usize = 20;
 
-/// How many screen lines all rows share for wrapping their values.
+/// The number of screen lines that is divided among the shown rows, to limit how far each row
+/// wraps. Every row gets at least one line.
 const LINES_FOR_ROWS: usize = 48;
 const MAX_VALUE_BYTES: usize = 20_000;
 
@@ -34,7 +35,8 @@ pub(super) struct Fitted {
     layout: Layout,
     max_rows: usize,
     first: Vec<Row>,
-    /// The latest rows. They are formatted only at the end, since later rows replace most of them.
+    /// The last rows seen so far, at most half of `max_rows`. They are formatted only at the end,
+    /// since later rows replace most of them.
     last: VecDeque<RecordBatch>,
     rows_in_last: usize,
     count: u64,
@@ -178,7 +180,8 @@ fn draw(
     screen: Screen,
 ) -> String {
     grid.screen = screen;
-    // A single column is often a plan or a table definition, which is useless when truncated.
+    // Do not limit the lines of a single column: it is often a plan or a table definition, which is
+    // useless when truncated.
     let is_document = grid.columns.len() == 1 && gap_at.is_none();
     grid.max_lines =
         Some(if is_document { usize::MAX } else { (lines / rows.len().max(1)).max(1) });

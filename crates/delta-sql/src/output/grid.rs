@@ -12,8 +12,8 @@ use crate::terminal::{BOLD, DIM, PLAIN, Screen, counted, head, shortened, width,
 /// A long type name, such as a struct's, widens its column to at most this width.
 const MAX_TYPE_WIDTH: usize = 16;
 
-/// How many rows of a streamed table are buffered to choose the column widths. Later rows can still
-/// widen a column.
+/// How many rows of a result that is printed in full are buffered to choose the column widths.
+/// Later rows can still widen a column.
 const SAMPLE_ROWS: usize = 1_000;
 
 /// The maximum width that values are padded to, so that one long value does not pad every other

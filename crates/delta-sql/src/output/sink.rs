@@ -55,7 +55,8 @@ impl Sink {
         Ok(Self { _pager: Some(Pager(pager)), ..plain(Box::new(input), true) })
     }
 
-    /// Returns the screen that is written to, which has a width only if results should be fitted.
+    /// Returns the width and colour support of the output. A file, a pipe or a pager has no width,
+    /// so results are not fitted to it.
     pub(super) fn screen(&self) -> Screen {
         self.screen
     }

@@ -32,7 +32,7 @@ pub(crate) struct Runner {
     is_quiet: bool,
     /// The last SQL statement, which `.edit` opens.
     pub last_statement: Option<String>,
-    /// The last statement that changes nothing, which `.pager` and `.watch` repeat.
+    /// The last read-only statement that returned a result, which `.pager` and `.watch` repeat.
     pub last_query: Option<String>,
     /// The text with which the shell fills its next prompt.
     pub next_input: String,

@@ -111,7 +111,8 @@ impl Completer for EditorHelper {
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let line = text[..cursor].rsplit('\n').next().unwrap_or_default();
         let (start, candidates) = if line.trim().is_empty() {
-            // A leading tab is indentation, as in text pasted without bracketed paste.
+            // On a blank line, Tab indents instead of completing, since it may be part of pasted
+            // text.
             (cursor, vec!["  ".to_owned()])
         } else if text.starts_with(['.', '\\']) {
             self.complete_command(&text[..cursor])

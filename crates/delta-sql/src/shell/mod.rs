@@ -74,7 +74,8 @@ pub(crate) fn run(
     let mut editor = editor().map_err(editor_failure)?;
     let mut history = user_file("XDG_STATE_HOME", ".local/state", "history");
     if let Some(file) = &history {
-        // The file does not exist on the first run. A failure to write it is reported later.
+        // Ignore errors, since the history file does not exist on the first run. `save` reports a
+        // failure to write it.
         let _ = editor.load_history(file);
     }
     if let Some(init) = init

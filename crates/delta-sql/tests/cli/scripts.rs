@@ -344,7 +344,7 @@ fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
 fn a_shuffle_that_spills_does_not_hang() {
     let sql = "SELECT sum(c) AS n FROM (
         SELECT count(*) AS c FROM range(100000) GROUP BY lpad(string(id), 100, '0'))";
-    // Whether a reader waits for ever depends on the order in which the threads run.
+    // Run several times, since a hang would depend on the order in which the threads run.
     for _ in 0..5 {
         let done = run(&["--format=csv", "--threads=2", "--memory-limit=4MB", "-c", sql]);
         let names_the_limit = done.stderr.contains("Raise --memory-limit");
@@ -376,7 +376,8 @@ fn a_single_table_opens_under_its_folder_name() {
     run_with_input(&folder, &["."], "CREATE TABLE orders AS FROM range(3)");
     let opened = |sql| run_with_input(&folder, &["orders", "--format=csv"], sql);
     assert_eq!(opened("SELECT count(*) AS n FROM orders").text(), "n\n3\n");
-    // Another table inside of this one would be lost to its VACUUM.
+    // Creating a table inside the folder of `orders` is refused, since VACUUM of `orders` would
+    // delete its files.
     assert_eq!(opened("CREATE TABLE inner_table (a INT)").status, Some(1));
 }
 
