@@ -94,7 +94,7 @@ impl Binder<'_> {
             }
         }
         for (id, table) in self.sources() {
-            hash.update(format!("{id} {:?}", table.schema().fields()).as_bytes());
+            hash.update(format!("{id} {}", serde_json::json!(table.schema().fields())).as_bytes());
         }
         hash.update(self.context.time_zone().as_bytes()).finalize().to_hex()[..32].to_owned()
     }

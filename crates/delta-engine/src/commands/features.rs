@@ -85,11 +85,9 @@ pub(super) async fn upgrade_uniform(
     let (snapshot, files) = purge(context, &snapshot.refresh().await?).await?;
     let last = setting(&snapshot, &[("delta.universalFormat.enabledFormats", "iceberg")])?;
     let committed = last.commit(&operation, &none).await?;
-    // If UniForm was on already, nothing was committed and so no hook ran. An interrupted earlier
-    // run may still have left the Iceberg metadata unwritten.
-    if committed.is_none() {
-        snapshot.catch_up_hooks().await?;
-    }
+    // The statement must fail unless the Iceberg metadata is there. A commit only warns if its hook
+    // fails, and if UniForm was on already, no hook has run.
+    snapshot.refresh().await?.catch_up_hooks().await?;
     let what = format!("Turned on UniForm for {table}, rewriting {}", counted(files, "file"));
     Ok(Report::of_committed(&what, committed)
         .noting_protocol(first.protocol(), last.state().protocol()))

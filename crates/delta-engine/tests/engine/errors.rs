@@ -11,6 +11,8 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("SELECT idd FROM t", "UNRESOLVED_COLUMN", "42703", "idd"),
     ("SELECT missing FROM missing", "TABLE_OR_VIEW_NOT_FOUND", "42P01", "missing"),
     ("SELECT nope(id) FROM t", "UNRESOLVED_ROUTINE", "42883", "nope"),
+    ("SELECT named_struct('a', 1).b", "FIELD_NOT_FOUND", "42704", "b"),
+    ("UPDATE t SET nope = 1", "UNRESOLVED_COLUMN", "42703", "nope"),
     ("FROM nowhere.t", "SCHEMA_NOT_FOUND", "42704", "nowhere"),
     ("SELECT id FROM t a JOIN t b ON true", "AMBIGUOUS_REFERENCE", "42704", "id"),
     ("CREATE TABLE t (a INT)", "TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", ""),

@@ -138,6 +138,9 @@ impl ChunkFile {
         let mut writer = StreamWriter::try_new(sink, schema).map_err(failed)?;
         writer.flush().map_err(failed)?;
         let reader = StreamReader::try_new(File::open(path).map_err(failed)?, None);
+        // An open file without a name cannot outlive the process, so a killed write leaves no rows
+        // behind. Where an open file cannot be removed, the `DiskManager` deletes it later.
+        let _ = std::fs::remove_file(path);
         Ok(Self { writer, reader: reader.map_err(failed)?, file })
     }
 

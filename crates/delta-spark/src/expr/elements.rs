@@ -103,7 +103,7 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
                 ErrorClass::DatatypeMismatch,
                 format!("`{parent}` is {}, which has no field `{name}`", name_of(data_type)),
             )
-            .about(parent)
+            .about(name)
             .into()),
         };
     };
@@ -119,7 +119,7 @@ fn member(parent: Expr, data_type: &DataType, name: &str) -> Result<(Expr, DataT
                 suggestion(name, fields.iter().map(|field| field.name().as_str()))
             ),
         )
-        .about(parent)
+        .about(name)
         .into()),
     }
 }

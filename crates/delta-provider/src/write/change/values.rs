@@ -6,11 +6,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::error::DataFusionError;
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{
     Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ident, lit,
 };
+use delta_error::ErrorClass;
 use delta_log::{DataType, Field, Schema, TableState, same_name};
 
 use super::clauses::{Assignment, Clause, When};
@@ -43,6 +45,16 @@ pub(super) struct PlannedClause {
     condition: Option<Expr>,
     /// The new value of each table column, or `None` if the clause deletes the row.
     pub row: Option<Vec<Expr>>,
+}
+
+/// Makes the error for a value whose column or field, at `path`, the table lacks.
+fn no_column(path: &str) -> Error {
+    let message =
+        format!("the table has no column `{path}`. A MERGE WITH SCHEMA EVOLUTION can add it");
+    DataFusionError::from(
+        delta_error::Error::new(ErrorClass::UnresolvedColumn, message).about(path),
+    )
+    .into()
 }
 
 fn invalid<T>(message: String) -> Result<T> {
@@ -259,10 +271,7 @@ impl Composer<'_> {
             .iter()
             .find(|(path, _)| !fields.iter().any(|field| same_name(field.name(), &head(path))))
         {
-            return invalid(format!(
-                "the table has no column `{parent}{}`. A MERGE WITH SCHEMA EVOLUTION can add it",
-                head(path)
-            ));
+            return Err(no_column(&format!("{parent}{}", head(path))));
         }
         let members = fields.iter().zip(types).map(|(field, to)| {
             let own: Vec<_> = set
@@ -349,10 +358,7 @@ impl Composer<'_> {
                             &format!("{path}.{}", field.name()),
                         )?,
                         None => {
-                            return invalid(format!(
-                                "the table has no column `{path}.{}`. A MERGE WITH SCHEMA EVOLUTION can add it",
-                                member.name()
-                            ));
+                            return Err(no_column(&format!("{path}.{}", member.name())));
                         }
                     }
                 }
