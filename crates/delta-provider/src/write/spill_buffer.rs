@@ -230,3 +230,21 @@ impl SpilledRuns {
         Ok(Some(chunk.slice(0, count)))
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use arrow::array::{ArrayRef, Int32Array};
+
+    use super::*;
+
+    #[test]
+    fn a_spill_file_has_no_name_while_it_holds_rows() {
+        let values: ArrayRef = Arc::new(Int32Array::from(vec![1, 2, 3]));
+        let chunk = RecordBatch::try_from_iter([("n", values)]).unwrap();
+        let disk = Arc::new(DiskManager::builder().build().unwrap());
+        let mut spilled = ChunkFile::create(&disk, &chunk.schema()).unwrap();
+        let offset = spilled.write(&chunk).unwrap();
+        assert!(!spilled.file.path().unwrap().exists());
+        assert_eq!(spilled.read(offset).unwrap(), chunk);
+    }
+}
