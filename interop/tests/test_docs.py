@@ -68,5 +68,9 @@ def test_pipelines(lake):
 
 
 def test_rust_is_from_the_example_that_runs():
-    [(_, rust)], source = examples("rust"), (ROOT / "crates/delta-provider/examples/embed.rs").read_text()
-    assert [line for line in rust.splitlines() if line not in source] == []
+    programs = ["delta-provider/examples/embed.rs", "delta-engine/tests/engine/errors.rs"]
+    sources = [(ROOT / "crates" / program).read_text() for program in programs]
+    assert examples("rust")
+    for _, rust in examples("rust"):
+        missing = ([line for line in rust.splitlines() if line.strip() not in source] for source in sources)
+        assert min(missing, key=len) == []

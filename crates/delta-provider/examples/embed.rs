@@ -3,8 +3,25 @@
 use std::sync::Arc;
 
 use datafusion::prelude::{SessionContext, col, lit};
-use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
+use delta_provider::delta_log::{
+    self, DataType, Field, NewCommit, PostCommitHook, TableDefinition, TableStore,
+};
 use delta_provider::{DeltaSchema, DeltaTable, DeltaWrite};
+
+#[derive(Debug)]
+struct Announce;
+
+#[async_trait::async_trait]
+impl PostCommitHook for Announce {
+    fn name(&self) -> &'static str {
+        "announce"
+    }
+
+    async fn run(&self, commit: &NewCommit<'_>) -> delta_log::Result<()> {
+        println!("{} is at version {}", commit.table(), commit.version());
+        Ok(())
+    }
+}
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -45,6 +62,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     table.optimize().execute(&context).await?;
     table.vacuum().execute().await?;
+
+    // Run a hook after each commit.
+    let table = DeltaTable::builder(&path).with_hook(Arc::new(Announce)).open().await?;
+    table.delete().filter(col("name").eq(lit("Graz"))).execute(&context).await?;
 
     // Time travel: read the table as of version 1.
     let earlier = DeltaTable::builder(&path).with_version(1).open().await?;

@@ -1,6 +1,8 @@
 //! Tests that errors have Spark's class and SQLSTATE, and the span of the SQL text that they are
 //! about.
 
+use delta_engine::{ErrorClass, Result, Session};
+
 use crate::sandbox::Sandbox;
 
 /// Failing statements, each with the expected error class, the SQLSTATE, and the text that the
@@ -62,4 +64,16 @@ async fn errors_have_a_class_a_sqlstate_and_a_span() {
 async fn a_span_is_at_the_place_where_that_kind_of_name_stands() {
     let error = Sandbox::new().try_run("SELECT missing FROM missing").await.unwrap_err();
     assert_eq!(error.span(), Some(20..27));
+}
+
+/// The example in the page on embedding.
+#[tokio::test]
+async fn a_program_branches_on_the_class() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let warehouse = folder.path().join("lake");
+    let mut session = Session::builder(&warehouse).build()?;
+    session.execute("CREATE TABLE t AS SELECT * FROM range(3)").await?;
+    let error = session.execute("SELECT idd FROM t").await.unwrap_err();
+    assert_eq!((error.class(), error.sqlstate()), (ErrorClass::UnresolvedColumn, "42703"));
+    Ok(())
 }
