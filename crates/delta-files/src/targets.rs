@@ -5,10 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, Select, SelectItem, Visit, Visitor, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, Visitor};
 use delta_log::Field;
+use delta_syntax::{walk, walk_expressions};
 
 /// Records how queries use column names, to match a file's columns to those of the target table.
 /// All names are stored in lower case.
@@ -24,7 +23,7 @@ pub struct Targets {
 impl Targets {
     /// Records the column names in the select lists of `query` and its subqueries.
     pub fn observe(&mut self, query: &Query) {
-        let ControlFlow::Continue(()) = query.visit(self);
+        let ControlFlow::Continue(()) = walk(query, self);
     }
 
     /// Returns the columns of `table` that are loaded unchanged from a file, with the table's types
@@ -74,7 +73,7 @@ impl Visitor for Targets {
                 }
                 _ => {}
             }
-            visit_expressions(item, |expr| {
+            walk_expressions(item, |expr| {
                 self.computed.extend(names(expr).iter().map(lower));
                 ControlFlow::Continue(())
             })?;

@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Value, visit_expressions, visit_expressions_mut,
+    FunctionArguments, Ident, ObjectName, Value,
 };
 use delta_error::{Error, ErrorClass, Place, Result};
-use delta_syntax::parse_expr;
+use delta_syntax::{parse_expr, walk_expressions, walk_expressions_mut};
 
 /// The scalar templates, as name, number of arguments and definition. `$1` is the first argument.
 ///
@@ -244,7 +244,7 @@ pub fn expand_template(function: &Function) -> Result<Option<Expr>> {
         .at(Place::Function(name.to_owned())));
     }
     let mut expanded = parse_expr(definition)?;
-    let ControlFlow::Continue(()) = visit_expressions_mut(&mut expanded, |expr| {
+    let ControlFlow::Continue(()) = walk_expressions_mut(&mut expanded, |expr| {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(number) = &value.value
             && let Some(&argument) =
@@ -272,7 +272,7 @@ pub fn expand_template(function: &Function) -> Result<Option<Expr>> {
 /// Returns whether an expression contains a call to a random function.
 fn is_random(argument: &Expr) -> bool {
     const RANDOM: [&str; 4] = ["rand", "random", "shuffle", "uuid"];
-    let outcome = visit_expressions(argument, |part| match part {
+    let outcome = walk_expressions(argument, |part| match part {
         Expr::Function(call) if RANDOM.contains(&call.name.to_string().to_lowercase().as_str()) => {
             ControlFlow::Break(())
         }

@@ -18,6 +18,7 @@ pub mod pipeline;
 mod script;
 mod statements;
 mod variables;
+mod walk;
 
 pub use diagnosis::{explain_syntax, locate};
 pub use dialect::quotes::{DOUBLE_QUOTED_NAMES, Quotes, check_text};
@@ -33,3 +34,4 @@ pub use statements::{
     parse_query, parse_stored_expr, parse_table_name, parse_type, parse_with,
 };
 pub use variables::{Bound, bind_variables};
+pub use walk::{walk, walk_expressions, walk_expressions_mut, walk_mut};

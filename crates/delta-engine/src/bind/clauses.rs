@@ -6,14 +6,15 @@
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArguments, Query, Select, SetExpr, TableFactor,
-    Value, Visit, Visitor,
+    Value, Visitor,
 };
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
+use delta_syntax::walk;
 
 use super::{VisitControl, into_result};
 
 pub(super) fn check(query: &Query, state: &SessionState) -> Result<()> {
-    into_result(query.visit(&mut Checker { state, subqueries: 0 }))
+    into_result(walk(query, &mut Checker { state, subqueries: 0 }))
 }
 
 /// The limit on nested subquery expressions. DataFusion's planning time doubles with each level.

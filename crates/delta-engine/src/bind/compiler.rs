@@ -11,10 +11,10 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr, visit_expressions};
+use datafusion::sql::sqlparser::ast::{SelectItem, SetExpr};
 use delta_error::{Error, ErrorClass, Result};
 use delta_provider::SqlCompiler;
-use delta_syntax::{parse_query, parse_stored_expr};
+use delta_syntax::{parse_query, parse_stored_expr, walk_expressions};
 
 use super::output_names::{self, Naming};
 use super::{clauses, plan_query, relations};
@@ -39,7 +39,7 @@ impl SparkCompiler {
             )
         };
         let parsed = parse_stored_expr(sql)?;
-        if visit_expressions(&parsed, |part| {
+        if walk_expressions(&parsed, |part| {
             if clauses::is_subquery(part) {
                 ControlFlow::Break(())
             } else {

@@ -10,10 +10,10 @@ use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut,
-    visit_expressions_mut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitorMut,
 };
 use delta_spark::{NAMED_CAST, call, text_literal};
+use delta_syntax::{walk_expressions_mut, walk_mut};
 
 /// The prefix of the label that `mark` attaches to an `explode` argument. The label becomes part of
 /// the exploded column's name, by which `split_unnests` finds the column.
@@ -23,7 +23,7 @@ const EXPLODE: &str = "\0explode";
 /// calls. Returns whether any were marked.
 pub(super) fn mark(query: &mut Query) -> bool {
     let mut marker = Marker { count: 0 };
-    let ControlFlow::Continue(()) = query.visit(&mut marker);
+    let ControlFlow::Continue(()) = walk_mut(query, &mut marker);
     marker.count > 0
 }
 
@@ -33,7 +33,7 @@ struct Marker {
 
 fn for_each_exploded(select: &mut Select, mut each: impl FnMut(&mut Expr)) {
     let ControlFlow::<Infallible>::Continue(()) =
-        visit_expressions_mut(&mut select.projection, |expr| {
+        walk_expressions_mut(&mut select.projection, |expr| {
             if let Expr::Function(function) = expr
                 && function.name.to_string().eq_ignore_ascii_case("explode")
                 && let FunctionArguments::List(list) = &mut function.args

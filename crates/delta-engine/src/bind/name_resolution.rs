@@ -7,9 +7,10 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, ObjectName, ObjectNamePart, OneOrManyWithParens, Query, Select,
-    SelectItem, SelectItemQualifiedWildcardKind, TableAlias, TableFactor, VisitMut, VisitorMut,
+    SelectItem, SelectItemQualifiedWildcardKind, TableAlias, TableFactor, VisitorMut,
     WildcardAdditionalOptions,
 };
+use delta_syntax::walk_mut;
 
 #[derive(Default)]
 pub(super) struct NameResolver(HashMap<String, String>);
@@ -21,7 +22,7 @@ impl NameResolver {
     }
 
     pub(super) fn apply(&mut self, query: &mut Query) {
-        let ControlFlow::Continue(()) = query.visit(self);
+        let ControlFlow::Continue(()) = walk_mut(query, self);
     }
 
     fn idents<'a>(&mut self, idents: impl IntoIterator<Item = &'a mut Ident>) {

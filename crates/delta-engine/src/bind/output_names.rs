@@ -12,10 +12,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident,
-    OrderByKind, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
+    OrderByKind, Query, Select, SelectItem, SetExpr, VisitorMut,
 };
 use delta_error::{Error, Result};
 use delta_log::same_name;
+use delta_syntax::walk_mut;
 
 use super::scopes::{Scopes, Source, of_item};
 use super::shadowed::uses_an_item;
@@ -96,7 +97,7 @@ pub(super) fn name_expressions(query: &mut Query, naming: Naming) {
             ControlFlow::Continue(())
         }
     }
-    let ControlFlow::Continue(()) = query.visit(&mut Texts(naming));
+    let ControlFlow::Continue(()) = walk_mut(query, &mut Texts(naming));
 }
 
 fn aliased(expr: &Expr, name: String) -> SelectItem {
@@ -112,7 +113,7 @@ pub(super) fn prepare(
     state: &SessionState,
 ) -> Result<Vec<String>> {
     let mut namer = Namer { scopes: Scopes::new(tables), join_keys: Vec::new(), naming, state };
-    into_result(query.visit(&mut namer))?;
+    into_result(walk_mut(query, &mut namer))?;
     Ok(namer.scopes.of_body(&query.body))
 }
 

@@ -9,13 +9,13 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     self, ExceptSelectItem, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
+    TableFactor, TableWithJoins, VisitorMut,
 };
 use delta_error::{Error, Result};
 use delta_files::{self, FileSet, FileTable, METADATA, ReadOptions, Selection};
 use delta_log::same_name;
 use delta_sources::scan;
-use delta_syntax::Statement;
+use delta_syntax::{Statement, walk_expressions, walk_mut};
 
 use super::Binder;
 
@@ -96,7 +96,7 @@ fn has_metadata(plan: &LogicalPlan) -> bool {
 /// Hides the `_metadata` column. If the query never mentions it, it is projected away. Otherwise it
 /// is added to tables with row tracking, and excluded from each `*`.
 pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPlan)]) -> Result<()> {
-    let names_it = visit_expressions(query, |expr| {
+    let names_it = walk_expressions(query, |expr| {
         let parts = match expr {
             ast::Expr::Identifier(name) => std::slice::from_ref(name),
             ast::Expr::CompoundIdentifier(parts) => parts,
@@ -117,7 +117,7 @@ pub(super) fn hide_metadata(query: &mut Query, tables: &mut [(String, LogicalPla
                 *plan = tracked;
             }
         }
-        let ControlFlow::Continue(()) = query.visit(&mut Wildcards(having));
+        let ControlFlow::Continue(()) = walk_mut(query, &mut Wildcards(having));
         return Ok(());
     }
     for (_, plan) in tables.iter_mut().filter(|(_, plan)| has_metadata(plan)) {

@@ -2,10 +2,10 @@
 //! they would stop Spark from writing to the table.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value, visit_expressions,
+    BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value,
 };
 use delta_error::{Error, Result};
-use delta_syntax::parse_stored_expr;
+use delta_syntax::{parse_stored_expr, walk_expressions};
 
 use super::{break_on_error, into_result};
 
@@ -46,7 +46,7 @@ pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
             .about(expr))
         }
     };
-    into_result(visit_expressions(&parse_stored_expr(sql)?, |expr| break_on_error(check(expr))))
+    into_result(walk_expressions(&parse_stored_expr(sql)?, |expr| break_on_error(check(expr))))
 }
 
 fn is_portable(expr: &Expr, is_generated: bool) -> bool {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
-    TableAlias, TableFactor, TableFunctionArgs, TableVersion, VisitMut, VisitorMut,
+    TableAlias, TableFactor, TableFunctionArgs, TableVersion, VisitorMut,
 };
 use delta_error::{Error, Place, Result};
-use delta_syntax::{EMBEDDED_QUOTE, TableName};
+use delta_syntax::{EMBEDDED_QUOTE, TableName, walk_mut};
 
 use super::{VisitControl, break_on_error, into_result};
 
@@ -34,7 +34,7 @@ pub(super) enum Relation {
 pub(super) fn extract(query: &mut Query, default_schema: &str) -> Result<Extractor> {
     let mut extractor =
         Extractor { default_schema: default_schema.to_owned(), ..Extractor::default() };
-    into_result(query.visit(&mut extractor))?;
+    into_result(walk_mut(query, &mut extractor))?;
     Ok(extractor)
 }
 

@@ -8,9 +8,10 @@ use std::collections::{HashMap, HashSet};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    TableAlias, TableFactor, VisitMut, VisitorMut,
+    TableAlias, TableFactor, VisitorMut,
 };
 use delta_error::{Error, ErrorClass, Result};
+use delta_syntax::walk_mut;
 
 use super::scopes::last_part;
 use super::{VisitControl, break_on_error, into_result};
@@ -33,7 +34,7 @@ pub(super) fn resolve(
     };
     for pass in [Pass::Declarations, Pass::Uses, Pass::Rewrite] {
         names.pass = pass;
-        into_result(query.visit(&mut names))?;
+        into_result(walk_mut(query, &mut names))?;
     }
     Ok(())
 }

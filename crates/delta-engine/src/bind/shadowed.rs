@@ -11,11 +11,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, Visit,
-    VisitMut, VisitorMut, visit_expressions,
+    VisitorMut,
 };
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
-use delta_syntax::parse_query;
+use delta_syntax::{parse_query, walk_expressions, walk_mut};
 
 use super::output_names::matches_name;
 use super::scopes::{Scopes, of_item};
@@ -31,7 +31,7 @@ pub(super) fn rename_items(
     state: &SessionState,
 ) -> Result<()> {
     let mut renamer = Renamer { scopes: Scopes::new(tables), state };
-    into_result(VisitMut::visit(query, &mut renamer))
+    into_result(walk_mut(query, &mut renamer))
 }
 
 /// Restores the original names of the select items that [`rename_items`] renamed.
@@ -53,7 +53,7 @@ pub(super) fn restore_items(plan: LogicalPlan) -> datafusion::error::Result<Logi
 fn has_part(node: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
     let stop_at =
         |part: &Expr| if test(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    visit_expressions(node, stop_at).is_break()
+    walk_expressions(node, stop_at).is_break()
 }
 
 fn is_name(part: &Expr, name: &str) -> bool {
@@ -143,7 +143,7 @@ impl Renamer<'_> {
         let mut uses = HashMap::<_, usize>::new();
         for item in &select.projection {
             let mut used = HashSet::new();
-            let ControlFlow::<Infallible>::Continue(()) = visit_expressions(item, |part| {
+            let ControlFlow::<Infallible>::Continue(()) = walk_expressions(item, |part| {
                 if let Expr::Identifier(name) = part {
                     used.insert(name.value.to_lowercase());
                 }

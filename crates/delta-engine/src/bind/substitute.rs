@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, VisitMut, VisitorMut};
 use delta_log::same_name;
+use delta_syntax::walk_mut;
 
 /// A name and the expression that it stands for.
 #[derive(Clone)]
@@ -18,7 +19,7 @@ pub(super) struct Named {
 pub(super) fn substitute(node: &mut impl VisitMut, names: &[Named], in_calls: bool) {
     if !names.is_empty() {
         let ControlFlow::Continue(()) =
-            node.visit(&mut Substitution { names, in_calls, barriers: 0 });
+            walk_mut(node, &mut Substitution { names, in_calls, barriers: 0 });
     }
 }
 

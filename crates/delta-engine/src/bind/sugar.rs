@@ -4,18 +4,18 @@ use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DataType, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, OrderByExpr, OrderByKind,
     Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor, TimezoneInfo,
-    UnaryOperator, Value, VisitMut, VisitorMut,
+    UnaryOperator, Value, VisitorMut,
 };
 use delta_error::{Error, Result};
 use delta_spark::{self, call};
-use delta_syntax::parse_query;
+use delta_syntax::{parse_query, walk_mut};
 
 use super::{VisitControl, aggregate_calls, break_on_error, into_result, variant_paths};
 
 /// Rewrites the Spark syntax in `query`. Set `is_stored` if the query is a VALUES list that is
 /// inserted directly into a table.
 pub(super) fn rewrite(query: &mut Query, is_stored: bool) -> Result<()> {
-    into_result(query.visit(&mut Sugar { is_stored, depth: 0 }))
+    into_result(walk_mut(query, &mut Sugar { is_stored, depth: 0 }))
 }
 
 struct Sugar {

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    SetExpr, TableFactor, TableWithJoins, VisitorMut,
 };
 use delta_error::{Error, Result};
+use delta_syntax::walk_mut;
 
 use super::scopes::{Scopes, Source, last_part, of_item};
 use super::{VisitControl, break_on_error, into_result};
@@ -59,14 +60,17 @@ pub(super) fn for_each_expr(
     wanted: fn(&Expr) -> bool,
     each: impl FnMut(&mut Expr, Levels) -> Result<()>,
 ) -> Result<()> {
-    into_result(query.visit(&mut Walk {
-        scopes: Scopes::new(tables),
-        levels: Vec::new(),
-        orders: Vec::new(),
-        late_clauses: Vec::new(),
-        wanted,
-        each,
-    }))
+    into_result(walk_mut(
+        query,
+        &mut Walk {
+            scopes: Scopes::new(tables),
+            levels: Vec::new(),
+            orders: Vec::new(),
+            late_clauses: Vec::new(),
+            wanted,
+            each,
+        },
+    ))
 }
 
 struct Walk<F> {
@@ -129,7 +133,7 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
                 _ => Level::default(),
             };
             self.levels.push(Level { names: self.scopes.of_body(&query.body), ..level });
-            query.order_by.visit(self)?;
+            walk_mut(&mut query.order_by, self)?;
             self.levels.pop();
         }
         self.scopes.leave(query);
@@ -154,9 +158,9 @@ impl<F: FnMut(&mut Expr, Levels) -> Result<()>> VisitorMut for Walk<F> {
             let names = select.projection.iter().flat_map(|item| of_item(item, &[])).collect();
             self.levels.push(Level { names, ..level.with_qualified_items(select) });
         }
-        select.group_by.visit(self)?;
-        select.having.visit(self)?;
-        select.qualify.visit(self)?;
+        walk_mut(&mut select.group_by, self)?;
+        walk_mut(&mut select.having, self)?;
+        walk_mut(&mut select.qualify, self)?;
         self.levels.pop();
         VisitControl::Continue(())
     }

@@ -15,10 +15,9 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility, ident,
 };
-use datafusion::sql::sqlparser::ast::{
-    self, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, VisitorMut};
 use delta_spark::{NAMED_CAST, call, text_literal};
+use delta_syntax::{walk_expressions, walk_mut};
 
 /// The prefix of the label that `mark` attaches to a volatile select item. The label is also the
 /// name of the column that computes the item.
@@ -28,7 +27,7 @@ const LABEL_PREFIX: &str = "\0draw";
 /// Returns whether any item was marked.
 pub(super) fn mark(query: &mut Query, state: &SessionState) -> bool {
     let mut marker = Marker { state, count: 0 };
-    let ControlFlow::Continue(()) = query.visit(&mut marker);
+    let ControlFlow::Continue(()) = walk_mut(query, &mut marker);
     marker.count > 0
 }
 
@@ -39,7 +38,7 @@ struct Marker<'a> {
 
 impl Marker<'_> {
     fn is_volatile(&self, expr: &ast::Expr) -> bool {
-        let found = visit_expressions(expr, |part| {
+        let found = walk_expressions(expr, |part| {
             if let ast::Expr::Function(function) = part
                 && let Some(known) =
                     self.state.scalar_functions().get(&function.name.to_string().to_lowercase())

@@ -2,16 +2,17 @@
 //! in the select list.
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
-    VisitorMut, WindowSpec, WindowType,
+    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitorMut,
+    WindowSpec, WindowType,
 };
 use delta_error::{Error, Result};
 use delta_log::same_name;
+use delta_syntax::walk_mut;
 
 use super::{VisitControl, break_on_error, into_result};
 
 pub(super) fn inline_named(query: &mut Query) -> Result<()> {
-    into_result(query.visit(&mut Windows(Vec::new())))
+    into_result(walk_mut(query, &mut Windows(Vec::new())))
 }
 
 /// A visitor with the WINDOW clauses of the enclosing queries and SELECTs, innermost last.

@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType as Arrow, FieldRef};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visitor};
 use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema, same_name};
-use delta_syntax::{InsertColumns, QueryText, TableName};
+use delta_syntax::{InsertColumns, QueryText, TableName, walk};
 
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
@@ -391,7 +391,7 @@ struct Unnamed {
 impl Unnamed {
     fn in_query(query: &Query) -> Self {
         let mut unnamed = Self::default();
-        let ControlFlow::Continue(()) = query.visit(&mut unnamed);
+        let ControlFlow::Continue(()) = walk(query, &mut unnamed);
         unnamed
     }
 

@@ -11,14 +11,14 @@ use arrow::datatypes::DataType as Arrow;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::sql::sqlparser::ast::{
-    self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
+    self, Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor, VisitorMut,
 };
 use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema, Snapshot, same_name};
 use delta_provider::{Assignment, Condition, DeltaWrite, Merge, MergeAction, RowChange, WritePlan};
 use delta_syntax::{
     Action, Change, ChangeRows, MergeClauses, Predicate, QueryText, SetClause, Statement,
-    TableName, When, WhenClause, parse_query, quote_name,
+    TableName, When, WhenClause, parse_query, quote_name, walk_mut,
 };
 use tracing::{Instrument, info_span};
 
@@ -346,20 +346,26 @@ impl<'a> Scope<'a> {
             // A NOT MATCHED clause has a row on only one side, so bare names resolve to that side.
             let ControlFlow::Continue(()) = match when {
                 When::Matched => ControlFlow::Continue(()),
-                When::NotMatched => own.visit(&mut Qualifier {
-                    table: &source_alias,
-                    other: self.alias,
-                    columns: &source_columns,
-                    depth: 0,
-                    parameters: Vec::new(),
-                }),
-                When::NotMatchedBySource => own.visit(&mut Qualifier {
-                    table: self.alias,
-                    other: &source_alias,
-                    columns: &target_columns,
-                    depth: 0,
-                    parameters: Vec::new(),
-                }),
+                When::NotMatched => walk_mut(
+                    &mut own,
+                    &mut Qualifier {
+                        table: &source_alias,
+                        other: self.alias,
+                        columns: &source_columns,
+                        depth: 0,
+                        parameters: Vec::new(),
+                    },
+                ),
+                When::NotMatchedBySource => walk_mut(
+                    &mut own,
+                    &mut Qualifier {
+                        table: self.alias,
+                        other: &source_alias,
+                        columns: &target_columns,
+                        depth: 0,
+                        parameters: Vec::new(),
+                    },
+                ),
             };
             exprs.extend(own);
         }

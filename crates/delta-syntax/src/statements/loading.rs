@@ -16,6 +16,7 @@ use super::words::{
 };
 use super::{QueryText, Statement};
 use crate::names::{FileFormat, TableName};
+use crate::walk::walk_mut;
 
 /// The placeholder table name that replaces the source path in [`CopyInto::query`].
 pub const COPIED_FILES: &str = "\0files";
@@ -106,7 +107,7 @@ pub(super) fn copy_into(parser: &mut Parser, source: &Source) -> Result<Statemen
         let mut query = source.query(parser)?;
         let mut paths = Paths(Vec::new());
         parser.expect_token(&Token::RParen)?;
-        let ControlFlow::Continue(()) = query.query.visit(&mut paths);
+        let ControlFlow::Continue(()) = walk_mut(&mut query.query, &mut paths);
         let [path] = <[_; 1]>::try_from(paths.0).map_err(|_| {
             Error::invalid("the query of COPY INTO reads one path in quotes, as in (SELECT .. FROM 'landing/')")
         })?;

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use datafusion::sql::sqlparser::ast::{Expr, SetExpr, visit_expressions, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{Expr, SetExpr};
 use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_log::ErrorKind::{Cancelled, Storage};
 use delta_log::{
@@ -20,6 +20,7 @@ use delta_sources::stored::{
 use delta_sources::{Digest, ErasedRows, Lineage, MatchedBy, scan};
 use delta_syntax::{
     self, Change, ChangeRows, QueryText, Statement, TableName, parse_query, quote_name, quote_text,
+    walk_expressions, walk_expressions_mut,
 };
 use futures::TryStreamExt;
 
@@ -64,7 +65,7 @@ impl<'a> Condition<'a> {
         let alias = statement.alias.value.clone();
         if let Change::Delete(Some(filter)) = &mut statement.change {
             // Remove the schema from `schema.table.column`, which would not match the other tables.
-            let ControlFlow::Continue(()) = visit_expressions_mut(&mut filter.expr, |expr| {
+            let ControlFlow::Continue(()) = walk_expressions_mut(&mut filter.expr, |expr| {
                 if let Expr::CompoundIdentifier(parts) = expr
                     && let [first, second, _, ..] = &parts[..]
                     && same_name(&second.value, &alias)
@@ -75,7 +76,7 @@ impl<'a> Condition<'a> {
                 }
                 ControlFlow::<Infallible>::Continue(())
             });
-            let ControlFlow::Continue(()) = visit_expressions(&filter.expr, |expr| {
+            let ControlFlow::Continue(()) = walk_expressions(&filter.expr, |expr| {
                 names.extend(names_in(expr).iter().map(|name| name.value.clone()));
                 ControlFlow::<Infallible>::Continue(())
             });
