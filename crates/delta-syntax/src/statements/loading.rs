@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use delta_error::{Error, Result};
 use delta_log::Field;
-use sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor, VisitMut, VisitorMut};
+use sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor, VisitorMut};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
