@@ -4,14 +4,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arrow::datatypes::{Schema, SchemaRef};
-use delta_error::{Error, ErrorKind, Result};
+use delta_error::{Error, Result};
 use delta_files::Targets;
 use delta_log::{
-    ColumnMapping, Field, FileVersion, LoadRecord, Loads, Snapshot, TableChange, TableStore,
-    same_name,
+    Field, FileVersion, LoadRecord, Loads, Snapshot, TableChange, TableStore, same_name,
 };
 use delta_provider::DeltaWrite;
 
+use crate::column_changes::{Renamed, SourceColumn, renames_since};
 use crate::fingerprint::has_same_rows;
 use crate::stored::RESCUED;
 
@@ -71,14 +71,8 @@ pub struct FlowState {
     records_nothing: bool,
     /// The source tables that are streamed, by table id.
     sources: HashMap<String, TableStore>,
+    /// The columns of sources that were renamed since the flow's last read.
     renamed: Vec<Renamed>,
-}
-
-/// The old and new path of a source column or nested field that was renamed since the flow's last
-/// read.
-struct Renamed {
-    old: Vec<String>,
-    new: Vec<String>,
 }
 
 impl FlowState {
@@ -201,46 +195,9 @@ impl FlowState {
         Ok(())
     }
 
-    /// Records the columns and nested fields of `source` that were renamed since version
-    /// `position`.
-    pub(crate) async fn note_renamed_columns(
-        &mut self,
-        source: &Snapshot,
-        position: u64,
-    ) -> Result<()> {
-        let mapping = source.schema().mapping();
-        if mapping == ColumnMapping::None {
-            return Ok(());
-        }
-        let version = position.max(source.erased_before());
-        let old = match Snapshot::at_version(source.table(), version).await.map_err(Error::from) {
-            Err(error) if error.kind() == ErrorKind::Table(delta_log::ErrorKind::OutOfRange) => {
-                return Ok(());
-            }
-            old => old?,
-        };
-        let old_mapping = old.schema().mapping();
-        let mut pending = vec![(
-            Vec::from_iter(old.schema().fields()),
-            Vec::from_iter(source.schema().fields()),
-            Vec::new(),
-        )];
-        while let Some((old_fields, new_fields, parents)) = pending.pop() {
-            let by_physical_name: HashMap<_, _> = old_fields
-                .into_iter()
-                .map(|field| (field.physical_name(old_mapping), field))
-                .collect();
-            for new in new_fields {
-                let Some(&old) = by_physical_name.get(new.physical_name(mapping)) else { continue };
-                let path =
-                    |field: &Field| [parents.clone(), vec![field.name().to_owned()]].concat();
-                if !same_name(old.name(), new.name()) {
-                    self.renamed.push(Renamed { old: path(old), new: path(new) });
-                }
-                pending.push((old.data_type().children(), new.data_type().children(), path(new)));
-            }
-        }
-        Ok(())
+    /// Records which of the columns and nested fields `old` have another name in `source`.
+    pub(crate) fn note_renamed_columns(&mut self, old: &[SourceColumn], source: &Snapshot) {
+        self.renamed.extend(renames_since(old, source.schema()));
     }
 
     /// Checks that a column renamed in a source does not end up as two columns in the target, with

@@ -8,6 +8,7 @@
 //! [`Unread`] keeps the rows that they have not read yet, and [`ErasedRows`] stops them from
 //! reloading erased rows.
 
+mod column_changes;
 mod erased;
 mod files;
 mod fingerprint;

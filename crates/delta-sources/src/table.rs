@@ -7,10 +7,11 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
 use delta_error::{Error, ErrorClass, Result};
 use delta_files::{flag, known_option};
-use delta_log::{DataType, Field, Snapshot};
+use delta_log::{ColumnMapping, DataType, Field, Snapshot};
 use delta_provider::DeltaStream;
 use delta_syntax::TableName;
 
+use crate::column_changes::SourceColumn;
 use crate::flow::{FlowState, REFRESH};
 use crate::scan::{STREAM, scan};
 use crate::unread::Unread;
@@ -121,8 +122,12 @@ pub async fn stream_table(
             "If the stream cannot go on: {REFRESH}, which needs pipelines.reset.allowed"
         )),
     })?;
-    if let Some(position) = position.filter(|_| increment.is_redefined) {
-        flow.note_renamed_columns(&snapshot, position).await?;
+    if let Some(unread) = &unread {
+        flow.note_renamed_columns(&unread.columns_at_position()?, &snapshot);
+    } else if let Some(position) = position.filter(|_| increment.is_redefined)
+        && snapshot.schema().mapping() != ColumnMapping::None
+    {
+        flow.note_renamed_columns(&SourceColumn::all_at(&snapshot, position).await?, &snapshot);
     }
     flow.has_new_input |= increment.is_new || unread.is_some();
     flow.positions.insert(snapshot.metadata().id.clone(), increment.version);

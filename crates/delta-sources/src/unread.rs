@@ -8,10 +8,13 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use delta_error::Result;
-use delta_log::{Snapshot, TableStore};
+use delta_error::{Error, Result};
+use delta_log::{
+    Changes, ColumnMapping, Operation, Snapshot, TableChange, TableStore, Transaction,
+};
 use delta_provider::DeltaTable;
 
+use crate::column_changes::{SourceColumn, changes_since, renames_since};
 use crate::flow::FlowState;
 use crate::lineage::{Lineage, tables_in};
 use crate::scan::{STREAM, scan};
@@ -22,12 +25,20 @@ const NEXT: &str = "pipeline.next";
 /// The table property that describes the first commit which updated or deleted rows, among the
 /// unread commits that ERASE removed from the source.
 const CHANGE: &str = "pipeline.change";
+/// The table property that lists the columns that the source had when the table was last written.
+const COLUMNS: &str = "pipeline.columns";
+/// The table property that lists the columns that the source had at the streams' position.
+const FIRST_COLUMNS: &str = "pipeline.firstColumns";
 
 /// A table of rows that ERASE saved for streams that had not read them yet.
 pub struct Unread {
     table: Snapshot,
     /// The source version at which a stream resumes after reading these rows.
     pub next: u64,
+}
+
+fn to_json(columns: &[SourceColumn]) -> Result<String> {
+    serde_json::to_string(columns).map_err(Error::internal)
 }
 
 /// Returns a short hash of the folder name of `source`, to distinguish the table from a copy of its
@@ -39,7 +50,7 @@ fn suffix_of(source: &Snapshot) -> String {
 
 impl Unread {
     /// Returns the rows that ERASE saved for a stream that has read `source` up to version
-    /// `position`, if any.
+    /// `position`, if any. They have the columns that `source` has now.
     pub(crate) async fn find(
         warehouse: Warehouse<'_>,
         source: &Snapshot,
@@ -49,11 +60,63 @@ impl Unread {
         if position + 1 >= source.erased_before() {
             return Ok(None);
         }
-        Self::open(
-            warehouse,
-            &Self::folder(warehouse)?.child(&Self::name_of(source, position, is_feed))?,
-        )
-        .await
+        let table = Self::folder(warehouse)?.child(&Self::name_of(source, position, is_feed))?;
+        let Some(mut unread) = Self::open(warehouse, &table).await? else { return Ok(None) };
+        if let Some(alteration) = unread.alteration(source)? {
+            unread.table = alteration.preview(&Changes::default()).await?;
+        }
+        Ok(Some(unread))
+    }
+
+    fn columns(&self, property: &str) -> Result<Vec<SourceColumn>> {
+        let columns = self.table.metadata().properties.get(property).unwrap_or("[]");
+        serde_json::from_str(columns).map_err(|error| {
+            Error::invalid(format!("`{}` has a damaged {property}: {error}", self.table.table()))
+        })
+    }
+
+    /// Returns the columns that the source had at the position of the streams, which its log no
+    /// longer tells.
+    pub(crate) fn columns_at_position(&self) -> Result<Vec<SourceColumn>> {
+        self.columns(FIRST_COLUMNS)
+    }
+
+    /// Returns whether `source` has renamed a column or a nested field after version `position`.
+    ///
+    /// # Errors
+    /// If the log of `source` cannot be read.
+    pub async fn has_renames(source: &Snapshot, position: u64) -> Result<bool> {
+        if source.schema().mapping() == ColumnMapping::None {
+            return Ok(false);
+        }
+        let old = SourceColumn::all_at(source, position).await?;
+        Ok(!renames_since(&old, source.schema()).is_empty())
+    }
+
+    /// Returns the transaction that repeats on the saved rows the changes to the columns of
+    /// `source`, if there are any.
+    fn alteration(&self, source: &Snapshot) -> Result<Option<Transaction>> {
+        let mut changes = changes_since(&self.columns(COLUMNS)?, source.schema())?;
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        changes.push(TableChange::SetProperty(
+            COLUMNS.to_owned(),
+            to_json(&SourceColumn::all_of(source.schema()))?,
+        ));
+        Ok(Some(Transaction::new(&self.table)?.alter(changes)?))
+    }
+
+    /// Renames, adds and drops the columns of the saved rows as `source` has done since they were
+    /// saved, so that a condition on `source` means the same here.
+    ///
+    /// # Errors
+    /// If the commit fails.
+    pub async fn follow_columns(&self, source: &Snapshot) -> Result<()> {
+        if let Some(alteration) = self.alteration(source)? {
+            alteration.commit(&Operation::new("CHANGE COLUMN"), &Changes::default()).await?;
+        }
+        Ok(())
     }
 
     /// Opens the unread rows stored in `table`. Returns `None` if ERASE has not written any there.
@@ -95,11 +158,27 @@ impl Unread {
         Ok(tables)
     }
 
-    /// Makes `flow`, which writes a table of unread rows, store `next` and `change` as properties
-    /// of that table. [`Self::next`] and [`Self::change`] return them later.
-    pub fn describe_in(flow: &mut FlowState, next: u64, change: Option<String>) {
-        flow.properties.insert(NEXT.to_owned(), next.to_string());
+    /// Makes `flow`, which writes a table of unread rows, record that the rows reach from
+    /// `position` up to the version of `source`, and which columns `source` has at both.
+    /// [`Self::change`] returns `change` later.
+    ///
+    /// # Errors
+    /// If the log of `source` cannot be read.
+    pub async fn describe_in(
+        flow: &mut FlowState,
+        source: &Snapshot,
+        position: u64,
+        change: Option<String>,
+    ) -> Result<()> {
+        if flow.existing.is_none() {
+            let columns = SourceColumn::all_at(source, position).await?;
+            flow.properties.insert(FIRST_COLUMNS.to_owned(), to_json(&columns)?);
+        }
+        flow.properties.insert(NEXT.to_owned(), (source.version() + 1).to_string());
+        flow.properties
+            .insert(COLUMNS.to_owned(), to_json(&SourceColumn::all_of(source.schema()))?);
         flow.properties.extend(change.map(|change| (CHANGE.to_owned(), change)));
+        Ok(())
     }
 
     /// Deletes the tables of unread rows whose position no stream is at any more. Deletes nothing

@@ -63,15 +63,63 @@ async fn streams_continue_from_any_position_after_an_erasure() {
 }
 
 #[tokio::test]
+async fn unread_rows_follow_the_columns_of_their_source() {
+    let changes = "ALTER TABLE s RENAME COLUMN id TO k; ALTER TABLE s RENAME COLUMN mail TO email;
+        ALTER TABLE s DROP COLUMN n; ALTER TABLE s ADD COLUMN n INT;
+        ALTER TABLE s RENAME COLUMN l.element.x TO z; ALTER TABLE s DROP COLUMN l.element.y;
+        ALTER TABLE s ADD COLUMN l.element.y INT FIRST";
+    for is_erased_again in [false, true] {
+        let lake = Lake::new();
+        let stream =
+            |columns: &str| format!("CREATE STREAMING TABLE t AS SELECT {columns} FROM STREAM s");
+        lake.sql("CREATE TABLE s (id INT, mail STRING, n INT, l ARRAY<STRUCT<x: INT, y: INT>>)")
+            .await;
+        lake.sql("INSERT INTO s (id, mail) VALUES (1, 'a')").await;
+        lake.run(&stream("id, mail, n, l[0].x AS x, l[0].y AS y")).await;
+        lake.sql(
+            "INSERT INTO s VALUES (2, 'b', 5, array(struct(6, 7))), (3, 'zzsecret', 5, NULL);
+             ERASE FROM s WHERE id = 1; ALTER TABLE s SET TBLPROPERTIES (delta.columnMapping.mode = 'name')",
+        )
+        .await;
+        lake.sql(changes).await;
+        if is_erased_again {
+            assert_has(&lake.report("ERASE FROM s WHERE k = 3").await, &["Verified"]);
+            assert_gone(&lake);
+        }
+        assert_has(&lake.failure(&stream("k, n")).await, &["`id` to `k`"]);
+        lake.run(&stream("k AS id, email AS mail, n, l[0].z AS x, l[0].y AS y")).await;
+        let row = "SELECT mail, n IS NULL, x, y IS NULL FROM t WHERE id = 2";
+        assert_eq!(lake.sql(row).await, "b true 6 true");
+        assert_eq!(
+            lake.sql("SELECT id FROM t").await,
+            if is_erased_again { "1; 2" } else { "1; 2; 3" }
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_erasure_hides_no_renamed_column_from_a_stream() {
+    for condition in ["k = 0", "false"] {
+        let lake = Lake::new();
+        let stream = "CREATE STREAMING TABLE t AS FROM STREAM s";
+        lake.sql(
+            "CREATE TABLE s TBLPROPERTIES (delta.columnMapping.mode = 'name') AS FROM range(2)",
+        )
+        .await;
+        lake.run(stream).await;
+        lake.sql(&format!("ALTER TABLE s RENAME COLUMN id TO k; ERASE FROM s WHERE {condition}; INSERT INTO s VALUES (5)")).await;
+        assert_has(&lake.failure(stream).await, &["`id` to `k`"]);
+    }
+}
+
+#[tokio::test]
 async fn an_erasure_hides_no_update_from_a_stream() {
     let lake = Lake::new();
     let stream = |options| format!("CREATE STREAMING TABLE t AS FROM STREAM s {options}");
     lake.sql("CREATE TABLE s AS FROM range(2)").await;
     lake.run(&stream("")).await;
-    lake.sql(
-        "UPDATE s SET id = 10 WHERE id = 0; INSERT INTO s VALUES (2); ERASE FROM s WHERE id = 1",
-    )
-    .await;
+    lake.sql("UPDATE s SET id = 10 WHERE id = 0; INSERT INTO s VALUES (2)").await;
+    assert_has(&lake.report("ERASE FROM s WHERE id = 1").await, &["as they were first written"]);
     assert_has(&lake.failure(&stream("")).await, &["(UPDATE)", "skipChangeCommits"]);
     lake.run(&stream("WITH (skipChangeCommits)")).await;
     assert_eq!(lake.sql("FROM t").await, "0; 1; 2");

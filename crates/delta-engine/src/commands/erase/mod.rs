@@ -11,7 +11,7 @@ use datafusion::physical_plan::execute_stream;
 use delta_error::{Error, Result, counted};
 use delta_log::{Erasure, Operation, Snapshot};
 use delta_provider::DeltaOptimize;
-use delta_sources::Lineage;
+use delta_sources::{Lineage, Unread};
 use delta_syntax::ChangeRows;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
@@ -173,6 +173,11 @@ struct Erased {
     /// The snapshot that is now the table's oldest version.
     first: Snapshot,
     rows_left: u64,
+    /// Messages about saved rows on which the predicate could not be tested, each with a remedy.
+    gaps: Vec<String>,
+    /// Whether the rows that are saved for a stream were changed after they were added, so that
+    /// they may hold earlier values of an erased row.
+    keeps_old_values: bool,
 }
 
 /// Erases the matching rows from one table, and from the copies of its rows that are kept for
@@ -194,12 +199,19 @@ fn erase_table<'a>(
         let erasure = purged.plan_erasure().await?;
         clones::check(context, &purged, &erasure).await?;
         let condition = Condition::new(context, statement, &purged);
+        let mut gaps = Vec::new();
+        let mut keeps_old_values = false;
         for unread in Box::pin(keep_unread_rows(context, lineage, &purged)).await? {
-            // Skip saved rows that lack one of the predicate's columns, as when they were saved
-            // before that column was added. The predicate cannot be evaluated on them.
-            if condition.missing_in(&context.latest(&unread).await?).is_none() {
-                erase_table(context, lineage, &condition.applied_to(&unread)).await?;
+            let saved = context.latest(&unread).await?;
+            if let Some(column) = condition.missing_in(&saved) {
+                gaps.push(format!(
+                    "the rows that are kept for a stream have no column `{column}`. Run its pipeline"
+                ));
+                continue;
             }
+            erase_table(context, lineage, &condition.applied_to(&unread)).await?;
+            let saved = Unread::open(context.warehouse(), &unread).await?;
+            keeps_old_values |= saved.is_some_and(|saved| saved.change().is_some());
         }
         let operation = Operation::new("ERASE").with_metric("numDeletedRows", deleted);
         let operation = context
@@ -214,7 +226,7 @@ fn erase_table<'a>(
         if latest.version() != first.version() {
             verify(context, statement, &latest).await?;
         }
-        Ok(Erased { deleted, erasure, first, rows_left })
+        Ok(Erased { deleted, erasure, first, rows_left, gaps, keeps_old_values })
     }
     .boxed()
 }
@@ -253,7 +265,12 @@ pub(super) async fn run(context: &StatementContext, statement: ChangeRows) -> Re
             "Removed old errors and notices from the event log, since they may quote values.",
         );
     }
-    let mut gaps = copies.gaps.clone();
+    if own.keeps_old_values {
+        report = report.noting(
+            "A stream has yet to read rows that were updated or deleted later. They are kept for it as they were first written, unless those values match the condition.",
+        );
+    }
+    let mut gaps = [&copies.gaps[..], &own.gaps].concat();
     if !own.erasure.kept_partitions.is_empty() {
         gaps.push(format!(
             "files that are not the table's keep folders that are named after values: {}. Remove those folders",

@@ -22,8 +22,17 @@ pub(super) async fn keep_unread_rows(
     Unread::remove_unneeded(warehouse).await?;
     let folder = Unread::folder(warehouse)?;
     let id = &source.metadata().id;
+    for table in Unread::tables_of(warehouse, source).await? {
+        if let Some(earlier) = Unread::open(warehouse, &table).await? {
+            earlier.follow_columns(source).await?;
+        }
+    }
     let last_change = source.last_change().await?;
-    for position in lineage.positions_in(id).await?.range(..last_change) {
+    for position in lineage.positions_in(id).await?.range(..source.version()) {
+        // A stream that misses no rows must still learn of renamed columns.
+        if *position >= last_change && !Unread::has_renames(source, *position).await? {
+            continue;
+        }
         // A recorded position does not say whether the stream reads rows or the change feed, so
         // save both.
         for is_feed in [false, true] {
@@ -72,15 +81,16 @@ async fn copy_rows(
     let mut flow =
         FlowState::new(String::new(), binder.find_table(&table).await?, false, Vec::new()).await?;
     let change = change.filter(|_| earlier.as_ref().and_then(Unread::change).is_none());
-    Unread::describe_in(&mut flow, increment.version + 1, change);
+    Unread::describe_in(&mut flow, source, position, change).await?;
     binder.flow = Some(flow);
     binder.provided.insert(ROWS.to_owned(), scan("rows", increment.rows)?);
-    // Pretend to have read plain files, so that the write turns on column mapping if the source's
-    // column names need it.
-    binder.has_read_files = true;
     let head = match earlier {
         Some(_) => format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME"),
-        None => format!("CREATE TABLE {table} AS"),
+        // These properties let the table follow the source's changes of columns.
+        None => format!(
+            "CREATE TABLE {table} TBLPROPERTIES (delta.columnMapping.mode = 'name', \
+             delta.enableTypeWidening = true) AS"
+        ),
     };
     write(&mut binder, &format!("{head} SELECT * FROM `{ROWS}`")).await.map(drop)
 }
