@@ -34,6 +34,22 @@ struct CastFailure {
     class: ErrorClass,
 }
 
+/// The settings of a cast, which also apply to the children of nested values.
+#[derive(Clone, Copy)]
+pub(crate) struct Mode<'a> {
+    /// Whether a value that cannot be cast becomes NULL. Otherwise it is an error.
+    pub or_null: bool,
+    /// The zone in which a variant's timestamp is cast. Other timestamps have theirs in their type.
+    pub zone: &'a str,
+}
+
+impl Mode<'_> {
+    /// Returns the mode for a cast outside of a session, or of values that hold no variant.
+    pub(crate) fn in_utc(or_null: bool) -> Self {
+        Self { or_null, zone: "UTC" }
+    }
+}
+
 const BOOLEANS: [&str; 10] = ["t", "true", "y", "yes", "1", "f", "false", "n", "no", "0"];
 const NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
@@ -51,7 +67,7 @@ pub fn try_cast(values: &ArrayRef, to: &DataType, or_null: bool) -> delta_error:
             format!("{} cannot be cast to {}", name_of(from), name_of(to)),
         ));
     }
-    Ok(cast(values, &Field::new("", from.clone(), true), to, or_null)?)
+    Ok(cast(values, &Field::new("", from.clone(), true), to, Mode::in_utc(or_null))?)
 }
 
 /// Returns whether a cast between two types is allowed, whatever the values.
@@ -86,19 +102,18 @@ pub(crate) fn is_allowed(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Casts an array that `field` describes, without checking [`is_allowed`]. A value that cannot be
-/// cast is an error, or becomes NULL with `or_null`.
+/// Casts an array that `field` describes, without checking [`is_allowed`].
 pub(crate) fn cast(
     values: &ArrayRef,
     field: &Field,
     to: &DataType,
-    or_null: bool,
+    mode: Mode,
 ) -> Result<ArrayRef> {
     if variant::is_variant(values.data_type()) {
-        return variant::to_values(values, to, or_null, "UTC");
+        return variant::to_values(values, to, mode.or_null, mode.zone);
     }
-    let converted = convert(values, field, to, or_null)?;
-    if or_null || converted.logical_null_count() == values.logical_null_count() {
+    let converted = convert(values, field, to, mode)?;
+    if mode.or_null || converted.logical_null_count() == values.logical_null_count() {
         return Ok(converted);
     }
     let texts = format(values, field, Style::Display)?;
@@ -121,8 +136,9 @@ pub(crate) fn store(
     field: &Field,
     to: &DataType,
     column: &str,
+    zone: &str,
 ) -> Result<ArrayRef> {
-    cast(values, field, to, false).map_err(|error| {
+    cast(values, field, to, Mode { or_null: false, zone }).map_err(|error| {
         let error = match &error {
             ArrowError::ExternalError(inner)
                 if let Some(CastFailure { problem, class }) = inner.downcast_ref() =>
@@ -138,8 +154,8 @@ pub(crate) fn store(
 }
 
 /// Converts an array to the type `to`, with NULL for top-level values that cannot be converted. A
-/// nested value's child that cannot be converted is an error, or becomes NULL with `or_null`.
-fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+/// nested value's child that cannot be converted is handled as `mode` says.
+fn convert(values: &ArrayRef, field: &Field, to: &DataType, mode: Mode) -> Result<ArrayRef> {
     use DataType::{Boolean, Decimal128, Float32, Float64, Int8, Timestamp};
     match (values.data_type(), to) {
         (from, _) if from == to => Ok(Arc::clone(values)),
@@ -151,11 +167,11 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
             arrow_cast(&spans.map(|span| span.map(day_to_second)).collect::<StringArray>(), to)
         }
         (_, _) if to.is_string() => arrow_cast(&format(values, field, Style::Cast)?, to),
-        (from, _) if from.is_nested() => nested(values, to, or_null),
+        (from, _) if from.is_nested() => nested(values, to, mode),
         (from, _) if from.is_string() && !to.is_binary() => {
             from_text(arrow_cast(values, &DataType::Utf8)?.as_string(), to)
         }
-        (Float32, Decimal128(..)) => convert(&arrow_cast(values, &Float64)?, field, to, or_null),
+        (Float32, Decimal128(..)) => convert(&arrow_cast(values, &Float64)?, field, to, mode),
         // Round the double's shortest decimal text instead of its binary value. So 1.005, which is
         // stored as 1.00499..., becomes 1.01 at scale 2.
         (Float64, Decimal128(..)) => from_text(
@@ -200,7 +216,7 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
         // A duration, which is the difference of two timestamps, is cast to a number of seconds.
         (DataType::Duration(TimeUnit::Microsecond), _) if to.is_numeric() => {
             let micros = values.as_primitive::<DurationMicrosecondType>();
-            convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
+            convert(&seconds(&micros.reinterpret_cast())?, field, to, mode)
         }
         // A timestamp is cast to its number of seconds since 1970.
         (Timestamp(TimeUnit::Microsecond, _), _) if to.is_numeric() => {
@@ -211,7 +227,7 @@ fn convert(values: &ArrayRef, field: &Field, to: &DataType, or_null: bool) -> Re
                     to,
                 );
             }
-            convert(&seconds(&micros.reinterpret_cast())?, field, to, or_null)
+            convert(&seconds(&micros.reinterpret_cast())?, field, to, mode)
         }
         (from, Timestamp(TimeUnit::Microsecond, _)) if from.is_numeric() => {
             arrow_cast(&micros_of_seconds(values)?, to)
@@ -394,9 +410,9 @@ fn expand_datetime<'a>(text: &'a str, to: &DataType) -> Option<std::borrow::Cow<
 
 /// Casts a struct, list or map by casting its children. Struct fields are matched by position, as
 /// in Spark.
-fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+fn nested(values: &ArrayRef, to: &DataType, mode: Mode) -> Result<ArrayRef> {
     let part = |values: &ArrayRef, from: &FieldRef, to: &FieldRef| {
-        cast(values, from, to.data_type(), or_null)
+        cast(values, from, to.data_type(), mode)
     };
     // Copy the rows to drop the child values that lie under a NULL or outside of a slice. They
     // belong to no row, so they must not make the cast fail.
@@ -437,7 +453,7 @@ fn nested(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
             )?)
         }
         (DataType::LargeList(element) | DataType::FixedSizeList(element, _), DataType::List(_)) => {
-            nested(&arrow_cast(values, &DataType::List(Arc::clone(element)))?, to, or_null)?
+            nested(&arrow_cast(values, &DataType::List(Arc::clone(element)))?, to, mode)?
         }
         (DataType::Map(from, _), DataType::Map(target, sorted)) => {
             let (_, offsets, entries, nulls, _) = dense()?.as_map().clone().into_parts();

@@ -11,8 +11,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use delta_error::{Error, ErrorClass};
 
-use crate::convert::cast_kernel::{self, is_allowed};
-use crate::convert::variant::is_variant;
+use crate::convert::cast_kernel::{self, Mode, is_allowed};
+use crate::convert::variant::{holds_variant, is_variant};
 use crate::expr::kernel::Kernel;
 use crate::types::{digits_of, name_of};
 
@@ -76,7 +76,7 @@ pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
     // Cast a literal while planning. Two cases are left for run time: a cast that fails, since no
     // row may reach it, and a cast of a variant, which needs the session's time zone.
     if let Expr::Literal(literal, _) = &value
-        && !is_variant(&from)
+        && !holds_variant(&from)
         && let Ok(converted) = cast_scalar(literal, to)
     {
         return Ok(Expr::Literal(converted, None));
@@ -95,7 +95,10 @@ pub(crate) fn plan(value: Expr, to: &DataType, or_null: bool, schema: &DFSchema)
 /// Fails if the value is invalid or out of range for the type `to`.
 pub fn cast_scalar(value: &ScalarValue, to: &DataType) -> Result<ScalarValue> {
     let field = Field::new("", value.data_type(), true);
-    ScalarValue::try_from_array(&cast_kernel::cast(&value.to_array()?, &field, to, false)?, 0)
+    ScalarValue::try_from_array(
+        &cast_kernel::cast(&value.to_array()?, &field, to, Mode::in_utc(false))?,
+        0,
+    )
 }
 
 /// Returns whether a cast can be planned as DataFusion's `Expr::Cast`: Arrow's result matches

@@ -20,7 +20,7 @@ use delta_error::{Error, ErrorClass, suggestion};
 use delta_exec::functions::normalize_floats;
 use delta_log::same_name;
 
-use crate::convert::cast_kernel;
+use crate::convert::cast_kernel::{self, Mode};
 use crate::expr::builtins::arrays::CONCAT;
 use crate::expr::coercion::any_common_type;
 use crate::expr::kernel::Kernel;
@@ -150,7 +150,8 @@ pub(crate) fn element(
     or_null: bool,
 ) -> Result<ArrayRef> {
     let cast = |values: &ArrayRef, to: &DataType, or_null| {
-        cast_kernel::cast(values, &Field::new("", values.data_type().clone(), true), to, or_null)
+        let field = Field::new("", values.data_type().clone(), true);
+        cast_kernel::cast(values, &field, to, Mode::in_utc(or_null))
     };
     let given = keys.data_type();
     let wanted = container.as_map_opt().map_or(&DataType::Int64, |map| map.key_type());

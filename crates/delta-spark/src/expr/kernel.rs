@@ -13,7 +13,8 @@ use datafusion::logical_expr::{
 use delta_error::{Error, ErrorClass, Place};
 use serde::{Deserialize, Serialize};
 
-use crate::convert::{cast_kernel, variant};
+use crate::convert::cast_kernel::{self, Mode};
+use crate::convert::variant;
 use crate::expr::{arithmetic, bar, elements, scalar_kernels, short_decimals, wire};
 
 /// The name of the function that extracts the value at a path from a variant or a JSON string.
@@ -229,6 +230,7 @@ impl Function {
         {
             return Ok(ColumnarValue::Array(result));
         }
+        let zone = config_options.execution.time_zone.as_deref().unwrap_or("UTC");
         let arrays = ColumnarValue::values_to_arrays(&args)?;
         let result = match (&self.kernel, arrays.as_slice()) {
             (Kernel::Decimal(operator, precision, scale), [left, right]) => {
@@ -256,15 +258,11 @@ impl Function {
             (Kernel::IsVariantNull, [values]) => variant::is_null(values)?,
             (Kernel::SquareRoot, [values]) => scalar_kernels::square_root(values)?,
             (Kernel::Power, [bases, exponents]) => scalar_kernels::power(bases, exponents)?,
-            (Kernel::Cast { to, or_null }, [values]) if variant::is_variant(values.data_type()) => {
-                let zone = config_options.execution.time_zone.as_deref().unwrap_or("UTC");
-                variant::to_values(values, to, *or_null, zone)?
-            }
             (Kernel::Cast { to, or_null }, [values]) => {
-                cast_kernel::cast(values, &arg_fields[0], to, *or_null)?
+                cast_kernel::cast(values, &arg_fields[0], to, Mode { or_null: *or_null, zone })?
             }
             (Kernel::Store { to, column }, [values]) => {
-                cast_kernel::store(values, &arg_fields[0], to, column)?
+                cast_kernel::store(values, &arg_fields[0], to, column, zone)?
             }
             (Kernel::Element { first, or_null }, [container, key]) => {
                 elements::element(container, key, *first, *or_null)?

@@ -13,7 +13,7 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use delta_exec::functions::normalize_floats;
 
 use super::{Builtin, Call, Parameter, Types, fixed};
-use crate::convert::cast_kernel;
+use crate::convert::cast_kernel::{self, Mode};
 use crate::expr::arithmetic;
 use crate::expr::coercion::any_common_type;
 
@@ -49,8 +49,12 @@ pub(crate) const NULL_IF: Builtin = Builtin {
     compute: |call| {
         let values = call.array(0)?;
         let others = call.array(1)?;
-        let comparable =
-            cast_kernel::cast(&values, &call.0.arg_fields[0], others.data_type(), false)?;
+        let comparable = cast_kernel::cast(
+            &values,
+            &call.0.arg_fields[0],
+            others.data_type(),
+            Mode::in_utc(false),
+        )?;
         Ok(nullif(&values, &compare(&comparable, Operator::Eq, &others)?)?)
     },
 };
