@@ -78,10 +78,7 @@ fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
             (vec![Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })], 1)
         }
         (Token::Number(digits, false), Some("BD")) => {
-            // The suffix `BD` marks a DECIMAL. Append a point to `5BD`, or it would be read as an
-            // integer.
-            let point = if digits.contains(['.', 'e', 'E']) { "" } else { "." };
-            (vec![Token::Number(format!("{digits}{point}"), false)], 2)
+            (vec![Token::Number(decimal_literal(digits)?, false)], 2)
         }
         (Token::Number(digits, false), Some(suffix)) => match suffix {
             "Y" => (typed(digits, "TINYINT"), 2),
@@ -118,6 +115,21 @@ fn rewrite_tokens(tokens: &[TokenWithSpan]) -> Result<(Vec<Token>, usize)> {
 fn starts_with_number(tokens: &[TokenWithSpan]) -> bool {
     let first = tokens.iter().find(|next| !matches!(next.token, Token::Whitespace(_)));
     first.is_some_and(|first| matches!(first.token, Token::Number(..)))
+}
+
+/// Rewrites the digits before the suffix `BD` so that they are read as a DECIMAL. A whole number
+/// gets a point and loses its exponent, or it would be an integer or have a negative scale.
+fn decimal_literal(digits: &str) -> Result<String> {
+    let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let exponent = exponent.parse::<i8>().map_err(|_| {
+        Error::syntax(format!("`{digits}BD` does not fit the 38 digits of a DECIMAL. Use a DOUBLE"))
+    })?;
+    let zeros = usize::try_from(exponent).ok().and_then(|shift| shift.checked_sub(fraction.len()));
+    Ok(zeros.map_or_else(
+        || digits.to_owned(),
+        |zeros| format!("{whole}{fraction}{}.", "0".repeat(zeros)),
+    ))
 }
 
 /// Returns the tokens of `CAST('digits' AS data_type)`.
