@@ -284,7 +284,7 @@ enum Output {
 impl Output {
     fn new(export: &Export, schema: &SchemaRef) -> std::io::Result<Self> {
         Ok(match (compression::split_suffix(&export.path).1, export.format) {
-            (Some("gz" | "zst" | "zstd"), FileFormat::Parquet) => {
+            (Some(_), FileFormat::Parquet) => {
                 return Err(std::io::Error::other(
                     "Parquet is compressed inside. End its name in .parquet",
                 ));
@@ -296,10 +296,10 @@ impl Output {
             (Some("zst" | "zstd"), _) => Self::Zstd(zstd::Encoder::new(Vec::new(), 0)?),
             (Some(suffix), FileFormat::Csv | FileFormat::Json) => {
                 return Err(std::io::Error::other(format!(
-                    "an export cannot be packed as .{suffix}. End its name in .gz or .zst"
+                    "an export cannot be compressed as .{suffix}. End its name in .gz or .zst"
                 )));
             }
-            (_, FileFormat::Parquet) => {
+            (None, FileFormat::Parquet) => {
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::SNAPPY)
                     .set_max_row_group_bytes(Some(128 << 20));
