@@ -1,14 +1,13 @@
 //! A folder of tables as a DataFusion schema.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::error::Result as DataFusionResult;
-use delta_log::{ErrorKind, Snapshot, TableStore, same_name};
+use delta_log::{ErrorKind, Snapshot, SnapshotCache, TableStore, same_name};
 
 use crate::error::Result;
 use crate::table::DeltaTable;
@@ -33,8 +32,7 @@ use crate::table::DeltaTable;
 #[derive(Debug)]
 pub struct DeltaSchema {
     folder: PathBuf,
-    /// The last snapshot of each table, so that a statement reads new commits only.
-    seen: Mutex<HashMap<PathBuf, Snapshot>>,
+    snapshots: SnapshotCache,
 }
 
 fn is_table(folder: &Path) -> bool {
@@ -44,7 +42,7 @@ fn is_table(folder: &Path) -> bool {
 impl DeltaSchema {
     /// Creates a schema for the tables in `folder`, which need not exist yet.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), seen: Mutex::default() }
+        Self { folder: folder.into(), snapshots: SnapshotCache::default() }
     }
 
     /// Returns the folder of the table `name`, if that table exists.
@@ -59,19 +57,9 @@ impl DeltaSchema {
 
     async fn latest(&self, name: &str) -> Result<Option<Snapshot>> {
         let Some(folder) = self.locate(name) else { return Ok(None) };
-        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        let earlier = seen().get(&folder).cloned();
-        let snapshot = match earlier {
-            Some(earlier) => earlier.refresh().await,
-            None => Snapshot::latest(&TableStore::local(&folder)?).await,
-        };
-        match snapshot {
+        match self.snapshots.latest(&TableStore::local(&folder)?).await {
             Err(error) if error.kind() == ErrorKind::NotATable => Ok(None),
-            snapshot => {
-                let snapshot = snapshot?;
-                seen().insert(folder, snapshot.clone());
-                Ok(Some(snapshot))
-            }
+            snapshot => Ok(Some(snapshot?)),
         }
     }
 }
