@@ -69,6 +69,10 @@ classes! {
     InvalidStatement = ("INVALID_STATEMENT", "42000", Invalid),
     /// A name could mean more than one column.
     AmbiguousReference = ("AMBIGUOUS_REFERENCE", "42704", Invalid),
+    /// A table's alias names more or fewer columns than the table has.
+    AssignmentArityMismatch = ("ASSIGNMENT_ARITY_MISMATCH", "42802", Invalid),
+    /// The name in `name.*` is no table or struct.
+    CannotResolveStarExpand = ("CANNOT_RESOLVE_STAR_EXPAND", "42704", Invalid),
     /// Two columns have the same name.
     ColumnAlreadyExists = ("COLUMN_ALREADY_EXISTS", "42711", Invalid),
     /// A view names more or fewer columns than its query has.
@@ -84,10 +88,16 @@ classes! {
     DeltaNewNotNullViolation = ("DELTA_NEW_NOT_NULL_VIOLATION", "23512", Invalid),
     /// A stream has met a commit that updates or deletes rows.
     DeltaSourceTableIgnoreChanges = ("DELTA_SOURCE_TABLE_IGNORE_CHANGES", "0A000", Invalid),
+    /// A WITH clause defines a name twice.
+    DuplicatedCteNames = ("DUPLICATED_CTE_NAMES", "42602", Invalid),
     /// The statement exceeds a limit on its size or nesting, such as on the number of joins.
     ExceedStatementLimit = ("EXCEED_STATEMENT_LIMIT", "54001", Invalid),
     /// A struct has no field of this name.
     FieldNotFound = ("FIELD_NOT_FOUND", "42704", Invalid),
+    /// GROUP BY has an aggregate.
+    GroupByAggregate = ("GROUP_BY_AGGREGATE", "42903", Invalid),
+    /// GROUP BY gives the position of a column that is not there.
+    GroupByPosOutOfRange = ("GROUP_BY_POS_OUT_OF_RANGE", "42805", Invalid),
     /// A view's query no longer returns one of the view's columns.
     IncompatibleViewSchemaChange = ("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", "51024", Invalid),
     /// The rows have more or fewer values than the table has columns.
@@ -100,6 +110,8 @@ classes! {
     InvalidIdentifier = ("INVALID_IDENTIFIER", "42602", Invalid),
     /// The rows of a VALUES list do not form a valid table.
     InvalidInlineTable = ("INVALID_INLINE_TABLE", "42000", Invalid),
+    /// LIMIT or OFFSET is negative.
+    InvalidLimitLikeExpression = ("INVALID_LIMIT_LIKE_EXPRESSION", "42K0E", Invalid),
     /// An option is unknown, or its value is not valid.
     InvalidOptions = ("INVALID_OPTIONS", "42K06", Invalid),
     /// A subquery has the wrong number of columns.
@@ -108,10 +120,18 @@ classes! {
     InvalidTempObjReference = ("INVALID_TEMP_OBJ_REFERENCE", "42K0F", Invalid),
     /// A text is not a time zone.
     InvalidTimezone = ("INVALID_TIMEZONE", "22009", Invalid),
+    /// WHERE has an aggregate.
+    InvalidWhereCondition = ("INVALID_WHERE_CONDITION", "42903", Invalid),
     /// The credentials or options of a store are missing or not valid.
     InvalidStorageConfiguration = ("INVALID_STORAGE_CONFIGURATION", "F0000", Invalid),
     /// A column is neither grouped nor aggregated.
     MissingAggregation = ("MISSING_AGGREGATION", "42803", Invalid),
+    /// OVER names a window that is not defined.
+    MissingWindowSpecification = ("MISSING_WINDOW_SPECIFICATION", "42P20", Invalid),
+    /// An aggregate's argument has another aggregate.
+    NestedAggregateFunction = ("NESTED_AGGREGATE_FUNCTION", "42607", Invalid),
+    /// The sides of UNION, EXCEPT or INTERSECT differ in their number of columns.
+    NumColumnsMismatch = ("NUM_COLUMNS_MISMATCH", "42826", Invalid),
     /// ORDER BY gives the position of a column that is not there.
     OrderByPosOutOfRange = ("ORDER_BY_POS_OUT_OF_RANGE", "42805", Invalid),
     /// There is no file or folder at a path.
@@ -202,6 +222,8 @@ classes! {
     InvalidVariantGetPath = ("INVALID_VARIANT_GET_PATH", "22023", Execution),
     /// A row of a plain file, or a JSON text, cannot be read.
     MalformedRecordInParsing = ("MALFORMED_RECORD_IN_PARSING", "22023", Execution),
+    /// A map would have NULL as a key.
+    NullMapKey = ("NULL_MAP_KEY", "2200E", Execution),
     /// A number has more digits than the decimal type that it is cast to.
     NumericValueOutOfRange = ("NUMERIC_VALUE_OUT_OF_RANGE", "22003", Execution),
     /// A subquery that stands for one value has several rows.

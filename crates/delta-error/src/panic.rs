@@ -48,9 +48,13 @@ pub fn describe(payload: &(dyn Any + Send)) -> String {
     let message = message(payload);
     let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
     match latest.iter().find(|(known, _)| known == message) {
-        Some((_, location)) => format!("{message} (a panic at {location})"),
+        Some((_, location)) => with_location(message, location),
         None => message.to_owned(),
     }
+}
+
+fn with_location(message: &str, location: &str) -> String {
+    format!("{message} (a panic at {location})")
 }
 
 impl Error {
@@ -62,7 +66,19 @@ impl Error {
 
 impl From<JoinError> for Error {
     fn from(error: JoinError) -> Self {
-        error.try_into_panic().map_or_else(Self::internal, |payload| Self::from_panic(&*payload))
+        Self::from(&error)
+    }
+}
+
+impl From<&JoinError> for Error {
+    fn from(error: &JoinError) -> Self {
+        // A shared `JoinError` does not give up its panic, but its text ends with the quoted message.
+        let text = error.to_string();
+        let latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+        match latest.iter().find(|(message, _)| text.ends_with(&format!("{message:?}"))) {
+            Some((message, location)) => Self::internal(with_location(message, location)),
+            None => Self::internal(text),
+        }
     }
 }
 
@@ -74,7 +90,8 @@ mod tests {
     #[tokio::test]
     async fn the_error_of_a_panic_on_another_thread_names_its_line() {
         record_locations();
-        let (line, task) = (line!(), tokio::task::spawn_blocking(|| panic!("out of {}", "luck")));
+        let line = line!() + 1;
+        let task = tokio::task::spawn_blocking(|| panic!("out of {}", "luck"));
         let error = Error::from(task.await.unwrap_err());
         assert_eq!(error.class(), ErrorClass::InternalError);
         let expected = format!("out of luck (a panic at {}:{line}:", file!());

@@ -166,6 +166,11 @@ impl Error {
         }
     }
 
+    /// Returns the SQLSTATE of the error's class.
+    pub fn sqlstate(&self) -> &'static str {
+        self.class().sqlstate()
+    }
+
     /// Returns the broad category that the error's class belongs to.
     pub fn kind(&self) -> ErrorKind {
         if let Cause::Storage(cause) = &*self.cause {

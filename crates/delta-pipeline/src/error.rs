@@ -56,9 +56,14 @@ impl Cause {
 }
 
 impl Error {
-    /// Returns the error's class, which also determines the SQLSTATE.
+    /// Returns the error's class.
     pub fn class(&self) -> ErrorClass {
         self.cause.class()
+    }
+
+    /// Returns the SQLSTATE of the error's class.
+    pub fn sqlstate(&self) -> &'static str {
+        self.class().sqlstate()
     }
 
     fn new(cause: Cause) -> Self {

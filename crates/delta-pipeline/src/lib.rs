@@ -73,8 +73,10 @@ impl Pipeline {
         scripts: &'a [(&str, &str)],
     ) -> BoxFuture<'a, Result<Self>> {
         async move {
-        graph::Graph::build(session.fork(), name, scripts).await.map(Arc::new).map(Self)
-}.boxed()
+            let graph = graph::Graph::build(session.fork(), name, scripts).await?;
+            Ok(Self(Arc::new(graph)))
+        }
+        .boxed()
     }
 
     /// Returns the names of the datasets in dependency order.

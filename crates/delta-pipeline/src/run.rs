@@ -11,6 +11,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tracing::{Instrument, info_span};
 
 use crate::error::{Error, Result};
 use crate::events::EventLog;
@@ -187,19 +188,15 @@ async fn round(
                     options.clone(),
                     poll_state[position].clone(),
                 );
-                let mut task = Task(tokio::spawn(future));
+                let span = info_span!("dataset", name = %dataset.name);
+                let mut task = Task(tokio::spawn(future.instrument(span)));
                 running.push(async move { (position, (&mut task.0).await) });
             }
         }
         let Some((position, update)) = running.next().await else { break };
-        let update = update.unwrap_or_else(|panic| {
-            let error = Error::invalid(format!(
-                "internal error, please report it with the pipeline: {panic}"
-            ));
-            Update {
-                error: Some(error),
-                ..Update::new(&graph.datasets[position].name, State::Failed)
-            }
+        let update = update.unwrap_or_else(|panic| Update {
+            error: Some(delta_engine::Error::from(panic).into()),
+            ..Update::new(&graph.datasets[position].name, State::Failed)
         });
         if poll_state[position].remember(&update) {
             has_changes = true;

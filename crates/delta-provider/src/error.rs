@@ -70,6 +70,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Returns the SQLSTATE of the error's class.
+    pub fn sqlstate(&self) -> &'static str {
+        self.class().sqlstate()
+    }
+
     /// Returns the error class, which has Spark's or Delta's name for the error if there is one.
     pub fn class(&self) -> ErrorClass {
         match self {

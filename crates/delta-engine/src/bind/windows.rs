@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitorMut,
     WindowSpec, WindowType,
 };
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_syntax::walk_mut;
 
@@ -28,8 +28,11 @@ impl Windows {
         let is_it = |other: &Ident| same_name(&other.value, &name.value);
         let clause = self.0.iter().rfind(|clause| clause.iter().any(|own| is_it(&own.0)));
         let mut found = clause.into_iter().flatten().filter(|own| is_it(&own.0));
-        let definition =
-            found.next().ok_or_else(|| invalid("is not defined. Add WINDOW name AS (..)"))?;
+        let definition = found.next().ok_or_else(|| {
+            let message =
+                format!("the window `{}` is not defined. Add WINDOW name AS (..)", name.value);
+            Error::new(ErrorClass::MissingWindowSpecification, message).about(&name.value)
+        })?;
         if found.next().is_some() {
             return Err(invalid("is defined twice"));
         }

@@ -3,9 +3,12 @@
 
 mod wording;
 
+use std::sync::Arc;
+
 use datafusion_common::arrow::error::ArrowError;
 use datafusion_common::{DataFusionError, SchemaError};
 use sqlparser::parser::ParserError;
+use tokio::task::JoinError;
 
 use crate::class::ErrorClass;
 use crate::error::Error;
@@ -14,12 +17,7 @@ use crate::suggestion::suggestion;
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        match error {
-            // Extracting the panic from a `JoinError` requires ownership, so the conversion from
-            // `&DataFusionError` cannot do it.
-            DataFusionError::ExecutionJoin(error) => (*error).into(),
-            error => Self::from(&error),
-        }
+        Self::from(&error)
     }
 }
 
@@ -63,7 +61,8 @@ impl From<&DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(message) => {
                 Self::new(ErrorClass::UnableToAcquireMemory, wording::out_of_memory(message))
             }
-            DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => {
+            DataFusionError::ExecutionJoin(inner) => inner.as_ref().into(),
+            DataFusionError::Internal(_) => {
                 reworded(ErrorClass::InternalError, error.strip_backtrace())
             }
             other => reworded(ErrorClass::ExecutionFailed, other.strip_backtrace()),
@@ -142,6 +141,9 @@ fn from_external(error: &(dyn std::error::Error + 'static)) -> Error {
         error.clone()
     } else if let Some(error) = error.downcast_ref::<DataFusionError>() {
         error.into()
+    } else if let Some(error) = error.downcast_ref::<Arc<JoinError>>() {
+        // A shuffle sends the failure of one task to all of its outputs.
+        error.as_ref().into()
     } else if let Some(class) = error.source().and_then(|source| source.downcast_ref()) {
         Error::new(*class, error)
     } else {

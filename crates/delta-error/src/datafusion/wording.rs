@@ -27,6 +27,12 @@ static MISMATCH: Pattern = LazyLock::new(|| {
     .ok()
 });
 
+/// Matches the start of that message if the function has one signature, with another number of
+/// arguments.
+static ARGUMENT_COUNT: Pattern = LazyLock::new(|| {
+    Regex::new(r"^(?:Error during planning: )?(?:The f|F)unction '\w+' expect(?:s|ed) \d+ arguments but received").ok()
+});
+
 /// Rewordings of common errors: a pattern for DataFusion's message, the replacement, and the error
 /// class. A group called `name` captures the identifier that the error is about.
 const KNOWN_MESSAGES: &[(&str, &str, ErrorClass)] = &[
@@ -89,6 +95,72 @@ const KNOWN_MESSAGES: &[(&str, &str, ErrorClass)] = &[
         r"^Scalar subquery returned more than one row",
         "a subquery that stands for one value has more than one row. Narrow it, or use an aggregate such as max",
         ErrorClass::ScalarSubqueryTooManyRows,
+    ),
+    (
+        r"^(UNION|EXCEPT|INTERSECT) queries have different number of columns.*",
+        "the two sides of $1 must have the same number of columns",
+        ErrorClass::NumColumnsMismatch,
+    ),
+    (
+        r"^Cannot find column with position (\d+) in SELECT clause. Valid columns: 1 to (\d+)",
+        "GROUP BY $1 names no column, since there are only $2",
+        ErrorClass::GroupByPosOutOfRange,
+    ),
+    (
+        r"^Aggregate function calls cannot be nested.*",
+        "an aggregate cannot stand inside of another. Compute the inner one in a subquery",
+        ErrorClass::NestedAggregateFunction,
+    ),
+    (
+        r"^Aggregate functions are not allowed in the WHERE clause.*",
+        "an aggregate cannot stand in WHERE. Use HAVING",
+        ErrorClass::InvalidWhereCondition,
+    ),
+    (
+        r"^Physical plan does not support logical expression AggregateFunction.*",
+        "an aggregate cannot stand in GROUP BY, or in the condition of a join. Compute it in a subquery",
+        ErrorClass::GroupByAggregate,
+    ),
+    (
+        r"^HAVING clause references: .*",
+        "HAVING has a column that is neither grouped nor aggregated. Put it in an aggregate, or in GROUP BY",
+        ErrorClass::MissingAggregation,
+    ),
+    (
+        r"^(LIMIT|OFFSET) must be >= ?0, '(.*)' was provided",
+        "$1 cannot be negative, and is $2",
+        ErrorClass::InvalidLimitLikeExpression,
+    ),
+    (
+        r"^Invalid qualifier (?<name>.*)",
+        "`$name.*` names no table or struct of the query",
+        ErrorClass::CannotResolveStarExpand,
+    ),
+    (
+        r"^Source table contains (\d+) columns but only (\d+) names given.*",
+        "the number of names in the alias is $2, and the number of columns is $1",
+        ErrorClass::AssignmentArityMismatch,
+    ),
+    (
+        r#"^WITH query name "(?<name>.*)" specified more than once"#,
+        "WITH defines `$name` twice",
+        ErrorClass::DuplicatedCteNames,
+    ),
+    (
+        r"^Substring without for/from is not valid.*",
+        "the function `substring` needs a position after the text",
+        ErrorClass::WrongNumArgs,
+    ),
+    (r"^map key cannot be null", "the key of a map cannot be NULL", ErrorClass::NullMapKey),
+    (
+        r#"^Found unmasked nulls for non-nullable StructArray field "key""#,
+        "the key of a map cannot be NULL",
+        ErrorClass::NullMapKey,
+    ),
+    (
+        r"^map key must be unique, duplicate key found: (.*)",
+        "the map would have the key $1 twice",
+        ErrorClass::DuplicatedMapKey,
     ),
     (
         r"^regex parse error:.*error: (.*)",
@@ -165,12 +237,13 @@ fn with_sql_types(message: &str) -> String {
 pub(super) fn signature_mismatch(message: &str) -> Option<Error> {
     let found = MISMATCH.as_ref()?.captures(message)?;
     let name = &found["name"];
+    let is_miscounted = ARGUMENT_COUNT.as_ref().is_some_and(|count| count.is_match(message));
     let error = match &found["types"] {
         "" => {
             Error::new(ErrorClass::WrongNumArgs, format!("the function `{name}` needs arguments"))
         }
         types => Error::new(
-            ErrorClass::DatatypeMismatch,
+            if is_miscounted { ErrorClass::WrongNumArgs } else { ErrorClass::DatatypeMismatch },
             format!(
                 "the function `{name}` does not take ({}). Check its arguments, or CAST them",
                 with_sql_types(types)

@@ -15,6 +15,7 @@ mod fixture;
 mod log_maintenance;
 mod log_replay;
 mod operations;
+mod panics;
 mod protection;
 mod pruning_property;
 mod requests;

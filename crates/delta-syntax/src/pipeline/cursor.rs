@@ -27,10 +27,13 @@ impl<'a> Cursor<'a> {
 
     /// Returns whether the next tokens match the space-separated `words`, ignoring case.
     pub(super) fn is_at(&self, words: &str) -> bool {
-        let mut rest = self.tokens[self.at..].iter();
-        words
-            .split(' ')
-            .all(|word| rest.next().is_some_and(|token| token.text.eq_ignore_ascii_case(word)))
+        self.matching(words) == words.split(' ').count()
+    }
+
+    /// Returns how many of the space-separated `words` the next tokens match.
+    fn matching(&self, words: &str) -> usize {
+        let pairs = words.split(' ').zip(&self.tokens[self.at..]);
+        pairs.take_while(|(word, token)| token.text.eq_ignore_ascii_case(word)).count()
     }
 
     pub(super) fn accept(&mut self, words: &str) -> bool {
@@ -43,10 +46,12 @@ impl<'a> Cursor<'a> {
         choices.iter().copied().find(|words| self.accept(words))
     }
 
-    /// Returns a syntax error saying that one of `choices` was expected at the cursor.
+    /// Returns a syntax error saying that one of `choices` was expected at the cursor. It quotes
+    /// the first token that fits none of them.
     pub(super) fn expected(&self, choices: &[&str]) -> Error {
         let wanted = choices.join(" or ");
-        Error::syntax(match self.peek() {
+        let matched = choices.iter().map(|words| self.matching(words)).max().unwrap_or(0);
+        Error::syntax(match self.tokens.get(self.at + matched) {
             Some(found) => {
                 let words = choices
                     .iter()
