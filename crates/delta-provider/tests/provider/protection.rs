@@ -20,7 +20,25 @@ const TABLES: [&str; 2] = [
 
 /// Queries that DataFusion gets wrong. Each entry has the name of the fix, the SQL, and the correct
 /// result.
-const FAULTS: [(&str, &str, &str); 13] = [
+const FAULTS: &[(&str, &str, &str)] = &[
+    ("aggregate_order", "SELECT count(n ORDER BY m) FROM a WHERE n > 0", "2"),
+    ("equal_keys", "SELECT count(*) FROM (SELECT DISTINCT [x] FROM (VALUES (0.0), (-0.0)) v(x))", "1"),
+    (
+        "window_frames",
+        "SELECT min(n) FROM (SELECT k, count(*) OVER (ORDER BY k RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) AS n
+         FROM (SELECT CASE WHEN value < 5 THEN value END AS k FROM range(9005))) WHERE k IS NULL",
+        "9000",
+    ),
+    (
+        "plain_join_keys",
+        "SELECT count(*) FROM (VALUES (CAST('NaN' AS DOUBLE))) l(x), (VALUES (-CAST('NaN' AS DOUBLE))) r(y) WHERE x = y",
+        "1",
+    ),
+    (
+        "project_sort_keys",
+        "SELECT m, row_number() OVER (PARTITION BY (SELECT max(n) FROM b) > 2 ORDER BY (SELECT 1) < 2, m) FROM a WHERE m > 1 ORDER BY m",
+        "2 1; 3 2",
+    ),
     ("simplify", "SELECT count(*) FROM b WHERE coalesce(price, 0) % 1 = 0", "2"),
     ("simplify", "SELECT count(n ^ n) FROM a", "3"),
     ("once", "SELECT count(coalesce(nullif(random() < 0.5, true), true)) FROM range(999)", "999"),
@@ -74,7 +92,7 @@ fn installed() -> SessionContext {
 #[tokio::test]
 async fn a_protected_session_is_right_on_any_table() {
     let context = with_tables(installed()).await;
-    for (_, sql, expected) in FAULTS {
+    for &(_, sql, expected) in FAULTS {
         assert_eq!(query(&context, sql).await.unwrap(), expected, "{sql}");
     }
 }
@@ -85,7 +103,7 @@ async fn a_protected_session_is_right_on_any_table() {
 async fn each_correction_is_still_needed() {
     let context = with_tables(SessionContext::new()).await;
     let mut fixed = Vec::new();
-    for (correction, sql, expected) in FAULTS {
+    for &(correction, sql, expected) in FAULTS {
         if query(&context, sql).await.is_ok_and(|answer| answer == expected) {
             fixed.push((correction, sql));
         }
