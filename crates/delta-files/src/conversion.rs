@@ -154,7 +154,7 @@ impl Conversion {
                 }
                 merge_into(&mut columns, &field).ok_or_else(|| {
                     refused(&format!(
-                        "is {} here, and has another type or spelling elsewhere",
+                        "is {} here, and has another type or letter case elsewhere",
                         field.data_type()
                     ))
                 })?;
@@ -197,7 +197,7 @@ impl Conversion {
                 .map(value)
                 .collect::<Result<Vec<_>>>()?;
             let stats = has_statistics.then(|| encoder.of_foreign(&parquet));
-            actions.push(transaction.adopt_file(
+            actions.push(transaction.existing_file(
                 &file.relative,
                 file.size,
                 file.modified_micros / 1_000,

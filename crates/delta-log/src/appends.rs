@@ -40,7 +40,7 @@ pub struct Appends {
     /// Whether the range's first commit is older than half of the log retention period. A reader
     /// should then advance its position past the range, even if the range has no rows, before log
     /// clean-up deletes the commit.
-    pub is_ageing: bool,
+    pub expires_soon: bool,
 }
 
 struct Commit {
@@ -117,7 +117,7 @@ impl Snapshot {
             .environment()
             .now()
             .saturating_sub(self.metadata().properties.log_retention() / 2);
-        let is_ageing =
+        let expires_soon =
             commits.first().and_then(|commit| commit.time).is_some_and(|time| time < halfway);
         let has_erasure = commits.iter().any(Commit::erases_rows);
         let is_redefined = commits.iter().any(|commit| commit.metadata.is_some());
@@ -144,7 +144,7 @@ impl Snapshot {
             files: FileList::of_entries(table, &added)?,
             only: HashMap::new(),
         };
-        Ok(Appends { rows, first_change, has_erasure, is_redefined, is_ageing })
+        Ok(Appends { rows, first_change, has_erasure, is_redefined, expires_soon })
     }
 
     /// Returns the version before which ERASE has deleted the table's history, or 0 if the history

@@ -128,8 +128,8 @@ impl Snapshot {
         for commit in commits {
             if let Some(metadata) = &commit.metadata {
                 self.check_feed(metadata, commit.version)?;
-                // The files that this commit removes have the previous version's schema, so that
-                // schema must be compatible too.
+                // The files that the first commit removes were written before the range, under the
+                // schema of version `first - 1`. Check that schema too.
                 if commit.version == first
                     && first > 0
                     && !commit.derived.is_empty()

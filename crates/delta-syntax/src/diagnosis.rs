@@ -98,7 +98,8 @@ pub fn locate(error: Error, sql: &str) -> Error {
     }
     let tokens = code(sql);
     let Some(found) = find(&tokens, name, error.place()) else { return error };
-    let (first, last) = (&tokens[found.start], &tokens[found.end - 1]);
+    let first = &tokens[found.start];
+    let last = &tokens[found.end - 1];
     let error = error.at(Place::Span(first.range.start..last.range.end));
     let is_quoted = found.len() == 1 && first.text.starts_with('"');
     if is_quoted && error.class() == ErrorClass::UnresolvedColumn {

@@ -166,7 +166,8 @@ fn quoted_length(bytes: &[u8], has_escapes: bool) -> Option<usize> {
 /// Returns the length of the nestable block comment that starts `bytes`, or `None` if it is never
 /// closed.
 fn comment_length(bytes: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (2, 1);
+    let mut at = 2;
+    let mut depth = 1;
     while depth > 0 {
         (at, depth) = match bytes.get(at..at + 2)? {
             b"*/" => (at + 2, depth - 1),

@@ -34,7 +34,9 @@ impl<'a> Script<'a> {
 
     /// Splits `text` at semicolons, ignoring those inside quotes and comments.
     pub fn new(text: &'a str) -> Self {
-        let (mut statements, mut start, mut at) = (Vec::<ScriptStatement>::new(), None, 0);
+        let mut statements = Vec::<ScriptStatement>::new();
+        let mut start = None;
+        let mut at = 0;
         let mut add = |offset: usize, end: usize| {
             let (from, line) = statements.last().map_or((0, 1), |last| (last.offset, last.line));
             let sql = text[offset..end].trim_end();

@@ -72,7 +72,8 @@ async fn possible_clones(
     catalog: &FolderCatalog,
     sources: &[TableStore],
 ) -> Result<Vec<(String, TableStore)>> {
-    let (mut tables, mut locations) = (Vec::new(), Vec::new());
+    let mut tables = Vec::new();
+    let mut locations = Vec::new();
     if sources.is_empty() {
         return Ok(tables);
     }

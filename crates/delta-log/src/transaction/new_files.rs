@@ -236,7 +236,7 @@ impl Transaction {
 
     /// Returns the action that adds a file which is already in the table's folder. `path` must not
     /// be URL-encoded.
-    pub fn adopt_file(
+    pub fn existing_file(
         &self,
         path: &str,
         size: u64,

@@ -123,7 +123,7 @@ impl DeltaStream {
                     }
                     _ => vec![appends.rows],
                 };
-                (chosen(parts)?, has_changed || appends.is_ageing || next != wanted)
+                (chosen(parts)?, has_changed || appends.expires_soon || next != wanted)
             }
         };
         self.next = Some(version + 1);

@@ -22,7 +22,8 @@ use crate::read_log::ReadLog;
 /// # use delta_provider::{DeltaTable, DeltaWrite};
 /// # use delta_provider::delta_log::{DataType, Field, TableDefinition, TableStore};
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let (folder, context) = (tempfile::tempdir()?, SessionContext::new());
+/// # let folder = tempfile::tempdir()?;
+/// # let context = SessionContext::new();
 /// let definition = TableDefinition::new(vec![Field::new("id", DataType::Long)]);
 /// let rows = context.sql("SELECT value AS id FROM range(10)").await?.execute_stream().await?;
 /// let create = DeltaWrite::create(TableStore::local(folder.path())?, definition)?;

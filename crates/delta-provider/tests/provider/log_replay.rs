@@ -117,7 +117,8 @@ async fn a_commit_cut_anywhere_is_refused() {
 #[tokio::test]
 async fn a_missing_or_damaged_data_file_is_refused() {
     let table = three_commits();
-    let (path, whole) = (table.path("2.parquet"), fs::read(table.path("2.parquet")).unwrap());
+    let path = table.path("2.parquet");
+    let whole = fs::read(table.path("2.parquet")).unwrap();
     for length in [0, 5, whole.len() / 2, whole.len() - 1] {
         fs::write(&path, &whole[..length]).unwrap();
         table.assert_refused(&["2.parquet", "cannot be read"]).await;

@@ -19,7 +19,8 @@ use crate::tasks;
 /// The maximum number of attempts to replace a remote file that other writers keep changing.
 const REPLACE_ATTEMPTS: usize = 8;
 
-/// A file that a table uses. It may lie outside of the table's folder, or in another store.
+/// A file that is reached through a [`TableStore`]. It may lie outside of that store's folder, or
+/// in another store.
 #[derive(Debug, Clone)]
 pub struct FileLocation {
     pub(super) table: TableStore,

@@ -62,7 +62,8 @@ pub(crate) fn token(
 
 /// Returns the value of the token at `index` if, in an expression, that token is a string literal.
 pub(crate) fn string_at<'a>(parser: &'a Parser, index: usize) -> Option<&'a str> {
-    let (own, next) = (parser.token_at(index), parser.token_at(index + 1));
+    let own = parser.token_at(index);
+    let next = parser.token_at(index + 1);
     let before = |distance| index.checked_sub(distance).map(|at| &parser.token_at(at).token);
     match &own.token {
         Token::SingleQuotedString(text) => Some(text),

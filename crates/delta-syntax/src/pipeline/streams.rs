@@ -57,7 +57,8 @@ fn is_at_table(tokens: &[Token], at: usize) -> bool {
         return false;
     }
     // Scan backwards at this nesting level for the keyword that starts the clause.
-    let (mut depth, mut is_in_from) = (0, false);
+    let mut depth = 0;
+    let mut is_in_from = false;
     for at in (0..at).rev() {
         match tokens[at].text {
             ")" => depth += 1,
@@ -92,7 +93,8 @@ fn without_live(query: &str) -> String {
         .filter(|(at, _)| is_at_table(&tokens, *at))
         .map(|(_, three)| name(three))
         .collect();
-    let (mut kept, mut copied) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut copied = 0;
     for (at, three) in prefixes {
         let has_column = tokens.get(at + 3).is_some_and(|next| next.text == ".");
         if is_at_table(&tokens, at) || (has_column && tables.contains(&name(three))) {

@@ -121,7 +121,9 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
 
 /// Parses the clauses of `VACUUM`. As in Spark, they may come in any order.
 fn vacuum(parser: &mut Parser) -> Result<Maintenance> {
-    let (mut retention, mut mode, mut is_dry_run) = (None, None, false);
+    let mut retention = None;
+    let mut mode = None;
+    let mut is_dry_run = false;
     loop {
         if let Some(word) = mode.is_none().then(|| accept_any(parser, &["FULL", "LITE"])).flatten()
         {

@@ -48,7 +48,8 @@ use crate::error::{Error, Result};
 /// # use datafusion::prelude::*;
 /// # use delta_provider::{Assignment, DeltaTable, DeltaWrite, Merge, MergeAction};
 /// # async fn example(context: SessionContext) -> delta_provider::Result<()> {
-/// let (table, state) = (DeltaTable::open("/data/orders").await?, context.state());
+/// let table = DeltaTable::open("/data/orders").await?;
+/// let state = context.state();
 /// let change = DeltaWrite::append(table.snapshot())?.change_rows()?;
 /// change.update(&state, col("id").eq(lit(7)), vec![Assignment::new(["amount"], lit(0))]).await?;
 ///
