@@ -41,6 +41,7 @@ async fn a_check_names_each_mistake_and_its_place() {
     let streaming = |query: &str| format!("CREATE STREAMING TABLE b AS {query}");
     for (sql, message) in [
         ("CREATE MATERIALIZED VEW b".to_owned(), "found `VEW`. Did you mean `VIEW`?"),
+        ("CREATE MATERIALIZED VIEW `a.b` AS FROM alpha".to_owned(), "cannot name a dataset"),
         ("CREATE STREAMNG TABLE b".to_owned(), "Did you mean `STREAMING`?"),
         (streaming("SELECT * FORM a"), "Did you mean FROM?"),
         (streaming("FROM STREAM sorce"), "no table `sorce`"),

@@ -5,7 +5,7 @@ mod cursor;
 mod streams;
 mod tree;
 
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 
 use crate::names::quote_name;
 use cursor::Cursor;
@@ -102,6 +102,12 @@ fn table_name(cursor: &mut Cursor) -> Result<String> {
     if parts.len() > 2 || (parts.len() == 2 && parts[0].eq_ignore_ascii_case("delta")) {
         return Err(Error::invalid(
             "a dataset's name is `t` or `schema.t`. To put it elsewhere, give it a LOCATION",
+        ));
+    }
+    if let Some(part) = parts.iter().find(|part| part.contains('.')) {
+        return Err(Error::new(
+            ErrorClass::InvalidIdentifier,
+            format!("`{part}` cannot name a dataset. Quote its schema and its name separately"),
         ));
     }
     Ok(parts.iter().map(|part| quote_name(part)).collect::<Vec<_>>().join("."))
