@@ -10,6 +10,7 @@
 //! | [`pipeline`] | Parse the declarations of a pipeline's file |
 //! | `diagnosis` | Find the part of the text that an error is about |
 
+pub mod ast;
 mod diagnosis;
 mod dialect;
 mod lexer;
