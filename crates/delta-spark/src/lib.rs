@@ -1,28 +1,28 @@
-//! Spark 4's semantics for types, arithmetic and functions, where DataFusion's differ.
+//! Spark's types, casts and functions, as DataFusion expressions.
 //!
-//! [`analyze`] rewrites a plan bottom-up. For each expression it applies Spark's rules for operand
-//! types, lets DataFusion coerce the rest, and substitutes operators that fail where Spark's do.
+//! A [`Context`] plans [`Typed`] expressions: casts, operators and calls of the built-in functions.
+//! One registry defines those, and also gives their documentation and the workers' lookup.
 
-mod analysis;
+mod builtins;
+mod casts;
 mod convert;
 mod date_patterns;
-mod expr;
-mod functions;
+mod expression;
 mod java_regex;
-mod templates;
+mod registry;
 mod types;
 mod zones;
 
-pub use analysis::{NAMED_CAST, STORED_CELL, VALUES_CELL, analyze, analyze_values_as};
+pub use builtins::{families, function, function_names};
 pub use convert::cast_kernel::try_cast;
 pub use convert::{text, variant};
 pub use date_patterns::to_strftime;
-pub use expr::casts::{cast_scalar, cast_to, store_as};
-pub use expr::elements::expression_planners;
-pub use expr::kernel::{Kernel, VARIANT_PATH};
-pub use functions::{function_names, has_function, register_functions, unlisted_aggregates};
-pub use templates::{
-    call, expand_template, is_scalar_template, template_arities, template_names, text_literal,
+pub use expression::{Context, KernelCall, Typed};
+pub use registry::{
+    Argument, ArgumentValue, Clauses, Family, Function, Kind, Lambda, SortKey, Window,
 };
-pub use types::{name_of, timestamp, type_name};
+pub use types::{
+    Collation, IntervalField, MAX_PRECISION, StructField, Type, common_type, name_of,
+    tightest_common_type, timestamp, type_name,
+};
 pub use zones::instant_of;

@@ -1,0 +1,5 @@
+//! Aggregate and window functions.
+
+use crate::registry::Family;
+
+pub(super) const FAMILIES: &[Family] = &[];

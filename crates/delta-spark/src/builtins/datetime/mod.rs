@@ -1,0 +1,9 @@
+//! Functions on dates, times and intervals.
+
+mod arithmetic;
+
+pub(crate) use arithmetic::plan_arithmetic;
+
+use crate::registry::Family;
+
+pub(super) const FAMILIES: &[Family] = &[];

@@ -1,0 +1,5 @@
+//! Mathematical functions.
+
+use crate::registry::Family;
+
+pub(super) const FAMILIES: &[Family] = &[];

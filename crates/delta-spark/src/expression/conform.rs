@@ -1,0 +1,51 @@
+//! Brings an array to the one Arrow encoding that its Spark type has.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, make_array, new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::DataType;
+use delta_error::Result;
+
+use super::kernel::Kernel;
+
+/// Returns its argument, which the call of any kernel then conforms.
+pub(crate) const CONFORM: Kernel = Kernel::new("conform", |batch| batch.array(0));
+
+/// Converts `values` to `to`, which must be another encoding of the same values. The fields of
+/// structs correspond by position.
+pub(crate) fn conform(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(match (values.data_type(), to) {
+        (from, _) if from == to => Arc::clone(values),
+        (DataType::Null, _) | (_, DataType::Null) => new_null_array(to, values.len()),
+        (DataType::List(_), DataType::List(field)) => {
+            let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
+            let elements = conform(&elements, field.data_type())?;
+            Arc::new(ListArray::try_new(Arc::clone(field), offsets, elements, nulls)?)
+        }
+        (DataType::Map(..), DataType::Map(field, is_sorted)) => {
+            let (_, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
+            let entries = conform(&(Arc::new(entries) as _), field.data_type())?;
+            let entries = entries.as_struct().clone();
+            Arc::new(MapArray::try_new(Arc::clone(field), offsets, entries, nulls, *is_sorted)?)
+        }
+        (DataType::Struct(_), DataType::Struct(fields)) => {
+            let (_, columns, nulls) = values.as_struct().clone().into_parts();
+            let columns = columns.iter().zip(fields).map(|(own, to)| conform(own, to.data_type()));
+            let columns = columns.collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                columns,
+                nulls,
+                values.len(),
+            )?)
+        }
+        // Only the label differs. Arrow's cast would read a value without a zone as a local time.
+        (DataType::Timestamp(from, _), DataType::Timestamp(unit, _)) if from == unit => {
+            make_array(values.to_data().into_builder().data_type(to.clone()).build()?)
+        }
+        _ => cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })?,
+    })
+}

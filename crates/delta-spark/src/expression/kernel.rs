@@ -1,0 +1,145 @@
+//! Kernels, which are functions on Arrow arrays, and their calls in a plan.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    TypeSignature, Volatility,
+};
+use delta_error::Result;
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, Cache};
+use super::conform::conform;
+use crate::types::Type;
+
+/// Computes one value for each row of a batch. The result may use any Arrow encoding of its type,
+/// such as `Utf8` for `Utf8View`, and other names for the fields inside of it.
+pub(crate) type Compute = fn(&Batch) -> Result<ArrayRef>;
+
+/// A function on Arrow arrays. Workers find it by its name, which no other kernel has.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Kernel {
+    pub name: &'static str,
+    compute: Compute,
+    volatility: Volatility,
+}
+
+impl Kernel {
+    /// Defines a kernel whose result depends only on its arguments and the time zone.
+    pub(crate) const fn new(name: &'static str, compute: Compute) -> Self {
+        Self { name, compute, volatility: Volatility::Immutable }
+    }
+
+    /// Defines a kernel that may give another result for each row, as `rand` does.
+    pub(crate) const fn volatile(name: &'static str, compute: Compute) -> Self {
+        Self { name, compute, volatility: Volatility::Volatile }
+    }
+
+    /// Returns the function that DataFusion calls to run this kernel as `call` describes.
+    pub(crate) fn function(self, call: KernelCall) -> ScalarUDF {
+        let data_type = call.result.to_arrow(&call.time_zone);
+        let forms = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
+        ScalarUDF::from(Function {
+            kernel: self,
+            field: Arc::new(Field::new(self.name, data_type, true)),
+            signature: Signature::one_of(forms, self.volatility),
+            call,
+            cache: Cache::default(),
+        })
+    }
+}
+
+/// Describes a plan's call of a kernel, so that a worker can rebuild it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KernelCall {
+    pub(crate) name: String,
+    pub(crate) arguments: Vec<Type>,
+    pub(crate) result: Type,
+    pub(crate) time_zone: String,
+}
+
+impl KernelCall {
+    /// Returns the description of `function`, or `None` if it is not a kernel.
+    pub fn of(function: &ScalarUDF) -> Option<&Self> {
+        function.inner().downcast_ref::<Function>().map(|function| &function.call)
+    }
+
+    /// Returns the description and the arguments if `expr` calls `kernel`.
+    pub(crate) fn matching<'a>(expr: &'a Expr, kernel: &Kernel) -> Option<(&'a Self, &'a [Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        Self::of(&call.func).filter(|own| own.name == kernel.name).map(|own| (own, &call.args[..]))
+    }
+}
+
+#[derive(Debug)]
+struct Function {
+    kernel: Kernel,
+    call: KernelCall,
+    field: FieldRef,
+    signature: Signature,
+    cache: Cache,
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.call == other.call
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.kernel.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.kernel.name
+    }
+
+    /// Includes the result's type, since two casts of one value differ in nothing else.
+    fn schema_name(&self, arguments: &[Expr]) -> datafusion::error::Result<String> {
+        let arguments: Vec<_> =
+            arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(format!("{}({})::{}", self.name(), arguments.join(","), self.call.result))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.field.data_type().clone())
+    }
+
+    fn return_field_from_args(&self, _: ReturnFieldArgs) -> datafusion::error::Result<FieldRef> {
+        Ok(Arc::clone(&self.field))
+    }
+
+    fn invoke_with_args(
+        &self,
+        call: ScalarFunctionArgs,
+    ) -> datafusion::error::Result<ColumnarValue> {
+        // CASE can evaluate a branch on an empty batch, where constant arguments must not fail.
+        if call.number_rows == 0 {
+            return Ok(new_empty_array(self.field.data_type()).into());
+        }
+        let is_constant = self.kernel.volatility != Volatility::Volatile
+            && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        let rows = if is_constant { 1 } else { call.number_rows };
+        let batch = Batch::new(&call.args, rows, &self.call, &self.cache);
+        let result = conform(&(self.kernel.compute)(&batch)?, self.field.data_type())?;
+        Ok(if is_constant {
+            ScalarValue::try_from_array(&result, 0)?.into()
+        } else {
+            result.into()
+        })
+    }
+}
