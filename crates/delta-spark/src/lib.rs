@@ -4,6 +4,7 @@
 //! One registry defines those, and also gives their documentation and the workers' lookup.
 
 mod builtins;
+mod calendar;
 mod casts;
 mod convert;
 mod date_patterns;
