@@ -14,6 +14,7 @@ mod registry;
 mod types;
 mod zones;
 
+pub use builtins::aggregates::{aggregate_functions, follow_input_order};
 pub use builtins::{families, function, function_names};
 pub use convert::cast_kernel::try_cast;
 pub use convert::{text, variant};

@@ -81,22 +81,31 @@ fn null_treatment(ignores_nulls: Option<bool>) -> Option<NullTreatment> {
 
 impl Call<'_> {
     /// Plans `function(arguments)` with the call's DISTINCT, FILTER and OVER. Its result must be an
-    /// encoding of `result`. Fails if the call has any other clause.
+    /// encoding of `result`. The function must not depend on the order of the rows, so that an
+    /// ORDER BY among the arguments means nothing. Fails if the call has any other clause.
     pub(crate) fn aggregate(
         &self,
         function: Arc<AggregateUDF>,
         arguments: Vec<Typed>,
         result: Type,
     ) -> Result<Typed> {
-        let refused = [
-            (!self.clauses.order_by.is_empty(), "ORDER BY"),
-            (!self.clauses.within_group.is_empty(), "WITHIN GROUP"),
-            (self.clauses.ignores_nulls.is_some(), "IGNORE NULLS or RESPECT NULLS"),
-        ];
-        if let Some((_, clause)) = refused.iter().find(|(is_given, _)| *is_given) {
-            return Err(clause_refused(self.name, clause));
-        }
+        self.refuse_within_group()?;
+        self.refuse_null_treatment()?;
         self.aggregate_with(function, arguments, Treatment::default(), Some(result))
+    }
+
+    pub(crate) fn refuse_within_group(&self) -> Result<()> {
+        if self.clauses.within_group.is_empty() {
+            return Ok(());
+        }
+        Err(clause_refused(self.name, "WITHIN GROUP"))
+    }
+
+    pub(crate) fn refuse_null_treatment(&self) -> Result<()> {
+        if self.clauses.ignores_nulls.is_none() {
+            return Ok(());
+        }
+        Err(clause_refused(self.name, "IGNORE NULLS or RESPECT NULLS"))
     }
 
     /// Like [`Self::aggregate`], for a function that has dealt with the other clauses itself.
@@ -111,7 +120,19 @@ impl Call<'_> {
         let fields = fields_with_udf(&self.cx.fields(&arguments), function.as_ref())?;
         let actual = function.return_field(&fields)?;
         let args = self.cx.with_fields(arguments, &fields);
-        let expr = match &self.clauses.window {
+        let expr = self.aggregate_expr(function, args, treatment)?;
+        let result = result.map_or_else(|| Type::from_arrow(actual.data_type()), Ok)?;
+        Ok(self.cx.adopt(expr, actual.data_type(), result))
+    }
+
+    /// Like [`Self::aggregate_with`], but converts neither the arguments nor the result.
+    pub(crate) fn aggregate_expr(
+        &self,
+        function: Arc<AggregateUDF>,
+        args: Vec<Expr>,
+        treatment: Treatment,
+    ) -> Result<Expr> {
+        Ok(match &self.clauses.window {
             Some(_) if !treatment.order_by.is_empty() => {
                 return Err(clause_refused(self.name, "an order of its own together with OVER"));
             }
@@ -124,9 +145,7 @@ impl Call<'_> {
                 treatment.order_by.into_iter().map(SortExpr::from).collect(),
                 null_treatment(treatment.ignores_nulls),
             )),
-        };
-        let result = result.map_or_else(|| Type::from_arrow(actual.data_type()), Ok)?;
-        Ok(self.cx.adopt(expr, actual.data_type(), result))
+        })
     }
 
     /// Plans `function(arguments) OVER window`. Without `result`, the type is that of DataFusion's

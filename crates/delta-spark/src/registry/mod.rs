@@ -7,6 +7,7 @@ mod signature;
 
 use std::collections::HashMap;
 
+pub(crate) use aggregation::Treatment;
 pub use aggregation::{Clauses, SortKey, Window};
 pub(crate) use call::Call;
 pub use call::{Argument, ArgumentValue, Lambda};

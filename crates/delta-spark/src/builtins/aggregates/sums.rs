@@ -1,0 +1,219 @@
+//! Sums and means.
+//!
+//! DataFusion's sums wrap around. So exact values are added in a type that is too wide to overflow,
+//! and a kernel checks that the total fits the result's type.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, PrimitiveArray};
+use arrow::compute::cast;
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DurationMicrosecondType,
+    Float64Type, Int64Type, IntervalYearMonthType, i256,
+};
+use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::{self, AggregateUDF};
+use delta_error::{Error, ErrorClass, Result};
+
+use crate::expression::{Batch, Kernel, Typed};
+use crate::registry::{Body, Call, Family, Function, Kind};
+use crate::types::{MAX_PRECISION, Type};
+
+pub(super) const FAMILY: Family = Family {
+    title: "Aggregates",
+    kind: Kind::Aggregate,
+    kernels: &[INTERVAL_UNITS, TOTAL, TRY_TOTAL, CLEAR_NAN_SIGN],
+    functions: &[
+        Function {
+            names: &["sum"],
+            signatures: &["sum(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            doc: "Returns the sum, or NULL if there are no values. Integers give a BIGINT, and \
+                  decimals get ten more digits. A sum that does not fit is an error.",
+            examples: &[("SELECT sum(x) FROM VALUES (1.25), (NULL), (3.50) t(x)", "4.75")],
+            body: Body::Build(sum),
+        },
+        Function {
+            names: &["try_sum"],
+            signatures: &["try_sum(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            doc: "Like `sum`, but returns NULL if the sum does not fit its type.",
+            examples: &[("SELECT try_sum(x) FROM VALUES (9223372036854775800), (8) t(x)", "NULL")],
+            body: Body::Build(sum),
+        },
+        Function {
+            names: &["avg", "mean"],
+            signatures: &["avg(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            doc: "Returns the mean, or NULL if there are no values. Decimals get four more digits \
+                  after the point, and other numbers give a DOUBLE.",
+            examples: &[
+                ("SELECT avg(x) FROM VALUES (3), (NULL), (8) t(x)", "5.5"),
+                ("SELECT avg(x) FROM VALUES (0.0), (1.0), (1.0) t(x)", "0.66667"),
+            ],
+            body: Body::Build(avg),
+        },
+        Function {
+            names: &["try_avg"],
+            signatures: &["try_avg(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            doc: "Like `avg`, but returns NULL if the sum or the mean does not fit its type.",
+            examples: &[("SELECT try_avg(x) FROM VALUES (3), (8) t(x)", "5.5")],
+            body: Body::Build(avg),
+        },
+    ],
+};
+
+/// The type in which 64-bit integers are added.
+const WIDE_INTEGER: Type = Type::Decimal(20, 0);
+/// The digits that a sum of decimals has beyond those of its values.
+const SUM_DIGITS: u8 = 10;
+
+/// Returns the months or microseconds of an interval.
+pub(super) const INTERVAL_UNITS: Kernel = Kernel::new("interval_units", |batch| {
+    Ok(match batch.ty(0) {
+        Type::YearMonth(..) => {
+            Arc::new(batch.primitives::<IntervalYearMonthType>(0)?.unary::<_, Int64Type>(i64::from))
+        }
+        _ => cast(&batch.array(0)?, &DataType::Int64)?,
+    })
+});
+
+/// Converts a wide sum to the result's type, after dividing it by a count if there is one.
+const TOTAL: Kernel = Kernel::new("checked_total", |batch| total(batch, false));
+const TRY_TOTAL: Kernel = Kernel::new("try_total", |batch| total(batch, true));
+
+/// Infinity minus infinity is a NaN with the sign bit set, which would sort before all numbers.
+pub(super) const CLEAR_NAN_SIGN: Kernel = Kernel::new("clear_nan_sign", |batch| {
+    let plain = |value: f64| if value.is_nan() { f64::NAN } else { value };
+    Ok(Arc::new(batch.primitives::<Float64Type>(0)?.unary::<_, Float64Type>(plain)))
+});
+
+fn sum(mut call: Call) -> Result<Typed> {
+    let [value] = call.take()?;
+    let result = match value.ty {
+        Type::Float | Type::Double => return of_doubles(&call, sum_udaf(), value),
+        // It takes billions of rows to overflow these.
+        Type::TinyInt | Type::SmallInt | Type::Int => {
+            return call.aggregate(sum_udaf(), vec![value], Type::BigInt);
+        }
+        Type::Decimal(precision, _) if precision + SUM_DIGITS <= MAX_PRECISION => {
+            return wide_sum(&call, value);
+        }
+        Type::Decimal(_, scale) => Type::Decimal(MAX_PRECISION, scale),
+        _ => value.ty.clone(),
+    };
+    Ok(call.cx.kernel(total_kernel(&call), [wide_sum(&call, value)?], result))
+}
+
+fn avg(mut call: Call) -> Result<Typed> {
+    let [value] = call.take()?;
+    let result = match value.ty {
+        Type::Decimal(precision, scale) => {
+            Type::Decimal(MAX_PRECISION.min(precision + 4), MAX_PRECISION.min(scale + 4))
+        }
+        Type::YearMonth(..) => Type::YEAR_TO_MONTH,
+        Type::DayTime(..) => Type::DAY_TO_SECOND,
+        _ => return of_doubles(&call, avg_udaf(), value),
+    };
+    // DataFusion truncates a mean, and Spark rounds it.
+    let count = call.aggregate(count_udaf(), vec![value.clone()], Type::BigInt)?;
+    Ok(call.cx.kernel(total_kernel(&call), [wide_sum(&call, value)?, count], result))
+}
+
+fn total_kernel(call: &Call) -> Kernel {
+    if call.name.starts_with("try_") { TRY_TOTAL } else { TOTAL }
+}
+
+fn of_doubles(call: &Call, function: Arc<AggregateUDF>, value: Typed) -> Result<Typed> {
+    let result = call.aggregate(function, vec![value], Type::Double)?;
+    Ok(call.cx.kernel(CLEAR_NAN_SIGN, [result], Type::Double))
+}
+
+/// Plans a sum that cannot wrap around. For the widest decimals its Arrow type is `Decimal256`,
+/// which has no Spark type, so that only [`TOTAL`] may read it.
+fn wide_sum(call: &Call, value: Typed) -> Result<Typed> {
+    let cx = call.cx;
+    let converted = |value: Typed, to: DataType| logical_expr::cast(value.expr, to);
+    match value.ty {
+        Type::Decimal(precision, scale) if precision + SUM_DIGITS <= MAX_PRECISION => {
+            call.aggregate(sum_udaf(), vec![value], Type::Decimal(precision + SUM_DIGITS, scale))
+        }
+        Type::Decimal(precision, scale) => {
+            let wide = converted(value, DataType::Decimal256(precision, scale.cast_signed()));
+            let sum = call.aggregate_expr(sum_udaf(), vec![wide], Default::default())?;
+            Ok(Typed::new(sum, Type::Decimal(MAX_PRECISION, scale)))
+        }
+        Type::YearMonth(..) | Type::DayTime(..) => {
+            wide_sum(call, cx.kernel(INTERVAL_UNITS, [value], Type::BigInt))
+        }
+        _ => wide_sum(call, Typed::new(converted(value, cx.arrow(&WIDE_INTEGER)), WIDE_INTEGER)),
+    }
+}
+
+fn total(batch: &Batch, or_null: bool) -> Result<ArrayRef> {
+    let sums = batch.array(0)?;
+    let sums: Decimal256Array = match sums.as_primitive_opt::<Decimal128Type>() {
+        Some(sums) => sums.unary(i256::from_i128),
+        None => batch.primitives::<Decimal256Type>(0)?,
+    };
+    let counts = (batch.arity() > 1).then(|| batch.primitives::<Int64Type>(1)).transpose()?;
+    let result = batch.result_type();
+    let (range, shift) = match (result, batch.ty(0)) {
+        (Type::Decimal(precision, scale), Type::Decimal(_, own)) => {
+            let most = 10_i128.pow((*precision).into()) - 1;
+            (-most..=most, 10_i128.pow((scale - own).into()))
+        }
+        (Type::YearMonth(..), _) => (i32::MIN.into()..=i32::MAX.into(), 1),
+        _ => (i64::MIN.into()..=i64::MAX.into(), 1),
+    };
+    let fitted = |value: i256| value.to_i128().filter(|value| range.contains(value));
+    let totals = sums.iter().enumerate().map(|(row, sum)| {
+        let Some(sum) = sum else { return Ok(None) };
+        let total = match &counts {
+            None => fitted(sum),
+            // Spark adds intervals in their own type, also for a mean.
+            Some(_) if result.is_ansi_interval() && fitted(sum).is_none() => None,
+            Some(counts) => rounded_quotient(sum, shift, counts.value(row)).and_then(fitted),
+        };
+        if total.is_none() && !or_null {
+            return Err(overflow(result, counts.is_some()));
+        }
+        Ok(total)
+    });
+    let totals = totals.collect::<Result<Decimal128Array>>()?;
+    Ok(match result {
+        Type::Decimal(..) => Arc::new(totals.with_data_type(result.to_arrow(batch.time_zone()))),
+        Type::YearMonth(..) => narrowed::<IntervalYearMonthType>(&totals),
+        Type::DayTime(..) => narrowed::<DurationMicrosecondType>(&totals),
+        _ => narrowed::<Int64Type>(&totals),
+    })
+}
+
+fn narrowed<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(totals: &Decimal128Array) -> ArrayRef {
+    let values = totals.values().iter().map(|total| (*total).try_into().unwrap_or_default());
+    Arc::new(PrimitiveArray::<T>::new(values.collect(), totals.nulls().cloned()))
+}
+
+/// Returns `sum * shift / count`, with halves rounded away from zero.
+fn rounded_quotient(sum: i256, shift: i128, count: i64) -> Option<i256> {
+    let count = i128::from(count);
+    let half = if sum.is_negative() { -(count / 2) } else { count / 2 };
+    // Dividing 128 bits is several times faster.
+    match sum.to_i128().and_then(|sum| sum.checked_mul(shift)?.checked_add(half)) {
+        Some(dividend) => dividend.checked_div(count).map(i256::from_i128),
+        None => {
+            let [shift, half, count] = [shift, half, count].map(i256::from_i128);
+            sum.checked_mul(shift)?.checked_add(half)?.checked_div(count)
+        }
+    }
+}
+
+fn overflow(result: &Type, is_mean: bool) -> Error {
+    let (what, name) = if is_mean { ("the sum or the mean", "avg") } else { ("the sum", "sum") };
+    let class = if result.is_ansi_interval() {
+        ErrorClass::IntervalArithmeticOverflow
+    } else {
+        ErrorClass::ArithmeticOverflow
+    };
+    let ty = result.to_string().to_uppercase();
+    Error::new(class, format!("{what} overflows {ty}. Use try_{name} to get NULL instead"))
+}
