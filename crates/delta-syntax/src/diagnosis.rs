@@ -5,7 +5,6 @@ use std::ops::Range;
 use delta_error::secrets::may_hold_credentials;
 use delta_error::{Error, ErrorClass, Place};
 use delta_log::same_name;
-use sqlparser::tokenizer::Location;
 
 use crate::lexer::{Token, TokenKind, code, keywords};
 use crate::names::quote_text;
@@ -16,16 +15,9 @@ use crate::variables::Bound;
 /// another parse of the statement.
 const MAX_LENGTH_FOR_SUGGESTIONS: usize = 20_000;
 
-/// Returns the byte offset in `sql` at which parsing stopped, or `None` if `error` has no parser
-/// position.
-fn position(error: &Error, sql: &str) -> Option<usize> {
-    match *error.place() {
-        Place::Position { line, column } => {
-            Some(statements::offset(sql, Location::new(line, column)))
-        }
-        Place::End => Some(sql.len()),
-        _ => None,
-    }
+/// Returns the byte offset at which parsing stopped, or `None` if `error` is no mistake of syntax.
+fn position(error: &Error) -> Option<usize> {
+    error.span().filter(|_| error.class() == ErrorClass::ParseSyntaxError).map(|span| span.start)
 }
 
 /// Looks for a misspelt keyword at or just before the byte offset `failure`. Returns the word's
@@ -54,35 +46,27 @@ fn misspelt_keyword(sql: &str, failure: usize) -> Option<(Range<usize>, &'static
         let next = tokens.get(reached).map_or(sql.len(), |next| next.range.start);
         match statements::parse(&guess) {
             Ok(_) => true,
-            Err(error) => position(&error, &guess)
-                .is_some_and(|at| at + word.text.len() > next + keyword.len()),
+            Err(error) => {
+                position(&error).is_some_and(|at| at + word.text.len() > next + keyword.len())
+            }
         }
     };
     guesses.into_iter().find(helps).map(|(_, word, keyword)| (word.range.clone(), keyword))
 }
 
-/// Adds a span in the user's text `sql` to an error from parsing `bound`, which is `sql` after
-/// variable substitution. Also rewords the error if the cause is a misspelt keyword or an unclosed
-/// quote.
-pub fn explain_syntax(error: Error, bound: &Bound, sql: &str) -> Error {
-    let Some(at) = position(&error, &bound.sql) else { return locate(error, sql) };
-    let guess =
-        (bound.sql.len() <= MAX_LENGTH_FOR_SUGGESTIONS).then(|| misspelt_keyword(&bound.sql, at));
-    if let Some((word, keyword)) = guess.flatten() {
-        let error = error.with_message(format!(
+/// Moves the span of an error from parsing `bound` to the user's text `sql`, of which `bound` is the
+/// form after variable substitution. Also rewords the error if the cause is a misspelt keyword.
+pub fn explain_syntax(mut error: Error, bound: &Bound, sql: &str) -> Error {
+    let Some(mut span) = error.span() else { return locate(error, sql) };
+    let failure = position(&error).filter(|_| bound.sql.len() <= MAX_LENGTH_FOR_SUGGESTIONS);
+    if let Some((word, keyword)) = failure.and_then(|at| misspelt_keyword(&bound.sql, at)) {
+        error = error.with_message(format!(
             "syntax error: `{}` does not fit here. Did you mean {keyword}?",
             &bound.sql[word.clone()]
         ));
-        return error.at(Place::Span(bound.original(word.start)..bound.original(word.end)));
+        span = word;
     }
-    let at = bound.original(at);
-    let token = crate::lexer::tokens(sql).find(|token| token.range.end > at);
-    match token {
-        Some(token) if token.is_open && token.kind != TokenKind::Comment => error
-            .with_message("syntax error: this quote is never closed")
-            .at(Place::Span(token.range)),
-        token => error.at(Place::Span(token.map_or(at..at, |token| token.range))),
-    }
+    error.at(Place::Span(bound.original_span(span)))
 }
 
 /// If `error` is about a function, table or other name, adds the span at which that name appears in

@@ -1,6 +1,12 @@
 //! A tolerant lexer that splits any text into tokens, even incomplete or invalid SQL.
+//!
+//! [`tokens`] is coarse: each symbol is one character, and a number is whatever starts with a digit.
+//! Pipelines store hashes of these tokens, so their bounds must not change. [`grammar_tokens`]
+//! refines them for the parser.
 
 use std::ops::Range;
+
+use crate::quotes::Quotes;
 
 /// A word, literal, comment or symbol in SQL text.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,6 +46,7 @@ pub enum TokenKind {
 const KEYWORDS: &str = "ADD AFTER ALL ALTER ALWAYS ANALYZE AND ANTI APPLY ARRAY AS ASC BETWEEN BIGINT BINARY \
     BOOLEAN BY CASCADE CASE CAST CHAR CHECK CHECKPOINT CLUSTER COLUMN COLUMNS COMMENT CONSTRAINT CREATE CROSS CUBE \
     CONVERT COPY COPY_OPTIONS FILEFORMAT FILES FORMAT_OPTIONS PATTERN \
+    AGGREGATE COLLATE DISTRIBUTE ESCAPE EXTEND FUNCTION FUNCTIONS LATERAL PIVOT SORT TABLESAMPLE UNPIVOT \
     CLONE DEFAULT FEATURE IDENTITY INCREMENT SHALLOW SYNC UNIFORM UPGRADE \
     DATE DECIMAL DELETE DELTA DESC DESCRIBE DETAIL DISTINCT DIV DOUBLE DROP DRY ELSE END ERASE EVOLUTION EXCEPT \
     EXCLUDE EXISTS EXPLAIN EXTENDED FALSE FILTER FIRST FLOAT FOLLOWING FOR FROM FSCK FULL GENERATED GROUP GROUPING \
@@ -78,7 +85,7 @@ impl Token<'_> {
     pub fn unquoted(&self) -> String {
         match self.kind {
             TokenKind::Text | TokenKind::QuotedName if !self.is_open => {
-                let quote = &self.text[..1];
+                let quote = &self.text[self.text.len() - 1..];
                 self.content().replace(&quote.repeat(2), quote)
             }
             _ => self.text.to_owned(),
@@ -89,10 +96,25 @@ impl Token<'_> {
     pub fn content(&self) -> &str {
         match self.kind {
             TokenKind::Text | TokenKind::QuotedName => {
-                &self.text[1..self.text.len() - usize::from(!self.is_open)]
+                let start = 1 + usize::from(self.is_raw());
+                &self.text[start..self.text.len() - usize::from(!self.is_open)]
             }
             _ => self.text,
         }
+    }
+
+    /// Returns whether the token is a word without quotes.
+    pub(crate) fn is_word(&self) -> bool {
+        matches!(self.kind, TokenKind::Name | TokenKind::Keyword)
+    }
+
+    /// Returns whether the token is a raw string together with its `r`.
+    pub(crate) fn is_raw(&self) -> bool {
+        self.kind == TokenKind::Text && self.text.starts_with(['r', 'R'])
+    }
+
+    pub(crate) fn is_double_quoted(&self) -> bool {
+        self.text.starts_with('"')
     }
 }
 
@@ -117,7 +139,6 @@ pub(crate) fn token_at(text: &str, from: usize) -> Option<Token<'_>> {
         text[from..].trim_start_matches(|first: char| first.is_whitespace() || first == '\u{feff}');
     let start = text.len() - rest.len();
     let first = rest.chars().next()?;
-    let is_word = |character: char| character.is_alphanumeric() || character == '_';
     let until = |is_end: &dyn Fn(char) -> bool| Some(rest.find(is_end).unwrap_or(rest.len()));
     let has_escapes = || !is_raw(&text.as_bytes()[..start]);
     let (kind, length) = match rest.as_bytes() {
@@ -142,11 +163,91 @@ pub(crate) fn token_at(text: &str, from: usize) -> Option<Token<'_>> {
     })
 }
 
+fn is_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// The operators of several characters. Each comes before those that it starts with.
+const OPERATORS: [&str; 19] = [
+    "<=>", ">>>", "!~*", "<=", ">=", "<>", "!=", "!<", "!>", "==", "<<", ">>", "||", "|>", "::",
+    "->", "=>", "!~", "~*",
+];
+
+/// Returns the tokens of `text` from the byte offset `from` on, as Spark's grammar has them: an
+/// operator, a number and a raw string are one token each, and `1a` is a name. Closed comments are
+/// left out.
+pub(crate) fn grammar_tokens(text: &str, mut from: usize, quotes: Quotes) -> Vec<Token<'_>> {
+    let mut tokens = Vec::new();
+    while let Some(mut token) = token_at(text, from) {
+        let start = token.range.start;
+        let rest = &text[start..];
+        if let Some((kind, length)) = refine(&token, rest, quotes) {
+            let text = &rest[..length.unwrap_or(rest.len())];
+            let range = start..start + text.len();
+            token = Token { kind, text, range, is_open: length.is_none() };
+        }
+        from = token.range.end;
+        if token.kind != TokenKind::Comment || token.is_open {
+            tokens.push(token);
+        }
+    }
+    tokens
+}
+
+/// Returns the kind and the length of the grammar's token that starts `rest`, if it may differ from
+/// the coarse `token`. A quote that is never closed has no length.
+fn refine(token: &Token, rest: &str, quotes: Quotes) -> Option<(TokenKind, Option<usize>)> {
+    match rest.as_bytes() {
+        [b'0'..=b'9', ..] => Some(match number_length(rest) {
+            Some(length) => (TokenKind::Number, Some(length)),
+            None => {
+                let word = rest.split(|next| !is_word(next)).next().unwrap_or(rest);
+                let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+                (if is_number { TokenKind::Number } else { TokenKind::Name }, Some(word.len()))
+            }
+        }),
+        [b'.', b'0'..=b'9', ..] => Some((TokenKind::Number, Some(number_length(rest)?))),
+        [b'r' | b'R', quote @ (b'\'' | b'"'), content @ ..] => {
+            let length = content.iter().position(|byte| byte == quote);
+            Some((TokenKind::Text, length.map(|length| length + 3)))
+        }
+        [b'"', ..] if quotes == Quotes::StoredNames => {
+            Some((TokenKind::QuotedName, quoted_length(rest.as_bytes(), false)))
+        }
+        _ if token.kind == TokenKind::Symbol => {
+            let operator = OPERATORS.iter().find(|operator| rest.starts_with(**operator))?;
+            Some((TokenKind::Symbol, Some(operator.len())))
+        }
+        _ => None,
+    }
+}
+
+/// Returns the length of the number that starts `text`, with its exponent and suffix, or `None` if
+/// it runs into a word.
+fn number_length(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let after_digits =
+        |at: usize| at + bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count();
+    let whole = after_digits(0);
+    let mut end = if bytes.get(whole) == Some(&b'.') { after_digits(whole + 1) } else { whole };
+    if let Some(b'e' | b'E') = bytes.get(end) {
+        let digits = end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
+        if after_digits(digits) > digits {
+            end = after_digits(digits);
+        }
+    }
+    let suffix = text[end..].split(|next| !is_word(next)).next().unwrap_or_default();
+    let is_any = |suffixes: &[&str]| suffixes.iter().any(|one| one.eq_ignore_ascii_case(suffix));
+    let is_valid = is_any(&["", "F", "D", "BD"]) || (end == whole && is_any(&["Y", "S", "L"]));
+    is_valid.then_some(end + suffix.len())
+}
+
 /// Returns whether a quote that follows `before` opens a raw string `r'..'`, which has no backslash
 /// escapes.
 fn is_raw(before: &[u8]) -> bool {
     match before {
         [.., previous, b'r' | b'R'] => !previous.is_ascii_alphanumeric() && *previous != b'_',
+        [b'r' | b'R'] => true,
         _ => false,
     }
 }

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use delta_error::{Error, ErrorClass, Result};
-use sqlparser::ast::{Ident, ObjectName};
-use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS};
+use delta_error::{Error, Result};
 
 /// A reference to a table, by catalog name or by path.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,6 +44,12 @@ const FORMATS: [(&str, FileFormat); 4] = [
 ];
 
 impl FileFormat {
+    /// Returns the format that `prefix` stands for before a path, as in ``delta.`path` ``.
+    pub(crate) fn of_prefix(prefix: &str) -> Option<Self> {
+        let found = FORMATS.iter().find(|(name, _)| prefix.eq_ignore_ascii_case(name));
+        found.map(|(_, format)| *format)
+    }
+
     /// Parses the name of a file format other than Delta, such as `csv` or `jsonl`, ignoring case.
     ///
     /// # Errors
@@ -73,43 +77,6 @@ impl fmt::Display for FileFormat {
 }
 
 impl TableName {
-    /// Converts a name that sqlparser has parsed.
-    ///
-    /// # Errors
-    /// If the name has more than two parts, not counting a leading `spark_catalog`, or a part is
-    /// not an identifier.
-    pub fn new(name: &ObjectName) -> Result<Self> {
-        let parts: Option<Vec<&Ident>> = name.0.iter().map(|part| part.as_ident()).collect();
-        let format = |ident: &Ident| {
-            FORMATS
-                .iter()
-                .find(|(name, _)| ident.value.eq_ignore_ascii_case(name))
-                .map(|(_, format)| *format)
-        };
-        match parts.as_deref().unwrap_or_default() {
-            [path] if path.quote_style == Some('\'') => {
-                Ok(Self::Path { format: None, path: path.value.clone() })
-            }
-            [name] => Ok(Self::Named { schema: None, name: name.value.clone() }),
-            [first, path] if path.quote_style.is_some() && format(first).is_some() => {
-                Ok(Self::Path { format: format(first), path: path.value.clone() })
-            }
-            [schema, name] => {
-                Ok(Self::Named { schema: Some(schema.value.clone()), name: name.value.clone() })
-            }
-            [catalog, schema, name] if catalog.value.eq_ignore_ascii_case("spark_catalog") => {
-                Ok(Self::Named { schema: Some(schema.value.clone()), name: name.value.clone() })
-            }
-            _ => Err(Error::new(
-                ErrorClass::InvalidIdentifier,
-                format!(
-                    "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
-                ),
-            )
-            .about(name)),
-        }
-    }
-
     /// Returns `schema.name` in lower case, or `None` for a path.
     pub fn key(&self, default_schema: &str) -> Option<String> {
         let Self::Named { schema, name } = self else { return None };
@@ -142,15 +109,22 @@ impl fmt::Display for TableName {
     }
 }
 
+/// The words that, in some place where a name can stand, are read as a keyword.
+const QUOTED_WORDS: &str = "ALL ANALYZE ANTI CASE CLUSTER CROSS DISTINCT DISTRIBUTE END EXCEPT \
+    EXCLUDE EXPLAIN FALSE FETCH FROM FULL GROUP HAVING INNER INTERSECT INTO JOIN LATERAL LEFT LIMIT \
+    MINUS NATURAL NOT NULL OFFSET ON ORDER QUALIFY RETURNING RIGHT SELECT SEMI SORT STREAM TABLE TOP \
+    TRUE UNION USING VALUES VIEW WHERE WITH";
+
 /// Formats `name` as a SQL identifier, adding backticks if needed.
 pub fn quote_name(name: &str) -> String {
-    let keyword = ALL_KEYWORDS
-        .binary_search(&name.to_uppercase().as_str())
-        .map(|index| ALL_KEYWORDS_INDEX[index]);
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
-        && !keyword.is_ok_and(|keyword| RESERVED_FOR_COLUMN_ALIAS.contains(&keyword));
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+        && !QUOTED_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(name));
+    if is_plain { name.to_owned() } else { in_backticks(name) }
+}
+
+pub(crate) fn in_backticks(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }
 
 /// Formats `text` as a single-quoted SQL string literal.

@@ -1,14 +1,20 @@
 //! Splits text into statements without parsing them, so that the statements before a syntax error
 //! can still run.
 
-use crate::lexer::{TokenKind, token_at};
+use std::borrow::Cow;
+use std::ops::Range;
 
-/// Text with any number of statements, separated by semicolons.
+use crate::lexer::{TokenKind, token_at};
+use crate::notebook;
+
+/// Text with any number of statements, separated by semicolons. It may also be a notebook as
+/// Databricks exports it, in which the end of a cell ends a statement too.
 #[derive(Debug, Clone)]
 pub struct Script<'a> {
-    statements: Vec<ScriptStatement<'a>>,
+    /// The line number and the byte range of each statement.
+    statements: Vec<(usize, Range<usize>)>,
     is_complete: bool,
-    text: &'a str,
+    text: Cow<'a, str>,
 }
 
 /// One statement of a [`Script`].
@@ -19,7 +25,7 @@ pub struct ScriptStatement<'a> {
     pub sql: &'a str,
     /// The line on which the statement starts, counted from 1.
     pub line: usize,
-    /// The byte offset at which the statement starts.
+    /// The byte offset in [`Script::text`] at which the statement starts.
     pub offset: usize,
     /// Whether this is a shell command, which starts with `.` or `\`, rather than SQL.
     pub is_command: bool,
@@ -29,26 +35,21 @@ impl<'a> Script<'a> {
     /// Returns whether the script may contain credentials, and so must be kept out of logs and the
     /// shell history.
     pub fn may_hold_credentials(&self) -> bool {
-        delta_error::secrets::may_hold_credentials(self.text)
+        delta_error::secrets::may_hold_credentials(&self.text)
     }
 
     /// Splits `text` at semicolons, ignoring those inside quotes and comments.
     pub fn new(text: &'a str) -> Self {
-        let mut statements = Vec::<ScriptStatement>::new();
+        let text = notebook::as_script(text);
+        let mut statements = Vec::<(usize, Range<usize>)>::new();
         let mut start = None;
         let mut at = 0;
         let mut add = |offset: usize, end: usize| {
-            let (from, line) = statements.last().map_or((0, 1), |last| (last.offset, last.line));
-            let sql = text[offset..end].trim_end();
+            let (line, from) = statements.last().map_or((1, 0), |(line, last)| (*line, last.start));
             let line = line + text[from..offset].matches('\n').count();
-            statements.push(ScriptStatement {
-                sql,
-                line,
-                offset,
-                is_command: sql.starts_with(['.', '\\']),
-            });
+            statements.push((line, offset..offset + text[offset..end].trim_end().len()));
         };
-        while let Some(token) = token_at(text, at) {
+        while let Some(token) = token_at(&text, at) {
             at = token.range.end;
             match token.text {
                 ";" => {
@@ -72,8 +73,23 @@ impl<'a> Script<'a> {
     }
 
     /// Returns the statements in order. The last statement needs no semicolon.
-    pub fn statements(&self) -> &[ScriptStatement<'a>] {
-        &self.statements
+    pub fn statements(&self) -> Vec<ScriptStatement<'_>> {
+        let statements = self.statements.iter().map(|(line, range)| {
+            let sql = &self.text[range.clone()];
+            ScriptStatement {
+                sql,
+                line: *line,
+                offset: range.start,
+                is_command: sql.starts_with(['.', '\\']),
+            }
+        });
+        statements.collect()
+    }
+
+    /// Returns the text that the statements are parts of. It differs from the given text only for a
+    /// notebook, whose lines lose their markup and keep their numbers.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// Returns whether no SQL statement still lacks its semicolon, so that a shell need not wait
@@ -98,6 +114,28 @@ mod tests {
             [(2, "SELECT ';\\';', `;` /* ; /* ; */ ; */"), (4, "SELECT r'\\'"), (4, "é")]
         );
         assert!(!script.is_complete());
+    }
+
+    #[test]
+    fn a_notebook_is_split_into_its_cells() {
+        let cells = [
+            "SELECT 1",
+            "-- MAGIC %md\n-- MAGIC %python isn't run; here",
+            "-- DBTITLE 1,Two\n-- MAGIC %sql\n-- MAGIC SELECT 'a\n-- MAGIC b';\n-- MAGIC\n-- MAGIC SELECT 3",
+            "-- MAGIC %scala\n-- MAGIC val x = 'y",
+            "SELECT '\n-- COMMAND ----------\n'",
+        ];
+        let text = cells.join("\n-- COMMAND ----------\r\n");
+        let script = Script::new(&text);
+        let found: Vec<_> =
+            script.statements().iter().map(|statement| (statement.line, statement.sql)).collect();
+        assert_eq!(
+            found,
+            [(1, cells[0]), (8, "SELECT 'a\nb'"), (11, "SELECT 3"), (13, "%scala"), (16, cells[4])]
+        );
+        for error in [crate::parse("%scala").err(), crate::pipeline::parse("%scala").err()] {
+            assert!(error.unwrap().to_string().starts_with("a notebook's %scala cell is not"));
+        }
     }
 
     #[test]

@@ -4,13 +4,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use sqlparser::tokenizer::{Token, Tokenizer, Word};
-
-use crate::dialect::DeltaDialect;
-use crate::dialect::quotes::Quotes;
-use crate::dialect::tokens::is_word;
+use crate::lexer::{Token, TokenKind, grammar_tokens};
 use crate::names::quote_text;
-use crate::statements::offset;
+use crate::quotes::Quotes;
 
 /// A statement after variable substitution.
 pub struct Bound {
@@ -29,6 +25,15 @@ impl Bound {
             Some((_, variable)) => variable.start,
             None => position,
         }
+    }
+
+    /// Maps a byte range in [`Self::sql`] to the original text. A part of a literal becomes the whole
+    /// variable.
+    pub fn original_span(&self, span: Range<usize>) -> Range<usize> {
+        let last =
+            self.places.iter().find(|(value, _)| value.start < span.end && span.end <= value.end);
+        self.original(span.start)
+            ..last.map_or_else(|| self.original(span.end), |(_, variable)| variable.end)
     }
 }
 
@@ -65,31 +70,15 @@ fn is_numeral(text: &str) -> bool {
 }
 
 fn is_arithmetic(token: &Token) -> bool {
-    matches!(
-        token,
-        Token::Plus
-            | Token::Minus
-            | Token::Mul
-            | Token::Div
-            | Token::Mod
-            | Token::Lt
-            | Token::LtEq
-            | Token::Gt
-            | Token::GtEq
-    ) || is_word(token, "DIV")
+    token.is_any(&["+", "-", "*", "/", "%", "<", "<=", ">", ">=", "DIV"])
 }
 
 /// Replaces each `:name` in `sql` with a literal for its value. The keys of `variables` must be in
 /// lower case. An unknown variable is left for the planner to report.
 pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound {
-    // Use the parser's tokenizer, so that substitution and parsing agree on what is inside quotes.
-    let tokens = (!variables.is_empty()).then(|| {
-        Tokenizer::new(&DeltaDialect::new(Quotes::Text, 0), sql)
-            .with_unescape(false)
-            .tokenize_with_location()
-    });
-    let mut tokens = tokens.and_then(Result::ok).unwrap_or_default();
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    // Use the parser's tokens, so that substitution and parsing agree on what is inside quotes.
+    let tokens =
+        if variables.is_empty() { Vec::new() } else { grammar_tokens(sql, 0, Quotes::Text) };
 
     let mut bound = Bound { sql: String::new(), places: Vec::new() };
     let mut copied = 0;
@@ -98,43 +87,30 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
         let before = &window[0];
         let colon = &window[1];
         let name = &window[2];
-        match colon.token {
-            Token::LParen => calls.push(
+        match colon.text {
+            "(" => calls.push(
                 [&NUMERIC_ARGUMENTS[..], &NUMERIC_AFTER_FIRST_ARGUMENT]
-                    .map(|names| names.iter().any(|name| is_word(&before.token, name))),
+                    .map(|names| before.is_any(names)),
             ),
-            Token::RParen => drop(calls.pop()),
+            ")" => drop(calls.pop()),
             _ => {}
         }
-        let (Token::Colon, Token::Word(Word { value: key, quote_style: None, .. })) =
-            (&colon.token, &name.token)
-        else {
+        if colon.text != ":" || !name.is_word() || colon.range.end != name.range.start {
             continue;
-        };
+        }
         // A colon attached to the previous token does not start a variable: `STRUCT<a:INT>`, `v:a`,
         // `{'a':b}`.
-        let is_attached = before.span.end == colon.span.start
-            && matches!(
-                before.token,
-                Token::Word(_)
-                    | Token::SingleQuotedString(_)
-                    | Token::DoubleQuotedString(_)
-                    | Token::Number(..)
-                    | Token::RParen
-                    | Token::RBracket
-            );
-        let Some(value) = variables
-            .get(&key.to_lowercase())
-            .filter(|_| !is_attached && colon.span.end == name.span.start)
-        else {
+        let is_attached = before.range.end == colon.range.start
+            && (before.kind != TokenKind::Symbol || before.is_any(&[")", "]"]));
+        let Some(value) = variables.get(&name.text.to_lowercase()).filter(|_| !is_attached) else {
             continue;
         };
-        let needs_number = is_arithmetic(&before.token)
-            || window.get(3).is_some_and(|after| is_arithmetic(&after.token))
-            || ["LIMIT", "OFFSET"].iter().any(|word| is_word(&before.token, word))
+        let needs_number = is_arithmetic(before)
+            || window.get(3).is_some_and(is_arithmetic)
+            || before.is_any(&["LIMIT", "OFFSET"])
             || matches!(
-                (calls.last(), &before.token),
-                (Some([true, _]), Token::LParen | Token::Comma) | (Some([_, true]), Token::Comma)
+                (calls.last(), before.text),
+                (Some([true, _]), "(" | ",") | (Some([_, true]), ",")
             );
         let literal = if !(needs_number && is_numeral(value)) {
             quote_text(value)
@@ -144,7 +120,7 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
         } else {
             value.clone()
         };
-        let variable = offset(sql, colon.span.start)..offset(sql, name.span.end);
+        let variable = colon.range.start..name.range.end;
         bound.sql.push_str(&sql[copied..variable.start]);
         copied = variable.end;
         bound.places.push((bound.sql.len()..bound.sql.len() + literal.len() + 1, variable));

@@ -64,8 +64,9 @@ impl Runner {
 
     /// Runs a script's statements, until one fails, the user declines one, or `.quit` is reached.
     pub(crate) fn script(&mut self, script: &ScriptFile) -> Result<(), Failure> {
-        for statement in Script::new(&script.text).statements() {
-            let at = |failure: Failure| failure.at(script.name.as_deref(), &script.text, statement);
+        let split = Script::new(&script.text);
+        for statement in &split.statements() {
+            let at = |failure: Failure| failure.at(script.name.as_deref(), split.text(), statement);
             if self.has_quit {
                 break;
             }

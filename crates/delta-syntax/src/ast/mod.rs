@@ -7,6 +7,7 @@ mod expr;
 mod query;
 mod relation;
 mod types;
+mod visit;
 
 use std::ops::Range;
 
@@ -16,6 +17,7 @@ pub use expr::*;
 pub use query::*;
 pub use relation::*;
 pub use types::*;
+pub use visit::*;
 
 /// A byte range in the text that was parsed. A node that a program builds has the empty default.
 ///

@@ -1,7 +1,7 @@
 //! Queries and their clauses.
 
 use super::{
-    Expr, Ident, Item, Join, Pivot, Relation, Sample, SortKey, Span, Unpivot, Window,
+    Expr, ExprKind, Ident, Item, Join, Pivot, Relation, Sample, SortKey, Span, Unpivot, Window,
 };
 
 /// A query with the clauses that apply to its whole result.
@@ -125,6 +125,15 @@ pub struct Select {
     pub windows: Vec<(Ident, Window)>,
     /// The condition after QUALIFY.
     pub qualify: Option<Expr>,
+}
+
+impl Select {
+    /// Creates `SELECT * FROM relation`.
+    pub fn all_of(relation: Relation) -> Self {
+        let star = ExprKind::Star(Box::default()).into();
+        let items = vec![SelectItem { expr: star, aliases: Vec::new() }];
+        Self { items, from: Some(relation), ..Self::default() }
+    }
 }
 
 /// A hint to the optimizer, such as `BROADCAST(t)`.

@@ -1,5 +1,9 @@
 //! Data types as SQL writes them.
 
+use std::fmt;
+
+use crate::names::{quote_name, quote_text};
+
 /// A data type in a cast, a typed literal or a schema given as text.
 #[derive(Debug, Clone, PartialEq)]
 pub enum DataType {
@@ -55,6 +59,47 @@ pub enum DataType {
     Struct(Vec<StructField>),
 }
 
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Void => f.write_str("VOID"),
+            Self::Boolean => f.write_str("BOOLEAN"),
+            Self::TinyInt => f.write_str("TINYINT"),
+            Self::SmallInt => f.write_str("SMALLINT"),
+            Self::Int => f.write_str("INT"),
+            Self::BigInt => f.write_str("BIGINT"),
+            Self::Float => f.write_str("FLOAT"),
+            Self::Double => f.write_str("DOUBLE"),
+            Self::Decimal(precision, scale) => write!(f, "DECIMAL({precision},{scale})"),
+            Self::String(None) => f.write_str("STRING"),
+            Self::String(Some(collation)) => write!(f, "STRING COLLATE {}", quote_name(collation)),
+            Self::Char(length) => write!(f, "CHAR({length})"),
+            Self::Varchar(length) => write!(f, "VARCHAR({length})"),
+            Self::Binary => f.write_str("BINARY"),
+            Self::Date => f.write_str("DATE"),
+            Self::Time(precision) => write!(f, "TIME({precision})"),
+            Self::Timestamp => f.write_str("TIMESTAMP"),
+            Self::TimestampNtz => f.write_str("TIMESTAMP_NTZ"),
+            Self::Interval(first, last) => {
+                write!(f, "INTERVAL {}", first.name().to_uppercase())?;
+                if first == last { Ok(()) } else { write!(f, " TO {}", last.name().to_uppercase()) }
+            }
+            Self::CalendarInterval => f.write_str("INTERVAL"),
+            Self::Variant => f.write_str("VARIANT"),
+            Self::Geometry(Some(srid)) => write!(f, "GEOMETRY({srid})"),
+            Self::Geometry(None) => f.write_str("GEOMETRY(ANY)"),
+            Self::Geography(Some(srid)) => write!(f, "GEOGRAPHY({srid})"),
+            Self::Geography(None) => f.write_str("GEOGRAPHY(ANY)"),
+            Self::Array(element) => write!(f, "ARRAY<{element}>"),
+            Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
+            Self::Struct(fields) => {
+                let fields: Vec<_> = fields.iter().map(StructField::to_string).collect();
+                write!(f, "STRUCT<{}>", fields.join(", "))
+            }
+        }
+    }
+}
+
 /// A field of a struct type, or a column of a schema given as text.
 #[derive(Debug, Clone, PartialEq)]
 pub struct StructField {
@@ -68,9 +113,21 @@ pub struct StructField {
     pub comment: Option<String>,
 }
 
+impl fmt::Display for StructField {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, data_type, is_nullable, comment } = self;
+        write!(f, "{}: {data_type}", quote_name(name))?;
+        if !is_nullable {
+            f.write_str(" NOT NULL")?;
+        }
+        comment.iter().try_for_each(|comment| write!(f, " COMMENT {}", quote_text(comment)))
+    }
+}
+
 /// A field of an interval type, from the largest to the smallest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[expect(missing_docs, reason = "each variant is the keyword of its name")]
 pub enum IntervalField {
     Year,

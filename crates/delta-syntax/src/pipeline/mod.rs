@@ -1,14 +1,17 @@
 //! Parses pipeline statements. Queries, expressions and column definitions are kept as text, which
 //! the engine parses later.
 
-mod cursor;
+mod fragments;
 mod streams;
 mod tree;
 
 use delta_error::{Error, ErrorClass, Result};
 
+use crate::lexer::code;
 use crate::names::quote_name;
-use cursor::Cursor;
+use crate::notebook::refuse_foreign_cell;
+use crate::parser::Parser;
+use fragments::{QUOTES, in_parentheses, pairs, part, text_since};
 use streams::rewrite_streams;
 
 pub use tree::{Action, CdcClauses, Columns, Declaration, Definition, Expectation, Kind};
@@ -30,113 +33,120 @@ const CDC_KEYWORDS: [&str; 2] = ["AUTO CDC INTO", "APPLY CHANGES INTO"];
 /// # Errors
 /// If the statement has a syntax error or is not supported in a pipeline.
 pub fn parse(sql: &str) -> Result<Declaration> {
-    let cursor = &mut Cursor::new(sql);
+    refuse_foreign_cell(sql)?;
+    // The value of another setting need not be valid SQL.
+    if let [set, rest @ ..] = &code(sql)[..]
+        && set.is_any(&["SET"])
+        && !matches!(rest, [prefix, dot, ..] if prefix.is_any(&["pipelines"]) && dot.text == ".")
+    {
+        return Ok(Declaration::Statement);
+    }
+    let parser = &mut Parser::new(sql, QUOTES)?;
     let declaration =
-        match cursor.expect_any(&["CREATE", CDC_KEYWORDS[0], CDC_KEYWORDS[1], "SET"])? {
-            "CREATE" => create(cursor)?,
-            "SET" if cursor.is_at("pipelines .") => {
-                let Ok([(key, value)]) = <[_; 1]>::try_from(cursor.pairs()?) else {
+        match parser.expect_any(&["CREATE", CDC_KEYWORDS[0], CDC_KEYWORDS[1], "SET"])? {
+            "CREATE" => create(parser)?,
+            "SET" => {
+                let Ok([(key, value)]) = <[_; 1]>::try_from(pairs(parser)?) else {
                     return Err(Error::syntax("SET takes one setting. Write a statement for each"));
                 };
                 Declaration::Setting(key, literal(&value))
             }
-            "SET" => return Ok(Declaration::Statement),
-            _ => changes(cursor, None)?,
+            _ => changes(parser, None)?,
         };
-    cursor.expect_end().map(|()| declaration)
+    parser.expect_end().map(|()| declaration)
 }
 
 /// Removes the quotes from `value` if it is a single quoted token.
 fn literal(value: &str) -> String {
-    match &Cursor::new(value).tokens[..] {
+    match &code(value)[..] {
         [only] => only.unquoted(),
         _ => value.to_owned(),
     }
 }
 
-fn create(cursor: &mut Cursor) -> Result<Declaration> {
-    cursor.accept_any(&["OR REFRESH", "OR REPLACE"]);
+fn create(parser: &mut Parser) -> Result<Declaration> {
+    parser.accept_any(&["OR REFRESH", "OR REPLACE"]);
     let Some(head) =
-        cursor.accept_any(&[&STREAMING[..], &MATERIALIZED, &VIEWS, &["FLOW"]].concat())
+        parser.accept_any(&[&STREAMING[..], &MATERIALIZED, &VIEWS, &["FLOW"]].concat())
     else {
-        return Err(cursor.expected(&[STREAMING[0], MATERIALIZED[0], VIEWS[0], "FLOW"]));
+        return Err(parser.expected(&[STREAMING[0], MATERIALIZED[0], VIEWS[0], "FLOW"]));
     };
     if head == "FLOW" || VIEWS.contains(&head) {
-        let name = cursor.name()?;
+        let name = parser.name()?;
         // Ignore a COMMENT clause: flows and temporary views have no stored metadata to hold it.
-        if cursor.accept("COMMENT") {
-            cursor.at += usize::from(cursor.peek().is_some());
+        if parser.accept("COMMENT") {
+            parser.joined_text()?;
         }
-        cursor.expect("AS")?;
+        parser.expect("AS")?;
         if head != "FLOW" {
-            return Ok(Declaration::View { name, query: query(cursor)? });
+            return Ok(Declaration::View { name, query: query(parser)? });
         }
-        if cursor.expect_any(&["INSERT INTO", CDC_KEYWORDS[0], CDC_KEYWORDS[1]])? != "INSERT INTO" {
-            return changes(cursor, Some(name));
+        if parser.expect_any(&["INSERT INTO", CDC_KEYWORDS[0], CDC_KEYWORDS[1]])? != "INSERT INTO" {
+            return changes(parser, Some(name));
         }
-        if cursor.is_at("ONCE") && !cursor.is_at("ONCE BY") {
+        if parser.is_at("ONCE") && !parser.is_at("ONCE BY") {
             return Err(Error::invalid(
                 "INSERT INTO ONCE is not supported. Stream the rows, which reads them once too",
             ));
         }
-        let table = table_name(cursor)?;
-        cursor.expect("BY NAME")?;
-        return Ok(Declaration::Flow { name: Some(name), table, query: query(cursor)?, cdc: None });
+        let table = table_name(parser)?;
+        parser.expect("BY NAME")?;
+        return Ok(Declaration::Flow { name: Some(name), table, query: query(parser)?, cdc: None });
     }
     let kind = if STREAMING.contains(&head) { Kind::Streaming } else { Kind::Materialized };
-    let name = table_name(cursor)?;
-    let definition = definition(cursor)?;
-    let has_query = kind == Kind::Materialized || cursor.peek().is_some();
-    let query = has_query.then(|| cursor.expect("AS").and_then(|()| query(cursor))).transpose()?;
+    let name = table_name(parser)?;
+    let definition = definition(parser)?;
+    let has_query = kind == Kind::Materialized || parser.peek(0).is_some();
+    let query = has_query.then(|| parser.expect("AS").and_then(|()| query(parser))).transpose()?;
     Ok(Declaration::Table { name, kind, definition, query })
 }
 
-fn query(cursor: &mut Cursor) -> Result<String> {
-    rewrite_streams(cursor.part("a query", &[])?)
+fn query(parser: &mut Parser) -> Result<String> {
+    let start = parser.start();
+    let query = rewrite_streams(part(parser, "a query", &[])?);
+    query.map_err(|error| error.at(parser.since(start).place()))
 }
 
 /// Parses a dataset name and returns it as SQL, quoted where needed and without a `LIVE.` prefix.
-fn table_name(cursor: &mut Cursor) -> Result<String> {
-    cursor.accept("LIVE .");
-    let parts = cursor.path()?;
+fn table_name(parser: &mut Parser) -> Result<String> {
+    parser.accept("LIVE .");
+    let start = parser.start();
+    let parts = parser.path()?;
     if parts.len() > 2 || (parts.len() == 2 && parts[0].eq_ignore_ascii_case("delta")) {
         return Err(Error::invalid(
             "a dataset's name is `t` or `schema.t`. To put it elsewhere, give it a LOCATION",
-        ));
+        )
+        .at(parser.since(start).place()));
     }
     if let Some(part) = parts.iter().find(|part| part.contains('.')) {
         return Err(Error::new(
             ErrorClass::InvalidIdentifier,
             format!("`{part}` cannot name a dataset. Quote its schema and its name separately"),
-        ));
+        )
+        .at(parser.since(start).place()));
     }
     Ok(parts.iter().map(|part| quote_name(part)).collect::<Vec<_>>().join("."))
 }
 
-fn definition(cursor: &mut Cursor) -> Result<Definition> {
+fn definition(parser: &mut Parser) -> Result<Definition> {
     let mut definition = Definition::default();
-    if cursor.is_at("(") {
-        let mut inside = Cursor::new(cursor.bracketed()?);
+    if parser.accept("(") {
         let mut columns = Vec::new();
-        while inside.peek().is_some() {
-            let is_expectation = inside
-                .tokens
-                .get(inside.at + 2)
-                .is_some_and(|word| word.text.eq_ignore_ascii_case("EXPECT"));
-            if is_expectation && inside.accept("CONSTRAINT") {
-                definition.expectations.push(expectation(&mut inside)?);
+        while !parser.accept(")") {
+            if parser.is(2, "EXPECT") && parser.accept("CONSTRAINT") {
+                definition.expectations.push(expectation(parser)?);
             } else {
                 // This also splits at commas inside `STRUCT<..>`; the join below restores them.
-                columns.push(inside.part("a column", &[","])?);
+                columns.push(part(parser, "a column", &[","])?);
             }
-            if !inside.accept(",") && inside.peek().is_some() {
-                return Err(inside.expected(&["a comma"]));
+            if !parser.accept(",") && !parser.is(0, ")") {
+                return Err(parser.expected(&["a comma"]));
             }
         }
         definition.columns = columns.join(", ");
     }
     let mut seen = Vec::new();
-    while let Some(clause) = cursor.accept_any(&[
+    while let Some(clause) = parser.accept_any(&[
         "USING DELTA",
         "PARTITIONED BY",
         "CLUSTER BY",
@@ -145,23 +155,21 @@ fn definition(cursor: &mut Cursor) -> Result<Definition> {
         "TBLPROPERTIES",
     ]) {
         if seen.contains(&clause) {
-            return Err(Error::syntax(format!("{clause} is given twice")));
+            return Err(parser.given_twice(clause));
         }
         seen.push(clause);
         match clause {
-            "PARTITIONED BY" => definition.partitions = Some(cursor.bracketed()?.to_owned()),
-            "CLUSTER BY" => definition.clustering = Some(cursor.bracketed()?.to_owned()),
+            "PARTITIONED BY" => definition.partitions = Some(in_parentheses(parser)?.to_owned()),
+            "CLUSTER BY" => definition.clustering = Some(in_parentheses(parser)?.to_owned()),
             "TBLPROPERTIES" => {
-                let pairs = Cursor::new(cursor.bracketed()?).pairs()?;
+                let pairs = parser.parenthesized(pairs)?;
                 definition.properties =
                     pairs.into_iter().map(|(key, value)| (key, literal(&value), value)).collect();
             }
             "LOCATION" | "COMMENT" => {
-                let text = cursor
-                    .peek()
-                    .map(|token| token.text.to_owned())
-                    .ok_or_else(|| cursor.expected(&["text in quotes"]))?;
-                cursor.at += 1;
+                let start = parser.start();
+                parser.joined_text()?;
+                let text = text_since(parser, start).to_owned();
                 *(if clause == "COMMENT" {
                     &mut definition.comment
                 } else {
@@ -174,13 +182,13 @@ fn definition(cursor: &mut Cursor) -> Result<Definition> {
     Ok(definition)
 }
 
-fn expectation(cursor: &mut Cursor) -> Result<Expectation> {
-    let name = cursor.name()?;
-    cursor.expect("EXPECT")?;
-    let condition = cursor.bracketed()?.to_owned();
-    let action = match cursor
+fn expectation(parser: &mut Parser) -> Result<Expectation> {
+    let name = parser.name()?;
+    parser.expect("EXPECT")?;
+    let condition = in_parentheses(parser)?.to_owned();
+    let action = match parser
         .accept("ON VIOLATION")
-        .then(|| cursor.expect_any(&["DROP ROW", "FAIL UPDATE"]))
+        .then(|| parser.expect_any(&["DROP ROW", "FAIL UPDATE"]))
         .transpose()?
     {
         Some("DROP ROW") => Action::Drop,
@@ -190,15 +198,19 @@ fn expectation(cursor: &mut Cursor) -> Result<Expectation> {
     Ok(Expectation { name, condition, action })
 }
 
-fn columns(cursor: &mut Cursor) -> Result<Columns> {
-    if !cursor.accept("*") {
-        return Ok(Columns::Only(cursor.names()?));
+fn columns(parser: &mut Parser) -> Result<Columns> {
+    if !parser.accept("*") {
+        return Ok(Columns::Only(parser.maybe_bracketed(Parser::name)?));
     }
-    Ok(if cursor.accept("EXCEPT") { Columns::Except(cursor.names()?) } else { Columns::default() })
+    Ok(if parser.accept("EXCEPT") {
+        Columns::Except(parser.maybe_bracketed(Parser::name)?)
+    } else {
+        Columns::default()
+    })
 }
 
 /// Parses what follows `AUTO CDC INTO`. `name` is the flow's name, if it has one.
-fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
+fn changes(parser: &mut Parser, name: Option<String>) -> Result<Declaration> {
     const CLAUSES: [&str; 7] = [
         "IGNORE NULL UPDATES",
         "APPLY AS DELETE WHEN",
@@ -208,34 +220,37 @@ fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
         "STORED AS SCD TYPE",
         "TRACK HISTORY ON",
     ];
-    let table = table_name(cursor)?;
-    cursor.expect("FROM")?;
+    let table = table_name(parser)?;
+    parser.expect("FROM")?;
+    let start = parser.start();
     let query =
-        rewrite_streams(&format!("SELECT * FROM {}", cursor.part("a stream", &["KEYS ("])?))?;
-    cursor.expect("KEYS")?;
-    let mut cdc = CdcClauses { keys: cursor.names()?, ..CdcClauses::default() };
+        rewrite_streams(&format!("SELECT * FROM {}", part(parser, "a stream", &["KEYS ("])?));
+    let query = query.map_err(|error| error.at(parser.since(start).place()))?;
+    parser.expect("KEYS")?;
+    let mut cdc =
+        CdcClauses { keys: parser.maybe_bracketed(Parser::name)?, ..CdcClauses::default() };
     let mut seen = Vec::new();
-    while let Some(clause) = cursor.accept_any(&CLAUSES) {
+    while let Some(clause) = parser.accept_any(&CLAUSES) {
         if seen.contains(&clause) {
-            return Err(Error::syntax(format!("{clause} is given twice")));
+            return Err(parser.given_twice(clause));
         }
         seen.push(clause);
         match clause {
             "IGNORE NULL UPDATES" => cdc.ignores_nulls = true,
             "APPLY AS DELETE WHEN" => {
-                cdc.delete_when = Some(cursor.part("a condition", &CLAUSES)?.to_owned())
+                cdc.delete_when = Some(part(parser, "a condition", &CLAUSES)?.to_owned())
             }
             "SEQUENCE BY" => loop {
                 let mut ends = CLAUSES.to_vec();
                 ends.push(",");
-                cdc.sequence.push(cursor.part("an expression", &ends)?.to_owned());
-                if !cursor.accept(",") {
+                cdc.sequence.push(part(parser, "an expression", &ends)?.to_owned());
+                if !parser.accept(",") {
                     break;
                 }
             },
-            "COLUMNS" => cdc.columns = columns(cursor)?,
-            "STORED AS SCD TYPE" => cdc.keeps_history = cursor.expect_any(&["1", "2"])? == "2",
-            "TRACK HISTORY ON" => cdc.tracked = columns(cursor)?,
+            "COLUMNS" => cdc.columns = columns(parser)?,
+            "STORED AS SCD TYPE" => cdc.keeps_history = parser.expect_any(&["1", "2"])? == "2",
+            "TRACK HISTORY ON" => cdc.tracked = columns(parser)?,
             _ => {
                 return Err(Error::invalid(
                     "APPLY AS TRUNCATE is not supported. Start the table over with --full-refresh",
@@ -244,7 +259,7 @@ fn changes(cursor: &mut Cursor, name: Option<String>) -> Result<Declaration> {
         }
     }
     if cdc.sequence.is_empty() {
-        return Err(cursor.expected(&["SEQUENCE BY"]));
+        return Err(parser.expected(&["SEQUENCE BY"]));
     }
     if seen.contains(&"TRACK HISTORY ON") && !cdc.keeps_history {
         return Err(Error::invalid("TRACK HISTORY needs STORED AS SCD TYPE 2"));

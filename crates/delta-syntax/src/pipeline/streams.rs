@@ -3,9 +3,10 @@
 
 use delta_error::Result;
 
-use super::cursor::{Cursor, is_name};
-use crate::lexer::{Token, TokenKind};
+use super::fragments::{QUOTES, in_parentheses, pairs, part, text_since};
+use crate::lexer::{Token, TokenKind, code};
 use crate::names::quote_name;
+use crate::parser::Parser;
 
 /// If one of these keywords follows `stream`, then `stream` is a table name and not the STREAM
 /// keyword.
@@ -17,26 +18,20 @@ const CLAUSES: [&str; 17] = [
 /// Returns `query` without `LIVE.` prefixes and with each stream written as `stream(..)`.
 pub(super) fn rewrite_streams(query: &str) -> Result<String> {
     let query = without_live(query);
-    let mut cursor = Cursor::new(&query);
+    let parser = &mut Parser::new(&query, QUOTES)?;
     let mut rewritten = String::new();
     let mut copied = 0;
-    while let Some(token) = cursor.peek().cloned() {
-        let before = cursor
-            .at
-            .checked_sub(1)
-            .map(|before| cursor.tokens[before].text.to_uppercase())
-            .unwrap_or_default();
-        let start = cursor.at;
-        let stream = match before.as_str() {
-            "FROM" | "JOIN" | "," => stream(&mut cursor, before == ",")?,
-            _ => None,
-        };
-        match stream {
-            Some(stream) => {
-                rewritten.extend([&query[copied..token.range.start], &stream]);
-                copied = cursor.tokens[cursor.at - 1].range.end;
-            }
-            None => cursor.at = start + 1,
+    while parser.peek(0).is_some() {
+        let start = parser.start();
+        let follows = |words: &[&str]| parser.previous().is_some_and(|before| before.is_any(words));
+        let is_in_a_list = follows(&[","]);
+        if (is_in_a_list || follows(&["FROM", "JOIN"]))
+            && let Some(stream) = stream(parser, is_in_a_list)?
+        {
+            rewritten.extend([&query[copied..start], &stream]);
+            copied = parser.since(start).end;
+        } else {
+            parser.skip(1);
         }
     }
     Ok(rewritten + &query[copied..])
@@ -81,7 +76,7 @@ fn is_at_table(tokens: &[Token], at: usize) -> bool {
 /// Removes the legacy `LIVE.` prefix from dataset names, including in `LIVE.t.column`. Any other
 /// `live` is an ordinary identifier and stays.
 fn without_live(query: &str) -> String {
-    let tokens = Cursor::new(query).tokens;
+    let tokens = code(query);
     let prefixes = tokens.windows(3).enumerate().filter(|(at, three)| {
         three[0].text.eq_ignore_ascii_case("LIVE")
             && three[1].text == "."
@@ -106,52 +101,42 @@ fn without_live(query: &str) -> String {
 }
 
 /// Consumes a stream source, if one is next, and returns it in the form `stream(..)`.
-fn stream(cursor: &mut Cursor, is_in_a_list: bool) -> Result<Option<String>> {
-    let is_marked = cursor.accept("STREAM");
-    let starts_source = cursor.peek().is_some_and(|next| match next.kind {
+fn stream(parser: &mut Parser, is_in_a_list: bool) -> Result<Option<String>> {
+    let starts_source = parser.peek(1).is_some_and(|next| match next.kind {
         TokenKind::Text => true,
-        TokenKind::Keyword => !is_in_a_list && !CLAUSES.contains(&&*next.text.to_uppercase()),
-        _ => is_name(next),
+        TokenKind::Keyword => !is_in_a_list && !next.is_any(&CLAUSES),
+        _ => next.is_name(),
     });
-    let source = if is_marked && cursor.is_at("(") {
-        let inside = cursor.bracketed()?;
-        let mut inner = Cursor::new(inside);
-        if inner.accept("cloud_files") { cloud_files(&mut inner)? } else { inside.to_owned() }
-    } else if cursor.is_at("cloud_files (") && cursor.accept("cloud_files") {
-        cloud_files(cursor)?
-    } else if is_marked && starts_source {
-        let start = cursor.at;
-        cursor.at += 1;
-        while cursor.accept(".") {
-            cursor.name()?;
+    let source = if parser.accept("STREAM ( cloud_files (") {
+        let source = cloud_files(parser)?;
+        parser.expect(")").map(|()| source)?
+    } else if parser.accept_any(&["STREAM cloud_files (", "cloud_files ("]).is_some() {
+        cloud_files(parser)?
+    } else if parser.is(1, "(") && parser.accept("STREAM") {
+        in_parentheses(parser)?.to_owned()
+    } else if starts_source && parser.accept("STREAM") {
+        let start = parser.start();
+        parser.path()?;
+        if parser.is(0, "(") {
+            in_parentheses(parser)?;
         }
-        if cursor.is_at("(") {
-            cursor.bracketed()?;
-        }
-        cursor.since(start).to_owned()
+        text_since(parser, start).to_owned()
     } else {
         return Ok(None);
     };
     // Look for `WITH (..)` or `OPTIONS (..)` right after the source, or after an alias of one token
     // (`s`) or two (`AS s`).
-    let start = cursor.at;
     let length = (0..=2).find(|length| {
-        cursor.at = (start + length).min(cursor.tokens.len());
-        let is_alias = cursor.tokens[start..cursor.at].iter().all(is_name)
-            && (*length < 2
-                || cursor
-                    .tokens
-                    .get(start)
-                    .is_some_and(|first| first.text.eq_ignore_ascii_case("AS")));
-        is_alias && (cursor.is_at("WITH (") || cursor.is_at("OPTIONS ("))
+        let is_alias =
+            (0..*length).all(|ahead| parser.is_name(ahead)) && (*length < 2 || parser.is(0, "AS"));
+        is_alias && parser.is_any(*length, &["WITH", "OPTIONS"]) && parser.is(length + 1, "(")
     });
-    if length.is_none() {
-        cursor.at = start;
-        return Ok(Some(format!("stream({source})")));
-    }
-    let alias = cursor.since(start);
-    cursor.at += 1;
-    let options = named(Cursor::new(cursor.bracketed()?).pairs()?);
+    let Some(length) = length else { return Ok(Some(format!("stream({source})"))) };
+    let start = parser.start();
+    parser.skip(length);
+    let alias = text_since(parser, start);
+    parser.skip(1);
+    let options = named(parser.parenthesized(pairs)?);
     Ok(Some(format!("stream({source}{options}) {alias}")))
 }
 
@@ -165,22 +150,20 @@ fn named(options: Vec<(String, String)>) -> String {
         .collect()
 }
 
-/// Parses the arguments of `cloud_files(path, format [, map(key, value,
-/// ..)])` and returns the equivalent `read_files` call.
-fn cloud_files(cursor: &mut Cursor) -> Result<String> {
-    let mut arguments = Cursor::new(cursor.bracketed()?);
-    let path = arguments.part("a path", &[","])?;
-    arguments.expect(",")?;
-    let mut options = vec![("format".to_owned(), arguments.part("a format", &[","])?.to_owned())];
-    if arguments.accept(", map") {
-        let mut pairs = Cursor::new(arguments.bracketed()?);
-        while let Some(key) = pairs.peek().map(Token::unquoted) {
-            pairs.at += 1;
-            pairs.expect(",")?;
-            options.push((key, pairs.part("a value", &[","])?.to_owned()));
-            pairs.accept(",");
+/// Parses what follows the `(` of `cloud_files(path, format [, map(key, value, ..)])`, and returns the
+/// equivalent `read_files` call.
+fn cloud_files(parser: &mut Parser) -> Result<String> {
+    let path = part(parser, "a path", &[","])?;
+    parser.expect(",")?;
+    let mut options = vec![("format".to_owned(), part(parser, "a format", &[","])?.to_owned())];
+    if parser.accept(", map (") {
+        while !parser.accept(")") {
+            let key = parser.name()?;
+            parser.expect(",")?;
+            options.push((key, part(parser, "a value", &[","])?.to_owned()));
+            parser.accept(",");
         }
     }
-    arguments.expect_end()?;
+    parser.expect(")")?;
     Ok(format!("read_files({path}{})", named(options)))
 }

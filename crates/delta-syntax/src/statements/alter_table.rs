@@ -2,25 +2,20 @@
 
 use delta_error::{Error, Result};
 use delta_log::{ColumnPosition, TableChange};
-use sqlparser::ast::ObjectName;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
 use super::Statement;
-use super::create_table::{clustering_keys, column, constraint, default_value};
-use super::source::Source;
+use super::create_table::{clustering_keys, column, constraint};
+use super::keys::{dropped_key, table_key};
 use super::types::parse_column;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, comment, dotted_name, expect, is_at_bracket, list,
-    name, path, property, text, unsupported_next,
-};
-use crate::dialect::tokens::is_word;
+use super::words::{comment, dotted_name, property, unsupported_next};
 use crate::names::TableName;
+use crate::parser::Parser;
 
 /// The metadata changes that an `ALTER TABLE` or `COMMENT ON` statement requests.
 #[derive(Debug, Clone)]
 pub struct Alteration {
-    /// The changes, in the order in which they apply.
+    /// The changes, in the order in which they apply. Adding or dropping a primary or foreign key
+    /// makes none, since keys are not stored.
     pub changes: Vec<TableChange>,
     /// Whether `IF EXISTS` or `IF NOT EXISTS` was given, so that dropping a missing item or adding
     /// an existing column is skipped instead of failing.
@@ -28,76 +23,67 @@ pub struct Alteration {
 }
 
 /// Parses what follows the table's name.
-pub(super) fn parse(table: TableName, parser: &mut Parser, source: &Source) -> Result<Statement> {
-    let syncs = |at| {
-        is_word(&parser.peek_nth_token_ref(at).token, "SYNC")
-            && is_word(&parser.peek_nth_token_ref(at + 1).token, "IDENTITY")
-    };
-    Ok(if (syncs(2) || syncs(3)) && accept_any(parser, &["ALTER", "CHANGE"]).is_some() {
-        accept(parser, "COLUMN");
-        let column = name(parser)?;
-        accept_all(parser, &["SYNC", "IDENTITY"]);
+pub(super) fn parse(table: TableName, parser: &mut Parser) -> Result<Statement> {
+    let syncs = |at| parser.is(at, "SYNC") && parser.is(at + 1, "IDENTITY");
+    Ok(if (syncs(2) || syncs(3)) && parser.accept_any(&["ALTER", "CHANGE"]).is_some() {
+        parser.accept("COLUMN");
+        let column = parser.name()?;
+        parser.accept("SYNC IDENTITY");
         Statement::SyncIdentity(table, column)
-    } else if accept(parser, "CLUSTER") {
+    } else if parser.accept("CLUSTER") {
         Statement::ClusterBy(table, clustering_keys(parser)?)
-    } else if accept_all(parser, &["DROP", "FEATURE"]) {
-        let feature = if matches!(parser.peek_token_ref().token, Token::Word(_)) {
-            name(parser)?
-        } else {
-            text(parser)?
-        };
-        Statement::DropFeature {
-            table,
-            feature,
-            truncates: accept_all(parser, &["TRUNCATE", "HISTORY"]),
-        }
+    } else if parser.accept("DROP FEATURE") {
+        let feature = parser.name()?;
+        Statement::DropFeature { table, feature, truncates: parser.accept("TRUNCATE HISTORY") }
     } else {
-        Statement::Alter(table, alteration(parser, source)?)
+        Statement::Alter(table, alteration(parser)?)
     })
 }
 
-fn alteration(parser: &mut Parser, source: &Source) -> Result<Alteration> {
+fn alteration(parser: &mut Parser) -> Result<Alteration> {
     let mut if_exists = false;
-    let has_if = |parser: &mut Parser| accept_all(parser, &["IF", "EXISTS"]);
-    let of_columns = |parser: &mut Parser| accept_any(parser, &["COLUMN", "COLUMNS"]).is_some();
+    let has_if = |parser: &mut Parser| parser.accept("IF EXISTS");
+    let of_columns = |parser: &mut Parser| parser.accept_any(&["COLUMN", "COLUMNS"]).is_some();
     let changes =
-        match accept_any(parser, &["ADD", "RENAME", "DROP", "ALTER", "CHANGE", "SET", "UNSET"]) {
-            Some("ADD") if accept(parser, "CONSTRAINT") => {
-                let (name, condition) = constraint(parser, source)?;
+        match parser.accept_any(&["ADD", "RENAME", "DROP", "ALTER", "CHANGE", "SET", "UNSET"]) {
+            Some("ADD") if table_key(parser)?.is_some() => Vec::new(),
+            Some("DROP") if dropped_key(parser)? => Vec::new(),
+            Some("ADD") if parser.accept("CONSTRAINT") => {
+                let (name, condition) = constraint(parser)?;
                 vec![TableChange::AddConstraint(name, condition)]
             }
-            Some("ADD") if accept(parser, "PARTITION") => {
+            Some("ADD") if parser.accept("PARTITION") => {
                 return Err(Error::unsupported("ADD PARTITION")
                     .with_advice("A partition appears with its first row"));
             }
             Some("ADD") => {
                 of_columns(parser);
-                if_exists = accept_all(parser, &["IF", "NOT", "EXISTS"]);
-                items(parser, |parser| new_column(parser, source))?
+                if_exists = parser.accept("IF NOT EXISTS");
+                parser.maybe_bracketed(new_column)?
             }
-            Some("RENAME") if accept(parser, "COLUMN") => {
-                let old = path(parser)?;
-                expect(parser, "TO")?;
-                vec![TableChange::RenameColumn(old, name(parser)?)]
+            Some("RENAME") if parser.accept("COLUMN") => {
+                let old = parser.path()?;
+                parser.expect("TO")?;
+                vec![TableChange::RenameColumn(old, parser.name()?)]
             }
-            Some("DROP") if accept(parser, "CONSTRAINT") => {
+            Some("DROP") if parser.accept("CONSTRAINT") => {
                 if_exists = has_if(parser);
-                vec![TableChange::DropConstraint(name(parser)?)]
+                vec![TableChange::DropConstraint(parser.name()?)]
             }
             Some("DROP") if of_columns(parser) => {
                 if_exists = has_if(parser);
-                items(parser, |parser| path(parser).map(TableChange::DropColumn))?
+                parser.maybe_bracketed(|parser| parser.path().map(TableChange::DropColumn))?
             }
             Some("ALTER" | "CHANGE") => {
-                accept(parser, "COLUMN");
-                list(parser, |parser| column_changes(parser, source))?.concat()
+                parser.accept("COLUMN");
+                parser.list(column_changes)?.concat()
             }
-            Some("SET") if accept(parser, "TBLPROPERTIES") => bracketed(parser, |parser| {
+            Some("SET") if parser.accept("TBLPROPERTIES") => parser.bracketed(|parser| {
                 property(parser).map(|(key, value)| TableChange::SetProperty(key, value))
             })?,
-            Some("UNSET") if accept(parser, "TBLPROPERTIES") => {
+            Some("UNSET") if parser.accept("TBLPROPERTIES") => {
                 if_exists = has_if(parser);
-                bracketed(parser, |parser| dotted_name(parser).map(TableChange::UnsetProperty))?
+                parser.bracketed(|parser| dotted_name(parser).map(TableChange::UnsetProperty))?
             }
             Some(verb) => return Err(unsupported_next(&format!("ALTER TABLE .. {verb}"), parser)),
             None => return Err(unsupported_next("ALTER TABLE ..", parser)),
@@ -105,45 +91,39 @@ fn alteration(parser: &mut Parser, source: &Source) -> Result<Alteration> {
     Ok(Alteration { changes, if_exists })
 }
 
-/// Parses a comma-separated list, optionally in parentheses.
-fn items<T>(parser: &mut Parser, item: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
-    if is_at_bracket(parser) { bracketed(parser, item) } else { list(parser, item) }
-}
-
-fn new_column(parser: &mut Parser, source: &Source) -> Result<TableChange> {
-    let mut parent = path(parser)?;
-    let field = column(parent.pop().unwrap_or_default(), parser, source)?;
+fn new_column(parser: &mut Parser) -> Result<TableChange> {
+    let mut parent = parser.path()?;
+    let field = column(parent.pop().unwrap_or_default(), parser, &mut Vec::new())?;
     Ok(TableChange::AddColumn(parent, field, position(parser)?.unwrap_or(ColumnPosition::Last)))
 }
 
 fn position(parser: &mut Parser) -> Result<Option<ColumnPosition>> {
-    Ok(match accept_any(parser, &["FIRST", "AFTER"]) {
+    Ok(match parser.accept_any(&["FIRST", "AFTER"]) {
         Some("FIRST") => Some(ColumnPosition::First),
-        Some(_) => Some(ColumnPosition::After(name(parser)?)),
+        Some(_) => Some(ColumnPosition::After(parser.name()?)),
         None => None,
     })
 }
 
-fn column_changes(parser: &mut Parser, source: &Source) -> Result<Vec<TableChange>> {
-    let column = path(parser)?;
+fn column_changes(parser: &mut Parser) -> Result<Vec<TableChange>> {
+    let column = parser.path()?;
     let own_name = column.last().cloned().unwrap_or_default();
     let mut changes = Vec::new();
     loop {
         // Hive's form, `CHANGE COLUMN a a INT`, repeats the column's name before the type.
-        let repeats_name =
-            changes.is_empty() && matches!(parser.peek_nth_token_ref(1).token, Token::Word(_));
+        let repeats_name = changes.is_empty() && parser.is(0, &own_name) && parser.is_name(1);
         let column = column.clone();
         if let Some(place) = position(parser)? {
             changes.push(TableChange::MoveColumn(column, place));
         } else if let Some(comment) = comment(parser)? {
             changes.push(TableChange::SetColumnComment(column, Some(comment)));
-        } else if accept_all(parser, &["SET", "NOT", "NULL"]) {
+        } else if parser.accept("SET NOT NULL") {
             changes.push(TableChange::SetNullable(column, false));
-        } else if accept_all(parser, &["DROP", "NOT", "NULL"]) {
+        } else if parser.accept("DROP NOT NULL") {
             changes.push(TableChange::SetNullable(column, true));
-        } else if accept(parser, "TYPE")
-            || accept_all(parser, &["SET", "DATA", "TYPE"])
-            || (repeats_name && accept(parser, &own_name))
+        } else if parser.accept("TYPE")
+            || parser.accept("SET DATA TYPE")
+            || (repeats_name && parser.accept(&own_name))
         {
             let field = parse_column(own_name.clone(), parser)?;
             changes.extend(field.comment().map(|comment| {
@@ -153,15 +133,22 @@ fn column_changes(parser: &mut Parser, source: &Source) -> Result<Vec<TableChang
                 (!field.is_nullable()).then(|| TableChange::SetNullable(column.clone(), false)),
             );
             changes.push(TableChange::SetType(column, field));
-        } else if accept_all(parser, &["SET", "DEFAULT"]) {
-            changes.push(TableChange::SetDefault(column, Some(default_value(parser, source)?)));
-        } else if accept_all(parser, &["DROP", "DEFAULT"]) {
+        } else if parser.accept("SET DEFAULT") {
+            changes.push(TableChange::SetDefault(column, Some(parser.stored_constant()?)));
+        } else if parser.accept("DROP DEFAULT") {
             changes.push(TableChange::SetDefault(column, None));
         } else if changes.is_empty() {
-            return Ok(parser.expected(
-                "COMMENT, FIRST, AFTER, SET NOT NULL, DROP NOT NULL, SET DEFAULT, DROP DEFAULT, SYNC IDENTITY or TYPE",
-                parser.peek_token(),
-            )?);
+            return Err(parser.expected(&[
+                "COMMENT",
+                "FIRST",
+                "AFTER",
+                "SET NOT NULL",
+                "DROP NOT NULL",
+                "SET DEFAULT",
+                "DROP DEFAULT",
+                "SYNC IDENTITY",
+                "TYPE",
+            ]));
         } else {
             return Ok(changes);
         }
@@ -170,20 +157,19 @@ fn column_changes(parser: &mut Parser, source: &Source) -> Result<Vec<TableChang
 
 /// Parses what follows `COMMENT`.
 pub(super) fn parse_comment_on(parser: &mut Parser) -> Result<Statement> {
-    expect(parser, "ON")?;
-    let Some(kind) = accept_any(parser, &["TABLE", "COLUMN"]) else {
+    parser.expect("ON")?;
+    let Some(kind) = parser.accept_any(&["TABLE", "COLUMN"]) else {
         return Err(unsupported_next("COMMENT ON", parser));
     };
-    let ObjectName(mut parts) = parser.parse_object_name(false)?;
-    let column = (kind == "COLUMN").then(|| Some(parts.pop()?.as_ident()?.value.clone())).flatten();
-    expect(parser, "IS")?;
-    let comment = (!accept(parser, "NULL")).then(|| text(parser)).transpose()?;
+    let start = parser.start();
+    let mut parts = parser.parts()?;
+    let column = parts.pop_if(|_| kind == "COLUMN").map(|part| part.ident.value);
+    let table = parser.table_of(&parts, start)?;
+    parser.expect("IS")?;
+    let comment = (!parser.accept("NULL")).then(|| parser.text()).transpose()?;
     let change = match column {
         Some(column) => TableChange::SetColumnComment(vec![column], comment),
         None => TableChange::SetComment(comment),
     };
-    Ok(Statement::Alter(
-        TableName::new(&ObjectName(parts))?,
-        Alteration { changes: vec![change], if_exists: false },
-    ))
+    Ok(Statement::Alter(table, Alteration { changes: vec![change], if_exists: false }))
 }

@@ -1,15 +1,12 @@
 //! Parses `CREATE SCHEMA`, `CREATE VIEW` and `DROP`.
 
 use delta_error::{Error, Result};
-use sqlparser::parser::Parser;
 
-use super::source::Source;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, table_name,
-    unsupported_next,
-};
+use super::head::query_text;
+use super::words::{comment, is_at_bracket, unsupported_next};
 use super::{IfExists, QueryText};
 use crate::names::TableName;
+use crate::parser::Parser;
 
 /// A statement that creates or drops a catalog object, or changes the current schema.
 #[derive(Debug, Clone)]
@@ -68,9 +65,9 @@ pub struct CreateView {
 
 pub(super) fn parse_schema(parser: &mut Parser) -> Result<CatalogChange> {
     let if_exists = IfExists::parse(parser, false)?;
-    let name = name(parser)?;
+    let name = parser.name()?;
     let comment = comment(parser)?;
-    match accept_any(parser, &["LOCATION", "MANAGED", "WITH"]) {
+    match parser.accept_any(&["LOCATION", "MANAGED", "WITH"]) {
         Some(clause) => Err(Error::unsupported(format!("{clause} in CREATE SCHEMA"))),
         None => Ok(CatalogChange::CreateSchema { name, if_exists, comment }),
     }
@@ -78,17 +75,16 @@ pub(super) fn parse_schema(parser: &mut Parser) -> Result<CatalogChange> {
 
 pub(super) fn parse_view(
     parser: &mut Parser,
-    source: &Source,
     replaces: bool,
     is_temporary: bool,
 ) -> Result<CatalogChange> {
     let if_exists = IfExists::parse(parser, replaces)?;
-    let view = table_name(parser)?;
-    let column = |parser: &mut Parser| Ok((name(parser)?, comment(parser)?));
-    let columns = if is_at_bracket(parser) { bracketed(parser, column)? } else { Vec::new() };
+    let view = parser.table_name()?;
+    let column = |parser: &mut Parser| Ok((parser.name()?, comment(parser)?));
+    let columns = if is_at_bracket(parser) { parser.bracketed(column)? } else { Vec::new() };
     let comment = comment(parser)?;
-    expect(parser, "AS")?;
-    let (query, text) = source.with_text(parser, |parser| source.query(parser))?;
+    parser.expect("AS")?;
+    let (query, text) = parser.with_text(query_text)?;
     Ok(CatalogChange::CreateView(Box::new(CreateView {
         name: view,
         if_exists,
@@ -102,20 +98,20 @@ pub(super) fn parse_view(
 
 /// Parses what follows `DROP`.
 pub(super) fn parse_drop(parser: &mut Parser) -> Result<CatalogChange> {
-    let Some(kind) = accept_any(parser, &["TABLE", "VIEW", "SCHEMA", "DATABASE"]) else {
+    let Some(kind) = parser.accept_any(&["TABLE", "VIEW", "SCHEMA", "DATABASE"]) else {
         return Err(unsupported_next("DROP", parser));
     };
-    let if_exists = accept_all(parser, &["IF", "EXISTS"]);
+    let if_exists = parser.accept("IF EXISTS");
     if ["SCHEMA", "DATABASE"].contains(&kind) {
-        let name = name(parser)?;
+        let name = parser.name()?;
         return Ok(CatalogChange::DropSchema {
             name,
             if_exists,
-            cascade: accept_any(parser, &["CASCADE", "RESTRICT"]) == Some("CASCADE"),
+            cascade: parser.accept_any(&["CASCADE", "RESTRICT"]) == Some("CASCADE"),
         });
     }
-    let name = table_name(parser)?;
+    let name = parser.table_name()?;
     // PURGE asks to bypass the trash folder. There is no trash folder, so it is ignored.
-    let _ = kind == "TABLE" && accept(parser, "PURGE");
+    let _ = kind == "TABLE" && parser.accept("PURGE");
     Ok(CatalogChange::Drop { name, is_view: kind == "VIEW", if_exists })
 }

@@ -1,18 +1,13 @@
 //! Parses `DELETE`, `UPDATE`, `MERGE` and `RESTORE`.
 
 use delta_error::{Error, ErrorClass, Result};
-use sqlparser::ast::{Expr, Ident, TableFactor, TableVersion, With};
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
 use super::Statement;
-use super::source::Source;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, expect, is_at_bracket, list, modifier, path,
-    table_name,
-};
-use crate::dialect::tokens::is_word;
+use super::head::embedded;
+use super::words::{is_at_bracket, modifier};
+use crate::ast::{Expr, Ident, Relation, Version, With};
 use crate::names::TableName;
+use crate::parser::Parser;
 
 /// A `DELETE`, `UPDATE` or `MERGE` statement.
 #[derive(Debug, Clone)]
@@ -59,7 +54,7 @@ pub struct MergeClauses {
     /// Whether `WITH SCHEMA EVOLUTION` was given.
     pub evolves_schema: bool,
     /// The table or subquery after `USING`.
-    pub source: TableFactor,
+    pub source: Relation,
     /// The condition that matches source rows to target rows.
     pub on: Predicate,
     /// The `WHEN` clauses, in order.
@@ -107,7 +102,7 @@ pub struct Restore {
     /// The table to restore.
     pub table: TableName,
     /// The version or timestamp to go back to.
-    pub version: TableVersion,
+    pub version: Version,
     /// The statements used as subqueries; see [`QueryText::embedded`](crate::QueryText::embedded).
     pub embedded: Vec<Statement>,
     /// Whether `DRY RUN` was given.
@@ -115,90 +110,78 @@ pub struct Restore {
 }
 
 /// Parses the rest of a statement whose first keyword, `verb`, is DELETE, UPDATE or MERGE.
-pub(super) fn parse(
-    verb: &str,
-    parser: &mut Parser,
-    source: &Source,
-    with: Option<With>,
-) -> Result<ChangeRows> {
-    let evolves_schema = verb == "MERGE" && accept_all(parser, &["WITH", "SCHEMA", "EVOLUTION"]);
+pub(super) fn parse(verb: &str, parser: &mut Parser, with: Option<With>) -> Result<ChangeRows> {
+    let evolves_schema = verb == "MERGE" && parser.accept("WITH SCHEMA EVOLUTION");
     match verb {
-        "DELETE" => expect(parser, "FROM")?,
-        "MERGE" => expect(parser, "INTO")?,
+        "DELETE" => parser.expect("FROM")?,
+        "MERGE" => parser.expect("INTO")?,
         _ => {}
     }
-    let table = table_name(parser)?;
-    if parser.maybe_parse_table_version()?.is_some() {
+    let table = parser.table_name()?;
+    if parser.version()?.is_some() {
         return Err(Error::invalid(
             "only the newest version of a table can be changed. RESTORE brings an old one back",
         ));
     }
-    let next = &parser.peek_token_ref().token;
-    let has_alias = matches!(next, Token::Word(_))
-        && !["SET", "WHERE", "USING", "LIMIT", "ORDER", "RETURNING"]
-            .iter()
-            .any(|word| is_word(next, word));
-    let alias = if accept(parser, "AS") || has_alias {
-        parser.parse_identifier()?
+    let has_alias = parser.is_name(0)
+        && !parser.is_any(0, &["SET", "WHERE", "USING", "LIMIT", "ORDER", "RETURNING"]);
+    let alias = if parser.accept("AS") || has_alias {
+        parser.ident()?
     } else {
-        Ident::with_quote('`', table.default_alias())
+        Ident::new(table.default_alias())
     };
     let change = match verb {
-        "DELETE" => Change::Delete(filter(parser, source)?),
+        "DELETE" => Change::Delete(filter(parser)?),
         "UPDATE" => Change::Update(
-            expect(parser, "SET").and_then(|()| list(parser, set_clause))?,
-            filter(parser, source)?,
+            parser.expect("SET").and_then(|()| parser.list(set_clause))?,
+            filter(parser)?,
         ),
-        _ => Change::Merge(Box::new(merge(parser, source, evolves_schema)?)),
+        _ => Change::Merge(Box::new(merge(parser, evolves_schema)?)),
     };
-    match accept_any(parser, &["LIMIT", "ORDER", "RETURNING"]) {
+    match parser.accept_any(&["LIMIT", "ORDER", "RETURNING"]) {
         Some(clause) => Err(Error::unsupported(format!("{clause} in {verb}"))),
-        None => Ok(ChangeRows { table, alias, with, embedded: source.embedded.clone(), change }),
+        None => Ok(ChangeRows { table, alias, with, embedded: embedded(parser)?, change }),
     }
 }
 
-fn predicate(parser: &mut Parser, source: &Source) -> Result<Predicate> {
-    let (expr, text) = source.with_text(parser, |parser| Ok(parser.parse_expr()?))?;
+fn predicate(parser: &mut Parser) -> Result<Predicate> {
+    let (expr, text) = parser.with_text(Parser::expr)?;
     Ok(Predicate { expr, text })
 }
 
-fn filter(parser: &mut Parser, source: &Source) -> Result<Option<Predicate>> {
-    if let Some(clause) = accept_any(parser, &["USING", "FROM"]) {
+fn filter(parser: &mut Parser) -> Result<Option<Predicate>> {
+    if let Some(clause) = parser.accept_any(&["USING", "FROM"]) {
         return Err(Error::unsupported(format!("{clause} with another table"))
             .with_advice("Use a subquery in WHERE, or MERGE"));
     }
-    accept(parser, "WHERE").then(|| predicate(parser, source)).transpose()
+    parser.accept("WHERE").then(|| predicate(parser)).transpose()
 }
 
 fn set_clause(parser: &mut Parser) -> Result<SetClause> {
-    let column = path(parser)?;
-    parser.expect_token(&Token::Eq)?;
-    Ok((column, parser.parse_expr()?))
+    let column = parser.path()?;
+    parser.expect("=")?;
+    Ok((column, parser.expr()?))
 }
 
-fn merge(parser: &mut Parser, source: &Source, evolves_schema: bool) -> Result<MergeClauses> {
-    expect(parser, "USING")?;
-    let rows = parser.parse_table_factor()?;
-    expect(parser, "ON")?;
-    let mut merge = MergeClauses {
-        evolves_schema,
-        source: rows,
-        on: predicate(parser, source)?,
-        clauses: Vec::new(),
-    };
-    while accept(parser, "WHEN") {
-        let is_negated = accept(parser, "NOT");
-        expect(parser, "MATCHED")?;
+fn merge(parser: &mut Parser, evolves_schema: bool) -> Result<MergeClauses> {
+    parser.expect("USING")?;
+    let rows = parser.relation_primary()?;
+    parser.expect("ON")?;
+    let mut merge =
+        MergeClauses { evolves_schema, source: rows, on: predicate(parser)?, clauses: Vec::new() };
+    while parser.accept("WHEN") {
+        let is_negated = parser.accept("NOT");
+        parser.expect("MATCHED")?;
         let when = if !is_negated {
             When::Matched
-        } else if accept_all(parser, &["BY", "SOURCE"]) {
+        } else if parser.accept("BY SOURCE") {
             When::NotMatchedBySource
         } else {
             When::NotMatched
         };
-        let _ = when == When::NotMatched && accept_all(parser, &["BY", "TARGET"]);
-        let condition = accept(parser, "AND").then(|| predicate(parser, source)).transpose()?;
-        expect(parser, "THEN")?;
+        let _ = when == When::NotMatched && parser.accept("BY TARGET");
+        let condition = parser.accept("AND").then(|| predicate(parser)).transpose()?;
+        parser.expect("THEN")?;
         merge.clauses.push(WhenClause { when, condition, action: action(parser, when)? });
     }
     Ok(merge)
@@ -206,25 +189,25 @@ fn merge(parser: &mut Parser, source: &Source, evolves_schema: bool) -> Result<M
 
 fn action(parser: &mut Parser, when: When) -> Result<Action> {
     if when != When::NotMatched {
-        if accept(parser, "DELETE") {
+        if parser.accept("DELETE") {
             return Ok(Action::Delete);
         }
-        if !accept_all(parser, &["UPDATE", "SET"]) {
-            return Ok(parser.expected("UPDATE SET or DELETE", parser.peek_token())?);
+        if !parser.accept("UPDATE SET") {
+            return Err(parser.expected(&["UPDATE SET", "DELETE"]));
         }
-        return if when == When::Matched && parser.consume_token(&Token::Mul) {
+        return if when == When::Matched && parser.accept("*") {
             Ok(Action::All)
         } else {
-            list(parser, set_clause).map(Action::Set)
+            parser.list(set_clause).map(Action::Set)
         };
     }
-    expect(parser, "INSERT")?;
-    if parser.consume_token(&Token::Mul) {
+    parser.expect("INSERT")?;
+    if parser.accept("*") {
         return Ok(Action::All);
     }
-    let columns = is_at_bracket(parser).then(|| bracketed(parser, path)).transpose()?;
-    expect(parser, "VALUES")?;
-    let values = bracketed(parser, |parser| Ok(parser.parse_expr()?))?;
+    let columns = is_at_bracket(parser).then(|| parser.bracketed(Parser::path)).transpose()?;
+    parser.expect("VALUES")?;
+    let values = parser.bracketed(Parser::expr)?;
     match columns {
         None => Ok(Action::Values(values)),
         Some(columns) if columns.len() == values.len() => {
@@ -238,18 +221,18 @@ fn action(parser: &mut Parser, when: When) -> Result<Action> {
 }
 
 /// Parses what follows `RESTORE`.
-pub(super) fn parse_restore(parser: &mut Parser, source: &Source) -> Result<Statement> {
+pub(super) fn parse_restore(parser: &mut Parser) -> Result<Statement> {
     modifier(parser, "TABLE");
-    let table = table_name(parser)?;
-    accept(parser, "TO");
-    let version: Option<TableVersion> = parser.maybe_parse_table_version()?;
+    let table = parser.table_name()?;
+    parser.accept("TO");
+    let version: Option<Version> = parser.version()?;
     match version {
         Some(version) => Ok(Statement::Restore(Box::new(Restore {
             table,
             version,
-            embedded: source.embedded.clone(),
-            is_dry_run: accept_all(parser, &["DRY", "RUN"]),
+            embedded: embedded(parser)?,
+            is_dry_run: parser.accept("DRY RUN"),
         }))),
-        None => Ok(parser.expected("VERSION AS OF or TIMESTAMP AS OF", parser.peek_token())?),
+        None => Err(parser.expected(&["VERSION AS OF", "TIMESTAMP AS OF"])),
     }
 }

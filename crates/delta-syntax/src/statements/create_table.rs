@@ -2,24 +2,16 @@
 
 use delta_error::{Error, Result};
 use delta_log::Field;
-use sqlparser::ast::TableVersion;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
-use super::source::Source;
+use super::head::{embedded, query_text};
+use super::keys::{Key, apply_keys, column_key, table_key};
 use super::types::parse_column;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, comment, expect, is_at_bracket, name, path,
-    property, starts_query, table_name, text,
-};
+use super::words::{comment, is_at_bracket, property};
 use super::{QueryText, Statement};
-use crate::dialect::quotes::check_text;
-use crate::dialect::tokens::is_word;
+use crate::ast::Version;
 use crate::names::TableName;
-
-/// The precedence of `IS NULL` and `NOT NULL` in sqlparser. An expression parsed at this precedence
-/// takes only operators that bind more tightly, and so ends before those two.
-const ABOVE_IS: u8 = 17;
+use crate::parser::Parser;
+use crate::quotes::check_text;
 
 /// A `CREATE TABLE` or `REPLACE TABLE` statement.
 #[derive(Debug, Clone)]
@@ -54,7 +46,7 @@ pub struct CloneSource {
     /// The table to clone.
     pub table: TableName,
     /// The version or timestamp to clone, or `None` for the latest version.
-    pub version: Option<TableVersion>,
+    pub version: Option<Version>,
     /// The statements used as subqueries; see [`QueryText::embedded`].
     pub embedded: Vec<Statement>,
 }
@@ -74,7 +66,7 @@ pub enum IfExists {
 
 impl IfExists {
     pub(super) fn parse(parser: &mut Parser, replaces: bool) -> Result<Self> {
-        match (replaces, accept_all(parser, &["IF", "NOT", "EXISTS"])) {
+        match (replaces, parser.accept("IF NOT EXISTS")) {
             (true, true) => {
                 Err(Error::syntax("OR REPLACE and IF NOT EXISTS contradict each other"))
             }
@@ -86,13 +78,9 @@ impl IfExists {
 }
 
 /// Parses the rest of the statement, starting at the table's name.
-pub(super) fn parse(
-    parser: &mut Parser,
-    source: &Source,
-    if_exists: IfExists,
-) -> Result<CreateTable> {
+pub(super) fn parse(parser: &mut Parser, if_exists: IfExists) -> Result<CreateTable> {
     let mut create = CreateTable {
-        table: table_name(parser)?,
+        table: parser.table_name()?,
         if_exists,
         columns: Vec::new(),
         constraints: Vec::new(),
@@ -104,52 +92,57 @@ pub(super) fn parse(
         rows: None,
         clone: None,
     };
-    if accept_all(parser, &["SHALLOW", "CLONE"]) {
-        let table = table_name(parser)?;
-        create.clone = Some(CloneSource {
-            table,
-            version: parser.maybe_parse_table_version()?,
-            embedded: source.embedded.clone(),
-        });
-    } else if accept_any(parser, &["DEEP", "CLONE"]).is_some() {
+    if parser.accept("SHALLOW CLONE") {
+        let table = parser.table_name()?;
+        create.clone =
+            Some(CloneSource { table, version: parser.version()?, embedded: embedded(parser)? });
+    } else if parser.accept_any(&["DEEP", "CLONE"]).is_some() {
         return Err(Error::unsupported("a deep clone")
             .with_advice("Write SHALLOW CLONE, or copy the rows with CREATE TABLE AS"));
     }
+    let mut keys = Vec::new();
     if is_at_bracket(parser) {
-        bracketed(parser, |parser| element(parser, source, &mut create))?;
+        parser.bracketed(|parser| element(parser, &mut create, &mut keys))?;
     }
     let mut seen = Vec::new();
-    while let Some(clause) = accept_any(
-        parser,
-        &["USING", "PARTITIONED", "CLUSTER", "LOCATION", "COMMENT", "TBLPROPERTIES"],
-    ) {
+    while let Some(clause) = parser.accept_any(&[
+        "USING",
+        "PARTITIONED",
+        "CLUSTER",
+        "LOCATION",
+        "COMMENT",
+        "TBLPROPERTIES",
+    ]) {
         if seen.contains(&clause) {
-            return Err(Error::syntax(format!("{clause} is given twice")));
+            return Err(parser.given_twice(clause));
         }
         seen.push(clause);
         match clause {
-            "USING" if accept(parser, "DELTA") => {}
+            "USING" if parser.accept("DELTA") => {}
             "USING" => {
-                return Err(Error::unsupported(format!("USING {}", parser.peek_token()))
+                return Err(parser
+                    .unsupported(format!(
+                        "USING {}",
+                        parser.peek(0).map_or("without a format", |format| format.text)
+                    ))
                     .with_advice("Every table is USING DELTA"));
             }
             "PARTITIONED" => {
-                expect(parser, "BY")?;
-                create.partition_columns = bracketed(parser, |parser| {
-                    partition_column(parser, source, &mut create.columns)
-                })?;
+                parser.expect("BY")?;
+                create.partition_columns = parser
+                    .bracketed(|parser| partition_column(parser, &mut create.columns, &mut keys))?;
             }
             "CLUSTER" => create.clustering_keys = clustering_keys(parser)?,
-            "LOCATION" => create.location = Some(text(parser)?),
-            "COMMENT" => create.comment = Some(text(parser)?),
-            _ => create.properties = bracketed(parser, property)?,
+            "LOCATION" => create.location = Some(parser.text()?),
+            "COMMENT" => create.comment = Some(parser.joined_text()?),
+            _ => create.properties = parser.bracketed(property)?,
         }
     }
-    if let Some(clause) = accept_any(parser, &["OPTIONS", "LIKE"]) {
+    if let Some(clause) = parser.accept_any(&["OPTIONS", "LIKE"]) {
         return Err(Error::unsupported(format!("{clause} in CREATE TABLE")));
     }
-    if accept(parser, "AS") || starts_query(parser) {
-        create.rows = Some(source.query(parser)?);
+    if parser.accept("AS") || parser.starts_query() {
+        create.rows = Some(query_text(parser)?);
     }
     let declares_more =
         !create.columns.is_empty() || !create.constraints.is_empty() || create.rows.is_some();
@@ -161,64 +154,71 @@ pub(super) fn parse(
             "a clone takes its definition from its source. It can have only TBLPROPERTIES and a LOCATION",
         ));
     }
-    for text in source.unchecked_texts.take() {
+    for text in std::mem::take(&mut parser.unchecked_texts) {
         check_text(&text, create.columns.iter().map(Field::name))?;
     }
+    apply_keys(&keys, &mut create.columns)?;
     Ok(create)
 }
 
 /// Parses what follows `CLUSTER`.
 pub(super) fn clustering_keys(parser: &mut Parser) -> Result<Vec<Vec<String>>> {
-    expect(parser, "BY")?;
-    match accept_any(parser, &["NONE", "AUTO"]) {
+    parser.expect("BY")?;
+    match parser.accept_any(&["NONE", "AUTO"]) {
         Some("NONE") => Ok(Vec::new()),
         Some(_) => Err(Error::unsupported("CLUSTER BY AUTO").with_advice("List the columns")),
-        None => bracketed(parser, path),
+        None => parser.bracketed(Parser::path),
     }
 }
 
-/// Parses a column definition or `CONSTRAINT name CHECK (condition)`, and adds it to `create`.
-fn element(parser: &mut Parser, source: &Source, create: &mut CreateTable) -> Result<()> {
-    if is_word(&parser.peek_nth_token_ref(2).token, "CHECK") && accept(parser, "CONSTRAINT") {
-        create.constraints.push(constraint(parser, source)?);
+/// Parses a column definition, a key or `CONSTRAINT name CHECK (condition)`.
+fn element(parser: &mut Parser, create: &mut CreateTable, keys: &mut Vec<Key>) -> Result<()> {
+    if let Some(key) = table_key(parser)? {
+        keys.push(key);
+    } else if parser.is_any(2, &["CHECK", "UNIQUE"]) && parser.accept("CONSTRAINT") {
+        create.constraints.push(constraint(parser)?);
     } else {
-        create.columns.push(column(name(parser)?, parser, source)?);
+        create.columns.push(column(parser.name()?, parser, keys)?);
     }
     Ok(())
 }
 
 /// Parses `name CHECK (condition)`, and returns the name and the condition in Spark SQL.
-pub(super) fn constraint(parser: &mut Parser, source: &Source) -> Result<(String, String)> {
-    let name = name(parser)?;
-    if let Some(kind) = accept_any(parser, &["PRIMARY", "FOREIGN", "UNIQUE"]) {
-        return Err(Error::unsupported(format!("a {kind} key"))
-            .with_advice("A constraint is CHECK (condition)"));
+pub(super) fn constraint(parser: &mut Parser) -> Result<(String, String)> {
+    let name = parser.name()?;
+    if parser.is(0, "UNIQUE") {
+        return Err(parser
+            .unsupported("a UNIQUE key")
+            .with_advice("Only CHECK (condition) is enforced"));
     }
-    expect(parser, "CHECK")?;
-    Ok((name, source.bracketed_expr(parser)?))
+    parser.expect("CHECK")?;
+    Ok((name, parser.parenthesized(Parser::stored_expr)?))
 }
 
-/// Parses the type and options that follow a column's name.
-pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Result<Field> {
+/// Parses the type and options that follow a column's name, and adds its keys to `keys`.
+pub(super) fn column(name: String, parser: &mut Parser, keys: &mut Vec<Key>) -> Result<Field> {
     let mut field = parse_column(name, parser)?;
     loop {
-        let is_computed = parser.peek_nth_token_ref(3).token == Token::LParen;
-        field = if is_computed && accept_all(parser, &["GENERATED", "ALWAYS", "AS"]) {
-            field.generated_as(source.bracketed_expr(parser)?)
-        } else if accept(parser, "GENERATED") {
+        let is_computed = parser.is(3, "(");
+        field = if is_computed && parser.accept("GENERATED ALWAYS AS") {
+            field.generated_as(parser.parenthesized(Parser::stored_expr)?)
+        } else if parser.accept("GENERATED") {
             identity(field, parser)?
-        } else if accept(parser, "DEFAULT") {
-            field.with_default(default_value(parser, source)?)
-        } else if accept_all(parser, &["NOT", "NULL"]) {
+        } else if parser.accept("DEFAULT") {
+            field.with_default(parser.stored_constant()?)
+        } else if parser.accept("NOT NULL") {
             field.with_nullable(false)
         } else if let Some(comment) = comment(parser)? {
             field.with_comment(comment)
+        } else if let Some(key) = column_key(parser, field.name())? {
+            keys.push(key);
+            field
         } else {
             break;
         };
     }
     let refuse = |clause| Error::unsupported(format!("{clause} on the column `{}`", field.name()));
-    match accept_any(parser, &["PRIMARY", "CHECK", "UNIQUE", "REFERENCES"]) {
+    match parser.accept_any(&["CHECK", "UNIQUE"]) {
         Some("CHECK") => {
             Err(refuse("CHECK").with_advice("Write CONSTRAINT name CHECK (..) after the columns"))
         }
@@ -227,36 +227,23 @@ pub(super) fn column(name: String, parser: &mut Parser, source: &Source) -> Resu
     }
 }
 
-/// Parses what follows `DEFAULT`.
-pub(super) fn default_value(parser: &mut Parser, source: &Source) -> Result<String> {
-    // Stop before a following NOT NULL, which constrains the column and is not part of the default.
-    source.constant(parser, |parser| Ok(parser.parse_subexpr(ABOVE_IS)?))
-}
-
 /// Parses `{ALWAYS | BY DEFAULT} AS IDENTITY [([START WITH a] [INCREMENT BY b])]`.
 fn identity(field: Field, parser: &mut Parser) -> Result<Field> {
-    let allows_values = accept_all(parser, &["BY", "DEFAULT"]);
-    ["ALWAYS", "AS", "IDENTITY"]
-        .into_iter()
-        .skip(allows_values.into())
-        .try_for_each(|word| expect(parser, word))?;
+    let allows_values = parser.accept("BY DEFAULT");
+    parser.expect(if allows_values { "AS IDENTITY" } else { "ALWAYS AS IDENTITY" })?;
     let mut numbers = [None, None];
-    if parser.consume_token(&Token::LParen) {
-        while !parser.consume_token(&Token::RParen) {
-            let slot = [["START", "WITH"], ["INCREMENT", "BY"]]
+    if parser.accept("(") {
+        while !parser.accept(")") {
+            let slot = ["START WITH", "INCREMENT BY"]
                 .iter()
                 .zip(&mut numbers)
-                .find(|(words, number)| number.is_none() && accept_all(parser, *words));
+                .find(|(words, number)| number.is_none() && parser.accept(words));
             let Some((_, number)) = slot else {
-                return Ok(parser.expected("START WITH, INCREMENT BY or )", parser.peek_token())?);
+                return Err(parser.expected(&["START WITH", "INCREMENT BY", ")"]));
             };
-            let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
-            let digits = format!("{sign}{}", parser.next_token());
-            *number = Some(digits.parse().map_err(|_| {
-                Error::syntax(format!(
-                    "an identity column counts in BIGINT, and `{digits}` is none"
-                ))
-            })?);
+            *number = Some(
+                parser.number_as("a whole number, since an identity column counts in BIGINT")?,
+            );
         }
     }
     Ok(field.as_identity(numbers[0].unwrap_or(1), numbers[1].unwrap_or(1), allows_values))
@@ -266,12 +253,12 @@ fn identity(field: Field, parser: &mut Parser) -> Result<Field> {
 /// declares a new column, which is added to `columns`.
 fn partition_column(
     parser: &mut Parser,
-    source: &Source,
     columns: &mut Vec<Field>,
+    keys: &mut Vec<Key>,
 ) -> Result<String> {
-    let name = name(parser)?;
-    if !matches!(parser.peek_token_ref().token, Token::Comma | Token::RParen) {
-        columns.push(column(name.clone(), parser, source)?);
+    let name = parser.name()?;
+    if !parser.is_any(0, &[",", ")"]) {
+        columns.push(column(name.clone(), parser, keys)?);
     }
     Ok(name)
 }

@@ -1,25 +1,16 @@
 //! The parser's entry points, and dispatch on a statement's leading keywords.
 
-use std::cell::RefCell;
-
 use delta_error::{Error, Result, suggestion};
-use sqlparser::ast::{Expr, Query, SetExpr, With};
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::source::Source;
-use super::words::{
-    accept, accept_all, accept_any, dotted_name, modifier, starts_query, table_name, text,
-    unsupported_next, value,
-};
+use super::words::{dotted_name, modifier, unsupported_next, value};
 use super::{
-    CatalogChange, IfExists, Inspection, Statement, Write, alter_table, catalog, change_rows,
-    create_table, insert, inspection, loading, maintenance,
+    CatalogChange, IfExists, Inspection, QueryText, Statement, Write, alter_table, catalog,
+    change_rows, create_table, insert, inspection, loading, maintenance,
 };
-use crate::dialect::DeltaDialect;
-use crate::dialect::quotes::Quotes;
-use crate::dialect::tokens::{EMBEDDED_QUOTE, MAX_BRACKET_DEPTH, is_word, tokenize};
-use crate::names::TableName;
+use crate::ast::{Body, Query};
+use crate::notebook::refuse_foreign_cell;
+use crate::parser::Parser;
+use crate::quotes::Quotes;
 
 /// The setting that `SET TIME ZONE` changes.
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
@@ -77,10 +68,14 @@ pub struct Parsed {
 /// # Errors
 /// If the statement has a syntax error, is unsupported, or exceeds a size limit.
 pub fn parse_with(sql: &str, quotes: Quotes) -> Result<Parsed> {
-    match set_without_quotes(sql) {
-        Some(statement) => Ok(Parsed { statement, unchecked_texts: Vec::new() }),
-        None => parse_tokens(sql, tokenize(sql, quotes)?, quotes),
+    if let Some(statement) = set_without_quotes(sql) {
+        return Ok(Parsed { statement, unchecked_texts: Vec::new() });
     }
+    refuse_foreign_cell(sql)?;
+    Parser::parse_all(sql, quotes, |parser| {
+        let statement = statement(parser)?;
+        Ok(Parsed { statement, unchecked_texts: std::mem::take(&mut parser.unchecked_texts) })
+    })
 }
 
 /// Parses a statement whose meaning must not depend on settings, such as the query of a stored
@@ -92,247 +87,147 @@ pub fn parse(sql: &str) -> Result<Statement> {
     Ok(parse_with(sql, Quotes::StoredNames)?.statement)
 }
 
-/// Parses a query in which `"x"` is an identifier.
+/// Parses a query. `quotes` decides what `"x"` means in an expression.
 ///
 /// # Errors
 /// If `sql` is not exactly one valid query, or exceeds a size limit.
-pub fn parse_query(sql: &str) -> Result<Box<Query>> {
-    parse_all(sql, |parser| Ok(parser.parse_query()?))
+pub fn parse_query(sql: &str, quotes: Quotes) -> Result<QueryText> {
+    Parser::parse_all(sql, quotes, query_text)
 }
 
-/// Parses an expression in which `"x"` is an identifier.
-///
-/// # Errors
-/// If `sql` is not exactly one valid expression, or exceeds a size limit.
-pub fn parse_expr(sql: &str) -> Result<Expr> {
-    parse_all(sql, |parser| Ok(parser.parse_expr()?))
+pub(super) fn query_text(parser: &mut Parser) -> Result<QueryText> {
+    Ok(QueryText { query: Box::new(parser.query()?), embedded: embedded(parser)? })
 }
 
-/// Parses an expression stored in a table's log. The log uses Spark SQL, so `"x"` is a string
-/// literal.
-///
-/// # Errors
-/// If `sql` is not exactly one valid expression, or exceeds a size limit.
-pub fn parse_stored_expr(sql: &str) -> Result<Expr> {
-    consume_all(tokenize(sql, Quotes::Text)?, Quotes::Text, |parser, _| Ok(parser.parse_expr()?))
+/// Parses the statements that the current statement has used as tables so far.
+pub(super) fn embedded(parser: &mut Parser) -> Result<Vec<Statement>> {
+    let places = std::mem::take(&mut parser.embedded);
+    places.into_iter().map(|open| parser.revisit(open, statement)).collect()
 }
 
-/// Parses the argument of a table function as a table name, or else treats it as a path.
-pub fn parse_table_name(text: &str) -> TableName {
-    parse_all(text, table_name)
-        .unwrap_or_else(|_| TableName::Path { format: None, path: text.to_owned() })
-}
-
-pub(super) fn parse_all<T>(sql: &str, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
-    let quotes = Quotes::StoredNames;
-    consume_all(tokenize(sql, quotes)?, quotes, |parser, _| parse(parser))
-}
-
-fn consume_all<T>(
-    tokens: Vec<TokenWithSpan>,
-    quotes: Quotes,
-    parse: impl FnOnce(&mut Parser, &DeltaDialect) -> Result<T>,
-) -> Result<T> {
-    let dialect = DeltaDialect::new(quotes, tokens.len());
-    // Each nested subquery uses several levels of sqlparser's recursion limit.
-    let mut parser = Parser::new(&dialect)
-        .with_recursion_limit(4 * MAX_BRACKET_DEPTH)
-        .with_tokens_with_locations(tokens);
-    let parsed = parse(&mut parser, &dialect)?;
-    while parser.consume_token(&Token::SemiColon) {}
-    match parser.peek_token() {
-        TokenWithSpan { token: Token::EOF, .. } => Ok(parsed),
-        found => Ok(parser.expected("the end of the statement", found)?),
-    }
-}
-
-fn parse_tokens(sql: &str, mut tokens: Vec<TokenWithSpan>, quotes: Quotes) -> Result<Parsed> {
-    let embedded = extract_embedded(sql, &mut tokens, quotes)?;
-    let unchecked_texts = &RefCell::default();
-    let statement = consume_all(tokens, quotes, |parser, dialect| {
-        statement(parser, &Source { sql, embedded, dialect, unchecked_texts })
-    })?;
-    Ok(Parsed { statement, unchecked_texts: unchecked_texts.take() })
-}
-
-/// Replaces each `(DESCRIBE ..)`, `(SHOW ..)`, `(SUMMARIZE ..)` or `(EXPLAIN ..)` that is used as a
-/// table with a placeholder name. Returns the replaced statements, parsed.
-fn extract_embedded(
-    sql: &str,
-    tokens: &mut Vec<TokenWithSpan>,
-    quotes: Quotes,
-) -> Result<Vec<Statement>> {
-    let mut embedded = Vec::new();
-    let mut at = 1;
-    while let Some([before, open, head, next]) = tokens.get(at - 1..at + 3) {
-        let is_any = |token: &TokenWithSpan, words: &[&str]| {
-            words.iter().any(|word| is_word(&token.token, word))
-        };
-        let is_embedded = open.token == Token::LParen
-            && (is_any(before, &["FROM", "JOIN"]) || before.token == Token::Comma)
-            && is_any(head, &["DESCRIBE", "DESC", "SHOW", "EXPLAIN", "SUMMARIZE"])
-            && (matches!(next.token, Token::Word(_) | Token::SingleQuotedString(_))
-                || is_any(head, &["SUMMARIZE"]))
-            && !is_any(next, &["IS", "IN", "NOT", "AND", "OR", "LIKE", "BETWEEN"]);
-        let mut depth = 0;
-        let closes = |token: &TokenWithSpan| {
-            depth +=
-                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-            depth == 0
-        };
-        if let Some(length) = is_embedded.then(|| tokens[at..].iter().position(closes)).flatten() {
-            tokens[at].token = Token::make_word(&embedded.len().to_string(), Some(EMBEDDED_QUOTE));
-            tokens[at].span.end = tokens[at + length].span.end;
-            let inner = tokens.drain(at + 1..=at + length).take(length - 1).collect();
-            embedded.push(parse_tokens(sql, inner, quotes)?.statement);
-        }
-        at += 1;
-    }
-    Ok(embedded)
-}
-
-fn statement(parser: &mut Parser, source: &Source) -> Result<Statement> {
-    if let Some(with) = leading_with(parser)? {
-        return match accept_any(parser, &WRITES).unwrap_or_default() {
-            "INSERT" => {
-                let mut insert = insert::parse(parser, source)?;
-                if insert.rows.query.with.is_some() {
-                    // The inserted query has a WITH clause too. Nest that query instead of merging
-                    // the two clauses, so that each keeps its scope and its RECURSIVE flag.
-                    let inner = std::mem::replace(&mut insert.rows.query, parse_query("SELECT 0")?);
-                    *insert.rows.query.body = SetExpr::Query(inner);
-                }
-                insert.rows.query.with = Some(with);
-                Ok(Statement::Write(Write::Insert(Box::new(insert))))
+/// Parses a statement that starts with WITH.
+fn statement_with_ctes(parser: &mut Parser) -> Result<Statement> {
+    let start = parser.start();
+    let with = parser.with_clause()?;
+    Ok(match parser.accept_any(&WRITES) {
+        Some("INSERT") => {
+            let mut insert = insert::parse(parser)?;
+            if insert.rows.query.with.is_some() {
+                // The inserted query has a WITH clause too. Nest that query instead of merging the
+                // two clauses, so that each keeps its scope and its RECURSIVE flag.
+                insert.rows.query = Box::new(Query::from(Body::Nested(insert.rows.query)));
             }
-            verb => Ok(Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(
-                verb,
-                parser,
-                source,
-                Some(with),
-            )?)))),
-        };
-    }
-    if starts_query(parser) {
-        return source.query(parser).map(Statement::Query);
-    }
-    let head = parser.next_token();
-    Ok(match head.token.to_string().to_uppercase().as_str() {
-        "CREATE" => create(parser, source)?,
-        "REPLACE" if accept(parser, "TABLE") => Statement::Write(Write::Create(Box::new(
-            create_table::parse(parser, source, IfExists::MustReplace)?,
-        ))),
-        "INSERT" => Statement::Write(Write::Insert(Box::new(insert::parse(parser, source)?))),
-        verb @ ("DELETE" | "UPDATE" | "MERGE") => Statement::Write(Write::ChangeRows(Box::new(
-            change_rows::parse(verb, parser, source, None)?,
-        ))),
-        "RESTORE" => change_rows::parse_restore(parser, source)?,
-        verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => {
-            maintenance::parse(verb, parser, source)?
+            insert.rows.query.with = with;
+            Statement::Write(Write::Insert(Box::new(insert)))
         }
-        "COPY" if accept(parser, "INTO") => loading::copy_into(parser, source)?,
-        "COPY" => loading::copy_to(parser, source)?,
+        Some(verb) => {
+            Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(verb, parser, with)?)))
+        }
+        None => {
+            let query = Box::new(parser.query_after(with, start)?);
+            Statement::Query(QueryText { query, embedded: embedded(parser)? })
+        }
+    })
+}
+
+#[recursive::recursive]
+fn statement(parser: &mut Parser) -> Result<Statement> {
+    if parser.is(0, "WITH") {
+        return statement_with_ctes(parser);
+    }
+    if parser.is_any(0, &["SELECT", "FROM", "VALUES", "TABLE", "("]) {
+        return query_text(parser).map(Statement::Query);
+    }
+    let head = parser.peek(0).ok_or_else(|| parser.expected(&["a statement"]))?.text;
+    parser.skip(1);
+    Ok(match head.to_uppercase().as_str() {
+        "CREATE" => create(parser)?,
+        "REPLACE" if parser.accept("TABLE") => Statement::Write(Write::Create(Box::new(
+            create_table::parse(parser, IfExists::MustReplace)?,
+        ))),
+        "INSERT" => Statement::Write(Write::Insert(Box::new(insert::parse(parser)?))),
+        verb @ ("DELETE" | "UPDATE" | "MERGE") => {
+            Statement::Write(Write::ChangeRows(Box::new(change_rows::parse(verb, parser, None)?)))
+        }
+        "RESTORE" => change_rows::parse_restore(parser)?,
+        verb @ ("OPTIMIZE" | "REORG" | "VACUUM" | "FSCK") => maintenance::parse(verb, parser)?,
+        "COPY" if parser.accept("INTO") => loading::copy_into(parser)?,
+        "COPY" => loading::copy_to(parser)?,
         "CONVERT" => loading::convert(parser)?,
-        "ERASE" => maintenance::parse_erase(parser, source)?,
+        "ERASE" => maintenance::parse_erase(parser)?,
         "TRUNCATE" => {
             modifier(parser, "TABLE");
-            Statement::Write(Write::Truncate(table_name(parser)?))
+            Statement::Write(Write::Truncate(parser.table_name()?))
         }
-        "ALTER" if accept_all(parser, &["TABLE", "IF", "EXISTS"]) => {
+        "ALTER" if parser.accept("TABLE IF EXISTS") => {
             return Err(Error::unsupported("ALTER TABLE IF EXISTS"));
         }
-        "ALTER" if accept(parser, "TABLE") => {
-            alter_table::parse(table_name(parser)?, parser, source)?
-        }
+        "ALTER" if parser.accept("TABLE") => alter_table::parse(parser.table_name()?, parser)?,
         "ALTER" => return Err(unsupported_next("ALTER", parser)),
         "COMMENT" => alter_table::parse_comment_on(parser)?,
         "CHECKPOINT" => {
             modifier(parser, "TABLE");
-            Statement::Checkpoint(table_name(parser)?)
+            Statement::Checkpoint(parser.table_name()?)
         }
         "DROP" => Statement::Catalog(catalog::parse_drop(parser)?),
         "USE" => {
             let _ = modifier(parser, "SCHEMA") || modifier(parser, "DATABASE");
-            Statement::Catalog(CatalogChange::Use(parser.parse_identifier()?.value))
+            Statement::Catalog(CatalogChange::Use(parser.name()?))
         }
-        "DESCRIBE" | "DESC" => Statement::Inspect(inspection::describe(parser, source)?),
-        "SUMMARIZE" => Statement::Inspect(inspection::summarize(parser, source)?),
+        "DESCRIBE" | "DESC" => Statement::Inspect(inspection::describe(parser)?),
+        "SUMMARIZE" => Statement::Inspect(inspection::summarize(parser)?),
         "SHOW" => Statement::Inspect(inspection::show(parser)?),
         "EXPLAIN" => {
-            let analyze = accept(parser, "ANALYZE");
-            let verbose = accept(parser, "VERBOSE") || accept(parser, "EXTENDED");
-            if accept(parser, "EXPLAIN") {
+            let analyze = parser.accept("ANALYZE");
+            let verbose = parser.accept("VERBOSE") || parser.accept("EXTENDED");
+            if parser.accept("EXPLAIN") {
                 return Err(Error::unsupported("EXPLAIN of EXPLAIN"));
             }
-            Statement::Explain { analyze, verbose, statement: Box::new(statement(parser, source)?) }
+            Statement::Explain { analyze, verbose, statement: Box::new(statement(parser)?) }
         }
         "SET" => set(parser)?,
         "RESET" => Statement::Set { key: dotted_name(parser)?, value: None },
         word if UNSUPPORTED.contains(&word) => return Err(Error::unsupported(word)),
         word => {
             let advice = suggestion(word, FIRST_KEYWORDS);
-            return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}")));
+            return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}"))
+                .about(head));
         }
     })
 }
 
-/// Consumes a WITH clause if it precedes INSERT, DELETE, UPDATE or MERGE.
-fn leading_with(parser: &mut Parser) -> Result<Option<With>> {
-    let mut depth = 0;
-    let tokens = (0..)
-        .map(|offset| &parser.token_at(parser.index() + offset).token)
-        .take_while(|token| **token != Token::EOF);
-    let mut after_bracket = tokens.scan(false, |was_closed, token| {
-        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
-        Some(std::mem::replace(was_closed, depth == 0 && *token == Token::RParen).then_some(token))
-    });
-    let is_with = is_word(&parser.peek_token_ref().token, "WITH");
-    let head = after_bracket
-        .find_map(|token| token.filter(|token| **token != Token::Comma && !is_word(token, "AS")));
-    if !is_with || !head.is_some_and(|head| WRITES.iter().any(|verb| is_word(head, verb))) {
-        return Ok(None);
-    }
-    let with_token = parser.next_token().into();
-    let recursive = accept(parser, "RECURSIVE");
-    Ok(Some(With {
-        with_token,
-        recursive,
-        cte_tables: parser.parse_comma_separated(Parser::parse_cte)?,
-    }))
-}
-
-fn create(parser: &mut Parser, source: &Source) -> Result<Statement> {
-    let replaces = accept_all(parser, &["OR", "REPLACE"]);
-    let is_temporary = accept(parser, "TEMPORARY") || accept(parser, "TEMP");
-    if accept(parser, "VIEW") {
-        return catalog::parse_view(parser, source, replaces, is_temporary).map(Statement::Catalog);
+fn create(parser: &mut Parser) -> Result<Statement> {
+    let replaces = parser.accept("OR REPLACE");
+    let is_temporary = parser.accept("TEMPORARY") || parser.accept("TEMP");
+    if parser.accept("VIEW") {
+        return catalog::parse_view(parser, replaces, is_temporary).map(Statement::Catalog);
     }
     if is_temporary {
         return Err(
             unsupported_next("CREATE TEMPORARY", parser).with_advice("Use CREATE TEMPORARY VIEW")
         );
     }
-    if accept(parser, "TABLE") || accept_all(parser, &["EXTERNAL", "TABLE"]) {
+    if parser.accept("TABLE") || parser.accept("EXTERNAL TABLE") {
         let if_exists = IfExists::parse(parser, replaces)?;
         return Ok(Statement::Write(Write::Create(Box::new(create_table::parse(
-            parser, source, if_exists,
+            parser, if_exists,
         )?))));
     }
-    if !replaces && (accept(parser, "SCHEMA") || accept(parser, "DATABASE")) {
+    if !replaces && (parser.accept("SCHEMA") || parser.accept("DATABASE")) {
         return catalog::parse_schema(parser).map(Statement::Catalog);
     }
     Err(unsupported_next(if replaces { "CREATE OR REPLACE" } else { "CREATE" }, parser))
 }
 
 fn set(parser: &mut Parser) -> Result<Statement> {
-    if accept_all(parser, &["TIME", "ZONE"]) {
-        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: Some(text(parser)?) });
+    if parser.accept("TIME ZONE") {
+        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: Some(parser.text()?) });
     }
-    if matches!(parser.peek_token_ref().token, Token::EOF | Token::SemiColon) {
+    if parser.is_end(0) {
         return Ok(Statement::Inspect(Inspection::Settings { key: None }));
     }
     let key = dotted_name(parser)?;
-    if !parser.consume_token(&Token::Eq) && !accept(parser, "TO") {
+    if !parser.accept("=") && !parser.accept("TO") {
         return Ok(Statement::Inspect(Inspection::Settings { key: Some(key) }));
     }
     Ok(Statement::Set { key, value: Some(value(parser)?) })

@@ -1,13 +1,12 @@
 //! Parses `INSERT`.
 
 use delta_error::{Error, Result};
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
 use super::QueryText;
-use super::source::Source;
-use super::words::{accept, accept_all, bracketed, expect, is_at_bracket, name, table_name};
+use super::head::query_text;
+use super::words::is_at_bracket;
 use crate::names::TableName;
+use crate::parser::Parser;
 
 /// An `INSERT` statement.
 #[derive(Debug, Clone)]
@@ -49,41 +48,33 @@ pub enum InsertColumns {
     ByName,
 }
 
-fn constant(parser: &mut Parser, source: &Source) -> Result<String> {
-    source.constant(parser, |parser| Ok(parser.parse_expr()?))
-}
-
 /// Parses what follows `INSERT`.
-pub(super) fn parse(parser: &mut Parser, source: &Source) -> Result<Insert> {
-    let evolves_schema = accept_all(parser, &["WITH", "SCHEMA", "EVOLUTION"]);
-    let mut mode = if accept(parser, "OVERWRITE") {
+pub(super) fn parse(parser: &mut Parser) -> Result<Insert> {
+    let evolves_schema = parser.accept("WITH SCHEMA EVOLUTION");
+    let mut mode = if parser.accept("OVERWRITE") {
         InsertMode::Overwrite
     } else {
-        expect(parser, "INTO").map(|()| InsertMode::Append)?
+        parser.expect("INTO").map(|()| InsertMode::Append)?
     };
-    accept(parser, "TABLE");
-    let table = table_name(parser)?;
-    let partition_value = |parser: &mut Parser| {
-        Ok((
-            name(parser)?,
-            parser.consume_token(&Token::Eq).then(|| constant(parser, source)).transpose()?,
-        ))
-    };
+    parser.accept("TABLE");
+    let table = parser.table_name()?;
+    let partition_value =
+        |parser: &mut Parser| Ok((parser.name()?, parser.clause("=", Parser::stored_constant)?));
     let partition =
-        if accept(parser, "PARTITION") { bracketed(parser, partition_value)? } else { Vec::new() };
-    let columns = if accept_all(parser, &["BY", "NAME"]) {
+        if parser.accept("PARTITION") { parser.bracketed(partition_value)? } else { Vec::new() };
+    let columns = if parser.accept("BY NAME") {
         InsertColumns::ByName
     } else if is_at_bracket(parser) {
-        InsertColumns::Listed(bracketed(parser, name)?)
+        InsertColumns::Listed(parser.bracketed(Parser::name)?)
     } else {
         InsertColumns::ByPosition
     };
-    if accept(parser, "REPLACE") {
-        expect(parser, "WHERE")?;
+    if parser.accept("REPLACE") {
+        parser.expect("WHERE")?;
         if matches!(mode, InsertMode::Overwrite) || !partition.is_empty() {
             return Err(Error::syntax("REPLACE WHERE goes with neither OVERWRITE nor PARTITION"));
         }
-        mode = InsertMode::ReplaceWhere(source.stored_expr(parser)?);
+        mode = InsertMode::ReplaceWhere(parser.stored_expr()?);
     }
-    Ok(Insert { table, evolves_schema, mode, partition, columns, rows: source.query(parser)? })
+    Ok(Insert { table, evolves_schema, mode, partition, columns, rows: query_text(parser)? })
 }

@@ -1,92 +1,103 @@
 //! Parses `DESCRIBE`, `SUMMARIZE` and `SHOW`.
 
-use delta_error::{Error, Result};
-use sqlparser::ast::SetExpr;
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use delta_error::Result;
 
-use super::head::parse_query;
-use super::source::Source;
-use super::words::{accept, dotted_name, modifier, starts_query, table_name, text};
+use super::head::{embedded, query_text};
+use super::words::{dotted_name, modifier};
 use super::{Inspection, QueryText};
+use crate::ast::Select;
+use crate::lexer::TokenKind;
+use crate::parser::Parser;
 
-pub(super) fn describe(parser: &mut Parser, source: &Source) -> Result<Inspection> {
+pub(super) fn describe(parser: &mut Parser) -> Result<Inspection> {
     if modifier(parser, "HISTORY") {
-        let table = table_name(parser)?;
-        let limit = parser
-            .parse_keyword(Keyword::LIMIT)
-            .then(|| parser.parse_literal_uint())
-            .transpose()?;
+        let table = parser.table_name()?;
+        let limit: Option<u64> =
+            parser.clause("LIMIT", |parser| parser.number_as("a whole number"))?;
         return Ok(Inspection::History {
             table,
             limit: limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX)),
         });
     }
     if modifier(parser, "DETAIL") {
-        return table_name(parser).map(Inspection::Detail);
+        return parser.table_name().map(Inspection::Detail);
     }
     if modifier(parser, "HEALTH") {
-        return table_name(parser).map(Inspection::Health);
+        return parser.table_name().map(Inspection::Health);
     }
-    if modifier(parser, "QUERY") || starts_query(parser) {
-        return Ok(Inspection::DescribeQuery(source.query(parser)?));
+    if modifier(parser, "FUNCTION") {
+        let extended = modifier(parser, "EXTENDED");
+        return Ok(Inspection::Function { name: function_name(parser)?, extended });
+    }
+    if modifier(parser, "QUERY") || (parser.starts_query() && !parser.is(0, "TABLE")) {
+        return Ok(Inspection::DescribeQuery(query_text(parser)?));
     }
     modifier(parser, "TABLE");
     let extended = modifier(parser, "EXTENDED") || modifier(parser, "FORMATTED");
     Ok(Inspection::Describe {
-        table: table_name(parser)?,
-        version: parser.maybe_parse_table_version()?.map(Box::new),
+        table: parser.table_name()?,
+        version: parser.version()?.map(Box::new),
         extended,
     })
 }
 
-pub(super) fn summarize(parser: &mut Parser, source: &Source) -> Result<Inspection> {
-    if starts_query(parser) {
-        return source.query(parser).map(Inspection::Summarize);
+/// Parses the name of a function, or the symbol of an operator.
+fn function_name(parser: &mut Parser) -> Result<String> {
+    if parser.is_end(0) || !parser.is_kind(0, TokenKind::Symbol) {
+        return dotted_name(parser);
+    }
+    let symbol = parser.upper();
+    parser.skip(1);
+    Ok(symbol)
+}
+
+pub(super) fn summarize(parser: &mut Parser) -> Result<Inspection> {
+    if parser.starts_query() && !parser.is(0, "TABLE") {
+        return query_text(parser).map(Inspection::Summarize);
     }
     modifier(parser, "TABLE");
-    let table = parser.parse_table_factor()?;
-    let mut query = parse_query("SELECT * FROM t")?;
-    if let SetExpr::Select(select) = query.body.as_mut() {
-        select.from[0].relation = table;
-    }
-    Ok(Inspection::Summarize(QueryText { query, embedded: source.embedded.clone() }))
+    let select = Select::all_of(parser.relation_primary()?);
+    Ok(Inspection::Summarize(QueryText::of(select, embedded(parser)?)))
 }
 
 pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
-    let is_in = |parser: &mut Parser| accept(parser, "IN") || accept(parser, "FROM");
-    let schema = |parser: &mut Parser| {
-        Ok::<_, Error>(
-            is_in(parser).then(|| parser.parse_identifier()).transpose()?.map(|name| name.value),
-        )
-    };
+    if let Some(words) =
+        parser.accept_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS", "USER FUNCTIONS"])
+    {
+        parser.accept("LIKE");
+        let pattern = (!parser.is_end(0)).then(|| dotted_name(parser)).transpose()?;
+        return Ok(Inspection::Functions { pattern, has_built_ins: words != "USER FUNCTIONS" });
+    }
+    let schema =
+        |parser: &mut Parser| parser.accept_any(&["IN", "FROM"]).map(|_| parser.name()).transpose();
     let pattern = |parser: &mut Parser| {
-        (accept(parser, "LIKE")
-            || matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_)))
-        .then(|| text(parser))
-        .transpose()
+        (parser.accept("LIKE") || parser.is_text(0)).then(|| parser.text()).transpose()
     };
-    let what = parser.next_token();
-    Ok(match what.token.to_string().to_uppercase().as_str() {
+    let choices = [
+        "TABLES",
+        "SCHEMAS",
+        "DATABASES",
+        "VIEWS",
+        "FUNCTIONS",
+        "COLUMNS",
+        "PARTITIONS",
+        "TBLPROPERTIES",
+        "CREATE TABLE",
+    ];
+    Ok(match parser.expect_any(&choices)? {
         "TABLES" => Inspection::Tables { schema: schema(parser)?, pattern: pattern(parser)? },
         "VIEWS" => Inspection::Views { schema: schema(parser)?, pattern: pattern(parser)? },
         "SCHEMAS" | "DATABASES" => Inspection::Schemas { pattern: pattern(parser)? },
-        "COLUMNS" if is_in(parser) => Inspection::Columns(table_name(parser)?),
-        "PARTITIONS" => Inspection::Partitions(table_name(parser)?),
-        "CREATE" if accept(parser, "TABLE") => Inspection::CreateStatement(table_name(parser)?),
-        "TBLPROPERTIES" => {
-            let table = table_name(parser)?;
-            let has_key = parser.consume_token(&Token::LParen);
-            let key = has_key.then(|| dotted_name(parser)).transpose()?;
-            if has_key {
-                parser.expect_token(&Token::RParen)?;
-            }
+        "COLUMNS" => {
+            parser.expect_any(&["IN", "FROM"])?;
+            Inspection::Columns(parser.table_name()?)
+        }
+        "PARTITIONS" => Inspection::Partitions(parser.table_name()?),
+        "CREATE TABLE" => Inspection::CreateStatement(parser.table_name()?),
+        _ => {
+            let table = parser.table_name()?;
+            let key = parser.is(0, "(").then(|| parser.parenthesized(dotted_name)).transpose()?;
             Inspection::Properties { table, key }
         }
-        _ => parser.expected(
-            "TABLES, SCHEMAS, VIEWS, COLUMNS IN, PARTITIONS, TBLPROPERTIES or CREATE TABLE",
-            what,
-        )?,
     })
 }

@@ -1,25 +1,15 @@
 //! Parses `COPY INTO`, `COPY .. TO` and `CONVERT TO DELTA`.
 
-use std::ops::ControlFlow;
-
 use delta_error::{Error, Result};
 use delta_log::Field;
-use sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor, VisitorMut};
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
-use super::source::Source;
+use super::head::query_text;
 use super::types::parse_column;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, dotted_name, expect, name, starts_query, table_name,
-    text, value,
-};
+use super::words::{dotted_name, value};
 use super::{QueryText, Statement};
+use crate::ast::{Relation, RelationKind, Visitor, walk_relation};
 use crate::names::{FileFormat, TableName};
-use crate::walk::walk_mut;
-
-/// The placeholder table name that replaces the source path in [`CopyInto::query`].
-pub const COPIED_FILES: &str = "\0files";
+use crate::parser::Parser;
 
 type Options = Vec<(String, String)>;
 
@@ -30,8 +20,8 @@ pub struct CopyInto {
     pub table: TableName,
     /// The path or URL of the source files.
     pub path: String,
-    /// The query that transforms the files' rows, if any. It refers to the files as
-    /// [`COPIED_FILES`].
+    /// The query that transforms the files' rows, if any. Its one table that is written as
+    /// `'path'` stands for the files to load.
     pub query: Option<QueryText>,
     /// The `PATTERN` that selects the files to load.
     pub pattern: Option<String>,
@@ -68,52 +58,40 @@ pub struct Convert {
 /// Parses `key value`, `key = value` or `key => value`. A key without a value gets `true`.
 fn option(parser: &mut Parser) -> Result<(String, String)> {
     let key = dotted_name(parser)?;
-    if matches!(parser.peek_token_ref().token, Token::Comma | Token::RParen) {
+    if parser.is_any(0, &[",", ")"]) {
         return Ok((key, "true".to_owned()));
     }
-    let _ = parser.consume_token(&Token::Eq) || parser.consume_token(&Token::RArrow);
+    let _ = parser.accept("=") || parser.accept("=>");
     Ok((key, value(parser)?))
 }
 
-/// A visitor that replaces each table written as `'path'` with [`COPIED_FILES`], and collects the
-/// paths.
+/// A visitor that collects the path of each table written as `'path'`.
 struct Paths(Vec<String>);
 
-impl VisitorMut for Paths {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
-        if let TableFactor::Table { name, alias, args: None, version: None, .. } = factor
-            && let Ok(TableName::Path { format: None, path }) = TableName::new(name)
-        {
-            *name = ObjectName::from(vec![Ident::with_quote('`', COPIED_FILES)]);
-            alias.get_or_insert(TableAlias {
-                explicit: true,
-                name: Ident::with_quote('`', &path),
-                columns: Vec::new(),
-                at: None,
-            });
-            self.0.push(path);
+impl<'a> Visitor<'a> for Paths {
+    fn relation(&mut self, relation: &'a Relation) -> Result<()> {
+        if let RelationKind::Table(TableName::Path { format: None, path }, None) = &relation.kind {
+            self.0.push(path.clone());
         }
-        ControlFlow::Continue(())
+        walk_relation(self, relation)
     }
 }
 
 /// Parses what follows `COPY INTO`.
-pub(super) fn copy_into(parser: &mut Parser, source: &Source) -> Result<Statement> {
-    let table = table_name(parser)?;
-    expect(parser, "FROM")?;
-    let (path, query) = if parser.consume_token(&Token::LParen) {
-        let mut query = source.query(parser)?;
+pub(super) fn copy_into(parser: &mut Parser) -> Result<Statement> {
+    let table = parser.table_name()?;
+    parser.expect("FROM")?;
+    let (path, query) = if parser.accept("(") {
+        let query = query_text(parser)?;
         let mut paths = Paths(Vec::new());
-        parser.expect_token(&Token::RParen)?;
-        let ControlFlow::Continue(()) = walk_mut(&mut query.query, &mut paths);
+        parser.expect(")")?;
+        paths.query(&query.query)?;
         let [path] = <[_; 1]>::try_from(paths.0).map_err(|_| {
             Error::invalid("the query of COPY INTO reads one path in quotes, as in (SELECT .. FROM 'landing/')")
         })?;
         (path, Some(query))
     } else {
-        (text(parser)?, None)
+        (parser.text()?, None)
     };
     let mut copy = CopyInto {
         table,
@@ -126,19 +104,19 @@ pub(super) fn copy_into(parser: &mut Parser, source: &Source) -> Result<Statemen
     };
     let mut seen = Vec::new();
     while let Some(clause) =
-        accept_any(parser, &["FILEFORMAT", "PATTERN", "FILES", "FORMAT_OPTIONS", "COPY_OPTIONS"])
+        parser.accept_any(&["FILEFORMAT", "PATTERN", "FILES", "FORMAT_OPTIONS", "COPY_OPTIONS"])
     {
         if seen.contains(&clause) {
-            return Err(Error::syntax(format!("{clause} is given twice")));
+            return Err(parser.given_twice(clause));
         }
         seen.push(clause);
-        let _ = parser.consume_token(&Token::Eq);
+        parser.accept("=");
         match clause {
             "FILEFORMAT" => copy.format_options.push(("format".to_owned(), value(parser)?)),
-            "PATTERN" => copy.pattern = Some(text(parser)?),
-            "FILES" => copy.files = Some(bracketed(parser, text)?),
-            "FORMAT_OPTIONS" => copy.format_options.extend(bracketed(parser, option)?),
-            _ => copy.copy_options = bracketed(parser, option)?,
+            "PATTERN" => copy.pattern = Some(parser.text()?),
+            "FILES" => copy.files = Some(parser.bracketed(Parser::text)?),
+            "FORMAT_OPTIONS" => copy.format_options.extend(parser.bracketed(option)?),
+            _ => copy.copy_options = parser.bracketed(option)?,
         }
     }
     if copy.pattern.is_some() && copy.files.is_some() {
@@ -148,38 +126,37 @@ pub(super) fn copy_into(parser: &mut Parser, source: &Source) -> Result<Statemen
 }
 
 /// Parses what follows `COPY`.
-pub(super) fn copy_to(parser: &mut Parser, source: &Source) -> Result<Statement> {
-    let query = if starts_query(parser) {
-        source.query(parser)?
+pub(super) fn copy_to(parser: &mut Parser) -> Result<Statement> {
+    let query = if parser.starts_query() {
+        query_text(parser)?
     } else {
-        QueryText::all_of(&table_name(parser)?)?
+        QueryText::all_of(&parser.table_name()?)
     };
-    if accept(parser, "FROM") {
+    if parser.accept("FROM") {
         return Err(Error::syntax("to load files, write COPY INTO table FROM 'path'"));
     }
-    expect(parser, "TO")?;
-    let path = text(parser)?;
-    let has_options = accept_any(parser, &["WITH", "OPTIONS"]).is_some()
-        || parser.peek_token_ref().token == Token::LParen;
-    let options = if has_options { bracketed(parser, option)? } else { Vec::new() };
+    parser.expect("TO")?;
+    let path = parser.text()?;
+    let has_options = parser.accept_any(&["WITH", "OPTIONS"]).is_some() || parser.is(0, "(");
+    let options = if has_options { parser.bracketed(option)? } else { Vec::new() };
     Ok(Statement::CopyTo(Box::new(CopyTo { query, path, options })))
 }
 
 /// Parses what follows `CONVERT`.
 pub(super) fn convert(parser: &mut Parser) -> Result<Statement> {
-    expect(parser, "TO")?;
-    expect(parser, "DELTA")?;
+    parser.expect("TO")?;
+    parser.expect("DELTA")?;
     let TableName::Path { format: None | Some(FileFormat::Parquet | FileFormat::Delta), path } =
-        table_name(parser)?
+        parser.table_name()?
     else {
         return Err(Error::invalid(
             "only a folder of Parquet files can be converted. Write CONVERT TO DELTA parquet.`path`",
         ));
     };
-    let has_statistics = !accept_all(parser, &["NO", "STATISTICS"]);
-    let is_partitioned = accept_all(parser, &["PARTITIONED", "BY"]);
+    let has_statistics = !parser.accept("NO STATISTICS");
+    let is_partitioned = parser.accept("PARTITIONED BY");
     let columns =
-        is_partitioned.then(|| bracketed(parser, |parser| parse_column(name(parser)?, parser)));
+        is_partitioned.then(|| parser.bracketed(|parser| parse_column(parser.name()?, parser)));
     Ok(Statement::Convert(Convert {
         path,
         has_statistics,

@@ -3,16 +3,11 @@
 use std::time::Duration;
 
 use delta_error::{Error, Result};
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
-use super::source::Source;
-use super::words::{
-    accept, accept_all, accept_any, bracketed, expect, is_at_bracket, list, modifier, path,
-    property, table_name, unsupported_next, value,
-};
+use super::words::{modifier, property, unsupported_next, value};
 use super::{Change, ChangeRows, Statement, change_rows};
 use crate::names::TableName;
+use crate::parser::Parser;
 
 /// A maintenance operation on one table.
 #[derive(Debug, Clone)]
@@ -58,43 +53,38 @@ pub enum Rewrite {
 }
 
 fn dry_run(parser: &mut Parser) -> bool {
-    accept_all(parser, &["DRY", "RUN"])
+    parser.accept("DRY RUN")
 }
 
 /// Parses the rest of a statement whose first keyword, `verb`, is OPTIMIZE, REORG, VACUUM or FSCK.
-pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<Statement> {
+pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Statement> {
     if verb == "FSCK" {
-        expect(parser, "REPAIR")?;
+        parser.expect("REPAIR")?;
     }
     modifier(parser, "TABLE");
-    let table: TableName = table_name(parser)?;
-    let partitions = |parser: &mut Parser| {
-        accept(parser, "WHERE").then(|| source.stored_expr(parser)).transpose()
-    };
+    let table: TableName = parser.table_name()?;
+    let partitions =
+        |parser: &mut Parser| parser.accept("WHERE").then(|| parser.stored_expr()).transpose();
     let maintenance = match verb {
         "OPTIMIZE" => {
-            let is_full = accept(parser, "FULL");
+            let is_full = parser.accept("FULL");
             let partitions = partitions(parser)?;
-            let zorder = if !accept_all(parser, &["ZORDER", "BY"]) {
-                Vec::new()
-            } else if is_at_bracket(parser) {
-                bracketed(parser, path)?
-            } else {
-                list(parser, path)?
-            };
+            let zorder =
+                parser.clause("ZORDER BY", |parser| parser.maybe_bracketed(Parser::path))?;
+            let zorder = zorder.unwrap_or_default();
             Maintenance::Rewrite { partitions, goal: Rewrite::Optimize { is_full, zorder } }
         }
         "REORG" => {
             let partitions = partitions(parser)?;
-            expect(parser, "APPLY")?;
-            parser.expect_token(&Token::LParen)?;
-            let maintenance = if accept_all(parser, &["UPGRADE", "UNIFORM"]) {
+            parser.expect("APPLY")?;
+            parser.expect("(")?;
+            let maintenance = if parser.accept("UPGRADE UNIFORM") {
                 if partitions.is_some() {
                     return Err(Error::invalid(
                         "UPGRADE UNIFORM is for a whole table. Leave out WHERE",
                     ));
                 }
-                match &bracketed(parser, property)?[..] {
+                match &parser.bracketed(property)?[..] {
                     [(key, version)]
                         if key.eq_ignore_ascii_case("ICEBERG_COMPAT_VERSION") && version == "2" =>
                     {
@@ -105,12 +95,12 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, source: &Source) -> Result<
                             .with_advice("Write (ICEBERG_COMPAT_VERSION = 2)"));
                     }
                 }
-            } else if accept(parser, "PURGE") {
+            } else if parser.accept("PURGE") {
                 Maintenance::Rewrite { partitions, goal: Rewrite::Purge }
             } else {
                 return Err(unsupported_next("REORG with", parser));
             };
-            parser.expect_token(&Token::RParen)?;
+            parser.expect(")")?;
             maintenance
         }
         "VACUUM" => vacuum(parser)?,
@@ -125,12 +115,11 @@ fn vacuum(parser: &mut Parser) -> Result<Maintenance> {
     let mut mode = None;
     let mut is_dry_run = false;
     loop {
-        if let Some(word) = mode.is_none().then(|| accept_any(parser, &["FULL", "LITE"])).flatten()
-        {
+        if let Some(word) = mode.is_none().then(|| parser.accept_any(&["FULL", "LITE"])).flatten() {
             mode = Some(word);
-        } else if retention.is_none() && accept(parser, "RETAIN") {
+        } else if retention.is_none() && parser.accept("RETAIN") {
             let hours = value(parser)?;
-            expect(parser, "HOURS")?;
+            parser.expect("HOURS")?;
             let time = hours
                 .parse()
                 .ok()
@@ -151,8 +140,8 @@ fn vacuum(parser: &mut Parser) -> Result<Maintenance> {
 }
 
 /// Parses what follows `ERASE`.
-pub(super) fn parse_erase(parser: &mut Parser, source: &Source) -> Result<Statement> {
-    let mut rows: ChangeRows = change_rows::parse("DELETE", parser, source, None)?;
+pub(super) fn parse_erase(parser: &mut Parser) -> Result<Statement> {
+    let mut rows: ChangeRows = change_rows::parse("DELETE", parser, None)?;
     let Change::Delete(Some(predicate)) = &mut rows.change else {
         return Err(Error::invalid(
             "ERASE needs a WHERE clause. To erase all rows, write WHERE true",

@@ -1,7 +1,4 @@
 //! Parses SQL text into a [`Statement`].
-//!
-//! No sqlparser dialect covers Delta Lake's statements, so their keywords and clauses are parsed
-//! here. Queries and expressions are left to sqlparser.
 
 mod alter_table;
 mod catalog;
@@ -10,14 +7,13 @@ mod create_table;
 mod head;
 mod insert;
 mod inspection;
+mod keys;
 mod loading;
 mod maintenance;
-mod source;
 mod types;
 mod words;
 
-use sqlparser::ast::{Expr, Query, TableVersion};
-
+use crate::ast::{Body, Expr, Query, RelationKind, Select, SelectItem, Version};
 use crate::names::TableName;
 pub use alter_table::Alteration;
 pub use catalog::{CatalogChange, CreateView};
@@ -25,14 +21,10 @@ pub use change_rows::{
     Action, Change, ChangeRows, MergeClauses, Predicate, Restore, SetClause, When, WhenClause,
 };
 pub use create_table::{CloneSource, CreateTable, IfExists};
-pub use head::{
-    Parsed, TIME_ZONE, parse, parse_expr, parse_query, parse_stored_expr, parse_table_name,
-    parse_with,
-};
+pub use head::{Parsed, TIME_ZONE, parse, parse_query, parse_with};
 pub use insert::{Insert, InsertColumns, InsertMode};
-pub use loading::{COPIED_FILES, Convert, CopyInto, CopyTo};
+pub use loading::{Convert, CopyInto, CopyTo};
 pub use maintenance::{Maintenance, Rewrite};
-pub(crate) use source::offset;
 pub use types::{parse_columns, parse_type};
 
 /// A parsed SQL statement.
@@ -119,7 +111,7 @@ pub enum Inspection {
         /// The table to describe.
         table: TableName,
         /// The version or timestamp to describe, or `None` for the latest version.
-        version: Option<Box<TableVersion>>,
+        version: Option<Box<Version>>,
         /// Whether `EXTENDED` or `FORMATTED` was given.
         extended: bool,
     },
@@ -157,6 +149,20 @@ pub enum Inspection {
         /// The `LIKE` pattern that schema names must match.
         pattern: Option<String>,
     },
+    /// `SHOW FUNCTIONS`.
+    Functions {
+        /// The `LIKE` pattern that function names must match.
+        pattern: Option<String>,
+        /// Whether built-in functions are listed, which they are unless `USER` was given.
+        has_built_ins: bool,
+    },
+    /// `DESCRIBE FUNCTION`.
+    Function {
+        /// The function's name or the operator's symbol.
+        name: String,
+        /// Whether `EXTENDED` was given.
+        extended: bool,
+    },
     /// `SHOW COLUMNS`.
     Columns(TableName),
     /// `SHOW PARTITIONS`.
@@ -183,30 +189,23 @@ pub enum Inspection {
 pub struct QueryText {
     /// The query's syntax tree.
     pub query: Box<Query>,
-    /// The statements used as tables. The query refers to each by a placeholder name: its index in
-    /// this list, quoted with [`EMBEDDED_QUOTE`](crate::EMBEDDED_QUOTE).
+    /// The statements used as tables, which [`RelationKind::Embedded`] refers to by index.
     pub embedded: Vec<Statement>,
 }
 
 impl QueryText {
     /// Builds the query `SELECT * FROM table`.
-    ///
-    /// # Errors
-    /// If the table's name, formatted as SQL, does not parse.
-    pub fn all_of(table: &TableName) -> delta_error::Result<Self> {
-        Ok(Self { query: parse_query(&format!("SELECT * FROM {table}"))?, embedded: Vec::new() })
+    pub fn all_of(table: &TableName) -> Self {
+        Self::of(Select::all_of(RelationKind::Table(table.clone(), None).into()), Vec::new())
     }
 
     /// Builds the query `SELECT expr`. `embedded` holds the statements that `expr` uses as tables.
-    ///
-    /// # Errors
-    /// Only if the fixed query that serves as a template does not parse, which would be a bug.
-    pub fn selecting(expr: Expr, embedded: Vec<Statement>) -> delta_error::Result<Self> {
-        use sqlparser::ast::{SelectItem, SetExpr};
-        let mut query = parse_query("SELECT 0")?;
-        if let SetExpr::Select(select) = query.body.as_mut() {
-            select.projection = vec![SelectItem::UnnamedExpr(expr)];
-        }
-        Ok(Self { query, embedded })
+    pub fn selecting(expr: Expr, embedded: Vec<Statement>) -> Self {
+        let items = vec![SelectItem { expr, aliases: Vec::new() }];
+        Self::of(Select { items, ..Select::default() }, embedded)
+    }
+
+    fn of(select: Select, embedded: Vec<Statement>) -> Self {
+        Self { query: Box::new(Body::Select(Box::new(select)).into()), embedded }
     }
 }

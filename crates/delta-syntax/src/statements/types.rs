@@ -1,52 +1,25 @@
-//! Spark's type syntax, for column definitions and for casts.
+//! The types of a table's columns, as the log stores them.
 
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use std::collections::HashSet;
+
+use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{DataType, Field};
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
-use super::head::parse_all;
-use super::words::text;
-use crate::dialect::tokens::MAX_BRACKET_DEPTH;
+use crate::ast::{self, StructField};
 use crate::names::quote_name;
+use crate::parser::{Parser, parse_data_type};
+use crate::quotes::Quotes;
 
 /// The maximum length of `CHAR(n)`. Values are padded to that length, so a huge length could
 /// exhaust memory.
-const MAX_CHAR_LENGTH: u64 = 65_535;
+const MAX_CHAR_LENGTH: u32 = 65_535;
 
-const NAMES: &[(&str, DataType)] = &[
-    ("BOOLEAN", DataType::Boolean),
-    ("BOOL", DataType::Boolean),
-    ("TINYINT", DataType::Byte),
-    ("BYTE", DataType::Byte),
-    ("SMALLINT", DataType::Short),
-    ("SHORT", DataType::Short),
-    ("INT", DataType::Integer),
-    ("INTEGER", DataType::Integer),
-    ("BIGINT", DataType::Long),
-    ("LONG", DataType::Long),
-    ("FLOAT", DataType::Float),
-    ("REAL", DataType::Float),
-    ("DOUBLE", DataType::Double),
-    ("STRING", DataType::String),
-    ("TEXT", DataType::String),
-    ("BINARY", DataType::Binary),
-    ("DATE", DataType::Date),
-    ("TIMESTAMP", DataType::Timestamp),
-    ("TIMESTAMP_LTZ", DataType::Timestamp),
-    ("TIMESTAMPTZ", DataType::Timestamp),
-    ("TIMESTAMP_NTZ", DataType::TimestampNtz),
-    ("VARIANT", DataType::Variant),
-    ("VOID", DataType::Void),
-];
-
-/// Parses a Spark SQL data type, such as `ARRAY<INT>`.
+/// Parses a type that a table's column can have, such as `ARRAY<INT>`.
 ///
 /// # Errors
-/// If the type is malformed, unknown or nested too deeply.
+/// If the type is malformed, unknown or nested too deeply, or a table cannot store it.
 pub fn parse_type(sql: &str) -> Result<DataType> {
-    parse_all(sql, |parser| Ok(TypeParser::new(parser).data_type()?.0))
+    stored_type(&parse_data_type(sql).map_err(without_place)?)
 }
 
 /// Parses a list of column definitions: `name type, ..`.
@@ -54,187 +27,112 @@ pub fn parse_type(sql: &str) -> Result<DataType> {
 /// # Errors
 /// If a definition is invalid, or two columns have the same name.
 pub fn parse_columns(sql: &str) -> Result<Vec<Field>> {
-    let DataType::Struct(fields) = parse_type(&format!("STRUCT<{sql} >"))? else {
-        return Ok(Vec::new());
-    };
-    let is_repeat = |at: &usize| {
-        fields[..*at].iter().any(|other| delta_log::same_name(other.name(), fields[*at].name()))
-    };
-    match (0..fields.len()).find(is_repeat) {
-        Some(at) => Err(Error::new(
-            ErrorClass::ColumnAlreadyExists,
-            format!("the column `{}` is given twice", fields[at].name()),
-        )
-        .about(fields[at].name())),
-        None => Ok(fields),
+    let columns =
+        Parser::parse_all(sql, Quotes::StoredNames, |parser| parser.list(Parser::struct_field));
+    let columns = columns.map_err(without_place)?;
+    let mut names = HashSet::new();
+    if let Some(StructField { name, .. }) =
+        columns.iter().find(|column| !names.insert(column.name.to_lowercase()))
+    {
+        let message = format!("the column `{name}` is given twice");
+        return Err(Error::new(ErrorClass::ColumnAlreadyExists, message).about(name));
     }
+    columns.iter().map(stored_field).collect()
+}
+
+/// Drops a place in text that is an option's value, and so is not the statement's text.
+fn without_place(error: Error) -> Error {
+    error.at(Place::Unknown)
 }
 
 /// Parses what follows a column's name: `type [NOT NULL] [COMMENT 'text']`.
 pub(super) fn parse_column(name: String, parser: &mut Parser) -> Result<Field> {
-    let mut types = TypeParser::new(parser);
-    let (field, declared) = types.field_named(name)?;
-    if types.pending_close {
-        return Err(Error::syntax(format!("the type of `{}` has one `>` too many", field.name())));
+    let start = parser.start();
+    let column = parser.field_named(name, 0)?;
+    let field = stored_field(&column).map_err(|error| error.at(parser.since(start).place()))?;
+    if has_length(&column.data_type) {
+        return Ok(field.with_declared_type(declared_type(&column.data_type)?));
     }
-    Ok(if types.has_length { field.with_declared_type(declared) } else { field })
+    Ok(field)
 }
 
-struct TypeParser<'a, 'b> {
-    parser: &'a mut Parser<'b>,
-    depth: usize,
-    /// Whether the second `>` of a `>>` token, which closes two nested types, is still to be used.
-    pending_close: bool,
-    /// Whether the type parsed so far contains a `CHAR(n)` or `VARCHAR(n)`.
-    has_length: bool,
+fn stored_field(field: &StructField) -> Result<Field> {
+    let StructField { name, data_type, is_nullable, comment } = field;
+    let field = Field::new(name, stored_type(data_type)?).with_nullable(*is_nullable);
+    Ok(comment.iter().fold(field, Field::with_comment))
 }
 
-impl<'a, 'b> TypeParser<'a, 'b> {
-    fn new(parser: &'a mut Parser<'b>) -> Self {
-        Self { parser, depth: 0, pending_close: false, has_length: false }
-    }
-
-    /// Parses a struct field. Also returns its declared type in Spark's format, which keeps the
-    /// lengths of CHAR and VARCHAR.
-    fn field(&mut self) -> Result<(Field, String)> {
-        let name = self.parser.parse_identifier()?.value;
-        self.field_named(name)
-    }
-
-    fn field_named(&mut self, name: String) -> Result<(Field, String)> {
-        let _ = self.parser.consume_token(&Token::Colon);
-        let (data_type, declared) = self.data_type()?;
-        let mut field = Field::new(name, data_type);
-        while !self.pending_close {
-            if self.parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
-                field = field.with_nullable(false);
-            } else if self.parser.parse_keyword(Keyword::COMMENT) {
-                field = field.with_comment(text(self.parser)?);
-            } else {
-                break;
-            }
+fn stored_type(data_type: &ast::DataType) -> Result<DataType> {
+    Ok(match data_type {
+        ast::DataType::Void => DataType::Void,
+        ast::DataType::Boolean => DataType::Boolean,
+        ast::DataType::TinyInt => DataType::Byte,
+        ast::DataType::SmallInt => DataType::Short,
+        ast::DataType::Int => DataType::Integer,
+        ast::DataType::BigInt => DataType::Long,
+        ast::DataType::Float => DataType::Float,
+        ast::DataType::Double => DataType::Double,
+        ast::DataType::Decimal(precision, scale) => DataType::Decimal(*precision, *scale),
+        ast::DataType::String(None)
+        | ast::DataType::Varchar(_)
+        | ast::DataType::Char(..=MAX_CHAR_LENGTH) => DataType::String,
+        ast::DataType::String(Some(collation)) if collation.eq_ignore_ascii_case("UTF8_BINARY") => {
+            DataType::String
         }
-        Ok((field, declared))
-    }
-
-    fn data_type(&mut self) -> Result<(DataType, String)> {
-        let name = self.parser.parse_identifier()?.value.to_uppercase();
-        let data_type = match name.as_str() {
-            "ARRAY" | "MAP" | "STRUCT" => return self.nested(&name),
-            "VARCHAR" | "CHAR" | "CHARACTER" => match self.numbers()?[..] {
-                [] => DataType::String,
-                [length] if name == "VARCHAR" || length <= MAX_CHAR_LENGTH => {
-                    self.has_length = true;
-                    return Ok((
-                        DataType::String,
-                        format!("{}char({length})", if name == "VARCHAR" { "var" } else { "" }),
-                    ));
-                }
-                _ => {
-                    return Err(Error::invalid(format!(
-                        "{name} takes one length, and CHAR one of at most {MAX_CHAR_LENGTH}"
-                    )));
-                }
-            },
-            "DECIMAL" | "DEC" | "NUMERIC" => match self.numbers()?[..] {
-                [] => DataType::decimal(10, 0),
-                [precision] => DataType::decimal(precision, 0),
-                [precision, scale] => DataType::decimal(precision, scale),
-                _ => None,
-            }
-            .ok_or_else(|| {
-                Error::invalid(
-                    "DECIMAL takes a precision from 1 to 38, and a scale up to that precision",
-                )
-            })?,
-            "TIMESTAMP"
-                if self.parser.parse_keywords(&[
-                    Keyword::WITHOUT,
-                    Keyword::TIME,
-                    Keyword::ZONE,
-                ]) =>
-            {
-                DataType::TimestampNtz
-            }
-            "TIMESTAMP"
-                if self.parser.parse_keywords(&[Keyword::WITH, Keyword::TIME, Keyword::ZONE]) =>
-            {
-                DataType::Timestamp
-            }
-            "DOUBLE" if self.parser.parse_keyword(Keyword::PRECISION) => DataType::Double,
-            _ => NAMES
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|(_, data_type)| data_type.clone())
-                .ok_or_else(|| {
-                    let others = ["DECIMAL", "VARCHAR", "ARRAY", "MAP", "STRUCT"];
-                    let advice =
-                        suggestion(&name, NAMES.iter().map(|(known, _)| *known).chain(others));
-                    Error::new(
-                        ErrorClass::UnsupportedDatatype,
-                        format!("there is no type {name}{advice}"),
-                    )
-                })?,
-        };
-        let declared = data_type.to_string();
-        Ok((data_type, declared))
-    }
-
-    fn numbers(&mut self) -> Result<Vec<u64>> {
-        if !self.parser.consume_token(&Token::LParen) {
-            return Ok(Vec::new());
-        }
-        let numbers = self.parser.parse_comma_separated(Parser::parse_literal_uint)?;
-        self.parser.expect_token(&Token::RParen)?;
-        Ok(numbers)
-    }
-
-    fn nested(&mut self, name: &str) -> Result<(DataType, String)> {
-        self.depth += 1;
-        if self.depth > MAX_BRACKET_DEPTH {
-            return Err(Error::syntax(format!(
-                "a type is nested more than {MAX_BRACKET_DEPTH} deep"
+        ast::DataType::Char(_) => {
+            return Err(Error::invalid(format!(
+                "CHAR takes a length of at most {MAX_CHAR_LENGTH}"
             )));
         }
-        // Accept `MAP(k, v)` too, which is how sqlparser prints a map type.
-        let is_round = name == "MAP" && self.parser.consume_token(&Token::LParen);
-        if !is_round {
-            self.parser.expect_token(&Token::Lt)?;
+        ast::DataType::Binary => DataType::Binary,
+        ast::DataType::Date => DataType::Date,
+        ast::DataType::Timestamp => DataType::Timestamp,
+        ast::DataType::TimestampNtz => DataType::TimestampNtz,
+        ast::DataType::Variant => DataType::Variant,
+        ast::DataType::Array(element) => DataType::array(stored_type(element)?),
+        ast::DataType::Map(key, value) => DataType::map(stored_type(key)?, stored_type(value)?),
+        ast::DataType::Struct(fields) if !fields.is_empty() => {
+            DataType::Struct(fields.iter().map(stored_field).collect::<Result<_>>()?)
         }
-        let (data_type, inner) = match name {
-            "ARRAY" => {
-                self.data_type().map(|(element, declared)| (DataType::array(element), declared))?
-            }
-            "MAP" => {
-                let (key, declared_key) = self.data_type()?;
-                self.parser.expect_token(&Token::Comma)?;
-                let (value, declared_value) = self.data_type()?;
-                (DataType::map(key, value), format!("{declared_key},{declared_value}"))
-            }
-            _ => {
-                let mut members = vec![self.field()?];
-                while !self.pending_close && self.parser.consume_token(&Token::Comma) {
-                    members.push(self.field()?);
-                }
-                let declared: Vec<_> = members
-                    .iter()
-                    .map(|(field, declared)| format!("{}:{declared}", quote_name(field.name())))
-                    .collect();
-                (
-                    DataType::Struct(members.into_iter().map(|(field, _)| field).collect()),
-                    declared.join(","),
-                )
-            }
-        };
-        if is_round {
-            self.parser.expect_token(&Token::RParen)?;
-        } else if !std::mem::take(&mut self.pending_close) {
-            self.pending_close = self.parser.consume_token(&Token::ShiftRight);
-            if !self.pending_close {
-                self.parser.expect_token(&Token::Gt)?;
-            }
+        ast::DataType::Struct(_)
+        | ast::DataType::String(Some(_))
+        | ast::DataType::Time(_)
+        | ast::DataType::Interval(..)
+        | ast::DataType::CalendarInterval
+        | ast::DataType::Geometry(_)
+        | ast::DataType::Geography(_) => {
+            let message = format!("the type {data_type} is not supported for a table's column");
+            return Err(Error::new(ErrorClass::UnsupportedDatatype, message));
         }
-        self.depth -= 1;
-        Ok((data_type, format!("{}<{inner}>", name.to_lowercase())))
+    })
+}
+
+fn has_length(data_type: &ast::DataType) -> bool {
+    match data_type {
+        ast::DataType::Char(_) | ast::DataType::Varchar(_) => true,
+        ast::DataType::Array(element) => has_length(element),
+        ast::DataType::Map(key, value) => has_length(key) || has_length(value),
+        ast::DataType::Struct(fields) => fields.iter().any(|field| has_length(&field.data_type)),
+        _ => false,
     }
+}
+
+/// Returns a type in the format of Spark's column metadata, which keeps the lengths of CHAR and
+/// VARCHAR.
+fn declared_type(data_type: &ast::DataType) -> Result<String> {
+    Ok(match data_type {
+        ast::DataType::Char(length) => format!("char({length})"),
+        ast::DataType::Varchar(length) => format!("varchar({length})"),
+        ast::DataType::Array(element) => format!("array<{}>", declared_type(element)?),
+        ast::DataType::Map(key, value) => {
+            format!("map<{},{}>", declared_type(key)?, declared_type(value)?)
+        }
+        ast::DataType::Struct(fields) => {
+            let fields = fields.iter().map(|field| {
+                Ok(format!("{}:{}", quote_name(&field.name), declared_type(&field.data_type)?))
+            });
+            format!("struct<{}>", fields.collect::<Result<Vec<_>>>()?.join(","))
+        }
+        other => stored_type(other)?.to_string(),
+    })
 }
