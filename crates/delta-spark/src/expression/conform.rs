@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, make_array, new_null_array,
 };
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::DataType;
 use delta_error::Result;
 
@@ -48,4 +48,31 @@ pub(crate) fn conform(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         _ => cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })?,
     })
+}
+
+/// Makes the fields of each NULL struct NULL, also inside of structs and arrays. Returns `None` if
+/// they are already. DataFusion's `get_field` reads a field without looking at its struct.
+pub(super) fn with_null_fields(values: &ArrayRef) -> Result<Option<ArrayRef>> {
+    if let Some(lists) = values.as_list_opt::<i32>() {
+        let Some(elements) = with_null_fields(lists.values())? else { return Ok(None) };
+        let (field, offsets, _, nulls) = lists.clone().into_parts();
+        return Ok(Some(Arc::new(ListArray::try_new(field, offsets, elements, nulls)?)));
+    }
+    let Some(structs) = values.as_struct_opt() else { return Ok(None) };
+    let (fields, mut columns, nulls) = structs.clone().into_parts();
+    for (column, field) in columns.iter_mut().zip(&fields) {
+        if let Some(nulls) = nulls.as_ref().filter(|own| own.null_count() > 0)
+            && field.is_nullable()
+            && column.logical_nulls().is_none_or(|own| !own.contains(nulls))
+        {
+            *column = nullif(column, &is_null(structs)?)?;
+        }
+        if let Some(changed) = with_null_fields(column)? {
+            *column = changed;
+        }
+    }
+    if columns.iter().zip(structs.columns()).all(|(new, old)| Arc::ptr_eq(new, old)) {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(StructArray::try_new(fields, columns, nulls)?)))
 }

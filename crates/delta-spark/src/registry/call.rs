@@ -33,7 +33,7 @@ impl From<Typed> for Argument<'_> {
 
 /// A lambda that is an argument of a higher-order function.
 pub struct Lambda<'a> {
-    /// The number of parameters that it declares.
+    /// The number of parameters that it declares, or 0 for a plain value in its place.
     pub arity: usize,
     /// Resolves the body, given an expression for each parameter. It may be called again with
     /// other types.

@@ -15,7 +15,7 @@ use delta_error::{Error, ErrorClass, Result, suggestion};
 
 use super::Function;
 use super::aggregation::Clauses;
-use super::call::{Argument, ArgumentValue, Call};
+use super::call::{Argument, ArgumentValue, Call, Lambda};
 use crate::expression::{Context, Typed};
 use crate::types::{Type, can_store_assign};
 
@@ -109,8 +109,7 @@ impl Accept {
 
     fn takes(&self, given: &Type) -> bool {
         match self {
-            Self::Any => true,
-            Self::Lambda => false,
+            Self::Any | Self::Lambda => true,
             Self::Kind(test, _) => test(given),
             Self::Exact(wanted) => wanted == given,
         }
@@ -246,6 +245,11 @@ pub(super) fn bind<'a>(
         let default = || parameter.default.clone().map(ArgumentValue::Value);
         match index.and_then(|index| values[index].take()).or_else(default) {
             Some(ArgumentValue::Lambda(lambda)) => call.lambdas.push(lambda),
+            Some(ArgumentValue::Value(value))
+                if matches!(parameter.accepts[..], [Accept::Lambda]) =>
+            {
+                call.lambdas.push(Lambda { arity: 0, body: Box::new(move |_| Ok(value.clone())) });
+            }
             Some(ArgumentValue::Value(value)) => {
                 let to = parameter.type_for(&value.ty).unwrap_or(&value.ty).clone();
                 call.args.push(cx.cast(value, &to)?);

@@ -79,3 +79,9 @@ pub(super) fn map_type(key: Type, value: Type) -> Result<Type> {
     }
     Ok(Type::map(key, value))
 }
+
+/// Returns the type of the first argument, or fails unless its values can be compared.
+pub(super) fn orderable_type(call: &mut Call) -> Result<Type> {
+    check_orderable(call, &call.args[0].ty)?;
+    same_type(call)
+}

@@ -190,8 +190,8 @@ impl Shape {
     }
 
     /// Returns the row of each element, and its position in that row.
-    pub(super) fn places(&self) -> impl Iterator<Item = (usize, usize)> {
-        let lengths = self.offsets.lengths().enumerate();
+    pub(super) fn places(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let lengths = self.offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize).enumerate();
         lengths.flat_map(|(row, length)| (0..length).map(move |position| (row, position)))
     }
 

@@ -5,12 +5,27 @@ mod arrays;
 mod coercion;
 mod elements;
 mod equality;
+mod generators;
+mod lambdas;
 mod lists;
 mod maps;
+mod ordering;
+mod sequence;
+mod sets;
 
 pub(crate) use arrays::{concat_arrays, reverse_array};
+pub use lambdas::higher_order_functions;
 
 use crate::registry::Family;
 
-pub(super) const FAMILIES: &[Family] =
-    &[arrays::FAMILY, maps::FAMILY, elements::FAMILY, access::FAMILY];
+pub(super) const FAMILIES: &[Family] = &[
+    arrays::FAMILY,
+    ordering::FAMILY,
+    sets::FAMILY,
+    sequence::FAMILY,
+    maps::FAMILY,
+    elements::FAMILY,
+    access::FAMILY,
+    lambdas::FAMILY,
+    generators::FAMILY,
+];
