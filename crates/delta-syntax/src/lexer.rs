@@ -95,6 +95,7 @@ impl Token<'_> {
     /// Returns the token's text without its enclosing quotes. Doubled quotes stay doubled.
     pub fn content(&self) -> &str {
         match self.kind {
+            TokenKind::Text if self.text.starts_with("$$") => &self.text[2..self.text.len() - 2],
             TokenKind::Text | TokenKind::QuotedName => {
                 let start = 1 + usize::from(self.is_raw());
                 &self.text[start..self.text.len() - usize::from(!self.is_open)]
@@ -108,9 +109,9 @@ impl Token<'_> {
         matches!(self.kind, TokenKind::Name | TokenKind::Keyword)
     }
 
-    /// Returns whether the token is a raw string together with its `r`.
+    /// Returns whether the token is a string without escapes: `r'..'`, or the extension `$$..$$`.
     pub(crate) fn is_raw(&self) -> bool {
-        self.kind == TokenKind::Text && self.text.starts_with(['r', 'R'])
+        self.kind == TokenKind::Text && self.text.starts_with(['r', 'R', '$'])
     }
 
     pub(crate) fn is_double_quoted(&self) -> bool {
@@ -211,6 +212,7 @@ fn refine(token: &Token, rest: &str, quotes: Quotes) -> Option<(TokenKind, Optio
             let length = content.iter().position(|byte| byte == quote);
             Some((TokenKind::Text, length.map(|length| length + 3)))
         }
+        [b'$', b'$', ..] => Some((TokenKind::Text, Some(rest[2..].find("$$")? + 4))),
         [b'"', ..] if quotes == Quotes::StoredNames => {
             Some((TokenKind::QuotedName, quoted_length(rest.as_bytes(), false)))
         }

@@ -167,7 +167,9 @@ pub struct Star {
 /// A step of a path into a variant or JSON.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PathStep {
-    /// `.key` or `['key']`.
+    /// `.key`, or the first key after the colon. In JSON text, its case does not matter.
+    Name(String),
+    /// `['key']`.
     Key(String),
     /// `[0]`.
     Index(u32),

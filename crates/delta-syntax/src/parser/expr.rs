@@ -36,7 +36,7 @@ enum Precedence {
 enum Continuation {
     Binary(BinaryOperator),
     Predicate,
-    /// `~`, `!~`, `~*` or `!~*`. An extension.
+    /// `~`, `!~`, `~*` or `!~*`, or `~~` and the like for LIKE. An extension.
     Regex,
     /// `AT TIME ZONE`. An extension.
     TimeZone,
@@ -150,7 +150,7 @@ impl Parser<'_> {
         let postfix = (Continuation::Postfix, Precedence::Postfix);
         match text.as_str() {
             "IS" => Some(predicate),
-            "NOT" | "!" => self.is_any(1, &PREDICATES).then_some(predicate),
+            "NOT" | "!" => (self.is_any(1, &PREDICATES) || self.is(1, "NULL")).then_some(predicate),
             word if PREDICATES.contains(&word) => Some(predicate),
             "~" | "!~" | "~*" | "!~*" => Some((Continuation::Regex, Precedence::Comparison)),
             "AT" if self.is_at("AT TIME ZONE") => {
@@ -195,7 +195,8 @@ impl Parser<'_> {
             is_negated = !is_negated;
             let other = Box::new(self.value_expr()?);
             ExprKind::Binary(Box::new(value), BinaryOperator::NullSafeEqual, other)
-        } else if is_test {
+        } else if is_test || self.is(0, "NULL") {
+            // `a NOT NULL` is an extension.
             let test =
                 match self.expect_any(&["NULL", "TRUE", "FALSE", "UNKNOWN", "DISTINCT FROM"])? {
                     "NULL" => Test::Null,
@@ -261,6 +262,9 @@ impl Parser<'_> {
     fn regex_match(&mut self, value: Expr, start: usize) -> Result<ExprKind> {
         let symbol = self.upper();
         self.skip(1);
+        let like = (self.start() == self.end)
+            .then(|| self.choose(&[("~", LikeOperator::Like), ("~*", LikeOperator::ILike)]));
+        let operator = like.flatten().unwrap_or(LikeOperator::RLike);
         let mut pattern = self.expr_above(Precedence::Comparison)?;
         if symbol.ends_with('*') {
             let span = pattern.span;
@@ -272,7 +276,7 @@ impl Parser<'_> {
         }
         let like = Like {
             value,
-            operator: LikeOperator::RLike,
+            operator,
             is_negated: false,
             quantifier: None,
             patterns: vec![pattern],
@@ -325,7 +329,7 @@ impl Parser<'_> {
                 });
                 self.expect("]")?;
             } else if steps.is_empty() || self.accept(".") {
-                steps.push(PathStep::Key(self.name()?));
+                steps.push(PathStep::Name(self.name()?));
             } else {
                 return Ok(steps);
             }

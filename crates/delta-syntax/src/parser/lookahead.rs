@@ -59,6 +59,7 @@ impl Parser<'_> {
         let Some(word) = self.peek(ahead).filter(|token| token.is_word()) else { return false };
         let next = ahead + 1;
         match word.text.to_ascii_uppercase().as_str() {
+            "FROM" if self.is(next, "FROM") => !self.starts_plain_operand(next + 1),
             "FROM" | "WHERE" | "HAVING" | "SELECT" => !self.is(next, ","),
             "UNION" | "INTERSECT" | "EXCEPT" | "MINUS" => !self.is_any(next, &[",", ")"]),
             "LIMIT" | "OFFSET" | "QUALIFY" | "FOR" | "INTO" => {

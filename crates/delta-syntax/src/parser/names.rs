@@ -130,7 +130,7 @@ impl Parser<'_> {
             if self.is_join_word(0) {
                 return Err(self.expected(&["an alias"]).with_advice("Put this word in backticks"));
             }
-        } else if !self.is_table_alias(0) {
+        } else if !self.is_table_alias(0) && !self.is_kind(0, TokenKind::Text) {
             return Ok(None);
         }
         let name = self.alias_name()?;

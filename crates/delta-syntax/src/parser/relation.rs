@@ -33,7 +33,7 @@ impl Parser<'_> {
             self.table_or_function()?
         };
         if self.is_at("WITH (") {
-            return Err(self.unsupported("WITH (..) after a table"));
+            return Err(self.unsupported("a table hint"));
         }
         let mut sample = self.sample()?;
         let relation = self.aliased(relation, start)?;

@@ -4,6 +4,7 @@
 use delta_error::Result;
 
 use super::Parser;
+use crate::ast::Expr;
 use crate::lexer::{Token, TokenKind, tokens};
 use crate::names::{in_backticks, quote_text};
 
@@ -24,7 +25,7 @@ impl Parser<'_> {
     /// the log stores expressions.
     pub(crate) fn stored_expr(&mut self) -> Result<String> {
         let known = self.quoted_texts.len();
-        let sql = self.stored()?;
+        let sql = self.stored(Self::expr)?;
         self.unchecked_texts.extend(self.quoted_texts.drain(known..));
         Ok(sql)
     }
@@ -35,13 +36,14 @@ impl Parser<'_> {
         if self.is_text(0) && !self.is_string(0) {
             Ok(quote_text(&self.text()?))
         } else {
-            self.stored()
+            // A NOT NULL that follows constrains the column, and is no part of its default.
+            self.stored(Self::value_expr)
         }
     }
 
-    fn stored(&mut self) -> Result<String> {
+    fn stored(&mut self, rule: fn(&mut Self) -> Result<Expr>) -> Result<String> {
         let first = self.at;
-        self.expr()?;
+        rule(self)?;
         Ok(self.requoted(first, true))
     }
 

@@ -26,6 +26,7 @@ fn expressions_mean_what_their_plain_forms_do() {
         ("NOT a = b IS NULL OR c AND d", "(NOT ((a = b) IS NULL)) OR (c AND d)"),
         ("a IS DISTINCT FROM b AND c", "(NOT a <=> b) AND c"),
         ("a ! IN (1) AND b !< 2", "(NOT a IN (1)) AND b >= 2"),
+        ("a NOT NULL AND b !~~ $$'$$", "a IS NOT NULL AND b NOT LIKE '\\''"),
         ("- 1::STRING", "CAST(-1 AS STRING)"),
         ("-a::ARRAY<ARRAY<INT>>>b", "(-(CAST(a AS INT[][]))) > b"),
         ("x BETWEEN from AND to", "x BETWEEN `from` AND `to`"),
