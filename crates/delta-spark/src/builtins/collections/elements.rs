@@ -110,7 +110,10 @@ fn size(batch: &Batch) -> Result<ArrayRef> {
 }
 
 fn prepare_lookup(call: &mut Call) -> Result<Type> {
-    if matches!(call.args[0].ty, Type::Map(..)) {
+    if let Type::Map(key, _) = &call.args[0].ty {
+        if key.is_integral() && matches!(call.args[1].ty, Type::Decimal(_, 1..)) {
+            return Err(call.mismatch("an integer as the key of this map"));
+        }
         return unify_with_key(call);
     }
     call.cast(1, &Type::BigInt)?;

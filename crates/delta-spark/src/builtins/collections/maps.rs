@@ -1,25 +1,27 @@
 //! Builds maps and takes them apart.
 
 use std::iter::repeat_n;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_empty_array};
+use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use delta_error::{Error, ErrorClass, Result};
 use delta_exec::functions::normalize_floats;
 
 use super::arrays::{align, concat, row_by_row};
 use super::coercion::{element_type, entry_types, map_type};
-use super::equality::Duplicates;
+use super::equality::{Duplicates, comparator};
 use super::lists::{Lists, Shape, extend, gather, pick};
-use crate::expression::Batch;
+use crate::expression::{Batch, Context, Kernel, Typed, conform};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
 
 pub(super) const FAMILY: Family = Family {
     title: "Maps",
     kind: Kind::Scalar,
-    kernels: &[],
+    kernels: &[SORT_MAPS],
     functions: &[
         Function {
             names: &["map", "make_map"],
@@ -163,7 +165,7 @@ fn prepare_from_entries(call: &mut Call) -> Result<Type> {
 
 fn from_entries(batch: &Batch) -> Result<ArrayRef> {
     let lists = Lists::of(batch, 0)?;
-    let is_complete = |range: &std::ops::Range<usize>| {
+    let is_complete = |range: &Range<usize>| {
         lists.elements.nulls().is_none_or(|nulls| range.clone().all(|at| nulls.is_valid(at)))
     };
     let (shape, kept) =
@@ -178,11 +180,54 @@ fn prepare_concat(call: &mut Call) -> Result<Type> {
 
 fn concat_maps(batch: &Batch) -> Result<ArrayRef> {
     if batch.arity() == 0 {
-        let none = new_empty_array(&arrow::datatypes::DataType::Utf8);
+        let none = new_empty_array(&DataType::Utf8);
         return Shape::of_lengths(repeat_n(Some(0), batch.rows()))?.map(Arc::clone(&none), none);
     }
     let (shape, entries) = concat(batch)?;
     let maps = Lists::new(&shape.list(entries)?)?;
     let (keys, values) = maps.entries()?;
     checked_map(&shape, keys, values)
+}
+
+const SORT_MAPS: Kernel =
+    Kernel::new("sort_maps", |batch| sort_maps(&batch.array(0)?, batch.ty(0)));
+
+impl Context<'_> {
+    /// Plans `value` with the entries of each map in it sorted by key, so that maps with the same
+    /// entries fall into one group.
+    pub fn with_sorted_maps(&self, value: Typed) -> Typed {
+        let ty = value.ty.clone();
+        if has_map(&ty) { self.kernel(SORT_MAPS, [value], ty) } else { value }
+    }
+}
+
+fn has_map(ty: &Type) -> bool {
+    ty.contains(&|part| matches!(part, Type::Map(..)))
+}
+
+fn sort_maps(values: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
+    let sorted = match ty {
+        Type::Map(_, value) => {
+            let maps = Lists::new(values)?;
+            let (keys, values) = maps.entries()?;
+            let compare = comparator(keys, keys)?;
+            let mut order: Vec<_> = (0..keys.len()).collect();
+            for range in (0..maps.shape().rows()).filter_map(|row| maps.range(row)) {
+                order[range].sort_by(|a, b| compare(*a, *b));
+            }
+            let keys = pick(keys, order.iter().copied())?;
+            maps.shape().map(keys, sort_maps(&pick(values, order)?, value)?)?
+        }
+        Type::Array(element) if has_map(ty) => {
+            let lists = Lists::new(values)?;
+            lists.shape().list(sort_maps(&lists.elements, element)?)?
+        }
+        Type::Struct(types) if has_map(ty) => {
+            let (fields, columns, nulls) = values.as_struct().clone().into_parts();
+            let columns = columns.iter().zip(types).map(|(own, field)| sort_maps(own, &field.ty));
+            Arc::new(StructArray::try_new(fields, columns.collect::<Result<_>>()?, nulls)?)
+        }
+        _ => return Ok(Arc::clone(values)),
+    };
+    conform(&sorted, values.data_type())
 }
