@@ -7,7 +7,7 @@ pub mod analyzer;
 mod exprs;
 pub mod functions;
 mod logical;
-mod once;
+pub mod once;
 mod physical;
 mod state;
 mod subqueries;

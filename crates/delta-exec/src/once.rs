@@ -28,10 +28,21 @@ pub(crate) fn evaluate_once(
     schema: &DFSchema,
     body: impl FnOnce(Expr) -> Result<Expr>,
 ) -> Result<Expr> {
-    let field = variable_field(&value.get_type(schema)?);
-    let variable = Expr::LambdaVariable(LambdaVariable::new(VARIABLE.to_owned(), Some(field)));
-    let arguments = vec![value, lambda([VARIABLE], body(variable)?)];
-    Ok(Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::clone(&FUNCTION), arguments)))
+    let body = body(variable(VARIABLE, &value.get_type(schema)?))?;
+    Ok(bind(VARIABLE, value, body))
+}
+
+/// Returns a reference to the variable `name`, for the body of [`bind`].
+pub fn variable(name: &str, data_type: &DataType) -> Expr {
+    let field = Arc::new(Field::new(name, data_type.clone(), true));
+    Expr::LambdaVariable(LambdaVariable::new(name.to_owned(), Some(field)))
+}
+
+/// Builds an expression that evaluates `value` once per row, and then `body`, in which the variable
+/// `name` holds the result.
+pub fn bind(name: &str, value: Expr, body: Expr) -> Expr {
+    let arguments = vec![value, lambda([name], body)];
+    Expr::HigherOrderFunction(HigherOrderFunction::new(Arc::clone(&FUNCTION), arguments))
 }
 
 /// Calls `body` with an expression for `value` that is safe to use several times. A volatile

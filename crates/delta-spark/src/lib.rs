@@ -25,7 +25,7 @@ pub use registry::{
     Argument, ArgumentValue, Clauses, Family, Function, Kind, Lambda, SortKey, Window,
 };
 pub use types::{
-    Collation, IntervalField, MAX_PRECISION, StructField, Type, common_type, name_of,
-    tightest_common_type, timestamp, type_name,
+    Collation, IntervalField, MAX_PRECISION, StructField, Type, common_type,
+    common_type_by_position, name_of, tightest_common_type, timestamp, type_name,
 };
 pub use zones::instant_of;

@@ -4,5 +4,6 @@
 //! values.
 
 pub(crate) mod cast_kernel;
+pub(crate) mod parse;
 pub mod text;
 pub mod variant;

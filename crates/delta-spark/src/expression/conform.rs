@@ -6,13 +6,27 @@ use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, make_array, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use delta_error::Result;
 
 use super::kernel::Kernel;
 
 /// Returns its argument, which the call of any kernel then conforms.
 pub(crate) const CONFORM: Kernel = Kernel::new("conform", |batch| batch.array(0));
+
+/// Gives each NaN among floats the same bits. The processor makes NaNs with a minus sign, which
+/// Arrow takes for the least float, while in SQL every NaN is the greatest.
+pub(super) fn with_plain_nan(values: ArrayRef) -> ArrayRef {
+    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
+        return Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x }));
+    }
+    match values.as_primitive_opt::<Float64Type>() {
+        Some(floats) if floats.values().iter().fold(false, |found, x| found | x.is_nan()) => {
+            Arc::new(floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x }))
+        }
+        _ => values,
+    }
+}
 
 /// Converts `values` to `to`, which must be another encoding of the same values. The fields of
 /// structs correspond by position.

@@ -26,6 +26,8 @@ pub struct Context<'a> {
     start_time: DateTime<Utc>,
     has_read_clock: Cell<bool>,
     last_id: Cell<usize>,
+    /// The number of variables that the enclosing calls of [`Self::share`] have bound.
+    pub(crate) shared_values: Cell<usize>,
 }
 
 impl<'a> Context<'a> {
@@ -39,6 +41,7 @@ impl<'a> Context<'a> {
             start_time: start_time.unwrap_or_else(Utc::now),
             has_read_clock: Cell::new(false),
             last_id: Cell::new(0),
+            shared_values: Cell::new(0),
         }
     }
 
@@ -138,7 +141,13 @@ impl<'a> Context<'a> {
         let function = self.state.scalar_functions().get(name);
         let function = function.ok_or_else(|| Error::internal(format!("`{name}` is missing")))?;
         let (expr, actual) = self.foreign(Arc::clone(function), arguments)?;
-        Ok(self.adopt(expr, &actual, result))
+        Ok(self.with_plain_nan(self.adopt(expr, &actual, result)))
+    }
+
+    /// Clears the sign of any NaN that `value` gives, as the call of any kernel does.
+    pub(crate) fn with_plain_nan(&self, value: Typed) -> Typed {
+        let ty = value.ty.clone();
+        if ty.is_floating() { self.kernel(CONFORM, [value], ty) } else { value }
     }
 
     /// Returns DataFusion's aggregate function `name`, as `delta-exec` has corrected it.

@@ -14,7 +14,7 @@ use delta_error::Result;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Cache};
-use super::conform::{conform, with_null_fields};
+use super::conform::{conform, with_null_fields, with_plain_nan};
 use crate::types::Type;
 
 /// Computes one value for each row of a batch. The result may use any Arrow encoding of its type,
@@ -136,6 +136,7 @@ impl ScalarUDFImpl for Function {
         let rows = if is_constant { 1 } else { call.number_rows };
         let batch = Batch::new(&call.args, rows, &self.call, &self.cache);
         let result = conform(&(self.kernel.compute)(&batch)?, self.field.data_type())?;
+        let result = with_plain_nan(result);
         let result = with_null_fields(&result)?.unwrap_or(result);
         Ok(if is_constant {
             ScalarValue::try_from_array(&result, 0)?.into()

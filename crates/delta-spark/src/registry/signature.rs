@@ -252,7 +252,7 @@ pub(super) fn bind<'a>(
             }
             Some(ArgumentValue::Value(value)) => {
                 let to = parameter.type_for(&value.ty).unwrap_or(&value.ty).clone();
-                call.args.push(cx.cast(value, &to)?);
+                call.args.push(if value.ty == to { value } else { cx.cast(value, &to)? });
             }
             None => {}
         }

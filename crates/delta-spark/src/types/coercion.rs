@@ -12,6 +12,23 @@ pub fn common_type<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type
     types.into_iter().try_fold(Type::Null, |common, next| wider(&common, next))
 }
 
+/// Returns the type in which two values are compared. Unlike in [`common_type`], the fields of
+/// structs may have different names.
+pub fn common_type_by_position(left: &Type, right: &Type) -> Option<Type> {
+    match (left, right) {
+        (Type::Array(left), Type::Array(right)) => {
+            common_type_by_position(left, right).map(Type::array)
+        }
+        (Type::Struct(left), Type::Struct(right)) if left.len() == right.len() => {
+            let fields = left.iter().zip(right).map(|(left, right)| {
+                Some((&left.name, common_type_by_position(&left.ty, &right.ty)?))
+            });
+            fields.collect::<Option<Vec<_>>>().map(Type::structure)
+        }
+        _ => wider(left, right),
+    }
+}
+
 /// Returns the common type of two types if that needs neither a string to be parsed nor a
 /// decimal's digits to change.
 pub fn tightest_common_type(left: &Type, right: &Type) -> Option<Type> {

@@ -5,7 +5,7 @@ mod coercion;
 mod names;
 
 pub(crate) use coercion::can_store_assign;
-pub use coercion::{common_type, tightest_common_type};
+pub use coercion::{common_type, common_type_by_position, tightest_common_type};
 use delta_error::{Error, Result};
 use delta_syntax::ast;
 pub use delta_syntax::ast::IntervalField;

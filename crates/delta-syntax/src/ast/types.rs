@@ -139,6 +139,18 @@ pub enum IntervalField {
 }
 
 impl IntervalField {
+    /// Returns the months in a year or a month, or the microseconds in any other field.
+    pub fn size(self) -> i64 {
+        match self {
+            Self::Year => 12,
+            Self::Month => 1,
+            Self::Day => 86_400_000_000,
+            Self::Hour => 3_600_000_000,
+            Self::Minute => 60_000_000,
+            Self::Second => 1_000_000,
+        }
+    }
+
     /// Returns the field's keyword in lower case.
     pub fn name(self) -> &'static str {
         match self {

@@ -1,7 +1,23 @@
 //! Operators, predicates and conditional functions.
 
-mod syntax;
+mod arithmetic;
+mod casts;
+mod comparisons;
+mod conditionals;
+mod decimals;
+mod literals;
+mod logic;
+mod numbers;
+mod sharing;
+mod signs;
 
 use crate::registry::Family;
 
-pub(super) const FAMILIES: &[Family] = &[];
+pub(super) const FAMILIES: &[Family] = &[
+    arithmetic::FAMILY,
+    signs::FAMILY,
+    comparisons::FAMILY,
+    logic::FAMILY,
+    conditionals::FAMILY,
+    casts::FAMILY,
+];

@@ -2,13 +2,18 @@
 
 mod delimited;
 mod json;
+pub(crate) mod scalars;
 
-use std::fmt::Write;
+use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, StringArray, StringBuilder};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
+use arrow::datatypes::{
+    DataType, Date32Type, DurationMicrosecondType, Field, Float32Type, Float64Type,
+    IntervalMonthDayNanoType, IntervalUnit, IntervalYearMonthType, Time64NanosecondType, TimeUnit,
+    TimestampMicrosecondType,
+};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use delta_error::Result;
@@ -17,11 +22,15 @@ pub use delimited::Delimited;
 pub use json::to_json;
 pub use json::to_json_values;
 pub(crate) use json::{json_contents, to_json_or_null};
+use scalars::float;
+
+use crate::types::{IntervalField, Type};
+use crate::zones::{MICROS_PER_DAY, Zone};
 
 const TIME_FORMAT: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Style {
+enum Style {
     /// For display: structs show their field names, and binary values are hexadecimal.
     Display,
     /// Spark's result of `CAST(.. AS STRING)`.
@@ -34,7 +43,31 @@ pub(crate) enum Style {
 ///
 /// Fails if a value cannot be formatted, such as a malformed variant.
 pub fn to_text(values: &ArrayRef, field: &Field) -> Result<StringArray> {
-    Ok(format(values, field, Style::Display)?)
+    Ok(format(values, field, None, Style::Display)?)
+}
+
+/// Like [`to_text`], for values of the type `ty`, which says what fields an interval has.
+///
+/// # Errors
+///
+/// Fails if a value cannot be formatted, such as a malformed variant.
+pub fn format_as(values: &ArrayRef, ty: &Type) -> Result<StringArray> {
+    Ok(format(values, &Field::new("", values.data_type().clone(), true), Some(ty), Style::Display)?)
+}
+
+/// Evaluates `CAST(values AS STRING)` for values of the type `ty`.
+pub(crate) fn to_strings(values: &ArrayRef, ty: &Type) -> Result<StringArray> {
+    Ok(format(values, &Field::new("", values.data_type().clone(), true), Some(ty), Style::Cast)?)
+}
+
+/// Returns the type of a nested type's child at `index`.
+fn child_type(ty: Option<&Type>, index: usize) -> Option<&Type> {
+    match ty? {
+        Type::Array(element) => Some(element),
+        Type::Map(key, value) => Some(if index == 0 { key } else { value }),
+        Type::Struct(fields) => fields.get(index).map(|field| &field.ty),
+        _ => None,
+    }
 }
 
 /// Returns whether a field holds VARIANT values, judging by its struct type or its extension type.
@@ -45,9 +78,10 @@ pub fn is_variant(field: &Field) -> bool {
                 .is_ok_and(|field| *field.data_type() == delta_log::DataType::Variant))
 }
 
-pub(crate) fn format(
+fn format(
     values: &ArrayRef,
     field: &Field,
+    ty: Option<&Type>,
     style: Style,
 ) -> Result<StringArray, ArrowError> {
     if is_variant(field) {
@@ -77,11 +111,11 @@ pub(crate) fn format(
             .map(|bytes| bytes.map(String::from_utf8_lossy))
             .collect(),
         DataType::LargeList(element) | DataType::FixedSizeList(element, _) => {
-            format(&cast(values, &DataType::List(Arc::clone(element)))?, field, style)?
+            format(&cast(values, &DataType::List(Arc::clone(element)))?, field, ty, style)?
         }
         DataType::List(element) => {
             let list = values.as_list::<i32>();
-            let texts = format(list.values(), element, style)?;
+            let texts = format(list.values(), element, child_type(ty, 0), style)?;
             each(&|row| {
                 enclose('[', range(list.value_offsets(), row).map(|index| item(&texts, index)), ']')
             })
@@ -89,15 +123,17 @@ pub(crate) fn format(
         DataType::Map(..) => {
             let map = values.as_map();
             let (key, value) = map.entries_fields();
-            let keys = format(map.keys(), key, style)?;
-            let items = format(map.values(), value, style)?;
+            let keys = format(map.keys(), key, child_type(ty, 0), style)?;
+            let items = format(map.values(), value, child_type(ty, 1), style)?;
             let entry = |index| format!("{} -> {}", item(&keys, index), item(&items, index));
             each(&|row| enclose('{', range(map.value_offsets(), row).map(entry), '}'))
         }
         DataType::Struct(fields) => {
-            let columns = values.as_struct().columns().iter().zip(fields);
+            let columns = values.as_struct().columns().iter().zip(fields).enumerate();
             let columns = columns
-                .map(|(column, field)| Ok((field.name(), format(column, field, style)?)))
+                .map(|(index, (column, field))| {
+                    Ok((field.name(), format(column, field, child_type(ty, index), style)?))
+                })
                 .collect::<Result<Vec<_>, ArrowError>>()?;
             let member = |(name, texts): &(_, StringArray), row| match style {
                 Style::Display => format!("{name}: {}", item(texts, row)),
@@ -105,7 +141,7 @@ pub(crate) fn format(
             };
             each(&|row| enclose('{', columns.iter().map(|column| member(column, row)), '}'))
         }
-        _ => primitives(values)?,
+        _ => primitives(values, ty)?,
     })
 }
 
@@ -113,7 +149,60 @@ fn enclose(open: char, parts: impl Iterator<Item = String>, close: char) -> Stri
     format!("{open}{}{close}", parts.collect::<Vec<_>>().join(", "))
 }
 
-fn primitives(values: &ArrayRef) -> Result<StringArray, ArrowError> {
+fn primitives(values: &ArrayRef, ty: Option<&Type>) -> Result<StringArray, ArrowError> {
+    let fields = |default| match ty {
+        Some(Type::YearMonth(first, last) | Type::DayTime(first, last)) => (*first, *last),
+        _ => default,
+    };
+    match values.data_type() {
+        DataType::Date32 => write_each::<Date32Type>(values, scalars::date),
+        DataType::Time64(TimeUnit::Nanosecond) => {
+            write_each::<Time64NanosecondType>(values, scalars::time)
+        }
+        timestamps @ DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            let zone = Zone::of(timestamps)?;
+            write_each::<TimestampMicrosecondType>(values, |out, instant| {
+                // At the ends of the range, the wall-clock time can exceed 64 bits.
+                let inside = instant.clamp(i64::MIN + MICROS_PER_DAY, i64::MAX - MICROS_PER_DAY);
+                let offset = zone.wall_clock(inside).ok_or(fmt::Error)? - inside;
+                scalars::timestamp(out, i128::from(instant) + i128::from(offset))
+            })
+        }
+        DataType::Interval(IntervalUnit::YearMonth) => {
+            let (first, last) = fields((IntervalField::Year, IntervalField::Month));
+            write_each::<IntervalYearMonthType>(values, |out, months| {
+                scalars::ansi_interval(out, months.into(), first, last)
+            })
+        }
+        DataType::Duration(TimeUnit::Microsecond) => {
+            let (first, last) = fields((IntervalField::Day, IntervalField::Second));
+            write_each::<DurationMicrosecondType>(values, |out, micros| {
+                scalars::ansi_interval(out, micros, first, last)
+            })
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            write_each::<IntervalMonthDayNanoType>(values, scalars::calendar_interval)
+        }
+        _ => as_arrow_does(values),
+    }
+}
+
+fn write_each<T: ArrowPrimitiveType>(
+    values: &ArrayRef,
+    write: impl Fn(&mut StringBuilder, T::Native) -> fmt::Result,
+) -> Result<StringArray, ArrowError> {
+    let mut texts = StringBuilder::new();
+    for value in values.as_primitive::<T>() {
+        if let Some(value) = value {
+            write(&mut texts, value)
+                .map_err(|_| ArrowError::CastError(format!("{value:?} is out of range")))?;
+        }
+        texts.append_option(value.map(|_| ""));
+    }
+    Ok(texts.finish())
+}
+
+fn as_arrow_does(values: &ArrayRef) -> Result<StringArray, ArrowError> {
     let options = FormatOptions::new()
         .with_timestamp_format(TIME_FORMAT)
         .with_timestamp_tz_format(TIME_FORMAT);
@@ -136,21 +225,4 @@ fn primitives(values: &ArrayRef) -> Result<StringArray, ArrowError> {
         });
     }
     Ok(texts.finish())
-}
-
-/// Formats a float as Java does: `1.0`, `1.0E10`, `Infinity`.
-fn float<T: Into<f64> + Copy + std::fmt::Debug + std::fmt::UpperExp>(value: T) -> String {
-    let size = value.into().abs();
-    let mut text = String::new();
-    if size.is_infinite() {
-        text.push_str(if value.into() < 0.0 { "-Infinity" } else { "Infinity" });
-    } else if size == 0.0 || size.is_nan() || (1e-3..1e7).contains(&size) {
-        let _ = write!(text, "{value:?}");
-    } else {
-        let _ = write!(text, "{value:E}");
-        if !text.contains('.') {
-            text = text.replace('E', ".0E");
-        }
-    }
-    text
 }

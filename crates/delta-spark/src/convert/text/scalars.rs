@@ -1,0 +1,113 @@
+//! Writes single values as Spark's cast to STRING does.
+
+use std::fmt::{Debug, Result, UpperExp, Write};
+
+use arrow::datatypes::IntervalMonthDayNano;
+
+use crate::calendar::civil_from_days;
+use crate::types::IntervalField;
+use crate::types::IntervalField::{Day, Hour, Minute, Month, Second, Year};
+use crate::zones::MICROS_PER_DAY;
+
+/// Formats a float as Java does: `1.0`, `1.0E10`, `Infinity`.
+pub(crate) fn float<T: Into<f64> + Copy + Debug + UpperExp>(value: T) -> String {
+    let size = value.into().abs();
+    if size.is_infinite() {
+        return if value.into() < 0.0 { "-Infinity" } else { "Infinity" }.to_owned();
+    }
+    if size == 0.0 || size.is_nan() || (1e-3..1e7).contains(&size) {
+        return format!("{value:?}");
+    }
+    let shortest = format!("{value:E}");
+    // Java writes at least two digits, and the second is not 0 for the very smallest floats.
+    if shortest.contains('.') { shortest } else { format!("{value:.1E}") }
+}
+
+/// Writes the date that lies `days` after 1970-01-01. A year beyond 9999 has a plus sign.
+pub(crate) fn date(out: &mut impl Write, days: i32) -> Result {
+    let (year, month, day) = civil_from_days(days);
+    if (0..=9999).contains(&year) {
+        write!(out, "{year:04}-{month:02}-{day:02}")
+    } else {
+        write!(out, "{year:+05}-{month:02}-{day:02}")
+    }
+}
+
+/// Writes a wall-clock time, given in microseconds since 1970.
+pub(crate) fn timestamp(out: &mut impl Write, wall_clock: i128) -> Result {
+    date(out, wall_clock.div_euclid(MICROS_PER_DAY.into()) as i32)?;
+    out.write_char(' ')?;
+    time(out, wall_clock.rem_euclid(MICROS_PER_DAY.into()) as i64 * 1000)
+}
+
+/// Writes a time of day, given in nanoseconds.
+pub(crate) fn time(out: &mut impl Write, nanos: i64) -> Result {
+    let seconds = nanos / 1_000_000_000;
+    write!(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+    fraction(out, nanos.unsigned_abs() % 1_000_000_000)
+}
+
+/// Writes a point and the digits of a second's fraction, unless that is zero.
+fn fraction(out: &mut impl Write, mut nanos: u64) -> Result {
+    if nanos == 0 {
+        return Ok(());
+    }
+    let mut width = 9;
+    while nanos.is_multiple_of(10) {
+        nanos /= 10;
+        width -= 1;
+    }
+    write!(out, ".{nanos:0width$}")
+}
+
+/// Writes months or microseconds as a literal, such as `INTERVAL '1 02:03' DAY TO MINUTE`.
+pub(crate) fn ansi_interval(
+    out: &mut impl Write,
+    value: i64,
+    first: IntervalField,
+    last: IntervalField,
+) -> Result {
+    out.write_str(if value < 0 { "INTERVAL '-" } else { "INTERVAL '" })?;
+    let mut rest = value.unsigned_abs();
+    let fields = [(Year, ""), (Month, "-"), (Day, ""), (Hour, " "), (Minute, ":"), (Second, ":")];
+    for (field, separator) in fields.into_iter().filter(|own| (first..=last).contains(&own.0)) {
+        let separator = if field == first { "" } else { separator };
+        let width = if field > Day { 2 } else { 1 };
+        write!(out, "{separator}{:0width$}", rest / field.size().unsigned_abs())?;
+        rest %= field.size().unsigned_abs();
+    }
+    if last == Second {
+        fraction(out, rest * 1000)?;
+    }
+    write!(out, "' {}", first.name().to_ascii_uppercase())?;
+    if first != last {
+        write!(out, " TO {}", last.name().to_ascii_uppercase())?;
+    }
+    Ok(())
+}
+
+/// Writes the parts that are not zero, as in `1 years 2 days 0.5 seconds`.
+pub(crate) fn calendar_interval(out: &mut impl Write, value: IntervalMonthDayNano) -> Result {
+    const SECOND: i64 = 1_000_000_000;
+    let IntervalMonthDayNano { months, days, nanoseconds } = value;
+    let minutes = nanoseconds / (60 * SECOND);
+    let parts = [
+        (i64::from(months / 12), "years"),
+        (i64::from(months % 12), "months"),
+        (i64::from(days), "days"),
+        (minutes / 60, "hours"),
+        (minutes % 60, "minutes"),
+    ];
+    let mut separator = "";
+    for (amount, unit) in parts.into_iter().filter(|(amount, _)| *amount != 0) {
+        write!(out, "{separator}{amount} {unit}")?;
+        separator = " ";
+    }
+    let rest = nanoseconds % (60 * SECOND);
+    if rest != 0 || separator.is_empty() {
+        write!(out, "{separator}{}{}", if rest < 0 { "-" } else { "" }, rest.abs() / SECOND)?;
+        fraction(out, (rest % SECOND).unsigned_abs())?;
+        out.write_str(" seconds")?;
+    }
+    Ok(())
+}
