@@ -42,6 +42,18 @@ pub(crate) fn civil_from_days(days: i32) -> (i32, u32, u32) {
     (year as i32, month, day_of_year - (153 * since_march + 2) / 5 + 1)
 }
 
+/// Returns the day of the week, from 0 for Monday to 6 for Sunday.
+pub(crate) fn weekday(days: i32) -> u32 {
+    // 1970 began on a Thursday.
+    (i64::from(days) + 3).rem_euclid(7) as u32
+}
+
+/// Returns the day of the year, from 1.
+pub(crate) fn day_of_year(days: i32) -> u32 {
+    let (year, month, day) = civil_from_days(days);
+    (1..month).map(|month| days_in_month(year.into(), month)).sum::<u32>() + day
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,10 +5,20 @@
 use arrow::array::timezone::Tz;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use chrono::{DateTime, Days, Offset, TimeZone};
+use chrono::{DateTime, Days, NaiveDateTime, Offset, TimeZone};
+use delta_error::{Error, ErrorClass, Result};
+
+use crate::calendar::{civil_from_days, days_from_civil};
 
 pub(crate) const MICROS_PER_SECOND: i64 = 1_000_000;
-pub(crate) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+pub(crate) const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+pub(crate) const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
+pub(crate) const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+
+/// The days from 1970 to 2099, the last year for which chrono-tz lists clock changes.
+const END_OF_TABLES: i64 = 47_117;
+/// A day in the first century, long before any zone's first clock change.
+const START_OF_TABLES: i64 = -700_000;
 
 /// Java's `ZoneId.SHORT_IDS`.
 const SHORT_NAMES: [(&str, &str); 28] = [
@@ -43,7 +53,7 @@ const SHORT_NAMES: [(&str, &str); 28] = [
 ];
 
 /// Parses a time zone: a region, a short name such as `PST`, or an offset such as `+1`, `-0530` or
-/// `GMT+8`.
+/// `GMT+8`. An offset must be a whole number of minutes.
 pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
     let offset = ["UTC", "GMT", "UT"].iter().find_map(|prefix| name.strip_prefix(prefix));
     let offset = offset.unwrap_or(name);
@@ -57,12 +67,33 @@ pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
     let (hours, minutes) = match digits.split_once(':') {
         Some((hours, rest)) => (hours, rest.strip_suffix(":00").unwrap_or(rest)),
         None if digits.len() == 4 => digits.split_at_checked(2)?,
+        None if digits.len() == 6 => digits.strip_suffix("00")?.split_at_checked(2)?,
         None => (digits, "0"),
     };
-    let hours = hours.parse::<u8>().ok()?;
-    let minutes = minutes.parse::<u8>().ok()?;
+    let number =
+        |text: &str| text.parse::<u8>().ok().filter(|_| text.len() <= 2 && !text.starts_with('+'));
+    let hours = number(hours)?;
+    let minutes = number(minutes)?;
     let is_valid = minutes < 60 && (hours, minutes) <= (18, 0);
     format!("{}{hours:02}:{minutes:02}", &offset[..1]).parse().ok().filter(|_| is_valid)
+}
+
+/// Returns a time that chrono-tz's tables cover and at which every zone has the same offset as at
+/// `micros`.
+///
+/// Java applies a zone's last rule for ever. Such rules name a weekday from March to November, so
+/// any year in which March starts on the same weekday can stand in for a later one. Until 2087,
+/// some zones have changes that follow no rule.
+fn within_tables(micros: i64) -> Option<NaiveDateTime> {
+    let mut day = micros.div_euclid(MICROS_PER_DAY).max(START_OF_TABLES);
+    if day >= END_OF_TABLES {
+        let (year, month, _) = civil_from_days(day as i32);
+        let march = days_from_civil(i64::from(year) - i64::from(month <= 2), 3, 1)?;
+        let shifts = (2088..2099).filter_map(|year| Some(march - days_from_civil(year, 3, 1)?));
+        day -= shifts.map(i64::from).find(|shift| shift % 7 == 0)?;
+    }
+    let seconds = day * 86_400 + micros.rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND;
+    DateTime::from_timestamp(seconds, 0).map(|time| time.naive_utc())
 }
 
 /// Converts a wall-clock time in `zone` to an instant, both in microseconds since 1970. Returns
@@ -70,10 +101,16 @@ pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
 ///
 /// A time that a clock change skips or repeats uses the UTC offset from before the change.
 pub fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
-    let local = DateTime::from_timestamp_micros(wall_clock)?.naive_utc();
+    let local = within_tables(wall_clock)?;
     let day_before = || Some(zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?));
     let offset = zone.offset_from_local_datetime(&local).earliest().or_else(day_before)?;
     wall_clock.checked_sub(i64::from(offset.fix().local_minus_utc()) * MICROS_PER_SECOND)
+}
+
+/// Returns the wall-clock time that is `micros` after the start of `day`, or `None` if it is out of
+/// range.
+pub(crate) fn wall_clock_at(day: i32, micros: i64) -> Option<i64> {
+    (i128::from(day) * i128::from(MICROS_PER_DAY) + i128::from(micros)).try_into().ok()
 }
 
 /// The time zone of a timestamp type. It holds `None` for UTC and for types without a zone, where
@@ -82,6 +119,8 @@ pub fn instant_of(wall_clock: i64, zone: &Tz) -> Option<i64> {
 pub(crate) struct Zone(pub(crate) Option<Tz>);
 
 impl Zone {
+    pub(crate) const UTC: Self = Self(None);
+
     pub(crate) fn of(data_type: &DataType) -> Result<Self, ArrowError> {
         Ok(Self(match data_type {
             DataType::Timestamp(_, Some(name)) if **name != *"UTC" => Some(name.parse()?),
@@ -89,29 +128,85 @@ impl Zone {
         }))
     }
 
+    /// Returns the zone with any name that [`parse_zone`] takes.
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        if matches!(name, "UTC" | "Etc/UTC" | "GMT" | "Z" | "+00:00") {
+            return Ok(Self::UTC);
+        }
+        parse_zone(name).map(|zone| Self(Some(zone))).ok_or_else(|| {
+            let message = format!(
+                "'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset \
+                 such as '+02:00'"
+            );
+            Error::new(ErrorClass::InvalidTimezone, message)
+        })
+    }
+
+    /// Returns how many microseconds this zone is ahead of UTC at an instant.
+    #[inline]
+    pub(crate) fn offset(self, instant: i64) -> i64 {
+        let Some(zone) = self.0 else { return 0 };
+        within_tables(instant).map_or(0, |utc| {
+            let seconds = zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
+            i64::from(seconds) * MICROS_PER_SECOND
+        })
+    }
+
+    /// Returns an instant's date in this zone, and its wall-clock time since midnight.
+    #[inline]
+    pub(crate) fn day_and_time(self, instant: i64) -> (i32, i64) {
+        let time = instant.rem_euclid(MICROS_PER_DAY) + self.offset(instant);
+        let day = instant.div_euclid(MICROS_PER_DAY) + time.div_euclid(MICROS_PER_DAY);
+        (day as i32, time.rem_euclid(MICROS_PER_DAY))
+    }
+
+    /// Returns an instant's date in this zone.
+    #[inline]
+    pub(crate) fn day(self, instant: i64) -> i32 {
+        self.day_and_time(instant).0
+    }
+
     /// Converts an instant to the wall-clock time in this zone, or `None` if it is out of range.
+    #[inline]
     pub(crate) fn wall_clock(self, instant: i64) -> Option<i64> {
-        let Some(zone) = self.0 else { return Some(instant) };
-        let utc = DateTime::from_timestamp_micros(instant)?.naive_utc();
-        let seconds = zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
-        instant.checked_add(i64::from(seconds) * MICROS_PER_SECOND)
+        instant.checked_add(self.offset(instant))
     }
 
     /// Converts a wall-clock time in this zone to an instant, or `None` if it is out of range.
+    #[inline]
     pub(crate) fn instant(self, wall_clock: i64) -> Option<i64> {
         self.0.map_or(Some(wall_clock), |zone| instant_of(wall_clock, &zone))
     }
 
+    /// Returns the first instant of a date in this zone, or `None` if it is out of range.
+    #[inline]
+    pub(crate) fn start_of_day(self, day: i32) -> Option<i64> {
+        self.instant(i64::from(day).checked_mul(MICROS_PER_DAY)?)
+    }
+
     /// Applies `change` to an instant's wall-clock time, and returns the resulting instant. If the
     /// new time falls in a repeated hour, the original UTC offset is kept where it is valid.
+    #[inline]
     pub(crate) fn change_wall_clock(
         self,
         instant: i64,
         change: impl FnOnce(i64) -> Option<i64>,
     ) -> Option<i64> {
-        let before = self.wall_clock(instant)?;
-        let after = change(before)?;
-        let same_offset = after.checked_sub(before - instant)?;
-        if self.wall_clock(same_offset)? == after { Some(same_offset) } else { self.instant(after) }
+        let offset = self.offset(instant);
+        let after = change(instant.checked_add(offset)?)?;
+        let same_offset = after.checked_sub(offset)?;
+        if self.offset(same_offset) == offset { Some(same_offset) } else { self.instant(after) }
+    }
+}
+
+/// A time zone with its name, which a date pattern can write.
+pub(crate) struct NamedZone<'a> {
+    pub name: &'a str,
+    pub zone: Zone,
+}
+
+impl<'a> NamedZone<'a> {
+    pub(crate) fn new(name: &'a str) -> Result<Self> {
+        Ok(Self { name, zone: Zone::named(name)? })
     }
 }

@@ -2,6 +2,9 @@
 
 mod format;
 mod parse;
+mod read_zone;
+mod resolve;
+mod zone_names;
 
 use std::str::Chars;
 
@@ -50,15 +53,45 @@ enum Token {
     Optional(Vec<Token>),
 }
 
+/// A valid date pattern.
 pub(crate) struct DatePattern {
     source: String,
     tokens: Vec<Token>,
+    /// With an era, `y` counts years from 1 in both directions.
+    has_era: bool,
 }
 
 impl DatePattern {
-    pub(crate) fn new(pattern: &str) -> Result<Self> {
-        Ok(Self { source: pattern.to_owned(), tokens: tokens(pattern, &mut pattern.chars(), 0)? })
+    /// Checks and tokenizes a pattern that values are written with.
+    pub(crate) fn for_formatting(pattern: &str) -> Result<Self> {
+        let tokens = tokens(pattern, &mut pattern.chars(), 0)?;
+        let has_era = find_letter(&tokens, "G").is_some();
+        Ok(Self { source: pattern.to_owned(), tokens, has_era })
     }
+
+    /// Checks and tokenizes a pattern that values are read with.
+    pub(crate) fn for_parsing(pattern: &str) -> Result<Self> {
+        let checked = Self::for_formatting(pattern)?;
+        match find_letter(&checked.tokens, "EFQq") {
+            Some(letter) => Err(Error::new(
+                ErrorClass::InconsistentBehaviorCrossVersion,
+                format!(
+                    "`{letter}` in the date pattern '{pattern}' can be written but not read. \
+                     Remove that part from the text and the pattern"
+                ),
+            )),
+            None => Ok(checked),
+        }
+    }
+}
+
+/// Returns the first of `letters` that is a field among `tokens`.
+fn find_letter(tokens: &[Token], letters: &str) -> Option<char> {
+    tokens.iter().find_map(|token| match token {
+        Token::Character(_) => None,
+        Token::Field(letter, _) => letters.contains(*letter).then_some(*letter),
+        Token::Optional(inner) => find_letter(inner, letters),
+    })
 }
 
 fn unsupported_field(pattern: &str, letter: char, count: usize) -> Error {
@@ -66,8 +99,9 @@ fn unsupported_field(pattern: &str, letter: char, count: usize) -> Error {
     Error::unsupported(format!("`{field}` in the date pattern '{pattern}'"))
 }
 
-fn is_field(letter: char, count: usize) -> bool {
-    match letter {
+/// Fails unless `letter`, repeated `count` times, is a field.
+fn check_field(pattern: &str, letter: char, count: usize) -> Result<()> {
+    let is_field = match letter {
         'a' | 'F' => count == 1,
         'V' => count == 2,
         'O' => count == 1 || count == 4,
@@ -77,8 +111,27 @@ fn is_field(letter: char, count: usize) -> bool {
         'X' | 'x' | 'Z' => count <= 5,
         'y' => count <= 6,
         'S' => count <= 9,
+        // Spark does not document these two, which it passes on to Java.
+        'g' | 'v' => return Err(unsupported_field(pattern, letter, count)),
         _ => false,
+    };
+    if is_field {
+        return Ok(());
     }
+    // Spark gives another class to the fields that its versions before 3.0 knew.
+    let class = if "GyYMLwWDdFEuecaHkKhmsSzZ".contains(letter) {
+        ErrorClass::InconsistentBehaviorCrossVersion
+    } else {
+        ErrorClass::InvalidDatetimePattern
+    };
+    let advice = if "YwWuec".contains(letter) {
+        "Use yyyy for the year, or extract for weeks and their days"
+    } else {
+        "Put text in single quotes"
+    };
+    let field = letter.to_string().repeat(count);
+    let message = format!("`{field}` in the date pattern '{pattern}' is not a field. {advice}");
+    Err(Error::new(class, message))
 }
 
 fn eat(rest: &mut Chars, expected: char) -> bool {
@@ -128,9 +181,7 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
                 while eat(rest, letter) {
                     count += 1;
                 }
-                if !is_field(letter, count) {
-                    return Err(unsupported_field(pattern, letter, count));
-                }
+                check_field(pattern, letter, count)?;
                 Token::Field(letter, count)
             }
             other => Token::Character(other),
@@ -147,7 +198,7 @@ fn tokens(pattern: &str, rest: &mut Chars, depth: usize) -> Result<Vec<Token>> {
 /// equivalent.
 pub fn to_strftime(pattern: &str) -> Result<String> {
     let mut format = String::new();
-    for token in DatePattern::new(pattern)?.tokens {
+    for token in DatePattern::for_formatting(pattern)?.tokens {
         match token {
             Token::Character('%') => format.push_str("%%"),
             Token::Character(other) => format.push(other),
@@ -167,30 +218,37 @@ pub fn to_strftime(pattern: &str) -> Result<String> {
     Ok(format)
 }
 
-/// Returns the English names for the values of a text field, in order: AM and PM for `a`, weekdays
-/// for `E`, and months otherwise.
-fn names(letter: char) -> &'static [&'static str] {
-    match letter {
-        'a' => &["AM", "PM"],
-        'E' => &["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
-        _ => &[
-            "January",
-            "February",
-            "March",
-            "April",
-            "May",
-            "June",
-            "July",
-            "August",
-            "September",
-            "October",
-            "November",
-            "December",
-        ],
-    }
-}
+/// The English names of the weekdays, from Monday on.
+pub(crate) const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
-/// Abbreviates a name to three letters, unless its pattern letter is repeated at least four times.
-fn abbreviate(name: &str, count: usize) -> &str {
-    if count < 4 { name.get(..3).unwrap_or(name) } else { name }
+/// The English names of the months.
+pub(crate) const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+
+/// Returns the name of a text field's value, which counts from 0, or `None` past the last.
+fn name_of(letter: char, count: usize, index: usize) -> Option<&'static str> {
+    let names: &[&str] = match letter {
+        'a' => &["AM", "PM"],
+        'E' => &WEEKDAYS,
+        'G' if count == 4 => &["Before Christ", "Anno Domini"],
+        'G' => &["BC", "AD"],
+        'Q' | 'q' if count == 4 => &["1st quarter", "2nd quarter", "3rd quarter", "4th quarter"],
+        'Q' | 'q' => &["Q1", "Q2", "Q3", "Q4"],
+        _ => &MONTHS,
+    };
+    let name = *names.get(index)?;
+    Some(if count < 4 { name.get(..3).unwrap_or(name) } else { name })
 }

@@ -1,61 +1,84 @@
-//! Parses a timestamp with a date pattern, as strictly as Spark does: `yyyy` does not match `24`.
+//! Reads the fields of a date pattern from a text, as strictly as Java does: `yyyy` does not match
+//! `24`.
 
-use std::ops::RangeInclusive;
+use std::cell::Cell;
 
-use arrow::array::timezone::Tz;
-use chrono::format::Parsed;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Weekday};
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, Result};
 
-use super::{DatePattern, Token, abbreviate, names};
-use crate::zones::{instant_of, parse_zone};
+use super::resolve::{Fields, ParsedTime};
+use super::{DatePattern, Token, name_of};
+
+/// The most digits that a number of no fixed width has.
+const MAX_DIGITS: usize = 19;
 
 impl DatePattern {
-    /// Parses `text`, and returns the timestamp as an ISO 8601 string. If the text has a zone, the
-    /// result is in UTC and ends in `Z`.
+    /// Parses `text`, or returns `None` if it does not fit.
     ///
     /// Missing fields default to 1970-01-01 00:00:00, and a two-digit year is from 2000 to 2099.
-    pub(crate) fn parse(&self, text: &str) -> Result<String> {
-        let mut reader = Reader { rest: text, fields: Parsed::new(), zone: None };
-        let time = reader.read(&self.tokens).and_then(|()| reader.finish());
-        time.ok_or_else(|| {
-            let start: String = text.chars().take(100).collect();
-            Error::new(
-                ErrorClass::CannotParseTimestamp,
-                format!("'{start}' does not fit the date pattern '{}'", self.source),
-            )
-        })
+    pub(crate) fn parse(&self, text: &str) -> Option<ParsedTime> {
+        self.parse_or_refuse(text).ok()?
+    }
+
+    /// Like [`Self::parse`], but fails if the text has a zone's name that only Java may know.
+    pub(crate) fn parse_or_refuse(&self, text: &str) -> Result<Option<ParsedTime>> {
+        let has_unknown_zone = &Cell::new(false);
+        let mut reader = Reader { rest: text, fields: Fields::default(), has_unknown_zone };
+        if reader.read(&self.tokens).is_some() && reader.rest.is_empty() {
+            return Ok(reader.fields.resolve(self.has_era));
+        }
+        if has_unknown_zone.get() {
+            return Err(Error::unsupported(format!("the name of the time zone in '{text}'"))
+                .with_advice("Replace it by an offset, or by a region such as Europe/Vienna"));
+        }
+        Ok(None)
+    }
+
+    /// Returns the message for a text that does not fit.
+    pub(crate) fn mismatch(&self, text: &str) -> String {
+        let start: String = text.chars().take(100).collect();
+        format!("'{start}' does not fit the date pattern '{}'", self.source)
     }
 }
 
 #[derive(Clone)]
-struct Reader<'a> {
-    rest: &'a str,
-    fields: Parsed,
-    zone: Option<Tz>,
+pub(super) struct Reader<'a> {
+    pub rest: &'a str,
+    pub fields: Fields,
+    pub has_unknown_zone: &'a Cell<bool>,
 }
 
-/// Returns how many digits a numeric field accepts, or `None` for any other token.
-fn digit_counts(token: &Token) -> Option<RangeInclusive<usize>> {
+/// Returns the least and the most digits of a number, or `None` for any other token. A fraction
+/// counts as a number only if its width is fixed.
+fn width(token: &Token) -> Option<(usize, usize)> {
     let Token::Field(letter, count) = *token else { return None };
-    Some(match (letter, count) {
-        ('M' | 'L', 3..) => return None,
-        ('S', _) => 1..=count,
-        ('y', 1 | 3) => count..=6,
-        ('D', _) => count..=3,
-        ('y', _) => count..=count,
-        ('M' | 'L' | 'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's', _) => count..=2,
-        _ => return None,
-    })
+    match (letter, count) {
+        ('M' | 'L', 3..) | ('S', 2..) => None,
+        ('D', 2..) => Some((count, 3)),
+        ('S', _) | ('y' | 'M' | 'L' | 'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's', 2) => {
+            Some((count, count))
+        }
+        ('y' | 'M' | 'L' | 'D' | 'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's', _) => {
+            Some((count, MAX_DIGITS))
+        }
+        _ => None,
+    }
 }
 
-impl<'a> Reader<'a> {
+/// Returns how many digits a number leaves for the numbers directly after it, as `yyyy` does in
+/// `yyyyMMdd`. It leaves none unless all of them have a fixed width.
+fn reserved_digits(following: &[Token]) -> usize {
+    let widths = following.iter().map_while(width);
+    widths.map(|(least, most)| (least == most).then_some(most)).sum::<Option<_>>().unwrap_or(0)
+}
+
+impl Reader<'_> {
     fn read(&mut self, tokens: &[Token]) -> Option<()> {
         for (index, token) in tokens.iter().enumerate() {
             match *token {
                 Token::Character(expected) => {
-                    let first = self.rest.chars().next()?;
-                    self.take(first.eq_ignore_ascii_case(&expected).then(|| first.len_utf8())?);
+                    self.rest = self.rest.strip_prefix(|first: char| {
+                        first == expected || first.to_lowercase().eq(expected.to_lowercase())
+                    })?;
                 }
                 Token::Optional(ref inner) => {
                     let mut attempt = self.clone();
@@ -63,117 +86,70 @@ impl<'a> Reader<'a> {
                         *self = attempt;
                     }
                 }
-                Token::Field(letter, count) => match digit_counts(token) {
-                    Some(counts) => {
-                        // Reserve digits for directly following numeric fields, such as `ddyyyy` in
-                        // `Mddyyyy`.
-                        let following = tokens[index + 1..].iter().map_while(digit_counts);
-                        let digits =
-                            self.digits(counts, following.map(|range| *range.start()).sum())?;
-                        self.set_number(letter, count, digits)?;
-                    }
-                    None => self.read_text(letter, count)?,
-                },
+                Token::Field('S', count) => {
+                    let digits = self.count_digits(count).max(1);
+                    let nanos = self.number(digits)? * 10_i64.pow(9 - digits as u32);
+                    self.fields.set('S', nanos)?;
+                }
+                Token::Field(letter @ ('O' | 'V' | 'X' | 'x' | 'Z' | 'z'), count) => {
+                    self.read_zone(letter, count)?;
+                }
+                Token::Field(letter, count) => {
+                    let value = match width(token) {
+                        Some((2, 2)) if letter == 'y' => 2000 + self.number(2)?,
+                        Some((least, most)) if least == most => self.number(most)?,
+                        Some(width) => self.varying_number(width, &tokens[index + 1..])?,
+                        None => self.name(letter, count)? + i64::from(matches!(letter, 'M' | 'L')),
+                    };
+                    self.fields.set(letter, value)?;
+                }
             }
         }
         Some(())
     }
 
-    fn take(&mut self, length: usize) -> &'a str {
-        let (taken, rest) = self.rest.split_at(length);
-        self.rest = rest;
-        taken
-    }
-
-    fn digits(&mut self, counts: RangeInclusive<usize>, reserved: usize) -> Option<&'a str> {
-        let available = self.rest.bytes().take_while(u8::is_ascii_digit).count();
-        let count = available.checked_sub(reserved)?.min(*counts.end());
-        counts.contains(&count).then(|| self.take(count))
-    }
-
-    fn set_number(&mut self, letter: char, count: usize, digits: &str) -> Option<()> {
-        let number = digits.parse::<i64>().ok()?;
-        let fields = &mut self.fields;
-        let outcome = match (letter, number) {
-            ('y', _) => fields.set_year(if count == 2 { 2000 + number } else { number }),
-            ('M' | 'L', _) => fields.set_month(number),
-            ('D', _) => fields.set_ordinal(number),
-            ('d', _) => fields.set_day(number),
-            ('H', _) => fields.set_hour(number),
-            ('k', 1..=24) => fields.set_hour(number % 24),
-            ('h', _) => fields.set_hour12(number),
-            ('K', 0..=11) => fields.set_hour12((number + 11) % 12 + 1),
-            ('m', _) => fields.set_minute(number),
-            ('s', 0..60) => fields.set_second(number),
-            ('S', _) => fields.set_nanosecond(number * 10_i64.pow(9 - digits.len() as u32)),
-            _ => return None,
-        };
-        outcome.ok()
-    }
-
-    fn read_text(&mut self, letter: char, count: usize) -> Option<()> {
-        if matches!(letter, 'O' | 'V' | 'X' | 'x' | 'Z' | 'z') {
-            return self.read_zone(letter);
+    /// Consumes `expected`, in either case, if it comes next.
+    pub(super) fn eat(&mut self, expected: &str) -> bool {
+        match self.rest.split_at_checked(expected.len()) {
+            Some((start, rest)) if start.eq_ignore_ascii_case(expected) => {
+                self.rest = rest;
+                true
+            }
+            _ => false,
         }
-        let choices: &[&str] = match letter {
-            'a' | 'E' | 'L' | 'M' => names(letter),
-            'G' => &["AD"],
-            _ => return None,
-        };
-        let index = choices.iter().map(|name| abbreviate(name, count)).position(|name| {
-            self.rest.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
+    }
+
+    pub(super) fn count_digits(&self, most: usize) -> usize {
+        self.rest.bytes().take(most).take_while(u8::is_ascii_digit).count()
+    }
+
+    /// Consumes a number of exactly `digits` digits.
+    pub(super) fn number(&mut self, digits: usize) -> Option<i64> {
+        let (text, rest) = self.rest.split_at_checked(digits)?;
+        let number = text.bytes().try_fold(0_i64, |number, byte| {
+            number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
         })?;
-        self.take(abbreviate(choices[index], count).len());
-        match letter {
-            'a' => self.fields.set_ampm(index == 1).ok(),
-            'E' => self.fields.set_weekday(Weekday::try_from(index as u8).ok()?).ok(),
-            'G' => Some(()),
-            _ => self.fields.set_month(index as i64 + 1).ok(),
+        self.rest = rest;
+        Some(number)
+    }
+
+    fn varying_number(&mut self, (least, most): (usize, usize), after: &[Token]) -> Option<i64> {
+        // A year of four or more letters has a plus exactly if it has more digits than letters.
+        let is_padded = least >= 4;
+        let is_negative = most == MAX_DIGITS && self.eat("-");
+        let has_plus = is_padded && !is_negative && self.eat("+");
+        let reserved = reserved_digits(after);
+        let digits = self.count_digits(most + reserved).saturating_sub(reserved).max(least);
+        let number = self.number(digits)?;
+        if is_negative {
+            return (number != 0).then_some(-number);
         }
+        (!is_padded || has_plus == (digits > least)).then_some(number)
     }
 
-    /// Consumes the longest prefix of the remaining text that is a valid time zone.
-    fn read_zone(&mut self, letter: char) -> Option<()> {
-        const MAX_LENGTH: usize = 32;
-        let is_offset = matches!(letter, 'X' | 'x' | 'Z');
-        let is_part = |byte: &u8| match byte {
-            b'0'..=b'9' | b'+' | b'-' | b':' | b'Z' => true,
-            other => !is_offset && (other.is_ascii_alphabetic() || b"/_".contains(other)),
-        };
-        let longest = self.rest.bytes().take(MAX_LENGTH).take_while(is_part).count();
-        let (length, zone) = (1..=longest)
-            .rev()
-            .find_map(|length| Some((length, parse_zone(&self.rest[..length])?)))?;
-        self.take(length);
-        self.zone = Some(zone);
-        Some(())
-    }
-
-    fn finish(&self) -> Option<String> {
-        let time = self.wall_clock().filter(|_| self.rest.is_empty())?;
-        let Some(zone) = &self.zone else { return Some(time.to_string()) };
-        let instant = instant_of(time.and_utc().timestamp_micros(), zone)?;
-        Some(format!("{}Z", DateTime::from_timestamp_micros(instant)?.naive_utc()))
-    }
-
-    fn wall_clock(&self) -> Option<NaiveDateTime> {
-        let fields = &self.fields;
-        let year = fields.year().unwrap_or(1970);
-        let month = fields.month();
-        let day = fields.day();
-        let date = match fields.ordinal() {
-            Some(ordinal) => NaiveDate::from_yo_opt(year, ordinal)?,
-            None => NaiveDate::from_ymd_opt(year, month.unwrap_or(1), day.unwrap_or(1))?,
-        };
-        let fields_agree = month.is_none_or(|month| month == date.month())
-            && day.is_none_or(|day| day == date.day())
-            && fields.weekday().is_none_or(|weekday| weekday == date.weekday());
-        let time = date.and_hms_nano_opt(
-            12 * fields.hour_div_12().unwrap_or(0) + fields.hour_mod_12().unwrap_or(0),
-            fields.minute().unwrap_or(0),
-            fields.second().unwrap_or(0),
-            fields.nanosecond().unwrap_or(0),
-        );
-        time.filter(|_| fields_agree)
+    /// Consumes the name of a field's value, and returns its index.
+    fn name(&mut self, letter: char, count: usize) -> Option<i64> {
+        let mut names = (0..).map_while(|index| name_of(letter, count, index));
+        names.position(|name| self.eat(name)).map(|index| index as i64)
     }
 }

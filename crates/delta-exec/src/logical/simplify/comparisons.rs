@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
+use datafusion::functions::datetime::date_part;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -114,7 +115,11 @@ fn year_as_range(
     context: &SimplifyContext,
 ) -> Result<Option<Expr>> {
     let Expr::ScalarFunction(call) = call else { return Ok(None) };
-    let ("date_part", [_, time]) = (call.name(), call.args.as_slice()) else { return Ok(None) };
+    let (part, time) = match (call.name(), call.args.as_slice()) {
+        ("date_part", [part, time]) => (part.clone(), time),
+        ("year", [time]) => (lit("year"), time),
+        _ => return Ok(None),
+    };
     let has_plain_years = match context.get_data_type(time)? {
         DataType::Timestamp(_, zone) => is_utc(zone.as_deref()),
         other => other == DataType::Date32,
@@ -123,7 +128,7 @@ fn year_as_range(
         return Ok(None);
     }
     let Ok(PreimageResult::Range { expr, interval }) =
-        call.func.preimage(&call.args, year, context)
+        date_part().preimage(&[part, time.clone()], year, context)
     else {
         return Ok(None);
     };
