@@ -1,130 +1,198 @@
-//! Implements Java's regular expressions, which Spark uses, on top of the `regex` crate.
+//! Implements Java's regular expressions, which Spark uses.
+//!
+//! The `regex` crate, whose time is linear, runs all patterns that it can. `fancy-regex` runs the
+//! others by backtracking.
 
 mod replacement;
 mod syntax;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use datafusion::error::{DataFusionError, Result};
-use delta_error::{Error, ErrorClass};
+use delta_error::{Error, ErrorClass, Result};
 use regex::Regex;
 
-use syntax::{END_MARK, LINE_ENDS, START_MARK, translate};
-
 pub(crate) use replacement::Replacement;
+use syntax::{Anchors, LINE_ENDS, Translation, translate};
+
+/// How often the search for one match may backtrack.
+const MAX_BACKTRACKS: usize = 5_000_000;
 
 pub(crate) struct JavaRegex {
     source: String,
-    /// The pattern translated to the syntax of the `regex` crate.
-    plain: Regex,
-    /// A second translation, for texts that are empty or end in a line terminator, if the pattern
-    /// needs one.
-    ///
-    /// Java's `$` also matches before a final line terminator, and its `(?m)^` never matches at the
-    /// end of the text. The `regex` crate has no look-ahead, so this translation records where
-    /// these anchors matched in empty marker groups, and [`find_marked`] corrects the match.
-    marked: Option<Regex>,
+    translation: Translation,
+    /// The pattern with simple anchors, unless it needs backtracking.
+    linear: Option<Regex>,
+    /// The pattern with exact anchors, compiled when a text needs it.
+    backtracking: OnceLock<fancy_regex::Regex>,
 }
 
 pub(crate) struct Match {
     pub(crate) range: Range<usize>,
-    /// The capture groups' ranges, with the whole match at index 0. May be empty if the caller did
-    /// not ask for groups.
+    /// The capture groups' ranges, with the whole match at index 0. Empty if the caller did not ask
+    /// for groups.
     groups: Vec<Option<Range<usize>>>,
 }
 
 impl Match {
+    fn whole(range: Range<usize>) -> Self {
+        Self { range, groups: Vec::new() }
+    }
+
+    fn with_groups(groups: Vec<Option<Range<usize>>>) -> Option<Self> {
+        Some(Self { range: groups.first()?.clone()?, groups })
+    }
+
     /// Returns the text of a capture group, or `None` if the pattern has no such group. A group
     /// that did not participate in the match is the empty string.
     pub(crate) fn group<'a>(&self, text: &'a str, number: usize) -> Option<&'a str> {
-        Some(self.groups.get(number)?.clone().map_or("", |range| &text[range]))
+        let range = if number == 0 { Some(&self.range) } else { self.groups.get(number)?.as_ref() };
+        Some(range.and_then(|range| text.get(range.clone())).unwrap_or_default())
     }
 }
 
-fn invalid(pattern: &str, problem: impl fmt::Display) -> DataFusionError {
-    DataFusionError::from(Error::new(
+fn invalid(pattern: &str, problem: impl fmt::Display) -> Error {
+    // The other lines of a crate's message quote the translated pattern.
+    let problem = problem.to_string();
+    let problem = problem.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    Error::new(
         ErrorClass::InvalidParameterValue,
         format!("the regular expression '{pattern}' is not valid: {problem}"),
-    ))
+    )
 }
 
 /// Translates a Java pattern to the syntax of the `regex` crate. Unlike Java's, the result's `$`
 /// does not match before a final line terminator.
 pub(crate) fn to_rust_syntax(pattern: &str) -> Result<String> {
-    translate(pattern, false).map_err(|problem| invalid(pattern, problem))
+    let translation = translate(pattern, Anchors::Simple).map_err(|why| invalid(pattern, why))?;
+    if translation.needs_backtracking {
+        return Err(Error::unsupported(format!(
+            "the regular expression '{pattern}', which needs backtracking, in a form of a function \
+             that Spark lacks"
+        )));
+    }
+    Ok(translation.pattern)
 }
 
 impl JavaRegex {
     pub(crate) fn new(pattern: &str) -> Result<Self> {
-        let compile = |translated: &str| {
-            Regex::new(translated).map_err(|error| {
-                // Keep only the last line of the message, since the others quote the translated
-                // pattern.
-                let message = error.to_string();
-                let problem = message.lines().last().unwrap_or_default();
-                invalid(pattern, problem.trim_start_matches("error: "))
-            })
-        };
-        let plain = to_rust_syntax(pattern)?;
-        let marked = translate(pattern, true).ok().filter(|marked| *marked != plain);
-        Ok(Self {
+        let translation =
+            translate(pattern, Anchors::Simple).map_err(|problem| invalid(pattern, problem))?;
+        let linear = (!translation.needs_backtracking).then(|| Regex::new(&translation.pattern));
+        let regex = Self {
             source: pattern.to_owned(),
-            plain: compile(&plain)?,
-            marked: marked.as_deref().map(compile).transpose()?,
-        })
-    }
-
-    fn marked_for(&self, text: &str) -> Option<&Regex> {
-        self.marked.as_ref().filter(|_| text.is_empty() || text.ends_with(LINE_ENDS))
-    }
-
-    pub(crate) fn is_match(&self, text: &str) -> bool {
-        match self.marked_for(text) {
-            Some(marked) => find_marked(marked, text, 0).is_some(),
-            None => self.plain.is_match(text),
+            linear: linear.transpose().map_err(|problem| invalid(pattern, problem))?,
+            translation,
+            backtracking: OnceLock::new(),
+        };
+        if regex.linear.is_none() {
+            regex.backtracking()?;
         }
+        Ok(regex)
+    }
+
+    /// Returns the linear regex if it gives Java's answer for `text`.
+    fn linear_for(&self, text: &str) -> Option<&Regex> {
+        let Translation { has_end_anchor, has_line_anchor, .. } = self.translation;
+        let has_rare_terminator = || !text.is_ascii() && text.contains(&LINE_ENDS[2..]);
+        let anchors_differ = ((has_end_anchor || has_line_anchor) && text.ends_with(LINE_ENDS))
+            || (has_line_anchor && (text.is_empty() || has_rare_terminator()));
+        self.linear.as_ref().filter(|_| !anchors_differ)
+    }
+
+    fn backtracking(&self) -> Result<&fancy_regex::Regex> {
+        use fancy_regex::CompileError::LookBehindNotConst;
+        if let Some(regex) = self.backtracking.get() {
+            return Ok(regex);
+        }
+        let source = &self.source;
+        let exact = translate(source, Anchors::Exact).map_err(|why| invalid(source, why))?;
+        let regex =
+            fancy_regex::RegexBuilder::new(&exact.pattern).backtrack_limit(MAX_BACKTRACKS).build();
+        let regex = regex.map_err(|problem| match problem {
+            fancy_regex::Error::CompileError(LookBehindNotConst) => {
+                Error::unsupported(format!("a look-behind of varying length, as in '{source}',"))
+            }
+            problem => invalid(source, problem),
+        })?;
+        Ok(self.backtracking.get_or_init(|| regex))
+    }
+
+    fn too_much_work(&self) -> Error {
+        Error::new(
+            ErrorClass::ExceedLimitLength,
+            format!(
+                "the regular expression '{self}' backtracks too much on a text (the limit is \
+                 {MAX_BACKTRACKS} times). Avoid nested quantifiers, or shorten the text"
+            ),
+        )
+    }
+
+    pub(crate) fn is_match(&self, text: &str) -> Result<bool> {
+        match self.linear_for(text) {
+            Some(regex) => Ok(regex.is_match(text)),
+            None => self.backtracking()?.is_match(text).map_err(|_| self.too_much_work()),
+        }
+    }
+
+    /// Returns the first match in `text`.
+    pub(crate) fn first(&self, text: &str, with_groups: bool) -> Result<Option<Match>> {
+        self.matches(text, with_groups).next().transpose()
     }
 
     /// Returns all matches in `text`. As in Java, and unlike in the `regex` crate, an empty match
     /// may directly follow another match.
-    pub(crate) fn matches(&self, text: &str, with_groups: bool) -> impl Iterator<Item = Match> {
+    pub(crate) fn matches(
+        &self,
+        text: &str,
+        with_groups: bool,
+    ) -> impl Iterator<Item = Result<Match>> {
+        let linear = self.linear_for(text);
         let mut next = Some(0);
         std::iter::from_fn(move || {
-            let found = self.find(text, next.take()?, with_groups)?;
-            let end = found.range.end;
-            next = if found.range.is_empty() { after_character(text, end) } else { Some(end) };
+            let from = next.take()?;
+            let found = match linear {
+                Some(regex) => Ok(find_linear(regex, text, from, with_groups)?),
+                None => self.find_by_backtracking(text, from).transpose()?,
+            };
+            if let Ok(Match { range, .. }) = &found {
+                let end = range.end;
+                next = if range.is_empty() { after_character(text, end) } else { Some(end) };
+            }
             Some(found)
         })
     }
 
-    fn find(&self, text: &str, from: usize, with_groups: bool) -> Option<Match> {
-        if let Some(marked) = self.marked_for(text) {
-            return find_marked(marked, text, from);
-        }
-        if !with_groups {
-            let range = self.plain.find_at(text, from)?.range();
-            return Some(Match { range, groups: Vec::new() });
-        }
-        let captures = self.plain.captures_at(text, from)?;
-        let groups = captures.iter().map(|group| Some(group?.range())).collect();
-        Some(Match { range: captures.get(0)?.range(), groups })
+    fn find_by_backtracking(&self, text: &str, from: usize) -> Result<Option<Match>> {
+        let captures = self.backtracking()?.captures_from_pos(text, from);
+        Ok(captures.map_err(|_| self.too_much_work())?.and_then(|captures| {
+            Match::with_groups(captures.iter().map(|group| Some(group?.range())).collect())
+        }))
     }
 
     /// Splits `text` at the matches, into at most `limit` parts. An empty match at the start
     /// produces no empty first part. As in Spark, the empty pattern produces no empty last part
     /// either.
-    pub(crate) fn split<'a>(&self, text: &'a str, limit: usize) -> impl Iterator<Item = &'a str> {
-        let is_cut = move |cut: &Range<usize>| {
-            cut.end > 0 && !(self.source.is_empty() && cut.start == text.len())
-        };
-        let cuts = self.matches(text, false).map(|found| found.range).filter(is_cut);
-        let cuts = cuts.take(limit - 1).chain(std::iter::once(text.len()..text.len()));
-        cuts.scan(0, move |start, cut| Some(&text[std::mem::replace(start, cut.end)..cut.start]))
+    pub(crate) fn split<'a>(&self, text: &'a str, limit: usize) -> Result<Vec<&'a str>> {
+        let mut parts = Vec::new();
+        let mut start = 0;
+        let mut matches = self.matches(text, false);
+        while parts.len() + 1 < limit
+            && let Some(Match { range, .. }) = matches.next().transpose()?
+        {
+            if range.end > 0 && !(self.source.is_empty() && range.start == text.len()) {
+                parts.push(&text[start..range.start]);
+                start = range.end;
+            }
+        }
+        parts.push(&text[start..]);
+        Ok(parts)
     }
 
     fn group_number(&self, name: &str) -> Option<usize> {
-        self.plain.capture_names().position(|group| group == Some(name))
+        let mut names = self.translation.groups.iter();
+        names.position(|group| group.as_deref() == Some(name)).map(|index| index + 1)
     }
 }
 
@@ -138,31 +206,10 @@ fn after_character(text: &str, at: usize) -> Option<usize> {
     Some(at + text[at..].chars().next()?.len_utf8())
 }
 
-/// Finds the next match of a regex with marker groups. The match is cut off where `$` matched, and
-/// skipped if `(?m)^` matched at the end of the text.
-fn find_marked(regex: &Regex, text: &str, mut from: usize) -> Option<Match> {
-    loop {
-        let captures = regex.captures_at(text, from)?;
-        let whole = captures.get(0)?.range();
-        let mut groups = Vec::new();
-        let mut end = whole.end;
-        let mut starts_at_end = false;
-        for (name, group) in regex.capture_names().zip(captures.iter()) {
-            let name = name.unwrap_or_default();
-            if name.starts_with(END_MARK) {
-                end = group.map_or(end, |mark| end.min(mark.start()));
-            } else if name.starts_with(START_MARK) {
-                starts_at_end |= group.is_some_and(|mark| mark.start() == text.len());
-            } else {
-                groups.push(group.map(|group| group.range()));
-            }
-        }
-        if !starts_at_end {
-            for range in groups.iter_mut().flatten() {
-                *range = range.start.min(end)..range.end.min(end);
-            }
-            return Some(Match { range: whole.start..end, groups });
-        }
-        from = after_character(text, whole.start)?;
+fn find_linear(regex: &Regex, text: &str, from: usize, with_groups: bool) -> Option<Match> {
+    if !with_groups {
+        return Some(Match::whole(regex.find_at(text, from)?.range()));
     }
+    let captures = regex.captures_at(text, from)?;
+    Match::with_groups(captures.iter().map(|group| Some(group?.range())).collect())
 }

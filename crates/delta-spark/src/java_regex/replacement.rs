@@ -1,8 +1,7 @@
 //! Parses and expands the replacement string of `regexp_replace`, in which `$1` and `${name}` refer
 //! to groups, and a backslash escapes the next character.
 
-use datafusion::error::{DataFusionError, Result};
-use delta_error::{Error, ErrorClass};
+use delta_error::{Error, ErrorClass, Result};
 
 use super::{JavaRegex, Match};
 
@@ -34,7 +33,7 @@ impl Replacement {
                     "the replacement '{text}' has a `{first}` that starts neither a group nor an \
                      escape. Put a backslash before it"
                 );
-                DataFusionError::from(Error::new(ErrorClass::InvalidParameterValue, message))
+                Error::new(ErrorClass::InvalidRegexpReplace, message)
             })?);
         }
         Ok(Self(parts))
@@ -74,10 +73,9 @@ impl Replacement {
                 Some(texts) => out.extend(texts),
                 None => {
                     return Err(Error::new(
-                        ErrorClass::InvalidParameterValue,
+                        ErrorClass::InvalidRegexpReplace,
                         format!("the pattern '{regex}' has no group {name}"),
-                    )
-                    .into());
+                    ));
                 }
             }
         }

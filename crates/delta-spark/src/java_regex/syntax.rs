@@ -1,17 +1,14 @@
-//! Translates a pattern from Java's syntax to that of the `regex` crate.
+//! Translates a pattern from Java's syntax to that of the crates `regex` and `fancy-regex`.
 //!
 //! The two syntaxes look alike but differ in meaning. In Java, `\d`, `\w`, `\s`, `\p{Alpha}` and
 //! `(?i)` cover only ASCII, `.` stops at five kinds of line terminator, and `\<`, `--` and `~~` are
 //! literal characters. So the translation escapes every literal, and applies flags to each item
 //! instead of passing them on.
 
-/// The name prefix of the empty marker groups that record where `$` matched.
-pub(super) const END_MARK: &str = "__end";
-/// The name prefix of the empty marker groups that record where `(?m)^` matched.
-pub(super) const START_MARK: &str = "__start";
-
 pub(super) const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
+const TERMINATORS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
+const NOT_IN_CRLF: &str = r"(?!(?<=\r)\n)";
 const VERTICAL_SPACE: &str = r"\n-\r\x{85}\x{2028}\x{2029}";
 const HORIZONTAL_SPACE: &str =
     r"\t\x20\xA0\x{1680}\x{180e}\x{2000}-\x{200a}\x{202f}\x{205f}\x{3000}";
@@ -41,25 +38,48 @@ enum Atom {
     Class(String),
 }
 
+/// A translated pattern. Its groups have no names, since `fancy-regex` would then allow no
+/// backreference by number.
+#[derive(Default)]
+pub(super) struct Translation {
+    pub(super) pattern: String,
+    /// The name of each capture group, from the first on.
+    pub(super) groups: Vec<Option<String>>,
+    /// Whether it has a construct that only `fancy-regex` runs.
+    pub(super) needs_backtracking: bool,
+    /// Whether it has `$` or `\Z`, which also match before a final line terminator.
+    pub(super) has_end_anchor: bool,
+    /// Whether it has `^` or `$` under the flag `m`.
+    pub(super) has_line_anchor: bool,
+}
+
+/// How anchors that depend on line terminators are translated.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Anchors {
+    /// To those of the `regex` crate, which agree with Java's on most texts.
+    Simple,
+    /// To look-around, which agrees with Java's on all texts.
+    Exact,
+}
+
 struct Translator<'a> {
     rest: &'a str,
-    out: String,
+    out: Translation,
     flags: Flags,
     /// For each open group, the flags to restore when it closes.
     outer: Vec<Flags>,
-    with_marks: bool,
+    anchors: Anchors,
 }
 
-/// Translates a Java pattern. With `with_marks`, adds the marker groups [`END_MARK`] and
-/// [`START_MARK`].
-pub(super) fn translate(pattern: &str, with_marks: bool) -> Result<String> {
+/// Translates a Java pattern.
+pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation> {
     let pattern = without_quotes(pattern);
     let mut translator = Translator {
         rest: &pattern,
-        out: String::new(),
+        out: Translation::default(),
         flags: Flags::default(),
         outer: Vec::new(),
-        with_marks,
+        anchors,
     };
     while let Some(first) = translator.next_token() {
         translator.item(first)?;
@@ -126,7 +146,6 @@ impl<'a> Translator<'a> {
 
     fn item(&mut self, first: char) -> Result<()> {
         let Flags { multiline, dot_all, unix_lines, .. } = self.flags;
-        let lines = if unix_lines { "m" } else { "mR" };
         let translated = match first {
             '(' => self.open_group()?,
             ')' => {
@@ -137,16 +156,25 @@ impl<'a> Translator<'a> {
             '*' | '+' | '?' => self.quantifier(first.to_string())?,
             '{' => {
                 let counts = self.until('}')?;
+                let (min, max) = counts.split_once(',').unwrap_or((counts, ""));
+                if min.is_empty() || !min.chars().chain(max.chars()).all(|c| c.is_ascii_digit()) {
+                    return Err(format!("`{{{counts}}}` is no number of repetitions"));
+                }
                 self.quantifier(format!("{{{counts}}}"))?
             }
             '.' if dot_all => "(?s:.)".to_owned(),
             '.' if unix_lines => ".".to_owned(),
-            '.' => format!("[^{}]", LINE_ENDS.map(escaped).concat()),
-            '^' if multiline => format!("(?{lines}:^{})", self.mark(START_MARK)),
+            '.' => format!("[^{TERMINATORS}]"),
+            '^' if multiline => self.start_of_line(),
             '^' => r"\A".to_owned(),
-            '$' if multiline => format!("(?{lines}:$)"),
-            '$' => self.end_of_text()?,
-            '\\' if self.eat("Z") => self.end_of_text()?,
+            '$' => self.end(multiline),
+            '\\' if self.eat("Z") => self.end(false),
+            '\\' if self.eat("k<") => {
+                let name = self.until('>')?;
+                let index = self.out.groups.iter().position(|own| own.as_deref() == Some(name));
+                self.backreference(index.ok_or(format!("it has no group {name}"))? + 1)?
+            }
+            '\\' if let Some(number) = self.group_number() => self.backreference(number)?,
             '\\' if self.eat("R") => format!(r"(?:\r\n|[{VERTICAL_SPACE}])"),
             '\\' if self.rest.starts_with(['A', 'z', 'b', 'B']) => {
                 ['\\'].into_iter().chain(self.next_character()).collect()
@@ -160,47 +188,88 @@ impl<'a> Translator<'a> {
                 if ignores_any_case { format!("(?i:{class})") } else { class }
             }
         };
-        self.out.push_str(&translated);
+        self.out.pattern.push_str(&translated);
         Ok(())
     }
 
-    fn mark(&self, kind: &str) -> String {
-        if self.with_marks { format!("(?P<{kind}{}>)", self.out.len()) } else { String::new() }
-    }
-
-    fn end_of_text(&self) -> Result<String> {
-        // Reject a line terminator right after `$`. The translation with marker groups makes `$`
-        // consume the text's final terminator, so the pattern could not match it again.
-        if [r"\n", r"\r", r"\R", "\n", "\r"].iter().any(|end| self.rest.starts_with(end)) {
-            return unsupported("line ends after `$`");
+    fn start_of_line(&mut self) -> String {
+        self.out.has_line_anchor = true;
+        match (self.anchors, self.flags.unix_lines) {
+            (Anchors::Simple, true) => "(?m:^)".to_owned(),
+            (Anchors::Simple, false) => "(?mR:^)".to_owned(),
+            (Anchors::Exact, true) => r"(?:(?<![^\n])(?!\z))".to_owned(),
+            (Anchors::Exact, false) => format!(r"(?:(?<![^{TERMINATORS}]){NOT_IN_CRLF}(?!\z))"),
         }
-        let line_end = if !self.with_marks {
-            ""
-        } else if self.flags.unix_lines {
-            r"\n?"
-        } else {
-            r"(?:(?mR:$)(?:\r\n|[\r\n])?|[\x{85}\x{2028}\x{2029}])"
-        };
-        Ok(format!(r"(?:{}{line_end}\z)", self.mark(END_MARK)))
     }
 
-    fn quantifier(&mut self, quantifier: String) -> Result<String> {
+    /// Translates `$`, which matches at the end of each line or only at that of the last.
+    fn end(&mut self, of_each_line: bool) -> String {
+        self.out.has_end_anchor = true;
+        self.out.has_line_anchor |= of_each_line;
+        match (self.anchors, of_each_line, self.flags.unix_lines) {
+            (Anchors::Simple, false, _) => r"\z".to_owned(),
+            (Anchors::Simple, true, false) => "(?mR:$)".to_owned(),
+            (_, true, true) => "(?m:$)".to_owned(),
+            (Anchors::Exact, false, true) => r"(?:\z|(?=\n\z))".to_owned(),
+            (Anchors::Exact, true, false) => format!(r"(?:\z|{NOT_IN_CRLF}(?=[{TERMINATORS}]))"),
+            (Anchors::Exact, false, false) => {
+                format!(r"(?:\z|{NOT_IN_CRLF}(?=(?:\r\n|[{TERMINATORS}])\z))")
+            }
+        }
+    }
+
+    /// Consumes the number of a backreference: one digit, and more while there is such a group.
+    fn group_number(&mut self) -> Option<usize> {
+        let digit = |rest: &str| Some(rest.chars().next()?.to_digit(10)? as usize);
+        let mut number = digit(self.rest).filter(|first| *first > 0)?;
+        self.next_character();
+        while let Some(longer) = digit(self.rest).map(|next| number * 10 + next)
+            && longer <= self.out.groups.len()
+        {
+            number = longer;
+            self.next_character();
+        }
+        Some(number)
+    }
+
+    fn backreference(&mut self, number: usize) -> Result<String> {
+        if self.flags.ignore_case {
+            return unsupported("backreferences that ignore case");
+        }
+        self.out.needs_backtracking = true;
+        Ok(format!(r"\{number}"))
+    }
+
+    fn quantifier(&mut self, mut quantifier: String) -> Result<String> {
         if self.eat("+") {
-            return unsupported("possessive quantifiers");
+            self.out.needs_backtracking = true;
+            quantifier.push('+');
+        } else if self.eat("?") {
+            quantifier.push('?');
         }
-        Ok(if self.eat("?") { quantifier + "?" } else { quantifier })
+        if self.rest.starts_with(['*', '+', '?']) {
+            return Err("a quantifier follows another".to_owned());
+        }
+        Ok(quantifier)
     }
 
     fn open_group(&mut self) -> Result<String> {
         self.outer.push(self.flags);
         if !self.eat("?") {
+            self.out.groups.push(None);
             return Ok("(".to_owned());
         }
-        if ["=", "!", "<=", "<!", ">"].iter().any(|start| self.rest.starts_with(start)) {
-            return unsupported("look-around and atomic groups");
+        if let Some(kind) = ["=", "!", "<=", "<!", ">"].into_iter().find(|kind| self.eat(kind)) {
+            self.out.needs_backtracking = true;
+            return Ok(format!("(?{kind}"));
         }
         if self.eat("<") || self.eat("P<") {
-            return Ok(format!("(?P<{}>", self.until('>')?));
+            let name = Some(self.until('>')?.to_owned());
+            if self.out.groups.contains(&name) {
+                return Err("two groups have the same name".to_owned());
+            }
+            self.out.groups.push(name);
+            return Ok("(".to_owned());
         }
         let mut is_on = true;
         loop {
@@ -340,8 +409,8 @@ impl<'a> Translator<'a> {
                 }
                 other => other,
             },
-            '1'..='9' | 'k' => return unsupported("backreferences"),
-            other => (!other.is_ascii_alphabetic()).then_some(other.into()),
+            'G' | 'X' | 'N' => return unsupported(r"the escapes \G, \X and \N"),
+            other => (!other.is_ascii_alphanumeric()).then_some(other.into()),
         };
         code.and_then(char::from_u32).ok_or(format!(r"the escape \{letter} cannot be read"))
     }

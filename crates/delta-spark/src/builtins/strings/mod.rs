@@ -1,9 +1,38 @@
 //! Functions on strings and bytes.
 
+mod bar;
+mod case;
+mod characters;
+mod concat;
 mod encodings;
+mod format;
+mod formatter;
+mod like;
+mod regexps;
+mod rows;
+mod search;
+mod sentences;
+mod sequence;
+mod slices;
+mod unicode;
+mod urls;
 
-pub(crate) use encodings::decode_bytes;
+pub(crate) use unicode::decode_bytes;
 
 use crate::registry::Family;
 
-pub(super) const FAMILIES: &[Family] = &[];
+pub(super) const FAMILIES: &[Family] = &[
+    concat::FAMILY,
+    slices::FAMILY,
+    search::FAMILY,
+    case::FAMILY,
+    characters::FAMILY,
+    sentences::FAMILY,
+    format::FAMILY,
+    bar::FAMILY,
+    like::FAMILY,
+    regexps::FAMILY,
+    encodings::FAMILY,
+    unicode::FAMILY,
+    urls::FAMILY,
+];
