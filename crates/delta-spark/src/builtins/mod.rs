@@ -38,6 +38,11 @@ pub fn function(name: &str) -> Option<&'static Function> {
     REGISTRY.functions.get(name).map(|(function, _)| *function)
 }
 
+/// Returns the kind of the built-in function with the lower-case name `name`.
+pub fn built_in_kind(name: &str) -> Option<Kind> {
+    REGISTRY.functions.get(name).map(|(_, kind)| *kind)
+}
+
 /// Returns the names of all functions that SQL can call in a session, sorted.
 pub fn function_names(state: &SessionState) -> Vec<&str> {
     let mut names: Vec<_> = registry::foreign_names(state).collect();
@@ -60,8 +65,7 @@ impl Context<'_> {
     /// # Errors
     /// If there is no such function.
     pub fn kind_of(&self, name: &str) -> Result<Kind> {
-        let built_in = REGISTRY.functions.get(name).map(|(_, kind)| *kind);
-        built_in.or_else(|| registry::foreign_kind(self.state(), name)).ok_or_else(|| {
+        built_in_kind(name).or_else(|| registry::foreign_kind(self.state(), name)).ok_or_else(|| {
             let advice = suggestion(name, function_names(self.state()));
             let message = format!("there is no function `{name}`{advice}");
             Error::new(ErrorClass::UnresolvedRoutine, message)

@@ -1,0 +1,211 @@
+//! Resolves calls of functions.
+
+use datafusion::logical_expr::Expr;
+use delta_error::{Error, ErrorClass, Result};
+use delta_spark::{Argument, ArgumentValue, Clauses, Kind, Lambda, SortKey, Type, Typed};
+use delta_syntax::ast::{self, ExprKind, Ident};
+
+use crate::pending::{Expansion, Pending};
+use crate::printer;
+use crate::resolver::{Resolver, at};
+use crate::rows::{Attribute, Visibility};
+use crate::scope::{Clause, Scope, Variables};
+
+/// Returns the name by which the registry knows a function.
+pub(super) fn function_name(name: &Ident) -> String {
+    let name = name.value.to_lowercase();
+    let built_in = name.strip_prefix("system.builtin.").or(name.strip_prefix("builtin."));
+    built_in.map_or_else(|| name.clone(), str::to_owned)
+}
+
+impl Resolver<'_> {
+    pub(super) fn call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
+        let name = function_name(&call.name);
+        let kind = self.cx.kind_of(&name)?;
+        if let Some(window) = self.time_window_of_call(call, scope) {
+            return Ok(self.grouped(window, &[], scope)?.0);
+        }
+        if call.over.is_some() && matches!(kind, Kind::Aggregate | Kind::Window) {
+            return self.window_call(call, scope);
+        }
+        match kind {
+            Kind::Aggregate => self.aggregate_call(call, scope),
+            Kind::Generator => match <[_; 1]>::try_from(self.generator_call(call, scope)?) {
+                Ok([(_, value)]) => Ok(value),
+                Err(_) => Err(Error::new(
+                    ErrorClass::UnsupportedGenerator,
+                    format!("`{name}` gives several columns, so it must be a select item of its own"),
+                )),
+            },
+            Kind::Scalar | Kind::Window => {
+                let value = self.plan_call(call, scope, self.clauses(call, scope)?)?;
+                self.is_volatile.update(|known| known || has_volatile_top(&value.expr));
+                Ok(value)
+            }
+        }
+    }
+
+    /// Returns the attribute that holds the result of a call of `window` or `session_window`.
+    pub(crate) fn time_window_of<'a>(
+        &self,
+        expr: &ast::Expr,
+        scope: &Scope<'a>,
+    ) -> Option<&'a Attribute> {
+        let ExprKind::Call(call) = &expr.kind else { return None };
+        self.time_window_of_call(call, scope)
+    }
+
+    fn time_window_of_call<'a>(&self, call: &ast::Call, scope: &Scope<'a>) -> Option<&'a Attribute> {
+        let last = scope.columns.last();
+        last.filter(|own| own.visibility == Visibility::TimeWindow && call.name.is(&own.name))
+    }
+
+    /// Resolves the clauses of a call. Its window is left for the caller to fill in.
+    pub(crate) fn clauses(&self, call: &ast::Call, scope: &Scope) -> Result<Clauses> {
+        let ast::Call {
+            name: _,
+            arguments: _,
+            is_distinct,
+            order_by,
+            within_group,
+            filter,
+            ignores_nulls,
+            over,
+        } = call;
+        let filter = filter.as_ref().map(|condition| {
+            let value = self.as_condition(self.expr(condition, scope)?, "FILTER");
+            Ok::<_, Error>(value.map_err(at(condition.span))?.expr)
+        });
+        Ok(Clauses {
+            is_distinct: *is_distinct,
+            filter: filter.transpose()?,
+            order_by: self.sort_keys(order_by, scope)?,
+            within_group: self.sort_keys(within_group, scope)?,
+            ignores_nulls: *ignores_nulls,
+            window: over.as_ref().map(|window| self.window(window, scope)).transpose()?,
+        })
+    }
+
+    pub(super) fn sort_keys(&self, keys: &[ast::SortKey], scope: &Scope) -> Result<Vec<SortKey>> {
+        keys.iter().map(|key| self.sort_key(key, self.expr(&key.expr, scope)?)).collect()
+    }
+
+    /// Makes a sort key of `value`, the resolved expression of `key`.
+    pub(crate) fn sort_key(&self, key: &ast::SortKey, value: Typed) -> Result<SortKey> {
+        let ast::SortKey { expr, is_descending, nulls_first } = key;
+        Ok(SortKey {
+            value: self.order_key(value).map_err(at(expr.span))?,
+            is_descending: *is_descending,
+            nulls_first: nulls_first.unwrap_or(!is_descending),
+        })
+    }
+
+    /// Resolves a call's arguments, and has the registry plan it.
+    pub(crate) fn plan_call(&self, call: &ast::Call, scope: &Scope, clauses: Clauses) -> Result<Typed> {
+        let name = function_name(&call.name);
+        // The names of the columns that a star stands for must outlive the arguments.
+        let mut stars = Vec::new();
+        for argument in &call.arguments {
+            stars.push(match &argument.value.kind {
+                ExprKind::Star(star)
+                    if name == "count" && !call.is_distinct && call.arguments.len() == 1 && **star == ast::Star::default() =>
+                {
+                    vec![(String::new(), 1.into())]
+                }
+                ExprKind::Star(star) => {
+                    let columns = self.star(star, scope).map_err(at(argument.value.span))?;
+                    columns.into_iter().map(|own| (own.name, own.value)).collect()
+                }
+                _ => Vec::new(),
+            });
+        }
+        let mut arguments = Vec::new();
+        for (ast::Argument { name, value }, expanded) in call.arguments.iter().zip(&stars) {
+            let label = printer::label(value);
+            let value = match &value.kind {
+                ExprKind::Star(_) => {
+                    arguments.extend(expanded.iter().map(|(label, value): &(String, Typed)| {
+                        Argument { label: Some(label), ..value.clone().into() }
+                    }));
+                    continue;
+                }
+                ExprKind::Lambda(names, body) => ArgumentValue::Lambda(self.lambda(names, body, scope)?),
+                _ => ArgumentValue::Value(self.expr(value, scope)?),
+            };
+            arguments.push(Argument { name: name.as_ref().map(|own| own.value.as_str()), label, value });
+        }
+        self.cx.plan_call(&name, arguments, &clauses)
+    }
+
+    fn lambda<'a>(
+        &'a self,
+        names: &'a [Ident],
+        body: &'a ast::Expr,
+        scope: &'a Scope,
+    ) -> Result<Lambda<'a>> {
+        let is_repeated = |(at, name): &(usize, &Ident)| names[..*at].iter().any(|own| own.is(&name.value));
+        if let Some((_, name)) = names.iter().enumerate().find(is_repeated) {
+            let message = format!("the lambda has two parameters named `{}`", name.value);
+            return Err(Error::new(ErrorClass::InvalidLambdaFunctionCall, message).at(name.span.place()));
+        }
+        let body = move |values: &[Typed]| {
+            let variables = Variables { names, values, parent: scope.variables };
+            self.expr(body, &Scope { variables: Some(&variables), ..*scope })
+        };
+        Ok(Lambda { arity: names.len(), body: Box::new(body) })
+    }
+
+    /// Resolves a generator in a select list, and returns its columns.
+    pub(crate) fn generator_call(&self, call: &ast::Call, scope: &Scope) -> Result<Vec<(String, Typed)>> {
+        let is_allowed = scope.clause == Clause::Select && scope.variables.is_none();
+        let Some(pending) = scope.pending.filter(|_| is_allowed) else {
+            return Err(Error::new(
+                ErrorClass::UnsupportedGenerator,
+                format!(
+                    "`{}` makes rows, so it cannot stand in {}. Put it in FROM or LATERAL VIEW",
+                    call.name.value,
+                    scope.clause.name()
+                ),
+            ));
+        };
+        let array = self.plan_call(call, scope, self.clauses(call, scope)?)?;
+        self.generate(&call.name, array, false, &mut pending.borrow_mut())
+    }
+
+    /// Adds a row for each struct in `array`, the plan of the generator `name`, and returns the
+    /// struct's fields.
+    pub(crate) fn generate(
+        &self,
+        name: &Ident,
+        array: Typed,
+        is_outer: bool,
+        pending: &mut Pending,
+    ) -> Result<Vec<(String, Typed)>> {
+        let name = function_name(name);
+        let expansion = match name.as_str() {
+            _ if is_outer || name.ends_with("_outer") => Expansion::Outer,
+            "unnest" => Expansion::Paired,
+            _ => Expansion::Inner,
+        };
+        let malformed = || Error::internal(format!("`{name}` gives no array of structs"));
+        let Type::Array(element) = array.ty else { return Err(malformed()) };
+        let column = self.fresh(&name);
+        pending.generate(column.clone(), array.expr, expansion);
+        let element = Typed::new(Expr::Column(column), *element);
+        let Type::Struct(fields) = &element.ty else { return Err(malformed()) };
+        let fields = fields.iter().enumerate();
+        fields.map(|(at, own)| Ok((own.name.clone(), self.cx.field_at(element.clone(), at)?))).collect()
+    }
+}
+
+/// Returns whether the call that `expr` was planned for is volatile. Its arguments are not
+/// searched, since they were checked when they were planned.
+fn has_volatile_top(expr: &Expr) -> bool {
+    match expr {
+        Expr::Cast(cast) => has_volatile_top(&cast.expr),
+        Expr::ScalarFunction(call) => {
+            expr.is_volatile_node() || call.args.iter().any(Expr::is_volatile_node)
+        }
+        _ => false,
+    }
+}

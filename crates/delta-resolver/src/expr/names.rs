@@ -1,0 +1,240 @@
+//! Looks up a name: among lambda parameters, columns, aliases, and then in the enclosing queries.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::Column;
+use datafusion::logical_expr::Expr;
+use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_spark::Typed;
+use delta_syntax::ast::{self, Ident};
+
+use crate::options::Naming;
+use crate::printer;
+use crate::resolver::Resolver;
+use crate::rows::Attribute;
+use crate::scope::{Clause, Scope};
+
+/// The functions that may be called without parentheses, unless a column has their name.
+const WITHOUT_PARENTHESES: [&str; 6] =
+    ["current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"];
+
+/// An attribute that the start of a name refers to, and the struct fields that follow.
+type Found<'a, 'n> = (&'a Attribute, &'n [Ident]);
+
+fn written(parts: &[Ident]) -> String {
+    parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
+}
+
+/// Returns the [identity](printer::identity) of a column, or of a field inside of it.
+pub(crate) fn column_identity(column: &Column, fields: &[Ident]) -> String {
+    let fields = fields.iter().map(|field| format!(".{:?}", field.value.to_lowercase()));
+    format!("{:?}{}", column.flat_name(), fields.collect::<String>())
+}
+
+/// Returns the error for a name that is none of `known`.
+pub(crate) fn unresolved<'a>(
+    parts: &[Ident],
+    known: impl Iterator<Item = &'a Attribute> + Clone,
+) -> Error {
+    let last = parts.last().map_or("", |part| part.value.as_str());
+    let advice = match known.clone().find(|own| parts.len() > 1 && delta_log::same_name(&own.name, last)) {
+        Some(own) => {
+            let table = own.qualifier.last().map(|table| format!("{table}.")).unwrap_or_default();
+            format!(". Did you mean `{table}{}`?", own.name)
+        }
+        None => suggestion(last, known.map(|own| own.name.as_str())),
+    };
+    let message = format!("there is no column `{}`{advice}", written(parts));
+    Error::new(ErrorClass::UnresolvedColumn, message)
+}
+
+fn without_spaces(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|next| !next.is_whitespace()).flat_map(char::to_lowercase)
+}
+
+impl Resolver<'_> {
+    /// Finds the attribute that `parts` starts with. A longer qualifier wins over a shorter one.
+    pub(crate) fn find<'a, 'n>(
+        &self,
+        parts: &'n [Ident],
+        attributes: &'a [Attribute],
+    ) -> Result<Option<Found<'a, 'n>>> {
+        let is_named = |own: &Attribute, name: &Ident| {
+            name.is(&own.name)
+                || (matches!(self.options.naming, Naming::Text { .. })
+                    && name.value.contains(['(', '+', '-', '*', '/', '=', '<', '>', '|', '%'])
+                    && without_spaces(&name.value).eq(without_spaces(&own.name)))
+        };
+        let mut found: Vec<_> = (0..parts.len())
+            .flat_map(|at| attributes.iter().map(move |own| (own, at)))
+            .filter(|(own, at)| is_named(own, &parts[*at]) && own.has_qualifier(&parts[..*at]))
+            .collect();
+        let rank = |(own, at): &(&Attribute, usize)| (own.visibility, std::cmp::Reverse(*at));
+        let Some(best) = found.iter().map(rank).min() else { return Ok(None) };
+        found.retain(|candidate| rank(candidate) == best);
+        let (first, at) = found[0];
+        let is_ambiguous = found.iter().any(|(own, _)| own.column != first.column);
+        let is_in_one_table = found.iter().all(|(own, _)| own.qualifier == first.qualifier);
+        if is_ambiguous && !(is_in_one_table && self.options.naming.is_format_1()) {
+            let name = written(&parts[..=at]);
+            let advice = if is_in_one_table {
+                "Give the columns aliases of their own".to_owned()
+            } else {
+                let table = |own: &Attribute| Some(format!("`{}.{}`", own.qualifier.last()?, own.name));
+                let choices: Vec<_> = found.iter().filter_map(|(own, _)| table(own)).collect();
+                format!("Write {}", choices.join(" or "))
+            };
+            return Err(Error::new(
+                ErrorClass::AmbiguousReference,
+                format!("`{name}` is ambiguous, since several columns have that name. {advice}"),
+            ));
+        }
+        Ok(Some((first, &parts[at + 1..])))
+    }
+
+    pub(super) fn name(&self, parts: &[Ident], scope: &Scope) -> Result<Typed> {
+        let is_table_first = self.options.naming.is_format_1()
+            && matches!(self.find(parts, scope.columns), Ok(Some((_, rest))) if rest.len() + 1 < parts.len());
+        if let Some(variable) = variable(parts, scope).filter(|_| !is_table_first) {
+            return self.fields(variable.clone(), &parts[1..]);
+        }
+        if let Some(value) = self.local_name(parts, scope, false)? {
+            return Ok(value);
+        }
+        if let [name] = parts {
+            if let Some(function) = WITHOUT_PARENTHESES.iter().find(|own| name.is(own)) {
+                return self.cx.call(function, []);
+            }
+            if name.is("grouping__id") {
+                return self.grouping_id(&[], scope);
+            }
+        }
+        let outer_scopes = std::iter::successors(scope.enclosing.outer, |own| own.enclosing.outer);
+        for outer in outer_scopes.clone() {
+            if variable(parts, outer).is_some() {
+                return Err(Error::new(
+                    ErrorClass::UnsupportedSubqueryExpressionCategory,
+                    "a subquery that reads a lambda's parameter is not supported",
+                ));
+            }
+            if let Some(value) = self.local_name(parts, outer, true)? {
+                return Ok(value);
+            }
+        }
+        let scopes = [scope].into_iter().chain(outer_scopes);
+        Err(unresolved(parts, scopes.flat_map(|own| own.columns.iter().chain(own.aliases))))
+    }
+
+    /// Resolves a name among the columns and aliases of `scope`. If the kind that comes first has
+    /// the name but cannot be used, the other kind is tried.
+    fn local_name(&self, parts: &[Ident], scope: &Scope, is_outer: bool) -> Result<Option<Typed>> {
+        let finish = |value: Typed, fields: &[Ident]| {
+            self.fields(if is_outer { self.outer_reference(value) } else { value }, fields)
+        };
+        let column = || {
+            let Some((attribute, fields)) = self.find(parts, scope.columns)? else {
+                return Ok(None);
+            };
+            let (value, fields) = self.grouped(attribute, fields, scope)?;
+            finish(value, fields).map(Some)
+        };
+        let alias = || {
+            let Some((attribute, fields)) = self.find(parts, scope.aliases)? else {
+                return Ok(None);
+            };
+            if scope.clause == Clause::AggregateArgument {
+                return Err(Error::unsupported(format!(
+                    "the alias `{}` inside of an aggregate",
+                    attribute.name
+                ))
+                .with_advice("Repeat its expression"));
+            }
+            finish(attribute.value(), fields).map(Some)
+        };
+        let (first, second): (&dyn Fn() -> Result<_>, &dyn Fn() -> Result<_>) =
+            if scope.prefers_aliases { (&alias, &column) } else { (&column, &alias) };
+        match first() {
+            Ok(None) => second(),
+            // In the select list itself, a column always hides an alias.
+            Err(error) if scope.clause != Clause::Select => {
+                second().ok().flatten().map(Some).ok_or(error)
+            }
+            found => found,
+        }
+    }
+
+    /// Returns the value of a column, or in a query that aggregates, the key that holds it or one
+    /// of its fields. Also returns the fields that remain to be read from that.
+    pub(super) fn grouped<'n>(
+        &self,
+        attribute: &Attribute,
+        fields: &'n [Ident],
+        scope: &Scope,
+    ) -> Result<(Typed, &'n [Ident])> {
+        let Some(groups) = scope.groups else { return Ok((attribute.value(), fields)) };
+        let key = (0..=fields.len()).rev().find_map(|count| {
+            let key = groups.key(&column_identity(&attribute.column, &fields[..count]))?;
+            Some((key, &fields[count..]))
+        });
+        key.ok_or_else(|| {
+            let class = if groups.keys.is_empty() {
+                ErrorClass::MissingGroupBy
+            } else {
+                ErrorClass::MissingAggregation
+            };
+            let name = &attribute.name;
+            Error::new(
+                class,
+                format!(
+                    "`{name}` must be in GROUP BY or inside of an aggregate, such as any_value({name})"
+                ),
+            )
+        })
+    }
+
+    fn fields(&self, value: Typed, fields: &[Ident]) -> Result<Typed> {
+        fields.iter().try_fold(value, |value, field| self.cx.field(value, &field.value))
+    }
+
+    /// Turns a column of an enclosing query into a reference to it.
+    pub(super) fn outer_reference(&self, value: Typed) -> Typed {
+        let Expr::Column(column) = value.expr else { return value };
+        let field = Field::new(&column.name, self.cx.arrow(&value.ty), true);
+        Typed::new(Expr::OuterReferenceColumn(Arc::new(field), column), value.ty)
+    }
+
+    /// Resolves `"text"`, which is a string unless it could be mistaken for a column.
+    pub(super) fn quoted_text(&self, text: &str, scope: &Scope) -> Result<Typed> {
+        let scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
+        let attributes = scopes.flat_map(|own| own.columns.iter().chain(own.aliases));
+        delta_syntax::check_text(text, attributes.map(|own| own.name.as_str()))?;
+        Ok(text.into())
+    }
+
+    /// Returns the [identity](printer::identity) of an expression in `scope`.
+    pub(crate) fn identity(&self, expr: &ast::Expr, scope: &Scope) -> String {
+        if let Some(window) = self.time_window_of(expr, scope) {
+            return column_identity(&window.column, &[]);
+        }
+        printer::identity(expr, &|parts| {
+            let mut layers = [scope.columns, scope.aliases];
+            if scope.prefers_aliases {
+                layers.reverse();
+            }
+            let found = layers.into_iter().find_map(|layer| self.find(parts, layer).ok()?);
+            match (variable(parts, scope), found) {
+                (Some(variable), _) => format!("{} {:?}", variable.expr, written(parts)),
+                (None, Some((attribute, fields))) => column_identity(&attribute.column, fields),
+                (None, None) => format!("name {:?}", written(parts).to_lowercase()),
+            }
+        })
+    }
+}
+
+/// Returns the lambda parameter that a name starts with.
+fn variable<'a>(parts: &[Ident], scope: &Scope<'a>) -> Option<&'a Typed> {
+    let lambdas = std::iter::successors(scope.variables, |variables| variables.parent);
+    let mut all = lambdas.flat_map(|lambda| lambda.names.iter().zip(lambda.values));
+    all.find(|(name, _)| parts.first().is_some_and(|first| first.is(&name.value))).map(|own| own.1)
+}

@@ -1,0 +1,261 @@
+//! Resolves GROUP BY, and builds the aggregation.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use delta_error::{Error, ErrorClass, Result};
+use delta_spark::{Kind, Typed};
+use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
+
+use super::organization::{is_all, ordinal};
+use crate::expr::column_identity;
+use crate::resolver::{Resolver, at};
+use crate::rows::extend;
+use crate::scope::{Clause, GroupKey, Groups, Scope};
+
+/// Spark's limit on the number of grouping sets that CUBE may make.
+const MAX_SETS: usize = 4096;
+/// DataFusion keeps a bit for each key of grouping sets in one integer.
+const MAX_KEYS_OF_SETS: usize = 64;
+
+/// A column of the select list, as GROUP BY can refer to it.
+enum Selected<'a> {
+    Item(&'a SelectItem),
+    /// A column of a star, with its identity.
+    Expanded(Typed, String),
+}
+
+/// Collects the keys of one GROUP BY.
+struct Collector<'a> {
+    resolver: &'a Resolver<'a>,
+    scope: &'a Scope<'a>,
+    selected: Vec<Selected<'a>>,
+    groups: Groups,
+}
+
+type Sets = Vec<Vec<usize>>;
+
+fn too_many() -> Error {
+    Error::new(
+        ErrorClass::ExceedStatementLimit,
+        format!("GROUP BY can have {MAX_SETS} grouping sets over {MAX_KEYS_OF_SETS} keys"),
+    )
+}
+
+/// Returns each union of a set from `left` with one from `right`.
+fn product(left: &Sets, right: &Sets) -> Result<Sets> {
+    if left.len() * right.len() > MAX_SETS {
+        return Err(too_many());
+    }
+    Ok(left.iter().flat_map(|left| right.iter().map(|right| [&left[..], right].concat())).collect())
+}
+
+impl Collector<'_> {
+    fn add(&mut self, identity: String, value: impl FnOnce() -> Result<Typed>) -> Result<usize> {
+        if let Some(position) = self.groups.positions.get(&identity) {
+            return Ok(*position);
+        }
+        let input = self.resolver.equality_key(value()?, "a key of GROUP BY")?;
+        let position = self.groups.keys.len();
+        let column = match &input.expr {
+            Expr::Column(column) if self.groups.sets.is_none() => column.clone(),
+            Expr::Column(column) => {
+                let copy = self.resolver.fresh(&column.name);
+                self.resolver.note_copy(column, &copy);
+                copy
+            }
+            _ => self.resolver.fresh("key"),
+        };
+        self.groups.keys.push(GroupKey { input, column });
+        self.groups.positions.insert(identity, position);
+        Ok(position)
+    }
+
+    fn expr(&mut self, expr: &ast::Expr) -> Result<usize> {
+        let Self { resolver, scope, .. } = *self;
+        self.groups.has_computed_keys |= !matches!(expr.kind, ExprKind::Name(_));
+        self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope)).map_err(at(expr.span))
+    }
+
+    fn selected(&mut self, position: usize) -> Result<usize> {
+        match &self.selected[position] {
+            Selected::Item(item) => self.expr(&item.expr),
+            Selected::Expanded(value, identity) => {
+                let value = value.clone();
+                self.add(identity.clone(), || Ok(value))
+            }
+        }
+    }
+
+    /// Adds a key as it was written: a position, an alias or an expression.
+    fn key(&mut self, key: &ast::Expr) -> Result<usize> {
+        if let Some(position) = ordinal(key, self.selected.len(), Clause::GroupBy)? {
+            return self.selected(position);
+        }
+        if let ExprKind::QuotedText(text) = &key.kind {
+            let items = self.selected.iter().filter_map(|own| match own {
+                Selected::Item(item) => item.aliases.first().map(|alias| alias.value.as_str()),
+                Selected::Expanded(..) => None,
+            });
+            delta_syntax::check_text(text, items).map_err(at(key.span))?;
+        }
+        self.expr(&self.without_aliases(key)?)
+    }
+
+    /// Replaces each name that is no column, but an alias in the select list, by its expression.
+    fn without_aliases(&self, key: &ast::Expr) -> Result<ast::Expr> {
+        let mut key = key.clone();
+        ast::rewrite_expr(&mut key, &mut |part| {
+            let ExprKind::Name(parts) = &part.kind else { return Ok(true) };
+            let Some((name, fields)) = parts.split_first() else { return Ok(false) };
+            if self.resolver.find(parts, self.scope.columns).map_err(at(part.span))?.is_some() {
+                return Ok(false);
+            }
+            let aliased = self.selected.iter().find_map(|own| match own {
+                Selected::Item(SelectItem { expr, aliases }) => match &aliases[..] {
+                    [alias] => alias.is(&name.value),
+                    _ => name.is(&self.resolver.column_name(expr)),
+                }
+                .then_some(expr),
+                Selected::Expanded(..) => None,
+            });
+            if let Some(aliased) = aliased {
+                let field = |value, field: &ast::Ident| ExprKind::Field(Box::new(value), field.clone()).into();
+                *part = fields.iter().fold(aliased.clone(), field);
+            }
+            Ok(false)
+        })?;
+        Ok(key)
+    }
+
+    fn keys(&mut self, keys: &[ast::Expr]) -> Result<Vec<usize>> {
+        keys.iter().map(|key| self.key(key)).collect()
+    }
+
+    fn sets(&mut self, element: &Grouping) -> Result<Sets> {
+        match element {
+            Grouping::Key(key) => Ok(vec![vec![self.key(key)?]]),
+            Grouping::Set(keys) => Ok(vec![self.keys(keys)?]),
+            Grouping::Rollup(parts) => {
+                let parts = parts.iter().map(|keys| self.keys(keys)).collect::<Result<Sets>>()?;
+                Ok((0..=parts.len()).rev().map(|count| parts[..count].concat()).collect())
+            }
+            Grouping::Cube(parts) => parts.iter().try_fold(vec![Vec::new()], |sets, keys| {
+                product(&sets, &vec![self.keys(keys)?, Vec::new()])
+            }),
+            Grouping::Sets(elements) => self.all_sets(elements),
+            Grouping::KeysAndSets(keys, elements) => {
+                self.keys(keys)?;
+                self.all_sets(elements)
+            }
+        }
+    }
+
+    fn all_sets(&mut self, elements: &[Grouping]) -> Result<Sets> {
+        let sets = elements.iter().map(|element| self.sets(element));
+        Ok(sets.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Adds the keys of GROUP BY ALL: the select items without an aggregate.
+    fn all(&mut self) -> Result<()> {
+        for position in 0..self.selected.len() {
+            if let Selected::Item(item) = self.selected[position] {
+                let Self { resolver, scope, .. } = *self;
+                let expr = self.without_aliases(&item.expr)?;
+                let mut is_key = !resolver.has_aggregate(&expr, scope)?;
+                resolver.visit_parts(&expr, |part| {
+                    if let ExprKind::Call(call) = &part.kind {
+                        is_key &= call.over.is_none() && resolver.kind_of(call) != Some(Kind::Generator);
+                    }
+                    is_key
+                })?;
+                // An item over earlier aliases is computed from the keys that those are.
+                if !is_key || expr != item.expr {
+                    continue;
+                }
+            }
+            self.selected(position)?;
+        }
+        Ok(())
+    }
+}
+
+impl Resolver<'_> {
+    pub(super) fn groups(&self, group_by: &[Grouping], items: &[SelectItem], scope: &Scope) -> Result<Groups> {
+        let mut selected = Vec::new();
+        for item in items.iter().filter(|_| !group_by.is_empty()) {
+            let ExprKind::Star(star) = &item.expr.kind else {
+                selected.push(Selected::Item(item));
+                continue;
+            };
+            for own in self.star(star, scope).map_err(at(item.expr.span))? {
+                let identity = match (&own.source, &star.qualifier[..]) {
+                    (Some(source), _) => column_identity(&source.column, &[]),
+                    (None, path) => {
+                        let path = [path, &[ast::Ident::new(own.name)]].concat();
+                        self.identity(&ExprKind::Name(path).into(), scope)
+                    }
+                };
+                selected.push(Selected::Expanded(own.value, identity));
+            }
+        }
+        let is_plain = group_by.iter().all(|own| matches!(own, Grouping::Key(_) | Grouping::Set(_)));
+        let groups = Groups { sets: (!is_plain).then(Vec::new), ..Groups::default() };
+        let mut collector = Collector { resolver: self, scope, selected, groups };
+        if let [Grouping::Key(key)] = group_by
+            && is_all(key, scope.columns)
+        {
+            collector.all()?;
+            return Ok(collector.groups);
+        }
+        let mut sets = vec![Vec::new()];
+        for element in group_by {
+            sets = product(&sets, &collector.sets(element)?)?;
+        }
+        let mut groups = collector.groups;
+        if !is_plain {
+            if groups.keys.len() > MAX_KEYS_OF_SETS {
+                return Err(too_many());
+            }
+            for set in &mut sets {
+                set.sort_unstable();
+                set.dedup();
+            }
+            groups.sets = Some(sets);
+        }
+        Ok(groups)
+    }
+
+    /// Aggregates `input`. The result has the columns of the keys and the calls in `groups`.
+    pub(crate) fn aggregate(&self, input: LogicalPlan, groups: &Groups) -> Result<LogicalPlan> {
+        let mut calls: Vec<_> = groups.calls.take().into_iter().collect();
+        calls.sort_by_key(|(_, (position, _))| *position);
+        let mut calls: Vec<_> = calls.into_iter().map(|(call, (_, column))| call.alias(column.name)).collect();
+        // DataFusion cannot aggregate without a key or a call.
+        if calls.is_empty() && (groups.keys.is_empty() || groups.sets.is_some()) {
+            let count = datafusion::functions_aggregate::expr_fn::count(Typed::from(1_i64).expr);
+            calls.push(count.alias(self.fresh("count").name));
+        }
+        let in_sets = |position| groups.sets.as_ref().is_none_or(|sets| sets.iter().flatten().any(|own| *own == position));
+        let mut computed = Vec::new();
+        let mut absent = Vec::new();
+        for (position, GroupKey { input, column }) in groups.keys.iter().enumerate() {
+            if !in_sets(position) {
+                absent.push((column.clone(), self.cx.null(input.ty.clone())?.expr));
+            } else if input.expr.try_as_col() != Some(column) {
+                computed.push((column.clone(), input.expr.clone()));
+            }
+        }
+        let key = |position: usize| Expr::Column(groups.keys[position].column.clone());
+        let keys = match &groups.sets {
+            None => (0..groups.keys.len()).map(key).collect(),
+            Some(sets) if sets.len() == 1 && sets[0].is_empty() => Vec::new(),
+            Some(sets) => {
+                let sets = sets.iter().map(|set| set.iter().copied().map(key).collect());
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))]
+            }
+        };
+        let aggregate = Aggregate::try_new(Arc::new(extend(input, computed)?), keys, calls)?;
+        extend(LogicalPlan::Aggregate(delta_spark::follow_input_order(aggregate)?), absent)
+    }
+}

@@ -1,0 +1,277 @@
+//! Resolves a SELECT together with its ORDER BY.
+//!
+//! All of its expressions are resolved first, against the input. That collects the aggregates,
+//! windows and generators, and then the plan is built in the order in which SQL applies them.
+
+use std::cell::RefCell;
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, SortExpr};
+use delta_error::{Error, ErrorClass, Result};
+use delta_spark::{Clauses, Kind, Typed, Window};
+use delta_syntax::ast::{self, ExprKind, Ident, Organization, Select, SelectItem};
+
+use super::organization::sort;
+use crate::expr::Expanded;
+use crate::options::Naming;
+use crate::pending::{Pending, columns_read};
+use crate::printer;
+use crate::resolver::{Resolver, at};
+use crate::rows::{Attribute, Rows, distinct_columns, extend, filter};
+use crate::scope::{Clause, Enclosing, Scope};
+
+/// The columns of a select list.
+#[derive(Default)]
+struct Outputs {
+    all: Vec<Attribute>,
+    /// Those with an alias, which later items can refer to.
+    aliased: Vec<Attribute>,
+    /// For each item that is one column, its position in the list and among `all`.
+    items: Vec<(usize, usize)>,
+}
+
+impl Resolver<'_> {
+    /// Resolves a SELECT whose FROM clause has given `input`.
+    pub(super) fn select(
+        &self,
+        select: &Select,
+        mut input: Rows,
+        organization: &Organization,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
+        // A hint only tunes Spark's execution.
+        let Select {
+            hints: _,
+            is_distinct,
+            distinct_on,
+            items,
+            from: _,
+            filter: condition,
+            group_by,
+            having,
+            windows,
+            qualify,
+        } = select;
+        if let Some(condition) = condition {
+            let scope = Scope::new(&input.attributes, Clause::Where, enclosing);
+            let condition = self.condition(condition, &scope)?;
+            input = input.filter(condition)?;
+        }
+        let Rows { mut plan, attributes } = self.with_time_window(select, input, enclosing)?;
+        let ungrouped = Scope::new(&attributes, Clause::GroupBy, enclosing);
+        let order = organization.order_by.iter().chain(&organization.sort_by);
+        let mut is_aggregated = !group_by.is_empty() || having.is_some();
+        let all_exprs = items.iter().map(|item| &item.expr).chain(qualify);
+        let keys = windows.iter().flat_map(|(_, own)| own.order_by.iter()).chain(order);
+        for expr in all_exprs.chain(keys.map(|key| &key.expr)) {
+            is_aggregated = is_aggregated || self.has_aggregate(expr, &ungrouped)?;
+        }
+        let groups = is_aggregated.then(|| self.groups(group_by, items, &ungrouped)).transpose()?;
+
+        let pending = RefCell::default();
+        let windows: Vec<_> = windows.iter().chain(&organization.windows).collect();
+        let scope = Scope {
+            clause: Clause::Select,
+            groups: groups.as_ref(),
+            pending: Some(&pending),
+            windows: &windows,
+            ..ungrouped
+        };
+        let outputs = self.outputs(items, &scope, &pending)?;
+        let after = |clause| Scope { clause, aliases: &outputs.all, ..scope };
+        let resolve = |condition: &Option<ast::Expr>, clause| {
+            condition.as_ref().map(|own| self.condition(own, &after(clause))).transpose()
+        };
+        let having = resolve(having, Clause::Having)?;
+        let mut qualify = resolve(qualify, Clause::Qualify)?;
+        let ordering = Scope { prefers_aliases: true, ..after(Clause::OrderBy) };
+        let mut keys = self.order(organization, &outputs.all, &ordering, &|key| {
+            // After DISTINCT, an expression of the select list can only mean that item.
+            let identity = is_distinct.then(|| self.identity(key, &ordering))?;
+            let mut own = outputs.items.iter();
+            let found = own.find(|(item, _)| self.identity(&items[*item].expr, &scope) == identity);
+            found.map(|(_, position)| outputs.all[*position].value())
+        })?;
+        if !distinct_on.is_empty() {
+            let is_first = self.first_of_each(distinct_on, &keys, &ordering, &pending)?;
+            qualify = qualify.into_iter().chain([is_first]).reduce(Expr::and);
+        }
+
+        let mut pending: Pending = pending.take();
+        if let Some(groups) = &groups {
+            plan = self.aggregate(plan, groups)?;
+        }
+        if let Some(having) = having {
+            if pending.reads_window(&having)? {
+                let message = "a window function cannot stand in HAVING. Filter on it with QUALIFY";
+                return Err(Error::new(ErrorClass::InvalidWhereCondition, message));
+            }
+            plan = filter(pending.provide(plan, [&having])?, having)?;
+        }
+        plan = pending.expand(plan)?;
+        plan = pending.provide_windows(plan)?;
+        if let Some(qualify) = qualify {
+            plan = filter(pending.provide(plan, [&qualify])?, qualify)?;
+        }
+        let mut columns = distinct_columns(&outputs.all);
+        let rows = if *is_distinct {
+            let plan = pending.project(plan, &columns)?;
+            self.sorted_distinct(Rows { plan, attributes: outputs.all }, keys)?
+        } else {
+            for key in &mut keys {
+                let column = self.as_column(std::mem::take(&mut key.expr), "key", &mut pending);
+                key.expr = Expr::Column(column.clone());
+                if !columns.contains(&column) {
+                    columns.push(column);
+                }
+            }
+            Rows { plan: sort(pending.project(plan, &columns)?, keys), attributes: outputs.all }
+        };
+        self.limit(rows.trimmed()?, organization, enclosing)
+    }
+
+    fn as_column(&self, expr: Expr, hint: &str, pending: &mut Pending) -> Column {
+        if let Expr::Column(column) = expr {
+            return column;
+        }
+        let column = self.fresh(hint);
+        pending.define(column.clone(), expr);
+        column
+    }
+
+    fn outputs(&self, items: &[SelectItem], scope: &Scope, pending: &RefCell<Pending>) -> Result<Outputs> {
+        let mut outputs = Outputs::default();
+        for (position, SelectItem { expr, aliases }) in items.iter().enumerate() {
+            let scope = Scope { aliases: &outputs.aliased, ..*scope };
+            let columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
+            if !aliases.is_empty() && aliases.len() != columns.len() {
+                let message = format!("{} aliases stand for {} columns", aliases.len(), columns.len());
+                return Err(Error::new(ErrorClass::AssignmentArityMismatch, message).at(expr.span.place()));
+            }
+            if columns.len() == 1 {
+                outputs.items.push((position, outputs.all.len()));
+            }
+            for (index, Expanded { name, value, source }) in columns.into_iter().enumerate() {
+                let alias = aliases.get(index);
+                let name = alias.map_or(name, |alias| alias.value.clone());
+                let attribute = match (source.filter(|_| alias.is_none()), value.expr) {
+                    (Some(source), Expr::Column(column)) => Attribute {
+                        qualifier: source.qualifier,
+                        ..Attribute::new(&name, column, value.ty)
+                    },
+                    (_, expr) => {
+                        let column = self.fresh(&name);
+                        if let Expr::Column(original) = &expr {
+                            self.note_copy(original, &column);
+                        }
+                        pending.borrow_mut().define(column.clone(), expr);
+                        Attribute::new(&name, column, value.ty)
+                    }
+                };
+                outputs.aliased.extend(alias.map(|_| attribute.clone()));
+                outputs.all.push(attribute);
+            }
+        }
+        if outputs.all.is_empty() && scope.columns.is_empty() {
+            let message = "`*` has no columns to stand for, since there is no FROM";
+            return Err(Error::new(ErrorClass::InvalidUsageOfStarOrRegex, message));
+        }
+        Ok(outputs)
+    }
+
+    /// Resolves one item of a select list to its columns.
+    fn item(&self, expr: &ast::Expr, aliases: &[Ident], scope: &Scope) -> Result<Vec<Expanded>> {
+        let computed = |name: String, value| Expanded { name, value, source: None };
+        match &expr.kind {
+            ExprKind::Star(star) => self.star(star, scope),
+            ExprKind::Call(call) if self.kind_of(call) == Some(Kind::Generator) => {
+                let mut columns = self.generator_call(call, scope).map_err(at(call.name.span))?;
+                if let [(name, _)] = &mut columns[..]
+                    && (self.options.naming.is_format_1() || call.name.is("unnest"))
+                {
+                    *name = self.column_name(expr);
+                }
+                Ok(columns.into_iter().map(|(name, value)| computed(name, value)).collect())
+            }
+            ExprKind::Name(parts) => {
+                let found = self.find(parts, scope.columns)?.filter(|(_, fields)| fields.is_empty());
+                let source = found.map(|(attribute, _)| attribute.clone());
+                Ok(vec![Expanded { source, ..computed(self.column_name(expr), self.expr(expr, scope)?) }])
+            }
+            _ => {
+                let name = match self.time_window_of(expr, scope) {
+                    _ if !aliases.is_empty() => String::new(),
+                    Some(window) => window.name.clone(),
+                    None => self.column_name(expr),
+                };
+                Ok(vec![computed(name, self.expr(expr, scope)?)])
+            }
+        }
+    }
+
+    /// Returns the name of an expression's column if it has no alias.
+    pub(crate) fn column_name(&self, expr: &ast::Expr) -> String {
+        let Naming::Text { source, is_format_1 } = &self.options.naming else {
+            return printer::column_name(expr);
+        };
+        let kept = if *is_format_1 { printer::label(expr) } else { printer::kept_name(expr) };
+        let text = kept.or_else(|| source.get(expr.span.start..expr.span.end));
+        text.map_or_else(|| printer::column_name(expr), str::to_owned)
+    }
+
+    /// Returns the condition that keeps the first row for each value of the keys of DISTINCT ON.
+    fn first_of_each(
+        &self,
+        keys: &[ast::Expr],
+        order: &[SortExpr],
+        scope: &Scope,
+        pending: &RefCell<Pending>,
+    ) -> Result<Expr> {
+        let key = |key| Ok(self.equality_key(self.expr(key, scope)?, "compared by DISTINCT")?.expr);
+        let partition_by = keys.iter().map(key).collect::<Result<_>>()?;
+        let number = self.row_number(partition_by, order.to_vec())?;
+        let number = self.windowed(number, "row_number", &mut pending.borrow_mut())?;
+        Ok(self.cx.call("=", [number, 1.into()])?.expr)
+    }
+
+    pub(super) fn row_number(&self, partition_by: Vec<Expr>, mut order_by: Vec<SortExpr>) -> Result<Typed> {
+        if order_by.is_empty() {
+            order_by.push(Typed::from(1).expr.sort(true, true));
+        }
+        let frame = datafusion::logical_expr::WindowFrame::new(Some(true));
+        let window = Some(Window { partition_by, order_by, frame, has_frame: false });
+        self.cx.plan_call("row_number", Vec::new(), &Clauses { window, ..Clauses::default() })
+    }
+
+    /// Removes duplicates, and then sorts by `keys`, which may read only the result's columns.
+    fn sorted_distinct(&self, rows: Rows, keys: Vec<SortExpr>) -> Result<Rows> {
+        let before: Vec<_> = rows.attributes.iter().map(|own| own.column.clone()).collect();
+        for key in &keys {
+            if let Some(other) = columns_read(&key.expr)?.into_iter().find(|own| !before.contains(own)) {
+                let name = other.name.split('#').next().unwrap_or_default();
+                return Err(Error::new(
+                    ErrorClass::UnresolvedColumn,
+                    format!("with DISTINCT, ORDER BY can use only the selected columns. Select `{name}` too"),
+                )
+                .about(name));
+            }
+        }
+        let Rows { mut plan, attributes } = self.distinct(rows)?;
+        if !keys.is_empty() {
+            let renamed = before.into_iter().zip(&attributes).filter(|(old, new)| *old != new.column);
+            let renamed: std::collections::HashMap<_, _> = renamed.map(|(old, new)| (old, &new.column)).collect();
+            let mut computed = Vec::new();
+            let mut sorted = Vec::new();
+            for key in keys {
+                let expr = crate::rows::replace_columns(key.expr, |column| {
+                    Ok(Expr::Column(renamed.get(&column).map_or(column, |new| (*new).clone())))
+                })?;
+                let column = expr.try_as_col().cloned().unwrap_or_else(|| self.fresh("key"));
+                computed.extend(expr.try_as_col().is_none().then(|| (column.clone(), expr)));
+                sorted.push(SortExpr { expr: Expr::Column(column), ..key });
+            }
+            plan = sort(extend(plan, computed)?, sorted);
+        }
+        Ok(Rows { plan, attributes })
+    }
+}

@@ -1,0 +1,65 @@
+//! The state of resolving one query. The modules for each part of the syntax add its methods.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use arrow::datatypes::Field;
+use datafusion::common::Column;
+use delta_error::{Error, Place};
+use delta_spark::Context;
+use delta_syntax::ast::Span;
+
+use crate::options::Options;
+use crate::tables::OpenTables;
+
+/// The metadata key under which a scan gives a column's declared type, such as `char(5)`.
+const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
+/// How many characters of the user's name a column's unique name starts with, for EXPLAIN.
+const MAX_HINT_LENGTH: usize = 30;
+
+pub(crate) struct Resolver<'a> {
+    pub cx: &'a Context<'a>,
+    pub tables: &'a OpenTables<'a>,
+    pub options: &'a Options,
+    /// The length of each CHAR column, to which what it is compared with gets padded.
+    pub char_lengths: RefCell<HashMap<Column, usize>>,
+    pub is_volatile: Cell<bool>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(cx: &'a Context<'a>, tables: &'a OpenTables, options: &'a Options) -> Self {
+        Self { cx, tables, options, char_lengths: RefCell::default(), is_volatile: false.into() }
+    }
+
+    /// Returns a column that no plan of the query has yet.
+    pub(crate) fn fresh(&self, hint: &str) -> Column {
+        let hint = hint.split('#').next().unwrap_or_default();
+        let hint: String = hint.chars().take(MAX_HINT_LENGTH).collect();
+        Column::new_unqualified(format!("{hint}#{}", self.cx.next_id()))
+    }
+
+    pub(crate) fn note_char_length(&self, column: &Column, field: &Field) {
+        let declared = field.metadata().get(DECLARED_TYPE);
+        let length = declared.and_then(|ty| ty.strip_prefix("char(")?.strip_suffix(')'));
+        if let Some(length) = length.and_then(|digits| digits.parse().ok()) {
+            self.char_lengths.borrow_mut().insert(column.clone(), length);
+        }
+    }
+
+    /// Notes that `copy` is `original` under another name.
+    pub(crate) fn note_copy(&self, original: &Column, copy: &Column) {
+        let mut lengths = self.char_lengths.borrow_mut();
+        if let Some(&length) = lengths.get(original) {
+            lengths.insert(copy.clone(), length);
+        }
+    }
+}
+
+/// Returns a function that points an error at `span`, unless it already points at a part of that.
+pub(crate) fn at(span: Span) -> impl Fn(Error) -> Error {
+    move |error| match (error.place(), span.place()) {
+        (Place::Span(_), _) | (_, Place::Unknown) => error,
+        (_, place) => error.at(place),
+    }
+}

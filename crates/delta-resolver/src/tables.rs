@@ -1,0 +1,159 @@
+//! The tables that a query reads, which the caller opens before it is resolved.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+
+use datafusion::logical_expr::LogicalPlan;
+use delta_error::Result;
+use delta_spark::{Kind, StructField, Type};
+use delta_syntax::TableName;
+use delta_syntax::ast::{self, RelationKind, Visitor};
+
+/// The table functions that the resolver plans itself, beside the generators.
+pub const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
+
+/// A resolved query.
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    /// The plan. Its columns have the names of `columns`, but for those that repeat.
+    pub plan: LogicalPlan,
+    /// The result's columns, which correspond to the plan's by position.
+    pub columns: Vec<StructField>,
+    /// Whether the query calls a random function.
+    pub is_volatile: bool,
+}
+
+/// A table, view or other source of rows that has been opened.
+#[derive(Debug, Clone)]
+pub struct Table {
+    /// The plan that reads it.
+    pub plan: LogicalPlan,
+    /// Its columns, which correspond to the plan's by position.
+    pub columns: Vec<TableColumn>,
+    /// Its full name, such as catalog, schema and table, any end of which qualifies its columns. If
+    /// this is empty, the name in the query does.
+    pub qualifier: Vec<String>,
+}
+
+/// A column of an open table.
+#[derive(Debug, Clone)]
+pub struct TableColumn {
+    /// Its name.
+    pub name: String,
+    /// Its type, which may say more than the plan's.
+    pub ty: Type,
+    /// Whether `*` leaves it out, as it does `_metadata`.
+    pub is_hidden: bool,
+}
+
+impl Table {
+    /// Creates a table with the names and types of the plan's columns.
+    ///
+    /// # Errors
+    /// If a column has a type that Spark lacks.
+    pub fn new(plan: LogicalPlan) -> Result<Self> {
+        let columns = plan.schema().fields().iter().map(|field| {
+            let ty = Type::from_arrow(field.data_type())
+                .map_err(|error| error.with_advice(&format!("This is in `{}`", field.name())))?;
+            Ok(TableColumn { name: field.name().clone(), ty, is_hidden: false })
+        });
+        Ok(Self { columns: columns.collect::<Result<_>>()?, plan, qualifier: Vec::new() })
+    }
+}
+
+impl From<Resolved> for Table {
+    fn from(Resolved { plan, columns, is_volatile: _ }: Resolved) -> Self {
+        let column = |StructField { name, ty }| TableColumn { name, ty, is_hidden: false };
+        Self { plan, columns: columns.into_iter().map(column).collect(), qualifier: Vec::new() }
+    }
+}
+
+/// The table that each of a query's [`sources`] stands for.
+#[derive(Debug, Default)]
+pub struct OpenTables<'q> {
+    /// By the address of the relation, since equal relations may be different tables.
+    tables: HashMap<usize, Table>,
+    query: PhantomData<&'q ast::Relation>,
+}
+
+impl<'q> OpenTables<'q> {
+    /// Records the table of one of the query's [`sources`].
+    pub fn insert(&mut self, source: &'q ast::Relation, table: Table) {
+        self.tables.insert(std::ptr::from_ref(source).addr(), table);
+    }
+
+    pub(crate) fn get(&self, source: &ast::Relation) -> Option<&Table> {
+        self.tables.get(&std::ptr::from_ref(source).addr())
+    }
+}
+
+/// Returns the relations of `query` that have to be opened: tables that are not CTEs, streams,
+/// embedded statements, and table functions other than generators and [`TABLE_FUNCTIONS`].
+///
+/// # Errors
+/// Does not fail.
+pub fn sources(query: &ast::Query) -> Result<Vec<&ast::Relation>> {
+    let mut finder = Finder::default();
+    finder.query(query)?;
+    Ok(finder.sources)
+}
+
+pub(crate) fn is_generator(name: &ast::Ident) -> bool {
+    delta_spark::built_in_kind(&name.value.to_lowercase()) == Some(Kind::Generator)
+}
+
+/// Returns the name, in lower case, under which a table could be a CTE.
+pub(crate) fn cte_name(table: &TableName) -> Option<String> {
+    match table {
+        TableName::Named { schema: None, name } => Some(name.to_lowercase()),
+        TableName::Named { schema: Some(_), name: _ } | TableName::Path { .. } => None,
+    }
+}
+
+#[derive(Default)]
+struct Finder<'q> {
+    sources: Vec<&'q ast::Relation>,
+    /// How many CTEs of each name are in scope.
+    ctes: HashMap<String, usize>,
+}
+
+impl<'q> Visitor<'q> for Finder<'q> {
+    fn query(&mut self, query: &'q ast::Query) -> Result<()> {
+        let ast::Query { with, body, organization, span: _ } = query;
+        let is_recursive = with.as_ref().is_some_and(|with| with.is_recursive);
+        let ctes = with.iter().flat_map(|with| &with.ctes);
+        for cte in ctes.clone() {
+            if !is_recursive {
+                self.query(&cte.query)?;
+            }
+            *self.ctes.entry(cte.name.value.to_lowercase()).or_default() += 1;
+            if is_recursive {
+                self.query(&cte.query)?;
+            }
+        }
+        ast::walk_body(self, body)?;
+        ast::walk_organization(self, organization)?;
+        for cte in ctes {
+            self.ctes.entry(cte.name.value.to_lowercase()).and_modify(|count| *count -= 1);
+        }
+        Ok(())
+    }
+
+    fn relation(&mut self, relation: &'q ast::Relation) -> Result<()> {
+        let is_source = match &relation.kind {
+            RelationKind::Table(name, _) => {
+                cte_name(name).and_then(|name| self.ctes.get(&name)).is_none_or(|count| *count == 0)
+            }
+            RelationKind::Function(name, _) => {
+                !is_generator(name) && !TABLE_FUNCTIONS.iter().any(|own| name.is(own))
+            }
+            RelationKind::Stream(..) | RelationKind::Embedded(_) => true,
+            _ => false,
+        };
+        if is_source {
+            self.sources.push(relation);
+            return Ok(());
+        }
+        ast::walk_relation(self, relation)
+    }
+}
