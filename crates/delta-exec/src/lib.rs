@@ -9,9 +9,12 @@ pub mod functions;
 mod logical;
 pub mod once;
 mod physical;
+mod recursion;
 mod state;
 mod subqueries;
 
 pub use logical::{guarded, simplify};
 pub use physical::{Opaque, ReadOnce, guarded_condition};
+pub use recursion::{Recursion, WorkTable};
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
+pub use subqueries::free_columns;

@@ -88,7 +88,13 @@ impl TableProvider for WorkTable {
         TableType::Temporary
     }
 
-    async fn scan(&self, _: &dyn Session, _: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> Result<Plan> {
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Plan> {
         internal_err!("`{}` is read outside of its recursion", self.name)
     }
 }
@@ -144,7 +150,14 @@ impl TableProvider for Recursion {
         };
         let levels = Levels { recursion, state: Arc::new(state.clone()), limit };
         let partitions = vec![Arc::new(levels) as _];
-        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), partitions, projection, [], false, limit)?))
+        Ok(Arc::new(StreamingTableExec::try_new(
+            self.schema(),
+            partitions,
+            projection,
+            [],
+            false,
+            limit,
+        )?))
     }
 }
 
@@ -225,7 +238,8 @@ impl Run {
         let plan = if self.level == 0 {
             recursion.anchor.clone()
         } else {
-            let rows = MemTable::try_new(recursion.work.schema(), vec![std::mem::take(&mut self.rows)])?;
+            let rows =
+                MemTable::try_new(recursion.work.schema(), vec![std::mem::take(&mut self.rows)])?;
             recursion.work.fill(recursion.step.clone(), &Arc::new(rows))?
         };
         let plan = state.query_planner().create_physical_plan(&plan, state.as_ref()).await?;
@@ -239,10 +253,13 @@ impl Run {
         let Recursion { work, is_distinct, max_level, .. } = &self.levels.recursion;
         let mut batch = RecordBatch::try_new(work.schema(), batch.columns().to_vec())?;
         if *is_distinct {
-            let fields = work.schema.fields().iter().map(|own| SortField::new(own.data_type().clone()));
+            let fields =
+                work.schema.fields().iter().map(|own| SortField::new(own.data_type().clone()));
             let keys = batch.columns().iter().map(crate::functions::normalize_floats);
-            let rows = RowConverter::new(fields.collect())?.convert_columns(&keys.collect::<Result<Vec<_>>>()?)?;
-            let is_new: BooleanArray = rows.iter().map(|row| Some(self.seen.insert(row.owned()))).collect();
+            let rows = RowConverter::new(fields.collect())?
+                .convert_columns(&keys.collect::<Result<Vec<_>>>()?)?;
+            let is_new: BooleanArray =
+                rows.iter().map(|row| Some(self.seen.insert(row.owned()))).collect();
             self.memory.try_grow(rows.size() / rows.num_rows().max(1) * is_new.true_count())?;
             batch = filter_record_batch(&batch, &is_new)?;
         }

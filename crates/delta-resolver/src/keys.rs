@@ -18,11 +18,14 @@ impl Resolver<'_> {
         if value.ty.contains(&has_no_equality) {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
-                format!("{} cannot be {usage}. Extract the part that you need, and cast it", value.ty),
+                format!(
+                    "{} cannot be {usage}. Extract the part that you need, and cast it",
+                    value.ty
+                ),
             ));
         }
         refuse_collated(&value)?;
-        Ok(value)
+        Ok(self.cx.with_sorted_maps(value))
     }
 
     /// Returns what to sort by.
@@ -30,7 +33,10 @@ impl Resolver<'_> {
         if !value.ty.is_orderable() {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
-                format!("{} cannot be sorted. Extract the part that you need, and cast it", value.ty),
+                format!(
+                    "{} cannot be sorted. Extract the part that you need, and cast it",
+                    value.ty
+                ),
             ));
         }
         refuse_collated(&value)?;

@@ -8,8 +8,19 @@ use delta_syntax::ast::{
 
 /// The functions that are short for a cast.
 const CASTS: [&str; 13] = [
-    "bigint", "binary", "boolean", "date", "decimal", "double", "float", "int", "smallint",
-    "string", "time", "timestamp", "tinyint",
+    "bigint",
+    "binary",
+    "boolean",
+    "date",
+    "decimal",
+    "double",
+    "float",
+    "int",
+    "smallint",
+    "string",
+    "time",
+    "timestamp",
+    "tinyint",
 ];
 
 /// Returns the name of the column or field that `expr` reads, if it does no more than that.
@@ -91,7 +102,7 @@ impl Printer<'_> {
             ExprKind::Field(value, name) => format!("{}.{}", self.expr(value), self.ident(name)),
             ExprKind::Subscript(value, key) => format!("{}[{}]", self.expr(value), self.expr(key)),
             ExprKind::Path(value, steps) => match steps.last() {
-                Some(PathStep::Key(key)) if !is_identity => key.clone(),
+                Some(PathStep::Key(key) | PathStep::Name(key)) if !is_identity => key.clone(),
                 Some(PathStep::Index(_)) if !is_identity => path_name(steps),
                 _ => format!("({}:{steps:?})", self.expr(value)),
             },
@@ -236,7 +247,9 @@ impl Printer<'_> {
             operand => (operand, String::new()),
         };
         let branches = branches.iter().map(|(when, then)| match &repeated {
-            Some(operand) => format!(" WHEN ({operand} = {}) THEN {}", self.expr(when), self.expr(then)),
+            Some(operand) => {
+                format!(" WHEN ({operand} = {}) THEN {}", self.expr(when), self.expr(then))
+            }
             None => format!(" WHEN {} THEN {}", self.expr(when), self.expr(then)),
         });
         let otherwise = otherwise.iter().map(|value| format!(" ELSE {}", self.expr(value)));
@@ -244,20 +257,31 @@ impl Printer<'_> {
     }
 
     fn cast(&self, keyword: &str, value: &Expr, to: &DataType) -> String {
-        let to = if self.names.is_some() { format!("{to:?}") } else { type_name(to).to_uppercase() };
+        let to =
+            if self.names.is_some() { format!("{to:?}") } else { type_name(to).to_uppercase() };
         format!("{keyword}({} AS {to})", self.expr(value))
     }
 
     fn call(&self, call: &Call) -> String {
-        let Call { name, arguments, is_distinct, order_by, within_group, filter, ignores_nulls, over } =
-            call;
+        let Call {
+            name,
+            arguments,
+            is_distinct,
+            order_by,
+            within_group,
+            filter,
+            ignores_nulls,
+            over,
+        } = call;
         let name = name.value.to_lowercase();
         let arguments = arguments.iter().map(|Argument { name: parameter, value }| {
             match (parameter, &value.kind) {
                 (None, ExprKind::Star(star)) if name == "count" && **star == Default::default() => {
                     "1".to_owned()
                 }
-                (Some(parameter), _) => format!("{} => {}", self.ident(parameter), self.expr(value)),
+                (Some(parameter), _) => {
+                    format!("{} => {}", self.ident(parameter), self.expr(value))
+                }
                 (None, _) => self.expr(value),
             }
         });
@@ -333,7 +357,7 @@ impl Printer<'_> {
 /// Returns the last key of a path into a variant.
 fn path_name(steps: &[PathStep]) -> String {
     let key = steps.iter().rev().find_map(|step| match step {
-        PathStep::Key(key) => Some(key.clone()),
+        PathStep::Key(key) | PathStep::Name(key) => Some(key.clone()),
         PathStep::Index(_) => None,
     });
     key.unwrap_or_else(|| "value".to_owned())

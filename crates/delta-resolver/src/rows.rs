@@ -122,7 +122,10 @@ pub(crate) fn filter(input: LogicalPlan, condition: Expr) -> Result<LogicalPlan>
     Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?))
 }
 
-pub(crate) fn replace_columns(expr: Expr, replace: impl Fn(Column) -> Result<Expr>) -> Result<Expr> {
+pub(crate) fn replace_columns(
+    expr: Expr,
+    replace: impl Fn(Column) -> Result<Expr>,
+) -> Result<Expr> {
     let replaced = expr.transform_up(|part| match part {
         Expr::Column(column) => Ok(Transformed::yes(replace(column)?)),
         other => Ok(Transformed::no(other)),

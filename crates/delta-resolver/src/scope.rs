@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use delta_spark::Typed;
-use delta_syntax::ast::{Ident, Window};
+use delta_syntax::ast::{Ident, SelectItem, Window};
 
 use crate::pending::Pending;
 use crate::rows::{Attribute, Rows};
@@ -87,6 +87,8 @@ pub(crate) struct Scope<'a> {
     pub aliases: &'a [Attribute],
     /// Whether a name is looked up among `aliases` before `columns`, as in ORDER BY.
     pub prefers_aliases: bool,
+    /// In GROUP BY, the select list, whose aliases stand for their expressions.
+    pub selected: &'a [SelectItem],
     pub variables: Option<&'a Variables<'a>>,
     /// If the query aggregates, its keys, which are all of `columns` that may be read directly.
     pub groups: Option<&'a Groups>,
@@ -103,6 +105,7 @@ impl<'a> Scope<'a> {
             columns,
             aliases: &[],
             prefers_aliases: false,
+            selected: &[],
             variables: None,
             groups: None,
             pending: None,

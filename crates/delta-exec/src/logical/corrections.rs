@@ -120,6 +120,25 @@ pub(super) fn single_distinct(
         {
             SingleDistinctToGroupBy::new().rewrite(plan, config).data()
         }
+        // DataFusion's rule skips a call with an alias. It is applied to the new node next.
+        LogicalPlan::Aggregate(aggregate)
+            if aggregate.aggr_expr.iter().any(|call| matches!(call, Expr::Alias(_))) =>
+        {
+            let calls: Vec<_> = aggregate.aggr_expr.iter().cloned().map(Expr::unalias).collect();
+            let is_distinct =
+                |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
+            if !calls.iter().all(fits) || !calls.iter().any(is_distinct) {
+                return Ok(plan);
+            }
+            let input = Arc::clone(&aggregate.input);
+            // Two calls may have the same name without their aliases.
+            let Ok(plain) = Aggregate::try_new(input, aggregate.group_expr.clone(), calls) else {
+                return Ok(plan);
+            };
+            let columns = plain.schema.columns().into_iter().zip(aggregate.schema.columns());
+            let columns = columns.map(|(own, name)| crate::exprs::named(Expr::Column(own), &name));
+            crate::exprs::project(LogicalPlan::Aggregate(plain), columns.collect::<Vec<_>>())
+        }
         _ => Ok(plan),
     }
 }

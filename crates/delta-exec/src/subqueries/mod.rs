@@ -93,6 +93,20 @@ fn outer_references(plan: &LogicalPlan) -> Vec<Column> {
     references.collect()
 }
 
+/// Returns the columns that `plan` reads from the queries around it. Its columns must have unique
+/// names.
+pub fn free_columns(plan: &LogicalPlan) -> Vec<Column> {
+    let mut references = outer_references(plan);
+    if !references.is_empty() {
+        let own = plan.apply_with_subqueries(|node| {
+            references.retain(|column| !node.schema().has_column(column));
+            Ok(TreeNodeRecursion::Continue)
+        });
+        debug_assert!(own.is_ok(), "the visit has no step that fails");
+    }
+    references
+}
+
 fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
     if let LogicalPlan::Join(join) = node {
         return in_join(join, names);

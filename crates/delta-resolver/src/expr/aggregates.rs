@@ -110,8 +110,15 @@ impl Resolver<'_> {
         }
         let name = function_name(&call.name);
         if name == "grouping" || name == "grouping_id" {
-            if *call != ast::Call::new(call.name.clone(), call.arguments.iter().map(|own| own.value.clone())) {
-                return Err(Error::unsupported(format!("a clause or a named argument of `{name}`")));
+            if *call
+                != ast::Call::new(
+                    call.name.clone(),
+                    call.arguments.iter().map(|own| own.value.clone()),
+                )
+            {
+                return Err(Error::unsupported(format!(
+                    "a clause or a named argument of `{name}`"
+                )));
             }
             let keys: Vec<_> = call.arguments.iter().map(|argument| &argument.value).collect();
             return match keys[..] {

@@ -34,7 +34,9 @@ impl Resolver<'_> {
                 Ok([(_, value)]) => Ok(value),
                 Err(_) => Err(Error::new(
                     ErrorClass::UnsupportedGenerator,
-                    format!("`{name}` gives several columns, so it must be a select item of its own"),
+                    format!(
+                        "`{name}` gives several columns, so it must be a select item of its own"
+                    ),
                 )),
             },
             Kind::Scalar | Kind::Window => {
@@ -55,7 +57,11 @@ impl Resolver<'_> {
         self.time_window_of_call(call, scope)
     }
 
-    fn time_window_of_call<'a>(&self, call: &ast::Call, scope: &Scope<'a>) -> Option<&'a Attribute> {
+    fn time_window_of_call<'a>(
+        &self,
+        call: &ast::Call,
+        scope: &Scope<'a>,
+    ) -> Option<&'a Attribute> {
         let last = scope.columns.last();
         last.filter(|own| own.visibility == Visibility::TimeWindow && call.name.is(&own.name))
     }
@@ -101,14 +107,22 @@ impl Resolver<'_> {
     }
 
     /// Resolves a call's arguments, and has the registry plan it.
-    pub(crate) fn plan_call(&self, call: &ast::Call, scope: &Scope, clauses: Clauses) -> Result<Typed> {
+    pub(crate) fn plan_call(
+        &self,
+        call: &ast::Call,
+        scope: &Scope,
+        clauses: Clauses,
+    ) -> Result<Typed> {
         let name = function_name(&call.name);
         // The names of the columns that a star stands for must outlive the arguments.
         let mut stars = Vec::new();
         for argument in &call.arguments {
             stars.push(match &argument.value.kind {
                 ExprKind::Star(star)
-                    if name == "count" && !call.is_distinct && call.arguments.len() == 1 && **star == ast::Star::default() =>
+                    if name == "count"
+                        && !call.is_distinct
+                        && call.arguments.len() == 1
+                        && **star == ast::Star::default() =>
                 {
                     vec![(String::new(), 1.into())]
                 }
@@ -129,10 +143,16 @@ impl Resolver<'_> {
                     }));
                     continue;
                 }
-                ExprKind::Lambda(names, body) => ArgumentValue::Lambda(self.lambda(names, body, scope)?),
+                ExprKind::Lambda(names, body) => {
+                    ArgumentValue::Lambda(self.lambda(names, body, scope)?)
+                }
                 _ => ArgumentValue::Value(self.expr(value, scope)?),
             };
-            arguments.push(Argument { name: name.as_ref().map(|own| own.value.as_str()), label, value });
+            arguments.push(Argument {
+                name: name.as_ref().map(|own| own.value.as_str()),
+                label,
+                value,
+            });
         }
         self.cx.plan_call(&name, arguments, &clauses)
     }
@@ -143,10 +163,13 @@ impl Resolver<'_> {
         body: &'a ast::Expr,
         scope: &'a Scope,
     ) -> Result<Lambda<'a>> {
-        let is_repeated = |(at, name): &(usize, &Ident)| names[..*at].iter().any(|own| own.is(&name.value));
+        let is_repeated =
+            |(at, name): &(usize, &Ident)| names[..*at].iter().any(|own| own.is(&name.value));
         if let Some((_, name)) = names.iter().enumerate().find(is_repeated) {
             let message = format!("the lambda has two parameters named `{}`", name.value);
-            return Err(Error::new(ErrorClass::InvalidLambdaFunctionCall, message).at(name.span.place()));
+            return Err(
+                Error::new(ErrorClass::InvalidLambdaFunctionCall, message).at(name.span.place())
+            );
         }
         let body = move |values: &[Typed]| {
             let variables = Variables { names, values, parent: scope.variables };
@@ -156,7 +179,11 @@ impl Resolver<'_> {
     }
 
     /// Resolves a generator in a select list, and returns its columns.
-    pub(crate) fn generator_call(&self, call: &ast::Call, scope: &Scope) -> Result<Vec<(String, Typed)>> {
+    pub(crate) fn generator_call(
+        &self,
+        call: &ast::Call,
+        scope: &Scope,
+    ) -> Result<Vec<(String, Typed)>> {
         let is_allowed = scope.clause == Clause::Select && scope.variables.is_none();
         let Some(pending) = scope.pending.filter(|_| is_allowed) else {
             return Err(Error::new(
@@ -194,7 +221,9 @@ impl Resolver<'_> {
         let element = Typed::new(Expr::Column(column), *element);
         let Type::Struct(fields) = &element.ty else { return Err(malformed()) };
         let fields = fields.iter().enumerate();
-        fields.map(|(at, own)| Ok((own.name.clone(), self.cx.field_at(element.clone(), at)?))).collect()
+        fields
+            .map(|(at, own)| Ok((own.name.clone(), self.cx.field_at(element.clone(), at)?)))
+            .collect()
     }
 }
 

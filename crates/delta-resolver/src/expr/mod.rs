@@ -168,7 +168,16 @@ impl Resolver<'_> {
 
     fn subscript(&self, value: &ast::Expr, key: &ast::Expr, scope: &Scope) -> Result<Typed> {
         let key = self.expr(key, scope)?;
-        let first = self.cx.subscript(self.expr(value, scope)?, key.clone());
+        let container = match self.expr(value, scope) {
+            // `ARRAY[x]` is an array, unless a column has that name.
+            Err(_)
+                if printer::label(value).is_some_and(|name| name.eq_ignore_ascii_case("array")) =>
+            {
+                return self.cx.call("array", [key]);
+            }
+            container => container?,
+        };
+        let first = self.cx.subscript(container, key.clone());
         // A name that is both an alias and a column means the one that has elements.
         if first.is_err() && !scope.aliases.is_empty() && matches!(value.kind, ExprKind::Name(_)) {
             let other = Scope { prefers_aliases: !scope.prefers_aliases, ..*scope };
@@ -187,7 +196,12 @@ impl Resolver<'_> {
         self.cx.call(name, [self.expr(value, scope)?])
     }
 
-    pub(crate) fn binary(&self, left: Typed, operator: BinaryOperator, right: Typed) -> Result<Typed> {
+    pub(crate) fn binary(
+        &self,
+        left: Typed,
+        operator: BinaryOperator,
+        right: Typed,
+    ) -> Result<Typed> {
         let operands = vec![left, right];
         let operands = if subqueries::comparison(operator).is_some() {
             self.padded(operands)?
@@ -236,7 +250,8 @@ impl Resolver<'_> {
         let match_all = |[value]: [Typed; 1]| {
             let matches = patterns.into_iter().map(|pattern| {
                 let escape = escape.map(|escape| Typed::from(escape.to_string()));
-                let found = self.cx.call(name, [value.clone(), pattern].into_iter().chain(escape))?;
+                let found =
+                    self.cx.call(name, [value.clone(), pattern].into_iter().chain(escape))?;
                 if *is_negated { self.cx.call("not", [found]) } else { Ok(found) }
             });
             let mut matches = matches.collect::<Result<Vec<_>>>()?;

@@ -28,8 +28,13 @@ fn written(parts: &[Ident]) -> String {
 
 /// Returns the [identity](printer::identity) of a column, or of a field inside of it.
 pub(crate) fn column_identity(column: &Column, fields: &[Ident]) -> String {
-    let fields = fields.iter().map(|field| format!(".{:?}", field.value.to_lowercase()));
-    format!("{:?}{}", column.flat_name(), fields.collect::<String>())
+    format!("{:?}{}", column.flat_name(), field_identities(fields))
+}
+
+fn field_identities(fields: &[Ident]) -> String {
+    let fields: Vec<_> =
+        fields.iter().map(|own| format!(".{:?}", own.value.to_lowercase())).collect();
+    fields.concat()
 }
 
 /// Returns the error for a name that is none of `known`.
@@ -38,13 +43,15 @@ pub(crate) fn unresolved<'a>(
     known: impl Iterator<Item = &'a Attribute> + Clone,
 ) -> Error {
     let last = parts.last().map_or("", |part| part.value.as_str());
-    let advice = match known.clone().find(|own| parts.len() > 1 && delta_log::same_name(&own.name, last)) {
-        Some(own) => {
-            let table = own.qualifier.last().map(|table| format!("{table}.")).unwrap_or_default();
-            format!(". Did you mean `{table}{}`?", own.name)
-        }
-        None => suggestion(last, known.map(|own| own.name.as_str())),
-    };
+    let advice =
+        match known.clone().find(|own| parts.len() > 1 && delta_log::same_name(&own.name, last)) {
+            Some(own) => {
+                let table =
+                    own.qualifier.last().map(|table| format!("{table}.")).unwrap_or_default();
+                format!(". Did you mean `{table}{}`?", own.name)
+            }
+            None => suggestion(last, known.map(|own| own.name.as_str())),
+        };
     let message = format!("there is no column `{}`{advice}", written(parts));
     Error::new(ErrorClass::UnresolvedColumn, message)
 }
@@ -81,7 +88,8 @@ impl Resolver<'_> {
             let advice = if is_in_one_table {
                 "Give the columns aliases of their own".to_owned()
             } else {
-                let table = |own: &Attribute| Some(format!("`{}.{}`", own.qualifier.last()?, own.name));
+                let table =
+                    |own: &Attribute| Some(format!("`{}.{}`", own.qualifier.last()?, own.name));
                 let choices: Vec<_> = found.iter().filter_map(|(own, _)| table(own)).collect();
                 format!("Write {}", choices.join(" or "))
             };
@@ -101,6 +109,9 @@ impl Resolver<'_> {
         }
         if let Some(value) = self.local_name(parts, scope, false)? {
             return Ok(value);
+        }
+        if let Some(item) = self.selected_as(parts, scope) {
+            return self.fields(self.expr(item, &Scope { selected: &[], ..*scope })?, &parts[1..]);
         }
         if let [name] = parts {
             if let Some(function) = WITHOUT_PARENTHESES.iter().find(|own| name.is(own)) {
@@ -124,6 +135,22 @@ impl Resolver<'_> {
         }
         let scopes = [scope].into_iter().chain(outer_scopes);
         Err(unresolved(parts, scopes.flat_map(|own| own.columns.iter().chain(own.aliases))))
+    }
+
+    /// Returns the select item that a name in GROUP BY starts with, unless that is a column.
+    pub(crate) fn selected_as<'a>(
+        &self,
+        parts: &[Ident],
+        scope: &Scope<'a>,
+    ) -> Option<&'a ast::Expr> {
+        let name = parts.first().filter(|_| !scope.selected.is_empty())?;
+        self.find(parts, scope.columns).ok()?.is_none().then_some(())?;
+        let item = scope.selected.iter().find(|item| match (&item.aliases[..], &item.expr.kind) {
+            ([alias], _) => alias.is(&name.value),
+            (_, ast::ExprKind::Name(own)) if own.len() == 1 => false,
+            _ => name.is(&self.column_name(&item.expr)),
+        });
+        item.map(|item| &item.expr)
     }
 
     /// Resolves a name among the columns and aliases of `scope`. If the kind that comes first has
@@ -208,7 +235,9 @@ impl Resolver<'_> {
     pub(super) fn quoted_text(&self, text: &str, scope: &Scope) -> Result<Typed> {
         let scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
         let attributes = scopes.flat_map(|own| own.columns.iter().chain(own.aliases));
-        delta_syntax::check_text(text, attributes.map(|own| own.name.as_str()))?;
+        let aliases = scope.selected.iter().flat_map(|item| &item.aliases).map(|own| &own.value);
+        let names = attributes.map(|own| &own.name).chain(aliases);
+        delta_syntax::check_text(text, names.map(String::as_str))?;
         Ok(text.into())
     }
 
@@ -226,6 +255,10 @@ impl Resolver<'_> {
             match (variable(parts, scope), found) {
                 (Some(variable), _) => format!("{} {:?}", variable.expr, written(parts)),
                 (None, Some((attribute, fields))) => column_identity(&attribute.column, fields),
+                (None, None) if let Some(item) = self.selected_as(parts, scope) => {
+                    self.identity(item, &Scope { selected: &[], ..*scope })
+                        + &field_identities(&parts[1..])
+                }
                 (None, None) => format!("name {:?}", written(parts).to_lowercase()),
             }
         })

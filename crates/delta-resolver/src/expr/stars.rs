@@ -45,7 +45,8 @@ impl Resolver<'_> {
         for (position, mut column) in columns.into_iter().enumerate() {
             let paths = dropped.iter().filter(|(own, _)| *own == position);
             let paths: Vec<_> = paths.map(|(_, fields)| *fields).collect();
-            if let (Some(source), true) = (&column.source, paths.iter().all(|own| !own.is_empty())) {
+            if let (Some(source), true) = (&column.source, paths.iter().all(|own| !own.is_empty()))
+            {
                 column.value = self.grouped(source, &[], scope)?.0;
             }
             column.source = column.source.filter(|_| paths.is_empty());
@@ -67,7 +68,8 @@ impl Resolver<'_> {
             return Ok(own.into_iter().map(expand).collect());
         }
         let is_column = self.find(qualifier, scope.columns)?.is_some();
-        let mut outer_scopes = std::iter::successors(scope.enclosing.outer, |own| own.enclosing.outer);
+        let mut outer_scopes =
+            std::iter::successors(scope.enclosing.outer, |own| own.enclosing.outer);
         let outer = outer_scopes.find(|own| !selected(qualifier, own.columns).is_empty());
         if let Some(outer) = outer.filter(|_| !is_column) {
             let expand = |own: &Attribute| {
@@ -126,7 +128,9 @@ impl Resolver<'_> {
             _ => {}
         }
         for path in paths {
-            self.cx.field(value.clone(), &path[0].value).map_err(crate::resolver::at(path[0].span))?;
+            self.cx
+                .field(value.clone(), &path[0].value)
+                .map_err(crate::resolver::at(path[0].span))?;
         }
         let Type::Struct(fields) = &value.ty else {
             return Err(Error::new(

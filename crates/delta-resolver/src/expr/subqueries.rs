@@ -61,7 +61,12 @@ impl Resolver<'_> {
         Ok(Typed::new(Expr::ScalarSubquery(Self::subquery_of(rows.plan)), ty))
     }
 
-    pub(super) fn in_query(&self, value: &ast::Expr, query: &ast::Query, scope: &Scope) -> Result<Typed> {
+    pub(super) fn in_query(
+        &self,
+        value: &ast::Expr,
+        query: &ast::Query,
+        scope: &Scope,
+    ) -> Result<Typed> {
         let rows = self.subquery(query, scope)?;
         if rows.attributes.len() == 1 {
             let (value, subquery) = self.comparable(self.expr(value, scope)?, rows, false)?;
@@ -134,7 +139,9 @@ impl Resolver<'_> {
         scope: &Scope,
     ) -> Result<Typed> {
         let op = comparison(operator).filter(|op| *op != Operator::IsNotDistinctFrom);
-        let op = op.ok_or_else(|| Error::unsupported(format!("`{}` with ANY or ALL", operator.symbol())))?;
+        let op = op.ok_or_else(|| {
+            Error::unsupported(format!("`{}` with ANY or ALL", operator.symbol()))
+        })?;
         let is_ordered = !matches!(op, Operator::Eq | Operator::NotEq);
         let (value, subquery) = self.comparable(value, self.subquery(query, scope)?, is_ordered)?;
         let quantifier = match quantifier {

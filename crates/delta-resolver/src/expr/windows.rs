@@ -28,7 +28,9 @@ fn whole<'a>(window: &'a ast::Window, scope: &Scope<'a>, depth: usize) -> Result
             let known = scope.windows.iter().map(|(own, _)| own.value.as_str());
             let advice = suggestion(&name.value, known);
             let message = format!("there is no window `{}`{advice}", name.value);
-            return Err(Error::new(ErrorClass::MissingWindowSpecification, message).at(name.span.place()));
+            return Err(
+                Error::new(ErrorClass::MissingWindowSpecification, message).at(name.span.place())
+            );
         }
         (Some(_), Some(_)) => "is defined twice",
         (Some(_), None) if depth > scope.windows.len() => "is defined by itself",
@@ -66,7 +68,8 @@ impl Resolver<'_> {
                 _ => (ErrorClass::UnsupportedExprForOperator, "Compute it in a subquery"),
             };
             let clause = scope.clause.name();
-            let message = format!("the window function `{name}` cannot stand in {clause}. {advice}");
+            let message =
+                format!("the window function `{name}` cannot stand in {clause}. {advice}");
             return Err(Error::new(class, message));
         };
         let inner = Scope { prefers_aliases: false, ..*scope };
@@ -75,7 +78,12 @@ impl Resolver<'_> {
     }
 
     /// Hands the window calls in `value` to `pending`, and refers to their columns instead.
-    pub(crate) fn windowed(&self, value: Typed, name: &str, pending: &mut Pending) -> Result<Typed> {
+    pub(crate) fn windowed(
+        &self,
+        value: Typed,
+        name: &str,
+        pending: &mut Pending,
+    ) -> Result<Typed> {
         let is_window = |part: &Expr| matches!(part, Expr::WindowFunction(_));
         let column = |call| Expr::Column(pending.window(call, self.fresh(name)));
         Ok(Typed::new(extract(value.expr, is_window, column)?, value.ty))
@@ -100,8 +108,12 @@ impl Resolver<'_> {
 
     fn frame(&self, frame: &Frame, keys: &[SortKey], scope: &Scope) -> Result<WindowFrame> {
         let Frame { units, start, end, span: _ } = frame;
-        if matches!(start, FrameBound::Following(None)) || matches!(end, FrameBound::Preceding(None)) {
-            return Err(bad_frame("a frame cannot start at UNBOUNDED FOLLOWING or end at UNBOUNDED PRECEDING"));
+        if matches!(start, FrameBound::Following(None))
+            || matches!(end, FrameBound::Preceding(None))
+        {
+            return Err(bad_frame(
+                "a frame cannot start at UNBOUNDED FOLLOWING or end at UNBOUNDED PRECEDING",
+            ));
         }
         let (start_offset, start) = self.bound(start, *units, keys, scope)?;
         let (end_offset, end) = self.bound(end, *units, keys, scope)?;
@@ -139,19 +151,27 @@ impl Resolver<'_> {
         let distance = size * direction;
         // A negative offset goes the other way.
         let precedes = distance.is_sign_negative();
-        let bound = if precedes { WindowFrameBound::Preceding } else { WindowFrameBound::Following };
+        let bound =
+            if precedes { WindowFrameBound::Preceding } else { WindowFrameBound::Following };
         Ok((distance, bound(offset)))
     }
 
     /// Returns an offset as a number, and without its sign as DataFusion takes it: a count of rows,
     /// or for RANGE a string that it casts to fit the key.
-    fn offset(&self, offset: Typed, units: FrameUnits, keys: &[SortKey]) -> Result<(f64, ScalarValue)> {
+    fn offset(
+        &self,
+        offset: Typed,
+        units: FrameUnits,
+        keys: &[SortKey],
+    ) -> Result<(f64, ScalarValue)> {
         let constant = |value: Typed| {
             let value = self.cx.constant(&value)?.filter(|value| !value.is_null());
             value.ok_or_else(|| bad_frame("a frame's offset must be a constant other than NULL"))
         };
         let (amount, unit) = match (units, keys, &offset.ty) {
-            (FrameUnits::Rows | FrameUnits::Groups, _, ty) if ty.digits().is_some_and(|own| own.1 == 0) => {
+            (FrameUnits::Rows | FrameUnits::Groups, _, ty)
+                if ty.digits().is_some_and(|own| own.1 == 0) =>
+            {
                 let text = constant(offset)?.to_string();
                 let count = text.trim_start_matches('-').parse().unwrap_or(u64::MAX);
                 return Ok((text.parse().unwrap_or_default(), ScalarValue::UInt64(Some(count))));
@@ -159,7 +179,9 @@ impl Resolver<'_> {
             (FrameUnits::Rows | FrameUnits::Groups, _, ty) => {
                 return Err(bad_frame(format!("a frame counts rows with an integer, not {ty}")));
             }
-            (FrameUnits::Range, [key], Type::YearMonth(..) | Type::DayTime(..)) if key.value.ty.is_datetime() => {
+            (FrameUnits::Range, [key], Type::YearMonth(..) | Type::DayTime(..))
+                if key.value.ty.is_datetime() =>
+            {
                 match constant(offset)? {
                     ScalarValue::IntervalYearMonth(Some(months)) => (months.to_string(), " months"),
                     ScalarValue::DurationMicrosecond(Some(micros)) => {
@@ -171,7 +193,9 @@ impl Resolver<'_> {
             (FrameUnits::Range, [key], ty) if key.value.ty == Type::Date && ty.is_integral() => {
                 (constant(offset)?.to_string(), " days")
             }
-            (FrameUnits::Range, [key], ty) if key.value.ty.is_numeric() && (ty.is_numeric() || ty.is_string()) => {
+            (FrameUnits::Range, [key], ty)
+                if key.value.ty.is_numeric() && (ty.is_numeric() || ty.is_string()) =>
+            {
                 let offset = self.cx.cast(self.cx.cast(offset, &key.value.ty)?, &Type::String)?;
                 (constant(offset)?.to_string(), "")
             }
@@ -182,7 +206,9 @@ impl Resolver<'_> {
                 )));
             }
             (FrameUnits::Range, ..) => {
-                return Err(bad_frame("a RANGE frame with an offset needs exactly one ORDER BY key"));
+                return Err(bad_frame(
+                    "a RANGE frame with an offset needs exactly one ORDER BY key",
+                ));
             }
         };
         let text = format!("{}{unit}", amount.trim_start_matches('-'));

@@ -35,7 +35,9 @@ impl Resolver<'_> {
             let key = name.value.to_lowercase();
             if own.contains_key(&key) {
                 let message = format!("WITH defines `{}` twice", name.value);
-                return Err(Error::new(ErrorClass::DuplicatedCteNames, message).at(name.span.place()));
+                return Err(
+                    Error::new(ErrorClass::DuplicatedCteNames, message).at(name.span.place())
+                );
             }
             let earlier = Ctes { own: &own, parent: enclosing.ctes };
             let inner = Enclosing { ctes: Some(&earlier), ..enclosing };
@@ -43,7 +45,9 @@ impl Resolver<'_> {
                 self.recursive_cte(cte, inner)?
             } else if max_level.is_some() {
                 let message = "MAX RECURSION LEVEL needs WITH RECURSIVE";
-                return Err(Error::new(ErrorClass::InvalidRecursiveCte, message).at(name.span.place()));
+                return Err(
+                    Error::new(ErrorClass::InvalidRecursiveCte, message).at(name.span.place())
+                );
             } else {
                 self.rename(self.query(query, inner)?, columns, name)?
             };

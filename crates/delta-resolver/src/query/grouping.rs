@@ -73,8 +73,9 @@ impl Collector<'_> {
 
     fn expr(&mut self, expr: &ast::Expr) -> Result<usize> {
         let Self { resolver, scope, .. } = *self;
-        self.groups.has_computed_keys |= !matches!(expr.kind, ExprKind::Name(_));
-        self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope)).map_err(at(expr.span))
+        self.groups.has_computed_keys |= !matches!(&expr.kind, ExprKind::Name(name) if resolver.selected_as(name, scope).is_none());
+        self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
+            .map_err(at(expr.span))
     }
 
     fn selected(&mut self, position: usize) -> Result<usize> {
@@ -92,40 +93,7 @@ impl Collector<'_> {
         if let Some(position) = ordinal(key, self.selected.len(), Clause::GroupBy)? {
             return self.selected(position);
         }
-        if let ExprKind::QuotedText(text) = &key.kind {
-            let items = self.selected.iter().filter_map(|own| match own {
-                Selected::Item(item) => item.aliases.first().map(|alias| alias.value.as_str()),
-                Selected::Expanded(..) => None,
-            });
-            delta_syntax::check_text(text, items).map_err(at(key.span))?;
-        }
-        self.expr(&self.without_aliases(key)?)
-    }
-
-    /// Replaces each name that is no column, but an alias in the select list, by its expression.
-    fn without_aliases(&self, key: &ast::Expr) -> Result<ast::Expr> {
-        let mut key = key.clone();
-        ast::rewrite_expr(&mut key, &mut |part| {
-            let ExprKind::Name(parts) = &part.kind else { return Ok(true) };
-            let Some((name, fields)) = parts.split_first() else { return Ok(false) };
-            if self.resolver.find(parts, self.scope.columns).map_err(at(part.span))?.is_some() {
-                return Ok(false);
-            }
-            let aliased = self.selected.iter().find_map(|own| match own {
-                Selected::Item(SelectItem { expr, aliases }) => match &aliases[..] {
-                    [alias] => alias.is(&name.value),
-                    _ => name.is(&self.resolver.column_name(expr)),
-                }
-                .then_some(expr),
-                Selected::Expanded(..) => None,
-            });
-            if let Some(aliased) = aliased {
-                let field = |value, field: &ast::Ident| ExprKind::Field(Box::new(value), field.clone()).into();
-                *part = fields.iter().fold(aliased.clone(), field);
-            }
-            Ok(false)
-        })?;
-        Ok(key)
+        self.expr(key)
     }
 
     fn keys(&mut self, keys: &[ast::Expr]) -> Result<Vec<usize>> {
@@ -134,6 +102,17 @@ impl Collector<'_> {
 
     fn sets(&mut self, element: &Grouping) -> Result<Sets> {
         match element {
+            // Spark makes a struct of `(a, b)`, from which it then reads `a` and `b`.
+            Grouping::Key(key @ ast::Expr { kind: ExprKind::Row(items), span: _ }) => {
+                let parts = items.iter().map(|item| &item.expr);
+                Ok(vec![
+                    [key]
+                        .into_iter()
+                        .chain(parts)
+                        .map(|own| self.expr(own))
+                        .collect::<Result<_>>()?,
+                ])
+            }
             Grouping::Key(key) => Ok(vec![vec![self.key(key)?]]),
             Grouping::Set(keys) => Ok(vec![self.keys(keys)?]),
             Grouping::Rollup(parts) => {
@@ -161,16 +140,21 @@ impl Collector<'_> {
         for position in 0..self.selected.len() {
             if let Selected::Item(item) = self.selected[position] {
                 let Self { resolver, scope, .. } = *self;
-                let expr = self.without_aliases(&item.expr)?;
-                let mut is_key = !resolver.has_aggregate(&expr, scope)?;
-                resolver.visit_parts(&expr, |part| {
-                    if let ExprKind::Call(call) = &part.kind {
-                        is_key &= call.over.is_none() && resolver.kind_of(call) != Some(Kind::Generator);
-                    }
+                let mut is_key = !resolver.has_aggregate(&item.expr, scope)?;
+                resolver.visit_parts(&item.expr, |part| {
+                    is_key &= match &part.kind {
+                        ExprKind::Call(call) => {
+                            call.over.is_none() && resolver.kind_of(call) != Some(Kind::Generator)
+                        }
+                        // An item over earlier aliases is computed from what those are.
+                        ExprKind::Name(name) => resolver
+                            .selected_as(name, scope)
+                            .is_none_or(|own| std::ptr::eq(own, &item.expr)),
+                        _ => true,
+                    };
                     is_key
                 })?;
-                // An item over earlier aliases is computed from the keys that those are.
-                if !is_key || expr != item.expr {
+                if !is_key {
                     continue;
                 }
             }
@@ -181,7 +165,12 @@ impl Collector<'_> {
 }
 
 impl Resolver<'_> {
-    pub(super) fn groups(&self, group_by: &[Grouping], items: &[SelectItem], scope: &Scope) -> Result<Groups> {
+    pub(super) fn groups(
+        &self,
+        group_by: &[Grouping],
+        items: &[SelectItem],
+        scope: &Scope,
+    ) -> Result<Groups> {
         let mut selected = Vec::new();
         for item in items.iter().filter(|_| !group_by.is_empty()) {
             let ExprKind::Star(star) = &item.expr.kind else {
@@ -199,7 +188,9 @@ impl Resolver<'_> {
                 selected.push(Selected::Expanded(own.value, identity));
             }
         }
-        let is_plain = group_by.iter().all(|own| matches!(own, Grouping::Key(_) | Grouping::Set(_)));
+        let scope = &Scope { selected: items, ..*scope };
+        let is_plain =
+            group_by.iter().all(|own| matches!(own, Grouping::Key(_) | Grouping::Set(_)));
         let groups = Groups { sets: (!is_plain).then(Vec::new), ..Groups::default() };
         let mut collector = Collector { resolver: self, scope, selected, groups };
         if let [Grouping::Key(key)] = group_by
@@ -230,13 +221,19 @@ impl Resolver<'_> {
     pub(crate) fn aggregate(&self, input: LogicalPlan, groups: &Groups) -> Result<LogicalPlan> {
         let mut calls: Vec<_> = groups.calls.take().into_iter().collect();
         calls.sort_by_key(|(_, (position, _))| *position);
-        let mut calls: Vec<_> = calls.into_iter().map(|(call, (_, column))| call.alias(column.name)).collect();
+        let mut calls: Vec<_> =
+            calls.into_iter().map(|(call, (_, column))| call.alias(column.name)).collect();
         // DataFusion cannot aggregate without a key or a call.
         if calls.is_empty() && (groups.keys.is_empty() || groups.sets.is_some()) {
             let count = datafusion::functions_aggregate::expr_fn::count(Typed::from(1_i64).expr);
             calls.push(count.alias(self.fresh("count").name));
         }
-        let in_sets = |position| groups.sets.as_ref().is_none_or(|sets| sets.iter().flatten().any(|own| *own == position));
+        let in_sets = |position| {
+            groups
+                .sets
+                .as_ref()
+                .is_none_or(|sets| sets.iter().flatten().any(|own| *own == position))
+        };
         let mut computed = Vec::new();
         let mut absent = Vec::new();
         for (position, GroupKey { input, column }) in groups.keys.iter().enumerate() {

@@ -26,7 +26,10 @@ pub(super) fn ordinal(key: &ast::Expr, count: usize, clause: Clause) -> Result<O
         } else {
             ErrorClass::OrderByPosOutOfRange
         };
-        let message = format!("{} {number} is no position in the select list, which has 1 to {count}", clause.name());
+        let message = format!(
+            "{} {number} is no position in the select list, which has 1 to {count}",
+            clause.name()
+        );
         Error::new(class, message).at(key.span.place())
     })
 }
@@ -52,12 +55,18 @@ impl Resolver<'_> {
         organization: &Organization,
         enclosing: Enclosing,
     ) -> Result<Rows> {
-        let Organization { order_by, sort_by, distribute_by, windows: _, limit: _, offset: _ } = organization;
+        let Organization { order_by, sort_by, distribute_by, windows: _, limit: _, offset: _ } =
+            organization;
         if order_by.is_empty() && sort_by.is_empty() && distribute_by.is_empty() {
             return self.limit(rows, organization, enclosing);
         }
         let all = SelectItem { expr: ExprKind::Star(Box::default()).into(), aliases: Vec::new() };
-        self.select(&Select { items: vec![all], ..Select::default() }, rows, organization, enclosing)
+        self.select(
+            &Select { items: vec![all], ..Select::default() },
+            rows,
+            organization,
+            enclosing,
+        )
     }
 
     /// Resolves the keys that a result is sorted by. `known` may supply a key's value.
@@ -87,19 +96,38 @@ impl Resolver<'_> {
         keys.into_iter().map(resolve).collect()
     }
 
-    pub(super) fn limit(&self, rows: Rows, organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn limit(
+        &self,
+        rows: Rows,
+        organization: &Organization,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let count = |expr: &Option<ast::Expr>, clause| {
             expr.as_ref().map(|expr| self.row_count(expr, clause, enclosing)).transpose()
         };
-        Ok(limited(rows, count(&organization.offset, "OFFSET")?, count(&organization.limit, "LIMIT")?))
+        Ok(limited(
+            rows,
+            count(&organization.offset, "OFFSET")?,
+            count(&organization.limit, "LIMIT")?,
+        ))
     }
 
     /// Keeps the first `count` rows.
-    pub(crate) fn first_rows(&self, rows: Rows, count: &ast::Expr, enclosing: Enclosing) -> Result<Rows> {
+    pub(crate) fn first_rows(
+        &self,
+        rows: Rows,
+        count: &ast::Expr,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         Ok(limited(rows, None, Some(self.row_count(count, "TABLESAMPLE", enclosing)?)))
     }
 
-    fn row_count(&self, expr: &ast::Expr, clause: &'static str, enclosing: Enclosing) -> Result<i64> {
+    fn row_count(
+        &self,
+        expr: &ast::Expr,
+        clause: &'static str,
+        enclosing: Enclosing,
+    ) -> Result<i64> {
         let value = self.expr(expr, &Scope::new(&[], Clause::Other(clause), enclosing))?;
         let count = if value.ty.is_integral() {
             self.cx.constant(&self.cx.cast(value, &Type::BigInt)?).map_err(at(expr.span))?
@@ -110,7 +138,8 @@ impl Resolver<'_> {
             Some(ScalarValue::Int64(Some(count))) if count >= 0 => Ok(count),
             _ => {
                 let message = format!("{clause} takes a constant integer that is not negative");
-                Err(Error::new(ErrorClass::InvalidLimitLikeExpression, message).at(expr.span.place()))
+                Err(Error::new(ErrorClass::InvalidLimitLikeExpression, message)
+                    .at(expr.span.place()))
             }
         }
     }

@@ -16,7 +16,12 @@ use crate::rows::{Attribute, Rows, Visibility};
 use crate::scope::{Clause, Enclosing, Scope};
 
 impl Resolver<'_> {
-    pub(super) fn pipe(&self, input: &Body, steps: &[PipeStep], enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn pipe(
+        &self,
+        input: &Body,
+        steps: &[PipeStep],
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let mut rows = match input {
             // `TABLE t` and `FROM t` keep their tables' names and hidden columns.
             Body::Select(select)
@@ -33,10 +38,19 @@ impl Resolver<'_> {
         Ok(rows)
     }
 
-    fn pipe_step(&self, mut rows: Rows, operator: &PipeOperator, enclosing: Enclosing) -> Result<Rows> {
+    fn pipe_step(
+        &self,
+        mut rows: Rows,
+        operator: &PipeOperator,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         match operator {
             PipeOperator::Select(select) => {
-                self.refuse_aggregates(select.items.iter().map(|item| &item.expr), &rows, enclosing)?;
+                self.refuse_aggregates(
+                    select.items.iter().map(|item| &item.expr),
+                    &rows,
+                    enclosing,
+                )?;
                 self.select(select, rows, &Organization::default(), enclosing)
             }
             PipeOperator::Extend(items) => {
@@ -69,7 +83,9 @@ impl Resolver<'_> {
                 self.set_operation(rows, *operator, self.operand(right, enclosing)?)
             }
             PipeOperator::Organize(organization) => self.organize(rows, organization, enclosing),
-            PipeOperator::Aggregate { items, keys } => self.pipe_aggregate(rows, items, keys, enclosing),
+            PipeOperator::Aggregate { items, keys } => {
+                self.pipe_aggregate(rows, items, keys, enclosing)
+            }
         }
     }
 
@@ -98,7 +114,13 @@ impl Resolver<'_> {
     }
 
     /// Replaces a column. Its table's name still reaches the old value.
-    fn set(&self, mut rows: Rows, name: &Ident, value: &ast::Expr, enclosing: Enclosing) -> Result<Rows> {
+    fn set(
+        &self,
+        mut rows: Rows,
+        name: &Ident,
+        value: &ast::Expr,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         self.refuse_aggregates([value], &rows, enclosing)?;
         let position = self.visible_position(&rows, name)?;
         let pending = RefCell::default();
@@ -124,7 +146,8 @@ impl Resolver<'_> {
         let scope = Scope::new(&rows.attributes, Clause::Select, enclosing);
         for SelectItem { expr, aliases: _ } in aggregates {
             if !self.has_aggregate(expr, &scope)? {
-                let message = "each expression after AGGREGATE needs an aggregate. Put a key after GROUP BY";
+                let message =
+                    "each expression after AGGREGATE needs an aggregate. Put a key after GROUP BY";
                 let class = ErrorClass::PipeOperatorAggregateExpressionContainsNoAggregateFunction;
                 return Err(Error::new(class, message).at(expr.span.place()));
             }
@@ -143,7 +166,8 @@ impl Resolver<'_> {
             items.push(SelectItem { expr, aliases: alias.iter().cloned().collect() });
         }
         let position = |number: usize| Literal::Number(number.to_string(), NumberKind::Whole);
-        let group_by = (1..=keys.len()).map(|own| Grouping::Key(ExprKind::Literal(position(own)).into()));
+        let group_by =
+            (1..=keys.len()).map(|own| Grouping::Key(ExprKind::Literal(position(own)).into()));
         items.extend_from_slice(aggregates);
         let select = Select { items, group_by: group_by.collect(), ..Select::default() };
         self.select(&select, rows, &Organization::default(), enclosing)
@@ -156,7 +180,18 @@ fn star() -> SelectItem {
 
 /// Returns whether a SELECT has nothing but `*` and FROM.
 fn is_all_of_from(select: &Select) -> bool {
-    let Select { hints: _, is_distinct, distinct_on, items, from: _, filter, group_by, having, windows: _, qualify } = select;
+    let Select {
+        hints: _,
+        is_distinct,
+        distinct_on,
+        items,
+        from: _,
+        filter,
+        group_by,
+        having,
+        windows: _,
+        qualify,
+    } = select;
     !is_distinct
         && distinct_on.is_empty()
         && group_by.is_empty()

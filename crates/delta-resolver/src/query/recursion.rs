@@ -30,7 +30,8 @@ impl Resolver<'_> {
             let rows = resolve(Enclosing { ctes: Some(&ctes), ..enclosing })?;
             Ok::<_, Error>((rows, own.values().any(|cte| cte.is_read.get())))
         };
-        let plain = || self.rename(seeing(None, &|inner| self.query(query, inner))?.0, columns, name);
+        let plain =
+            || self.rename(seeing(None, &|inner| self.query(query, inner))?.0, columns, name);
         let Body::SetOperation(first, operator, next) = body else { return plain() };
         if operator.kind != SetKind::Union || operator.is_by_name {
             return plain();
@@ -45,7 +46,8 @@ impl Resolver<'_> {
             self.with_some_ctes(*is_recursive, &ctes[..count], inner, &resolve)
         })?;
         let anchor = self.rename(anchor.trimmed()?, columns, name)?;
-        let anchor = if operator.is_all { anchor } else { self.as_keys(anchor, "compared by UNION")? };
+        let anchor =
+            if operator.is_all { anchor } else { self.as_keys(anchor, "compared by UNION")? };
         let values = anchor.attributes.iter().map(Attribute::value).collect();
         let anchor = self.redefine(anchor, values)?;
         let work = WorkTable::new(&name.value, anchor.plan.schema().as_arrow());
@@ -56,8 +58,10 @@ impl Resolver<'_> {
         let rows = if is_recursive {
             let step = self.as_next_level(step, &anchor).map_err(at(operator.span))?;
             if is_correlated(&anchor, &step) {
-                return Err(Error::unsupported("a recursive CTE that reads an outer query's column")
-                    .at(name.span.place()));
+                return Err(Error::unsupported(
+                    "a recursive CTE that reads an outer query's column",
+                )
+                .at(name.span.place()));
             }
             let recursion = Recursion {
                 anchor: anchor.plan,
@@ -66,7 +70,10 @@ impl Resolver<'_> {
                 is_distinct: !operator.is_all,
                 max_level: max_level.unwrap_or(DEFAULT_MAX_LEVEL),
             };
-            self.new_instance(Rows { plan: recursion.scan()?, attributes: anchor.attributes }, &name.value)?
+            self.new_instance(
+                Rows { plan: recursion.scan()?, attributes: anchor.attributes },
+                &name.value,
+            )?
         } else {
             self.set_operation(anchor, *operator, step)?
         };

@@ -139,14 +139,22 @@ impl Resolver<'_> {
         column
     }
 
-    fn outputs(&self, items: &[SelectItem], scope: &Scope, pending: &RefCell<Pending>) -> Result<Outputs> {
+    fn outputs(
+        &self,
+        items: &[SelectItem],
+        scope: &Scope,
+        pending: &RefCell<Pending>,
+    ) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         for (position, SelectItem { expr, aliases }) in items.iter().enumerate() {
             let scope = Scope { aliases: &outputs.aliased, ..*scope };
             let columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
             if !aliases.is_empty() && aliases.len() != columns.len() {
-                let message = format!("{} aliases stand for {} columns", aliases.len(), columns.len());
-                return Err(Error::new(ErrorClass::AssignmentArityMismatch, message).at(expr.span.place()));
+                let message =
+                    format!("{} aliases stand for {} columns", aliases.len(), columns.len());
+                return Err(
+                    Error::new(ErrorClass::AssignmentArityMismatch, message).at(expr.span.place())
+                );
             }
             if columns.len() == 1 {
                 outputs.items.push((position, outputs.all.len()));
@@ -194,9 +202,13 @@ impl Resolver<'_> {
                 Ok(columns.into_iter().map(|(name, value)| computed(name, value)).collect())
             }
             ExprKind::Name(parts) => {
-                let found = self.find(parts, scope.columns)?.filter(|(_, fields)| fields.is_empty());
+                let found =
+                    self.find(parts, scope.columns)?.filter(|(_, fields)| fields.is_empty());
                 let source = found.map(|(attribute, _)| attribute.clone());
-                Ok(vec![Expanded { source, ..computed(self.column_name(expr), self.expr(expr, scope)?) }])
+                Ok(vec![Expanded {
+                    source,
+                    ..computed(self.column_name(expr), self.expr(expr, scope)?)
+                }])
             }
             _ => {
                 let name = match self.time_window_of(expr, scope) {
@@ -234,7 +246,11 @@ impl Resolver<'_> {
         Ok(self.cx.call("=", [number, 1.into()])?.expr)
     }
 
-    pub(super) fn row_number(&self, partition_by: Vec<Expr>, mut order_by: Vec<SortExpr>) -> Result<Typed> {
+    pub(super) fn row_number(
+        &self,
+        partition_by: Vec<Expr>,
+        mut order_by: Vec<SortExpr>,
+    ) -> Result<Typed> {
         if order_by.is_empty() {
             order_by.push(Typed::from(1).expr.sort(true, true));
         }
@@ -247,7 +263,9 @@ impl Resolver<'_> {
     fn sorted_distinct(&self, rows: Rows, keys: Vec<SortExpr>) -> Result<Rows> {
         let before: Vec<_> = rows.attributes.iter().map(|own| own.column.clone()).collect();
         for key in &keys {
-            if let Some(other) = columns_read(&key.expr)?.into_iter().find(|own| !before.contains(own)) {
+            if let Some(other) =
+                columns_read(&key.expr)?.into_iter().find(|own| !before.contains(own))
+            {
                 let name = other.name.split('#').next().unwrap_or_default();
                 return Err(Error::new(
                     ErrorClass::UnresolvedColumn,
@@ -258,8 +276,10 @@ impl Resolver<'_> {
         }
         let Rows { mut plan, attributes } = self.distinct(rows)?;
         if !keys.is_empty() {
-            let renamed = before.into_iter().zip(&attributes).filter(|(old, new)| *old != new.column);
-            let renamed: std::collections::HashMap<_, _> = renamed.map(|(old, new)| (old, &new.column)).collect();
+            let renamed =
+                before.into_iter().zip(&attributes).filter(|(old, new)| *old != new.column);
+            let renamed: std::collections::HashMap<_, _> =
+                renamed.map(|(old, new)| (old, &new.column)).collect();
             let mut computed = Vec::new();
             let mut sorted = Vec::new();
             for key in keys {

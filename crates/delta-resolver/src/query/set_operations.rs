@@ -54,12 +54,22 @@ impl Resolver<'_> {
         self.close(chain)
     }
 
-    pub(super) fn set_operation(&self, left: Rows, operator: SetOperator, right: Rows) -> Result<Rows> {
+    pub(super) fn set_operation(
+        &self,
+        left: Rows,
+        operator: SetOperator,
+        right: Rows,
+    ) -> Result<Rows> {
         let chain = self.extend_chain(Chain::new(left.trimmed()?), operator, right.trimmed()?);
         self.close(chain.map_err(at(operator.span))?)
     }
 
-    fn extend_chain(&self, mut chain: Chain, operator: SetOperator, mut right: Rows) -> Result<Chain> {
+    fn extend_chain(
+        &self,
+        mut chain: Chain,
+        operator: SetOperator,
+        mut right: Rows,
+    ) -> Result<Chain> {
         let SetOperator { kind, is_all, is_by_name, span: _ } = operator;
         let name = format!("{kind:?}").to_uppercase();
         if is_by_name {
@@ -102,7 +112,8 @@ impl Resolver<'_> {
         if rows.attributes.iter().map(|own| &own.ty).eq(types) {
             return Ok(rows);
         }
-        let values = rows.attributes.iter().zip(types).map(|(own, to)| self.cx.cast(own.value(), to));
+        let values =
+            rows.attributes.iter().zip(types).map(|(own, to)| self.cx.cast(own.value(), to));
         let values = values.collect::<Result<_>>()?;
         self.redefine(rows, values)
     }
@@ -118,8 +129,9 @@ impl Resolver<'_> {
     /// Concatenates relations whose attributes have the same types. The first gives the names.
     pub(crate) fn union_all(&self, inputs: Vec<Rows>) -> Result<Rows> {
         let first = inputs.first().into_iter().flat_map(|first| &first.attributes);
-        let attributes: Vec<_> =
-            first.map(|own| Attribute::new(&own.name, self.fresh(&own.name), own.ty.clone())).collect();
+        let attributes: Vec<_> = first
+            .map(|own| Attribute::new(&own.name, self.fresh(&own.name), own.ty.clone()))
+            .collect();
         let plans = inputs.into_iter().map(|input| {
             let columns = input.attributes.iter().zip(&attributes);
             let columns = columns.map(|(own, result)| own.value().expr.alias(&result.column.name));
@@ -153,7 +165,8 @@ impl Resolver<'_> {
         let (right_plan, right_keys) = with_keys(&right)?;
         let on = left_keys.into_iter().zip(right_keys).collect();
         let nulls = NullEquality::NullEqualsNull;
-        let join = Join::try_new(left_plan, right_plan, on, None, kind, JoinConstraint::On, nulls, false)?;
+        let join =
+            Join::try_new(left_plan, right_plan, on, None, kind, JoinConstraint::On, nulls, false)?;
         Rows { plan: LogicalPlan::Join(join), attributes: left.attributes }.trimmed()
     }
 
@@ -168,7 +181,9 @@ impl Resolver<'_> {
         let align = |side: Rows| {
             let value = |wanted: &Attribute| {
                 let name = [delta_syntax::ast::Ident::new(&wanted.name)];
-                Ok(self.find(&name, &side.attributes)?.map_or_else(Typed::null, |own| own.0.value()))
+                Ok(self
+                    .find(&name, &side.attributes)?
+                    .map_or_else(Typed::null, |own| own.0.value()))
             };
             let values = all.iter().map(value).collect::<Result<_>>()?;
             self.redefine(Rows { plan: side.plan, attributes: all.clone() }, values)

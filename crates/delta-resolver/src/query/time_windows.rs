@@ -14,7 +14,12 @@ use crate::scope::{Clause, Enclosing, Scope};
 impl Resolver<'_> {
     /// If `select` has a time window, adds it to `input` as a column of the function's name. A row
     /// is repeated for each window that it is in.
-    pub(super) fn with_time_window(&self, select: &Select, mut input: Rows, enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn with_time_window(
+        &self,
+        select: &Select,
+        mut input: Rows,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let keys = select.group_by.iter().filter_map(|element| match element {
             Grouping::Key(key) => Some(key),
             _ => None,
@@ -33,7 +38,8 @@ impl Resolver<'_> {
         let Some(&(first, call)) = calls.first() else { return Ok(input) };
         let scope = Scope::new(&input.attributes, Clause::GroupBy, enclosing);
         let identity = self.identity(first, &scope);
-        if let Some((other, _)) = calls.iter().find(|own| self.identity(own.0, &scope) != identity) {
+        if let Some((other, _)) = calls.iter().find(|own| self.identity(own.0, &scope) != identity)
+        {
             let message = "a query can have only one time window. Compute the other in a subquery";
             return Err(Error::new(ErrorClass::UnsupportedFeature, message).at(other.span.place()));
         }
@@ -41,7 +47,8 @@ impl Resolver<'_> {
         let mut pending = Pending::default();
         let name = call.name.value.to_lowercase();
         let column = self.fresh(&name);
-        let value = self.plan_call(call, &scope, self.clauses(call, &scope)?).map_err(at(first.span))?;
+        let value =
+            self.plan_call(call, &scope, self.clauses(call, &scope)?).map_err(at(first.span))?;
         let ty = match value.ty {
             Type::Array(window) => {
                 pending.generate(column.clone(), value.expr, Expansion::Inner);
@@ -59,7 +66,8 @@ impl Resolver<'_> {
         let is_valid = start.expr.lt(end.expr);
         let mut plan = filter(pending.provide(plan, [&is_valid])?, is_valid)?;
         if name == "session_window" && !select.group_by.is_empty() {
-            let others: Vec<&ast::Expr> = keys.filter(|key| self.identity(key, &scope) != identity).collect();
+            let others: Vec<&ast::Expr> =
+                keys.filter(|key| self.identity(key, &scope) != identity).collect();
             let others = self.exprs(others, &scope)?.into_iter().map(|key| key.expr).collect();
             let session = self.session(window.value(), others, &mut pending)?;
             window.column = self.fresh(&name);
@@ -80,7 +88,11 @@ impl Resolver<'_> {
             let frame = frame.unwrap_or_else(|| WindowFrame::new(None));
             let window = Some(Window { partition_by, order_by, frame, has_frame: true });
             let clauses = Clauses { window, ..Clauses::default() };
-            self.windowed(self.cx.plan_call(name, vec![value.clone().into()], &clauses)?, name, pending)
+            self.windowed(
+                self.cx.plan_call(name, vec![value.clone().into()], &clauses)?,
+                name,
+                pending,
+            )
         };
         let earlier = WindowFrame::new_bounds(
             WindowFrameUnits::Rows,

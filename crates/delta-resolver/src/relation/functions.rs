@@ -14,7 +14,12 @@ use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::{Table, is_generator};
 
 impl Resolver<'_> {
-    pub(super) fn table_function(&self, name: &Ident, arguments: &[Argument], enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn table_function(
+        &self,
+        name: &Ident,
+        arguments: &[Argument],
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         if is_generator(name) {
             let rows = self.generated(Rows::single(), name, arguments, false, enclosing)?;
             return Ok(rows.trimmed()?.qualified([name.value.clone()]));
@@ -27,9 +32,11 @@ impl Resolver<'_> {
             if value.ty.is_numeric() || value.ty.is_string() {
                 value = self.cx.cast(value, &Type::BigInt)?;
             } else if value.ty.is_ansi_interval() {
-                value = self.cx.literal(&self.as_calendar_interval(value)?, Type::CalendarInterval)?;
+                value =
+                    self.cx.literal(&self.as_calendar_interval(value)?, Type::CalendarInterval)?;
             }
-            let constant = self.cx.constant(&value)?.filter(|own| !own.is_null() && parameter.is_none());
+            let constant =
+                self.cx.constant(&value)?.filter(|own| !own.is_null() && parameter.is_none());
             values.push(lit(constant.ok_or_else(|| {
                 let message = format!("`{name}` takes constants other than NULL, by position");
                 Error::new(ErrorClass::DatatypeMismatch, message).at(argument.span.place())
@@ -37,14 +44,18 @@ impl Resolver<'_> {
         }
         // A fourth argument is the number of Spark's partitions, which changes no row.
         if !(1..=3 + usize::from(name == "range")).contains(&values.len()) {
-            let message = format!("write {name}(end), {name}(start, end) or {name}(start, end, step)");
+            let message =
+                format!("write {name}(end), {name}(start, end) or {name}(start, end, step)");
             return Err(Error::new(ErrorClass::WrongNumArgs, message));
         }
         values.truncate(3);
         let state = self.cx.state();
-        let function = state.table_functions().get(&name).ok_or_else(|| Error::unsupported(&name))?;
-        let provider = function.create_table_provider_with_args(TableFunctionArgs::new(&values, state))?;
-        let plan = LogicalPlanBuilder::scan(name.as_str(), provider_as_source(provider), None)?.build()?;
+        let function =
+            state.table_functions().get(&name).ok_or_else(|| Error::unsupported(&name))?;
+        let provider =
+            function.create_table_provider_with_args(TableFunctionArgs::new(&values, state))?;
+        let plan =
+            LogicalPlanBuilder::scan(name.as_str(), provider_as_source(provider), None)?.build()?;
         let mut table = Table::new(plan)?;
         let column = if name == "range" { "id" } else { "value" };
         table.columns.iter_mut().for_each(|own| own.name = column.to_owned());
@@ -52,11 +63,16 @@ impl Resolver<'_> {
     }
 
     /// Converts a constant interval to the one kind that DataFusion's series take.
-    fn as_calendar_interval(&self, value: delta_spark::Typed) -> Result<datafusion::common::ScalarValue> {
+    fn as_calendar_interval(
+        &self,
+        value: delta_spark::Typed,
+    ) -> Result<datafusion::common::ScalarValue> {
         use datafusion::common::ScalarValue;
         const MICROS_PER_DAY: i64 = 86_400_000_000;
         Ok(match self.cx.constant(&value)? {
-            Some(ScalarValue::IntervalYearMonth(Some(months))) => ScalarValue::new_interval_mdn(months, 0, 0),
+            Some(ScalarValue::IntervalYearMonth(Some(months))) => {
+                ScalarValue::new_interval_mdn(months, 0, 0)
+            }
             Some(ScalarValue::DurationMicrosecond(Some(micros))) => {
                 let days = i32::try_from(micros / MICROS_PER_DAY).unwrap_or(i32::MAX);
                 ScalarValue::new_interval_mdn(0, days, micros % MICROS_PER_DAY * 1000)
@@ -77,10 +93,12 @@ impl Resolver<'_> {
     ) -> Result<Rows> {
         let call = ast::Call { arguments: arguments.to_vec(), ..ast::Call::new(name.clone(), []) };
         if self.cx.kind_of(&name.value.to_lowercase()).map_err(at(name.span))? != Kind::Generator {
-            let message = format!("`{}` makes no rows. Use a generator, such as explode", name.value);
+            let message =
+                format!("`{}` makes no rows. Use a generator, such as explode", name.value);
             return Err(Error::new(ErrorClass::UnsupportedGenerator, message).at(name.span.place()));
         }
-        let scope = Scope::new(&input.attributes, Clause::Other("a generator's arguments"), enclosing);
+        let scope =
+            Scope::new(&input.attributes, Clause::Other("a generator's arguments"), enclosing);
         let array = self.plan_call(&call, &scope, Clauses::default()).map_err(at(name.span))?;
         let mut pending = Pending::default();
         let mut attributes = Vec::new();
@@ -94,11 +112,17 @@ impl Resolver<'_> {
         Ok(Rows { plan: pending.provide(plan, &columns)?, attributes })
     }
 
-    pub(super) fn lateral_view(&self, input: Rows, view: &LateralView, enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn lateral_view(
+        &self,
+        input: Rows,
+        view: &LateralView,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let LateralView { is_outer, generator, arguments, name, columns } = view;
         let kept = input.attributes.clone();
         let rows = self.generated(input, generator, arguments, *is_outer, enclosing)?;
-        let alias = Alias { name: name.as_ref().unwrap_or(generator).clone(), columns: columns.clone() };
+        let alias =
+            Alias { name: name.as_ref().unwrap_or(generator).clone(), columns: columns.clone() };
         let rows = self.aliased(rows, &alias)?;
         Ok(Rows { plan: rows.plan, attributes: [kept, rows.attributes].concat() })
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 use delta_error::{Error, ErrorClass, Result, suggestion};
-use delta_syntax::ast::{self, BinaryOperator, ExprKind, Ident, JoinCriteria, JoinKind, Literal, RelationKind};
+use delta_syntax::ast::{
+    self, BinaryOperator, ExprKind, Ident, JoinCriteria, JoinKind, Literal, RelationKind,
+};
 
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows, Visibility, extend};
@@ -25,12 +27,26 @@ fn join_type(kind: JoinKind) -> JoinType {
     }
 }
 
-fn joined(left: LogicalPlan, right: LogicalPlan, kind: JoinKind, on: Option<Expr>) -> Result<LogicalPlan> {
+fn joined(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinKind,
+    on: Option<Expr>,
+) -> Result<LogicalPlan> {
     // DataFusion takes a join without a condition for a cross join, whatever its kind.
     let on = on.or_else(|| (kind != JoinKind::Inner).then(|| datafusion::logical_expr::lit(true)));
     let nulls = NullEquality::NullEqualsNothing;
     let [left, right] = [left, right].map(Arc::new);
-    let join = Join::try_new(left, right, Vec::new(), on, join_type(kind), JoinConstraint::On, nulls, false)?;
+    let join = Join::try_new(
+        left,
+        right,
+        Vec::new(),
+        on,
+        join_type(kind),
+        JoinConstraint::On,
+        nulls,
+        false,
+    )?;
     Ok(LogicalPlan::Join(join))
 }
 
@@ -61,7 +77,8 @@ impl Resolver<'_> {
             JoinCriteria::Natural => {
                 let mut names: Vec<Ident> = Vec::new();
                 for own in left.visible() {
-                    let is_shared = right.visible().any(|other| delta_log::same_name(&own.name, &other.name));
+                    let is_shared =
+                        right.visible().any(|other| delta_log::same_name(&own.name, &other.name));
                     if is_shared && !names.iter().any(|name| name.is(&own.name)) {
                         names.push(Ident::new(&own.name));
                     }
@@ -78,7 +95,12 @@ impl Resolver<'_> {
     }
 
     /// Resolves a lateral join with a generator like a LATERAL VIEW, which needs no join at all.
-    fn join_generator(&self, left: &Rows, join: &ast::Join, enclosing: Enclosing) -> Result<Option<Rows>> {
+    fn join_generator(
+        &self,
+        left: &Rows,
+        join: &ast::Join,
+        enclosing: Enclosing,
+    ) -> Result<Option<Rows>> {
         let ast::Join { kind, is_lateral, right, criteria } = join;
         let (call, alias) = match &right.kind {
             RelationKind::Aliased(call, alias) => (&**call, Some(alias)),
@@ -90,7 +112,8 @@ impl Resolver<'_> {
             JoinCriteria::None => None,
             JoinCriteria::Using(_) | JoinCriteria::Natural => return Ok(None),
         };
-        let condition = condition.filter(|own| own.kind != ExprKind::Literal(Literal::Boolean(true)));
+        let condition =
+            condition.filter(|own| own.kind != ExprKind::Literal(Literal::Boolean(true)));
         let is_outer = *kind == JoinKind::Left && condition.is_none();
         let reads_left = (*is_lateral || name.is("unnest")) && is_generator(name);
         if !reads_left || !(is_outer || *kind == JoinKind::Inner) {
@@ -101,14 +124,22 @@ impl Resolver<'_> {
             Some(alias) => self.aliased(rows, alias)?,
             None => rows.qualified([name.value.clone()]),
         };
-        let rows = Rows { plan: rows.plan, attributes: [&left.attributes[..], &rows.attributes].concat() };
+        let rows =
+            Rows { plan: rows.plan, attributes: [&left.attributes[..], &rows.attributes].concat() };
         let Some(condition) = condition else { return Ok(Some(rows)) };
-        let condition = self.condition(condition, &Scope::new(&rows.attributes, Clause::On, enclosing))?;
+        let condition =
+            self.condition(condition, &Scope::new(&rows.attributes, Clause::On, enclosing))?;
         rows.filter(condition).map(Some)
     }
 
     /// Joins on the columns `names`. Each is one column of the result, and those come first.
-    fn join_using(&self, mut left: Rows, mut right: Rows, kind: JoinKind, names: &[Ident]) -> Result<Rows> {
+    fn join_using(
+        &self,
+        mut left: Rows,
+        mut right: Rows,
+        kind: JoinKind,
+        names: &[Ident],
+    ) -> Result<Rows> {
         let positions = names.iter().map(|name| {
             Ok([self.using_key(&left, name, "left")?, self.using_key(&right, name, "right")?])
         });
@@ -135,7 +166,11 @@ impl Resolver<'_> {
         for (pair, key) in positions.iter().zip(&keys) {
             for own in [&mut left.attributes[pair[0]], &mut right.attributes[pair[1]]] {
                 // A key that moves to the front must not be in `t.*` a second time.
-                own.visibility = if own.column == key.column { Visibility::Hidden } else { Visibility::Qualified };
+                own.visibility = if own.column == key.column {
+                    Visibility::Hidden
+                } else {
+                    Visibility::Qualified
+                };
             }
         }
         let rest = match kind {
@@ -148,12 +183,15 @@ impl Resolver<'_> {
     }
 
     fn using_key(&self, side: &Rows, name: &Ident, which: &str) -> Result<usize> {
-        let found = self.find(std::slice::from_ref(name), &side.attributes).map_err(at(name.span))?;
+        let found =
+            self.find(std::slice::from_ref(name), &side.attributes).map_err(at(name.span))?;
         let found = found.map(|(found, _)| found).filter(|found| found.is_visible());
-        let position = found.and_then(|found| side.attributes.iter().position(|own| std::ptr::eq(own, found)));
+        let position =
+            found.and_then(|found| side.attributes.iter().position(|own| std::ptr::eq(own, found)));
         position.ok_or_else(|| {
             let advice = suggestion(&name.value, side.visible().map(|own| own.name.as_str()));
-            let message = format!("the {which} side of the join has no column `{}`{advice}", name.value);
+            let message =
+                format!("the {which} side of the join has no column `{}`{advice}", name.value);
             Error::new(ErrorClass::UnresolvedUsingColumnForJoin, message).at(name.span.place())
         })
     }

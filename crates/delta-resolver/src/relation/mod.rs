@@ -34,9 +34,13 @@ impl Resolver<'_> {
         let input = |input| self.relation(input, enclosing);
         let rows = match &relation.kind {
             RelationKind::Table(name, version) => self.cte(name, version.is_some(), enclosing),
-            RelationKind::Function(name, arguments) => self.table_function(name, arguments, enclosing),
+            RelationKind::Function(name, arguments) => {
+                self.table_function(name, arguments, enclosing)
+            }
             RelationKind::Stream(..) | RelationKind::Embedded(_) => Err(not_opened()),
-            RelationKind::Subquery(query) => Ok(self.query(query, enclosing)?.trimmed()?.qualified([])),
+            RelationKind::Subquery(query) => {
+                Ok(self.query(query, enclosing)?.trimmed()?.qualified([]))
+            }
             RelationKind::Values(rows) => self.values(rows, &[], enclosing),
             RelationKind::Aliased(own, alias) => self.aliased(input(own)?, alias),
             RelationKind::Join(left, join) => self.join(input(left)?, join, enclosing),
@@ -67,19 +71,33 @@ impl Resolver<'_> {
         // The columns keep their names, for EXPLAIN, unless one could pass for another.
         let mut names = std::collections::HashSet::new();
         let is_plain = values.iter().all(|value| {
-            value.expr.try_as_col().is_some_and(|own| !own.name.contains('#') && names.insert(own.name.clone()))
+            value
+                .expr
+                .try_as_col()
+                .is_some_and(|own| !own.name.contains('#') && names.insert(own.name.clone()))
         });
         rows = if is_plain { self.new_instance(rows, name)? } else { self.redefine(rows, values)? };
         for (attribute, field) in rows.attributes.iter().zip(fields) {
             self.note_char_length(&attribute.column, field);
         }
-        Ok(if qualifier.is_empty() { rows.qualified([name.to_owned()]) } else { rows.qualified(&qualifier[..]) })
+        Ok(if qualifier.is_empty() {
+            rows.qualified([name.to_owned()])
+        } else {
+            rows.qualified(&qualifier[..])
+        })
     }
 
-    fn cte(&self, name: &delta_syntax::TableName, has_version: bool, enclosing: Enclosing) -> Result<Rows> {
+    fn cte(
+        &self,
+        name: &delta_syntax::TableName,
+        has_version: bool,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let cte = cte_name(name).and_then(|name| enclosing.cte(&name)).ok_or_else(not_opened)?;
         if has_version {
-            return Err(Error::invalid(format!("`{name}` is not a Delta table, so it has no versions")));
+            return Err(Error::invalid(format!(
+                "`{name}` is not a Delta table, so it has no versions"
+            )));
         }
         let rows = cte.rows.clone().ok_or_else(|| {
             Error::new(

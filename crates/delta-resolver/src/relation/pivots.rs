@@ -35,14 +35,16 @@ impl Resolver<'_> {
         let pivoted = if pivoted.len() == 1 {
             pivoted.swap_remove(0)
         } else {
-            let named = pivoted.into_iter().enumerate().map(|(at, own)| (format!("col{}", at + 1), own));
+            let named =
+                pivoted.into_iter().enumerate().map(|(at, own)| (format!("col{}", at + 1), own));
             self.cx.structure(named.collect())?
         };
 
         let scope = Scope { groups: Some(&groups), ..rows };
         let mut pending = Pending::default();
         for Item { expr, alias } in values {
-            let (value, text) = self.pivot_value(expr, &pivoted.ty, enclosing).map_err(at(expr.span))?;
+            let (value, text) =
+                self.pivot_value(expr, &pivoted.ty, enclosing).map_err(at(expr.span))?;
             let matches = self.cx.call("<=>", [pivoted.clone(), value])?.expr;
             groups.filter.replace(Some(matches.clone()));
             let results = self.pivot_results(aggregates, matches, &scope, &groups)?;
@@ -83,15 +85,29 @@ impl Resolver<'_> {
     }
 
     /// Returns a value of IN as a literal of the type `ty`, and as the text that names its column.
-    fn pivot_value(&self, expr: &ast::Expr, ty: &Type, enclosing: Enclosing) -> Result<(Typed, String)> {
+    fn pivot_value(
+        &self,
+        expr: &ast::Expr,
+        ty: &Type,
+        enclosing: Enclosing,
+    ) -> Result<(Typed, String)> {
         let value = self.expr(expr, &Scope::new(&[], Clause::Other("PIVOT"), enclosing))?;
         let Some(text) = self.cx.constant(&self.cx.cast(value.clone(), &Type::String)?)? else {
-            return Err(Error::new(ErrorClass::NonLiteralPivotValues, "a value of PIVOT must be a constant"));
+            return Err(Error::new(
+                ErrorClass::NonLiteralPivotValues,
+                "a value of PIVOT must be a constant",
+            ));
         };
         Ok((self.cx.cast(value, ty)?, text.try_as_str().flatten().unwrap_or("null").to_owned()))
     }
 
-    fn pivot_results(&self, aggregates: &[Item], matches: Expr, scope: &Scope, groups: &Groups) -> Result<Vec<Typed>> {
+    fn pivot_results(
+        &self,
+        aggregates: &[Item],
+        matches: Expr,
+        scope: &Scope,
+        groups: &Groups,
+    ) -> Result<Vec<Typed>> {
         for Item { expr, alias: _ } in aggregates {
             if !self.has_aggregate(expr, scope)? {
                 let message = "PIVOT needs an aggregate here, such as sum(x) or first(x)";
@@ -107,12 +123,21 @@ impl Resolver<'_> {
         }
         let clauses = Clauses { filter: Some(matches), ..Clauses::default() };
         let count = self.cx.plan_call("count", vec![Typed::from(1).into()], &clauses)?;
-        let has_rows = self.cx.call(">", [self.aggregated(count, "count", groups)?, 0_i64.into()])?;
-        results.into_iter().map(|own| self.cx.case(None, vec![(has_rows.clone(), own)], None)).collect()
+        let has_rows =
+            self.cx.call(">", [self.aggregated(count, "count", groups)?, 0_i64.into()])?;
+        results
+            .into_iter()
+            .map(|own| self.cx.case(None, vec![(has_rows.clone(), own)], None))
+            .collect()
     }
 
     /// Resolves UNPIVOT as a generator over an array, with a struct for each row to make.
-    pub(crate) fn unpivot(&self, input: Rows, unpivot: &Unpivot, enclosing: Enclosing) -> Result<Rows> {
+    pub(crate) fn unpivot(
+        &self,
+        input: Rows,
+        unpivot: &Unpivot,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let Unpivot { includes_nulls, values, name, columns } = unpivot;
         let scope = Scope::new(&input.attributes, Clause::Other("UNPIVOT"), enclosing);
         let mut labels = Vec::new();
@@ -124,22 +149,28 @@ impl Resolver<'_> {
                 return Err(Error::new(ErrorClass::UnpivotValueSizeMismatch, message));
             }
             let names: Vec<_> = sources.iter().map(|source| self.column_name(source)).collect();
-            labels.push(alias.as_ref().map_or_else(|| names.join("_"), |alias| alias.value.clone()));
+            labels
+                .push(alias.as_ref().map_or_else(|| names.join("_"), |alias| alias.value.clone()));
             for (column, value) in cells.iter_mut().zip(self.exprs(sources, &scope)?) {
                 used.extend(columns_read(&value.expr)?.into_iter().cloned());
                 column.push(value);
             }
         }
-        let cells = cells.into_iter().map(|column| Ok(self.cx.unify(column, "the columns of UNPIVOT")?.0));
+        let cells =
+            cells.into_iter().map(|column| Ok(self.cx.unify(column, "the columns of UNPIVOT")?.0));
         let cells = cells.collect::<Result<Vec<_>>>()?;
         let structs = labels.into_iter().enumerate().map(|(row, label)| {
-            let own = values.iter().zip(&cells).map(|(name, column)| (name.value.clone(), column[row].clone()));
+            let own = values
+                .iter()
+                .zip(&cells)
+                .map(|(name, column)| (name.value.clone(), column[row].clone()));
             self.cx.structure([(name.value.clone(), label.into())].into_iter().chain(own).collect())
         });
         let array = self.cx.call("array", structs.collect::<Result<Vec<_>>>()?)?;
 
         let mut pending = Pending::default();
-        let mut attributes: Vec<_> = input.visible().filter(|own| !used.contains(&own.column)).cloned().collect();
+        let mut attributes: Vec<_> =
+            input.visible().filter(|own| !used.contains(&own.column)).cloned().collect();
         let kept = attributes.len();
         for (name, value) in self.generate(&Ident::new("inline"), array, false, &mut pending)? {
             let column = self.fresh(&name);

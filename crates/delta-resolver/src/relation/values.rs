@@ -48,8 +48,14 @@ impl Resolver<'_> {
                 _ => vec![self.expr(row, &scope)?],
             };
             if let Some(first) = cells.first().filter(|first| first.len() != own.len()) {
-                let message = format!("this row of VALUES has {} values, and the first {}", own.len(), first.len());
-                return Err(Error::new(ErrorClass::InvalidInlineTable, message).at(row.span.place()));
+                let message = format!(
+                    "this row of VALUES has {} values, and the first {}",
+                    own.len(),
+                    first.len()
+                );
+                return Err(
+                    Error::new(ErrorClass::InvalidInlineTable, message).at(row.span.place())
+                );
             }
             cells.push(own);
         }
@@ -59,7 +65,8 @@ impl Resolver<'_> {
             let stored = stored_as.get(index).and_then(Option::as_ref);
             let common = || common_type(cells.iter().map(|row| &row[index].ty));
             let ty = stored.map(|column| column.ty.clone()).or_else(common).ok_or_else(|| {
-                let message = format!("the values in column {} of VALUES have no common type", index + 1);
+                let message =
+                    format!("the values in column {} of VALUES have no common type", index + 1);
                 Error::new(ErrorClass::InvalidInlineTable, message)
             })?;
             for (row, written) in cells.iter_mut().zip(rows) {
@@ -75,13 +82,16 @@ impl Resolver<'_> {
         }
 
         if !cells.iter().flatten().all(needs_no_row) {
-            let single = |row| self.redefine(Rows { attributes: attributes.clone(), ..Rows::single() }, row);
+            let single =
+                |row| self.redefine(Rows { attributes: attributes.clone(), ..Rows::single() }, row);
             return self.union_all(cells.into_iter().map(single).collect::<Result<_>>()?);
         }
-        let fields = attributes.iter().map(|own| Field::new(&own.column.name, self.cx.arrow(&own.ty), true));
+        let fields =
+            attributes.iter().map(|own| Field::new(&own.column.name, self.cx.arrow(&own.ty), true));
         let schema = DFSchema::from_unqualified_fields(fields.collect(), Default::default())?;
         let values = cells.into_iter().map(|row| row.into_iter().map(|cell| cell.expr).collect());
-        let plan = LogicalPlan::Values(Values { schema: Arc::new(schema), values: values.collect() });
+        let plan =
+            LogicalPlan::Values(Values { schema: Arc::new(schema), values: values.collect() });
         Ok(Rows { plan, attributes })
     }
 }

@@ -22,7 +22,7 @@ pub use visit::*;
 /// A byte range in the text that was parsed. A node that a program builds has the empty default.
 ///
 /// All spans are equal, so that two trees are equal wherever their text stands.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Span {
     /// The offset of the first byte.
     pub start: usize,
@@ -46,6 +46,13 @@ impl Span {
 impl PartialEq for Span {
     fn eq(&self, _: &Self) -> bool {
         true
+    }
+}
+
+/// Leaves out the offsets, so that equal trees print alike.
+impl std::fmt::Debug for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
     }
 }
 
