@@ -4,6 +4,8 @@
 //! values.
 
 pub(crate) mod cast_kernel;
+pub(crate) mod column;
+pub(crate) mod json;
 pub(crate) mod parse;
 pub mod text;
 pub mod variant;

@@ -1,7 +1,31 @@
-//! Functions on JSON, CSV, XML and variants.
+//! Functions on JSON, CSV, XML, variants and geospatial values.
 
+mod csv;
+mod geospatial;
+mod inference;
+mod json;
+mod options;
+mod parsing;
 mod paths;
+mod records;
+mod texts;
+mod variant_schemas;
+mod variants;
+mod xml;
+
+pub(super) use variant_schemas::aggregate;
 
 use crate::registry::Family;
 
-pub(super) const FAMILIES: &[Family] = &[];
+pub(super) const FAMILIES: &[Family] = &[
+    json::FAMILY,
+    json::GENERATORS,
+    variants::FAMILY,
+    variants::GENERATORS,
+    variant_schemas::FAMILY,
+    variant_schemas::AGGREGATES,
+    csv::FAMILY,
+    xml::FAMILY,
+    xml::XPATH,
+    geospatial::FAMILY,
+];

@@ -113,7 +113,7 @@ impl Cast<'_> {
         let converted = match (from, to) {
             _ if from == to || (from.is_string() && to.is_string()) => Arc::clone(values),
             (Type::Null, _) => new_null_array(encoding, values.len()),
-            (Type::Variant, _) => variant::to_values(values, encoding, or_null, zone)?,
+            (Type::Variant, _) => variant::to_values(values, to, or_null, zone)?,
             (_, Type::Variant) => variant::from_values(values)?,
             _ if to.is_string() => Arc::new(text::to_strings(values, from)?),
             (Type::Geometry(_) | Type::Geography(_), _) => Arc::clone(values),

@@ -32,7 +32,7 @@ fn quoted(text: &str) -> String {
 
 /// Returns each value's text before JSON quoting: base64 for binary values, and [`to_text`] for
 /// others.
-pub(crate) fn json_contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
+fn json_contents(values: &ArrayRef, field: &Field) -> Result<StringArray> {
     if !values.data_type().is_binary() {
         return to_text(values, field);
     }
@@ -110,15 +110,4 @@ pub fn to_json_values(values: &ArrayRef, field: &Field) -> Result<Vec<String>> {
                 .collect()
         }
     })
-}
-
-/// Like [`to_json_values`], but a top-level NULL stays NULL instead of becoming the text `null`.
-pub(crate) fn to_json_or_null(values: &ArrayRef, field: &Field) -> Result<StringArray> {
-    let texts = to_json_values(values, field)?;
-    let nulls = values.logical_nulls();
-    Ok(texts
-        .iter()
-        .enumerate()
-        .map(|(row, text)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(text))
-        .collect())
 }

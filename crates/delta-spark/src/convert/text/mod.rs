@@ -21,7 +21,6 @@ use delta_error::Result;
 pub use delimited::Delimited;
 pub use json::to_json;
 pub use json::to_json_values;
-pub(crate) use json::{json_contents, to_json_or_null};
 use scalars::float;
 
 use crate::types::{IntervalField, Type};
@@ -85,7 +84,7 @@ fn format(
     style: Style,
 ) -> Result<StringArray, ArrowError> {
     if is_variant(field) {
-        return crate::convert::variant::to_json(values);
+        return crate::convert::variant::to_json(values, Zone(None));
     }
     let null = if style == Style::Cast { "null" } else { "NULL" };
     let item = |texts: &StringArray, index| match texts.is_valid(index).then(|| texts.value(index))

@@ -1,27 +1,26 @@
 //! VARIANT values, which Arrow holds as a struct of two binary fields.
 
-mod convert;
+mod from_values;
 mod json;
-mod path;
+mod to_values;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
 use arrow::buffer::NullBuffer;
-use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 use delta_error::{Error, ErrorClass};
 use parquet_variant::Variant;
 use parquet_variant_compute::{VariantArray, unshred_variant};
 
-pub(crate) use convert::{from_values, to_values};
-pub(crate) use json::{parse, to_json};
-pub(crate) use path::{get, get_in_text};
+pub(crate) use from_values::from_values;
+pub(crate) use json::{parse, read_json, to_json};
+pub(crate) use to_values::{cast, decimal, source_type, to_values};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-pub(crate) fn data_type() -> DataType {
+fn data_type() -> DataType {
     delta_log::DataType::Variant.to_arrow("UTC")
 }
 
@@ -30,17 +29,6 @@ pub(crate) fn data_type() -> DataType {
 pub fn is_variant(given: &DataType) -> bool {
     matches!(given, DataType::Struct(fields) if fields.len() == 2 && !fields[0].is_nullable())
         && *given == data_type()
-}
-
-/// Returns whether a type is VARIANT or contains one at any depth.
-pub(crate) fn holds_variant(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Struct(fields) => {
-            is_variant(data_type) || fields.iter().any(|field| holds_variant(field.data_type()))
-        }
-        DataType::List(part) | DataType::Map(part, _) => holds_variant(part.data_type()),
-        _ => false,
-    }
 }
 
 /// Returns `field` with Arrow's variant extension type if it is a variant, and unchanged otherwise.
@@ -54,7 +42,7 @@ pub fn marked(field: &Field) -> Field {
 }
 
 /// Decodes an array of variants. Each value is validated, since a file may contain arbitrary bytes.
-fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
+pub(crate) fn decode(values: &ArrayRef) -> Result<Vec<Option<Variant<'_, '_>>>> {
     if values.data_type().is_null() {
         return Ok(vec![None; values.len()]);
     }
@@ -85,7 +73,7 @@ fn encode(values: VariantArray) -> Result<ArrayRef> {
     };
     let parts = values.columns().iter().map(|part| {
         let (offsets, bytes, _) =
-            cast(part, &DataType::Binary)?.as_binary::<i32>().clone().into_parts();
+            arrow::compute::cast(part, &DataType::Binary)?.as_binary::<i32>().clone().into_parts();
         Ok(Arc::new(BinaryArray::try_new(offsets, bytes, None)?) as ArrayRef)
     });
     Ok(Arc::new(StructArray::try_new(
@@ -111,7 +99,7 @@ pub fn unshred(stored: &ArrayRef) -> Result<ArrayRef> {
     encode(VariantArray::try_new(&StructArray::try_new(fields, parts, nulls)?)?)
 }
 
-fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {
+pub(crate) fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {
     let mut builder = parquet_variant_compute::VariantArrayBuilder::new(values.len());
     for value in values {
         match value {
@@ -120,14 +108,4 @@ fn encode_all(values: &[Option<Variant>]) -> Result<ArrayRef> {
         }
     }
     encode(builder.build())
-}
-
-/// Returns whether each variant is JSON's `null`. The result for SQL's NULL is false.
-pub(crate) fn is_null(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(Arc::new(
-        decode(values)?
-            .iter()
-            .map(|value| Some(matches!(value, Some(Variant::Null))))
-            .collect::<BooleanArray>(),
-    ))
 }
