@@ -93,7 +93,7 @@ pub(super) fn rewrite_windows(
         change_keeping_name(function, |function| {
             let Expr::WindowFunction(call) = function else { return Ok(()) };
             let schema = window.input.schema();
-            if call.params.distinct || call.fun.name() == "collect_set" {
+            if call.params.distinct {
                 call.params.args.iter_mut().for_each(|value| normalize_key(value, schema));
             }
             make_window_keys_comparable(&mut call.params, schema, is_null_least(config))
@@ -175,7 +175,7 @@ fn rewrite_group_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
 
 fn rewrite_aggregate_call(call: &mut AggregateFunction, schema: &DFSchema, null_is_least: bool) {
     let params = &mut call.params;
-    if params.distinct || call.func.name() == "collect_set" {
+    if params.distinct {
         // With DISTINCT, the ORDER BY keys must match the arguments, so both get the same rewrite.
         let keys = params.order_by.iter_mut().map(|key| &mut key.expr);
         params.args.iter_mut().chain(keys).for_each(|value| normalize_key(value, schema));

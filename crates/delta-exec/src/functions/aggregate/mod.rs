@@ -3,7 +3,6 @@
 
 mod correlation;
 mod distinct;
-mod extreme_by;
 mod percentile;
 mod sliding;
 
@@ -23,7 +22,6 @@ use datafusion::logical_expr::{
 
 use correlation::{Correlations, Moments};
 use distinct::Distinct;
-pub use extreme_by::extremes_by;
 use percentile::{Percentile, Percentiles};
 use sliding::Sliding;
 
@@ -33,42 +31,41 @@ const NOT_WRAPPED: [&str; 8] =
     ["avg", "count", "first_value", "grouping", "last_value", "max", "min", "sum"];
 
 /// Aggregates that implement DISTINCT themselves, or whose result DISTINCT cannot change.
-const WITH_OWN_DISTINCT: [&str; 8] = [
-    "approx_distinct",
-    "array_agg",
-    "bit_and",
-    "bit_or",
-    "bool_and",
-    "bool_or",
-    "collect_set",
-    "string_agg",
-];
+const WITH_OWN_DISTINCT: [&str; 7] =
+    ["approx_distinct", "array_agg", "bit_and", "bit_or", "bool_and", "bool_or", "string_agg"];
 
-/// Name prefixes of the aggregates whose state is small, is not consumed by `Accumulator::state`,
-/// and can be merged in any order.
+/// Name prefixes of the aggregates that have a small state, as [`corrected`] defines it.
 const WITH_SMALL_STATE: [&str; 7] = ["bit_", "bool_", "corr", "covar_", "regr_", "stddev", "var"];
 
 /// Aggregates whose own sliding accumulator is used, because it retracts rows exactly. Others
 /// cannot retract, or do so by subtraction, which cannot undo a NaN or the precision that was lost
 /// to a large value.
-const WITH_OWN_SLIDING: [&str; 4] = ["array_agg", "collect_list", "collect_set", "median"];
+const WITH_OWN_SLIDING: [&str; 2] = ["array_agg", "median"];
 
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for function in all_default_aggregate_functions() {
         if !NOT_WRAPPED.contains(&function.name()) {
-            registry.register_udaf(corrected(function))?;
+            let has_small_state =
+                WITH_SMALL_STATE.iter().any(|prefix| function.name().starts_with(prefix));
+            registry.register_udaf(corrected(function, has_small_state))?;
         }
     }
     Ok(())
 }
 
 /// Wraps an aggregate function so that it respects DISTINCT and supports sliding window frames.
-pub fn corrected(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::from(Corrected(function)))
+///
+/// Long frames are faster with `has_small_state`, which says that the state is small, is not
+/// consumed by `Accumulator::state`, and can be merged in any order.
+pub fn corrected(function: Arc<AggregateUDF>, has_small_state: bool) -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::from(Corrected { inner: function, has_small_state }))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Corrected(Arc<AggregateUDF>);
+struct Corrected {
+    inner: Arc<AggregateUDF>,
+    has_small_state: bool,
+}
 
 impl Corrected {
     fn needs_distinct(&self, is_distinct: bool) -> bool {
@@ -83,37 +80,37 @@ impl Corrected {
 
 impl AggregateUDFImpl for Corrected {
     fn name(&self) -> &str {
-        self.0.name()
+        self.inner.name()
     }
 
     fn aliases(&self) -> &[String] {
-        self.0.aliases()
+        self.inner.aliases()
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        self.inner.signature()
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        self.0.coerce_types(types)
+        self.inner.coerce_types(types)
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        self.0.return_type(types)
+        self.inner.return_type(types)
     }
 
     fn return_field(&self, fields: &[FieldRef]) -> Result<FieldRef> {
-        self.0.return_field(fields)
+        self.inner.return_field(fields)
     }
 
     fn is_nullable(&self) -> bool {
-        self.0.is_nullable()
+        self.inner.is_nullable()
     }
 
     fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
         match self.name() {
             "approx_distinct" | "regr_count" => ScalarValue::new_zero(data_type),
-            _ => self.0.default_value(data_type),
+            _ => self.inner.default_value(data_type),
         }
     }
 
@@ -121,7 +118,7 @@ impl AggregateUDFImpl for Corrected {
         match self.name() {
             _ if self.needs_distinct(args.is_distinct) => Ok(Distinct::state_fields(args.name)),
             "percentile_cont" => Ok(Percentile::state_fields(args.name)),
-            _ => self.0.state_fields(args),
+            _ => self.inner.state_fields(args),
         }
     }
 
@@ -134,7 +131,7 @@ impl AggregateUDFImpl for Corrected {
             }
             "corr" => Box::new(Moments::default()),
             "percentile_cont" => Box::new(Percentile::new(&args)?),
-            _ => self.0.accumulator(args)?,
+            _ => self.inner.accumulator(args)?,
         })
     }
 
@@ -142,7 +139,7 @@ impl AggregateUDFImpl for Corrected {
         let is_untyped = args.expr_fields.iter().any(|field| field.data_type().is_null());
         !is_untyped
             && !self.needs_distinct(args.is_distinct)
-            && self.0.groups_accumulator_supported(args)
+            && self.inner.groups_accumulator_supported(args)
     }
 
     fn create_groups_accumulator(
@@ -152,16 +149,15 @@ impl AggregateUDFImpl for Corrected {
         Ok(match self.name() {
             "corr" => Box::new(Correlations::default()),
             "percentile_cont" => Box::new(Percentiles::new(&args)?),
-            _ => self.0.create_groups_accumulator(args)?,
+            _ => self.inner.create_groups_accumulator(args)?,
         })
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if WITH_OWN_SLIDING.contains(&self.name()) && !args.is_distinct {
-            return self.0.create_sliding_accumulator(args);
+            return self.inner.create_sliding_accumulator(args);
         }
-        let has_small_state = !self.needs_distinct(args.is_distinct)
-            && WITH_SMALL_STATE.iter().any(|prefix| self.name().starts_with(prefix));
+        let has_small_state = self.has_small_state && !self.needs_distinct(args.is_distinct);
         Ok(Box::new(Sliding::new(self.clone(), &args, has_small_state)))
     }
 
@@ -170,7 +166,7 @@ impl AggregateUDFImpl for Corrected {
         if self.is_list() {
             AggregateOrderSensitivity::SoftRequirement
         } else {
-            self.0.order_sensitivity()
+            self.inner.order_sensitivity()
         }
     }
 
@@ -178,25 +174,27 @@ impl AggregateUDFImpl for Corrected {
         self: Arc<Self>,
         is_ordered: bool,
     ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
-        let inner = self.0.as_ref().clone().with_beneficial_ordering(is_ordered)?;
-        Ok(Some(inner.map_or(self, |inner| Arc::new(Self(Arc::new(inner))))))
+        let inner = self.inner.as_ref().clone().with_beneficial_ordering(is_ordered)?;
+        let has_small_state = self.has_small_state;
+        let rewrapped = |inner| Arc::new(Self { inner: Arc::new(inner), has_small_state });
+        Ok(Some(inner.map_or(self, rewrapped) as _))
     }
 
     /// Forbids reversing `array_agg` and `string_agg`. DataFusion reverses a function to share a
     /// sort, but over a window or with DISTINCT the result would then be in reverse order too.
     fn reverse_expr(&self) -> ReversedUDAF {
-        if self.is_list() { ReversedUDAF::NotSupported } else { self.0.reverse_udf() }
+        if self.is_list() { ReversedUDAF::NotSupported } else { self.inner.reverse_udf() }
     }
 
     fn supports_null_handling_clause(&self) -> bool {
-        self.0.supports_null_handling_clause()
+        self.inner.supports_null_handling_clause()
     }
 
     fn supports_within_group_clause(&self) -> bool {
-        self.0.supports_within_group_clause()
+        self.inner.supports_within_group_clause()
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.0.documentation()
+        self.inner.documentation()
     }
 }

@@ -14,7 +14,13 @@ use datafusion::logical_expr::{
 };
 use delta_error::Result;
 
-const ORDER_SENSITIVE: [&str; 3] = ["array_agg", "first_value", "last_value"];
+use super::fold::Aggregator;
+use super::lists::{JOINED, LIST};
+use super::picks::{FIRST, LAST};
+use crate::expression::Typed;
+
+/// The second argument of each is the key that orders its rows, or the literal NULL.
+const ORDER_SENSITIVE: [Aggregator; 4] = [LIST, JOINED, FIRST, LAST];
 const POSITION: &str = "__position";
 
 /// Orders the order-sensitive calls of `aggregate` by the sort keys of its input, if the input is
@@ -45,8 +51,8 @@ fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
     match expr {
         Expr::Alias(alias) => unordered_call(&alias.expr),
         Expr::AggregateFunction(call @ AggregateFunction { func, params })
-            if ORDER_SENSITIVE.contains(&func.name())
-                && params.order_by.is_empty()
+            if ORDER_SENSITIVE.iter().any(|own| own.name == func.name())
+                && params.args.get(1) == Some(&Typed::null().expr)
                 && !params.distinct =>
         {
             Some(call)
@@ -56,7 +62,7 @@ fn unordered_call(expr: &Expr) -> Option<&AggregateFunction> {
 }
 
 fn ordered(mut call: AggregateFunction) -> Expr {
-    call.params.order_by = vec![ident(POSITION).sort(true, true)];
+    call.params.args[1] = ident(POSITION);
     Expr::AggregateFunction(call)
 }
 

@@ -6,25 +6,24 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, PrimitiveArray};
-use arrow::compute::cast;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DurationMicrosecondType,
-    Float64Type, Int64Type, IntervalYearMonthType, i256,
+    Int64Type, IntervalYearMonthType, i256,
 };
-use datafusion::functions_aggregate::average::avg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
-use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{self, AggregateUDF};
 use delta_error::{Error, ErrorClass, Result};
 
+use super::doubles::UNITS;
+use super::frames::{Total, total_for};
 use crate::expression::{Batch, Kernel, Typed};
-use crate::registry::{Body, Call, Family, Function, Kind};
+use crate::registry::{Body, Call, Family, Function, Kind, Treatment};
 use crate::types::{MAX_PRECISION, Type};
 
 pub(super) const FAMILY: Family = Family {
     title: "Aggregates",
     kind: Kind::Aggregate,
-    kernels: &[INTERVAL_UNITS, TOTAL, TRY_TOTAL, CLEAR_NAN_SIGN],
+    kernels: &[TOTAL, TRY_TOTAL],
     functions: &[
         Function {
             names: &["sum"],
@@ -67,33 +66,17 @@ const WIDE_INTEGER: Type = Type::Decimal(20, 0);
 /// The digits that a sum of decimals has beyond those of its values.
 const SUM_DIGITS: u8 = 10;
 
-/// Returns the months or microseconds of an interval.
-pub(super) const INTERVAL_UNITS: Kernel = Kernel::new("interval_units", |batch| {
-    Ok(match batch.ty(0) {
-        Type::YearMonth(..) => {
-            Arc::new(batch.primitives::<IntervalYearMonthType>(0)?.unary::<_, Int64Type>(i64::from))
-        }
-        _ => cast(&batch.array(0)?, &DataType::Int64)?,
-    })
-});
-
 /// Converts a wide sum to the result's type, after dividing it by a count if there is one.
 const TOTAL: Kernel = Kernel::new("checked_total", |batch| total(batch, false));
 const TRY_TOTAL: Kernel = Kernel::new("try_total", |batch| total(batch, true));
 
-/// Infinity minus infinity is a NaN with the sign bit set, which would sort before all numbers.
-pub(super) const CLEAR_NAN_SIGN: Kernel = Kernel::new("clear_nan_sign", |batch| {
-    let plain = |value: f64| if value.is_nan() { f64::NAN } else { value };
-    Ok(Arc::new(batch.primitives::<Float64Type>(0)?.unary::<_, Float64Type>(plain)))
-});
-
 fn sum(mut call: Call) -> Result<Typed> {
     let [value] = call.take()?;
     let result = match value.ty {
-        Type::Float | Type::Double => return of_doubles(&call, sum_udaf(), value),
+        Type::Float | Type::Double => return of_doubles(&call, Total::Sum, value),
         // It takes billions of rows to overflow these.
         Type::TinyInt | Type::SmallInt | Type::Int => {
-            return call.aggregate(sum_udaf(), vec![value], Type::BigInt);
+            return call.aggregate(exact_sum(&call), vec![value], Type::BigInt);
         }
         Type::Decimal(precision, _) if precision + SUM_DIGITS <= MAX_PRECISION => {
             return wide_sum(&call, value);
@@ -104,7 +87,7 @@ fn sum(mut call: Call) -> Result<Typed> {
     Ok(call.cx.kernel(total_kernel(&call), [wide_sum(&call, value)?], result))
 }
 
-fn avg(mut call: Call) -> Result<Typed> {
+pub(super) fn avg(mut call: Call) -> Result<Typed> {
     let [value] = call.take()?;
     let result = match value.ty {
         Type::Decimal(precision, scale) => {
@@ -112,20 +95,25 @@ fn avg(mut call: Call) -> Result<Typed> {
         }
         Type::YearMonth(..) => Type::YEAR_TO_MONTH,
         Type::DayTime(..) => Type::DAY_TO_SECOND,
-        _ => return of_doubles(&call, avg_udaf(), value),
+        _ => return of_doubles(&call, Total::Mean, value),
     };
     // DataFusion truncates a mean, and Spark rounds it.
     let count = call.aggregate(count_udaf(), vec![value.clone()], Type::BigInt)?;
     Ok(call.cx.kernel(total_kernel(&call), [wide_sum(&call, value)?, count], result))
 }
 
+fn exact_sum(call: &Call) -> Arc<AggregateUDF> {
+    total_for(call, Total::Sum, false)
+}
+
 fn total_kernel(call: &Call) -> Kernel {
     if call.name.starts_with("try_") { TRY_TOTAL } else { TOTAL }
 }
 
-fn of_doubles(call: &Call, function: Arc<AggregateUDF>, value: Typed) -> Result<Typed> {
-    let result = call.aggregate(function, vec![value], Type::Double)?;
-    Ok(call.cx.kernel(CLEAR_NAN_SIGN, [result], Type::Double))
+fn of_doubles(call: &Call, total: Total, value: Typed) -> Result<Typed> {
+    let value = call.cx.cast(value, &Type::Double)?;
+    let result = call.aggregate(total_for(call, total, true), vec![value], Type::Double)?;
+    Ok(call.cx.with_plain_nan(result))
 }
 
 /// Plans a sum that cannot wrap around. For the widest decimals its Arrow type is `Decimal256`,
@@ -134,16 +122,15 @@ fn wide_sum(call: &Call, value: Typed) -> Result<Typed> {
     let cx = call.cx;
     let converted = |value: Typed, to: DataType| logical_expr::cast(value.expr, to);
     match value.ty {
-        Type::Decimal(precision, scale) if precision + SUM_DIGITS <= MAX_PRECISION => {
-            call.aggregate(sum_udaf(), vec![value], Type::Decimal(precision + SUM_DIGITS, scale))
-        }
+        Type::Decimal(precision, scale) if precision + SUM_DIGITS <= MAX_PRECISION => call
+            .aggregate(exact_sum(call), vec![value], Type::Decimal(precision + SUM_DIGITS, scale)),
         Type::Decimal(precision, scale) => {
             let wide = converted(value, DataType::Decimal256(precision, scale.cast_signed()));
-            let sum = call.aggregate_expr(sum_udaf(), vec![wide], Default::default())?;
+            let sum = call.aggregate_expr(exact_sum(call), vec![wide], Treatment::default())?;
             Ok(Typed::new(sum, Type::Decimal(MAX_PRECISION, scale)))
         }
         Type::YearMonth(..) | Type::DayTime(..) => {
-            wide_sum(call, cx.kernel(INTERVAL_UNITS, [value], Type::BigInt))
+            wide_sum(call, cx.kernel(UNITS, [value], Type::BigInt))
         }
         _ => wide_sum(call, Typed::new(converted(value, cx.arrow(&WIDE_INTEGER)), WIDE_INTEGER)),
     }
