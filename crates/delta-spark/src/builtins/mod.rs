@@ -1,6 +1,7 @@
 //! The built-in functions. Operators are functions too, under their symbols.
 
 pub(crate) mod aggregates;
+mod collations;
 pub(crate) mod collections;
 pub(crate) mod datetime;
 pub(crate) mod formats;
@@ -25,6 +26,7 @@ pub fn families() -> impl Iterator<Item = &'static Family> {
         operators::FAMILIES,
         math::FAMILIES,
         strings::FAMILIES,
+        collations::FAMILIES,
         datetime::FAMILIES,
         collections::FAMILIES,
         formats::FAMILIES,
@@ -83,10 +85,15 @@ impl Context<'_> {
         clauses: &Clauses,
     ) -> Result<Typed> {
         registry::check_clauses(name, self.kind_of(name)?, clauses)?;
-        match function(name) {
+        let result = match function(name) {
+            function if collations::is_needed(&arguments) => {
+                collations::plan(self, function, name, arguments, clauses)
+            }
             Some(function) => function.plan(self, name, arguments, clauses),
             None => registry::plan_foreign(self, name, arguments, clauses),
-        }
+        }?;
+        collations::check(name, clauses, &result.ty)?;
+        Ok(result)
     }
 
     /// Plans a call with positional arguments and no clauses.

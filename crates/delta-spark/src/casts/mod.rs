@@ -62,7 +62,7 @@ impl Context<'_> {
     /// # Errors
     /// If Spark has no cast between the two types.
     pub fn cast(&self, value: Typed, to: &Type) -> Result<Typed> {
-        self.plan_cast(value, to, false, |value| self.kernel(CAST, [value], to.clone()))
+        self.plan_cast(value, to, false, |value, to| self.kernel(CAST, [value], to))
     }
 
     /// Plans `TRY_CAST(value AS to)`.
@@ -70,7 +70,7 @@ impl Context<'_> {
     /// # Errors
     /// If Spark has no cast between the two types.
     pub fn try_cast(&self, value: Typed, to: &Type) -> Result<Typed> {
-        self.plan_cast(value, to, true, |value| self.kernel(TRY_CAST, [value], to.clone()))
+        self.plan_cast(value, to, true, |value, to| self.kernel(TRY_CAST, [value], to))
     }
 
     /// Plans the cast of a value that is written to the table column `column`, which any error
@@ -86,7 +86,7 @@ impl Context<'_> {
             );
             return Err(Error::new(ErrorClass::DatatypeMismatch, message).about(column));
         }
-        let call = |value| self.kernel(STORE, [value, column.into()], to.clone());
+        let call = |value, to| self.kernel(STORE, [value, column.into()], to);
         self.plan_cast(value, to, false, call).map_err(|error| {
             let message = format!("{error}, the type of the column `{column}`");
             error.with_message(message).about(column)
@@ -108,7 +108,8 @@ impl Context<'_> {
     ///
     /// # Errors
     /// If they have no common type.
-    pub fn unify(&self, values: Vec<Typed>, what: &str) -> Result<(Vec<Typed>, Type)> {
+    pub fn unify(&self, mut values: Vec<Typed>, what: &str) -> Result<(Vec<Typed>, Type)> {
+        self.align_collations(&mut values)?;
         let Some(common) = common_type(values.iter().map(|value| &value.ty)) else {
             let mut types: Vec<_> = values.iter().map(|value| value.ty.to_string()).collect();
             types.dedup();
@@ -127,10 +128,15 @@ impl Context<'_> {
         value: Typed,
         to: &Type,
         or_null: bool,
-        call: impl FnOnce(Typed) -> Typed,
+        call: impl FnOnce(Typed, Type) -> Typed,
     ) -> Result<Typed> {
         if value.ty == *to {
             return Ok(value.computed());
+        }
+        if value.ty.has_collation() || to.has_collation() {
+            let value = Typed::new(value.expr, value.ty.without_collation());
+            let plain = self.plan_cast(value, &to.without_collation(), or_null, call)?;
+            return Ok(Typed::new(plain.expr, to.clone()));
         }
         if !can_cast(&value.ty, to) {
             return Err(no_such_cast(&value.ty, to));
@@ -156,7 +162,7 @@ impl Context<'_> {
         } else if is_native(&value.ty, to, mode) {
             Typed::new(cast(value.expr, self.arrow(to)), to.clone())
         } else {
-            call(value)
+            call(value, to.clone())
         })
     }
 }

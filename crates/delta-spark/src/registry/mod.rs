@@ -100,6 +100,17 @@ impl Registry {
 }
 
 impl Function {
+    /// Matches the arguments of a call to a signature, without planning it.
+    pub(crate) fn bind<'a>(
+        &self,
+        context: &'a Context<'a>,
+        name: &'a str,
+        arguments: Vec<Argument<'a>>,
+        clauses: &'a Clauses,
+    ) -> Result<Call<'a>> {
+        Ok(signature::bind(self, context, name, arguments, clauses)?.0)
+    }
+
     /// Plans a call of this function by the name `name`.
     pub(crate) fn plan<'a>(
         &self,

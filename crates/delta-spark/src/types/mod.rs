@@ -2,11 +2,13 @@
 
 mod arrow;
 mod coercion;
+mod collation;
 mod names;
 
 pub(crate) use coercion::can_store_assign;
 pub use coercion::{common_type, common_type_by_position, tightest_common_type};
-use delta_error::{Error, Result};
+pub use collation::Collation;
+use delta_error::Result;
 use delta_syntax::ast;
 pub use delta_syntax::ast::IntervalField;
 pub(crate) use names::digits_of;
@@ -42,7 +44,7 @@ pub enum Type {
     Decimal(u8, u8),
     /// STRING with the default collation, which compares bytes.
     String,
-    /// STRING with a collation that was asked for.
+    /// STRING with another collation.
     Collated(Collation),
     /// BINARY.
     Binary,
@@ -72,15 +74,6 @@ pub enum Type {
     Map(Box<Type>, Box<Type>),
     /// STRUCT.
     Struct(Vec<StructField>),
-}
-
-/// How a string compares.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Collation {
-    /// The collation's name in upper case.
-    pub name: String,
-    /// Whether it comes from COLLATE in the same expression, and so prevails over a column's.
-    pub is_explicit: bool,
 }
 
 /// A field of a struct type.
@@ -131,10 +124,7 @@ impl Type {
             Sql::Double => Self::Double,
             Sql::Decimal(precision, scale) => Self::Decimal(*precision, *scale),
             Sql::String(None) | Sql::Char(_) | Sql::Varchar(_) => Self::String,
-            Sql::String(Some(name)) if name.eq_ignore_ascii_case("UTF8_BINARY") => Self::String,
-            Sql::String(Some(name)) => {
-                return Err(Error::unsupported(format!("the collation `{name}`")));
-            }
+            Sql::String(Some(name)) => Self::collated(Collation::resolve(name)?),
             Sql::Binary => Self::Binary,
             Sql::Date => Self::Date,
             Sql::Time(precision) => Self::Time(*precision),

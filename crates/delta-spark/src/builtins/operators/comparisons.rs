@@ -139,10 +139,11 @@ pub(super) fn check_orderable(ty: &Type) -> Result<()> {
 /// Plans `left operator right`.
 pub(super) fn compare(
     cx: &Context,
-    left: Typed,
+    mut left: Typed,
     operator: Operator,
-    right: Typed,
+    mut right: Typed,
 ) -> Result<Typed> {
+    cx.use_collation_keys(&mut [&mut left, &mut right])?;
     let right = whole_bound(&left.ty, Some(operator), &right).unwrap_or(right);
     let left = whole_bound(&right.ty, operator.swap(), &left).unwrap_or(left);
     let common = comparison_type(&left, &right)?;

@@ -166,7 +166,7 @@ impl Context<'_> {
         let tested = operand.as_ref().map_or(Type::Boolean, |operand| operand.ty.clone());
         if let Some(operand) = &operand {
             // DataFusion's own form needs one type for all items, and compares their bits.
-            let is_plain = tested.is_atomic() && !tested.is_floating();
+            let is_plain = tested.is_atomic() && !tested.is_floating() && !tested.has_collation();
             let fits = |item| comparison_type(operand, item).is_ok_and(|ty| ty == tested);
             if !is_plain || !branches.iter().all(|(item, _)| fits(item)) {
                 return search(self, operand.clone(), Operator::Eq, branches, otherwise);

@@ -17,6 +17,10 @@ mod slices;
 mod unicode;
 mod urls;
 
+pub(super) use case::push_capitalized;
+pub(super) use rows::{Ints, Texts, check_size, read};
+pub(super) use search::{locate, translations};
+pub(super) use slices::{nth_part, trim_arguments};
 pub(crate) use unicode::decode_bytes;
 
 use crate::registry::Family;

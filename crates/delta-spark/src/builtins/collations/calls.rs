@@ -1,0 +1,240 @@
+//! Plans a call that has an argument with a collation.
+
+use delta_error::{Error, Result};
+
+use super::keys::{KEY, check_supported, ranked, unranked};
+use super::precedence::align;
+use super::search::{IGNORING_CASE, TRIM};
+use super::sets::SET_OPERATION;
+use super::treatment::{Treatment, treatment};
+use crate::builtins::strings::trim_arguments;
+use crate::expression::{Context, Kernel, KernelCall, Typed};
+use crate::registry::{Argument, ArgumentValue, Clauses, Function};
+use crate::types::{Collation, Type};
+
+fn refusal(name: &str) -> Error {
+    Error::unsupported(format!("`{name}` of a string with a collation"))
+        .with_advice("Cast it to STRING to compute with its bytes")
+}
+
+/// Returns whether a call must be planned by [`plan`].
+pub(crate) fn is_needed(arguments: &[Argument]) -> bool {
+    arguments
+        .iter()
+        .any(|own| matches!(&own.value, ArgumentValue::Value(own) if own.ty.has_collation()))
+}
+
+/// Fails if a planned call, with any arguments, has overlooked a collation.
+pub(crate) fn check(name: &str, clauses: &Clauses, result: &Type) -> Result<()> {
+    // These return a value of WITHIN GROUP, for which the resolver has put its key.
+    let returns_key = matches!(name, "mode" | "percentile_disc")
+        && clauses
+            .within_group
+            .iter()
+            .any(|key| KernelCall::matching(&key.value.expr, &KEY).is_some());
+    if returns_key {
+        return Err(refusal(name));
+    }
+    check_map_keys(result)
+}
+
+/// Fails if a map in `ty` has collated keys, which nothing looks up or keeps distinct.
+pub(crate) fn check_map_keys(ty: &Type) -> Result<()> {
+    if ty.contains(&|part| matches!(part, Type::Map(key, _) if key.has_collation())) {
+        return Err(Error::unsupported("a map whose keys have a collation"));
+    }
+    Ok(())
+}
+
+/// A call while its collations are dealt with.
+struct Planner<'a> {
+    cx: &'a Context<'a>,
+    function: &'a Function,
+    name: &'a str,
+    arguments: Vec<Argument<'a>>,
+    clauses: &'a Clauses,
+}
+
+/// Plans a call of `function`, which is `None` if it is not built in.
+pub(crate) fn plan<'a>(
+    cx: &'a Context<'a>,
+    function: Option<&'a Function>,
+    name: &'a str,
+    arguments: Vec<Argument<'a>>,
+    clauses: &'a Clauses,
+) -> Result<Typed> {
+    let function = function.ok_or_else(|| refusal(name))?;
+    let treatment = treatment(function.names[0]).ok_or_else(|| refusal(name))?;
+    let mut call = Planner { cx, function, name, arguments, clauses };
+    call.values().iter().try_for_each(|value| check_map_keys(&value.ty))?;
+    if clauses.is_distinct && !matches!(treatment, Treatment::ComparesRows(0) | Treatment::Chooses)
+    {
+        return Err(refusal(&format!("{name}(DISTINCT ..)")));
+    }
+    match treatment {
+        Treatment::Moves => call.plan(),
+        Treatment::Reads => call.plan_plain(),
+        Treatment::Joins | Treatment::Keeps => {
+            align(&mut call.values())?;
+            let ty = call.first_with_strings();
+            if !(matches!(treatment, Treatment::Joins)
+                && ty.collations() == [Collation::INDETERMINATE])
+            {
+                check_supported(&ty)?;
+            }
+            Ok(collated_as(call.plan_plain()?, &ty))
+        }
+        Treatment::KeepsFirst => {
+            let ty = call.values()[0].ty.clone();
+            check_supported(&ty)?;
+            Ok(collated_as(call.plan_plain()?, &ty))
+        }
+        Treatment::Compares => {
+            cx.use_collation_keys(&mut call.values())?;
+            call.plan()
+        }
+        Treatment::ComparesRows(_) if name == "count" && !clauses.is_distinct => call.plan_plain(),
+        Treatment::ComparesRows(first) => {
+            call.change(|at, own| if at < first { Ok(own) } else { cx.collation_key(own) })?;
+            call.plan()
+        }
+        Treatment::Chooses => call.choose(),
+        Treatment::NullIf => call.null_if(),
+        Treatment::Like | Treatment::Regexp => call.match_pattern(treatment),
+        Treatment::SetOperation => call.set_operation(),
+        Treatment::Searches(kernel) => call.search(kernel),
+    }
+}
+
+/// Gives the strings in `value` the collations of those in `model`.
+fn collated_as(value: Typed, model: &Type) -> Typed {
+    Typed::new(value.expr, value.ty.with_collations(&mut model.collations().into_iter().cycle()))
+}
+
+impl Planner<'_> {
+    fn values(&mut self) -> Vec<&mut Typed> {
+        let values = self.arguments.iter_mut().filter_map(|argument| match &mut argument.value {
+            ArgumentValue::Value(value) => Some(value),
+            ArgumentValue::Lambda(_) => None,
+        });
+        values.collect()
+    }
+
+    fn first_with_strings(&mut self) -> Type {
+        let found = self.values().into_iter().find(|value| value.ty.contains(&Type::is_string));
+        found.map_or(Type::String, |value| value.ty.clone())
+    }
+
+    /// Replaces each argument by what `change` makes of its index and itself.
+    fn change(&mut self, change: impl Fn(usize, Typed) -> Result<Typed>) -> Result<()> {
+        for (index, value) in self.values().into_iter().enumerate() {
+            *value = change(index, std::mem::replace(value, Typed::null()))?;
+        }
+        Ok(())
+    }
+
+    fn strip(&mut self) {
+        for value in self.values() {
+            value.ty = value.ty.without_collation();
+        }
+    }
+
+    fn plan(self) -> Result<Typed> {
+        self.function.plan(self.cx, self.name, self.arguments, self.clauses)
+    }
+
+    /// Plans the call as if no string had a collation.
+    fn plan_plain(mut self) -> Result<Typed> {
+        self.strip();
+        self.plan()
+    }
+
+    fn choose(mut self) -> Result<Typed> {
+        let cx = self.cx;
+        let values = self.values().into_iter().map(|value| value.clone()).collect();
+        let (values, ty) = cx.unify(values, &format!("the arguments of `{}`", self.name))?;
+        // Of equal arguments, the first is chosen.
+        let sign = if self.name == "greatest" { -1 } else { 1 };
+        self.change(|index, _| ranked(cx, values[index].clone(), sign * index as i32))?;
+        unranked(cx, self.plan()?, ty)
+    }
+
+    fn null_if(self) -> Result<Typed> {
+        let Self { cx, function, name, arguments, clauses } = self;
+        let [value, other] = function.bind(cx, name, arguments, clauses)?.take()?;
+        cx.share([value], |[value]| {
+            let is_equal = cx.call("=", [value.clone(), other])?;
+            cx.case(None, vec![(is_equal, Typed::null())], Some(value))
+        })
+    }
+
+    fn match_pattern(mut self, treatment: Treatment) -> Result<Typed> {
+        let cx = self.cx;
+        let is_positional = self.arguments.iter().all(|argument| argument.name.is_none());
+        let mut values = self.values();
+        // Spark matches by the text's collation alone, so the pattern's must not prevail over it.
+        let ty = values[0].ty.clone();
+        align(&mut values)?;
+        check_supported(&values[0].ty)?;
+        let escape = values.get(2).and_then(|escape| escape.as_literal()?.try_as_str()?);
+        let is_like = matches!(treatment, Treatment::Like);
+        let escapes_by_letter =
+            is_like && escape.is_some_and(|own| own.contains(char::is_alphabetic));
+        if values[0].ty != ty || !ty.is_string() || escapes_by_letter || !is_positional {
+            return Err(refusal(self.name));
+        }
+        if ty.has_collation() {
+            self.change(|index, value| match index {
+                0 | 1 if is_like => cx.collation_key(value),
+                1 => Ok(cx.kernel(IGNORING_CASE, [cx.cast(value, &Type::String)?], Type::String)),
+                _ => Ok(value),
+            })?;
+        }
+        Ok(collated_as(self.plan_plain()?, &ty))
+    }
+
+    fn set_operation(mut self) -> Result<Typed> {
+        align(&mut self.values())?;
+        let ty = self.first_with_strings();
+        check_supported(&ty)?;
+        if !ty.has_collation() {
+            return self.plan();
+        }
+        let Self { cx, function, name, .. } = self;
+        let arrays: Vec<_> = self.values().into_iter().map(|value| value.clone()).collect();
+        // The plain call checks the arguments.
+        if self.plan_plain()?.ty != Type::array(Type::String) {
+            return Err(refusal(name));
+        }
+        let arrays = arrays.into_iter().map(|array| cx.cast(array, &ty));
+        let arguments = [Ok(function.names[0].into())].into_iter().chain(arrays);
+        Ok(cx.kernel(SET_OPERATION, arguments.collect::<Result<Vec<_>>>()?, ty))
+    }
+
+    fn search(mut self, kernel: Kernel) -> Result<Typed> {
+        align(&mut self.values())?;
+        let ty = self.first_with_strings();
+        check_supported(&ty)?;
+        if !ty.has_collation() {
+            return self.plan();
+        }
+        self.strip();
+        let Self { cx, function, name, arguments, clauses } = self;
+        let mut arguments = function.bind(cx, name, arguments, clauses)?.args;
+        if arguments.iter().any(|argument| argument.ty == Type::Binary) {
+            return Err(refusal(name));
+        }
+        if kernel.name == TRIM.name {
+            arguments = trim_arguments(name, arguments);
+        } else if name == "instr" {
+            arguments.reverse();
+            arguments.push(1.into());
+        }
+        let result = match function.names[0] {
+            "contains" | "startswith" | "endswith" => Type::Boolean,
+            "locate" | "instr" => Type::Int,
+            _ => ty,
+        };
+        Ok(cx.kernel(kernel, arguments, result))
+    }
+}

@@ -1,0 +1,90 @@
+//! Lists how each function treats a string with a collation. One that is not listed refuses it.
+
+use super::search;
+use crate::expression::Kernel;
+
+#[derive(Clone, Copy)]
+pub(super) enum Treatment {
+    /// It only moves values, so it gets the collated types as they are.
+    Moves,
+    /// It reads the strings' bytes, and its result has the default collation.
+    Reads,
+    /// It joins strings, which may leave the result's collation indeterminate.
+    Joins,
+    /// It computes the same under any collation, and its result has the arguments'.
+    Keeps,
+    /// The same, but only the first argument has a say in the collation.
+    KeepsFirst,
+    /// It compares its arguments with each other, and returns none of them.
+    Compares,
+    /// It compares the values of each argument from this one on, and returns none of them.
+    ComparesRows(usize),
+    /// It returns the least or the greatest value.
+    Chooses,
+    /// It compares its two arguments, and may return the first.
+    NullIf,
+    /// It matches the first argument against a pattern of LIKE.
+    Like,
+    /// It matches the first argument against a regular expression.
+    Regexp,
+    /// It treats arrays as sets.
+    SetOperation,
+    /// This kernel computes it under UTF8_LCASE.
+    Searches(Kernel),
+}
+
+const MOVES: &str = "collate collation typeof isnull isnotnull case if coalesce nvl nvl2 \
+    decode array struct named_struct map map_from_arrays map_from_entries map_concat map_keys \
+    map_values map_entries size array_size element_at try_element_at get array_compact \
+    array_repeat arrays_zip flatten slice shuffle explode posexplode inline stack unnest \
+    transform filter exists forall aggregate zip_with map_filter transform_values first last \
+    first_value last_value any_value collect_list array_agg nth_value";
+
+const READS: &str = "length octet_length bit_length ascii base64 unbase64 hex unhex encode \
+    to_binary try_to_binary is_valid_utf8 luhn_check md5 sha sha1 sha2 crc32 boolean tinyint \
+    smallint int bigint float double decimal string binary date time timestamp to_date \
+    try_to_date to_timestamp try_to_timestamp to_timestamp_ntz unix_timestamp to_number \
+    try_to_number parse_json try_parse_json json_array_length raise_error assert_true";
+
+const KEEPS: &str = "elt substring left right lpad rpad overlay repeat reverse upper lower mask \
+    quote soundex levenshtein make_valid_utf8 validate_utf8 try_validate_utf8 array_join \
+    listagg string_agg array_append array_prepend array_insert lag lead";
+
+const COMPARES: &str = "= != <=> < <= > >= in between array_contains array_position \
+    arrays_overlap find_in_set";
+
+const REGEXP: &str = "rlike regexp_count regexp_instr regexp_extract regexp_extract_all \
+    regexp_substr regexp_replace split";
+
+/// Returns the treatment of the function whose first name is `name`.
+pub(super) fn treatment(name: &str) -> Option<Treatment> {
+    let is_in = |names: &str| names.split(' ').any(|own| own == name);
+    Some(match name {
+        _ if is_in(MOVES) => Treatment::Moves,
+        _ if is_in(READS) => Treatment::Reads,
+        _ if is_in(KEEPS) => Treatment::Keeps,
+        _ if is_in(COMPARES) => Treatment::Compares,
+        _ if is_in(REGEXP) => Treatment::Regexp,
+        "concat" | "concat_ws" => Treatment::Joins,
+        "format_string" | "sentences" => Treatment::KeepsFirst,
+        "count" | "approx_count_distinct" => Treatment::ComparesRows(0),
+        "min_by" | "max_by" => Treatment::ComparesRows(1),
+        "min" | "max" | "least" | "greatest" => Treatment::Chooses,
+        "nullif" => Treatment::NullIf,
+        "like" | "ilike" => Treatment::Like,
+        "array_distinct" | "array_union" | "array_intersect" | "array_except" => {
+            Treatment::SetOperation
+        }
+        "contains" => Treatment::Searches(search::CONTAINS),
+        "startswith" => Treatment::Searches(search::STARTS_WITH),
+        "endswith" => Treatment::Searches(search::ENDS_WITH),
+        "locate" | "instr" => Treatment::Searches(search::LOCATE),
+        "replace" => Treatment::Searches(search::REPLACE),
+        "split_part" => Treatment::Searches(search::SPLIT_PART),
+        "substring_index" => Treatment::Searches(search::SUBSTRING_INDEX),
+        "trim" | "btrim" | "ltrim" | "rtrim" => Treatment::Searches(search::TRIM),
+        "translate" => Treatment::Searches(search::TRANSLATE),
+        "initcap" => Treatment::Searches(search::INITCAP),
+        _ => return None,
+    })
+}
