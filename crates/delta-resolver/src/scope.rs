@@ -148,6 +148,8 @@ pub(crate) struct GroupKey {
     pub input: Typed,
     /// The column that holds it after aggregating.
     pub column: Column,
+    /// The column that rows are grouped by. It is `column` unless the key has a collation.
+    pub grouped: Column,
 }
 
 impl Groups {

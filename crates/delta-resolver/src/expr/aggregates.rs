@@ -199,7 +199,7 @@ impl Resolver<'_> {
         if !groups.sets.iter().flatten().any(|set| set.contains(&position)) {
             return Ok(1.into());
         }
-        let call = grouping(Expr::Column(groups.keys[position].column.clone()));
+        let call = grouping(Expr::Column(groups.keys[position].grouped.clone()));
         self.aggregated(Typed::new(call, Type::Int), "grouping", groups)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use datafusion::functions_aggregate::expr_fn::{count, max};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, when};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Typed};
 use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
@@ -55,7 +56,7 @@ impl Collector<'_> {
         if let Some(position) = self.groups.positions.get(&identity) {
             return Ok(*position);
         }
-        let input = self.resolver.equality_key(value()?, "a key of GROUP BY")?;
+        let input = self.resolver.key_value(value()?, "a key of GROUP BY")?;
         let position = self.groups.keys.len();
         let column = match &input.expr {
             Expr::Column(column) if self.groups.sets.is_none() => column.clone(),
@@ -66,7 +67,7 @@ impl Collector<'_> {
             }
             _ => self.resolver.fresh("key"),
         };
-        self.groups.keys.push(GroupKey { input, column });
+        self.groups.keys.push(self.resolver.group_key(input, column));
         self.groups.positions.insert(identity, position);
         Ok(position)
     }
@@ -225,7 +226,7 @@ impl Resolver<'_> {
             calls.into_iter().map(|(call, (_, column))| call.alias(column.name)).collect();
         // DataFusion cannot aggregate without a key or a call.
         if calls.is_empty() && (groups.keys.is_empty() || groups.sets.is_some()) {
-            let count = datafusion::functions_aggregate::expr_fn::count(Typed::from(1_i64).expr);
+            let count = count(Typed::from(1_i64).expr);
             calls.push(count.alias(self.fresh("count").name));
         }
         let in_sets = |position| {
@@ -235,15 +236,25 @@ impl Resolver<'_> {
                 .is_none_or(|sets| sets.iter().flatten().any(|own| *own == position))
         };
         let mut computed = Vec::new();
-        let mut absent = Vec::new();
-        for (position, GroupKey { input, column }) in groups.keys.iter().enumerate() {
+        let mut collation_keys = Vec::new();
+        let mut added = Vec::new();
+        for (position, GroupKey { input, column, grouped }) in groups.keys.iter().enumerate() {
             if !in_sets(position) {
-                absent.push((column.clone(), self.cx.null(input.ty.clone())?.expr));
+                added.push((column.clone(), self.cx.null(input.ty.clone())?.expr));
+            } else if grouped != column {
+                // One of the values that are equal under the collation stands for its group.
+                let [value, chosen] = ["value", "chosen"].map(|name| self.fresh(name));
+                computed.push((value.clone(), input.expr.clone()));
+                let value = Typed::new(Expr::Column(value), input.ty.clone());
+                calls.push(max(value.expr.clone()).alias(&chosen.name));
+                collation_keys.push((grouped.clone(), self.cx.collation_key(value)?.expr));
+                let is_grouped = Expr::Column(grouped.clone()).is_not_null();
+                added.push((column.clone(), when(is_grouped, Expr::Column(chosen)).end()?));
             } else if input.expr.try_as_col() != Some(column) {
                 computed.push((column.clone(), input.expr.clone()));
             }
         }
-        let key = |position: usize| Expr::Column(groups.keys[position].column.clone());
+        let key = |position: usize| Expr::Column(groups.keys[position].grouped.clone());
         let keys = match &groups.sets {
             None => (0..groups.keys.len()).map(key).collect(),
             Some(sets) if sets.len() == 1 && sets[0].is_empty() => Vec::new(),
@@ -252,7 +263,8 @@ impl Resolver<'_> {
                 vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.collect()))]
             }
         };
-        let aggregate = Aggregate::try_new(Arc::new(extend(input, computed)?), keys, calls)?;
-        extend(LogicalPlan::Aggregate(delta_spark::follow_input_order(aggregate)?), absent)
+        let input = extend(extend(input, computed)?, collation_keys)?;
+        let aggregate = Aggregate::try_new(Arc::new(input), keys, calls)?;
+        extend(LogicalPlan::Aggregate(delta_spark::follow_input_order(aggregate)?), added)
     }
 }

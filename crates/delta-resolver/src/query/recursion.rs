@@ -46,6 +46,9 @@ impl Resolver<'_> {
             self.with_some_ctes(*is_recursive, &ctes[..count], inner, &resolve)
         })?;
         let anchor = self.rename(anchor.trimmed()?, columns, name)?;
+        if !operator.is_all && anchor.attributes.iter().any(|own| own.ty.has_collation()) {
+            return Err(Error::unsupported("a recursive UNION of strings with a collation"));
+        }
         let anchor =
             if operator.is_all { anchor } else { self.as_keys(anchor, "compared by UNION")? };
         let values = anchor.attributes.iter().map(Attribute::value).collect();

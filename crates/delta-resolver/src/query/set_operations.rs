@@ -150,7 +150,9 @@ impl Resolver<'_> {
     /// row of `right` matches only one.
     fn matched(&self, left: Rows, right: Rows, kind: JoinType, is_all: bool) -> Result<Rows> {
         let with_keys = |rows: &Rows| {
-            let mut keys: Vec<Expr> = rows.attributes.iter().map(|own| own.value().expr).collect();
+            let keys =
+                rows.attributes.iter().map(|own| Ok(self.cx.collation_key(own.value())?.expr));
+            let mut keys = keys.collect::<Result<Vec<Expr>>>()?;
             let mut plan = rows.plan.clone();
             if is_all {
                 // Numbering the duplicates on both sides pairs them one to one.

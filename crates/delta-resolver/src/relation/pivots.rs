@@ -12,7 +12,7 @@ use crate::expr::column_identity;
 use crate::pending::{Pending, columns_read};
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows, distinct_columns};
-use crate::scope::{Clause, Enclosing, GroupKey, Groups, Scope};
+use crate::scope::{Clause, Enclosing, Groups, Scope};
 
 impl Resolver<'_> {
     /// Resolves PIVOT as a GROUP BY over the columns that it does not use, in which each aggregate
@@ -26,10 +26,11 @@ impl Resolver<'_> {
         let mut groups = Groups::default();
         let mut attributes = Vec::new();
         for own in input.visible().filter(|own| !used.contains(&own.column)) {
-            let key = self.equality_key(own.value(), "a key of PIVOT")?;
-            let column = self.fresh(&own.name);
+            let key = self.key_value(own.value(), "a key of PIVOT")?;
+            let key = self.group_key(key, self.fresh(&own.name));
+            let column = key.column.clone();
             groups.positions.insert(column_identity(&own.column, &[]), groups.keys.len());
-            groups.keys.push(GroupKey { input: key, column: column.clone() });
+            groups.keys.push(key);
             attributes.push(Attribute { column, ..own.clone() });
         }
         let pivoted = if pivoted.len() == 1 {

@@ -9,7 +9,8 @@ pub(super) enum Treatment {
     Moves,
     /// It reads the strings' bytes, and its result has the default collation.
     Reads,
-    /// It joins strings, which may leave the result's collation indeterminate.
+    /// Like [`Self::Keeps`], but the arguments' collations may conflict, which leaves that of the
+    /// result indeterminate.
     Joins,
     /// It computes the same under any collation, and its result has the arguments'.
     Keeps,
@@ -47,7 +48,7 @@ const READS: &str = "length octet_length bit_length ascii base64 unbase64 hex un
     try_to_number parse_json try_parse_json json_array_length raise_error assert_true";
 
 const KEEPS: &str = "elt substring left right lpad rpad overlay repeat reverse upper lower mask \
-    quote soundex levenshtein make_valid_utf8 validate_utf8 try_validate_utf8 array_join \
+    quote soundex make_valid_utf8 validate_utf8 try_validate_utf8 array_join \
     listagg string_agg array_append array_prepend array_insert lag lead";
 
 const COMPARES: &str = "= != <=> < <= > >= in between array_contains array_position \
@@ -65,7 +66,7 @@ pub(super) fn treatment(name: &str) -> Option<Treatment> {
         _ if is_in(KEEPS) => Treatment::Keeps,
         _ if is_in(COMPARES) => Treatment::Compares,
         _ if is_in(REGEXP) => Treatment::Regexp,
-        "concat" | "concat_ws" => Treatment::Joins,
+        "concat" | "concat_ws" | "levenshtein" => Treatment::Joins,
         "format_string" | "sentences" => Treatment::KeepsFirst,
         "count" | "approx_count_distinct" => Treatment::ComparesRows(0),
         "min_by" | "max_by" => Treatment::ComparesRows(1),

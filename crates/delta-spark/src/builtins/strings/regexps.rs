@@ -169,7 +169,7 @@ pub(super) const FAMILY: Family = Family {
                            keyValueDelim STRING = ':') -> MAP<STRING, STRING>"],
             doc: "Splits `text` into entries, and each into a key and a value. Both delimiters are \
                   regular expressions.",
-            examples: &[("str_to_map('a=1;b', ';', '=')", "{a -> 1, b -> NULL}")],
+            examples: &[("str_to_map('a=1;b', ';', '=')", "{a -> 1, b -> null}")],
             body: Body::Kernel(str_to_map),
         },
     ],
