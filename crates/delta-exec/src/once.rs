@@ -32,6 +32,11 @@ pub(crate) fn evaluate_once(
     Ok(bind(VARIABLE, value, body))
 }
 
+/// Returns the function that [`bind`] calls. A worker must register it.
+pub fn function() -> Arc<HigherOrderUDF> {
+    Arc::clone(&FUNCTION)
+}
+
 /// Returns a reference to the variable `name`, for the body of [`bind`].
 pub fn variable(name: &str, data_type: &DataType) -> Expr {
     let field = Arc::new(Field::new(name, data_type.clone(), true));

@@ -141,7 +141,14 @@ impl<'a> Context<'a> {
         let function = self.state.scalar_functions().get(name);
         let function = function.ok_or_else(|| Error::internal(format!("`{name}` is missing")))?;
         let (expr, actual) = self.foreign(Arc::clone(function), arguments)?;
-        Ok(self.with_plain_nan(self.adopt(expr, &actual, result)))
+        Ok(self.with_null_fields(self.with_plain_nan(self.adopt(expr, &actual, result))))
+    }
+
+    /// Makes the fields of any NULL struct that `value` gives NULL, as the call of any kernel does.
+    /// DataFusion's functions and its CASE may leave values there, which `get_field` would read.
+    pub(crate) fn with_null_fields(&self, value: Typed) -> Typed {
+        let ty = value.ty.clone();
+        if matches!(ty, Type::Struct(_)) { self.kernel(CONFORM, [value], ty) } else { value }
     }
 
     /// Clears the sign of any NaN that `value` gives, as the call of any kernel does.

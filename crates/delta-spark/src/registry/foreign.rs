@@ -52,7 +52,7 @@ pub(crate) fn plan_foreign(
             DataType::Timestamp(_, None) if !takes_ntz => Type::Timestamp,
             _ => Type::from_arrow(&actual)?,
         };
-        return Ok(cx.with_plain_nan(cx.adopt(expr, &actual, result)));
+        return Ok(cx.with_null_fields(cx.with_plain_nan(cx.adopt(expr, &actual, result))));
     }
     if let Some(function) = state.aggregate_functions().get(name) {
         let order_by = [&clauses.order_by[..], &clauses.within_group].concat();

@@ -103,10 +103,12 @@ fn part_by_part(
         (Type::Map(left_key, left_value), Type::Map(right_key, right_value)) => {
             let key = combine(left_key, right_key)?;
             // A key must not become NULL, which Spark fears from a cast that can fail.
-            let can_fail = |from: &Type| {
-                from != &key
-                    && (from.is_string()
-                        || matches!((from.digits(), &key), (Some((_, from)), Type::Decimal(_, to)) if from > *to))
+            let can_fail = |from: &Type| match (from.digits(), &key) {
+                // Rounding can add a digit before the point.
+                (Some((precision, scale)), Type::Decimal(to_precision, to_scale)) => {
+                    scale > *to_scale && precision - scale >= to_precision - to_scale
+                }
+                _ => from.is_string() && *from != key,
             };
             if can_fail(left_key) || can_fail(right_key) {
                 return None;

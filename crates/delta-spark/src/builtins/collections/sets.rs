@@ -124,9 +124,10 @@ impl<'a> Pair<'a> {
         self.members.clear();
         self.members.extend(indices.clone().map(|index| Member { index, ..Member::default() }));
         for (first, index) in firsts.iter().zip(indices) {
+            let member = &mut self.members[*first];
             match index.checked_sub(shift) {
-                None => self.members[*first].left = Some(index),
-                right => self.members[*first].right = right,
+                None => member.left = member.left.or(Some(index)),
+                right => member.right = member.right.or(right),
             }
         }
         self.members.retain(|member| member.left.or(member.right).is_some());

@@ -186,7 +186,8 @@ impl Context<'_> {
             branches.map(|(test, result)| Ok((Box::new(self.cast(test, &tested)?.expr), result)));
         let branches = branches.collect::<Result<_>>()?;
         let operand = operand.map(|operand| Box::new(operand.expr));
-        Ok(Typed::new(Expr::Case(Case::new(operand, branches, results.next())), ty))
+        let case = Expr::Case(Case::new(operand, branches, results.next()));
+        Ok(self.with_null_fields(Typed::new(case, ty)))
     }
 }
 

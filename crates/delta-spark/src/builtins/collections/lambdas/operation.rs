@@ -35,7 +35,8 @@ pub(super) enum Operation {
 /// Returns the higher-order functions that plans call. A worker must register them.
 pub fn higher_order_functions() -> Vec<Arc<HigherOrderUDF>> {
     use Operation::{Exists, Filter, Fold, Sort, Transform};
-    [Transform, Filter, Exists, Fold, Sort].map(Operation::function).into()
+    let own = [Transform, Filter, Exists, Fold, Sort].map(Operation::function);
+    own.into_iter().chain([delta_exec::once::function()]).collect()
 }
 
 impl Operation {
