@@ -7,6 +7,7 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use datafusion::common::ScalarValue;
 use delta_error::Result;
 
 use super::kernel::Kernel;
@@ -25,6 +26,15 @@ pub(super) fn with_plain_nan(values: ArrayRef) -> ArrayRef {
             Arc::new(floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x }))
         }
         _ => values,
+    }
+}
+
+/// Returns the value of an array of one row. DataFusion's own conversion drops the metadata that
+/// marks a list's elements as variants.
+pub(super) fn single_value(values: &ArrayRef) -> Result<ScalarValue> {
+    match values.as_list_opt::<i32>() {
+        Some(list) => Ok(ScalarValue::List(Arc::new(list.slice(0, 1)))),
+        None => Ok(ScalarValue::try_from_array(values, 0)?),
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ReturnFieldArgs, ScalarUDF, c
 use delta_error::{Error, Result};
 
 use super::Typed;
-use super::conform::{CONFORM, conform};
+use super::conform::{CONFORM, conform, single_value};
 use super::kernel::{Kernel, KernelCall};
 use crate::types::Type;
 
@@ -96,7 +96,7 @@ impl<'a> Context<'a> {
     /// If the value is not of that type.
     pub fn literal(&self, value: &ScalarValue, ty: Type) -> Result<Typed> {
         let value = conform(&value.to_array()?, &self.arrow(&ty))?;
-        Ok(Typed::literal(ScalarValue::try_from_array(&value, 0)?, ty))
+        Ok(Typed::literal(single_value(&value)?, ty))
     }
 
     /// Gives the type `ty` to an expression that has the Arrow type `actual`, which holds the same
@@ -221,7 +221,7 @@ impl<'a> Context<'a> {
         let options = RecordBatchOptions::new().with_row_count(Some(1));
         let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &options)?;
         let result = conform(&expr.evaluate(&row)?.into_array(1)?, &self.arrow(&value.ty))?;
-        Ok(Some(ScalarValue::try_from_array(&result, 0)?))
+        Ok(Some(single_value(&result)?))
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     TypeSignature, Volatility,
@@ -14,7 +13,7 @@ use delta_error::Result;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Cache};
-use super::conform::{conform, with_null_fields, with_plain_nan};
+use super::conform::{conform, single_value, with_null_fields, with_plain_nan};
 use crate::types::Type;
 
 /// Computes one value for each row of a batch. The result may use any Arrow encoding of its type,
@@ -94,8 +93,10 @@ impl PartialEq for Function {
 impl Eq for Function {}
 
 impl Hash for Function {
+    /// DataFusion merges two calls with the same name, arguments and hash, without comparing their
+    /// functions. So the hash must tell a cast to INT from one to STRING.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.kernel.name.hash(state);
+        self.call.hash(state);
     }
 }
 
@@ -138,10 +139,6 @@ impl ScalarUDFImpl for Function {
         let result = conform(&(self.kernel.compute)(&batch)?, self.field.data_type())?;
         let result = with_plain_nan(result);
         let result = with_null_fields(&result)?.unwrap_or(result);
-        Ok(if is_constant {
-            ScalarValue::try_from_array(&result, 0)?.into()
-        } else {
-            result.into()
-        })
+        Ok(if is_constant { single_value(&result)?.into() } else { result.into() })
     }
 }

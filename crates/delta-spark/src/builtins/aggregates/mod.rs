@@ -79,5 +79,5 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
         sketches::kll::AGGREGATORS,
     ];
     let own = aggregators.into_iter().flatten().map(|aggregator| aggregator.function());
-    own.chain(frames::functions()).collect()
+    own.chain(frames::functions()).chain([super::formats::aggregate()]).collect()
 }

@@ -85,12 +85,12 @@ fn schema_of_variant(batch: &Batch) -> Result<ArrayRef> {
 
 fn plan_aggregate(mut call: Call) -> Result<Typed> {
     let arguments = std::mem::take(&mut call.args);
-    call.aggregate(Arc::new(aggregate()), arguments, Type::String)
+    call.aggregate(aggregate(), arguments, Type::String)
 }
 
 /// Returns the function behind `schema_of_variant_agg`.
-pub(crate) fn aggregate() -> AggregateUDF {
-    create_udaf(
+pub(crate) fn aggregate() -> Arc<AggregateUDF> {
+    Arc::new(create_udaf(
         "__schema_of_variant_agg",
         vec![Type::Variant.to_arrow("UTC")],
         Arc::new(DataType::Utf8View),
@@ -102,7 +102,7 @@ pub(crate) fn aggregate() -> AggregateUDF {
             Ok(Box::new(Schema(Type::Null)))
         }),
         Arc::new(vec![DataType::Utf8]),
-    )
+    ))
 }
 
 /// The type of the values so far.
