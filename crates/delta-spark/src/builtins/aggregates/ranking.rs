@@ -32,7 +32,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["rank"],
-            signatures: &["rank() -> INT"],
+            signatures: &["rank(ignored ANY...) -> INT"],
             doc: "Returns 1 plus the number of rows that sort before this one, so ties leave gaps.",
             examples: &[(
                 "SELECT rank() OVER (ORDER BY x) FROM VALUES (6), (6), (8) t(x) ORDER BY x",
@@ -42,7 +42,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["dense_rank"],
-            signatures: &["dense_rank() -> INT"],
+            signatures: &["dense_rank(ignored ANY...) -> INT"],
             doc: "Like `rank`, but ties leave no gaps.",
             examples: &[(
                 "SELECT dense_rank() OVER (ORDER BY x) FROM VALUES (6), (6), (8) t(x) ORDER BY x",
@@ -52,7 +52,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["percent_rank"],
-            signatures: &["percent_rank() -> DOUBLE"],
+            signatures: &["percent_rank(ignored ANY...) -> DOUBLE"],
             doc: "Returns the share of the partition's other rows that sort before this one.",
             examples: &[(
                 "SELECT percent_rank() OVER (ORDER BY x) FROM VALUES (6), (7), (8) t(x) ORDER BY x",
@@ -90,13 +90,21 @@ fn ntile(mut call: Call) -> Result<Typed> {
         let message = "`ntile` needs a positive number of buckets";
         return Err(Error::new(ErrorClass::DatatypeMismatch, message));
     }
-    place(call, ntile_udwf(), Type::Int)
+    let buckets = std::mem::take(&mut call.args);
+    check_window(&call)?;
+    call.window(ntile_udwf(), buckets, None, Some(Type::Int))
 }
 
-fn place(mut call: Call, function: Arc<WindowUDF>, result: Type) -> Result<Typed> {
+/// Plans a function that goes by the window's order alone, whatever arguments it was given.
+fn place(call: Call, function: Arc<WindowUDF>, result: Type) -> Result<Typed> {
+    check_window(&call)?;
+    call.window(function, Vec::new(), None, Some(result))
+}
+
+fn check_window(call: &Call) -> Result<()> {
     call.refuse_null_treatment()?;
     if call.name != "row_number" {
-        require_order(&call)?;
+        require_order(call)?;
     }
     let units =
         if call.name == "cume_dist" { WindowFrameUnits::Range } else { WindowFrameUnits::Rows };
@@ -105,10 +113,9 @@ fn place(mut call: Call, function: Arc<WindowUDF>, result: Type) -> Result<Typed
             || !window.frame.start_bound.is_unbounded()
             || window.frame.end_bound != WindowFrameBound::CurrentRow)
     {
-        return Err(frame_refused(&call));
+        return Err(frame_refused(call));
     }
-    let arguments = std::mem::take(&mut call.args);
-    call.window(function, arguments, None, Some(result))
+    Ok(())
 }
 
 /// Fails unless the call's window has ORDER BY.

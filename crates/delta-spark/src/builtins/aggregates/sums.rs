@@ -27,24 +27,24 @@ pub(super) const FAMILY: Family = Family {
     functions: &[
         Function {
             names: &["sum"],
-            signatures: &["sum(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
-            doc: "Returns the sum, or NULL if there are no values. Integers give a BIGINT, and \
-                  decimals get ten more digits. A sum that does not fit is an error.",
+            signatures: &["sum(expr ANY)"],
+            doc: "Returns the sum of numbers or intervals, or NULL if there are none. Integers give \
+                  a BIGINT, and decimals get ten more digits. A sum that does not fit is an error.",
             examples: &[("SELECT sum(x) FROM VALUES (1.25), (NULL), (3.50) t(x)", "4.75")],
             body: Body::Build(sum),
         },
         Function {
             names: &["try_sum"],
-            signatures: &["try_sum(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            signatures: &["try_sum(expr ANY)"],
             doc: "Like `sum`, but returns NULL if the sum does not fit its type.",
             examples: &[("SELECT try_sum(x) FROM VALUES (9223372036854775800), (8) t(x)", "NULL")],
             body: Body::Build(sum),
         },
         Function {
             names: &["avg", "mean"],
-            signatures: &["avg(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
-            doc: "Returns the mean, or NULL if there are no values. Decimals get four more digits \
-                  after the point, and other numbers give a DOUBLE.",
+            signatures: &["avg(expr ANY)"],
+            doc: "Returns the mean of numbers or intervals, or NULL if there are none. Decimals get \
+                  four more digits after the point, and other numbers give a DOUBLE.",
             examples: &[
                 ("SELECT avg(x) FROM VALUES (3), (NULL), (8) t(x)", "5.5"),
                 ("SELECT avg(x) FROM VALUES (0.0), (1.0), (1.0) t(x)", "0.66667"),
@@ -53,7 +53,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["try_avg"],
-            signatures: &["try_avg(expr NUMERIC|YEAR_MONTH|DAY_TIME)"],
+            signatures: &["try_avg(expr ANY)"],
             doc: "Like `avg`, but returns NULL if the sum or the mean does not fit its type.",
             examples: &[("SELECT try_avg(x) FROM VALUES (3), (8) t(x)", "5.5")],
             body: Body::Build(avg),
@@ -70,8 +70,18 @@ const SUM_DIGITS: u8 = 10;
 const TOTAL: Kernel = Kernel::new("checked_total", |batch| total(batch, false));
 const TRY_TOTAL: Kernel = Kernel::new("try_total", |batch| total(batch, true));
 
+/// Takes the argument as a number or an interval. A timestamp, unlike a date, counts as seconds.
+fn summand(call: &mut Call) -> Result<Typed> {
+    match &call.args[0].ty {
+        Type::Null | Type::String | Type::Timestamp => call.cast(0, &Type::Double)?,
+        ty if ty.is_numeric() || ty.is_ansi_interval() => {}
+        _ => return Err(call.mismatch("numbers or intervals")),
+    }
+    Ok(call.args.swap_remove(0))
+}
+
 fn sum(mut call: Call) -> Result<Typed> {
-    let [value] = call.take()?;
+    let value = summand(&mut call)?;
     let result = match value.ty {
         Type::Float | Type::Double => return of_doubles(&call, Total::Sum, value),
         // It takes billions of rows to overflow these.
@@ -88,7 +98,7 @@ fn sum(mut call: Call) -> Result<Typed> {
 }
 
 pub(super) fn avg(mut call: Call) -> Result<Typed> {
-    let [value] = call.take()?;
+    let value = summand(&mut call)?;
     let result = match value.ty {
         Type::Decimal(precision, scale) => {
             Type::Decimal(MAX_PRECISION.min(precision + 4), MAX_PRECISION.min(scale + 4))
