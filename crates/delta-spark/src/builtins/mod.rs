@@ -6,6 +6,7 @@ pub(crate) mod collections;
 pub(crate) mod datetime;
 pub(crate) mod formats;
 pub(crate) mod math;
+pub(crate) mod misc;
 pub(crate) mod operators;
 pub(crate) mod strings;
 
@@ -30,6 +31,7 @@ pub fn families() -> impl Iterator<Item = &'static Family> {
         datetime::FAMILIES,
         collections::FAMILIES,
         formats::FAMILIES,
+        misc::FAMILIES,
         aggregates::FAMILIES,
     ];
     groups.into_iter().flatten()

@@ -1,5 +1,22 @@
-//! Mathematical functions.
+//! Functions on numbers and their bits.
+
+mod bitwise;
+mod floats;
+mod formats;
+mod integers;
+mod powers;
+mod rounding;
+mod trigonometry;
 
 use crate::registry::Family;
 
-pub(super) const FAMILIES: &[Family] = &[];
+const TITLE: &str = "Mathematics";
+
+pub(super) const FAMILIES: &[Family] = &[
+    rounding::FAMILY,
+    powers::FAMILY,
+    trigonometry::FAMILY,
+    integers::FAMILY,
+    bitwise::FAMILY,
+    formats::FAMILY,
+];

@@ -9,7 +9,7 @@ mod format;
 mod formatter;
 mod like;
 mod regexps;
-mod rows;
+pub(super) mod rows;
 mod search;
 mod sentences;
 mod sequence;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayBuilder, ArrayRef, AsArray, BinaryViewBuilder, BooleanBuilder,
-    GenericByteViewArray, Int32Builder, ListBuilder, PrimitiveArray, StringBuilder,
+    GenericByteViewArray, Int32Builder, Int64Builder, ListBuilder, PrimitiveArray, StringBuilder,
     StringViewBuilder,
 };
 use arrow::compute::cast;
@@ -174,6 +174,7 @@ macro_rules! outputs {
 outputs! {
     bool => BooleanBuilder, |_| 0;
     i32 => Int32Builder, |_| 0;
+    i64 => Int64Builder, |_| 0;
     &str => StringViewBuilder, str::len;
     String => StringViewBuilder, str::len;
     &[u8] => BinaryViewBuilder, <[u8]>::len;
