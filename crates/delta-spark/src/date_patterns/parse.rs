@@ -12,14 +12,10 @@ use super::{DatePattern, Token, name_of};
 const MAX_DIGITS: usize = 19;
 
 impl DatePattern {
-    /// Parses `text`, or returns `None` if it does not fit.
+    /// Parses `text`, or returns `None` if it does not fit. Fails if it has the name of a zone that
+    /// only Java may know.
     ///
     /// Missing fields default to 1970-01-01 00:00:00, and a two-digit year is from 2000 to 2099.
-    pub(crate) fn parse(&self, text: &str) -> Option<ParsedTime> {
-        self.parse_or_refuse(text).ok()?
-    }
-
-    /// Like [`Self::parse`], but fails if the text has a zone's name that only Java may know.
     pub(crate) fn parse_or_refuse(&self, text: &str) -> Result<Option<ParsedTime>> {
         let has_unknown_zone = &Cell::new(false);
         let mut reader = Reader { rest: text, fields: Fields::default(), has_unknown_zone };

@@ -63,7 +63,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["timestamp_millis"],
-            signatures: &["timestamp_millis(millis INTEGRAL|STRING) -> TIMESTAMP"],
+            signatures: &["timestamp_millis(millis INTEGRAL) -> TIMESTAMP"],
             doc: "Returns the instant that is `millis` milliseconds after the start of 1970 in \
                   UTC.",
             examples: &[("timestamp_millis(-1)", "1969-12-31 23:59:59.999")],
@@ -71,7 +71,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["timestamp_micros"],
-            signatures: &["timestamp_micros(micros INTEGRAL|STRING) -> TIMESTAMP"],
+            signatures: &["timestamp_micros(micros INTEGRAL) -> TIMESTAMP"],
             doc: "Returns the instant that is `micros` microseconds after the start of 1970 in \
                   UTC.",
             examples: &[("timestamp_micros(42)", "1970-01-01 00:00:00.000042")],

@@ -21,7 +21,7 @@ pub(super) const FAMILY: Family = Family {
     functions: &[
         Function {
             names: &["date_add", "dateadd"],
-            signatures: &["date_add(date DATE, days INTEGRAL|STRING) -> DATE"],
+            signatures: &["date_add(date DATE, days ANY) -> DATE"],
             doc: "Returns the date `days` days after `date`. With a unit first, it is \
                   `timestampadd`.",
             examples: &[("date_add('2024-02-27', 3)", "2024-03-01")],
@@ -29,7 +29,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["date_sub"],
-            signatures: &["date_sub(date DATE, days INTEGRAL|STRING) -> DATE"],
+            signatures: &["date_sub(date DATE, days ANY) -> DATE"],
             doc: "Returns the date `days` days before `date`.",
             examples: &[("date_sub('2024-03-01', 1)", "2024-02-29")],
             body: Body::Build(|call| move_by_days(call, "-")),
@@ -88,6 +88,11 @@ pub(super) const FAMILY: Family = Family {
 };
 
 fn move_by_days(mut call: Call, operator: &str) -> Result<Typed> {
+    // A parameter of the type INT would also take a fraction, and truncate it.
+    let days = &call.args[1].ty;
+    if !days.is_integral() && !matches!(days, Type::Null | Type::String) {
+        return Err(call.mismatch("a date and a whole number of days"));
+    }
     call.cast(1, &Type::Int)?;
     plan_arithmetic(call.cx, operator, call.take()?, false)
 }
