@@ -39,17 +39,19 @@ const MOVES: &str = "collate collation typeof isnull isnotnull case if coalesce 
     map_values map_entries size array_size element_at try_element_at get array_compact \
     array_repeat arrays_zip flatten slice shuffle explode posexplode inline stack unnest \
     transform filter exists forall aggregate zip_with map_filter transform_values first last \
-    first_value last_value any_value collect_list array_agg nth_value";
+    any_value collect_list nth_value";
 
 const READS: &str = "length octet_length bit_length ascii base64 unbase64 hex unhex encode \
     to_binary try_to_binary is_valid_utf8 luhn_check md5 sha sha1 sha2 crc32 boolean tinyint \
     smallint int bigint float double decimal string binary date time timestamp to_date \
     try_to_date to_timestamp try_to_timestamp to_timestamp_ntz unix_timestamp to_number \
-    try_to_number parse_json try_parse_json json_array_length raise_error assert_true";
+    try_to_number parse_json try_parse_json json_array_length json_object_keys json_tuple \
+    get_json_object from_json to_json from_csv to_csv parse_url try_parse_url url_encode \
+    url_decode try_url_decode raise_error assert_true + - * / % abs round sum avg";
 
 const KEEPS: &str = "elt substring left right lpad rpad overlay repeat reverse upper lower mask \
     quote soundex make_valid_utf8 validate_utf8 try_validate_utf8 array_join \
-    listagg string_agg array_append array_prepend array_insert lag lead";
+    listagg array_append array_prepend array_insert lag lead";
 
 const COMPARES: &str = "= != <=> < <= > >= in between array_contains array_position \
     arrays_overlap find_in_set";
