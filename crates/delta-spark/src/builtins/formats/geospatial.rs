@@ -25,7 +25,8 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["st_geomfromwkb"],
             signatures: &["st_geomfromwkb(wkb BINARY)"],
-            doc: "Returns well-known binary as a GEOMETRY with the SRID 0. The bytes are not checked.",
+            doc: "Returns well-known binary as a GEOMETRY with the SRID 0. The bytes are not \
+                  checked.",
             examples: &[("typeof(st_geomfromwkb(X'010700000000000000'))", "geometry(0)")],
             body: Body::Prepared(|_| Ok(Type::Geometry(Some(0))), |batch| from_wkb(batch, 0)),
         },

@@ -22,7 +22,7 @@ pub(super) struct Options {
 }
 
 impl Options {
-    /// Evaluates a call's last argument, a map or NULL, and replaces it by a string for [`Self::of`].
+    /// Evaluates a call's last argument, a map or NULL, and makes it a string for [`Self::of`].
     pub(super) fn prepare(call: &mut Call) -> Result<Self> {
         let index = call.args.len() - 1;
         let invalid = || {

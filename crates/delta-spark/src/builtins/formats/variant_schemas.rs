@@ -22,8 +22,8 @@ pub(super) const FAMILY: Family = Family {
     functions: &[Function {
         names: &["schema_of_variant"],
         signatures: &["schema_of_variant(v VARIANT) -> STRING"],
-        doc: "Describes the type of the value in `v`. Elements of an array that have no common type \
-              are VARIANT.",
+        doc: "Describes the type of the value in `v`. Elements of an array that have no common \
+              type are VARIANT.",
         examples: &[(
             r#"schema_of_variant(parse_json('{"n": 2.50, "mixed": [1, "x"]}'))"#,
             "OBJECT<mixed: ARRAY<VARIANT>, n: DECIMAL(2,1)>",
@@ -39,7 +39,7 @@ pub(super) const AGGREGATES: Family = Family {
     functions: &[Function {
         names: &["schema_of_variant_agg"],
         signatures: &["schema_of_variant_agg(v VARIANT) -> STRING"],
-        doc: "Describes the type that holds all values of `v`, as `schema_of_variant` does for one.",
+        doc: "Describes the type that holds all values of `v`, like `schema_of_variant`.",
         examples: &[(
             "SELECT schema_of_variant_agg(parse_json(j)) FROM VALUES ('[]'), ('[7]') AS t(j)",
             "ARRAY<BIGINT>",

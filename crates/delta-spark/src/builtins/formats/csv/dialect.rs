@@ -42,8 +42,8 @@ impl Dialect {
         if self.trims_end { trim_end(text) } else { text }
     }
 
-    /// Splits a line into `fields`. One that is empty and has no quotes is `None`. An empty line and
-    /// a comment have no fields.
+    /// Splits a line into `fields`. One that is empty and has no quotes is `None`. An empty line
+    /// and a comment have no fields.
     pub(super) fn split<'a>(&self, line: &'a str, fields: &mut Vec<Option<Cow<'a, str>>>) {
         fields.clear();
         let is_comment = self.comment.is_some_and(|mark| line.starts_with(mark));

@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
         Outcome::Failed
     }
 
-    /// Reads an object. A value that fails leaves its field as it was, and the others are still read.
+    /// Reads an object. A value that fails leaves its field as it was, and reading goes on.
     fn object(
         &mut self,
         fields: &[StructField],

@@ -19,8 +19,8 @@ pub(super) const FAMILY: Family = Family {
             names: &["from_xml"],
             signatures: &["from_xml(xml STRING, schema ANY, options ANY = NULL)"],
             doc: "Parses an element to the struct that the constant `schema` describes. An \
-                  attribute's field starts with `_`, an element's own text is `_VALUE`, and an array \
-                  gets repeated elements. `options` is a map of Spark's options for XML.",
+                  attribute's field starts with `_`, an element's own text is `_VALUE`, and an \
+                  array gets repeated elements. `options` is a map of Spark's options for XML.",
             examples: &[(
                 r#"from_xml('<r id="7"><n>4</n><n>5</n></r>', '_id INT, n ARRAY<INT>')"#,
                 "{7, [4, 5]}",
@@ -30,7 +30,7 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["to_xml"],
             signatures: &["to_xml(value STRUCT, options ANY = NULL)"],
-            doc: "Formats a struct as the element `ROW`, or as that which the option `rowTag` names.",
+            doc: "Formats a struct as an element, named `ROW` or by the option `rowTag`.",
             examples: &[(
                 "to_xml(named_struct('_id', 7, '_VALUE', 'x'))",
                 r#"<ROW id="7">x</ROW>"#,

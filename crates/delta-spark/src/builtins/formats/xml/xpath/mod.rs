@@ -63,7 +63,7 @@ pub(in crate::builtins::formats) const FAMILY: Family = Family {
         Function {
             names: &["xpath_int"],
             signatures: &["xpath_int(xml STRING, path STRING) -> INT"],
-            doc: "Returns the whole part of an XPath expression's value, or 0 if that is no number.",
+            doc: "Returns the whole part of an XPath expression's value, or 0 for NaN.",
             examples: &[("xpath_int('<n>7.9</n>', 'n')", "7"), ("xpath_int('<n>x</n>', 'n')", "0")],
             body: Body::Kernel(|batch| {
                 Ok(Arc::new(numbers(batch, |number| number as i32)?.collect::<Int32Array>()))
@@ -99,7 +99,7 @@ pub(in crate::builtins::formats) const FAMILY: Family = Family {
     ],
 };
 
-/// Calls `visit` with each row's document and value, or with `None` if an argument is NULL or empty.
+/// Calls `visit` with each row's document and value, or `None` for a NULL or empty argument.
 fn for_each_row(
     batch: &Batch,
     mut visit: impl FnMut(Option<(&Document, Value)>) -> Result<()>,
