@@ -83,6 +83,11 @@ impl Rows {
     /// Drops the hidden attributes, and the plan's columns that no attribute is.
     pub(crate) fn trimmed(mut self) -> Result<Self> {
         self.attributes.retain(Attribute::is_visible);
+        self.without_spare_columns()
+    }
+
+    /// Drops the plan's columns that no attribute is.
+    pub(crate) fn without_spare_columns(mut self) -> Result<Self> {
         let columns = distinct_columns(&self.attributes);
         if columns != self.plan.schema().columns() {
             self.plan = project(self.plan, columns.into_iter().map(Expr::Column))?;

@@ -1,7 +1,7 @@
 //! What an expression can see, and what it may contain, at its place in a query.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
@@ -137,6 +137,11 @@ pub(crate) struct Groups {
     pub has_computed_keys: bool,
     /// The grouping sets, as positions in `keys`. `None` for a plain GROUP BY.
     pub sets: Option<Vec<Vec<usize>>>,
+    /// With grouping sets, the column that has a bit for each of [`Self::keys_of_sets`], the last
+    /// one lowest. It is set in the rows whose set lacks that key.
+    pub id: Option<Column>,
+    /// The keys that are more than a name, under the names that Spark gives them.
+    pub named_keys: Vec<Attribute>,
     /// A condition on the rows that the aggregates being resolved see, as PIVOT needs.
     pub filter: RefCell<Option<Expr>>,
     /// The aggregate calls that have been resolved, each with its position and its column.
@@ -153,6 +158,12 @@ pub(crate) struct GroupKey {
 }
 
 impl Groups {
+    /// Returns the positions of the keys that some grouping set has, in the order of their first use.
+    pub(crate) fn keys_of_sets(&self) -> Vec<usize> {
+        let mut seen = HashSet::new();
+        self.sets.iter().flatten().flatten().copied().filter(|key| seen.insert(*key)).collect()
+    }
+
     /// Returns the key whose expression has this identity.
     pub(crate) fn key(&self, identity: &str) -> Option<Typed> {
         let key = &self.keys[*self.positions.get(identity)?];

@@ -1,7 +1,7 @@
 //! The tables that a query reads, which the caller opens before it is resolved.
 
 use std::collections::HashMap;
-use std::marker::PhantomData;
+
 
 use datafusion::logical_expr::LogicalPlan;
 use delta_error::Result;
@@ -71,19 +71,21 @@ impl From<Resolved> for Table {
 /// The table that each of a query's [`sources`] stands for.
 #[derive(Debug, Default)]
 pub struct OpenTables<'q> {
-    /// By the address of the relation, since equal relations may be different tables.
-    tables: HashMap<usize, Table>,
-    query: PhantomData<&'q ast::Relation>,
+    /// By where they start. A relation is not known by its address, since the resolver copies parts
+    /// of a query, and not by its text alone, since the same name may be a CTE elsewhere.
+    tables: HashMap<usize, Vec<(&'q ast::Relation, Table)>>,
 }
 
 impl<'q> OpenTables<'q> {
     /// Records the table of one of the query's [`sources`].
     pub fn insert(&mut self, source: &'q ast::Relation, table: Table) {
-        self.tables.insert(std::ptr::from_ref(source).addr(), table);
+        self.tables.entry(source.span.start).or_default().push((source, table));
     }
 
     pub(crate) fn get(&self, source: &ast::Relation) -> Option<&Table> {
-        self.tables.get(&std::ptr::from_ref(source).addr())
+        let candidates = self.tables.get(&source.span.start)?;
+        let same = candidates.iter().find(|(own, _)| std::ptr::eq(*own, source));
+        same.or_else(|| candidates.iter().find(|(own, _)| *own == source)).map(|(_, table)| table)
     }
 }
 

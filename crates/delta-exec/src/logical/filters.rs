@@ -18,6 +18,10 @@ use crate::exprs::{
     any_part, can_fail, columns_of, conjuncts, filtered, inline, without_duplicates,
 };
 
+/// The [`size`] up to which a condition may grow as the values of its columns are put into it. In a
+/// chain of projections that each read a column twice, it would double at each step.
+const MAX_INLINED_SIZE: usize = 100;
+
 pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let mut conditions = Vec::new();
     let mut input = plan;
@@ -49,9 +53,6 @@ fn push_through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan>
             .maybe_index_of_column(column)
             .is_some_and(|index| is_pushable.get(index) == Some(&true))
     };
-    let (moving, staying): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| {
-        !condition.is_volatile() && condition.column_refs().into_iter().all(passes)
-    });
     let values = match &plan {
         LogicalPlan::Projection(projection) => Some(projection.expr.clone()),
         LogicalPlan::Aggregate(aggregate) => Some(aggregate.group_expr.clone()),
@@ -59,12 +60,39 @@ fn push_through(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan>
         LogicalPlan::Unnest(_) => Some(columns_of(&plan)),
         _ => None,
     };
+    let stays_small = |condition: &Expr| {
+        let inlined = size(condition, &|column| {
+            let value = values.as_ref().zip(schema.maybe_index_of_column(column));
+            value.and_then(|(values, index)| values.get(index)).map_or(1, |own| size(own, &|_| 1))
+        });
+        inlined <= MAX_INLINED_SIZE.max(size(condition, &|_| 1))
+    };
+    let (moving, staying): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| {
+        !condition.is_volatile()
+            && condition.column_refs().into_iter().all(passes)
+            && stays_small(condition)
+    });
     let plan = plan.map_children(|input| {
         let values = values.clone().unwrap_or_else(|| columns_of(&input));
         let own = moving.iter().map(|condition| inline(condition.clone(), &schema, &values));
         filtered(input, own.collect::<Result<_>>()?).map(Transformed::yes)
     })?;
     filtered(plan.data, staying)
+}
+
+/// Counts the parts of an expression, but not its literals and aliases. `of_column` says how much
+/// a column counts.
+fn size(expr: &Expr, of_column: &dyn Fn(&Column) -> usize) -> usize {
+    let mut total = 0;
+    any_part(expr, |part| {
+        total += match part {
+            Expr::Column(column) => of_column(column),
+            Expr::Literal(..) | Expr::Alias(_) => 0,
+            _ => 1,
+        };
+        false
+    });
+    total
 }
 
 /// Returns, by output column, whether a condition on that column can be pushed below the node.

@@ -14,7 +14,7 @@ use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Aggregate, ColumnarValue, Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder,
+    Aggregate, BinaryExpr, ColumnarValue, Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder,
     Operator, ScalarUDF, Subquery, Volatility, binary_expr, create_udf, lit, not, scalar_subquery,
     try_cast, when,
 };
@@ -92,6 +92,23 @@ impl<'a> Outer<'a> {
                 runs_twice.then(|| self.has_null_comparison(needle, &subquery).map(not)).transpose()
             }
             other => Ok(Some(other)),
+        }
+    }
+
+    /// Like [`Self::value`], for a condition whose NULL counts as FALSE. There IN needs no second
+    /// run of its subquery to look for NULLs.
+    #[recursive::recursive]
+    pub(super) fn condition(&mut self, condition: Expr) -> Result<Expr> {
+        match condition {
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+                Ok(binary_expr(self.condition(*left)?, op, self.condition(*right)?))
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, negated: false }) => {
+                let needle = self.value(*expr)?;
+                let needle = self.repeatable(needle)?;
+                self.has_match(needle, Operator::Eq, &subquery)
+            }
+            other => self.value(other),
         }
     }
 
@@ -190,12 +207,16 @@ impl<'a> Outer<'a> {
     /// least one is NULL.
     fn any(&mut self, needle: Expr, op: Operator, subquery: &Subquery) -> Result<Expr> {
         let needle = self.repeatable(needle)?;
-        let (JoinInput { plan, mut on, .. }, value) = self.comparison_input(subquery)?;
-        on.push(binary_expr(needle.clone(), op, value));
-        let is_found = self.mark(plan, on)?;
+        let is_found = self.has_match(needle.clone(), op, subquery)?;
         when(is_found, lit(true))
             .when(self.has_null_comparison(needle, subquery)?, null_boolean())
             .otherwise(lit(false))
+    }
+
+    fn has_match(&mut self, needle: Expr, op: Operator, subquery: &Subquery) -> Result<Expr> {
+        let (JoinInput { plan, mut on, .. }, value) = self.comparison_input(subquery)?;
+        on.push(binary_expr(needle, op, value));
+        self.mark(plan, on)
     }
 
     /// Builds a test for whether comparing `needle` with some row of the subquery gives NULL.

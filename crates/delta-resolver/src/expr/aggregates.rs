@@ -1,8 +1,8 @@
 //! Resolves calls of aggregate functions, and finds them in a query's text.
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::functions_aggregate::expr_fn::grouping;
-use datafusion::logical_expr::Expr;
+
+use datafusion::logical_expr::{Expr, lit};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Type, Typed};
 use delta_syntax::ast::{self, ExprKind, Visitor};
@@ -124,7 +124,7 @@ impl Resolver<'_> {
             return match keys[..] {
                 [key] if name == "grouping" => {
                     let groups = groups_with_sets(scope)?;
-                    let bit = self.grouping_bit(self.key_position(key, groups, scope)?, groups)?;
+                    let bit = Self::grouping_bit(self.key_position(key, groups, scope)?, groups);
                     self.cx.cast(bit, &Type::TinyInt)
                 }
                 _ if name == "grouping" => {
@@ -179,8 +179,8 @@ impl Resolver<'_> {
             positions.extend(0..groups.keys.len());
         }
         let mut id = Typed::from(0_i64);
-        for (shift, position) in positions.into_iter().rev().enumerate().take(64) {
-            let bit = self.cx.cast(self.grouping_bit(position, groups)?, &Type::BigInt)?;
+        for (shift, position) in positions.into_iter().rev().enumerate().take(63) {
+            let bit = Self::grouping_bit(position, groups);
             id.expr = id.expr | (bit.expr * Typed::from(1_i64 << shift).expr);
         }
         Ok(id)
@@ -195,12 +195,13 @@ impl Resolver<'_> {
     }
 
     /// Returns 1 for the rows whose grouping set lacks a key, and 0 for the others.
-    fn grouping_bit(&self, position: usize, groups: &Groups) -> Result<Typed> {
-        if !groups.sets.iter().flatten().any(|set| set.contains(&position)) {
-            return Ok(1.into());
-        }
-        let call = grouping(Expr::Column(groups.keys[position].grouped.clone()));
-        self.aggregated(Typed::new(call, Type::Int), "grouping", groups)
+    fn grouping_bit(position: usize, groups: &Groups) -> Typed {
+        let used = groups.keys_of_sets();
+        let (Some(index), Some(id)) = (used.iter().position(|own| *own == position), &groups.id) else {
+            return 1_i64.into();
+        };
+        let shift = i64::try_from(used.len() - 1 - index).unwrap_or_default();
+        Typed::new((Expr::Column(id.clone()) >> lit(shift)) & lit(1_i64), Type::BigInt)
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) use stars::Expanded;
 
 use crate::printer;
 use crate::resolver::{Resolver, at};
-use crate::scope::Scope;
+use crate::scope::{Clause, Scope};
 
 /// Returns the operands of a chain of one operator, such as `a AND b AND c`.
 fn chain(expr: &ast::Expr, operator: BinaryOperator) -> Vec<&ast::Expr> {
@@ -65,6 +65,9 @@ impl Resolver<'_> {
                 Some(value) => value,
                 None => self.expr(term, scope)?,
             };
+            // Spark casts the whole of HAVING, and nothing else.
+            let is_cast = scope.clause == Clause::Having && std::ptr::eq(term, expr) && value.ty.is_numeric();
+            let value = if is_cast { self.cx.cast(value, &Type::Boolean)? } else { value };
             self.as_condition(value, scope.clause.name()).map_err(at(term.span))
         });
         let mut terms = terms.collect::<Result<Vec<_>>>()?;

@@ -13,6 +13,10 @@ use crate::resolver::Resolver;
 use crate::rows::{Rows, filter, project};
 use crate::scope::{Clause, Scope};
 
+/// How deeply subqueries may nest. A subquery can be planned twice, to look for NULLs or to find the
+/// values that a correlation takes, so the work may double with each level.
+const MAX_DEPTH: usize = 8;
+
 /// Returns DataFusion's operator for a comparison, or `None` for any other operator.
 pub(super) fn comparison(operator: BinaryOperator) -> Option<Operator> {
     Some(match operator {
@@ -46,6 +50,13 @@ impl Resolver<'_> {
             return Err(Error::new(
                 ErrorClass::UnsupportedSubqueryExpressionCategory,
                 "an expression over one row cannot have a subquery",
+            ));
+        }
+        let outer_scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
+        if outer_scopes.count() > MAX_DEPTH {
+            return Err(Error::new(
+                ErrorClass::ExceedStatementLimit,
+                format!("subqueries in expressions are nested more than {MAX_DEPTH} deep. Use joins"),
             ));
         }
         self.query(query, scope.for_subquery())?.trimmed()

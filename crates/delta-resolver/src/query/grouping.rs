@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, ident, lit, when};
 use datafusion::functions_aggregate::expr_fn::{count, max};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, when};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Typed};
 use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
@@ -11,13 +12,14 @@ use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
 use super::organization::{is_all, ordinal};
 use crate::expr::column_identity;
 use crate::resolver::{Resolver, at};
-use crate::rows::extend;
+use crate::rows::{Attribute, Visibility, extend, filter};
 use crate::scope::{Clause, GroupKey, Groups, Scope};
 
 /// Spark's limit on the number of grouping sets that CUBE may make.
 const MAX_SETS: usize = 4096;
-/// DataFusion keeps a bit for each key of grouping sets in one integer.
-const MAX_KEYS_OF_SETS: usize = 64;
+/// DataFusion keeps a bit for each key of grouping sets in one integer, and above those it numbers
+/// the sets that repeat.
+const MAX_KEYS_OF_SETS: usize = 50;
 
 /// A column of the select list, as GROUP BY can refer to it.
 enum Selected<'a> {
@@ -35,6 +37,10 @@ struct Collector<'a> {
 }
 
 type Sets = Vec<Vec<usize>>;
+
+fn count_all() -> Expr {
+    count(lit(1_i64))
+}
 
 fn too_many() -> Error {
     Error::new(
@@ -75,8 +81,15 @@ impl Collector<'_> {
     fn expr(&mut self, expr: &ast::Expr) -> Result<usize> {
         let Self { resolver, scope, .. } = *self;
         self.groups.has_computed_keys |= !matches!(&expr.kind, ExprKind::Name(name) if resolver.selected_as(name, scope).is_none());
-        self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
-            .map_err(at(expr.span))
+        let known = self.groups.keys.len();
+        let position = self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
+            .map_err(at(expr.span))?;
+        if position == known && !matches!(expr.kind, ExprKind::Name(_)) {
+            let GroupKey { input, column, grouped: _ } = &self.groups.keys[position];
+            let key = Attribute::new(&resolver.column_name(expr), column.clone(), input.ty.clone());
+            self.groups.named_keys.push(Attribute { visibility: Visibility::Hidden, ..key });
+        }
+        Ok(position)
     }
 
     fn selected(&mut self, position: usize) -> Result<usize> {
@@ -213,7 +226,8 @@ impl Resolver<'_> {
                 set.sort_unstable();
                 set.dedup();
             }
-            groups.sets = Some(sets);
+            groups.id = sets.iter().any(|set| !set.is_empty()).then(|| self.fresh("grouping_id"));
+groups.sets = Some(sets);
         }
         Ok(groups)
     }
@@ -225,21 +239,15 @@ impl Resolver<'_> {
         let mut calls: Vec<_> =
             calls.into_iter().map(|(call, (_, column))| call.alias(column.name)).collect();
         // DataFusion cannot aggregate without a key or a call.
-        if calls.is_empty() && (groups.keys.is_empty() || groups.sets.is_some()) {
-            let count = count(Typed::from(1_i64).expr);
-            calls.push(count.alias(self.fresh("count").name));
-        }
-        let in_sets = |position| {
-            groups
-                .sets
-                .as_ref()
-                .is_none_or(|sets| sets.iter().flatten().any(|own| *own == position))
-        };
+        let count = calls.is_empty() && (groups.keys.is_empty() || groups.sets.is_some());
+        let count = count.then(|| self.fresh("count"));
+        calls.extend(count.iter().map(|column| count_all().alias(&column.name)));
+        let of_sets = groups.keys_of_sets();
         let mut computed = Vec::new();
         let mut collation_keys = Vec::new();
         let mut added = Vec::new();
         for (position, GroupKey { input, column, grouped }) in groups.keys.iter().enumerate() {
-            if !in_sets(position) {
+            if groups.sets.is_some() && !of_sets.contains(&position) {
                 added.push((column.clone(), self.cx.null(input.ty.clone())?.expr));
             } else if grouped != column {
                 // One of the values that are equal under the collation stands for its group.
@@ -254,6 +262,8 @@ impl Resolver<'_> {
                 computed.push((column.clone(), input.expr.clone()));
             }
         }
+        let id = cast(ident(Aggregate::INTERNAL_GROUPING_ID), DataType::Int64);
+        added.extend(groups.id.clone().map(|column| (column, id)));
         let key = |position: usize| Expr::Column(groups.keys[position].grouped.clone());
         let keys = match &groups.sets {
             None => (0..groups.keys.len()).map(key).collect(),
@@ -265,6 +275,12 @@ impl Resolver<'_> {
         };
         let input = extend(extend(input, computed)?, collation_keys)?;
         let aggregate = Aggregate::try_new(Arc::new(input), keys, calls)?;
-        extend(LogicalPlan::Aggregate(delta_spark::follow_input_order(aggregate)?), added)
+        let plan = LogicalPlan::Aggregate(delta_spark::follow_input_order(aggregate)?);
+        // Reading the count keeps the optimizer from skipping the input, and any error in that.
+        let plan = match count {
+            Some(count) => filter(plan, Expr::Column(count).gt_eq(lit(0_i64)))?,
+            None => plan,
+        };
+        extend(plan, added)
     }
 }

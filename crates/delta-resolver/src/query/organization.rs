@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Limit, LogicalPlan, Sort, SortExpr, lit};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Type, Typed};
-use delta_syntax::ast::{self, ExprKind, Literal, NumberKind, Organization, Select, SelectItem};
+use delta_syntax::ast::{self, ExprKind, Literal, NumberKind, Organization};
 
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows};
@@ -60,13 +60,7 @@ impl Resolver<'_> {
         if order_by.is_empty() && sort_by.is_empty() && distribute_by.is_empty() {
             return self.limit(rows, organization, enclosing);
         }
-        let all = SelectItem { expr: ExprKind::Star(Box::default()).into(), aliases: Vec::new() };
-        self.select(
-            &Select { items: vec![all], ..Select::default() },
-            rows,
-            organization,
-            enclosing,
-        )
+        self.select_all(&[], rows, organization, enclosing)
     }
 
     /// Resolves the keys that a result is sorted by. `known` may supply a key's value.
@@ -82,7 +76,7 @@ impl Resolver<'_> {
         self.exprs(&organization.distribute_by, scope)?;
         let keys: Vec<_> = organization.order_by.iter().chain(&organization.sort_by).collect();
         if let [key] = keys[..]
-            && is_all(&key.expr, outputs)
+            && is_all(&key.expr, outputs) && is_all(&key.expr, scope.columns)
         {
             return outputs.iter().map(|own| Ok(self.sort_key(key, own.value())?.into())).collect();
         }

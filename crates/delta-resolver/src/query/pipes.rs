@@ -25,8 +25,7 @@ impl Resolver<'_> {
         let mut rows = match input {
             // `TABLE t` and `FROM t` keep their tables' names and hidden columns.
             Body::Select(select)
-                if let Some(from) = &select.from
-                    && is_all_of_from(select) =>
+                if let Some(from) = &select.from && **select == Select::all_of(from.clone()) =>
             {
                 self.relation(from, enclosing)?
             }
@@ -55,9 +54,7 @@ impl Resolver<'_> {
             }
             PipeOperator::Extend(items) => {
                 self.refuse_aggregates(items.iter().map(|item| &item.expr), &rows, enclosing)?;
-                let items = [star()].into_iter().chain(items.iter().cloned()).collect();
-                let select = Select { items, ..Select::default() };
-                self.select(&select, rows, &Organization::default(), enclosing)
+                self.select_all(items, rows, &Organization::default(), enclosing)
             }
             PipeOperator::Set(assignments) => assignments
                 .iter()
@@ -174,27 +171,6 @@ impl Resolver<'_> {
     }
 }
 
-fn star() -> SelectItem {
-    SelectItem { expr: ExprKind::Star(Box::default()).into(), aliases: Vec::new() }
-}
 
-/// Returns whether a SELECT has nothing but `*` and FROM.
-fn is_all_of_from(select: &Select) -> bool {
-    let Select {
-        hints: _,
-        is_distinct,
-        distinct_on,
-        items,
-        from: _,
-        filter,
-        group_by,
-        having,
-        windows: _,
-        qualify,
-    } = select;
-    !is_distinct
-        && distinct_on.is_empty()
-        && group_by.is_empty()
-        && [filter, having, qualify].iter().all(|clause| clause.is_none())
-        && *items == [star()]
-}
+
+

@@ -32,13 +32,19 @@ struct Outputs {
 
 impl Resolver<'_> {
     /// Resolves a SELECT whose FROM clause has given `input`.
-    pub(super) fn select(
-        &self,
-        select: &Select,
-        mut input: Rows,
-        organization: &Organization,
-        enclosing: Enclosing,
-    ) -> Result<Rows> {
+    pub(super) fn select(&self, select: &Select, input: Rows, organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+        self.select_keeping(select, input, &[], organization, enclosing)
+    }
+
+    /// Resolves `SELECT *, items`, which also keeps the hidden columns of `input`.
+    pub(super) fn select_all(&self, items: &[SelectItem], input: Rows, organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+        let star = SelectItem { expr: ExprKind::Star(Box::default()).into(), aliases: Vec::new() };
+        let select = Select { items: [&[star], items].concat(), ..Select::default() };
+        let hidden: Vec<_> = input.attributes.iter().filter(|own| !own.is_visible()).cloned().collect();
+        self.select_keeping(&select, input, &hidden, organization, enclosing)
+    }
+
+    fn select_keeping(&self, select: &Select, mut input: Rows, hidden: &[Attribute], organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
         // A hint only tunes Spark's execution.
         let Select {
             hints: _,
@@ -78,7 +84,9 @@ impl Resolver<'_> {
             ..ungrouped
         };
         let outputs = self.outputs(items, &scope, &pending)?;
-        let after = |clause| Scope { clause, aliases: &outputs.all, ..scope };
+        let named_keys = groups.iter().flat_map(|groups| &groups.named_keys);
+        let aliases: Vec<_> = outputs.all.iter().chain(named_keys).cloned().collect();
+        let after = |clause| Scope { clause, aliases: &aliases, ..scope };
         let resolve = |condition: &Option<ast::Expr>, clause| {
             condition.as_ref().map(|own| self.condition(own, &after(clause))).transpose()
         };
@@ -113,10 +121,11 @@ impl Resolver<'_> {
         if let Some(qualify) = qualify {
             plan = filter(pending.provide(plan, [&qualify])?, qualify)?;
         }
-        let mut columns = distinct_columns(&outputs.all);
+        let attributes = [&outputs.all, hidden].concat();
+ let mut columns = distinct_columns(&attributes);
         let rows = if *is_distinct {
             let plan = pending.project(plan, &columns)?;
-            self.sorted_distinct(Rows { plan, attributes: outputs.all }, keys)?
+            self.sorted_distinct(Rows { plan, attributes }, keys)?
         } else {
             for key in &mut keys {
                 let column = self.as_column(std::mem::take(&mut key.expr), "key", &mut pending);
@@ -125,9 +134,9 @@ impl Resolver<'_> {
                     columns.push(column);
                 }
             }
-            Rows { plan: sort(pending.project(plan, &columns)?, keys), attributes: outputs.all }
+            Rows { plan: sort(pending.project(plan, &columns)?, keys), attributes }
         };
-        self.limit(rows.trimmed()?, organization, enclosing)
+        self.limit(rows.without_spare_columns()?, organization, enclosing)
     }
 
     fn as_column(&self, expr: Expr, hint: &str, pending: &mut Pending) -> Column {
@@ -180,7 +189,7 @@ impl Resolver<'_> {
                 outputs.all.push(attribute);
             }
         }
-        if outputs.all.is_empty() && scope.columns.is_empty() {
+        if outputs.all.is_empty() && scope.columns.is_empty() && scope.enclosing.outer.is_none() {
             let message = "`*` has no columns to stand for, since there is no FROM";
             return Err(Error::new(ErrorClass::InvalidUsageOfStarOrRegex, message));
         }

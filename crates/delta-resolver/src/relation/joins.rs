@@ -183,11 +183,8 @@ impl Resolver<'_> {
     }
 
     fn using_key(&self, side: &Rows, name: &Ident, which: &str) -> Result<usize> {
-        let found =
-            self.find(std::slice::from_ref(name), &side.attributes).map_err(at(name.span))?;
-        let found = found.map(|(found, _)| found).filter(|found| found.is_visible());
-        let position =
-            found.and_then(|found| side.attributes.iter().position(|own| std::ptr::eq(own, found)));
+        // As in Spark, a name that repeats means its first column.
+        let position = side.attributes.iter().position(|own| own.is_visible() && name.is(&own.name));
         position.ok_or_else(|| {
             let advice = suggestion(&name.value, side.visible().map(|own| own.name.as_str()));
             let message =
