@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-
 use datafusion::logical_expr::LogicalPlan;
 use delta_error::Result;
 use delta_spark::{Kind, StructField, Type};

@@ -138,7 +138,8 @@ fn in_filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result
     for condition in nested {
         rest.extend(outer.restrict(condition)?);
     }
-    let rest = rest.into_iter().map(|condition| outer.condition(condition)).collect::<Result<_>>()?;
+    let rest =
+        rest.into_iter().map(|condition| outer.condition(condition)).collect::<Result<_>>()?;
     keep_columns(filtered(outer.rows().clone(), rest)?, columns)
 }
 

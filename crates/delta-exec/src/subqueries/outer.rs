@@ -14,9 +14,9 @@ use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, ColumnarValue, Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder,
-    Operator, ScalarUDF, Subquery, Volatility, binary_expr, create_udf, lit, not, scalar_subquery,
-    try_cast, when,
+    Aggregate, BinaryExpr, ColumnarValue, Distinct, Expr, ExprSchemable, Join, LogicalPlan,
+    LogicalPlanBuilder, Operator, ScalarUDF, Subquery, Volatility, binary_expr, create_udf, lit,
+    not, scalar_subquery, try_cast, when,
 };
 use delta_error::{Error, ErrorClass};
 
@@ -100,9 +100,11 @@ impl<'a> Outer<'a> {
     #[recursive::recursive]
     pub(super) fn condition(&mut self, condition: Expr) -> Result<Expr> {
         match condition {
-            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-                Ok(binary_expr(self.condition(*left)?, op, self.condition(*right)?))
-            }
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::And | Operator::Or),
+                right,
+            }) => Ok(binary_expr(self.condition(*left)?, op, self.condition(*right)?)),
             Expr::InSubquery(InSubquery { expr, subquery, negated: false }) => {
                 let needle = self.value(*expr)?;
                 let needle = self.repeatable(needle)?;

@@ -197,7 +197,8 @@ impl Resolver<'_> {
     /// Returns 1 for the rows whose grouping set lacks a key, and 0 for the others.
     fn grouping_bit(position: usize, groups: &Groups) -> Typed {
         let used = groups.keys_of_sets();
-        let (Some(index), Some(id)) = (used.iter().position(|own| *own == position), &groups.id) else {
+        let (Some(index), Some(id)) = (used.iter().position(|own| *own == position), &groups.id)
+        else {
             return 1_i64.into();
         };
         let shift = i64::try_from(used.len() - 1 - index).unwrap_or_default();

@@ -66,7 +66,8 @@ impl Resolver<'_> {
                 None => self.expr(term, scope)?,
             };
             // Spark casts the whole of HAVING, and nothing else.
-            let is_cast = scope.clause == Clause::Having && std::ptr::eq(term, expr) && value.ty.is_numeric();
+            let is_cast =
+                scope.clause == Clause::Having && std::ptr::eq(term, expr) && value.ty.is_numeric();
             let value = if is_cast { self.cx.cast(value, &Type::Boolean)? } else { value };
             self.as_condition(value, scope.clause.name()).map_err(at(term.span))
         });

@@ -56,7 +56,9 @@ impl Resolver<'_> {
         if outer_scopes.count() > MAX_DEPTH {
             return Err(Error::new(
                 ErrorClass::ExceedStatementLimit,
-                format!("subqueries in expressions are nested more than {MAX_DEPTH} deep. Use joins"),
+                format!(
+                    "subqueries in expressions are nested more than {MAX_DEPTH} deep. Use joins"
+                ),
             ));
         }
         self.query(query, scope.for_subquery())?.trimmed()

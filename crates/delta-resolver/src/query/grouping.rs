@@ -82,7 +82,8 @@ impl Collector<'_> {
         let Self { resolver, scope, .. } = *self;
         self.groups.has_computed_keys |= !matches!(&expr.kind, ExprKind::Name(name) if resolver.selected_as(name, scope).is_none());
         let known = self.groups.keys.len();
-        let position = self.add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
+        let position = self
+            .add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
             .map_err(at(expr.span))?;
         if position == known && !matches!(expr.kind, ExprKind::Name(_)) {
             let GroupKey { input, column, grouped: _ } = &self.groups.keys[position];
@@ -227,7 +228,7 @@ impl Resolver<'_> {
                 set.dedup();
             }
             groups.id = sets.iter().any(|set| !set.is_empty()).then(|| self.fresh("grouping_id"));
-groups.sets = Some(sets);
+            groups.sets = Some(sets);
         }
         Ok(groups)
     }

@@ -76,7 +76,8 @@ impl Resolver<'_> {
         self.exprs(&organization.distribute_by, scope)?;
         let keys: Vec<_> = organization.order_by.iter().chain(&organization.sort_by).collect();
         if let [key] = keys[..]
-            && is_all(&key.expr, outputs) && is_all(&key.expr, scope.columns)
+            && is_all(&key.expr, outputs)
+            && is_all(&key.expr, scope.columns)
         {
             return outputs.iter().map(|own| Ok(self.sort_key(key, own.value())?.into())).collect();
         }

@@ -25,7 +25,8 @@ impl Resolver<'_> {
         let mut rows = match input {
             // `TABLE t` and `FROM t` keep their tables' names and hidden columns.
             Body::Select(select)
-                if let Some(from) = &select.from && **select == Select::all_of(from.clone()) =>
+                if let Some(from) = &select.from
+                    && **select == Select::all_of(from.clone()) =>
             {
                 self.relation(from, enclosing)?
             }
@@ -170,7 +171,3 @@ impl Resolver<'_> {
         self.select(&select, rows, &Organization::default(), enclosing)
     }
 }
-
-
-
-

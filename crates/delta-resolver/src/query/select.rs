@@ -32,19 +32,39 @@ struct Outputs {
 
 impl Resolver<'_> {
     /// Resolves a SELECT whose FROM clause has given `input`.
-    pub(super) fn select(&self, select: &Select, input: Rows, organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn select(
+        &self,
+        select: &Select,
+        input: Rows,
+        organization: &Organization,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         self.select_keeping(select, input, &[], organization, enclosing)
     }
 
     /// Resolves `SELECT *, items`, which also keeps the hidden columns of `input`.
-    pub(super) fn select_all(&self, items: &[SelectItem], input: Rows, organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+    pub(super) fn select_all(
+        &self,
+        items: &[SelectItem],
+        input: Rows,
+        organization: &Organization,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         let star = SelectItem { expr: ExprKind::Star(Box::default()).into(), aliases: Vec::new() };
         let select = Select { items: [&[star], items].concat(), ..Select::default() };
-        let hidden: Vec<_> = input.attributes.iter().filter(|own| !own.is_visible()).cloned().collect();
+        let hidden: Vec<_> =
+            input.attributes.iter().filter(|own| !own.is_visible()).cloned().collect();
         self.select_keeping(&select, input, &hidden, organization, enclosing)
     }
 
-    fn select_keeping(&self, select: &Select, mut input: Rows, hidden: &[Attribute], organization: &Organization, enclosing: Enclosing) -> Result<Rows> {
+    fn select_keeping(
+        &self,
+        select: &Select,
+        mut input: Rows,
+        hidden: &[Attribute],
+        organization: &Organization,
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
         // A hint only tunes Spark's execution.
         let Select {
             hints: _,
@@ -122,7 +142,7 @@ impl Resolver<'_> {
             plan = filter(pending.provide(plan, [&qualify])?, qualify)?;
         }
         let attributes = [&outputs.all, hidden].concat();
- let mut columns = distinct_columns(&attributes);
+        let mut columns = distinct_columns(&attributes);
         let rows = if *is_distinct {
             let plan = pending.project(plan, &columns)?;
             self.sorted_distinct(Rows { plan, attributes }, keys)?

@@ -184,7 +184,8 @@ impl Resolver<'_> {
 
     fn using_key(&self, side: &Rows, name: &Ident, which: &str) -> Result<usize> {
         // As in Spark, a name that repeats means its first column.
-        let position = side.attributes.iter().position(|own| own.is_visible() && name.is(&own.name));
+        let position =
+            side.attributes.iter().position(|own| own.is_visible() && name.is(&own.name));
         position.ok_or_else(|| {
             let advice = suggestion(&name.value, side.visible().map(|own| own.name.as_str()));
             let message =
