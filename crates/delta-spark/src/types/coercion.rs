@@ -102,15 +102,7 @@ fn part_by_part(
         (Type::Array(left), Type::Array(right)) => combine(left, right).map(Type::array),
         (Type::Map(left_key, left_value), Type::Map(right_key, right_value)) => {
             let key = combine(left_key, right_key)?;
-            // A key must not become NULL, which Spark fears from a cast that can fail.
-            let can_fail = |from: &Type| match (from.digits(), &key) {
-                // Rounding can add a digit before the point.
-                (Some((precision, scale)), Type::Decimal(to_precision, to_scale)) => {
-                    scale > *to_scale && precision - scale >= to_precision - to_scale
-                }
-                _ => from.is_string() && *from != key,
-            };
-            if can_fail(left_key) || can_fail(right_key) {
+            if may_become_null(left_key, &key) || may_become_null(right_key, &key) {
                 return None;
             }
             Some(Type::map(key, combine(left_value, right_value)?))
@@ -124,6 +116,16 @@ fn part_by_part(
             fields.collect::<Option<_>>().map(Type::Struct)
         }
         _ => None,
+    }
+}
+
+/// Returns whether Spark fears that the cast of a value to a common type gives NULL, which a map's
+/// key must not be.
+fn may_become_null(from: &Type, to: &Type) -> bool {
+    match (from, to) {
+        // Rounding can carry into one more digit before the point.
+        (Type::Decimal(p1, s1), Type::Decimal(p2, s2)) => s1 > s2 && p1 - s1 >= p2 - s2,
+        _ => from.is_string() && !to.is_string() && *to != Type::Binary,
     }
 }
 

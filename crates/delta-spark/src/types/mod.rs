@@ -11,7 +11,6 @@ pub use collation::Collation;
 use delta_error::Result;
 use delta_syntax::ast;
 pub use delta_syntax::ast::IntervalField;
-pub(crate) use names::digits_of;
 pub use names::{name_of, timestamp, type_name};
 use serde::{Deserialize, Serialize};
 

@@ -66,17 +66,3 @@ pub fn type_name(field: &arrow::datatypes::Field) -> String {
 pub fn name_of(data_type: &DataType) -> String {
     type_name(&arrow::datatypes::Field::new("", data_type.clone(), true))
 }
-
-/// Returns the precision and scale of a decimal type that holds every value of the type `number`,
-/// or `None` unless that is an integer, `Decimal128` or `Null`.
-pub(crate) fn digits_of(number: &DataType) -> Option<(u8, i8)> {
-    Some(match number {
-        DataType::Decimal128(precision, scale) => (*precision, *scale),
-        DataType::Null => (1, 0),
-        DataType::Int8 | DataType::UInt8 => (3, 0),
-        DataType::Int16 | DataType::UInt16 => (5, 0),
-        DataType::Int32 | DataType::UInt32 => (10, 0),
-        DataType::Int64 | DataType::UInt64 => (20, 0),
-        _ => return None,
-    })
-}

@@ -257,7 +257,8 @@ fn coalesce(mut call: Call) -> Result<Typed> {
 
 fn null_if(mut call: Call) -> Result<Typed> {
     let [value, other] = call.take()?;
-    let other = call.cx.cast(other.clone(), &comparison_type(&value, &other)?)?;
+    let common = comparison_type(&value, &other)?;
+    let other = call.cx.cast(other, &common)?;
     let ty = value.ty.clone();
     Ok(if ty == Type::Null { value } else { call.cx.kernel(NULL_IF, [value, other], ty) })
 }

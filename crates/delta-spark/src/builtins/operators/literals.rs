@@ -106,7 +106,7 @@ fn decimal(text: &str) -> Result<Typed> {
     literal.ok_or_else(|| {
         Error::new(
             ErrorClass::DecimalPrecisionExceedsMaxPrecision,
-            "a decimal has at most 38 digits. Write a longer number with an exponent, as in 1e40",
+            "the number does not fit the 38 digits of a decimal. Write it as a DOUBLE, as in 1e40",
         )
     })
 }

@@ -4,7 +4,7 @@ mod delimited;
 mod json;
 pub(crate) mod scalars;
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, StringArray, StringBuilder};
@@ -24,7 +24,7 @@ pub use json::to_json_values;
 use scalars::float;
 
 use crate::types::{IntervalField, Type};
-use crate::zones::{MICROS_PER_DAY, Zone};
+use crate::zones::Zone;
 
 const TIME_FORMAT: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 
@@ -161,10 +161,10 @@ fn primitives(values: &ArrayRef, ty: Option<&Type>) -> Result<StringArray, Arrow
         timestamps @ DataType::Timestamp(TimeUnit::Microsecond, _) => {
             let zone = Zone::of(timestamps)?;
             write_each::<TimestampMicrosecondType>(values, |out, instant| {
-                // At the ends of the range, the wall-clock time can exceed 64 bits.
-                let inside = instant.clamp(i64::MIN + MICROS_PER_DAY, i64::MAX - MICROS_PER_DAY);
-                let offset = zone.wall_clock(inside).ok_or(fmt::Error)? - inside;
-                scalars::timestamp(out, i128::from(instant) + i128::from(offset))
+                let (day, micros) = zone.day_and_time(instant);
+                scalars::date(out, day)?;
+                out.write_char(' ')?;
+                scalars::time(out, micros * 1000)
             })
         }
         DataType::Interval(IntervalUnit::YearMonth) => {

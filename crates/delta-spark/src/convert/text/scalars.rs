@@ -7,7 +7,6 @@ use arrow::datatypes::IntervalMonthDayNano;
 use crate::calendar::civil_from_days;
 use crate::types::IntervalField;
 use crate::types::IntervalField::{Day, Hour, Minute, Month, Second, Year};
-use crate::zones::MICROS_PER_DAY;
 
 /// Formats a float as Java does: `1.0`, `1.0E10`, `Infinity`.
 pub(crate) fn float<T: Into<f64> + Copy + Debug + UpperExp>(value: T) -> String {
@@ -31,13 +30,6 @@ pub(crate) fn date(out: &mut impl Write, days: i32) -> Result {
     } else {
         write!(out, "{year:+05}-{month:02}-{day:02}")
     }
-}
-
-/// Writes a wall-clock time, given in microseconds since 1970.
-pub(crate) fn timestamp(out: &mut impl Write, wall_clock: i128) -> Result {
-    date(out, wall_clock.div_euclid(MICROS_PER_DAY.into()) as i32)?;
-    out.write_char(' ')?;
-    time(out, wall_clock.rem_euclid(MICROS_PER_DAY.into()) as i64 * 1000)
 }
 
 /// Writes a time of day, given in nanoseconds.
