@@ -45,10 +45,16 @@ pub struct View {
     pub columns: Vec<ViewColumn>,
     /// The view's comment.
     pub comment: Option<String>,
-    /// Whether the query's columns are named and resolved by Spark's rules. False for views stored
-    /// in format version 1, which used different rules.
-    #[serde(default)]
-    pub has_spark_names: bool,
+    /// The format version in which the view is stored. Before [`Self::FORMAT`], an expression
+    /// without an alias was named after its SQL text. Format 1 also named casts so, and took a
+    /// repeated name for the first such column.
+    #[serde(skip)]
+    pub format: u64,
+}
+
+impl View {
+    /// The format version of new views, whose columns are named and resolved by Spark's rules.
+    pub const FORMAT: u64 = 3;
 }
 
 /// A column of a [`View`].

@@ -1,8 +1,8 @@
 //! Rewrites the function calls of a plan so that a worker resolves each to the right function.
 //!
 //! `datafusion-proto` serializes only a function's name. That would lose the parameters of a
-//! [`Kernel`], and would resolve to Spark's `round` where DataFusion's is meant. Such calls are
-//! rewritten to `__call(description, arguments)`, whose first argument identifies the function.
+//! [`KernelCall`], and would resolve to a corrected function where DataFusion's is meant. Such calls
+//! are rewritten to `__call(description, arguments)`, whose first argument identifies the function.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -17,14 +17,13 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::registry::MemoryFunctionRegistry;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility, lit,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use delta_engine::internal::StatementContext;
-use delta_spark::Kernel;
+use delta_spark::KernelCall;
 use serde::{Deserialize, Serialize};
 
 use crate::operators::Plan;
@@ -37,27 +36,11 @@ static DATAFUSION: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| 
         .collect()
 });
 
-/// DataFusion's scalar functions, with the corrected versions from `delta_exec::functions`
-/// registered over them. A session may have such a function only under an alias, and a different
-/// function under the original name.
-static CORRECTED: LazyLock<Option<MemoryFunctionRegistry>> = LazyLock::new(|| {
-    let mut registry = MemoryFunctionRegistry::new();
-    for function in DATAFUSION.values() {
-        registry.register_udf(Arc::clone(function)).ok()?;
-    }
-    delta_exec::functions::register(&mut registry).ok().map(|()| registry)
-});
-
-fn corrected(name: &str) -> Option<Arc<ScalarUDF>> {
-    CORRECTED.as_ref()?.udf(name).ok()
-}
-
 /// Identifies the function that `__call` invokes.
 #[derive(Serialize, Deserialize)]
 enum Description {
-    Kernel(Kernel),
+    Kernel(KernelCall),
     DataFusion(String),
-    Corrected(String),
 }
 
 /// Returns whether two functions are implemented by the same Rust type.
@@ -74,17 +57,14 @@ fn portable(expr: Expr, registered: &HashMap<String, Arc<ScalarUDF>>) -> Result<
         known.is_some_and(|known| is_same_kind(known, &original.func))
     };
     let known = registered.get(original.name());
-    let description = match Kernel::of(&expr) {
+    let description = match KernelCall::of(&original.func) {
         _ if known == Some(&original.func) => return Ok(Transformed::no(expr)),
-        Some((kernel, _)) => Description::Kernel(kernel.clone()),
+        Some(kernel) => Description::Kernel(kernel.clone()),
         // An unregistered function needs no rewrite either: it fails to deserialize, which keeps
         // its part of the plan on the coordinator.
         None if known.is_none() || is_original(known) => return Ok(Transformed::no(expr)),
         None if is_original(DATAFUSION.get(original.name())) => {
             Description::DataFusion(original.name().to_owned())
-        }
-        None if is_original(corrected(original.name()).as_ref()) => {
-            Description::Corrected(original.name().to_owned())
         }
         None => {
             return internal_err!(
@@ -131,12 +111,9 @@ impl QueryPlanner for PortablePlanner {
     }
 }
 
-/// Registers the internal functions that a serialized plan may refer to, but that SQL cannot call.
+/// Registers the internal function that a serialized plan may refer to, but that SQL cannot call.
 pub(crate) fn with_plan_functions(mut statement: StatementContext) -> Result<StatementContext> {
     statement.state_mut().register_udf(call())?;
-    for function in delta_spark::unlisted_aggregates() {
-        statement.state_mut().register_udaf(function)?;
-    }
     Ok(statement)
 }
 
@@ -152,9 +129,8 @@ struct Call(Signature);
 fn described(description: Option<&ScalarValue>) -> Result<Arc<ScalarUDF>> {
     let function = match description.and_then(|text| serde_json::from_str(text.try_as_str()??).ok())
     {
-        Some(Description::Kernel(kernel)) => Some(Arc::new(kernel.function())),
+        Some(Description::Kernel(kernel)) => kernel.function().map(Arc::new),
         Some(Description::DataFusion(name)) => DATAFUSION.get(&name).cloned(),
-        Some(Description::Corrected(name)) => corrected(&name),
         None => None,
     };
     function.ok_or_else(|| internal_datafusion_err!("a call describes no function"))

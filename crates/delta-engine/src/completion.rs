@@ -156,7 +156,10 @@ async fn names(
             if has_prefix {
                 names.extend(words);
                 names.extend(
-                    delta_spark::function_names(context.state()).map(|name| format!("{name}(")),
+                    delta_spark::function_names(context.state())
+                        .into_iter()
+                        .filter(|name| name.starts_with(char::is_alphabetic))
+                        .map(|name| format!("{name}(")),
                 );
             }
             names
@@ -202,15 +205,11 @@ async fn columns(
         };
         let table = parse_table_name(&table);
         let binder = &mut new_binder(context);
-        let Ok(query) =
-            async { binder.untyped_query(QueryText::all_of(&table)?, false).await }.await
-        else {
-            continue;
-        };
+        let Ok(query) = binder.query(&QueryText::all_of(&table)).await else { continue };
         opened += 1;
         let alias = rest.iter().find(|token| !token.is_any(&["AS"])).map(Token::content);
         let is_owner = |name: &str| owner.is_none_or(|owner| same_name(owner, name));
-        for field in query.plan.schema().fields() {
+        for field in query.schema().fields() {
             if is_owner(table.default_alias()) || alias.is_some_and(is_owner) {
                 names.push(quote_name(field.name()));
             } else if let arrow::datatypes::DataType::Struct(members) = field.data_type()

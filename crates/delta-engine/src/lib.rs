@@ -1,8 +1,8 @@
 //! Delta Lake in SQL: sessions, and the commands that they run.
 //!
 //! ```text
-//! text ── delta-syntax ──▶ statement ── bind ──▶ logical plan ── delta-spark ──▶ DataFusion
-//!                              │        tables, versions, names   Spark's types
+//! text ── delta-syntax ──▶ statement ── bind ── delta-resolver ──▶ logical plan ──▶ DataFusion
+//!                              │        tables  names and types
 //!                              └── commands: CREATE, INSERT, ALTER, DROP, DESCRIBE, SHOW, SET
 //! ```
 //!
@@ -29,6 +29,7 @@ mod session;
 mod state;
 
 pub use completion::Completion;
+pub use datafusion::common::ScalarValue;
 pub use delta_error::{Error, ErrorClass, ErrorKind, Result};
 pub use delta_log::{Progress, Status};
 pub use delta_spark::text::{Delimited, to_json, to_text};

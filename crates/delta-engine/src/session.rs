@@ -5,10 +5,12 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use delta_error::Result;
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
-use delta_syntax::{ChangeRows, Parsed, Statement, locate};
+use delta_resolver::Parameters;
+use delta_syntax::{ChangeRows, Parsed, Statement};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
@@ -22,9 +24,8 @@ use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementCon
 /// The stack size, in bytes, that a thread needs to run the most deeply nested statement that the
 /// parser accepts.
 ///
-/// Most recursion over plans grows the stack on demand. sqlparser's recursion over an expression
-/// does not, and takes about 30 MiB in a debug build for the 1,000 operators that an expression may
-/// have.
+/// Most recursion over syntax trees and plans grows the stack on demand. Cloning, comparing and
+/// dropping a tree does not, nor does evaluating an expression.
 pub const STACK_SIZE: usize = 64 * 1024 * 1024;
 
 /// Runs one user's statements against a warehouse, one after another.
@@ -139,19 +140,54 @@ impl Session {
     /// # Errors
     /// If the statement fails or is cancelled.
     pub async fn execute_with_progress(&mut self, sql: &str, progress: Progress) -> Result<Output> {
-        self.run(sql, progress).await
+        self.run(sql, Parameters::default(), progress).await
+    }
+
+    /// Runs one statement with a value for each `?` in it, in order.
+    ///
+    /// A value keeps its own type, and is never parsed as SQL. SQL that gets stored, such as a view
+    /// or a constraint, cannot have parameters.
+    ///
+    /// # Errors
+    /// If a parameter has no value, or the statement fails.
+    pub async fn execute_with_values(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = ScalarValue>,
+    ) -> Result<Output> {
+        let parameters = Parameters { positional: Vec::from_iter(values), ..Parameters::default() };
+        self.run(sql, parameters, Progress::default()).await
+    }
+
+    /// Like [`Self::execute_with_values`], with a value for each `:name`. Such a value takes the
+    /// place of the session's variable of that name.
+    ///
+    /// # Errors
+    /// If a parameter has no value, or the statement fails.
+    pub async fn execute_with_named_values<N: Into<String>>(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = (N, ScalarValue)>,
+    ) -> Result<Output> {
+        let named = values.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        self.run(sql, Parameters { named, ..Parameters::default() }, Progress::default()).await
     }
 
     /// Parses and runs one statement. The future is boxed so that the commands are compiled once,
     /// here, and not in each crate that awaits it.
-    fn run<'a>(&'a mut self, sql: &'a str, progress: Progress) -> BoxFuture<'a, Result<Output>> {
+    fn run<'a>(
+        &'a mut self,
+        sql: &'a str,
+        parameters: Parameters,
+        progress: Progress,
+    ) -> BoxFuture<'a, Result<Output>> {
         let statement = async move {
-            let context = self.begin_statement(progress);
+            let context = self.begin_statement(progress).with_parameters(parameters);
             let steps = async {
-                let Parsed { statement, unchecked_texts } = self.data.parse(sql)?;
+                let Parsed { statement, unchecked_texts } = context.session.parse(sql)?;
                 new_binder(&context).check_texts(&statement, &unchecked_texts).await?;
                 let output = commands::run(&context, &mut self.data, statement).await;
-                output.map_err(|error| locate(error, sql))
+                output.map_err(|error| context.session.locate(error, sql))
             };
             let output = interruptible(context.progress(), steps.boxed()).await;
             Ok(output?.with_notices(&context.notices))
@@ -182,9 +218,11 @@ impl Session {
     /// If the statement needs a warning and would fail.
     pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
         match self.data.parse(sql).map(|parsed| parsed.statement) {
-            Ok(Statement::Erase { rows, is_dry_run: false }) => {
-                self.erase_warning(&rows).await.map(Some).map_err(|error| locate(error, sql))
-            }
+            Ok(Statement::Erase { rows, is_dry_run: false }) => self
+                .erase_warning(&rows)
+                .await
+                .map(Some)
+                .map_err(|error| self.data.locate(error, sql)),
             _ => Ok(None),
         }
     }

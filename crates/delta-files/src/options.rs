@@ -40,8 +40,50 @@ const TEXT_OPTIONS: [&str; 10] = [
     "timestampFormat",
     "timestampNTZFormat",
 ];
-const OTHER_OPTIONS: [&str; 5] =
-    ["format", "mergeSchema", "rescuedDataColumn", "schema", "schemaHints"];
+const OTHER_OPTIONS: [&str; 8] = [
+    "fileNamePattern",
+    "format",
+    "mergeSchema",
+    "pathGlobFilter",
+    "recursiveFileLookup",
+    "rescuedDataColumn",
+    "schema",
+    "schemaHints",
+];
+
+/// The options that only tune how Spark or Databricks finds and reads files. They have no effect.
+const TUNING_OPTIONS: [&str; 12] = [
+    "backfillInterval",
+    "fetchParallelism",
+    "inputBufferSize",
+    "maxBytesPerTrigger",
+    "maxCharsPerColumn",
+    "maxColumns",
+    "maxFilesPerTrigger",
+    "samplingRatio",
+    "schemaLocation",
+    "useIncrementalListing",
+    "useManagedFileEvents",
+    "useNotifications",
+];
+
+/// The options of Spark and Databricks that can have only one value here, which is their default.
+const FIXED_OPTIONS: [(&str, &str); 14] = [
+    ("allowBackslashEscapingAnyCharacter", "false"),
+    ("allowComments", "false"),
+    ("allowNonNumericNumbers", "true"),
+    ("allowNumericLeadingZeros", "false"),
+    ("allowOverwrites", "false"),
+    ("allowUnquotedControlChars", "false"),
+    ("allowUnquotedFieldNames", "false"),
+    ("dropFieldIfAllNull", "false"),
+    ("ignoreCorruptFiles", "false"),
+    ("ignoreMissingFiles", "false"),
+    ("includeExistingFiles", "true"),
+    ("primitivesAsString", "false"),
+    ("readerCaseSensitive", "false"),
+    ("schemaEvolutionMode", "addNewColumns"),
+];
 
 const COMMA_LANGUAGES: &str = "be bg bs ca cs da de el es et fi fr hr hu id is it lt lv nb nl nn no pl pt ro ru sk sl sq sr sv tr uk vi";
 const POINT_LANGUAGES: &str = "en ga he hi ja ko ms mt th zh";
@@ -67,6 +109,12 @@ pub struct ReadOptions {
     pub(crate) keeps_formula_marks: bool,
     /// Whether a value that does not fit its type becomes NULL, even without a rescued data column.
     is_permissive: bool,
+    /// Whether a row is left out if it is malformed or has a value that does not fit its type.
+    pub(crate) drops_malformed: bool,
+    /// Whether `multiLine` was given as true.
+    is_multi_line: bool,
+    /// The glob that a file's name must match.
+    pub(crate) name_pattern: Option<String>,
     pub(crate) skipped_lines: Option<u64>,
     pub(crate) null_value: Option<String>,
     pub(crate) mark: Option<DecimalMark>,
@@ -136,6 +184,17 @@ pub fn flag(key: &str, value: &str) -> Result<bool> {
     crate::values::boolean(value).ok_or_else(|| wrong(key, "true or false", value))
 }
 
+/// Returns whether an option changes nothing here. Fails if it would with another value.
+fn has_no_effect(key: &str, value: &str) -> Result<bool> {
+    match FIXED_OPTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
+        Some((_, only)) if only.eq_ignore_ascii_case(value) => Ok(true),
+        Some((key, only)) => Err(Error::unsupported(format!("the option `{key}` as '{value}'"))
+            .with_advice(&format!("It is always '{only}'"))
+            .about(key)),
+        None => Ok(TUNING_OPTIONS.iter().any(|known| known.eq_ignore_ascii_case(key))),
+    }
+}
+
 pub(crate) fn character(key: &str, value: &str) -> Result<u8> {
     match value.as_bytes() {
         br"\t" => Ok(b'\t'),
@@ -160,6 +219,9 @@ impl ReadOptions {
         let mut options = Self::default();
         let known = [&CSV_OPTIONS[..], &TEXT_OPTIONS, &OTHER_OPTIONS].concat();
         for (key, value) in pairs {
+            if has_no_effect(key, value)? {
+                continue;
+            }
             let key = known_option(key, &known)?;
             if options.given.contains(&key) {
                 return Err(Error::new(
@@ -212,17 +274,12 @@ impl ReadOptions {
             "ignoreLeadingWhiteSpace" => self.trims_starts = flag(key, value)?,
             "ignoreTrailingWhiteSpace" => self.trims_ends = flag(key, value)?,
             "escapeFormulas" => self.keeps_formula_marks = !flag(key, value)?,
-            "mode" => {
-                self.is_permissive = match value.to_uppercase().as_str() {
-                    "FAILFAST" => false,
-                    "PERMISSIVE" => true,
-                    _ => {
-                        return Err(wrong(key, "FAILFAST or PERMISSIVE", value).with_advice(
-                            "To drop bad rows, give `rescuedDataColumn` and keep the rows where it is NULL",
-                        ));
-                    }
-                }
-            }
+            "mode" => match value.to_uppercase().as_str() {
+                "FAILFAST" => {}
+                "PERMISSIVE" => self.is_permissive = true,
+                "DROPMALFORMED" => self.drops_malformed = true,
+                _ => return Err(wrong(key, "FAILFAST, PERMISSIVE or DROPMALFORMED", value)),
+            },
             "binaryFormat" => {
                 self.binary_format = Some(match value.to_lowercase().as_str() {
                     "base64" => BinaryFormat::Base64,
@@ -257,8 +314,11 @@ impl ReadOptions {
                 return Err(wrong(key, "a column's name", value));
             }
             "rescuedDataColumn" => self.rescued_column = Some(value.to_owned()),
-            // `multiLine` and `mergeSchema` have no effect: records may always span lines, and the
-            // files' columns are always merged.
+            "pathGlobFilter" | "fileNamePattern" => self.name_pattern = Some(value.to_owned()),
+            // Records may always span lines, unless malformed JSON is dropped.
+            "multiLine" => self.is_multi_line = flag(key, value)?,
+            // `mergeSchema` and `recursiveFileLookup` have no effect: the files' columns are always
+            // merged, and subfolders are always read.
             _ => drop(flag(key, value)?),
         }
         Ok(())
@@ -288,6 +348,10 @@ impl ReadOptions {
             FileFormat::Json => !CSV_OPTIONS.contains(key) || *key == "inferSchema",
             _ => OTHER_OPTIONS.contains(key),
         };
+        if format == FileFormat::Json && self.drops_malformed && self.is_multi_line {
+            return Err(Error::unsupported("DROPMALFORMED for JSON with `multiLine`")
+                .with_advice("Only a record on a line of its own can be dropped"));
+        }
         match self.given.iter().find(|key| !applies(key)) {
             Some(key) => Err(Error::new(
                 ErrorClass::InvalidOptions,
@@ -318,7 +382,7 @@ impl ReadOptions {
 
     /// Whether rows and values that do not fit the schema are accepted instead of causing an error.
     pub(crate) fn tolerates_mismatches(&self) -> bool {
-        self.is_permissive || self.rescued_column.is_some()
+        self.is_permissive || self.drops_malformed || self.rescued_column.is_some()
     }
 
     /// Returns the type that the `schemaHints` or `schema` option gives the column `name`.

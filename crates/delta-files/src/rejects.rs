@@ -1,7 +1,7 @@
 //! Collects the values of a batch that do not fit the schema, to report an error or to fill the
 //! rescued data column.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringViewArray};
@@ -18,6 +18,8 @@ pub(crate) struct Rejects {
     kept: Option<BTreeMap<usize, Map<String, Value>>>,
     /// The earliest row with a rejected value, and its error message. Only set if `kept` is `None`.
     first: Option<(usize, String)>,
+    /// The rows that DROPMALFORMED leaves out.
+    pub malformed: BTreeSet<usize>,
 }
 
 /// Quotes a value for a message, truncating it if it is long.
@@ -28,7 +30,7 @@ pub(crate) fn quoted(value: &str) -> String {
 
 impl Rejects {
     pub(crate) fn new(are_kept: bool) -> Self {
-        Self { kept: are_kept.then(BTreeMap::new), first: None }
+        Self { kept: are_kept.then(BTreeMap::new), first: None, malformed: BTreeSet::new() }
     }
 
     pub(crate) fn are_kept(&self) -> bool {
@@ -42,6 +44,11 @@ impl Rejects {
         value: &str,
         problem: impl FnOnce() -> String,
     ) {
+        self.malformed.insert(row);
+        self.keep(row, column, value, problem);
+    }
+
+    fn keep(&mut self, row: usize, column: &str, value: &str, problem: impl FnOnce() -> String) {
         match &mut self.kept {
             Some(kept) => {
                 let values = kept.entry(row).or_default();
@@ -67,7 +74,7 @@ impl Rejects {
     /// column, the user has chosen to ignore such values.
     pub(crate) fn add_unwanted(&mut self, row: usize, column: &str, value: &str) {
         if self.are_kept() {
-            self.add(row, column, value, String::new);
+            self.keep(row, column, value, String::new);
         }
     }
 

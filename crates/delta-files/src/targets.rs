@@ -2,12 +2,12 @@
 //! read as the table's types.
 
 use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, Visitor};
+use delta_error::Result;
 use delta_log::Field;
-use delta_syntax::{walk, walk_expressions};
+use delta_syntax::ast::{
+    Body, Expr, ExprKind, Ident, PipeOperator, Query, SelectItem, Visitor, walk_expr, walk_query,
+};
 
 /// Records how queries use column names, to match a file's columns to those of the target table.
 /// All names are stored in lower case.
@@ -22,8 +22,11 @@ pub struct Targets {
 
 impl Targets {
     /// Records the column names in the select lists of `query` and its subqueries.
-    pub fn observe(&mut self, query: &Query) {
-        let ControlFlow::Continue(()) = walk(query, self);
+    ///
+    /// # Errors
+    /// Never. A walk over a syntax tree has a result.
+    pub fn observe(&mut self, query: &Query) -> Result<()> {
+        self.query(query)
     }
 
     /// Returns the columns of `table` that are loaded unchanged from a file, with the table's types
@@ -42,23 +45,47 @@ impl Targets {
     }
 }
 
-fn names(expr: &Expr) -> &[Ident] {
-    match expr {
-        Expr::Identifier(name) => std::slice::from_ref(name),
-        Expr::CompoundIdentifier(parts) => parts,
-        _ => &[],
+fn lower(name: &Ident) -> String {
+    name.value.to_lowercase()
+}
+
+impl Visitor<'_> for Targets {
+    fn query(&mut self, query: &Query) -> Result<()> {
+        let mut pending = vec![&query.body];
+        while let Some(body) = pending.pop() {
+            match body {
+                Body::Select(select) => self.observe_items(&select.items)?,
+                Body::SetOperation(left, _, right) => pending.extend([&**left, &**right]),
+                Body::Pipe(input, steps) => {
+                    pending.push(input);
+                    for step in steps {
+                        match &step.operator {
+                            PipeOperator::Select(select) => self.observe_items(&select.items)?,
+                            PipeOperator::Extend(items) => self.observe_items(items)?,
+                            PipeOperator::Set(set) => {
+                                for (name, value) in set {
+                                    self.computed.insert(lower(name));
+                                    Names(&mut self.computed).expr(value)?;
+                                }
+                            }
+                            PipeOperator::SetOperation(_, right) => pending.push(right),
+                            _ => {}
+                        }
+                    }
+                }
+                Body::Relation(_) | Body::Nested(_) => {}
+            }
+        }
+        walk_query(self, query)
     }
 }
 
-impl Visitor for Targets {
-    type Break = Infallible;
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Infallible> {
-        let lower = |name: &Ident| name.value.to_lowercase();
-        for item in &select.projection {
-            match item {
-                SelectItem::UnnamedExpr(expr) if !names(expr).is_empty() => continue,
-                SelectItem::ExprWithAlias { expr: Expr::Identifier(old), alias } => {
+impl Targets {
+    fn observe_items(&mut self, items: &[SelectItem]) -> Result<()> {
+        for SelectItem { expr, aliases } in items {
+            match (&expr.kind, &aliases[..]) {
+                (ExprKind::Name(_), []) => {}
+                (ExprKind::Name(parts), [alias]) if let [old] = &parts[..] => {
                     self.computed.extend((lower(old) != lower(alias)).then(|| lower(alias)));
                     // A column with two aliases may go into table columns of different types, so
                     // treat it as computed.
@@ -66,18 +93,25 @@ impl Visitor for Targets {
                     self.computed.extend(
                         earlier.filter(|earlier| *earlier != lower(alias)).map(|_| lower(old)),
                     );
-                    continue;
                 }
-                SelectItem::ExprWithAlias { alias, .. } => {
-                    self.computed.insert(lower(alias));
+                _ => {
+                    self.computed.extend(aliases.iter().map(lower));
+                    Names(&mut self.computed).expr(expr)?;
                 }
-                _ => {}
             }
-            walk_expressions(item, |expr| {
-                self.computed.extend(names(expr).iter().map(lower));
-                ControlFlow::Continue(())
-            })?;
         }
-        ControlFlow::Continue(())
+        Ok(())
+    }
+}
+
+/// Collects the parts of all names in an expression.
+struct Names<'a>(&'a mut HashSet<String>);
+
+impl Visitor<'_> for Names<'_> {
+    fn expr(&mut self, expr: &Expr) -> Result<()> {
+        if let ExprKind::Name(parts) = &expr.kind {
+            self.0.extend(parts.iter().map(lower));
+        }
+        walk_expr(self, expr)
     }
 }

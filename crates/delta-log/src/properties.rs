@@ -79,10 +79,15 @@ enum Accepts {
 const SETTABLE: &[(&str, Accepts)] = &[
     (APPEND_ONLY, Accepts::Boolean),
     (APP_RETENTION, Accepts::Interval),
-    (AUTO_COMPACT, Accepts::Boolean),
+    (AUTO_COMPACT, Accepts::OneOf(&["true", "false", "auto", "legacy"])),
     (AUTO_MERGE, Accepts::Boolean),
     // Accepted but ignored, because writes always group the rows of each partition anyway.
     ("delta.autoOptimize.optimizeWrite", Accepts::Boolean),
+    // Accepted but ignored, because they only tune how Spark or Databricks names and sizes files.
+    ("delta.randomizeFilePrefixes", Accepts::Boolean),
+    ("delta.randomPrefixLength", Accepts::AtLeast(1)),
+    ("delta.tuneFileSizesForRewrites", Accepts::Boolean),
+    ("delta.checkpointRetentionDuration", Accepts::Interval),
     (CHECKPOINT_INTERVAL, Accepts::AtLeast(1)),
     (CHECKPOINT_POLICY, Accepts::OneOf(&["classic", "v2"])),
     (CODEC, Accepts::OneOf(&["snappy", "zstd", "gzip", "lz4_raw", "uncompressed", "none"])),
@@ -110,8 +115,8 @@ const SETTABLE: &[(&str, Accepts)] = &[
 ];
 
 /// Space-separated prefixes, after `delta.`, of the Spark properties that are not supported.
-const UNSUPPORTED_PREFIXES: &str = "checkpointRetention compatibility \
-    dataSkippingStringPrefix enableIceberg random rowTracking universalFormat";
+const UNSUPPORTED_PREFIXES: &str = "compatibility \
+    dataSkippingStringPrefix enableIceberg rowTracking universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -160,7 +165,7 @@ impl Properties {
 
     /// Returns whether small files are compacted after a write (`delta.autoOptimize.autoCompact`).
     pub fn compacts_itself(&self) -> bool {
-        self.is_on(AUTO_COMPACT)
+        ["true", "auto", "legacy"].iter().any(|value| self.is(AUTO_COMPACT, value))
     }
 
     pub(crate) fn name_tracking_columns(&mut self, environment: &(dyn Environment + 'static)) {

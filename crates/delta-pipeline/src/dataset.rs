@@ -35,6 +35,8 @@ pub(crate) struct Dataset {
     /// Whether this is a quarantine table, which keeps only the rows that the expectations would
     /// drop.
     pub is_quarantine: bool,
+    /// For the quarantine of an AUTO CDC target, the clauses whose deletes pass all expectations.
+    pub exempting: Option<Cdc>,
     pub place: Place,
     /// The indexes in `Graph::datasets` of the datasets that this dataset reads.
     pub inputs: Vec<usize>,
@@ -125,7 +127,7 @@ impl Dataset {
     /// Maps each flow's name to the select list that produces its change events, which is empty for
     /// a flow without AUTO CDC.
     pub(crate) fn event_columns_by_flow(&self) -> BTreeMap<String, String> {
-        let rules = |flow: &FlowSpec| flow.cdc.as_ref().map(Cdc::event_columns);
+        let rules = |flow: &FlowSpec| flow.cdc.as_ref().map(Cdc::event_columns_text);
         self.flows.iter().map(|flow| (flow.name.clone(), rules(flow).unwrap_or_default())).collect()
     }
 
@@ -157,13 +159,7 @@ impl Dataset {
             None => format!("{}{QUARANTINE}", self.name),
         };
         let flows = self.flows.iter().map(|flow| FlowSpec { cdc: None, ..flow.clone() }).collect();
-        let exempt = self.cdc().and_then(|cdc| cdc.delete_when.as_deref());
-        let expectations = self
-            .definition
-            .expectations
-            .iter()
-            .map(|expectation| expectation.unless(exempt))
-            .collect();
+        let expectations = self.definition.expectations.clone();
         let definition = Definition { expectations, ..Definition::default() };
         Self {
             name,
@@ -171,6 +167,7 @@ impl Dataset {
             definition,
             flows,
             is_quarantine: true,
+            exempting: self.cdc().cloned(),
             ..self.clone()
         }
     }

@@ -1,18 +1,18 @@
 //! Writes the event log, a Delta table that all of a warehouse's pipelines share.
 
 use chrono::{SecondsFormat, Utc};
-use delta_engine::{Output, Session, to_json};
+use delta_engine::internal::{new_binder, write};
+use delta_engine::{Output, ScalarValue, Session, to_json};
+use delta_sources::stored::EVENT_COLUMNS;
+use delta_syntax::ast::{Body, Expr, ExprKind, Item, Literal, Query, RelationKind};
 use delta_syntax::pipeline::Action;
-use delta_syntax::quote_text;
+use delta_syntax::{Insert, InsertColumns, Write, parse_table_name, quote_text};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::status::{State, Update};
 use crate::tables::{find_table, lookup};
-
-const COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, level STRING, event_type STRING, dataset STRING, \
-    message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
 
 const ATTEMPTS: usize = 5;
 
@@ -26,13 +26,16 @@ pub(crate) async fn existing_log(session: &Session) -> Result<Option<String>> {
     Ok(find_table(session, &table).await?.map(|_| table))
 }
 
-/// Runs a query, usually on the event log, and deserializes each row into a `T`.
+/// Runs a query, usually on the event log, and deserializes each row into a `T`. `value` is that of
+/// the query's `?`, if it has one.
 pub(crate) async fn query<T: serde::de::DeserializeOwned>(
     graph: &Graph,
     sql: &str,
+    value: Option<&str>,
 ) -> Result<Vec<T>> {
     let mut all = Vec::new();
-    if let Output::Rows(rows) = graph.session.fork().execute(sql).await? {
+    let values = value.map(ScalarValue::from);
+    if let Output::Rows(rows) = graph.session.fork().execute_with_values(sql, values).await? {
         for batch in rows.collect().await? {
             let parsed = to_json(&batch)?.into_iter().map(|row| serde_json::from_str(&row));
             all.extend(
@@ -60,8 +63,8 @@ fn without_examples(notice: &str) -> String {
 pub(crate) struct EventLog<'a> {
     graph: &'a Graph,
     run_id: String,
-    /// The events that have not been written yet, each as a row of a SQL VALUES clause.
-    pending: Vec<String>,
+    /// The events that have not been written yet, each as a row of VALUES.
+    pending: Vec<Expr>,
 }
 
 impl<'a> EventLog<'a> {
@@ -99,11 +102,12 @@ impl<'a> EventLog<'a> {
             Some(&json),
             expectation,
         ];
-        let texts = texts.map(|text| text.map_or("NULL".to_owned(), quote_text)).join(", ");
-        self.pending.push(format!(
-            "({texts}, {}, {})",
-            details["passed_records"], details["failed_records"]
-        ));
+        let counts = ["passed_records", "failed_records"].map(|name| details[name].as_i64());
+        let texts = texts.into_iter().map(|text| text.map(Expr::text));
+        let cells = texts.chain(counts.map(|count| count.map(Expr::whole)));
+        let cells =
+            cells.map(|cell| Item { expr: cell.unwrap_or(Literal::Null.into()), alias: None });
+        self.pending.push(ExprKind::Row(cells.collect()).into());
     }
 
     pub(crate) fn dataset(&mut self, update: &Update) {
@@ -175,14 +179,18 @@ impl<'a> EventLog<'a> {
             let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 2";
             session
                 .execute(&format!(
-                    "CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}) TBLPROPERTIES ({properties})"
+                    "CREATE TABLE IF NOT EXISTS {table} ({EVENT_COLUMNS}) TBLPROPERTIES ({properties})"
                 ))
                 .await?;
         }
-        session
-            .execute(&format!("INSERT INTO {table} VALUES {}", self.pending.join(", ")))
-            .await
-            .map_err(Error::from)?;
+        let rows = RelationKind::Values(self.pending.clone());
+        let rows = Query::from(Body::Relation(Box::new(rows.into()))).into();
+        let insert = Insert {
+            evolves_schema: false,
+            columns: InsertColumns::ByPosition,
+            ..Insert::evolving_by_name(parse_table_name(&table), rows)
+        };
+        write(&mut new_binder(&lookup(&session)), Write::Insert(Box::new(insert))).await?;
         self.pending.clear();
         Ok(())
     }

@@ -10,15 +10,18 @@ use arrow::array::{AsArray, BooleanArray, ListBuilder, RecordBatch, StringBuilde
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use delta_engine::internal::StatementContext;
 use delta_engine::{Rows, to_json};
 use delta_sources::stored::{RESCUED, VIOLATIONS};
+use delta_syntax::ast::{self, Expr, Relation, Select, Test};
 use delta_syntax::pipeline::{Action, Expectation};
 use futures::StreamExt;
 
+use crate::cdc::Cdc;
 use crate::dataset::{Dataset, FlowSpec};
 use crate::erasure_filter::ErasureFilter;
 use crate::error::{Error, Result};
-use crate::flow::Batches;
+use crate::flow::{Batches, FlowQuery};
 
 /// The maximum number of bytes of a violating row that an error message quotes.
 const MAX_ROW_BYTES: usize = 1_000;
@@ -37,23 +40,39 @@ pub(crate) fn check_names(all: &[Expectation]) -> Result<()> {
 /// An AUTO CDC delete event passes every expectation, because most of its columns may be NULL, and
 /// dropping it would leave the deleted row in the target. If `is_change_feed` is true, pre-images
 /// are filtered out.
-pub(crate) fn checked_query(dataset: &Dataset, flow: &FlowSpec, is_change_feed: bool) -> String {
-    let exempt = flow.cdc.as_ref().and_then(|cdc| cdc.delete_when.as_deref());
-    let checks = dataset.definition.expectations.iter().enumerate();
-    let checks: String = checks
-        .map(|(at, own)| format!(", ({}) IS TRUE AS __met_{at}", own.unless(exempt).condition))
-        .collect();
-    let columns = flow.cdc.as_ref().map_or("*".to_owned(), |cdc| cdc.event_columns());
-    let filter = if is_change_feed {
-        " WHERE NOT (CAST(_change_type AS STRING) <=> 'update_preimage')"
-    } else {
-        ""
-    };
-    if checks.is_empty() && flow.cdc.is_none() {
-        flow.query.clone()
-    } else {
-        format!("SELECT {columns}{checks} FROM ({}) AS __rows{filter}", flow.query)
+pub(crate) fn checked_query(
+    context: &StatementContext,
+    dataset: &Dataset,
+    flow: &FlowSpec,
+    is_change_feed: bool,
+) -> Result<FlowQuery> {
+    let mut own = FlowQuery::parse(context, &flow.query)?;
+    let expectations = &dataset.definition.expectations;
+    if expectations.is_empty() && flow.cdc.is_none() {
+        return Ok(own);
     }
+    let mut items = match &flow.cdc {
+        Some(cdc) => cdc.event_columns(context)?,
+        None => vec![Expr::star(None).into()],
+    };
+    own.texts.extend(flow.cdc.as_ref().map(Cdc::event_columns_text));
+    let exempt = flow.cdc.as_ref().or(dataset.exempting.as_ref());
+    let exempt = exempt.and_then(|cdc| cdc.delete_when.as_deref());
+    for (at, Expectation { condition, .. }) in expectations.iter().enumerate() {
+        let mut is_met = context.parse_expr(condition)?;
+        own.texts.push(context.with_variables(condition));
+        if let Some(exempt) = exempt {
+            is_met = context.parse_expr(exempt)?.is(Test::True).or(is_met);
+        }
+        items.push(is_met.is(Test::True).named(&format!("__met_{at}")));
+    }
+    let filter = is_change_feed.then(|| {
+        let change = Expr::column("_change_type").cast(ast::DataType::String(None));
+        change.same_as(Expr::text("update_preimage")).negated()
+    });
+    let rows = Relation::from(*own.text.query).aliased("__rows");
+    own.text.query = Box::new(Select { filter, ..rows.select(items) }.into());
+    Ok(own)
 }
 
 /// Statistics about the rows that a [`RowChecker`] has seen.

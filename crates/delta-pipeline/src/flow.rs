@@ -17,16 +17,14 @@ use delta_engine::internal::{
     Binder, BoundQuery, StatementContext, new_binder, start_query, write,
 };
 use delta_engine::{Report, Rows};
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::Snapshot;
 use delta_sources::stored::RESCUED;
 use delta_sources::{FlowState, Unread, has_same_rows, is_stream, scan};
-use delta_syntax::{self, QueryText, Statement, Write, quote_name};
+use delta_syntax::ast::{Query, Select};
+use delta_syntax::{self, CreateTable, Insert, QueryText, Statement, Write, parse_table_name};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-
-/// The table name under which a statement reads the rows that are passed to [`Flow::write`].
-pub(crate) const ROWS: &str = "`\0rows`";
 
 /// A stream of rows to write to a table. An error in the stream stops the write before its commit.
 pub(crate) type Batches =
@@ -55,13 +53,6 @@ pub(crate) struct FlowOptions {
     pub rescues: bool,
 }
 
-/// Returns a SQL expression for a column that can be compared for equality, even if its type is
-/// nested. `table` is a qualifier that ends in a dot, or is empty.
-pub(crate) fn comparable(table: &str, field: &arrow::datatypes::Field) -> String {
-    let column = format!("{table}{}", quote_name(field.name()));
-    if field.data_type().is_nested() { format!("__identity({column})") } else { column }
-}
-
 /// Returns the retryable error for a write whose target another run has just created or replaced.
 pub(crate) fn conflict(table: &str) -> Error {
     Error::new(
@@ -76,10 +67,35 @@ fn names_rescued_column(sql: &str) -> bool {
         .any(|token| token.is_name() && delta_log::same_name(token.content(), RESCUED))
 }
 
-pub(crate) fn query_text(context: &StatementContext, sql: &str) -> Result<QueryText> {
+/// The query of a flow.
+pub(crate) struct FlowQuery {
+    pub text: QueryText,
+    /// The SQL that it was made from, with the values of variables. The user's query comes first.
+    pub texts: Vec<String>,
+}
+
+impl FlowQuery {
+    pub(crate) fn parse(context: &StatementContext, sql: &str) -> Result<Self> {
+        match context.parse(sql)? {
+            Statement::Query(text) => Ok(Self { text, texts: vec![context.with_variables(sql)] }),
+            _ => Err(Error::invalid("a query must stand here")),
+        }
+    }
+}
+
+/// How a flow's rows get into its target.
+pub(crate) enum Destination {
+    /// They are appended, and may add columns.
+    Append,
+    /// They fill the table that this CREATE TABLE statement defines.
+    Create(String),
+}
+
+/// Parses a CREATE TABLE statement that has no AS query.
+fn parse_definition(context: &StatementContext, sql: &str) -> Result<Box<CreateTable>> {
     match context.parse(sql)? {
-        Statement::Query(query) => Ok(query),
-        _ => Err(Error::invalid("a query must stand here")),
+        Statement::Write(Write::Create(create)) => Ok(create),
+        _ => Err(Error::internal("a dataset's definition creates no table")),
     }
 }
 
@@ -112,10 +128,7 @@ impl<'a> Flow<'a> {
         }
         let mut binder = new_binder(context);
         let existing = binder.find_table(&table).await?;
-        let declared = match binder.context.parse(&definition)? {
-            Statement::Write(Write::Create(create)) => create.columns,
-            _ => Vec::new(),
-        };
+        let declared = parse_definition(binder.context, &definition)?.columns;
         let mut state = FlowState::new(name, existing, is_from_scratch, declared).await?;
         state.placeholders = placeholders;
         state.skipped_files = skipped_files;
@@ -123,6 +136,11 @@ impl<'a> Flow<'a> {
         binder.inputs.add_text(&definition);
         binder.flow = Some(state);
         Ok(Self { binder, table, query: None })
+    }
+
+    /// Returns the statement that the flow runs in.
+    pub(crate) fn context(&self) -> &'a StatementContext {
+        self.binder.context
     }
 
     /// Returns the target's snapshot from before this flow, if the target exists.
@@ -146,18 +164,21 @@ impl<'a> Flow<'a> {
     /// Plans the query that [`Self::rows`] will execute, and returns its schema. If `is_streaming`
     /// is true, the query must read a stream and be computable from new rows alone. Otherwise it
     /// must read no stream.
-    pub(crate) async fn plan(&mut self, sql: &str, is_streaming: bool) -> Result<SchemaRef> {
-        let context = self.binder.context;
-        self.binder.inputs.add_text(&context.with_variables(sql));
+    pub(crate) async fn plan(
+        &mut self,
+        query: &FlowQuery,
+        is_streaming: bool,
+    ) -> Result<SchemaRef> {
+        let FlowQuery { text, texts } = query;
+        texts.iter().for_each(|sql| self.binder.inputs.add_text(sql));
         if let Some(flow) = &mut self.binder.flow {
-            flow.rescues |= names_rescued_column(sql);
+            flow.rescues |= texts.iter().any(|sql| names_rescued_column(sql));
         }
-        let BoundQuery { plan, names } = self
-            .binder
-            .untyped_query(query_text(context, sql)?, false)
-            .await
-            .map_err(|error| delta_syntax::locate(error, sql))?;
-        let problem = match (is_stream(&plan), is_streaming) {
+        let source = texts.first().map_or("", String::as_str);
+        // The query is put together from several texts, so a position in it means nothing.
+        let query = self.binder.query_of_flow(text, source).await;
+        let query = query.map_err(|error| error.at(Place::Unknown))?;
+        let problem = match (is_stream(query.plan()), is_streaming) {
             (Ok(true), true) | (Ok(false), false) => None,
             (Ok(false), true) => Some("it reads no STREAM. Write STREAM before its source, or make it a MATERIALIZED VIEW".to_owned()),
             (Err(what), true) => Some(format!("it cannot be computed from new rows alone, since it has {what}. Make it a MATERIALIZED VIEW")),
@@ -167,10 +188,7 @@ impl<'a> Flow<'a> {
         if let Some(flow) = &self.binder.flow {
             flow.check_sources()?;
         }
-        let query = self
-            .query
-            .insert(BoundQuery { plan: delta_spark::analyze(plan, context.time_zone())?, names });
-        let columns = query.named(query.plan.schema().as_arrow());
+        let columns = self.query.insert(query).schema();
         if let Some(flow) = &self.binder.flow {
             flow.check_renamed_columns(&columns)?;
         }
@@ -211,11 +229,11 @@ impl<'a> Flow<'a> {
     /// flow's streams, but their positions are not recorded.
     ///
     /// Fails if the statement cannot be planned, run or committed.
-    pub(crate) async fn write_elsewhere(mut self, sql: &str) -> Result<Report> {
+    pub(crate) async fn write_elsewhere(mut self, statement: Write) -> Result<Report> {
         if let Some(flow) = &mut self.binder.flow {
             flow.record_nothing();
         }
-        self.write(sql, None).await
+        self.write(statement).await
     }
 
     /// Returns whether any stream has a new position to commit.
@@ -251,23 +269,33 @@ impl<'a> Flow<'a> {
         start_query(self.binder.context, query).await
     }
 
-    /// Runs a statement that writes to the target. The statement may scan `rows` once, as the table
-    /// [`ROWS`].
-    pub(crate) async fn write(
-        &mut self,
-        sql: &str,
-        rows: Option<(SchemaRef, Batches)>,
-    ) -> Result<Report> {
-        let context = self.binder.context;
-        if let Some((schema, batches)) = rows {
-            let source =
-                Arc::new(Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) });
-            let table = scan("rows", Arc::new(StreamingTable::try_new(schema, vec![source])?))?;
-            self.binder.provided.insert(ROWS.trim_matches('`').to_owned(), table);
-        }
-        let Statement::Write(statement) = context.parse(sql)? else {
-            return Err(Error::invalid("a flow's statement must write rows"));
+    /// Returns a query that reads `batches`, and can run once.
+    pub(crate) fn query_of(&mut self, schema: SchemaRef, batches: Batches) -> Result<Query> {
+        let source =
+            Arc::new(Once { schema: Arc::clone(&schema), batches: Mutex::new(Some(batches)) });
+        let rows = scan("rows", Arc::new(StreamingTable::try_new(schema, vec![source])?))?;
+        Ok(Select::all_of(self.binder.give_plan(rows)?).into())
+    }
+
+    /// Writes the result of `rows` to the target.
+    pub(crate) async fn write_rows(&mut self, rows: Query, to: &Destination) -> Result<Report> {
+        let statement = match to {
+            Destination::Append => {
+                let table = parse_table_name(&self.table);
+                Write::Insert(Box::new(Insert::evolving_by_name(table, rows.into())))
+            }
+            Destination::Create(sql) => {
+                let mut create = parse_definition(self.binder.context, sql)?;
+                create.rows = Some(rows.into());
+                Write::Create(create)
+            }
         };
+        self.write(statement).await
+    }
+
+    /// Runs a statement that writes to the target.
+    pub(crate) async fn write(&mut self, statement: Write) -> Result<Report> {
+        let context = self.binder.context;
         // Treat the rows as if read from files, so that the write turns on column mapping if a
         // column name needs it.
         self.binder.has_read_files = true;

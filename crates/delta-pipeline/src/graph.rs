@@ -13,6 +13,7 @@ use crate::cdc::Cdc;
 use crate::dataset::{Dataset, FlowSpec};
 use crate::error::{Error, Place, Result};
 use crate::expectations;
+use crate::flow::FlowQuery;
 use crate::settings::Settings;
 use crate::tables::{key_of, lookup, references};
 
@@ -189,6 +190,7 @@ impl Graph {
                     flows,
                     settings,
                     is_quarantine: false,
+                    exempting: None,
                     place,
                     inputs,
                     external_inputs,
@@ -236,12 +238,12 @@ impl Graph {
     /// Finds what each dataset and view reads.
     async fn link(&self, nodes: &mut BTreeMap<String, Node>) -> Result<()> {
         let known: Vec<_> = nodes.keys().cloned().collect();
+        let context = lookup(&self.session);
         let mut queries = Vec::new();
         for (name, query) in &self.views {
             let key = self.key(&delta_syntax::quote_name(name))?;
-            queries.extend(
-                nodes.get(&key).map(|node| (key.clone(), query.clone(), node.place.clone())),
-            );
+            let query = FlowQuery::parse(&context, query).map_err(Error::from);
+            queries.extend(nodes.get(&key).map(|node| (key.clone(), query, node.place.clone())));
         }
         for dataset in &self.datasets {
             if dataset.flows.is_empty() {
@@ -252,13 +254,14 @@ impl Graph {
             queries.extend(dataset.flows.iter().map(|flow| {
                 (
                     dataset.key.clone(),
-                    expectations::checked_query(dataset, flow, false),
+                    expectations::checked_query(&context, dataset, flow, false),
                     flow.place.clone(),
                 )
             }));
         }
         for (key, query, place) in queries {
-            let reads = references(&self.session, &query, &known)
+            let query = query.map_err(|error| error.at(&place))?;
+            let reads = references(&context, query.text, &known)
                 .await
                 .map_err(|error| Error::from(error).at(&place))?;
             nodes.entry(key).and_modify(|node| node.reads.extend(reads));

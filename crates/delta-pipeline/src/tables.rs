@@ -6,9 +6,7 @@ use delta_engine::internal::{StatementContext, new_binder};
 use delta_engine::{Progress, Session};
 use delta_error::Result;
 use delta_log::Snapshot;
-use delta_syntax::{parse_table_name, quote_text};
-
-use crate::flow::query_text;
+use delta_syntax::{QueryText, parse_table_name, quote_text};
 
 /// Returns a statement context for a short lookup that reports no progress.
 pub(crate) fn lookup(session: &Session) -> StatementContext {
@@ -35,12 +33,11 @@ pub(crate) fn local_warehouse(session: &Session) -> Option<PathBuf> {
 /// Returns what a query reads: the key of each table, and each path in quotes. Fails if a table is
 /// neither in the warehouse nor among the `known` keys.
 pub(crate) async fn references(
-    session: &Session,
-    query: &str,
+    context: &StatementContext,
+    query: QueryText,
     known: &[String],
 ) -> Result<Vec<String>> {
-    let context = lookup(session);
-    let names = new_binder(&context).names_in(query_text(&context, query)?, known).await?;
+    let names = new_binder(context).names_in(query, known).await?;
     let keys = names.iter().map(|name| {
         name.key(context.default_schema()).unwrap_or_else(|| quote_text(name.default_alias()))
     });

@@ -25,7 +25,8 @@ mod rows;
 mod scope;
 mod tables;
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
@@ -35,7 +36,7 @@ use delta_syntax::ast;
 
 pub use options::{Naming, Options, Parameters};
 use resolver::Resolver;
-use rows::{Attribute, project};
+use rows::{Attribute, Rows, Visibility, project};
 use scope::{Clause, Enclosing, Scope};
 pub use tables::{OpenTables, Resolved, TABLE_FUNCTIONS, Table, TableColumn, sources};
 
@@ -68,8 +69,54 @@ pub fn resolve(
         .collect();
     let outputs = attributes.iter().map(|attribute| attribute.value().expr).zip(&names);
     let plan = project(rows.plan, outputs.map(|(value, name)| value.alias(&name.name)))?;
+    let made_up = resolver.made_up_names.take();
+    let is_unnamed = attributes.iter().map(|own| made_up.contains(&own.name)).collect();
     let columns = attributes.into_iter().map(|own| StructField { name: own.name, ty: own.ty });
-    Ok(Resolved { plan, columns: columns.collect(), is_volatile: resolver.is_volatile.get() })
+    let is_volatile = resolver.is_volatile.get();
+    Ok(Resolved { plan, columns: columns.collect(), is_unnamed, is_volatile })
+}
+
+/// Resolves the select list of `query`, which has only that and CTEs, over one row of each of
+/// `inputs`, as the clauses of a MERGE need. The values refer to the columns of the inputs' plans,
+/// of which no two may be equal.
+///
+/// # Errors
+/// If an expression is invalid, or has an aggregate, a window or a generator.
+pub fn resolve_select_list(
+    context: &Context,
+    query: &ast::Query,
+    inputs: &[&Table],
+    tables: &OpenTables,
+    options: &Options,
+) -> Result<Vec<Typed>> {
+    let ast::Body::Select(select) = &query.body else {
+        return Err(Error::internal("a query has no select list"));
+    };
+    let resolver = Resolver::new(context, tables, options);
+    let mut attributes = Vec::new();
+    let mut adopted = HashMap::new();
+    for Table { plan, columns, qualifier } in inputs {
+        let schema = plan.schema();
+        for ((own, column), field) in columns.iter().zip(schema.columns()).zip(schema.fields()) {
+            resolver.note_char_length(&column, field);
+            let value = context.adopt(column.clone().into(), field.data_type(), own.ty.clone());
+            adopted.insert(column.clone(), value.expr);
+            attributes.push(Attribute {
+                qualifier: qualifier[..].into(),
+                visibility: if own.is_hidden { Visibility::Hidden } else { Visibility::Visible },
+                ..Attribute::new(&own.name, column, own.ty.clone())
+            });
+        }
+    }
+    let values = RefCell::new(Vec::new());
+    resolver.with_ctes(query.with.as_ref(), Enclosing::default(), &|enclosing| {
+        let scope = Scope::new(&attributes, Clause::Other("MERGE"), enclosing);
+        values.replace(resolver.exprs(select.items.iter().map(|item| &item.expr), &scope)?);
+        Ok(Rows::single())
+    })?;
+    let adopt = |column: Column| Ok(adopted.get(&column).cloned().unwrap_or(Expr::Column(column)));
+    let values = values.take().into_iter();
+    values.map(|Typed { expr, ty }| Ok(Typed::new(rows::replace_columns(expr, adopt)?, ty))).collect()
 }
 
 /// Resolves an expression over one row of `columns`, such as a constraint.

@@ -1,7 +1,7 @@
 //! The state of resolving one query. The modules for each part of the syntax add its methods.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::Field;
 use datafusion::common::Column;
@@ -25,11 +25,13 @@ pub(crate) struct Resolver<'a> {
     /// The length of each CHAR column, to which what it is compared with gets padded.
     pub char_lengths: RefCell<HashMap<Column, usize>>,
     pub is_volatile: Cell<bool>,
+    /// The names that were made up for columns without an alias.
+    pub made_up_names: RefCell<HashSet<String>>,
 }
 
 impl<'a> Resolver<'a> {
     pub(crate) fn new(cx: &'a Context<'a>, tables: &'a OpenTables, options: &'a Options) -> Self {
-        Self { cx, tables, options, char_lengths: RefCell::default(), is_volatile: false.into() }
+        Self { cx, tables, options, char_lengths: RefCell::default(), is_volatile: false.into(), made_up_names: RefCell::default() }
     }
 
     /// Returns a column that no plan of the query has yet.

@@ -18,6 +18,8 @@ pub struct Resolved {
     pub plan: LogicalPlan,
     /// The result's columns, which correspond to the plan's by position.
     pub columns: Vec<StructField>,
+    /// For each column, whether its name was made up, as those of `a + 1` and of VALUES are.
+    pub is_unnamed: Vec<bool>,
     /// Whether the query calls a random function.
     pub is_volatile: bool,
 }
@@ -61,7 +63,7 @@ impl Table {
 }
 
 impl From<Resolved> for Table {
-    fn from(Resolved { plan, columns, is_volatile: _ }: Resolved) -> Self {
+    fn from(Resolved { plan, columns, is_unnamed: _, is_volatile: _ }: Resolved) -> Self {
         let column = |StructField { name, ty }| TableColumn { name, ty, is_hidden: false };
         Self { plan, columns: columns.into_iter().map(column).collect(), qualifier: Vec::new() }
     }
@@ -148,7 +150,7 @@ impl<'q> Visitor<'q> for Finder<'q> {
             RelationKind::Function(name, _) => {
                 !is_generator(name) && !TABLE_FUNCTIONS.iter().any(|own| name.is(own))
             }
-            RelationKind::Stream(..) | RelationKind::Embedded(_) => true,
+            RelationKind::Stream(..) | RelationKind::Embedded(_) | RelationKind::Given(_) => true,
             _ => false,
         };
         if is_source {

@@ -3,9 +3,11 @@
 
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
+use delta_exec::Recursion;
 
-use crate::scan::STREAM;
+use crate::scan::stream_name;
 
 /// Returns whether the rows of `plan` come from a stream.
 ///
@@ -26,7 +28,13 @@ pub fn is_stream(plan: &LogicalPlan) -> Result<bool, &'static str> {
         return Err("a stream in a subquery of an expression");
     }
     if let LogicalPlan::TableScan(scan) = plan {
-        return Ok(scan.table_name.table() == STREAM);
+        if let Ok(table) = source_as_provider(&scan.source)
+            && let Some(recursion) = table.downcast_ref::<Recursion>()
+            && (is_stream(&recursion.anchor)? || is_stream(&recursion.step)?)
+        {
+            return Err("a stream in a recursive CTE");
+        }
+        return Ok(scan.table_name == stream_name());
     }
     let streams = plan.inputs().into_iter().map(is_stream).collect::<Result<Vec<_>, _>>()?;
     if !streams.contains(&true) {

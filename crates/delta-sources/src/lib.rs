@@ -27,7 +27,7 @@ pub use fingerprint::{Fingerprint, has_same_rows};
 pub use flow::FlowState;
 pub use incremental::is_stream;
 pub use lineage::Lineage;
-pub use scan::{STREAM, scan};
+pub use scan::{scan, scan_stream};
 pub use table::{StreamOptions, stream_table};
 pub use unread::Unread;
 pub use warehouse::Warehouse;

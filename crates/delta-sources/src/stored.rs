@@ -1,7 +1,7 @@
 //! The names of the table properties and columns in which pipelines store their state. ERASE needs
 //! them too, since that state holds copies of rows.
 
-use delta_syntax::quote_name;
+use delta_syntax::ast::{BinaryOperator, Expr, Test};
 
 /// The table property that marks a table as written by a pipeline. Its value is the format version
 /// of the other `pipeline.*` properties.
@@ -30,14 +30,22 @@ pub const VIOLATIONS: &str = "_violations";
 /// The column in which streams of CSV and JSON files keep values that do not fit the schema.
 pub const RESCUED: &str = "_rescued_data";
 
-/// A SQL predicate that is true if the change event `e` falls in the validity period of the SCD
-/// type 2 row `t`.
-pub const IN_PERIOD: &str =
-    "e.__sequence >= t.__START_AT AND (t.__END_AT IS NULL OR e.__sequence < t.__END_AT)";
+/// The columns of the event log.
+pub const EVENT_COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, level STRING, event_type STRING, dataset STRING, \
+    message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
 
-/// Returns a SQL predicate that is true if the rows aliased `left` and `right` have equal `keys`,
+/// Returns a condition that is true if the change event `e` falls in the validity period of the SCD
+/// type 2 row `t`.
+pub fn in_period() -> Expr {
+    let sequence = Expr::name(["e", SEQUENCE]);
+    let start = Expr::name(["t", "__START_AT"]);
+    let end = Expr::name(["t", "__END_AT"]);
+    let has_started = sequence.clone().binary(BinaryOperator::GreaterOrEqual, start);
+    has_started.and(end.clone().is(Test::Null).or(sequence.binary(BinaryOperator::Less, end)))
+}
+
+/// Returns a condition that is true if the rows aliased `left` and `right` have equal `keys`,
 /// treating nulls as equal.
-pub fn same_keys(keys: &[String], left: &str, right: &str) -> String {
-    let tests = keys.iter().map(|key| format!("{left}.{0} <=> {right}.{0}", quote_name(key)));
-    tests.collect::<Vec<_>>().join(" AND ")
+pub fn same_keys(keys: &[String], left: &str, right: &str) -> Expr {
+    Expr::all(keys.iter().map(|key| Expr::name([left, key]).same_as(Expr::name([right, key]))))
 }

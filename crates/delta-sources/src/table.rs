@@ -13,7 +13,7 @@ use delta_syntax::TableName;
 
 use crate::column_changes::SourceColumn;
 use crate::flow::{FlowState, REFRESH};
-use crate::scan::{STREAM, scan};
+use crate::scan::scan_stream;
 use crate::unread::Unread;
 use crate::warehouse::Warehouse;
 
@@ -32,7 +32,9 @@ impl StreamOptions {
     /// If an option is unknown, has an invalid value, or contradicts another option.
     pub fn parse(pairs: &[(String, String)]) -> Result<Self> {
         let mut options = Self::default();
-        for (key, value) in pairs {
+        // A run reads all new commits, so a limit on one step of Spark's has no effect.
+        let limits = ["maxBytesPerTrigger", "maxFilesPerTrigger"];
+        for (key, value) in pairs.iter().filter(|(key, _)| known_option(key, &limits).is_err()) {
             match known_option(key, &["readChangeFeed", "skipChangeCommits", "startingVersion"])? {
                 "readChangeFeed" => options.is_feed = flag(key, value)?,
                 "skipChangeCommits" => options.skips_changes = flag(key, value)?,
@@ -72,7 +74,7 @@ impl StreamOptions {
             .filter(|_| self.is_feed)
             .map(|(name, kind)| Arc::new(Field::new(name, kind).to_arrow(zone)));
         let fields: Vec<_> = columns.fields().iter().cloned().chain(feed).collect();
-        scan(STREAM, Arc::new(MemTable::try_new(Arc::new(Schema::new(fields)), vec![Vec::new()])?))
+        scan_stream(Arc::new(MemTable::try_new(Arc::new(Schema::new(fields)), vec![Vec::new()])?))
     }
 }
 
@@ -131,8 +133,8 @@ pub async fn stream_table(
     }
     flow.has_new_input |= increment.is_new || unread.is_some();
     flow.positions.insert(snapshot.metadata().id.clone(), increment.version);
-    let rows = scan(STREAM, increment.rows)?;
+    let rows = scan_stream(increment.rows)?;
     let Some(unread) = unread else { return Ok(rows) };
     flow.takes_unread_rows = true;
-    unread.followed_by(rows, zone)
+    unread.followed_by(rows, warehouse)
 }

@@ -7,17 +7,20 @@
 use std::sync::Arc;
 
 use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::cast;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use delta_catalog::DEFAULT_SCHEMA;
 use delta_error::{Error, Result};
 use delta_log::{
     Changes, ColumnMapping, Operation, Snapshot, TableChange, TableStore, Transaction,
 };
 use delta_provider::DeltaTable;
+use delta_spark::{Context, Type, Typed};
 
 use crate::column_changes::{SourceColumn, changes_since, renames_since};
 use crate::flow::FlowState;
 use crate::lineage::{Lineage, tables_in};
-use crate::scan::{STREAM, scan};
+use crate::scan::scan_stream;
 use crate::warehouse::Warehouse;
 
 /// The table property that holds the source version at which a stream resumes after the saved rows.
@@ -215,15 +218,26 @@ impl Unread {
 
     /// Returns the union of the saved rows and `later`. The saved rows are cast to the schema of
     /// `later`, with nulls for missing columns.
-    pub(crate) fn followed_by(self, later: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    pub(crate) fn followed_by(
+        self,
+        later: LogicalPlan,
+        warehouse: Warehouse,
+    ) -> Result<LogicalPlan> {
+        let zone = warehouse.time_zone;
+        let cx = Context::new(warehouse.state, DEFAULT_SCHEMA);
         let own = self.table.schema().clone();
         let rows =
-            scan(STREAM, Arc::new(DeltaTable::from_snapshot(self.table).with_time_zone(zone)))?;
+            scan_stream(Arc::new(DeltaTable::from_snapshot(self.table).with_time_zone(zone)))?;
         let columns = later.schema().fields().iter().map(|field| {
             let value = match own.index_of(field.name()) {
                 Some(at) => {
                     let column = Expr::Column(Column::from_name(own.fields()[at].name()));
-                    delta_spark::cast_to(column, field.data_type(), rows.schema())?
+                    let saved = rows.schema().field(at).data_type();
+                    let column = cx.adopt(column, saved, Type::from_arrow(saved)?);
+                    let Typed { expr, ty } =
+                        cx.cast(column, &Type::from_arrow(field.data_type())?)?;
+                    let to = field.data_type();
+                    if cx.arrow(&ty) == *to { expr } else { cast(expr, to.clone()) }
                 }
                 None => lit(ScalarValue::try_from(field.data_type())?),
             };

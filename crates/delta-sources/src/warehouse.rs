@@ -1,5 +1,6 @@
 //! Access to the catalog's tables and to the internal tables of pipelines.
 
+use datafusion::execution::SessionState;
 use delta_catalog::Catalog;
 use delta_error::Result;
 use delta_log::{ErrorKind, Snapshot, SnapshotCache, TableStore};
@@ -12,6 +13,8 @@ pub struct Warehouse<'a> {
     pub catalog: &'a dyn Catalog,
     /// The engine's snapshot cache, which avoids rereading commits.
     pub snapshots: &'a SnapshotCache,
+    /// DataFusion's state, with which casts are planned.
+    pub state: &'a SessionState,
     /// The session's time zone.
     pub time_zone: &'a str,
 }

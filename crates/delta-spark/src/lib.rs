@@ -26,6 +26,6 @@ pub use registry::{
 };
 pub use types::{
     Collation, IntervalField, MAX_PRECISION, StructField, Type, common_type,
-    common_type_by_position, name_of, tightest_common_type, timestamp, type_name,
+    common_type_by_position, name_of, tightest_common_type, timestamp, type_name, with_type,
 };
 pub use zones::instant_of;

@@ -14,7 +14,7 @@ const FOLDER: &str = "_catalog";
 
 /// The newest format version of entry files that this release can read. An entry is written in the
 /// oldest format that can express it, so that older releases can still read it.
-const FORMAT_VERSION: u64 = 2;
+const FORMAT_VERSION: u64 = View::FORMAT;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -60,7 +60,11 @@ impl EntryFile {
         if json["version"].as_u64().is_some_and(|version| version > FORMAT_VERSION) {
             return Err(unusable("was written by a later release. Upgrade delta-sql"));
         }
-        Ok(Some(Record::deserialize(json).map_err(damaged)?.entry))
+        let Record { version, mut entry } = Record::deserialize(json).map_err(damaged)?;
+        if let Entry::View(view) = &mut entry {
+            view.format = version;
+        }
+        Ok(Some(entry))
     }
 
     /// Writes the entry if the file does not exist. Returns false if the file holds a different
@@ -82,7 +86,8 @@ impl EntryFile {
 
 fn encode(entry: &Entry) -> Result<String> {
     let version = match entry {
-        Entry::Unowned | Entry::View(View { has_spark_names: true, .. }) => 2,
+        Entry::View(view) => view.format,
+        Entry::Unowned => 2,
         _ => 1,
     };
     let record = Record { version, entry: entry.clone() };

@@ -1,15 +1,14 @@
 //! The table functions `table_changes` and `table_diff`, whose bounds are versions or timestamps.
 
-use std::sync::Arc;
-
-use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::Snapshot;
+use delta_resolver::Table;
+use delta_sources::scan;
 use delta_syntax::TableName;
 
 use super::Binder;
-use super::tables::version_number;
+use super::tables::{delta_table, version_number};
 
 async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
     Ok(if version == latest.version() {
@@ -29,14 +28,14 @@ impl Binder<'_> {
         }
     }
 
-    /// Returns the provider for `table_changes`. The range may end after the table's newest
+    /// Returns the rows of `table_changes`. The range may end after the table's newest
     /// version, but may not start after it.
     pub(super) async fn changes(
         &mut self,
         table: &TableName,
         first: &ScalarValue,
         last: Option<&ScalarValue>,
-    ) -> Result<Arc<dyn TableProvider>> {
+    ) -> Result<Table> {
         let latest = self.snapshot(table).await?;
         let start = if first.data_type().is_numeric() {
             Some(version_number(first)?)
@@ -57,8 +56,8 @@ impl Binder<'_> {
             None => latest.version(),
         };
         let end = at_version(&latest, end).await?;
-        self.collated.add_table("table_changes", &end);
-        Ok(delta_provider::table_changes(start, &end, self.context.time_zone()).await?)
+        let changes = delta_provider::table_changes(start, &end, self.context.time_zone()).await?;
+        delta_table(scan("table_changes", changes)?, &end)
     }
 
     pub(super) async fn diff(
@@ -66,16 +65,16 @@ impl Binder<'_> {
         table: &TableName,
         [from, to]: [&ScalarValue; 2],
         keys: &[ScalarValue],
-    ) -> Result<Arc<dyn TableProvider>> {
+    ) -> Result<Table> {
         let latest = self.snapshot(table).await?;
         let from = at_version(&latest, self.version_until(&latest, from).await?).await?;
         let to = at_version(&latest, self.version_until(&latest, to).await?).await?;
-        self.collated.add_table("table_diff", &to);
         let keys: Option<Vec<_>> =
             keys.iter().map(|key| Some(key.try_as_str()??.to_owned())).collect();
         let keys = keys.ok_or_else(|| {
             Error::invalid("the keys of table_diff are column names as text, such as 'id'")
         })?;
-        Ok(delta_provider::table_diff(&from, &to, &keys, self.context.time_zone()).await?)
+        let diff = delta_provider::table_diff(&from, &to, &keys, self.context.time_zone()).await?;
+        delta_table(scan("table_diff", diff)?, &to)
     }
 }

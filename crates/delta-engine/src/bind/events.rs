@@ -2,50 +2,42 @@
 //! log table.
 
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::LogicalPlan;
 use delta_error::{Error, Result};
-use delta_syntax::{QueryText, parse_query, quote_text};
+use delta_resolver::Table;
+use delta_sources::stored::EVENT_COLUMNS;
+use delta_syntax::ast::{Expr, Query, Select};
+use delta_syntax::{QueryText, TableName};
 
 use super::Binder;
-
-const NO_EVENTS: &str = "(SELECT '' AS pipeline, '' AS run_id, TIMESTAMP '2000-01-01' AS timestamp, '' AS level, '' AS event_type, \
-    '' AS dataset, '' AS message, '' AS details, '' AS expectation, 0L AS passed_records, 0L AS failed_records LIMIT 0)";
+use super::tables::in_memory;
 
 impl Binder<'_> {
-    pub(super) async fn events(
-        &mut self,
-        function: &str,
-        arguments: &[ScalarValue],
-    ) -> Result<LogicalPlan> {
-        let of_pipeline = match arguments {
-            [] => "true".to_owned(),
-            [name] if let Some(Some(name)) = name.try_as_str() => {
-                format!("pipeline = {}", quote_text(name))
-            }
+    pub(super) async fn events(&mut self, function: &str, values: &[ScalarValue]) -> Result<Table> {
+        let has = |column, text| Expr::column(column).equals(Expr::text(text));
+        let mut conditions = match values {
+            [] => Vec::new(),
+            [name] if let Some(Some(name)) = name.try_as_str() => vec![has("pipeline", name)],
             _ => {
                 return Err(Error::invalid(format!(
                     "write {function}() or {function}('pipeline')"
                 )));
             }
         };
-        let table = self.context.warehouse().event_log()?;
-        let table = if delta_log::has_log(&table).await? {
-            quote_text(table.url().as_str())
+        let folder = self.context.warehouse().event_log()?;
+        let log = if delta_log::has_log(&folder).await? {
+            TableName::Path { format: None, path: folder.url().to_string() }.into()
         } else {
-            NO_EVENTS.to_owned()
+            self.give(in_memory(crate::rows::table(EVENT_COLUMNS, [], self.context.time_zone())?)?)
         };
-        let (columns, wanted) = match function {
-            "event_log" => {
-                ("run_id, timestamp, level, event_type, dataset, message, details", "true")
-            }
-            _ => (
-                "run_id, dataset, expectation, passed_records, failed_records",
-                "event_type = 'expectation'",
-            ),
+        let columns: &[_] = if function == "event_log" {
+            &["run_id", "timestamp", "level", "event_type", "dataset", "message", "details"]
+        } else {
+            conditions.push(has("event_type", "expectation"));
+            &["run_id", "dataset", "expectation", "passed_records", "failed_records"]
         };
-        let query = parse_query(&format!(
-            "SELECT {columns} FROM {table} WHERE {of_pipeline} AND {wanted} ORDER BY timestamp"
-        ))?;
-        Ok(self.untyped_query(QueryText { query, embedded: Vec::new() }, false).await?.plan)
+        let select = log.select(columns.iter().copied().map(Expr::column));
+        let mut query = Query::from(Select { filter: Some(Expr::all(conditions)), ..select });
+        query.organization.order_by = vec![Expr::column("timestamp").sorted(false)];
+        Ok(self.query(&QueryText::from(query)).await?.0.into())
     }
 }

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use datafusion::sql::sqlparser::ast;
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_files::InputFile;
 use delta_log::Snapshot;
 use delta_sources::{Fingerprint, has_same_rows};
+use delta_syntax::ast::{ExprKind, Literal, Relation, RelationKind};
 use delta_syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
-use super::relations::{self, Relation};
-use super::{Binder, Resolved};
+use super::{Binder, Found};
 
 /// A hash of what a statement's queries depend on, such as SQL text, plain files and old table
 /// versions. The newest versions of tables are tracked by the [`Binder`] instead.
@@ -37,9 +36,10 @@ impl Inputs {
 
 /// A version number that is hashed into every materialized view's fingerprint. Raise it when a
 /// release corrects query results, so that each materialized view is recomputed once.
-const RESULTS_VERSION: &str = "2";
+const RESULTS_VERSION: &str = "3";
 
-pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
+/// Returns whether `plan` calls a function that may give another result in another statement.
+pub(super) fn may_vary(plan: &LogicalPlan) -> bool {
     let varies = |expr: &Expr| {
         Ok(
             matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
@@ -127,7 +127,7 @@ impl Binder<'_> {
     pub async fn names_in(&self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
         let mut pending = vec![(query, self.context.session.schema.clone())];
         let mut names = Vec::new();
-        while let Some((QueryText { mut query, embedded }, default_schema)) = pending.pop() {
+        while let Some((QueryText { query, embedded }, default_schema)) = pending.pop() {
             let described = embedded.into_iter().filter_map(|statement| match statement {
                 Statement::Inspect(
                     Inspection::History { table, .. }
@@ -136,12 +136,9 @@ impl Binder<'_> {
                 ) => Some(table),
                 _ => None,
             });
-            let relations = relations::extract(&mut query, &default_schema)?.relations;
-            let found: Vec<_> = relations
-                .iter()
-                .filter_map(|(_, relation)| table_of(relation))
-                .chain(described)
-                .collect();
+            let relations = delta_resolver::sources(&query)?;
+            let found: Vec<_> =
+                relations.into_iter().filter_map(table_of).chain(described).collect();
             for mut name in found {
                 if let TableName::Named { schema, .. } = &mut name {
                     schema.get_or_insert_with(|| default_schema.clone());
@@ -151,7 +148,7 @@ impl Binder<'_> {
                 }
                 if name.key(&default_schema).is_some_and(|key| !known.contains(&key)) {
                     let short = known.iter().map(|key| key.strip_prefix("default.").unwrap_or(key));
-                    let resolved = self.resolve(&name).await.map_err(|error| {
+                    let resolved = self.find(&name).await.map_err(|error| {
                         match suggestion(name.default_alias(), short) {
                             advice if advice.is_empty() => error,
                             advice => Error::new(
@@ -164,7 +161,7 @@ impl Binder<'_> {
                             .at(Place::Table(name.default_alias().to_owned())),
                         }
                     });
-                    if let Resolved::View(_, view) = resolved?
+                    if let Found::View(_, view) = resolved?
                         && let Statement::Query(query) = delta_syntax::parse(&view.query)?
                     {
                         pending.push((query, view.default_schema));
@@ -178,23 +175,21 @@ impl Binder<'_> {
 }
 
 fn table_of(relation: &Relation) -> Option<TableName> {
-    match relation {
-        Relation::Table { name, .. } => Some(name.clone()),
-        Relation::Stream { source, .. } => table_of(source),
-        Relation::Function { name, arguments, .. } => {
-            let text = match arguments.first()? {
-                ast::Expr::Value(value) => value.clone().into_string()?,
-                ast::Expr::Identifier(ast::Ident { value, quote_style: Some('"'), .. }) => {
-                    value.clone()
-                }
-                _ => return None,
+    match &relation.kind {
+        RelationKind::Table(name, _) => Some(name.clone()),
+        RelationKind::Stream(source, _) => table_of(source),
+        RelationKind::Function(name, arguments) => {
+            let (ExprKind::Literal(Literal::Text(text)) | ExprKind::QuotedText(text)) =
+                &arguments.first()?.value.kind
+            else {
+                return None;
             };
-            match name.split('_').next()? {
-                "table" | "delta" => Some(parse_table_name(&text)),
-                "read" => Some(TableName::Path { format: None, path: text }),
+            match name.value.to_lowercase().split('_').next()? {
+                "table" | "delta" => Some(parse_table_name(text)),
+                "read" => Some(TableName::Path { format: None, path: text.clone() }),
                 _ => None,
             }
         }
-        Relation::Embedded(_) => None,
+        _ => None,
     }
 }

@@ -1,83 +1,57 @@
-//! Turns a parsed query into a logical plan.
+//! Opens what a query reads, and has `delta-resolver` turn the query into a logical plan.
 //!
-//! DataFusion's SQL planner ignores `VERSION AS OF`, cannot open a table while it plans, and has no
-//! case-insensitive names. The query's AST is therefore rewritten first:
-//!
-//! 1. [`relations`] replaces each table with a unique key, and [`tables`] opens the tables.
-//!    [`schema_prefixes`] resolves `schema.t.column` to the right table.
-//! 2. [`clauses`] rejects clauses that DataFusion would ignore, and [`quotes`] rejects
-//!    double-quoted strings that could be columns. [`windows`] and [`sugar`] rewrite syntax that
-//!    DataFusion lacks.
-//! 3. [`using`] rewrites USING and NATURAL joins to ON, and [`references`] resolves struct fields.
-//! 4. [`name_resolution`] gives all occurrences of a name the same letter case, and
-//!    [`output_names`] restores the user's case in the result.
-//!
-//! [`generators`], [`volatile_items`] and [`shadowed`] mark select items before planning and
-//! correct the plan afterwards. [`collations`] rejects a plan that depends on a collation.
+//! | Module | Opens |
+//! |---|---|
+//! | [`tables`] | Any relation, and Delta tables at a version |
+//! | [`views`] | Views, by binding their queries |
+//! | [`plain_files`] | CSV, JSON and Parquet files |
+//! | [`functions`] | Table functions, with [`changes`], [`events`] and [`log_tables`] |
+//! | [`streams`] | The rows that a pipeline's flow has not read yet |
 
-mod aggregate_calls;
 mod changes;
-mod clauses;
-mod collations;
 mod compiler;
-mod context;
 mod events;
-mod generators;
+mod functions;
 mod inputs;
 pub(crate) mod log_tables;
-mod name_resolution;
-mod output_names;
 mod plain_files;
 mod portable;
-mod quotes;
-mod references;
-mod relations;
-mod row_tracking;
-mod schema_prefixes;
-mod scopes;
-mod shadowed;
+mod stored_names;
+mod stored_quotes;
 mod streams;
-mod subquery_columns;
-mod substitute;
-mod sugar;
 mod tables;
-mod using;
-mod variant_paths;
 mod views;
-mod visible;
-mod volatile_items;
-mod windows;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::{Column, ScalarValue};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::collect;
-use datafusion::sql::planner::SqlToRel;
-use datafusion::sql::sqlparser::ast;
 use delta_error::{Error, Result};
 use delta_log::Snapshot;
 use delta_provider::ReadLog;
+use delta_resolver::{OpenTables, Options, Resolved, Table};
 use delta_sources::FlowState;
-use delta_syntax::{QueryText, Statement};
+use delta_spark::{StructField, Typed};
+use delta_syntax::ast::{self, RelationKind};
+use delta_syntax::{QueryText, Statement, TableName};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 use url::Url;
 
 use crate::state::StatementContext;
-use context::PlanningContext;
 use inputs::Inputs;
-use name_resolution::NameResolver;
-use output_names::Naming;
 
 pub use compiler::SparkCompiler;
+pub(crate) use compiler::{as_condition, stored_expr};
+pub(crate) use functions::TABLE_FUNCTIONS;
+pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;
-pub(crate) use tables::{Resolved, TABLE_FUNCTIONS};
+pub(crate) use tables::{Found, delta_table};
 
 /// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
 /// a function pointer because `commands`, which implements it, depends on this module.
@@ -97,9 +71,14 @@ pub struct Binder<'a> {
     /// The tables that have been opened, at any version.
     pub(crate) opened: HashSet<Url>,
     views: views::Expansion,
-    collated: collations::Collated,
-    /// Plans that the statement's queries can read as tables, under names that a user cannot type.
-    pub provided: HashMap<String, LogicalPlan>,
+    /// The last number that made a name unique in the statement's plans.
+    last_id: usize,
+    /// Whether a query has called a random function.
+    pub(crate) has_called_random: bool,
+    /// The tables that a [`RelationKind::Given`] stands for.
+    given: Vec<Table>,
+    /// The path that COPY INTO loads from, and those of its files that are to be loaded.
+    pub(crate) copied: Option<(TableName, Table)>,
     /// Whether the statement reads plain files. If so, a write that creates columns turns on column
     /// mapping when their names need it.
     pub has_read_files: bool,
@@ -109,20 +88,41 @@ pub struct Binder<'a> {
     pub flow: Option<FlowState>,
 }
 
-/// A query's logical plan and the names of its result columns.
-pub struct BoundQuery {
-    /// The logical plan, whose columns correspond to `names` by position.
-    pub plan: LogicalPlan,
-    /// The result's column names as the user expects them. Unlike the plan's, they may repeat.
-    pub names: Vec<String>,
-}
+/// A query's logical plan and its result columns.
+pub struct BoundQuery(pub(crate) Resolved);
 
 impl BoundQuery {
+    /// Returns the logical plan, whose columns correspond to the result's by position.
+    pub fn plan(&self) -> &LogicalPlan {
+        &self.0.plan
+    }
+
+    /// Returns the result's columns. Unlike those of the plan, their names may repeat.
+    pub(crate) fn columns(&self) -> &[StructField] {
+        &self.0.columns
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.columns().iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// Returns a reference to each column of the plan.
+    pub(crate) fn values(&self) -> impl Iterator<Item = Typed> {
+        let columns = self.plan().schema().columns().into_iter().zip(self.columns());
+        columns.map(|(column, own)| Typed::new(Expr::Column(column), own.ty.clone()))
+    }
+
+    /// Returns the result's schema, in which all columns are nullable.
+    pub fn schema(&self) -> SchemaRef {
+        self.named(self.plan().schema().as_arrow())
+    }
+
     /// Returns `schema` with the user's column names and with all columns nullable. `schema` must
     /// be that of the logical plan or of its physical plan.
-    pub fn named(&self, schema: &Schema) -> SchemaRef {
-        let fields = schema.fields().iter().zip(&self.names).map(|(field, name)| {
-            delta_spark::variant::marked(field).with_name(name).with_nullable(true)
+    pub(crate) fn named(&self, schema: &Schema) -> SchemaRef {
+        let fields = schema.fields().iter().zip(self.columns()).map(|(field, column)| {
+            let field = delta_spark::variant::marked(field).with_name(&column.name);
+            delta_spark::with_type(field, &column.ty).with_nullable(true)
         });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
@@ -137,142 +137,129 @@ impl<'a> Binder<'a> {
             opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),
-            collated: collations::Collated::default(),
-            provided: HashMap::new(),
+            last_id: 0,
+            has_called_random: false,
+            given: Vec::new(),
+            copied: None,
             has_read_files: false,
             inputs: Inputs::default(),
             flow: None,
         }
     }
 
-    pub(crate) async fn query(&mut self, text: QueryText) -> Result<BoundQuery> {
-        let BoundQuery { plan, names } = self.untyped_query(text, false).await?;
-        Ok(BoundQuery { plan: delta_spark::analyze(plan, self.context.time_zone())?, names })
+    /// Returns a relation through which the queries of this binder read `table`.
+    pub(crate) fn give(&mut self, table: Table) -> ast::Relation {
+        self.given.push(table);
+        RelationKind::Given(self.given.len() - 1).into()
     }
 
-    /// Plans a query without applying Spark's type rules. Set `is_stored` if the query is a VALUES
-    /// list that is inserted directly into a table.
+    /// Returns a relation through which the queries of this binder read `rows`.
     ///
-    /// The future is boxed because binding recurses into views.
+    /// # Errors
+    /// If a column has a type that Spark lacks.
+    pub fn give_plan(&mut self, rows: LogicalPlan) -> Result<ast::Relation> {
+        Ok(self.give(Table::new(rows)?))
+    }
+
+    /// Plans a query.
     ///
     /// # Errors
     /// If the query is invalid or unsupported, or one of its tables cannot be opened.
-    pub fn untyped_query(
+    pub async fn query(&mut self, text: &QueryText) -> Result<BoundQuery> {
+        self.query_stored_as(text, Vec::new()).await
+    }
+
+    /// Plans a query. If it is a VALUES list, its cells are cast to the columns in `stored_as`.
+    pub(crate) async fn query_stored_as(
         &mut self,
-        text: QueryText,
-        is_stored: bool,
-    ) -> BoxFuture<'_, Result<BoundQuery>> {
+        text: &QueryText,
+        stored_as: Vec<Option<StructField>>,
+    ) -> Result<BoundQuery> {
+        let tables = self.open_sources(text).await?;
+        self.resolve(&text.query, &tables, &Options { stored_as, ..self.options() })
+    }
+
+    fn options(&self) -> Options {
+        let is_stored = self.views.default_schema().is_some();
+        let parameters =
+            if is_stored { Default::default() } else { self.context.parameters.clone() };
+        Options { parameters, ..Options::default() }
+    }
+
+    /// Opens the relations that a query reads. The future is boxed because this recurses into views.
+    fn open_sources<'b, 'q: 'b>(
+        &'b mut self,
+        text: &'q QueryText,
+    ) -> BoxFuture<'b, Result<OpenTables<'q>>> {
         async move {
-            let QueryText { mut query, embedded } = text;
-            let naming = self.views.naming();
-            output_names::name_expressions(&mut query, naming);
+            let QueryText { query, embedded } = text;
             if let Some(quotes) =
                 self.context.session.settings.get(delta_syntax::DOUBLE_QUOTED_NAMES)
             {
                 self.inputs.add_text(quotes);
             }
             if let Some(flow) = &mut self.flow {
-                flow.targets.observe(&query);
+                flow.targets.observe(query)?;
             }
-            let mut tables = Vec::new();
-            let found = relations::extract(&mut query, self.schema_name(None))?;
-            for (key, relation) in found.relations {
-                tables.push((key, self.open(relation, &embedded).await?));
+            let needs_metadata = tables::asks_for_metadata(query)?;
+            let mut tables = OpenTables::default();
+            for relation in delta_resolver::sources(query)? {
+                tables.insert(relation, self.open(relation, embedded, needs_metadata).await?);
             }
-            plain_files::hide_metadata(&mut query, &mut tables)?;
-            schema_prefixes::resolve(&mut query, &found.schemas, &tables)?;
-            let bound = plan_query(self.context.state(), query, tables, is_stored, naming)
-                .map_err(row_tracking::advise)?;
-            self.collated.check(&bound.plan)?;
-            self.inputs.is_volatile |= self.flow.is_some() && inputs::is_volatile(&bound.plan);
-            Ok(bound)
+            Ok(tables)
         }
         .instrument(info_span!("bind"))
         .boxed()
     }
 
+    #[tracing::instrument(skip_all)]
+    fn resolve(
+        &mut self,
+        query: &ast::Query,
+        tables: &OpenTables,
+        options: &Options,
+    ) -> Result<BoundQuery> {
+        let cx = self.context.spark().after_id(self.last_id);
+        let resolved = delta_resolver::resolve(&cx, query, tables, options)?;
+        self.last_id = cx.next_id();
+        self.has_called_random |= resolved.is_volatile;
+        self.inputs.is_volatile |= self.flow.is_some()
+            && (cx.has_read_clock() || resolved.is_volatile || inputs::may_vary(&resolved.plan));
+        Ok(BoundQuery(resolved))
+    }
+
+    /// Plans the select list of `text`, which has no FROM clause, over the columns of `inputs`.
+    pub(crate) async fn select_list(
+        &mut self,
+        text: &QueryText,
+        inputs: &[&Table],
+    ) -> Result<Vec<Typed>> {
+        let tables = self.open_sources(text).await?;
+        let cx = self.context.spark().after_id(self.last_id);
+        let values =
+            delta_resolver::resolve_select_list(&cx, &text.query, inputs, &tables, &self.options());
+        self.last_id = cx.next_id();
+        values
+    }
+
     /// Evaluates an expression that refers to no column.
     pub(crate) async fn constant(
         &mut self,
-        expr: ast::Expr,
+        expr: &ast::Expr,
         embedded: &[Statement],
     ) -> Result<ScalarValue> {
+        if let ast::ExprKind::Literal(ast::Literal::Text(text)) = &expr.kind {
+            return Ok(ScalarValue::Utf8View(Some(text.clone())));
+        }
         let state = self.context.state();
-        let query = self.query(QueryText::selecting(expr, embedded.to_vec())?).await?;
+        let query = self.query(&QueryText::selecting(expr.clone(), embedded.to_vec())).await?;
         let batches =
-            collect(state.create_physical_plan(&query.plan).await?, state.task_ctx()).await?;
+            collect(state.create_physical_plan(query.plan()).await?, state.task_ctx()).await?;
         match batches.as_slice() {
-            [batch] if batch.num_rows() == 1 => {
+            [batch] if batch.num_rows() == 1 && batch.num_columns() == 1 => {
                 Ok(ScalarValue::try_from_array(batch.column(0), 0)?)
             }
-            _ => Err(Error::invalid("a constant must be exactly one value")),
+            _ => Err(Error::invalid("a constant must be exactly one value").at(expr.span.place())),
         }
     }
-}
-
-/// Plans a query whose tables have been replaced by the keys of `tables`.
-fn plan_query(
-    state: &SessionState,
-    mut query: Box<ast::Query>,
-    tables: Vec<(String, LogicalPlan)>,
-    is_stored: bool,
-    naming: Naming,
-) -> Result<BoundQuery> {
-    let mut resolver = NameResolver::default();
-    for field in tables.iter().flat_map(|(_, table)| table.schema().fields()) {
-        resolver.resolve(field.name());
-    }
-    let mut tables: HashMap<_, _> = tables.into_iter().collect();
-    clauses::check(&query, state)?;
-    windows::inline_named(&mut query)?;
-    quotes::resolve(&mut query, &tables)?;
-    let has_generators = generators::mark(&mut query);
-    sugar::rewrite(&mut query, is_stored)?;
-    let has_volatile_items = volatile_items::mark(&mut query, state);
-    let expected_names = output_names::prepare(&mut query, &tables, naming, state)?;
-    references::resolve(&mut query, &tables, naming)?;
-    resolver.apply(&mut query);
-    shadowed::rename_items(&mut query, &tables, state)?;
-    for table in tables.values_mut() {
-        *table = with_resolved_names(table, &mut resolver)?;
-    }
-    let mut plan = SqlToRel::new(&PlanningContext::new(state, tables))
-        .sql_statement_to_plan(ast::Statement::Query(query))?;
-    plan = shadowed::restore_items(plan)?;
-    if has_generators {
-        plan = generators::split_unnests(plan)?;
-    }
-    if has_volatile_items {
-        plan = volatile_items::evaluate_once(plan)?;
-    }
-    Ok(BoundQuery { names: output_names::restore(plan.schema(), expected_names, naming), plan })
-}
-
-/// Renames the columns of `table` to the letter case that `resolver` has chosen for their names.
-fn with_resolved_names(table: &LogicalPlan, resolver: &mut NameResolver) -> Result<LogicalPlan> {
-    let columns: Vec<(Column, String)> = table
-        .schema()
-        .columns()
-        .into_iter()
-        .map(|column| {
-            let name = resolver.resolve(&column.name);
-            (column, name)
-        })
-        .collect();
-    if columns.iter().all(|(column, name)| column.name == *name) {
-        return Ok(table.clone());
-    }
-    let renamed = columns.into_iter().map(|(column, name)| Expr::Column(column).alias(name));
-    Ok(LogicalPlanBuilder::from(table.clone()).project(renamed)?.build()?)
-}
-
-/// The result of a visitor that stops at its first error.
-type VisitControl = std::ops::ControlFlow<Error>;
-
-fn break_on_error(outcome: Result<()>) -> VisitControl {
-    outcome.map_or_else(VisitControl::Break, VisitControl::Continue)
-}
-
-fn into_result(control: VisitControl) -> Result<()> {
-    control.break_value().map_or(Ok(()), Err)
 }

@@ -1,13 +1,9 @@
 //! Rejects expressions that Spark cannot evaluate before they are stored in a table's log, where
 //! they would stop Spark from writing to the table.
 
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, FunctionArguments, UnaryOperator, Value,
-};
 use delta_error::{Error, Result};
-use delta_syntax::{parse_stored_expr, walk_expressions};
-
-use super::{break_on_error, into_result};
+use delta_syntax::ast::{Call, Expr, ExprKind, Literal, Visitor, walk_expr};
+use delta_syntax::{code, parse_stored_expr};
 
 /// The functions that Spark allows in both constraints and generated columns.
 const FUNCTIONS: &str = "\
@@ -32,123 +28,90 @@ const FUNCTIONS: &str = "\
 /// The functions for the current time, which are allowed everywhere but in generated columns.
 const CURRENT_TIME_FUNCTIONS: &str = "current_date current_timestamp now";
 
+/// The last words of the names of types that Spark lacks, or does not allow in a cast.
+const FOREIGN_TYPES: [&str; 7] =
+    ["BOOL", "CHAR", "PRECISION", "TEXT", "TIMESTAMPTZ", "VARCHAR", "ZONE"];
+
 /// Fails if Spark would not allow `sql`, an expression in the form that the log stores. With
 /// `is_generated`, the expression is a generated column's and must not read the current time.
 pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
-    let check = |expr: &Expr| {
-        if is_portable(expr, is_generated) {
-            Ok(())
-        } else {
-            Err(Error::invalid(format!(
-                "`{expr}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
-                if is_generated { "generated column" } else { "constraint or default" }
-            ))
-            .about(expr))
-        }
-    };
-    into_result(walk_expressions(&parse_stored_expr(sql)?, |expr| break_on_error(check(expr))))
+    Checker { sql, is_generated }.expr(&parse_stored_expr(sql)?)
 }
 
-fn is_portable(expr: &Expr, is_generated: bool) -> bool {
-    use BinaryOperator::{
-        And, BitwiseAnd, BitwiseOr, BitwiseXor, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo,
-        Multiply, MyIntegerDivide, NotEq, Or, Plus, Spaceship, StringConcat,
-    };
-    match expr {
-        Expr::Function(call) => {
-            let is_in = |names: &str| {
-                names.split(' ').any(|name| call.name.to_string().eq_ignore_ascii_case(name))
-            };
-            let arguments =
-                if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
-            let is_text = |index: usize| {
-                arguments.get(index).is_some_and(|argument| argument.to_string().starts_with('\''))
-            };
-            // DataFusion has overloads of these functions that Spark lacks.
-            let is_sparks_form = match call.name.to_string().to_lowercase().as_str() {
-                "trunc" => is_text(1),
-                "regexp_like" => arguments.len() == 2,
-                "regexp_replace" => !is_text(3),
-                "array_sort" => !is_text(1),
-                "unix_timestamp" => !is_generated || !arguments.is_empty(),
-                _ => true,
-            };
-            is_sparks_form && (is_in(FUNCTIONS) || (!is_generated && is_in(CURRENT_TIME_FUNCTIONS)))
+struct Checker<'a> {
+    sql: &'a str,
+    is_generated: bool,
+}
+
+impl Visitor<'_> for Checker<'_> {
+    fn expr(&mut self, expr: &Expr) -> Result<()> {
+        let text = self.sql.get(expr.span.start..expr.span.end).unwrap_or_default();
+        if self.is_portable(expr, text) {
+            return walk_expr(self, expr);
         }
-        Expr::BinaryOp { op, .. } => matches!(
-            op,
-            And | Or
-                | Eq
-                | NotEq
-                | Lt
-                | LtEq
-                | Gt
-                | GtEq
-                | Spaceship
-                | Plus
-                | Minus
-                | Multiply
-                | Divide
-                | Modulo
-                | MyIntegerDivide
-                | StringConcat
-                | BitwiseAnd
-                | BitwiseOr
-                | BitwiseXor
-        ),
-        Expr::UnaryOp { op, .. } => matches!(
-            op,
-            UnaryOperator::Not
-                | UnaryOperator::BangNot
-                | UnaryOperator::Minus
-                | UnaryOperator::Plus
-                | UnaryOperator::BitwiseNot
-        ),
-        Expr::Value(literal) => matches!(
-            literal.value,
-            Value::Null
-                | Value::Boolean(_)
-                | Value::Number(..)
-                | Value::SingleQuotedString(_)
-                | Value::HexStringLiteral(_)
-        ),
-        Expr::Cast { data_type, .. } => is_spark_type(data_type),
-        Expr::TypedString(literal) => is_spark_type(&literal.data_type),
-        Expr::Identifier(_)
-        | Expr::CompoundIdentifier(_)
-        | Expr::CompoundFieldAccess { .. }
-        | Expr::Interval(_)
-        | Expr::Nested(_)
-        | Expr::IsNull(_)
-        | Expr::IsNotNull(_)
-        | Expr::IsTrue(_)
-        | Expr::IsNotTrue(_)
-        | Expr::IsFalse(_)
-        | Expr::IsNotFalse(_)
-        | Expr::IsDistinctFrom(..)
-        | Expr::IsNotDistinctFrom(..)
-        | Expr::InList { .. }
-        | Expr::Between { .. }
-        | Expr::Like { .. }
-        | Expr::ILike { .. }
-        | Expr::RLike { .. }
-        | Expr::Case { .. }
-        | Expr::Extract { .. }
-        | Expr::Ceil { .. }
-        | Expr::Floor { .. }
-        | Expr::Position { .. }
-        | Expr::Substring { .. }
-        | Expr::Trim { .. }
-        | Expr::Overlay { .. }
-        | Expr::Lambda(_)
-        | Expr::Struct { .. }
-        | Expr::Named { .. } => true,
-        _ => false,
+        Err(Error::invalid(format!(
+            "`{text}` cannot be part of a {}, because Spark does not allow it there and could no longer write to the table",
+            if self.is_generated { "generated column" } else { "constraint or default" }
+        ))
+        .about(text))
     }
 }
 
-fn is_spark_type(data_type: &DataType) -> bool {
-    let name = data_type.to_string().to_uppercase();
-    !["TEXT", "BOOL", "TIMESTAMPTZ", "VARCHAR", "CHAR", "DOUBLE PRECISION"].contains(&name.as_str())
-        && !name.ends_with("TIME ZONE")
+fn is_among(names: &str, name: &str) -> bool {
+    names.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+}
+
+impl Checker<'_> {
+    /// Returns whether Spark allows the outermost part of `expr`, which is written as `text`.
+    fn is_portable(&self, expr: &Expr, text: &str) -> bool {
+        match &expr.kind {
+            // The parser also makes calls of forms that Spark lacks, so the text decides.
+            ExprKind::Call(call) => match &code(text)[..] {
+                [name, bracket, ..] if bracket.text == "(" => self.allows(name.content(), call),
+                _ => false,
+            },
+            ExprKind::Cast(..) | ExprKind::TryCast(..) => {
+                let tokens = code(text);
+                let last = tokens.iter().rfind(|token| token.text != ")");
+                !last.is_some_and(|word| word.is_any(&FOREIGN_TYPES))
+            }
+            ExprKind::Literal(Literal::Typed(..)) => {
+                !code(text).iter().any(|word| word.is_any(&FOREIGN_TYPES))
+            }
+            ExprKind::Name(_) => !(self.is_generated && is_among(CURRENT_TIME_FUNCTIONS, text)),
+            ExprKind::Literal(_)
+            | ExprKind::Field(..)
+            | ExprKind::Subscript(..)
+            | ExprKind::Unary(..)
+            | ExprKind::Binary(..)
+            | ExprKind::Is(..)
+            | ExprKind::Between(_)
+            | ExprKind::InList(..)
+            | ExprKind::Like(_)
+            | ExprKind::Case(_)
+            | ExprKind::Extract(..)
+            | ExprKind::Struct(_)
+            | ExprKind::Lambda(..) => true,
+            _ => false,
+        }
+    }
+
+    fn allows(&self, name: &str, call: &Call) -> bool {
+        let arguments = &call.arguments;
+        let is_text = |index: usize| {
+            let kind = arguments.get(index).map(|argument| &argument.value.kind);
+            matches!(kind, Some(ExprKind::Literal(Literal::Text(_))))
+        };
+        // These functions have forms here that Spark lacks.
+        let is_sparks_form = match name.to_lowercase().as_str() {
+            "trunc" => is_text(1),
+            "regexp_like" => arguments.len() == 2,
+            "regexp_replace" => !is_text(3),
+            "array_sort" => !is_text(1),
+            "unix_timestamp" => !self.is_generated || !arguments.is_empty(),
+            _ => true,
+        };
+        let reads_time = is_among(CURRENT_TIME_FUNCTIONS, name);
+        is_sparks_form && (is_among(FUNCTIONS, name) || (reads_time && !self.is_generated))
+    }
 }

@@ -4,16 +4,14 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::Expr;
 use delta_error::{Error, ErrorClass, Result};
 use delta_files::{self, ReadOptions};
-use delta_sources::{FlowState, STREAM, StreamOptions, stream_files, stream_table};
+use delta_resolver::Table;
+use delta_sources::{FlowState, StreamOptions, scan_stream, stream_files, stream_table};
+use delta_syntax::ast::{Expr, Ident, Relation, RelationKind};
 use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
-use futures::FutureExt;
 
-use super::relations::Relation;
-use super::{Binder, Resolved};
+use super::{Binder, Found, delta_table, file_table};
 
 impl Binder<'_> {
     fn flow_state(&mut self) -> Result<&mut FlowState> {
@@ -37,49 +35,45 @@ impl Binder<'_> {
 
     pub(super) async fn stream(
         &mut self,
-        source: Relation,
-        options: Vec<(String, Expr)>,
+        source: &Relation,
+        given: &[(Ident, Expr)],
         embedded: &[Statement],
-    ) -> Result<LogicalPlan> {
+    ) -> Result<Table> {
         self.flow_state()?;
-        let mut options = self.options(options, embedded).await?;
-        match source {
-            Relation::Table { name: TableName::Path { format, path }, .. }
+        let mut options = Vec::new();
+        for (name, value) in given {
+            options.push(self.option(name, value, embedded).await?);
+        }
+        match &source.kind {
+            RelationKind::Table(TableName::Path { format, path }, None)
                 if format.map_or_else(
-                    || delta_files::is_plain(&path),
+                    || delta_files::is_plain(path),
                     |format| format != FileFormat::Delta,
                 ) =>
             {
                 options.extend(format.map(|format| ("format".to_owned(), format.to_string())));
-                self.stream_files(&path, ReadOptions::parse(&options)?).await
+                self.stream_files(path, ReadOptions::parse(&options)?).await
             }
-            Relation::Table { name, .. } => self.stream_table(&name, &options).await,
-            Relation::Function { name, arguments, options: own }
-                if name == "read_files" && options.is_empty() =>
+            RelationKind::Table(name, None) => self.stream_table(name, &options).await,
+            RelationKind::Function(name, arguments)
+                if name.is("read_files") && options.is_empty() =>
             {
-                let (path, options) = self.file_arguments(arguments, own, embedded).await?;
+                let (path, options) = self.file_arguments(arguments, embedded).await?;
                 self.stream_files(&path, options).await
             }
-            Relation::Function { name, arguments, options: own }
-                if name == "table_changes"
-                    && own.is_empty()
-                    && (1..=2).contains(&arguments.len()) =>
+            RelationKind::Function(name, arguments)
+                if name.is("table_changes")
+                    && arguments.iter().all(|argument| argument.name.is_none())
+                    && let [table, first @ ..] = &arguments[..]
+                    && first.len() <= 1 =>
             {
-                let mut given = self
-                    .options(
-                        ["table", "startingVersion"]
-                            .map(str::to_owned)
-                            .into_iter()
-                            .zip(arguments)
-                            .collect(),
-                        embedded,
-                    )
-                    .await?;
-                let table = parse_table_name(&given.remove(0).1);
-                options.extend(
-                    given.into_iter().chain([("readChangeFeed".to_owned(), "true".to_owned())]),
-                );
-                self.stream_table(&table, &options).await
+                let table = self.text("the table", &table.value, embedded).await?;
+                if let Some(first) = first.first() {
+                    let name = Ident::new("startingVersion");
+                    options.push(self.option(&name, &first.value, embedded).await?);
+                }
+                options.push(("readChangeFeed".to_owned(), "true".to_owned()));
+                self.stream_table(&parse_table_name(&table), &options).await
             }
             _ => Err(Error::invalid(
                 "STREAM takes a table, read_files('path', options) or table_changes('table' [, first version])",
@@ -91,32 +85,36 @@ impl Binder<'_> {
         &mut self,
         name: &TableName,
         pairs: &[(String, String)],
-    ) -> Result<LogicalPlan> {
+    ) -> Result<Table> {
         let options = StreamOptions::parse(pairs)?;
         if let Some(rows) = self.placeholder(name) {
-            return options.without_rows(&rows.schema(), self.context.time_zone());
+            return Table::new(options.without_rows(&rows.schema(), self.context.time_zone())?);
         }
-        let snapshot = match self.resolve(name).await? {
-            Resolved::Table(table) => self.newest(&table).await?,
+        let snapshot = match self.find(name).await? {
+            Found::Table(table) => self.newest(&table).await?,
             // For a temporary view, the view's own query decides which tables are streamed.
-            Resolved::View(None, _) if pairs.is_empty() => {
-                return self.table(name, None, &[]).boxed().await;
+            Found::View(None, _) if pairs.is_empty() => {
+                return self.table(name, None, &[], false).await;
             }
-            Resolved::View(..) => {
+            Found::View(..) => {
                 return Err(Error::new(
                     ErrorClass::WrongCommandForObjectType,
                     format!("{name} is a view. Stream from the table that it reads"),
                 ));
             }
         };
-        self.collated.add_table(STREAM, &snapshot);
         let warehouse = self.context.warehouse();
-        stream_table(self.flow_state()?, warehouse, name, snapshot, &options).await
+        let flow = self.flow_state()?;
+        delta_table(
+            stream_table(flow, warehouse, name, snapshot.clone(), &options).await?,
+            &snapshot,
+        )
     }
 
-    async fn stream_files(&mut self, path: &str, options: ReadOptions) -> Result<LogicalPlan> {
+    async fn stream_files(&mut self, path: &str, options: ReadOptions) -> Result<Table> {
         let files = self.context.files();
         let table = stream_files(self.flow_state()?, &files, path, options).await?;
-        self.scan_files(STREAM, table)
+        self.has_read_files = true;
+        file_table(table, scan_stream)
     }
 }

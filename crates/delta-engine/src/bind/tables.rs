@@ -1,88 +1,102 @@
-//! Opens the relations of a FROM clause: Delta tables at a version, plain files and table
-//! functions.
+//! Opens the relations of a FROM clause, and finds the snapshots of Delta tables.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use chrono::{DateTime, Utc};
-use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use datafusion::logical_expr::LogicalPlan;
 use delta_catalog::{Name, Object, View};
-use delta_error::{Error, ErrorClass, ErrorKind, Place, Result, suggestion};
-use delta_files::{self, ReadOptions};
+use delta_error::{Error, ErrorClass, ErrorKind, Place, Result};
+use delta_files::{self, METADATA, ReadOptions};
 use delta_log::ErrorKind::NotATable;
-use delta_log::{Snapshot, TableStore};
+use delta_log::{Field, Snapshot, TableStore};
 use delta_provider::DeltaTable;
+use delta_resolver::Table;
 use delta_sources::scan;
+use delta_spark::Type;
+use delta_syntax::ast::{
+    Expr, ExprKind, Query, Relation, RelationKind, Version, Visitor, walk_expr,
+};
 use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
 
 use super::Binder;
-use super::relations::Relation;
 
-/// The table or view that a name resolves to.
-pub(crate) enum Resolved {
+/// The table or view that a name refers to.
+pub(crate) enum Found {
     Table(TableStore),
     /// A view, with the name of its schema unless it is temporary.
     View(Option<String>, View),
 }
 
-pub(crate) const TABLE_FUNCTIONS: [&str; 9] = [
-    "delta_files",
-    "delta_log",
-    "event_log",
-    "expectation_results",
-    "generate_series",
-    "range",
-    "read_files",
-    "table_changes",
-    "table_diff",
-];
-
 impl Binder<'_> {
+    /// Opens one of a query's [sources](delta_resolver::sources). A Delta table gets the column
+    /// `_metadata` only with `needs_metadata`.
     pub(super) async fn open(
         &mut self,
-        relation: Relation,
+        relation: &Relation,
         embedded: &[Statement],
-    ) -> Result<LogicalPlan> {
-        match relation {
-            Relation::Table { name, version } => {
-                self.table(&name, version.map(|version| *version), embedded).await
+        needs_metadata: bool,
+    ) -> Result<Table> {
+        match &relation.kind {
+            RelationKind::Table(name, version) => {
+                let table = self.table(name, version.as_deref(), embedded, needs_metadata).await?;
+                Ok(self.qualified(table, name))
             }
-            Relation::Function { name, arguments, options } if name == "read_files" => {
-                let (path, options) = self.file_arguments(arguments, options, embedded).await?;
-                self.plain_files(&path, options).await
+            RelationKind::Function(name, arguments) => {
+                let mut table = self.function(name, arguments, embedded).await?;
+                table.qualifier = vec![name.value.clone()];
+                Ok(table)
             }
-            Relation::Function { name, options, .. }
-                if !options.is_empty() && TABLE_FUNCTIONS.contains(&name.as_str()) =>
-            {
-                Err(Error::invalid(format!("{name} takes its arguments by position, without `=>`")))
+            RelationKind::Stream(source, options) => {
+                let table = self.stream(source, options, embedded).await?;
+                Ok(match &source.kind {
+                    RelationKind::Table(name, _) => self.qualified(table, name),
+                    _ => table,
+                })
             }
-            Relation::Function { name, arguments, options: _ } => {
-                self.function(&name, arguments, embedded).await
-            }
-            Relation::Stream { source, options } => self.stream(*source, options, embedded).await,
-            Relation::Embedded(position) => {
+            RelationKind::Embedded(position) => {
                 self.inputs.is_volatile = true;
                 let statement = embedded
-                    .get(position)
+                    .get(*position)
                     .ok_or_else(|| Error::syntax("a statement in brackets is misplaced"))?;
                 in_memory((self.run_embedded)(self, statement.clone()).await?)
             }
+            RelationKind::Given(position) if let Some(table) = self.given.get(*position) => {
+                Ok(table.clone())
+            }
+            _ => Err(Error::internal("a relation is no source")),
         }
+    }
+
+    /// Returns the names that may stand before the columns of the table `name`.
+    pub(crate) fn qualifier(&self, name: &TableName) -> Vec<String> {
+        match name {
+            TableName::Named { schema, name } => {
+                ["spark_catalog", self.schema_name(schema.as_deref()), name]
+                    .map(String::from)
+                    .into()
+            }
+            TableName::Path { path, .. } => vec![path.clone()],
+        }
+    }
+
+    fn qualified(&self, mut table: Table, name: &TableName) -> Table {
+        table.qualifier = self.qualifier(name);
+        table
     }
 
     pub(super) async fn table(
         &mut self,
         name: &TableName,
-        version: Option<TableVersion>,
+        version: Option<&Version>,
         embedded: &[Statement],
-    ) -> Result<LogicalPlan> {
-        if let Some(plan) = self.provided.get(name.default_alias()) {
-            return Ok(plan.clone());
+        needs_metadata: bool,
+    ) -> Result<Table> {
+        if let Some((_, files)) = self.copied.as_ref().filter(|(path, _)| path == name) {
+            return Ok(files.clone());
         }
         if let Some(rows) = self.placeholder(name).filter(|_| version.is_none()) {
             return in_memory(rows);
@@ -98,35 +112,39 @@ impl Binder<'_> {
             }
             return self.plain_files(path, ReadOptions::of_format(*format)).await;
         }
-        let table = match self.resolve(name).await? {
-            Resolved::View(schema, view) if version.is_none() => {
+        let store = match self.find(name).await? {
+            Found::View(schema, view) if version.is_none() => {
                 return self.view(schema.as_deref(), name.default_alias(), &view).await;
             }
-            resolved => resolved.into_table(name)?,
+            found => found.into_table(name)?,
         };
-        match version {
-            None => match (self.newest(&table).await, name) {
+        let provider = match version {
+            None => match (self.newest(&store).await, name) {
                 (Err(error), TableName::Path { format: None, path })
                     if error.kind() == ErrorKind::Table(NotATable)
-                        && !table.entries().await?.is_empty()
-                        && !delta_log::has_log(&table).await? =>
+                        && !store.entries().await?.is_empty()
+                        && !delta_log::has_log(&store).await? =>
                 {
-                    self.plain_files(path, ReadOptions::default()).await
+                    return self.plain_files(path, ReadOptions::default()).await;
                 }
-                (snapshot, _) => {
-                    let snapshot = snapshot?;
-                    self.collated.add_table(&name.to_string(), &snapshot);
-                    self.scan_newest(name, snapshot)
-                }
+                (snapshot, _) => self.provider(snapshot?).with_read_log(self.reads.clone()),
             },
             // An old version never changes, so its reads need no conflict detection.
             Some(version) => {
-                let snapshot = self.as_of(&table, version, embedded).await?;
+                let snapshot = self.as_of(&store, version, embedded).await?;
                 self.inputs.add_text(&format!("{} {}", snapshot.metadata().id, snapshot.version()));
-                self.collated.add_table(&name.to_string(), &snapshot);
-                scan(&name.to_string(), Arc::new(self.provider(snapshot)))
+                self.provider(snapshot)
             }
+        };
+        let snapshot = provider.snapshot().clone();
+        let with_metadata = needs_metadata.then(|| provider.with_metadata()).flatten();
+        let has_metadata = with_metadata.is_some();
+        let rows = scan(&name.to_string(), with_metadata.unwrap_or_else(|| Arc::new(provider)))?;
+        let mut table = delta_table(rows, &snapshot)?;
+        if let Some(last) = table.columns.last_mut() {
+            last.is_hidden = has_metadata;
         }
+        Ok(table)
     }
 
     fn provider(&self, snapshot: Snapshot) -> DeltaTable {
@@ -143,7 +161,7 @@ impl Binder<'_> {
         schema.or(self.views.default_schema()).unwrap_or(&self.context.session.schema)
     }
 
-    pub(crate) async fn resolve(&self, table: &TableName) -> Result<Resolved> {
+    pub(crate) async fn find(&self, table: &TableName) -> Result<Found> {
         self.check_not_a_placeholder(table)?;
         let catalog = self.context.catalog();
         let (schema, name) = match table {
@@ -151,7 +169,7 @@ impl Binder<'_> {
             TableName::Path { format: None | Some(FileFormat::Delta), path }
                 if !path.is_empty() =>
             {
-                return self.context.storage().folder(path).map(Resolved::Table);
+                return self.context.storage().folder(path).map(Found::Table);
             }
             TableName::Path { .. } => {
                 return Err(Error::invalid(format!("{table} is not a Delta table")));
@@ -164,13 +182,13 @@ impl Binder<'_> {
             .get(&name.to_lowercase())
             .filter(|_| schema.is_none());
         if let Some(view) = temporary.filter(|_| self.views.sees_temporary_views()) {
-            return Ok(Resolved::View(None, view.clone()));
+            return Ok(Found::View(None, view.clone()));
         }
         let full_name = catalog.name(self.schema_name(schema), name).await?;
         match catalog.get(&full_name).await? {
-            Some(Object::Managed { table, .. }) => Ok(Resolved::Table(table)),
-            Some(Object::External(location)) => catalog.open(&location).map(Resolved::Table),
-            Some(Object::View(view)) => Ok(Resolved::View(Some(full_name.schema), view)),
+            Some(Object::Managed { table, .. }) => Ok(Found::Table(table)),
+            Some(Object::External(location)) => catalog.open(&location).map(Found::Table),
+            Some(Object::View(view)) => Ok(Found::View(Some(full_name.schema), view)),
             None if temporary.is_some() => Err(Error::new(
                 ErrorClass::InvalidTempObjReference,
                 format!("a stored view cannot read the temporary view `{name}`"),
@@ -194,7 +212,7 @@ impl Binder<'_> {
                 return Ok(None);
             }
         }
-        let Resolved::Table(store) = self.resolve(&name).await? else {
+        let Found::Table(store) = self.find(&name).await? else {
             return Err(Error::new(
                 ErrorClass::WrongCommandForObjectType,
                 format!("{name} is a view. Drop it, or choose another name"),
@@ -221,10 +239,10 @@ impl Binder<'_> {
     pub(crate) async fn snapshot_as_of(
         &mut self,
         name: &TableName,
-        version: Option<TableVersion>,
+        version: Option<&Version>,
         embedded: &[Statement],
     ) -> Result<Snapshot> {
-        let table = self.resolve(name).await?.into_table(name)?;
+        let table = self.find(name).await?.into_table(name)?;
         match version {
             None => self.newest(&table).await,
             Some(version) => self.as_of(&table, version, embedded).await,
@@ -234,36 +252,30 @@ impl Binder<'_> {
     pub(crate) async fn as_of(
         &mut self,
         table: &TableStore,
-        version: TableVersion,
+        version: &Version,
         embedded: &[Statement],
     ) -> Result<Snapshot> {
         self.opened.insert(table.url().clone());
         match version {
-            TableVersion::VersionAsOf(version) => {
+            Version::Number(version) => {
                 let version = version_number(&self.constant(version, embedded).await?)?;
                 Ok(Snapshot::at_version(table, version).await?)
             }
-            TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time) => {
+            Version::Time(time) => {
                 let time = self.constant(time, embedded).await?;
                 Ok(Snapshot::at_time(table, self.instant(&time)?).await?)
-            }
-            other @ (TableVersion::Function(_) | TableVersion::Changes { .. }) => {
-                Err(Error::unsupported(format!("`{other}`"))
-                    .with_advice("Use VERSION AS OF or TIMESTAMP AS OF"))
             }
         }
     }
 
     pub(crate) fn instant(&self, time: &ScalarValue) -> Result<DateTime<Utc>> {
         let is_time = time.data_type().is_string() || time.data_type().is_temporal();
-        let instant =
-            match delta_spark::cast_scalar(time, &delta_spark::timestamp(self.context.time_zone()))
-            {
-                Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
-                    DateTime::from_timestamp_micros(micros)
-                }
-                _ => None,
-            };
+        let instant = match self.context.spark().cast_scalar(time, &Type::Timestamp) {
+            Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
+                DateTime::from_timestamp_micros(micros)
+            }
+            _ => None,
+        };
         instant.ok_or_else(|| {
             Error::invalid(format!("`{time}` is not a time. Write one as '2024-01-15 10:00:00'"))
                 .about(time)
@@ -279,88 +291,10 @@ impl Binder<'_> {
         self.pinned.insert(table.url().clone(), snapshot.clone());
         Ok(snapshot)
     }
-
-    async fn function(
-        &mut self,
-        name: &str,
-        arguments: Vec<ast::Expr>,
-        embedded: &[Statement],
-    ) -> Result<LogicalPlan> {
-        if !TABLE_FUNCTIONS.contains(&name) {
-            return Err(Error::new(
-                ErrorClass::UnresolvableTableValuedFunction,
-                format!("there is no table function `{name}`{}", suggestion(name, TABLE_FUNCTIONS)),
-            )
-            .at(Place::Function(name.to_owned())));
-        }
-        let mut values = Vec::new();
-        for argument in arguments {
-            values.push(self.constant(argument, embedded).await?);
-        }
-        let table = values.first().and_then(|value| value.try_as_str()?).map(parse_table_name);
-        let zone = self.context.time_zone();
-        // The results of `delta_files` and `delta_log` change even with commits that change no row.
-        self.inputs.is_volatile |= name.starts_with("delta_");
-        match (name, table, values.as_slice()) {
-            ("event_log" | "expectation_results", _, _) => self.events(name, &values).await,
-            ("delta_files", Some(table), [_]) => {
-                in_memory(super::log_tables::data_files(&self.snapshot(&table).await?, zone).await?)
-            }
-            ("delta_files", Some(table), [_, version]) => {
-                let snapshot = Snapshot::at_version(
-                    &self.resolve(&table).await?.into_table(&table)?,
-                    version_number(version)?,
-                )
-                .await?;
-                in_memory(super::log_tables::data_files(&snapshot, zone).await?)
-            }
-            ("delta_files", ..) => {
-                Err(Error::invalid("write delta_files('table') or delta_files('table', version)"))
-            }
-            ("delta_log", Some(table), [_]) => {
-                in_memory(super::log_tables::log_actions(&self.snapshot(&table).await?).await?)
-            }
-            ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
-            ("table_changes", Some(table), [_, first, last @ ..]) if last.len() <= 1 => {
-                scan(name, self.changes(&table, first, last.first()).await?)
-            }
-            ("table_changes", ..) => Err(Error::invalid(
-                "write table_changes('table', first) or table_changes('table', first, last)",
-            )),
-            ("table_diff", Some(table), [_, from, to, keys @ ..]) => {
-                scan(name, self.diff(&table, [from, to], keys).await?)
-            }
-            ("table_diff", ..) => Err(Error::invalid(
-                "write table_diff('table', from, to), and after that any key columns as text",
-            )),
-            _ => self.series(name, values),
-        }
-    }
-
-    fn series(&self, name: &str, values: Vec<ScalarValue>) -> Result<LogicalPlan> {
-        let state = self.context.state();
-        let widened = |value: ScalarValue| {
-            if value.data_type().is_integer() { value.cast_to(&DataType::Int64) } else { Ok(value) }
-        };
-        let arguments = values
-            .into_iter()
-            .map(|value| widened(value).map(lit))
-            .collect::<Result<Vec<_>, _>>()?;
-        let function = state.table_functions().get(name).ok_or_else(|| Error::unsupported(name))?;
-        let series = scan(
-            name,
-            function.create_table_provider_with_args(TableFunctionArgs::new(&arguments, state))?,
-        )?;
-        let column =
-            series.schema().columns().into_iter().map(|column| {
-                Expr::Column(column).alias(if name == "range" { "id" } else { "value" })
-            });
-        Ok(LogicalPlanBuilder::from(series).project(column)?.build()?)
-    }
 }
 
-impl Resolved {
-    fn into_table(self, name: &TableName) -> Result<TableStore> {
+impl Found {
+    pub(super) fn into_table(self, name: &TableName) -> Result<TableStore> {
         match self {
             Self::Table(table) => Ok(table),
             Self::View(..) => Err(Error::new(
@@ -381,6 +315,72 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
     }
 }
 
-pub(super) fn in_memory(rows: RecordBatch) -> Result<LogicalPlan> {
-    scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+pub(super) fn in_memory(rows: RecordBatch) -> Result<Table> {
+    Table::new(scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))?)
+}
+
+/// Returns `rows`, which have columns of `snapshot`, as a table with the collations of those.
+pub(crate) fn delta_table(rows: LogicalPlan, snapshot: &Snapshot) -> Result<Table> {
+    let mut table = Table::new(rows)?;
+    let schema = snapshot.schema();
+    if !schema.collated_columns().is_empty() {
+        for column in &mut table.columns {
+            if let Some(index) = schema.index_of(&column.name) {
+                collate_field(&mut column.ty, &schema.fields()[index]);
+            }
+        }
+    }
+    Ok(table)
+}
+
+fn collate_field(ty: &mut Type, field: &Field) {
+    collate(ty, field.data_type(), field, field.name());
+}
+
+/// Gives the strings in `ty` their collations. `owner` is the nearest struct field or column, whose
+/// metadata has them by `path`, such as `tags.element`.
+fn collate(ty: &mut Type, stored: &delta_log::DataType, owner: &Field, path: &str) {
+    use delta_log::DataType as Delta;
+    match (&mut *ty, stored) {
+        (Type::String, _) => {
+            // A collation is stored as `provider.name` or `provider.name.version`.
+            let id = owner.metadata("__COLLATIONS").and_then(|all| all[path].as_str());
+            let name = id.map(|id| id.split('.').nth(1).unwrap_or(id).to_uppercase());
+            if let Some(name) = name.filter(|name| name != "UTF8_BINARY") {
+                *ty = Type::collated(&name);
+            }
+        }
+        (Type::Array(element), Delta::Array(stored)) => {
+            collate(element, stored.data_type(), owner, &format!("{path}.element"));
+        }
+        (Type::Map(key, value), Delta::Map(stored_key, stored_value)) => {
+            collate(key, stored_key.data_type(), owner, &format!("{path}.key"));
+            collate(value, stored_value.data_type(), owner, &format!("{path}.value"));
+        }
+        (Type::Struct(fields), Delta::Struct(stored)) => {
+            for (field, stored) in fields.iter_mut().zip(stored) {
+                collate_field(&mut field.ty, stored);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Returns whether a query names the column `_metadata`, or calls a function that reads it.
+pub(super) fn asks_for_metadata(query: &Query) -> Result<bool> {
+    struct Search(bool);
+    impl Visitor<'_> for Search {
+        fn expr(&mut self, expr: &Expr) -> Result<()> {
+            self.0 |= match &expr.kind {
+                ExprKind::Name(parts) => parts.iter().any(|part| part.is(METADATA)),
+                ExprKind::Star(star) => star.qualifier.iter().any(|part| part.is(METADATA)),
+                ExprKind::Call(call) => call.name.is("input_file_name"),
+                _ => false,
+            };
+            walk_expr(self, expr)
+        }
+    }
+    let mut search = Search(false);
+    search.query(query)?;
+    Ok(search.0)
 }

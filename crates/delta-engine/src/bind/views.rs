@@ -1,13 +1,12 @@
 //! Expands views into the plans of their queries.
 
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use delta_catalog::View;
 use delta_error::{Error, ErrorClass, Place, Result};
-use delta_log::same_name;
+use delta_resolver::{Naming, Options, Table, TableColumn};
 use delta_syntax::{self, QueryText, Quotes, Statement};
 
-use super::output_names::Naming;
-use super::{Binder, BoundQuery};
+use super::{Binder, BoundQuery, stored_names};
 use crate::state::settings;
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -28,16 +27,11 @@ struct Enclosing {
     name: String,
     default_schema: String,
     is_temporary: bool,
-    naming: Naming,
 }
 
 impl Expansion {
     pub(super) fn default_schema(&self) -> Option<&str> {
         self.enclosing.last().map(|view| view.default_schema.as_str())
-    }
-
-    pub(super) fn naming(&self) -> Naming {
-        self.enclosing.last().map_or(Naming::Spark, |view| view.naming)
     }
 
     /// Returns whether temporary views are in scope. They are not inside a stored view, which
@@ -64,30 +58,19 @@ impl Binder<'_> {
         query: QueryText,
         text: &str,
     ) -> Result<Vec<String>> {
-        let context = self.context;
-        let mut names = Vec::new();
+        let default_schema = &self.context.session.schema;
         // Bind both forms. Only `query` can reveal a double-quoted string that is also a column's
-        // name, and the stored `text`, bound last, decides the column names.
-        for query in [query, parse(text, Quotes::StoredNames)?] {
-            self.views = Expansion::default();
-            let bound = self
-                .view_query(schema, name, &context.session.schema, query, Naming::Spark)
-                .await?;
-            delta_spark::analyze(bound.plan, context.time_zone())?;
-            names = bound.names;
-        }
-        Ok(names)
+        // name, and the stored `text` decides the column names.
+        self.enter_view(schema, name, default_schema)?;
+        self.query(&query).await?;
+        self.views = Expansion::default();
+        self.enter_view(schema, name, default_schema)?;
+        let stored = async { self.query(&parse(text, Quotes::StoredNames)?).await };
+        Ok(stored.await.map_err(|error| error.at(Place::Unknown))?.names())
     }
 
-    /// Binds the query of a view. `schema` is `None` for a temporary view.
-    async fn view_query(
-        &mut self,
-        schema: Option<&str>,
-        name: &str,
-        default_schema: &str,
-        query: QueryText,
-        naming: Naming,
-    ) -> Result<BoundQuery> {
+    /// Notes that the queries to come are those of a view. `schema` is `None` for a temporary view.
+    fn enter_view(&mut self, schema: Option<&str>, name: &str, default_schema: &str) -> Result<()> {
         let name = schema
             .map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"))
             .to_lowercase();
@@ -112,11 +95,8 @@ impl Binder<'_> {
             name,
             default_schema: default_schema.to_owned(),
             is_temporary: schema.is_none(),
-            naming,
         });
-        let bound = self.untyped_query(query, false).await;
-        self.views.enclosing.pop();
-        bound
+        Ok(())
     }
 
     pub(super) async fn view(
@@ -124,57 +104,59 @@ impl Binder<'_> {
         schema: Option<&str>,
         name: &str,
         view: &View,
-    ) -> Result<LogicalPlan> {
-        let is_outermost = self.views.enclosing.is_empty();
-        let plan = async {
-            self.inputs.add_text(&view.query);
-            view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
-            // A view defined by a pipeline stores no column list, and has its query's current
-            // columns.
-            let is_of_pipeline = view.columns.is_empty();
-            let quotes = if is_of_pipeline {
-                settings::double_quotes(&self.context.session)
-            } else {
-                Quotes::StoredNames
-            };
-            let query = parse(&view.query, quotes)?;
-            let naming = if view.has_spark_names { Naming::Spark } else { Naming::Format1 };
-            let BoundQuery { plan, names } =
-                self.view_query(schema, name, &view.default_schema, query, naming).await?;
-            if is_of_pipeline {
-                return Ok(plan);
-            }
-            let mut available: Vec<_> = names.iter().zip(plan.schema().columns()).collect();
-            let columns = view.columns.iter().map(|column| {
-                let position =
-                    available.iter().position(|(name, _)| same_name(name, &column.source));
-                let gone = || {
-                    Error::new(
-                        ErrorClass::IncompatibleViewSchemaChange,
-                        format!("its query no longer has the column `{}`", column.source),
-                    )
-                };
-                Ok(Expr::Column(available.remove(position.ok_or_else(gone)?).1))
-            });
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            // Rename in two steps, because a new name may equal that of another column of the
-            // query.
-            let numbered = |index: usize| format!("\0{index}");
-            let chosen = columns
-                .into_iter()
-                .enumerate()
-                .map(|(index, column)| column.alias(numbered(index)));
-            let named = view.columns.iter().enumerate().map(|(index, column)| {
-                datafusion::logical_expr::ident(numbered(index)).alias(&column.name)
-            });
-            Ok(LogicalPlanBuilder::from(plan).project(chosen)?.project(named)?.build()?)
+    ) -> Result<Table> {
+        let depth = self.views.enclosing.len();
+        let table = async {
+            self.enter_view(schema, name, &view.default_schema)?;
+            self.expand(view).await
         };
-        plan.await.map_err(|error: Error| {
-            if is_outermost {
+        let table = table.await;
+        self.views.enclosing.truncate(depth);
+        table.map_err(|error| {
+            if depth == 0 {
                 error.with_advice(&format!("This is in the view `{name}`")).at(Place::Unknown)
             } else {
                 error
             }
         })
     }
+
+    async fn expand(&mut self, view: &View) -> Result<Table> {
+        self.inputs.add_text(&view.query);
+        view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
+        // A view defined by a pipeline stores no column list, and has its query's current columns.
+        if view.columns.is_empty() {
+            let text = parse(&view.query, settings::double_quotes(&self.context.session))?;
+            return Ok(self.query_of_flow(&text, &view.query).await?.0.into());
+        }
+        let has_text_names = view.format < View::FORMAT;
+        let naming = if has_text_names {
+            Naming::Text { source: view.query.clone(), is_format_1: view.format < 2 }
+        } else {
+            Naming::Spark
+        };
+        let text = parse(&view.query, Quotes::StoredNames)?;
+        let tables = self.open_sources(&text).await?;
+        let query = self.resolve(&text.query, &tables, &Options { naming, ..self.options() })?;
+        let positions = stored_names::positions(&view.columns, &query, has_text_names)?;
+        chosen(query, &positions, view)
+    }
+}
+
+/// Returns the columns of `query` at `positions`, under the names of the view's columns.
+fn chosen(query: BoundQuery, positions: &[usize], view: &View) -> Result<Table> {
+    let columns = positions.iter().zip(&view.columns).map(|(at, column)| TableColumn {
+        name: column.name.clone(),
+        ty: query.columns()[*at].ty.clone(),
+        is_hidden: false,
+    });
+    let columns = columns.collect();
+    let all = query.plan().schema().columns();
+    let plan = if positions.iter().copied().eq(0..all.len()) {
+        query.0.plan
+    } else {
+        let values = positions.iter().map(|at| Expr::Column(all[*at].clone()));
+        LogicalPlanBuilder::from(query.0.plan).project(values)?.build()?
+    };
+    Ok(Table { plan, columns, qualifier: Vec::new() })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::Int64Type;
 use datafusion::common::DFSchema;
 use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
@@ -12,11 +12,14 @@ use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
+use delta_resolver::resolve_row_expr;
 use delta_spark::text::to_text;
+use delta_spark::{Context, Typed};
+use delta_syntax::ast::{self, Test};
 use delta_syntax::{Alteration, TableName, quote_name, quote_text};
 use serde_json::{Value, json};
 
-use crate::bind::{Binder, SparkCompiler, check_portable};
+use crate::bind::{Binder, as_condition, check_portable, stored_expr};
 use crate::output::Report;
 use crate::state::settings;
 
@@ -27,6 +30,11 @@ pub(super) async fn alter(
 ) -> Result<Report> {
     let Alteration { mut changes, if_exists } = alteration;
     let snapshot = binder.writable(table).await?;
+    if changes.is_empty() {
+        return Ok(Report::new(format!(
+            "Table {table} is unchanged. Primary and foreign keys are neither stored nor enforced."
+        )));
+    }
     if if_exists {
         changes.retain(|change| applies(change, snapshot.state()));
     }
@@ -34,13 +42,13 @@ pub(super) async fn alter(
     if !changes.is_empty() {
         transaction = transaction.alter(changes.clone())?;
     }
-    let compiler = SparkCompiler::new(binder.context.state().clone());
     for change in &changes {
-        let rows = Rows { binder, table, snapshot: &snapshot, compiler: &compiler };
+        let rows = Rows { binder, table, snapshot: &snapshot };
         match change {
             TableChange::AddConstraint(name, condition) => {
                 let what = format!("the constraint `{name}` CHECK ({condition})");
-                let violation = rows.first_violation(condition).await;
+                let violation =
+                    rows.first_violation(|cx, row| stored_expr(cx, condition, row)).await;
                 let violation = violation.map_err(|error| {
                     error.with_advice(&format!("This is in {what}")).at(Place::Unknown)
                 })?;
@@ -58,9 +66,11 @@ pub(super) async fn alter(
                 super::defaults::check(binder.context, transaction.state().schema())?
             }
             TableChange::SetNullable(path, false) => {
-                let sql: Vec<_> =
-                    path.iter().map(|name| format!("`{}`", name.replace('`', "``"))).collect();
-                if rows.first_violation(&format!("{} IS NOT NULL", sql.join("."))).await?.is_some()
+                let is_set = ast::Expr::name(path).is(Test::Null).negated();
+                if rows
+                    .first_violation(|cx, row| resolve_row_expr(cx, &is_set, row))
+                    .await?
+                    .is_some()
                 {
                     return Err(Error::new(
                         ErrorClass::DeltaNewNotNullViolation,
@@ -74,12 +84,7 @@ pub(super) async fn alter(
             }
             TableChange::RenameColumn(path, _) | TableChange::DropColumn(path) => {
                 let column = path.join(".");
-                check_expressions(
-                    &compiler,
-                    transaction.state(),
-                    &column,
-                    binder.context.time_zone(),
-                )?;
+                check_expressions(&binder.context.spark(), transaction.state(), &column)?;
                 let is_gone = |key: &String| {
                     format!("{key}.")
                         .to_lowercase()
@@ -203,20 +208,22 @@ struct Rows<'a, 'b> {
     binder: &'a Binder<'b>,
     table: &'a TableName,
     snapshot: &'a Snapshot,
-    compiler: &'a SparkCompiler,
 }
 
 impl Rows<'_, '_> {
-    /// Looks for a row for which the Spark SQL `condition` is not true, and describes it for an
+    /// Looks for a row for which the planned `condition` is not true, and describes it for an
     /// error message, as in ` with a = 1`.
-    async fn first_violation(&self, condition: &str) -> Result<Option<String>> {
+    async fn first_violation(
+        &self,
+        condition: impl FnOnce(&Context, &DFSchema) -> Result<Typed>,
+    ) -> Result<Option<String>> {
         let state = self.binder.context.state();
         let scan = self.binder.scan_newest(self.table, self.snapshot.clone())?;
-        let condition = self.compiler.typed_expr(
-            condition,
-            &scan.schema().as_ref().clone().strip_qualifiers(),
-            &DataType::Boolean,
-        )?;
+        let condition = {
+            let cx = self.binder.context.spark();
+            let row = scan.schema().as_ref().clone().strip_qualifiers();
+            as_condition(&cx, condition(&cx, &row)?, "it")?.expr
+        };
         let names: BTreeSet<_> =
             condition.column_refs().into_iter().map(|column| column.name.clone()).collect();
         let shown = names.iter().map(ident).chain([lit(0)]);
@@ -250,13 +257,8 @@ impl Rows<'_, '_> {
 
 /// Fails if a constraint, invariant or generated column no longer compiles after `column` has been
 /// renamed or dropped.
-fn check_expressions(
-    compiler: &SparkCompiler,
-    table: &TableState,
-    column: &str,
-    zone: &str,
-) -> Result<()> {
-    let row = DFSchema::try_from(table.schema().to_arrow(zone))?;
+fn check_expressions(cx: &Context, table: &TableState, column: &str) -> Result<()> {
+    let row = DFSchema::try_from(table.schema().to_arrow(cx.time_zone()))?;
     let constraints = table
         .metadata()
         .properties
@@ -276,7 +278,7 @@ fn check_expressions(
     match constraints
         .chain(invariants)
         .chain(generated)
-        .find(|(_, sql)| compiler.expr(sql, &row).is_err())
+        .find(|(_, sql)| stored_expr(cx, sql, &row).is_err())
     {
         Some((what, sql)) => Err(Error::new(ErrorClass::DeltaConstraintDependentColumnChange, format!(
             "`{column}` cannot be renamed or dropped while {what} needs it, in ({sql}). Drop that first"

@@ -1,20 +1,21 @@
 //! Matches a query's columns to a table's columns, and casts the values to the table's types.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType as Arrow, FieldRef};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::sql::sqlparser::ast::{self, Query, Select, SelectItem, SetExpr, Visitor};
 use delta_error::{Error, ErrorClass, Result, counted, suggestion};
-use delta_log::{DataType, Field, Schema, same_name};
-use delta_syntax::{InsertColumns, QueryText, TableName, walk};
+use delta_log::{DataType, Field, Schema};
+use delta_spark::{StructField, Type, Typed};
+use delta_syntax::ast::{self, Body, ExprKind, Organization, Query, RelationKind};
+use delta_syntax::{InsertColumns, QueryText, TableName};
 
+use super::stored_types::{Matching, check_storable, type_of};
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
+use crate::state::StatementContext;
 
 /// The rules by which a statement's values are assigned to a table's columns.
 pub(super) struct Assignment<'a> {
@@ -22,7 +23,7 @@ pub(super) struct Assignment<'a> {
     pub schema: &'a Schema,
     pub columns: InsertColumns,
     /// The columns that a PARTITION clause sets to a constant, each with its value.
-    pub constants: Vec<(&'a Field, Expr)>,
+    pub constants: Vec<(&'a Field, Typed)>,
     /// Whether schema evolution adds the columns and struct fields that the table lacks.
     pub evolves: bool,
     /// Whether schema evolution may also widen the types of existing columns.
@@ -38,65 +39,52 @@ enum Target<'a> {
 impl<'a> Assignment<'a> {
     /// Plans the query `rows`, with its columns cast to and named after their target columns.
     pub(super) async fn plan(self, binder: &mut Binder<'_>, mut rows: QueryText) -> Result<Plan> {
-        let zone = binder.context.time_zone();
-        let is_values = matches!(*rows.query.body, SetExpr::Values(_))
-            && rows.query.with.is_none()
-            && rows.query.order_by.is_none();
-        let unnamed = Unnamed::in_query(&rows.query);
-        self.expand_defaults(&mut rows.query.body)?;
-        let query = binder.untyped_query(rows, is_values).await?;
-        let targets = self.targets(&query.names, &unnamed)?;
-        let source = if is_values {
-            let cell_type = |target: &Target| match target {
-                Target::Column(field)
-                    if !self.evolves
-                        || (field.data_type().is_primitive()
-                            && !(self.widens && may_widen(field))) =>
-                {
-                    Some(field.to_arrow(zone))
-                }
-                _ => None,
-            };
-            delta_spark::analyze_values_as(
-                query.plan,
-                &targets.iter().map(cell_type).collect::<Vec<_>>(),
-                zone,
-            )?
-        } else {
-            delta_spark::analyze(query.plan, zone)?
-        };
-        self.store(binder, source, targets).await
-    }
-
-    /// Like [`Self::plan`], for a logical plan that has all of the table's columns in order.
-    pub(super) async fn plan_all(self, binder: &Binder<'_>, source: LogicalPlan) -> Result<Plan> {
-        self.store(binder, source, self.schema.fields().iter().map(Target::Column).collect()).await
-    }
-
-    /// Like [`Self::plan`], for a bound query whose columns are matched by name.
-    pub(super) async fn plan_named(self, binder: &Binder<'_>, query: BoundQuery) -> Result<Plan> {
-        let targets = self.targets(&query.names, &Unnamed::default())?;
-        self.store(binder, query.plan, targets).await
-    }
-
-    fn expand_defaults(&self, rows: &mut SetExpr) -> Result<()> {
-        let rows: Vec<Vec<_>> = match rows {
-            SetExpr::Values(values) => {
-                values.rows.iter_mut().map(|row| row.iter_mut().collect()).collect()
+        self.expand_defaults(binder.context, &mut rows.query.body)?;
+        let mut stored_as = Vec::new();
+        if let Some(width) = width_of_values(&rows.query) {
+            let names: Vec<_> = (1..=width).map(|number| format!("col{number}")).collect();
+            for target in self.targets(&names, &vec![true; width])? {
+                stored_as.push(self.cell_type(&target)?);
             }
-            SetExpr::Select(select)
-                if select.projection.iter().all(|item| {
-                    matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
-                }) =>
-            {
-                let values = select.projection.iter_mut().filter_map(|item| match item {
-                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
-                        Some(expr)
-                    }
-                    _ => None,
-                });
-                // In a query with FROM, `DEFAULT` may be the name of a column.
-                if select.from.is_empty() { vec![values.collect()] } else { Vec::new() }
+        }
+        let query = binder.query_stored_as(&rows, stored_as).await?;
+        self.plan_bound(binder, query).await
+    }
+
+    /// Returns the column that the cells of a VALUES list are cast to one by one, or `None` if
+    /// their own type may change the table's.
+    fn cell_type(&self, target: &Target) -> Result<Option<StructField>> {
+        let Target::Column(field) = target else { return Ok(None) };
+        let is_fixed = !self.evolves
+            || (field.data_type().is_primitive() && !(self.widens && may_widen(field)));
+        let ty = type_of(field.data_type())?;
+        Ok(is_fixed.then(|| StructField { name: field.name().to_owned(), ty }))
+    }
+
+    /// Like [`Self::plan`], for a bound query that has all of the table's columns in order.
+    pub(super) async fn plan_all(self, binder: &Binder<'_>, query: BoundQuery) -> Result<Plan> {
+        self.store(binder, query, self.schema.fields().iter().map(Target::Column).collect()).await
+    }
+
+    /// Like [`Self::plan`], for a bound query.
+    pub(super) async fn plan_bound(self, binder: &Binder<'_>, query: BoundQuery) -> Result<Plan> {
+        // COPY INTO takes any name for a new column.
+        let is_unnamed = |is_unnamed: &bool| *is_unnamed && binder.copied.is_none();
+        let unnamed: Vec<_> = query.0.is_unnamed.iter().map(is_unnamed).collect();
+        let targets = self.targets(&query.names(), &unnamed)?;
+        self.store(binder, query, targets).await
+    }
+
+    fn expand_defaults(&self, context: &StatementContext, rows: &mut Body) -> Result<()> {
+        let is_star = |item: &ast::SelectItem| matches!(item.expr.kind, ExprKind::Star(_));
+        let rows: Vec<Vec<_>> = match rows {
+            Body::Relation(relation) => match &mut relation.kind {
+                RelationKind::Values(rows) => rows.iter_mut().map(cells).collect(),
+                _ => Vec::new(),
+            },
+            // In a query with FROM, `DEFAULT` may be the name of a column.
+            Body::Select(select) if select.from.is_none() && !select.items.iter().any(is_star) => {
+                vec![select.items.iter_mut().map(|item| &mut item.expr).collect()]
             }
             _ => Vec::new(),
         };
@@ -115,7 +103,7 @@ impl<'a> Assignment<'a> {
             };
             row.into_iter()
                 .zip(columns)
-                .try_for_each(|(value, column)| super::defaults::expand(value, column))?;
+                .try_for_each(|(value, column)| super::defaults::expand(context, value, column))?;
         }
         Ok(())
     }
@@ -140,7 +128,7 @@ impl<'a> Assignment<'a> {
         fields
     }
 
-    fn targets(&self, given: &[String], unnamed: &Unnamed) -> Result<Vec<Target<'a>>> {
+    fn targets(&self, given: &[String], is_unnamed: &[bool]) -> Result<Vec<Target<'a>>> {
         let Self { table, schema, evolves, .. } = *self;
         let wrong_count = |needed: Vec<&str>, advice: &str| {
             Error::new(
@@ -154,7 +142,7 @@ impl<'a> Assignment<'a> {
             )
         };
         let new_name = |position: usize| {
-            if unnamed.contains(&given[position]) {
+            if is_unnamed[position] {
                 Err(Error::invalid(format!(
                     "value {} of each row has no name, so it cannot become a column of {table}. Name it with AS, as in \
                  SELECT .., 1 AS new_column, or list all columns: INSERT INTO {table} (.., new_column) VALUES (..)",
@@ -244,29 +232,22 @@ impl<'a> Assignment<'a> {
     async fn store(
         &self,
         binder: &Binder<'_>,
-        source: LogicalPlan,
+        query: BoundQuery,
         targets: Vec<Target<'_>>,
     ) -> Result<Plan> {
         let matching = Matching {
             by_name: matches!(self.columns, InsertColumns::ByName),
             evolves: self.evolves,
             widens: self.widens,
-            zone: binder.context.time_zone(),
         };
         let constants =
             self.constants.iter().map(|(field, value)| (value.clone(), Target::Column(field)));
         let mut values = Vec::new();
         let mut names = Vec::new();
-        for (value, target) in
-            source.schema().columns().into_iter().map(Expr::Column).zip(targets).chain(constants)
-        {
+        for (value, target) in query.values().zip(targets).chain(constants) {
             let (value, name) = match target {
                 Target::Column(field) => {
-                    let to = matching.stored_type(
-                        &value.get_type(source.schema())?,
-                        field.data_type(),
-                        true,
-                    );
+                    let to = matching.stored_type(&value.ty, field.data_type())?;
                     if let Some(unnamed) =
                         unnamed_field(&to, field.data_type()).filter(|_| self.evolves)
                     {
@@ -275,17 +256,20 @@ impl<'a> Assignment<'a> {
                             field.name()
                         )));
                     }
-                    let stored = delta_spark::store_as(value, &to, source.schema(), field.name())?;
+                    let stored = binder.context.spark().store(value, &to, field.name())?;
                     (stored, field.name().to_owned())
                 }
-                Target::New(name) => (value, name),
+                Target::New(name) => {
+                    check_storable(&name, &value.ty)?;
+                    (value, name)
+                }
             };
-            values.push(value.alias(format!("__stored_{}", names.len())));
+            values.push(value.expr.alias(format!("__stored_{}", names.len())));
             names.push(name);
         }
         // Apply the table's column names only to the physical plan, where they cannot clash with
         // the query's names.
-        let plan = LogicalPlanBuilder::from(source).project(values)?.build()?;
+        let plan = LogicalPlanBuilder::from(query.0.plan).project(values)?.build()?;
         let plan = binder.context.optimize(&plan).await?;
         let schema = plan.schema();
         let named = names.into_iter().enumerate().map(|(index, name)| {
@@ -303,128 +287,38 @@ fn may_widen(field: &Field) -> bool {
 
 /// Finds a struct field in `given` that has only an automatic name, such as `col1`, and that the
 /// table's `column` lacks.
-fn unnamed_field<'a>(given: &'a Arrow, column: &DataType) -> Option<&'a str> {
-    let (Arrow::Struct(members), DataType::Struct(fields)) = (given, column) else { return None };
+fn unnamed_field<'a>(given: &'a Type, column: &DataType) -> Option<&'a str> {
+    let (Type::Struct(members), DataType::Struct(fields)) = (given, column) else { return None };
     members.iter().zip(1..).find_map(|(member, position)| {
-        match fields.iter().find(|field| field.name() == member.name()) {
-            Some(field) => unnamed_field(member.data_type(), field.data_type()),
-            None => (*member.name() == format!("col{position}")).then_some(member.name().as_str()),
+        match fields.iter().find(|field| field.name() == member.name) {
+            Some(field) => unnamed_field(&member.ty, field.data_type()),
+            None => (member.name == format!("col{position}")).then_some(member.name.as_str()),
         }
     })
 }
 
-/// The rules for matching the struct fields of a value to those of a table column.
-pub(super) struct Matching<'a> {
-    pub by_name: bool,
-    pub evolves: bool,
-    pub widens: bool,
-    pub zone: &'a str,
-}
-
-impl Matching<'_> {
-    /// Returns the type to cast a value to: the structure of `given`, with the field names and
-    /// types of `column`. The writer then orders the fields by name, and fills in, adds or rejects
-    /// unmatched fields.
-    pub(super) fn stored_type(&self, given: &Arrow, column: &DataType, is_top: bool) -> Arrow {
-        let part = |given: &FieldRef, name: &str, field: &Field| {
-            let data_type = self.stored_type(given.data_type(), field.data_type(), false);
-            Arc::new(arrow::datatypes::Field::new(name, data_type, true))
-        };
-        match (given, column) {
-            (_, DataType::Void) if self.evolves => given.clone(),
-            (Arrow::Struct(members), DataType::Struct(fields)) if self.by_name || self.evolves => {
-                let members = members.iter().enumerate().map(|(position, member)| {
-                    let field = if self.by_name {
-                        fields.iter().find(|field| same_name(field.name(), member.name()))
-                    } else {
-                        fields.get(position)
-                    };
-                    field.map_or_else(
-                        || Arc::clone(member),
-                        |field| part(member, field.name(), field),
-                    )
-                });
-                Arrow::Struct(members.collect())
-            }
-            (
-                Arrow::List(given) | Arrow::LargeList(given) | Arrow::FixedSizeList(given, _),
-                DataType::Array(element),
-            ) => {
-                Arrow::List(part(given, arrow::datatypes::Field::LIST_FIELD_DEFAULT_NAME, element))
-            }
-            (Arrow::Map(entries, _), DataType::Map(key, value))
-                if let Arrow::Struct(parts) = entries.data_type()
-                    && let [given_key, given_value] = &parts[..] =>
-            {
-                let key = Arc::unwrap_or_clone(part(given_key, "key", key)).with_nullable(false);
-                arrow::datatypes::Field::new_map(
-                    "",
-                    "entries",
-                    key,
-                    part(given_value, "value", value),
-                    false,
-                    true,
-                )
-                .data_type()
-                .clone()
-            }
-            (_, DataType::String) if !is_top => Arrow::Utf8,
-            _ if self.widens
-                && let Ok(given) =
-                    Field::from_arrow(&arrow::datatypes::Field::new("", given.clone(), true))
-                && let Some(wider) = column.evolved_for(given.data_type()) =>
-            {
-                wider.to_arrow(self.zone)
-            }
-            _ => column.to_arrow(self.zone),
+/// Returns the values in one row of a VALUES list.
+fn cells(row: &mut ast::Expr) -> Vec<&mut ast::Expr> {
+    match row {
+        ast::Expr { kind: ExprKind::Row(items), .. } => {
+            items.iter_mut().map(|item| &mut item.expr).collect()
         }
+        only => vec![only],
     }
 }
 
-/// The column names of a query that were generated automatically, because no alias was given.
-#[derive(Default)]
-struct Unnamed {
-    expressions: HashSet<String>,
-    has_values: bool,
-}
-
-impl Unnamed {
-    fn in_query(query: &Query) -> Self {
-        let mut unnamed = Self::default();
-        let ControlFlow::Continue(()) = walk(query, &mut unnamed);
-        unnamed
-    }
-
-    fn contains(&self, name: &str) -> bool {
-        let is_numbered =
-            name.strip_prefix("col").is_some_and(|number| number.parse::<u32>().is_ok());
-        self.expressions.contains(name) || (self.has_values && is_numbered)
-    }
-}
-
-impl Visitor for Unnamed {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
-        let mut first = &*query.body;
-        while let SetExpr::SetOperation { left, .. } = first {
-            first = left;
-        }
-        self.has_values |= matches!(first, SetExpr::Values(_));
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Self::Break> {
-        for item in &select.projection {
-            let SelectItem::UnnamedExpr(expr) = item else { continue };
-            let mut expr = expr;
-            while let ast::Expr::Nested(inner) = expr {
-                expr = inner;
-            }
-            if !matches!(expr, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
-                self.expressions.insert(expr.to_string());
+/// Returns the number of values in each row, if `query` is a bare VALUES list.
+fn width_of_values(query: &Query) -> Option<usize> {
+    let width = match &query.body {
+        Body::Nested(inner) => width_of_values(inner)?,
+        Body::Relation(relation) if let RelationKind::Values(rows) = &relation.kind => {
+            if let ExprKind::Row(items) = &rows.first()?.kind {
+                items.len()
+            } else {
+                1
             }
         }
-        ControlFlow::Continue(())
-    }
+        _ => return None,
+    };
+    (query.with.is_none() && query.organization == Organization::default()).then_some(width)
 }

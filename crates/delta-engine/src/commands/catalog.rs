@@ -6,7 +6,7 @@ use delta_catalog::{DEFAULT_SCHEMA, Object, View, ViewColumn};
 use delta_error::{Error, ErrorClass, Result, counted};
 use delta_syntax::{CatalogChange, CreateView, IfExists, TableName};
 
-use crate::bind::Resolved;
+use crate::bind::Found;
 use crate::commands::new_binder;
 use crate::output::Report;
 use crate::state::{SessionData, StatementContext};
@@ -99,7 +99,7 @@ async fn drop_object(
     if_exists: bool,
 ) -> Result<String> {
     let TableName::Named { schema, name } = table else {
-        if let Resolved::Table(folder) = new_binder(context).resolve(table).await?
+        if let Found::Table(folder) = new_binder(context).find(table).await?
             && if_exists
             && !delta_log::has_log(&folder).await?
         {
@@ -192,7 +192,7 @@ async fn create_view(
         default_schema: session.schema.clone(),
         columns: view_columns(columns, names)?,
         comment,
-        has_spark_names: true,
+        format: View::FORMAT,
     };
     match stored {
         None => drop(session.temporary_views.insert(name.to_lowercase(), view)),

@@ -16,7 +16,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         return Err(Error::invalid("a clone needs a source"));
     };
     let is_older = version.is_some();
-    let source = binder.snapshot_as_of(&table, version, &embedded).await?;
+    let source = binder.snapshot_as_of(&table, version.as_ref(), &embedded).await?;
     let Destination { store, base, registration } = match find_destination(binder, &create).await? {
         ControlFlow::Continue(destination) => destination,
         ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.context).await,

@@ -4,11 +4,12 @@ use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 use delta_files::{FileSet, ReadOptions, Selection, Targets, flag, known_option};
 use delta_log::{Field, LoadRecord, Loads, Snapshot, same_name};
 use delta_provider::DeltaWrite;
-use delta_syntax::{COPIED_FILES, CopyInto, InsertColumns, QueryText, TableName};
+use delta_sources::scan;
+use delta_syntax::{CopyInto, InsertColumns, QueryText, TableName};
 
 use super::assignment::Assignment;
 use super::write::{Kind, Plan, Prepared, configured, evolving, once};
-use crate::bind::Binder;
+use crate::bind::{Binder, file_table};
 use crate::commands::new_binder;
 use crate::output::Report;
 use crate::state::StatementContext;
@@ -57,7 +58,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
         .unwrap_or_default();
     let file_context = context.files();
     let (set, loads) = futures::join!(
-        FileSet::list(&file_context, path, &selection, options.format),
+        FileSet::list(&file_context, path, &selection, &options),
         snapshot.loads(LOADER)
     );
     let mut set = set?;
@@ -92,7 +93,7 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     // Parse values directly as the table's types, so that errors can give the file and line.
     let mut targets = Targets::default();
     if let Some(query) = query {
-        targets.observe(&query.query);
+        targets.observe(&query.query)?;
     }
     options.target = targets.columns(snapshot.schema().fields());
     options.target.retain(|field| {
@@ -103,13 +104,11 @@ async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let source = set.into_table(&file_context, options).await?;
     let mut rows = None;
     if source.rows > 0 {
-        let source = binder.scan_files("files", source)?;
-        binder.provided.insert(COPIED_FILES.to_owned(), source);
-        let all =
-            || QueryText::all_of(&TableName::Named { schema: None, name: COPIED_FILES.to_owned() });
-        let plan =
-            plan_rows(binder, table, &snapshot, query.clone().map_or_else(all, Ok)?, evolves)
-                .await?;
+        let name = TableName::Path { format: None, path: path.clone() };
+        let query = query.clone().unwrap_or_else(|| QueryText::all_of(&name));
+        binder.copied = Some((name, file_table(source, |files| scan("files", files))?));
+        binder.has_read_files = true;
+        let plan = plan_rows(binder, table, &snapshot, query, evolves).await?;
         write = if evolves { evolving(context, write, &plan)? } else { write };
         rows = Some(plan);
     }
@@ -135,11 +134,10 @@ async fn plan_rows(
     query: QueryText,
     evolves: bool,
 ) -> Result<Plan> {
-    let query = binder.query(query).await?;
+    let query = binder.query(&query).await?;
+    let names = query.names();
     let schema = snapshot.schema();
-    if let Some(unknown) =
-        query.names.iter().find(|name| !evolves && schema.index_of(name).is_none())
-    {
+    if let Some(unknown) = names.iter().find(|name| !evolves && schema.index_of(name).is_none()) {
         let nearest = suggestion(unknown, schema.fields().iter().map(Field::name));
         return Err(Error::new(ErrorClass::UnresolvedColumn, format!("{table} has no column `{unknown}`{nearest}")).about(unknown).with_advice(
             "To add it, give COPY_OPTIONS ('mergeSchema' = 'true'). To choose and rename columns, load FROM (SELECT .. FROM 'path')",
@@ -148,7 +146,7 @@ async fn plan_rows(
     let is_absent = |field: &&Field| {
         field.generation_expression().or(field.default_expression()).is_none()
             && field.identity().is_none()
-            && !query.names.iter().any(|name| same_name(name, field.name()))
+            && !names.iter().any(|name| same_name(name, field.name()))
     };
     let absent: Vec<_> = schema.fields().iter().filter(is_absent).map(Field::name).collect();
     if !absent.is_empty() {
@@ -162,6 +160,6 @@ async fn plan_rows(
         constants: Vec::new(),
         evolves,
     }
-    .plan_named(binder, query)
+    .plan_bound(binder, query)
     .await
 }

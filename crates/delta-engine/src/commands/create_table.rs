@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
 use delta_catalog::{Catalog, Name, Object};
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
@@ -12,8 +11,9 @@ use delta_provider::DeltaWrite;
 use delta_syntax::{CreateTable, IfExists, InsertColumns, TableName};
 
 use super::assignment::Assignment;
+use super::stored_types::{check_storable, type_of};
 use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
-use crate::bind::{Binder, Resolved, SparkCompiler, check_portable};
+use crate::bind::{Binder, Found, check_portable, stored_expr};
 use crate::state::{StatementContext, settings};
 
 /// A catalog entry for a table with a LOCATION, to be written once the table exists.
@@ -159,9 +159,9 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
                 }
             }
         }
-        path => match binder.resolve(path).await? {
-            Resolved::Table(table) => table,
-            Resolved::View(..) => return Ok(Place::Taken),
+        path => match binder.find(path).await? {
+            Found::Table(table) => table,
+            Found::View(..) => return Ok(Place::Taken),
         },
     };
     match location.filter(|location| location.url() != current.url()) {
@@ -274,16 +274,17 @@ async fn plan(
         clone: _,
     } = create;
     let context = binder.context;
-    let mut planned: Option<LogicalPlan> = None;
+    let mut planned = None;
     if let Some(rows) = rows.take_if(|_| columns.is_empty()) {
-        let query = binder.query(rows).await?;
-        let schema = query.named(query.plan.schema().as_arrow());
-        columns = schema
+        let query = binder.query(&rows).await?;
+        query.columns().iter().try_for_each(|column| check_storable(&column.name, &column.ty))?;
+        columns = query
+            .schema()
             .fields()
             .iter()
             .map(|field| Field::from_arrow(field))
             .collect::<Result<_, _>>()?;
-        planned = Some(query.plan);
+        planned = Some(query);
     }
     let constraints = constraints
         .into_iter()
@@ -363,22 +364,15 @@ fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<V
     let typed = |field: &Field| {
         let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
         let row = row()?;
-        let compiler = SparkCompiler::new(context.state().clone());
-        let value = compiler.expr(sql, &row).map_err(|error| {
-            error
-                .with_advice(&format!("This is in the generated column `{}`", field.name()))
-                .at(delta_error::Place::Unknown)
+        let value = stored_expr(&context.spark(), sql, &row).map_err(|error| {
+            error.with_advice(&format!("This is in the generated column `{}`", field.name()))
         })?;
         check_portable(sql, true)?;
-        Ok(
-            if Field::from_arrow(&value.to_field(&row)?.1)
-                .is_ok_and(|value| value.data_type() == field.data_type())
-            {
-                field.clone()
-            } else {
-                field.clone().generated_as(format!("CAST({sql} AS {})", field.data_type()))
-            },
-        )
+        Ok(if value.ty == type_of(field.data_type())? {
+            field.clone()
+        } else {
+            field.clone().generated_as(format!("CAST({sql} AS {})", field.data_type()))
+        })
     };
     columns.iter().map(typed).collect()
 }

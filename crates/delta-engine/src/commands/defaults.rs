@@ -1,14 +1,17 @@
 //! Validates column defaults, and substitutes them for the keyword DEFAULT.
 
 use datafusion::common::DFSchema;
-use datafusion::sql::sqlparser::ast::{Expr, Value};
 use delta_error::{Error, Place, Result};
 use delta_log::{Field, Schema};
 use delta_provider::SqlCompiler;
+use delta_syntax::ast::{Expr, ExprKind, Literal};
 use delta_syntax::parse_stored_expr;
 
-use crate::bind::{SparkCompiler, check_portable};
+use super::stored_types::type_of;
+use crate::bind::{SparkCompiler, check_portable, stored_expr};
 use crate::state::StatementContext;
+
+const KEYWORD: &str = "DEFAULT";
 
 /// Fails unless each column default evaluates to the column's type and is also allowed by Spark.
 pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
@@ -19,7 +22,8 @@ pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
             let compiler = SparkCompiler::new(context.state().clone());
             let none = DFSchema::empty();
             let to = field.data_type().to_arrow(context.time_zone());
-            delta_spark::store_as(compiler.expr(sql, &none)?, &to, &none, field.name())?;
+            let cx = context.spark();
+            cx.store(stored_expr(&cx, sql, &none)?, &type_of(field.data_type())?, field.name())?;
             check_portable(sql, false)?;
             let one_row = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
             let row = arrow::array::RecordBatch::try_new_with_options(
@@ -43,13 +47,24 @@ pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
 
 /// If `value` is the keyword DEFAULT, replaces it with the column's default, or else with NULL. For
 /// a NULL, the writer computes the value of a generated or identity column.
-pub(super) fn expand(value: &mut Expr, column: Option<&Field>) -> Result<()> {
-    if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("DEFAULT"))
-    {
-        let default =
-            column.and_then(Field::default_expression).map(parse_stored_expr).transpose()?;
-        *value =
-            default.map_or(Expr::value(Value::Null), |default| Expr::Nested(Box::new(default)));
+pub(super) fn expand(
+    context: &StatementContext,
+    value: &mut Expr,
+    column: Option<&Field>,
+) -> Result<()> {
+    // In backticks the word is longer, and is a column's name.
+    let is_keyword = matches!(&value.kind, ExprKind::Name(parts) if matches!(&parts[..], [word] if word.is(KEYWORD)))
+        && value.span.end - value.span.start == KEYWORD.len();
+    if !is_keyword {
+        return Ok(());
     }
+    value.kind = match column.and_then(Field::default_expression) {
+        Some(sql) => {
+            // Report a fault here, where it gets no position from the default's own text.
+            stored_expr(&context.spark(), sql, &DFSchema::empty())?;
+            parse_stored_expr(sql)?.kind
+        }
+        None => ExprKind::Literal(Literal::Null),
+    };
     Ok(())
 }

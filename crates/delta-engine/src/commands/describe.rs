@@ -4,7 +4,6 @@ use arrow::array::RecordBatch;
 use delta_catalog::View;
 use delta_error::Result;
 use delta_log::{Field, Snapshot};
-use delta_spark::type_name;
 use delta_syntax::TableName;
 use serde_json::{Value, json};
 
@@ -62,19 +61,18 @@ pub(super) async fn table(snapshot: &Snapshot, extended: bool) -> Result<RecordB
 }
 
 pub(super) fn query(query: &BoundQuery) -> Result<RecordBatch> {
-    let schema = query.named(query.plan.schema().as_arrow());
     rows(
         COLUMNS,
-        schema.fields().iter().map(|field| json!([field.name(), type_name(field), null])),
+        query.columns().iter().map(|column| json!([column.name, column.ty.to_string(), null])),
         "UTC",
     )
 }
 
 /// Describes a view. `query` must select all of the view's columns, and supplies their types.
 pub(super) fn view(view: &View, query: &BoundQuery, extended: bool) -> Result<RecordBatch> {
-    let columns = view.columns.iter().zip(query.plan.schema().fields());
+    let columns = view.columns.iter().zip(query.columns());
     let mut lines: Vec<_> = columns
-        .map(|(column, field)| json!([column.name, type_name(field), column.comment]))
+        .map(|(column, field)| json!([column.name, field.ty.to_string(), column.comment]))
         .collect();
     if extended {
         lines.extend([

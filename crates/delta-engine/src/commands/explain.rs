@@ -24,7 +24,7 @@ pub(super) async fn explain(
     let state = binder.context.state();
     let plan = match statement {
         Statement::Query(text) => {
-            let plan = binder.context.optimize(&binder.query(text).await?.plan).await?;
+            let plan = binder.context.optimize(&binder.query(&text).await?.0.plan).await?;
             let plan = binder.context.distribute(plan, analyze).await?;
             if analyze {
                 let mut batches = execute_stream(Arc::clone(&plan), state.task_ctx())?;

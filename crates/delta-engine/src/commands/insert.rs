@@ -8,7 +8,7 @@ use delta_syntax::{Insert, InsertMode, TableName, quote_name};
 
 use super::assignment::Assignment;
 use super::write::{Kind, Prepared, configured, evolving, once};
-use crate::bind::{Binder, SparkCompiler};
+use crate::bind::{Binder, stored_expr};
 use crate::state::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<Prepared> {
@@ -41,9 +41,8 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
         write = write.with_schema_evolution();
     }
 
-    let compiler = SparkCompiler::new(context.state().clone());
     let constants = constants.iter().map(|(field, value)| {
-        let value = compiler.expr(value, &DFSchema::empty());
+        let value = stored_expr(&context.spark(), value, &DFSchema::empty());
         Ok((
             *field,
             value.map_err(|error| error.with_advice("A value in PARTITION must be a constant"))?,

@@ -13,12 +13,14 @@ mod describe;
 mod erase;
 mod explain;
 mod features;
+mod functions;
 mod health;
 mod insert;
 mod maintenance;
 mod restore;
 mod show;
 mod sink_log;
+mod stored_types;
 mod summarize;
 mod write;
 
@@ -32,7 +34,7 @@ use delta_syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 
-use crate::bind::{Binder, BoundQuery, Resolved};
+use crate::bind::{Binder, BoundQuery, Found};
 use crate::output::{Output, Report, Rows};
 use crate::state::app_writes::AppWrites;
 use crate::state::{SessionData, StatementContext, settings};
@@ -54,7 +56,7 @@ pub(crate) async fn run(
     let binder = &mut new_binder(context);
     Ok(match statement {
         Statement::Query(text) => {
-            Output::Rows(start_query(context, binder.query(text).await?).await?)
+            Output::Rows(start_query(context, binder.query(&text).await?).await?)
         }
         Statement::Explain { analyze, verbose, statement } => {
             Output::Rows(Rows::of(explain::explain(binder, *statement, analyze, verbose).await?))
@@ -98,7 +100,10 @@ pub(crate) async fn run(
             if key == settings::APP_VERSION {
                 session.app_writes = AppWrites::default();
             }
-            Output::Done(Report::new(match settings::all(session).get(&key) {
+            Output::Done(Report::new(match settings::shown(session, &key) {
+                Some(shown) if settings::is_ignored(&key) => {
+                    format!("Set {key} to {shown}. That changes nothing here.")
+                }
                 Some(shown) => format!("Set {key} to {shown}."),
                 None => format!("Unset {key}."),
             }))
@@ -129,7 +134,7 @@ pub fn write<'a>(binder: &'a mut Binder<'_>, statement: Write) -> BoxFuture<'a, 
 /// # Errors
 /// If the query has no physical plan, or a table's files cannot be listed.
 pub async fn start_query(context: &StatementContext, query: BoundQuery) -> Result<Rows> {
-    let plan = context.distribute(context.optimize(&query.plan).await?, false).await?;
+    let plan = context.distribute(context.optimize(query.plan()).await?, false).await?;
     let schema = query.named(&plan.schema());
     let batches = execute_stream(plan, context.state().task_ctx())?;
     Ok(Rows::new(schema, batches, context.progress().clone()))
@@ -140,7 +145,7 @@ async fn copy_to(
     CopyTo { query, path, options }: CopyTo,
 ) -> Result<Report> {
     let export = Export::new(&path, &options)?;
-    let rows = start_query(binder.context, binder.query(query).await?).await?;
+    let rows = start_query(binder.context, binder.query(&query).await?).await?;
     let schema = Arc::clone(rows.schema());
     let batches = stream::try_unfold(rows, |mut rows| async {
         Ok(rows.next_batch().await?.map(|batch| (batch, rows)))
@@ -188,11 +193,11 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
     if let Inspection::Describe { table, version: None, .. }
     | Inspection::Columns(table)
     | Inspection::CreateStatement(table) = &inspection
-        && let Resolved::View(schema, view) = binder.resolve(table).await?
+        && let Found::View(schema, view) = binder.find(table).await?
     {
         return match inspection {
             Inspection::Describe { table, extended, .. } => {
-                describe::view(&view, &binder.query(QueryText::all_of(&table)?).await?, extended)
+                describe::view(&view, &binder.query(&QueryText::all_of(&table)).await?, extended)
             }
             Inspection::CreateStatement(table) => {
                 show::create_view_statement(&view, &table, schema.is_none())
@@ -203,13 +208,13 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
     match inspection {
         Inspection::Describe { table, version, extended } => {
             describe::table(
-                &binder.snapshot_as_of(&table, version.map(|version| *version), &[]).await?,
+                &binder.snapshot_as_of(&table, version.as_deref(), &[]).await?,
                 extended,
             )
             .await
         }
-        Inspection::DescribeQuery(text) => describe::query(&binder.query(text).await?),
-        Inspection::Summarize(text) => summarize::run(binder, text).await,
+        Inspection::DescribeQuery(text) => describe::query(&binder.query(&text).await?),
+        Inspection::Summarize(text) => summarize::run(binder, &text).await,
         Inspection::History { table, limit } => {
             describe::history(&binder.snapshot(&table).await?, limit, zone).await
         }
@@ -238,6 +243,10 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
         Inspection::CreateStatement(table) => {
             show::create_statement(&binder.snapshot(&table).await?, &table).await
         }
+        Inspection::Functions { pattern, has_built_ins } => {
+            functions::show(context, pattern.as_deref(), has_built_ins)
+        }
+        Inspection::Function { name, extended } => functions::describe(context, &name, extended),
         Inspection::Settings { key } => show::settings(context, key.as_deref()),
     }
 }

@@ -9,10 +9,10 @@ use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
 use datafusion::physical_plan::collect;
-use datafusion::sql::sqlparser::ast::TableVersion;
 use delta_error::{Result, counted};
 use delta_log::Snapshot;
 use delta_provider::{DeltaRestore, table_diff};
+use delta_syntax::ast::Version;
 use delta_syntax::{Restore, TableName};
 use serde_json::json;
 
@@ -25,10 +25,10 @@ pub(super) async fn run(binder: &mut Binder<'_>, statement: Restore) -> Result<O
     let Restore { table, version, embedded, is_dry_run } = statement;
     let latest =
         if is_dry_run { binder.snapshot(&table).await? } else { binder.writable(&table).await? };
-    let old = match version {
+    let old = match &version {
         // RESTORE takes a timestamp after the last commit to mean that commit, which a query's
         // TIMESTAMP AS OF does not.
-        TableVersion::TimestampAsOf(time) => {
+        Version::Time(time) => {
             let time = binder.constant(time, &embedded).await?;
             Snapshot::at_version(latest.table(), latest.version_at(binder.instant(&time)?).await?)
                 .await?

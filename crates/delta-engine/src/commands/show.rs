@@ -16,7 +16,7 @@ use serde_json::json;
 use super::describe::declared_type;
 use crate::bind::log_tables::partition_values;
 use crate::rows::table as rows;
-use crate::state::StatementContext;
+use crate::state::{StatementContext, settings};
 
 /// The prefixes of properties that are maintained automatically and that CREATE TABLE cannot set.
 const INTERNAL_PROPERTIES: [&str; 5] = [
@@ -29,7 +29,7 @@ const INTERNAL_PROPERTIES: [&str; 5] = [
 
 /// Returns whether `name` matches a SHOW pattern. As in Spark, case is ignored, `*` matches
 /// anything, and `|` separates alternatives.
-fn matches(name: &str, pattern: Option<&str>) -> bool {
+pub(super) fn matches(name: &str, pattern: Option<&str>) -> bool {
     use arrow::array::StringArray;
     let is_match = |alternative: &str| {
         let pattern = alternative
@@ -134,12 +134,10 @@ pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<Recor
 }
 
 pub(super) fn settings(context: &StatementContext, key: Option<&str>) -> Result<RecordBatch> {
-    let key = key.map(crate::state::settings::resolve).transpose()?;
-    pairs(
-        crate::state::settings::all(&context.session)
-            .into_iter()
-            .filter(|(known, _)| key.as_ref().is_none_or(|key| key == known)),
-    )
+    let Some(key) = key.map(settings::resolve).transpose()? else {
+        return pairs(settings::all(&context.session).into_iter());
+    };
+    pairs(settings::shown(&context.session, &key).map(|value| (key, value)).into_iter())
 }
 
 fn pairs(entries: impl Iterator<Item = (String, String)>) -> Result<RecordBatch> {

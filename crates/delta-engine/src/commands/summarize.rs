@@ -1,74 +1,69 @@
 //! SUMMARIZE: computes one row of statistics for each column of a query, in a single pass.
 
 use arrow::array::{Array, RecordBatch};
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::collect;
 use delta_error::{Error, Result};
+use delta_resolver::Table;
 use delta_spark::text::to_text;
-use delta_spark::{analyze, type_name};
-use delta_syntax::{QueryText, parse_query};
+use delta_spark::{StructField, Type};
+use delta_syntax::QueryText;
+use delta_syntax::ast::{BinaryOperator, DataType, Expr, Literal, NumberKind, Query};
 use serde_json::{Value, json};
 
-use crate::bind::{Binder, BoundQuery};
+use crate::bind::Binder;
 use crate::rows::table as rows;
-
-const ROWS: &str = "\0summarized";
 
 const COLUMNS: &str = "column_name STRING, column_type STRING, min STRING, max STRING, approx_unique BIGINT, \
     avg DOUBLE, std DOUBLE, q25 DOUBLE, q50 DOUBLE, q75 DOUBLE, count BIGINT, null_percentage DECIMAL(5, 2)";
 
-/// Returns the aggregate SQL for the result columns `min` to `q75`, with `None` for each aggregate
-/// that does not apply to `data_type`.
-fn aggregates(column: &str, data_type: &DataType) -> [Option<String>; 8] {
-    let is_ordered = !data_type.is_nested() && !data_type.is_null();
-    let is_hashed = data_type.is_integer() || data_type.is_string();
-    let hashed = if is_hashed { column.to_owned() } else { format!("CAST({column} AS STRING)") };
+/// Returns the aggregates for the result columns `min` to `q75`, with `None` for each aggregate
+/// that does not apply to the type `ty`.
+fn aggregates(column: &Expr, ty: &Type) -> [Option<Expr>; 8] {
+    let of_all = |function| Expr::call(function, [column.clone()]);
+    let is_ordered = ty.is_atomic() && ty.is_orderable();
+    let is_hashed = ty.is_integral() || *ty == Type::String;
+    let hashed = if is_hashed { column.clone() } else { of_all("string") };
+    let unique = Expr::call("approx_distinct", [hashed]).cast(DataType::BigInt);
+    let mut number = column.clone().cast(DataType::Double);
     // Ignore NaN and infinity, because a single one would make the statistics meaningless.
-    let number = if data_type.is_floating() {
-        format!("CASE WHEN abs({column}) < double('Infinity') THEN double({column}) END")
-    } else {
-        format!("double({column})")
-    };
-    let of_numbers = |function: &str, rest: &str| {
-        data_type.is_numeric().then(|| format!("{function}({number}{rest})"))
+    if ty.is_floating() {
+        let infinity = Expr::text("Infinity").cast(DataType::Double);
+        let is_finite = of_all("abs").binary(BinaryOperator::Less, infinity);
+        number = Expr::call("if", [is_finite, number, Literal::Null.into()]);
+    }
+    let of_numbers = |function: &str, fraction: Option<&str>| {
+        let fraction = fraction.map(|text| Literal::Number(text.into(), NumberKind::Double).into());
+        ty.is_numeric().then(|| Expr::call(function, [number.clone()].into_iter().chain(fraction)))
     };
     [
-        is_ordered.then(|| format!("min({column})")),
-        is_ordered.then(|| format!("max({column})")),
-        is_ordered.then(|| format!("least(bigint(approx_distinct({hashed})), count({column}))")),
-        of_numbers("avg", ""),
-        of_numbers("stddev", ""),
-        of_numbers("approx_percentile_cont", ", 0.25D"),
-        of_numbers("approx_percentile_cont", ", 0.5D"),
-        of_numbers("approx_percentile_cont", ", 0.75D"),
+        is_ordered.then(|| of_all("min")),
+        is_ordered.then(|| of_all("max")),
+        is_ordered.then(|| Expr::call("least", [unique, of_all("count")])),
+        of_numbers("avg", None),
+        of_numbers("stddev", None),
+        of_numbers("approx_percentile_cont", Some("0.25")),
+        of_numbers("approx_percentile_cont", Some("0.5")),
+        of_numbers("approx_percentile_cont", Some("0.75")),
     ]
 }
 
-pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<RecordBatch> {
+pub(super) async fn run(binder: &mut Binder<'_>, text: &QueryText) -> Result<RecordBatch> {
     let context = binder.context;
-    let BoundQuery { plan, names } = binder.untyped_query(text, false).await?;
-    let fields = analyze(plan.clone(), context.time_zone())?.schema().fields().clone();
-    let columns = plan.schema().columns().into_iter().enumerate();
-    let numbered = columns.map(|(index, column)| Expr::Column(column).alias(format!("\0{index}")));
-    binder
-        .provided
-        .insert(ROWS.to_owned(), LogicalPlanBuilder::from(plan).project(numbered)?.build()?);
-
-    let mut items = vec![Some("count(*)".to_owned())];
-    for (index, field) in fields.iter().enumerate() {
-        let column = format!("`\0{index}`");
-        items.extend(aggregates(&column, field.data_type()));
-        items.push(Some(format!("count({column})")));
+    let query = binder.query(text).await?;
+    let columns = query.columns().to_vec();
+    let mut table = Table::from(query.0);
+    let mut items = vec![Expr::call("count", [Expr::whole(1)])];
+    for (index, column) in table.columns.iter_mut().enumerate() {
+        // The query's own names may repeat.
+        column.name = index.to_string();
+        let value = Expr::column(&column.name);
+        let statistics = aggregates(&value, &column.ty);
+        items.extend(statistics.map(|item| item.unwrap_or_else(|| Literal::Null.into())));
+        items.push(Expr::call("count", [value]));
     }
-    let items = items
-        .iter()
-        .enumerate()
-        .map(|(index, item)| format!("{} AS item{index}", item.as_deref().unwrap_or("NULL")));
-    let query =
-        parse_query(&format!("SELECT {} FROM `{ROWS}`", items.collect::<Vec<_>>().join(", ")))?;
-    let query = binder.query(QueryText { query, embedded: Vec::new() }).await?;
-    let plan = context.distribute(context.optimize(&query.plan).await?, false).await?;
+    let summary = Query::from(binder.give(table).select(items));
+    let query = binder.query(&summary.into()).await?;
+    let plan = context.distribute(context.optimize(query.plan()).await?, false).await?;
     let batches = collect(plan, context.state().task_ctx()).await?;
     let totals = batches.first().ok_or_else(|| Error::invalid("the summary has no row"))?;
 
@@ -79,7 +74,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
     let count = |text: &Option<String>| text.as_deref().and_then(|text| text.parse::<u64>().ok());
     let all = count(&texts[0]).unwrap_or(0);
     let summaries =
-        names.iter().zip(&fields).zip(texts[1..].as_chunks().0).map(|((name, field), summary)| {
+        columns.iter().zip(texts[1..].as_chunks().0).map(|(StructField { name, ty }, summary)| {
             let [min, max, unique, numbers @ .., present]: &[_; 9] = summary;
             // Round to six significant digits, or to two decimals from 100,000 on. That keeps the
             // output narrow, and is still more precise than the approximate percentiles.
@@ -97,7 +92,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, text: QueryText) -> Result<Reco
                 .map(|present| format!("{:.2}", (all - present) as f64 * 100.0 / all as f64));
             json!([
                 name,
-                type_name(field),
+                ty.to_string(),
                 min,
                 max,
                 count(unique),

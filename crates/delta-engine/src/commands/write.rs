@@ -58,7 +58,8 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: Write) -> Result
     // The statement's text is part of the fingerprint that tells a retry from a different write
     // with the same `txnVersion`. A pipeline flow resumes where it stopped, so its write is never a
     // retry and needs no fingerprint.
-    let text = (is_versioned && binder.flow.is_none()).then(|| format!("{statement:?}"));
+    let text = (is_versioned && binder.flow.is_none())
+        .then(|| format!("{statement:?} {:?}", binder.context.parameter_values()));
     let prepared = plan(binder, statement).await?;
     let fingerprint = text.zip(prepared.target()).map(|(text, target)| {
         blake3::keyed_hash(binder.hash_of_sources(target).as_bytes(), text.as_bytes())
@@ -70,7 +71,7 @@ async fn plan(binder: &mut Binder<'_>, statement: Write) -> Result<Prepared> {
     match statement {
         Write::Create(create) => create_table::prepare(binder, *create).await,
         Write::Insert(statement) => insert::prepare(binder, *statement).await,
-        Write::ChangeRows(statement) => change_rows::prepare(binder, *statement).await,
+        Write::ChangeRows(statement) => change_rows::prepare(binder, &statement).await,
         Write::Truncate(table) => {
             let snapshot = binder.writable(&table).await?;
             let write =

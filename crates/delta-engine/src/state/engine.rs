@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use delta_error::Result;
 use delta_files::DistributeTextFiles;
@@ -65,7 +65,12 @@ impl Engine {
         if skips_optimizations {
             state = delta_exec::without_optimizations(state);
         }
-        delta_spark::register_functions(&mut state)?;
+        for function in delta_spark::aggregate_functions() {
+            state.register_udaf(function)?;
+        }
+        for function in delta_spark::higher_order_functions() {
+            state.register_higher_order_function(function)?;
+        }
         Ok(Self {
             initial_state: Arc::new(state),
             snapshots: SnapshotCache::default(),

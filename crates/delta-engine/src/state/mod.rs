@@ -10,6 +10,7 @@ pub(crate) mod app_writes;
 mod engine;
 mod session;
 pub(crate) mod settings;
+mod spark_settings;
 mod statement;
 mod task_settings;
 

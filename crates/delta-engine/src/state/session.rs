@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::execution::SessionState;
 use delta_catalog::{Catalog, DEFAULT_SCHEMA, FolderCatalog, View};
 use delta_error::secrets::may_hold_credentials;
-use delta_error::{Error, Notices, Result};
+use delta_error::{Error, Notices, Place, Result};
 use delta_files::SchemaCache;
 use delta_storage::cloud::Storage;
 use delta_syntax::Parsed;
@@ -33,6 +33,8 @@ pub(crate) struct SessionData {
     /// The values given with SET, except for the time zone and DataFusion's options, which are in
     /// `state`, and the `storage.*` settings.
     pub settings: BTreeMap<String, String>,
+    /// The values given with SET to the settings of Spark that have no effect here.
+    pub ignored_settings: BTreeMap<String, String>,
     /// The values of the variables that statements write as `:name`, by lower-case name.
     pub variables: BTreeMap<String, String>,
     pub app_writes: AppWrites,
@@ -54,6 +56,7 @@ impl SessionData {
             schema: DEFAULT_SCHEMA.to_owned(),
             temporary_views: BTreeMap::new(),
             settings: BTreeMap::new(),
+            ignored_settings: BTreeMap::new(),
             variables: BTreeMap::new(),
             app_writes: AppWrites::default(),
             file_schemas: SchemaCache::default(),
@@ -80,6 +83,19 @@ impl SessionData {
             }
             delta_syntax::explain_syntax(error, &bound, sql)
         })
+    }
+
+    /// Points an error from running `sql` at the part of that text which it is about.
+    pub(crate) fn locate(&self, error: Error, sql: &str) -> Error {
+        match error.span() {
+            None => delta_syntax::locate(error, sql),
+            // The shell prints the line that a span points to.
+            Some(_) if may_hold_credentials(sql) => error.at(Place::Unknown),
+            Some(span) => {
+                let bound = delta_syntax::bind_variables(sql, &self.variables);
+                error.at(Place::Span(bound.original_span(span)))
+            }
+        }
     }
 
     pub(crate) fn time_zone(&self) -> &str {

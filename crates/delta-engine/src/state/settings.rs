@@ -13,6 +13,7 @@ use delta_storage::cloud;
 use delta_syntax::{DOUBLE_QUOTED_NAMES, Quotes, TIME_ZONE};
 
 use super::session::SessionData;
+use super::spark_settings;
 
 pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
@@ -58,10 +59,6 @@ const TUNABLE: &[&str] = &[
 pub(crate) fn defaults() -> ConfigOptions {
     let mut options = ConfigOptions::new();
     options.catalog.create_default_catalog_and_schema = false;
-    options.sql_parser.enable_ident_normalization = false;
-    options.sql_parser.parse_float_as_decimal = true;
-    options.sql_parser.default_null_ordering = "nulls_min".to_owned();
-    options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.time_zone = Some("UTC".to_owned());
     options.execution.enable_ansi_mode = true;
     // Prefer one shared hash table: it avoids repartitioning both sides of a join, and pushes a
@@ -102,6 +99,7 @@ pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
     // `false`, but is rejected if a column has that name.
     all.remove(DOUBLE_QUOTED_NAMES);
     all.extend(session.settings.clone());
+    all.extend(session.ignored_settings.clone());
     all.extend(session.storage.settings());
     all
 }
@@ -119,6 +117,12 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
     if let Some(property) = lower.strip_prefix(PROPERTY_DEFAULTS) {
         return Ok(format!("{PROPERTY_DEFAULTS}{property}"));
     }
+    if let Some(ignored) = spark_settings::find(key) {
+        return Ok(ignored);
+    }
+    if lower == "timezone" {
+        return Ok(TIME_ZONE.to_owned());
+    }
     let known =
         || TUNABLE.iter().chain(SPARK.iter().map(|(key, _)| key)).copied().chain([TIME_ZONE]);
     known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
@@ -134,6 +138,16 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
     })
 }
 
+/// Returns whether `key` is a setting of Spark that has no effect here.
+pub(crate) fn is_ignored(key: &str) -> bool {
+    spark_settings::find(key).is_some()
+}
+
+/// Returns the value of the setting `key`, which must come from [`resolve`], for display.
+pub(crate) fn shown(session: &SessionData, key: &str) -> Option<String> {
+    all(session).remove(key).or_else(|| spark_settings::only_value(key).map(str::to_owned))
+}
+
 /// Changes a setting, or resets it if `value` is `None`. `key` must come from [`resolve`].
 pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> Result<()> {
     if let Some(option) = key.strip_prefix(cloud::SETTING_PREFIX) {
@@ -141,6 +155,14 @@ pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> 
     }
     if key == TIME_ZONE {
         return set_time_zone(session, value.unwrap_or("UTC"));
+    }
+    if is_ignored(key) {
+        session.ignored_settings.remove(key);
+        if let Some(value) = value {
+            spark_settings::check(key, value)?;
+            session.ignored_settings.insert(key.to_owned(), value.to_owned());
+        }
+        return Ok(());
     }
     if TUNABLE.contains(&key) {
         let default = || defaults().entries().into_iter().find(|entry| entry.key == key)?.value;

@@ -1,5 +1,6 @@
 //! The context of one running statement, and the trait through which its plans are distributed.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -12,12 +13,14 @@ use delta_catalog::{Catalog, View};
 use delta_error::{Notices, Result};
 use delta_files::FileContext;
 use delta_log::{Progress, Snapshot, TableStore};
+use delta_resolver::Parameters;
 use delta_sources::Warehouse;
 use delta_storage::cloud::Storage;
-use delta_syntax::Statement;
+use delta_syntax::{Statement, ast};
 use futures::future::BoxFuture;
 
 use super::session::SessionData;
+use super::settings;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -54,6 +57,8 @@ pub struct StatementContext {
     /// When only planning, infer the schema of plain files from the start of at most this many
     /// files.
     pub max_sample_files: Option<usize>,
+    /// The values of the statement's parameters.
+    pub(crate) parameters: Parameters,
 }
 
 impl StatementContext {
@@ -64,7 +69,20 @@ impl StatementContext {
         session.catalog = session.catalog.for_statement(session.storage.clone(), notices.clone());
         // Record the start time, which `now()` returns throughout the statement.
         session.state_mut().mark_start_execution();
-        Self { session, notices, max_sample_files: None }
+        Self { session, notices, max_sample_files: None, parameters: Parameters::default() }
+    }
+
+    pub(crate) fn with_parameters(mut self, parameters: Parameters) -> Self {
+        for name in parameters.named.keys() {
+            self.session.variables.remove(&name.to_lowercase());
+        }
+        Self { parameters, ..self }
+    }
+
+    /// Returns the values of the statement's parameters in a fixed order.
+    pub(crate) fn parameter_values(&self) -> impl Debug {
+        let Parameters { named, positional } = &self.parameters;
+        (named.iter().collect::<BTreeMap<_, _>>(), positional)
     }
 
     /// Returns DataFusion's state, with its settings, its functions and the statement's start time.
@@ -92,6 +110,11 @@ impl StatementContext {
         &self.session.schema
     }
 
+    /// Returns the context in which Spark's casts and functions are planned.
+    pub(crate) fn spark(&self) -> delta_spark::Context<'_> {
+        delta_spark::Context::new(self.state(), self.default_schema())
+    }
+
     pub(crate) fn catalog(&self) -> &dyn Catalog {
         self.session.catalog.as_ref()
     }
@@ -117,6 +140,7 @@ impl StatementContext {
         Warehouse {
             catalog: self.catalog(),
             snapshots: &self.session.engine.snapshots,
+            state: self.state(),
             time_zone: self.time_zone(),
         }
     }
@@ -127,6 +151,14 @@ impl StatementContext {
     /// If `sql` is not exactly one syntactically valid statement.
     pub fn parse(&self, sql: &str) -> Result<Statement> {
         Ok(self.session.parse(sql)?.statement)
+    }
+
+    /// Parses an expression with the session's variables and settings.
+    ///
+    /// # Errors
+    /// If `sql` is not exactly one syntactically valid expression.
+    pub fn parse_expr(&self, sql: &str) -> Result<ast::Expr> {
+        delta_syntax::parse_expr(&self.with_variables(sql), settings::double_quotes(&self.session))
     }
 
     /// Returns `sql` with each session variable replaced by its value as a literal.
@@ -142,7 +174,7 @@ impl StatementContext {
             default_schema: self.session.schema.clone(),
             columns: Vec::new(),
             comment: None,
-            has_spark_names: true,
+            format: View::FORMAT,
         };
         self.session.temporary_views.insert(name.to_lowercase(), view);
     }

@@ -36,7 +36,7 @@ pub struct FileSet {
 }
 
 impl FileSet {
-    /// Lists the files at `path`. If `format` is `None`, the file extensions determine it.
+    /// Lists the files at `path`. Unless `options` give the format, the file extensions determine it.
     ///
     /// When a whole folder is listed, files whose extension does not match the format are skipped
     /// with a notice. Files without an extension are kept. Empty files are always skipped, since
@@ -49,14 +49,20 @@ impl FileSet {
         context: &FileContext,
         path: &str,
         selection: &Selection,
-        format: Option<FileFormat>,
+        options: &ReadOptions,
     ) -> Result<Self> {
-        let listing::Listing { mut files, is_whole_folder } =
+        let listing::Listing { mut files, mut is_whole_folder } =
             listing::list(&context.storage, path, selection).await?;
         files.retain(|file| file.size > 0);
+        if let Some(pattern) = &options.name_pattern {
+            let matcher = listing::matcher(pattern)?;
+            files.retain(|file| matcher.is_match(file.name()));
+            is_whole_folder = false;
+        }
         let mut named = files.iter().filter_map(|file| listing::format_of(file.name()));
         let only = || named.next().filter(|first| named.all(|other| other == *first));
-        let Some(format) = format.or_else(only).or(files.is_empty().then_some(FileFormat::Csv))
+        let Some(format) =
+            options.format.or_else(only).or(files.is_empty().then_some(FileFormat::Csv))
         else {
             return Err(Error::new(ErrorClass::UnableToInferSchema, format!(
                 "the format of `{path}` cannot be told from the name. Say it, as in read_files({}, format => 'csv')",

@@ -1,11 +1,13 @@
 //! The input and output of a format's decoder, and the assembly of record batches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, StringArray, StructArray,
+    ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, StringArray, StructArray,
     TimestampMicrosecondArray, new_null_array,
 };
+use arrow::compute::filter;
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use delta_error::Result;
 
@@ -34,6 +36,27 @@ pub(crate) struct Decoded {
     pub columns: Vec<Option<ArrayRef>>,
     pub rows: usize,
     pub rescued: Option<ArrayRef>,
+}
+
+impl Decoded {
+    /// Removes the rows with these numbers if `options` ask for DROPMALFORMED.
+    pub(crate) fn without(
+        self,
+        malformed: &BTreeSet<usize>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        if malformed.is_empty() || !options.drops_malformed {
+            return Ok(self);
+        }
+        let kept: BooleanArray =
+            (0..self.rows).map(|row| Some(!malformed.contains(&row))).collect();
+        let rest = |values: Option<ArrayRef>| values.map(|all| filter(&all, &kept)).transpose();
+        Ok(Self {
+            columns: self.columns.into_iter().map(rest).collect::<Result<_, _>>()?,
+            rows: kept.true_count(),
+            rescued: rest(self.rescued)?,
+        })
+    }
 }
 
 impl Request {

@@ -166,7 +166,7 @@ fn is_hidden(name: &str) -> bool {
         || (name.starts_with('_') && !name.contains('='))
 }
 
-fn matcher(pattern: &str) -> Result<GlobMatcher> {
+pub(crate) fn matcher(pattern: &str) -> Result<GlobMatcher> {
     let glob = GlobBuilder::new(pattern).literal_separator(true).build();
     let wrong = |error: globset::Error| {
         Error::invalid(format!("'{pattern}' is not a glob: {}", error.kind()))

@@ -148,8 +148,10 @@ impl FileTable {
         // If the rescued data column is selected, decode all columns, so that its content does not
         // depend on which other columns are selected.
         let needs_all = self.options.rescued_column.as_deref().is_some_and(is_output);
+        // Likewise, which rows are malformed must not depend on the selected columns.
+        let decodes_all = needs_all || self.options.drops_malformed;
         let fields: Vec<_> =
-            own.iter().filter(|field| needs_all || is_output(field.name())).cloned().collect();
+            own.iter().filter(|field| decodes_all || is_output(field.name())).cloned().collect();
         for (file, layout) in self.files.iter() {
             if let Layout::Csv(csv) = &**layout
                 && let Some(ambiguity) =

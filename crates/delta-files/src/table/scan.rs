@@ -236,7 +236,8 @@ impl DataSource for FileScan {
         if partition.is_none() || self.shares.len() == 1 {
             statistics.num_rows = Precision::Exact(self.rows as usize);
         }
-        Ok(Arc::new(if self.filter.is_some() { statistics.to_inexact() } else { statistics }))
+        let drops_rows = self.filter.is_some() || self.request.options.drops_malformed;
+        Ok(Arc::new(if drops_rows { statistics.to_inexact() } else { statistics }))
     }
 
     fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {

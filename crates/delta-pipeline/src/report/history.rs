@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use delta_syntax::quote_text;
 use serde::Deserialize;
 
 use crate::error::Result;
@@ -65,21 +64,21 @@ pub(super) async fn read(graph: &Graph) -> Result<History> {
         n: u64,
     }
     let sql = format!(
-        "SELECT date_format(timestamp, 'yyyy-MM-dd HH:mm:ss') AS time, dataset, event_type, message, details FROM (FROM event_log({}) \
+        "SELECT date_format(timestamp, 'yyyy-MM-dd HH:mm:ss') AS time, dataset, event_type, message, details FROM (FROM event_log(?) \
          QUALIFY row_number() OVER (PARTITION BY dataset, event_type, regexp_extract(details, '\"expectation\":(.*),\"action\"') \
-         ORDER BY timestamp DESC) <= {RECENT_RUNS}) ORDER BY timestamp",
-        quote_text(&graph.name)
+         ORDER BY timestamp DESC) <= {RECENT_RUNS}) ORDER BY timestamp"
     );
     let mut history = History { datasets: Vec::new(), runs: Vec::new() };
     for dataset in &graph.datasets {
         let count =
-            query::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name)).await;
+            query::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name), None)
+                .await;
         history.datasets.push(DatasetHistory {
             rows: count.ok().and_then(|rows| Some(rows.first()?.n)),
             ..DatasetHistory::default()
         });
     }
-    for event in query::<Event>(graph, &sql).await? {
+    for event in query::<Event>(graph, &sql, Some(&graph.name)).await? {
         let position = graph.datasets.iter().position(|dataset| {
             event.dataset.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&dataset.name))
         });

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 
 use super::Updater;
@@ -9,7 +10,7 @@ use super::truncation::check_no_truncation;
 use crate::dataset::FlowSpec;
 use crate::error::{Error, Result};
 use crate::expectations::checked_query;
-use crate::flow::{Flow, FlowOptions, ROWS};
+use crate::flow::{Destination, Flow, FlowOptions};
 
 /// The maximum number of trial queries in the search for unreadable files. Files that are still
 /// unchecked after that are left for a later run, like the unreadable files.
@@ -62,15 +63,18 @@ impl Updater<'_> {
         options
     }
 
-    fn query_of(&self, spec: &FlowSpec) -> String {
-        checked_query(self.dataset, spec, self.change_feeds.contains(&spec.name))
+    /// Plans the query of `spec` in `flow`, and returns its columns.
+    async fn plan(&self, flow: &mut Flow<'_>, spec: &FlowSpec) -> Result<SchemaRef> {
+        let is_change_feed = self.change_feeds.contains(&spec.name);
+        let query = checked_query(flow.context(), self.dataset, spec, is_change_feed)?;
+        Ok(flow.plan(&query, true).await?)
     }
 
     /// Runs a flow's new rows through the expectations, without writing anything.
     async fn validate_rows(&mut self, spec: &FlowSpec, events: Option<&str>) -> Result<()> {
         let mut context = self.begin_statement();
         let mut flow = Flow::new(&mut context, self.options_of(spec, events)).await?;
-        let columns = flow.plan(&self.query_of(spec), true).await?;
+        let columns = self.plan(&mut flow, spec).await?;
         let checker = self.row_checker(&flow, &columns).await?;
         let outcome = checker.pass(flow.rows().await?).try_for_each(|_| async { Ok(()) }).await;
         self.record(&checker, false)?;
@@ -166,7 +170,7 @@ impl Updater<'_> {
     async fn try_query(&self, spec: &FlowSpec, options: FlowOptions) -> Result<()> {
         let mut context = self.begin_statement();
         let mut flow = Flow::new(&mut context, options).await?;
-        flow.plan(&self.query_of(spec), true).await?;
+        self.plan(&mut flow, spec).await?;
         let mut rows = flow.rows().await?;
         while rows.next_batch().await?.is_some() {}
         Ok(())
@@ -182,14 +186,13 @@ impl Updater<'_> {
         files: &mut Vec<String>,
     ) -> Result<()> {
         let mut context = self.begin_statement();
-        let table = options.table.clone();
         let definition = options.definition.clone();
         let replaces = options.is_from_scratch;
         let mut flow = Flow::new(&mut context, options).await?;
         if events.is_none() {
             self.check_not_created_meanwhile(&flow)?;
         }
-        let columns = flow.plan(&self.query_of(spec), true).await;
+        let columns = self.plan(&mut flow, spec).await;
         *files = flow.new_files();
         let columns = columns?;
         if let Some(cdc) = &spec.cdc {
@@ -200,19 +203,16 @@ impl Updater<'_> {
         }) {
             check_no_truncation(&columns, table)?;
         }
-        let head = match flow.existing() {
-            None => Some(format!("{definition} AS")),
-            Some(_) if replaces => Some(format!("{} AS", self.dataset.create_statement(true))),
-            Some(_) => flow
-                .has_new_input()
-                .then(|| format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME")),
+        let destination = match flow.existing() {
+            None => Some(Destination::Create(definition)),
+            Some(_) if replaces => Some(Destination::Create(self.dataset.create_statement(true))),
+            Some(_) => flow.has_new_input().then_some(Destination::Append),
         };
-        if let Some(head) = head {
+        if let Some(destination) = destination {
             if events.is_none() {
                 self.set_state_properties(&mut flow);
             }
-            let report =
-                self.write(&mut flow, &format!("{head} SELECT * FROM {ROWS}"), &columns).await?;
+            let report = self.write(&mut flow, &destination, &columns).await?;
             if events.is_none() {
                 self.record_commit(&report);
             }

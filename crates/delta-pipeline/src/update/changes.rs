@@ -3,13 +3,14 @@
 
 use delta_log::{Snapshot, TableStore, same_name};
 use delta_sources::stored::EVENTS;
-use delta_syntax::quote_text;
+use delta_syntax::ast::{Expr, Ident, Query, Relation, RelationKind, Select};
+use delta_syntax::{Write, parse_table_name, quote_text};
 
 use super::{Updater, property};
 use crate::cdc::{Cdc, Events};
 use crate::dataset::FlowSpec;
 use crate::error::{Error, Result};
-use crate::flow::{Flow, conflict};
+use crate::flow::{Destination, Flow, FlowQuery, conflict};
 use crate::status::State;
 use crate::tables::{find_table, lookup};
 
@@ -89,21 +90,20 @@ impl Updater<'_> {
             return Err(conflict(&self.dataset.name).into());
         }
         let events = self.plan_events(&mut flow, log).await?;
-        let sql = match flow.existing().filter(|_| !self.must_replace) {
-            Some(_) if !flow.has_new_input() && !is_edited => return Ok(()),
-            Some(table) => cdc.merge(&self.dataset.name, table.schema(), &events)?,
-            None => format!(
-                "{} AS {}",
-                self.dataset.create_statement(flow.existing().is_some()),
-                cdc.all_rows(&events)?
-            ),
-        };
+        let existing = flow.existing().filter(|_| !self.must_replace).cloned();
+        if existing.is_some() && !flow.has_new_input() && !is_edited {
+            return Ok(());
+        }
         self.set_state_properties(&mut flow);
         flow.set_property(EVENTS, own);
-        let report = flow
-            .write(&sql, None)
-            .await
-            .map_err(|error| Error::from(error).during_row_processing())?;
+        let report = if let Some(table) = existing {
+            let merge = cdc.merge(parse_table_name(&self.dataset.name), table.schema(), &events)?;
+            flow.write(Write::ChangeRows(Box::new(merge))).await
+        } else {
+            let table = self.dataset.create_statement(flow.existing().is_some());
+            flow.write_rows(cdc.all_rows(&events)?, &Destination::Create(table)).await
+        };
+        let report = report.map_err(|error| Error::from(error).during_row_processing())?;
         self.record_commit(&report);
         Ok(())
     }
@@ -111,14 +111,12 @@ impl Updater<'_> {
     async fn plan_events(&self, flow: &mut Flow<'_>, log: &str) -> Result<Events> {
         // Skip commits that update or delete stored events. Only ERASE and `follow_edits` make such
         // commits, and the target already reflects their changes.
-        let new = format!("stream({log}, skipChangeCommits => true)");
-        let columns = flow.plan(&format!("FROM {new}"), true).await?;
-        Ok(Events {
-            all: log.to_owned(),
-            new,
-            columns,
-            is_change_feed: !self.change_feeds.is_empty(),
-        })
+        let all = parse_table_name(log);
+        let options = vec![(Ident::new("skipChangeCommits"), Expr::boolean(true))];
+        let new = Relation::from(RelationKind::Stream(Box::new(all.clone().into()), options));
+        let text = Query::from(Select::all_of(new.clone())).into();
+        let columns = flow.plan(&FlowQuery { text, texts: Vec::new() }, true).await?;
+        Ok(Events { all, new, columns, is_change_feed: !self.change_feeds.is_empty() })
     }
 
     /// Rewrites the stored events of the keys whose target rows another statement has changed, so
@@ -130,8 +128,8 @@ impl Updater<'_> {
         let is_edited = flow.is_edited().await?;
         let Some(target) = flow.existing().filter(|_| is_edited).cloned() else { return Ok(None) };
         let events = self.plan_events(&mut flow, log).await?;
-        let sql = cdc.follow(&self.dataset.name, target.schema(), &events)?;
-        flow.write_elsewhere(&sql)
+        let merge = cdc.follow(parse_table_name(&self.dataset.name), target.schema(), &events)?;
+        flow.write_elsewhere(Write::ChangeRows(Box::new(merge)))
             .await
             .map_err(|error| Error::from(error).during_row_processing())?;
         Ok(Some(target.version()))
@@ -147,7 +145,8 @@ impl Updater<'_> {
             context.max_sample_files = max_sample_files;
             let options = self.options_of(spec, Some(log));
             let mut flow = Flow::new(&mut context, options).await?;
-            match flow.plan(&spec.query, true).await.map_err(Error::from) {
+            let query = FlowQuery::parse(flow.context(), &spec.query)?;
+            match flow.plan(&query, true).await.map_err(Error::from) {
                 Ok(columns) => {
                     return Ok(columns
                         .fields()

@@ -55,11 +55,9 @@ impl Updater<'_> {
             options.is_from_scratch = !is_streaming || spec.cdc.is_some();
             let planned = async {
                 let mut flow = Flow::new(&mut context, options).await?;
-                let rows = RowChecker::new(
-                    dataset,
-                    &*flow.plan(&checked_query(dataset, spec, false), is_streaming).await?,
-                )?
-                .schema;
+                let query = checked_query(flow.context(), dataset, spec, false)?;
+                let rows =
+                    RowChecker::new(dataset, &*flow.plan(&query, is_streaming).await?)?.schema;
                 let rows = spec
                     .cdc
                     .as_ref()

@@ -20,7 +20,7 @@ use crate::dataset::Dataset;
 use crate::erasure_filter::ErasureFilter;
 use crate::error::{Error, Result};
 use crate::expectations::{RowChecker, checked_query};
-use crate::flow::{Flow, FlowOptions, ROWS, conflict};
+use crate::flow::{Destination, Flow, FlowOptions, FlowQuery, conflict};
 use crate::graph::Graph;
 use crate::status::{ExpectationResult, State, Update};
 
@@ -156,11 +156,17 @@ impl<'a> Updater<'a> {
         Ok(checker.with_erasure_filter(erasure_filter))
     }
 
-    /// Runs the write statement `sql` on those rows of the planned query that pass the checks.
-    async fn write(&mut self, flow: &mut Flow<'_>, sql: &str, query: &Schema) -> Result<Report> {
+    /// Writes those rows of the planned query that pass the checks.
+    async fn write(
+        &mut self,
+        flow: &mut Flow<'_>,
+        to: &Destination,
+        query: &Schema,
+    ) -> Result<Report> {
         let checker = self.row_checker(flow, query).await?;
         let rows = checker.pass(flow.rows().await?);
-        let outcome = flow.write(sql, Some((Arc::clone(&checker.schema), rows))).await;
+        let rows = flow.query_of(Arc::clone(&checker.schema), rows)?;
+        let outcome = flow.write_rows(rows, to).await;
         self.record(&checker, outcome.is_ok())?;
         let report = outcome.map_err(|error| Error::from(error).during_row_processing())?;
         let rescued = checker.counts().rescued;
@@ -223,7 +229,7 @@ impl<'a> Updater<'a> {
     async fn is_current(
         &self,
         table: &Snapshot,
-        query: &str,
+        query: &FlowQuery,
         max_sample_files: Option<usize>,
     ) -> Result<bool> {
         let mut context = self.begin_statement();
@@ -239,12 +245,8 @@ impl<'a> Updater<'a> {
 
     /// Recomputes a materialized view, unless it is up to date.
     async fn materialize(&mut self, existing: Option<&Snapshot>) -> Result<()> {
-        let query = self
-            .dataset
-            .flows
-            .iter()
-            .map(|spec| checked_query(self.dataset, spec, false))
-            .collect::<String>();
+        let spec = self.dataset.flows.first().ok_or_else(|| Error::invalid("it has no query"))?;
+        let query = checked_query(&self.begin_statement(), self.dataset, spec, false)?;
         if let Some(table) = existing.filter(|_| !self.must_replace) {
             let is_current = match self.is_current(table, &query, Some(MAX_SAMPLE_FILES)).await {
                 Err(_) => self.is_current(table, &query, None).await?,
@@ -266,11 +268,8 @@ impl<'a> Updater<'a> {
             VERSION,
             &flow.existing().map_or(0, |table| table.version() + 1).to_string(),
         );
-        let sql = format!(
-            "{} AS SELECT * FROM {ROWS}",
-            self.dataset.create_statement(flow.existing().is_some())
-        );
-        let report = self.write(&mut flow, &sql, &columns).await?;
+        let table = Destination::Create(self.dataset.create_statement(flow.existing().is_some()));
+        let report = self.write(&mut flow, &table, &columns).await?;
         self.record_commit(&report);
         self.collect_notices(&flow);
         Ok(())

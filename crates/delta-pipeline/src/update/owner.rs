@@ -7,7 +7,6 @@
 use std::path::{Component, Path, PathBuf};
 
 use delta_log::Snapshot;
-use delta_syntax::quote_text;
 use serde::Deserialize;
 
 use super::{Updater, property};
@@ -77,11 +76,13 @@ impl Updater<'_> {
             return Ok(None);
         };
         let sql = format!(
-            "SELECT pipeline FROM {log} WHERE lower(dataset) = lower({}) AND event_type IN ('dataset_updated', 'dataset_unchanged') \
-             ORDER BY timestamp DESC LIMIT 1",
-            quote_text(&self.dataset.name)
+            "SELECT pipeline FROM {log} WHERE lower(dataset) = lower(?) AND event_type IN ('dataset_updated', 'dataset_unchanged') \
+             ORDER BY timestamp DESC LIMIT 1"
         );
-        Ok(query::<Row>(self.graph, &sql).await?.pop().map(|row| row.pipeline))
+        Ok(query::<Row>(self.graph, &sql, Some(&self.dataset.name))
+            .await?
+            .pop()
+            .map(|row| row.pipeline))
     }
 
     pub(super) async fn check_owner(&self, table: &Snapshot) -> Result<()> {

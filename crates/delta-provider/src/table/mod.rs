@@ -1,6 +1,7 @@
 //! [`DeltaTable`], the `TableProvider` for a Delta table.
 
 mod builder;
+mod metadata;
 mod operations;
 
 use std::collections::{HashMap, VecDeque};

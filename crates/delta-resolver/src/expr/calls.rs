@@ -21,6 +21,9 @@ pub(super) fn function_name(name: &Ident) -> String {
 impl Resolver<'_> {
     pub(super) fn call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
         let name = function_name(&call.name);
+        if name == "input_file_name" && *call == ast::Call::new(call.name.clone(), []) {
+            return self.input_file_name(scope);
+        }
         let kind = self.cx.kind_of(&name)?;
         if let Some(window) = self.time_window_of_call(call, scope) {
             return Ok(self.grouped(window, &[], scope)?.0);
@@ -44,6 +47,19 @@ impl Resolver<'_> {
                 self.is_volatile.update(|known| known || has_volatile_top(&value.expr));
                 Ok(value)
             }
+        }
+    }
+
+    /// Resolves `input_file_name()` to the path in the hidden column `_metadata` of FROM's table.
+    fn input_file_name(&self, scope: &Scope) -> Result<Typed> {
+        let path = ["_metadata", "file_path"].map(Ident::new);
+        let is_metadata =
+            |own: &&Attribute| own.visibility == Visibility::Hidden && path[0].is(&own.name);
+        match scope.columns.iter().filter(is_metadata).count() {
+            0 if scope.columns.is_empty() => Ok("".into()),
+            1 => self.name(&path, scope),
+            _ => Err(Error::unsupported("`input_file_name` without exactly one table or set of files in FROM")
+                .with_advice("Select `_metadata.file_path` where the table is read")),
         }
     }
 

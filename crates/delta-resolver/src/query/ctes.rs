@@ -12,7 +12,7 @@ use crate::scope::{Cte, Ctes, Enclosing};
 impl Resolver<'_> {
     /// Calls `body` with the CTEs of `with` in scope. Each CTE is resolved once, however often it
     /// is read.
-    pub(super) fn with_ctes(
+    pub(crate) fn with_ctes(
         &self,
         with: Option<&ast::With>,
         enclosing: Enclosing,

@@ -227,6 +227,7 @@ impl Resolver<'_> {
                     && (self.options.naming.is_format_1() || call.name.is("unnest"))
                 {
                     *name = self.column_name(expr);
+                    self.made_up_names.borrow_mut().insert(name.clone());
                 }
                 Ok(columns.into_iter().map(|(name, value)| computed(name, value)).collect())
             }
@@ -245,6 +246,9 @@ impl Resolver<'_> {
                     Some(window) => window.name.clone(),
                     None => self.column_name(expr),
                 };
+                if aliases.is_empty() && printer::kept_name(expr) != Some(&name) {
+                    self.made_up_names.borrow_mut().insert(name.clone());
+                }
                 Ok(vec![computed(name, self.expr(expr, scope)?)])
             }
         }

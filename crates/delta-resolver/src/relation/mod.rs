@@ -37,7 +37,9 @@ impl Resolver<'_> {
             RelationKind::Function(name, arguments) => {
                 self.table_function(name, arguments, enclosing)
             }
-            RelationKind::Stream(..) | RelationKind::Embedded(_) => Err(not_opened()),
+            RelationKind::Stream(..) | RelationKind::Embedded(_) | RelationKind::Given(_) => {
+                Err(not_opened())
+            }
             RelationKind::Subquery(query) => {
                 Ok(self.query(query, enclosing)?.trimmed()?.qualified([]))
             }

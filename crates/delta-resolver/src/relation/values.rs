@@ -78,6 +78,7 @@ impl Resolver<'_> {
                 row[index] = cell.map_err(at(written.span))?;
             }
             let name = format!("col{}", index + 1);
+            self.made_up_names.borrow_mut().insert(name.clone());
             attributes.push(Attribute::new(&name, self.fresh(&name), ty));
         }
 

@@ -77,6 +77,12 @@ impl<'a> Context<'a> {
         self.last_id.get()
     }
 
+    /// Makes [`Self::next_id`] continue after `id`, for a plan that gets parts from several contexts.
+    #[must_use]
+    pub fn after_id(self, id: usize) -> Self {
+        Self { last_id: Cell::new(id), ..self }
+    }
+
     /// Returns the Arrow type of an expression of the type `ty`.
     pub fn arrow(&self, ty: &Type) -> DataType {
         ty.to_arrow(self.time_zone())

@@ -11,7 +11,8 @@ pub use collation::Collation;
 use delta_error::Result;
 use delta_syntax::ast;
 pub use delta_syntax::ast::IntervalField;
-pub use names::{name_of, timestamp, type_name};
+pub(crate) use names::recorded_type;
+pub use names::{name_of, timestamp, type_name, with_type};
 use serde::{Deserialize, Serialize};
 
 /// The most digits that a decimal has.

@@ -52,8 +52,28 @@ pub fn timestamp(time_zone: &str) -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some(time_zone.into()))
 }
 
+/// The metadata key under which [`with_type`] records a type.
+const TYPE_KEY: &str = "delta-sql.type";
+
+/// Records `ty` in `field` if showing its values needs more than their Arrow type, as it does for
+/// an interval with its fields.
+pub fn with_type(mut field: arrow::datatypes::Field, ty: &Type) -> arrow::datatypes::Field {
+    if ty.contains(&|part| part.is_ansi_interval() || matches!(part, Type::Time(_))) {
+        field.metadata_mut().insert(TYPE_KEY.to_owned(), serde_json::json!(ty).to_string());
+    }
+    field
+}
+
+/// Returns the type that [`with_type`] has recorded in `field`.
+pub(crate) fn recorded_type(field: &arrow::datatypes::Field) -> Option<Type> {
+    serde_json::from_str(field.metadata().get(TYPE_KEY)?).ok()
+}
+
 /// Returns the SQL name of a field's type.
 pub fn type_name(field: &arrow::datatypes::Field) -> String {
+    if let Some(ty) = recorded_type(field) {
+        return ty.to_string();
+    }
     match (delta_log::Field::from_arrow(field), field.data_type()) {
         (Ok(field), _) => field.data_type().to_string(),
         (_, DataType::Interval(_) | DataType::Duration(_)) => "interval".to_owned(),

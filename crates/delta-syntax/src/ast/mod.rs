@@ -3,6 +3,7 @@
 //! The tree follows Spark's grammar, and has a few forms that Spark lacks, which are marked as
 //! extensions. Parentheses leave no node.
 
+mod build;
 mod expr;
 mod query;
 mod relation;

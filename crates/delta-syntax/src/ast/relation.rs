@@ -31,6 +31,9 @@ pub enum RelationKind {
     /// A statement that is read as a table, as in `FROM (DESCRIBE HISTORY t)`, by its index in
     /// [`QueryText::embedded`](crate::QueryText::embedded).
     Embedded(usize),
+    /// Rows that the program which builds the tree supplies, by a number that it gives them. The
+    /// parser makes none.
+    Given(usize),
     /// `(query)`.
     Subquery(Box<Query>),
     /// `VALUES (..), (..)`. A row of several values is an [`ExprKind::Row`](super::ExprKind::Row).

@@ -111,7 +111,7 @@ pub fn walk_relation<'a, V: Visitor<'a> + ?Sized>(
             visitor.relation(source)?;
             walk_all(visitor, options.iter().map(|(_, value)| value))
         }
-        RelationKind::Embedded(_) => Ok(()),
+        RelationKind::Embedded(_) | RelationKind::Given(_) => Ok(()),
         RelationKind::Subquery(query) => visitor.query(query),
         RelationKind::Values(rows) => walk_all(visitor, rows),
         RelationKind::Aliased(input, _) => visitor.relation(input),

@@ -55,17 +55,6 @@ pub struct Expectation {
     pub action: Action,
 }
 
-impl Expectation {
-    /// Returns a copy of this expectation that also passes every row for which the SQL predicate
-    /// `exempt` is true.
-    pub fn unless(&self, exempt: Option<&str>) -> Self {
-        let condition = exempt.map_or(self.condition.clone(), |exempt| {
-            format!("({exempt}) IS TRUE OR ({})", self.condition)
-        });
-        Self { condition, ..self.clone() }
-    }
-}
-
 /// A selection of columns in an AUTO CDC clause. The default selects all columns.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Columns {

@@ -14,6 +14,8 @@ use crate::parser::Parser;
 pub struct ChangeRows {
     /// The target table.
     pub table: TableName,
+    /// The table that the statement names, if a program has put another in its place.
+    pub written_as: Option<TableName>,
     /// The target's alias. If the statement gives none, the table's unqualified name or its path.
     pub alias: Ident,
     /// The `WITH` clause that precedes the statement.
@@ -22,6 +24,14 @@ pub struct ChangeRows {
     pub embedded: Vec<Statement>,
     /// The operation and its clauses.
     pub change: Change,
+}
+
+impl ChangeRows {
+    /// Builds a statement that has no CTEs.
+    pub fn new(table: TableName, alias: &str, change: Change) -> Self {
+        let alias = Ident::new(alias);
+        Self { table, written_as: None, alias, with: None, embedded: Vec::new(), change }
+    }
 }
 
 /// The operation of a [`ChangeRows`] statement.
@@ -140,7 +150,14 @@ pub(super) fn parse(verb: &str, parser: &mut Parser, with: Option<With>) -> Resu
     };
     match parser.accept_any(&["LIMIT", "ORDER", "RETURNING"]) {
         Some(clause) => Err(Error::unsupported(format!("{clause} in {verb}"))),
-        None => Ok(ChangeRows { table, alias, with, embedded: embedded(parser)?, change }),
+        None => Ok(ChangeRows {
+            table,
+            written_as: None,
+            alias,
+            with,
+            embedded: embedded(parser)?,
+            change,
+        }),
     }
 }
 

@@ -40,6 +40,25 @@ pub struct CreateTable {
     pub clone: Option<CloneSource>,
 }
 
+impl CreateTable {
+    /// Builds `CREATE TABLE table AS rows`.
+    pub fn of_rows(table: TableName, rows: QueryText) -> Self {
+        Self {
+            table,
+            if_exists: IfExists::Fail,
+            columns: Vec::new(),
+            constraints: Vec::new(),
+            partition_columns: Vec::new(),
+            clustering_keys: Vec::new(),
+            location: None,
+            comment: None,
+            properties: Vec::new(),
+            rows: Some(rows),
+            clone: None,
+        }
+    }
+}
+
 /// The source table of a `SHALLOW CLONE`.
 #[derive(Debug, Clone)]
 pub struct CloneSource {

@@ -26,6 +26,20 @@ pub struct Insert {
     pub rows: QueryText,
 }
 
+impl Insert {
+    /// Builds `INSERT WITH SCHEMA EVOLUTION INTO table BY NAME rows`.
+    pub fn evolving_by_name(table: TableName, rows: QueryText) -> Self {
+        Self {
+            table,
+            evolves_schema: true,
+            mode: InsertMode::Append,
+            partition: Vec::new(),
+            columns: InsertColumns::ByName,
+            rows,
+        }
+    }
+}
+
 /// What an `INSERT` does with the table's existing rows.
 #[derive(Debug, Clone)]
 pub enum InsertMode {

@@ -193,6 +193,12 @@ pub struct QueryText {
     pub embedded: Vec<Statement>,
 }
 
+impl From<Query> for QueryText {
+    fn from(query: Query) -> Self {
+        Self { query: Box::new(query), embedded: Vec::new() }
+    }
+}
+
 impl QueryText {
     /// Builds the query `SELECT * FROM table`.
     pub fn all_of(table: &TableName) -> Self {

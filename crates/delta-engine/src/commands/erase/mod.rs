@@ -77,7 +77,7 @@ impl<'a> Scope<'a> {
         let snapshot = binder.snapshot(&statement.table).await?;
         let erasure = snapshot.plan_erasure().await?;
         let matches = change_rows::plan_matches(binder, statement, &snapshot, false).await?;
-        let condition = Condition::new(context, statement, &snapshot);
+        let condition = Condition::new(context, statement, &snapshot)?;
         clones::check_before(context, &condition, &snapshot, &erasure).await?;
         let lineage = Lineage::of_warehouse(context.warehouse()).await?;
         let copies = Copies::find(&condition, &lineage, &snapshot).await?;
@@ -191,14 +191,14 @@ fn erase_table<'a>(
         let binder = &mut new_binder(context);
         let snapshot = binder.writable(&statement.table).await?;
         let deleted =
-            change_rows::prepare(binder, statement.clone()).await?.run(context).await?.rows;
+            change_rows::prepare(binder, statement).await?.run(context).await?.rows;
         let purge = DeltaOptimize::new(&snapshot.refresh().await?).await?.purge();
         purge.execute(context.state().task_ctx()).await?;
 
         let purged = snapshot.refresh().await?;
         let erasure = purged.plan_erasure().await?;
         clones::check(context, &purged, &erasure).await?;
-        let condition = Condition::new(context, statement, &purged);
+        let condition = Condition::new(context, statement, &purged)?;
         let mut gaps = Vec::new();
         let mut keeps_old_values = false;
         for unread in Box::pin(keep_unread_rows(context, lineage, &purged)).await? {

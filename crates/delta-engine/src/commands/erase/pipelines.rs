@@ -2,12 +2,9 @@
 //! table and the event log. Also records the erased rows, so that later runs leave them out.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use datafusion::sql::sqlparser::ast::{Expr, SetExpr};
 use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_log::ErrorKind::{Cancelled, Storage};
 use delta_log::{
@@ -15,34 +12,33 @@ use delta_log::{
 };
 use delta_provider::DeltaStream;
 use delta_sources::stored::{
-    EVENTS, FORMAT, IN_PERIOD, INPUTS, KEYS, QUARANTINE, SEQUENCE, VIOLATIONS, same_keys,
+    EVENTS, FORMAT, INPUTS, KEYS, QUARANTINE, SEQUENCE, VIOLATIONS, in_period, same_keys,
 };
 use delta_sources::{Digest, ErasedRows, Lineage, MatchedBy, scan};
+use delta_syntax::ast::{Expr, ExprKind, JoinKind, Query, Relation, Visitor, walk_expr};
 use delta_syntax::{
-    self, Change, ChangeRows, QueryText, Statement, TableName, parse_query, quote_name, quote_text,
-    walk_expressions, walk_expressions_mut,
+    Action, Change, ChangeRows, MergeClauses, Predicate, TableName, When, WhenClause,
 };
 use futures::TryStreamExt;
 
-use super::{Erased, erase_table};
-use crate::bind::Binder;
+use super::{Erased, change_rows, erase_table};
+use crate::bind::{Binder, BoundQuery, delta_table};
 use crate::commands::new_binder;
 use crate::state::StatementContext;
 
-/// The internal table names under which generated statements read their input plans.
-pub(super) const ROWS: &str = "\0rows";
-const ERASED: &str = "\0erased";
-const MATCHING_EVENTS: &str = "\0events";
-
-fn url_of(table: &Snapshot) -> String {
-    quote_text(table.table().url().as_str())
+pub(super) fn path_of(table: &TableStore) -> TableName {
+    TableName::Path { format: None, path: table.url().to_string() }
 }
 
-fn names_in(expr: &Expr) -> &[datafusion::sql::sqlparser::ast::Ident] {
-    match expr {
-        Expr::Identifier(name) => std::slice::from_ref(name),
-        Expr::CompoundIdentifier(parts) => parts,
-        _ => &[],
+/// Collects the parts of all names in an expression.
+struct Names<'a>(Vec<&'a str>);
+
+impl<'a> Visitor<'a> for Names<'a> {
+    fn expr(&mut self, expr: &'a Expr) -> Result<()> {
+        if let ExprKind::Name(parts) = &expr.kind {
+            self.0.extend(parts.iter().map(|part| part.value.as_str()));
+        }
+        walk_expr(self, expr)
     }
 }
 
@@ -59,31 +55,14 @@ impl<'a> Condition<'a> {
         context: &'a StatementContext,
         statement: &ChangeRows,
         table: &Snapshot,
-    ) -> Self {
-        let mut statement = statement.clone();
-        let mut names = Vec::new();
-        let alias = statement.alias.value.clone();
-        if let Change::Delete(Some(filter)) = &mut statement.change {
-            // Remove the schema from `schema.table.column`, which would not match the other tables.
-            let ControlFlow::Continue(()) = walk_expressions_mut(&mut filter.expr, |expr| {
-                if let Expr::CompoundIdentifier(parts) = expr
-                    && let [first, second, _, ..] = &parts[..]
-                    && same_name(&second.value, &alias)
-                    && !same_name(&first.value, &alias)
-                    && table.schema().index_of(&first.value).is_none()
-                {
-                    parts.remove(0);
-                }
-                ControlFlow::<Infallible>::Continue(())
-            });
-            let ControlFlow::Continue(()) = walk_expressions(&filter.expr, |expr| {
-                names.extend(names_in(expr).iter().map(|name| name.value.clone()));
-                ControlFlow::<Infallible>::Continue(())
-            });
+    ) -> Result<Self> {
+        let mut names = Names(Vec::new());
+        if let Change::Delete(Some(filter)) = &statement.change {
+            names.expr(&filter.expr)?;
         }
         let mut columns = table.schema().fields().to_vec();
-        columns.retain(|column| names.iter().any(|name| same_name(name, column.name())));
-        Self { context, statement, columns }
+        columns.retain(|column| names.0.iter().any(|name| same_name(name, column.name())));
+        Ok(Self { context, statement: statement.clone(), columns })
     }
 
     /// Returns a column that the predicate refers to and `table` lacks, if there is one.
@@ -92,29 +71,26 @@ impl<'a> Condition<'a> {
     }
 
     pub(super) fn applied_to(&self, table: &TableStore) -> ChangeRows {
-        let table = TableName::Path { format: None, path: table.url().to_string() };
-        ChangeRows { table, ..self.statement.clone() }
+        let own = self.statement.clone();
+        let written_as = own.written_as.clone().or_else(|| Some(own.table.clone()));
+        ChangeRows { table: path_of(table), written_as, ..own }
     }
 
-    /// Plans `SELECT columns FROM rows WHERE predicate`.
-    async fn select(&self, columns: &[Field], rows: LogicalPlan) -> Result<LogicalPlan> {
-        let ChangeRows { table: _, alias, with, embedded, change } = self.statement.clone();
-        let list: Vec<_> = columns.iter().map(|column| quote_name(column.name())).collect();
-        let list = list.join(", ");
-        let alias = alias.value.replace('`', "``");
-        let mut query = parse_query(&format!("SELECT {list} FROM `{ROWS}` AS `{alias}`"))?;
-        query.with = with;
-        if let (SetExpr::Select(select), Change::Delete(filter)) = (query.body.as_mut(), change) {
-            select.selection = filter.map(|filter| filter.expr);
-        }
-        let mut binder = new_binder(self.context);
-        binder.provided.insert(ROWS.to_owned(), rows);
-        Ok(binder.untyped_query(QueryText { query, embedded }, false).await?.plan)
+    /// Plans `SELECT columns FROM rows WHERE predicate`, where `rows` have the columns of `table`.
+    async fn select(
+        &self,
+        columns: &[Field],
+        rows: LogicalPlan,
+        table: &Snapshot,
+    ) -> Result<BoundQuery> {
+        let binder = &mut new_binder(self.context);
+        change_rows::plan_selection(binder, &self.statement, delta_table(rows, table)?, columns)
+            .await
     }
 
-    async fn select_live(&self, columns: &[Field], table: &Snapshot) -> Result<LogicalPlan> {
+    async fn select_live(&self, columns: &[Field], table: &Snapshot) -> Result<BoundQuery> {
         let rows = new_binder(self.context).scan_newest(&self.statement.table, table.clone())?;
-        self.select(columns, rows).await
+        self.select(columns, rows, table).await
     }
 
     /// Records digests of the matching rows of `table` under the dataset `key`, so that its
@@ -142,7 +118,7 @@ impl<'a> Condition<'a> {
                 let mut stream =
                     stream.skipping_change_commits().with_time_zone(self.context.time_zone());
                 let rows = scan("rows", stream.read(table).await?.rows)?;
-                count(self.context, &record, self.select(&columns, rows).await?).await
+                count(self.context, &record, self.select(&columns, rows, table).await?).await
             };
             let appended = match appended.await {
                 Err(error)
@@ -166,11 +142,11 @@ impl<'a> Condition<'a> {
 async fn count(
     context: &StatementContext,
     record: &ErasedRows,
-    rows: LogicalPlan,
+    rows: BoundQuery,
 ) -> Result<HashMap<Digest, u64>> {
     let state = context.state();
-    let rows = delta_spark::analyze(rows, context.time_zone())?;
-    let mut batches = execute_stream(state.create_physical_plan(&rows).await?, state.task_ctx())?;
+    let mut batches =
+        execute_stream(state.create_physical_plan(rows.plan()).await?, state.task_ctx())?;
     let mut counts = HashMap::new();
     while let Some(batch) = batches.try_next().await? {
         for digest in record.digests(&batch)? {
@@ -300,7 +276,7 @@ async fn erase_events(
     let statement = if is_matchable {
         condition.applied_to(events.table())
     } else {
-        erase_history_only(events)?
+        erase_history_only(events)
     };
     let erased = erase_table(context, lineage, &statement).await?;
     Ok(Erased { deleted: erased.deleted + deleted, ..erased })
@@ -314,7 +290,7 @@ async fn delete_events_of_rows(
     events: &Snapshot,
 ) -> Result<u64> {
     let context = condition.context;
-    let log = url_of(events);
+    let log = Relation::from(path_of(events.table())).aliased("e");
     let columns = |table: &Snapshot, others: &[&str]| -> Vec<Field> {
         let names = keys.iter().map(String::as_str).chain(others.iter().copied());
         names
@@ -325,76 +301,69 @@ async fn delete_events_of_rows(
     };
     let identity = columns(events, &[SEQUENCE]);
     let period = columns(target, &["__START_AT", "__END_AT"]);
-    let mut given =
-        HashMap::from([(ERASED.to_owned(), condition.select_live(&period, target).await?)]);
-    let list: Vec<_> = keys.iter().map(|key| quote_name(key)).collect();
-    let mut rows = format!("`{ERASED}`");
-    let mut on = same_keys(keys, "e", "t");
-    if period.len() > keys.len() {
-        on += &format!(" AND {IN_PERIOD}");
-    } else if condition.missing_in(events).is_none() {
+    let on = same_keys(keys, "e", "t");
+    let is_history = period.len() > keys.len();
+    let on = if is_history { on.and(in_period()) } else { on };
+    let binder = &mut new_binder(context);
+    let mut rows = binder.give(condition.select_live(&period, target).await?.0.into());
+    if !is_history && condition.missing_in(events).is_none() {
         // If a key has a matching event but no row in `target`, erase all of its events too.
         // Otherwise the key's older events would recreate the deleted row.
-        given.insert(MATCHING_EVENTS.to_owned(), condition.select_live(&identity, events).await?);
-        rows = format!(
-            "(SELECT {0} FROM {rows} UNION ALL SELECT {0} FROM `{MATCHING_EVENTS}` AS e LEFT ANTI JOIN {1} AS t ON {on})",
-            list.join(", "),
-            url_of(target)
-        );
+        let matching = binder.give(condition.select_live(&identity, events).await?.0.into());
+        let live = Relation::from(path_of(target.table())).aliased("t");
+        let without_row = matching.aliased("e").join(JoinKind::LeftAnti, live, on.clone());
+        let key_columns: Vec<_> = keys.iter().map(|key| Expr::column(key)).collect();
+        let with_row = Query::from(rows.select(key_columns.clone()));
+        rows = with_row.union_all(without_row.select(key_columns)).into();
     }
-    let binder = || {
-        let mut binder = new_binder(context);
-        binder.provided.clone_from(&given);
-        binder
-    };
+    let rows = rows.aliased("t");
 
     let mut record = ErasedRows::new(context.warehouse(), MatchedBy::Event, identity.clone());
-    let query = parse_query(&format!(
-        "SELECT {}, {SEQUENCE} FROM {log} AS e LEFT SEMI JOIN {rows} AS t ON {on}",
-        list.join(", ")
-    ))?;
-    let query = binder().untyped_query(QueryText { query, embedded: Vec::new() }, false).await?;
-    record.counts = count(context, &record, query.plan).await?;
+    let columns: Vec<_> = identity.iter().map(|column| Expr::column(column.name())).collect();
+    let query = Query::from(log.join(JoinKind::LeftSemi, rows.clone(), on.clone()).select(columns));
+    record.counts = count(context, &record, binder.query(&query.into()).await?).await?;
     if condition.missing_in(events).is_none() {
         let matching =
             count(context, &record, condition.select_live(&identity, events).await?).await?;
         record.counts.extend(matching);
     }
     record.save(context.warehouse(), key).await?;
-    let merge = format!("MERGE INTO {log} AS e USING {rows} AS t ON {on} WHEN MATCHED THEN DELETE");
-    write(&mut binder(), &merge).await
+    let delete = WhenClause { when: When::Matched, condition: None, action: Action::Delete };
+    let on = Predicate { expr: on, text: "(the keys of erased rows)".to_owned() };
+    let merge = MergeClauses { evolves_schema: false, source: rows, on, clauses: vec![delete] };
+    change(binder, &ChangeRows::new(path_of(events.table()), "e", Change::Merge(Box::new(merge))))
+        .await
 }
 
-pub(super) async fn write(binder: &mut Binder<'_>, sql: &str) -> Result<u64> {
-    let Statement::Write(statement) = delta_syntax::parse(sql)? else {
-        return Err(Error::invalid("the statement must write rows"));
-    };
-    Ok(crate::commands::write(binder, statement).await?.rows)
+/// Runs a DELETE, UPDATE or MERGE, and returns the number of rows that it changed.
+async fn change(binder: &mut Binder<'_>, statement: &ChangeRows) -> Result<u64> {
+    Ok(Box::pin(change_rows::prepare(binder, statement)).await?.run(binder.context).await?.rows)
 }
 
 /// Returns an ERASE statement that matches no row, and so removes only the table's history.
-fn erase_history_only(table: &Snapshot) -> Result<ChangeRows> {
-    match delta_syntax::parse(&format!("ERASE FROM {} WHERE false", url_of(table)))? {
-        Statement::Erase { rows, is_dry_run: _ } => Ok(*rows),
-        _ => Err(Error::invalid("the statement must be ERASE")),
-    }
+fn erase_history_only(table: &Snapshot) -> ChangeRows {
+    let never = Predicate { expr: Expr::boolean(false), text: "false".to_owned() };
+    ChangeRows::new(path_of(table.table()), "t", Change::Delete(Some(never)))
 }
 
 /// Removes the error and notice messages from an event log of format 1, which may quote row values,
 /// and upgrades the log to format 2. Returns whether any message was removed.
 pub(super) async fn clear_event_log(context: &StatementContext, lineage: &Lineage) -> Result<bool> {
     let folder = context.warehouse().event_log()?;
-    let table = quote_text(folder.url().as_str());
     let log = context.warehouse().find_table(&folder).await?;
     let Some(log) = log.filter(|log| log.metadata().properties.get(FORMAT) == Some("1")) else {
         return Ok(false);
     };
-    let update = format!(
-        "UPDATE {table} SET message = '(removed by ERASE)' \
-         WHERE event_type = 'dataset_failed' OR (event_type = 'notice' AND contains(message, chr(39)))"
-    );
-    let cleared = write(&mut new_binder(context), &update).await?;
-    let first = erase_table(context, lineage, &erase_history_only(&log)?).await?.first;
+    let is = |kind| Expr::column("event_type").equals(Expr::text(kind));
+    let has_quote = Expr::call("contains", [Expr::column("message"), Expr::text("'")]);
+    let may_quote = Predicate {
+        expr: is("dataset_failed").or(is("notice").and(has_quote)),
+        text: "(the message may quote values)".to_owned(),
+    };
+    let set = vec![(vec!["message".to_owned()], Expr::text("(removed by ERASE)"))];
+    let update = ChangeRows::new(path_of(&folder), "t", Change::Update(set, Some(may_quote)));
+    let cleared = change(&mut new_binder(context), &update).await?;
+    let first = erase_table(context, lineage, &erase_history_only(&log)).await?.first;
     let done = TableChange::SetProperty(FORMAT.to_owned(), "2".to_owned());
     let transaction = Transaction::new(&first)?.alter([done])?;
     transaction.commit(&Operation::new("SET TBLPROPERTIES"), &Changes::default()).await?;

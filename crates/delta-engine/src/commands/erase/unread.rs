@@ -5,10 +5,12 @@ use delta_log::ErrorKind::{Corrupt, InvalidInput, MissingFile, OutOfRange};
 use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaStream;
 use delta_sources::{FlowState, Lineage, Unread, scan};
-use delta_syntax::quote_text;
+use delta_syntax::ast::{Query, Select};
+use delta_syntax::{CreateTable, Insert, Write};
 
-use super::pipelines::{ROWS, write};
-use crate::commands::new_binder;
+use super::pipelines::path_of;
+use crate::commands::write::MAPPING_MODE;
+use crate::commands::{new_binder, write};
 use crate::state::StatementContext;
 
 /// Copies the rows of `source` that the warehouse's streams have not read into separate tables.
@@ -77,20 +79,25 @@ async fn copy_rows(
     // The user's default table properties, such as a change feed, could make the write fail.
     context.session.settings.clear();
     let mut binder = new_binder(&context);
-    let table = quote_text(table.url().as_str());
-    let mut flow =
-        FlowState::new(String::new(), binder.find_table(&table).await?, false, Vec::new()).await?;
+    let table = path_of(table);
+    let mut flow = FlowState::new(
+        String::new(),
+        binder.find_table(&table.to_string()).await?,
+        false,
+        Vec::new(),
+    )
+    .await?;
     let change = change.filter(|_| earlier.as_ref().and_then(Unread::change).is_none());
     Unread::describe_in(&mut flow, source, position, change).await?;
     binder.flow = Some(flow);
-    binder.provided.insert(ROWS.to_owned(), scan("rows", increment.rows)?);
-    let head = match earlier {
-        Some(_) => format!("INSERT WITH SCHEMA EVOLUTION INTO {table} BY NAME"),
+    let rows = Query::from(Select::all_of(binder.give_plan(scan("rows", increment.rows)?)?)).into();
+    let statement = if earlier.is_some() {
+        Write::Insert(Box::new(Insert::evolving_by_name(table, rows)))
+    } else {
         // These properties let the table follow the source's changes of columns.
-        None => format!(
-            "CREATE TABLE {table} TBLPROPERTIES (delta.columnMapping.mode = 'name', \
-             delta.enableTypeWidening = true) AS"
-        ),
+        let properties = [(MAPPING_MODE, "name"), ("delta.enableTypeWidening", "true")];
+        let properties = properties.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        Write::Create(Box::new(CreateTable { properties, ..CreateTable::of_rows(table, rows) }))
     };
-    write(&mut binder, &format!("{head} SELECT * FROM `{ROWS}`")).await.map(drop)
+    write(&mut binder, statement).await.map(drop)
 }

@@ -246,11 +246,17 @@ impl CsvLayout {
         if rejects.are_kept() {
             self.rescue_unmatched(&rows, request, &mut rejects);
         }
+        let mut malformed = std::mem::take(&mut rejects.malformed);
+        let uneven = rows
+            .uneven
+            .iter()
+            .filter(|(_, found, _)| *found > self.head.names.len() || !options.allows_short_rows);
+        malformed.extend(uneven.map(|(row, ..)| *row));
         let rescued = rejects.finish(rows.len(), &chunk.file);
         let rescued = rescued.map_err(|(row, problem)| {
             chunk.error(text, Fault(rows.starts[row] as usize, problem))
         })?;
-        Ok(Decoded { columns, rows: rows.len(), rescued })
+        Decoded { columns, rows: rows.len(), rescued }.without(&malformed, options)
     }
 
     /// Adds the values that belong to no table column to `rejects`, and the names of the columns

@@ -1,5 +1,7 @@
 //! Finds the record boundaries in a JSON file, which is a sequence of values or one array.
 
+use super::node::Node;
+use super::non_finite;
 use crate::chunks::{Fault, Framing};
 
 /// The maximum nesting depth of JSON values. It is below the depth that `delta-log` allows for a
@@ -88,6 +90,35 @@ impl Framing for Records {
         }
         let end = if is_last { length } else { end };
         self.scanned = length - end;
+        Ok(end)
+    }
+}
+
+/// Takes each line as an object or an array of objects, and replaces any other line with spaces.
+pub(super) struct WellFormedLines;
+
+fn is_well_formed(line: &str) -> bool {
+    let is_object = |node: &Node| node.0.starts_with('{');
+    Node::parse(&non_finite::quote(line)).is_some_and(|node| {
+        is_object(&node) || node.elements().is_some_and(|all| all.iter().all(is_object))
+    })
+}
+
+impl Framing for WellFormedLines {
+    fn whole_records(&mut self, bytes: &mut [u8], is_last: bool) -> Result<usize, Fault> {
+        let last_break = || memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1);
+        let end = if is_last { bytes.len() } else { last_break() };
+        let mut start = 0;
+        for line in bytes[..end].split_mut(|byte| *byte == b'\n') {
+            // Text in another encoding is an error later, and not a malformed record.
+            if str::from_utf8(line).is_ok_and(|line| !is_well_formed(line)) {
+                line.fill(b' ');
+            }
+            Records::default()
+                .whole_records(line, true)
+                .map_err(|Fault(at, problem)| Fault(start + at, problem))?;
+            start += line.len() + 1;
+        }
         Ok(end)
     }
 }

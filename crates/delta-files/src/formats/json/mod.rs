@@ -127,7 +127,12 @@ pub(crate) fn chunks(
     file: &InputFile,
     options: &ReadOptions,
 ) -> Result<impl Stream<Item = Result<Chunk>> + Send + use<>> {
-    Ok(Chunker::open(file, options.encoding)?.into_stream(framing::Records::default()))
+    let chunker = Chunker::open(file, options.encoding)?;
+    Ok(if options.drops_malformed {
+        chunker.into_stream(framing::WellFormedLines).left_stream()
+    } else {
+        chunker.into_stream(framing::Records::default()).right_stream()
+    })
 }
 
 /// What schema inference has collected from one or more chunks.
@@ -217,14 +222,13 @@ pub(crate) fn decode(chunk: &Chunk, request: &Request) -> Result<Vec<Decoded>> {
             "",
             Some(&request.known),
         )?;
+        let malformed = std::mem::take(&mut rejects.malformed);
         let rescued = rejects.finish(starts.len(), &chunk.file);
         let rescued =
             rescued.map_err(|(row, problem)| chunk.error(&*text, Fault(starts[row], problem)))?;
-        batches.push(Decoded {
-            columns: columns.into_iter().map(Some).collect(),
-            rows: starts.len(),
-            rescued,
-        });
+        let columns = columns.into_iter().map(Some).collect();
+        batches
+            .push(Decoded { columns, rows: starts.len(), rescued }.without(&malformed, options)?);
     }
     Ok(batches)
 }

@@ -188,7 +188,8 @@ impl RowChange {
     }
 
     /// Plans an update of `rows`, with the same requirements as [`Self::plan_delete`]. The
-    /// expressions in `set` see the row's old values.
+    /// expressions in `set` see the row's old values, and any further columns that `rows` has
+    /// after those of [`Self::rows`].
     ///
     /// # Errors
     ///

@@ -81,12 +81,11 @@ impl Target {
             .build()?)
     }
 
-    /// Pairs the columns of a plan on the target with their names in the table.
+    /// Pairs the columns of a plan on the target with their names in the table. Any columns
+    /// after the row id are left out.
     pub(super) fn columns_of(&self, rows: &LogicalPlan) -> Result<Vec<(String, Column)>> {
         let columns = rows.schema().columns();
-        if columns.len() != self.schema.fields().len()
-            || columns.last().is_none_or(|last| last.name != ROW_ID)
-        {
+        if columns.get(self.schema.fields().len() - 1).is_none_or(|id| id.name != ROW_ID) {
             return Err(unknown_row());
         }
         Ok(self.schema.fields().iter().map(|field| field.name().clone()).zip(columns).collect())

@@ -42,7 +42,7 @@ enum Style {
 ///
 /// Fails if a value cannot be formatted, such as a malformed variant.
 pub fn to_text(values: &ArrayRef, field: &Field) -> Result<StringArray> {
-    Ok(format(values, field, None, Style::Display)?)
+    Ok(format(values, field, crate::types::recorded_type(field).as_ref(), Style::Display)?)
 }
 
 /// Like [`to_text`], for values of the type `ty`, which says what fields an interval has.
