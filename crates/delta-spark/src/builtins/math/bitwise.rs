@@ -124,10 +124,11 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["bit_count"],
-            signatures: &["bit_count(expr INTEGRAL|BOOLEAN) -> INT"],
-            doc: "Returns the number of bits that are set in `expr` as a BIGINT.",
+            signatures: &["bit_count(expr ANY) -> INT"],
+            doc: "Returns the number of bits that are set in an integer or a boolean, as a BIGINT has \
+                  them.",
             examples: &[("bit_count(13)", "3"), ("bit_count(-1)", "64")],
-            body: Body::Kernel(|batch| {
+            body: Body::Prepared(count_type, |batch| {
                 read::<BigInts>(batch)?.map(|x| x.count_ones().cast_signed())
             }),
         },
@@ -143,6 +144,12 @@ pub(super) const FAMILY: Family = Family {
 
 fn first_type(call: &mut Call) -> Result<Type> {
     Ok(call.args[0].ty.clone())
+}
+
+fn count_type(call: &mut Call) -> Result<Type> {
+    let ty = &call.args[0].ty;
+    let has_bits = ty.is_integral() || matches!(ty, Type::Boolean | Type::Null);
+    if has_bits { Ok(Type::Int) } else { Err(call.mismatch("an integer or a boolean")) }
 }
 
 fn common_integer(call: &mut Call) -> Result<Type> {
