@@ -216,11 +216,11 @@ impl<T: Output> Output for Option<T> {
 
 /// Counts the bytes of a batch's result.
 #[derive(Default)]
-struct Budget(usize);
+pub(crate) struct Budget(usize);
 
 impl Budget {
     #[inline]
-    fn spend(&mut self, size: usize) -> Result<()> {
+    pub(crate) fn spend(&mut self, size: usize) -> Result<()> {
         self.0 += size;
         if self.0 > MAX_BATCH_SIZE {
             return Err(Error::new(
