@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::LambdaVariable;
-use datafusion::logical_expr::{Expr, Subquery, lambda};
-use delta_error::{Error, Result};
+use datafusion::logical_expr::{Expr, lambda};
+use delta_error::Result;
 
 use crate::expression::{Context, Typed};
 use crate::types::Type;
@@ -37,15 +37,10 @@ pub(super) fn bind<const N: usize>(
     // SELECT and GROUP BY, gives equal expressions. A lambda inside has fewer lambdas in its body,
     // so its names never hide these.
     let mut inner = 0;
-    let mut is_in_subquery = false;
     body.expr.apply(|part| {
         inner += usize::from(matches!(part, Expr::Lambda(_)));
-        is_in_subquery |= subquery_of(part).is_some_and(|subquery| uses(subquery, &drafts));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    if is_in_subquery {
-        return Err(Error::unsupported("a subquery that uses a lambda's parameter"));
-    }
     let names: [String; N] = std::array::from_fn(|index| format!("__x{inner}_{index}"));
     let renamed = body.expr.transform_up(|part| {
         Ok(match position(&part, &drafts) {
@@ -60,24 +55,4 @@ pub(super) fn bind<const N: usize>(
 fn position(expr: &Expr, names: &[String]) -> Option<usize> {
     let Expr::LambdaVariable(variable) = expr else { return None };
     names.iter().position(|name| *name == variable.name)
-}
-
-fn subquery_of(expr: &Expr) -> Option<&Subquery> {
-    match expr {
-        Expr::ScalarSubquery(subquery) => Some(subquery),
-        Expr::Exists(own) => Some(&own.subquery),
-        Expr::InSubquery(own) => Some(&own.subquery),
-        Expr::SetComparison(own) => Some(&own.subquery),
-        _ => None,
-    }
-}
-
-fn uses(subquery: &Subquery, names: &[String]) -> bool {
-    let search = subquery.subquery.apply_with_subqueries(|node| {
-        node.apply_expressions(|expr| {
-            let is_used = expr.exists(|part| Ok(position(part, names).is_some()))?;
-            Ok(if is_used { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-        })
-    });
-    !matches!(search, Ok(TreeNodeRecursion::Continue))
 }
