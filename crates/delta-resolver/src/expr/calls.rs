@@ -151,7 +151,10 @@ impl Resolver<'_> {
         }
         let mut arguments = Vec::new();
         for (ast::Argument { name, value }, expanded) in call.arguments.iter().zip(&stars) {
-            let label = printer::label(value);
+            let label = match &value.kind {
+                ExprKind::Field(_, field) => Some(field.value.as_str()),
+                _ => printer::label(value),
+            };
             let value = match &value.kind {
                 ExprKind::Star(_) => {
                     arguments.extend(expanded.iter().map(|(label, value): &(String, Typed)| {
