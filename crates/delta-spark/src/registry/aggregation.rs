@@ -117,12 +117,25 @@ impl Call<'_> {
         treatment: Treatment,
         result: Option<Type>,
     ) -> Result<Typed> {
+        let arguments = self.comparable_if_distinct(arguments)?;
         let fields = fields_with_udf(&self.cx.fields(&arguments), function.as_ref())?;
         let actual = function.return_field(&fields)?;
         let args = self.cx.with_fields(arguments, &fields);
         let expr = self.aggregate_expr(function, args, treatment)?;
         let result = result.map_or_else(|| Type::from_arrow(actual.data_type()), Ok)?;
         Ok(self.cx.adopt(expr, actual.data_type(), result))
+    }
+
+    /// With DISTINCT, gives the values that are equal in SQL the same bytes.
+    pub(crate) fn comparable_if_distinct(&self, values: Vec<Typed>) -> Result<Vec<Typed>> {
+        if !self.clauses.is_distinct {
+            return Ok(values);
+        }
+        if values.iter().any(|value| value.ty.contains(&|ty| *ty == Type::Variant)) {
+            let message = "DISTINCT cannot compare variants. Cast them, or use to_json";
+            return Err(Error::new(ErrorClass::DatatypeMismatch, message));
+        }
+        Ok(values.into_iter().map(|value| self.cx.with_sorted_maps(value)).collect())
     }
 
     /// Like [`Self::aggregate_with`], but converts neither the arguments nor the result.

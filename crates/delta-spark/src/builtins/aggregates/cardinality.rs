@@ -152,7 +152,7 @@ impl HyperLogLog {
         if empty > 0.0 && (raw <= 2.5 * size || limit.is_some_and(|limit| linear <= limit)) {
             linear
         } else if limit.is_some() && raw < 5.0 * size {
-            // Spark corrects the bias in this range from measured tables. Ertl's formula needs none.
+            // Spark corrects the bias here from measured tables. Ertl's formula needs none.
             alpha * size * size / (sum - empty + size * sigma(empty / size))
         } else {
             raw

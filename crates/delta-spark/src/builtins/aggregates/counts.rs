@@ -94,7 +94,7 @@ pub(super) fn count(mut call: Call) -> Result<Typed> {
     let value = if values.len() == 1 {
         values.swap_remove(0)
     } else if call.clauses.is_distinct {
-        call.cx.kernel(TUPLE, values, Type::Binary)
+        call.cx.kernel(TUPLE, call.comparable_if_distinct(values)?, Type::Binary)
     } else {
         call.cx.kernel(ALL_PRESENT, values, Type::Boolean)
     };

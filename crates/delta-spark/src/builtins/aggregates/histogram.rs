@@ -23,9 +23,9 @@ pub(super) const FAMILY: Family = Family {
         names: &["histogram_numeric"],
         signatures: &["histogram_numeric(\
                        expr NUMERIC|DATE|TIMESTAMP|TIMESTAMP_NTZ|YEAR_MONTH|DAY_TIME, nb INT)"],
-        doc: "Returns an approximate histogram of at most `nb` bins, each a struct of its center `x` \
-              and its height `y`. The closest bins are merged as the rows come, so the result can \
-              depend on their order.",
+        doc: "Returns an approximate histogram of at most `nb` bins, each a struct of its center \
+              `x` and its height `y`. The closest bins are merged as the rows come, so the result \
+              can depend on their order.",
         examples: &[(
             "SELECT histogram_numeric(x, 2) FROM VALUES (2), (4), (30) t(x)",
             "[{3, 2.0}, {30, 1.0}]",

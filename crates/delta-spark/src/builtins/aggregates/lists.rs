@@ -47,9 +47,9 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["listagg", "string_agg"],
             signatures: &["listagg(expr ANY, delimiter ANY = NULL)"],
-            doc: "Joins the strings or binary values that are not NULL, with a constant `delimiter` \
-                  between them. WITHIN GROUP (ORDER BY ..) gives their order. Returns NULL if there \
-                  are none.",
+            doc: "Joins the strings or binary values that are not NULL, with a constant \
+                  `delimiter` between them. WITHIN GROUP (ORDER BY ..) gives their order. Returns \
+                  NULL if there are none.",
             examples: &[(
                 "SELECT listagg(x, '+') WITHIN GROUP (ORDER BY x) FROM VALUES ('q'), ('p') t(x)",
                 "p+q",

@@ -21,6 +21,7 @@ mod ranking;
 mod regression;
 mod rows;
 mod sketches;
+mod sum_and_count;
 mod sums;
 
 use std::sync::Arc;
@@ -62,6 +63,7 @@ pub(super) const FAMILIES: &[Family] = &[
 /// names start with `__`, so SQL cannot call them.
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     let aggregators = [
+        sum_and_count::AGGREGATORS,
         picks::AGGREGATORS,
         lists::AGGREGATORS,
         moments::AGGREGATORS,

@@ -25,8 +25,8 @@ pub(super) const FAMILY: Family = Family {
         names: &["mode"],
         signatures: &["mode(expr ANY, deterministic BOOLEAN = false)", "mode()"],
         doc: "Returns the most frequent value that is not NULL. Among equally frequent ones, that \
-              is the least with `deterministic`, the first with `mode() WITHIN GROUP (ORDER BY ..)`, \
-              and otherwise any.",
+              is the least with `deterministic`, the first with `mode() WITHIN GROUP (ORDER BY \
+              ..)`, and otherwise any.",
         examples: &[
             ("SELECT mode(x) FROM VALUES ('p'), ('q'), ('q') t(x)", "q"),
             ("SELECT mode() WITHIN GROUP (ORDER BY x DESC) FROM VALUES (3), (8) t(x)", "8"),

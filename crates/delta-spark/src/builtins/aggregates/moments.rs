@@ -97,7 +97,7 @@ struct Moments {
     m4: f64,
 }
 
-/// Computes a statistic from the moments. Only with `IS_HIGHER` does it follow `m3` and `m4` by row.
+/// Computes a statistic from the moments. `m3` and `m4` are right only with `IS_HIGHER`.
 struct Shape<const IS_HIGHER: bool>(fn(&Moments) -> Option<f64>);
 
 impl<const IS_HIGHER: bool> Fold for Shape<IS_HIGHER> {

@@ -45,7 +45,8 @@ pub(super) const FAMILY: Family = Family {
             names: &["percentile_cont"],
             signatures: &[
                 "percentile_cont(percentage DOUBLE|ARRAY<DOUBLE>)",
-                "percentile_cont(expr NUMERIC|YEAR_MONTH|DAY_TIME, percentage DOUBLE|ARRAY<DOUBLE>)",
+                "percentile_cont(expr NUMERIC|YEAR_MONTH|DAY_TIME, \
+                 percentage DOUBLE|ARRAY<DOUBLE>)",
             ],
             doc: "Like `percentile`, for the values of WITHIN GROUP (ORDER BY ..).",
             examples: &[(

@@ -21,9 +21,9 @@ pub(super) const FAMILY: Family = Family {
         signatures: &["approx_percentile(\
                        expr NUMERIC|DATE|TIMESTAMP|TIMESTAMP_NTZ|YEAR_MONTH|DAY_TIME, \
                        percentage DOUBLE|ARRAY<DOUBLE>, accuracy INTEGRAL = 10000)"],
-        doc: "Returns a value that is near `percentage`, from 0 to 1, of the way through the sorted \
-              values. Its rank is off by at most the number of values divided by `accuracy`. An \
-              array of percentages gives an array.",
+        doc: "Returns a value that is near `percentage`, from 0 to 1, of the way through the \
+              sorted values. Its rank is off by at most the number of values divided by \
+              `accuracy`. An array of percentages gives an array.",
         examples: &[(
             "SELECT approx_percentile(x, array(0.5, 0.9)) FROM VALUES (3), (4), (5), (60) t(x)",
             "[4, 60]",

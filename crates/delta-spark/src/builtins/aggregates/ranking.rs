@@ -73,8 +73,9 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["ntile"],
             signatures: &["ntile(buckets INTEGRAL = 1) -> INT"],
-            doc: "Divides the partition into `buckets` runs of rows, and returns the number of this \
-                  row's run, from 1. If their lengths must differ, the longer ones come first.",
+            doc: "Divides the partition into `buckets` runs of rows, and returns the number of \
+                  this row's run, from 1. If their lengths must differ, the longer ones come \
+                  first.",
             examples: &[(
                 "SELECT ntile(2) OVER (ORDER BY x) FROM VALUES (6), (7), (8) t(x) ORDER BY x",
                 "1; 1; 2",

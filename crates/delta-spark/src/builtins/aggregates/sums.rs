@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, PrimitiveArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, PrimitiveArray, StructArray,
+};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DurationMicrosecondType,
     Int64Type, IntervalYearMonthType, i256,
@@ -16,6 +18,7 @@ use delta_error::{Error, ErrorClass, Result};
 
 use super::doubles::UNITS;
 use super::frames::{Total, total_for};
+use super::sum_and_count::sum_and_count;
 use crate::expression::{Batch, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind, Treatment};
 use crate::types::{MAX_PRECISION, Type};
@@ -28,8 +31,9 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["sum"],
             signatures: &["sum(expr ANY)"],
-            doc: "Returns the sum of numbers or intervals, or NULL if there are none. Integers give \
-                  a BIGINT, and decimals get ten more digits. A sum that does not fit is an error.",
+            doc: "Returns the sum of numbers or intervals, or NULL if there are none. Integers \
+                  give a BIGINT, and decimals get ten more digits. A sum that does not fit is an \
+                  error.",
             examples: &[("SELECT sum(x) FROM VALUES (1.25), (NULL), (3.50) t(x)", "4.75")],
             body: Body::Build(sum),
         },
@@ -43,8 +47,8 @@ pub(super) const FAMILY: Family = Family {
         Function {
             names: &["avg", "mean"],
             signatures: &["avg(expr ANY)"],
-            doc: "Returns the mean of numbers or intervals, or NULL if there are none. Decimals get \
-                  four more digits after the point, and other numbers give a DOUBLE.",
+            doc: "Returns the mean of numbers or intervals, or NULL if there are none. Decimals \
+                  get four more digits after the point, and other numbers give a DOUBLE.",
             examples: &[
                 ("SELECT avg(x) FROM VALUES (3), (NULL), (8) t(x)", "5.5"),
                 ("SELECT avg(x) FROM VALUES (0.0), (1.0), (1.0) t(x)", "0.66667"),
@@ -66,7 +70,8 @@ const WIDE_INTEGER: Type = Type::Decimal(20, 0);
 /// The digits that a sum of decimals has beyond those of its values.
 const SUM_DIGITS: u8 = 10;
 
-/// Converts a wide sum to the result's type, after dividing it by a count if there is one.
+/// Converts a wide sum to the result's type, after dividing it by a count if there is one. The two
+/// may also come as one struct.
 const TOTAL: Kernel = Kernel::new("checked_total", |batch| total(batch, false));
 const TRY_TOTAL: Kernel = Kernel::new("try_total", |batch| total(batch, true));
 
@@ -107,6 +112,9 @@ pub(super) fn avg(mut call: Call) -> Result<Typed> {
         Type::DayTime(..) => Type::DAY_TO_SECOND,
         _ => return of_doubles(&call, Total::Mean, value),
     };
+    if value.expr.is_volatile() {
+        return Ok(call.cx.kernel(total_kernel(&call), [sum_and_count(&call, value)?], result));
+    }
     // DataFusion truncates a mean, and Spark rounds it.
     let count = call.aggregate(count_udaf(), vec![value.clone()], Type::BigInt)?;
     Ok(call.cx.kernel(total_kernel(&call), [wide_sum(&call, value)?, count], result))
@@ -147,12 +155,13 @@ fn wide_sum(call: &Call, value: Typed) -> Result<Typed> {
 }
 
 fn total(batch: &Batch, or_null: bool) -> Result<ArrayRef> {
-    let sums = batch.array(0)?;
-    let sums: Decimal256Array = match sums.as_primitive_opt::<Decimal128Type>() {
+    let arguments = batch.arrays()?;
+    let parts = arguments[0].as_struct_opt().map_or(&arguments[..], StructArray::columns);
+    let sums: Decimal256Array = match parts[0].as_primitive_opt::<Decimal128Type>() {
         Some(sums) => sums.unary(i256::from_i128),
-        None => batch.primitives::<Decimal256Type>(0)?,
+        None => parts[0].as_primitive::<Decimal256Type>().clone(),
     };
-    let counts = (batch.arity() > 1).then(|| batch.primitives::<Int64Type>(1)).transpose()?;
+    let counts = parts.get(1).map(|counts| counts.as_primitive::<Int64Type>());
     let result = batch.result_type();
     let (range, shift) = match (result, batch.ty(0)) {
         (Type::Decimal(precision, scale), Type::Decimal(_, own)) => {

@@ -90,19 +90,15 @@ fn plan_aggregate(mut call: Call) -> Result<Typed> {
 
 /// Returns the function behind `schema_of_variant_agg`.
 pub(crate) fn aggregate() -> Arc<AggregateUDF> {
-    Arc::new(create_udaf(
+    let function = create_udaf(
         "__schema_of_variant_agg",
         vec![Type::Variant.to_arrow("UTC")],
         Arc::new(DataType::Utf8View),
         Volatility::Immutable,
-        Arc::new(|arguments| {
-            if arguments.is_distinct {
-                return Err(Error::unsupported("DISTINCT for `schema_of_variant_agg`").into());
-            }
-            Ok(Box::new(Schema(Type::Null)))
-        }),
+        Arc::new(|_| Ok(Box::new(Schema(Type::Null)))),
         Arc::new(vec![DataType::Utf8]),
-    ))
+    );
+    delta_exec::functions::aggregate::corrected(Arc::new(function), false)
 }
 
 /// The type of the values so far.

@@ -22,9 +22,9 @@ pub(crate) const FAMILY: Family = Family {
         names: &["count_min_sketch"],
         signatures: &["count_min_sketch(column ANY, epsilon DOUBLE, confidence DOUBLE, \
                        seed BIGINT) -> BINARY"],
-        doc: "Returns a count-min sketch of integers, strings or binary values, from which a program \
-              can estimate how often a value came. With the probability `confidence`, an estimate \
-              is off by at most the share `epsilon` of all rows.",
+        doc: "Returns a count-min sketch of integers, strings or binary values, from which a \
+              program can estimate how often a value came. With the probability `confidence`, an \
+              estimate is off by at most the share `epsilon` of all rows.",
         examples: &[("SELECT length(count_min_sketch(7, 0.5, 0.5, 3))", "60")],
         body: Body::Build(count_min_sketch),
     }],

@@ -23,8 +23,8 @@ pub(crate) const AGGREGATES: Family = Family {
         Function {
             names: &["hll_sketch_agg"],
             signatures: &["hll_sketch_agg(expr ANY, lgConfigK INT = 12) -> BINARY"],
-            doc: "Returns a HyperLogLog sketch of INT, BIGINT, STRING or BINARY values. It has 2 to \
-                  the power of `lgConfigK`, from 4 to 21, buckets.",
+            doc: "Returns a HyperLogLog sketch of INT, BIGINT, STRING or BINARY values. It has 2 \
+                  to the power of `lgConfigK`, from 4 to 21, buckets.",
             examples: &[(
                 "SELECT hll_sketch_estimate(hll_sketch_agg(x)) FROM VALUES (7), (9), (7) t(x)",
                 "2",

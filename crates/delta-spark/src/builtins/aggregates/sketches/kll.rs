@@ -131,7 +131,10 @@ macro_rules! families {
                         ),
                         "0.5",
                     )],
-                    body: Body::Prepared(|call| Ok(one_for_each(call, Type::Double)), rank::<$arrow>),
+                    body: Body::Prepared(
+                        |call| Ok(one_for_each(call, Type::Double)),
+                        rank::<$arrow>,
+                    ),
                 },
             )*],
         };

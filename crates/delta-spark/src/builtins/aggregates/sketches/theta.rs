@@ -26,8 +26,8 @@ pub(crate) const AGGREGATES: Family = Family {
         Function {
             names: &["theta_sketch_agg"],
             signatures: &["theta_sketch_agg(expr ANY, lgNomEntries INT = 12) -> BINARY"],
-            doc: "Returns a theta sketch of INT, BIGINT, FLOAT, DOUBLE, STRING or BINARY values, or \
-                  of arrays of INT or BIGINT. It is exact for up to 2 to the power of \
+            doc: "Returns a theta sketch of INT, BIGINT, FLOAT, DOUBLE, STRING or BINARY values, \
+                  or of arrays of INT or BIGINT. It is exact for up to 2 to the power of \
                   `lgNomEntries`, from 4 to 26, distinct values.",
             examples: &[(
                 "SELECT theta_sketch_estimate(theta_sketch_agg(x)) FROM VALUES (7), (9), (7) t(x)",
@@ -85,7 +85,8 @@ pub(crate) const SCALARS: Family = Family {
             ],
             doc: "Returns the theta sketch of the values that are in either sketch.",
             examples: &[(
-                "SELECT theta_sketch_estimate(theta_union(theta_sketch_agg(7), theta_sketch_agg(9)))",
+                "SELECT theta_sketch_estimate(theta_union(theta_sketch_agg(7), \
+                 theta_sketch_agg(9)))",
                 "2",
             )],
             body: Body::Kernel(|batch| {
