@@ -12,6 +12,9 @@ pub struct Options {
     pub parameters: Parameters,
     /// How a select item without an alias is named.
     pub naming: Naming,
+    /// Whether the query is that of a view in an older catalog format. There `date - date` is a
+    /// number of days, and a recursion may have any number of levels.
+    pub is_old_view: bool,
     /// If the query is just VALUES, the table columns that its columns are written to, by
     /// position. Each cell is then cast straight to its column's type, since a common type could
     /// lose digits, and cells such as `'x'` and `1` have none.

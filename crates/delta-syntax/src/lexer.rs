@@ -169,9 +169,9 @@ fn is_word(character: char) -> bool {
 }
 
 /// The operators of several characters. Each comes before those that it starts with.
-const OPERATORS: [&str; 19] = [
+const OPERATORS: [&str; 21] = [
     "<=>", ">>>", "!~*", "<=", ">=", "<>", "!=", "!<", "!>", "==", "<<", ">>", "||", "|>", "::",
-    "->", "=>", "!~", "~*",
+    "->", "=>", "!~", "~*", "@>", "<@",
 ];
 
 /// Returns the tokens of `text` from the byte offset `from` on, as Spark's grammar has them: an

@@ -137,7 +137,8 @@ impl Binder<'_> {
         };
         let text = parse(&view.query, Quotes::StoredNames)?;
         let tables = self.open_sources(&text).await?;
-        let query = self.resolve(&text.query, &tables, &Options { naming, ..self.options() })?;
+        let options = Options { naming, is_old_view: has_text_names, ..self.options() };
+        let query = self.resolve(&text.query, &tables, &options)?;
         let positions = stored_names::positions(&view.columns, &query, has_text_names)?;
         chosen(query, &positions, view)
     }

@@ -56,7 +56,9 @@ impl Resolver<'_> {
     /// Returns whether `expr` has an aggregate of the query whose columns `scope` has.
     pub(crate) fn has_aggregate(&self, expr: &ast::Expr, scope: &Scope) -> Result<bool> {
         let mut calls = Vec::new();
+        let mut quantifiers = Vec::new();
         self.visit_parts(expr, |part| {
+            quantifiers.extend(self.array_quantifier(part));
             if let ExprKind::Call(call) = &part.kind
                 && call.over.is_none()
                 && self.kind_of(call) == Some(Kind::Aggregate)
@@ -65,6 +67,9 @@ impl Resolver<'_> {
             }
             true
         })?;
+        // The argument of an aggregate can use only what `scope` has.
+        quantifiers.retain(|own| self.quantifies_array(own, scope).unwrap_or(true));
+        calls.retain(|call| !quantifiers.iter().any(|own| std::ptr::eq(own.call, &***call)));
         for call in calls {
             if self.aggregating_outer(call, scope)?.is_none() {
                 return Ok(true);

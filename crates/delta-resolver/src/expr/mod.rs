@@ -1,6 +1,7 @@
 //! Resolves expressions.
 
 mod aggregates;
+mod array_quantifiers;
 mod calls;
 mod char_padding;
 mod names;
@@ -107,7 +108,7 @@ impl Resolver<'_> {
                 cx.call(operator.symbol(), self.exprs(chain(expr, *operator), scope)?)
             }
             ExprKind::Binary(left, operator, right) => {
-                self.binary(resolve(left)?, *operator, resolve(right)?)
+                self.binary_or_quantified(expr, (left, *operator, right), scope)
             }
             ExprKind::Is(value, test) => self.is(resolve(value)?, *test),
             ExprKind::Between(parts) => {
@@ -206,6 +207,20 @@ impl Resolver<'_> {
         operator: BinaryOperator,
         right: Typed,
     ) -> Result<Typed> {
+        let is_element = |own: &Typed| !own.ty.is_nested() && own.ty != Type::Null;
+        match (operator, &left.ty, &right.ty) {
+            // `||` of an array and an element is an extension.
+            (BinaryOperator::Concat, Type::Array(_), _) if is_element(&right) => {
+                return self.cx.call("list_append", [left, right]);
+            }
+            (BinaryOperator::Concat, _, Type::Array(_)) if is_element(&left) => {
+                return self.cx.call("list_prepend", [left, right]);
+            }
+            (BinaryOperator::Minus, Type::Date, Type::Date) if self.options.is_old_view => {
+                return self.cx.cast(self.cx.call("datediff", [left, right])?, &Type::BigInt);
+            }
+            _ => {}
+        }
         let operands = vec![left, right];
         let operands = if subqueries::comparison(operator).is_some() {
             self.padded(operands)?

@@ -71,7 +71,11 @@ impl Resolver<'_> {
                 step: step.plan,
                 work,
                 is_distinct: !operator.is_all,
-                max_level: max_level.unwrap_or(DEFAULT_MAX_LEVEL),
+                max_level: max_level.unwrap_or(if self.options.is_old_view {
+                    u32::MAX
+                } else {
+                    DEFAULT_MAX_LEVEL
+                }),
             };
             self.new_instance(
                 Rows { plan: recursion.scan()?, attributes: anchor.attributes },

@@ -69,11 +69,13 @@ impl Context<'_> {
     /// # Errors
     /// If there is no such function.
     pub fn kind_of(&self, name: &str) -> Result<Kind> {
-        built_in_kind(name).or_else(|| registry::foreign_kind(self.state(), name)).ok_or_else(|| {
-            let advice = suggestion(name, function_names(self.state()));
-            let message = format!("there is no function `{name}`{advice}");
-            Error::new(ErrorClass::UnresolvedRoutine, message)
-        })
+        built_in_kind(name).or_else(|| registry::foreign_kind(self.state(), name)).ok_or_else(
+            || {
+                let advice = suggestion(name, function_names(self.state()));
+                let message = format!("there is no function `{name}`{advice}");
+                Error::new(ErrorClass::UnresolvedRoutine, message)
+            },
+        )
     }
 
     /// Plans a call of the function with the lower-case name `name`.
@@ -87,7 +89,8 @@ impl Context<'_> {
         clauses: &Clauses,
     ) -> Result<Typed> {
         registry::check_clauses(name, self.kind_of(name)?, clauses)?;
-        let result = match function(name) {
+        let own = function(name).filter(|_| !registry::is_foreign_form(name, &arguments));
+        let result = match own {
             function if collations::is_needed(&arguments) => {
                 collations::plan(self, function, name, arguments, clauses)
             }

@@ -138,6 +138,11 @@ impl Context<'_> {
             let plain = self.plan_cast(value, &to.without_collation(), or_null, call)?;
             return Ok(Typed::new(plain.expr, to.clone()));
         }
+        // This cast is an extension.
+        if matches!((&value.ty, to), (Type::Timestamp | Type::TimestampNtz, Type::Time(_))) {
+            let local = self.cast(value, &Type::TimestampNtz)?;
+            return self.plan_cast(self.call("to_time", [local])?, to, or_null, call);
+        }
         if !can_cast(&value.ty, to) {
             return Err(no_such_cast(&value.ty, to));
         }

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, ScalarUDF, cast, try_cast};
 use delta_error::{Error, Result};
 
 use super::Kind;
@@ -12,6 +14,7 @@ use super::aggregation::{Clauses, Treatment};
 use super::call::{Argument, ArgumentValue, Call};
 use crate::expression::{Context, Typed};
 use crate::types::Type;
+use crate::zones::MICROS_PER_DAY;
 
 /// Returns the names of the session's functions. Those that start with `__` are for plans alone.
 pub(crate) fn foreign_names(state: &SessionState) -> impl Iterator<Item = &str> {
@@ -30,6 +33,71 @@ pub(crate) fn foreign_kind(state: &SessionState, name: &str) -> Option<Kind> {
     kinds.into_iter().find(|(is_known, _)| *is_known && !name.starts_with("__")).map(|own| own.1)
 }
 
+/// Returns whether a call of a built-in function has a form that Spark lacks, and that DataFusion's
+/// function of the same name takes.
+pub(crate) fn is_foreign_form(name: &str, arguments: &[Argument]) -> bool {
+    let value = |index: usize| match &arguments.get(index)?.value {
+        ArgumentValue::Value(value) => Some(value),
+        ArgumentValue::Lambda(_) => None,
+    };
+    match (name, arguments.len()) {
+        ("array_position", 3) | ("to_date" | "to_timestamp", 3..) => true,
+        ("array_sort", 2 | 3) => value(1).is_some_and(|order| order.ty == Type::String),
+        ("encode" | "decode", 2) => {
+            let format = value(1).and_then(|own| own.as_literal()?.try_as_str()?);
+            matches!(format, Some("hex" | "base64" | "base64pad"))
+        }
+        ("to_time", 1) => {
+            value(0).is_some_and(|own| matches!(own.ty, Type::Timestamp | Type::TimestampNtz))
+        }
+        _ => false,
+    }
+}
+
+/// Converts a constant interval to the one kind that DataFusion's functions take.
+fn as_calendar_interval(cx: &Context, value: Typed) -> Result<Typed> {
+    if !matches!(value.ty, Type::YearMonth(..) | Type::DayTime(..)) {
+        return Ok(value);
+    }
+    let interval = match cx.constant(&value)? {
+        Some(ScalarValue::IntervalYearMonth(Some(months))) => {
+            ScalarValue::new_interval_mdn(months, 0, 0)
+        }
+        Some(ScalarValue::DurationMicrosecond(Some(micros))) => {
+            let days = (micros / MICROS_PER_DAY) as i32;
+            ScalarValue::new_interval_mdn(0, days, micros % MICROS_PER_DAY * 1000)
+        }
+        _ => return Ok(value),
+    };
+    Ok(Typed::literal(interval, Type::CalendarInterval))
+}
+
+/// Plans a call of a scalar function, and returns it with its Arrow type.
+fn scalar_call(
+    cx: &Context,
+    function: &Arc<ScalarUDF>,
+    values: Vec<Typed>,
+) -> Result<(Expr, DataType)> {
+    let values = match function.name() {
+        "date_bin" | "generate_series" | "range" => {
+            values.into_iter().map(|own| as_calendar_interval(cx, own)).collect::<Result<_>>()?
+        }
+        _ => values,
+    };
+    let (expr, actual) = cx.foreign(Arc::clone(function), values)?;
+    // These two only stand for casts, and cannot be evaluated.
+    let expr = match (function.name(), expr) {
+        ("arrow_cast", Expr::ScalarFunction(mut call)) => {
+            cast(call.args.swap_remove(0), actual.clone())
+        }
+        ("arrow_try_cast", Expr::ScalarFunction(mut call)) => {
+            try_cast(call.args.swap_remove(0), actual.clone())
+        }
+        (_, expr) => expr,
+    };
+    Ok((expr, actual))
+}
+
 pub(crate) fn plan_foreign(
     cx: &Context,
     name: &str,
@@ -40,12 +108,15 @@ pub(crate) fn plan_foreign(
         Argument { name: None, label: _, value: ArgumentValue::Value(value) } => Ok(value),
         _ => Err(Error::unsupported(format!("a lambda or a named argument of `{name}`"))),
     });
-    let values = values.collect::<Result<Vec<_>>>()?;
+    let mut values = values.collect::<Result<Vec<_>>>()?;
+    if name == "get_field" && matches!(&values[..], [map, _] if matches!(map.ty, Type::Map(..))) {
+        return cx.call("element_at", values);
+    }
     let state = cx.state();
     let call = Call::new(cx, name, clauses);
     if let Some(function) = state.scalar_functions().get(name) {
         let takes_ntz = values.iter().any(|value| value.ty == Type::TimestampNtz);
-        let (expr, actual) = cx.foreign(Arc::clone(function), values)?;
+        let (expr, actual) = scalar_call(cx, function, values)?;
         let result = match actual {
             // DataFusion counts and measures in unsigned integers.
             DataType::UInt64 => Type::BigInt,
@@ -55,6 +126,11 @@ pub(crate) fn plan_foreign(
         return Ok(cx.with_null_fields(cx.with_plain_nan(cx.adopt(expr, &actual, result))));
     }
     if let Some(function) = state.aggregate_functions().get(name) {
+        if !function.supports_within_group_clause() {
+            call.refuse_within_group()?;
+        }
+        // DataFusion takes the values of WITHIN GROUP as the first arguments too.
+        values.splice(..0, clauses.within_group.iter().map(|key| key.value.clone()));
         let order_by = [&clauses.order_by[..], &clauses.within_group].concat();
         let treatment = Treatment { order_by, ignores_nulls: clauses.ignores_nulls };
         return call.aggregate_with(Arc::clone(function), values, treatment, None);

@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
                 return Ok(Some(ExprKind::Exists(self.subquery()?)));
             }
             "CAST" => ("cast", Self::cast),
-            "TRY_CAST" => ("try_cast", Self::cast),
+            "TRY_CAST" | "SAFE_CAST" => ("try_cast", Self::cast),
             "STRUCT" => ("struct", Self::struct_items),
             "EXTRACT" if self.is(3, "FROM") || has(&["FROM"]) => ("extract", Self::extract),
             "POSITION" if has(&["IN"]) && count(",") == 0 => ("position", Self::position),

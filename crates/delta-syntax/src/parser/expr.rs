@@ -38,6 +38,10 @@ enum Continuation {
     Predicate,
     /// `~`, `!~`, `~*` or `!~*`, or `~~` and the like for LIKE. An extension.
     Regex,
+    /// `[NOT] SIMILAR TO`, which means RLIKE. An extension.
+    Similar,
+    /// `@>` or `<@`, between arrays. An extension.
+    Containment,
     /// `AT TIME ZONE`. An extension.
     TimeZone,
     Postfix,
@@ -109,6 +113,8 @@ impl Parser<'_> {
                     }
                     Continuation::Predicate => parser.predicate(left, start),
                     Continuation::Regex => parser.regex_match(left, start),
+                    Continuation::Similar => parser.similar(left, start),
+                    Continuation::Containment => parser.containment(left),
                     Continuation::TimeZone => parser.at_time_zone(left),
                     Continuation::Postfix => parser.postfix(left),
                 }?;
@@ -150,6 +156,10 @@ impl Parser<'_> {
         let postfix = (Continuation::Postfix, Precedence::Postfix);
         match text.as_str() {
             "IS" => Some(predicate),
+            "SIMILAR" | "NOT" if self.is_at("SIMILAR TO") || self.is_at("NOT SIMILAR TO") => {
+                Some((Continuation::Similar, Precedence::Predicate))
+            }
+            "@>" | "<@" => Some((Continuation::Containment, Precedence::BitwiseOr)),
             "NOT" | "!" => (self.is_any(1, &PREDICATES) || self.is(1, "NULL")).then_some(predicate),
             word if PREDICATES.contains(&word) => Some(predicate),
             "~" | "!~" | "~*" | "!~*" => Some((Continuation::Regex, Precedence::Comparison)),
@@ -283,6 +293,21 @@ impl Parser<'_> {
             escape: None,
         };
         Ok(self.negated_if(symbol.starts_with('!'), ExprKind::Like(Box::new(like)), start))
+    }
+
+    fn similar(&mut self, value: Expr, start: usize) -> Result<ExprKind> {
+        let is_negated = self.accept("NOT");
+        self.expect("SIMILAR TO")?;
+        let like = ExprKind::Like(Box::new(self.like(value, LikeOperator::RLike)?));
+        Ok(self.negated_if(is_negated, like, start))
+    }
+
+    fn containment(&mut self, left: Expr) -> Result<ExprKind> {
+        let start = self.start();
+        let is_reversed = self.expect_any(&["@>", "<@"])? == "<@";
+        let name = Ident { value: "array_has_all".to_owned(), span: self.since(start) };
+        let right = self.expr_above(Precedence::BitwiseOr)?;
+        Ok(call_of(name, if is_reversed { [right, left] } else { [left, right] }))
     }
 
     fn at_time_zone(&mut self, value: Expr) -> Result<ExprKind> {

@@ -33,8 +33,13 @@ impl Parser<'_> {
         let start = self.start();
         let Some(unit) = self.unit_of_amount(1) else {
             if self.is_kind(1, TokenKind::Number) {
-                self.skip(2);
-                return Err(self.expected(&["a unit from years to microseconds"]));
+                self.skip(1);
+                let amount = self.number_as("a number")?;
+                if self.starts_plain_operand(0) && !self.starts_clause(0) {
+                    return Err(self.expected(&["a unit from years to microseconds"]));
+                }
+                // Seconds without their unit are an extension.
+                return Ok(Some(Literal::IntervalUnits(vec![(amount, IntervalUnit::Second)])));
             }
             if !self.is_text(1) {
                 return Ok(None);

@@ -4,7 +4,7 @@ use delta_error::Result;
 
 use super::Parser;
 use super::calls::call_of;
-use crate::ast::{Case, Expr, ExprKind, Ident, Literal, Parameter, Star};
+use crate::ast::{Case, DataType, Expr, ExprKind, Ident, Literal, Parameter, Star};
 use crate::lexer::TokenKind;
 
 const CONSTANTS: [(&str, Literal); 3] =
@@ -37,6 +37,8 @@ impl Parser<'_> {
             Ok(ExprKind::Parameter(Parameter::Named(self.name()?)))
         } else if self.is(0, "[") {
             self.array()
+        } else if self.is(0, "{") && self.is_any(1, &["d", "ts", "fn"]) && !self.is(2, ":") {
+            self.odbc_escape()
         } else if self.is(0, "{") {
             self.dictionary()
         } else {
@@ -165,6 +167,17 @@ impl Parser<'_> {
     fn array(&mut self) -> Result<ExprKind> {
         let name = self.bracket_as("array");
         Ok(call_of(name, self.list_until("]", Self::expr)?))
+    }
+
+    /// Parses the extensions `{d '..'}`, `{ts '..'}` and `{fn call(..)}`.
+    fn odbc_escape(&mut self) -> Result<ExprKind> {
+        self.skip(1);
+        let kind = match self.expect_any(&["d", "ts", "fn"])? {
+            "d" => ExprKind::Literal(Literal::Typed(DataType::Date, self.text()?)),
+            "ts" => ExprKind::Literal(Literal::Typed(DataType::Timestamp, self.text()?)),
+            _ => self.expr()?.kind,
+        };
+        self.expect("}").map(|()| kind)
     }
 
     /// Parses the extension `{'a': 1}`.

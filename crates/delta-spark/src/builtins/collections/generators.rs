@@ -10,14 +10,14 @@ use delta_error::{Error, ErrorClass, Result};
 use super::arrays::zip;
 use super::coercion::{element_type, entry_types};
 use super::lists::{Lists, Shape, Values, interleave, structs};
-use crate::expression::{Batch, Typed};
+use crate::expression::{Batch, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
 
 pub(super) const FAMILY: Family = Family {
     title: "Generators",
     kind: Kind::Generator,
-    kernels: &[],
+    kernels: &[UNNEST],
     functions: &[
         Function {
             names: &["explode", "explode_outer"],
@@ -56,12 +56,16 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["unnest"],
-            signatures: &["unnest(first ARRAY, array ARRAY...)"],
+            signatures: &["unnest(first ARRAY, array ARRAY...)", "unnest(value STRUCT)"],
             doc: "Like `explode`, but takes several arrays and pairs their elements by position, as \
-                  `col1`, `col2` and so on. Spark has no such function.",
+                  `col1`, `col2` and so on. A struct gives one row with its fields. Spark has no such function.",
             examples: &[("SELECT * FROM unnest(array(4, 5), array('x', 'y'))", "4, x; 5, y")],
-            body: Body::Prepared(prepare_unnest, |batch| {
-                if batch.arity() == 1 { explode(batch, false) } else { zip(batch, true) }
+            body: Body::Build(|mut call| {
+                if call.signature == 1 {
+                    return call.cx.call("array", call.args);
+                }
+                let result = prepare_unnest(&mut call)?;
+                Ok(call.cx.kernel(UNNEST, call.args, result))
             }),
         },
     ],
@@ -100,6 +104,10 @@ fn inline(mut call: Call) -> Result<Typed> {
     let [structs] = call.take()?;
     Ok(structs)
 }
+
+const UNNEST: Kernel = Kernel::new("unnest", |batch| {
+    if batch.arity() == 1 { explode(batch, false) } else { zip(batch, true) }
+});
 
 fn prepare_unnest(call: &mut Call) -> Result<Type> {
     if call.args.len() == 1 {

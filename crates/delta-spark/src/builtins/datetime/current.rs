@@ -26,7 +26,7 @@ pub(super) const FAMILY: Family = Family {
             }),
         },
         Function {
-            names: &["current_date", "curdate"],
+            names: &["current_date", "curdate", "today"],
             signatures: &["current_date() -> DATE"],
             doc: "Returns the date on which the statement started, in the session's time zone.",
             examples: &[("current_date() = CAST(now() AS DATE)", "true")],

@@ -22,7 +22,19 @@ use crate::zones::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
 pub(super) const FAMILY: Family = Family {
     title: TITLE,
     kind: Kind::Scalar,
-    kernels: &[YEAR_OF_WEEK, ISO_WEEKDAY, EPOCH, YEARS, MONTHS, DAYS, HOURS, MINUTES, SECONDS],
+    kernels: &[
+        YEAR_OF_WEEK,
+        ISO_WEEKDAY,
+        EPOCH,
+        MILLISECONDS,
+        MICROSECONDS,
+        YEARS,
+        MONTHS,
+        DAYS,
+        HOURS,
+        MINUTES,
+        SECONDS,
+    ],
     functions: &[Function {
         names: &["extract", "date_part", "datepart"],
         signatures: &["extract(field STRING, source ANY)"],
@@ -30,7 +42,8 @@ pub(super) const FAMILY: Family = Family {
               `extract(field FROM source)`. The fields are YEAR, MONTH, DAY, HOUR, MINUTE and \
               SECOND, which includes the fraction. A date or timestamp also has QUARTER, WEEK, \
               YEAROFWEEK, DOY, DAYOFWEEK (from 1 for Sunday), DAYOFWEEK_ISO (from 1 for Monday) \
-              and EPOCH (the seconds since 1970).",
+              and, unlike in Spark, EPOCH (the seconds since 1970) and MILLISECOND and \
+              MICROSECOND (of the minute).",
         examples: &[
             ("extract(YEAROFWEEK FROM DATE '2024-12-30')", "2025"),
             ("extract(SECOND FROM TIMESTAMP '2024-03-09 17:45:30.25')", "30.250000"),
@@ -49,6 +62,12 @@ const ISO_WEEKDAY: Kernel =
     Kernel::new("extract_iso_weekday", |batch| of_date(batch, |days| weekday(days) + 1));
 const EPOCH: Kernel = Kernel::new("extract_epoch", |batch| {
     map::<TimestampMicrosecondType, Float64Type>(batch, |micros| micros as f64 / 1e6)
+});
+const MILLISECONDS: Kernel = Kernel::new("extract_milliseconds", |batch| {
+    of_time::<Int32Type>(batch, |micros| (micros % MICROS_PER_MINUTE / 1000) as i32)
+});
+const MICROSECONDS: Kernel = Kernel::new("extract_microseconds", |batch| {
+    of_time::<Int32Type>(batch, |micros| (micros % MICROS_PER_MINUTE) as i32)
 });
 const YEARS: Kernel = Kernel::new("extract_years", |batch| {
     of_interval::<Int32Type>(batch, |span| (span.months / 12) as i32)
@@ -101,11 +120,14 @@ fn usual_name(field: &str) -> &str {
         "w" | "week" | "weeks" => "weekofyear",
         "d" | "days" => "day",
         "dow" => "dayofweek",
-        "dow_iso" => "dayofweek_iso",
+        "dow_iso" | "isodow" => "dayofweek_iso",
+        "isoyear" => "yearofweek",
         "doy" => "dayofyear",
         "h" | "hours" | "hr" | "hrs" => "hour",
         "m" | "min" | "mins" | "minutes" => "minute",
         "s" | "sec" | "secs" | "seconds" => "second",
+        "ms" | "msec" | "msecs" | "milliseconds" => "millisecond",
+        "us" | "usec" | "usecs" | "microseconds" => "microsecond",
         other => other,
     }
 }
@@ -146,6 +168,8 @@ fn datetime_part(cx: &Context, field: &str, source: Typed) -> Result<Option<Type
         "yearofweek" => cx.kernel(YEAR_OF_WEEK, [cx.cast(source, &Type::Date)?], Type::Int),
         "dayofweek_iso" => cx.kernel(ISO_WEEKDAY, [cx.cast(source, &Type::Date)?], Type::Int),
         "second" => cx.kernel(SECONDS, [with_time(source)?], SECONDS_TYPE),
+        "millisecond" => cx.kernel(MILLISECONDS, [with_time(source)?], Type::Int),
+        "microsecond" => cx.kernel(MICROSECONDS, [with_time(source)?], Type::Int),
         "epoch" => cx.kernel(EPOCH, [with_time(source)?], Type::Double),
         _ => return Ok(None),
     }))

@@ -1,5 +1,8 @@
 //! Plans literals.
 
+use arrow::compute::kernels::cast_utils::{
+    IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config,
+};
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 use delta_syntax::ast::{Literal, NumberKind};
@@ -25,10 +28,14 @@ impl Context<'_> {
                 Ok(Typed::literal(ScalarValue::Binary(Some(bytes.clone())), Type::Binary))
             }
             Literal::Typed(data_type, text) => self.typed(Type::from_syntax(data_type)?, text),
-            Literal::IntervalText(text) => interval(Amounts::parse(text).ok_or_else(|| {
-                let message = format!("'{text}' is not an interval. Write one as '1 day 2 hours'");
-                Error::new(ErrorClass::InvalidTypedLiteral, message)
-            })?),
+            Literal::IntervalText(text) => {
+                let amounts = Amounts::parse(text).ok_or_else(|| {
+                    let message =
+                        format!("'{text}' is not an interval. Write one as '1 day 2 hours'");
+                    Error::new(ErrorClass::InvalidTypedLiteral, message)
+                });
+                amounts.and_then(interval).or_else(|error| datafusion_interval(text).ok_or(error))
+            }
             Literal::IntervalUnits(amounts) => {
                 let mut sum = Amounts::default();
                 for (amount, unit) in amounts {
@@ -149,6 +156,30 @@ fn interval(Amounts { months, days, micros, fields }: Amounts) -> Result<Typed> 
         let message = "an interval has at most 106751991 days";
         Error::new(ErrorClass::IntervalArithmeticOverflow, message)
     })
+}
+
+/// Reads the texts that DataFusion takes and Spark does not, such as `1.5 hours`, `2 mons` and
+/// `1 month 2 days`. The last is a calendar interval.
+fn datafusion_interval(text: &str) -> Option<Typed> {
+    let config = IntervalParseConfig::new(IntervalUnit::Second);
+    let parsed = parse_interval_month_day_nano_config(text, config).ok()?;
+    if parsed.nanoseconds % 1000 != 0 || text.trim().is_empty() {
+        return None;
+    }
+    let micros = i64::from(parsed.days)
+        .checked_mul(MICROS_PER_DAY)?
+        .checked_add(parsed.nanoseconds / 1000)?;
+    match (parsed.months, micros) {
+        (0, _) if parsed.nanoseconds == 0 => {
+            ansi_interval(micros, IntervalField::Day, IntervalField::Day)
+        }
+        (0, _) => ansi_interval(micros, IntervalField::Day, IntervalField::Second),
+        (months, 0) => ansi_interval(months.into(), IntervalField::Year, IntervalField::Month),
+        _ => Some(Typed::literal(
+            ScalarValue::IntervalMonthDayNano(Some(parsed)),
+            Type::CalendarInterval,
+        )),
+    }
 }
 
 fn interval_range(
