@@ -10,12 +10,12 @@ use crate::types::Type;
 /// throughout one form.
 pub(crate) type Slot = Option<Type>;
 
-const ANY: Slot = None;
-const INT: Slot = Some(Type::Int);
-const LONG: Slot = Some(Type::BigInt);
+pub(crate) const ANY: Slot = None;
+pub(crate) const INT: Slot = Some(Type::Int);
+pub(crate) const LONG: Slot = Some(Type::BigInt);
 const DEC: Slot = Some(Type::Decimal);
 const DBL: Slot = Some(Type::Double);
-const TEXT: Slot = Some(Type::Text);
+pub(crate) const TEXT: Slot = Some(Type::Text);
 const BOOL: Slot = Some(Type::Bool);
 const DATE: Slot = Some(Type::Date);
 const TIME: Slot = Some(Type::Timestamp);
@@ -32,12 +32,17 @@ pub(crate) struct Form {
     pub(crate) duckdb: &'static str,
 }
 
-const fn form(weight: u32, result: Slot, params: &'static [Slot], text: &'static str) -> Form {
+pub(crate) const fn form(
+    weight: u32,
+    result: Slot,
+    params: &'static [Slot],
+    text: &'static str,
+) -> Form {
     Form { weight, result, params, spark: text, duckdb: text }
 }
 
 impl Form {
-    const fn duckdb(self, text: &'static str) -> Self {
+    pub(crate) const fn duckdb(self, text: &'static str) -> Self {
         Self { duckdb: text, ..self }
     }
 }
@@ -97,6 +102,23 @@ pub(crate) const SCALARS: &[Form] = &[
     form(1, BOOL, &[TEXT, TEXT], "({0} LIKE {1})"),
     form(1, BOOL, &[TEXT], "({0} RLIKE '.*')").duckdb("regexp_matches({0}, '.*')"),
     form(1, BOOL, &[TEXT], "({0} RLIKE '^(a|b)$')").duckdb("regexp_matches({0}, '^(a|b)$')"),
+    form(1, BOOL, &[TEXT, TEXT], "({0} LIKE ANY ('a%', '_0', NULL) OR {1} ILIKE ALL ('a%', '_'))")
+        .duckdb("({0} LIKE 'a%' OR {0} LIKE '_0' OR NULL OR {1} ILIKE 'a%' AND {1} LIKE '_')"),
+    form(1, BOOL, &[TEXT], "({0} NOT LIKE ALL ('a%', '7'))")
+        .duckdb("({0} NOT LIKE 'a%' AND {0} <> '7')"),
+    form(1, BOOL, &[TEXT], "({0} NOT LIKE ANY ('a%', '_'))")
+        .duckdb("({0} NOT LIKE 'a%' OR {0} NOT LIKE '_')"),
+    // Outside of a subquery test, a row is a struct, whose NULL fields equal each other.
+    form(1, BOOL, &[INT, INT, INT], "(({0}, {1}) IN ((1, 2), ({2}, 1)))").duckdb(
+        "(({0} = 1 AND {1} = 2) IS TRUE OR {0} IS NOT DISTINCT FROM {2} AND ({1} = 1) IS TRUE)",
+    ),
+    form(1, BOOL, &[TEXT, TEXT], "endswith({0}, {1})").duckdb("suffix({0}, {1})"),
+    form(1, BOOL, &[ANY, ANY, ANY], "array_contains(array({0}, {1}), {2})")
+        .duckdb("({2} IN ({0}, {1}))"),
+    form(2, BOOL, &[ANY, ANY, ANY], "exists(array({0}, {1}), e -> e > {2})")
+        .duckdb("({0} > {2} OR {1} > {2})"),
+    form(1, BOOL, &[ANY, ANY, ANY], "forall(array({0}, {1}), e -> e <> {2})")
+        .duckdb("({0} <> {2} AND {1} <> {2})"),
     form(2, BOOL, &[INT, INT], "CASE WHEN {1} = 0 THEN true ELSE {0} / {1} > 1 END"),
     form(1, BOOL, &[INT, INT], "({1} = 0 OR {0} / {1} > 1)"),
     form(3, ANY, &[BOOL, ANY, ANY], "CASE WHEN {0} THEN {1} ELSE {2} END"),
@@ -112,6 +134,14 @@ pub(crate) const SCALARS: &[Form] = &[
     form(1, ANY, &[TEXT, ANY, ANY], "nvl2({0}, {1}, {2})").duckdb("if({0} IS NULL, {2}, {1})"),
     form(1, ANY, &[ANY, ANY], "greatest({0}, {1})"),
     form(1, ANY, &[ANY, ANY], "least({0}, {1})"),
+    form(1, ANY, &[ANY, INT], "named_struct('p', {1}, 'q', {0}).q").duckdb("{0}"),
+    form(1, ANY, &[BOOL, ANY], "(CASE WHEN {0} THEN struct({1} AS p) END).p")
+        .duckdb("CASE WHEN {0} THEN {1} END"),
+    form(1, ANY, &[ANY, ANY], "array_max(array({0}, {1}))").duckdb("greatest({0}, {1})"),
+    form(1, ANY, &[ANY, ANY], "get(filter(array({0}, {1}), e -> e IS NOT NULL), 0)")
+        .duckdb("coalesce({0}, {1})"),
+    form(1, ANY, &[TEXT, ANY, ANY], "map('a', {1}, 'b', {2})[{0}]")
+        .duckdb("CASE {0} WHEN 'a' THEN {1} WHEN 'b' THEN {2} END"),
     form(10, INT, &[INT, INT], "({0} + {1})"),
     form(5, INT, &[INT, INT], "({0} - {1})"),
     form(2, INT, &[INT], "({0} * 2)"),
@@ -134,6 +164,24 @@ pub(crate) const SCALARS: &[Form] = &[
     form(1, INT, &[DATE], "year({0})"),
     form(1, INT, &[TIME], "month({0})"),
     form(1, INT, &[DATE, DATE], "datediff({0}, {1})").duckdb("({0} - {1})"),
+    form(1, INT, &[DATE], "weekday({0})").duckdb("(isodow({0}) - 1)"),
+    form(1, INT, &[INT], "pmod({0}, 3)").duckdb("(({0} % 3 + 3) % 3)"),
+    form(1, INT, &[INT, INT], "try_mod({0}, {1})").duckdb("({0} % nullif({1}, 0))"),
+    form(1, INT, &[INT], "zeroifnull({0})").duckdb("coalesce({0}, 0)"),
+    form(1, INT, &[TEXT, TEXT], "instr({0}, {1})"),
+    form(1, INT, &[INT, INT, INT], "aggregate(array({0}, {1}), {2}, (sum, e) -> sum - e)")
+        .duckdb("({2} - {0} - {1})"),
+    form(1, INT, &[INT, INT, INT], "transform(array({0}, {1}), (e, at) -> e + at + {2})[1]")
+        .duckdb("({1} + 1 + {2})"),
+    form(
+        1,
+        INT,
+        &[INT, INT],
+        "transform(array({0}), e -> transform(array(1), o -> e - o - {1}))[0][0]",
+    )
+    .duckdb("({0} - 1 - {1})"),
+    form(1, INT, &[INT, INT], "zip_with(array({0}), array({1}, 1), (e, o) -> e - o)[0]")
+        .duckdb("({0} - {1})"),
     form(6, LONG, &[LONG, LONG], "({0} + {1})"),
     form(3, LONG, &[LONG, INT], "({0} - {1})"),
     form(2, LONG, &[LONG], "({0} % 3)"),
@@ -150,6 +198,8 @@ pub(crate) const SCALARS: &[Form] = &[
     form(1, DEC, &[DEC], "(- {0})"),
     form(1, DEC, &[DEC], "abs({0})"),
     form(3, DEC, &[INT], "CAST({0} AS DECIMAL(12, 2))"),
+    form(1, DEC, &[DEC], "round({0}, 1)"),
+    form(1, DBL, &[DBL, DBL], "nanvl({0}, {1})").duckdb("if(isnan({0}), {1}, {0})"),
     form(5, DBL, &[DBL, DBL], "({0} + {1})"),
     form(4, DBL, &[DBL, DBL], "({0} - {1})"),
     form(2, DBL, &[DBL], "({0} * 0)"),
@@ -166,6 +216,14 @@ pub(crate) const SCALARS: &[Form] = &[
     form(2, TEXT, &[INT], "CAST({0} AS STRING)"),
     form(1, TEXT, &[BOOL], "CAST({0} AS STRING)"),
     form(1, TEXT, &[DATE], "CAST({0} AS STRING)"),
+    form(1, TEXT, &[TEXT, TEXT], "concat_ws('-', {0}, {1})"),
+    form(1, TEXT, &[TEXT], "lpad({0}, 2, '1')"),
+    form(1, TEXT, &[INT, TEXT, TEXT], "elt(abs({0} % 2) + 1, {1}, {2})")
+        .duckdb("CASE abs({0} % 2) WHEN 0 THEN {1} WHEN 1 THEN {2} END"),
+    form(1, TEXT, &[TEXT], "from_json(to_json(struct({0} AS p)), 'p STRING').p").duckdb("{0}"),
+    form(1, TEXT, &[TIME], "date_format({0}, 'yyyy/MM')").duckdb("strftime({0}, '%Y/%m')"),
+    form(1, DATE, &[DATE], "last_day({0})"),
+    form(1, DATE, &[DATE], "add_months({0}, 12)").duckdb("CAST({0} + INTERVAL 1 YEAR AS DATE)"),
     form(5, DATE, &[DATE, INT], "date_add({0}, {1} % 100)")
         .duckdb("({0} + CAST({1} % 100 AS INT))"),
     form(5, DATE, &[TIME], "CAST({0} AS DATE)"),
@@ -198,6 +256,12 @@ pub(crate) const AGGREGATES: &[Form] = &[
     form(1, ANY, &[ANY], "max(DISTINCT {0}){s}"),
     form(1, INT, &[INT], "bit_xor({0}){s}"),
     form(1, INT, &[INT], "bit_xor(DISTINCT {0}){s}"),
+    form(1, ANY, &[ANY], "max_by({0}, {0}){s}").duckdb("max({0}){s}"),
+    form(1, ANY, &[ANY], "array_min(collect_list({0}){s})").duckdb("min({0}){s}"),
+    form(1, LONG, &[INT, TEXT], "count(DISTINCT {0}, {1}){s}")
+        .duckdb("count(DISTINCT CAST({0} AS STRING) || ':' || {1}){s}"),
+    form(1, LONG, &[INT, INT], "regr_count({0}, {1}){s}").duckdb("count({0} + {1}){s}"),
+    form(1, DBL, &[INT], "median({0}){s}"),
     form(5, BOOL, &[BOOL], "bool_or({0}){s}"),
     form(5, BOOL, &[BOOL], "bool_and({0}){s}"),
 ];
@@ -245,7 +309,7 @@ pub(crate) const DISTANCE_FRAMES: &[&str] = &[
 
 pub(crate) const SCALAR_SUBQUERY: Form = form(1, ANY, &[], "({q})");
 
-/// Predicates on a subquery. If the form has a parameter, the subquery has one column of that type.
+/// Predicates on a subquery, which has a column of the type of each argument, if there is any.
 pub(crate) const SUBQUERY_TESTS: &[Form] = &[
     form(10, BOOL, &[], "(EXISTS ({q}))"),
     form(10, BOOL, &[], "(NOT EXISTS ({q}))"),
@@ -253,4 +317,20 @@ pub(crate) const SUBQUERY_TESTS: &[Form] = &[
     form(10, BOOL, &[ANY], "({0} NOT IN ({q}))"),
     form(1, BOOL, &[ANY], "({0} > ALL ({q}))"),
     form(1, BOOL, &[ANY], "({0} <= ANY ({q}))"),
+    // DuckDB compares rows as structs, so it gets the standard's definition of IN.
+    form(3, BOOL, &[ANY, ANY], "(({0}, {1}) IN ({q}))")
+        .duckdb("(true IN (SELECT i0 = {0} AND i1 = {1} FROM ({q}) AS i(i0, i1)))"),
+    form(3, BOOL, &[ANY, ANY], "(({0}, {1}) NOT IN ({q}))")
+        .duckdb("(true NOT IN (SELECT i0 = {0} AND i1 = {1} FROM ({q}) AS i(i0, i1)))"),
 ];
+
+/// What GROUP BY may make of its keys. `{keys}` stands for all of them, and `{last}` for the last.
+pub(crate) const GROUPING_SETS: &[&str] = &[
+    "ROLLUP ({keys})",
+    "CUBE ({keys})",
+    "GROUPING SETS (({keys}), ({last}), ())",
+    "GROUPING SETS (({keys}), ROLLUP ({last}), ({keys}))",
+];
+
+pub(crate) const HINTS: &[&str] =
+    &["BROADCAST(r2)", "MERGE(r1, r2)", "REPARTITION(2)", "COALESCE(1)"];

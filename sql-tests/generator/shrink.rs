@@ -3,8 +3,8 @@
 
 use crate::tables::{Column, Row, Setup, Table};
 use crate::tree::{
-    Body, Change, Clause, Expr, Grouping, JoinKind, Joined, Kind, Merge, Query, Relation, Select,
-    SortKey, Source, Statement, Window,
+    Body, Change, Clause, Expr, Generator, Grouping, JoinKind, Joined, KeyStyle, Kind, Merge,
+    Query, Relation, Select, SortKey, Source, Statement, Window,
 };
 use crate::types::Type;
 
@@ -135,7 +135,7 @@ impl Shrink for Query {
     fn smaller(&self) -> Vec<Self> {
         let mut smaller = self.inner_queries();
         smaller.extend((0..self.fields().len()).rev().map(|index| self.without_column(index)));
-        smaller.extend(by_field!(self, limit, offset, order, with, body));
+        smaller.extend(by_field!(self, is_piped, order_style, limit, offset, order, with, body));
         smaller
     }
 }
@@ -148,8 +148,10 @@ impl Query {
             Body::SetOperation(_, left, right) => inner.extend([&**left, &**right]),
             Body::Select(select) => {
                 inner.extend(select.from.iter().filter_map(|join| match &join.relation.source {
-                    Source::Derived(query) => Some(&**query),
-                    Source::Table(_) | Source::Cte(_) => None,
+                    Source::Derived(query)
+                    | Source::Lateral(query)
+                    | Source::Reshaped(_, query) => Some(&**query),
+                    Source::Table(_) | Source::Cte(_) | Source::Generator(_) => None,
                 }));
                 let mut exprs: Vec<_> = select.items.iter().map(|(_, item)| item).collect();
                 exprs.extend(&select.filter);
@@ -196,7 +198,7 @@ impl Shrink for Body {
 
 impl Shrink for Select {
     fn smaller(&self) -> Vec<Self> {
-        let mut smaller = by_field!(self, filter, is_distinct, grouping, from);
+        let mut smaller = by_field!(self, hint, names_windows, filter, is_distinct, grouping, from);
         smaller
             .extend(by_item(&self.items).into_iter().map(|items| Self { items, ..self.clone() }));
         smaller
@@ -205,7 +207,13 @@ impl Shrink for Select {
 
 impl Shrink for Grouping {
     fn smaller(&self) -> Vec<Self> {
-        by_field!(self, having, sets, keys)
+        by_field!(self, style, having, sets, keys)
+    }
+}
+
+impl Shrink for KeyStyle {
+    fn smaller(&self) -> Vec<Self> {
+        if *self == Self::Plain { Vec::new() } else { vec![Self::Plain] }
     }
 }
 
@@ -223,13 +231,34 @@ impl Shrink for JoinKind {
 
 impl Shrink for Relation {
     fn smaller(&self) -> Vec<Self> {
-        let Source::Derived(query) = &self.source else { return Vec::new() };
-        let mut sources = Vec::new();
-        if let Body::Select(select) = &query.body {
-            sources.extend(select.from.iter().map(|join| join.relation.source.clone()));
+        by_field!(self, source)
+    }
+}
+
+impl Shrink for Source {
+    fn smaller(&self) -> Vec<Self> {
+        match self {
+            Self::Table(_) | Self::Cte(_) => Vec::new(),
+            Self::Derived(query) => {
+                let mut sources = Vec::new();
+                if let Body::Select(select) = &query.body {
+                    sources.extend(select.from.iter().map(|join| join.relation.source.clone()));
+                }
+                [sources, map(query, Self::Derived)].concat()
+            }
+            Self::Lateral(query) => {
+                [vec![Self::Derived(query.clone())], map(query, Self::Lateral)].concat()
+            }
+            Self::Reshaped(form, query) => map(query, |query| Self::Reshaped(form, query)),
+            Self::Generator(call) => map(call, Self::Generator),
         }
-        sources.extend(map(query, Source::Derived));
-        sources.into_iter().map(|source| Self { alias: self.alias, source }).collect()
+    }
+}
+
+impl Shrink for Generator {
+    fn smaller(&self) -> Vec<Self> {
+        let by_argument = by_item(&self.args).into_iter().map(|args| Self { args, ..self.clone() });
+        by_field!(self, is_view).into_iter().chain(by_argument).collect()
     }
 }
 
@@ -268,7 +297,11 @@ impl Shrink for Expr {
 impl Shrink for Kind {
     fn smaller(&self) -> Vec<Self> {
         match self {
-            Self::Literal(_) | Self::Column(..) | Self::Scalar(_) => Vec::new(),
+            Self::Literal(_)
+            | Self::Column(..)
+            | Self::LateralAlias(_)
+            | Self::Grouping
+            | Self::Scalar(_) => Vec::new(),
             Self::Aggregate(form, filter) => map(filter, |filter| Self::Aggregate(form, filter)),
             Self::Window(form, window) => map(window, |window| Self::Window(form, window)),
             Self::Subquery(form, query) => map(query, |query| Self::Subquery(form, query)),

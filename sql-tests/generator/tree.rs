@@ -1,6 +1,7 @@
 //! A generated statement, as a typed tree.
 
 use crate::forms::Form;
+use crate::relation_forms::RelationForm;
 use crate::tables::Column;
 use crate::types::{Field, Type, Value};
 
@@ -19,6 +20,10 @@ pub(crate) struct Expr {
 pub(crate) enum Kind {
     Literal(Value),
     Column(Alias, &'static str),
+    /// An earlier item of the same select list, by its alias.
+    LateralAlias(&'static str),
+    /// `grouping` of one key, which is an INT, or `grouping_id` of all keys, which is a BIGINT.
+    Grouping,
     Scalar(&'static Form),
     /// An aggregate function, with the predicate of its FILTER clause.
     Aggregate(&'static Form, Option<Box<Expr>>),
@@ -50,8 +55,23 @@ pub(crate) struct Query {
     pub(crate) with: Option<(u32, Box<Query>)>,
     pub(crate) body: Body,
     pub(crate) order: Vec<SortKey>,
+    pub(crate) order_style: KeyStyle,
+    /// Whether the keys are those of SORT BY, which fixes no order of the result.
+    pub(crate) sorts_partitions: bool,
     pub(crate) limit: Option<u32>,
     pub(crate) offset: Option<u32>,
+    /// Whether the clauses are written as pipe operators.
+    pub(crate) is_piped: bool,
+}
+
+/// How GROUP BY or ORDER BY refers to the keys that are output columns.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum KeyStyle {
+    /// By their expressions in GROUP BY, and by their names in ORDER BY.
+    Plain,
+    Names,
+    Positions,
+    All,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -62,17 +82,21 @@ pub(crate) enum Body {
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(crate) struct Select {
+    pub(crate) hint: Option<&'static str>,
     pub(crate) is_distinct: bool,
     pub(crate) items: Vec<(&'static str, Expr)>,
     pub(crate) from: Vec<Joined>,
     pub(crate) filter: Option<Expr>,
     pub(crate) grouping: Option<Grouping>,
+    /// Whether the windows are defined in a WINDOW clause.
+    pub(crate) names_windows: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Grouping {
     pub(crate) keys: Vec<Expr>,
-    /// ROLLUP or CUBE.
+    pub(crate) style: KeyStyle,
+    /// One of [`crate::forms::GROUPING_SETS`].
     pub(crate) sets: Option<&'static str>,
     pub(crate) having: Option<Expr>,
 }
@@ -107,6 +131,19 @@ pub(crate) enum Source {
     Table(&'static str),
     Cte(u32),
     Derived(Box<Query>),
+    /// A query that can use the relations before it.
+    Lateral(Box<Query>),
+    Reshaped(&'static RelationForm, Box<Query>),
+    Generator(Generator),
+}
+
+/// A call of a generator, which can use the relations before it.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Generator {
+    pub(crate) form: &'static RelationForm,
+    pub(crate) args: Vec<Expr>,
+    /// Whether it is written as a LATERAL VIEW, and not as a lateral join.
+    pub(crate) is_view: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -187,7 +224,20 @@ pub(crate) fn columns(alias: Alias, fields: &[Field]) -> Vec<Expr> {
 
 impl Query {
     pub(crate) fn of(body: Body) -> Self {
-        Self { with: None, body, order: Vec::new(), limit: None, offset: None }
+        Self {
+            with: None,
+            body,
+            order: Vec::new(),
+            order_style: KeyStyle::Plain,
+            sorts_partitions: false,
+            limit: None,
+            offset: None,
+            is_piped: false,
+        }
+    }
+
+    pub(crate) fn types(&self) -> Vec<Type> {
+        self.fields().into_iter().map(|(_, ty)| ty).collect()
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {
@@ -200,7 +250,7 @@ impl Query {
     /// Returns whether ORDER BY has every output column, so that only equal rows can tie.
     pub(crate) fn is_totally_ordered(&self) -> bool {
         let is_key = |column: &Expr| self.order.iter().any(|key| key.expr == *column);
-        columns(None, &self.fields()).iter().all(is_key)
+        !self.sorts_partitions && columns(None, &self.fields()).iter().all(is_key)
     }
 
     /// Returns the indexes of the output columns whose sequence of values ORDER BY determines.
@@ -208,6 +258,9 @@ impl Query {
         let columns = columns(None, &self.fields());
         if self.is_totally_ordered() {
             return (0..columns.len()).collect();
+        }
+        if self.sorts_partitions {
+            return Vec::new();
         }
         let position = |key: &SortKey| columns.iter().position(|column| *column == key.expr);
         self.order.iter().map_while(position).collect()
@@ -219,6 +272,41 @@ impl Select {
     pub(crate) fn visible_relations(&self) -> impl Iterator<Item = &Relation> {
         let joins = self.from.iter().enumerate();
         joins.filter(|(index, join)| join.is_visible_at(*index)).map(|(_, join)| &join.relation)
+    }
+}
+
+impl Grouping {
+    /// Returns what an expression can use outside of an aggregate: the keys, and with grouping sets
+    /// the calls that tell which keys a row is grouped by.
+    pub(crate) fn values(&self) -> Vec<Expr> {
+        let call = |ty, args| Expr { ty, kind: Kind::Grouping, args };
+        let mut values = self.keys.clone();
+        if self.sets.is_some() {
+            values.extend(self.keys.iter().map(|key| call(Type::Int, vec![key.clone()])));
+            values.push(call(Type::BigInt, self.keys.clone()));
+        }
+        values
+    }
+}
+
+impl Source {
+    /// Returns the fields of any source but a table or a common table expression, which have only
+    /// a name here.
+    pub(crate) fn own_fields(&self) -> Vec<Field> {
+        match self {
+            Self::Table(_) | Self::Cte(_) => Vec::new(),
+            Self::Derived(query) | Self::Lateral(query) => query.fields(),
+            Self::Reshaped(form, query) => form.fields(query.types()),
+            Self::Generator(call) => call.form.fields(call.args.iter().map(|arg| arg.ty)),
+        }
+    }
+
+    pub(crate) fn is_lateral(&self) -> bool {
+        matches!(self, Self::Lateral(_) | Self::Generator(_))
+    }
+
+    pub(crate) fn is_lateral_view(&self) -> bool {
+        matches!(self, Self::Generator(call) if call.is_view)
     }
 }
 

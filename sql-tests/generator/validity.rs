@@ -3,11 +3,12 @@
 //! The generator and the shrinker may both produce invalid statements, and keep only the statements
 //! that pass this check.
 
-use crate::forms::{DISTANCE_FRAMES, EQUAL, NULL_SAFE_EQUAL, RANKS, SCALAR_SUBQUERY};
+use crate::forms::{DISTANCE_FRAMES, EQUAL, NULL_SAFE_EQUAL, RANKS, SCALAR_SUBQUERY, Slot};
+use crate::styles::{fits_group_style, fits_order_style, fits_pipes, lateral_aliases};
 use crate::tables::{ID, Setup};
 use crate::tree::{
-    Assignment, Body, Change, Expr, Grouping, Kind, Merge, Query, Relation, Select, Source,
-    Statement, When, Window, columns,
+    Assignment, Body, Change, Expr, Grouping, JoinKind, Joined, Kind, Merge, Query, Relation,
+    Select, Source, Statement, When, Window, columns,
 };
 use crate::types::{Field, Type};
 
@@ -31,6 +32,8 @@ struct Scope<'a> {
     outer: &'a [Expr],
     /// The columns that aggregate functions may use, or `None` where no aggregate is allowed.
     aggregated: Option<&'a [Expr]>,
+    /// The earlier items of the select list.
+    aliases: &'a [Expr],
     allows_windows: bool,
 }
 
@@ -112,25 +115,31 @@ impl Checker<'_> {
                 }
             }
             Body::SetOperation(_, left, right) => {
-                let types = |query: &Query| query.fields().into_iter().map(|(_, ty)| ty);
-                require(types(left).eq(types(right)))?;
+                require(left.types() == right.types())?;
                 self.query(left, outer)?;
                 self.query(right, outer)?;
             }
         }
         self.ctes.truncate(defined);
         require(query.order.iter().all(|key| sortable.contains(&key.expr)))?;
+        require(fits_order_style(query) && (!query.is_piped || fits_pipes(query)))?;
         require(query.limit.or(query.offset).is_none() || query.is_totally_ordered())
     }
 
     /// Checks a SELECT, and returns the columns of its FROM clause.
     fn select(&mut self, select: &Select, outer: &[Expr]) -> Checked<Vec<Expr>> {
-        let Select { is_distinct: _, items, from, filter, grouping } = select;
+        let Select { hint: _, is_distinct: _, items, from, filter, grouping, names_windows: _ } =
+            select;
         require(!items.is_empty() && (!from.is_empty() || filter.is_none() && grouping.is_none()))?;
         let mut input = Vec::new();
         for (index, join) in from.iter().enumerate() {
             require(join.relation.alias.is_some() || from.len() == 1 && grouping.is_none())?;
-            let added = self.relation(&join.relation, outer)?;
+            let added = if join.relation.source.is_lateral() {
+                require(index > 0 && fits_lateral(join, &from[index + 1..]))?;
+                self.relation(&join.relation, &[&input, outer].concat())?
+            } else {
+                self.relation(&join.relation, outer)?
+            };
             if index > 0 {
                 let both = [&input[..], &added].concat();
                 self.exprs(&join.on, Scope { outer, ..Scope::of(&both) })?;
@@ -141,7 +150,10 @@ impl Checker<'_> {
         }
         let mut scope = Scope { outer, ..Scope::of(&input) };
         self.exprs(filter, scope)?;
-        if let Some(Grouping { keys, sets, having }) = grouping {
+        let in_scope = [&input, outer].concat();
+        require(fits_group_style(select, &in_scope))?;
+        let grouped = grouping.as_ref().map(Grouping::values).unwrap_or_default();
+        if let Some(Grouping { keys, style: _, sets, having }) = grouping {
             self.exprs(keys, Scope::of(&input))?;
             for (index, key) in keys.iter().enumerate() {
                 // Each key must use a column, since GROUP BY would read a literal as a column
@@ -151,13 +163,16 @@ impl Checker<'_> {
             }
             let aggregates = items.iter().any(|(_, item)| item.contains(&Expr::is_aggregate));
             require(!keys.is_empty() || aggregates && sets.is_none())?;
-            scope = Scope { local: keys, aggregated: Some(&input), ..scope };
+            scope = Scope { local: &grouped, aggregated: Some(&input), ..scope };
             self.exprs(having, scope)?;
         }
 
         let around = std::mem::take(&mut self.tie_breaking_windows);
         let scope = Scope { allows_windows: !from.is_empty(), ..scope };
-        self.exprs(items.iter().map(|(_, item)| item), scope)?;
+        for (index, (_, item)) in items.iter().enumerate() {
+            let aliases = lateral_aliases(&items[..index], &in_scope);
+            self.expr(item, Scope { aliases: &aliases, ..scope })?;
+        }
         let windows = std::mem::replace(&mut self.tie_breaking_windows, around);
         require(windows <= max_tie_breaking_windows(select))?;
         Some(input)
@@ -167,7 +182,16 @@ impl Checker<'_> {
         let fields = match &relation.source {
             Source::Table(name) => self.setup.table(name)?.fields(),
             Source::Cte(number) => self.ctes.iter().find(|cte| cte.0 == *number)?.1.clone(),
-            Source::Derived(query) => self.query(query, outer).map(|()| query.fields())?,
+            Source::Derived(query) | Source::Lateral(query) => {
+                self.query(query, outer).map(|()| query.fields())?
+            }
+            source @ Source::Reshaped(reshaping, query) => {
+                require(relation.alias.is_some() && takes(reshaping.form.params, &query.types()))?;
+                self.query(query, &[]).map(|()| source.own_fields())?
+            }
+            source @ Source::Generator(call) => {
+                self.exprs(&call.args, Scope::of(outer)).map(|()| source.own_fields())?
+            }
         };
         Some(columns(relation.alias, &fields))
     }
@@ -183,6 +207,9 @@ impl Checker<'_> {
         match &expr.kind {
             Kind::Literal(_) => Some(()),
             Kind::Column(..) => require(scope.outer.contains(expr)),
+            Kind::LateralAlias(_) => require(scope.aliases.contains(expr)),
+            // A valid call is among the local values.
+            Kind::Grouping => None,
             Kind::Scalar(_) => self.exprs(&expr.args, scope),
             // Allow no outer columns in an aggregate, since SQL would assign it to the outer query.
             Kind::Aggregate(_, filter) => {
@@ -198,13 +225,17 @@ impl Checker<'_> {
                 let keys = order.iter().map(|key| &key.expr).chain(partition);
                 require(!keys.clone().any(Expr::is_literal))?;
                 self.tie_breaking_windows += usize::from(*breaks_ties);
-                self.exprs(keys.chain(&expr.args), Scope { allows_windows: false, ..scope })
+                self.exprs(
+                    keys.chain(&expr.args),
+                    Scope { aliases: &[], allows_windows: false, ..scope },
+                )
             }
             Kind::Subquery(form, query) => {
                 let is_scalar = **form == SCALAR_SUBQUERY;
-                if let Some(value) = expr.args.first().or(is_scalar.then_some(expr)) {
-                    require(matches!(query.fields()[..], [(_, ty)] if ty == value.ty))?;
-                }
+                let values = if is_scalar { std::slice::from_ref(expr) } else { &expr.args };
+                require(
+                    values.is_empty() || values.iter().map(|value| value.ty).eq(query.types()),
+                )?;
                 require(!is_scalar || has_at_most_one_row(query))?;
                 self.exprs(&expr.args, scope)?;
                 let mut outer = [scope.local, scope.outer].concat();
@@ -213,6 +244,19 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+/// Returns whether a lateral relation can be joined in this way, and before the `later` ones.
+fn fits_lateral(Joined { kind, relation, on }: &Joined, later: &[Joined]) -> bool {
+    let is_last = later.iter().all(|join| join.relation.source.is_lateral_view());
+    matches!(kind, JoinKind::Inner | JoinKind::Left)
+        && (!relation.source.is_lateral_view() || on.is_none() && is_last)
+}
+
+/// Returns whether `types` are exactly those of the parameters.
+fn takes(params: &[Slot], types: &[Type]) -> bool {
+    let any = params.iter().zip(types).find(|(param, _)| param.is_none()).map(|(_, ty)| *ty);
+    params.iter().map(|param| param.or(any)).eq(types.iter().copied().map(Some))
 }
 
 pub(crate) fn is_qualified(expr: &Expr) -> bool {

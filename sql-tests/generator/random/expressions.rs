@@ -139,7 +139,14 @@ impl Generator<'_> {
     /// Generates a call of a form with random arguments. Arguments after the first are often
     /// literals. An argument that shares a type variable with an earlier one sometimes has a
     /// narrower type.
-    fn call(&mut self, kind: Kind, form: &Form, ty: Type, depth: u32, scope: Scope) -> Expr {
+    pub(super) fn call(
+        &mut self,
+        kind: Kind,
+        form: &Form,
+        ty: Type,
+        depth: u32,
+        scope: Scope,
+    ) -> Expr {
         let mut any = if form.result.is_none() { ty } else { self.any_type(scope) };
         if any == Type::Bool && form.result.is_some() && self.chance(70) {
             any = Type::Int;
@@ -211,8 +218,8 @@ impl Generator<'_> {
         let depth = self.pick(&[0, 0, 1]);
         let plain = Scope { subqueries: 0, windows: 0, ..scope };
         let args: Vec<_> = form.params.iter().map(|_| self.any_expr(depth, plain)).collect();
-        let types = args.first().map(|value| [value.ty]);
-        let query = self.query(types.as_ref().map(|types| &types[..]), &outer);
+        let types: Vec<_> = args.iter().map(|value| value.ty).collect();
+        let query = self.query((!types.is_empty()).then_some(&types), &outer);
         Expr { ty, kind: Kind::Subquery(form, Box::new(query)), args }
     }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod expressions;
 mod queries;
+mod relations;
 
 use fastrand::Rng;
 

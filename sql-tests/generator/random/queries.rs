@@ -5,11 +5,11 @@
 
 use super::expressions::Scope;
 use super::{Cte, Generator};
-use crate::forms::{AND, EQUAL};
-use crate::rng::pick;
+use crate::forms::{AND, EQUAL, GROUPING_SETS, HINTS};
+use crate::styles::{fits_group_style, fits_pipes, lateral_aliases};
 use crate::tables::{COLUMNS, ID};
 use crate::tree::{
-    Alias, Body, Expr, Grouping, JoinKind, Joined, Kind, Query, Relation, Select, Source, columns,
+    Body, Expr, Grouping, JoinKind, Joined, KeyStyle, Kind, Query, Select, SortKey, columns,
 };
 use crate::types::Type;
 use crate::validity::{is_qualified, max_tie_breaking_windows};
@@ -27,10 +27,8 @@ const SET_OPERATORS: &[&str] = &[
     "EXCEPT ALL",
 ];
 
-const JOIN_KINDS: &[JoinKind] = {
-    use JoinKind::{Anti, Full, Inner, Left, Right, Semi};
-    &[Inner, Inner, Inner, Inner, Left, Left, Left, Right, Full, Full, Semi, Anti]
-};
+/// Names for select items that no table's column has.
+const OWN_NAMES: [&str; 3] = ["j", "k", "l"];
 
 /// How a generated SELECT must group its rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +44,7 @@ pub(super) fn select_query(select: Select) -> Query {
     Query::of(Body::Select(Box::new(select)))
 }
 
-fn all_of(conditions: impl IntoIterator<Item = Option<Expr>>) -> Option<Expr> {
+pub(super) fn all_of(conditions: impl IntoIterator<Item = Option<Expr>>) -> Option<Expr> {
     conditions.into_iter().flatten().reduce(|left, right| Expr::condition(&AND, left, right))
 }
 
@@ -55,7 +53,9 @@ impl Generator<'_> {
         let mut query = self.query(None, &[]);
         if query.order.is_empty() && self.chance(40) {
             self.sort(&mut query, &[]);
-            query.order.truncate(self.pick(&[1, 2, usize::MAX]));
+            if query.order_style != KeyStyle::All {
+                query.order.truncate(self.pick(&[1, 2, usize::MAX]));
+            }
         }
         query
     }
@@ -76,7 +76,11 @@ impl Generator<'_> {
             self.sort(&mut query, &input);
             query.limit = self.maybe(75, |this| this.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 5, 5, 20]));
             query.offset = self.maybe(35, |this| this.pick(&[0, 1, 1, 2, 3]));
+            let may_be_partial =
+                query.limit.or(query.offset).is_none() && query.order_style != KeyStyle::All;
+            query.sorts_partitions = may_be_partial && self.chance(50);
         }
+        query.is_piped = fits_pipes(&query) && self.chance(15);
         query
     }
 
@@ -90,7 +94,7 @@ impl Generator<'_> {
             if query.order.is_empty() {
                 self.sort(&mut query, &[]);
             }
-            return Query { limit: Some(1), ..query };
+            return Query { limit: Some(1), sorts_partitions: false, ..query };
         }
         let alias = self.alias();
         let (relation, input) = self.table(alias);
@@ -120,14 +124,25 @@ impl Generator<'_> {
         self.tables_left -= 1;
         let left = self.query(types, outer);
         self.tables_left += 1;
-        let types: Vec<_> = left.fields().into_iter().map(|(_, ty)| ty).collect();
-        let right = self.query(Some(&types), outer);
+        let right = self.query(Some(&left.types()), outer);
         Query::of(Body::SetOperation(self.pick(SET_OPERATORS), Box::new(left), Box::new(right)))
     }
 
     /// Sorts the query by all of its output columns, and sometimes first by one column of `input`.
     fn sort(&mut self, query: &mut Query, input: &[Expr]) {
         let mut keys = columns(None, &query.fields());
+        query.order_style = self.pick(&[
+            KeyStyle::Plain,
+            KeyStyle::Plain,
+            KeyStyle::Plain,
+            KeyStyle::Positions,
+            KeyStyle::All,
+        ]);
+        if query.order_style == KeyStyle::All {
+            let first = self.sort_key(keys[0].clone());
+            query.order = keys.into_iter().map(|expr| SortKey { expr, ..first }).collect();
+            return;
+        }
         self.rng.shuffle(&mut keys);
         if input.iter().any(is_qualified) && self.chance(30) {
             keys.insert(0, self.pick(input));
@@ -143,7 +158,12 @@ impl Generator<'_> {
         outer: &[Expr],
     ) -> (Select, Vec<Expr>) {
         let is_grouped = groups != Groups::Any || self.chance(25);
-        let mut select = Select { is_distinct: self.chance(10), ..Select::default() };
+        let mut select = Select {
+            hint: self.maybe(4, |this| this.pick(HINTS)),
+            is_distinct: self.chance(10),
+            names_windows: self.chance(30),
+            ..Select::default()
+        };
         let mut input = Vec::new();
         if is_grouped || self.chance(96) {
             (select.from, input) = self.joins(is_grouped, outer);
@@ -152,8 +172,9 @@ impl Generator<'_> {
         let mut scope = Scope { outer, subqueries: 12, ..Scope::of(&input) };
         let mut grouping = is_grouped.then(|| self.grouping(groups, &input));
         let keys = grouping.as_ref().map(|grouping| grouping.keys.clone()).unwrap_or_default();
+        let grouped = grouping.as_ref().map(Grouping::values).unwrap_or_default();
         if let Some(grouping) = &mut grouping {
-            scope = Scope { local: &keys, aggregated: Some(&input), ..scope };
+            scope = Scope { local: &grouped, aggregated: Some(&input), ..scope };
             grouping.having = self.maybe(25, |this| this.condition(scope));
         }
         select.grouping = grouping;
@@ -172,9 +193,37 @@ impl Generator<'_> {
             items.splice(..0, keys.clone());
         } else if is_grouped && keys.is_empty() && !items[0].contains(&Expr::is_aggregate) {
             items[0] = self.aggregate(items[0].ty, Scope::of(&input));
+        } else if is_grouped && types.is_none() && self.chance(50) {
+            items.retain(|item| item.contains(&Expr::is_aggregate));
+            items.extend(keys);
+            self.rng.shuffle(&mut items);
         }
         select.items = self.named(items);
+        let in_scope = [&input, outer].concat();
+        if self.chance(30) {
+            self.use_lateral_alias(&mut select.items, &in_scope, scope);
+        }
+        if !fits_group_style(&select, &in_scope)
+            && let Some(grouping) = &mut select.grouping
+        {
+            grouping.style = KeyStyle::Positions;
+        }
         (select, input)
+    }
+
+    /// Replaces the last item with one that likely uses an earlier item's alias.
+    fn use_lateral_alias(
+        &mut self,
+        items: &mut [(&'static str, Expr)],
+        in_scope: &[Expr],
+        scope: Scope,
+    ) {
+        let Some(((_, last), earlier)) = items.split_last_mut() else { return };
+        let mut local = lateral_aliases(earlier, in_scope);
+        if !local.is_empty() {
+            local.extend(scope.local.first().cloned());
+            *last = self.expr(last.ty, 2, Scope { local: &local, windows: 0, ..scope });
+        }
     }
 
     fn item(&mut self, ty: Option<Type>, scope: Scope) -> Expr {
@@ -187,10 +236,11 @@ impl Generator<'_> {
         self.expr(ty, depth, scope)
     }
 
-    /// Names the items of a select list. A column usually keeps its name. Other items take the
-    /// names of table columns, in order to shadow those columns.
+    /// Names the items of a select list. A column usually keeps its name. Other items mostly take
+    /// the names of table columns, in order to shadow those columns.
     fn named(&mut self, exprs: Vec<Expr>) -> Vec<(&'static str, Expr)> {
-        let mut free: Vec<_> = COLUMNS[..7].iter().map(|column| column.name).collect();
+        let mut free: Vec<_> =
+            COLUMNS[..7].iter().map(|column| column.name).chain(OWN_NAMES).collect();
         let mut items: Vec<(&'static str, Expr)> = Vec::new();
         for expr in exprs {
             let is_taken = |name| items.iter().any(|(taken, _)| *taken == name);
@@ -234,56 +284,9 @@ impl Generator<'_> {
         }
         let may_have_sets =
             groups == Groups::Any && !keys.is_empty() && keys.iter().all(Expr::is_column);
-        let percent = if may_have_sets { 25 } else { 0 };
-        let sets = self.maybe(percent, |this| this.pick(&["ROLLUP", "CUBE"]));
-        Grouping { keys, sets, having: None }
-    }
-
-    /// Generates a FROM clause, and also returns its columns.
-    fn joins(&mut self, is_grouped: bool, outer: &[Expr]) -> (Vec<Joined>, Vec<Expr>) {
-        let is_bare = !is_grouped && self.chance(15);
-        let alias = if is_bare { None } else { self.alias() };
-        let (relation, mut input) = self.relation(alias, outer);
-        let mut joins = vec![Joined { kind: JoinKind::Inner, relation, on: None }];
-        while !is_bare && self.tables_left > 0 && self.chance(42) {
-            let alias = self.alias();
-            let (relation, added) = self.relation(alias, outer);
-            let kind = self.pick(JOIN_KINDS);
-            let both = [&input[..], &added].concat();
-            let subqueries = if kind == JoinKind::Inner { 5 } else { 0 };
-            let on = all_of([
-                self.maybe(85, |this| this.comparison_between(&input, &added)),
-                self.maybe(8, |this| this.comparison_between(&input, &added)),
-                self.maybe(16, |this| this.condition(Scope { subqueries, ..Scope::of(&both) })),
-            ]);
-            let join = Joined { kind, relation, on };
-            if join.is_visible_at(joins.len()) {
-                input = both;
-            }
-            joins.push(join);
-        }
-        (joins, input)
-    }
-
-    fn relation(&mut self, alias: Alias, outer: &[Expr]) -> (Relation, Vec<Expr>) {
-        let (source, fields) = if !self.ctes.is_empty() && self.chance(60) {
-            let Cte { number, fields, tables } = pick(self.rng, &self.ctes);
-            self.tables_left -= tables;
-            (Source::Cte(number), fields)
-        } else if self.tables_left > 0 && self.chance(28) {
-            let outer = if self.chance(40) { outer } else { &[] };
-            let query = self.query(None, outer);
-            let fields = query.fields();
-            (Source::Derived(Box::new(query)), fields)
-        } else {
-            return self.table(alias);
-        };
-        (Relation { alias, source }, columns(alias, &fields))
-    }
-
-    pub(super) fn table(&mut self, alias: Alias) -> (Relation, Vec<Expr>) {
-        self.tables_left -= 1;
-        let table = self.pick(&self.setup.tables.iter().collect::<Vec<_>>());
-        (Relation { alias, source: Source::Table(table.name) }, columns(alias, &table.fields()))
+        let percent = if may_have_sets { 35 } else { 0 };
+        let sets = self.maybe(percent, |this| this.pick(GROUPING_SETS));
+        let style = self.pick(&[KeyStyle::Plain, KeyStyle::Plain, KeyStyle::Names, KeyStyle::All]);
+        Grouping { keys, style, sets, having: None }
     }
 }
