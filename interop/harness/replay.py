@@ -106,6 +106,9 @@ class Replay:
         except (AnalysisException, UnsupportedOperationException) as error:
             raise _Refused(f"Spark refuses it: {_summary(error)}") from None
         except (PySparkException, Py4JJavaError) as error:
+            # Spark lacks `:` on JSON text, and reports that as an internal error.
+            if "COLUMN_IS_NOT_VARIANT_TYPE" in _summary(error):
+                raise _Refused("Spark refuses `:` on a string") from None
             raise _Failed(_summary(error)) from None
 
 

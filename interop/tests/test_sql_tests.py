@@ -32,6 +32,12 @@ OUR_FILES = """
 LEFT_OUT = (OUR_FILES if os.environ.get("SQL_TESTS") == "all" else OUR_FILES + TABLE_FILES).split()
 FILES = sorted(file.stem for file in SUITE.glob("*.slt") if file.stem not in LEFT_OUT)
 
+# Outside of TABLE_FILES a table is plain Parquet, which is much faster, unless such a statement names it.
+# Only a Delta table takes text for a date or a timestamp.
+NEEDS_DELTA = re.compile(
+    r"^(UPDATE|DELETE|MERGE|ALTER|CREATE OR REPLACE)|TBLPROPERTIES|VARIANT|^CREATE.*\w (DATE|TIMESTAMP)[,)]"
+)
+
 # The least share of a file's records that must be compared, so that a broken set-up cannot pass.
 LEAST_SHARE = 0.5
 
@@ -39,7 +45,6 @@ SETTINGS = {
     # Spark's operators are the reference for NaN and -0.0, not Parquet's filters.
     "spark.sql.parquet.filterPushdown": "false",
     "spark.sql.timeType.enabled": "true",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.adaptive.enabled": "false",
 }
 
@@ -64,15 +69,14 @@ def connect(spark):
 @pytest.mark.parametrize("name", FILES)
 def test_spark_agrees(name, connect):
     script = list(records(SUITE / f"{name}.slt"))
-    # Where a file is about queries, a table that only grows is a plain Parquet table, which is much faster.
-    changed = {
+    delta_tables = {
         table
         for record in script
         for statement in record.statements()
-        if re.match(r"UPDATE|DELETE|MERGE|ALTER|CREATE OR REPLACE|[^(]*TBLPROPERTIES", statement)
+        if NEEDS_DELTA.search(statement)
         for table in targets(statement)
     }
-    replay = Replay(connect, needs_delta=lambda table: name in TABLE_FILES.split() or table in changed)
+    replay = Replay(connect, needs_delta=lambda table: name in TABLE_FILES.split() or table in delta_tables)
 
     counts, differences = Counter(), []
     for record in script:
