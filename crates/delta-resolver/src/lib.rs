@@ -68,7 +68,12 @@ pub fn resolve(
         })
         .collect();
     let outputs = attributes.iter().map(|attribute| attribute.value().expr).zip(&names);
-    let plan = project(rows.plan, outputs.map(|(value, name)| value.alias(&name.name)))?;
+    // A needless alias would keep DataFusion from pushing the projection into a scan with a filter.
+    let outputs = outputs.map(|(value, name)| match value.try_as_col() {
+        Some(column) if column.name == name.name => value,
+        _ => value.alias(&name.name),
+    });
+    let plan = project(rows.plan, outputs)?;
     let made_up = resolver.made_up_names.take();
     let is_unnamed = attributes.iter().map(|own| made_up.contains(&own.name)).collect();
     let columns = attributes.into_iter().map(|own| StructField { name: own.name, ty: own.ty });

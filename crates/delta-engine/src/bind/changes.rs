@@ -7,8 +7,8 @@ use delta_resolver::Table;
 use delta_sources::scan;
 use delta_syntax::TableName;
 
-use super::Binder;
-use super::tables::{delta_table, version_number};
+use super::tables::version_number;
+use super::{Binder, delta_table};
 
 async fn at_version(latest: &Snapshot, version: u64) -> Result<Snapshot> {
     Ok(if version == latest.version() {

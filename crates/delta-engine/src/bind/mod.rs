@@ -9,11 +9,13 @@
 //! | [`streams`] | The rows that a pipeline's flow has not read yet |
 
 mod changes;
+mod collations;
 mod compiler;
 mod events;
 mod functions;
 mod inputs;
 pub(crate) mod log_tables;
+mod metadata;
 mod plain_files;
 mod portable;
 mod stored_names;
@@ -46,12 +48,13 @@ use url::Url;
 use crate::state::StatementContext;
 use inputs::Inputs;
 
+pub(crate) use collations::delta_table;
 pub use compiler::SparkCompiler;
 pub(crate) use compiler::{as_condition, stored_expr};
 pub(crate) use functions::TABLE_FUNCTIONS;
 pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;
-pub(crate) use tables::{Found, delta_table};
+pub(crate) use tables::Found;
 
 /// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
 /// a function pointer because `commands`, which implements it, depends on this module.
@@ -201,7 +204,7 @@ impl<'a> Binder<'a> {
             if let Some(flow) = &mut self.flow {
                 flow.targets.observe(query)?;
             }
-            let needs_metadata = tables::asks_for_metadata(query)?;
+            let needs_metadata = metadata::is_used(query);
             let mut tables = OpenTables::default();
             for relation in delta_resolver::sources(query)? {
                 tables.insert(relation, self.open(relation, embedded, needs_metadata).await?);
@@ -220,7 +223,8 @@ impl<'a> Binder<'a> {
         options: &Options,
     ) -> Result<BoundQuery> {
         let cx = self.context.spark().after_id(self.last_id);
-        let resolved = delta_resolver::resolve(&cx, query, tables, options)?;
+        let resolved = delta_resolver::resolve(&cx, query, tables, options);
+        let resolved = resolved.map_err(|error| metadata::advise(error, query))?;
         self.last_id = cx.next_id();
         self.has_called_random |= resolved.is_volatile;
         self.inputs.is_volatile |= self.flow.is_some()

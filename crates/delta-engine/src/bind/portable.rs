@@ -5,28 +5,44 @@ use delta_error::{Error, Result};
 use delta_syntax::ast::{Call, Expr, ExprKind, Literal, Visitor, walk_expr};
 use delta_syntax::{code, parse_stored_expr};
 
-/// The functions that Spark allows in both constraints and generated columns.
+/// The scalar functions of Spark whose result depends only on their arguments and the time zone.
 const FUNCTIONS: &str = "\
-    abs acos acosh add_months aggregate array array_append array_compact array_contains array_distinct \
-    array_except array_insert array_intersect array_join array_max array_min array_position array_prepend \
-    array_remove array_repeat array_size array_sort array_union arrays_overlap arrays_zip ascii asin asinh \
-    atan atan2 atanh base64 bigint bin bit_count bit_length boolean bround cardinality cbrt ceil ceiling char \
-    char_length character_length chr coalesce concat concat_ws contains conv cos cosh cot crc32 date date_add \
-    date_format date_part date_sub date_trunc dateadd datediff day dayofmonth dayofweek dayofyear degrees double \
-    e element_at elt endswith exists exp expm1 factorial filter find_in_set flatten float floor forall \
-    format_number format_string from_unixtime from_utc_timestamp get_json_object greatest hash hex hour hypot if \
-    ifnull initcap instr int isnan isnotnull isnull last_day lcase least left len length levenshtein ln locate log \
-    log10 log1p log2 lower lpad ltrim make_date make_timestamp map map_concat map_entries map_from_arrays \
-    map_from_entries map_keys map_values md5 minute mod month months_between named_struct nanvl negative \
-    next_day nullif nvl nvl2 octet_length overlay parse_url pi pmod position positive pow power printf quarter \
-    radians regexp_extract regexp_like regexp_replace repeat replace reverse right rint round rpad rtrim second \
-    sequence sha sha1 sha2 shiftleft shiftright shiftrightunsigned sign signum sin sinh size slice sort_array \
-    soundex space split sqrt startswith str_to_map string struct substr substring substring_index tan tanh \
-    timestamp to_date to_timestamp to_utc_timestamp transform translate trim trunc try_add try_divide \
-    try_multiply try_subtract typeof ucase unbase64 unhex unix_timestamp upper weekday weekofyear xxhash64 year";
+    abs acos acosh add_months aes_decrypt aggregate array array_append array_compact array_contains \
+    array_distinct array_except array_insert array_intersect array_join array_max array_min array_position \
+    array_prepend array_remove array_repeat array_size array_sort array_union arrays_overlap arrays_zip ascii \
+    asin asinh assert_true atan atan2 atanh base64 bigint bin binary bit_count bit_get bit_length \
+    bitmap_bit_position bitmap_bucket_number bitmap_count boolean bround btrim cardinality cbrt ceil ceiling \
+    char char_length character_length chr coalesce collate collation concat concat_ws contains conv \
+    convert_timezone cos cosh cot crc32 csc date date_add date_diff date_format date_from_unix_date date_part \
+    date_sub date_trunc dateadd datediff datepart day dayname dayofmonth dayofweek dayofyear decimal decode \
+    degrees double e element_at elt encode endswith equal_null exists exp expm1 extract factorial filter \
+    find_in_set flatten float floor forall format_number format_string from_csv from_json from_unixtime \
+    from_utc_timestamp from_xml get get_json_object getbit greatest hash hex hour hypot if ifnull ilike \
+    initcap instr int is_valid_utf8 is_variant_null isnan isnotnull isnull json_array_length json_object_keys \
+    last_day lcase least left len length levenshtein like ln locate log log10 log1p log2 lower lpad ltrim \
+    luhn_check make_date make_dt_interval make_interval make_time make_timestamp make_timestamp_ltz \
+    make_timestamp_ntz make_valid_utf8 make_ym_interval map map_concat map_contains_key map_entries map_filter \
+    map_from_arrays map_from_entries map_keys map_values map_zip_with mask md5 minute mod month monthname \
+    months_between named_struct nanvl negative next_day nullif nullifzero nvl nvl2 octet_length overlay \
+    parse_json parse_url pi pmod position positive pow power printf quarter quote radians raise_error reduce \
+    regexp regexp_count regexp_extract regexp_extract_all regexp_instr regexp_like regexp_replace \
+    regexp_substr repeat replace reverse right rint rlike round rpad rtrim schema_of_csv schema_of_json \
+    schema_of_variant schema_of_xml sec second sentences sequence sha sha1 sha2 shiftleft shiftright \
+    shiftrightunsigned sign signum sin sinh size slice smallint sort_array soundex space split split_part sqrt \
+    st_asbinary st_geogfromwkb st_geomfromwkb st_setsrid st_srid startswith str_to_map string struct substr \
+    substring substring_index tan tanh time_diff time_trunc timestamp timestamp_micros timestamp_millis \
+    timestamp_seconds timestampadd timestampdiff tinyint to_binary to_char to_csv to_date to_json to_number \
+    to_time to_timestamp to_timestamp_ltz to_timestamp_ntz to_unix_timestamp to_utc_timestamp to_varchar \
+    to_variant_object to_xml transform transform_keys transform_values translate trim trunc try_add \
+    try_aes_decrypt try_divide try_element_at try_make_interval try_make_timestamp try_make_timestamp_ltz \
+    try_make_timestamp_ntz try_mod try_multiply try_parse_json try_parse_url try_subtract try_to_binary \
+    try_to_date try_to_number try_to_time try_to_timestamp try_url_decode try_validate_utf8 try_variant_get \
+    typeof ucase unbase64 unhex unix_date unix_micros unix_millis unix_seconds unix_timestamp upper url_decode \
+    url_encode validate_utf8 variant_get weekday weekofyear width_bucket xpath xpath_boolean xpath_double \
+    xpath_float xpath_int xpath_long xpath_number xpath_short xpath_string xxhash64 year zeroifnull zip_with";
 
 /// The functions for the current time, which are allowed everywhere but in generated columns.
-const CURRENT_TIME_FUNCTIONS: &str = "current_date current_timestamp now";
+const CURRENT_TIME_FUNCTIONS: &str = "curdate current_date current_timestamp localtimestamp now";
 
 /// The last words of the names of types that Spark lacks, or does not allow in a cast.
 const FOREIGN_TYPES: [&str; 7] =
@@ -82,6 +98,7 @@ impl Checker<'_> {
             ExprKind::Literal(_)
             | ExprKind::Field(..)
             | ExprKind::Subscript(..)
+            | ExprKind::Path(..)
             | ExprKind::Unary(..)
             | ExprKind::Binary(..)
             | ExprKind::Is(..)

@@ -10,19 +10,17 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
 use delta_catalog::{Name, Object, View};
 use delta_error::{Error, ErrorClass, ErrorKind, Place, Result};
-use delta_files::{self, METADATA, ReadOptions};
+use delta_files::{self, ReadOptions};
 use delta_log::ErrorKind::NotATable;
-use delta_log::{Field, Snapshot, TableStore};
+use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaTable;
 use delta_resolver::Table;
 use delta_sources::scan;
 use delta_spark::Type;
-use delta_syntax::ast::{
-    Expr, ExprKind, Query, Relation, RelationKind, Version, Visitor, walk_expr,
-};
+use delta_syntax::ast::{Relation, RelationKind, Version};
 use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
 
-use super::Binder;
+use super::{Binder, delta_table};
 
 /// The table or view that a name refers to.
 pub(crate) enum Found {
@@ -317,70 +315,4 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
 
 pub(super) fn in_memory(rows: RecordBatch) -> Result<Table> {
     Table::new(scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))?)
-}
-
-/// Returns `rows`, which have columns of `snapshot`, as a table with the collations of those.
-pub(crate) fn delta_table(rows: LogicalPlan, snapshot: &Snapshot) -> Result<Table> {
-    let mut table = Table::new(rows)?;
-    let schema = snapshot.schema();
-    if !schema.collated_columns().is_empty() {
-        for column in &mut table.columns {
-            if let Some(index) = schema.index_of(&column.name) {
-                collate_field(&mut column.ty, &schema.fields()[index]);
-            }
-        }
-    }
-    Ok(table)
-}
-
-fn collate_field(ty: &mut Type, field: &Field) {
-    collate(ty, field.data_type(), field, field.name());
-}
-
-/// Gives the strings in `ty` their collations. `owner` is the nearest struct field or column, whose
-/// metadata has them by `path`, such as `tags.element`.
-fn collate(ty: &mut Type, stored: &delta_log::DataType, owner: &Field, path: &str) {
-    use delta_log::DataType as Delta;
-    match (&mut *ty, stored) {
-        (Type::String, _) => {
-            // A collation is stored as `provider.name` or `provider.name.version`.
-            let id = owner.metadata("__COLLATIONS").and_then(|all| all[path].as_str());
-            let name = id.map(|id| id.split('.').nth(1).unwrap_or(id).to_uppercase());
-            if let Some(name) = name.filter(|name| name != "UTF8_BINARY") {
-                *ty = Type::collated(&name);
-            }
-        }
-        (Type::Array(element), Delta::Array(stored)) => {
-            collate(element, stored.data_type(), owner, &format!("{path}.element"));
-        }
-        (Type::Map(key, value), Delta::Map(stored_key, stored_value)) => {
-            collate(key, stored_key.data_type(), owner, &format!("{path}.key"));
-            collate(value, stored_value.data_type(), owner, &format!("{path}.value"));
-        }
-        (Type::Struct(fields), Delta::Struct(stored)) => {
-            for (field, stored) in fields.iter_mut().zip(stored) {
-                collate_field(&mut field.ty, stored);
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Returns whether a query names the column `_metadata`, or calls a function that reads it.
-pub(super) fn asks_for_metadata(query: &Query) -> Result<bool> {
-    struct Search(bool);
-    impl Visitor<'_> for Search {
-        fn expr(&mut self, expr: &Expr) -> Result<()> {
-            self.0 |= match &expr.kind {
-                ExprKind::Name(parts) => parts.iter().any(|part| part.is(METADATA)),
-                ExprKind::Star(star) => star.qualifier.iter().any(|part| part.is(METADATA)),
-                ExprKind::Call(call) => call.name.is("input_file_name"),
-                _ => false,
-            };
-            walk_expr(self, expr)
-        }
-    }
-    let mut search = Search(false);
-    search.query(query)?;
-    Ok(search.0)
 }

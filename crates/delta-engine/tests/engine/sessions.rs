@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use delta_engine::{ErrorClass, Output, Progress, Result, Session, to_text};
+use delta_engine::{ErrorClass, Output, Progress, Result, ScalarValue, Session, to_text};
 
 /// A query that runs practically forever. It reads no file, so cancellation must be noticed by the
 /// engine and not by the storage layer.
@@ -82,4 +82,25 @@ async fn cancelling_stops_a_statement_and_leaves_the_session_usable() {
     let error = run_with(&mut session, "INSERT INTO t VALUES (1)", cancelled).await.unwrap_err();
     assert!(error.is_cancellation());
     assert_eq!(run(&mut session, "SELECT max(version) FROM (DESCRIBE HISTORY t)").await, ["0"]);
+}
+
+#[tokio::test]
+async fn a_parameter_has_its_own_type_and_is_never_stored() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).with_variable("n", "text").build().unwrap();
+    let values = [ScalarValue::from(7_i16), ScalarValue::from("'; --")];
+    let create = "CREATE TABLE t AS SELECT ? AS n, ? AS s";
+    session.execute_with_values(create, values).await.unwrap();
+    let update = "UPDATE t SET s = s || typeof(:n) WHERE n < :n";
+    session.execute_with_named_values(update, [("n", ScalarValue::from(7.5))]).await.unwrap();
+    assert_eq!(run(&mut session, "SELECT typeof(n) || s FROM t").await, ["smallint'; --double"]);
+
+    for sql in [
+        "CREATE VIEW v AS SELECT ? AS n",
+        "ALTER TABLE t ADD CONSTRAINT c CHECK (n > ?)",
+        "SELECT ?, ?",
+    ] {
+        let error = session.execute_with_values(sql, [ScalarValue::from(1)]).await.unwrap_err();
+        assert_eq!(error.class(), ErrorClass::UnboundSqlParameter, "{error}");
+    }
 }

@@ -1,5 +1,5 @@
 //! Tests that warehouses written by earlier releases still work. Each folder `stored/format_*` is
-//! such a warehouse, made from `sources.sql` and `p.sql` or by `edited/make.sh`. Never change these
+//! such a warehouse, made from `sources.sql` and `p.sql` or by a `make.sh`. Never change these
 //! folders: a new format gets a new folder.
 
 use std::path::Path;
@@ -74,4 +74,34 @@ async fn a_warehouse_of_format_1_takes_an_erasure_and_a_requoted_pipeline() {
     assert_eq!(lake.sql("SELECT id, mail FROM valid").await, "2 bob@x; 3 NULL; 3 cy@x; 4 di@x");
     assert_eq!(lake.sql("SELECT id FROM valid_quarantine").await, "-2");
     assert_eq!(lake.sql("FROM latest").await, "2 bob@x; 3 NULL; 4 di@x");
+}
+
+#[tokio::test]
+async fn columns_that_were_named_after_their_text_keep_their_names() {
+    for format in [1, 2] {
+        let lake = opened("format_2_names");
+        // These views are stored alike in both formats, but for the number.
+        for view in ["texts", "counts", "inner_text"] {
+            let file = format!("_catalog/default/{view}.json");
+            let json = std::fs::read_to_string(lake.folder.path().join(&file)).unwrap();
+            lake.put(&file, &json.replace("\"version\": 2", &format!("\"version\": {format}")));
+        }
+        let texts = "2 1 p 2 3 true true one; 3 2 q 4 4 false false NULL";
+        assert_eq!(lake.sql("FROM texts").await, texts);
+        assert_eq!(lake.sql("SELECT `a + 1`, `a <> 2` FROM texts").await, "2 true; 3 false");
+        assert_eq!(lake.sql("SELECT n, most FROM counts").await, "2 2");
+        assert_eq!(lake.sql("FROM inner_text").await, "2; 3");
+
+        let pipeline = include_str!("stored/names/p.sql");
+        assert_eq!(lake.run(pipeline).await, "doubled unchanged, total updated");
+        assert_eq!(lake.run(pipeline).await, "doubled unchanged, total unchanged");
+        assert!(lake.session.fork().execute("INSERT INTO t (a) VALUES (9)").await.is_err());
+        lake.sql("INSERT INTO t (a) VALUES (3)").await;
+        lake.run(pipeline).await;
+        assert_eq!(lake.sql("FROM doubled").await, "2 p! 2; 4 q! 4; 6 X! 6");
+
+        // A column that a table gains is not taken for one of the view's.
+        lake.sql("ALTER TABLE t ADD COLUMN early INT FIRST").await;
+        assert_eq!(lake.sql("FROM texts WHERE a < 3").await, texts);
+    }
 }

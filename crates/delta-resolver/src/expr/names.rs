@@ -236,7 +236,9 @@ impl Resolver<'_> {
         let scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
         let attributes = scopes.flat_map(|own| own.columns.iter().chain(own.aliases));
         let aliases = scope.selected.iter().flat_map(|item| &item.aliases).map(|own| &own.value);
-        let names = attributes.map(|own| &own.name).chain(aliases);
+        let lambdas = std::iter::successors(scope.variables, |own| own.parent);
+        let variables = lambdas.flat_map(|own| own.names).map(|own| &own.value);
+        let names = attributes.map(|own| &own.name).chain(aliases).chain(variables);
         delta_syntax::check_text(text, names.map(String::as_str))?;
         Ok(text.into())
     }

@@ -1,11 +1,12 @@
 //! MERGE, whose conditions and values are planned over the columns of its source and its target.
 
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use delta_error::{Error, ErrorClass, Result, counted};
 use delta_log::same_name;
 use delta_provider::{Assignment, Condition, Merge, MergeAction, RowChange, WritePlan};
 use delta_resolver::Table;
-use delta_spark::Typed;
+use delta_spark::{Type, Typed};
 use delta_syntax::ast::{self, Relation, RelationKind, Select};
 use delta_syntax::{Action, MergeClauses, Predicate, SetClause, When, WhenClause};
 use tracing::{Instrument, info_span};
@@ -30,9 +31,9 @@ impl Scope<'_> {
     ) -> Result<WritePlan> {
         let MergeClauses { source, on, clauses, evolves_schema: _ } = merge;
         let target = self.target(binder, scan.clone())?;
-        let (source, source_plan) = self.source(binder, source).await?;
+        let source = self.source(binder, source).await?;
         let on = self.condition(binder, on, &[&target, &source]).await?;
-        let mut merge = Merge::new(scan, source_plan.clone(), on);
+        let mut merge = Merge::new(scan, source.plan.clone(), on);
         for WhenClause { when, condition, action } in clauses {
             // A NOT MATCHED clause has a row on only one side, so bare names resolve to that side.
             let [target, source] = match when {
@@ -46,10 +47,7 @@ impl Scope<'_> {
                 None => None,
             };
             let set = match action {
-                Action::All => {
-                    let set = self.by_name(&rows, &source_plan, &source)?;
-                    Some(self.values(binder, set, &inputs).await?)
-                }
+                Action::All => Some(self.by_name(&rows, &source)?),
                 Action::Set(set) => {
                     Some(self.values(binder, self.assignments(set)?, &inputs).await?)
                 }
@@ -72,12 +70,8 @@ impl Scope<'_> {
         Ok(rows.plan_merge(self.context.state(), merge).instrument(info_span!("optimize")).await?)
     }
 
-    /// Plans the source. Returns it as a table, and that table's plan.
-    async fn source(
-        &self,
-        binder: &mut Binder<'_>,
-        source: &Relation,
-    ) -> Result<(Table, LogicalPlan)> {
+    /// Plans the source as a table.
+    async fn source(&self, binder: &mut Binder<'_>, source: &Relation) -> Result<Table> {
         let qualifier = match &source.kind {
             RelationKind::Aliased(_, alias) => vec![alias.name.value.clone()],
             RelationKind::Table(name, _) => binder.qualifier(name),
@@ -112,17 +106,14 @@ impl Scope<'_> {
             .about(name));
         }
         // The plan's columns need a qualifier that those of the target lack.
-        let reference = datafusion::common::TableReference::partial("merge", alias);
+        let reference = TableReference::partial("merge", alias);
         let columns = query.values().zip(&names);
         let columns: Vec<Expr> = columns
             .map(|(value, name)| value.expr.alias_qualified(Some(reference.clone()), name))
             .collect();
         let mut resolved = query.0;
         resolved.plan = LogicalPlanBuilder::from(resolved.plan).project(columns)?.build()?;
-        let plan = resolved.plan.clone();
-        let mut table = Table::from(resolved);
-        table.qualifier = qualifier;
-        Ok((table, plan))
+        Ok(Table { qualifier, ..resolved.into() })
     }
 
     async fn planned(
@@ -157,21 +148,23 @@ impl Scope<'_> {
     ) -> Result<Vec<Assignment>> {
         let (paths, values): (Vec<_>, _) = set.into_iter().unzip();
         let values = self.planned(binder, values, inputs).await?;
-        paths.into_iter().zip(values).map(|(path, value)| self.stored(path, value)).collect()
+        paths
+            .into_iter()
+            .zip(values)
+            .map(|(path, value)| self.stored(Assignment::new(path, value.expr), value.ty))
+            .collect()
     }
 
     /// Expands `SET *` or `INSERT *`.
-    fn by_name(
-        &self,
-        rows: &RowChange,
-        plan: &LogicalPlan,
-        source: &Table,
-    ) -> Result<Vec<SetClause>> {
-        let set = rows.assign_all(plan)?.into_iter().map(|Assignment { path, .. }| {
-            let value = ast::Expr::name(source.qualifier.last().into_iter().chain(&path));
-            (path, value)
+    fn by_name(&self, rows: &RowChange, source: &Table) -> Result<Vec<Assignment>> {
+        let set = rows.assign_all(&source.plan)?.into_iter().map(|assignment| {
+            let ty = match source.columns.iter().find(|own| assignment.path == [&*own.name]) {
+                Some(column) => column.ty.clone(),
+                None => Type::from_arrow(&assignment.value.get_type(source.plan.schema())?)?,
+            };
+            self.stored(assignment, ty)
         });
-        Ok(set.collect())
+        set.collect()
     }
 
     fn all_columns(&self, values: &[ast::Expr]) -> Result<Vec<SetClause>> {

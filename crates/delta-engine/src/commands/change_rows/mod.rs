@@ -42,7 +42,10 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, statement: &ChangeRows) -> 
         Change::Update(set, filter) => {
             let (paths, values): (Vec<_>, _) = scope.assignments(set)?.into_iter().unzip();
             let (values, selected) = scope.select(binder, scan, values, filter.as_ref()).await?;
-            let set = paths.into_iter().zip(values).map(|(path, value)| scope.stored(path, value));
+            let set = paths
+                .into_iter()
+                .zip(values)
+                .map(|(path, value)| scope.stored(Assignment::new(path, value.expr), value.ty));
             let set = set.collect::<Result<_>>()?;
             let predicate = filter.as_ref().map(|filter| filter.text.as_str());
             let plan = rows.plan_update(context.state(), selected, set, predicate);
@@ -242,12 +245,13 @@ impl Scope<'_> {
         resolved.collect()
     }
 
-    /// Casts an assigned value to its column's type, as INSERT would. Struct fields are matched by
+    /// Casts an assigned value of the type `ty` to its column's type, as INSERT would. Struct fields are matched by
     /// name, or by position if they have only automatic names such as `col1`.
-    fn stored(&self, path: Vec<String>, value: Typed) -> Result<Assignment> {
+    fn stored(&self, mut assignment: Assignment, ty: Type) -> Result<Assignment> {
         let mut fields = self.snapshot.schema().fields();
         let mut found = None;
-        for name in &path {
+        let column = assignment.path.join(".");
+        for name in &assignment.path {
             found = fields.iter().find(|field| same_name(field.name(), name));
             fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
                 members
@@ -256,15 +260,16 @@ impl Scope<'_> {
             };
         }
         let Some(field) = found else {
-            super::stored_types::check_storable(&path.join("."), &value.ty)?;
-            return Ok(Assignment::new(path, value.expr));
+            super::stored_types::check_storable(&column, &ty)?;
+            return Ok(assignment);
         };
-        let is_numbered = matches!(&value.ty, Type::Struct(members)
+        let is_numbered = matches!(&ty, Type::Struct(members)
             if members.iter().zip(1..).all(|(member, position)| member.name == format!("col{position}")));
         let widens = self.evolves && self.snapshot.state().allows_widening();
         let to = Matching { by_name: !is_numbered, evolves: self.evolves, widens }
-            .stored_type(&value.ty, field.data_type())?;
-        let value = self.context.spark().store(value, &to, &path.join("."))?;
-        Ok(Assignment::new(path, value.expr))
+            .stored_type(&ty, field.data_type())?;
+        let value = Typed::new(assignment.value, ty);
+        assignment.value = self.context.spark().store(value, &to, &column)?.expr;
+        Ok(assignment)
     }
 }

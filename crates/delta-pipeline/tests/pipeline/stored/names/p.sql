@@ -1,0 +1,2 @@
+CREATE STREAMING TABLE doubled AS SELECT a*2, s||'!', cast(g as string) FROM STREAM t;
+CREATE MATERIALIZED VIEW total AS SELECT sum(a) FROM t;
