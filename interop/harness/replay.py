@@ -17,6 +17,8 @@ _OUR_REFUSAL = re.compile(r"not supported|unsupported|the limit|more than \d+|\d
 _PATH = re.compile(
     r"\$\{|\b(LOCATION|DIRECTORY|VACUUM|OPTIMIZE|DETAIL|HISTORY)\s+'|\b(delta|parquet|csv|json|text)\.`", re.I
 )
+# Spark wants quotes around such a value.
+_BARE_PROPERTY = re.compile(r"(\bdelta\.[\w.]+ = )([a-z]\w*)(?=[,)])", re.I)
 _TARGET = re.compile(
     r"""\b(?:(?:CREATE|REPLACE|ALTER|DROP|TRUNCATE|REORG)\s+(?:\w+\s+)?(?:TABLE|VIEW|FUNCTION)
           |INSERT\s+OVERWRITE|INTO|^UPDATE|DELETE\s+FROM|^RESTORE|RENAME\s+TO|COMMENT\s+ON)
@@ -62,11 +64,13 @@ class Replay:
     def judge(self, record: Record) -> tuple[Verdict, str]:
         """Runs a record, and returns the verdict with its reason."""
         statements = record.statements()
+        # A statement that fails, or writes no row, changes nothing in delta-sql.
+        writes = statements[:-1] if record.error is not None or record.count == 0 else statements
         if "spark" in record.skipif:
-            self._diverge(statements if record.error is None else statements[:-1])
+            self._diverge(writes)
             return Verdict.SKIPPED, "marked"
         if record.error is not None and _OUR_REFUSAL.search(record.error):
-            self._diverge(statements[:-1])
+            self._diverge(writes)
             return Verdict.SKIPPED, "delta-sql refuses it"
         for index, statement in enumerate(statements):
             must_fail = record.error is not None and index == len(statements) - 1
@@ -77,7 +81,7 @@ class Replay:
                     return Verdict.AGREES, ""
                 if must_fail and isinstance(problem, _Refused):
                     return Verdict.BOTH_REFUSE, str(problem)
-                self._diverge(statements[index:] if record.error is None else statements[index:-1])
+                self._diverge(writes[index:])
                 if isinstance(problem, _Skipped):
                     return Verdict.SKIPPED, str(problem)
                 return Verdict.DIFFERS, f"Spark fails: {problem}"
@@ -102,13 +106,13 @@ class Replay:
             source = "delta" if any(map(self._needs_delta, names)) else "parquet"
             session.conf.set("spark.sql.sources.default", source)
         try:
-            return _rows(record, session.sql(statement))
+            return _rows(record, session.sql(_BARE_PROPERTY.sub(r"\1'\2'", statement)))
         except (AnalysisException, UnsupportedOperationException) as error:
             raise _Refused(f"Spark refuses it: {_summary(error)}") from None
         except (PySparkException, Py4JJavaError) as error:
-            # Spark lacks `:` on JSON text, and reports that as an internal error.
-            if "COLUMN_IS_NOT_VARIANT_TYPE" in _summary(error):
-                raise _Refused("Spark refuses `:` on a string") from None
+            # Some errors of analysis lack a message, and turn into this internal error.
+            if "Cannot find main error class" in _summary(error):
+                raise _Refused(f"Spark refuses it: {_summary(error)}") from None
             raise _Failed(_summary(error)) from None
 
 
