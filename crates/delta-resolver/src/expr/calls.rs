@@ -28,6 +28,11 @@ impl Resolver<'_> {
         if let Some(window) = self.time_window_of_call(call, scope) {
             return Ok(self.grouped(window, &[], scope)?.0);
         }
+        if matches!(kind, Kind::Aggregate | Kind::Window) && self.reads_variable(call, scope)? {
+            let message =
+                format!("`{name}` reads several rows, so it cannot read a lambda's parameter");
+            return Err(Error::new(ErrorClass::UnsupportedExprForOperator, message));
+        }
         if call.over.is_some() && matches!(kind, Kind::Aggregate | Kind::Window) {
             return self.window_call(call, scope);
         }
@@ -50,6 +55,26 @@ impl Resolver<'_> {
         }
     }
 
+    /// Returns whether `call` reads a parameter of a lambda around it.
+    fn reads_variable(&self, call: &ast::Call, scope: &Scope) -> Result<bool> {
+        let lambdas = std::iter::successors(scope.variables, |own| own.parent);
+        let parameters: Vec<_> = lambdas.flat_map(|own| own.names).collect();
+        let mut is_read = false;
+        if !parameters.is_empty() {
+            let is_parameter = |name: &Ident| parameters.iter().any(|own| own.is(&name.value));
+            self.visit_parts(&call.clone().into(), |part| match &part.kind {
+                ExprKind::Name(parts) => {
+                    is_read |= parts.first().is_some_and(is_parameter);
+                    false
+                }
+                // A lambda among the arguments may have a parameter of the same name.
+                ExprKind::Lambda(names, _) => !names.iter().any(is_parameter),
+                _ => true,
+            })?;
+        }
+        Ok(is_read)
+    }
+
     /// Resolves `input_file_name()` to the path in the hidden column `_metadata` of FROM's table.
     fn input_file_name(&self, scope: &Scope) -> Result<Typed> {
         let path = ["_metadata", "file_path"].map(Ident::new);
@@ -58,8 +83,10 @@ impl Resolver<'_> {
         match scope.columns.iter().filter(is_metadata).count() {
             0 if scope.columns.is_empty() => Ok("".into()),
             1 => self.name(&path, scope),
-            _ => Err(Error::unsupported("`input_file_name` without exactly one table or set of files in FROM")
-                .with_advice("Select `_metadata.file_path` where the table is read")),
+            _ => Err(Error::unsupported(
+                "`input_file_name` without exactly one table or set of files in FROM",
+            )
+            .with_advice("Select `_metadata.file_path` where the table is read")),
         }
     }
 

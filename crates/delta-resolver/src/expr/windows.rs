@@ -59,8 +59,7 @@ fn bad_frame(problem: impl std::fmt::Display) -> Error {
 impl Resolver<'_> {
     pub(super) fn window_call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
         let name = &call.name.value;
-        let is_allowed = scope.clause != Clause::Having && scope.variables.is_none();
-        let Some(pending) = scope.pending.filter(|_| is_allowed) else {
+        let Some(pending) = scope.pending.filter(|_| scope.clause != Clause::Having) else {
             let (class, advice) = match scope.clause {
                 Clause::Where | Clause::Having => {
                     (ErrorClass::InvalidWhereCondition, "Filter on it with QUALIFY")
@@ -72,7 +71,7 @@ impl Resolver<'_> {
                 format!("the window function `{name}` cannot stand in {clause}. {advice}");
             return Err(Error::new(class, message));
         };
-        let inner = Scope { prefers_aliases: false, ..*scope };
+        let inner = Scope { prefers_aliases: false, variables: None, ..*scope };
         let value = self.plan_call(call, &inner, self.clauses(call, &inner)?)?;
         self.windowed(value, name, &mut pending.borrow_mut())
     }
