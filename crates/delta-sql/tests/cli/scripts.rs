@@ -137,10 +137,14 @@ fn oversized_statements_are_refused_and_the_largest_allowed_ones_run() {
     let unions = |count: usize| {
         format!("SELECT count(*) AS n FROM (SELECT 1{})", " UNION ALL SELECT 1".repeat(count))
     };
+    let quotients = format!("SELECT 1.5{} AS n", " / 1.5".repeat(900));
     let folder = tempdir().unwrap();
-    for (sql, result) in
-        [(sum(1_000), "n\n1000\n"), (nested(64), "n\n1\n"), (unions(500), "n\n501\n")]
-    {
+    for (sql, result) in [
+        (sum(1_000), "n\n1000\n"),
+        (nested(64), "n\n1\n"),
+        (unions(500), "n\n501\n"),
+        (quotients, "n\n0.000001\n"),
+    ] {
         let output = run_with_input(&folder, &["--format", "csv"], &sql);
         assert_eq!(output.text(), result, "{}", output.stderr);
     }
@@ -149,10 +153,9 @@ fn oversized_statements_are_refused_and_the_largest_allowed_ones_run() {
         (sum(200_000), "1000 operators"),
         (nested(50_000), "64 deep"),
         (unions(501), "500 joins"),
-        (doubling, "too deeply nested"),
+        (doubling, "cannot stand in an aggregate's argument"),
         (format!("SELECT {}1 +{}", "CAST(".repeat(60), " AS INT)".repeat(60)), "syntax error"),
         (format!("SELECT {}1{}", "(SELECT ".repeat(60), ")".repeat(60)), "8 deep"),
-        (format!("SELECT 1.5{}", " / 1.5".repeat(900)), "64 decimal operations"),
     ] {
         let output = run_with_input(&folder, &[], &sql);
         assert!(output.status == Some(1) && output.stderr.contains(limit), "{}", output.stderr);

@@ -25,7 +25,7 @@ fn assert_shows(screen: &str, expected: &str) {
 fn a_statement_is_edited_over_several_lines() {
     let (_folder, mut terminal) = shell(&[]);
     terminal.press("SELECT 'a;\rb' AS s,\r40 + 3;").press(LEFT).press("\x7f2\r");
-    assert_shows(&terminal.wait_for("1 row").wait_for_prompt(), "│ a;     │     42 │\n│ b ");
+    assert_shows(&terminal.wait_for("1 row").wait_for_prompt(), "│ a;     │       42 │\n│ b ");
     terminal
         .clear()
         .press("SELECT 'abandoned\r")

@@ -224,7 +224,30 @@ impl Reader {
 
 fn as_text(values: &ArrayRef, stored: &Field) -> Result<StringArray> {
     let values = annotated::decode(values, stored)?;
+    if has_nanoseconds(values.data_type()) {
+        return with_all_digits(&values);
+    }
     to_text(&values, &Field::new("", values.data_type().clone(), true))
+}
+
+fn has_nanoseconds(data_type: &DataType) -> bool {
+    matches!(
+        data_type,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
+    )
+}
+
+/// Formats times with their nanoseconds, which Spark's types and their casts do not have.
+fn with_all_digits(values: &ArrayRef) -> Result<StringArray> {
+    let pattern = Some("%Y-%m-%d %H:%M:%S%.f");
+    let mut options = CastOptions::default();
+    options.format_options =
+        options.format_options.with_timestamp_format(pattern).with_timestamp_tz_format(pattern);
+    let texts = cast_with_options(values, &DataType::Utf8, &options)?;
+    let trimmed = texts.as_string::<i32>().iter().map(|text| {
+        text.map(|text| if text.contains('.') { text.trim_end_matches('0') } else { text })
+    });
+    Ok(trimmed.collect())
 }
 
 /// Casts `values` to `to`. Unlike CAST, does not drop a fraction to make an integer or a time of
@@ -236,6 +259,9 @@ fn without_loss(values: &ArrayRef, to: &DataType, or_null: bool) -> Result<Array
         return Ok(cast_with_options(&cast(values, &DataType::Binary)?, to, &options)?);
     }
     let from = values.data_type();
+    if has_nanoseconds(from) && to.is_string() {
+        return Ok(cast(&with_all_digits(values)?, to)?);
+    }
     let converted = try_cast(values, to, or_null)?;
     let may_lose = (to.is_integer() && from.is_numeric() && !from.is_integer())
         || (*to == DataType::Date32 && matches!(from, DataType::Timestamp(..)));
