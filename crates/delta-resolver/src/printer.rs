@@ -23,6 +23,35 @@ const CASTS: [&str; 13] = [
     "tinyint",
 ];
 
+/// The functions whose names Spark writes in upper case.
+const UPPER_CASE: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc degrees \
+                          dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi \
+                          power radians rank sec signum sin sinh sqrt tan tanh";
+
+/// For a function and a number of arguments, the defaults that Spark writes after them.
+const DEFAULTS: [(&str, usize, &str); 20] = [
+    ("approx_percentile", 2, "10000"),
+    ("bround", 1, "0"),
+    ("from_unixtime", 1, "yyyy-MM-dd HH:mm:ss"),
+    ("listagg", 1, "NULL"),
+    ("locate", 2, "1"),
+    ("lpad", 2, " "),
+    ("months_between", 2, "true"),
+    ("percentile", 2, "1"),
+    ("percentile_approx", 2, "10000"),
+    ("regexp_extract", 2, "1"),
+    ("regexp_extract_all", 2, "1"),
+    ("regexp_replace", 3, "1"),
+    ("replace", 2, ""),
+    ("round", 1, "0"),
+    ("rpad", 2, " "),
+    ("sort_array", 1, "true"),
+    ("split", 2, "-1"),
+    ("substr", 2, "2147483647"),
+    ("substring", 2, "2147483647"),
+    ("unix_timestamp", 1, "yyyy-MM-dd HH:mm:ss"),
+];
+
 /// Returns the name of the column or field that `expr` reads, if it does no more than that.
 pub(crate) fn label(expr: &Expr) -> Option<&str> {
     match &expr.kind {
@@ -286,7 +315,29 @@ impl Printer<'_> {
             }
         });
         let distinct = if *is_distinct { "DISTINCT " } else { "" };
-        let mut text = format!("{name}({distinct}{}", joined(arguments));
+        let mut arguments: Vec<_> = arguments.collect();
+        let mut shown = name.clone();
+        if self.names.is_none() {
+            match (name.as_str(), &arguments[..]) {
+                ("if", [_, _, _]) => return format!("(IF({}))", joined(arguments)),
+                ("isnull", [value]) => return format!("({value} IS NULL)"),
+                ("isnotnull", [value]) => return format!("({value} IS NOT NULL)"),
+                ("log", [_]) => arguments.insert(0, "E()".to_owned()),
+                ("first" | "last" | "any_value", [_, _]) | ("from_json", _) => {
+                    arguments.truncate(1)
+                }
+                ("array_agg", _) => "collect_list".clone_into(&mut shown),
+                _ => {}
+            }
+            let default = DEFAULTS.iter().find(|own| (own.0, own.1) == (&name, arguments.len()));
+            arguments.extend(default.map(|own| own.2.to_owned()));
+            // With a scale, these two are other functions to Spark.
+            let has_scale = matches!(name.as_str(), "ceil" | "floor") && arguments.len() > 1;
+            if !has_scale && UPPER_CASE.split(' ').any(|own| own == name) {
+                shown.make_ascii_uppercase();
+            }
+        }
+        let mut text = format!("{shown}({distinct}{}", joined(arguments));
         if !order_by.is_empty() {
             text += &format!(" ORDER BY {}", self.sort_keys(order_by));
         }

@@ -9,6 +9,7 @@ mod casts;
 mod convert;
 mod date_patterns;
 mod expression;
+mod float_digits;
 mod java_regex;
 mod registry;
 mod types;

@@ -177,7 +177,6 @@ fn keeps_values(from: &Type, to: &Type) -> bool {
     match (from, to) {
         (Type::YearMonth(_, from), Type::YearMonth(_, to))
         | (Type::DayTime(_, from), Type::DayTime(_, to)) => from <= to,
-        (Type::Time(from), Type::Time(to)) => from <= to,
         _ => from.is_string() && to.is_string(),
     }
 }

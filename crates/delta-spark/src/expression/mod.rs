@@ -6,7 +6,7 @@ mod context;
 mod kernel;
 
 pub(crate) use batch::Batch;
-pub(crate) use conform::{CONFORM, conform};
+pub(crate) use conform::{CONFORM, conform, single_value};
 pub use context::Context;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;

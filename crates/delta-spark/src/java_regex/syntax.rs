@@ -66,8 +66,10 @@ struct Translator<'a> {
     rest: &'a str,
     out: Translation,
     flags: Flags,
-    /// For each open group, the flags to restore when it closes.
-    outer: Vec<Flags>,
+    /// For each open group, the flags to restore when it closes, and whether it is a look-ahead.
+    outer: Vec<(Flags, bool)>,
+    /// The numbers of the capture groups inside of look-aheads.
+    groups_ahead: Vec<usize>,
     anchors: Anchors,
 }
 
@@ -79,6 +81,7 @@ pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation> 
         out: Translation::default(),
         flags: Flags::default(),
         outer: Vec::new(),
+        groups_ahead: Vec::new(),
         anchors,
     };
     while let Some(first) = translator.next_token() {
@@ -149,7 +152,7 @@ impl<'a> Translator<'a> {
         let translated = match first {
             '(' => self.open_group()?,
             ')' => {
-                self.flags = self.outer.pop().ok_or("a `)` closes no group")?;
+                self.flags = self.outer.pop().ok_or("a `)` closes no group")?.0;
                 ")".to_owned()
             }
             '|' => "|".to_owned(),
@@ -236,6 +239,10 @@ impl<'a> Translator<'a> {
         if self.flags.ignore_case {
             return unsupported("backreferences that ignore case");
         }
+        // Java never backtracks into a look-ahead that has matched, but `fancy-regex` does.
+        if self.groups_ahead.contains(&number) {
+            return unsupported("backreferences into a look-ahead");
+        }
         self.out.needs_backtracking = true;
         Ok(format!(r"\{number}"))
     }
@@ -253,11 +260,18 @@ impl<'a> Translator<'a> {
         Ok(quantifier)
     }
 
+    fn open_capture(&mut self, name: Option<String>) -> String {
+        self.out.groups.push(name);
+        if self.outer.iter().any(|(_, looks_ahead)| *looks_ahead) {
+            self.groups_ahead.push(self.out.groups.len());
+        }
+        "(".to_owned()
+    }
+
     fn open_group(&mut self) -> Result<String> {
-        self.outer.push(self.flags);
+        self.outer.push((self.flags, self.rest.starts_with("?=")));
         if !self.eat("?") {
-            self.out.groups.push(None);
-            return Ok("(".to_owned());
+            return Ok(self.open_capture(None));
         }
         if let Some(kind) = ["=", "!", "<=", "<!", ">"].into_iter().find(|kind| self.eat(kind)) {
             self.out.needs_backtracking = true;
@@ -268,8 +282,7 @@ impl<'a> Translator<'a> {
             if self.out.groups.contains(&name) {
                 return Err("two groups have the same name".to_owned());
             }
-            self.out.groups.push(name);
-            return Ok("(".to_owned());
+            return Ok(self.open_capture(name));
         }
         let mut is_on = true;
         loop {

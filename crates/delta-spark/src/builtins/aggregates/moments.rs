@@ -22,7 +22,7 @@ pub(super) const FAMILY: Family = Family {
             signatures: &["stddev(expr DOUBLE) -> DOUBLE"],
             doc: "Returns the standard deviation of a sample, or NULL for fewer than two values.",
             examples: &[("SELECT stddev(x) FROM VALUES (2), (5), (8) t(x)", "3.0")],
-            body: Body::Build(|call| of_sample(call, "stddev")),
+            body: Body::Build(|call| of_sample(call, STDDEV)),
         },
         Function {
             names: &["stddev_pop"],
@@ -36,7 +36,7 @@ pub(super) const FAMILY: Family = Family {
             signatures: &["variance(expr DOUBLE) -> DOUBLE"],
             doc: "Returns the variance of a sample, or NULL for fewer than two values.",
             examples: &[("SELECT variance(x) FROM VALUES (2), (5), (8) t(x)", "9.0")],
-            body: Body::Build(|call| of_sample(call, "var")),
+            body: Body::Build(|call| of_sample(call, VARIANCE)),
         },
         Function {
             names: &["var_pop"],
@@ -67,18 +67,22 @@ pub(super) const FAMILY: Family = Family {
     ],
 };
 
-/// DataFusion's variance of a population is 0 for any single value, even for NaN.
+/// DataFusion's variances round otherwise than Spark's, which shows if the mean is far from zero.
 pub(super) const AGGREGATORS: &[Aggregator] = &[
+    VARIANCE,
+    STDDEV,
     Aggregator::of::<Shape<false>>("__var_pop"),
     Aggregator::of::<Shape<false>>("__stddev_pop"),
     Aggregator::of::<Shape<true>>("__skewness"),
     Aggregator::of::<Shape<true>>("__kurtosis"),
 ];
 
-fn of_sample(mut call: Call, name: &str) -> Result<Typed> {
+const VARIANCE: Aggregator = Aggregator::of::<Shape<false>>("__variance");
+const STDDEV: Aggregator = Aggregator::of::<Shape<false>>("__stddev");
+
+fn of_sample(mut call: Call, aggregator: Aggregator) -> Result<Typed> {
     let values = std::mem::take(&mut call.args);
-    let result = call.aggregate(call.cx.datafusion_aggregate(name)?, values, Type::Double)?;
-    Ok(call.cx.with_plain_nan(result))
+    aggregator.plan(&call, values, Type::Double)
 }
 
 /// Plans a call of the one of `aggregators` that has the function's name.
@@ -111,6 +115,8 @@ impl<const IS_HIGHER: bool> Fold for Shape<IS_HIGHER> {
 
     fn new(setup: &Setup) -> Result<Self> {
         Ok(Self(match setup.name {
+            "__variance" => |own| (own.count > 1.0).then(|| own.m2 / (own.count - 1.0)),
+            "__stddev" => |own| (own.count > 1.0).then(|| (own.m2 / (own.count - 1.0)).sqrt()),
             "__var_pop" => |own| Some(own.m2 / own.count),
             "__stddev_pop" => |own| Some((own.m2 / own.count).sqrt()),
             "__skewness" => |own| {

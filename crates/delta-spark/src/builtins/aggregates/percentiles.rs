@@ -130,7 +130,11 @@ fn plan(
 ) -> Result<Typed> {
     call.refuse_null_treatment()?;
     let (fractions, literal) = fractions_of(&call, fractions)?;
-    let result = if value.ty.is_numeric() { Type::Double } else { value.ty.clone() };
+    let result = match value.ty {
+        Type::YearMonth(..) => Type::YEAR_TO_MONTH,
+        Type::DayTime(..) => Type::DAY_TO_SECOND,
+        _ => Type::Double,
+    };
     let is_weighted = frequency != Typed::from(1);
     let frequency =
         if is_weighted { call.cx.cast(frequency, &Type::BigInt)? } else { Typed::null() };

@@ -161,8 +161,12 @@ impl Moments {
     }
 }
 
-/// Computes the statistic of this name.
-struct Fit(&'static str);
+/// Computes the statistic of a name.
+struct Fit {
+    name: &'static str,
+    /// Whether Spark builds it on the variance, which rounds otherwise than the correlation.
+    uses_variance: bool,
+}
 
 impl Fold for Fit {
     const INPUTS: usize = 2;
@@ -175,7 +179,10 @@ impl Fold for Fit {
     }
 
     fn new(setup: &Setup) -> Result<Self> {
-        Ok(Self(setup.name))
+        let name = setup.name;
+        let uses_variance =
+            matches!(name, "__regr_slope" | "__regr_intercept" | "__regr_sxx" | "__regr_syy");
+        Ok(Self { name, uses_variance })
     }
 
     fn read(&self, inputs: &[ArrayRef]) -> Result<Self::Input> {
@@ -188,9 +195,15 @@ impl Fold for Fit {
         own.count += 1.0;
         own.mean_x += dx / own.count;
         own.mean_y += dy / own.count;
-        own.xx += dx * (x - own.mean_x);
-        own.yy += dy * (y - own.mean_y);
-        own.xy += dy * (x - own.mean_x);
+        if self.uses_variance {
+            own.xx += dx * (dx - dx / own.count);
+            own.yy += dy * (dy - dy / own.count);
+            own.xy += dx * (y - own.mean_y);
+        } else {
+            own.xx += dx * (x - own.mean_x);
+            own.yy += dy * (y - own.mean_y);
+            own.xy += dy * (x - own.mean_x);
+        }
         Ok(())
     }
 
@@ -222,7 +235,7 @@ impl Fold for Fit {
 
     fn finish(&self, states: &mut [Moments]) -> Result<ArrayRef> {
         let results = states.iter().map(|own| {
-            let result = match self.0 {
+            let result = match self.name {
                 _ if own.count == 0.0 => None,
                 "__corr" | "__covar_samp" if own.count == 1.0 => None,
                 "__corr" => Some(own.correlation()?),

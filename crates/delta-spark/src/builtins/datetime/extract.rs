@@ -159,7 +159,9 @@ fn extract(mut call: Call) -> Result<Typed> {
 
 fn datetime_part(cx: &Context, field: &str, source: Typed) -> Result<Option<Typed>> {
     let with_time = |source: Typed| match source.ty {
-        Type::Time(_) | Type::TimestampNtz => Ok(source),
+        // A time that was read from a string may have more digits than its type.
+        Type::Time(precision) => cx.cast(cx.cast(source, &Type::Time(6))?, &Type::Time(precision)),
+        Type::TimestampNtz => Ok(source),
         _ => cx.cast(source, &Type::Timestamp),
     };
     Ok(Some(match field {

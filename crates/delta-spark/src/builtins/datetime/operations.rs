@@ -110,9 +110,11 @@ fn move_by<T: ArrowPrimitiveType>(
 fn move_times(batch: &Batch, sign: i64) -> Result<ArrayRef> {
     let times = Values::<Time64NanosecondType>::of(batch, 0)?;
     let amounts = Values::<DurationMicrosecondType>::of(batch, 1)?;
+    let precision = if let Type::Time(precision) = *batch.result_type() { precision } else { 6 };
+    let step = 10_i64.pow(9_u32.saturating_sub(precision.into()));
     let moved = |row| {
         let nanos = amounts.at(row).checked_mul(sign * 1_000)?.checked_add(times.at(row))?;
-        (0..MICROS_PER_DAY * 1_000).contains(&nanos).then_some(nanos)
+        (0..MICROS_PER_DAY * 1_000).contains(&nanos).then_some(nanos - nanos % step)
     };
     checked::<Time64NanosecondType>(batch, moved, |_| {
         Error::new(ErrorClass::DatetimeOverflow, "the time is not from 00:00 to 23:59:59.999999")

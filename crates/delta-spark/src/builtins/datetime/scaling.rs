@@ -49,7 +49,13 @@ pub(super) fn quotient(batch: &Batch) -> Result<ArrayRef> {
     let left = Lengths::of(batch, 0)?;
     let right = Lengths::of(batch, 1)?;
     let quotient = |row| left.at(row).checked_div(right.at(row));
-    checked::<Int64Type>(batch, quotient, |row| failure(right.at(row) == 0))
+    checked::<Int64Type>(batch, quotient, |row| {
+        if right.at(row) != 0 {
+            return interval_overflow();
+        }
+        let message = "division by zero. Use nullif on the divisor to get NULL instead";
+        Error::new(ErrorClass::DivideByZero, message)
+    })
 }
 
 fn failure(is_division_by_zero: bool) -> Error {

@@ -104,7 +104,7 @@ pub(super) enum Outcome {
 
 /// What becomes of malformed records.
 pub(super) struct Mode {
-    fails_fast: bool,
+    pub fails_fast: bool,
     /// The field that gets the text of a malformed record, and is not read from any.
     pub corrupt_field: Option<usize>,
 }
@@ -118,7 +118,7 @@ impl Mode {
                 "the mode DROPMALFORMED is not supported in a function. Use PERMISSIVE or FAILFAST",
             ));
         }
-        let name = options.text("columnNameOfCorruptRecord", "_corrupt_record");
+        let name = Self::corrupt_name(options);
         let fields = if let Type::Struct(fields) = ty { &fields[..] } else { &[] };
         let corrupt_field = fields.iter().position(|field| field.name == name);
         if corrupt_field.is_some_and(|index| !fields[index].ty.is_string()) {
@@ -127,6 +127,11 @@ impl Mode {
             return Err(Error::new(ErrorClass::InvalidCorruptRecordType, message));
         }
         Ok(Self { fails_fast: mode == "FAILFAST", corrupt_field })
+    }
+
+    /// Returns the name of the field that gets the text of a malformed record.
+    pub(super) fn corrupt_name(options: &Options) -> &str {
+        options.text("columnNameOfCorruptRecord", "_corrupt_record")
     }
 
     /// Reads each record with `read`, which pushes one value unless it fails.

@@ -175,7 +175,7 @@ impl<'a> Formatter<'a> {
                 })
             }
             Type::Timestamp => {
-                let pattern = pattern("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?;
+                let pattern = pattern("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX")?;
                 format_each(micros(), |time, out| pattern.format(time, Some(&self.zone), out))
             }
             Type::TimestampNtz => {

@@ -12,6 +12,7 @@ use delta_error::{Error, ErrorClass, Result};
 use super::TITLE;
 use super::floats::unary;
 use crate::expression::Batch;
+use crate::float_digits::scientific;
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::{MAX_PRECISION, Type};
 
@@ -252,7 +253,7 @@ fn float_rounder(places: i64, mode: Mode) -> impl Fn(f64) -> f64 {
 #[cold]
 fn round_text(value: f64, places: i64, mode: Mode) -> f64 {
     let rounded = || {
-        let text = format!("{value:e}");
+        let text = scientific(value);
         let (mantissa, exponent) = text.split_once('e')?;
         let fraction = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
         let scale = fraction as i64 - exponent.parse::<i64>().ok()?;

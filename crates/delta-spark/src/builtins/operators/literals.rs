@@ -63,8 +63,7 @@ impl Context<'_> {
         let mode = Mode { or_null: true, zone: self.time_zone() };
         let value = cast_as(&ScalarValue::from(text).to_array()?, &Type::String, &ty, mode)?;
         let value = ScalarValue::try_from_array(&value, 0)?;
-        let has_zone = || parse::Fields::parse(text).is_some_and(|fields| fields.zone.is_some());
-        if value.is_null() || (ty == Type::TimestampNtz && has_zone()) {
+        if value.is_null() {
             let example = match ty {
                 Type::Date => "2024-01-15",
                 Type::Time(_) => "09:30:00",

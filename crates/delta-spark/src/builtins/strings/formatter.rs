@@ -5,6 +5,8 @@ use delta_error::{Error, ErrorClass, Result};
 use super::rows::check_size;
 use super::sequence::Sequence;
 
+use crate::float_digits::scientific;
+
 /// A value to format.
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
@@ -294,9 +296,9 @@ struct Digits {
 }
 
 impl Digits {
-    /// Returns the fewest digits that identify a finite float.
-    fn of_float(number: impl std::fmt::LowerExp) -> Self {
-        let text = format!("{number:e}");
+    /// Returns the digits of a finite float.
+    fn of_float(number: impl Into<f64> + Copy + std::fmt::LowerExp) -> Self {
+        let text = scientific(number);
         let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
         let digits = mantissa.bytes().filter(u8::is_ascii_digit).collect();
         Self { digits, point: exponent.parse().unwrap_or(0) + 1 }

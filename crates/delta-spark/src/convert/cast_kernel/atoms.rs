@@ -144,10 +144,8 @@ fn from_text(texts: &StringViewArray, to: &Type, encoding: &DataType) -> Result<
             Arc::new(digits.with_data_type(encoding.clone()))
         }
         Type::Date => Arc::new(each::<Date32Type>(texts, parse::date)),
-        Type::Time(precision) => {
-            let step = time_step(*precision);
-            counts(&|text| parse::time(text).map(|nanos| nanos - nanos % step))?
-        }
+        // Spark keeps the microseconds of a string at any precision.
+        Type::Time(_) => counts(&parse::time)?,
         Type::Timestamp => {
             let zone = Zone::of(encoding)?;
             counts(&|text| parse::timestamp(text, zone, || Utc::now().timestamp_micros()))?

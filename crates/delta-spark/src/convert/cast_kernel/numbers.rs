@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64
 use delta_error::Result;
 
 use crate::convert::parse;
+use crate::float_digits::scientific;
 use crate::types::Type;
 use crate::zones::MICROS_PER_SECOND;
 
@@ -25,10 +26,10 @@ pub(super) fn convert(
         (Type::Double, Type::Float) => {
             Arc::new(doubles(values)?.unary::<_, Float32Type>(|value| value as f32))
         }
-        // The shortest decimal text is rounded rather than the binary value. So 1.005, which is
+        // The decimal text is rounded rather than the binary value. So 1.005, which is
         // stored as 1.00499.., becomes 1.01 at scale 2.
         (Type::Float | Type::Double, Type::Decimal(precision, scale)) => {
-            let round = |value| parse::decimal(&format!("{value:e}"), *precision, *scale);
+            let round = |value| parse::decimal(&scientific(value), *precision, *scale);
             let digits = doubles(values)?.unary_opt::<_, Decimal128Type>(round);
             Arc::new(digits.with_data_type(encoding.clone()))
         }

@@ -1,25 +1,41 @@
 //! Writes single values as Spark's cast to STRING does.
 
-use std::fmt::{Debug, Result, UpperExp, Write};
+use std::fmt::{Debug, LowerExp, Result, Write};
 
 use arrow::datatypes::IntervalMonthDayNano;
 
 use crate::calendar::civil_from_days;
+use crate::float_digits::scientific;
 use crate::types::IntervalField;
 use crate::types::IntervalField::{Day, Hour, Minute, Month, Second, Year};
 
 /// Formats a float as Java does: `1.0`, `1.0E10`, `Infinity`.
-pub(crate) fn float<T: Into<f64> + Copy + Debug + UpperExp>(value: T) -> String {
+pub(crate) fn float<T: Into<f64> + Copy + Debug + LowerExp>(value: T) -> String {
     let size = value.into().abs();
     if size.is_infinite() {
         return if value.into() < 0.0 { "-Infinity" } else { "Infinity" }.to_owned();
     }
-    if size == 0.0 || size.is_nan() || (1e-3..1e7).contains(&size) {
+    if size.is_nan() || (size < 1e7 && size.fract() == 0.0) {
         return format!("{value:?}");
     }
-    let shortest = format!("{value:E}");
-    // Java writes at least two digits, and the second is not 0 for the very smallest floats.
-    if shortest.contains('.') { shortest } else { format!("{value:.1E}") }
+    let text = scientific(value);
+    let (digits, exponent) = text.split_once('e').unwrap_or_default();
+    if !(1e-3..1e7).contains(&size) {
+        // Java writes at least two digits, and the second is not 0 for the very smallest floats.
+        if digits.contains('.') {
+            return format!("{digits}E{exponent}");
+        }
+        return format!("{value:.1e}").replace('e', "E");
+    }
+    let mut plain = digits.replace('.', "");
+    let start = usize::from(value.into() < 0.0);
+    let exponent: isize = exponent.parse().unwrap_or(0);
+    if exponent < 0 {
+        plain.insert_str(start, &"0.00"[..=exponent.unsigned_abs()]);
+    } else {
+        plain.insert(start + 1 + exponent.unsigned_abs(), '.');
+    }
+    plain
 }
 
 /// Writes the date that lies `days` after 1970-01-01. A year beyond 9999 has a plus sign.

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use delta_error::Result;
 
 use super::{Fold, Setup};
-use crate::expression::conform;
+use crate::expression::{conform, single_value};
 
 /// The states of all groups. As an [`Accumulator`], it has one group.
 pub(super) struct Groups<F: Fold> {
@@ -182,7 +182,7 @@ impl<F: Fold> Accumulator for Groups<F> {
     fn evaluate(&mut self) -> DataFusionResult<ScalarValue> {
         let result = conform(&self.fold.finish(&mut self.states)?, &self.result)?;
         self.heap_size = F::heap_size(&self.states[0]);
-        ScalarValue::try_from_array(&result, 0)
+        Ok(single_value(&result)?)
     }
 
     fn size(&self) -> usize {

@@ -88,8 +88,14 @@ impl Document {
     /// Fails if the document, which was parsed from `text`, is malformed.
     pub(super) fn check(&self, text: &str) -> Result<()> {
         let Some(fault) = &self.fault else { return Ok(()) };
+        let fault = fault.trim_start_matches("syntax error: ");
         let message = format!("'{text:.100}' cannot be parsed as XML: {fault:.200}");
         Err(Error::new(ErrorClass::MalformedRecordInParsing, message))
+    }
+
+    /// Returns whether the outermost element was read to its end.
+    pub(super) fn has_whole_element(&self) -> bool {
+        self.has_element && self.open == 0
     }
 
     /// Returns the index of the outermost element.

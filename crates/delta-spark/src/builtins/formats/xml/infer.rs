@@ -9,6 +9,7 @@ use super::read::Rules;
 use crate::builtins::formats::inference::{describe_all, merge, sorted_struct, tidy};
 use crate::builtins::formats::options::Options;
 use crate::builtins::formats::parsing::{self, Times};
+use crate::builtins::formats::records::Mode;
 use crate::expression::Batch;
 use crate::registry::Call;
 use crate::types::{StructField, Type};
@@ -27,9 +28,16 @@ pub(super) fn schema_of_xml(batch: &Batch) -> Result<ArrayRef> {
         prefers_decimal: options.flag("prefersDecimal", false)?,
         prefers_date: options.flag("preferDate", true)?,
     };
+    let mode = Mode::new(&options, &Type::Null)?;
     describe_all(batch, |text| {
         let document = Document::parse(text);
-        document.check(text)?;
+        // Spark does not read beyond the outermost element.
+        if !document.has_whole_element() {
+            if !mode.fails_fast {
+                return Ok(Type::structure([(Mode::corrupt_name(&options), Type::String)]));
+            }
+            document.check(text)?;
+        }
         let fields = inference.fields(&document, document.element().unwrap_or_default(), 0)?;
         Ok(tidy(sorted_struct(fields), false).unwrap_or(Type::Struct(Vec::new())))
     })

@@ -5,6 +5,8 @@ use std::str::Chars;
 
 use delta_error::{Error, ErrorClass, Result};
 
+use crate::float_digits;
+
 /// Java writes no more digits after the point of a double.
 const MAX_FLOAT_PLACES: usize = 340;
 
@@ -202,7 +204,7 @@ struct Digits {
     digits: Vec<u8>,
     /// The number of digits before the point, which is negative if zeros follow the point.
     point: i64,
-    /// The double whose shortest text they are.
+    /// The double whose text they are.
     float: Option<f64>,
 }
 
@@ -214,7 +216,7 @@ impl Digits {
     }
 
     fn of_float(size: f64) -> Self {
-        Self::of_text(&format!("{size:e}"), Some(size))
+        Self::of_text(&float_digits::scientific(size), Some(size))
     }
 
     fn of_text(scientific: &str, float: Option<f64>) -> Self {
@@ -245,7 +247,10 @@ impl Digits {
             return;
         }
         let mut is_half = self.at(count) == '5' && count + 1 == self.count();
-        if is_half && let Some(size) = self.float {
+        if self.float.is_some_and(|size| size.fract() == 0.0 && size < i64::MAX as f64) {
+            // Java takes the digits of a whole double as cut short, so it rounds their half up.
+            is_half = false;
+        } else if is_half && let Some(size) = self.float {
             // The binary value decides, and a double has fewer than 800 digits.
             *self = Self::of_text(&format!("{size:.800e}"), None);
             is_half = self.at(count) == '5' && count + 1 == self.count();
