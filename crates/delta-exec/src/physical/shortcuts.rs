@@ -53,7 +53,9 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
             return Ok(Transformed::no(node));
         };
-        if projection.expr().iter().any(|column| has_lambda(&column.expr)) {
+        // DataFusion merges a whole chain of projections at once.
+        let mut chain = std::iter::successors(Some(projection), |own| own.input().downcast_ref());
+        if chain.any(|own| own.expr().iter().any(|column| has_lambda(&column.expr))) {
             return Ok(Transformed::no(node));
         }
         let input = projection.input();
