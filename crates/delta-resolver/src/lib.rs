@@ -121,7 +121,9 @@ pub fn resolve_select_list(
     })?;
     let adopt = |column: Column| Ok(adopted.get(&column).cloned().unwrap_or(Expr::Column(column)));
     let values = values.take().into_iter();
-    values.map(|Typed { expr, ty }| Ok(Typed::new(rows::replace_columns(expr, adopt)?, ty))).collect()
+    values
+        .map(|Typed { expr, ty }| Ok(Typed::new(rows::replace_columns(expr, adopt)?, ty)))
+        .collect()
 }
 
 /// Resolves an expression over one row of `columns`, such as a constraint.

@@ -31,7 +31,14 @@ pub(crate) struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub(crate) fn new(cx: &'a Context<'a>, tables: &'a OpenTables, options: &'a Options) -> Self {
-        Self { cx, tables, options, char_lengths: RefCell::default(), is_volatile: false.into(), made_up_names: RefCell::default() }
+        Self {
+            cx,
+            tables,
+            options,
+            char_lengths: RefCell::default(),
+            is_volatile: false.into(),
+            made_up_names: RefCell::default(),
+        }
     }
 
     /// Returns a column that no plan of the query has yet.

@@ -59,6 +59,8 @@ const TUNABLE: &[&str] = &[
 pub(crate) fn defaults() -> ConfigOptions {
     let mut options = ConfigOptions::new();
     options.catalog.create_default_catalog_and_schema = false;
+    // `delta-exec` reads this to put a NULL inside of an array or a struct first, as Spark does.
+    options.sql_parser.default_null_ordering = "nulls_min".to_owned();
     options.execution.time_zone = Some("UTC".to_owned());
     options.execution.enable_ansi_mode = true;
     // Prefer one shared hash table: it avoids repartitioning both sides of a join, and pushes a

@@ -98,7 +98,9 @@ impl Resolver<'_> {
                 ErrorClass::InvalidUsageOfStarOrRegex,
                 "`*` can stand only in a select list, or among a function's arguments",
             )),
-            ExprKind::Field(value, name) => cx.field(resolve(value)?, &name.value).map_err(at(name.span)),
+            ExprKind::Field(value, name) => {
+                cx.field(resolve(value)?, &name.value).map_err(at(name.span))
+            }
             ExprKind::Subscript(value, key) => self.subscript(value, key, scope),
             ExprKind::Path(value, steps) => cx.path(resolve(value)?, steps),
             ExprKind::Unary(operator, value) => self.unary(*operator, value, scope),

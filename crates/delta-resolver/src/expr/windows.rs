@@ -95,14 +95,38 @@ impl Resolver<'_> {
             Ok(value.map_err(at(key.span))?.expr)
         });
         let partition_by = partition_by.collect::<Result<_>>()?;
-        let keys = self.sort_keys(order_by, scope)?;
+        let mut keys = self.sort_keys(order_by, scope)?;
         let frame = match written {
             Some(frame) => self.frame(frame, &keys, scope).map_err(at(frame.span))?,
             None => WindowFrame::new((!keys.is_empty()).then_some(false)),
         };
+        if let [key] = &mut keys[..]
+            && key.value.ty.is_integral()
+        {
+            key.value = self.with_checked_bounds(key, &frame)?;
+        }
         let mut order_by: Vec<SortExpr> = keys.into_iter().map(SortExpr::from).collect();
         frame.regularize_order_bys(&mut order_by)?;
         Ok(Window { partition_by, order_by, frame, has_frame: written.is_some() })
+    }
+
+    /// Returns an integer key that fails where a bound of its RANGE frame overflows, as in Spark.
+    fn with_checked_bounds(&self, key: &SortKey, frame: &WindowFrame) -> Result<Typed> {
+        let mut value = key.value.clone();
+        for bound in [&frame.start_bound, &frame.end_bound] {
+            let (offset, is_added) = match bound {
+                WindowFrameBound::Preceding(ScalarValue::Utf8(Some(by))) => (by, key.is_descending),
+                WindowFrameBound::Following(ScalarValue::Utf8(Some(by))) => {
+                    (by, !key.is_descending)
+                }
+                _ => continue,
+            };
+            let offset = self.cx.cast(offset.as_str().into(), &value.ty)?;
+            for operator in if is_added { ["+", "-"] } else { ["-", "+"] } {
+                value = self.cx.call(operator, [value, offset.clone()])?;
+            }
+        }
+        Ok(value)
     }
 
     fn frame(&self, frame: &Frame, keys: &[SortKey], scope: &Scope) -> Result<WindowFrame> {

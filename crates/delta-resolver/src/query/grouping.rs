@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, ident, lit, when};
 use datafusion::functions_aggregate::expr_fn::{count, max};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, ident, lit, when};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Typed};
 use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};

@@ -7,7 +7,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Values};
 use delta_error::{Error, ErrorClass, Result};
-use delta_spark::{StructField, Typed, common_type};
+use delta_spark::{StructField, Type, Typed, common_type};
 use delta_syntax::ast::{self, ExprKind};
 
 use crate::resolver::{Resolver, at};
@@ -27,6 +27,15 @@ fn needs_no_row(cell: &Typed) -> bool {
         ))
     };
     cell.expr.exists(needs_row).is_ok_and(|found| !found)
+}
+
+/// Returns the type of a column of VALUES. Unlike elsewhere, integers beside a FLOAT become FLOAT.
+fn column_type<'a>(mut cells: impl Iterator<Item = &'a Type> + Clone) -> Option<Type> {
+    let fits_float = |ty: &Type| ty.is_integral() || matches!(ty, Type::Float | Type::Null);
+    match common_type(cells.clone())? {
+        Type::Double if cells.all(fits_float) => Some(Type::Float),
+        common => Some(common),
+    }
 }
 
 impl Resolver<'_> {
@@ -63,7 +72,7 @@ impl Resolver<'_> {
         let mut attributes = Vec::new();
         for index in 0..cells.first().map_or(0, Vec::len) {
             let stored = stored_as.get(index).and_then(Option::as_ref);
-            let common = || common_type(cells.iter().map(|row| &row[index].ty));
+            let common = || column_type(cells.iter().map(|row| &row[index].ty));
             let ty = stored.map(|column| column.ty.clone()).or_else(common).ok_or_else(|| {
                 let message =
                     format!("the values in column {} of VALUES have no common type", index + 1);
