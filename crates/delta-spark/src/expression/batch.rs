@@ -18,7 +18,9 @@ use crate::types::Type;
 
 /// For each argument that a call parses, the last text and what it was parsed to.
 #[derive(Debug, Default)]
-pub(super) struct Cache(Mutex<Vec<(usize, String, Arc<dyn Any + Send + Sync>)>>);
+pub(super) struct Cache(Mutex<Vec<(usize, String, AnyParsed)>>);
+
+type AnyParsed = Arc<dyn Any + Send + Sync>;
 
 /// The arguments of a kernel for one batch of rows. If all are constants, the batch has one row.
 pub(crate) struct Batch<'a> {

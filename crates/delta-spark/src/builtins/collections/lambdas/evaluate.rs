@@ -93,6 +93,7 @@ pub(super) fn exists(lists: &Lists, predicate: &Closure) -> Result<ArrayRef> {
     // Spark stops at the first match, so an error that only a later element causes does not count.
     let Ok(results) = predicate.for_each(lists) else { return exists_in_order(lists, predicate) };
     let results = results.as_boolean();
+    #[expect(clippy::manual_try_fold, reason = "`None` is NULL, which a later TRUE overrules")]
     let any = |row| lists.range(row)?.fold(Some(false), |so_far, at| or(so_far, results, at));
     Ok(Arc::new((0..lists.shape().rows()).map(any).collect::<BooleanArray>()))
 }
