@@ -13,6 +13,10 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, lit,
 };
 
+/// How many projections in a row may be merged into one. DataFusion's time grows much faster than
+/// the depth of the merged expressions.
+pub(crate) const MAX_MERGED_PROJECTIONS: usize = 6;
+
 /// Whether `test` holds for `expr` or any subexpression. Subquery plans are not searched.
 pub(crate) fn any_part(expr: &Expr, mut test: impl FnMut(&Expr) -> bool) -> bool {
     expr.exists(|part| Ok(test(part))).unwrap_or(true)

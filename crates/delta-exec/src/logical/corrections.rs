@@ -15,6 +15,7 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
+use crate::exprs::MAX_MERGED_PROJECTIONS;
 use crate::exprs::{columns_of, renamed, without_duplicates};
 
 /// Rewrites DISTINCT to an aggregate, and removes duplicate GROUP BY keys, which the physical
@@ -166,9 +167,7 @@ fn shield(node: LogicalPlan) -> Result<LogicalPlan> {
     Ok(match node {
         // DataFusion collapses two identical projections into one, though `n * 2 AS n` applied
         // twice is `n * 4`. It does not merge across a limit, so insert a no-op limit.
-        LogicalPlan::Projection(mut upper)
-            if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower)
-                if redefines(lower)) =>
+        LogicalPlan::Projection(mut upper) if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower) if redefines(lower) || is_long_chain(lower)) =>
         {
             upper.input =
                 Arc::new(LogicalPlan::Limit(Limit { skip: None, fetch: None, input: upper.input }));
@@ -196,6 +195,15 @@ fn shield_input(aggregate: Aggregate) -> Result<LogicalPlan> {
     LogicalPlan::Aggregate(aggregate)
         .map_children(|input| shield(input).map(Transformed::yes))
         .data()
+}
+
+/// Whether `top` and the projections directly below it are as many as may be merged.
+fn is_long_chain(top: &Projection) -> bool {
+    let chain = std::iter::successors(Some(top), |own| match own.input.as_ref() {
+        LogicalPlan::Projection(below) => Some(below),
+        _ => None,
+    });
+    chain.take(MAX_MERGED_PROJECTIONS).count() == MAX_MERGED_PROJECTIONS
 }
 
 /// Whether a projection gives the name of one of its input's columns to another value.

@@ -139,7 +139,7 @@ fn may_enter(node: &Plan, index: usize) -> bool {
         false
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         let value = &projection.expr()[index].expr;
-        !is_volatile(value) && !has_lambda(value)
+        !is_volatile(value) && !has_lambda(value) && !keeps_multiplying(value, projection.input())
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
@@ -156,6 +156,27 @@ fn may_enter(node: &Plan, index: usize) -> bool {
     } else {
         true
     }
+}
+
+/// Whether a filter would be copied again and again, because `value` reads several columns and so
+/// do several projections of `input`.
+fn keeps_multiplying(value: &PhysicalExprRef, input: &Plan) -> bool {
+    const MAX_PROJECTIONS: usize = 3;
+    let multiplies = |value: &PhysicalExprRef| {
+        let mut reads = 0;
+        let is_second = |part: &PhysicalExprRef| {
+            reads += usize::from(part.is::<Column>());
+            Ok(reads > 1)
+        };
+        value.exists(is_second).unwrap_or(true)
+    };
+    let mut count = 0;
+    let is_too_many = |node: &Plan| {
+        let values = node.downcast_ref().map(ProjectionExec::expr).unwrap_or_default();
+        count += usize::from(values.iter().any(|own| multiplies(&own.expr)));
+        Ok(count >= MAX_PROJECTIONS)
+    };
+    multiplies(value) && input.exists(is_too_many).unwrap_or(true)
 }
 
 /// A temporary operator that lets a filter be pushed down only if all its columns are in `open`.

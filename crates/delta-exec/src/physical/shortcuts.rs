@@ -21,6 +21,7 @@ use datafusion::physical_plan::projection::{
 use datafusion::physical_plan::union::UnionExec;
 
 use super::{Plan, has_lambda};
+use crate::exprs::MAX_MERGED_PROJECTIONS;
 
 /// Answers an aggregate over a whole table from the table's statistics. Only a direct scan
 /// qualifies, because the statistics that DataFusion derives for joins, filters, casts and limits
@@ -55,7 +56,9 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         };
         // DataFusion merges a whole chain of projections at once.
         let mut chain = std::iter::successors(Some(projection), |own| own.input().downcast_ref());
-        if chain.any(|own| own.expr().iter().any(|column| has_lambda(&column.expr))) {
+        if chain.clone().nth(MAX_MERGED_PROJECTIONS).is_some()
+            || chain.any(|own| own.expr().iter().any(|column| has_lambda(&column.expr)))
+        {
             return Ok(Transformed::no(node));
         }
         let input = projection.input();

@@ -205,7 +205,8 @@ impl Resolver<'_> {
             Some((key, &fields[count..]))
         });
         key.ok_or_else(|| {
-            let class = if groups.keys.is_empty() {
+            let class = if matches!(scope.clause, Clause::Having | Clause::OrderBy) {
+ ErrorClass::UnresolvedColumn } else if groups.keys.is_empty() {
                 ErrorClass::MissingGroupBy
             } else {
                 ErrorClass::MissingAggregation

@@ -238,7 +238,8 @@ fn float_rounder(places: i64, mode: Mode) -> impl Fn(f64) -> f64 {
         let Some(power) = power else { return round_text(value, places, mode) };
         let size = value.abs();
         let shifted = if places >= 0 { size * power } else { size / power };
-        if shifted >= 1e14 || shifted.is_nan() {
+        // Java writes some larger doubles with more digits than it takes to tell them apart.
+        if shifted >= 1e14 || size >= 1e15 || shifted.is_nan() {
             return round_text(value, places, mode);
         }
         // The middle has at most 15 digits, so it is the text of the double that is nearest to it.

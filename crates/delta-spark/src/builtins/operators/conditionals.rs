@@ -3,6 +3,7 @@
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, nullif, or_kleene};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Case, Expr, Operator};
 use datafusion::physical_expr_common::datum::apply_cmp;
 use delta_error::{Error, ErrorClass, Result};
@@ -184,11 +185,23 @@ impl Context<'_> {
         let branches = tests.into_iter().zip(results.by_ref());
         let branches =
             branches.map(|(test, result)| Ok((Box::new(self.cast(test, &tested)?.expr), result)));
-        let branches = branches.collect::<Result<_>>()?;
+        let branches: Vec<_> = branches.collect::<Result<_>>()?;
+        // To learn whether a CASE can be NULL, DataFusion studies its conditions, in a time that
+        // doubles with each CASE that is nested in them. It does not if there is an operand.
+        let is_deep = branches.iter().any(|(test, _)| has_case_in_condition(test));
+        let operand = operand.or_else(|| is_deep.then(|| true.into()));
         let operand = operand.map(|operand| Box::new(operand.expr));
         let case = Expr::Case(Case::new(operand, branches, results.next()));
         Ok(self.with_null_fields(Typed::new(case, ty)))
     }
+}
+
+/// Returns whether `expr` has a CASE with another CASE in one of its conditions.
+fn has_case_in_condition(expr: &Expr) -> bool {
+    let has = |expr: &Expr, test: &dyn Fn(&Case) -> bool| {
+        expr.exists(|part| Ok(matches!(part, Expr::Case(case) if test(case)))).unwrap_or(true)
+    };
+    has(expr, &|outer| outer.when_then_expr.iter().any(|(test, _)| has(test, &|_| true)))
 }
 
 /// Plans a CASE whose conditions compare `value` with the first of each pair in `branches`.

@@ -59,6 +59,17 @@ pub(crate) fn to_strings(values: &ArrayRef, ty: &Type) -> Result<StringArray> {
     Ok(format(values, &Field::new("", values.data_type().clone(), true), Some(ty), Style::Cast)?)
 }
 
+/// Reads bytes as a string. Spark keeps invalid bytes in one, which Arrow cannot, and replacing them
+/// would make different values equal.
+fn as_utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| {
+        delta_error::Error::new(
+            delta_error::ErrorClass::InvalidUtf8String,
+            "a BINARY value is not valid UTF-8, so it cannot be a STRING. Use make_valid_utf8, try_validate_utf8, hex or base64",
+        )
+    })
+}
+
 /// Returns the type of a nested type's child at `index`.
 fn child_type(ty: Option<&Type>, index: usize) -> Option<&Type> {
     match ty? {
@@ -107,8 +118,8 @@ fn format(
         DataType::Binary if style == Style::Cast => values
             .as_binary::<i32>()
             .iter()
-            .map(|bytes| bytes.map(String::from_utf8_lossy))
-            .collect(),
+            .map(|bytes| bytes.map(as_utf8).transpose())
+            .collect::<Result<_>>()?,
         DataType::LargeList(element) | DataType::FixedSizeList(element, _) => {
             format(&cast(values, &DataType::List(Arc::clone(element)))?, field, ty, style)?
         }
