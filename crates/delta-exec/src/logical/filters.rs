@@ -20,7 +20,7 @@ use crate::exprs::{
 
 /// The [`size`] up to which a condition may grow as the values of its columns are put into it. In a
 /// chain of projections that each read a column twice, it would double at each step.
-const MAX_INLINED_SIZE: usize = 100;
+const MAX_INLINED_SIZE: usize = 40;
 
 pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let mut conditions = Vec::new();
