@@ -10,11 +10,13 @@ mod logical;
 pub mod once;
 mod physical;
 mod recursion;
+mod shared_rows;
 mod state;
 mod subqueries;
 
 pub use logical::{guarded, simplify};
 pub use physical::{Opaque, ReadOnce, guarded_condition};
 pub use recursion::{Recursion, WorkTable};
+pub use shared_rows::SharedRows;
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
 pub use subqueries::free_columns;

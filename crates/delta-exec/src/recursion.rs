@@ -12,18 +12,21 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::common::{internal_datafusion_err, internal_err};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use delta_error::{Error, ErrorClass};
 use futures::TryStreamExt;
+
+use crate::exprs::scan;
+use crate::shared_rows::SharedRows;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -32,14 +35,6 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub struct WorkTable {
     name: String,
     schema: SchemaRef,
-}
-
-/// Scans `table` with unqualified columns.
-fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    let name = datafusion::common::TableReference::bare(name);
-    let plan = LogicalPlanBuilder::scan(name, provider_as_source(table), None)?;
-    let columns = plan.schema().columns().into_iter();
-    plan.project(columns.map(|column| Expr::Column(column.clone()).alias(column.name)))?.build()
 }
 
 impl WorkTable {
@@ -58,6 +53,18 @@ impl WorkTable {
         scan(&self.name, Arc::clone(self) as _)
     }
 
+    fn is_read_by(&self, plan: &LogicalPlan) -> Result<bool> {
+        let mut is_read = false;
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node {
+                let table = source_as_provider(&scan.source)?;
+                is_read |= table.downcast_ref::<Self>().is_some_and(|own| std::ptr::eq(own, self));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(is_read)
+    }
+
     /// Makes `plan` read `rows` wherever it reads this table, also in the recursions inside of it.
     fn fill(&self, plan: LogicalPlan, rows: &Arc<MemTable>) -> Result<LogicalPlan> {
         let fill_scan = |node| {
@@ -65,6 +72,12 @@ impl WorkTable {
             let table = source_as_provider(&scan.source)?;
             if table.downcast_ref::<Self>().is_some_and(|own| std::ptr::eq(own, self)) {
                 scan.source = provider_as_source(Arc::clone(rows) as _);
+            } else if let Some(shared) = table.downcast_ref::<SharedRows>()
+                && self.is_read_by(&shared.plan)?
+            {
+                scan.source = provider_as_source(Arc::new(SharedRows::new(
+                    self.fill(shared.plan.clone(), rows)?,
+                )));
             } else if let Some(inner) = table.downcast_ref::<Recursion>() {
                 scan.source = provider_as_source(Arc::new(Recursion {
                     anchor: self.fill(inner.anchor.clone(), rows)?,

@@ -114,7 +114,7 @@ pub fn resolve_select_list(
         }
     }
     let values = RefCell::new(Vec::new());
-    resolver.with_ctes(query.with.as_ref(), Enclosing::default(), &|enclosing| {
+    resolver.with_ctes(query, Enclosing::default(), &|enclosing| {
         let scope = Scope::new(&attributes, Clause::Other("MERGE"), enclosing);
         values.replace(resolver.exprs(select.items.iter().map(|item| &item.expr), &scope)?);
         Ok(Rows::single())

@@ -37,8 +37,8 @@ fn plain_body(query: &ast::Query) -> Option<&Body> {
 impl Resolver<'_> {
     #[recursive::recursive]
     pub(crate) fn query(&self, query: &ast::Query, enclosing: Enclosing) -> Result<Rows> {
-        let ast::Query { with, body, organization, span: _ } = query;
-        self.with_ctes(with.as_ref(), enclosing, &|inner| self.body(body, organization, inner))
+        let ast::Query { with: _, body, organization, span: _ } = query;
+        self.with_ctes(query, enclosing, &|inner| self.body(body, organization, inner))
     }
 
     #[recursive::recursive]

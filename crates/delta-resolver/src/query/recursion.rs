@@ -43,7 +43,7 @@ impl Resolver<'_> {
             let resolve = |inner: Enclosing| self.operand(first, inner);
             let Some(ast::With { is_recursive, ctes }) = with else { return resolve(inner) };
             let count = ctes.iter().take_while(|own| !reads(&own.query, &name.value)).count();
-            self.with_some_ctes(*is_recursive, &ctes[..count], inner, &resolve)
+            self.with_some_ctes(query, *is_recursive, &ctes[..count], inner, &resolve)
         })?;
         let anchor = self.rename(anchor.trimmed()?, columns, name)?;
         if !operator.is_all && anchor.attributes.iter().any(|own| own.ty.has_collation()) {
@@ -56,7 +56,7 @@ impl Resolver<'_> {
         let work = WorkTable::new(&name.value, anchor.plan.schema().as_arrow());
         let previous = Rows { plan: work.scan()?, attributes: anchor.attributes.clone() };
         let (step, is_recursive) = seeing(Some(previous), &|inner| {
-            self.with_ctes(with.as_ref(), inner, &|inner| self.operand(next, inner))
+            self.with_ctes(query, inner, &|inner| self.operand(next, inner))
         })?;
         let rows = if is_recursive {
             let step = self.as_next_level(step, &anchor).map_err(at(operator.span))?;
