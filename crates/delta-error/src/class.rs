@@ -172,6 +172,50 @@ classes! {
     InvalidLimitLikeExpression = ("INVALID_LIMIT_LIKE_EXPRESSION", "42K0E", Invalid),
     /// An option is unknown, or its value is not valid.
     InvalidOptions = ("INVALID_OPTIONS", "42K06", Invalid),
+    /// A recursive CTE reads itself in a place where it may not.
+    InvalidRecursiveReference = ("INVALID_RECURSIVE_REFERENCE", "42836", Invalid),
+    /// An aggregate does not take the order or frame of its window.
+    InvalidWindowSpecForAggregationFunc = ("INVALID_WINDOW_SPEC_FOR_AGGREGATION_FUNC", "42601", Invalid),
+    /// GROUP BY ALL cannot tell the keys from the select list.
+    UnresolvedAllInGroupBy = ("UNRESOLVED_ALL_IN_GROUP_BY", "42803", Invalid),
+    /// A position in GROUP BY names an aggregate.
+    GroupByPosAggregate = ("GROUP_BY_POS_AGGREGATE", "42903", Invalid),
+    /// The argument of IDENTIFIER is no constant string.
+    NotAConstantString = ("NOT_A_CONSTANT_STRING", "42601", Invalid),
+    /// The alias of a table function has the wrong number of columns.
+    NumTableValueAliasesMismatch = ("NUM_TABLE_VALUE_ALIASES_MISMATCH", "42826", Invalid),
+    /// A recursive CTE cannot drop its duplicates.
+    UnionNotSupportedInRecursiveCte = ("UNION_NOT_SUPPORTED_IN_RECURSIVE_CTE", "42836", Invalid),
+    /// Two types cannot be merged into one.
+    CannotMergeIncompatibleDataType = ("CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE", "42825", Invalid),
+    /// A generator has the wrong number of aliases.
+    UdtfAliasNumberMismatch = ("UDTF_ALIAS_NUMBER_MISMATCH", "42802", Invalid),
+    /// The FILTER of an aggregate is no plain condition.
+    InvalidAggregateFilter = ("INVALID_AGGREGATE_FILTER", "42903", Invalid),
+    /// A parameter of a table function is given the wrong type.
+    UnexpectedInputType = ("UNEXPECTED_INPUT_TYPE", "42K09", Invalid),
+    /// A type has no literals.
+    UnsupportedTypedLiteral = ("UNSUPPORTED_TYPED_LITERAL", "0A000", Unsupported),
+    /// A parameter is given two arguments.
+    DuplicateRoutineParameterAssignment = ("DUPLICATE_ROUTINE_PARAMETER_ASSIGNMENT", "4274K", Invalid),
+    /// The values of a pivot column cannot be compared.
+    IncomparablePivotColumn = ("INCOMPARABLE_PIVOT_COLUMN", "42818", Invalid),
+    /// A window function does not take DISTINCT.
+    DistinctWindowFunctionUnsupported = ("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "0A000", Unsupported),
+    /// An argument without a name follows a named one.
+    UnexpectedPositionalArgument = ("UNEXPECTED_POSITIONAL_ARGUMENT", "4274K", Invalid),
+    /// Two clauses of FROM cannot be combined.
+    NotAllowedInFrom = ("NOT_ALLOWED_IN_FROM", "42601", Invalid),
+    /// A function cannot be prepared for its arguments.
+    FailedFunctionCall = ("FAILED_FUNCTION_CALL", "38000", Invalid),
+    /// The argument of an aggregate is random.
+    AggregateFunctionWithNondeterministicExpression = ("AGGREGATE_FUNCTION_WITH_NONDETERMINISTIC_EXPRESSION", "42845", Invalid),
+    /// A random value stands where none may.
+    InvalidNonDeterministicExpressions = ("INVALID_NON_DETERMINISTIC_EXPRESSIONS", "42K0E", Invalid),
+    /// A function takes no named arguments.
+    NamedParametersNotSupported = ("NAMED_PARAMETERS_NOT_SUPPORTED", "4274K", Invalid),
+    /// An Avro value cannot be read as the type that is asked for.
+    AvroIncompatibleReadType = ("AVRO_INCOMPATIBLE_READ_TYPE", "22KD3", Execution),
     /// A CTE reads itself in a way that is not allowed.
     InvalidRecursiveCte = ("INVALID_RECURSIVE_CTE", "42836", Invalid),
     /// A schema given as text is malformed, or does not fit its function.

@@ -102,7 +102,6 @@ impl JavaRegex {
     }
 
     fn backtracking(&self) -> Result<&fancy_regex::Regex> {
-        use fancy_regex::CompileError::LookBehindNotConst;
         if let Some(regex) = self.backtracking.get() {
             return Ok(regex);
         }
@@ -110,12 +109,7 @@ impl JavaRegex {
         let exact = translate(source, Anchors::Exact).map_err(|why| invalid(source, why))?;
         let regex =
             fancy_regex::RegexBuilder::new(&exact.pattern).backtrack_limit(MAX_BACKTRACKS).build();
-        let regex = regex.map_err(|problem| match problem {
-            fancy_regex::Error::CompileError(LookBehindNotConst) => {
-                Error::unsupported(format!("a look-behind of varying length, as in '{source}',"))
-            }
-            problem => invalid(source, problem),
-        })?;
+        let regex = regex.map_err(|problem| invalid(source, problem))?;
         Ok(self.backtracking.get_or_init(|| regex))
     }
 
