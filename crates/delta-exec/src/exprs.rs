@@ -4,15 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
-use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
-use datafusion::datasource::provider_as_source;
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, lit,
+    Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, lit,
 };
 
 /// How many projections in a row may be merged into one. DataFusion's time grows much faster than
@@ -205,12 +203,4 @@ pub(crate) fn rewrite_exprs(
         _ => keeping_name(expr),
     })
     .data()
-}
-
-/// Scans `table` with unqualified columns.
-pub(crate) fn scan(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    let name = TableReference::bare(name);
-    let plan = LogicalPlanBuilder::scan(name, provider_as_source(table), None)?;
-    let columns = plan.schema().columns().into_iter();
-    plan.project(columns.map(|column| Expr::Column(column.clone()).alias(column.name)))?.build()
 }

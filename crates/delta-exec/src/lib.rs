@@ -9,14 +9,13 @@ pub mod functions;
 mod logical;
 pub mod once;
 mod physical;
-mod recursion;
-mod shared_rows;
 mod state;
+mod subplans;
 mod subqueries;
 
 pub use logical::{guarded, simplify};
 pub use physical::{Opaque, ReadOnce, guarded_condition};
-pub use recursion::{Recursion, WorkTable};
-pub use shared_rows::SharedRows;
+
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
+pub use subplans::{Recursion, SEEDED_PREFIX, SharedRows, WorkTable, is_volatile, subplans_of};
 pub use subqueries::free_columns;

@@ -77,7 +77,7 @@ pub fn resolve(
     let made_up = resolver.made_up_names.take();
     let is_unnamed = attributes.iter().map(|own| made_up.contains(&own.name)).collect();
     let columns = attributes.into_iter().map(|own| StructField { name: own.name, ty: own.ty });
-    let is_volatile = resolver.is_volatile.get();
+    let is_volatile = delta_exec::is_volatile(&plan)?;
     Ok(Resolved { plan, columns: columns.collect(), is_unnamed, is_volatile })
 }
 

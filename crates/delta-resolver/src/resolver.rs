@@ -1,6 +1,6 @@
 //! The state of resolving one query. The modules for each part of the syntax add its methods.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::Field;
@@ -24,7 +24,7 @@ pub(crate) struct Resolver<'a> {
     pub options: &'a Options,
     /// The length of each CHAR column, to which what it is compared with gets padded.
     pub char_lengths: RefCell<HashMap<Column, usize>>,
-    pub is_volatile: Cell<bool>,
+
     /// The names that were made up for columns without an alias.
     pub made_up_names: RefCell<HashSet<String>>,
 }
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
             tables,
             options,
             char_lengths: RefCell::default(),
-            is_volatile: false.into(),
+
             made_up_names: RefCell::default(),
         }
     }

@@ -29,6 +29,8 @@ pub(crate) fn add_rules(rules: &mut Vec<Rule>) {
         rule("aggregate_order", aggregate_order::rewrite),
         rule("equal_keys", keys::rewrite),
         rule("window_frames", window_frames::rewrite),
+        // The plans that this rule isolates are not analyzed again, so it comes last.
+        rule("in_order", crate::subplans::isolate),
     ]);
 }
 

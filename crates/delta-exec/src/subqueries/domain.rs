@@ -1,15 +1,16 @@
 //! Computes the domain of a subquery: the distinct values that its outer references take.
 //!
 //! The values come from a second run of the outer query, which must not miss a value of the first
-//! run. If two runs may differ, as with a LIMIT or a filter on `rand()`, the second run leaves that
-//! operator out, and so yields a superset. Where no superset is known, the subquery is refused.
+//! run. If two runs may differ, as with a filter on `rand()`, the second run leaves that operator
+//! out, and so yields a superset. Where no small superset is known, the outer rows are computed once
+//! and shared.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, JoinType, ScalarValue};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Union, WindowFrameUnits,
     lit,
@@ -17,8 +18,14 @@ use datafusion::logical_expr::{
 
 use super::operators::with_names;
 use super::unnest::{Parameters, join};
-use super::unsupported;
+use super::{outer_references, unsupported};
 use crate::exprs::{any_part, columns_of, inline, project, reads_only};
+use crate::subplans::{is_shared, is_volatile};
+
+/// Asks for the outer rows as a table that is computed once.
+#[derive(Debug, thiserror::Error)]
+#[error("the outer query of a subquery cannot be run twice")]
+pub(super) struct NeedsSharedRows;
 
 /// Returns a plan for a superset of the distinct values of `parameters` in `outer`, as columns
 /// called `names`.
@@ -28,7 +35,9 @@ pub(super) fn of(
     names: &[Column],
 ) -> Result<LogicalPlan> {
     let values = parameters.iter().cloned().map(Expr::Column).collect();
-    distinct(possible_values(outer, values, names)?)
+    // Rows that depend on a query further out cannot be computed on their own.
+    let can_share = outer_references(outer).is_empty();
+    distinct(possible_values(outer, values, names, can_share)?)
 }
 
 fn distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -37,11 +46,19 @@ fn distinct(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 /// Returns a plan that yields at least every result that `values` can have in any run of `plan`.
 #[recursive::recursive]
-fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> Result<LogicalPlan> {
+fn possible_values(
+    plan: &LogicalPlan,
+    values: Vec<Expr>,
+    names: &[Column],
+    can_share: bool,
+) -> Result<LogicalPlan> {
     let refuse = || {
+        if can_share {
+            return Err(DataFusionError::External(Box::new(NeedsSharedRows)));
+        }
         unsupported(
-            "this correlation with a value that may differ between two runs, such as a random \
-             number, a sum of doubles or an aggregate over a LIMIT,",
+            "inside of a correlated subquery, this correlation with a value that may differ \
+             between two runs, such as a random number or a sum of doubles,",
         )
     };
     if values.iter().any(Expr::is_volatile) {
@@ -52,11 +69,13 @@ fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> R
     }
     let below = |input: &LogicalPlan, inner: &[Expr]| {
         let values = values.iter().map(|value| inline(value.clone(), plan.schema(), inner));
-        possible_values(input, values.collect::<Result<_>>()?, names)
+        possible_values(input, values.collect::<Result<_>>()?, names, can_share)
     };
     let reads_first =
         |count: usize| read_columns(plan.schema(), &values).all(|index| index < count);
     match (plan, plan.inputs().as_slice()) {
+        // The values below a limit may be far more than those above it.
+        (LogicalPlan::Limit(_), _) if can_share => refuse(),
         (LogicalPlan::Projection(projection), [input]) => below(input, &projection.expr),
         (
             LogicalPlan::Filter(_)
@@ -79,7 +98,16 @@ fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> R
             Union::try_new_with_loose_types(branches.collect::<Result<_>>()?)
                 .map(LogicalPlan::Union)
         }
-        (LogicalPlan::Join(sides), _) => match all_pairs(sides, &values)? {
+        // So may the pairs of the values on both sides of a join.
+        (LogicalPlan::Join(sides), _)
+            if can_share
+                && [&sides.left, &sides.right]
+                    .iter()
+                    .all(|side| !values.iter().all(|value| reads_only(value, side.schema()))) =>
+        {
+            refuse()
+        }
+        (LogicalPlan::Join(sides), _) => match all_pairs(sides, &values, can_share)? {
             Some(pairs) if values.iter().all(|value| reads_only(value, pairs.schema())) => {
                 project(pairs, with_names(values, names))
             }
@@ -91,7 +119,7 @@ fn possible_values(plan: &LogicalPlan, values: Vec<Expr>, names: &[Column]) -> R
 
 /// Over-approximates the join columns that `values` read, as the cross product of each side's
 /// possible values and NULL. Returns `None` if `values` read neither side.
-fn all_pairs(sides: &Join, values: &[Expr]) -> Result<Option<LogicalPlan>> {
+fn all_pairs(sides: &Join, values: &[Expr], can_share: bool) -> Result<Option<LogicalPlan>> {
     let mut pairs: Option<LogicalPlan> = None;
     for side in [&sides.left, &sides.right] {
         let read: BTreeSet<_> = values.iter().flat_map(Expr::column_refs).collect();
@@ -103,8 +131,12 @@ fn all_pairs(sides: &Join, values: &[Expr]) -> Result<Option<LogicalPlan>> {
         let temporary: Vec<_> = (0..names.len())
             .map(|index| Column::new_unqualified(format!("__side{index}")))
             .collect();
-        let own =
-            possible_values(side, names.iter().cloned().map(Expr::Column).collect(), &temporary)?;
+        let own = possible_values(
+            side,
+            names.iter().cloned().map(Expr::Column).collect(),
+            &temporary,
+            can_share,
+        )?;
         let nulls = own.schema().fields().iter();
         let nulls = nulls.map(|field| ScalarValue::try_new_null(field.data_type()).map(lit));
         let padding = project(
@@ -133,7 +165,9 @@ fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
         let picks_rows = match node {
             LogicalPlan::Limit(_) | LogicalPlan::Distinct(Distinct::On(_)) => true,
             LogicalPlan::Sort(sort) => sort.fetch.is_some(),
-            LogicalPlan::TableScan(scan) => scan.fetch.is_some(),
+            LogicalPlan::TableScan(scan) => {
+                scan.fetch.is_some() || (!is_shared(node) && is_volatile(node)?)
+            }
             _ => false,
         };
         Ok(picks_rows || node.expressions().iter().any(|expr| varies(expr, node)))

@@ -122,7 +122,8 @@ fn without_subqueries(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
         (LogicalPlan::Dml(_), _) | (_, []) => Ok(node),
         (_, inputs) => {
             let mut outer = Outer::new(inputs[0].clone(), names);
-            let node = rewrite_exprs(node, |expr| outer.value(expr))?;
+            let node =
+                rewrite_exprs(node, |expr| outer.attempt(|outer| outer.value(expr.clone())))?;
             let node = node.map_children(|_| Ok(Transformed::yes(outer.rows().clone())))?.data;
             keep_columns(node.recompute_schema()?, columns)
         }
@@ -136,10 +137,11 @@ fn in_filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result
     let mut outer = Outer::new(filtered(input, plain)?, names);
     let mut rest = Vec::new();
     for condition in nested {
-        rest.extend(outer.restrict(condition)?);
+        rest.extend(outer.attempt(|outer| outer.restrict(condition.clone()))?);
     }
     let rest =
-        rest.into_iter().map(|condition| outer.condition(condition)).collect::<Result<_>>()?;
+        rest.iter().map(|condition| outer.attempt(|outer| outer.condition(condition.clone())));
+    let rest = rest.collect::<Result<_>>()?;
     keep_columns(filtered(outer.rows().clone(), rest)?, columns)
 }
 
@@ -150,13 +152,11 @@ fn in_join(mut join: Join, names: &Names) -> Result<LogicalPlan> {
         conjuncts(join.filter.take()).into_iter().partition(has_subquery);
     join.filter = conjunction(plain);
     if join.join_type != JoinType::Inner && !nested.is_empty() {
-        if lateral_body(&join.right)?.is_some() {
-            return unsupported("a subquery in the ON of a lateral outer join");
-        }
         on_one_side(&mut join, std::mem::take(&mut nested), names)?;
     }
     let plan = match lateral_body(&join.right)? {
-        Some(body) => Outer::new(join.left.as_ref().clone(), names).lateral(&body, join)?,
+        Some(body) => Outer::new(join.left.as_ref().clone(), names)
+            .attempt(|outer| outer.lateral(&body, join.clone()))?,
         None => LogicalPlan::Join(join).recompute_schema()?,
     };
     in_filter(keep_columns(plan, columns)?, nested, names)
@@ -166,6 +166,7 @@ fn in_join(mut join: Join, names: &Names) -> Result<LogicalPlan> {
 fn on_one_side(join: &mut Join, conditions: Vec<Expr>, names: &Names) -> Result<()> {
     let schemas = [&join.left, &join.right].map(|side| Arc::clone(side.schema()));
     let mut sides = [&join.left, &join.right].map(|side| Outer::new(side.as_ref().clone(), names));
+    let is_lateral = lateral_body(&join.right)?.is_some();
     let mut rewritten = conjuncts(join.filter.take());
     for condition in conditions {
         let condition = condition.transform_down(|part| {
@@ -176,9 +177,15 @@ fn on_one_side(join: &mut Join, conditions: Vec<Expr>, names: &Names) -> Result<
                 [true, true] => {
                     return unsupported("a subquery that refers to both sides of an outer join");
                 }
+                [_, true] if is_lateral => {
+                    return unsupported(
+                        "a subquery that refers to the right side of a lateral outer join",
+                    );
+                }
                 [_, is_right] => &mut sides[usize::from(is_right)],
             };
-            Ok(Transformed::new(side.value(part)?, true, TreeNodeRecursion::Jump))
+            let value = side.attempt(|outer| outer.value(part.clone()))?;
+            Ok(Transformed::new(value, true, TreeNodeRecursion::Jump))
         });
         rewritten.push(condition?.data);
     }

@@ -7,7 +7,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, JoinType, internal_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::functions_aggregate::bool_and_or::bool_or;
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
@@ -20,11 +20,13 @@ use datafusion::logical_expr::{
 };
 use delta_error::{Error, ErrorClass};
 
+use super::domain::NeedsSharedRows;
 use super::global_aggregates::{as_global_aggregate, folded, or_else};
 use super::operators::with_names;
 use super::unnest::{Scope, Unnested, join, substitute};
 use super::{Names, outer_references, unsupported};
 use crate::exprs::{columns_of, conjuncts, inline, named, null_boolean, project, replace_columns};
+use crate::subplans::{SharedRows, is_volatile};
 
 /// The input of a plan node that has subqueries. Each subquery is joined to this input in turn.
 pub(super) struct Outer<'a> {
@@ -50,6 +52,19 @@ impl<'a> Outer<'a> {
 
     pub(super) fn rows(&self) -> &LogicalPlan {
         &self.rows
+    }
+
+    /// Runs `step`. If that needs to read the rows twice, and two runs of them could differ, makes
+    /// them a table that is computed once, and runs `step` again.
+    pub(super) fn attempt<T>(&mut self, step: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.rows.clone();
+        match step(self) {
+            Err(DataFusionError::External(cause)) if cause.is::<NeedsSharedRows>() => {
+                *self = Self::new(SharedRows::new(before).scan("outer_rows")?, self.names);
+                step(self)
+            }
+            result => result,
+        }
     }
 
     fn scope(&self) -> Scope<'_> {
@@ -151,8 +166,14 @@ impl<'a> Outer<'a> {
         }
         let rows = scope.project(scope.unnest(body)?, columns_of(body))?;
         let on = [self.on_outer_columns(rows.conditions)?, conjuncts(join.filter.clone())].concat();
-        LogicalPlan::Join(Join { right: Arc::new(rows.plan), filter: conjunction(on), ..join })
-            .recompute_schema()
+        let left = Arc::new(self.rows.clone());
+        LogicalPlan::Join(Join {
+            left,
+            right: Arc::new(rows.plan),
+            filter: conjunction(on),
+            ..join
+        })
+        .recompute_schema()
     }
 
     fn scalar(&mut self, subquery: &Subquery) -> Result<Expr> {
@@ -343,10 +364,6 @@ impl<'a> Outer<'a> {
 
 fn has_outer_references(subquery: &Subquery) -> bool {
     !outer_references(&subquery.subquery).is_empty()
-}
-
-fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))
 }
 
 /// Whether a Limit node without an OFFSET has a constant row count above zero.

@@ -47,11 +47,7 @@ impl Resolver<'_> {
                     ),
                 )),
             },
-            Kind::Scalar | Kind::Window => {
-                let value = self.plan_call(call, scope, self.clauses(call, scope)?)?;
-                self.is_volatile.update(|known| known || has_volatile_top(&value.expr));
-                Ok(value)
-            }
+            Kind::Scalar | Kind::Window => self.plan_call(call, scope, self.clauses(call, scope)?),
         }
     }
 
@@ -270,17 +266,5 @@ impl Resolver<'_> {
         fields
             .map(|(at, own)| Ok((own.name.clone(), self.cx.field_at(element.clone(), at)?)))
             .collect()
-    }
-}
-
-/// Returns whether the call that `expr` was planned for is volatile. Its arguments are not
-/// searched, since they were checked when they were planned.
-fn has_volatile_top(expr: &Expr) -> bool {
-    match expr {
-        Expr::Cast(cast) => has_volatile_top(&cast.expr),
-        Expr::ScalarFunction(call) => {
-            expr.is_volatile_node() || call.args.iter().any(Expr::is_volatile_node)
-        }
-        _ => false,
     }
 }

@@ -2,10 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::{Expr, LogicalPlan};
 use delta_error::{Error, ErrorClass, Result};
-use delta_exec::SharedRows;
+use delta_exec::{SharedRows, free_columns, is_volatile};
 use delta_syntax::ast::{self, RelationKind, Visitor};
 
 use crate::resolver::Resolver;
@@ -35,6 +33,7 @@ impl Resolver<'_> {
         body: &dyn Fn(Enclosing) -> Result<Rows>,
     ) -> Result<Rows> {
         let mut own = HashMap::new();
+        let reads = count_reads(owner)?;
         for cte in ctes {
             let ast::Cte { name, columns, max_level, query } = cte;
             let key = name.value.to_lowercase();
@@ -57,8 +56,12 @@ impl Resolver<'_> {
                 self.rename(self.query(query, inner)?, columns, name)?
             };
             let mut rows = self.shareable(rows)?;
-            if self.is_volatile.get() && is_volatile(&rows.plan)? && count_reads(owner, &key)? > 1 {
-                rows = computed_once(rows, &key)?;
+            // As in Spark, all readers of a random CTE see the same rows, unless it is correlated.
+            if reads.get(&key) > Some(&1)
+                && is_volatile(&rows.plan)?
+                && free_columns(&rows.plan).is_empty()
+            {
+                rows.plan = SharedRows::new(rows.plan).scan(&key)?;
             }
             own.insert(key, Cte::new(Some(rows)));
         }
@@ -78,39 +81,20 @@ impl Resolver<'_> {
     }
 }
 
-fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    let mut is_volatile = false;
-    plan.apply_with_subqueries(|node| {
-        is_volatile |= node.expressions().iter().any(Expr::is_volatile);
-        Ok(if is_volatile { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(is_volatile)
-}
-
-/// Makes all readers of a random CTE see the same rows, as in Spark.
-fn computed_once(mut rows: Rows, name: &str) -> Result<Rows> {
-    if rows.attributes.is_empty() || !delta_exec::free_columns(&rows.plan).is_empty() {
-        return Ok(rows);
-    }
-    rows.attributes.iter_mut().for_each(|own| own.column.relation = None);
-    Ok(Rows { plan: SharedRows::new(rows.plan).scan(name)?, attributes: rows.attributes })
-}
-
-/// Counts the relations of `query` that have the lower-case name `name`.
-fn count_reads(query: &ast::Query, name: &str) -> Result<usize> {
-    struct Counter<'a> {
-        name: &'a str,
-        count: usize,
-    }
-    impl Visitor<'_> for Counter<'_> {
+/// Counts the relations of `query` that may be CTEs, by their lower-case names.
+fn count_reads(query: &ast::Query) -> Result<HashMap<String, usize>> {
+    struct Counts(HashMap<String, usize>);
+    impl Visitor<'_> for Counts {
         fn relation(&mut self, relation: &ast::Relation) -> Result<()> {
-            if let RelationKind::Table(table, _) = &relation.kind {
-                self.count += usize::from(cte_name(table).as_deref() == Some(self.name));
+            if let RelationKind::Table(table, _) = &relation.kind
+                && let Some(name) = cte_name(table)
+            {
+                *self.0.entry(name).or_default() += 1;
             }
             ast::walk_relation(self, relation)
         }
     }
-    let mut counter = Counter { name, count: 0 };
-    counter.query(query)?;
-    Ok(counter.count)
+    let mut counts = Counts(HashMap::new());
+    counts.query(query)?;
+    Ok(counts.0)
 }

@@ -53,7 +53,7 @@ impl Resolver<'_> {
             if operator.is_all { anchor } else { self.as_keys(anchor, "compared by UNION")? };
         let values = anchor.attributes.iter().map(Attribute::value).collect();
         let anchor = self.redefine(anchor, values)?;
-        let work = WorkTable::new(&name.value, anchor.plan.schema().as_arrow());
+        let work = WorkTable::new(&name.value, anchor.plan.schema());
         let previous = Rows { plan: work.scan()?, attributes: anchor.attributes.clone() };
         let (step, is_recursive) = seeing(Some(previous), &|inner| {
             self.with_ctes(query, inner, &|inner| self.operand(next, inner))

@@ -122,7 +122,6 @@ impl Resolver<'_> {
         match size {
             SampleSize::Rows(count) => self.first_rows(rows, count, enclosing),
             SampleSize::Fraction(fraction) => {
-                self.is_volatile.set(true);
                 rows.filter(self.cx.call("rand", seed.map(Typed::from))?.expr.lt(lit(*fraction)))
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, StringViewBuilder};
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
+use delta_exec::SEEDED_PREFIX;
 use uuid::Uuid;
 
 use super::stateful;
@@ -23,8 +24,8 @@ pub(super) const FAMILY: Family = Family {
             names: &["rand", "random"],
             signatures: &["rand() -> DOUBLE", "rand(seed INTEGRAL) -> DOUBLE"],
             doc: "Returns a random number that is at least 0 and less than 1. A constant `seed` \
-                  gives the numbers that Spark gives in its first partition. Rows get them in the \
-                  order in which they are read, which can vary where that is done in parallel.",
+                  gives the numbers that Spark gives in its first partition. So that each run pairs them \
+                  with the same rows, the input is read on one thread.",
             examples: &[
                 ("rand() < 1", "true"),
                 ("SELECT round(rand(42), 4) FROM range(2)", "0.6192; 0.5096"),
@@ -75,7 +76,7 @@ pub(super) const FAMILY: Family = Family {
             names: &["monotonically_increasing_id"],
             signatures: &["monotonically_increasing_id() -> BIGINT"],
             doc: "Returns a number that no other row gets from this call. The numbers start at 0, \
-                  and grow in the order in which rows are read.",
+                  and follow the order of a table or of a sorted subquery.",
             examples: &[("SELECT monotonically_increasing_id() FROM range(3)", "0; 1; 2")],
             body: Body::Build(|call| {
                 let mut ids = 0..;
@@ -135,7 +136,7 @@ fn numbers(
         return Ok(call.cx.kernel(kernel, [], Type::Double));
     };
     let mut generator = XorShift::new(seed);
-    let name = format!("{}_with_seed_{seed}", kernel.name);
+    let name = format!("{SEEDED_PREFIX}{}_{seed}", kernel.name);
     Ok(stateful::plan(call.cx, name, Type::Double, move |rows| {
         Ok(draw(&mut generator, rows, next))
     }))
@@ -180,7 +181,7 @@ fn randstr(mut call: Call) -> Result<Typed> {
         return Ok(call.cx.kernel(RANDSTR, call.args, Type::String));
     };
     let mut generator = XorShift::new(seed);
-    let name = format!("randstr_{length}_with_seed_{seed}");
+    let name = format!("{SEEDED_PREFIX}randstr_{length}_{seed}");
     Ok(stateful::plan(call.cx, name, Type::String, move |rows| {
         draw_texts(&mut generator, rows, length)
     }))

@@ -8,109 +8,22 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
-use datafusion::common::{internal_datafusion_err, internal_err};
-use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
+use datafusion::datasource::MemTable;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::streaming::PartitionStream;
 use delta_error::{Error, ErrorClass};
 use futures::TryStreamExt;
 
-use crate::exprs::scan;
-use crate::shared_rows::SharedRows;
-
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// Stands for the rows of the previous level in a recursive term.
-#[derive(Debug)]
-pub struct WorkTable {
-    name: String,
-    schema: SchemaRef,
-}
-
-impl WorkTable {
-    /// Creates the work table of the CTE `name`, whose first term has the columns of `schema`.
-    pub fn new(name: &str, schema: &Schema) -> Arc<Self> {
-        let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Arc::new(Self { name: name.to_owned(), schema })
-    }
-
-    /// Returns the plan that reads the previous level.
-    ///
-    /// # Errors
-    /// If two columns have the same name.
-    pub fn scan(self: &Arc<Self>) -> Result<LogicalPlan> {
-        scan(&self.name, Arc::clone(self) as _)
-    }
-
-    fn is_read_by(&self, plan: &LogicalPlan) -> Result<bool> {
-        let mut is_read = false;
-        plan.apply_with_subqueries(|node| {
-            if let LogicalPlan::TableScan(scan) = node {
-                let table = source_as_provider(&scan.source)?;
-                is_read |= table.downcast_ref::<Self>().is_some_and(|own| std::ptr::eq(own, self));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(is_read)
-    }
-
-    /// Makes `plan` read `rows` wherever it reads this table, also in the recursions inside of it.
-    fn fill(&self, plan: LogicalPlan, rows: &Arc<MemTable>) -> Result<LogicalPlan> {
-        let fill_scan = |node| {
-            let LogicalPlan::TableScan(mut scan) = node else { return Ok(Transformed::no(node)) };
-            let table = source_as_provider(&scan.source)?;
-            if table.downcast_ref::<Self>().is_some_and(|own| std::ptr::eq(own, self)) {
-                scan.source = provider_as_source(Arc::clone(rows) as _);
-            } else if let Some(shared) = table.downcast_ref::<SharedRows>()
-                && self.is_read_by(&shared.plan)?
-            {
-                scan.source = provider_as_source(Arc::new(SharedRows::new(
-                    self.fill(shared.plan.clone(), rows)?,
-                )));
-            } else if let Some(inner) = table.downcast_ref::<Recursion>() {
-                scan.source = provider_as_source(Arc::new(Recursion {
-                    anchor: self.fill(inner.anchor.clone(), rows)?,
-                    step: self.fill(inner.step.clone(), rows)?,
-                    ..inner.clone()
-                }));
-            }
-            Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
-        };
-        plan.transform_up_with_subqueries(fill_scan).data()
-    }
-}
-
-#[async_trait]
-impl TableProvider for WorkTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Plan> {
-        internal_err!("`{}` is read outside of its recursion", self.name)
-    }
-}
+use super::{Plan, WorkTable, scan, state_of, stream_of, with_schema};
 
 /// A recursive CTE, as a table.
 #[derive(Debug, Clone)]
@@ -133,7 +46,8 @@ impl Recursion {
     /// # Errors
     /// If two columns have the same name.
     pub fn scan(self) -> Result<LogicalPlan> {
-        scan(&self.work.name.clone(), Arc::new(self))
+        let work = Arc::clone(&self.work);
+        scan(&work.name, Arc::new(self), &work.columns)
     }
 }
 
@@ -154,23 +68,13 @@ impl TableProvider for Recursion {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Plan> {
-        let state = session.as_any().downcast_ref::<SessionState>();
-        let state = state.ok_or_else(|| internal_datafusion_err!("a recursion has no session"))?;
+        let state = state_of(session)?;
         let recursion = Self {
             anchor: state.optimize(&self.anchor)?,
             step: state.optimize(&self.step)?,
             ..self.clone()
         };
-        let levels = Levels { recursion, state: Arc::new(state.clone()), limit };
-        let partitions = vec![Arc::new(levels) as _];
-        Ok(Arc::new(StreamingTableExec::try_new(
-            self.schema(),
-            partitions,
-            projection,
-            [],
-            false,
-            limit,
-        )?))
+        stream_of(Levels { recursion, state: Arc::new(state), limit }, projection, limit)
     }
 }
 
@@ -253,7 +157,7 @@ impl Run {
         } else {
             let rows =
                 MemTable::try_new(recursion.work.schema(), vec![std::mem::take(&mut self.rows)])?;
-            recursion.work.fill(recursion.step.clone(), &Arc::new(rows))?
+            recursion.work.fill(&recursion.step, Arc::new(rows))?
         };
         let plan = state.query_planner().create_physical_plan(&plan, state.as_ref()).await?;
         self.input = Some(execute_stream(plan, Arc::clone(&self.context))?);
@@ -264,7 +168,7 @@ impl Run {
     /// Adds the new rows of `batch` to the current level, and returns them.
     fn admit(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let Recursion { work, is_distinct, max_level, .. } = &self.levels.recursion;
-        let mut batch = RecordBatch::try_new(work.schema(), batch.columns().to_vec())?;
+        let mut batch = with_schema(batch, &work.schema)?;
         if *is_distinct {
             let fields =
                 work.schema.fields().iter().map(|own| SortField::new(own.data_type().clone()));

@@ -1,0 +1,110 @@
+//! Parts of a query that run as plans of their own. Each is a table to the plan around it, so no
+//! filter is pushed into it, and it stays on the coordinator of a cluster.
+
+mod in_order;
+mod recursion;
+mod shared_rows;
+mod work_table;
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, TableReference, internal_datafusion_err};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+
+use crate::exprs::renamed;
+pub use in_order::SEEDED_PREFIX;
+pub(crate) use in_order::isolate;
+pub use recursion::Recursion;
+pub use shared_rows::SharedRows;
+pub use work_table::WorkTable;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Returns whether `plan` calls a random function, also in one of its subplans.
+///
+/// # Errors
+/// If the plan cannot be walked.
+#[recursive::recursive]
+pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    let walk = plan.apply_with_subqueries(|node| {
+        for plan in subplans_of(node) {
+            if is_volatile(&plan)? {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        node.apply_expressions(|expr| {
+            Ok(if expr.is_volatile() {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        })
+    })?;
+    Ok(walk == TreeNodeRecursion::Stop)
+}
+
+fn table_of(node: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+    let LogicalPlan::TableScan(scan) = node else { return None };
+    source_as_provider(&scan.source).ok()
+}
+
+/// Returns the plans that `node` runs, if it scans a recursion or shared rows.
+pub fn subplans_of(node: &LogicalPlan) -> Vec<LogicalPlan> {
+    let Some(table) = table_of(node) else { return Vec::new() };
+    if let Some(Recursion { anchor, step, .. }) = table.downcast_ref() {
+        return vec![anchor.clone(), step.clone()];
+    }
+    table.downcast_ref::<SharedRows>().map(|shared| shared.plan.clone()).into_iter().collect()
+}
+
+/// Whether `node` scans rows that are computed once.
+pub(crate) fn is_shared(node: &LogicalPlan) -> bool {
+    table_of(node).is_some_and(|table| table.is::<SharedRows>())
+}
+
+/// Returns the schema of a table for rows with `columns`. Its fields are numbered, since two
+/// columns may differ only in their qualifiers, and nullable, since a physical plan may infer less
+/// than the logical one.
+fn table_schema(columns: &DFSchema) -> SchemaRef {
+    let fields = columns.fields().iter().enumerate().map(|(index, field)| {
+        field.as_ref().clone().with_name(format!("c{index}")).with_nullable(true)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Scans `table`, and gives its columns the names of `columns`.
+fn scan(name: &str, table: Arc<dyn TableProvider>, columns: &DFSchema) -> Result<LogicalPlan> {
+    let scan =
+        LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None);
+    renamed(scan?.build()?, columns)
+}
+
+fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), batch.columns().to_vec(), &options)?)
+}
+
+/// Returns the operator that reads `rows` in one partition.
+fn stream_of(
+    rows: impl PartitionStream + 'static,
+    projection: Option<&Vec<usize>>,
+    limit: Option<usize>,
+) -> Result<Plan> {
+    let schema = Arc::clone(rows.schema());
+    let partitions = vec![Arc::new(rows) as _];
+    Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, projection, [], false, limit)?))
+}
+
+fn state_of(session: &dyn Session) -> Result<SessionState> {
+    let state = session.as_any().downcast_ref::<SessionState>().cloned();
+    state.ok_or_else(|| internal_datafusion_err!("a part of a query has no session"))
+}
