@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use delta_error::secrets::without_signatures;
-use delta_error::{Notices, Result, counted};
+use delta_error::{Error, Notices, Result, counted};
 use delta_log::{Progress, Protocol};
 use delta_syntax::TableName;
 use futures::TryStreamExt;
@@ -37,6 +37,17 @@ impl Output {
             ),
         }
     }
+
+    /// Has `locate` point the errors of a running query at the statement's text.
+    pub(crate) fn with_locator(
+        self,
+        locate: impl Fn(Error) -> Error + Send + Sync + 'static,
+    ) -> Self {
+        match self {
+            Self::Rows(rows) => Self::Rows(Rows { locate: Box::new(locate), ..rows }),
+            done @ Self::Done(_) => done,
+        }
+    }
 }
 
 /// A result set. Dropping it cancels the query.
@@ -45,6 +56,7 @@ pub struct Rows {
     batches: SendableRecordBatchStream,
     notices: Vec<String>,
     progress: Progress,
+    locate: Box<dyn Fn(Error) -> Error + Send + Sync>,
     /// The tracing span of the execution, which ends when the rows are dropped.
     span: Span,
 }
@@ -56,7 +68,8 @@ impl Rows {
         batches: SendableRecordBatchStream,
         progress: Progress,
     ) -> Self {
-        Self { schema, batches, notices: Vec::new(), progress, span: info_span!("execute") }
+        let locate = Box::new(|error| error);
+        Self { schema, batches, notices: Vec::new(), progress, locate, span: info_span!("execute") }
     }
 
     pub(crate) fn of(batch: RecordBatch) -> Self {
@@ -83,7 +96,8 @@ impl Rows {
     /// If the query fails while it runs, or is cancelled.
     pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         let next = interruptible(&self.progress, async { Ok(self.batches.try_next().await?) });
-        let Some(batch) = next.instrument(self.span.clone()).await? else { return Ok(None) };
+        let next = next.instrument(self.span.clone()).await;
+        let Some(batch) = next.map_err(&self.locate)? else { return Ok(None) };
         let (_, columns, rows) = batch.into_parts();
         let options =
             RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);

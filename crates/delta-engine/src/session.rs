@@ -190,7 +190,7 @@ impl Session {
                 output.map_err(|error| context.session.locate(error, sql))
             };
             let output = interruptible(context.progress(), steps.boxed()).await;
-            Ok(output?.with_notices(&context.notices))
+            Ok(output?.with_notices(&context.notices).with_locator(context.session.locator(sql)))
         };
         statement.instrument(info_span!("statement")).boxed()
     }

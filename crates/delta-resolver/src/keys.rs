@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Distinct, LogicalPlan};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Type, Typed};
 
-use crate::resolver::Resolver;
+use crate::resolver::{Resolver, reclassed};
 use crate::rows::Rows;
 use crate::scope::{GroupKey, Groups};
 
@@ -53,7 +53,9 @@ impl Resolver<'_> {
     pub(crate) fn as_keys(&self, rows: Rows, usage: &str) -> Result<Rows> {
         let rows = rows.trimmed()?;
         let keys = rows.attributes.iter().map(|own| self.key_value(own.value(), usage));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let keys = keys.collect::<Result<Vec<_>>>();
+        let keys =
+            keys.map_err(reclassed(ErrorClass::DatatypeMismatch, ErrorClass::UnsupportedFeature))?;
         if keys.iter().all(|key| key.expr.try_as_col().is_some()) {
             return Ok(rows);
         }

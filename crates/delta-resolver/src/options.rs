@@ -15,6 +15,9 @@ pub struct Options {
     /// Whether the query is that of a view in an older catalog format. There `date - date` is a
     /// number of days, and a recursion may have any number of levels.
     pub is_old_view: bool,
+    /// Whether an error while the plan runs gets the span of its expression. That helps only if
+    /// the user has the query's text before them.
+    pub locates_failures: bool,
     /// If the query is just VALUES, the table columns that its columns are written to, by
     /// position. Each cell is then cast straight to its column's type, since a common type could
     /// lose digits, and cells such as `'x'` and `1` have none.

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::Field;
 use datafusion::common::Column;
-use delta_error::{Error, Place};
-use delta_spark::Context;
-use delta_syntax::ast::Span;
+use delta_error::{Error, ErrorClass, Place};
+use delta_spark::{Context, Type};
+use delta_syntax::ast::{Expr, Span};
 
 use crate::options::Options;
 use crate::tables::OpenTables;
@@ -27,6 +27,24 @@ pub(crate) struct Resolver<'a> {
 
     /// The names that were made up for columns without an alias.
     pub made_up_names: RefCell<HashSet<String>>,
+    /// Whether the expression being resolved is part of a column's name, and so gets a note.
+    pub is_naming: std::cell::Cell<bool>,
+    pub notes: RefCell<HashMap<(usize, usize), Note>>,
+}
+
+/// What a column's name needs to know of a part of its expression.
+pub(crate) struct Note {
+    pub ty: Type,
+    /// For a subquery, the columns that it reads from outside.
+    pub outer_columns: Vec<Column>,
+}
+
+impl Note {
+    /// Returns the key of an expression's note. It is the place, since the resolver copies parts
+    /// of a query.
+    pub(crate) fn key(expr: &Expr) -> (usize, usize) {
+        (expr.span.start, expr.span.end)
+    }
 }
 
 impl<'a> Resolver<'a> {
@@ -38,6 +56,8 @@ impl<'a> Resolver<'a> {
             char_lengths: RefCell::default(),
 
             made_up_names: RefCell::default(),
+            is_naming: false.into(),
+            notes: RefCell::default(),
         }
     }
 
@@ -70,5 +90,12 @@ pub(crate) fn at(span: Span) -> impl Fn(Error) -> Error {
     move |error| match (error.place(), span.place()) {
         (Place::Span(_), _) | (_, Place::Unknown) => error,
         (_, place) => error.at(place),
+    }
+}
+
+/// Returns a function that gives an error of the class `from` the class `to`.
+pub(crate) fn reclassed(from: ErrorClass, to: ErrorClass) -> impl Fn(Error) -> Error {
+    move |error| {
+        if error.class() == from { Error::new(to, &error).at(error.place().clone()) } else { error }
     }
 }

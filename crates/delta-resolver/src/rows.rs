@@ -9,7 +9,7 @@ use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::logical_expr::{
     EmptyRelation, Expr, Filter, LogicalPlan, Projection, SubqueryAlias,
 };
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, counted};
 use delta_spark::{Type, Typed};
 use delta_syntax::ast::Ident;
 
@@ -174,9 +174,9 @@ impl Resolver<'_> {
         rows.attributes.retain(Attribute::is_visible);
         if names.len() != rows.attributes.len() {
             let message = format!(
-                "`{}` names {} columns, and has {}",
+                "`{}` names {}, and has {}",
                 table.value,
-                names.len(),
+                counted(names.len() as u64, "column"),
                 rows.attributes.len()
             );
             return Err(

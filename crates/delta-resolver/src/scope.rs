@@ -53,9 +53,12 @@ pub(crate) enum Clause {
     Having,
     Qualify,
     OrderBy,
-    /// VALUES, LIMIT, or the arguments of a table function.
+    Values,
+    /// LIMIT, or the arguments of a table function.
     Other(&'static str),
     AggregateArgument,
+    /// The FILTER of an aggregate.
+    Filter,
     /// An expression over one row of a table, such as a constraint.
     Row,
 }
@@ -70,6 +73,8 @@ impl Clause {
             Self::Having => "HAVING",
             Self::Qualify => "QUALIFY",
             Self::OrderBy => "ORDER BY",
+            Self::Values => "VALUES",
+            Self::Filter => "FILTER",
             Self::Other(name) => name,
             Self::AggregateArgument => "an aggregate's argument",
             Self::Row => "an expression over one row",
@@ -135,6 +140,8 @@ pub(crate) struct Groups {
     pub positions: HashMap<String, usize>,
     /// Whether a key is more than a name, so that any expression might be one.
     pub has_computed_keys: bool,
+    /// Whether the keys are those of GROUP BY ALL.
+    pub is_all: bool,
     /// The grouping sets, as positions in `keys`. `None` for a plain GROUP BY.
     pub sets: Option<Vec<Vec<usize>>>,
     /// With grouping sets, the column that has a bit for each of [`Self::keys_of_sets`], the last

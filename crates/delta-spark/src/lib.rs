@@ -23,7 +23,7 @@ pub use convert::{text, variant};
 pub use date_patterns::to_strftime;
 pub use expression::{Context, KernelCall, Typed};
 pub use registry::{
-    Argument, ArgumentValue, Clauses, Family, Function, Kind, Lambda, SortKey, Window,
+    Argument, ArgumentValue, Clauses, Family, Function, Kind, Lambda, Slot, SortKey, Window,
 };
 pub use types::{
     Collation, IntervalField, MAX_PRECISION, StructField, Type, common_type,

@@ -3,6 +3,7 @@
 use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::Snapshot;
 use delta_resolver::Table;
+use delta_spark::Kind;
 use delta_syntax::ast::{Argument, Ident};
 use delta_syntax::{Statement, parse_table_name};
 
@@ -35,9 +36,12 @@ impl Binder<'_> {
             return self.plain_files(&path, options).await;
         }
         if !TABLE_FUNCTIONS.contains(&name) {
+            let generators = delta_spark::families().filter(|own| own.kind == Kind::Generator);
+            let generators = generators.flat_map(|own| own.functions).flat_map(|own| own.names);
+            let advice = suggestion(name, generators.copied().chain(TABLE_FUNCTIONS));
             return Err(Error::new(
                 ErrorClass::UnresolvableTableValuedFunction,
-                format!("there is no table function `{name}`{}", suggestion(name, TABLE_FUNCTIONS)),
+                format!("there is no table function `{name}`{advice}"),
             )
             .at(function.span.place()));
         }
@@ -45,7 +49,8 @@ impl Binder<'_> {
         for Argument { name: label, value } in arguments {
             if let Some(label) = label {
                 let problem = format!("{name} takes its arguments by position, without `=>`");
-                return Err(Error::invalid(problem).at(label.span.place()));
+                return Err(Error::new(ErrorClass::NamedParametersNotSupported, problem)
+                    .at(label.span.place()));
             }
             values.push(self.constant(value, embedded).await?);
         }

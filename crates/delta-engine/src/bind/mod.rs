@@ -16,6 +16,7 @@ mod functions;
 mod inputs;
 pub(crate) mod log_tables;
 mod metadata;
+mod missing;
 mod plain_files;
 mod portable;
 mod stored_names;
@@ -186,7 +187,8 @@ impl<'a> Binder<'a> {
         let is_stored = self.views.default_schema().is_some();
         let parameters =
             if is_stored { Default::default() } else { self.context.parameters.clone() };
-        Options { parameters, ..Options::default() }
+        let locates_failures = !is_stored && self.flow.is_none();
+        Options { parameters, locates_failures, ..Options::default() }
     }
 
     /// Opens the relations that a query reads. The future is boxed because this recurses into views.
@@ -207,7 +209,11 @@ impl<'a> Binder<'a> {
             let needs_metadata = metadata::is_used(query);
             let mut tables = OpenTables::default();
             for relation in delta_resolver::sources(query)? {
-                tables.insert(relation, self.open(relation, embedded, needs_metadata).await?);
+                let table = self.open(relation, embedded, needs_metadata).await;
+                tables.insert(
+                    relation,
+                    table.map_err(|error| missing::explain(error, relation, query))?,
+                );
             }
             Ok(tables)
         }

@@ -38,13 +38,13 @@ pub(super) fn positions(
         }
     };
     assign(&|_, name, stored| same_name(name, stored));
+    let is_unnamed = |at: usize| query.0.is_unnamed[at];
     if has_text_names {
-        let is_unnamed = |at: usize| query.0.is_unnamed[at];
         assign(&|at, name, stored| is_unnamed(at) && normalized(name) == normalized(stored));
-        // The expressions that are left are in the same order as their stored names. If a column of
-        // a table is gone too, one name finds no column.
-        assign(&|at, _, _| is_unnamed(at));
     }
+    // An expression's name can change with types and the time zone. Those that are left are in the
+    // same order as their stored names. If a column of a table is gone too, one name finds no column.
+    assign(&|at, _, _| is_unnamed(at));
     let gone = positions.iter().zip(columns).find(|(position, _)| position.is_none());
     if let Some((_, column)) = gone {
         return Err(Error::new(

@@ -114,7 +114,9 @@ impl Binder<'_> {
         self.views.enclosing.truncate(depth);
         table.map_err(|error| {
             if depth == 0 {
-                error.with_advice(&format!("This is in the view `{name}`")).at(Place::Unknown)
+                error
+                    .with_advice(&format!("This is in the view `{name}`"))
+                    .at(Place::Table(name.to_owned()))
             } else {
                 error
             }

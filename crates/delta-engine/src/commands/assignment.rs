@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
-use delta_error::{Error, ErrorClass, Result, counted, suggestion};
+use delta_error::{Error, ErrorClass, Place, Result, counted, suggestion};
 use delta_log::{DataType, Field, Schema};
 use delta_spark::{StructField, Type, Typed};
 use delta_syntax::ast::{self, Body, ExprKind, Organization, Query, RelationKind};
@@ -140,6 +140,7 @@ impl<'a> Assignment<'a> {
                     needed.join(", ")
                 ),
             )
+            .at(Place::Table(table.default_alias().to_owned()))
         };
         let new_name = |position: usize| {
             if is_unnamed[position] {
@@ -256,7 +257,14 @@ impl<'a> Assignment<'a> {
                             field.name()
                         )));
                     }
-                    let stored = binder.context.spark().store(value, &to, field.name())?;
+                    let stored = binder.context.spark().store(value, &to, field.name());
+                    // By position, the column's name in the statement is that of something else.
+                    let stored = stored.map_err(|error| match self.columns {
+                        InsertColumns::ByPosition => {
+                            error.at(Place::Table(self.table.default_alias().to_owned()))
+                        }
+                        _ => error,
+                    })?;
                     (stored, field.name().to_owned())
                 }
                 Target::New(name) => {

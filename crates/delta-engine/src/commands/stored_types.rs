@@ -1,6 +1,6 @@
 //! Decides the type that a value is cast to before it is written to a table's column.
 
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 use delta_log::{DataType, Field, same_name};
 use delta_spark::{StructField, Type};
 
@@ -9,8 +9,16 @@ pub(super) fn type_of(column: &DataType) -> Result<Type> {
     Type::from_arrow(&column.to_arrow("UTC"))
 }
 
-/// Fails if a new column of the type `ty` would lose a collation.
+/// Fails if a new column of the type `ty` cannot be stored, or would lose a collation.
 pub(super) fn check_storable(name: &str, ty: &Type) -> Result<()> {
+    if ty.contains(&|part| {
+        part.is_ansi_interval() || matches!(part, Type::CalendarInterval | Type::Time(_))
+    }) {
+        let message = format!(
+            "the column `{name}` holds the type {ty}, which Delta tables cannot store. Cast it to another type, such as STRING"
+        );
+        return Err(Error::new(ErrorClass::DeltaUnsupportedDataTypes, message).about(name));
+    }
     if ty.has_collation() {
         return Err(Error::unsupported(format!("a new column with a collation, as `{name}` is,"))
             .with_advice("Cast its strings to STRING, which compares bytes")

@@ -87,18 +87,25 @@ impl SessionData {
 
     /// Points an error from running `sql` at the part of that text which it is about.
     pub(crate) fn locate(&self, error: Error, sql: &str) -> Error {
-        match error.span() {
-            None => delta_syntax::locate(error, sql),
-            // The shell prints the line that a span points to.
-            Some(_) if may_hold_credentials(sql) => error.at(Place::Unknown),
-            Some(span) => {
-                let bound = delta_syntax::bind_variables(sql, &self.variables);
-                error.at(Place::Span(bound.original_span(span)))
-            }
-        }
+        locate(error, sql, &self.variables)
+    }
+
+    /// Returns [`Self::locate`] as a function, for the errors that come while rows are read.
+    pub(crate) fn locator(&self, sql: &str) -> impl Fn(Error) -> Error + Send + Sync + 'static {
+        let sql = sql.to_owned();
+        let variables = self.variables.clone();
+        move |error| locate(error, &sql, &variables)
     }
 
     pub(crate) fn time_zone(&self) -> &str {
         settings::time_zone(&self.state)
     }
+}
+
+fn locate(error: Error, sql: &str, variables: &BTreeMap<String, String>) -> Error {
+    let Some(span) = error.span() else { return delta_syntax::locate(error, sql) };
+    let span = delta_syntax::bind_variables(sql, variables).original_span(span);
+    // The shell prints the line that a span points to.
+    let is_shown = sql.get(span.clone()).is_some() && !may_hold_credentials(sql);
+    error.at(if is_shown { Place::Span(span) } else { Place::Unknown })
 }

@@ -8,6 +8,7 @@ use delta_spark::{Kind, Type, Typed};
 use delta_syntax::ast::{self, ExprKind, Visitor};
 
 use super::calls::function_name;
+use crate::pending::columns_read;
 use crate::resolver::Resolver;
 use crate::rows::replace_columns;
 use crate::scope::{Clause, Groups, Scope};
@@ -150,7 +151,19 @@ impl Resolver<'_> {
         let mut clauses = self.clauses(call, &rows)?;
         let filters = groups.filter.borrow().clone().into_iter().chain(clauses.filter);
         clauses.filter = filters.reduce(Expr::and);
-        self.aggregated(self.plan_call(call, &rows, clauses)?, &name, groups)
+        let value = self.plan_call(call, &rows, clauses)?;
+        // By the standard it would aggregate the rows of the outer query, and not of this one.
+        if !self.options.is_old_view
+            && scope.enclosing.outer.is_some()
+            && value.expr.contains_outer()
+            && columns_read(&value.expr)?.is_empty()
+        {
+            let message = format!(
+                "`{name}` over only the columns of an outer query is not supported. Compute it there"
+            );
+            return Err(Error::new(ErrorClass::UnsupportedSubqueryExpressionCategory, message));
+        }
+        self.aggregated(value, &name, groups)
     }
 
     /// Hands the aggregate calls in `value` to `groups`, and refers to their columns instead.
@@ -227,6 +240,8 @@ fn misplaced(name: &str, clause: Clause) -> Error {
         }
         Clause::Where => (ErrorClass::InvalidWhereCondition, "Filter on it with HAVING"),
         Clause::GroupBy => (ErrorClass::GroupByAggregate, "Group by its arguments instead"),
+        Clause::Filter => (ErrorClass::InvalidAggregateFilter, "Compute it in a subquery"),
+        Clause::Values => (ErrorClass::InvalidInlineTable, "Compute it in a subquery"),
         _ => (ErrorClass::UnsupportedExprForOperator, "Compute it in a subquery"),
     };
     Error::new(class, format!("the aggregate `{name}` cannot stand in {}. {advice}", clause.name()))

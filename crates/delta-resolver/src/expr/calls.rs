@@ -1,7 +1,7 @@
 //! Resolves calls of functions.
 
 use datafusion::logical_expr::Expr;
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Place, Result};
 use delta_spark::{Argument, ArgumentValue, Clauses, Kind, Lambda, SortKey, Type, Typed};
 use delta_syntax::ast::{self, ExprKind, Ident};
 
@@ -117,10 +117,7 @@ impl Resolver<'_> {
             ignores_nulls,
             over,
         } = call;
-        let filter = filter.as_ref().map(|condition| {
-            let value = self.as_condition(self.expr(condition, scope)?, "FILTER");
-            Ok::<_, Error>(value.map_err(at(condition.span))?.expr)
-        });
+        let filter = filter.as_ref().map(|condition| self.filter(condition, scope));
         Ok(Clauses {
             is_distinct: *is_distinct,
             filter: filter.transpose()?,
@@ -129,6 +126,19 @@ impl Resolver<'_> {
             ignores_nulls: *ignores_nulls,
             window: over.as_ref().map(|window| self.window(window, scope)).transpose()?,
         })
+    }
+
+    fn filter(&self, condition: &ast::Expr, scope: &Scope) -> Result<Expr> {
+        let is_of_aggregate = scope.clause == Clause::AggregateArgument;
+        let clause = if is_of_aggregate { Clause::Filter } else { scope.clause };
+        let value = self.expr(condition, &Scope { clause, ..*scope })?;
+        if !matches!(value.ty, Type::Boolean | Type::Null) {
+            let message =
+                format!("a condition in FILTER must be true or false, and is {}", value.ty);
+            let error = Error::new(ErrorClass::InvalidAggregateFilter, message);
+            return Err(error.at(condition.span.place()));
+        }
+        Ok(self.cx.cast(value, &Type::Boolean)?.expr)
     }
 
     pub(super) fn sort_keys(&self, keys: &[ast::SortKey], scope: &Scope) -> Result<Vec<SortKey>> {
@@ -196,7 +206,15 @@ impl Resolver<'_> {
                 value,
             });
         }
-        self.cx.plan_call(&name, arguments, &clauses)
+        self.cx.plan_call(&name, arguments, &clauses).map_err(|error| {
+            let mut named = call.arguments.iter().filter_map(|own| own.name.as_ref());
+            match error.place() {
+                Place::Name(name) if let Some(own) = named.rfind(|own| own.is(name)) => {
+                    error.at(own.span.place())
+                }
+                _ => error,
+            }
+        })
     }
 
     fn lambda<'a>(
@@ -228,8 +246,12 @@ impl Resolver<'_> {
     ) -> Result<Vec<(String, Typed)>> {
         let is_allowed = scope.clause == Clause::Select && scope.variables.is_none();
         let Some(pending) = scope.pending.filter(|_| is_allowed) else {
+            let class = match scope.clause {
+                Clause::Values => ErrorClass::InvalidInlineTable,
+                _ => ErrorClass::UnsupportedGenerator,
+            };
             return Err(Error::new(
-                ErrorClass::UnsupportedGenerator,
+                class,
                 format!(
                     "`{}` makes rows, so it cannot stand in {}. Put it in FROM or LATERAL VIEW",
                     call.name.value,

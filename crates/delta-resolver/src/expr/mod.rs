@@ -5,8 +5,10 @@ mod array_quantifiers;
 mod calls;
 mod char_padding;
 mod names;
+mod naming;
 mod stars;
 mod subqueries;
+mod unresolved;
 mod windows;
 
 use datafusion::logical_expr::Expr;
@@ -16,8 +18,9 @@ use delta_syntax::ast::{
     self, BinaryOperator, ExprKind, LikeOperator, Parameter, Quantifier, Test, UnaryOperator,
 };
 
-pub(crate) use names::{column_identity, unresolved};
+pub(crate) use names::column_identity;
 pub(crate) use stars::Expanded;
+pub(crate) use unresolved::unresolved;
 
 use crate::printer;
 use crate::resolver::{Resolver, at};
@@ -43,9 +46,23 @@ impl Resolver<'_> {
             && !matches!(expr.kind, ExprKind::Name(_) | ExprKind::Literal(_))
             && let Some(key) = groups.key(&self.identity(expr, scope))
         {
+            self.note_key(expr, &key, scope);
             return Ok(key);
         }
-        self.compute(expr, scope).map_err(at(expr.span))
+        let value = self.located(expr.span, || self.compute(expr, scope))?;
+        self.note(expr, &value);
+        Ok(value)
+    }
+
+    /// Calls `plan`, and points any error at `span`: its own, and those that come when its
+    /// expression is evaluated.
+    pub(crate) fn located(
+        &self,
+        span: ast::Span,
+        plan: impl FnOnce() -> Result<Typed>,
+    ) -> Result<Typed> {
+        let value = if self.options.locates_failures { self.cx.at(span, plan) } else { plan() };
+        value.map_err(at(span))
     }
 
     pub(crate) fn exprs<'e>(
@@ -70,7 +87,7 @@ impl Resolver<'_> {
             let is_cast =
                 scope.clause == Clause::Having && std::ptr::eq(term, expr) && value.ty.is_numeric();
             let value = if is_cast { self.cx.cast(value, &Type::Boolean)? } else { value };
-            self.as_condition(value, scope.clause.name()).map_err(at(term.span))
+            self.located(term.span, || self.as_condition(value, scope.clause.name()))
         });
         let mut terms = terms.collect::<Result<Vec<_>>>()?;
         Ok(if terms.len() == 1 { terms.swap_remove(0) } else { self.cx.call("and", terms)? }.expr)
@@ -145,7 +162,11 @@ impl Resolver<'_> {
             }
             ExprKind::Call(call) => self.call(call, scope).map_err(at(call.name.span)),
             ExprKind::Extract(field, value) => {
-                cx.call("extract", [field.value.as_str().into(), resolve(value)?])
+                let part = cx.call("extract", [field.value.as_str().into(), resolve(value)?]);
+                part.map_err(|error| {
+                    let is_unknown = error.class() == ErrorClass::InvalidExtractField;
+                    if is_unknown { error.at(field.span.place()) } else { error }
+                })
             }
             ExprKind::Struct(items) | ExprKind::Row(items) => {
                 cx.structure(self.struct_fields(items, scope)?)
@@ -292,20 +313,13 @@ impl Resolver<'_> {
         scope: &Scope,
     ) -> Result<Vec<(String, Typed)>> {
         let mut fields = Vec::new();
-        for ast::Item { expr, alias } in items {
-            let name = match (&expr.kind, alias) {
-                (ExprKind::Star(star), None) => {
-                    let expanded = self.star(star, scope)?;
-                    fields.extend(expanded.into_iter().map(|own| (own.name, own.value)));
-                    continue;
-                }
-                (_, Some(alias)) | (ExprKind::Field(_, alias), None) => Some(alias.value.as_str()),
-                (ExprKind::Subscript(_, key), None) => match &key.kind {
-                    ExprKind::Literal(ast::Literal::Text(name)) => Some(name.as_str()),
-                    _ => None,
-                },
-                (_, None) => printer::label(expr),
-            };
+        for item @ ast::Item { expr, alias } in items {
+            if let (ExprKind::Star(star), None) = (&expr.kind, alias) {
+                let expanded = self.star(star, scope)?;
+                fields.extend(expanded.into_iter().map(|own| (own.name, own.value)));
+                continue;
+            }
+            let name = printer::field_name(item);
             let name = name.map_or_else(|| format!("col{}", fields.len() + 1), str::to_owned);
             fields.push((name, self.expr(expr, scope)?));
         }

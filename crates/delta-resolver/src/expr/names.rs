@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_error::{Error, ErrorClass, Result};
 use delta_spark::Typed;
 use delta_syntax::ast::{self, Ident};
 
+use super::unresolved::unresolved_in;
 use crate::options::Naming;
 use crate::printer;
-use crate::resolver::Resolver;
+use crate::resolver::{Resolver, at};
 use crate::rows::Attribute;
 use crate::scope::{Clause, Scope};
 
@@ -22,7 +23,7 @@ const WITHOUT_PARENTHESES: [&str; 6] =
 /// An attribute that the start of a name refers to, and the struct fields that follow.
 type Found<'a, 'n> = (&'a Attribute, &'n [Ident]);
 
-fn written(parts: &[Ident]) -> String {
+pub(super) fn written(parts: &[Ident]) -> String {
     parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
@@ -35,25 +36,6 @@ fn field_identities(fields: &[Ident]) -> String {
     let fields: Vec<_> =
         fields.iter().map(|own| format!(".{:?}", own.value.to_lowercase())).collect();
     fields.concat()
-}
-
-/// Returns the error for a name that is none of `known`.
-pub(crate) fn unresolved<'a>(
-    parts: &[Ident],
-    known: impl Iterator<Item = &'a Attribute> + Clone,
-) -> Error {
-    let last = parts.last().map_or("", |part| part.value.as_str());
-    let advice =
-        match known.clone().find(|own| parts.len() > 1 && delta_log::same_name(&own.name, last)) {
-            Some(own) => {
-                let table =
-                    own.qualifier.last().map(|table| format!("{table}.")).unwrap_or_default();
-                format!(". Did you mean `{table}{}`?", own.name)
-            }
-            None => suggestion(last, known.map(|own| own.name.as_str())),
-        };
-    let message = format!("there is no column `{}`{advice}", written(parts));
-    Error::new(ErrorClass::UnresolvedColumn, message)
 }
 
 fn without_spaces(name: &str) -> impl Iterator<Item = char> {
@@ -111,7 +93,8 @@ impl Resolver<'_> {
             return Ok(value);
         }
         if let Some(item) = self.selected_as(parts, scope) {
-            return self.fields(self.expr(item, &Scope { selected: &[], ..*scope })?, &parts[1..]);
+            let value = self.key_of_item(item, scope)?;
+            return self.fields(value, &parts[1..]);
         }
         if let [name] = parts {
             if let Some(function) = WITHOUT_PARENTHESES.iter().find(|own| name.is(own)) {
@@ -122,7 +105,7 @@ impl Resolver<'_> {
             }
         }
         let outer_scopes = std::iter::successors(scope.enclosing.outer, |own| own.enclosing.outer);
-        for outer in outer_scopes.clone() {
+        for outer in outer_scopes {
             if variable(parts, outer).is_some() {
                 return Err(Error::new(
                     ErrorClass::UnsupportedSubqueryExpressionCategory,
@@ -133,8 +116,24 @@ impl Resolver<'_> {
                 return Ok(value);
             }
         }
-        let scopes = [scope].into_iter().chain(outer_scopes);
-        Err(unresolved(parts, scopes.flat_map(|own| own.columns.iter().chain(own.aliases))))
+        Err(unresolved_in(parts, scope))
+    }
+
+    /// Returns the function that a name calls without parentheses.
+    pub(crate) fn implied_call(&self, parts: &[Ident], scope: &Scope) -> Option<&'static str> {
+        let [name] = parts else { return None };
+        let function = WITHOUT_PARENTHESES.into_iter().find(|own| name.is(own))?;
+        let is_free = |known| matches!(self.find(parts, known), Ok(None));
+        (is_free(scope.columns) && is_free(scope.aliases)).then_some(function)
+    }
+
+    /// Resolves a select item that a key of GROUP BY refers to by its alias.
+    fn key_of_item(&self, item: &ast::Expr, scope: &Scope) -> Result<Typed> {
+        self.expr(item, &Scope { selected: &[], ..*scope }).map_err(|error| {
+            let position = scope.selected.iter().position(|own| std::ptr::eq(&own.expr, item));
+            let earlier = &scope.selected[..position.unwrap_or_default()];
+            self.explain_alias(error, item, earlier, ("GROUP BY", ErrorClass::UnsupportedFeature))
+        })
     }
 
     /// Returns the select item that a name in GROUP BY starts with, unless that is a column.
@@ -148,7 +147,7 @@ impl Resolver<'_> {
         let item = scope.selected.iter().find(|item| match (&item.aliases[..], &item.expr.kind) {
             ([alias], _) => alias.is(&name.value),
             (_, ast::ExprKind::Name(own)) if own.len() == 1 => false,
-            _ => name.is(&self.column_name(&item.expr)),
+            _ => name.is(&self.column_name(&item.expr, scope)),
         });
         item.map(|item| &item.expr)
     }
@@ -170,7 +169,7 @@ impl Resolver<'_> {
             let Some((attribute, fields)) = self.find(parts, scope.aliases)? else {
                 return Ok(None);
             };
-            if scope.clause == Clause::AggregateArgument {
+            if matches!(scope.clause, Clause::AggregateArgument | Clause::Filter) {
                 return Err(Error::unsupported(format!(
                     "the alias `{}` inside of an aggregate",
                     attribute.name
@@ -205,11 +204,11 @@ impl Resolver<'_> {
             Some((key, &fields[count..]))
         });
         key.ok_or_else(|| {
-            let class = if matches!(scope.clause, Clause::Having | Clause::OrderBy) {
- ErrorClass::UnresolvedColumn } else if groups.keys.is_empty() {
-                ErrorClass::MissingGroupBy
-            } else {
-                ErrorClass::MissingAggregation
+            let class = match (scope.clause, &groups.keys[..], &groups.sets) {
+                (Clause::Having | Clause::OrderBy, ..) => ErrorClass::UnresolvedColumn,
+                (_, [], _) if groups.is_all => ErrorClass::UnresolvedAllInGroupBy,
+                (_, [], None) => ErrorClass::MissingGroupBy,
+                _ => ErrorClass::MissingAggregation,
             };
             let name = &attribute.name;
             Error::new(
@@ -222,7 +221,9 @@ impl Resolver<'_> {
     }
 
     fn fields(&self, value: Typed, fields: &[Ident]) -> Result<Typed> {
-        fields.iter().try_fold(value, |value, field| self.cx.field(value, &field.value))
+        fields.iter().try_fold(value, |value, field| {
+            self.cx.field(value, &field.value).map_err(at(field.span))
+        })
     }
 
     /// Turns a column of an enclosing query into a reference to it.

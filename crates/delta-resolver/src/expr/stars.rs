@@ -1,10 +1,10 @@
 //! Expands `*`, `t.*` and `s.*`.
 
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_spark::{Type, Typed};
 use delta_syntax::ast::{self, Ident, Star};
 
-use super::names::unresolved;
+use super::unresolved::unresolved;
 use crate::resolver::Resolver;
 use crate::rows::{Attribute, Visibility};
 use crate::scope::Scope;
@@ -80,7 +80,12 @@ impl Resolver<'_> {
         }
         let name = qualifier.last().map_or("", |name| name.value.as_str());
         let neither = || {
-            let message = format!("`{name}.*` cannot be expanded: `{name}` is no table or struct");
+            let tables = scope.columns.iter().filter_map(|own| own.qualifier.last());
+            let structs = scope.columns.iter().filter(|own| matches!(own.ty, Type::Struct(_)));
+            let known = tables.chain(structs.map(|own| &own.name)).map(String::as_str);
+            let advice = suggestion(name, known.filter(|own| !own.eq_ignore_ascii_case(name)));
+            let message =
+                format!("`{name}.*` cannot be expanded: `{name}` is no table or struct{advice}");
             Error::new(ErrorClass::CannotResolveStarExpand, message)
         };
         let value = match self.expr(&ast::ExprKind::Name(qualifier.to_vec()).into(), scope) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Spans;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery};
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, counted};
 use delta_spark::{Type, Typed};
 use delta_syntax::ast::{self, BinaryOperator, ExprKind, Quantifier, UnaryOperator};
 
@@ -127,9 +127,9 @@ impl Resolver<'_> {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
                 format!(
-                    "IN has {} values on its left, and its subquery has {} columns",
-                    values.len(),
-                    rows.attributes.len()
+                    "IN has {} on its left, and its subquery has {}",
+                    counted(values.len() as u64, "value"),
+                    counted(rows.attributes.len() as u64, "column")
                 ),
             ));
         }

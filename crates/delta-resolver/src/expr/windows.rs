@@ -11,6 +11,8 @@ use crate::pending::Pending;
 use crate::resolver::{Resolver, at};
 use crate::scope::{Clause, Scope};
 
+const MICROS_PER_DAY: u64 = 86_400_000_000;
+
 /// A window with what it takes from the named windows that it extends.
 struct Whole<'a> {
     partition_by: &'a [ast::Expr],
@@ -64,6 +66,8 @@ impl Resolver<'_> {
                 Clause::Where | Clause::Having => {
                     (ErrorClass::InvalidWhereCondition, "Filter on it with QUALIFY")
                 }
+                Clause::Filter => (ErrorClass::InvalidAggregateFilter, "Compute it in a subquery"),
+                Clause::Values => (ErrorClass::InvalidInlineTable, "Compute it in a subquery"),
                 _ => (ErrorClass::UnsupportedExprForOperator, "Compute it in a subquery"),
             };
             let clause = scope.clause.name();
@@ -88,8 +92,24 @@ impl Resolver<'_> {
         Ok(Typed::new(extract(value.expr, is_window, column)?, value.ty))
     }
 
+    /// Returns `window` with what it takes from the named windows that it extends.
+    pub(crate) fn whole_window(&self, window: &ast::Window, scope: &Scope) -> Result<ast::Window> {
+        let Whole { partition_by, order_by, frame } = whole(window, scope, 0)?;
+        Ok(ast::Window {
+            base: None,
+            partition_by: partition_by.to_vec(),
+            order_by: order_by.to_vec(),
+            frame: frame.cloned(),
+        })
+    }
+
     pub(super) fn window(&self, window: &ast::Window, scope: &Scope) -> Result<Window> {
         let Whole { partition_by, order_by, frame: written } = whole(window, scope, 0)?;
+        // The keys of a named window cannot use that window.
+        let is_other =
+            |own: &&(ast::Ident, _)| !window.base.iter().any(|base| base.is(&own.0.value));
+        let others: Vec<_> = scope.windows.iter().copied().filter(is_other).collect();
+        let scope = &Scope { windows: &others, ..*scope };
         let partition_by = partition_by.iter().map(|key| {
             let value = self.equality_key(self.expr(key, scope)?, "a key of PARTITION BY");
             Ok(value.map_err(at(key.span))?.expr)
@@ -207,6 +227,14 @@ impl Resolver<'_> {
             {
                 match constant(offset)? {
                     ScalarValue::IntervalYearMonth(Some(months)) => (months.to_string(), " months"),
+                    ScalarValue::DurationMicrosecond(Some(micros))
+                        if key.value.ty == Type::Date
+                            && micros.unsigned_abs() % MICROS_PER_DAY > 0 =>
+                    {
+                        return Err(bad_frame(
+                            "a RANGE frame over dates takes whole days. Cast the key to TIMESTAMP",
+                        ));
+                    }
                     ScalarValue::DurationMicrosecond(Some(micros)) => {
                         return Ok((micros as f64, day_time_offset(micros.unsigned_abs())));
                     }
@@ -241,7 +269,6 @@ impl Resolver<'_> {
 
 /// Writes whole days as such, since adding them keeps the time of day when the clocks change.
 fn day_time_offset(micros: u64) -> ScalarValue {
-    const MICROS_PER_DAY: u64 = 86_400_000_000;
     let text = format!("{} days {} microseconds", micros / MICROS_PER_DAY, micros % MICROS_PER_DAY);
     ScalarValue::Utf8(Some(text))
 }

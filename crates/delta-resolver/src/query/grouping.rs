@@ -87,7 +87,11 @@ impl Collector<'_> {
             .map_err(at(expr.span))?;
         if position == known && !matches!(expr.kind, ExprKind::Name(_)) {
             let GroupKey { input, column, grouped: _ } = &self.groups.keys[position];
-            let key = Attribute::new(&resolver.column_name(expr), column.clone(), input.ty.clone());
+            let key = Attribute::new(
+                &resolver.column_name(expr, scope),
+                column.clone(),
+                input.ty.clone(),
+            );
             self.groups.named_keys.push(Attribute { visibility: Visibility::Hidden, ..key });
         }
         Ok(position)
@@ -106,7 +110,16 @@ impl Collector<'_> {
     /// Adds a key as it was written: a position, an alias or an expression.
     fn key(&mut self, key: &ast::Expr) -> Result<usize> {
         if let Some(position) = ordinal(key, self.selected.len(), Clause::GroupBy)? {
-            return self.selected(position);
+            return self.selected(position).map_err(|error| {
+                if error.class() != ErrorClass::GroupByAggregate {
+                    return error;
+                }
+                let message = format!(
+                    "GROUP BY {} names an item with an aggregate. Group by the other items",
+                    position + 1
+                );
+                Error::new(ErrorClass::GroupByPosAggregate, message).at(key.span.place())
+            });
         }
         self.expr(key)
     }
@@ -212,7 +225,7 @@ impl Resolver<'_> {
             && is_all(key, scope.columns)
         {
             collector.all()?;
-            return Ok(collector.groups);
+            return Ok(Groups { is_all: true, ..collector.groups });
         }
         let mut sets = vec![Vec::new()];
         for element in group_by {

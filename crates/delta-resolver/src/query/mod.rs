@@ -5,6 +5,7 @@ mod grouping;
 mod organization;
 mod pipes;
 mod recursion;
+mod recursive_reference;
 mod select;
 mod set_operations;
 mod time_windows;

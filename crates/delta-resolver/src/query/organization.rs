@@ -98,13 +98,11 @@ impl Resolver<'_> {
         enclosing: Enclosing,
     ) -> Result<Rows> {
         let count = |expr: &Option<ast::Expr>, clause| {
-            expr.as_ref().map(|expr| self.row_count(expr, clause, enclosing)).transpose()
+            expr.as_ref().map(|expr| self.row_count(expr, clause, &rows, enclosing)).transpose()
         };
-        Ok(limited(
-            rows,
-            count(&organization.offset, "OFFSET")?,
-            count(&organization.limit, "LIMIT")?,
-        ))
+        let skip = count(&organization.offset, "OFFSET")?;
+        let fetch = count(&organization.limit, "LIMIT")?;
+        Ok(limited(rows, skip, fetch))
     }
 
     /// Keeps the first `count` rows.
@@ -114,16 +112,19 @@ impl Resolver<'_> {
         count: &ast::Expr,
         enclosing: Enclosing,
     ) -> Result<Rows> {
-        Ok(limited(rows, None, Some(self.row_count(count, "TABLESAMPLE", enclosing)?)))
+        let count = self.row_count(count, "TABLESAMPLE", &rows, enclosing)?;
+        Ok(limited(rows, None, Some(count)))
     }
 
     fn row_count(
         &self,
         expr: &ast::Expr,
         clause: &'static str,
+        rows: &Rows,
         enclosing: Enclosing,
     ) -> Result<i64> {
-        let value = self.expr(expr, &Scope::new(&[], Clause::Other(clause), enclosing))?;
+        let value =
+            self.expr(expr, &Scope::new(&rows.attributes, Clause::Other(clause), enclosing))?;
         let count = if value.ty.is_integral() {
             self.cx.constant(&self.cx.cast(value, &Type::BigInt)?).map_err(at(expr.span))?
         } else {

@@ -143,6 +143,21 @@ impl Resolver<'_> {
     ) -> Result<Rows> {
         let scope = Scope::new(&rows.attributes, Clause::Select, enclosing);
         for SelectItem { expr, aliases: _ } in aggregates {
+            let mut refused = None;
+            self.visit_parts(expr, |part| {
+                if let ExprKind::Call(call) = &part.kind
+                    && (call.over.is_some()
+                        || call.name.is("grouping")
+                        || call.name.is("grouping_id"))
+                {
+                    refused = Some(part.span);
+                }
+                true
+            })?;
+            if let Some(span) = refused {
+                let error = Error::unsupported("a window function or `grouping` in `|> AGGREGATE`");
+                return Err(error.at(span.place()));
+            }
             if !self.has_aggregate(expr, &scope)? {
                 let message =
                     "each expression after AGGREGATE needs an aggregate. Put a key after GROUP BY";

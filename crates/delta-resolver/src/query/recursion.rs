@@ -37,6 +37,8 @@ impl Resolver<'_> {
             return plain();
         }
 
+        self.check_recursive_references(name, next)?;
+
         // The query's own CTEs may read the recursive one, which the first term must not do. So
         // that term gets only those before the first that does.
         let (anchor, _) = seeing(None, &|inner| {
@@ -101,7 +103,7 @@ impl Resolver<'_> {
                     "the recursive column `{}` starts as {} and becomes {}. Cast its first value",
                     first.name, first.ty, next.ty
                 );
-                return Err(Error::new(ErrorClass::DatatypeMismatch, message));
+                return Err(Error::new(ErrorClass::CannotMergeIncompatibleDataType, message));
             }
             self.cx.cast(next.value(), &first.ty)
         });

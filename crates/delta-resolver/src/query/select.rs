@@ -7,15 +7,13 @@ use std::cell::RefCell;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, SortExpr};
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, counted};
 use delta_spark::{Clauses, Kind, Typed, Window};
 use delta_syntax::ast::{self, ExprKind, Ident, Organization, Select, SelectItem};
 
 use super::organization::sort;
 use crate::expr::Expanded;
-use crate::options::Naming;
 use crate::pending::{Pending, columns_read};
-use crate::printer;
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows, distinct_columns, extend, filter};
 use crate::scope::{Clause, Enclosing, Scope};
@@ -80,7 +78,9 @@ impl Resolver<'_> {
         } = select;
         if let Some(condition) = condition {
             let scope = Scope::new(&input.attributes, Clause::Where, enclosing);
-            let condition = self.condition(condition, &scope)?;
+            let condition = self.condition(condition, &scope).map_err(|error| {
+                self.explain_alias(error, condition, items, ("WHERE", ErrorClass::UnresolvedColumn))
+            })?;
             input = input.filter(condition)?;
         }
         let Rows { mut plan, attributes } = self.with_time_window(select, input, enclosing)?;
@@ -179,11 +179,13 @@ impl Resolver<'_> {
             let scope = Scope { aliases: &outputs.aliased, ..*scope };
             let columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
             if !aliases.is_empty() && aliases.len() != columns.len() {
-                let message =
-                    format!("{} aliases stand for {} columns", aliases.len(), columns.len());
-                return Err(
-                    Error::new(ErrorClass::AssignmentArityMismatch, message).at(expr.span.place())
+                let message = format!(
+                    "this gives {}, so it needs as many names after AS, and has {}",
+                    counted(columns.len() as u64, "column"),
+                    aliases.len()
                 );
+                let class = ErrorClass::UdtfAliasNumberMismatch;
+                return Err(Error::new(class, message).at(expr.span.place()));
             }
             if columns.len() == 1 {
                 outputs.items.push((position, outputs.all.len()));
@@ -226,7 +228,7 @@ impl Resolver<'_> {
                 if let [(name, _)] = &mut columns[..]
                     && (self.options.naming.is_format_1() || call.name.is("unnest"))
                 {
-                    *name = self.column_name(expr);
+                    *name = self.column_name(expr, scope);
                     self.made_up_names.borrow_mut().insert(name.clone());
                 }
                 Ok(columns.into_iter().map(|(name, value)| computed(name, value)).collect())
@@ -235,33 +237,15 @@ impl Resolver<'_> {
                 let found =
                     self.find(parts, scope.columns)?.filter(|(_, fields)| fields.is_empty());
                 let source = found.map(|(attribute, _)| attribute.clone());
-                Ok(vec![Expanded {
-                    source,
-                    ..computed(self.column_name(expr), self.expr(expr, scope)?)
-                }])
+                let (name, value) = self.named_expr(expr, scope)?;
+                Ok(vec![Expanded { name, value, source }])
             }
-            _ => {
-                let name = match self.time_window_of(expr, scope) {
-                    _ if !aliases.is_empty() => String::new(),
-                    Some(window) => window.name.clone(),
-                    None => self.column_name(expr),
-                };
-                if aliases.is_empty() && printer::kept_name(expr) != Some(&name) {
-                    self.made_up_names.borrow_mut().insert(name.clone());
-                }
-                Ok(vec![computed(name, self.expr(expr, scope)?)])
+            _ if aliases.is_empty() => {
+                let (name, value) = self.named_expr(expr, scope)?;
+                Ok(vec![computed(name, value)])
             }
+            _ => Ok(vec![computed(String::new(), self.expr(expr, scope)?)]),
         }
-    }
-
-    /// Returns the name of an expression's column if it has no alias.
-    pub(crate) fn column_name(&self, expr: &ast::Expr) -> String {
-        let Naming::Text { source, is_format_1 } = &self.options.naming else {
-            return printer::column_name(expr);
-        };
-        let kept = if *is_format_1 { printer::label(expr) } else { printer::kept_name(expr) };
-        let text = kept.or_else(|| source.get(expr.span.start..expr.span.end));
-        text.map_or_else(|| printer::column_name(expr), str::to_owned)
     }
 
     /// Returns the condition that keeps the first row for each value of the keys of DISTINCT ON.

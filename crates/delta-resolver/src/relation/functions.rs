@@ -8,7 +8,7 @@ use delta_spark::{Clauses, Kind, Type};
 use delta_syntax::ast::{self, Alias, Argument, Ident, LateralView};
 
 use crate::pending::Pending;
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Rows};
 use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::{Table, is_generator};
@@ -35,12 +35,19 @@ impl Resolver<'_> {
                 value =
                     self.cx.literal(&self.as_calendar_interval(value)?, Type::CalendarInterval)?;
             }
-            let constant =
-                self.cx.constant(&value)?.filter(|own| !own.is_null() && parameter.is_none());
-            values.push(lit(constant.ok_or_else(|| {
-                let message = format!("`{name}` takes constants other than NULL, by position");
-                Error::new(ErrorClass::DatatypeMismatch, message).at(argument.span.place())
-            })?));
+            let class = match self.cx.constant(&value)? {
+                _ if parameter.is_some() => ErrorClass::NamedParametersNotSupported,
+                None => ErrorClass::NonFoldableArgument,
+                Some(constant) if constant.is_null() || value.ty.is_nested() => {
+                    ErrorClass::UnexpectedInputType
+                }
+                Some(constant) => {
+                    values.push(lit(constant));
+                    continue;
+                }
+            };
+            let message = format!("`{name}` takes constants other than NULL, by position");
+            return Err(Error::new(class, message).at(argument.span.place()));
         }
         // A fourth argument is the number of Spark's partitions, which changes no row.
         if !(1..=3 + usize::from(name == "range")).contains(&values.len()) {
@@ -49,11 +56,18 @@ impl Resolver<'_> {
             return Err(Error::new(ErrorClass::WrongNumArgs, message));
         }
         values.truncate(3);
+        if values.get(2) == Some(&lit(0_i64)) {
+            let message = format!("the step of `{name}` cannot be 0");
+            return Err(Error::new(ErrorClass::FailedFunctionCall, message));
+        }
         let state = self.cx.state();
         let function =
             state.table_functions().get(&name).ok_or_else(|| Error::unsupported(&name))?;
         let provider =
-            function.create_table_provider_with_args(TableFunctionArgs::new(&values, state))?;
+            function.create_table_provider_with_args(TableFunctionArgs::new(&values, state));
+        let provider = provider
+            .map_err(Error::from)
+            .map_err(reclassed(ErrorClass::InvalidStatement, ErrorClass::UnexpectedInputType))?;
         let plan =
             LogicalPlanBuilder::scan(name.as_str(), provider_as_source(provider), None)?.build()?;
         let mut table = Table::new(plan)?;
@@ -123,7 +137,10 @@ impl Resolver<'_> {
         let rows = self.generated(input, generator, arguments, *is_outer, enclosing)?;
         let alias =
             Alias { name: name.as_ref().unwrap_or(generator).clone(), columns: columns.clone() };
-        let rows = self.aliased(rows, &alias)?;
+        let rows = self.aliased(rows, &alias).map_err(reclassed(
+            ErrorClass::AssignmentArityMismatch,
+            ErrorClass::UdtfAliasNumberMismatch,
+        ))?;
         Ok(Rows { plan: rows.plan, attributes: [kept, rows.attributes].concat() })
     }
 }

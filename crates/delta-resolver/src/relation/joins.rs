@@ -9,7 +9,7 @@ use delta_syntax::ast::{
     self, BinaryOperator, ExprKind, Ident, JoinCriteria, JoinKind, Literal, RelationKind,
 };
 
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Rows, Visibility, extend};
 use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::is_generator;
@@ -121,7 +121,10 @@ impl Resolver<'_> {
         }
         let rows = self.generated(left.clone(), name, arguments, is_outer, enclosing)?;
         let rows = match alias {
-            Some(alias) => self.aliased(rows, alias)?,
+            Some(alias) => self.aliased(rows, alias).map_err(reclassed(
+                ErrorClass::AssignmentArityMismatch,
+                ErrorClass::NumTableValueAliasesMismatch,
+            ))?,
             None => rows.qualified([name.value.clone()]),
         };
         let rows =

@@ -10,7 +10,7 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_spark::Typed;
 use delta_syntax::ast::{self, Alias, RelationKind, Sample, SampleSize};
 
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Rows, Visibility};
 use crate::scope::Enclosing;
 use crate::tables::{Table, cte_name};
@@ -44,7 +44,15 @@ impl Resolver<'_> {
                 Ok(self.query(query, enclosing)?.trimmed()?.qualified([]))
             }
             RelationKind::Values(rows) => self.values(rows, &[], enclosing),
-            RelationKind::Aliased(own, alias) => self.aliased(input(own)?, alias),
+            RelationKind::Aliased(own, alias) => {
+                let usual = ErrorClass::AssignmentArityMismatch;
+                let class = match own.kind {
+                    RelationKind::Function(..) => ErrorClass::NumTableValueAliasesMismatch,
+                    RelationKind::Values(_) => ErrorClass::InvalidInlineTable,
+                    _ => usual,
+                };
+                self.aliased(input(own)?, alias).map_err(reclassed(usual, class))
+            }
             RelationKind::Join(left, join) => self.join(input(left)?, join, enclosing),
             RelationKind::LateralView(own, view) => {
                 let rows = own.as_deref().map_or_else(|| Ok(Rows::single()), input)?;

@@ -40,12 +40,16 @@ impl Resolver<'_> {
                 pivoted.into_iter().enumerate().map(|(at, own)| (format!("col{}", at + 1), own));
             self.cx.structure(named.collect())?
         };
+        if !pivoted.ty.is_orderable() {
+            let message = format!("PIVOT cannot compare values of the type {}", pivoted.ty);
+            return Err(Error::new(ErrorClass::IncomparablePivotColumn, message));
+        }
 
         let scope = Scope { groups: Some(&groups), ..rows };
         let mut pending = Pending::default();
         for Item { expr, alias } in values {
             let (value, text) =
-                self.pivot_value(expr, &pivoted.ty, enclosing).map_err(at(expr.span))?;
+                self.pivot_value(expr, &pivoted.ty, &rows).map_err(at(expr.span))?;
             let matches = self.cx.call("<=>", [pivoted.clone(), value])?.expr;
             groups.filter.replace(Some(matches.clone()));
             let results = self.pivot_results(aggregates, matches, &scope, &groups)?;
@@ -54,7 +58,7 @@ impl Resolver<'_> {
                 let name = match alias {
                     _ if aggregates.len() == 1 => prefix.clone(),
                     Some(alias) => format!("{prefix}_{}", alias.value),
-                    None => format!("{prefix}_{}", self.column_name(expr)),
+                    None => format!("{prefix}_{}", self.column_name(expr, &rows)),
                 };
                 let column = self.fresh(&name);
                 pending.define(column.clone(), result.expr);
@@ -86,13 +90,8 @@ impl Resolver<'_> {
     }
 
     /// Returns a value of IN as a literal of the type `ty`, and as the text that names its column.
-    fn pivot_value(
-        &self,
-        expr: &ast::Expr,
-        ty: &Type,
-        enclosing: Enclosing,
-    ) -> Result<(Typed, String)> {
-        let value = self.expr(expr, &Scope::new(&[], Clause::Other("PIVOT"), enclosing))?;
+    fn pivot_value(&self, expr: &ast::Expr, ty: &Type, scope: &Scope) -> Result<(Typed, String)> {
+        let value = self.expr(expr, scope)?;
         let Some(text) = self.cx.constant(&self.cx.cast(value.clone(), &Type::String)?)? else {
             return Err(Error::new(
                 ErrorClass::NonLiteralPivotValues,
@@ -149,7 +148,8 @@ impl Resolver<'_> {
                 let message = format!("each entry of UNPIVOT's IN needs {} columns", values.len());
                 return Err(Error::new(ErrorClass::UnpivotValueSizeMismatch, message));
             }
-            let names: Vec<_> = sources.iter().map(|source| self.column_name(source)).collect();
+            let names: Vec<_> =
+                sources.iter().map(|source| self.column_name(source, &scope)).collect();
             labels
                 .push(alias.as_ref().map_or_else(|| names.join("_"), |alias| alias.value.clone()));
             for (column, value) in cells.iter_mut().zip(self.exprs(sources, &scope)?) {

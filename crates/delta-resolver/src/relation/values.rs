@@ -10,7 +10,7 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{StructField, Type, Typed, common_type};
 use delta_syntax::ast::{self, ExprKind};
 
-use crate::resolver::{Resolver, at};
+use crate::resolver::Resolver;
 use crate::rows::{Attribute, Rows};
 use crate::scope::{Clause, Enclosing, Scope};
 
@@ -46,7 +46,7 @@ impl Resolver<'_> {
         stored_as: &[Option<StructField>],
         enclosing: Enclosing,
     ) -> Result<Rows> {
-        let scope = Scope::new(&[], Clause::Other("VALUES"), enclosing);
+        let scope = Scope::new(&[], Clause::Values, enclosing);
         let mut cells: Vec<Vec<Typed>> = Vec::new();
         for row in rows {
             let own = match &row.kind {
@@ -80,11 +80,14 @@ impl Resolver<'_> {
             })?;
             for (row, written) in cells.iter_mut().zip(rows) {
                 let cell = std::mem::replace(&mut row[index], Typed::null());
-                let cell = match stored {
+                let span = match &written.kind {
+                    ExprKind::Row(items) if let Some(item) = items.get(index) => item.expr.span,
+                    _ => written.span,
+                };
+                row[index] = self.located(span, || match stored {
                     Some(column) => self.cx.store(cell, &ty, &column.name),
                     None => self.cx.cast(cell, &ty),
-                };
-                row[index] = cell.map_err(at(written.span))?;
+                })?;
             }
             let name = format!("col{}", index + 1);
             self.made_up_names.borrow_mut().insert(name.clone());

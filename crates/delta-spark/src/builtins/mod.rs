@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::ScalarUDF;
 use delta_error::{Error, ErrorClass, Result, suggestion};
+use delta_syntax::ast::Span;
 
 use crate::expression::{Context, KernelCall, Typed};
 use crate::registry::{self, Argument, Clauses, Family, Function, Kind, Registry};
@@ -59,7 +60,10 @@ pub fn function_names(state: &SessionState) -> Vec<&str> {
 impl KernelCall {
     /// Rebuilds the function that this describes, or returns `None` if its kernel is unknown.
     pub fn function(&self) -> Option<ScalarUDF> {
-        REGISTRY.kernels.get(self.name.as_str()).map(|kernel| kernel.function(self.clone()))
+        REGISTRY
+            .kernels
+            .get(self.name.as_str())
+            .map(|kernel| kernel.function(self.clone(), Span::default()))
     }
 }
 

@@ -10,9 +10,10 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
 use datafusion::logical_expr::{AggregateUDF, Expr, ReturnFieldArgs, ScalarUDF, cast};
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
+use delta_syntax::ast::Span;
 
 use super::Typed;
 use super::conform::{CONFORM, conform, single_value};
@@ -26,6 +27,8 @@ pub struct Context<'a> {
     start_time: DateTime<Utc>,
     has_read_clock: Cell<bool>,
     last_id: Cell<usize>,
+    /// The text of the expression being planned.
+    span: Cell<Span>,
     /// The number of variables that the enclosing calls of [`Self::share`] have bound.
     pub(crate) shared_values: Cell<usize>,
 }
@@ -41,6 +44,7 @@ impl<'a> Context<'a> {
             start_time: start_time.unwrap_or_else(Utc::now),
             has_read_clock: Cell::new(false),
             last_id: Cell::new(0),
+            span: Cell::default(),
             shared_values: Cell::new(0),
         }
     }
@@ -81,6 +85,14 @@ impl<'a> Context<'a> {
     #[must_use]
     pub fn after_id(self, id: usize) -> Self {
         Self { last_id: Cell::new(id), ..self }
+    }
+
+    /// Calls `plan`. If a function that it plans fails while it runs, the error has this `span`.
+    pub fn at<T>(&self, span: Span, plan: impl FnOnce() -> T) -> T {
+        let outer = self.span.replace(span);
+        let planned = plan();
+        self.span.set(outer);
+        planned
     }
 
     /// Returns the Arrow type of an expression of the type `ty`.
@@ -127,12 +139,15 @@ impl<'a> Context<'a> {
         result: Type,
     ) -> Typed {
         let (args, types) = arguments.into_iter().map(|own| (own.expr, own.ty)).unzip();
-        let func = Arc::new(kernel.function(KernelCall {
-            name: kernel.name.to_owned(),
-            arguments: types,
-            result: result.clone(),
-            time_zone: self.time_zone().to_owned(),
-        }));
+        let func = Arc::new(kernel.function(
+            KernelCall {
+                name: kernel.name.to_owned(),
+                arguments: types,
+                result: result.clone(),
+                time_zone: self.time_zone().to_owned(),
+            },
+            self.span.get(),
+        ));
         Typed::new(Expr::ScalarFunction(ScalarFunction { func, args }), result)
     }
 
@@ -177,7 +192,7 @@ impl<'a> Context<'a> {
         arguments: impl IntoIterator<Item = Typed>,
     ) -> Result<(Expr, DataType)> {
         let arguments: Vec<_> = arguments.into_iter().collect();
-        let fields = fields_with_udf(&self.fields(&arguments), func.as_ref())?;
+        let fields = self.coerced_fields(&arguments, func.as_ref())?;
         let args = self.with_fields(arguments, &fields);
         let constants: Vec<_> = args.iter().map(Expr::as_literal).collect();
         let result = func.return_field_from_args(ReturnFieldArgs {
@@ -185,6 +200,23 @@ impl<'a> Context<'a> {
             scalar_arguments: &constants,
         })?;
         Ok((Expr::ScalarFunction(ScalarFunction { func, args }), result.data_type().clone()))
+    }
+
+    /// Returns the Arrow fields as which one of DataFusion's functions takes `arguments`.
+    pub(crate) fn coerced_fields(
+        &self,
+        arguments: &[Typed],
+        function: &impl UDFCoercionExt,
+    ) -> Result<Vec<FieldRef>> {
+        fields_with_udf(&self.fields(arguments), function).map_err(|error| {
+            let error = Error::from(error);
+            if !matches!(error.class(), ErrorClass::InvalidStatement | ErrorClass::InternalError) {
+                return error;
+            }
+            let types: Vec<_> = arguments.iter().map(|own| own.ty.to_string()).collect();
+            let message = format!("`{}` does not take ({})", function.name(), types.join(", "));
+            Error::new(ErrorClass::DatatypeMismatch, message)
+        })
     }
 
     /// Returns the Arrow fields that DataFusion sees for `values`.

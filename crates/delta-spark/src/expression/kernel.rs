@@ -9,7 +9,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     TypeSignature, Volatility,
 };
-use delta_error::Result;
+use delta_error::{Place, Result};
+use delta_syntax::ast::Span;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Cache};
@@ -39,8 +40,9 @@ impl Kernel {
         Self { name, compute, volatility: Volatility::Volatile }
     }
 
-    /// Returns the function that DataFusion calls to run this kernel as `call` describes.
-    pub(crate) fn function(self, call: KernelCall) -> ScalarUDF {
+    /// Returns the function that DataFusion calls to run this kernel as `call` describes. Its errors
+    /// point at `span`.
+    pub(crate) fn function(self, call: KernelCall, span: Span) -> ScalarUDF {
         let data_type = call.result.to_arrow(&call.time_zone);
         let forms = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
         ScalarUDF::from(Function {
@@ -48,6 +50,7 @@ impl Kernel {
             field: Arc::new(Field::new(self.name, data_type, true)),
             signature: Signature::one_of(forms, self.volatility),
             call,
+            span,
             cache: Cache::default(),
         })
     }
@@ -79,6 +82,8 @@ impl KernelCall {
 struct Function {
     kernel: Kernel,
     call: KernelCall,
+    /// No part of the identity, so that equal calls in two places are computed once.
+    span: Span,
     field: FieldRef,
     signature: Signature,
     cache: Cache,
@@ -136,7 +141,11 @@ impl ScalarUDFImpl for Function {
             && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if is_constant { 1 } else { call.number_rows };
         let batch = Batch::new(&call.args, rows, &self.call, &self.cache);
-        let result = conform(&(self.kernel.compute)(&batch)?, self.field.data_type())?;
+        let result = (self.kernel.compute)(&batch).map_err(|error| match self.span.place() {
+            Place::Unknown => error,
+            place => error.at(place),
+        })?;
+        let result = conform(&result, self.field.data_type())?;
         let result = with_plain_nan(result);
         let result = with_null_fields(&result)?.unwrap_or(result);
         Ok(if is_constant { single_value(&result)?.into() } else { result.into() })

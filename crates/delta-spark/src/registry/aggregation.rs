@@ -6,7 +6,6 @@ use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams,
 };
 use datafusion::logical_expr::function::WindowUDFFieldArgs;
-use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, SortExpr, WindowFrame, WindowFunctionDefinition, WindowUDF,
 };
@@ -118,7 +117,7 @@ impl Call<'_> {
         result: Option<Type>,
     ) -> Result<Typed> {
         let arguments = self.comparable_if_distinct(arguments)?;
-        let fields = fields_with_udf(&self.cx.fields(&arguments), function.as_ref())?;
+        let fields = self.cx.coerced_fields(&arguments, function.as_ref())?;
         let actual = function.return_field(&fields)?;
         let args = self.cx.with_fields(arguments, &fields);
         let expr = self.aggregate_expr(function, args, treatment)?;
@@ -147,7 +146,11 @@ impl Call<'_> {
     ) -> Result<Expr> {
         Ok(match &self.clauses.window {
             Some(_) if !treatment.order_by.is_empty() => {
-                return Err(clause_refused(self.name, "an order of its own together with OVER"));
+                let message = format!(
+                    "an order of its own together with OVER is not supported for `{}`",
+                    self.name
+                );
+                return Err(Error::new(ErrorClass::InvalidWindowSpecForAggregationFunc, message));
             }
             Some(window) => self.over(function.into(), args, window, treatment.ignores_nulls),
             None => Expr::AggregateFunction(AggregateFunction::new_udf(
@@ -172,7 +175,7 @@ impl Call<'_> {
     ) -> Result<Typed> {
         let window = self.clauses.window.as_ref();
         let window = window.ok_or_else(|| Error::internal("a window function has no window"))?;
-        let fields = fields_with_udf(&self.cx.fields(&arguments), function.as_ref())?;
+        let fields = self.cx.coerced_fields(&arguments, function.as_ref())?;
         let actual = function.field(WindowUDFFieldArgs::new(&fields, self.name))?;
         let args = self.cx.with_fields(arguments, &fields);
         let expr = self.over(function.into(), args, window, ignores_nulls);

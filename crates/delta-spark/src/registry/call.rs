@@ -7,6 +7,11 @@ use super::aggregation::Clauses;
 use crate::expression::{Context, Typed};
 use crate::types::Type;
 
+/// The functions for which Spark has a class of its own if an argument is no constant. For all others
+/// it checks that together with the types.
+const READ_CONSTANTS_EARLY: [&str; 8] =
+    ["ceil", "ceiling", "collate", "date_part", "datepart", "extract", "floor", "mode"];
+
 /// An argument as it was written.
 pub struct Argument<'a> {
     /// The name before `=>`.
@@ -90,8 +95,16 @@ impl<'a> Call<'a> {
     /// Evaluates the argument at `index`, which must be a constant, and makes it a literal.
     pub(crate) fn constant(&mut self, index: usize) -> Result<ScalarValue> {
         let Some(value) = self.cx.constant(&self.args[index])? else {
+            let is_read_early = match self.name {
+                "to_char" | "to_varchar" => self.args[0].ty == Type::Binary,
+                name => READ_CONSTANTS_EARLY.contains(&name),
+            };
             return Err(Error::new(
-                ErrorClass::NonFoldableArgument,
+                if is_read_early {
+                    ErrorClass::NonFoldableArgument
+                } else {
+                    ErrorClass::DatatypeMismatch
+                },
                 format!("argument {} of `{}` must be a constant", index + 1, self.name),
             ));
         };

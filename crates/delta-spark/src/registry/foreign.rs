@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, try_cast};
-use delta_error::{Error, Result};
+use delta_error::{Error, ErrorClass, Result};
 
 use super::Kind;
 use super::aggregation::{Clauses, Treatment};
@@ -106,7 +106,14 @@ pub(crate) fn plan_foreign(
 ) -> Result<Typed> {
     let values = arguments.into_iter().map(|argument| match argument {
         Argument { name: None, label: _, value: ArgumentValue::Value(value) } => Ok(value),
-        _ => Err(Error::unsupported(format!("a lambda or a named argument of `{name}`"))),
+        Argument { name: Some(parameter), .. } => {
+            let message = format!("`{name}` takes its arguments by position, without `=>`");
+            Err(Error::new(ErrorClass::NamedParametersNotSupported, message).about(parameter))
+        }
+        _ => {
+            let message = format!("`{name}` does not take a lambda");
+            Err(Error::new(ErrorClass::InvalidLambdaFunctionCall, message))
+        }
     });
     let mut values = values.collect::<Result<Vec<_>>>()?;
     if name == "get_field" && matches!(&values[..], [map, _] if matches!(map.ty, Type::Map(..))) {

@@ -11,13 +11,38 @@
 //! The first signature that takes the arguments as they are is chosen, or else the first to which
 //! they can be cast.
 
-use delta_error::{Error, ErrorClass, Result, suggestion};
+use datafusion::common::ScalarValue;
+use delta_error::{Error, ErrorClass, Result, counted, suggestion};
 
 use super::Function;
 use super::aggregation::Clauses;
 use super::call::{Argument, ArgumentValue, Call, Lambda};
 use crate::expression::{Context, Typed};
 use crate::types::{Type, can_store_assign};
+
+/// Where a parameter of a call gets its value.
+#[derive(Debug)]
+pub enum Slot {
+    /// From the argument that was written at this position.
+    Argument(usize),
+    /// From the signature.
+    Default(ScalarValue),
+}
+
+impl Function {
+    /// Returns the parameters of the first signature that a call fits by the number and the `names`
+    /// of its arguments, whatever their types are.
+    pub fn slots(&self, names: &[Option<&str>]) -> Option<Vec<Slot>> {
+        self.signatures.iter().copied().filter_map(Signature::parse).find_map(|signature| {
+            let slots = signature.assign(names)?.into_iter();
+            let slots = slots.map(|(parameter, index)| match index {
+                Some(index) => Some(Slot::Argument(index)),
+                None => parameter.default.as_ref()?.as_literal().cloned().map(Slot::Default),
+            });
+            slots.collect()
+        })
+    }
+}
 
 struct Signature {
     parameters: Vec<Parameter>,
@@ -161,16 +186,16 @@ impl Signature {
 
     /// Returns each parameter with the index of its argument, or `None` for its default. The
     /// whole result is `None` if the number or the names of the arguments do not fit.
-    fn assign(&self, arguments: &[Argument]) -> Option<Vec<(&Parameter, Option<usize>)>> {
-        let positional = arguments.iter().take_while(|argument| argument.name.is_none()).count();
+    fn assign(&self, names: &[Option<&str>]) -> Option<Vec<(&Parameter, Option<usize>)>> {
+        let positional = names.iter().take_while(|name| name.is_none()).count();
         let fixed = self.parameters.len() - usize::from(self.is_variadic);
         let mut slots = Vec::new();
         for (index, parameter) in self.parameters[..fixed].iter().enumerate() {
-            let is_named = |own: &Argument| {
-                own.name.is_some_and(|name| name.eq_ignore_ascii_case(parameter.name))
+            let is_named = |own: &Option<&str>| {
+                own.is_some_and(|name| name.eq_ignore_ascii_case(parameter.name))
             };
             let argument =
-                if index < positional { Some(index) } else { arguments.iter().position(is_named) };
+                if index < positional { Some(index) } else { names.iter().position(is_named) };
             if argument.is_none() && parameter.default.is_none() {
                 return None;
             }
@@ -180,7 +205,7 @@ impl Signature {
             slots.extend((fixed..positional).map(|index| (&self.parameters[fixed], Some(index))));
         }
         let used = slots.iter().filter(|(_, argument)| argument.is_some()).count();
-        (used == arguments.len()).then_some(slots)
+        (used == names.len()).then_some(slots)
     }
 }
 
@@ -216,9 +241,10 @@ pub(super) fn bind<'a>(
         Signature::parse(text).ok_or_else(|| Error::internal(format!("`{text}` is no signature")))
     };
     let signatures = function.signatures.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let names: Vec<_> = arguments.iter().map(|argument| argument.name).collect();
     let candidates = signatures.iter().enumerate();
     let candidates: Vec<_> =
-        candidates.filter_map(|(index, own)| Some((index, own.assign(&arguments)?))).collect();
+        candidates.filter_map(|(index, own)| Some((index, own.assign(&names)?))).collect();
     let first_fit = |may_cast| {
         candidates.iter().find(|(_, slots)| {
             let fits = |(parameter, index): &(&Parameter, Option<usize>)| {
@@ -230,9 +256,19 @@ pub(super) fn bind<'a>(
     let Some((signature, slots)) = first_fit(false).or_else(|| first_fit(true)) else {
         let usage = format!("Write {}", function.signatures.join(" or "));
         let error = if candidates.is_empty() {
-            wrong_arguments(name, &signatures, &arguments)
+            wrong_arguments(name, &signatures, &names)
         } else {
-            wrong_types(name, &arguments)
+            let is_misplaced = |(parameter, index): &(&Parameter, Option<usize>)| {
+                index.map(|index| &arguments[index]).is_some_and(|argument| {
+                    matches!(argument.value, ArgumentValue::Lambda(_))
+                        && !parameter.fits(argument, true)
+                })
+            };
+            wrong_types(
+                name,
+                &arguments,
+                candidates.iter().all(|own| own.1.iter().any(is_misplaced)),
+            )
         };
         return Err(error.with_advice(&usage));
     };
@@ -260,32 +296,55 @@ pub(super) fn bind<'a>(
     Ok((call, signatures[*signature].result.clone()))
 }
 
-fn wrong_arguments(name: &str, signatures: &[Signature], arguments: &[Argument]) -> Error {
-    let known = || signatures.iter().flat_map(|own| &own.parameters).map(|own| own.name);
-    let mut named = arguments.iter().filter_map(|argument| argument.name).peekable();
-    if named.peek().is_none() {
-        let count = arguments.len();
-        let plural = if count == 1 { "" } else { "s" };
-        let message = format!("`{name}` does not take {count} argument{plural}");
+/// Returns the error for arguments whose number or `names` fit no signature.
+fn wrong_arguments(name: &str, signatures: &[Signature], names: &[Option<&str>]) -> Error {
+    let positional = names.iter().take_while(|own| own.is_none()).count();
+    let named: Vec<_> = names.iter().flatten().copied().collect();
+    let longest = signatures.iter().map(|own| &own.parameters[..]).max_by_key(|own| own.len());
+    let longest = longest.unwrap_or_default();
+    if named.is_empty() {
+        let message = format!("`{name}` does not take {}", counted(names.len() as u64, "argument"));
         return Error::new(ErrorClass::WrongNumArgs, message);
     }
-    match named.find(|given| !known().any(|own| own.eq_ignore_ascii_case(given))) {
-        Some(given) => Error::new(
-            ErrorClass::UnrecognizedParameterName,
-            format!("`{name}` has no parameter `{given}`{}", suggestion(given, known())),
-        ),
-        None => Error::new(
-            ErrorClass::RequiredParameterNotFound,
-            format!("`{name}` needs each of its arguments once, with the named ones last"),
-        ),
+    if positional + named.len() < names.len() {
+        let message = format!("an argument of `{name}` has no name, and follows one that has");
+        return Error::new(ErrorClass::UnexpectedPositionalArgument, message);
     }
+    let known = || signatures.iter().flat_map(|own| &own.parameters).map(|own| own.name);
+    let mut filled: Vec<_> = longest.iter().take(positional).map(|own| own.name).collect();
+    for given in named {
+        if !known().any(|own| own.eq_ignore_ascii_case(given)) {
+            let message =
+                format!("`{name}` has no parameter `{given}`{}", suggestion(given, known()));
+            return Error::new(ErrorClass::UnrecognizedParameterName, message).about(given);
+        }
+        if filled.iter().any(|own| own.eq_ignore_ascii_case(given)) {
+            let message = format!("the parameter `{given}` of `{name}` is given two arguments");
+            return Error::new(ErrorClass::DuplicateRoutineParameterAssignment, message)
+                .about(given);
+        }
+        filled.push(given);
+    }
+    let is_missing = |own: &&Parameter| {
+        own.default.is_none() && !filled.iter().any(|given| given.eq_ignore_ascii_case(own.name))
+    };
+    let message = match longest.iter().find(is_missing) {
+        Some(missing) => format!("`{name}` needs an argument for `{}`", missing.name),
+        None => format!("`{name}` does not take these arguments together"),
+    };
+    Error::new(ErrorClass::RequiredParameterNotFound, message)
 }
 
-fn wrong_types(name: &str, arguments: &[Argument]) -> Error {
+fn wrong_types(name: &str, arguments: &[Argument], misplaces_lambda: bool) -> Error {
     let types = arguments.iter().map(|argument| match &argument.value {
         ArgumentValue::Value(value) => value.ty.to_string(),
         ArgumentValue::Lambda(_) => "lambda".to_owned(),
     });
     let message = format!("`{name}` does not take ({})", types.collect::<Vec<_>>().join(", "));
-    Error::new(ErrorClass::DatatypeMismatch, message)
+    let class = if misplaces_lambda {
+        ErrorClass::InvalidLambdaFunctionCall
+    } else {
+        ErrorClass::DatatypeMismatch
+    };
+    Error::new(class, message)
 }

@@ -1,6 +1,6 @@
 //! Calls of functions, including those with keywords among their arguments.
 
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, suggestion};
 
 use super::Parser;
 use crate::ast::{Argument, Call, Expr, ExprKind, Ident, Literal, NumberKind};
@@ -98,7 +98,8 @@ impl<'a> Parser<'a> {
                 .skip(1)
                 .any(|at| self.is_any(at, words) && !self.is_any(at - 1, &[",", ".", "DISTINCT"]))
         };
-        let has_unit = || self.is_any(2, &DATETIME_UNITS) && self.is(3, ",") && count(",") >= 2;
+        let has_unit =
+            || (self.is_name(2) || self.is_text(2)) && self.is(3, ",") && count(",") >= 2;
         let (name, form): (&str, Form<'a>) = match self.upper().as_str() {
             "EXISTS" if self.holds_query(1) => {
                 self.skip(1);
@@ -108,7 +109,7 @@ impl<'a> Parser<'a> {
             "TRY_CAST" | "SAFE_CAST" => ("try_cast", Self::cast),
             "STRUCT" => ("struct", Self::struct_items),
             "EXTRACT" if self.is(3, "FROM") || has(&["FROM"]) => ("extract", Self::extract),
-            "POSITION" if has(&["IN"]) && count(",") == 0 => ("position", Self::position),
+            "POSITION" if has(&["IN"]) && count(",") == 0 => ("locate", Self::position),
             "SUBSTRING" | "SUBSTR" if has(&["FROM", "FOR"]) => ("substring", Self::substring),
             "OVERLAY" if has(&["PLACING"]) => ("overlay", Self::overlay),
             "TRIM"
@@ -120,6 +121,11 @@ impl<'a> Parser<'a> {
             }
             "TIMESTAMPADD" => ("timestampadd", Self::with_unit),
             "TIMESTAMPDIFF" | "TIMEDIFF" => ("timestampdiff", Self::with_unit),
+            // Where other dialects quote the unit, they count the boundaries that are crossed.
+            "DATEADD" | "DATE_ADD" | "DATEDIFF" | "DATE_DIFF" if has_unit() && self.is_text(2) => {
+                let message = "write the unit without quotes, as in datediff(DAY, start, end)";
+                return Err(Error::new(ErrorClass::InvalidParameterValue, message).at(self.place()));
+            }
             "DATEADD" | "DATE_ADD" if has_unit() => ("timestampadd", Self::with_unit),
             "DATEDIFF" | "DATE_DIFF" if has_unit() => ("timestampdiff", Self::with_unit),
             _ => return Ok(None),
@@ -181,11 +187,7 @@ impl<'a> Parser<'a> {
         let function = match side {
             Some("LEADING") => "ltrim",
             Some("TRAILING") => "rtrim",
-            _ if arguments.len() == 1 => "trim",
-            _ => {
-                arguments.reverse();
-                "btrim"
-            }
+            _ => "trim",
         };
         Ok(call_of(Ident { value: function.to_owned(), span: name.span }, arguments))
     }
@@ -193,14 +195,15 @@ impl<'a> Parser<'a> {
     /// Parses `UNIT, a, b`, and makes the unit a string.
     fn with_unit(&mut self, name: Ident) -> Result<ExprKind> {
         let Ident { value, span } = self.ident()?;
-        let unit = value.to_ascii_uppercase();
-        if !DATETIME_UNITS.contains(&unit.as_str()) {
-            let message =
-                format!("`{value}` is not a unit. Use one of {}", DATETIME_UNITS.join(", "));
+        if !DATETIME_UNITS.contains(&value.to_ascii_uppercase().as_str()) {
+            let advice = Some(suggestion(&value, DATETIME_UNITS)).filter(|own| !own.is_empty());
+            let advice =
+                advice.unwrap_or_else(|| format!(". Use one of {}", DATETIME_UNITS.join(", ")));
+            let message = format!("`{value}` is not a unit{advice}");
             return Err(Error::new(ErrorClass::InvalidParameterValue, message).at(span.place()));
         }
         self.expect(",")?;
-        let unit = Expr { kind: ExprKind::Literal(Literal::Text(unit)), span };
+        let unit = Expr { kind: ExprKind::Literal(Literal::Text(value)), span };
         Ok(call_of(name, [unit].into_iter().chain(self.list(Self::expr)?)))
     }
 }

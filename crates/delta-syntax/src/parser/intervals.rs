@@ -36,7 +36,10 @@ impl Parser<'_> {
                 self.skip(1);
                 let amount = self.number_as("a number")?;
                 if self.starts_plain_operand(0) && !self.starts_clause(0) {
-                    return Err(self.expected(&["a unit from years to microseconds"]));
+                    let error = self.expected(&["a unit from years to microseconds"]);
+                    let advice = delta_error::suggestion(&self.upper(), UNITS.map(|own| own.0));
+                    let message = format!("{error}{advice}");
+                    return Err(error.with_message(message));
                 }
                 // Seconds without their unit are an extension.
                 return Ok(Some(Literal::IntervalUnits(vec![(amount, IntervalUnit::Second)])));

@@ -97,6 +97,10 @@ impl Parser<'_> {
             if self.inside(1).all(|at| self.is_name(at) || self.is(at, ",")) {
                 return Ok(None);
             }
+            if self.is_kind(2, TokenKind::Number) || self.holds_query(2) {
+                let message = "IDENTIFIER takes a constant string";
+                return Err(Error::new(ErrorClass::NotAConstantString, message).at(self.place()));
+            }
             return Err(self.unsupported("IDENTIFIER of anything but string literals"));
         }
         self.skip(2);

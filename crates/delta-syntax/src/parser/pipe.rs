@@ -57,7 +57,14 @@ impl Parser<'_> {
                 }
                 PipeOperator::Where(condition)
             }
-            Some("PIVOT") => PipeOperator::Pivot(Box::new(self.pivot()?)),
+            Some("PIVOT") => {
+                let pivot = self.pivot()?;
+                if self.is(0, "UNPIVOT") {
+                    let message = "UNPIVOT cannot follow PIVOT in one step. Write |> before it";
+                    return Err(Error::new(ErrorClass::NotAllowedInFrom, message).at(self.place()));
+                }
+                PipeOperator::Pivot(Box::new(pivot))
+            }
             Some("UNPIVOT") => PipeOperator::Unpivot(Box::new(self.unpivot()?)),
             Some(_) => self.pipe_aggregate()?,
             None => PipeOperator::Organize(Box::new(self.pipe_organization()?)),

@@ -140,7 +140,7 @@ impl Visitor<'_> for OneRowOnly<'_> {
             _ => false,
         };
         if is_refused {
-            return Err(Error::invalid(
+            return Err(Error::new(ErrorClass::UnsupportedExprForOperator,
                 "a new value or condition cannot have an aggregate, a window or explode. Compute it in a subquery",
             )
             .at(expr.span.place()));
@@ -253,6 +253,14 @@ impl Scope<'_> {
         let column = assignment.path.join(".");
         for name in &assignment.path {
             found = fields.iter().find(|field| same_name(field.name(), name));
+            if found.is_none() && !self.evolves {
+                let advice = Some(suggestion(name, fields.iter().map(Field::name)));
+                let advice = advice.filter(|own| !own.is_empty());
+                let advice =
+                    advice.as_deref().unwrap_or(". A MERGE WITH SCHEMA EVOLUTION can add it");
+                let message = format!("{} has no column `{column}`{advice}", self.statement.table);
+                return Err(Error::new(ErrorClass::FieldNotFound, message).about(column));
+            }
             fields = if let Some(DataType::Struct(members)) = found.map(Field::data_type) {
                 members
             } else {

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::row::Rows;
 use datafusion::common::ScalarValue;
-use delta_error::Result;
+use delta_error::{Error, ErrorClass, Result};
 
 use super::fold::{Aggregator, Fold, Setup, words};
 use super::java::{hash_codes, murmur3};
@@ -42,11 +42,14 @@ const MODE: Aggregator = Aggregator::of::<Mode>("__mode");
 
 fn mode(mut call: Call) -> Result<Typed> {
     call.refuse_null_treatment()?;
+    if call.clauses.is_distinct || !(call.args.is_empty() || call.clauses.within_group.is_empty()) {
+        let message = "`mode` takes either a value or WITHIN GROUP, and no DISTINCT";
+        return Err(Error::new(ErrorClass::InvalidWithinGroupExpression, message));
+    }
     let (value, prefers_greatest) = if call.args.is_empty() {
         let key = only_key(&call)?;
         (key.value.clone(), Some(key.is_descending))
     } else {
-        call.refuse_within_group()?;
         let is_deterministic = flag(&mut call, 1)?;
         (call.args.swap_remove(0), is_deterministic.then_some(false))
     };

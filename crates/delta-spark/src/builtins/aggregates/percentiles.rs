@@ -99,9 +99,16 @@ pub(super) fn only_key<'a>(call: &Call<'a>) -> Result<&'a SortKey> {
 
 fn within_group(mut call: Call, aggregator: Aggregator) -> Result<Typed> {
     if call.args.len() == 2 {
-        call.refuse_within_group()?;
+        if !call.clauses.within_group.is_empty() {
+            let message = format!("with WITHIN GROUP, `{}` takes only the percentage", call.name);
+            return Err(Error::new(ErrorClass::WrongNumArgs, message));
+        }
         let [value, fractions] = call.take()?;
         return plan(call, aggregator, [value, 1.into(), fractions], false);
+    }
+    if call.clauses.is_distinct {
+        let message = format!("`{}` takes no DISTINCT. Use percentile(DISTINCT ..)", call.name);
+        return Err(Error::new(ErrorClass::InvalidWithinGroupExpression, message));
     }
     let key = only_key(&call)?;
     let value = match &key.value.ty {

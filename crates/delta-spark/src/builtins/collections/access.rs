@@ -170,6 +170,7 @@ fn is_column_path(expr: &Expr) -> bool {
 }
 
 fn find_field(fields: &[StructField], name: &str) -> Result<usize> {
+    const MAX_LISTED: usize = 8;
     let mut found = (0..fields.len()).filter(|index| same_name(&fields[*index].name, name));
     let (class, message) = match (found.next(), found.next()) {
         (Some(index), None) => return Ok(index),
@@ -179,6 +180,13 @@ fn find_field(fields: &[StructField], name: &str) -> Result<usize> {
         ),
         (None, _) => {
             let advice = suggestion(name, fields.iter().map(|field| field.name.as_str()));
+            let advice = if advice.is_empty() && !fields.is_empty() {
+                let names = fields.iter().take(MAX_LISTED).map(|field| format!("`{}`", field.name));
+                let more = if fields.len() > MAX_LISTED { " and more" } else { "" };
+                format!(". The choices are {}{more}", names.collect::<Vec<_>>().join(", "))
+            } else {
+                advice
+            };
             (ErrorClass::FieldNotFound, format!("the struct has no field `{name}`{advice}"))
         }
     };

@@ -7,7 +7,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Float64Type, Int8Type,
     Int32Type, IntervalMonthDayNanoType, IntervalYearMonthType, TimestampMicrosecondType,
 };
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{Error, ErrorClass, Result, suggestion};
 
 use super::TITLE;
 use super::parts::{of_date, of_time, thursday_of};
@@ -111,6 +111,21 @@ fn of_interval<T: ArrowPrimitiveType>(
     }
 }
 
+/// The fields that are suggested for a misspelt one.
+const FIELDS: [&str; 11] = [
+    "year",
+    "yearofweek",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "dayofweek",
+    "doy",
+    "hour",
+    "minute",
+    "second",
+];
+
 /// Returns the usual one of a field's lower-case names.
 fn usual_name(field: &str) -> &str {
     match field {
@@ -152,7 +167,9 @@ fn extract(mut call: Call) -> Result<Typed> {
         }
     };
     part.ok_or_else(|| {
-        let message = format!("a value of the type {ty} has no field `{written}`");
+        let is_known = FIELDS.iter().any(|own| usual_name(own) == field);
+        let advice = if is_known { String::new() } else { suggestion(&written, FIELDS) };
+        let message = format!("a value of the type {ty} has no field `{written}`{advice}");
         Error::new(ErrorClass::InvalidExtractField, message)
     })
 }

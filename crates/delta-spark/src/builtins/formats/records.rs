@@ -29,7 +29,11 @@ pub(super) fn take_schema(call: &mut Call, index: usize) -> Result<Type> {
 fn parse_ddl(text: &str) -> Result<Type> {
     // The error's place would be in `text`, not in the statement.
     let parsed = delta_syntax::parse_schema(text).map_err(|error| {
-        Error::new(error.class(), format!("{error}, in the schema '{text:.200}'"))
+        // To Spark, any mistake in a list of columns is one of syntax.
+        let is_list =
+            delta_syntax::code(text).get(1).is_some_and(|own| own.is_name() || own.text == ":");
+        let class = if is_list { ErrorClass::ParseSyntaxError } else { error.class() };
+        Error::new(class, format!("{error}, in the schema '{text:.200}'"))
     });
     Type::from_syntax(&parsed?)
 }

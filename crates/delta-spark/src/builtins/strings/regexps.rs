@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, MapBuilder, StringBuilder};
+use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 
 use super::rows::{Ints, Output, Reader, Row, Texts, check_size, read};
@@ -256,6 +257,10 @@ fn plan_replace(mut call: Call) -> Result<Typed> {
             return plan_datafusion(call, "regexp_replace", 3, Type::String);
         }
         call.cast(3, &Type::Int)?;
+    }
+    if let Some(ScalarValue::Int32(Some(start @ ..1))) = call.args[3].as_literal() {
+        let message = format!("the position of `regexp_replace` counts from 1, and is {start}");
+        return Err(Error::new(ErrorClass::DatatypeMismatch, message));
     }
     Ok(call.cx.kernel(REPLACE, call.args, Type::String))
 }

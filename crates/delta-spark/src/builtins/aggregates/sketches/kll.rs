@@ -213,7 +213,7 @@ fn sketch_agg(mut call: Call, ty: Type) -> Result<Typed> {
 fn with_size(mut call: Call) -> Result<Typed> {
     if call.args.len() > 1 {
         let size = constant_size(&mut call, 1)?;
-        checked_size(size, 8..=u16::MAX.into(), "`k`", ErrorClass::KllSketchKOutOfRange)?;
+        checked_size(size, 8..=u16::MAX.into(), "`k`", ErrorClass::DatatypeMismatch)?;
     }
     plan_by_name(call, AGGREGATORS)
 }
