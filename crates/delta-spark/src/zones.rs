@@ -52,30 +52,40 @@ const SHORT_NAMES: [(&str, &str); 28] = [
     ("VST", "Asia/Ho_Chi_Minh"),
 ];
 
+/// The greatest offset that Java allows, in seconds.
+const MAX_OFFSET: i64 = 18 * 3_600;
+
 /// Parses a time zone: a region, a short name such as `PST`, or an offset such as `+1`, `-0530` or
-/// `GMT+8`. An offset must be a whole number of minutes.
-pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
+/// `GMT+8`.
+pub(crate) fn parse_zone(name: &str) -> Option<Zone> {
+    if matches!(name, "Z" | "UT" | "UTC" | "Etc/UTC" | "GMT") {
+        return Some(Zone::UTC);
+    }
+    let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |own| own.1);
     let offset = ["UTC", "GMT", "UT"].iter().find_map(|prefix| name.strip_prefix(prefix));
     let offset = offset.unwrap_or(name);
-    if matches!(name, "Z" | "UT") {
-        return "UTC".parse().ok();
-    }
     let Some(digits) = offset.strip_prefix(['+', '-']) else {
-        let short = SHORT_NAMES.iter().find(|(short, _)| *short == name);
-        return short.map_or(name, |(_, region)| region).parse().ok();
+        return name.parse().ok().map(Zone::Region);
     };
-    let (hours, minutes) = match digits.split_once(':') {
-        Some((hours, rest)) => (hours, rest.strip_suffix(":00").unwrap_or(rest)),
-        None if digits.len() == 4 => digits.split_at_checked(2)?,
-        None if digits.len() == 6 => digits.strip_suffix("00")?.split_at_checked(2)?,
-        None => (digits, "0"),
+    let (hours, minutes, seconds) = match digits.split_once(':') {
+        None if digits.len() == 4 => (digits.get(..2)?, digits.get(2..)?, "0"),
+        None if digits.len() == 6 => (digits.get(..2)?, digits.get(2..4)?, digits.get(4..)?),
+        None => (digits, "0", "0"),
+        Some((hours, rest)) => match rest.split_once(':') {
+            None => (hours, rest, "0"),
+            Some((minutes, seconds)) if minutes.len() == 2 && seconds.len() == 2 => {
+                (hours, minutes, seconds)
+            }
+            Some(_) => return None,
+        },
     };
-    let number =
-        |text: &str| text.parse::<u8>().ok().filter(|_| text.len() <= 2 && !text.starts_with('+'));
-    let hours = number(hours)?;
-    let minutes = number(minutes)?;
-    let is_valid = minutes < 60 && (hours, minutes) <= (18, 0);
-    format!("{}{hours:02}:{minutes:02}", &offset[..1]).parse().ok().filter(|_| is_valid)
+    let number = |text: &str| {
+        let is_plain = text.len() <= 2 && !text.starts_with('+');
+        text.parse::<u8>().ok().filter(|own| is_plain && *own < 60).map(i64::from)
+    };
+    let total = (number(hours)? * 60 + number(minutes)?) * 60 + number(seconds)?;
+    let sign = if offset.starts_with('-') { -1 } else { 1 };
+    (total <= MAX_OFFSET).then_some(Zone::Fixed(sign * total * MICROS_PER_SECOND))
 }
 
 /// Returns a time that chrono-tz's tables cover and at which every zone has the same offset as at
@@ -84,7 +94,7 @@ pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
 /// Java applies a zone's last rule for ever. Such rules name a weekday from March to November, so
 /// any year in which March starts on the same weekday can stand in for a later one. Until 2087,
 /// some zones have changes that follow no rule.
-fn within_tables(micros: i64) -> Option<NaiveDateTime> {
+pub(crate) fn within_tables(micros: i64) -> Option<NaiveDateTime> {
     let mut day = micros.div_euclid(MICROS_PER_DAY).max(START_OF_TABLES);
     if day >= END_OF_TABLES {
         let (year, month, _) = civil_from_days(day as i32);
@@ -113,27 +123,29 @@ pub(crate) fn wall_clock_at(day: i32, micros: i64) -> Option<i64> {
     (i128::from(day) * i128::from(MICROS_PER_DAY) + i128::from(micros)).try_into().ok()
 }
 
-/// The time zone of a timestamp type. It holds `None` for UTC and for types without a zone, where
-/// instants and wall-clock times need no conversion.
+/// A time zone. Types without one count as UTC.
 #[derive(Clone, Copy)]
-pub(crate) struct Zone(pub(crate) Option<Tz>);
+pub(crate) enum Zone {
+    /// The microseconds ahead of UTC.
+    Fixed(i64),
+    Region(Tz),
+}
 
 impl Zone {
-    pub(crate) const UTC: Self = Self(None);
+    pub(crate) const UTC: Self = Self::Fixed(0);
 
     pub(crate) fn of(data_type: &DataType) -> Result<Self, ArrowError> {
-        Ok(Self(match data_type {
-            DataType::Timestamp(_, Some(name)) if **name != *"UTC" => Some(name.parse()?),
-            _ => None,
-        }))
+        match data_type {
+            DataType::Timestamp(_, Some(name)) => {
+                parse_zone(name).map_or_else(|| name.parse().map(Self::Region), Ok)
+            }
+            _ => Ok(Self::UTC),
+        }
     }
 
     /// Returns the zone with any name that [`parse_zone`] takes.
     pub(crate) fn named(name: &str) -> Result<Self> {
-        if matches!(name, "UTC" | "Etc/UTC" | "GMT" | "Z" | "+00:00") {
-            return Ok(Self::UTC);
-        }
-        parse_zone(name).map(|zone| Self(Some(zone))).ok_or_else(|| {
+        parse_zone(name).ok_or_else(|| {
             let message = format!(
                 "'{name}' is not a time zone. Use a name such as 'Europe/Vienna' or an offset \
                  such as '+02:00'"
@@ -145,7 +157,10 @@ impl Zone {
     /// Returns how many microseconds this zone is ahead of UTC at an instant.
     #[inline]
     pub(crate) fn offset(self, instant: i64) -> i64 {
-        let Some(zone) = self.0 else { return 0 };
+        let zone = match self {
+            Self::Fixed(offset) => return offset,
+            Self::Region(zone) => zone,
+        };
         within_tables(instant).map_or(0, |utc| {
             let seconds = zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
             i64::from(seconds) * MICROS_PER_SECOND
@@ -175,7 +190,10 @@ impl Zone {
     /// Converts a wall-clock time in this zone to an instant, or `None` if it is out of range.
     #[inline]
     pub(crate) fn instant(self, wall_clock: i64) -> Option<i64> {
-        self.0.map_or(Some(wall_clock), |zone| instant_of(wall_clock, &zone))
+        match self {
+            Self::Fixed(offset) => wall_clock.checked_sub(offset),
+            Self::Region(zone) => instant_of(wall_clock, &zone),
+        }
     }
 
     /// Returns the first instant of a date in this zone, or `None` if it is out of range.

@@ -12,7 +12,11 @@ impl<'a> Visitor<'a> for Uses<'a> {
         let is_use = match &expr.kind {
             ExprKind::Name(parts) => parts.iter().any(|part| part.is(METADATA)),
             ExprKind::Star(star) => star.qualifier.iter().any(|part| part.is(METADATA)),
-            ExprKind::Call(call) => call.name.is("input_file_name"),
+            ExprKind::Call(call) => {
+                ["input_file_name", "input_file_block_start", "input_file_block_length"]
+                    .iter()
+                    .any(|name| call.name.is(name))
+            }
             _ => false,
         };
         self.0.extend(is_use.then_some(expr));

@@ -243,9 +243,7 @@ impl Compiler<'_> {
         if let Some(path) = column_path(expr, self.schema) {
             return Some(Term { column: self.column(path)?, casts: vec![data_type] });
         }
-        let inner = expr.downcast_ref::<CastExpr>().map(CastExpr::expr);
-        let mut term = self
-            .term(inner.or_else(|| expr.downcast_ref::<TryCastExpr>().map(TryCastExpr::expr))?)?;
+        let mut term = self.term(cast_operand(expr)?)?;
         keeps_order(term.casts.last()?, &data_type).then(|| {
             term.casts.push(data_type);
             term
@@ -275,15 +273,24 @@ impl Compiler<'_> {
     }
 }
 
+/// Returns the operand if `expr` is a cast, or the function by which SQL casts a timestamp to DATE.
+fn cast_operand(expr: &ExprRef) -> Option<&ExprRef> {
+    if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+        return call.args().first().filter(|_| call.name() == "date_of_timestamp");
+    }
+    let strict = expr.downcast_ref::<CastExpr>().map(CastExpr::expr);
+    strict.or_else(|| expr.downcast_ref::<TryCastExpr>().map(TryCastExpr::expr))
+}
+
 fn keeps_order(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Timestamp(_, from), DataType::Timestamp(_, to)) => {
             from.is_some() == to.is_some()
         }
-        // Outside UTC, clocks are sometimes set back across midnight, so a later instant can have
+        // In a region, clocks are sometimes set back across midnight, so a later instant can have
         // an earlier date.
         (DataType::Timestamp(_, zone), DataType::Date32) => {
-            zone.as_deref().is_none_or(|zone| zone == "UTC")
+            zone.as_deref().is_none_or(|zone| zone == "UTC" || zone.starts_with(['+', '-']))
         }
         (DataType::Date32, DataType::Timestamp(..)) => true,
         _ => from == to || (from.is_numeric() && to.is_numeric()),

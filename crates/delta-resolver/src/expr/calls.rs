@@ -18,11 +18,20 @@ pub(super) fn function_name(name: &Ident) -> String {
     built_in.map_or_else(|| name.clone(), str::to_owned)
 }
 
+/// The functions that describe a row's file, each with its field of `_metadata`.
+const FILE_FUNCTIONS: [(&str, &str); 3] = [
+    ("input_file_name", "file_path"),
+    ("input_file_block_start", "file_block_start"),
+    ("input_file_block_length", "file_block_length"),
+];
+
 impl Resolver<'_> {
     pub(super) fn call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
         let name = function_name(&call.name);
-        if name == "input_file_name" && *call == ast::Call::new(call.name.clone(), []) {
-            return self.input_file_name(scope);
+        if let Some((_, field)) = FILE_FUNCTIONS.iter().find(|(own, _)| *own == name)
+            && *call == ast::Call::new(call.name.clone(), [])
+        {
+            return self.input_file(&name, field, scope);
         }
         let kind = self.cx.kind_of(&name)?;
         if let Some(window) = self.time_window_of_call(call, scope) {
@@ -71,18 +80,19 @@ impl Resolver<'_> {
         Ok(is_read)
     }
 
-    /// Resolves `input_file_name()` to the path in the hidden column `_metadata` of FROM's table.
-    fn input_file_name(&self, scope: &Scope) -> Result<Typed> {
-        let path = ["_metadata", "file_path"].map(Ident::new);
+    /// Resolves the function `name` to a field of the hidden column `_metadata` of FROM's table.
+    fn input_file(&self, name: &str, field: &str, scope: &Scope) -> Result<Typed> {
+        let path = ["_metadata", field].map(Ident::new);
         let is_metadata =
             |own: &&Attribute| own.visibility == Visibility::Hidden && path[0].is(&own.name);
         match scope.columns.iter().filter(is_metadata).count() {
-            0 if scope.columns.is_empty() => Ok("".into()),
+            0 if scope.columns.is_empty() && field == "file_path" => Ok("".into()),
+            0 if scope.columns.is_empty() => Ok(Typed::from(-1_i64)),
             1 => self.name(&path, scope),
-            _ => Err(Error::unsupported(
-                "`input_file_name` without exactly one table or set of files in FROM",
-            )
-            .with_advice("Select `_metadata.file_path` where the table is read")),
+            _ => Err(Error::unsupported(format!(
+                "`{name}` without exactly one table or set of files in FROM"
+            ))
+            .with_advice(&format!("Select `_metadata.{field}` where the table is read"))),
         }
     }
 

@@ -5,7 +5,10 @@
 
 mod clock;
 
-use arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::FieldMetadata;
 use datafusion::logical_expr::{Expr, cast};
@@ -14,11 +17,20 @@ use delta_error::{Error, ErrorClass, Result};
 use crate::convert::cast_kernel::{self, Mode, can_cast, cast_as, no_such_cast};
 use crate::expression::{Batch, Context, Kernel, Typed};
 use crate::types::{Type, common_type};
+use crate::zones::Zone;
 
-pub(crate) const KERNELS: &[Kernel] = &[CAST, TRY_CAST, STORE];
+pub(crate) const KERNELS: &[Kernel] = &[CAST, TRY_CAST, STORE, DATE_OF];
 
 const CAST: Kernel = Kernel::new("cast", |batch| evaluate(batch, false));
 const TRY_CAST: Kernel = Kernel::new("try_cast", |batch| evaluate(batch, true));
+
+/// Casts a timestamp to DATE. Arrow's cast fails for far years, and has no daylight saving after
+/// 2099. File skipping knows this kernel by its name.
+const DATE_OF: Kernel = Kernel::new("date_of_timestamp", |batch| {
+    let times = batch.primitives::<TimestampMicrosecondType>(0)?;
+    let zone = Zone::of(times.data_type())?;
+    Ok(Arc::new(times.unary::<_, Date32Type>(|time| zone.day(time))))
+});
 
 /// Casts its first argument for the table column that its second argument names.
 const STORE: Kernel = Kernel::new("store", |batch| {
@@ -164,6 +176,8 @@ impl Context<'_> {
         }
         Ok(if keeps_values(&value.ty, to) {
             Typed::new(value.expr, to.clone())
+        } else if value.ty.is_datetime() && *to == Type::Date {
+            self.kernel(DATE_OF, [value], Type::Date)
         } else if is_native(&value.ty, to, mode) {
             Typed::new(cast(value.expr, self.arrow(to)), to.clone())
         } else {
@@ -188,10 +202,7 @@ fn is_native(from: &Type, to: &Type, Mode { or_null, zone }: Mode) -> bool {
         // Arrow divides by a power of ten, which is accurate only for up to 15 digits.
         (Type::Decimal(precision, _), Type::Double) => *precision <= 15,
         (_, Type::Double) => from.is_integral(),
-        // Arrow fails for years beyond 262,142.
-        (Type::Timestamp | Type::TimestampNtz, Type::Date) | (Type::Date, Type::TimestampNtz) => {
-            !or_null
-        }
+        (Type::Date, Type::TimestampNtz) => !or_null,
         // In other zones, a clock change may skip midnight, which Arrow cannot convert.
         (Type::Date, Type::Timestamp) => !or_null && zone == "UTC",
         (Type::Decimal(..), _) if to.is_integral() => false,

@@ -29,13 +29,9 @@ pub(super) fn with_plain_nan(values: ArrayRef) -> ArrayRef {
     }
 }
 
-/// Returns the value of an array of one row. DataFusion's own conversion drops the metadata that
-/// marks a list's elements as variants.
+/// Returns the value of an array of one row.
 pub(crate) fn single_value(values: &ArrayRef) -> Result<ScalarValue> {
-    match values.as_list_opt::<i32>() {
-        Some(list) => Ok(ScalarValue::List(Arc::new(list.slice(0, 1)))),
-        None => Ok(ScalarValue::try_from_array(values, 0)?),
-    }
+    Ok(ScalarValue::try_from_array(values, 0)?)
 }
 
 /// Converts `values` to `to`, which must be another encoding of the same values. The fields of

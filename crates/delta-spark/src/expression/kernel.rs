@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     TypeSignature, Volatility,
@@ -27,17 +29,25 @@ pub(crate) struct Kernel {
     pub name: &'static str,
     compute: Compute,
     volatility: Volatility,
+    /// Whether the result is NULL if any argument is.
+    is_strict: bool,
 }
 
 impl Kernel {
     /// Defines a kernel whose result depends only on its arguments and the time zone.
     pub(crate) const fn new(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Immutable }
+        Self { name, compute, volatility: Volatility::Immutable, is_strict: false }
     }
 
     /// Defines a kernel that may give another result for each row, as `rand` does.
     pub(crate) const fn volatile(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Volatile }
+        Self { name, compute, volatility: Volatility::Volatile, is_strict: false }
+    }
+
+    /// Says that a NULL argument gives NULL. Beside a constant NULL, the other arguments are then
+    /// not computed, so they cannot fail.
+    pub(crate) const fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     /// Returns the function that DataFusion calls to run this kernel as `call` describes. Its errors
@@ -127,6 +137,19 @@ impl ScalarUDFImpl for Function {
 
     fn return_field_from_args(&self, _: ReturnFieldArgs) -> datafusion::error::Result<FieldRef> {
         Ok(Arc::clone(&self.field))
+    }
+
+    fn simplify(
+        &self,
+        arguments: Vec<Expr>,
+        _: &SimplifyContext,
+    ) -> datafusion::error::Result<ExprSimplifyResult> {
+        let is_null = |argument: &Expr| argument.as_literal().is_some_and(ScalarValue::is_null);
+        if self.kernel.is_strict && arguments.iter().any(is_null) {
+            let null = ScalarValue::try_from(self.field.data_type())?;
+            return Ok(ExprSimplifyResult::Simplified(Expr::Literal(null, None)));
+        }
+        Ok(ExprSimplifyResult::Original(arguments))
     }
 
     fn invoke_with_args(

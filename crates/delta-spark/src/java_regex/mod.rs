@@ -3,6 +3,7 @@
 //! The `regex` crate, whose time is linear, runs all patterns that it can. `fancy-regex` runs the
 //! others by backtracking.
 
+mod look_behind;
 mod replacement;
 mod syntax;
 
@@ -26,6 +27,10 @@ pub(crate) struct JavaRegex {
     linear: Option<Regex>,
     /// The pattern with exact anchors, compiled when a text needs it.
     backtracking: OnceLock<fancy_regex::Regex>,
+    /// The same for a pattern with `\G`, but it does not match where the search starts.
+    further_on: OnceLock<fancy_regex::Regex>,
+    /// Whether a look-behind of varying length has a capture group.
+    captures_behind: bool,
 }
 
 pub(crate) struct Match {
@@ -80,16 +85,36 @@ impl JavaRegex {
         let translation =
             translate(pattern, Anchors::Simple).map_err(|problem| invalid(pattern, problem))?;
         let linear = (!translation.needs_backtracking).then(|| Regex::new(&translation.pattern));
+        let tree = linear.is_none().then(|| fancy_regex::Expr::parse_tree(&translation.pattern));
+        let tree = tree.and_then(|tree| Some(tree.ok()?.expr));
+        if tree.as_ref().is_some_and(look_behind::is_unbounded) {
+            return Err(invalid(pattern, "a look-behind needs a limit, as in {0,100} for *"));
+        }
         let regex = Self {
             source: pattern.to_owned(),
             linear: linear.transpose().map_err(|problem| invalid(pattern, problem))?,
+            captures_behind: tree.is_some_and(|tree| look_behind::has_varying_capture(&tree)),
             translation,
             backtracking: OnceLock::new(),
+            further_on: OnceLock::new(),
         };
         if regex.linear.is_none() {
             regex.backtracking()?;
         }
+        if regex.translation.has_backreference {
+            regex.check_groups()?;
+        }
         Ok(regex)
+    }
+
+    /// Fails if the groups could capture another text than in Java, which tries the shortest text
+    /// for a look-behind first.
+    fn check_groups(&self) -> Result<()> {
+        if !self.captures_behind {
+            return Ok(());
+        }
+        let what = format!("a capture group in a look-behind of varying length, as in '{self}',");
+        Err(Error::unsupported(what).with_advice("Write (?:..) for that group"))
     }
 
     /// Returns the linear regex if it gives Java's answer for `text`.
@@ -102,15 +127,27 @@ impl JavaRegex {
     }
 
     fn backtracking(&self) -> Result<&fancy_regex::Regex> {
-        if let Some(regex) = self.backtracking.get() {
+        self.compiled(&self.backtracking, "")
+    }
+
+    /// Returns what `cell` holds, which is the pattern with exact anchors after `prefix`.
+    fn compiled<'a>(
+        &self,
+        cell: &'a OnceLock<fancy_regex::Regex>,
+        prefix: &str,
+    ) -> Result<&'a fancy_regex::Regex> {
+        if let Some(regex) = cell.get() {
             return Ok(regex);
         }
         let source = &self.source;
         let exact = translate(source, Anchors::Exact).map_err(|why| invalid(source, why))?;
-        let regex =
-            fancy_regex::RegexBuilder::new(&exact.pattern).backtrack_limit(MAX_BACKTRACKS).build();
+        let ascii: fn(char) -> char = |letter| letter.to_ascii_lowercase();
+        let regex = fancy_regex::RegexBuilder::new(&format!("{prefix}(?:{})", exact.pattern))
+            .backtrack_limit(MAX_BACKTRACKS)
+            .backref_fold((exact.folds_unicode == Some(false)).then_some(ascii))
+            .build();
         let regex = regex.map_err(|problem| invalid(source, problem))?;
-        Ok(self.backtracking.get_or_init(|| regex))
+        Ok(cell.get_or_init(|| regex))
     }
 
     fn too_much_work(&self) -> Error {
@@ -143,23 +180,32 @@ impl JavaRegex {
         with_groups: bool,
     ) -> impl Iterator<Item = Result<Match>> {
         let linear = self.linear_for(text);
-        let mut next = Some(0);
+        // Where the previous match ended, and whether it was empty.
+        let mut previous = Some((0, false));
         std::iter::from_fn(move || {
-            let from = next.take()?;
+            let (end, was_empty) = previous.take()?;
+            let from = if was_empty { after_character(text, end)? } else { end };
             let found = match linear {
                 Some(regex) => Ok(find_linear(regex, text, from, with_groups)?),
-                None => self.find_by_backtracking(text, from).transpose()?,
+                None if with_groups && let Err(error) = self.check_groups() => Err(error),
+                // `fancy-regex` takes `\G` for the start of the search, so that must not move.
+                None if was_empty && self.translation.has_continuation => {
+                    let regex = self.compiled(&self.further_on, r"(?!\G)");
+                    regex.and_then(|regex| self.find(regex, text, end)).transpose()?
+                }
+                None => {
+                    self.backtracking().and_then(|own| self.find(own, text, from)).transpose()?
+                }
             };
             if let Ok(Match { range, .. }) = &found {
-                let end = range.end;
-                next = if range.is_empty() { after_character(text, end) } else { Some(end) };
+                previous = Some((range.end, range.is_empty()));
             }
             Some(found)
         })
     }
 
-    fn find_by_backtracking(&self, text: &str, from: usize) -> Result<Option<Match>> {
-        let captures = self.backtracking()?.captures_from_pos(text, from);
+    fn find(&self, regex: &fancy_regex::Regex, text: &str, from: usize) -> Result<Option<Match>> {
+        let captures = regex.captures_from_pos(text, from);
         Ok(captures.map_err(|_| self.too_much_work())?.and_then(|captures| {
             Match::with_groups(captures.iter().map(|group| Some(group?.range())).collect())
         }))

@@ -47,6 +47,11 @@ pub(super) struct Translation {
     pub(super) groups: Vec<Option<String>>,
     /// Whether it has a construct that only `fancy-regex` runs.
     pub(super) needs_backtracking: bool,
+    pub(super) has_backreference: bool,
+    /// If a backreference ignores case, whether it does so beyond ASCII.
+    pub(super) folds_unicode: Option<bool>,
+    /// Whether it has `\G`, the end of the previous match.
+    pub(super) has_continuation: bool,
     /// Whether it has `$` or `\Z`, which also match before a final line terminator.
     pub(super) has_end_anchor: bool,
     /// Whether it has `^` or `$` under the flag `m`.
@@ -66,10 +71,8 @@ struct Translator<'a> {
     rest: &'a str,
     out: Translation,
     flags: Flags,
-    /// For each open group, the flags to restore when it closes, and whether it is a look-ahead.
-    outer: Vec<(Flags, bool)>,
-    /// The numbers of the capture groups inside of look-aheads.
-    groups_ahead: Vec<usize>,
+    /// For each open group, the flags to restore when it closes.
+    outer: Vec<Flags>,
     anchors: Anchors,
 }
 
@@ -81,7 +84,6 @@ pub(super) fn translate(pattern: &str, anchors: Anchors) -> Result<Translation> 
         out: Translation::default(),
         flags: Flags::default(),
         outer: Vec::new(),
-        groups_ahead: Vec::new(),
         anchors,
     };
     while let Some(first) = translator.next_token() {
@@ -152,7 +154,7 @@ impl<'a> Translator<'a> {
         let translated = match first {
             '(' => self.open_group()?,
             ')' => {
-                self.flags = self.outer.pop().ok_or("a `)` closes no group")?.0;
+                self.flags = self.outer.pop().ok_or("a `)` closes no group")?;
                 ")".to_owned()
             }
             '|' => "|".to_owned(),
@@ -178,6 +180,12 @@ impl<'a> Translator<'a> {
                 self.backreference(index.ok_or(format!("it has no group {name}"))? + 1)?
             }
             '\\' if let Some(number) = self.group_number() => self.backreference(number)?,
+            '\\' if self.eat("G") => {
+                self.out.needs_backtracking = true;
+                self.out.has_continuation = true;
+                // `fancy-regex` gives up at a bare one that fails, even inside of a look-behind.
+                r"(?!(?!\G))".to_owned()
+            }
             '\\' if self.eat("R") => format!(r"(?:\r\n|[{VERTICAL_SPACE}])"),
             '\\' if self.rest.starts_with(['A', 'z', 'b', 'B']) => {
                 ['\\'].into_iter().chain(self.next_character()).collect()
@@ -236,15 +244,16 @@ impl<'a> Translator<'a> {
     }
 
     fn backreference(&mut self, number: usize) -> Result<String> {
-        if self.flags.ignore_case {
-            return unsupported("backreferences that ignore case");
-        }
-        // Java never backtracks into a look-ahead that has matched, but `fancy-regex` does.
-        if self.groups_ahead.contains(&number) {
-            return unsupported("backreferences into a look-ahead");
-        }
         self.out.needs_backtracking = true;
-        Ok(format!(r"\{number}"))
+        self.out.has_backreference = true;
+        let Flags { ignore_case, unicode_case, .. } = self.flags;
+        if !ignore_case {
+            return Ok(format!(r"\{number}"));
+        }
+        if self.out.folds_unicode.replace(unicode_case) == Some(!unicode_case) {
+            return unsupported("backreferences under both (?i) and (?iu)");
+        }
+        Ok(format!(r"(?i:\{number})"))
     }
 
     fn quantifier(&mut self, mut quantifier: String) -> Result<String> {
@@ -262,14 +271,11 @@ impl<'a> Translator<'a> {
 
     fn open_capture(&mut self, name: Option<String>) -> String {
         self.out.groups.push(name);
-        if self.outer.iter().any(|(_, looks_ahead)| *looks_ahead) {
-            self.groups_ahead.push(self.out.groups.len());
-        }
         "(".to_owned()
     }
 
     fn open_group(&mut self) -> Result<String> {
-        self.outer.push((self.flags, self.rest.starts_with("?=")));
+        self.outer.push(self.flags);
         if !self.eat("?") {
             return Ok(self.open_capture(None));
         }
@@ -422,7 +428,7 @@ impl<'a> Translator<'a> {
                 }
                 other => other,
             },
-            'G' | 'X' | 'N' => return unsupported(r"the escapes \G, \X and \N"),
+            'X' | 'N' => return unsupported(r"the escapes \X and \N"),
             other => (!other.is_ascii_alphanumeric()).then_some(other.into()),
         };
         code.and_then(char::from_u32).ok_or(format!(r"the escape \{letter} cannot be read"))

@@ -9,7 +9,8 @@ use super::{MAX_PRECISION, Type, timestamp};
 
 impl Type {
     /// Returns the Arrow type of an expression or a column of this type, which is also the one
-    /// that a Delta table's scan gives. A string is `Utf8View`, but `Utf8` inside of a nested value.
+    /// that a Delta table's scan gives, but for arrays of variants. A string is `Utf8View`, but
+    /// `Utf8` inside of a nested value.
     pub fn to_arrow(&self, time_zone: &str) -> DataType {
         if self.is_string() { DataType::Utf8View } else { self.to_nested_arrow(time_zone) }
     }
@@ -49,9 +50,9 @@ impl Type {
             Self::Geometry(_) | Self::Geography(_) => DataType::Struct(
                 vec![field("srid", &Self::Int), field("wkb", &Self::Binary)].into(),
             ),
-            Self::Array(element) => {
-                DataType::List(Arc::new(field(Field::LIST_FIELD_DEFAULT_NAME, element)))
-            }
+            // Elements are not marked as variants. DataFusion drops their metadata wherever it takes
+            // a single value, as in a window or a cross join, and then finds two different types.
+            Self::Array(element) => DataType::new_list(element.to_nested_arrow(time_zone), true),
             Self::Map(key, value) => {
                 let entry = vec![field("key", key).with_nullable(false), field("value", value)];
                 DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false)

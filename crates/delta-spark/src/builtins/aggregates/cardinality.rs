@@ -1,19 +1,15 @@
 //! Estimates the number of distinct values by HyperLogLog, with Spark's hash and registers.
 
 use std::f64::consts::LN_2;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, IntervalYearMonthType};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDFImpl};
-use datafusion_spark::function::hash::xxhash64::SparkXxhash64;
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
 use delta_error::{Error, ErrorClass, Result};
-use delta_exec::functions::normalize_floats;
 
-use super::doubles::units;
+use super::estimator_bias::bias;
 use super::fold::{Aggregator, Fold, Setup};
-use super::rows::Codec;
+use crate::builtins::misc::xxhashes;
 use crate::expression::Typed;
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
@@ -59,32 +55,6 @@ fn approx_count_distinct(mut call: Call) -> Result<Typed> {
     let [value, _] = call.take()?;
     let bits = Typed::from(bits as i32);
     ESTIMATE.plan(&call, vec![value, bits], Type::BigInt)
-}
-
-/// Returns Spark's `xxhash64` of each value.
-fn hashes(values: &ArrayRef) -> Result<Int64Array> {
-    static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
-    let has_no_hash =
-        |ty: &Type| ty.is_ansi_interval() || matches!(ty, Type::Time(_) | Type::CalendarInterval);
-    let values: ArrayRef = match Type::from_arrow(values.data_type())? {
-        Type::YearMonth(..) => {
-            Arc::new(values.as_primitive::<IntervalYearMonthType>().reinterpret_cast::<Int32Type>())
-        }
-        Type::DayTime(..) | Type::Time(_) => units(values)?,
-        ty if ty.contains(&has_no_hash) => {
-            Arc::new(Codec::new(values.data_type())?.encode_keys(values)?.try_into_binary()?)
-        }
-        _ => normalize_floats(values)?,
-    };
-    let rows = values.len();
-    let hashes = SparkXxhash64::new().invoke_with_args(ScalarFunctionArgs {
-        arg_fields: vec![Arc::new(Field::new("", values.data_type().clone(), true))],
-        args: vec![values.into()],
-        number_rows: rows,
-        return_field: Arc::new(Field::new("", DataType::Int64, false)),
-        config_options: Arc::clone(&OPTIONS),
-    })?;
-    Ok(hashes.into_array(rows)?.as_primitive::<Int64Type>().clone())
 }
 
 /// The registers, each with the most leading zeros plus 1 among its hashes.
@@ -151,9 +121,8 @@ impl HyperLogLog {
         let limit = LINEAR_LIMITS.get((self.bits - MIN_BITS) as usize).map(|own| f64::from(*own));
         if empty > 0.0 && (raw <= 2.5 * size || limit.is_some_and(|limit| linear <= limit)) {
             linear
-        } else if limit.is_some() && raw < 5.0 * size {
-            // Spark corrects the bias here from measured tables. Ertl's formula needs none.
-            alpha * size * size / (sum - empty + size * sigma(empty / size))
+        } else if raw < 5.0 * size {
+            raw - bias((self.bits - MIN_BITS) as usize, raw)
         } else {
             raw
         }
@@ -163,11 +132,6 @@ impl HyperLogLog {
 fn apply(values: &mut [u8], update: u32) {
     let own = &mut values[(update >> VALUE_BITS) as usize];
     *own = (*own).max((update % (1 << VALUE_BITS)) as u8);
-}
-
-/// The weight of the empty registers, given their share, in Ertl's estimator.
-fn sigma(share: f64) -> f64 {
-    share + (1..16).map(|step| share.powi(1 << step) * f64::from(1 << (step - 1))).sum::<f64>()
 }
 
 impl Fold for HyperLogLog {
@@ -183,7 +147,7 @@ impl Fold for HyperLogLog {
     }
 
     fn read(&self, inputs: &[ArrayRef]) -> Result<Int64Array> {
-        hashes(&inputs[0])
+        xxhashes(&inputs[0])
     }
 
     fn add(&self, registers: &mut Registers, hashes: &Int64Array, row: usize) -> Result<()> {

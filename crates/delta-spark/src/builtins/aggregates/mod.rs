@@ -2,8 +2,10 @@
 
 mod bitmaps;
 mod cardinality;
+mod checked_sum;
 mod counts;
 mod doubles;
+mod estimator_bias;
 mod fold;
 mod frames;
 mod histogram;
@@ -60,7 +62,7 @@ pub(super) const FAMILIES: &[Family] = &[
 ];
 
 /// Returns the aggregates that plans use beside DataFusion's, which a worker must register. Their
-/// names start with `__`, so SQL cannot call them.
+/// names start with `__`, so SQL cannot call them, but for one that replaces DataFusion's `sum`.
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     let aggregators = [
         sum_and_count::AGGREGATORS,
@@ -81,5 +83,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
         sketches::kll::AGGREGATORS,
     ];
     let own = aggregators.into_iter().flatten().map(|aggregator| aggregator.function());
-    own.chain(frames::functions()).chain([super::formats::aggregate()]).collect()
+    own.chain(frames::functions())
+        .chain([checked_sum::function(), super::formats::aggregate()])
+        .collect()
 }

@@ -1,7 +1,8 @@
 //! Sums and means.
 //!
 //! DataFusion's sums wrap around. So exact values are added in a type that is too wide to overflow,
-//! and a kernel checks that the total fits the result's type.
+//! and a kernel checks that the total fits the result's type. Narrow integers have a faster way, in
+//! `checked_sum.rs`.
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::{self, AggregateUDF};
 use delta_error::{Error, ErrorClass, Result};
 
+use super::checked_sum;
 use super::doubles::UNITS;
 use super::frames::{Total, total_for};
 use super::sum_and_count::sum_and_count;
@@ -89,9 +91,12 @@ fn sum(mut call: Call) -> Result<Typed> {
     let value = summand(&mut call)?;
     let result = match value.ty {
         Type::Float | Type::Double => return of_doubles(&call, Total::Sum, value),
-        // It takes billions of rows to overflow these.
+        Type::TinyInt | Type::SmallInt | Type::Int if call.name == "try_sum" => Type::BigInt,
+        // Neither distinct values nor the rows of a window that memory holds can overflow.
         Type::TinyInt | Type::SmallInt | Type::Int => {
-            return call.aggregate(exact_sum(&call), vec![value], Type::BigInt);
+            let is_safe = call.clauses.is_distinct || call.clauses.window.is_some();
+            let function = if is_safe { exact_sum(&call) } else { checked_sum::function() };
+            return call.aggregate(function, vec![value], Type::BigInt);
         }
         Type::Decimal(precision, _) if precision + SUM_DIGITS <= MAX_PRECISION => {
             return wide_sum(&call, value);

@@ -2,11 +2,13 @@
 
 use arrow::array::{Array, ArrayRef};
 use delta_error::Result;
+use delta_exec::SEEDED_PREFIX;
 
 use super::coercion::{element_type, orderable_type};
 use super::equality::comparator;
 use super::lists::{Lists, is_valid, pick_or_null};
-use crate::expression::{Batch, Kernel};
+use crate::builtins::misc::{stateful, twister};
+use crate::expression::{Batch, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
 
@@ -44,13 +46,13 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["shuffle"],
-            signatures: &["shuffle(array ARRAY)"],
-            doc: "Returns the elements in a random order.",
-            examples: &[("sort_array(shuffle(array(4, 5, 6)))", "[4, 5, 6]")],
-            body: Body::Build(|call| {
-                let result = call.args[0].ty.clone();
-                Ok(call.cx.kernel(SHUFFLE, call.args, result))
-            }),
+            signatures: &["shuffle(array ARRAY)", "shuffle(array ARRAY, seed INTEGRAL)"],
+            doc: "Returns the elements in a random order. See `rand` for the seed.",
+            examples: &[
+                ("sort_array(shuffle(array(4, 5, 6)))", "[4, 5, 6]"),
+                ("shuffle(array('p', 'q', 'r', 's'), 3)", "[s, p, r, q]"),
+            ],
+            body: Body::Build(shuffle),
         },
     ],
 };
@@ -60,13 +62,29 @@ pub(super) const SORT: Kernel =
     Kernel::new("sort_nulls_last", |batch| sort(batch, |_| Some([true, false])));
 
 const SHUFFLE: Kernel = Kernel::volatile("shuffle", |batch| {
-    Lists::of(batch, 0)?.select(batch.rows(), |_, range, kept| {
+    reorder(&Lists::of(batch, 0)?, batch.rows(), fastrand::shuffle)
+});
+
+fn shuffle(mut call: Call) -> Result<Typed> {
+    let result = call.args[0].ty.clone();
+    let Some((seed, mut generator)) = twister(&mut call, 1)? else {
+        return Ok(call.cx.kernel(SHUFFLE, call.args, result));
+    };
+    let name = format!("{SEEDED_PREFIX}shuffle_{seed}");
+    Ok(stateful::plan_with_arguments(call.cx, name, call.args, result, move |batch| {
+        let lists = Lists::new(&batch.args[0].to_array(batch.number_rows)?)?;
+        reorder(&lists, batch.number_rows, |positions| generator.shuffle(positions))
+    }))
+}
+
+fn reorder(lists: &Lists, rows: usize, mut order: impl FnMut(&mut [usize])) -> Result<ArrayRef> {
+    lists.select(rows, |_, range, kept| {
         let start = kept.len();
         kept.extend(range);
-        fastrand::shuffle(&mut kept[start..]);
+        order(&mut kept[start..]);
         Ok(true)
     })
-});
+}
 
 fn prepare_extreme(call: &mut Call) -> Result<Type> {
     orderable_type(call)?;

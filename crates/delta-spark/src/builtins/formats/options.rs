@@ -12,7 +12,7 @@ use crate::types::Type;
 use crate::zones::NamedZone;
 
 /// The options that would change a result, and that no format here has.
-const REFUSED: [&str; 3] = ["singleVariantColumn", "rescuedDataColumn", "rowValidationXSDPath"];
+const REFUSED: [&str; 2] = ["rescuedDataColumn", "rowValidationXSDPath"];
 
 /// Options by their names in lower case. As in Spark, one that a format lacks has no effect.
 #[derive(Debug)]
@@ -49,6 +49,9 @@ impl Options {
         call.args[index] = Typed::from(serde_json::to_string(&values).map_err(Error::internal)?);
         let options = Self { values, time_zone: call.cx.time_zone().to_owned() };
         options.only("locale", &["en-US", "en"])?;
+        if !matches!(call.name, "from_json" | "to_json" | "to_csv" | "to_xml") {
+            options.only("singleVariantColumn", &[])?;
+        }
         for name in REFUSED {
             options.only(name, &[])?;
         }

@@ -100,6 +100,12 @@ fn hash_rows<A: Algorithm>(batch: &Batch) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
+/// Returns the `xxhash64` of each value.
+pub(crate) fn xxhashes(values: &ArrayRef) -> Result<Int64Array> {
+    let hash = hasher::<XxHash64>(values)?;
+    Ok(Int64Array::from_iter_values((0..values.len()).map(|row| hash(SEED, row).cast_signed())))
+}
+
 /// Takes a seed and a row, and returns the hash of that row's value.
 type Hasher<'a> = Box<dyn Fn(u64, usize) -> u64 + 'a>;
 
@@ -187,6 +193,17 @@ fn hasher<A: Algorithm>(values: &ArrayRef) -> Result<Hasher<'_>> {
             let element = hasher::<A>(lists.values())?;
             skipping_nulls(values, move |seed, row| {
                 (offsets[row] as usize..offsets[row + 1] as usize).fold(seed, &element)
+            })
+        }
+        // Only `approx_count_distinct` hashes maps.
+        DataType::Map(..) => {
+            let maps = values.as_map();
+            let offsets = maps.value_offsets();
+            let key = hasher::<A>(maps.keys())?;
+            let value = hasher::<A>(maps.values())?;
+            skipping_nulls(values, move |seed, row| {
+                let entries = offsets[row] as usize..offsets[row + 1] as usize;
+                entries.fold(seed, |seed, entry| value(key(seed, entry), entry))
             })
         }
         DataType::Struct(_) => {

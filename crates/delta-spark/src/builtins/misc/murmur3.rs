@@ -3,7 +3,7 @@
 /// Hashes `bytes`. Unlike in the original, each byte after the last whole block of four is mixed in
 /// as a block of its own, with its sign.
 #[inline]
-pub(super) fn hash(seed: u32, bytes: &[u8]) -> u32 {
+pub(crate) fn hash(seed: u32, bytes: &[u8]) -> u32 {
     let (blocks, tail) = bytes.as_chunks();
     let blocks = blocks.iter().map(|block| u32::from_le_bytes(*block));
     let tail = tail.iter().map(|byte| i32::from(byte.cast_signed()).cast_unsigned());

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, StringViewBuilder};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, StringViewArray, StringViewBuilder};
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 use delta_exec::SEEDED_PREFIX;
-use uuid::Uuid;
+use uuid::{Builder, Uuid};
 
 use super::stateful;
+use super::twister::Twister;
 use super::xorshift::XorShift;
 use crate::builtins::strings::rows::{Budget, Row, check_size, read};
 use crate::expression::{Kernel, Typed};
@@ -64,13 +65,13 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["uuid"],
-            signatures: &["uuid() -> STRING"],
-            doc: "Returns a random UUID of version 4.",
-            examples: &[(
-                "SELECT count(DISTINCT uuid()), max(length(uuid())) FROM range(5)",
-                "5, 36",
-            )],
-            body: Body::Build(|call| Ok(call.cx.kernel(UUID, [], Type::String))),
+            signatures: &["uuid() -> STRING", "uuid(seed INTEGRAL) -> STRING"],
+            doc: "Returns a random UUID of version 4. See `rand` for the seed.",
+            examples: &[
+                ("SELECT count(DISTINCT uuid()), max(length(uuid())) FROM range(5)", "5, 36"),
+                ("uuid(7)", "cee40aac-b68a-440d-b75a-41718652cb36"),
+            ],
+            body: Body::Build(uuid),
         },
         Function {
             names: &["monotonically_increasing_id"],
@@ -121,6 +122,16 @@ fn seed(call: &mut Call, index: usize) -> Result<Option<i64>> {
     }
 }
 
+/// Returns the seed at `index` and the generator that `uuid` and `shuffle` use for it. For these,
+/// NULL is no seed.
+pub(crate) fn twister(call: &mut Call, index: usize) -> Result<Option<(i64, Twister)>> {
+    let seed = seed(call, index)?;
+    if seed.is_some() && call.constant(index)?.is_null() {
+        return Ok(None);
+    }
+    Ok(seed.map(|seed| (seed, Twister::new(seed))))
+}
+
 fn draw(generator: &mut XorShift, rows: usize, next: impl Fn(&mut XorShift) -> f64) -> ArrayRef {
     Arc::new(Float64Array::from_iter_values((0..rows).map(|_| next(generator))))
 }
@@ -139,6 +150,16 @@ fn numbers(
     let name = format!("{SEEDED_PREFIX}{}_{seed}", kernel.name);
     Ok(stateful::plan(call.cx, name, Type::Double, move |rows| {
         Ok(draw(&mut generator, rows, next))
+    }))
+}
+
+fn uuid(mut call: Call) -> Result<Typed> {
+    let Some((seed, mut generator)) = twister(&mut call, 0)? else {
+        return Ok(call.cx.kernel(UUID, [], Type::String));
+    };
+    Ok(stateful::plan(call.cx, format!("{SEEDED_PREFIX}uuid_{seed}"), Type::String, move |rows| {
+        let ids = (0..rows).map(|_| Builder::from_random_bytes(generator.bytes()).into_uuid());
+        Ok(Arc::new(StringViewArray::from_iter_values(ids.map(|id| id.to_string()))))
     }))
 }
 

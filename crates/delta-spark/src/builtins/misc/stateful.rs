@@ -10,11 +10,12 @@ use std::sync::{Mutex, PoisonError};
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility,
 };
 use delta_error::Result;
 
-use crate::expression::{Context, Typed};
+use crate::expression::{Context, Typed, conform};
 use crate::types::Type;
 
 /// Plans a call that gets its values from `next`, which takes the number of rows. Calls with the
@@ -23,18 +24,30 @@ pub(super) fn plan(
     cx: &Context,
     name: String,
     ty: Type,
-    next: impl FnMut(usize) -> Result<ArrayRef> + Send + 'static,
+    mut next: impl FnMut(usize) -> Result<ArrayRef> + Send + 'static,
 ) -> Typed {
+    plan_with_arguments(cx, name, Vec::new(), ty, move |call| next(call.number_rows))
+}
+
+/// Like [`plan`], for a call with arguments.
+pub(crate) fn plan_with_arguments(
+    cx: &Context,
+    name: String,
+    arguments: Vec<Typed>,
+    ty: Type,
+    next: impl FnMut(&ScalarFunctionArgs) -> Result<ArrayRef> + Send + 'static,
+) -> Typed {
+    let forms = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
     let function = ScalarUDF::from(Stateful {
         name,
         data_type: cx.arrow(&ty),
-        signature: Signature::nullary(Volatility::Volatile),
+        signature: Signature::one_of(forms, Volatility::Volatile),
         next: Mutex::new(Box::new(next)),
     });
-    Typed::new(function.call(Vec::new()), ty)
+    Typed::new(function.call(arguments.into_iter().map(|own| own.expr).collect()), ty)
 }
 
-type Next = dyn FnMut(usize) -> Result<ArrayRef> + Send;
+type Next = dyn FnMut(&ScalarFunctionArgs) -> Result<ArrayRef> + Send;
 
 struct Stateful {
     name: String,
@@ -81,6 +94,6 @@ impl ScalarUDFImpl for Stateful {
         call: ScalarFunctionArgs,
     ) -> datafusion::error::Result<ColumnarValue> {
         let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(next(call.number_rows)?.into())
+        Ok(conform(&next(&call)?, &self.data_type)?.into())
     }
 }

@@ -115,8 +115,9 @@ pub(super) const FAMILY: Family = Family {
 
 /// Its arguments are a number, and then pairs of an operator's symbol and a number, which it
 /// applies from left to right.
-const ARITHMETIC: Kernel = Kernel::new("arithmetic", |batch| evaluate(batch, false));
-const TRY_ARITHMETIC: Kernel = Kernel::new("try_arithmetic", |batch| evaluate(batch, true));
+const ARITHMETIC: Kernel = Kernel::new("arithmetic", |batch| evaluate(batch, false)).strict();
+const TRY_ARITHMETIC: Kernel =
+    Kernel::new("try_arithmetic", |batch| evaluate(batch, true)).strict();
 
 /// Beyond this depth, an operator joins the call of its left operand, since DataFusion's planning
 /// time is cubic in the depth of calls. Up to it, operands stay visible to GROUP BY and to the

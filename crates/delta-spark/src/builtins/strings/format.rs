@@ -19,8 +19,9 @@ pub(super) const FAMILY: Family = Family {
         names: &["format_string", "printf"],
         signatures: &["format_string(strfmt STRING, obj ANY...) -> STRING"],
         doc: "Writes values by a format of Java's `Formatter`, with the conversions `s`, `b`, `c`, \
-              `d`, `o`, `x`, `f`, `e`, `g`, `n` and `%`. As in Spark, a date is its number of days \
-              and a timestamp its number of microseconds, so cast them to strings first.",
+              `h`, `d`, `o`, `x`, `f`, `e`, `g`, `a`, `n` and `%`. As in Spark, a date is its \
+              number of days and a timestamp its number of microseconds, so cast them to strings \
+              first.",
         examples: &[
             ("format_string('%-4s|%03d|%,.2f', 'ab', 7, 1234.565D)", "ab  |007|1,234.57"),
             ("format_string('%2$s %1$x %<S', -1Y, NULL)", "null ff -1"),

@@ -5,6 +5,7 @@ use delta_error::{Error, ErrorClass, Result};
 use super::rows::check_size;
 use super::sequence::Sequence;
 
+use crate::builtins::misc::murmur3;
 use crate::float_digits::scientific;
 
 /// A value to format.
@@ -108,7 +109,7 @@ impl Specifier {
         let conversion = rest.chars().next().ok_or_else(|| invalid(text, "is incomplete"))?;
         let (source, rest) = text.split_at(text.len() - rest.len() + conversion.len_utf8());
         let (allowed_flags, has_precision) = match conversion {
-            's' | 'S' | 'b' | 'B' => ("-<", true),
+            's' | 'S' | 'b' | 'B' | 'h' | 'H' => ("-<", true),
             'c' | 'C' | '%' => ("-<", false),
             'n' if width.is_none() => ("", false),
             'd' => ("-+ 0,(<", false),
@@ -116,8 +117,11 @@ impl Specifier {
             'f' => ("-#+ 0,(<", true),
             'e' | 'E' => ("-#+ 0(<", true),
             'g' | 'G' => ("-+ 0,(<", true),
-            'a' | 'A' | 'h' | 'H' | 't' | 'T' => {
-                return Err(Error::unsupported(format!("the format `%{source}`")));
+            'a' | 'A' => ("-#+ 0<", true),
+            // Spark would take a timestamp's microseconds for milliseconds, in the JVM's zone.
+            't' | 'T' => {
+                let error = Error::unsupported(format!("the format `%{source}`"));
+                return Err(error.with_advice("Use date_format"));
             }
             _ => return Err(invalid(source, "is not known. Write `%%` for a percent sign")),
         };
@@ -159,6 +163,7 @@ impl Specifier {
             ('b', Value::Null | Value::Boolean(false)) => cut("false"),
             ('b', _) => cut("true"),
             ('s', _) | (_, Value::Null) => cut(&value.to_text()),
+            ('h', _) => cut(&format!("{:x}", value.hash_code()?)),
             ('c', Value::Integer(code, ..64)) => {
                 let character = u32::try_from(code).ok().and_then(char::from_u32);
                 character.ok_or_else(|| invalid(&self.source, "needs a code point"))?.into()
@@ -174,8 +179,8 @@ impl Specifier {
                 };
                 self.zero_padded(if self.has('#') { prefix } else { "" }, &digits)
             }
-            ('e' | 'f' | 'g', Value::Float(number)) => self.floating(number.into()),
-            ('e' | 'f' | 'g', Value::Double(number)) => self.floating(number),
+            ('a' | 'e' | 'f' | 'g', Value::Float(number)) => self.floating(number.into()),
+            ('a' | 'e' | 'f' | 'g', Value::Double(number)) => self.floating(number),
             ('e' | 'f' | 'g', Value::Decimal(digits, scale)) => {
                 self.signed(digits < 0, &self.fractional(Digits::of_decimal(digits, scale)))
             }
@@ -189,9 +194,41 @@ impl Specifier {
         } else if number.is_infinite() {
             let (before, after) = self.sign(number < 0.0);
             format!("{before}Infinity{after}")
+        } else if self.conversion.eq_ignore_ascii_case(&'a') {
+            self.hexadecimal(number)
         } else {
             self.signed(number.is_sign_negative(), &self.fractional(Digits::of_float(number)))
         }
+    }
+
+    /// Writes a finite number with hexadecimal digits and a binary exponent.
+    fn hexadecimal(&self, number: f64) -> String {
+        const DIGITS: usize = 13;
+        let places = self.precision.map(|places| places.max(1));
+        let kept = places.filter(|places| *places < DIGITS);
+        let mut size = number.abs();
+        let mut exponent = 0;
+        if kept.is_some() && size.is_subnormal() {
+            size *= 2_f64.powi(54);
+            exponent = -54;
+        }
+        let mut bits = size.to_bits();
+        if let Some(kept) = kept {
+            // Halves go to the even digit, and a carry runs on into the exponent.
+            let unit = 1 << (4 * (DIGITS - kept));
+            bits = (bits + unit / 2 - 1 + (bits / unit) % 2) / unit * unit;
+        }
+        let biased = (bits >> 52) as i32;
+        exponent += if bits == 0 { 0 } else { biased.max(1) - 1023 };
+        let fraction = format!("{:013x}", bits % (1 << 52));
+        let fraction = fraction.trim_end_matches('0');
+        let whole = biased.min(1);
+        let shortest = format!("{whole}.{fraction:0<1}p{exponent}");
+        // Java counts the leading zeros before it adds trailing ones.
+        let prefix = format!("{}0x", self.sign(number.is_sign_negative()).0);
+        let padded = self.zero_padded(&prefix, &shortest);
+        let zeros = "0".repeat(places.unwrap_or(1).saturating_sub(fraction.len().max(1)));
+        padded.replace('p', &(zeros + "p"))
     }
 
     fn fractional(&self, mut digits: Digits) -> String {
@@ -249,6 +286,22 @@ impl Specifier {
 }
 
 impl Value<'_> {
+    /// Returns what Java's `hashCode` gives for the object that Spark holds the value in.
+    fn hash_code(self) -> Result<u32> {
+        let folded = |bits: u64| (bits ^ (bits >> 32)) as u32;
+        Ok(match self {
+            Self::Null => 0,
+            Self::Boolean(true) => 1231,
+            Self::Boolean(false) => 1237,
+            Self::Integer(number, 64) => folded(number.cast_unsigned()),
+            Self::Integer(number, _) => number as u32,
+            Self::Float(number) => number.to_bits(),
+            Self::Double(number) => folded(number.to_bits()),
+            Self::Text(text) => murmur3::hash(42, text.as_bytes()),
+            Self::Decimal(..) => return Err(Error::unsupported("the format `%h` for a decimal")),
+        })
+    }
+
     /// Returns what Java's `toString` gives.
     fn to_text(self) -> String {
         match self {

@@ -17,7 +17,7 @@ use delta_error::{Error, ErrorClass, Result};
 use crate::expression::Batch;
 
 /// The most bytes in a value that a function builds.
-const MAX_VALUE_SIZE: usize = 256 << 20;
+pub(crate) const MAX_VALUE_SIZE: usize = 256 << 20;
 /// The most bytes in all values of a batch, which Arrow's offsets can address.
 const MAX_BATCH_SIZE: usize = i32::MAX as usize;
 

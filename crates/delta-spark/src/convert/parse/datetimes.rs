@@ -50,7 +50,7 @@ impl Fields {
         let fraction = if rest.skip('.') { micros_of_fraction(rest.digits()) } else { 0 };
         let zone = match rest.0 {
             "" => None,
-            name => Some(Zone(Some(parse_zone(name.trim())?))),
+            name => Some(parse_zone(name.trim())?),
         };
         let micros = ((hour * 60 + minute) * 60 + second) * MICROS_PER_SECOND + fraction;
         (hour < 24 && minute < 60 && second < 60).then_some(Self { days, micros, zone })

@@ -95,7 +95,7 @@ fn format(
     style: Style,
 ) -> Result<StringArray, ArrowError> {
     if is_variant(field) {
-        return crate::convert::variant::to_json(values, Zone(None));
+        return crate::convert::variant::to_json(values, Zone::UTC);
     }
     let null = if style == Style::Cast { "null" } else { "NULL" };
     let item = |texts: &StringArray, index| match texts.is_valid(index).then(|| texts.value(index))

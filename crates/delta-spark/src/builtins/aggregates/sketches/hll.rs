@@ -104,6 +104,34 @@ fn parse(bytes: &[u8]) -> Result<HllSketch> {
     })
 }
 
+/// Writes a sketch in the updatable form, as Spark does. The crate has only the compact form, which
+/// differs while a sketch still lists its values' coupons: it leaves out the empty slots.
+fn updatable(union: &HllUnion) -> Vec<u8> {
+    const COMPACT_FLAG: u8 = 8;
+    const KEY_MASK: usize = (1 << 26) - 1;
+    let mut bytes = union.serialize(HllType::Hll8);
+    bytes[5] &= !COMPACT_FLAG;
+    let slot_bits = bytes[4];
+    match bytes[7] & 3 {
+        0 => bytes.resize(8 + (size_of::<u32>() << slot_bits), 0),
+        1 => {
+            let mut slots = vec![[0; 4]; 1 << slot_bits];
+            for coupon in bytes.split_off(12).as_chunks::<4>().0 {
+                let key = u32::from_le_bytes(*coupon) as usize & KEY_MASK;
+                let stride = (key >> slot_bits) | 1;
+                let count = slots.len();
+                let mut probes = (0..count).map(|step| (key + step * stride) % count);
+                if let Some(free) = probes.find(|slot| slots[*slot] == [0; 4]) {
+                    slots[free] = *coupon;
+                }
+            }
+            bytes.extend(slots.as_flattened());
+        }
+        _ => {}
+    }
+    bytes
+}
+
 /// Adds `sketch` to `union`, which takes the size of the first sketch.
 fn unite(union: &mut Option<HllUnion>, sketch: &HllSketch, may_differ: bool) -> Result<()> {
     let size = sketch.lg_config_k();
@@ -131,7 +159,7 @@ fn union(batch: &Batch) -> Result<ArrayRef> {
         let size = sketches[0].lg_config_k().min(sketches[1].lg_config_k());
         let mut union = Some(HllUnion::new(size).map_err(unexpected)?);
         sketches.iter().try_for_each(|sketch| unite(&mut union, sketch, may_differ))?;
-        Ok(union.map(|union| union.serialize(HllType::Hll8)))
+        Ok(union.as_ref().map(updatable))
     }))
 }
 
@@ -194,7 +222,7 @@ impl Fold for Hll {
     fn finish(&self, states: &mut [Self::State]) -> Result<ArrayRef> {
         let empty = self.empty()?;
         let unions = states.iter().map(|union| union.as_ref().unwrap_or(&empty));
-        binaries(unions.map(|union| Ok(Some(union.serialize(HllType::Hll8)))))
+        binaries(unions.map(|union| Ok(Some(updatable(union)))))
     }
 
     fn heap_size(union: &Self::State) -> usize {

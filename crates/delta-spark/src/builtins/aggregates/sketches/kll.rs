@@ -13,6 +13,7 @@ use delta_error::{Error, ErrorClass, Result};
 
 use super::super::fold::{Aggregator, Fold, Setup};
 use super::super::rows::lists;
+use super::kll_summary::summaries;
 use super::{binaries, checked_size, constant_size, plan_by_name, unexpected};
 use crate::expression::{Batch, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
@@ -85,6 +86,22 @@ macro_rules! families {
                     body: Body::Kernel(count::<$arrow>),
                 },
                 Function {
+                    names: &[concat!("kll_sketch_to_string_", $name)],
+                    signatures: &[concat!(
+                        "kll_sketch_to_string_", $name, "(sketch BINARY) -> STRING"
+                    )],
+                    doc: "Describes a KLL sketch in several lines: its accuracy, its size, and \
+                          its least and greatest value.",
+                    examples: &[(
+                        concat!(
+                            "SELECT regexp_extract(kll_sketch_to_string_", $name,
+                            "(kll_sketch_agg_", $name, "(", $name, "(7))), 'Max Item *: (.*)')"
+                        ),
+                        $seven,
+                    )],
+                    body: Body::Kernel(|batch| summaries::<$arrow>(batch, &$ty)),
+                },
+                Function {
                     names: &[concat!("kll_sketch_merge_", $name)],
                     signatures: &[concat!(
                         "kll_sketch_merge_", $name, "(left BINARY, right BINARY) -> BINARY"
@@ -155,7 +172,7 @@ families! {
 const DEFAULT_SIZE: u16 = 200;
 
 /// A type of which there are sketches.
-trait Sketched: ArrowPrimitiveType + Send + Sync {
+pub(super) trait Sketched: ArrowPrimitiveType + Send + Sync {
     type Item: KllValue + Ord + Send + Sync;
 
     /// Returns `None` for NaN, which a sketch leaves out.
@@ -223,7 +240,7 @@ fn one_for_each(call: &Call, ty: Type) -> Type {
     if call.args[1].ty.is_nested() { Type::array(ty) } else { ty }
 }
 
-fn parse<T: Sketched>(bytes: &[u8]) -> Result<KllSketch<T::Item>> {
+pub(super) fn parse<T: Sketched>(bytes: &[u8]) -> Result<KllSketch<T::Item>> {
     KllSketch::deserialize(bytes).map_err(|_| {
         let message = "the value is not a KLL sketch of the type that the function's name says";
         Error::new(ErrorClass::KllInvalidInputSketchBuffer, message)

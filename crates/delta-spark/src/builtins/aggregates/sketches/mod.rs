@@ -3,6 +3,7 @@
 pub(super) mod count_min;
 pub(super) mod hll;
 pub(super) mod kll;
+mod kll_summary;
 pub(super) mod theta;
 pub(super) mod top_k;
 

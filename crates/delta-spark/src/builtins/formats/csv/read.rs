@@ -37,7 +37,7 @@ pub(super) fn from_csv(batch: &Batch) -> Result<ArrayRef> {
     let lines = batch.texts(0)?;
     let mut fields = Vec::new();
     mode.read_all(batch, &lines, |line, row| {
-        parser.dialect.split(line, &mut fields);
+        parser.dialect.split(line, &mut fields)?;
         let mut is_whole =
             fields.len() + usize::from(mode.corrupt_field.is_some()) == row.children.len();
         let columns = row.children.iter_mut().enumerate();
@@ -65,7 +65,7 @@ pub(super) fn schema_of_csv(batch: &Batch) -> Result<ArrayRef> {
     let prefers_date = options.flag("preferDate", true)?;
     describe_all(batch, |line| {
         let mut fields = Vec::new();
-        parser.dialect.split(line, &mut fields);
+        parser.dialect.split(line, &mut fields)?;
         if fields.is_empty() {
             let message = "a line that is empty or a comment has no schema";
             return Err(Error::new(ErrorClass::UnableToInferSchema, message));
@@ -88,7 +88,6 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(options: &'a Options, times: Times) -> Result<Self> {
-        options.only("maxCharsPerColumn", &["-1"])?;
         Ok(Self {
             dialect: Dialect::new(options, false)?,
             times,

@@ -33,6 +33,11 @@ pub(super) fn plan(mut call: Call) -> Result<Typed> {
     }
     check_keys(call.name, &ty)?;
     check_parts(call.name, &ty, |_| false)?;
+    let is_single = matches!(&ty, Type::Struct(fields)
+        if matches!(&fields[..], [StructField { ty: Type::Variant, .. }]));
+    if !is_single {
+        options.only("singleVariantColumn", &[])?;
+    }
     Mode::new(&options, &ty)?;
     Parser::new(&options, &ty)?;
     Ok(call.cx.kernel(READ, call.args, ty))
@@ -56,6 +61,8 @@ struct Parser<'a> {
     reader: Reader<'a>,
     times: Times,
     allows_non_numbers: bool,
+    /// Whether the only field is a variant that gets the whole record.
+    has_single_variant: bool,
     text: String,
     /// Why a record cannot be read here, although it is not malformed.
     refusal: Option<Error>,
@@ -68,6 +75,7 @@ impl<'a> Parser<'a> {
             reader: Reader::new(syntax),
             times: Times::of(options, ty)?,
             allows_non_numbers: syntax.non_numbers,
+            has_single_variant: options.get("singleVariantColumn").is_some(),
             text: String::new(),
             refusal: None,
         })
@@ -78,6 +86,11 @@ impl<'a> Parser<'a> {
             (Token::End, _) => {
                 column.push_null();
                 Ok(Outcome::Whole)
+            }
+            (first, _) if self.has_single_variant => {
+                let outcome = self.variant(first, &mut column.children[0]);
+                column.close();
+                Ok(outcome)
             }
             (Token::Null, _) => Ok(Outcome::Failed),
             (Token::StartObject, Type::Struct(fields)) => self.object(fields, column, hidden),
