@@ -1,6 +1,6 @@
 //! The state of resolving one query. The modules for each part of the syntax add its methods.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::Field;
@@ -28,7 +28,7 @@ pub(crate) struct Resolver<'a> {
     /// The names that were made up for columns without an alias.
     pub made_up_names: RefCell<HashSet<String>>,
     /// Whether the expression being resolved is part of a column's name, and so gets a note.
-    pub is_naming: std::cell::Cell<bool>,
+    pub is_naming: Cell<bool>,
     pub notes: RefCell<HashMap<(usize, usize), Note>>,
 }
 

@@ -43,7 +43,7 @@ const EXCEPTIONS: &[(&str, Exception)] = &[
     ),
     ("ilike try_variant_get variant_get", Leading(2)),
     (
-        "bar kll_sketch_agg_bigint kll_sketch_agg_double kll_sketch_agg_float levenshtein \
+        "assert_true bar kll_sketch_agg_bigint kll_sketch_agg_double kll_sketch_agg_float levenshtein \
          regexp_match to_binary try_to_binary window",
         NoDefaults,
     ),
@@ -200,8 +200,11 @@ impl Printer<'_> {
                 return Some(format!("mode() WITHIN GROUP (ORDER BY {value} DESC)"));
             }
             ("to_char" | "to_varchar", [value, format]) => {
+                let is_alias = function == "to_varchar";
                 return Some(match format.to_lowercase().as_str() {
+                    "hex" | "base64" if is_binary && is_alias => format!("{function}({value})"),
                     encoding @ ("hex" | "base64") if is_binary => format!("{encoding}({value})"),
+                    _ if is_binary && is_alias => return None,
                     _ if is_binary => format!("decode({value}, {format})"),
                     _ if first_type.is_some_and(|ty| ty.is_datetime()) => {
                         format!("date_format({value}, {format})")

@@ -150,6 +150,11 @@ impl Printer<'_> {
             }
             ExprKind::Call(call) => match self.resolver.time_window_of(expr, self.scope) {
                 Some(window) => window.name.clone(),
+                None if call.name.is("from_json")
+                    && matches!(self.type_of(expr), Some(Type::Map(..))) =>
+                {
+                    "entries".to_owned()
+                }
                 None => self.call(call),
             },
             ExprKind::Extract(field, value) => {

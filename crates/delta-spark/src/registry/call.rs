@@ -7,11 +7,6 @@ use super::aggregation::Clauses;
 use crate::expression::{Context, Typed};
 use crate::types::Type;
 
-/// The functions for which Spark has a class of its own if an argument is no constant. For all others
-/// it checks that together with the types.
-const READ_CONSTANTS_EARLY: [&str; 8] =
-    ["ceil", "ceiling", "collate", "date_part", "datepart", "extract", "floor", "mode"];
-
 /// An argument as it was written.
 pub struct Argument<'a> {
     /// The name before `=>`.
@@ -95,16 +90,19 @@ impl<'a> Call<'a> {
     /// Evaluates the argument at `index`, which must be a constant, and makes it a literal.
     pub(crate) fn constant(&mut self, index: usize) -> Result<ScalarValue> {
         let Some(value) = self.cx.constant(&self.args[index])? else {
-            let is_read_early = match self.name {
-                "to_char" | "to_varchar" => self.args[0].ty == Type::Binary,
-                name => READ_CONSTANTS_EARLY.contains(&name),
+            // For most functions, Spark checks this together with the types.
+            let class = match self.name {
+                "ceil" | "ceiling" | "collate" | "date_part" | "datepart" | "extract" | "floor"
+                | "mode" => ErrorClass::NonFoldableArgument,
+                "to_char" | "to_varchar" if self.args[0].ty == Type::Binary => {
+                    ErrorClass::NonFoldableArgument
+                }
+                "ilike" | "like" => ErrorClass::InvalidEscapeChar,
+                _ if matches!(self.args[index].ty, Type::Map(..)) => ErrorClass::InvalidOptions,
+                _ => ErrorClass::DatatypeMismatch,
             };
             return Err(Error::new(
-                if is_read_early {
-                    ErrorClass::NonFoldableArgument
-                } else {
-                    ErrorClass::DatatypeMismatch
-                },
+                class,
                 format!("argument {} of `{}` must be a constant", index + 1, self.name),
             ));
         };
