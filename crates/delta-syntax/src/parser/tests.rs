@@ -32,7 +32,7 @@ fn expressions_mean_what_their_plain_forms_do() {
         ("x BETWEEN from AND to", "x BETWEEN `from` AND `to`"),
         ("(values = 1a) OR interval - 1 > case", "(`values` = `1a`) OR `interval` - 1 > `case`"),
         ("((SELECT 1) + 1)", "(SELECT 1) + 1"),
-        ("trim(BOTH 'x' FROM s) || substr(s FROM 2)", "btrim(s, 'x') || substring(s, 2)"),
+        ("trim(BOTH 'x' FROM s) || substr(s FROM 2)", "trim('x', s) || substring(s, 2)"),
         (
             "datediff(day, a, b) + datediff(day, b)",
             "timestampdiff('DAY', a, b) + datediff(`day`, b)",

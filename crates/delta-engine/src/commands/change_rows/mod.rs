@@ -253,7 +253,7 @@ impl Scope<'_> {
         let column = assignment.path.join(".");
         for name in &assignment.path {
             found = fields.iter().find(|field| same_name(field.name(), name));
-            if found.is_none() && !self.evolves {
+            if found.is_none() && !fields.is_empty() && !self.evolves {
                 let advice = Some(suggestion(name, fields.iter().map(Field::name)));
                 let advice = advice.filter(|own| !own.is_empty());
                 let advice =
