@@ -169,11 +169,13 @@ pub(crate) fn renamed(plan: LogicalPlan, schema: &DFSchema) -> Result<LogicalPla
     project(plan, columns.map(|(column, name)| named(column, name)))
 }
 
+/// Filters `plan` by `conditions`, which must be boolean. `Filter::try_new` would check that, in a
+/// time that grows with the square of their number.
 pub(crate) fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
-    match conjunction(conditions) {
-        Some(condition) => Filter::try_new(condition, Arc::new(plan)).map(LogicalPlan::Filter),
-        None => Ok(plan),
-    }
+    Ok(match conjunction(conditions) {
+        Some(all) => LogicalPlan::Filter(Filter::new(all.unalias_nested().data, Arc::new(plan))),
+        None => plan,
+    })
 }
 
 /// Returns the schema against which the expressions of a plan node are resolved.

@@ -144,6 +144,23 @@ pub(super) fn single_distinct(
     }
 }
 
+/// Unites a wide aggregate without GROUP BY with an empty relation, which hides that its columns
+/// are constant. DataFusion would compare each constant with each expression above it.
+pub(super) fn hide_many_totals(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    const MAX_VISIBLE_TOTALS: usize = 32;
+    match &plan {
+        LogicalPlan::Aggregate(Aggregate { group_expr, aggr_expr, schema, .. })
+            if group_expr.is_empty() && aggr_expr.len() > MAX_VISIBLE_TOTALS =>
+        {
+            let schema = Arc::clone(schema);
+            let nothing = EmptyRelation { produce_one_row: false, schema: Arc::clone(&schema) };
+            let inputs = [plan, LogicalPlan::EmptyRelation(nothing)].map(Arc::new).into();
+            Ok(LogicalPlan::Union(Union { inputs, schema }))
+        }
+        _ => Ok(plan),
+    }
+}
+
 /// Drops unused columns and merges projections, for a whole plan.
 pub(super) fn prune_columns(
     plan: LogicalPlan,

@@ -22,13 +22,25 @@ use crate::exprs::{
 /// chain of projections that each read a column twice, it would double at each step.
 const MAX_INLINED_SIZE: usize = 40;
 
+/// The number of conditions up to which those of stacked filters travel together. In a long chain
+/// of filters, each would otherwise pass all operators below it.
+const MAX_MERGED_CONDITIONS: usize = 64;
+
 pub(super) fn rewrite(plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<LogicalPlan> {
     let mut conditions = Vec::new();
+    let mut staying = Vec::new();
     let mut input = plan;
     while let LogicalPlan::Filter(Filter { predicate, input: below, .. }) = input {
-        conditions.splice(0..0, conjuncts(predicate));
+        let lower = conjuncts(predicate);
+        let room = MAX_MERGED_CONDITIONS.saturating_sub(lower.len()).min(conditions.len());
+        staying.splice(0..0, conditions.split_off(room));
+        conditions.splice(0..0, lower);
         input = Arc::unwrap_or_clone(below);
     }
+    filtered(push(conditions, input)?, staying)
+}
+
+fn push(conditions: Vec<Expr>, input: LogicalPlan) -> Result<LogicalPlan> {
     let mut conditions = without_duplicates(conditions);
     conditions.sort_by_cached_key(|condition| !is_cheap(condition, input.schema()));
     match input {

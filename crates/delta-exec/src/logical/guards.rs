@@ -17,6 +17,9 @@ use crate::once::evaluate_once;
 /// grow exponentially.
 const MAX_REPEATED_NODES: usize = 64;
 
+/// How many operands of one AND or OR are nested in each other before a new chunk starts.
+const MAX_NESTED_RUNS: usize = 24;
+
 /// How the result of a boolean expression is used.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
@@ -93,9 +96,14 @@ fn chain(terms: Vec<Expr>, op: Operator, usage: Use, schema: &DFSchema) -> Resul
         runs.push(run);
     }
     if usage == Use::Value {
-        let mut runs = runs.into_iter();
-        let first = runs.next().unwrap_or(lit(!decisive));
-        return runs.try_fold(first, |left, right| lazy_value(left, op, right, schema));
+        // Chunks of runs are joined first, since DataFusion's time grows faster than a CASE's depth.
+        let join = |runs: Vec<Expr>| {
+            let mut runs = runs.into_iter();
+            let first = runs.next().unwrap_or(lit(!decisive));
+            runs.try_fold(first, |left, right| lazy_value(left, op, right, schema))
+        };
+        let chunks = runs.chunks(MAX_NESTED_RUNS).map(|chunk| join(chunk.to_vec()));
+        return join(chunks.collect::<Result<_>>()?);
     }
     let last = runs.pop().unwrap_or(lit(!decisive));
     if runs.is_empty() {

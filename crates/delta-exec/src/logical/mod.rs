@@ -46,7 +46,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
             Arc::new(EliminateLimit::new()),
             rule("propagate_empty", BottomUp, corrections::propagate_empty),
             Arc::new(EliminateOuterJoin::new()),
-            rule("order_joins", TopDown, join_order::rewrite),
+            rule("order_joins", None, join_order::rewrite),
             push_filters(),
         ]);
     }
@@ -66,6 +66,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         prune_columns(),
         Arc::new(CommonSubexprEliminate::new()),
         prune_columns(),
+        rule("hide_many_totals", BottomUp, corrections::hide_many_totals),
     ]);
     rules
 }

@@ -3,16 +3,15 @@
 //! DataFusion's physical pushdown matches columns by name. If two columns share a name, or a name
 //! refers to another value lower in the plan, the filter is applied to the wrong column.
 
-use std::collections::HashSet;
-use std::fmt;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::utils::take_function_args;
-use datafusion::common::{JoinType, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -22,9 +21,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::filter_pushdown::{
-    ChildFilterDescription, FilterDescription, FilterPushdownPhase,
-};
+
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -32,8 +29,8 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
+use super::fences::with_filters_stopped;
 use super::{Plan, has_lambda};
 
 /// Offers each filter to the scans below it, through projections and unions only. The logical
@@ -102,44 +99,40 @@ fn remove_blocking_filters(node: Plan, may_go_unpolled: bool) -> Result<Plan> {
 
 fn sorts_nested_values(node: &Plan) -> Result<bool> {
     let Some(sort) = node.downcast_ref::<SortExec>() else { return Ok(false) };
-    let schema = sort.schema();
+    let schema = node.schema();
     Ok(sort.expr().iter().any(|key| key.expr.data_type(&schema).is_ok_and(|key| key.is_nested())))
 }
 
-/// Runs a pushdown rule with a [`Fence`] above each operator into which DataFusion would wrongly
-/// push a filter on some column. The fences are removed afterwards.
+/// Runs a pushdown rule, but keeps each filter out of the operators into which DataFusion would
+/// push it wrongly.
 fn fenced(plan: Plan, rule: &FilterPushdown, options: &ConfigOptions) -> Result<Plan> {
-    let fence = |input: Plan| {
-        let count = input.schema().fields().len();
-        let open: HashSet<_> = (0..count).filter(|index| may_enter(&input, *index)).collect();
-        Ok(if open.len() == count {
-            Transformed::no(input)
-        } else {
-            Transformed::yes(Arc::new(Fence { input, open }) as Plan)
-        })
-    };
-    let unfence = |node: Plan| {
-        Ok(match node.downcast_ref::<Fence>() {
-            Some(fence) => Transformed::yes(Arc::clone(&fence.input)),
-            None => Transformed::no(node),
-        })
-    };
-    rule.optimize(plan.transform_up(fence)?.data, options)?.transform_up(unfence).data()
+    with_filters_stopped(plan, open_columns, |plan| rule.optimize(plan, options))
 }
 
-/// Whether DataFusion correctly pushes a filter on output column `index` into `node`.
-fn may_enter(node: &Plan, index: usize) -> bool {
+/// Returns the output columns on which a filter may be pushed into `node`, unless that is all.
+fn open_columns(node: &Plan) -> Option<HashSet<usize>> {
     let schema = node.schema();
-    let name = schema.field(index).name();
+    let names = schema.fields().iter().map(|field| field.name().as_str());
+    let mut counts = HashMap::<_, usize>::new();
+    names.clone().for_each(|name| *counts.entry(name).or_default() += 1);
+    let grows = LazyCell::new(|| node.children().into_iter().any(keeps_growing));
+    let is_open = |(index, name): &(usize, &str)| {
+        counts[name] == 1 && may_enter(node, *index, name, || *grows)
+    };
+    let open: HashSet<_> = names.enumerate().filter(is_open).map(|(index, _)| index).collect();
+    (open.len() < schema.fields().len()).then_some(open)
+}
+
+/// Whether a filter on the output column `index`, whose `name` is unique, may be pushed into `node`.
+fn may_enter(node: &Plan, index: usize, name: &str, grows: impl Fn() -> bool) -> bool {
     let has_name = |expr: &PhysicalExprRef| {
         expr.downcast_ref::<Column>().is_some_and(|column| column.name() == name)
     };
-    let is_unique = schema.fields().iter().filter(|field| field.name() == name).count() == 1;
-    if !is_unique || node.fetch().is_some() {
+    if node.fetch().is_some() {
         false
     } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         let value = &projection.expr()[index].expr;
-        !is_volatile(value) && !has_lambda(value) && !keeps_multiplying(value, projection.input())
+        value.is::<Column>() || !(is_volatile(value) || has_lambda(value) || grows())
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         aggregate.group_expr().expr().get(index).is_some_and(|(key, _)| has_name(key))
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
@@ -158,78 +151,15 @@ fn may_enter(node: &Plan, index: usize) -> bool {
     }
 }
 
-/// Whether a filter would be copied again and again, because `value` reads several columns and so
-/// do several projections of `input`.
-fn keeps_multiplying(value: &PhysicalExprRef, input: &Plan) -> bool {
+/// Whether a filter would grow again and again on its way down, because several projections of
+/// `input` compute values. It doubles at each one that reads a column twice.
+fn keeps_growing(input: &Plan) -> bool {
     const MAX_PROJECTIONS: usize = 3;
-    let multiplies = |value: &PhysicalExprRef| {
-        let mut reads = 0;
-        let is_second = |part: &PhysicalExprRef| {
-            reads += usize::from(part.is::<Column>());
-            Ok(reads > 1)
-        };
-        value.exists(is_second).unwrap_or(true)
-    };
     let mut count = 0;
     let is_too_many = |node: &Plan| {
         let values = node.downcast_ref().map(ProjectionExec::expr).unwrap_or_default();
-        count += usize::from(values.iter().any(|own| multiplies(&own.expr)));
+        count += usize::from(values.iter().any(|own| !own.expr.is::<Column>()));
         Ok(count >= MAX_PROJECTIONS)
     };
-    multiplies(value) && input.exists(is_too_many).unwrap_or(true)
-}
-
-/// A temporary operator that lets a filter be pushed down only if all its columns are in `open`.
-#[derive(Debug)]
-struct Fence {
-    input: Plan,
-    open: HashSet<usize>,
-}
-
-impl DisplayAs for Fence {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for Fence {
-    fn name(&self) -> &'static str {
-        "Fence"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let [input] = take_function_args(self.name(), children)?;
-        Ok(Arc::new(Self { input, open: self.open.clone() }))
-    }
-
-    fn gather_filters_for_pushdown(
-        &self,
-        _: FilterPushdownPhase,
-        filters: Vec<PhysicalExprRef>,
-        _: &ConfigOptions,
-    ) -> Result<FilterDescription> {
-        let open = self.open.clone();
-        let passing =
-            ChildFilterDescription::from_child_with_allowed_indices(&filters, open, &self.input)?;
-        Ok(FilterDescription::new().with_child(passing))
-    }
-
-    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        internal_err!("a fence is removed by the rule that adds it")
-    }
+    input.exists(is_too_many).unwrap_or(true)
 }

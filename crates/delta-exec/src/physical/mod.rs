@@ -1,6 +1,7 @@
 //! The physical optimizer: an explicit list of this crate's rules and the trusted ones of
 //! DataFusion.
 
+mod fences;
 mod filters;
 mod guards;
 mod opaque;
@@ -39,7 +40,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("PinOrders", requirements::pin_orders),
         rule("CountConditions", selectivity::count_conditions),
         rule("CountFromStatistics", shortcuts::count_from_statistics),
-        Arc::new(JoinSelection::new()),
+        rule("SelectJoins", select_joins),
         rule("FiltersIntoScans", filters::into_scans),
         rule("HideProperties", opaque::hide_properties),
         rule("MeetRequirements", requirements::enforce),
@@ -70,6 +71,10 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         rule("GuardFilters", guards::guard_filters),
         Arc::new(SanityCheckPlan::new()),
     ]
+}
+
+fn select_joins(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    fences::with_statistics_kept(plan, |plan| JoinSelection::new().optimize(plan, options))
 }
 
 /// Whether `expr` contains a lambda, and so must not be moved to another input. Lambda variables

@@ -23,6 +23,7 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Plan;
+use super::fences::with_statistics_kept;
 
 /// Marks the ordering of the query result, and of each limit's input, as required. DataFusion would
 /// drop the sort below a LIMIT or OFFSET if no later operator reads the sort keys.
@@ -60,10 +61,12 @@ pub(super) fn enforce(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
 fn distribute_and_sort(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     let keyed =
         PlanWithKeyRequirements::new_default(plan).transform_down(adjust_input_keys_ordering)?;
-    let distributed = DistributionContext::new_default(keyed.data.plan)
-        .transform_up(|node| ensure_distribution(node, options))?;
-    let sorted = PlanWithCorrespondingSort::new_default(distributed.data.plan)
-        .transform_up(ensure_sorting)?;
+    let distributed = with_statistics_kept(keyed.data.plan, |plan| {
+        let distribute = |node| ensure_distribution(node, options);
+        Ok(DistributionContext::new_default(plan).transform_up(distribute)?.data.plan)
+    })?;
+    let sorted =
+        PlanWithCorrespondingSort::new_default(distributed).transform_up(ensure_sorting)?;
     if !options.optimizer.repartition_sorts {
         return Ok(sorted.data.plan);
     }
