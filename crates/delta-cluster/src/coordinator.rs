@@ -13,7 +13,6 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
@@ -164,8 +163,7 @@ impl Planning<'_> {
     /// operators.
     fn place(&self, plan: Plan) -> BoxFuture<'_, DataFusionResult<Plan>> {
         async move {
-            // A recursive query stays on the coordinator, because it executes its terms many times.
-            if !self.is_worth_distributing(&plan)? || plan.is::<RecursiveQueryExec>() {
+            if !self.is_worth_distributing(&plan)? {
                 return Ok(plan);
             }
             // The workers' result arrives as one stream, so the operators above must not rely on

@@ -126,6 +126,13 @@ async fn names(
             names.extend(columns(context, statement, Some(owner.content())).await);
             names
         }
+        [head, second, ..]
+            if head.is_any(&["DESCRIBE", "DESC"]) && second.is_any(&["FUNCTION"]) =>
+        {
+            let all =
+                delta_spark::function_names(context.state()).into_iter().chain(TABLE_FUNCTIONS);
+            all.filter(|name| name.starts_with(char::is_alphabetic)).map(str::to_owned).collect()
+        }
         [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(context, "").await,
         [.., last]
             if last.is_any(&BEFORE_TABLES)
@@ -140,7 +147,8 @@ async fn names(
                 names.extend(TABLE_FUNCTIONS.map(|name| format!("{name}(")));
             } else if has_prefix && last.is_any(&["DESCRIBE", "DESC"]) {
                 names.extend(words.filter(|word| {
-                    ["HISTORY", "DETAIL", "HEALTH", "EXTENDED"].contains(&&*word.to_uppercase())
+                    ["HISTORY", "DETAIL", "HEALTH", "EXTENDED", "FUNCTION"]
+                        .contains(&&*word.to_uppercase())
                 }));
             }
             names

@@ -7,7 +7,7 @@ use arrow::datatypes::Schema;
 use arrow::json::ReaderBuilder;
 use delta_error::Result;
 use delta_log::{DataType, Field};
-use delta_syntax::parse_type;
+use delta_syntax::parse_columns;
 use serde_json::Value;
 
 /// Builds a record batch from JSON rows. `columns` is a field list such as `a INT, b STRING`. Each
@@ -18,7 +18,7 @@ pub(crate) fn table(
     rows: impl IntoIterator<Item = Value>,
     time_zone: &str,
 ) -> Result<RecordBatch> {
-    let row_type = parse_type(&format!("STRUCT<{columns}>"))?;
+    let row_type = DataType::Struct(parse_columns(columns)?);
     let fields: Vec<_> =
         row_type.children().iter().map(|field| field.to_arrow(time_zone)).collect();
     let rows: Vec<_> = rows.into_iter().map(|row| coerce_json(&row, &row_type)).collect();

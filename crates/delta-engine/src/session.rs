@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use delta_error::Result;
+use delta_error::{Place, Result};
 use delta_log::Progress;
 use delta_provider::SqlCompiler;
 use delta_resolver::Parameters;
@@ -191,6 +191,25 @@ impl Session {
             };
             let output = interruptible(context.progress(), steps.boxed()).await;
             Ok(output?.with_notices(&context.notices).with_locator(context.session.locator(sql)))
+        };
+        statement.instrument(info_span!("statement")).boxed()
+    }
+
+    /// Runs a statement that another crate of this project has built as a tree.
+    ///
+    /// # Errors
+    /// If the statement fails or is cancelled.
+    #[doc(hidden)]
+    pub fn execute_built(
+        &mut self,
+        statement: Statement,
+        progress: Progress,
+    ) -> BoxFuture<'_, Result<Output>> {
+        let statement = async move {
+            let context = self.begin_statement(progress);
+            let steps = commands::run(&context, &mut self.data, statement).boxed();
+            let output = interruptible(context.progress(), steps).await;
+            Ok(output.map_err(|error| error.at(Place::Unknown))?.with_notices(&context.notices))
         };
         statement.instrument(info_span!("statement")).boxed()
     }

@@ -23,6 +23,7 @@ mod partitions;
 mod reader;
 mod rejects;
 mod separator;
+mod spark_options;
 mod table;
 mod targets;
 mod values;

@@ -9,6 +9,7 @@ use delta_syntax::{FileFormat, parse_columns};
 use crate::charset::Charset;
 use crate::inferred_type::type_of;
 use crate::separator::Separator;
+use crate::spark_options::has_no_effect;
 use crate::values::{BinaryFormat, DateOrder, DecimalMark, Pattern, Style};
 
 const CSV_OPTIONS: [&str; 15] = [
@@ -40,49 +41,18 @@ const TEXT_OPTIONS: [&str; 10] = [
     "timestampFormat",
     "timestampNTZFormat",
 ];
-const OTHER_OPTIONS: [&str; 8] = [
+const OTHER_OPTIONS: [&str; 11] = [
     "fileNamePattern",
     "format",
     "mergeSchema",
+    "modifiedAfter",
+    "modifiedBefore",
     "pathGlobFilter",
     "recursiveFileLookup",
     "rescuedDataColumn",
     "schema",
+    "schemaEvolutionMode",
     "schemaHints",
-];
-
-/// The options that only tune how Spark or Databricks finds and reads files. They have no effect.
-const TUNING_OPTIONS: [&str; 12] = [
-    "backfillInterval",
-    "fetchParallelism",
-    "inputBufferSize",
-    "maxBytesPerTrigger",
-    "maxCharsPerColumn",
-    "maxColumns",
-    "maxFilesPerTrigger",
-    "samplingRatio",
-    "schemaLocation",
-    "useIncrementalListing",
-    "useManagedFileEvents",
-    "useNotifications",
-];
-
-/// The options of Spark and Databricks that can have only one value here, which is their default.
-const FIXED_OPTIONS: [(&str, &str); 14] = [
-    ("allowBackslashEscapingAnyCharacter", "false"),
-    ("allowComments", "false"),
-    ("allowNonNumericNumbers", "true"),
-    ("allowNumericLeadingZeros", "false"),
-    ("allowOverwrites", "false"),
-    ("allowUnquotedControlChars", "false"),
-    ("allowUnquotedFieldNames", "false"),
-    ("dropFieldIfAllNull", "false"),
-    ("ignoreCorruptFiles", "false"),
-    ("ignoreMissingFiles", "false"),
-    ("includeExistingFiles", "true"),
-    ("primitivesAsString", "false"),
-    ("readerCaseSensitive", "false"),
-    ("schemaEvolutionMode", "addNewColumns"),
 ];
 
 const COMMA_LANGUAGES: &str = "be bg bs ca cs da de el es et fi fr hr hu id is it lt lv nb nl nn no pl pt ro ru sk sl sq sr sv tr uk vi";
@@ -115,6 +85,16 @@ pub struct ReadOptions {
     is_multi_line: bool,
     /// The glob that a file's name must match.
     pub(crate) name_pattern: Option<String>,
+    /// The times between which a file must have been modified, as they were written.
+    pub(crate) modified_after: Option<String>,
+    pub(crate) modified_before: Option<String>,
+    /// The value of `recursiveFileLookup`. If true, folders named `key=value` give no columns. If
+    /// false, any other subfolder with files is refused.
+    pub(crate) is_recursive: Option<bool>,
+    /// Whether `mergeSchema` was given as false, so that no later file may add a column.
+    pub(crate) needs_same_columns: bool,
+    /// Whether `schemaEvolutionMode` forbids a stream to gain columns.
+    forbids_new_columns: bool,
     pub(crate) skipped_lines: Option<u64>,
     pub(crate) null_value: Option<String>,
     pub(crate) mark: Option<DecimalMark>,
@@ -184,17 +164,6 @@ pub fn flag(key: &str, value: &str) -> Result<bool> {
     crate::values::boolean(value).ok_or_else(|| wrong(key, "true or false", value))
 }
 
-/// Returns whether an option changes nothing here. Fails if it would with another value.
-fn has_no_effect(key: &str, value: &str) -> Result<bool> {
-    match FIXED_OPTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
-        Some((_, only)) if only.eq_ignore_ascii_case(value) => Ok(true),
-        Some((key, only)) => Err(Error::unsupported(format!("the option `{key}` as '{value}'"))
-            .with_advice(&format!("It is always '{only}'"))
-            .about(key)),
-        None => Ok(TUNING_OPTIONS.iter().any(|known| known.eq_ignore_ascii_case(key))),
-    }
-}
-
 pub(crate) fn character(key: &str, value: &str) -> Result<u8> {
     match value.as_bytes() {
         br"\t" => Ok(b'\t'),
@@ -219,6 +188,7 @@ impl ReadOptions {
         let mut options = Self::default();
         let known = [&CSV_OPTIONS[..], &TEXT_OPTIONS, &OTHER_OPTIONS].concat();
         for (key, value) in pairs {
+            let key = key.strip_prefix("cloudFiles.").unwrap_or(key);
             if has_no_effect(key, value)? {
                 continue;
             }
@@ -315,11 +285,17 @@ impl ReadOptions {
             }
             "rescuedDataColumn" => self.rescued_column = Some(value.to_owned()),
             "pathGlobFilter" | "fileNamePattern" => self.name_pattern = Some(value.to_owned()),
+            "modifiedAfter" => self.modified_after = Some(value.to_owned()),
+            "modifiedBefore" => self.modified_before = Some(value.to_owned()),
+            "recursiveFileLookup" => self.is_recursive = Some(flag(key, value)?),
+            "mergeSchema" => self.needs_same_columns = !flag(key, value)?,
+            "schemaEvolutionMode" => match value.to_lowercase().as_str() {
+                "addnewcolumns" => {}
+                "none" | "failonnewcolumns" => self.forbids_new_columns = true,
+                _ => return Err(wrong(key, "addNewColumns, failOnNewColumns or none", value)),
+            },
             // Records may always span lines, unless malformed JSON is dropped.
-            "multiLine" => self.is_multi_line = flag(key, value)?,
-            // `mergeSchema` and `recursiveFileLookup` have no effect: the files' columns are always
-            // merged, and subfolders are always read.
-            _ => drop(flag(key, value)?),
+            _ => self.is_multi_line = flag(key, value)?,
         }
         Ok(())
     }
@@ -360,6 +336,26 @@ impl ReadOptions {
             .about(key)),
             None => Ok(()),
         }
+    }
+
+    /// Checks that a stream can follow these options.
+    ///
+    /// # Errors
+    ///
+    /// Fails if they forbid new columns, which a stream always adds.
+    pub fn check_for_stream(&self) -> Result<()> {
+        if self.forbids_new_columns {
+            return Err(Error::unsupported(
+                "a stream with a `schemaEvolutionMode` other than addNewColumns",
+            )
+            .with_advice("To keep to some columns, select them or give them in `schema`"));
+        }
+        Ok(())
+    }
+
+    /// Returns whether folders named `key=value` give their files columns.
+    pub(crate) fn reads_partitions(&self) -> bool {
+        self.is_recursive != Some(true)
     }
 
     /// Returns these options without the rescued data column, if that column was only added by

@@ -83,11 +83,17 @@ const SETTABLE: &[(&str, Accepts)] = &[
     (AUTO_MERGE, Accepts::Boolean),
     // Accepted but ignored, because writes always group the rows of each partition anyway.
     ("delta.autoOptimize.optimizeWrite", Accepts::Boolean),
-    // Accepted but ignored, because they only tune how Spark or Databricks names and sizes files.
+    // Accepted but ignored, because they only tune how Spark or Databricks names, sizes and skips files.
     ("delta.randomizeFilePrefixes", Accepts::Boolean),
     ("delta.randomPrefixLength", Accepts::AtLeast(1)),
     ("delta.tuneFileSizesForRewrites", Accepts::Boolean),
     ("delta.checkpointRetentionDuration", Accepts::Interval),
+    ("delta.autoOptimize", Accepts::Boolean),
+    ("delta.dataSkippingStringPrefixLength", Accepts::AtLeast(0)),
+    ("delta.sampleRetentionDuration", Accepts::Interval),
+    ("delta.writePartitionColumnsToParquet", Accepts::Boolean),
+    // Accepted only with the value that holds here.
+    ("delta.parquet.format.version", Accepts::OneOf(&["1.0.0"])),
     (CHECKPOINT_INTERVAL, Accepts::AtLeast(1)),
     (CHECKPOINT_POLICY, Accepts::OneOf(&["classic", "v2"])),
     (CODEC, Accepts::OneOf(&["snappy", "zstd", "gzip", "lz4_raw", "uncompressed", "none"])),
@@ -115,8 +121,7 @@ const SETTABLE: &[(&str, Accepts)] = &[
 ];
 
 /// Space-separated prefixes, after `delta.`, of the Spark properties that are not supported.
-const UNSUPPORTED_PREFIXES: &str = "compatibility \
-    dataSkippingStringPrefix enableIceberg rowTracking universalFormat";
+const UNSUPPORTED_PREFIXES: &str = "compatibility enableIceberg rowTracking universalFormat";
 
 /// A table's properties. Unknown ones are kept as they are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

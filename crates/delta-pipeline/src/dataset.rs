@@ -1,10 +1,11 @@
-//! A table that a pipeline keeps up to date, and the SQL that defines it.
+//! A table that a pipeline keeps up to date, and the statements that define it.
 
 use std::collections::BTreeMap;
 
+use delta_log::TableChange;
 use delta_sources::stored::QUARANTINE;
 use delta_syntax::pipeline::{Action, Definition, Expectation, Kind};
-use delta_syntax::quote_text;
+use delta_syntax::{CreateTable, Statement, TableName, quote_text};
 
 use crate::cdc::Cdc;
 use crate::error::Place;
@@ -30,6 +31,8 @@ pub(crate) struct Dataset {
     pub key: String,
     pub kind: Kind,
     pub definition: Definition,
+    /// The statement that creates the table, without its query.
+    pub create: CreateTable,
     pub flows: Vec<FlowSpec>,
     pub settings: Settings,
     /// Whether this is a quarantine table, which keeps only the rows that the expectations would
@@ -74,12 +77,15 @@ impl Dataset {
         pairs.collect::<Vec<_>>().join(", ")
     }
 
-    /// Returns the CREATE TABLE statement for this dataset, without an AS query.
-    pub(crate) fn create_statement(&self, replaces: bool) -> String {
+    pub(crate) fn table(&self) -> &TableName {
+        &self.create.table
+    }
+
+    /// Returns the table's definition in the form whose hash its properties hold.
+    pub(crate) fn definition_text(&self) -> String {
         let Definition { columns, partitions, clustering, location, comment, .. } =
             &self.definition;
-        let mut sql =
-            format!("CREATE {}TABLE {}", if replaces { "OR REPLACE " } else { "" }, self.name);
+        let mut sql = format!("CREATE TABLE {}", self.name);
         let lists = [
             ("", Some(columns)),
             (" PARTITIONED BY", partitions.as_ref()),
@@ -99,11 +105,33 @@ impl Dataset {
 
     /// Returns the statements that apply the declared clustering, comment and properties to an
     /// existing table.
-    pub(crate) fn alter_statements(&self) -> Vec<String> {
+    pub(crate) fn alter_statements(&self) -> Vec<Statement> {
+        let CreateTable { table, clustering_keys, comment, properties, .. } = self.create.clone();
+        let mut statements = vec![
+            Statement::ClusterBy(table.clone(), clustering_keys),
+            Statement::Alter(table, vec![TableChange::SetComment(comment)].into()),
+        ];
+        statements.extend((!properties.is_empty()).then(|| self.set_properties(properties)));
+        statements
+    }
+
+    /// Builds `ALTER TABLE .. SET TBLPROPERTIES`.
+    pub(crate) fn set_properties<K: Into<String>>(
+        &self,
+        properties: Vec<(K, String)>,
+    ) -> Statement {
+        let changes =
+            properties.into_iter().map(|(key, value)| TableChange::SetProperty(key.into(), value));
+        Statement::Alter(self.table().clone(), changes.collect::<Vec<_>>().into())
+    }
+
+    /// Returns the clustering, comment and properties in the form whose hash the table's properties
+    /// hold.
+    pub(crate) fn clauses_text(&self) -> String {
         let name = &self.name;
         let Definition { clustering, comment, .. } = &self.definition;
         let properties = Some(self.property_list()).filter(|list| !list.is_empty());
-        vec![
+        [
             format!(
                 "ALTER TABLE {name} CLUSTER BY {}",
                 clustering.as_ref().map_or("NONE".to_owned(), |keys| format!("({keys})"))
@@ -154,15 +182,16 @@ impl Dataset {
 
     /// Returns the quarantine dataset, which keeps the rows that this dataset's expectations drop.
     pub(crate) fn quarantine(&self) -> Self {
-        let name = match self.name.strip_suffix('`') {
-            Some(open) => format!("{open}{QUARANTINE}`"),
-            None => format!("{}{QUARANTINE}", self.name),
-        };
+        let mut table = self.table().clone();
+        if let TableName::Named { schema: _, name } = &mut table {
+            name.push_str(QUARANTINE);
+        }
         let flows = self.flows.iter().map(|flow| FlowSpec { cdc: None, ..flow.clone() }).collect();
         let expectations = self.definition.expectations.clone();
         let definition = Definition { expectations, ..Definition::default() };
         Self {
-            name,
+            name: table.to_string(),
+            create: CreateTable::new(table),
             key: format!("{}{QUARANTINE}", self.key),
             definition,
             flows,

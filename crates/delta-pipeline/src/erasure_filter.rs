@@ -10,9 +10,10 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
-use delta_engine::{Output, Session};
+use delta_engine::Session;
 use delta_log::{DataType, Field, same_name};
 use delta_sources::{Digest, ErasedRows, MatchedBy};
+use delta_syntax::ast::{Relation, Select};
 use delta_syntax::pipeline::Kind;
 
 use crate::cdc::IS_DELETE;
@@ -20,6 +21,7 @@ use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::flow::Flow;
 use crate::tables::lookup;
+use crate::tables::start;
 
 /// Counts of the rows that share one digest in the stored record of an ERASE.
 #[derive(Default)]
@@ -75,14 +77,14 @@ fn refusal(record: &ErasedRows, problem: &str) -> Error {
 
 impl ErasureFilter {
     /// Creates the filter for a flow, or returns `None` if no ERASE affects the flow. `table` is
-    /// the SQL name of the dataset's rows before this update, and `columns` is the schema of the
+    /// the dataset's rows before this update, and `columns` is the schema of the
     /// new rows.
     pub(crate) async fn new(
         session: &Session,
         dataset: &Dataset,
         flow: &Flow<'_>,
         columns: &Schema,
-        table: Option<&str>,
+        table: Option<&Relation>,
     ) -> Result<Option<Self>> {
         let context = lookup(session);
         let mut records = ErasedRows::of_dataset(context.warehouse(), &dataset.key).await?;
@@ -108,9 +110,8 @@ impl ErasureFilter {
             is_volatile: flow.is_volatile(),
             left_out: 0,
         };
-        if let Some(table) = table.filter(|_| flow.is_first_read() && !erasure_filter.is_view)
-            && let Output::Rows(mut rows) = session.fork().execute(&format!("FROM {table}")).await?
-        {
+        if let Some(table) = table.filter(|_| flow.is_first_read() && !erasure_filter.is_view) {
+            let mut rows = start(session, Select::all_of(table.clone()).into()).await?;
             let shared = rows.schema().fields().iter().filter(|field| has(field.name()));
             let shared = shared.map(|field| Field::from_arrow(field)).collect::<Result<_, _>>()?;
             let mut later_rows = ErasedRows::new(context.warehouse(), MatchedBy::Condition, shared);

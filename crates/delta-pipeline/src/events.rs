@@ -2,46 +2,46 @@
 
 use chrono::{SecondsFormat, Utc};
 use delta_engine::internal::{new_binder, write};
-use delta_engine::{Output, ScalarValue, Session, to_json};
-use delta_sources::stored::EVENT_COLUMNS;
+use delta_engine::{Progress, Session, to_json};
+use delta_sources::stored::{EVENT_COLUMNS, FORMAT};
 use delta_syntax::ast::{Body, Expr, ExprKind, Item, Literal, Query, RelationKind};
 use delta_syntax::pipeline::Action;
-use delta_syntax::{Insert, InsertColumns, Write, parse_table_name, quote_text};
+use delta_syntax::{
+    CreateTable, IfExists, Insert, InsertColumns, Statement, TableName, Write, parse_columns,
+};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::status::{State, Update};
-use crate::tables::{find_table, lookup};
+use crate::tables::{find_table, lookup, path_of, start};
 
 const ATTEMPTS: usize = 5;
 
-fn log_table(session: &Session) -> Result<String> {
-    Ok(quote_text(lookup(session).warehouse().event_log()?.url().as_str()))
+/// The property that packs the small files of a table of events.
+pub(crate) const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
+
+fn log_table(session: &Session) -> Result<TableName> {
+    Ok(path_of(&lookup(session).warehouse().event_log()?))
 }
 
-/// Returns the SQL name of the event log table, or `None` if that table does not exist yet.
-pub(crate) async fn existing_log(session: &Session) -> Result<Option<String>> {
+/// Returns the name of the event log table, or `None` if that table does not exist yet.
+pub(crate) async fn existing_log(session: &Session) -> Result<Option<TableName>> {
     let table = log_table(session)?;
     Ok(find_table(session, &table).await?.map(|_| table))
 }
 
-/// Runs a query, usually on the event log, and deserializes each row into a `T`. `value` is that of
-/// the query's `?`, if it has one.
+/// Runs a query, usually on the event log, and deserializes each row into a `T`.
 pub(crate) async fn query<T: serde::de::DeserializeOwned>(
     graph: &Graph,
-    sql: &str,
-    value: Option<&str>,
+    query: Query,
 ) -> Result<Vec<T>> {
     let mut all = Vec::new();
-    let values = value.map(ScalarValue::from);
-    if let Output::Rows(rows) = graph.session.fork().execute_with_values(sql, values).await? {
-        for batch in rows.collect().await? {
-            let parsed = to_json(&batch)?.into_iter().map(|row| serde_json::from_str(&row));
-            all.extend(
-                parsed.collect::<Result<Vec<_>, _>>().map_err(|error| {
-                    Error::invalid(format!("the event log is damaged: {error}"))
-                })?,
+    for batch in start(&graph.session, query).await?.collect().await? {
+        for row in to_json(&batch)? {
+            let row = serde_json::from_str(&row);
+            all.push(
+                row.map_err(|error| Error::invalid(format!("the event log is damaged: {error}")))?,
             );
         }
     }
@@ -176,19 +176,24 @@ impl<'a> EventLog<'a> {
         if find_table(&session, &table).await?.is_none() {
             // `pipeline.format = 2` marks an event log whose messages quote no data values. An
             // older log's messages may quote values.
-            let properties = "delta.autoOptimize.autoCompact = true, pipeline.format = 2";
-            session
-                .execute(&format!(
-                    "CREATE TABLE IF NOT EXISTS {table} ({EVENT_COLUMNS}) TBLPROPERTIES ({properties})"
-                ))
-                .await?;
+            let properties = [(AUTO_COMPACT, "true"), (FORMAT, "2")];
+            let create = CreateTable {
+                if_exists: IfExists::Keep,
+                columns: parse_columns(EVENT_COLUMNS)?,
+                properties: properties
+                    .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                    .into(),
+                ..CreateTable::new(table.clone())
+            };
+            let create = Statement::Write(Write::Create(Box::new(create)));
+            session.execute_built(create, Progress::default()).await?;
         }
         let rows = RelationKind::Values(self.pending.clone());
         let rows = Query::from(Body::Relation(Box::new(rows.into()))).into();
         let insert = Insert {
             evolves_schema: false,
             columns: InsertColumns::ByPosition,
-            ..Insert::evolving_by_name(parse_table_name(&table), rows)
+            ..Insert::evolving_by_name(table, rows)
         };
         write(&mut new_binder(&lookup(&session)), Write::Insert(Box::new(insert))).await?;
         self.pending.clear();

@@ -22,7 +22,7 @@ use delta_log::Snapshot;
 use delta_sources::stored::RESCUED;
 use delta_sources::{FlowState, Unread, has_same_rows, is_stream, scan};
 use delta_syntax::ast::{Query, Select};
-use delta_syntax::{self, CreateTable, Insert, QueryText, Statement, Write, parse_table_name};
+use delta_syntax::{CreateTable, IfExists, Insert, QueryText, Statement, TableName, Write};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -31,20 +31,20 @@ pub(crate) type Batches =
     BoxStream<'static, Result<RecordBatch, Box<dyn std::error::Error + Send + Sync>>>;
 
 /// How a flow runs.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct FlowOptions {
     /// The name under which the target's log records how much of its input the flow has read.
     pub name: String,
-    /// The SQL name of the target table.
-    pub table: String,
-    /// The CREATE TABLE statement for the target, without an AS query.
-    pub definition: String,
+    /// The statement that creates the target, without its query.
+    pub definition: CreateTable,
+    /// The form of the definition that goes into the flow's fingerprint.
+    pub definition_text: String,
     /// Whether the flow replaces the target, and so reads its streams from the beginning.
     pub is_from_scratch: bool,
     /// Temporary views, as names and queries.
     pub views: Vec<(String, String)>,
     /// For a dry run, the schemas of empty tables that substitute for real ones, keyed by
-    /// [`key_of`](crate::tables::key_of).
+    /// [`TableName::key`].
     pub placeholders: HashMap<String, SchemaRef>,
     /// New files that the flow must leave for a later run, named as in [`Flow::new_files`].
     pub skipped_files: HashSet<String>,
@@ -53,8 +53,23 @@ pub(crate) struct FlowOptions {
     pub rescues: bool,
 }
 
+impl FlowOptions {
+    pub(crate) fn new(name: &str, definition: CreateTable) -> Self {
+        Self {
+            name: name.to_owned(),
+            definition,
+            definition_text: String::new(),
+            is_from_scratch: false,
+            views: Vec::new(),
+            placeholders: HashMap::new(),
+            skipped_files: HashSet::new(),
+            rescues: false,
+        }
+    }
+}
+
 /// Returns the retryable error for a write whose target another run has just created or replaced.
-pub(crate) fn conflict(table: &str) -> Error {
+pub(crate) fn conflict(table: &TableName) -> Error {
     Error::new(
         ErrorClass::DeltaConcurrentWrite,
         format!("another run has created {table} meanwhile"),
@@ -84,25 +99,18 @@ impl FlowQuery {
 }
 
 /// How a flow's rows get into its target.
+#[derive(Clone, Copy)]
 pub(crate) enum Destination {
     /// They are appended, and may add columns.
     Append,
-    /// They fill the table that this CREATE TABLE statement defines.
-    Create(String),
-}
-
-/// Parses a CREATE TABLE statement that has no AS query.
-fn parse_definition(context: &StatementContext, sql: &str) -> Result<Box<CreateTable>> {
-    match context.parse(sql)? {
-        Statement::Write(Write::Create(create)) => Ok(create),
-        _ => Err(Error::internal("a dataset's definition creates no table")),
-    }
+    /// They fill a new table, which replaces the target if that exists.
+    Create,
 }
 
 /// One write to one table.
 pub(crate) struct Flow<'a> {
     binder: Binder<'a>,
-    table: String,
+    definition: CreateTable,
     query: Option<BoundQuery>,
 }
 
@@ -114,8 +122,8 @@ impl<'a> Flow<'a> {
     ) -> Result<Self> {
         let FlowOptions {
             name,
-            table,
             definition,
+            definition_text,
             is_from_scratch,
             views,
             placeholders,
@@ -127,15 +135,15 @@ impl<'a> Flow<'a> {
             context.define_view(&name, &query);
         }
         let mut binder = new_binder(context);
-        let existing = binder.find_table(&table).await?;
-        let declared = parse_definition(binder.context, &definition)?.columns;
+        let existing = binder.find_table(&definition.table).await?;
+        let declared = definition.columns.clone();
         let mut state = FlowState::new(name, existing, is_from_scratch, declared).await?;
         state.placeholders = placeholders;
         state.skipped_files = skipped_files;
         state.rescues |= rescues;
-        binder.inputs.add_text(&definition);
+        binder.inputs.add_text(&definition_text);
         binder.flow = Some(state);
-        Ok(Self { binder, table, query: None })
+        Ok(Self { binder, definition, query: None })
     }
 
     /// Returns the statement that the flow runs in.
@@ -278,17 +286,21 @@ impl<'a> Flow<'a> {
     }
 
     /// Writes the result of `rows` to the target.
-    pub(crate) async fn write_rows(&mut self, rows: Query, to: &Destination) -> Result<Report> {
+    pub(crate) async fn write_rows(&mut self, rows: Query, to: Destination) -> Result<Report> {
         let statement = match to {
             Destination::Append => {
-                let table = parse_table_name(&self.table);
+                let table = self.definition.table.clone();
                 Write::Insert(Box::new(Insert::evolving_by_name(table, rows.into())))
             }
-            Destination::Create(sql) => {
-                let mut create = parse_definition(self.binder.context, sql)?;
-                create.rows = Some(rows.into());
-                Write::Create(create)
-            }
+            Destination::Create => Write::Create(Box::new(CreateTable {
+                if_exists: if self.existing().is_some() {
+                    IfExists::Replace
+                } else {
+                    IfExists::Fail
+                },
+                rows: Some(rows.into()),
+                ..self.definition.clone()
+            })),
         };
         self.write(statement).await
     }
@@ -302,9 +314,9 @@ impl<'a> Flow<'a> {
         let outcome = write(&mut self.binder, statement).await;
         if outcome.is_err()
             && self.existing().is_none()
-            && new_binder(context).find_table(&self.table).await?.is_some()
+            && new_binder(context).find_table(&self.definition.table).await?.is_some()
         {
-            return Err(conflict(&self.table));
+            return Err(conflict(&self.definition.table));
         }
         if outcome.is_ok() && self.binder.flow.as_ref().is_some_and(FlowState::frees_unread_rows) {
             // Delete the rows that ERASE saved for streams that had not read them yet. A failure is

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use delta_engine::{Script, Session};
 use delta_error::suggestion;
 use delta_sources::stored::QUARANTINE;
+use delta_syntax::TableName;
 use delta_syntax::pipeline::{Action, Declaration, Kind};
 
 use crate::cdc::Cdc;
@@ -15,7 +16,7 @@ use crate::error::{Error, Place, Result};
 use crate::expectations;
 use crate::flow::FlowQuery;
 use crate::settings::Settings;
-use crate::tables::{key_of, lookup, references};
+use crate::tables::{lookup, references};
 
 /// The maximum number of statements in a pipeline. There is a limit because views are expanded
 /// wherever they are read, and cycle detection is recursive.
@@ -41,6 +42,11 @@ struct Node {
     name: String,
     place: Place,
     reads: Vec<String>,
+}
+
+/// Returns the name of a temporary view or a flow.
+fn unqualified(name: &str) -> TableName {
+    TableName::Named { schema: None, name: name.to_owned() }
 }
 
 fn declarations(scripts: &[(&str, &str)]) -> Result<Vec<(Declaration, Place, String)>> {
@@ -110,7 +116,7 @@ impl Graph {
             graph.datasets.iter().filter(drops).map(Dataset::quarantine).collect::<Vec<_>>()
         {
             graph
-                .declare(&quarantine.name, &quarantine.place, &mut nodes)
+                .declare(quarantine.table(), &quarantine.place, &mut nodes)
                 .map_err(|error| error.at(&quarantine.place))?;
             // Make the quarantine depend on its table, so that it keeps no rows from an update that
             // fails.
@@ -122,21 +128,21 @@ impl Graph {
         graph.order(&nodes).map(|()| graph)
     }
 
-    fn key(&self, name: &str) -> Result<String> {
-        key_of(&self.session, name)
+    fn key(&self, name: &TableName) -> Result<String> {
+        name.key(lookup(&self.session).default_schema())
             .ok_or_else(|| Error::invalid(format!("{name} cannot name a dataset")))
     }
 
     fn declare(
         &self,
-        name: &str,
+        name: &TableName,
         place: &Place,
         nodes: &mut BTreeMap<String, Node>,
     ) -> Result<String> {
         let key = self.key(name)?;
         match nodes.insert(
             key.clone(),
-            Node { name: name.to_owned(), place: place.clone(), reads: Vec::new() },
+            Node { name: name.to_string(), place: place.clone(), reads: Vec::new() },
         ) {
             Some(other) => {
                 Err(Error::invalid(format!("{name} is declared in {} too", other.place)))
@@ -156,7 +162,7 @@ impl Graph {
             Declaration::Setting(key, value) => self.settings.set(&key, &value, false)?,
             Declaration::Statement => drop(self.session.execute(sql).await?),
             Declaration::View { name, query } => {
-                self.declare(&delta_syntax::quote_name(&name), place, nodes)?;
+                self.declare(&unqualified(&name), place, nodes)?;
                 self.views.push((name, query));
             }
             Declaration::Table { name, kind, definition, query } => {
@@ -183,7 +189,8 @@ impl Graph {
                 let external_inputs = Vec::new();
                 let place = place.clone();
                 let dataset = Dataset {
-                    name,
+                    name: name.to_string(),
+                    create: lookup(&self.session).parse_definition(name, &definition)?,
                     key,
                     kind,
                     definition,
@@ -195,7 +202,6 @@ impl Graph {
                     inputs,
                     external_inputs,
                 };
-                lookup(&self.session).parse(&dataset.create_statement(false))?;
                 self.datasets.push(dataset);
             }
             Declaration::Flow { name, table, query, cdc } => {
@@ -203,10 +209,11 @@ impl Graph {
                 let key = self.key(&table)?;
                 // A flow that is named after its table gets the same name as the table's AS query,
                 // and so continues from that query's position.
-                let name =
-                    self.key(&name.as_deref().map_or(table.clone(), delta_syntax::quote_name))?;
-                let advice =
-                    suggestion(&table, self.datasets.iter().map(|dataset| dataset.name.as_str()));
+                let name = self.key(&name.as_deref().map_or(table.clone(), unqualified))?;
+                let advice = suggestion(
+                    &table.to_string(),
+                    self.datasets.iter().map(|dataset| dataset.name.as_str()),
+                );
                 let dataset = self
                     .datasets
                     .iter_mut()
@@ -241,7 +248,7 @@ impl Graph {
         let context = lookup(&self.session);
         let mut queries = Vec::new();
         for (name, query) in &self.views {
-            let key = self.key(&delta_syntax::quote_name(name))?;
+            let key = self.key(&unqualified(name))?;
             let query = FlowQuery::parse(&context, query).map_err(Error::from);
             queries.extend(nodes.get(&key).map(|node| (key.clone(), query, node.place.clone())));
         }

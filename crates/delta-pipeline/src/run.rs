@@ -260,7 +260,8 @@ async fn update(
     if options.stop.is_requested() {
         return Update::new(&dataset.name, State::Stopped);
     }
-    for input in &inputs {
+    for (input, position) in inputs.iter().zip(&dataset.inputs) {
+        let table = graph.datasets[*position].table();
         match input.state {
             State::Failed => return ended(State::Skipped, format!("{} has failed", input.dataset)),
             State::Skipped => {
@@ -269,9 +270,7 @@ async fn update(
                     ..Update::new(&dataset.name, State::Skipped)
                 };
             }
-            State::Waiting
-                if !matches!(find_table(&graph.session, &input.dataset).await, Ok(Some(_))) =>
-            {
+            State::Waiting if !matches!(find_table(&graph.session, table).await, Ok(Some(_))) => {
                 return ended(State::Waiting, format!("{} is waiting", input.dataset));
             }
             _ => {}

@@ -11,6 +11,10 @@ const QUARANTINE: &str = "pipelines.quarantine";
 pub(crate) const RESET_ALLOWED: &str = "pipelines.reset.allowed";
 const INTERVAL: &str = "pipelines.trigger.interval";
 
+/// The settings that only tune Databricks' pipelines, and have no effect.
+const TUNING: [&str; 3] =
+    ["pipelines.autoOptimize.managed", "pipelines.autoOptimize.zOrderCols", "pipelines.channel"];
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
     pub max_dropped_fraction: Option<f64>,
@@ -42,6 +46,7 @@ impl Settings {
                 self.interval =
                     Some(duration(value).ok_or_else(|| wrong("a time such as '10 seconds'"))?)
             }
+            None if TUNING.iter().any(|known| known.eq_ignore_ascii_case(key)) => {}
             None => {
                 return Err(Error::invalid(format!(
                     "there is no setting `{key}`{}",

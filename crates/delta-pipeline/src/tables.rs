@@ -3,24 +3,33 @@
 use std::path::PathBuf;
 
 use delta_engine::internal::{StatementContext, new_binder};
-use delta_engine::{Progress, Session};
-use delta_error::Result;
-use delta_log::Snapshot;
-use delta_syntax::{QueryText, parse_table_name, quote_text};
+use delta_engine::{Output, Progress, Rows, Session};
+use delta_error::{Error, Result};
+use delta_log::{Snapshot, TableStore};
+use delta_syntax::ast::Query;
+use delta_syntax::{QueryText, Statement, TableName, quote_text};
 
 /// Returns a statement context for a short lookup that reports no progress.
 pub(crate) fn lookup(session: &Session) -> StatementContext {
     session.begin_statement(Progress::default())
 }
 
-/// Returns the normalized name of `table`, which is `schema.name` in lower case, or `None` if
-/// `table` is a path.
-pub(crate) fn key_of(session: &Session, table: &str) -> Option<String> {
-    parse_table_name(table).key(lookup(session).default_schema())
+/// Starts a query that reports no progress.
+pub(crate) async fn start(session: &Session, query: Query) -> Result<Rows> {
+    let mut session = session.fork();
+    match session.execute_built(Statement::Query(query.into()), Progress::default()).await? {
+        Output::Rows(rows) => Ok(rows),
+        _ => Err(Error::internal("a query has returned no rows")),
+    }
 }
 
-/// Returns the newest version of the table that `table` names in SQL, if there is such a table.
-pub(crate) async fn find_table(session: &Session, table: &str) -> Result<Option<Snapshot>> {
+/// Returns the name by which a statement refers to the table in `folder`.
+pub(crate) fn path_of(folder: &TableStore) -> TableName {
+    TableName::Path { format: None, path: folder.url().to_string() }
+}
+
+/// Returns the newest version of `table`, if there is such a table.
+pub(crate) async fn find_table(session: &Session, table: &TableName) -> Result<Option<Snapshot>> {
     new_binder(&lookup(session)).find_table(table).await
 }
 

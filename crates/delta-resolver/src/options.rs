@@ -18,6 +18,8 @@ pub struct Options {
     /// Whether an error while the plan runs gets the span of its expression. That helps only if
     /// the user has the query's text before them.
     pub locates_failures: bool,
+    /// The session's limit on the levels of a recursive CTE without MAX RECURSION LEVEL.
+    pub max_recursion_level: Option<u32>,
     /// If the query is just VALUES, the table columns that its columns are written to, by
     /// position. Each cell is then cast straight to its column's type, since a common type could
     /// lose digits, and cells such as `'x'` and `1` have none.

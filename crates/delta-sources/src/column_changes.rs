@@ -9,7 +9,7 @@ use delta_log::{
 use serde::{Deserialize, Serialize};
 
 /// A column or nested field of a source, as it was at some version.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SourceColumn {
     name: String,
@@ -17,6 +17,9 @@ pub(crate) struct SourceColumn {
     physical_name: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     children: Vec<SourceColumn>,
+    /// Whether the children are the fields of a struct. This is not stored.
+    #[serde(skip)]
+    is_struct: bool,
 }
 
 impl SourceColumn {
@@ -42,6 +45,7 @@ impl SourceColumn {
             name: field.name().to_owned(),
             physical_name: field.physical_name(mapping).to_owned(),
             children: children.map(|child| Self::of(child, mapping)).collect(),
+            is_struct: matches!(field.data_type(), DataType::Struct(_)),
         }
     }
 }
@@ -52,22 +56,56 @@ pub(crate) struct Renamed {
     pub new: Vec<String>,
 }
 
+/// The old and new children of one column or nested field, or the old and new columns.
+struct Level<'a> {
+    /// The path of the parent, with the new names.
+    parent: Vec<String>,
+    is_struct: bool,
+    /// Each old child, with the new one that it has become, if any.
+    pairs: Vec<(&'a SourceColumn, Option<&'a SourceColumn>)>,
+    new: &'a [SourceColumn],
+}
+
+impl<'a> Level<'a> {
+    /// Returns all levels that `old` and `new` share, with each parent before its children.
+    fn all(old: &'a [SourceColumn], new: &'a [SourceColumn]) -> Vec<Self> {
+        let mut levels = Vec::new();
+        let mut pending = vec![(old, new, Vec::new(), false)];
+        while let Some((old, new, parent, is_struct)) = pending.pop() {
+            let by_physical_name: HashMap<_, _> =
+                new.iter().map(|new| (&new.physical_name, new)).collect();
+            let pairs =
+                old.iter().map(|old| (old, by_physical_name.get(&old.physical_name).copied()));
+            let level = Self { parent, is_struct, pairs: pairs.collect(), new };
+            for (old, new) in level.kept() {
+                pending.push((&old.children, &new.children, level.path(&new.name), new.is_struct));
+            }
+            levels.push(level);
+        }
+        levels
+    }
+
+    fn kept(&self) -> impl Iterator<Item = (&'a SourceColumn, &'a SourceColumn)> {
+        self.pairs.iter().filter_map(|&(old, new)| Some((old, new?)))
+    }
+
+    fn path(&self, name: &str) -> Vec<String> {
+        [&self.parent[..], &[name.to_owned()]].concat()
+    }
+
+    fn is_unchanged(&self) -> bool {
+        let old = self.pairs.iter().map(|(old, _)| (&old.name, &old.physical_name));
+        old.eq(self.new.iter().map(|new| (&new.name, &new.physical_name)))
+    }
+}
+
 /// Returns the columns and nested fields of `old` that have another name in `source`.
 pub(crate) fn renames_since(old: &[SourceColumn], source: &Schema) -> Vec<Renamed> {
     let new = SourceColumn::all_of(source);
     let mut renames = Vec::new();
-    let mut pending = vec![(old, &new[..], Vec::new())];
-    while let Some((old_fields, new_fields, parents)) = pending.pop() {
-        let by_physical_name: HashMap<_, _> =
-            old_fields.iter().map(|field| (&field.physical_name, field)).collect();
-        let path =
-            |field: &SourceColumn| [&parents[..], std::slice::from_ref(&field.name)].concat();
-        for new in new_fields {
-            let Some(old) = by_physical_name.get(&new.physical_name) else { continue };
-            if !same_name(&old.name, &new.name) {
-                renames.push(Renamed { old: path(old), new: path(new) });
-            }
-            pending.push((&old.children, &new.children, path(new)));
+    for level in Level::all(old, &new) {
+        for (old, new) in level.kept().filter(|(old, new)| !same_name(&old.name, &new.name)) {
+            renames.push(Renamed { old: level.path(&old.name), new: level.path(&new.name) });
         }
     }
     renames
@@ -77,65 +115,42 @@ pub(crate) fn renames_since(old: &[SourceColumn], source: &Schema) -> Vec<Rename
 /// The table must have column mapping.
 pub(crate) fn changes_since(old: &[SourceColumn], source: &Schema) -> Result<Vec<TableChange>> {
     let new = SourceColumn::all_of(source);
-    let is_kept = |old: &SourceColumn| new.iter().any(|new| new.physical_name == old.physical_name);
+    let levels = Level::all(old, &new);
     // Physical names say nothing once the source has been replaced, or has dropped column mapping.
     // Its columns are then matched by name.
-    if old == new || source.mapping() == ColumnMapping::None || !old.iter().any(is_kept) {
+    let is_replaced = levels.iter().all(|level| level.kept().next().is_none());
+    if is_replaced
+        || source.mapping() == ColumnMapping::None
+        || levels.iter().all(Level::is_unchanged)
+    {
         return Ok(Vec::new());
     }
-    let mut changes = Changes { mapping: source.mapping(), renames: Vec::new(), last: Vec::new() };
-    changes.compare(old, source.fields().iter().collect(), true, &[]);
-    // Going through Arrow leaves out the source's constraints, defaults and field ids.
-    let plain = source.fields().iter().map(|field| Field::from_arrow(&field.to_arrow("UTC")));
-    let additions = TableChange::MergeColumns(plain.collect::<Result<_, _>>()?);
-    Ok([changes.renames, vec![additions], changes.last].concat())
-}
-
-struct Changes {
-    mapping: ColumnMapping,
-    renames: Vec<TableChange>,
-    /// The drops and moves. They follow the additions, since a struct cannot be left empty.
-    last: Vec<TableChange>,
-}
-
-impl Changes {
-    /// Compares the fields below `parent`, whose path has the new names. `is_struct` is false for
-    /// the parts of an array or a map.
-    fn compare(
-        &mut self,
-        old: &[SourceColumn],
-        new: Vec<&Field>,
-        is_struct: bool,
-        parent: &[String],
-    ) {
-        let path = |name: &str| [parent, &[name.to_owned()]].concat();
-        let by_physical_name: HashMap<_, _> =
-            new.iter().map(|new| (new.physical_name(self.mapping), *new)).collect();
+    let mut renames = Vec::new();
+    // The drops and moves follow the additions, since a struct cannot be left empty.
+    let mut last = Vec::new();
+    for level in &levels {
         let mut second_renames = Vec::new();
-        let mut kept = Vec::new();
-        for old in old {
-            let found = by_physical_name.get(old.physical_name.as_str());
-            kept.extend(found.map(|new| (old, *new)));
-            if found.is_some_and(|new| new.name() == old.name) {
+        for &(old, new) in &level.pairs {
+            if new.is_some_and(|new| new.name == old.name) {
                 continue;
             }
             // Free the old name first, because another field may have taken it.
             let aside = uuid::Uuid::new_v4().to_string();
-            self.renames.push(TableChange::RenameColumn(path(&old.name), aside.clone()));
-            match found {
+            renames.push(TableChange::RenameColumn(level.path(&old.name), aside.clone()));
+            match new {
                 Some(new) => second_renames
-                    .push(TableChange::RenameColumn(path(&aside), new.name().to_owned())),
-                None => self.last.push(TableChange::DropColumn(path(&aside))),
+                    .push(TableChange::RenameColumn(level.path(&aside), new.name.clone())),
+                None => last.push(TableChange::DropColumn(level.path(&aside))),
             }
         }
-        self.renames.extend(second_renames);
+        renames.extend(second_renames);
         // The fields of structs are cast by position.
-        for new in new.iter().filter(|_| is_struct && !parent.is_empty()) {
-            self.last.push(TableChange::MoveColumn(path(new.name()), ColumnPosition::Last));
-        }
-        for (old, new) in kept {
-            let is_struct = matches!(new.data_type(), DataType::Struct(_));
-            self.compare(&old.children, new.data_type().children(), is_struct, &path(new.name()));
+        for new in level.new.iter().filter(|_| level.is_struct) {
+            last.push(TableChange::MoveColumn(level.path(&new.name), ColumnPosition::Last));
         }
     }
+    // Going through Arrow leaves out the source's constraints, defaults and field ids.
+    let plain = source.fields().iter().map(|field| Field::from_arrow(&field.to_arrow("UTC")));
+    let additions = TableChange::MergeColumns(plain.collect::<Result<_, _>>()?);
+    Ok([renames, vec![additions], last].concat())
 }

@@ -23,6 +23,7 @@ pub async fn stream_files(
     path: &str,
     mut options: ReadOptions,
 ) -> Result<FileTable> {
+    options.check_for_stream()?;
     let mut set = FileSet::list(context, path, &Selection::All, &options).await?;
     set.files.retain(|file| !flow.skipped_files.contains(&file.to_string()));
     let load_check = set.keep_new(&flow.loads, flow.existing.as_ref().map(Snapshot::table));

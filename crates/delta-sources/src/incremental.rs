@@ -5,7 +5,7 @@ use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
-use delta_exec::Recursion;
+use delta_exec::{Recursion, subplans_of};
 
 use crate::scan::stream_name;
 
@@ -28,11 +28,12 @@ pub fn is_stream(plan: &LogicalPlan) -> Result<bool, &'static str> {
         return Err("a stream in a subquery of an expression");
     }
     if let LogicalPlan::TableScan(scan) = plan {
-        if let Ok(table) = source_as_provider(&scan.source)
-            && let Some(recursion) = table.downcast_ref::<Recursion>()
-            && (is_stream(&recursion.anchor)? || is_stream(&recursion.step)?)
-        {
-            return Err("a stream in a recursive CTE");
+        for inner in subplans_of(plan) {
+            if is_stream(&inner)? {
+                let is_recursion =
+                    source_as_provider(&scan.source).is_ok_and(|table| table.is::<Recursion>());
+                return if is_recursion { Err("a stream in a recursive CTE") } else { Ok(true) };
+            }
         }
         return Ok(scan.table_name == stream_name());
     }

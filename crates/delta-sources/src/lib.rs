@@ -29,5 +29,5 @@ pub use incremental::is_stream;
 pub use lineage::Lineage;
 pub use scan::{scan, scan_stream};
 pub use table::{StreamOptions, stream_table};
-pub use unread::Unread;
+pub use unread::{StreamPosition, Unread};
 pub use warehouse::Warehouse;

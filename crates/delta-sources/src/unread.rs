@@ -40,6 +40,40 @@ pub struct Unread {
     pub next: u64,
 }
 
+/// A version of a source up to which some stream has read it.
+pub struct StreamPosition<'a> {
+    /// The source at its newest version.
+    pub source: &'a Snapshot,
+    /// The last version that the stream has read.
+    pub version: u64,
+    /// The columns at that version, once they have been read from the log.
+    columns: Option<Vec<SourceColumn>>,
+}
+
+impl<'a> StreamPosition<'a> {
+    /// Creates the position at `version` of `source`.
+    pub fn new(source: &'a Snapshot, version: u64) -> Self {
+        Self { source, version, columns: None }
+    }
+
+    async fn columns(&mut self) -> Result<&[SourceColumn]> {
+        if self.columns.is_none() {
+            self.columns = Some(SourceColumn::all_at(self.source, self.version).await?);
+        }
+        Ok(self.columns.as_deref().unwrap_or_default())
+    }
+
+    /// Returns whether the source has renamed a column or a nested field since this position.
+    ///
+    /// # Errors
+    /// If the log of the source cannot be read.
+    pub async fn has_renames(&mut self) -> Result<bool> {
+        let schema = self.source.schema();
+        Ok(schema.mapping() != ColumnMapping::None
+            && !renames_since(self.columns().await?, schema).is_empty())
+    }
+}
+
 fn to_json(columns: &[SourceColumn]) -> Result<String> {
     serde_json::to_string(columns).map_err(Error::internal)
 }
@@ -82,18 +116,6 @@ impl Unread {
     /// longer tells.
     pub(crate) fn columns_at_position(&self) -> Result<Vec<SourceColumn>> {
         self.columns(FIRST_COLUMNS)
-    }
-
-    /// Returns whether `source` has renamed a column or a nested field after version `position`.
-    ///
-    /// # Errors
-    /// If the log of `source` cannot be read.
-    pub async fn has_renames(source: &Snapshot, position: u64) -> Result<bool> {
-        if source.schema().mapping() == ColumnMapping::None {
-            return Ok(false);
-        }
-        let old = SourceColumn::all_at(source, position).await?;
-        Ok(!renames_since(&old, source.schema()).is_empty())
     }
 
     /// Returns the transaction that repeats on the saved rows the changes to the columns of
@@ -162,20 +184,19 @@ impl Unread {
     }
 
     /// Makes `flow`, which writes a table of unread rows, record that the rows reach from
-    /// `position` up to the version of `source`, and which columns `source` has at both.
+    /// `position` up to the version of its source, and which columns the source has at both.
     /// [`Self::change`] returns `change` later.
     ///
     /// # Errors
-    /// If the log of `source` cannot be read.
+    /// If the log of the source cannot be read.
     pub async fn describe_in(
         flow: &mut FlowState,
-        source: &Snapshot,
-        position: u64,
+        position: &mut StreamPosition<'_>,
         change: Option<String>,
     ) -> Result<()> {
+        let source = position.source;
         if flow.existing.is_none() {
-            let columns = SourceColumn::all_at(source, position).await?;
-            flow.properties.insert(FIRST_COLUMNS.to_owned(), to_json(&columns)?);
+            flow.properties.insert(FIRST_COLUMNS.to_owned(), to_json(position.columns().await?)?);
         }
         flow.properties.insert(NEXT.to_owned(), (source.version() + 1).to_string());
         flow.properties

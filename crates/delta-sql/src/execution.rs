@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use delta_engine::{Output, Progress, Report, STACK_SIZE, Session, Status};
 use delta_error::Error;
+use delta_syntax::Statement;
 use futures::FutureExt;
 use futures::future::{AbortHandle, Abortable};
 use signal_hook::consts::SIGINT;
@@ -27,6 +28,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// the statement to clean up.
 const CANCEL_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
+/// How long to wait for a cancelled statement that has files to delete. Another Ctrl-C ends the wait.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// How long the process waits at exit for the object store to abort the uploads of a failed write.
 const UPLOAD_ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,6 +41,25 @@ pub(crate) struct Executor {
     handle: Handle,
     interrupt: Arc<AtomicBool>,
     was_cancelled: Arc<AtomicBool>,
+}
+
+/// A statement to run.
+#[derive(Clone)]
+pub(crate) enum Request {
+    /// SQL that the user wrote.
+    Text(String),
+    /// A query or inspection that a dot command has built.
+    Built(Box<Statement>),
+}
+
+impl Request {
+    /// Returns whether the statement only reads, and so is safe to repeat.
+    pub(crate) fn is_query(&self, session: &Session) -> bool {
+        match self {
+            Self::Text(sql) => session.is_query(sql),
+            Self::Built(_) => true,
+        }
+    }
 }
 
 /// A message from a statement's thread.
@@ -124,12 +147,15 @@ impl Executor {
     /// Starts a statement. The last event carries the forked session with the statement's changes.
     pub(crate) fn statement(
         &self,
-        sql: &str,
+        request: Request,
         shows_bar: bool,
     ) -> Result<Running<(Session, Ending)>, Failure> {
-        let sql = sql.to_owned();
         self.start(shows_bar, async move |mut session, progress, events| {
-            let ending = match session.execute_with_progress(&sql, progress).await? {
+            let output = match request {
+                Request::Text(sql) => session.execute_with_progress(&sql, progress).await?,
+                Request::Built(statement) => session.execute_built(*statement, progress).await?,
+            };
+            let ending = match output {
                 Output::Done(report) => Ending::Done(report),
                 Output::Rows(mut rows) => {
                     // Fetch the first batch before sending anything, so that a query that fails at
@@ -163,8 +189,8 @@ impl Executor {
     }
 
     /// Runs a query and returns all of its batches. Use this only for small results.
-    pub(crate) fn collect(&self, sql: &str) -> Result<Vec<RecordBatch>, Failure> {
-        let mut running = self.statement(sql, true)?;
+    pub(crate) fn collect(&self, query: Statement) -> Result<Vec<RecordBatch>, Failure> {
+        let mut running = self.statement(Request::Built(Box::new(query)), true)?;
         let mut batches = Vec::new();
         while let Event::Rows(batch) = running.next()? {
             batches.push(batch);
@@ -276,8 +302,10 @@ impl<T> Running<T> {
         let status = self.status();
         self.bar.hide();
         self.abort.abort();
-        let deadline = Instant::now() + CANCEL_GRACE_PERIOD;
+        let wait = if status.has_started_file { CLEAN_UP_TIMEOUT } else { CANCEL_GRACE_PERIOD };
+        let deadline = Instant::now() + wait;
         while Instant::now() < deadline
+            && !self.interrupt.swap(false, Ordering::Relaxed)
             && self.events.recv_timeout(POLL_INTERVAL).err() != Some(RecvTimeoutError::Disconnected)
         {
         }

@@ -57,6 +57,8 @@ pub struct Status {
     pub files_read: u64,
     /// The total number of files in all scanned sources.
     pub files_total: u64,
+    /// Whether a data file has been started, which must be deleted unless it is committed.
+    pub has_started_file: bool,
     /// Whether a commit is in progress, so that its outcome is not known yet.
     pub is_committing: bool,
     /// Whether any commit has been started.
@@ -112,6 +114,13 @@ impl Progress {
             return Err(Cause::Cancelled.into());
         }
         Ok(())
+    }
+
+    /// Records that a data file is about to be created, and then checks for cancellation. So the
+    /// status after [`Self::cancel`] tells whether there can be any such file.
+    pub(crate) fn begin_file(&self) -> Result<()> {
+        self.with(|state| state.status.has_started_file = true);
+        self.check()
     }
 
     /// Waits until [`Self::check`] fails, and returns its error. The caller can then drop the work

@@ -34,6 +34,6 @@ pub use statements::{
     Action, Alteration, CatalogChange, Change, ChangeRows, CloneSource, Convert, CopyInto, CopyTo,
     CreateTable, CreateView, IfExists, Insert, InsertColumns, InsertMode, Inspection, Maintenance,
     MergeClauses, Parsed, Predicate, QueryText, Restore, Rewrite, SetClause, Statement, TIME_ZONE,
-    When, WhenClause, Write, parse, parse_columns, parse_query, parse_type, parse_with,
+    When, WhenClause, Write, parse, parse_columns, parse_query, parse_with,
 };
 pub use variables::{Bound, bind_variables};

@@ -57,7 +57,7 @@ pub(crate) fn as_script(text: &str) -> Cow<'_, str> {
                         cell = Cell::Sql;
                         script.extend([";", rest]);
                     }
-                    "%md" | "%md-sandbox" => script += line,
+                    "%md" | "%md-sandbox" | "%skip" => script += line,
                     _ => script.extend([";", language, ";", line_break]),
                 }
             }

@@ -83,15 +83,14 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
     let mut bound = Bound { sql: String::new(), places: Vec::new() };
     let mut copied = 0;
     let mut calls = Vec::new();
-    for window in (2..tokens.len()).map(|at| &tokens[at - 2..]) {
-        let before = &window[0];
-        let colon = &window[1];
-        let name = &window[2];
+    for (at, pair) in tokens.windows(2).enumerate() {
+        // A part of a pipeline's declaration can start with a variable.
+        let before = at.checked_sub(1).map(|at| &tokens[at]);
+        let follows = |words: &[&str]| before.is_some_and(|before| before.is_any(words));
+        let colon = &pair[0];
+        let name = &pair[1];
         match colon.text {
-            "(" => calls.push(
-                [&NUMERIC_ARGUMENTS[..], &NUMERIC_AFTER_FIRST_ARGUMENT]
-                    .map(|names| before.is_any(names)),
-            ),
+            "(" => calls.push([&NUMERIC_ARGUMENTS[..], &NUMERIC_AFTER_FIRST_ARGUMENT].map(follows)),
             ")" => drop(calls.pop()),
             _ => {}
         }
@@ -100,16 +99,18 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
         }
         // A colon attached to the previous token does not start a variable: `STRUCT<a:INT>`, `v:a`,
         // `{'a':b}`.
-        let is_attached = before.range.end == colon.range.start
-            && (before.kind != TokenKind::Symbol || before.is_any(&[")", "]"]));
+        let is_attached = before.is_some_and(|before| {
+            before.range.end == colon.range.start
+                && (before.kind != TokenKind::Symbol || before.is_any(&[")", "]"]))
+        });
         let Some(value) = variables.get(&name.text.to_lowercase()).filter(|_| !is_attached) else {
             continue;
         };
-        let needs_number = is_arithmetic(before)
-            || window.get(3).is_some_and(is_arithmetic)
-            || before.is_any(&["LIMIT", "OFFSET"])
+        let needs_number = before.is_some_and(is_arithmetic)
+            || tokens.get(at + 2).is_some_and(is_arithmetic)
+            || follows(&["LIMIT", "OFFSET"])
             || matches!(
-                (calls.last(), before.text),
+                (calls.last(), before.map_or("", |before| before.text)),
                 (Some([true, _]), "(" | ",") | (Some([_, true]), ",")
             );
         let literal = if !(needs_number && is_numeral(value)) {

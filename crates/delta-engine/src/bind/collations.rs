@@ -1,7 +1,7 @@
 //! Gives the columns of a Delta table the collations that another engine has stored for them.
 
 use datafusion::logical_expr::LogicalPlan;
-use delta_error::Result;
+use delta_error::{Error, Result};
 use delta_log::{Field, Snapshot};
 use delta_resolver::Table;
 use delta_spark::Type;
@@ -18,6 +18,26 @@ pub(crate) fn delta_table(rows: LogicalPlan, snapshot: &Snapshot) -> Result<Tabl
         }
     }
     Ok(table)
+}
+
+/// Returns the type of a table's column, if it has a collation at any depth.
+pub(crate) fn collated_type(column: &Field) -> Option<Type> {
+    let mut ty = Type::from_arrow(&column.data_type().to_arrow("UTC")).ok()?;
+    collate_field(&mut ty, column);
+    ty.has_collation().then_some(ty)
+}
+
+/// Fails if a table has a column with a collation, even if its protocol lacks that feature. Its
+/// constraints, generated columns and partitions would compare bytes.
+pub(super) fn check_writable(snapshot: &Snapshot) -> Result<()> {
+    snapshot.schema().collated_columns().first().map_or(Ok(()), |column| {
+        Err(Error::unsupported(format!(
+            "changing a table with collations, such as that of `{column}`,"
+        ))
+        .with_advice(
+            "Use the engine that made it, or copy its rows with the strings cast to STRING",
+        ))
+    })
 }
 
 fn collate_field(ty: &mut Type, field: &Field) {

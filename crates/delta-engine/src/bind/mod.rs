@@ -46,10 +46,10 @@ use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 use url::Url;
 
-use crate::state::StatementContext;
+use crate::state::{StatementContext, settings};
 use inputs::Inputs;
 
-pub(crate) use collations::delta_table;
+pub(crate) use collations::{collated_type, delta_table};
 pub use compiler::SparkCompiler;
 pub(crate) use compiler::{as_condition, stored_expr};
 pub(crate) use functions::TABLE_FUNCTIONS;
@@ -188,7 +188,8 @@ impl<'a> Binder<'a> {
         let parameters =
             if is_stored { Default::default() } else { self.context.parameters.clone() };
         let locates_failures = !is_stored && self.flow.is_none();
-        Options { parameters, locates_failures, ..Options::default() }
+        let max_recursion_level = settings::recursion_limit(&self.context.session);
+        Options { parameters, locates_failures, max_recursion_level, ..Options::default() }
     }
 
     /// Opens the relations that a query reads. The future is boxed because this recurses into views.

@@ -48,6 +48,10 @@ const CURRENT_TIME_FUNCTIONS: &str = "curdate current_date current_timestamp loc
 const FOREIGN_TYPES: [&str; 7] =
     ["BOOL", "CHAR", "PRECISION", "TEXT", "TIMESTAMPTZ", "VARCHAR", "ZONE"];
 
+/// The fields of `extract` that Spark lacks.
+const FOREIGN_FIELDS: &str =
+    "epoch isodow isoyear microsecond microseconds millisecond milliseconds ms us";
+
 /// Fails if Spark would not allow `sql`, an expression in the form that the log stores. With
 /// `is_generated`, the expression is a generated column's and must not read the current time.
 pub(crate) fn check_portable(sql: &str, is_generated: bool) -> Result<()> {
@@ -81,6 +85,7 @@ impl Checker<'_> {
     /// Returns whether Spark allows the outermost part of `expr`, which is written as `text`.
     fn is_portable(&self, expr: &Expr, text: &str) -> bool {
         match &expr.kind {
+            _ if text.starts_with('{') => false,
             // The parser also makes calls of forms that Spark lacks, so the text decides.
             ExprKind::Call(call) => match &code(text)[..] {
                 [name, bracket, ..] if bracket.text == "(" => self.allows(name.content(), call),
@@ -94,6 +99,14 @@ impl Checker<'_> {
             ExprKind::Literal(Literal::Typed(..)) => {
                 !code(text).iter().any(|word| word.is_any(&FOREIGN_TYPES))
             }
+            // SIMILAR TO and operators such as `~` are patterns too.
+            ExprKind::Like(like) => {
+                let rest = self.sql.get(like.value.span.end..expr.span.end).unwrap_or_default();
+                let operator =
+                    code(rest).into_iter().find(|token| !token.is_any(&[")", "NOT", "!"]));
+                operator.is_some_and(|word| word.is_any(&["LIKE", "ILIKE", "RLIKE", "REGEXP"]))
+            }
+            ExprKind::Extract(field, _) => !is_among(FOREIGN_FIELDS, &field.value),
             ExprKind::Name(_) => !(self.is_generated && is_among(CURRENT_TIME_FUNCTIONS, text)),
             ExprKind::Literal(_)
             | ExprKind::Field(..)
@@ -104,9 +117,7 @@ impl Checker<'_> {
             | ExprKind::Is(..)
             | ExprKind::Between(_)
             | ExprKind::InList(..)
-            | ExprKind::Like(_)
             | ExprKind::Case(_)
-            | ExprKind::Extract(..)
             | ExprKind::Struct(_)
             | ExprKind::Lambda(..) => true,
             _ => false,
@@ -119,10 +130,17 @@ impl Checker<'_> {
             let kind = arguments.get(index).map(|argument| &argument.value.kind);
             matches!(kind, Some(ExprKind::Literal(Literal::Text(_))))
         };
+        let has_text = |index: usize, choices: &str| {
+            let kind = arguments.get(index).map(|argument| &argument.value.kind);
+            matches!(kind, Some(ExprKind::Literal(Literal::Text(text))) if is_among(choices, text))
+        };
         // These functions have forms here that Spark lacks.
         let is_sparks_form = match name.to_lowercase().as_str() {
             "trunc" => is_text(1),
-            "regexp_like" => arguments.len() == 2,
+            "regexp_like" | "array_position" => arguments.len() == 2,
+            "to_date" | "to_timestamp" => arguments.len() <= 2,
+            "date_part" | "datepart" => !has_text(0, FOREIGN_FIELDS),
+            "decode" | "encode" => arguments.len() != 2 || !has_text(1, "base64 hex"),
             "regexp_replace" => !is_text(3),
             "array_sort" => !is_text(1),
             "unix_timestamp" => !self.is_generated || !arguments.is_empty(),

@@ -18,7 +18,7 @@ use delta_resolver::Table;
 use delta_sources::scan;
 use delta_spark::Type;
 use delta_syntax::ast::{Relation, RelationKind, Version};
-use delta_syntax::{FileFormat, Statement, TableName, parse_table_name};
+use delta_syntax::{FileFormat, Statement, TableName};
 
 use super::{Binder, delta_table};
 
@@ -196,13 +196,12 @@ impl Binder<'_> {
         }
     }
 
-    /// Returns the newest snapshot of the table with the SQL name `table`, if that table exists.
+    /// Returns the newest snapshot of the table `name`, if that table exists.
     ///
     /// # Errors
     /// If the name is that of a view, or the table cannot be read.
-    pub async fn find_table(&mut self, table: &str) -> Result<Option<Snapshot>> {
-        let name = parse_table_name(table);
-        if let TableName::Named { schema, name } = &name {
+    pub async fn find_table(&mut self, name: &TableName) -> Result<Option<Snapshot>> {
+        if let TableName::Named { schema, name } = name {
             let catalog = self.context.catalog();
             let schema = catalog.find_schema(self.schema_name(schema.as_deref())).await?;
             let Some(schema) = schema else { return Ok(None) };
@@ -210,7 +209,7 @@ impl Binder<'_> {
                 return Ok(None);
             }
         }
-        let Found::Table(store) = self.find(&name).await? else {
+        let Found::Table(store) = self.find(name).await? else {
             return Err(Error::new(
                 ErrorClass::WrongCommandForObjectType,
                 format!("{name} is a view. Drop it, or choose another name"),
@@ -222,9 +221,10 @@ impl Binder<'_> {
         }
     }
 
-    /// Returns a table's newest snapshot, after checking that its store can be written to.
+    /// Returns a table's newest snapshot, after checking that it can be written to.
     pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
+        super::collations::check_writable(&snapshot)?;
         self.context.storage().check_writable(snapshot.table()).await?;
         Ok(snapshot)
     }

@@ -28,8 +28,14 @@ pub(super) async fn alter(
     table: &TableName,
     alteration: Alteration,
 ) -> Result<Report> {
-    let Alteration { mut changes, if_exists } = alteration;
+    let Alteration { mut changes, if_exists, key_columns } = alteration;
     let snapshot = binder.writable(table).await?;
+    if let Some(name) =
+        key_columns.iter().find(|name| snapshot.schema().index_of(&name.value).is_none())
+    {
+        let message = format!("there is no column `{}` for the key", name.value);
+        return Err(Error::new(ErrorClass::UnresolvedColumn, message).at(name.span.place()));
+    }
     if changes.is_empty() {
         return Ok(Report::new(format!(
             "Table {table} is unchanged. Primary and foreign keys are neither stored nor enforced."
@@ -40,7 +46,15 @@ pub(super) async fn alter(
     }
     let mut transaction = Transaction::new(&snapshot)?;
     if !changes.is_empty() {
-        transaction = transaction.alter(changes.clone())?;
+        transaction = transaction.alter(changes.clone()).map_err(|error| {
+            let error = Error::from(error);
+            if error.class() == ErrorClass::DeltaConstraintDoesNotExist {
+                return error.with_advice(
+                    "A primary or foreign key is not stored, so drop it with IF EXISTS",
+                );
+            }
+            error
+        })?;
     }
     for change in &changes {
         let rows = Rows { binder, table, snapshot: &snapshot };

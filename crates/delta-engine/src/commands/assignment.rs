@@ -13,6 +13,7 @@ use delta_syntax::ast::{self, Body, ExprKind, Organization, Query, RelationKind}
 use delta_syntax::{InsertColumns, QueryText, TableName};
 
 use super::stored_types::{Matching, check_storable, type_of};
+use super::struct_fields::go_by_name;
 use super::write::Plan;
 use crate::bind::{Binder, BoundQuery};
 use crate::state::StatementContext;
@@ -34,6 +35,15 @@ pub(super) struct Assignment<'a> {
 enum Target<'a> {
     Column(&'a Field),
     New(String),
+}
+
+impl Target<'_> {
+    fn column(&self) -> Option<&Field> {
+        match self {
+            Self::Column(field) => Some(field),
+            Self::New(_) => None,
+        }
+    }
 }
 
 impl<'a> Assignment<'a> {
@@ -241,14 +251,26 @@ impl<'a> Assignment<'a> {
             evolves: self.evolves,
             widens: self.widens,
         };
-        let constants =
-            self.constants.iter().map(|(field, value)| (value.clone(), Target::Column(field)));
+        // Pipelines and COPY INTO are no INSERT statements, and keep to their own rule.
+        let by_name = if binder.flow.is_some() || binder.copied.is_some() {
+            vec![matching.by_name; targets.len()]
+        } else {
+            let row: Vec<_> =
+                query.columns().iter().zip(targets.iter().map(Target::column)).collect();
+            go_by_name(&row, &self.columns, matching)?
+        };
+        let constants = self
+            .constants
+            .iter()
+            .map(|(field, value)| ((value.clone(), Target::Column(field)), false));
         let mut values = Vec::new();
         let mut names = Vec::new();
-        for (value, target) in query.values().zip(targets).chain(constants) {
+        for ((value, target), by_name) in query.values().zip(targets).zip(by_name).chain(constants)
+        {
             let (value, name) = match target {
                 Target::Column(field) => {
-                    let to = matching.stored_type(&value.ty, field.data_type())?;
+                    let to = Matching { by_name, ..matching }
+                        .stored_type(&value.ty, field.data_type())?;
                     if let Some(unnamed) =
                         unnamed_field(&to, field.data_type()).filter(|_| self.evolves)
                     {

@@ -7,7 +7,7 @@ use delta_log::{Field, Snapshot};
 use delta_syntax::TableName;
 use serde_json::{Value, json};
 
-use crate::bind::BoundQuery;
+use crate::bind::{BoundQuery, collated_type};
 use crate::rows::table as rows;
 
 const COLUMNS: &str = "col_name STRING, data_type STRING, comment STRING";
@@ -24,6 +24,9 @@ const DETAIL: &str = "format STRING, id STRING, name STRING, description STRING,
     minWriterVersion INT, tableFeatures ARRAY<STRING>";
 
 pub(super) fn declared_type(field: &Field) -> String {
+    if let Some(collated) = collated_type(field) {
+        return collated.to_string();
+    }
     field.declared_type().map_or_else(|| field.data_type().to_string(), str::to_owned)
 }
 

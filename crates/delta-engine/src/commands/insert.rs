@@ -1,21 +1,28 @@
 //! Plans INSERT INTO, INSERT OVERWRITE and INSERT .. REPLACE WHERE.
 
-use datafusion::common::DFSchema;
+use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
-use delta_log::{DataType, Field, Schema};
+use delta_log::{Field, Schema};
 use delta_provider::DeltaWrite;
-use delta_syntax::{Insert, InsertMode, TableName, quote_name};
+use delta_syntax::ast::Expr;
+use delta_syntax::{Insert, InsertMode, Statement, TableName, quote_name};
 
 use super::assignment::Assignment;
+use super::stored_types::type_of;
 use super::write::{Kind, Prepared, configured, evolving, once};
-use crate::bind::{Binder, stored_expr};
+use crate::bind::Binder;
 use crate::state::settings::{self, AUTO_MERGE, OVERWRITE_MODE};
 
 pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<Prepared> {
     let Insert { table, evolves_schema, mode, partition, columns, rows } = insert;
     let context = binder.context;
     let snapshot = binder.writable(&table).await?;
-    let constants = constant_columns(&partition, snapshot.schema(), &table)?;
+    let mut constants = Vec::new();
+    let mut tests = Vec::new();
+    for (field, (value, text)) in constant_columns(&partition, snapshot.schema(), &table)? {
+        constants.push((field, partition_value(binder, field, value, &rows.embedded).await?));
+        tests.push(format!("{} <=> {text}", quote_name(field.name())));
+    }
 
     let mut write = once(context, configured(binder, DeltaWrite::append(&snapshot)?)?)?;
     let kind = if matches!(mode, InsertMode::Append) { Kind::Insert } else { Kind::Overwrite };
@@ -27,11 +34,9 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
         }
         InsertMode::Overwrite if constants.is_empty() => write.overwrite()?,
         InsertMode::Overwrite => {
-            let tests: Vec<_> = constants
-                .iter()
-                .map(|(field, value)| format!("{} <=> {value}", quote_name(field.name())))
-                .collect();
-            write.replace_where(tests.join(" AND "))?
+            let values =
+                constants.iter().map(|(field, value)| (field.name().to_owned(), value.clone()));
+            write.replace_partition(values.collect(), tests.join(" AND "))?
         }
     };
     let evolves = evolves_schema
@@ -42,11 +47,7 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     }
 
     let constants = constants.iter().map(|(field, value)| {
-        let value = stored_expr(&context.spark(), value, &DFSchema::empty());
-        Ok((
-            *field,
-            value.map_err(|error| error.with_advice("A value in PARTITION must be a constant"))?,
-        ))
+        Ok((*field, context.spark().literal(value, type_of(field.data_type())?)?))
     });
     let assignment = Assignment {
         table: &table,
@@ -63,13 +64,38 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     Prepared::new(table, kind, Some(&snapshot), write, Some(rows))
 }
 
-/// Returns the columns that the PARTITION clause sets to a constant, each with a Spark SQL
-/// expression for the value as it will be stored.
-fn constant_columns<'a>(
-    partition: &[(String, Option<String>)],
+/// Evaluates the static value of the partition column `field`, as it will be stored.
+async fn partition_value(
+    binder: &mut Binder<'_>,
+    field: &Field,
+    value: &Expr,
+    embedded: &[Statement],
+) -> Result<ScalarValue> {
+    let given = binder.constant(value, embedded).await.map_err(|error| {
+        if error.class() == ErrorClass::UnresolvedColumn {
+            return error.with_advice("A value in PARTITION must be a constant");
+        }
+        error
+    })?;
+    let stored = binder.context.spark().cast_scalar(&given, &type_of(field.data_type())?);
+    let stored = stored.map_err(|error| error.at(value.span.place()))?;
+    Ok(match (stored.try_as_str().flatten(), field.padded_length()) {
+        (Some(""), _) => ScalarValue::Utf8View(None),
+        (Some(text), Some(length)) => {
+            let text = text.trim_end_matches(' ');
+            let padding = " ".repeat(length.saturating_sub(text.chars().count()));
+            ScalarValue::Utf8View(Some(format!("{text}{padding}")))
+        }
+        _ => stored,
+    })
+}
+
+/// Returns the columns that the PARTITION clause sets to a constant, each with that constant.
+fn constant_columns<'a, 'p, T>(
+    partition: &'p [(String, Option<T>)],
     schema: &'a Schema,
     table: &TableName,
-) -> Result<Vec<(&'a Field, String)>> {
+) -> Result<Vec<(&'a Field, &'p T)>> {
     let mut seen = Vec::new();
     let mut constants = Vec::new();
     for (name, value) in partition {
@@ -89,14 +115,7 @@ fn constant_columns<'a>(
         }
         seen.push(index);
         let field = &schema.fields()[index];
-        constants.extend(value.as_ref().map(|value| match field.data_type() {
-            DataType::String if value == "''" => (field, "NULL".to_owned()),
-            DataType::String if let Some(length) = field.padded_length() => {
-                (field, format!("rpad(CAST({value} AS string), greatest({length}, length(rtrim(CAST({value} AS string)))), ' ')"))
-            }
-            DataType::String if value.starts_with('\'') && value.ends_with('\'') => (field, value.clone()),
-            data_type => (field, format!("CAST({value} AS {data_type})")),
-        }));
+        constants.extend(value.as_ref().map(|value| (field, value)));
     }
     Ok(constants)
 }

@@ -21,6 +21,7 @@ mod restore;
 mod show;
 mod sink_log;
 mod stored_types;
+mod struct_fields;
 mod summarize;
 mod write;
 
@@ -243,7 +244,10 @@ async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<Reco
         Inspection::CreateStatement(table) => {
             show::create_statement(&binder.snapshot(&table).await?, &table).await
         }
-        Inspection::Functions { pattern, has_built_ins } => {
+        Inspection::Functions { schema, pattern, has_built_ins } => {
+            if let Some(schema) = schema {
+                context.catalog().schema(&schema).await?;
+            }
             functions::show(context, pattern.as_deref(), has_built_ins)
         }
         Inspection::Function { name, extended } => functions::describe(context, &name, extended),

@@ -61,10 +61,11 @@ pub(super) async fn objects(
     let temporary = context.session.temporary_views.keys().map(|name| ("", name.clone()));
     let all = stored.map(|(name, _)| (schema.as_str(), name)).chain(temporary);
     rows(
-        &format!(
-            "namespace STRING, {} STRING, isTemporary BOOLEAN",
-            if only_views { "viewName" } else { "tableName" }
-        ),
+        if only_views {
+            "namespace STRING, viewName STRING, isTemporary BOOLEAN"
+        } else {
+            "namespace STRING, tableName STRING, isTemporary BOOLEAN"
+        },
         all.filter(|(_, name)| matches(name, pattern))
             .map(|(schema, name)| json!([schema, name, schema.is_empty()])),
         "UTC",

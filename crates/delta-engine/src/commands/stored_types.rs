@@ -11,9 +11,12 @@ pub(super) fn type_of(column: &DataType) -> Result<Type> {
 
 /// Fails if a new column of the type `ty` cannot be stored, or would lose a collation.
 pub(super) fn check_storable(name: &str, ty: &Type) -> Result<()> {
-    if ty.contains(&|part| {
-        part.is_ansi_interval() || matches!(part, Type::CalendarInterval | Type::Time(_))
-    }) {
+    let is_foreign = |ty: &Type| {
+        use Type::{CalendarInterval, Geography, Geometry, Time};
+        ty.is_ansi_interval()
+            || matches!(ty, CalendarInterval | Geography(_) | Geometry(_) | Time(_))
+    };
+    if ty.contains(&is_foreign) {
         let message = format!(
             "the column `{name}` holds the type {ty}, which Delta tables cannot store. Cast it to another type, such as STRING"
         );
@@ -27,8 +30,15 @@ pub(super) fn check_storable(name: &str, ty: &Type) -> Result<()> {
     Ok(())
 }
 
+/// Returns whether a struct's fields have only automatic names, such as `col1`.
+pub(super) fn is_numbered(members: &[StructField]) -> bool {
+    members.iter().zip(1..).all(|(member, position)| member.name == format!("col{position}"))
+}
+
 /// The rules for matching the struct fields of a value to those of a table column.
+#[derive(Clone, Copy)]
 pub(super) struct Matching {
+    /// Whether fields are matched by name, unless they have only automatic names that the column lacks.
     pub by_name: bool,
     pub evolves: bool,
     pub widens: bool,
@@ -38,12 +48,17 @@ impl Matching {
     /// Returns the type to cast a value to: the structure of `given`, with the field names and
     /// types of `column`. The writer then orders the fields by name, and fills in, adds or rejects
     /// unmatched fields.
-    pub(super) fn stored_type(&self, given: &Type, column: &DataType) -> Result<Type> {
+    pub(super) fn stored_type(self, given: &Type, column: &DataType) -> Result<Type> {
         match (given, column) {
             (_, DataType::Void) if self.evolves => Ok(given.clone()),
             (Type::Struct(members), DataType::Struct(fields)) if self.by_name || self.evolves => {
+                let is_named = !is_numbered(members)
+                    || fields.iter().any(|field| same_name(field.name(), "col1"));
+                if !is_named && !self.evolves {
+                    return type_of(column);
+                }
                 let members = members.iter().enumerate().map(|(position, member)| {
-                    let field = if self.by_name {
+                    let field = if self.by_name && is_named {
                         fields.iter().find(|field| same_name(field.name(), &member.name))
                     } else {
                         fields.get(position)

@@ -22,6 +22,7 @@ pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurati
 pub(crate) const ALWAYS_DISTRIBUTE: &str = "cluster.always";
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+const RECURSION_LIMIT: &str = "spark.sql.cteRecursionLevelLimit";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// The Spark and delta-sql settings, each with its allowed values, of which the first is the
@@ -33,6 +34,7 @@ const SPARK: &[(&str, &[&str])] = &[
     (AUTO_MERGE, &["false", "true"]),
     (DOUBLE_QUOTED_NAMES, &["false", "true"]),
     (OVERWRITE_MODE, &["static", "dynamic"]),
+    (RECURSION_LIMIT, &[]),
     (RETENTION_CHECK, &["true", "false"]),
     (USER_METADATA, &[]),
 ];
@@ -219,6 +221,9 @@ fn checked(key: &str, value: &str) -> Result<String> {
     let expected = match choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
         Some(choice) => return Ok((*choice).to_owned()),
         None if key == APP_VERSION && value.parse::<i64>().is_err() => "a whole number".to_owned(),
+        None if key == RECURSION_LIMIT && levels(value).is_none() => {
+            "a number of levels, or -1 for no limit".to_owned()
+        }
         None if choices.is_empty() => return Ok(value.to_owned()),
         None => choices.join(" or "),
     };
@@ -247,6 +252,15 @@ pub(crate) fn app_version(session: &SessionData) -> Result<Option<(&str, i64)>> 
             "`{APP_ID}` and `{APP_VERSION}` go together. SET the other one, or RESET this one"
         ))),
     }
+}
+
+/// Returns how many levels a recursive CTE may have, if the session has set that.
+pub(crate) fn recursion_limit(session: &SessionData) -> Option<u32> {
+    levels(session.settings.get(RECURSION_LIMIT)?)
+}
+
+fn levels(value: &str) -> Option<u32> {
+    if value == "-1" { Some(u32::MAX) } else { value.parse().ok() }
 }
 
 pub(crate) fn is(session: &SessionData, key: &str, value: &str) -> bool {

@@ -16,7 +16,8 @@ use delta_log::{Progress, Snapshot, TableStore};
 use delta_resolver::Parameters;
 use delta_sources::Warehouse;
 use delta_storage::cloud::Storage;
-use delta_syntax::{Statement, ast};
+use delta_syntax::pipeline::Definition;
+use delta_syntax::{CreateTable, Statement, TableName, ast};
 use futures::future::BoxFuture;
 
 use super::session::SessionData;
@@ -159,6 +160,18 @@ impl StatementContext {
     /// If `sql` is not exactly one syntactically valid expression.
     pub fn parse_expr(&self, sql: &str) -> Result<ast::Expr> {
         delta_syntax::parse_expr(&self.with_variables(sql), settings::double_quotes(&self.session))
+    }
+
+    /// Parses the clauses of a pipeline's dataset with the session's variables and settings.
+    ///
+    /// # Errors
+    /// If a clause is invalid.
+    pub fn parse_definition(
+        &self,
+        table: TableName,
+        definition: &Definition,
+    ) -> Result<CreateTable> {
+        definition.parse(table, &self.session.variables, settings::double_quotes(&self.session))
     }
 
     /// Returns `sql` with each session variable replaced by its value as a literal.

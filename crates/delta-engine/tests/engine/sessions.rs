@@ -104,3 +104,63 @@ async fn a_parameter_has_its_own_type_and_is_never_stored() {
         assert_eq!(error.class(), ErrorClass::UnboundSqlParameter, "{error}");
     }
 }
+
+#[tokio::test]
+async fn parameters_work_in_every_kind_of_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).build().unwrap();
+    run(&mut session, "CREATE TABLE t (n BIGINT, s STRING, day DATE) PARTITIONED BY (day)").await;
+    let day = || ScalarValue::Date32(Some(19_000));
+    let large = ScalarValue::from(9_007_199_254_740_993_i64);
+    for (sql, values) in [
+        (
+            "INSERT INTO t VALUES (?, ?, NULL), (?, 'x', ?)",
+            vec![large, 1.5.into(), "7".into(), day()],
+        ),
+        (
+            "INSERT OVERWRITE t PARTITION (day = ?) SELECT ?, typeof(?)",
+            vec![day(), 2.into(), ScalarValue::Null],
+        ),
+        (
+            "MERGE INTO t USING (SELECT ? AS n) u ON t.n = u.n + ? WHEN MATCHED AND day = ? THEN UPDATE SET s = s || ? \
+             WHEN NOT MATCHED THEN INSERT (n) VALUES (?)",
+            vec![1.into(), 1_i8.into(), day(), "!".into(), 0.into()],
+        ),
+        ("DELETE FROM t WHERE n IN (SELECT explode(array(?, ?)))", vec![5.into(), 6_i64.into()]),
+    ] {
+        session
+            .execute_with_values(sql, values)
+            .await
+            .unwrap_or_else(|error| panic!("{error}\n{sql}"));
+    }
+    let rows = run(&mut session, "SELECT concat_ws(' ', n, s, day) FROM t ORDER BY n").await;
+    assert_eq!(rows, ["2 void! 2022-01-08", "9007199254740993 1.5"]);
+}
+
+#[tokio::test]
+async fn describe_function_completes_bare_names() {
+    let session = Session::builder(tempfile::tempdir().unwrap().path()).build().unwrap();
+    let typed = "DESCRIBE FUNCTION EXTENDED from_js";
+    assert_eq!(session.complete(typed, typed.len()).await.candidates, ["from_json"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancelled_write_has_deleted_its_files_when_it_returns() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).build().unwrap();
+    run(&mut session, "CREATE TABLE t (id BIGINT)").await;
+    let progress = Progress::default();
+    let load = run_with(&mut session, "INSERT INTO t FROM range(1000000000000)", progress.clone());
+    let table = folder.path().join("t");
+    let entries = move || std::fs::read_dir(&table).unwrap().count();
+    let watched = entries.clone();
+    let canceller = std::thread::spawn(move || {
+        while watched() < 2 {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        progress.cancel();
+    });
+    assert_eq!(load.await.unwrap_err().class(), ErrorClass::StatementCancelled);
+    assert_eq!(entries(), 1);
+    canceller.join().unwrap();
+}

@@ -4,6 +4,8 @@ mod loaded;
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
 use delta_error::{Error, ErrorClass, Result};
 use delta_syntax::FileFormat;
 
@@ -14,6 +16,7 @@ use crate::listing::{self, InputFile, Selection};
 use crate::notices::some_files;
 use crate::options::ReadOptions;
 use crate::table::FileTable;
+use crate::values::{Style, parse_column};
 pub use loaded::LoadCheck;
 
 /// Returns whether a path given without a format refers to plain files rather than a Delta table. A
@@ -23,6 +26,19 @@ pub fn is_plain(path: &str) -> bool {
     local.is_file()
         || (!local.join("_delta_log").is_dir()
             && (listing::format_of(path).is_some() || listing::is_glob(path)))
+}
+
+/// Parses the value of `modifiedAfter` or `modifiedBefore` into microseconds since the Unix epoch.
+fn instant(text: Option<&str>, context: &FileContext) -> Result<Option<i64>> {
+    let Some(text) = text else { return Ok(None) };
+    let to = DataType::Timestamp(TimeUnit::Microsecond, Some(context.time_zone.as_str().into()));
+    let parsed = parse_column([Some(text)].into_iter(), &to, Style::default(), &mut |_| {})?;
+    let micros =
+        parsed.as_primitive_opt::<TimestampMicrosecondType>().and_then(|one| one.iter().next()?);
+    micros.map(Some).ok_or_else(|| {
+        let message = format!("`modifiedAfter` and `modifiedBefore` take a time such as '2024-01-15T10:00:00', not '{text}'");
+        Error::new(ErrorClass::InvalidOptions, message)
+    })
 }
 
 /// The listed files to read, all of one format.
@@ -53,7 +69,24 @@ impl FileSet {
     ) -> Result<Self> {
         let listing::Listing { mut files, mut is_whole_folder } =
             listing::list(&context.storage, path, selection).await?;
-        files.retain(|file| file.size > 0);
+        let after = instant(options.modified_after.as_deref(), context)?.unwrap_or(i64::MIN);
+        let before = instant(options.modified_before.as_deref(), context)?.unwrap_or(i64::MAX);
+        files.retain(|file| {
+            file.size > 0 && after < file.modified_micros && file.modified_micros < before
+        });
+        let is_nested =
+            |file: &&InputFile| file.relative.matches('/').count() > file.partition().count();
+        if is_whole_folder
+            && options.is_recursive == Some(false)
+            && let Some(file) = files.iter().find(is_nested)
+        {
+            return Err(Error::unsupported(format!(
+                "`recursiveFileLookup` as 'false' with files in subfolders, such as `{file}`,"
+            ))
+            .with_advice(
+                "Leave the option out to read them, or choose the files by a glob such as '*.csv'",
+            ));
+        }
         if let Some(pattern) = &options.name_pattern {
             let matcher = listing::matcher(pattern)?;
             files.retain(|file| matcher.is_match(file.name()));

@@ -132,6 +132,16 @@ impl SchemaInferrer {
                     "its first row shares no name with that of `{earlier}`, so it is unclear whether they have a header. Give header => true or header => false"
                 )));
             }
+            if self.options.needs_same_columns
+                && self.options.schema.is_none()
+                && !all.columns.is_empty()
+                && let Some((name, _)) =
+                    file_schema.columns.iter().find(|(name, _)| !all.columns.has(name))
+            {
+                return Err(Error::invalid(format!(
+                    "`{file}` has the column `{name}`, which the files before it lack. Leave out `mergeSchema`, or give a `schema`"
+                )));
+            }
             for (position, (name, inferred_type)) in file_schema.columns.iter().enumerate() {
                 let merged = all.columns.entry(name, position);
                 if matches!(

@@ -76,6 +76,7 @@ impl Request {
             Ok(match (position.or_else(|| Some(self.fields.find(name)?.0)), &rescued) {
                 (Some(position), _) => match columns[position].take() {
                     Some(values) if values.null_count() < rows => values,
+                    _ if !self.options.reads_partitions() => new_null_array(to, rows),
                     _ => partitions::column(file, name, to, rows)?
                         .unwrap_or_else(|| new_null_array(to, rows)),
                 },

@@ -81,9 +81,8 @@ impl FileTable {
         let mut found: NameMap<InferredType> = options.remembered.iter().map(Field::name).collect();
         // Merging into `Unknown` types cannot fail.
         let _ = found.merge(&inferred);
-        for (name, inferred_type) in
-            partitions::inferred_types(files.iter().map(|(file, _)| file)).iter()
-        {
+        let partitioned = files.iter().map(|(file, _)| file).filter(|_| options.reads_partitions());
+        for (name, inferred_type) in partitions::inferred_types(partitioned).iter() {
             // A Parquet file may also store the partition column. If the two types conflict, the
             // merge fails and leaves the file's type in place.
             let _ = found.entry(name, 0).merge(inferred_type);

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use delta_syntax::ast::{
+    Argument, BinaryOperator, Expr, Ident, Query, Relation, RelationKind, Select, Window,
+};
 use serde::Deserialize;
 
 use crate::error::Result;
@@ -58,27 +61,49 @@ pub(super) struct History {
     pub runs: Vec<Event>,
 }
 
+/// Builds the query for a pipeline's recent events of each kind, oldest first.
+fn recent_events(pipeline: &str) -> Query {
+    let timestamp = || Expr::column("timestamp");
+    let pattern = Expr::text(r#""expectation":(.*),"action""#);
+    let expectation = Expr::call("regexp_extract", [Expr::column("details"), pattern]);
+    let kind = Window {
+        base: None,
+        partition_by: vec![Expr::column("dataset"), Expr::column("event_type"), expectation],
+        order_by: vec![timestamp().sorted(true)],
+        frame: None,
+    };
+    let is_recent = Expr::from(kind.call("row_number", []))
+        .binary(BinaryOperator::LessOrEqual, Expr::whole(RECENT_RUNS as i64));
+    let argument = Argument { name: None, value: Expr::text(pipeline) };
+    let log = RelationKind::Function(Ident::new("event_log"), vec![argument]);
+    let recent = Select { qualify: Some(is_recent), ..Select::all_of(log.into()) };
+
+    let time = Expr::call("date_format", [timestamp(), Expr::text("yyyy-MM-dd HH:mm:ss")]);
+    let others =
+        ["dataset", "event_type", "message", "details"].map(|name| Expr::column(name).into());
+    let mut query =
+        Query::from(Relation::from(recent).select([time.named("time")].into_iter().chain(others)));
+    query.organization.order_by = vec![timestamp().sorted(false)];
+    query
+}
+
 pub(super) async fn read(graph: &Graph) -> Result<History> {
     #[derive(Deserialize)]
     struct Count {
         n: u64,
     }
-    let sql = format!(
-        "SELECT date_format(timestamp, 'yyyy-MM-dd HH:mm:ss') AS time, dataset, event_type, message, details FROM (FROM event_log(?) \
-         QUALIFY row_number() OVER (PARTITION BY dataset, event_type, regexp_extract(details, '\"expectation\":(.*),\"action\"') \
-         ORDER BY timestamp DESC) <= {RECENT_RUNS}) ORDER BY timestamp"
-    );
     let mut history = History { datasets: Vec::new(), runs: Vec::new() };
     for dataset in &graph.datasets {
+        let count = Expr::call("count", [Expr::whole(1)]).named("n");
         let count =
-            query::<Count>(graph, &format!("SELECT count(*) AS n FROM {}", dataset.name), None)
+            query::<Count>(graph, Relation::from(dataset.table().clone()).select([count]).into())
                 .await;
         history.datasets.push(DatasetHistory {
             rows: count.ok().and_then(|rows| Some(rows.first()?.n)),
             ..DatasetHistory::default()
         });
     }
-    for event in query::<Event>(graph, &sql, Some(&graph.name)).await? {
+    for event in query::<Event>(graph, recent_events(&graph.name)).await? {
         let position = graph.datasets.iter().position(|dataset| {
             event.dataset.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&dataset.name))
         });

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::SchemaRef;
+use delta_syntax::{CreateTable, TableName};
 use futures::TryStreamExt;
 
 use super::Updater;
 use super::truncation::check_no_truncation;
 use crate::dataset::FlowSpec;
 use crate::error::{Error, Result};
+use crate::events::AUTO_COMPACT;
 use crate::expectations::checked_query;
 use crate::flow::{Destination, Flow, FlowOptions};
 
@@ -29,7 +31,7 @@ fn some_files(files: &[String]) -> String {
 impl Updater<'_> {
     /// Appends the new rows of every flow to the dataset's table, or to the table `events` for AUTO
     /// CDC. A flow that is waiting for input does not block the other flows.
-    pub(super) async fn append_all(&mut self, events: Option<&str>) -> Result<()> {
+    pub(super) async fn append_all(&mut self, events: Option<&TableName>) -> Result<()> {
         let mut waiting = None;
         let mut has_table = false;
         // Each flow commits separately, so validate the later flows before the first flow commits.
@@ -52,13 +54,12 @@ impl Updater<'_> {
         waiting.filter(|_| !has_table).map_or(Ok(()), Err)
     }
 
-    pub(super) fn options_of(&self, spec: &FlowSpec, events: Option<&str>) -> FlowOptions {
+    pub(super) fn options_of(&self, spec: &FlowSpec, events: Option<&TableName>) -> FlowOptions {
         let mut options = self.options(&spec.name);
         if let Some(events) = events {
-            options.definition = format!(
-                "CREATE TABLE {events} TBLPROPERTIES (delta.autoOptimize.autoCompact = true)"
-            );
-            (options.table, options.is_from_scratch) = (events.to_owned(), false);
+            let properties = vec![(AUTO_COMPACT.to_owned(), "true".to_owned())];
+            options.definition = CreateTable { properties, ..CreateTable::new(events.clone()) };
+            options.is_from_scratch = false;
         }
         options
     }
@@ -71,7 +72,7 @@ impl Updater<'_> {
     }
 
     /// Runs a flow's new rows through the expectations, without writing anything.
-    async fn validate_rows(&mut self, spec: &FlowSpec, events: Option<&str>) -> Result<()> {
+    async fn validate_rows(&mut self, spec: &FlowSpec, events: Option<&TableName>) -> Result<()> {
         let mut context = self.begin_statement();
         let mut flow = Flow::new(&mut context, self.options_of(spec, events)).await?;
         let columns = self.plan(&mut flow, spec).await?;
@@ -88,7 +89,7 @@ impl Updater<'_> {
 
     /// Appends the new rows of one flow. If only some files cannot be read, they are left for a
     /// later run and the others are loaded, except in a full refresh, which fails.
-    async fn append(&mut self, spec: &FlowSpec, events: Option<&str>) -> Result<()> {
+    async fn append(&mut self, spec: &FlowSpec, events: Option<&TableName>) -> Result<()> {
         let mut options = self.options_of(spec, events);
         let mut files = Vec::new();
         let error = match self.append_rescuing(spec, events, &options, &mut files).await {
@@ -108,7 +109,7 @@ impl Updater<'_> {
     async fn append_rescuing(
         &mut self,
         spec: &FlowSpec,
-        events: Option<&str>,
+        events: Option<&TableName>,
         options: &FlowOptions,
         files: &mut Vec<String>,
     ) -> Result<()> {
@@ -181,12 +182,11 @@ impl Updater<'_> {
     async fn append_with(
         &mut self,
         spec: &FlowSpec,
-        events: Option<&str>,
+        events: Option<&TableName>,
         options: FlowOptions,
         files: &mut Vec<String>,
     ) -> Result<()> {
         let mut context = self.begin_statement();
-        let definition = options.definition.clone();
         let replaces = options.is_from_scratch;
         let mut flow = Flow::new(&mut context, options).await?;
         if events.is_none() {
@@ -204,15 +204,14 @@ impl Updater<'_> {
             check_no_truncation(&columns, table)?;
         }
         let destination = match flow.existing() {
-            None => Some(Destination::Create(definition)),
-            Some(_) if replaces => Some(Destination::Create(self.dataset.create_statement(true))),
-            Some(_) => flow.has_new_input().then_some(Destination::Append),
+            Some(_) if !replaces => flow.has_new_input().then_some(Destination::Append),
+            _ => Some(Destination::Create),
         };
         if let Some(destination) = destination {
             if events.is_none() {
                 self.set_state_properties(&mut flow);
             }
-            let report = self.write(&mut flow, &destination, &columns).await?;
+            let report = self.write(&mut flow, destination, &columns).await?;
             if events.is_none() {
                 self.record_commit(&report);
             }

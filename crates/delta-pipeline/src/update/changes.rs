@@ -4,7 +4,7 @@
 use delta_log::{Snapshot, TableStore, same_name};
 use delta_sources::stored::EVENTS;
 use delta_syntax::ast::{Expr, Ident, Query, Relation, RelationKind, Select};
-use delta_syntax::{Write, parse_table_name, quote_text};
+use delta_syntax::{TableName, Write};
 
 use super::{Updater, property};
 use crate::cdc::{Cdc, Events};
@@ -12,7 +12,7 @@ use crate::dataset::FlowSpec;
 use crate::error::{Error, Result};
 use crate::flow::{Destination, Flow, FlowQuery, conflict};
 use crate::status::State;
-use crate::tables::{find_table, lookup};
+use crate::tables::{find_table, lookup, path_of};
 
 /// The name of the internal flow that reads the stored change events and writes the AUTO CDC
 /// target.
@@ -38,14 +38,15 @@ impl Updater<'_> {
             .clone()
             .filter(|_| !self.must_replace)
             .unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-        let sql_of = |name: &str| Ok::<_, Error>(quote_text(folder.child(name)?.url().as_str()));
-        self.earlier_rows = before.as_deref().map(sql_of).transpose()?;
-        let outcome = self.apply_through(cdc, &sql_of(&own)?, &own, before.as_deref()).await;
+        let earlier = before.as_deref().map(|name| folder.child(name)).transpose()?;
+        self.earlier_rows = earlier.map(|events| path_of(&events).into());
+        let log = path_of(&folder.child(&own)?);
+        let outcome = self.apply_through(cdc, &log, &own, before.as_deref()).await;
         if outcome.is_ok() && self.update.state != State::Updated {
             return Ok(());
         }
         let current =
-            events_of(find_table(&self.graph.session, &self.dataset.name).await?.as_ref());
+            events_of(find_table(&self.graph.session, self.dataset.table()).await?.as_ref());
         if current.as_ref() == Some(&own) {
             return outcome.and(remove_all_but(&folder, &own).await);
         }
@@ -57,17 +58,17 @@ impl Updater<'_> {
             delta_log::delete_folder(&folder, &own).await?;
         }
         outcome.map_err(
-            |error| if has_lost_race { conflict(&self.dataset.name).into() } else { error },
+            |error| if has_lost_race { conflict(self.dataset.table()).into() } else { error },
         )
     }
 
-    /// Appends the new events to the table `log`, and merges them into the target. `log` is the SQL
-    /// name of the table in the folder `own`, and `before` is the folder that the target has
+    /// Appends the new events to the table `log`, and merges them into the target. `log` is the
+    /// table in the folder `own`, and `before` is the folder that the target has
     /// referred to so far.
     async fn apply_through(
         &mut self,
         cdc: &Cdc,
-        log: &str,
+        log: &TableName,
         own: &str,
         before: Option<&str>,
     ) -> Result<()> {
@@ -87,7 +88,7 @@ impl Updater<'_> {
         }
         let is_edited = flow.is_edited().await?;
         if is_edited && flow.existing().map(Snapshot::version) != followed {
-            return Err(conflict(&self.dataset.name).into());
+            return Err(conflict(self.dataset.table()).into());
         }
         let events = self.plan_events(&mut flow, log).await?;
         let existing = flow.existing().filter(|_| !self.must_replace).cloned();
@@ -97,21 +98,20 @@ impl Updater<'_> {
         self.set_state_properties(&mut flow);
         flow.set_property(EVENTS, own);
         let report = if let Some(table) = existing {
-            let merge = cdc.merge(parse_table_name(&self.dataset.name), table.schema(), &events)?;
+            let merge = cdc.merge(self.dataset.table().clone(), table.schema(), &events)?;
             flow.write(Write::ChangeRows(Box::new(merge))).await
         } else {
-            let table = self.dataset.create_statement(flow.existing().is_some());
-            flow.write_rows(cdc.all_rows(&events)?, &Destination::Create(table)).await
+            flow.write_rows(cdc.all_rows(&events)?, Destination::Create).await
         };
         let report = report.map_err(|error| Error::from(error).during_row_processing())?;
         self.record_commit(&report);
         Ok(())
     }
 
-    async fn plan_events(&self, flow: &mut Flow<'_>, log: &str) -> Result<Events> {
+    async fn plan_events(&self, flow: &mut Flow<'_>, log: &TableName) -> Result<Events> {
         // Skip commits that update or delete stored events. Only ERASE and `follow_edits` make such
         // commits, and the target already reflects their changes.
-        let all = parse_table_name(log);
+        let all = log.clone();
         let options = vec![(Ident::new("skipChangeCommits"), Expr::boolean(true))];
         let new = Relation::from(RelationKind::Stream(Box::new(all.clone().into()), options));
         let text = Query::from(Select::all_of(new.clone())).into();
@@ -122,13 +122,13 @@ impl Updater<'_> {
     /// Rewrites the stored events of the keys whose target rows another statement has changed, so
     /// that a later event does not undo the edit. Returns the target's version if the target may
     /// have been edited.
-    async fn follow_edits(&self, cdc: &Cdc, log: &str) -> Result<Option<u64>> {
+    async fn follow_edits(&self, cdc: &Cdc, log: &TableName) -> Result<Option<u64>> {
         let mut context = self.begin_statement();
         let mut flow = Flow::new(&mut context, self.options(FLOW)).await?;
         let is_edited = flow.is_edited().await?;
         let Some(target) = flow.existing().filter(|_| is_edited).cloned() else { return Ok(None) };
         let events = self.plan_events(&mut flow, log).await?;
-        let merge = cdc.follow(parse_table_name(&self.dataset.name), target.schema(), &events)?;
+        let merge = cdc.follow(self.dataset.table().clone(), target.schema(), &events)?;
         flow.write_elsewhere(Write::ChangeRows(Box::new(merge)))
             .await
             .map_err(|error| Error::from(error).during_row_processing())?;
@@ -137,7 +137,7 @@ impl Updater<'_> {
 
     /// Returns whether a flow's rows have the column `_change_type`, which marks a Delta change
     /// feed.
-    async fn is_change_feed(&self, spec: &FlowSpec, log: &str) -> Result<bool> {
+    async fn is_change_feed(&self, spec: &FlowSpec, log: &TableName) -> Result<bool> {
         // First infer the schema from the start of each file, which is usually enough. Read whole
         // files only if that fails.
         for max_sample_files in [Some(usize::MAX), None] {

@@ -14,7 +14,9 @@ use delta_engine::internal::StatementContext;
 use delta_engine::{Progress, Report};
 use delta_log::Snapshot;
 use delta_sources::stored::{INPUTS, RESCUED};
+use delta_syntax::ast::{Expr, Relation, RelationKind, Version};
 use delta_syntax::pipeline::Kind;
+use delta_syntax::{CatalogChange, IfExists, Statement, TableName};
 
 use crate::dataset::Dataset;
 use crate::erasure_filter::ErasureFilter;
@@ -45,9 +47,9 @@ pub(crate) struct Updater<'a> {
     must_replace: bool,
     /// Whether the table is known to exist and to belong to this pipeline.
     has_table: bool,
-    /// A SQL table reference to the dataset's rows from before this update, or for AUTO CDC to its
-    /// stored events. The erasure filter reads that table.
-    earlier_rows: Option<String>,
+    /// The dataset's rows from before this update, or for AUTO CDC its stored events. The erasure
+    /// filter reads them.
+    earlier_rows: Option<Relation>,
     /// The names of the flows that read a Delta change feed.
     change_feeds: Vec<String>,
     /// Whether to take ownership of the table even if it belongs to another pipeline.
@@ -81,12 +83,10 @@ impl<'a> Updater<'a> {
 
     fn options(&self, flow: &str) -> FlowOptions {
         FlowOptions {
-            name: flow.to_owned(),
-            table: self.dataset.name.clone(),
-            definition: self.dataset.create_statement(false),
+            definition_text: self.dataset.definition_text(),
             is_from_scratch: self.must_replace,
             views: self.graph.views.clone(),
-            ..FlowOptions::default()
+            ..FlowOptions::new(flow, self.dataset.create.clone())
         }
     }
 
@@ -103,15 +103,21 @@ impl<'a> Updater<'a> {
         self.has_table = existing.is_some();
         self.update.omissions.clear();
         if self.update.state != State::Updated {
-            let version = existing.as_ref().map(Snapshot::version);
-            self.earlier_rows = version.map(|at| format!("{} VERSION AS OF {at}", dataset.name));
+            self.earlier_rows = existing.as_ref().map(|table| {
+                let version = Version::Number(Expr::whole(table.version().cast_signed()));
+                RelationKind::Table(dataset.table().clone(), Some(Box::new(version))).into()
+            });
         }
-        if let Some((schema, _)) = dataset.name.split_once('.').filter(|_| existing.is_none()) {
-            self.graph
-                .session
-                .fork()
-                .execute(&format!("CREATE SCHEMA IF NOT EXISTS {schema}"))
-                .await?;
+        if let (None, TableName::Named { schema: Some(name), name: _ }) =
+            (&existing, dataset.table())
+        {
+            let create = CatalogChange::CreateSchema {
+                name: name.clone(),
+                if_exists: IfExists::Keep,
+                comment: None,
+            };
+            let mut session = self.graph.session.fork();
+            session.execute_built(Statement::Catalog(create), Progress::default()).await?;
         }
         if dataset.kind == Kind::Materialized {
             return self
@@ -134,7 +140,7 @@ impl<'a> Updater<'a> {
     /// the table may then belong to another pipeline.
     fn check_not_created_meanwhile(&self, flow: &Flow) -> Result<()> {
         if flow.existing().is_some() && !self.has_table {
-            return Err(conflict(&self.dataset.name).into());
+            return Err(conflict(self.dataset.table()).into());
         }
         Ok(())
     }
@@ -149,7 +155,7 @@ impl<'a> Updater<'a> {
     /// planned query.
     async fn row_checker(&self, flow: &Flow<'_>, query: &Schema) -> Result<RowChecker> {
         let checker = RowChecker::new(self.dataset, query)?;
-        let earlier = self.earlier_rows.as_deref();
+        let earlier = self.earlier_rows.as_ref();
         let erasure_filter =
             ErasureFilter::new(&self.graph.session, self.dataset, flow, &checker.schema, earlier)
                 .await?;
@@ -160,7 +166,7 @@ impl<'a> Updater<'a> {
     async fn write(
         &mut self,
         flow: &mut Flow<'_>,
-        to: &Destination,
+        to: Destination,
         query: &Schema,
     ) -> Result<Report> {
         let checker = self.row_checker(flow, query).await?;
@@ -268,8 +274,7 @@ impl<'a> Updater<'a> {
             VERSION,
             &flow.existing().map_or(0, |table| table.version() + 1).to_string(),
         );
-        let table = Destination::Create(self.dataset.create_statement(flow.existing().is_some()));
-        let report = self.write(&mut flow, &table, &columns).await?;
+        let report = self.write(&mut flow, Destination::Create, &columns).await?;
         self.record_commit(&report);
         self.collect_notices(&flow);
         Ok(())

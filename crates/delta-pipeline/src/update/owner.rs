@@ -7,6 +7,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use delta_log::Snapshot;
+use delta_syntax::ast::{Expr, Query, Relation, Select};
 use serde::Deserialize;
 
 use super::{Updater, property};
@@ -46,7 +47,7 @@ impl Updater<'_> {
     }
 
     fn definition_hash(&self) -> String {
-        let mut text = self.dataset.create_statement(false);
+        let mut text = self.dataset.definition_text();
         text.extend(self.dataset.flows.iter().map(|spec| format!("\0{}", spec.query)));
         short_hash(&text)
     }
@@ -75,14 +76,16 @@ impl Updater<'_> {
         let Some(log) = crate::events::existing_log(&self.graph.session).await? else {
             return Ok(None);
         };
-        let sql = format!(
-            "SELECT pipeline FROM {log} WHERE lower(dataset) = lower(?) AND event_type IN ('dataset_updated', 'dataset_unchanged') \
-             ORDER BY timestamp DESC LIMIT 1"
-        );
-        Ok(query::<Row>(self.graph, &sql, Some(&self.dataset.name))
-            .await?
-            .pop()
-            .map(|row| row.pipeline))
+        let lower = |text| Expr::call("lower", [text]);
+        let is_own = lower(Expr::column("dataset")).equals(lower(Expr::text(&self.dataset.name)));
+        let kinds = ["dataset_updated", "dataset_unchanged"];
+        let has_run =
+            Expr::any(kinds.map(|kind| Expr::column("event_type").equals(Expr::text(kind))));
+        let select = Relation::from(log).select([Expr::column("pipeline")]);
+        let mut last = Query::from(Select { filter: Some(is_own.and(has_run)), ..select });
+        last.organization.order_by = vec![Expr::column("timestamp").sorted(true)];
+        last.organization.limit = Some(Expr::whole(1));
+        Ok(query::<Row>(self.graph, last).await?.pop().map(|row| row.pipeline))
     }
 
     pub(super) async fn check_owner(&self, table: &Snapshot) -> Result<()> {

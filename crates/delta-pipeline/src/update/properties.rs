@@ -23,7 +23,6 @@ use std::collections::BTreeMap;
 use delta_log::Snapshot;
 use delta_sources::stored::{FORMAT, KEYS};
 use delta_syntax::pipeline::Kind;
-use delta_syntax::quote_text;
 
 use super::{Updater, property};
 use crate::dataset::short_hash;
@@ -54,7 +53,7 @@ fn matches_stored(table: &Snapshot, stored: &str, sql: &str) -> bool {
 
 impl Updater<'_> {
     fn clauses(&self, flows: &str) -> String {
-        short_hash(&(self.dataset.alter_statements().concat() + flows))
+        short_hash(&(self.dataset.clauses_text() + flows))
     }
 
     /// Returns the `pipeline.*` properties that describe the dataset's current definition and
@@ -122,7 +121,9 @@ impl Updater<'_> {
     /// if the definition has changed in a way that needs a full refresh.
     pub(super) async fn existing(&mut self) -> Result<Option<Snapshot>> {
         let name = &self.dataset.name;
-        let Some(table) = find_table(&self.graph.session, name).await? else { return Ok(None) };
+        let Some(table) = find_table(&self.graph.session, self.dataset.table()).await? else {
+            return Ok(None);
+        };
         let refusal = |problem: &str| Err(Error::invalid(format!("{name} exists, and {problem}")));
         match property(&table, FORMAT) {
             Some("1" | CURRENT_FORMAT) => self.check_owner(&table).await?,
@@ -166,18 +167,10 @@ impl Updater<'_> {
             return Ok(());
         }
         let mut statements = if has_clauses { Vec::new() } else { self.dataset.alter_statements() };
-        let state_properties = self
-            .state_properties()
-            .into_iter()
-            .map(|(key, value)| format!("'{key}' = {}", quote_text(&value)));
-        statements.push(format!(
-            "ALTER TABLE {} SET TBLPROPERTIES ({})",
-            self.dataset.name,
-            state_properties.collect::<Vec<_>>().join(", ")
-        ));
+        statements.push(self.dataset.set_properties(self.state_properties()));
         let mut session = self.graph.session.fork();
-        for sql in statements {
-            session.execute_with_progress(&sql, self.progress.clone()).await?;
+        for statement in statements {
+            session.execute_built(statement, self.progress.clone()).await?;
         }
         if !has_clauses {
             self.update.state = State::Updated;

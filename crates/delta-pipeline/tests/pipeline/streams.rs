@@ -243,3 +243,21 @@ async fn a_table_is_spared_by_a_property_that_alter_table_has_set() {
     lake.refresh(&times(2)).await;
     assert_eq!(lake.sql("FROM t").await, "1");
 }
+
+#[tokio::test]
+async fn a_stream_is_found_in_a_cte_that_is_computed_once() {
+    let lake = Lake::new();
+    lake.sql("CREATE TABLE s AS FROM range(2)").await;
+    let cte = "WITH c AS (SELECT id, rand() AS r FROM STREAM s)";
+    let twice = format!("{cte} SELECT id FROM c UNION ALL SELECT id FROM c");
+    assert_eq!(lake.run(&format!("CREATE STREAMING TABLE t AS {twice}")).await, "t updated");
+    assert_eq!(lake.sql("FROM t").await, "0; 0; 1; 1");
+
+    let view = lake.failure(&format!("CREATE MATERIALIZED VIEW v AS {twice}")).await;
+    assert_has(&view, &["Leave out STREAM"]);
+    let joined = format!(
+        "CREATE STREAMING TABLE u AS {cte} \
+         SELECT s.id, (SELECT max(r) FROM c) - (SELECT min(r) FROM c) AS d FROM STREAM s"
+    );
+    assert_has(&lake.failure(&joined).await, &["cannot be computed from new rows alone"]);
+}

@@ -51,3 +51,17 @@ async fn a_view_waits_for_what_it_reads_through_a_stored_view() {
     );
     assert_eq!(lake.sql("FROM above").await, "0; 1");
 }
+
+#[tokio::test]
+async fn a_clause_can_start_with_a_variable() {
+    let mut lake = Lake::new();
+    let session = delta_engine::Session::builder(lake.folder.path());
+    lake.session =
+        session.with_variable("least", "1").with_variable("tier", "gold").build().unwrap();
+    let sql =
+        "CREATE MATERIALIZED VIEW v (CONSTRAINT c EXPECT (:least <= id) ON VIOLATION DROP ROW)
+        TBLPROPERTIES (tier = :tier, pipelines.autoOptimize.managed = true) AS FROM range(3)";
+    assert_eq!(lake.run(sql).await, "v updated");
+    assert_eq!(lake.sql("FROM v").await, "1; 2");
+    assert_eq!(lake.sql("SHOW TBLPROPERTIES v (tier)").await, "tier gold");
+}

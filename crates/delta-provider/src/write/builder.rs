@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_expr::expressions::col;
@@ -73,6 +74,8 @@ enum Mode {
     Append,
     Overwrite,
     OverwritePartitions,
+    /// The values of some partition columns, and the predicate that the history shows for them.
+    ReplacePartition(Vec<(String, ScalarValue)>, String),
     ReplaceWhere(String),
     Truncate,
 }
@@ -172,7 +175,10 @@ impl DeltaWrite {
             Mode::Truncate => {
                 "truncate removes all rows and writes none. To write some, start with DeltaWrite::append"
             }
-            Mode::Overwrite | Mode::OverwritePartitions | Mode::ReplaceWhere(_) => {
+            Mode::Overwrite
+            | Mode::OverwritePartitions
+            | Mode::ReplacePartition(..)
+            | Mode::ReplaceWhere(_) => {
                 "a write has one mode. Choose one of overwrite, overwrite_partitions and replace_where"
             }
         };
@@ -199,6 +205,22 @@ impl DeltaWrite {
             [] => self.overwrite(),
             _ => self.removing(Mode::OverwritePartitions),
         }
+    }
+
+    /// Makes the write replace the partitions that have these `values`, as the engine's INSERT
+    /// OVERWRITE with a PARTITION clause does. The caller must give all new rows the same values.
+    /// `predicate` is only for the table's history.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the write is not a plain append, or the table is append-only.
+    #[doc(hidden)]
+    pub fn replace_partition(
+        self,
+        values: Vec<(String, ScalarValue)>,
+        predicate: String,
+    ) -> Result<Self> {
+        self.removing(Mode::ReplacePartition(values, predicate))
     }
 
     /// Makes the write replace the rows that match a predicate in Spark SQL. Every new row must
@@ -399,7 +421,10 @@ impl DeltaWrite {
         if self.operation_name.is_some() && !matches!(self.mode, Mode::Append) {
             return invalid(ONLY_APPENDS_ARE_NAMED);
         }
-        let selects_rows = matches!(self.mode, Mode::OverwritePartitions | Mode::ReplaceWhere(_));
+        let selects_rows = matches!(
+            self.mode,
+            Mode::OverwritePartitions | Mode::ReplacePartition(..) | Mode::ReplaceWhere(_)
+        );
         if self.moves_columns && selects_rows {
             return invalid(COLUMNS_MOVED);
         }
@@ -445,6 +470,7 @@ impl DeltaWrite {
             Mode::Create | Mode::Append => Removal::None,
             Mode::Replace | Mode::Overwrite | Mode::Truncate => Removal::All,
             Mode::OverwritePartitions => Removal::WrittenPartitions,
+            Mode::ReplacePartition(values, _) => Removal::with_values(&values, rules.schema())?,
             Mode::ReplaceWhere(sql) => {
                 let condition = compiler.compile(&sql, rules.schema(), &DataType::Boolean)?;
                 rules.require_replaced(&sql, Arc::clone(&condition));
@@ -498,7 +524,7 @@ impl DeltaWrite {
                 self.operation_name.as_ref().map_or_else(|| write("Append"), Operation::new)
             }
             Mode::Overwrite | Mode::OverwritePartitions => write("Overwrite"),
-            Mode::ReplaceWhere(condition) => {
+            Mode::ReplacePartition(_, condition) | Mode::ReplaceWhere(condition) => {
                 write("Overwrite").with_parameter("predicate", condition)
             }
             Mode::Truncate => Operation::new("TRUNCATE"),

@@ -60,9 +60,20 @@ impl FileCounts {
     }
 }
 
+/// Deletes a transaction's files when a write is dropped before it ends. The write's tasks share
+/// the transaction, and may take a long time to notice that they were aborted.
+struct Abandon<'a>(&'a Transaction);
+
+impl Drop for Abandon<'_> {
+    fn drop(&mut self) {
+        // This takes the files from all clones. There are none once the write has ended.
+        drop(self.0.clone().detach());
+    }
+}
+
 impl Job {
     /// Runs `write`, unless the table has already recorded the write's application version. If the
-    /// write fails, its files are deleted.
+    /// write fails or is dropped, its files are deleted.
     #[tracing::instrument(
         skip_all,
         fields(
@@ -91,6 +102,7 @@ impl Job {
                 nothing.with_report(WriteReport { is_repeat: true, ..WriteReport::default() })
             );
         }
+        let _abandon = Abandon(&self.transaction);
         let outcome = write.await;
         match outcome.as_ref().map(StagedWrite::report) {
             Ok(report) => {

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::execution::TaskContext;
-use datafusion::physical_expr::utils::{collect_columns, split_conjunction};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{binary, col, lit};
+use datafusion::physical_expr::utils::{collect_columns, conjunction, split_conjunction};
 use delta_log::{
     ColumnStats, FileAction, FileFilter, FileStats, Leaf, Schema, Snapshot, format_partition_value,
 };
@@ -33,6 +36,20 @@ pub(super) enum Removal {
 }
 
 impl Removal {
+    /// Removes the partitions in which each of the named partition columns has its value.
+    pub(super) fn with_values(
+        values: &[(String, ScalarValue)],
+        columns: &SchemaRef,
+    ) -> Result<Self> {
+        let mut tests = Vec::new();
+        for (name, value) in values {
+            let column = col(name, columns)?;
+            let value = lit(value.cast_to(&column.data_type(columns)?)?);
+            tests.push(binary(column, Operator::IsNotDistinctFrom, value, columns)?);
+        }
+        Ok(Self::Partitions(conjunction(tests)))
+    }
+
     pub(super) fn matching(condition: ExprRef, table: &Schema) -> Self {
         let columns = collect_columns(&condition);
         if !columns.is_empty()

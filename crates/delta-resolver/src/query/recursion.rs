@@ -76,7 +76,7 @@ impl Resolver<'_> {
                 max_level: max_level.unwrap_or(if self.options.is_old_view {
                     u32::MAX
                 } else {
-                    DEFAULT_MAX_LEVEL
+                    self.options.max_recursion_level.unwrap_or(DEFAULT_MAX_LEVEL)
                 }),
             };
             self.new_instance(

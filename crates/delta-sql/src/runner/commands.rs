@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use arrow::array::AsArray;
 use clap::ValueEnum;
+use delta_syntax::{Inspection, Statement, parse_table_name};
 
-use super::Runner;
+use super::{Runner, queries};
+use crate::execution::Request;
 use crate::failure::Failure;
 use crate::help;
 use crate::output::Format;
@@ -130,7 +132,7 @@ impl Runner {
     }
 
     /// Runs a query, and returns the non-null strings in its first column.
-    pub(crate) fn query_strings(&self, query: &str) -> Result<Vec<String>, Failure> {
+    fn query_strings(&self, query: Statement) -> Result<Vec<String>, Failure> {
         let batches = self.executor.collect(query)?;
         let columns = batches.iter().filter_map(|batch| batch.column(0).as_string_view_opt());
         let plain = batches.iter().filter_map(|batch| batch.column(0).as_string_opt::<i32>());
@@ -138,29 +140,16 @@ impl Runner {
     }
 
     pub(crate) fn table_names(&self) -> Result<Vec<String>, Failure> {
-        self.query_strings(&format!("SELECT name FROM {} ORDER BY name", self.all_tables()?))
+        self.query_strings(self.tables_like("%")?)
     }
 
-    /// Returns a subquery whose `name` column has every table and view of every schema, quoted and
-    /// qualified as needed to use it in SQL.
-    fn all_tables(&self) -> Result<String, Failure> {
-        let quoted = |column| {
-            format!(
-                "if({column} RLIKE '^[A-Za-z][A-Za-z0-9_]*$', {column}, '`' || replace({column}, '`', '``') || '`')"
-            )
-        };
-        let schema = quoted("namespace");
-        let table = quoted("tableName");
-        let schemas = self.query_strings(&format!("SELECT {schema} FROM (SHOW SCHEMAS)"))?;
-        let lists: Vec<_> =
-            schemas.iter().map(|schema| format!("FROM (SHOW TABLES IN {schema})")).collect();
-        let lists = lists.join(" UNION ");
-        Ok(format!(
-            "(SELECT if(namespace IN ('', 'default'), '', {schema} || '.') || {table} AS name FROM ({lists}))"
-        ))
+    fn tables_like(&self, pattern: &str) -> Result<Statement, Failure> {
+        let schemas =
+            self.query_strings(Statement::Inspect(Inspection::Schemas { pattern: None }))?;
+        Ok(queries::tables(schemas, pattern))
     }
 
-    fn query_to_repeat(&self) -> Result<String, Failure> {
+    fn query_to_repeat(&self) -> Result<Request, Failure> {
         self.last_query.clone().map_or_else(|| command_error("there has been no query yet"), Ok)
     }
 }
@@ -205,43 +194,22 @@ fn help(runner: &mut Runner, topic: &str) -> Result<(), Failure> {
 
 fn tables(runner: &mut Runner, pattern: &str) -> Result<(), Failure> {
     let pattern = if pattern.is_empty() { "*" } else { unquoted(pattern) };
-    let pattern = pattern.replace('*', "%").replace('\\', "\\\\").replace('\'', "\\'");
-    runner.statement(&format!(
-        "FROM {} WHERE name ILIKE '{pattern}' ORDER BY name",
-        runner.all_tables()?
-    ))
+    let query = runner.tables_like(&pattern.replace('*', "%"))?;
+    runner.statement(&Request::Built(Box::new(query)))
 }
 
 fn schema(runner: &mut Runner, table: &str) -> Result<(), Failure> {
     let tables = if table.is_empty() { runner.table_names()? } else { vec![table.to_owned()] };
     let mut definitions = Vec::new();
     for table in tables {
-        definitions.push(
-            runner
-                .query_strings(&format!("SHOW CREATE TABLE {table}"))?
-                .concat()
-                .trim_end()
-                .to_owned()
-                + ";\n",
-        );
+        let show = Statement::Inspect(Inspection::CreateStatement(parse_table_name(&table)));
+        definitions.push(runner.query_strings(show)?.concat().trim_end().to_owned() + ";\n");
     }
     runner.print_text(&definitions.join("\n"))
 }
 
 fn history(runner: &mut Runner, table: &str) -> Result<(), Failure> {
-    let metric = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| format!("try_element_at(operationMetrics, '{name}')"))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    runner.statement(&format!(
-        "SELECT version, date_trunc('second', timestamp) AS timestamp, operation, \
-         CASE WHEN operation = 'MERGE' THEN {} ELSE try_cast(coalesce({}) AS BIGINT) END AS rows FROM (DESCRIBE HISTORY {table})",
-        ["Inserted", "Updated", "Deleted"].map(|kind| format!("try_cast({} AS BIGINT)", metric(&[&format!("numTargetRows{kind}")]))).join(" + "),
-        metric(&["numUpdatedRows", "numDeletedRows", "numOutputRows"]),
-    ))
+    runner.statement(&Request::Built(Box::new(queries::history(parse_table_name(table)))))
 }
 
 pub(crate) fn format_names() -> Vec<String> {
@@ -338,8 +306,9 @@ fn watch(runner: &mut Runner, argument: &str) -> Result<(), Failure> {
         first.parse().map_or((DEFAULT_WATCH_SECONDS, argument), |seconds| (seconds, rest));
     let pause = Duration::try_from_secs_f64(seconds)
         .or_else(|_| command_error(format!("`{first}` is not a number of seconds")))?;
-    let query = if query.is_empty() { runner.query_to_repeat()? } else { query.to_owned() };
-    if !runner.executor.session.is_query(&query) {
+    let query =
+        if query.is_empty() { runner.query_to_repeat()? } else { Request::Text(query.to_owned()) };
+    if !query.is_query(&runner.executor.session) {
         return command_error("only a query can be watched, and this is none");
     }
     let pager = std::mem::take(&mut runner.uses_pager);

@@ -1,6 +1,7 @@
 //! Runs scripts, and prints what their statements return.
 
 pub(crate) mod commands;
+mod queries;
 
 use std::fs::File;
 use std::io::IsTerminal;
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use delta_engine::{Script, ScriptStatement, Status};
 
-use crate::execution::{Ending, Event, Executor};
+use crate::execution::{Ending, Event, Executor, Request};
 use crate::failure::Failure;
 use crate::output::{Format, Layout, Printer, Sink};
 use crate::script_file::ScriptFile;
@@ -33,7 +34,7 @@ pub(crate) struct Runner {
     /// The last SQL statement, which `.edit` opens.
     pub last_statement: Option<String>,
     /// The last read-only statement that returned a result, which `.pager` and `.watch` repeat.
-    pub last_query: Option<String>,
+    pub last_query: Option<Request>,
     /// The text with which the shell fills its next prompt.
     pub next_input: String,
     /// How many `.read` commands are currently nested.
@@ -86,7 +87,7 @@ impl Runner {
             return self.command(statement.sql);
         }
         self.last_statement = Some(statement.sql.to_owned());
-        self.statement(statement.sql)
+        self.statement(&Request::Text(statement.sql.to_owned()))
     }
 
     pub(crate) fn sink(&self) -> Result<Sink, Failure> {
@@ -94,9 +95,9 @@ impl Runner {
     }
 
     /// Runs one SQL statement, and prints its result or report.
-    pub(crate) fn statement(&mut self, sql: &str) -> Result<(), Failure> {
+    pub(crate) fn statement(&mut self, request: &Request) -> Result<(), Failure> {
         let started = Instant::now();
-        let mut running = self.executor.statement(sql, !self.is_quiet)?;
+        let mut running = self.executor.statement(request.clone(), !self.is_quiet)?;
         let mut printer = None;
         self.has_output_failed = false;
         let (session, ending) = loop {
@@ -110,8 +111,8 @@ impl Runner {
                     if self.streams_to_the_screen() {
                         running.bar.hide();
                     }
-                    if self.executor.session.is_query(sql) {
-                        self.last_query = Some(sql.to_owned());
+                    if request.is_query(&self.executor.session) {
+                        self.last_query = Some(request.clone());
                     }
                     printer.insert(Printer::new(batch.schema(), self.layout, self.sink()?)?)
                 }

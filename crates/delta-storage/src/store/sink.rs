@@ -36,7 +36,7 @@ impl FileSink {
     ///
     /// Fails if a local file exists already or cannot be created.
     pub fn create(location: FileLocation) -> Result<Self> {
-        location.progress().check()?;
+        location.progress().begin_file()?;
         let target = match location.local_path() {
             Some(path) => Target::Local(
                 create_with_folders(&path).map_err(|error| location.write_failed(error))?,

@@ -25,26 +25,28 @@ impl Parser<'_> {
     /// the log stores expressions.
     pub(crate) fn stored_expr(&mut self) -> Result<String> {
         let known = self.quoted_texts.len();
-        let sql = self.stored(Self::expr)?;
+        let first = self.at;
+        self.expr()?;
         self.unchecked_texts.extend(self.quoted_texts.drain(known..));
-        Ok(sql)
+        Ok(self.requoted(first, true))
     }
 
     /// Parses a constant and returns it as Spark SQL. No column is allowed here, so `"x"` is a string
     /// literal even if double quotes are set to mean identifiers.
     pub(crate) fn stored_constant(&mut self) -> Result<String> {
-        if self.is_text(0) && !self.is_string(0) {
-            Ok(quote_text(&self.text()?))
-        } else {
-            // A NOT NULL that follows constrains the column, and is no part of its default.
-            self.stored(Self::value_expr)
-        }
+        Ok(self.constant()?.1)
     }
 
-    fn stored(&mut self, rule: fn(&mut Self) -> Result<Expr>) -> Result<String> {
+    /// Parses a constant like [`Self::stored_constant`], and returns its tree beside that text.
+    pub(crate) fn constant(&mut self) -> Result<(Expr, String)> {
+        if self.is_text(0) && !self.is_string(0) {
+            let text = self.text()?;
+            return Ok((Expr::text(&text), quote_text(&text)));
+        }
         let first = self.at;
-        rule(self)?;
-        Ok(self.requoted(first, true))
+        // A NOT NULL that follows constrains the column, and is no part of its default.
+        let value = self.value_expr()?;
+        Ok((value, self.requoted(first, true)))
     }
 
     /// Returns the text from the token at the index `first` to the cursor, without double quotes. If

@@ -5,12 +5,17 @@ mod fragments;
 mod streams;
 mod tree;
 
+use std::collections::BTreeMap;
+
 use delta_error::{Error, ErrorClass, Result};
 
 use crate::lexer::code;
-use crate::names::quote_name;
+use crate::names::TableName;
 use crate::notebook::refuse_foreign_cell;
 use crate::parser::Parser;
+use crate::quotes::Quotes;
+use crate::statements::{CreateTable, property_value};
+use crate::variables::bind_variables;
 use fragments::{QUOTES, in_parentheses, pairs, part, text_since};
 use streams::rewrite_streams;
 
@@ -54,6 +59,50 @@ pub fn parse(sql: &str) -> Result<Declaration> {
             _ => changes(parser, None)?,
         };
     parser.expect_end().map(|()| declaration)
+}
+
+impl Definition {
+    /// Parses the clauses into the statement that creates `table`. This waits until the pipeline's
+    /// SET statements have decided what double quotes mean.
+    ///
+    /// # Errors
+    /// If a clause is invalid.
+    pub fn parse(
+        &self,
+        table: TableName,
+        variables: &BTreeMap<String, String>,
+        quotes: Quotes,
+    ) -> Result<CreateTable> {
+        let Self {
+            columns,
+            expectations: _,
+            partitions,
+            clustering,
+            location,
+            comment,
+            properties,
+        } = self;
+        let bound = |sql: &str| bind_variables(sql, variables).sql;
+        let list = |sql: &Option<String>| bound(sql.as_deref().unwrap_or_default());
+        let text = |sql: &Option<String>| {
+            sql.as_deref()
+                .map(|sql| Parser::parse_all(sql, quotes, Parser::joined_text))
+                .transpose()
+        };
+        let properties = properties.iter().map(|(key, _, value)| {
+            Ok((key.clone(), Parser::parse_all(&bound(value), quotes, property_value)?))
+        });
+        Ok(CreateTable {
+            location: text(location)?,
+            comment: text(comment)?,
+            properties: properties.collect::<Result<_>>()?,
+            ..CreateTable::of_lists(
+                table,
+                [&bound(columns), &list(partitions), &list(clustering)],
+                quotes,
+            )?
+        })
+    }
 }
 
 /// Removes the quotes from `value` if it is a single quoted token.
@@ -107,11 +156,11 @@ fn query(parser: &mut Parser) -> Result<String> {
     query.map_err(|error| error.at(parser.since(start).place()))
 }
 
-/// Parses a dataset name and returns it as SQL, quoted where needed and without a `LIVE.` prefix.
-fn table_name(parser: &mut Parser) -> Result<String> {
+/// Parses a dataset's name, which loses any prefix `LIVE.`.
+fn table_name(parser: &mut Parser) -> Result<TableName> {
     parser.accept("LIVE .");
     let start = parser.start();
-    let parts = parser.path()?;
+    let mut parts = parser.path()?;
     if parts.len() > 2 || (parts.len() == 2 && parts[0].eq_ignore_ascii_case("delta")) {
         return Err(Error::invalid(
             "a dataset's name is `t` or `schema.t`. To put it elsewhere, give it a LOCATION",
@@ -125,7 +174,8 @@ fn table_name(parser: &mut Parser) -> Result<String> {
         )
         .at(parser.since(start).place()));
     }
-    Ok(parts.iter().map(|part| quote_name(part)).collect::<Vec<_>>().join("."))
+    let name = parts.pop().unwrap_or_default();
+    Ok(TableName::Named { schema: parts.pop(), name })
 }
 
 fn definition(parser: &mut Parser) -> Result<Definition> {

@@ -3,6 +3,8 @@
 use delta_log::same_name;
 use serde::{Deserialize, Serialize};
 
+use crate::names::TableName;
+
 /// The kind of a dataset, which is a table that a pipeline maintains.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -106,8 +108,8 @@ pub struct CdcClauses {
 pub enum Declaration {
     /// `CREATE STREAMING TABLE` or `CREATE MATERIALIZED VIEW`.
     Table {
-        /// The table's name as SQL, quoted where needed.
-        name: String,
+        /// The table's name.
+        name: TableName,
         /// Whether this is a streaming table or a materialized view.
         kind: Kind,
         /// The columns, expectations and table clauses.
@@ -126,8 +128,8 @@ pub enum Declaration {
     Flow {
         /// The flow's name. If `None`, the flow is named after its target table.
         name: Option<String>,
-        /// The target table's name as SQL, quoted where needed.
-        table: String,
+        /// The target table's name.
+        table: TableName,
         /// The query that produces the rows or change events.
         query: String,
         /// The AUTO CDC clauses, or `None` if the flow appends rows.

@@ -8,6 +8,7 @@ use super::create_table::{clustering_keys, column, constraint};
 use super::keys::{dropped_key, table_key};
 use super::types::parse_column;
 use super::words::{comment, dotted_name, property, unsupported_next};
+use crate::ast::Ident;
 use crate::names::TableName;
 use crate::parser::Parser;
 
@@ -20,6 +21,14 @@ pub struct Alteration {
     /// Whether `IF EXISTS` or `IF NOT EXISTS` was given, so that dropping a missing item or adding
     /// an existing column is skipped instead of failing.
     pub if_exists: bool,
+    /// The columns of a primary or foreign key that is added, which the table must have.
+    pub key_columns: Vec<Ident>,
+}
+
+impl From<Vec<TableChange>> for Alteration {
+    fn from(changes: Vec<TableChange>) -> Self {
+        Self { changes, if_exists: false, key_columns: Vec::new() }
+    }
 }
 
 /// Parses what follows the table's name.
@@ -42,11 +51,15 @@ pub(super) fn parse(table: TableName, parser: &mut Parser) -> Result<Statement> 
 
 fn alteration(parser: &mut Parser) -> Result<Alteration> {
     let mut if_exists = false;
+    let mut key_columns = Vec::new();
     let has_if = |parser: &mut Parser| parser.accept("IF EXISTS");
     let of_columns = |parser: &mut Parser| parser.accept_any(&["COLUMN", "COLUMNS"]).is_some();
     let changes =
         match parser.accept_any(&["ADD", "RENAME", "DROP", "ALTER", "CHANGE", "SET", "UNSET"]) {
-            Some("ADD") if table_key(parser)?.is_some() => Vec::new(),
+            Some("ADD") if let Some(key) = table_key(parser)? => {
+                key_columns = key.columns;
+                Vec::new()
+            }
             Some("DROP") if dropped_key(parser)? => Vec::new(),
             Some("ADD") if parser.accept("CONSTRAINT") => {
                 let (name, condition) = constraint(parser)?;
@@ -68,7 +81,10 @@ fn alteration(parser: &mut Parser) -> Result<Alteration> {
             }
             Some("DROP") if parser.accept("CONSTRAINT") => {
                 if_exists = has_if(parser);
-                vec![TableChange::DropConstraint(parser.name()?)]
+                let name = parser.name()?;
+                // These are about foreign keys that refer to the constraint, and keys are not stored.
+                parser.accept_any(&["RESTRICT", "CASCADE"]);
+                vec![TableChange::DropConstraint(name)]
             }
             Some("DROP") if of_columns(parser) => {
                 if_exists = has_if(parser);
@@ -88,7 +104,7 @@ fn alteration(parser: &mut Parser) -> Result<Alteration> {
             Some(verb) => return Err(unsupported_next(&format!("ALTER TABLE .. {verb}"), parser)),
             None => return Err(unsupported_next("ALTER TABLE ..", parser)),
         };
-    Ok(Alteration { changes, if_exists })
+    Ok(Alteration { changes, if_exists, key_columns })
 }
 
 fn new_column(parser: &mut Parser) -> Result<TableChange> {
@@ -171,5 +187,5 @@ pub(super) fn parse_comment_on(parser: &mut Parser) -> Result<Statement> {
         Some(column) => TableChange::SetColumnComment(vec![column], comment),
         None => TableChange::SetComment(comment),
     };
-    Ok(Statement::Alter(table, Alteration { changes: vec![change], if_exists: false }))
+    Ok(Statement::Alter(table, vec![change].into()))
 }

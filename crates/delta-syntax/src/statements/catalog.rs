@@ -80,9 +80,17 @@ pub(super) fn parse_view(
 ) -> Result<CatalogChange> {
     let if_exists = IfExists::parse(parser, replaces)?;
     let view = parser.table_name()?;
+    let after_columns = if is_at_bracket(parser) { parser.after(0) } else { 0 };
+    if parser.is(after_columns, "USING") {
+        return Err(Error::unsupported("a view USING a file format")
+            .with_advice("Write AS SELECT * FROM read_files('path', option => value, ..)"));
+    }
     let column = |parser: &mut Parser| Ok((parser.name()?, comment(parser)?));
     let columns = if is_at_bracket(parser) { parser.bracketed(column)? } else { Vec::new() };
     let comment = comment(parser)?;
+    if let Some(clause) = parser.accept_any(&["TBLPROPERTIES", "WITH SCHEMA"]) {
+        return Err(Error::unsupported(format!("{clause} in CREATE VIEW")));
+    }
     parser.expect("AS")?;
     let (query, text) = parser.with_text(query_text)?;
     Ok(CatalogChange::CreateView(Box::new(CreateView {

@@ -11,7 +11,7 @@ use super::{QueryText, Statement};
 use crate::ast::Version;
 use crate::names::TableName;
 use crate::parser::Parser;
-use crate::quotes::check_text;
+use crate::quotes::{Quotes, check_text};
 
 /// A `CREATE TABLE` or `REPLACE TABLE` statement.
 #[derive(Debug, Clone)]
@@ -43,6 +43,48 @@ pub struct CreateTable {
 impl CreateTable {
     /// Builds `CREATE TABLE table AS rows`.
     pub fn of_rows(table: TableName, rows: QueryText) -> Self {
+        Self { rows: Some(rows), ..Self::new(table) }
+    }
+
+    /// Parses the lists of a table's columns, partition columns and clustering keys. Each is given
+    /// without its parentheses, and may be empty.
+    pub(crate) fn of_lists(
+        table: TableName,
+        [columns, partitions, clustering]: [&str; 3],
+        quotes: Quotes,
+    ) -> Result<Self> {
+        let mut create = Self::new(table);
+        let mut keys = Vec::new();
+        let mut texts = Vec::new();
+        if !columns.is_empty() {
+            texts = Parser::parse_all(columns, quotes, |parser| {
+                parser.list(|parser| element(parser, &mut create, &mut keys))?;
+                Ok(std::mem::take(&mut parser.unchecked_texts))
+            })?;
+        }
+        if !partitions.is_empty() {
+            create.partition_columns = Parser::parse_all(partitions, quotes, |parser| {
+                parser.list(|parser| partition_column(parser, &mut create.columns, &mut keys))
+            })?;
+        }
+        if !clustering.is_empty() {
+            create.clustering_keys =
+                Parser::parse_all(clustering, quotes, |parser| parser.list(Parser::path))?;
+        }
+        create.finish(&texts, &keys)
+    }
+
+    /// Checks the double-quoted `texts` and the `keys` against the columns, which are all known now.
+    fn finish(mut self, texts: &[String], keys: &[Key]) -> Result<Self> {
+        for text in texts {
+            check_text(text, self.columns.iter().map(Field::name))?;
+        }
+        apply_keys(keys, &mut self.columns)?;
+        Ok(self)
+    }
+
+    /// Builds `CREATE TABLE table`, without any clause.
+    pub fn new(table: TableName) -> Self {
         Self {
             table,
             if_exists: IfExists::Fail,
@@ -53,7 +95,7 @@ impl CreateTable {
             location: None,
             comment: None,
             properties: Vec::new(),
-            rows: Some(rows),
+            rows: None,
             clone: None,
         }
     }
@@ -98,19 +140,7 @@ impl IfExists {
 
 /// Parses the rest of the statement, starting at the table's name.
 pub(super) fn parse(parser: &mut Parser, if_exists: IfExists) -> Result<CreateTable> {
-    let mut create = CreateTable {
-        table: parser.table_name()?,
-        if_exists,
-        columns: Vec::new(),
-        constraints: Vec::new(),
-        partition_columns: Vec::new(),
-        clustering_keys: Vec::new(),
-        location: None,
-        comment: None,
-        properties: Vec::new(),
-        rows: None,
-        clone: None,
-    };
+    let mut create = CreateTable { if_exists, ..CreateTable::new(parser.table_name()?) };
     if parser.accept("SHALLOW CLONE") {
         let table = parser.table_name()?;
         create.clone =
@@ -173,11 +203,7 @@ pub(super) fn parse(parser: &mut Parser, if_exists: IfExists) -> Result<CreateTa
             "a clone takes its definition from its source. It can have only TBLPROPERTIES and a LOCATION",
         ));
     }
-    for text in std::mem::take(&mut parser.unchecked_texts) {
-        check_text(&text, create.columns.iter().map(Field::name))?;
-    }
-    apply_keys(&keys, &mut create.columns)?;
-    Ok(create)
+    create.finish(&std::mem::take(&mut parser.unchecked_texts), &keys)
 }
 
 /// Parses what follows `CLUSTER`.
@@ -276,7 +302,7 @@ fn partition_column(
     keys: &mut Vec<Key>,
 ) -> Result<String> {
     let name = parser.name()?;
-    if !parser.is_any(0, &[",", ")"]) {
+    if !parser.is_end(0) && !parser.is_any(0, &[",", ")"]) {
         columns.push(column(name.clone(), parser, keys)?);
     }
     Ok(name)

@@ -8,6 +8,7 @@ use super::{
     change_rows, create_table, insert, inspection, loading, maintenance,
 };
 use crate::ast::{Body, Query};
+use crate::lexer::code;
 use crate::notebook::refuse_foreign_cell;
 use crate::parser::Parser;
 use crate::quotes::Quotes;
@@ -221,6 +222,10 @@ fn create(parser: &mut Parser) -> Result<Statement> {
 
 fn set(parser: &mut Parser) -> Result<Statement> {
     if parser.accept("TIME ZONE") {
+        if let Some(form) = parser.accept_any(&["LOCAL", "INTERVAL"]) {
+            return Err(Error::unsupported(format!("SET TIME ZONE {form}"))
+                .with_advice("Give a name such as 'Europe/Vienna' or an offset such as '+02:00'"));
+        }
         return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: Some(parser.text()?) });
     }
     if parser.is_end(0) {
@@ -234,17 +239,20 @@ fn set(parser: &mut Parser) -> Result<Statement> {
 }
 
 /// Parses `SET key = value` with an unquoted value. As in Spark, the value is taken verbatim and
-/// need not be valid SQL: `SET key = Europe/Vienna`.
+/// need not be valid SQL: `SET key = Europe/Vienna`. It ends with its line, so that it cannot
+/// swallow the next statement if a semicolon is missing.
 fn set_without_quotes(sql: &str) -> Option<Statement> {
     let (head, rest) = sql.trim().split_once(char::is_whitespace)?;
     let (key, value) = rest.split_once('=').filter(|_| head.eq_ignore_ascii_case("SET"))?;
     let key = key.trim();
-    let value = value.trim_end_matches(';').trim();
-    let is_plain = key
-        .chars()
-        .all(|character| character.is_alphanumeric() || "._".contains(character))
-        && !value.is_empty()
-        && !value
-            .contains(|character: char| character.is_whitespace() || "'\"`;".contains(character));
+    let value = value.trim_start();
+    let ends = ["\n", ";", " --", "\t--", " /*"].into_iter().filter_map(|end| value.find(end));
+    let (value, rest) = value.split_at(ends.min().unwrap_or(value.len()));
+    let value = value.trim_end();
+    let is_plain =
+        key.chars().all(|character| character.is_alphanumeric() || "._".contains(character))
+            && !value.is_empty()
+            && !value.contains(['\'', '"', '`'])
+            && code(rest).iter().all(|token| token.text == ";");
     is_plain.then(|| Statement::Set { key: key.to_owned(), value: Some(value.to_owned()) })
 }

@@ -5,6 +5,7 @@ use delta_error::{Error, Result};
 use super::QueryText;
 use super::head::query_text;
 use super::words::is_at_bracket;
+use crate::ast::Expr;
 use crate::names::TableName;
 use crate::parser::Parser;
 
@@ -17,9 +18,9 @@ pub struct Insert {
     pub evolves_schema: bool,
     /// Which existing rows, if any, are replaced.
     pub mode: InsertMode,
-    /// The columns of the `PARTITION` clause, each with its static value in Spark SQL if one is
-    /// given.
-    pub partition: Vec<(String, Option<String>)>,
+    /// The columns of the `PARTITION` clause. One with a static value has that value's tree, and its
+    /// text for the table's history.
+    pub partition: Vec<(String, Option<(Expr, String)>)>,
     /// How the query's columns map to the table's columns.
     pub columns: InsertColumns,
     /// The query that produces the new rows.
@@ -73,7 +74,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Insert> {
     parser.accept("TABLE");
     let table = parser.table_name()?;
     let partition_value =
-        |parser: &mut Parser| Ok((parser.name()?, parser.clause("=", Parser::stored_constant)?));
+        |parser: &mut Parser| Ok((parser.name()?, parser.clause("=", Parser::constant)?));
     let partition =
         if parser.accept("PARTITION") { parser.bracketed(partition_value)? } else { Vec::new() };
     let columns = if parser.accept("BY NAME") {

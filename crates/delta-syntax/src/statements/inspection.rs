@@ -61,15 +61,22 @@ pub(super) fn summarize(parser: &mut Parser) -> Result<Inspection> {
 }
 
 pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
+    let schema =
+        |parser: &mut Parser| parser.accept_any(&["IN", "FROM"]).map(|_| parser.name()).transpose();
     if let Some(words) =
         parser.accept_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS", "USER FUNCTIONS"])
     {
+        let schema = schema(parser)?;
         parser.accept("LIKE");
-        let pattern = (!parser.is_end(0)).then(|| dotted_name(parser)).transpose()?;
-        return Ok(Inspection::Functions { pattern, has_built_ins: words != "USER FUNCTIONS" });
+        // As in Spark, only the last part of a name such as `default.abs` counts.
+        let path = (!parser.is_end(0)).then(|| parser.path()).transpose()?;
+        let pattern = path.and_then(|mut path| path.pop());
+        return Ok(Inspection::Functions {
+            schema,
+            pattern,
+            has_built_ins: words != "USER FUNCTIONS",
+        });
     }
-    let schema =
-        |parser: &mut Parser| parser.accept_any(&["IN", "FROM"]).map(|_| parser.name()).transpose();
     let pattern = |parser: &mut Parser| {
         (parser.accept("LIKE") || parser.is_text(0)).then(|| parser.text()).transpose()
     };

@@ -24,7 +24,7 @@ const OPTIONS: [&str; 11] = [
 /// A primary or foreign key.
 pub(super) struct Key {
     is_primary: bool,
-    columns: Vec<Ident>,
+    pub columns: Vec<Ident>,
 }
 
 /// Consumes `CONSTRAINT name` if one of `words` follows it, and returns whether one of them is next.

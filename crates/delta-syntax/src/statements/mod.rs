@@ -25,7 +25,8 @@ pub use head::{Parsed, TIME_ZONE, parse, parse_query, parse_with};
 pub use insert::{Insert, InsertColumns, InsertMode};
 pub use loading::{Convert, CopyInto, CopyTo};
 pub use maintenance::{Maintenance, Rewrite};
-pub use types::{parse_columns, parse_type};
+pub use types::parse_columns;
+pub(crate) use words::value as property_value;
 
 /// A parsed SQL statement.
 #[derive(Debug, Clone)]
@@ -151,6 +152,8 @@ pub enum Inspection {
     },
     /// `SHOW FUNCTIONS`.
     Functions {
+        /// The schema after `IN`. Every schema has the built-in functions.
+        schema: Option<String>,
         /// The `LIKE` pattern that function names must match.
         pattern: Option<String>,
         /// Whether built-in functions are listed, which they are unless `USER` was given.

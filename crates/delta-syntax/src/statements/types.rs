@@ -7,20 +7,12 @@ use delta_log::{DataType, Field};
 
 use crate::ast::{self, StructField};
 use crate::names::quote_name;
-use crate::parser::{Parser, parse_data_type};
+use crate::parser::Parser;
 use crate::quotes::Quotes;
 
 /// The maximum length of `CHAR(n)`. Values are padded to that length, so a huge length could
 /// exhaust memory.
 const MAX_CHAR_LENGTH: u32 = 65_535;
-
-/// Parses a type that a table's column can have, such as `ARRAY<INT>`.
-///
-/// # Errors
-/// If the type is malformed, unknown or nested too deeply, or a table cannot store it.
-pub fn parse_type(sql: &str) -> Result<DataType> {
-    stored_type(&parse_data_type(sql).map_err(without_place)?)
-}
 
 /// Parses a list of column definitions: `name type, ..`.
 ///

@@ -11,7 +11,7 @@ pub(super) fn dotted_name(parser: &mut Parser) -> Result<String> {
 }
 
 /// Parses the value of a property or setting: a string, a number or a word.
-pub(super) fn value(parser: &mut Parser) -> Result<String> {
+pub(crate) fn value(parser: &mut Parser) -> Result<String> {
     if parser.is(0, "-") || parser.is_kind(0, TokenKind::Number) {
         parser.number_as("a value")
     } else if parser.is_name(0) || parser.is_text(0) {

@@ -271,10 +271,8 @@ impl Scope<'_> {
             super::stored_types::check_storable(&column, &ty)?;
             return Ok(assignment);
         };
-        let is_numbered = matches!(&ty, Type::Struct(members)
-            if members.iter().zip(1..).all(|(member, position)| member.name == format!("col{position}")));
         let widens = self.evolves && self.snapshot.state().allows_widening();
-        let to = Matching { by_name: !is_numbered, evolves: self.evolves, widens }
+        let to = Matching { by_name: true, evolves: self.evolves, widens }
             .stored_type(&ty, field.data_type())?;
         let value = Typed::new(assignment.value, ty);
         assignment.value = self.context.spark().store(value, &to, &column)?.expr;

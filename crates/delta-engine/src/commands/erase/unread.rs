@@ -4,7 +4,7 @@ use delta_error::{ErrorKind, Result};
 use delta_log::ErrorKind::{Corrupt, InvalidInput, MissingFile, OutOfRange};
 use delta_log::{Snapshot, TableStore};
 use delta_provider::DeltaStream;
-use delta_sources::{FlowState, Lineage, Unread, scan};
+use delta_sources::{FlowState, Lineage, StreamPosition, Unread, scan};
 use delta_syntax::ast::{Query, Select};
 use delta_syntax::{CreateTable, Insert, Write};
 
@@ -30,16 +30,17 @@ pub(super) async fn keep_unread_rows(
         }
     }
     let last_change = source.last_change().await?;
-    for position in lineage.positions_in(id).await?.range(..source.version()) {
+    for &version in lineage.positions_in(id).await?.range(..source.version()) {
+        let mut position = StreamPosition::new(source, version);
         // A stream that misses no rows must still learn of renamed columns.
-        if *position >= last_change && !Unread::has_renames(source, *position).await? {
+        if version >= last_change && !position.has_renames().await? {
             continue;
         }
         // A recorded position does not say whether the stream reads rows or the change feed, so
         // save both.
         for is_feed in [false, true] {
-            let name = Unread::name_of(source, *position, is_feed);
-            match copy_rows(context, source, *position, is_feed, &folder.child(&name)?).await {
+            let name = Unread::name_of(source, version, is_feed);
+            match copy_rows(context, &mut position, is_feed, &folder.child(&name)?).await {
                 // A stream at this position would fail with the same error even without the ERASE,
                 // so no rows need to be saved for it.
                 Err(error)
@@ -59,14 +60,15 @@ pub(super) async fn keep_unread_rows(
 
 async fn copy_rows(
     context: &StatementContext,
-    source: &Snapshot,
-    position: u64,
+    position: &mut StreamPosition<'_>,
     is_feed: bool,
     table: &TableStore,
 ) -> Result<()> {
+    let source = position.source;
     let earlier = Unread::open(context.warehouse(), table).await?;
-    let stream = DeltaStream::starting_at(earlier.as_ref().map_or(position + 1, |own| own.next))
-        .with_time_zone(context.time_zone());
+    let stream =
+        DeltaStream::starting_at(earlier.as_ref().map_or(position.version + 1, |own| own.next))
+            .with_time_zone(context.time_zone());
     let mut stream = if is_feed { stream.of_changes() } else { stream };
     let (increment, change) = match stream.read(source).await {
         Err(change @ delta_provider::Error::NotAnAppend { .. }) => {
@@ -80,15 +82,10 @@ async fn copy_rows(
     context.session.settings.clear();
     let mut binder = new_binder(&context);
     let table = path_of(table);
-    let mut flow = FlowState::new(
-        String::new(),
-        binder.find_table(&table.to_string()).await?,
-        false,
-        Vec::new(),
-    )
-    .await?;
+    let mut flow =
+        FlowState::new(String::new(), binder.find_table(&table).await?, false, Vec::new()).await?;
     let change = change.filter(|_| earlier.as_ref().and_then(Unread::change).is_none());
-    Unread::describe_in(&mut flow, source, position, change).await?;
+    Unread::describe_in(&mut flow, position, change).await?;
     binder.flow = Some(flow);
     let rows = Query::from(Select::all_of(binder.give_plan(scan("rows", increment.rows)?)?)).into();
     let statement = if earlier.is_some() {

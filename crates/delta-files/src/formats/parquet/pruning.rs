@@ -33,6 +33,9 @@ impl Footer<'_> {
     fn bounds(&self, column: &Column, is_max: bool) -> Option<ArrayRef> {
         let groups = self.parquet.metadata().row_groups();
         if super::position(self.parquet, &column.name).is_none() {
+            if !self.request.options.reads_partitions() {
+                return None;
+            }
             let to: &DataType = self.request.fields.find(&column.name)?.1.data_type();
             return crate::partitions::column(self.file, &column.name, to, groups.len()).ok()?;
         }
