@@ -35,7 +35,7 @@ fn expressions_mean_what_their_plain_forms_do() {
         ("trim(BOTH 'x' FROM s) || substr(s FROM 2)", "trim('x', s) || substring(s, 2)"),
         (
             "datediff(day, a, b) + datediff(day, b)",
-            "timestampdiff('DAY', a, b) + datediff(`day`, b)",
+            "timestampdiff('day', a, b) + datediff(`day`, b)",
         ),
         ("IDENTIFIER('t.`a b`')", "t.`a b`"),
         (r#"'it''s' r'\n' "\u00e9""#, r"'it\'s\\né'"),
