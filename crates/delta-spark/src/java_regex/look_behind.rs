@@ -12,24 +12,23 @@ pub(super) fn has_varying_capture(pattern: &Expr) -> bool {
 }
 
 /// Returns whether a look-behind has a repetition without a limit, other than one of a single
-/// character outside of any alternatives. Java's sum of the lengths then overflows, so that it
-/// refuses the pattern or misses matches.
+/// character among parts of fixed length. Java's sum of the lengths overflows, so that it refuses
+/// such a pattern or misses matches.
 pub(super) fn is_unbounded(pattern: &Expr) -> bool {
+    let is_endless = |part: &Expr| matches!(part, Expr::Repeat { hi: usize::MAX, .. });
     contains(pattern, &|part| {
         matches!(part, Expr::LookAround(inner, LookAround::LookBehind | LookAround::LookBehindNeg)
-            if endless_repetitions(inner).is_none_or(|count| count > 1))
+            if contains(inner, &is_endless) && !has_one_simple_repetition(inner))
     })
 }
 
-/// Counts the repetitions without a limit. Returns `None` if one is not of the simple kind.
-fn endless_repetitions(expr: &Expr) -> Option<usize> {
-    let inside = || expr.children_iter().map(endless_repetitions).sum::<Option<usize>>();
-    match expr {
-        Expr::Repeat { child, hi: usize::MAX, .. } => (length(child) == Some(1)).then_some(1),
-        Expr::Repeat { .. } | Expr::Alt(_) => inside().filter(|count| *count == 0),
-        Expr::LookAround(..) => Some(0),
-        _ => inside(),
+fn has_one_simple_repetition(expr: &Expr) -> bool {
+    if let Expr::Repeat { child, .. } = expr {
+        return matches!(**child, Expr::Any { .. } | Expr::Delegate { .. } | Expr::Literal { .. });
     }
+    let varying: Vec<_> = expr.children_iter().filter(|part| length(part).is_none()).collect();
+    !matches!(expr, Expr::Alt(_))
+        && matches!(varying[..], [only] if has_one_simple_repetition(only))
 }
 
 fn contains(expr: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {

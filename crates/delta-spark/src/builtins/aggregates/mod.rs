@@ -84,6 +84,7 @@ pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     ];
     let own = aggregators.into_iter().flatten().map(|aggregator| aggregator.function());
     own.chain(frames::functions())
-        .chain([checked_sum::function(), super::formats::aggregate()])
+        .chain([checked_sum::function()])
+        .chain(super::formats::aggregates())
         .collect()
 }

@@ -13,12 +13,13 @@ mod variant_schemas;
 mod variants;
 mod xml;
 
-pub(super) use variant_schemas::aggregate;
+pub(super) use variant_schemas::aggregates;
 
 use crate::registry::Family;
 
 pub(super) const FAMILIES: &[Family] = &[
     json::FAMILY,
+    json::AGGREGATES,
     json::GENERATORS,
     variants::FAMILY,
     variants::GENERATORS,

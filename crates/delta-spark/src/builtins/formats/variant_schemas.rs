@@ -1,4 +1,4 @@
-//! Functions that describe the types inside of variants.
+//! Functions that describe the types inside of variants, and the aggregate that merges types.
 
 use std::sync::Arc;
 
@@ -85,34 +85,69 @@ fn schema_of_variant(batch: &Batch) -> Result<ArrayRef> {
 
 fn plan_aggregate(mut call: Call) -> Result<Typed> {
     let arguments = std::mem::take(&mut call.args);
-    call.aggregate(aggregate(), arguments, Type::String)
+    call.aggregate(Source::Variant.aggregate(), arguments, Type::String)
 }
 
-/// Returns the function behind `schema_of_variant_agg`.
-pub(crate) fn aggregate() -> Arc<AggregateUDF> {
-    let function = create_udaf(
-        "__schema_of_variant_agg",
-        vec![Type::Variant.to_arrow("UTC")],
-        Arc::new(DataType::Utf8View),
-        Volatility::Immutable,
-        Arc::new(|_| Ok(Box::new(Schema(Type::Null)))),
-        Arc::new(vec![DataType::Utf8]),
-    );
-    delta_exec::functions::aggregate::corrected(Arc::new(function), false)
+/// What the merged types come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// The aggregate takes variants, and describes their type.
+    Variant,
+    /// The aggregate takes and gives serialized types.
+    Json,
+}
+
+impl Source {
+    pub(super) fn aggregate(self) -> Arc<AggregateUDF> {
+        let (name, input) = match self {
+            Self::Variant => ("__schema_of_variant_agg", Type::Variant),
+            Self::Json => ("__schema_of_json_agg", Type::String),
+        };
+        let function = create_udaf(
+            name,
+            vec![input.to_arrow("UTC")],
+            Arc::new(DataType::Utf8View),
+            Volatility::Immutable,
+            Arc::new(move |_| Ok(Box::new(Schema(Type::Null, self)))),
+            Arc::new(vec![DataType::Utf8View]),
+        );
+        delta_exec::functions::aggregate::corrected(Arc::new(function), false)
+    }
+}
+
+/// Returns the functions behind `schema_of_variant_agg` and `schema_of_json_agg`.
+pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {
+    [Source::Variant, Source::Json].map(Source::aggregate)
+}
+
+pub(super) fn deserialized(state: &str) -> Result<Type> {
+    serde_json::from_str(state)
+        .map_err(|_| Error::unsupported("the schema of values that are nested this deeply"))
 }
 
 /// The type of the values so far.
 #[derive(Debug)]
-struct Schema(Type);
+struct Schema(Type, Source);
 
 impl Schema {
     fn add(&mut self, ty: Type) {
-        self.0 = common(std::mem::replace(&mut self.0, Type::Null), ty);
+        let known = std::mem::replace(&mut self.0, Type::Null);
+        self.0 = match self.1 {
+            Source::Variant => common(known, ty),
+            Source::Json => merge(known, ty, &|_, _| Type::String),
+        };
+    }
+
+    fn serialized(&self) -> Result<ScalarValue> {
+        Ok(ScalarValue::Utf8View(Some(serde_json::to_string(&self.0).map_err(Error::internal)?)))
     }
 }
 
 impl Accumulator for Schema {
     fn update_batch(&mut self, values: &[ArrayRef]) -> datafusion::error::Result<()> {
+        if self.1 == Source::Json {
+            return self.merge_batch(values);
+        }
         for value in variant::decode(&values[0])?.iter().flatten() {
             self.add(type_of(value)?);
         }
@@ -120,20 +155,21 @@ impl Accumulator for Schema {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> datafusion::error::Result<()> {
-        for state in states[0].as_string::<i32>().iter().flatten() {
-            let too_deep =
-                |_| Error::unsupported("the schema of variants that are nested this deeply");
-            self.add(serde_json::from_str(state).map_err(too_deep)?);
+        for state in states[0].as_string_view().iter().flatten() {
+            self.add(deserialized(state)?);
         }
         Ok(())
     }
 
     fn state(&mut self) -> datafusion::error::Result<Vec<ScalarValue>> {
-        Ok(vec![serde_json::to_string(&self.0).map_err(Error::internal)?.into()])
+        Ok(vec![self.serialized()?])
     }
 
     fn evaluate(&mut self) -> datafusion::error::Result<ScalarValue> {
-        Ok(ScalarValue::Utf8View(Some(to_sql(&self.0, "OBJECT"))))
+        Ok(match self.1 {
+            Source::Variant => ScalarValue::Utf8View(Some(to_sql(&self.0, "OBJECT"))),
+            Source::Json => self.serialized()?,
+        })
     }
 
     fn size(&self) -> usize {

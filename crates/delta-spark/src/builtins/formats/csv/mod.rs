@@ -31,7 +31,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["to_csv"],
-            signatures: &["to_csv(value STRUCT, options ANY = NULL)"],
+            signatures: &["to_csv(value STRUCT|VOID, options ANY = NULL)"],
             doc: "Formats a struct as one line. NULL is an empty field, and the empty string \
                   is `\"\"`.",
             examples: &[("to_csv(struct(7, NULL, '', 'Oslo, NO'))", r#"7,,"","Oslo, NO""#)],

@@ -1,7 +1,7 @@
 //! `to_csv`.
 
 use arrow::array::ArrayRef;
-use delta_error::{Error, Result};
+use delta_error::Result;
 
 use super::dialect::Dialect;
 use crate::builtins::formats::options::Options;
@@ -21,8 +21,9 @@ pub(super) fn to_csv(batch: &Batch) -> Result<ArrayRef> {
     let options = Options::of(batch)?;
     let writer = Writer::new(&options)?;
     let texts = Formatter::new(Format::Csv, &options)?.texts(&batch.array(0)?, batch.ty(0))?;
+    // Any other argument is the literal NULL.
     let Parts::Struct(fields) = &texts.parts else {
-        return Err(Error::internal("the argument of `to_csv` is not a struct"));
+        return batch.array(0);
     };
     texts.write_all(batch.rows(), |row, out| {
         let mut nested = String::new();

@@ -103,6 +103,23 @@ pub(super) const GENERATORS: Family = Family {
     }],
 };
 
+pub(super) const AGGREGATES: Family = Family {
+    title: "JSON",
+    kind: Kind::Aggregate,
+    kernels: &[infer::TYPES, infer::DESCRIBE],
+    functions: &[Function {
+        names: &["schema_of_json_agg"],
+        signatures: &["schema_of_json_agg(json STRING, options ANY = NULL)"],
+        doc: "Returns the type that holds all values of `json`, like `schema_of_json`. Values \
+              that have no common type are STRING.",
+        examples: &[(
+            r#"SELECT schema_of_json_agg(j) FROM VALUES ('{"n":1}'), ('{"m":[2],"n":0.5}') t(j)"#,
+            "STRUCT<m: ARRAY<BIGINT>, n: DOUBLE>",
+        )],
+        body: Body::Build(infer::plan_aggregate),
+    }],
+};
+
 const READ: Kernel = Kernel::new("from_json", read::from_json);
 
 fn syntax(options: &Options) -> delta_error::Result<Syntax> {

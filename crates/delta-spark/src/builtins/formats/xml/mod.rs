@@ -29,7 +29,7 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["to_xml"],
-            signatures: &["to_xml(value STRUCT, options ANY = NULL)"],
+            signatures: &["to_xml(value STRUCT|VOID, options ANY = NULL)"],
             doc: "Formats a struct as an element, named `ROW` or by the option `rowTag`.",
             examples: &[(
                 "to_xml(named_struct('_id', 7, '_VALUE', 'x'))",
