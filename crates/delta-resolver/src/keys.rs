@@ -37,7 +37,8 @@ impl Resolver<'_> {
 
     /// Returns what to sort by.
     pub(crate) fn order_key(&self, value: Typed) -> Result<Typed> {
-        if !value.ty.is_orderable() {
+        let is_allowed = self.options.is_old_view && value.ty != Type::Variant;
+        if !value.ty.is_orderable() && !is_allowed {
             return Err(Error::new(
                 ErrorClass::DatatypeMismatch,
                 format!(

@@ -131,9 +131,21 @@ pub fn resolve_select_list(
 /// # Errors
 /// If the expression is invalid, or has a subquery, an aggregate, a window or a random function.
 pub fn resolve_row_expr(context: &Context, expr: &ast::Expr, columns: &DFSchema) -> Result<Typed> {
+    resolve_row_expr_with(context, expr, columns, &Options::default())
+}
+
+/// Like [`resolve_row_expr`], with `options`.
+///
+/// # Errors
+/// As [`resolve_row_expr`].
+pub fn resolve_row_expr_with(
+    context: &Context,
+    expr: &ast::Expr,
+    columns: &DFSchema,
+    options: &Options,
+) -> Result<Typed> {
     let tables = OpenTables::default();
-    let options = Options::default();
-    let resolver = Resolver::new(context, &tables, &options);
+    let resolver = Resolver::new(context, &tables, options);
     let attributes = columns.fields().iter().map(|field| {
         let column = Column::new_unqualified(field.name());
         resolver.note_char_length(&column, field);

@@ -12,8 +12,8 @@ pub struct Options {
     pub parameters: Parameters,
     /// How a select item without an alias is named.
     pub naming: Naming,
-    /// Whether the query is that of a view in an older catalog format. There `date - date` is a
-    /// number of days, and a recursion may have any number of levels.
+    /// Whether the query is that of a view in an older catalog format. It then keeps the meaning
+    /// that DataFusion's planner gave it, and may have forms that Spark refuses.
     pub is_old_view: bool,
     /// Whether an error while the plan runs gets the span of its expression. That helps only if
     /// the user has the query's text before them.

@@ -95,7 +95,9 @@ impl Token<'_> {
     /// Returns the token's text without its enclosing quotes. Doubled quotes stay doubled.
     pub fn content(&self) -> &str {
         match self.kind {
-            TokenKind::Text if self.text.starts_with("$$") => &self.text[2..self.text.len() - 2],
+            TokenKind::Text if let Some(quote) = dollar_quote(self.text) => {
+                &self.text[quote.len()..self.text.len() - quote.len()]
+            }
             TokenKind::Text | TokenKind::QuotedName => {
                 let start = 1 + usize::from(self.is_raw());
                 &self.text[start..self.text.len() - usize::from(!self.is_open)]
@@ -109,7 +111,7 @@ impl Token<'_> {
         matches!(self.kind, TokenKind::Name | TokenKind::Keyword)
     }
 
-    /// Returns whether the token is a string without escapes: `r'..'`, or the extension `$$..$$`.
+    /// Returns whether the token is a string without escapes: `r'..'`, or the extension `$tag$..$tag$`.
     pub(crate) fn is_raw(&self) -> bool {
         self.kind == TokenKind::Text && self.text.starts_with(['r', 'R', '$'])
     }
@@ -212,7 +214,10 @@ fn refine(token: &Token, rest: &str, quotes: Quotes) -> Option<(TokenKind, Optio
             let length = content.iter().position(|byte| byte == quote);
             Some((TokenKind::Text, length.map(|length| length + 3)))
         }
-        [b'$', b'$', ..] => Some((TokenKind::Text, Some(rest[2..].find("$$")? + 4))),
+        [b'$', ..] => {
+            let quote = dollar_quote(rest)?;
+            Some((TokenKind::Text, Some(rest[quote.len()..].find(quote)? + 2 * quote.len())))
+        }
         [b'"', ..] if quotes == Quotes::StoredNames => {
             Some((TokenKind::QuotedName, quoted_length(rest.as_bytes(), false)))
         }
@@ -222,6 +227,12 @@ fn refine(token: &Token, rest: &str, quotes: Quotes) -> Option<(TokenKind, Optio
         }
         _ => None,
     }
+}
+
+/// Returns the `$$` or `$tag$` that starts `text`.
+fn dollar_quote(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix('$')?.trim_start_matches(is_word).strip_prefix('$')?;
+    Some(&text[..text.len() - rest.len()])
 }
 
 /// Returns the length of the number that starts `text`, with its exponent and suffix, or `None` if

@@ -27,13 +27,15 @@ mod variables;
 pub use diagnosis::{explain_syntax, locate};
 pub use lexer::{Token, TokenKind, code, keywords, tokens};
 pub use names::{FileFormat, TableName, quote_name, quote_text};
-pub use parser::{parse_data_type, parse_expr, parse_schema, parse_stored_expr, parse_table_name};
+pub use parser::{
+    parse_data_type, parse_expr, parse_old_expr, parse_schema, parse_stored_expr, parse_table_name,
+};
 pub use quotes::{DOUBLE_QUOTED_NAMES, Quotes, check_text};
 pub use script::{Script, ScriptStatement};
 pub use statements::{
     Action, Alteration, CatalogChange, Change, ChangeRows, CloneSource, Convert, CopyInto, CopyTo,
     CreateTable, CreateView, IfExists, Insert, InsertColumns, InsertMode, Inspection, Maintenance,
     MergeClauses, Parsed, Predicate, QueryText, Restore, Rewrite, SetClause, Statement, TIME_ZONE,
-    When, WhenClause, Write, parse, parse_columns, parse_query, parse_with,
+    When, WhenClause, Write, parse, parse_columns, parse_old_view, parse_query, parse_with,
 };
 pub use variables::{Bound, bind_variables};

@@ -12,9 +12,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use delta_catalog::DEFAULT_SCHEMA;
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_provider::SqlCompiler;
-use delta_resolver::resolve_row_expr;
-use delta_spark::{Context, Type, Typed};
-use delta_syntax::parse_stored_expr;
+use delta_resolver::{Options, resolve_row_expr, resolve_row_expr_with};
+use delta_spark::{Context, Type, Typed, has_posix_class};
+use delta_syntax::{parse_old_expr, parse_stored_expr};
 
 use crate::state::settings;
 
@@ -23,6 +23,18 @@ use crate::state::settings;
 pub(crate) fn stored_expr(cx: &Context, sql: &str, columns: &DFSchema) -> Result<Typed> {
     let value = parse_stored_expr(sql).and_then(|expr| resolve_row_expr(cx, &expr, columns));
     value.map_err(|error| error.at(Place::Unknown))
+}
+
+/// Like [`stored_expr`], for an expression that is in the log already. If Spark's rules refuse it,
+/// version 0.1.0 may have stored it, and its table must stay writable.
+pub(crate) fn logged_expr(cx: &Context, sql: &str, columns: &DFSchema) -> Result<Typed> {
+    let by_spark = stored_expr(cx, sql, columns);
+    if by_spark.is_ok() && !has_posix_class(sql) {
+        return by_spark;
+    }
+    let options = Options { is_old_view: true, ..Options::default() };
+    let resolve = |expr| resolve_row_expr_with(cx, &expr, columns, &options);
+    parse_old_expr(sql).and_then(resolve).or(by_spark)
 }
 
 /// Returns `value`, which must be a boolean or NULL, as a boolean. `what` names it in an error.
@@ -54,7 +66,7 @@ impl SqlCompiler for SparkCompiler {
     ) -> datafusion::error::Result<Arc<dyn PhysicalExpr>> {
         let cx = Context::new(&self.0, DEFAULT_SCHEMA);
         let columns = Arc::new(DFSchema::try_from(Arc::clone(columns))?);
-        let value = stored_expr(&cx, sql, &columns)?;
+        let value = logged_expr(&cx, sql, &columns)?;
         let Typed { mut expr, ty } = match Type::from_arrow(result)? {
             Type::Boolean => as_condition(&cx, value, "it")?,
             other => cx.cast(value, &other)?,

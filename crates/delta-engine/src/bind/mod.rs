@@ -51,7 +51,7 @@ use inputs::Inputs;
 
 pub(crate) use collations::{collated_type, delta_table};
 pub use compiler::SparkCompiler;
-pub(crate) use compiler::{as_condition, stored_expr};
+pub(crate) use compiler::{as_condition, logged_expr, stored_expr};
 pub(crate) use functions::TABLE_FUNCTIONS;
 pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;

@@ -2,7 +2,7 @@
 //! they would stop Spark from writing to the table.
 
 use delta_error::{Error, Result};
-use delta_syntax::ast::{Call, Expr, ExprKind, Literal, Visitor, walk_expr};
+use delta_syntax::ast::{BinaryOperator, Call, Expr, ExprKind, Literal, Visitor, walk_expr};
 use delta_syntax::{code, parse_stored_expr};
 
 /// The scalar functions of Spark whose result depends only on their arguments and the time zone.
@@ -107,6 +107,12 @@ impl Checker<'_> {
                 operator.is_some_and(|word| word.is_any(&["LIKE", "ILIKE", "RLIKE", "REGEXP"]))
             }
             ExprKind::Extract(field, _) => !is_among(FOREIGN_FIELDS, &field.value),
+            ExprKind::Binary(left, BinaryOperator::BitwiseXor, right) => {
+                let between = self.sql.get(left.span.end..right.span.start).unwrap_or_default();
+                between.contains('^')
+            }
+            ExprKind::Literal(Literal::Text(value)) => !delta_spark::has_posix_class(value),
+            ExprKind::Name(_) if text.starts_with("0x") => false,
             ExprKind::Name(_) => !(self.is_generated && is_among(CURRENT_TIME_FUNCTIONS, text)),
             ExprKind::Literal(_)
             | ExprKind::Field(..)
@@ -136,6 +142,7 @@ impl Checker<'_> {
         };
         // These functions have forms here that Spark lacks.
         let is_sparks_form = match name.to_lowercase().as_str() {
+            "greatest" | "least" => arguments.len() > 1,
             "trunc" => is_text(1),
             "regexp_like" | "array_position" => arguments.len() == 2,
             "to_date" | "to_timestamp" => arguments.len() <= 2,

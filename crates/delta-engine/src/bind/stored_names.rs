@@ -5,7 +5,8 @@
 use delta_catalog::ViewColumn;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
-use delta_resolver::{Naming, Options};
+use delta_resolver::{Naming, OpenTables, Options};
+use delta_spark::has_posix_class;
 use delta_syntax::{QueryText, code};
 
 use super::{Binder, BoundQuery};
@@ -41,6 +42,21 @@ pub(super) fn positions(
     let is_unnamed = |at: usize| query.0.is_unnamed[at];
     if has_text_names {
         assign(&|at, name, stored| is_unnamed(at) && normalized(name) == normalized(stored));
+        // A repeated name has a number, as `a:1` in a subquery and `a_1` in a union.
+        let is_repeated =
+            |name| query.columns().iter().filter(|own| same_name(&own.name, name)).count() > 1;
+        assign(&|at, name, stored| {
+            stored.rsplit_once([':', '_']).is_some_and(|(own, number)| {
+                same_name(name, own)
+                    && number.parse::<u32>().is_ok()
+                    && is_repeated(query.columns()[at].name.as_str())
+            })
+        });
+        // Parentheses leave no node, so `(s).a` is now called `a`.
+        assign(&|_, name, stored| {
+            stored.starts_with('(')
+                && stored.rsplit_once('.').is_some_and(|own| same_name(name, own.1))
+        });
     }
     // An expression's name can change with types and the time zone. Those that are left are in the
     // same order as their stored names. If a column of a table is gone too, one name finds no column.
@@ -63,7 +79,7 @@ impl Binder<'_> {
     /// As [`Self::query`].
     pub async fn query_of_flow(&mut self, text: &QueryText, source: &str) -> Result<BoundQuery> {
         let tables = self.open_sources(text).await?;
-        let mut query = self.resolve(&text.query, &tables, &self.options())?;
+        let (mut query, options) = self.by_either_rules(text, source, &tables)?;
         let flow = self.flow.as_ref().filter(|flow| !flow.is_from_scratch);
         let Some(table) = flow.and_then(|flow| flow.existing.clone()) else { return Ok(query) };
         let is_new = |name: &str| table.schema().index_of(name).is_none();
@@ -72,7 +88,7 @@ impl Binder<'_> {
                 break;
             }
             let naming = Naming::Text { source: source.to_owned(), is_format_1 };
-            let options = Options { naming, ..self.options() };
+            let options = Options { naming, ..options.clone() };
             let Ok(earlier) = self.resolve(&text.query, &tables, &options) else { continue };
             let earlier = earlier.0.columns.iter().zip(earlier.0.is_unnamed.iter().copied());
             for (column, (earlier, is_unnamed)) in query.0.columns.iter_mut().zip(earlier) {
@@ -87,5 +103,40 @@ impl Binder<'_> {
             }
         }
         Ok(query)
+    }
+
+    /// Resolves a pipeline's query by Spark's rules. If those refuse it and the flow's table exists,
+    /// version 0.1.0 may have run it, so it keeps running by that version's.
+    fn by_either_rules(
+        &mut self,
+        text: &QueryText,
+        source: &str,
+        tables: &OpenTables,
+    ) -> Result<(BoundQuery, Options)> {
+        let options = self.options();
+        let by_spark = self.resolve(&text.query, tables, &options);
+        // No table can store an interval, but a difference of dates was a number.
+        let intervals = |query: &BoundQuery| {
+            query.columns().iter().filter(|own| own.ty.is_ansi_interval()).count()
+        };
+        let problem = match &by_spark {
+            Err(error) => Some(error.to_string()),
+            Ok(_) if has_posix_class(source) => {
+                Some("a class such as [:digit:] is not valid".to_owned())
+            }
+            Ok(query) => (intervals(query) > 0).then(|| "a column is an interval".to_owned()),
+        };
+        let old = Options { is_old_view: true, ..self.options() };
+        if let Some(problem) = problem
+            && self.flow.as_ref().is_some_and(|flow| flow.existing.is_some())
+            && let Ok(query) = self.resolve(&text.query, tables, &old)
+            && intervals(&query) == 0
+        {
+            let notice =
+                format!("The query runs by the rules of version 0.1.0. By Spark's, {problem}");
+            self.context.notices.add(notice);
+            return Ok((query, old));
+        }
+        Ok((by_spark?, options))
     }
 }

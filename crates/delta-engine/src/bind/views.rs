@@ -137,7 +137,11 @@ impl Binder<'_> {
         } else {
             Naming::Spark
         };
-        let text = parse(&view.query, Quotes::StoredNames)?;
+        let text = if has_text_names {
+            delta_syntax::parse_old_view(&view.query)?
+        } else {
+            parse(&view.query, Quotes::StoredNames)?
+        };
         let tables = self.open_sources(&text).await?;
         let options = Options { naming, is_old_view: has_text_names, ..self.options() };
         let query = self.resolve(&text.query, &tables, &options)?;

@@ -292,7 +292,7 @@ fn check_expressions(cx: &Context, table: &TableState, column: &str) -> Result<(
     match constraints
         .chain(invariants)
         .chain(generated)
-        .find(|(_, sql)| stored_expr(cx, sql, &row).is_err())
+        .find(|(_, sql)| crate::bind::logged_expr(cx, sql, &row).is_err())
     {
         Some((what, sql)) => Err(Error::new(ErrorClass::DeltaConstraintDependentColumnChange, format!(
             "`{column}` cannot be renamed or dropped while {what} needs it, in ({sql}). Drop that first"

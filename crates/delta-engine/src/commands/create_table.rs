@@ -13,7 +13,7 @@ use delta_syntax::{CreateTable, IfExists, InsertColumns, TableName};
 use super::assignment::Assignment;
 use super::stored_types::{check_storable, type_of};
 use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
-use crate::bind::{Binder, Found, check_portable, stored_expr};
+use crate::bind::{Binder, Found, check_portable, logged_expr, stored_expr};
 use crate::state::{StatementContext, settings};
 
 /// A catalog entry for a table with a LOCATION, to be written once the table exists.
@@ -309,12 +309,14 @@ async fn plan(
             None => DeltaWrite::create(store, definition)?,
         },
     )?;
-    write
-        .state()
-        .metadata()
-        .properties
-        .constraints()
-        .try_for_each(|(_, condition)| check_portable(condition, false))?;
+    for (_, condition) in write.state().metadata().properties.constraints() {
+        check_portable(condition, false)?;
+        // The writer reports the other faults, but takes the forms that only version 0.1.0 stored.
+        let row = row_of(context, write.state().schema().fields())?;
+        if logged_expr(&context.spark(), condition, &row).is_ok() {
+            stored_expr(&context.spark(), condition, &row)?;
+        }
+    }
 
     super::defaults::check(context, write.state().schema())?;
 
@@ -352,18 +354,17 @@ async fn plan(
     Prepared::new(table, kind, base.as_ref(), write, rows)
 }
 
+fn row_of(context: &StatementContext, columns: &[Field]) -> Result<DFSchema> {
+    let fields: Vec<_> = columns.iter().map(|field| field.to_arrow(context.time_zone())).collect();
+    Ok(DFSchema::try_from(Arc::new(arrow::datatypes::Schema::new(fields)))?)
+}
+
 /// Adds a CAST to each generation expression whose type differs from its column's, because Spark
 /// requires exactly the same type.
 fn with_exact_types(context: &StatementContext, columns: Vec<Field>) -> Result<Vec<Field>> {
-    let zone = context.time_zone();
-    let row = || {
-        DFSchema::try_from(Arc::new(arrow::datatypes::Schema::new(
-            columns.iter().map(|field| field.to_arrow(zone)).collect::<Vec<_>>(),
-        )))
-    };
     let typed = |field: &Field| {
         let Some(sql) = field.generation_expression() else { return Ok(field.clone()) };
-        let row = row()?;
+        let row = row_of(context, &columns)?;
         let value = stored_expr(&context.spark(), sql, &row).map_err(|error| {
             error.with_advice(&format!("This is in the generated column `{}`", field.name()))
         })?;

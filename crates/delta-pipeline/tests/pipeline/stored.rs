@@ -105,3 +105,50 @@ async fn columns_that_were_named_after_their_text_keep_their_names() {
         assert_eq!(lake.sql("FROM texts WHERE a < 3").await, texts);
     }
 }
+
+#[tokio::test]
+async fn views_with_forms_that_spark_lacks_give_the_answers_of_their_release() {
+    let lake = opened("format_1_forms");
+    let lines: Vec<_> = include_str!("stored/forms/answers.txt").lines().collect();
+    for [view, columns, rows] in lines.as_chunks().0 {
+        let described = format!("SELECT col_name, data_type FROM (DESCRIBE {view})");
+        assert_eq!(lake.sql(&described).await, *columns, "{view}");
+        assert_eq!(lake.sql(&format!("FROM {view}")).await, *rows, "{view}");
+    }
+}
+
+#[tokio::test]
+async fn constraints_and_pipelines_with_forms_that_spark_lacks_carry_on() {
+    let lake = opened("format_1_forms");
+    let pipeline = include_str!("stored/forms/p.sql");
+    assert_eq!(lake.run(pipeline).await, "ages unchanged, elements updated");
+    assert_eq!(lake.run(pipeline).await, "ages unchanged, elements unchanged");
+
+    for (row, constraint) in [
+        ("3, 'd', DATE '2031-06-01'", "coded"),
+        ("6, 'd3', DATE '2031-06-01'", "small"),
+        ("3, 'd3', DATE '2032-06-01'", "early"),
+    ] {
+        let insert = format!("INSERT INTO t (n, s, day) VALUES ({row})");
+        let error = lake.session.fork().execute(&insert).await.unwrap_err();
+        assert_has(&error.to_string(), &[&format!("`{constraint}`")]);
+    }
+    lake.sql("INSERT INTO t (n, s, day, a) VALUES (3, 'd3', DATE '2031-06-01', array(1))").await;
+    lake.sql("ALTER TABLE t ADD COLUMN note STRING").await;
+    assert_eq!(lake.sql("SELECT due, flags FROM t WHERE n = 3").await, "2031-07-01 2");
+    lake.run(pipeline).await;
+    assert_eq!(lake.sql("FROM ages").await, "1 12 0; 2 30 3; 3 61 2");
+    assert_eq!(lake.sql("FROM elements").await, "1 2; 2 2");
+
+    // Spark could not write to a table with such a constraint, so no new one may have it.
+    for check in [
+        "n & 1.0 = 0",
+        "greatest(n) > 0",
+        "n XOR 1 > 0",
+        "hex(0x1F) = '1F'",
+        "n RLIKE '[[:digit:]]'",
+    ] {
+        let create = format!("CREATE TABLE u (n INT, CONSTRAINT c CHECK ({check}))");
+        assert!(lake.session.fork().execute(&create).await.is_err(), "{check}");
+    }
+}

@@ -80,6 +80,9 @@ impl Resolver<'_> {
     }
 
     pub(crate) fn kind_of(&self, call: &ast::Call) -> Option<Kind> {
+        if self.is_old_json_tuple(call) {
+            return Some(Kind::Scalar);
+        }
         self.cx.kind_of(&function_name(&call.name)).ok()
     }
 
@@ -128,13 +131,22 @@ impl Resolver<'_> {
             }
             let keys: Vec<_> = call.arguments.iter().map(|argument| &argument.value).collect();
             return match keys[..] {
+                [_, ..] if self.options.is_old_view => {
+                    let has_sets = groups_with_sets(scope).is_ok();
+                    let id = if has_sets { self.grouping_id(&keys, scope)? } else { 0.into() };
+                    self.cx.cast(id, &Type::Int)
+                }
                 [key] if name == "grouping" => {
                     let groups = groups_with_sets(scope)?;
                     let bit = Self::grouping_bit(self.key_position(key, groups, scope)?, groups);
                     self.cx.cast(bit, &Type::TinyInt)
                 }
+                [] if name == "grouping" => {
+                    Err(Error::new(ErrorClass::WrongNumArgs, "`grouping` needs a key of GROUP BY"))
+                }
+                // `grouping` of several keys is an extension.
                 _ if name == "grouping" => {
-                    Err(Error::new(ErrorClass::WrongNumArgs, "`grouping` takes one argument"))
+                    self.cx.cast(self.grouping_id(&keys, scope)?, &Type::Int)
                 }
                 _ => self.grouping_id(&keys, scope),
             };
@@ -142,6 +154,7 @@ impl Resolver<'_> {
         let Some(groups) = scope.groups else { return Err(misplaced(&name, scope.clause)) };
         let rows = Scope {
             clause: Clause::AggregateArgument,
+            aliases: if self.options.is_old_view { &[] } else { scope.aliases },
             prefers_aliases: false,
             variables: None,
             groups: None,

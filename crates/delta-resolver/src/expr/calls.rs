@@ -142,7 +142,7 @@ impl Resolver<'_> {
         let is_of_aggregate = scope.clause == Clause::AggregateArgument;
         let clause = if is_of_aggregate { Clause::Filter } else { scope.clause };
         let value = self.expr(condition, &Scope { clause, ..*scope })?;
-        if !matches!(value.ty, Type::Boolean | Type::Null) {
+        if !matches!(value.ty, Type::Boolean | Type::Null) && !self.options.is_old_view {
             let message =
                 format!("a condition in FILTER must be true or false, and is {}", value.ty);
             let error = Error::new(ErrorClass::InvalidAggregateFilter, message);
@@ -193,6 +193,10 @@ impl Resolver<'_> {
             });
         }
         let mut arguments = Vec::new();
+        // `count()` is an extension.
+        if name == "count" && call.arguments.is_empty() {
+            arguments.push(Typed::from(1).into());
+        }
         for (ast::Argument { name, value }, expanded) in call.arguments.iter().zip(&stars) {
             let label = match &value.kind {
                 ExprKind::Field(_, field) => Some(field.value.as_str()),
@@ -216,7 +220,7 @@ impl Resolver<'_> {
                 value,
             });
         }
-        self.cx.plan_call(&name, arguments, &clauses).map_err(|error| {
+        self.plan_function(&name, arguments, &clauses).map_err(|error| {
             let mut named = call.arguments.iter().filter_map(|own| own.name.as_ref());
             match error.place() {
                 Place::Name(name) if let Some(own) = named.rfind(|own| own.is(name)) => {
@@ -254,7 +258,8 @@ impl Resolver<'_> {
         call: &ast::Call,
         scope: &Scope,
     ) -> Result<Vec<(String, Typed)>> {
-        let is_allowed = scope.clause == Clause::Select && scope.variables.is_none();
+        let is_allowed =
+            matches!(scope.clause, Clause::Select | Clause::GroupBy) && scope.variables.is_none();
         let Some(pending) = scope.pending.filter(|_| is_allowed) else {
             let class = match scope.clause {
                 Clause::Values => ErrorClass::InvalidInlineTable,
@@ -286,6 +291,7 @@ impl Resolver<'_> {
         let expansion = match name.as_str() {
             _ if is_outer || name.ends_with("_outer") => Expansion::Outer,
             "unnest" => Expansion::Paired,
+            "explode" if self.options.is_old_view => Expansion::Paired,
             _ => Expansion::Inner,
         };
         let malformed = || Error::internal(format!("`{name}` gives no array of structs"));
@@ -294,6 +300,9 @@ impl Resolver<'_> {
         pending.generate(column.clone(), array.expr, expansion);
         let element = Typed::new(Expr::Column(column), *element);
         let Type::Struct(fields) = &element.ty else { return Err(malformed()) };
+        if self.options.is_old_view {
+            self.made_up_names.borrow_mut().extend(fields.iter().map(|own| own.name.clone()));
+        }
         let fields = fields.iter().enumerate();
         fields
             .map(|(at, own)| Ok((own.name.clone(), self.cx.field_at(element.clone(), at)?)))

@@ -6,6 +6,7 @@ mod calls;
 mod char_padding;
 mod names;
 mod naming;
+mod old_views;
 mod stars;
 mod subqueries;
 mod unresolved;
@@ -104,6 +105,9 @@ impl Resolver<'_> {
     }
 
     fn compute(&self, expr: &ast::Expr, scope: &Scope) -> Result<Typed> {
+        if let Some(value) = self.old_expr(expr, scope)? {
+            return Ok(value);
+        }
         let cx = self.cx;
         let resolve = |operand: &ast::Expr| self.expr(operand, scope);
         match &expr.kind {
@@ -195,7 +199,7 @@ impl Resolver<'_> {
     }
 
     fn subscript(&self, value: &ast::Expr, key: &ast::Expr, scope: &Scope) -> Result<Typed> {
-        let key = self.expr(key, scope)?;
+        let mut key = self.expr(key, scope)?;
         let container = match self.expr(value, scope) {
             // `ARRAY[x]` is an array, unless a column has that name.
             Err(_)
@@ -205,6 +209,10 @@ impl Resolver<'_> {
             }
             container => container?,
         };
+        if self.options.is_old_view && matches!(container.ty, Type::Array(_)) && key.ty.is_numeric()
+        {
+            key = self.cx.cast(key, &Type::BigInt)?;
+        }
         let first = self.cx.subscript(container, key.clone());
         // A name that is both an alias and a column means the one that has elements.
         if first.is_err() && !scope.aliases.is_empty() && matches!(value.kind, ExprKind::Name(_)) {
@@ -221,7 +229,7 @@ impl Resolver<'_> {
             UnaryOperator::BitwiseNot => "~",
             UnaryOperator::Not => "not",
         };
-        self.cx.call(name, [self.expr(value, scope)?])
+        self.plan_operator(name, [self.expr(value, scope)?])
     }
 
     pub(crate) fn binary(
@@ -251,7 +259,7 @@ impl Resolver<'_> {
             operands
         };
         let name = if operator == BinaryOperator::Concat { "concat" } else { operator.symbol() };
-        self.cx.call(name, operands)
+        self.plan_operator(name, operands)
     }
 
     fn is(&self, value: Typed, test: Test) -> Result<Typed> {
@@ -293,7 +301,7 @@ impl Resolver<'_> {
             let matches = patterns.into_iter().map(|pattern| {
                 let escape = escape.map(|escape| Typed::from(escape.to_string()));
                 let found =
-                    self.cx.call(name, [value.clone(), pattern].into_iter().chain(escape))?;
+                    self.plan_operator(name, [value.clone(), pattern].into_iter().chain(escape))?;
                 if *is_negated { self.cx.call("not", [found]) } else { Ok(found) }
             });
             let mut matches = matches.collect::<Result<Vec<_>>>()?;

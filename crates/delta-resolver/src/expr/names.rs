@@ -65,6 +65,10 @@ impl Resolver<'_> {
         let (first, at) = found[0];
         let is_ambiguous = found.iter().any(|(own, _)| own.column != first.column);
         let is_in_one_table = found.iter().all(|(own, _)| own.qualifier == first.qualifier);
+        // An old view looks further, in the select list and the enclosing queries.
+        if is_ambiguous && !is_in_one_table && self.options.is_old_view {
+            return Ok(None);
+        }
         if is_ambiguous && !(is_in_one_table && self.options.naming.is_format_1()) {
             let name = written(&parts[..=at]);
             let advice = if is_in_one_table {
@@ -116,7 +120,19 @@ impl Resolver<'_> {
                 return Ok(value);
             }
         }
-        Err(unresolved_in(parts, scope))
+        self.hexadecimal(parts).unwrap_or_else(|| Err(unresolved_in(parts, scope)))
+    }
+
+    /// Resolves the extension `0x1F`, which is binary unless a column has that name.
+    fn hexadecimal(&self, parts: &[Ident]) -> Option<Result<Typed>> {
+        let [name] = parts else { return None };
+        let digits = name.value.strip_prefix("0x")?.chars();
+        let digits = digits.map(|own| u8::try_from(own.to_digit(16)?).ok());
+        let digits = digits.collect::<Option<Vec<_>>>()?;
+        let byte = |pair: &[u8]| pair.iter().fold(0, |high, low| high * 16 + low);
+        let bytes = digits.rchunks(2).rev().map(byte).collect();
+        self.made_up_names.borrow_mut().insert(name.value.clone());
+        Some(self.cx.parse_literal(&ast::Literal::Binary(bytes)))
     }
 
     /// Returns the function that a name calls without parentheses.

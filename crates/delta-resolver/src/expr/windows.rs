@@ -122,6 +122,7 @@ impl Resolver<'_> {
         };
         if let [key] = &mut keys[..]
             && key.value.ty.is_integral()
+            && !self.options.is_old_view
         {
             key.value = self.with_checked_bounds(key, &frame)?;
         }
@@ -207,6 +208,9 @@ impl Resolver<'_> {
         units: FrameUnits,
         keys: &[SortKey],
     ) -> Result<(f64, ScalarValue)> {
+        if let Some(offset) = self.old_frame_offset(&offset, units)? {
+            return Ok(offset);
+        }
         let constant = |value: Typed| {
             let value = self.cx.constant(&value)?.filter(|value| !value.is_null());
             value.ok_or_else(|| bad_frame("a frame's offset must be a constant other than NULL"))

@@ -172,7 +172,8 @@ impl Collector<'_> {
                 resolver.visit_parts(&item.expr, |part| {
                     is_key &= match &part.kind {
                         ExprKind::Call(call) => {
-                            call.over.is_none() && resolver.kind_of(call) != Some(Kind::Generator)
+                            let is_generator = resolver.kind_of(call) == Some(Kind::Generator);
+                            call.over.is_none() && (!is_generator || resolver.options.is_old_view)
                         }
                         // An item over earlier aliases is computed from what those are.
                         ExprKind::Name(name) => resolver

@@ -40,6 +40,13 @@ pub(super) fn is_all(key: &ast::Expr, columns: &[Attribute]) -> bool {
         && !columns.iter().any(|own| own.name.eq_ignore_ascii_case("all"))
 }
 
+fn is_null(expr: &ast::Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Cast(value, _) => is_null(value),
+        kind => *kind == ExprKind::Literal(Literal::Null),
+    }
+}
+
 pub(super) fn sort(plan: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() {
         return plan;
@@ -98,7 +105,9 @@ impl Resolver<'_> {
         enclosing: Enclosing,
     ) -> Result<Rows> {
         let count = |expr: &Option<ast::Expr>, clause| {
-            expr.as_ref().map(|expr| self.row_count(expr, clause, &rows, enclosing)).transpose()
+            // As an extension, NULL is the same as leaving the clause out.
+            let expr = expr.as_ref().filter(|own| !is_null(own));
+            expr.map(|expr| self.row_count(expr, clause, &rows, enclosing)).transpose()
         };
         let skip = count(&organization.offset, "OFFSET")?;
         let fetch = count(&organization.limit, "LIMIT")?;

@@ -9,7 +9,7 @@ use delta_syntax::ast::{self, Body, SetKind};
 
 use super::plain_body;
 use crate::resolver::{Resolver, at};
-use crate::rows::{Attribute, Rows};
+use crate::rows::Rows;
 use crate::scope::{Cte, Ctes, Enclosing};
 
 /// Spark's limit on the number of steps, unless MAX RECURSION LEVEL gives another.
@@ -53,7 +53,7 @@ impl Resolver<'_> {
         }
         let anchor =
             if operator.is_all { anchor } else { self.as_keys(anchor, "compared by UNION")? };
-        let values = anchor.attributes.iter().map(Attribute::value).collect();
+        let values = self.first_level(first, &anchor)?;
         let anchor = self.redefine(anchor, values)?;
         let work = WorkTable::new(&name.value, anchor.plan.schema());
         let previous = Rows { plan: work.scan()?, attributes: anchor.attributes.clone() };
@@ -98,7 +98,7 @@ impl Resolver<'_> {
             let fits = common_type([&first.ty, &next.ty]).as_ref() == Some(&first.ty)
                 || matches!((next.ty.digits(), first.ty.digits()), (Some(from), Some(to)) if from.1 <= to.1)
                 || (first.ty == Type::String && next.ty.is_atomic());
-            if !fits {
+            if !fits && !self.options.is_old_view {
                 let message = format!(
                     "the recursive column `{}` starts as {} and becomes {}. Cast its first value",
                     first.name, first.ty, next.ty

@@ -92,7 +92,16 @@ impl Resolver<'_> {
         for expr in all_exprs.chain(keys.map(|key| &key.expr)) {
             is_aggregated = is_aggregated || self.has_aggregate(expr, &ungrouped)?;
         }
-        let groups = is_aggregated.then(|| self.groups(group_by, items, &ungrouped)).transpose()?;
+        // In an old view, a key may be a generator.
+        let is_old_view = self.options.is_old_view;
+        let of_keys = RefCell::<Pending>::default();
+        let grouping = Scope { pending: is_old_view.then_some(&of_keys), ..ungrouped };
+        let groups = is_aggregated.then(|| self.groups(group_by, items, &grouping)).transpose()?;
+        if let Some(groups) = groups.as_ref().filter(|_| is_old_view) {
+            let mut of_keys = of_keys.take();
+            plan = of_keys.expand(plan)?;
+            plan = of_keys.provide(plan, groups.keys.iter().map(|key| &key.input.expr))?;
+        }
 
         let pending = RefCell::default();
         let windows: Vec<_> = windows.iter().chain(&organization.windows).collect();
@@ -106,7 +115,8 @@ impl Resolver<'_> {
         let outputs = self.outputs(items, &scope, &pending)?;
         let named_keys = groups.iter().flat_map(|groups| &groups.named_keys);
         let aliases: Vec<_> = outputs.all.iter().chain(named_keys).cloned().collect();
-        let after = |clause| Scope { clause, aliases: &aliases, ..scope };
+        let selected = if is_old_view { &items[..] } else { &[] };
+        let after = |clause| Scope { clause, aliases: &aliases, selected, ..scope };
         let resolve = |condition: &Option<ast::Expr>, clause| {
             condition.as_ref().map(|own| self.condition(own, &after(clause))).transpose()
         };
@@ -135,6 +145,9 @@ impl Resolver<'_> {
                 return Err(Error::new(ErrorClass::InvalidWhereCondition, message));
             }
             plan = filter(pending.provide(plan, [&having])?, having)?;
+        }
+        if is_old_view {
+            plan = pending.provide_windows(plan)?;
         }
         plan = pending.expand(plan)?;
         plan = pending.provide_windows(plan)?;
@@ -176,7 +189,8 @@ impl Resolver<'_> {
     ) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         for (position, SelectItem { expr, aliases }) in items.iter().enumerate() {
-            let scope = Scope { aliases: &outputs.aliased, ..*scope };
+            let earlier = if self.options.is_old_view { &[] } else { &outputs.aliased[..] };
+            let scope = Scope { aliases: earlier, ..*scope };
             let columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
             if !aliases.is_empty() && aliases.len() != columns.len() {
                 let message = format!(
@@ -223,7 +237,12 @@ impl Resolver<'_> {
         let computed = |name: String, value| Expanded { name, value, source: None };
         match &expr.kind {
             ExprKind::Star(star) => self.star(star, scope),
-            ExprKind::Call(call) if self.kind_of(call) == Some(Kind::Generator) => {
+            ExprKind::Call(call)
+                if self.kind_of(call) == Some(Kind::Generator)
+                    && scope
+                        .groups
+                        .is_none_or(|own| own.key(&self.identity(expr, scope)).is_none()) =>
+            {
                 let mut columns = self.generator_call(call, scope).map_err(at(call.name.span))?;
                 if let [(name, _)] = &mut columns[..]
                     && (self.options.naming.is_format_1() || call.name.is("unnest"))

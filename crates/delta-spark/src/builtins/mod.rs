@@ -7,6 +7,7 @@ pub(crate) mod datetime;
 pub(crate) mod formats;
 pub(crate) mod math;
 pub(crate) mod misc;
+pub(crate) mod old_forms;
 pub(crate) mod operators;
 pub(crate) mod strings;
 

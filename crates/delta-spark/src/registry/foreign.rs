@@ -55,7 +55,7 @@ pub(crate) fn is_foreign_form(name: &str, arguments: &[Argument]) -> bool {
 }
 
 /// Converts a constant interval to the one kind that DataFusion's functions take.
-fn as_calendar_interval(cx: &Context, value: Typed) -> Result<Typed> {
+pub(crate) fn as_calendar_interval(cx: &Context, value: Typed) -> Result<Typed> {
     if !matches!(value.ty, Type::YearMonth(..) | Type::DayTime(..)) {
         return Ok(value);
     }
@@ -127,12 +127,15 @@ pub(crate) fn plan_foreign(
         let result = match actual {
             // DataFusion counts and measures in unsigned integers.
             DataType::UInt64 => Type::BigInt,
-            DataType::Timestamp(_, None) if !takes_ntz => Type::Timestamp,
+            DataType::Timestamp(_, None) if !takes_ntz && name != "to_local_time" => {
+                Type::Timestamp
+            }
             _ => Type::from_arrow(&actual)?,
         };
         return Ok(cx.with_null_fields(cx.with_plain_nan(cx.adopt(expr, &actual, result))));
     }
-    if let Some(function) = state.aggregate_functions().get(name) {
+    let is_window = clauses.window.is_some() && state.window_functions().contains_key(name);
+    if let Some(function) = state.aggregate_functions().get(name).filter(|_| !is_window) {
         if !function.supports_within_group_clause() {
             call.refuse_within_group()?;
         }
@@ -140,7 +143,8 @@ pub(crate) fn plan_foreign(
         values.splice(..0, clauses.within_group.iter().map(|key| key.value.clone()));
         let order_by = [&clauses.order_by[..], &clauses.within_group].concat();
         let treatment = Treatment { order_by, ignores_nulls: clauses.ignores_nulls };
-        return call.aggregate_with(Arc::clone(function), values, treatment, None);
+        let result = (function.name() == "approx_distinct").then_some(Type::BigInt);
+        return call.aggregate_with(Arc::clone(function), values, treatment, result);
     }
     let function = state.window_functions().get(name);
     let function = function.ok_or_else(|| Error::internal(format!("`{name}` is missing")))?;

@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
     }
 
     fn position(&mut self, name: Ident) -> Result<ExprKind> {
-        let part = self.value_expr()?;
+        let part = self.before_in()?;
         self.expect("IN")?;
         Ok(call_of(name, [part, self.expr()?]))
     }

@@ -17,6 +17,8 @@ use crate::quotes::Quotes;
 pub(crate) struct Parser<'a> {
     pub sql: &'a str,
     pub quotes: Quotes,
+    /// Whether the text has the grammar of views in older catalog formats.
+    pub is_old_view: bool,
     pub(super) tokens: Vec<Token<'a>>,
     /// For each token that opens a bracket, the index of the token that closes it.
     partners: Vec<Option<usize>>,
@@ -62,6 +64,7 @@ impl<'a> Parser<'a> {
         Ok(Self {
             sql,
             quotes,
+            is_old_view: false,
             partners: pair_brackets(&tokens)?,
             at: 0,
             limit: tokens.len(),

@@ -18,6 +18,8 @@ enum Precedence {
     Or,
     And,
     Not,
+    /// That of IS in an old view.
+    Test,
     Predicate,
     Comparison,
     BitwiseOr,
@@ -63,6 +65,8 @@ fn binary_operator(text: &str) -> Option<(BinaryOperator, Precedence)> {
         ">=" | "!<" => (BinaryOperator::GreaterOrEqual, Precedence::Comparison),
         "|" => (BinaryOperator::BitwiseOr, Precedence::BitwiseOr),
         "^" => (BinaryOperator::BitwiseXor, Precedence::BitwiseXor),
+        // XOR is an extension.
+        "XOR" => (BinaryOperator::BitwiseXor, Precedence::Shift),
         "&" => (BinaryOperator::BitwiseAnd, Precedence::BitwiseAnd),
         "<<" => (BinaryOperator::ShiftLeft, Precedence::Shift),
         ">>" => (BinaryOperator::ShiftRight, Precedence::Shift),
@@ -86,6 +90,11 @@ impl Parser<'_> {
     /// Parses an expression that ends before any predicate, AND and OR.
     pub(super) fn value_expr(&mut self) -> Result<Expr> {
         self.expr_above(Precedence::Predicate)
+    }
+
+    /// Parses an expression that ends before IN.
+    pub(super) fn before_in(&mut self) -> Result<Expr> {
+        if self.is_old_view { self.expr_above(Precedence::Comparison) } else { self.value_expr() }
     }
 
     /// Parses an expression with an optional alias.
@@ -131,10 +140,11 @@ impl Parser<'_> {
             // The sign is part of a number, so that the least INT is an INT.
             "-" if !self.is_kind(1, TokenKind::Number) => (UnaryOperator::Minus, Precedence::Sign),
             "+" => (UnaryOperator::Plus, Precedence::Sign),
+            "~" if self.is_old_view => (UnaryOperator::BitwiseNot, Precedence::Sum),
             "~" => (UnaryOperator::BitwiseNot, Precedence::Sign),
             _ if self.is_any(0, &["NOT", "!"]) && !self.is_any(1, &[",", "."]) => {
                 // As the operand of a tighter operator, `not(a)` is a call.
-                let is_call = floor > Precedence::Not && self.is(1, "(");
+                let is_call = floor > Precedence::Not && self.is(1, "(") && !self.is_old_view;
                 (UnaryOperator::Not, if is_call { Precedence::Postfix } else { Precedence::Not })
             }
             _ => return self.primary(),
@@ -154,7 +164,13 @@ impl Parser<'_> {
         let text = token.text.to_ascii_uppercase();
         let predicate = (Continuation::Predicate, Precedence::Predicate);
         let postfix = (Continuation::Postfix, Precedence::Postfix);
+        let is_comparison = || self.is_any(usize::from(text == "NOT"), &["IN", "BETWEEN"]);
         match text.as_str() {
+            "IS" if self.is_old_view => Some((Continuation::Predicate, Precedence::Test)),
+            _ if self.is_old_view && is_comparison() => {
+                Some((Continuation::Predicate, Precedence::Comparison))
+            }
+            "XOR" if !self.starts_operand(1) || self.starts_clause(1) => None,
             "IS" => Some(predicate),
             "SIMILAR" | "NOT" if self.is_at("SIMILAR TO") || self.is_at("NOT SIMILAR TO") => {
                 Some((Continuation::Similar, Precedence::Predicate))
@@ -201,9 +217,14 @@ impl Parser<'_> {
     fn predicate(&mut self, value: Expr, start: usize) -> Result<ExprKind> {
         let is_test = self.accept("IS");
         let mut is_negated = self.accept_any(&["NOT", "!"]).is_some();
+        let floor = match (self.is_old_view, is_test) {
+            (true, true) => Precedence::Test,
+            (true, false) => Precedence::Comparison,
+            (false, _) => Precedence::Predicate,
+        };
         let kind = if is_test && self.accept("DISTINCT FROM") {
             is_negated = !is_negated;
-            let other = Box::new(self.value_expr()?);
+            let other = Box::new(self.expr_above(floor)?);
             ExprKind::Binary(Box::new(value), BinaryOperator::NullSafeEqual, other)
         } else if is_test || self.is(0, "NULL") {
             // `a NOT NULL` is an extension.
@@ -218,9 +239,10 @@ impl Parser<'_> {
         } else {
             let operator = match self.expect_any(&PREDICATES)? {
                 "BETWEEN" => {
-                    let low = self.value_expr()?;
+                    let low = self.expr_above(floor)?;
                     self.expect("AND")?;
-                    let between = ExprKind::Between(Box::new([value, low, self.value_expr()?]));
+                    let between =
+                        ExprKind::Between(Box::new([value, low, self.expr_above(floor)?]));
                     return Ok(self.negated_if(is_negated, between, start));
                 }
                 "IN" => {

@@ -35,7 +35,9 @@ impl Parser<'_> {
     /// As in Spark, a comma binds as tightly as JOIN.
     pub(super) fn extended(&mut self, mut left: Relation, start: usize) -> Result<Relation> {
         loop {
-            left = if self.accept(",") {
+            left = if self.is_old_view && self.accept(",") {
+                self.old_comma_join(left)?
+            } else if self.accept(",") {
                 self.count_join()?;
                 let (is_lateral, right) = self.maybe_lateral()?;
                 let join =
@@ -59,7 +61,7 @@ impl Parser<'_> {
     }
 
     /// Parses a relation, and returns whether LATERAL stood before it.
-    fn maybe_lateral(&mut self) -> Result<(bool, Relation)> {
+    pub(super) fn maybe_lateral(&mut self) -> Result<(bool, Relation)> {
         let is_lateral = (self.is(1, "(") || self.is_table_alias(1)) && self.accept("LATERAL");
         Ok((is_lateral, self.relation_primary()?))
     }

@@ -13,6 +13,7 @@ mod limits;
 mod literals;
 mod lookahead;
 mod names;
+mod old_views;
 mod pipe;
 mod primary;
 mod query;
@@ -53,6 +54,17 @@ pub fn parse_expr(sql: &str, quotes: Quotes) -> Result<Expr> {
 /// If `sql` is not exactly one valid expression, or exceeds a size limit.
 pub fn parse_stored_expr(sql: &str) -> Result<Expr> {
     parse_expr(sql, Quotes::Text)
+}
+
+/// Like [`parse_stored_expr`], with the grammar of [`parse_old_view`](crate::parse_old_view).
+///
+/// # Errors
+/// If `sql` is not exactly one valid expression, or exceeds a size limit.
+pub fn parse_old_expr(sql: &str) -> Result<Expr> {
+    Parser::parse_all(sql, Quotes::Text, |parser| {
+        parser.is_old_view = true;
+        parser.expr()
+    })
 }
 
 /// Parses a data type, such as `ARRAY<INT>`.

@@ -131,15 +131,26 @@ impl Parser<'_> {
     /// Parses the alias of a relation, if one is next.
     pub(super) fn table_alias(&mut self) -> Result<Option<Alias>> {
         if self.accept("AS") {
-            if self.is_join_word(0) {
+            if self.is_join_word(0) && !self.is_old_view {
                 return Err(self.expected(&["an alias"]).with_advice("Put this word in backticks"));
             }
         } else if !self.is_table_alias(0) && !self.is_kind(0, TokenKind::Text) {
             return Ok(None);
         }
         let name = self.alias_name()?;
-        let columns = if self.is(0, "(") { self.bracketed(Self::ident)? } else { Vec::new() };
+        let columns =
+            if self.is(0, "(") { self.bracketed(Self::renamed_column)? } else { Vec::new() };
         Ok(Some(Alias { name, columns }))
+    }
+
+    /// Parses a name in the column list of an alias or a CTE. In an old view, a type without any
+    /// effect may follow.
+    pub(super) fn renamed_column(&mut self) -> Result<Ident> {
+        let name = self.ident()?;
+        if self.is_old_view && self.is_name(0) {
+            self.data_type()?;
+        }
+        Ok(name)
     }
 
     pub(super) fn alias_name(&mut self) -> Result<Ident> {

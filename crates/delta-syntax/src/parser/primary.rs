@@ -37,7 +37,7 @@ impl Parser<'_> {
             Ok(ExprKind::Parameter(Parameter::Named(self.name()?)))
         } else if self.is(0, "[") {
             self.array()
-        } else if self.is(0, "{") && self.is_any(1, &["d", "ts", "fn"]) && !self.is(2, ":") {
+        } else if self.is(0, "{") && self.is_any(1, &["d", "t", "ts", "fn"]) && !self.is(2, ":") {
             self.odbc_escape()
         } else if self.is(0, "{") {
             self.dictionary()
@@ -55,6 +55,9 @@ impl Parser<'_> {
             && let Some(constant) = self.choose(&CONSTANTS)
         {
             return Ok(ExprKind::Literal(constant));
+        }
+        if let Some(operand) = self.old_operand()? {
+            return Ok(operand);
         }
         if self.is(0, "CASE") && (self.is_any(1, &["WHEN", "["]) || self.starts_operand(1)) {
             return self.case();
@@ -169,11 +172,12 @@ impl Parser<'_> {
         Ok(call_of(name, self.list_until("]", Self::expr)?))
     }
 
-    /// Parses the extensions `{d '..'}`, `{ts '..'}` and `{fn call(..)}`.
+    /// Parses the extensions `{d '..'}`, `{t '..'}`, `{ts '..'}` and `{fn call(..)}`.
     fn odbc_escape(&mut self) -> Result<ExprKind> {
         self.skip(1);
-        let kind = match self.expect_any(&["d", "ts", "fn"])? {
+        let kind = match self.expect_any(&["d", "t", "ts", "fn"])? {
             "d" => ExprKind::Literal(Literal::Typed(DataType::Date, self.text()?)),
+            "t" => ExprKind::Literal(Literal::Typed(DataType::Time(6), self.text()?)),
             "ts" => ExprKind::Literal(Literal::Typed(DataType::Timestamp, self.text()?)),
             _ => self.expr()?.kind,
         };

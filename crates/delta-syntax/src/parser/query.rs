@@ -61,7 +61,7 @@ impl Parser<'_> {
     fn cte(&mut self, is_recursive: bool) -> Result<Cte> {
         let name = self.alias_name()?;
         let has_columns = self.is(0, "(") && !self.holds_query(0);
-        let columns = if has_columns { self.bracketed(Self::ident)? } else { Vec::new() };
+        let columns = if has_columns { self.bracketed(Self::renamed_column)? } else { Vec::new() };
         if self.is(0, "MAX") && !is_recursive {
             return Err(Error::invalid("MAX RECURSION LEVEL needs WITH RECURSIVE").at(self.place()));
         }

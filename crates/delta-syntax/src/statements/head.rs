@@ -96,6 +96,18 @@ pub fn parse_query(sql: &str, quotes: Quotes) -> Result<QueryText> {
     Parser::parse_all(sql, quotes, query_text)
 }
 
+/// Parses the query of a view in an older catalog format, where operators and joins have
+/// DataFusion's precedence.
+///
+/// # Errors
+/// As [`parse_query`].
+pub fn parse_old_view(sql: &str) -> Result<QueryText> {
+    Parser::parse_all(sql, Quotes::StoredNames, |parser| {
+        parser.is_old_view = true;
+        query_text(parser)
+    })
+}
+
 pub(super) fn query_text(parser: &mut Parser) -> Result<QueryText> {
     Ok(QueryText { query: Box::new(parser.query()?), embedded: embedded(parser)? })
 }

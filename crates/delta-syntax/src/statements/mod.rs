@@ -21,7 +21,7 @@ pub use change_rows::{
     Action, Change, ChangeRows, MergeClauses, Predicate, Restore, SetClause, When, WhenClause,
 };
 pub use create_table::{CloneSource, CreateTable, IfExists};
-pub use head::{Parsed, TIME_ZONE, parse, parse_query, parse_with};
+pub use head::{Parsed, TIME_ZONE, parse, parse_old_view, parse_query, parse_with};
 pub use insert::{Insert, InsertColumns, InsertMode};
 pub use loading::{Convert, CopyInto, CopyTo};
 pub use maintenance::{Maintenance, Rewrite};

@@ -8,7 +8,7 @@ use datafusion::functions_window::nth_value::nth_value_udwf;
 use datafusion::logical_expr::WindowUDF;
 use delta_error::{Error, ErrorClass, Result};
 
-use super::ranking::{frame_refused, require_order};
+use super::ranking::frame_refused;
 use crate::expression::Typed;
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
@@ -63,7 +63,6 @@ fn offset_of(call: &mut Call) -> Result<i64> {
 }
 
 fn shift(mut call: Call, function: Arc<WindowUDF>) -> Result<Typed> {
-    require_order(&call)?;
     if call.clauses.window.as_ref().is_some_and(|window| window.has_frame) {
         return Err(frame_refused(&call));
     }
@@ -93,7 +92,6 @@ fn shift(mut call: Call, function: Arc<WindowUDF>) -> Result<Typed> {
 }
 
 fn nth_value(mut call: Call) -> Result<Typed> {
-    require_order(&call)?;
     let offset = offset_of(&mut call)?;
     if offset < 1 {
         let message = format!("`nth_value` counts rows from 1, and was given {offset}");

@@ -104,9 +104,6 @@ fn place(call: Call, function: Arc<WindowUDF>, result: Type) -> Result<Typed> {
 
 fn check_window(call: &Call) -> Result<()> {
     call.refuse_null_treatment()?;
-    if call.name != "row_number" {
-        require_order(call)?;
-    }
     let units =
         if call.name == "cume_dist" { WindowFrameUnits::Range } else { WindowFrameUnits::Rows };
     if let Some(window) = call.clauses.window.as_ref().filter(|window| window.has_frame)
@@ -115,15 +112,6 @@ fn check_window(call: &Call) -> Result<()> {
             || window.frame.end_bound != WindowFrameBound::CurrentRow)
     {
         return Err(frame_refused(call));
-    }
-    Ok(())
-}
-
-/// Fails unless the call's window has ORDER BY.
-pub(super) fn require_order(call: &Call) -> Result<()> {
-    if call.clauses.window.as_ref().is_some_and(|window| window.order_by.is_empty()) {
-        let message = format!("`{}` needs an order, as in OVER (ORDER BY ..)", call.name);
-        return Err(Error::new(ErrorClass::InvalidSqlSyntax, message));
     }
     Ok(())
 }

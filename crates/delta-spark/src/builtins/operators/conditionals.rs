@@ -108,14 +108,14 @@ pub(super) const FAMILY: Family = Family {
         },
         Function {
             names: &["greatest"],
-            signatures: &["greatest(first ANY, second ANY, more ANY...)"],
+            signatures: &["greatest(first ANY, more ANY...)"],
             doc: "Returns the greatest argument that is not NULL.",
             examples: &[("greatest(3, NULL, 7.5)", "7.5")],
             body: Body::Prepared(ordered_type, |batch| extreme(batch, Operator::Gt)),
         },
         Function {
             names: &["least"],
-            signatures: &["least(first ANY, second ANY, more ANY...)"],
+            signatures: &["least(first ANY, more ANY...)"],
             doc: "Returns the least argument that is not NULL.",
             examples: &[("least('pear', NULL, 'fig')", "fig"), ("least(NULL, NULL)", "NULL")],
             body: Body::Prepared(ordered_type, |batch| extreme(batch, Operator::Lt)),

@@ -1,0 +1,2 @@
+CREATE STREAMING TABLE ages AS SELECT n, day - DATE '2031-04-01' AS age, greatest(n) XOR 1 FROM STREAM t;
+CREATE MATERIALIZED VIEW elements AS SELECT explode(a) AS e, count() AS k FROM t GROUP BY e;
