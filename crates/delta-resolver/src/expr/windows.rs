@@ -233,6 +233,7 @@ impl Resolver<'_> {
                     ScalarValue::IntervalYearMonth(Some(months)) => (months.to_string(), " months"),
                     ScalarValue::DurationMicrosecond(Some(micros))
                         if key.value.ty == Type::Date
+                            && !self.options.is_old_view
                             && micros.unsigned_abs() % MICROS_PER_DAY > 0 =>
                     {
                         return Err(bad_frame(
