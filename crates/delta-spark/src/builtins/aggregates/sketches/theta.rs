@@ -181,6 +181,16 @@ fn parse(bytes: &[u8]) -> Result<CompactThetaSketch> {
     CompactThetaSketch::deserialize(bytes).map_err(invalid)
 }
 
+/// Sets the flag by which Java's library marks a sketch of one value, and which the crate omits.
+fn flagged(mut bytes: Vec<u8>) -> Vec<u8> {
+    const SINGLE_ITEM_FLAG: u8 = 32;
+    // Such a sketch has a preamble of one word, in version 3, and then the hash.
+    if bytes.len() == 16 && bytes.starts_with(&[1, 3]) {
+        bytes[5] |= SINGLE_ITEM_FLAG;
+    }
+    bytes
+}
+
 fn of_two(
     batch: &Batch,
     combine: impl Fn(usize, &[CompactThetaSketch; 2]) -> Result<Option<CompactThetaSketch>>,
@@ -189,7 +199,7 @@ fn of_two(
     binaries(firsts.iter().zip(&seconds).enumerate().map(|(row, pair)| {
         let (Some(first), Some(second)) = pair else { return Ok(None) };
         let result = combine(row, &[parse(first)?, parse(second)?])?;
-        Ok(result.map(|sketch| sketch.serialize_compressed()))
+        Ok(result.map(|sketch| flagged(sketch.serialize_compressed())))
     }))
 }
 
@@ -217,7 +227,7 @@ impl Union {
         let values = parts.values.take();
         let union = self.sketches(parts)?;
         values.iter().try_for_each(|values| union.update(&**values)).map_err(unexpected)?;
-        Ok(union.serialize_compressed())
+        Ok(flagged(union.serialize_compressed()))
     }
 }
 
@@ -307,7 +317,7 @@ impl Fold for Intersection {
 
     fn finish(&self, states: &mut [Self::State]) -> Result<ArrayRef> {
         binaries(states.iter().map(|common| match common.to_sketch(true) {
-            Some(sketch) => Ok(Some(sketch.serialize_compressed())),
+            Some(sketch) => Ok(Some(flagged(sketch.serialize_compressed()))),
             None => Err(Error::new(
                 ErrorClass::ThetaInvalidInputSketchBuffer,
                 "`theta_intersection_agg` needs at least one sketch",

@@ -1,6 +1,8 @@
 //! `to_csv`.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, StringArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::nullif;
 use delta_error::Result;
 
 use super::dialect::Dialect;
@@ -25,7 +27,7 @@ pub(super) fn to_csv(batch: &Batch) -> Result<ArrayRef> {
     let Parts::Struct(fields) = &texts.parts else {
         return batch.array(0);
     };
-    texts.write_all(batch.rows(), |row, out| {
+    let lines = texts.write_all(batch.rows(), |row, out| {
         let mut nested = String::new();
         for (index, (_, field)) in fields.iter().enumerate() {
             out.extend((index > 0).then_some(writer.dialect.separator.as_str()));
@@ -41,7 +43,9 @@ pub(super) fn to_csv(batch: &Batch) -> Result<ArrayRef> {
             writer.field(text, index == 0, out);
         }
         Ok(())
-    })
+    })?;
+    // Spark gives NULL for an empty line, such as that of a single NULL field.
+    Ok(nullif(&lines, &eq(&lines, &StringArray::new_scalar(""))?)?)
 }
 
 struct Writer<'a> {
