@@ -25,7 +25,7 @@ const WITH_REGEX: [&str; 8] = [
 /// The names that stood for Spark's function, while DataFusion's has another meaning.
 const NOT_DATAFUSIONS: &str = "array_append array_contains array_position array_prepend \
     array_remove array_repeat array_sort cardinality ceil concat concat_ws date_part date_trunc \
-    floor left length ln log log10 log2 ltrim regexp_replace right rtrim substring";
+    element_at floor left length ln log log10 log2 ltrim regexp_replace right rtrim substring";
 
 const POSIX_CLASSES: &str =
     "Alnum Alpha ASCII Blank Cntrl Digit Graph Lower Print Punct Space Upper XDigit";
@@ -91,7 +91,7 @@ fn is_fraction(ty: &Type) -> bool {
 }
 
 fn may_hold_number(ty: &Type) -> bool {
-    matches!(ty, Type::Boolean | Type::String | Type::Timestamp)
+    matches!(ty, Type::Boolean | Type::String)
 }
 
 fn comparison(name: &str) -> Option<Operator> {
@@ -183,7 +183,6 @@ impl Context<'_> {
             .or_else(|_| cast_from(0, is_fraction, integer))
             .or_else(|_| cast_from(1, may_hold_number, &Type::BigInt))
             .or_else(|_| cast_from(0, may_hold_number, &Type::BigInt))
-            .or_else(|_| cast_from(0, |ty| matches!(ty, Type::Array(_)), &Type::String))
             .or(Err(error))
     }
 
