@@ -1,7 +1,7 @@
 //! What an expression can see, and what it may contain, at its place in a query.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
@@ -97,6 +97,9 @@ pub(crate) struct Scope<'a> {
     pub variables: Option<&'a Variables<'a>>,
     /// If the query aggregates, its keys, which are all of `columns` that may be read directly.
     pub groups: Option<&'a Groups>,
+    /// Whether to look for the keys of `groups` by their plans, which is done once for a whole
+    /// expression and not again for its parts.
+    pub compares_plans: bool,
     /// Where window functions and generators go, if they are allowed.
     pub pending: Option<&'a RefCell<Pending>>,
     pub windows: &'a [&'a (Ident, Window)],
@@ -113,6 +116,7 @@ impl<'a> Scope<'a> {
             selected: &[],
             variables: None,
             groups: None,
+            compares_plans: true,
             pending: None,
             windows: &[],
         }
@@ -138,6 +142,9 @@ pub(crate) struct Groups {
     pub keys: Vec<GroupKey>,
     /// The position in `keys` of the expression with this [identity](crate::printer::identity).
     pub positions: HashMap<String, usize>,
+    /// With grouping sets, the positions in `keys` of the select items that GROUP BY refers to by
+    /// alias or position. As in Spark, each is a key of its own, even if another computes the same.
+    pub items: BTreeMap<usize, usize>,
     /// Whether a key is more than a name, so that any expression might be one.
     pub has_computed_keys: bool,
     /// Whether the keys are those of GROUP BY ALL.
@@ -149,6 +156,8 @@ pub(crate) struct Groups {
     pub id: Option<Column>,
     /// The keys that are more than a name, under the names that Spark gives them.
     pub named_keys: Vec<Attribute>,
+    /// The position in `keys` of the item of `items` that has this alias, in lower case.
+    pub aliases: HashMap<String, usize>,
     /// A condition on the rows that the aggregates being resolved see, as PIVOT needs.
     pub filter: RefCell<Option<Expr>>,
     /// The aggregate calls that have been resolved, each with its position and its column.
@@ -164,6 +173,13 @@ pub(crate) struct GroupKey {
     pub grouped: Column,
 }
 
+impl GroupKey {
+    /// Returns the key's value after aggregating.
+    pub(crate) fn value(&self) -> Typed {
+        Typed::new(Expr::Column(self.column.clone()), self.input.ty.clone())
+    }
+}
+
 impl Groups {
     /// Returns the positions of the keys that some grouping set has, in the order of their first use.
     pub(crate) fn keys_of_sets(&self) -> Vec<usize> {
@@ -171,10 +187,15 @@ impl Groups {
         self.sets.iter().flatten().flatten().copied().filter(|key| seen.insert(*key)).collect()
     }
 
+    /// Returns the keys that any equal expression stands for.
+    pub(crate) fn shared_keys(&self) -> impl Iterator<Item = &GroupKey> {
+        let shared: HashSet<_> = self.positions.values().copied().collect();
+        self.keys.iter().enumerate().filter(move |(at, _)| shared.contains(at)).map(|own| own.1)
+    }
+
     /// Returns the key whose expression has this identity.
     pub(crate) fn key(&self, identity: &str) -> Option<Typed> {
-        let key = &self.keys[*self.positions.get(identity)?];
-        Some(Typed::new(Expr::Column(key.column.clone()), key.input.ty.clone()))
+        Some(self.keys[*self.positions.get(identity)?].value())
     }
 
     /// Returns the column of an aggregate call, which is `fresh` unless an equal call has one.

@@ -1,7 +1,6 @@
 //! Resolves calls of aggregate functions, and finds them in a query's text.
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-
 use datafusion::logical_expr::{Expr, lit};
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Type, Typed};
@@ -219,7 +218,13 @@ impl Resolver<'_> {
 
     fn key_position(&self, key: &ast::Expr, groups: &Groups, scope: &Scope) -> Result<usize> {
         let of_column = self.identity(key, &Scope { prefers_aliases: false, ..*scope });
-        groups.positions.get(&of_column).copied().ok_or_else(|| {
+        let of_alias = || match &key.kind {
+            ExprKind::Name(name) if let [name] = &name[..] => {
+                groups.aliases.get(&name.value.to_lowercase())
+            }
+            _ => None,
+        };
+        groups.positions.get(&of_column).or_else(of_alias).copied().ok_or_else(|| {
             let message = "the argument of `grouping` must be a key of the GROUP BY";
             Error::new(ErrorClass::GroupingColumnMismatch, message).at(key.span.place())
         })

@@ -5,6 +5,7 @@ use delta_error::{Error, ErrorClass, Place, Result};
 use delta_spark::{Argument, ArgumentValue, Clauses, Kind, Lambda, SortKey, Type, Typed};
 use delta_syntax::ast::{self, ExprKind, Ident};
 
+use super::free_names;
 use crate::pending::{Expansion, Pending};
 use crate::printer;
 use crate::resolver::{Resolver, at};
@@ -64,20 +65,12 @@ impl Resolver<'_> {
     fn reads_variable(&self, call: &ast::Call, scope: &Scope) -> Result<bool> {
         let lambdas = std::iter::successors(scope.variables, |own| own.parent);
         let parameters: Vec<_> = lambdas.flat_map(|own| own.names).collect();
-        let mut is_read = false;
-        if !parameters.is_empty() {
-            let is_parameter = |name: &Ident| parameters.iter().any(|own| own.is(&name.value));
-            self.visit_parts(&call.clone().into(), |part| match &part.kind {
-                ExprKind::Name(parts) => {
-                    is_read |= parts.first().is_some_and(is_parameter);
-                    false
-                }
-                // A lambda among the arguments may have a parameter of the same name.
-                ExprKind::Lambda(names, _) => !names.iter().any(is_parameter),
-                _ => true,
-            })?;
+        if parameters.is_empty() {
+            return Ok(false);
         }
-        Ok(is_read)
+        let is_parameter = |name: &Ident| parameters.iter().any(|own| own.is(&name.value));
+        let call = call.clone().into();
+        Ok(free_names(&call)?.iter().any(|parts| parts.first().is_some_and(is_parameter)))
     }
 
     /// Resolves the function `name` to a field of the hidden column `_metadata` of FROM's table.

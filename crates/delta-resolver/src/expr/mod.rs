@@ -4,6 +4,7 @@ mod aggregates;
 mod array_quantifiers;
 mod calls;
 mod char_padding;
+mod group_keys;
 mod names;
 mod naming;
 mod old_views;
@@ -19,7 +20,7 @@ use delta_syntax::ast::{
     self, BinaryOperator, ExprKind, LikeOperator, Parameter, Quantifier, Test, UnaryOperator,
 };
 
-pub(crate) use names::column_identity;
+pub(crate) use names::{column_identity, free_names};
 pub(crate) use stars::Expanded;
 pub(crate) use unresolved::unresolved;
 
@@ -43,14 +44,14 @@ fn chain(expr: &ast::Expr, operator: BinaryOperator) -> Vec<&ast::Expr> {
 impl Resolver<'_> {
     #[recursive::recursive]
     pub(crate) fn expr(&self, expr: &ast::Expr, scope: &Scope) -> Result<Typed> {
-        if let Some(groups) = scope.groups.filter(|groups| groups.has_computed_keys)
-            && !matches!(expr.kind, ExprKind::Name(_) | ExprKind::Literal(_))
-            && let Some(key) = groups.key(&self.identity(expr, scope))
-        {
+        if let Some(key) = self.key_by_identity(expr, scope) {
             self.note_key(expr, &key, scope);
             return Ok(key);
         }
-        let value = self.located(expr.span, || self.compute(expr, scope))?;
+        let value = self.located(expr.span, || match scope.groups {
+            Some(groups) => self.grouped_expr(expr, groups, scope),
+            None => self.compute(expr, scope),
+        })?;
         self.note(expr, &value);
         Ok(value)
     }

@@ -7,7 +7,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::Typed;
-use delta_syntax::ast::{self, Ident};
+use delta_syntax::ast::{self, ExprKind, Ident, Visitor};
 
 use super::unresolved::unresolved_in;
 use crate::options::Naming;
@@ -19,6 +19,9 @@ use crate::scope::{Clause, Scope};
 /// The functions that may be called without parentheses, unless a column has their name.
 const WITHOUT_PARENTHESES: [&str; 6] =
     ["current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"];
+
+/// Hive's name for `grouping_id()`.
+const GROUPING_ID: &str = "grouping__id";
 
 /// An attribute that the start of a name refers to, and the struct fields that follow.
 type Found<'a, 'n> = (&'a Attribute, &'n [Ident]);
@@ -36,6 +39,40 @@ fn field_identities(fields: &[Ident]) -> String {
     let fields: Vec<_> =
         fields.iter().map(|own| format!(".{:?}", own.value.to_lowercase())).collect();
     fields.concat()
+}
+
+/// Returns the names in `expr`, apart from those in subqueries and the parameters of its lambdas.
+pub(crate) fn free_names(expr: &ast::Expr) -> Result<Vec<&[Ident]>> {
+    #[derive(Default)]
+    struct Finder<'a> {
+        names: Vec<&'a [Ident]>,
+        parameters: Vec<&'a Ident>,
+    }
+
+    impl<'a> Visitor<'a> for Finder<'a> {
+        fn query(&mut self, _: &'a ast::Query) -> Result<()> {
+            Ok(())
+        }
+
+        fn expr(&mut self, expr: &'a ast::Expr) -> Result<()> {
+            let count = self.parameters.len();
+            let is_bound = |name: &Ident| self.parameters.iter().any(|own| own.is(&name.value));
+            match &expr.kind {
+                ExprKind::Name(parts) if !parts.first().is_some_and(is_bound) => {
+                    self.names.push(parts);
+                }
+                ExprKind::Lambda(parameters, _) => self.parameters.extend(parameters),
+                _ => {}
+            }
+            ast::walk_expr(self, expr)?;
+            self.parameters.truncate(count);
+            Ok(())
+        }
+    }
+
+    let mut finder = Finder::default();
+    finder.expr(expr)?;
+    Ok(finder.names)
 }
 
 fn without_spaces(name: &str) -> impl Iterator<Item = char> {
@@ -93,20 +130,25 @@ impl Resolver<'_> {
         if let Some(variable) = variable(parts, scope).filter(|_| !is_table_first) {
             return self.fields(variable.clone(), &parts[1..]);
         }
-        if let Some(value) = self.local_name(parts, scope, false)? {
+        let function = match parts {
+            [name] => WITHOUT_PARENTHESES.iter().chain(&[GROUPING_ID]).find(|own| name.is(own)),
+            _ => None,
+        };
+        // In the select list, such a function comes before the alias of an earlier item.
+        let hides_aliases = function.is_some()
+            && matches!(scope.clause, Clause::Select | Clause::AggregateArgument);
+        let local = Scope { aliases: if hides_aliases { &[] } else { scope.aliases }, ..*scope };
+        if let Some(value) = self.local_name(parts, &local, false)? {
             return Ok(value);
         }
         if let Some(item) = self.selected_as(parts, scope) {
             let value = self.key_of_item(item, scope)?;
             return self.fields(value, &parts[1..]);
         }
-        if let [name] = parts {
-            if let Some(function) = WITHOUT_PARENTHESES.iter().find(|own| name.is(own)) {
-                return self.cx.call(function, []);
-            }
-            if name.is("grouping__id") {
-                return self.grouping_id(&[], scope);
-            }
+        match function {
+            Some(&GROUPING_ID) => return self.grouping_id(&[], scope),
+            Some(function) => return self.cx.call(function, []),
+            None => {}
         }
         let outer_scopes = std::iter::successors(scope.enclosing.outer, |own| own.enclosing.outer);
         for outer in outer_scopes {
@@ -162,7 +204,7 @@ impl Resolver<'_> {
         self.find(parts, scope.columns).ok()?.is_none().then_some(())?;
         let item = scope.selected.iter().find(|item| match (&item.aliases[..], &item.expr.kind) {
             ([alias], _) => alias.is(&name.value),
-            (_, ast::ExprKind::Name(own)) if own.len() == 1 => false,
+            (_, ExprKind::Name(own)) if own.len() == 1 => false,
             _ => name.is(&self.column_name(&item.expr, scope)),
         });
         item.map(|item| &item.expr)

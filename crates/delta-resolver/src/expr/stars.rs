@@ -88,13 +88,25 @@ impl Resolver<'_> {
                 format!("`{name}.*` cannot be expanded: `{name}` is no table or struct{advice}");
             Error::new(ErrorClass::CannotResolveStarExpand, message)
         };
-        let value = match self.expr(&ast::ExprKind::Name(qualifier.to_vec()).into(), scope) {
-            Err(error) if error.class() == ErrorClass::UnresolvedColumn => return Err(neither()),
-            value => value?,
+        let named = |path: Vec<Ident>, scope| self.expr(&ast::ExprKind::Name(path).into(), scope);
+        let whole = named(qualifier.to_vec(), scope);
+        // The fields of a struct may be keys of GROUP BY although the struct is none.
+        let ungrouped = Scope { groups: None, ..*scope };
+        let ty = match whole.as_ref() {
+            Ok(whole) => whole.ty.clone(),
+            Err(_) => match named(qualifier.to_vec(), &ungrouped) {
+                Err(error) if error.class() == ErrorClass::UnresolvedColumn => {
+                    return Err(neither());
+                }
+                value => value?.ty,
+            },
         };
-        let Type::Struct(fields) = &value.ty else { return Err(neither()) };
+        let Type::Struct(fields) = &ty else { return Err(neither()) };
         let expand = |(index, field): (usize, &delta_spark::StructField)| {
-            let value = self.cx.field_at(value.clone(), index)?;
+            let value = match &whole {
+                Ok(whole) => self.cx.field_at(whole.clone(), index)?,
+                Err(_) => named([qualifier, &[Ident::new(&field.name)]].concat(), scope)?,
+            };
             Ok(Expanded { name: field.name.clone(), value, source: None })
         };
         fields.iter().enumerate().map(expand).collect()

@@ -3,8 +3,8 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use delta_error::{Error, ErrorClass, Result, suggestion};
-use delta_spark::{SortKey, Type, Typed, Window};
-use delta_syntax::ast::{self, Frame, FrameBound, FrameUnits};
+use delta_spark::{Context, SortKey, Type, Typed, Window};
+use delta_syntax::ast::{self, Frame, FrameBound, FrameUnits, Ident};
 
 use super::aggregates::extract;
 use crate::pending::Pending;
@@ -58,7 +58,43 @@ fn bad_frame(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::DatatypeMismatch, problem)
 }
 
+/// Returns an interval as a number of months or seconds.
+fn interval_as_number(cx: &Context, interval: Typed) -> Result<Typed> {
+    let (unit, number) = match interval.ty {
+        Type::YearMonth(..) => (Type::YEAR_TO_MONTH, Type::BigInt),
+        _ => (Type::DAY_TO_SECOND, Type::Decimal(20, 6)),
+    };
+    cx.cast(cx.cast(interval, &unit)?, &number)
+}
+
 impl Resolver<'_> {
+    /// Returns `exprs`, and the keys of those among `windows` that they use.
+    pub(crate) fn with_named_windows<'e>(
+        &self,
+        exprs: impl Iterator<Item = &'e ast::Expr>,
+        windows: &[&'e (Ident, ast::Window)],
+    ) -> Result<Vec<&'e ast::Expr>> {
+        let mut exprs: Vec<_> = exprs.collect();
+        let mut unused = windows.to_vec();
+        let mut names: Vec<&Ident> = Vec::new();
+        for expr in exprs.iter().filter(|_| !windows.is_empty()) {
+            self.visit_parts(expr, |part| {
+                if let ast::ExprKind::Call(call) = &part.kind {
+                    names.extend(call.over.iter().flat_map(|window| &window.base));
+                }
+                true
+            })?;
+        }
+        while let Some(name) = names.pop() {
+            for (_, window) in unused.extract_if(.., |(own, _)| own.is(&name.value)) {
+                let ast::Window { base, partition_by, order_by, frame: _ } = window;
+                names.extend(base);
+                exprs.extend(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)));
+            }
+        }
+        Ok(exprs)
+    }
+
     pub(super) fn window_call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
         let name = &call.name.value;
         let Some(pending) = scope.pending.filter(|_| scope.clause != Clause::Having) else {
@@ -120,11 +156,12 @@ impl Resolver<'_> {
             Some(frame) => self.frame(frame, &keys, scope).map_err(at(frame.span))?,
             None => WindowFrame::new((!keys.is_empty()).then_some(false)),
         };
-        if let [key] = &mut keys[..]
-            && key.value.ty.is_integral()
-            && !self.options.is_old_view
-        {
-            key.value = self.with_checked_bounds(key, &frame)?;
+        if let [key] = &mut keys[..] {
+            if key.value.ty.is_ansi_interval() && frame.units == WindowFrameUnits::Range {
+                key.value = interval_as_number(self.cx, key.value.clone())?;
+            } else if key.value.ty.is_integral() && !self.options.is_old_view {
+                key.value = self.with_checked_bounds(key, &frame)?;
+            }
         }
         let mut order_by: Vec<SortExpr> = keys.into_iter().map(SortExpr::from).collect();
         frame.regularize_order_bys(&mut order_by)?;
@@ -159,9 +196,15 @@ impl Resolver<'_> {
                 "a frame cannot start at UNBOUNDED FOLLOWING or end at UNBOUNDED PRECEDING",
             ));
         }
+        let has_current_row = [start, end].contains(&&FrameBound::CurrentRow);
         let (start_offset, start) = self.bound(start, *units, keys, scope)?;
         let (end_offset, end) = self.bound(end, *units, keys, scope)?;
         if start_offset > end_offset {
+            // Spark takes this for a frame without rows. DataFusion has none but past the last row.
+            if has_current_row && *units == FrameUnits::Rows {
+                let past = || WindowFrameBound::Following(ScalarValue::UInt64(Some(u64::MAX / 4)));
+                return Ok(WindowFrame::new_bounds(WindowFrameUnits::Rows, past(), past()));
+            }
             return Err(bad_frame("the frame ends before it starts"));
         }
         let units = match units {
@@ -193,6 +236,9 @@ impl Resolver<'_> {
             }
         };
         let distance = size * direction;
+        if distance == 0.0 {
+            return Ok((0.0, WindowFrameBound::CurrentRow));
+        }
         // A negative offset goes the other way.
         let precedes = distance.is_sign_negative();
         let bound =
@@ -245,6 +291,10 @@ impl Resolver<'_> {
                     }
                     other => return Err(Error::internal(format!("`{other}` is no interval"))),
                 }
+            }
+            (FrameUnits::Range, [key], _) if key.value.ty.is_ansi_interval() => {
+                let offset = interval_as_number(self.cx, self.cx.cast(offset, &key.value.ty)?)?;
+                (constant(self.cx.cast(offset, &Type::String)?)?.to_string(), "")
             }
             (FrameUnits::Range, [key], ty) if key.value.ty == Type::Date && ty.is_integral() => {
                 (constant(offset)?.to_string(), " days")

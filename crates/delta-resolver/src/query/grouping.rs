@@ -10,7 +10,7 @@ use delta_spark::{Kind, Typed};
 use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
 
 use super::organization::{is_all, ordinal};
-use crate::expr::column_identity;
+use crate::expr::{column_identity, free_names};
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Visibility, extend, filter};
 use crate::scope::{Clause, GroupKey, Groups, Scope};
@@ -23,7 +23,8 @@ const MAX_KEYS_OF_SETS: usize = 50;
 
 /// A column of the select list, as GROUP BY can refer to it.
 enum Selected<'a> {
-    Item(&'a SelectItem),
+    /// An item that is no star, with its position in the list.
+    Item(usize, &'a SelectItem),
     /// A column of a star, with its identity.
     Expanded(Typed, String),
 }
@@ -62,7 +63,13 @@ impl Collector<'_> {
         if let Some(position) = self.groups.positions.get(&identity) {
             return Ok(*position);
         }
-        let input = self.resolver.key_value(value()?, "a key of GROUP BY")?;
+        let position = self.push(value()?)?;
+        self.groups.positions.insert(identity, position);
+        Ok(position)
+    }
+
+    fn push(&mut self, value: Typed) -> Result<usize> {
+        let input = self.resolver.key_value(value, "a key of GROUP BY")?;
         let position = self.groups.keys.len();
         let column = match &input.expr {
             Expr::Column(column) if self.groups.sets.is_none() => column.clone(),
@@ -74,13 +81,15 @@ impl Collector<'_> {
             _ => self.resolver.fresh("key"),
         };
         self.groups.keys.push(self.resolver.group_key(input, column));
-        self.groups.positions.insert(identity, position);
         Ok(position)
     }
 
     fn expr(&mut self, expr: &ast::Expr) -> Result<usize> {
         let Self { resolver, scope, .. } = *self;
-        self.groups.has_computed_keys |= !matches!(&expr.kind, ExprKind::Name(name) if resolver.selected_as(name, scope).is_none());
+        self.groups.has_computed_keys |= match &expr.kind {
+            ExprKind::Name(name) => resolver.selected_as(name, scope).is_some(),
+            _ => true,
+        };
         let known = self.groups.keys.len();
         let position = self
             .add(resolver.identity(expr, scope), || resolver.expr(expr, scope))
@@ -99,12 +108,57 @@ impl Collector<'_> {
 
     fn selected(&mut self, position: usize) -> Result<usize> {
         match &self.selected[position] {
-            Selected::Item(item) => self.expr(&item.expr),
+            &Selected::Item(index, item) => self.item(index, item),
             Selected::Expanded(value, identity) => {
                 let value = value.clone();
                 self.add(identity.clone(), || Ok(value))
             }
         }
+    }
+
+    /// Adds the select item at `index`, which GROUP BY refers to by its alias or position.
+    fn item(&mut self, index: usize, item: &SelectItem) -> Result<usize> {
+        let Self { resolver, scope, .. } = *self;
+        if let Some([only]) = self.generator_arguments(&item.expr) {
+            return self.expr(&only.value);
+        }
+        let is_column = item.aliases.is_empty()
+            && matches!(&item.expr.kind, ExprKind::Name(name)
+                if matches!(resolver.find(name, scope.columns), Ok(Some((_, [])))));
+        if is_column || self.groups.sets.is_none() || resolver.options.is_old_view {
+            return self.expr(&item.expr);
+        }
+        if let Some(position) = self.groups.items.get(&index) {
+            return Ok(*position);
+        }
+        let position = self.push(resolver.expr(&item.expr, scope)?).map_err(at(item.expr.span))?;
+        self.groups.items.insert(index, position);
+        if let [alias] = &item.aliases[..] {
+            self.groups.aliases.entry(alias.value.to_lowercase()).or_insert(position);
+        }
+        Ok(position)
+    }
+
+    /// Lets the expression of each item that is a key of its own stand for that key, unless the
+    /// other keys suffice to compute it.
+    fn share_items(&mut self) {
+        let Self { resolver, scope, .. } = *self;
+        for (index, position) in self.groups.items.clone() {
+            let expr = &scope.selected[index].expr;
+            if resolver.expr(expr, &Scope { groups: Some(&self.groups), ..*scope }).is_err() {
+                self.groups.positions.insert(resolver.identity(expr, scope), position);
+                self.groups.has_computed_keys = true;
+            }
+        }
+    }
+
+    /// If `expr` calls a generator, returns its arguments. Those are the keys that it stands for,
+    /// since it makes its rows after aggregating.
+    fn generator_arguments<'e>(&self, expr: &'e ast::Expr) -> Option<&'e [ast::Argument]> {
+        let ExprKind::Call(call) = &expr.kind else { return None };
+        // In an old view, a generator is a key itself.
+        let is_generator = self.resolver.kind_of(call) == Some(Kind::Generator);
+        (is_generator && !self.resolver.options.is_old_view).then_some(&call.arguments[..])
     }
 
     /// Adds a key as it was written: a position, an alias or an expression.
@@ -120,6 +174,15 @@ impl Collector<'_> {
                 );
                 Error::new(ErrorClass::GroupByPosAggregate, message).at(key.span.place())
             });
+        }
+        let items = self.scope.selected;
+        if let ExprKind::Name(name) = &key.kind
+            && name.len() == 1
+            && self.groups.sets.is_some()
+            && let Some(expr) = self.resolver.selected_as(name, self.scope)
+            && let Some(index) = items.iter().position(|own| std::ptr::eq(&own.expr, expr))
+        {
+            return self.item(index, &items[index]);
         }
         self.expr(key)
     }
@@ -166,30 +229,37 @@ impl Collector<'_> {
     /// Adds the keys of GROUP BY ALL: the select items without an aggregate.
     fn all(&mut self) -> Result<()> {
         for position in 0..self.selected.len() {
-            if let Selected::Item(item) = self.selected[position] {
-                let Self { resolver, scope, .. } = *self;
-                let mut is_key = !resolver.has_aggregate(&item.expr, scope)?;
-                resolver.visit_parts(&item.expr, |part| {
-                    is_key &= match &part.kind {
-                        ExprKind::Call(call) => {
-                            let is_generator = resolver.kind_of(call) == Some(Kind::Generator);
-                            call.over.is_none() && (!is_generator || resolver.options.is_old_view)
-                        }
-                        // An item over earlier aliases is computed from what those are.
-                        ExprKind::Name(name) => resolver
-                            .selected_as(name, scope)
-                            .is_none_or(|own| std::ptr::eq(own, &item.expr)),
-                        _ => true,
-                    };
-                    is_key
-                })?;
-                if !is_key {
-                    continue;
+            let Selected::Item(_, item) = self.selected[position] else {
+                self.selected(position)?;
+                continue;
+            };
+            let candidates = match self.generator_arguments(&item.expr) {
+                Some(arguments) => arguments.iter().map(|own| &own.value).collect(),
+                None => vec![&item.expr],
+            };
+            for expr in candidates {
+                if self.is_key_of_all(expr, item)? {
+                    self.expr(expr)?;
                 }
             }
-            self.selected(position)?;
         }
         Ok(())
+    }
+
+    /// Returns whether GROUP BY ALL groups by `expr`, which is `item` or a part of it.
+    fn is_key_of_all(&self, expr: &ast::Expr, item: &SelectItem) -> Result<bool> {
+        let Self { resolver, scope, .. } = *self;
+        let mut is_key = !resolver.has_aggregate(expr, scope)?;
+        resolver.visit_parts(expr, |part| {
+            if let ExprKind::Call(call) = &part.kind {
+                is_key &= call.over.is_none() && self.generator_arguments(part).is_none();
+            }
+            is_key
+        })?;
+        // An item over earlier aliases is computed from what those are.
+        let mut aliased =
+            free_names(expr)?.into_iter().filter_map(|name| resolver.selected_as(name, scope));
+        Ok(is_key && aliased.all(|own| std::ptr::eq(own, &item.expr)))
     }
 }
 
@@ -201,9 +271,9 @@ impl Resolver<'_> {
         scope: &Scope,
     ) -> Result<Groups> {
         let mut selected = Vec::new();
-        for item in items.iter().filter(|_| !group_by.is_empty()) {
+        for (index, item) in items.iter().enumerate().filter(|_| !group_by.is_empty()) {
             let ExprKind::Star(star) = &item.expr.kind else {
-                selected.push(Selected::Item(item));
+                selected.push(Selected::Item(index, item));
                 continue;
             };
             for own in self.star(star, scope).map_err(at(item.expr.span))? {
@@ -232,6 +302,7 @@ impl Resolver<'_> {
         for element in group_by {
             sets = product(&sets, &collector.sets(element)?)?;
         }
+        collector.share_items();
         let mut groups = collector.groups;
         if !is_plain {
             if groups.keys.len() > MAX_KEYS_OF_SETS {

@@ -11,10 +11,10 @@ mod set_operations;
 mod time_windows;
 
 use delta_error::Result;
-use delta_syntax::ast::{self, Body, Organization, RelationKind};
+use delta_syntax::ast::{self, Body, Organization, RelationKind, Select};
 
 use crate::resolver::Resolver;
-use crate::rows::Rows;
+use crate::rows::{Attribute, Rows, Visibility};
 use crate::scope::Enclosing;
 
 /// Returns the rows of a query that is VALUES and nothing else.
@@ -47,14 +47,29 @@ impl Resolver<'_> {
         let rows = match body {
             // ORDER BY can see the input of a SELECT, also through parentheses.
             Body::Select(select) => {
-                let input = match &select.from {
-                    Some(relation) => self.relation(relation, enclosing)?,
-                    None => Rows::single(),
-                };
-                return self.select(select, input, organization, enclosing);
+                return self.select(
+                    select,
+                    self.input(select, enclosing)?,
+                    organization,
+                    enclosing,
+                );
             }
             Body::Nested(inner) if let Some(body) = plain_body(inner) => {
                 return self.body(body, organization, enclosing);
+            }
+            Body::Nested(inner)
+                if let Body::Select(select) = &inner.body
+                    && !organization.order_by.is_empty() =>
+            {
+                self.with_ctes(inner, enclosing, &|enclosing| {
+                    let input = self.input(select, enclosing)?;
+                    let hide = |own: &Attribute| Attribute {
+                        visibility: Visibility::Hidden,
+                        ..own.clone()
+                    };
+                    let hidden: Vec<_> = input.visible().map(hide).collect();
+                    self.select_keeping(select, input, &hidden, &inner.organization, enclosing)
+                })?
             }
             Body::Nested(inner) => self.query(inner, enclosing)?,
             Body::Relation(relation) => self.relation(relation, enclosing)?,
@@ -62,6 +77,11 @@ impl Resolver<'_> {
             Body::Pipe(input, steps) => self.pipe(input, steps, enclosing)?,
         };
         self.organize(rows, organization, enclosing)
+    }
+
+    /// Resolves the FROM clause of `select`.
+    fn input(&self, select: &Select, enclosing: Enclosing) -> Result<Rows> {
+        select.from.as_ref().map_or_else(|| Ok(Rows::single()), |own| self.relation(own, enclosing))
     }
 
     /// Resolves a body that has no ORDER BY or LIMIT.

@@ -4,6 +4,7 @@
 //! windows and generators, and then the plan is built in the order in which SQL applies them.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, SortExpr};
@@ -15,7 +16,7 @@ use super::organization::sort;
 use crate::expr::Expanded;
 use crate::pending::{Pending, columns_read};
 use crate::resolver::{Resolver, at};
-use crate::rows::{Attribute, Rows, distinct_columns, extend, filter};
+use crate::rows::{Attribute, Rows, distinct_columns, extend, filter, replace_columns};
 use crate::scope::{Clause, Enclosing, Scope};
 
 /// The columns of a select list.
@@ -55,7 +56,9 @@ impl Resolver<'_> {
         self.select_keeping(&select, input, &hidden, organization, enclosing)
     }
 
-    fn select_keeping(
+    /// Resolves a SELECT whose result also has the attributes `hidden` of `input`, unless it
+    /// aggregates or is DISTINCT.
+    pub(super) fn select_keeping(
         &self,
         select: &Select,
         mut input: Rows,
@@ -85,11 +88,11 @@ impl Resolver<'_> {
         }
         let Rows { mut plan, attributes } = self.with_time_window(select, input, enclosing)?;
         let ungrouped = Scope::new(&attributes, Clause::GroupBy, enclosing);
+        let windows: Vec<_> = windows.iter().chain(&organization.windows).collect();
         let order = organization.order_by.iter().chain(&organization.sort_by);
+        let exprs = items.iter().map(|item| &item.expr).chain(qualify);
         let mut is_aggregated = !group_by.is_empty() || having.is_some();
-        let all_exprs = items.iter().map(|item| &item.expr).chain(qualify);
-        let keys = windows.iter().flat_map(|(_, own)| own.order_by.iter()).chain(order);
-        for expr in all_exprs.chain(keys.map(|key| &key.expr)) {
+        for expr in self.with_named_windows(exprs.chain(order.map(|key| &key.expr)), &windows)? {
             is_aggregated = is_aggregated || self.has_aggregate(expr, &ungrouped)?;
         }
         // In an old view, a key may be a generator.
@@ -104,7 +107,6 @@ impl Resolver<'_> {
         }
 
         let pending = RefCell::default();
-        let windows: Vec<_> = windows.iter().chain(&organization.windows).collect();
         let scope = Scope {
             clause: Clause::Select,
             groups: groups.as_ref(),
@@ -154,6 +156,7 @@ impl Resolver<'_> {
         if let Some(qualify) = qualify {
             plan = filter(pending.provide(plan, [&qualify])?, qualify)?;
         }
+        let hidden = if is_aggregated || *is_distinct { &[] } else { hidden };
         let attributes = [&outputs.all, hidden].concat();
         let mut columns = distinct_columns(&attributes);
         let rows = if *is_distinct {
@@ -191,7 +194,12 @@ impl Resolver<'_> {
         for (position, SelectItem { expr, aliases }) in items.iter().enumerate() {
             let earlier = if self.options.is_old_view { &[] } else { &outputs.aliased[..] };
             let scope = Scope { aliases: earlier, ..*scope };
-            let columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
+            let mut columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
+            if let Some(groups) = scope.groups
+                && let (Some(key), [only]) = (groups.items.get(&position), &mut columns[..])
+            {
+                only.value = groups.keys[*key].value();
+            }
             if !aliases.is_empty() && aliases.len() != columns.len() {
                 let message = format!(
                     "this gives {}, so it needs as many names after AS, and has {}",
@@ -314,12 +322,11 @@ impl Resolver<'_> {
         if !keys.is_empty() {
             let renamed =
                 before.into_iter().zip(&attributes).filter(|(old, new)| *old != new.column);
-            let renamed: std::collections::HashMap<_, _> =
-                renamed.map(|(old, new)| (old, &new.column)).collect();
+            let renamed: HashMap<_, _> = renamed.map(|(old, new)| (old, &new.column)).collect();
             let mut computed = Vec::new();
             let mut sorted = Vec::new();
             for key in keys {
-                let expr = crate::rows::replace_columns(key.expr, |column| {
+                let expr = replace_columns(key.expr, |column| {
                     Ok(Expr::Column(renamed.get(&column).map_or(column, |new| (*new).clone())))
                 })?;
                 let column = expr.try_as_col().cloned().unwrap_or_else(|| self.fresh("key"));

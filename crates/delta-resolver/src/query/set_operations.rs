@@ -129,9 +129,8 @@ impl Resolver<'_> {
     /// Concatenates relations whose attributes have the same types. The first gives the names.
     pub(crate) fn union_all(&self, inputs: Vec<Rows>) -> Result<Rows> {
         let first = inputs.first().into_iter().flat_map(|first| &first.attributes);
-        let attributes: Vec<_> = first
-            .map(|own| Attribute::new(&own.name, self.fresh(&own.name), own.ty.clone()))
-            .collect();
+        let attributes: Vec<_> =
+            first.map(|own| Attribute { column: self.fresh(&own.name), ..own.clone() }).collect();
         let plans = inputs.into_iter().map(|input| {
             let columns = input.attributes.iter().zip(&attributes);
             let columns = columns.map(|(own, result)| own.value().expr.alias(&result.column.name));

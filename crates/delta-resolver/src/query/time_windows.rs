@@ -11,6 +11,18 @@ use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows, Visibility, filter};
 use crate::scope::{Clause, Enclosing, Scope};
 
+fn keys_of(element: &Grouping) -> Vec<&ast::Expr> {
+    match element {
+        Grouping::Key(key) => vec![key],
+        Grouping::Set(keys) => keys.iter().collect(),
+        Grouping::Rollup(parts) | Grouping::Cube(parts) => parts.iter().flatten().collect(),
+        Grouping::Sets(elements) => elements.iter().flat_map(keys_of).collect(),
+        Grouping::KeysAndSets(keys, elements) => {
+            keys.iter().chain(elements.iter().flat_map(keys_of)).collect()
+        }
+    }
+}
+
 impl Resolver<'_> {
     /// If `select` has a time window, adds it to `input` as a column of the function's name. A row
     /// is repeated for each window that it is in.
@@ -20,12 +32,9 @@ impl Resolver<'_> {
         mut input: Rows,
         enclosing: Enclosing,
     ) -> Result<Rows> {
-        let keys = select.group_by.iter().filter_map(|element| match element {
-            Grouping::Key(key) => Some(key),
-            _ => None,
-        });
+        let keys = select.group_by.iter().flat_map(keys_of);
         let mut calls = Vec::new();
-        for expr in keys.clone().chain(select.items.iter().map(|item| &item.expr)) {
+        for expr in keys.chain(select.items.iter().map(|item| &item.expr)) {
             self.visit_parts(expr, |part| {
                 if let ExprKind::Call(call) = &part.kind
                     && (call.name.is("window") || call.name.is("session_window"))
@@ -65,16 +74,20 @@ impl Resolver<'_> {
         let end = self.cx.field_at(window.value(), 1)?;
         let is_valid = start.expr.lt(end.expr);
         let mut plan = filter(pending.provide(plan, [&is_valid])?, is_valid)?;
+        window.visibility = Visibility::TimeWindow;
         if name == "session_window" && !select.group_by.is_empty() {
-            let others: Vec<&ast::Expr> =
-                keys.filter(|key| self.identity(key, &scope) != identity).collect();
-            let others = self.exprs(others, &scope)?.into_iter().map(|key| key.expr).collect();
-            let session = self.session(window.value(), others, &mut pending)?;
+            let columns = [&input.attributes[..], std::slice::from_ref(&window)].concat();
+            let scope = Scope { columns: &columns, ..scope };
+            let keys = self.groups(&select.group_by, &select.items, &scope)?.keys.into_iter();
+            let others = keys.filter(|key| !key.input.expr.column_refs().contains(&window.column));
+            let others = others.map(|key| Ok(self.cx.collation_key(key.input)?.expr));
+            let session =
+                self.session(window.value(), others.collect::<Result<_>>()?, &mut pending)?;
             window.column = self.fresh(&name);
             pending.define(window.column.clone(), session.expr);
             plan = pending.provide(plan, [&window.value().expr])?;
         }
-        input.attributes.push(Attribute { visibility: Visibility::TimeWindow, ..window });
+        input.attributes.push(window);
         Ok(Rows { plan, attributes: input.attributes })
     }
 

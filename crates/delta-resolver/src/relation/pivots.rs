@@ -6,9 +6,9 @@ use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Clauses, Type, Typed};
-use delta_syntax::ast::{self, ExprKind, Ident, Item, Pivot, Unpivot};
+use delta_syntax::ast::{self, Ident, Item, Pivot, Unpivot};
 
-use crate::expr::column_identity;
+use crate::expr::{column_identity, free_names};
 use crate::pending::{Pending, columns_read};
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Rows, distinct_columns};
@@ -77,14 +77,11 @@ impl Resolver<'_> {
     ) -> Result<HashSet<Column>> {
         let mut used = HashSet::new();
         for expr in exprs {
-            self.visit_parts(expr, |part| {
-                if let ExprKind::Name(parts) = &part.kind
-                    && let Ok(Some((attribute, _))) = self.find(parts, attributes)
-                {
+            for name in free_names(expr)? {
+                if let Ok(Some((attribute, _))) = self.find(name, attributes) {
                     used.insert(attribute.column.clone());
                 }
-                true
-            })?;
+            }
         }
         Ok(used)
     }

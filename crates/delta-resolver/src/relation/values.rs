@@ -29,12 +29,34 @@ fn needs_no_row(cell: &Typed) -> bool {
     cell.expr.exists(needs_row).is_ok_and(|found| !found)
 }
 
-/// Returns the type of a column of VALUES. Unlike elsewhere, integers beside a FLOAT become FLOAT.
-fn column_type<'a>(mut cells: impl Iterator<Item = &'a Type> + Clone) -> Option<Type> {
-    let fits_float = |ty: &Type| ty.is_integral() || matches!(ty, Type::Float | Type::Null);
-    match common_type(cells.clone())? {
-        Type::Double if cells.all(fits_float) => Some(Type::Float),
-        common => Some(common),
+/// Turns each DOUBLE in `common`, the common type of `cells`, into FLOAT if it is only that of
+/// integers and FLOAT. That is their common type in VALUES, unlike elsewhere.
+fn with_floats(common: Type, cells: &[&Type]) -> Type {
+    let inner = |common: Type, position: usize| {
+        with_floats(
+            common,
+            &cells.iter().filter_map(|cell| part(cell, position)).collect::<Vec<_>>(),
+        )
+    };
+    let fits_float = |ty: &&Type| ty.is_integral() || matches!(ty, Type::Float | Type::Null);
+    match common {
+        Type::Double if cells.iter().all(fits_float) => Type::Float,
+        Type::Array(element) => Type::array(inner(*element, 0)),
+        Type::Map(key, value) => Type::Map(Box::new(inner(*key, 0)), Box::new(inner(*value, 1))),
+        Type::Struct(fields) => {
+            let field = |(at, StructField { name, ty })| StructField { name, ty: inner(ty, at) };
+            Type::Struct(fields.into_iter().enumerate().map(field).collect())
+        }
+        other => other,
+    }
+}
+
+/// Returns the type at `position` inside of an array, a map or a struct.
+fn part(ty: &Type, position: usize) -> Option<&Type> {
+    match (ty, position) {
+        (Type::Array(inner) | Type::Map(inner, _), 0) | (Type::Map(_, inner), 1) => Some(inner),
+        (Type::Struct(fields), _) => fields.get(position).map(|field| &field.ty),
+        _ => None,
     }
 }
 
@@ -72,7 +94,8 @@ impl Resolver<'_> {
         let mut attributes = Vec::new();
         for index in 0..cells.first().map_or(0, Vec::len) {
             let stored = stored_as.get(index).and_then(Option::as_ref);
-            let common = || column_type(cells.iter().map(|row| &row[index].ty));
+            let types: Vec<_> = cells.iter().map(|row| &row[index].ty).collect();
+            let common = || Some(with_floats(common_type(types.iter().copied())?, &types));
             let ty = stored.map(|column| column.ty.clone()).or_else(common).ok_or_else(|| {
                 let message =
                     format!("the values in column {} of VALUES have no common type", index + 1);

@@ -92,7 +92,7 @@ pub struct Organization {
     pub order_by: Vec<SortKey>,
     /// The keys of SORT BY or CLUSTER BY.
     pub sort_by: Vec<SortKey>,
-    /// The keys of DISTRIBUTE BY or CLUSTER BY.
+    /// The keys of DISTRIBUTE BY.
     pub distribute_by: Vec<Expr>,
     /// The windows of a WINDOW clause that follows ORDER BY.
     pub windows: Vec<(Ident, Window)>,

@@ -81,6 +81,11 @@ impl Parser<'_> {
         exceeded(message, self.place())
     }
 
+    /// Returns how many joins have been counted.
+    pub(super) fn join_count(&self) -> usize {
+        self.size.joins
+    }
+
     /// Counts a join, or another step that takes all before it as its input.
     pub(super) fn count_join(&mut self) -> Result<()> {
         self.size.joins += 1;

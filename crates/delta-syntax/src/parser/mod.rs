@@ -4,6 +4,7 @@
 //! by the next few tokens, and by the token after a bracket's partner, which it looks up in a table.
 
 mod calls;
+mod constant_text;
 mod cursor;
 mod expr;
 mod grouping;

@@ -3,6 +3,7 @@
 use delta_error::{Error, ErrorClass, Result};
 
 use super::Parser;
+use super::constant_text::constant_text;
 use crate::ast::{Alias, Ident};
 use crate::lexer::TokenKind;
 use crate::names::{FileFormat, TableName};
@@ -86,29 +87,24 @@ impl Parser<'_> {
         }
     }
 
-    /// Parses `IDENTIFIER('a.b')` if it is next. The text may be joined from several literals.
+    /// Parses `IDENTIFIER('a.b')` if it is next.
     fn identifier_clause(&mut self) -> Result<Option<Vec<Part>>> {
         if !self.is_at("IDENTIFIER (") {
             return Ok(None);
         }
         let start = self.start();
-        if !self.is_string(2) || !self.inside(1).all(|at| self.is_string(at) || self.is(at, "||")) {
-            // Here `identifier` is an alias or a table, and its columns follow.
-            if self.inside(1).all(|at| self.is_name(at) || self.is(at, ",")) {
-                return Ok(None);
-            }
-            if self.is_kind(2, TokenKind::Number) || self.holds_query(2) {
-                let message = "IDENTIFIER takes a constant string";
-                return Err(Error::new(ErrorClass::NotAConstantString, message).at(self.place()));
-            }
-            return Err(self.unsupported("IDENTIFIER of anything but string literals"));
+        // Here `identifier` is an alias or a table, and its columns follow.
+        if !self.is_string(2) && self.inside(1).all(|at| self.is_name(at) || self.is(at, ",")) {
+            return Ok(None);
         }
-        self.skip(2);
-        let mut text = self.joined_text()?;
-        while self.accept("||") {
-            text += &self.joined_text()?;
+        if (self.is_kind(2, TokenKind::Number) && self.is(3, ")")) || self.holds_query(2) {
+            let message = "IDENTIFIER takes a constant string";
+            return Err(Error::new(ErrorClass::NotAConstantString, message).at(self.place()));
         }
-        self.expect(")")?;
+        self.skip(1);
+        let quoted = self.quoted_texts.len();
+        let text = constant_text(&self.parenthesized(Self::expr)?)?;
+        self.quoted_texts.truncate(quoted);
         let span = self.since(start);
         let mut parts =
             Parser::parse_all(&text, Quotes::StoredNames, Parser::parts).map_err(|_| {
@@ -130,7 +126,8 @@ impl Parser<'_> {
 
     /// Parses the alias of a relation, if one is next.
     pub(super) fn table_alias(&mut self) -> Result<Option<Alias>> {
-        if self.accept("AS") {
+        // Before a list of columns, AS is the alias itself.
+        if !self.is(1, "(") && self.accept("AS") {
             if self.is_join_word(0) && !self.is_old_view {
                 return Err(self.expected(&["an alias"]).with_advice("Put this word in backticks"));
             }

@@ -7,7 +7,7 @@ use delta_error::{Error, ErrorClass, Result};
 use super::Parser;
 use super::lookahead::SET_OPERATORS;
 use crate::ast::{
-    Body, Cte, Expr, Organization, Query, Select, SetKind, SetOperator, SortKey, Visitor, With,
+    Body, Cte, Expr, Organization, Query, Select, SetKind, SetOperator, SortKey, With,
 };
 
 impl Parser<'_> {
@@ -111,7 +111,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn query_primary(&mut self) -> Result<Body> {
-        if self.is_any(0, &["SELECT", "FROM"]) {
+        if self.is(0, "FROM") {
+            self.query_with_from_first()
+        } else if self.is(0, "SELECT") {
             Ok(Body::Select(Box::new(self.select()?)))
         } else if self.is(0, "(") {
             Ok(Body::Nested(self.subquery()?))
@@ -130,7 +132,7 @@ impl Parser<'_> {
         let start = self.start();
         let order_by = self.list_after("ORDER BY", Self::sort_key)?;
         let cluster_by = self.list_after("CLUSTER BY", Self::expr)?;
-        let mut distribute_by = self.list_after("DISTRIBUTE BY", Self::expr)?;
+        let distribute_by = self.list_after("DISTRIBUTE BY", Self::expr)?;
         let mut sort_by = self.list_after("SORT BY", Self::sort_key)?;
         let is_given = [
             !order_by.is_empty(),
@@ -143,13 +145,8 @@ impl Parser<'_> {
             let error = error.with_advice("Only DISTRIBUTE BY and SORT BY go together");
             return Err(error.at(self.since(start).place()));
         }
-        for key in cluster_by {
-            if contains_subquery(&key) {
-                return Err(Error::unsupported("a subquery in CLUSTER BY").at(key.span.place()));
-            }
-            sort_by.push(SortKey { expr: key.clone(), is_descending: false, nulls_first: None });
-            distribute_by.push(key);
-        }
+        let ascending = |expr| SortKey { expr, is_descending: false, nulls_first: None };
+        sort_by.extend(cluster_by.into_iter().map(ascending));
         let windows = self.named_windows()?;
         // OFFSET before LIMIT is an extension.
         let mut offset = self.offset()?;
@@ -167,20 +164,4 @@ impl Parser<'_> {
             Ok(count)
         })
     }
-}
-
-/// The keys of CLUSTER BY are in the tree twice, so a subquery among them could double its size at
-/// each level.
-fn contains_subquery(expr: &Expr) -> bool {
-    struct Finder(bool);
-
-    impl Visitor<'_> for Finder {
-        fn query(&mut self, _: &Query) -> Result<()> {
-            self.0 = true;
-            Ok(())
-        }
-    }
-
-    let mut finder = Finder(false);
-    finder.expr(expr).is_ok() && finder.0
 }

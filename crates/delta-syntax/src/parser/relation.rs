@@ -10,6 +10,9 @@ use crate::lexer::TokenKind;
 /// The statements that can be read as a table.
 const EMBEDDED: [&str; 5] = ["DESCRIBE", "DESC", "SHOW", "EXPLAIN", "SUMMARIZE"];
 
+/// The options of a table that only tune how Spark reads it.
+const TUNING_OPTIONS: [&str; 3] = ["split-size", "maxPartitionBytes", "fetchsize"];
+
 const AS_OF: [&str; 4] = ["VERSION", "SYSTEM_VERSION", "TIMESTAMP", "SYSTEM_TIME"];
 
 impl Parser<'_> {
@@ -25,7 +28,7 @@ impl Parser<'_> {
         if self.is_inline_table() {
             return self.inline_table();
         }
-        let relation = if self.is(0, "(") {
+        let mut relation = if self.is(0, "(") {
             self.relation_in_parentheses()?
         } else if self.is_stream() {
             self.stream()?
@@ -33,7 +36,7 @@ impl Parser<'_> {
             self.table_or_function()?
         };
         if self.is_at("WITH (") {
-            return Err(self.unsupported("a table hint"));
+            self.table_options(&mut relation)?;
         }
         let mut sample = self.sample()?;
         let relation = self.aliased(relation, start)?;
@@ -44,6 +47,30 @@ impl Parser<'_> {
             Some(sample) => self.relation(RelationKind::Sample(Box::new(relation), sample), start),
             None => relation,
         })
+    }
+
+    /// Parses `WITH (key = value, ..)` after a table, and applies the options to it.
+    fn table_options(&mut self, table: &mut Relation) -> Result<()> {
+        let RelationKind::Table(_, version) = &mut table.kind else {
+            return Err(self.unsupported("WITH (options) after anything but a table's name"));
+        };
+        self.skip(1);
+        self.bracketed(|parser| {
+            let key = parser.joined_ident()?;
+            let is_time = key.is("timestampAsOf");
+            if !is_time && !key.is("versionAsOf") && !TUNING_OPTIONS.iter().any(|own| key.is(own)) {
+                return Err(Error::unsupported(format!("the option `{}` of a table", key.value))
+                    .with_advice("Use versionAsOf or timestampAsOf, table_changes for changes, or read_files for files")
+                    .at(key.span.place()));
+            }
+            parser.accept("=");
+            let value = parser.version_value(!is_time)?;
+            if (is_time || key.is("versionAsOf")) && version.replace(Box::new(value)).is_some() {
+                return Err(parser.given_twice("the table's version"));
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 
     /// Gives `relation` the alias that follows, if any.
@@ -142,6 +169,11 @@ impl Parser<'_> {
         }
         let is_number = self.is_any(word, &AS_OF[..2]);
         self.skip(word + 3);
+        self.version_value(is_number).map(Some)
+    }
+
+    /// Parses a version's number, or else its time.
+    fn version_value(&mut self, is_number: bool) -> Result<Version> {
         let start = self.start();
         let value = if self.is_text(0) && (is_number || !self.is_kind(0, TokenKind::Text)) {
             let text = self.text()?;
@@ -154,7 +186,7 @@ impl Parser<'_> {
         } else {
             self.value_expr()?
         };
-        Ok(Some(if is_number { Version::Number(value) } else { Version::Time(value) }))
+        Ok(if is_number { Version::Number(value) } else { Version::Time(value) })
     }
 
     fn version_after_at(&mut self) -> Result<Version> {

@@ -3,25 +3,63 @@
 use delta_error::{Error, Result};
 
 use super::Parser;
-use crate::ast::{ExprKind, Hint, Select, SelectItem};
+use crate::ast::{
+    Body, ExprKind, Hint, Organization, Query, Relation, Select, SelectItem, SetKind, SetOperator,
+};
 use crate::lexer::{TokenKind, tokens};
 
 impl Parser<'_> {
-    /// Parses a query that starts with SELECT or FROM, up to ORDER BY.
+    /// Parses a query that starts with SELECT, up to ORDER BY.
     pub(super) fn select(&mut self) -> Result<Select> {
-        let mut select = match self.clause("FROM", Self::relations)? {
-            Some(from) if self.is(0, "SELECT") => {
-                Select { from: Some(from), ..self.select_clause()? }
-            }
-            Some(from) => Select::all_of(from),
-            None => {
-                let select = self.select_clause()?;
-                if self.is(0, "INTO") {
-                    return Err(self.unsupported("SELECT INTO").with_advice("Use CREATE TABLE AS"));
-                }
-                Select { from: self.clause("FROM", Self::relations)?, ..select }
-            }
-        };
+        let select = self.select_clause()?;
+        if self.is(0, "INTO") {
+            return Err(self.unsupported("SELECT INTO").with_advice("Use CREATE TABLE AS"));
+        }
+        let from = self.clause("FROM", Self::relations)?;
+        self.after_from(Select { from, ..select })
+    }
+
+    /// Parses a query that starts with FROM. Each SELECT after it reads that FROM and has its own
+    /// ORDER BY and LIMIT, and the result is their UNION ALL.
+    pub(super) fn query_with_from_first(&mut self) -> Result<Body> {
+        let start = self.start();
+        self.expect("FROM")?;
+        let before = self.join_count();
+        let from = self.relations()?;
+        if !self.is(0, "SELECT") {
+            return Ok(Body::Select(Box::new(self.after_from(Select::all_of(from))?)));
+        }
+        let joins = self.join_count() - before;
+        let mut body = self.select_from(from.clone(), start)?;
+        while self.is(0, "SELECT") {
+            // Counting the joins of each copy of FROM keeps nested copies from multiplying.
+            (0..=joins).try_for_each(|_| self.count_join())?;
+            let span = self.since(start);
+            let next = self.select_from(from.clone(), start)?;
+            let union = SetOperator { kind: SetKind::Union, is_all: true, is_by_name: false, span };
+            body = Body::SetOperation(Box::new(body), union, Box::new(next));
+        }
+        Ok(body)
+    }
+
+    /// Parses a SELECT whose FROM clause came before it, at the byte offset `start`.
+    fn select_from(&mut self, from: Relation, start: usize) -> Result<Body> {
+        let select = Select { from: Some(from), ..self.select_clause()? };
+        let body = Body::Select(Box::new(self.after_from(select)?));
+        let organization = self.organization()?;
+        if organization == Organization::default() {
+            return Ok(body);
+        }
+        Ok(Body::Nested(Box::new(Query {
+            with: None,
+            body,
+            organization,
+            span: self.since(start),
+        })))
+    }
+
+    /// Parses the clauses of `select` from LATERAL VIEW up to ORDER BY.
+    fn after_from(&mut self, mut select: Select) -> Result<Select> {
         while self.is_at("LATERAL VIEW") {
             select.from = Some(self.lateral_view(select.from)?);
         }

@@ -9,7 +9,7 @@ use super::sets::SET_OPERATION;
 use super::treatment::{Treatment, treatment};
 use crate::builtins::strings::trim_arguments;
 use crate::expression::{Context, Kernel, KernelCall, Typed};
-use crate::registry::{Argument, ArgumentValue, Clauses, Function};
+use crate::registry::{Argument, ArgumentValue, Clauses, Function, Lambda};
 use crate::types::{Collation, Type};
 
 fn refusal(name: &str) -> Error {
@@ -64,11 +64,20 @@ pub(crate) fn plan<'a>(
     clauses: &'a Clauses,
 ) -> Result<Typed> {
     let function = function.ok_or_else(|| refusal(name))?;
-    let treatment = treatment(function.names[0]).ok_or_else(|| refusal(name))?;
+    let treatment = treatment(function).ok_or_else(|| refusal(name))?;
     let mut call = Planner { cx, function, name, arguments, clauses };
     call.values().iter().try_for_each(|value| check_map_keys(&value.ty))?;
-    if clauses.is_distinct && !matches!(treatment, Treatment::ComparesRows(0) | Treatment::Chooses)
-    {
+    let takes_distinct = match treatment {
+        Treatment::ComparesRows(0) | Treatment::Chooses | Treatment::Reads => true,
+        _ if clauses.is_distinct && function.names[0] == "collect_list" => {
+            return cx.call("array_distinct", [call.collected()?]);
+        }
+        _ if clauses.is_distinct && function.names[0] == "listagg" => {
+            return call.distinct_listagg();
+        }
+        _ => false,
+    };
+    if clauses.is_distinct && !takes_distinct {
         return Err(refusal(&format!("{name}(DISTINCT ..)")));
     }
     match treatment {
@@ -102,6 +111,9 @@ pub(crate) fn plan<'a>(
         Treatment::NullIf => call.null_if(),
         Treatment::Like | Treatment::Regexp => call.match_pattern(treatment),
         Treatment::SetOperation => call.set_operation(),
+        Treatment::Orders => call.order(),
+        Treatment::Removes => call.remove(),
+        Treatment::Mode => call.mode(),
         Treatment::Searches(kernel) => call.search(kernel),
     }
 }
@@ -109,6 +121,19 @@ pub(crate) fn plan<'a>(
 /// Gives the strings in `value` the collations of those in `model`.
 fn collated_as(value: Typed, model: &Type) -> Typed {
     Typed::new(value.expr, value.ty.with_collations(&mut model.collations().into_iter().cycle()))
+}
+
+/// Plans the higher-order function `name` over `array`, with a lambda of `arity` parameters.
+fn with_lambda(
+    cx: &Context,
+    name: &str,
+    array: Typed,
+    arity: usize,
+    body: impl Fn(&[Typed]) -> Result<Typed>,
+) -> Result<Typed> {
+    let value = ArgumentValue::Lambda(Lambda { arity, body: Box::new(body) });
+    let arguments = vec![array.into(), Argument { name: None, label: None, value }];
+    cx.plan_call(name, arguments, &Clauses::default())
 }
 
 impl Planner<'_> {
@@ -155,7 +180,7 @@ impl Planner<'_> {
         let (values, ty) = cx.unify(values, &format!("the arguments of `{}`", self.name))?;
         // Of equal arguments, the first is chosen.
         let sign = if self.name == "greatest" { -1 } else { 1 };
-        self.change(|index, _| ranked(cx, values[index].clone(), sign * index as i32))?;
+        self.change(|index, _| ranked(cx, values[index].clone(), (sign * index as i32).into()))?;
         unranked(cx, self.plan()?, ty)
     }
 
@@ -168,13 +193,99 @@ impl Planner<'_> {
         })
     }
 
+    /// Sorts an array or finds its extreme, by structs of each element's key, position and value.
+    fn order(self) -> Result<Typed> {
+        if self.arguments.iter().any(|own| matches!(own.value, ArgumentValue::Lambda(_))) {
+            return self.plan();
+        }
+        let Self { cx, function, name, arguments, clauses } = self;
+        let mut arguments = function.bind(cx, name, arguments, clauses)?.args;
+        let ty = arguments[0].ty.clone();
+        let Type::Array(element) = &ty else { return Err(refusal(name)) };
+        // Of equal elements, the first comes first, and is the least and the greatest.
+        let is_descending = match arguments.get(1) {
+            Some(is_ascending) => cx.call("not", [is_ascending.clone()])?,
+            None => (name == "array_max").into(),
+        };
+        let rank = |parameters: &[Typed]| {
+            let sign = cx.call("if", [is_descending.clone(), (-1).into(), 1.into()])?;
+            ranked(cx, parameters[0].clone(), cx.call("*", [sign, parameters[1].clone()])?)
+        };
+        arguments[0] = with_lambda(cx, "transform", arguments[0].clone(), 2, rank)?;
+        let result = cx.call(name, arguments)?;
+        if matches!(name, "array_min" | "array_max") {
+            return unranked(cx, result, element.as_ref().clone());
+        }
+        Ok(Typed::new(cx.field(result, "value")?.expr, ty))
+    }
+
+    fn remove(mut self) -> Result<Typed> {
+        align(&mut self.values())?;
+        let Self { cx, function, name, arguments, clauses } = self;
+        let [array, unwanted] = function.bind(cx, name, arguments, clauses)?.take()?;
+        cx.share([unwanted], |[unwanted]| {
+            let differs = |element: &[Typed]| {
+                let keys = [&element[0], &unwanted].map(|own| cx.collation_key(own.clone()));
+                cx.call("not", [cx.call("<=>", keys.into_iter().collect::<Result<Vec<_>>>()?)?])
+            };
+            let kept = with_lambda(cx, "filter", array, 1, differs)?;
+            cx.case(None, vec![(cx.call("isnotnull", [unwanted])?, kept)], None)
+        })
+    }
+
+    /// Plans `collect_list` of the first argument, over the rows that this aggregate sees.
+    fn collected(&mut self) -> Result<Typed> {
+        let Clauses { is_distinct: _, filter, order_by, within_group, ignores_nulls: _, window } =
+            self.clauses;
+        let clauses = Clauses {
+            filter: filter.clone(),
+            order_by: [&order_by[..], within_group].concat(),
+            window: window.clone(),
+            ..Clauses::default()
+        };
+        let value = self.values()[0].clone();
+        self.cx.plan_call("collect_list", vec![value.into()], &clauses)
+    }
+
+    fn distinct_listagg(mut self) -> Result<Typed> {
+        let cx = self.cx;
+        let separator = match &self.values()[..] {
+            [value] if value.ty.is_string() => "".into(),
+            [value, separator] if value.ty.is_string() && separator.as_literal().is_some() => {
+                cx.call("coalesce", [(**separator).clone(), "".into()])?
+            }
+            _ => return Err(refusal(self.name)),
+        };
+        let values = cx.call("array_distinct", [self.collected()?])?;
+        let has_values = cx.call(">", [cx.call("size", [values.clone()])?, 0.into()])?;
+        cx.case(None, vec![(has_values, cx.call("array_join", [values, separator])?)], None)
+    }
+
+    /// Finds the most frequent key, and then the first value that has it.
+    fn mode(mut self) -> Result<Typed> {
+        let cx = self.cx;
+        if !self.clauses.within_group.is_empty() || self.values().is_empty() {
+            return Err(refusal(self.name));
+        }
+        let values = self.collected()?;
+        self.change(|_, value| cx.collation_key(value))?;
+        let key = self.plan()?;
+        let position = cx.call("array_position", [cx.collation_key(values.clone())?, key])?;
+        cx.call("element_at", [values, cx.cast(position, &Type::Int)?])
+    }
+
     fn match_pattern(mut self, treatment: Treatment) -> Result<Typed> {
         let cx = self.cx;
+        let is_replacement = self.name == "regexp_replace";
         let is_positional = self.arguments.iter().all(|argument| argument.name.is_none());
         let mut values = self.values();
-        // Spark matches by the text's collation alone, so the pattern's must not prevail over it.
+        // Spark matches by the text's collation alone, but the result of a replacement is made of all.
         let ty = values[0].ty.clone();
-        align(&mut values)?;
+        if is_replacement {
+            align(&mut values)?;
+        } else if let Some(pattern) = values.get_mut(1).filter(|own| own.ty.is_string()) {
+            pattern.ty = if ty.is_string() { ty.clone() } else { Type::String };
+        }
         check_supported(&values[0].ty)?;
         let escape = values.get(2).and_then(|escape| escape.as_literal()?.try_as_str()?);
         let is_like = matches!(treatment, Treatment::Like);

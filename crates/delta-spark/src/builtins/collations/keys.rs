@@ -118,11 +118,11 @@ impl Context<'_> {
 }
 
 /// Wraps `value` in a struct that sorts by its key, and then by `rank`. [`unranked`] unwraps it.
-pub(super) fn ranked(cx: &Context, value: Typed, rank: i32) -> Result<Typed> {
+pub(super) fn ranked(cx: &Context, value: Typed, rank: Typed) -> Result<Typed> {
     check_comparable(&value.ty)?;
     let plain = value.ty.without_collation();
     let ty = Type::structure([("key", plain.clone()), ("rank", Type::Int), ("value", plain)]);
-    Ok(cx.kernel(RANKED, [value, rank.into()], ty))
+    Ok(cx.kernel(RANKED, [value, rank], ty))
 }
 
 pub(super) fn unranked(cx: &Context, ranked: Typed, ty: Type) -> Result<Typed> {

@@ -1,7 +1,9 @@
 //! Lists how each function treats a string with a collation. One that is not listed refuses it.
 
 use super::search;
+use crate::builtins::{datetime, formats, math, misc};
 use crate::expression::Kernel;
+use crate::registry::Function;
 
 #[derive(Clone, Copy)]
 pub(super) enum Treatment {
@@ -30,6 +32,12 @@ pub(super) enum Treatment {
     Regexp,
     /// It treats arrays as sets.
     SetOperation,
+    /// It sorts an array, or finds its least or greatest element.
+    Orders,
+    /// It removes the elements that equal a value.
+    Removes,
+    /// It returns the most frequent value.
+    Mode,
     /// This kernel computes it under UTF8_LCASE.
     Searches(Kernel),
 }
@@ -39,19 +47,17 @@ const MOVES: &str = "collate collation typeof isnull isnotnull case if coalesce 
     map_values map_entries size array_size element_at try_element_at get array_compact \
     array_repeat arrays_zip flatten slice shuffle explode posexplode inline stack unnest \
     transform filter exists forall aggregate zip_with map_filter transform_values first last \
-    any_value collect_list nth_value";
+    any_value collect_list nth_value transform_keys map_zip_with map_contains_key";
 
 const READS: &str = "length octet_length bit_length ascii base64 unbase64 hex unhex encode \
-    to_binary try_to_binary is_valid_utf8 luhn_check md5 sha sha1 sha2 crc32 boolean tinyint \
-    smallint int bigint float double decimal string binary date time timestamp to_date \
-    try_to_date to_timestamp try_to_timestamp to_timestamp_ntz unix_timestamp to_number \
-    try_to_number parse_json try_parse_json json_array_length json_object_keys json_tuple \
-    get_json_object from_json to_json from_csv to_csv parse_url try_parse_url url_encode \
-    url_decode try_url_decode raise_error assert_true + - * / % abs round sum avg";
+    to_binary try_to_binary is_valid_utf8 luhn_check parse_url try_parse_url url_encode url_decode \
+    try_url_decode boolean tinyint smallint int bigint float double decimal string binary date \
+    time timestamp + - * / % div pmod try_add try_subtract try_multiply try_divide try_mod sum avg \
+    try_sum try_avg";
 
 const KEEPS: &str = "elt substring left right lpad rpad overlay repeat reverse upper lower mask \
     quote soundex make_valid_utf8 validate_utf8 try_validate_utf8 array_join \
-    listagg array_append array_prepend array_insert lag lead";
+    listagg array_append array_prepend array_insert lag lead conv";
 
 const COMPARES: &str = "= != <=> < <= > >= in between array_contains array_position \
     arrays_overlap find_in_set";
@@ -59,8 +65,21 @@ const COMPARES: &str = "= != <=> < <= > >= in between array_contains array_posit
 const REGEXP: &str = "rlike regexp_count regexp_instr regexp_extract regexp_extract_all \
     regexp_substr regexp_replace split";
 
-/// Returns the treatment of the function whose first name is `name`.
-pub(super) fn treatment(name: &str) -> Option<Treatment> {
+/// Returns whether `function` is of a family that parses or hashes strings, and never compares them.
+fn only_reads(function: &Function) -> bool {
+    let families = [math::FAMILIES, datetime::FAMILIES, formats::FAMILIES, misc::FAMILIES];
+    let mut all = families.into_iter().flatten().flat_map(|family| family.functions);
+    all.any(|own| own.names == function.names)
+}
+
+/// Returns whether no parameter of `function` can hold a string, so that any is cast first.
+fn takes_no_string(function: &Function) -> bool {
+    let holders = ["STRING", "ANY", "ARRAY", "MAP", "STRUCT"];
+    !function.signatures.iter().any(|own| holders.iter().any(|holder| own.contains(holder)))
+}
+
+pub(super) fn treatment(function: &Function) -> Option<Treatment> {
+    let name = function.names[0];
     let is_in = |names: &str| names.split(' ').any(|own| own == name);
     Some(match name {
         _ if is_in(MOVES) => Treatment::Moves,
@@ -70,7 +89,9 @@ pub(super) fn treatment(name: &str) -> Option<Treatment> {
         _ if is_in(REGEXP) => Treatment::Regexp,
         "concat" | "concat_ws" | "levenshtein" => Treatment::Joins,
         "format_string" | "sentences" => Treatment::KeepsFirst,
-        "count" | "approx_count_distinct" => Treatment::ComparesRows(0),
+        "count" | "approx_count_distinct" | "hll_sketch_agg" | "theta_sketch_agg" => {
+            Treatment::ComparesRows(0)
+        }
         "min_by" | "max_by" => Treatment::ComparesRows(1),
         "min" | "max" | "least" | "greatest" => Treatment::Chooses,
         "nullif" => Treatment::NullIf,
@@ -88,6 +109,10 @@ pub(super) fn treatment(name: &str) -> Option<Treatment> {
         "trim" | "btrim" | "ltrim" | "rtrim" => Treatment::Searches(search::TRIM),
         "translate" => Treatment::Searches(search::TRANSLATE),
         "initcap" => Treatment::Searches(search::INITCAP),
+        "sort_array" | "array_sort" | "array_min" | "array_max" => Treatment::Orders,
+        "array_remove" => Treatment::Removes,
+        "mode" => Treatment::Mode,
+        _ if only_reads(function) || takes_no_string(function) => Treatment::Reads,
         _ => return None,
     })
 }

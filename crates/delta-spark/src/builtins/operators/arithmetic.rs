@@ -115,7 +115,8 @@ pub(super) const FAMILY: Family = Family {
 
 /// Its arguments are a number, and then pairs of an operator's symbol and a number, which it
 /// applies from left to right.
-const ARITHMETIC: Kernel = Kernel::new("arithmetic", |batch| evaluate(batch, false)).strict();
+pub(super) const ARITHMETIC: Kernel =
+    Kernel::new("arithmetic", |batch| evaluate(batch, false)).strict();
 const TRY_ARITHMETIC: Kernel =
     Kernel::new("try_arithmetic", |batch| evaluate(batch, true)).strict();
 

@@ -1,6 +1,7 @@
 //! Operators, predicates and conditional functions.
 
 mod arithmetic;
+pub(crate) mod canonical;
 mod casts;
 mod comparisons;
 mod conditionals;
