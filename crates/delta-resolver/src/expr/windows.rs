@@ -58,6 +58,23 @@ fn bad_frame(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::DatatypeMismatch, problem)
 }
 
+fn is_infinite(bound: &WindowFrameBound) -> bool {
+    match bound {
+        WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) => {
+            offset.try_as_str() == Some(Some("Infinity"))
+        }
+        WindowFrameBound::CurrentRow => false,
+    }
+}
+
+/// Returns a key that fails where it is infinite. With an infinite offset it would give a bound of
+/// NaN, which DataFusion may sort first.
+fn checked_finite(cx: &Context, key: Typed) -> Result<Typed> {
+    let message = "an infinite offset from an infinite key is not supported. Write UNBOUNDED";
+    let is_infinite = cx.call("=", [cx.call("abs", [key.clone()])?, "Infinity".into()])?;
+    cx.case(None, vec![(is_infinite, cx.call("raise_error", [message.into()])?)], Some(key))
+}
+
 /// Returns an interval as a number of months or seconds.
 fn interval_as_number(cx: &Context, interval: Typed) -> Result<Typed> {
     let (unit, number) = match interval.ty {
@@ -161,6 +178,8 @@ impl Resolver<'_> {
                 key.value = interval_as_number(self.cx, key.value.clone())?;
             } else if key.value.ty.is_integral() && !self.options.is_old_view {
                 key.value = self.with_checked_bounds(key, &frame)?;
+            } else if [&frame.start_bound, &frame.end_bound].into_iter().any(is_infinite) {
+                key.value = checked_finite(self.cx, key.value.clone())?;
             }
         }
         let mut order_by: Vec<SortExpr> = keys.into_iter().map(SortExpr::from).collect();

@@ -124,9 +124,8 @@ impl Resolver<'_> {
         let pending = RefCell::default();
         let scope = Scope::new(&rows.attributes, Clause::Other("SET"), enclosing);
         let value = self.expr(value, &Scope { pending: Some(&pending), ..scope })?;
-        let new = Attribute::new(&name.value, self.fresh(&name.value), value.ty);
         let mut pending: Pending = pending.take();
-        pending.define(new.column.clone(), value.expr);
+        let new = self.define(&name.value, value, &mut pending);
         let plan = pending.provide(rows.plan, [&new.value().expr])?;
         let old = std::mem::replace(&mut rows.attributes[position], new);
         rows.attributes.push(Attribute { visibility: Visibility::Hidden, ..old });

@@ -175,6 +175,13 @@ impl Resolver<'_> {
         self.limit(rows.without_spare_columns()?, organization, enclosing)
     }
 
+    /// Defines a new column that holds `value`.
+    pub(crate) fn define(&self, name: &str, value: Typed, pending: &mut Pending) -> Attribute {
+        let column = self.fresh(name);
+        pending.define(column.clone(), value.expr);
+        Attribute::new(name, column, value.ty)
+    }
+
     fn as_column(&self, expr: Expr, hint: &str, pending: &mut Pending) -> Column {
         if let Expr::Column(column) = expr {
             return column;

@@ -9,7 +9,7 @@ use delta_syntax::ast::{self, Alias, Argument, Ident, LateralView};
 
 use crate::pending::Pending;
 use crate::resolver::{Resolver, at, reclassed};
-use crate::rows::{Attribute, Rows};
+use crate::rows::Rows;
 use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::{Table, is_generator};
 
@@ -117,9 +117,7 @@ impl Resolver<'_> {
         let mut pending = Pending::default();
         let mut attributes = Vec::new();
         for (name, value) in self.generate(name, array, is_outer, &mut pending)? {
-            let column = self.fresh(&name);
-            pending.define(column.clone(), value.expr);
-            attributes.push(Attribute::new(&name, column, value.ty));
+            attributes.push(self.define(&name, value, &mut pending));
         }
         let columns: Vec<_> = attributes.iter().map(|own| own.value().expr).collect();
         let plan = pending.expand(input.plan)?;

@@ -27,6 +27,17 @@ fn join_type(kind: JoinKind) -> JoinType {
     }
 }
 
+/// Returns the attributes of the sides whose columns a join returns.
+fn kept_attributes(kind: JoinKind, left: Vec<Attribute>, right: Vec<Attribute>) -> Vec<Attribute> {
+    match kind {
+        JoinKind::LeftSemi | JoinKind::LeftAnti => left,
+        JoinKind::RightSemi | JoinKind::RightAnti => right,
+        JoinKind::Inner | JoinKind::Left | JoinKind::Right | JoinKind::Full => {
+            [left, right].concat()
+        }
+    }
+}
+
 fn joined(
     left: LogicalPlan,
     right: LogicalPlan,
@@ -86,11 +97,7 @@ impl Resolver<'_> {
                 return self.join_using(left, right, *kind, &names);
             }
         };
-        let attributes = match kind {
-            JoinKind::LeftSemi | JoinKind::LeftAnti => left.attributes,
-            JoinKind::RightSemi | JoinKind::RightAnti => right.attributes,
-            _ => [left.attributes, right.attributes].concat(),
-        };
+        let attributes = kept_attributes(*kind, left.attributes, right.attributes);
         Ok(Rows { plan: joined(left.plan, right.plan, *kind, on)?, attributes })
     }
 
@@ -176,11 +183,7 @@ impl Resolver<'_> {
                 };
             }
         }
-        let rest = match kind {
-            JoinKind::LeftSemi | JoinKind::LeftAnti => left.attributes,
-            JoinKind::RightSemi | JoinKind::RightAnti => right.attributes,
-            _ => [left.attributes, right.attributes].concat(),
-        };
+        let rest = kept_attributes(kind, left.attributes, right.attributes);
         let plan = joined(left.plan, right.plan, kind, terms.into_iter().reduce(Expr::and))?;
         Ok(Rows { plan: extend(plan, merged)?, attributes: [keys, rest].concat() })
     }

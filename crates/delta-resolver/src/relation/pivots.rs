@@ -60,9 +60,7 @@ impl Resolver<'_> {
                     Some(alias) => format!("{prefix}_{}", alias.value),
                     None => format!("{prefix}_{}", self.column_name(expr, &rows)),
                 };
-                let column = self.fresh(&name);
-                pending.define(column.clone(), result.expr);
-                attributes.push(Attribute::new(&name, column, result.ty));
+                attributes.push(self.define(&name, result, &mut pending));
             }
         }
         let plan = self.aggregate(input.plan, &groups)?;
@@ -171,9 +169,7 @@ impl Resolver<'_> {
             input.visible().filter(|own| !used.contains(&own.column)).cloned().collect();
         let kept = attributes.len();
         for (name, value) in self.generate(&Ident::new("inline"), array, false, &mut pending)? {
-            let column = self.fresh(&name);
-            pending.define(column.clone(), value.expr);
-            attributes.push(Attribute::new(&name, column, value.ty));
+            attributes.push(self.define(&name, value, &mut pending));
         }
         let plan = pending.expand(input.plan)?;
         let plan = pending.project(plan, &distinct_columns(&attributes))?;

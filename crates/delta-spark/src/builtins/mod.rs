@@ -102,8 +102,7 @@ impl Context<'_> {
             Some(function) => function.plan(self, name, arguments, clauses),
             None => registry::plan_foreign(self, name, arguments, clauses),
         }?;
-        collations::check(name, clauses, &result.ty)?;
-        Ok(result)
+        collations::finish(self, name, clauses, result)
     }
 
     /// Plans a call with positional arguments and no clauses.

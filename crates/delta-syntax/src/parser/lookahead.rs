@@ -72,6 +72,7 @@ impl Parser<'_> {
             "PIVOT" | "TABLESAMPLE" => self.is(next, "("),
             "UNPIVOT" => self.is_any(next, &["(", "INCLUDE", "EXCLUDE"]),
             "WITH" => self.is_any(next, &["(", "ROLLUP", "CUBE"]),
+            "INSERT" => self.is_any(next, &["INTO", "OVERWRITE"]),
             "GROUPING" => self.is(next, "SETS"),
             "FETCH" => self.is_any(next, &["FIRST", "NEXT"]),
             "TO" => self.is_kind(next, TokenKind::Text),

@@ -26,6 +26,10 @@ impl Parser<'_> {
         self.expect("FROM")?;
         let before = self.join_count();
         let from = self.relations()?;
+        if self.is(0, "INSERT") {
+            let advice = "Write INSERT INTO t SELECT .. FROM .., once for each table";
+            return Err(self.unsupported("INSERT after FROM").with_advice(advice));
+        }
         if !self.is(0, "SELECT") {
             return Ok(Body::Select(Box::new(self.after_from(Select::all_of(from))?)));
         }
@@ -46,7 +50,9 @@ impl Parser<'_> {
     fn select_from(&mut self, from: Relation, start: usize) -> Result<Body> {
         let select = Select { from: Some(from), ..self.select_clause()? };
         let body = Body::Select(Box::new(self.after_from(select)?));
-        let organization = self.organization()?;
+        // In an old view, ORDER BY and LIMIT apply to a whole union.
+        let organization =
+            if self.is_old_view { Organization::default() } else { self.organization()? };
         if organization == Organization::default() {
             return Ok(body);
         }

@@ -3,6 +3,7 @@
 use delta_error::{Error, Result};
 
 use super::keys::{KEY, check_supported, ranked, unranked};
+use super::maps::{checked, collated_entries, for_lookup};
 use super::precedence::align;
 use super::search::{IGNORING_CASE, TRIM};
 use super::sets::SET_OPERATION;
@@ -11,6 +12,10 @@ use crate::builtins::strings::trim_arguments;
 use crate::expression::{Context, Kernel, KernelCall, Typed};
 use crate::registry::{Argument, ArgumentValue, Clauses, Function, Lambda};
 use crate::types::{Collation, Type};
+
+/// The functions that give a map new keys, which must differ.
+const MAP_BUILDERS: [&str; 6] =
+    ["map", "map_concat", "map_from_arrays", "map_from_entries", "str_to_map", "transform_keys"];
 
 fn refusal(name: &str) -> Error {
     Error::unsupported(format!("`{name}` of a string with a collation"))
@@ -24,8 +29,8 @@ pub(crate) fn is_needed(arguments: &[Argument]) -> bool {
         .any(|own| matches!(&own.value, ArgumentValue::Value(own) if own.ty.has_collation()))
 }
 
-/// Fails if a planned call, with any arguments, has overlooked a collation.
-pub(crate) fn check(name: &str, clauses: &Clauses, result: &Type) -> Result<()> {
+/// Completes a planned call with any arguments, whose clauses or lambdas may have a collation.
+pub(crate) fn finish(cx: &Context, name: &str, clauses: &Clauses, result: Typed) -> Result<Typed> {
     // These return a value of WITHIN GROUP, for which the resolver has put its key.
     let returns_key = matches!(name, "mode" | "percentile_disc")
         && clauses
@@ -35,15 +40,7 @@ pub(crate) fn check(name: &str, clauses: &Clauses, result: &Type) -> Result<()> 
     if returns_key {
         return Err(refusal(name));
     }
-    check_map_keys(result)
-}
-
-/// Fails if a map in `ty` has collated keys, which nothing looks up or keeps distinct.
-pub(crate) fn check_map_keys(ty: &Type) -> Result<()> {
-    if ty.contains(&|part| matches!(part, Type::Map(key, _) if key.has_collation())) {
-        return Err(Error::unsupported("a map whose keys have a collation"));
-    }
-    Ok(())
+    if MAP_BUILDERS.contains(&name) { checked(cx, result) } else { Ok(result) }
 }
 
 /// A call while its collations are dealt with.
@@ -66,7 +63,10 @@ pub(crate) fn plan<'a>(
     let function = function.ok_or_else(|| refusal(name))?;
     let treatment = treatment(function).ok_or_else(|| refusal(name))?;
     let mut call = Planner { cx, function, name, arguments, clauses };
-    call.values().iter().try_for_each(|value| check_map_keys(&value.ty))?;
+    if name == "map_zip_with" && call.values().iter().any(|own| collated_entries(&own.ty).is_some())
+    {
+        return Err(Error::unsupported("`map_zip_with` of maps whose keys have a collation"));
+    }
     let takes_distinct = match treatment {
         Treatment::ComparesRows(0) | Treatment::Chooses | Treatment::Reads => true,
         _ if clauses.is_distinct && function.names[0] == "collect_list" => {
@@ -111,6 +111,12 @@ pub(crate) fn plan<'a>(
         Treatment::NullIf => call.null_if(),
         Treatment::Like | Treatment::Regexp => call.match_pattern(treatment),
         Treatment::SetOperation => call.set_operation(),
+        Treatment::LooksUp => {
+            if let [container, key] = &mut call.values()[..] {
+                [**container, **key] = for_lookup(cx, container.clone(), key.clone())?;
+            }
+            call.plan()
+        }
         Treatment::Orders => call.order(),
         Treatment::Removes => call.remove(),
         Treatment::Mode => call.mode(),
@@ -280,18 +286,18 @@ impl Planner<'_> {
         let is_positional = self.arguments.iter().all(|argument| argument.name.is_none());
         let mut values = self.values();
         // Spark matches by the text's collation alone, but the result of a replacement is made of all.
-        let ty = values[0].ty.clone();
+        let ty = if values[0].ty.is_string() { values[0].ty.clone() } else { Type::String };
         if is_replacement {
             align(&mut values)?;
         } else if let Some(pattern) = values.get_mut(1).filter(|own| own.ty.is_string()) {
-            pattern.ty = if ty.is_string() { ty.clone() } else { Type::String };
+            pattern.ty = ty.clone();
         }
         check_supported(&values[0].ty)?;
         let escape = values.get(2).and_then(|escape| escape.as_literal()?.try_as_str()?);
         let is_like = matches!(treatment, Treatment::Like);
         let escapes_by_letter =
             is_like && escape.is_some_and(|own| own.contains(char::is_alphabetic));
-        if values[0].ty != ty || !ty.is_string() || escapes_by_letter || !is_positional {
+        if (is_replacement && values[0].ty != ty) || escapes_by_letter || !is_positional {
             return Err(refusal(self.name));
         }
         if ty.has_collation() {
@@ -314,9 +320,11 @@ impl Planner<'_> {
         let Self { cx, function, name, .. } = self;
         let arrays: Vec<_> = self.values().into_iter().map(|value| value.clone()).collect();
         // The plain call checks the arguments.
-        if self.plan_plain()?.ty != Type::array(Type::String) {
+        let plain = self.plan_plain()?.ty;
+        if plain.collations().len() != ty.collations().len() {
             return Err(refusal(name));
         }
+        let ty = plain.with_collations(&mut ty.collations().into_iter());
         let arrays = arrays.into_iter().map(|array| cx.cast(array, &ty));
         let arguments = [Ok(function.names[0].into())].into_iter().chain(arrays);
         Ok(cx.kernel(SET_OPERATION, arguments.collect::<Result<Vec<_>>>()?, ty))
@@ -344,6 +352,7 @@ impl Planner<'_> {
         let result = match function.names[0] {
             "contains" | "startswith" | "endswith" => Type::Boolean,
             "locate" | "instr" => Type::Int,
+            "str_to_map" => Type::map(ty.clone(), ty),
             _ => ty,
         };
         Ok(cx.kernel(kernel, arguments, result))

@@ -5,13 +5,15 @@
 
 mod calls;
 mod keys;
+mod maps;
 mod precedence;
 mod search;
 mod sets;
 mod treatment;
 
-pub(super) use calls::{check, check_map_keys, is_needed, plan};
+pub(super) use calls::{finish, is_needed, plan};
 use delta_error::Result;
+pub(super) use maps::for_lookup;
 
 use crate::expression::Typed;
 use crate::registry::{Body, Call, Family, Function, Kind};
@@ -20,6 +22,7 @@ use crate::types::{Collation, Type};
 pub(super) const FAMILIES: &[Family] = &[
     FAMILY,
     Family { kernels: keys::KERNELS, functions: &[], ..FAMILY },
+    Family { kernels: maps::KERNELS, functions: &[], ..FAMILY },
     Family { kernels: search::KERNELS, functions: &[], ..FAMILY },
 ];
 

@@ -44,13 +44,18 @@ fn occurrences(text: &str, part: &str) -> impl DoubleEndedIterator<Item = Range<
     starts.filter_map(move |start| Some(start..start + match_length(&text[start..], part)?))
 }
 
-fn split<'a>(text: &'a str, delimiter: &str) -> impl Iterator<Item = &'a str> {
+/// Returns what is before the first `delimiter`, and what is after it if there is one.
+pub(super) fn split_once<'a>(text: &'a str, delimiter: &str) -> (&'a str, Option<&'a str>) {
+    let found = occurrences(text, delimiter).next().filter(|found| !found.is_empty());
+    found.map_or((text, None), |found| (&text[..found.start], Some(&text[found.end..])))
+}
+
+pub(super) fn split<'a>(text: &'a str, delimiter: &str) -> impl Iterator<Item = &'a str> {
     let mut rest = Some(text);
     std::iter::from_fn(move || {
-        let text = rest.take()?;
-        let found = occurrences(text, delimiter).next().filter(|found| !found.is_empty());
-        rest = found.as_ref().map(|found| &text[found.end..]);
-        Some(found.map_or(text, |found| &text[..found.start]))
+        let part;
+        (part, rest) = split_once(rest?, delimiter);
+        Some(part)
     })
 }
 

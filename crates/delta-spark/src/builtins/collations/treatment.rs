@@ -1,6 +1,6 @@
 //! Lists how each function treats a string with a collation. One that is not listed refuses it.
 
-use super::search;
+use super::{maps, search};
 use crate::builtins::{datetime, formats, math, misc};
 use crate::expression::Kernel;
 use crate::registry::Function;
@@ -32,6 +32,8 @@ pub(super) enum Treatment {
     Regexp,
     /// It treats arrays as sets.
     SetOperation,
+    /// It may look up its second argument among the keys of a map.
+    LooksUp,
     /// It sorts an array, or finds its least or greatest element.
     Orders,
     /// It removes the elements that equal a value.
@@ -44,10 +46,10 @@ pub(super) enum Treatment {
 
 const MOVES: &str = "collate collation typeof isnull isnotnull case if coalesce nvl nvl2 \
     decode array struct named_struct map map_from_arrays map_from_entries map_concat map_keys \
-    map_values map_entries size array_size element_at try_element_at get array_compact \
+    map_values map_entries size array_size get array_compact \
     array_repeat arrays_zip flatten slice shuffle explode posexplode inline stack unnest \
     transform filter exists forall aggregate zip_with map_filter transform_values first last \
-    any_value collect_list nth_value transform_keys map_zip_with map_contains_key";
+    any_value collect_list nth_value transform_keys map_zip_with";
 
 const READS: &str = "length octet_length bit_length ascii base64 unbase64 hex unhex encode \
     to_binary try_to_binary is_valid_utf8 luhn_check parse_url try_parse_url url_encode url_decode \
@@ -110,6 +112,8 @@ pub(super) fn treatment(function: &Function) -> Option<Treatment> {
         "translate" => Treatment::Searches(search::TRANSLATE),
         "initcap" => Treatment::Searches(search::INITCAP),
         "sort_array" | "array_sort" | "array_min" | "array_max" => Treatment::Orders,
+        "element_at" | "try_element_at" | "map_contains_key" => Treatment::LooksUp,
+        "str_to_map" => Treatment::Searches(maps::STR_TO_MAP),
         "array_remove" => Treatment::Removes,
         "mode" => Treatment::Mode,
         _ if only_reads(function) || takes_no_string(function) => Treatment::Reads,

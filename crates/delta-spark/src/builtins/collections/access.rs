@@ -12,7 +12,7 @@ use delta_log::same_name;
 
 use super::elements::SUBSCRIPT;
 use super::lists::{Shape, structs};
-use crate::builtins::collations::check_map_keys;
+use crate::builtins::collations::for_lookup;
 use crate::expression::{Batch, Context, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::{StructField, Type, can_store_assign};
@@ -117,7 +117,7 @@ impl Context<'_> {
     /// # Errors
     /// If the value has no such parts.
     pub fn subscript(&self, value: Typed, key: Typed) -> Result<Typed> {
-        check_map_keys(&value.ty)?;
+        let [value, key] = for_lookup(self, value, key)?;
         let name = key.as_literal().and_then(|name| name.try_as_str().flatten());
         let (key_type, result) = match (&value.ty, name) {
             (Type::Map(wanted, result), _)

@@ -16,7 +16,7 @@ pub(super) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynCompara
 }
 
 /// Finds the equal ones among some values of an array.
-pub(super) struct Duplicates {
+pub(crate) struct Duplicates {
     compare: DynComparator,
     indices: Vec<usize>,
     sorted: Vec<usize>,
@@ -24,7 +24,7 @@ pub(super) struct Duplicates {
 }
 
 impl Duplicates {
-    pub(super) fn new(values: &ArrayRef) -> Result<Self> {
+    pub(crate) fn new(values: &ArrayRef) -> Result<Self> {
         let values = normalize_floats(values)?;
         let compare = make_comparator(&values, &values, SortOptions::default())?;
         Ok(Self { compare, indices: Vec::new(), sorted: Vec::new(), firsts: Vec::new() })
@@ -32,7 +32,7 @@ impl Duplicates {
 
     /// Returns for each of the values at `indices` the position in `indices` of the first that
     /// equals it.
-    pub(super) fn firsts(&mut self, indices: impl Iterator<Item = usize>) -> &[usize] {
+    pub(crate) fn firsts(&mut self, indices: impl Iterator<Item = usize>) -> &[usize] {
         self.indices.clear();
         self.indices.extend(indices);
         let count = self.indices.len();
