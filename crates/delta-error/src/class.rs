@@ -184,8 +184,6 @@ classes! {
     NotAConstantString = ("NOT_A_CONSTANT_STRING", "42601", Invalid),
     /// The alias of a table function has the wrong number of columns.
     NumTableValueAliasesMismatch = ("NUM_TABLE_VALUE_ALIASES_MISMATCH", "42826", Invalid),
-    /// A recursive CTE cannot drop its duplicates.
-    UnionNotSupportedInRecursiveCte = ("UNION_NOT_SUPPORTED_IN_RECURSIVE_CTE", "42836", Invalid),
     /// Two types cannot be merged into one.
     CannotMergeIncompatibleDataType = ("CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE", "42825", Invalid),
     /// A generator has the wrong number of aliases.
@@ -194,28 +192,28 @@ classes! {
     InvalidAggregateFilter = ("INVALID_AGGREGATE_FILTER", "42903", Invalid),
     /// A parameter of a table function is given the wrong type.
     UnexpectedInputType = ("UNEXPECTED_INPUT_TYPE", "42K09", Invalid),
-    /// A type has no literals.
-    UnsupportedTypedLiteral = ("UNSUPPORTED_TYPED_LITERAL", "0A000", Unsupported),
     /// A parameter is given two arguments.
     DuplicateRoutineParameterAssignment = ("DUPLICATE_ROUTINE_PARAMETER_ASSIGNMENT", "4274K", Invalid),
     /// The values of a pivot column cannot be compared.
     IncomparablePivotColumn = ("INCOMPARABLE_PIVOT_COLUMN", "42818", Invalid),
-    /// A window function does not take DISTINCT.
-    DistinctWindowFunctionUnsupported = ("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "0A000", Unsupported),
     /// An argument without a name follows a named one.
     UnexpectedPositionalArgument = ("UNEXPECTED_POSITIONAL_ARGUMENT", "4274K", Invalid),
     /// Two clauses of FROM cannot be combined.
     NotAllowedInFrom = ("NOT_ALLOWED_IN_FROM", "42601", Invalid),
     /// A function cannot be prepared for its arguments.
     FailedFunctionCall = ("FAILED_FUNCTION_CALL", "38000", Invalid),
-    /// The argument of an aggregate is random.
-    AggregateFunctionWithNondeterministicExpression = ("AGGREGATE_FUNCTION_WITH_NONDETERMINISTIC_EXPRESSION", "42845", Invalid),
-    /// A random value stands where none may.
-    InvalidNonDeterministicExpressions = ("INVALID_NON_DETERMINISTIC_EXPRESSIONS", "42K0E", Invalid),
     /// A function takes no named arguments.
     NamedParametersNotSupported = ("NAMED_PARAMETERS_NOT_SUPPORTED", "4274K", Invalid),
-    /// An Avro value cannot be read as the type that is asked for.
-    AvroIncompatibleReadType = ("AVRO_INCOMPATIBLE_READ_TYPE", "22KD3", Execution),
+    /// OVER follows a function that is no aggregate or window function.
+    UnsupportedExprForWindow = ("UNSUPPORTED_EXPR_FOR_WINDOW", "42P20", Invalid),
+    /// The condition of a join is no boolean.
+    JoinConditionIsNotBooleanType = ("JOIN_CONDITION_IS_NOT_BOOLEAN_TYPE", "42K0E", Invalid),
+    /// The values of a key of GROUP BY cannot be compared.
+    GroupExpressionTypeIsNotOrderable = ("GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE", "42822", Invalid),
+    /// The columns of UNPIVOT have no common type.
+    UnpivotValueDataTypeMismatch = ("UNPIVOT_VALUE_DATA_TYPE_MISMATCH", "42K09", Invalid),
+    /// A list of aliases follows an expression that is no generator.
+    MultiAliasWithoutGenerator = ("MULTI_ALIAS_WITHOUT_GENERATOR", "42K0E", Invalid),
     /// A CTE reads itself in a way that is not allowed.
     InvalidRecursiveCte = ("INVALID_RECURSIVE_CTE", "42836", Invalid),
     /// A schema given as text is malformed, or does not fit its function.

@@ -16,13 +16,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, JoinType, not_impl_err};
+use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, Subquery, Union};
 use datafusion::optimizer::AnalyzerRule;
+use delta_error::{Error, ErrorClass};
 
 use crate::exprs::{any_part, columns_of, conjuncts, filtered, project, rewrite_exprs};
 use outer::Outer;
@@ -67,7 +68,8 @@ impl Names {
 }
 
 fn unsupported<T>(what: &str) -> Result<T> {
-    not_impl_err!("{what} is not supported. Write the subquery as a join")
+    let message = format!("{what} is not supported. Write the subquery as a join");
+    Err(Error::new(ErrorClass::UnsupportedSubqueryExpressionCategory, message).into())
 }
 
 fn subquery_of(expr: &Expr) -> Option<&Subquery> {
