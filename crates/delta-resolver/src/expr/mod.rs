@@ -25,7 +25,7 @@ pub(crate) use stars::Expanded;
 pub(crate) use unresolved::unresolved;
 
 use crate::printer;
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::scope::{Clause, Scope};
 
 /// Returns the operands of a chain of one operator, such as `a AND b AND c`.
@@ -89,7 +89,12 @@ impl Resolver<'_> {
             let is_cast =
                 scope.clause == Clause::Having && std::ptr::eq(term, expr) && value.ty.is_numeric();
             let value = if is_cast { self.cx.cast(value, &Type::Boolean)? } else { value };
+            let class = match scope.clause {
+                Clause::On => ErrorClass::JoinConditionIsNotBooleanType,
+                _ => ErrorClass::DatatypeMismatch,
+            };
             self.located(term.span, || self.as_condition(value, scope.clause.name()))
+                .map_err(reclassed(ErrorClass::DatatypeMismatch, class))
         });
         let mut terms = terms.collect::<Result<Vec<_>>>()?;
         Ok(if terms.len() == 1 { terms.swap_remove(0) } else { self.cx.call("and", terms)? }.expr)

@@ -11,7 +11,7 @@ use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
 
 use super::organization::{is_all, ordinal};
 use crate::expr::{column_identity, free_names};
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Visibility, extend, filter};
 use crate::scope::{Clause, GroupKey, Groups, Scope};
 
@@ -69,7 +69,10 @@ impl Collector<'_> {
     }
 
     fn push(&mut self, value: Typed) -> Result<usize> {
-        let input = self.resolver.key_value(value, "a key of GROUP BY")?;
+        let input = self.resolver.key_value(value, "a key of GROUP BY").map_err(reclassed(
+            ErrorClass::DatatypeMismatch,
+            ErrorClass::GroupExpressionTypeIsNotOrderable,
+        ))?;
         let position = self.groups.keys.len();
         let column = match &input.expr {
             Expr::Column(column) if self.groups.sets.is_none() => column.clone(),

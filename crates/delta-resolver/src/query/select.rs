@@ -213,7 +213,12 @@ impl Resolver<'_> {
                     counted(columns.len() as u64, "column"),
                     aliases.len()
                 );
-                let class = ErrorClass::UdtfAliasNumberMismatch;
+                let class = match &expr.kind {
+                    ExprKind::Call(call) if self.kind_of(call) == Some(Kind::Generator) => {
+                        ErrorClass::UdtfAliasNumberMismatch
+                    }
+                    _ => ErrorClass::MultiAliasWithoutGenerator,
+                };
                 return Err(Error::new(class, message).at(expr.span.place()));
             }
             if columns.len() == 1 {

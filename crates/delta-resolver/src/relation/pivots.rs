@@ -10,7 +10,7 @@ use delta_syntax::ast::{self, Ident, Item, Pivot, Unpivot};
 
 use crate::expr::{column_identity, free_names};
 use crate::pending::{Pending, columns_read};
-use crate::resolver::{Resolver, at};
+use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Rows, distinct_columns};
 use crate::scope::{Clause, Enclosing, Groups, Scope};
 
@@ -154,7 +154,10 @@ impl Resolver<'_> {
         }
         let cells =
             cells.into_iter().map(|column| Ok(self.cx.unify(column, "the columns of UNPIVOT")?.0));
-        let cells = cells.collect::<Result<Vec<_>>>()?;
+        let cells = cells.collect::<Result<Vec<_>>>().map_err(reclassed(
+            ErrorClass::DatatypeMismatch,
+            ErrorClass::UnpivotValueDataTypeMismatch,
+        ))?;
         let structs = labels.into_iter().enumerate().map(|(row, label)| {
             let own = values
                 .iter()

@@ -144,13 +144,17 @@ pub(crate) fn check_clauses(name: &str, kind: Kind, clauses: &Clauses) -> Result
         ));
     }
     let has_rows = matches!(kind, Kind::Aggregate | Kind::Window);
+    if clauses.window.is_some() && !has_rows {
+        let message =
+            format!("OVER is not supported for `{name}`, which is no aggregate or window function");
+        return Err(Error::new(ErrorClass::UnsupportedExprForWindow, message));
+    }
     let misplaced = [
         (clauses.is_distinct && kind != Kind::Aggregate, "DISTINCT"),
         (clauses.filter.is_some() && kind != Kind::Aggregate, "FILTER"),
         (!clauses.order_by.is_empty() && kind != Kind::Aggregate, "ORDER BY"),
         (!clauses.within_group.is_empty() && kind != Kind::Aggregate, "WITHIN GROUP"),
         (clauses.ignores_nulls.is_some() && !has_rows, "IGNORE NULLS or RESPECT NULLS"),
-        (clauses.window.is_some() && !has_rows, "OVER"),
     ];
     match misplaced.iter().find(|(is_misplaced, _)| *is_misplaced) {
         Some((_, clause)) => Err(aggregation::clause_refused(name, clause)),

@@ -6,7 +6,7 @@ use delta_error::Result;
 use super::Parser;
 use super::calls::call_of;
 use crate::ast::{
-    Alias, Expr, ExprKind, Ident, Join, JoinCriteria, JoinKind, Literal, Query, Relation,
+    Alias, Expr, ExprKind, Ident, Item, Join, JoinCriteria, JoinKind, Literal, Query, Relation,
     RelationKind,
 };
 use crate::lexer::TokenKind;
@@ -42,6 +42,17 @@ impl Parser<'_> {
             return Ok(joins.into_iter().fold(joined(left, comma), joined));
         }
         Ok(joined(left, Join { right: joins.into_iter().fold(comma.right, joined), ..comma }))
+    }
+
+    /// Parses a row of VALUES. Here `((1, 2))` has one struct, and ROW may stand before the bracket.
+    pub(super) fn old_row(&mut self) -> Result<Expr> {
+        self.skip(usize::from(self.is_at("ROW (")));
+        let has_one_value = self.is(0, "(") && self.is(1, "(") && self.is(self.after(1), ")");
+        let expr = self.expr()?;
+        if !has_one_value {
+            return Ok(expr);
+        }
+        Ok(Expr { span: expr.span, kind: ExprKind::Row(vec![Item { expr, alias: None }]) })
     }
 
     /// Parses an operand that only an old view can have, if one is next.

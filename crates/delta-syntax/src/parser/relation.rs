@@ -96,10 +96,7 @@ impl Parser<'_> {
     pub(super) fn inline_table(&mut self) -> Result<Relation> {
         let start = self.start();
         self.expect("VALUES")?;
-        let rows = self.list(|parser| {
-            parser.skip(usize::from(parser.is_old_view && parser.is_at("ROW (")));
-            parser.expr()
-        })?;
+        let rows = self.list(if self.is_old_view { Self::old_row } else { Self::expr })?;
         self.aliased(self.relation(RelationKind::Values(rows), start), start)
     }
 
