@@ -420,8 +420,6 @@ classes! {
     KllInvalidInputSketchBuffer = ("KLL_INVALID_INPUT_SKETCH_BUFFER", "22000", Execution),
     /// A quantile is not from 0 to 1.
     KllSketchInvalidQuantileRange = ("KLL_SKETCH_INVALID_QUANTILE_RANGE", "22003", Execution),
-    /// The size of a KLL sketch is out of range.
-    KllSketchKOutOfRange = ("KLL_SKETCH_K_OUT_OF_RANGE", "22003", Execution),
     /// Text or bytes do not fit a character set.
     MalformedCharacterCoding = ("MALFORMED_CHARACTER_CODING", "22000", Execution),
     /// A row of a plain file, or a JSON text, cannot be read.
