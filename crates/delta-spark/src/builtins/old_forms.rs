@@ -1,10 +1,13 @@
 //! Plans calls in SQL that version 0.1.0 has stored. That version took DataFusion's forms of a
 //! function beside Spark's, and converted arguments more freely.
 
+use std::sync::LazyLock;
+
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr, cast};
 use delta_error::Result;
+use regex::{Captures, Regex};
 
 use crate::expression::{Context, Typed};
 use crate::registry::{self, Argument, ArgumentValue, Clauses, Window};
@@ -36,14 +39,36 @@ pub fn has_posix_class(text: &str) -> bool {
     text.contains(":]") && java_regex(text) != text
 }
 
-/// Writes the classes such as `[:digit:]` as Java does.
+/// Writes the classes such as `[:digit:]`, and the escape `\u{..}`, as Java does.
 fn java_regex(pattern: &str) -> String {
+    let pattern = with_hex_escapes(pattern);
     let pattern = pattern.replace("[:word:]", r"\w").replace("[:^word:]", r"\W");
     POSIX_CLASSES.split(' ').fold(pattern, |pattern, class| {
         let name = class.to_lowercase();
         let pattern = pattern.replace(&format!("[:{name}:]"), &format!(r"\p{{{class}}}"));
         pattern.replace(&format!("[:^{name}:]"), &format!(r"\P{{{class}}}"))
     })
+}
+
+fn with_hex_escapes(pattern: &str) -> String {
+    let parts: Vec<_> = pattern.split(r"\\").map(|part| part.replace(r"\u{", r"\x{")).collect();
+    parts.join(r"\\")
+}
+
+/// Writes `${1}` in a replacement as `$1`, and escapes a `$` that starts no group.
+fn java_replacement(replacement: &str) -> String {
+    static TOKEN: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\\(?s:.)|\$\{(\d+)\}(\d?)|\$[\d{]?").ok());
+    let Some(token) = &*TOKEN else { return replacement.to_owned() };
+    let rewritten =
+        token.replace_all(replacement, |found: &Captures| match (found.get(1), &found[0]) {
+            // A digit after the number is escaped, so that it does not continue it.
+            (Some(group), _) if found[2].is_empty() => format!("${}", group.as_str()),
+            (Some(group), _) => format!(r"${}\{}", group.as_str(), &found[2]),
+            (None, "$") => r"\$".to_owned(),
+            (None, other) => other.to_owned(),
+        });
+    rewritten.into_owned()
 }
 
 /// Removes the backslashes that escape nothing from a pattern of LIKE.
@@ -183,6 +208,8 @@ impl Context<'_> {
             .or_else(|_| cast_from(0, is_fraction, integer))
             .or_else(|_| cast_from(1, may_hold_number, &Type::BigInt))
             .or_else(|_| cast_from(0, may_hold_number, &Type::BigInt))
+            .or_else(|_| cast_from(0, |ty| *ty == Type::Timestamp, &Type::Double))
+            .or_else(|_| cast_from(0, |ty| matches!(ty, Type::Array(_)), &Type::String))
             .or(Err(error))
     }
 
@@ -193,20 +220,32 @@ impl Context<'_> {
                 values[0] = self.cast(seconds.clone(), &Type::Timestamp)?;
                 return Ok(());
             }
+            ("typeof", [_, _, ..]) => {
+                values.truncate(1);
+                return Ok(());
+            }
             ("like" | "ilike", [_, _]) => like_pattern,
             ("like" | "ilike", [_, _, escape]) if *escape == Typed::from("\\") => like_pattern,
             ("to_date" | "to_timestamp" | "unix_timestamp", [_, _]) => lenient_date_pattern,
             (_, [_, _, ..]) if WITH_REGEX.contains(&name) => java_regex,
             _ => return Ok(()),
         };
-        if let Some(pattern) = self.constant(&values[1])?
-            && let Some(Some(pattern)) = pattern.try_as_str()
-        {
-            values[1] = upgrade(pattern).into();
+        self.upgrade_text(&mut values[1], upgrade)?;
+        if let ("regexp_replace", Some(replacement)) = (name, values.get_mut(2)) {
+            self.upgrade_text(replacement, java_replacement)?;
         }
         // The third argument is where to start, as it is if a fourth follows.
         if name == "regexp_instr" && values.len() == 3 {
             values.push(1.into());
+        }
+        Ok(())
+    }
+
+    fn upgrade_text(&self, value: &mut Typed, upgrade: fn(&str) -> String) -> Result<()> {
+        if let Some(constant) = self.constant(value)?
+            && let Some(Some(text)) = constant.try_as_str()
+        {
+            *value = upgrade(text).into();
         }
         Ok(())
     }
@@ -220,6 +259,9 @@ impl Context<'_> {
             ("nvl" | "ifnull", [_, _]) => {
                 let texts = values.iter().map(|value| self.cast(value.clone(), &Type::String));
                 return self.call(name, texts.collect::<Result<Vec<_>>>()?).map(Some);
+            }
+            ("timestamp_seconds", [value]) if matches!(value.ty, Type::Date | Type::Timestamp) => {
+                return self.cast(value.clone(), &Type::Timestamp).map(Some);
             }
             ("positive", [value]) => return Ok(Some(value.clone())),
             ("to_variant_object", [value]) => {

@@ -21,3 +21,6 @@ CREATE VIEW patterns AS SELECT regexp_extract(s, '([[:digit:]])'), s LIKE '\\a%'
 CREATE VIEW factorials AS WITH RECURSIVE f (k, product) AS (
   SELECT 1, 1 UNION ALL SELECT k + 1, product * (k + 1) FROM f WHERE k < 15
 ) SELECT max(product), approx_distinct(k) FROM f;
+CREATE VIEW loose_arguments AS SELECT regexp_replace('5 usd', 'usd', '$') AS sign, regexp_replace('ab', '(a)', '${1}0${1}x') AS braces,
+  'é' RLIKE '\\u{e9}' AS escape, typeof(1, 2) AS kind, initcap(array('a', 'b')) AS listed, sqrt(TIMESTAMP '1970-01-01 00:00:09') AS root,
+  year(timestamp_seconds(DATE '2031-04-13')) AS year, col1.c1 AS second FROM (VALUES ((1, 2)));
