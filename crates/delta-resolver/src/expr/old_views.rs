@@ -4,7 +4,7 @@
 use datafusion::common::ScalarValue;
 use delta_error::Result;
 use delta_spark::{Argument, Clauses, Type, Typed};
-use delta_syntax::ast::{self, Body, ExprKind, FrameUnits, Literal};
+use delta_syntax::ast::{self, Body, ExprKind, FrameUnits, Literal, NumberKind};
 
 use crate::resolver::Resolver;
 use crate::rows::{Attribute, Rows};
@@ -52,6 +52,12 @@ impl Resolver<'_> {
                     amounts.iter().map(|(amount, unit)| format!("{amount} {unit:?}")).collect();
                 cx.parse_literal(literal)
                     .or_else(|_| cx.parse_literal(&Literal::IntervalText(parts.join(" "))))
+            }
+            // A number beyond the range of DOUBLE is infinite.
+            ExprKind::Literal(Literal::Number(text, NumberKind::Double))
+                if text.parse().is_ok_and(f64::is_infinite) =>
+            {
+                cx.cast(text.as_str().into(), &Type::Double)
             }
             ExprKind::Row(items) => {
                 let values = self.exprs(items.iter().map(|item| &item.expr), scope)?;

@@ -41,7 +41,9 @@ impl Resolver<'_> {
                 Err(not_opened())
             }
             RelationKind::Subquery(query) => {
-                Ok(self.query(query, enclosing)?.trimmed()?.qualified([]))
+                let is_named = self.options.is_old_view && crate::query::as_values(query).is_some();
+                let qualifier = Vec::from_iter(is_named.then(|| "values".to_owned()));
+                Ok(self.query(query, enclosing)?.trimmed()?.qualified(qualifier))
             }
             RelationKind::Values(rows) => self.values(rows, &[], enclosing),
             RelationKind::Aliased(own, alias) => {

@@ -182,6 +182,13 @@ impl Context<'_> {
         let error = match name {
             // Its fields are called `1`, `2` and so on.
             "arrays_zip" => return foreign(values),
+            "collect_set" if values.iter().any(|value| matches!(value.ty, Type::Map(..))) => {
+                let clauses = Clauses { is_distinct: true, ..effective_clauses(name, clauses) };
+                return self.plan_call("collect_list", listed(values), &clauses);
+            }
+            "+" | "-" if let Some(time) = self.time_on_the_clock(name, &values)? => {
+                return Ok(time);
+            }
             "to_time" if values.get(1).is_some_and(is_chrono_format) => return foreign(values),
             _ => match own(values.clone()) {
                 Ok(value) => return Ok(value),
@@ -220,6 +227,13 @@ impl Context<'_> {
                 values[0] = self.cast(seconds.clone(), &Type::Timestamp)?;
                 return Ok(());
             }
+            // A map is hashed like the list of its entries.
+            ("xxhash64", _) => {
+                for value in values.iter_mut().filter(|value| matches!(value.ty, Type::Map(..))) {
+                    *value = self.call("map_entries", [value.clone()])?;
+                }
+                return Ok(());
+            }
             ("typeof", [_, _, ..]) => {
                 values.truncate(1);
                 return Ok(());
@@ -248,6 +262,21 @@ impl Context<'_> {
             *value = upgrade(text).into();
         }
         Ok(())
+    }
+
+    /// Plans a TIME plus or minus an interval, which goes on past midnight.
+    fn time_on_the_clock(&self, name: &str, values: &[Typed]) -> Result<Option<Typed>> {
+        let (time, interval) = match values {
+            [interval, time] if name == "+" && is_interval(&interval.ty) => (time, interval),
+            [time, interval] if is_interval(&interval.ty) => (time, interval),
+            _ => return Ok(None),
+        };
+        if !matches!(time.ty, Type::Time(_)) {
+            return Ok(None);
+        }
+        let day = Typed::literal(ScalarValue::Date32(Some(0)), Type::Date);
+        let Some(start) = self.old_operation("+", &[day, time.clone()])? else { return Ok(None) };
+        self.cast(self.call(name, [start, interval.clone()])?, &time.ty).map(Some)
     }
 
     /// Plans the operators and casts that Spark has for no values of these types.

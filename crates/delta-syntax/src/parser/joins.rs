@@ -95,7 +95,11 @@ impl Parser<'_> {
         } else if self.accept("ON") {
             JoinCriteria::On(self.expr()?)
         } else if self.accept("USING") {
-            JoinCriteria::Using(self.bracketed(Self::ident)?)
+            JoinCriteria::Using(self.bracketed(if self.is_old_view {
+                Self::old_join_key
+            } else {
+                Self::ident
+            })?)
         } else {
             JoinCriteria::None
         };

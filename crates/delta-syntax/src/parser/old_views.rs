@@ -44,6 +44,14 @@ impl Parser<'_> {
         Ok(joined(left, Join { right: joins.into_iter().fold(comma.right, joined), ..comma }))
     }
 
+    /// Parses a name in USING, whose qualifier has no effect.
+    pub(super) fn old_join_key(&mut self) -> Result<Ident> {
+        while self.is(1, ".") {
+            self.skip(2);
+        }
+        self.ident()
+    }
+
     /// Parses a row of VALUES. Here `((1, 2))` has one struct, and ROW may stand before the bracket.
     pub(super) fn old_row(&mut self) -> Result<Expr> {
         self.skip(usize::from(self.is_at("ROW (")));

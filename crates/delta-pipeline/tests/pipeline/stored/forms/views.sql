@@ -24,3 +24,6 @@ CREATE VIEW factorials AS WITH RECURSIVE f (k, product) AS (
 CREATE VIEW loose_arguments AS SELECT regexp_replace('5 usd', 'usd', '$') AS sign, regexp_replace('ab', '(a)', '${1}0${1}x') AS braces,
   'é' RLIKE '\\u{e9}' AS escape, typeof(1, 2) AS kind, initcap(array('a', 'b')) AS listed, sqrt(TIMESTAMP '1970-01-01 00:00:09') AS root,
   year(timestamp_seconds(DATE '2031-04-13')) AS year, col1.c1 AS second FROM (VALUES ((1, 2)));
+CREATE VIEW loose_operands AS SELECT string(TIME '23:00:00' + INTERVAL 2 HOURS) AS late, 1e400 > 1 AS huge, xxhash64(map('a', 1)) AS hashed,
+  (SELECT size(collect_set(m)) FROM (VALUES (map(1, 2)), (map(1, 2))) AS v (m)) AS maps, (SELECT `values`.col1 FROM (VALUES (7))) AS seven
+  FROM (SELECT 1 AS k) AS a JOIN (SELECT 1 AS k) AS b USING (a.k);
