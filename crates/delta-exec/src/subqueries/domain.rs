@@ -98,7 +98,7 @@ fn possible_values(
             Union::try_new_with_loose_types(branches.collect::<Result<_>>()?)
                 .map(LogicalPlan::Union)
         }
-        // So may the pairs of the values on both sides of a join.
+        // The pairs of values from both sides of a join may be far more than its rows.
         (LogicalPlan::Join(sides), _)
             if can_share
                 && [&sides.left, &sides.right]
