@@ -17,5 +17,7 @@ pub use logical::{guarded, simplify};
 pub use physical::{Opaque, ReadOnce, guarded_condition};
 
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
-pub use subplans::{Recursion, SEEDED_PREFIX, SharedRows, WorkTable, is_volatile, subplans_of};
+pub use subplans::{
+    Recursion, SEEDED_PREFIX, SharedRows, WorkTable, is_volatile, may_vary, subplans_of,
+};
 pub use subqueries::free_columns;

@@ -77,8 +77,8 @@ pub fn resolve(
     let made_up = resolver.made_up_names.take();
     let is_unnamed = attributes.iter().map(|own| made_up.contains(&own.name)).collect();
     let columns = attributes.into_iter().map(|own| StructField { name: own.name, ty: own.ty });
-    let is_volatile = delta_exec::is_volatile(&plan)?;
-    Ok(Resolved { plan, columns: columns.collect(), is_unnamed, is_volatile })
+
+    Ok(Resolved { plan, columns: columns.collect(), is_unnamed })
 }
 
 /// Resolves the select list of `query`, which has only that and CTEs, over one row of each of
@@ -130,15 +130,7 @@ pub fn resolve_select_list(
 ///
 /// # Errors
 /// If the expression is invalid, or has a subquery, an aggregate, a window or a random function.
-pub fn resolve_row_expr(context: &Context, expr: &ast::Expr, columns: &DFSchema) -> Result<Typed> {
-    resolve_row_expr_with(context, expr, columns, &Options::default())
-}
-
-/// Like [`resolve_row_expr`], with `options`.
-///
-/// # Errors
-/// As [`resolve_row_expr`].
-pub fn resolve_row_expr_with(
+pub fn resolve_row_expr(
     context: &Context,
     expr: &ast::Expr,
     columns: &DFSchema,

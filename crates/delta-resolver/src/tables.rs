@@ -20,8 +20,6 @@ pub struct Resolved {
     pub columns: Vec<StructField>,
     /// For each column, whether its name was made up, as those of `a + 1` and of VALUES are.
     pub is_unnamed: Vec<bool>,
-    /// Whether the query calls a random function.
-    pub is_volatile: bool,
 }
 
 /// A table, view or other source of rows that has been opened.
@@ -63,7 +61,7 @@ impl Table {
 }
 
 impl From<Resolved> for Table {
-    fn from(Resolved { plan, columns, is_unnamed: _, is_volatile: _ }: Resolved) -> Self {
+    fn from(Resolved { plan, columns, is_unnamed: _ }: Resolved) -> Self {
         let column = |StructField { name, ty }| TableColumn { name, ty, is_hidden: false };
         Self { plan, columns: columns.into_iter().map(column).collect(), qualifier: Vec::new() }
     }

@@ -17,7 +17,7 @@ mod zones;
 
 pub use builtins::aggregates::{aggregate_functions, follow_input_order};
 pub use builtins::collections::higher_order_functions;
-pub use builtins::old_forms::has_posix_class;
+pub use builtins::old_forms::{has_old_regex, old_common_type};
 pub use builtins::operators::canonical::canonical;
 pub use builtins::{built_in_kind, families, function, function_names};
 pub use convert::cast_kernel::try_cast;

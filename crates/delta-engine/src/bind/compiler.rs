@@ -12,8 +12,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use delta_catalog::DEFAULT_SCHEMA;
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_provider::SqlCompiler;
-use delta_resolver::{Options, resolve_row_expr, resolve_row_expr_with};
-use delta_spark::{Context, Type, Typed, has_posix_class};
+use delta_resolver::{Options, resolve_row_expr};
+use delta_spark::{Context, Type, Typed, has_old_regex};
 use delta_syntax::{parse_old_expr, parse_stored_expr};
 
 use crate::state::settings;
@@ -21,7 +21,8 @@ use crate::state::settings;
 /// Plans `sql`, which is in the form that the log stores, over one row of `columns`. An error has no
 /// position, since `sql` is not the statement's text.
 pub(crate) fn stored_expr(cx: &Context, sql: &str, columns: &DFSchema) -> Result<Typed> {
-    let value = parse_stored_expr(sql).and_then(|expr| resolve_row_expr(cx, &expr, columns));
+    let value = parse_stored_expr(sql)
+        .and_then(|expr| resolve_row_expr(cx, &expr, columns, &Options::default()));
     value.map_err(|error| error.at(Place::Unknown))
 }
 
@@ -29,11 +30,11 @@ pub(crate) fn stored_expr(cx: &Context, sql: &str, columns: &DFSchema) -> Result
 /// version 0.1.0 may have stored it, and its table must stay writable.
 pub(crate) fn logged_expr(cx: &Context, sql: &str, columns: &DFSchema) -> Result<Typed> {
     let by_spark = stored_expr(cx, sql, columns);
-    if by_spark.is_ok() && !has_posix_class(sql) {
+    if by_spark.is_ok() && !has_old_regex(sql) {
         return by_spark;
     }
     let options = Options { is_old_view: true, ..Options::default() };
-    let resolve = |expr| resolve_row_expr_with(cx, &expr, columns, &options);
+    let resolve = |expr| resolve_row_expr(cx, &expr, columns, &options);
     parse_old_expr(sql).and_then(resolve).or(by_spark)
 }
 

@@ -3,8 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_files::InputFile;
 use delta_log::Snapshot;
@@ -37,25 +35,6 @@ impl Inputs {
 /// A version number that is hashed into every materialized view's fingerprint. Raise it when a
 /// release corrects query results, so that each materialized view is recomputed once.
 const RESULTS_VERSION: &str = "3";
-
-/// Returns whether `plan` calls a function that may give another result in another statement.
-pub(super) fn may_vary(plan: &LogicalPlan) -> bool {
-    let varies = |expr: &Expr| {
-        Ok(
-            matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
-        )
-    };
-    let found = plan.apply_with_subqueries(|node| {
-        node.apply_expressions(|expr| {
-            Ok(if expr.exists(varies)? {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        })
-    });
-    !matches!(found, Ok(TreeNodeRecursion::Continue))
-}
 
 impl Binder<'_> {
     /// Returns a hash of everything that the statement reads, except the table at `target`.

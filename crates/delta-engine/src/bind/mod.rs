@@ -233,9 +233,9 @@ impl<'a> Binder<'a> {
         let resolved = delta_resolver::resolve(&cx, query, tables, options);
         let resolved = resolved.map_err(|error| metadata::advise(error, query))?;
         self.last_id = cx.next_id();
-        self.has_called_random |= resolved.is_volatile;
-        self.inputs.is_volatile |= self.flow.is_some()
-            && (cx.has_read_clock() || resolved.is_volatile || inputs::may_vary(&resolved.plan));
+        self.has_called_random |= delta_exec::is_volatile(&resolved.plan)?;
+        self.inputs.is_volatile |=
+            self.flow.is_some() && (cx.has_read_clock() || delta_exec::may_vary(&resolved.plan)?);
         Ok(BoundQuery(resolved))
     }
 

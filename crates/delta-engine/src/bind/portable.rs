@@ -111,7 +111,7 @@ impl Checker<'_> {
                 let between = self.sql.get(left.span.end..right.span.start).unwrap_or_default();
                 between.contains('^')
             }
-            ExprKind::Literal(Literal::Text(value)) => !delta_spark::has_posix_class(value),
+            ExprKind::Literal(Literal::Text(value)) => !delta_spark::has_old_regex(value),
             ExprKind::Name(_) if text.starts_with("0x") => false,
             ExprKind::Name(_) => !(self.is_generated && is_among(CURRENT_TIME_FUNCTIONS, text)),
             ExprKind::Literal(_)

@@ -6,7 +6,7 @@ use delta_catalog::ViewColumn;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_resolver::{Naming, OpenTables, Options};
-use delta_spark::has_posix_class;
+use delta_spark::has_old_regex;
 use delta_syntax::{QueryText, code};
 
 use super::{Binder, BoundQuery};
@@ -56,6 +56,11 @@ pub(super) fn positions(
         assign(&|_, name, stored| {
             stored.starts_with('(')
                 && stored.rsplit_once('.').is_some_and(|own| same_name(name, own.1))
+        });
+        // The field of a struct that is called like a table was stored as `t.s[a]`.
+        assign(&|_, name, stored| {
+            let field = stored.strip_suffix(']').and_then(|own| own.rsplit_once('['));
+            field.is_some_and(|own| same_name(name, own.1))
         });
     }
     // An expression's name can change with types and the time zone. Those that are left are in the
@@ -121,9 +126,9 @@ impl Binder<'_> {
         };
         let problem = match &by_spark {
             Err(error) => Some(error.to_string()),
-            Ok(_) if has_posix_class(source) => {
-                Some("a class such as [:digit:] is not valid".to_owned())
-            }
+            Ok(_) if has_old_regex(source) => Some(
+                r"a regular expression has no class such as [:digit:], and no \u{..}".to_owned(),
+            ),
             Ok(query) => (intervals(query) > 0).then(|| "a column is an interval".to_owned()),
         };
         let old = Options { is_old_view: true, ..self.options() };

@@ -12,7 +12,7 @@ use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
-use delta_resolver::resolve_row_expr;
+use delta_resolver::{Options, resolve_row_expr};
 use delta_spark::text::to_text;
 use delta_spark::{Context, Typed};
 use delta_syntax::ast::{self, Test};
@@ -82,7 +82,9 @@ pub(super) async fn alter(
             TableChange::SetNullable(path, false) => {
                 let is_set = ast::Expr::name(path).is(Test::Null).negated();
                 if rows
-                    .first_violation(|cx, row| resolve_row_expr(cx, &is_set, row))
+                    .first_violation(|cx, row| {
+                        resolve_row_expr(cx, &is_set, row, &Options::default())
+                    })
                     .await?
                     .is_some()
                 {

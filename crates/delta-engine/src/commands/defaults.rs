@@ -4,11 +4,12 @@ use datafusion::common::DFSchema;
 use delta_error::{Error, Place, Result};
 use delta_log::{Field, Schema};
 use delta_provider::SqlCompiler;
+use delta_spark::{Context, Type};
 use delta_syntax::ast::{Expr, ExprKind, Literal};
-use delta_syntax::parse_stored_expr;
+use delta_syntax::{parse_data_type, parse_stored_expr};
 
 use super::stored_types::type_of;
-use crate::bind::{SparkCompiler, check_portable, stored_expr};
+use crate::bind::{SparkCompiler, check_portable, logged_expr, stored_expr};
 use crate::state::StatementContext;
 
 const KEYWORD: &str = "DEFAULT";
@@ -52,19 +53,27 @@ pub(super) fn expand(
     value: &mut Expr,
     column: Option<&Field>,
 ) -> Result<()> {
-    // In backticks the word is longer, and is a column's name.
-    let is_keyword = matches!(&value.kind, ExprKind::Name(parts) if matches!(&parts[..], [word] if word.is(KEYWORD)))
-        && value.span.end - value.span.start == KEYWORD.len();
+    let is_keyword = matches!(&value.kind, ExprKind::Name(parts) if matches!(&parts[..], [word] if word.is(KEYWORD) && !word.is_quoted()));
     if !is_keyword {
         return Ok(());
     }
-    value.kind = match column.and_then(Field::default_expression) {
-        Some(sql) => {
-            // Report a fault here, where it gets no position from the default's own text.
-            stored_expr(&context.spark(), sql, &DFSchema::empty())?;
-            parse_stored_expr(sql)?.kind
-        }
+    value.kind = match column.and_then(|field| Some((field, field.default_expression()?))) {
+        Some((field, sql)) => default_value(&context.spark(), field, sql)?.kind,
         None => ExprKind::Literal(Literal::Null),
     };
     Ok(())
+}
+
+/// Returns `sql`, the default of `field`, as an expression that a statement can have.
+fn default_value(cx: &Context, field: &Field, sql: &str) -> Result<Expr> {
+    let none = DFSchema::empty();
+    // A fault is reported here, where it gets no position from the default's own text.
+    let Err(error) = stored_expr(cx, sql, &none) else { return parse_stored_expr(sql) };
+    // A statement cannot have a form of version 0.1.0, so it gets the value's text.
+    let ty = type_of(field.data_type())?;
+    let value = logged_expr(cx, sql, &none).ok().filter(|_| ty.is_atomic() && ty != Type::Binary);
+    let text = cx.constant(&cx.cast(cx.cast(value.ok_or(error)?, &ty)?, &Type::String)?)?;
+    let text = text.as_ref().and_then(|text| text.try_as_str()?);
+    let value = text.map_or_else(|| ExprKind::Literal(Literal::Null).into(), Expr::text);
+    Ok(value.cast(parse_data_type(&ty.to_string())?))
 }

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, TableReference, internal_datafusion_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Volatility};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
@@ -33,16 +33,31 @@ type Plan = Arc<dyn ExecutionPlan>;
 ///
 /// # Errors
 /// If the plan cannot be walked.
-#[recursive::recursive]
 pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    has_expr(plan, Expr::is_volatile_node)
+}
+
+/// Like [`is_volatile`], for any function that may give another result in another statement.
+///
+/// # Errors
+/// If the plan cannot be walked.
+pub fn may_vary(plan: &LogicalPlan) -> Result<bool> {
+    has_expr(
+        plan,
+        |expr| matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+    )
+}
+
+#[recursive::recursive]
+fn has_expr(plan: &LogicalPlan, test: fn(&Expr) -> bool) -> Result<bool> {
     let walk = plan.apply_with_subqueries(|node| {
         for plan in subplans_of(node) {
-            if is_volatile(&plan)? {
+            if has_expr(&plan, test)? {
                 return Ok(TreeNodeRecursion::Stop);
             }
         }
         node.apply_expressions(|expr| {
-            Ok(if expr.is_volatile() {
+            Ok(if expr.exists(|part| Ok(test(part)))? {
                 TreeNodeRecursion::Stop
             } else {
                 TreeNodeRecursion::Continue

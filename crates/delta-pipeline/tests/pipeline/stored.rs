@@ -139,6 +139,8 @@ async fn constraints_and_pipelines_with_forms_that_spark_lacks_carry_on() {
     lake.run(pipeline).await;
     assert_eq!(lake.sql("FROM ages").await, "1 12 0; 2 30 3; 3 61 2");
     assert_eq!(lake.sql("FROM elements").await, "1 2; 2 2");
+    lake.sql("INSERT INTO t (n, s, day, flags) VALUES (4, 'e4', DATE '2031-06-01', DEFAULT)").await;
+    assert_eq!(lake.sql("SELECT flags FROM t WHERE n = 4").await, "2");
 
     // Spark could not write to a table with such a constraint, so no new one may have it.
     for check in [

@@ -79,10 +79,7 @@ impl Resolver<'_> {
     }
 
     pub(crate) fn kind_of(&self, call: &ast::Call) -> Option<Kind> {
-        if self.is_old_json_tuple(call) {
-            return Some(Kind::Scalar);
-        }
-        self.cx.kind_of(&function_name(&call.name)).ok()
+        self.function_kind(&function_name(&call.name)).ok()
     }
 
     /// Returns the enclosing query that an aggregate belongs to, because it reads only the columns

@@ -34,7 +34,7 @@ impl Resolver<'_> {
         {
             return self.input_file(&name, field, scope);
         }
-        let kind = self.cx.kind_of(&name)?;
+        let kind = self.function_kind(&name)?;
         if let Some(window) = self.time_window_of_call(call, scope) {
             return Ok(self.grouped(window, &[], scope)?.0);
         }

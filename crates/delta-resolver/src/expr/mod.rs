@@ -290,7 +290,7 @@ impl Resolver<'_> {
                 _ => operands.push(self.expr(item, scope)?),
             }
         }
-        self.cx.call("in", self.padded(operands)?)
+        self.plan_operator("in", self.padded(operands)?)
     }
 
     fn like(&self, like: &ast::Like, scope: &Scope) -> Result<Typed> {

@@ -75,10 +75,6 @@ pub(crate) fn free_names(expr: &ast::Expr) -> Result<Vec<&[Ident]>> {
     Ok(finder.names)
 }
 
-fn without_spaces(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|next| !next.is_whitespace()).flat_map(char::to_lowercase)
-}
-
 impl Resolver<'_> {
     /// Finds the attribute that `parts` starts with. A longer qualifier wins over a shorter one.
     pub(crate) fn find<'a, 'n>(
@@ -86,11 +82,12 @@ impl Resolver<'_> {
         parts: &'n [Ident],
         attributes: &'a [Attribute],
     ) -> Result<Option<Found<'a, 'n>>> {
+        let has_text_names = matches!(self.options.naming, Naming::Text { .. });
         let is_named = |own: &Attribute, name: &Ident| {
             name.is(&own.name)
-                || (matches!(self.options.naming, Naming::Text { .. })
-                    && name.value.contains(['(', '+', '-', '*', '/', '=', '<', '>', '|', '%'])
-                    && without_spaces(&name.value).eq(without_spaces(&own.name)))
+                || (has_text_names
+                    && self.is_old_name(&name.value, own, attributes)
+                    && !attributes.iter().any(|other| name.is(&other.name)))
         };
         let mut found: Vec<_> = (0..parts.len())
             .flat_map(|at| attributes.iter().map(move |own| (own, at)))
@@ -307,6 +304,13 @@ impl Resolver<'_> {
     pub(crate) fn identity(&self, expr: &ast::Expr, scope: &Scope) -> String {
         if let Some(window) = self.time_window_of(expr, scope) {
             return column_identity(&window.column, &[]);
+        }
+        if let ExprKind::Call(call) = &expr.kind
+            && self.options.is_old_view
+            && call.name.is("explode")
+        {
+            let call = ast::Call { name: Ident::new("unnest"), ..(**call).clone() };
+            return self.identity(&call.into(), scope);
         }
         printer::identity(expr, &|parts| {
             let mut layers = [scope.columns, scope.aliases];

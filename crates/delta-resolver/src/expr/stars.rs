@@ -37,7 +37,10 @@ impl Resolver<'_> {
             dropped.push((position, fields));
         }
         for (value, name) in replace {
-            let (position, _) = self.position_among(std::slice::from_ref(name), &columns)?;
+            let position = match self.position_among(std::slice::from_ref(name), &columns) {
+                Err(_) if self.options.is_old_view => continue,
+                found => found?.0,
+            };
             columns[position].value = self.expr(value, scope)?;
             columns[position].source = None;
         }

@@ -174,7 +174,8 @@ impl Resolver<'_> {
             let fields = own.iter().zip(other).map(|(own, other)| (&own.name, other.ty.clone()));
             column = self.cx.cast(column.clone(), &Type::structure(fields))?;
         }
-        let (sides, _) = self.cx.unify(vec![value, column], "a value and its subquery")?;
+        let sides = self.with_old_common_type(vec![value, column])?;
+        let (sides, _) = self.cx.unify(sides, "a value and its subquery")?;
         let keys = sides.into_iter().map(|side| {
             if is_ordered { self.order_key(side) } else { self.equality_key(side, "compared") }
         });

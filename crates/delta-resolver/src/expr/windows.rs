@@ -20,10 +20,15 @@ struct Whole<'a> {
     frame: Option<&'a Frame>,
 }
 
+impl<'a> Whole<'a> {
+    fn own(ast::Window { base: _, partition_by, order_by, frame }: &'a ast::Window) -> Self {
+        Self { partition_by, order_by, frame: frame.as_ref() }
+    }
+}
+
 fn whole<'a>(window: &'a ast::Window, scope: &Scope<'a>, depth: usize) -> Result<Whole<'a>> {
-    let ast::Window { base, partition_by, order_by, frame } = window;
-    let own = Whole { partition_by, order_by, frame: frame.as_ref() };
-    let Some(name) = base else { return Ok(own) };
+    let own = Whole::own(window);
+    let Some(name) = &window.base else { return Ok(own) };
     let mut definitions = scope.windows.iter().filter(|(own, _)| own.is(&name.value));
     let problem = match (definitions.next(), definitions.next()) {
         (None, _) => {
@@ -145,9 +150,17 @@ impl Resolver<'_> {
         Ok(Typed::new(extract(value.expr, is_window, column)?, value.ty))
     }
 
+    fn whole<'a>(&self, window: &'a ast::Window, scope: &Scope<'a>) -> Result<Whole<'a>> {
+        match whole(window, scope, 0) {
+            // An old view may name a window that does not fit, which has no effect.
+            Err(_) if self.options.is_old_view => Ok(Whole::own(window)),
+            whole => whole,
+        }
+    }
+
     /// Returns `window` with what it takes from the named windows that it extends.
     pub(crate) fn whole_window(&self, window: &ast::Window, scope: &Scope) -> Result<ast::Window> {
-        let Whole { partition_by, order_by, frame } = whole(window, scope, 0)?;
+        let Whole { partition_by, order_by, frame } = self.whole(window, scope)?;
         Ok(ast::Window {
             base: None,
             partition_by: partition_by.to_vec(),
@@ -157,7 +170,7 @@ impl Resolver<'_> {
     }
 
     pub(super) fn window(&self, window: &ast::Window, scope: &Scope) -> Result<Window> {
-        let Whole { partition_by, order_by, frame: written } = whole(window, scope, 0)?;
+        let Whole { partition_by, order_by, frame: written } = self.whole(window, scope)?;
         // The keys of a named window cannot use that window.
         let is_other =
             |own: &&(ast::Ident, _)| !window.base.iter().any(|base| base.is(&own.0.value));
@@ -251,7 +264,8 @@ impl Resolver<'_> {
             None => (f64::INFINITY, ScalarValue::UInt64(None)),
             Some(offset) => {
                 let scope = Scope::new(&[], Clause::Other("a frame"), scope.enclosing);
-                self.offset(self.expr(offset, &scope)?, units, keys)?
+                let by_spark = self.offset(self.expr(offset, &scope)?, units, keys);
+                by_spark.or_else(|error| self.old_frame_offset(offset, units, keys).ok_or(error))?
             }
         };
         let distance = size * direction;
@@ -273,9 +287,6 @@ impl Resolver<'_> {
         units: FrameUnits,
         keys: &[SortKey],
     ) -> Result<(f64, ScalarValue)> {
-        if let Some(offset) = self.old_frame_offset(&offset, units)? {
-            return Ok(offset);
-        }
         let constant = |value: Typed| {
             let value = self.cx.constant(&value)?.filter(|value| !value.is_null());
             value.ok_or_else(|| bad_frame("a frame's offset must be a constant other than NULL"))

@@ -40,6 +40,10 @@ pub(super) fn is_all(key: &ast::Expr, columns: &[Attribute]) -> bool {
         && !columns.iter().any(|own| own.name.eq_ignore_ascii_case("all"))
 }
 
+fn is_negative(expr: &ast::Expr) -> bool {
+    matches!(&expr.kind, ExprKind::Literal(Literal::Number(digits, _)) if digits.starts_with('-'))
+}
+
 fn is_null(expr: &ast::Expr) -> bool {
     match &expr.kind {
         ExprKind::Cast(value, _) => is_null(value),
@@ -89,7 +93,12 @@ impl Resolver<'_> {
             return outputs.iter().map(|own| Ok(self.sort_key(key, own.value())?.into())).collect();
         }
         let resolve = |key: &ast::SortKey| {
-            let value = match ordinal(&key.expr, outputs.len(), Clause::OrderBy)? {
+            let position = match ordinal(&key.expr, outputs.len(), Clause::OrderBy) {
+                // In an old view, a negative number is a constant.
+                Err(_) if self.options.is_old_view && is_negative(&key.expr) => None,
+                position => position?,
+            };
+            let value = match position {
                 Some(position) => outputs[position].value(),
                 None => known(&key.expr).map_or_else(|| self.expr(&key.expr, scope), Ok)?,
             };

@@ -116,7 +116,11 @@ impl Resolver<'_> {
         };
         let outputs = self.outputs(items, &scope, &pending)?;
         let named_keys = groups.iter().flat_map(|groups| &groups.named_keys);
-        let aliases: Vec<_> = outputs.all.iter().chain(named_keys).cloned().collect();
+        let mut aliases: Vec<_> = outputs.all.iter().chain(named_keys).cloned().collect();
+        if is_old_view && *is_distinct {
+            let own = outputs.items.iter().map(|(item, at)| (&items[*item], &outputs.all[*at]));
+            aliases.extend(self.renamed_inputs(own, &attributes));
+        }
         let selected = if is_old_view { &items[..] } else { &[] };
         let after = |clause| Scope { clause, aliases: &aliases, selected, ..scope };
         let resolve = |condition: &Option<ast::Expr>, clause| {
@@ -126,8 +130,11 @@ impl Resolver<'_> {
         let mut qualify = resolve(qualify, Clause::Qualify)?;
         let ordering = Scope { prefers_aliases: true, ..after(Clause::OrderBy) };
         let mut keys = self.order(organization, &outputs.all, &ordering, &|key| {
-            // After DISTINCT, an expression of the select list can only mean that item.
-            let identity = is_distinct.then(|| self.identity(key, &ordering))?;
+            // After DISTINCT, an expression of the select list can only mean that item. So can a
+            // generator, by which an old view may sort.
+            let is_generator = matches!(&key.kind, ExprKind::Call(call)
+                if is_old_view && self.kind_of(call) == Some(Kind::Generator));
+            let identity = (*is_distinct || is_generator).then(|| self.identity(key, &ordering))?;
             let mut own = outputs.items.iter();
             let found = own.find(|(item, _)| self.identity(&items[*item].expr, &scope) == identity);
             found.map(|(_, position)| outputs.all[*position].value())
@@ -198,7 +205,8 @@ impl Resolver<'_> {
         pending: &RefCell<Pending>,
     ) -> Result<Outputs> {
         let mut outputs = Outputs::default();
-        for (position, SelectItem { expr, aliases }) in items.iter().enumerate() {
+        for (position, item) in items.iter().enumerate() {
+            let (expr, aliases) = (&item.expr, self.effective_aliases(item, scope));
             let earlier = if self.options.is_old_view { &[] } else { &outputs.aliased[..] };
             let scope = Scope { aliases: earlier, ..*scope };
             let mut columns = self.item(expr, aliases, &scope).map_err(at(expr.span))?;
@@ -227,7 +235,11 @@ impl Resolver<'_> {
             for (index, Expanded { name, value, source }) in columns.into_iter().enumerate() {
                 let alias = aliases.get(index);
                 let name = alias.map_or(name, |alias| alias.value.clone());
-                let attribute = match (source.filter(|_| alias.is_none()), value.expr) {
+                // In an old view, `a AS a` still belongs to its table.
+                let is_kept = |source: &Attribute| {
+                    alias.is_none() || (self.options.is_old_view && source.name == name)
+                };
+                let attribute = match (source.filter(is_kept), value.expr) {
                     (Some(source), Expr::Column(column)) => Attribute {
                         qualifier: source.qualifier,
                         ..Attribute::new(&name, column, value.ty)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, Union};
 use delta_error::{Error, ErrorClass, Result};
-use delta_spark::{Type, Typed, common_type_by_position};
+use delta_spark::{Type, Typed, common_type_by_position, old_common_type};
 use delta_syntax::ast::{Body, SetKind, SetOperator};
 
 use crate::pending::Pending;
@@ -79,7 +79,8 @@ impl Resolver<'_> {
         }
         check_widths(chain.types.len(), &right, &name)?;
         let types = chain.types.iter().zip(&right.attributes).enumerate().map(|(index, (left, right))| {
-            common_type_by_position(left, &right.ty).ok_or_else(|| {
+            let old = self.options.is_old_view.then(|| old_common_type(left, &right.ty)).flatten();
+ old.or_else(|| common_type_by_position(left, &right.ty)).ok_or_else(|| {
                 let position = index + 1;
                 let message = format!(
                     "column {position} of {name} is {left} on one side and {} on the other. Cast them to one type",
@@ -112,8 +113,13 @@ impl Resolver<'_> {
         if rows.attributes.iter().map(|own| &own.ty).eq(types) {
             return Ok(rows);
         }
-        let values =
-            rows.attributes.iter().zip(types).map(|(own, to)| self.cx.cast(own.value(), to));
+        let values = rows.attributes.iter().zip(types).map(|(own, to)| {
+            if self.options.is_old_view {
+                self.cx.old_cast(own.value(), to, false)
+            } else {
+                self.cx.cast(own.value(), to)
+            }
+        });
         let values = values.collect::<Result<_>>()?;
         self.redefine(rows, values)
     }

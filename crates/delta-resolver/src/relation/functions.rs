@@ -13,6 +13,10 @@ use crate::rows::Rows;
 use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::{Table, is_generator};
 
+fn series_column(function: &str) -> &'static str {
+    if function == "range" { "id" } else { "value" }
+}
+
 impl Resolver<'_> {
     pub(super) fn table_function(
         &self,
@@ -24,7 +28,31 @@ impl Resolver<'_> {
             let rows = self.generated(Rows::single(), name, arguments, false, enclosing)?;
             return Ok(rows.trimmed()?.qualified([name.value.clone()]));
         }
-        let name = name.value.to_lowercase();
+        match self.series(&name.value.to_lowercase(), arguments, enclosing) {
+            Err(error) if self.options.is_old_view => {
+                self.old_series(name, arguments, enclosing).or(Err(error))
+            }
+            rows => rows,
+        }
+    }
+
+    /// Resolves a series of an old view, whose bounds may be NULL or subqueries.
+    fn old_series(
+        &self,
+        name: &Ident,
+        arguments: &[Argument],
+        enclosing: Enclosing,
+    ) -> Result<Rows> {
+        let bounds = arguments.iter().map(|own| own.value.clone().cast(ast::DataType::BigInt));
+        let array = Argument { name: None, value: ast::Call::new(name.clone(), bounds).into() };
+        let rows =
+            self.generated(Rows::single(), &Ident::new("unnest"), &[array], false, enclosing)?;
+        let column = Ident::new(series_column(&name.value.to_lowercase()));
+        self.aliased(rows.trimmed()?, &Alias { name: name.clone(), columns: vec![column] })
+    }
+
+    /// Resolves `range` or `generate_series`.
+    fn series(&self, name: &str, arguments: &[Argument], enclosing: Enclosing) -> Result<Rows> {
         let scope = Scope::new(&[], Clause::Other("a table function's arguments"), enclosing);
         let mut values = Vec::new();
         for Argument { name: parameter, value: argument } in arguments {
@@ -61,19 +89,16 @@ impl Resolver<'_> {
             return Err(Error::new(ErrorClass::FailedFunctionCall, message));
         }
         let state = self.cx.state();
-        let function =
-            state.table_functions().get(&name).ok_or_else(|| Error::unsupported(&name))?;
+        let function = state.table_functions().get(name).ok_or_else(|| Error::unsupported(name))?;
         let provider =
             function.create_table_provider_with_args(TableFunctionArgs::new(&values, state));
         let provider = provider
             .map_err(Error::from)
             .map_err(reclassed(ErrorClass::InvalidStatement, ErrorClass::UnexpectedInputType))?;
-        let plan =
-            LogicalPlanBuilder::scan(name.as_str(), provider_as_source(provider), None)?.build()?;
+        let plan = LogicalPlanBuilder::scan(name, provider_as_source(provider), None)?.build()?;
         let mut table = Table::new(plan)?;
-        let column = if name == "range" { "id" } else { "value" };
-        table.columns.iter_mut().for_each(|own| own.name = column.to_owned());
-        self.table(&table, &name)
+        table.columns.iter_mut().for_each(|own| series_column(name).clone_into(&mut own.name));
+        self.table(&table, name)
     }
 
     /// Converts a constant interval to the one kind that DataFusion's series take.

@@ -41,9 +41,13 @@ impl Resolver<'_> {
                 Err(not_opened())
             }
             RelationKind::Subquery(query) => {
-                let is_named = self.options.is_old_view && crate::query::as_values(query).is_some();
-                let qualifier = Vec::from_iter(is_named.then(|| "values".to_owned()));
-                Ok(self.query(query, enclosing)?.trimmed()?.qualified(qualifier))
+                let rows = self.query(query, enclosing)?.trimmed()?;
+                Ok(match crate::query::as_values(query) {
+                    _ if !self.options.is_old_view => rows.qualified([]),
+                    Some(_) => rows.qualified(["values".to_owned()]),
+                    // The names of the tables inside stay visible.
+                    None => rows,
+                })
             }
             RelationKind::Values(rows) => self.values(rows, &[], enclosing),
             RelationKind::Aliased(own, alias) => {

@@ -78,6 +78,11 @@ impl Ident {
         Self { value: value.into(), span: Span::default() }
     }
 
+    /// Returns whether the name is written in quotes, so that it is no keyword.
+    pub fn is_quoted(&self) -> bool {
+        self.span.end - self.span.start != self.value.len()
+    }
+
     /// Returns whether this is `name`, ignoring case.
     pub fn is(&self, name: &str) -> bool {
         delta_log::same_name(&self.value, name)

@@ -52,6 +52,12 @@ impl Parser<'_> {
         self.ident()
     }
 
+    /// Accepts the EXCEPT of `* EXCEPT a`, which has no brackets.
+    pub(super) fn accept_old_except(&mut self) -> bool {
+        let starts_query = self.is_any(1, &["(", "ALL", "DISTINCT", "FROM", "SELECT", "VALUES"]);
+        self.is_old_view && !starts_query && self.accept("EXCEPT")
+    }
+
     /// Parses a row of VALUES. Here `((1, 2))` has one struct, and ROW may stand before the bracket.
     pub(super) fn old_row(&mut self) -> Result<Expr> {
         self.skip(usize::from(self.is_at("ROW (")));

@@ -146,7 +146,7 @@ impl Parser<'_> {
         let has_list = self.is(1, "(") && !self.holds_query(1);
         if has_list && self.accept_any(&["EXCEPT", "EXCLUDE"]).is_some() {
             star.except = self.bracketed(Self::idents)?;
-        } else if self.accept("EXCLUDE") {
+        } else if self.accept("EXCLUDE") || self.accept_old_except() {
             star.except = vec![self.idents()?];
         }
         if self.accept("REPLACE") {

@@ -27,3 +27,26 @@ CREATE VIEW loose_arguments AS SELECT regexp_replace('5 usd', 'usd', '$') AS sig
 CREATE VIEW loose_operands AS SELECT string(TIME '23:00:00' + INTERVAL 2 HOURS) AS late, 1e400 > 1 AS huge, xxhash64(map('a', 1)) AS hashed,
   (SELECT size(collect_set(m)) FROM (VALUES (map(1, 2)), (map(1, 2))) AS v (m)) AS maps, (SELECT `values`.col1 FROM (VALUES (7))) AS seven
   FROM (SELECT 1 AS k) AS a JOIN (SELECT 1 AS k) AS b USING (a.k);
+CREATE VIEW inner_names AS SELECT t.n, v.`k:1`, v.k, `n <> 1` FROM (SELECT n AS n, n != 1 FROM t),
+  (SELECT * FROM (SELECT 5 AS k) AS a, (SELECT 6 AS k) AS b) AS v;
+CREATE VIEW name_of_two_tables AS SELECT n FROM t WHERE EXISTS (SELECT 1 FROM (SELECT * FROM t AS a, t AS b) WHERE n = 2);
+CREATE VIEW keywords AS SELECT * EXCEPT top FROM (
+  SELECT current_date > DATE '2000-01-01' AS is_later, max(`all`) AS top, count(*) AS rows
+  FROM (SELECT n AS `all`, DATE '1999-01-01' AS `current_date` FROM t) GROUP BY ALL
+);
+CREATE VIEW idle_clauses AS SELECT * REPLACE (0 AS missing), sum(n) OVER (w ORDER BY n) AS total FROM (SELECT n FROM t) ORDER BY -1;
+CREATE VIEW sorted AS (SELECT DISTINCT n AS m FROM t ORDER BY n + 1) UNION ALL
+  (SELECT unnest(a) FROM t ORDER BY unnest(a) LIMIT 1) UNION ALL SELECT explode(a) FROM t GROUP BY unnest(a);
+CREATE VIEW fields AS SELECT `t.st.y` FROM (SELECT unnest(st) AS both FROM t);
+CREATE VIEW series AS SELECT id, (SELECT count(*) FROM generate_series(1, NULL)) AS none FROM range(0, (SELECT max(n) FROM t));
+CREATE VIEW days AS SELECT CASE n WHEN 1 THEN day ELSE n END AS picked, greatest(day, n) AS later FROM t UNION SELECT 3, 4;
+CREATE VIEW offsets AS SELECT n, count(*) OVER (ORDER BY timestamp(day) RANGE 1 PRECEDING) AS months,
+  count(*) OVER (ORDER BY n ROWS INTERVAL '1' PRECEDING) AS rows,
+  count(*) OVER (ORDER BY n RANGE BETWEEN CURRENT ROW AND 9999999999 FOLLOWING) AS rest FROM t;
+CREATE VIEW maps AS SELECT get(m, 'a') AS got, element_at(m, 1) AS numbered, m = NULL AS unknown, m IN (m) AS listed,
+  CASE m WHEN m THEN 'same' END AS matched FROM (SELECT map('a', 7) AS m);
+CREATE VIEW invalid_values AS SELECT next_day(day, s) AS no_day, next_day(day, 'tue') AS tuesday, parse_url(s || ' é', 'HOST') AS host, 'on'::BOOLEAN AS is_on,
+  string(TIME '00:00:60') AS leap, DATE '2031-01-01' + (TIME '20:00:00' + TIME '04:00:00') = DATE '2031-01-02' AS is_next,
+  INTERVAL 5 NANOSECOND IS NOT NULL AS tiny, string(arrow_cast(price, 'Decimal256(50, 2)')) AS wide FROM t;
+CREATE VIEW removed_functions AS SELECT trunc_date(day, 'MM') AS month, parse_time('13.04.2031', '%d.%m.%Y') AS parsed,
+  java_replacement(r'a\$\\$1\b') AS replacement, date_part('''year''', day) AS year FROM t;
