@@ -77,7 +77,6 @@ pub fn resolve(
     let made_up = resolver.made_up_names.take();
     let is_unnamed = attributes.iter().map(|own| made_up.contains(&own.name)).collect();
     let columns = attributes.into_iter().map(|own| StructField { name: own.name, ty: own.ty });
-
     Ok(Resolved { plan, columns: columns.collect(), is_unnamed })
 }
 

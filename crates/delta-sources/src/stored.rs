@@ -1,11 +1,15 @@
 //! The names of the table properties and columns in which pipelines store their state. ERASE needs
 //! them too, since that state holds copies of rows.
 
+use delta_log::Snapshot;
 use delta_syntax::ast::{BinaryOperator, Expr, Test};
 
 /// The table property that marks a table as written by a pipeline. Its value is the format version
 /// of the other `pipeline.*` properties.
 pub const FORMAT: &str = "pipeline.format";
+
+/// The property that marks a table as migrated from format 1. Its value is `true`.
+pub const MIGRATED: &str = "pipeline.migrated";
 
 /// The property of a materialized view that holds the [`Fingerprint`](crate::Fingerprint) of its
 /// inputs.
@@ -33,6 +37,13 @@ pub const RESCUED: &str = "_rescued_data";
 /// The columns of the event log.
 pub const EVENT_COLUMNS: &str = "pipeline STRING, run_id STRING, timestamp TIMESTAMP, level STRING, event_type STRING, dataset STRING, \
     message STRING, details STRING, expectation STRING, passed_records BIGINT, failed_records BIGINT";
+
+/// Returns whether a pipeline of version 0.1.0 made `table`, so that its query may have that
+/// version's forms.
+pub fn is_from_format_1(table: &Snapshot) -> bool {
+    let properties = &table.metadata().properties;
+    properties.get(FORMAT) == Some("1") || properties.get(MIGRATED).is_some()
+}
 
 /// Returns a condition that is true if the change event `e` falls in the validity period of the SCD
 /// type 2 row `t`.

@@ -6,6 +6,7 @@ use delta_catalog::ViewColumn;
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_resolver::{Naming, OpenTables, Options};
+use delta_sources::stored::is_from_format_1;
 use delta_spark::has_old_regex;
 use delta_syntax::{QueryText, code};
 
@@ -110,8 +111,8 @@ impl Binder<'_> {
         Ok(query)
     }
 
-    /// Resolves a pipeline's query by Spark's rules. If those refuse it and the flow's table exists,
-    /// version 0.1.0 may have run it, so it keeps running by that version's.
+    /// Resolves a pipeline's query by Spark's rules. If those refuse it and version 0.1.0 made the
+    /// flow's table, it keeps running by that version's.
     fn by_either_rules(
         &mut self,
         text: &QueryText,
@@ -133,7 +134,10 @@ impl Binder<'_> {
         };
         let old = Options { is_old_view: true, ..self.options() };
         if let Some(problem) = problem
-            && self.flow.as_ref().is_some_and(|flow| flow.existing.is_some())
+            && self
+                .flow
+                .as_ref()
+                .is_some_and(|flow| flow.existing.as_ref().is_some_and(is_from_format_1))
             && let Ok(query) = self.resolve(&text.query, tables, &old)
             && intervals(&query) == 0
         {

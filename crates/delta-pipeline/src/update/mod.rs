@@ -47,6 +47,8 @@ pub(crate) struct Updater<'a> {
     must_replace: bool,
     /// Whether the table is known to exist and to belong to this pipeline.
     has_table: bool,
+    /// Whether the table is or was in `pipeline.format` 1.
+    is_migrated: bool,
     /// The dataset's rows from before this update, or for AUTO CDC its stored events. The erasure
     /// filter reads them.
     earlier_rows: Option<Relation>,
@@ -73,6 +75,7 @@ impl<'a> Updater<'a> {
             progress,
             must_replace,
             has_table: false,
+            is_migrated: false,
             earlier_rows: None,
             change_feeds: Vec::new(),
             takes_over: false,

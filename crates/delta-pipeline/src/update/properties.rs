@@ -4,6 +4,7 @@
 //! | Property | Holds |
 //! |---|---|
 //! | `pipeline.format` | `2` |
+//! | `pipeline.migrated` | `true`, if the table was in format 1 |
 //! | `pipeline.owner`, `pipeline.file` | The pipeline's name, and the declaring file |
 //! | `pipeline.definition` | A hash of the declaration, to recognize a renamed pipeline |
 //! | `pipeline.layout` | `view`, or a streaming table's columns, partitioning and CDC rules |
@@ -21,7 +22,7 @@
 use std::collections::BTreeMap;
 
 use delta_log::Snapshot;
-use delta_sources::stored::{FORMAT, KEYS};
+use delta_sources::stored::{FORMAT, KEYS, MIGRATED, is_from_format_1};
 use delta_syntax::pipeline::Kind;
 
 use super::{Updater, property};
@@ -71,6 +72,7 @@ impl Updater<'_> {
         state_properties
             .extend(dataset.cdc().map(|cdc| (KEYS, serde_json::json!(cdc.keys).to_string())));
         state_properties.extend(self.owner_properties());
+        state_properties.extend(self.is_migrated.then(|| (MIGRATED, true.to_string())));
         state_properties
     }
 
@@ -124,6 +126,7 @@ impl Updater<'_> {
         let Some(table) = find_table(&self.graph.session, self.dataset.table()).await? else {
             return Ok(None);
         };
+        self.is_migrated = is_from_format_1(&table);
         let refusal = |problem: &str| Err(Error::invalid(format!("{name} exists, and {problem}")));
         match property(&table, FORMAT) {
             Some("1" | CURRENT_FORMAT) => self.check_owner(&table).await?,

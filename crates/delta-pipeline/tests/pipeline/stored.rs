@@ -142,6 +142,12 @@ async fn constraints_and_pipelines_with_forms_that_spark_lacks_carry_on() {
     lake.sql("INSERT INTO t (n, s, day, flags) VALUES (4, 'e4', DATE '2031-06-01', DEFAULT)").await;
     assert_eq!(lake.sql("SELECT flags FROM t WHERE n = 4").await, "2");
 
+    // In a newer table's query, a window that is missing is a mistake.
+    let totals =
+        "CREATE MATERIALIZED VIEW totals AS SELECT sum(n) OVER (w ORDER BY n) AS total FROM t";
+    lake.run(&format!("{totals} WINDOW w AS (PARTITION BY s)")).await;
+    assert_has(&lake.failure(totals).await, &["there is no window `w`"]);
+
     // Spark could not write to a table with such a constraint, so no new one may have it.
     for check in [
         "n & 1.0 = 0",

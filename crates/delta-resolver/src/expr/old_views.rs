@@ -19,13 +19,17 @@ fn interval_text(amounts: &[(String, IntervalUnit)]) -> String {
 
 /// Returns whether `expr` is `ARRAY(SELECT ..)` or `ARRAY((SELECT ..))`.
 fn is_array_of_query(expr: &ast::Expr) -> bool {
+    // The parser makes a subquery of the first, whose aggregate stands where the word ARRAY does.
+    let is_at_start = |item: &SelectItem| match &item.expr.kind {
+        ExprKind::Call(call) => call.name.span.start == expr.span.start,
+        _ => false,
+    };
     match &expr.kind {
-        // The parser makes a subquery of the first, and gives its aggregate the span of the word ARRAY.
-        ExprKind::Subquery(query) => matches!(&query.body, Body::Select(select)
-            if matches!(select.items.first().map(|item| &item.expr.kind), Some(ExprKind::Call(call)) if call.name.span.start == expr.span.start)),
-        ExprKind::Call(call) => {
-            call.name.is("array")
-                && matches!(&call.arguments[..], [only] if matches!(only.value.kind, ExprKind::Subquery(_)))
+        ExprKind::Subquery(query) if let Body::Select(select) = &query.body => {
+            select.items.iter().any(is_at_start)
+        }
+        ExprKind::Call(call) if let [only] = &call.arguments[..] => {
+            call.name.is("array") && matches!(only.value.kind, ExprKind::Subquery(_))
         }
         _ => false,
     }
@@ -135,7 +139,7 @@ impl Resolver<'_> {
         value.map(Some)
     }
 
-    /// Returns whether `name`, which is not its own, refers to `column` among them.
+    /// Returns whether `name`, which is not its own, refers to `column` among `columns`.
     pub(super) fn is_old_name(
         &self,
         name: &str,
@@ -162,8 +166,10 @@ impl Resolver<'_> {
                 .replace("!=", "<>")
                 .replace("==", "=")
         };
-        self.made_up_names.borrow().contains(&column.name)
-            && (is_unnested || plain(name) == plain(&column.name))
+        let is_made_up = self.made_up_names.borrow().contains(&column.name);
+        let is_text =
+            is_made_up || name.contains(['(', '+', '-', '*', '/', '=', '<', '>', '|', '%']);
+        (is_made_up && is_unnested) || (is_text && plain(name) == plain(&column.name))
     }
 
     /// Resolves a CASE whose conditions may be numbers, and whose operand may be a map.

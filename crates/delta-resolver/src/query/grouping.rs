@@ -295,13 +295,17 @@ impl Resolver<'_> {
             group_by.iter().all(|own| matches!(own, Grouping::Key(_) | Grouping::Set(_)));
         let groups = Groups { sets: (!is_plain).then(Vec::new), ..Groups::default() };
         let mut collector = Collector { resolver: self, scope, selected, groups };
-        // In an old view, a column called `all` needs backticks.
-        let is_keyword = |key: &ast::Expr| matches!(&key.kind, ExprKind::Name(parts) if !parts.iter().any(ast::Ident::is_quoted));
+        let is_keyword = |key: &ast::Expr| match &key.kind {
+            // In an old view, a column called `all` needs backticks.
+            ExprKind::Name(parts)
+                if self.options.is_old_view && !parts.iter().any(ast::Ident::is_quoted) =>
+            {
+                is_all(key, &[])
+            }
+            _ => is_all(key, scope.columns),
+        };
         if let [Grouping::Key(key)] = group_by
-            && is_all(
-                key,
-                if self.options.is_old_view && is_keyword(key) { &[] } else { scope.columns },
-            )
+            && is_keyword(key)
         {
             collector.all()?;
             return Ok(Groups { is_all: true, ..collector.groups });
