@@ -9,7 +9,7 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_spark::{Kind, Typed};
 use delta_syntax::ast::{self, ExprKind, Grouping, SelectItem};
 
-use super::organization::{is_all, ordinal};
+use super::organization::ordinal;
 use crate::expr::{column_identity, free_names};
 use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::{Attribute, Visibility, extend, filter};
@@ -295,17 +295,8 @@ impl Resolver<'_> {
             group_by.iter().all(|own| matches!(own, Grouping::Key(_) | Grouping::Set(_)));
         let groups = Groups { sets: (!is_plain).then(Vec::new), ..Groups::default() };
         let mut collector = Collector { resolver: self, scope, selected, groups };
-        let is_keyword = |key: &ast::Expr| match &key.kind {
-            // In an old view, a column called `all` needs backticks.
-            ExprKind::Name(parts)
-                if self.options.is_old_view && !parts.iter().any(ast::Ident::is_quoted) =>
-            {
-                is_all(key, &[])
-            }
-            _ => is_all(key, scope.columns),
-        };
         if let [Grouping::Key(key)] = group_by
-            && is_keyword(key)
+            && self.is_all(key, scope.columns)
         {
             collector.all()?;
             return Ok(Groups { is_all: true, ..collector.groups });

@@ -34,12 +34,6 @@ pub(super) fn ordinal(key: &ast::Expr, count: usize, clause: Clause) -> Result<O
     })
 }
 
-/// Returns whether `key` is the keyword ALL, as it is unless one of `columns` has that name.
-pub(super) fn is_all(key: &ast::Expr, columns: &[Attribute]) -> bool {
-    matches!(&key.kind, ExprKind::Name(parts) if matches!(&parts[..], [name] if name.is("all")))
-        && !columns.iter().any(|own| own.name.eq_ignore_ascii_case("all"))
-}
-
 fn is_negative(expr: &ast::Expr) -> bool {
     matches!(&expr.kind, ExprKind::Literal(Literal::Number(digits, _)) if digits.starts_with('-'))
 }
@@ -59,6 +53,15 @@ pub(super) fn sort(plan: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
 }
 
 impl Resolver<'_> {
+    /// Returns whether `key` is the keyword ALL, as it is unless one of `columns` has that name. In
+    /// an old view, such a column needs backticks.
+    pub(super) fn is_all(&self, key: &ast::Expr, columns: &[Attribute]) -> bool {
+        let ExprKind::Name(parts) = &key.kind else { return false };
+        let [name] = &parts[..] else { return false };
+        let is_column = || columns.iter().any(|own| name.is(&own.name));
+        name.is("all") && ((self.options.is_old_view && !name.is_quoted()) || !is_column())
+    }
+
     /// Orders and limits the result of something other than a SELECT.
     pub(super) fn organize(
         &self,
@@ -87,8 +90,8 @@ impl Resolver<'_> {
         self.exprs(&organization.distribute_by, scope)?;
         let keys: Vec<_> = organization.order_by.iter().chain(&organization.sort_by).collect();
         if let [key] = keys[..]
-            && is_all(&key.expr, outputs)
-            && is_all(&key.expr, scope.columns)
+            && self.is_all(&key.expr, outputs)
+            && self.is_all(&key.expr, scope.columns)
         {
             return outputs.iter().map(|own| Ok(self.sort_key(key, own.value())?.into())).collect();
         }

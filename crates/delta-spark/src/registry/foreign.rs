@@ -85,13 +85,20 @@ fn scalar_call(
         _ => values,
     };
     let (expr, actual) = cx.foreign(Arc::clone(function), values)?;
-    // These two only stand for casts, and cannot be evaluated.
     let expr = match (function.name(), expr) {
+        // These two only stand for casts, and cannot be evaluated.
         ("arrow_cast", Expr::ScalarFunction(mut call)) => {
             cast(call.args.swap_remove(0), actual.clone())
         }
         ("arrow_try_cast", Expr::ScalarFunction(mut call)) => {
             try_cast(call.args.swap_remove(0), actual.clone())
+        }
+        // It takes its key in only one encoding.
+        ("arrow_metadata", Expr::ScalarFunction(mut call)) => {
+            if let [_, Expr::Literal(key, _)] = &mut call.args[..] {
+                *key = key.cast_to(&DataType::Utf8)?;
+            }
+            Expr::ScalarFunction(call)
         }
         (_, expr) => expr,
     };

@@ -68,6 +68,7 @@ impl Context<'_> {
             (1, may_hold_number, Type::BigInt),
             (0, may_hold_number, Type::BigInt),
             (0, |ty| *ty == Type::Timestamp, Type::Double),
+            (0, |ty| *ty == Type::Timestamp, Type::BigInt),
             (0, |ty| matches!(ty, Type::Array(_) | Type::Binary), Type::String),
         ];
         conversions.into_iter().filter_map(move |(first, applies, to)| {

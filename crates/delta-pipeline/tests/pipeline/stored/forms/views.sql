@@ -50,3 +50,4 @@ CREATE VIEW invalid_values AS SELECT next_day(day, s) AS no_day, next_day(day, '
   INTERVAL 5 NANOSECOND IS NOT NULL AS tiny, string(arrow_cast(price, 'Decimal256(50, 2)')) AS wide FROM t;
 CREATE VIEW removed_functions AS SELECT trunc_date(day, 'MM') AS month, parse_time('13.04.2031', '%d.%m.%Y') AS parsed,
   java_replacement(r'a\$\\$1\b') AS replacement, date_part('''year''', day) AS year FROM t;
+CREATE VIEW sorted_by_all AS SELECT n, year(timestamp_millis(timestamp(day))) AS year FROM (SELECT *, -n AS `all` FROM t) ORDER BY ALL LIMIT 1;
