@@ -6,7 +6,8 @@ use delta_error::Result;
 
 use super::conversions::is_interval;
 use super::patterns::{
-    arrow_type, date_field, java_regex, java_replacement, lenient_date_pattern, like_pattern,
+    arrow_type, date_field, java_date_pattern, java_regex, java_replacement, lenient_date_pattern,
+    like_pattern,
 };
 use crate::expression::{Context, Typed};
 use crate::registry::{self, Argument, ArgumentValue, Clauses, Kind, Window};
@@ -182,6 +183,7 @@ impl Context<'_> {
                 return Ok(());
             }
             ("arrow_cast" | "arrow_try_cast", [_, _]) => arrow_type,
+            ("parse_time", [_, _]) => java_date_pattern,
             ("like" | "ilike", [_, _]) => like_pattern,
             ("like" | "ilike", [_, _, escape]) if *escape == Typed::from("\\") => like_pattern,
             ("to_date" | "to_timestamp" | "unix_timestamp", [_, _]) => lenient_date_pattern,
@@ -253,10 +255,7 @@ impl Context<'_> {
             ("to_variant_object", [value]) => self.old_cast(value.clone(), &Type::Variant, false),
             ("trunc_date", [_, _]) => self.call("trunc", values.to_vec()),
             ("parse_time", [_, _]) => {
-                let arguments = values.iter().cloned().map(Argument::from).collect();
-                let time =
-                    registry::plan_foreign(self, "to_timestamp", arguments, &Clauses::default());
-                self.cast(time?, &Type::String)
+                self.cast(self.call("to_timestamp", values.to_vec())?, &Type::String)
             }
             ("java_replacement", [text]) => {
                 RUST_REPLACEMENT.into_iter().try_fold(text.clone(), |text, (pattern, by)| {

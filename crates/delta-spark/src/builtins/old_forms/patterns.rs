@@ -85,6 +85,45 @@ pub(super) fn lenient_date_pattern(pattern: &str) -> String {
     relaxed.collect()
 }
 
+/// Writes a `strftime` format as a date pattern. An unknown field becomes `{`, which is refused.
+pub(super) fn java_date_pattern(format: &str) -> String {
+    let mut pattern = String::new();
+    let mut rest = format.chars();
+    while let Some(first) = rest.next() {
+        if first != '%' {
+            // Quoted letters that follow one another share their quotes, as `''` is an apostrophe.
+            if pattern.ends_with('\'') {
+                _ = pattern.pop()
+            } else {
+                pattern.push('\'')
+            }
+            pattern.extend(std::iter::repeat_n(first, if first == '\'' { 2 } else { 1 }));
+            pattern.push('\'');
+            continue;
+        }
+        pattern += match rest.find(|next| !matches!(next, '-' | '_' | '0')) {
+            Some('Y') => "yyyy",
+            Some('y') => "yy",
+            Some('m') => "MM",
+            Some('b' | 'B' | 'h') => "MMMM",
+            Some('d' | 'e') => "dd",
+            Some('j') => "D",
+            Some('H' | 'k') => "HH",
+            Some('I' | 'l') => "hh",
+            Some('p' | 'P') => "a",
+            Some('M') => "mm",
+            Some('S') => "ss",
+            Some('z') => "Z",
+            Some(':') if rest.next() == Some('z') => "XXX",
+            Some('.') if rest.any(|next| next == 'f') => "[.SSSSSSSSS]",
+            Some('F') => "yyyy-MM-dd",
+            Some('T') => "HH:mm:ss",
+            _ => "{",
+        };
+    }
+    lenient_date_pattern(&pattern)
+}
+
 /// Removes the quotes that could stand inside of the field of `date_part`.
 pub(super) fn date_field(field: &str) -> String {
     field.trim_matches(['\'', '"']).to_owned()

@@ -51,3 +51,4 @@ CREATE VIEW invalid_values AS SELECT next_day(day, s) AS no_day, next_day(day, '
 CREATE VIEW removed_functions AS SELECT trunc_date(day, 'MM') AS month, parse_time('13.04.2031', '%d.%m.%Y') AS parsed,
   java_replacement(r'a\$\\$1\b') AS replacement, date_part('''year''', day) AS year FROM t;
 CREATE VIEW sorted_by_all AS SELECT n, year(timestamp_millis(timestamp(day))) AS year FROM (SELECT *, -n AS `all` FROM t) ORDER BY ALL LIMIT 1;
+CREATE VIEW partial_times AS SELECT parse_time('13/4/99', '%d/%m/%y') AS century, parse_time('13 Apr at 10', '%d %b at %H') AS hour;
