@@ -9,10 +9,6 @@ use delta_syntax::ast::{
 use super::names::{Printer, can_repeat};
 use super::text_of;
 
-fn is_interval(ty: &Type) -> bool {
-    ty.is_ansi_interval() || *ty == Type::CalendarInterval
-}
-
 /// Prints `left + right` or `left - right` if it moves the date or time on its left.
 fn moved(texts: [&str; 2], is_added: bool, types: [&Type; 2]) -> Option<String> {
     let [left, right] = texts;
@@ -29,7 +25,7 @@ fn moved(texts: [&str; 2], is_added: bool, types: [&Type; 2]) -> Option<String> 
         [Type::Time(_), Type::Time(_)] => true,
         [start, Type::Null] => is_added && start.is_datetime(),
         [start, by] => {
-            is_interval(by)
+            by.is_interval()
                 && (start.is_datetime() || matches!(start, Type::Time(_) | Type::String))
         }
     };

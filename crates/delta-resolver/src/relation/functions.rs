@@ -13,6 +13,8 @@ use crate::rows::Rows;
 use crate::scope::{Clause, Enclosing, Scope};
 use crate::tables::{Table, is_generator};
 
+const ARGUMENTS: Clause = Clause::Other("a table function's arguments");
+
 fn series_column(function: &str) -> &'static str {
     if function == "range" { "id" } else { "value" }
 }
@@ -43,8 +45,18 @@ impl Resolver<'_> {
         arguments: &[Argument],
         enclosing: Enclosing,
     ) -> Result<Rows> {
-        let bounds = arguments.iter().map(|own| own.value.clone().cast(ast::DataType::BigInt));
-        let array = Argument { name: None, value: ast::Call::new(name.clone(), bounds).into() };
+        let scope = Scope::new(&[], ARGUMENTS, enclosing);
+        // A series of dates consists of timestamps.
+        let bounds = arguments.iter().map(|Argument { name: _, value }| {
+            let is_date = self.expr(value, &scope)?.ty == Type::Date;
+            Ok(if is_date {
+                value.clone().cast(ast::DataType::TimestampNtz)
+            } else {
+                value.clone()
+            })
+        });
+        let series = ast::Call::new(name.clone(), bounds.collect::<Result<Vec<_>>>()?);
+        let array = Argument { name: None, value: series.into() };
         let rows =
             self.generated(Rows::single(), &Ident::new("unnest"), &[array], false, enclosing)?;
         let column = Ident::new(series_column(&name.value.to_lowercase()));
@@ -53,16 +65,14 @@ impl Resolver<'_> {
 
     /// Resolves `range` or `generate_series`.
     fn series(&self, name: &str, arguments: &[Argument], enclosing: Enclosing) -> Result<Rows> {
-        let scope = Scope::new(&[], Clause::Other("a table function's arguments"), enclosing);
+        let scope = Scope::new(&[], ARGUMENTS, enclosing);
         let mut values = Vec::new();
         for Argument { name: parameter, value: argument } in arguments {
             let mut value = self.expr(argument, &scope)?;
             if value.ty.is_numeric() || value.ty.is_string() {
                 value = self.cx.cast(value, &Type::BigInt)?;
-            } else if value.ty.is_ansi_interval() {
-                value =
-                    self.cx.literal(&self.as_calendar_interval(value)?, Type::CalendarInterval)?;
             }
+            let value = self.cx.as_calendar_interval(value)?;
             let class = match self.cx.constant(&value)? {
                 _ if parameter.is_some() => ErrorClass::NamedParametersNotSupported,
                 None => ErrorClass::NonFoldableArgument,
@@ -99,25 +109,6 @@ impl Resolver<'_> {
         let mut table = Table::new(plan)?;
         table.columns.iter_mut().for_each(|own| series_column(name).clone_into(&mut own.name));
         self.table(&table, name)
-    }
-
-    /// Converts a constant interval to the one kind that DataFusion's series take.
-    fn as_calendar_interval(
-        &self,
-        value: delta_spark::Typed,
-    ) -> Result<datafusion::common::ScalarValue> {
-        use datafusion::common::ScalarValue;
-        const MICROS_PER_DAY: i64 = 86_400_000_000;
-        Ok(match self.cx.constant(&value)? {
-            Some(ScalarValue::IntervalYearMonth(Some(months))) => {
-                ScalarValue::new_interval_mdn(months, 0, 0)
-            }
-            Some(ScalarValue::DurationMicrosecond(Some(micros))) => {
-                let days = i32::try_from(micros / MICROS_PER_DAY).unwrap_or(i32::MAX);
-                ScalarValue::new_interval_mdn(0, days, micros % MICROS_PER_DAY * 1000)
-            }
-            _ => ScalarValue::IntervalMonthDayNano(None),
-        })
     }
 
     /// Applies a generator to each row of `input`. The result has only the generated attributes,

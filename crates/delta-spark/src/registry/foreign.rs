@@ -54,22 +54,28 @@ pub(crate) fn is_foreign_form(name: &str, arguments: &[Argument]) -> bool {
     }
 }
 
-/// Converts a constant interval to the one kind that DataFusion's functions take.
-pub(crate) fn as_calendar_interval(cx: &Context, value: Typed) -> Result<Typed> {
-    if !matches!(value.ty, Type::YearMonth(..) | Type::DayTime(..)) {
-        return Ok(value);
+impl Context<'_> {
+    /// Converts a constant interval to the one kind that DataFusion's functions take. Any other
+    /// value stays as it is.
+    ///
+    /// # Errors
+    /// If the constant cannot be computed.
+    pub fn as_calendar_interval(&self, value: Typed) -> Result<Typed> {
+        if !value.ty.is_ansi_interval() {
+            return Ok(value);
+        }
+        let interval = match self.constant(&value)? {
+            Some(ScalarValue::IntervalYearMonth(Some(months))) => {
+                ScalarValue::new_interval_mdn(months, 0, 0)
+            }
+            Some(ScalarValue::DurationMicrosecond(Some(micros))) => {
+                let days = (micros / MICROS_PER_DAY) as i32;
+                ScalarValue::new_interval_mdn(0, days, micros % MICROS_PER_DAY * 1000)
+            }
+            _ => return Ok(value),
+        };
+        Ok(Typed::literal(interval, Type::CalendarInterval))
     }
-    let interval = match cx.constant(&value)? {
-        Some(ScalarValue::IntervalYearMonth(Some(months))) => {
-            ScalarValue::new_interval_mdn(months, 0, 0)
-        }
-        Some(ScalarValue::DurationMicrosecond(Some(micros))) => {
-            let days = (micros / MICROS_PER_DAY) as i32;
-            ScalarValue::new_interval_mdn(0, days, micros % MICROS_PER_DAY * 1000)
-        }
-        _ => return Ok(value),
-    };
-    Ok(Typed::literal(interval, Type::CalendarInterval))
 }
 
 /// Plans a call of a scalar function, and returns it with its Arrow type.
@@ -80,7 +86,7 @@ fn scalar_call(
 ) -> Result<(Expr, DataType)> {
     let values = match function.name() {
         "date_bin" | "generate_series" | "range" => {
-            values.into_iter().map(|own| as_calendar_interval(cx, own)).collect::<Result<_>>()?
+            values.into_iter().map(|own| cx.as_calendar_interval(own)).collect::<Result<_>>()?
         }
         _ => values,
     };

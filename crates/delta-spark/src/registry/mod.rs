@@ -12,9 +12,7 @@ pub use aggregation::{Clauses, SortKey, Window};
 pub(crate) use call::Call;
 pub use call::{Argument, ArgumentValue, Lambda};
 use delta_error::{Error, ErrorClass, Result};
-pub(crate) use foreign::{
-    as_calendar_interval, foreign_kind, foreign_names, is_foreign_form, plan_foreign,
-};
+pub(crate) use foreign::{foreign_kind, foreign_names, is_foreign_form, plan_foreign};
 pub use signature::Slot;
 
 use crate::expression::{Compute, Context, Kernel, Typed};

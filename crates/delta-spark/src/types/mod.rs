@@ -179,6 +179,11 @@ impl Type {
         matches!(self, Self::YearMonth(..) | Self::DayTime(..))
     }
 
+    /// Returns whether this is an interval of any kind, also a calendar interval.
+    pub fn is_interval(&self) -> bool {
+        self.is_ansi_interval() || *self == Self::CalendarInterval
+    }
+
     /// Returns whether this is an array, a map or a struct.
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))

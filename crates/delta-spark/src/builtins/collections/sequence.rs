@@ -39,8 +39,7 @@ pub(super) const FAMILY: Family = Family {
 };
 
 fn prepare(call: &mut Call) -> Result<Type> {
-    let is_interval = |ty: &Type| ty.is_ansi_interval() || *ty == Type::CalendarInterval;
-    let has_interval = call.args.get(2).is_some_and(|step| is_interval(&step.ty));
+    let has_interval = call.args.get(2).is_some_and(|step| step.ty.is_interval());
     let values = if has_interval { 2 } else { call.args.len() };
     let element = common_type(call.args[..values].iter().map(|own| &own.ty));
     let element = element.filter(|ty| {

@@ -67,11 +67,7 @@ pub(crate) fn plan_arithmetic(
 
 /// Returns the type of two intervals of one kind, of which one may be NULL.
 fn common_interval(left: &Type, right: &Type) -> Option<Type> {
-    tightest_common_type(left, right).filter(is_interval)
-}
-
-fn is_interval(ty: &Type) -> bool {
-    ty.is_ansi_interval() || *ty == Type::CalendarInterval
+    tightest_common_type(left, right).filter(Type::is_interval)
 }
 
 /// Returns the form for adding the amount `right` to `left`, or subtracting it.
@@ -87,7 +83,7 @@ fn sum(left: &Type, right: &Type) -> Option<Form> {
         (Date, _) if right.is_integral() => return Some([Date, Type::Int, Date]),
         (Date, &DAYS | YearMonth(..) | CalendarInterval) => Date,
         (Date | Type::String, DayTime(..) | CalendarInterval) => Timestamp,
-        (Timestamp | TimestampNtz, _) if is_interval(right) => left.clone(),
+        (Timestamp | TimestampNtz, _) if right.is_interval() => left.clone(),
         (Time(_), DayTime(_, IntervalField::Second)) => Time(6),
         (Time(_), DayTime(..)) => left.clone(),
         _ => return None,

@@ -4,7 +4,6 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use delta_error::Result;
 
-use super::conversions::is_interval;
 use super::patterns::{
     arrow_type, date_field, java_date_pattern, java_regex, java_replacement, lenient_date_pattern,
     like_pattern,
@@ -118,14 +117,14 @@ impl Context<'_> {
             name == "collect_set" && values.iter().any(|value| matches!(value.ty, Type::Map(..)));
         let mut clauses = effective_clauses(name, clauses);
         clauses.is_distinct |= is_set_of_maps;
-        let (name, clauses) = (if is_set_of_maps { "collect_list" } else { name }, &clauses);
+        let clauses = &clauses;
+        let name = if is_set_of_maps { "collect_list" } else { name };
         let listed = |values: Vec<Typed>| values.into_iter().map(Argument::from).collect();
         let own = |values| self.plan_call(name, listed(values), clauses);
         let foreign = |values| registry::plan_foreign(self, name, listed(values), clauses);
         let error = match name {
             // Its fields are called `1`, `2` and so on.
             "arrays_zip" => return foreign(values),
-
             "+" | "-" if let Some(time) = self.time_on_the_clock(name, &values)? => {
                 return Ok(time);
             }
@@ -213,8 +212,8 @@ impl Context<'_> {
     /// Plans a TIME plus or minus an interval, which goes on past midnight.
     fn time_on_the_clock(&self, name: &str, values: &[Typed]) -> Result<Option<Typed>> {
         let (time, interval) = match values {
-            [interval, time] if name == "+" && is_interval(&interval.ty) => (time, interval),
-            [time, interval] if is_interval(&interval.ty) => (time, interval),
+            [interval, time] if name == "+" && interval.ty.is_interval() => (time, interval),
+            [time, interval] if interval.ty.is_interval() => (time, interval),
             _ => return Ok(None),
         };
         if !matches!(time.ty, Type::Time(_)) {
@@ -237,7 +236,7 @@ impl Context<'_> {
                 return self.old_operation(name, &[date.clone(), time.clone()]);
             }
             ("+" | "-", [left, time])
-                if is_time(time) && (is_time(left) || is_interval(&left.ty)) =>
+                if is_time(time) && (is_time(left) || left.ty.is_interval()) =>
             {
                 let left = if is_time(left) { self.since_midnight(left)? } else { left.clone() };
                 self.call(name, self.with_old_common_type(vec![left, self.since_midnight(time)?])?)

@@ -6,15 +6,11 @@ use datafusion::logical_expr::{cast, try_cast};
 use delta_error::Result;
 
 use crate::expression::{Context, Typed};
-use crate::registry;
+
 use crate::types::{Type, common_type};
 
 /// The first argument that a conversion applies to, the types that it converts, and its target.
 type Conversion = (usize, fn(&Type) -> bool, Type);
-
-pub(super) fn is_interval(ty: &Type) -> bool {
-    ty.is_ansi_interval() || *ty == Type::CalendarInterval
-}
 
 fn is_fraction(ty: &Type) -> bool {
     ty.is_numeric() && !ty.is_integral()
@@ -33,7 +29,7 @@ pub fn old_common_type(own: &Type, other: &Type) -> Option<Type> {
         {
             Some(Type::Array(Box::new(Type::String)))
         }
-        _ if is_interval(own) && is_interval(other) && common_type([own, other]).is_none() => {
+        _ if own.is_interval() && other.is_interval() && common_type([own, other]).is_none() => {
             Some(Type::CalendarInterval)
         }
         _ => None,
@@ -95,7 +91,7 @@ impl Context<'_> {
         };
         let value = match (&value.ty, to) {
             (Type::YearMonth(..) | Type::DayTime(..), Type::CalendarInterval) => {
-                let value = registry::as_calendar_interval(self, value)?;
+                let value = self.as_calendar_interval(value)?;
                 if value.ty == *to { value } else { by_arrow(value) }
             }
             (Type::DayTime(..), Type::Double) => {

@@ -52,3 +52,4 @@ CREATE VIEW removed_functions AS SELECT trunc_date(day, 'MM') AS month, parse_ti
   java_replacement(r'a\$\\$1\b') AS replacement, date_part('''year''', day) AS year FROM t;
 CREATE VIEW sorted_by_all AS SELECT n, year(timestamp_millis(timestamp(day))) AS year FROM (SELECT *, -n AS `all` FROM t) ORDER BY ALL LIMIT 1;
 CREATE VIEW partial_times AS SELECT parse_time('13/4/99', '%d/%m/%y') AS century, parse_time('13 Apr at 10', '%d %b at %H') AS hour;
+CREATE VIEW date_series AS SELECT * FROM generate_series(DATE '2031-04-29', (SELECT max(day) FROM t), INTERVAL 1 DAY);
