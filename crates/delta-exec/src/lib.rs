@@ -8,13 +8,15 @@ mod exprs;
 pub mod functions;
 mod logical;
 pub mod once;
+mod operators;
 mod physical;
 mod state;
 mod subplans;
 mod subqueries;
 
 pub use logical::{guarded, simplify};
-pub use physical::{Opaque, ReadOnce, guarded_condition};
+pub use operators::memory::Memory;
+pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition};
 
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
 pub use subplans::{

@@ -9,6 +9,7 @@ mod read_once;
 mod requirements;
 mod selectivity;
 mod shortcuts;
+mod stock;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use datafusion::physical_plan::ExecutionPlan;
 pub use guards::guarded_condition;
 pub use opaque::Opaque;
 pub use read_once::ReadOnce;
+pub use stock::KeepsStockOperators;
 
 type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -86,17 +88,26 @@ fn has_lambda(expr: &PhysicalExprRef) -> bool {
 type Rewrite = fn(Plan, &ConfigOptions) -> Result<Plan>;
 
 fn rule(name: &'static str, rewrite: Rewrite) -> Rule {
-    Arc::new(Step { name, rewrite })
+    Arc::new(Step { name, rewrite, replaces_operators: false })
+}
+
+/// Builds a rule that puts this crate's operators in the place of DataFusion's.
+fn own(name: &'static str, rewrite: Rewrite) -> Rule {
+    Arc::new(Step { name, rewrite, replaces_operators: true })
 }
 
 #[derive(Debug)]
 struct Step {
     name: &'static str,
     rewrite: Rewrite,
+    replaces_operators: bool,
 }
 
 impl PhysicalOptimizerRule for Step {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        if self.replaces_operators && options.extensions.get::<KeepsStockOperators>().is_some() {
+            return Ok(plan);
+        }
         (self.rewrite)(plan, options)
     }
 
