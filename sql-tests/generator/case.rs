@@ -100,6 +100,9 @@ fn shrink_pass<T: Shrink>(value: &mut T, mut still_fails: impl FnMut(&T) -> bool
 /// Formats the case as a script for the shell, with the actual and expected results in comments.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(bytes) = self.setup.memory_limit {
+            writeln!(f, "-- with --memory-limit {bytes}")?;
+        }
         for sql in self.setup.script() {
             writeln!(f, "{sql};")?;
         }

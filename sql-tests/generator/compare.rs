@@ -3,6 +3,7 @@
 use std::fmt;
 
 use clap::ValueEnum;
+use delta_engine::SessionBuilder;
 use tokio::runtime::Handle;
 
 use crate::engines::{Engine, Fault, Rows};
@@ -139,10 +140,15 @@ impl Pair {
         reference: Reference,
         runtime: &Handle,
     ) -> Result<Self, Fault> {
-        let tested = Engine::local(runtime, true)?;
+        let tested = Engine::local(runtime, |session| match setup.memory_limit {
+            Some(bytes) => session.with_memory_limit(bytes),
+            None => session,
+        })?;
         tested.run_all(&setup.script())?;
         let trusted = match reference {
-            Reference::Unoptimized => Engine::local(runtime, false)?,
+            Reference::Unoptimized => {
+                Engine::local(runtime, SessionBuilder::without_optimizations)?
+            }
             Reference::Duckdb | Reference::Spark => Engine::Peer,
         };
         for table in &setup.tables {

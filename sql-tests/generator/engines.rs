@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use delta_engine::{Output, Session, to_text};
+use delta_engine::{Output, Session, SessionBuilder, to_text};
 use delta_error::{Error, ErrorClass, ErrorKind};
 use serde::Deserialize;
 use tempfile::TempDir;
@@ -64,10 +64,12 @@ pub(crate) enum Engine {
 
 impl Engine {
     /// Creates a session on a new, empty warehouse.
-    pub(crate) fn local(runtime: &Handle, is_optimized: bool) -> Result<Self, Fault> {
+    pub(crate) fn local(
+        runtime: &Handle,
+        configure: impl FnOnce(SessionBuilder) -> SessionBuilder,
+    ) -> Result<Self, Fault> {
         let warehouse = tempfile::tempdir().map_err(|error| Fault::Error(error.to_string()))?;
-        let builder = Session::builder(warehouse.path());
-        let builder = if is_optimized { builder } else { builder.without_optimizations() };
+        let builder = configure(Session::builder(warehouse.path()));
         let session = Arc::new(Mutex::new(builder.build()?));
         Ok(Self::Local { session, runtime: runtime.clone(), _warehouse: warehouse })
     }

@@ -49,6 +49,11 @@ struct Arguments {
     #[arg(long, value_name = "N", conflicts_with = "against")]
     threads: Option<NonZeroUsize>,
 
+    /// The memory limit of the session under test [default: 1000 for every fourth seed, so that its
+    /// rows are spilled]
+    #[arg(long, value_name = "BYTES")]
+    memory_limit: Option<usize>,
+
     /// Go on after a failure
     #[arg(long)]
     keep_going: bool,
@@ -81,6 +86,9 @@ fn parse_range(text: &str) -> Result<Range<u64>, &'static str> {
     let range = bounds.and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     range.filter(|range| !range.is_empty()).ok_or("write a range that is not empty, such as 0..100")
 }
+
+/// A memory limit under which even the generated tables are spilled.
+const TINY_LIMIT: usize = 1000;
 
 /// The name of the threads that run statements.
 const ENGINE_THREAD: &str = "engine";
@@ -213,7 +221,8 @@ impl Run<'_> {
         let Arguments { statements, against: reference, max_shrinks, max_reports, verbose, .. } =
             *self.arguments;
         let mut rng = Rng::with_seed(seed);
-        let setup = Setup::random(&mut rng);
+        let memory_limit = self.arguments.memory_limit.or((seed % 4 == 3).then_some(TINY_LIMIT));
+        let setup = Setup::random(&mut rng, memory_limit);
         let mut pair = Pair::new(&setup, reference, &self.runtime)?;
         for number in (1..=statements).take_while(|_| !self.is_stopped()) {
             let statement = random::statement(&mut rng, &setup);

@@ -74,17 +74,20 @@ pub(crate) struct Table {
 pub(crate) struct Setup {
     /// SET statements for the session under test.
     pub(crate) settings: Vec<String>,
+    /// The memory limit of that session, in bytes.
+    pub(crate) memory_limit: Option<usize>,
     pub(crate) tables: Vec<Table>,
 }
 
 impl Setup {
-    pub(crate) fn random(rng: &mut Rng) -> Self {
+    pub(crate) fn random(rng: &mut Rng, memory_limit: Option<usize>) -> Self {
         let settings = SETTINGS.iter().filter_map(|(key, choices)| {
             let value = pick(rng, choices);
             (!value.is_empty()).then(|| format!("SET datafusion.{key} = {value}"))
         });
         let settings = settings.collect();
-        Self { settings, tables: ["t", "u", "v"].map(|name| Table::random(name, rng)).into() }
+        let tables = ["t", "u", "v"].map(|name| Table::random(name, rng)).into();
+        Self { settings, memory_limit, tables }
     }
 
     pub(crate) fn table(&self, name: &str) -> Option<&Table> {

@@ -14,6 +14,12 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
 pub(crate) struct Database(Session);
 
+/// How the sessions of a file are set up.
+pub(crate) struct Options {
+    pub cluster: Option<Cluster>,
+    pub memory_limit: Option<usize>,
+}
+
 /// The warehouse of the `.slt` file that is running. It is global because sqllogictest runs
 /// `system` commands without a connection.
 static WAREHOUSE: Mutex<PathBuf> = Mutex::new(PathBuf::new());
@@ -23,9 +29,13 @@ pub(crate) fn set_warehouse(folder: &Path) {
 }
 
 impl Database {
-    pub(crate) async fn open(warehouse: &Path, cluster: Option<&Cluster>) -> Result<Self, Error> {
-        let Some(cluster) = cluster else { return Session::builder(warehouse).build().map(Self) };
-        let mut session = cluster.clone().attach(Session::builder(warehouse)).build()?;
+    pub(crate) async fn open(warehouse: &Path, options: &Options) -> Result<Self, Error> {
+        let mut builder = Session::builder(warehouse);
+        if let Some(bytes) = options.memory_limit {
+            builder = builder.with_memory_limit(bytes);
+        }
+        let Some(cluster) = &options.cluster else { return builder.build().map(Self) };
+        let mut session = cluster.clone().attach(builder).build()?;
         session.execute("SET cluster.always = true").await?;
         Ok(Self(session))
     }

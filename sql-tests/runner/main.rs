@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use database::Database;
+use database::{Database, Options};
 use delta_cluster::{Cluster, Security};
 use sqllogictest::{Runner, default_column_validator, default_normalizer, default_validator};
 
@@ -28,7 +28,13 @@ struct Arguments {
     /// Run every statement that can on these workers, and skip the records with `skipif cluster`
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
     workers: Vec<String>,
+
+    /// The memory limit of each session [default: none, but 4 MiB for files in a folder `spilling`]
+    #[arg(long, value_name = "BYTES")]
+    memory_limit: Option<usize>,
 }
+
+const SPILLING_LIMIT: usize = 4 << 20;
 
 fn main() -> ExitCode {
     let run = || match run() {
@@ -45,11 +51,12 @@ fn main() -> ExitCode {
 
 /// Returns whether all files passed.
 fn run() -> Outcome<bool> {
-    let Arguments { paths, regenerate, workers } = if cfg!(test) {
+    let Arguments { paths, regenerate, workers, memory_limit } = if cfg!(test) {
         Arguments {
             paths: vec![env!("CARGO_MANIFEST_DIR").into()],
             regenerate: false,
             workers: Vec::new(),
+            memory_limit: None,
         }
     } else {
         Arguments::parse()
@@ -78,7 +85,10 @@ fn run() -> Outcome<bool> {
     let cluster = (!workers.is_empty()).then(|| Cluster::new(&workers, security)).transpose()?;
     let mut failed = 0;
     for file in &files {
-        match runtime.block_on(run_file(file, regenerate, cluster.as_ref())) {
+        let spills = file.parent().is_some_and(|folder| folder.ends_with("spilling"));
+        let memory_limit = memory_limit.or(spills.then_some(SPILLING_LIMIT));
+        let options = Options { cluster: cluster.clone(), memory_limit };
+        match runtime.block_on(run_file(file, regenerate, &options)) {
             Ok(()) => println!("ok   {}", file.display()),
             Err(error) => {
                 failed += 1;
@@ -105,12 +115,12 @@ fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> Outcome {
     entries.iter().try_for_each(|entry| find_files(entry, files))
 }
 
-async fn run_file(file: &Path, regenerate: bool, cluster: Option<&Cluster>) -> Outcome {
+async fn run_file(file: &Path, regenerate: bool, options: &Options) -> Outcome {
     let scratch = tempfile::tempdir()?;
     let warehouse = scratch.path().canonicalize()?;
     database::set_warehouse(&warehouse);
-    let mut runner = Runner::new(|| Database::open(&warehouse, cluster));
-    if cluster.is_some() {
+    let mut runner = Runner::new(|| Database::open(&warehouse, options));
+    if options.cluster.is_some() {
         runner.add_label("cluster");
     }
     runner.set_var("WAREHOUSE".to_owned(), warehouse.display().to_string());

@@ -16,6 +16,7 @@ mod subqueries;
 
 pub use logical::{guarded, simplify};
 pub use operators::memory::Memory;
+pub use operators::pool::HalvingPool;
 pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition};
 
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
@@ -59,7 +58,7 @@ impl Engine {
         // sort or a write.
         let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
         if let Some(bytes) = memory_limit {
-            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+            runtime = runtime.with_memory_pool(Arc::new(delta_exec::HalvingPool::new(bytes)));
         }
         let state = state.with_config(config).with_runtime_env(runtime.build_arc()?);
         let mut state = delta_exec::protect(state.with_default_features().build())?;

@@ -260,6 +260,8 @@ pub(super) fn out_of_memory(message: &str) -> String {
         ("Sort", "a sort"),
         ("TopK", "a sort"),
         ("Agg", "an aggregate"),
+        ("GROUP BY", "an aggregate"),
+        ("Window", "a window"),
         ("Delta", "the write"),
     ];
     let operator = operators.iter().find(|(part, _)| message.contains(part));

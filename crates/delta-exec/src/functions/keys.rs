@@ -63,7 +63,7 @@ pub(crate) fn has_floats(data_type: &DataType) -> bool {
 }
 
 /// Replaces -0.0 with 0.0 and every NaN with one NaN, including inside lists and structs.
-pub(super) fn with_plain_floats(values: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn with_plain_floats(values: &ArrayRef) -> Result<ArrayRef> {
     // Adding zero turns -0.0 into 0.0.
     Ok(match values.data_type() {
         DataType::Float32 => {

@@ -145,7 +145,7 @@ impl Buckets {
     /// Returns the rows of each bucket. Their memory is given back when all of them are dropped.
     /// If some rows were spilled then all are, which leaves the memory to whoever reads them.
     pub(crate) fn finish(mut self) -> Result<Vec<Stored>> {
-        if self.has_spilled() {
+        if self.has_spilled() || self.memory.is_scarce() {
             self.spill()?;
         }
         for bucket in self.buckets.iter_mut().filter(|bucket| bucket.rows > 0) {

@@ -13,8 +13,7 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
-/// What an operator that cannot spill may hold under any limit. A few batches take as much.
-const MIN_REQUIRED_BYTES: usize = 8 << 20;
+use super::pool::MIN_REQUIRED_BYTES;
 
 /// The memory of one operator, or of one of its tasks. Dropping it gives the memory back.
 ///
@@ -53,6 +52,11 @@ impl Memory {
     pub fn share(&self) -> usize {
         let others = self.pool.reserved().saturating_sub(self.size());
         (self.limit.saturating_sub(others) / 2).max(self.floor)
+    }
+
+    /// Whether the pool is nearly full, so that even a small result is better kept on disk.
+    pub fn is_scarce(&self) -> bool {
+        self.pool.reserved() > self.limit - self.limit / 4
     }
 
     /// Returns the size in bytes at which a batch should end, however few rows it has.

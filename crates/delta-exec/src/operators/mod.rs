@@ -3,8 +3,11 @@
 //! They need no shuffle or sort below them. Their partitions work together through shared state,
 //! and none ever waits for another to be polled.
 
+pub(crate) mod aggregate;
 pub(crate) mod buckets;
+pub(crate) mod grouper;
 pub(crate) mod hashing;
 pub(crate) mod memory;
+pub(crate) mod pool;
 mod spill_file;
 pub(crate) mod tasks;
