@@ -195,6 +195,7 @@ fn has_repeatable_columns(plan: &LogicalPlan, values: &[Expr]) -> Result<bool> {
 fn varies(expr: &Expr, node: &LogicalPlan) -> bool {
     let is_order_independent = |name: &str, call: &Expr| match name {
         "count" | "min" | "max" | "bool_and" | "bool_or" | "median" => true,
+        "__percentile_cont" | "__percentile_disc" | "__wide_sum" => true,
         "sum" | "avg" => node
             .inputs()
             .iter()

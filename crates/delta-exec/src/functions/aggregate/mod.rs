@@ -136,7 +136,9 @@ impl AggregateUDFImpl for Corrected {
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
-        let is_untyped = args.expr_fields.iter().any(|field| field.data_type().is_null());
+        // Aggregates whose names start with `__` are not DataFusion's, and take any type.
+        let is_untyped = !self.name().starts_with("__")
+            && args.expr_fields.iter().any(|field| field.data_type().is_null());
         !is_untyped
             && !self.needs_distinct(args.is_distinct)
             && self.inner.groups_accumulator_supported(args)

@@ -21,6 +21,22 @@ pub(super) fn plain_nan(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
 }
 
+/// Returns an integer that sorts as the double does, with NaN last and -0.0 before 0.0.
+#[inline]
+pub(super) fn ordered_bits(value: f64) -> i64 {
+    flip(plain_nan(value).to_bits().cast_signed())
+}
+
+#[inline]
+pub(super) fn from_ordered_bits(bits: i64) -> f64 {
+    f64::from_bits(flip(bits).cast_unsigned())
+}
+
+/// Flips all bits but the sign of a negative double. The function is its own inverse.
+fn flip(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
 /// Returns the number that stands for a date, a timestamp or an interval.
 pub(super) const UNITS: Kernel = Kernel::new("time_units", |batch| units(&batch.array(0)?));
 

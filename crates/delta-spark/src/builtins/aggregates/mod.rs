@@ -25,6 +25,7 @@ mod rows;
 mod sketches;
 mod sum_and_count;
 mod sums;
+mod wide_sum;
 
 use std::sync::Arc;
 
@@ -66,6 +67,7 @@ pub(super) const FAMILIES: &[Family] = &[
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
     let aggregators = [
         sum_and_count::AGGREGATORS,
+        wide_sum::AGGREGATORS,
         picks::AGGREGATORS,
         lists::AGGREGATORS,
         moments::AGGREGATORS,

@@ -1,12 +1,11 @@
 //! The most frequent value.
 
-use std::collections::HashMap;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::row::Rows;
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
+use foldhash::HashMap;
 
 use super::fold::{Aggregator, Fold, Setup, words};
 use super::java::{hash_codes, murmur3};

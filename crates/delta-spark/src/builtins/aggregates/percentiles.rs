@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
 use delta_error::{Error, ErrorClass, Result};
 
-use super::doubles::{self, Fractions, from_doubles, plain_nan, to_double};
+use super::doubles::{self, Fractions, from_doubles, from_ordered_bits, ordered_bits, to_double};
 use super::fold::{Aggregator, Fold, Setup, words};
 use crate::expression::Typed;
 use crate::registry::{Body, Call, Family, Function, Kind, SortKey};
@@ -80,8 +80,9 @@ const DISCRETE: Aggregator = Aggregator::of::<Percentiles>("__percentile_disc");
 fn median(mut call: Call) -> Result<Typed> {
     call.refuse_within_group()?;
     let [value] = call.take()?;
-    // DataFusion adds the two middle values, which could overflow if they were floats.
-    if value.ty.digits().is_some() {
+    // DataFusion's `median` can drop rows from a frame. It adds the two middle values, which could
+    // overflow if they were floats.
+    if value.ty.digits().is_some() && call.clauses.window.is_some() {
         let value = to_double(&call, value)?;
         return call.aggregate(call.cx.datafusion_aggregate("median")?, vec![value], Type::Double);
     }
@@ -159,18 +160,39 @@ struct Percentiles {
 
 #[derive(Default)]
 struct Values {
-    values: Vec<f64>,
+    /// The [`ordered_bits`] of each value, which are faster to compare.
+    values: Vec<i64>,
     /// The frequency of each value, or nothing if the call has no frequencies.
     frequencies: Vec<u64>,
 }
 
+/// Finds the values with given ranks, without sorting them all.
+struct Selection<'a> {
+    values: &'a mut [i64],
+    /// The last rank that was asked for. No value before it is greater, and none after it is less.
+    placed: Option<usize>,
+}
+
+impl Selection<'_> {
+    fn at(&mut self, rank: usize) -> i64 {
+        let range = match self.placed.replace(rank) {
+            None => 0..self.values.len(),
+            Some(placed) if rank == placed => return self.values[rank],
+            Some(placed) if rank < placed => 0..placed,
+            Some(placed) => placed + 1..self.values.len(),
+        };
+        let index = rank - range.start;
+        *self.values[range].select_nth_unstable(index).1
+    }
+}
+
 impl Percentiles {
     /// Returns a percentile of `count` values. `at` gives the value with a rank, from 0.
-    fn percentile(&self, fraction: f64, count: u64, mut at: impl FnMut(u64) -> f64) -> f64 {
+    fn percentile(&self, fraction: f64, count: u64, mut at: impl FnMut(u64) -> i64) -> f64 {
         let last = count - 1;
         let mut at = |position: f64| {
             let rank = last.min(position as u64);
-            at(if self.is_descending { last - rank } else { rank })
+            from_ordered_bits(at(if self.is_descending { last - rank } else { rank }))
         };
         if self.is_discrete {
             return at((count as f64 * fraction).ceil() - 1.0);
@@ -213,6 +235,7 @@ impl Fold for Percentiles {
         super::fold::without_nulls(&inputs[..=usize::from(self.is_weighted)])
     }
 
+    #[inline]
     fn add(&self, own: &mut Values, (values, frequencies): &Self::Input, row: usize) -> Result<()> {
         match frequencies.as_ref().map(|frequencies| frequencies.value(row)) {
             None => {}
@@ -222,7 +245,7 @@ impl Fold for Percentiles {
                 Error::new(ErrorClass::NegativeValuesInFrequencyExpression, message)
             })?),
         }
-        own.values.push(plain_nan(values.value(row)));
+        own.values.push(ordered_bits(values.value(row)));
         Ok(())
     }
 
@@ -234,7 +257,7 @@ impl Fold for Percentiles {
 
     fn merge(&self, own: &mut Values, bytes: &[u8]) -> Result<()> {
         let (values, frequencies) = bytes.split_at(bytes.len() >> usize::from(self.is_weighted));
-        own.values.extend(words(values).map(f64::from_le_bytes));
+        own.values.extend(words(values).map(i64::from_le_bytes));
         own.frequencies.extend(words(frequencies).map(u64::from_le_bytes));
         Ok(())
     }
@@ -244,7 +267,7 @@ impl Fold for Percentiles {
             let fractions = self.fractions.values.iter().copied();
             if self.is_weighted && !values.is_empty() {
                 let mut sorted: Vec<_> = values.iter().zip(frequencies.iter().copied()).collect();
-                sorted.sort_unstable_by(|left, right| left.0.total_cmp(right.0));
+                sorted.sort_unstable();
                 let mut count = 0_u64;
                 for (_, frequency) in &mut sorted {
                     count = count.saturating_add(*frequency);
@@ -254,7 +277,8 @@ impl Fold for Percentiles {
                 results.extend(fractions.map(|fraction| self.percentile(fraction, count, at)));
             } else if !values.is_empty() {
                 let count = values.len() as u64;
-                let mut at = |rank| *values.select_nth_unstable_by(rank as usize, f64::total_cmp).1;
+                let mut selection = Selection { values, placed: None };
+                let mut at = |rank| selection.at(rank as usize);
                 results.extend(fractions.map(|fraction| self.percentile(fraction, count, &mut at)));
             }
         })

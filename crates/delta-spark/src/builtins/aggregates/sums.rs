@@ -21,6 +21,7 @@ use super::checked_sum;
 use super::doubles::UNITS;
 use super::frames::{Total, total_for};
 use super::sum_and_count::sum_and_count;
+use super::wide_sum::WIDE_SUM;
 use crate::expression::{Batch, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind, Treatment};
 use crate::types::{MAX_PRECISION, Type};
@@ -28,7 +29,7 @@ use crate::types::{MAX_PRECISION, Type};
 pub(super) const FAMILY: Family = Family {
     title: "Aggregates",
     kind: Kind::Aggregate,
-    kernels: &[TOTAL, TRY_TOTAL],
+    kernels: &[TOTAL, TRY_TOTAL, WIDEN],
     functions: &[
         Function {
             names: &["sum"],
@@ -76,6 +77,12 @@ const SUM_DIGITS: u8 = 10;
 /// may also come as one struct.
 const TOTAL: Kernel = Kernel::new("checked_total", |batch| total(batch, false));
 const TRY_TOTAL: Kernel = Kernel::new("try_total", |batch| total(batch, true));
+
+/// Arrow's cast from BIGINT to [`WIDE_INTEGER`] checks each value, and takes longer than the sum.
+const WIDEN: Kernel = Kernel::new("wide_integer", |batch| {
+    let wide = batch.primitives::<Int64Type>(0)?.unary::<_, Decimal128Type>(i128::from);
+    Ok(Arc::new(wide.with_data_type(WIDE_INTEGER.to_arrow(batch.time_zone()))))
+});
 
 /// Takes the argument as a number or an interval. A timestamp, unlike a date, counts as seconds.
 fn summand(call: &mut Call) -> Result<Typed> {
@@ -148,13 +155,20 @@ fn wide_sum(call: &Call, value: Typed) -> Result<Typed> {
         Type::Decimal(precision, scale) if precision + SUM_DIGITS <= MAX_PRECISION => call
             .aggregate(exact_sum(call), vec![value], Type::Decimal(precision + SUM_DIGITS, scale)),
         Type::Decimal(precision, scale) => {
-            let wide = converted(value, DataType::Decimal256(precision, scale.cast_signed()));
-            let sum = call.aggregate_expr(exact_sum(call), vec![wide], Treatment::default())?;
+            // DataFusion's `sum` has the faster ways for DISTINCT and for frames.
+            let (function, value) = if call.clauses.is_distinct || call.clauses.window.is_some() {
+                let wide = DataType::Decimal256(precision, scale.cast_signed());
+                (exact_sum(call), converted(value, wide))
+            } else {
+                (WIDE_SUM.function(), value.expr)
+            };
+            let sum = call.aggregate_expr(function, vec![value], Treatment::default())?;
             Ok(Typed::new(sum, Type::Decimal(MAX_PRECISION, scale)))
         }
         Type::YearMonth(..) | Type::DayTime(..) => {
             wide_sum(call, cx.kernel(UNITS, [value], Type::BigInt))
         }
+        Type::BigInt => wide_sum(call, cx.kernel(WIDEN, [value], WIDE_INTEGER)),
         _ => wide_sum(call, Typed::new(converted(value, cx.arrow(&WIDE_INTEGER)), WIDE_INTEGER)),
     }
 }
@@ -208,8 +222,11 @@ fn narrowed<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(totals: &Decimal128Arr
 fn rounded_quotient(sum: i256, shift: i128, count: i64) -> Option<i256> {
     let count = i128::from(count);
     let half = if sum.is_negative() { -(count / 2) } else { count / 2 };
-    // Dividing 128 bits is several times faster.
+    // Dividing fewer bits is several times faster.
     match sum.to_i128().and_then(|sum| sum.checked_mul(shift)?.checked_add(half)) {
+        Some(dividend) if let Ok(short) = i64::try_from(dividend) => {
+            short.checked_div(count as i64).map(i256::from)
+        }
         Some(dividend) => dividend.checked_div(count).map(i256::from_i128),
         None => {
             let [shift, half, count] = [shift, half, count].map(i256::from_i128);

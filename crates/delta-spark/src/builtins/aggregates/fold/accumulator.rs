@@ -11,7 +11,7 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use delta_error::Result;
 
-use super::{Fold, Setup};
+use super::{Fold, Setup, passing};
 use crate::expression::{conform, single_value};
 
 /// The states of all groups. As an [`Accumulator`], it has one group.
@@ -38,11 +38,7 @@ fn each_row<F: Fold>(
 ) -> Result<()> {
     let inputs = &arguments[..F::INPUTS];
     let input = fold.read(inputs)?;
-    let passing = filter.map(|filter| match filter.nulls() {
-        Some(known) => NullBuffer::new(filter.values() & known.inner()),
-        None => NullBuffer::new(filter.values().clone()),
-    });
-    match NullBuffer::union(fold.present(inputs).as_ref(), passing.as_ref()) {
+    match NullBuffer::union(fold.present(inputs).as_ref(), passing(filter).as_ref()) {
         Some(rows) => rows.valid_indices().try_for_each(|row| visit(&input, row)),
         None => (0..inputs[0].len()).try_for_each(|row| visit(&input, row)),
     }

@@ -1,14 +1,16 @@
-//! Makes a DataFusion aggregate of a [`Fold`], which only says what becomes of one group's rows.
+//! Makes a DataFusion aggregate of a [`Fold`], which only says what becomes of one group's rows,
+//! or of a [`Columnar`], which keeps all groups together and is faster.
 //!
 //! The aggregate then works with GROUP BY, DISTINCT, FILTER and any window frame, in two phases,
 //! and reports its memory.
 
 mod accumulator;
+mod columnar;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::NullBuffer;
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
@@ -25,6 +27,8 @@ use delta_error::{Error, Result};
 use delta_exec::functions::aggregate::corrected;
 
 use self::accumulator::Groups;
+use self::columnar::Columns;
+pub(super) use self::columnar::{Columnar, each_in_group};
 use crate::expression::{Kernel, Typed};
 use crate::registry::{Call, Treatment};
 use crate::types::Type;
@@ -73,12 +77,21 @@ pub(super) fn without_nulls(columns: &[ArrayRef]) -> Option<NullBuffer> {
     nulls.fold(None, |all, own| NullBuffer::union(all.as_ref(), own.as_ref()))
 }
 
+/// Returns the rows for which a FILTER is true.
+fn passing(filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+    filter.map(|filter| match filter.nulls() {
+        Some(known) => NullBuffer::new(filter.values() & known.inner()),
+        None => NullBuffer::new(filter.values().clone()),
+    })
+}
+
 /// Splits a written state into the numbers of eight bytes that it consists of.
 pub(super) fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = [u8; 8]> {
     bytes.as_chunks().0.iter().copied()
 }
 
-/// What a [`Fold`] knows of its call.
+/// What an aggregate knows of its call.
+#[derive(Clone)]
 pub(super) struct Setup {
     /// The name of its [`Aggregator`].
     pub name: &'static str,
@@ -99,13 +112,14 @@ impl Setup {
     }
 }
 
-/// A [`Fold`] under a name that starts with `__`, and by which workers find it.
+/// An aggregate under a name that starts with `__`, and by which workers find it.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Aggregator {
     pub name: &'static str,
     inputs: usize,
     has_small_state: bool,
     result: fn(&[DataType]) -> DataType,
+    state_types: fn(&[DataType]) -> Vec<DataType>,
     single: fn(&Setup) -> Result<Box<dyn Accumulator>>,
     grouped: fn(&Setup) -> Result<Box<dyn GroupsAccumulator>>,
 }
@@ -127,8 +141,21 @@ impl Aggregator {
             inputs: F::INPUTS,
             has_small_state: F::HAS_SMALL_STATE,
             result: F::result,
+            state_types: |_| vec![DataType::LargeBinary],
             single: |setup| Ok(Box::new(Groups::<F>::new(setup, 1)?)),
             grouped: |setup| Ok(Box::new(Groups::<F>::new(setup, 0)?)),
+        }
+    }
+
+    pub(super) const fn columnar<C: Columnar>(name: &'static str) -> Self {
+        Self {
+            name,
+            inputs: C::INPUTS,
+            has_small_state: false,
+            result: C::result,
+            state_types: C::state_types,
+            single: |setup| Ok(Box::new(Columns::<C>::new(setup, 1)?)),
+            grouped: |setup| Ok(Box::new(Columns::<C>::new(setup, 0)?)),
         }
     }
 
@@ -223,8 +250,11 @@ impl AggregateUDFImpl for Aggregator {
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> DataFusionResult<Vec<FieldRef>> {
-        let name = format_state_name(call.name, "state");
-        Ok(vec![Arc::new(Field::new(name, DataType::LargeBinary, true))])
+        let inputs: Vec<_> = call.input_fields.iter().map(|own| own.data_type().clone()).collect();
+        let fields = (self.state_types)(&inputs).into_iter().enumerate().map(|(index, own)| {
+            Arc::new(Field::new(format_state_name(call.name, &format!("state{index}")), own, true))
+        });
+        Ok(fields.collect())
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> DataFusionResult<Box<dyn Accumulator>> {

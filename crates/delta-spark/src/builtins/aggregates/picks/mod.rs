@@ -1,20 +1,20 @@
 //! Aggregates that return the value of one row: the least, the greatest, the first or the last.
 
-use std::cmp::Ordering;
+mod best;
+mod slots;
+
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Float64Type, Int64Type};
-use arrow::row::Rows;
+use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
 use delta_error::{Error, ErrorClass, Result};
 
-use super::doubles::plain_nan;
-use super::fold::{Aggregator, Fold, Setup};
-use super::rows::{Codec, ORDER_KEY, order, pairs, push_part, require_orderable};
+use self::best::Best;
+use super::doubles::{from_ordered_bits, ordered_bits};
+use super::fold::Aggregator;
+use super::rows::{ORDER_KEY, order, require_orderable};
 use crate::expression::{Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
@@ -91,30 +91,23 @@ pub(super) const FAMILY: Family = Family {
 pub(super) const AGGREGATORS: &[Aggregator] = &[FIRST, LAST, MIN, MAX, MIN_BY, MAX_BY];
 
 /// Each takes the value, the key that orders the rows, and whether to skip NULL values.
-pub(super) const FIRST: Aggregator = Aggregator::of::<Pick>("__first");
-pub(super) const LAST: Aggregator = Aggregator::of::<Pick>("__last");
+pub(super) const FIRST: Aggregator = Aggregator::columnar::<Best<false>>("__first");
+pub(super) const LAST: Aggregator = Aggregator::columnar::<Best<true>>("__last");
 /// For these two, the value is its own key.
-const MIN: Aggregator = Aggregator::of::<Pick>("__min");
-const MAX: Aggregator = Aggregator::of::<Pick>("__max");
+const MIN: Aggregator = Aggregator::columnar::<Best<false, 0>>("__min");
+const MAX: Aggregator = Aggregator::columnar::<Best<true, 0>>("__max");
 /// These two skip NULL keys.
-const MIN_BY: Aggregator = Aggregator::of::<Pick>("__min_by");
-const MAX_BY: Aggregator = Aggregator::of::<Pick>("__max_by");
+const MIN_BY: Aggregator = Aggregator::columnar::<Best<false>>("__min_by");
+const MAX_BY: Aggregator = Aggregator::columnar::<Best<true>>("__max_by");
 
 /// Returns integers that sort as the doubles do.
 const TO_ORDERED_BITS: Kernel = Kernel::new("to_ordered_bits", |batch| {
-    let bits = |value| flip(plain_nan(value).to_bits().cast_signed());
-    Ok(Arc::new(batch.primitives::<Float64Type>(0)?.unary::<_, Int64Type>(bits)))
+    Ok(Arc::new(batch.primitives::<Float64Type>(0)?.unary::<_, Int64Type>(ordered_bits)))
 });
 
 const FROM_ORDERED_BITS: Kernel = Kernel::new("from_ordered_bits", |batch| {
-    let value = |bits| f64::from_bits(flip(bits).cast_unsigned());
-    Ok(Arc::new(batch.primitives::<Int64Type>(0)?.unary::<_, Float64Type>(value)))
+    Ok(Arc::new(batch.primitives::<Int64Type>(0)?.unary::<_, Float64Type>(from_ordered_bits)))
 });
-
-/// Flips all bits but the sign of a negative double. The function is its own inverse.
-fn flip(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) & i64::MAX)
-}
 
 fn extreme(mut call: Call) -> Result<Typed> {
     let [value] = call.take()?;
@@ -164,88 +157,4 @@ fn end(mut call: Call, aggregator: Aggregator) -> Result<Typed> {
     }
     let key = order(&call, &clauses.order_by)?;
     aggregator.plan_with_clauses(&call, vec![value, key, ignores_nulls.into()], ty)
-}
-
-struct Pick {
-    values: Codec,
-    keys: Codec,
-    /// The input that has the keys.
-    key_input: usize,
-    /// The input whose NULLs are skipped.
-    required_input: Option<usize>,
-    /// Says whether a row wins, given how its key compares to the best earlier one.
-    wins: fn(Ordering) -> bool,
-}
-
-impl Pick {
-    fn offer(&self, best: &mut Vec<u8>, key: &[u8], value: &[u8]) {
-        if pairs(best).next().is_none_or(|(best, _)| (self.wins)(key.cmp(best))) {
-            best.clear();
-            best.reserve(2 * size_of::<u32>() + key.len() + value.len());
-            push_part(best, key);
-            push_part(best, value);
-        }
-    }
-}
-
-impl Fold for Pick {
-    const INPUTS: usize = 2;
-    type Input = (Rows, Rows);
-    /// The key and the value of the best row, or nothing.
-    type State = Vec<u8>;
-
-    fn result(arguments: &[DataType]) -> DataType {
-        arguments[0].clone()
-    }
-
-    fn new(setup: &Setup) -> Result<Self> {
-        let is = |aggregator: Aggregator| aggregator.name == setup.name;
-        let key_input = usize::from(!is(MIN) && !is(MAX));
-        let skips_values = setup.constant::<bool>(0)?.then_some(0);
-        Ok(Self {
-            values: Codec::new(&setup.inputs[0])?,
-            keys: Codec::new(&setup.inputs[key_input])?,
-            key_input,
-            required_input: if is(MIN_BY) || is(MAX_BY) { Some(1) } else { skips_values },
-            // Among equal keys the last row wins, as in Spark, unless the first is asked for.
-            wins: if is(FIRST) {
-                Ordering::is_lt
-            } else if is(MIN) || is(MIN_BY) {
-                Ordering::is_le
-            } else {
-                Ordering::is_ge
-            },
-        })
-    }
-
-    fn read(&self, inputs: &[ArrayRef]) -> Result<Self::Input> {
-        Ok((self.keys.encode_keys(&inputs[self.key_input])?, self.values.encode(&inputs[0])?))
-    }
-
-    fn present(&self, inputs: &[ArrayRef]) -> Option<NullBuffer> {
-        inputs[self.required_input?].logical_nulls()
-    }
-
-    fn add(&self, best: &mut Vec<u8>, (keys, values): &Self::Input, row: usize) -> Result<()> {
-        self.offer(best, keys.row(row).data(), values.row(row).data());
-        Ok(())
-    }
-
-    fn write(&self, best: &mut Vec<u8>, bytes: &mut Vec<u8>) -> Result<()> {
-        bytes.extend_from_slice(best);
-        Ok(())
-    }
-
-    fn merge(&self, best: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
-        pairs(bytes).for_each(|(key, value)| self.offer(best, key, value));
-        Ok(())
-    }
-
-    fn finish(&self, states: &mut [Vec<u8>]) -> Result<ArrayRef> {
-        self.values.decode(states.iter().map(|best| pairs(best).next().map(|(_, value)| value)))
-    }
-
-    fn heap_size(best: &Vec<u8>) -> usize {
-        best.capacity()
-    }
 }
