@@ -7,27 +7,41 @@ use std::fmt::LowerExp;
 
 use num_bigint::BigUint;
 
-/// Formats a float's digits as `{:e}` does.
-pub(crate) fn scientific<T: Into<f64> + Copy + LowerExp>(value: T) -> String {
+/// Returns the size of a float that is finite and not zero as a mantissa, and the power of two that
+/// it is multiplied by. Also returns the most bits that a mantissa has.
+fn split<T: Into<f64>>(value: T) -> (u64, i32, u32) {
     let (bits, least_exponent) = if size_of::<T>() == 4 {
         (f32::MANTISSA_DIGITS, f32::MIN_EXP)
     } else {
         (f64::MANTISSA_DIGITS, f64::MIN_EXP)
     };
     let size = value.into().abs();
+    let spacing = libm::frexp(size).1.max(least_exponent) - bits.cast_signed();
+    (libm::ldexp(size, -spacing) as u64, spacing, bits)
+}
+
+/// Returns whether a float's digits are surely those that Rust writes.
+pub(crate) fn has_shortest_digits<T: Into<f64> + Copy>(value: T) -> bool {
+    let size = value.into().abs();
     if !size.is_finite() || size == 0.0 {
+        return true;
+    }
+    let (mantissa, spacing, bits) = split(value);
+    let is_tiny_power = mantissa.is_power_of_two() && size < 1e-6;
+    !(spacing > 0 || is_tiny_power || may_be_halfway(mantissa, spacing, bits))
+}
+
+/// Formats a float's digits as `{:e}` does.
+pub(crate) fn scientific<T: Into<f64> + Copy + LowerExp>(value: T) -> String {
+    if has_shortest_digits(value) {
         return format!("{value:e}");
     }
-    // The size is `mantissa` times 2 to the power of `spacing`.
-    let spacing = libm::frexp(size).1.max(least_exponent) - bits.cast_signed();
-    let mantissa = libm::ldexp(size, -spacing) as u64;
-    let is_tiny_power = mantissa.is_power_of_two() && size < 1e-6;
+    let size = value.into().abs();
+    let (mantissa, spacing, _) = split(value);
     let (digits, scale) = if spacing > 0 && size < i64::MAX as f64 {
         of_whole(size as u64, spacing)
-    } else if spacing > 0 || is_tiny_power || may_be_halfway(mantissa, spacing, bits) {
-        by_division(mantissa, spacing, size.log10().floor() as i32 + 1)
     } else {
-        return format!("{value:e}");
+        by_division(mantissa, spacing, size.log10().floor() as i32 + 1)
     };
     let sign = if value.into() < 0.0 { "-" } else { "" };
     let digits = format!("{digits:e}");

@@ -8,6 +8,7 @@ mod calendar;
 mod casts;
 mod convert;
 mod date_patterns;
+mod digits;
 mod expression;
 mod float_digits;
 mod java_regex;

@@ -170,7 +170,11 @@ impl Zone {
     /// Returns an instant's date in this zone, and its wall-clock time since midnight.
     #[inline]
     pub(crate) fn day_and_time(self, instant: i64) -> (i32, i64) {
-        let time = instant.rem_euclid(MICROS_PER_DAY) + self.offset(instant);
+        let offset = self.offset(instant);
+        if let Some(time) = instant.checked_add(offset) {
+            return (time.div_euclid(MICROS_PER_DAY) as i32, time.rem_euclid(MICROS_PER_DAY));
+        }
+        let time = instant.rem_euclid(MICROS_PER_DAY) + offset;
         let day = instant.div_euclid(MICROS_PER_DAY) + time.div_euclid(MICROS_PER_DAY);
         (day as i32, time.rem_euclid(MICROS_PER_DAY))
     }

@@ -6,6 +6,7 @@ use delta_error::{Error, ErrorClass, Result};
 
 use super::{DatePattern, Token, name_of, zone_names};
 use crate::calendar::{civil_from_days, day_of_year, weekday};
+use crate::digits::write_padded;
 use crate::zones::{MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, NamedZone, Zone};
 
 /// The parts that a value has.
@@ -150,16 +151,10 @@ fn write_year(year: i32, count: usize, out: &mut String) {
     write_number(digits, count, out);
 }
 
-/// Pads with zeros to `width`, which is at most 10. This is several times faster than `write!`.
-fn write_number(mut number: u32, width: usize, out: &mut String) {
-    let mut digits = [b'0'; 10];
-    let mut start = digits.len();
-    while number > 0 {
-        start -= 1;
-        digits[start] += (number % 10) as u8;
-        number /= 10;
-    }
-    out.extend(digits[start.min(digits.len() - width)..].iter().copied().map(char::from));
+#[inline]
+fn write_number(number: u32, width: usize, out: &mut String) {
+    // Writing to a string cannot fail.
+    let _ = write_padded(out, number.into(), width);
 }
 
 fn write_offset(offset: i64, letter: char, count: usize, out: &mut String) -> fmt::Result {

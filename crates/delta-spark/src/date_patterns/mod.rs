@@ -69,6 +69,11 @@ impl DatePattern {
         Ok(Self { source: pattern.to_owned(), tokens, has_era })
     }
 
+    /// Returns whether no field needs a time of day or a zone.
+    pub(crate) fn has_only_date(&self) -> bool {
+        find_letter(&self.tokens, "aHhKkmsSVzOXxZ").is_none()
+    }
+
     /// Checks and tokenizes a pattern that values are read with.
     pub(crate) fn for_parsing(pattern: &str) -> Result<Self> {
         let checked = Self::for_formatting(pattern)?;

@@ -15,6 +15,7 @@ use delta_error::{Place, Result};
 use delta_syntax::ast::Span;
 use serde::{Deserialize, Serialize};
 
+use super::Typed;
 use super::batch::{Batch, Cache};
 use super::conform::{conform, single_value, with_null_fields, with_plain_nan};
 use crate::types::Type;
@@ -22,6 +23,11 @@ use crate::types::Type;
 /// Computes one value for each row of a batch. The result may use any Arrow encoding of its type,
 /// such as `Utf8` for `Utf8View`, and other names for the fields inside of it.
 pub(crate) type Compute = fn(&Batch) -> Result<ArrayRef>;
+
+/// Merges a call into the call whose first argument it is. It gets its own arguments, and the name
+/// and the other arguments of the outer kernel. It returns a kernel that does the work of both,
+/// with its arguments.
+pub(crate) type Absorb = fn(&[Expr], &str, &[Expr]) -> Option<(Kernel, Vec<Typed>)>;
 
 /// A function on Arrow arrays. Workers find it by its name, which no other kernel has.
 #[derive(Debug, Clone, Copy)]
@@ -31,23 +37,30 @@ pub(crate) struct Kernel {
     volatility: Volatility,
     /// Whether the result is NULL if any argument is.
     is_strict: bool,
+    absorb: Option<Absorb>,
 }
 
 impl Kernel {
     /// Defines a kernel whose result depends only on its arguments and the time zone.
     pub(crate) const fn new(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Immutable, is_strict: false }
+        Self { name, compute, volatility: Volatility::Immutable, is_strict: false, absorb: None }
     }
 
     /// Defines a kernel that may give another result for each row, as `rand` does.
     pub(crate) const fn volatile(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Volatile, is_strict: false }
+        Self { name, compute, volatility: Volatility::Volatile, is_strict: false, absorb: None }
     }
 
     /// Says that a NULL argument gives NULL. Beside a constant NULL, the other arguments are then
     /// not computed, so they cannot fail.
     pub(crate) const fn strict(self) -> Self {
         Self { is_strict: true, ..self }
+    }
+
+    /// Lets the optimizer merge calls. Before it, they must stay apart, since GROUP BY may have the
+    /// inner one as a key.
+    pub(crate) const fn absorbing(self, absorb: Absorb) -> Self {
+        Self { absorb: Some(absorb), ..self }
     }
 
     /// Returns the function that DataFusion calls to run this kernel as `call` describes. Its errors
@@ -97,6 +110,18 @@ struct Function {
     field: FieldRef,
     signature: Signature,
     cache: Cache,
+}
+
+impl Function {
+    /// Returns one call in the place of this one and the call that is its first argument.
+    fn absorbed(&self, arguments: &[Expr]) -> Option<Expr> {
+        let [Expr::ScalarFunction(inner), rest @ ..] = arguments else { return None };
+        let absorb = inner.func.inner().downcast_ref::<Self>()?.kernel.absorb?;
+        let (kernel, arguments) = absorb(&inner.args, self.kernel.name, rest)?;
+        let (exprs, arguments) = arguments.into_iter().map(|own| (own.expr, own.ty)).unzip();
+        let call = KernelCall { name: kernel.name.to_owned(), arguments, ..self.call.clone() };
+        Some(kernel.function(call, self.span).call(exprs))
+    }
 }
 
 impl PartialEq for Function {
@@ -149,7 +174,10 @@ impl ScalarUDFImpl for Function {
             let null = ScalarValue::try_from(self.field.data_type())?;
             return Ok(ExprSimplifyResult::Simplified(Expr::Literal(null, None)));
         }
-        Ok(ExprSimplifyResult::Original(arguments))
+        Ok(match self.absorbed(&arguments) {
+            Some(call) => ExprSimplifyResult::Simplified(call),
+            None => ExprSimplifyResult::Original(arguments),
+        })
     }
 
     fn invoke_with_args(

@@ -3,6 +3,7 @@
 //! The `regex` crate, whose time is linear, runs all patterns that it can. `fancy-regex` runs the
 //! others by backtracking.
 
+mod literal;
 mod look_behind;
 mod replacement;
 mod syntax;
@@ -14,6 +15,7 @@ use std::sync::OnceLock;
 use delta_error::{Error, ErrorClass, Result};
 use regex::Regex;
 
+pub(crate) use literal::Literal;
 pub(crate) use replacement::Replacement;
 use syntax::{Anchors, LINE_ENDS, Translation, translate};
 
@@ -23,6 +25,7 @@ const MAX_BACKTRACKS: usize = 5_000_000;
 pub(crate) struct JavaRegex {
     source: String,
     translation: Translation,
+    literal: Option<Literal>,
     /// The pattern with simple anchors, unless it needs backtracking.
     linear: Option<Regex>,
     /// The pattern with exact anchors, compiled when a text needs it.
@@ -92,6 +95,7 @@ impl JavaRegex {
         }
         let regex = Self {
             source: pattern.to_owned(),
+            literal: Literal::of(pattern),
             linear: linear.transpose().map_err(|problem| invalid(pattern, problem))?,
             captures_behind: tree.is_some_and(|tree| look_behind::has_varying_capture(&tree)),
             translation,
@@ -186,6 +190,9 @@ impl JavaRegex {
             let (end, was_empty) = previous.take()?;
             let from = if was_empty { after_character(text, end)? } else { end };
             let found = match linear {
+                _ if let Some(literal) = &self.literal => {
+                    Ok(Match::whole(literal.find(text, from)?))
+                }
                 Some(regex) => Ok(find_linear(regex, text, from, with_groups)?),
                 None if with_groups && let Err(error) = self.check_groups() => Err(error),
                 // `fancy-regex` takes `\G` for the start of the search, so that must not move.
@@ -216,18 +223,35 @@ impl JavaRegex {
     /// either.
     pub(crate) fn split<'a>(&self, text: &'a str, limit: usize) -> Result<Vec<&'a str>> {
         let mut parts = Vec::new();
+        self.each_part(text, limit, |part| parts.push(part))?;
+        Ok(parts)
+    }
+
+    /// Calls `visit` with each part that [`Self::split`] returns.
+    pub(crate) fn each_part<'a>(
+        &self,
+        text: &'a str,
+        limit: usize,
+        mut visit: impl FnMut(&'a str),
+    ) -> Result<()> {
+        if let Some(literal) = self.literal.as_ref().filter(|_| limit > text.len()) {
+            literal.split(text).for_each(visit);
+            return Ok(());
+        }
+        let mut count = 1;
         let mut start = 0;
         let mut matches = self.matches(text, false);
-        while parts.len() + 1 < limit
+        while count < limit
             && let Some(Match { range, .. }) = matches.next().transpose()?
         {
             if range.end > 0 && !(self.source.is_empty() && range.start == text.len()) {
-                parts.push(&text[start..range.start]);
+                visit(&text[start..range.start]);
+                count += 1;
                 start = range.end;
             }
         }
-        parts.push(&text[start..]);
-        Ok(parts)
+        visit(&text[start..]);
+        Ok(())
     }
 
     fn group_number(&self, name: &str) -> Option<usize> {

@@ -151,7 +151,7 @@ fn lookup(batch: &Batch, first: i64, or_null: bool) -> Result<ArrayRef> {
     pick_or_null(&lists.elements, found.collect::<Result<Vec<_>>>()?)
 }
 
-fn out_of_bounds(index: i64, length: i64, first: i64) -> Error {
+pub(crate) fn out_of_bounds(index: i64, length: i64, first: i64) -> Error {
     let (class, lenient) = if first == 0 {
         (ErrorClass::InvalidArrayIndex, "get")
     } else {

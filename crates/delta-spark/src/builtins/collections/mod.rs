@@ -14,6 +14,7 @@ mod sequence;
 mod sets;
 
 pub(crate) use arrays::{concat_arrays, reverse_array};
+pub(crate) use elements::out_of_bounds;
 pub(crate) use equality::Duplicates;
 pub use lambdas::higher_order_functions;
 

@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use delta_error::Result;
 
 use super::TITLE;
+use super::day_texts::DayTexts;
 use super::rows::{Values, nulls, out_of_range};
 use crate::date_patterns::DatePattern;
 use crate::expression::Batch;
@@ -64,11 +65,44 @@ fn prepare(call: &mut Call) -> Result<Type> {
     check_pattern(call, DatePattern::for_formatting).map(|()| Type::String)
 }
 
+struct Format {
+    pattern: DatePattern,
+    days: DayTexts,
+}
+
+impl Format {
+    fn new(pattern: &str) -> Result<Self> {
+        Ok(Self { pattern: DatePattern::for_formatting(pattern)?, days: DayTexts::default() })
+    }
+
+    /// Returns the texts of the first argument, if they can be looked up by their days.
+    fn by_day(&self, batch: &Batch, zone: &NamedZone) -> Result<Option<ArrayRef>> {
+        Ok(match batch.ty(0) {
+            Type::Date => self.days.texts(&batch.primitives(0)?, |day, out| {
+                let start = zone.zone.start_of_day(day).ok_or_else(out_of_range)?;
+                self.pattern.format(start, Some(zone), out)
+            }),
+            Type::Timestamp if self.pattern.has_only_date() => {
+                let instants = batch.primitives::<TimestampMicrosecondType>(0)?;
+                let days = instants.unary(|instant| zone.zone.day(instant));
+                self.days.texts(&days, |day, out| self.pattern.format_date(day, out))
+            }
+            _ => None,
+        })
+    }
+}
+
 fn format(batch: &Batch) -> Result<ArrayRef> {
     let zone = NamedZone::new(batch.time_zone())?;
     let write = |pattern: &DatePattern, instant: Option<i64>, out: &mut String| {
         pattern.format(instant.ok_or_else(out_of_range)?, Some(&zone), out)
     };
+    if batch.constant(1).is_some()
+        && let Ok(Some(format)) = batch.parsed(1, Format::new)?.get(0)
+        && let Some(texts) = format.by_day(batch, &zone)?
+    {
+        return Ok(texts);
+    }
     match batch.ty(0) {
         Type::Date => write_each::<Date32Type>(batch, |pattern, day, out| {
             write(pattern, zone.zone.start_of_day(day), out)
@@ -90,13 +124,13 @@ fn write_each<T: ArrowPrimitiveType>(
     write: impl Fn(&DatePattern, T::Native, &mut String) -> Result<()>,
 ) -> Result<ArrayRef> {
     let values = Values::<T>::of(batch, 0)?;
-    let mut patterns = batch.parsed(1, DatePattern::for_formatting)?;
+    let mut patterns = batch.parsed(1, Format::new)?;
     let nulls = nulls(batch);
     let mut texts = StringViewBuilder::with_capacity(batch.rows());
     let mut text = String::new();
     for row in 0..batch.rows() {
         let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        if is_valid && let Some(pattern) = patterns.get(row)? {
+        if is_valid && let Some(Format { pattern, .. }) = patterns.get(row)? {
             text.clear();
             write(pattern, values.at(row), &mut text)?;
             texts.append_value(&text);

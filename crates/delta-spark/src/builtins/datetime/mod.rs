@@ -3,6 +3,7 @@
 mod arithmetic;
 mod constructors;
 mod current;
+mod day_texts;
 mod differences;
 mod epoch;
 mod extract;

@@ -9,7 +9,7 @@ use delta_error::Result;
 use super::TITLE;
 use super::rows::{Values, by_row, in_range, out_of_range};
 use super::units::{Unit, time_unit};
-use crate::calendar::{civil_from_days, days_from_civil, weekday};
+use crate::calendar::{civil_from_days, day_of_year, days_from_civil, weekday};
 use crate::expression::{Batch, Kernel, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
 use crate::types::Type;
@@ -57,8 +57,15 @@ pub(super) const FAMILY: Family = Family {
 };
 
 const TRUNC_DATE: Kernel = Kernel::new("trunc_date", |batch| {
-    let days = Values::<Date32Type>::of(batch, 0)?;
     let mut units = batch.parsed(1, parse_unit)?;
+    if batch.constant(1).is_some()
+        && let Some(&Some(unit @ (Unit::Months(_) | Unit::Days(2..)))) = units.get(0)?
+    {
+        let days = batch.primitives::<Date32Type>(0)?;
+        let first = |day| first_day(unit, day).ok_or_else(out_of_range);
+        return Ok(Arc::new(days.try_unary::<_, Date32Type, _>(first)?));
+    }
+    let days = Values::<Date32Type>::of(batch, 0)?;
     by_row::<Date32Type>(batch, |row| match units.get(row)?.copied().flatten() {
         None | Some(Unit::Micros(_) | Unit::Days(1)) => Ok(None),
         Some(unit) => in_range(first_day(unit, days.at(row))),
@@ -84,10 +91,17 @@ fn parse_unit(name: &str) -> Result<Option<Unit>> {
 }
 
 /// Returns the first day of the week or the months that `day` is in.
+#[inline]
 fn first_day(unit: Unit, day: i32) -> Option<i32> {
-    let Unit::Months(months) = unit else { return day.checked_sub_unsigned(weekday(day)) };
-    let (year, month, _) = civil_from_days(day);
-    days_from_civil(year.into(), month - (month - 1) % months as u32, 1)
+    match unit {
+        Unit::Months(1) => day.checked_sub_unsigned(civil_from_days(day).2 - 1),
+        Unit::Months(12) => day.checked_sub_unsigned(day_of_year(day) - 1),
+        Unit::Months(months) => {
+            let (year, month, _) = civil_from_days(day);
+            days_from_civil(year.into(), month - (month - 1) % months as u32, 1)
+        }
+        _ => day.checked_sub_unsigned(weekday(day)),
+    }
 }
 
 /// Truncates an instant by its wall-clock time in `zone`.

@@ -7,24 +7,15 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_log::same_name;
 use delta_syntax::ast::PathStep;
 use parquet_variant::Variant;
-use serde::{Deserialize, Serialize};
 
 use super::options::constant_text;
-use crate::convert::json::{Reader, Syntax, Token};
+use crate::convert::json::{Found, Reader, Step, Syntax, Token, find};
 use crate::convert::variant;
 use crate::expression::{Batch, Context, Kernel, Typed};
 use crate::types::Type;
 
 pub(super) const VARIANT_PATH: Kernel = Kernel::new("variant_path", in_variants);
 pub(super) const JSON_PATH: Kernel = Kernel::new("json_path", in_texts);
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Step {
-    Key(String),
-    /// A key that was written as an identifier. In JSON text, it also matches in another case.
-    Name(String),
-    Index(u32),
-}
 
 impl Context<'_> {
     /// Plans `value:path`, for a variant or a string of JSON.
@@ -110,7 +101,15 @@ fn in_texts(batch: &Batch) -> Result<ArrayRef> {
     let mut parts = StringViewBuilder::with_capacity(batch.rows());
     for text in &texts {
         let step = |json, step| part(&mut reader, json, step);
-        let json = text.and_then(|text| path.iter().try_fold(text, step));
+        let json = match text.filter(|_| !path.is_empty()).and_then(|text| find(text, &path)) {
+            Some(Found::Plain(text)) => {
+                parts.append_value(text);
+                continue;
+            }
+            Some(Found::Json(json)) => Some(json),
+            Some(Found::Nothing) => None,
+            None => text.and_then(|text| path.iter().try_fold(text, step)),
+        };
         parts.append_option(json.and_then(|json| match reader.start(json).ok()? {
             Token::Null => None,
             Token::String(text) => Some(text.text()),

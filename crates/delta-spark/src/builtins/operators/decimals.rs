@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Int64Type, i256};
 use delta_error::Result;
 
 use super::numbers::{Operation, Operator};
+use crate::digits::quotient;
 use crate::expression::Typed;
 use crate::types::{MAX_PRECISION, Type};
 
@@ -70,7 +71,7 @@ pub(super) fn evaluate(operation: &Operation) -> Result<ArrayRef> {
     Ok(Arc::new(digits?.with_data_type(DataType::Decimal128(precision, scale.cast_signed()))))
 }
 
-/// Computes in 256 bits, so that only the result is rounded.
+/// Computes in up to 256 bits, so that only the result is rounded.
 struct Exact {
     operator: Operator,
     /// The powers of ten that the operands are multiplied by.
@@ -79,6 +80,8 @@ struct Exact {
     divisor: i256,
     /// The least value that is too large.
     limit: i256,
+    /// The factors and the divisor, if they fit in 128 bits.
+    short_powers: Option<[i128; 3]>,
 }
 
 impl Exact {
@@ -92,11 +95,46 @@ impl Exact {
             _ => (s2 - s1, s1.max(s2) - scale),
         };
         let factors = [shift, -shift].map(power);
-        Self { operator, factors, divisor: power(excess), limit: power(precision.into()) }
+        let divisor = power(excess);
+        let short_powers =
+            || Some([factors[0].to_i128()?, factors[1].to_i128()?, divisor.to_i128()?]);
+        let limit = power(precision.into());
+        Self { operator, factors, divisor, limit, short_powers: short_powers() }
     }
 
     #[inline(never)]
     fn compute(&self, a: i128, b: i128) -> Option<i128> {
+        match self.in_128_bits(a, b) {
+            Some(result) => (result.checked_abs()? < self.limit.as_i128()).then_some(result),
+            None => self.in_256_bits(a, b),
+        }
+    }
+
+    /// Returns `None` if a step needs more bits, and for a divisor of zero.
+    #[inline]
+    fn in_128_bits(&self, a: i128, b: i128) -> Option<i128> {
+        let [left_factor, right_factor, divisor] = self.short_powers?;
+        let a = product(a, left_factor)?;
+        let b = product(b, right_factor)?;
+        let (dividend, divisor) = match self.operator {
+            Operator::Add => (a.checked_add(b)?, divisor),
+            Operator::Subtract => (a.checked_sub(b)?, divisor),
+            Operator::Multiply => (product(a, b)?, divisor),
+            Operator::Divide if b > 0 => (a, b),
+            Operator::Divide if b < 0 => (a.checked_neg()?, b.checked_neg()?),
+            Operator::Quotient => return a.checked_div(b),
+            Operator::Remainder => return a.checked_rem(b),
+            Operator::Divide | Operator::PositiveRemainder => return None,
+        };
+        if divisor == 1 {
+            return Some(dividend);
+        }
+        let half = if dividend < 0 { -(divisor / 2) } else { divisor / 2 };
+        Some(quotient(dividend.checked_add(half)?, divisor))
+    }
+
+    #[cold]
+    fn in_256_bits(&self, a: i128, b: i128) -> Option<i128> {
         let a = i256::from_i128(a).checked_mul(self.factors[0])?;
         let b = i256::from_i128(b).checked_mul(self.factors[1])?;
         let result = match self.operator {
@@ -112,6 +150,14 @@ impl Exact {
             }
         }?;
         (result.checked_abs()? < self.limit).then(|| result.as_i128())
+    }
+}
+
+#[inline]
+fn product(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+        _ => a.checked_mul(b),
     }
 }
 

@@ -14,6 +14,7 @@ mod search;
 mod sentences;
 mod sequence;
 mod slices;
+mod split;
 mod unicode;
 mod urls;
 

@@ -9,6 +9,7 @@ use delta_error::{Error, ErrorClass, Result};
 
 use super::rows::{Ints, Output, Reader, Row, Texts, check_size, read};
 use super::sequence::at_least_zero;
+use super::split::{COUNT_PARTS, ONE_PART, SPLIT};
 use crate::expression::{Batch, Kernel, Typed};
 use crate::java_regex::{JavaRegex, Match, Replacement, to_rust_syntax};
 use crate::registry::{Body, Call, Family, Function, Kind};
@@ -17,7 +18,7 @@ use crate::types::Type;
 pub(super) const FAMILY: Family = Family {
     title: "Patterns",
     kind: Kind::Scalar,
-    kernels: &[IS_MATCH, COUNT, POSITION, REPLACE, RUST_SYNTAX],
+    kernels: &[IS_MATCH, COUNT, POSITION, REPLACE, RUST_SYNTAX, SPLIT, COUNT_PARTS, ONE_PART],
     functions: &[
         Function {
             names: &["rlike", "regexp", "regexp_like"],
@@ -156,12 +157,8 @@ pub(super) const FAMILY: Family = Family {
                 ("split('a,b,c', ',', 2)", "[a, b,c]"),
                 ("split('oneTwo', '(?=[A-Z])')", "[one, Two]"),
             ],
-            body: Body::Kernel(|batch| {
-                let mut patterns = batch.parsed(1, JavaRegex::new)?;
-                read::<(Texts, Row, Ints)>(batch)?.try_map(|(text, row, limit)| {
-                    let limit = if limit > 0 { at_least_zero(limit) } else { usize::MAX };
-                    patterns.get(row)?.map(|regex| regex.split(text, limit)).transpose()
-                })
+            body: Body::Build(|call| {
+                Ok(call.cx.kernel(SPLIT, call.args, Type::array(Type::String)))
             }),
         },
         Function {

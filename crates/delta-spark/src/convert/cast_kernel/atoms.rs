@@ -4,8 +4,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, Int64Array, PrimitiveArray,
-    StringViewArray, make_array,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, Int64Array, NullBufferBuilder,
+    PrimitiveArray, StringViewArray, make_array,
 };
 use arrow::compute::cast;
 use arrow::datatypes::{
@@ -118,11 +118,17 @@ fn each<T: ArrowPrimitiveType>(
     texts: &StringViewArray,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> PrimitiveArray<T> {
-    texts.iter().map(|text| parse(text?)).collect()
+    let mut nulls = NullBufferBuilder::new(texts.len());
+    let values = texts.iter().map(|text| {
+        let value = text.and_then(&parse);
+        nulls.append(value.is_some());
+        value.unwrap_or_default()
+    });
+    PrimitiveArray::new(values.collect::<Vec<_>>().into(), nulls.finish())
 }
 
 fn integers<T: ArrowPrimitiveType<Native: FromStr>>(texts: &StringViewArray) -> ArrayRef {
-    Arc::new(each::<T>(texts, |text| parse::trim(text).parse().ok()))
+    Arc::new(each::<T>(texts, |text| text.parse().or_else(|_| parse::trim(text).parse()).ok()))
 }
 
 fn from_text(texts: &StringViewArray, to: &Type, encoding: &DataType) -> Result<ArrayRef> {

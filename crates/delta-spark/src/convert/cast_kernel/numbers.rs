@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64
 use delta_error::Result;
 
 use crate::convert::parse;
+use crate::digits::quotient;
 use crate::float_digits::scientific;
 use crate::types::Type;
 use crate::zones::MICROS_PER_SECOND;
@@ -29,7 +30,17 @@ pub(super) fn convert(
         // The decimal text is rounded rather than the binary value. So 1.005, which is
         // stored as 1.00499.., becomes 1.01 at scale 2.
         (Type::Float | Type::Double, Type::Decimal(precision, scale)) => {
-            let round = |value| parse::decimal(&scientific(value), *precision, *scale);
+            let one = power_of_ten(*scale) as f64;
+            let limit = (power_of_ten(*precision) as f64).min(1e13);
+            let round = |value: f64| {
+                // The product's error is under 0.01, so far from a half it rounds as the text does.
+                let scaled = value * one;
+                let nearest = scaled.round_ties_even();
+                if nearest.abs() < limit && (scaled - nearest).abs() < 0.49 {
+                    return Some(i128::from(nearest as i64));
+                }
+                parse::decimal(&scientific(value), *precision, *scale)
+            };
             let digits = doubles(values)?.unary_opt::<_, Decimal128Type>(round);
             Arc::new(digits.with_data_type(encoding.clone()))
         }
@@ -81,14 +92,14 @@ fn from_decimal(
                 let value = if *to_scale >= scale {
                     value.checked_mul(factor)?
                 } else {
-                    value.checked_add(value.signum() * (factor / 2))? / factor
+                    quotient(value.checked_add(value.signum() * (factor / 2))?, factor)
                 };
                 (value.unsigned_abs() < limit).then_some(value)
             });
             Arc::new(rescaled.with_data_type(encoding.clone()))
         }
         _ => cast(
-            &digits.unary_opt::<_, Int64Type>(|value| (value / one).try_into().ok()),
+            &digits.unary_opt::<_, Int64Type>(|value| quotient(value, one).try_into().ok()),
             encoding,
         )?,
     })

@@ -5,8 +5,10 @@
 
 mod output;
 mod reader;
+mod scan;
 mod token;
 
 pub(crate) use output::{Escapes, copy, write_string};
 pub(crate) use reader::{Malformed, Reader, Syntax};
+pub(crate) use scan::{Found, Step, find};
 pub(crate) use token::Token;

@@ -1,5 +1,6 @@
 //! Splits JSON text into tokens and checks its grammar, without building a tree.
 
+use super::scan::end_of_plain_text;
 use super::token::{Quoted, Token};
 
 const MAX_DEPTH: usize = 1000;
@@ -103,6 +104,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns the next key of the open object, and the first token of its value.
+    #[inline]
     pub(crate) fn member(&mut self) -> Result<Option<(Quoted<'a>, Token<'a>)>> {
         let Token::Key(key) = self.token()? else { return Ok(None) };
         Ok(Some((key, self.token()?)))
@@ -114,6 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Skips the rest of the value whose first token was just read.
+    #[inline]
     pub(crate) fn skip(&mut self, first: Token) -> Result<()> {
         if matches!(first, Token::StartObject | Token::StartArray) {
             self.close_to(self.depth() - 1)?;
@@ -159,6 +162,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Skips white space and comments, and returns the byte after them.
+    #[inline]
     fn peek_token(&mut self) -> Result<Option<u8>> {
         loop {
             match self.peek() {
@@ -180,6 +184,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    #[inline]
     fn expect(&mut self, wanted: u8, problem: &'static str) -> Result<()> {
         let found = self.peek_token()?.ok_or(TRUNCATED)?;
         self.at += 1;
@@ -190,6 +195,7 @@ impl<'a> Reader<'a> {
         byte == b'"' || (byte == b'\'' && self.syntax.single_quotes)
     }
 
+    #[inline]
     fn name(&mut self) -> Result<Quoted<'a>> {
         let first = self.peek_token()?.ok_or(TRUNCATED)?;
         if self.is_quote(first) {
@@ -250,12 +256,14 @@ impl<'a> Reader<'a> {
         })
     }
 
+    #[inline]
     fn digits(&mut self) -> Result<usize> {
         Some(self.eat_while(|byte| byte.is_ascii_digit()))
             .filter(|count| *count > 0)
             .ok_or(NO_VALUE)
     }
 
+    #[inline]
     fn eat(&mut self, any_of: &[u8]) -> bool {
         let is_there = self.peek().is_some_and(|byte| any_of.contains(&byte));
         self.at += usize::from(is_there);
@@ -287,12 +295,13 @@ impl<'a> Reader<'a> {
         Ok(if self.at == whole_end { Token::Integer(text) } else { Token::Float(text) })
     }
 
+    #[inline]
     fn string(&mut self, quote: u8) -> Result<Quoted<'a>> {
         self.at += 1;
         let start = self.at;
         let mut has_escapes = false;
         loop {
-            self.eat_while(|byte| byte != quote && byte != b'\\' && byte >= b' ');
+            self.at = end_of_plain_text(self.text.as_bytes(), self.at, quote);
             match self.peek().ok_or(TRUNCATED)? {
                 b'\\' => {
                     has_escapes = true;

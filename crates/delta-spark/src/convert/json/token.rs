@@ -30,6 +30,7 @@ pub(crate) struct Quoted<'a> {
 }
 
 impl<'a> Quoted<'a> {
+    #[inline]
     pub(crate) fn text(self) -> Cow<'a, str> {
         if self.has_escapes { unescape(self.raw).into() } else { self.raw.into() }
     }

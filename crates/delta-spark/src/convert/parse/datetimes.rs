@@ -4,8 +4,19 @@ use super::{Cursor, micros_of_fraction, signed, trim};
 use crate::calendar::days_from_civil;
 use crate::zones::{MICROS_PER_DAY, MICROS_PER_SECOND, Zone, parse_zone};
 
+fn fixed_number<const N: usize>(digits: [&u8; N]) -> Option<u32> {
+    digits.iter().try_fold(0, |number, byte| Some(number * 10 + char::from(**byte).to_digit(10)?))
+}
+
 /// Reads `[+-]yyyy[-m[-d]]` as days since 1970. Only a complete date may have more text after it.
 fn read_date(text: &str, max_year_digits: usize) -> Option<(i32, &str)> {
+    if let Some(([a, b, c, d, b'-', e, f, b'-', g, h], [] | [b' ' | b'T', ..])) =
+        text.as_bytes().split_first_chunk()
+        && let Some(year) = fixed_number([a, b, c, d])
+        && let Some((month, day)) = fixed_number([e, f]).zip(fixed_number([g, h]))
+    {
+        return days_from_civil(year.into(), month, day).zip(text.get(10..));
+    }
     let (is_negative, rest) = signed(text);
     let mut rest = Cursor(rest);
     let year: i64 = rest.number(4..=max_year_digits)?;

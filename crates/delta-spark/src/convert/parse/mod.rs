@@ -10,6 +10,9 @@ pub(crate) use numbers::{Digits, boolean, decimal, float};
 
 /// Removes the spaces and control characters around a value.
 pub(crate) fn trim(text: &str) -> &str {
+    if let [b'!'..=b'~', .., b'!'..=b'~'] = text.as_bytes() {
+        return text;
+    }
     text.trim_matches(|next: char| next == ' ' || next.is_ascii_control())
 }
 

@@ -46,7 +46,27 @@ fn hexadecimal(text: &str) -> Option<f64> {
 
 /// Parses a decimal, rounds it half up to `scale`, and returns its unscaled value.
 pub(crate) fn decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
-    Digits::parse(text)?.unscaled(precision, scale)
+    short_decimal(text, precision, scale)
+        .or_else(|| Digits::parse(text)?.unscaled(precision, scale))
+}
+
+/// Parses the usual decimal, which has no spaces or exponent, fits in 64 bits and needs no rounding.
+fn short_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
+    let (is_negative, digits) = signed(text);
+    let mut size = 0_u64;
+    let mut point = None;
+    for (at, byte) in digits.bytes().enumerate() {
+        match byte {
+            b'0'..=b'9' if at < 19 => size = size * 10 + u64::from(byte - b'0'),
+            b'.' if at > 0 && point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let last = digits.len().checked_sub(1)?;
+    let missing = usize::from(scale).checked_sub(last - point.unwrap_or(last))?;
+    let size = size.checked_mul(10_u64.checked_pow(missing as u32)?)?;
+    let fits = size.checked_ilog10().unwrap_or(0) < precision.into();
+    fits.then(|| if is_negative { -i128::from(size) } else { size.into() })
 }
 
 /// A number in decimal notation, with any number of digits.

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, StringArray, StringBuilder};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DataType, Date32Type, DurationMicrosecondType, Field, Float32Type, Float64Type,
-    IntervalMonthDayNanoType, IntervalUnit, IntervalYearMonthType, Time64NanosecondType, TimeUnit,
-    TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Field, Float32Type, Float64Type,
+    Int32Type, Int64Type, IntervalMonthDayNanoType, IntervalUnit, IntervalYearMonthType,
+    Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -21,7 +21,6 @@ use delta_error::Result;
 pub use delimited::Delimited;
 pub use json::to_json;
 pub use json::to_json_values;
-use scalars::float;
 
 use crate::types::{IntervalField, Type};
 use crate::zones::Zone;
@@ -109,12 +108,6 @@ fn format(
     let range = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
     Ok(match values.data_type() {
         DataType::Null => StringArray::new_null(values.len()),
-        DataType::Float32 => {
-            values.as_primitive::<Float32Type>().iter().map(|value| value.map(float)).collect()
-        }
-        DataType::Float64 => {
-            values.as_primitive::<Float64Type>().iter().map(|value| value.map(float)).collect()
-        }
         DataType::Binary if style == Style::Cast => values
             .as_binary::<i32>()
             .iter()
@@ -165,6 +158,15 @@ fn primitives(values: &ArrayRef, ty: Option<&Type>) -> Result<StringArray, Arrow
         _ => default,
     };
     match values.data_type() {
+        DataType::Int32 => write_each::<Int32Type>(values, scalars::integer),
+        DataType::Int64 => write_each::<Int64Type>(values, scalars::integer),
+        DataType::Float32 => write_each::<Float32Type>(values, scalars::write_float),
+        DataType::Float64 => write_each::<Float64Type>(values, scalars::write_float),
+        DataType::Decimal128(_, scale @ 0..) => {
+            write_each::<Decimal128Type>(values, |out, digits| {
+                scalars::decimal(out, digits, scale.unsigned_abs())
+            })
+        }
         DataType::Date32 => write_each::<Date32Type>(values, scalars::date),
         DataType::Time64(TimeUnit::Nanosecond) => {
             write_each::<Time64NanosecondType>(values, scalars::time)
@@ -201,7 +203,7 @@ fn write_each<T: ArrowPrimitiveType>(
     values: &ArrayRef,
     write: impl Fn(&mut StringBuilder, T::Native) -> fmt::Result,
 ) -> Result<StringArray, ArrowError> {
-    let mut texts = StringBuilder::new();
+    let mut texts = StringBuilder::with_capacity(values.len(), 12 * values.len());
     for value in values.as_primitive::<T>() {
         if let Some(value) = value {
             write(&mut texts, value)

@@ -5,7 +5,8 @@ use std::fmt::{Debug, LowerExp, Result, Write};
 use arrow::datatypes::IntervalMonthDayNano;
 
 use crate::calendar::civil_from_days;
-use crate::float_digits::scientific;
+use crate::digits::write_padded;
+use crate::float_digits::{has_shortest_digits, scientific};
 use crate::types::IntervalField;
 use crate::types::IntervalField::{Day, Hour, Minute, Month, Second, Year};
 
@@ -38,20 +39,70 @@ pub(crate) fn float<T: Into<f64> + Copy + Debug + LowerExp>(value: T) -> String 
     plain
 }
 
+/// Writes a float as [`float`] formats it.
+pub(crate) fn write_float<T>(out: &mut impl Write, value: T) -> Result
+where
+    T: Into<f64> + Copy + Debug + LowerExp,
+{
+    // In this range, neither Java nor Rust writes an exponent.
+    if (1e-3..1e7).contains(&value.into().abs()) && has_shortest_digits(value) {
+        return write!(out, "{value:?}");
+    }
+    out.write_str(&float(value))
+}
+
+#[inline]
+pub(crate) fn integer(out: &mut impl Write, value: impl Into<i64>) -> Result {
+    let value = value.into();
+    if value < 0 {
+        out.write_str("-")?;
+    }
+    write_padded(out, value.unsigned_abs(), 1)
+}
+
+/// Writes a decimal with `scale` digits after its point, and at least one before it.
+pub(crate) fn decimal(out: &mut impl Write, unscaled: i128, scale: u8) -> Result {
+    if unscaled < 0 {
+        out.write_str("-")?;
+    }
+    let size = unscaled.unsigned_abs();
+    match (u64::try_from(size), 10_u64.checked_pow(scale.into())) {
+        (Ok(size), Some(1)) => write_padded(out, size, 1),
+        (Ok(size), Some(one)) => {
+            write_padded(out, size / one, 1)?;
+            out.write_str(".")?;
+            write_padded(out, size % one, scale.into())
+        }
+        (_, Some(1)) => write!(out, "{size}"),
+        _ => {
+            let one = 10_u128.pow(scale.into());
+            write!(out, "{}.{:0width$}", size / one, size % one, width = scale.into())
+        }
+    }
+}
+
 /// Writes the date that lies `days` after 1970-01-01. A year beyond 9999 has a plus sign.
 pub(crate) fn date(out: &mut impl Write, days: i32) -> Result {
     let (year, month, day) = civil_from_days(days);
     if (0..=9999).contains(&year) {
-        write!(out, "{year:04}-{month:02}-{day:02}")
+        write_padded(out, year.unsigned_abs().into(), 4)?;
     } else {
-        write!(out, "{year:+05}-{month:02}-{day:02}")
+        write!(out, "{year:+05}")?;
     }
+    out.write_str("-")?;
+    write_padded(out, month.into(), 2)?;
+    out.write_str("-")?;
+    write_padded(out, day.into(), 2)
 }
 
 /// Writes a time of day, given in nanoseconds.
 pub(crate) fn time(out: &mut impl Write, nanos: i64) -> Result {
-    let seconds = nanos / 1_000_000_000;
-    write!(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+    let seconds = nanos.unsigned_abs() / 1_000_000_000;
+    write_padded(out, seconds / 3600, 2)?;
+    out.write_str(":")?;
+    write_padded(out, seconds / 60 % 60, 2)?;
+    out.write_str(":")?;
+    write_padded(out, seconds % 60, 2)?;
     fraction(out, nanos.unsigned_abs() % 1_000_000_000)
 }
 
@@ -65,7 +116,8 @@ fn fraction(out: &mut impl Write, mut nanos: u64) -> Result {
         nanos /= 10;
         width -= 1;
     }
-    write!(out, ".{nanos:0width$}")
+    out.write_str(".")?;
+    write_padded(out, nanos, width)
 }
 
 /// Writes months or microseconds as a literal, such as `INTERVAL '1 02:03' DAY TO MINUTE`.

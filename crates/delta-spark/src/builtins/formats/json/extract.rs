@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int32Array, StringViewBuilder};
 use delta_error::Result;
 
 use crate::convert::column::Column;
-use crate::convert::json::{Escapes, Malformed, Reader, Syntax, Token, copy};
+use crate::convert::json::{self, Escapes, Found, Malformed, Reader, Syntax, Token, copy, find};
 use crate::expression::Batch;
 use crate::registry::Call;
 use crate::types::Type;
@@ -114,20 +114,40 @@ fn write_bare(reader: &mut Reader, first: Token, out: &mut String) -> Read<()> {
 
 pub(super) fn get_json_object(batch: &Batch) -> Result<ArrayRef> {
     let texts = batch.texts(0)?;
-    let mut paths = batch.parsed(1, |path| Ok(parse_path(path)))?;
+    let mut paths = batch.parsed(1, |path| Ok(parse_path(path).map(Path::new)))?;
     let mut parts = StringViewBuilder::with_capacity(batch.rows());
     let mut search = Search { reader: reader(), out: String::new(), escapes: Escapes::None };
     for (row, text) in texts.iter().enumerate() {
         let path = paths.get(row)?.and_then(Option::as_ref);
-        let is_found = text.zip(path).is_some_and(|(text, path)| {
-            search.out.clear();
-            search.escapes = Escapes::Supplementary;
-            let first = search.reader.start(text);
-            first.and_then(|first| search.follow(first, path, Style::Bare)).unwrap_or(false)
-        });
-        parts.append_option(is_found.then_some(&search.out));
+        parts.append_option(text.zip(path).and_then(|(text, path)| {
+            match path.single.as_ref().and_then(|steps| find(text, steps)) {
+                Some(Found::Plain(text)) => Some(text),
+                Some(Found::Nothing) => None,
+                // A key whose value is null counts as missing, unlike an element.
+                Some(Found::Json("null")) if matches!(path.steps[..], [.., Step::Key(_)]) => None,
+                Some(Found::Json(json)) => search.run(json, &[]),
+                None => search.run(text, &path.steps),
+            }
+        }));
     }
     Ok(Arc::new(parts.finish()))
+}
+
+struct Path {
+    steps: Vec<Step>,
+    /// The same steps, if they lead to a single value inside of an object or array.
+    single: Option<Vec<json::Step>>,
+}
+
+impl Path {
+    fn new(steps: Vec<Step>) -> Self {
+        let single = steps.iter().map(|step| match step {
+            Step::Key(key) => Some(json::Step::Key(key.clone())),
+            Step::Index(index) => (*index).try_into().ok().map(json::Step::Index),
+            Step::All => None,
+        });
+        Self { single: single.collect::<Option<_>>().filter(|_| !steps.is_empty()), steps }
+    }
 }
 
 enum Step {
@@ -186,7 +206,15 @@ struct Search<'a> {
     escapes: Escapes,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    /// Returns the text of the parts of `json` at `path`, if there are any.
+    fn run(&mut self, json: &'a str, path: &[Step]) -> Option<&str> {
+        self.out.clear();
+        self.escapes = Escapes::Supplementary;
+        let first = self.reader.start(json).ok()?;
+        self.follow(first, path, Style::Bare).ok()?.then_some(&self.out)
+    }
+
     /// Reads the value that starts with `first`, writes its parts at `path`, and returns whether
     /// there are any.
     #[recursive::recursive]
