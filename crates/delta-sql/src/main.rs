@@ -9,6 +9,8 @@ mod help;
 mod logging;
 mod output;
 mod pipeline;
+#[cfg(all(target_arch = "x86_64", target_feature = "avx2"))]
+mod processor;
 mod progress_bar;
 mod runner;
 mod script_file;
@@ -32,6 +34,17 @@ use script_file::ScriptFile;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx2"))]
+    if !processor::is_supported() {
+        processor::report_unsupported();
+        return ExitCode::FAILURE;
+    }
+    start()
+}
+
+/// Not inlined, so that none of its instructions can run before the processor is checked.
+#[inline(never)]
+fn start() -> ExitCode {
     let arguments = Arguments::from_command_line();
     // The hook prints nothing, since a panic is caught and reported as an internal error.
     std::panic::set_hook(Box::new(|_| {}));
