@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::execution::{DiskManager, FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use delta_error::Result;
 use delta_files::DistributeTextFiles;
@@ -12,6 +12,7 @@ use delta_log::SnapshotCache;
 
 use super::settings;
 use super::statement::Distributor;
+use super::temp_files::UnnamedFiles;
 
 /// The resources that sessions share: the memory pool, the functions, the workers and a bounded
 /// snapshot cache.
@@ -54,9 +55,8 @@ impl Engine {
                 .with_extension(Arc::new(DistributeTextFiles));
             state = state.with_query_planner(distributor.query_planner());
         }
-        // Lift DataFusion's default limit of 100 GB on spill files, so that only the disk limits a
-        // sort or a write.
-        let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
+        let disk = DiskManager::builder().with_temp_file_factory(Arc::new(UnnamedFiles));
+        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         if let Some(bytes) = memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(delta_exec::HalvingPool::new(bytes)));
         }

@@ -13,6 +13,7 @@ pub(crate) mod settings;
 mod spark_settings;
 mod statement;
 mod task_settings;
+mod temp_files;
 
 pub use engine::Engine;
 pub(crate) use engine::EngineOptions;

@@ -14,7 +14,6 @@ use arrow::datatypes::Schema;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::error::DataFusionError;
-use datafusion::execution::spill_file::{SpillFile, SpillWriter};
 use datafusion::execution::{DiskManager, TaskContext};
 
 use super::data_file::size_of_values;
@@ -110,7 +109,8 @@ pub(super) fn compact(batch: RecordBatch) -> Result<RecordBatch> {
     )?)
 }
 
-/// Runs of rows, each ordered by partition, in one spill file of the session's `DiskManager`.
+/// Runs of rows, each ordered by partition, in one file in the folder of the session's
+/// `DiskManager`.
 ///
 /// DataFusion's `SpillManager` is unsuitable here. It reads a file only from its start, so each of
 /// thousands of runs would keep a file open, and it makes several system calls for each column of a
@@ -121,32 +121,31 @@ pub(super) struct SpilledRuns {
     runs: Vec<Run>,
 }
 
-/// A spill file that holds one Arrow IPC stream, whose batches are read back by byte offset.
+/// A file that holds one Arrow IPC stream, whose batches are read back by byte offset. It has no
+/// name, so a killed write leaves no rows behind.
 struct ChunkFile {
-    writer: StreamWriter<BufWriter<Box<dyn SpillWriter>>>,
+    writer: StreamWriter<BufWriter<File>>,
+    /// Shares its position in the file with the writer.
     reader: StreamReader<File>,
-    /// The `DiskManager`'s handle to the file. It counts the file's bytes toward DataFusion's limit
-    /// on temporary disk space (`max_temp_directory_size`), and deletes the file when dropped.
-    file: Arc<dyn SpillFile>,
 }
 
 impl ChunkFile {
-    fn create(disk: &Arc<DiskManager>, schema: &Schema) -> Result<Self> {
-        let file = disk.create_tmp_file("sorting rows for a Delta table").map_err(failed)?;
-        let path = file.path().ok_or_else(|| failed("the session's spill files are not local"))?;
-        let sink = BufWriter::with_capacity(CHUNK_BYTES, file.open_writer().map_err(failed)?);
+    fn create(disk: &DiskManager, schema: &Schema) -> Result<Self> {
+        if !disk.tmp_files_enabled() {
+            return Err(failed("the session has disabled them"));
+        }
+        let folder = disk.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir);
+        let mut file = tempfile::tempfile_in(folder).map_err(failed)?;
+        let sink = BufWriter::with_capacity(CHUNK_BYTES, file.try_clone().map_err(failed)?);
         let mut writer = StreamWriter::try_new(sink, schema).map_err(failed)?;
         writer.flush().map_err(failed)?;
-        let reader = StreamReader::try_new(File::open(path).map_err(failed)?, None);
-        // An open file without a name cannot outlive the process, so a killed write leaves no rows
-        // behind. Where an open file cannot be removed, the `DiskManager` deletes it later.
-        let _ = std::fs::remove_file(path);
-        Ok(Self { writer, reader: reader.map_err(failed)?, file })
+        file.rewind().map_err(failed)?;
+        Ok(Self { writer, reader: StreamReader::try_new(file, None).map_err(failed)? })
     }
 
     /// Appends a chunk, and returns its offset.
     fn write(&mut self, chunk: &RecordBatch) -> Result<u64> {
-        let offset = self.file.size().ok_or_else(|| failed("its size is unknown"))?;
+        let offset = self.writer.get_mut().seek(SeekFrom::End(0)).map_err(failed)?;
         self.writer.write(chunk).and_then(|()| self.writer.flush()).map_err(failed)?;
         Ok(offset)
     }
@@ -234,6 +233,7 @@ impl SpilledRuns {
 #[cfg(all(test, unix))]
 mod tests {
     use arrow::array::{ArrayRef, Int32Array};
+    use datafusion::execution::disk_manager::DiskManagerMode;
 
     use super::*;
 
@@ -241,10 +241,15 @@ mod tests {
     fn a_spill_file_has_no_name_while_it_holds_rows() {
         let values: ArrayRef = Arc::new(Int32Array::from(vec![1, 2, 3]));
         let chunk = RecordBatch::try_from_iter([("n", values)]).unwrap();
-        let disk = Arc::new(DiskManager::builder().build().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let mode = DiskManagerMode::Directories(vec![folder.path().to_owned()]);
+        let disk = DiskManager::builder().with_mode(mode).build().unwrap();
         let mut spilled = ChunkFile::create(&disk, &chunk.schema()).unwrap();
-        let offset = spilled.write(&chunk).unwrap();
-        assert!(!spilled.file.path().unwrap().exists());
-        assert_eq!(spilled.read(offset).unwrap(), chunk);
+        let first = spilled.write(&chunk).unwrap();
+        assert_eq!(std::fs::read_dir(&disk.temp_dir_paths()[0]).unwrap().count(), 0);
+        assert_eq!(spilled.read(first).unwrap(), chunk);
+        let second = spilled.write(&chunk.slice(1, 2)).unwrap();
+        assert_eq!(spilled.read(first).unwrap(), chunk);
+        assert_eq!(spilled.read(second).unwrap(), chunk.slice(1, 2));
     }
 }
