@@ -15,6 +15,7 @@ mod subplans;
 mod subqueries;
 
 pub use logical::{guarded, simplify};
+pub use operators::join::KeyFilter;
 pub use operators::memory::Memory;
 pub use operators::pool::HalvingPool;
 pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition};

@@ -7,6 +7,7 @@ pub(crate) mod aggregate;
 pub(crate) mod buckets;
 pub(crate) mod grouper;
 pub(crate) mod hashing;
+pub(crate) mod join;
 pub(crate) mod memory;
 pub(crate) mod pool;
 mod spill_file;

@@ -44,6 +44,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("CountFromStatistics", shortcuts::count_from_statistics),
         rule("SelectJoins", select_joins),
         rule("FiltersIntoScans", filters::into_scans),
+        own("OwnJoins", crate::operators::join::replace_joins),
         own("ReplaceAggregates", crate::operators::aggregate::replace_aggregates),
         rule("HideProperties", opaque::hide_properties),
         rule("MeetRequirements", requirements::enforce),

@@ -22,6 +22,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use super::{Plan, has_lambda};
 use crate::exprs::MAX_MERGED_PROJECTIONS;
+use crate::operators::join::JoinExec;
 
 /// Answers an aggregate over a whole table from the table's statistics. Only a direct scan
 /// qualifies, because the statistics that DataFusion derives for joins, filters, casts and limits
@@ -64,6 +65,8 @@ pub(super) fn push_projections(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let input = projection.input();
         let embedded = if let Some(filter) = input.downcast_ref::<FilterExec>() {
             try_embed_projection(projection, filter)?
+        } else if let Some(join) = input.downcast_ref::<JoinExec>() {
+            try_embed_projection(projection, join)?
         } else if let Some(join) = input.downcast_ref::<HashJoinExec>() {
             try_embed_projection(projection, join)?
         } else if input.children().is_empty()

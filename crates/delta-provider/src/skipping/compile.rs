@@ -112,6 +112,9 @@ impl Compiler<'_> {
         if let Some(test) = self.on_partitions(expr, truth) {
             return Some(test);
         }
+        if let Some(keys) = expr.downcast_ref::<delta_exec::KeyFilter>().filter(|_| truth) {
+            return Some(self.may_be(keys.summary(), true));
+        }
         if let Some(binary) = binary {
             return match (constant(binary.right()), *binary.op()) {
                 (Some(value), op) => self.comparison(binary.left(), op, value, truth),
