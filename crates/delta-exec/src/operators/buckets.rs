@@ -19,6 +19,7 @@ const MAX_WASTE: usize = 8;
 /// The rows that one task has put into buckets so far.
 pub(crate) struct Buckets {
     buckets: Vec<Stored>,
+    empty: Stored,
     memory: Arc<Memory>,
     /// The buffers of the rows in memory. Batches often share those of their strings.
     buffers: RecordBatchMemoryCounter,
@@ -43,7 +44,8 @@ impl Buckets {
             memory: Vec::new(),
         };
         Self {
-            buckets: vec![empty; count],
+            buckets: vec![empty.clone(); count],
+            empty,
             memory,
             buffers: RecordBatchMemoryCounter::new(),
             written: vec![0; count],
@@ -51,6 +53,13 @@ impl Buckets {
             disk: Arc::clone(&context.runtime_env().disk_manager),
             file: None,
         }
+    }
+
+    /// Adds a bucket whose batches have at most about `batch_bytes` bytes, and returns its number.
+    pub(crate) fn add_bucket(&mut self, batch_bytes: usize) -> usize {
+        self.buckets.push(Stored { batch_bytes, ..self.empty.clone() });
+        self.written.push(0);
+        self.buckets.len() - 1
     }
 
     /// Appends all rows of `batch` to one bucket.

@@ -1,0 +1,167 @@
+//! Computes window functions over sorted rows, a batch at a time.
+
+mod accumulated;
+mod folds;
+mod picks;
+mod ranks;
+mod sums;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, RecordBatch, make_array};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef, i256};
+use datafusion::error::Result;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+
+use super::calls::{Call, Function, Window};
+use super::frames::{Chunk, Frames};
+use super::marks::Marks;
+use super::table::{BatchIterator, Reader, Table};
+use crate::operators::memory::Memory;
+use crate::operators::sort::codes::is_stored_signed;
+
+/// Whole partitions, in the order of a window.
+pub(super) struct Arranged {
+    pub(super) rows: Table,
+    /// The window's inputs for each of the rows.
+    pub(super) inputs: Table,
+    /// The first row of each partition.
+    pub(super) partitions: Marks,
+    /// The first row of each group of peers.
+    pub(super) peers: Marks,
+    /// Counts the rows until their results are computed.
+    pub(super) memory: Memory,
+}
+
+/// Computes one function for consecutive chunks of rows.
+trait Evaluator: Send {
+    fn evaluate(&mut self, chunk: &Chunk) -> Result<ArrayRef>;
+
+    /// Returns the bytes that it holds, as far as they grow with the frame.
+    fn size(&self) -> usize {
+        0
+    }
+}
+
+/// What an evaluator is made from.
+#[derive(Clone, Copy)]
+struct Setup<'a> {
+    call: &'a Call,
+    arranged: &'a Arranged,
+}
+
+impl Setup<'_> {
+    fn frames(self) -> Frames {
+        Frames::new(&self.call.frame, &self.arranged.peers, &self.arranged.inputs)
+    }
+
+    fn arguments(self) -> Reader {
+        self.arranged.inputs.reader(self.call.arguments.clone())
+    }
+
+    fn result_type(self) -> DataType {
+        self.call.field.data_type().clone()
+    }
+}
+
+/// The rows with their results.
+pub(super) struct Results {
+    rows: BatchIterator,
+    done: usize,
+    partitions: Marks,
+    evaluators: Vec<Box<dyn Evaluator>>,
+    schema: SchemaRef,
+    _rows_memory: Memory,
+    memory: Memory,
+}
+
+impl Results {
+    /// `memory` is for the state of the functions.
+    pub(super) fn new(window: &Window, arranged: Arranged, memory: Memory) -> Result<Self> {
+        let evaluator = |call: &Call| -> Result<Box<dyn Evaluator>> {
+            let setup = Setup { call, arranged: &arranged };
+            Ok(match &call.function {
+                Function::Pick(pick) => Box::new(picks::Picks::new(setup, pick)?),
+                Function::Aggregate(function) => {
+                    let types = &window.inputs_schema.fields()[call.arguments.clone()];
+                    aggregate(setup, function, types[0].data_type())
+                }
+                _ => Box::new(ranks::Ranks::new(setup)),
+            })
+        };
+        Ok(Self {
+            evaluators: window.calls.iter().map(evaluator).collect::<Result<_>>()?,
+            rows: arranged.rows.batches(),
+            done: 0,
+            partitions: arranged.partitions,
+            schema: Arc::clone(&window.schema),
+            _rows_memory: arranged.memory,
+            memory,
+        })
+    }
+
+    fn extend(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let rows = self.done..self.done + batch.num_rows();
+        self.done = rows.end;
+        let mut partitions = Vec::with_capacity(rows.len());
+        while partitions.len() < rows.len() {
+            let partition = self.partitions.run_of(rows.start + partitions.len());
+            partitions.resize(partition.end.min(rows.end) - rows.start, partition);
+        }
+        let chunk = Chunk { rows, partitions };
+        let mut columns = batch.columns().to_vec();
+        for evaluator in &mut self.evaluators {
+            columns.push(evaluator.evaluate(&chunk)?);
+        }
+        self.memory.require(self.evaluators.iter().map(|evaluator| evaluator.size()).sum())?;
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+    }
+}
+
+impl Iterator for Results {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.rows.next()?.and_then(|batch| self.extend(&batch)))
+    }
+}
+
+/// Chooses a loop over plain numbers if there is one, and the function's accumulator otherwise.
+fn aggregate(
+    setup: Setup,
+    function: &Arc<AggregateFunctionExpr>,
+    argument: &DataType,
+) -> Box<dyn Evaluator> {
+    let result = setup.result_type();
+    let is_alike = std::mem::discriminant(argument) == std::mem::discriminant(&result);
+    let name = if function.is_distinct() { "" } else { function.fun().name() };
+    let is_max = name == "max";
+    match (name, &result) {
+        ("count", DataType::Int64) => return Box::new(sums::Counts::new(setup)),
+        _ if !is_alike => {}
+        ("sum", DataType::Int64) => return sums::exact::<i64>(setup),
+        ("sum", DataType::Decimal128(..)) => return sums::exact::<i128>(setup),
+        ("sum", DataType::Decimal256(..)) => return sums::exact::<i256>(setup),
+        ("sum" | "avg", DataType::Float64) => return folds::total(setup, name == "avg"),
+        ("min" | "max", _) if is_stored_signed(&result) => match result.primitive_width() {
+            Some(4) => return folds::extreme::<i32>(setup, is_max),
+            Some(8) => return folds::extreme::<i64>(setup, is_max),
+            Some(16) => return folds::extreme::<i128>(setup, is_max),
+            _ => {}
+        },
+        _ => {}
+    }
+    Box::new(accumulated::Accumulated::new(setup, Arc::clone(function)))
+}
+
+/// Returns an array of a primitive type, in which a row is NULL if its count is zero.
+fn array_of<T: ArrowNativeType>(
+    data_type: &DataType,
+    values: Vec<T>,
+    counts: &[i64],
+) -> Result<ArrayRef> {
+    let nulls = counts.contains(&0).then(|| counts.iter().map(|count| *count > 0).collect::<NullBuffer>());
+    let data = ArrayData::builder(data_type.clone()).len(values.len()).nulls(nulls);
+    Ok(make_array(data.add_buffer(Buffer::from_vec(values)).build()?))
+}
