@@ -7,14 +7,17 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::WindowFunctionParams;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, Projection, Window, WindowFrame, WindowFrameBound,
-    WindowFrameUnits, ident, when,
+    WindowFrameUnits, WindowFunctionDefinition, ident, when,
 };
 use delta_error::{Error, ErrorClass};
 
 use super::change_keeping_name;
+use crate::functions::aggregate::{SLIDING_AVG, SLIDING_SUM};
+
+const SKIPPING_NULLS: [&str; 7] = ["avg", "count", "max", "min", "sum", SLIDING_AVG, SLIDING_SUM];
 
 /// The cap on a ROWS or GROUPS offset. It exceeds the size of any partition, and adding a row
 /// number to it cannot overflow.
@@ -34,6 +37,7 @@ pub(super) fn rewrite(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transforme
     for (function, column) in window.window_expr.iter_mut().zip(&mut output[width..]) {
         change_keeping_name(function, |function| {
             let Expr::WindowFunction(call) = function else { return Ok(()) };
+            filter_as_nulls(call)?;
             limit_offsets(&mut call.params.window_frame);
             let WindowFrame { units, start_bound, end_bound, .. } = &call.params.window_frame;
             if let (WindowFrameUnits::Range, WindowFrameBound::Preceding(_), [key]) =
@@ -91,6 +95,19 @@ pub(super) fn check_offsets(window: &mut WindowFunctionParams, schema: &DFSchema
                 return Err(Error::new(ErrorClass::DatatypeMismatch, message).into());
             }
         }
+    }
+    Ok(())
+}
+
+/// Rewrites the FILTER of a function that skips NULLs as a CASE around its argument. A window
+/// with a FILTER is left to DataFusion's operator, which gives no access to the condition.
+fn filter_as_nulls(call: &mut WindowFunction) -> Result<()> {
+    let skips_nulls = matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_))
+        && SKIPPING_NULLS.contains(&call.fun.name());
+    if let [value] = &mut call.params.args[..]
+        && let Some(filter) = call.params.filter.take_if(|_| skips_nulls)
+    {
+        *value = when(*filter, std::mem::take(value)).end()?;
     }
     Ok(())
 }

@@ -10,5 +10,7 @@ pub(crate) mod hashing;
 pub(crate) mod join;
 pub(crate) mod memory;
 pub(crate) mod pool;
+pub(crate) mod sort;
 mod spill_file;
 pub(crate) mod tasks;
+pub(crate) mod window;

@@ -25,6 +25,12 @@ use distinct::Distinct;
 use percentile::{Percentile, Percentiles};
 use sliding::Sliding;
 
+/// The names of the sum and the mean of doubles over a frame whose start moves. A dialect registers
+/// such functions where DataFusion's, which subtract, will not do. The window operator knows them.
+pub const SLIDING_SUM: &str = "__sliding_sum";
+/// See [`SLIDING_SUM`].
+pub const SLIDING_AVG: &str = "__sliding_avg";
+
 /// Aggregates that are not wrapped: they need no correction here, and the optimizer has rewrites
 /// for them.
 const NOT_WRAPPED: [&str; 8] =

@@ -85,7 +85,8 @@ impl Sorter {
         let memory = Memory::new(NAME, &sorter.context);
         let tasks = (sorter.threads() / inputs.len().max(1)).max(1);
         let run_bytes = run_bytes(memory.share(), tasks * inputs.len());
-        let jobs = inputs.into_iter().map(|input| Arc::clone(&sorter).runs(input, run_bytes, tasks));
+        let jobs =
+            inputs.into_iter().map(|input| Arc::clone(&sorter).runs(input, run_bytes, tasks));
         let mut runs: Vec<_> = side_by_side(jobs.collect()).await?.into_iter().flatten().collect();
         let block_bytes = block_bytes(run_bytes);
         let fan_in = (memory.share() / (2 * block_bytes)).clamp(*FAN_IN.start(), *FAN_IN.end());

@@ -165,7 +165,9 @@ impl Starts {
     fn append(&mut self, shared: &[u16]) {
         let both = [(&mut self.partitions, self.partition_keys), (&mut self.peers, self.all_keys)];
         for (starts, keys) in both {
-            starts.append_buffer(&BooleanBuffer::collect_bool(shared.len(), |row| shared[row] < keys));
+            starts.append_buffer(&BooleanBuffer::collect_bool(shared.len(), |row| {
+                shared[row] < keys
+            }));
             if !starts.is_empty() {
                 starts.set_bit(0, true);
             }

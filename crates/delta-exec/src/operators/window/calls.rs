@@ -121,8 +121,9 @@ impl Window {
 
     pub(super) fn inputs_of(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let columns = evaluate_expressions_to_arrays(&self.inputs, rows)?;
-        let options =
-            RecordBatchOptions::new().with_row_count(Some(rows.num_rows())).with_match_field_names(false);
+        let options = RecordBatchOptions::new()
+            .with_row_count(Some(rows.num_rows()))
+            .with_match_field_names(false);
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.inputs_schema), columns, &options)?)
     }
 }

@@ -12,7 +12,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{
     EquivalenceProperties, Partitioning, PhysicalExprRef, PhysicalSortExpr,
 };
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, apply_expression_roots,
+};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
 };
@@ -110,7 +112,8 @@ impl ExecutionPlan for HashWindowExec {
         &self,
         visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        let keys = self.partition_by.iter().chain(self.windows.iter().flat_map(|own| &own.order_by));
+        let keys =
+            self.partition_by.iter().chain(self.windows.iter().flat_map(|own| &own.order_by));
         let inputs = self.windows.iter().flat_map(|window| &window.inputs);
         apply_expression_roots(keys.map(|key| &key.expr).chain(inputs), visit)
     }

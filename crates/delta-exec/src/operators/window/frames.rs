@@ -20,7 +20,12 @@ pub(super) enum Bound {
     /// This many groups of peers after the current one.
     Groups(isize),
     /// Where the sort key, which is the input `key`, is `offset` more or less than the current one.
-    Value { key: usize, options: SortOptions, offset: ScalarValue, is_added: bool },
+    Value {
+        key: usize,
+        options: SortOptions,
+        offset: ScalarValue,
+        is_added: bool,
+    },
 }
 
 /// A batch of rows for which results are computed.

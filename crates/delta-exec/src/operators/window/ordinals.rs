@@ -42,7 +42,8 @@ pub(super) fn shifted_ordinals(
         numbers(keys)?.into_iter().map(shift).collect()
     } else {
         let offset = offset.to_scalar()?;
-        let shift = |keys: &dyn Datum| if is_added { add(keys, &offset) } else { sub(keys, &offset) };
+        let shift =
+            |keys: &dyn Datum| if is_added { add(keys, &offset) } else { sub(keys, &offset) };
         // A time that cannot be represented lies beyond all others.
         let one = |row| shift(&keys.slice(row, 1)).map_or(Ok(sign * BEYOND), |key| number(&key));
         match shift(keys) {
@@ -60,7 +61,9 @@ fn distance(key: &DataType, offset: &ScalarValue) -> Result<Option<i128>> {
         if key.is_floating() {
             return Ok(None);
         }
-        return Ok(Some(number(&offset.to_array()?)? - number(&ScalarValue::new_zero(key)?.to_array()?)?));
+        return Ok(Some(
+            number(&offset.to_array()?)? - number(&ScalarValue::new_zero(key)?.to_array()?)?,
+        ));
     };
     let unit = match key {
         DataType::Date32 => NANOS_PER_DAY,

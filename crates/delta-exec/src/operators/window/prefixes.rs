@@ -36,7 +36,9 @@ impl Prefixes {
         let (columns, is_exact) = leading_codes(values);
         let nulls = values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         match &nulls {
-            Some(nulls) => self.add(nulls.iter().map(|own| u64::from(own == options.nulls_first)), 1),
+            Some(nulls) => {
+                self.add(nulls.iter().map(|own| u64::from(own == options.nulls_first)), 1)
+            }
             None => self.add(std::iter::repeat(u64::from(options.nulls_first)), 1),
         }
         for (mut codes, bits) in columns {

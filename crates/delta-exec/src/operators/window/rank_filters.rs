@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, Literal,
 };
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
@@ -46,7 +46,11 @@ pub(super) fn with_top(filter: &FilterExec) -> Result<Option<Plan>> {
 /// Returns the input of an operator that treats each row on its own.
 fn passes_rows_of(node: &Plan) -> Option<&Plan> {
     if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
-        return projection.expr().iter().all(|own| !is_volatile(&own.expr)).then(|| projection.input());
+        return projection
+            .expr()
+            .iter()
+            .all(|own| !is_volatile(&own.expr))
+            .then(|| projection.input());
     }
     let filter = node.downcast_ref::<FilterExec>()?;
     (filter.fetch().is_none() && !is_volatile(filter.predicate())).then(|| filter.input())
@@ -72,7 +76,8 @@ fn limited(node: &Plan, column: usize, count: usize) -> Result<Option<Plan>> {
     let source = if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         column_of(&projection.expr()[column].expr)
     } else {
-        let projection = node.downcast_ref::<FilterExec>().and_then(|own| own.projection().as_ref());
+        let projection =
+            node.downcast_ref::<FilterExec>().and_then(|own| own.projection().as_ref());
         Some(projection.map_or(column, |columns| columns[column]))
     };
     let Some((input, column)) = passes_rows_of(node).zip(source) else { return Ok(None) };
@@ -82,7 +87,9 @@ fn limited(node: &Plan, column: usize, count: usize) -> Result<Option<Plan>> {
 
 /// Returns the column that `value` is, also under casts that keep a whole number as it is.
 fn column_of(mut value: &PhysicalExprRef) -> Option<usize> {
-    while let Some(cast) = value.downcast_ref::<CastExpr>().filter(|own| own.cast_type().is_integer()) {
+    while let Some(cast) =
+        value.downcast_ref::<CastExpr>().filter(|own| own.cast_type().is_integer())
+    {
         value = cast.expr();
     }
     value.downcast_ref().map(Column::index)
@@ -120,7 +127,9 @@ fn largest(condition: &PhysicalExprRef, column: usize) -> Option<usize> {
     let binary = condition.downcast_ref::<BinaryExpr>()?;
     let (left, right) = (binary.left(), binary.right());
     let (operator, bound) = match binary.op() {
-        Operator::And => return largest(left, column).into_iter().chain(largest(right, column)).min(),
+        Operator::And => {
+            return largest(left, column).into_iter().chain(largest(right, column)).min();
+        }
         Operator::Or => return Some(largest(left, column)?.max(largest(right, column)?)),
         operator if is_column(left) => (*operator, number(right)?),
         operator if is_column(right) => (operator.swap()?, number(left)?),

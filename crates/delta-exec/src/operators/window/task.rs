@@ -39,7 +39,8 @@ impl Task {
 
     /// Returns a table that numbers partitions.
     pub(super) fn grouper(&self) -> Result<Grouper> {
-        let types = self.partition_by.iter().map(|key| key.expr.data_type(&self.windows[0].rows_schema));
+        let types =
+            self.partition_by.iter().map(|key| key.expr.data_type(&self.windows[0].rows_schema));
         Grouper::new(&types.collect::<Result<Vec<DataType>>>()?)
     }
 }

@@ -54,7 +54,8 @@ pub(super) async fn with_totals(
             let arguments = &inputs.columns()[call.arguments.clone()];
             accumulator.update_batch(arguments, &groups, None, grouper.len())?;
         }
-        memory.require(grouper.size() + accumulators.iter().map(|own| own.size()).sum::<usize>())?;
+        memory
+            .require(grouper.size() + accumulators.iter().map(|own| own.size()).sum::<usize>())?;
     }
     let totals = accumulators.iter_mut().map(|accumulator| accumulator.evaluate(EmitTo::All));
     let totals: Vec<ArrayRef> = totals.collect::<Result<_>>()?;

@@ -13,7 +13,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility, create_udaf,
 };
-use delta_exec::functions::aggregate::corrected;
+use delta_exec::functions::aggregate::{SLIDING_AVG, SLIDING_SUM, corrected};
 
 use crate::registry::Call;
 
@@ -44,7 +44,7 @@ impl Total {
     fn sliding(self) -> Arc<AggregateUDF> {
         let is_mean = self == Self::Mean;
         Arc::new(create_udaf(
-            if is_mean { "__sliding_avg" } else { "__sliding_sum" },
+            if is_mean { SLIDING_AVG } else { SLIDING_SUM },
             vec![DataType::Float64],
             Arc::new(DataType::Float64),
             Volatility::Immutable,
@@ -88,7 +88,7 @@ impl AggregateUDFImpl for Renamed {
 /// The floats of a frame whose start moves, which are summed again for each row, as in Spark.
 ///
 /// DataFusion subtracts the rows that leave the frame, which cannot undo a NaN, an infinity, or the
-/// precision lost to a large value.
+/// precision lost to a large value. Only DataFusion's window operators use this accumulator.
 #[derive(Debug)]
 struct Frame {
     values: VecDeque<Option<f64>>,

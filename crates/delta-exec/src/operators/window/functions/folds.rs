@@ -27,7 +27,10 @@ pub(super) fn total(setup: Setup, is_mean: bool) -> Box<dyn Evaluator> {
     Box::new(folds)
 }
 
-pub(super) fn extreme<T: ArrowNativeTypeOp + Ord>(setup: Setup, is_max: bool) -> Box<dyn Evaluator> {
+pub(super) fn extreme<T: ArrowNativeTypeOp + Ord>(
+    setup: Setup,
+    is_max: bool,
+) -> Box<dyn Evaluator> {
     if is_max {
         Box::new(Folds::new(setup, T::MIN_TOTAL_ORDER, Ord::max))
     } else {
@@ -60,7 +63,9 @@ impl<T: ArrowNativeTypeOp, F: Fn(T, T) -> T + Copy> Folds<T, F> {
         Self {
             frames: setup.frames(),
             counts: counts(setup),
-            values: Values::new(setup.arguments(), move |arrays| Ok(values_or(&arrays[0], identity))),
+            values: Values::new(setup.arguments(), move |arrays| {
+                Ok(values_or(&arrays[0], identity))
+            }),
             result: setup.result_type(),
             identity,
             combine,
@@ -95,7 +100,10 @@ impl<T: ArrowNativeTypeOp, F: Fn(T, T) -> T + Copy> Folds<T, F> {
             Some(staying) => self.older.truncate(staying),
             None => self.drop_newer(leaving - self.older.len()),
         }
-        Ok(self.older.last().map_or(self.newer_fold, |older| (self.combine)(*older, self.newer_fold)))
+        Ok(self
+            .older
+            .last()
+            .map_or(self.newer_fold, |older| (self.combine)(*older, self.newer_fold)))
     }
 
     /// Drops all older rows, and the first `count` newer ones.

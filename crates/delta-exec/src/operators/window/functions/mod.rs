@@ -18,6 +18,7 @@ use super::calls::{Call, Function, Window};
 use super::frames::{Chunk, Frames};
 use super::marks::Marks;
 use super::table::{BatchIterator, Reader, Table};
+use crate::functions::aggregate::{SLIDING_AVG, SLIDING_SUM};
 use crate::operators::memory::Memory;
 use crate::operators::sort::codes::is_stored_signed;
 
@@ -143,7 +144,8 @@ fn aggregate(
         ("sum", DataType::Int64) => return sums::exact::<i64>(setup),
         ("sum", DataType::Decimal128(..)) => return sums::exact::<i128>(setup),
         ("sum", DataType::Decimal256(..)) => return sums::exact::<i256>(setup),
-        ("sum" | "avg", DataType::Float64) => return folds::total(setup, name == "avg"),
+        ("sum" | SLIDING_SUM, DataType::Float64) => return folds::total(setup, false),
+        ("avg" | SLIDING_AVG, DataType::Float64) => return folds::total(setup, true),
         ("min" | "max", _) if is_stored_signed(&result) => match result.primitive_width() {
             Some(4) => return folds::extreme::<i32>(setup, is_max),
             Some(8) => return folds::extreme::<i64>(setup, is_max),
@@ -161,7 +163,8 @@ fn array_of<T: ArrowNativeType>(
     values: Vec<T>,
     counts: &[i64],
 ) -> Result<ArrayRef> {
-    let nulls = counts.contains(&0).then(|| counts.iter().map(|count| *count > 0).collect::<NullBuffer>());
+    let nulls =
+        counts.contains(&0).then(|| counts.iter().map(|count| *count > 0).collect::<NullBuffer>());
     let data = ArrayData::builder(data_type.clone()).len(values.len()).nulls(nulls);
     Ok(make_array(data.add_buffer(Buffer::from_vec(values)).build()?))
 }

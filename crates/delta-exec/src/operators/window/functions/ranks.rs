@@ -69,7 +69,10 @@ fn numbers(chunk: &Chunk, mut number: impl FnMut(usize, &Range<usize>) -> usize)
     Arc::new(UInt64Array::from(numbers))
 }
 
-fn shares(chunk: &Chunk, mut parts: impl FnMut(usize, &Range<usize>) -> (usize, usize)) -> ArrayRef {
+fn shares(
+    chunk: &Chunk,
+    mut parts: impl FnMut(usize, &Range<usize>) -> (usize, usize),
+) -> ArrayRef {
     let parts = chunk.iter().map(|(row, rows)| parts(row, rows));
     Arc::new(Float64Array::from_iter_values(parts.map(|(part, all)| part as f64 / all as f64)))
 }

@@ -64,7 +64,10 @@ pub(super) fn counts(setup: Setup) -> Sums<i64> {
         let nulls = arguments.iter().fold(None, |nulls: Option<NullBuffer>, argument| {
             NullBuffer::union(nulls.as_ref(), argument.logical_nulls().as_ref())
         });
-        nulls.map_or_else(|| vec![1; arguments[0].len()], |nulls| nulls.iter().map(i64::from).collect())
+        nulls.map_or_else(
+            || vec![1; arguments[0].len()],
+            |nulls| nulls.iter().map(i64::from).collect(),
+        )
     })
 }
 
