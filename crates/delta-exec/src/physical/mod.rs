@@ -46,7 +46,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("FiltersIntoScans", filters::into_scans),
         own("OwnJoins", crate::operators::join::replace_joins),
         own("ReplaceAggregates", crate::operators::aggregate::replace_aggregates),
-        own("OwnWindows", crate::operators::window::replace_windows),
+        own("ReplaceWindows", crate::operators::window::replace_windows),
         rule("HideProperties", opaque::hide_properties),
         rule("MeetRequirements", requirements::enforce),
         Arc::new(CombinePartialFinalAggregate::new()),
@@ -62,7 +62,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("GuardFilters", guards::guard_filters),
         Arc::new(SanityCheckPlan::new()),
         rule("GuardJoins", read_once::guard_joins),
-        own("OwnSorts", crate::operators::sort::replace_sorts),
+        own("ReplaceSorts", crate::operators::sort::replace_sorts),
     ]);
     rules
 }
