@@ -12,13 +12,15 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, FilterDescription, FilterPushdownPhase,
 };
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
 };
-use datafusion::physical_plan::projection::EmbeddedProjection;
+use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec};
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
@@ -27,9 +29,10 @@ use datafusion::physical_plan::{
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::Plan;
+use super::head_start::{HeadStart, Running};
 use super::keys::Key;
 use super::output::coalesced;
-use super::run::{Prepared, Run};
+use super::run::{Run, Shared};
 use super::runtime_filter::RuntimeFilter;
 use super::spec::Spec;
 use crate::operators::tasks::Once;
@@ -40,19 +43,24 @@ pub(crate) struct JoinExec {
     spec: Arc<Spec>,
     build: Plan,
     probe: Plan,
-    filters: Arc<[RuntimeFilter]>,
-    prepared: Once<Prepared>,
+    links: Links,
+    head_start: Arc<HeadStart>,
+    shared: Once<Shared>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
+/// How a join depends on the rest of its plan, and the rest on it.
+#[derive(Debug, Clone)]
+pub(super) struct Links {
+    /// The filters in the probe side, which this join sets.
+    pub filters: Arc<[RuntimeFilter]>,
+    /// Whether the build side only scans and joins, and awaits no filter from a join above.
+    pub may_start_early: bool,
+}
+
 impl JoinExec {
-    pub(super) fn new(
-        spec: Arc<Spec>,
-        build: Plan,
-        probe: Plan,
-        filters: Arc<[RuntimeFilter]>,
-    ) -> Self {
+    pub(super) fn new(spec: Arc<Spec>, build: Plan, probe: Plan, links: Links) -> Self {
         let partitions = probe.output_partitioning().partition_count();
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&spec.schema)),
@@ -64,10 +72,48 @@ impl JoinExec {
             spec,
             build,
             probe,
-            filters,
-            prepared: Once::new(partitions),
+            links,
+            head_start: Arc::default(),
+            shared: Once::new(partitions),
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    fn run(&self, partition: usize, context: Arc<TaskContext>) -> Run {
+        let metric = || MetricBuilder::new(&self.metrics);
+        Run {
+            spec: Arc::clone(&self.spec),
+            build: Arc::clone(&self.build),
+            probe: Arc::clone(&self.probe),
+            filters: Arc::clone(&self.links.filters),
+            context,
+            time: metric().elapsed_compute(partition),
+            build_rows: metric().counter("build_rows", partition),
+            spilled_rows: metric().spilled_rows(partition),
+        }
+    }
+}
+
+/// Starts the builds of the joins that the rows of `probe` pass through.
+fn start_builds(mut probe: &Plan, context: &Arc<TaskContext>) -> Vec<Arc<Running>> {
+    let mut started = Vec::new();
+    loop {
+        if let Some(join) = probe.downcast_ref::<JoinExec>() {
+            if join.links.may_start_early {
+                // If a join above has started this one, it has started the rest too.
+                let run = || join.run(0, Arc::clone(context));
+                let Some(running) = join.head_start.start(run) else { return started };
+                started.push(running);
+            }
+            probe = &join.probe;
+        } else if probe.is::<ProjectionExec>()
+            || probe.is::<FilterExec>()
+            || probe.is::<RepartitionExec>()
+        {
+            probe = probe.children()[0];
+        } else {
+            return started;
         }
     }
 }
@@ -99,12 +145,7 @@ impl EmbeddedProjection for JoinExec {
             Some(positions) => Arc::new(self.spec.project(&positions)?),
             None => Arc::clone(&self.spec),
         };
-        Ok(Self::new(
-            spec,
-            Arc::clone(&self.build),
-            Arc::clone(&self.probe),
-            Arc::clone(&self.filters),
-        ))
+        Ok(Self::new(spec, Arc::clone(&self.build), Arc::clone(&self.probe), self.links.clone()))
     }
 }
 
@@ -136,7 +177,7 @@ impl ExecutionPlan for JoinExec {
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         let [build, probe] = take_function_args(self.name(), children)?;
-        Ok(Arc::new(Self::new(Arc::clone(&self.spec), build, probe, Arc::clone(&self.filters))))
+        Ok(Arc::new(Self::new(Arc::clone(&self.spec), build, probe, self.links.clone())))
     }
 
     /// Passes the dynamic filter of a top-k sort on to the probe side.
@@ -169,18 +210,15 @@ impl ExecutionPlan for JoinExec {
     ) -> Result<SendableRecordBatchStream> {
         let baseline = BaselineMetrics::new(&self.metrics, partition);
         let batch_size = context.session_config().batch_size();
-        let run = Run {
-            spec: Arc::clone(&self.spec),
-            build: Arc::clone(&self.build),
-            probe: Arc::clone(&self.probe),
-            filters: Arc::clone(&self.filters),
-            context,
-            time: baseline.elapsed_compute().clone(),
-            build_rows: MetricBuilder::new(&self.metrics).counter("build_rows", partition),
-            spilled_rows: MetricBuilder::new(&self.metrics).spilled_rows(partition),
-        };
-        let prepared = self.prepared.get(run.clone().prepare());
-        let steps = prepared.map(move |prepared| run.output(prepared?, partition));
+        let run = self.run(partition, context);
+        let first = run.clone();
+        let head_start = Arc::clone(&self.head_start);
+        let shared = self.shared.get(async move {
+            let started = start_builds(&first.probe, &first.context);
+            let built = head_start.finish(&first).await?;
+            Ok(Shared { prepared: first.prepare(built).await?, _started: started })
+        });
+        let steps = shared.map(move |shared| run.output(shared?, partition));
         let batches = coalesced(steps.try_flatten_stream().boxed(), self.schema(), batch_size);
         let batches = batches.map_ok(move |batch| batch.record_output(&baseline));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

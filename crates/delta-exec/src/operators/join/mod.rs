@@ -15,6 +15,7 @@ mod build;
 mod collect;
 mod exec;
 mod grace;
+mod head_start;
 mod index;
 mod key_set;
 mod keys;

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::physical_expr::conjunction_opt;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::Plan;
-use super::exec::JoinExec;
+use super::exec::{JoinExec, Links};
 use super::keys::Key;
 use super::offers::{self, Offer, Takers};
 use super::spec::Spec;
@@ -43,9 +46,20 @@ fn replace(node: Plan, offers: Vec<Offer>, options: &ConfigOptions) -> Result<Pl
     if options.optimizer.enable_join_dynamic_filter_pushdown {
         offers::add_keys(&spec, &takers, &mut to_probe);
     }
+    let is_unfiltered = to_build.is_empty();
     let build = replace(Arc::clone(build), to_build, options)?;
     let probe = replace(Arc::clone(probe), to_probe, options)?;
-    Ok(Arc::new(JoinExec::new(Arc::new(spec), build, probe, takers.take().into())))
+    let may_start_early = is_unfiltered && !build.exists(|node| Ok(!is_light(node)))?;
+    let links = Links { filters: takers.take().into(), may_start_early };
+    Ok(Arc::new(JoinExec::new(Arc::new(spec), build, probe, links)))
+}
+
+/// Whether an operator may run beside the other builds. An aggregate or a sort could take their memory.
+fn is_light(node: &Plan) -> bool {
+    node.is::<DataSourceExec>()
+        || node.is::<ProjectionExec>()
+        || node.is::<FilterExec>()
+        || node.is::<JoinExec>()
 }
 
 /// Describes `node` if it is a join that can be replaced.

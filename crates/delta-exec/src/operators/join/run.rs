@@ -15,6 +15,7 @@ use super::Plan;
 use super::build::Build;
 use super::collect::{Collected, collect, divide};
 use super::grace::Part;
+use super::head_start::Running;
 use super::output::Steps;
 use super::parallel::Threads;
 use super::probe::probe;
@@ -36,29 +37,43 @@ pub(super) struct Run {
     pub spilled_rows: Count,
 }
 
+/// A build side that has been read.
+pub(super) enum Built {
+    /// It is empty, so there is no output.
+    Nothing,
+    InMemory(Arc<Build>),
+    Spilled(Vec<Stored>),
+}
+
 /// The state of a join once its partitions can work on their own.
 pub(super) enum Prepared {
-    /// The build side is empty, so there is no output.
     Nothing,
     /// Each partition reads its own of the probe side. The count is of those that have not finished.
-    Built(Arc<Build>, AtomicUsize),
+    Probing(Arc<Build>, AtomicUsize),
     /// The probe side has been read, and the whole output is build rows.
     Probed(Arc<Build>),
     Spilled(Queue<Part>),
 }
 
+/// What the partitions of a join hold on to until they end.
+pub(super) struct Shared {
+    pub prepared: Prepared,
+    /// The builds of the joins below that this one has started.
+    pub _started: Vec<Arc<Running>>,
+}
+
 impl Run {
-    /// Does the shared work. The probe side is not started before its scans have their filters.
-    pub(super) async fn prepare(self) -> Result<Prepared> {
+    /// Reads and indexes the build side, and sets the filters of the probe side.
+    pub(super) async fn build(self) -> Result<Built> {
         runtime_filter::clear(&self.filters)?;
         let (batches, memory) = match collect(&self.spec, &self.build, &self.context).await? {
             Collected::InMemory(batches, memory) => (batches, memory),
-            Collected::Spilled(buckets) => return self.spill_probe_side(buckets).await,
+            Collected::Spilled(buckets) => return Ok(Built::Spilled(buckets)),
         };
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         self.build_rows.add(rows);
         if rows == 0 && !self.spec.keeps_probe_rows() {
-            return Ok(Prepared::Nothing);
+            return Ok(Built::Nothing);
         }
         let timer = self.time.timer();
         let config = self.context.session_config();
@@ -67,10 +82,19 @@ impl Run {
         let build = Arc::new(Build::new(spec, batches, memory, config.batch_size(), threads)?);
         runtime_filter::publish(&self.filters, &build, threads)?;
         timer.done();
+        Ok(Built::InMemory(build))
+    }
 
+    /// Reads the whole probe side, if that has to be done before there is any output.
+    pub(super) async fn prepare(self, built: Built) -> Result<Prepared> {
+        let build = match built {
+            Built::Nothing => return Ok(Prepared::Nothing),
+            Built::InMemory(build) => build,
+            Built::Spilled(buckets) => return self.spill_probe_side(buckets).await,
+        };
         if !matches!(self.spec.kind, JoinType::LeftAnti | JoinType::LeftMark) {
             let partitions = self.probe.output_partitioning().partition_count();
-            return Ok(Prepared::Built(build, AtomicUsize::new(partitions)));
+            return Ok(Prepared::Probing(build, AtomicUsize::new(partitions)));
         }
         let mark = |_, rows| {
             let mut steps = self.probe_with(Arc::clone(&build), rows);
@@ -95,18 +119,18 @@ impl Run {
         Ok(Prepared::Spilled(Queue::new(Part::all(&self.spec, build, probe, 0))))
     }
 
-    pub(super) fn output(self, prepared: Arc<Prepared>, partition: usize) -> Result<Steps> {
-        Ok(match &*prepared {
+    pub(super) fn output(self, shared: Arc<Shared>, partition: usize) -> Result<Steps> {
+        Ok(match &shared.prepared {
             Prepared::Nothing => stream::empty().boxed(),
             Prepared::Probed(build) => Arc::clone(build).leftovers(),
-            Prepared::Built(build, _) => {
+            Prepared::Probing(build, _) => {
                 let rows = self.probe.execute(partition, Arc::clone(&self.context))?;
                 let matches = self.probe_with(Arc::clone(build), rows);
-                let leftovers = stream::once(async move { prepared.finish_partition() });
+                let leftovers = stream::once(async move { shared.prepared.finish_partition() });
                 matches.chain(leftovers.flatten()).boxed()
             }
             Prepared::Spilled(_) => {
-                let parts = stream::iter(std::iter::from_fn(move || prepared.next_part()));
+                let parts = stream::iter(std::iter::from_fn(move || shared.prepared.next_part()));
                 parts
                     .flat_map(move |part| part.join(Arc::clone(&self.context), self.time.clone()))
                     .boxed()
@@ -125,7 +149,7 @@ impl Prepared {
     /// Returns the build rows without a match to the last partition that finishes.
     fn finish_partition(&self) -> Steps {
         match self {
-            Self::Built(build, running) if running.fetch_sub(1, Ordering::AcqRel) == 1 => {
+            Self::Probing(build, running) if running.fetch_sub(1, Ordering::AcqRel) == 1 => {
                 Arc::clone(build).leftovers()
             }
             _ => stream::empty().boxed(),
