@@ -8,6 +8,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::take_function_args;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::{
@@ -21,6 +22,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::external::Sorter;
+use super::top_k::{self, TopK};
 
 /// Sorts all partitions of its input into one, or each on its own if it has as many as its input.
 #[derive(Debug, Clone)]
@@ -28,6 +30,8 @@ pub(super) struct ExternalSortExec {
     pub(super) input: Arc<dyn ExecutionPlan>,
     pub(super) keys: LexOrdering,
     pub(super) fetch: Option<usize>,
+    /// The condition by which scans skip the rows that come after the first `fetch`.
+    pub(super) filter: Option<Arc<DynamicFilterPhysicalExpr>>,
     pub(super) properties: Arc<PlanProperties>,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
@@ -85,6 +89,13 @@ impl ExecutionPlan for ExternalSortExec {
         Ok(Arc::new(Self { input, metrics: ExecutionPlanMetricsSet::new(), ..Self::clone(&self) }))
     }
 
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        // The scans still have the filter, and the bound of one run is wrong for the next.
+        self.filter.iter().try_for_each(|filter| filter.update(lit(true)))?;
+        let metrics = ExecutionPlanMetricsSet::new();
+        Ok(Arc::new(Self { filter: None, metrics, ..Self::clone(&self) }))
+    }
+
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
         vec![ChildStats::At(partition.filter(|_| !self.merges()))]
     }
@@ -108,7 +119,7 @@ impl ExecutionPlan for ExternalSortExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let all = 0..self.input.output_partitioning().partition_count();
-        let inputs = all
+        let mut inputs: Vec<_> = all
             .filter(|input| self.merges() || *input == partition)
             .map(|input| Ok(self.input.execute(input, Arc::clone(&context))?.boxed()))
             .collect::<Result<_>>()?;
@@ -120,6 +131,11 @@ impl ExecutionPlan for ExternalSortExec {
             context,
             time: metrics.elapsed_compute().clone(),
         };
+        if self.fetch.is_some_and(|rows| (1..=top_k::MAX_ROWS).contains(&rows)) {
+            let filter = self.filter.clone().filter(|_| self.merges());
+            let top = Arc::new(TopK::new(sorter.clone(), filter)?);
+            inputs = inputs.into_iter().map(|input| Arc::clone(&top).thin_out(input)).collect();
+        }
         let batches = stream::once(sorter.sort(inputs)).try_flatten();
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -25,7 +25,7 @@ use crate::operators::tasks::side_by_side;
 
 pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
-const NAME: &str = "Sort";
+pub(super) const NAME: &str = "Sort";
 
 /// Larger runs, or steps of a merge, no longer fit in the cache.
 const MAX_RUN_ROWS: usize = 1 << 18;
@@ -42,6 +42,7 @@ const FAN_IN: std::ops::RangeInclusive<usize> = 8..=256;
 const COPIES: usize = 3;
 
 /// One sort.
+#[derive(Clone)]
 pub(crate) struct Sorter {
     pub(crate) schema: SchemaRef,
     pub(crate) keys: Vec<PhysicalSortExpr>,

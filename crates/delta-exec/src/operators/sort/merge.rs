@@ -43,14 +43,14 @@ struct Block {
 }
 
 /// Returns the fields for Arrow's row format of `keys`.
-pub(crate) fn sort_fields(keys: &[PhysicalSortExpr], schema: &Schema) -> Result<Vec<SortField>> {
+pub(super) fn sort_fields(keys: &[PhysicalSortExpr], schema: &Schema) -> Result<Vec<SortField>> {
     let field = |key: &PhysicalSortExpr| {
         Ok(SortField::new_with_options(key.expr.data_type(schema)?, key.options))
     };
     keys.iter().map(field).collect()
 }
 
-fn key_at(converter: &RowConverter, keys: &[ArrayRef], row: usize) -> Result<OwnedRow> {
+pub(super) fn key_at(converter: &RowConverter, keys: &[ArrayRef], row: usize) -> Result<OwnedRow> {
     let values: Vec<_> = keys.iter().map(|key| key.slice(row, 1)).collect();
     Ok(converter.convert_columns(&values)?.row(0).owned())
 }

@@ -7,7 +7,9 @@ pub(super) mod external;
 pub(super) mod kernel;
 mod merge;
 mod radix;
+mod top_k;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -26,9 +28,6 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use exec::ExternalSortExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// Up to this many rows, DataFusion's top-k stays. It lets scans skip files, but cannot spill.
-const MAX_TOP_K: usize = 10_000;
 
 /// Replaces each sort, together with the merge of its partitions.
 pub(crate) fn replace_sorts(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
@@ -50,7 +49,6 @@ fn external_sort(node: &Plan) -> Result<Option<ExternalSortExec>> {
             && sort.fetch().is_none_or(|each| fetch.is_some_and(|all| all <= each))
     });
     if !merges_alike
-        || sort.fetch().is_some_and(|rows| rows <= MAX_TOP_K)
         || sort.input().boundedness().is_unbounded()
         || !can_sort_by(sort.expr(), &node.schema())?
     {
@@ -60,10 +58,12 @@ fn external_sort(node: &Plan) -> Result<Option<ExternalSortExec>> {
         Some(coalesce) if coalesce.fetch().is_none() => coalesce.input(),
         _ => sort.input(),
     };
+    let filter = sort.dynamic_expressions_produced().pop();
     Ok(Some(ExternalSortExec {
         input: Arc::clone(input),
         keys: sort.expr().clone(),
         fetch,
+        filter: filter.and_then(|filter| (filter as Arc<dyn Any + Send + Sync>).downcast().ok()),
         properties: Arc::clone(node.properties()),
         metrics: ExecutionPlanMetricsSet::new(),
     }))
