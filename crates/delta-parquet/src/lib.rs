@@ -11,5 +11,5 @@ mod switch;
 mod write;
 
 pub use calendar::Calendar;
-pub use read::{DetachedFile, HadoopBlocks, ParquetFile};
+pub use read::{ColumnReader, Decoded, DetachedFile, HadoopBlocks, ParquetFile, Selection};
 pub use write::FlatColumn;

@@ -3,23 +3,18 @@
 //! The `parquet` crate decodes, converts and filters all values in three separate passes. This
 //! decoder materializes only the selected values, in a single pass.
 
-use std::convert::identity;
-use std::ops::Range;
-
 use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array};
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::take;
-use bytes::Buf;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::{concat, take};
 use parquet::basic::Encoding;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::hybrid::Keys;
+use super::hybrid::Cursor;
 use super::pages::{DataPage, Page, Pages, invalid};
-use super::values::{Values, gather};
-
-/// The maximum number of rows to decode at a time, so that their dictionary keys fit in L1 cache.
-const MAX_STEP_ROWS: usize = 4096;
+use super::presence::spread;
+use super::selection::Selection;
+use super::values::Values;
 
 /// The deprecated `BIT_PACKED` level encoding, which this decoder cannot read. A footer that lists
 /// it may not use it: Spark lists it for levels that a column does not have, such as a flat
@@ -27,47 +22,27 @@ const MAX_STEP_ROWS: usize = 4096;
 #[expect(deprecated, reason = "files have it")]
 const PACKED_LEVELS: Encoding = Encoding::BIT_PACKED;
 
-/// The rows of a row group that make up one output batch.
-pub(super) struct Rows {
-    pub span: Range<usize>,
-    /// The selected rows within `span`, in order, or `None` if all of them are selected.
-    pub picks: Option<Vec<u32>>,
-}
-
-impl Rows {
-    /// Returns the next `count` rows from `start` on that are set in `wanted`, or fewer at its end.
-    pub(super) fn next(wanted: &BooleanBuffer, start: usize, count: usize) -> Self {
-        let rest = wanted.slice(start, wanted.len() - start);
-        if rest.slice(0, count.min(rest.len())).count_set_bits() == count {
-            return Self { span: start..start + count, picks: None };
-        }
-        let mut picks = Vec::with_capacity(count);
-        picks.extend(rest.set_indices_u32().take(count).map(|row| row + start as u32));
-        let span = picks
-            .first()
-            .zip(picks.last())
-            .map_or(start..start, |(first, last)| *first as usize..*last as usize + 1);
-        Self { picks: (picks.len() < span.len()).then_some(picks), span }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.picks.as_ref().map_or(self.span.len(), Vec::len)
-    }
+/// The selected rows of one column.
+#[derive(Debug)]
+pub enum Decoded {
+    /// The value of each row.
+    Values(ArrayRef),
+    /// The position of each row's value in [`crate::ColumnReader::dictionary`].
+    Keys(Vec<u32>),
 }
 
 /// The decoder of one column chunk.
 pub(super) struct FlatColumn {
     pages: Pages,
-    /// The current page. Its plain `values` are advanced as they are read, so they start at
-    /// `next_row`.
     page: DataPage,
-    next_row: usize,
-    keys: Keys,
+    cursor: Cursor,
     values: Box<dyn Values>,
-    /// The validity bits of the array that is being built.
-    present: BooleanBufferBuilder,
-    positions: Vec<u32>,
-    picked_keys: Vec<u32>,
+    /// The number of values in the dictionary, which is also the key of NULL.
+    null_key: u32,
+    has_seen_nulls: bool,
+    /// Buffers for the positions of the selected rows in a page, and of their values.
+    row_positions: Vec<u32>,
+    value_positions: Vec<u32>,
 }
 
 impl FlatColumn {
@@ -103,110 +78,146 @@ impl FlatColumn {
         Self {
             pages,
             page: DataPage::default(),
-            next_row: 0,
-            keys: Keys::default(),
+            cursor: Cursor::default(),
             values,
-            present: BooleanBufferBuilder::new(0),
-            positions: Vec::new(),
-            picked_keys: Vec::new(),
+            null_key: 0,
+            has_seen_nulls: false,
+            row_positions: Vec::new(),
+            value_positions: Vec::new(),
         }
     }
 
     /// Decodes `rows`, which must come after the rows of the previous call.
-    pub(super) fn read(&mut self, rows: &Rows) -> Result<ArrayRef> {
-        self.values.reserve(rows.len());
-        let mut picks = rows.picks.as_deref();
-        while self.next_row < rows.span.end {
-            let next_pick = picks.and_then(<[u32]>::first).map(|row| *row as usize);
-            if next_pick.unwrap_or(self.next_row.max(rows.span.start)) >= self.page.rows.end {
-                self.next_page()?;
-                continue;
-            }
-            let end = self.page.rows.end.min(self.next_row + MAX_STEP_ROWS).min(rows.span.end);
-            match &mut picks {
-                _ if self.next_row < rows.span.start => {
-                    self.step(end.min(rows.span.start), Some(&[]))?
+    pub(super) fn decode(&mut self, rows: &Selection) -> Result<Decoded> {
+        let mut validity = BooleanBufferBuilder::new(rows.len());
+        // The values that are not NULL are those in `parts`, followed by those that the current
+        // kind of page has added to either `keys` or `self.values`.
+        let mut parts = Vec::new();
+        let mut keys = Vec::new();
+        let mut next_row = 0;
+        while let Some(row) = rows.first_from(next_row) {
+            if row >= self.page.rows.end {
+                let had_keys = self.page.has_keys;
+                self.turn_to(row)?;
+                if had_keys != self.page.has_keys && !validity.is_empty() {
+                    parts.push(self.finish_part(had_keys, std::mem::take(&mut keys))?);
                 }
-                Some(picks) => {
-                    let own = picks.partition_point(|row| (*row as usize) < end);
-                    self.step(end, picks.split_off(..own))?;
-                }
-                None => self.step(end, None)?,
             }
+            self.read_page(rows, &mut validity, &mut keys)?;
+            next_row = self.page.rows.end;
         }
-        let values = self.values.finish()?;
-        let present = self.present.finish();
-        if present.len() != rows.len() {
+        let validity = validity.finish();
+        if validity.len() != rows.len() {
             return Err(invalid("its pages do not hold the rows that its footer says"));
         }
-        if values.len() == present.len() {
-            return Ok(values);
+        if self.page.has_keys && parts.is_empty() {
+            let has_nulls = keys.len() < rows.len();
+            self.has_seen_nulls |= has_nulls;
+            return Ok(Decoded::Keys(if has_nulls {
+                spread(keys, &validity, self.null_key)
+            } else {
+                keys
+            }));
         }
-        let places = ranks(&present).collect::<Vec<_>>();
-        Ok(take(&values, &UInt32Array::new(places.into(), Some(present.into())), None)?)
+        parts.push(self.finish_part(self.page.has_keys, keys)?);
+        let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        if values.len() == rows.len() {
+            return Ok(Decoded::Values(values));
+        }
+        let places = spread((0..values.len() as u32).collect(), &validity, 0);
+        let places = UInt32Array::new(places.into(), Some(validity.into()));
+        Ok(Decoded::Values(take(&values, &places, None)?))
     }
 
-    fn next_page(&mut self) -> Result<()> {
-        match self.pages.next()? {
-            Page::Dictionary { values, count } => self.values.set_dictionary(&values, count)?,
-            Page::Data(page) => {
-                self.keys.restart(page.values.clone());
-                (self.next_row, self.page) = (page.rows.start, page);
+    /// Returns the values for keys that [`Self::decode`] has returned.
+    pub(super) fn look_up(&self, keys: Vec<u32>) -> Result<ArrayRef> {
+        self.values_of(keys, self.has_seen_nulls)
+    }
+
+    /// Returns the values of the dictionary, followed by a NULL.
+    pub(super) fn dictionary(&self) -> Result<ArrayRef> {
+        self.values_of((0..=self.null_key).collect(), true)
+    }
+
+    pub(super) fn dictionary_len(&self) -> usize {
+        self.null_key as usize + 1
+    }
+
+    /// Returns the size of the dictionary and the current page.
+    pub(super) fn memory_size(&self) -> usize {
+        self.values.dictionary_bytes() + self.page.values.len()
+    }
+
+    fn values_of(&self, keys: Vec<u32>, may_have_nulls: bool) -> Result<ArrayRef> {
+        let nulls = may_have_nulls.then(|| NullBuffer::new(differs(&keys, self.null_key)));
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        self.values.look_up(&UInt32Array::new(keys.into(), nulls))
+    }
+
+    fn finish_part(&mut self, has_keys: bool, keys: Vec<u32>) -> Result<ArrayRef> {
+        if has_keys { self.values_of(keys, false) } else { self.values.finish() }
+    }
+
+    /// Makes the page that holds `row` the current one.
+    fn turn_to(&mut self, row: usize) -> Result<()> {
+        // Free the old page first, so that the new one can take its place in the cache.
+        self.page = DataPage::default();
+        loop {
+            match self.pages.next(row)? {
+                Page::Dictionary { values, count } => {
+                    self.values.set_dictionary(&values, count)?;
+                    self.null_key = count.try_into()?;
+                }
+                Page::Data(page) => {
+                    self.cursor = Cursor::new(&page.values);
+                    self.values.start_page();
+                    self.page = page;
+                    return Ok(());
+                }
             }
+        }
+    }
+
+    /// Decodes those of `rows` that are in the current page.
+    fn read_page(
+        &mut self,
+        rows: &Selection,
+        validity: &mut BooleanBufferBuilder,
+        keys: &mut Vec<u32>,
+    ) -> Result<()> {
+        let page = &self.page;
+        let mut wanted = rows.within(&page.rows, &mut self.row_positions);
+        match &page.present {
+            Some(present) => {
+                wanted = present.values_of(&wanted, validity, &mut self.value_positions);
+            }
+            None => validity.append_n(wanted.len(), true),
+        }
+        if !page.has_keys {
+            return self.values.push(&page.values, &wanted, rows.len());
+        }
+        let before = keys.len();
+        keys.reserve((rows.len() + SLACK).saturating_sub(before));
+        let read = self.cursor.read(&page.values, &wanted, keys);
+        read.ok_or_else(|| invalid("a page has fewer keys than it says"))?;
+        let largest = keys[before..].iter().fold(0, |largest, key| largest.max(*key));
+        if largest >= self.null_key && keys.len() > before {
+            return Err(invalid("a page has a key that its dictionary lacks"));
         }
         Ok(())
     }
-
-    /// Advances to row `end` within the current page. Decodes the rows in `picks`, or every row
-    /// from `next_row` up to `end` if `picks` is `None`.
-    fn step(&mut self, end: usize, picks: Option<&[u32]>) -> Result<()> {
-        let start = std::mem::replace(&mut self.next_row, end);
-        let page = &mut self.page;
-        let positions = &mut self.positions;
-        let present =
-            page.present.as_ref().map(|all| all.slice(start - page.rows.start, end - start));
-        let offsets = picks.unwrap_or_default().iter().map(|row| row - start as u32);
-        positions.clear();
-        match (&present, picks) {
-            (None, _) => {
-                self.present.append_n(picks.map_or(end - start, <[u32]>::len), true);
-                positions.extend(offsets);
-            }
-            (Some(present), None) => self.present.append_buffer(present),
-            (Some(_), Some([])) => {}
-            (Some(present), Some(_)) => {
-                let ranks: Vec<_> = ranks(present).collect();
-                for row in offsets.map(|row| row as usize) {
-                    self.present.append(present.value(row));
-                    positions.extend(present.value(row).then_some(ranks[row]));
-                }
-            }
-        }
-
-        let count = present.map_or(end - start, |present| present.count_set_bits());
-        let positions = picks.map(|_| positions.as_slice());
-        if !page.has_keys {
-            let size = self.values.push_plain(&page.values, count, positions)?;
-            page.values.advance(size);
-            return Ok(());
-        }
-        let too_few = || invalid("a page has fewer keys than it says");
-        let keys = self.keys.take(count).ok_or_else(too_few)?;
-        let Some(positions) = positions else { return self.values.push_keys(keys) };
-        self.picked_keys.clear();
-        gather(keys, positions, identity, &mut self.picked_keys)
-            .then_some(())
-            .ok_or_else(too_few)?;
-        self.values.push_keys(&self.picked_keys)
-    }
 }
 
-/// Returns, for each row, the number of non-null rows before it.
-fn ranks(present: &BooleanBuffer) -> impl Iterator<Item = u32> {
-    let mut rank = 0;
-    present.iter().map(move |is_present| {
-        let before = rank;
-        rank += u32::from(is_present);
-        before
-    })
+/// The room after the last key that unpacking and spreading use.
+const SLACK: usize = 64;
+
+/// Returns a mask of the keys that are not `other`.
+fn differs(keys: &[u32], other: u32) -> BooleanBuffer {
+    let word = |keys: &[u32]| {
+        let bits = keys.iter().enumerate().map(|(index, key)| u32::from(*key != other) << index);
+        bits.fold(0, |word, bit| word | bit).to_le()
+    };
+    let (whole, rest) = keys.as_chunks::<32>();
+    let words: Vec<_> = whole.iter().map(|keys| word(keys)).chain([word(rest)]).collect();
+    BooleanBuffer::new(words.into(), 0, keys.len())
 }

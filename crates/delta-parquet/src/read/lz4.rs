@@ -1,16 +1,14 @@
 //! Decompresses Parquet's deprecated `LZ4` codec. The `parquet` crate expects one chunk in each
 //! Hadoop block, and so fails on Spark's pages of more than 256 KiB.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::RowGroups;
 use parquet::basic::Compression;
-use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::Result;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
@@ -101,43 +99,3 @@ impl Iterator for Lz4Pages {
         self.get_next_page().transpose()
     }
 }
-
-/// Supplies the `parquet` crate's decoders with one row group's pages from [`page_reader`].
-pub(super) struct Lz4RowGroup<'a> {
-    pub footer: &'a ParquetMetaData,
-    pub group: &'a RowGroupMetaData,
-    /// The fetched column chunks, keyed by leaf column index.
-    pub chunks: HashMap<usize, Chunk>,
-}
-
-impl RowGroups for Lz4RowGroup<'_> {
-    fn num_rows(&self) -> usize {
-        self.group.num_rows().try_into().unwrap_or(0)
-    }
-
-    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
-        let chunk = self.chunks.get(&leaf).ok_or_else(|| invalid("a column was not fetched"))?;
-        let pages = page_reader(chunk.clone(), self.group.column(leaf), self.num_rows(), None)?;
-        Ok(Box::new(OneChunk(Some(pages))))
-    }
-
-    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.group))
-    }
-
-    fn metadata(&self) -> &ParquetMetaData {
-        self.footer
-    }
-}
-
-struct OneChunk(Option<Box<dyn PageReader>>);
-
-impl Iterator for OneChunk {
-    type Item = Result<Box<dyn PageReader>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageIterator for OneChunk {}

@@ -1,12 +1,17 @@
 //! Reads a Parquet file one row group at a time. Used for both checkpoints and data files.
 
 mod chunk;
+mod column_reader;
+mod crate_column;
 mod flat_column;
 mod hadoop_blocks;
 mod hybrid;
 mod lz4;
 mod pages;
+mod presence;
 mod row_group;
+mod selection;
+mod strings;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -28,7 +33,10 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 
 use crate::calendar::Calendar;
 
+pub use column_reader::ColumnReader;
+pub use flat_column::Decoded;
 pub use hadoop_blocks::HadoopBlocks;
+pub use selection::Selection;
 
 /// How many bytes at the end of a file are fetched first. Most footers fit, which saves a request.
 const FOOTER_PREFETCH_BYTES: u64 = 64 * 1024;

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page as RawPage, PageReader};
@@ -13,7 +12,8 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk::Chunk;
-use super::{hybrid, lz4};
+use super::lz4;
+use super::presence::Presence;
 
 pub(super) enum Page {
     Dictionary { values: Bytes, count: usize },
@@ -24,8 +24,8 @@ pub(super) enum Page {
 pub(super) struct DataPage {
     /// The page's rows, counted from the start of the row group.
     pub rows: Range<usize>,
-    /// The validity bitmap, or `None` if the page has no nulls.
-    pub present: Option<BooleanBuffer>,
+    /// Which rows have a value, or `None` if all have.
+    pub present: Option<Presence>,
     /// Whether `values` holds dictionary keys rather than plain values.
     pub has_keys: bool,
     pub values: Bytes,
@@ -37,8 +37,13 @@ pub(super) struct Pages {
     /// [`Self::next`] decompresses them.
     is_snappy: bool,
     is_nullable: bool,
-    wanted: BooleanBuffer,
+    rows: usize,
     next_row: usize,
+    /// The dictionary page, until a data page needs it. Writers stop using a dictionary once it is
+    /// full, so it is of no use to a read of a chunk's later rows.
+    dictionary: Option<RawPage>,
+    /// The data page that follows once the dictionary has been returned.
+    postponed: Option<(RawPage, Range<usize>)>,
 }
 
 /// An upper bound on Snappy's compression ratio: three bytes expand to at most 64.
@@ -77,55 +82,71 @@ impl Pages {
         chunk: Chunk,
         column: &ColumnChunkMetaData,
         locations: Option<Vec<PageLocation>>,
-        wanted: BooleanBuffer,
+        rows: usize,
     ) -> Result<Self> {
         let is_snappy = column.compression() == Compression::SNAPPY;
         let reader: Box<dyn PageReader> = if is_snappy {
-            Box::new(compressed_pages(chunk, column, wanted.len(), locations)?)
+            Box::new(compressed_pages(chunk, column, rows, locations)?)
         } else {
-            lz4::page_reader(chunk, column, wanted.len(), locations)?
+            lz4::page_reader(chunk, column, rows, locations)?
         };
         Ok(Self {
             reader,
             is_snappy,
             is_nullable: column.column_descr().max_def_level() > 0,
-            wanted,
+            rows,
             next_row: 0,
+            dictionary: None,
+            postponed: None,
         })
     }
 
-    pub(super) fn next(&mut self) -> Result<Page> {
-        let (page, rows) =
-            self.next_wanted()?.ok_or_else(|| invalid("it has fewer rows than its footer says"))?;
-        if !self.is_snappy || matches!(page, RawPage::DataPageV2 { is_compressed: false, .. }) {
-            return self.split_page(&page, rows, None);
+    /// Returns the data page that holds `row`, or first the dictionary if that page needs it.
+    pub(super) fn next(&mut self, row: usize) -> Result<Page> {
+        let (page, rows) = match self.postponed.take() {
+            Some(page) => page,
+            None => self.find(row)?,
+        };
+        if let Some(dictionary) = self.dictionary.take_if(|_| page.encoding() != Encoding::PLAIN) {
+            self.postponed = Some((page, rows));
+            return self.decode(&dictionary, 0..0);
         }
-        let stream = page.buffer().get(outer_levels(&page).end..).unwrap_or_default();
-        let body =
-            decompress_snappy(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
-        self.split_page(&page, rows, Some(body.into()))
+        self.decode(&page, rows)
     }
 
-    /// Returns the next page that is a dictionary or has a selected row, and the page's row range.
-    fn next_wanted(&mut self) -> Result<Option<(RawPage, Range<usize>)>> {
-        let rest = self.wanted.slice(self.next_row, self.wanted.len() - self.next_row);
-        let Some(row) = rest.set_indices().next().map(|row| self.next_row + row) else {
-            return Ok(None);
-        };
+    fn decode(&self, page: &RawPage, rows: Range<usize>) -> Result<Page> {
+        if !self.is_snappy || matches!(page, RawPage::DataPageV2 { is_compressed: false, .. }) {
+            return self.split_page(page, rows, None);
+        }
+        let stream = page.buffer().get(outer_levels(page).end..).unwrap_or_default();
+        let body =
+            decompress_snappy(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
+        self.split_page(page, rows, Some(body.into()))
+    }
+
+    /// Skips to the data page that holds `row`, and returns it with its rows.
+    fn find(&mut self, row: usize) -> Result<(RawPage, Range<usize>)> {
         while let Some(header) = self.reader.peek_next_page()? {
             let count =
                 if header.is_dict { 0 } else { header.num_rows.or(header.num_levels).unwrap_or(0) };
-            if count > self.wanted.len() - self.next_row {
+            if count > self.rows - self.next_row {
                 return Err(invalid("it has more rows than its footer says"));
             }
             let rows = self.next_row..self.next_row + count;
             self.next_row = rows.end;
-            if header.is_dict || row < rows.end {
-                return Ok(self.reader.get_next_page()?.map(|page| (page, rows)));
+            if !header.is_dict && rows.end <= row {
+                self.reader.skip_next_page()?;
+                continue;
             }
-            self.reader.skip_next_page()?;
+            let Some(page) = self.reader.get_next_page()? else { break };
+            let is_first = rows.start == 0 && self.dictionary.is_none();
+            match (header.is_dict, page.is_dictionary_page()) {
+                (false, false) => return Ok((page, rows)),
+                (true, true) if is_first => self.dictionary = Some(page),
+                _ => return Err(invalid("a dictionary is not the first page of its column")),
+            }
         }
-        Ok(None)
+        Err(invalid("it has fewer rows than its footer says"))
     }
 
     /// Splits a page into its validity bitmap and its encoded values.
@@ -160,8 +181,8 @@ impl Pages {
             _ => {}
         }
         let present =
-            self.is_nullable.then(|| hybrid::presence(&levels, count).ok_or_else(bad_levels));
-        let present = present.transpose()?.filter(|present| present.count_set_bits() < count);
+            self.is_nullable.then(|| Presence::decode(&levels, count).ok_or_else(bad_levels));
+        let present = present.transpose()?.filter(|present| present.rank(count) < count);
         Ok(Page::Data(DataPage { rows, present, has_keys, values }))
     }
 }

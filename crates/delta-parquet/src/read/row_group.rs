@@ -1,34 +1,32 @@
-//! Reads a row group, using this crate's decoder for flat columns and the `parquet` crate's for all
-//! other columns.
+//! Opens the columns of a row group, with this crate's decoder for flat columns and the `parquet`
+//! crate's for all others.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::Schema;
 use delta_storage::Result;
-use parquet::DecodeResult;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
-use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::basic::Compression;
+use futures::future::try_join_all;
+use parquet::arrow::arrow_reader::RowSelection;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 
-use super::chunk::{self, Chunk};
-use super::flat_column::{FlatColumn, Rows};
-use super::lz4::Lz4RowGroup;
+use super::chunk::Chunk;
+use super::column_reader::{ColumnReader, Decoder};
+use super::crate_column::CrateColumn;
+use super::flat_column::FlatColumn;
 use super::pages::{Pages, invalid};
+use super::selection::Selection;
 use super::values::{self, Values};
-use super::{ParquetFile, decoding, fetch};
+use super::{ParquetFile, decoding};
 use crate::switch::uses_parquet_crate;
 
 impl ParquetFile {
     /// Fetches the given leaf columns of a row group, and returns an iterator that decodes the
-    /// selected rows.
+    /// selected rows. A batch has its columns in the file's order.
     ///
     /// # Errors
     ///
@@ -41,57 +39,96 @@ impl ParquetFile {
         selection: Option<RowSelection>,
         batch_size: usize,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        let mut leaves = leaves.to_vec();
-        let mut flat = Vec::new();
-        let mut values = Vec::new();
+        let location = self.location().clone();
+        let wanted = decoding(&location, || {
+            mask(selection.as_ref(), self.metadata().row_group(row_group).num_rows())
+        })?;
+        let mut leaves = if wanted.has_true() { leaves.to_vec() } else { Vec::new() };
         leaves.sort_unstable();
         leaves.dedup();
-        leaves.retain(|&leaf| {
-            let Some(own) = self.flat_values(row_group, leaf) else { return true };
-            values.push(own);
-            flat.push(leaf);
-            false
-        });
-        let selection = selection.as_ref();
-        let location = self.location().clone();
-        let wanted = if flat.is_empty() {
-            BooleanBuffer::new_unset(0)
-        } else {
-            decoding(&location, || {
-                mask(selection, self.metadata().row_group(row_group).num_rows())
-            })?
-        };
-        let has_others = !leaves.is_empty() || flat.is_empty();
-        let others = async {
-            if has_others {
-                self.read_with_crate(row_group, &leaves, selection, batch_size).await
-            } else {
-                Ok(None)
-            }
-        };
-        let (others, pages) =
-            futures::try_join!(others, self.open_pages(row_group, &flat, selection, &wanted))?;
-
-        // A batch has its columns in the file's order, so work out where each flat column goes
-        // among the columns that the `parquet` crate decodes.
         let root = |leaf: &usize| self.metadata.parquet_schema().get_column_root_idx(*leaf);
-        let mut other_roots: Vec<_> = leaves.iter().map(root).collect();
-        other_roots.dedup();
-        let columns = flat.iter().map(root).zip(pages.into_iter().zip(values)).enumerate();
-        let columns = columns.map(|(before, (root, (pages, values)))| OutputColumn {
-            index: before + other_roots.partition_point(|other| *other < root),
-            field: Arc::clone(&self.schema().fields()[root]),
-            column: FlatColumn::new(pages, values),
-        });
-        let mut batches =
-            Batches { others, flat: columns.collect(), wanted, next_row: 0, batch_size };
-        Ok(std::iter::from_fn(move || {
-            location
-                .progress()
-                .check()
-                .and_then(|()| decoding(&location, || batches.next()))
-                .transpose()
-        }))
+        let columns: Vec<_> = leaves.chunk_by(|left, right| root(left) == root(right)).collect();
+        let stored: Vec<_> =
+            columns.iter().map(|leaves| self.schema().field(root(&leaves[0])).clone()).collect();
+        let mut columns = self.open_columns(row_group, &columns, &wanted, batch_size).await?;
+        let mut next_row = 0;
+        let mut next_batch = move || {
+            location.progress().check()?;
+            let rows = Selection::next(&wanted, next_row, batch_size);
+            if rows.is_empty() {
+                return Ok(None);
+            }
+            next_row = rows.end();
+            let arrays = columns.iter_mut().map(|column| column.read(&rows));
+            let arrays = arrays.collect::<Result<Vec<_>>>()?;
+            // A struct has only those fields whose leaves were read.
+            let fields = stored.iter().zip(&arrays);
+            let fields = fields
+                .map(|(field, array)| field.clone().with_data_type(array.data_type().clone()));
+            let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+            decoding(&location, || {
+                Ok(Some(RecordBatch::try_new_with_options(schema, arrays, &options)?))
+            })
+        };
+        Ok(std::iter::from_fn(move || next_batch().transpose()))
+    }
+
+    /// Returns a reader for each of `columns`, which lists the leaves to read of one top-level
+    /// column. The readers can decode the `wanted` rows, of which there must be at least one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the column chunks cannot be fetched, their metadata is corrupt, or the work was
+    /// cancelled.
+    pub async fn open_columns(
+        &self,
+        row_group: usize,
+        columns: &[&[usize]],
+        wanted: &BooleanBuffer,
+        batch_size: usize,
+    ) -> Result<Vec<ColumnReader>> {
+        let mut flat = Vec::new();
+        let mut others = Vec::new();
+        for (position, leaves) in columns.iter().enumerate() {
+            match leaves {
+                [leaf] if let Some(values) = self.flat_values(row_group, *leaf) => {
+                    flat.push((position, *leaf, values));
+                }
+                _ => others.push(async move {
+                    let (batches, size) =
+                        self.read_with_crate(row_group, leaves, wanted, batch_size).await?;
+                    Ok((position, Decoder::Crate(CrateColumn::new(batches, wanted)), size))
+                }),
+            }
+        }
+        let leaves: Vec<_> = flat.iter().map(|(_, leaf, _)| *leaf).collect();
+        // On a local disk the page index saves reading the headers of pages that are skipped.
+        let sparse = (self.reader.is_local() || wanted.has_false()).then_some(wanted);
+        let (mut decoders, chunks) =
+            futures::try_join!(try_join_all(others), self.open_chunks(row_group, &leaves, sparse))?;
+        for ((position, leaf, values), (chunk, locations)) in flat.into_iter().zip(chunks) {
+            let size = chunk.memory_size();
+            let column = self.metadata().row_group(row_group).column(leaf);
+            let pages =
+                decoding(self.location(), || Pages::new(chunk, column, locations, wanted.len()))?;
+            decoders.push((
+                position,
+                Decoder::Flat(Box::new(FlatColumn::new(pages, values))),
+                size,
+            ));
+        }
+        decoders.sort_by_key(|(position, ..)| *position);
+        let location = Arc::new(self.location().clone());
+        let reader = |(_, decoder, size)| ColumnReader::new(Arc::clone(&location), decoder, size);
+        Ok(decoders.into_iter().map(reader).collect())
+    }
+
+    /// Returns whether rows of these leaf columns cost next to nothing if they are wanted but never
+    /// read. Otherwise it pays to find out which rows are needed before the columns are opened.
+    pub fn skips_cheaply(&self, row_group: usize, leaves: &[usize]) -> bool {
+        let is_flat = |leaf: &usize| self.flat_values(row_group, *leaf).is_some();
+        self.reader.is_local() && leaves.iter().all(is_flat)
     }
 
     /// Returns the array builder for a leaf column, or `None` if the `parquet` crate must decode
@@ -107,102 +144,31 @@ impl ParquetFile {
             .filter(|column| column.num_values() == group.num_rows() && group.num_rows() > 0)?;
         let field =
             self.schema().fields().get(self.metadata.parquet_schema().get_column_root_idx(leaf))?;
-        values::for_type(column.column_type(), field.data_type())
+        values::for_type(column.column_descr(), field.data_type())
             .filter(|_| FlatColumn::can_decode(column))
     }
 
-    async fn open_pages(
+    /// Opens the chunks of `leaves`. If `wanted` is given and the page index is loaded, only the
+    /// pages with those rows are fetched, and each chunk comes with the locations of its pages.
+    pub(super) async fn open_chunks(
         &self,
         row_group: usize,
         leaves: &[usize],
-        selection: Option<&RowSelection>,
-        wanted: &BooleanBuffer,
-    ) -> Result<Vec<Pages>> {
+        wanted: Option<&BooleanBuffer>,
+    ) -> Result<Vec<(Chunk, Option<Vec<PageLocation>>)>> {
         let column = |leaf: usize| self.metadata().row_group(row_group).column(leaf);
         let locations = |leaf: usize| {
             let index = self.metadata().offset_index()?.get(row_group)?.get(leaf)?;
-            Some(index.page_locations()).filter(|pages| !pages.is_empty() && selection.is_some())
+            Some(index.page_locations()).filter(|pages| !pages.is_empty()).zip(wanted)
         };
         let ranges = |&leaf: &usize| match locations(leaf) {
-            Some(pages) => needed_ranges(column(leaf).byte_range().0, pages, wanted),
+            Some((pages, wanted)) => needed_ranges(column(leaf).byte_range().0, pages, wanted),
             None => Ok(whole_chunk(column(leaf))),
         };
         let ranges: Vec<_> = decoding(self.location(), || leaves.iter().map(ranges).collect())?;
-        let chunks = self.fetch_chunks(&ranges).await?;
-        let open = |(&leaf, chunk)| {
-            Pages::new(chunk, column(leaf), locations(leaf).cloned(), wanted.clone())
-        };
-        decoding(self.location(), || leaves.iter().zip(chunks).map(open).collect())
-    }
-
-    /// Reads leaf columns with the `parquet` crate's decoders. May return `None` if no row is
-    /// selected.
-    pub(super) async fn read_with_crate(
-        &self,
-        row_group: usize,
-        leaves: &[usize],
-        selection: Option<&RowSelection>,
-        batch_size: usize,
-    ) -> Result<Option<ParquetRecordBatchReader>> {
-        let location = self.location();
-        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
-        let columns = self.metadata().row_groups().get(row_group).map(|group| group.columns());
-        if columns.unwrap_or_default().iter().any(|column| column.compression() == Compression::LZ4)
-        {
-            return self.read_lz4(row_group, leaves, mask, selection, batch_size).await.map(Some);
-        }
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
-            .with_row_groups(vec![row_group])
-            .with_projection(mask)
-            .with_batch_size(batch_size);
-        if let Some(selection) = selection {
-            builder = builder.with_row_selection(selection.clone());
-        }
-        let mut decoder = decoding(location, || builder.build())?;
-        loop {
-            match decoding(location, || decoder.try_next_reader())? {
-                DecodeResult::NeedsData(ranges) => {
-                    let bytes = fetch(&self.reader, &ranges, &self.bytes_read).await?;
-                    decoding(location, || decoder.push_ranges(ranges, bytes))?;
-                }
-                DecodeResult::Data(batches) => return Ok(Some(batches)),
-                DecodeResult::Finished => return Ok(None),
-            }
-        }
-    }
-
-    /// Reads leaf columns with the `parquet` crate's decoders, but with this crate's LZ4
-    /// decompression.
-    async fn read_lz4(
-        &self,
-        row_group: usize,
-        leaves: &[usize],
-        mask: ProjectionMask,
-        selection: Option<&RowSelection>,
-        batch_size: usize,
-    ) -> Result<ParquetRecordBatchReader> {
-        let group = self.metadata().row_group(row_group);
-        let whole = |&leaf: &usize| Ok(whole_chunk(group.column(leaf)));
-        let ranges: Vec<_> = decoding(self.location(), || leaves.iter().map(whole).collect())?;
-        let chunks = leaves.iter().copied().zip(self.fetch_chunks(&ranges).await?).collect();
-        let pages = Lz4RowGroup { footer: self.metadata(), group, chunks };
-        decoding(self.location(), || {
-            let types = Some(self.schema().fields());
-            let levels =
-                parquet_to_arrow_field_levels(self.metadata.parquet_schema(), mask, types)?;
-            ParquetRecordBatchReader::try_new_with_row_groups(
-                &levels,
-                &pages,
-                batch_size,
-                selection.cloned(),
-            )
-        })
-    }
-
-    async fn fetch_chunks(&self, ranges: &[Vec<Range<u64>>]) -> Result<Vec<Chunk>> {
-        let chunks = Chunk::fetch(&self.reader, ranges).await?;
-        self.bytes_read.fetch_add(chunk::size(&ranges.concat()), Ordering::Relaxed);
-        Ok(chunks)
+        let chunks = Chunk::fetch(&self.reader, &ranges, &self.bytes_read).await?;
+        let locations = leaves.iter().map(|&leaf| locations(leaf).map(|(pages, _)| pages.clone()));
+        Ok(chunks.into_iter().zip(locations).collect())
     }
 }
 
@@ -256,51 +222,4 @@ fn needed_ranges(
     }
     ranges.retain(|range| !range.is_empty());
     Ok(ranges)
-}
-
-/// The decoder of a flat column, with the column's index in the output batch.
-struct OutputColumn {
-    index: usize,
-    field: FieldRef,
-    column: FlatColumn,
-}
-
-/// Combines the flat columns with the `parquet` crate's batches of the other columns.
-struct Batches {
-    others: Option<ParquetRecordBatchReader>,
-    flat: Vec<OutputColumn>,
-    wanted: BooleanBuffer,
-    next_row: usize,
-    batch_size: usize,
-}
-
-impl Batches {
-    fn next(&mut self) -> Result<Option<RecordBatch>, ParquetError> {
-        let others = self.others.as_mut().map(|others| others.next().transpose()).transpose()?;
-        let (mut fields, mut columns, count) = match others {
-            Some(batch) if self.flat.is_empty() => return Ok(batch),
-            Some(Some(batch)) => {
-                (batch.schema().fields().to_vec(), batch.columns().to_vec(), batch.num_rows())
-            }
-            Some(None)
-                if self
-                    .wanted
-                    .slice(self.next_row, self.wanted.len() - self.next_row)
-                    .has_true() =>
-            {
-                return Err(invalid("it has fewer rows than its footer says"));
-            }
-            Some(None) | None => (Vec::new(), Vec::new(), self.batch_size),
-        };
-        let rows = Rows::next(&self.wanted, self.next_row, count);
-        if rows.len() == 0 && columns.is_empty() {
-            return Ok(None);
-        }
-        self.next_row = rows.span.end;
-        for OutputColumn { index, field, column } in &mut self.flat {
-            fields.insert(*index, Arc::clone(field));
-            columns.insert(*index, column.read(&rows)?);
-        }
-        Ok(Some(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?))
-    }
 }

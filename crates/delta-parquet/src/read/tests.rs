@@ -17,6 +17,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ParquetMetaDataWriter;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
+use super::selection::Wanted;
 use super::*;
 
 /// Returns `rows` random numbers in runs, each run with its own null rate and value range.
@@ -37,7 +38,7 @@ fn random_runs(random: &mut Rng, rows: usize, has_nulls: bool) -> Vec<Option<i64
 fn column(random: &mut Rng, rows: usize) -> ArrayRef {
     let has_nulls = random.bool();
     let numbers: ArrayRef = Arc::new(Int64Array::from(random_runs(random, rows, has_nulls)));
-    let data_type = match random.u8(..12) {
+    let data_type = match random.u8(..14) {
         0 => DataType::Int32,
         1 => DataType::Date32,
         2 => DataType::Decimal128(9, 0),
@@ -46,6 +47,8 @@ fn column(random: &mut Rng, rows: usize) -> ArrayRef {
         5 => DataType::Float32,
         6 => DataType::Float64,
         7 => DataType::Int64,
+        9 => DataType::Decimal128(random.u8(19..=38), 2),
+        10 => DataType::Int16,
         8 => {
             let field = Field::new("n", DataType::Int64, true);
             return Arc::new(StructArray::from(vec![(Arc::new(field), numbers)]));
@@ -196,12 +199,20 @@ fn keys_of_every_width_are_unpacked() {
             bits.append_packed_range(0..width, &key.to_le_bytes());
         }
         // The header announces 13 bit-packed groups. The last group lacks its padding.
-        let mut decoder = hybrid::Keys::default();
-        decoder.restart([&[width as u8, 13 << 1 | 1], bits.as_slice()].concat().into());
-        for part in keys.chunks(27) {
-            assert_eq!(decoder.take(part.len()), Some(part), "width {width}");
+        let page = [&[width as u8, 13 << 1 | 1], bits.as_slice()].concat();
+        let mut cursor = hybrid::Cursor::new(&page);
+        let mut read = |wanted| {
+            let mut found = Vec::new();
+            cursor.read(&page, &wanted, &mut found).map(|()| found)
+        };
+        for range in [0..27, 27..54] {
+            assert_eq!(read(Wanted::All(range.clone())).unwrap(), keys[range], "width {width}");
         }
-        assert_eq!(decoder.take(5), None);
+        for positions in [&[55, 57, 58][..], &[61, 99]] {
+            let expected: Vec<_> = positions.iter().map(|at| keys[*at as usize]).collect();
+            assert_eq!(read(Wanted::At(positions)).unwrap(), expected, "width {width}");
+        }
+        assert_eq!(read(Wanted::All(100..105)), None);
     }
 }
 
@@ -260,12 +271,15 @@ async fn both_decoders_give_the_same_batches() {
     for seed in 0..100 {
         let random = &mut Rng::with_seed(seed);
         let file = open(table(random, 3000).1).await;
-        let wanted = random_runs(random, 3000, true).iter().map(Option::is_some).collect();
-        let selection = RowSelection::from_boolean_buffer(wanted);
-        let ours = file.read(0, &[0, 1, 2], Some(selection.clone()), 700).await.unwrap();
-        let theirs = file.read_with_crate(0, &[0, 1, 2], Some(&selection), 700).await.unwrap();
+        let mut wanted: Vec<_> =
+            random_runs(random, 3000, true).iter().map(Option::is_some).collect();
+        wanted[random.usize(..3000)] = true;
+        let wanted = arrow::buffer::BooleanBuffer::from(wanted);
+        let selection = RowSelection::from_boolean_buffer(wanted.clone());
+        let ours = file.read(0, &[0, 1, 2], Some(selection), 700).await.unwrap();
+        let (theirs, _) = file.read_with_crate(0, &[0, 1, 2], &wanted, 700).await.unwrap();
         let ours: Vec<_> = ours.map(Result::unwrap).collect();
-        let theirs: Vec<_> = theirs.into_iter().flatten().map(Result::unwrap).collect();
+        let theirs: Vec<_> = theirs.map(Result::unwrap).collect();
         assert!(ours == theirs, "seed {seed}");
     }
 }

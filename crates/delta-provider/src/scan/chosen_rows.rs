@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::config::ConfigOptions;
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use delta_log::{FileList, Snapshot};
 use roaring::RoaringTreemap;
@@ -30,7 +30,7 @@ pub(crate) enum Rows {
 #[derive(Clone)]
 pub(crate) struct FileScan {
     scan: DeltaScan,
-    batch_size: usize,
+    context: Arc<TaskContext>,
 }
 
 impl FileScan {
@@ -41,7 +41,7 @@ impl FileScan {
         columns: &[usize],
         filters: Vec<ExprRef>,
         chosen: HashMap<usize, Rows>,
-        options: &ConfigOptions,
+        context: &Arc<TaskContext>,
     ) -> Result<Self> {
         let mut files = ScanFiles::new(
             snapshot.schema(),
@@ -56,16 +56,16 @@ impl FileScan {
             ProjectionExprs::from_indices(columns, schema),
             &[],
             None,
-            options,
+            context.session_config().options(),
         )?;
         scan.filters = filters;
-        Ok(Self { scan, batch_size: options.execution.batch_size.into() })
+        Ok(Self { scan, context: Arc::clone(context) })
     }
 
     /// Starts to read the files at these positions in the scan's file list.
     pub(crate) fn read(&self, files: &[usize]) -> Result<FileRows> {
         let splits = files.iter().map(|&file| Split { file, part: 0, parts: 1 }).collect();
-        PartitionReader::new(&self.scan, SplitQueue::every_nth(splits, 0, 1), 0, self.batch_size)
+        PartitionReader::new(&self.scan, SplitQueue::every_nth(splits, 0, 1), 0, &self.context)
             .map(FileRows)
     }
 }

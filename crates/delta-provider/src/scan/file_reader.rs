@@ -9,13 +9,14 @@ use delta_parquet::ParquetFile;
 
 use super::chosen_rows::Rows;
 use super::columns::field_id;
+use super::context::ScanContext;
 use super::footer_stats::FooterStats;
 use super::metrics::ScanMetrics;
-use super::partition_reader::ScanContext;
-use super::row_group::{RowGroupReader, Source};
+use super::row_group::RowGroup;
 use super::row_ids::row_id;
 use super::source::ScanFiles;
 use super::splits::Split;
+use super::table_column::Source;
 use crate::error::{Error, Result};
 use crate::skipping::Skipping;
 
@@ -128,35 +129,26 @@ impl FileReader {
         self.groups.len() as u64
     }
 
+    /// Returns the next row group that has rows worth decoding.
     pub(super) async fn next_row_group(
         &mut self,
         skipping: Option<&Skipping>,
-        context: &mut ScanContext,
-    ) -> Result<Option<RowGroupReader>> {
+        context: &ScanContext,
+    ) -> Result<Option<RowGroup>> {
         while let Some((index, rows)) = self.groups.next() {
             let wanted = self.wanted_rows(index, &rows, skipping, context).await?;
-            let reader = match wanted.count_set_bits() {
-                0 => None,
-                _ => Some(
-                    RowGroupReader::open(
-                        Source {
-                            file: &self.file,
-                            row_group: index,
-                            partition: &self.partition,
-                            first_id: row_id(self.number, rows.start),
-                            tracking: self.tracking.map(|(first_id, version)| {
-                                (first_id.saturating_add_unsigned(rows.start), version)
-                            }),
-                        },
-                        wanted,
-                        context,
-                    )
-                    .await?,
-                ),
-            };
             context.metrics.bytes_read.add(self.file.take_bytes_read() as usize);
-            if reader.is_some() {
-                return Ok(reader);
+            if wanted.has_true() {
+                let source = Source {
+                    file: self.file.clone(),
+                    row_group: index,
+                    partition: self.partition.clone(),
+                    first_id: row_id(self.number, rows.start),
+                    tracking: self.tracking.map(|(first_id, version)| {
+                        (first_id.saturating_add_unsigned(rows.start), version)
+                    }),
+                };
+                return Ok(Some(RowGroup::new(source, wanted, context)));
             }
         }
         Ok(None)

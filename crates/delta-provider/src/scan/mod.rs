@@ -3,13 +3,16 @@
 //! ```text
 //! planning    log ── partition values, statistics ──▶ files ──▶ splits, shared by all partitions
 //! each split  dynamic filters ──▶ footer ──▶ row groups ──▶ pages, minus deleted rows
-//! each group  filter columns ──▶ matching rows ──▶ the other columns, for those rows only
+//! each batch  one conjunct after another ──▶ matching rows ──▶ the other columns, for those only
 //! ```
 
+mod candidates;
 mod chosen_rows;
 mod codec;
 mod columns;
 mod conform;
+mod conjunct;
+mod context;
 mod estimates;
 mod file_reader;
 mod footer_stats;
@@ -18,9 +21,11 @@ mod partition_reader;
 mod prefetch;
 mod row_filter;
 mod row_group;
+mod row_groups;
 mod row_ids;
 mod source;
 mod splits;
+mod table_column;
 
 use std::sync::Arc;
 
@@ -35,19 +40,19 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::{conjunction, reassign_expr_columns};
 use datafusion::physical_plan::ExecutionPlan;
 
 use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
 
 pub(crate) use chosen_rows::{FileScan, Rows};
 pub(crate) use codec::ScanSpec;
-use row_filter::RowFilter;
 pub(crate) use row_ids::{MAX_FILES, ROW_ID, split_row_id, with_row_id};
 pub(crate) use source::{DeltaScan, ScanFiles};
 
 use crate::column_path::ExprRef;
 use crate::error::Result;
-use crate::skipping::{Skipping, in_zone_of};
+use crate::skipping::{Skipping, in_zone_of, true_rows};
 
 /// Returns whether `filter` can be evaluated on partition values alone, without testing any row.
 fn selects_partitions(filter: &Expr, table: &delta_log::Schema) -> bool {
@@ -197,11 +202,14 @@ fn in_partitions(
     snapshot: &Snapshot,
     schema: &Schema,
 ) -> Result<FileList> {
-    if filters.is_empty() {
+    if filters.is_empty() || files.is_empty() {
         return Ok(files);
     }
     let partitions = partition_values(&files, snapshot.schema(), schema)?;
-    let keep = RowFilter::new(filters, &partitions.schema())?.select(&partitions)?;
+    let condition =
+        reassign_expr_columns(conjunction(filters.iter().cloned()), &partitions.schema())?;
+    let outcome = delta_exec::guarded_condition(&condition)?.evaluate(&partitions)?;
+    let keep = true_rows(outcome, partitions.num_rows())?;
     Ok(files.retain(&keep)?)
 }
 

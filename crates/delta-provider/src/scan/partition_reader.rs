@@ -1,53 +1,58 @@
-//! Runs one partition of a scan: takes splits from the queue, skips the splits that dynamic filters
-//! rule out, and reads and projects the rows of the others.
+//! Runs one partition of a scan: reads its row groups in turn, and projects their rows. The next
+//! row groups of a remote table are fetched while the current one is decoded.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::projection::Projector;
 use datafusion::physical_expr::utils::reassign_expr_columns;
-use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_plan::metrics::RecordOutput;
-use delta_log::FileFilter;
+use delta_exec::Memory;
 
-use super::file_reader::FileReader;
+use super::context::ScanContext;
 use super::metrics::ScanMetrics;
-use super::prefetch::Prefetcher;
 use super::row_filter::RowFilter;
 use super::row_group::RowGroupReader;
-use super::source::{DeltaScan, ScanFiles};
-use super::splits::{Split, SplitQueue};
-use crate::column_path::{ExprRef, collect_paths};
+use super::row_groups::RowGroups;
+use super::source::DeltaScan;
+use super::splits::SplitQueue;
+use crate::column_path::collect_paths;
 use crate::error::Result;
-use crate::skipping::Skipping;
 
-/// The state that one partition's file readers and row group readers share.
-pub(super) struct ScanContext {
-    pub files: Arc<ScanFiles>,
-    /// The paths of all columns and struct fields that the projection and the filters read.
-    pub paths: Vec<Vec<String>>,
-    /// The columns that the projection reads.
-    pub output: SchemaRef,
-    pub filter: RowFilter,
-    pub batch_size: usize,
-    pub metrics: ScanMetrics,
-}
+/// The most row groups that a partition fetches ahead. An idle partition cannot take them over.
+const MAX_GROUPS_AHEAD: usize = 4;
+
+/// The most bytes that a partition fetches ahead, as a multiple of [`Memory::batch_bytes`]. That is
+/// 64 MiB, or less under a small memory limit.
+const MAX_BATCHES_AHEAD: usize = 16;
+
+/// The reservation changes in steps of this size, so that most batches leave the pool alone.
+const RESERVATION_STEP: usize = 64 * 1024;
 
 pub(super) struct PartitionReader {
-    context: ScanContext,
-    queue: SplitQueue,
-    prefetch: Prefetcher,
-    filters: Vec<ExprRef>,
-    /// The cached skipping predicate, and the generation of the dynamic filters that it was built
-    /// from.
-    skipping: Option<(u64, Option<Skipping>)>,
+    context: Arc<ScanContext>,
+    groups: RowGroups,
+    filter: RowFilter,
     projector: Projector,
     rows_wanted: usize,
-    file: Option<FileReader>,
-    row_group: Option<RowGroupReader>,
-    /// The bytes of the current split that have not been reported as progress yet.
-    unreported: u64,
+    memory: Memory,
+    /// The row group that is being read, and the bytes to report as progress after it.
+    current: Option<(RowGroupReader, u64)>,
+    ahead: VecDeque<Fetch>,
+    max_bytes_ahead: usize,
+    groups_read: usize,
+    /// Whether the filters dropped most rows of the last row group.
+    is_selective: bool,
+}
+
+/// A row group that is being fetched.
+struct Fetch {
+    task: SpawnedTask<Result<RowGroupReader>>,
+    bytes: usize,
+    progress: u64,
 }
 
 impl PartitionReader {
@@ -55,114 +60,128 @@ impl PartitionReader {
         scan: &DeltaScan,
         queue: SplitQueue,
         partition: usize,
-        batch_size: usize,
+        task: &TaskContext,
     ) -> Result<Self> {
         let schema = &scan.files.schema;
         let mut paths = Vec::new();
         for expr in scan.projection.expr_iter().chain(scan.filters.iter().cloned()) {
             collect_paths(&expr, schema, &mut paths);
         }
-        let output = Arc::new(schema.project(&scan.projection.column_indices())?);
+        let (filter, tested) = RowFilter::new(&scan.filters, schema)?;
+        let (mut output, rest): (Vec<_>, Vec<_>) = scan
+            .projection
+            .column_indices()
+            .into_iter()
+            .partition(|column| tested.contains(column));
+        let kept =
+            output.iter().map(|column| tested.partition_point(|other| other < column)).collect();
+        output.extend(&rest);
+        let output = Arc::new(schema.project(&output)?);
         let projection =
             scan.projection.clone().try_map_exprs(|expr| reassign_expr_columns(expr, &output))?;
+        let memory = Memory::new("a scan", task);
+        let context = Arc::new(ScanContext {
+            files: Arc::clone(&scan.files),
+            paths,
+            tested,
+            rest,
+            output,
+            kept,
+            batch_rows: task.session_config().batch_size(),
+            batch_bytes: memory.batch_bytes(),
+            metrics: ScanMetrics::new(&scan.metrics, partition),
+        });
         Ok(Self {
-            projector: projection.make_projector(&output)?,
-            context: ScanContext {
-                files: Arc::clone(&scan.files),
-                paths,
-                output,
-                filter: RowFilter::new(&scan.filters, schema)?,
-                batch_size,
-                metrics: ScanMetrics::new(&scan.metrics, partition),
-            },
-            queue,
-            prefetch: Prefetcher::default(),
-            filters: scan.filters.clone(),
-            skipping: None,
+            groups: RowGroups::new(Arc::clone(&context), queue, scan.filters.clone()),
+            filter,
+            projector: projection.make_projector(&context.output)?,
             rows_wanted: scan.limit.unwrap_or(usize::MAX),
-            file: None,
-            row_group: None,
-            unreported: 0,
+            max_bytes_ahead: MAX_BATCHES_AHEAD * memory.batch_bytes(),
+            memory,
+            current: None,
+            ahead: VecDeque::new(),
+            groups_read: 0,
+            is_selective: true,
+            context,
         })
     }
 
     pub(super) async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while self.rows_wanted > 0 {
-            if let Some(row_group) = &mut self.row_group {
-                let compute = self.context.metrics.baseline.elapsed_compute().clone();
-                let _timer = compute.timer();
-                match row_group.next_batch(&mut self.context)? {
-                    Some(batch) => return self.emit(&batch).map(Some),
-                    None => {
-                        self.row_group = None;
-                        self.report(self.file.as_ref().map_or(0, FileReader::groups_left));
-                    }
+            let Some((reader, progress)) = &mut self.current else {
+                if !self.start_row_group().await? {
+                    break;
                 }
-            }
-            // Yield to the runtime now and then. Reads of local files never yield, and a query that
-            // matches no rows must still be cancellable.
-            tokio::task::coop::consume_budget().await;
-            self.update_skipping();
-            let skipping = self.skipping.as_ref().and_then(|(_, skipping)| skipping.as_ref());
-            if let Some(file) = &mut self.file {
-                self.row_group = file.next_row_group(skipping, &mut self.context).await?;
-                self.file.take_if(|_| self.row_group.is_none());
                 continue;
+            };
+            if let Some(batch) = reader.next_batch(&mut self.filter).await? {
+                self.update_reservation();
+                return self.emit(batch).map(Some);
             }
-            while self.prefetch.has_room(&self.context)
-                && let Some(split) = self.queue.pop()
-            {
-                let files = &self.context.files.list;
-                let bytes =
-                    files.get(split.file).map_or(0, |file| file.size() / u64::from(split.parts));
-                if self.skips(split, skipping)? {
-                    files.table().progress().advance(bytes);
-                } else {
-                    self.prefetch.push(split, bytes, &self.context);
-                }
-            }
-            self.report(0);
-            let Some((bytes, file)) = self.prefetch.pop().await? else { break };
-            (self.unreported, self.file) = (bytes, Some(file));
+            self.context.files.list.table().progress().advance(*progress);
+            self.is_selective = reader.is_selective();
+            self.groups_read += 1;
+            self.current = None;
         }
-        self.report(0);
+        self.current = None;
+        self.ahead.clear();
+        self.update_reservation();
         self.context.metrics.baseline.done();
         Ok(None)
     }
 
-    /// Reports progress for one finished row group, by dividing the split's unreported bytes evenly
-    /// between that row group and the `steps_left` remaining row groups.
-    fn report(&mut self, steps_left: u64) {
-        let share = self.unreported / (steps_left + 1);
-        self.unreported -= share;
-        self.context.files.list.table().progress().advance(share);
+    /// Makes the next row group the current one. Returns false if there is none.
+    async fn start_row_group(&mut self) -> Result<bool> {
+        self.filter.start_row_group();
+        let is_selective = self.filter.is_active() && self.is_selective;
+        // The depth grows with each row group that is read, since a LIMIT or TopK may need only the
+        // first.
+        let is_local = self.context.files.list.table().is_local();
+        let depth = if is_local { 0 } else { (2 * self.groups_read).min(MAX_GROUPS_AHEAD + 1) };
+        while self.ahead.len() < depth
+            && self.has_room()
+            && let Some((group, progress)) = self.groups.next().await?
+        {
+            let bytes = group.stored_bytes();
+            let task = SpawnedTask::spawn(group.open(is_selective, Arc::clone(&self.context)));
+            self.ahead.push_back(Fetch { task, bytes, progress });
+            self.update_reservation();
+        }
+        if let Some(Fetch { task, progress, .. }) = self.ahead.pop_front() {
+            self.current = Some((task.await??, progress));
+        } else if let Some((group, progress)) = self.groups.next().await? {
+            self.current =
+                Some((group.open(is_selective, Arc::clone(&self.context)).await?, progress));
+        }
+        Ok(self.current.is_some())
     }
 
-    fn emit(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let batch = batch.slice(0, batch.num_rows().min(self.rows_wanted));
+    /// Returns whether another row group of the size of the last one may be fetched.
+    fn has_room(&self) -> bool {
+        let next = self.ahead.back().map_or(0, |fetch| fetch.bytes);
+        let bytes = self.bytes_ahead().saturating_add(next);
+        self.ahead.is_empty() || bytes <= self.max_bytes_ahead.min(self.memory.share() / 2)
+    }
+
+    fn bytes_ahead(&self) -> usize {
+        self.ahead.iter().map(|fetch| fetch.bytes).fold(0, usize::saturating_add)
+    }
+
+    /// Counts the scan's buffers in the memory pool. This never fails, since a scan cannot spill,
+    /// but it makes other operators spill earlier.
+    fn update_reservation(&self) {
+        let current = self.current.as_ref().map_or(0, |(reader, _)| reader.memory_size());
+        let bytes = (current + self.bytes_ahead()) / RESERVATION_STEP * RESERVATION_STEP;
+        if bytes != self.memory.size() {
+            self.memory.resize(bytes);
+        }
+    }
+
+    fn emit(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        if batch.num_rows() > self.rows_wanted {
+            batch = batch.slice(0, self.rows_wanted);
+        }
         self.rows_wanted -= batch.num_rows();
         Ok(self.projector.project_batch(&batch)?.record_output(&self.context.metrics.baseline))
-    }
-
-    /// Rebuilds the skipping predicate if a dynamic filter has changed.
-    fn update_skipping(&mut self) {
-        let generation = self.filters.iter().map(snapshot_generation).fold(0, u64::wrapping_add);
-        if self.skipping.as_ref().is_none_or(|(known, _)| *known != generation) {
-            let ScanFiles { table, schema, .. } = &*self.context.files;
-            self.skipping = Some((generation, Skipping::new(&self.filters, table, schema)));
-        }
-    }
-
-    /// Returns whether the log's statistics rule out the split's file, and updates the metrics.
-    fn skips(&self, split: Split, skipping: Option<&Skipping>) -> Result<bool> {
-        let ScanContext { files, metrics, .. } = &self.context;
-        let Some(skipping) = skipping else { return Ok(false) };
-        let stats = files.stats(skipping.columns())?.of_file(split.file);
-        let skips = stats.is_some_and(|stats| !skipping.may_match(&stats).value(0));
-        if let Some(file) = files.list.get(split.file).filter(|_| skips && split.part == 0) {
-            metrics.files_skipped.add(1);
-            metrics.bytes_skipped.add(file.size() as usize);
-        }
-        Ok(skips)
     }
 }

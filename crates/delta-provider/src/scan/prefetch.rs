@@ -7,8 +7,8 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::context::ScanContext;
 use super::file_reader::FileReader;
-use super::partition_reader::ScanContext;
 use super::splits::Split;
 use crate::error::{Error, Result};
 

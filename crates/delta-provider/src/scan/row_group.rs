@@ -1,369 +1,248 @@
-//! Decodes one row group, filter columns first.
+//! Decodes one row group: the filter columns first, and the others for the matching rows only.
 //!
-//! The first batch shows how selective the filters are. If few rows pass, the filter columns are
-//! read to the end and the others are decoded for the matching rows only. If many pass, skipping
-//! costs more than it saves, so all columns are decoded side by side and then filtered.
+//! Matching rows are collected until they fill a batch. A remote or nested column must be told its
+//! rows when it is opened, so for such columns the filters first run ahead as far as memory allows.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions,
-    UInt32Array, new_null_array,
-};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{concat_batches, filter_record_batch, is_null, take};
-use arrow::datatypes::{Schema, SchemaRef};
-use delta_log::Field;
-use delta_parquet::ParquetFile;
-use parquet::arrow::arrow_reader::RowSelection;
+use arrow::compute::concat;
+use delta_parquet::Selection;
+use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::columns::{Stored, find};
-use super::conform::{Conventions, conform};
-use super::partition_reader::ScanContext;
-use super::row_ids::{ROW_ID, RowIds, with_row_id};
+use super::candidates::Candidates;
+use super::context::ScanContext;
+use super::row_filter::RowFilter;
+use super::table_column::{Source, TableColumn};
 use crate::error::Result;
 
-/// If at most this fraction of the first batch passes the filters, the non-filter columns are
-/// decoded for the matching rows only (late materialization).
-const SELECTIVE: f64 = 0.25;
+/// The filters run ahead only while at most one in this many rows matches.
+const SELECTIVE: usize = 4;
+
+/// The filters stop running ahead once the matching rows are as large as this many batches may be.
+const MAX_BATCHES_AHEAD: usize = 4;
+
+/// A batch may have this many bytes for each leaf column, however many there are. Smaller arrays
+/// would be slow.
+const MIN_LEAF_BYTES: u64 = 16 * 1024;
+
+/// A row group whose columns are not open yet.
+pub(super) struct RowGroup {
+    source: Source,
+    wanted: BooleanBuffer,
+    /// The columns of [`ScanContext::tested`] and of [`ScanContext::rest`], with their leaves.
+    columns: Vec<(usize, Vec<usize>)>,
+}
+
+impl RowGroup {
+    /// At least one row must be `wanted`.
+    pub(super) fn new(source: Source, wanted: BooleanBuffer, context: &ScanContext) -> Self {
+        let columns = context.tested.iter().chain(&context.rest);
+        let columns = columns.map(|&column| (column, source.leaves(column, context))).collect();
+        Self { source, wanted, columns }
+    }
+
+    /// Returns the size in the file of the columns that are read.
+    pub(super) fn stored_bytes(&self) -> usize {
+        let size = self.chunks().map(|chunk| u32::try_from(chunk.compressed_size()).unwrap_or(0));
+        size.map(|size| size as usize).sum()
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let chunks = self.source.file.metadata().row_group(self.source.row_group).columns();
+        self.columns.iter().flat_map(|(_, leaves)| leaves).filter_map(|&leaf| chunks.get(leaf))
+    }
+
+    /// Returns how many rows of average size make a batch.
+    fn batch_rows(&self, context: &ScanContext) -> usize {
+        let sizes = self.chunks().map(|chunk| {
+            let bytes =
+                chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
+            u64::try_from(bytes.saturating_add(chunk.num_values().saturating_mul(8))).unwrap_or(0)
+        });
+        let row_bytes = sizes.fold(0, u64::saturating_add) / self.wanted.len() as u64;
+        let batch_bytes =
+            (context.batch_bytes as u64).max(self.chunks().count() as u64 * MIN_LEAF_BYTES);
+        (batch_bytes / row_bytes.max(1)).min(context.batch_rows as u64).max(1) as usize
+    }
+
+    /// Opens the filter columns. The other columns are opened too if few rows are expected to be
+    /// dropped, or if waiting would save nothing.
+    pub(super) async fn open(
+        self,
+        is_selective: bool,
+        context: Arc<ScanContext>,
+    ) -> Result<RowGroupReader> {
+        let batch_rows = self.batch_rows(&context);
+        let Self { source, wanted, mut columns } = self;
+        let is_cheap = |(_, leaves): &(_, Vec<usize>)| {
+            leaves.is_empty() || source.file.skips_cheaply(source.row_group, leaves)
+        };
+        let first = context.tested.len();
+        let waits = is_selective && !columns[first..].iter().all(is_cheap);
+        let unopened = if waits { columns.split_off(first) } else { Vec::new() };
+        let mut tested = source.open(&columns, &wanted, batch_rows, &context).await?;
+        context.metrics.bytes_read.add(source.file.take_bytes_read() as usize);
+        Ok(RowGroupReader {
+            rest: tested.split_off(first),
+            tested,
+            unopened,
+            rows_left: wanted.count_set_bits(),
+            source,
+            wanted,
+            batch_rows,
+            next_row: 0,
+            matches: VecDeque::new(),
+            waiting_rows: 0,
+            waiting_bytes: 0,
+            tested_rows: 0,
+            passed_rows: 0,
+            context,
+        })
+    }
+}
 
 pub(super) struct RowGroupReader {
-    /// The columns that are decoded first: the filter columns, or all output columns if no filter
-    /// is active.
-    first: Batches,
-    /// The remaining output columns, for the same rows as `first`.
-    rest: Option<Batches>,
-    /// Whether `next_batch` must filter the rows. This is false if no filter is active, or if
-    /// `open` has already filtered the whole row group.
-    filters: bool,
-    /// The filter result for the first batch, kept so that the batch is not evaluated twice.
-    sample: Option<BooleanBuffer>,
+    context: Arc<ScanContext>,
+    source: Source,
+    wanted: BooleanBuffer,
+    batch_rows: usize,
+    tested: Vec<TableColumn>,
+    rest: Vec<TableColumn>,
+    /// The columns that will be in `rest` once the filters have run ahead.
+    unopened: Vec<(usize, Vec<usize>)>,
+    /// The first row that the filters have not seen, and the number of wanted rows from there on.
+    next_row: usize,
+    rows_left: usize,
+    /// The matching rows that have not been returned yet, with their number and size.
+    matches: VecDeque<Matches>,
+    waiting_rows: usize,
+    waiting_bytes: usize,
+    tested_rows: usize,
+    passed_rows: usize,
+}
+
+struct Matches {
+    rows: Selection,
+    /// The values of the columns [`ScanContext::kept`].
+    columns: Vec<ArrayRef>,
+    bytes: usize,
 }
 
 impl RowGroupReader {
-    pub(super) async fn open(
-        source: Source<'_>,
-        wanted: BooleanBuffer,
-        context: &mut ScanContext,
-    ) -> Result<Self> {
-        let filtered: Option<Vec<String>> =
-            context.filter.refresh().map(|names| names.into_iter().map(str::to_owned).collect());
-
-        let rows = select(wanted);
-        let is_output =
-            |context: &ScanContext, name: &str| context.output.column_with_name(name).is_some();
-        let Some(filtered) = filtered else {
-            let first = source.read(|name| is_output(context, name), &rows, context).await?;
-            return Ok(Self { first, rest: None, filters: false, sample: None });
-        };
-        let is_filtered = |name: &str| filtered.iter().any(|filtered| filtered == name);
-        let mut first = source.read(is_filtered, &rows, context).await?;
-
-        let compute = context.metrics.baseline.elapsed_compute().clone();
-        let timer = compute.timer();
-        let batch = first.take(context.batch_size)?;
-        let sample = context.filter.select(&batch)?;
-        let is_selective = sample.count_set_bits() as f64 <= sample.len() as f64 * SELECTIVE;
-        let (reader, rows) = if is_selective {
-            let (first, matches) = matching_rows(first, batch, sample, context)?;
-            let rows = if rows.skipped_row_count() == 0 {
-                select(matches)
-            } else {
-                rows.and_then(&select(matches))
-            };
-            (Self { first, rest: None, filters: false, sample: None }, rows)
-        } else {
-            first.put_back(batch);
-            (Self { first, rest: None, filters: true, sample: Some(sample) }, rows)
-        };
-        timer.done();
-        let rest = source
-            .read(|name| is_output(context, name) && !is_filtered(name), &rows, context)
-            .await?;
-        Ok(Self { rest: Some(rest), ..reader })
-    }
-
     /// Returns the next batch of matching rows, with the columns of [`ScanContext::output`].
-    pub(super) fn next_batch(&mut self, context: &mut ScanContext) -> Result<Option<RecordBatch>> {
-        while self.first.rows_left > 0 {
-            let first = self.first.take(context.batch_size)?;
-            let rest = self.rest.as_mut().map(|rest| rest.take(first.num_rows())).transpose()?;
-            let column = |name: &str| {
-                first.column_by_name(name).or_else(|| rest.as_ref()?.column_by_name(name)).cloned()
-            };
-            let columns = context.output.fields().iter().filter_map(|field| column(field.name()));
-            let output = batch_of(&context.output, columns.collect(), first.num_rows())?;
-            if !self.filters {
-                return Ok(Some(output));
-            }
-            let matches = self.sample.take().map_or_else(|| context.filter.select(&first), Ok)?;
-            let output = keep(&output, matches, context)?;
-            if output.num_rows() > 0 {
-                return Ok(Some(output));
-            }
+    pub(super) async fn next_batch(
+        &mut self,
+        filter: &mut RowFilter,
+    ) -> Result<Option<RecordBatch>> {
+        let compute = self.context.metrics.baseline.elapsed_compute().clone();
+        let mut timer = compute.timer();
+        while self.rows_left > 0 && (self.waiting_rows <= self.batch_rows / 2 || self.runs_ahead())
+        {
+            self.test_next_rows(filter)?;
         }
-        Ok(None)
-    }
-}
-
-/// Converts a mask of rows to a Parquet row selection.
-fn select(rows: BooleanBuffer) -> RowSelection {
-    // A few long runs are cheapest as ranges, and many short ones as a mask.
-    if rows.set_slices().nth(rows.len() / 256).is_none() {
-        RowSelection::from_consecutive_ranges(
-            rows.set_slices().map(|(start, end)| start..end),
-            rows.len(),
-        )
-    } else {
-        RowSelection::from_boolean_buffer(rows)
-    }
-}
-
-fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
-}
-
-fn keep(batch: &RecordBatch, matches: BooleanBuffer, context: &ScanContext) -> Result<RecordBatch> {
-    let kept = filter_record_batch(batch, &BooleanArray::new(matches, None))?;
-    context.metrics.rows_filtered.add(batch.num_rows() - kept.num_rows());
-    Ok(kept)
-}
-
-/// Filters `batch`, whose `matches` are known, and all remaining batches of `columns`. Returns the
-/// matching rows, with only the columns that the output needs, and a mask of their positions.
-fn matching_rows(
-    mut columns: Batches,
-    mut batch: RecordBatch,
-    mut matches: BooleanBuffer,
-    context: &mut ScanContext,
-) -> Result<(Batches, BooleanBuffer)> {
-    let fields = columns.schema.fields().iter().enumerate();
-    let output: Vec<_> = fields
-        .filter(|(_, field)| context.output.column_with_name(field.name()).is_some())
-        .map(|(index, _)| index)
-        .collect();
-    let mut all_matches = BooleanBufferBuilder::new(batch.num_rows() + columns.rows_left);
-    let mut kept = Vec::new();
-    loop {
-        all_matches.append_buffer(&matches);
-        kept.push(keep(&batch.project(&output)?, matches, context)?);
-        if columns.rows_left == 0 {
-            break;
+        if !self.unopened.is_empty() && self.waiting_rows > 0 {
+            timer.stop();
+            let columns = std::mem::take(&mut self.unopened);
+            let wanted = self.still_wanted();
+            self.rest = self.source.open(&columns, &wanted, self.batch_rows, &self.context).await?;
+            timer.restart();
         }
-        batch = columns.take(context.batch_size)?;
-        matches = context.filter.select(&batch)?;
+        let batch = self.take_batch();
+        self.context.metrics.bytes_read.add(self.source.file.take_bytes_read() as usize);
+        batch
     }
-    let all_matches = all_matches.finish();
-    let schema = Arc::new(columns.schema.project(&output)?);
-    let kept = Batches {
-        schema,
-        rows_left: all_matches.count_set_bits(),
-        ready: kept.into(),
-        more: Box::new(std::iter::empty()),
-        file: columns.file,
-    };
-    Ok((kept, all_matches))
-}
 
-/// Regroups a known number of decoded rows into batches of any requested size. This aligns the
-/// columns, since the decoder ends its batches at skipped pages, which differ between columns.
-struct Batches {
-    schema: SchemaRef,
-    rows_left: usize,
-    ready: VecDeque<RecordBatch>,
-    more: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
-    file: ParquetFile,
-}
+    /// Returns whether the filters have dropped most rows so far.
+    pub(super) fn is_selective(&self) -> bool {
+        self.passed_rows * SELECTIVE <= self.tested_rows
+    }
 
-impl Batches {
-    fn take(&mut self, at_most: usize) -> Result<RecordBatch> {
-        let mut missing = at_most.min(self.rows_left);
-        self.rows_left -= missing;
+    /// Returns about how many bytes of pages and rows are held.
+    pub(super) fn memory_size(&self) -> usize {
+        let columns = self.tested.iter().chain(&self.rest).map(TableColumn::memory_size);
+        columns.sum::<usize>() + self.waiting_bytes + self.wanted.len() / 8
+    }
+
+    fn runs_ahead(&self) -> bool {
+        !self.unopened.is_empty()
+            && self.is_selective()
+            && self.waiting_bytes < MAX_BATCHES_AHEAD * self.context.batch_bytes
+    }
+
+    fn test_next_rows(&mut self, filter: &mut RowFilter) -> Result<()> {
+        self.source.file.location().progress().check()?;
+        let rows = Selection::next(&self.wanted, self.next_row, self.batch_rows);
+        let count = rows.len();
+        self.next_row = rows.end();
+        let mut candidates = Candidates::new(&mut self.tested, rows);
+        filter.apply(&mut candidates, self.rows_left.div_ceil(self.batch_rows))?;
+        let passed = candidates.len();
+        self.rows_left -= count;
+        self.tested_rows += count;
+        self.passed_rows += passed;
+        self.context.metrics.rows_filtered.add(count - passed);
+        if passed > 0 {
+            let (rows, columns) = candidates.finish(&self.context.kept)?;
+            let bytes = size_of::<u32>() * passed + columns.iter().map(size_of_rows).sum::<usize>();
+            self.waiting_rows += passed;
+            self.waiting_bytes += bytes;
+            self.matches.push_back(Matches { rows, columns, bytes });
+        }
+        Ok(())
+    }
+
+    /// Returns a mask of the rows that have matched, and of those that are yet to be tested.
+    fn still_wanted(&self) -> BooleanBuffer {
+        let mut wanted = BooleanBufferBuilder::new(self.wanted.len());
+        wanted.append_n(self.next_row, false);
+        wanted.append_buffer(&self.wanted.slice(self.next_row, self.wanted.len() - self.next_row));
+        for row in self.matches.iter().flat_map(|matches| matches.rows.iter()) {
+            wanted.set_bit(row, true);
+        }
+        wanted.finish()
+    }
+
+    /// Completes as many of the waiting matches as fit into a batch.
+    fn take_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let mut selections = Vec::new();
         let mut parts = Vec::new();
-        while missing > 0 {
-            let too_few = || self.file.location().damaged("it has fewer rows than its footer says");
-            let mut batch = self
-                .ready
-                .pop_front()
-                .map(Ok)
-                .or_else(|| self.more.next())
-                .ok_or_else(too_few)??;
-            if batch.num_rows() > missing {
-                self.ready.push_front(batch.slice(missing, batch.num_rows() - missing));
-                batch = batch.slice(0, missing);
-            }
-            missing -= batch.num_rows();
-            parts.push(batch);
-        }
-        match <[_; 1]>::try_from(parts) {
-            Ok([whole]) => Ok(whole),
-            Err(parts) => Ok(concat_batches(&self.schema, &parts)?),
-        }
-    }
-
-    fn put_back(&mut self, batch: RecordBatch) {
-        self.rows_left += batch.num_rows();
-        self.ready.push_front(batch);
-    }
-}
-
-/// The row group to decode, and the per-file values that are added to its rows.
-pub(super) struct Source<'a> {
-    pub file: &'a ParquetFile,
-    pub row_group: usize,
-    /// One row with the file's partition values.
-    pub partition: &'a RecordBatch,
-    /// The [`ROW_ID`] of the row group's first row.
-    pub first_id: i64,
-    /// Under row tracking, the default id of the row group's first row and the default commit
-    /// version. They apply to rows that store no values of their own.
-    pub tracking: Option<(i64, i64)>,
-}
-
-/// Where the values of one of the table's columns come from.
-enum Origin {
-    /// The decoded column of this name.
-    File { name: String, field: Field },
-    /// A partition value, which is repeated for all rows.
-    Partition(ArrayRef),
-    /// The file lacks the column, so all values are NULL.
-    Missing,
-}
-
-impl Source<'_> {
-    /// Starts to decode the selected rows of the columns whose names are `wanted`.
-    async fn read(
-        &self,
-        wanted: impl Fn(&str) -> bool,
-        rows: &RowSelection,
-        context: &ScanContext,
-    ) -> Result<Batches> {
-        let table = &context.files.table;
-        let mapping = table.mapping();
-        let stored = self.file.schema().fields();
-        let mut fields = Vec::new();
-        let mut origins = Vec::new();
-        let mut leaves = Vec::new();
-        for (field, target) in table
-            .fields()
-            .iter()
-            .zip(context.files.schema.fields())
-            .filter(|(field, _)| wanted(field.name()))
+        let mut count = 0;
+        while let Some(matches) =
+            self.matches.pop_front_if(|next| count + next.rows.len() <= self.batch_rows)
         {
-            fields.push(Arc::clone(target));
-            origins.push(
-                match (self.partition.column_by_name(field.name()), find(field, stored, mapping)) {
-                    (Some(value), _) => Origin::Partition(Arc::clone(value)),
-                    (None, None) => Origin::Missing,
-                    (None, Some(index)) => {
-                        let below = context
-                            .paths
-                            .iter()
-                            .filter(|path| path[0] == field.name())
-                            .map(|path| &path[1..]);
-                        Stored::at(stored, index, 0).collect_leaves(
-                            field,
-                            &below.collect::<Vec<_>>(),
-                            mapping,
-                            &mut leaves,
-                        );
-                        Origin::File {
-                            name: stored[index].name().clone(),
-                            field: field.with_lengths_on_strings(),
-                        }
-                    }
-                },
-            );
+            count += matches.rows.len();
+            self.waiting_bytes -= matches.bytes;
+            selections.push(matches.rows);
+            parts.push(matches.columns);
         }
-        let stored_schema = Schema::new(fields);
-        let has_ids = context.files.schema.fields().len() > table.fields().len() && wanted(ROW_ID);
-        let schema =
-            if has_ids { with_row_id(&stored_schema) } else { Arc::new(stored_schema.clone()) };
-        let rows_left = rows.row_count();
-        let batch_size = context.batch_size;
-        let assembler = BatchAssembler {
-            schema: Arc::new(stored_schema),
-            origins,
-            writer: Conventions::of(self.file, table),
-            file: self.file.clone(),
-        };
-        let mut more: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = if leaves.is_empty()
-            || rows_left == 0
-        {
-            let rows = batch_of(&Arc::new(Schema::empty()), Vec::new(), batch_size.min(rows_left))?;
-            let constant = assembler.apply(&rows)?;
-            Box::new(std::iter::repeat_with(move || Ok(constant.clone())))
-        } else {
-            let rows = (rows.skipped_row_count() > 0).then(|| rows.clone());
-            let decoded = self.file.read(self.row_group, &leaves, rows, batch_size).await?;
-            Box::new(decoded.map(move |batch| assembler.apply(&batch?)))
-        };
-        let tracked =
-            table.tracking_columns().into_iter().flat_map(|first| &table.fields()[first..]);
-        for (field, is_id) in tracked.zip([true, false]) {
-            let Some((column, _)) = schema.column_with_name(field.name()) else { continue };
-            // Uncommitted files get their row ids at commit. Until then the tracking columns are
-            // NULL, also when the rows are copied to another file.
-            if self.tracking.is_none() && context.files.is_preview {
-                continue;
-            }
-            let (first_id, version) = self.tracking.ok_or_else(|| {
-                self.file
-                    .location()
-                    .damaged("the table tracks rows, and the log has no ids for this file")
-            })?;
-            let mut ids = RowIds::new(first_id, rows);
-            more = Box::new(more.map(move |batch| {
-                let (schema, mut columns, rows) = batch?.into_parts();
-                let defaults = if is_id {
-                    ids.take(rows)
-                } else {
-                    Arc::new(Int64Array::from_value(version, rows))
-                };
-                columns[column] = zip(&is_null(&columns[column])?, &defaults, &columns[column])?;
-                batch_of(&schema, columns, rows)
-            }));
+        if count == 0 {
+            return Ok(None);
         }
-        if has_ids {
-            let mut ids = RowIds::new(self.first_id, rows);
-            let schema = Arc::clone(&schema);
-            more = Box::new(more.map(move |batch| {
-                let (_, mut columns, rows) = batch?.into_parts();
-                columns.push(ids.take(rows));
-                batch_of(&schema, columns, rows)
-            }));
+        self.waiting_rows -= count;
+        let mut columns = Vec::with_capacity(self.context.output.fields().len());
+        for column in 0..self.context.kept.len() {
+            columns
+                .push(concat(&parts.iter().map(|part| part[column].as_ref()).collect::<Vec<_>>())?);
         }
-        Ok(Batches { schema, rows_left, ready: VecDeque::new(), more, file: self.file.clone() })
+        let rows = Selection::concat(&selections);
+        for column in &mut self.rest {
+            columns.push(column.read(&rows)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(Some(RecordBatch::try_new_with_options(
+            Arc::clone(&self.context.output),
+            columns,
+            &options,
+        )?))
     }
 }
 
-/// Builds the table's columns from decoded columns, partition values and NULLs.
-struct BatchAssembler {
-    schema: SchemaRef,
-    origins: Vec<Origin>,
-    writer: Conventions,
-    file: ParquetFile,
-}
-
-impl BatchAssembler {
-    fn apply(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
-        let rows = decoded.num_rows();
-        let columns =
-            self.origins.iter().zip(self.schema.fields()).map(|(origin, target)| match origin {
-                Origin::File { name, field } if let Some(stored) = decoded.column_by_name(name) => {
-                    Ok(conform(stored, field, target.data_type(), self.writer)
-                        .map_err(|error| self.file.location().damaged(error))?)
-                }
-                Origin::Partition(value) => {
-                    Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
-                }
-                Origin::File { .. } | Origin::Missing => {
-                    Ok(new_null_array(target.data_type(), rows))
-                }
-            });
-        batch_of(&self.schema, columns.collect::<Result<_>>()?, rows)
-    }
+/// Returns the size of an array. Strings count only in part, as they may share a dictionary.
+fn size_of_rows(array: &ArrayRef) -> usize {
+    const MAX_STRING_BYTES: usize = 256;
+    let size = array.get_buffer_memory_size();
+    if array.data_type().is_string() { size.min(array.len() * MAX_STRING_BYTES) } else { size }
 }

@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use parquet::arrow::arrow_reader::RowSelection;
 
 /// The name of the row id column, which a scan can yield after the table's columns.
 pub(crate) const ROW_ID: &str = "__delta_row_id";
@@ -29,26 +27,4 @@ pub(super) fn row_id(file: usize, row: u64) -> i64 {
 pub(crate) fn split_row_id(id: i64) -> (usize, u64) {
     let id = id.cast_unsigned();
     ((id >> ROW_BITS) as usize, id & ((1 << ROW_BITS) - 1))
-}
-
-/// Generates the ids of a row group's selected rows. The ids come from the row selection and not
-/// from counting decoded rows, so skipped pages and filters cannot shift them.
-pub(super) struct RowIds(Box<dyn Iterator<Item = i64> + Send>);
-
-impl RowIds {
-    pub(super) fn new(first: i64, rows: &RowSelection) -> Self {
-        let mut next = first;
-        let runs = rows.iter().filter_map(|run| {
-            let start = next;
-            next += run.row_count as i64;
-            (!run.skip).then_some(start..next)
-        });
-        Self(Box::new(runs.collect::<Vec<_>>().into_iter().flatten()))
-    }
-
-    /// Returns the next `rows` ids, padded with zeros after the last selected row. A batch of only
-    /// constant columns can be longer than the remaining selection.
-    pub(super) fn take(&mut self, rows: usize) -> ArrayRef {
-        Arc::new(Int64Array::from_iter_values((0..rows).map(|_| self.0.next().unwrap_or(0))))
-    }
 }

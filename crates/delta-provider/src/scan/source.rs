@@ -30,8 +30,8 @@ use datafusion::physical_plan::{
 use delta_log::{FileList, FileStats, Leaf};
 
 use super::chosen_rows::Rows;
+use super::conjunct::is_dynamic;
 use super::partition_reader::PartitionReader;
-use super::row_filter::is_dynamic;
 use super::splits::{self, Split, SplitQueue};
 use super::{estimates, metrics, partition_values};
 use crate::column_path::{ExprRef, column_path};
@@ -126,12 +126,14 @@ impl DeltaScan {
         limit: Option<usize>,
         options: &ConfigOptions,
     ) -> Result<Self> {
-        let (splits, partitions) = splits::plan(&files.list, options);
+        let statistics = estimates::of_table(&files, &projection.column_indices())?;
+        let (splits, partitions) =
+            splits::plan(&files.list, statistics.num_rows.get_value().copied(), options);
         let table = files.list.table();
         let total = files.list.len() as u64 + files.list.skipped_files();
         table.progress().add_source((table.url(), files.version), total);
         Ok(Self {
-            statistics: Arc::new(estimates::of_table(&files, &projection.column_indices())?),
+            statistics: Arc::new(statistics),
             output_schema: Arc::new(projection.project_schema(&files.schema)?),
             metrics: metrics::after_planning(&files.list),
             files: Arc::new(files),
@@ -201,8 +203,7 @@ impl DataSource for DeltaScan {
             Some(next) => SplitQueue::shared(splits, next),
             None => SplitQueue::every_nth(splits, partition, self.partitions),
         };
-        let reader =
-            PartitionReader::new(self, queue, partition, context.session_config().batch_size())?;
+        let reader = PartitionReader::new(self, queue, partition, &context)?;
         let batches = futures::stream::try_unfold(reader, |mut reader| async move {
             Ok(reader.next_batch().await?.map(|batch| (batch, reader)))
         });

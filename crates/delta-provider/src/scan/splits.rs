@@ -10,13 +10,14 @@ use delta_log::{ColumnStats, FileList, FileStats};
 
 use crate::error::Result;
 
-/// How many splits to aim for per partition, so that a partition that finishes early can take over
-/// work.
-const SPLITS_PER_PARTITION: u64 = 3;
+/// A split is at most this fraction of each partition's share of the work that is left. So splits
+/// get smaller towards the end, and the partitions finish at about the same time.
+const SPLITS_PER_PARTITION: u64 = 2;
 
-/// The minimum size of a split in bytes. Every split reads the footer and dictionaries again, so
-/// smaller splits are not worthwhile.
+/// A split has at least this many bytes or this many rows. Every split reads the footer and
+/// dictionaries again, so smaller splits are not worthwhile.
 const MIN_SPLIT_BYTES: u64 = 4 * 1024 * 1024;
+const MIN_SPLIT_ROWS: u64 = 200_000;
 
 /// A unit of scan work: part number `part` of a file whose rows are divided into `parts` parts.
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -28,17 +29,27 @@ pub(super) struct Split {
 
 /// Returns the splits and the number of partitions. A small table gets one partition, so its rows
 /// are returned in the order in which they were written.
-pub(super) fn plan(files: &FileList, options: &ConfigOptions) -> (Vec<Split>, usize) {
+pub(super) fn plan(
+    files: &FileList,
+    rows: Option<usize>,
+    options: &ConfigOptions,
+) -> (Vec<Split>, usize) {
     let bytes = files.bytes();
     let is_small = bytes < options.optimizer.repartition_file_min_size as u64;
     let partitions = if is_small { 1 } else { options.execution.target_partitions.max(1) };
-    let split_size = if partitions > 1 && options.optimizer.repartition_file_scans {
-        (bytes / (partitions as u64 * SPLITS_PER_PARTITION)).max(MIN_SPLIT_BYTES)
+    let may_split = partitions > 1 && options.optimizer.repartition_file_scans;
+    let max_splits = rows.map_or(0, |rows| rows as u64 / MIN_SPLIT_ROWS).max(1);
+    let min_size = if max_splits > 1 {
+        (bytes / max_splits).clamp(1, MIN_SPLIT_BYTES)
     } else {
-        u64::MAX
+        MIN_SPLIT_BYTES
     };
+    let mut bytes_left = bytes;
     let splits = files.iter().enumerate().flat_map(|(index, file)| {
-        let parts = u16::try_from((file.size() / split_size).max(1)).unwrap_or(u16::MAX);
+        let size = (bytes_left / (partitions as u64 * SPLITS_PER_PARTITION)).max(min_size);
+        bytes_left = bytes_left.saturating_sub(file.size());
+        let parts = if may_split { (file.size() / size).max(1) } else { 1 };
+        let parts = u16::try_from(parts).unwrap_or(u16::MAX);
         (0..parts).map(move |part| Split { file: index, part, parts })
     });
     let splits: Vec<_> = splits.collect();

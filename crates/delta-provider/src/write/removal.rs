@@ -101,13 +101,12 @@ async fn matching_rows(
     let filters: Vec<_> = split_conjunction(condition).into_iter().cloned().collect();
     let files = scan::matching_files(base, &schema, &[], &filters).await?;
     job.reads.record(&files);
-    let options = context.session_config().options();
     let scan = FileScan::new(
         (base, &schema, &files),
         &[schema.fields().len() - 1],
         filters,
         HashMap::new(),
-        options,
+        context,
     )?;
     let searches = (0..files.len()).map(|file| {
         let scan = scan.clone();

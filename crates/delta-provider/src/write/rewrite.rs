@@ -220,13 +220,7 @@ async fn copy(
     // Read with the old schema. Columns that schema evolution has added are filled with NULL.
     let (base, schema) = job.stored(base);
     let columns: Vec<_> = (0..schema.fields().len()).collect();
-    let scan = FileScan::new(
-        (&base, &schema, files),
-        &columns,
-        Vec::new(),
-        chosen,
-        context.session_config().options(),
-    )?;
+    let scan = FileScan::new((&base, &schema, files), &columns, Vec::new(), chosen, context)?;
     let mut open = open.take_if(|_| groups.len() == 1);
     let kind = if change.is_some() { FileKind::Changes } else { FileKind::Data };
     let local_times = |index: usize| {

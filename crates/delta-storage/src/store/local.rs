@@ -2,7 +2,7 @@
 //! calls fsync, stats every file that it lists, and switches threads twice for each small read.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::path::{Path as FsPath, PathBuf};
 
@@ -108,12 +108,22 @@ pub(super) fn sync_folder(folder: &FsPath) -> io::Result<()> {
     }
 }
 
-pub(super) fn read_range(mut file: &File, range: &Range<u64>) -> io::Result<Bytes> {
-    let length = range.end - range.start;
-    let mut bytes = Vec::with_capacity(usize::try_from(length).map_err(io::Error::other)?);
-    file.seek(SeekFrom::Start(range.start))?;
-    if file.take(length).read_to_end(&mut bytes)? as u64 != length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
+/// Reads without moving the file's cursor, so that several threads can read at once.
+pub(super) fn read_range(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
+    let mut bytes = vec![0; usize::try_from(range.end - range.start).map_err(io::Error::other)?];
+    let mut filled = 0;
+    while filled < bytes.len() {
+        let offset = range.start + filled as u64;
+        #[cfg(unix)]
+        let read = std::os::unix::fs::FileExt::read_at(file, &mut bytes[filled..], offset);
+        #[cfg(windows)]
+        let read = std::os::windows::fs::FileExt::seek_read(file, &mut bytes[filled..], offset);
+        match read {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(bytes.into())
 }

@@ -51,7 +51,7 @@ impl DetachedReader {
 
 #[derive(Debug)]
 enum Source {
-    Local(Mutex<File>),
+    Local(File),
     Remote(Mutex<RangeCache>),
 }
 
@@ -98,7 +98,7 @@ impl RangeReader {
             return Ok(Self {
                 location: location.clone(),
                 size,
-                source: Arc::new(Source::Local(Mutex::new(file))),
+                source: Arc::new(Source::Local(file)),
             });
         }
         let size = match size.filter(|size| *size > 0) {
@@ -135,7 +135,23 @@ impl RangeReader {
     pub fn read_local(&self, start: u64, max_bytes: usize) -> Result<Bytes> {
         let Source::Local(file) = &*self.source else { return Ok(Bytes::new()) };
         let range = start.min(self.size)..start.saturating_add(max_bytes as u64).min(self.size);
-        read_range(&lock(file), &range).map_err(|error| self.location.io_error("read", error))
+        read_range(file, &range).map_err(|error| self.location.io_error("read", error))
+    }
+
+    /// Checks that these ranges can be read, without reading them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a range lies outside of the file, or the work was cancelled.
+    pub fn check(&self, ranges: &[Range<u64>]) -> Result<()> {
+        let location = &self.location;
+        location.progress().check()?;
+        if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
+            let end = range.end;
+            let size = self.size;
+            return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));
+        }
+        Ok(())
     }
 
     /// Reads these ranges of the file.
@@ -145,18 +161,12 @@ impl RangeReader {
     /// Fails if a range lies outside of the file, or the file cannot be read.
     pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let location = &self.location;
-        location.progress().check()?;
-        if let Some(range) = ranges.iter().find(|r| r.start > r.end || r.end > self.size) {
-            let end = range.end;
-            let size = self.size;
-            return Err(location.damaged(format!("it has {size} bytes where {end} are needed")));
-        }
+        self.check(ranges)?;
         let cache = match &*self.source {
             Source::Remote(cache) => cache,
             Source::Local(file) => {
-                let file = lock(file);
                 let read: io::Result<_> =
-                    ranges.iter().map(|range| read_range(&file, range)).collect();
+                    ranges.iter().map(|range| read_range(file, range)).collect();
                 return read.map_err(|error| location.io_error("read", error));
             }
         };

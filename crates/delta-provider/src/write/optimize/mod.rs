@@ -254,13 +254,7 @@ impl DeltaOptimize {
         let (stored, schema) = job.stored(&self.snapshot);
         let config = context.session_config();
         let scan = |columns: Vec<usize>| {
-            FileScan::new(
-                (&stored, &schema, files),
-                &columns,
-                Vec::new(),
-                HashMap::new(),
-                config.options(),
-            )
+            FileScan::new((&stored, &schema, files), &columns, Vec::new(), HashMap::new(), &context)
         };
         let keys: BTreeSet<_> = self
             .goal
