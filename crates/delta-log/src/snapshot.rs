@@ -171,12 +171,22 @@ impl Snapshot {
         let table = self.table();
         let DecodedLog { version, checkpoint, .. } = &*self.log;
         let first = checkpoint.parts.first();
-        let listing = Listing::from_version(table, first.map_or(0, |part| part.version)).await?;
+        let listing = Listing::from_version(table, first.map_or(0, |part| part.version));
+        // A store may let a user list files but not read them, so a listing alone is not enough.
+        let was_in_log =
+            async { !table.is_local() && matches!(self.is_still_in_log().await, Ok(true)) };
+        let (listing, was_in_log) = futures::join!(listing, was_in_log);
+        let listing = listing?;
         let Ok(mut segment) = listing.segment(None) else { return Ok(None) };
-        if segment.checkpoint.first().map(|part| &part.name) != first.map(|part| &part.name)
-            || !self.is_still_in_log().await?
-            || segment.version < *version
-        {
+        if segment.checkpoint.first().map(|part| &part.name) != first.map(|part| &part.name) {
+            return Ok(None);
+        }
+        if was_in_log && self.ends_with(&segment.newest) {
+            return Ok(Some(self.clone()));
+        }
+        // Only a check after the listing shows that the listed commits belong to this table, and
+        // not to another one that has taken its place.
+        if !self.is_still_in_log().await? || segment.version < *version {
             return Ok(None);
         }
         if segment.version == *version {
@@ -292,6 +302,13 @@ impl Snapshot {
     /// Returns whether a listing of `_delta_log` shows this version.
     pub(crate) fn is_published(&self) -> bool {
         matches!(&self.log.origin, Origin::Log(file, _) if file.is_published())
+    }
+
+    /// Returns whether the listing that found `file` shows it to be this snapshot's newest file.
+    fn ends_with(&self, file: &LogFile) -> bool {
+        let Origin::Log(own, status) = &self.log.origin else { return false };
+        own.name == file.name
+            && file.status.as_ref().is_some_and(|listed| listed.is_same_file(status))
     }
 
     /// Returns whether this snapshot's newest log file still exists unchanged. False for a preview.
