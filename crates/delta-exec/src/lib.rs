@@ -4,6 +4,7 @@
 //! rule that a later DataFusion adds does nothing until it has been checked.
 
 pub mod analyzer;
+mod column_path;
 mod exprs;
 pub mod functions;
 mod logical;
@@ -14,6 +15,7 @@ mod state;
 mod subplans;
 mod subqueries;
 
+pub use column_path::column_path;
 pub use logical::{guarded, simplify};
 pub use operators::join::KeyFilter;
 pub use operators::memory::Memory;

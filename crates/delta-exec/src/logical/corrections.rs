@@ -15,6 +15,7 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
+use super::struct_fields::picks_fields;
 use crate::exprs::MAX_MERGED_PROJECTIONS;
 use crate::exprs::{columns_of, renamed, without_duplicates};
 
@@ -184,7 +185,7 @@ fn shield(node: LogicalPlan) -> Result<LogicalPlan> {
     Ok(match node {
         // DataFusion collapses two identical projections into one, though `n * 2 AS n` applied
         // twice is `n * 4`. It does not merge across a limit, so insert a no-op limit.
-        LogicalPlan::Projection(mut upper) if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower) if redefines(lower) || is_long_chain(lower)) =>
+        LogicalPlan::Projection(mut upper) if matches!(upper.input.as_ref(), LogicalPlan::Projection(lower) if redefines(lower) || is_long_chain(lower) || picks_fields(lower)) =>
         {
             upper.input =
                 Arc::new(LogicalPlan::Limit(Limit { skip: None, fetch: None, input: upper.input }));

@@ -9,6 +9,7 @@ mod join_keys;
 mod join_order;
 mod simplify;
 mod sort_keys;
+mod struct_fields;
 
 use std::sync::Arc;
 
@@ -60,6 +61,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     ]);
     rules.extend(extra);
     rules.extend([
+        rule("extract_fields", None, struct_fields::rewrite),
         rule("plain_join_keys", BottomUp, join_keys::rewrite),
         rule("project_sort_keys", BottomUp, sort_keys::rewrite),
         rule("guard_conditions", BottomUp, guards::rewrite),

@@ -40,6 +40,7 @@ pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let mut rules: Vec<Rule> = vec![
         rule("PinOrders", requirements::pin_orders),
+        rule("FieldsIntoScans", shortcuts::fields_into_scans),
         rule("CountConditions", selectivity::count_conditions),
         rule("CountFromStatistics", shortcuts::count_from_statistics),
         rule("SelectJoins", select_joins),

@@ -21,6 +21,7 @@ use datafusion::physical_plan::projection::{
 use datafusion::physical_plan::union::UnionExec;
 
 use super::{Plan, has_lambda};
+use crate::column_path::column_path;
 use crate::exprs::MAX_MERGED_PROJECTIONS;
 use crate::operators::join::JoinExec;
 
@@ -46,6 +47,29 @@ pub(super) fn count_from_statistics(plan: Plan, options: &ConfigOptions) -> Resu
 fn only_picks_columns(node: &Plan) -> bool {
     node.downcast_ref::<ProjectionExec>()
         .is_some_and(|projection| projection.expr().iter().all(|column| column.expr.is::<Column>()))
+}
+
+/// Lets each scan return the struct fields that are picked right above it, so that it need not read
+/// the others. Later rules would merge that projection with others, or put a shuffle below it.
+pub(super) fn fields_into_scans(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let push = |node: Plan| {
+        let scan = match node.downcast_ref::<ProjectionExec>() {
+            Some(projection) if projection.input().children().is_empty() => {
+                let schema = projection.input().schema();
+                let paths =
+                    projection.expr().iter().map(|column| column_path(&column.expr, &schema));
+                match paths.collect::<Option<Vec<_>>>() {
+                    Some(paths) if paths.iter().any(|path| path.len() > 1) => {
+                        projection.input().try_swapping_with_projection(projection)?
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        };
+        Ok(scan.map_or(Transformed::no(node), Transformed::yes))
+    };
+    plan.transform_up(push).data()
 }
 
 /// Pushes projections down to drop unused columns early. A computed expression is not moved below a

@@ -16,6 +16,7 @@ use crate::formats::inference::Layout;
 use crate::formats::request::Request;
 use crate::listing::{Folder, InputFile};
 use crate::options::ReadOptions;
+use crate::table::picks::{Paths, Picks};
 use crate::table::scan::{FileScan, Share};
 
 /// The serializable form of a [`FileScan`], without its schema and predicate.
@@ -39,6 +40,7 @@ pub struct FileScanSpec {
     decoded: Vec<usize>,
     /// The indices in the table's schema of the columns to output.
     output: Vec<usize>,
+    picks: Option<Paths>,
 }
 
 impl FileScan {
@@ -114,6 +116,7 @@ impl FileScan {
             known: known.iter().map(|(name, ())| name.to_owned()).collect(),
             decoded: positions(fields),
             output: positions(output.fields()),
+            picks: self.picks.as_ref().map(|picks| picks.paths.clone()),
         };
         let filter = self.filter.iter().map(|filter| Arc::clone(filter.orig_expr()));
         (spec, Arc::clone(table), filter.collect())
@@ -166,7 +169,9 @@ impl FileScanSpec {
             output: Arc::new(table.project(&self.output)?),
             table: Arc::clone(&table),
         };
+        let picks = self.picks.map(|paths| Picks::new(paths, &request.output).map(Arc::new));
         Ok(FileScan {
+            picks: picks.transpose()?,
             format: self.format,
             files: files.ok_or_else(|| Error::invalid("a plan names a file that it lacks"))?,
             rows: 0,

@@ -1,6 +1,7 @@
 //! A `TableProvider` for plain files whose schema has been inferred.
 
 pub(crate) mod codec;
+mod picks;
 pub(crate) mod scan;
 
 use std::fmt;

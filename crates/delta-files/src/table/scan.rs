@@ -3,11 +3,13 @@
 //! Text files normally form one partition in file order, whose chunks are decoded in parallel.
 //! Parquet row groups are distributed among the partitions.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -21,6 +23,7 @@ use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use delta_error::{Error, Result};
+use delta_exec::column_path;
 use delta_syntax::FileFormat;
 use futures::stream::{BoxStream, iter};
 use futures::{StreamExt, TryStreamExt};
@@ -31,6 +34,7 @@ use crate::formats::request::Request;
 use crate::formats::{json, parquet};
 use crate::listing::InputFile;
 use crate::table::FileTable;
+use crate::table::picks::Picks;
 
 /// The work of one partition: file indices, each with a range of row groups. A text file counts as
 /// one row group.
@@ -43,6 +47,8 @@ pub struct FileScan {
     pub(crate) files: Arc<[(InputFile, Arc<Layout>)]>,
     pub(crate) rows: u64,
     pub(crate) request: Arc<Request>,
+    /// What the scan returns instead of the request's output, if it returns struct fields.
+    pub(super) picks: Option<Arc<Picks>>,
     pub(crate) filter: Option<Arc<PruningPredicate>>,
     pub(crate) threads: usize,
     /// The files and row groups that each partition reads.
@@ -102,9 +108,25 @@ impl FileScan {
             files: Arc::clone(&table.files),
             rows: table.rows,
             request: Arc::new(request),
+            picks: None,
             filter,
             threads,
             shares,
+        }
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.picks.as_ref().map_or(&self.request.output, |picks| &picks.schema))
+    }
+
+    /// Returns the path of each column and struct field to decode.
+    fn paths(&self) -> Vec<Vec<String>> {
+        match &self.picks {
+            // Which rows are malformed must not depend on the selected fields.
+            Some(picks) if !self.request.options.drops_malformed => {
+                picks.paths.iter().map(|(_, path)| path.clone()).collect()
+            }
+            _ => self.request.fields.iter().map(|field| vec![field.name().clone()]).collect(),
         }
     }
 
@@ -170,11 +192,25 @@ impl FileScan {
             let file = scan.files[position].0.clone();
             let request = Arc::clone(&scan.request);
             let filter = scan.filter.clone();
+            let picks = scan.picks.clone();
+            let paths = scan.paths();
             async move {
-                let decoded =
-                    parquet::read(file.clone(), groups, Arc::clone(&request), filter, batch_size)
-                        .await?;
-                Ok::<_, Error>(decoded.map(move |decoded| request.batch(&file, decoded?)))
+                let decoded = parquet::read(
+                    file.clone(),
+                    groups,
+                    Arc::clone(&request),
+                    paths,
+                    filter,
+                    batch_size,
+                )
+                .await?;
+                Ok::<_, Error>(decoded.map(move |decoded| {
+                    let batch = request.batch(&file, decoded?)?;
+                    match &picks {
+                        Some(picks) => picks.apply(&batch),
+                        None => Ok(batch),
+                    }
+                }))
             }
         });
         files.buffered(OPEN_FILES).try_flatten().boxed()
@@ -204,15 +240,14 @@ impl DataSource for FileScan {
             FileFormat::Parquet => self.parquet(partition, context.session_config().batch_size()),
             _ => self.text(partition),
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            Arc::clone(&self.request.output),
-            batches.err_into(),
-        )))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.err_into())))
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let columns: Vec<_> =
-            self.request.output.fields().iter().map(|field| field.name().as_str()).collect();
+        let columns: Vec<_> = match &self.picks {
+            Some(picks) => picks.paths.iter().map(|(_, path)| path.join(".")).collect(),
+            None => self.request.output.fields().iter().map(|field| field.name().clone()).collect(),
+        };
         write!(
             f,
             "format={}, files={}, rows={}, columns=[{}]",
@@ -228,11 +263,11 @@ impl DataSource for FileScan {
     }
 
     fn eq_properties(&self) -> EquivalenceProperties {
-        EquivalenceProperties::new(Arc::clone(&self.request.output))
+        EquivalenceProperties::new(self.schema())
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> DataFusionResult<Arc<Statistics>> {
-        let mut statistics = Statistics::new_unknown(&self.request.output);
+        let mut statistics = Statistics::new_unknown(&self.schema());
         if partition.is_none() || self.shares.len() == 1 {
             statistics.num_rows = Precision::Exact(self.rows as usize);
         }
@@ -250,9 +285,22 @@ impl DataSource for FileScan {
 
     fn try_swapping_with_projection(
         &self,
-        _: &ProjectionExprs,
+        projection: &ProjectionExprs,
     ) -> DataFusionResult<Option<Arc<dyn DataSource>>> {
-        Ok(None)
+        if self.format != FileFormat::Parquet || self.picks.is_some() {
+            return Ok(None);
+        }
+        let output = &self.request.output;
+        let paths =
+            projection.iter().map(|own| Some((own.alias.clone(), column_path(&own.expr, output)?)));
+        let Some(paths) = paths.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        // A sort above may rely on two copies of a column being equal, which only a projection reports.
+        let distinct: HashSet<_> = paths.iter().map(|(_, path)| path).collect();
+        if distinct.len() < paths.len() || distinct.iter().all(|path| path.len() == 1) {
+            return Ok(None);
+        }
+        let picks = Some(Arc::new(Picks::new(paths, output)?));
+        Ok(Some(Arc::new(Self { picks, ..self.clone() })))
     }
 
     fn apply_expressions(

@@ -2,6 +2,7 @@
 
 mod annotated;
 mod conform;
+mod leaves;
 mod pruning;
 
 use std::ops::Range;
@@ -108,11 +109,13 @@ pub(crate) async fn infer_schema(file: &InputFile) -> Result<FileSchema> {
     })
 }
 
-/// Decodes the row groups `groups` of a file, skipping those that `filter` prunes.
+/// Decodes the row groups `groups` of a file, skipping those that `filter` prunes. Struct fields
+/// that are not on one of `paths` may be left NULL.
 pub(crate) async fn read(
     file: InputFile,
     groups: Range<usize>,
     request: Arc<Request>,
+    paths: Vec<Vec<String>>,
     filter: Option<Arc<PruningPredicate>>,
     batch_size: usize,
 ) -> Result<impl Stream<Item = Result<Decoded>> + Send> {
@@ -124,13 +127,12 @@ pub(crate) async fn read(
     let may_match = filter.and_then(|filter| {
         filter.prune(&pruning::Footer { parquet: &parquet, file: &file, request: &request }).ok()
     });
-    let schema = parquet.metadata().file_metadata().schema_descr();
-    let is_wanted = |leaf: &usize| {
-        let name = schema.get_column_root(*leaf).name();
-        request.options.rescued_column.is_some()
-            || request.fields.iter().any(|field| same_name(field.name(), name))
+    let leaves = if request.options.rescued_column.is_some() {
+        (0..parquet.metadata().file_metadata().schema_descr().num_columns()).collect()
+    } else {
+        let paths: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+        leaves::of_paths(parquet.schema().fields(), &paths)
     };
-    let leaves: Vec<_> = (0..schema.num_columns()).filter(is_wanted).collect();
     let reader = Arc::new(Reader { calendar: parquet.calendar(), file, parquet, request, leaves });
     let groups = futures::stream::iter(groups).then(move |group| {
         let reader = Arc::clone(&reader);
