@@ -5,6 +5,7 @@
 
 pub mod analyzer;
 mod column_path;
+mod estimates;
 mod exprs;
 pub mod functions;
 mod logical;

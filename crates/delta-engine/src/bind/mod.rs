@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::collect;
@@ -70,6 +71,8 @@ pub struct Binder<'a> {
     run_embedded: RunEmbedded,
     /// The snapshot of each table that has been referenced without a version, by table URL.
     pinned: HashMap<Url, Snapshot>,
+    /// One provider for all mentions of a table, by which the optimizer knows equal subqueries.
+    providers: HashMap<tables::ProviderKey, Arc<dyn TableProvider>>,
     /// What the queries read from the pinned snapshots, for conflict detection at commit.
     pub(crate) reads: ReadLog,
     /// The tables that have been opened, at any version.
@@ -138,6 +141,7 @@ impl<'a> Binder<'a> {
             context,
             run_embedded,
             pinned: HashMap::new(),
+            providers: HashMap::new(),
             opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),

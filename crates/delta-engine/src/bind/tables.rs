@@ -19,8 +19,12 @@ use delta_sources::scan;
 use delta_spark::Type;
 use delta_syntax::ast::{Relation, RelationKind, Version};
 use delta_syntax::{FileFormat, Statement, TableName};
+use url::Url;
 
 use super::{Binder, delta_table};
+
+/// A table's location, its version unless that is the newest, and whether it has `_metadata`.
+pub(super) type ProviderKey = (Url, Option<u64>, bool);
 
 /// The table or view that a name refers to.
 pub(crate) enum Found {
@@ -137,7 +141,10 @@ impl Binder<'_> {
         let snapshot = provider.snapshot().clone();
         let with_metadata = needs_metadata.then(|| provider.with_metadata()).flatten();
         let has_metadata = with_metadata.is_some();
-        let rows = scan(&name.to_string(), with_metadata.unwrap_or_else(|| Arc::new(provider)))?;
+        let key = (store.url().clone(), version.map(|_| snapshot.version()), has_metadata);
+        let provider = with_metadata.unwrap_or_else(|| Arc::new(provider));
+        let provider = Arc::clone(self.providers.entry(key).or_insert(provider));
+        let rows = scan(&name.to_string(), provider)?;
         let mut table = delta_table(rows, &snapshot)?;
         if let Some(last) = table.columns.last_mut() {
             last.is_hidden = has_metadata;

@@ -109,7 +109,7 @@ fn size(expr: &Expr, of_column: &dyn Fn(&Column) -> usize) -> usize {
 
 /// Returns, by output column, whether a condition on that column can be pushed below the node.
 /// Columns past the end of the list cannot be pushed, and `None` means that no condition can.
-fn pushable_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
+pub(super) fn pushable_columns(plan: &LogicalPlan) -> Option<Vec<bool>> {
     let columns = plan.schema().columns();
     let repeatable = |values: &[Expr]| values.iter().map(|value| !value.is_volatile()).collect();
     match plan {

@@ -7,6 +7,7 @@ mod guards;
 mod join_conditions;
 mod join_keys;
 mod join_order;
+mod sharing;
 mod simplify;
 mod sort_keys;
 mod struct_fields;
@@ -21,7 +22,7 @@ use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 pub use guards::guarded;
 pub use simplify::simplify;
@@ -38,27 +39,16 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let simplify = || rule("simplify", BottomUp, simplify::rewrite);
     let push_filters = || rule("push_filters", TopDown, filters::rewrite);
     let prune_columns = || rule("prune_columns", None, corrections::prune_columns);
-    let mut rules: Vec<Rule> =
-        vec![rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups)];
-    for _ in 0..PASSES {
-        rules.extend([
-            simplify(),
-            Arc::new(EliminateFilter::new()),
-            Arc::new(EliminateLimit::new()),
-            rule("propagate_empty", BottomUp, corrections::propagate_empty),
-            Arc::new(EliminateOuterJoin::new()),
-            rule("order_joins", None, join_order::rewrite),
-            push_filters(),
-        ]);
-    }
-    rules.extend([
+    let mut rules: Vec<Rule> = vec![
+        rule("distinct_as_groups", BottomUp, corrections::distinct_as_groups),
+        rule("share_and_push_down", None, share_and_push_down),
         simplify(),
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateOuterJoin::new()),
         push_filters(),
         rule("push_limits", TopDown, corrections::push_down_limit),
         rule("single_distinct", TopDown, corrections::single_distinct),
-    ]);
+    ];
     rules.extend(extra);
     rules.extend([
         rule("extract_fields", None, struct_fields::rewrite),
@@ -71,6 +61,20 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("hide_many_totals", BottomUp, corrections::hide_many_totals),
     ]);
     rules
+}
+
+fn share_and_push_down(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    let pass: [Rule; _] = [
+        rule("simplify", BottomUp, simplify::rewrite),
+        Arc::new(EliminateFilter::new()),
+        Arc::new(EliminateLimit::new()),
+        rule("propagate_empty", BottomUp, corrections::propagate_empty),
+        Arc::new(EliminateOuterJoin::new()),
+        rule("order_joins", None, join_order::rewrite),
+        rule("push_filters", TopDown, filters::rewrite),
+    ];
+    let passes = Optimizer::with_rules(vec![pass; PASSES].concat());
+    sharing::rewrite(plan, config, |plan| passes.optimize(plan, config, |_, _| {}))
 }
 
 /// Returns only the rules that a plan needs to run and to give correct results.

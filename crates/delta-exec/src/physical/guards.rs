@@ -72,7 +72,7 @@ pub fn guarded_condition(condition: &PhysicalExprRef) -> Result<PhysicalExprRef>
     Ok(Arc::new(CaseExpr::try_new(None, branches.collect(), Some(last))?))
 }
 
-fn can_fail(expr: &PhysicalExprRef) -> bool {
+pub(super) fn can_fail(expr: &PhysicalExprRef) -> bool {
     let is_infallible = |part: &PhysicalExprRef| {
         part.is::<Column>()
             || part.is::<Literal>()

@@ -4,10 +4,10 @@
 mod fences;
 mod filters;
 mod guards;
+mod join_order;
 mod opaque;
 mod read_once;
 mod requirements;
-mod selectivity;
 mod shortcuts;
 mod stock;
 
@@ -21,7 +21,6 @@ use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
@@ -41,9 +40,8 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
     let mut rules: Vec<Rule> = vec![
         rule("PinOrders", requirements::pin_orders),
         rule("FieldsIntoScans", shortcuts::fields_into_scans),
-        rule("CountConditions", selectivity::count_conditions),
         rule("CountFromStatistics", shortcuts::count_from_statistics),
-        rule("SelectJoins", select_joins),
+        rule("OrderJoins", join_order::order_joins),
         rule("FiltersIntoScans", filters::into_scans),
         own("OwnJoins", crate::operators::join::replace_joins),
         own("ReplaceAggregates", crate::operators::aggregate::replace_aggregates),
@@ -64,6 +62,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         Arc::new(SanityCheckPlan::new()),
         rule("GuardJoins", read_once::guard_joins),
         own("ReplaceSorts", crate::operators::sort::replace_sorts),
+        rule("ShowSharedPlans", crate::subplans::with_shared_plans),
     ]);
     rules
 }
@@ -77,11 +76,8 @@ pub(crate) fn required_rules() -> Vec<Rule> {
         Arc::new(OutputRequirements::new_remove_mode()),
         rule("GuardFilters", guards::guard_filters),
         Arc::new(SanityCheckPlan::new()),
+        rule("ShowSharedPlans", crate::subplans::with_shared_plans),
     ]
-}
-
-fn select_joins(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-    fences::with_statistics_kept(plan, |plan| JoinSelection::new().optimize(plan, options))
 }
 
 /// Whether `expr` contains a lambda, and so must not be moved to another input. Lambda variables

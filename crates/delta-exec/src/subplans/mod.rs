@@ -3,9 +3,13 @@
 
 mod in_order;
 mod recursion;
+mod root_estimate;
+mod shared_plans;
 mod shared_rows;
+mod shared_scan;
 mod work_table;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -24,7 +28,11 @@ use crate::exprs::renamed;
 pub use in_order::SEEDED_PREFIX;
 pub(crate) use in_order::isolate;
 pub use recursion::Recursion;
+pub(crate) use root_estimate::report_estimate;
+pub(crate) use shared_plans::with_shared_plans;
 pub use shared_rows::SharedRows;
+pub(crate) use shared_rows::is_sorted;
+pub(crate) use shared_scan::SharedScanExec;
 pub use work_table::WorkTable;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -34,7 +42,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// # Errors
 /// If the plan cannot be walked.
 pub fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    has_expr(plan, Expr::is_volatile_node)
+    has_expr(plan, Expr::is_volatile_node, &mut HashSet::new())
 }
 
 /// Like [`is_volatile`], for any function that may give another result in another statement.
@@ -45,14 +53,21 @@ pub fn may_vary(plan: &LogicalPlan) -> Result<bool> {
     has_expr(
         plan,
         |expr| matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+        &mut HashSet::new(),
     )
 }
 
+/// `seen` has the addresses of the tables that were searched, each of which may have many readers.
 #[recursive::recursive]
-fn has_expr(plan: &LogicalPlan, test: fn(&Expr) -> bool) -> Result<bool> {
+fn has_expr(
+    plan: &LogicalPlan,
+    test: fn(&Expr) -> bool,
+    seen: &mut HashSet<usize>,
+) -> Result<bool> {
     let walk = plan.apply_with_subqueries(|node| {
-        for plan in subplans_of(node) {
-            if has_expr(&plan, test)? {
+        let is_new = table_of(node).is_some_and(|table| seen.insert(Arc::as_ptr(&table).addr()));
+        for plan in subplans_of(node).into_iter().filter(|_| is_new) {
+            if has_expr(&plan, test, seen)? {
                 return Ok(TreeNodeRecursion::Stop);
             }
         }
@@ -89,7 +104,7 @@ pub(crate) fn is_shared(node: &LogicalPlan) -> bool {
 /// Returns the schema of a table for rows with `columns`. Its fields are numbered, since two
 /// columns may differ only in their qualifiers, and nullable, since a physical plan may infer less
 /// than the logical one.
-fn table_schema(columns: &DFSchema) -> SchemaRef {
+pub(crate) fn table_schema(columns: &DFSchema) -> SchemaRef {
     let fields = columns.fields().iter().enumerate().map(|(index, field)| {
         field.as_ref().clone().with_name(format!("c{index}")).with_nullable(true)
     });
@@ -97,7 +112,11 @@ fn table_schema(columns: &DFSchema) -> SchemaRef {
 }
 
 /// Scans `table`, and gives its columns the names of `columns`.
-fn scan(name: &str, table: Arc<dyn TableProvider>, columns: &DFSchema) -> Result<LogicalPlan> {
+pub(crate) fn scan(
+    name: &str,
+    table: Arc<dyn TableProvider>,
+    columns: &DFSchema,
+) -> Result<LogicalPlan> {
     let scan =
         LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None);
     renamed(scan?.build()?, columns)

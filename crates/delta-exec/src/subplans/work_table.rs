@@ -71,7 +71,7 @@ impl Replacements {
         }
         let replacement = if let Some(shared) = table.downcast_ref::<SharedRows>() {
             let plan = self.apply(&shared.plan)?;
-            plan.transformed.then(|| Arc::new(SharedRows::new(plan.data)) as Table)
+            plan.transformed.then(|| Arc::new(shared.with_plan(plan.data)) as Table)
         } else if let Some(InOrder { plan }) = table.downcast_ref() {
             let plan = self.apply(plan)?;
             plan.transformed.then(|| Arc::new(InOrder { plan: plan.data }) as Table)

@@ -60,7 +60,7 @@ impl<'a> Outer<'a> {
         let before = self.rows.clone();
         match step(self) {
             Err(DataFusionError::External(cause)) if cause.is::<NeedsSharedRows>() => {
-                *self = Self::new(SharedRows::new(before).scan("outer_rows")?, self.names);
+                *self = Self::new(SharedRows::of(before, "outer_rows")?, self.names);
                 step(self)
             }
             result => result,

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::LogicalPlan;
 use delta_error::{Error, ErrorClass, Result};
 use delta_exec::{SharedRows, free_columns, is_volatile};
 use delta_syntax::ast::{self, RelationKind, Visitor};
@@ -10,6 +12,10 @@ use crate::resolver::Resolver;
 use crate::rows::{Attribute, Rows};
 use crate::scope::{Cte, Ctes, Enclosing};
 use crate::tables::cte_name;
+
+/// A larger CTE is not copied for each reader. In a chain of CTEs that each read the one before
+/// twice, the plan would double at each step.
+const MAX_COPIED_OPERATORS: usize = 200;
 
 impl Resolver<'_> {
     /// Calls `body` with the CTEs of `owner` in scope. Each CTE is resolved once, however often it
@@ -56,12 +62,8 @@ impl Resolver<'_> {
                 self.rename(self.query(query, inner)?, columns, name)?
             };
             let mut rows = self.shareable(rows)?;
-            // As in Spark, all readers of a random CTE see the same rows, unless it is correlated.
-            if reads.get(&key) > Some(&1)
-                && is_volatile(&rows.plan)?
-                && free_columns(&rows.plan).is_empty()
-            {
-                rows.plan = SharedRows::new(rows.plan).scan(&key)?;
+            if reads.get(&key) > Some(&1) {
+                rows.plan = for_several_readers(rows.plan, &key)?;
             }
             own.insert(key, Cte::new(Some(rows)));
         }
@@ -79,6 +81,24 @@ impl Resolver<'_> {
         let values = rows.attributes.iter().map(Attribute::value).collect();
         self.redefine(rows, values)
     }
+}
+
+/// Returns the plan that each reader of the CTE `name` gets. Mostly that is the CTE's own, and the
+/// optimizer decides which parts of the copies to share.
+fn for_several_readers(plan: LogicalPlan, name: &str) -> Result<LogicalPlan> {
+    if !free_columns(&plan).is_empty() {
+        return Ok(plan);
+    }
+    // As in Spark, all readers of a random CTE see the same rows, unless it is correlated.
+    if is_volatile(&plan)? {
+        return Ok(SharedRows::of(plan, name)?);
+    }
+    let mut operators = 0;
+    plan.apply_with_subqueries(|_| {
+        operators += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(if operators > MAX_COPIED_OPERATORS { SharedRows::below_sorts(plan, name)? } else { plan })
 }
 
 /// Counts the relations of `query` that may be CTEs, by their lower-case names.

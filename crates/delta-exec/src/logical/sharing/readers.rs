@@ -1,0 +1,68 @@
+//! Decides which rows of a repeated part its readers need.
+
+use std::collections::BTreeSet;
+
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::{conjunction, disjunction};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+
+use crate::exprs::{can_fail, columns_of, inline, input_schema};
+use crate::logical::filters::pushable_columns;
+
+/// Returns conditions on `plan` that keep the rows of all `readers`. Returns `None` if the readers
+/// are better off with a run each.
+pub(super) fn shared_conditions(
+    plan: &LogicalPlan,
+    readers: &[TableScan],
+) -> Result<Option<Vec<Expr>>> {
+    let lists = readers.iter().map(|reader| early_conditions(plan, reader));
+    let lists = lists.collect::<Result<Vec<_>>>()?;
+    let [first, _, ..] = lists.as_slice() else { return Ok(None) };
+    if lists.iter().all(|list| list == first) {
+        return Ok(Some(first.clone()));
+    }
+    // One reader needs all rows anyway.
+    if lists.iter().any(Vec::is_empty) {
+        return Ok(Some(Vec::new()));
+    }
+    let lists: Vec<_> = lists.into_iter().map(|list| unguarded(list, plan.schema())).collect();
+    let either = |columns: &[&Column]| {
+        let on_columns = |condition: &&Expr| {
+            let read = condition.column_refs();
+            read.len() == 1 && read.iter().all(|column| columns.contains(column))
+        };
+        let parts = lists.iter().map(|list| conjunction(list.iter().filter(on_columns).cloned()));
+        disjunction(parts.collect::<Option<Vec<_>>>()?)
+    };
+    // The columns may come from different tables, so each gets a condition of its own.
+    let columns: BTreeSet<_> = lists.iter().flatten().flat_map(Expr::column_refs).collect();
+    let restricted = columns.into_iter().filter_map(|own| Some((own, either(&[own])?)));
+    let (columns, mut conditions): (Vec<_>, Vec<_>) = restricted.unzip();
+    if columns.len() > 1 {
+        conditions.extend(either(&columns));
+    }
+    Ok(Some(conditions).filter(|conditions| !conditions.is_empty()))
+}
+
+/// Returns the conditions of `reader` that would save work in a run of its own.
+fn early_conditions(plan: &LogicalPlan, reader: &TableScan) -> Result<Vec<Expr>> {
+    let schema = input_schema(&LogicalPlan::TableScan(reader.clone()))?;
+    let is_pushable = match plan {
+        LogicalPlan::Filter(_) => vec![true; schema.fields().len()],
+        _ => pushable_columns(plan).unwrap_or_default(),
+    };
+    let passes = |column: &Column| {
+        schema.maybe_index_of_column(column).is_some_and(|own| is_pushable.get(own) == Some(&true))
+    };
+    let columns = columns_of(plan);
+    let early = reader.filters.iter().filter(|own| own.column_refs().into_iter().all(passes));
+    early.map(|condition| inline(condition.clone(), &schema, &columns)).collect()
+}
+
+/// Drops the conditions that can fail and that an earlier one may guard.
+fn unguarded(conditions: Vec<Expr>, schema: &DFSchema) -> Vec<Expr> {
+    let conditions = conditions.into_iter().enumerate();
+    let kept = conditions.filter(|(index, own)| *index == 0 || !can_fail(own, schema));
+    kept.map(|(_, condition)| condition).collect()
+}
