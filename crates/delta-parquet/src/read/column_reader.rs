@@ -10,6 +10,7 @@ use super::decoding;
 use super::flat_column::{Decoded, FlatColumn};
 use super::pages::invalid;
 use super::selection::Selection;
+use super::struct_column::StructColumn;
 
 /// The reader of one column, from [`crate::ParquetFile::open_columns`]. Each read must be of at
 /// least one row, and of rows that were wanted there and come after those of the previous read.
@@ -22,6 +23,7 @@ pub struct ColumnReader {
 
 pub(super) enum Decoder {
     Flat(Box<FlatColumn>),
+    Struct(StructColumn),
     Crate(CrateColumn),
 }
 
@@ -50,6 +52,7 @@ impl ColumnReader {
     pub fn decode(&mut self, rows: &Selection) -> Result<Decoded> {
         decoding(&self.location, || match &mut self.decoder {
             Decoder::Flat(column) => column.decode(rows),
+            Decoder::Struct(column) => column.read(rows).map(Decoded::Values),
             Decoder::Crate(column) => column.read(rows).map(Decoded::Values),
         })
     }
@@ -83,6 +86,7 @@ impl ColumnReader {
         self.fetched_bytes
             + match &self.decoder {
                 Decoder::Flat(column) => column.memory_size(),
+                Decoder::Struct(column) => column.leaves.iter().map(FlatColumn::memory_size).sum(),
                 Decoder::Crate(column) => column.memory_size(),
             }
     }
@@ -90,7 +94,7 @@ impl ColumnReader {
     fn flat(&self) -> parquet::errors::Result<&FlatColumn> {
         match &self.decoder {
             Decoder::Flat(column) => Ok(column),
-            Decoder::Crate(_) => Err(invalid("a column has no dictionary")),
+            Decoder::Struct(_) | Decoder::Crate(_) => Err(invalid("a column has no dictionary")),
         }
     }
 }

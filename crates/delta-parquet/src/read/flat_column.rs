@@ -1,4 +1,4 @@
-//! Decodes the selected rows of a top-level column of numbers, dates, timestamps or strings.
+//! Decodes the selected rows of a leaf column of numbers, dates, timestamps or strings.
 //!
 //! The `parquet` crate decodes, converts and filters all values in three separate passes. This
 //! decoder materializes only the selected values, in a single pass.
@@ -40,13 +40,16 @@ pub(super) struct FlatColumn {
     /// The number of values in the dictionary, which is also the key of NULL.
     null_key: u32,
     has_seen_nulls: bool,
+    /// For each definition level from 1 on, which rows of the last read have reached it. Only a leaf
+    /// of a struct keeps them.
+    levels: Vec<BooleanBufferBuilder>,
     /// Buffers for the positions of the selected rows in a page, and of their values.
     row_positions: Vec<u32>,
     value_positions: Vec<u32>,
 }
 
 impl FlatColumn {
-    /// Returns whether a column chunk is top-level and uses only encodings that this decoder
+    /// Returns whether a column chunk is outside of lists and maps, and uses only encodings that this decoder
     /// supports.
     pub(super) fn can_decode(column: &ColumnChunkMetaData) -> bool {
         let is_known = |encoding| {
@@ -67,15 +70,16 @@ impl FlatColumn {
         let counts_pages =
             column.page_encoding_stats_mask().is_some() || column.page_encoding_stats().is_some();
         let has_known_levels = leaf.max_def_level() == 0 || listed.is_set(Encoding::RLE);
-        leaf.path().parts().len() == 1
-            && leaf.max_rep_level() == 0
+        leaf.max_rep_level() == 0
             && column.encodings().all(is_known)
             && column.encodings().next().is_some()
             && (!listed.is_set(PACKED_LEVELS) || (counts_pages && has_known_levels))
     }
 
-    pub(super) fn new(pages: Pages, values: Box<dyn Values>) -> Self {
+    pub(super) fn new(pages: Pages, values: Box<dyn Values>, is_nested: bool) -> Self {
+        let levels = if is_nested { pages.max_level } else { 0 };
         Self {
+            levels: (0..levels).map(|_| BooleanBufferBuilder::new(0)).collect(),
             pages,
             page: DataPage::default(),
             cursor: Cursor::default(),
@@ -89,6 +93,7 @@ impl FlatColumn {
 
     /// Decodes `rows`, which must come after the rows of the previous call.
     pub(super) fn decode(&mut self, rows: &Selection) -> Result<Decoded> {
+        self.levels.iter_mut().for_each(|level| level.truncate(0));
         let mut validity = BooleanBufferBuilder::new(rows.len());
         // The values that are not NULL are those in `parts`, followed by those that the current
         // kind of page has added to either `keys` or `self.values`.
@@ -127,6 +132,19 @@ impl FlatColumn {
         let places = spread((0..values.len() as u32).collect(), &validity, 0);
         let places = UInt32Array::new(places.into(), Some(validity.into()));
         Ok(Decoded::Values(take(&values, &places, None)?))
+    }
+
+    pub(super) fn read(&mut self, rows: &Selection) -> Result<ArrayRef> {
+        match self.decode(rows)? {
+            Decoded::Values(values) => Ok(values),
+            Decoded::Keys(keys) => self.look_up(keys),
+        }
+    }
+
+    /// Returns in which rows of the last read the struct with this definition level is NULL.
+    pub(super) fn nulls_at(&self, level: usize) -> Option<NullBuffer> {
+        let nulls = NullBuffer::new(self.levels.get(level.checked_sub(1)?)?.finish_cloned());
+        (nulls.null_count() > 0).then_some(nulls)
     }
 
     /// Returns the values for keys that [`Self::decode`] has returned.
@@ -187,7 +205,13 @@ impl FlatColumn {
     ) -> Result<()> {
         let page = &self.page;
         let mut wanted = rows.within(&page.rows, &mut self.row_positions);
-        match &page.present {
+        for (level, reached) in self.levels.iter_mut().enumerate() {
+            match page.present.get(level) {
+                Some(present) => _ = present.values_of(&wanted, reached, &mut self.value_positions),
+                None => reached.append_n(wanted.len(), true),
+            }
+        }
+        match page.present.last() {
             Some(present) => {
                 wanted = present.values_of(&wanted, validity, &mut self.value_positions);
             }

@@ -90,6 +90,19 @@ impl Cursor {
         }
     }
 
+    /// Starts at the first of some definition levels, which do not state their width.
+    pub(super) fn for_levels(max_level: usize) -> Self {
+        Self { width: (usize::BITS - max_level.leading_zeros()) as usize, ..Self::default() }
+    }
+
+    /// Returns whether the first run of `page` repeats `key` at least `count` times.
+    pub(super) fn starts_with(mut self, page: &[u8], key: u32, count: usize) -> bool {
+        self.seek(page, 0).is_some()
+            && !self.is_packed
+            && self.end >= count
+            && self.key(page, 0) == key
+    }
+
     /// Appends the `wanted` keys of `page` to `keys`. Returns `None` if the page is corrupt or has
     /// too few.
     pub(super) fn read(&mut self, page: &[u8], wanted: &Wanted, keys: &mut Vec<u32>) -> Option<()> {

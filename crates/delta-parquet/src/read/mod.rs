@@ -12,6 +12,7 @@ mod presence;
 mod row_group;
 mod selection;
 mod strings;
+mod struct_column;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -37,6 +38,7 @@ pub use column_reader::ColumnReader;
 pub use flat_column::Decoded;
 pub use hadoop_blocks::HadoopBlocks;
 pub use selection::Selection;
+pub use types::leaf_count;
 
 /// How many bytes at the end of a file are fetched first. Most footers fit, which saves a request.
 const FOOTER_PREFETCH_BYTES: u64 = 64 * 1024;

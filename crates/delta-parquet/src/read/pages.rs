@@ -24,8 +24,9 @@ pub(super) enum Page {
 pub(super) struct DataPage {
     /// The page's rows, counted from the start of the row group.
     pub rows: Range<usize>,
-    /// Which rows have a value, or `None` if all have.
-    pub present: Option<Presence>,
+    /// Which rows reach each definition level from 1 on. Those that reach the last have a value.
+    /// It is empty if all rows have one.
+    pub present: Vec<Presence>,
     /// Whether `values` holds dictionary keys rather than plain values.
     pub has_keys: bool,
     pub values: Bytes,
@@ -36,7 +37,7 @@ pub(super) struct Pages {
     /// Whether the codec is Snappy, in which case `reader` returns compressed pages and
     /// [`Self::next`] decompresses them.
     is_snappy: bool,
-    is_nullable: bool,
+    pub max_level: usize,
     rows: usize,
     next_row: usize,
     /// The dictionary page, until a data page needs it. Writers stop using a dictionary once it is
@@ -93,7 +94,7 @@ impl Pages {
         Ok(Self {
             reader,
             is_snappy,
-            is_nullable: column.column_descr().max_def_level() > 0,
+            max_level: column.column_descr().max_def_level().try_into()?,
             rows,
             next_row: 0,
             dictionary: None,
@@ -172,7 +173,7 @@ impl Pages {
             _ if count != rows.len() => {
                 return Err(invalid("a page and its index differ in their rows"));
             }
-            RawPage::DataPage { def_level_encoding, .. } if self.is_nullable => {
+            RawPage::DataPage { def_level_encoding, .. } if self.max_level > 0 => {
                 let size = values.try_get_u32_le().ok().map(|size| size as usize);
                 let size = size
                     .filter(|size| *size <= values.len() && *def_level_encoding == Encoding::RLE);
@@ -180,9 +181,7 @@ impl Pages {
             }
             _ => {}
         }
-        let present =
-            self.is_nullable.then(|| Presence::decode(&levels, count).ok_or_else(bad_levels));
-        let present = present.transpose()?.filter(|present| present.rank(count) < count);
+        let present = Presence::decode(&levels, self.max_level, count).ok_or_else(bad_levels)?;
         Ok(Page::Data(DataPage { rows, present, has_keys, values }))
     }
 }

@@ -4,7 +4,7 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{BooleanBuffer, Buffer};
 use bytes::Buf;
 
-use super::hybrid::{load, varint};
+use super::hybrid::{Cursor, load, varint};
 use super::selection::Wanted;
 
 /// A bitmap that can count the set bits before any row in constant time.
@@ -30,8 +30,29 @@ impl Presence {
         Self { ranks: ranks.collect(), words }
     }
 
-    /// Decodes the one-bit definition levels of `rows` rows. Returns `None` if they are corrupt.
-    pub(super) fn decode(mut levels: &[u8], rows: usize) -> Option<Self> {
+    /// Decodes the definition levels of `rows` rows. Returns which rows reach each level from 1 to
+    /// `max_level`, which is empty if all reach the last. Returns `None` if the levels are corrupt.
+    pub(super) fn decode(levels: &[u8], max_level: usize, rows: usize) -> Option<Vec<Self>> {
+        let mut cursor = Cursor::for_levels(max_level);
+        if max_level == 0 || cursor.starts_with(levels, max_level as u32, rows) {
+            return Some(Vec::new());
+        }
+        let all = if max_level == 1 {
+            vec![Self::decode_bits(levels, rows)?]
+        } else {
+            let mut decoded = Vec::new();
+            cursor.read(levels, &Wanted::All(0..rows), &mut decoded)?;
+            if decoded.iter().any(|level| *level as usize > max_level) {
+                return None;
+            }
+            let reaches =
+                |level| BooleanBuffer::collect_bool(rows, |row| decoded[row] as usize >= level);
+            (1..=max_level).map(|level| Self::of(&reaches(level))).collect()
+        };
+        Some(if all.last()?.rank(rows) < rows { all } else { Vec::new() })
+    }
+
+    fn decode_bits(mut levels: &[u8], rows: usize) -> Option<Self> {
         // Most values are present, so start from that and clear the bits of the NULLs.
         let mut words = vec![u64::MAX; rows / 64 + 2];
         let mut clear = |row: usize, bits: u64, count: usize| {

@@ -20,9 +20,13 @@ use super::crate_column::CrateColumn;
 use super::flat_column::FlatColumn;
 use super::pages::{Pages, invalid};
 use super::selection::Selection;
+use super::struct_column::{Shape, StructColumn};
 use super::values::{self, Values};
 use super::{ParquetFile, decoding};
 use crate::switch::uses_parquet_crate;
+
+/// Leaf columns, each with its array builder.
+type Builders = Vec<(usize, Box<dyn Values>)>;
 
 impl ParquetFile {
     /// Fetches the given leaf columns of a row group, and returns an iterator that decodes the
@@ -88,35 +92,41 @@ impl ParquetFile {
         wanted: &BooleanBuffer,
         batch_size: usize,
     ) -> Result<Vec<ColumnReader>> {
-        let mut flat = Vec::new();
+        let mut own = Vec::new();
         let mut others = Vec::new();
         for (position, leaves) in columns.iter().enumerate() {
-            match leaves {
-                [leaf] if let Some(values) = self.flat_values(row_group, *leaf) => {
-                    flat.push((position, *leaf, values));
-                }
-                _ => others.push(async move {
+            match self.own_builders(row_group, leaves) {
+                Some((shape, builders)) => own.push((position, shape, builders)),
+                None => others.push(async move {
                     let (batches, size) =
                         self.read_with_crate(row_group, leaves, wanted, batch_size).await?;
                     Ok((position, Decoder::Crate(CrateColumn::new(batches, wanted)), size))
                 }),
             }
         }
-        let leaves: Vec<_> = flat.iter().map(|(_, leaf, _)| *leaf).collect();
-        // On a local disk the page index saves reading the headers of pages that are skipped.
-        let sparse = (self.reader.is_local() || wanted.has_false()).then_some(wanted);
+        let leaves: Vec<_> =
+            own.iter().flat_map(|(.., builders)| builders).map(|(leaf, _)| *leaf).collect();
+        let sparse = wanted.has_false().then_some(wanted);
         let (mut decoders, chunks) =
             futures::try_join!(try_join_all(others), self.open_chunks(row_group, &leaves, sparse))?;
-        for ((position, leaf, values), (chunk, locations)) in flat.into_iter().zip(chunks) {
-            let size = chunk.memory_size();
-            let column = self.metadata().row_group(row_group).column(leaf);
-            let pages =
-                decoding(self.location(), || Pages::new(chunk, column, locations, wanted.len()))?;
-            decoders.push((
-                position,
-                Decoder::Flat(Box::new(FlatColumn::new(pages, values))),
-                size,
-            ));
+        let mut chunks = chunks.into_iter();
+        for (position, shape, builders) in own {
+            let is_nested = !matches!(shape, Shape::Leaf);
+            let mut size = 0;
+            let mut leaves = Vec::new();
+            for ((leaf, values), (chunk, locations)) in builders.into_iter().zip(&mut chunks) {
+                size += chunk.memory_size();
+                let column = self.metadata().row_group(row_group).column(leaf);
+                let pages = decoding(self.location(), || {
+                    Pages::new(chunk, column, locations, wanted.len())
+                })?;
+                leaves.push(FlatColumn::new(pages, values, is_nested));
+            }
+            let decoder = match leaves.pop_if(|_| !is_nested) {
+                Some(column) => Decoder::Flat(Box::new(column)),
+                None => Decoder::Struct(StructColumn { shape, leaves }),
+            };
+            decoders.push((position, decoder, size));
         }
         decoders.sort_by_key(|(position, ..)| *position);
         let location = Arc::new(self.location().clone());
@@ -124,28 +134,35 @@ impl ParquetFile {
         Ok(decoders.into_iter().map(reader).collect())
     }
 
-    /// Returns whether rows of these leaf columns cost next to nothing if they are wanted but never
+    /// Returns whether rows of these leaves of a column cost next to nothing if they are wanted but never
     /// read. Otherwise it pays to find out which rows are needed before the columns are opened.
     pub fn skips_cheaply(&self, row_group: usize, leaves: &[usize]) -> bool {
-        let is_flat = |leaf: &usize| self.flat_values(row_group, *leaf).is_some();
-        self.reader.is_local() && leaves.iter().all(is_flat)
+        self.reader.is_local() && self.own_builders(row_group, leaves).is_some()
     }
 
-    /// Returns the array builder for a leaf column, or `None` if the `parquet` crate must decode
-    /// it.
-    pub(super) fn flat_values(&self, row_group: usize, leaf: usize) -> Option<Box<dyn Values>> {
-        if uses_parquet_crate() {
-            return None;
-        }
-        let group = self.metadata().row_groups().get(row_group)?;
-        let column = group
-            .columns()
-            .get(leaf)
-            .filter(|column| column.num_values() == group.num_rows() && group.num_rows() > 0)?;
-        let field =
-            self.schema().fields().get(self.metadata.parquet_schema().get_column_root_idx(leaf))?;
-        values::for_type(column.column_descr(), field.data_type())
-            .filter(|_| FlatColumn::can_decode(column))
+    /// Returns the shape of one column with only `leaves`, and an array builder for each of them.
+    /// Returns `None` if the `parquet` crate must decode the column.
+    pub(super) fn own_builders(
+        &self,
+        row_group: usize,
+        leaves: &[usize],
+    ) -> Option<(Shape, Builders)> {
+        let group =
+            self.metadata().row_groups().get(row_group).filter(|_| !uses_parquet_crate())?;
+        let schema = self.metadata.parquet_schema();
+        let leaf = *leaves.first().filter(|leaf| **leaf < schema.num_columns())?;
+        let root = schema.get_column_root_idx(leaf);
+        let first =
+            (0..=leaf).rev().take_while(|leaf| schema.get_column_root_idx(*leaf) == root).last()?;
+        let field = self.schema().fields().get(root)?;
+        let mut types = Vec::new();
+        let shape = Shape::of(field, first, 0, leaves, &mut types);
+        let builders = types.into_iter().map(|(leaf, data_type)| {
+            let column = group.columns().get(leaf)?;
+            let is_flat = column.num_values() == group.num_rows() && FlatColumn::can_decode(column);
+            Some((leaf, values::for_type(column.column_descr(), data_type).filter(|_| is_flat)?))
+        });
+        Some((shape, builders.collect::<Option<_>>()?))
     }
 
     /// Opens the chunks of `leaves`. If `wanted` is given and the page index is loaded, only the

@@ -1,10 +1,13 @@
-//! Builds string view arrays from the plain values and the dictionary of a flat column.
+//! Builds string arrays from the plain values and the dictionary of a flat column.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, LargeStringArray, StringViewArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, LargeStringArray, StringViewArray, UInt32Array, new_null_array,
+};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::take;
+use arrow::compute::{cast, take};
+use arrow::datatypes::DataType;
 use bytes::Bytes;
 use parquet::errors::Result;
 
@@ -20,6 +23,8 @@ const SHORT_STRING_BYTES: usize = 96;
 
 #[derive(Default)]
 pub(super) struct Strings {
+    /// Whether the arrays are `Utf8`, as in structs, rather than `Utf8View`.
+    has_offsets: bool,
     dictionary: Option<ArrayRef>,
     /// The position of the page's next string, and its byte offset.
     next: (usize, usize),
@@ -31,6 +36,14 @@ pub(super) struct Strings {
 }
 
 impl Strings {
+    pub(super) fn with_offsets() -> Self {
+        Self { has_offsets: true, ..Self::default() }
+    }
+
+    fn nulls(&self, count: usize) -> ArrayRef {
+        new_null_array(if self.has_offsets { &DataType::Utf8 } else { &DataType::Utf8View }, count)
+    }
+
     fn push_at(&mut self, page: &[u8], positions: impl Iterator<Item = usize>) -> Option<()> {
         let mut next = self.next.0;
         let mut rest = page.get(self.next.1..)?;
@@ -61,7 +74,8 @@ impl Strings {
 
 impl Values for Strings {
     fn set_dictionary(&mut self, plain: &Bytes, count: usize) -> Result<()> {
-        let mut texts = Self { last_size: plain.len(), ..Self::default() };
+        let mut texts =
+            Self { has_offsets: self.has_offsets, last_size: plain.len(), ..Self::default() };
         texts.push(plain, &Wanted::All(0..count), count.min(plain.len()))?;
         self.dictionary = Some(texts.finish()?);
         Ok(())
@@ -69,8 +83,8 @@ impl Values for Strings {
 
     fn look_up(&self, keys: &UInt32Array) -> Result<ArrayRef> {
         match &self.dictionary {
-            Some(dictionary) => Ok(take(dictionary, keys, None)?),
-            None => Ok(Arc::new(StringViewArray::new_null(keys.len()))),
+            Some(dictionary) if !dictionary.is_empty() => Ok(take(dictionary, keys, None)?),
+            _ => Ok(self.nulls(keys.len())),
         }
     }
 
@@ -93,7 +107,7 @@ impl Values for Strings {
 
     fn finish(&mut self) -> Result<ArrayRef> {
         if self.ends.is_empty() {
-            return Ok(Arc::new(StringViewArray::new_null(0)));
+            return Ok(self.nulls(0));
         }
         let is_inline = self.ends.windows(2).all(|text| text[1] - text[0] <= INLINE);
         let offsets = OffsetBuffer::new(std::mem::take(&mut self.ends).into());
@@ -101,7 +115,11 @@ impl Values for Strings {
         self.last_size = bytes.len();
         // Memory accounting counts a buffer's capacity, so release the unused part.
         bytes.shrink_to_fit();
-        let views = StringViewArray::from(&LargeStringArray::try_new(offsets, bytes.into(), None)?);
+        let texts = LargeStringArray::try_new(offsets, bytes.into(), None)?;
+        if self.has_offsets {
+            return Ok(cast(&texts, &DataType::Utf8)?);
+        }
+        let views = StringViewArray::from(&texts);
         // If all strings are inline in their views, `gc` drops the unused data buffer. Comparing
         // and grouping are faster for an array without data buffers.
         Ok(Arc::new(if is_inline { views.gc() } else { views }))

@@ -49,9 +49,17 @@ fn column(random: &mut Rng, rows: usize) -> ArrayRef {
         7 => DataType::Int64,
         9 => DataType::Decimal128(random.u8(19..=38), 2),
         10 => DataType::Int16,
-        8 => {
-            let field = Field::new("n", DataType::Int64, true);
-            return Arc::new(StructArray::from(vec![(Arc::new(field), numbers)]));
+        8 | 11 | 12 => {
+            // Strings in a struct have offsets, and booleans are left to the `parquet` crate.
+            let inner = column(random, rows);
+            let inner = match inner.data_type() {
+                DataType::Utf8View => cast(&inner, &DataType::Utf8).unwrap(),
+                DataType::Int16 => cast(&inner, &DataType::Boolean).unwrap(),
+                _ => inner,
+            };
+            let field = Field::new("n", inner.data_type().clone(), inner.null_count() > 0);
+            let nulls = numbers.nulls().cloned();
+            return Arc::new(StructArray::new(vec![field].into(), vec![inner], nulls));
         }
         _ => {
             let start = random.choice(["", "é", "\u{10FFFF}"]).unwrap().repeat(random.usize(..16));
@@ -297,7 +305,7 @@ async fn the_switch_turns_our_encoder_and_decoder_off() {
     let encoder = crate::FlatColumn::new(column, &DataType::Int64, Compression::SNAPPY, true);
 
     let is_set = std::env::var_os(crate::switch::VARIABLE).is_some();
-    assert_eq!((encoder.is_none(), file.flat_values(0, 0).is_none()), (is_set, is_set));
+    assert_eq!((encoder.is_none(), file.own_builders(0, &[0]).is_none()), (is_set, is_set));
     let mut batches = file.read(0, &[0], None, 100).await.unwrap();
     assert_eq!(batches.next().unwrap().unwrap(), batch);
     if !is_set {

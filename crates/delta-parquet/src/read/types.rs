@@ -24,6 +24,15 @@ pub(super) fn with_arrow_types(footer: ParquetMetaData) -> Result<ArrowReaderMet
     ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(schema)))
 }
 
+/// Returns the number of Parquet leaf columns that a field of a file has.
+pub fn leaf_count(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
+        DataType::List(inner) | DataType::Map(inner, _) => leaf_count(inner.data_type()),
+        _ => 1,
+    }
+}
+
 /// Relabels ENUM and JSON columns as strings, and INTERVAL columns as bytes. Otherwise the
 /// `parquet` crate reads ENUM as bytes, does not check that JSON is UTF-8, and drops the months of
 /// an INTERVAL.

@@ -74,6 +74,7 @@ pub(super) fn for_type(column: &ColumnDescriptor, wanted: &DataType) -> Option<B
             by_size!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
         }
         (Physical::BYTE_ARRAY, DataType::Utf8View) => Box::<Strings>::default(),
+        (Physical::BYTE_ARRAY, DataType::Utf8) => Box::new(Strings::with_offsets()),
         _ => return None,
     })
 }

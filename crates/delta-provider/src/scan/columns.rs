@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields};
 use delta_log::{ColumnMapping, DataType, Field};
+use delta_parquet::leaf_count;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// Returns the position of the table's `field` among a data file's `stored` fields.
@@ -30,14 +31,6 @@ pub(super) fn field_id(stored: &ArrowField) -> Option<i64> {
 pub(super) struct Stored<'a> {
     pub field: &'a ArrowField,
     pub first_leaf: usize,
-}
-
-fn leaf_count(data_type: &Arrow) -> usize {
-    match data_type {
-        Arrow::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
-        Arrow::List(inner) | Arrow::Map(inner, _) => leaf_count(inner.data_type()),
-        _ => 1,
-    }
 }
 
 impl<'a> Stored<'a> {

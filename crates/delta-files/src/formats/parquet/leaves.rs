@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType, Fields};
 use delta_log::same_name;
+use delta_parquet::leaf_count;
 use delta_spark::text::is_variant;
 
 /// Returns the leaves of the `stored` fields that are needed for `paths`.
@@ -27,13 +28,5 @@ fn collect(stored: &Fields, paths: &[&[String]], mut first: usize, leaves: &mut 
             _ => leaves.extend(first..first + count),
         }
         first += count;
-    }
-}
-
-fn leaf_count(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
-        DataType::List(inner) | DataType::Map(inner, _) => leaf_count(inner.data_type()),
-        _ => 1,
     }
 }
