@@ -50,6 +50,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("MeetRequirements", requirements::enforce),
         Arc::new(CombinePartialFinalAggregate::new()),
         Arc::new(OutputRequirements::new_remove_mode()),
+        own("KeepWindowOrder", crate::operators::window::keep_window_order),
         rule("PushProjections", shortcuts::push_projections),
         rule("StopAtLimits", shortcuts::stop_at_limits),
         Arc::new(PushdownSort::new()),

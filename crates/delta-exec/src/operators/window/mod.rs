@@ -13,6 +13,7 @@ mod marks;
 mod ordinals;
 mod prefixes;
 mod rank_filters;
+mod result_order;
 mod table;
 mod task;
 mod top;
@@ -34,6 +35,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::sort::can_sort_by;
 use calls::Window;
 use exec::HashWindowExec;
+pub(crate) use result_order::keep_window_order;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

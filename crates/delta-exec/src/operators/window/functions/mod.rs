@@ -4,6 +4,7 @@ mod accumulated;
 mod folds;
 mod picks;
 mod ranks;
+mod short_frames;
 mod sums;
 
 use std::sync::Arc;
