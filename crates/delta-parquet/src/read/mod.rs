@@ -11,6 +11,7 @@ mod pages;
 mod presence;
 mod row_group;
 mod selection;
+mod snappy;
 mod strings;
 mod struct_column;
 #[cfg(test)]

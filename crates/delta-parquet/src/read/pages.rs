@@ -12,8 +12,8 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk::Chunk;
-use super::lz4;
 use super::presence::Presence;
+use super::{lz4, snappy};
 
 pub(super) enum Page {
     Dictionary { values: Bytes, count: usize },
@@ -45,21 +45,6 @@ pub(super) struct Pages {
     dictionary: Option<RawPage>,
     /// The data page that follows once the dictionary has been returned.
     postponed: Option<(RawPage, Range<usize>)>,
-}
-
-/// An upper bound on Snappy's compression ratio: three bytes expand to at most 64.
-const MAX_SNAPPY_RATIO: usize = 22;
-
-/// Decompresses a Snappy stream, or returns `None` if it is corrupt. The length that the stream
-/// claims is checked first, so that a corrupt length cannot cause a huge allocation. An empty
-/// stream gives no bytes.
-pub(super) fn decompress_snappy(stream: &[u8]) -> Option<Vec<u8>> {
-    if stream.is_empty() {
-        return Some(Vec::new());
-    }
-    let max_length = stream.len().saturating_mul(MAX_SNAPPY_RATIO);
-    snap::raw::decompress_len(stream).ok().filter(|length| *length <= max_length)?;
-    snap::raw::Decoder::new().decompress_vec(stream).ok()
 }
 
 pub(super) fn invalid(problem: &str) -> ParquetError {
@@ -121,7 +106,7 @@ impl Pages {
         }
         let stream = page.buffer().get(outer_levels(page).end..).unwrap_or_default();
         let body =
-            decompress_snappy(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
+            snappy::decompress(stream).ok_or_else(|| invalid("a page is not valid Snappy"))?;
         self.split_page(page, rows, Some(body.into()))
     }
 

@@ -261,10 +261,39 @@ fn hadoops_blocks_may_have_several_chunks_and_must_be_whole() {
 fn snappy_may_be_empty_and_cannot_claim_more_than_it_holds() {
     let zeros = vec![0; 100_000];
     let stream = snap::raw::Encoder::new().compress_vec(&zeros).unwrap();
-    assert_eq!(pages::decompress_snappy(&stream), Some(zeros));
-    assert_eq!(pages::decompress_snappy(&stream[..stream.len() - 1]), None);
-    assert_eq!(pages::decompress_snappy(&[]), Some(Vec::new()));
-    assert_eq!(pages::decompress_snappy(&[0xFF, 0xFF, 0xFF, 0xFF, 0x0F, 0]), None);
+    assert_eq!(snappy::decompress(&stream), Some(zeros));
+    assert_eq!(snappy::decompress(&stream[..stream.len() - 1]), None);
+    assert_eq!(snappy::decompress(&[]), Some(Vec::new()));
+    assert_eq!(snappy::decompress(&[0xFF, 0xFF, 0xFF, 0xFF, 0x0F, 0]), None);
+}
+
+#[test]
+fn snappy_agrees_with_the_snap_crate_on_whole_and_damaged_streams() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let mut bytes: Vec<u8> = vec![random.u8(..)];
+        for _ in 0..random.usize(..60) {
+            let limit = random.choice([2, 5, 20, 300]).unwrap();
+            bytes.extend((0..random.usize(..limit)).map(|_| random.u8(..)));
+            let offset = random.usize(1..=bytes.len().min(limit * limit));
+            for _ in 0..random.usize(..4 * limit) {
+                bytes.push(bytes[bytes.len() - offset]);
+            }
+        }
+        let stream = snap::raw::Encoder::new().compress_vec(&bytes).unwrap();
+        assert!(snappy::decompress(&stream) == Some(bytes), "seed {seed}");
+        for _ in 0..20 {
+            let mut damaged = stream.clone();
+            damaged[random.usize(1..stream.len())] = random.u8(..0x80) << random.u8(..2);
+            let is_huge = snap::raw::decompress_len(&damaged).is_ok_and(|size| size > 1 << 20);
+            let expected = if is_huge {
+                None
+            } else {
+                snap::raw::Decoder::new().decompress_vec(&damaged).ok()
+            };
+            assert!(snappy::decompress(&damaged) == expected, "seed {seed}");
+        }
+    }
 }
 
 async fn open(bytes: Vec<u8>) -> ParquetFile {
