@@ -25,12 +25,16 @@ const BYTES_PER_ROW_ON_DISK: u64 = 32;
 /// The assumed decoded size of a value whose type has no fixed width.
 const BYTES_PER_VALUE: usize = 32;
 
-/// Returns the row count of `files`, and bounds for the integer and date columns among `columns`.
+/// Returns the row count of `files`, and bounds for the exact numbers and times among `columns`.
 pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistics> {
     let has_range = |&&index: &&usize| {
         let data_type = files.schema.field(index).data_type();
         files.list.len() <= MAX_FILES_FOR_BOUNDS
-            && (data_type.is_integer() || *data_type == DataType::Date32)
+            && (data_type.is_integer()
+                || matches!(
+                    data_type,
+                    DataType::Date32 | DataType::Decimal128(..) | DataType::Timestamp(..)
+                ))
     };
     let leaf =
         |&index: &usize| Some((index, files.table.leaf(&[files.schema.field(index).name()])?));
@@ -61,7 +65,9 @@ pub(super) fn of_table(files: &ScanFiles, columns: &[usize]) -> Result<Statistic
             _ => continue,
         };
         if let Some((min, max)) =
-            extreme(lower, false).zip(extreme(upper, true)).filter(|(min, max)| min <= max)
+            extreme(lower, false).zip(extreme(upper, true)).filter(|(min, max)| {
+                min <= max && min.data_type() == *files.schema.field(index).data_type()
+            })
         {
             statistics.column_statistics[index] = ColumnStatistics::new_unknown()
                 .with_min_value(Precision::Inexact(min))

@@ -175,6 +175,7 @@ pub(super) fn growth(kind: JoinType, matches: f64, matched: f64) -> f64 {
 fn partition_mode(build: Size, options: &ConfigOptions) -> PartitionMode {
     let optimizer = &options.optimizer;
     let is_small = !build.is_guess
+        && build.rows < optimizer.hash_join_single_partition_threshold_rows as f64
         && build.rows * build.width < optimizer.hash_join_single_partition_threshold as f64;
     if is_small || options.execution.target_partitions == 1 || !optimizer.repartition_joins {
         PartitionMode::CollectLeft
