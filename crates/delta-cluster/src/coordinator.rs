@@ -115,7 +115,8 @@ impl Distributor for Cluster {
     ) -> BoxFuture<'_, DataFusionResult<Plan>> {
         async move {
             let statement = Arc::new(with_plan_functions(statement)?);
-            Planning { cluster: self, statement, is_analyzed }.place(plan).await
+            let placed = Planning { cluster: self, statement, is_analyzed }.place(plan).await?;
+            delta_exec::with_spilling(placed)
         }
         .boxed()
     }

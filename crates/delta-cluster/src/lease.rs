@@ -71,14 +71,15 @@ impl WorkerPlanRewriteHandler for Lease {
         &self,
         event: WorkerPlanRewriteEvent,
     ) -> Result<WorkerPlanRewriteEventResponse> {
-        let inner =
-            event.plan.transform_up(|node| match node.downcast_ref::<RepartitionExec>() {
+        let inner = delta_exec::with_spilling(event.plan)?.transform_up(|node| {
+            match node.downcast_ref::<RepartitionExec>() {
                 Some(repartition) => {
                     let input = self.over(repartition.input());
                     replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
                 }
                 None => Ok(Transformed::no(node)),
-            })?;
+            }
+        })?;
         Ok(WorkerPlanRewriteEventResponse::new(self.over(&inner.data)))
     }
 }

@@ -21,7 +21,7 @@ pub use logical::{guarded, simplify};
 pub use operators::join::KeyFilter;
 pub use operators::memory::Memory;
 pub use operators::pool::HalvingPool;
-pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition};
+pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition, with_spilling};
 
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
 pub use subplans::{

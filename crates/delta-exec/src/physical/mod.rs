@@ -9,6 +9,7 @@ mod opaque;
 mod read_once;
 mod requirements;
 mod shortcuts;
+mod stand_in;
 mod stock;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use datafusion::physical_plan::ExecutionPlan;
 pub use guards::guarded_condition;
 pub use opaque::Opaque;
 pub use read_once::ReadOnce;
+pub use stand_in::with_spilling;
 pub use stock::KeepsStockOperators;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -43,7 +45,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         rule("CountFromStatistics", shortcuts::count_from_statistics),
         rule("OrderJoins", join_order::order_joins),
         rule("FiltersIntoScans", filters::into_scans),
-        own("OwnJoins", crate::operators::join::replace_joins),
+        own("ReplaceJoins", crate::operators::join::replace_joins),
         own("ReplaceAggregates", crate::operators::aggregate::replace_aggregates),
         own("ReplaceWindows", crate::operators::window::replace_windows),
         rule("HideProperties", opaque::hide_properties),
