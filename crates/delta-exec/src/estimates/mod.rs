@@ -8,6 +8,7 @@ mod conditions;
 mod keys;
 mod operators;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::datatypes::{DataType, Schema};
@@ -98,6 +99,11 @@ impl Estimate {
         }
     }
 
+    /// Returns how many different rows the `columns` have.
+    pub(crate) fn combinations(&self, columns: impl Iterator<Item = usize>) -> f64 {
+        combinations(columns.filter_map(|index| self.columns.get(index))).min(self.rows)
+    }
+
     fn column(&self, expr: &PhysicalExprRef) -> Option<&Values> {
         self.columns.get(expr.downcast_ref::<Column>()?.index())
     }
@@ -131,6 +137,16 @@ impl Range {
     fn count(self) -> f64 {
         if self.step > 0.0 { (self.max - self.min) / self.step + 1.0 } else { f64::INFINITY }
     }
+}
+
+/// Returns how many different rows `columns` can form.
+fn combinations<'a>(columns: impl Iterator<Item = &'a Values>) -> f64 {
+    let mut by_source = BTreeMap::new();
+    for column in columns {
+        let count = by_source.entry(column.source.id).or_insert(1.0);
+        *count = column.source.remaining.min(*count * column.distinct);
+    }
+    by_source.values().product()
 }
 
 fn as_number(value: &ScalarValue) -> Option<f64> {

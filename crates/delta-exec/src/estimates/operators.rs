@@ -1,7 +1,5 @@
 //! Estimates the output of each operator but a join from its inputs.
 
-use std::collections::BTreeMap;
-
 use datafusion::functions_table::generate_series::GenericSeriesState;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
@@ -13,7 +11,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::unnest::UnnestExec;
 
 use super::conditions::filtered;
-use super::{Estimate, Range, Source, Values, row_width};
+use super::{Estimate, Range, Source, Values, combinations, row_width};
 
 /// The assumed size of a source without statistics.
 const UNKNOWN_ROWS: f64 = 1e6;
@@ -130,14 +128,4 @@ fn of_aggregate(aggregate: &AggregateExec, input: &Estimate) -> Estimate {
     let is_key = keys.len() == 1;
     let columns = keys.iter().map(|key| Values { is_key, source, ..*key }).collect();
     Estimate { rows, columns, is_guess: input.is_guess && !keys.is_empty() }
-}
-
-/// Returns how many different rows `columns` can form.
-fn combinations<'a>(columns: impl Iterator<Item = &'a Values>) -> f64 {
-    let mut by_source = BTreeMap::new();
-    for column in columns {
-        let count = by_source.entry(column.source.id).or_insert(1.0);
-        *count = column.source.remaining.min(*count * column.distinct);
-    }
-    by_source.values().product()
 }

@@ -5,6 +5,7 @@ mod correlation;
 mod distinct;
 mod percentile;
 mod sliding;
+pub(crate) mod stages;
 
 use std::sync::Arc;
 

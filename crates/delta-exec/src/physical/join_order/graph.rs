@@ -10,9 +10,9 @@ use arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinSide, JoinType, NullEquality, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::utils::{collect_columns, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 
@@ -176,7 +176,7 @@ impl Graph {
             kind,
             needs: if needs == 0 { kept.inputs } else { needs },
             keys: keys.into_iter().map(|(kept, own)| (kept.expr, own.expr)).collect(),
-            filter: datafusion::physical_expr::conjunction_opt(terms.into_iter().map(|t| t.expr)),
+            filter: conjunction_opt(terms.into_iter().map(|t| t.expr)),
         });
         if kind != JoinType::Left {
             columns = kept.columns;

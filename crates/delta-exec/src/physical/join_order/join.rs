@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
@@ -39,7 +40,7 @@ pub(super) struct Size {
 }
 
 impl Size {
-    fn of(plan: &Plan, estimate: &Estimate) -> Self {
+    pub(super) fn of(plan: &Plan, estimate: &Estimate) -> Self {
         Self { rows: estimate.rows, width: row_width(&plan.schema()), is_guess: estimate.is_guess }
     }
 
@@ -102,7 +103,7 @@ impl Join {
             }
         };
         if matches!(self.kind, LeftMark | RightMark) {
-            columns.push(own.values_of(&datafusion::physical_expr::expressions::lit(true)));
+            columns.push(own.values_of(&lit(true)));
         }
         let estimate = Estimate { rows, columns, is_guess: left.is_guess || right.is_guess };
         estimate.with_rows(if self.kind == Full { rows.max(other.rows) } else { rows })

@@ -3,6 +3,7 @@
 //! This is a physical rule because a scan's size is known only after file skipping.
 
 mod build;
+mod early_groups;
 mod graph;
 mod join;
 mod search;
@@ -17,7 +18,7 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
-use super::Plan;
+use super::{KeepsStockOperators, Plan};
 use crate::estimates::{Estimate, of_operator};
 use crate::subplans::{SharedScanExec, report_estimate};
 use graph::Graph;
@@ -60,6 +61,31 @@ fn ordered(node: Plan, options: &ConfigOptions) -> Result<(Plan, Estimate)> {
         return Ok((join.with_best_sides(left_rows, right_rows, options)?, estimate));
     }
     let node = replace_children_if_necessary(node, inputs)?;
+    let input_rows = estimates.first().map_or(0.0, |input| input.rows);
     let estimate = of_operator(node.as_ref(), estimates);
-    Ok((node, estimate))
+    // Workers do not know the functions of an aggregate that is split.
+    if !options.optimizer.join_reordering
+        || options.extensions.get::<KeepsStockOperators>().is_some()
+    {
+        return Ok((node, estimate));
+    }
+    let split = early_groups::with_early_groups(&node, input_rows, estimated, options)?;
+    Ok((split.unwrap_or(node), estimate))
+}
+
+/// Estimates a plan as it is.
+#[recursive::recursive]
+fn estimated(node: &Plan) -> Result<Estimate> {
+    if let Some(estimate) = node.downcast_ref().and_then(SharedScanExec::estimate) {
+        return Ok(estimate);
+    }
+    if let Some(graph) = Graph::of(node)? {
+        let inputs = graph.inputs.iter().map(|input| estimated(&input.plan));
+        return Ok(Sizes::new(&graph, inputs.collect::<Result<_>>()?).output());
+    }
+    let inputs = node.children().into_iter().map(estimated).collect::<Result<Vec<_>>>()?;
+    Ok(match (Join::of(node), inputs.as_slice()) {
+        (Some(join), [left, right]) => join.estimate(left, right),
+        _ => of_operator(node.as_ref(), inputs),
+    })
 }

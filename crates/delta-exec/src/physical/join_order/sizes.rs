@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::graph::{Condition, Graph, Operand, Set, contains, members};
+use super::graph::{Condition, Graph, Operand, Set, columns_in, contains, members};
 use super::join::{Size, growth};
 use crate::estimates::{Estimate, Values, joint_domain, matched_share, selectivity, value_width};
 
@@ -78,7 +78,7 @@ impl<'a> Sizes<'a> {
         for class in &self.graph.classes {
             let values = class.iter().map(|member| self.all.values_of(&member.expr));
             let distinct = values.map(|own| own.distinct).fold(f64::INFINITY, f64::min);
-            for column in class.iter().flat_map(|member| super::graph::columns_in(&member.expr)) {
+            for column in class.iter().flat_map(|member| columns_in(&member.expr)) {
                 columns[column].distinct = columns[column].distinct.min(distinct);
             }
         }
