@@ -29,6 +29,21 @@ def duckdb_delta(job: Job) -> Timed:
     return run
 
 
+def duckdb_parquet(job: Job) -> Timed:
+    """Reads all Parquet files in each table's folder, since DuckDB 2.0 has no Delta extension on PyPI."""
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+
+    def run() -> Any:
+        for name, path in job["tables"].items():
+            connection.execute(f"CREATE VIEW {name} AS FROM '{path}/*.parquet'")
+        return connection.execute(job["sql"]).to_arrow_table()
+
+    return run
+
+
 def polars_delta(job: Job) -> Timed:
     import deltalake  # noqa: F401  Polars imports it on first use.
     import polars
@@ -79,6 +94,7 @@ def delta_rs(job: Job) -> Timed:
 PEERS = {
     "delta-rs": delta_rs,
     "duckdb": duckdb_delta,
+    "duckdb-2": duckdb_parquet,
     "polars": polars_delta,
 }
 

@@ -4,7 +4,9 @@ import json
 import math
 import os
 import shutil
+import statistics
 import sys
+from collections import defaultdict
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -14,7 +16,7 @@ import pyarrow as pa
 
 from fixtures import duck, ensure
 from timing import Run, Setup, check, compare, with_peak
-from workloads import WORKLOADS, Job, Rows, live_bytes
+from workloads import DUCKDB_2, WORKLOADS, Job, Rows, live_bytes
 
 OURS = "delta-sql"
 
@@ -22,16 +24,16 @@ OURS = "delta-sql"
 MAX_GROWTH = 1.15
 
 
-def same_value(left: Any, right: Any) -> bool:
+def same_value(left: Any, right: Any, tolerance: float) -> bool:
     if isinstance(left, float | Decimal) and isinstance(right, int | float | Decimal):
-        return math.isclose(left, right, rel_tol=1e-9, abs_tol=1e-5)
+        return math.isclose(left, right, rel_tol=tolerance, abs_tol=1e-5)
     return bool(left == right)
 
 
-def verify(actual: Rows, expected: Rows) -> None:
-    check(len(actual), len(expected))
-    for got, want in zip(actual, expected, strict=True):
-        if len(got) != len(want) or not all(map(same_value, got, want)):
+def verify(actual: Rows, job: Job) -> None:
+    check(len(actual), len(job.expected))
+    for got, want in zip(actual, job.expected, strict=True):
+        if len(got) != len(want) or not all(map(partial(same_value, tolerance=job.tolerance), got, want)):
             check(got, want)
 
 
@@ -44,16 +46,15 @@ def run_job(engine: str, setup: Setup, job: Job, fixture: Path) -> Run:
         run = with_peak(setup.sql("warehouse", job.sql, "arrow"), result)
     else:
         tables = {name: str(warehouse / name) for name in job.tables}
-        request = json.dumps({"sql": job.sql, "tables": tables, **job.delta_rs})
-        run = with_peak([sys.executable, "-B", Path(__file__).with_name("peers.py"), engine, request, result])
+        request = json.dumps({"sql": job.peer_sql or job.sql, "tables": tables, **job.delta_rs})
+        python = os.environ["DUCKDB_2_PYTHON"] if engine == DUCKDB_2 else sys.executable
+        run = with_peak([python, "-B", Path(__file__).with_name("peers.py"), engine, request, result])
         run = Run(float(run.output), "", run.peak_mib)
     if not job.check:
         columns = pa.ipc.open_stream(str(result)).read_all().columns
-        verify(list(zip(*(column.to_pylist() for column in columns), strict=True)), job.expected)
+        verify(list(zip(*(column.to_pylist() for column in columns), strict=True)), job)
         return run
-    verify(
-        duck("delta").execute(f"SELECT {job.check} FROM delta_scan('{warehouse}/t')").fetchall(), job.expected
-    )
+    verify(duck("delta").execute(f"SELECT {job.check} FROM delta_scan('{warehouse}/t')").fetchall(), job)
     before = (
         live_bytes(fixture / "t") if (fixture / "t").exists() else Path(job.delta_rs["source"]).stat().st_size
     )
@@ -62,25 +63,48 @@ def run_job(engine: str, setup: Setup, job: Job, fixture: Path) -> Run:
     return run
 
 
-def run_jobs(engine: str, setup: Setup, jobs: list[Job], fixture: Path) -> Run:
-    runs = [run_job(engine, setup, job, fixture) for job in jobs]
+def total(runs: list[Run]) -> Run:
     return Run(sum(run.seconds for run in runs), "", max(run.peak_mib for run in runs))
+
+
+def run_jobs(engine: str, setup: Setup, jobs: list[Job], fixture: Path) -> Run:
+    return total([run_job(engine, setup, job, fixture) for job in jobs])
+
+
+def worst_query(jobs: list[Job], ours: list[list[Run]], theirs: list[list[Run]]) -> str:
+    """Describes the job with the highest ratio of median times. A sample has a run of each job."""
+
+    def median(samples: list[list[Run]], index: int) -> float:
+        return statistics.median(sample[index].seconds for sample in samples)
+
+    ratio, name = max((median(ours, at) / median(theirs, at), job.name) for at, job in enumerate(jobs))
+    return f"the worst single ratio is {ratio:.2f}, in {name}"
 
 
 def measure(name: str, setup: Setup, alone: bool) -> None:
     workload = WORKLOADS[name]
     fixture = ensure(setup.data, workload.fixture, setup.scale)
     jobs, layouts = workload.jobs(fixture, setup.scale), {}
+    samples: dict[str, list[list[Run]]] = defaultdict(list)
 
     def sample(engine: str) -> Run:
-        run = run_jobs(engine, setup, jobs, fixture)
+        samples[engine].append([run_job(engine, setup, job, fixture) for job in jobs])
         if workload.layout:
             layouts[engine] = workload.layout(setup.folder / "warehouse" / "t")
-        return run
+        return total(samples[engine][-1])
 
-    engines = [OURS] if alone else [OURS, *workload.peers]
-    ours, *theirs = compare(name, {engine: partial(sample, engine) for engine in engines}, setup.runs)
+    engines = [OURS] if alone else [OURS, *workload.peers, *workload.also]
+    medians = compare(name, {engine: partial(sample, engine) for engine in engines}, setup.runs)
+    seconds = dict(zip(engines, medians, strict=True))
     for engine, layout in layouts.items():
         print(f"  {engine}: {layout}")
-    if theirs:
-        print(f"  {ours / min(theirs):.2f} of the fastest peer's time; the target is {workload.target}")
+    if alone:
+        return
+    fastest = min(workload.peers, key=lambda peer: seconds[peer])
+    for engine in (fastest, *workload.also):
+        parts = [f"{seconds[OURS] / seconds[engine]:.2f} of the time of {engine}"]
+        if engine == fastest:
+            parts.append(f"the target is {workload.target}")
+        if all(job.name for job in jobs):
+            parts.append(worst_query(jobs, samples[OURS], samples[engine]))
+        print("  " + "; ".join(parts))
