@@ -1,6 +1,7 @@
 //! Replacements for functions that are wrong by DataFusion's own definition.
 
 pub mod aggregate;
+pub(crate) mod choose;
 pub(crate) mod keys;
 mod scalar;
 
@@ -17,6 +18,7 @@ pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for key in keys::Key::ALL {
         registry.register_udf(key.function().into())?;
     }
+    registry.register_udf(choose::function().into())?;
     aggregate::register(registry)?;
     scalar::register(registry)
 }

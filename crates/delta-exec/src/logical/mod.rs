@@ -1,6 +1,7 @@
 //! The logical optimizer: an explicit list of this crate's rules and the trusted ones of
 //! DataFusion.
 
+mod cheap_cases;
 mod corrections;
 mod filters;
 mod guards;
@@ -58,6 +59,7 @@ pub(crate) fn rules(extra: Vec<Rule>) -> Vec<Rule> {
         prune_columns(),
         Arc::new(CommonSubexprEliminate::new()),
         prune_columns(),
+        rule("cheap_cases", BottomUp, cheap_cases::rewrite),
         rule("hide_many_totals", BottomUp, corrections::hide_many_totals),
     ]);
     rules
