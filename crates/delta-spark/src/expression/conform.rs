@@ -13,7 +13,7 @@ use delta_error::Result;
 use super::kernel::Kernel;
 
 /// Returns its argument, which the call of any kernel then conforms.
-pub(crate) const CONFORM: Kernel = Kernel::new("conform", |batch| batch.array(0));
+pub(crate) const CONFORM: Kernel = Kernel::new("conform", |batch| batch.array(0)).cheap();
 
 /// Gives each NaN among floats the same bits. The processor makes NaNs with a minus sign, which
 /// Arrow takes for the least float, while in SQL every NaN is the greatest.

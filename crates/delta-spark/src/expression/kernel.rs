@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::Typed;
 use super::batch::{Batch, Cache};
 use super::conform::{conform, single_value, with_null_fields, with_plain_nan};
+use super::repeats::Repeats;
 use crate::types::Type;
 
 /// Computes one value for each row of a batch. The result may use any Arrow encoding of its type,
@@ -37,24 +38,46 @@ pub(crate) struct Kernel {
     volatility: Volatility,
     /// Whether the result is NULL if any argument is.
     is_strict: bool,
+    /// Whether a row costs less than finding out that its argument is a repeat.
+    is_cheap: bool,
     absorb: Option<Absorb>,
 }
 
 impl Kernel {
     /// Defines a kernel whose result depends only on its arguments and the time zone.
     pub(crate) const fn new(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Immutable, is_strict: false, absorb: None }
+        Self {
+            name,
+            compute,
+            volatility: Volatility::Immutable,
+            is_strict: false,
+            is_cheap: false,
+            absorb: None,
+        }
     }
 
     /// Defines a kernel that may give another result for each row, as `rand` does.
     pub(crate) const fn volatile(name: &'static str, compute: Compute) -> Self {
-        Self { name, compute, volatility: Volatility::Volatile, is_strict: false, absorb: None }
+        Self {
+            name,
+            compute,
+            volatility: Volatility::Volatile,
+            is_strict: false,
+            is_cheap: false,
+            absorb: None,
+        }
     }
 
     /// Says that a NULL argument gives NULL. Beside a constant NULL, the other arguments are then
     /// not computed, so they cannot fail.
     pub(crate) const fn strict(self) -> Self {
         Self { is_strict: true, ..self }
+    }
+
+    /// Says that the kernel does little more than copy its arguments. Others compute the result for
+    /// a string that repeats only once.
+    pub(crate) const fn cheap(self) -> Self {
+        Self { is_cheap: true, ..self }
     }
 
     /// Lets the optimizer merge calls. Before it, they must stay apart, since GROUP BY may have the
@@ -113,6 +136,16 @@ struct Function {
 }
 
 impl Function {
+    fn compute(&self, arguments: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
+        let batch = Batch::new(arguments, rows, &self.call, &self.cache);
+        let result = (self.kernel.compute)(&batch).map_err(|error| match self.span.place() {
+            Place::Unknown => error,
+            place => error.at(place),
+        })?;
+        let result = with_plain_nan(conform(&result, self.field.data_type())?);
+        Ok(with_null_fields(&result)?.unwrap_or(result))
+    }
+
     /// Returns one call in the place of this one and the call that is its first argument.
     fn absorbed(&self, arguments: &[Expr]) -> Option<Expr> {
         let [Expr::ScalarFunction(inner), rest @ ..] = arguments else { return None };
@@ -191,14 +224,15 @@ impl ScalarUDFImpl for Function {
         let is_constant = self.kernel.volatility != Volatility::Volatile
             && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if is_constant { 1 } else { call.number_rows };
-        let batch = Batch::new(&call.args, rows, &self.call, &self.cache);
-        let result = (self.kernel.compute)(&batch).map_err(|error| match self.span.place() {
-            Place::Unknown => error,
-            place => error.at(place),
-        })?;
-        let result = conform(&result, self.field.data_type())?;
-        let result = with_plain_nan(result);
-        let result = with_null_fields(&result)?.unwrap_or(result);
+        if !self.kernel.is_cheap
+            && self.kernel.volatility != Volatility::Volatile
+            && let Some(repeats) = Repeats::find(&call.args)?
+            && let Some(result) =
+                repeats.spread(&self.compute(&repeats.arguments, repeats.rows)?)?
+        {
+            return Ok(result.into());
+        }
+        let result = self.compute(&call.args, rows)?;
         Ok(if is_constant { single_value(&result)?.into() } else { result.into() })
     }
 }

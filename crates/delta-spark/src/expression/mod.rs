@@ -4,6 +4,7 @@ mod batch;
 mod conform;
 mod context;
 mod kernel;
+mod repeats;
 
 pub(crate) use batch::Batch;
 pub(crate) use conform::{CONFORM, conform, single_value};

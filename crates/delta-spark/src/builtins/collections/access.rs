@@ -47,7 +47,8 @@ const FIELD_OF_EACH: Kernel = Kernel::new("struct_fields", |batch| {
     shape.list(field_of(&elements, batch)?)
 });
 
-const STRUCT: Kernel = Kernel::new("make_struct", |batch| structs(batch.arrays()?, batch.rows()));
+const STRUCT: Kernel =
+    Kernel::new("make_struct", |batch| structs(batch.arrays()?, batch.rows())).cheap();
 
 /// Returns the field of `parents` whose index is the second argument.
 fn field_of(parents: &ArrayRef, batch: &Batch) -> Result<ArrayRef> {

@@ -143,7 +143,8 @@ const FIRST_KNOWN: Kernel = Kernel::new("first_known", |batch| {
     (1..batch.arity()).try_fold(batch.array(0)?, |known, index| {
         Ok(zip(&is_null(&known)?, &batch.array(index)?, &known)?)
     })
-});
+})
+.cheap();
 
 /// `nullif`, which compares in the type of its second argument.
 const NULL_IF: Kernel = Kernel::new("null_if", |batch| {
@@ -151,7 +152,8 @@ const NULL_IF: Kernel = Kernel::new("null_if", |batch| {
     let mode = Mode { or_null: false, zone: batch.time_zone() };
     let comparable = cast_as(&values, batch.ty(0), batch.ty(1), mode)?;
     Ok(nullif(&values, &test(&comparable, Operator::Eq, &batch.array(1)?)?)?)
-});
+})
+.cheap();
 
 impl Context<'_> {
     /// Plans `CASE [operand] WHEN .. THEN .. [ELSE otherwise] END`.
