@@ -13,7 +13,7 @@ use super::sink::{NAME, Partial, Scatter};
 use super::table::{Form, Layout, Rows, Table};
 use crate::operators::buckets::{Batches, Stored};
 use crate::operators::hashing::MAX_LEVEL;
-use crate::operators::memory::{Memory, size_of_batch};
+use crate::operators::memory::{Memory, size_of_batch, slices};
 use crate::operators::tasks::{Queue, side_by_side};
 
 /// Up to this many groups, merging the tasks' tables on one thread beats filling buckets.
@@ -126,7 +126,7 @@ impl Groups {
             consume_budget().await;
             table.add(Rows::of_states(&states?, &self.layout))?;
             let size = table.size();
-            if memory.try_resize(size) {
+            if memory.try_resize(table.peak_size()) {
                 continue;
             }
             if table.len() == 1 || level == MAX_LEVEL || size <= SMALL_TABLE_BYTES {
@@ -155,11 +155,7 @@ impl Groups {
 
     /// Cuts `all` into batches of a bounded size.
     fn slices(&self, all: &RecordBatch, memory: &Memory) -> Vec<RecordBatch> {
-        let rows = all.num_rows();
-        let row_bytes = size_of_batch(all) / rows.max(1) + 1;
-        let most = self.context.session_config().batch_size();
-        let step = (memory.batch_bytes() / row_bytes).clamp(1, most);
-        (0..rows).step_by(step).map(|start| all.slice(start, step.min(rows - start))).collect()
+        slices(all, self.context.session_config().batch_size(), memory.batch_bytes())
     }
 
     /// Returns some of the groups. All readers together get all of them.

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 use super::table::{Form, Layout, Rows, Table};
 use crate::operators::buckets::{Buckets, Stored};
 use crate::operators::hashing::{BUCKETS, bucket_of, hash_keys};
-use crate::operators::memory::Memory;
+use crate::operators::memory::{Memory, slices};
 
 pub(super) const NAME: &str = "GROUP BY";
 
@@ -73,7 +73,7 @@ impl Sink {
         if self.layout.keys.is_empty() {
             return self.memory.require(self.table.size());
         }
-        let has_room = self.memory.try_resize(self.table.size());
+        let has_room = self.memory.try_resize(self.table.peak_size());
         let factor = if self.table.grouper.is_direct() { DIRECT_FACTOR } else { 1 };
         if has_room && self.table.len() <= self.max_groups.max(factor * CACHED_GROUPS) {
             return Ok(());
@@ -118,7 +118,8 @@ pub(super) struct Scatter {
     buckets: Buckets,
     keys: usize,
     level: u32,
-    batch_size: usize,
+    batch_rows: usize,
+    batch_bytes: usize,
     rows: usize,
     /// The hashes that are multiples of [`SAMPLE_STEP`].
     sample: HashSet<u64>,
@@ -131,7 +132,8 @@ impl Scatter {
             keys: layout.keys.len(),
             level,
             // Several batches at a time give longer runs in each bucket.
-            batch_size: 4 * context.session_config().batch_size(),
+            batch_rows: 4 * context.session_config().batch_size(),
+            batch_bytes: 4 * Memory::new(NAME, context).batch_bytes(),
             rows: 0,
             sample: HashSet::default(),
         }
@@ -139,8 +141,7 @@ impl Scatter {
 
     pub(super) fn add(&mut self, states: &RecordBatch) -> Result<()> {
         let mut hashes = Vec::new();
-        for start in (0..states.num_rows()).step_by(self.batch_size) {
-            let batch = states.slice(start, self.batch_size.min(states.num_rows() - start));
+        for batch in slices(states, self.batch_rows, self.batch_bytes) {
             hash_keys(&batch.columns()[..self.keys], batch.num_rows(), &mut hashes)?;
             self.sample.extend(hashes.iter().filter(|hash| hash.is_multiple_of(SAMPLE_STEP)));
             let buckets: Vec<_> = hashes.iter().map(|&hash| bucket_of(hash, self.level)).collect();

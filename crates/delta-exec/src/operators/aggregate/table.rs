@@ -198,6 +198,11 @@ impl Table {
         self.grouper.size() + self.accumulators.iter().map(|own| own.size()).sum::<usize>()
     }
 
+    /// Returns the memory that the table takes while it grows or is finished, which copy it.
+    pub(super) fn peak_size(&self) -> usize {
+        2 * self.size()
+    }
+
     /// Returns a row for each group.
     pub(super) fn finish(mut self, form: Form) -> Result<RecordBatch> {
         let layout = Arc::clone(&self.layout);
