@@ -1,4 +1,5 @@
-//! DataFusion's optimizer and functions, corrected where they give wrong results.
+//! DataFusion's optimizer and functions, corrected where they give wrong results, and operators that
+//! keep to the memory limit.
 //!
 //! DataFusion's default rule lists are not run. This crate lists each trusted rule explicitly, so a
 //! rule that a later DataFusion adds does nothing until it has been checked.
