@@ -339,8 +339,11 @@ fn work_beyond_the_memory_limit_spills_or_names_the_limit() {
         "SELECT max(n) AS n FROM (SELECT row_number() OVER (ORDER BY -id) AS n FROM range(4000000))",
     );
     assert_eq!(sorted.text(), "n\n4000000\n", "{}", sorted.stderr);
-    let joined = limited("SELECT count(*) FROM range(9000000) a JOIN range(9000000) b USING (id)");
-    assert!(joined.stderr.contains("Raise --memory-limit"), "{}", joined.stderr);
+    let join = "SELECT count(*) AS n FROM range(1000000) a JOIN range(1000000) b USING (id)";
+    let joined = limited(join);
+    assert_eq!(joined.text(), "n\n1000000\n", "{}", joined.stderr);
+    let listed = limited("SELECT size(collect_list(id)) FROM range(9000000)");
+    assert!(listed.stderr.contains("Raise --memory-limit"), "{}", listed.stderr);
 }
 
 #[test]
@@ -356,7 +359,7 @@ fn a_shuffle_that_spills_does_not_hang() {
 }
 
 #[test]
-fn a_join_without_an_equality_is_right_or_names_the_limit() {
+fn a_join_without_an_equality_spills() {
     let folder = tempdir().unwrap();
     let table =
         "CREATE TABLE a TBLPROPERTIES (delta.targetFileSize = '400kb') AS FROM range(1000000)";
@@ -369,7 +372,7 @@ fn a_join_without_an_equality_is_right_or_names_the_limit() {
         let within =
             |limit| run_with_input(&folder, &[".", "--format=csv", "--memory-limit", limit], &sql);
         assert_eq!(within("1GB").text(), "n\n2999997\n");
-        assert!(within("4MB").stderr.contains("Raise --memory-limit"), "{}", within("4MB").stderr);
+        assert_eq!(within("4MB").text(), "n\n2999997\n");
     }
 }
 

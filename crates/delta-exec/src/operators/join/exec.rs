@@ -17,7 +17,7 @@ use datafusion::physical_plan::filter_pushdown::{
     ChildFilterDescription, FilterDescription, FilterPushdownPhase,
 };
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet, RecordOutput,
 };
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec};
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -81,7 +81,7 @@ impl JoinExec {
     }
 
     fn run(&self, partition: usize, context: Arc<TaskContext>) -> Run {
-        let metric = || MetricBuilder::new(&self.metrics);
+        let metric = || MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
         Run {
             spec: Arc::clone(&self.spec),
             build: Arc::clone(&self.build),
