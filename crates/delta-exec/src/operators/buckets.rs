@@ -10,11 +10,14 @@ use datafusion::common::utils::memory::{RecordBatchMemoryCounter, get_record_bat
 use datafusion::error::Result;
 use datafusion::execution::{DiskManager, TaskContext};
 
-use super::memory::{Memory, compact, size_of_batch};
+use super::memory::{Memory, compact, size_of_batch, with_few_buffers};
 use super::spill_file::{Extent, SpillFile};
 
 /// A batch is copied if it keeps this many times its own size alive, and a megabyte more.
 const MAX_WASTE: usize = 8;
+
+/// Each bucket gets the whole list of string buffers of a scattered batch, so it is kept short.
+const MAX_SCATTERED_BUFFERS: usize = 4;
 
 /// The rows that one task has put into buckets so far.
 pub(crate) struct Buckets {
@@ -88,7 +91,8 @@ impl Buckets {
         }
         let columns = take_arrays(batch.columns(), &UInt32Array::from(order), None)?;
         let options = RecordBatchOptions::new().with_row_count(Some(buckets.len()));
-        self.add(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?, ranges)
+        let batch = RecordBatch::try_new_with_options(batch.schema(), columns, &options)?;
+        self.add(with_few_buffers(batch, MAX_SCATTERED_BUFFERS)?, ranges)
     }
 
     fn add(

@@ -153,6 +153,18 @@ pub(crate) fn without_unused_strings(batch: RecordBatch) -> Result<RecordBatch> 
     })
 }
 
+/// Copies the string columns of `batch` that are spread over more than `count` buffers. Arrow lists
+/// all buffers of all parts in a concatenation, so the lists would multiply at each operator.
+pub(crate) fn with_few_buffers(batch: RecordBatch, count: usize) -> Result<RecordBatch> {
+    with_columns(batch, |column| {
+        Ok(match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+            (Some(texts), _) if texts.data_buffers().len() > count => Arc::new(texts.gc()),
+            (_, Some(bytes)) if bytes.data_buffers().len() > count => Arc::new(bytes.gc()),
+            _ => Arc::clone(column),
+        })
+    })
+}
+
 fn with_columns(
     batch: RecordBatch,
     change: impl Fn(&ArrayRef) -> Result<ArrayRef>,

@@ -12,9 +12,9 @@ use super::calls::{Rank, Top, Window};
 use super::functions::Arranged;
 use super::marks::Marks;
 use super::table::Table;
-use super::task::{NAME, Task};
+use super::task::{MAX_BUFFERS, NAME, Task};
 use crate::operators::buckets::{Buckets, Stored};
-use crate::operators::memory::Memory;
+use crate::operators::memory::{Memory, with_few_buffers};
 use crate::operators::sort::external::{Sorter, rows_per_batch, stream_of, trimmed};
 use crate::operators::sort::kernel::{BYTES_PER_ROW, Sorted, sort, sort_columns, take_rows};
 
@@ -43,6 +43,7 @@ pub(super) fn in_memory(
     let _timer = task.time.timer();
     let all = concat_batches(&window.rows_schema, &rows.batches().collect::<Result<Vec<_>>>()?)?;
     drop(rows);
+    let all = with_few_buffers(all, MAX_BUFFERS)?;
     let mut keys = partition_keys(task, &all)?;
     let partition_keys = keys.len();
     keys.extend(sort_columns(&window.order_by, &all)?);

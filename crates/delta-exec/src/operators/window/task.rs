@@ -16,6 +16,9 @@ use crate::operators::sort::kernel::sort_columns;
 
 pub(super) const NAME: &str = "Window";
 
+/// The most buffers that a column of strings has in a batch that the operator returns.
+pub(super) const MAX_BUFFERS: usize = 32;
+
 pub(super) struct Task {
     pub(super) partition_by: Vec<PhysicalSortExpr>,
     /// Each reads the results of the one before. There is at least one.

@@ -13,8 +13,9 @@ use futures::TryStreamExt;
 
 use super::calls::{Call, Function, Window};
 use super::frames::Bound;
-use super::task::Task;
+use super::task::{MAX_BUFFERS, Task};
 use crate::operators::buckets::Stored;
+use crate::operators::memory::with_few_buffers;
 use crate::operators::sort::external::{BatchStream, stream_of};
 
 /// Returns the functions of `window`, if all are aggregates over whole partitions in any order.
@@ -62,7 +63,7 @@ pub(super) async fn with_totals(
     let schema = Arc::clone(&window.schema);
     let extend = move |batch: Result<RecordBatch>| {
         let _held = (&memory, task.time.timer());
-        let batch = batch?;
+        let batch = with_few_buffers(batch?, MAX_BUFFERS)?;
         grouper.intern(&task.partition_keys(&batch)?, batch.num_rows(), &mut groups)?;
         let groups = UInt64Array::from_iter_values(groups.iter().map(|group| *group as u64));
         let columns = [batch.columns(), &take_arrays(&totals, &groups, None)?].concat();
