@@ -151,7 +151,8 @@ async fn copy_to(
     let batches = stream::try_unfold(rows, |mut rows| async {
         Ok(rows.next_batch().await?.map(|batch| (batch, rows)))
     });
-    let rows = export.write(&binder.context.files(), &schema, batches.boxed()).await?;
+    let memory = delta_exec::Memory::new("COPY TO", &binder.context.state().task_ctx());
+    let rows = export.write(&binder.context.files(), &schema, batches.boxed(), memory).await?;
     let mut report = Report::new(format!("Wrote {} to `{path}`.", counted(rows, "row")));
     report.rows = rows;
     Ok(report)

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use delta_error::{Error, ErrorClass, Result, counted};
+use delta_exec::Memory;
 use delta_log::{Replacement, same_name};
 use delta_spark::text::{Delimited, is_variant, to_json, to_json_values, to_text};
 use delta_spark::try_cast;
@@ -28,6 +29,9 @@ use crate::{compression, formulas};
 
 const OPTIONS: [&str; 7] =
     ["array", "bom", "delimiter", "escapeFormulas", "format", "header", "sep"];
+
+/// A Parquet row group is not closed to save memory before it has this size.
+const MIN_ROW_GROUP_BYTES: usize = 4 << 20;
 
 /// The destination and format options of a COPY TO statement.
 pub struct Export {
@@ -93,7 +97,7 @@ impl Export {
     }
 
     /// Writes `rows` to the file and returns the number of rows. An existing file is replaced only
-    /// once the new file is complete.
+    /// once the new file is complete. The open row group of a Parquet file counts towards `memory`.
     ///
     /// # Errors
     ///
@@ -104,6 +108,7 @@ impl Export {
         context: &FileContext,
         schema: &SchemaRef,
         rows: BoxStream<'_, Result<RecordBatch>>,
+        memory: Memory,
     ) -> Result<u64> {
         let fields = schema.fields();
         let repeated = fields.iter().enumerate().find(|(at, field)| {
@@ -118,7 +123,7 @@ impl Export {
         }
         let location = target::locate(&context.storage, &self.path).await?;
         let mut upload = location.start_replacement().map_err(|error| self.failed(error))?;
-        let count = self.send(context, schema, rows, &mut upload).await?;
+        let count = self.send(context, schema, rows, &mut upload, &memory).await?;
         let _finishing = context.storage.progress().begin_commit()?;
         upload.finish().await.map_err(|error| self.failed(error))?;
         Ok(count)
@@ -130,6 +135,7 @@ impl Export {
         schema: &SchemaRef,
         mut rows: BoxStream<'_, Result<RecordBatch>>,
         upload: &mut Replacement,
+        memory: &Memory,
     ) -> Result<u64> {
         let schema = in_utc(schema);
         let mut output = Output::new(self, &schema).map_err(|error| self.failed(error))?;
@@ -154,7 +160,7 @@ impl Export {
             }
             count += batch.num_rows() as u64;
             let bytes = output
-                .write(&batch, &std::mem::take(&mut text))
+                .write(&batch, &std::mem::take(&mut text), memory)
                 .map_err(|error| self.failed(error))?;
             upload.write(bytes.into()).await.map_err(|error| self.failed(error))?;
         }
@@ -318,7 +324,12 @@ impl Output {
 
     /// Encodes `batch` for Parquet, or `text` for the other formats, and returns the bytes that are
     /// ready to upload.
-    fn write(&mut self, batch: &RecordBatch, text: &str) -> std::io::Result<Vec<u8>> {
+    fn write(
+        &mut self,
+        batch: &RecordBatch,
+        text: &str,
+        memory: &Memory,
+    ) -> std::io::Result<Vec<u8>> {
         Ok(std::mem::take(match self {
             Self::Plain => return Ok(text.into()),
             Self::Gzip(encoder) => {
@@ -327,7 +338,15 @@ impl Output {
             Self::Zstd(encoder) => {
                 encoder.write_all(text.as_bytes()).map(|()| encoder.get_mut())?
             }
-            Self::Parquet(writer) => writer.write(batch).map(|()| writer.inner_mut())?,
+            Self::Parquet(writer) => {
+                writer.write(batch)?;
+                // A row group is copied once more when it is closed.
+                let bytes = writer.memory_size() + writer.in_progress_size();
+                if !memory.try_resize(bytes) && writer.in_progress_size() >= MIN_ROW_GROUP_BYTES {
+                    writer.flush()?;
+                }
+                writer.inner_mut()
+            }
         }))
     }
 

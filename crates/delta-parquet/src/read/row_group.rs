@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Field, Schema};
 use delta_storage::Result;
 use futures::future::try_join_all;
 use parquet::arrow::arrow_reader::RowSelection;
@@ -21,6 +21,7 @@ use super::flat_column::FlatColumn;
 use super::pages::{Pages, invalid};
 use super::selection::Selection;
 use super::struct_column::{Shape, StructColumn};
+use super::types::leaf_count;
 use super::values::{self, Values};
 use super::{ParquetFile, decoding};
 use crate::switch::uses_parquet_crate;
@@ -50,10 +51,14 @@ impl ParquetFile {
         let mut leaves = if wanted.has_true() { leaves.to_vec() } else { Vec::new() };
         leaves.sort_unstable();
         leaves.dedup();
-        let root = |leaf: &usize| self.metadata.parquet_schema().get_column_root_idx(*leaf);
-        let columns: Vec<_> = leaves.chunk_by(|left, right| root(left) == root(right)).collect();
-        let stored: Vec<_> =
-            columns.iter().map(|leaves| self.schema().field(root(&leaves[0])).clone()).collect();
+        let (stored, columns): (Vec<_>, Vec<_>) = self
+            .roots()
+            .filter_map(|(field, own)| {
+                let before = |end: usize| leaves.partition_point(|leaf| *leaf < end);
+                let own = &leaves[before(own.start)..before(own.end)];
+                (!own.is_empty()).then(|| (field.clone(), own))
+            })
+            .unzip();
         let mut columns = self.open_columns(row_group, &columns, &wanted, batch_size).await?;
         let mut next_row = 0;
         let mut next_batch = move || {
@@ -149,20 +154,25 @@ impl ParquetFile {
     ) -> Option<(Shape, Builders)> {
         let group =
             self.metadata().row_groups().get(row_group).filter(|_| !uses_parquet_crate())?;
-        let schema = self.metadata.parquet_schema();
-        let leaf = *leaves.first().filter(|leaf| **leaf < schema.num_columns())?;
-        let root = schema.get_column_root_idx(leaf);
-        let first =
-            (0..=leaf).rev().take_while(|leaf| schema.get_column_root_idx(*leaf) == root).last()?;
-        let field = self.schema().fields().get(root)?;
+        let leaf = leaves.first()?;
+        let (field, own) = self.roots().find(|(_, own)| own.contains(leaf))?;
         let mut types = Vec::new();
-        let shape = Shape::of(field, first, 0, leaves, &mut types);
+        let shape = Shape::of(field, own.start, 0, leaves, &mut types);
         let builders = types.into_iter().map(|(leaf, data_type)| {
             let column = group.columns().get(leaf)?;
             let is_flat = column.num_values() == group.num_rows() && FlatColumn::can_decode(column);
             Some((leaf, values::for_type(column.column_descr(), data_type).filter(|_| is_flat)?))
         });
         Some((shape, builders.collect::<Option<_>>()?))
+    }
+
+    /// Returns each top-level field with its leaf columns. Parquet's own numbering of these fields
+    /// differs, because the Arrow schema leaves out a group without fields.
+    fn roots(&self) -> impl Iterator<Item = (&Field, Range<usize>)> {
+        self.schema().fields().iter().scan(0, |next, field| {
+            let first = std::mem::replace(next, *next + leaf_count(field.data_type()));
+            Some((field.as_ref(), first..*next))
+        })
     }
 
     /// Opens the chunks of `leaves`. If `wanted` is given and the page index is loaded, only the
