@@ -29,6 +29,7 @@ OUR_FILES = """
     metadata_column notebooks optimize paths protocol_features read_csv read_csv_options
     read_encodings_and_codecs read_json_and_parquet read_json_values row_tracking skipping table_properties
     time_travel transactions uniform vacuum_and_health zoneless_partitions
+    field_pruning scan_filters
 """
 LEFT_OUT = (OUR_FILES if os.environ.get("SQL_TESTS") == "all" else OUR_FILES + TABLE_FILES).split()
 FILES = sorted(file.stem for file in SUITE.glob("*.slt") if file.stem not in LEFT_OUT)
