@@ -39,7 +39,7 @@ def duckdb_parquet(job: Job) -> Timed:
     def run() -> Any:
         for name, path in job["tables"].items():
             connection.execute(f"CREATE VIEW {name} AS FROM '{path}/*.parquet'")
-        return connection.execute(job["sql"]).to_arrow_table()
+        return connection.sql(job["sql"]).to_arrow_table()
 
     return run
 

@@ -25,11 +25,11 @@ TABLE_FILES = """
 # These are about files in the warehouse, or about commands and reports that Spark lacks or words otherwise.
 OUR_FILES = """
     catalog clone_and_drop_feature clone_sources collated_tables convert_and_export copy_into
-    describe_and_show double_quotes erase export_formulas extensions foreign_files loaded_files locations
-    metadata_column notebooks optimize paths protocol_features read_csv read_csv_options
-    read_encodings_and_codecs read_json_and_parquet read_json_values row_tracking skipping table_properties
-    time_travel transactions uniform vacuum_and_health zoneless_partitions
-    field_pruning scan_filters
+    describe_and_show double_quotes erase export_formulas extensions fast_paths field_pruning foreign_files
+    loaded_files locations metadata_column notebooks optimize paths protocol_features read_csv
+    read_csv_options read_encodings_and_codecs read_json_and_parquet read_json_values row_tracking
+    scan_filters skipping table_properties time_travel transactions uniform vacuum_and_health
+    zoneless_partitions
 """
 LEFT_OUT = (OUR_FILES if os.environ.get("SQL_TESTS") == "all" else OUR_FILES + TABLE_FILES).split()
 FILES = sorted(file.stem for file in SUITE.glob("*.slt") if file.stem not in LEFT_OUT)

@@ -22,7 +22,7 @@ pub(super) const FAMILY: Family = Family {
     functions: &[
         Function {
             names: &["date_trunc", "datetrunc"],
-            signatures: &["date_trunc(unit STRING, time TIMESTAMP) -> TIMESTAMP"],
+            signatures: &["date_trunc(unit STRING, time TIMESTAMP|DATE) -> TIMESTAMP"],
             doc: "Returns the start of the YEAR (YYYY, YY), QUARTER, MONTH (MON, MM), WEEK, DAY \
                   (DD), HOUR, MINUTE, SECOND, MILLISECOND or MICROSECOND that `time` is in. A \
                   week starts on Monday. Any other unit gives NULL.",
@@ -118,18 +118,23 @@ fn first_instant(unit: Unit, instant: i64, zone: Zone) -> Option<i64> {
 fn date_trunc(batch: &Batch) -> Result<ArrayRef> {
     let mut units = batch.parsed(0, parse_unit)?;
     let zone = Zone::named(batch.time_zone())?;
+    // Arrow's cast of a date to a timestamp would take longer than the truncation.
+    let times = if *batch.ty(1) == Type::Date {
+        let days = batch.primitives::<Date32Type>(1)?;
+        days.try_unary(|day| zone.start_of_day(day).ok_or_else(out_of_range))?
+    } else {
+        batch.primitives::<TimestampMicrosecondType>(1)?
+    };
     if batch.constant(0).is_some()
         && let Some(&Some(unit)) = units.get(0)?
     {
-        let times = batch.primitives::<TimestampMicrosecondType>(1)?;
         let starts = times.try_unary::<_, TimestampMicrosecondType, _>(|time| {
             first_instant(unit, time, zone).ok_or_else(out_of_range)
         });
         return Ok(Arc::new(starts?));
     }
-    let times = Values::<TimestampMicrosecondType>::of(batch, 1)?;
     by_row::<TimestampMicrosecondType>(batch, |row| match units.get(row)?.copied().flatten() {
-        Some(unit) => in_range(first_instant(unit, times.at(row), zone)),
+        Some(unit) => in_range(first_instant(unit, times.value(row), zone)),
         None => Ok(None),
     })
 }

@@ -120,7 +120,8 @@ impl Scan<'_> {
                 Some(Step::Key(key)) => self.bytes.get(at + 1..end - 1)? == key.as_bytes(),
                 Some(Step::Name(name)) => {
                     let key = self.text.get(at + 1..end - 1)?;
-                    (key.len() == name.len() || !key.is_ascii()) && same_name(key, name)
+                    let may_match = || key.len() == name.len() || !key.is_ascii();
+                    key == name || (may_match() && same_name(key, name))
                 }
             };
             if is_match && std::mem::replace(&mut has_match, true) {
