@@ -41,6 +41,15 @@ fn restrictions(condition: &PhysicalExprRef, input: &Estimate) -> (f64, Vec<(usi
     let mut share = 1.0;
     let mut columns: Vec<(usize, Values)> = Vec::new();
     for term in split_conjunction(condition) {
+        if let Some(or) = term.downcast_ref::<BinaryExpr>().filter(|own| *own.op() == Operator::Or)
+        {
+            let (own, narrowed) = either(or, input);
+            share *= own;
+            let is_new = |(index, _): &(usize, Values)| columns.iter().all(|(own, _)| own != index);
+            let narrowed: Vec<_> = narrowed.into_iter().filter(is_new).collect();
+            columns.extend(narrowed);
+            continue;
+        }
         let Some((index, test)) = as_test(term).filter(|(index, _)| *index < input.columns.len())
         else {
             share *= of_other(term, input);
@@ -53,6 +62,20 @@ fn restrictions(condition: &PhysicalExprRef, input: &Estimate) -> (f64, Vec<(usi
         share *= test.apply(&mut columns[position].1);
     }
     (share, columns)
+}
+
+/// Like [`restrictions`], for an OR. It narrows the columns that both of its operands narrow.
+fn either(or: &BinaryExpr, input: &Estimate) -> (f64, Vec<(usize, Values)>) {
+    let (left_share, left) = restrictions(or.left(), input);
+    let (right_share, right) = restrictions(or.right(), input);
+    let columns = left.into_iter().filter_map(|(index, left)| {
+        let (_, right) = right.iter().find(|(own, _)| *own == index)?;
+        let all = input.columns[index];
+        let distinct = all.distinct.min(left.distinct + right.distinct);
+        let domain = all.domain.min(left.domain + right.domain);
+        Some((index, Values { distinct, domain, ..all }))
+    });
+    (left_share + right_share - left_share * right_share, columns.collect())
 }
 
 /// A comparison of a column with constants.
@@ -144,11 +167,6 @@ fn of_other(term: &PhysicalExprRef, input: &Estimate) -> f64 {
     if let Some(binary) = term.downcast_ref::<BinaryExpr>() {
         let is_constant = binary.left().is::<Literal>() || binary.right().is::<Literal>();
         match binary.op() {
-            Operator::Or => {
-                let [left, right] =
-                    [binary.left(), binary.right()].map(|or| selectivity(or, input));
-                left + right - left * right
-            }
             Operator::Eq | Operator::IsNotDistinctFrom => 1.0 / CATEGORIES,
             Operator::NotEq | Operator::IsDistinctFrom => 1.0 - 1.0 / CATEGORIES,
             _ if is_constant => UNKNOWN,

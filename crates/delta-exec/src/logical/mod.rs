@@ -8,6 +8,7 @@ mod guards;
 mod join_conditions;
 mod join_keys;
 mod join_order;
+mod outer_joins;
 mod sharing;
 mod simplify;
 mod sort_keys;
@@ -72,6 +73,7 @@ fn share_and_push_down(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Resul
         Arc::new(EliminateLimit::new()),
         rule("propagate_empty", BottomUp, corrections::propagate_empty),
         Arc::new(EliminateOuterJoin::new()),
+        rule("drop_padding", TopDown, outer_joins::rewrite),
         rule("order_joins", None, join_order::rewrite),
         rule("push_filters", TopDown, filters::rewrite),
     ];

@@ -16,11 +16,17 @@ pub(super) fn shared_conditions(
     plan: &LogicalPlan,
     readers: &[TableScan],
 ) -> Result<Option<Vec<Expr>>> {
-    let lists = readers.iter().map(|reader| early_conditions(plan, reader));
-    let lists = lists.collect::<Result<Vec<_>>>()?;
-    let [first, _, ..] = lists.as_slice() else { return Ok(None) };
-    if lists.iter().all(|list| list == first) {
-        return Ok(Some(first.clone()));
+    let lists = readers.iter().map(|reader| conditions_of(reader, plan));
+    let mut lists = lists.collect::<Result<Vec<_>>>()?;
+    if lists.len() < 2 {
+        return Ok(None);
+    }
+    let are_equal = |lists: &[Vec<Expr>]| lists.windows(2).all(|pair| pair[0] == pair[1]);
+    if !are_equal(&lists) {
+        lists.iter_mut().for_each(|list| keep_early_conditions(list, plan));
+    }
+    if are_equal(&lists) {
+        return Ok(lists.pop());
     }
     // One reader needs all rows anyway.
     if lists.iter().any(Vec::is_empty) {
@@ -45,19 +51,24 @@ pub(super) fn shared_conditions(
     Ok(Some(conditions).filter(|conditions| !conditions.is_empty()))
 }
 
-/// Returns the conditions of `reader` that would save work in a run of its own.
-fn early_conditions(plan: &LogicalPlan, reader: &TableScan) -> Result<Vec<Expr>> {
+/// Returns the conditions of `reader`, on the columns of `plan`.
+fn conditions_of(reader: &TableScan, plan: &LogicalPlan) -> Result<Vec<Expr>> {
     let schema = input_schema(&LogicalPlan::TableScan(reader.clone()))?;
-    let is_pushable = match plan {
-        LogicalPlan::Filter(_) => vec![true; schema.fields().len()],
-        _ => pushable_columns(plan).unwrap_or_default(),
-    };
-    let passes = |column: &Column| {
-        schema.maybe_index_of_column(column).is_some_and(|own| is_pushable.get(own) == Some(&true))
-    };
     let columns = columns_of(plan);
-    let early = reader.filters.iter().filter(|own| own.column_refs().into_iter().all(passes));
-    early.map(|condition| inline(condition.clone(), &schema, &columns)).collect()
+    reader.filters.iter().map(|condition| inline(condition.clone(), &schema, &columns)).collect()
+}
+
+/// Keeps the conditions that can move into `plan`, and so would save work in a run of their own.
+fn keep_early_conditions(conditions: &mut Vec<Expr>, plan: &LogicalPlan) {
+    if matches!(plan, LogicalPlan::Filter(_)) {
+        return;
+    }
+    let is_pushable = pushable_columns(plan).unwrap_or_default();
+    let passes = |column: &Column| {
+        let index = plan.schema().maybe_index_of_column(column);
+        index.is_some_and(|index| is_pushable.get(index) == Some(&true))
+    };
+    conditions.retain(|condition| condition.column_refs().into_iter().all(passes));
 }
 
 /// Drops the conditions that can fail and that an earlier one may guard.

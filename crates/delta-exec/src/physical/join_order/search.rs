@@ -12,6 +12,10 @@ const MAX_PARTS: usize = 10;
 /// estimate is too low, such a join costs far more than another.
 const DOUBTED_ROWS: f64 = 100.0;
 
+/// The cost of each pair of rows in a join without keys. It is high, so that two small tables are
+/// not multiplied to save a lookup: the one lookup would have two keys, and be slower than both.
+const PAIR_COST: f64 = 100.0;
+
 #[derive(Clone)]
 pub(super) enum Tree {
     Input(usize),
@@ -108,7 +112,7 @@ impl Search<'_> {
         };
         let mut cost = left.cost + right.cost + build.build_cost() + probe.rows + size.rows;
         if !self.has_keys(left, right) {
-            cost += (build.rows + DOUBTED_ROWS) * (probe.rows + DOUBTED_ROWS);
+            cost += PAIR_COST * (build.rows + DOUBTED_ROWS) * (probe.rows + DOUBTED_ROWS);
         }
         let neighbours = left.neighbours | right.neighbours;
         Choice { inputs: left.inputs | right.inputs, neighbours, size, cost }
