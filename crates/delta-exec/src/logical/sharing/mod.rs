@@ -8,18 +8,18 @@ mod readers;
 mod repeats;
 mod totals;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::{Filter, LogicalPlan, TableScan};
 use datafusion::optimizer::OptimizerConfig;
 
 use super::corrections::prune_columns;
-use crate::exprs::{columns_of, filtered, project, renamed};
+use crate::exprs::{can_fail, columns_of, filtered, input_schema, project, renamed};
 use crate::physical::KeepsStockOperators;
 use crate::subplans::SharedRows;
 use forms::Forms;
@@ -91,13 +91,26 @@ fn without_repeats(
     }
 }
 
+/// Returns the scans of `repeat`, with the filters that may be tested without the rest of their
+/// WHERE clause. A scan is offered no volatile condition or subquery, which may guard another.
 fn readers_of(repeat: &Repeat, plans: &[LogicalPlan]) -> Result<Vec<TableScan>> {
     let mut readers = Vec::new();
+    let mut guarded = HashSet::new();
     for plan in plans {
         plan.apply_with_subqueries(|node| {
             match node {
+                LogicalPlan::Filter(Filter { predicate, input, .. })
+                    if predicate.is_volatile() || predicate.contains_scalar_subquery() =>
+                {
+                    guarded.insert(Arc::as_ptr(input));
+                }
                 LogicalPlan::TableScan(scan) if repeat.is_read_by(node) => {
-                    readers.push(scan.clone())
+                    let mut scan = scan.clone();
+                    if guarded.contains(&std::ptr::from_ref(node)) {
+                        let schema = input_schema(node)?;
+                        scan.filters.retain(|condition| !can_fail(condition, &schema));
+                    }
+                    readers.push(scan);
                 }
                 _ => {}
             }
