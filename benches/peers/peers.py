@@ -15,6 +15,11 @@ import pyarrow as pa
 Job = dict[str, Any]
 Timed = Callable[[], Any]
 
+# NULL sorts as in Spark, so that an ORDER BY with a LIMIT keeps the same rows.
+DUCKDB_SETTINGS = """
+    SET enable_progress_bar = false;
+    SET default_null_order = 'nulls_first_on_asc_last_on_desc'"""
+
 
 def duckdb_delta(job: Job) -> Timed:
     from fixtures import duck
@@ -34,7 +39,7 @@ def duckdb_parquet(job: Job) -> Timed:
     import duckdb
 
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute(DUCKDB_SETTINGS)
 
     def run() -> Any:
         for name, path in job["tables"].items():
