@@ -8,7 +8,7 @@ use arrow::array::{
     new_empty_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{SortOptions, cast, concat, take};
+use arrow::compute::{SortOptions, cast, concat, interleave, take};
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 use delta_error::Result;
@@ -59,6 +59,24 @@ impl Chunks {
         let whole = concat(&self.chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         Ok(self.replace(whole))
     }
+
+    /// Makes the chunks one, whose rows are in the given order.
+    fn reordered(&mut self, order: &UInt64Array) -> Result<ArrayRef> {
+        if self.data_type.is_primitive() || self.chunks.len() == 1 {
+            let values = take(&self.joined()?, order, None)?;
+            return Ok(self.replace(values));
+        }
+        // Joining long values first would take their memory a third time.
+        let starts = OffsetBuffer::<i64>::from_lengths(self.chunks.iter().map(|own| own.len()));
+        let places = order.values().iter().map(|row| {
+            let row = row.cast_signed();
+            let chunk = starts.partition_point(|start| *start <= row) - 1;
+            (chunk, (row - starts[chunk]) as usize)
+        });
+        let chunks: Vec<_> = self.chunks.iter().map(AsRef::as_ref).collect();
+        let values = interleave(&chunks, &places.collect::<Vec<_>>())?;
+        Ok(self.replace(values))
+    }
 }
 
 pub(super) struct Listing {
@@ -88,10 +106,9 @@ impl Listing {
         for (group, ends) in offsets.windows(2).enumerate() {
             self.groups[ends[0] as usize..ends[1] as usize].fill(group as u32);
         }
-        let columns = self.columns.iter_mut().map(|column| {
-            let values = column.joined()?;
-            let Some(order) = &order else { return Ok(values) };
-            Ok(column.replace(take(&values, order, None)?))
+        let columns = self.columns.iter_mut().map(|column| match &order {
+            Some(order) => column.reordered(order),
+            None => column.joined(),
         });
         Ok((columns.collect::<Result<_>>()?, offsets))
     }
