@@ -75,6 +75,35 @@ def test_tpch_gives_the_answers_of_one_process(start, ours_on, tmp_path):
         assert ours.sql(*forced(sql, workers)) == ours.sql(sql), sql
 
 
+def test_a_join_with_empty_build_partitions_reads_past_a_large_probe_side(start, ours):
+    """The unread rows of those partitions would fill the buffer of their connection."""
+    ours.sql(
+        "CREATE TABLE big AS SELECT id, lpad(string(id), 1000, '0') AS s FROM range(200000);"
+        "INSERT INTO big SELECT id + 200000, s FROM big;"
+        "CREATE TABLE small AS SELECT 8L AS id; INSERT INTO small VALUES (300000)"
+    )
+    sql = """
+        SET datafusion.optimizer.hash_join_single_partition_threshold = 0;
+        SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 0;
+        SELECT count(*), sum(length(b.s) + a.id) FROM small a JOIN big b ON a.id = b.id + 1"""
+    assert ours.sql(*forced(sql, start("--threads", "4")), "--threads", "4") == [(2, 302008)]
+
+
+def test_joins_above_groups_and_windows_spill(start, ours):
+    ours.sql(
+        "CREATE TABLE t AS SELECT id, lpad(string(id), 100, '0') AS s FROM range(200000);"
+        "CREATE TABLE few AS FROM range(10)"
+    )
+    options = ["--workers", start()[0].address, "--threads", "4", "--memory-limit", "16MB"]
+    groups = "SELECT id % 100 AS k, count(*) AS n FROM t GROUP BY 1"
+    assert ours.sql(f"SELECT sum(n) FROM few JOIN ({groups}) ON id = k", *options) == [(20000,)]
+    window = "SELECT id AS k, row_number() OVER (PARTITION BY id ORDER BY id) AS n FROM t"
+    sql = f"""
+        SET datafusion.optimizer.join_reordering = false;
+        SELECT sum(length(s) * n) FROM t JOIN ({window}) ON id = k"""
+    assert ours.sql(sql, *options) == [(20000000,)]
+
+
 def test_workers_use_their_own_credentials(start, ours_on, minio):
     ours = ours_on("minio")
     ours.sql(TABLE)

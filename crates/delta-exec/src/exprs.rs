@@ -32,6 +32,10 @@ pub(crate) fn is_infallible_operator(op: Operator) -> bool {
 pub(crate) const INFALLIBLE_FUNCTIONS: [&str; 4] =
     ["contains", "ends_with", "get_field", "starts_with"];
 
+/// Aggregates that refuse no value. A sum is computed in a type that is too wide to overflow.
+pub(crate) const INFALLIBLE_AGGREGATES: [&str; 6] =
+    ["avg", "count", "max", "min", "sum", "__wide_sum"];
+
 /// Whether some row could make the expression raise an error. Any operator, cast or function that
 /// is not known to be safe counts as fallible.
 pub(crate) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {

@@ -71,8 +71,14 @@ impl Extractor {
     /// Rewrites a plan, and returns the columns that it has gained.
     #[recursive::recursive]
     fn extract(&mut self, plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Extracted>)> {
-        let plan =
-            plan.map_subqueries(|query| self.with_own_columns(query).map(Transformed::yes))?.data;
+        // Each subquery counts from 0, so that its copies stay equal and run only once.
+        let count = self.count;
+        let plan = plan.map_subqueries(|query| {
+            self.count = 0;
+            self.with_own_columns(query).map(Transformed::yes)
+        });
+        let plan = plan?.data;
+        self.count = count;
         match plan {
             LogicalPlan::TableScan(_) => return self.above_scan(plan),
             LogicalPlan::Union(union) => return self.through_union(union),

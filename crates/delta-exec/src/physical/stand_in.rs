@@ -1,6 +1,7 @@
 //! Runs this crate's joins and sorts in a finished plan of DataFusion's operators.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
@@ -8,6 +9,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::UnKnownColumn;
 use datafusion::physical_expr::{Partitioning, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{
@@ -21,7 +23,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::Plan;
 use crate::operators::join::replace_joins;
@@ -38,8 +40,9 @@ pub fn with_spilling(plan: Plan) -> Result<Plan> {
         let is_join = node.is::<HashJoinExec>()
             || node.is::<NestedLoopJoinExec>()
             || node.is::<CrossJoinExec>();
-        // A join that spills does not keep the order of its input.
-        Ok(if node.is::<SortExec>() || (is_join && node.output_ordering().is_none()) {
+        // A join that spills loses the order of its input, but `hide_properties` has given each
+        // operator that needs an order a sort of its own.
+        Ok(if node.is::<SortExec>() || is_join {
             Transformed::yes(StandIn::plan(node))
         } else {
             Transformed::no(node)
@@ -68,26 +71,47 @@ impl StandIn {
             return replace_sorts(stock, options);
         }
         let join = replace_joins(stock, options)?;
-        // Spilled rows come out of any partition.
+        // Spilled rows come out of any partition. No operator can rely on a key that a projection has
+        // dropped, and such a key cannot be evaluated.
+        let is_dropped = |key: &PhysicalExprRef| key.is::<UnKnownColumn>();
         Ok(match self.stock.output_partitioning() {
-            hash @ Partitioning::Hash(..) => {
+            hash @ Partitioning::Hash(keys, _) if !keys.iter().any(is_dropped) => {
                 Arc::new(RepartitionExec::try_new(join, hash.clone())?)
             }
             _ => join,
         })
     }
 
-    /// Returns a join of one partition of each input.
-    fn of_partition(&self, partition: usize, options: &ConfigOptions) -> Result<Plan> {
+    /// Joins one partition of each input.
+    fn of_partition(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let only = |input: &Plan| {
-            let schema = input.schema();
-            let rows = OnePartition { plan: Arc::clone(input), partition, schema: input.schema() };
-            let table =
-                StreamingTableExec::try_new(schema, vec![Arc::new(rows)], None, [], false, None);
-            Ok(Arc::new(table?) as Plan)
+            Arc::new(OnePartition {
+                plan: Arc::clone(input),
+                partition,
+                schema: input.schema(),
+                is_started: AtomicBool::new(false),
+            })
         };
-        let inputs = self.stock.children().into_iter().map(only).collect::<Result<_>>()?;
-        replace_joins(replace_children_if_necessary(Arc::clone(&self.stock), inputs)?, options)
+        let table = |side: &Arc<OnePartition>| {
+            let schema = Arc::clone(&side.schema);
+            let rows = vec![Arc::clone(side) as Arc<dyn PartitionStream>];
+            Ok(Arc::new(StreamingTableExec::try_new(schema, rows, None, [], false, None)?) as Plan)
+        };
+        let sides: Vec<_> = self.stock.children().into_iter().map(only).collect();
+        let inputs = sides.iter().map(table).collect::<Result<_>>()?;
+        let stock = replace_children_if_necessary(Arc::clone(&self.stock), inputs)?;
+        let join = replace_joins(stock, context.session_config().options())?;
+        let rows = join.execute(0, Arc::clone(&context))?;
+        // An empty build side leaves the probe side unread. Its rows would fill the buffer that all
+        // partitions of a connection share, and the other partitions would wait forever.
+        let unread = sides.into_iter().filter(|side| !side.is_started.load(Ordering::Relaxed));
+        let unread = stream::iter(unread).flat_map(move |side| side.execute(Arc::clone(&context)));
+        let rows = rows.chain(unread.try_filter(|_| future::ready(false)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }
 
@@ -133,7 +157,7 @@ impl ExecutionPlan for StandIn {
         let options = context.session_config().options();
         let mode = self.stock.downcast_ref().map(HashJoinExec::partition_mode);
         if mode == Some(&PartitionMode::Partitioned) {
-            return self.of_partition(partition, options)?.execute(0, context);
+            return self.of_partition(partition, context);
         }
         let own = match self.own.get() {
             Some(own) => own,
@@ -151,6 +175,7 @@ struct OnePartition {
     plan: Plan,
     partition: usize,
     schema: SchemaRef,
+    is_started: AtomicBool,
 }
 
 impl PartitionStream for OnePartition {
@@ -159,6 +184,7 @@ impl PartitionStream for OnePartition {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        self.is_started.store(true, Ordering::Relaxed);
         let rows = stream::iter([self.plan.execute(self.partition, context)]).try_flatten();
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), rows))
     }

@@ -7,9 +7,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::physical_expr::DynamicFilterTracking;
 use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, Literal};
 use datafusion::physical_expr::utils::reassign_expr_columns;
+use datafusion::physical_expr::{DynamicFilterTracking, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::{is_volatile, snapshot_generation};
 
 use super::candidates::Candidates;
@@ -27,6 +27,10 @@ const USEFUL_PASS_RATE: f64 = 0.7;
 /// because the filter's join or sort checks the rows again.
 const PAUSE_BATCHES: usize = 32;
 
+/// Functions that can make gigabytes out of one number.
+const GROWING_FUNCTIONS: [&str; 6] =
+    ["array_repeat", "lpad", "repeat", "rpad", "sequence", "space"];
+
 pub(super) struct Conjunct {
     /// The expression, whose column indexes refer to `schema`.
     predicate: ExprRef,
@@ -38,6 +42,9 @@ pub(super) struct Conjunct {
     columns: Vec<usize>,
     pub is_dynamic: bool,
     pub is_volatile: bool,
+    /// Whether it calls one of [`GROWING_FUNCTIONS`], and so must not see the values of rows that
+    /// are deleted or that its guards drop.
+    can_grow: bool,
     verdicts: Verdicts,
     /// The estimated cost for a row, as a multiple of that of looking up a verdict.
     cost: f64,
@@ -74,6 +81,7 @@ impl Conjunct {
         Ok(Self {
             is_dynamic: is_dynamic(filter),
             is_volatile: is_volatile(filter),
+            can_grow: can_grow(filter),
             predicate,
             current,
             generation,
@@ -116,6 +124,9 @@ impl Conjunct {
 
     /// Returns the cost for each row that the conjunct drops. The lowest should be evaluated first.
     pub(super) fn rank(&self) -> f64 {
+        if self.can_grow {
+            return f64::INFINITY;
+        }
         self.cost * (self.tested + 2) as f64 / (self.tested - self.passed + 1) as f64
     }
 
@@ -162,10 +173,8 @@ impl Conjunct {
         candidates: &mut Candidates,
         batches_left: usize,
     ) -> Result<Option<Vec<u32>>> {
-        let (&[column], false) = (&self.columns[..], self.is_volatile || self.verdicts.has_failed)
-        else {
-            return Ok(None);
-        };
+        let needs_rows = self.is_volatile || self.can_grow || self.verdicts.has_failed;
+        let (&[column], false) = (&self.columns[..], needs_rows) else { return Ok(None) };
         let Some((keys, column)) = candidates.keys(column)? else { return Ok(None) };
         let size = column.dictionary_len();
         let is_worthwhile = size <= keys.len() * batches_left / 2;
@@ -249,6 +258,13 @@ fn cost_on_values(predicate: &ExprRef, schema: &Schema) -> f64 {
         Ok(TreeNodeRecursion::Continue)
     });
     cost
+}
+
+fn can_grow(filter: &ExprRef) -> bool {
+    let grows = |call: &ScalarFunctionExpr| GROWING_FUNCTIONS.contains(&call.name());
+    filter
+        .exists(|part| Ok(part.downcast_ref::<ScalarFunctionExpr>().is_some_and(grows)))
+        .unwrap_or(true)
 }
 
 fn current_value(predicate: &ExprRef) -> ExprRef {

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{Accumulator, AggregateUDFImpl};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::Corrected;
+use crate::operators::memory::size_of_array;
 
 /// Up to this many rows, computing the result again is faster than merging states.
 const MAX_RECOMPUTED_ROWS: usize = 256;
@@ -155,7 +156,9 @@ impl Accumulator for Sliding {
     }
 
     fn size(&self) -> usize {
-        let newer = self.newer.iter().flatten().map(|column| column.get_array_memory_size());
+        // Most are slices of one row, for each of which Arrow would count the whole batch.
+        let bytes = |column: &ArrayRef| size_of_val(column.as_ref()) + size_of_array(column);
+        let newer = self.newer.iter().flatten().map(bytes);
         size_of::<Self>()
             + self.older.iter().map(ScalarValue::size_of_vec).sum::<usize>()
             + newer.sum::<usize>()

@@ -3,6 +3,7 @@
 //! Such a part is cut out before filters are pushed down. The filters and columns that then arrive
 //! at its readers say what the one run must return, or that a run for each reader is cheaper.
 
+mod errors;
 mod forms;
 mod readers;
 mod repeats;
@@ -22,6 +23,7 @@ use super::corrections::prune_columns;
 use crate::exprs::{can_fail, columns_of, filtered, input_schema, project, renamed};
 use crate::physical::KeepsStockOperators;
 use crate::subplans::SharedRows;
+use errors::fallible_values;
 use forms::Forms;
 use repeats::Repeat;
 
@@ -45,15 +47,19 @@ pub(super) fn rewrite(
     let mut shared = Vec::new();
     for repeat in repeats.iter().rev() {
         let readers = readers_of(repeat, &plans)?;
-        let Some(conditions) = readers::shared_conditions(&repeat.plan, &readers)? else {
+        let columns: BTreeSet<_> = readers.iter().flat_map(read_columns).collect();
+        let columns: Vec<_> = columns.into_iter().collect();
+        let risks = |columns: &[usize]| {
+            fallible_values(&prune_columns(picked(repeat.plan.clone(), columns)?, config)?)
+        };
+        let Some(conditions) = readers::shared_conditions(&repeat.plan, &readers, &columns, risks)?
+        else {
             for plan in &mut plans {
                 let put_back = replace(std::mem::take(plan), repeat, |own| own_run(repeat, &own))?;
                 *plan = if put_back.transformed { prepare(put_back.data)? } else { put_back.data };
             }
             continue;
         };
-        let columns: BTreeSet<_> = readers.iter().flat_map(read_columns).collect();
-        let columns: Vec<_> = columns.into_iter().collect();
         plans.push(prepare(picked(filtered(repeat.plan.clone(), conditions)?, &columns)?)?);
         shared.push((repeat, columns));
     }
@@ -96,6 +102,7 @@ fn without_repeats(
 fn readers_of(repeat: &Repeat, plans: &[LogicalPlan]) -> Result<Vec<TableScan>> {
     let mut readers = Vec::new();
     let mut guarded = HashSet::new();
+    let mut limited = 0;
     for plan in plans {
         plan.apply_with_subqueries(|node| {
             match node {
@@ -112,12 +119,33 @@ fn readers_of(repeat: &Repeat, plans: &[LogicalPlan]) -> Result<Vec<TableScan>> 
                     }
                     readers.push(scan);
                 }
+                LogicalPlan::Limit(limit) if limit.fetch.is_some() => {
+                    limited += streaming_readers(repeat, &limit.input);
+                }
                 _ => {}
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
     }
+    // A join stops at each reader's LIMIT, where shared rows are computed to their end.
+    if limited == readers.len() && matches!(repeat.plan, LogicalPlan::Filter(_)) {
+        readers.clear();
+    }
     Ok(readers)
+}
+
+/// Counts the scans of `repeat` whose rows `plan` passes on as they come.
+#[recursive::recursive]
+fn streaming_readers(repeat: &Repeat, plan: &LogicalPlan) -> usize {
+    match plan {
+        LogicalPlan::Filter(_)
+        | LogicalPlan::Projection(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Union(_) => {
+            plan.inputs().into_iter().map(|input| streaming_readers(repeat, input)).sum()
+        }
+        _ => usize::from(repeat.is_read_by(plan)),
+    }
 }
 
 fn replace(

@@ -7,14 +7,18 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
+use super::read_columns;
 use crate::exprs::{can_fail, columns_of, inline, input_schema};
 use crate::logical::filters::pushable_columns;
 
 /// Returns conditions on `plan` that keep the rows of all `readers`. Returns `None` if the readers
-/// are better off with a run each.
+/// are better off with a run each, or if one run could raise an error that none of theirs would.
+/// `risks` counts the values that can fail on the way to some of the run's `columns`.
 pub(super) fn shared_conditions(
     plan: &LogicalPlan,
     readers: &[TableScan],
+    columns: &[usize],
+    risks: impl Fn(&[usize]) -> Result<usize>,
 ) -> Result<Option<Vec<Expr>>> {
     let lists = readers.iter().map(|reader| conditions_of(reader, plan));
     let mut lists = lists.collect::<Result<Vec<_>>>()?;
@@ -28,18 +32,24 @@ pub(super) fn shared_conditions(
     if are_equal(&lists) {
         return Ok(lists.pop());
     }
-    // One reader needs all rows anyway.
-    if lists.iter().any(Vec::is_empty) {
-        return Ok(Some(Vec::new()));
+    let all_risks = risks(columns)?;
+    let mut is_exposed = false;
+    for (reader, list) in readers.iter().zip(&lists) {
+        let takes_all_risks = all_risks == 0 || risks(&read_columns(reader))? == all_risks;
+        // One reader needs all rows anyway.
+        if takes_all_risks && list.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        is_exposed |= !takes_all_risks;
     }
+    if is_exposed {
+        return Ok(None);
+    }
+    let written: usize = lists.iter().map(Vec::len).sum();
     let lists: Vec<_> = lists.into_iter().map(|list| unguarded(list, plan.schema())).collect();
     let either = |columns: &[&Column]| {
-        let on_columns = |condition: &&Expr| {
-            let read = condition.column_refs();
-            read.len() == 1 && read.iter().all(|column| columns.contains(column))
-        };
-        let parts = lists.iter().map(|list| conjunction(list.iter().filter(on_columns).cloned()));
-        disjunction(parts.collect::<Option<Vec<_>>>()?)
+        let own = |list: &Vec<Expr>| conjunction(on_one_of(columns, list).cloned());
+        disjunction(lists.iter().map(own).collect::<Option<Vec<_>>>()?)
     };
     // The columns may come from different tables, so each gets a condition of its own.
     let columns: BTreeSet<_> = lists.iter().flatten().flat_map(Expr::column_refs).collect();
@@ -48,7 +58,18 @@ pub(super) fn shared_conditions(
     if columns.len() > 1 {
         conditions.extend(either(&columns));
     }
-    Ok(Some(conditions).filter(|conditions| !conditions.is_empty()))
+    // Without a condition, the run keeps rows that no reader wants.
+    let kept: usize = lists.iter().map(|list| on_one_of(&columns, list).count()).sum();
+    let is_safe = all_risks == 0 || kept == written;
+    Ok(Some(conditions).filter(|conditions| is_safe && !conditions.is_empty()))
+}
+
+/// Returns the conditions that read just one column, which is among `columns`.
+fn on_one_of<'a>(columns: &[&Column], conditions: &'a [Expr]) -> impl Iterator<Item = &'a Expr> {
+    conditions.iter().filter(|condition| {
+        let read = condition.column_refs();
+        read.len() == 1 && read.iter().all(|column| columns.contains(column))
+    })
 }
 
 /// Returns the conditions of `reader`, on the columns of `plan`.

@@ -13,6 +13,7 @@ use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::OptimizerConfig;
 
+use super::errors::fallible_values;
 use super::forms::Forms;
 use crate::exprs::{any_part, can_fail, columns_of, conjuncts, filtered, inline, project, renamed};
 use crate::logical::simplify;
@@ -105,8 +106,10 @@ fn as_member(
     if calls.is_empty() || !calls.iter().all(|call| matches!(call, Expr::AggregateFunction(_))) {
         return Ok(None);
     }
-    // A condition that can fail stays behind all that may guard it.
-    let has_guards = conditions.iter().any(|own| can_fail(own, target.schema()));
+    // A condition that can fail stays behind all that may guard it. So does a value of the rows,
+    // which one pass would compute for the rows of all members.
+    let has_guards =
+        conditions.iter().any(|own| can_fail(own, target.schema())) || fallible_values(target)? > 0;
     let family = Family {
         rows,
         columns: conditions.iter().flat_map(Expr::column_refs).cloned().collect(),

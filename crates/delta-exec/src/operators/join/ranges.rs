@@ -4,6 +4,8 @@
 //! of maxima applies one bound on a second value, such as the end of an interval.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_comparator};
 use arrow::buffer::ScalarBuffer;
@@ -111,6 +113,13 @@ impl Ranges {
         }
     }
 
+    /// Lets later seeks pass over a place whose row no search wants any more.
+    pub(super) fn forget(&self, place: u32) {
+        if let Some(tree) = &self.tree {
+            tree.forget(place as usize);
+        }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.sorted.len() * if self.has_tree() { 17 } else { 8 }
     }
@@ -121,7 +130,7 @@ struct Tree {
     bound: Bound,
     coding: Coding,
     /// The first level has the value at each place. A node of the next is the maximum of its children.
-    levels: Vec<Vec<i64>>,
+    levels: Vec<Vec<AtomicI64>>,
 }
 
 /// Reverses the order of the codes of an upper bound, so that the tree only looks for large ones.
@@ -137,14 +146,30 @@ impl Tree {
             let maxima = level.chunks(1 << FANOUT_BITS).filter_map(|nodes| nodes.iter().max());
             (level.len() > 1).then(|| maxima.copied().collect())
         };
-        Ok(Self { bound, coding, levels: std::iter::successors(Some(leaves), parents).collect() })
+        let shared = |level: Vec<i64>| level.into_iter().map(AtomicI64::new).collect();
+        let levels = std::iter::successors(Some(leaves), parents).map(shared).collect();
+        Ok(Self { bound, coding, levels })
+    }
+
+    /// Values only fall, so a race leaves a maximum too high at worst, which loses no row.
+    fn forget(&self, mut node: usize) {
+        let mut value = i64::MIN;
+        for level in &self.levels {
+            if level[node].load(Relaxed) <= value {
+                return;
+            }
+            level[node].fetch_min(value, Relaxed);
+            node >>= FANOUT_BITS;
+            let children = level[node << FANOUT_BITS..].iter().take(1 << FANOUT_BITS);
+            value = children.map(|child| child.load(Relaxed)).fold(i64::MIN, i64::max);
+        }
     }
 
     fn seek(&self, places: Range<u32>, floor: i64) -> u32 {
         let mut level = 0;
         let mut node = places.start as usize;
         while node << (level * FANOUT_BITS) < places.end as usize {
-            if self.levels[level][node] < floor {
+            if self.levels[level][node].load(Relaxed) < floor {
                 node += 1;
                 if node.is_multiple_of(1 << FANOUT_BITS) {
                     node >>= FANOUT_BITS;

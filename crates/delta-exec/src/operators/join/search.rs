@@ -112,6 +112,10 @@ impl Search {
                 if skips {
                     let mut place = first_unmarked(index, wanted, places.clone());
                     if let Some((ranges, limits)) = tree {
+                        // Or else marked rows that lie between unmarked ones would stop every seek.
+                        if place > places.start {
+                            ranges.forget(places.start);
+                        }
                         place = ranges.seek(place..places.end, limits, *row);
                     }
                     if place > places.start {

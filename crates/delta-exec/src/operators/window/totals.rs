@@ -15,7 +15,7 @@ use super::calls::{Call, Function, Window};
 use super::frames::Bound;
 use super::task::{MAX_BUFFERS, Task};
 use crate::operators::buckets::Stored;
-use crate::operators::memory::with_few_buffers;
+use crate::operators::memory::{size_of_array, slices, with_few_buffers};
 use crate::operators::sort::external::{BatchStream, stream_of};
 
 /// Returns the functions of `window`, if all are aggregates over whole partitions in any order.
@@ -60,6 +60,15 @@ pub(super) async fn with_totals(
     }
     let totals = accumulators.iter_mut().map(|accumulator| accumulator.evaluate(EmitTo::All));
     let totals: Vec<ArrayRef> = totals.collect::<Result<_>>()?;
+    // Each row gets its own copy of an array, so long ones need short batches.
+    let arrays = totals.iter().filter(|own| own.data_type().is_nested());
+    let largest = |own: &ArrayRef| (0..own.len()).map(|at| size_of_array(&own.slice(at, 1))).max();
+    let row_bytes: usize = arrays.filter_map(largest).sum();
+    let max_rows = (memory.batch_bytes() / row_bytes.max(1)).max(1);
+    let cut = move |batch: Result<RecordBatch>| match batch {
+        Ok(batch) => slices(&batch, max_rows, usize::MAX).into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    };
     let schema = Arc::clone(&window.schema);
     let extend = move |batch: Result<RecordBatch>| {
         let _held = (&memory, task.time.timer());
@@ -69,5 +78,5 @@ pub(super) async fn with_totals(
         let columns = [batch.columns(), &take_arrays(&totals, &groups, None)?].concat();
         Ok(RecordBatch::try_new(Arc::clone(&schema), columns)?)
     };
-    Ok(stream_of(rows.batches().map(extend)))
+    Ok(stream_of(rows.batches().flat_map(cut).map(extend)))
 }

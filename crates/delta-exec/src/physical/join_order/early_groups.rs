@@ -22,6 +22,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::graph::{columns_in, renumbered};
 use super::join::{Join, Size};
 use crate::estimates::Estimate;
+use crate::exprs::INFALLIBLE_AGGREGATES;
 use crate::functions::aggregate::stages::{Stage, has_stages, stage_of};
 use crate::physical::guards::can_fail;
 use crate::physical::{Plan, has_lambda};
@@ -128,8 +129,10 @@ impl<'a> Grouping<'a> {
         build: Size,
         options: &ConfigOptions,
     ) -> Result<Option<Plan>> {
-        // An argument that can fail must not see the rows that the join drops.
-        let rows = if self.call_exprs().any(can_fail) {
+        // An argument or a function that can fail must not see the rows that the join drops.
+        let mut names = self.aggregate.aggr_expr().iter().map(|call| call.fun().name());
+        let takes_any_value = names.all(|name| INFALLIBLE_AGGREGATES.contains(&name));
+        let rows = if !takes_any_value || self.call_exprs().any(can_fail) {
             let Some(rows) = self.matching_rows(build, options)? else { return Ok(None) };
             rows
         } else {

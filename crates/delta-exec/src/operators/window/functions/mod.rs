@@ -2,6 +2,7 @@
 
 mod accumulated;
 mod folds;
+mod pace;
 mod picks;
 mod ranks;
 mod short_frames;
@@ -20,8 +21,9 @@ use super::frames::{Chunk, Frames};
 use super::marks::Marks;
 use super::table::{BatchIterator, Reader, Table};
 use crate::functions::aggregate::{SLIDING_AVG, SLIDING_SUM};
-use crate::operators::memory::Memory;
+use crate::operators::memory::{Memory, size_of_array};
 use crate::operators::sort::codes::is_stored_signed;
+use pace::Pace;
 
 /// Whole partitions, in the order of a window.
 pub(super) struct Arranged {
@@ -70,6 +72,9 @@ impl Setup<'_> {
 /// The rows with their results.
 pub(super) struct Results {
     rows: BatchIterator,
+    /// The rest of a batch that was cut short.
+    waiting: Option<RecordBatch>,
+    pace: Option<Pace>,
     done: usize,
     partitions: Marks,
     evaluators: Vec<Box<dyn Evaluator>>,
@@ -92,7 +97,10 @@ impl Results {
                 _ => Box::new(ranks::Ranks::new(setup)),
             })
         };
+        let has_arrays = window.calls.iter().any(|call| call.field.data_type().is_nested());
         Ok(Self {
+            waiting: None,
+            pace: has_arrays.then(|| Pace::new(memory.batch_bytes())),
             evaluators: window.calls.iter().map(evaluator).collect::<Result<_>>()?,
             rows: arranged.rows.batches(),
             done: 0,
@@ -103,18 +111,28 @@ impl Results {
         })
     }
 
-    fn extend(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn extend(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
         let rows = self.done..self.done + batch.num_rows();
-        self.done = rows.end;
         let mut partitions = Vec::with_capacity(rows.len());
         while partitions.len() < rows.len() {
             let partition = self.partitions.run_of(rows.start + partitions.len());
             partitions.resize(partition.end.min(rows.end) - rows.start, partition);
         }
-        let chunk = Chunk { rows, partitions };
+        let count = self.pace.as_ref().map_or(rows.len(), |pace| pace.rows(&partitions));
+        if count < rows.len() {
+            self.waiting = Some(batch.slice(count, rows.len() - count));
+            batch = batch.slice(0, count);
+            partitions.truncate(count);
+        }
+        self.done += batch.num_rows();
+        let chunk = Chunk { rows: rows.start..self.done, partitions };
         let mut columns = batch.columns().to_vec();
         for evaluator in &mut self.evaluators {
             columns.push(evaluator.evaluate(&chunk)?);
+        }
+        if let Some(pace) = &mut self.pace {
+            let results = columns[batch.num_columns()..].iter();
+            pace.observe(&chunk.partitions, results.map(|own| size_of_array(own)).sum());
         }
         self.memory.require(self.evaluators.iter().map(|evaluator| evaluator.size()).sum())?;
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
@@ -125,7 +143,8 @@ impl Iterator for Results {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.rows.next()?.and_then(|batch| self.extend(&batch)))
+        let batch = self.waiting.take().map(Ok).or_else(|| self.rows.next())?;
+        Some(batch.and_then(|batch| self.extend(batch)))
     }
 }
 
