@@ -1,4 +1,4 @@
-"""A statement that spills leaves nothing in TMPDIR, however it ends."""
+"""A statement that spills or exports leaves nothing in TMPDIR, however it ends."""
 
 import os
 import signal
@@ -17,6 +17,7 @@ STATEMENTS = {
     "aggregate": f"SELECT s, count(*) FROM ({ROWS}) GROUP BY s",
     "shared_rows": f"""WITH r AS (SELECT *, rand() AS x FROM ({ROWS}))
         SELECT max(s), max(x) FROM r UNION ALL SELECT min(s), min(x) FROM r""",
+    "export": f"COPY ({ROWS}) TO '$TMPDIR/rows.csv'",
     "partitioned_write": f"CREATE TABLE t PARTITIONED BY (p) AS SELECT *, id % 1000 AS p FROM ({ROWS})",
 }
 OPTIONS = ("--threads", "2", "--memory-limit", "64MB")
@@ -38,7 +39,8 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_a_signal_leaves_no_file(statement, ending, status, folder, tmp_path):
-    with Ours(str(tmp_path), {"TMPDIR": str(folder)}).start(STATEMENTS[statement], *OPTIONS) as process:
+    sql = STATEMENTS[statement].replace("$TMPDIR", str(folder))
+    with Ours(str(tmp_path), {"TMPDIR": str(folder)}).start(sql, *OPTIONS) as process:
         try:
             deadline = time.monotonic() + TIMEOUT_SECONDS
             while not has_file_open(process, folder):

@@ -9,6 +9,7 @@ mod ranges;
 mod replacement;
 mod sink;
 mod staged;
+mod unnamed;
 mod upload;
 
 use std::any::Any;

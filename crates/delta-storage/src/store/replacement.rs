@@ -38,7 +38,7 @@ impl FileLocation {
         let target = match self.local_path() {
             Some(path) => {
                 create_folders(&path)?;
-                Target::Local(StagedFile::replacing(&path)?)
+                Target::Local(StagedFile::replacing_slowly(&path)?)
             }
             None => Target::Remote(Upload::new(self)),
         };

@@ -4,24 +4,48 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
+
+use super::unnamed;
 
 /// A hidden temporary file that will be moved to `path`. Dropping it deletes the temporary file.
 pub(super) struct StagedFile {
-    file: NamedTempFile,
+    file: File,
+    /// `None` while the file has no name.
+    hidden: Option<TempPath>,
     path: PathBuf,
 }
 
 impl StagedFile {
     /// Creates a temporary file next to `path`, whose folder must exist.
     pub(super) fn new(path: &Path) -> io::Result<Self> {
-        Self::open(path, &mut File::options())
+        Self::named(path, File::options())
     }
 
     /// Like [`Self::new`], but copies the permissions of any existing file at `path`.
     pub(super) fn replacing(path: &Path) -> io::Result<Self> {
+        Self::in_place_of(path, Self::named)
+    }
+
+    /// Like [`Self::replacing`], for a file that takes long to write. Where the file system allows,
+    /// it has no name until it is complete, so that a killed process leaves nothing behind.
+    pub(super) fn replacing_slowly(path: &Path) -> io::Result<Self> {
+        Self::in_place_of(path, |path, options| {
+            match unnamed::create(folder_of(path), options.clone()) {
+                Some(file) => Ok(Self { file, hidden: None, path: path.to_owned() }),
+                None => Self::named(path, options),
+            }
+        })
+    }
+
+    fn in_place_of(
+        path: &Path,
+        open: fn(&Path, OpenOptions) -> io::Result<Self>,
+    ) -> io::Result<Self> {
         let old = match fs::metadata(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Self::new(path),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return open(path, File::options());
+            }
             old => old?,
         };
         let mut options = File::options();
@@ -29,43 +53,65 @@ impl StagedFile {
         // the old file's permissions, and keep reading it afterwards.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let staged = Self::open(path, &mut options)?;
-        copy_access(&old, staged.file.as_file());
+        let staged = open(path, options)?;
+        copy_access(&old, &staged.file);
         Ok(staged)
     }
 
-    fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
-        let file = tempfile::Builder::new()
-            .prefix(&format!(".{}", uuid::Uuid::new_v4()))
-            .rand_bytes(0)
-            .suffix(".tmp")
-            .make_in(folder_of(path), |hidden| options.write(true).create_new(true).open(hidden))?;
-        Ok(Self { file, path: path.to_owned() })
+    fn named(path: &Path, mut options: OpenOptions) -> io::Result<Self> {
+        let file = hidden_beside(path, |hidden| options.write(true).create_new(true).open(hidden))?;
+        let (file, hidden) = file.into_parts();
+        Ok(Self { file, hidden: Some(hidden), path: path.to_owned() })
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.as_file_mut().write_all(bytes)
+        self.file.write_all(bytes)
+    }
+
+    /// Makes the file durable under its hidden name.
+    fn finish(&mut self) -> io::Result<TempPath> {
+        self.file.sync_all()?;
+        if let Some(hidden) = self.hidden.take() {
+            return Ok(hidden);
+        }
+        let hidden = hidden_beside(&self.path, |hidden| unnamed::link(&self.file, hidden))?;
+        // The number of links is part of the file's own metadata.
+        self.file.sync_all()?;
+        Ok(hidden.into_temp_path())
     }
 
     /// Moves the file to its final path, replacing any file there. The caller must sync the folder.
-    pub(super) fn replace(self) -> io::Result<()> {
-        self.file.as_file().sync_all()?;
-        Ok(self.file.into_temp_path().persist(&self.path)?)
+    pub(super) fn replace(mut self) -> io::Result<()> {
+        let hidden = self.finish()?;
+        drop(self.file);
+        Ok(hidden.persist(&self.path)?)
     }
 
     /// Moves the file to its final path, or fails with [`ErrorKind::AlreadyExists`] if a file is
     /// there. The caller must sync the folder.
-    pub(super) fn create(self) -> io::Result<()> {
-        self.file.as_file().sync_all()?;
+    pub(super) fn create(mut self) -> io::Result<()> {
+        let hidden = self.finish()?;
+        drop(self.file);
         // `persist_noclobber` uses a rename that refuses to replace a file, or else a hard link.
         // Some file systems support neither.
-        match self.file.into_temp_path().persist_noclobber(&self.path) {
+        match hidden.persist_noclobber(&self.path) {
             Err(refusal) if is_unsupported(&refusal.error) => {
                 rename_under_lock(&refusal.path, &self.path)
             }
             outcome => Ok(outcome?),
         }
     }
+}
+
+fn hidden_beside<F>(
+    path: &Path,
+    create: impl FnMut(&Path) -> io::Result<F>,
+) -> io::Result<NamedTempFile<F>> {
+    tempfile::Builder::new()
+        .prefix(&format!(".{}", uuid::Uuid::new_v4()))
+        .rand_bytes(0)
+        .suffix(".tmp")
+        .make_in(folder_of(path), create)
 }
 
 fn folder_of(path: &Path) -> &Path {

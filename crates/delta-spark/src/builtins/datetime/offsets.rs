@@ -8,7 +8,7 @@ use super::TITLE;
 use super::arithmetic::{self, plan_arithmetic};
 use super::rows::{Values, by_row, in_range, zone_for};
 use super::units::{Span, Unit, add_months};
-use crate::calendar::{civil_from_days, days_from_civil, days_in_month, weekday};
+use crate::calendar::{civil_from_days, days_in_month, weekday};
 use crate::date_patterns::WEEKDAYS;
 use crate::expression::{Batch, Typed};
 use crate::registry::{Body, Call, Family, Function, Kind};
@@ -71,8 +71,9 @@ pub(super) const FAMILY: Family = Family {
             body: Body::Kernel(|batch| {
                 let days = Values::<Date32Type>::of(batch, 0)?;
                 by_row::<Date32Type>(batch, |row| {
-                    let (year, month, _) = civil_from_days(days.at(row));
-                    in_range(days_from_civil(year.into(), month, days_in_month(year.into(), month)))
+                    let (year, month, day) = civil_from_days(days.at(row));
+                    let rest = days_in_month(year.into(), month) - day;
+                    in_range(days.at(row).checked_add_unsigned(rest))
                 })
             }),
         },
