@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use tokio::task::JoinHandle;
 
 use super::local::sync_folder;
 use super::upload::Upload;
@@ -16,6 +18,8 @@ use crate::tasks;
 
 const CREATE_ATTEMPTS: usize = 8;
 const SYNCS_IN_FLIGHT: usize = 16;
+/// After a write of this many bytes, the disk starts to store them while the next ones are made.
+const EARLY_SYNC_BYTES: usize = 4 * 1024 * 1024;
 
 /// A new file that is being written.
 pub struct FileSink {
@@ -25,8 +29,34 @@ pub struct FileSink {
 }
 
 enum Target {
-    Local(File),
+    Local(LocalFile),
     Remote(Box<Upload>),
+}
+
+struct LocalFile {
+    file: Arc<File>,
+    /// The system reports a failed sync only once, so its outcome must not be lost.
+    early_sync: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl LocalFile {
+    async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all(bytes)?;
+        let is_idle = self.early_sync.as_ref().is_none_or(JoinHandle::is_finished);
+        if bytes.len() >= EARLY_SYNC_BYTES && is_idle {
+            self.join().await?;
+            let file = Arc::clone(&self.file);
+            self.early_sync = Some(tokio::task::spawn_blocking(move || file.sync_data()));
+        }
+        Ok(())
+    }
+
+    async fn join(&mut self) -> io::Result<()> {
+        match self.early_sync.take() {
+            Some(sync) => sync.await?,
+            None => Ok(()),
+        }
+    }
 }
 
 impl FileSink {
@@ -38,9 +68,11 @@ impl FileSink {
     pub fn create(location: FileLocation) -> Result<Self> {
         location.progress().begin_file()?;
         let target = match location.local_path() {
-            Some(path) => Target::Local(
-                create_with_folders(&path).map_err(|error| location.write_failed(error))?,
-            ),
+            Some(path) => {
+                let file =
+                    create_with_folders(&path).map_err(|error| location.write_failed(error))?;
+                Target::Local(LocalFile { file: Arc::new(file), early_sync: None })
+            }
             None => Target::Remote(Box::new(Upload::new(&location))),
         };
         Ok(Self { location, target })
@@ -56,7 +88,7 @@ impl FileSink {
         location.progress().check()?;
         match &mut self.target {
             Target::Local(file) => {
-                file.write_all(&bytes).map_err(|error| location.write_failed(error))
+                file.write(&bytes).await.map_err(|error| location.write_failed(error))
             }
             Target::Remote(upload) => {
                 upload.write(bytes).await.map_err(|error| location.write_failed(error))
@@ -73,9 +105,10 @@ impl FileSink {
     pub async fn finish(self) -> Result<()> {
         let Self { location, target } = self;
         match target {
-            Target::Local(file) => {
+            Target::Local(mut local) => {
+                local.join().await.map_err(|error| location.write_failed(error))?;
                 tasks::blocking(move || {
-                    file.sync_all().map_err(|error| location.write_failed(error))
+                    local.file.sync_all().map_err(|error| location.write_failed(error))
                 })
                 .await
             }

@@ -6,8 +6,10 @@ mod build;
 mod early_groups;
 mod graph;
 mod join;
+mod late_keys;
 mod search;
 mod sizes;
+mod split_aggregate;
 
 use std::sync::Arc;
 
@@ -24,6 +26,9 @@ use crate::subplans::{SharedScanExec, report_estimate};
 use graph::Graph;
 use join::Join;
 use sizes::Sizes;
+
+/// An aggregate of fewer rows is not worth splitting.
+const MIN_ROWS_TO_SPLIT: f64 = 50_000.0;
 
 pub(super) fn order_joins(plan: Plan, options: &ConfigOptions) -> Result<Plan> {
     // Only DataFusion's rule knows the joins that can run on endless streams.
@@ -64,12 +69,16 @@ fn ordered(node: Plan, options: &ConfigOptions) -> Result<(Plan, Estimate)> {
     let input_rows = estimates.first().map_or(0.0, |input| input.rows);
     let estimate = of_operator(node.as_ref(), estimates);
     // Workers do not know the functions of an aggregate that is split.
-    if !options.optimizer.join_reordering
-        || options.extensions.get::<KeepsStockOperators>().is_some()
-    {
+    let may_split = options.optimizer.join_reordering
+        && options.extensions.get::<KeepsStockOperators>().is_none()
+        && input_rows >= MIN_ROWS_TO_SPLIT;
+    let Some(aggregate) = node.downcast_ref().filter(|_| may_split) else {
         return Ok((node, estimate));
-    }
-    let split = early_groups::with_early_groups(&node, input_rows, estimated, options)?;
+    };
+    let split = match early_groups::with_early_groups(aggregate, input_rows, estimated, options)? {
+        None => late_keys::with_late_keys(aggregate, estimated)?,
+        split => split,
+    };
     Ok((split.unwrap_or(node), estimate))
 }
 
