@@ -34,7 +34,7 @@ use crate::connections::Connections;
 use crate::error::{Error, Result};
 use crate::functions::{PortablePlanner, with_plan_functions};
 use crate::on_workers::OnWorkers;
-use crate::operators::{Plan, scanned_bytes, split_scan};
+use crate::operators::{Plan, scanned_bytes, split_scan, with_spilling};
 use crate::pacing::make_stoppable;
 use crate::security::Security;
 
@@ -116,7 +116,7 @@ impl Distributor for Cluster {
         async move {
             let statement = Arc::new(with_plan_functions(statement)?);
             let placed = Planning { cluster: self, statement, is_analyzed }.place(plan).await?;
-            delta_exec::with_spilling(placed)
+            with_spilling(placed)
         }
         .boxed()
     }
@@ -210,7 +210,7 @@ impl Planning<'_> {
         let context =
             TaskContext::from(self.statement.state()).with_session_config(state.config().clone());
         Ok(Arc::new(OnWorkers::new(
-            staged,
+            with_spilling(staged)?,
             Arc::new(context),
             Arc::clone(&self.cluster.workers),
             self.cluster.connections.clone(),

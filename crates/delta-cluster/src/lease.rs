@@ -27,7 +27,7 @@ use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
 
-use crate::operators::Plan;
+use crate::operators::{Plan, with_spilling};
 use crate::protocol::serialize_error;
 
 tokio::task_local! {
@@ -71,7 +71,7 @@ impl WorkerPlanRewriteHandler for Lease {
         &self,
         event: WorkerPlanRewriteEvent,
     ) -> Result<WorkerPlanRewriteEventResponse> {
-        let inner = delta_exec::with_spilling(event.plan)?.transform_up(|node| {
+        let inner = with_spilling(event.plan)?.transform_up(|node| {
             match node.downcast_ref::<RepartitionExec>() {
                 Some(repartition) => {
                     let input = self.over(repartition.input());

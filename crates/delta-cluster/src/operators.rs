@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_distributed::NetworkBoundaryExt;
 use delta_engine::internal::{SparkCompiler, StatementContext};
 use delta_error::Result;
 use delta_files::{FileScan, FileScanSpec};
@@ -85,4 +86,9 @@ pub(crate) fn deserialize_operator(
             )?)
         }
     }
+}
+
+/// Makes the joins and sorts spill that run in this process.
+pub(crate) fn with_spilling(plan: Plan) -> datafusion::error::Result<Plan> {
+    delta_exec::with_spilling(plan, |node| node.is_network_boundary())
 }

@@ -51,7 +51,7 @@ impl Engine {
             let partitions = config.target_partitions().max(2);
             config = config
                 .with_target_partitions(partitions)
-                .with_option_extension(delta_exec::KeepsStockOperators)
+                .with_option_extension(delta_exec::KeepsStockOperators(true))
                 .with_extension(Arc::new(DistributeTextFiles));
             state = state.with_query_planner(distributor.query_planner());
         }

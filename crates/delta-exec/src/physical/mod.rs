@@ -32,6 +32,7 @@ pub use opaque::Opaque;
 pub use read_once::ReadOnce;
 pub use stand_in::with_spilling;
 pub use stock::KeepsStockOperators;
+pub(crate) use stock::keeps_stock_operators;
 
 type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -109,7 +110,7 @@ struct Step {
 
 impl PhysicalOptimizerRule for Step {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        if self.replaces_operators && options.extensions.get::<KeepsStockOperators>().is_some() {
+        if self.replaces_operators && keeps_stock_operators(options) {
             return Ok(plan);
         }
         (self.rewrite)(plan, options)

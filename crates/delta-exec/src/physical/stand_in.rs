@@ -31,11 +31,16 @@ use crate::operators::sort::replace_sorts;
 
 /// Makes the joins and sorts of a plan spill, where it was made with
 /// [`KeepsStockOperators`](super::KeepsStockOperators). The plan keeps its shape and properties, but
-/// can no longer be serialized.
+/// can no longer be serialized. So the inputs of an operator that `has_remote_inputs` are left alone.
 ///
 /// # Errors
 /// If the plan cannot be rebuilt.
-pub fn with_spilling(plan: Plan) -> Result<Plan> {
+pub fn with_spilling(plan: Plan, has_remote_inputs: impl Fn(&Plan) -> bool) -> Result<Plan> {
+    let enter = |node: Plan| {
+        let is_last = has_remote_inputs(&node);
+        let next = if is_last { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue };
+        Ok(Transformed::new(node, false, next))
+    };
     let wrap = |node: Plan| {
         let is_join = node.is::<HashJoinExec>()
             || node.is::<NestedLoopJoinExec>()
@@ -48,7 +53,7 @@ pub fn with_spilling(plan: Plan) -> Result<Plan> {
             Transformed::no(node)
         })
     };
-    plan.transform_up(wrap).data()
+    plan.transform_down_up(enter, wrap).data()
 }
 
 /// Looks like DataFusion's operator, since the metrics of workers are matched to operators by

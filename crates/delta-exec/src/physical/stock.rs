@@ -2,14 +2,18 @@
 
 use std::any::Any;
 
-use datafusion::common::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::config_err;
 use datafusion::error::Result;
 
-/// An extension of a session's options. With it, the optimizer leaves DataFusion's joins,
+/// An extension of a session's options. With `true`, the optimizer leaves DataFusion's joins,
 /// aggregates, windows and sorts in a plan, since only those can be serialized and split into stages.
 #[derive(Debug, Clone, Default)]
-pub struct KeepsStockOperators;
+pub struct KeepsStockOperators(pub bool);
+
+pub(crate) fn keeps_stock_operators(options: &ConfigOptions) -> bool {
+    options.extensions.get::<KeepsStockOperators>().is_some_and(|keeps| keeps.0)
+}
 
 impl ConfigExtension for KeepsStockOperators {
     const PREFIX: &'static str = "stock_operators";
@@ -25,7 +29,7 @@ impl ExtensionOptions for KeepsStockOperators {
     }
 
     fn cloned(&self) -> Box<dyn ExtensionOptions> {
-        Box::new(Self)
+        Box::new(self.clone())
     }
 
     fn set(&mut self, key: &str, _: &str) -> Result<()> {

@@ -19,7 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Plan, scan, state_of, stream_of, table_schema, with_schema};
+use super::{Plan, local_state_of, scan, stream_of, table_schema, with_schema};
 use crate::exprs::{any_part, columns_of, project};
 
 /// The start of the name of a function whose values continue a seeded sequence from row to row.
@@ -76,7 +76,7 @@ impl TableProvider for InOrder {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Plan> {
-        let mut state = state_of(session)?;
+        let mut state = local_state_of(session)?;
         state.config_mut().options_mut().execution.target_partitions = 1;
         let columns = columns_of(&self.plan);
         let wanted = projection.cloned().unwrap_or_else(|| (0..columns.len()).collect());

@@ -25,6 +25,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use crate::exprs::renamed;
+use crate::physical::{KeepsStockOperators, keeps_stock_operators};
 pub use in_order::SEEDED_PREFIX;
 pub(crate) use in_order::isolate;
 pub use recursion::Recursion;
@@ -141,4 +142,13 @@ fn stream_of(
 fn state_of(session: &dyn Session) -> Result<SessionState> {
     let state = session.as_any().downcast_ref::<SessionState>().cloned();
     state.ok_or_else(|| internal_datafusion_err!("a part of a query has no session"))
+}
+
+/// Like [`state_of`], for a subplan of which no part can be sent to workers.
+fn local_state_of(session: &dyn Session) -> Result<SessionState> {
+    let mut state = state_of(session)?;
+    if keeps_stock_operators(state.config_options()) {
+        state.config_mut().options_mut().extensions.insert(KeepsStockOperators(false));
+    }
+    Ok(state)
 }

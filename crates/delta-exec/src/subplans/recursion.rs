@@ -23,7 +23,7 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use delta_error::{Error, ErrorClass};
 use futures::TryStreamExt;
 
-use super::{Plan, WorkTable, scan, state_of, stream_of, with_schema};
+use super::{Plan, WorkTable, local_state_of, scan, stream_of, with_schema};
 
 /// A recursive CTE, as a table.
 #[derive(Debug, Clone)]
@@ -68,7 +68,7 @@ impl TableProvider for Recursion {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Plan> {
-        let state = state_of(session)?;
+        let state = local_state_of(session)?;
         let recursion = Self {
             anchor: state.optimize(&self.anchor)?,
             step: state.optimize(&self.step)?,

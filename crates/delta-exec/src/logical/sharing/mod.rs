@@ -21,7 +21,7 @@ use datafusion::optimizer::OptimizerConfig;
 
 use super::corrections::prune_columns;
 use crate::exprs::{can_fail, columns_of, filtered, input_schema, project, renamed};
-use crate::physical::KeepsStockOperators;
+use crate::physical::keeps_stock_operators;
 use crate::subplans::SharedRows;
 use errors::fallible_values;
 use forms::Forms;
@@ -34,7 +34,7 @@ pub(super) fn rewrite(
     push_down: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
     // Shared rows stay on the coordinator, and would keep the operators above them from workers.
-    if config.options().extensions.get::<KeepsStockOperators>().is_some() {
+    if keeps_stock_operators(&config.options()) {
         return push_down(plan);
     }
     let (plan, repeats) = without_repeats(plan, config)?;

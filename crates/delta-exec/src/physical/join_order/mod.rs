@@ -20,7 +20,7 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
-use super::{KeepsStockOperators, Plan};
+use super::{Plan, keeps_stock_operators};
 use crate::estimates::{Estimate, of_operator};
 use crate::subplans::{SharedScanExec, report_estimate};
 use graph::Graph;
@@ -70,7 +70,7 @@ fn ordered(node: Plan, options: &ConfigOptions) -> Result<(Plan, Estimate)> {
     let estimate = of_operator(node.as_ref(), estimates);
     // Workers do not know the functions of an aggregate that is split.
     let may_split = options.optimizer.join_reordering
-        && options.extensions.get::<KeepsStockOperators>().is_none()
+        && !keeps_stock_operators(options)
         && input_rows >= MIN_ROWS_TO_SPLIT;
     let Some(aggregate) = node.downcast_ref().filter(|_| may_split) else {
         return Ok((node, estimate));

@@ -8,6 +8,7 @@ mod ranks;
 mod short_frames;
 mod sums;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, RecordBatch, make_array};
@@ -69,11 +70,14 @@ impl Setup<'_> {
     }
 }
 
+/// A batch, and the partition of each of its rows.
+type Rows = (RecordBatch, Vec<Range<usize>>);
+
 /// The rows with their results.
 pub(super) struct Results {
     rows: BatchIterator,
     /// The rest of a batch that was cut short.
-    waiting: Option<RecordBatch>,
+    waiting: Option<Rows>,
     pace: Option<Pace>,
     done: usize,
     partitions: Marks,
@@ -111,21 +115,26 @@ impl Results {
         })
     }
 
-    fn extend(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        let rows = self.done..self.done + batch.num_rows();
-        let mut partitions = Vec::with_capacity(rows.len());
-        while partitions.len() < rows.len() {
-            let partition = self.partitions.run_of(rows.start + partitions.len());
-            partitions.resize(partition.end.min(rows.end) - rows.start, partition);
+    /// Returns `batch`, which has the next rows, with the partition of each.
+    fn with_partitions(&mut self, batch: RecordBatch) -> Rows {
+        let end = self.done + batch.num_rows();
+        let mut partitions = Vec::with_capacity(batch.num_rows());
+        while partitions.len() < batch.num_rows() {
+            let partition = self.partitions.run_of(self.done + partitions.len());
+            partitions.resize(partition.end.min(end) - self.done, partition);
         }
-        let count = self.pace.as_ref().map_or(rows.len(), |pace| pace.rows(&partitions));
-        if count < rows.len() {
-            self.waiting = Some(batch.slice(count, rows.len() - count));
+        (batch, partitions)
+    }
+
+    fn extend(&mut self, (mut batch, mut partitions): Rows) -> Result<RecordBatch> {
+        let count = self.pace.as_ref().map_or(usize::MAX, |pace| pace.rows(&partitions));
+        if count < partitions.len() {
+            let rest = batch.slice(count, partitions.len() - count);
+            self.waiting = Some((rest, partitions.split_off(count)));
             batch = batch.slice(0, count);
-            partitions.truncate(count);
         }
-        self.done += batch.num_rows();
-        let chunk = Chunk { rows: rows.start..self.done, partitions };
+        let chunk = Chunk { rows: self.done..self.done + partitions.len(), partitions };
+        self.done = chunk.rows.end;
         let mut columns = batch.columns().to_vec();
         for evaluator in &mut self.evaluators {
             columns.push(evaluator.evaluate(&chunk)?);
@@ -143,8 +152,11 @@ impl Iterator for Results {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let batch = self.waiting.take().map(Ok).or_else(|| self.rows.next())?;
-        Some(batch.and_then(|batch| self.extend(batch)))
+        let rows = match self.waiting.take() {
+            Some(rows) => Ok(rows),
+            None => self.rows.next()?.map(|batch| self.with_partitions(batch)),
+        };
+        Some(rows.and_then(|rows| self.extend(rows)))
     }
 }
 

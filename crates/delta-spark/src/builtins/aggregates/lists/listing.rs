@@ -4,12 +4,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, LargeBinaryArray, LargeListArray, UInt64Array, make_comparator,
-    new_empty_array,
+    Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array, make_comparator, new_empty_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, cast, concat, interleave, take};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use delta_error::Result;
 
@@ -122,7 +121,8 @@ impl Columnar for Listing {
     }
 
     fn state_types(inputs: &[DataType]) -> Vec<DataType> {
-        stored_types(inputs).map(|element| DataType::new_large_list(element, true)).collect()
+        // Arrow Flight would label a large list as a plain one on its way from a worker.
+        stored_types(inputs).map(|element| DataType::new_list(element, true)).collect()
     }
 
     fn new(setup: &Setup) -> Result<Self> {
@@ -157,7 +157,7 @@ impl Columnar for Listing {
 
     fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
         for (index, (column, lists)) in self.columns.iter_mut().zip(states).enumerate() {
-            let lists = lists.as_list::<i64>();
+            let lists = lists.as_list::<i32>();
             let offsets = lists.value_offsets();
             let mut elements = Vec::new();
             each_in_group(lists.nulls(), groups, |row, group| {
@@ -174,11 +174,8 @@ impl Columnar for Listing {
 
     fn states(&mut self) -> Result<Vec<ArrayRef>> {
         let (columns, offsets) = self.sorted(false)?;
-        let lists = columns.into_iter().map(|elements| {
-            let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
-            Ok(Arc::new(LargeListArray::try_new(field, offsets.clone(), elements, None)?) as _)
-        });
-        lists.collect()
+        let lengths: Vec<_> = offsets.lengths().map(Some).collect();
+        columns.into_iter().map(|elements| lists(elements, &lengths)).collect()
     }
 
     fn results(&mut self) -> Result<ArrayRef> {
