@@ -13,7 +13,9 @@ mod logical;
 pub mod once;
 mod operators;
 mod physical;
+mod sizes;
 mod state;
+mod stock;
 mod subplans;
 mod subqueries;
 
@@ -22,9 +24,10 @@ pub use logical::{guarded, simplify};
 pub use operators::join::KeyFilter;
 pub use operators::memory::Memory;
 pub use operators::pool::HalvingPool;
-pub use physical::{KeepsStockOperators, Opaque, ReadOnce, guarded_condition, with_spilling};
+pub use physical::{Opaque, ReadOnce, guarded_condition, with_spilling};
 
 pub use state::{builder_of, physical_optimizer_rules, protect, without_optimizations};
+pub use stock::KeepsStockOperators;
 pub use subplans::{
     Recursion, SEEDED_PREFIX, SharedRows, WorkTable, is_volatile, may_vary, subplans_of,
 };

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions,
-    UInt64Array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, make_array,
 };
 use arrow::compute::take;
 use arrow::datatypes::DataType;
@@ -15,6 +14,7 @@ use datafusion::execution::memory_pool::{
 };
 
 use super::pool::MIN_REQUIRED_BYTES;
+use crate::sizes::size_of_array;
 
 /// The memory of one operator, or of one of its tasks. Dropping it gives the memory back.
 ///
@@ -103,38 +103,6 @@ pub(crate) fn slices(all: &RecordBatch, max_rows: usize, max_bytes: usize) -> Ve
     let rows = all.num_rows();
     let step = (max_bytes / (size_of_batch(all) / rows.max(1) + 1)).clamp(1, max_rows);
     (0..rows).step_by(step).map(|start| all.slice(start, step.min(rows - start))).collect()
-}
-
-/// Like [`size_of_batch`], for one column.
-#[recursive::recursive]
-pub(crate) fn size_of_array(array: &dyn Array) -> usize {
-    let rows = array.len();
-    match array.data_type() {
-        DataType::Utf8View => 16 * rows + array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * rows + array.as_binary_view().total_buffer_bytes_used(),
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|c| size_of_array(c)).sum(),
-        DataType::List(_) => {
-            let lists = array.as_list::<i32>();
-            size_of_lists(lists.values(), lists.value_offsets())
-        }
-        DataType::LargeList(_) => {
-            let lists = array.as_list::<i64>();
-            size_of_lists(lists.values(), lists.value_offsets())
-        }
-        DataType::Map(..) => {
-            size_of_lists(array.as_map().entries(), array.as_map().value_offsets())
-        }
-        other => other.primitive_width().map_or_else(
-            || array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
-            |width| width * rows,
-        ),
-    }
-}
-
-fn size_of_lists<O: OffsetSizeTrait>(elements: &dyn Array, offsets: &[O]) -> usize {
-    let first = offsets[0].as_usize();
-    let count = offsets[offsets.len() - 1].as_usize() - first;
-    size_of_val(offsets) + size_of_array(&elements.slice(first, count))
 }
 
 /// Copies the columns of `batch` that keep much larger buffers alive than their rows need, as a

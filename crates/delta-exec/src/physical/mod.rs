@@ -10,7 +10,6 @@ mod read_once;
 mod requirements;
 mod shortcuts;
 mod stand_in;
-mod stock;
 
 use std::sync::Arc;
 
@@ -31,8 +30,6 @@ pub use guards::guarded_condition;
 pub use opaque::Opaque;
 pub use read_once::ReadOnce;
 pub use stand_in::with_spilling;
-pub use stock::KeepsStockOperators;
-pub(crate) use stock::keeps_stock_operators;
 
 type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -110,7 +107,7 @@ struct Step {
 
 impl PhysicalOptimizerRule for Step {
     fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        if self.replaces_operators && keeps_stock_operators(options) {
+        if self.replaces_operators && crate::stock::keeps_stock_operators(options) {
             return Ok(plan);
         }
         (self.rewrite)(plan, options)

@@ -30,7 +30,7 @@ use crate::operators::join::replace_joins;
 use crate::operators::sort::replace_sorts;
 
 /// Makes the joins and sorts of a plan spill, where it was made with
-/// [`KeepsStockOperators`](super::KeepsStockOperators). The plan keeps its shape and properties, but
+/// [`KeepsStockOperators`](crate::KeepsStockOperators). The plan keeps its shape and properties, but
 /// can no longer be serialized. So the inputs of an operator that `has_remote_inputs` are left alone.
 ///
 /// # Errors

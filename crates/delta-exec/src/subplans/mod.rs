@@ -25,7 +25,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use crate::exprs::renamed;
-use crate::physical::{KeepsStockOperators, keeps_stock_operators};
+use crate::stock::{KeepsStockOperators, keeps_stock_operators};
 pub use in_order::SEEDED_PREFIX;
 pub(crate) use in_order::isolate;
 pub use recursion::Recursion;

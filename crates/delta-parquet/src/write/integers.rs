@@ -23,6 +23,44 @@ pub(super) struct Integers {
     lookup: Option<foldhash::HashMap<i64, u32>>,
     entries: Vec<i64>,
     indices: Vec<u32>,
+    known: Known,
+}
+
+/// The indices of the values in a range, so that each of those is hashed only once.
+#[derive(Default)]
+struct Known {
+    first: i64,
+    /// [`Self::UNKNOWN`] for a value that was not looked up yet.
+    indices: Vec<u32>,
+    /// How many values were looked up since the range last changed.
+    uses: usize,
+}
+
+impl Known {
+    const UNKNOWN: u32 = u32::MAX;
+    /// A longer array would not stay in the cache.
+    const MAX_LENGTH: usize = 1 << 18;
+    /// Clearing this many entries costs less than hashing one value.
+    const ENTRIES_PER_USE: usize = 8;
+
+    /// Returns whether the range has `count` values from `min` to `max`, and moves it if that pays.
+    fn covers(&mut self, (min, max): (i64, i64), count: usize) -> bool {
+        self.uses += count;
+        if min >= self.first && max.abs_diff(self.first) < self.indices.len() as u64 {
+            return true;
+        }
+        // Later values may lie a little further out.
+        let margin = max.abs_diff(min) / 8;
+        let length = max.abs_diff(min).saturating_add(2 * margin + 1);
+        if length > Self::MAX_LENGTH.min(self.uses * Self::ENTRIES_PER_USE) as u64 {
+            return false;
+        }
+        self.first = min.saturating_sub_unsigned(margin);
+        self.indices.clear();
+        self.indices.resize(length as usize, Self::UNKNOWN);
+        self.uses = 0;
+        true
+    }
 }
 
 fn append<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array, page: &mut Vec<i64>) {
@@ -57,6 +95,7 @@ impl Integers {
             lookup: uses_dictionary.then(Default::default),
             entries: Vec::new(),
             indices: Vec::new(),
+            known: Known::default(),
         })
     }
 
@@ -77,9 +116,9 @@ impl Integers {
     }
 
     /// Appends the dictionary index of each value in `page[start..]` to `indices`. The values must
-    /// lie within `min..=max`.
-    fn look_up(&mut self, start: usize, (min, max): (i64, i64)) {
-        let Self { page, entries, indices, lookup: Some(lookup), .. } = self else { return };
+    /// lie within `bounds`.
+    fn look_up(&mut self, start: usize, bounds: (i64, i64)) {
+        let Self { page, entries, indices, known, lookup: Some(lookup), .. } = self else { return };
         let values = &page[start..];
         let mut index_of = |value: i64| {
             *lookup.entry(value).or_insert_with(|| {
@@ -87,15 +126,12 @@ impl Integers {
                 entries.len() as u32 - 1
             })
         };
-        if max.abs_diff(min) >= values.len() as u64 {
+        if !known.covers(bounds, values.len()) {
             return indices.extend(values.iter().map(|value| index_of(*value)));
         }
-        // The values span a small range, so cache their indices in an array and hash each only
-        // once.
-        let mut known = vec![u32::MAX; (max - min) as usize + 1];
         indices.extend(values.iter().map(|value| {
-            let index = &mut known[(value - min) as usize];
-            if *index == u32::MAX {
+            let index = &mut known.indices[value.abs_diff(known.first) as usize];
+            if *index == Known::UNKNOWN {
                 *index = index_of(*value);
             }
             *index
@@ -159,7 +195,7 @@ impl Values for Integers {
             None => (self.page.len() * self.width(), 0),
         };
         let memory = 8 * (self.page.capacity() + self.entries.capacity())
-            + 4 * self.indices.capacity()
+            + 4 * (self.indices.capacity() + self.known.indices.capacity())
             + lookup;
         (waiting + self.entries.len() * self.width(), memory)
     }

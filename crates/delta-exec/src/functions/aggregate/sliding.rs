@@ -16,7 +16,7 @@ use datafusion::logical_expr::{Accumulator, AggregateUDFImpl};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::Corrected;
-use crate::operators::memory::size_of_array;
+use crate::sizes::size_of_array;
 
 /// Up to this many rows, computing the result again is faster than merging states.
 const MAX_RECOMPUTED_ROWS: usize = 256;

@@ -21,7 +21,7 @@ use datafusion::optimizer::OptimizerConfig;
 
 use super::corrections::prune_columns;
 use crate::exprs::{can_fail, columns_of, filtered, input_schema, project, renamed};
-use crate::physical::keeps_stock_operators;
+use crate::stock::keeps_stock_operators;
 use crate::subplans::SharedRows;
 use errors::fallible_values;
 use forms::Forms;

@@ -15,8 +15,9 @@ use super::keys;
 use super::spec::Spec;
 use crate::operators::buckets::{Buckets, Stored};
 use crate::operators::hashing::{BUCKETS, buckets_of};
-use crate::operators::memory::{Memory, compact, size_of_array, size_of_batch};
+use crate::operators::memory::{Memory, compact, size_of_batch};
 use crate::operators::tasks::{each_partition, side_by_side};
+use crate::sizes::size_of_array;
 
 /// Rows in buckets go to the file once they take this much. Larger writes would be no faster, and
 /// the memory is of more use to the joins below and above.

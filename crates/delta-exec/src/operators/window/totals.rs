@@ -15,8 +15,9 @@ use super::calls::{Call, Function, Window};
 use super::frames::Bound;
 use super::task::{MAX_BUFFERS, Task};
 use crate::operators::buckets::Stored;
-use crate::operators::memory::{size_of_array, slices, with_few_buffers};
+use crate::operators::memory::{slices, with_few_buffers};
 use crate::operators::sort::external::{BatchStream, stream_of};
+use crate::sizes::size_of_array;
 
 /// Returns the functions of `window`, if all are aggregates over whole partitions in any order.
 pub(super) fn aggregates_of(window: &Window) -> Option<Vec<Arc<AggregateFunctionExpr>>> {

@@ -20,8 +20,9 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
-use super::{Plan, keeps_stock_operators};
+use super::Plan;
 use crate::estimates::{Estimate, of_operator};
+use crate::stock::keeps_stock_operators;
 use crate::subplans::{SharedScanExec, report_estimate};
 use graph::Graph;
 use join::Join;

@@ -1,5 +1,7 @@
 //! Compacts a group of files by copying their rows, in order, into files of the target size.
 
+use std::collections::VecDeque;
+
 use datafusion::common::runtime::SpawnedTask;
 use delta_log::FileAction;
 use tokio::sync::mpsc::channel;
@@ -41,7 +43,8 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<Vec<Fi
         });
         (reader, receiver)
     });
-    let mut readers: std::collections::VecDeque<_> = starts.by_ref().take(work.readers).collect();
+    // Some tasks have their rows ready and wait, so there are more tasks than threads.
+    let mut readers: VecDeque<_> = starts.by_ref().take(2 * work.readers).collect();
     let mut writer = work.writer();
     while let Some((reader, mut bundles)) = readers.pop_front() {
         while let Some(bundle) = bundles.recv().await {

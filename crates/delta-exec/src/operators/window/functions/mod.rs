@@ -22,8 +22,9 @@ use super::frames::{Chunk, Frames};
 use super::marks::Marks;
 use super::table::{BatchIterator, Reader, Table};
 use crate::functions::aggregate::{SLIDING_AVG, SLIDING_SUM};
-use crate::operators::memory::{Memory, size_of_array};
+use crate::operators::memory::Memory;
 use crate::operators::sort::codes::is_stored_signed;
+use crate::sizes::size_of_array;
 use pace::Pace;
 
 /// Whole partitions, in the order of a window.
