@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     default = Path(tempfile.gettempdir()) / "delta-sql-benchmark"
     parser.add_argument("--data", type=Path, default=default, help="keeps the tables, 3 GB at scale 1")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for name in set(arguments.workloads) - set(names):
         parser.error(f"there is no workload {name}")
     data = arguments.data.resolve()
