@@ -99,6 +99,13 @@ fn outer_references(plan: &LogicalPlan) -> Vec<Column> {
 /// names.
 pub fn free_columns(plan: &LogicalPlan) -> Vec<Column> {
     let mut references = outer_references(plan);
+    let nested = plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::Subquery(inner) = node {
+            references.extend(outer_references(&inner.subquery));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    debug_assert!(nested.is_ok(), "the visit has no step that fails");
     if !references.is_empty() {
         let own = plan.apply_with_subqueries(|node| {
             references.retain(|column| !node.schema().has_column(column));
