@@ -5,6 +5,7 @@
 //! rule that a later DataFusion adds does nothing until it has been checked.
 
 pub mod analyzer;
+mod carried;
 mod column_path;
 mod estimates;
 mod exprs;

@@ -3,13 +3,11 @@
 //! It is known while joins are ordered, and cannot be made again from the finished plan, whose
 //! filters have moved into scans. A rule returns only a plan, so it goes through the options.
 
-use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
-use datafusion::common::config_err;
-use datafusion::error::Result;
+use datafusion::common::config::ConfigOptions;
 
+use crate::carried::carried_in_options;
 use crate::estimates::Estimate;
 
 #[derive(Debug, Clone, Default)]
@@ -35,28 +33,4 @@ pub(crate) fn report_estimate(estimate: Estimate, options: &ConfigOptions) {
     }
 }
 
-impl ConfigExtension for RootEstimate {
-    const PREFIX: &'static str = "root_estimate";
-}
-
-impl ExtensionOptions for RootEstimate {
-    fn as_any(&self) -> &dyn Any {
-        self
-    }
-
-    fn as_any_mut(&mut self) -> &mut dyn Any {
-        self
-    }
-
-    fn cloned(&self) -> Box<dyn ExtensionOptions> {
-        Box::new(self.clone())
-    }
-
-    fn set(&mut self, key: &str, _: &str) -> Result<()> {
-        config_err!("there is no option `{key}`")
-    }
-
-    fn entries(&self) -> Vec<ConfigEntry> {
-        Vec::new()
-    }
-}
+carried_in_options!(RootEstimate, "root_estimate");
