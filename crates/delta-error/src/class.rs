@@ -463,6 +463,12 @@ classes! {
     /// The log does not have this version.
     DeltaVersionNotFound = ("DELTA_VERSION_NOT_FOUND", "22003", Table(Of::OutOfRange)),
 
+    /// A catalog-managed table was opened by its path.
+    DeltaPathBasedAccessToCatalogManagedTableBlocked = ("DELTA_PATH_BASED_ACCESS_TO_CATALOG_MANAGED_TABLE_BLOCKED", "KD00G", Table(Of::Unsupported)),
+    /// A table that no catalog manages would get the feature `catalogManaged`.
+    DeltaUnsupportedCatalogManagedTableCreation = ("DELTA_UNSUPPORTED_CATALOG_MANAGED_TABLE_CREATION", "0AKDC", Table(Of::Unsupported)),
+    /// The operation is not allowed on a catalog-managed table.
+    DeltaUnsupportedCatalogManagedTableOperation = ("DELTA_UNSUPPORTED_CATALOG_MANAGED_TABLE_OPERATION", "0AKDC", Table(Of::Unsupported)),
     /// Reading the table needs a feature that is not implemented.
     DeltaUnsupportedFeaturesForRead = ("DELTA_UNSUPPORTED_FEATURES_FOR_READ", "56038", Table(Of::Unsupported)),
     /// Writing the table needs a feature that is not implemented.
@@ -574,6 +580,12 @@ classes! {
     /// The store failed during the commit, which may or may not have happened.
     CommitOutcomeUnknown = ("COMMIT_OUTCOME_UNKNOWN", "40003", Table(Of::CommitUnknown)),
 
+    /// A catalog's server denied access.
+    CatalogAccessDenied = ("CATALOG_ACCESS_DENIED", "42501", Table(Of::Storage)),
+    /// A catalog's server needs a token, or the token is wrong or has expired.
+    CatalogAuthenticationFailed = ("CATALOG_AUTHENTICATION_FAILED", "28000", Table(Of::Storage)),
+    /// A request to a catalog's server failed.
+    CatalogRequestFailed = ("CATALOG_REQUEST_FAILED", "58030", Table(Of::Storage)),
     /// There is no space left to write a file.
     DiskFull = ("DISK_FULL", "53100", Table(Of::Storage)),
     /// The disk or the object store denied access.

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// Matches SQL that may hold a secret: a secret storage option, a signed URL or a URL password.
+/// Matches SQL that may hold a secret: a secret storage option, the token of an ATTACH, a signed
+/// URL or a URL password. An ATTACH is also known by its TYPE, and a token by its quotes, in case
+/// the other word has a typo.
 static MENTIONS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?i)storage\W*\.\W*\w*(key|secret|token|sas|connection|password)|[?&]sig=|://[^/\s]*:[^/\s]*@").ok()
+    Regex::new(r"(?i)storage\W*\.\W*\w*(key|secret|token|sas|connection|password)|(?s:\b(attach|type\W+unity)\b.*tok|\battach\b.*\bunity\b.*,.*,)|[(,]\s*token\s*'|[?&]sig=|://[^/\s]*:[^/\s]*@").ok()
 });
 
 /// Matches the parts of a message that may hold a signature or password: a store's XML error
@@ -58,6 +60,11 @@ mod tests {
             ("sett `Storage`.\"azure_storage_sas_token\" x", true),
             ("FROM 'az://c/t?sv=1&sig=x'", true),
             ("FROM 's3://id:secret@bucket/t'", true),
+            ("ATTACH 'https://h' AS c (TYPE unity,\n Token \"x\")", true),
+            ("ATACH 'https://h' AS c (TYPE unit, TOKEN 'x')", true),
+            ("ATTACH 'https://h' AS c (TYPE unity, CATALOG 'main', TKEN 'x')", true),
+            ("ATTACH 'https://h' AS c (TYPE unity, CATALOG 'main')", false),
+            ("SELECT id, token FROM t WHERE token = 'x'", false),
             ("SET storage.aws_region = 'x'", false),
             ("FROM 'abfss://c@a.dfs.core.windows.net/t'", false),
         ] {

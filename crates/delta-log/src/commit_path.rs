@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use delta_storage::TableStore;
 
+use crate::catalog_managed::{ManagedLog, ManagingCatalog};
 use crate::committer::{Committer, CustomCommitter};
 use crate::hooks::{CustomHooks, PostCommitHook};
 use crate::log_source::{CustomSource, LogSource};
@@ -16,6 +17,11 @@ pub trait CommitPath: Sized {
     #[must_use]
     fn with_log(self, source: Arc<dyn LogSource>, committer: Arc<dyn Committer>) -> Self;
 
+    /// Makes this the store of a table with the feature `catalogManaged`, whose commits `catalog`
+    /// ratifies. This takes the place of [`Self::with_log`].
+    #[must_use]
+    fn managed_by(self, catalog: Arc<dyn ManagingCatalog>) -> Self;
+
     /// Adds a post-commit hook, which runs after the table's existing hooks.
     #[must_use]
     fn with_hook(self, hook: Arc<dyn PostCommitHook>) -> Self;
@@ -24,6 +30,11 @@ pub trait CommitPath: Sized {
 impl CommitPath for TableStore {
     fn with_log(self, source: Arc<dyn LogSource>, committer: Arc<dyn Committer>) -> Self {
         self.with_extension(CustomSource(source)).with_extension(CustomCommitter(committer))
+    }
+
+    fn managed_by(self, catalog: Arc<dyn ManagingCatalog>) -> Self {
+        let log = Arc::new(ManagedLog::new(catalog));
+        self.with_extension(Arc::clone(&log)).with_extension(CustomSource(log))
     }
 
     fn with_hook(self, hook: Arc<dyn PostCommitHook>) -> Self {

@@ -194,6 +194,11 @@ impl Error {
         Cause::Storage(cause).into()
     }
 
+    /// Wraps the error of a catalog, and keeps its class and message.
+    pub fn of_catalog(error: &delta_error::Error) -> Self {
+        Self::refused(error.class(), error.to_string())
+    }
+
     /// Returns the kind of conflict, if the error is a conflict with a concurrent commit.
     pub fn conflict(&self) -> Option<Conflict> {
         match *self.cause {

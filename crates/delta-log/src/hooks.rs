@@ -1,4 +1,4 @@
-//! Hooks that run after each commit: checkpoints, UniForm, and a table's custom hooks.
+//! Hooks that run after each commit: publishing, checkpoints, UniForm, and a table's custom hooks.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use delta_storage::TableStore;
 use tracing::Instrument;
 
+use crate::catalog_managed;
 use crate::error::Result;
 use crate::maintenance::{self, NewCommit};
 use crate::snapshot::Snapshot;
@@ -48,6 +49,21 @@ pub trait PostCommitHook: fmt::Debug + Send + Sync {
     /// An error fails the VACUUM.
     async fn expired_files(&self, _snapshot: &Snapshot, _cutoff: i64) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+}
+
+/// Publishes the ratified commits of a catalog-managed table.
+#[derive(Debug)]
+struct Publishing;
+
+#[async_trait]
+impl PostCommitHook for Publishing {
+    fn name(&self) -> &'static str {
+        "publishing"
+    }
+
+    async fn run(&self, commit: &NewCommit<'_>) -> Result<()> {
+        catalog_managed::publish(commit.table).await
     }
 }
 
@@ -96,6 +112,10 @@ pub(crate) struct CustomHooks(pub Vec<Arc<dyn PostCommitHook>>);
 /// Returns a table's hooks in the order in which they run.
 pub(crate) fn hooks_of(table: &TableStore) -> Vec<&dyn PostCommitHook> {
     let mut hooks: Vec<&dyn PostCommitHook> = vec![&Checkpoints, &UniForm];
+    if catalog_managed::managed_log_of(table).is_some() {
+        // Only a published version may get a checkpoint.
+        hooks.insert(0, &Publishing);
+    }
     if let Some(custom) = table.extension::<CustomHooks>() {
         hooks.extend(custom.0.iter().map(Arc::as_ref));
     }
@@ -118,13 +138,21 @@ impl Snapshot {
     /// number of deleted log files.
     ///
     /// No checkpoint is written if the version is not in `_delta_log`, as after log clean-up or
-    /// DROP, or while only a catalog holds the commit.
+    /// DROP, or while only a custom log source holds the commit. The commits of a catalog-managed
+    /// table are published first.
     ///
     /// # Errors
     ///
     /// Fails if the table needs an unsupported writer feature, or if the store or a hook fails.
     pub async fn checkpoint(&self) -> Result<usize> {
-        let deleted = maintenance::checkpoint(self).await?;
+        let table = self.table();
+        let is_staged = !self.is_published() && !self.is_preview();
+        let deleted = if is_staged && catalog_managed::managed_log_of(table).is_some() {
+            catalog_managed::publish(table).await?;
+            maintenance::checkpoint(&Self::at_version(table, self.version()).await?).await?
+        } else {
+            maintenance::checkpoint(self).await?
+        };
         self.catch_up_hooks().await?;
         Ok(deleted)
     }

@@ -20,6 +20,7 @@
 
 mod actions;
 mod appends;
+mod catalog_managed;
 mod changed_rows;
 mod checkpoint;
 mod clustering;
@@ -58,6 +59,9 @@ mod vacuum_runs;
 mod values;
 
 pub use actions::{DeletionVector, FileAction, FileEntry, Metadata, Protocol};
+pub use catalog_managed::{
+    CatalogRules, Maintenance, ManagingCatalog, Proposal, Ratified, StagedCommit, Verdict,
+};
 pub use commit_path::CommitPath;
 pub use committer::{Committer, Outcome, PutIfAbsent};
 pub use definition::{ColumnPosition, TableChange, TableDefinition};

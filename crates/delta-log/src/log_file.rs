@@ -75,6 +75,11 @@ impl LogFile {
         Some(Self { name, version: start, kind, status })
     }
 
+    /// Returns the version in the name of a staged commit, `VERSION.UUID.json`.
+    pub(crate) fn staged_version(name: &str) -> Option<u64> {
+        version(name.strip_suffix(".json")?.split_once('.')?.0)
+    }
+
     pub(crate) fn is_commit_of(&self, version: u64) -> bool {
         self.kind == Kind::Commit && self.version == version
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use delta_storage::{FileLocation, TableStore};
+use delta_storage::{FileLocation, FileStatus, TableStore};
 
 use crate::error::Result;
 use crate::log_file::{Kind, LogFile, commit_name};
@@ -53,12 +53,20 @@ impl LogTail {
     ///
     /// Fails if the disk or the store refuses the request.
     pub async fn listed(table: &TableStore, version: Option<u64>) -> Result<Self> {
-        let first_version = version.map_or(0, |version| version.saturating_add(1));
-        let listed = table.list_after(LOG_FOLDER, format!("{first_version:020}")).await?;
+        Ok(Self::of(version, table.list_after(LOG_FOLDER, Self::first_name(version)).await?))
+    }
+
+    /// Returns the name at which a listing of the files after `version` starts.
+    pub(crate) fn first_name(version: Option<u64>) -> String {
+        format!("{:020}", version_after(version))
+    }
+
+    /// Builds the tail from a listing that started at [`Self::first_name`].
+    pub(crate) fn of(version: Option<u64>, listed: Vec<(String, Option<FileStatus>)>) -> Self {
         let mut files: Vec<_> =
             listed.into_iter().filter_map(|(name, status)| LogFile::parse(name, status)).collect();
         files.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-        Ok(Self { first_version, files })
+        Self { first_version: version_after(version), files }
     }
 
     /// Adds a commit stored at `path` below `_delta_log`, such as `_staged_commits/7.json`,
@@ -75,6 +83,10 @@ impl LogTail {
         self.files.insert(position, commit);
         self
     }
+}
+
+fn version_after(version: Option<u64>) -> u64 {
+    version.map_or(0, |version| version.saturating_add(1))
 }
 
 /// The default [`LogSource`]: the listing of `_delta_log`.

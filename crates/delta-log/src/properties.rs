@@ -240,8 +240,12 @@ impl Properties {
 
     /// Returns whether UniForm is on, so that Iceberg metadata is written for each version.
     pub fn has_iceberg_metadata(&self) -> bool {
+        self.is_on(ICEBERG_COMPAT) && self.names_iceberg_format()
+    }
+
+    pub(crate) fn names_iceberg_format(&self) -> bool {
         let formats = self.get(UNIVERSAL_FORMATS).unwrap_or_default();
-        self.is_on(ICEBERG_COMPAT) && formats.split(',').any(|format| format.trim() == "iceberg")
+        formats.split(',').any(|format| format.trim() == "iceberg")
     }
 
     pub(crate) fn app_retention(&self) -> Option<i64> {

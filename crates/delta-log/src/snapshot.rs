@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use delta_storage::{FileStatus, Progress, TableStore, tasks};
 
 use crate::actions::{AppVersion, DomainMetadata, Metadata, Protocol};
+use crate::catalog_managed::check_not_by_path;
 use crate::checkpoint::Checkpoint;
 use crate::commit_files::{self, Actions};
 use crate::error::{Access, Cause, Error, ErrorKind, Result, if_present};
@@ -124,6 +125,10 @@ impl Snapshot {
     ///
     /// Fails for the same reasons as [`Self::latest`].
     pub async fn refresh(&self) -> Result<Self> {
+        // A cache may pair the log that a catalog's user has read with the store of another user.
+        if check_not_by_path(self.protocol(), self.table()).is_err() {
+            return Self::latest(self.table()).await;
+        }
         match if_present(self.extend().await).map_err(|error| error.in_table(self.table()))? {
             Some(Some(snapshot)) => Ok(snapshot),
             _ => Self::latest(self.table()).await,
@@ -190,7 +195,13 @@ impl Snapshot {
             return Ok(None);
         }
         if segment.version == *version {
-            return Ok(Some(self.clone()));
+            if self.is_published() || !segment.newest.is_published() {
+                return Ok(Some(self.clone()));
+            }
+            // The commit has been published since it was read, and its staged file may be deleted.
+            let origin = Origin::Log(segment.newest.clone(), segment.newest.status(table).await?);
+            let log = DecodedLog { origin, ..DecodedLog::clone(&self.log) };
+            return Ok(Some(Self::attach(table, Arc::new(log))));
         }
         let Ok(commits) = listing.commits_between(version + 1, segment.version) else {
             return Ok(None);
@@ -219,6 +230,7 @@ impl Snapshot {
         };
         let protocol: Protocol = protocol.ok_or(Cause::MissingAction("protocol", version))?;
         protocol.check_readable()?;
+        check_not_by_path(&protocol, table)?;
         let metadata = match (newest_first().find_map(|actions| actions.metadata.clone()), earlier)
         {
             (Some(metadata), _) => Some(metadata),

@@ -55,6 +55,8 @@ impl Feature {
 /// name.
 const OLD_NAME_OF_NTZ: &str = "timestampWithoutTimezone";
 
+pub(crate) const CATALOG_MANAGED: &str = "catalogManaged";
+
 /// The `in_use` test for features that no column or property turns on.
 const NEVER: InUse = |_, _| false;
 
@@ -95,6 +97,7 @@ const FEATURES: &[Feature] = &[
     writer_only("icebergCompatV2", |_, properties| properties.is_on(ICEBERG_COMPAT))
         .needs("columnMapping"),
     writer_only("materializePartitionColumns", NEVER),
+    reader_writer(CATALOG_MANAGED, NEVER).needs("inCommitTimestamp"),
 ];
 
 fn has_metadata(schema: &Schema, key: &str) -> bool {

@@ -80,6 +80,9 @@ impl Cause {
             Self::Unreachable { cause, .. } | Self::Internal(cause) => cause.class(),
             Self::DiskFull(_) => ErrorClass::DiskFull,
             Self::Cancelled => ErrorClass::StatementCancelled,
+            Self::Request { source, .. } if let Some(cause) = catalog_error(source.as_ref()) => {
+                cause.class()
+            }
             Self::Request { source, .. } if is_denial(source.as_ref()) => {
                 ErrorClass::StorageAccessDenied
             }
@@ -93,6 +96,16 @@ impl Cause {
             delta_error::ErrorKind::Table(kind) => kind,
             _ => ErrorKind::Storage,
         }
+    }
+}
+
+/// Returns the catalog's error, if a request failed because the catalog vended no credentials.
+pub(crate) fn catalog_error<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a delta_error::Error> {
+    match error.downcast_ref()? {
+        object_store::Error::Generic { source, .. } => source.downcast_ref(),
+        _ => None,
     }
 }
 

@@ -166,6 +166,7 @@ async fn repair(table: &TableName, snapshot: &Snapshot, is_dry_run: bool) -> Res
             "UTC",
         )?)));
     }
+    delta_log::Maintenance::Repair.check(snapshot.table())?;
     let mut changes = Changes::default();
     changes.actions = files.iter().map(|file| file.removal()).collect();
     let operation = Operation::new("FSCK").with_metric("numRemovedFiles", files.len() as u64);

@@ -1,7 +1,7 @@
 //! Changes to an existing table's columns, constraints and properties.
 
 use delta_error::ErrorClass;
-use delta_storage::Environment;
+use delta_storage::TableStore;
 
 use super::draft::{Draft, check_no_nested_not_null};
 use crate::error::{Error, Result};
@@ -68,7 +68,7 @@ pub enum ColumnPosition {
 pub(crate) fn alter(
     old: &TableState,
     changes: Vec<TableChange>,
-    environment: &(dyn Environment + 'static),
+    table: &TableStore,
 ) -> Result<TableState> {
     let mut draft = Draft::new(old.metadata.clone(), old.schema.fields().to_vec());
     let was_mapped = old.schema.mapping();
@@ -91,7 +91,8 @@ pub(crate) fn alter(
             ));
         }
     }
-    let mut new = draft.finish(Some(&old.protocol), environment)?;
+    let mut new = draft.finish(Some(&old.protocol), table.environment())?;
+    new.check_catalog_rules(table)?;
     // Keep the logged text of an unchanged schema, so that a no-op ALTER commits nothing.
     if new.schema == old.schema {
         new.metadata.schema_string.clone_from(&old.metadata.schema_string);

@@ -6,9 +6,10 @@ mod iceberg;
 
 pub(crate) use change::alter;
 pub use change::{ColumnPosition, TableChange};
-use delta_storage::Environment;
+use delta_storage::TableStore;
 
 use crate::actions::{Format, Metadata};
+use crate::catalog_managed::rules_of;
 use crate::error::Result;
 use crate::properties::{
     CONSTRAINT_PREFIX, ERASED_BEFORE, IN_COMMIT_TIMESTAMPS, MAX_COLUMN_ID, PROTECTED_BEFORE,
@@ -93,8 +94,9 @@ impl TableDefinition {
     pub(crate) fn into_state(
         self,
         replaced: Option<&TableState>,
-        environment: &(dyn Environment + 'static),
+        table: &TableStore,
     ) -> Result<TableState> {
+        let environment = table.environment();
         let metadata = Metadata {
             id: replaced
                 .map_or_else(|| environment.new_id().to_string(), |old| old.metadata.id.clone()),
@@ -125,6 +127,15 @@ impl TableDefinition {
                 draft.metadata.properties.insert(key, value.to_owned());
             }
         }
+        if let Some(rules) = rules_of(table) {
+            let suggested = rules.suggested.iter().filter(|_| !self.has_files);
+            for (key, value) in suggested.chain(&rules.required) {
+                draft.set_property(key, value)?;
+            }
+            for name in &rules.features {
+                draft.set_property(&format!("delta.feature.{name}"), "supported")?;
+            }
+        }
         for (key, value) in &self.properties {
             match without_prefix(key, CONSTRAINT_PREFIX) {
                 Some(name) => draft.add_constraint(name, value)?,
@@ -136,6 +147,7 @@ impl TableDefinition {
             draft.map_columns(&|field| field.name().to_owned());
         }
         let state = draft.finish(replaced.map(|old| &old.protocol), environment)?;
+        state.check_catalog_rules(table)?;
         replaced.map_or(Ok(()), |old| iceberg::check_same_partitions(old, &state)).map(|()| state)
     }
 }

@@ -7,6 +7,7 @@ use delta_error::ErrorClass;
 use delta_storage::{Inventory, TableStore, tasks};
 
 use super::usage::{Usage, checksum_of, is_hidden, is_own_folder};
+use crate::catalog_managed::Maintenance;
 use crate::error::{Cause, Conflict, Error, ErrorKind, Result, if_present};
 use crate::hooks::hooks_of;
 use crate::log_folder::LOG_FOLDER;
@@ -60,7 +61,7 @@ impl Snapshot {
     /// # Errors
     ///
     /// Fails if the retention is too short, if the snapshot is a preview, if the table needs an
-    /// unsupported writer feature, or on a storage error.
+    /// unsupported writer feature or its catalog forbids VACUUM, or on a storage error.
     pub async fn plan_vacuum(&self, options: &VacuumOptions) -> Result<Vacuum> {
         Vacuum::plan(self, options).await.map_err(|error| error.in_table(self.table()))
     }
@@ -87,6 +88,7 @@ impl Vacuum {
     async fn plan(first: &Snapshot, options: &VacuumOptions) -> Result<Self> {
         first.check_committed()?;
         let table = first.table();
+        Maintenance::Vacuum.check(table)?;
         let retention = retention(first, options)?;
         let cutoff = table.environment().now().saturating_sub(retention);
         let mut inventory = if options.is_lite {

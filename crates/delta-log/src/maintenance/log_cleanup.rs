@@ -5,9 +5,12 @@ use std::collections::HashSet;
 
 use delta_storage::TableStore;
 
+use crate::catalog_managed::{Maintenance, STAGED_COMMITS, managed_log_of};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Result, if_present};
 use crate::history::read_commit;
+use crate::log_file::LogFile;
+use crate::log_folder::{LOG_FOLDER, log_file};
 use crate::log_segment::Listing;
 use crate::log_source::LogTail;
 use crate::properties::PROTECTED_BEFORE;
@@ -28,7 +31,7 @@ const MAX_REMOTE_DELETES: usize = 1_000;
 pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     let table = snapshot.table();
     let properties = &snapshot.metadata().properties;
-    if retention == i64::MAX {
+    if retention == i64::MAX || !Maintenance::LogCleanup.is_allowed(table) {
         return Ok(0);
     }
     let files = LogTail::listed(table, None).await?.files;
@@ -62,7 +65,22 @@ pub(crate) async fn run(snapshot: &Snapshot, retention: i64) -> Result<usize> {
     for file in old.iter().take(max_deletes) {
         file.location(table)?.delete().await?;
     }
-    Ok(old.len().min(max_deletes) + delete_unused_sidecars(table).await?)
+    let staged = delete_staged_commits(table, kept, max_deletes).await?;
+    Ok(old.len().min(max_deletes) + staged + delete_unused_sidecars(table).await?)
+}
+
+/// Deletes up to `limit` staged commits of the versions before `kept`, which are all published.
+async fn delete_staged_commits(table: &TableStore, kept: u64, limit: usize) -> Result<usize> {
+    if managed_log_of(table).is_none() {
+        return Ok(0);
+    }
+    let mut old = table.files_in(&format!("{LOG_FOLDER}/{STAGED_COMMITS}")).await?;
+    old.retain(|(name, _)| LogFile::staged_version(name).is_some_and(|version| version < kept));
+    old.truncate(limit);
+    for (name, _) in &old {
+        log_file(table, &format!("{STAGED_COMMITS}/{name}"))?.delete().await?;
+    }
+    Ok(old.len())
 }
 
 /// Returns the newest version whose commit, like all commits before it, is older than `retention`.

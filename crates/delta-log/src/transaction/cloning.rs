@@ -35,7 +35,7 @@ impl Transaction {
                 "a table cannot be a clone of itself. To go back to a version, use RESTORE",
             ));
         }
-        let mut state = source.state().clone();
+        let mut state = source.state().copied_to(&table)?;
         let environment = table.environment();
         (state.metadata.id, state.metadata.name) = (environment.new_id().to_string(), None);
         state.metadata.created_time = Some(environment.now());
@@ -46,7 +46,7 @@ impl Transaction {
         state.metadata.properties.name_tracking_columns(environment);
         if let Some(base) = replaced {
             Self::new(base)?.check_removable()?;
-            let request = ProtocolRequest::of(source.protocol());
+            let request = ProtocolRequest::of(&state.protocol);
             state.protocol = Protocol::lowest_for(
                 Some(base.protocol()),
                 &request,

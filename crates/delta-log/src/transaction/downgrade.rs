@@ -14,6 +14,7 @@ use delta_error::ErrorClass;
 
 use super::{Changes, Committed, Operation, Transaction};
 use crate::actions::{FileAction, FileEntry, Metadata, Protocol};
+use crate::catalog_managed::Maintenance;
 use crate::commit_files;
 use crate::error::{Conflict, Error, Result};
 use crate::file_batch::FileBatch;
@@ -78,6 +79,7 @@ impl Downgrade {
     /// valid for the feature.
     pub fn new(table: &Snapshot, feature: &str, truncates: bool) -> Result<Self> {
         Transaction::new(table)?;
+        Maintenance::DropFeature.check(table.table())?;
         let present = table.protocol().features();
         let refuse = |class, problem: String| {
             Err(Error::refused(class, problem).about(feature).in_table(table.table()))

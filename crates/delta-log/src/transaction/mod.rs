@@ -128,7 +128,7 @@ impl Transaction {
     pub fn create(table: TableStore, definition: TableDefinition) -> Result<Self> {
         let keys = definition.clustering_keys.clone();
         let converts = definition.has_files;
-        let state = definition.into_state(None, table.environment())?;
+        let state = definition.into_state(None, &table)?;
         Self { converts, ..Self::start(table, state, None) }.cluster_by(&keys)
     }
 
@@ -141,6 +141,7 @@ impl Transaction {
         let table = base.table().clone();
         let state = base.state().clone();
         state.check_writable().map_err(|error| error.in_table(&table))?;
+        state.check_managed(&table)?;
         Ok(Self::start(table, state, Some(base.clone())))
     }
 
@@ -154,7 +155,7 @@ impl Transaction {
         let table = base.table().clone();
         base.protocol().check_writable().map_err(|error| error.in_table(&table))?;
         let keys = definition.clustering_keys.clone();
-        let state = definition.into_state(Some(base.state()), table.environment())?;
+        let state = definition.into_state(Some(base.state()), &table)?;
         Self { replaces: true, ..Self::start(table, state, Some(base.clone())) }.cluster_by(&keys)
     }
 
@@ -182,11 +183,7 @@ impl Transaction {
     ///
     /// Fails if a change is not allowed or leaves an invalid definition.
     pub fn alter(mut self, changes: impl IntoIterator<Item = TableChange>) -> Result<Self> {
-        self.state = definition::alter(
-            &self.state,
-            changes.into_iter().collect(),
-            self.table.environment(),
-        )?;
+        self.state = definition::alter(&self.state, changes.into_iter().collect(), &self.table)?;
         Ok(self)
     }
 

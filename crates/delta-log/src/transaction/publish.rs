@@ -9,10 +9,13 @@
 //! deletes the oldest files first, so a success is valid if the previous version's file still
 //! exists.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 
 use super::Pending;
 use super::conflicts::Slot;
+use crate::catalog_managed::managed_log_of;
 use crate::commit_files::CommitInfo;
 use crate::committer::{Outcome, committer_of};
 use crate::error::{Cause, Error, Result};
@@ -26,6 +29,9 @@ use crate::snapshot::Snapshot;
 /// commit and to confirming it.
 const TRIES: u32 = 6;
 
+/// The time after which a commit in doubt is not tried again. It cannot be cancelled meanwhile.
+const MAX_TIME_IN_DOUBT: Duration = Duration::from_secs(120);
+
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
 impl Pending<'_> {
@@ -34,11 +40,11 @@ impl Pending<'_> {
     pub(super) async fn publish(&self, slot: &Slot, content: Bytes) -> Result<bool> {
         let table = &self.transaction.table;
         let unknown = |source| Error::from(Cause::CommitUnknown { version: slot.version, source });
-        let committer = committer_of(table);
+        self.transaction.state.check_managed(table)?;
         let started = table.environment().now();
-        let answer = committer.commit(table, slot.version, content.clone()).await?;
-        let is_ours = self.settle(slot.version, content, answer).await.map_err(unknown)?;
-        if !committer.reuses_versions() {
+        let answer = self.attempt(slot, content.clone()).await?;
+        let is_ours = self.settle(slot, content, answer).await.map_err(unknown)?;
+        if managed_log_of(table).is_some() || !committer_of(table).reuses_versions() {
             return Ok(is_ours);
         }
         let mut failure = None;
@@ -63,16 +69,26 @@ impl Pending<'_> {
         Err(unknown(failure.unwrap_or_else(|| "the store does not answer".into())))
     }
 
-    /// Returns whether the commit file of `version` holds this commit, and repeats the write while
+    async fn attempt(&self, slot: &Slot, content: Bytes) -> Result<Outcome> {
+        let table = &self.transaction.table;
+        let Some(log) = managed_log_of(table) else {
+            return committer_of(table).commit(table, slot.version, content).await;
+        };
+        let previous = slot.previous.as_ref().map(Snapshot::state);
+        log.commit(table, slot.version, &self.id, previous, content).await
+    }
+
+    /// Returns whether the commit file of `slot` holds this commit, and repeats the write while
     /// no such file exists. The file can be absent even after "already exists", which S3 also
     /// answers when two writes race and both fail.
     async fn settle(
         &self,
-        version: u64,
+        slot: &Slot,
         content: Bytes,
         mut answer: Outcome,
     ) -> Result<bool, Source> {
         let table = &self.transaction.table;
+        let started = Instant::now();
         let mut attempt = 0;
         loop {
             let mut doubt = match answer {
@@ -80,17 +96,17 @@ impl Pending<'_> {
                 Outcome::Lost => "the store keeps reporting a conflict".into(),
                 Outcome::Unknown(source) => source,
             };
-            match self.read_back(version).await {
+            match self.read_back(slot.version).await {
                 Ok(Some(is_ours)) => return Ok(is_ours),
                 Ok(None) => {}
                 Err(error) => doubt = error.into(),
             }
-            if attempt == TRIES {
+            if attempt == TRIES || started.elapsed() > MAX_TIME_IN_DOUBT {
                 return Err(doubt);
             }
             table.environment().back_off(attempt).await;
             attempt += 1;
-            answer = committer_of(table).commit(table, version, content.clone()).await?;
+            answer = self.attempt(slot, content.clone()).await?;
         }
     }
 

@@ -43,10 +43,11 @@ impl DeltaScan {
     }
 
     /// Describes the scan for another process. Returns `None` if the scan yields row ids, which are
-    /// valid only within the statement that numbered the files.
+    /// valid only within the statement that numbered the files, or needs credentials that only
+    /// this process has.
     pub(crate) fn to_spec(&self, with_files: bool) -> Option<Serialized<ScanSpec>> {
         let ScanFiles { table, version, schema, list, chosen, .. } = &*self.files;
-        if schema.column_with_name(ROW_ID).is_some() {
+        if schema.column_with_name(ROW_ID).is_some() || list.table().has_vended_credentials() {
             return None;
         }
         let mut positions = BTreeMap::new();

@@ -21,13 +21,17 @@ pub(crate) struct WriteSpec {
 
 impl WriteSpec {
     /// Returns the spec of a write, or `None` if the table has an identity column. The writers of
-    /// such a table share one counter, so they must run in one process.
+    /// such a table share one counter, so they must run in one process. Also returns `None` if only
+    /// this process has the table's credentials.
     pub(super) fn new(
         transaction: &Transaction,
         replace_where: Option<String>,
         computes_nulls: bool,
     ) -> Option<Self> {
         let state = transaction.state();
+        if transaction.table().has_vended_credentials() {
+            return None;
+        }
         state.schema().fields().iter().all(|field| field.identity().is_none()).then(|| Self {
             url: transaction.table().url().to_string(),
             protocol: state.protocol().clone(),

@@ -208,6 +208,7 @@ impl StagedWrite {
         if let Some(context) = compaction
             && report.files_added > 0
             && state.metadata().properties.compacts_itself()
+            && delta_log::Maintenance::Rewrite.is_allowed(transaction.table())
         {
             match compact(&transaction, context).await {
                 Ok(compacted) => report.compacted_in = compacted.version,

@@ -16,6 +16,7 @@ use super::aws_profile::PROCESS;
 use super::azure;
 use super::http::Connector;
 use super::options::{Cloud, Options, STALL_TIMEOUT};
+use super::vended::{self, Access, Provider, VendedCredentials};
 
 const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -47,13 +48,21 @@ fn known<Key: FromStr>(options: &Options) -> impl Iterator<Item = (Key, &String)
     options.iter().filter_map(|(key, value)| Some((key.parse().ok()?, value)))
 }
 
-pub(super) fn build(cloud: Cloud, url: &Url, options: &Options) -> Result<Arc<dyn ObjectStore>> {
+/// Builds a client. With `vended`, it signs its requests with those credentials and no others.
+pub(super) fn build(
+    cloud: Cloud,
+    url: &Url,
+    options: &Options,
+    vended: Option<(&Arc<VendedCredentials>, Access)>,
+) -> Result<Arc<dyn ObjectStore>> {
     let origin = &url[..Position::BeforePath];
     let mut connector = Connector { stall_timeout: stall_timeout(options)?, region: None };
     Ok(match cloud {
         Cloud::S3 => {
             let mut builder = configured!(AmazonS3Builder, options).with_url(origin);
-            if let Some(command) = options.get(PROCESS) {
+            if let Some(vended) = vended {
+                builder = builder.with_credentials(Provider::new(vended, vended::for_s3));
+            } else if let Some(command) = options.get(PROCESS) {
                 builder = builder.with_credentials(Arc::new(ProcessCredentials::new(command)));
             }
             let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
@@ -61,11 +70,17 @@ pub(super) fn build(cloud: Cloud, url: &Url, options: &Options) -> Result<Arc<dy
             Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
         }
         Cloud::Azure => {
-            let builder = azure_builder(url, options)?;
+            let mut builder = azure_builder(url, options)?;
+            if let Some(vended) = vended {
+                builder = builder.with_credentials(Provider::new(vended, vended::for_azure));
+            }
             Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
         }
         Cloud::Google => {
-            let builder = configured!(GoogleCloudStorageBuilder, options).with_url(origin);
+            let mut builder = configured!(GoogleCloudStorageBuilder, options).with_url(origin);
+            if let Some(vended) = vended {
+                builder = builder.with_credentials(Provider::new(vended, vended::for_google));
+            }
             Arc::new(builder.with_http_connector(connector).build().map_err(Error::invalid)?)
         }
     })

@@ -9,6 +9,8 @@ mod http;
 mod location;
 mod options;
 mod upload_client;
+mod vended;
+mod vended_store;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -22,8 +24,10 @@ use url::{Position, Url};
 use crate::progress::Progress;
 use crate::store::TableStore;
 use options::{Cloud, Options};
+use vended_store::VendedStore;
 
 pub use location::{cloud_url, local_path};
+pub use vended::{Access, Secret, Vended, VendedCredentials, Vendor};
 
 /// The prefix of storage options in SQL, as in `SET storage.aws_region`.
 pub const SETTING_PREFIX: &str = "storage.";
@@ -47,7 +51,7 @@ pub struct Storage {
 
 struct State {
     settings: Options,
-    /// The cached clients, keyed by `scheme://authority`.
+    /// The cached clients, keyed by `scheme://authority` or by the id of vended credentials.
     clients: LruCache<String, Client>,
 }
 
@@ -122,12 +126,38 @@ impl Storage {
     /// Fails if the location is not valid, or no client can be built for its store.
     pub fn folder(&self, location: &str) -> Result<TableStore> {
         let table = match cloud_url(location)? {
-            Some(url) => TableStore::new(self.client(&url)?.store, url)?,
+            Some(url) => TableStore::new(self.client(&url, None)?.store, url)?,
             None => TableStore::local(local_path(location)?)?,
         };
         let table = table.with_progress(self.progress.clone());
         let storage = self.clone();
-        Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url)?.store))))
+        Ok(table.with_other_stores(move |url| Ok(Some(storage.client(url, None)?.store))))
+    }
+
+    /// Like [`Self::folder`], for a table whose credentials come from its catalog. The user's own
+    /// credentials are used only if the catalog vends none.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the catalog refuses credentials for reading, or as [`Self::folder`] does.
+    pub async fn vended_folder(
+        &self,
+        location: &str,
+        credentials: &Arc<VendedCredentials>,
+    ) -> Result<TableStore> {
+        let Some(url) = cloud_url(location)? else { return self.folder(location) };
+        if credentials.secret(Access::Read).await?.is_none() {
+            return self.folder(location);
+        }
+        let table = TableStore::new(self.client(&url, Some(credentials))?.store, url)?;
+        let table = table.with_progress(self.progress.clone()).with_vended_credentials();
+        Ok(table.with_extension(Arc::clone(credentials)).with_other_stores(|_| {
+            Err(Error::new(
+                ErrorClass::StorageAccessDenied,
+                "the catalog's credentials reach only the table's own folder. Copy the table with \
+                 an engine that can read it",
+            ))
+        }))
     }
 
     /// Returns the `scheme://authority` aliases of the URL's bucket or container, such as `s3://b`
@@ -137,13 +167,14 @@ impl Storage {
     ///
     /// Fails if no client can be built for the store.
     pub fn origins(&self, url: &Url) -> Result<Vec<String>> {
-        Ok(self.client(url)?.origins)
+        Ok(self.client(url, None)?.origins)
     }
 
-    fn client(&self, url: &Url) -> Result<Client> {
+    fn client(&self, url: &Url, vended: Option<&Arc<VendedCredentials>>) -> Result<Client> {
         let origin = &url[..Position::BeforePath];
+        let key = client_key(url, vended);
         let mut state = self.state();
-        if let Some(client) = state.clients.get(origin) {
+        if let Some(client) = state.clients.get(key) {
             return Ok(client.clone());
         }
         let cloud = Cloud::of_scheme(url.scheme())
@@ -154,10 +185,16 @@ impl Storage {
                 format!("cannot reach `{origin}`: {problem}"),
             )
         };
-        let options = options::choose(cloud, &state.settings, &environment())
+        let choose = if vended.is_some() { options::choose_address } else { options::choose };
+        let options = choose(cloud, &state.settings, &environment())
             .map_err(|error| unreachable(error.to_string()))?;
+        let store = match vended {
+            Some(credentials) => VendedStore::new(cloud, url, &options, credentials)
+                .map(|store| Arc::new(store) as Arc<dyn ObjectStore>),
+            None => client::build(cloud, url, &options, None),
+        };
         let store =
-            client::build(cloud, url, &options).map_err(|error| {
+            store.map_err(|error| {
                 let secrets = options.iter().filter(|(key, value)| options::is_secret(key, value));
                 unreachable(secrets.fold(error.to_string(), |message, (_, secret)| {
                     message.replace(secret, HIDDEN)
@@ -175,7 +212,7 @@ impl Storage {
                 Cloud::Google => vec![origin.to_owned()],
             },
         };
-        state.clients.put(origin.to_owned(), client.clone());
+        state.clients.put(key.to_owned(), client.clone());
         Ok(client)
     }
 
@@ -186,10 +223,15 @@ impl Storage {
     ///
     /// # Errors
     ///
-    /// Fails if the store overwrites the test file, or refuses to write it.
+    /// Fails if the store overwrites the test file or refuses to write it, or if the table's
+    /// catalog refuses credentials for writing.
     pub async fn check_writable(&self, folder: &TableStore) -> Result<()> {
         let origin = &folder.url()[..Position::BeforePath];
-        if folder.is_local() || self.client(folder.url())?.has_conditional_puts {
+        let vended = folder.extension::<Arc<VendedCredentials>>();
+        if let Some(credentials) = vended {
+            credentials.required_secret(Access::ReadWrite).await?;
+        }
+        if folder.is_local() || self.client(folder.url(), vended)?.has_conditional_puts {
             return Ok(());
         }
         let probe = folder.file(&format!("_probe-{}", uuid::Uuid::new_v4()))?;
@@ -207,11 +249,15 @@ impl Storage {
                 ),
             ));
         }
-        if let Some(client) = self.state().clients.get_mut(origin) {
+        if let Some(client) = self.state().clients.get_mut(client_key(folder.url(), vended)) {
             client.has_conditional_puts = true;
         }
         Ok(())
     }
+}
+
+fn client_key<'a>(url: &'a Url, vended: Option<&'a Arc<VendedCredentials>>) -> &'a str {
+    vended.map_or(&url[..Position::BeforePath], |credentials| &credentials.id)
 }
 
 /// Returns the environment variables with lower-case names, plus the default paths of the AWS and

@@ -181,25 +181,7 @@ pub(super) fn is_true(value: Option<&String>) -> bool {
 /// Resolves the options for a client. `settings` take precedence over `environment`, whose names
 /// must be in lower case.
 pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) -> Result<Options> {
-    let given = known_options(cloud, settings.iter());
-    let mut options = known_options(
-        cloud,
-        environment.iter().filter(|(name, _)| name.starts_with(cloud.prefix())),
-    );
-    // Never mix credentials from the settings with credentials from the environment.
-    if given.keys().any(|key| cloud.is_identity(key)) {
-        options.retain(|key, _| !cloud.is_identity(key));
-    }
-    if given.contains_key("aws_endpoint") {
-        options.remove("aws_endpoint_url_s3");
-    }
-    // Do not send the key from the settings' connection string to the endpoint from the
-    // environment's connection string.
-    if settings.contains_key(CONNECTION_STRING) && environment.contains_key(CONNECTION_STRING) {
-        options.retain(|key, _| !azure::ADDRESS_KEYS.contains(&key.as_str()));
-    }
-    options.extend(given);
-
+    let mut options = merged(cloud, settings, environment);
     let uses_machine_role =
         is_true(settings.get(INSTANCE_CREDENTIALS).or(environment.get(INSTANCE_VARIABLE)));
     if cloud == Cloud::S3 {
@@ -228,13 +210,54 @@ pub(super) fn choose(cloud: Cloud, settings: &Options, environment: &Options) ->
             ),
         ));
     }
-    // Configuring an `http://` endpoint implies permission to use plain HTTP.
+    Ok(allowing_http(options))
+}
+
+/// Like [`choose`], for a client that gets its credentials from a catalog. The result only says how
+/// to reach the store, and has none of the user's own credentials.
+pub(super) fn choose_address(
+    cloud: Cloud,
+    settings: &Options,
+    environment: &Options,
+) -> Result<Options> {
+    let mut options = merged(cloud, settings, environment);
+    if cloud == Cloud::S3 {
+        aws_profile::apply(&mut options, environment, true)?;
+    }
+    options.retain(|key, _| !cloud.is_identity(key));
+    Ok(allowing_http(options))
+}
+
+fn merged(cloud: Cloud, settings: &Options, environment: &Options) -> Options {
+    let given = known_options(cloud, settings.iter());
+    let mut options = known_options(
+        cloud,
+        environment.iter().filter(|(name, _)| name.starts_with(cloud.prefix())),
+    );
+    // Never mix credentials from the settings with credentials from the environment.
+    if given.keys().any(|key| cloud.is_identity(key)) {
+        options.retain(|key, _| !cloud.is_identity(key));
+    }
+    if given.contains_key("aws_endpoint") {
+        options.remove("aws_endpoint_url_s3");
+    }
+    // Do not send the key from the settings' connection string to the endpoint from the
+    // environment's connection string.
+    if settings.contains_key(CONNECTION_STRING) && environment.contains_key(CONNECTION_STRING) {
+        options.retain(|key, _| !azure::ADDRESS_KEYS.contains(&key.as_str()));
+    }
+    options.extend(given);
+    options
+}
+
+/// Configuring an `http://` endpoint implies permission to use plain HTTP.
+fn allowing_http(mut options: Options) -> Options {
     if options.iter().any(|(key, value)| {
         (key.contains("endpoint") || key.contains("base_url")) && value.starts_with("http://")
     }) {
         options.entry("allow_http".to_owned()).or_insert("true".to_owned());
     }
-    Ok(options)
+    options
 }
 
 /// Returns the non-empty options that `cloud` knows, under their canonical names, with any Azure
@@ -316,6 +339,16 @@ pub(super) mod tests {
             )
         );
         assert!(chosen(Cloud::S3, "aws_access_key_id=x", environment).is_err());
+    }
+
+    #[test]
+    fn vended_credentials_leave_only_the_address_of_the_users_options() {
+        let settings = options("aws_skip_signature=true aws_endpoint=http://h");
+        let environment = options("aws_access_key_id=a aws_secret_access_key=b aws_region=r");
+        assert_eq!(
+            choose_address(Cloud::S3, &settings, &environment).unwrap(),
+            options("aws_region=r aws_endpoint=http://h allow_http=true")
+        );
     }
 
     #[test]

@@ -12,7 +12,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::TableStore;
 use super::local::{create_local, replace_local};
-use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::error::{Cause, Error, ErrorKind, Result, catalog_error};
 use crate::progress::Progress;
 use crate::tasks;
 
@@ -289,6 +289,8 @@ impl FileLocation {
                 | object_store::Error::PermissionDenied { .. }
                 | object_store::Error::Unauthenticated { .. }),
             ) => return Err(self.write_failed(error)),
+            // Without credentials, no request was sent.
+            Err(error) if catalog_error(&error).is_some() => return Err(self.write_failed(error)),
             Err(error) => Created::Unknown(error.into()),
         })
     }

@@ -53,6 +53,9 @@ pub struct TableStore {
     extensions: Option<Arc<[Arc<dyn Any + Send + Sync>]>>,
 }
 
+#[cfg_attr(not(feature = "cloud"), allow(dead_code, reason = "only clouds have credentials"))]
+struct HasVendedCredentials;
+
 impl TableStore {
     /// Creates the store for a table in a local folder, which need not exist yet.
     ///
@@ -136,6 +139,18 @@ impl TableStore {
     pub fn with_progress(mut self, progress: Progress) -> Self {
         self.progress = progress;
         self
+    }
+
+    /// Records that the store's credentials come from a catalog.
+    #[cfg(feature = "cloud")]
+    pub(crate) fn with_vended_credentials(self) -> Self {
+        self.with_extension(HasVendedCredentials)
+    }
+
+    /// Returns whether the store's credentials come from a catalog. They stay in this process, so
+    /// no other process can open the table by its URL.
+    pub fn has_vended_credentials(&self) -> bool {
+        self.extension::<HasVendedCredentials>().is_some()
     }
 
     /// Attaches a value that another crate needs to keep with the table, and replaces any attached
@@ -276,6 +291,22 @@ impl TableStore {
         folder: &str,
         first: String,
     ) -> Result<Vec<(String, Option<FileStatus>)>> {
+        self.list_until(folder, first, None).await
+    }
+
+    /// Like [`Self::list_after`], but may leave out the names that sort after the subfolder `last`.
+    /// An object store lists subfolders too, so this saves paging through a large one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder exists and cannot be listed.
+    pub async fn list_until(
+        &self,
+        folder: &str,
+        first: String,
+        last: Option<&str>,
+    ) -> Result<Vec<(String, Option<FileStatus>)>> {
+        let end = last.map(|last| self.file(&format!("{folder}/{last}"))).transpose()?;
         self.progress().check()?;
         let offset = self.file(&format!("{folder}/{first}"))?.path;
         let folder = self.file(&format!("{folder}/"))?;
@@ -285,7 +316,12 @@ impl TableStore {
             })
             .await;
         }
-        let listed = self.store.list_with_offset(Some(&folder.path), &offset);
+        let listed =
+            self.store.list_with_offset(Some(&folder.path), &offset).try_take_while(|meta| {
+                let is_past =
+                    end.as_ref().is_some_and(|end| meta.location.prefix_matches(&end.path));
+                std::future::ready(Ok(!is_past))
+            });
         let listed: Vec<_> =
             listed.try_collect().await.map_err(|error| folder.store_error("list", error))?;
         let depth = folder.path.parts().count() + 1;

@@ -216,6 +216,7 @@ impl DeltaOptimize {
     /// Fails if a purge was combined with `zorder_by` or `full`, or a file cannot be read or
     /// written.
     pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
+        delta_log::Maintenance::Rewrite.check(self.snapshot.table())?;
         let job = Arc::new(Job {
             transaction: Transaction::new(&self.snapshot)?,
             rules: Rules::new(self.snapshot.state(), self.compiler.as_ref()),
