@@ -64,5 +64,5 @@ pub use table::{
 };
 pub use write::{
     Assignment, Condition, DeltaOptimize, DeltaRestore, DeltaWrite, Merge, MergeAction,
-    OptimizeEstimate, RowChange, SqlCompiler, StagedWrite, WritePlan, WriteReport,
+    OptimizeEstimate, RowChange, SqlCompiler, StagedWrite, WritePlan, WriteReport, WriteSequence,
 };

@@ -180,6 +180,12 @@ impl StagedWrite {
         Ok(Self { transaction, operations, changes, touched, report, compaction })
     }
 
+    /// Deletes the write's files, and records its reads in `reads`.
+    pub(super) async fn roll_back(self, reads: &ReadLog) {
+        self.changes.reads.iter().for_each(|files| reads.record(files));
+        self.transaction.roll_back().await;
+    }
+
     /// Commits, and then compacts small files if the table enables auto compaction.
     ///
     /// # Errors
