@@ -80,7 +80,7 @@ def finish(process: subprocess.Popen[bytes]) -> Rows:
 class Spark:
     """One local JVM with Delta Lake, the reference implementation."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, more_settings: Mapping[str, str] | None = None) -> None:
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
         self.warehouse = folder / "warehouse"
         settings: dict[str, Any] = {
@@ -98,6 +98,7 @@ class Spark:
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.codegen.wholeStage": "false",
             "spark.databricks.delta.snapshotPartitions": "1",
+            **(more_settings or {}),
         }
         self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
         self.session.sparkContext.setLogLevel("OFF")

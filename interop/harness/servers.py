@@ -28,7 +28,7 @@ class Server:
     secret: str
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return int(listener.getsockname()[1])
@@ -45,9 +45,12 @@ def _answers(url: str) -> bool:
 
 
 @contextmanager
-def _running(command: Sequence[str | Path], environment: Mapping[str, str], health: str) -> Iterator[None]:
+def running(
+    command: Sequence[str | Path], environment: Mapping[str, str], health: str, folder: Path | None = None
+) -> Iterator[None]:
+    """Runs a server in `folder`, from when it answers at the URL `health`."""
     process = subprocess.Popen(
-        command, env={"PATH": environ["PATH"], **environment}, stdout=subprocess.DEVNULL
+        command, env={"PATH": environ["PATH"], **environment}, cwd=folder, stdout=subprocess.DEVNULL
     )
     try:
         deadline = time.monotonic() + START_SECONDS
@@ -63,10 +66,10 @@ def _running(command: Sequence[str | Path], environment: Mapping[str, str], heal
 
 @contextmanager
 def minio(folder: Path) -> Iterator[Server]:
-    address, user, secret = f"127.0.0.1:{_free_port()}", "dummy-user", "dummy-secret"
+    address, user, secret = f"127.0.0.1:{free_port()}", "dummy-user", "dummy-secret"
     (folder / "data/bucket").mkdir(parents=True)
     settings = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": secret, "HOME": str(folder)}
-    with _running(
+    with running(
         [TOOLS / "minio/bin/minio", "server", "--address", address, folder / "data"],
         {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", **settings},
         f"http://{address}/minio/health/cluster",
@@ -82,10 +85,10 @@ def minio(folder: Path) -> Iterator[Server]:
 
 @contextmanager
 def azurite(folder: Path) -> Iterator[Server]:
-    port, key = _free_port(), base64.b64encode(b"dummy-secret").decode()
+    port, key = free_port(), base64.b64encode(b"dummy-secret").decode()
     endpoint = f"http://127.0.0.1:{port}/dummy"
     options = ["--disableTelemetry", "--skipApiVersionCheck", "--silent", "--location", str(folder)]
-    with _running(
+    with running(
         [
             TOOLS / "azurite/node_modules/.bin/azurite-blob",
             "--blobHost",

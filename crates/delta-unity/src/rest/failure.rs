@@ -63,7 +63,7 @@ impl Failure {
                 ErrorClass::CatalogAccessDenied,
                 format!("denies access ({said}). Ask the owner for the privilege"),
             ),
-            300..400 => (
+            300..=399 => (
                 ErrorClass::CatalogRequestFailed,
                 format!(
                     "redirects the request ({said}), and a token does not follow redirects. Give the server's final URL"
